@@ -1,0 +1,1 @@
+//! Flan's LLVM backend.

@@ -1,0 +1,1 @@
+//! Flan's x86-64 backend.

@@ -1,0 +1,1 @@
+//! Measures Flan beside its peers.

@@ -1,0 +1,1 @@
+//! Flan's table of definitions, macro expansion and type checker.

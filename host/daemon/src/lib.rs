@@ -1,0 +1,1 @@
+//! The flan dev daemon and its clients.

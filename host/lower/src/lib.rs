@@ -1,0 +1,1 @@
+//! Lowers checked Flan to IR.

@@ -1,0 +1,1 @@
+//! IR passes that every Flan backend gains from.

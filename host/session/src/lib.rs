@@ -1,0 +1,1 @@
+//! Drives Flan's pipeline, for batch builds and live programs.

@@ -1,0 +1,1 @@
+//! Reads Flan source text into forms, and draws diagnostics.

@@ -1,0 +1,1 @@
+//! Links ELF objects in process.

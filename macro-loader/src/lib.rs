@@ -1,0 +1,1 @@
+//! Builds, verifies, caches, loads and calls Flan macro modules.

@@ -1,0 +1,84 @@
+//! What a backend author implements.
+
+use abi_stable::StableAbi;
+
+use crate::ir::{Module, SymbolId};
+
+/// A code generator. The host calls it from several threads at once.
+pub trait Backend: Send + Sync + 'static {
+    /// Who this backend is and what it can do.
+    fn describe(&self) -> Description;
+
+    /// Compiles a verified module. The same module and options must give the same bytes.
+    fn compile(&self, module: &Module, options: &Options) -> Result<Vec<u8>, CompileError>;
+}
+
+/// A backend's account of itself.
+#[derive(Clone, Debug)]
+pub struct Description {
+    /// The name that `--backend=NAME` selects. The marker is `flan.abi.<name>`.
+    pub name: &'static str,
+    /// The backend's own semantic version.
+    pub version: &'static str,
+    /// The version of its private calling convention, which its marker carries.
+    pub convention_version: u32,
+    /// What it can do beyond writing a plain object.
+    pub capabilities: Capabilities,
+}
+
+/// A set of optional abilities.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
+pub struct Capabilities(pub u64);
+
+impl Capabilities {
+    /// Plain objects only.
+    pub const NONE: Self = Self(0);
+    /// Its objects can be loaded into a running process: macro modules and `flan dev`.
+    pub const LIVE: Self = Self(1);
+    /// It honours [`Options::optimize`], and gains from seeing the whole program as one module.
+    pub const OPTIMIZE: Self = Self(2);
+    /// It can produce [`Output::BACKEND_IR`].
+    pub const BACKEND_IR: Self = Self(4);
+
+    /// The abilities of both sets.
+    pub const fn with(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    /// Whether every ability of `other` is in this set.
+    pub const fn contains(self, other: Self) -> bool {
+        self.0 & other.0 == other.0
+    }
+}
+
+/// What [`Backend::compile`] returns.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, StableAbi)]
+pub struct Output(pub u32);
+
+impl Output {
+    /// A position-independent x86-64 ELF relocatable object.
+    pub const OBJECT: Self = Self(0);
+    /// The backend's own intermediate form, as UTF-8 text.
+    pub const BACKEND_IR: Self = Self(1);
+}
+
+/// How to compile one module.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Options {
+    /// Spend time on faster code.
+    pub optimize: bool,
+    /// The form of the result.
+    pub output: Output,
+}
+
+/// A backend's refusal.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct CompileError {
+    /// The cause, as a sentence for the user.
+    pub message: String,
+    /// The function or data at fault, so that the host can point to its source.
+    pub symbol: Option<SymbolId>,
+}

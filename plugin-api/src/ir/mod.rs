@@ -1,0 +1,37 @@
+//! The intermediate representation: SSA over scalars, in flat `repr(C)` arrays.
+//!
+//! A [`Module`] holds symbols, data and functions. A [`Function`] is one array of instructions,
+//! cut into blocks; a [`Value`] is the index of the instruction that defines it. Read an
+//! instruction with [`Function::op`], and write one with [`Builder::push`].
+//!
+//! A backend may rely on these invariants, which the verifier checks:
+//!
+//! - Block 0 is the entry and no edge leads to it. Every block is reachable.
+//! - A block is its parameters, then ordinary instructions, then one terminator.
+//! - A definition dominates its uses, and comes before them in the array.
+//! - Blocks are already in a good order. An edge goes forward, or else back to a loop's header.
+//!   The loop is the run of blocks from the header to the last block with an edge back to it.
+//!   Loops nest, and an edge from outside enters one only at its header.
+//!
+//! In return, a backend must:
+//!
+//! - keep the `rbp` chain in every function that makes any kind of call, for backtraces;
+//! - probe a frame larger than a page, so that it cannot jump the stack's guard;
+//! - use nothing beyond x86-64-v2, and import nothing but `memcpy`, `memmove` and `memset`
+//!   besides the module's own symbols;
+//! - never fold or replace a call to an imported function, and never fuse or reorder floats.
+
+mod builder;
+mod function;
+mod module;
+mod op;
+mod types;
+
+pub use builder::Builder;
+pub use function::{Block, Convention, Edge, Function, Inlining, Slot};
+pub use module::{Data, MarkerUse, Module, Relocation, Symbol, SymbolKind, Visibility};
+pub use op::{Call, Callee, Inst, Op, Opcode};
+pub use types::{BlockId, Condition, EdgeId, SlotId, SymbolId, Type, Value};
+
+/// The most results that a private function has. A C function has at most two.
+pub const MAX_RESULTS: usize = 8;

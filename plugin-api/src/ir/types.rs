@@ -1,0 +1,209 @@
+//! Scalar types, comparison conditions and typed indices.
+
+/// Declares a set of named codes. An integer, unlike an enum, can gain members in a later minor
+/// version without changing its layout.
+macro_rules! codes {
+    ($(#[$doc:meta])* $set:ident { $($(#[$member_doc:meta])* $member:ident = $code:literal $name:literal,)* }) => {
+        $(#[$doc])*
+        #[repr(transparent)]
+        #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, abi_stable::StableAbi)]
+        pub struct $set(pub u8);
+
+        impl $set {
+            $($(#[$member_doc])* pub const $member: Self = Self($code);)*
+
+            /// Every member that this version of the API knows.
+            pub const ALL: &[Self] = &[$(Self::$member),*];
+
+            /// The name in the text form, or `None` for a code from a newer API.
+            pub const fn name(self) -> Option<&'static str> {
+                match self.0 {
+                    $($code => Some($name),)*
+                    _ => None,
+                }
+            }
+
+            /// The member with this name in the text form.
+            pub fn from_name(name: &str) -> Option<Self> {
+                match name {
+                    $($name => Some(Self::$member),)*
+                    _ => None,
+                }
+            }
+        }
+
+        impl std::fmt::Debug for $set {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                match self.name() {
+                    Some(name) => f.write_str(name),
+                    None => write!(f, "#{}", self.0),
+                }
+            }
+        }
+
+        impl std::fmt::Display for $set {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                std::fmt::Debug::fmt(self, f)
+            }
+        }
+    };
+}
+pub(crate) use codes;
+
+macro_rules! indices {
+    ($($(#[$doc:meta])* $name:ident,)*) => {$(
+        $(#[$doc])*
+        #[repr(transparent)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, abi_stable::StableAbi)]
+        pub struct $name(pub u32);
+
+        impl $name {
+            /// The position in its array.
+            #[inline]
+            pub const fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    )*};
+}
+
+indices! {
+    /// An instruction, and the value that it defines.
+    Value,
+    /// A block of a function.
+    BlockId,
+    /// An edge of a function.
+    EdgeId,
+    /// A stack slot of a function.
+    SlotId,
+    /// A symbol of a module.
+    SymbolId,
+}
+
+codes! {
+    /// The type of a value. Integers have no sign: operations have.
+    Type {
+        /// No value.
+        VOID = 0 "void",
+        /// An 8-bit integer. A truth value is an `i8` that is 0 or 1.
+        I8 = 1 "i8",
+        /// A 16-bit integer.
+        I16 = 2 "i16",
+        /// A 32-bit integer.
+        I32 = 3 "i32",
+        /// A 64-bit integer.
+        I64 = 4 "i64",
+        /// An address.
+        PTR = 5 "ptr",
+        /// An IEEE 754 single.
+        F32 = 6 "f32",
+        /// An IEEE 754 double.
+        F64 = 7 "f64",
+    }
+}
+
+impl Type {
+    /// The size in bytes.
+    #[inline]
+    pub const fn bytes(self) -> u32 {
+        match self {
+            Self::VOID => 0,
+            Self::I8 => 1,
+            Self::I16 => 2,
+            Self::I32 | Self::F32 => 4,
+            _ => 8,
+        }
+    }
+
+    /// The size in bits.
+    #[inline]
+    pub const fn bits(self) -> u32 {
+        self.bytes() * 8
+    }
+
+    /// Whether this is `i8`, `i16`, `i32` or `i64`.
+    #[inline]
+    pub const fn is_integer(self) -> bool {
+        matches!(self, Self::I8 | Self::I16 | Self::I32 | Self::I64)
+    }
+
+    /// Whether this is `f32` or `f64`.
+    #[inline]
+    pub const fn is_float(self) -> bool {
+        matches!(self, Self::F32 | Self::F64)
+    }
+
+    /// Keeps the low bits that fit this type, which is not `void`.
+    #[inline]
+    pub const fn truncate(self, bits: u64) -> u64 {
+        bits & (u64::MAX >> (64 - self.bits()))
+    }
+
+    /// Reads the low bits that fit this type, which is not `void`, as a signed integer.
+    #[inline]
+    pub const fn sign_extend(self, bits: u64) -> i64 {
+        let unused = 64 - self.bits();
+        (bits as i64) << unused >> unused
+    }
+}
+
+codes! {
+    /// What `compare` asks. On floats every condition but `ne` is false if either side is NaN.
+    Condition {
+        /// Equal.
+        EQ = 0 "eq",
+        /// Not equal.
+        NE = 1 "ne",
+        /// Less: signed integers or floats.
+        LT = 2 "lt",
+        /// Less or equal: signed integers or floats.
+        LE = 3 "le",
+        /// Greater: signed integers or floats.
+        GT = 4 "gt",
+        /// Greater or equal: signed integers or floats.
+        GE = 5 "ge",
+        /// Less: unsigned integers or pointers.
+        ULT = 6 "ult",
+        /// Less or equal: unsigned integers or pointers.
+        ULE = 7 "ule",
+        /// Greater: unsigned integers or pointers.
+        UGT = 8 "ugt",
+        /// Greater or equal: unsigned integers or pointers.
+        UGE = 9 "uge",
+    }
+}
+
+impl Condition {
+    /// The condition that gives the same answer with the operands exchanged.
+    #[inline]
+    pub const fn swapped(self) -> Self {
+        match self {
+            Self::LT => Self::GT,
+            Self::LE => Self::GE,
+            Self::GT => Self::LT,
+            Self::GE => Self::LE,
+            Self::ULT => Self::UGT,
+            Self::ULE => Self::UGE,
+            Self::UGT => Self::ULT,
+            Self::UGE => Self::ULE,
+            other => other,
+        }
+    }
+
+    /// The opposite condition. Because of NaN, it is opposite on floats only for `eq` and `ne`.
+    #[inline]
+    pub const fn negated(self) -> Self {
+        match self {
+            Self::EQ => Self::NE,
+            Self::NE => Self::EQ,
+            Self::LT => Self::GE,
+            Self::LE => Self::GT,
+            Self::GT => Self::LE,
+            Self::GE => Self::LT,
+            Self::ULT => Self::UGE,
+            Self::ULE => Self::UGT,
+            Self::UGT => Self::ULE,
+            _ => Self::ULT,
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Flan's end-to-end tests.
