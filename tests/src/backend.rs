@@ -1,0 +1,44 @@
+//! The ways to compile a program, all of which must agree.
+
+use std::ffi::OsString;
+use std::fmt;
+
+use crate::binaries;
+
+/// A backend at an optimisation level.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Backend {
+    X86,
+    Llvm,
+    LlvmRelease,
+    /// The third-party plugin, loaded by path.
+    Cranelift,
+}
+
+impl Backend {
+    pub const ALL: [Self; 4] = [Self::X86, Self::Llvm, Self::LlvmRelease, Self::Cranelift];
+
+    /// Each plugin once.
+    pub const PLUGINS: [Self; 3] = [Self::X86, Self::Llvm, Self::Cranelift];
+
+    /// The options that select it on `flan`'s command line.
+    pub fn options(self) -> Vec<OsString> {
+        match self {
+            Self::X86 => vec!["--backend=x86".into()],
+            Self::Llvm => vec!["--backend=llvm".into()],
+            Self::LlvmRelease => vec!["--backend=llvm".into(), "--release".into()],
+            Self::Cranelift => vec!["--backend".into(), binaries::cranelift().into()],
+        }
+    }
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Self::X86 => "x86",
+            Self::Llvm => "llvm",
+            Self::LlvmRelease => "llvm-release",
+            Self::Cranelift => "cranelift",
+        })
+    }
+}
