@@ -1,0 +1,175 @@
+//! Draws diagnostics, for people and for programs.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use annotate_snippets::{Annotation, AnnotationKind, Level, Origin, Renderer, Snippet};
+use serde::Serialize;
+
+use crate::read::ends_token;
+use crate::{Diagnostic, FileId, Position, Source};
+
+/// Errors that are ready to show: they hold their own source lines.
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    pub messages: Vec<Message>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Message {
+    #[serde(flatten)]
+    pub location: Option<Location>,
+    pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<Message>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Location {
+    pub file: String,
+    pub line: u32,
+    pub column: u32,
+    #[serde(skip)]
+    excerpt: Option<Excerpt>,
+}
+
+#[derive(Clone, Debug)]
+struct Excerpt {
+    line: String,
+    marked: Range<usize>,
+}
+
+/// More errors than this help nobody, and finding each one's line takes a pass over its file.
+const MAX_MESSAGES: usize = 200;
+
+impl Report {
+    /// Puts diagnostics in source order, drops repeats, and finds their lines.
+    pub fn new(
+        mut diagnostics: Vec<Diagnostic>,
+        source_of: impl Fn(FileId) -> Option<Arc<Source>>,
+    ) -> Self {
+        let key = |error: &Diagnostic| {
+            let notes: Vec<_> = error.notes.iter().map(|note| note.position).collect();
+            (error.position, error.message.clone(), notes)
+        };
+        diagnostics.sort_by_cached_key(key);
+        diagnostics.dedup_by(|a, b| a.position == b.position && a.message == b.message);
+        let hidden = diagnostics.len().saturating_sub(MAX_MESSAGES);
+        diagnostics.truncate(MAX_MESSAGES);
+
+        let mut messages = Vec::new();
+        for Diagnostic { position, message, notes, hint, source } in diagnostics {
+            let located = |position: Position, message| {
+                let file = source_of(position.file());
+                let location = Location::find(position, source.iter().chain(&file));
+                Message { location, ..Message::plain(message) }
+            };
+            let notes = notes.into_iter().map(|note| located(note.position, note.message));
+            messages.push(Message { hint, notes: notes.collect(), ..located(position, message) });
+        }
+        if hidden > 0 {
+            messages.push(Message::plain(format!("{hidden} more errors are not shown")));
+        }
+        Self { messages }
+    }
+
+    /// An error that has no place in the source.
+    pub fn plain(message: impl fmt::Display) -> Self {
+        Self { messages: vec![Message::plain(message.to_string())] }
+    }
+
+    pub fn render(&self, colour: bool) -> String {
+        let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
+        let drawn: Vec<_> = self.messages.iter().map(|message| message.render(&renderer)).collect();
+        drawn.join("\n\n")
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.render(false))
+    }
+}
+
+impl std::error::Error for Report {}
+
+impl Message {
+    fn plain(message: String) -> Self {
+        Self { location: None, message, hint: None, notes: Vec::new() }
+    }
+
+    fn render(&self, renderer: &Renderer) -> String {
+        let mut groups = vec![self.group(Level::ERROR.primary_title(self.message.as_str()))];
+        for note in &self.notes {
+            groups.push(note.group(Level::NOTE.secondary_title(note.message.as_str())));
+        }
+        if let Some(hint) = &self.hint {
+            let last = groups.pop().expect("the error is a group");
+            groups.push(last.element(Level::HELP.with_name("hint").message(hint.as_str())));
+        }
+        renderer.render(&groups)
+    }
+
+    fn group<'a>(&'a self, title: annotate_snippets::Title<'a>) -> annotate_snippets::Group<'a> {
+        let group = annotate_snippets::Group::with_title(title);
+        let Some(Location { file, line, column, excerpt }) = &self.location else { return group };
+        // The origin is drawn by itself, since an excerpt may begin in the middle of its line.
+        let origin = Origin::path(file).line(*line as usize).char_column(*column as usize);
+        let snippet = excerpt.as_ref().map(|excerpt| {
+            Snippet::<Annotation>::source(&excerpt.line)
+                .line_start(*line as usize)
+                .annotation(AnnotationKind::Primary.span(excerpt.marked.clone()))
+        });
+        group.element(origin).elements(snippet)
+    }
+}
+
+impl Location {
+    fn find<'a>(
+        position: Position,
+        sources: impl Iterator<Item = &'a Arc<Source>> + Clone,
+    ) -> Option<Self> {
+        let mut sources = sources.filter(|source| source.start.file() == position.file());
+        let file = sources.clone().next()?.path.clone();
+        let excerpt = sources
+            .find_map(|source| source.line_at(position))
+            .map(|(line, offset)| Excerpt::around(line, offset));
+        Some(Self { file, line: position.line(), column: position.column(), excerpt })
+    }
+}
+
+impl Excerpt {
+    /// The most bytes kept on each side of the mark.
+    const MARGIN: usize = 200;
+
+    fn around(line: &str, offset: usize) -> Self {
+        let start = line.floor_char_boundary(offset.saturating_sub(Self::MARGIN));
+        let line = &line[start..line.floor_char_boundary(offset + Self::MARGIN)];
+        let offset = offset - start;
+        Self { line: line.to_owned(), marked: offset..offset + form_length(&line[offset..]) }
+    }
+}
+
+/// The length of the form that starts `text`, as far as it is on this line.
+fn form_length(text: &str) -> usize {
+    let (mut depth, mut in_string) = (0usize, false);
+    let mut bytes = text.bytes().enumerate();
+    while let Some((offset, byte)) = bytes.next() {
+        let is_bare = offset > 0 && depth == 0 && !in_string;
+        match byte {
+            _ if is_bare && ends_token(byte) && !text.starts_with(['`', '~']) => return offset,
+            b'\\' => drop(bytes.next()),
+            b'"' => in_string = !in_string,
+            b'(' | b'[' | b'{' if !in_string => depth += 1,
+            b')' | b']' | b'}' if !in_string => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        if depth == 0 && !in_string && matches!(byte, b'"' | b')' | b']' | b'}') {
+            return offset + 1;
+        }
+    }
+    text.trim_end().len()
+}
