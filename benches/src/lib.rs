@@ -1,1 +1,0 @@
-//! Measures Flan beside its peers.

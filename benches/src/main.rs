@@ -1,0 +1,46 @@
+//! Measures Flan beside its peers, in one run, and prints each ratio against its target.
+//!
+//! Start at [`sections::ALL`]: a section is one file with one `run` function. `programs/` holds the
+//! hand-written programs and their C twins, and [`generate`] writes the large ones.
+
+mod generate;
+mod measure;
+mod report;
+mod sections;
+
+use std::path::PathBuf;
+
+use clap::Parser;
+use clap::builder::PossibleValuesParser;
+
+#[derive(Parser)]
+#[command(about = "Measures Flan beside its peers")]
+struct Arguments {
+    /// The sections to run; all of them by default
+    #[arg(value_parser = PossibleValuesParser::new(sections::ALL.iter().map(|section| section.name)))]
+    sections: Vec<String>,
+
+    /// Write the generated programs to DIRECTORY, and measure nothing
+    #[arg(long, value_name = "DIRECTORY", conflicts_with = "sections")]
+    write: Option<PathBuf>,
+}
+
+fn main() -> std::io::Result<()> {
+    let arguments = Arguments::parse();
+    if let Some(directory) = arguments.write {
+        return generate::write_all(&directory);
+    }
+    if cfg!(debug_assertions) {
+        eprintln!("warning: without --release, this measures a debug build of Flan");
+    }
+    for section in sections::ALL {
+        if arguments.sections.is_empty()
+            || arguments.sections.iter().any(|name| name == section.name)
+        {
+            println!("\n## {}: {}\n", section.name, section.about);
+            (section.run)();
+        }
+    }
+    report::summarise();
+    Ok(())
+}

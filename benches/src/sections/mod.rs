@@ -1,0 +1,23 @@
+//! The benchmarks, one file each.
+
+mod build_time;
+mod run_time;
+mod shapes;
+mod start_up;
+
+pub struct Section {
+    pub name: &'static str,
+    pub about: &'static str,
+    pub run: fn(),
+}
+
+pub const ALL: &[Section] = &[
+    Section { name: "run-time", about: "compiled code, beside its C twin", run: run_time::run },
+    Section {
+        name: "build-time",
+        about: "large programs, beside their C twins",
+        run: build_time::run,
+    },
+    Section { name: "start-up", about: "small and macro-heavy programs", run: start_up::run },
+    Section { name: "shapes", about: "programs that break naive compilers", run: shapes::run },
+];
