@@ -41,6 +41,13 @@ impl Capabilities {
     /// It can produce [`Output::BACKEND_IR`].
     pub const BACKEND_IR: Self = Self(4);
 
+    /// The names of the abilities in this set that this version of the API knows.
+    pub fn names(self) -> impl Iterator<Item = &'static str> {
+        [(Self::LIVE, "live"), (Self::OPTIMIZE, "optimize"), (Self::BACKEND_IR, "backend-ir")]
+            .into_iter()
+            .filter_map(move |(ability, name)| self.contains(ability).then_some(name))
+    }
+
     /// The abilities of both sets.
     pub const fn with(self, other: Self) -> Self {
         Self(self.0 | other.0)
@@ -81,4 +88,16 @@ pub struct CompileError {
     pub message: String,
     /// The function or data at fault, so that the host can point to its source.
     pub symbol: Option<SymbolId>,
+}
+
+impl CompileError {
+    /// A refusal of the module as a whole.
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), symbol: None }
+    }
+
+    /// Blames one function or piece of data.
+    pub fn at(self, symbol: SymbolId) -> Self {
+        Self { symbol: Some(symbol), ..self }
+    }
 }

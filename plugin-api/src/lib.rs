@@ -3,7 +3,15 @@
 //! A backend turns an [`ir::Module`] into an ELF relocatable object. Start with [`ir`], then
 //! implement [`Backend`].
 
+#![deny(missing_docs)]
+
 mod backend;
 pub mod ir;
+pub mod marker;
+mod panic;
+pub mod sysv;
+pub mod table;
 
 pub use backend::{Backend, Capabilities, CompileError, Description, Options, Output};
+#[doc(hidden)]
+pub use inventory;

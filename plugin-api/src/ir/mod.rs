@@ -25,13 +25,17 @@ mod builder;
 mod function;
 mod module;
 mod op;
+mod text;
 mod types;
+mod verify;
 
 pub use builder::Builder;
 pub use function::{Block, Convention, Edge, Function, Inlining, Slot};
 pub use module::{Data, MarkerUse, Module, Relocation, Symbol, SymbolKind, Visibility};
 pub use op::{Call, Callee, Inst, Op, Opcode};
+pub use text::{Literal, ParseError, parse};
 pub use types::{BlockId, Condition, EdgeId, SlotId, SymbolId, Type, Value};
+pub use verify::{VerifyError, verify, verify_function};
 
 /// The most results that a private function has. A C function has at most two.
 pub const MAX_RESULTS: usize = 8;

@@ -105,6 +105,16 @@ impl Module {
         &self.symbols.as_slice()[id.index()]
     }
 
+    /// For each symbol, whether it is defined here rather than imported.
+    pub fn defined(&self) -> Vec<bool> {
+        let mut defined = vec![false; self.symbols.len()];
+        let data = self.data.iter().map(|data| data.symbol);
+        for symbol in data.chain(self.functions.iter().map(|function| function.symbol)) {
+            defined[symbol.index()] = true;
+        }
+        defined
+    }
+
     /// Adds a symbol.
     pub fn declare(&mut self, name: &str, kind: SymbolKind, visibility: Visibility) -> SymbolId {
         self.symbols.push(Symbol { name: name.into(), kind, visibility });

@@ -1,0 +1,241 @@
+//! Checks that each operand is defined where it is used, and the type rule of each instruction.
+
+use super::flow::Dominators;
+use super::shape::check_results;
+use super::{Checked, ensure};
+use crate::ir::{Call, Callee, Condition, Convention, EdgeId, Function, Op, Opcode, Type, Value};
+use crate::sysv::INTEGER_REGISTERS;
+
+pub(super) fn check(function: &Function, dominators: &Dominators) -> Checked {
+    let mut checker = Checker {
+        function,
+        dominators,
+        block_of: Vec::with_capacity(function.insts.len()),
+        block: 0,
+        by_values: Vec::new(),
+    };
+    for (index, block) in function.blocks.iter().enumerate() {
+        checker.block = index;
+        for value in (block.start..block.end).map(Value) {
+            checker.inst(value).map_err(|error| error.at(value))?;
+            checker.block_of.push(index as u32);
+        }
+    }
+    Ok(())
+}
+
+struct Checker<'a> {
+    function: &'a Function,
+    dominators: &'a Dominators,
+    /// The block of each instruction before this one.
+    block_of: Vec<u32>,
+    block: usize,
+    /// The `by_value`s that wait for the next call.
+    by_values: Vec<Value>,
+}
+
+impl Checker<'_> {
+    /// The type of an operand, which must be available here.
+    fn operand(&self, value: Value) -> Checked<Type> {
+        let number = value.0;
+        ensure!(value.index() < self.block_of.len(), "%{number} is used before it is defined");
+        let home = self.block_of[value.index()] as usize;
+        ensure!(self.dominators.dominates(home, self.block), "%{number} does not dominate its use");
+        let inst = self.function.insts[value.index()];
+        ensure!(inst.ty != Type::VOID, "%{number} has no value");
+        ensure!(inst.opcode != Opcode::BY_VALUE, "%{number} can only be passed to the next call");
+        Ok(inst.ty)
+    }
+
+    fn expect(&self, value: Value, expected: Type) -> Checked {
+        let found = self.operand(value)?;
+        ensure!(found == expected, "%{} has type {found}, where {expected} is needed", value.0);
+        Ok(())
+    }
+
+    fn inst(&mut self, value: Value) -> Checked {
+        let ty = self.function.ty(value);
+        let opcode = self.function.insts[value.index()].opcode;
+        let op = self.function.op(value);
+        if opcode.is_terminator() {
+            ensure!(self.by_values.is_empty(), "no call follows a `by_value` in this block");
+        }
+        let type_is_right = match op {
+            Op::Parameter { by_value: 0 } => ty != Type::VOID,
+            Op::Parameter { by_value } => {
+                let allowed = self.block == 0 && self.function.convention == Convention::C;
+                ensure!(allowed, "only a parameter of a C function can be `by_value`");
+                check_by_value_size(by_value)?;
+                ty == Type::PTR
+            }
+            Op::Constant(bits) => ty != Type::VOID && ty.truncate(bits) == bits,
+            Op::SymbolAddress(_) | Op::SlotAddress(_) => ty == Type::PTR,
+            Op::Binary(_, left, right) => {
+                self.expect(left, ty)?;
+                self.expect(right, ty)?;
+                if opcode.0 >= Opcode::FADD.0 { ty.is_float() } else { ty.is_integer() }
+            }
+            Op::Unary(_, operand) => {
+                let from = self.operand(operand)?;
+                ensure!(opcode.converts(from, ty), "`{opcode}` cannot take {from} to {ty}");
+                true
+            }
+            Op::Compare(condition, left, right) => {
+                let operands = self.operand(left)?;
+                self.expect(right, operands)?;
+                ensure!(condition.applies_to(operands), "`{condition}` cannot compare {operands}");
+                ty == Type::I8
+            }
+            Op::Select { condition, if_true, if_false } => {
+                self.expect(condition, Type::I8)?;
+                self.expect(if_true, ty)?;
+                self.expect(if_false, ty)?;
+                true
+            }
+            Op::Element { base, index, scale } => {
+                self.expect(base, Type::PTR)?;
+                self.expect(index, Type::I64)?;
+                ensure!(scale < 1 << 31, "the scale {scale} is not below 2^31");
+                ty == Type::PTR
+            }
+            Op::Load { address, .. } => {
+                self.expect(address, Type::PTR)?;
+                ty != Type::VOID
+            }
+            Op::Result(index) => {
+                let before = value.0.checked_sub(1).map(|before| self.function.op(Value(before)));
+                let expected = match before {
+                    Some(Op::Call(_)) => Some(0),
+                    Some(Op::Result(previous)) => Some(previous + 1),
+                    _ => None,
+                };
+                ensure!(expected == Some(index), "results follow their call at once, in order");
+                ty != Type::VOID
+            }
+            Op::ByValue { address, size } => {
+                self.expect(address, Type::PTR)?;
+                check_by_value_size(size)?;
+                self.by_values.push(value);
+                ty == Type::PTR
+            }
+            _ => {
+                self.effect(value, op)?;
+                ty == Type::VOID
+            }
+        };
+        ensure!(type_is_right, "this `{opcode}` cannot have type {ty}");
+        Ok(())
+    }
+
+    /// Checks the operands of an instruction that defines no value.
+    fn effect(&mut self, value: Value, op: Op<'_>) -> Checked {
+        match op {
+            Op::Store { address, value, .. } => {
+                self.expect(address, Type::PTR)?;
+                self.operand(value)?;
+            }
+            Op::Copy { to, from, .. } => {
+                self.expect(to, Type::PTR)?;
+                self.expect(from, Type::PTR)?;
+            }
+            Op::Zero { to, .. } => self.expect(to, Type::PTR)?,
+            Op::Call(call) => self.call(value, call)?,
+            Op::FailIf { condition, arguments, .. } | Op::CallIf { condition, arguments, .. } => {
+                self.expect(condition, Type::I8)?;
+                ensure!(arguments.len() <= INTEGER_REGISTERS, "a rare call has over six arguments");
+                for &argument in arguments {
+                    ensure!(!self.operand(argument)?.is_float(), "a rare call cannot take a float");
+                }
+            }
+            Op::Branch { condition, .. } => self.expect(condition, Type::I8)?,
+            Op::Switch { value, .. } => self.switch(value, op.edges())?,
+            Op::Return(results) => {
+                let types = &self.function.results;
+                ensure!(results.len() == types.len(), "the function returns {types:?}");
+                results.iter().zip(types).try_for_each(|(&result, &ty)| self.expect(result, ty))?;
+            }
+            _ => {}
+        }
+        for edge in op.edges() {
+            let parameters = self.function.blocks[self.function.target(edge).index()].parameters();
+            for (&argument, parameter) in self.function.arguments(edge).iter().zip(parameters) {
+                self.expect(argument, self.function.ty(parameter))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn call(&mut self, value: Value, call: Call<'_>) -> Checked {
+        let is_c = call.convention == Convention::C;
+        ensure!(is_c || !call.variadic, "only a C call can be variadic");
+        ensure!(is_c || self.by_values.is_empty(), "only a C call can take a `by_value`");
+        check_results(call.convention, self.function.results_of(value).len())?;
+        if let Callee::Address(address) = call.callee {
+            self.expect(address, Type::PTR)?;
+        }
+        let mut passed = Vec::new();
+        for &argument in call.arguments {
+            if self.by_values.binary_search(&argument).is_ok() {
+                passed.push(argument);
+            } else {
+                let ty = self.operand(argument)?;
+                ensure!(!is_c || ty.bytes() >= 4, "%{} must be widened for a C call", argument.0);
+            }
+        }
+        passed.sort_unstable();
+        ensure!(passed == self.by_values, "the next call must take each `by_value` once");
+        self.by_values.clear();
+        Ok(())
+    }
+
+    fn switch(&self, value: Value, edges: impl Iterator<Item = EdgeId>) -> Checked {
+        let ty = self.operand(value)?;
+        ensure!(ty.is_integer(), "a switch needs an integer, not {ty}");
+        let mut previous = None;
+        for (position, edge) in edges.enumerate() {
+            ensure!(self.function.arguments(edge).is_empty(), "a switch's target has parameters");
+            if position > 0 {
+                let case = self.function.edges[edge.index()].case;
+                ensure!(ty.truncate(case) == case, "the case {case} does not fit in {ty}");
+                ensure!(previous < Some(case), "the case {case} is repeated or out of order");
+                previous = Some(case);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn check_by_value_size(size: u32) -> Checked {
+    ensure!(size > 0 && size.is_multiple_of(8), "{size} is not a positive multiple of 8");
+    Ok(())
+}
+
+impl Opcode {
+    /// Whether this is a unary opcode that takes an operand of type `from` to a `to`.
+    pub fn converts(self, from: Type, to: Type) -> bool {
+        let integers = from.is_integer() && to.is_integer();
+        let floats = from.is_float() && to.is_float();
+        match self {
+            Self::NEG | Self::NOT | Self::POPCOUNT => integers && from == to,
+            Self::FNEG | Self::FABS | Self::SQRT | Self::FLOOR | Self::CEIL => floats && from == to,
+            Self::SEXT | Self::ZEXT => integers && from.bytes() < to.bytes(),
+            Self::TRUNC => integers && from.bytes() > to.bytes(),
+            Self::SINT_TO_FLOAT | Self::UINT_TO_FLOAT => from.is_integer() && to.is_float(),
+            Self::FLOAT_TO_SINT | Self::FLOAT_TO_UINT => from.is_float() && to.is_integer(),
+            Self::FLOAT_RESIZE => floats && from != to,
+            Self::BITCAST => from.bytes() == to.bytes() && from.is_integer() != to.is_integer(),
+            _ => false,
+        }
+    }
+}
+
+impl Condition {
+    /// Whether `compare` can ask this of two values of type `ty`.
+    pub fn applies_to(self, ty: Type) -> bool {
+        match self {
+            Self::EQ | Self::NE => ty != Type::VOID,
+            Self::LT | Self::LE | Self::GT | Self::GE => ty.is_integer() || ty.is_float(),
+            _ => ty.is_integer() || ty == Type::PTR,
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! The host's side of the table: the handshake, and safe calls.
+
+use abi_stable::StableAbi;
+use abi_stable::abi_stability::abi_checking::{AbiInstabilityErrors, check_layout_compatibility};
+use abi_stable::prefix_type::WithMetadata;
+use abi_stable::std_types::RString;
+use semver::Version;
+
+use super::{API_VERSION, LibHeader, Request, RequestRef, TableRef};
+use crate::ir::Module;
+use crate::marker::{self, MarkerError};
+use crate::{Backend, CompileError, Description, Options};
+
+/// Why a plugin cannot be used. Each reads as a clause about the plugin.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum HandshakeError {
+    /// It was built against another major version of the API, which is given.
+    #[error(
+        "it was built against version {0} of the plugin API, and this flan has version \
+         {API_VERSION}; the major versions must agree"
+    )]
+    Version(String),
+    /// Its types differ from the host's, though the versions agree.
+    #[error("the layout of its table is not that of plugin API {API_VERSION}: {0}")]
+    Layout(String),
+    /// It failed to describe itself.
+    #[error("it failed to start: {0}")]
+    Start(String),
+    /// Its description breaks a rule.
+    #[error("its description is invalid: {0}")]
+    Description(String),
+}
+
+/// A plugin that has passed the handshake.
+#[derive(Clone)]
+pub struct Connection {
+    table: TableRef,
+    api_version: Version,
+    description: Description,
+}
+
+impl Connection {
+    /// Checks a plugin's API version, then its layout, and only then calls it.
+    pub fn open(header: &'static LibHeader) -> Result<Self, HandshakeError> {
+        let ours = Version::parse(API_VERSION).expect("cargo checks the crate's version");
+        let written = header.version_strings().version.as_str();
+        let api_version = Version::parse(written)
+            .ok()
+            .filter(|theirs| theirs.major == ours.major)
+            .ok_or_else(|| HandshakeError::Version(written.into()))?;
+
+        let theirs = header.layout().ok_or(HandshakeError::Layout("it records none".into()))?;
+        // abi_stable lets only the second layout have more fields, so the older one goes first.
+        let checked = if api_version.minor < ours.minor {
+            check_layout_compatibility(theirs, TableRef::LAYOUT)
+        } else {
+            check_layout_compatibility(TableRef::LAYOUT, theirs)
+        };
+        checked.map_err(|errors| HandshakeError::Layout(first_difference(&errors)))?;
+
+        // SAFETY: the layout was checked just above.
+        let table: TableRef = unsafe { header.unchecked_layout() }
+            .map_err(|error| HandshakeError::Start(error.to_string()))?;
+        let identity = table.describe()()
+            .into_result()
+            .map_err(|error| HandshakeError::Start(error.into()))?;
+        let description = Description {
+            name: identity.name.as_str(),
+            version: identity.version.as_str(),
+            convention_version: identity.convention_version,
+            capabilities: identity.capabilities,
+        };
+        description.validate().map_err(HandshakeError::Description)?;
+        Ok(Self { table, api_version, description })
+    }
+
+    /// The version of the API that the plugin was built against.
+    pub fn api_version(&self) -> &Version {
+        &self.api_version
+    }
+
+    /// Asks the plugin whether it built this relocatable or shared object.
+    pub fn check_marker(&self, file: &[u8]) -> Result<(), MarkerError> {
+        self.table.check_marker()(file.into()).map_err(RString::into).map_err(MarkerError).into()
+    }
+}
+
+impl Backend for Connection {
+    fn describe(&self) -> Description {
+        self.description.clone()
+    }
+
+    fn compile(&self, module: &Module, options: &Options) -> Result<Vec<u8>, CompileError> {
+        let Options { optimize, output } = *options;
+        let request = WithMetadata::new(Request { module, optimize, output });
+        // SAFETY: `request` outlives the call, and the plugin's side keeps no pointer to it.
+        let request = RequestRef(unsafe { request.as_prefix() });
+        self.table.compile()(request).into_result().map(Vec::from).map_err(|refusal| CompileError {
+            message: refusal.message.into(),
+            symbol: refusal.symbol.into(),
+        })
+    }
+}
+
+impl Description {
+    pub(crate) fn validate(&self) -> Result<(), String> {
+        if !marker::is_backend_name(self.name) {
+            return Err(format!("{:?} is not a name of letters, digits, `-` and `_`", self.name));
+        }
+        match Version::parse(self.version) {
+            Ok(_) => Ok(()),
+            Err(error) => Err(format!("{:?} is not a semantic version: {error}", self.version)),
+        }
+    }
+}
+
+/// Names the first place where two layouts differ. abi_stable's own report runs to pages.
+fn first_difference(errors: &AbiInstabilityErrors) -> String {
+    let path = errors.errors.first().and_then(|error| error.stack_trace.last());
+    match path.map(|step| step.expected.to_string()) {
+        Some(place) => format!("they differ at `{}`", place.lines().next().unwrap_or("").trim()),
+        None => "it is a table of another kind".into(),
+    }
+}

@@ -1,0 +1,109 @@
+//! The plugin's side of the table.
+
+use abi_stable::library::{CheckTypeLayout, RootModuleResult};
+use abi_stable::prefix_type::{PrefixRefTrait, PrefixTypeTrait};
+use abi_stable::std_types::{ROk, RResult, RSlice, RString, RVec};
+
+use super::{Identity, LibHeader, Refusal, RequestRef, Table, TableRef};
+use crate::ir::Module;
+use crate::panic::catch;
+use crate::{Backend, CompileError, Description, Options, marker};
+
+/// Makes a crate into a plugin. The argument is an expression whose type implements [`Backend`];
+/// it is evaluated once, on first use.
+///
+/// Built as a `cdylib`, the crate can be loaded by `flan`. Linked into an executable, it is
+/// registered as a built-in backend. A panic in the backend becomes an error either way.
+#[macro_export]
+macro_rules! export_backend {
+    ($backend:expr $(,)?) => {
+        const _: () = {
+            struct FlanPlugin;
+
+            impl $crate::table::Exported for FlanPlugin {
+                fn backend() -> &'static dyn $crate::Backend {
+                    static INSTANCE: ::std::sync::OnceLock<Box<dyn $crate::Backend>> =
+                        ::std::sync::OnceLock::new();
+                    &**INSTANCE.get_or_init(|| Box::new($backend))
+                }
+            }
+
+            #[unsafe(export_name = concat!("flan_plugin_", env!("CARGO_CRATE_NAME")))]
+            static HEADER: $crate::table::LibHeader = $crate::table::header::<FlanPlugin>();
+
+            $crate::inventory::submit!($crate::table::BuiltIn(&HEADER));
+        };
+    };
+}
+
+/// A type that stands for one backend, so that the table's functions need no state.
+pub trait Exported {
+    /// The backend.
+    fn backend() -> &'static dyn Backend;
+}
+
+/// The header of a backend that is linked into this executable.
+pub struct BuiltIn(pub &'static LibHeader);
+
+inventory::collect!(BuiltIn);
+
+/// The header that a plugin exports.
+pub const fn header<E: Exported>() -> LibHeader {
+    // SAFETY: `table` returns a `TableRef`, the type whose layout the header records.
+    unsafe { LibHeader::from_constructor::<TableRef>(table::<E>, CheckTypeLayout::Yes) }
+}
+
+extern "C" fn table<E: Exported>() -> RootModuleResult {
+    let table =
+        Table { describe: describe::<E>, compile: compile::<E>, check_marker: check_marker::<E> };
+    // SAFETY: the host casts it back only after it has checked the layout in the header.
+    ROk(unsafe { table.leak_into_prefix().to_prefix_ref().cast() })
+}
+
+extern "C" fn describe<E: Exported>() -> RResult<Identity, RString> {
+    let identity = catch(|| {
+        let Description { name, version, convention_version, capabilities } =
+            E::backend().describe();
+        Identity { name: name.into(), version: version.into(), convention_version, capabilities }
+    });
+    identity.map_err(|panic| panic.to_string().into()).into()
+}
+
+extern "C" fn compile<E: Exported>(request: RequestRef<'_>) -> RResult<RVec<u8>, Refusal> {
+    let options = Options { optimize: request.optimize(), output: request.output() };
+    let compiled = catch(|| {
+        check_codes(request.module())?;
+        E::backend().compile(request.module(), &options)
+    });
+    compiled
+        .unwrap_or_else(|panic| Err(CompileError::new(panic.to_string())))
+        .map(RVec::from)
+        .map_err(|error| Refusal { message: error.message.into(), symbol: error.symbol.into() })
+        .into()
+}
+
+/// Refuses what a newer host may send and this plugin's version of the API cannot decode.
+fn check_codes(module: &Module) -> Result<(), CompileError> {
+    for function in &module.functions {
+        for inst in &function.insts {
+            let unknown = match (inst.opcode.name(), inst.ty.name()) {
+                (None, _) => format!("opcode {}", inst.opcode.0),
+                (_, None) => format!("type {}", inst.ty.0),
+                _ => continue,
+            };
+            let message = format!(
+                "unknown {unknown}: the plugin was built against version {} of the plugin API",
+                super::API_VERSION
+            );
+            return Err(CompileError::new(message).at(function.symbol));
+        }
+    }
+    Ok(())
+}
+
+extern "C" fn check_marker<E: Exported>(file: RSlice<'_, u8>) -> RResult<(), RString> {
+    match catch(|| marker::check(&file, &E::backend().describe())) {
+        Ok(checked) => checked.map_err(|error| error.0.into()).into(),
+        Err(panic) => Err(panic.to_string().into()).into(),
+    }
+}
