@@ -1,0 +1,59 @@
+//! The frame records that a dev build keeps, as the compiler writes them and the agent reads them.
+//!
+//! A record is three words in its function's stack frame:
+//!
+//! | word | holds |
+//! |---|---|
+//! | 0 | the record's own address, xor [`FRAME_MAGIC`]; zero once the frame is left |
+//! | 1 | the address of an encoded [`FrameDescriptor`] in the function's module |
+//! | 2 | as a `u32`, the index of the current [`Point`] |
+//!
+//! Records are not linked, so entering a function touches no shared word. The agent finds them by
+//! scanning the stack, which also carries it across C frames.
+
+use serde::{Deserialize, Serialize};
+
+/// Its top bits keep word 0 from ever being an address or a small number.
+pub const FRAME_MAGIC: u64 = 0xF1A9_F4A3_E5C0_7D35;
+
+/// What is known of one version of a function.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct FrameDescriptor {
+    pub name: String,
+    /// The key of the function's cell.
+    pub key: String,
+    pub points: Vec<Point>,
+    pub locals: Vec<Local>,
+}
+
+/// A place where the function can be found waiting or stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Point {
+    pub site: u64,
+    /// The last local to have come into scope. The rest follow through [`Local::outer`].
+    pub innermost_local: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Local {
+    pub name: String,
+    pub outer: Option<u32>,
+    /// Where its slot is, in bytes from the record.
+    pub offset: u32,
+    /// Whether the slot holds the value's address rather than the value.
+    pub indirect: bool,
+    /// Its type, as an encoded [`Descriptor`](crate::abi::Descriptor).
+    pub descriptor: Vec<u8>,
+}
+
+impl FrameDescriptor {
+    /// Position-independent bytes that need no alignment: a `u32` length, then that many more.
+    pub fn encode(&self) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(256);
+        bytes.extend([0; 4]);
+        let mut bytes = postcard::to_extend(self, bytes).expect("a Vec has room");
+        let length = bytes.len() as u32 - 4;
+        bytes[..4].copy_from_slice(&length.to_le_bytes());
+        bytes
+    }
+}

@@ -1,0 +1,168 @@
+//! What the daemon and the agent say to each other. It is the same in one process and in two.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// Joins a command to the events that answer it. The last of those is [`Event::Finished`].
+pub type RequestId = u64;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Command {
+    /// Waits for the program's thread to reach a frame boundary, the break loop or idleness.
+    Task(RequestId, Task),
+    /// Ends that request, begun or not. With none named, stops whatever is running.
+    Interrupt(Option<RequestId>),
+    /// Answers [`Event::NeedInput`]. No bytes is the end of the input.
+    Input(Vec<u8>),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Task {
+    Apply(Box<Change>),
+    /// Prints the locals of an entry of the backtrace of the [`Stop`] with that number.
+    Locals { stop: u64, frame: usize },
+    /// Takes one of the restarts of the [`Stop`] with that number. It has no parameters.
+    Restart { stop: u64, index: usize },
+}
+
+/// Compiled code to install and to run.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Change {
+    /// A linked module. The first that an agent is sent is the program.
+    #[serde(with = "serde_bytes")]
+    pub definitions: Option<Vec<u8>>,
+    /// The keys of the cells that `definitions` writes.
+    pub published: Vec<String>,
+    pub migration: Option<Migration>,
+    /// A linked module of `expression_count` thunks.
+    #[serde(with = "serde_bytes")]
+    pub expressions: Option<Vec<u8>>,
+    pub expression_count: usize,
+    /// Whether its code's standard streams are the requester's rather than the terminal's.
+    pub capture: bool,
+    /// Whether an expression that fails stops in the break loop.
+    pub break_on_failure: bool,
+    /// Whether `main` is unwound first and entered again afterwards.
+    pub restart_main: bool,
+}
+
+/// A change to the layout of data that the program may hold.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Migration {
+    /// Every global, changed or not: any of them may point into one that changes.
+    pub globals: Vec<GlobalLayout>,
+    /// The keys of the functions of which some version can reach code for the old layout.
+    pub stale: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GlobalLayout {
+    pub key: String,
+    pub name: String,
+    /// Its type before and after, each an encoded [`Descriptor`](crate::abi::Descriptor).
+    pub old: Vec<u8>,
+    pub new: Vec<u8>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Event {
+    /// The change's definitions are in place. A request that finishes without this changed none.
+    Installed(RequestId),
+    /// Something that the requester should know, as a sentence.
+    Note(RequestId, String),
+    Output(RequestId, Stream, String),
+    NeedInput(RequestId),
+    /// The next expression's printed value.
+    Value(RequestId, String),
+    Locals(RequestId, Vec<Variable>),
+    Finished(RequestId, Ending, Timings),
+    /// The innermost break loop is now this one.
+    Stopped(Stop),
+    /// The last break loop has been left.
+    Resumed,
+    /// Something for the terminal, as a sentence.
+    Notice(String),
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Stream {
+    Out,
+    Err,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Ending {
+    Done,
+    Interrupted,
+    /// A restart outside the request took control.
+    Transferred,
+    Failed(Problem),
+}
+
+/// How long the agent spent on each part of a change.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Timings {
+    pub wait: Duration,
+    pub load: Duration,
+    pub migrate: Duration,
+    pub install: Duration,
+    pub run: Duration,
+}
+
+/// Why code stopped, or why a task was refused.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Problem {
+    /// One word: the condition's type, or the kind of fault or refusal.
+    pub kind: String,
+    pub message: String,
+    pub place: Option<Place>,
+    /// The innermost frames, first to last.
+    pub backtrace: Vec<Frame>,
+    /// How many more frames there are.
+    pub omitted_frames: usize,
+}
+
+impl Problem {
+    pub fn new(kind: &str, message: impl ToString) -> Self {
+        Self { kind: kind.to_owned(), message: message.to_string(), ..Self::default() }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Place {
+    pub file: String,
+    pub line: u32,
+    pub column: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Frame {
+    pub function: String,
+    pub place: Option<Place>,
+}
+
+/// One level of the break loop.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Stop {
+    /// Tells it from every earlier stop, so that a late command cannot act on the wrong one.
+    pub number: u64,
+    /// 1, unless it is inside another.
+    pub level: usize,
+    pub problem: Problem,
+    pub restarts: Vec<Restart>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Restart {
+    pub name: String,
+    /// The name and the type of each.
+    pub parameters: Vec<(String, String)>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Variable {
+    pub name: String,
+    pub type_name: String,
+    pub value: String,
+}
