@@ -1,1 +1,98 @@
-//! Links ELF objects in process.
+//! Links x86-64 ELF objects into a shared object or an executable, and loads shared objects from
+//! memory. It runs no other program, and knows nothing of Flan or its backends.
+//!
+//! Start at `link` below, which lists the passes. It takes what a compiler writes for
+//! position-independent code in the small code model, and binds every import at load time. It
+//! merges no strings and drops no unused code: a link is one copy and a pass over the relocations.
+
+#![deny(unsafe_code)]
+
+mod dynamic;
+mod error;
+mod input;
+mod layout;
+mod libraries;
+mod load;
+mod relocations;
+mod sections;
+mod startup;
+mod symbol_table;
+mod symbols;
+mod unwind;
+
+use std::fs::{self, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+pub use error::{LinkError, LoadError};
+pub use libraries::Libraries;
+pub use load::{Library, Scope};
+
+use dynamic::DynamicTables;
+use input::Inputs;
+use layout::Layout;
+use relocations::Relocations;
+use symbol_table::SymbolTable;
+use unwind::UnwindIndex;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Target {
+    Shared,
+    Executable,
+}
+
+/// Links `objects` into the image of a shared object.
+///
+/// Its imports must come from `libraries` or, if they are named `flan_*`, from this process.
+/// Those named `flan.*` are left for a live program to provide.
+pub fn link_shared(objects: &[&[u8]], libraries: &Libraries) -> Result<Vec<u8>, LinkError> {
+    link(objects, libraries, Target::Shared)
+}
+
+/// Links `objects`, one of which defines `main`, into a position-independent executable. A
+/// failure leaves the old `output` whole.
+pub fn link_executable(
+    objects: &[&[u8]],
+    libraries: &Libraries,
+    output: &Path,
+) -> Result<(), LinkError> {
+    let image = link(objects, libraries, Target::Executable)?;
+    replace_file(output, &image).map_err(|cause| LinkError::Write { path: output.into(), cause })
+}
+
+fn link(objects: &[&[u8]], libraries: &Libraries, target: Target) -> Result<Vec<u8>, LinkError> {
+    let mut inputs = Inputs::default();
+    for object in objects {
+        inputs.read(object)?;
+    }
+    let entry = startup::add_entry(&mut inputs, target)?;
+    let stays_loaded = startup::add_registration_functions(&mut inputs)?;
+
+    let relocations = Relocations::plan(&mut inputs, libraries, target)?;
+    let unwind_index = UnwindIndex::plan(&mut inputs);
+    let dynamic = DynamicTables::plan(&mut inputs, &relocations, libraries, target, stays_loaded);
+    let symbol_table = SymbolTable::plan(&mut inputs);
+    let layout = Layout::plan(&mut inputs.sections, target)?;
+
+    let mut image = layout.write(&inputs.sections, entry);
+    inputs.write(&mut image);
+    relocations.write(&inputs, &mut image)?;
+    unwind_index.write(&inputs.sections, &mut image);
+    dynamic.write(&inputs, &mut image);
+    symbol_table.write(&inputs, &mut image);
+    Ok(image)
+}
+
+fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    // A device such as /dev/null is written to, never replaced.
+    if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
+        return fs::write(path, bytes);
+    }
+    let directory = path.parent().unwrap_or(path);
+    let mut file = tempfile::Builder::new()
+        .permissions(Permissions::from_mode(0o777))
+        .tempfile_in(directory)?;
+    file.write_all(bytes)?;
+    file.into_temp_path().persist(path).map_err(|failure| failure.error)
+}

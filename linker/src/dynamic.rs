@@ -1,0 +1,305 @@
+//! What the dynamic linker reads: dynamic symbols, their hash table and versions, relocations, and
+//! the `.dynamic` table that points to them all.
+
+use object::elf::{
+    self, Dyn64, DynamicTag, Rela64, Sym64, Vernaux, Verneed, VersionFlags, VersionIndex,
+};
+use object::{I64, LittleEndian as LE, U16, U32, U64, pod};
+
+use crate::Target;
+use crate::input::Inputs;
+use crate::libraries::{C_LIBRARY, Libraries};
+use crate::relocations::{Referent, Relocations};
+use crate::sections::{self, ABSOLUTE, Location, SectionId, Sections};
+use crate::symbols::SymbolId;
+
+/// A version that no library defines. An import that weakly asks for it matches only definitions
+/// without a version. So `step` from a linked library binds there, as it does in an executable,
+/// though the C library is already loaded here and has a `step` too.
+const UNVERSIONED: &[u8] = b"FLAN_UNVERSIONED";
+const BLOOM_SHIFT: u32 = 26;
+
+struct DynamicSymbol {
+    id: SymbolId,
+    name: u32,
+    version: u16,
+    /// Of an export's name.
+    hash: u32,
+}
+
+/// A needed library, and the versions that it must have.
+struct Need<'l> {
+    soname: &'l [u8],
+    versions: Vec<(&'l [u8], u16)>,
+}
+
+pub struct DynamicTables<'r, 'l> {
+    relocations: &'r Relocations<'l>,
+    /// Imports, then exports in the order of their hash buckets. The null symbol is left out.
+    symbols: Vec<DynamicSymbol>,
+    strings: Vec<u8>,
+    needs: Vec<Need<'l>>,
+    version_count: u16,
+    version_needs: Vec<u8>,
+    entries: Vec<(DynamicTag, Location)>,
+}
+
+/// The sizes of a hash table: about two symbols a bucket, and sixteen bits of Bloom filter each.
+fn hash_shape(exports: usize) -> (usize, usize) {
+    ((exports / 4).next_power_of_two(), exports / 2 + 1)
+}
+
+impl<'r, 'l> DynamicTables<'r, 'l> {
+    pub fn plan(
+        inputs: &mut Inputs<'_>,
+        relocations: &'r Relocations<'l>,
+        libraries: &'l Libraries,
+        target: Target,
+        stays_loaded: bool,
+    ) -> Self {
+        let mut tables = Self {
+            relocations,
+            symbols: Vec::with_capacity(relocations.imports.len() + 8),
+            strings: Vec::with_capacity(512),
+            needs: Vec::new(),
+            version_count: 0,
+            version_needs: Vec::new(),
+            entries: Vec::with_capacity(24),
+        };
+        tables.strings.push(0);
+        tables.add_named_libraries(libraries);
+        tables.add_imports(inputs, target);
+        if target == Target::Shared {
+            tables.add_exports(inputs);
+        }
+        tables.add_needs(&mut inputs.sections);
+        tables.add_sections(&mut inputs.sections);
+        tables.add_flags(target, stays_loaded);
+        inputs.sections[sections::DYNAMIC].size = 16 * (tables.entries.len() as u64 + 1);
+        tables
+    }
+
+    fn string(&mut self, text: &[u8]) -> u32 {
+        let offset = self.strings.len() as u32;
+        self.strings.extend_from_slice(text);
+        self.strings.push(0);
+        offset
+    }
+
+    fn number(&mut self, tag: DynamicTag, value: u64) {
+        self.entries.push((tag, ABSOLUTE.at(value)));
+    }
+
+    /// Named libraries come first, and together, since one may rely on another without saying so.
+    /// A module that uses none of them does not pay for loading them.
+    fn add_named_libraries(&mut self, libraries: &'l Libraries) {
+        let mut providers = self.relocations.imports.iter().filter_map(|(_, provider)| *provider);
+        if !providers.any(|provider| provider.is_named) {
+            return;
+        }
+        for soname in libraries.sonames() {
+            self.need(soname);
+        }
+        let directories = libraries.run_path();
+        if !directories.is_empty() {
+            let offset = self.string(&directories);
+            self.number(elf::DT_RUNPATH, offset.into());
+        }
+    }
+
+    fn need(&mut self, soname: &'l [u8]) -> &mut Need<'l> {
+        let index = self.needs.iter().position(|need| need.soname == soname).unwrap_or_else(|| {
+            self.needs.push(Need { soname, versions: Vec::new() });
+            self.needs.len() - 1
+        });
+        &mut self.needs[index]
+    }
+
+    /// The index by which symbols ask for a version of a library.
+    fn version(&mut self, soname: &'l [u8], name: &'l [u8]) -> u16 {
+        let next = elf::VER_NDX_GLOBAL.0 + 1 + self.version_count;
+        let versions = &mut self.need(soname).versions;
+        if let Some(&(_, index)) = versions.iter().find(|(known, _)| *known == name) {
+            return index;
+        }
+        versions.push((name, next));
+        self.version_count += 1;
+        next
+    }
+
+    fn add_imports(&mut self, inputs: &Inputs<'_>, target: Target) {
+        for &(id, provider) in &self.relocations.imports {
+            let mut version = elf::VER_NDX_GLOBAL.0;
+            if let Some(provider) = provider {
+                self.need(provider.soname);
+                if let Some(name) = provider.version {
+                    version = self.version(provider.soname, name);
+                } else if target == Target::Shared {
+                    version = self.version(C_LIBRARY.as_bytes(), UNVERSIONED);
+                }
+            }
+            let name = self.string(inputs.symbols[id].name);
+            self.symbols.push(DynamicSymbol { id, name, version, hash: 0 });
+        }
+    }
+
+    fn add_exports(&mut self, inputs: &Inputs<'_>) {
+        for (id, symbol) in inputs.symbols.iter() {
+            if symbol.is_visible() && symbol.definition.is_some() {
+                let (name, hash) = (self.string(symbol.name), elf::gnu_hash(symbol.name));
+                self.symbols.push(DynamicSymbol { id, name, version: elf::VER_NDX_GLOBAL.0, hash });
+            }
+        }
+        let exports = &mut self.symbols[self.relocations.imports.len()..];
+        let (_, buckets) = hash_shape(exports.len());
+        exports.sort_by_cached_key(|export| export.hash % buckets as u32);
+    }
+
+    fn add_needs(&mut self, sections: &mut Sections<'_>) {
+        const RECORD: u32 = 16;
+        let needs = std::mem::take(&mut self.needs);
+        let mut remaining = needs.iter().filter(|need| !need.versions.is_empty()).count();
+        sections[sections::VERSION_NEEDS].info = remaining as u32;
+        for Need { soname, versions } in needs {
+            let file = self.string(soname);
+            self.number(elf::DT_NEEDED, file.into());
+            if versions.is_empty() {
+                continue;
+            }
+            remaining -= 1;
+            let count = versions.len() as u32;
+            self.version_needs.extend(pod::bytes_of(&Verneed {
+                vn_version: U16::new(LE, elf::VER_NEED_CURRENT),
+                vn_cnt: U16::new(LE, count as u16),
+                vn_file: U32::new(LE, file),
+                vn_aux: U32::new(LE, RECORD),
+                vn_next: U32::new(LE, if remaining == 0 { 0 } else { RECORD * (1 + count) }),
+            }));
+            for (position, (name, index)) in (1..).zip(versions) {
+                let record = Vernaux {
+                    vna_hash: U32::new(LE, elf::hash(name)),
+                    vna_flags: U16::new(
+                        LE,
+                        if name == UNVERSIONED { elf::VER_FLG_WEAK } else { VersionFlags(0) },
+                    ),
+                    vna_other: U16::new(LE, VersionIndex(index)),
+                    vna_name: U32::new(LE, self.string(name)),
+                    vna_next: U32::new(LE, if position == count { 0 } else { RECORD }),
+                };
+                self.version_needs.extend(pod::bytes_of(&record));
+            }
+        }
+    }
+
+    fn add_sections(&mut self, sections: &mut Sections<'_>) {
+        let count = self.symbols.len() + 1;
+        let exports = self.symbols.len() - self.relocations.imports.len();
+        let (bloom_words, buckets) = hash_shape(exports);
+        let versions = if self.version_count == 0 { 0 } else { count };
+        for (id, size) in [
+            (sections::HASH, 16 + 8 * bloom_words + 4 * (buckets + exports)),
+            (sections::DYNAMIC_SYMBOLS, 24 * count),
+            (sections::DYNAMIC_STRINGS, self.strings.len()),
+            (sections::VERSIONS, 2 * versions),
+            (sections::VERSION_NEEDS, self.version_needs.len()),
+            (sections::RELOCATIONS, 24 * self.relocations.dynamic.len()),
+        ] {
+            sections[id].size = size as u64;
+        }
+        sections[sections::DYNAMIC_SYMBOLS].info = 1;
+
+        let mut describe = |id: SectionId, address, numbers: &[(DynamicTag, u64)]| {
+            if sections[id].size != 0 {
+                self.entries.push((address, id.at(0)));
+                numbers.iter().for_each(|&(tag, value)| self.number(tag, value));
+            }
+        };
+        let size = |id: SectionId| sections[id].size;
+        let libraries = sections[sections::VERSION_NEEDS].info.into();
+        describe(sections::HASH, elf::DT_GNU_HASH, &[]);
+        describe(sections::DYNAMIC_SYMBOLS, elf::DT_SYMTAB, &[(elf::DT_SYMENT, 24)]);
+        describe(sections::VERSIONS, elf::DT_VERSYM, &[]);
+        describe(sections::VERSION_NEEDS, elf::DT_VERNEED, &[(elf::DT_VERNEEDNUM, libraries)]);
+        let relocations = [(elf::DT_RELASZ, size(sections::RELOCATIONS)), (elf::DT_RELAENT, 24)];
+        describe(sections::RELOCATIONS, elf::DT_RELA, &relocations);
+        for (id, address, length) in [
+            (sections::DYNAMIC_STRINGS, elf::DT_STRTAB, elf::DT_STRSZ),
+            (sections::CONSTRUCTORS, elf::DT_INIT_ARRAY, elf::DT_INIT_ARRAYSZ),
+            (sections::DESTRUCTORS, elf::DT_FINI_ARRAY, elf::DT_FINI_ARRAYSZ),
+        ] {
+            describe(id, address, &[(length, size(id))]);
+        }
+    }
+
+    fn add_flags(&mut self, target: Target, stays_loaded: bool) {
+        let mut flags = elf::DF_1_NOW;
+        if target == Target::Executable {
+            // Where the dynamic linker leaves its list of libraries for a debugger.
+            self.number(elf::DT_DEBUG, 0);
+            flags |= elf::DF_1_PIE;
+        } else if stays_loaded {
+            flags |= elf::DF_1_NODELETE;
+        }
+        self.number(elf::DT_FLAGS_1, flags.0);
+    }
+
+    pub fn write(&self, inputs: &Inputs<'_>, image: &mut [u8]) {
+        let sections = &inputs.sections;
+        sections.bytes(sections::DYNAMIC_STRINGS, image).copy_from_slice(&self.strings);
+        sections.bytes(sections::VERSION_NEEDS, image).copy_from_slice(&self.version_needs);
+        let versions = sections.table::<U16<LE>>(sections::VERSIONS, image);
+        for (entry, symbol) in versions.iter_mut().skip(1).zip(&self.symbols) {
+            entry.set(LE, symbol.version);
+        }
+        let entries = sections.table::<Sym64<LE>>(sections::DYNAMIC_SYMBOLS, image);
+        let mut indices = vec![0; inputs.symbols.iter().len()];
+        for (index, symbol) in (1..).zip(&self.symbols) {
+            entries[index as usize] = inputs.symbols[symbol.id].entry(symbol.name, sections);
+            indices[symbol.id.index()] = index;
+        }
+        let entries = sections.table::<Rela64<LE>>(sections::RELOCATIONS, image);
+        for (entry, relocation) in entries.iter_mut().zip(&self.relocations.dynamic) {
+            let (symbol, addend) = match relocation.referent {
+                Referent::Symbol { symbol, addend } => (indices[symbol.index()], addend),
+                Referent::Own(location) => (0, sections.address(location) as i64),
+            };
+            *entry = Rela64 {
+                r_offset: U64::new(LE, sections.address(relocation.place)),
+                r_info: Rela64::r_info(LE, false, symbol, relocation.kind),
+                r_addend: I64::new(LE, addend),
+            };
+        }
+        let entries = sections.table::<Dyn64<LE>>(sections::DYNAMIC, image);
+        for (entry, &(tag, value)) in entries.iter_mut().zip(&self.entries) {
+            *entry =
+                Dyn64 { d_tag: I64::new(LE, tag), d_val: U64::new(LE, sections.address(value)) };
+        }
+        self.write_hash_table(sections.table(sections::HASH, image));
+    }
+
+    /// A header, a Bloom filter, each bucket's first symbol, and each symbol's hash, whose low bit
+    /// marks the end of a bucket.
+    fn write_hash_table(&self, words: &mut [U32<LE>]) {
+        let first = 1 + self.relocations.imports.len();
+        let exports = &self.symbols[first - 1..];
+        let (bloom_words, bucket_count) = hash_shape(exports.len());
+        let (header, words) = words.split_at_mut(4);
+        let (bloom, words) = words.split_at_mut(2 * bloom_words);
+        let (buckets, chain) = words.split_at_mut(bucket_count);
+        let shape = [bucket_count as u32, first as u32, bloom_words as u32, BLOOM_SHIFT];
+        header.copy_from_slice(&shape.map(|word| U32::new(LE, word)));
+
+        let mut later_bucket = None;
+        for (position, &DynamicSymbol { hash, .. }) in exports.iter().enumerate().rev() {
+            for bit in [hash % 64, (hash >> BLOOM_SHIFT) % 64] {
+                let half =
+                    &mut bloom[2 * ((hash / 64) as usize & (bloom_words - 1)) + bit as usize / 32];
+                half.set(LE, half.get(LE) | 1 << (bit % 32));
+            }
+            let bucket = hash % bucket_count as u32;
+            buckets[bucket as usize].set(LE, (first + position) as u32);
+            chain[position].set(LE, hash & !1 | u32::from(later_bucket != Some(bucket)));
+            later_bucket = Some(bucket);
+        }
+    }
+}

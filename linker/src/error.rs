@@ -1,0 +1,50 @@
+//! Why a link or a load fails.
+
+use std::io;
+use std::path::PathBuf;
+
+/// Why objects could not be linked.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "each message covers its fields")]
+pub enum LinkError {
+    #[error("object {} is malformed: {reason}", object + 1)]
+    Malformed { object: usize, reason: String },
+    #[error("object {} uses {feature}, which this linker does not support", object + 1)]
+    Unsupported { object: usize, feature: String },
+    #[error("`{symbol}` is not defined by the program, the C library or a linked library")]
+    Undefined { symbol: String },
+    #[error("`{symbol}` is defined twice")]
+    Duplicate { symbol: String },
+    #[error("the reference to `{symbol}` is not position-independent; compile with -fPIC")]
+    NotPositionIndependent { symbol: String },
+    #[error("`{symbol}` is thread-local in one place and an ordinary variable in another")]
+    ThreadLocalMismatch { symbol: String },
+    #[error("the program's code and globals take more than 2 GiB; allocate large data instead")]
+    TooLarge,
+    #[error(
+        "cannot find the library `{name}`: install it (on Debian, a package such as lib{}-dev), \
+         or add the directory of lib{name}.so to LIBRARY_PATH",
+        name.to_lowercase()
+    )]
+    LibraryNotFound { name: String },
+    #[error("cannot use the library {}: {reason}", path.display())]
+    BadLibrary { path: PathBuf, reason: String },
+    #[error("cannot write {}: {cause}", path.display())]
+    Write { path: PathBuf, cause: io::Error },
+}
+
+/// Why a shared object could not be loaded.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "each message covers its fields")]
+pub enum LoadError {
+    #[error("the module is not a whole x86-64 shared object: {reason}")]
+    Malformed { reason: String },
+    #[error("cannot keep the module in memory: {0}")]
+    Storage(#[from] io::Error),
+    #[error("cannot load the module: {reason}")]
+    Refused { reason: String },
+}
+
+pub(crate) fn text(name: &[u8]) -> String {
+    String::from_utf8_lossy(name).into_owned()
+}

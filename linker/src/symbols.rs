@@ -1,0 +1,146 @@
+//! The symbols of all inputs, with global names resolved to one definition each.
+
+use std::collections::hash_map::Entry;
+use std::ops::{Index, IndexMut};
+
+use object::elf::{
+    self, Sym64, SymbolBind, SymbolInfo, SymbolOther, SymbolSection, SymbolType, SymbolVisibility,
+};
+use object::{LittleEndian as LE, U16, U32, U64};
+use rustc_hash::FxHashMap;
+
+use crate::Target;
+use crate::error::{LinkError, text};
+use crate::sections::{self, Location, Sections};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct SymbolId(u32);
+
+impl SymbolId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Symbol<'a> {
+    pub name: &'a [u8],
+    /// Where the name is in the output's `.strtab`.
+    pub name_offset: u32,
+    pub binding: SymbolBind,
+    pub kind: SymbolType,
+    pub visibility: SymbolVisibility,
+    pub definition: Option<Location>,
+    pub size: u64,
+}
+
+impl Symbol<'_> {
+    /// Whether other shared objects can see it, as an import or an export.
+    pub fn is_visible(&self) -> bool {
+        self.binding != elf::STB_LOCAL
+            && matches!(self.visibility, elf::STV_DEFAULT | elf::STV_PROTECTED)
+    }
+
+    /// Whether it is the dynamic linker that decides where it is.
+    pub fn is_interposable(&self, target: Target) -> bool {
+        self.binding != elf::STB_LOCAL
+            && self.visibility == elf::STV_DEFAULT
+            && (target == Target::Shared || self.definition.is_none())
+    }
+
+    /// Its entry in a symbol table whose strings have its name at `name_offset`.
+    pub fn entry(&self, name_offset: u32, sections: &Sections<'_>) -> Sym64<LE> {
+        let (section, value) = match self.definition {
+            None => (elf::SHN_UNDEF, 0),
+            Some(Location { section: sections::ABSOLUTE, offset }) => (elf::SHN_ABS, offset),
+            Some(location) => {
+                // A symbol of size 0 may be alone in its section, which then has no header.
+                let own = sections[location.section].header_index;
+                let index = if own == 0 { sections[sections::DYNAMIC].header_index } else { own };
+                let is_thread_local = self.kind == elf::STT_TLS;
+                (
+                    SymbolSection(index),
+                    if is_thread_local { location.offset } else { sections.address(location) },
+                )
+            }
+        };
+        let binding = if self.is_visible() { self.binding } else { elf::STB_LOCAL };
+        Sym64 {
+            st_name: U32::new(LE, name_offset),
+            st_info: SymbolInfo::new(binding, self.kind),
+            st_other: SymbolOther(self.visibility.0),
+            st_shndx: U16::new(LE, section),
+            st_value: U64::new(LE, value),
+            st_size: U64::new(LE, self.size),
+        }
+    }
+
+    /// Takes in another object's account of the same name.
+    fn merge(&mut self, other: Self) -> Result<(), LinkError> {
+        // Of the restricted visibilities, the lower number is the stricter.
+        let visibility = match (self.visibility, other.visibility) {
+            (elf::STV_DEFAULT, only) | (only, elf::STV_DEFAULT) => only,
+            (first, second) => SymbolVisibility(first.0.min(second.0)),
+        };
+        let strength =
+            |symbol: &Self| (symbol.definition.is_some(), symbol.binding == elf::STB_GLOBAL);
+        if strength(self) == (true, true) && strength(&other) == (true, true) {
+            return Err(LinkError::Duplicate { symbol: text(self.name) });
+        }
+        if strength(&other) > strength(self) {
+            *self = other;
+        }
+        self.visibility = visibility;
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+pub struct Symbols<'a> {
+    all: Vec<Symbol<'a>>,
+    globals: FxHashMap<&'a [u8], SymbolId>,
+}
+
+impl<'a> Symbols<'a> {
+    pub fn reserve(&mut self, count: usize, globals: usize) {
+        self.all.reserve(count);
+        self.globals.reserve(globals);
+    }
+
+    pub fn add(&mut self, symbol: Symbol<'a>) -> Result<SymbolId, LinkError> {
+        let id = SymbolId(self.all.len() as u32);
+        if symbol.binding != elf::STB_LOCAL {
+            match self.globals.entry(symbol.name) {
+                Entry::Vacant(vacant) => _ = vacant.insert(id),
+                Entry::Occupied(known) => {
+                    self.all[known.get().index()].merge(symbol)?;
+                    return Ok(*known.get());
+                }
+            }
+        }
+        self.all.push(symbol);
+        Ok(id)
+    }
+
+    pub fn global(&self, name: &[u8]) -> Option<&Symbol<'a>> {
+        self.globals.get(name).map(|&id| &self[id])
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (SymbolId, &Symbol<'a>)> {
+        self.all.iter().enumerate().map(|(index, symbol)| (SymbolId(index as u32), symbol))
+    }
+}
+
+impl<'a> Index<SymbolId> for Symbols<'a> {
+    type Output = Symbol<'a>;
+
+    fn index(&self, id: SymbolId) -> &Symbol<'a> {
+        &self.all[id.index()]
+    }
+}
+
+impl IndexMut<SymbolId> for Symbols<'_> {
+    fn index_mut(&mut self, id: SymbolId) -> &mut Self::Output {
+        &mut self.all[id.index()]
+    }
+}
