@@ -11,6 +11,14 @@ pub trait Backend: Send + Sync + 'static {
 
     /// Compiles a verified module. The same module and options must give the same bytes.
     fn compile(&self, module: &Module, options: &Options) -> Result<Vec<u8>, CompileError>;
+
+    /// Loads now whatever [`compile`](Self::compile) would load on first use, and names it, such as
+    /// "LLVM 15.0.6". The error says what to install. The host need not call this at all.
+    ///
+    /// Since API 1.1.
+    fn prepare(&self) -> Result<Option<String>, CompileError> {
+        Ok(None)
+    }
 }
 
 /// A backend's account of itself.

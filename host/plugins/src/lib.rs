@@ -1,1 +1,30 @@
-//! Finds and loads Flan backend plugins.
+//! Finds backend plugins, loads them, and says why when it refuses one.
+//!
+//! Start with [`Search`], which knows where plugins live, then [`Plugin`]. `library` is the one
+//! place that opens a shared object, and `listing` is what `flan backends` shows. Nothing here
+//! knows any backend: those linked into the executable register themselves.
+
+#![deny(unsafe_code)]
+
+mod error;
+#[allow(unsafe_code)]
+mod library;
+mod listing;
+mod plugin;
+mod search;
+
+pub use error::{PluginError, Reason};
+pub use flan_plugin_api::marker::MarkerError;
+pub use listing::{Listing, render};
+pub use plugin::Plugin;
+pub use search::Search;
+
+/// Loads the backend with this name, or the plugin at this path. See [`Search::find`].
+pub fn find(name_or_path: &str) -> Result<Plugin, PluginError> {
+    Search::from_environment().find(name_or_path)
+}
+
+/// Loads every plugin that can be found. See [`Search::list`].
+pub fn list() -> Vec<Listing> {
+    Search::from_environment().list()
+}

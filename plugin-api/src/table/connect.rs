@@ -6,7 +6,7 @@ use abi_stable::prefix_type::WithMetadata;
 use abi_stable::std_types::RString;
 use semver::Version;
 
-use super::{API_VERSION, LibHeader, Request, RequestRef, TableRef};
+use super::{API_VERSION, LibHeader, Refusal, Request, RequestRef, TableRef};
 use crate::ir::Module;
 use crate::marker::{self, MarkerError};
 use crate::{Backend, CompileError, Description, Options};
@@ -95,10 +95,18 @@ impl Backend for Connection {
         let request = WithMetadata::new(Request { module, optimize, output });
         // SAFETY: `request` outlives the call, and the plugin's side keeps no pointer to it.
         let request = RequestRef(unsafe { request.as_prefix() });
-        self.table.compile()(request).into_result().map(Vec::from).map_err(|refusal| CompileError {
-            message: refusal.message.into(),
-            symbol: refusal.symbol.into(),
-        })
+        Ok(self.table.compile()(request).into_result()?.into())
+    }
+
+    fn prepare(&self) -> Result<Option<String>, CompileError> {
+        let Some(prepare) = self.table.prepare() else { return Ok(None) };
+        Ok(prepare().into_result()?.map(String::from).into())
+    }
+}
+
+impl From<Refusal> for CompileError {
+    fn from(refusal: Refusal) -> Self {
+        Self { message: refusal.message.into(), symbol: refusal.symbol.into() }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use abi_stable::library::{CheckTypeLayout, RootModuleResult};
 use abi_stable::prefix_type::{PrefixRefTrait, PrefixTypeTrait};
-use abi_stable::std_types::{ROk, RResult, RSlice, RString, RVec};
+use abi_stable::std_types::{ROk, ROption, RResult, RSlice, RString, RVec};
 
 use super::{Identity, LibHeader, Refusal, RequestRef, Table, TableRef};
 use crate::ir::Module;
@@ -54,8 +54,12 @@ pub const fn header<E: Exported>() -> LibHeader {
 }
 
 extern "C" fn table<E: Exported>() -> RootModuleResult {
-    let table =
-        Table { describe: describe::<E>, compile: compile::<E>, check_marker: check_marker::<E> };
+    let table = Table {
+        describe: describe::<E>,
+        compile: compile::<E>,
+        check_marker: check_marker::<E>,
+        prepare: prepare::<E>,
+    };
     // SAFETY: the host casts it back only after it has checked the layout in the header.
     ROk(unsafe { table.leak_into_prefix().to_prefix_ref().cast() })
 }
@@ -71,13 +75,19 @@ extern "C" fn describe<E: Exported>() -> RResult<Identity, RString> {
 
 extern "C" fn compile<E: Exported>(request: RequestRef<'_>) -> RResult<RVec<u8>, Refusal> {
     let options = Options { optimize: request.optimize(), output: request.output() };
-    let compiled = catch(|| {
+    answer(|| {
         check_codes(request.module())?;
-        E::backend().compile(request.module(), &options)
-    });
-    compiled
+        E::backend().compile(request.module(), &options).map(RVec::from)
+    })
+}
+
+extern "C" fn prepare<E: Exported>() -> RResult<ROption<RString>, Refusal> {
+    answer(|| Ok(E::backend().prepare()?.map(RString::from).into()))
+}
+
+fn answer<T>(work: impl FnOnce() -> Result<T, CompileError>) -> RResult<T, Refusal> {
+    catch(work)
         .unwrap_or_else(|panic| Err(CompileError::new(panic.to_string())))
-        .map(RVec::from)
         .map_err(|error| Refusal { message: error.message.into(), symbol: error.symbol.into() })
         .into()
 }

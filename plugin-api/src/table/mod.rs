@@ -43,6 +43,8 @@ pub struct Table {
     /// Calls [`marker::check`](crate::marker::check).
     #[sabi(last_prefix_field)]
     pub check_marker: extern "C" fn(RSlice<'_, u8>) -> RResult<(), RString>,
+    /// Calls [`Backend::prepare`](crate::Backend::prepare). Since 1.1.
+    pub prepare: extern "C" fn() -> RResult<ROption<RString>, Refusal>,
 }
 
 impl RootModule for TableRef {

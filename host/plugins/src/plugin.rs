@@ -1,0 +1,152 @@
+//! A loaded backend. What it returns is checked before the rest of the host sees it.
+
+use std::error::Error;
+use std::fmt;
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use flan_plugin_api::ir::{MarkerUse, Module};
+use flan_plugin_api::marker::MarkerError;
+use flan_plugin_api::table::{BuiltIn, Connection, LibHeader};
+use flan_plugin_api::{Backend, Capabilities, CompileError, Description, Options, Output};
+use object::LittleEndian as LE;
+use object::elf::{self, FileHeader64};
+use object::read::elf::{FileHeader, SectionHeader};
+
+use crate::{PluginError, Reason, library};
+
+/// A backend that has passed the handshake. It stays loaded, and is cheap to clone.
+#[derive(Clone)]
+pub struct Plugin(Arc<Loaded>);
+
+struct Loaded {
+    connection: Connection,
+    description: Description,
+    path: Option<PathBuf>,
+    build_id: Vec<u8>,
+}
+
+impl Plugin {
+    /// Loads the backend with this name, or the plugin at this path.
+    pub fn find(name_or_path: &str) -> Result<Self, PluginError> {
+        crate::find(name_or_path)
+    }
+
+    pub(crate) fn open(path: &Path) -> Result<Self, Reason> {
+        // Given a bare file name, `dlopen` would search the library path.
+        let path = std::path::absolute(path)?;
+        let (header, metadata) = library::open(&path)?;
+        Self::connect(header, Some(path), &metadata)
+    }
+
+    pub(crate) fn built_in(backend: &BuiltIn) -> Result<Self, Reason> {
+        Self::connect(backend.0, None, &Path::new("/proc/self/exe").metadata()?)
+    }
+
+    fn connect(
+        header: &'static LibHeader,
+        path: Option<PathBuf>,
+        file: &Metadata,
+    ) -> Result<Self, Reason> {
+        let connection = Connection::open(header)?;
+        let description = connection.describe();
+        // The change time moves with every write, and unlike the others it cannot be set back.
+        let identity = [file.ino(), file.len(), file.ctime() as u64, file.ctime_nsec() as u64];
+        let mut build_id = identity.map(u64::to_le_bytes).concat();
+        build_id.extend(description.name.bytes());
+        Ok(Self(Arc::new(Loaded { connection, description, path, build_id })))
+    }
+
+    /// The name that selects it.
+    pub fn name(&self) -> &'static str {
+        self.0.description.name
+    }
+
+    /// Its own account of itself.
+    pub fn description(&self) -> &Description {
+        &self.0.description
+    }
+
+    /// The version of the plugin API that it was built against.
+    pub fn api_version(&self) -> String {
+        self.0.connection.api_version().to_string()
+    }
+
+    /// The shared object, or `None` for a backend that is built into this executable.
+    pub fn path(&self) -> Option<&Path> {
+        self.0.path.as_deref()
+    }
+
+    /// What it can do beyond writing a plain object.
+    pub fn capabilities(&self) -> Capabilities {
+        self.0.description.capabilities
+    }
+
+    /// Refuses unless it has all of `needed`.
+    pub fn require(&self, needed: Capabilities) -> Result<(), PluginError> {
+        match Capabilities(needed.0 & !self.capabilities().0) {
+            Capabilities::NONE => Ok(()),
+            missing => Err(PluginError::MissingCapability {
+                name: self.name(),
+                missing: missing.names().collect(),
+            }),
+        }
+    }
+
+    /// Bytes for a cache key, which change whenever the plugin's binary does.
+    pub fn build_id(&self) -> &[u8] {
+        &self.0.build_id
+    }
+
+    /// Loads what the backend would load on first use, and names it.
+    pub fn prepare(&self) -> Result<Option<String>, CompileError> {
+        self.0.connection.prepare()
+    }
+
+    /// Compiles a verified module. The error names the backend.
+    pub fn compile(&self, module: &Module, options: &Options) -> Result<Vec<u8>, CompileError> {
+        let name = self.name();
+        if options.output == Output::BACKEND_IR {
+            self.require(Capabilities::BACKEND_IR)
+                .map_err(|error| CompileError::new(error.to_string()))?;
+        }
+        let bytes = self.0.connection.compile(module, options).map_err(|error| CompileError {
+            message: format!("the {name} backend failed: {error}"),
+            symbol: error.symbol.filter(|symbol| symbol.index() < module.symbols.len()),
+        })?;
+        if options.output == Output::OBJECT {
+            self.check_object(&bytes, module.marker).map_err(|error| {
+                CompileError::new(format!("the {name} backend wrote a malformed object: {error}"))
+            })?;
+        }
+        Ok(bytes)
+    }
+
+    /// Checks an object's outline and marker. The linker checks each symbol and relocation.
+    fn check_object(&self, object: &[u8], marker: MarkerUse) -> Result<(), Box<dyn Error>> {
+        let header = FileHeader64::<LE>::parse(object)?;
+        if header.e_type(LE) != elf::ET_REL || header.e_machine(LE) != elf::EM_X86_64 {
+            return Err("it is not an x86-64 relocatable object".into());
+        }
+        let sections = header.sections(header.endian()?, object)?;
+        sections.iter().try_for_each(|section| section.data(LE, object).map(drop))?;
+        sections.symbols(LE, object, elf::SHT_SYMTAB)?;
+        if marker != MarkerUse::NONE {
+            self.check_marker(object)?;
+        }
+        Ok(())
+    }
+
+    /// Checks that this backend, and no other, built a relocatable or shared object.
+    pub fn check_marker(&self, elf: &[u8]) -> Result<(), MarkerError> {
+        self.0.connection.check_marker(elf)
+    }
+}
+
+impl fmt::Debug for Plugin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Plugin").field("name", &self.name()).field("path", &self.path()).finish()
+    }
+}
