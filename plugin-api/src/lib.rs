@@ -6,6 +6,8 @@
 #![deny(missing_docs)]
 
 mod backend;
+#[cfg(feature = "conformance")]
+pub mod conformance;
 pub mod ir;
 pub mod marker;
 mod panic;

@@ -62,7 +62,7 @@ fn header_symbol(file: File, length: u64) -> Result<(Vec<u8>, u64), Box<dyn Erro
     if !symbols.is_empty() {
         // One read for all the names, rather than one for each.
         let names = sections.section(symbols.string_section())?.data(LE, file)?;
-        let names = StringTable::new(names);
+        let names = StringTable::<&[u8]>::new(names);
         for symbol in symbols.iter().filter(|symbol| !symbol.is_undefined(LE)) {
             let name = symbol.name(LE, names)?;
             if name.starts_with(HEADER_PREFIX.as_bytes()) {

@@ -7,6 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use flan_plugin_api::conformance::{Report, Suite};
 use flan_plugin_api::ir::{MarkerUse, Module};
 use flan_plugin_api::marker::MarkerError;
 use flan_plugin_api::table::{BuiltIn, Connection, LibHeader};
@@ -142,6 +143,11 @@ impl Plugin {
     /// Checks that this backend, and no other, built a relocatable or shared object.
     pub fn check_marker(&self, elf: &[u8]) -> Result<(), MarkerError> {
         self.0.connection.check_marker(elf)
+    }
+
+    /// Runs the conformance suite. It forks, so no other thread should be using this plugin.
+    pub fn check(&self) -> Report {
+        Suite::standard().run(&self.0.connection)
     }
 }
 

@@ -73,7 +73,7 @@ impl Checker<'_> {
             Op::Binary(_, left, right) => {
                 self.expect(left, ty)?;
                 self.expect(right, ty)?;
-                if opcode.0 >= Opcode::FADD.0 { ty.is_float() } else { ty.is_integer() }
+                opcode.combines(ty)
             }
             Op::Unary(_, operand) => {
                 let from = self.operand(operand)?;
@@ -211,6 +211,11 @@ fn check_by_value_size(size: u32) -> Checked {
 }
 
 impl Opcode {
+    /// Whether this is a binary opcode that takes operands of type `ty`.
+    pub fn combines(self, ty: Type) -> bool {
+        self.is_binary() && if self.0 >= Self::FADD.0 { ty.is_float() } else { ty.is_integer() }
+    }
+
     /// Whether this is a unary opcode that takes an operand of type `from` to a `to`.
     pub fn converts(self, from: Type, to: Type) -> bool {
         let integers = from.is_integer() && to.is_integer();
