@@ -1,0 +1,97 @@
+//! Calls and returns.
+
+use flan_plugin_api::ir::{Call, Callee, Op, SymbolId, Type, Value};
+
+use super::function::FunctionWriter;
+use super::spelling::{Operand, result_type};
+use super::uses::Label;
+
+/// The private convention is C's, which LLVM selects fastest, until there are more results than C
+/// has registers for. Swift's differs in returning four integers and four floats.
+pub fn convention(results: &[Type]) -> &'static str {
+    if results.len() > 2 { "swiftcc " } else { "" }
+}
+
+impl FunctionWriter<'_, '_> {
+    /// A list of parameters or arguments.
+    pub(super) fn list(&self, values: impl Iterator<Item = Value>) -> String {
+        let mut list = String::new();
+        for value in values {
+            if !list.is_empty() {
+                list.push_str(", ");
+            }
+            let (copied, value) = match self.function.op(value) {
+                Op::Parameter { by_value } => (by_value, value),
+                Op::ByValue { address, size } => (size, address),
+                _ => (0, value),
+            };
+            match copied {
+                0 => put!(list, "{}", self.typed(value)),
+                size => put!(list, "ptr byval([{size} x i8]) align 8 {}", self.operand(value)),
+            }
+        }
+        list
+    }
+
+    pub(super) fn call(&mut self, value: Value, call: Call<'_>) {
+        let results = || self.function.results_of(value);
+        let types: Vec<Type> = results().map(|result| self.function.ty(result)).collect();
+        let (convention, ty) = (convention(&types), result_type(&types));
+        let callee = match call.callee {
+            Callee::Symbol(symbol) => Operand::Global(self.module.global(symbol)),
+            Callee::Address(address) => self.operand(address),
+        };
+        let arguments = self.list(call.arguments.iter().copied());
+        let variadic = if call.variadic { " (...)" } else { "" };
+        let out = &mut self.module.out;
+        match types.len() {
+            0 => out.push_str("  "),
+            1 => put!(out, "  %v{} = ", value.0 + 1),
+            _ => put!(out, "  %v{} = ", value.0),
+        }
+        put!(out, "call {convention}{ty}{variadic} {callee}({arguments})\n");
+        if types.len() > 1 {
+            for (index, result) in results().enumerate() {
+                put!(out, "  %v{} = extractvalue {ty} %v{}, {index}\n", result.0, value.0);
+            }
+        }
+    }
+
+    pub(super) fn rare_call(
+        &mut self,
+        value: Value,
+        condition: Value,
+        callee: SymbolId,
+        arguments: &[Value],
+        returns: bool,
+    ) {
+        let condition = self.condition(condition, value);
+        let (number, after) = (value.0, Label::After(value));
+        put!(
+            self.module.out,
+            "  br i1 {condition}, label %rare{number}, label %{after}, !prof !0\n{after}:\n"
+        );
+        let (callee, arguments) =
+            (self.module.global(callee), self.list(arguments.iter().copied()));
+        put!(self.rare_blocks, "rare{number}:\n  call void {callee}({arguments}) cold");
+        if returns {
+            put!(self.rare_blocks, "\n  br label %{after}\n");
+        } else {
+            self.rare_blocks.push_str(" noreturn\n  unreachable\n");
+        }
+    }
+
+    pub(super) fn return_results(&mut self, value: Value, results: &[Value]) {
+        let ty = result_type(&self.function.results);
+        let returned = match *results {
+            [] => String::new(),
+            [only] => self.operand(only).to_string(),
+            _ => results.iter().enumerate().fold("poison".into(), |so_far, (index, &result)| {
+                let (next, result) = (format!("%r{}.{index}", value.0), self.typed(result));
+                put!(self.module.out, "  {next} = insertvalue {ty} {so_far}, {result}, {index}\n");
+                next
+            }),
+        };
+        put!(self.module.out, "  ret {ty} {returned}\n");
+    }
+}

@@ -1,0 +1,266 @@
+//! Writes a function: its header, blocks, memory accesses and control flow.
+//!
+//! The shapes are those that LLVM's quick instruction selector takes without falling back: a
+//! comparison feeds its branch directly, and constants and addresses are written in place.
+
+use flan_plugin_api::ir::{
+    Block, BlockId, Callee, EdgeId, Function, Inlining, Op, Opcode, Type, Value,
+};
+
+use super::ModuleWriter;
+use super::calls::convention;
+use super::spelling::{Operand, Typed, result_type, type_name};
+use super::uses::{self, Arrival, Label, Use};
+
+pub struct FunctionWriter<'w, 'a> {
+    pub(super) module: &'w mut ModuleWriter<'a>,
+    pub(super) function: &'w Function,
+    pub(super) uses: Vec<Use>,
+    /// The blocks of rare calls, which go after all the others.
+    pub(super) rare_blocks: String,
+}
+
+impl<'w, 'a> FunctionWriter<'w, 'a> {
+    pub(super) fn new(module: &'w mut ModuleWriter<'a>, function: &'w Function) -> Self {
+        let uses = uses::analyse(function, &module.is_constant);
+        Self { module, function, uses, rare_blocks: String::new() }
+    }
+
+    pub(super) fn write(mut self) {
+        self.header();
+        let arrivals = uses::arrivals(self.function);
+        let mut arrivals = arrivals.chunk_by(|first, second| first.target == second.target);
+        for (index, block) in self.function.blocks.iter().enumerate() {
+            put!(self.module.out, "{}:\n", Label::Block(BlockId(index as u32)));
+            if index == 0 {
+                self.slots();
+            } else if block.parameter_count != 0 {
+                self.phis(block, arrivals.next().expect("every block is reachable"));
+            }
+            block.body().for_each(|value| self.instruction(value));
+        }
+        put!(self.module.out, "{}}}\n", self.rare_blocks);
+    }
+
+    fn header(&mut self) {
+        let function = self.function;
+        let (visibility, name) =
+            (self.module.visibility(function.symbol), self.module.global(function.symbol));
+        let (convention, results) = (convention(&function.results), result_type(&function.results));
+        let parameters = self.list(function.parameters());
+        put!(self.module.out, "define {visibility}{convention}{results} {name}({parameters}) #0");
+        if function.inlining == Inlining::NEVER {
+            self.module.out.push_str(" noinline");
+        }
+        // Runaway recursion must overflow the stack here as on every backend, not become an endless
+        // loop. A function that calls itself twice keeps one of the calls, so it may lose the other.
+        if self.module.optimize && self.calls_to_itself() < 2 {
+            self.module.out.push_str(" \"disable-tail-calls\"=\"true\"");
+        }
+        self.module.out.push_str(" {\n");
+    }
+
+    fn calls_to_itself(&self) -> usize {
+        let own = Callee::Symbol(self.function.symbol);
+        let ops = (0..self.function.insts.len() as u32).map(|index| self.function.op(Value(index)));
+        ops.filter(|op| matches!(op, Op::Call(call) if call.callee == own)).count()
+    }
+
+    fn slots(&mut self) {
+        for (index, slot) in self.function.slots.iter().enumerate() {
+            put!(
+                self.module.out,
+                "  %slot{index} = alloca [{} x i8], align {}\n",
+                slot.size,
+                slot.align
+            );
+        }
+    }
+
+    fn phis(&mut self, block: &Block, arrivals: &[Arrival]) {
+        for (position, parameter) in block.parameters().enumerate() {
+            put!(
+                self.module.out,
+                "  %v{} = phi {}",
+                parameter.0,
+                type_name(self.function.ty(parameter))
+            );
+            for (index, Arrival { edge, from, .. }) in arrivals.iter().enumerate() {
+                let argument = self.operand(self.function.arguments(*edge)[position]);
+                put!(
+                    self.module.out,
+                    "{} [{argument}, %{from}]",
+                    if index == 0 { "" } else { "," }
+                );
+            }
+            self.module.out.push('\n');
+        }
+    }
+
+    pub(super) fn operand(&self, value: Value) -> Operand<'a> {
+        match self.function.op(value) {
+            Op::Constant(bits) => Operand::Constant(self.function.ty(value), bits),
+            Op::SymbolAddress(symbol) => Operand::Global(self.module.global(symbol)),
+            Op::SlotAddress(slot) => Operand::Slot(slot),
+            _ => Operand::Value(value),
+        }
+    }
+
+    pub(super) fn typed(&self, value: Value) -> Typed<'a> {
+        Typed(self.function.ty(value), self.operand(value))
+    }
+
+    /// The `i1` of a truth value that the instruction `user` tests.
+    pub(super) fn condition(&mut self, condition: Value, user: Value) -> Operand<'a> {
+        if self.function.insts[condition.index()].opcode == Opcode::COMPARE {
+            return Operand::Step('c', condition);
+        }
+        let (truth, condition) = (Operand::Step('c', user), self.typed(condition));
+        put!(self.module.out, "  {truth} = icmp ne {condition}, 0\n");
+        truth
+    }
+
+    fn instruction(&mut self, value: Value) {
+        let ty = self.function.ty(value);
+        let result = Operand::Value(value);
+        match self.function.op(value) {
+            Op::Parameter { .. }
+            | Op::Constant(_)
+            | Op::SymbolAddress(_)
+            | Op::SlotAddress(_)
+            | Op::Result(_)
+            | Op::ByValue { .. } => {}
+            Op::Binary(opcode, left, right) => self.binary(value, opcode, left, right),
+            Op::Unary(opcode, operand) => self.unary(value, opcode, operand),
+            Op::Compare(condition, left, right) => self.compare(value, condition, left, right),
+            Op::Select { condition, if_true, if_false } => {
+                let condition = self.condition(condition, value);
+                let (if_true, if_false) = (self.typed(if_true), self.typed(if_false));
+                put!(
+                    self.module.out,
+                    "  {result} = select i1 {condition}, {if_true}, {if_false}\n"
+                );
+            }
+            Op::Element { base, index, scale } => {
+                let bounds = if self.uses[value.index()].as_pointer { "" } else { "inbounds " };
+                let (base, index) = (self.typed(base), self.typed(index));
+                put!(
+                    self.module.out,
+                    "  {result} = getelementptr {bounds}[{scale} x i8], {base}, {index}\n"
+                );
+            }
+            Op::Load { address, offset, volatile } => {
+                let (manner, align) = access(ty, volatile);
+                let (ty, address) = (type_name(ty), self.address(value, address, offset));
+                put!(
+                    self.module.out,
+                    "  {result} = load {manner}{ty}, ptr {address}, align {align}\n"
+                );
+            }
+            Op::Store { address, offset, value: stored, volatile } => {
+                let (manner, align) = access(self.function.ty(stored), volatile);
+                let manner = if self.must_fault(address) { "volatile " } else { manner };
+                let (stored, address) = (self.typed(stored), self.address(value, address, offset));
+                put!(self.module.out, "  store {manner}{stored}, ptr {address}, align {align}\n");
+            }
+            Op::Copy { to, from, size } => {
+                self.write_bytes("memcpy.p0.p0.i64", to, self.typed(from), size)
+            }
+            Op::Zero { to, size } => self.write_bytes(
+                "memset.p0.i64",
+                to,
+                Typed(Type::I8, Operand::Constant(Type::I8, 0)),
+                size,
+            ),
+            Op::Call(call) => self.call(value, call),
+            Op::FailIf { condition, callee, arguments } => {
+                self.rare_call(value, condition, callee, arguments, false)
+            }
+            Op::CallIf { condition, callee, arguments } => {
+                self.rare_call(value, condition, callee, arguments, true)
+            }
+            Op::Jump(edge) => self.jump(edge),
+            Op::Branch { condition, if_true, if_false } => {
+                self.branch(value, condition, if_true, if_false)
+            }
+            Op::Switch { value, default, cases } => self.switch(value, default, cases),
+            Op::Return(results) => self.return_results(value, results),
+            Op::Unreachable => self.module.out.push_str("  unreachable\n"),
+        }
+    }
+
+    fn address(&mut self, access: Value, base: Value, offset: i32) -> Operand<'a> {
+        let base = self.operand(base);
+        if offset == 0 {
+            return base;
+        }
+        let address = Operand::Step('a', access);
+        put!(
+            self.module.out,
+            "  {address} = getelementptr inbounds i8, ptr {base}, i64 {offset}\n"
+        );
+        address
+    }
+
+    /// LLVM would quietly drop a write to a constant, unless it is volatile.
+    fn must_fault(&self, address: Value) -> bool {
+        self.uses[address.index()].is_read_only
+    }
+
+    fn write_bytes(&mut self, intrinsic: &str, to: Value, source: Typed<'a>, size: u32) {
+        let (volatile, to) = (self.must_fault(to), self.typed(to));
+        put!(
+            self.module.out,
+            "  call void @llvm.{intrinsic}({to}, {source}, i64 {size}, i1 {volatile})\n"
+        );
+        let source = type_name(source.0);
+        self.module
+            .intrinsics
+            .insert(format!("declare void @llvm.{intrinsic}(ptr, {source}, i64, i1)\n"));
+    }
+
+    fn label(&self, edge: EdgeId) -> Label {
+        Label::Block(self.function.target(edge))
+    }
+
+    fn jump(&mut self, edge: EdgeId) {
+        let target = self.label(edge);
+        put!(self.module.out, "  br label %{target}\n");
+    }
+
+    fn branch(&mut self, value: Value, condition: Value, if_true: EdgeId, if_false: EdgeId) {
+        let condition = self.condition(condition, value);
+        let detour = uses::detour(self.function, self.function.op(value));
+        let (first, second) =
+            (self.label(if_true), detour.map_or(self.label(if_false), Label::Detour));
+        let weights = match [if_true, if_false]
+            .map(|edge| self.function.blocks[self.function.target(edge).index()].cold)
+        {
+            [true, false] => ", !prof !0",
+            [false, true] => ", !prof !1",
+            _ => "",
+        };
+        put!(self.module.out, "  br i1 {condition}, label %{first}, label %{second}{weights}\n");
+        if let Some(edge) = detour {
+            put!(self.module.out, "{second}:\n");
+            self.jump(edge);
+        }
+    }
+
+    fn switch(&mut self, value: Value, default: EdgeId, cases: u32) {
+        let (value, otherwise) = (self.typed(value), self.label(default));
+        put!(self.module.out, "  switch {value}, label %{otherwise} [\n");
+        for edge in (1..=cases).map(|position| EdgeId(default.0 + position)) {
+            let case =
+                Typed(value.0, Operand::Constant(value.0, self.function.edges[edge.index()].case));
+            let target = self.label(edge);
+            put!(self.module.out, "    {case}, label %{target}\n");
+        }
+        self.module.out.push_str("  ]\n");
+    }
+}
+
+/// An access's keyword and alignment.
+fn access(ty: Type, volatile: bool) -> (&'static str, u32) {
+    if volatile { ("volatile ", ty.bytes()) } else { ("", 1) }
+}

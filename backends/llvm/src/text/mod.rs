@@ -1,0 +1,134 @@
+//! Writes a module as LLVM IR, in the dialect that every version from 15 on reads.
+//!
+//! LLVM is told only what is true of every Flan program: no arithmetic carries `nsw` or a
+//! fast-math flag, no access has a type for alias analysis, and null is an address like any other,
+//! so that a nil pointer faults where it is used.
+
+/// Appends to a `String`, which cannot fail.
+macro_rules! put {
+    ($out:expr, $($format:tt)*) => {{
+        use std::fmt::Write;
+        _ = write!($out, $($format)*);
+    }};
+}
+
+mod arithmetic;
+mod calls;
+mod function;
+mod spelling;
+mod uses;
+
+use std::collections::BTreeSet;
+
+use flan_plugin_api::ir::{Data, Function, SymbolId, SymbolKind, Visibility};
+use flan_plugin_api::marker::Stamped;
+
+use function::FunctionWriter;
+use spelling::{Escaped, Global};
+
+const PROLOGUE: &str = "source_filename = \"flan\"\n";
+
+/// Attribute group 0 is for every definition and 1 for every import. Metadata 0 and 1 weigh a
+/// branch whose first or second target is rare.
+const EPILOGUE: &str = r#"attributes #0 = { nobuiltin nounwind uwtable null_pointer_is_valid "frame-pointer"="non-leaf" "probe-stack"="inline-asm" "tune-cpu"="generic" "no-builtin-strlen" "no-builtin-wcslen" }
+attributes #1 = { nobuiltin nounwind nonlazybind }
+!0 = !{!"branch_weights", i32 1, i32 2000}
+!1 = !{!"branch_weights", i32 2000, i32 1}
+!2 = !{i32 1, !"SemanticInterposition", i32 1}
+!llvm.module.flags = !{!2}
+"#;
+
+/// What the writers of all a module's functions share.
+struct ModuleWriter<'a> {
+    module: &'a Stamped<'a>,
+    optimize: bool,
+    /// For each symbol, whether it is read-only data of this module.
+    is_constant: Vec<bool>,
+    /// The declarations of the intrinsics used so far.
+    intrinsics: BTreeSet<String>,
+    out: String,
+}
+
+pub fn write(module: &Stamped<'_>, functions: &[Function], optimize: bool) -> String {
+    let instructions: usize = functions.iter().map(|function| function.insts.len()).sum();
+    let defined = module.defined();
+    let mut writer = ModuleWriter {
+        module,
+        optimize,
+        is_constant: vec![false; defined.len()],
+        intrinsics: BTreeSet::new(),
+        out: String::with_capacity(2048 + 32 * instructions),
+    };
+    writer.out.push_str(PROLOGUE);
+    for id in (0..defined.len() as u32).map(SymbolId).filter(|id| !defined[id.index()]) {
+        writer.import(id);
+    }
+    for data in module.data() {
+        writer.data(data);
+    }
+    for function in functions {
+        FunctionWriter::new(&mut writer, function).write();
+    }
+    let mut out = writer.out;
+    out.extend(writer.intrinsics);
+    out + EPILOGUE
+}
+
+impl<'a> ModuleWriter<'a> {
+    fn global(&self, id: SymbolId) -> Global<'a> {
+        Global(&self.module.symbol(id).name)
+    }
+
+    fn visibility(&self, id: SymbolId) -> &'static str {
+        match self.module.symbol(id).visibility {
+            Visibility::LOCAL => "internal ",
+            Visibility::HIDDEN => "hidden ",
+            Visibility::PROTECTED => "protected ",
+            _ => "",
+        }
+    }
+
+    /// An import has no type: each call brings its own, and LLVM never adapts one to `(...)`.
+    fn import(&mut self, id: SymbolId) {
+        let (name, visibility) = (self.global(id), self.visibility(id));
+        match self.module.symbol(id).kind {
+            SymbolKind::FUNCTION => put!(self.out, "declare {visibility}void {name}(...) #1\n"),
+            _ => put!(self.out, "{name} = external {visibility}global [0 x i8]\n"),
+        }
+    }
+
+    /// Data is a packed struct of runs of bytes, addresses, and a run of zeros.
+    fn data(&mut self, data: &Data) {
+        self.is_constant[data.symbol.index()] = !data.writable;
+        let (mut types, mut values) = (Vec::new(), Vec::new());
+        let mut field = |ty: String, value: String| {
+            values.push(format!("{ty} {value}"));
+            types.push(ty);
+        };
+        let mut offset = 0;
+        let mut relocations = data.relocations.iter();
+        loop {
+            let relocation = relocations.next();
+            let end = relocation.map_or(data.bytes.len(), |relocation| relocation.offset as usize);
+            if offset < end {
+                let run = &data.bytes[offset..end];
+                field(format!("[{} x i8]", run.len()), format!("c\"{}\"", Escaped(run)));
+            }
+            let Some(relocation) = relocation else { break };
+            let (target, addend) = (self.global(relocation.symbol), relocation.addend);
+            field("ptr".into(), format!("getelementptr (i8, ptr {target}, i64 {addend})"));
+            offset = end + 8;
+        }
+        let zeros = data.size as usize - data.bytes.len();
+        if zeros != 0 {
+            field(format!("[{zeros} x i8]"), "zeroinitializer".into());
+        }
+        let (name, visibility) = (self.global(data.symbol), self.visibility(data.symbol));
+        let kind = if data.writable { "global" } else { "constant" };
+        let (types, values, align) = (types.join(", "), values.join(", "), data.align);
+        put!(
+            self.out,
+            "{name} = {visibility}{kind} <{{ {types} }}> <{{ {values} }}>, align {align}\n"
+        );
+    }
+}
