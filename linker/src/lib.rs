@@ -67,6 +67,7 @@ fn link(objects: &[&[u8]], libraries: &Libraries, target: Target) -> Result<Vec<
         inputs.read(object)?;
     }
     let entry = startup::add_entry(&mut inputs, target)?;
+    libraries.add_members(&mut inputs)?;
     let stays_loaded = startup::add_registration_functions(&mut inputs)?;
 
     let relocations = Relocations::plan(&mut inputs, libraries, target)?;

@@ -239,9 +239,8 @@ impl Planner<'_, '_, '_> {
         let provider = match self.uses[id.index()].import {
             Some(index) => self.plan.imports[index as usize].1,
             None => {
-                let from_process = self.target == Target::Shared
-                    && (name.starts_with(b"flan.")
-                        || name.starts_with(b"flan_") && crate::load::process_exports(name));
+                let from_process =
+                    self.target == Target::Shared && self.libraries.leaves_to_process(name);
                 let provider = if from_process { None } else { self.libraries.find(name)? };
                 if provider.is_none() && !from_process && !is_optional {
                     return Err(undefined());

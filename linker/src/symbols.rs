@@ -41,6 +41,11 @@ impl Symbol<'_> {
             && matches!(self.visibility, elf::STV_DEFAULT | elf::STV_PROTECTED)
     }
 
+    /// Whether something else must define it.
+    pub fn is_needed(&self) -> bool {
+        self.definition.is_none() && self.binding == elf::STB_GLOBAL
+    }
+
     /// Whether it is the dynamic linker that decides where it is.
     pub fn is_interposable(&self, target: Target) -> bool {
         self.binding != elf::STB_LOCAL
@@ -124,6 +129,10 @@ impl<'a> Symbols<'a> {
 
     pub fn global(&self, name: &[u8]) -> Option<&Symbol<'a>> {
         self.globals.get(name).map(|&id| &self[id])
+    }
+
+    pub fn get(&self, index: usize) -> Option<&Symbol<'a>> {
+        self.all.get(index)
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (SymbolId, &Symbol<'a>)> {

@@ -1,5 +1,6 @@
-//! The shared libraries that a link may import from.
+//! The libraries that a link may import from.
 
+mod archive;
 mod exports;
 mod search;
 
@@ -7,7 +8,10 @@ use std::hash::{Hash, Hasher};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::{Arc, OnceLock};
 
-use crate::error::LinkError;
+use crate::error::{LinkError, text};
+use crate::input::Inputs;
+use crate::symbols::Symbol;
+use archive::Archive;
 use exports::SharedLibrary;
 use search::Search;
 
@@ -20,6 +24,7 @@ const SYSTEM_LIBRARIES: [&str; 3] = [C_LIBRARY, "libm.so.6", "ld-linux-x86-64.so
 pub struct Libraries {
     names: Vec<String>,
     named: Vec<Arc<SharedLibrary>>,
+    archives: Vec<Arc<Archive>>,
 }
 
 /// Where an import comes from.
@@ -39,9 +44,53 @@ impl Libraries {
         if matches!(name, "c" | "m") || self.names.iter().any(|known| known == name) {
             return Ok(());
         }
-        self.named.extend(Search::from_environment().libraries(name)?.into_iter().map(Arc::new));
-        self.names.push(name.into());
+        let mut extended = self.clone();
+        Search::from_environment().add(name, &mut extended)?;
+        extended.names.push(name.into());
+        *self = extended;
         Ok(())
+    }
+
+    /// Reads the members of static libraries that the inputs need, and those that they need.
+    ///
+    /// A module that joins a live program gets none. It must use the program's copy, whose state
+    /// a second copy would not share.
+    pub(crate) fn add_members<'a>(&'a self, inputs: &mut Inputs<'a>) -> Result<(), LinkError> {
+        let is_of_program =
+            |symbol: &Symbol<'_>| symbol.is_needed() && is_program_name(symbol.name);
+        if self.archives.is_empty()
+            || inputs.symbols.iter().any(|(_, symbol)| is_of_program(symbol))
+        {
+            return Ok(());
+        }
+        let mut next = 0;
+        while let Some(&symbol) = inputs.symbols.get(next) {
+            next += 1;
+            if let Some((archive, member)) = self.member(symbol.name).filter(|_| symbol.is_needed())
+            {
+                let bad = |error: LinkError| LinkError::BadLibrary {
+                    path: archive.path().into(),
+                    reason: error.to_string(),
+                };
+                inputs.read(member).map_err(bad)?;
+                // A stale index must not have the same member read without end.
+                if inputs.symbols.global(symbol.name).is_some_and(Symbol::is_needed) {
+                    return Err(bad(LinkError::Undefined { symbol: text(symbol.name) }));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn member(&self, symbol: &[u8]) -> Option<(&Archive, &[u8])> {
+        self.archives.iter().find_map(|archive| Some((&**archive, archive.member(symbol)?)))
+    }
+
+    /// Whether the process that loads a shared object is to provide `symbol`.
+    pub(crate) fn leaves_to_process(&self, symbol: &[u8]) -> bool {
+        is_program_name(symbol)
+            || symbol.starts_with(b"flan_") && crate::load::process_exports(symbol)
+            || self.member(symbol).is_some()
     }
 
     pub(crate) fn find(&self, symbol: &[u8]) -> Result<Option<Provider<'_>>, LinkError> {
@@ -79,7 +128,14 @@ impl Hash for Libraries {
         for library in &self.named {
             (library.path(), library.soname()).hash(state);
         }
+        for archive in &self.archives {
+            archive.bytes().hash(state);
+        }
     }
+}
+
+fn is_program_name(symbol: &[u8]) -> bool {
+    symbol.starts_with(b"flan.")
 }
 
 /// Opens a system library on first use: it is beside the C library that this process runs on.

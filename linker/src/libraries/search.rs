@@ -6,8 +6,10 @@ use std::io::Read;
 use std::path::{self, Path, PathBuf};
 use std::sync::LazyLock;
 
-use object::elf;
+use object::{archive, elf};
 
+use super::Libraries;
+use super::archive::Archive;
 use super::exports::SharedLibrary;
 use crate::error::LinkError;
 
@@ -51,18 +53,11 @@ impl Search {
         Self { directories }
     }
 
-    pub fn libraries(&self, name: &str) -> Result<Vec<SharedLibrary>, LinkError> {
-        let mut found = Vec::new();
-        self.collect(name, MAX_SCRIPT_DEPTH, &mut found)?;
-        Ok(found)
+    pub fn add(&self, name: &str, found: &mut Libraries) -> Result<(), LinkError> {
+        self.collect(name, MAX_SCRIPT_DEPTH, found)
     }
 
-    fn collect(
-        &self,
-        name: &str,
-        depth: u32,
-        found: &mut Vec<SharedLibrary>,
-    ) -> Result<(), LinkError> {
+    fn collect(&self, name: &str, depth: u32, found: &mut Libraries) -> Result<(), LinkError> {
         for path in self.candidates(name) {
             let mut start = Vec::new();
             if File::open(&path)
@@ -74,12 +69,15 @@ impl Search {
             match start.strip_prefix(&elf::ELFMAG) {
                 // A search path may serve 32-bit programs too.
                 Some([class, ..]) if *class == elf::ELFCLASS32.0 => continue,
-                Some(_) => found.push(SharedLibrary::open(&path)?),
+                Some(_) => found.named.push(SharedLibrary::open(&path)?.into()),
+                None if start.starts_with(&archive::MAGIC) => {
+                    found.archives.push(Archive::open(&path)?.into())
+                }
                 None => {
                     let script = String::from_utf8_lossy(&start);
                     let members = script_members(&script);
                     if members.is_empty() || depth == 0 {
-                        let reason = "it is not a shared library or a linker script that names one";
+                        let reason = "it is not a library or a linker script that names one";
                         return Err(LinkError::BadLibrary { path, reason: reason.into() });
                     }
                     for member in members {
@@ -89,34 +87,34 @@ impl Search {
             }
             return Ok(());
         }
-        let archive = self.in_each_directory(format!("lib{name}.a")).find(|path| path.exists());
-        Err(match archive {
-            Some(path) => {
-                let reason = "it is a static archive; install or build the shared library";
-                LinkError::BadLibrary { path, reason: reason.into() }
-            }
-            None => LinkError::LibraryNotFound { name: name.into() },
-        })
+        Err(LinkError::LibraryNotFound { name: name.into() })
     }
 
     fn candidates<'s>(&'s self, name: &'s str) -> Box<dyn Iterator<Item = PathBuf> + 's> {
         if name.contains('/') {
             Box::new(path::absolute(name).into_iter())
-        } else if name.ends_with(".so") || name.contains(".so.") {
+        } else if is_file_name(name) {
             Box::new(self.in_each_directory(name.into()))
         } else {
+            let archives = self.in_each_directory(format!("lib{name}.a"));
             // `libNAME.so` comes with a development package, which a user may well not have.
             let versioned = self
                 .directories
                 .iter()
                 .filter_map(move |directory| newest_version(directory, name));
-            Box::new(self.in_each_directory(format!("lib{name}.so")).chain(versioned))
+            Box::new(
+                self.in_each_directory(format!("lib{name}.so")).chain(versioned).chain(archives),
+            )
         }
     }
 
     fn in_each_directory(&self, file_name: String) -> impl Iterator<Item = PathBuf> {
         self.directories.iter().map(move |directory| directory.join(&file_name))
     }
+}
+
+fn is_file_name(name: &str) -> bool {
+    name.ends_with(".so") || name.contains(".so.") || name.ends_with(".a")
 }
 
 /// The newest file named like `libNAME.so.1` or `libNAME-2.0.so.0`.
@@ -136,7 +134,7 @@ fn newest_version(directory: &Path, name: &str) -> Option<PathBuf> {
     versions.max().map(|(_, path)| path)
 }
 
-/// The shared libraries that a script such as `INPUT(libncurses.so.6 -ltinfo)` names.
+/// The libraries that a script such as `INPUT(libncurses.so.6 -ltinfo)` names.
 fn script_members(script: &str) -> Vec<&str> {
     let mut parts = script.split("/*");
     let before_comments = parts.next();
@@ -146,6 +144,6 @@ fn script_members(script: &str) -> Vec<&str> {
         .chain(after_comments)
         .flat_map(|code| code.split(|c: char| c.is_whitespace() || "(),\"".contains(c)))
         .skip_while(|word| !matches!(*word, "INPUT" | "GROUP"))
-        .filter_map(|word| word.strip_prefix("-l").or(word.contains(".so").then_some(word)))
+        .filter_map(|word| word.strip_prefix("-l").or(is_file_name(word).then_some(word)))
         .collect()
 }

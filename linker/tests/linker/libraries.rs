@@ -2,10 +2,11 @@
 
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
-use flan_linker::{Libraries, link_shared};
+use flan_linker::{Libraries, Library, Scope, link_shared};
 
-use crate::{call, compile, compile_to, execute, is_alone, load};
+use crate::{call, compile, compile_to, execute, is_alone, load, run};
 
 fn build_library(source: &str, options: &[&str], path: &Path) {
     compile_to("gcc", source, &[&["-shared"], options].concat(), path);
@@ -65,6 +66,34 @@ fn a_library_keeps_its_state_when_its_user_is_unloaded() {
     let object = compile("long tally(void); long next(void) { return tally(); }");
     let image = link_shared(&[&object], &libraries).unwrap();
     assert_eq!([(); 3].map(|()| call(&load(&image), "next")), [1, 2, 3]);
+}
+
+#[test]
+fn a_static_library_gives_the_members_that_are_needed_once_a_process() {
+    let directory = tempfile::tempdir().unwrap();
+    let archive = directory.path().join("libstatic.a");
+    for (name, source) in [
+        ("inner.o", "long inner(void) { static long count; return ++count; }"),
+        ("unused.o", "long absent(void); long unused(void) { return absent(); }"),
+        ("outer.o", "long inner(void); long outer(void) { return 10 * inner(); }"),
+    ] {
+        fs::write(directory.path().join(name), compile(source)).unwrap();
+        run(
+            Command::new("ar").arg("rcs").arg(&archive).arg(name).current_dir(&directory),
+            "binutils",
+        );
+    }
+    let name = archive.to_str().unwrap();
+    let user = "long outer(void); long answer(void) { return outer(); }";
+    check_answer(user, &[name], 10);
+
+    let mut libraries = Libraries::default();
+    libraries.add(name).unwrap();
+    let link = |extra| link_shared(&[&compile(&format!("{user} {extra}"))], &libraries).unwrap();
+    let program =
+        Library::load(&link(r#"char mark __asm__("flan.static");"#), Scope::Global).unwrap();
+    let change = load(&link(r#"extern char mark __asm__("flan.static"); char *joins = &mark;"#));
+    assert_eq!([&program, &change].map(|module| call(module, "answer")), [10, 20]);
 }
 
 #[test]
