@@ -6,8 +6,11 @@
 
 mod backend;
 pub mod binaries;
+pub mod live;
 mod process;
+pub mod random;
 mod sandbox;
+pub mod signatures;
 
 pub use backend::Backend;
 pub use process::{Output, Run, TIMEOUT};

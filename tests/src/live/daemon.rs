@@ -1,0 +1,136 @@
+//! Starting `flan dev`, watching its terminal and its process, and ending it.
+
+use std::io::{BufRead, BufReader, Read};
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+use std::{fmt, fs, thread};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::Client;
+use crate::{Backend, Sandbox, TIMEOUT};
+
+/// A way to run the daemon. All must behave alike.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Setup {
+    pub backend: Backend,
+    pub two_process: bool,
+}
+
+impl Setup {
+    /// What `flan dev` does unasked.
+    pub const DEFAULT: Self = Self { backend: Backend::X86, two_process: false };
+
+    /// `flan dev`, with the options that choose this setup.
+    pub fn command(self, sandbox: &Sandbox) -> Command {
+        let mut command = sandbox.flan_on(self.backend);
+        command.env("XDG_RUNTIME_DIR", sandbox.path()).arg("dev");
+        command.args(self.two_process.then_some("--two-process"));
+        command
+    }
+
+    pub fn shape(self) -> &'static str {
+        if self.two_process { "two-process" } else { "merged" }
+    }
+}
+
+impl fmt::Display for Setup {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(&format!("{}-{}", self.backend, self.shape()))
+    }
+}
+
+/// A daemon that is ready. Dropping it ends it.
+pub struct Daemon {
+    process: Child,
+    pub socket: PathBuf,
+    /// Its standard output and error, together.
+    terminal: Arc<Mutex<String>>,
+}
+
+impl Daemon {
+    #[track_caller]
+    pub fn start(command: &mut Command) -> Self {
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut process = command.spawn().expect("flan can be run");
+        let mut output = BufReader::new(process.stdout.take().expect("it is piped"));
+        let errors = BufReader::new(process.stderr.take().expect("it is piped"));
+        let mut daemon = Self { process, socket: PathBuf::new(), terminal: Arc::default() };
+        let copier = daemon.copy_to_terminal(errors);
+        let mut line = String::new();
+        output.read_line(&mut line).expect("the first line is text");
+        let Some(socket) = line.strip_prefix("nREPL server started on socket nrepl+unix:") else {
+            line.is_empty().then(|| copier.join());
+            panic!("the daemon did not start: {line}");
+        };
+        daemon.socket = socket.trim_end_matches('\n').into();
+        daemon.copy_to_terminal(output);
+        daemon
+    }
+
+    pub fn connect(&self) -> Client {
+        Client::connect(&self.socket)
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.id()
+    }
+
+    pub fn terminal(&self) -> String {
+        self.terminal.lock().expect("nothing panics while it is held").clone()
+    }
+
+    /// Waits until the terminal has shown `text`, and forgets all up to its end.
+    #[track_caller]
+    pub fn wait_for_terminal(&self, text: &str) {
+        eventually(&format!("the terminal shows {text:?}"), || {
+            let mut terminal = self.terminal.lock().expect("nothing panics while it is held");
+            terminal.find(text).map(|start| terminal.drain(..start + text.len())).is_some()
+        });
+    }
+
+    pub fn end_with(&mut self, signal: Signal) -> ExitStatus {
+        if self.process.try_wait().is_ok_and(|status| status.is_none()) {
+            kill_process(Pid::from_child(&self.process), signal).expect("it is this process's child");
+        }
+        self.process.wait().expect("a child can be waited for")
+    }
+
+    /// How many mappings and descriptors the process `pid` has, and its resident megabytes.
+    pub fn resources(pid: u32) -> (usize, usize, f64) {
+        let read = |name| fs::read_to_string(format!("/proc/{pid}/{name}")).expect("it is running");
+        let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).expect("it is running").count();
+        let pages = read("statm").split(' ').nth(1).and_then(|pages| pages.parse::<f64>().ok());
+        (read("maps").lines().count(), descriptors, pages.expect("statm has it") * 4096.0 / 1e6)
+    }
+
+    fn copy_to_terminal(&self, stream: BufReader<impl Read + Send + 'static>) -> thread::JoinHandle<()> {
+        let terminal = self.terminal.clone();
+        thread::spawn(move || {
+            for line in stream.lines().map_while(Result::ok) {
+                *terminal.lock().expect("nothing panics while it is held") += &(line + "\n");
+            }
+        })
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        let status = self.end_with(Signal::TERM);
+        if thread::panicking() {
+            eprintln!("--- the daemon's terminal ({status})\n{}", self.terminal());
+        }
+    }
+}
+
+/// Waits for something that another process will bring about.
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < TIMEOUT, "waited in vain until {what}");
+        thread::sleep(Duration::from_millis(2));
+    }
+}

@@ -1,0 +1,10 @@
+//! A running `flan dev`, and an nREPL client that shares no code with it.
+
+mod client;
+mod daemon;
+mod message;
+
+pub use client::Client;
+pub use daemon::{Daemon, Setup, eventually};
+pub use message::{Message, Reply};
+pub use serde_json::json;
