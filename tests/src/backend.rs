@@ -21,6 +21,16 @@ impl Backend {
     /// Each plugin once.
     pub const PLUGINS: [Self; 3] = [Self::X86, Self::Llvm, Self::Cranelift];
 
+    /// All of them, or those that `FLAN_TEST_BACKENDS` lists, as in `x86,llvm-release`.
+    pub fn selected() -> Vec<Self> {
+        let Ok(names) = std::env::var("FLAN_TEST_BACKENDS") else { return Self::ALL.to_vec() };
+        let find = |name| Self::ALL.into_iter().find(|backend| backend.to_string() == name);
+        names
+            .split(',')
+            .map(|name| find(name).unwrap_or_else(|| panic!("no backend is named `{name}`")))
+            .collect()
+    }
+
     /// The options that select it on `flan`'s command line.
     pub fn options(self) -> Vec<OsString> {
         match self {
