@@ -1,6 +1,7 @@
 //! The benchmarks, one file each.
 
 mod build_time;
+mod redefinition;
 mod run_time;
 mod shapes;
 mod start_up;
@@ -18,6 +19,7 @@ pub const ALL: &[Section] = &[
         about: "large programs, beside their C twins",
         run: build_time::run,
     },
+    Section { name: "redefinition", about: "live changes, beside other Lisps", run: redefinition::run },
     Section { name: "start-up", about: "small and macro-heavy programs", run: start_up::run },
     Section { name: "shapes", about: "programs that break naive compilers", run: shapes::run },
 ];
