@@ -1,0 +1,96 @@
+//! A Cranelift backend for Flan, written as a third party would write one: it knows nothing of
+//! Flan but `flan-plugin-api`. `docs/writing-a-backend.md` walks through it.
+//!
+//! Start with [`Cranelift::compile`]. `translate` turns each function into Cranelift's IR, with
+//! help from `arithmetic` and `calls`; `object_file` gathers the code and data, and `unwind` the
+//! tables that debuggers walk the stack with.
+
+#![forbid(unsafe_code)]
+
+mod arithmetic;
+mod calls;
+mod object_file;
+mod translate;
+mod unwind;
+
+use std::error::Error;
+
+use cranelift_codegen::Context;
+use cranelift_codegen::control::ControlPlane;
+use cranelift_codegen::isa::{self, OwnedTargetIsa};
+use cranelift_codegen::settings::{self, Configurable};
+use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
+use flan_plugin_api::ir::Module;
+use flan_plugin_api::{Backend, Capabilities, CompileError, Description, Options, Output, marker};
+
+use object_file::ObjectFile;
+
+flan_plugin_api::export_backend!(Cranelift);
+
+/// The backend. It keeps no state, so any number of threads can use it.
+pub struct Cranelift;
+
+impl Backend for Cranelift {
+    fn describe(&self) -> Description {
+        Description {
+            name: "cranelift",
+            version: env!("CARGO_PKG_VERSION"),
+            // Cranelift's `tail` convention may change with its version: raise this with it.
+            convention_version: 1,
+            capabilities: Capabilities::LIVE
+                .with(Capabilities::OPTIMIZE)
+                .with(Capabilities::BACKEND_IR),
+        }
+    }
+
+    fn compile(&self, module: &Module, options: &Options) -> Result<Vec<u8>, CompileError> {
+        let isa = target(options).map_err(refusal)?;
+        let stamped = marker::stamp(module, &self.describe());
+        let mut object = ObjectFile::new(&stamped, &*isa);
+        let mut listing = String::new();
+        let (mut context, mut scratch) = (Context::new(), FunctionBuilderContext::new());
+        for function in &module.functions {
+            context.clear();
+            let builder = FunctionBuilder::new(&mut context.func, &mut scratch);
+            translate::translate(function, builder, isa.frontend_config());
+            if options.output == Output::BACKEND_IR {
+                let name = &module.symbol(function.symbol).name;
+                listing += &format!("; {}\n{}\n", name.escape_debug(), context.func);
+                continue;
+            }
+            let compiled = context.compile(&*isa, &mut ControlPlane::default());
+            compiled.map_err(|error| refusal(error.inner).at(function.symbol))?;
+            object
+                .add_function(function.symbol, &context)
+                .map_err(|error| refusal(error).at(function.symbol))?;
+        }
+        match options.output {
+            Output::BACKEND_IR => Ok(listing.into()),
+            _ => object.finish().map_err(refusal),
+        }
+    }
+}
+
+type Fallible<T = ()> = Result<T, Box<dyn Error>>;
+
+fn refusal(error: impl ToString) -> CompileError {
+    CompileError::new(error.to_string())
+}
+
+/// The settings that meet the IR's demands on a backend.
+fn target(options: &Options) -> Fallible<OwnedTargetIsa> {
+    let mut flags = settings::builder();
+    flags.set("opt_level", if options.optimize { "speed" } else { "none" })?;
+    flags.set("enable_verifier", if cfg!(debug_assertions) { "true" } else { "false" })?;
+    flags.enable("is_pic")?;
+    flags.enable("preserve_frame_pointers")?;
+    flags.enable("enable_probestack")?;
+    flags.set("probestack_strategy", "inline")?;
+    // Results that do not fit in registers go through a hidden pointer.
+    flags.enable("enable_multi_ret_implicit_sret")?;
+    // Flan's jump tables guard no sandbox.
+    flags.set("enable_table_access_spectre_mitigation", "false")?;
+    let mut target = isa::lookup_by_name("x86_64-unknown-linux-gnu")?;
+    target.enable("x86-64-v2")?;
+    Ok(target.finish(settings::Flags::new(flags))?)
+}
