@@ -1,0 +1,110 @@
+//! Type descriptors as a graph that can be built and compared.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+
+/// A type and all that it holds.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Descriptor {
+    /// Node 0 is the type itself. Nodes refer to each other by index, and may form cycles.
+    pub nodes: Vec<Node>,
+}
+
+/// One type.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Node {
+    /// As written: `(Vec Ball)`.
+    pub name: String,
+    /// The size in bytes.
+    pub size: u32,
+    /// The alignment in bytes.
+    pub align: u32,
+    /// What its bytes mean.
+    pub shape: Shape,
+}
+
+/// What a type's bytes mean. Each `u32` is the index of a node.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Shape {
+    /// `()`.
+    Unit,
+    /// `bool`.
+    Bool,
+    /// A signed integer of the node's size.
+    Signed,
+    /// An unsigned integer of the node's size.
+    Unsigned,
+    /// `f32` or `f64`.
+    Float,
+    /// `string`.
+    String,
+    /// A pointer, with its target if that is described.
+    Pointer(Option<u32>),
+    /// A Fn.
+    Function,
+    /// A Closure.
+    Closure,
+    /// An Array.
+    Array {
+        /// The type of its elements.
+        element: u32,
+        /// How many there are.
+        count: u64,
+    },
+    /// A slice of these elements.
+    Slice(u32),
+    /// A Vec of these elements.
+    Vec(u32),
+    /// A Map.
+    Map {
+        /// A struct whose first two fields are the key and the value.
+        entry: u32,
+    },
+    /// An Arena.
+    Arena,
+    /// A Form.
+    Form,
+    /// A struct.
+    Struct {
+        /// The name that it prints with.
+        label: String,
+        /// Its fields, in order.
+        fields: Vec<Field>,
+    },
+    /// A C union.
+    Union {
+        /// The name that it prints with.
+        label: String,
+        /// Its members.
+        fields: Vec<Field>,
+    },
+    /// An `i32` tag, then the fields of the variant that has it.
+    Enum {
+        /// The name before each variant's. Option has none: it prints as `(Some 3)`.
+        label: Option<String>,
+        /// Its variants, in order.
+        variants: Vec<Variant>,
+    },
+}
+
+/// A field of a struct, a union or a variant.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Field {
+    /// Its name.
+    pub name: String,
+    /// Its offset from the start of the struct, union or enum.
+    pub offset: u32,
+    /// Its type.
+    pub node: u32,
+}
+
+/// A variant of an enum.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Variant {
+    /// Its name, without the enum's.
+    pub name: String,
+    /// The tag that selects it.
+    pub tag: i32,
+    /// Its payload.
+    pub fields: Vec<Field>,
+}

@@ -1,0 +1,76 @@
+//! What compiled code and the runtime agree on. The compiler writes these; the runtime reads them.
+
+mod descriptor;
+mod encoded;
+mod form;
+mod spec;
+
+pub use descriptor::{Descriptor, Field, Node, Shape, Variant};
+pub use encoded::{FieldView, List, ShapeView, TypeView, VariantView};
+pub use form::{Form, ORIGIN_TEMPLATE, ORIGIN_UNSIGNED, Step, Template, steps, tag};
+pub use spec::{Align, Spec, Style};
+
+/// The bytes of its stack, 8-aligned, that a caller lends to a `flan_*_push` function.
+pub const RECORD_SIZE: u32 = 40;
+
+/// The sink that is standard output. Any other but [`STDERR`] is the address of a `(Vec u8)`.
+pub const STDOUT: u64 = 1;
+/// The sink that is standard error.
+pub const STDERR: u64 = 2;
+
+/// Set in a Vec's `allocator` when its storage is an arena's.
+pub const ARENA_BIT: u64 = 1 << 63;
+
+/// The odd number that [`hash_step`] multiplies by.
+pub const HASH_MULTIPLIER: u64 = 0x9E37_79B9_7F4A_7C15;
+
+/// Folds one scalar of a key into its hash, which starts at 0.
+#[inline]
+pub const fn hash_step(hash: u64, word: u64) -> u64 {
+    (hash.rotate_left(26) ^ word).wrapping_mul(HASH_MULTIPLIER)
+}
+
+/// The number that stands for a type, from its qualified name, such as `std/BoundsError`.
+pub const fn type_id(name: &str) -> u64 {
+    // FNV-1a.
+    let bytes = name.as_bytes();
+    let mut hash = 0xCBF2_9CE4_8422_2325;
+    let mut index = 0;
+    while index < bytes.len() {
+        hash = (hash ^ bytes[index] as u64).wrapping_mul(0x100_0000_01B3);
+        index += 1;
+    }
+    hash
+}
+
+/// A source position in one word: `file << 48 | line << 22 | column`. Zero is unknown.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Site(pub u64);
+
+impl Site {
+    const LAST_LINE: u32 = (1 << 26) - 1;
+    const LAST_COLUMN: u32 = (1 << 22) - 1;
+
+    /// Packs a position. A line or column that is too large becomes the largest that fits.
+    #[inline]
+    pub fn new(file: u16, line: u32, column: u32) -> Self {
+        let (line, column) = (line.min(Self::LAST_LINE), column.min(Self::LAST_COLUMN));
+        Self(u64::from(file) << 48 | u64::from(line) << 22 | u64::from(column))
+    }
+
+    /// The number given to `flan_register_file`.
+    pub const fn file(self) -> u16 {
+        (self.0 >> 48) as u16
+    }
+
+    /// The line, from 1.
+    pub const fn line(self) -> u32 {
+        (self.0 >> 22) as u32 & Self::LAST_LINE
+    }
+
+    /// The column, from 1.
+    pub const fn column(self) -> u32 {
+        self.0 as u32 & Self::LAST_COLUMN
+    }
+}
