@@ -80,6 +80,13 @@ pub fn stamp<'a>(module: &'a Module, backend: &Description) -> Stamped<'a> {
 }
 
 impl Stamped<'_> {
+    /// Adds an import of a function that the backend's own code calls, such as `memcpy`.
+    pub fn import(&mut self, name: &str) -> SymbolId {
+        let (kind, visibility) = (SymbolKind::FUNCTION, Visibility::DEFAULT);
+        self.symbols.push(Symbol { name: name.into(), kind, visibility });
+        SymbolId((self.module.symbols.len() + self.symbols.len() - 1) as u32)
+    }
+
     /// Every symbol, in the order of their ids.
     pub fn symbols(&self) -> impl Iterator<Item = &Symbol> + Clone {
         self.module.symbols.iter().chain(&self.symbols)

@@ -4,6 +4,7 @@ use abi_stable::StableAbi;
 use abi_stable::abi_stability::abi_checking::{AbiInstabilityErrors, check_layout_compatibility};
 use abi_stable::prefix_type::WithMetadata;
 use abi_stable::std_types::RString;
+use abi_stable::type_layout::TLFieldOrFunction;
 use semver::Version;
 
 use super::{API_VERSION, LibHeader, Refusal, Request, RequestRef, TableRef};
@@ -124,9 +125,10 @@ impl Description {
 
 /// Names the first place where two layouts differ. abi_stable's own report runs to pages.
 fn first_difference(errors: &AbiInstabilityErrors) -> String {
-    let path = errors.errors.first().and_then(|error| error.stack_trace.last());
-    match path.map(|step| step.expected.to_string()) {
-        Some(place) => format!("they differ at `{}`", place.lines().next().unwrap_or("").trim()),
-        None => "it is a table of another kind".into(),
-    }
+    let steps = errors.errors.iter().find(|error| !error.errs.is_empty()).map(|it| &it.stack_trace);
+    let field = steps.into_iter().flatten().rev().find_map(|step| match step.expected {
+        TLFieldOrFunction::Field(field) => Some(field.name()),
+        TLFieldOrFunction::Function(_) => None,
+    });
+    field.map_or("it is a table of another kind".into(), |name| format!("they differ at `{name}`"))
 }
