@@ -1,1 +1,24 @@
-//! Builds, verifies, caches, loads and calls Flan macro modules.
+//! Builds, verifies, caches, loads and calls macro modules. It knows neither the checker nor the
+//! daemon: it is given IR, and calls it with forms.
+//!
+//! A macro module holds its own hidden copy of every Flan function and global that its macros
+//! reach. It exports only its marker and its entries, `flan_macro_<n>(arguments, count, result)`,
+//! and its calls to the runtime bind to the one that this process has.
+//!
+//! Start with [`MacroLoader::load`], then [`MacroModule::call`].
+
+#![deny(unsafe_code)]
+
+mod cache;
+mod call;
+mod forms;
+mod isolation;
+mod key;
+mod loader;
+mod watchdog;
+
+pub use cache::{CACHE_LIMIT, Cleaned, cache_directory, clean_cache};
+pub use call::{MAX_MEMORY, MacroFailure, MacroModule};
+pub use forms::{MAX_FORMS, MAX_TEXT};
+pub use loader::{LoadError, MacroLoader};
+pub use watchdog::TIME_LIMIT;

@@ -1,0 +1,145 @@
+//! Calls a loaded macro, so that nothing it does can end the compiler.
+
+#![allow(unsafe_code)]
+
+use std::cell::RefCell;
+use std::ffi::c_void;
+use std::mem;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use flan_linker::Library;
+use flan_runtime::abi;
+use flan_runtime::guard::{Cause, Failure, Guard};
+use flan_syntax::{Bump, Form, Position, Span};
+use rustc_hash::FxHashMap;
+
+use crate::forms::{self, Expansion, Reader};
+use crate::watchdog::{self, lock};
+
+/// The most bytes that one call of a macro may allocate.
+pub const MAX_MEMORY: usize = 1 << 30;
+/// A call that starts this soon after one that ran out of time gets a hundredth of the time, so
+/// that a macro with an endless loop and many uses is still refused quickly.
+const PROBATION: Duration = Duration::from_millis(100);
+
+type Entry =
+    unsafe extern "C" fn(arguments: *const abi::Form, count: usize, result: &mut abi::Form);
+
+/// A loaded macro module. Dropping it unloads it.
+pub struct MacroModule {
+    entries: FxHashMap<Box<str>, Entry>,
+    time_limit: Duration,
+    /// When a call last ran out of time. Locked for each call, since calls share the globals.
+    last_overrun: Mutex<Option<Instant>>,
+    _library: Library,
+}
+
+/// Why a macro gave no expansion.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct MacroFailure {
+    /// The form that `macro-error` blamed. Any other failure belongs at the call.
+    pub span: Option<Span>,
+    /// The macro's own words, if there is a `span`.
+    pub message: String,
+    /// Where the macro's code was, if that is known.
+    pub site: Option<Position>,
+}
+
+thread_local! {
+    static SCRATCH: RefCell<Bump> = RefCell::default();
+}
+
+impl MacroModule {
+    pub(crate) fn new(library: Library, entries: &[&str], time_limit: Duration) -> Self {
+        let entries = entries.iter().filter_map(|&name| {
+            let address = library.symbol(name)?.as_ptr();
+            // SAFETY: the compiler gives every entry this type.
+            Some((name.into(), unsafe { mem::transmute::<*mut c_void, Entry>(address) }))
+        });
+        Self {
+            entries: entries.collect(),
+            time_limit,
+            last_overrun: Mutex::new(None),
+            _library: library,
+        }
+    }
+
+    /// Expands the use at `call`. Forms from the macro's templates are marked as being of
+    /// `expansion`, and those with no position get the call's. All that the macro allocated is
+    /// freed before this returns.
+    pub fn call<'a>(
+        &self,
+        entry: &str,
+        arguments: &[Form<'_>],
+        call: Span,
+        expansion: u32,
+        gensym_seed: u64,
+        arena: &'a Bump,
+    ) -> Result<Form<'a>, MacroFailure> {
+        let entry = *self
+            .entries
+            .get(entry)
+            .ok_or_else(|| MacroFailure::at_call(format!("the macro's module has no `{entry}`")))?;
+        let expansion = Expansion { call, number: expansion };
+        SCRATCH.with_borrow_mut(|scratch| {
+            scratch.reset();
+            let arguments = forms::copy_in(arguments, scratch);
+            let body = || {
+                let mut result = abi::Form { tag: -1, ..abi::Form::default() };
+                // SAFETY: the module is loaded, and the guard catches faults.
+                unsafe {
+                    entry(arguments.as_ptr(), arguments.len(), &mut result);
+                    Reader::new(arena, scratch, expansion).copy_out(result, 0)
+                }
+            };
+            // SAFETY: the body's frames own nothing.
+            let (outcome, overran) = self
+                .in_turn(|| unsafe { Guard::default().scratch(MAX_MEMORY, gensym_seed).run(body) });
+            match outcome {
+                Ok(result) => result.map_err(MacroFailure::at_call),
+                Err(failure) => Err(self.explain(failure, overran, expansion)),
+            }
+        })
+    }
+
+    /// Runs `call` alone in this module and against the clock.
+    fn in_turn<T>(&self, call: impl FnOnce() -> T) -> (T, bool) {
+        let mut last_overrun = lock(&self.last_overrun);
+        let is_suspect = last_overrun.is_some_and(|time| time.elapsed() < PROBATION);
+        let limit = if is_suspect { self.time_limit / 100 } else { self.time_limit };
+        let (result, overran) = watchdog::within(limit, call);
+        if overran {
+            *last_overrun = Some(Instant::now());
+        }
+        (result, overran)
+    }
+
+    fn explain(&self, failure: Failure, overran: bool, expansion: Expansion) -> MacroFailure {
+        let site = Some(Position(failure.site.0)).filter(|&site| site != Position::NONE);
+        let message = match failure.cause {
+            Cause::Macro { position, origin, message } => {
+                return MacroFailure {
+                    span: Some(expansion.span(position, origin)),
+                    message,
+                    site,
+                };
+            }
+            Cause::Interrupted if overran => {
+                format!("the macro did not finish (the time limit is {:?})", self.time_limit)
+            }
+            Cause::Error(condition) => format!("the macro did not handle the error {condition}"),
+            Cause::Fault(fault) => format!("the macro crashed: {fault}"),
+            Cause::Exit(status) => format!("the macro exited with status {status}"),
+            other => format!("the macro was {other}"),
+        };
+        MacroFailure { span: None, message, site }
+    }
+}
+
+impl MacroFailure {
+    fn at_call(message: String) -> Self {
+        Self { span: None, message, site: None }
+    }
+}

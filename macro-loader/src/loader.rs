@@ -1,0 +1,88 @@
+//! From a macro module's IR to its loaded code, by way of the cache.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use flan_linker::{Libraries, Library, LinkError, Scope, link_shared};
+use flan_plugin_api::ir::Module;
+use flan_plugin_api::{Capabilities, CompileError, Options};
+use flan_plugins::{MarkerError, Plugin, PluginError};
+
+use crate::cache::{CACHE_LIMIT, Cache};
+use crate::key::{Key, compiler_build};
+use crate::{MacroModule, TIME_LIMIT, isolation};
+
+/// Why a macro module could not be had, as a sentence for the user.
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error(transparent)]
+    Plugin(#[from] PluginError),
+    #[error(transparent)]
+    Compile(#[from] CompileError),
+    #[error(transparent)]
+    Link(#[from] LinkError),
+    #[error(transparent)]
+    Marker(#[from] MarkerError),
+    #[error("the macro's module is malformed: {0}")]
+    Malformed(#[from] object::Error),
+    #[error("the macro's module exports `{symbol}`, which a running program could replace")]
+    Exports { symbol: String },
+    #[error("the macro's module imports `{symbol}`, which only a running program has")]
+    Imports { symbol: String },
+    #[error(transparent)]
+    Load(#[from] flan_linker::LoadError),
+}
+
+/// Makes macro modules with one backend. Any number of threads may use it at once.
+pub struct MacroLoader {
+    plugin: Plugin,
+    /// With the build of the compiler, without which an entry could not be trusted.
+    cache: Option<(Cache, [i64; 4])>,
+    time_limit: Duration,
+}
+
+impl MacroLoader {
+    /// `cache_directory` is usually [`cache_directory()`](crate::cache_directory). It is made when
+    /// first needed, and need not be writable.
+    pub fn new(plugin: Plugin, cache_directory: Option<PathBuf>) -> Self {
+        let cache = cache_directory.and_then(|directory| {
+            Some((Cache::new(directory, plugin.name(), CACHE_LIMIT), compiler_build().ok()?))
+        });
+        Self { plugin, cache, time_limit: TIME_LIMIT }
+    }
+
+    /// Gives each call this long, rather than [`TIME_LIMIT`].
+    pub fn with_time_limit(self, time_limit: Duration) -> Self {
+        Self { time_limit, ..self }
+    }
+
+    /// Loads a verified module that defines its marker. None of its code runs.
+    pub fn load(&self, module: &Module, libraries: &Libraries) -> Result<MacroModule, LoadError> {
+        self.plugin.require(Capabilities::LIVE)?;
+        // A macro runs for microseconds: optimising it would never pay.
+        let options = Options::default();
+        let entry = self.cache.as_ref().map(|(cache, compiler)| {
+            (cache, Key::of(&(module, options, libraries, self.plugin.build_id(), compiler)))
+        });
+        // An entry that no longer loads, say after a change of C library, is a miss like any other.
+        if let Some(image) = entry.as_ref().and_then(|(cache, key)| cache.get(key))
+            && let Ok(loaded) = self.open(&image)
+        {
+            return Ok(loaded);
+        }
+        let image = link_shared(&[&self.plugin.compile(module, &options)?], libraries)?;
+        let loaded = self.open(&image)?;
+        if let Some((cache, key)) = entry {
+            _ = cache.put(&key, &image);
+        }
+        Ok(loaded)
+    }
+
+    fn open(&self, image: &[u8]) -> Result<MacroModule, LoadError> {
+        self.plugin.check_marker(image)?;
+        let entries = isolation::check(image, self.plugin.name())?;
+        // Local, so that its marker satisfies no redefinition module.
+        let library = Library::load(image, Scope::Local)?;
+        Ok(MacroModule::new(library, &entries, self.time_limit))
+    }
+}
