@@ -8,6 +8,7 @@
 mod backend;
 #[cfg(feature = "conformance")]
 pub mod conformance;
+pub mod elf;
 pub mod ir;
 pub mod marker;
 mod panic;

@@ -1,1 +1,62 @@
-//! Flan's x86-64 backend.
+//! Flan's default backend: IR in, an x86-64 ELF object out, in a few linear passes.
+//!
+//! Start with `Compiler::compile_function` in `module.rs`, which runs them in order:
+//!
+//! 1. `flow` finds the loops and guesses each block's frequency.
+//! 2. `select` sweeps backward. It folds instructions into machine-like nodes, and records where
+//!    each value is needed in `liveness`.
+//! 3. `generator` sweeps forward. For each node, `allocate` picks registers and `emit` encodes it,
+//!    into a fragment of code for each block and edge.
+//! 4. `layout` orders the fragments, adds the `frame` and the jumps, and has `unwind` describe it.
+
+#![forbid(unsafe_code)]
+
+mod allocate;
+mod assembler;
+mod emit;
+mod encoding;
+mod flow;
+mod frame;
+mod generator;
+mod layout;
+mod liveness;
+mod module;
+mod registers;
+mod select;
+mod unwind;
+
+use std::sync::Mutex;
+
+use flan_plugin_api::ir::Module;
+use flan_plugin_api::{Backend, Capabilities, CompileError, Description, Options, marker};
+
+use crate::module::Compiler;
+
+/// The backend.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct X86;
+
+flan_plugin_api::export_backend!(X86);
+
+/// Compilers between jobs, with their tables' capacity. One that fails is not put back.
+static IDLE: Mutex<Vec<Compiler>> = Mutex::new(Vec::new());
+
+impl Backend for X86 {
+    fn describe(&self) -> Description {
+        Description {
+            name: "x86",
+            version: env!("CARGO_PKG_VERSION"),
+            convention_version: registers::CONVENTION_VERSION,
+            capabilities: Capabilities::LIVE,
+        }
+    }
+
+    fn compile(&self, module: &Module, _: &Options) -> Result<Vec<u8>, CompileError> {
+        let idle = || IDLE.lock().expect("nothing panics under this lock");
+        let mut compiler = idle().pop().unwrap_or_default();
+        let object =
+            compiler.compile(&module.functions, &marker::stamp(module, &self.describe()))?;
+        idle().push(compiler);
+        Ok(object)
+    }
+}

@@ -1,0 +1,384 @@
+//! Turns instructions into bytes. Distances that are not known yet become [`Fixup`]s.
+
+use flan_plugin_api::ir::{SymbolId, Type};
+
+use crate::encoding::{self as x86, Alu, Encoding, Extended, Flags, Shift};
+use crate::layout::Label;
+use crate::registers::{RBP, RSP, Register};
+
+/// Something that code reaches by a 32-bit distance.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    Fragment(Label),
+    Symbol(SymbolId),
+    /// A function, from a direct `call`.
+    Callee(SymbolId),
+    /// A symbol's GOT entry, from a `mov`.
+    Got(SymbolId),
+    /// A function's GOT entry, from a `call`.
+    GotCallee(SymbolId),
+    /// The start of the read-only section.
+    ReadOnly,
+}
+
+/// Four bytes at `offset` that are to hold `target + addend` less their own address.
+#[derive(Clone, Copy, Debug)]
+pub struct Fixup {
+    pub offset: u32,
+    pub addend: i32,
+    pub target: Target,
+}
+
+/// A register or a memory operand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    Register(Register),
+    /// `base + (index << shift) + offset`. As in the encoding, an index of `rsp` is none.
+    Memory {
+        base: Register,
+        index: Register,
+        shift: u8,
+        offset: i32,
+    },
+    Relative(Target, i32),
+}
+
+impl Place {
+    #[inline]
+    pub const fn at(base: Register, offset: i32) -> Self {
+        Self::Memory { base, index: RSP, shift: 0, offset }
+    }
+
+    #[inline]
+    pub const fn indexed(base: Register, index: Register, shift: u8) -> Self {
+        Self::Memory { base, index, shift, offset: 0 }
+    }
+
+    /// The memory `bytes` further on.
+    #[inline]
+    pub fn plus(mut self, bytes: i32) -> Self {
+        if let Self::Memory { offset, .. } | Self::Relative(_, offset) = &mut self {
+            *offset = offset.wrapping_add(bytes);
+        }
+        self
+    }
+}
+
+impl From<Register> for Place {
+    #[inline]
+    fn from(register: Register) -> Self {
+        Self::Register(register)
+    }
+}
+
+/// A jump forward whose distance [`Assembler::land`] fills in.
+#[must_use]
+pub struct Skip {
+    end: usize,
+    short: bool,
+}
+
+/// A growing run of code.
+#[derive(Default)]
+pub struct Assembler {
+    /// Longer than the code, so that an instruction is written as whole words.
+    buffer: Vec<u8>,
+    length: usize,
+    pub fixups: Vec<Fixup>,
+}
+
+impl Assembler {
+    pub fn clear(&mut self) {
+        self.length = 0;
+        self.fixups.clear();
+    }
+
+    #[inline]
+    pub fn offset(&self) -> u32 {
+        self.length as u32
+    }
+
+    #[inline]
+    pub fn code(&self) -> &[u8] {
+        &self.buffer[..self.length]
+    }
+
+    /// Appends the low `length` bytes of `bits`.
+    #[inline(always)]
+    fn put(&mut self, bits: u64, length: u32) {
+        let at = self.length;
+        match self.buffer.get_mut(at..at + 8) {
+            Some(window) => window.copy_from_slice(&bits.to_le_bytes()),
+            None => self.grow(bits),
+        }
+        self.length = at + length as usize;
+    }
+
+    #[cold]
+    fn grow(&mut self, bits: u64) {
+        self.buffer.truncate(self.length);
+        self.buffer.extend(bits.to_le_bytes());
+        self.buffer.resize(self.length * 2 + 1024, 0);
+    }
+
+    /// Appends an instruction without operands.
+    #[inline]
+    pub fn plain(&mut self, bytes: &[u8]) {
+        bytes.iter().for_each(|&byte| self.put(byte.into(), 1));
+    }
+
+    #[inline]
+    fn distance(&mut self, target: Target, offset: i32) {
+        self.fixups.push(Fixup { offset: self.offset(), addend: offset - 4, target });
+        self.put(0, 4);
+    }
+
+    /// Prefixes, opcode, and then `tail`: ModRM and perhaps SIB. `rex` has the R, X and B bits.
+    #[inline(always)]
+    fn head(&mut self, encoding: Encoding, rex: u8, tail: u64, tail_length: u32) {
+        let mut bits = u64::from(encoding.opcode) | tail << (8 * encoding.length);
+        let mut length = u32::from(encoding.length) + tail_length;
+        let rex = rex | encoding.rex;
+        if rex != 0 {
+            (bits, length) = (bits << 8 | u64::from(rex | 0x40), length + 1);
+        }
+        if encoding.prefix != 0 {
+            (bits, length) = (bits << 8 | u64::from(encoding.prefix), length + 1);
+        }
+        self.put(bits, length);
+    }
+
+    /// An instruction with `register` in ModRM's register field.
+    #[inline(always)]
+    pub fn op(&mut self, encoding: Encoding, register: Register, place: impl Into<Place>) {
+        match place.into() {
+            Place::Register(other) => self.on_registers(encoding, register.0, other.0),
+            Place::Memory { base, index, shift, offset } => {
+                self.on_memory(encoding, register.0, [base.0, index.0, shift], offset);
+            }
+            Place::Relative(target, offset) => self.on_target(encoding, register.0, target, offset),
+        }
+    }
+
+    #[inline(always)]
+    fn on_registers(&mut self, encoding: Encoding, register: u8, other: u8) {
+        let needs_rex = encoding.bytes && (register | other) & 4 != 0;
+        let rex = (register & 8) >> 1 | (other & 8) >> 3 | u8::from(needs_rex) << 6;
+        self.head(encoding, rex, u64::from(0xC0 | (register & 7) << 3 | other & 7), 1);
+    }
+
+    fn on_memory(&mut self, encoding: Encoding, register: u8, address: [u8; 3], offset: i32) {
+        let [base, index, shift] = address;
+        let needs_rex = encoding.bytes && register & 4 != 0;
+        let rex = (register & 8) >> 1 | (index & 8) >> 2 | base >> 3 | u8::from(needs_rex) << 6;
+        // With no displacement, the encoding of rbp and r13 means "no base".
+        let displaced = offset != 0 || base & 7 == RBP.0;
+        let long = i8::try_from(offset).is_err();
+        let modrm = (u8::from(displaced) + u8::from(long)) << 6 | (register & 7) << 3;
+        // And that of rsp and r12 means "a SIB byte follows".
+        let (tail, length) = if index != RSP.0 || base & 7 == RSP.0 {
+            (u64::from(modrm | RSP.0) | u64::from(shift << 6 | (index & 7) << 3 | base & 7) << 8, 2)
+        } else {
+            (u64::from(modrm | base & 7), 1)
+        };
+        self.head(encoding, rex, tail, length);
+        self.put(offset as u64, u32::from(displaced) + 3 * u32::from(long));
+    }
+
+    fn on_target(&mut self, encoding: Encoding, register: u8, target: Target, offset: i32) {
+        let needs_rex = encoding.bytes && register & 4 != 0;
+        let rex = (register & 8) >> 1 | u8::from(needs_rex) << 6;
+        self.head(encoding, rex, u64::from((register & 7) << 3 | RBP.0), 1);
+        self.distance(target, offset);
+    }
+
+    /// An instruction with one operand, in at least 32 bits.
+    #[inline]
+    pub fn unary(
+        &mut self,
+        Extended(encoding, digit): Extended,
+        ty: Type,
+        place: impl Into<Place>,
+    ) {
+        self.op(encoding.at_least(ty), Register(digit), place);
+    }
+
+    /// An instruction that ends with `size` bytes of `immediate`.
+    #[inline(always)]
+    pub fn op_immediate(
+        &mut self,
+        encoding: Encoding,
+        register: Register,
+        place: impl Into<Place>,
+        (immediate, size): (i32, u32),
+    ) {
+        let place = match place.into() {
+            // The processor measures from the end of the instruction.
+            Place::Relative(target, offset) => Place::Relative(target, offset - size as i32),
+            place => place,
+        };
+        self.op(encoding, register, place);
+        self.put(immediate as u64, size);
+    }
+
+    /// `op place, immediate`, at exactly the width of `ty`.
+    #[inline]
+    pub fn alu_immediate(&mut self, alu: Alu, ty: Type, place: impl Into<Place>, immediate: i32) {
+        let (encoding, size) = if ty != Type::I8 && i8::try_from(immediate).is_ok() {
+            (x86::ALU_BYTE, 1)
+        } else {
+            (x86::ALU_IMMEDIATE, ty.bytes().min(4))
+        };
+        self.op_immediate(encoding.exactly(ty), Register(alu as u8), place, (immediate, size));
+    }
+
+    /// `op register, place`, in at least 32 bits.
+    #[inline]
+    pub fn alu(&mut self, alu: Alu, ty: Type, register: Register, place: impl Into<Place>) {
+        self.op(alu.on_register().at_least(ty), register, place);
+    }
+
+    #[inline]
+    pub fn shift(&mut self, shift: Shift, ty: Type, register: Register, count: u32) {
+        let encoding = x86::SHIFT_IMMEDIATE.exactly(ty);
+        self.op_immediate(encoding, Register(shift as u8), register, (count as i32, 1));
+    }
+
+    /// `to = from * factor`, in at least 32 bits.
+    pub fn multiply(&mut self, ty: Type, to: Register, from: Place, factor: i32) {
+        match (from, factor) {
+            (Place::Register(from), 2 | 3 | 5 | 9) => {
+                let shift = (factor - 1).ilog2() as u8;
+                self.op(x86::LEA.at_least(ty), to, Place::indexed(from, from, shift));
+            }
+            (_, -128..=127) => {
+                self.op_immediate(x86::IMUL_BYTE.at_least(ty), to, from, (factor, 1))
+            }
+            _ => self.op_immediate(x86::IMUL_IMMEDIATE.at_least(ty), to, from, (factor, 4)),
+        }
+    }
+
+    /// Copies 64 bits into a register of either class.
+    #[inline]
+    pub fn load(&mut self, to: Register, from: impl Into<Place>) {
+        match from.into() {
+            Place::Register(from) => self.copy(to, from),
+            memory if to.is_float() => self.op(x86::FLOAT_LOAD.scalar(Type::F64), to, memory),
+            memory => self.op(x86::LOAD.wide(), to, memory),
+        }
+    }
+
+    #[inline]
+    fn copy(&mut self, to: Register, from: Register) {
+        match (to.is_float(), from.is_float()) {
+            _ if to == from => {}
+            (false, false) => self.op(x86::LOAD.wide(), to, from),
+            // Unlike movsd, this does not wait for the old value of `to`.
+            (true, true) => self.op(x86::MOVAPS, to, from),
+            (true, false) => self.op(x86::MOVD_TO_FLOAT.wide(), to, from),
+            (false, true) => self.op(x86::MOVD_FROM_FLOAT.wide(), from, to),
+        }
+    }
+
+    /// Copies 64 bits from a register of either class.
+    pub fn store(&mut self, to: Place, from: Register) {
+        match to {
+            Place::Register(to) => self.copy(to, from),
+            _ if from.is_float() => self.op(x86::FLOAT_STORE.scalar(Type::F64), from, to),
+            _ => self.op(x86::STORE.wide(), from, to),
+        }
+    }
+
+    pub fn store_immediate(&mut self, ty: Type, to: Place, immediate: i32) {
+        let immediate = (immediate, ty.bytes().min(4));
+        self.op_immediate(x86::STORE_IMMEDIATE.exactly(ty), Register(0), to, immediate);
+    }
+
+    /// Sets a general register, and leaves the flags alone.
+    #[inline]
+    pub fn constant(&mut self, to: Register, bits: u64) {
+        let opcode = u64::from(0xB8 | to.0 & 7);
+        if bits <= u32::MAX.into() {
+            let bits = opcode | bits << 8;
+            if to.0 < 8 { self.put(bits, 5) } else { self.put(0x41 | bits << 8, 6) }
+        } else if let Ok(immediate) = i32::try_from(bits as i64) {
+            self.store_immediate(Type::I64, to.into(), immediate);
+        } else {
+            self.put(u64::from(0x48 | to.0 >> 3) | opcode << 8, 2);
+            self.put(bits, 8);
+        }
+    }
+
+    /// Clears a register. For a general one this changes the flags.
+    #[inline]
+    pub fn clear_register(&mut self, register: Register) {
+        if register.is_float() {
+            self.op(x86::XORPS, register, register);
+        } else {
+            self.alu(Alu::Xor, Type::I32, register, register);
+        }
+    }
+
+    #[inline]
+    pub fn push(&mut self, register: Register) {
+        self.in_opcode(0x50, register);
+    }
+
+    #[inline]
+    pub fn pop(&mut self, register: Register) {
+        self.in_opcode(0x58, register);
+    }
+
+    #[inline]
+    fn in_opcode(&mut self, opcode: u8, register: Register) {
+        let opcode = u64::from(opcode | register.0 & 7);
+        if register.0 < 8 { self.put(opcode, 1) } else { self.put(0x41 | opcode << 8, 2) }
+    }
+
+    #[inline]
+    pub fn call(&mut self, callee: SymbolId) {
+        self.plain(&[x86::CALL]);
+        self.distance(Target::Callee(callee), 0);
+    }
+
+    /// The opcode of a long jump: conditional, or for `None` not.
+    #[inline]
+    fn jump_opcode(&mut self, flags: Option<Flags>) {
+        match flags {
+            Some(flags) => self.put(u16::from_le_bytes(flags.jump()).into(), 2),
+            None => self.put(x86::JUMP.into(), 1),
+        }
+    }
+
+    /// Jumps `offset` bytes into a fragment.
+    #[inline]
+    pub fn jump(&mut self, flags: Option<Flags>, (label, offset): (Label, u32)) {
+        self.jump_opcode(flags);
+        self.distance(Target::Fragment(label), offset as i32);
+    }
+
+    /// Jumps back to `offset`, which is at most 126 bytes ago.
+    pub fn repeat(&mut self, flags: Flags, offset: u32) {
+        self.plain(&[flags.jump_short(), offset.wrapping_sub(self.offset() + 2) as u8]);
+    }
+
+    /// Jumps forward over at most 127 bytes.
+    pub fn skip(&mut self, flags: Flags) -> Skip {
+        self.plain(&[flags.jump_short(), 0]);
+        Skip { end: self.length, short: true }
+    }
+
+    /// Jumps forward, any distance.
+    pub fn skip_far(&mut self, flags: Flags) -> Skip {
+        self.jump_opcode(Some(flags));
+        self.put(0, 4);
+        Skip { end: self.length, short: false }
+    }
+
+    /// Aims a jump at the next instruction.
+    pub fn land(&mut self, Skip { end, short }: Skip) {
+        let size = if short { 1 } else { 4 };
+        let distance = (self.length - end).to_le_bytes();
+        self.buffer[end - size..end].copy_from_slice(&distance[..size]);
+    }
+}

@@ -1,0 +1,160 @@
+//! Address modes, loads and stores, and the copying and clearing of blocks.
+
+use flan_plugin_api::ir::{Opcode, SlotId, SymbolId, Type};
+
+use crate::assembler::{Place, Target};
+use crate::encoding::{self as x86, Alu, Shift};
+use crate::generator::Generator;
+use crate::registers::{FLOAT_SCRATCH, RAX, RCX, RDI, RSI, RSP, Register, Registers};
+use crate::select::node::{Address, AddressId, Operand};
+
+/// The most bytes that are copied or cleared by straight-line code. The string instructions take
+/// about as long to start as this does to finish.
+const UNROLLED_BYTES: u32 = 256;
+/// Offsets that still fit in 32 bits once the distance to a slot or symbol is added.
+const NEAR: std::ops::Range<i32> = -(1 << 20)..1 << 24;
+
+impl Generator<'_> {
+    /// Puts an address's parts in registers. This may change the flags.
+    pub(super) fn address(&mut self, address: AddressId) -> Place {
+        let Address { base, index, scale, offset } = self.selection.addresses[address.0 as usize];
+        let Some(base) = base else { return Place::at(RSP, offset) };
+        let mut place = match (self.register_of(base), *self.inst(base)) {
+            (Some(register), _) => Place::at(register, 0),
+            (None, inst) if inst.opcode == Opcode::SLOT_ADDRESS && NEAR.contains(&offset) => {
+                self.frame.slot(SlotId(inst.a))
+            }
+            (None, inst)
+                if inst.opcode == Opcode::SYMBOL_ADDRESS
+                    && scale == 0
+                    && NEAR.contains(&offset)
+                    && self.linkage.is_direct(SymbolId(inst.a)) =>
+            {
+                Place::Relative(Target::Symbol(SymbolId(inst.a)), 0)
+            }
+            _ => Place::at(self.read(base), 0),
+        };
+        if scale != 0
+            && let Place::Memory { index: scaled, shift, .. } = &mut place
+        {
+            *shift = scale.trailing_zeros().min(3) as u8;
+            *scaled = self.read(index);
+            if scale >> *shift != 1 {
+                *scaled = self.scaled(*scaled, scale >> *shift);
+            }
+        }
+        place.plus(offset)
+    }
+
+    /// A temporary that holds `index * factor`.
+    fn scaled(&mut self, index: Register, factor: u32) -> Register {
+        let product = self.temporary(Registers::GENERAL);
+        if factor.is_power_of_two() && factor > 2 {
+            self.code.load(product, index);
+            self.code.shift(Shift::Shl, Type::I64, product, factor.ilog2());
+        } else {
+            self.code.multiply(Type::I64, product, index.into(), factor as i32);
+        }
+        product
+    }
+
+    pub(super) fn take_address(&mut self, ty: Type, address: AddressId) {
+        let place = self.address(address);
+        let result = self.define();
+        self.code.op(x86::LEA.at_least(ty), result, place);
+    }
+
+    #[inline]
+    pub(super) fn load(&mut self, ty: Type, address: AddressId) {
+        let place = self.address(address);
+        let result = self.define();
+        let encoding =
+            if ty.is_float() { x86::FLOAT_LOAD.scalar(ty) } else { x86::extend(ty, false) };
+        self.code.op(encoding, result, place);
+    }
+
+    #[inline]
+    pub(super) fn store(&mut self, ty: Type, address: AddressId, value: Operand) {
+        let encoding =
+            if ty.is_float() { x86::FLOAT_STORE.scalar(ty) } else { x86::STORE.exactly(ty) };
+        match (self.address(address), value) {
+            (place, Operand::Immediate(immediate)) => {
+                self.code.store_immediate(ty, place, immediate)
+            }
+            (place, Operand::Value(value)) => {
+                let value = self.read(value);
+                self.code.op(encoding, value, place);
+            }
+            (_, Operand::Memory(_)) => unreachable!("a stored value is not folded"),
+        }
+    }
+
+    pub(super) fn update(&mut self, alu: Alu, ty: Type, address: AddressId, operand: Operand) {
+        match (self.address(address), operand) {
+            (place, Operand::Immediate(immediate)) => {
+                self.code.alu_immediate(alu, ty, place, immediate)
+            }
+            (place, Operand::Value(value)) => {
+                let value = self.read(value);
+                self.code.op(alu.on_place().exactly(ty), value, place);
+            }
+            (_, Operand::Memory(_)) => unreachable!("an update's operand is not folded"),
+        }
+    }
+
+    pub(super) fn copy(&mut self, to: AddressId, from: AddressId, size: u32) {
+        if size > UNROLLED_BYTES {
+            self.claim(RDI.set() | RSI.set() | RCX.set());
+            self.address_into(RDI, to);
+            self.address_into(RSI, from);
+            self.code.constant(RCX, size.into());
+            return self.code.plain(x86::REP_MOVSB);
+        }
+        let (to, from) = (self.address(to), self.address(from));
+        let narrow = (!size.is_multiple_of(16)).then(|| self.temporary(Registers::GENERAL));
+        for (offset, ty) in pieces(size) {
+            let (load, store, through) = match ty.zip(narrow) {
+                Some((ty, narrow)) => (x86::extend(ty, false), x86::STORE.exactly(ty), narrow),
+                None => (x86::MOVUPS_LOAD, x86::MOVUPS_STORE, FLOAT_SCRATCH),
+            };
+            self.code.op(load, through, from.plus(offset));
+            self.code.op(store, through, to.plus(offset));
+        }
+    }
+
+    pub(super) fn zero(&mut self, to: AddressId, size: u32) {
+        if size > UNROLLED_BYTES {
+            self.claim(RDI.set() | RAX.set() | RCX.set());
+            self.address_into(RDI, to);
+            self.code.clear_register(RAX);
+            self.code.constant(RCX, size.into());
+            return self.code.plain(x86::REP_STOSB);
+        }
+        let to = self.address(to);
+        if size >= 16 {
+            self.code.clear_register(FLOAT_SCRATCH);
+        }
+        for (offset, ty) in pieces(size) {
+            match ty {
+                Some(ty) => self.code.store_immediate(ty, to.plus(offset), 0),
+                None => self.code.op(x86::MOVUPS_STORE, FLOAT_SCRATCH, to.plus(offset)),
+            }
+        }
+    }
+
+    fn address_into(&mut self, register: Register, address: AddressId) {
+        let place = self.address(address);
+        self.code.op(x86::LEA.wide(), register, place);
+    }
+}
+
+/// Cuts `size` bytes into pieces, largest first: offsets, and types or `None` for 16 bytes. They
+/// do not overlap, so that a later load of a field finds it within one store.
+fn pieces(size: u32) -> impl Iterator<Item = (i32, Option<Type>)> {
+    let whole = (0..size / 16).map(|index| (16 * index as i32, None));
+    let rest = [Type::I64, Type::I32, Type::I16, Type::I8].into_iter();
+    whole.chain(
+        rest.filter(move |ty| size & ty.bytes() != 0)
+            .map(move |ty| ((size & !(2 * ty.bytes() - 1)) as i32, Some(ty))),
+    )
+}

@@ -1,0 +1,142 @@
+//! The forward sweep, which allocates registers and encodes each node in one step.
+//!
+//! This file holds its state and walks the blocks. [`allocate`](crate::allocate) decides where
+//! values are, and [`emit`](crate::emit) writes each kind of node.
+
+use flan_plugin_api::ir::{Function, Inst, SymbolId, Value};
+
+use crate::allocate::{Allocation, RegisterFile};
+use crate::assembler::Assembler;
+use crate::flow::{BlockFlow, Flow, Loop};
+use crate::frame::Frame;
+use crate::layout::{Exit, Fragments, Label};
+use crate::liveness::{BlockEntry, Use, ValueState};
+use crate::module::{Linkage, Scratch};
+use crate::registers::Registers;
+use crate::select::Selection;
+
+pub struct Generator<'a> {
+    pub function: &'a Function,
+    pub insts: &'a [Inst],
+    pub flow: &'a Flow,
+    pub selection: &'a Selection,
+    pub values: &'a mut [ValueState],
+    pub use_counts: &'a [u32],
+    pub entries: &'a [BlockEntry],
+    /// The uses still to come, last first.
+    pub uses: &'a [Use],
+
+    pub code: &'a mut Assembler,
+    /// Rarely run code, which goes after the rest. See [`Generator::in_stub`].
+    pub stubs: &'a mut Assembler,
+    pub fragments: &'a mut Fragments,
+    pub frame: &'a mut Frame,
+    pub linkage: &'a mut Linkage,
+    pub allocation: &'a mut Allocation,
+
+    pub block: u32,
+    pub block_flow: BlockFlow,
+    pub innermost: &'a Loop,
+    /// The current node's position, and the value that it defines.
+    pub current: Value,
+    pub file: RegisterFile,
+    /// Those that the current node reads or writes, which must not be handed out again.
+    pub locked: Registers,
+    /// Those that become free once the current node has read them.
+    pub dying: Registers,
+    /// Those that the innermost loop's back edge expects to find values in.
+    pub reserved: Registers,
+    /// The current node has yet to test the flags.
+    pub flags_live: bool,
+}
+
+/// Writes the code of every block and edge into `scratch`.
+pub fn generate(function: &Function, scratch: &mut Scratch, linkage: &mut Linkage) {
+    let Scratch { flow, liveness, selection, code, stubs, fragments, frame, allocation, .. } =
+        scratch;
+    code.clear();
+    stubs.clear();
+    fragments.start(function);
+    allocation.start(function);
+    let mut generator = Generator {
+        function,
+        insts: &function.insts,
+        flow,
+        selection,
+        values: &mut liveness.values,
+        use_counts: &liveness.use_counts,
+        entries: &liveness.entries,
+        uses: &liveness.uses,
+        code,
+        stubs,
+        fragments,
+        frame,
+        linkage,
+        allocation,
+        block: 0,
+        block_flow: flow.blocks[0],
+        innermost: &flow.loops[0],
+        current: Value(0),
+        file: RegisterFile::EMPTY,
+        locked: Registers::NONE,
+        dying: Registers::NONE,
+        reserved: Registers::NONE,
+        flags_live: false,
+    };
+    generator.run();
+}
+
+impl Generator<'_> {
+    fn run(&mut self) {
+        self.fragments.open(Label(0), self.code);
+        self.receive_parameters();
+        for node in self.selection.nodes.iter().rev() {
+            self.current = node.value;
+            self.take_uses(node.first_use);
+            self.emit(node);
+            self.release_operands();
+        }
+    }
+
+    /// Ends the current block's code, and moves on to the next block.
+    pub fn end_block(&mut self, exit: Exit) {
+        self.fragments.close(Label(self.block), self.code, exit);
+        (self.locked, self.dying) = (Registers::NONE, Registers::NONE);
+        self.leave_block();
+        self.block += 1;
+        if let Some(block) = self.function.blocks.get(self.block as usize) {
+            self.current = Value(block.start);
+            self.block_flow = self.flow.blocks[self.block as usize];
+            self.enter_block(block);
+            self.fragments.open(Label(self.block), self.code);
+        }
+    }
+
+    /// Where the next stub will start.
+    #[inline]
+    pub fn next_stub(&self) -> (Label, u32) {
+        (self.fragments.stubs(), self.stubs.offset())
+    }
+
+    /// Writes out of line. `write` is given the place to jump back to: what comes next in the
+    /// block. It must leave the registers as the allocator believes them to be.
+    #[inline]
+    pub fn in_stub(&mut self, write: impl FnOnce(&mut Self, (Label, u32))) {
+        let block = Label(self.block);
+        let resume = (block, self.code.offset() - self.fragments.start_of(block));
+        std::mem::swap(&mut self.code, &mut self.stubs);
+        write(self, resume);
+        std::mem::swap(&mut self.code, &mut self.stubs);
+    }
+
+    #[inline(always)]
+    pub fn inst(&self, value: Value) -> &Inst {
+        &self.insts[value.index()]
+    }
+
+    /// Calls a function by its symbol.
+    #[inline]
+    pub fn call_symbol(&mut self, callee: SymbolId) {
+        self.linkage.call(self.code, callee);
+    }
+}

@@ -1,0 +1,188 @@
+//! Compiles a module: each function through the passes, and the references between them.
+
+use flan_plugin_api::CompileError;
+use flan_plugin_api::elf::{self, Object, RelocationKind, Section};
+use flan_plugin_api::ir::{Function, SymbolId, Type, Visibility};
+use flan_plugin_api::marker::Stamped;
+use rustc_hash::FxHashMap;
+
+use crate::allocate::Allocation;
+use crate::assembler::{Assembler, Place, Target};
+use crate::encoding as x86;
+use crate::flow::Flow;
+use crate::frame::{self, Frame};
+use crate::generator::generate;
+use crate::layout::{Fragments, Layout, lay_out};
+use crate::liveness::Liveness;
+use crate::registers::Register;
+use crate::select::{Selection, select};
+use crate::unwind::Unwind;
+
+/// Everything that is built for one function. It is cleared, not freed, for the next.
+#[derive(Default)]
+pub struct Scratch {
+    pub flow: Flow,
+    pub liveness: Liveness,
+    pub selection: Selection,
+    pub allocation: Allocation,
+    pub frame: Frame,
+    pub code: Assembler,
+    pub stubs: Assembler,
+    pub fragments: Fragments,
+    pub layout: Layout,
+    pub unwind: Unwind,
+}
+
+#[derive(Default)]
+pub struct Compiler {
+    scratch: Scratch,
+    linkage: Linkage,
+}
+
+impl Compiler {
+    pub fn compile(
+        &mut self,
+        functions: &[Function],
+        module: &Stamped<'_>,
+    ) -> Result<Vec<u8>, CompileError> {
+        self.linkage.start(module);
+        for function in functions {
+            self.compile_function(function)?;
+        }
+        Ok(self.linkage.finish(module))
+    }
+
+    fn compile_function(&mut self, function: &Function) -> Result<(), CompileError> {
+        let scratch = &mut self.scratch;
+        scratch.flow.analyze(function);
+        select(function, &mut scratch.flow, &mut scratch.liveness, &mut scratch.selection);
+        scratch.frame.start(function);
+        generate(function, scratch, &mut self.linkage);
+        let bytes = scratch.frame.total_bytes();
+        if bytes > frame::MAX_BYTES {
+            let limit = frame::MAX_BYTES;
+            let message =
+                format!("this function needs {bytes} bytes of stack; the limit is {limit}");
+            return Err(CompileError::new(message).at(function.symbol));
+        }
+        lay_out(function, scratch, &mut self.linkage);
+        Ok(())
+    }
+}
+
+/// The object, and how code reaches what is outside its own function.
+#[derive(Default)]
+pub struct Linkage {
+    pub object: Object,
+    /// For each symbol: it cannot be interposed, so it is at a fixed distance from the code.
+    direct: Vec<bool>,
+    /// Offsets in the read-only section, by the bits and the size of what is there.
+    constants: FxHashMap<(u64, u8), u32>,
+    /// Direct calls, which wait to see if this module defines their callees.
+    calls: Vec<(usize, SymbolId, i32)>,
+}
+
+impl Linkage {
+    fn start(&mut self, module: &Stamped<'_>) {
+        self.direct.clear();
+        self.direct.extend(module.symbols().map(|symbol| symbol.visibility != Visibility::DEFAULT));
+        self.object.start(self.direct.len());
+        self.constants.clear();
+        self.calls.clear();
+    }
+
+    fn finish(&mut self, module: &Stamped<'_>) -> Vec<u8> {
+        module.data().for_each(|data| self.object.add_data(data));
+        for index in 0..self.calls.len() {
+            let (field, callee, addend) = self.calls[index];
+            if let Some((Section::Text, offset)) = self.object.definition(callee) {
+                self.patch(field, offset, addend);
+            } else {
+                let callee = elf::Target::Symbol(callee);
+                self.object.relocate(
+                    Section::Text,
+                    field,
+                    RelocationKind::Call,
+                    callee,
+                    addend.into(),
+                );
+            }
+        }
+        self.object.finish(module.symbols())
+    }
+
+    #[inline]
+    pub fn is_direct(&self, symbol: SymbolId) -> bool {
+        self.direct[symbol.index()]
+    }
+
+    /// Puts a symbol's address in a register.
+    pub fn address(&self, code: &mut Assembler, to: Register, symbol: SymbolId) {
+        if self.is_direct(symbol) {
+            code.op(x86::LEA.wide(), to, Place::Relative(Target::Symbol(symbol), 0));
+        } else {
+            code.op(x86::LOAD.wide(), to, Place::Relative(Target::Got(symbol), 0));
+        }
+    }
+
+    /// Never through a PLT: lazy binding would overwrite the private convention's arguments.
+    pub fn call(&self, code: &mut Assembler, callee: SymbolId) {
+        if self.is_direct(callee) {
+            code.call(callee);
+        } else {
+            code.unary(
+                x86::CALL_INDIRECT,
+                Type::I32,
+                Place::Relative(Target::GotCallee(callee), 0),
+            );
+        }
+    }
+
+    /// Eight bytes of read-only memory that hold `bits`.
+    pub fn constant(&mut self, bits: u64) -> Place {
+        self.pooled(bits, 8)
+    }
+
+    /// The same, as the low half of an aligned vector.
+    pub fn mask(&mut self, bits: u64) -> Place {
+        self.pooled(bits, 16)
+    }
+
+    fn pooled(&mut self, bits: u64, size: u8) -> Place {
+        let offset = *self.constants.entry((bits, size)).or_insert_with(|| {
+            let offset = self.object.align(Section::ReadOnly, size.into());
+            let bytes = u128::from(bits).to_le_bytes();
+            self.object.bytes(Section::ReadOnly).extend_from_slice(&bytes[..size.into()]);
+            offset as u32
+        });
+        Place::Relative(Target::ReadOnly, offset as i32)
+    }
+
+    /// Makes room for a jump table, and returns its offset in the read-only section.
+    pub fn reserve_table(&mut self, entries: usize) -> u32 {
+        let offset = self.object.align(Section::ReadOnly, 4);
+        self.object.bytes(Section::ReadOnly).resize(offset + 4 * entries, 0);
+        offset as u32
+    }
+
+    /// Fills in a distance between two offsets in the code.
+    #[inline]
+    pub fn patch(&mut self, field: usize, target: usize, addend: i32) {
+        let distance = (target.wrapping_sub(field) as i32).wrapping_add(addend);
+        self.object.bytes(Section::Text)[field..field + 4].copy_from_slice(&distance.to_le_bytes());
+    }
+
+    /// Arranges for a distance to something outside the function to be filled in.
+    #[inline]
+    pub fn refer(&mut self, field: usize, target: Target, addend: i32) {
+        let (kind, target) = match target {
+            Target::Callee(callee) => return self.calls.push((field, callee, addend)),
+            Target::Symbol(symbol) => (RelocationKind::Relative, elf::Target::Symbol(symbol)),
+            Target::Got(symbol) => (RelocationKind::GotLoad, elf::Target::Symbol(symbol)),
+            Target::GotCallee(symbol) => (RelocationKind::GotCall, elf::Target::Symbol(symbol)),
+            Target::ReadOnly => (RelocationKind::Relative, elf::Target::Section(Section::ReadOnly)),
+            Target::Fragment(_) => unreachable!("a function settles its own labels"),
+        };
+        self.object.relocate(Section::Text, field, kind, target, addend.into());
+    }
+}

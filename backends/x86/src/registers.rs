@@ -1,0 +1,196 @@
+//! The machine's registers, sets of them, and the two calling conventions.
+
+use std::ops::{BitAnd, BitAndAssign, BitOr, BitOrAssign, Not};
+
+use flan_plugin_api::ir::{Convention, Type};
+
+/// 0 to 15 are the general registers, by their encodings; 16 to 31 are `xmm0` to `xmm15`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Register(pub u8);
+
+pub const REGISTER_COUNT: usize = 32;
+
+pub const RAX: Register = Register(0);
+pub const RCX: Register = Register(1);
+pub const RDX: Register = Register(2);
+pub const RBX: Register = Register(3);
+pub const RSP: Register = Register(4);
+pub const RBP: Register = Register(5);
+pub const RSI: Register = Register(6);
+pub const RDI: Register = Register(7);
+pub const R8: Register = Register(8);
+pub const R9: Register = Register(9);
+pub const R10: Register = Register(10);
+/// Carries no argument, so it is free for the address of a callee, and in a prologue.
+pub const R11: Register = Register(11);
+/// `xmm15` is never allocated. No general register is set aside: loops need them more.
+pub const FLOAT_SCRATCH: Register = Register(31);
+
+impl Register {
+    #[inline]
+    pub const fn index(self) -> usize {
+        self.0 as usize % REGISTER_COUNT
+    }
+
+    #[inline]
+    pub const fn is_float(self) -> bool {
+        self.0 >= 16
+    }
+
+    #[inline]
+    pub const fn set(self) -> Registers {
+        Registers(1 << self.index())
+    }
+}
+
+/// A set of registers. Iterating goes from the lowest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Registers(u32);
+
+impl Registers {
+    pub const NONE: Self = Self(0);
+    pub const GENERAL: Self = Self(0xFFFF & !(RSP.set().0 | RBP.set().0));
+    pub const FLOAT: Self = Self(0xFFFF_0000 & !FLOAT_SCRATCH.set().0);
+    /// What a callee keeps, in both conventions: `rbx` and `r12` to `r15`.
+    pub const PRESERVED: Self = Self(RBX.set().0 | 0xF000);
+    /// What a callee may overwrite.
+    pub const VOLATILE: Self = Self((Self::GENERAL.0 | Self::FLOAT.0) & !Self::PRESERVED.0);
+    /// What widening multiplication and division overwrite.
+    pub const RAX_AND_RDX: Self = Self(RAX.set().0 | RDX.set().0);
+
+    /// Those that can hold a value of this type.
+    #[inline]
+    pub const fn of(ty: Type) -> Self {
+        if ty.is_float() { Self::FLOAT } else { Self::GENERAL }
+    }
+
+    #[inline]
+    pub const fn has(self, register: Register) -> bool {
+        self.0 & register.set().0 != 0
+    }
+
+    #[inline]
+    pub const fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    #[inline]
+    pub const fn size(self) -> u32 {
+        self.0.count_ones()
+    }
+
+    #[inline]
+    pub fn lowest(self) -> Option<Register> {
+        (self.0 != 0).then(|| Register(self.0.trailing_zeros() as u8))
+    }
+
+    #[inline]
+    pub fn highest(self) -> Option<Register> {
+        self.0.checked_ilog2().map(|index| Register(index as u8))
+    }
+
+    /// The members that are also `wanted`, or all of them if none is.
+    #[inline]
+    pub fn preferring(self, wanted: Self) -> Self {
+        if (self & wanted).is_empty() { self } else { self & wanted }
+    }
+}
+
+impl Iterator for Registers {
+    type Item = Register;
+
+    #[inline]
+    fn next(&mut self) -> Option<Register> {
+        let register = self.lowest()?;
+        self.0 &= self.0 - 1;
+        Some(register)
+    }
+}
+
+impl DoubleEndedIterator for Registers {
+    fn next_back(&mut self) -> Option<Register> {
+        self.highest().inspect(|register| *self &= !register.set())
+    }
+}
+
+impl BitAnd for Registers {
+    type Output = Self;
+
+    #[inline]
+    fn bitand(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
+}
+
+impl BitOr for Registers {
+    type Output = Self;
+
+    #[inline]
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+impl Not for Registers {
+    type Output = Self;
+
+    #[inline]
+    fn not(self) -> Self {
+        Self(!self.0)
+    }
+}
+
+impl BitAndAssign for Registers {
+    #[inline]
+    fn bitand_assign(&mut self, other: Self) {
+        self.0 &= other.0;
+    }
+}
+
+impl BitOrAssign for Registers {
+    #[inline]
+    fn bitor_assign(&mut self, other: Self) {
+        self.0 |= other.0;
+    }
+}
+
+/// The private convention is System V with more registers for arguments and results. Raise this
+/// when it changes: the marker carries it.
+pub const CONVENTION_VERSION: u32 = 1;
+
+const ARGUMENTS: [Register; 8] = [RDI, RSI, RDX, RCX, R8, R9, R10, RAX];
+const RESULTS: [Register; 8] = [RAX, RDX, RCX, RSI, RDI, R8, R9, R10];
+
+/// Hands out the registers of a signature, in order.
+pub struct Assignment {
+    general: std::slice::Iter<'static, Register>,
+    floats: std::ops::Range<u8>,
+}
+
+impl Assignment {
+    #[inline]
+    pub fn arguments(convention: Convention) -> Self {
+        let (general, floats) = if convention == Convention::C { (6, 8) } else { (8, 14) };
+        Self { general: ARGUMENTS[..general].iter(), floats: 0..floats }
+    }
+
+    /// System V's two results of each class are the first two of the private convention's eight.
+    #[inline]
+    pub fn results() -> Self {
+        Self { general: RESULTS.iter(), floats: 0..8 }
+    }
+
+    /// The register for the next value, or `None` if it goes on the stack.
+    #[inline]
+    pub fn take(&mut self, ty: Type) -> Option<Register> {
+        if ty.is_float() {
+            self.floats.next().map(|index| Register(16 + index))
+        } else {
+            self.general.next().copied()
+        }
+    }
+
+    pub fn floats_taken(&self) -> u8 {
+        self.floats.start
+    }
+}

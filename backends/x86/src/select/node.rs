@@ -1,0 +1,143 @@
+//! What selection makes: about one node for each machine instruction, with values where the
+//! registers will be.
+
+use flan_plugin_api::ir::{EdgeId, Opcode, SymbolId, Type, Value};
+
+use crate::encoding::{Alu, Flags, FloatAlu, Shift};
+use crate::registers::Register;
+
+#[derive(Clone, Copy)]
+pub struct Node {
+    pub operation: Operation,
+    /// The instruction that it comes from: its position, and the value that it defines, if any.
+    pub value: Value,
+    /// The type that it works at.
+    pub ty: Type,
+    /// Where its uses start in [`Liveness::uses`](crate::liveness::Liveness::uses).
+    pub first_use: u32,
+}
+
+/// An index in [`Selection::addresses`](super::Selection::addresses).
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct AddressId(pub u32);
+
+/// `base + index * scale + offset`.
+#[derive(Clone, Copy)]
+pub struct Address {
+    /// `None` is the stack pointer, for outgoing arguments.
+    pub base: Option<Value>,
+    pub index: Value,
+    /// 0 if there is no index.
+    pub scale: u32,
+    pub offset: i32,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Operand {
+    Value(Value),
+    Immediate(i32),
+    /// A load that was folded into its only user.
+    Memory(AddressId),
+}
+
+/// A run of [`Selection::transfers`](super::Selection::transfers).
+#[derive(Clone, Copy)]
+pub struct Transfers {
+    pub start: u32,
+    pub end: u32,
+}
+
+/// A value that a convention puts in a register.
+#[derive(Clone, Copy)]
+pub struct Transfer {
+    pub value: Value,
+    pub register: Register,
+}
+
+#[derive(Clone, Copy)]
+pub enum Callee {
+    Symbol(SymbolId),
+    /// The address is stored at a symbol.
+    Cell(SymbolId),
+    /// The address is transferred to `r11`.
+    Register,
+}
+
+/// A node that takes [`Flags`] comes right after the one that sets them.
+#[derive(Clone, Copy)]
+pub enum Operation {
+    Alu(Alu, Value, Operand),
+    Multiply(Value, Operand),
+    Shift(Shift, Value, Operand),
+    Divide {
+        signed: bool,
+        remainder: bool,
+        left: Value,
+        right: Value,
+    },
+    /// The same bits, of which fewer may count.
+    Move(Value),
+    Extend {
+        signed: bool,
+        from: Type,
+        operand: Operand,
+    },
+    /// Any other unary opcode.
+    Unary(Opcode, Value),
+    Float(FloatAlu, Value, Operand),
+
+    Compare(Operand, Operand),
+    Test(Operand, Operand),
+    FloatCompare(Value, Operand),
+    /// Sets "not equal" if two floats are equal.
+    FloatEqual(Value, Operand),
+    Set(Flags),
+    Select {
+        flags: Flags,
+        if_true: Value,
+        if_false: Value,
+    },
+
+    Address(AddressId),
+    Load(AddressId),
+    Store(AddressId, Operand),
+    /// Reads, changes and writes memory.
+    Update(Alu, AddressId, Operand),
+    Copy {
+        to: AddressId,
+        from: AddressId,
+        size: u32,
+    },
+    Zero {
+        to: AddressId,
+        size: u32,
+    },
+
+    /// Makes room for a call's stack arguments.
+    Reserve(u32),
+    /// `variadic_floats` is what a variadic callee is told in `al`.
+    Call {
+        callee: Callee,
+        arguments: Transfers,
+        variadic_floats: Option<u8>,
+    },
+    /// Takes stack arguments off again.
+    Release(u32),
+    CallIf {
+        flags: Flags,
+        returns: bool,
+        callee: SymbolId,
+        arguments: Transfers,
+    },
+
+    Jump(EdgeId),
+    /// The edge is the one for true.
+    Branch(Flags, EdgeId),
+    Switch {
+        value: Value,
+        default: EdgeId,
+        cases: u32,
+    },
+    Return(Transfers),
+    Trap,
+}

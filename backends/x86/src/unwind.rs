@@ -1,0 +1,109 @@
+//! Writes `.eh_frame`, so that debuggers, profilers and unwinders can walk through any instruction.
+//!
+//! Frames hang from `rbp`, so an entry says little: where the frame is linked, where registers are
+//! saved, and where it is gone again.
+
+use flan_plugin_api::elf::{Object, RelocationKind, Section, Target};
+
+use crate::frame::Frame;
+
+const ADVANCE: u8 = 0x40;
+const ADVANCE_4: u8 = 0x04;
+const OFFSET: u8 = 0x80;
+const RESTORE: u8 = 0xC0;
+const REMEMBER_STATE: u8 = 0x0A;
+const RESTORE_STATE: u8 = 0x0B;
+const DEFINE_CFA: u8 = 0x0C;
+const DEFINE_CFA_REGISTER: u8 = 0x0D;
+const DEFINE_CFA_OFFSET: u8 = 0x0E;
+
+/// DWARF numbers the low registers in its own order; `rbx` and `r8` to `r15` keep their encodings.
+const RBP: u8 = 6;
+const RSP: u8 = 7;
+const RETURN_ADDRESS: u8 = 16;
+
+/// The common entry that all the functions' entries refer to.
+#[rustfmt::skip]
+const COMMON_ENTRY: [u8; 24] = [
+    20, 0, 0, 0, // the length of the rest
+    0, 0, 0, 0, // a common entry
+    1, b'z', b'R', 0, // the version, and that the encoding of addresses follows
+    1, 0x78, RETURN_ADDRESS, // code is counted in bytes and the stack in units of -8
+    1, 0x1B, // addresses are 4-byte signed distances
+    DEFINE_CFA, RSP, 8,
+    OFFSET | RETURN_ADDRESS, 1,
+    0, 0,
+];
+
+/// The rules of one function, given in the order of its code.
+#[derive(Default)]
+pub struct Unwind {
+    rules: Vec<u8>,
+    offset: u32,
+}
+
+impl Unwind {
+    #[inline]
+    fn at(&mut self, offset: u32, rules: &[u8]) {
+        match offset - std::mem::replace(&mut self.offset, offset) {
+            0 => {}
+            distance @ ..64 => self.rules.push(ADVANCE | distance as u8),
+            distance => {
+                self.rules.push(ADVANCE_4);
+                self.rules.extend(distance.to_le_bytes());
+            }
+        }
+        self.rules.extend_from_slice(rules);
+    }
+
+    /// [`link_frame`](crate::frame::link_frame)'s code starts at `offset`.
+    pub fn linked(&mut self, offset: u32) {
+        self.at(offset + 1, &[DEFINE_CFA_OFFSET, 16, OFFSET | RBP, 2]);
+        self.at(offset + 4, &[DEFINE_CFA_REGISTER, RBP]);
+    }
+
+    /// There is no frame at `offset`.
+    pub fn unlinked(&mut self, offset: u32) {
+        self.at(offset, &[DEFINE_CFA, RSP, 8, RESTORE | RBP]);
+    }
+
+    /// The prologue ends at `offset`.
+    pub fn saved(&mut self, offset: u32, frame: &Frame) {
+        for (register, mut words) in frame.saved().zip(frame.local_bytes() / 8 + 3..) {
+            self.at(offset, &[OFFSET | register.0]);
+            while words >= 0x80 {
+                self.rules.push(words as u8 | 0x80);
+                words >>= 7;
+            }
+            self.rules.push(words as u8);
+        }
+    }
+
+    /// An epilogue's `ret` is at `offset`.
+    pub fn returns(&mut self, offset: u32, frame: &Frame) {
+        self.at(offset, &[REMEMBER_STATE]);
+        self.unlinked(offset);
+        self.rules.extend(frame.saved().map(|register| RESTORE | register.0));
+        self.at(offset + 1, &[RESTORE_STATE]);
+    }
+
+    /// Writes the entry of the function at `start`, and gets ready for the next.
+    pub fn finish(&mut self, object: &mut Object, start: usize, size: usize) {
+        if object.align(Section::Unwind, 8) == 0 {
+            object.bytes(Section::Unwind).extend(COMMON_ENTRY);
+        }
+        let bytes = object.bytes(Section::Unwind);
+        let entry = bytes.len();
+        let length = (17 + self.rules.len()).next_multiple_of(8);
+        // The length of the rest, the distance back to the common entry, and the code's extent.
+        for field in [length - 4, entry + 4, 0, size] {
+            bytes.extend((field as u32).to_le_bytes());
+        }
+        bytes.push(0);
+        bytes.append(&mut self.rules);
+        bytes.resize(entry + length, 0);
+        let code = Target::Section(Section::Text);
+        object.relocate(Section::Unwind, entry + 8, RelocationKind::Relative, code, start as i64);
+        self.offset = 0;
+    }
+}
