@@ -1,8 +1,32 @@
-//! IR passes that every Flan backend gains from.
+//! The machine-independent passes, which every function goes through before any backend sees it.
+//!
+//! They run in every build, so they are few and linear. Start at [`Optimizer::round`]: the sweep
+//! copies a function into a draft, inlining and simplifying as it goes; slots are promoted; dead
+//! code is found; invariants leave loops; and the draft is emitted as a function again. One round
+//! is the rule. Another follows only when a pass has seen that it would gain.
+//!
+//! The result means exactly the same as the input: floats are never reordered, imports are never
+//! folded, checks fail in the same order, and a backtrace names the same functions.
 
 #![forbid(unsafe_code)]
 
-use flan_plugin_api::ir::{Function, SymbolId};
+mod callees;
+mod draft;
+mod emit;
+mod hoist;
+mod live;
+mod promote;
+mod shape;
+mod sweep;
+
+use flan_plugin_api::ir::{Function, SymbolId, verify_function};
+
+pub use crate::callees::Memo;
+
+const MOST_ROUNDS: usize = 4;
+/// Inlining and unrolling may add this many instructions to any function, and as many again as it
+/// had.
+const BASE_GROWTH: usize = 3000;
 
 /// What the optimiser may know of the rest of the program.
 pub trait Context: Sync {
@@ -36,17 +60,67 @@ pub struct Extent {
     pub writable: bool,
 }
 
-/// What the optimiser has worked out about one callee, shared between threads.
-#[derive(Debug, Default)]
-pub struct Memo {}
-
 /// Scratch space. Keep one for each thread.
 #[derive(Default)]
-pub struct Optimizer {}
+pub struct Optimizer {
+    draft: draft::Draft,
+    sweep: sweep::Scratch,
+    promoter: promote::Promoter,
+    liveness: live::Liveness,
+    hoister: hoist::Hoister,
+    emitter: emit::Emitter,
+}
 
 impl Optimizer {
     /// Returns a faster function that does the same.
-    pub fn run(&mut self, function: &Function, _context: &dyn Context) -> Function {
-        function.clone()
+    pub fn run(&mut self, function: &Function, context: &dyn Context) -> Function {
+        let mut optimize = |function: &Function| self.optimize(function, context);
+        let itself = context.callee(function.symbol);
+        if let Some(callee) = itself.filter(|callee| std::ptr::eq(callee.function, function)) {
+            callees::settle(callee, context, &mut optimize);
+            if let Some(body) = callee.memo.optimized() {
+                return body.clone();
+            }
+        }
+        for callee in function.insts.iter().filter_map(|inst| callees::mentioned(inst, context)) {
+            callees::settle(callee, context, &mut optimize);
+        }
+        optimize(function)
+    }
+
+    /// Optimises a function whose callees are settled.
+    fn optimize(&mut self, function: &Function, context: &dyn Context) -> Function {
+        let mut growth = BASE_GROWTH + function.insts.len();
+        let (mut result, mut wants_another) = self.round(function, context, &mut growth, false);
+        for round in 2..=MOST_ROUNDS {
+            if wants_another {
+                (result, wants_another) =
+                    self.round(&result, context, &mut growth, round == MOST_ROUNDS);
+            }
+        }
+        result
+    }
+
+    /// Returns the new function, and whether another round would gain.
+    fn round(
+        &mut self,
+        function: &Function,
+        context: &dyn Context,
+        growth: &mut usize,
+        is_last: bool,
+    ) -> (Function, bool) {
+        let draft = &mut self.draft;
+        let mut wants_another = sweep::sweep(function, context, growth, draft, &mut self.sweep);
+        wants_another &= !is_last;
+        if draft.has_slots && !is_last {
+            wants_another |= self.promoter.run(draft);
+        }
+        self.liveness.compute(draft);
+        if draft.loops.len() > 1 && !wants_another {
+            self.hoister.run(draft, &mut self.liveness.needs);
+        }
+        let result = self.emitter.run(draft, &self.liveness.needs, function);
+        debug_assert_eq!(verify_function(&result), Ok(()), "from:\n{function}\nto:\n{result}");
+        (result, wants_another)
     }
 }

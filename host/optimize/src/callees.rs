@@ -1,0 +1,184 @@
+//! Optimises small functions before their callers, and says which may be inlined.
+//!
+//! What a [`Memo`] holds depends only on its function and on those that it reaches, never on where
+//! the search started. So threads may race to fill one, and the output is the same.
+
+use std::sync::OnceLock;
+
+use flan_plugin_api::ir::{Convention, Function, Inlining, Inst, Opcode, SymbolId};
+use rustc_hash::FxHashSet;
+
+use crate::shape::Shape;
+use crate::{Callee, Context};
+
+/// The largest function that is ever inlined, in instructions besides constants and parameters.
+pub(crate) const LARGEST: u32 = 300;
+/// A function with more instructions than this, as lowered, is not expected to shrink enough.
+const LARGEST_LOWERED: usize = 800;
+/// Inlined slots last for the whole of the caller, which may be deep in a recursion.
+const MOST_SLOT_BYTES: u64 = 256;
+/// The longest chain of inlined calls. Each check carries the names of the whole chain.
+const MOST_HEIGHT: u32 = 12;
+
+/// What the optimiser has worked out about one callee, shared between threads.
+#[derive(Debug, Default)]
+pub struct Memo(OnceLock<Verdict>);
+
+#[derive(Debug)]
+enum Verdict {
+    Inlinable(Inlinable),
+    /// It was optimised before it turned out not to be inlinable.
+    Optimized(Function),
+    Refused,
+    /// It reaches a cycle of small functions, where what is inlined would depend on the order.
+    Recursive,
+}
+
+#[derive(Debug)]
+pub(crate) struct Inlinable {
+    pub body: Function,
+    pub library: bool,
+    pub size: u32,
+    height: u32,
+}
+
+impl Memo {
+    pub(crate) fn inlinable(&self) -> Option<&Inlinable> {
+        match self.0.get()? {
+            Verdict::Inlinable(inlinable) => Some(inlinable),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn optimized(&self) -> Option<&Function> {
+        match self.0.get()? {
+            Verdict::Inlinable(Inlinable { body, .. }) | Verdict::Optimized(body) => Some(body),
+            Verdict::Refused | Verdict::Recursive => None,
+        }
+    }
+}
+
+/// A function whose callees are being settled.
+struct Visit<'a> {
+    callee: Callee<'a>,
+    next_inst: usize,
+    height: u32,
+}
+
+/// What a visit came to.
+enum Progress<'a> {
+    Needs(Callee<'a>),
+    Ready,
+    Settled(Verdict),
+}
+
+/// The function that an instruction calls, or may come to call once a constant is passed on.
+#[inline]
+pub(crate) fn mentioned<'a>(inst: &Inst, context: &'a dyn Context) -> Option<Callee<'a>> {
+    let may_call = matches!(inst.opcode, Opcode::CALL | Opcode::SYMBOL_ADDRESS);
+    may_call.then(|| context.callee(SymbolId(inst.a)))?
+}
+
+/// Fills the memo of `root`, and first those that it needs. Chains of calls can be as long as the
+/// program, so the search keeps its own stack.
+pub(crate) fn settle(
+    root: Callee<'_>,
+    context: &dyn Context,
+    optimize: &mut dyn FnMut(&Function) -> Function,
+) {
+    if root.memo.0.get().is_some() {
+        return;
+    }
+    let mut visit = Visit { callee: root, next_inst: 0, height: 1 };
+    let (mut callers, mut open) = (Vec::new(), FxHashSet::default());
+    loop {
+        let symbol = visit.callee.function.symbol;
+        let verdict = match visit.advance(context, &open) {
+            Progress::Needs(callee) => {
+                open.insert(symbol);
+                callers
+                    .push(std::mem::replace(&mut visit, Visit { callee, next_inst: 0, height: 1 }));
+                continue;
+            }
+            Progress::Ready => visit.judge(optimize(visit.callee.function), context),
+            Progress::Settled(verdict) => verdict,
+        };
+        visit.callee.memo.0.get_or_init(|| verdict);
+        open.remove(&symbol);
+        let Some(caller) = callers.pop() else { return };
+        visit = caller;
+    }
+}
+
+impl<'a> Visit<'a> {
+    fn advance(&mut self, context: &'a dyn Context, open: &FxHashSet<SymbolId>) -> Progress<'a> {
+        let Callee { function, library, .. } = self.callee;
+        if function.inlining != Inlining::AUTO || function.insts.len() > LARGEST_LOWERED {
+            return Progress::Settled(Verdict::Refused);
+        }
+        for (index, inst) in function.insts.iter().enumerate().skip(self.next_inst) {
+            let mut stays_a_call = is_private_call(inst);
+            if let Some(callee) = mentioned(inst, context) {
+                match callee.memo.0.get() {
+                    None if !open.contains(&callee.function.symbol) => {
+                        self.next_inst = index;
+                        return Progress::Needs(callee);
+                    }
+                    None | Some(Verdict::Recursive) => {
+                        return Progress::Settled(Verdict::Recursive);
+                    }
+                    Some(Verdict::Inlinable(inlinable)) => {
+                        self.height = self.height.max(inlinable.height + 1);
+                        stays_a_call = false;
+                    }
+                    Some(Verdict::Optimized(_) | Verdict::Refused) => {}
+                }
+            }
+            if stays_a_call && !library {
+                return Progress::Settled(Verdict::Refused);
+            }
+        }
+        Progress::Ready
+    }
+
+    fn judge(&self, body: Function, context: &dyn Context) -> Verdict {
+        let Self { callee: Callee { library, .. }, height, .. } = *self;
+        let is_work = |inst: &&Inst| {
+            inst.opcode != Opcode::PARAMETER && !Shape::of(inst.opcode).has(Shape::FLOATS)
+        };
+        let size = body.insts.iter().filter(is_work).count() as u32;
+        let slot_bytes: u64 = body.slots.iter().map(|slot| u64::from(slot.size)).sum();
+        let is_inlinable = size <= LARGEST
+            && height <= MOST_HEIGHT
+            && slot_bytes <= MOST_SLOT_BYTES
+            && body.parameters().all(|parameter| body.insts[parameter.index()].a == 0)
+            && (library || needs_no_frame(&body, context));
+        if is_inlinable {
+            Verdict::Inlinable(Inlinable { body, library, size, height })
+        } else {
+            Verdict::Optimized(body)
+        }
+    }
+}
+
+fn is_private_call(inst: &Inst) -> bool {
+    inst.opcode == Opcode::CALL && Convention(inst.mode) != Convention::C
+}
+
+/// Whether a backtrace can only start in `body` at a `fail_if`, which names inlined frames itself.
+/// It may call C, unless that call is a report of an error or is handed Flan code to run.
+fn needs_no_frame(body: &Function, context: &dyn Context) -> bool {
+    let (mut calls_c, mut names_code) = (false, false);
+    for block in &body.blocks {
+        let insts = &body.insts[block.start as usize..block.end as usize];
+        let has_call = insts.iter().any(|inst| inst.opcode == Opcode::CALL);
+        if insts.iter().any(|inst| is_private_call(inst) || inst.opcode == Opcode::CALL_INDIRECT)
+            || has_call && body.insts[block.terminator().index()].opcode == Opcode::UNREACHABLE
+        {
+            return false;
+        }
+        calls_c |= has_call;
+        names_code |= insts.iter().any(|inst| mentioned(inst, context).is_some());
+    }
+    !(calls_c && names_code)
+}

@@ -1,0 +1,226 @@
+//! Adds arithmetic to a draft, in the simplest form that gives exactly the same bits.
+//!
+//! A constant goes on the right, and subtracting one becomes adding. A rule may use another, but
+//! only on operands that are already simplified, so the recursion is shallow.
+
+use flan_plugin_api::ir::{Opcode, Type, Value};
+
+use super::{Draft, NO_VALUE, Node, evaluate};
+
+impl Draft {
+    #[inline]
+    pub fn binary(&mut self, opcode: Opcode, ty: Type, left: Value, right: Value) -> Value {
+        let commutes =
+            matches!(opcode, Opcode::ADD | Opcode::MUL | Opcode::AND | Opcode::OR | Opcode::XOR);
+        let simpler = match (self.bits(left), self.bits(right)) {
+            (None, None) if ty.is_float() => None,
+            (None, None) => self.simplify_variables(opcode, ty, left, right),
+            (None, Some(bits)) => self.simplify_by_constant(opcode, ty, left, bits),
+            (Some(left), Some(right)) => {
+                evaluate::binary(opcode, ty, left, right).map(|bits| self.constant(ty, bits))
+            }
+            (Some(bits), None) => {
+                // Of two NaNs the first wins, so floats commute only around a number.
+                let floats_commute = matches!(opcode, Opcode::FADD | Opcode::FMUL)
+                    && !evaluate::float(ty, bits).is_nan();
+                if commutes || floats_commute {
+                    Some(self.binary(opcode, ty, right, left))
+                } else {
+                    (opcode == Opcode::SUB && bits == 0).then(|| self.unary(Opcode::NEG, ty, right))
+                }
+            }
+        };
+        simpler.unwrap_or_else(|| self.number(Node::new(opcode, ty, left, right, 0), commutes))
+    }
+
+    pub(super) fn binary_with(&mut self, opcode: Opcode, left: Value, bits: u64) -> Value {
+        let ty = self[left].ty;
+        let right = self.constant(ty, bits);
+        self.binary(opcode, ty, left, right)
+    }
+
+    /// The operands of `value`, if it applies `opcode` to a constant.
+    #[inline(always)]
+    pub(super) fn by_constant(&self, value: Value, opcode: Opcode) -> Option<(Value, u64)> {
+        let node = &self[value];
+        if node.opcode == opcode { Some((node.a, self.bits(node.b)?)) } else { None }
+    }
+
+    fn simplify_by_constant(
+        &mut self,
+        opcode: Opcode,
+        ty: Type,
+        left: Value,
+        bits: u64,
+    ) -> Option<Value> {
+        let (ones, width) = (ty.truncate(u64::MAX), u64::from(ty.bits()));
+        let logarithm = u64::from(bits.trailing_zeros());
+        Some(match opcode {
+            Opcode::ADD | Opcode::OR | Opcode::XOR if bits == 0 => left,
+            Opcode::MUL | Opcode::AND if bits == 0 => self.constant(ty, 0),
+            Opcode::SUB => self.binary_with(Opcode::ADD, left, bits.wrapping_neg()),
+            Opcode::ADD | Opcode::MUL | Opcode::AND | Opcode::OR | Opcode::XOR
+                if let Some((inner, first)) = self.by_constant(left, opcode) =>
+            {
+                self.binary_with(opcode, inner, evaluate::binary(opcode, ty, first, bits)?)
+            }
+            Opcode::MUL if bits.is_power_of_two() => self.binary_with(Opcode::SHL, left, logarithm),
+            Opcode::MUL | Opcode::SDIV if bits == ones => self.unary(Opcode::NEG, ty, left),
+            Opcode::AND if bits == ones || self.fits_mask(left, bits) => left,
+            Opcode::OR if bits == ones => self.constant(ty, ones),
+            Opcode::XOR if bits == ones => self.unary(Opcode::NOT, ty, left),
+            Opcode::XOR if bits == 1 => self.negated_comparison(left)?,
+            Opcode::UDIV if bits.is_power_of_two() => {
+                self.binary_with(Opcode::USHR, left, logarithm)
+            }
+            Opcode::UREM if bits.is_power_of_two() => self.binary_with(Opcode::AND, left, bits - 1),
+            Opcode::SDIV if bits == 1 => left,
+            Opcode::SREM if bits == 1 || bits == ones => self.constant(ty, 0),
+            Opcode::SDIV | Opcode::SREM
+                if ty.sign_extend(bits) > 0 && self.range(left).low >= 0 =>
+            {
+                let unsigned = if opcode == Opcode::SDIV { Opcode::UDIV } else { Opcode::UREM };
+                self.binary_with(unsigned, left, bits)
+            }
+            Opcode::SHL | Opcode::USHR | Opcode::SSHR | Opcode::ROTL => {
+                match self.by_constant(left, opcode) {
+                    _ if bits == 0 => left,
+                    _ if bits >= width => self.binary_with(opcode, left, bits % width),
+                    Some((inner, first)) if first + bits < width => {
+                        self.binary_with(opcode, inner, first + bits)
+                    }
+                    _ => return None,
+                }
+            }
+            Opcode::FDIV => {
+                self.binary_with(Opcode::FMUL, left, evaluate::exact_reciprocal(ty, bits)?)
+            }
+            Opcode::FMUL if evaluate::float(ty, bits) == 2.0 => {
+                self.binary(Opcode::FADD, ty, left, left)
+            }
+            _ => return None,
+        })
+    }
+
+    /// Whether `mask` is a run of low bits that holds all of `value`.
+    fn fits_mask(&self, value: Value, mask: u64) -> bool {
+        mask & mask.wrapping_add(1) == 0 && {
+            let range = self.range(value);
+            range.low >= 0 && range.high as u64 <= mask
+        }
+    }
+
+    #[inline]
+    fn simplify_variables(
+        &mut self,
+        opcode: Opcode,
+        ty: Type,
+        left: Value,
+        right: Value,
+    ) -> Option<Value> {
+        let (first, second) = (self[left], self[right]);
+        Some(match opcode {
+            Opcode::SUB | Opcode::XOR if left == right => self.constant(ty, 0),
+            Opcode::AND | Opcode::OR if left == right => left,
+            Opcode::SUB if first.opcode == Opcode::ADD && first.a == right => first.b,
+            Opcode::SUB if first.opcode == Opcode::ADD && first.b == right => first.a,
+            Opcode::ADD if first.opcode == Opcode::SUB && first.b == right => first.a,
+            Opcode::ADD | Opcode::OR | Opcode::XOR => match (first.opcode, second.opcode) {
+                (Opcode::SHL, Opcode::USHR) => self.rotation(opcode, first, second)?,
+                (Opcode::USHR, Opcode::SHL) => self.rotation(opcode, second, first)?,
+                _ => return None,
+            },
+            Opcode::SHL | Opcode::USHR | Opcode::SSHR | Opcode::ROTL => {
+                let (count, mask) = self.by_constant(right, Opcode::AND)?;
+                (!mask & u64::from(ty.bits() - 1) == 0)
+                    .then(|| self.binary(opcode, ty, left, count))?
+            }
+            _ => return None,
+        })
+    }
+
+    /// The rotation that `combine` makes of two shifts.
+    fn rotation(&mut self, combine: Opcode, up: Node, down: Node) -> Option<Value> {
+        let width = u64::from(up.ty.bits());
+        let complementary = match (self.bits(up.b), self.bits(down.b)) {
+            (Some(left), Some(right)) => left + right == width,
+            // At a count of 0 both halves are the whole value, which only `or` leaves as it is.
+            _ => {
+                combine == Opcode::OR
+                    && (self.is_negated_count(up.b, down.b, width)
+                        || self.is_negated_count(down.b, up.b, width))
+            }
+        };
+        (up.a == down.a && complementary).then(|| self.binary(Opcode::ROTL, up.ty, up.a, up.b))
+    }
+
+    /// Whether `negated` is minus `count`, modulo `width`.
+    fn is_negated_count(&self, negated: Value, count: Value, width: u64) -> bool {
+        let low_bits = |value: Value| match self[value].opcode {
+            Opcode::SEXT | Opcode::ZEXT | Opcode::TRUNC => self[value].a,
+            _ => value,
+        };
+        let node = &self[low_bits(negated)];
+        let operand = match node.opcode {
+            Opcode::NEG => node.a,
+            Opcode::SUB if self.bits(node.a).is_some_and(|bits| bits % width == 0) => node.b,
+            _ => return false,
+        };
+        low_bits(operand) == low_bits(count)
+    }
+
+    pub fn unary(&mut self, opcode: Opcode, ty: Type, operand: Value) -> Value {
+        let inner = self[operand];
+        match (opcode, inner.opcode) {
+            (_, Opcode::CONSTANT)
+                if let Some(bits) = evaluate::unary(opcode, inner.ty, ty, inner.bits()) =>
+            {
+                self.constant(ty, bits)
+            }
+            (Opcode::NEG | Opcode::NOT | Opcode::FNEG | Opcode::BITCAST, _)
+                if inner.opcode == opcode && self[inner.a].ty == ty =>
+            {
+                inner.a
+            }
+            (Opcode::TRUNC, Opcode::SEXT | Opcode::ZEXT | Opcode::TRUNC)
+            | (Opcode::SEXT, Opcode::SEXT | Opcode::ZEXT)
+            | (Opcode::ZEXT, Opcode::ZEXT) => self.resize(inner.opcode, ty, inner.a),
+            // Zeros are free to bring in on most machines, and so is a signed conversion.
+            (Opcode::SEXT, _) if self.range(operand).low >= 0 => {
+                self.unary(Opcode::ZEXT, ty, operand)
+            }
+            (Opcode::UINT_TO_FLOAT, _) if inner.ty == Type::I64 && self.range(operand).low >= 0 => {
+                self.unary(Opcode::SINT_TO_FLOAT, ty, operand)
+            }
+            _ => self.number(Node::new(opcode, ty, operand, NO_VALUE, 0), false),
+        }
+    }
+
+    /// Converts an integer to any width. `extend` is the opcode for a wider one.
+    pub fn resize(&mut self, extend: Opcode, ty: Type, value: Value) -> Value {
+        match self[value].ty.bytes().cmp(&ty.bytes()) {
+            std::cmp::Ordering::Less => self.unary(extend, ty, value),
+            std::cmp::Ordering::Equal => value,
+            std::cmp::Ordering::Greater => self.unary(Opcode::TRUNC, ty, value),
+        }
+    }
+
+    /// The address `base + index * scale`. A constant part is kept outermost, in bytes, where a
+    /// load or store can take it as its offset.
+    pub fn element(&mut self, base: Value, index: Value, scale: u32) -> Value {
+        let (base, offset) = self.by_constant(base, Opcode::ELEMENT).unwrap_or((base, 0));
+        let (base, offset) = match self.bits(index) {
+            Some(bits) => (base, offset.wrapping_add(bits.wrapping_mul(scale.into()))),
+            None if scale == 0 => (base, offset),
+            None => {
+                let node = Node::new(Opcode::ELEMENT, Type::PTR, base, index, scale);
+                (self.number(node, false), offset)
+            }
+        };
+        if offset == 0 {
+            return base;
+        }
+        let offset = self.constant(Type::I64, offset);
+        self.number(Node::new(Opcode::ELEMENT, Type::PTR, base, offset, 1), false)
+    }
+}

@@ -1,0 +1,177 @@
+//! What the branches and checks on the way to here say about integers.
+//!
+//! A fact relates two values. It holds from where it is learnt, in every block that its own block
+//! dominates. This is what removes bounds and zero checks that cannot fail.
+
+use flan_plugin_api::ir::{BlockId, Condition, Opcode, Type, Value};
+
+use super::Draft;
+use super::range::Bounds;
+
+/// How many of a value's newest facts are looked at.
+const FACTS_SEARCHED: usize = 8;
+
+/// `subject condition other`.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Fact {
+    subject: Value,
+    pub condition: Condition,
+    pub other: Value,
+    block: BlockId,
+    /// The next older fact about the subject.
+    next: u32,
+}
+
+// The five ways in which one integer can stand to another, as bits of a set.
+const EQUAL: u8 = 1;
+/// With the same sign, so that signed and unsigned order agree.
+const BELOW: u8 = 2;
+const ABOVE: u8 = 4;
+/// Only the first is negative.
+const NEGATIVE: u8 = 8;
+/// Only the second is negative.
+const POSITIVE: u8 = 16;
+const ANY: u8 = 31;
+
+/// The ways in which a condition can hold.
+fn ways(condition: Condition) -> u8 {
+    match condition {
+        Condition::EQ => EQUAL,
+        Condition::NE => ANY - EQUAL,
+        Condition::LT => BELOW | NEGATIVE,
+        Condition::LE => BELOW | NEGATIVE | EQUAL,
+        Condition::GT => ABOVE | POSITIVE,
+        Condition::GE => ABOVE | POSITIVE | EQUAL,
+        Condition::ULT => BELOW | POSITIVE,
+        Condition::ULE => BELOW | POSITIVE | EQUAL,
+        Condition::UGT => ABOVE | NEGATIVE,
+        _ => ABOVE | NEGATIVE | EQUAL,
+    }
+}
+
+/// The ways in which a member of one range can stand to a member of another.
+fn ways_between(left: Bounds, right: Bounds) -> u8 {
+    let same_sign = left.high >= 0 && right.high >= 0 || left.low < 0 && right.low < 0;
+    let include = |possible: bool, way: u8| if possible { way } else { 0 };
+    include(left.low <= right.high && right.low <= left.high, EQUAL)
+        | include(same_sign && left.low < right.high, BELOW)
+        | include(same_sign && left.high > right.low, ABOVE)
+        | include(left.low < 0 && right.high >= 0, NEGATIVE)
+        | include(left.high >= 0 && right.low < 0, POSITIVE)
+}
+
+impl Draft {
+    /// The facts about `value` that hold here.
+    #[inline(always)]
+    pub(super) fn facts_about(&self, value: Value) -> impl Iterator<Item = &Fact> {
+        let mut next = self[value].fact;
+        let facts = std::iter::from_fn(move || {
+            (next != 0).then(|| {
+                let fact = &self.facts[next as usize];
+                next = fact.next;
+                fact
+            })
+        });
+        facts.take(FACTS_SEARCHED).filter(|fact| self.dominates_here(fact.block))
+    }
+
+    #[inline]
+    fn record(&mut self, subject: Value, condition: Condition, other: Value) {
+        if self[subject].opcode != Opcode::CONSTANT {
+            let id = self.facts.len() as u32;
+            let next = std::mem::replace(&mut self[subject].fact, id);
+            self.facts.push(Fact { subject, condition, other, block: self.current, next });
+        }
+    }
+
+    /// Learns that a comparison of integers or pointers holds from here on.
+    pub fn assume_relation(&mut self, condition: Condition, left: Value, right: Value) {
+        self.record(left, condition, right);
+        self.record(right, condition.swapped(), left);
+    }
+
+    pub(super) fn assume_equal(&mut self, value: Value, bits: u64) {
+        let constant = self.constant(self[value].ty, bits);
+        self.record(value, Condition::EQ, constant);
+    }
+
+    /// Learns the truth of a condition from here on.
+    pub fn assume(&mut self, test: Value, truth: bool) {
+        let node = self[test];
+        if self.is_integer_comparison(test) {
+            let condition = if truth { node.condition() } else { node.condition().negated() };
+            self.assume_relation(condition, node.a, node.b);
+        } else {
+            self.assume_equal(test, truth.into());
+        }
+    }
+
+    #[inline]
+    fn is_integer_comparison(&self, test: Value) -> bool {
+        self[test].opcode == Opcode::COMPARE && !self[self[test].a].ty.is_float()
+    }
+
+    pub(super) fn forget_facts_from(&mut self, first: u32) {
+        for fact in self.facts.drain(first as usize..).rev() {
+            self.nodes[fact.subject.index()].fact = fact.next;
+        }
+    }
+
+    /// The value of a condition here, if it is known.
+    #[inline]
+    pub fn truth(&self, test: Value) -> Option<bool> {
+        let node = &self[test];
+        if self.is_integer_comparison(test) {
+            // One that was made just now has already been tried.
+            let is_new = node.block == self.current && test.index() + 4 >= self.nodes.len();
+            return if is_new { None } else { self.decide(node.condition(), node.a, node.b) };
+        }
+        self.known_bits(test).map(|bits| bits != 0)
+    }
+
+    /// The bits of `value`, if it is a constant or was found equal to one.
+    #[inline]
+    pub fn known_bits(&self, value: Value) -> Option<u64> {
+        self.bits(value).or_else(|| {
+            let mut equalities =
+                self.facts_about(value).filter(|fact| fact.condition == Condition::EQ);
+            equalities.find_map(|fact| self.bits(fact.other))
+        })
+    }
+
+    /// The answer to a comparison of integers or pointers, if it is known.
+    pub fn decide(&self, condition: Condition, left: Value, right: Value) -> Option<bool> {
+        let wanted = ways(condition);
+        let verdict = |possible: u8| match (possible & wanted, possible & !wanted) {
+            (_, 0) => Some(true),
+            (0, _) => Some(false),
+            _ => None,
+        };
+        let mut possible = if left == right { EQUAL } else { ANY };
+        for fact in self.facts_about(left) {
+            if fact.other == right {
+                possible &= ways(fact.condition);
+            } else if self.is_just_below(fact, right) && self.range(left).low >= 0 {
+                possible &= ways(Condition::ULT);
+            }
+        }
+        if self[left].ty == Type::PTR || verdict(possible).is_some() {
+            return verdict(possible);
+        }
+        // Against any number at all, only the sign of the other side tells anything.
+        let bound = self.range(right);
+        if possible == ANY && bound == Bounds::full(self[right].ty) {
+            return None;
+        }
+        verdict(possible & ways_between(self.range(left), bound))
+    }
+
+    /// Whether a fact puts its subject below `limit - k` for a constant `k`, as a loop that counts
+    /// down from a length does. A subject that is not negative is then below `limit`, unsigned.
+    fn is_just_below(&self, fact: &Fact, limit: Value) -> bool {
+        let other = &self[fact.other];
+        matches!(fact.condition, Condition::LT | Condition::LE)
+            && (other.opcode, other.a) == (Opcode::ADD, limit)
+            && self.signed(other.b).is_some_and(|step| step < 0)
+    }
+}

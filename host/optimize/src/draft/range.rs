@@ -1,0 +1,168 @@
+//! Bounds on an integer, from how it was computed and from the facts about it.
+//!
+//! They are worked out on demand, since few values are ever asked about.
+
+use flan_plugin_api::ir::{Condition, Opcode, Type, Value};
+
+use super::{Draft, Node};
+
+/// How many values one question may look at.
+const FUEL: u32 = 10;
+
+/// The least and greatest that a value can be, read as signed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Bounds {
+    pub low: i64,
+    pub high: i64,
+}
+
+impl Bounds {
+    #[inline]
+    pub fn full(ty: Type) -> Self {
+        let high = i64::MAX >> (64 - ty.bits());
+        Self { low: !high, high }
+    }
+
+    fn up_to(high: i64) -> Self {
+        Self { low: 0, high }
+    }
+
+    fn fits(self, ty: Type) -> bool {
+        let full = Self::full(ty);
+        full.low <= self.low && self.high <= full.high
+    }
+
+    /// The range of the sums, unless one may wrap in `ty`.
+    pub fn plus(self, other: Self, ty: Type) -> Option<Self> {
+        let (low, high) = (self.low.checked_add(other.low)?, self.high.checked_add(other.high)?);
+        Some(Self { low, high }).filter(|sum| sum.fits(ty))
+    }
+
+    pub fn negated(self) -> Option<Self> {
+        Some(Self { low: self.high.checked_neg()?, high: self.low.checked_neg()? })
+    }
+
+    fn times(self, other: Self) -> Option<Self> {
+        let corner = |left: i64, right: i64| left.checked_mul(right);
+        let (a, b) = (corner(self.low, other.low)?, corner(self.low, other.high)?);
+        let (c, d) = (corner(self.high, other.low)?, corner(self.high, other.high)?);
+        Some(Self { low: a.min(b).min(c).min(d), high: a.max(b).max(c).max(d) })
+    }
+
+    /// Narrows it to the values that stand in `condition` to some value of `other`.
+    fn restrict(&mut self, condition: Condition, other: Self) {
+        let (below, above) = (other.high.saturating_sub(1), other.low.saturating_add(1));
+        let (low, high) = match condition {
+            Condition::EQ => (other.low, other.high),
+            Condition::NE if (other.low, other.high) == (self.low, self.low) => (above, i64::MAX),
+            Condition::LT => (i64::MIN, below),
+            Condition::LE => (i64::MIN, other.high),
+            Condition::GT => (above, i64::MAX),
+            Condition::GE => (other.low, i64::MAX),
+            Condition::ULT if other.low >= 0 => (0, below),
+            Condition::ULE if other.low >= 0 => (0, other.high),
+            _ => return,
+        };
+        // Contradictory facts mean that this code never runs. An empty range would only confuse.
+        if low.max(self.low) <= high.min(self.high) {
+            *self = Self { low: low.max(self.low), high: high.min(self.high) };
+        }
+    }
+}
+
+impl Draft {
+    /// Bounds on an integer that hold here.
+    #[inline]
+    pub fn range(&self, value: Value) -> Bounds {
+        self.range_within(value, &mut { FUEL })
+    }
+
+    #[inline]
+    fn range_within(&self, value: Value, fuel: &mut u32) -> Bounds {
+        let node = &self[value];
+        match node.opcode {
+            Opcode::CONSTANT => {
+                let number = node.ty.sign_extend(node.bits());
+                Bounds { low: number, high: number }
+            }
+            Opcode::PARAMETER | Opcode::LOAD | Opcode::RESULT if node.fact == 0 => {
+                Bounds::full(node.ty)
+            }
+            _ if *fuel == 0 => Bounds::full(node.ty),
+            _ => self.search_range(value, fuel),
+        }
+    }
+
+    fn search_range(&self, value: Value, fuel: &mut u32) -> Bounds {
+        *fuel -= 1;
+        let node = &self[value];
+        let computed = self.computed_range(node, fuel).filter(|range| range.fits(node.ty));
+        let mut range = computed.unwrap_or(Bounds::full(node.ty));
+        for fact in self.facts_about(value) {
+            // The other side's facts would mostly lead back here.
+            let other = &self[fact.other];
+            let bound = match other.opcode {
+                Opcode::CONSTANT => Some(self.range_within(fact.other, fuel)),
+                _ if matches!(fact.condition, Condition::GE | Condition::GT)
+                    && fact.other < value =>
+                {
+                    Some(self.range_within(fact.other, fuel))
+                }
+                _ => None,
+            };
+            range.restrict(fact.condition, bound.unwrap_or(Bounds::full(node.ty)));
+        }
+        range
+    }
+
+    fn computed_range(&self, node: &Node, fuel: &mut u32) -> Option<Bounds> {
+        let ty = node.ty;
+        let mut range = |value: Value| self.range_within(value, fuel);
+        let mut bounded = |value| Some(range(value)).filter(|&range| range != Bounds::full(ty));
+        let natural = |range: Bounds| (range.low >= 0).then_some(range);
+        let positive_constant = || self.signed(node.b).filter(|&number| number > 0);
+        Some(match node.opcode {
+            Opcode::COMPARE => Bounds::up_to(1),
+            Opcode::POPCOUNT => Bounds::up_to(ty.bits().into()),
+            Opcode::SEXT | Opcode::TRUNC => range(node.a),
+            Opcode::ZEXT => natural(range(node.a))
+                .unwrap_or(Bounds::up_to(self[node.a].ty.truncate(u64::MAX) as i64)),
+            Opcode::ADD => bounded(node.b)?.plus(bounded(node.a)?, ty)?,
+            Opcode::SUB => bounded(node.b)?.negated()?.plus(bounded(node.a)?, ty)?,
+            Opcode::MUL => bounded(node.b)?.times(bounded(node.a)?)?,
+            Opcode::SHL => {
+                let factor = 1 << positive_constant().filter(|&count| count < 63)?;
+                bounded(node.a)?.times(Bounds { low: factor, high: factor })?
+            }
+            Opcode::AND => {
+                Bounds::up_to(natural(range(node.b)).or_else(|| natural(range(node.a)))?.high)
+            }
+            Opcode::OR | Opcode::XOR => {
+                let bits = natural(range(node.b))?.high | natural(range(node.a))?.high;
+                Bounds::up_to(i64::MAX >> (bits.leading_zeros() - 1))
+            }
+            Opcode::USHR | Opcode::SSHR => {
+                let (count, operand) = (positive_constant()?, range(node.a));
+                if node.opcode == Opcode::USHR && operand.low < 0 {
+                    Bounds::up_to((ty.truncate(u64::MAX) >> count) as i64)
+                } else {
+                    Bounds { low: operand.low >> count, high: operand.high >> count }
+                }
+            }
+            Opcode::UDIV => {
+                let (divisor, operand) = (positive_constant()?, natural(range(node.a))?);
+                Bounds { low: operand.low / divisor, high: operand.high / divisor }
+            }
+            Opcode::UREM => Bounds::up_to(positive_constant()? - 1),
+            Opcode::SREM => {
+                let most = positive_constant()? - 1;
+                Bounds { low: -most, high: most }
+            }
+            Opcode::SELECT => {
+                let (left, right) = (bounded(node.b)?, bounded(Value(node.c))?);
+                Bounds { low: left.low.min(right.low), high: left.high.max(right.high) }
+            }
+            _ => return None,
+        })
+    }
+}

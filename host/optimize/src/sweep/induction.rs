@@ -1,0 +1,127 @@
+//! How a loop's parameters change from turn to turn, and what follows from that.
+
+use flan_plugin_api::ir::{BlockId, Condition, Opcode, Value};
+
+use super::Sweep;
+use super::frame::{Frame, Stretch};
+use super::loops::Test;
+use crate::draft::Bounds;
+
+/// What each turn does to a parameter.
+#[derive(Clone, Copy)]
+pub(super) enum Step {
+    None,
+    AddsConstant(i64),
+    /// It adds this node, which is from before the loop.
+    Adds(Value),
+    Other,
+}
+
+/// The value that every back edge gives to a header's parameter, if they agree.
+fn next_value(frame: &Frame<'_>, header: Stretch, parameter: u32) -> Option<u32> {
+    let position = (parameter - header.start) as usize;
+    let back_edges = frame.tables.outline.back_edges(header.block);
+    let mut values = back_edges.map(|back| frame.source.arguments(back.edge)[position].0);
+    values.next().filter(|&first| values.all(|other| other == first))
+}
+
+pub(super) fn step(frame: &Frame<'_>, header: Stretch, parameter: u32) -> Step {
+    let Some(next) = next_value(frame, header, parameter) else { return Step::Other };
+    let inst = frame.inst(next);
+    match inst.opcode {
+        _ if next == parameter => Step::None,
+        Opcode::ADD | Opcode::SUB if inst.a == parameter => {
+            match (inst.opcode, constant(frame, inst.b)) {
+                (Opcode::ADD, Some(amount)) => Step::AddsConstant(amount),
+                (Opcode::ADD, None) if inst.b < header.start => Step::Adds(frame.node(inst.b)),
+                (_, amount) => {
+                    amount.and_then(i64::checked_neg).map_or(Step::Other, Step::AddsConstant)
+                }
+            }
+        }
+        _ => Step::Other,
+    }
+}
+
+fn constant(frame: &Frame<'_>, value: u32) -> Option<i64> {
+    let inst = frame.inst(value);
+    let bits = u64::from(inst.b) | u64::from(inst.c) << 32;
+    (inst.opcode == Opcode::CONSTANT).then(|| inst.ty.sign_extend(bits))
+}
+
+impl Sweep<'_> {
+    /// If a loop stays while an integer stands in some relation to a value that the loop does not
+    /// change: the relation, the integer, and that value's node.
+    fn relation(
+        &mut self,
+        frame: &Frame<'_>,
+        header: Stretch,
+        test: Test,
+    ) -> Option<(Condition, u32, Value)> {
+        let inst = frame.inst(test.condition);
+        let ty = (inst.opcode == Opcode::COMPARE).then(|| frame.inst(inst.a).ty)?;
+        let bound = match constant(frame, inst.b) {
+            _ if !ty.is_integer() => return None,
+            Some(number) => self.draft.constant(ty, number as u64),
+            None if inst.b < header.start => frame.node(inst.b),
+            None => return None,
+        };
+        let condition = Condition(inst.mode);
+        Some((if test.stays_if { condition } else { condition.negated() }, inst.a, bound))
+    }
+
+    /// About how many turns are left in a loop that counts between constants. Unrolling is right
+    /// whatever the true number is.
+    pub(super) fn turns(&mut self, frame: &Frame<'_>, header: Stretch, test: Test) -> Option<u32> {
+        let (condition, counter, bound) = self.relation(frame, header, test)?;
+        let bound = self.draft.signed(bound).filter(|_| header.parameters().contains(&counter))?;
+        let distance = bound.checked_sub(self.draft.signed(frame.node(counter))?)?;
+        let Step::AddsConstant(step) = step(frame, header, counter) else { return None };
+        let distance = match (condition, step.signum()) {
+            (Condition::LT | Condition::ULT, 1) => distance,
+            (Condition::LE | Condition::ULE, 1) => distance.checked_add(1)?,
+            (Condition::GT, -1) => distance.checked_neg()?,
+            (Condition::GE, -1) => 1_i64.checked_sub(distance)?,
+            _ => return None,
+        };
+        distance.max(0).unsigned_abs().div_ceil(step.unsigned_abs()).try_into().ok()
+    }
+
+    /// For a loop that tests at its bottom: a relation of a parameter that holds on entry, and
+    /// that the test establishes again for each further turn.
+    pub(super) fn invariant_test(
+        &mut self,
+        frame: &Frame<'_>,
+        header: Stretch,
+        last: BlockId,
+        test: Test,
+    ) -> Option<(Condition, u32, Value)> {
+        let (condition, next, bound) = self.relation(frame, header, test)?;
+        if frame.tables.outline.back_edges(header.block).any(|back| back.from != last) {
+            return None;
+        }
+        let counter = header.parameters().find(|&value| {
+            frame.tables.outline.is_used(value) && next_value(frame, header, value) == Some(next)
+        })?;
+        let holds = self.draft.decide(condition, frame.node(counter), bound)?;
+        holds.then_some((condition, counter, bound))
+    }
+
+    /// At the top of a loop: a parameter that always moves one way, and is known to be too far
+    /// from the end of its type to wrap, never passes back over its first value.
+    pub(super) fn assume_monotonic(&mut self, parameter: Value, step: Step, first: Value) {
+        let step = match step {
+            Step::AddsConstant(amount) => Bounds { low: amount, high: amount },
+            Step::Adds(amount) => self.draft.range(amount),
+            Step::None | Step::Other => return,
+        };
+        if self.draft.range(parameter).plus(step, self.draft[parameter].ty).is_none() {
+            return;
+        }
+        if step.low >= 0 {
+            self.draft.assume_relation(Condition::GE, parameter, first);
+        } else if step.high <= 0 {
+            self.draft.assume_relation(Condition::LE, parameter, first);
+        }
+    }
+}

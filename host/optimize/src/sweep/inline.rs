@@ -1,0 +1,105 @@
+//! Decides which calls to inline, and reads a callee in place of its call.
+
+use flan_plugin_api::ir::{Inst, Opcode, SymbolId, Type, Value};
+use smallvec::SmallVec;
+
+use super::Sweep;
+use super::frame::{Frame, InlinedCall};
+use crate::callees::Inlinable;
+use crate::draft::Node;
+
+/// A callee is already optimised, so it nests only where its site knows more than it did.
+const MOST_DEPTH: u32 = 3;
+/// The largest callee that is inlined in a cold block, outside loops, in a loop, and deeper.
+const COLD_SIZE: u32 = 4;
+const SIZES: [u32; 3] = [40, 160, crate::callees::LARGEST];
+
+impl<'a> Sweep<'a> {
+    /// The function that a call is known to call.
+    pub(super) fn callee_symbol(&self, frame: &Frame<'_>, call: Inst) -> Option<SymbolId> {
+        match call.opcode {
+            Opcode::CALL => Some(SymbolId(call.a)),
+            _ => self.draft.symbol(frame.node(call.a)),
+        }
+    }
+
+    /// Takes from the allowance for growth, if enough is left.
+    pub(super) fn grow_by(&mut self, size: usize) -> bool {
+        self.growth.checked_sub(size).inspect(|&rest| *self.growth = rest).is_some()
+    }
+
+    /// The callee, if the call at `index` is to be inlined.
+    pub(super) fn inlinable(
+        &mut self,
+        frame: &Frame<'_>,
+        index: u32,
+        cold: bool,
+    ) -> Option<&'a Inlinable> {
+        let call = frame.inst(index);
+        let callee = self.context.callee(self.callee_symbol(frame, call)?)?.memo.inlinable()?;
+        let loop_depth = self.draft.loops[self.in_loop as usize].depth as usize;
+        let largest = if cold { COLD_SIZE } else { SIZES[loop_depth.min(SIZES.len() - 1)] };
+        // The call and its arguments go away.
+        let growth = callee.size.saturating_sub(call.c + 1);
+        let is_wanted = growth <= largest
+            && frame.call.as_ref().is_none_or(|outer| outer.depth < MOST_DEPTH)
+            && has_signature(frame, index, callee);
+        (is_wanted && self.grow_by(growth as usize)).then_some(callee)
+    }
+
+    /// Reads `callee` in place of the call at `index`. Returns the list of its returns.
+    pub(super) fn inline(
+        &mut self,
+        frame: &Frame<'_>,
+        index: u32,
+        callee: &Inlinable,
+        cold: bool,
+    ) -> u32 {
+        self.has_inlined = true;
+        let outer = frame.call.as_ref();
+        let mut names = SmallVec::new();
+        names.extend((!callee.library).then_some(callee.body.symbol));
+        names.extend(outer.into_iter().flat_map(|outer| outer.names.iter().copied()));
+        let depth = outer.map_or(1, |outer| outer.depth + 1);
+        let snapshot = self.snapshot(frame, index, index);
+
+        let mut inner = self.new_frame(&callee.body);
+        inner.call = Some(InlinedCall { cold, depth, names, snapshot, returns: 0 });
+        for (Value(parameter), argument) in
+            callee.body.parameters().zip(frame.list(frame.inst(index)))
+        {
+            let ty = inner.inst(parameter).ty;
+            inner.define(parameter, self.draft.resize(Opcode::ZEXT, ty, frame.node(argument.0)));
+        }
+        self.read_blocks(&mut inner);
+        self.scratch.tables.push(inner.tables);
+        inner.call.map_or(0, |call| call.returns)
+    }
+
+    /// Adds the inlined functions to the frames that a `fail_if` reports, its second argument.
+    pub(super) fn name_inlined_frames(&mut self, frame: &Frame<'_>, check: &Node) {
+        let Some(call) = frame.call.as_ref().filter(|_| check.c > 2) else { return };
+        let position = check.list().start + 2;
+        for &name in &call.names {
+            let inner = self.draft.symbol(self.draft.operands[position]);
+            let frames = self.context.inlined_frames(inner, name);
+            self.draft.operands[position] = self.draft.symbol_address(frames, self.context);
+        }
+    }
+}
+
+/// Whether a call passes and expects what `callee` takes and gives, as a call through a cast
+/// pointer may not. A C call widens its narrow arguments.
+fn has_signature(frame: &Frame<'_>, index: u32, callee: &Inlinable) -> bool {
+    let (call, body) = (frame.inst(index), &callee.body);
+    let fits = |(parameter, &argument): (Value, &Value)| {
+        let (taken, given) = (body.ty(parameter), frame.source.ty(argument));
+        frame.inst(argument.0).opcode != Opcode::BY_VALUE
+            && (taken == given || matches!((taken, given), (Type::I8 | Type::I16, Type::I32)))
+    };
+    let results = frame.source.results_of(Value(index)).map(|result| frame.source.ty(result));
+    call.mode == body.convention.0
+        && call.c as usize == body.parameters().len()
+        && body.parameters().zip(frame.list(call)).all(fits)
+        && results.eq(body.results.iter().copied())
+}

@@ -1,0 +1,65 @@
+//! A module as the optimiser's context.
+
+use std::sync::Mutex;
+
+use flan_optimize::{Callee, Context, Extent, Memo, Optimizer};
+use flan_plugin_api::ir::{self, Function, Module, SymbolId, SymbolKind, Visibility};
+
+/// Functions whose names start with this are library code.
+pub const LIBRARY: &str = "std/";
+
+struct Program<'a> {
+    module: &'a Module,
+    callees: Vec<Option<(&'a Function, Memo)>>,
+    /// The symbols that name inlined frames, innermost first, come after the module's own.
+    frames: Mutex<Vec<String>>,
+}
+
+impl Context for Program<'_> {
+    fn callee(&self, symbol: SymbolId) -> Option<Callee<'_>> {
+        let (function, memo) = self.callees.get(symbol.index())?.as_ref()?;
+        Some(Callee {
+            function,
+            library: self.module.symbol(symbol).name.starts_with(LIBRARY),
+            memo,
+        })
+    }
+
+    fn inlined_frames(&self, inner: Option<SymbolId>, function: SymbolId) -> SymbolId {
+        let (mut frames, first) = (self.frames.lock().unwrap(), self.module.symbols.len());
+        let inner = inner.map_or("frames", |inner| &frames[inner.index() - first]);
+        let name = format!("{inner}.{}", self.module.symbol(function).name);
+        let index = frames.iter().position(|known| *known == name).unwrap_or_else(|| {
+            frames.push(name);
+            frames.len() - 1
+        });
+        SymbolId((first + index) as u32)
+    }
+
+    fn extent(&self, symbol: SymbolId) -> Option<Extent> {
+        let data = self.module.data.iter().find(|data| data.symbol == symbol)?;
+        Some(Extent { size: data.size, writable: data.writable })
+    }
+}
+
+pub fn optimize(module: &Module) -> Module {
+    optimize_in_order(module, 0..module.functions.len())
+}
+
+/// Optimises the functions with these indices, one after the other.
+pub fn optimize_in_order(module: &Module, order: impl Iterator<Item = usize>) -> Module {
+    let mut callees: Vec<_> = module.symbols.iter().map(|_| None).collect();
+    for function in &module.functions {
+        callees[function.symbol.index()] = Some((function, Memo::default()));
+    }
+    let program = Program { module, callees, frames: Mutex::default() };
+    let (mut optimizer, mut result) = (Optimizer::default(), module.clone());
+    for index in order {
+        result.functions[index] = optimizer.run(&module.functions[index], &program);
+    }
+    for name in program.frames.into_inner().unwrap() {
+        result.declare(&name, SymbolKind::DATA, Visibility::DEFAULT);
+    }
+    assert_eq!(ir::verify(&result), Ok(()), "{result}");
+    result
+}

@@ -1,0 +1,55 @@
+//! Random modules do the same before and after. Set `FLAN_OPTIMIZE_SEEDS` for a longer run.
+
+use flan_plugin_api::ir::{self, Module};
+
+use crate::program::{optimize, optimize_in_order};
+use crate::{generate, interpret};
+
+fn seeds() -> std::ops::Range<u64> {
+    0..std::env::var("FLAN_OPTIMIZE_SEEDS").map_or(2000, |count| count.parse().expect("a number"))
+}
+
+fn outcomes(module: &Module, seed: u64) -> Vec<interpret::Outcome> {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut run = |function| {
+        let mut number =
+            || if random.u8(..4) == 0 { random.u64(..) } else { random.i64(-2..6) as u64 };
+        let mut arguments = generate::VARIABLES.map(|ty| ty.truncate(number())).to_vec();
+        arguments.push(interpret::address_of(module.data[1].symbol));
+        interpret::run(module, function, &arguments)
+    };
+    module
+        .functions
+        .iter()
+        .flat_map(|function| [run(function), run(function), run(function)])
+        .collect()
+}
+
+#[test]
+fn optimised_modules_behave_the_same() {
+    for seed in seeds() {
+        let module = generate::module(seed);
+        assert_eq!(ir::verify(&module), Ok(()), "seed {seed}:\n{module}");
+        let optimized = optimize(&module);
+        let runs = outcomes(&module, seed).into_iter().zip(outcomes(&optimized, seed));
+        for (run, (expected, found)) in runs.enumerate() {
+            assert_eq!(expected, found, "seed {seed}, run {run}:\n{module}\n{optimized}");
+        }
+    }
+}
+
+#[test]
+fn the_order_of_functions_does_not_matter() {
+    for seed in 0..200 {
+        let module = generate::module(seed);
+        let text = |optimized: Module| -> Vec<String> {
+            optimized
+                .functions
+                .iter()
+                .map(|it| optimized.display_function(it).to_string())
+                .collect()
+        };
+        let backwards = optimize_in_order(&module, (0..module.functions.len()).rev());
+        assert_eq!(text(optimize(&module)), text(backwards), "seed {seed}");
+    }
+}
