@@ -2,10 +2,17 @@
 //!
 //! - [`abi`] is what compiled code and the runtime agree on. Start there.
 //! - [`library`] is the prelude and the `std:` modules, as Flan source.
+//! - `native` is the `no_std` core that compiled code calls; [`OBJECT`] is a copy for executables.
+//! - [`guard`] runs Flan code so that its failure does not end the process.
 
 extern crate alloc;
 
 pub mod abi;
 
 pub mod agent;
+pub mod guard;
 pub mod library;
+mod native;
+
+/// The core as one ELF object that needs only libc, to link executables with.
+pub const OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/flan_runtime.o"));

@@ -1,0 +1,58 @@
+//! Stopping a thread from another, at its next poll.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use crate::native::failure::flan_poll_flag;
+
+/// Stops the innermost protected call of one thread, at its next poll or blocking prelude call.
+#[derive(Clone, Debug)]
+pub struct Interrupter(Arc<Request>);
+
+/// While it is set, it counts in `flan_poll_flag`.
+#[derive(Debug, Default)]
+struct Request(AtomicBool);
+
+thread_local! {
+    static THIS_THREAD: Interrupter = Interrupter(Arc::default());
+}
+
+impl Interrupter {
+    /// The handle for the thread that calls this.
+    pub fn for_this_thread() -> Self {
+        THIS_THREAD.with(Self::clone)
+    }
+
+    /// Asks the thread to stop, once. The request waits until it is taken or cancelled.
+    pub fn interrupt(&self) {
+        if !self.0.0.swap(true, SeqCst) {
+            flan_poll_flag.fetch_add(1, SeqCst);
+        }
+    }
+
+    /// Withdraws a request that has not been taken.
+    pub fn cancel(&self) {
+        self.0.take();
+    }
+}
+
+impl Request {
+    fn take(&self) -> bool {
+        let was_set = self.0.load(SeqCst) && self.0.swap(false, SeqCst);
+        if was_set {
+            flan_poll_flag.fetch_sub(1, SeqCst);
+        }
+        was_set
+    }
+}
+
+impl Drop for Request {
+    fn drop(&mut self) {
+        self.take();
+    }
+}
+
+/// Takes this thread's request, if there is one.
+pub(super) fn take() -> bool {
+    THIS_THREAD.with(|interrupter| interrupter.0.take())
+}

@@ -1,0 +1,243 @@
+//! Protected calls: run Flan code, and get back a [`Failure`] where a program would have ended.
+//!
+//! A protected call starts with no handler, no restart and the heap allocator. When the code inside
+//! fails, the thread moves to a spare stack, so that the failed one stays intact even if it is full.
+//! There it asks the hook, if any, what to do; by default it runs the pending defers and returns.
+
+mod failure;
+mod interrupt;
+mod restarts;
+mod stacks;
+
+use std::cell::Cell;
+use std::panic::{self, AssertUnwindSafe};
+use std::{mem, ptr};
+
+pub use self::failure::{Cause, Failure};
+pub use self::interrupt::Interrupter;
+pub use self::restarts::{Restart, Transfer};
+pub use self::stacks::stack_top;
+use crate::abi::{Site, TypeView};
+use crate::native::arena::{Arena, Scratch};
+use crate::native::chain::{Exit, Kind};
+use crate::native::failure::{Incident, Protection, Reason, Supervisor, protection};
+pub use crate::native::faults::Fault;
+use crate::native::machine::{self, Caller};
+use crate::native::text::Text;
+use crate::native::{chain, output, print, process, sites, thread};
+
+/// What a hook is shown of a call that has stopped.
+#[derive(Debug)]
+pub struct Stop {
+    /// An unhandled error, a fault or an interrupt.
+    pub failure: Failure,
+    /// The lowest address in use on the stack that failed. From there up it can be read.
+    pub stack_low: usize,
+    /// The restarts that can be invoked, innermost first.
+    pub restarts: Vec<Restart>,
+}
+
+/// What a hook decides.
+#[derive(Debug)]
+pub enum Resolution {
+    /// Run the pending defers, and return the failure.
+    Unwind,
+    /// Go on after an interrupt. After anything else it means `Unwind`.
+    Resume,
+    /// Invoke a restart.
+    Transfer(Transfer),
+}
+
+type Hook<'a> = &'a mut dyn FnMut(&Stop) -> Resolution;
+
+/// The settings of one protected call.
+#[derive(Default)]
+pub struct Guard<'a> {
+    scratch: Option<(usize, u64)>,
+    inherits_restarts: bool,
+    hook: Option<Hook<'a>>,
+}
+
+impl<'a> Guard<'a> {
+    /// Allocates from an arena of at most `limit` bytes, which is released when the call returns,
+    /// and numbers gensyms from `seed`.
+    pub fn scratch(self, limit: usize, seed: u64) -> Self {
+        Self { scratch: Some((limit, seed)), ..self }
+    }
+
+    /// Keeps the enclosing call's restarts visible. Invoking one gives [`Cause::Transfer`].
+    pub fn inherit_restarts(self) -> Self {
+        Self { inherits_restarts: true, ..self }
+    }
+
+    /// Calls `hook` at an unhandled error, a fault or an interrupt, before any unwinding.
+    pub fn on_failure(self, hook: Hook<'a>) -> Self {
+        Self { hook: Some(hook), ..self }
+    }
+
+    /// Runs `body` on this thread.
+    ///
+    /// # Safety
+    /// A failure abandons the body's frames, so nothing may depend on their destructors.
+    pub unsafe fn run<T>(self, body: impl FnOnce() -> T) -> Result<T, Failure> {
+        let (mut body, mut result) = (Some(body), None);
+        let mut once =
+            || result = body.take().map(|body| panic::catch_unwind(AssertUnwindSafe(body)));
+        // SAFETY: as the caller promises.
+        unsafe { self.protect(&mut once) }?;
+        let result = result.expect("a body that did not fail has returned");
+        Ok(result.unwrap_or_else(|payload| panic::resume_unwind(payload)))
+    }
+
+    unsafe fn protect(self, mut body: &mut dyn FnMut()) -> Result<(), Failure> {
+        stacks::prepare_thread();
+        let call = Call { hook: Cell::new(self.hook), failure: Cell::new(None) };
+        let scratch = self.scratch.map(|(limit, _)| Scratch::new(limit));
+        let mut arena = Arena::default();
+        let protection = Protection {
+            supervisor: &call,
+            exit: Exit::new(ptr::null_mut()),
+            inherits_restarts: self.inherits_restarts,
+            scratch: scratch.as_ref(),
+        };
+        // SAFETY: the thread forgets it again before this function returns.
+        let protection: &'static Protection<'static> = unsafe { mem::transmute(&protection) };
+
+        let thread = thread::current();
+        let arena = if scratch.is_some() { &raw mut arena } else { ptr::null_mut() };
+        let outer_arena = thread.arena.replace(arena);
+        let outer_gensyms = self.scratch.map(|(_, seed)| thread.gensyms.replace((seed, 0)));
+        let outer_entry = thread.entry.each_ref().map(Cell::take);
+        let outer_protection = thread.protection.replace(Some(protection));
+        // SAFETY: `call_closure` takes that pointer.
+        let failed = unsafe {
+            let (function, closure) = (call_closure as *const () as usize, &raw mut body as usize);
+            protection.exit.run(Kind::Protected(protection), Caller::default(), function, closure)
+                != 0
+        };
+        thread.protection.set(outer_protection);
+        thread.entry.iter().zip(outer_entry).for_each(|(word, outer)| word.set(outer));
+        thread.gensyms.set(outer_gensyms.unwrap_or(thread.gensyms.get()));
+        thread.arena.set(outer_arena);
+        // A defer may have cancelled a failure, by invoking a restart inside the call.
+        call.failure.take().filter(|_| failed).map_or(Ok(()), Err)
+    }
+}
+
+extern "C" fn call_closure(closure: &mut &mut dyn FnMut()) {
+    closure();
+}
+
+/// A protected call that is running.
+struct Call<'a> {
+    /// Taken while it runs, so that a failure in the hook itself just unwinds.
+    hook: Cell<Option<Hook<'a>>>,
+    failure: Cell<Option<Failure>>,
+}
+
+/// What is left to do once nothing on the spare stack needs dropping.
+enum Next {
+    Resume,
+    Unwind,
+    Transfer(Transfer),
+}
+
+impl Call<'_> {
+    fn decide(&self, incident: &Incident<'_>, stack_low: usize) -> Next {
+        let mut failure = Failure::of(incident);
+        if let Reason::Error(_) | Reason::Fault(_) | Reason::Interrupted = incident.reason
+            && let Some(hook) = self.hook.take()
+        {
+            let stop = Stop { failure, stack_low, restarts: restarts::visible() };
+            let resolution = hook(&stop);
+            self.hook.set(Some(hook));
+            match resolution {
+                Resolution::Resume if stop.failure.cause == Cause::Interrupted => {
+                    return Next::Resume;
+                }
+                Resolution::Transfer(transfer) => return Next::Transfer(transfer),
+                Resolution::Resume | Resolution::Unwind => failure = stop.failure,
+            }
+        }
+        self.failure.set(Some(failure));
+        Next::Unwind
+    }
+}
+
+impl Supervisor for Call<'_> {
+    fn take(&self, incident: Incident<'_>, exit: &Exit) {
+        let stack_low = match incident.reason {
+            Reason::Fault(_) => stacks::lowest_readable(incident.caller.stack),
+            _ => machine::stack_pointer(),
+        };
+        // The incident is moved, since a fault's is on the signal stack, which the next one reuses.
+        let resumed = stacks::on_spare_stack(stack_low, move || {
+            // SAFETY: whoever made the call allows its frames to be abandoned.
+            unsafe {
+                match self.decide(&incident, stack_low) {
+                    Next::Resume => {}
+                    Next::Unwind => exit.transfer(1, &[], incident.caller),
+                    Next::Transfer(transfer) => transfer.resume(),
+                }
+            }
+        });
+        if !resumed {
+            // Failures in defers have used every spare stack, so the remaining defers are skipped.
+            self.failure.set(self.failure.take().or_else(|| Some(Failure::of(&incident))));
+            // SAFETY: as above.
+            unsafe { exit.jump(1) }
+        }
+    }
+
+    fn take_interrupt(&self) -> bool {
+        interrupt::take()
+    }
+}
+
+/// Leaves the innermost protected call, running its defers. It gives [`Cause::Unwound`].
+///
+/// # Safety
+/// There is one, and nothing depends on the destructors of the frames inside it.
+pub unsafe fn unwind() -> ! {
+    assert!(protection().is_some(), "there is a protected call to leave");
+    let caller = Caller::default();
+    Incident { reason: Reason::Unwound, site: Site(0), inlined: ptr::null(), caller }.fail()
+}
+
+/// Has `observer` told, just before every jump on any thread, each range of stack that it abandons.
+pub fn on_unwind(observer: fn(usize, usize)) {
+    chain::observe_jumps(observer);
+}
+
+/// Sets what `args` gives.
+pub fn set_arguments(arguments: impl IntoIterator<Item = impl AsRef<[u8]>>) {
+    process::set_arguments(arguments);
+}
+
+/// The path that was registered for a site's file.
+pub fn file_path(file: u16) -> Option<String> {
+    sites::path(file).map(|path| String::from_utf8_lossy(path).into_owned())
+}
+
+/// Sends what programs have buffered for standard output.
+pub fn flush() {
+    output::flush();
+}
+
+/// Prints a value, with strings quoted, ending in `...` after `limit` bytes. One that leads to a
+/// bad pointer prints as far as it can be read.
+///
+/// # Safety
+/// Reading what the value points to has no side effect.
+pub unsafe fn print_value(value: *const u8, ty: TypeView<'_>, limit: usize) -> String {
+    let mut text = Text::with_limit(limit);
+    // SAFETY: the text lives outside the call, which catches any fault.
+    let printed = unsafe {
+        Guard::default().run(|| text.write_or_elide(|text| print::quoted(text, value, ty)))
+    };
+    let mut result = String::from_utf8_lossy(&text).into_owned();
+    if printed.is_err() {
+        result.push_str("#<unreadable>");
+    }
+    result
+}

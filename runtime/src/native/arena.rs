@@ -1,0 +1,187 @@
+//! Arenas: bump allocation, released all at once.
+//!
+//! An `Arena` is one word that names a region and its generation, and every Vec and Map in it holds
+//! the same word. A reset ends the generation and gives the region to a pool. Regions are never
+//! freed, so any such word can be tested at any time, and an arena may be moved or forgotten.
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::cell::{Cell, RefCell};
+use core::ptr;
+
+use super::lock::Lock;
+use super::memory::Allocator;
+use super::{failure, machine, sys};
+use crate::abi::ARENA_BIT;
+
+const ADDRESS_BITS: u32 = 47;
+/// A region's alignment leaves these low bits of its address to the generation.
+const ALIGNMENT_BITS: u32 = 4;
+const ADDRESS_MASK: u64 = (1 << (ADDRESS_BITS - ALIGNMENT_BITS)) - 1;
+
+const FIRST_CHUNK: usize = 16 << 10;
+/// Chunks double up to this size, and a pooled region keeps one that is no larger.
+const LARGEST_CHUNK: usize = 32 << 20;
+
+/// The prelude's `Arena`.
+#[repr(C)]
+#[derive(Default)]
+pub struct Arena(Allocator);
+
+#[repr(C)]
+struct Chunk {
+    older: *mut Chunk,
+    size: usize,
+}
+
+#[repr(align(16))]
+#[derive(Default)]
+pub struct Region {
+    /// The one word that names it now.
+    name: Cell<u64>,
+    next: Cell<usize>,
+    end: Cell<usize>,
+    newest: Cell<*mut Chunk>,
+}
+
+/// The names of idle regions.
+static POOL: Lock<Vec<Allocator>> = Lock::new(Vec::new());
+
+/// What bounds a macro's memory: every region that it starts, and their total size.
+pub struct Scratch {
+    regions: RefCell<Vec<Allocator>>,
+    bytes_left: Cell<usize>,
+}
+
+impl Scratch {
+    pub fn new(limit: usize) -> Self {
+        Self { regions: RefCell::default(), bytes_left: Cell::new(limit) }
+    }
+
+    fn current() -> Option<&'static Self> {
+        failure::protection()?.scratch
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        self.regions.get_mut().drain(..).filter_map(Region::of).for_each(Region::release);
+    }
+}
+
+impl Arena {
+    #[inline]
+    pub fn allocator(&mut self) -> Allocator {
+        if self.0.is_heap() || self.0.is_stale() {
+            self.0 = Region::start();
+        }
+        self.0
+    }
+}
+
+/// `reset`.
+#[unsafe(no_mangle)]
+pub extern "C" fn flan_arena_reset(arena: &mut Arena) {
+    let allocator = core::mem::take(&mut arena.0);
+    if let Some(region) = Some(allocator).filter(|it| !it.is_heap()).and_then(Region::of) {
+        region.release();
+    }
+}
+
+impl Region {
+    /// The region that an arena's word names, unless it was reset since.
+    #[inline]
+    pub fn of(allocator: Allocator) -> Option<&'static Self> {
+        // SAFETY: the word was made by `start`, and regions are never freed.
+        let region = unsafe { &*(((allocator.0 & ADDRESS_MASK) << ALIGNMENT_BITS) as *const Self) };
+        (region.name.get() == allocator.0).then_some(region)
+    }
+
+    #[cold]
+    fn start() -> Allocator {
+        let allocator = POOL.with(Vec::pop).unwrap_or_else(|| {
+            let region = Box::leak(Box::<Self>::default());
+            region.name.set(ARENA_BIT | ptr::from_ref(region) as u64 >> ALIGNMENT_BITS);
+            Allocator(region.name.get())
+        });
+        if let Some(scratch) = Scratch::current() {
+            let mut regions = scratch.regions.borrow_mut();
+            regions.pop_if(|last| last.is_stale());
+            regions.push(allocator);
+        }
+        allocator
+    }
+
+    fn release(&self) {
+        machine::probe_stack();
+        let mut chunk = self.newest.take();
+        self.next.set(0);
+        self.end.set(0);
+        // SAFETY: the chunks are malloc's, and this region's alone.
+        unsafe {
+            // Keeping the newest means that an arena reset every frame soon stops calling malloc.
+            if let Some(newest) = chunk.as_ref().filter(|newest| newest.size <= LARGEST_CHUNK) {
+                let older = newest.older;
+                self.adopt(chunk, newest.size);
+                chunk = older;
+            }
+            while let Some(&Chunk { older, size }) = chunk.as_ref() {
+                sys::free(chunk.cast());
+                chunk = older;
+                if let Some(scratch) = Scratch::current() {
+                    scratch.bytes_left.set(scratch.bytes_left.get().saturating_add(size));
+                }
+            }
+        }
+        self.name.set(self.name.get().wrapping_add(ADDRESS_MASK + 1) | ARENA_BIT);
+        POOL.with(|pool| pool.push(Allocator(self.name.get())));
+    }
+
+    /// Allocates from `chunk` from now on.
+    unsafe fn adopt(&self, chunk: *mut Chunk, size: usize) {
+        // SAFETY: the chunk has `size` bytes, more than its header.
+        unsafe { chunk.write(Chunk { older: self.newest.replace(chunk), size }) };
+        self.next.set(chunk as usize + size_of::<Chunk>());
+        self.end.set(chunk as usize + size);
+    }
+
+    /// Memory aligned to 8, or null.
+    #[inline]
+    pub fn allocate(&self, size: usize) -> *mut u8 {
+        // Strictly less, so that even an empty block has an address in a chunk.
+        if size >= self.end.get() - self.next.get() && !self.add_chunk(size) {
+            return ptr::null_mut();
+        }
+        self.next.replace(self.next.get() + size.max(1).next_multiple_of(8)) as *mut u8
+    }
+
+    /// Makes a block longer where it is, if it is the last one and there is room.
+    pub fn extend(&self, block: *mut u8, size: usize, new_size: usize) -> bool {
+        let start = block as usize;
+        let is_last = size > 0 && start + size.next_multiple_of(8) == self.next.get();
+        let fits = is_last && new_size <= self.end.get() - start;
+        if fits {
+            self.next.set(start + new_size.next_multiple_of(8));
+        }
+        fits
+    }
+
+    #[cold]
+    fn add_chunk(&self, wanted: usize) -> bool {
+        machine::probe_stack();
+        // SAFETY: the newest chunk is alive.
+        let doubled = unsafe { self.newest.get().as_ref() }.map_or(0, |newest| newest.size * 2);
+        let needed = wanted.saturating_add(size_of::<Chunk>() + 8) & !7;
+        let size = doubled.clamp(FIRST_CHUNK, LARGEST_CHUNK).max(needed);
+        if let Some(scratch) = Scratch::current() {
+            let Some(left) = scratch.bytes_left.get().checked_sub(size) else { return false };
+            scratch.bytes_left.set(left);
+        }
+        let chunk = sys::malloc(size);
+        if !chunk.is_null() {
+            // SAFETY: it was just allocated with this size.
+            unsafe { self.adopt(chunk.cast(), size) };
+        }
+        !chunk.is_null()
+    }
+}

@@ -1,0 +1,236 @@
+//! The per-thread chain of records, innermost first, and unwinding along it.
+//!
+//! Each record lives in the frame that made it, and is unlinked before that frame ends, so every
+//! record on the chain is alive. A transfer unlinks records one by one, running each `defer` after
+//! it is unlinked and while every frame is still intact, and only then jumps.
+
+use core::cell::Cell;
+use core::sync::atomic::{AtomicUsize, Ordering};
+use core::{iter, mem, ptr};
+
+use super::arena::Arena;
+use super::conditions::{Clause, Handler, Restart};
+use super::failure::Protection;
+use super::machine::{self, Caller};
+use super::memory::borrow;
+use super::thread;
+use crate::abi::RECORD_SIZE;
+
+pub struct Record {
+    outer: *const Record,
+    pub kind: Kind,
+}
+
+const _: () = assert!(size_of::<Record>() <= RECORD_SIZE as usize);
+
+/// References in a record last as long as it is linked, though they say `'static`.
+#[derive(Clone, Copy)]
+pub enum Kind {
+    Defer {
+        action: usize,
+        environment: usize,
+    },
+    Arena {
+        outer: *mut Arena,
+    },
+    Handlers {
+        handlers: &'static [Handler],
+        environment: usize,
+    },
+    HandlerCase {
+        clauses: &'static [Clause],
+        exit: &'static Exit,
+    },
+    RestartCase {
+        restarts: &'static [Restart],
+        exit: &'static Exit,
+    },
+    /// A handler of `record` is running, which hides every handler from here to there.
+    Running {
+        record: *const Record,
+    },
+    /// The start of a protected call, which no signal or jump passes.
+    Protected(&'static Protection<'static>),
+}
+
+/// A spare stack that the thread has moved to.
+pub struct Segment {
+    pub outer: *const Segment,
+    /// The lowest address in use on the stack that was left.
+    pub departure: usize,
+    /// The end of this stack.
+    pub top: usize,
+}
+
+/// Where a transfer lands.
+pub struct Exit {
+    landing: Cell<usize>,
+    segment: *const Segment,
+    /// The record that leads here.
+    record: Cell<*const Record>,
+    /// Where the condition or the restart's arguments go.
+    out: *mut u8,
+}
+
+/// A `fn(low, high)` to tell of each range of stack that a jump abandons, or 0.
+static OBSERVER: AtomicUsize = AtomicUsize::new(0);
+
+pub fn observe_jumps(observer: fn(usize, usize)) {
+    OBSERVER.store(observer as usize, Ordering::Relaxed);
+}
+
+impl Record {
+    pub fn outer(&self) -> Option<&'static Record> {
+        // SAFETY: an outer record outlives an inner one.
+        unsafe { self.outer.as_ref() }
+    }
+}
+
+pub fn innermost() -> Option<&'static Record> {
+    // SAFETY: a linked record is alive.
+    unsafe { thread::current().chain.get().as_ref() }
+}
+
+pub fn records() -> impl Iterator<Item = &'static Record> {
+    iter::successors(innermost(), |record| record.outer())
+}
+
+/// Runs `body` with a record linked.
+#[inline]
+pub fn with<T>(kind: Kind, body: impl FnOnce() -> T) -> T {
+    let chain = &thread::current().chain;
+    let record = Record { outer: chain.get(), kind };
+    chain.set(&record);
+    let result = body();
+    chain.set(record.outer);
+    result
+}
+
+impl Exit {
+    pub fn new(out: *mut u8) -> Self {
+        let segment = thread::current().segment.get();
+        Self { landing: Cell::new(0), segment, record: Cell::new(ptr::null()), out }
+    }
+
+    /// Calls `body` under a record that leads here. It gives 0, or a transfer's value.
+    ///
+    /// # Safety
+    /// `body` is a C function that takes `environment`.
+    #[inline]
+    pub unsafe fn run(&self, kind: Kind, caller: Caller, body: usize, environment: usize) -> i64 {
+        with(kind, || {
+            self.record.set(thread::current().chain.get());
+            // SAFETY: as the caller promises.
+            unsafe { caller.call(body, [environment, 0], &self.landing) }
+        })
+    }
+
+    /// Delivers `payload`, runs the pending defers, and makes [`Exit::run`] give `value`.
+    ///
+    /// # Safety
+    /// This exit's record is linked, and the payload is of the type that it expects with `value`.
+    pub unsafe fn transfer(&self, value: i64, payload: &[u8], caller: Caller) -> ! {
+        let mut unwind = || unwind_to(self.record.get(), caller);
+        // SAFETY: as the caller promises.
+        unsafe {
+            deliver(payload, self.out, &mut unwind);
+            self.jump(value)
+        }
+    }
+
+    /// Makes [`Exit::run`] give `value`, with no unwinding.
+    ///
+    /// # Safety
+    /// That call is still running on this thread.
+    pub unsafe fn jump(&self, value: i64) -> ! {
+        // SAFETY: only `observe_jumps` stores to it, and `None` is 0.
+        let observer: Option<fn(usize, usize)> =
+            unsafe { mem::transmute(OBSERVER.load(Ordering::Relaxed)) };
+        let abandon = |low, high| observer.map_or((), |observer| observer(low, high));
+        let current = &thread::current().segment;
+        let mut low = machine::stack_pointer();
+        while current.get() != self.segment {
+            // SAFETY: a segment lives on its own stack, which is in use until now.
+            let segment = unsafe { &*current.get() };
+            abandon(low, segment.top);
+            low = segment.departure;
+            current.set(segment.outer);
+        }
+        abandon(low, self.landing.get());
+        // SAFETY: as the caller promises.
+        unsafe { machine::jump(self.landing.get(), value) }
+    }
+}
+
+/// Writes `payload` to `out` as it was before `unwind`, since a defer may change either. It is kept
+/// on the stack, a piece a frame, so that a defer that transfers elsewhere leaks nothing.
+unsafe fn deliver(payload: &[u8], out: *mut u8, unwind: &mut dyn FnMut()) {
+    if payload.is_empty() {
+        return unwind();
+    }
+    let mut kept = [0; 256];
+    let (piece, rest) = payload.split_at(payload.len().min(kept.len()));
+    kept[..piece.len()].copy_from_slice(piece);
+    // SAFETY: `out` has room for the whole payload.
+    unsafe {
+        deliver(rest, out.add(piece.len()), unwind);
+        ptr::copy_nonoverlapping(kept.as_ptr(), out, piece.len());
+    }
+}
+
+/// Unlinks every record, running the defers.
+pub fn unwind_all(caller: Caller) {
+    unwind_to(ptr::null(), caller);
+}
+
+fn unwind_to(last: *const Record, caller: Caller) {
+    while let Some(record) = innermost().filter(|&record| !ptr::eq(record, last)) {
+        flan_pop(record);
+        if let Kind::Defer { action, environment } = record.kind {
+            // SAFETY: compiled code gave the pair, and its frame is intact.
+            unsafe { caller.call(action, [environment, 0], &Cell::new(0)) };
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn push(record: *mut Record, kind: Kind) {
+    // SAFETY: compiled code lends the space until it calls `flan_pop`.
+    unsafe { record.write(Record { outer: thread::current().chain.replace(record), kind }) }
+}
+
+/// Unlinks the innermost record, `record`.
+#[unsafe(no_mangle)]
+pub extern "C" fn flan_pop(record: &Record) {
+    let thread = thread::current();
+    thread.chain.set(record.outer);
+    if let Kind::Arena { outer } = record.kind {
+        thread.arena.set(outer);
+    }
+}
+
+/// Links a `defer`, to be run if a transfer passes it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flan_defer_push(record: *mut Record, action: usize, environment: usize) {
+    // SAFETY: compiled code lends the record.
+    unsafe { push(record, Kind::Defer { action, environment }) }
+}
+
+/// Links the clauses of a `handler-bind`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flan_handler_push(
+    record: *mut Record,
+    handlers: *const Handler,
+    count: usize,
+    environment: usize,
+) {
+    // SAFETY: compiled code lends the record and the handlers.
+    unsafe { push(record, Kind::Handlers { handlers: borrow(handlers, count), environment }) }
+}
+
+/// Starts a `with-arena`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flan_arena_push(record: *mut Record, arena: *mut Arena) {
+    // SAFETY: compiled code lends the record.
+    unsafe { push(record, Kind::Arena { outer: thread::current().arena.replace(arena) }) }
+}

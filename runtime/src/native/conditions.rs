@@ -1,0 +1,267 @@
+//! Signalling conditions, and invoking restarts.
+
+use core::cell::Cell;
+use core::fmt::{self, Write};
+use core::ptr;
+
+use super::chain::{self, Exit, Kind, Record};
+use super::failure::{Incident, Reason};
+use super::machine::Caller;
+use super::memory::{Slice, borrow};
+use super::print;
+use super::text::Text;
+use crate::abi::{Site, TypeView, type_id};
+
+/// A clause of a `handler-bind`.
+#[repr(C)]
+pub struct Handler {
+    pub kind: u64,
+    /// A `fn(environment, condition)`.
+    pub run: usize,
+}
+
+/// A clause of a `handler-case`.
+#[repr(C)]
+pub struct Clause {
+    pub kind: u64,
+    pub size: usize,
+}
+
+/// A clause of a `restart-case`.
+#[repr(C)]
+pub struct Restart {
+    pub name: Slice<u8>,
+    pub signature: u64,
+    /// Describes a struct of the parameters.
+    pub descriptor: *const u8,
+}
+
+/// A restart on the chain.
+#[derive(Clone, Copy)]
+pub struct Target {
+    pub record: &'static Record,
+    pub index: usize,
+    pub restart: &'static Restart,
+    exit: &'static Exit,
+    /// Whether the start of a protected call lies on the way there.
+    beyond_protection: bool,
+}
+
+/// The restarts that can be invoked, innermost first.
+pub fn restarts() -> impl Iterator<Item = Target> {
+    let mut beyond_protection = false;
+    let visible = chain::records().map_while(move |record| {
+        if let Kind::Protected(protection) = record.kind {
+            beyond_protection = true;
+            protection.inherits_restarts.then_some(())?;
+        }
+        Some((record, beyond_protection))
+    });
+    visible.flat_map(|(record, beyond_protection)| {
+        let case = match record.kind {
+            Kind::RestartCase { restarts, exit } => Some((restarts, exit)),
+            _ => None,
+        };
+        case.into_iter().flat_map(move |(restarts, exit)| {
+            let target =
+                move |(index, restart)| Target { record, index, restart, exit, beyond_protection };
+            restarts.iter().enumerate().map(target)
+        })
+    })
+}
+
+impl Target {
+    /// Unwinds to the restart, or as far as the innermost protected call.
+    ///
+    /// # Safety
+    /// `arguments` are what it takes, and no Rust frame on the way needs its destructors.
+    pub unsafe fn invoke(self, arguments: &[u8], caller: Caller) -> ! {
+        if self.beyond_protection {
+            let reason = Reason::Transfer { target: self, arguments };
+            Incident { reason, site: Site(0), inlined: ptr::null(), caller }.fail();
+        }
+        // SAFETY: as the caller promises.
+        unsafe { self.exit.transfer(self.index as i64 + 1, arguments, caller) }
+    }
+}
+
+/// Runs the handlers for a condition, until one transfers or all have declined.
+unsafe fn signal(kind: u64, condition: *const u8, caller: Caller) {
+    let mut next = chain::innermost();
+    while let Some(record) = next {
+        next = record.outer();
+        match record.kind {
+            Kind::Protected(_) => return,
+            // SAFETY: that record is further out, so it is still linked.
+            Kind::Running { record } => next = unsafe { &*record }.outer(),
+            Kind::Handlers { handlers, environment } => {
+                for handler in handlers.iter().filter(|handler| handler.kind == kind) {
+                    // SAFETY: the handler takes its environment and a condition of this kind.
+                    chain::with(Kind::Running { record }, || unsafe {
+                        caller.call(handler.run, [environment, condition as usize], &Cell::new(0))
+                    });
+                }
+            }
+            Kind::HandlerCase { clauses, exit } => {
+                if let Some(index) = clauses.iter().position(|clause| clause.kind == kind) {
+                    // SAFETY: the clause gives the size of a condition of this kind.
+                    unsafe {
+                        let payload = borrow(condition, clauses[index].size);
+                        exit.transfer(index as i64 + 1, payload, caller)
+                    }
+                }
+            }
+            Kind::Defer { .. } | Kind::Arena { .. } | Kind::RestartCase { .. } => {}
+        }
+    }
+}
+
+unsafe fn error(
+    site: Site,
+    inlined: *const u8,
+    kind: u64,
+    condition: *const u8,
+    describe: &dyn Fn(&mut Text) -> fmt::Result,
+) -> ! {
+    let caller = Caller::of_entry();
+    // SAFETY: the condition is of this kind.
+    unsafe { signal(kind, condition, caller) };
+    Incident { reason: Reason::Error(describe), site, inlined, caller }.fail()
+}
+
+/// Signals a condition of the prelude's whose fields are all `i64`.
+#[cold]
+fn builtin_error<const N: usize>(
+    site: Site,
+    inlined: *const u8,
+    name: &str,
+    fields: [(&str, i64); N],
+) -> ! {
+    let describe = |text: &mut Text| {
+        write!(text, "({} {{", name.trim_start_matches("std/"))?;
+        for (index, (field, value)) in fields.iter().enumerate() {
+            write!(text, "{}:{field} {value}", if index == 0 { "" } else { " " })?;
+        }
+        text.write_str("})")
+    };
+    let condition = fields.map(|(_, value)| value);
+    // SAFETY: the prelude defines the struct with these fields.
+    unsafe { error(site, inlined, type_id(name), condition.as_ptr().cast(), &describe) }
+}
+
+pub fn out_of_memory(site: Site, bytes: i64) -> ! {
+    builtin_error(site, ptr::null(), "std/OutOfMemory", [("bytes", bytes)])
+}
+
+pub fn arena_reset(site: Site) -> ! {
+    builtin_error(site, ptr::null(), "std/ArenaReset", [])
+}
+
+entry! {
+    /// `signal`.
+    unsafe fn flan_signal(kind: u64, condition: *const u8) {
+        // SAFETY: the condition is of this kind.
+        unsafe { signal(kind, condition, Caller::of_entry()) }
+    }
+}
+
+entry! {
+    /// `error`.
+    unsafe fn flan_error(
+        site: Site,
+        inlined: *const u8,
+        kind: u64,
+        condition: *const u8,
+        descriptor: *const u8,
+    ) -> ! {
+        // SAFETY: the descriptor is the condition's.
+        let describe = |text: &mut Text| unsafe {
+            print::quoted(text, condition, TypeView::from_raw(descriptor))
+        };
+        // SAFETY: the condition is of this kind.
+        unsafe { error(site, inlined, kind, condition, &describe) }
+    }
+}
+
+entry! {
+    /// A failed bounds check.
+    unsafe fn flan_bounds_error(site: Site, inlined: *const u8, index: i64, len: i64) -> ! {
+        builtin_error(site, inlined, "std/BoundsError", [("index", index), ("len", len)])
+    }
+}
+
+entry! {
+    /// An integer division by zero.
+    unsafe fn flan_divide_by_zero(site: Site, inlined: *const u8) -> ! {
+        builtin_error(site, inlined, "std/DivideByZero", [])
+    }
+}
+
+entry! {
+    /// A call of a nil Fn.
+    unsafe fn flan_nil_call(site: Site, inlined: *const u8) -> ! {
+        builtin_error(site, inlined, "std/NilCall", [])
+    }
+}
+
+entry! {
+    /// `handler-case`: 0 if the body returned, else 1 + the clause, with the condition in `out`.
+    unsafe fn flan_handler_case(
+        body: usize,
+        environment: usize,
+        clauses: *const Clause,
+        count: usize,
+        out: *mut u8,
+    ) -> i64 {
+        let exit = Exit::new(out);
+        // SAFETY: the clauses and the exit outlive the record.
+        unsafe {
+            let kind = Kind::HandlerCase { clauses: borrow(clauses, count), exit: &*ptr::from_ref(&exit) };
+            exit.run(kind, Caller::of_entry(), body, environment)
+        }
+    }
+}
+
+entry! {
+    /// `restart-case`: 0 if the body returned, else 1 + the restart, with its arguments in `out`.
+    unsafe fn flan_restart_case(
+        body: usize,
+        environment: usize,
+        restarts: *const Restart,
+        count: usize,
+        out: *mut u8,
+    ) -> i64 {
+        let exit = Exit::new(out);
+        // SAFETY: the restarts and the exit outlive the record.
+        unsafe {
+            let kind = Kind::RestartCase { restarts: borrow(restarts, count), exit: &*ptr::from_ref(&exit) };
+            exit.run(kind, Caller::of_entry(), body, environment)
+        }
+    }
+}
+
+entry! {
+    /// `invoke-restart`.
+    unsafe fn flan_invoke_restart(
+        site: Site,
+        inlined: *const u8,
+        name: Slice<u8>,
+        signature: u64,
+        arguments: *const u8,
+        size: usize,
+    ) -> ! {
+        let found = restarts().find(|target| *target.restart.name == *name);
+        if let Some(target) = found.filter(|target| target.restart.signature == signature) {
+            // SAFETY: equal signatures mean equal parameter types.
+            unsafe { target.invoke(borrow(arguments, size), Caller::of_entry()) }
+        }
+        let describe = |text: &mut Text| {
+            text.write_str("(BadRestart {:name ")?;
+            print::string_literal(text, &name)?;
+            text.write_str("})")
+        };
+        let condition = ptr::from_ref(&name).cast();
+        // SAFETY: a BadRestart is one string.
+        unsafe { error(site, inlined, type_id("std/BadRestart"), condition, &describe) }
+    }
+}

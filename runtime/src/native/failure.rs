@@ -1,0 +1,165 @@
+//! What happens when code cannot go on: a protected call takes over, or else the process ends.
+
+use core::fmt::{self, Write};
+use core::ptr;
+use core::sync::atomic::AtomicI32;
+
+use super::chain::{self, Exit};
+use super::conditions::Target;
+use super::faults::Fault;
+use super::machine::Caller;
+use super::text::Text;
+use super::{backtrace, output, sites, sys};
+use crate::abi::{Form, Site};
+
+/// The status of a program that ends in an unhandled error or a fault.
+pub const FAILED: i32 = 1;
+
+/// The most bytes of a condition that a report shows.
+pub const CONDITION_LIMIT: usize = 16 << 10;
+
+#[derive(Clone, Copy)]
+pub enum Reason<'a> {
+    /// No handler took an error. This prints its condition.
+    Error(&'a dyn Fn(&mut Text) -> fmt::Result),
+    Fault(Fault),
+    Exit(i32),
+    Macro {
+        form: &'a Form,
+        message: &'a [u8],
+    },
+    Interrupted,
+    /// A restart outside the innermost protected call was invoked.
+    Transfer {
+        target: Target,
+        arguments: &'a [u8],
+    },
+    /// Whoever made the innermost protected call asked to leave it.
+    Unwound,
+}
+
+#[derive(Clone, Copy)]
+pub struct Incident<'a> {
+    pub reason: Reason<'a>,
+    pub site: Site,
+    /// Null, or the names of inlined frames, a line each, ended by NUL.
+    pub inlined: *const u8,
+    pub caller: Caller,
+}
+
+/// Whoever made a protected call.
+pub trait Supervisor {
+    /// Deals with an incident. It returns only to go on after an interrupt.
+    fn take(&self, incident: Incident<'_>, exit: &Exit);
+
+    /// Whether this thread was asked to stop since the last time that this said so.
+    fn take_interrupt(&self) -> bool;
+}
+
+/// A protected call, as the chain knows it.
+pub struct Protection<'a> {
+    pub supervisor: &'a dyn Supervisor,
+    pub exit: Exit,
+    pub inherits_restarts: bool,
+    /// Whether it runs a macro, whose arenas all end with it.
+    pub scratch: Option<&'a super::arena::Scratch>,
+}
+
+/// The innermost protected call.
+pub fn protection() -> Option<&'static Protection<'static>> {
+    super::thread::current().protection.get()
+}
+
+impl Incident<'_> {
+    /// An incident in the `entry!` function that is running.
+    pub fn here(reason: Reason<'_>, site: Site) -> Incident<'_> {
+        Incident { reason, site, inlined: ptr::null(), caller: Caller::of_entry() }
+    }
+
+    #[cold]
+    pub fn fail(self) -> ! {
+        if let Some(protection) = protection() {
+            protection.supervisor.take(self, &protection.exit);
+        }
+        let status = match self.reason {
+            Reason::Exit(status) => status,
+            _ => {
+                self.report();
+                FAILED
+            }
+        };
+        if let Reason::Fault(_) = self.reason {
+            // Memory may be corrupt, so no more of the program runs.
+            sys::_exit(status);
+        }
+        chain::unwind_all(self.caller);
+        sys::exit(output::finish(status))
+    }
+
+    /// Writes the report to standard error. For a fault it allocates nothing.
+    fn report(&self) {
+        output::flush();
+        let mut headline = Text::with_limit(CONDITION_LIMIT);
+        headline.write_or_elide(|text| self.reason.describe(text));
+        let out = &mut output::Stderr;
+        out.write(b"error: ");
+        out.write(&headline);
+        let _ = write_position(out, self.site);
+        let _ = out.write_str("\n");
+        let mut first = true;
+        backtrace::walk(self, &mut |line| {
+            let _ = write_frame(out, core::mem::take(&mut first), line);
+        });
+    }
+}
+
+impl Reason<'_> {
+    /// One line that says what happened.
+    pub fn describe(&self, text: &mut Text) -> fmt::Result {
+        match *self {
+            Self::Error(condition) => {
+                text.write_str(UNHANDLED)?;
+                condition(text)
+            }
+            Self::Fault(fault) => write!(text, "{fault}"),
+            Self::Macro { message, .. } => text.write(message),
+            // Only a protected call has these, or else they are no failure.
+            Self::Exit(_) | Self::Interrupted | Self::Transfer { .. } | Self::Unwound => Ok(()),
+        }
+    }
+}
+
+/// What comes before the condition in a report.
+pub const UNHANDLED: &str = "unhandled ";
+
+/// Writes a report's second line, if the site is known.
+pub fn write_position(out: &mut dyn Write, site: Site) -> fmt::Result {
+    sites::Position::of(site).map_or(Ok(()), |position| write!(out, "\n  at {position}"))
+}
+
+/// Writes one line of a report's backtrace.
+pub fn write_frame(out: &mut dyn Write, first: bool, line: &dyn fmt::Display) -> fmt::Result {
+    writeln!(out, "{}  {line}", if first { "backtrace:\n" } else { "" })
+}
+
+/// How many threads have been asked to stop. Dev and macro builds poll it.
+#[unsafe(no_mangle)]
+#[allow(non_upper_case_globals)]
+pub static flan_poll_flag: AtomicI32 = AtomicI32::new(0);
+
+/// Stops here if this thread was asked to.
+pub fn poll(site: Site, caller: Caller) {
+    if let Some(protection) = protection()
+        && protection.supervisor.take_interrupt()
+    {
+        let incident = Incident { reason: Reason::Interrupted, site, inlined: ptr::null(), caller };
+        protection.supervisor.take(incident, &protection.exit);
+    }
+}
+
+entry! {
+    /// Called when `flan_poll_flag` is not zero.
+    unsafe fn flan_poll(site: Site) {
+        poll(site, Caller::of_entry());
+    }
+}

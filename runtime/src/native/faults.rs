@@ -1,0 +1,160 @@
+//! Turns the signals of a crash into incidents.
+
+use core::sync::atomic::{AtomicBool, Ordering};
+use core::{fmt, ptr};
+
+use super::failure::{self, Incident, Reason};
+use super::lock::Lock;
+use super::machine::Caller;
+use super::sys::{self, SignalAction, SignalContext, SignalInfo, SignalStack};
+use crate::abi::Site;
+
+/// A crash.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// This address could not be read, written or run.
+    BadPointer(usize),
+    /// The stack ran out.
+    StackOverflow,
+    /// The processor refused a division, in C code.
+    Arithmetic,
+    /// The processor refused an instruction.
+    IllegalInstruction,
+    /// C code called `abort`.
+    Abort,
+    /// `free` was given this address twice, or it is in the middle of an allocation.
+    BadFree(usize),
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::BadPointer(address) if address < sys::PAGE => {
+                write!(f, "bad pointer: nil or invalid (segmentation fault at {address:#x})")
+            }
+            Self::BadPointer(address) => {
+                write!(f, "bad pointer (segmentation fault at {address:#x})")
+            }
+            Self::StackOverflow => f.write_str("stack overflow"),
+            Self::Arithmetic => f.write_str("arithmetic fault (SIGFPE)"),
+            Self::IllegalInstruction => f.write_str("illegal instruction (SIGILL)"),
+            Self::Abort => f.write_str("aborted (SIGABRT)"),
+            Self::BadFree(address) => {
+                write!(f, "bad free: {address:#x} is already free, or is inside an allocation")
+            }
+        }
+    }
+}
+
+const SIGNALS: [i32; 5] = [sys::SIGSEGV, sys::SIGBUS, sys::SIGFPE, sys::SIGILL, sys::SIGABRT];
+
+/// The actions that ours replaced, once it is installed.
+static REPLACED: Lock<Option<[SignalAction; SIGNALS.len()]>> = Lock::new(None);
+
+/// Whether the process is a Flan program, so that a fault on any thread is its own.
+static WHOLE_PROCESS: AtomicBool = AtomicBool::new(false);
+
+/// Reports every later fault in this process.
+pub fn watch_process() {
+    WHOLE_PROCESS.store(true, Ordering::Relaxed);
+    core::mem::forget(Watch::start());
+}
+
+/// A thread's readiness for faults: a stack for the handler, since its own may be full.
+pub struct Watch {
+    stack: Option<Stack>,
+}
+
+impl Watch {
+    pub fn start() -> Self {
+        REPLACED.with(|replaced| {
+            replaced.get_or_insert_with(|| SIGNALS.map(install));
+        });
+        let stack = Stack::new(256 << 10);
+        if let Some(stack) = &stack {
+            let new = SignalStack { start: stack.start as usize, flags: 0, size: stack.size };
+            // SAFETY: the stack is mapped until `drop` has disabled it.
+            unsafe { sys::sigaltstack(&new, None) };
+        }
+        Self { stack }
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        if self.stack.is_some() {
+            let none = SignalStack { flags: sys::SS_DISABLE, ..SignalStack::default() };
+            // SAFETY: disabling needs no memory.
+            unsafe { sys::sigaltstack(&none, None) };
+        }
+    }
+}
+
+/// Memory for a stack, with a guard below it.
+pub struct Stack {
+    start: *mut u8,
+    size: usize,
+}
+
+impl Stack {
+    const GUARD: usize = 16 * sys::PAGE;
+
+    pub fn new(size: usize) -> Option<Self> {
+        let start = sys::map_pages(size)?;
+        // SAFETY: the pages are ours, and unused.
+        unsafe { sys::mprotect(start, Self::GUARD, 0) };
+        Some(Self { start, size })
+    }
+
+    pub fn top(&self) -> usize {
+        self.start as usize + self.size
+    }
+}
+
+impl Drop for Stack {
+    fn drop(&mut self) {
+        // SAFETY: the mapping is ours.
+        unsafe { sys::munmap(self.start, self.size) };
+    }
+}
+
+fn install(signal: i32) -> SignalAction {
+    // The handler never returns from a fault that it takes, so the signal must not be blocked.
+    let flags = sys::SA_SIGINFO | sys::SA_ONSTACK | sys::SA_NODEFER;
+    let ours = SignalAction { handler: handle as *const () as usize, flags, ..Default::default() };
+    let mut replaced = SignalAction::default();
+    // SAFETY: `handle` has the signature that SA_SIGINFO asks for.
+    unsafe { sys::sigaction(signal, &ours, Some(&mut replaced)) };
+    replaced
+}
+
+extern "C" fn handle(signal: i32, info: &SignalInfo, context: &SignalContext) {
+    if failure::protection().is_none() && !WHOLE_PROCESS.load(Ordering::Relaxed) {
+        return pass_on(signal, info);
+    }
+    let [instruction, frame, stack] =
+        [sys::REG_RIP, sys::REG_RBP, sys::REG_RSP].map(|register| context.registers[register]);
+    let fault = match signal {
+        sys::SIGFPE => Fault::Arithmetic,
+        sys::SIGILL => Fault::IllegalInstruction,
+        sys::SIGABRT => Fault::Abort,
+        // Frames are probed a page at a time, so an overflow faults close to the stack pointer.
+        _ if info.address.abs_diff(stack) < Stack::GUARD => Fault::StackOverflow,
+        _ => Fault::BadPointer(info.address),
+    };
+    // One more, to make it like a return address: just after the instruction that it stands for.
+    let caller = Caller { instruction: instruction.wrapping_add(1), frame, stack };
+    Incident { reason: Reason::Fault(fault), site: Site(0), inlined: ptr::null(), caller }.fail()
+}
+
+/// Leaves a fault outside Flan code to whoever would have had it.
+fn pass_on(signal: i32, info: &SignalInfo) {
+    let index = SIGNALS.iter().position(|&known| known == signal).unwrap_or(0);
+    let action = REPLACED.with(|replaced| replaced.map(|actions| actions[index]));
+    // SAFETY: it is the action that was there before.
+    unsafe { sys::sigaction(signal, &action.unwrap_or_default(), None) };
+    // A real fault happens again by itself; a signal that was sent does not.
+    if info.code <= 0 {
+        sys::raise(signal);
+    }
+}

@@ -1,0 +1,264 @@
+//! Placeholders: numbers in each notation, and padding, all as Rust's `format!` has them.
+
+use core::fmt::{self, Debug, LowerExp, UpperExp, Write};
+
+use super::memory::Slice;
+use super::output::Sink;
+use super::print;
+use super::text::Text;
+use crate::abi::{Align, Spec, Style, TypeView};
+
+/// The digits of an integer, written from the end.
+struct Digits {
+    bytes: [u8; 72],
+    start: usize,
+}
+
+impl Digits {
+    #[inline(always)]
+    fn new() -> Self {
+        Self { bytes: [0; 72], start: 72 }
+    }
+
+    #[inline(always)]
+    fn prepend<const N: usize>(&mut self, bytes: [u8; N]) {
+        self.start -= N;
+        self.bytes[self.start..][..N].copy_from_slice(&bytes);
+    }
+
+    #[inline(always)]
+    fn decimal(&mut self, mut value: u64) {
+        static PAIRS: [[u8; 2]; 100] = {
+            let mut pairs = [[0; 2]; 100];
+            let mut value = 0;
+            while value < 100 {
+                pairs[value as usize] = [b'0' + value / 10, b'0' + value % 10];
+                value += 1;
+            }
+            pairs
+        };
+        while value >= 100 {
+            self.prepend(PAIRS[(value % 100) as usize]);
+            value /= 100;
+        }
+        self.prepend(PAIRS[value as usize]);
+        self.start += usize::from(value < 10);
+    }
+
+    #[inline(always)]
+    fn binary(&mut self, mut value: u64, bits: u32, digits: &[u8; 16]) {
+        loop {
+            self.prepend([digits[(value & ((1 << bits) - 1)) as usize & 15]]);
+            value >>= bits;
+            if value == 0 {
+                break;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn as_bytes(&self) -> &[u8] {
+        &self.bytes[self.start..]
+    }
+}
+
+/// Writes an integer, unpadded, and gives the length of its sign and radix.
+pub fn integer(
+    text: &mut Text,
+    negative: bool,
+    magnitude: u64,
+    spec: Spec,
+) -> Result<usize, fmt::Error> {
+    const LOWER: &[u8; 16] = b"0123456789abcdef";
+    let start = text.len();
+    text.write(if negative {
+        b"-"
+    } else if spec.plus {
+        b"+"
+    } else {
+        b""
+    })?;
+    let radix = match spec.style {
+        Style::LowerHex => Some((b"0x", 4, LOWER)),
+        Style::UpperHex => Some((b"0x", 4, b"0123456789ABCDEF")),
+        Style::Binary => Some((b"0b", 1, LOWER)),
+        Style::Octal => Some((b"0o", 3, LOWER)),
+        Style::Display | Style::Debug => None,
+        Style::LowerExp | Style::UpperExp => {
+            let sign = text.len() - start;
+            return notation(text, magnitude, spec).map(|()| sign);
+        }
+    };
+    if let Some((prefix, ..)) = radix.filter(|_| spec.alternate) {
+        text.write(prefix)?;
+    }
+    let prefix = text.len() - start;
+    let mut digits = Digits::new();
+    match radix {
+        Some((_, bits, alphabet)) => digits.binary(magnitude, bits, alphabet),
+        None => digits.decimal(magnitude),
+    }
+    text.write(digits.as_bytes()).map(|()| prefix)
+}
+
+/// Writes a float, unpadded, and gives the length of its sign.
+pub fn float<T>(text: &mut Text, value: T, spec: Spec) -> Result<usize, fmt::Error>
+where
+    T: Copy + Into<f64> + Debug + LowerExp + UpperExp,
+{
+    let wide: f64 = value.into();
+    let (negative, is_number) = (wide.is_sign_negative(), !wide.is_nan());
+    if spec.plus && is_number && !negative {
+        text.write(b"+")?;
+    }
+    notation(text, value, spec).map(|()| usize::from(is_number && (negative || spec.plus)))
+}
+
+fn notation(text: &mut Text, value: impl Debug + LowerExp + UpperExp, spec: Spec) -> fmt::Result {
+    match (spec.style, spec.precision.map(usize::from)) {
+        (Style::LowerExp, None) => write!(text, "{value:e}"),
+        (Style::UpperExp, None) => write!(text, "{value:E}"),
+        // Rust counts the digit before the point too, in 16 bits.
+        (Style::LowerExp, Some(digits)) => write!(text, "{value:.*e}", digits.min(65_534)),
+        (Style::UpperExp, Some(digits)) => write!(text, "{value:.*E}", digits.min(65_534)),
+        (_, None) => write!(text, "{value:?}"),
+        (_, Some(digits)) => write!(text, "{value:.digits$?}"),
+    }
+}
+
+fn starts_character(byte: &u8) -> bool {
+    byte & 0xC0 != 0x80
+}
+
+fn repeat(sink: Sink, fill: char, mut count: usize) {
+    if let Ok(byte @ 0..128) = u8::try_from(fill) {
+        while count > 0 {
+            let some = count.min(32);
+            sink.write(&[byte; 32][..some]);
+            count -= some;
+        }
+    }
+    (0..count).for_each(|_| sink.write(fill.encode_utf8(&mut [0; 4]).as_bytes()));
+}
+
+/// Writes `body` in its field. For a number, `prefix` is the length of what comes before any zeros.
+fn pad(sink: Sink, body: &[u8], spec: Spec, prefix: Option<usize>) {
+    let width = usize::from(spec.width);
+    let missing = width - body.iter().filter(|byte| starts_character(byte)).take(width).count();
+    if missing == 0 {
+        return sink.write(body);
+    }
+    if let Some(prefix) = prefix.filter(|_| spec.zero) {
+        sink.write(&body[..prefix]);
+        repeat(sink, '0', missing);
+        return sink.write(&body[prefix..]);
+    }
+    let before = match spec.align.unwrap_or(prefix.map_or(Align::Left, |_| Align::Right)) {
+        Align::Left => 0,
+        Align::Center => missing / 2,
+        Align::Right => missing,
+    };
+    repeat(sink, spec.fill, before);
+    sink.write(body);
+    repeat(sink, spec.fill, missing - before);
+}
+
+/// Renders a value, then pads it. `render` gives a number's prefix, as `pad` takes it.
+#[inline]
+fn write_field(
+    sink: Sink,
+    spec: u64,
+    render: impl FnOnce(&mut Text, Spec) -> Result<Option<usize>, fmt::Error>,
+) {
+    let spec = Spec::unpack(spec);
+    let mut text = Text::unlimited();
+    let Ok(prefix) = render(&mut text, spec) else {
+        let bytes = text.len() as i64;
+        drop(text);
+        super::conditions::out_of_memory(crate::abi::Site(0), bytes)
+    };
+    pad(sink, &text, spec, prefix);
+}
+
+#[inline(always)]
+fn write_integer(sink: Sink, negative: bool, magnitude: u64, spec: u64) {
+    #[inline(never)]
+    fn with_options(sink: Sink, negative: bool, magnitude: u64, spec: u64) {
+        write_field(sink, spec, |text, spec| integer(text, negative, magnitude, spec).map(Some));
+    }
+    if spec != 0 {
+        return with_options(sink, negative, magnitude, spec);
+    }
+    let mut digits = Digits::new();
+    digits.decimal(magnitude);
+    if negative {
+        digits.prepend(*b"-");
+    }
+    sink.write(digits.as_bytes());
+}
+
+entry! {
+    /// Writes a signed integer.
+    unsafe fn flan_write_int(sink: Sink, value: i64, spec: u64) {
+        write_integer(sink, value < 0, value.unsigned_abs(), spec);
+    }
+}
+
+entry! {
+    /// Writes an unsigned integer.
+    unsafe fn flan_write_uint(sink: Sink, value: u64, spec: u64) {
+        write_integer(sink, false, value, spec);
+    }
+}
+
+entry! {
+    /// Writes an `f64`.
+    unsafe fn flan_write_f64(sink: Sink, value: f64, spec: u64) {
+        write_field(sink, spec, |text, spec| float(text, value, spec).map(Some));
+    }
+}
+
+entry! {
+    /// Writes an `f32`.
+    unsafe fn flan_write_f32(sink: Sink, value: f32, spec: u64) {
+        write_field(sink, spec, |text, spec| float(text, value, spec).map(Some));
+    }
+}
+
+#[inline(never)]
+fn write_string_with_options(sink: Sink, string: &[u8], packed: u64) {
+    let spec = Spec::unpack(packed);
+    if spec.style == Style::Debug {
+        return write_field(sink, packed, |text, _| {
+            print::string_literal(text, string).map(|()| None)
+        });
+    }
+    let mut starts = (0..string.len()).filter(|&index| starts_character(&string[index]));
+    let end = spec.precision.and_then(|characters| starts.nth(characters.into()));
+    let shown = &string[..end.unwrap_or(string.len())];
+    if sink.holds(shown) {
+        write_field(sink, packed, |text, _| text.write(shown).map(|()| None));
+    } else {
+        pad(sink, shown, spec, None);
+    }
+}
+
+entry! {
+    /// Writes a string.
+    unsafe fn flan_write_string(sink: Sink, string: Slice<u8>, spec: u64) {
+        match spec {
+            0 => sink.write(&string),
+            _ => write_string_with_options(sink, &string, spec),
+        }
+    }
+}
+
+entry! {
+    /// Writes a value of any type. The width is the whole's; the other options reach its numbers.
+    unsafe fn flan_write_value(sink: Sink, value: *const u8, descriptor: *const u8, spec: u64) {
+        // SAFETY: the descriptor is the value's.
+        write_field(sink, spec, |text, spec| unsafe {
+            print::value(text, value, TypeView::from_raw(descriptor), spec).map(|()| None)
+        });
+    }
+}

@@ -1,0 +1,75 @@
+//! What macros call: quasi-quote, fresh symbols, and `macro-error`.
+
+use alloc::vec::Vec;
+use core::fmt::Write;
+
+use super::failure::{Incident, Reason};
+use super::memory::{Slice, borrow, duplicate};
+use super::text::Text;
+use super::thread;
+use crate::abi::{self, Form, Site, Step};
+
+fn fresh_name(stem: &[u8]) -> Slice<u8> {
+    let gensyms = &thread::current().gensyms;
+    let (seed, count) = gensyms.get();
+    gensyms.set((seed, count + 1));
+    let mut name = Text::unlimited();
+    let stem = stem.strip_suffix(b"#").unwrap_or(stem);
+    let _ = name.write(stem).and_then(|()| write!(name, "__{seed}_{count}"));
+    duplicate(Site(0), &name)
+}
+
+entry! {
+    /// The name of a `gensym`.
+    unsafe fn flan_gensym() -> Slice<u8> {
+        fresh_name(b"g")
+    }
+}
+
+entry! {
+    /// Makes a form from a template, and a slice of forms for each of its holes.
+    unsafe fn flan_quote(out: *mut Form, template: *const u8, holes: *const Slice<Form>) {
+        // SAFETY: a template starts with its length.
+        let template = unsafe { borrow(template, template.cast::<usize>().read_unaligned()) };
+        // Each open collection is followed by its forms so far.
+        let mut forms = Vec::<Form>::with_capacity(24);
+        let mut open = Vec::new();
+        let mut fresh = Vec::<(&[u8], Slice<u8>)>::new();
+        let mut next_hole = holes;
+        for step in abi::steps(template) {
+            match step {
+                Step::Atom(form) => forms.push(form),
+                Step::Gensym(form, stem) => {
+                    let index = fresh.iter().position(|known| known.0 == stem).unwrap_or_else(|| {
+                        fresh.push((stem, fresh_name(stem)));
+                        fresh.len() - 1
+                    });
+                    forms.push(Form { payload: fresh[index].1.to_words(), ..form });
+                }
+                Step::Open(form) => {
+                    open.push(forms.len());
+                    forms.push(form);
+                }
+                Step::Close => {
+                    let index = open.pop().unwrap_or(0);
+                    forms[index].payload = duplicate(Site(0), &forms[index + 1..]).to_words();
+                    forms.truncate(index + 1);
+                }
+                // SAFETY: there is a slice for each hole.
+                Step::Hole => unsafe {
+                    forms.extend_from_slice(&*next_hole);
+                    next_hole = next_hole.add(1);
+                },
+            }
+        }
+        // SAFETY: compiled code gives room for a form.
+        unsafe { out.write(forms.first().copied().unwrap_or_default()) }
+    }
+}
+
+entry! {
+    /// `macro-error`.
+    unsafe fn flan_macro_error(site: Site, form: &Form, message: Slice<u8>) -> ! {
+        Incident::here(Reason::Macro { form, message: &message }, site).fail()
+    }
+}

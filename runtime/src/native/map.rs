@@ -1,0 +1,166 @@
+//! The parts of Map that do not depend on the key's type.
+//!
+//! Entries are dense, in a Vec. A table of twice their capacity finds them by linear probing: a slot
+//! is 0, or a key's 32-bit fingerprint above one more than its entry's index. A fingerprint's low
+//! bits are its home slot, so the table grows and closes gaps without looking at any key.
+
+use core::{ptr, slice};
+
+use super::conditions::out_of_memory;
+use super::memory::obtained;
+use super::vec::RawVec;
+use crate::abi::{HASH_MULTIPLIER, Site};
+
+const LEAST_CAPACITY: usize = 4;
+const MOST_ENTRIES: usize = 1 << 31;
+
+/// The prelude's `Map`.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct RawMap {
+    /// Its capacity is a power of two.
+    pub entries: RawVec,
+    pub slots: *mut u64,
+}
+
+/// What the prelude's `fingerprint` makes of a key's hash.
+#[inline]
+pub fn fingerprint(hash: u64) -> u64 {
+    (hash ^ hash >> 32).wrapping_mul(HASH_MULTIPLIER) >> 32
+}
+
+/// Files an entry, whose key is not there yet, in a table with a free slot.
+#[inline]
+pub fn file(slots: &mut [u64], fingerprint: u64, index: usize) {
+    place(slots, fingerprint << 32 | (index as u64 + 1));
+}
+
+#[inline]
+fn place(slots: &mut [u64], slot: u64) {
+    let mask = slots.len() - 1;
+    let mut position = (slot >> 32) as usize & mask;
+    while slots[position] != 0 {
+        position = (position + 1) & mask;
+    }
+    slots[position] = slot;
+}
+
+impl RawMap {
+    /// The bytes of the table for a Map of this capacity.
+    pub fn table_size(capacity: usize) -> usize {
+        2 * capacity * size_of::<u64>()
+    }
+
+    /// # Safety
+    /// It is a valid Map, and no other reference to its table is in use.
+    pub unsafe fn table<'a>(&self) -> &'a mut [u64] {
+        match self.entries.capacity {
+            0 => &mut [],
+            // SAFETY: as the caller promises.
+            capacity => unsafe { slice::from_raw_parts_mut(self.slots, 2 * capacity) },
+        }
+    }
+
+    unsafe fn grow_to(&mut self, site: Site, capacity: usize, size: usize) {
+        if capacity > MOST_ENTRIES {
+            out_of_memory(site, (capacity * size) as i64);
+        }
+        let allocator = self.entries.settle_allocator(site);
+        let bytes = Self::table_size(capacity);
+        let slots = obtained(allocator.try_allocate_zeroed(bytes), site, bytes).cast();
+        // SAFETY: the Map changes only once both allocations have succeeded.
+        unsafe {
+            let old = self.table();
+            self.entries.grow_to(site, capacity, size);
+            let old_start = core::mem::replace(&mut self.slots, slots);
+            let new = self.table();
+            old.iter().filter(|&&slot| slot != 0).for_each(|&slot| place(new, slot));
+            allocator.free(old_start.cast());
+        }
+    }
+}
+
+entry! {
+    /// Doubles a full Map.
+    unsafe fn flan_map_grow(site: Site, map: &mut RawMap, size: usize) {
+        // SAFETY: the prelude gives the entry's size.
+        unsafe { map.grow_to(site, (2 * map.entries.capacity).max(LEAST_CAPACITY), size) }
+    }
+}
+
+/// Removes the entry whose slot is at `position`, and moves the last entry, whose fingerprint is
+/// `last_fingerprint`, into its place.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flan_map_remove(
+    map: &mut RawMap,
+    position: usize,
+    last_fingerprint: u64,
+    size: usize,
+) {
+    // SAFETY: the prelude gives a valid Map.
+    let slots = unsafe { map.table() };
+    let mask = slots.len() - 1;
+    let index = slots[position] as u32 as usize - 1;
+    let last = map.entries.len - 1;
+    if index != last {
+        // The search goes past gaps, in case the bytes of a string key have been changed.
+        let mut probes = (0..slots.len()).map(|step| (last_fingerprint as usize + step) & mask);
+        if let Some(found) = probes.find(|&at| slots[at] as u32 as usize == last + 1) {
+            slots[found] -= (last - index) as u64;
+        }
+        let items = map.entries.items;
+        // SAFETY: both are entries.
+        unsafe { ptr::copy_nonoverlapping(items.add(last * size), items.add(index * size), size) };
+    }
+    map.entries.len = last;
+
+    // Move back each later slot that the gap would cut off from its home.
+    let (mut gap, mut next) = (position, (position + 1) & mask);
+    while slots[next] != 0 {
+        let from_home = next.wrapping_sub((slots[next] >> 32) as usize) & mask;
+        if from_home >= next.wrapping_sub(gap) & mask {
+            slots[gap] = slots[next];
+            gap = next;
+        }
+        next = (next + 1) & mask;
+    }
+    slots[gap] = 0;
+}
+
+entry! {
+    /// `clear` of a Map.
+    unsafe fn flan_map_clear(site: Site, map: &mut RawMap) {
+        map.entries.allocator.check(site);
+        if core::mem::take(&mut map.entries.len) > 0 {
+            // SAFETY: the prelude gives a valid Map.
+            unsafe { map.table() }.fill(0);
+        }
+    }
+}
+
+entry! {
+    /// `clone` of a Map, into an empty one.
+    unsafe fn flan_map_clone(site: Site, copy: &mut RawMap, map: &RawMap, size: usize) {
+        map.entries.allocator.check(site);
+        if map.entries.len > 0 {
+            // SAFETY: the prelude gives a valid Map, and the entry's size.
+            unsafe {
+                copy.grow_to(site, map.entries.capacity, size);
+                copy.entries.extend(site, map.entries.items, map.entries.len, size);
+                copy.table().copy_from_slice(map.table());
+            }
+        }
+    }
+}
+
+entry! {
+    /// `free` of a Map.
+    unsafe fn flan_map_free(map: &mut RawMap) {
+        let allocator = map.entries.allocator;
+        // SAFETY: the program is done with it.
+        unsafe {
+            map.entries.free();
+            allocator.free(core::mem::take(&mut map.slots).cast());
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! The `no_std` core: every `flan_*` function that compiled code and the prelude call.
+//!
+//! It is compiled twice: into this crate, and into the object that executables are linked with.
+//! Start with [`chain`], the per-thread list behind `defer`, handlers and restarts; then
+//! [`conditions`], and [`failure`] for what happens when no handler takes one.
+//!
+//! Two rules hold throughout. An `unsafe extern "C"` function trusts the compiler: its pointers are
+//! what their Flan types say, and if the program forged one the result is a fault that [`faults`]
+//! reports. And a transfer jumps over Rust frames, so no lock is held across a call that can signal.
+
+#[macro_use]
+pub mod machine;
+
+pub mod arena;
+pub mod backtrace;
+pub mod chain;
+pub mod conditions;
+pub mod failure;
+pub mod faults;
+mod files;
+mod format;
+mod forms;
+pub mod heap;
+mod lock;
+pub mod map;
+pub mod memory;
+pub mod output;
+pub mod print;
+pub mod process;
+pub mod sites;
+mod sort;
+pub mod strings;
+mod symbols;
+pub mod sys;
+pub mod text;
+pub mod thread;
+pub mod vec;

@@ -1,0 +1,215 @@
+//! Prints a value of any type as it would be written, by its descriptor.
+
+use core::fmt::{self, Write};
+
+use super::format;
+use super::memory::{Slice, borrow};
+use super::text::Text;
+use super::vec::RawVec;
+use crate::abi::{FieldView, Form, List, ORIGIN_UNSIGNED, ShapeView, Spec, Style, TypeView, tag};
+
+/// Prints a value as `print` does: a string is quoted only inside another value.
+///
+/// # Safety
+/// `value` points to a value of type `ty`.
+pub unsafe fn value(text: &mut Text, value: *const u8, ty: TypeView, spec: Spec) -> fmt::Result {
+    if let ShapeView::String = ty.shape()
+        && spec.style != Style::Debug
+    {
+        return text.write(&Place(value).read::<Slice<u8>>());
+    }
+    Printer { text, spec, in_union: false }.value(Place(value), ty)
+}
+
+/// Prints a value, quoting it if it is a string.
+///
+/// # Safety
+/// `start` points to a value of type `ty`.
+pub unsafe fn quoted(text: &mut Text, start: *const u8, ty: TypeView) -> fmt::Result {
+    // SAFETY: as the caller promises.
+    unsafe { value(text, start, ty, Spec { style: Style::Debug, ..Spec::default() }) }
+}
+
+pub fn string_literal(text: &mut Text, string: &[u8]) -> fmt::Result {
+    text.write(b"\"")?;
+    for chunk in string.utf8_chunks() {
+        for character in chunk.valid().chars() {
+            match character {
+                '\n' => text.write(b"\\n"),
+                '\t' => text.write(b"\\t"),
+                '\r' => text.write(b"\\r"),
+                '\0' => text.write(b"\\0"),
+                '\\' => text.write(b"\\\\"),
+                '"' => text.write(b"\\\""),
+                _ if character.is_control() => write!(text, "\\u{{{:x}}}", u32::from(character)),
+                _ => text.write_char(character),
+            }?;
+        }
+        chunk.invalid().iter().try_for_each(|byte| write!(text, "\\x{byte:02x}"))?;
+    }
+    text.write(b"\"")
+}
+
+/// The address of a value whose type the holder knows.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+struct Place(*const u8);
+
+impl Place {
+    fn read<T>(self) -> T {
+        // SAFETY: `value` was promised the root, and every place follows from its descriptor.
+        unsafe { self.0.cast::<T>().read_unaligned() }
+    }
+
+    fn at(self, offset: usize) -> Self {
+        Self(self.0.wrapping_add(offset))
+    }
+
+    fn unsigned(self, size: usize) -> u64 {
+        match size {
+            1 => self.read::<u8>().into(),
+            2 => self.read::<u16>().into(),
+            4 => self.read::<u32>().into(),
+            _ => self.read(),
+        }
+    }
+}
+
+struct Printer<'a> {
+    text: &'a mut Text,
+    spec: Spec,
+    /// Any member of a union may be the wrong one, so nothing inside is followed.
+    in_union: bool,
+}
+
+impl Printer<'_> {
+    fn value(&mut self, place: Place, ty: TypeView) -> fmt::Result {
+        use ShapeView as Shape;
+        let (size, spec) = (ty.size(), self.spec);
+        match ty.shape() {
+            Shape::String | Shape::Slice(_) | Shape::Vec(_) | Shape::Map { .. } | Shape::Form
+                if self.in_union =>
+            {
+                self.text.write(b"...")
+            }
+            Shape::Unit => self.text.write(b"()"),
+            Shape::Bool => write!(self.text, "{}", place.read::<u8>() != 0),
+            Shape::Signed if !is_radix(spec.style) => {
+                let unused = 64 - 8 * size;
+                let value = (place.unsigned(size) << unused) as i64 >> unused;
+                format::integer(self.text, value < 0, value.unsigned_abs(), spec).map(drop)
+            }
+            Shape::Signed | Shape::Unsigned => {
+                format::integer(self.text, false, place.unsigned(size), spec).map(drop)
+            }
+            Shape::Float if size == 4 => {
+                format::float(self.text, place.read::<f32>(), spec).map(drop)
+            }
+            Shape::Float => format::float(self.text, place.read::<f64>(), spec).map(drop),
+            Shape::String => string_literal(self.text, &place.read::<Slice<u8>>()),
+            Shape::Pointer(_) | Shape::Function | Shape::Closure => match place.read::<usize>() {
+                0 => self.text.write(b"nil"),
+                address => write!(self.text, "{address:#x}"),
+            },
+            Shape::Array { element, count } => self.elements(place, count as usize, element),
+            Shape::Slice(element) => self.elements(place.read(), place.at(8).read(), element),
+            Shape::Vec(_) | Shape::Map { .. } if place.read::<RawVec>().allocator.is_stale() => {
+                self.text.write(b"#<its arena was reset>")
+            }
+            Shape::Vec(element) => {
+                let vec = place.read::<RawVec>();
+                self.elements(Place(vec.items), vec.len, element)
+            }
+            Shape::Map { entry } => self.entries(place.read(), entry),
+            Shape::Arena => self.text.write(b"#<Arena>"),
+            Shape::Form => self.form(&place.read()),
+            Shape::Struct { label, fields } => self.fields(place, label, fields),
+            Shape::Union { label, fields } => {
+                Printer { text: self.text, spec, in_union: true }.fields(place, label, fields)
+            }
+            Shape::Enum { label, mut variants } => {
+                let tag = place.read::<i32>();
+                let Some(variant) = variants.find(|variant| variant.tag() == tag) else {
+                    return write!(self.text, "#<{} {tag}>", ty.name());
+                };
+                let (open, close) = if variant.fields().is_empty() { ("", "") } else { ("(", ")") };
+                let dot = if label.is_some() { "." } else { "" };
+                self.words(&[open, label.unwrap_or(""), dot, variant.name()])?;
+                for field in variant.fields() {
+                    self.text.write(b" ")?;
+                    self.field(place, field)?;
+                }
+                self.text.write_str(close)
+            }
+        }
+    }
+
+    fn words(&mut self, words: &[&str]) -> fmt::Result {
+        words.iter().try_for_each(|word| self.text.write_str(word))
+    }
+
+    fn spaced<T>(
+        &mut self,
+        [open, close]: [&str; 2],
+        items: impl Iterator<Item = T>,
+        mut print: impl FnMut(&mut Self, T) -> fmt::Result,
+    ) -> fmt::Result {
+        self.text.write_str(open)?;
+        for (index, item) in items.enumerate() {
+            if index > 0 {
+                self.text.write(b" ")?;
+            }
+            print(self, item)?;
+        }
+        self.text.write_str(close)
+    }
+
+    fn field(&mut self, whole: Place, field: FieldView) -> fmt::Result {
+        self.value(whole.at(field.offset()), field.ty())
+    }
+
+    fn fields(&mut self, place: Place, label: &str, fields: List<FieldView>) -> fmt::Result {
+        self.words(&["(", label])?;
+        self.spaced([" {", "})"], fields, |this, field| {
+            this.words(&[":", field.name(), " "])?;
+            this.field(place, field)
+        })
+    }
+
+    fn elements(&mut self, first: Place, count: usize, element: TypeView) -> fmt::Result {
+        let size = element.size();
+        self.spaced(["[", "]"], 0..count, |this, index| this.value(first.at(index * size), element))
+    }
+
+    fn entries(&mut self, entries: RawVec, entry: TypeView) -> fmt::Result {
+        let ShapeView::Struct { fields, .. } = entry.shape() else { return Ok(()) };
+        let places = (0..entries.len).map(|index| Place(entries.items).at(index * entry.size()));
+        let halves = places.flat_map(|place| fields.take(2).map(move |field| (place, field)));
+        self.spaced(["{", "}"], halves, |this, (place, field)| this.field(place, field))
+    }
+
+    fn form(&mut self, form: &Form) -> fmt::Result {
+        let [first, second] = form.payload;
+        // SAFETY: used only for the tags whose payload is a string.
+        let name = || unsafe { borrow(first as *const u8, second as usize) };
+        let brackets = match form.tag {
+            tag::SYMBOL => return self.text.write(name()),
+            tag::KEYWORD => return self.text.write(b":").and_then(|()| self.text.write(name())),
+            tag::INT if form.origin & ORIGIN_UNSIGNED != 0 => return write!(self.text, "{first}"),
+            tag::INT => return write!(self.text, "{}", first as i64),
+            tag::FLOAT => return write!(self.text, "{:?}", f64::from_bits(first)),
+            tag::STRING => return string_literal(self.text, name()),
+            tag::LIST => ["(", ")"],
+            tag::VECTOR => ["[", "]"],
+            tag::BRACES => ["{", "}"],
+            other => return write!(self.text, "#<Form {other}>"),
+        };
+        // SAFETY: a collection's payload is its forms.
+        let forms = unsafe { borrow(first as *const Form, second as usize) };
+        self.spaced(brackets, forms.iter(), Self::form)
+    }
+}
+
+fn is_radix(style: Style) -> bool {
+    matches!(style, Style::LowerHex | Style::UpperHex | Style::Binary | Style::Octal)
+}

@@ -1,0 +1,97 @@
+//! The start and end of a program, its arguments, and time.
+
+use alloc::vec::Vec;
+use core::cell::Cell;
+use core::ffi::{CStr, c_char};
+
+use super::failure::{self, Incident, Reason};
+use super::lock::Lock;
+use super::machine::Caller;
+use super::memory::{Slice, borrow};
+use super::sys::{self, Time};
+use super::{faults, output};
+use crate::abi::Site;
+
+/// How long a blocking call may take to notice an interrupt.
+pub const POLL_MILLISECONDS: i64 = 10;
+
+static ARGUMENTS: Lock<Option<Slice<Slice<u8>>>> = Lock::new(None);
+
+/// Sets what `args` gives. The copies last for ever, as literals do.
+pub fn set_arguments(arguments: impl IntoIterator<Item = impl AsRef<[u8]>>) {
+    let copy = |argument: &[u8]| {
+        let terminated = [argument, b"\0"].concat().leak();
+        Slice::new(&terminated[..argument.len()])
+    };
+    let copies: Vec<_> = arguments.into_iter().map(|argument| copy(argument.as_ref())).collect();
+    ARGUMENTS.with(|current| *current = Some(Slice::new(copies.leak())));
+}
+
+/// `args`.
+#[unsafe(no_mangle)]
+pub extern "C" fn flan_arguments() -> Slice<Slice<u8>> {
+    ARGUMENTS.with(|arguments| *arguments).unwrap_or(Slice::new(&[]))
+}
+
+/// Runs a program from its C `main`, and gives its exit status.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flan_run_main(
+    count: i32,
+    arguments: *const *const c_char,
+    start: extern "C" fn() -> i32,
+) -> i32 {
+    extern "C" fn run(start: extern "C" fn() -> i32, status: &mut i32) {
+        *status = start();
+    }
+    faults::watch_process();
+    output::start();
+    let mut status = 0;
+    // SAFETY: these are `main`'s arguments, and `run` takes the two that it is given.
+    unsafe {
+        // A closed pipe ends the program quietly, even if its parent ignores the signal.
+        sys::sigaction(sys::SIGPIPE, &sys::SignalAction::default(), None);
+        let arguments = borrow(arguments, count as usize).iter().skip(1);
+        set_arguments(arguments.map(|&argument| CStr::from_ptr(argument).to_bytes()));
+        let words = [start as usize, &raw mut status as usize];
+        Caller::default().call(run as *const () as usize, words, &Cell::new(0));
+    }
+    output::finish(status)
+}
+
+entry! {
+    /// `exit`.
+    unsafe fn flan_exit(site: Site, status: i32) -> ! {
+        Incident::here(Reason::Exit(status), site).fail()
+    }
+}
+
+/// `now-ns`.
+#[unsafe(no_mangle)]
+pub extern "C" fn flan_now() -> i64 {
+    let mut now = Time::default();
+    sys::clock_gettime(sys::CLOCK_MONOTONIC, &mut now);
+    now.seconds * 1_000_000_000 + now.nanoseconds
+}
+
+entry! {
+    /// `sleep-ms`.
+    unsafe fn flan_sleep(site: Site, milliseconds: i64) {
+        let caller = Caller::of_entry();
+        output::flush();
+        let longest = failure::protection().map_or(i64::MAX, |_| POLL_MILLISECONDS * 1_000_000);
+        let end = flan_now().saturating_add(milliseconds.max(0).saturating_mul(1_000_000));
+        loop {
+            failure::poll(site, caller);
+            let step @ 1.. = (end - flan_now()).min(longest) else { break };
+            let time = Time { seconds: step / 1_000_000_000, nanoseconds: step % 1_000_000_000 };
+            sys::nanosleep(&time, None);
+        }
+    }
+}
+
+/// libc's words for an error number.
+#[unsafe(no_mangle)]
+pub extern "C" fn flan_describe_errno(errno: i32) -> Slice<u8> {
+    // SAFETY: for a number that the kernel gives, the text is static.
+    Slice::new(unsafe { CStr::from_ptr(sys::strerror(errno)) }.to_bytes())
+}
