@@ -200,7 +200,10 @@ mod tests {
             for turn in 0..600 {
                 let (number, key) = (turn / 4 % 30, Key::of(&(turn / 4 % 30)));
                 match cache.get(&key) {
-                    Some(found) => hits += usize::from(found == image(number)),
+                    Some(found) => {
+                        assert!(found == image(number));
+                        hits += 1;
+                    }
                     None => _ = cache.put(&key, &image(number)),
                 }
                 assert!(
