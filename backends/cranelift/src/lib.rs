@@ -45,8 +45,7 @@ impl Backend for Cranelift {
 
     fn compile(&self, module: &Module, options: &Options) -> Result<Vec<u8>, CompileError> {
         let isa = target(options).map_err(refusal)?;
-        let stamped = marker::stamp(module, &self.describe());
-        let mut object = ObjectFile::new(&stamped, &*isa);
+        let mut object = ObjectFile::new(marker::stamp(module, &self.describe()), &*isa);
         let mut listing = String::new();
         let (mut context, mut scratch) = (Context::new(), FunctionBuilderContext::new());
         for function in &module.functions {

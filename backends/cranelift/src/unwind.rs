@@ -1,13 +1,12 @@
 //! Writes `.eh_frame`, with which debuggers and profilers walk through compiled frames.
 
 use cranelift_codegen::gimli::write::{
-    Address, CieId, EhFrame, EndianVec, FrameTable, RelocateWriter, Relocation as FrameRelocation,
+    Address, CieId, EhFrame, EndianVec, FrameTable, RelocateWriter, Relocation,
 };
 use cranelift_codegen::gimli::{self, LittleEndian};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::isa::unwind::UnwindInfo;
-use object::write::{Object, Relocation, SectionId};
-use object::{RelocationFlags, SectionKind, elf};
+use flan_plugin_api::elf::{Object, RelocationKind, Section, Target};
 
 use crate::Fallible;
 
@@ -25,37 +24,33 @@ impl UnwindTable {
     }
 
     /// Adds the function at this offset in the text section.
-    pub fn add(&mut self, offset: u64, info: Option<UnwindInfo>) {
+    pub fn add(&mut self, offset: usize, info: Option<UnwindInfo>) {
         if let Some(UnwindInfo::SystemV(info)) = info {
             let address = Address::Symbol { symbol: 0, addend: offset as i64 };
             self.table.add_fde(self.common, info.to_fde(address));
         }
     }
 
-    pub fn write(&self, object: &mut Object, text: SectionId) -> Fallible {
-        let mut frames =
-            EhFrame(Section { bytes: EndianVec::new(LittleEndian), addresses: Vec::new() });
+    pub fn write(&self, object: &mut Object) -> Fallible {
+        let mut frames = EhFrame(Frames { bytes: EndianVec::new(LittleEndian), addresses: vec![] });
         self.table.write_eh_frame(&mut frames)?;
-        let section =
-            object.add_section(Vec::new(), b".eh_frame".into(), SectionKind::ReadOnlyData);
-        object.append_section_data(section, frames.bytes.slice(), 8);
-        let symbol = object.section_symbol(text);
+        object.align(Section::Unwind, 8);
+        object.bytes(Section::Unwind).extend(frames.bytes.slice());
+        let (kind, text) = (RelocationKind::Relative, Target::Section(Section::Text));
         for address in &frames.addresses {
-            let (offset, addend) = (address.offset as u64, address.addend);
-            let flags = RelocationFlags::Elf { r_type: elf::R_X86_64_PC32 };
-            object.add_relocation(section, Relocation { offset, symbol, addend, flags })?;
+            object.relocate(Section::Unwind, address.offset, kind, text, address.addend);
         }
         Ok(())
     }
 }
 
 /// The section's bytes, and the places in them that need a function's address.
-struct Section {
+struct Frames {
     bytes: EndianVec<LittleEndian>,
-    addresses: Vec<FrameRelocation>,
+    addresses: Vec<Relocation>,
 }
 
-impl RelocateWriter for Section {
+impl RelocateWriter for Frames {
     type Writer = EndianVec<LittleEndian>;
 
     fn writer(&self) -> &Self::Writer {
@@ -66,7 +61,7 @@ impl RelocateWriter for Section {
         &mut self.bytes
     }
 
-    fn relocate(&mut self, relocation: FrameRelocation) {
+    fn relocate(&mut self, relocation: Relocation) {
         self.addresses.push(relocation);
     }
 }
