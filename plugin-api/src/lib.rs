@@ -1,7 +1,9 @@
 //! Everything that a Flan backend needs, and nothing about Flan the language.
 //!
 //! A backend turns an [`ir::Module`] into an ELF relocatable object. Start with [`ir`], then
-//! implement [`Backend`].
+//! implement [`Backend`] and hand it to [`export_backend!`]. [`marker`], [`elf`] and [`sysv`] do
+//! what backends have in common, and `conformance`, behind the feature of that name, tests one.
+//! [`table`] is the binary boundary, which only the host needs to know.
 
 #![deny(missing_docs)]
 

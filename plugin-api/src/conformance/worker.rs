@@ -69,7 +69,7 @@ impl Worker {
             ..0 => Err(failed(io::Error::last_os_error())),
             0 => {
                 drop(socket);
-                // SAFETY: these only change this process: it dies with its parent, and dumps no core.
+                // SAFETY: these only make this process die with its parent, and dump no core.
                 unsafe {
                     libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
                     libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
@@ -115,7 +115,7 @@ impl Worker {
     fn stop(&mut self) -> ExitStatus {
         let mut status = 0;
         if let Some(process) = self.process.take() {
-            // SAFETY: the process is our child and has not been waited for, so its id is not reused.
+            // SAFETY: it is our child and has not been waited for, so its id is not reused.
             unsafe {
                 libc::kill(process, libc::SIGKILL);
                 libc::waitpid(process, &mut status, 0);

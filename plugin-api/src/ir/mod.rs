@@ -15,8 +15,10 @@
 //!
 //! In return, a backend must:
 //!
-//! - keep the `rbp` chain in every function that makes any kind of call, for backtraces;
-//! - probe a frame larger than a page, so that it cannot jump the stack's guard;
+//! - keep the `rbp` chain in every function that makes any kind of call, and make no tail calls,
+//!   for backtraces;
+//! - probe a frame larger than a page, outgoing arguments included, so that it cannot jump the
+//!   stack's guard;
 //! - use nothing beyond x86-64-v2, and import nothing but `memcpy`, `memmove` and `memset`
 //!   besides the module's own symbols;
 //! - never fold or replace a call to an imported function, and never fuse or reorder floats.

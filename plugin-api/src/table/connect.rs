@@ -57,7 +57,7 @@ impl Connection {
         } else {
             check_layout_compatibility(TableRef::LAYOUT, theirs)
         };
-        checked.map_err(|errors| HandshakeError::Layout(first_difference(&errors)))?;
+        checked.map_err(|errors| HandshakeError::Layout(difference(&errors)))?;
 
         // SAFETY: the layout was checked just above.
         let table: TableRef = unsafe { header.unchecked_layout() }
@@ -123,9 +123,9 @@ impl Description {
     }
 }
 
-/// Names the first place where two layouts differ. abi_stable's own report runs to pages.
-fn first_difference(errors: &AbiInstabilityErrors) -> String {
-    let steps = errors.errors.iter().find(|error| !error.errs.is_empty()).map(|it| &it.stack_trace);
+/// Names the innermost field where two layouts differ. abi_stable's own report runs to pages.
+fn difference(errors: &AbiInstabilityErrors) -> String {
+    let steps = errors.errors.iter().map(|error| &error.stack_trace).max_by_key(|it| it.len());
     let field = steps.into_iter().flatten().rev().find_map(|step| match step.expected {
         TLFieldOrFunction::Field(field) => Some(field.name()),
         TLFieldOrFunction::Function(_) => None,

@@ -7,8 +7,6 @@
 //! changes nothing else here or in the IR's layout. A new option, or a side table such as debug
 //! information, is a new field of the request, which an older plugin never reads.
 
-#![allow(non_camel_case_types, reason = "abi_stable names the pointers to prefix types")]
-
 mod connect;
 mod export;
 

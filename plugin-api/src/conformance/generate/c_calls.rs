@@ -119,7 +119,7 @@ fn arguments(out: &mut Writer, random: &mut Rng, index: usize) {
             }
         }
     }
-    let variadic = index % 3 == 0;
+    let variadic = index.is_multiple_of(3);
     emit!(out, "function c @passes{index}(%word: i64, %mask: ptr) -> ptr, i8 {{");
     for (n, passed) in signature.iter().enumerate() {
         let size = if let Passed::ByValue { words } = passed { words * 8 } else { 8 };
