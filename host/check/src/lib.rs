@@ -1,1 +1,32 @@
-//! Flan's table of definitions, macro expansion and type checker.
+//! Flan's front end: text in, typed trees and diagnostics out. It does no I/O and knows no IR.
+//!
+//! A [`Program`] is a table of definitions that is filled from outlines alone. Each definition is
+//! read, expanded and checked by itself, when it is asked for, and may record what it depended
+//! on. Start with [`Program::declare`], then [`Program::check`].
+
+#![forbid(unsafe_code)]
+
+mod body;
+mod builtin;
+mod checker;
+mod constant;
+mod declaration;
+mod expand;
+mod layout;
+mod names;
+mod program;
+mod query;
+pub mod tree;
+mod type_syntax;
+mod types;
+
+pub use constant::{Constant, Referent};
+pub use declaration::{Declaration, Parameter, Signature};
+pub use expand::{Macro, MacroCall, MacroCompiler};
+pub use layout::{Field, Shape, Variant};
+pub use names::builtin_names;
+pub use program::{
+    Batch, DefId, DefKind, Definition, Import, Importer, Mode, ModuleId, Program, TopLevel,
+};
+pub use query::Errors;
+pub use types::{Integer, Known, Nominal, Type, TypeKind, TypeList};

@@ -1,1 +1,104 @@
-//! Lowers checked Flan to IR.
+//! Lowers typed trees to IR. All of the language ends here: layout, `match`, closures, `defer`,
+//! conditions, checks, cells and the installer. A backend sees none of it.
+//!
+//! A [`Lowering`] collects what will be linked into one image. Each body is lowered by itself, on
+//! any thread, by [`Lowering::lower`]; start there, and go on to `expr`.
+
+#![forbid(unsafe_code)]
+
+mod arithmetic;
+mod c_abi;
+mod calls;
+mod conditions;
+mod content;
+mod control;
+mod describe;
+mod emit;
+mod expr;
+mod frames;
+mod globals;
+mod installer;
+mod live;
+mod loops;
+mod matching;
+mod nested;
+mod places;
+mod scalars;
+mod ssa;
+mod startup;
+mod symbols;
+mod wrappers;
+mod write;
+
+use flan_check::tree::{Body, Instance};
+use flan_check::{DefKind, Definition, Program};
+use flan_plugin_api::ir::SymbolId;
+use flan_syntax::Diagnostic;
+
+pub use describe::{Fingerprints, Pointers, descriptor};
+pub use emit::Scratch;
+pub use installer::Installation;
+pub use live::LiveTarget;
+pub use startup::MACRO_ENTRY;
+pub use symbols::{Content, Key, Symbol, Symbols};
+
+use emit::Lowerer;
+
+/// What the lowered code will be part of.
+#[derive(Clone, Copy)]
+pub enum Target<'l> {
+    Program,
+    MacroModule,
+    Live(LiveTarget<'l>),
+}
+
+pub struct Lowering<'l> {
+    pub program: &'l Program,
+    pub target: Target<'l>,
+    pub symbols: Symbols,
+    bounds_checks: bool,
+}
+
+impl<'l> Lowering<'l> {
+    pub fn new(program: &'l Program, target: Target<'l>, bounds_checks: bool) -> Self {
+        Self { program, target, symbols: Symbols::default(), bounds_checks }
+    }
+
+    /// Defines the symbols of a function, macro or global, and those of the helpers that it needs.
+    pub fn lower(
+        &self,
+        instance: Instance,
+        body: &Body<'_>,
+        scratch: &mut Scratch,
+    ) -> Result<(), Box<Diagnostic>> {
+        let definition = self.program.definition(instance.definition);
+        let mut lowerer = Lowerer::new(self, scratch, Some(definition), &body.locals);
+        match definition.kind {
+            DefKind::Variable | DefKind::Constant => lowerer.global(definition, body),
+            _ => lowerer.body(instance, body.code),
+        }
+        lowerer.finish()
+    }
+
+    /// Defines the function that evaluates the `index`th expression of a request.
+    pub fn lower_expression(
+        &self,
+        index: u32,
+        expression: &Definition,
+        body: &Body<'_>,
+        scratch: &mut Scratch,
+    ) -> Result<(), Box<Diagnostic>> {
+        let mut lowerer = Lowerer::new(self, scratch, Some(expression), &body.locals);
+        lowerer.thunk(index, body.code);
+        lowerer.finish()
+    }
+
+    /// Writes code that belongs to no definition.
+    fn glue(&self, write: impl FnOnce(&mut Lowerer<'_, '_>) -> Vec<SymbolId>) -> Vec<SymbolId> {
+        let mut scratch = Scratch::default();
+        let mut lowerer = Lowerer::new(self, &mut scratch, None, &[]);
+        let roots = write(&mut lowerer);
+        lowerer.define_derived();
+        roots
+    }
+}

@@ -13,7 +13,6 @@ pub struct Name(&'static Entry);
 
 struct Entry {
     text: &'static str,
-    index: u32,
     spelling: Spelling,
 }
 
@@ -60,8 +59,7 @@ impl Name {
         let spelling = Spelling::of(text);
         let mut shared = SHARED.lock().expect("interning does not panic");
         let name = shared.get(text).copied().unwrap_or_else(|| {
-            let entry =
-                Entry { text: String::from(text).leak(), index: shared.len() as u32, spelling };
+            let entry = Entry { text: String::from(text).leak(), spelling };
             let name = Name(Box::leak(Box::new(entry)));
             shared.insert(name.text(), name);
             name
@@ -73,12 +71,6 @@ impl Name {
     #[inline]
     pub fn text(self) -> &'static str {
         self.0.text
-    }
-
-    /// A small number for dense tables. It depends on thread timing, so it must not reach output.
-    #[inline]
-    pub fn index(self) -> usize {
-        self.0.index as usize
     }
 
     #[inline]

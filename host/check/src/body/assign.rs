@@ -1,0 +1,174 @@
+//! Assignment, and which places can be written or pointed to.
+
+use flan_syntax::{Form, Kind, Name, Span};
+
+use super::dispatch::Head;
+use super::{Reason, Want};
+use crate::checker::{Checked, Checker};
+use crate::tree::{Binary, Callee, Expr, ExprKind, Node, Update};
+use crate::{DefKind, Type, TypeKind};
+
+impl<'a> Checker<'a> {
+    pub(super) fn require_writable(&mut self, node: Node<'a>, span: Span) -> Checked<()> {
+        let root = node.root();
+        let (message, hint): (String, String) = match root.kind {
+            _ if root.ty.is_absent() => return Ok(()),
+            ExprKind::Deref(_) | ExprKind::CGlobal(_) => return Ok(()),
+            ExprKind::Index(sequence, _) if sequence.ty != Type::STRING => return Ok(()),
+            ExprKind::Index(..) => {
+                ("a string is read-only".into(), "build the text in a (Vec u8)".into())
+            }
+            ExprKind::Local(local) => match &self.body.locals[local.index()] {
+                local if local.writable => return Ok(()),
+                local => {
+                    let name = local.name.map_or("the value", Name::text);
+                    let hint = format!(
+                        "copy it with (let [{name} {name}] ...), or take a (Ptr {}) to change the original",
+                        local.ty
+                    );
+                    (
+                        format!(
+                            "`{name}` is read-only: parameters, loop variables and pattern variables are copies"
+                        ),
+                        hint,
+                    )
+                }
+            },
+            ExprKind::Global(id) => match self.program.definition(id) {
+                global if global.kind == DefKind::Variable => return Ok(()),
+                constant => (
+                    format!("`{}` is a constant", constant.name),
+                    "define it with `defvar` to change it".into(),
+                ),
+            },
+            ExprKind::Bits(_) => {
+                ("a constant cannot be changed".into(), "use a local, or a `defvar`".into())
+            }
+            _ => {
+                ("this is a temporary value, not a place".into(), "bind it with `let` first".into())
+            }
+        };
+        Err(self.error(span, message, hint))
+    }
+
+    /// Notes that a place must be in memory.
+    pub(super) fn take_address(&mut self, place: Node<'a>) {
+        if let ExprKind::Local(local) = place.root().kind {
+            self.body.locals[local.index()].address_taken = true;
+        }
+    }
+
+    /// Notes that a slice is made of a sequence.
+    pub(super) fn view_elements(&mut self, sequence: Node<'a>) {
+        if let TypeKind::Array(..) = sequence.ty.kind() {
+            self.take_address(sequence);
+        }
+    }
+
+    fn assigned_place(&mut self, form: &'a Form<'a>) -> Node<'a> {
+        let place = self.expr(form, Want::Any);
+        if self.require_writable(place, form.span).is_ok()
+            && let ExprKind::Local(local) = place.root().kind
+        {
+            self.body.locals[local.index()].assigned = true;
+            if !self.body.loops.is_empty() {
+                self.body.assigned.push(local);
+            }
+        }
+        place
+    }
+
+    fn value_for(place: Node<'a>) -> Want {
+        match place.ty.is_absent() {
+            true => Want::Any,
+            false => Want::Exactly(place.ty, Reason(place.position, "the place has that type")),
+        }
+    }
+
+    pub(super) fn set(&mut self, form: &'a Form<'a>) -> Checked<Node<'a>> {
+        let [place, value] = self.parts(form, "(set place value)")?;
+        let place = self.assigned_place(place);
+        let value = self.expr(value, Self::value_for(place));
+        self.node(ExprKind::Set(place, value), Type::UNIT, form.span)
+    }
+
+    pub(super) fn compound_assignment(
+        &mut self,
+        operator: Binary,
+        form: &'a Form<'a>,
+        arguments: &'a [Form<'a>],
+    ) -> Checked<Node<'a>> {
+        let [place, value] = arguments else {
+            return Err(self.malformed(form, "it with a place and a value"));
+        };
+        let place = self.assigned_place(place);
+        self.require_operand(operator.into(), place.ty, form)?;
+        let value = self.expr(value, Self::value_for(place));
+        self.node(ExprKind::Combine(operator, place, value), Type::UNIT, form.span)
+    }
+
+    pub(super) fn update(
+        &mut self,
+        form: &'a Form<'a>,
+        arguments: &'a [Form<'a>],
+    ) -> Checked<Node<'a>> {
+        let [place_form, function, rest @ ..] = arguments else {
+            return Err(self.malformed(form, "(update place function arguments...)"));
+        };
+        let place = self.assigned_place(place_form);
+        let name =
+            Form { span: place_form.span, kind: Kind::Symbol(Name::new("the current value")) };
+        let items = self.arena.alloc_slice_copy(&[&[*function, name], rest].concat());
+        let call = self.arena.alloc(Form { span: form.span, kind: Kind::List(items) });
+        let (current, value) = self.scoped(|checker| {
+            (checker.bind(&name, place.ty), checker.expr(call, Self::value_for(place)))
+        });
+        self.body.locals[current.index()].name = None;
+
+        // The other arguments are evaluated before the place is read.
+        let is_macro =
+            matches!(self.head(function)?, Head::Definition(found) if found.kind == DefKind::Macro);
+        let (arena, mut setup) = (self.arena, Vec::new());
+        let mut hoist = |node: Node<'a>| -> Node<'a> {
+            if node.ty.is_closure() {
+                return node;
+            }
+            let local = self.temporary(node.ty);
+            setup.push(&*self.arena.alloc(Expr {
+                kind: ExprKind::Let(local, node),
+                ty: Type::UNIT,
+                ..*node
+            }));
+            self.arena.alloc(Expr { kind: ExprKind::Local(local), ..*node })
+        };
+        let kind = match value.kind {
+            _ if is_macro => value.kind,
+            ExprKind::Binary(operator, operands) => {
+                ExprKind::Binary(operator, hoist_rest(arena, operands, hoist))
+            }
+            ExprKind::Call(Callee::Value(callee), operands) => {
+                ExprKind::Call(Callee::Value(hoist(callee)), hoist_rest(arena, operands, hoist))
+            }
+            ExprKind::Call(callee, operands) => {
+                ExprKind::Call(callee, hoist_rest(arena, operands, hoist))
+            }
+            other => other,
+        };
+        let (setup, value) = (arena.alloc_slice_copy(&setup), arena.alloc(Expr { kind, ..*value }));
+        self.node(
+            ExprKind::Update(arena.alloc(Update { place, setup, current, value })),
+            Type::UNIT,
+            form.span,
+        )
+    }
+}
+
+fn hoist_rest<'a>(
+    arena: &'a flan_syntax::Bump,
+    operands: &[Node<'a>],
+    mut hoist: impl FnMut(Node<'a>) -> Node<'a>,
+) -> &'a [Node<'a>] {
+    arena.alloc_slice_fill_with(operands.len(), |index| {
+        if index == 0 { operands[0] } else { hoist(operands[index]) }
+    })
+}

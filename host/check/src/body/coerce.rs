@@ -1,0 +1,216 @@
+//! Literals, the implicit conversions, and the error when none applies.
+
+use flan_syntax::Span;
+
+use super::{Reason, Want};
+use crate::checker::{Checked, Checker, Reported};
+use crate::constant::Number;
+use crate::tree::{ExprKind, Node};
+use crate::{Known, Type, TypeKind};
+
+/// Who receives a value. The prelude takes more, and says which parameters it only reads.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Receiver {
+    User,
+    PreludeWriter,
+    PreludeReader,
+}
+
+/// The type that a value of type `from` has after the conversion that a type shaped like `to` calls
+/// for. Whether that conversion is allowed may also depend on the value.
+pub(super) fn adapted(from: Type, to: Type, receiver: Receiver) -> Type {
+    match (from.kind(), to.kind()) {
+        (TypeKind::Fn(parameters, result), TypeKind::Closure(..)) => {
+            Type::new(TypeKind::Closure(parameters, result))
+        }
+        (TypeKind::Array(..) | TypeKind::Nominal(..), TypeKind::Ptr(_)) => from.pointer(),
+        (TypeKind::String, TypeKind::Ptr(_)) => Type::U8.pointer(),
+        (TypeKind::String, TypeKind::Slice(_)) if receiver != Receiver::PreludeReader => from,
+        (TypeKind::Ptr(pointee), TypeKind::Slice(_))
+            if receiver != Receiver::User && pointee.is_aggregate() =>
+        {
+            pointee.element().map_or(from, Type::slice)
+        }
+        (_, TypeKind::Slice(_)) => from.element().map_or(from, Type::slice),
+        _ => from,
+    }
+}
+
+impl<'a> Checker<'a> {
+    #[inline]
+    pub(super) fn integer_literal(
+        &mut self,
+        value: i128,
+        span: Span,
+        want: Want,
+    ) -> Checked<Node<'a>> {
+        let ty = want.ty().filter(|ty| ty.is_number()).unwrap_or(Type::I64);
+        if let Some(integer) = ty.integer().filter(|integer| !integer.holds(value)) {
+            let (min, max) = (integer.min(), integer.max());
+            let error = self.diagnostic(span, format!("{value} does not fit in {ty}")).with_hint(format!(
+                "{ty} holds {min} to {max}; use a wider type, or write ({ty} {value}) to keep the low bits"
+            ));
+            return Err(self.report_wanted(error, want));
+        }
+        self.node(ExprKind::Bits(Number::Int(value).to(ty)), ty, span)
+    }
+
+    pub(super) fn float_literal(
+        &mut self,
+        value: f64,
+        span: Span,
+        want: Want,
+    ) -> Checked<Node<'a>> {
+        if want.ty() != Some(Type::F32) {
+            return self.node(ExprKind::Bits(value.to_bits()), Type::F64, span);
+        }
+        // Halfway between two f32s, only the decimal digits tell which is nearer.
+        let is_halfway = value.to_bits() << 35 == 1 << 63;
+        let narrow = if is_halfway {
+            value.to_string().parse().expect("it is a float")
+        } else {
+            value as f32
+        };
+        if narrow.is_infinite() && value.is_finite() {
+            return Err(self.error(
+                span,
+                format!("{value:?} does not fit in f32"),
+                "use f64, or `infinity`",
+            ));
+        }
+        self.node(ExprKind::Bits(narrow.to_bits().into()), Type::F32, span)
+    }
+
+    pub(super) fn nil(&mut self, span: Span, want: Want) -> Checked<Node<'a>> {
+        let is_address = |ty: &Type| matches!(ty.kind(), TypeKind::Ptr(_) | TypeKind::Fn(..));
+        let ty = want.ty().filter(|ty| is_address(ty) && !ty.has_variables());
+        self.node(ExprKind::Zero, ty.unwrap_or(Type::UNIT.pointer()), span)
+    }
+
+    #[inline]
+    pub(super) fn coerce(
+        &mut self,
+        node: Node<'a>,
+        to: Type,
+        reason: Reason,
+        span: Span,
+    ) -> Checked<Node<'a>> {
+        if node.ty == to {
+            Ok(node)
+        } else {
+            self.coerce_for(Receiver::User, node, to, reason, span)
+        }
+    }
+
+    pub(super) fn coerce_for(
+        &mut self,
+        receiver: Receiver,
+        node: Node<'a>,
+        to: Type,
+        reason: Reason,
+        span: Span,
+    ) -> Checked<Node<'a>> {
+        if node.ty == to || node.ty.is_absent() || to == Type::ERROR {
+            return Ok(node);
+        }
+        if to == Type::UNIT {
+            return self.dropped(node);
+        }
+        let is_computed_string = node.ty == Type::STRING && !matches!(node.kind, ExprKind::Str(_));
+        if adapted(node.ty, to, receiver) != to || (is_computed_string && to.pointee().is_some()) {
+            return Err(self.mismatch(node, to, reason, span));
+        }
+        let kind = match (node.kind, to.kind()) {
+            (ExprKind::Function(_) | ExprKind::Lambda(_), _) => node.kind,
+            (_, TypeKind::Closure(..)) => ExprKind::FnToClosure(node),
+            (ExprKind::Str(_), TypeKind::Ptr(_)) => node.kind,
+            (_, TypeKind::Ptr(_)) => {
+                if receiver != Receiver::PreludeReader {
+                    self.require_writable(node, span)?;
+                }
+                self.take_address(node);
+                ExprKind::Address(node)
+            }
+            _ => {
+                let of = self.through_pointer(node)?;
+                if receiver == Receiver::PreludeWriter
+                    && matches!(of.ty.kind(), TypeKind::Array(..))
+                    && of.is_place()
+                {
+                    self.require_writable(of, span)?;
+                }
+                self.view_elements(of);
+                ExprKind::Slice { of, from: None, to: None }
+            }
+        };
+        self.node(kind, to, span)
+    }
+
+    #[cold]
+    pub(super) fn mismatch(
+        &mut self,
+        node: Node<'a>,
+        expected: Type,
+        reason: Reason,
+        span: Span,
+    ) -> Reported {
+        let found = node.ty;
+        // Two types of one name differ in their modules.
+        let message = match expected.to_string() == found.to_string() {
+            true => format!("expected {expected:#}, found {found:#}"),
+            false => format!("expected {expected}, found {found}"),
+        };
+        let error = self.diagnostic(span, message).with_hint(mismatch_hint(found, expected));
+        self.report_wanted(error, Want::Exactly(expected, reason))
+    }
+
+    /// Reports an error with a note of where the wanted type comes from.
+    fn report_wanted(&mut self, error: flan_syntax::Diagnostic, want: Want) -> Reported {
+        self.report(match want {
+            Want::Exactly(_, Reason(position, why)) if !why.is_empty() => {
+                error.with_note(position, why)
+            }
+            _ => error,
+        })
+    }
+}
+
+fn mismatch_hint(found: Type, expected: Type) -> String {
+    let is_option_of = |option: Type, of: Type| {
+        option.known() == Some(Known::Option) && option.kind().parts().eq([of])
+    };
+    match (found.kind(), expected.kind()) {
+        _ if found.is_number() && expected.is_number() => {
+            format!("numbers never convert by themselves: write ({expected} ...)")
+        }
+        (TypeKind::Unit, _) => {
+            "this gives no value, as with `when`, a loop, or a `cond` without `:else`".into()
+        }
+        (TypeKind::Int(_), TypeKind::Bool) => "compare it, as in (!= x 0)".into(),
+        (TypeKind::Ptr(_), TypeKind::Bool) => "compare it, as in (!= p nil)".into(),
+        (TypeKind::String, TypeKind::Ptr(_)) => {
+            "only a literal ends in NUL: convert it with (to-c ...)".into()
+        }
+        (TypeKind::String, TypeKind::Slice(_)) => "view its bytes with (bytes ...)".into(),
+        (TypeKind::Closure(..), TypeKind::Fn(..)) => {
+            "a function that uses locals can only be passed as a Closure".into()
+        }
+        _ if expected
+            .pointee()
+            .is_some_and(|to| to == found || (to.has_variables() && found.pointee().is_none())) =>
+        {
+            "point to it with (addr ...)".into()
+        }
+        _ if found.pointee() == Some(expected) => {
+            "read through the pointer with (deref ...)".into()
+        }
+        (TypeKind::Ptr(_), TypeKind::Ptr(_)) if !expected.has_variables() => {
+            format!("write (cast {expected} ...)")
+        }
+        _ if is_option_of(expected, found) => "wrap it in (Some ...)".into(),
+        _ if is_option_of(found, expected) => {
+            "take the value out with `if-let`, `unwrap` or `unwrap-or`".into()
+        }
+        _ => format!("give a value of type {expected} here"),
+    }
+}

@@ -1,0 +1,237 @@
+//! Loops, and the ways out of them.
+
+use flan_syntax::{Form, Name, Span};
+
+use super::Want;
+use super::scope::{Boundary, OpenLoop};
+use crate::builtin::Builtin;
+use crate::checker::{Checked, Checker};
+use crate::tree::{ExprKind, Loop, LoopId, LoopKind, Node, Pattern};
+use crate::{Known, Type};
+
+impl<'a> Checker<'a> {
+    pub(super) fn loop_form(
+        &mut self,
+        which: Builtin,
+        form: &'a Form<'a>,
+        arguments: &'a [Form<'a>],
+    ) -> Checked<Node<'a>> {
+        let label = arguments.first().and_then(Form::keyword);
+        let usage = match which {
+            Builtin::While => "(while condition body...)",
+            Builtin::WhileLet => "(while-let [name option] body...)",
+            Builtin::Dotimes => "(dotimes [i count] body...)",
+            Builtin::For => "(for [i from to] body...) or (for [i from to step] body...)",
+            _ => {
+                "(each [x sequence] body...), (each [i x sequence] body...) or (each [key value map] body...)"
+            }
+        };
+        let [header, forms @ ..] = &arguments[usize::from(label.is_some())..] else {
+            return Err(self.malformed(form, usage));
+        };
+        let span = form.span;
+        let body = |checker: &mut Self| checker.body_of(forms, Want::Unused, span);
+        self.scoped(|checker| match (which, header.vector().unwrap_or_default()) {
+            (Builtin::While, _) => checker.open_loop(label, span, |checker, _| {
+                Ok((LoopKind::While(checker.condition(header)), body(checker)))
+            }),
+            (Builtin::WhileLet, [name, option]) => checker.open_loop(label, span, |checker, id| {
+                let option = checker.option(option);
+                let some = checker.some_pattern(name, option.ty);
+                let arms =
+                    [(some, body(checker)), (Pattern::Any, checker.leave_loop(id, true, span)?)];
+                let turn = checker.node(
+                    ExprKind::Match(option, checker.arena.alloc(arms)),
+                    Type::UNIT,
+                    span,
+                )?;
+                Ok((LoopKind::While(checker.truth(true, span)?), turn))
+            }),
+            (Builtin::Dotimes, [name, bounds @ ..]) if bounds.len() == 1 => {
+                let kind = checker.range(name, bounds, span)?;
+                checker.open_loop(label, span, |checker, _| Ok((kind, body(checker))))
+            }
+            (Builtin::For, [name, bounds @ ..]) if matches!(bounds.len(), 2 | 3) => {
+                let kind = checker.range(name, bounds, span)?;
+                checker.open_loop(label, span, |checker, _| Ok((kind, body(checker))))
+            }
+            (Builtin::Each, [names @ .., sequence]) if matches!(names.len(), 1 | 2) => {
+                let kind = checker.each(names, sequence)?;
+                checker.open_loop(label, span, |checker, _| Ok((kind, body(checker))))
+            }
+            _ => Err(checker.malformed(form, usage)),
+        })
+    }
+
+    /// Checks the repeated part of a loop.
+    fn open_loop(
+        &mut self,
+        label: Option<Name>,
+        span: Span,
+        check: impl FnOnce(&mut Self, LoopId) -> Checked<(LoopKind<'a>, Node<'a>)>,
+    ) -> Checked<Node<'a>> {
+        let state = &mut self.body;
+        let (id, first_local, first_assigned) =
+            (LoopId(state.loop_count), state.locals.len(), state.assigned.len());
+        state.loop_count += 1;
+        state.loops.push(OpenLoop { id, label, broken: false, takes_changes: false });
+        let checked = self.scoped(|checker| check(checker, id));
+        let state = &mut self.body;
+        let OpenLoop { broken, takes_changes, .. } = state.loops.pop().expect("it was pushed");
+        let (kind, body) = checked?;
+
+        let mut assigned = state.assigned.split_off(first_assigned);
+        assigned.retain(|local| local.index() < first_local);
+        assigned.sort_unstable();
+        assigned.dedup();
+        if !state.loops.is_empty() {
+            state.assigned.extend(&assigned);
+        }
+        if takes_changes {
+            // Each turn becomes a function of its own, which is known only now.
+            for local in state.locals_in_scope().collect::<Vec<_>>() {
+                state.locals[local.index()].captured = true;
+            }
+        }
+        let is_endless =
+            matches!(kind, LoopKind::While(test) if matches!(test.kind, ExprKind::Bits(1)));
+        let assigned = self.arena.alloc_slice_copy(&assigned);
+        let kind =
+            ExprKind::Loop(self.arena.alloc(Loop { id, kind, body, assigned, takes_changes }));
+        self.node(kind, if is_endless && !broken { Type::NEVER } else { Type::UNIT }, span)
+    }
+
+    /// `bounds` is a count, or a start, an end and perhaps a step.
+    fn range(
+        &mut self,
+        name: &Form<'_>,
+        bounds: &'a [Form<'a>],
+        span: Span,
+    ) -> Checked<LoopKind<'a>> {
+        let (ends, step) = bounds.split_at(bounds.len().min(2));
+        let (nodes, mut ty) =
+            self.agreeing_forms(ends, Want::Any, "the bounds have this one's type");
+        if ty.integer().is_none() && !ty.is_absent() {
+            let hint = if ty.element().is_some() {
+                "write (len ...), or loop with `each`"
+            } else {
+                "convert it, or loop with `while`"
+            };
+            self.error(ends[0].span, format!("a loop's bounds are integers, not {ty}"), hint);
+            ty = Type::ERROR;
+        }
+        let step = match step {
+            [step] => {
+                let node = self.integer(step)?;
+                if matches!(node.kind, ExprKind::Bits(0)) {
+                    self.error(
+                        step.span,
+                        "a step of 0 never reaches the end",
+                        "use a positive or negative step",
+                    );
+                }
+                Some(node)
+            }
+            _ => None,
+        };
+        let from = if let [from, _] = nodes { from } else { self.node(ExprKind::Zero, ty, span)? };
+        Ok(LoopKind::Range {
+            variable: self.bind(name, ty),
+            from,
+            to: nodes[nodes.len() - 1],
+            step,
+        })
+    }
+
+    fn each(&mut self, names: &'a [Form<'a>], form: &'a Form<'a>) -> Checked<LoopKind<'a>> {
+        let node = self.expr(form, Want::Any);
+        let sequence = self.through_pointer(node)?;
+        if sequence.ty.known() == Some(Known::Map) {
+            let [_, _] = names else {
+                return Err(self.error(
+                    names[0].span,
+                    "a Map gives a key and a value",
+                    "write (each [key value map] ...)",
+                ));
+            };
+            let sequence = self.map_entries(sequence)?;
+            let fields = sequence.ty.element().expect("entries are a Vec").fields();
+            let bindings = [0, 1]
+                .map(|index| (self.bind(&names[index], fields[index].ty), Some(&fields[index])));
+            return Ok(LoopKind::Each {
+                sequence,
+                index: None,
+                bindings: self.arena.alloc(bindings),
+            });
+        }
+        let element = self.element_type(sequence, form.span).unwrap_or(Type::ERROR);
+        let index = if let [index, _] = names { Some(self.bind(index, Type::I64)) } else { None };
+        let bindings = [(self.bind(&names[names.len() - 1], element), None)];
+        Ok(LoopKind::Each { sequence, index, bindings: self.arena.alloc(bindings) })
+    }
+
+    /// The index of the first loop that the current code can leave, and what hides the others.
+    fn reachable_loops(&self) -> (usize, &'static str) {
+        let barrier = self.body.enclosing.iter().rev().find_map(|inner| match inner.boundary {
+            Boundary::Function(..) => Some((inner.first_loop, "a `fn`")),
+            Boundary::Sealed(what) => Some((inner.first_loop, what)),
+            Boundary::Open => None,
+        });
+        barrier.unwrap_or_default()
+    }
+
+    pub(super) fn loop_exit(
+        &mut self,
+        form: &'a Form<'a>,
+        arguments: &'a [Form<'a>],
+        breaks: bool,
+    ) -> Checked<Node<'a>> {
+        let label = match arguments {
+            [] => None,
+            [label] if label.keyword().is_some() => label.keyword(),
+            _ => return Err(self.malformed(form, "it with no argument, or with a loop's :label")),
+        };
+        let (first, barrier) = self.reachable_loops();
+        match (
+            self.body.loops.iter().rposition(|open| label.is_none() || open.label == label),
+            label,
+        ) {
+            (Some(index), _) if index >= first => {
+                self.leave_loop(self.body.loops[index].id, breaks, form.span)
+            }
+            (Some(_), _) => Err(self.cannot_leave(form, barrier)),
+            (None, Some(label)) => {
+                let hint = format!("label one, as in (while :{label} condition ...)");
+                Err(self.error(
+                    form.span,
+                    format!("no enclosing loop has the label `:{label}`"),
+                    hint,
+                ))
+            }
+            (None, None) => {
+                let message =
+                    format!("`{}` is outside any loop", form.list().expect("it is a list")[0]);
+                Err(self.error(form.span, message, "to leave a function, use `return`"))
+            }
+        }
+    }
+
+    fn leave_loop(&mut self, id: LoopId, breaks: bool, span: Span) -> Checked<Node<'a>> {
+        self.body.loops.iter_mut().rfind(|open| open.id == id).expect("the loop is open").broken |=
+            breaks;
+        self.node(
+            if breaks { ExprKind::Break(id) } else { ExprKind::Continue(id) },
+            Type::NEVER,
+            span,
+        )
+    }
+
+    pub(super) fn frame_boundary(&mut self, form: &'a Form<'a>) -> Checked<Node<'a>> {
+        let [] = self.parts(form, "(frame-boundary)")?;
+        let (first, is_live) = (self.reachable_loops().0, self.is_live());
+        if let Some(innermost) = self.body.loops[first..].last_mut() {
+            innermost.takes_changes = is_live;
+        }
+        self.node(ExprKind::FrameBoundary, Type::UNIT, form.span)
+    }
+}

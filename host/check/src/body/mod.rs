@@ -1,0 +1,275 @@
+//! Checks expressions. What the context expects flows down as a [`Want`], and a typed node comes
+//! back. A wrong expression becomes an invalid node, so checking goes on around it.
+
+mod assign;
+mod branches;
+mod calls;
+mod coerce;
+mod conditions;
+mod construct;
+mod convert;
+mod dispatch;
+mod exhaustive;
+mod format;
+mod functions;
+mod leaning;
+mod loops;
+mod memory;
+mod operators;
+mod patterns;
+mod quote;
+mod scope;
+
+use flan_syntax::{Bump, Form, Kind, Position, Span};
+
+pub(crate) use scope::BodyState;
+use scope::Boundary;
+
+use crate::checker::{Checked, Checker};
+use crate::declaration::after_name;
+use crate::tree::{Analysis, Body, Expr, ExprKind, Function, Instance, Node};
+use crate::{Declaration, DefKind, Definition, ModuleId, Program, Signature, Type};
+
+/// What the context of an expression expects of it.
+#[derive(Clone, Copy)]
+pub(crate) enum Want {
+    Any,
+    /// The value is dropped, so branches need not agree.
+    Unused,
+    /// A guide for literals and generics. It may hold variables, for parts that are not known.
+    Like(Type),
+    Exactly(Type, Reason),
+}
+
+/// Where an expected type comes from, if that is worth pointing to.
+#[derive(Clone, Copy)]
+pub(crate) struct Reason(pub Position, pub &'static str);
+
+impl Reason {
+    pub const NONE: Self = Self(Position::NONE, "");
+}
+
+impl Want {
+    fn ty(self) -> Option<Type> {
+        match self {
+            Self::Like(ty) | Self::Exactly(ty, _) => Some(ty),
+            Self::Any | Self::Unused => None,
+        }
+    }
+
+    fn exactly(ty: Type) -> Self {
+        Self::Exactly(ty, Reason::NONE)
+    }
+
+    /// The same guidance, with no demand.
+    fn loosely(self) -> Self {
+        self.ty().map_or(Self::Any, Self::Like)
+    }
+}
+
+impl Program {
+    /// Checks a definition, as its instance for `arguments` if it is generic. Without arguments,
+    /// only a generic's signature is checked.
+    pub fn check<'a>(
+        &'a self,
+        definition: &'a Definition,
+        arguments: &[Type],
+        arena: &'a Bump,
+    ) -> Analysis<'a> {
+        let mut checker = Checker::new(self, definition, arena);
+        let code = checker.code(arguments).ok().flatten();
+        let initialiser = code.filter(|_| definition.kind.is_global());
+        let constant = initialiser.and_then(|code| checker.evaluate(code.body).ok()?);
+        self.record(definition.id, checker.dependencies);
+        let (locals, uses, errors) = (checker.body.locals, checker.body.uses, checker.errors);
+        let body = code.filter(|_| errors.is_empty()).map(|code| Body { code, locals, constant });
+        Analysis { body, uses, errors }
+    }
+}
+
+impl<'a> Checker<'a> {
+    fn code(&mut self, arguments: &[Type]) -> Checked<Option<Function<'a>>> {
+        let definition = self.definition;
+        let value = |body: Node<'a>| Some(Function { parameters: &[], result: body.ty, body });
+        if let DefKind::Import(_) = definition.kind {
+            return Ok(None);
+        }
+        // Reading comes first: with a bracket out of place, any other error would mislead.
+        let form = self.read()?;
+        if definition.kind == DefKind::Expression {
+            let node = self.infer(form, Want::Any)?;
+            self.storable(node.ty, form.span)?;
+            return Ok(value(node));
+        }
+        match self.declaration(definition.id, form.span)? {
+            Declaration::Function(signature) if signature.variables.len() == arguments.len() => {
+                self.variables =
+                    signature.variables.iter().copied().zip(arguments.iter().copied()).collect();
+                self.function(form, signature, arguments).map(Some)
+            }
+            Declaration::Function(_) => Ok(None),
+            &Declaration::Global(ty) => {
+                let body = self.initial_value(form)?;
+                Ok(Some(Function { parameters: &[], result: ty, body }))
+            }
+            Declaration::Extern(_, signature) => {
+                self.complete(signature.function_type(&[]), form.span).map(|()| None)
+            }
+            &Declaration::CGlobal(_, ty) => self.complete(ty, form.span).map(|()| None),
+            Declaration::Struct { .. } | Declaration::Enum { .. } => {
+                let ty = definition.declared_type().expect("it defines a type");
+                self.complete(ty, definition.position.into()).map(|()| None)
+            }
+        }
+    }
+
+    fn function(
+        &mut self,
+        form: &'a Form<'a>,
+        signature: &Signature,
+        arguments: &[Type],
+    ) -> Checked<Function<'a>> {
+        let parts = after_name(form.list().expect("a definition is a list"));
+        let names = parts[0].vector().expect("the signature has been read");
+        let is_macro = self.definition.kind == DefKind::Macro;
+        let names =
+            names.iter().step_by(if is_macro { 1 } else { 2 }).filter(|name| !name.is_symbol("&"));
+        let instance = |ty: Type| ty.instantiate(&signature.variables, arguments);
+        let types = signature.parameters.iter().map(|parameter| instance(parameter.ty));
+        let result = instance(signature.result);
+        self.complete(result, signature.result_position.into())?;
+        let reason = match is_macro {
+            true => Reason(signature.result_position, "a macro's result is a Form"),
+            false => Reason(signature.result_position, "the result type is declared here"),
+        };
+        if self.is_main()
+            && !(signature.parameters.is_empty() && [Type::UNIT, Type::I32].contains(&result))
+        {
+            let message = "`main` takes nothing, and returns () or an i32";
+            self.error(self.definition.position.into(), message, "write (defn main [] () ...)");
+        }
+        let forms = &parts[if is_macro { 1 } else { 2 }..];
+        self.within(Boundary::Function(result, reason), |checker| {
+            let parameters = checker.bind_parameters(names, types)?;
+            let body = checker.body_of(forms, Want::Exactly(result, reason), form.span);
+            Ok(Function { parameters, result, body })
+        })
+    }
+
+    fn is_main(&self) -> bool {
+        let Definition { module, name, kind, .. } = *self.definition;
+        module == ModuleId::MAIN && kind == DefKind::Function && name.text() == "main"
+    }
+
+    /// Checks the value that a `defvar` or `defconst` starts with.
+    pub(crate) fn initialiser(&mut self) -> Checked<Node<'a>> {
+        let form = self.read()?;
+        self.initial_value(form)
+    }
+
+    fn initial_value(&mut self, form: &'a Form<'a>) -> Checked<Node<'a>> {
+        let &Declaration::Global(ty) = self.declaration(self.definition.id, form.span)? else {
+            unreachable!("a global has a type")
+        };
+        let parts = after_name(form.list().expect("a definition is a list"));
+        self.complete(ty, parts[0].span)?;
+        let reason = Reason(self.site(parts[0].span), "its type is declared here");
+        match (parts, self.definition.kind) {
+            ([_, value], _) => Ok(self.expr(value, Want::Exactly(ty, reason))),
+            ([_], DefKind::Variable) => self.node(ExprKind::Zero, ty, form.span),
+            (_, DefKind::Variable) => Err(self.malformed(form, "(defvar name Type value)")),
+            _ => Err(self.malformed(form, "(defconst name Type value)")),
+        }
+    }
+
+    /// Checks an expression, and converts it to the type that is wanted exactly.
+    #[inline]
+    pub(crate) fn expr(&mut self, form: &'a Form<'a>, want: Want) -> Node<'a> {
+        let node = match want {
+            Want::Exactly(ty, _) if ty == Type::UNIT => {
+                self.unconverted(form, Want::Unused).and_then(|node| self.dropped(node))
+            }
+            Want::Exactly(ty, reason) => self
+                .unconverted(form, want)
+                .and_then(|node| self.coerce(node, ty, reason, form.span)),
+            _ => self.unconverted(form, want),
+        };
+        node.unwrap_or_else(|_| self.invalid())
+    }
+
+    /// As [`Self::expr`], but stops if the expression is wrong.
+    #[inline]
+    pub(crate) fn infer(&mut self, form: &'a Form<'a>, want: Want) -> Checked<Node<'a>> {
+        let node = self.expr(form, want);
+        self.valid(node)
+    }
+
+    #[inline]
+    fn valid(&self, node: Node<'a>) -> Checked<Node<'a>> {
+        if node.ty == Type::ERROR { Err(self.already_reported()) } else { Ok(node) }
+    }
+
+    #[inline]
+    fn unconverted(&mut self, form: &'a Form<'a>, want: Want) -> Checked<Node<'a>> {
+        match form.kind {
+            Kind::Symbol(name) => self.symbol(name, form.span, want),
+            Kind::Int(value) => self.integer_literal(value.value(), form.span, want),
+            Kind::Float(value) => self.float_literal(value, form.span, want),
+            Kind::Str(text) => self.node(ExprKind::Str(text), Type::STRING, form.span),
+            Kind::List([]) => self.unit(form.span),
+            Kind::List([head, arguments @ ..]) => {
+                self.nested(form.span, |checker| checker.list(form, head, arguments, want))
+            }
+            Kind::Vector(items) => {
+                self.nested(form.span, |checker| checker.array_literal(items, form.span, want))
+            }
+            Kind::Keyword(name) => {
+                let hint = "a keyword names a field, a loop or a restart; for a set of values, use `defenum`";
+                Err(self.error(form.span, format!("`:{name}` is not a value"), hint))
+            }
+            Kind::Braces(_) => {
+                let hint = "braces give a struct its fields: (Point {:x 1.0}); an empty Map is (zero (Map K V))";
+                Err(self.error(form.span, "braces are not a value", hint))
+            }
+        }
+    }
+
+    #[inline]
+    fn node(&mut self, kind: ExprKind<'a>, ty: Type, span: Span) -> Checked<Node<'a>> {
+        if !ty.is_complete() {
+            self.complete(ty, span)?;
+        }
+        Ok(self.arena.alloc(Expr { kind, ty, position: self.site(span) }))
+    }
+
+    #[cold]
+    fn invalid(&self) -> Node<'a> {
+        self.arena.alloc(Expr { kind: ExprKind::Zero, ty: Type::ERROR, position: Position::NONE })
+    }
+
+    fn unit(&mut self, span: Span) -> Checked<Node<'a>> {
+        self.node(ExprKind::Zero, Type::UNIT, span)
+    }
+
+    /// A node of type `()` that evaluates `node`.
+    fn dropped(&mut self, node: Node<'a>) -> Checked<Node<'a>> {
+        if node.ty == Type::UNIT || node.ty.is_absent() {
+            return Ok(node);
+        }
+        self.node(ExprKind::Block(self.nodes([node])), Type::UNIT, node.position.into())
+    }
+
+    fn nodes<const N: usize>(&self, nodes: [Node<'a>; N]) -> &'a [Node<'a>] {
+        self.arena.alloc(nodes)
+    }
+
+    /// Checks each form with the same expectation.
+    fn each_expr(&mut self, forms: &'a [Form<'a>], want: Want) -> &'a [Node<'a>] {
+        self.arena.alloc_slice_fill_iter(forms.iter().map(|form| self.expr(form, want)))
+    }
+
+    fn note_use(&mut self, instance: Instance, span: Span) {
+        let position = self.site(span);
+        self.body.uses.push((instance, position));
+    }
+}

@@ -1,0 +1,219 @@
+//! Arithmetic, comparison and libm.
+
+use flan_syntax::{Form, Name};
+use rustc_hash::FxHashSet;
+
+use super::Want;
+use crate::checker::{Checked, Checker};
+use crate::tree::{Binary, Callee, Comparison, ExprKind, Node, Unary};
+use crate::{Known, Type, TypeKind};
+
+const OPERAND_DECIDES: &str = "the operands have this one's type";
+
+/// What an operator works on.
+#[derive(Clone, Copy)]
+pub(super) enum Operands {
+    Numbers,
+    Integers,
+    Floats,
+    Ordered,
+}
+
+impl From<Binary> for Operands {
+    fn from(operator: Binary) -> Self {
+        use Binary::{And, Or, ShiftLeft, ShiftRight, Xor};
+        if matches!(operator, And | Or | Xor | ShiftLeft | ShiftRight) {
+            Self::Integers
+        } else {
+            Self::Numbers
+        }
+    }
+}
+
+/// A float is wanted, so an integer literal becomes one.
+fn want_float(want: Want) -> Want {
+    Want::Like(want.ty().filter(|ty| ty.is_float()).unwrap_or(Type::F64))
+}
+
+/// An integer is wanted, whatever the result will be used as.
+fn want_integer(want: Want) -> Want {
+    want.ty().filter(|ty| ty.integer().is_some()).map_or(Want::Any, Want::Like)
+}
+
+impl<'a> Checker<'a> {
+    #[inline]
+    pub(super) fn require_operand(
+        &mut self,
+        operands: Operands,
+        ty: Type,
+        form: &Form<'_>,
+    ) -> Checked<()> {
+        let (fits, what) = match operands {
+            Operands::Numbers => (ty.is_number(), "numbers"),
+            Operands::Integers => (ty.integer().is_some(), "integers"),
+            Operands::Floats => (ty.is_float(), "floats"),
+            Operands::Ordered => (ty.is_number() || ty == Type::STRING, "numbers or strings"),
+        };
+        if fits || ty.is_absent() {
+            return Ok(());
+        }
+        let hint = match ty.kind() {
+            TypeKind::String => r#"join strings with (format "{}{}" a b)"#,
+            TypeKind::Ptr(_) => "step a pointer with `ptr-add`, or read through it with `deref`",
+            TypeKind::Bool => "combine bools with `and`, `or` and `not`, or convert with (i64 ...)",
+            TypeKind::Int(_) => "convert it with (f64 ...)",
+            _ if ty.is_float() || ty.is_plain_enum() => "convert it with (i64 ...)",
+            _ => "write a function for this type",
+        };
+        let head = form.list().expect("it is a list")[0];
+        Err(self.error(form.span, format!("`{head}` takes {what}, not {ty}"), hint))
+    }
+
+    /// An expression of any integer type.
+    pub(super) fn integer(&mut self, form: &'a Form<'a>) -> Checked<Node<'a>> {
+        let node = self.infer(form, Want::Any)?;
+        if node.ty.integer().is_none() && !node.ty.is_absent() {
+            return Err(self.mismatch(node, Type::I64, super::Reason::NONE, form.span));
+        }
+        Ok(node)
+    }
+
+    /// An expression of any integer type, as an `i64`.
+    pub(super) fn index(&mut self, form: &'a Form<'a>) -> Checked<Node<'a>> {
+        let node = self.integer(form)?;
+        if node.ty == Type::I64 {
+            Ok(node)
+        } else {
+            self.node(ExprKind::Convert(node), Type::I64, form.span)
+        }
+    }
+
+    pub(super) fn unary(
+        &mut self,
+        operator: Unary,
+        form: &'a Form<'a>,
+        want: Want,
+    ) -> Checked<Node<'a>> {
+        let [operand] = self.parts(form, "it with one operand")?;
+        let (operands, want) = match operator {
+            Unary::Not => {
+                let operand = self.condition(operand);
+                return self.node(ExprKind::Unary(operator, operand), Type::BOOL, form.span);
+            }
+            Unary::Negate | Unary::Abs => (Operands::Numbers, want.loosely()),
+            Unary::BitNot | Unary::Popcount => (Operands::Integers, want_integer(want)),
+            Unary::Sqrt | Unary::Floor | Unary::Ceil => (Operands::Floats, want_float(want)),
+        };
+        let operand = self.infer(operand, want)?;
+        self.require_operand(operands, operand.ty, form)?;
+        self.node(ExprKind::Unary(operator, operand), operand.ty, form.span)
+    }
+
+    pub(super) fn binary(
+        &mut self,
+        operator: Binary,
+        form: &'a Form<'a>,
+        arguments: &'a [Form<'a>],
+        want: Want,
+    ) -> Checked<Node<'a>> {
+        let kind = Operands::from(operator);
+        let want =
+            if matches!(kind, Operands::Integers) { want_integer(want) } else { want.loosely() };
+        let (operands, ty) = match (operator, arguments) {
+            (Binary::Add, []) => return self.integer_literal(0, form.span, want),
+            (Binary::Multiply, []) => return self.integer_literal(1, form.span, want),
+            (Binary::Subtract, [_]) => return self.unary(Unary::Negate, form, want),
+            (Binary::Divide, [divisor]) => {
+                let divisor = self.infer(divisor, want)?;
+                let one = self.integer_literal(1, form.span, Want::Like(divisor.ty))?;
+                (self.nodes([one, divisor]), divisor.ty)
+            }
+            (Binary::ShiftLeft | Binary::ShiftRight, [value, count]) => {
+                let value = self.expr(value, want);
+                let count = self.integer(count)?;
+                (self.nodes([value, count]), value.ty)
+            }
+            (Binary::ShiftLeft | Binary::ShiftRight, _) | (Binary::Remainder, [_]) | (_, []) => {
+                return Err(self.malformed(form, "it with two operands"));
+            }
+            _ => self.agreeing_forms(arguments, want, OPERAND_DECIDES),
+        };
+        self.require_operand(kind, ty, form)?;
+        self.node(ExprKind::Binary(operator, operands), ty, form.span)
+    }
+
+    pub(super) fn compare(
+        &mut self,
+        comparison: Comparison,
+        form: &'a Form<'a>,
+        arguments: &'a [Form<'a>],
+    ) -> Checked<Node<'a>> {
+        if arguments.len() < 2 {
+            return Err(self.malformed(form, "it with two or more operands"));
+        }
+        let (operands, ty) = self.agreeing_forms(arguments, Want::Any, OPERAND_DECIDES);
+        if !matches!(comparison, Comparison::Equal | Comparison::NotEqual) {
+            self.require_operand(Operands::Ordered, ty, form)?;
+        } else if let Some(part) =
+            find_part(ty, |part| part.is_closure() || part.known() == Some(Known::Map))
+        {
+            let holder =
+                if part == ty { String::new() } else { format!(", which is part of {ty}") };
+            let message = format!("`=` cannot compare {part}{holder}");
+            return Err(self.error(form.span, message, "compare the parts that matter one by one"));
+        }
+        self.node(ExprKind::Compare(comparison, operands), Type::BOOL, form.span)
+    }
+
+    pub(super) fn hash(&mut self, form: &'a Form<'a>) -> Checked<Node<'a>> {
+        let [key] = self.parts(form, "(%hash key)")?;
+        let key = self.infer(key, Want::Any)?;
+        let is_unfit = |part: Type| {
+            matches!(part.kind(), TypeKind::Float(_) | TypeKind::Slice(_) | TypeKind::Closure(..))
+                || matches!(part.shape(), crate::Shape::Union(_))
+                || part.known().is_some_and(|known| known != Known::Option)
+        };
+        if let Some(part) = find_part(key.ty, is_unfit) {
+            let hint = "keys are integers, bools, strings, pointers, and enums, structs and Arrays of them";
+            return Err(self.error(form.span, format!("{part} cannot be in a Map's key"), hint));
+        }
+        self.node(ExprKind::Hash(key), Type::U64, form.span)
+    }
+
+    pub(super) fn maths(
+        &mut self,
+        name: &str,
+        arity: usize,
+        form: &'a Form<'a>,
+        arguments: &'a [Form<'a>],
+        want: Want,
+    ) -> Checked<Node<'a>> {
+        if arguments.len() != arity {
+            return Err(self.malformed(form, &format!("({name}{})", &" x y"[..2 * arity])));
+        }
+        let (operands, ty) = self.agreeing_forms(arguments, want_float(want), OPERAND_DECIDES);
+        self.require_operand(Operands::Floats, ty, form)?;
+        let symbol = Name::new(&[name, if ty == Type::F32 { "f" } else { "" }].concat());
+        self.node(ExprKind::Call(Callee::C { symbol, variadic: false }, operands), ty, form.span)
+    }
+}
+
+/// A type in the content of `ty` that `matches`. Content does not go through pointers.
+fn find_part(ty: Type, matches: impl Fn(Type) -> bool) -> Option<Type> {
+    if ty.is_bits() && !matches(ty) {
+        return None;
+    }
+    let (mut seen, mut waiting) = (FxHashSet::default(), vec![ty]);
+    while let Some(part) = waiting.pop() {
+        if matches(part) {
+            return Some(part);
+        }
+        waiting.extend(
+            part.element()
+                .into_iter()
+                .chain(part.member_types())
+                .filter(|&inner| seen.insert(inner)),
+        );
+    }
+    None
+}

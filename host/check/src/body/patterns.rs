@@ -1,0 +1,294 @@
+//! `match`, `if-let` and `when-let`.
+
+use flan_syntax::{Form, Kind, Name, Span, Spelling};
+
+use super::branches::BRANCH_DECIDES;
+use super::{Want, exhaustive};
+use crate::checker::{Checked, Checker, Reported};
+use crate::names::choose_from;
+use crate::tree::{ExprKind, LocalId, Node, Pattern};
+use crate::{Declaration, Known, Type, TypeKind};
+
+/// The names that one arm's pattern binds.
+#[derive(Default)]
+struct Bound {
+    /// Every name so far. The alternatives of an `or` share their locals.
+    locals: Vec<(Name, LocalId)>,
+    /// The names on the path through the pattern that is being checked.
+    current: Vec<Name>,
+}
+
+impl<'a> Checker<'a> {
+    pub(super) fn match_form(
+        &mut self,
+        form: &'a Form<'a>,
+        arguments: &'a [Form<'a>],
+        want: Want,
+    ) -> Checked<Node<'a>> {
+        let Some((subject, (arms @ [_, ..], []))) =
+            arguments.split_first().map(|(first, rest)| (first, rest.as_chunks::<2>()))
+        else {
+            return Err(self.malformed(
+                form,
+                "(match value pattern result ...); group several forms with `do`",
+            ));
+        };
+        let mut subject = self.infer(subject, Want::Any)?;
+        if subject.ty == Type::NEVER {
+            return Ok(subject);
+        }
+        if subject.ty.pointee().is_some_and(|pointee| !pointee.variants().is_empty()) {
+            subject = self.through_pointer(subject)?;
+        }
+        self.storable(subject.ty, form.span)?;
+        let (mut patterns, mut failure) = (vec![Pattern::Any; arms.len()], None);
+        let (results, ty) = self.arms(arms, want, |checker, index, want| {
+            checker.scoped(|checker| {
+                match checker.pattern(&arms[index][0], subject.ty, &mut Bound::default()) {
+                    Ok(pattern) => {
+                        patterns[index] = pattern;
+                        checker.clause(&arms[index][1], want)
+                    }
+                    Err(reported) => {
+                        failure = Some(reported);
+                        checker.invalid()
+                    }
+                }
+            })
+        });
+        failure.map_or(Ok(()), Err)?;
+        if let Some(missing) = exhaustive::missing(&patterns, subject.ty) {
+            let message = format!("this `match` does not cover {missing}");
+            self.error(
+                form.span,
+                message,
+                "add an arm for it, or a last arm `_` for everything else",
+            );
+        }
+        let stray = self.stray_value_arm(subject.ty, &patterns, form.span)?;
+        let arms: Vec<_> = patterns.into_iter().zip(results.iter().copied()).chain(stray).collect();
+        self.node(ExprKind::Match(subject, self.arena.alloc_slice_copy(&arms)), ty, form.span)
+    }
+
+    /// An arm that signals an error for a numbered enum that holds none of its variants.
+    fn stray_value_arm(
+        &mut self,
+        ty: Type,
+        patterns: &[Pattern<'a>],
+        span: Span,
+    ) -> Checked<Option<(Pattern<'a>, Node<'a>)>> {
+        let TypeKind::Nominal(nominal, _) = ty.kind() else { return Ok(None) };
+        let is_numbered = matches!(
+            self.declaration(nominal.definition, span)?,
+            Declaration::Enum { numbered: true, .. }
+        );
+        if !is_numbered || matches!(patterns.last(), Some(Pattern::Any | Pattern::Bind(_))) {
+            return Ok(None);
+        }
+        let condition = self.assertion_failure(&format!("the value is a variant of {ty}"), span)?;
+        Ok(Some((Pattern::Any, self.node(ExprKind::Error(condition), Type::NEVER, span)?)))
+    }
+
+    fn pattern(&mut self, form: &'a Form<'a>, ty: Type, bound: &mut Bound) -> Checked<Pattern<'a>> {
+        match (form.kind, ty.kind()) {
+            (Kind::Int(value), TypeKind::Int(integer)) => {
+                self.integer_literal(value.value(), form.span, Want::Like(ty))?;
+                Ok(Pattern::Bits(integer.wrap(value.value())))
+            }
+            (Kind::Str(text), TypeKind::String) => Ok(Pattern::Str(text)),
+            (Kind::Symbol(name), kind) => match (name.text(), kind) {
+                ("_", _) => Ok(Pattern::Any),
+                ("true" | "false", TypeKind::Bool) => {
+                    Ok(Pattern::Bits((name.text() == "true").into()))
+                }
+                ("nil", TypeKind::Ptr(_) | TypeKind::Fn(..)) => Ok(Pattern::Bits(0)),
+                ("true" | "false" | "nil", _) => Err(self.cannot_match(form, ty)),
+                _ if name.is_capitalised()
+                    || name.spelling() != Spelling::Plain
+                    || ty.variant(name).is_some() =>
+                {
+                    self.variant_pattern(form, name, &[], ty, bound)
+                }
+                _ => self.binding_pattern(form, name, ty, bound),
+            },
+            (Kind::List([head, alternatives @ ..]), _)
+                if head.is_symbol("or") && !alternatives.is_empty() =>
+            {
+                self.nested(form.span, |checker| checker.or_pattern(alternatives, ty, bound))
+            }
+            (Kind::List([Form { kind: Kind::Symbol(name), .. }, fields @ ..]), _) => self
+                .nested(form.span, |checker| {
+                    checker.variant_pattern(form, *name, fields, ty, bound)
+                }),
+            _ => Err(self.cannot_match(form, ty)),
+        }
+    }
+
+    fn cannot_match(&mut self, form: &Form<'_>, ty: Type) -> Reported {
+        let hint = "a pattern is a variant, an integer, a string, a bool, a lower-case name, `_` or (or ...)";
+        self.error(form.span, format!("the pattern `{form}` cannot match {ty}"), hint)
+    }
+
+    fn binding_pattern(
+        &mut self,
+        form: &Form<'_>,
+        name: Name,
+        ty: Type,
+        bound: &mut Bound,
+    ) -> Checked<Pattern<'a>> {
+        if bound.current.contains(&name) {
+            return Err(self.error(
+                form.span,
+                format!("`{name}` appears twice in this pattern"),
+                "rename one, or write `_`",
+            ));
+        }
+        bound.current.push(name);
+        let Some(&(_, local)) = bound.locals.iter().find(|(known, _)| *known == name) else {
+            let local = self.bind(form, ty);
+            bound.locals.push((name, local));
+            return Ok(Pattern::Bind(local));
+        };
+        match self.body.locals[local.index()].ty {
+            earlier if earlier == ty => Ok(Pattern::Bind(local)),
+            earlier => {
+                let message =
+                    format!("`{name}` is {ty} here, but {earlier} in another alternative");
+                Err(self.error(form.span, message, "give each alternative an arm of its own"))
+            }
+        }
+    }
+
+    fn or_pattern(
+        &mut self,
+        forms: &'a [Form<'a>],
+        ty: Type,
+        bound: &mut Bound,
+    ) -> Checked<Pattern<'a>> {
+        let (outer, mut first_names, mut patterns) = (bound.current.len(), None, Vec::new());
+        for form in forms {
+            bound.current.truncate(outer);
+            patterns.push(self.pattern(form, ty, bound)?);
+            let names = &bound.current[outer..];
+            let first: &Vec<_> = first_names.get_or_insert_with(|| names.to_vec());
+            if let Some(odd) = first
+                .iter()
+                .chain(names)
+                .find(|name| !first.contains(name) || !names.contains(name))
+            {
+                let message = format!("`{odd}` is not bound by every alternative");
+                return Err(self.error(
+                    form.span,
+                    message,
+                    "bind the same names in each, or write `_`",
+                ));
+            }
+        }
+        Ok(Pattern::Or(self.arena.alloc_slice_copy(&patterns)))
+    }
+
+    fn variant_pattern(
+        &mut self,
+        form: &Form<'_>,
+        written: Name,
+        fields: &'a [Form<'a>],
+        ty: Type,
+        bound: &mut Bound,
+    ) -> Checked<Pattern<'a>> {
+        if ty.variants().is_empty() {
+            return Err(self.cannot_match(form, ty));
+        }
+        let name = match (written.spelling(), ty.kind()) {
+            (Spelling::Member { base, member }, TypeKind::Nominal(nominal, _))
+                if self
+                    .enum_named(base, form.span)?
+                    .is_some_and(|of| of.id == nominal.definition) =>
+            {
+                member
+            }
+            _ => written,
+        };
+        let Some(variant) = ty.variant(name) else {
+            let hint =
+                choose_from(name, "variants", ty.variants().iter().map(|variant| variant.name));
+            return Err(self.error(form.span, format!("{ty} has no variant `{name}`"), hint));
+        };
+        if fields.len() != variant.fields.len() {
+            let names: String =
+                variant.fields.iter().map(|field| format!(" {}", field.name)).collect();
+            let message =
+                format!("`{name}` has {} field(s), not {}", variant.fields.len(), fields.len());
+            return Err(self.error(form.span, message, format!("write ({name}{names})")));
+        }
+        let patterns = fields
+            .iter()
+            .zip(&variant.fields)
+            .map(|(form, field)| self.pattern(form, field.ty, bound));
+        let patterns = patterns.collect::<Checked<smallvec::SmallVec<[_; 4]>>>()?;
+        Ok(Pattern::Variant(variant, self.arena.alloc_slice_copy(&patterns)))
+    }
+
+    /// An expression that must be an Option.
+    pub(super) fn option(&mut self, form: &'a Form<'a>) -> Node<'a> {
+        let node = self.expr(form, Want::Any);
+        if node.ty.known() == Some(Known::Option) || node.ty.is_absent() {
+            return node;
+        }
+        self.error(
+            form.span,
+            format!("expected an Option, found {}", node.ty),
+            "use `let`, or `match`",
+        );
+        self.invalid()
+    }
+
+    /// Binds `name` to what an Option of type `ty` holds.
+    pub(super) fn some_pattern(&mut self, name: &Form<'_>, ty: Type) -> Pattern<'a> {
+        match ty.variants() {
+            [_, some] => Pattern::Variant(
+                some,
+                self.arena.alloc([Pattern::Bind(self.bind(name, some.fields[0].ty))]),
+            ),
+            _ => Pattern::Bind(self.bind(name, ty)),
+        }
+    }
+
+    pub(super) fn if_let(
+        &mut self,
+        form: &'a Form<'a>,
+        arguments: &'a [Form<'a>],
+        is_if: bool,
+        want: Want,
+    ) -> Checked<Node<'a>> {
+        let (name, option, forms) = match arguments {
+            [Form { kind: Kind::Vector([name, option]), .. }, forms @ ..]
+                if !is_if || matches!(forms.len(), 1 | 2) =>
+            {
+                (name, option, forms)
+            }
+            _ if is_if => return Err(self.malformed(form, "(if-let [name option] then else)")),
+            _ => return Err(self.malformed(form, "(when-let [name option] body...)")),
+        };
+        let (branches, want) = match forms {
+            [_, _] if is_if => ([&forms[..1], &forms[1..]], want),
+            _ => ([forms, &[]], Want::Unused),
+        };
+        let (option, mut some) = (self.option(option), Pattern::Any);
+        let (results, ty) = self.agreeing(
+            2,
+            want,
+            BRANCH_DECIDES,
+            |index| branches[index].last(),
+            |checker, index, want| {
+                checker.scoped(|checker| {
+                    if index == 0 {
+                        some = checker.some_pattern(name, option.ty);
+                    }
+                    checker.body_of(branches[index], want, form.span)
+                })
+            },
+        );
+        let arms = self.arena.alloc([(some, results[0]), (Pattern::Any, results[1])]);
+        self.node(ExprKind::Match(option, arms), ty, form.span)
+    }
+}

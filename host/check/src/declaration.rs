@@ -1,0 +1,331 @@
+//! What a definition tells its users: a signature, a type, or fields.
+
+use flan_syntax::{Form, Kind, Name, Position, Spelling};
+use rustc_hash::FxHashSet;
+
+use crate::checker::{Checked, Checker};
+use crate::{DefKind, Type, TypeKind};
+
+pub enum Declaration {
+    /// A function or a macro.
+    Function(Signature),
+    /// A variable or a constant.
+    Global(Type),
+    /// A C function, with its symbol.
+    Extern(Name, Signature),
+    /// A C variable, with its symbol.
+    CGlobal(Name, Type),
+    Struct {
+        members: Box<[Member]>,
+        is_union: bool,
+    },
+    Enum {
+        cases: Box<[Case]>,
+        /// Its tags are given, so zero bytes or C may hold a value that is none of them.
+        numbered: bool,
+    },
+}
+
+pub struct Signature {
+    pub variables: Box<[Name]>,
+    pub parameters: Box<[Parameter]>,
+    pub result: Type,
+    pub(crate) result_position: Position,
+    /// A C function takes more arguments, or a macro's last parameter takes the rest.
+    pub variadic: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Parameter {
+    pub name: Name,
+    pub ty: Type,
+    pub(crate) position: Position,
+    /// A prelude function only reads what this pointer or slice reaches.
+    pub(crate) only_read: bool,
+}
+
+/// A field, before its type's variables are known.
+pub type Member = Parameter;
+
+pub struct Case {
+    pub name: Name,
+    pub tag: i32,
+    pub members: Box<[Member]>,
+}
+
+impl Signature {
+    pub(crate) fn fits(&self, other: &Self) -> bool {
+        (&self.variables, self.result, self.variadic)
+            == (&other.variables, other.result, other.variadic)
+            && self.parameter_types().eq(other.parameter_types())
+    }
+
+    fn parameter_types(&self) -> impl Iterator<Item = Type> {
+        self.parameters.iter().map(|parameter| parameter.ty)
+    }
+
+    /// The Fn type of the instance with these type arguments.
+    pub fn function_type(&self, arguments: &[Type]) -> Type {
+        let parameters: Vec<_> = self.parameter_types().collect();
+        Type::new(TypeKind::Fn(Type::list(&parameters), self.result))
+            .instantiate(&self.variables, arguments)
+    }
+}
+
+/// What follows a definition's name and documentation.
+pub(crate) fn after_name<'a>(items: &'a [Form<'a>]) -> &'a [Form<'a>] {
+    match &items[2..] {
+        [Form { kind: Kind::Str(_), .. }, rest @ ..] => rest,
+        rest => rest,
+    }
+}
+
+impl<'a> Checker<'a> {
+    pub(crate) fn read_declaration(&mut self) -> Checked<Declaration> {
+        let kind = self.definition.kind;
+        let form = match kind {
+            DefKind::Function | DefKind::Macro => self.read_header(4)?,
+            DefKind::Variable | DefKind::Constant => self.read_header(3)?,
+            _ => self.read()?,
+        };
+        let items = form.list().expect("a definition is a list");
+        if let Some(nominal) = self.definition.nominal {
+            let variable = |&name| (name, Type::new(TypeKind::Variable(name)));
+            self.variables = nominal.parameters.iter().map(variable).collect();
+        }
+        match (kind, after_name(items)) {
+            (DefKind::Function, [parameters, result, ..]) if parameters.vector().is_some() => {
+                self.declares_variables = true;
+                Ok(Declaration::Function(self.signature(parameters, result)?))
+            }
+            (DefKind::Function, _) => {
+                Err(self.malformed(form, "(defn name [parameter Type ...] ResultType body...)"))
+            }
+            (DefKind::Macro, [Form { kind: Kind::Vector(parameters), .. }, ..]) => {
+                self.macro_signature(form, parameters).map(Declaration::Function)
+            }
+            (DefKind::Macro, _) => {
+                Err(self.malformed(form, "(defmacro name [a b & more] body...)"))
+            }
+            (DefKind::Variable | DefKind::Constant, [ty, ..]) => {
+                Ok(Declaration::Global(self.stored_type(ty)?))
+            }
+            (DefKind::Variable, _) => Err(self.malformed(form, "(defvar name Type value)")),
+            (DefKind::Constant, _) => Err(self.malformed(form, "(defconst name Type value)")),
+            (DefKind::Struct | DefKind::Union, [fields]) if fields.vector().is_some() => {
+                let members = self.members(fields)?;
+                Ok(Declaration::Struct { members, is_union: kind == DefKind::Union })
+            }
+            (DefKind::Struct, _) => Err(self.malformed(form, "(defstruct Name [field Type ...])")),
+            (DefKind::Union, _) => Err(self.malformed(form, "(defunion Name [field Type ...])")),
+            (DefKind::Enum, []) => Err(self.malformed(form, ENUM_USAGE)),
+            (DefKind::Enum, cases) => self.enumeration(cases),
+            (DefKind::Extern, _) => self.external(form, &items[2..]),
+            (DefKind::Import(_) | DefKind::Expression, _) => unreachable!("it declares nothing"),
+        }
+    }
+
+    /// Reads the definition up to its body, which is `count` items in, or one more with
+    /// documentation.
+    fn read_header(&mut self, count: usize) -> Checked<&'a Form<'a>> {
+        let origin = &self.definition.origin;
+        let items = origin.first_items(count, self.arena).and_then(|items| match items.get(2) {
+            Some(Form { kind: Kind::Str(_), .. }) => origin.first_items(count + 1, self.arena),
+            _ => Ok(items),
+        });
+        match items {
+            Ok(items) if origin.generated.is_none() => {
+                let span = origin.extent.position.into();
+                Ok(self.arena.alloc(Form { span, kind: Kind::List(items) }))
+            }
+            _ => self.read(),
+        }
+    }
+
+    fn signature(&mut self, parameters: &'a Form<'a>, result: &'a Form<'a>) -> Checked<Signature> {
+        let parameters = self.parameters(parameters);
+        let result_type = self.result_type(result);
+        Ok(Signature {
+            variables: self.variables.iter().map(|&(name, _)| name).collect(),
+            parameters: parameters?,
+            result: result_type?,
+            result_position: self.site(result.span),
+            variadic: false,
+        })
+    }
+
+    /// Reads a function's result type, which people new to Flan leave out.
+    pub(crate) fn result_type(&mut self, form: &'a Form<'a>) -> Checked<Type> {
+        if self.looks_like_expression(form) {
+            let hint = "the result type comes after the parameters; write () for none";
+            return Err(self.error(form.span, "expected the result type here", hint));
+        }
+        self.stored_type(form)
+    }
+
+    fn members(&mut self, form: &'a Form<'a>) -> Checked<Box<[Member]>> {
+        self.typed_names(form, |checker, ty| Ok((checker.stored_type(ty)?, false)))
+    }
+
+    pub(crate) fn parameters(&mut self, form: &'a Form<'a>) -> Checked<Box<[Parameter]>> {
+        self.typed_names(form, |checker, ty| match ty.list() {
+            Some([head, of]) if checker.in_prelude() && head.is_symbol("%Ref") => {
+                Ok((checker.stored_type(of)?.pointer(), true))
+            }
+            Some([head, of]) if checker.in_prelude() && head.is_symbol("%Read") => {
+                Ok((checker.stored_type(of)?.slice(), true))
+            }
+            _ => Ok((checker.parameter_type(ty)?, false)),
+        })
+    }
+
+    /// Reads `[name Type ...]`.
+    fn typed_names(
+        &mut self,
+        form: &'a Form<'a>,
+        read_type: impl Fn(&mut Self, &'a Form<'a>) -> Checked<(Type, bool)>,
+    ) -> Checked<Box<[Parameter]>> {
+        const HINT: &str = "each name is followed by its type, as in [x f64 y f64]";
+        let Some(items) = form.vector() else {
+            return Err(self.error(form.span, "expected names and types in brackets", HINT));
+        };
+        let mut seen = FxHashSet::default();
+        let read = items.chunks(2).map(|pair| {
+            let name = self.binding_name(&pair[0])?;
+            let [_, ty] = pair else {
+                return Err(self.error(pair[0].span, format!("`{name}` has no type"), HINT));
+            };
+            // A few names are quicker to compare than to hash.
+            let repeats = match items.len() {
+                ..=16 => items
+                    .chunks(2)
+                    .take_while(|other| !std::ptr::eq(*other, pair))
+                    .any(|other| other[0].symbol() == Some(name)),
+                _ => !seen.insert(name),
+            };
+            if repeats && name.text() != "_" {
+                return Err(self.error(
+                    pair[0].span,
+                    format!("`{name}` appears twice"),
+                    "rename one",
+                ));
+            }
+            let position = self.site(ty.span);
+            let (ty, only_read) = read_type(self, ty)?;
+            Ok(Parameter { name, ty, position, only_read })
+        });
+        let each: smallvec::SmallVec<[_; 8]> = read.collect();
+        each.into_iter().collect()
+    }
+
+    /// A name that is being introduced.
+    pub(crate) fn binding_name(&mut self, form: &Form<'_>) -> Checked<Name> {
+        match form.symbol() {
+            Some(name)
+                if name.spelling() == Spelling::Plain
+                    && !matches!(name.text(), "true" | "false" | "nil" | "&") =>
+            {
+                Ok(name)
+            }
+            _ => {
+                let message = format!("expected a name, found `{form}`");
+                Err(self.error(form.span, message, "a name is a symbol with no `.` or `/` in it"))
+            }
+        }
+    }
+
+    fn macro_signature(&mut self, form: &Form<'_>, names: &'a [Form<'a>]) -> Checked<Signature> {
+        let form_type = self.prelude_type("Form", &[]);
+        let (fixed, rest) = match names {
+            [fixed @ .., marker, rest] if marker.is_symbol("&") => (fixed, Some(rest)),
+            _ => (names, None),
+        };
+        let typed = fixed.iter().map(|name| (name, form_type));
+        let parameters =
+            typed.chain(rest.map(|name| (name, form_type.slice()))).map(|(name, ty)| {
+                let position = self.site(name.span);
+                Ok(Parameter { name: self.binding_name(name)?, ty, position, only_read: false })
+            });
+        Ok(Signature {
+            parameters: parameters.collect::<Checked<_>>()?,
+            variables: Box::default(),
+            result: form_type,
+            result_position: self.site(form.span),
+            variadic: rest.is_some(),
+        })
+    }
+
+    fn enumeration(&mut self, forms: &'a [Form<'a>]) -> Checked<Declaration> {
+        let (mut names, mut tags) = (FxHashSet::default(), FxHashSet::default());
+        let (mut cases, mut next, mut numbered) = (Vec::new(), 0, None);
+        for form in forms {
+            let (name, members) = match form.list() {
+                Some([name, fields]) if fields.vector().is_some() => (name, self.members(fields)?),
+                Some([name, number]) => {
+                    next = self.constant_integer(number, "a variant's number")?;
+                    numbered = Some(number.span);
+                    (name, Box::default())
+                }
+                Some([name]) => (name, Box::default()),
+                Some(_) => {
+                    return Err(self.error(
+                        form.span,
+                        "expected a variant",
+                        format!("write {ENUM_USAGE}"),
+                    ));
+                }
+                None => (form, Box::default()),
+            };
+            let name = self.binding_name(name)?;
+            if !names.insert(name) {
+                return Err(self.error(form.span, format!("`{name}` appears twice"), "rename one"));
+            }
+            let Some(tag) = i32::try_from(next).ok().filter(|&tag| tags.insert(tag)) else {
+                let message = format!("`{name}` cannot have the number {next}");
+                return Err(self.error(form.span, message, "each variant needs its own i32"));
+            };
+            cases.push(Case { name, tag, members });
+            next += 1;
+        }
+        if let Some(span) = numbered.filter(|_| cases.iter().any(|case| !case.members.is_empty())) {
+            let message = "an enum with payloads cannot number its variants";
+            return Err(self.error(span, message, "remove the numbers, or the payloads"));
+        }
+        Ok(Declaration::Enum { cases: cases.into(), numbered: numbered.is_some() })
+    }
+
+    fn external(&mut self, form: &Form<'_>, parts: &'a [Form<'a>]) -> Checked<Declaration> {
+        const USAGE: &str =
+            r#"(defextern name "symbol" [x Type ...] Result), or (defextern name "symbol" Type)"#;
+        let strings = parts.iter().take(2).take_while(|part| part.string().is_some()).count();
+        let symbol = parts[..strings].last().and_then(Form::string);
+        let symbol = symbol.and_then(|bytes| str::from_utf8(bytes).ok());
+        let Some(symbol) = symbol.filter(|text| !text.is_empty() && !text.contains('\0')) else {
+            return Err(self.malformed(form, USAGE));
+        };
+        if symbol.starts_with("flan.") || symbol == "main" {
+            let message = format!("the symbol `{symbol}` is Flan's own");
+            return Err(self.error(
+                parts[strings - 1].span,
+                message,
+                "name a symbol that C defines",
+            ));
+        }
+        match &parts[strings..] {
+            [ty] => Ok(Declaration::CGlobal(Name::new(symbol), self.stored_type(ty)?)),
+            [parameters @ Form { kind: Kind::Vector(items), .. }, result] => {
+                let variadic = items.last().is_some_and(|last| last.is_symbol("&"));
+                let fixed = parameters.with_items(&items[..items.len() - usize::from(variadic)]);
+                let signature = self.signature(self.arena.alloc(fixed), result)?;
+                if let Some(closure) = signature.parameters.iter().find(|p| p.ty.is_closure()) {
+                    let message = "C cannot take a Closure";
+                    return Err(self.error(closure.position.into(), message, "use a Fn type"));
+                }
+                Ok(Declaration::Extern(Name::new(symbol), Signature { variadic, ..signature }))
+            }
+            _ => Err(self.malformed(form, USAGE)),
+        }
+    }
+}
+
+const ENUM_USAGE: &str = "(defenum Name Plain (Numbered 3) (WithFields [x f64]))";

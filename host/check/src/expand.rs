@@ -1,0 +1,192 @@
+//! Macro expansion. Compiling and running a macro is left to a [`MacroCompiler`].
+
+use std::sync::Arc;
+
+use flan_syntax::{Bump, Diagnostic, Form, Kind, Span};
+
+use crate::checker::{Checked, Checker};
+use crate::names::Meaning;
+use crate::program::{Expansion, is_declaration};
+use crate::{Declaration, DefId, DefKind, Definition, Program};
+
+/// Builds a macro, with all that it calls, into something that can be run.
+pub trait MacroCompiler: Send + Sync {
+    fn compile(
+        &self,
+        program: &Program,
+        definition: &Definition,
+    ) -> Result<Arc<dyn Macro>, Vec<Diagnostic>>;
+}
+
+pub trait Macro: Send + Sync {
+    /// The error is a message, and the form that it is about if that is not the call.
+    fn expand<'a>(
+        &self,
+        call: MacroCall<'_>,
+        arena: &'a Bump,
+    ) -> Result<Form<'a>, (Option<Span>, String)>;
+
+    /// Every definition whose code it holds.
+    fn reaches(&self) -> &[DefId];
+}
+
+pub struct MacroCall<'f> {
+    pub arguments: &'f [Form<'f>],
+    pub span: Span,
+    /// The number for the spans of the forms that it makes.
+    pub expansion: u32,
+    /// Keeps its fresh symbols apart from those of every other expansion that they could meet.
+    pub gensym_seed: u64,
+}
+
+/// How many times in a row a macro call may expand to another.
+const MAX_STEPS: usize = 10_000;
+/// How many forms all the expansions within one definition may produce.
+const MAX_SIZE: usize = 5_000_000;
+
+fn size_of(form: &Form<'_>) -> usize {
+    1 + form.items().unwrap_or_default().iter().map(size_of).sum::<usize>()
+}
+
+impl<'a> Checker<'a> {
+    /// The macro that a form calls, if it calls one.
+    fn macro_of(&mut self, form: &Form<'_>) -> Checked<Option<&'a Definition>> {
+        let Some([head @ Form { kind: Kind::Symbol(name), .. }, ..]) = form.list() else {
+            return Ok(None);
+        };
+        Ok(match self.meaning(*name, head.span)? {
+            Some(Meaning::Definition(found)) if found.kind == DefKind::Macro => {
+                self.callable_local(*name, head.span)?.is_none().then_some(found)
+            }
+            _ => None,
+        })
+    }
+
+    /// Expands a form until it is not a macro call.
+    pub(crate) fn expanded(&mut self, form: &'a Form<'a>) -> Checked<&'a Form<'a>> {
+        match self.macro_of(form)? {
+            Some(definition) => self.expand(form, definition),
+            None => Ok(form),
+        }
+    }
+
+    /// Expands a call of `definition` until it is not a macro call.
+    pub(crate) fn expand(
+        &mut self,
+        call: &'a Form<'a>,
+        definition: &'a Definition,
+    ) -> Checked<&'a Form<'a>> {
+        if let Some(&known) = self.expanded.get(&std::ptr::from_ref(call)) {
+            return known;
+        }
+        let result = self.expand_repeatedly(call, definition);
+        self.expanded.insert(call, result);
+        result
+    }
+
+    fn expand_repeatedly(
+        &mut self,
+        call: &'a Form<'a>,
+        mut definition: &'a Definition,
+    ) -> Checked<&'a Form<'a>> {
+        let mut form = call;
+        for _ in 0..MAX_STEPS {
+            form = self.expand_once(form, definition)?;
+            match self.macro_of(form)? {
+                Some(next) => definition = next,
+                None => return Ok(form),
+            }
+        }
+        Err(self.endless(call, definition, format!("{MAX_STEPS} steps")))
+    }
+
+    fn expand_once(
+        &mut self,
+        form: &'a Form<'a>,
+        definition: &'a Definition,
+    ) -> Checked<&'a Form<'a>> {
+        if self.expanded_size > MAX_SIZE {
+            return Err(self.already_reported());
+        }
+        let (name, arguments) = (definition.name, &form.list().expect("a call is a list")[1..]);
+        let Declaration::Function(signature) = self.declaration(definition.id, form.span)? else {
+            unreachable!("a macro has a signature")
+        };
+        let fixed = signature.parameters.len() - usize::from(signature.variadic);
+        self.arity(form, definition, fixed, signature.variadic)?;
+        let compiled =
+            self.program.compiled_macro(definition).map_err(|errors| self.inherit(&errors))?;
+
+        self.expansions.push(Expansion { name, call: form.span });
+        let expansion = self.expansions.len() as u32;
+        // Symbols that are made at the top level meet those of other forms of the file.
+        let start = self.definition.start();
+        let place = match self.definition.kind {
+            DefKind::Expression => u64::from(start.line()) * 1000 + u64::from(start.column()),
+            _ => 0,
+        };
+        let gensym_seed = place * 100_000 + u64::from(expansion);
+        let call = MacroCall { arguments, span: form.span, expansion, gensym_seed };
+        let result = compiled.expand(call, self.arena).map_err(|(span, message)| {
+            let error = self
+                .diagnostic(span.unwrap_or(form.span), message)
+                .with_note(definition.position, format!("while running the macro `{name}`"))
+                .with_hint(format!("check this use of `{name}`, or the macro itself"));
+            self.report(error)
+        })?;
+        self.expanded_size += size_of(&result);
+        if self.expanded_size > MAX_SIZE {
+            return Err(self.endless(form, definition, format!("{MAX_SIZE} forms")));
+        }
+        Ok(self.arena.alloc(result))
+    }
+
+    fn endless(
+        &mut self,
+        call: &Form<'_>,
+        definition: &Definition,
+        limit: String,
+    ) -> crate::checker::Reported {
+        self.give_up_expanding();
+        let message = format!("the macro `{}` is still expanding after {limit}", definition.name);
+        let error = self
+            .diagnostic(call.span, message)
+            .with_note(definition.position, "it is defined here")
+            .with_hint("a recursive macro needs a case that does not recurse");
+        self.report(error)
+    }
+
+    /// After a limit is passed, so that a macro that branches does not pass it in every branch.
+    pub(crate) fn give_up_expanding(&mut self) {
+        self.expanded_size = MAX_SIZE + 1;
+    }
+
+    fn expanded_throughout(&mut self, form: &'a Form<'a>, quoted: usize) -> Checked<Form<'a>> {
+        let form = if quoted > 0 || is_declaration(form) { form } else { self.expanded(form)? };
+        let Some(items) = form.items() else { return Ok(*form) };
+        let quoted =
+            match form.list().and_then(<[_]>::first).and_then(Form::symbol).map(|head| head.text())
+            {
+                Some("quasiquote") => quoted + 1,
+                Some("unquote" | "unquote-splicing") => quoted.saturating_sub(1),
+                _ => quoted,
+            };
+        let items = self.nested(form.span, |checker| {
+            items
+                .iter()
+                .map(|item| checker.expanded_throughout(item, quoted))
+                .collect::<Checked<Vec<_>>>()
+        })?;
+        Ok(form.with_items(self.arena.alloc_slice_copy(&items)))
+    }
+}
+
+impl Program {
+    /// A top-level form's text with every macro call in it expanded.
+    pub fn expansion(&self, form: &Definition) -> Result<String, Vec<Diagnostic>> {
+        let arena = Bump::new();
+        let mut checker = Checker::new(self, form, &arena);
+        let expanded = checker.read().and_then(|form| checker.expanded_throughout(form, 0));
+        expanded.map(|form| format!("{form:#}")).map_err(|_| checker.errors)
+    }
+}

@@ -1,0 +1,257 @@
+//! Sizes, alignments and offsets, as C has them.
+//!
+//! Every type in a checked tree is *complete*: it and all that it can reach are laid out, so later
+//! passes read layouts straight from the type.
+
+use std::sync::atomic::Ordering;
+
+use flan_syntax::{Name, Span};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::checker::{Checked, Checker};
+use crate::declaration::{Declaration, Member};
+use crate::{Type, TypeKind};
+
+/// The largest value, in bytes. Offsets within one stay well inside 32 bits.
+pub(crate) const MAX_SIZE: u64 = 1 << 30;
+const MAX_WEIGHT: u32 = 250;
+const TAG_SIZE: u64 = 4;
+
+pub(crate) struct Layout {
+    size: u32,
+    align: u32,
+    shape: Shape,
+    /// The index of each field or variant.
+    members: FxHashMap<Name, u32>,
+}
+
+pub enum Shape {
+    /// Not a struct, union or enum.
+    Plain,
+    Struct(Box<[Field]>),
+    Union(Box<[Field]>),
+    Enum(Box<[Variant]>),
+}
+
+#[derive(Clone, Copy)]
+pub struct Field {
+    pub name: Name,
+    pub ty: Type,
+    /// From the start of the whole value, for a variant's field too.
+    pub offset: u32,
+}
+
+pub struct Variant {
+    pub name: Name,
+    pub tag: i32,
+    pub fields: Box<[Field]>,
+}
+
+impl Type {
+    fn layout(self) -> &'static Layout {
+        self.0.layout.get().unwrap_or_else(|| panic!("{self} is used before it is laid out"))
+    }
+
+    #[inline]
+    pub fn size(self) -> u32 {
+        match self.kind() {
+            TypeKind::Unit | TypeKind::Never | TypeKind::Error | TypeKind::Variable(_) => 0,
+            TypeKind::Bool => 1,
+            TypeKind::Int(integer) => u32::from(integer.bits / 8),
+            TypeKind::Float(bits) => u32::from(bits / 8),
+            TypeKind::Ptr(_) | TypeKind::Fn(..) => 8,
+            TypeKind::String | TypeKind::Slice(_) | TypeKind::Closure(..) => 16,
+            TypeKind::Array(..) | TypeKind::Nominal(..) => self.layout().size,
+        }
+    }
+
+    pub fn align(self) -> u32 {
+        if self.is_aggregate() { self.layout().align } else { self.size().clamp(1, 8) }
+    }
+
+    /// Whether it is an Array, struct, union or enum.
+    pub fn is_aggregate(self) -> bool {
+        matches!(self.kind(), TypeKind::Array(..) | TypeKind::Nominal(..))
+    }
+
+    pub fn shape(self) -> &'static Shape {
+        if self.is_aggregate() { &self.layout().shape } else { &Shape::Plain }
+    }
+
+    /// The fields of a struct or union.
+    pub fn fields(self) -> &'static [Field] {
+        match self.shape() {
+            Shape::Struct(fields) | Shape::Union(fields) => fields,
+            _ => &[],
+        }
+    }
+
+    pub fn variants(self) -> &'static [Variant] {
+        if let Shape::Enum(variants) = self.shape() { variants } else { &[] }
+    }
+
+    pub(crate) fn member_index(self, name: Name) -> Option<usize> {
+        self.is_aggregate().then(|| self.layout().members.get(&name))?.map(|&index| index as usize)
+    }
+
+    pub fn field(self, name: Name) -> Option<&'static Field> {
+        self.fields().get(self.member_index(name)?)
+    }
+
+    pub fn variant(self, name: Name) -> Option<&'static Variant> {
+        self.variants().get(self.member_index(name)?)
+    }
+
+    /// Whether it is an enum with no payloads, and so just an `i32`.
+    pub fn is_plain_enum(self) -> bool {
+        matches!(self.shape(), Shape::Enum(_)) && u64::from(self.size()) == TAG_SIZE
+    }
+
+    /// The types of its fields, in every variant.
+    pub fn member_types(self) -> impl Iterator<Item = Type> {
+        let payloads = self.variants().iter().flat_map(|variant| &variant.fields);
+        self.fields().iter().chain(payloads).map(|field| field.ty)
+    }
+
+    #[inline]
+    pub(crate) fn is_complete(self) -> bool {
+        self.0.complete.load(Ordering::Acquire)
+    }
+}
+
+/// The space that a run of fields takes.
+#[derive(Clone, Copy)]
+struct Extent {
+    end: u64,
+    align: u64,
+}
+
+impl Extent {
+    /// Gives each field its offset: one after another from `start`, or all at `start`.
+    fn place(&mut self, fields: &mut [Field], start: u64, overlapping: bool) {
+        let mut next = start;
+        for field in fields {
+            let align = u64::from(field.ty.align());
+            let offset = if overlapping { start } else { next.next_multiple_of(align) };
+            field.offset = offset as u32;
+            next = offset + u64::from(field.ty.size());
+            *self = Self { end: self.end.max(next), align: self.align.max(align) };
+        }
+    }
+}
+
+impl Checker<'_> {
+    /// Lays out a type and all that it can reach.
+    pub(crate) fn complete(&mut self, ty: Type, span: Span) -> Checked<()> {
+        if ty.is_complete() {
+            return Ok(());
+        }
+        let (mut seen, mut waiting) = (FxHashSet::default(), vec![ty]);
+        while let Some(next) = waiting.pop() {
+            if !next.is_complete() && seen.insert(next) {
+                self.lay_out(next, span)?;
+                waiting.extend(next.kind().parts().chain(next.member_types()));
+            }
+        }
+        seen.iter().for_each(|ty| ty.0.complete.store(true, Ordering::Release));
+        Ok(())
+    }
+
+    /// Lays out a type and what it holds by value.
+    pub(crate) fn lay_out(&mut self, ty: Type, span: Span) -> Checked<()> {
+        self.lay_out_within(ty, span, &mut Vec::new())
+    }
+
+    fn lay_out_within(&mut self, ty: Type, span: Span, outer: &mut Vec<Type>) -> Checked<()> {
+        if ty.weight() > MAX_WEIGHT || outer.len() > flan_syntax::MAX_NESTING {
+            let message = "a type here is nested too deeply";
+            let hint = "a generic that uses itself must not do so with ever larger types";
+            return Err(self.error(span, message, hint));
+        }
+        if !ty.is_aggregate() || ty.0.layout.get().is_some() {
+            return Ok(());
+        }
+        if outer.contains(&ty) {
+            let hint = format!("hold the inner one through a pointer or a Vec, as in (Ptr {ty})");
+            return Err(self.error(span, format!("{ty} contains itself, so it has no size"), hint));
+        }
+        outer.push(ty);
+        let (shape, extent) = self.shape_of(ty, span, outer)?;
+        outer.pop();
+
+        let size = extent.end.next_multiple_of(extent.align);
+        if size > MAX_SIZE {
+            let message = format!("{ty} is larger than {MAX_SIZE} bytes");
+            return Err(self.error(
+                span,
+                message,
+                "allocate large data with `alloc`, or use a Vec",
+            ));
+        }
+        let members = match &shape {
+            Shape::Plain => FxHashMap::default(),
+            Shape::Struct(fields) | Shape::Union(fields) => {
+                fields.iter().map(|field| field.name).zip(0..).collect()
+            }
+            Shape::Enum(variants) => variants.iter().map(|variant| variant.name).zip(0..).collect(),
+        };
+        let (size, align) = (size as u32, extent.align as u32);
+        ty.0.layout.get_or_init(|| Layout { size, align, shape, members });
+        Ok(())
+    }
+
+    fn shape_of(
+        &mut self,
+        ty: Type,
+        span: Span,
+        outer: &mut Vec<Type>,
+    ) -> Checked<(Shape, Extent)> {
+        let (nominal, arguments) = match ty.kind() {
+            TypeKind::Nominal(nominal, arguments) => (nominal, arguments),
+            TypeKind::Array(count, element) => {
+                self.lay_out_within(element, span, outer)?;
+                let end = count.saturating_mul(element.size().into()).min(MAX_SIZE + 1);
+                return Ok((Shape::Plain, Extent { end, align: element.align().into() }));
+            }
+            _ => unreachable!("only aggregates are laid out"),
+        };
+        let declaration = self.declaration(nominal.definition, span)?;
+        let mut fields_of = |members: &[Member]| -> Checked<Box<[Field]>> {
+            let fields = members.iter().map(|member| {
+                let ty = member.ty.instantiate(&nominal.parameters, arguments);
+                // A fault in a plain type belongs to its definition, not to each use.
+                let span = if arguments.is_empty() { member.position.into() } else { span };
+                self.lay_out_within(ty, span, outer)?;
+                Ok(Field { name: member.name, ty, offset: 0 })
+            });
+            fields.collect()
+        };
+        let mut extent = Extent { end: 0, align: 1 };
+        let shape = match declaration {
+            Declaration::Struct { members, is_union } => {
+                let mut fields = fields_of(members)?;
+                extent.place(&mut fields, 0, *is_union);
+                if *is_union { Shape::Union(fields) } else { Shape::Struct(fields) }
+            }
+            Declaration::Enum { cases, .. } => {
+                let variants = cases.iter().map(|case| {
+                    Ok(Variant {
+                        name: case.name,
+                        tag: case.tag,
+                        fields: fields_of(&case.members)?,
+                    })
+                });
+                let mut variants = variants.collect::<Checked<Box<[_]>>>()?;
+                let payloads = variants.iter().flat_map(|variant| &variant.fields);
+                let start = payloads.map(|field| field.ty.align().into()).fold(TAG_SIZE, u64::max);
+                extent = Extent { end: TAG_SIZE, align: TAG_SIZE };
+                for variant in &mut variants {
+                    extent.place(&mut variant.fields, start, false);
+                }
+                Shape::Enum(variants)
+            }
+            _ => unreachable!("a nominal type is declared as one"),
+        };
+        Ok((shape, extent))
+    }
+}

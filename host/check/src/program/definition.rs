@@ -1,0 +1,211 @@
+//! One version of a top-level definition: its name, and where to read the rest.
+
+use std::sync::{Arc, OnceLock};
+
+use flan_syntax::{
+    Bump, Diagnostic, Extent, Form, Name, OwnedForm, Position, Reader, Source, Span,
+};
+
+use crate::query::{MacroMemo, Memo};
+use crate::{Constant, Declaration, ModuleId, Nominal, Type, TypeKind};
+
+/// A name of a module. It stays the same across redefinitions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct DefId(pub(super) u32);
+
+impl DefId {
+    /// The number of every expression that is sent to a live program.
+    pub const EXPRESSION: Self = Self(u32::MAX);
+
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DefKind {
+    Function,
+    Macro,
+    Variable,
+    Constant,
+    Struct,
+    Union,
+    Enum,
+    Extern,
+    Import(ModuleId),
+    /// Any other top-level form.
+    Expression,
+}
+
+impl DefKind {
+    /// The kind that a form with this head defines, and whether it is private.
+    pub(crate) fn of_head(head: Name) -> Option<(Self, bool)> {
+        let public = head.text().strip_suffix('-');
+        let kind = match public.unwrap_or(head.text()) {
+            "defn" => Self::Function,
+            "defmacro" => Self::Macro,
+            "defvar" => Self::Variable,
+            "defconst" => Self::Constant,
+            "defstruct" => Self::Struct,
+            "defunion" => Self::Union,
+            "defenum" => Self::Enum,
+            "defextern" => Self::Extern,
+            _ => return None,
+        };
+        Some((kind, public.is_some()))
+    }
+
+    pub fn is_type(self) -> bool {
+        matches!(self, Self::Struct | Self::Union | Self::Enum)
+    }
+
+    pub fn is_global(self) -> bool {
+        matches!(self, Self::Variable | Self::Constant)
+    }
+
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Function => "function",
+            Self::Macro => "macro",
+            Self::Variable => "global",
+            Self::Constant => "constant",
+            Self::Struct => "struct",
+            Self::Union => "union",
+            Self::Enum => "enum",
+            Self::Extern => "C symbol",
+            Self::Import(_) => "import",
+            Self::Expression => "expression",
+        }
+    }
+}
+
+/// One use of a macro. A [`Span`]'s expansion number is an index into a list of these, plus one.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Expansion {
+    pub name: Name,
+    pub call: Span,
+}
+
+#[derive(Clone)]
+pub(crate) struct Origin {
+    pub source: Arc<Source>,
+    /// The definition's text, or that of the top-level form that generated it.
+    pub extent: Extent,
+    pub generated: Option<Arc<(OwnedForm, Vec<Expansion>)>>,
+}
+
+impl Origin {
+    pub fn read<'a>(&self, arena: &'a Bump) -> Result<Form<'a>, Box<Diagnostic>> {
+        match &self.generated {
+            Some(generated) => Ok(generated.0.to_form(arena)),
+            None => Reader::new(&self.source, self.extent, arena).whole(),
+        }
+    }
+
+    /// At least the first `count` items of the form, if it is a list that has them.
+    pub fn first_items<'a>(
+        &self,
+        count: usize,
+        arena: &'a Bump,
+    ) -> Result<&'a [Form<'a>], Box<Diagnostic>> {
+        match &self.generated {
+            Some(_) => Ok(self.read(arena)?.list().unwrap_or_default()),
+            None => Reader::new(&self.source, self.extent, arena).first_items(count),
+        }
+    }
+
+    pub fn expansions(&self) -> &[Expansion] {
+        self.generated.as_ref().map_or(&[], |generated| &generated.1)
+    }
+}
+
+pub struct Definition {
+    pub id: DefId,
+    pub module: ModuleId,
+    pub name: Name,
+    pub kind: DefKind,
+    pub private: bool,
+    /// Where its name is, or the macro call that generated it.
+    pub position: Position,
+    pub(crate) origin: Origin,
+    pub(crate) nominal: Option<&'static Nominal>,
+    plain_type: OnceLock<Type>,
+    pub(crate) declaration: Memo<Declaration>,
+    /// A constant's value, if it can be worked out without running anything.
+    pub(crate) value: Memo<Option<Constant>>,
+    pub(crate) compiled: MacroMemo,
+}
+
+impl Definition {
+    pub(super) fn new(
+        id: DefId,
+        module: ModuleId,
+        name: Name,
+        kind: DefKind,
+        origin: Origin,
+    ) -> Self {
+        Self {
+            id,
+            module,
+            name,
+            kind,
+            private: false,
+            position: origin.extent.position,
+            origin,
+            nominal: None,
+            plain_type: OnceLock::new(),
+            declaration: Memo::default(),
+            value: Memo::default(),
+            compiled: MacroMemo::default(),
+        }
+    }
+
+    /// The same text, with nothing worked out from it yet.
+    pub(super) fn refreshed(&self) -> Self {
+        let nominal = self.nominal.map(|old| {
+            let (qualified, parameters) = (old.qualified.clone(), old.parameters.clone());
+            &*Box::leak(Box::new(Nominal { qualified, parameters, ..*old }))
+        });
+        let blank = Self::new(self.id, self.module, self.name, self.kind, self.origin.clone());
+        Self { private: self.private, position: self.position, nominal, ..blank }
+    }
+
+    /// The type that it defines, with its own variables as arguments if it is generic.
+    pub fn declared_type(&self) -> Option<Type> {
+        let nominal = self.nominal?;
+        Some(*self.plain_type.get_or_init(|| {
+            let variable = |&name| Type::new(TypeKind::Variable(name));
+            let variables: Vec<_> = nominal.parameters.iter().map(variable).collect();
+            Type::new(TypeKind::Nominal(nominal, Type::list(&variables)))
+        }))
+    }
+
+    /// What it declares, if that has been checked and found right.
+    pub fn checked_declaration(&self) -> Option<&Declaration> {
+        self.declaration.get()
+    }
+
+    /// The text of the top-level form that it comes from.
+    pub fn text(&self) -> &str {
+        &self.origin.source.text[self.origin.extent.range()]
+    }
+
+    /// Where that form starts.
+    pub fn start(&self) -> Position {
+        self.origin.extent.position
+    }
+
+    pub fn source(&self) -> &Arc<Source> {
+        &self.origin.source
+    }
+
+    /// The string after its name.
+    pub fn documentation(&self) -> Option<String> {
+        let arena = Bump::new();
+        let items = self.origin.first_items(4, &arena).ok()?;
+        let is_symbol_name = self.kind == DefKind::Extern && items.get(3)?.string().is_none();
+        let text = items.get(2)?.string().filter(|_| !is_symbol_name)?;
+        Some(String::from_utf8_lossy(text).into())
+    }
+}

@@ -1,0 +1,190 @@
+//! Facts about a definition that are worked out on demand and remembered.
+//!
+//! No lock is held while one is computed. Two threads may both compute it, and the first to finish
+//! wins, so nothing waits and a macro never runs under a compiler lock.
+
+use std::cell::RefCell;
+use std::sync::{Arc, Mutex, OnceLock, RwLock};
+
+use flan_syntax::{Bump, Diagnostic};
+
+use crate::checker::{Checked, Checker};
+use crate::program::Dependency;
+use crate::{Constant, Declaration, DefId, Definition, Macro, Program};
+
+pub type Errors = Arc<[Diagnostic]>;
+
+/// How long a chain of declarations, constants and macros that need one another may be.
+const MAX_CHAIN: usize = 2000;
+const UNPOISONED: &str = "nothing panics under a memo's lock";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Question {
+    Declaration,
+    Value,
+    Macro,
+}
+
+thread_local! {
+    static IN_PROGRESS: RefCell<Vec<(DefId, Question)>> = const { RefCell::new(Vec::new()) };
+}
+
+/// A failure, with the program's generation when it happened.
+#[derive(Default)]
+struct Failure(Mutex<Option<(u64, Errors)>>);
+
+pub(crate) struct Memo<T> {
+    value: OnceLock<T>,
+    failure: Failure,
+}
+
+impl<T> Default for Memo<T> {
+    fn default() -> Self {
+        Self { value: OnceLock::new(), failure: Failure::default() }
+    }
+}
+
+impl<T> Memo<T> {
+    pub fn get(&self) -> Option<&T> {
+        self.value.get()
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct MacroMemo {
+    value: RwLock<Option<Arc<dyn Macro>>>,
+    failure: Failure,
+}
+
+impl MacroMemo {
+    pub fn forget(&self) {
+        *self.value.write().expect(UNPOISONED) = None;
+    }
+}
+
+impl Program {
+    /// A definition's signature, type or fields.
+    #[inline]
+    pub fn declaration<'p>(
+        &'p self,
+        definition: &'p Definition,
+    ) -> Result<&'p Declaration, Errors> {
+        self.remember(definition, &definition.declaration, Question::Declaration, |checker| {
+            checker.read_declaration()
+        })
+    }
+
+    /// A constant's value, if it is known without running anything.
+    pub fn value<'p>(&'p self, definition: &'p Definition) -> Result<Option<&'p Constant>, Errors> {
+        let value = self.remember(definition, &definition.value, Question::Value, |checker| {
+            let initialiser = checker.initialiser()?;
+            checker.evaluate(initialiser)
+        });
+        value.map(Option::as_ref)
+    }
+
+    #[inline]
+    fn remember<'p, T>(
+        &self,
+        definition: &Definition,
+        memo: &'p Memo<T>,
+        question: Question,
+        compute: impl for<'a> FnOnce(&mut Checker<'a>) -> Checked<T>,
+    ) -> Result<&'p T, Errors> {
+        if let Some(value) = memo.value.get() {
+            return Ok(value);
+        }
+        let value = self.answer(definition, question, &memo.failure, || {
+            let arena = Bump::new();
+            let mut checker = Checker::new(self, definition, &arena);
+            let value = compute(&mut checker);
+            let on = checker.dependencies.iter().map(|&(key, _)| (key, Dependency::Declaration));
+            self.record(definition.id, on);
+            value.ok().filter(|_| checker.errors.is_empty()).ok_or(checker.errors)
+        })?;
+        Ok(memo.value.get_or_init(|| value))
+    }
+
+    pub(crate) fn compiled_macro(&self, definition: &Definition) -> Result<Arc<dyn Macro>, Errors> {
+        let memo = &definition.compiled;
+        if let Some(compiled) = &*memo.value.read().expect(UNPOISONED) {
+            return Ok(compiled.clone());
+        }
+        let compile = || self.macro_compiler.compile(self, definition);
+        let compiled = self.answer(definition, Question::Macro, &memo.failure, compile)?;
+        let reached = compiled.reaches().iter().map(|&id| self.definition(id));
+        let others = reached.filter(|reached| reached.id != definition.id);
+        self.record(definition.id, others.map(|to| ((to.module, to.name), Dependency::Code)));
+        self.note_compiled_macro(definition.id);
+        Ok(memo.value.write().expect(UNPOISONED).get_or_insert(compiled).clone())
+    }
+
+    /// Computes an answer, unless that failed before or is already under way on this thread.
+    fn answer<T>(
+        &self,
+        definition: &Definition,
+        question: Question,
+        failure: &Failure,
+        compute: impl FnOnce() -> Result<T, Vec<Diagnostic>>,
+    ) -> Result<T, Errors> {
+        if let Some((generation, errors)) = &*failure.0.lock().expect(UNPOISONED)
+            && *generation == self.generation
+        {
+            return Err(errors.clone());
+        }
+        if let Some(error) =
+            IN_PROGRESS.with_borrow(|chain| self.cycle(chain, definition, question))
+        {
+            return Err([error].into());
+        }
+        IN_PROGRESS.with_borrow_mut(|chain| chain.push((definition.id, question)));
+        let result = compute();
+        IN_PROGRESS.with_borrow_mut(Vec::pop);
+        result.map_err(|errors| {
+            let errors = Errors::from(errors);
+            *failure.0.lock().expect(UNPOISONED) = Some((self.generation, errors.clone()));
+            errors
+        })
+    }
+
+    fn cycle(
+        &self,
+        chain: &[(DefId, Question)],
+        definition: &Definition,
+        question: Question,
+    ) -> Option<Diagnostic> {
+        if chain.len() >= MAX_CHAIN {
+            let message =
+                format!("more than {MAX_CHAIN} definitions each need the next to compile");
+            return Some(
+                Diagnostic::new(definition.position, message).with_hint("shorten the chain"),
+            );
+        }
+        let start = chain.iter().position(|&asked| asked == (definition.id, question))?;
+        // The same cycle gives the same error, wherever it was entered.
+        let mut members: Vec<_> = chain[start..].iter().map(|&(id, _)| id).collect();
+        members.dedup();
+        let first = (0..members.len()).min_by_key(|&index| members[index])?;
+        members.rotate_left(first);
+        let hint = match question {
+            Question::Macro => {
+                "a macro cannot be used by its own body or by what that calls; \
+                 to recurse, put the call in the form that it returns"
+            }
+            _ => "give one of them a value that does not need the others",
+        };
+        Some(self.cycle_error(&members).with_hint(hint))
+    }
+
+    /// The error for definitions that each need the next, the last needing the first.
+    pub fn cycle_error(&self, members: &[DefId]) -> Diagnostic {
+        let first = self.definition(members[0]);
+        let names = members.iter().chain(&members[..1]).map(|&id| self.definition(id).name.text());
+        let path = names.collect::<Vec<_>>().join(" -> ");
+        let message = format!("`{}` depends on itself, in a cycle: {path}", first.name);
+        Diagnostic {
+            source: Some(first.source().clone()),
+            ..Diagnostic::new(first.position, message)
+        }
+    }
+}

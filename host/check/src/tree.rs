@@ -1,0 +1,350 @@
+//! The typed tree: what the checker hands to lowering. It holds no names to look up, no macros, no
+//! type variables and no implicit conversions.
+
+use flan_runtime::abi::Spec;
+use flan_syntax::{Diagnostic, Name, Position};
+
+use crate::{Constant, DefId, Field, Type, TypeKind, TypeList};
+
+/// A definition, with the types for its variables if it is generic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Instance {
+    pub definition: DefId,
+    pub arguments: TypeList,
+}
+
+impl From<DefId> for Instance {
+    fn from(definition: DefId) -> Self {
+        Self { definition, arguments: &[] }
+    }
+}
+
+/// The outcome of checking one instance.
+pub struct Analysis<'a> {
+    /// Absent after an error, and for a definition that has no code or storage.
+    pub body: Option<Body<'a>>,
+    /// The functions and globals that it mentions, in order, with repeats.
+    pub uses: Vec<(Instance, Position)>,
+    pub errors: Vec<Diagnostic>,
+}
+
+pub struct Body<'a> {
+    /// For a global, its initialiser.
+    pub code: Function<'a>,
+    pub locals: Vec<Local>,
+    /// A global's first value, if it is known without running anything.
+    pub constant: Option<Constant>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Function<'a> {
+    pub parameters: &'a [LocalId],
+    pub result: Type,
+    pub body: Node<'a>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LocalId(pub u32);
+
+impl LocalId {
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+pub struct Local {
+    /// Absent for `_` and for the checker's own temporaries.
+    pub name: Option<Name>,
+    pub ty: Type,
+    pub writable: bool,
+    pub assigned: bool,
+    pub address_taken: bool,
+    /// It is used by code that is lowered to another function.
+    pub captured: bool,
+}
+
+pub type Node<'a> = &'a Expr<'a>;
+
+/// Where a node of type `()` takes its value from a child, the child may have any type, and its
+/// value is dropped. Any child may have the type that never gives a value.
+#[derive(Clone, Copy)]
+pub struct Expr<'a> {
+    pub kind: ExprKind<'a>,
+    pub ty: Type,
+    pub position: Position,
+}
+
+impl Expr<'_> {
+    /// The value whose own bytes hold this one: what is left without fields and Array elements.
+    pub fn root(&self) -> &Self {
+        match self.kind {
+            ExprKind::Field(whole, _) => whole.root(),
+            ExprKind::Index(array, _) if matches!(array.ty.kind(), TypeKind::Array(..)) => {
+                array.root()
+            }
+            _ => self,
+        }
+    }
+
+    /// Whether it names storage, or part of another value, rather than computing a value.
+    #[inline]
+    pub fn is_place(&self) -> bool {
+        use ExprKind::{CGlobal, Deref, Field, Global, Index, Local};
+        matches!(self.kind, Local(_) | Global(_) | CGlobal(_) | Field(..) | Deref(_) | Index(..))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum ExprKind<'a> {
+    /// All-zero bytes of any type.
+    Zero,
+    /// A number, bool, pointer or enum without payloads, zero-extended.
+    Bits(u64),
+    /// A string, or by its type a pointer to one that ends in NUL.
+    Str(&'a [u8]),
+    /// A struct, a union, or with a tag an enum. Fields that are not given are zero.
+    Aggregate {
+        tag: Option<i32>,
+        fields: &'a [(&'static Field, Node<'a>)],
+    },
+    Array(&'a [Node<'a>]),
+
+    // Places.
+    Local(LocalId),
+    Global(DefId),
+    CGlobal(Name),
+    Field(Node<'a>, &'static Field),
+    Deref(Node<'a>),
+    /// An element of an Array, Vec, slice or string. The index is an `i64`.
+    Index(Node<'a>, Node<'a>),
+
+    /// The address of a place, or of a temporary copy of any other value.
+    Address(Node<'a>),
+    PointerAdd(Node<'a>, Node<'a>),
+    Len(Node<'a>),
+    /// Part of a sequence, as a slice or string. A missing bound is the sequence's own.
+    Slice {
+        of: Node<'a>,
+        from: Option<Node<'a>>,
+        to: Option<Node<'a>>,
+    },
+    /// The address of a sequence's first element.
+    Elements(Node<'a>),
+    View {
+        pointer: Node<'a>,
+        len: Node<'a>,
+    },
+    New(Node<'a>),
+    Alloc(Node<'a>),
+    Free(Node<'a>),
+
+    Unary(Unary, Node<'a>),
+    /// The first operand, combined with each of the rest in turn.
+    Binary(Binary, &'a [Node<'a>]),
+    /// Each operand against the next. All are evaluated.
+    Compare(Comparison, &'a [Node<'a>]),
+    /// Between numbers, or from a bool or an enum without payloads.
+    Convert(Node<'a>),
+    /// The same bytes as another type.
+    Reinterpret(Node<'a>),
+    Hash(Node<'a>),
+
+    Call(Callee<'a>, &'a [Node<'a>]),
+    /// A function as a Fn or, by its type, a Closure.
+    Function(Instance),
+    CFunction(Name),
+    /// A `fn`, as a Fn or a Closure.
+    Lambda(&'a Function<'a>),
+    FnToClosure(Node<'a>),
+
+    /// A scope. Its value is that of its last statement.
+    Block(&'a [Node<'a>]),
+    /// Only a statement of a block. The local lasts to the block's end.
+    Let(LocalId, Node<'a>),
+    /// Only a statement of a block.
+    Defer(Node<'a>),
+    Set(Node<'a>, Node<'a>),
+    /// `+=` and its like.
+    Combine(Binary, Node<'a>, Node<'a>),
+    Update(&'a Update<'a>),
+    /// The result of the first arm whose condition holds, or else the last node.
+    If(&'a [(Node<'a>, Node<'a>)], Node<'a>),
+    And(&'a [Node<'a>]),
+    Or(&'a [Node<'a>]),
+    Match(Node<'a>, &'a [(Pattern<'a>, Node<'a>)]),
+    Loop(&'a Loop<'a>),
+    Break(LoopId),
+    Continue(LoopId),
+    Return(Node<'a>),
+
+    Signal(Node<'a>),
+    Error(Node<'a>),
+    /// An error with the condition, unless the test holds.
+    Require {
+        test: Node<'a>,
+        condition: Node<'a>,
+    },
+    RequireBounds {
+        test: Node<'a>,
+        index: Node<'a>,
+        len: Node<'a>,
+    },
+    /// A call of a C function that is made only if the test holds, which is rare.
+    Rarely {
+        test: Node<'a>,
+        symbol: Name,
+        arguments: &'a [Node<'a>],
+    },
+    /// Each handler takes the condition that it is for.
+    HandlerBind(&'a [Function<'a>], Node<'a>),
+    /// `handler-case`, whose clauses have no name, or `restart-case`.
+    Catch(Node<'a>, &'a [Clause<'a>]),
+    InvokeRestart(Name, &'a [Node<'a>]),
+    WithArena(Node<'a>, Node<'a>),
+
+    Write(&'a Write<'a>),
+    /// A template, with a slice of Forms for each of its holes.
+    Quote(&'a [u8], &'a [Node<'a>]),
+    FrameBoundary,
+    /// The position of the user's call that led here.
+    Site,
+    IsLive,
+}
+
+#[derive(Clone, Copy)]
+pub enum Callee<'a> {
+    Function(Instance),
+
+    C {
+        symbol: Name,
+        variadic: bool,
+    },
+    /// A Fn or Closure.
+    Value(Node<'a>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unary {
+    Negate,
+    Not,
+    BitNot,
+    Abs,
+    Popcount,
+    Sqrt,
+    Floor,
+    Ceil,
+}
+
+/// A shift's count has any integer type. All other operands have the result's type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Binary {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+    And,
+    Or,
+    Xor,
+    ShiftLeft,
+    ShiftRight,
+    Min,
+    Max,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Comparison {
+    Equal,
+    /// Not all are equal.
+    NotEqual,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+}
+
+/// Evaluates the place's operands, runs `setup`, reads the place into `current`, evaluates
+/// `value`, and writes that to the place.
+pub struct Update<'a> {
+    pub place: Node<'a>,
+    pub setup: &'a [Node<'a>],
+    pub current: LocalId,
+    pub value: Node<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Pattern<'a> {
+    Any,
+    Bind(LocalId),
+    Bits(u64),
+    Str(&'a [u8]),
+    /// One pattern for each of the variant's fields.
+    Variant(&'static crate::Variant, &'a [Pattern<'a>]),
+    Or(&'a [Pattern<'a>]),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LoopId(pub u32);
+
+pub struct Loop<'a> {
+    pub id: LoopId,
+    pub kind: LoopKind<'a>,
+    pub body: Node<'a>,
+    /// The locals from outside the loop that it assigns.
+    pub assigned: &'a [LocalId],
+    /// In a live program, it holds a `frame-boundary`, so each turn offers `next-frame`.
+    pub takes_changes: bool,
+}
+
+pub enum LoopKind<'a> {
+    While(Node<'a>),
+    /// The step, of any integer type, is 1 if absent.
+    Range {
+        variable: LocalId,
+        from: Node<'a>,
+        to: Node<'a>,
+        step: Option<Node<'a>>,
+    },
+    /// Binds each element, or for a Map the given fields of each entry.
+    Each {
+        sequence: Node<'a>,
+        index: Option<LocalId>,
+        bindings: &'a [(LocalId, Option<&'static Field>)],
+    },
+}
+
+pub struct Clause<'a> {
+    pub restart: Option<Name>,
+    pub parameters: &'a [LocalId],
+    pub body: Node<'a>,
+}
+
+pub struct Write<'a> {
+    pub sink: Sink<'a>,
+    /// All are evaluated before anything is written.
+    pub arguments: &'a [Node<'a>],
+    pub pieces: &'a [Piece<'a>],
+}
+
+#[derive(Clone, Copy)]
+pub enum Sink<'a> {
+    Stdout,
+    Stderr,
+    /// A pointer to a `(Vec u8)`.
+    Buffer(Node<'a>),
+    /// The node's value is the text.
+    NewString,
+}
+
+#[derive(Clone, Copy)]
+pub enum Piece<'a> {
+    Text(&'a [u8]),
+    /// Indices into the arguments. A width or precision given so is an `i64`.
+    Value {
+        argument: usize,
+        spec: Spec,
+        width: Option<usize>,
+        precision: Option<usize>,
+    },
+}

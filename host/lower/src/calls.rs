@@ -1,0 +1,235 @@
+//! Functions and calls in the private convention.
+//!
+//! The parameters are: a closure's environment; the address for a result that lives in memory; the
+//! scalars of each argument, or the address of a copy that does not change during the call; and
+//! for a prelude function, the position of the user's call.
+
+use flan_check::tree::{self, ExprKind, Instance, Node};
+use flan_check::{DefKind, Type, TypeKind};
+use flan_plugin_api::ir::{self, Callee, Condition, Convention, Op, SymbolKind, Value};
+use flan_syntax::Position;
+use smallvec::SmallVec;
+
+use crate::Key;
+use crate::emit::{Address, Lowerer, Operand};
+use crate::ssa::{Flow, Values};
+
+pub(crate) type Operands = SmallVec<[Operand; 4]>;
+
+/// Whether evaluating a node surely writes nothing.
+fn is_pure(node: Node<'_>) -> bool {
+    match node.kind {
+        ExprKind::Zero
+        | ExprKind::Bits(_)
+        | ExprKind::Str(_)
+        | ExprKind::Local(_)
+        | ExprKind::Global(_) => true,
+        ExprKind::Field(inner, _)
+        | ExprKind::Deref(inner)
+        | ExprKind::Convert(inner)
+        | ExprKind::Len(inner) => is_pure(inner),
+        ExprKind::Index(sequence, index) => is_pure(sequence) && is_pure(index),
+        ExprKind::Binary(_, operands) => operands.iter().all(|operand| is_pure(operand)),
+        _ => false,
+    }
+}
+
+impl<'a> Lowerer<'_, 'a> {
+    /// Evaluates operands from left to right. One in memory is copied unless nothing can change it
+    /// before it is used; `for_user_code` says that other code runs while it is in use.
+    pub fn arguments(&mut self, nodes: &[Node<'a>], for_user_code: bool) -> Flow<Operands> {
+        let mut operands = Operands::new();
+        for (index, node) in nodes.iter().enumerate() {
+            let is_stable = self.scratch.scalars(node.ty).is_none() && {
+                let is_left_alone = nodes[index + 1..].iter().all(|later| is_pure(later));
+                match node.root().kind {
+                    ExprKind::Local(local) => {
+                        let local = &self.locals[local.index()];
+                        let is_private =
+                            !(local.address_taken || (local.captured && local.assigned));
+                        (is_private && !local.assigned)
+                            || (is_left_alone && (is_private || !for_user_code))
+                    }
+                    _ => is_left_alone && !for_user_code,
+                }
+            };
+            operands.push(if is_stable { self.borrowed(node)? } else { self.value(node)? });
+        }
+        Ok(operands)
+    }
+
+    pub fn call_node(
+        &mut self,
+        node: Node<'a>,
+        callee: tree::Callee<'a>,
+        arguments: &[Node<'a>],
+        destination: Option<Address>,
+    ) -> Flow<Operand> {
+        let function = if let tree::Callee::Value(function) = callee {
+            Some((self.value(function)?, function.ty))
+        } else {
+            None
+        };
+        let operands = self.arguments(arguments, !matches!(callee, tree::Callee::C { .. }))?;
+        let types = || arguments.iter().map(|argument| argument.ty).collect::<SmallVec<[_; 8]>>();
+        self.mark(node.position);
+        let result = match (callee, function) {
+            (tree::Callee::Function(instance), _) => {
+                self.call_instance(instance, &operands, node.ty, node.position, destination)
+            }
+            (tree::Callee::C { symbol, variadic }, _) => {
+                let callee =
+                    Callee::Symbol(self.symbol(Key::External(symbol, SymbolKind::FUNCTION)));
+                self.call_c(callee, variadic, &operands, &types(), node.ty, destination)
+            }
+            (_, Some((closure, ty))) if matches!(ty.kind(), TypeKind::Closure(..)) => {
+                let &[code, environment] = closure.scalars() else {
+                    unreachable!("a closure is two words")
+                };
+                self.call_private(
+                    Callee::Address(code),
+                    Some(environment),
+                    &operands,
+                    None,
+                    node.ty,
+                    destination,
+                )
+            }
+            (_, function) => {
+                let (pointer, ty) = function.expect("the callee is a value");
+                self.call_fn(pointer.scalars()[0], ty, &operands, node.position, destination)
+            }
+        };
+        if node.ty == Type::NEVER { Err(self.unreachable()) } else { Ok(result) }
+    }
+
+    pub fn call_fn(
+        &mut self,
+        pointer: Value,
+        ty: Type,
+        operands: &[Operand],
+        position: Position,
+        destination: Option<Address>,
+    ) -> Operand {
+        let (parameters, result) = ty.callable().expect("it is a Fn");
+        let is_nil = self.compare_with(Condition::EQ, pointer, 0);
+        self.fail_if(is_nil, "flan_nil_call", position, &[]);
+        self.call_c(Callee::Address(pointer), false, operands, parameters, result, destination)
+    }
+
+    pub fn call_instance(
+        &mut self,
+        instance: Instance,
+        operands: &[Operand],
+        result: Type,
+        position: Position,
+        destination: Option<Address>,
+    ) -> Operand {
+        let in_prelude = self.lowering.in_prelude(instance.definition);
+        let site = in_prelude.then(|| self.site(position));
+        let callee = match self.is_live() && !in_prelude {
+            true => Callee::Address(self.current_body(instance)),
+            false => Callee::Symbol(self.symbol(Key::Body(instance))),
+        };
+        self.call_private(callee, None, operands, site, result, destination)
+    }
+
+    pub fn call_private(
+        &mut self,
+        callee: Callee,
+        environment: Option<Value>,
+        operands: &[Operand],
+        site: Option<Value>,
+        result: Type,
+        destination: Option<Address>,
+    ) -> Operand {
+        let scalars = self.scratch.scalars(result);
+        let memory = scalars.is_none().then(|| self.destination(destination, result));
+        let mut arguments: SmallVec<[Value; 12]> = environment.into_iter().collect();
+        for operand in memory.map(Operand::Memory).iter().chain(operands) {
+            match operand {
+                Operand::Scalars(values) => arguments.extend_from_slice(values),
+                Operand::Memory(address) => arguments.push(self.pointer(*address)),
+            }
+        }
+        arguments.extend(site);
+        self.call(callee, Convention::PRIVATE, &arguments);
+        let results = scalars.unwrap_or_default().iter().enumerate();
+        let values =
+            results.map(|(index, (_, ty))| self.push(ty, Op::Result(index as u32))).collect();
+        memory.map_or(Operand::Scalars(values), Operand::Memory)
+    }
+
+    /// Emits a private function's parameters, after any environment and before any site.
+    pub fn private_parameters(
+        &mut self,
+        types: impl Iterator<Item = Type>,
+        result: Type,
+    ) -> Operands {
+        if self.scratch.scalars(result).is_none() {
+            self.current.result_address = Some(self.parameter(ir::Type::PTR).into());
+        }
+        let parameter = |ty| match self.scratch.scalars(ty) {
+            Some(scalars) => Operand::Scalars(
+                scalars.iter().map(|(_, ty)| self.parameter(ty)).collect::<Values>(),
+            ),
+            None => Operand::Memory(self.parameter(ir::Type::PTR).into()),
+        };
+        types.map(parameter).collect()
+    }
+
+    pub fn private_results(&mut self, result: Type) -> Vec<ir::Type> {
+        self.scratch.scalars(result).unwrap_or_default().iter().map(|(_, ty)| ty).collect()
+    }
+
+    /// Emits the parameters of `code`.
+    pub fn parameters_of(&mut self, code: tree::Function<'a>) -> Operands {
+        let locals = self.locals;
+        self.private_parameters(
+            code.parameters.iter().map(|local| locals[local.index()].ty),
+            code.result,
+        )
+    }
+
+    /// Emits the rest of a function that has a frame of its own.
+    pub fn run(
+        &mut self,
+        code: tree::Function<'a>,
+        parameters: Operands,
+        outer: Option<Value>,
+        position: Position,
+    ) {
+        self.start_frame(code.result, outer, position);
+        for (&local, value) in code.parameters.iter().zip(parameters) {
+            self.bind_in_place(local, value);
+        }
+        self.poll(position);
+        self.return_node(code.body);
+    }
+
+    pub fn body(&mut self, instance: Instance, code: tree::Function<'a>) {
+        let (symbol, definition) =
+            (self.symbol(Key::Body(instance)), self.definition.expect("it is a definition's"));
+        self.outermost = (symbol, 0);
+        self.function(symbol, Convention::PRIVATE, |lowerer| {
+            let parameters = lowerer.parameters_of(code);
+            if lowerer.in_prelude() {
+                lowerer.current.site = Some(lowerer.parameter(ir::Type::I64));
+            }
+            lowerer.run(code, parameters, None, definition.position);
+            lowerer.private_results(code.result)
+        });
+        if definition.kind == DefKind::Function && !self.in_prelude() {
+            self.define_cell(instance, symbol);
+        }
+    }
+
+    pub fn function_value(&mut self, instance: Instance, ty: Type) -> Operand {
+        if ty.is_closure() {
+            let code = self.symbol(Key::Closure(instance, ty));
+            return Operand::pair(self.symbol_address(code), self.null());
+        }
+        let body = self.symbol(Key::Body(instance));
+        self.entry_address(body, ty).into()
+    }
+}

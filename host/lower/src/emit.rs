@@ -1,0 +1,406 @@
+//! The state of lowering one definition, and the small steps that every other file is made of.
+
+use flan_check::tree::Local;
+use flan_check::{Definition, ModuleId, Type};
+use flan_plugin_api::ir::{
+    self, Call, Callee, Condition, Convention, Op, Opcode, SlotId, SymbolId, SymbolKind, Value,
+};
+use flan_syntax::{Diagnostic, Name, Position};
+use rustc_hash::FxHashMap;
+
+use crate::control::{Cleanup, Escapes, OpenLoop};
+use crate::frames::{Frame, FrameBase, Home};
+use crate::scalars::Scalars;
+use crate::ssa::{Diverged, Ssa, Values};
+use crate::{Content, Key, Lowering};
+
+/// The most stack that one function may use, in bytes.
+const MAX_FRAME: u64 = 1 << 30;
+
+/// What one thread reuses from body to body, within one [`Lowering`].
+#[derive(Default)]
+pub struct Scratch {
+    pub(crate) flattened: FxHashMap<Type, Option<Scalars>>,
+    pub(crate) descriptors: FxHashMap<(Type, crate::Pointers), Vec<u8>>,
+    symbols: FxHashMap<Key, SymbolId>,
+    runtime: FxHashMap<&'static str, SymbolId>,
+    spare: Vec<Ssa>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Address {
+    pub base: Value,
+    pub offset: u32,
+}
+
+impl Address {
+    pub fn plus(self, offset: u32) -> Self {
+        Self { offset: self.offset + offset, ..self }
+    }
+}
+
+impl From<Value> for Address {
+    fn from(base: Value) -> Self {
+        Self { base, offset: 0 }
+    }
+}
+
+/// A value of any type. Which of the two it is follows from the type alone.
+#[derive(Clone)]
+pub(crate) enum Operand {
+    Scalars(Values),
+    Memory(Address),
+}
+
+impl Operand {
+    pub fn unit() -> Self {
+        Self::Scalars(Values::new())
+    }
+
+    pub fn pair(first: Value, second: Value) -> Self {
+        Self::Scalars(Values::from_slice(&[first, second]))
+    }
+
+    #[inline]
+    pub fn scalars(&self) -> &[Value] {
+        if let Self::Scalars(values) = self { values } else { &[] }
+    }
+}
+
+impl From<Value> for Operand {
+    #[inline]
+    fn from(value: Value) -> Self {
+        Self::Scalars(Values::from_buf_and_len([value; 4], 1))
+    }
+}
+
+/// The IR function that is being written.
+#[derive(Default)]
+pub(crate) struct Current {
+    pub ssa: Ssa,
+    pub symbol: SymbolId,
+    pub frame_base: FrameBase,
+    /// Where a result that lives in memory goes.
+    pub result_address: Option<Address>,
+    /// In the prelude, the position of the user's call.
+    pub site: Option<Value>,
+    pub cleanups: Vec<Cleanup>,
+    pub loops: Vec<OpenLoop>,
+    /// In a body that was cut out of its function, the ways that it leaves.
+    pub escapes: Option<Escapes>,
+    /// The block, line and innermost local that the frame record last showed.
+    pub last_point: Option<(u32, u32, Option<u32>)>,
+}
+
+pub(crate) struct Lowerer<'l, 'a> {
+    pub lowering: &'l Lowering<'l>,
+    pub scratch: &'l mut Scratch,
+    pub definition: Option<&'l Definition>,
+    pub locals: &'a [Local],
+    pub homes: Vec<Home>,
+    pub current: Current,
+    /// The frame of each enclosing function or `fn`, outermost first.
+    pub frames: Vec<Frame>,
+    /// The definition's first function, and how many have been cut out of it.
+    pub outermost: (SymbolId, u32),
+    /// Helpers that this lowerer was the first to name, and so must define.
+    pub derived: Vec<SymbolId>,
+    frame_too_large: bool,
+}
+
+impl<'l, 'a> Lowerer<'l, 'a> {
+    pub fn new(
+        lowering: &'l Lowering<'l>,
+        scratch: &'l mut Scratch,
+        definition: Option<&'l Definition>,
+        locals: &'a [Local],
+    ) -> Self {
+        Self {
+            lowering,
+            scratch,
+            definition,
+            locals,
+            homes: vec![Home::default(); locals.len()],
+            current: Current::default(),
+            frames: Vec::new(),
+            outermost: Default::default(),
+            derived: Vec::new(),
+            frame_too_large: false,
+        }
+    }
+
+    pub fn finish(mut self) -> Result<(), Box<Diagnostic>> {
+        self.define_derived();
+        let Some(definition) = self.definition.filter(|_| self.frame_too_large) else {
+            return Ok(());
+        };
+        let message = format!("`{}` needs more than {MAX_FRAME} bytes of stack", definition.name);
+        let error = Diagnostic::new(definition.position, message)
+            .with_hint("keep large values in a global, or use `alloc`");
+        Err(Box::new(Diagnostic { source: Some(definition.source().clone()), ..error }))
+    }
+
+    pub fn in_prelude(&self) -> bool {
+        self.definition.is_some_and(|definition| definition.module == ModuleId::PRELUDE)
+    }
+
+    /// Defines the function `symbol`. `write` emits its parameters and code, and gives its results'
+    /// types. The function that was being written goes on afterwards.
+    pub fn function(
+        &mut self,
+        symbol: SymbolId,
+        convention: Convention,
+        write: impl FnOnce(&mut Self) -> Vec<ir::Type>,
+    ) {
+        let mut ssa = self.scratch.spare.pop().unwrap_or_default();
+        ssa.start_block(false);
+        let outer =
+            std::mem::replace(&mut self.current, Current { ssa, symbol, ..Current::default() });
+        let outer_frames = self.frames.len();
+        let results = write(self);
+        let Current { mut ssa, frame_base, .. } = std::mem::replace(&mut self.current, outer);
+        let mut function = ssa.builder.finish(symbol, convention, &results);
+        if let Some(frame) = self.frames.split_off(outer_frames).pop() {
+            self.finish_frame(frame, frame_base, &mut function);
+        }
+        self.frame_too_large |=
+            function.slots.iter().map(|slot| u64::from(slot.size)).sum::<u64>() > MAX_FRAME;
+        self.lowering.symbols.define(symbol, Content::Function(function, Default::default()));
+        ssa.clear();
+        self.scratch.spare.push(ssa);
+    }
+
+    #[inline]
+    pub fn symbol(&mut self, key: Key) -> SymbolId {
+        if let Some(&known) = self.scratch.symbols.get(&key) {
+            return known;
+        }
+        let (symbol, is_new) = self.lowering.symbols.intern(key.clone());
+        if is_new
+            && matches!(
+                key,
+                Key::Entry(..)
+                    | Key::Closure(..)
+                    | Key::FnClosure(_)
+                    | Key::Equal(_)
+                    | Key::Hash(_)
+                    | Key::Slot(_)
+            )
+        {
+            self.derived.push(symbol);
+        }
+        self.scratch.symbols.insert(key, symbol);
+        symbol
+    }
+
+    /// A function of the runtime or of libc, or an entry point.
+    pub fn external(&mut self, name: &'static str) -> SymbolId {
+        let symbols = &self.lowering.symbols;
+        let intern = || symbols.intern(Key::External(Name::new(name), SymbolKind::FUNCTION)).0;
+        *self.scratch.runtime.entry(name).or_insert_with(intern)
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, ty: ir::Type, op: Op<'_>) -> Value {
+        self.current.ssa.builder.push(ty, op)
+    }
+
+    #[inline(always)]
+    pub fn effect(&mut self, op: Op<'_>) {
+        self.current.ssa.builder.effect(op);
+    }
+
+    #[inline]
+    pub fn ty(&self, value: Value) -> ir::Type {
+        self.current.ssa.builder.ty(value)
+    }
+
+    pub fn parameter(&mut self, ty: ir::Type) -> Value {
+        self.current.ssa.builder.parameter(ty)
+    }
+
+    #[inline]
+    pub fn constant(&mut self, ty: ir::Type, bits: u64) -> Value {
+        self.current.ssa.builder.constant(ty, bits)
+    }
+
+    /// The bits of a value that is a constant.
+    #[inline]
+    pub fn known(&self, value: Value) -> Option<u64> {
+        if let Op::Constant(bits) = self.current.ssa.builder.op(value) { Some(bits) } else { None }
+    }
+
+    #[inline]
+    pub fn word(&mut self, bits: impl Into<u64>) -> Value {
+        self.constant(ir::Type::I64, bits.into())
+    }
+
+    pub fn null(&mut self) -> Value {
+        self.constant(ir::Type::PTR, 0)
+    }
+
+    #[inline]
+    pub fn binary(&mut self, opcode: Opcode, left: Value, right: Value) -> Value {
+        self.push(self.ty(left), Op::Binary(opcode, left, right))
+    }
+
+    #[inline]
+    pub fn binary_with(&mut self, opcode: Opcode, left: Value, right: u64) -> Value {
+        let right = self.constant(self.ty(left), right);
+        self.binary(opcode, left, right)
+    }
+
+    #[inline]
+    pub fn compare(&mut self, condition: Condition, left: Value, right: Value) -> Value {
+        self.push(ir::Type::I8, Op::Compare(condition, left, right))
+    }
+
+    pub fn compare_with(&mut self, condition: Condition, left: Value, right: u64) -> Value {
+        let right = self.constant(self.ty(left), right);
+        self.compare(condition, left, right)
+    }
+
+    pub fn select(&mut self, condition: Value, if_true: Value, if_false: Value) -> Value {
+        self.push(self.ty(if_true), Op::Select { condition, if_true, if_false })
+    }
+
+    /// An integer at another width.
+    pub fn resize(&mut self, value: Value, to: ir::Type, signed: bool) -> Value {
+        let opcode = match self.ty(value).bytes().cmp(&to.bytes()) {
+            std::cmp::Ordering::Equal => return value,
+            std::cmp::Ordering::Greater => Opcode::TRUNC,
+            std::cmp::Ordering::Less if signed => Opcode::SEXT,
+            std::cmp::Ordering::Less => Opcode::ZEXT,
+        };
+        self.push(to, Op::Unary(opcode, value))
+    }
+
+    /// The same bits as another type of the same size.
+    #[inline]
+    pub fn bitcast(&mut self, mut value: Value, to: ir::Type) -> Value {
+        let from = self.ty(value);
+        if from == to {
+            return value;
+        }
+        if !from.is_integer() && !to.is_integer() {
+            value = self.push(ir::Type::I64, Op::Unary(Opcode::BITCAST, value));
+        }
+        self.push(to, Op::Unary(Opcode::BITCAST, value))
+    }
+
+    pub fn slot_address(&mut self, slot: SlotId) -> Value {
+        self.push(ir::Type::PTR, Op::SlotAddress(slot))
+    }
+
+    /// Fresh stack memory.
+    pub fn stack(&mut self, size: u32, align: u32) -> Address {
+        let slot = self.current.ssa.builder.slot(size, align);
+        self.slot_address(slot).into()
+    }
+
+    pub fn symbol_address(&mut self, symbol: SymbolId) -> Value {
+        self.push(ir::Type::PTR, Op::SymbolAddress(symbol))
+    }
+
+    /// Read-only bytes that last only as long as this module.
+    pub fn bytes(&mut self, bytes: &[u8]) -> Value {
+        self.symbol_address(self.lowering.symbols.bytes(bytes))
+    }
+
+    pub fn element(&mut self, base: Value, index: Value, scale: u32) -> Value {
+        self.push(ir::Type::PTR, Op::Element { base, index, scale })
+    }
+
+    pub fn pointer(&mut self, address: Address) -> Value {
+        if address.offset == 0 {
+            return address.base;
+        }
+        let offset = self.word(address.offset);
+        self.element(address.base, offset, 1)
+    }
+
+    #[inline]
+    pub fn load(&mut self, ty: ir::Type, from: Address) -> Value {
+        self.push(ty, Op::Load { address: from.base, offset: from.offset as i32, volatile: false })
+    }
+
+    #[inline]
+    pub fn store(&mut self, to: Address, value: Value) {
+        self.effect(Op::Store {
+            address: to.base,
+            offset: to.offset as i32,
+            value,
+            volatile: false,
+        });
+    }
+
+    pub fn load_volatile(&mut self, ty: ir::Type, address: Value) -> Value {
+        self.push(ty, Op::Load { address, offset: 0, volatile: true })
+    }
+
+    pub fn store_volatile(&mut self, to: Address, value: Value) {
+        self.effect(Op::Store {
+            address: to.base,
+            offset: to.offset as i32,
+            value,
+            volatile: true,
+        });
+    }
+
+    /// A stack table of eight-byte words.
+    pub fn table(&mut self, words: &[Value]) -> Value {
+        let table = self.stack(8 * words.len() as u32, 8);
+        for (&word, index) in words.iter().zip(0..) {
+            self.store(table.plus(8 * index), word);
+        }
+        table.base
+    }
+
+    pub fn call(&mut self, callee: Callee, convention: Convention, arguments: &[Value]) {
+        self.effect(Op::Call(Call { callee, convention, variadic: false, arguments }));
+    }
+
+    pub fn runtime(&mut self, name: &'static str, arguments: &[Value]) {
+        let callee = Callee::Symbol(self.external(name));
+        self.call(callee, Convention::C, arguments);
+    }
+
+    pub fn runtime_value(
+        &mut self,
+        name: &'static str,
+        arguments: &[Value],
+        result: ir::Type,
+    ) -> Value {
+        self.runtime(name, arguments);
+        self.push(result, Op::Result(0))
+    }
+
+    /// The position that the runtime reports for something at `position`.
+    pub fn site(&mut self, position: Position) -> Value {
+        match self.current.site {
+            Some(site) => site,
+            None => self.word(if self.in_prelude() { 0 } else { position.0 }),
+        }
+    }
+
+    /// If `condition` holds, calls a runtime function that takes the site first and never returns.
+    pub fn fail_if(
+        &mut self,
+        condition: Value,
+        name: &'static str,
+        position: Position,
+        rest: &[Value],
+    ) {
+        self.mark(position);
+        let mut arguments =
+            smallvec::SmallVec::<[_; 6]>::from_slice(&[self.site(position), self.null()]);
+        arguments.extend_from_slice(rest);
+        let callee = self.external(name);
+        self.effect(Op::FailIf { condition, callee, arguments: &arguments });
+    }
+
+    pub fn unreachable(&mut self) -> Diverged {
+        self.effect(Op::Unreachable);
+        Diverged
+    }
+}

@@ -1,0 +1,409 @@
+//! Lowers one expression, by handing it to the file that knows its kind.
+
+use flan_check::tree::{ExprKind, Node, Update};
+use flan_check::{Field, Shape, Type};
+use flan_plugin_api::ir::{self, Op, SymbolKind, Value};
+
+use crate::control::Exit;
+use crate::emit::{Address, Lowerer, Operand};
+use crate::places::Place;
+use crate::scalars::scalar_type;
+use crate::ssa::{Flow, Values};
+use crate::{Key, Target};
+
+/// An Array literal of more constants than this is copied from read-only data.
+const MOST_STORED_ELEMENTS: usize = 8;
+/// `new` builds a larger value than this in its allocation, not on the stack.
+const MOST_STACKED_BYTES: u32 = 4096;
+
+impl<'a> Lowerer<'_, 'a> {
+    /// The value of a node that is one scalar.
+    #[inline]
+    pub fn scalar(&mut self, node: Node<'a>) -> Flow<Value> {
+        match node.kind {
+            ExprKind::Bits(bits) => {
+                Ok(self.constant(scalar_type(node.ty).expect("bits are a scalar"), bits))
+            }
+            ExprKind::Local(local) if let Some(variable) = self.variables_of(local) => {
+                Ok(self.current.ssa.get(variable))
+            }
+            ExprKind::Binary(operator, operands) => self.binary_chain(operator, operands, node),
+            _ => Ok(self.value(node)?.scalars()[0]),
+        }
+    }
+
+    /// A value that nothing else can change.
+    #[inline]
+    pub fn value(&mut self, node: Node<'a>) -> Flow<Operand> {
+        self.lower(node, None)
+    }
+
+    /// A value for use at once: if it is in a place, it is not copied.
+    pub fn borrowed(&mut self, node: Node<'a>) -> Flow<Operand> {
+        if !node.is_place() {
+            return self.value(node);
+        }
+        let place = self.place(node)?;
+        Ok(self.read(&place, node.ty))
+    }
+
+    /// Evaluates a node into memory that it does not read.
+    pub fn value_into(&mut self, node: Node<'a>, to: Address) -> Flow<()> {
+        let value = self.lower(node, Some(to))?;
+        if let Operand::Scalars(_) = value {
+            self.store_value(to, node.ty, &value);
+        }
+        Ok(())
+    }
+
+    pub fn discard(&mut self, node: Node<'a>) -> Flow<()> {
+        self.borrowed(node).map(drop)
+    }
+
+    /// The value that a child gives to a parent of type `ty`.
+    #[inline]
+    pub fn value_for(
+        &mut self,
+        child: Node<'a>,
+        ty: Type,
+        destination: Option<Address>,
+    ) -> Flow<Operand> {
+        if ty == Type::UNIT {
+            self.discard(child).map(|()| Operand::unit())
+        } else {
+            self.lower(child, destination)
+        }
+    }
+
+    /// Where to build a value that lives in memory.
+    pub fn destination(&mut self, given: Option<Address>, ty: Type) -> Address {
+        given.unwrap_or_else(|| self.temporary(ty))
+    }
+
+    /// A value in memory of its own, if it lives in memory.
+    pub fn owned(&mut self, value: Operand, ty: Type, destination: Option<Address>) -> Operand {
+        let Operand::Memory(from) = value else { return value };
+        let to = self.destination(destination, ty);
+        self.copy(to, from, ty.size());
+        Operand::Memory(to)
+    }
+
+    /// A value that lives in memory is built at `destination`, if there is one.
+    fn lower(&mut self, node: Node<'a>, destination: Option<Address>) -> Flow<Operand> {
+        let (ty, position) = (node.ty, node.position);
+        let unit = |()| Operand::unit();
+        Ok(match node.kind {
+            ExprKind::Bits(_) | ExprKind::Binary(..) => self.scalar(node)?.into(),
+            ExprKind::Zero => self.zero(ty, destination),
+            ExprKind::Str(text) => {
+                let pointer = self.lasting_bytes(&[text, b"\0"].concat());
+                if ty == Type::STRING {
+                    Operand::pair(pointer, self.word(text.len() as u64))
+                } else {
+                    pointer.into()
+                }
+            }
+            ExprKind::Aggregate { tag, fields } => self.aggregate(ty, tag, fields, destination)?,
+            ExprKind::Array(items) => self.array(ty, items, destination)?,
+
+            ExprKind::Local(_)
+            | ExprKind::Global(_)
+            | ExprKind::CGlobal(_)
+            | ExprKind::Field(..)
+            | ExprKind::Deref(_)
+            | ExprKind::Index(..) => {
+                let value = self.borrowed(node)?;
+                self.owned(value, ty, destination)
+            }
+            ExprKind::Address(of) => self.address(of)?.into(),
+            ExprKind::PointerAdd(pointer, count) => {
+                let (base, count) = (self.scalar(pointer)?, self.scalar(count)?);
+                // `(Ptr ())` steps by bytes, as C compilers let `void *` do.
+                let pointee = ty.pointee().expect("it is a pointer");
+                let size =
+                    if pointee == Type::UNIT && !self.in_prelude() { 1 } else { pointee.size() };
+                self.element(base, count, size).into()
+            }
+            ExprKind::Len(sequence) => {
+                let place = self.place(sequence)?;
+                self.len(&place, sequence.ty).into()
+            }
+            ExprKind::Slice { of, from, to } => self.slice(node, of, from, to)?,
+            ExprKind::Elements(view) => self.value(view)?.scalars()[0].into(),
+            ExprKind::View { pointer, len } => {
+                let (pointer, len) = (self.scalar(pointer)?, self.scalar(len)?);
+                let zero = self.word(0u64);
+                self.check_bounds(ir::Condition::LT, [len, zero], zero, position);
+                Operand::pair(pointer, len)
+            }
+            ExprKind::New(value) => self.allocate(value, node)?.into(),
+            ExprKind::Alloc(count) => {
+                let count = self.scalar(count)?;
+                Operand::pair(
+                    self.allocate_zeroed(count, ty.element().expect("it is a slice"), node),
+                    count,
+                )
+            }
+            ExprKind::Free(pointer) => {
+                let pointer = self.scalar(pointer)?;
+                self.mark(position);
+                unit(self.runtime("flan_free", &[pointer]))
+            }
+
+            ExprKind::Unary(operator, operand) => self.unary(operator, operand)?.into(),
+            ExprKind::Compare(comparison, operands) => {
+                self.comparison(comparison, operands)?.into()
+            }
+            ExprKind::Convert(operand) => self.convert(operand, ty)?.into(),
+            ExprKind::Reinterpret(operand) => self.reinterpret(operand, ty, destination)?,
+            ExprKind::Hash(key) => {
+                let (value, zero) = (self.borrowed(key)?, self.word(0u64));
+                self.hash(zero, value, key.ty).into()
+            }
+
+            ExprKind::Call(callee, arguments) => {
+                self.call_node(node, callee, arguments, destination)?
+            }
+            ExprKind::Function(instance) => self.function_value(instance, ty),
+            ExprKind::CFunction(name) => {
+                let symbol = self.symbol(Key::External(name, SymbolKind::FUNCTION));
+                self.symbol_address(symbol).into()
+            }
+            ExprKind::Lambda(function) => self.lambda(function, node),
+            ExprKind::FnToClosure(function) => {
+                let (pointer, code) =
+                    (self.scalar(function)?, self.symbol(Key::FnClosure(function.ty)));
+                Operand::pair(self.symbol_address(code), pointer)
+            }
+
+            ExprKind::Block(statements) => self.block(statements, ty, destination)?,
+            ExprKind::Let(local, value) => self.initialise(local, value).map(unit)?,
+            ExprKind::Defer(action) => unit(self.defer(action)),
+            ExprKind::Set(place, value) => self.set(place, value).map(unit)?,
+            ExprKind::Combine(operator, place, value) => {
+                let (path, right) = (self.path(place)?, self.scalar(value)?);
+                let target = self.follow(&path);
+                let left = self.read(&target, place.ty).scalars()[0];
+                let result = self.arithmetic(operator, left, right, place.ty, position);
+                unit(self.write(&target, place.ty, &result.into()))
+            }
+            ExprKind::Update(update) => self.update(update).map(unit)?,
+            ExprKind::If(arms, otherwise) => self.conditional(arms, otherwise, ty, destination)?,
+            ExprKind::And(_) | ExprKind::Or(_) => self.truth(node)?.into(),
+            ExprKind::Match(subject, arms) => self.match_node(subject, arms, ty, destination)?,
+            ExprKind::Loop(repeated) => self.loop_node(repeated, position).map(unit)?,
+            ExprKind::Break(id) => return Err(self.exit(Exit::Break(id))),
+            ExprKind::Continue(id) => return Err(self.exit(Exit::Continue(id))),
+            ExprKind::Return(value) => return Err(self.return_node(value)),
+
+            ExprKind::Signal(condition) => self.signal(condition).map(unit)?,
+            ExprKind::Error(condition) => return Err(self.error(condition, position)),
+            ExprKind::Require { test, condition } => {
+                self.require(test, condition, position).map(unit)?
+            }
+            ExprKind::RequireBounds { test, index, len } => {
+                let (holds, index, len) =
+                    (self.scalar(test)?, self.scalar(index)?, self.scalar(len)?);
+                let outside = self.not(holds);
+                unit(self.fail_if(outside, "flan_bounds_error", position, &[index, len]))
+            }
+            ExprKind::Rarely { test, symbol, arguments } => {
+                let (condition, callee) =
+                    (self.scalar(test)?, self.symbol(Key::External(symbol, SymbolKind::FUNCTION)));
+                let arguments = arguments
+                    .iter()
+                    .map(|argument| self.scalar(argument))
+                    .collect::<Flow<Values>>()?;
+                unit(self.effect(Op::CallIf { condition, callee, arguments: &arguments }))
+            }
+            ExprKind::HandlerBind(handlers, body) => {
+                self.handler_bind(handlers, body, destination)?
+            }
+            ExprKind::Catch(body, clauses) => {
+                self.catch(body, clauses, ty, position, destination)?
+            }
+            ExprKind::InvokeRestart(name, arguments) => {
+                return Err(self.invoke_restart(name, arguments, position));
+            }
+            ExprKind::WithArena(arena, body) => self.with_arena(arena, body, destination)?,
+
+            ExprKind::Write(write) => self.write_node(write, position)?,
+            ExprKind::Quote(template, holes) => self.quote(template, holes, ty, destination)?,
+            ExprKind::FrameBoundary => {
+                if let Target::Live(_) = self.lowering.target {
+                    self.mark(position);
+                    self.runtime("flan_dev_frame_boundary", &[]);
+                }
+                Operand::unit()
+            }
+            ExprKind::Site => self.site(position).into(),
+            ExprKind::IsLive => self
+                .constant(ir::Type::I8, matches!(self.lowering.target, Target::Live(_)).into())
+                .into(),
+        })
+    }
+
+    pub fn zero(&mut self, ty: Type, destination: Option<Address>) -> Operand {
+        if let Some(scalars) = self.scratch.scalars(ty) {
+            return Operand::Scalars(scalars.iter().map(|(_, ty)| self.constant(ty, 0)).collect());
+        }
+        let to = self.destination(destination, ty);
+        self.clear(to, ty.size());
+        Operand::Memory(to)
+    }
+
+    fn aggregate(
+        &mut self,
+        ty: Type,
+        tag: Option<i32>,
+        fields: &[(&Field, Node<'a>)],
+        destination: Option<Address>,
+    ) -> Flow<Operand> {
+        let tag = tag.map(|tag| (tag, self.constant(ir::Type::I32, tag as u64)));
+        let Some(whole) = self.scratch.scalars(ty) else {
+            let to = self.destination(destination, ty);
+            // Only an enum with payloads lives in memory, and its tags are its variants' indices.
+            let declared = tag.map_or(ty.fields(), |(tag, _)| &ty.variants()[tag as usize].fields);
+            if fields.len() < declared.len() || matches!(ty.shape(), Shape::Union(_)) {
+                self.clear(to, ty.size());
+            }
+            if let Some((_, tag)) = tag {
+                self.store(to, tag);
+            }
+            for (field, value) in fields {
+                self.value_into(value, to.plus(field.offset))?;
+            }
+            return Ok(Operand::Memory(to));
+        };
+        let mut values = [None; ir::MAX_RESULTS];
+        values[0] = tag.map(|(_, tag)| tag);
+        for (field, value) in fields {
+            let value = self.value(value)?;
+            let scalars = self.scratch.scalars(field.ty).expect("a part of scalars is scalars");
+            for ((within, _), &scalar) in scalars.iter().zip(value.scalars()) {
+                let (index, carrier) = whole.at(field.offset + within);
+                values[index] = Some(self.bitcast(scalar, carrier));
+            }
+        }
+        let filled = whole
+            .iter()
+            .zip(values)
+            .map(|((_, ty), value)| value.unwrap_or_else(|| self.constant(ty, 0)));
+        Ok(Operand::Scalars(filled.collect()))
+    }
+
+    fn array(
+        &mut self,
+        ty: Type,
+        items: &[Node<'a>],
+        destination: Option<Address>,
+    ) -> Flow<Operand> {
+        let (to, size) =
+            (self.destination(destination, ty), ty.element().expect("it is an Array").size());
+        let bits =
+            |item: &Node<'_>| if let ExprKind::Bits(bits) = item.kind { Some(bits) } else { None };
+        if items.len() > MOST_STORED_ELEMENTS && items.iter().all(|item| bits(item).is_some()) {
+            let bytes = items
+                .iter()
+                .filter_map(bits)
+                .flat_map(|bits| bits.to_le_bytes().into_iter().take(size as usize));
+            let from = self.bytes(&bytes.collect::<Vec<_>>());
+            self.copy(to, from.into(), ty.size());
+        } else {
+            for (item, index) in items.iter().zip(0..) {
+                self.value_into(item, to.plus(index * size))?;
+            }
+        }
+        Ok(Operand::Memory(to))
+    }
+
+    fn reinterpret(
+        &mut self,
+        operand: Node<'a>,
+        ty: Type,
+        destination: Option<Address>,
+    ) -> Flow<Operand> {
+        let value = self.borrowed(operand)?;
+        if let (Some(from), Some(to)) = (self.scratch.scalars(operand.ty), self.scratch.scalars(ty))
+        {
+            let extent = |(offset, ty): (u32, ir::Type)| (offset, ty.bytes());
+            if from.iter().map(extent).eq(to.iter().map(extent)) {
+                let place = self.place_of(value, operand.ty);
+                return Ok(self.read(&place, ty));
+            }
+        }
+        // Padding reads as zero, so that every backend gives the same bytes.
+        let memory = self.stack(ty.size(), 8);
+        self.clear(memory, ty.size());
+        self.store_value(memory, operand.ty, &value);
+        let value = self.read(&Place::Memory(memory), ty);
+        Ok(self.owned(value, ty, destination))
+    }
+
+    fn set(&mut self, place: Node<'a>, value: Node<'a>) -> Flow<()> {
+        let path = self.path(place)?;
+        let is_clearing =
+            matches!(value.kind, ExprKind::Zero) && self.scratch.scalars(place.ty).is_none();
+        let value = if is_clearing { None } else { Some(self.borrowed(value)?) };
+        match (self.follow(&path), value) {
+            (target, Some(value)) => self.write(&target, place.ty, &value),
+            (Place::Memory(address), None) => self.clear(address, place.ty.size()),
+            _ => unreachable!("what is not scalars is in memory"),
+        }
+        Ok(())
+    }
+
+    fn update(&mut self, &Update { place, setup, current, value }: &Update<'a>) -> Flow<()> {
+        let path = self.path(place)?;
+        setup.iter().try_for_each(|statement| self.discard(statement))?;
+        let before = self.follow(&path);
+        let before = self.read(&before, place.ty);
+        self.bind(current, before);
+        let value = self.value(value)?;
+        // The function may have moved the place, by growing a Vec.
+        let after = self.follow(&path);
+        self.write(&after, place.ty, &value);
+        Ok(())
+    }
+
+    fn allocate(&mut self, value: Node<'a>, node: Node<'a>) -> Flow<Value> {
+        if value.ty.size() > MOST_STACKED_BYTES && !value.is_place() {
+            let one = self.word(1u64);
+            let pointer = self.allocate_zeroed(one, value.ty, node);
+            if !matches!(value.kind, ExprKind::Zero) {
+                self.value_into(value, pointer.into())?;
+            }
+            return Ok(pointer);
+        }
+        let contents = self.borrowed(value)?;
+        self.mark(node.position);
+        let arguments = [self.site(node.position), self.word(value.ty.size())];
+        let pointer = self.runtime_value("flan_allocate", &arguments, ir::Type::PTR);
+        self.store_value(pointer.into(), value.ty, &contents);
+        Ok(pointer)
+    }
+
+    fn allocate_zeroed(&mut self, count: Value, element: Type, node: Node<'a>) -> Value {
+        self.mark(node.position);
+        let arguments = [self.site(node.position), count, self.word(element.size())];
+        self.runtime_value("flan_allocate_zeroed", &arguments, ir::Type::PTR)
+    }
+
+    fn quote(
+        &mut self,
+        template: &[u8],
+        holes: &[Node<'a>],
+        ty: Type,
+        destination: Option<Address>,
+    ) -> Flow<Operand> {
+        let mut words = Vec::new();
+        for hole in holes {
+            words.extend(self.value(hole)?.scalars());
+        }
+        let form = self.temporary(ty);
+        let arguments = [form.base, self.lasting_bytes(template), self.table(&words)];
+        self.runtime("flan_quote", &arguments);
+        let value = self.read(&Place::Memory(form), ty);
+        Ok(self.owned(value, ty, destination))
+    }
+}

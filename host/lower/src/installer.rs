@@ -1,0 +1,166 @@
+//! The installer of a live program's module. **Every lookup comes before any publish**, so a lookup
+//! that fails leaves the program as it was, and no new body can run with a slot still empty.
+
+use flan_check::DefId;
+use flan_check::tree::Instance;
+use flan_plugin_api::ir::{self, Callee, Convention, Op, SymbolId, SymbolKind, Value};
+use flan_syntax::Name;
+
+use crate::emit::Lowerer;
+use crate::symbols::read_only;
+use crate::{Content, Key, Lowering};
+
+/// What a module does to the program.
+#[derive(Default)]
+pub struct Installation<'i> {
+    /// How many of the program's files the runtime already knows.
+    pub known_files: usize,
+    /// The functions whose cells get this module's bodies.
+    pub functions: &'i [Instance],
+    /// The globals that it creates or sets, in the order of their initialisers.
+    pub globals: &'i [DefId],
+    pub main: Option<DefId>,
+    /// How many thunks it has.
+    pub expressions: u32,
+    /// Bytes for the host to read back, under the given symbol.
+    pub manifest: Option<(&'static str, Vec<u8>)>,
+}
+
+impl Lowering<'_> {
+    /// Defines a live module's entry points, and returns the roots of the image.
+    pub fn installer(&self, installation: Installation<'_>) -> Vec<SymbolId> {
+        self.glue(|lowerer| {
+            let mut roots = vec![lowerer.external("flan_reload_install")];
+            let main = installation.main.map(|main| {
+                let entry = lowerer.symbol(Key::Nested(roots[0], 1));
+                lowerer.function(entry, Convention::C, |lowerer| lowerer.call_main(main));
+                entry
+            });
+            lowerer.function(roots[0], Convention::C, |lowerer| {
+                lowerer.install(&installation, main);
+                Vec::new()
+            });
+            if installation.expressions > 0 {
+                roots.push(lowerer.expression_entry(installation.expressions));
+            }
+            let is_program = self.live().is_program();
+            let transient = (!is_program).then(|| ("flan_reload_transient", vec![1]));
+            for (name, bytes) in transient.into_iter().chain(installation.manifest) {
+                let symbol = lowerer.symbol(Key::External(Name::new(name), SymbolKind::DATA));
+                self.symbols.define(symbol, Content::Data(read_only(symbol, bytes)));
+                roots.push(symbol);
+            }
+            if is_program {
+                roots.extend(
+                    installation
+                        .functions
+                        .iter()
+                        .map(|&instance| lowerer.symbol(Key::Cell(instance))),
+                );
+            }
+            roots
+        })
+    }
+}
+
+impl Lowerer<'_, '_> {
+    fn install(&mut self, installation: &Installation<'_>, main: Option<SymbolId>) {
+        let (lowering, is_program) = (self.lowering, self.lowering.live().is_program());
+        let published = if is_program { &[] } else { installation.functions };
+        self.register_files(installation.known_files);
+        // Naming these, and defining the helpers, makes the last slots.
+        for &instance in published {
+            let cell = self.symbol(Key::Cell(instance));
+            self.slot_for(cell);
+        }
+        for &id in installation.globals {
+            let global = self.symbol(Key::Global(id));
+            if is_program {
+                let ([key, len], address) =
+                    (self.text(&lowering.global_key(id)), self.symbol_address(global));
+                self.runtime("flan_dev_adopt", &[key, len, address]);
+            }
+            self.slot_for(global);
+        }
+        self.define_derived();
+
+        let slots = lowering.symbols.iter().filter_map(|(slot, symbol)| match symbol.key {
+            Key::Slot(of) => Some((lowering.registry_key(of), slot, of)),
+            _ => None,
+        });
+        let mut slots: Vec<_> = slots.collect();
+        let bytes = |of: SymbolId| {
+            if let Key::Bytes(bytes) = &lowering.symbols.get(of).key { Some(bytes) } else { None }
+        };
+        slots.sort_unstable_by(|a, b| (&a.0, bytes(a.2)).cmp(&(&b.0, bytes(b.2))));
+        let mut entries = Vec::new();
+        for (key, slot, of) in slots {
+            let address = self.look_up(of, &key.unwrap_or_default(), &mut entries);
+            let slot = self.symbol_address(slot);
+            self.store(slot.into(), address);
+        }
+        entries.extend(main.map(|entry| (self.registered_cell("main"), entry)));
+
+        let word = self.stack(8, 8);
+        let publish = |lowerer: &mut Self, cell: Value, code: SymbolId| {
+            let (code, size) = (lowerer.symbol_address(code), lowerer.word(8u64));
+            lowerer.store(word, code);
+            lowerer.runtime("flan_dev_publish", &[cell, word.base, size]);
+        };
+        // Another thread may call a body as soon as it is published. What is new has no callers yet,
+        // so it goes first.
+        entries.into_iter().for_each(|(cell, entry)| publish(self, cell, entry));
+        for &instance in published {
+            let (cell, body) = (self.cell_address(instance), self.symbol(Key::Body(instance)));
+            publish(self, cell, body);
+        }
+        self.initialise_globals(installation.globals);
+        self.effect(Op::Return(&[]));
+    }
+
+    fn registered_cell(&mut self, key: &str) -> Value {
+        let key = self.text(key);
+        self.runtime_value("flan_dev_cell", &key, ir::Type::PTR)
+    }
+
+    /// Asks the registry for a symbol's lasting address. A Fn entry's cell is added to `entries`.
+    fn look_up(
+        &mut self,
+        symbol: SymbolId,
+        key: &str,
+        entries: &mut Vec<(Value, SymbolId)>,
+    ) -> Value {
+        match &self.lowering.symbols.get(symbol).key {
+            Key::Bytes(bytes) => {
+                let arguments = [self.symbol_address(symbol), self.word(bytes.len() as u64)];
+                self.runtime_value("flan_dev_bytes", &arguments, ir::Type::PTR)
+            }
+            &Key::Global(id) => {
+                let (ty, [key, len]) = (self.lowering.global_type(id), self.text(key));
+                let arguments = [key, len, self.word(ty.size()), self.word(ty.align())];
+                self.runtime_value("flan_dev_global", &arguments, ir::Type::PTR)
+            }
+            Key::Entry(..) => {
+                let cell = self.registered_cell(key);
+                entries.push((cell, symbol));
+                self.runtime_value("flan_dev_entry", &[cell], ir::Type::PTR)
+            }
+            _ => self.registered_cell(key),
+        }
+    }
+
+    fn expression_entry(&mut self, count: u32) -> SymbolId {
+        let entry = self.external("flan_reload_call");
+        self.function(entry, Convention::C, |lowerer| {
+            let index = lowerer.parameter(ir::Type::I64);
+            lowerer.numbered_cases(index, count as usize - 1, |lowerer, case| {
+                let thunk = lowerer.symbol(Key::Thunk(case.map_or(0, |index| index as u32 + 1)));
+                lowerer.call(Callee::Symbol(thunk), Convention::PRIVATE, &[]);
+                lowerer.effect(Op::Return(&[]));
+                crate::ssa::Diverged
+            });
+            Vec::new()
+        });
+        entry
+    }
+}

@@ -1,0 +1,275 @@
+//! `match`: one switch on the tag or number, then the remaining tests of each arm in order.
+
+use flan_check::Type;
+use flan_check::tree::{LocalId, Node, Pattern};
+use flan_plugin_api::ir::{self, Condition, Op, Value};
+use flan_syntax::Position;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::control::{Join, is_cold};
+use crate::emit::{Address, Lowerer, Operand};
+use crate::places::Place;
+use crate::scalars::scalar_type;
+use crate::ssa::{Diverged, Flow, Label};
+
+type Arm<'a> = (Pattern<'a>, Node<'a>);
+
+/// What is bound once a pattern has matched: a part of the subject, or a copy of one.
+type Bindings = SmallVec<[(LocalId, Place); 4]>;
+
+/// Fewer arms than this are tested one after another.
+const LEAST_SWITCHED_ARMS: usize = 3;
+
+fn is_wild(pattern: &Pattern<'_>) -> bool {
+    matches!(pattern, Pattern::Any | Pattern::Bind(_))
+}
+
+/// The tag or number that a pattern asks for first.
+fn key(pattern: &Pattern<'_>) -> Option<u64> {
+    match pattern {
+        Pattern::Bits(bits) => Some(*bits),
+        Pattern::Variant(variant, _) => Some((variant.tag as u32).into()),
+        _ => None,
+    }
+}
+
+/// Whether a pattern's key is all that it tests, and it binds nothing.
+fn is_bare_key(pattern: &Pattern<'_>) -> bool {
+    match pattern {
+        Pattern::Variant(_, fields) => fields.iter().all(|field| matches!(field, Pattern::Any)),
+        _ => key(pattern).is_some(),
+    }
+}
+
+/// The locals that a pattern binds.
+fn bound_locals(pattern: &Pattern<'_>, into: &mut Vec<LocalId>) {
+    match pattern {
+        Pattern::Bind(local) => into.push(*local),
+        Pattern::Variant(_, fields) => fields.iter().for_each(|field| bound_locals(field, into)),
+        Pattern::Or([first, ..]) => bound_locals(first, into),
+        _ => {}
+    }
+}
+
+impl<'a> Lowerer<'_, 'a> {
+    pub fn match_node(
+        &mut self,
+        subject: Node<'a>,
+        arms: &[Arm<'a>],
+        ty: Type,
+        destination: Option<Address>,
+    ) -> Flow<Operand> {
+        // No code of the user's runs between reading the subject and binding its parts.
+        let place = self.place(subject)?;
+        let arms = &arms[..arms
+            .iter()
+            .position(|(pattern, _)| is_wild(pattern))
+            .map_or(arms.len(), |wild| wild + 1)];
+        let join = self.start_join(ty, destination);
+        let is_switched = |(pattern, _): &Arm<'_>| match pattern {
+            Pattern::Or(alternatives) => alternatives.iter().all(is_bare_key),
+            _ => is_wild(pattern) || key(pattern).is_some(),
+        };
+        let key_type = scalar_type(subject.ty).unwrap_or(ir::Type::I32);
+        if arms.len() >= LEAST_SWITCHED_ARMS
+            && key_type.is_integer()
+            && arms.iter().all(is_switched)
+        {
+            self.switched_arms(&place, subject.ty, key_type, arms, &join);
+        } else {
+            self.arms_in_order(&place, subject.ty, arms, &join);
+        }
+        self.end_join(join)
+    }
+
+    fn arms_in_order(
+        &mut self,
+        subject: &Place,
+        ty: Type,
+        arms: &[Arm<'a>],
+        join: &Join,
+    ) -> Diverged {
+        let rest = arms.iter().try_for_each(|(pattern, result)| {
+            let next = self.label();
+            let mut bindings = Bindings::new();
+            if self.test(pattern, subject, ty, next, &mut bindings).is_ok() {
+                self.matched(bindings, result, join);
+            }
+            self.current.ssa.place(next, std::ptr::eq(pattern, &arms[arms.len() - 1].0)).map(drop)
+        });
+        rest.map_or(Diverged, |()| self.unmatched(arms[0].1.position))
+    }
+
+    /// Checking has shown that some arm matches every value that Flan can make. One that a cast or C
+    /// made is a fault.
+    fn unmatched(&mut self, position: Position) -> Diverged {
+        let always = self.constant(ir::Type::I8, 1);
+        self.fail_if(always, "abort", position, &[]);
+        self.unreachable()
+    }
+
+    fn switched_arms(
+        &mut self,
+        subject: &Place,
+        ty: Type,
+        key_type: ir::Type,
+        arms: &[Arm<'a>],
+        join: &Join,
+    ) {
+        let labels: Vec<_> = (0..=arms.len()).map(|_| self.label()).collect();
+        let otherwise = labels[arms.len() - usize::from(is_wild(&arms[arms.len() - 1].0))];
+        // Going backwards leaves each key with its first arm, and gives each arm the next to try.
+        let (mut first, mut fallbacks) = (FxHashMap::default(), vec![otherwise; arms.len()]);
+        for (index, (pattern, _)) in arms.iter().enumerate().rev() {
+            let alternatives = if let Pattern::Or(alternatives) = pattern {
+                alternatives
+            } else {
+                std::slice::from_ref(pattern)
+            };
+            for key in alternatives.iter().filter_map(key) {
+                fallbacks[index] = first.insert(key, labels[index]).unwrap_or(otherwise);
+            }
+        }
+        let value = self.read_scalar(subject, 0, key_type);
+        self.switch(value, first.into_iter().collect(), otherwise);
+
+        for (index, (pattern, result)) in arms.iter().enumerate() {
+            let mut bindings = Bindings::new();
+            let matches =
+                self.current.ssa.place(labels[index], is_cold(result)).and_then(
+                    |_| match pattern {
+                        Pattern::Variant(..) => {
+                            self.test_fields(pattern, subject, fallbacks[index], &mut bindings)
+                        }
+                        Pattern::Bind(_) => {
+                            self.test(pattern, subject, ty, otherwise, &mut bindings)
+                        }
+                        _ => Ok(()),
+                    },
+                );
+            if matches.is_ok() {
+                self.matched(bindings, result, join);
+            }
+        }
+        if self.current.ssa.place(labels[arms.len()], true).is_ok() {
+            self.unmatched(arms[0].1.position);
+        }
+    }
+
+    /// Every label must have been made with no assignment since.
+    pub fn switch(
+        &mut self,
+        value: Value,
+        mut cases: Vec<(u64, Label)>,
+        otherwise: Label,
+    ) -> Diverged {
+        cases.sort_unstable_by_key(|&(key, _)| key);
+        let ssa = &mut self.current.ssa;
+        let default = ssa.builder.edge();
+        ssa.arrive(default, otherwise, &[]);
+        for &(key, label) in &cases {
+            let edge = ssa.builder.case_edge(key);
+            ssa.arrive(edge, label, &[]);
+        }
+        self.effect(Op::Switch { value, default, cases: cases.len() as u32 });
+        Diverged
+    }
+
+    fn matched(&mut self, bindings: Bindings, result: Node<'a>, join: &Join) -> Diverged {
+        self.scope(|lowerer| {
+            for (local, place) in bindings {
+                let value = lowerer.read(&place, lowerer.locals[local.index()].ty);
+                lowerer.bind(local, value);
+            }
+            lowerer.arm(join, result)
+        })
+    }
+
+    /// Goes on if the pattern matches, and otherwise jumps to `failure`.
+    fn test(
+        &mut self,
+        pattern: &Pattern<'a>,
+        subject: &Place,
+        ty: Type,
+        failure: Label,
+        bindings: &mut Bindings,
+    ) -> Flow<()> {
+        match *pattern {
+            Pattern::Any => Ok(()),
+            Pattern::Bind(local) => {
+                bindings.push((local, subject.clone()));
+                Ok(())
+            }
+            Pattern::Bits(_) | Pattern::Variant(..) => {
+                let value = self.read_scalar(subject, 0, scalar_type(ty).unwrap_or(ir::Type::I32));
+                let is_equal =
+                    self.compare_with(Condition::EQ, value, key(pattern).expect("it has a key"));
+                self.unless_jump(is_equal, failure)?;
+                self.test_fields(pattern, subject, failure, bindings)
+            }
+            Pattern::Str(text) => {
+                let (value, literal) = (
+                    self.read(subject, ty),
+                    Operand::pair(self.bytes(text), self.word(text.len() as u64)),
+                );
+                self.require_equal(&value, &literal, ty, failure)
+            }
+            Pattern::Or(alternatives) => {
+                self.test_alternatives(alternatives, subject, ty, failure, bindings)
+            }
+        }
+    }
+
+    fn test_fields(
+        &mut self,
+        pattern: &Pattern<'a>,
+        subject: &Place,
+        failure: Label,
+        bindings: &mut Bindings,
+    ) -> Flow<()> {
+        let Pattern::Variant(variant, patterns) = pattern else { return Ok(()) };
+        (variant.fields.iter().zip(*patterns)).try_for_each(|(field, pattern)| {
+            self.test(pattern, &subject.clone().plus(field.offset), field.ty, failure, bindings)
+        })
+    }
+
+    /// Each alternative copies what it binds to where the others put theirs.
+    fn test_alternatives(
+        &mut self,
+        alternatives: &[Pattern<'a>],
+        subject: &Place,
+        ty: Type,
+        failure: Label,
+        bindings: &mut Bindings,
+    ) -> Flow<()> {
+        let mut locals = Vec::new();
+        bound_locals(&Pattern::Or(alternatives), &mut locals);
+        let copies: Vec<_> = locals
+            .iter()
+            .map(|local| (*local, self.temporary(self.locals[local.index()].ty)))
+            .collect();
+        let success = self.label();
+        let none = alternatives.iter().try_for_each(|alternative| {
+            let (next, mut found) = (self.label(), Bindings::new());
+            if self.test(alternative, subject, ty, next, &mut found).is_ok() {
+                for (local, place) in found {
+                    let (_, copy) = *copies
+                        .iter()
+                        .find(|(known, _)| *known == local)
+                        .expect("each binds the same");
+                    let ty = self.locals[local.index()].ty;
+                    let value = self.read(&place, ty);
+                    self.store_value(copy, ty, &value);
+                }
+                self.jump(success);
+            }
+            self.reach(next)
+        });
+        if none.is_ok() {
+            self.jump(failure);
+        }
+        bindings.extend(copies.into_iter().map(|(local, copy)| (local, Place::Memory(copy))));
+        self.reach(success)
+    }
+}

@@ -1,0 +1,309 @@
+//! Reading, writing and pointing to places.
+//!
+//! A place is handled in two steps. [`Lowerer::path`] evaluates its operands, and
+//! [`Lowerer::follow`] computes and checks its address. An assignment evaluates its value between
+//! the two, so a Vec that grows meanwhile is still indexed rightly.
+
+use flan_check::tree::{ExprKind, LocalId, Node};
+use flan_check::{Known, Type, TypeKind};
+use flan_plugin_api::ir::{self, Condition, Op, SymbolKind, Value};
+use flan_syntax::Position;
+use smallvec::SmallVec;
+
+use crate::emit::{Address, Lowerer, Operand};
+use crate::scalars::Scalars;
+use crate::ssa::{Flow, Values};
+use crate::{Key, Target};
+
+/// Where a Vec keeps its allocator.
+const VEC_ALLOCATOR: u32 = 24;
+
+#[derive(Clone)]
+pub(crate) enum Place {
+    /// Part of a local. `copy` is where the frame keeps it too.
+    Variables {
+        first: u32,
+        whole: Scalars,
+        offset: u32,
+        copy: Option<u32>,
+    },
+    /// Part of a temporary.
+    Values {
+        values: Values,
+        whole: Scalars,
+        offset: u32,
+    },
+    Memory(Address),
+}
+
+impl Place {
+    pub fn plus(mut self, bytes: u32) -> Self {
+        let (Self::Variables { offset, .. }
+        | Self::Values { offset, .. }
+        | Self::Memory(Address { offset, .. })) = &mut self;
+        *offset += bytes;
+        self
+    }
+}
+
+/// A place whose operands have been evaluated.
+pub(crate) struct Path {
+    start: Start,
+    steps: SmallVec<[Step; 3]>,
+    position: Position,
+}
+
+enum Start {
+    Local(LocalId),
+    Fixed(Place),
+    /// Memory that may not be there.
+    Pointer(Value),
+}
+
+#[derive(Clone, Copy)]
+enum Step {
+    Field(u32),
+    Index { sequence: Type, index: Value, position: Position },
+}
+
+impl<'a> Lowerer<'_, 'a> {
+    pub fn path(&mut self, node: Node<'a>) -> Flow<Path> {
+        let start = match node.kind {
+            ExprKind::Local(local) => Start::Local(local),
+            ExprKind::Global(id) => Start::Fixed(Place::Memory(self.global_address(id).into())),
+            ExprKind::CGlobal(name) => {
+                let symbol = self.symbol(Key::External(name, SymbolKind::DATA));
+                Start::Fixed(Place::Memory(self.symbol_address(symbol).into()))
+            }
+            ExprKind::Deref(pointer) => Start::Pointer(self.scalar(pointer)?),
+            ExprKind::Field(whole, field) => {
+                let mut path = self.path(whole)?;
+                path.steps.push(Step::Field(field.offset));
+                return Ok(path);
+            }
+            ExprKind::Index(sequence, index) => {
+                let mut path = self.sequence_path(sequence)?;
+                let index = self.scalar(index)?;
+                path.steps.push(Step::Index {
+                    sequence: sequence.ty,
+                    index,
+                    position: node.position,
+                });
+                return Ok(path);
+            }
+            _ => return self.temporary_path(node),
+        };
+        Ok(Path { start, steps: SmallVec::new(), position: node.position })
+    }
+
+    /// An Array or Vec stays a place. A slice or string is a value, read now.
+    pub fn sequence_path(&mut self, sequence: Node<'a>) -> Flow<Path> {
+        if sequence.ty.is_aggregate() { self.path(sequence) } else { self.temporary_path(sequence) }
+    }
+
+    fn temporary_path(&mut self, node: Node<'a>) -> Flow<Path> {
+        let value = self.value(node)?;
+        Ok(Path {
+            start: Start::Fixed(self.place_of(value, node.ty)),
+            steps: SmallVec::new(),
+            position: node.position,
+        })
+    }
+
+    pub fn place_of(&mut self, value: Operand, ty: Type) -> Place {
+        match value {
+            Operand::Memory(address) => Place::Memory(address),
+            Operand::Scalars(values) => Place::Values {
+                values,
+                whole: self.scratch.scalars(ty).expect("it is scalars"),
+                offset: 0,
+            },
+        }
+    }
+
+    pub fn follow(&mut self, path: &Path) -> Place {
+        let mut place = match &path.start {
+            Start::Local(local) => self.local_place(*local),
+            Start::Fixed(place) => place.clone(),
+            Start::Pointer(pointer) => {
+                self.mark(path.position);
+                Place::Memory((*pointer).into())
+            }
+        };
+        for &step in &path.steps {
+            place = match step {
+                Step::Field(offset) => place.plus(offset),
+                Step::Index { sequence, index, position } => {
+                    let elements = self.elements(&place, sequence, position);
+                    let len = self.len(&place, sequence);
+                    self.check_bounds(Condition::UGE, [index, len], len, position);
+                    Place::Memory(self.element_at(elements, index, sequence))
+                }
+            };
+        }
+        place
+    }
+
+    pub fn place(&mut self, node: Node<'a>) -> Flow<Place> {
+        if let ExprKind::Local(local) = node.kind {
+            return Ok(self.local_place(local));
+        }
+        let path = self.path(node)?;
+        Ok(self.follow(&path))
+    }
+
+    /// Signals a `BoundsError` for `index` in `len` elements if it stands in `relation` to `limit`.
+    pub fn check_bounds(
+        &mut self,
+        relation: Condition,
+        [index, limit]: [Value; 2],
+        len: Value,
+        position: Position,
+    ) {
+        if self.lowering.bounds_checks {
+            let outside = self.compare(relation, index, limit);
+            self.fail_if(outside, "flan_bounds_error", position, &[index, len]);
+        }
+    }
+
+    pub fn element_at(&mut self, elements: Address, index: Value, sequence: Type) -> Address {
+        let size = sequence.element().expect("it is a sequence").size();
+        Address { base: self.element(elements.base, index, size), offset: elements.offset }
+    }
+
+    /// The address of a sequence's first element.
+    pub fn elements(&mut self, place: &Place, sequence: Type, position: Position) -> Address {
+        if let (TypeKind::Array(..), Place::Memory(address)) = (sequence.kind(), place) {
+            return *address;
+        }
+        if matches!(self.lowering.target, Target::Live(_)) && sequence.known() == Some(Known::Vec) {
+            self.mark(position);
+            let allocator = self.read_scalar(place, VEC_ALLOCATOR, ir::Type::I64);
+            let condition = self.compare_with(Condition::LT, allocator, 0);
+            let (callee, site) = (self.external("flan_check_allocator"), self.site(position));
+            self.effect(Op::CallIf { condition, callee, arguments: &[site, allocator] });
+        }
+        self.read_scalar(place, 0, ir::Type::PTR).into()
+    }
+
+    pub fn len(&mut self, place: &Place, sequence: Type) -> Value {
+        match sequence.kind() {
+            TypeKind::Array(count, _) => self.word(count),
+            _ => self.read_scalar(place, 8, ir::Type::I64),
+        }
+    }
+
+    #[inline]
+    pub fn read_scalar(&mut self, place: &Place, within: u32, ty: ir::Type) -> Value {
+        let value = match place {
+            Place::Variables { first, whole, offset, .. } => {
+                self.current.ssa.get(first + whole.at(offset + within).0 as u32)
+            }
+            Place::Values { values, whole, offset } => values[whole.at(offset + within).0],
+            Place::Memory(address) => return self.load(ty, address.plus(within)),
+        };
+        self.bitcast(value, ty)
+    }
+
+    /// The value in a place. One that lives in memory is not copied, so it may yet change.
+    #[inline]
+    pub fn read(&mut self, place: &Place, ty: Type) -> Operand {
+        match (self.scratch.scalars(ty), place) {
+            (Some(scalars), _) => Operand::Scalars(
+                scalars.iter().map(|(offset, ty)| self.read_scalar(place, offset, ty)).collect(),
+            ),
+            (None, Place::Memory(address)) => Operand::Memory(*address),
+            (None, _) => unreachable!("a part of scalars is scalars"),
+        }
+    }
+
+    pub fn write(&mut self, place: &Place, ty: Type, value: &Operand) {
+        match *place {
+            Place::Variables { first, whole, offset, copy } => {
+                let scalars = self.scratch.scalars(ty).expect("a part of scalars is scalars");
+                for ((within, _), &value) in scalars.iter().zip(value.scalars()) {
+                    self.current.ssa.set(first + whole.at(offset + within).0 as u32, value);
+                }
+                if let Some(copy) = copy {
+                    let copy = self.frame().plus(copy + offset);
+                    self.store_value(copy, ty, value);
+                }
+            }
+            Place::Memory(address) => self.store_value(address, ty, value),
+            Place::Values { .. } => unreachable!("a temporary is not assigned"),
+        }
+    }
+
+    pub fn store_value(&mut self, to: Address, ty: Type, value: &Operand) {
+        match value {
+            Operand::Scalars(values) => {
+                let scalars = self.scratch.scalars(ty).expect("it is scalars");
+                scalars
+                    .iter()
+                    .zip(values)
+                    .for_each(|((offset, _), &value)| self.store(to.plus(offset), value));
+            }
+            Operand::Memory(from) => self.copy(to, *from, ty.size()),
+        }
+    }
+
+    pub fn copy(&mut self, to: Address, from: Address, size: u32) {
+        let (to, from) = (self.pointer(to), self.pointer(from));
+        self.effect(Op::Copy { to, from, size });
+    }
+
+    pub fn clear(&mut self, to: Address, size: u32) {
+        let to = self.pointer(to);
+        self.effect(Op::Zero { to, size });
+    }
+
+    /// Fresh stack memory for a value.
+    pub fn temporary(&mut self, ty: Type) -> Address {
+        self.stack(ty.size(), ty.align())
+    }
+
+    /// The address of a value, which is stored in a temporary if it is scalars.
+    pub fn spill(&mut self, value: &Operand, ty: Type) -> Value {
+        if let Operand::Memory(address) = value {
+            return self.pointer(*address);
+        }
+        let address = self.temporary(ty);
+        self.store_value(address, ty, value);
+        address.base
+    }
+
+    pub fn address(&mut self, node: Node<'a>) -> Flow<Value> {
+        Ok(match self.place(node)? {
+            Place::Memory(address) => self.pointer(address),
+            place => {
+                let value = self.read(&place, node.ty);
+                self.spill(&value, node.ty)
+            }
+        })
+    }
+
+    pub fn slice(
+        &mut self,
+        node: Node<'a>,
+        of: Node<'a>,
+        from: Option<Node<'a>>,
+        to: Option<Node<'a>>,
+    ) -> Flow<Operand> {
+        let path = self.sequence_path(of)?;
+        let from = from.map(|from| self.scalar(from)).transpose()?;
+        let to = to.map(|to| self.scalar(to)).transpose()?;
+        let place = self.follow(&path);
+        let (mut elements, len) =
+            (self.elements(&place, of.ty, node.position), self.len(&place, of.ty));
+        let mut count = to.unwrap_or(len);
+        if let Some(to) = to {
+            self.check_bounds(Condition::UGT, [to, len], len, node.position);
+        }
+        if let Some(from) = from {
+            self.check_bounds(Condition::UGT, [from, count], len, node.position);
+            elements = self.element_at(elements, from, of.ty);
+            count = self.binary(ir::Opcode::SUB, count, from);
+        }
+        Ok(Operand::pair(self.pointer(elements), count))
+    }
+}

@@ -1,0 +1,121 @@
+//! The entry points of a program and of a macro module.
+
+use flan_check::tree::Instance;
+use flan_check::{Declaration, DefId, ModuleId, Signature, Type};
+use flan_plugin_api::ir::{self, Callee, Convention, Op, SymbolId, Value};
+use flan_syntax::Position;
+
+use crate::calls::Operands;
+use crate::emit::{Address, Lowerer, Operand};
+use crate::places::Place;
+use crate::{Key, Lowering};
+
+/// The function that a macro module exports.
+pub const MACRO_ENTRY: &str = "flan_macro_0";
+
+impl Lowering<'_> {
+    fn signature(&self, id: DefId) -> &Signature {
+        match self.program.definition(id).checked_declaration() {
+            Some(Declaration::Function(signature)) => signature,
+            _ => unreachable!("a function that is in use has a signature"),
+        }
+    }
+
+    pub fn function_type(&self, instance: Instance) -> Type {
+        self.signature(instance.definition).function_type(instance.arguments)
+    }
+
+    /// Defines C's `main`, which initialises `globals` in order and calls Flan's. Returns the roots
+    /// of the image.
+    pub fn program_entry(&self, main: DefId, globals: &[DefId]) -> Vec<SymbolId> {
+        self.glue(|lowerer| {
+            let entry = lowerer.external("main");
+            let start = lowerer.symbol(Key::Nested(entry, 1));
+            lowerer.function(start, Convention::C, |lowerer| {
+                lowerer.register_files(0);
+                lowerer.initialise_globals(globals);
+                lowerer.call_main(main)
+            });
+            lowerer.function(entry, Convention::C, |lowerer| {
+                let arguments = [
+                    lowerer.parameter(ir::Type::I32),
+                    lowerer.parameter(ir::Type::PTR),
+                    lowerer.symbol_address(start),
+                ];
+                let status = lowerer.runtime_value("flan_run_main", &arguments, ir::Type::I32);
+                lowerer.effect(Op::Return(&[status]));
+                vec![ir::Type::I32]
+            });
+            vec![entry]
+        })
+    }
+
+    /// Defines [`MACRO_ENTRY`], which sets `globals` afresh and calls the macro. Returns the roots of
+    /// the image.
+    pub fn macro_entry(&self, id: DefId, globals: &[DefId]) -> Vec<SymbolId> {
+        let Signature { parameters, result: form, variadic, .. } = self.signature(id);
+        self.glue(|lowerer| {
+            let entry = lowerer.external(MACRO_ENTRY);
+            lowerer.function(entry, Convention::C, |lowerer| {
+                let forms = Address::from(lowerer.parameter(ir::Type::PTR));
+                let (count, result) =
+                    (lowerer.parameter(ir::Type::I64), lowerer.parameter(ir::Type::PTR));
+                lowerer.initialise_globals(globals);
+                let (fixed, nth) = (parameters.len() as u32 - u32::from(*variadic), |index| {
+                    forms.plus(index * form.size())
+                });
+                let mut operands: Operands = (0..fixed)
+                    .map(|index| lowerer.read(&Place::Memory(nth(index)), *form))
+                    .collect();
+                if *variadic {
+                    let rest = lowerer.binary_with(ir::Opcode::SUB, count, fixed.into());
+                    operands.push(Operand::pair(lowerer.pointer(nth(fixed)), rest));
+                }
+                let expansion =
+                    lowerer.call_instance(id.into(), &operands, *form, Position::NONE, None);
+                lowerer.store_value(result.into(), *form, &expansion);
+                lowerer.effect(Op::Return(&[]));
+                Vec::new()
+            });
+            vec![entry]
+        })
+    }
+}
+
+impl Lowerer<'_, '_> {
+    /// A pointer and a length.
+    pub fn text(&mut self, text: &str) -> [Value; 2] {
+        [self.bytes(text.as_bytes()), self.word(text.len() as u64)]
+    }
+
+    /// Tells the runtime the paths of the program's files, but for the first `known`.
+    pub fn register_files(&mut self, known: usize) {
+        for (source, _) in self
+            .lowering
+            .program
+            .sources()
+            .skip(known)
+            .filter(|&(_, module)| module != ModuleId::PRELUDE)
+        {
+            let (file, [path, len]) = (self.word(source.start.file().0), self.text(&source.path));
+            self.runtime("flan_register_file", &[file, path, len]);
+        }
+    }
+
+    pub fn initialise_globals(&mut self, globals: &[DefId]) {
+        let symbols = &self.lowering.symbols;
+        for initialiser in globals.iter().filter_map(|&id| symbols.find(&Key::Initialiser(id))) {
+            self.call(Callee::Symbol(initialiser), Convention::PRIVATE, &[]);
+        }
+    }
+
+    /// Ends a C function by returning the exit status that `main` gives.
+    pub fn call_main(&mut self, main: DefId) -> Vec<ir::Type> {
+        let result = self.lowering.signature(main).result;
+        let value = self.call_instance(main.into(), &[], result, Position::NONE, None);
+        let status =
+            value.scalars().first().copied().unwrap_or_else(|| self.constant(ir::Type::I32, 0));
+        self.effect(Op::Return(&[status]));
+        vec![ir::Type::I32]
+    }
+}

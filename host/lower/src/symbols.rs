@@ -1,0 +1,187 @@
+//! Everything that one image names, and what has been lowered for each name.
+//!
+//! Threads number symbols as they meet them, so a [`SymbolId`] must never decide an order or reach
+//! the output. Names and reachability do.
+
+use std::hash::BuildHasher;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use flan_check::tree::Instance;
+use flan_check::{DefId, ModuleId, Type};
+use flan_optimize::Memo;
+use flan_plugin_api::ir::{Data, Function, SymbolId, SymbolKind};
+use flan_syntax::Name;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use crate::Lowering;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Key {
+    /// A function's code, in the private convention.
+    Body(Instance),
+    Global(DefId),
+    Initialiser(DefId),
+    /// The code of a request's expression.
+    Thunk(u32),
+    /// Code that is cut out of another function: a `fn`, a handler, a `defer` and the like.
+    Nested(SymbolId, u32),
+    /// The descriptor of a function's frame record.
+    Frame(SymbolId),
+    /// A C function that calls a body or a `fn` of the given type: what a Fn value points to.
+    Entry(SymbolId, Type),
+    /// A closure's code that calls a body of the given type.
+    Closure(Instance, Type),
+    /// A closure's code that calls the Fn in its environment.
+    FnClosure(Type),
+    Equal(Type),
+    Hash(Type),
+    Bytes(Arc<[u8]>),
+    /// The word through which a live program calls a function.
+    Cell(Instance),
+    /// The word in which the installer leaves the lasting address of another symbol.
+    Slot(SymbolId),
+    /// A name that is fixed from outside: C's, the runtime's, or an entry point's.
+    External(Name, SymbolKind),
+}
+
+pub enum Content {
+    Function(Function, Memo),
+    Data(Data),
+}
+
+pub struct Symbol {
+    pub key: Key,
+    /// Absent for an import.
+    pub content: OnceLock<Content>,
+}
+
+const SHARDS: usize = 16;
+
+#[derive(Default)]
+pub struct Symbols {
+    all: boxcar::Vec<Symbol>,
+    by_key: [Mutex<FxHashMap<Key, SymbolId>>; SHARDS],
+}
+
+impl Symbols {
+    fn shard(&self, key: &Key) -> std::sync::MutexGuard<'_, FxHashMap<Key, SymbolId>> {
+        let index = (FxBuildHasher.hash_one(key) >> 32) as usize % SHARDS;
+        self.by_key[index].lock().expect("interning does not panic")
+    }
+
+    /// The symbol for `key`, and whether this call made it.
+    pub(crate) fn intern(&self, key: Key) -> (SymbolId, bool) {
+        let mut is_new = false;
+        let id = *self.shard(&key).entry(key).or_insert_with_key(|key| {
+            is_new = true;
+            SymbolId(self.all.push(Symbol { key: key.clone(), content: OnceLock::new() }) as u32)
+        });
+        (id, is_new)
+    }
+
+    pub fn find(&self, key: &Key) -> Option<SymbolId> {
+        self.shard(key).get(key).copied()
+    }
+
+    #[inline]
+    pub fn get(&self, id: SymbolId) -> &Symbol {
+        &self.all[id.index()]
+    }
+
+    pub fn count(&self) -> usize {
+        self.all.count()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (SymbolId, &Symbol)> {
+        self.all.iter().map(|(index, symbol)| (SymbolId(index as u32), symbol))
+    }
+
+    pub(crate) fn define(&self, id: SymbolId, content: Content) {
+        let is_first = self.get(id).content.set(content).is_ok();
+        assert!(is_first, "{:?} is defined twice", self.get(id).key);
+    }
+
+    /// Read-only data that holds `bytes`.
+    pub fn bytes(&self, bytes: &[u8]) -> SymbolId {
+        let (symbol, _) = self.intern(Key::Bytes(bytes.into()));
+        // Another thread may be about to read it, so whoever comes first defines it.
+        self.get(symbol).content.get_or_init(|| Content::Data(read_only(symbol, bytes.to_vec())));
+        symbol
+    }
+}
+
+pub(crate) fn read_only(symbol: SymbolId, bytes: Vec<u8>) -> Data {
+    Data { symbol, size: bytes.len() as u32, align: 8, bytes: bytes.into(), ..Data::default() }
+}
+
+impl Key {
+    pub fn kind(&self) -> SymbolKind {
+        match self {
+            Self::External(_, kind) => *kind,
+            Self::Global(_) | Self::Frame(_) | Self::Bytes(_) | Self::Cell(_) | Self::Slot(_) => {
+                SymbolKind::DATA
+            }
+            _ => SymbolKind::FUNCTION,
+        }
+    }
+}
+
+impl Lowering<'_> {
+    /// An instance's name in backtraces and symbols.
+    pub fn instance_name(&self, instance: Instance) -> String {
+        let mut name = self.program.qualified_name(self.program.definition(instance.definition));
+        for (index, argument) in instance.arguments.iter().enumerate() {
+            name += &format!("{}{argument:#}", if index == 0 { '<' } else { ' ' });
+        }
+        name + if instance.arguments.is_empty() { "" } else { ">" }
+    }
+
+    /// A symbol's ELF name. Bytes, and slots for them, are named by the module that holds them.
+    pub fn name(&self, symbol: SymbolId) -> Option<String> {
+        let part = |owner: SymbolId, part: &str| Some(format!("{}#{part}", self.name(owner)?));
+        let flan = |prefix: &str, instance: Instance| {
+            Some([prefix, &self.instance_name(instance)].concat())
+        };
+        match self.symbols.get(symbol).key {
+            Key::Body(instance) => flan("flan.", instance),
+            Key::Global(id) => flan("flan.", id.into()),
+            Key::Initialiser(id) => Some(flan("flan.", id.into())? + "#(initialiser)"),
+            Key::Thunk(index) => Some(format!("flan.expression#({index})")),
+            Key::Nested(owner, index) => part(owner, &format!("({index})")),
+            Key::Frame(owner) => part(owner, "(frame)"),
+            Key::Entry(target, _) => part(target, "(entry)"),
+            Key::Closure(instance, _) => Some(flan("flan.", instance)? + "#(closure)"),
+            Key::FnClosure(ty) => Some(format!("flan.std/closure#({ty:#})")),
+            Key::Equal(ty) => Some(format!("flan.std/=#({ty:#})")),
+            Key::Hash(ty) => Some(format!("flan.std/hash#({ty:#})")),
+            Key::Bytes(_) => None,
+            Key::Cell(instance) => flan("flan.cell.", instance),
+            Key::Slot(of) => match self.symbols.get(of).key {
+                Key::Cell(instance) => flan("flan.cellp.", instance),
+                Key::Global(id) => flan("flan.gp.", id.into()),
+                _ => part(of, "(slot)"),
+            },
+            Key::External(name, _) => Some(name.text().into()),
+        }
+    }
+
+    /// The definition that a symbol is, or is a part of.
+    pub fn owner(&self, symbol: SymbolId) -> Option<DefId> {
+        match self.symbols.get(symbol).key {
+            Key::Body(instance) | Key::Cell(instance) => Some(instance.definition),
+            Key::Global(id) | Key::Initialiser(id) => Some(id),
+            Key::Thunk(_) => Some(DefId::EXPRESSION),
+            Key::Nested(owner, _) | Key::Frame(owner) => self.owner(owner),
+            _ => None,
+        }
+    }
+
+    /// Whether a symbol's code is the prelude's or the compiler's, and so no part of a backtrace.
+    pub fn is_library(&self, symbol: SymbolId) -> bool {
+        self.owner(symbol).is_none_or(|id| id != DefId::EXPRESSION && self.in_prelude(id))
+    }
+
+    pub(crate) fn in_prelude(&self, id: DefId) -> bool {
+        self.program.definition(id).module == ModuleId::PRELUDE
+    }
+}

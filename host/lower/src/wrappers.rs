@@ -1,0 +1,89 @@
+//! The helpers that follow from their symbols' keys alone.
+
+use flan_check::Type;
+use flan_check::tree::Instance;
+use flan_plugin_api::ir::{self, Callee, Convention, Data, Op, SymbolId, Value};
+use flan_syntax::Position;
+
+use crate::emit::{Lowerer, Operand};
+use crate::{Content, Key};
+
+impl Lowerer<'_, '_> {
+    /// Defines each helper that this lowerer was the first to name.
+    pub fn define_derived(&mut self) {
+        self.definition = None;
+        while let Some(symbol) = self.derived.pop() {
+            match self.lowering.symbols.get(symbol).key {
+                Key::Entry(target, ty) => {
+                    self.function(symbol, Convention::C, |lowerer| lowerer.entry(target, ty))
+                }
+                Key::Closure(instance, ty) => self.closure_code(symbol, ty, Some(instance)),
+                Key::FnClosure(ty) => self.closure_code(symbol, ty, None),
+                Key::Equal(ty) => self
+                    .function(symbol, Convention::PRIVATE, |lowerer| lowerer.equality_helper(ty)),
+                Key::Hash(ty) => {
+                    self.function(symbol, Convention::PRIVATE, |lowerer| lowerer.hash_helper(ty))
+                }
+                Key::Slot(_) => {
+                    let word =
+                        Data { symbol, size: 8, align: 8, writable: true, ..Data::default() };
+                    self.lowering.symbols.define(symbol, Content::Data(word));
+                }
+                _ => unreachable!("only helpers are derived"),
+            }
+        }
+    }
+
+    /// The Fn value for a body or a `fn`.
+    pub fn entry_address(&mut self, target: SymbolId, ty: Type) -> Value {
+        let entry = self.symbol(Key::Entry(target, ty));
+        self.lasting_address(entry)
+    }
+
+    fn entry(&mut self, target: SymbolId, ty: Type) -> Vec<ir::Type> {
+        let (_, result) = ty.callable().expect("it is a Fn");
+        self.c_function(ty, |lowerer, operands| {
+            let token = lowerer
+                .is_live()
+                .then(|| lowerer.runtime_value("flan_dev_enter", &[], ir::Type::I64));
+            let value = match lowerer.lowering.symbols.get(target).key {
+                Key::Body(instance) => {
+                    lowerer.call_instance(instance, &operands, result, Position::NONE, None)
+                }
+                _ => {
+                    let environment = Some(lowerer.null());
+                    lowerer.call_private(
+                        Callee::Symbol(target),
+                        environment,
+                        &operands,
+                        None,
+                        result,
+                        None,
+                    )
+                }
+            };
+            if let Some(token) = token {
+                lowerer.runtime("flan_dev_leave", &[token]);
+            }
+            value
+        })
+    }
+
+    /// A closure's code that calls `instance`, or else the Fn that is its environment.
+    fn closure_code(&mut self, symbol: SymbolId, ty: Type, instance: Option<Instance>) {
+        let (parameters, result) = ty.callable().expect("it is a function");
+        self.function(symbol, Convention::PRIVATE, |lowerer| {
+            let environment = lowerer.parameter(ir::Type::PTR);
+            let operands = lowerer.private_parameters(parameters.iter().copied(), result);
+            let destination = lowerer.current.result_address;
+            let value: Operand = match instance {
+                Some(instance) => {
+                    lowerer.call_instance(instance, &operands, result, Position::NONE, destination)
+                }
+                None => lowerer.call_fn(environment, ty, &operands, Position::NONE, destination),
+            };
+            lowerer.effect(Op::Return(value.scalars()));
+            lowerer.private_results(result)
+        });
+    }
+}

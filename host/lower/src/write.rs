@@ -1,0 +1,100 @@
+//! Printing and formatting: a runtime call for each piece.
+
+use flan_check::tree::{Piece, Sink, Write};
+use flan_check::{Type, TypeKind};
+use flan_plugin_api::ir::{self, Condition, Opcode, Value};
+use flan_runtime::abi::{self, Spec, Style};
+use flan_syntax::Position;
+
+use crate::Pointers;
+use crate::emit::{Lowerer, Operand};
+use crate::places::Place;
+use crate::ssa::Flow;
+
+const VEC_SIZE: u32 = 32;
+
+impl<'a> Lowerer<'_, 'a> {
+    pub fn write_node(&mut self, write: &Write<'a>, position: Position) -> Flow<Operand> {
+        let sink = match write.sink {
+            Sink::Stdout => self.constant(ir::Type::PTR, abi::STDOUT),
+            Sink::Stderr => self.constant(ir::Type::PTR, abi::STDERR),
+            Sink::Buffer(buffer) => self.scalar(buffer)?,
+            Sink::NewString => {
+                let buffer = self.stack(VEC_SIZE, 8);
+                self.clear(buffer, VEC_SIZE);
+                buffer.base
+            }
+        };
+        let values = self.arguments(write.arguments, false)?;
+        self.mark(position);
+        for &piece in write.pieces {
+            match piece {
+                Piece::Text(text) => {
+                    let arguments =
+                        [sink, self.bytes(text), self.word(text.len() as u64), self.word(0u64)];
+                    self.runtime("flan_write_string", &arguments);
+                }
+                Piece::Value { argument, spec, width, precision } => {
+                    let [width, precision] =
+                        [width, precision].map(|index| Some(values[index?].scalars()[0]));
+                    let packed = self.packed_spec(spec, width, precision);
+                    self.write_value(
+                        sink,
+                        &values[argument],
+                        write.arguments[argument].ty,
+                        spec.style,
+                        packed,
+                    );
+                }
+            }
+        }
+        Ok(match write.sink {
+            Sink::NewString => self.read(&Place::Memory(sink.into()), Type::STRING),
+            _ => Operand::unit(),
+        })
+    }
+
+    fn packed_spec(&mut self, spec: Spec, width: Option<Value>, precision: Option<Value>) -> Value {
+        let mut packed = self.word(spec.pack());
+        let one_more =
+            [Spec { width: 1, ..spec }, Spec { precision: spec.precision.map(|_| 1), ..spec }];
+        for (count, one_more) in [width, precision].into_iter().zip(one_more) {
+            let Some(mut count) = count else { continue };
+            for (relation, limit) in [(Condition::LT, 0), (Condition::GT, u16::MAX)] {
+                let limit = self.word(limit);
+                let is_beyond = self.compare(relation, count, limit);
+                count = self.select(is_beyond, limit, count);
+            }
+            let field = self.binary_with(Opcode::MUL, count, one_more.pack() - spec.pack());
+            packed = self.binary(Opcode::OR, packed, field);
+        }
+        packed
+    }
+
+    fn write_value(&mut self, sink: Value, value: &Operand, ty: Type, style: Style, spec: Value) {
+        match (ty.kind(), value.scalars()) {
+            (TypeKind::Int(integer), &[number]) => {
+                let signed = integer.signed && matches!(style, Style::Display | Style::Debug);
+                let number = self.resize(number, ir::Type::I64, signed);
+                self.runtime(
+                    if signed { "flan_write_int" } else { "flan_write_uint" },
+                    &[sink, number, spec],
+                );
+            }
+            (TypeKind::Float(32), &[number]) => {
+                self.runtime("flan_write_f32", &[sink, number, spec])
+            }
+            (TypeKind::Float(_), &[number]) => {
+                self.runtime("flan_write_f64", &[sink, number, spec])
+            }
+            (TypeKind::String, &[pointer, len]) => {
+                self.runtime("flan_write_string", &[sink, pointer, len, spec])
+            }
+            _ => {
+                let arguments =
+                    [sink, self.spill(value, ty), self.descriptor(ty, Pointers::Opaque), spec];
+                self.runtime("flan_write_value", &arguments);
+            }
+        }
+    }
+}
