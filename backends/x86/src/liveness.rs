@@ -70,7 +70,7 @@ pub struct BlockEntry {
     live: u64,
 }
 
-/// Constants and addresses are made again wherever they are needed, and are never tracked.
+/// Constants and addresses are made again wherever they are needed, and are never spilled.
 #[inline(always)]
 pub fn is_rematerialized(inst: &Inst) -> bool {
     matches!(inst.opcode, Opcode::CONSTANT | Opcode::SYMBOL_ADDRESS | Opcode::SLOT_ADDRESS)
@@ -160,6 +160,13 @@ impl Liveness {
         };
         self.entries[index] =
             BlockEntry { start: self.block_start, loop_start: around.start, live: self.live };
+    }
+
+    /// Whether a constant or address comes from before a loop that uses it. It is then tracked
+    /// like any value, so that the loop's header can give it a spare register.
+    #[inline(always)]
+    pub fn is_hoisted(&self, value: Value) -> bool {
+        value.0 < self.innermost.start || self.values[value.index()].end != 0
     }
 
     /// Records a use at `position`. Returns whether the value dies there.

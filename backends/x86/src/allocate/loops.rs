@@ -11,14 +11,19 @@ use super::RegisterFile;
 use super::joins::Arrival;
 use crate::flow::Loop;
 use crate::generator::Generator;
+use crate::liveness::is_rematerialized;
 use crate::registers::{Register, Registers};
 
 /// How many of a loop's first uses are weighed. It bounds the cost of deep nests of long loops.
 const USES_WEIGHED: usize = 1024;
 /// A value that is used on fewer of the turns than this is not loaded in advance.
 const WORTH_LOADING: f32 = 0.1;
-/// How many registers of each class the header leaves for the loop's own values.
+/// How many registers of each class a header always leaves for the loop's own values.
 const LEFT_FREE: u32 = 2;
+/// How many of a loop's first instructions are searched for its greatest need of registers.
+const PRESSURE_WINDOW: usize = 256;
+/// A header with no more candidates than this need not ask.
+const FEW_CANDIDATES: usize = 6;
 
 /// A loop around the current block.
 #[derive(Clone, Copy)]
@@ -157,6 +162,8 @@ impl Generator<'_> {
             if candidate.value.0 >= block.start {
                 // In memory, a parameter would be stored on each turn as well.
                 candidate.weight += extent.frequency;
+            } else if is_rematerialized(&self.insts[candidate.value.index()]) {
+                candidate.weight *= 0.5;
             } else if state.next_use <= extent.end && !candidate.given.is_empty() {
                 candidate.weight += WORTH_LOADING * extent.frequency;
             }
@@ -168,13 +175,19 @@ impl Generator<'_> {
         let classes = [Registers::GENERAL, Registers::FLOAT];
         let mut left = classes.map(|class| class.size() - LEFT_FREE);
         let mut safe_left = classes.map(|class| (class & !extent.clobbers).size());
+        let pressure =
+            if candidates.len() > FEW_CANDIDATES { self.pressure(extent) } else { [0; 2] };
+        let mut spare = [0, 1].map(|index| classes[index].size().saturating_sub(pressure[index]));
         let calls = extent.clobbers == Registers::VOLATILE;
         for candidate in candidates {
             let index = usize::from(self.inst(candidate.value).ty.is_float());
-            if left[index] == 0 || candidate.weight < WORTH_LOADING * extent.frequency {
+            let is_parameter = candidate.value.0 >= extent.start;
+            if left[index] == 0
+                || (!is_parameter && spare[index] == 0)
+                || candidate.weight < WORTH_LOADING * extent.frequency
+            {
                 continue;
             }
-            let is_parameter = candidate.value.0 >= extent.start;
             let exposed =
                 !calls || !is_parameter || self.values[candidate.value.index()].crosses_call;
             if exposed && safe_left[index] != 0 {
@@ -186,7 +199,35 @@ impl Generator<'_> {
                 continue;
             }
             left[index] -= 1;
+            spare[index] -= u32::from(!is_parameter);
         }
+    }
+
+    /// The most general and float values, of those defined in a loop, that are live at once in a
+    /// usual turn. Values from before the loop are cheaper to leave in memory than these are.
+    fn pressure(&self, extent: &Loop) -> [u32; 2] {
+        let mut ending = [[0u8; 2]; PRESSURE_WINDOW];
+        let (mut live, mut most) = ([0u32; 2], [0; 2]);
+        for index in extent.header as usize..=extent.last_block as usize {
+            let block = &self.function.blocks[index];
+            let usual = extent.is_usual(self.flow.blocks[index].frequency);
+            for position in block.start..block.end {
+                let Some(ended) = ending.get((position - extent.start) as usize) else {
+                    return most;
+                };
+                live = [0, 1].map(|class| live[class] - u32::from(ended[class]));
+                let (inst, end) = (self.inst(Value(position)), self.values[position as usize].end);
+                if end != 0 && !is_rematerialized(inst) {
+                    let class = usize::from(inst.ty.is_float());
+                    live[class] += 1;
+                    most[class] = most[class].max(if usual { live[class] } else { 0 });
+                    if let Some(ending) = ending.get_mut((end - extent.start) as usize) {
+                        ending[class] = ending[class].saturating_add(1);
+                    }
+                }
+            }
+        }
+        most
     }
 
     /// Gives each winner a register, its present one where possible.
@@ -214,8 +255,8 @@ impl Generator<'_> {
                 }
             }
         }
-        // The rest stay where they are while there is room: evicting them later costs no more.
-        for it in candidates.iter().filter(|it| it.allowed.is_empty()) {
+        // Those that the loop hardly uses stay where they are: evicting them later costs no more.
+        for it in candidates.iter().filter(|it| it.weight < WORTH_LOADING * extent.frequency) {
             if let Some(register) = (it.given & !extent.clobbers & !header.occupied).lowest() {
                 header.insert(register, it.value, it.dirty);
             }

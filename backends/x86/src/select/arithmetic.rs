@@ -125,16 +125,16 @@ impl Selector<'_> {
     }
 
     fn divide(&mut self, opcode: Opcode, ty: Type, left: Value, right: Value) {
-        let divisor = self.constant(right);
+        let divisor = self.constant(right).filter(|&divisor| divisor != 0);
         if divisor.is_none_or(|divisor| ty == Type::I64 && divisor.count_ones() != 1) {
             self.clobber(Registers::RAX_AND_RDX);
         }
         if divisor.is_none() {
             self.read_in(left, RAX);
+            self.read(right);
         } else {
             self.read(left);
         }
-        self.read(right);
         let signed = matches!(opcode, Opcode::SDIV | Opcode::SREM);
         let remainder = matches!(opcode, Opcode::SREM | Opcode::UREM);
         self.push(ty, Operation::Divide { signed, remainder, left, right });

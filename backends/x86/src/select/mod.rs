@@ -240,7 +240,7 @@ impl Selector<'_> {
 
     #[inline]
     fn read_as(&mut self, value: Value, weak: bool) -> bool {
-        !is_rematerialized(self.inst(value))
+        (!is_rematerialized(self.inst(value)) || self.liveness.is_hoisted(value))
             && self.liveness.read(value, self.current.0, weak, self.flow)
     }
 

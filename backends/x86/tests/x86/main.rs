@@ -1,6 +1,9 @@
 //! The conformance suite, and cases aimed at this backend's own decisions.
 
+mod division;
+mod scale;
 mod tangled;
+mod unwinding;
 
 use std::sync::Mutex;
 

@@ -11,7 +11,8 @@ use fastrand::Rng;
 /// Variable 0 counts down the turns that all the loops together may still make.
 const FUEL: usize = 0;
 const TURNS: i64 = 40;
-const OPERATIONS: [(&str, fn(i64, i64) -> i64); 6] = [
+type Operation = fn(i64, i64) -> i64;
+const OPERATIONS: [(&str, Operation); 6] = [
     ("add", i64::wrapping_add),
     ("sub", i64::wrapping_sub),
     ("xor", |left, right| left ^ right),
@@ -90,7 +91,7 @@ fn statements(random: &mut Rng, variables: usize, loops: usize, depth: u32) -> V
             8 if depth > 2 => Statement::Return { less: from, result: to },
             9 | 10 if calls => Statement::Call(to),
             11..=13 => Statement::Copy { to, from: from[0] },
-            14 => Statement::Constant { to, value: random.i64(..) >> random.u32(..64) },
+            14 | 15 => Statement::Constant { to, value: random.i64(..) >> random.u32(..64) },
             _ => Statement::Compute { to, operation: random.usize(..OPERATIONS.len()), from },
         }
     };
@@ -112,7 +113,9 @@ fn run(list: &[Statement], values: &mut [i64], loops: usize) -> Result<(), Leave
                 values[to] = OPERATIONS[operation].1(values[left], values[right]);
             }
             Statement::Copy { to, from } => values[to] = values[from],
-            Statement::Constant { to, value } => values[to] = value,
+            Statement::Constant { to, value } => {
+                values[to] = if is_float(to) { (value as f64).to_bits() as i64 } else { value };
+            }
             Statement::Call(to) => values[to] = !values[to],
             Statement::If { less, ref arms, .. } => {
                 run(&arms[usize::from(!holds(less))], values, loops)?
@@ -235,6 +238,10 @@ impl Writer {
             Statement::Copy { to, from } => {
                 let ty = if is_float(to) { "f64" } else { "i64" };
                 self.values[to] = self.value(ty, format!("bitcast {}", self.values[from]));
+            }
+
+            Statement::Constant { to, value } if is_float(to) => {
+                self.values[to] = self.value("f64", format!("constant {:?}", value as f64));
             }
             Statement::Constant { to, value } => self.set(to, format!("constant {value}")),
             Statement::Call(to) => {
