@@ -26,20 +26,22 @@ pub struct Memo(OnceLock<Verdict>);
 
 #[derive(Debug)]
 enum Verdict {
-    Inlinable(Inlinable),
+    Inlinable(Box<Inlinable>),
     /// It was optimised before it turned out not to be inlinable.
-    Optimized(Function),
+    Optimized(Box<Function>),
     Refused,
     /// It reaches a cycle of small functions, where what is inlined would depend on the order.
     Recursive,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Inlinable {
     pub body: Function,
     pub library: bool,
     pub size: u32,
-    height: u32,
+    pub height: u32,
+    /// For each indirect call in a function that needs its frame, the parameter that it calls.
+    pub called_parameters: Vec<u32>,
 }
 
 impl Memo {
@@ -52,7 +54,8 @@ impl Memo {
 
     pub(crate) fn optimized(&self) -> Option<&Function> {
         match self.0.get()? {
-            Verdict::Inlinable(Inlinable { body, .. }) | Verdict::Optimized(body) => Some(body),
+            Verdict::Inlinable(inlinable) => Some(&inlinable.body),
+            Verdict::Optimized(body) => Some(body),
             Verdict::Refused | Verdict::Recursive => None,
         }
     }
@@ -154,9 +157,11 @@ impl<'a> Visit<'a> {
             && body.parameters().all(|parameter| body.insts[parameter.index()].a == 0)
             && (library || needs_no_frame(&body, context));
         if is_inlinable {
-            Verdict::Inlinable(Inlinable { body, library, size, height })
+            let indirect = body.insts.iter().filter(|inst| inst.opcode == Opcode::CALL_INDIRECT);
+            let called_parameters = indirect.filter(|_| !library).map(|inst| inst.a).collect();
+            Verdict::Inlinable(Inlinable { body, library, size, height, called_parameters }.into())
         } else {
-            Verdict::Optimized(body)
+            Verdict::Optimized(body.into())
         }
     }
 }
@@ -166,13 +171,17 @@ fn is_private_call(inst: &Inst) -> bool {
 }
 
 /// Whether a backtrace can only start in `body` at a `fail_if`, which names inlined frames itself.
-/// It may call C, unless that call is a report of an error or is handed Flan code to run.
+/// It may call C, unless that call is a report of an error or is handed Flan code to run. It
+/// may call a parameter, and is then inlined only where what it is given can be inlined too.
 fn needs_no_frame(body: &Function, context: &dyn Context) -> bool {
     let (mut calls_c, mut names_code) = (false, false);
+    let is_unknown = |inst: &Inst| {
+        inst.opcode == Opcode::CALL_INDIRECT && inst.a >= body.blocks[0].parameter_count
+    };
     for block in &body.blocks {
         let insts = &body.insts[block.start as usize..block.end as usize];
         let has_call = insts.iter().any(|inst| inst.opcode == Opcode::CALL);
-        if insts.iter().any(|inst| is_private_call(inst) || inst.opcode == Opcode::CALL_INDIRECT)
+        if insts.iter().any(|inst| is_private_call(inst) || is_unknown(inst))
             || has_call && body.insts[block.terminator().index()].opcode == Opcode::UNREACHABLE
         {
             return false;

@@ -10,6 +10,7 @@
 
 #![forbid(unsafe_code)]
 
+mod base_case;
 mod callees;
 mod draft;
 mod emit;
@@ -90,12 +91,15 @@ impl Optimizer {
 
     /// Optimises a function whose callees are settled.
     fn optimize(&mut self, function: &Function, context: &dyn Context) -> Function {
-        let mut growth = BASE_GROWTH + function.insts.len();
-        let (mut result, mut wants_another) = self.round(function, context, &mut growth, false);
+        let itself = context.callee(function.symbol);
+        let base_case = itself.and_then(|callee| base_case::base_case(function, callee.library));
+        let growth = BASE_GROWTH + function.insts.len();
+        let mut job = sweep::Job { context, growth, base_case: base_case.as_ref() };
+        let (mut result, mut wants_another) = self.round(function, &mut job, false);
+        job.base_case = None;
         for round in 2..=MOST_ROUNDS {
             if wants_another {
-                (result, wants_another) =
-                    self.round(&result, context, &mut growth, round == MOST_ROUNDS);
+                (result, wants_another) = self.round(&result, &mut job, round == MOST_ROUNDS);
             }
         }
         result
@@ -105,12 +109,11 @@ impl Optimizer {
     fn round(
         &mut self,
         function: &Function,
-        context: &dyn Context,
-        growth: &mut usize,
+        job: &mut sweep::Job<'_>,
         is_last: bool,
     ) -> (Function, bool) {
         let draft = &mut self.draft;
-        let mut wants_another = sweep::sweep(function, context, growth, draft, &mut self.sweep);
+        let mut wants_another = sweep::sweep(function, job, draft, &mut self.sweep);
         wants_another &= !is_last;
         if draft.has_slots && !is_last {
             wants_another |= self.promoter.run(draft);

@@ -1,15 +1,18 @@
 //! Adds loads and stores to a draft, and says which of them can touch the same bytes.
 //!
 //! Every write goes in a log. A load is replaced by an earlier access to the same address if no
-//! write in between can overlap it. Types say nothing: any memory may be read as anything.
+//! write in between can overlap it, and a store is removed if another overwrites it unread.
+//! Types say nothing: any memory may be read as anything.
 
 use flan_plugin_api::ir::{BlockId, EdgeId, Opcode, Type, Value};
 
 use super::{Draft, Loop, NO_VALUE, Node};
-use crate::shape::Shape;
+use crate::shape::{NOTHING, Shape};
 
 /// How many writes are tried against a load before it is taken to be overwritten.
-const WRITES_SEARCHED: u32 = 32;
+const WRITES_SEARCHED: u32 = 64;
+/// How many reads are tried against a store before it is taken to be needed.
+const READS_SEARCHED: usize = 16;
 /// How many nested elements, or copies of copies, are looked through.
 const STEPS_FOLLOWED: usize = 4;
 
@@ -93,8 +96,10 @@ impl Draft {
                     (address, offset) = (source.address, source.offset as u32);
                     copies -= 1;
                 }
-                _ if volatile => return self.push(Node { flag: 1, ..node }),
-                _ => return self.push_under(address, node),
+                _ => {
+                    self.reads.push(self.next_value());
+                    return self.push_access(address, node, volatile);
+                }
             }
         }
     }
@@ -128,11 +133,44 @@ impl Draft {
     pub fn store(&mut self, address: Value, offset: u32, value: Value, volatile: bool) {
         let (address, offset) = self.split_address(address, offset);
         let node = Node::new(Opcode::STORE, Type::VOID, address, value, offset);
-        self.log(WriteKind::Node);
         if volatile {
-            self.push(Node { flag: 1, ..node });
+            self.reads.push(self.next_value());
         } else {
-            self.push_under(address, node);
+            self.remove_overwritten(&node);
+        }
+        self.log(WriteKind::Node);
+        self.push_access(address, node, volatile);
+    }
+
+    #[inline]
+    fn push_access(&mut self, address: Value, node: Node, volatile: bool) -> Value {
+        if volatile { self.push(Node { flag: 1, ..node }) } else { self.push_under(address, node) }
+    }
+
+    /// Removes an earlier store in this block to the same place as `store`, if nothing has read it.
+    #[inline]
+    fn remove_overwritten(&mut self, store: &Node) {
+        let (place, mut newer) = (self.place(store), NO_VALUE);
+        let mut users = self.users(store.a).take_while(|(_, node)| node.block == self.current);
+        let found = users.find(|&(value, node)| {
+            let is_same = node.same_operation(store) && self[node.b].ty == self[store.b].ty;
+            newer = if is_same { newer } else { value };
+            is_same
+        });
+        drop(users);
+        let Some((earlier, &Node { sibling, .. })) = found else { return };
+        let reads = self.reads.iter().rev().take_while(|&&read| read > earlier);
+        let is_unread = reads.enumerate().all(|(count, &read)| {
+            let read = &self[read];
+            count < READS_SEARCHED
+                && read.opcode == Opcode::LOAD
+                && !read.is_volatile()
+                && !self.may_overlap(self.place(read), place)
+        });
+        if is_unread {
+            *(if newer == NO_VALUE { &mut self[store.a].user } else { &mut self[newer].sibling }) =
+                sibling;
+            self[earlier] = Node::nothing();
         }
     }
 
@@ -140,6 +178,7 @@ impl Draft {
     pub fn fill(&mut self, opcode: Opcode, to: Value, from: Value, size: u32) {
         if size > 0 && to != from {
             let node = Node::new(opcode, Type::VOID, to, from, size);
+            self.reads.extend((opcode == Opcode::COPY).then_some(self.next_value()));
             self.log(WriteKind::Node);
             self.push_under(self.place(&node).address, node);
         }
@@ -150,6 +189,7 @@ impl Draft {
         if node.shape().has(Shape::WRITES) {
             self.log(WriteKind::Call);
         }
+        self.reads.push(self.next_value());
         let in_loop = self[self.current].in_loop as usize;
         self.loops[in_loop].has_calls |= node.shape().has(Shape::CALLS);
         self.push(node);
@@ -203,7 +243,10 @@ impl Draft {
         match write.kind {
             WriteKind::Call => true,
             WriteKind::Merge | WriteKind::Loop => false,
-            WriteKind::Node => self.may_overlap(self.place(&self[write.time]), place),
+            WriteKind::Node => {
+                let node = &self[write.time];
+                node.opcode != NOTHING && self.may_overlap(self.place(node), place)
+            }
         }
     }
 

@@ -140,6 +140,8 @@ pub(crate) struct Draft {
     writes: Vec<Write>,
     /// The newest write on the way to here.
     last_write: u32,
+    /// The nodes that read memory, or that let the outside see it.
+    reads: Vec<Value>,
     /// A cache that is checked against the nodes, and so is never cleared.
     constants: Vec<Value>,
     symbols: FxHashMap<SymbolId, Value>,
@@ -176,6 +178,7 @@ impl Draft {
         restart(&mut self.facts, Fact::default());
         restart(&mut self.writes, Write::default());
         self.operands.clear();
+        self.reads.clear();
         self.constants.resize(1 << CONSTANT_CACHE_BITS, NO_VALUE);
         self.symbols.clear();
         // Clearing costs the capacity, which one huge function must not set for the rest.

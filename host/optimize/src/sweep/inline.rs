@@ -19,13 +19,17 @@ impl<'a> Sweep<'a> {
     pub(super) fn callee_symbol(&self, frame: &Frame<'_>, call: Inst) -> Option<SymbolId> {
         match call.opcode {
             Opcode::CALL => Some(SymbolId(call.a)),
-            _ => self.draft.symbol(frame.node(call.a)),
+            // A cast can make any address a function.
+            _ => self
+                .draft
+                .symbol(frame.node(call.a))
+                .filter(|&symbol| self.job.context.callee(symbol).is_some()),
         }
     }
 
     /// Takes from the allowance for growth, if enough is left.
     pub(super) fn grow_by(&mut self, size: usize) -> bool {
-        self.growth.checked_sub(size).inspect(|&rest| *self.growth = rest).is_some()
+        self.job.growth.checked_sub(size).inspect(|&rest| self.job.growth = rest).is_some()
     }
 
     /// The callee, if the call at `index` is to be inlined.
@@ -36,15 +40,41 @@ impl<'a> Sweep<'a> {
         cold: bool,
     ) -> Option<&'a Inlinable> {
         let call = frame.inst(index);
-        let callee = self.context.callee(self.callee_symbol(frame, call)?)?.memo.inlinable()?;
+        let symbol = self.callee_symbol(frame, call)?;
+        let callee = match &frame.call {
+            None if symbol == frame.source.symbol => self.job.base_case?,
+            _ => self.body_of(symbol)?,
+        };
+        if !has_signature(frame, index, callee) {
+            return None;
+        }
+        if frame.call.as_ref().is_some_and(|outer| outer.must_inline)
+            && call.opcode == Opcode::CALL_INDIRECT
+        {
+            return Some(callee);
+        }
         let loop_depth = self.draft.loops[self.in_loop as usize].depth as usize;
         let largest = if cold { COLD_SIZE } else { SIZES[loop_depth.min(SIZES.len() - 1)] };
         // The call and its arguments go away.
-        let growth = callee.size.saturating_sub(call.c + 1);
-        let is_wanted = growth <= largest
-            && frame.call.as_ref().is_none_or(|outer| outer.depth < MOST_DEPTH)
-            && has_signature(frame, index, callee);
+        let growth =
+            (callee.size + self.size_of_closures(frame, call, callee)?).saturating_sub(call.c + 1);
+        let is_wanted =
+            growth <= largest && frame.call.as_ref().is_none_or(|outer| outer.depth < MOST_DEPTH);
         (is_wanted && self.grow_by(growth as usize)).then_some(callee)
+    }
+
+    fn body_of(&self, symbol: SymbolId) -> Option<&'a Inlinable> {
+        self.job.context.callee(symbol)?.memo.inlinable()
+    }
+
+    /// The size of the functions that `callee` is given to call, if all can be inlined with it.
+    fn size_of_closures(&self, frame: &Frame<'_>, call: Inst, callee: &Inlinable) -> Option<u32> {
+        let size = |&position: &u32| {
+            let argument = frame.node(frame.list(call)[position as usize].0);
+            let closure = self.body_of(self.draft.symbol(argument)?)?;
+            (!closure.library && closure.called_parameters.is_empty()).then_some(closure.size)
+        };
+        callee.called_parameters.iter().map(size).sum()
     }
 
     /// Reads `callee` in place of the call at `index`. Returns the list of its returns.
@@ -64,7 +94,8 @@ impl<'a> Sweep<'a> {
         let snapshot = self.snapshot(frame, index, index);
 
         let mut inner = self.new_frame(&callee.body);
-        inner.call = Some(InlinedCall { cold, depth, names, snapshot, returns: 0 });
+        let must_inline = !callee.called_parameters.is_empty();
+        inner.call = Some(InlinedCall { cold, must_inline, depth, names, snapshot, returns: 0 });
         for (Value(parameter), argument) in
             callee.body.parameters().zip(frame.list(frame.inst(index)))
         {
@@ -82,8 +113,8 @@ impl<'a> Sweep<'a> {
         let position = check.list().start + 2;
         for &name in &call.names {
             let inner = self.draft.symbol(self.draft.operands[position]);
-            let frames = self.context.inlined_frames(inner, name);
-            self.draft.operands[position] = self.draft.symbol_address(frames, self.context);
+            let frames = self.job.context.inlined_frames(inner, name);
+            self.draft.operands[position] = self.draft.symbol_address(frames, self.job.context);
         }
     }
 }

@@ -13,11 +13,14 @@ mod joins;
 mod loops;
 mod outline;
 
-use flan_plugin_api::ir::{BlockId, Condition, EdgeId, Function, Inst, Opcode, Type, Value};
+use flan_plugin_api::ir::{
+    BlockId, Condition, EdgeId, Function, Inst, Opcode, SymbolId, Type, Value,
+};
 
 use self::frame::{Frame, Stretch, Tables};
 use self::joins::Arrival;
 use crate::Context;
+use crate::callees::Inlinable;
 use crate::draft::{Draft, NO_VALUE, Node};
 
 /// What the sweep keeps from one function to the next, for its capacity.
@@ -34,12 +37,20 @@ pub(crate) struct Scratch {
     column_values: Vec<u32>,
 }
 
+/// What the sweeps of one function share.
+#[derive(Clone, Copy)]
+pub(crate) struct Job<'a> {
+    pub context: &'a dyn Context,
+    /// How many more instructions inlining and unrolling may add.
+    pub growth: usize,
+    /// What to inline where the function calls itself.
+    pub base_case: Option<&'a Inlinable>,
+}
+
 struct Sweep<'a> {
     draft: &'a mut Draft,
     scratch: &'a mut Scratch,
-    context: &'a dyn Context,
-    /// How many more instructions inlining and unrolling may add.
-    growth: &'a mut usize,
+    job: Job<'a>,
     /// The draft's innermost open loop.
     in_loop: u32,
     has_inlined: bool,
@@ -58,8 +69,7 @@ enum Stop {
 /// Rebuilds `function` in `draft`. Returns whether a second sweep would find more to do.
 pub(crate) fn sweep(
     function: &Function,
-    context: &dyn Context,
-    growth: &mut usize,
+    job: &mut Job<'_>,
     draft: &mut Draft,
     scratch: &mut Scratch,
 ) -> bool {
@@ -68,15 +78,8 @@ pub(crate) fn sweep(
     scratch.arrivals.push(Arrival::default());
     scratch.arguments.clear();
     scratch.snapshots.clear();
-    let mut sweep = Sweep {
-        draft,
-        scratch,
-        context,
-        growth,
-        in_loop: 0,
-        has_inlined: false,
-        wants_another: false,
-    };
+    let mut sweep =
+        Sweep { draft, scratch, job: *job, in_loop: 0, has_inlined: false, wants_another: false };
     let mut frame = sweep.new_frame(function);
     for Value(index) in function.parameters() {
         let Inst { ty, a: by_value, .. } = frame.inst(index);
@@ -86,6 +89,7 @@ pub(crate) fn sweep(
     }
     sweep.read_blocks(&mut frame);
     sweep.scratch.tables.push(frame.tables);
+    job.growth = sweep.job.growth;
     sweep.wants_another
 }
 
@@ -159,9 +163,7 @@ impl Sweep<'_> {
             let node = match opcode {
                 Opcode::CONSTANT => draft.constant(ty, u64::from(b) | u64::from(c) << 32),
                 _ if opcode.is_binary() => draft.binary(opcode, ty, frame.node(a), frame.node(b)),
-                Opcode::SYMBOL_ADDRESS => {
-                    draft.symbol_address(flan_plugin_api::ir::SymbolId(a), self.context)
-                }
+                Opcode::SYMBOL_ADDRESS => draft.symbol_address(SymbolId(a), self.job.context),
                 Opcode::SLOT_ADDRESS => Value(frame.first_slot.0 + a),
                 Opcode::COMPARE => draft.compare(Condition(mode), frame.node(a), frame.node(b)),
                 Opcode::SELECT => draft.select(frame.node(a), frame.node(b), frame.node(c)),

@@ -8,7 +8,8 @@ use flan_plugin_api::ir::{
 
 use crate::program::LIBRARY;
 
-/// Every function takes these, then a pointer to [`OBJECT_SIZE`] bytes, and returns [`RESULTS`].
+/// Every function takes these, then a pointer to [`OBJECT_SIZE`] bytes, a function to call (the
+/// first, which never calls its own), and how deep it may recurse. It returns [`RESULTS`].
 pub const VARIABLES: [Type; 6] = [Type::I64, Type::I64, Type::I32, Type::I8, Type::F64, Type::F32];
 const RESULTS: [Type; 2] = [Type::I32, Type::I64];
 const INTEGERS: [Type; 6] = [Type::I8, Type::I16, Type::I32, Type::I32, Type::I64, Type::I64];
@@ -62,7 +63,10 @@ struct Generator {
     builder: Builder,
     fuel: u32,
     callees: u32,
+    recurses: bool,
     pointer: Value,
+    closure: Value,
+    depth: Value,
     variables: Vec<Value>,
     /// Values that dominate the current block.
     values: Vec<Value>,
@@ -94,6 +98,17 @@ impl Generator {
         self.builder.start_block(false);
         self.variables = VARIABLES.map(|ty| self.builder.parameter(ty)).to_vec();
         self.pointer = self.builder.parameter(Type::PTR);
+        self.closure = self.builder.parameter(Type::PTR);
+        self.depth = self.builder.parameter(Type::I64);
+        self.recurses = self.callees > 0 && self.one_in(4);
+        if self.recurses {
+            let zero = self.builder.constant(Type::I64, 0);
+            let test = self.push(Type::I8, Op::Compare(Condition::EQ, self.depth, zero));
+            let [stop, go_on] = self.branch(test);
+            self.join(vec![stop]);
+            self.leave();
+            self.join(vec![go_on]);
+        }
         for _ in 0..2 {
             let slot = self.builder.slot(OBJECT_SIZE, 8);
             let to = self.builder.push(Type::PTR, Op::SlotAddress(slot));
@@ -287,12 +302,23 @@ impl Generator {
     }
 
     fn call(&mut self) {
-        let symbol = SymbolId(FIRST_FUNCTION + self.random.u32(..self.callees));
+        let itself = self.recurses && self.one_in(2);
+        let symbol = SymbolId(
+            FIRST_FUNCTION + if itself { self.callees } else { self.random.u32(..self.callees) },
+        );
         let mut arguments = VARIABLES.map(|ty| self.leaf(ty)).to_vec();
         arguments.push(self.object(true));
-        let callee = match self.one_in(4) {
-            true => Callee::Address(self.builder.push(Type::PTR, Op::SymbolAddress(symbol))),
-            false => Callee::Symbol(symbol),
+        let first = self.builder.push(Type::PTR, Op::SymbolAddress(SymbolId(FIRST_FUNCTION)));
+        arguments.push(self.pick(&[first, first, self.closure]));
+        arguments.push(if itself {
+            self.with_constant(Opcode::SUB, self.depth, 1)
+        } else {
+            self.depth
+        });
+        let callee = match self.random.u8(..5) {
+            0 => Callee::Address(self.builder.push(Type::PTR, Op::SymbolAddress(symbol))),
+            1 => Callee::Address(self.closure),
+            _ => Callee::Symbol(symbol),
         };
         let (convention, arguments) = (Convention::PRIVATE, arguments.as_slice());
         self.builder.effect(Op::Call(Call { callee, convention, variadic: false, arguments }));

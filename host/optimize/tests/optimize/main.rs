@@ -1,6 +1,8 @@
 //! Tests of the optimiser. In a debug build it also verifies its output after every round.
 
+mod cases;
 mod generate;
 mod interpret;
+mod large;
 mod program;
 mod random;

@@ -15,7 +15,9 @@ fn outcomes(module: &Module, seed: u64) -> Vec<interpret::Outcome> {
         let mut number =
             || if random.u8(..4) == 0 { random.u64(..) } else { random.i64(-2..6) as u64 };
         let mut arguments = generate::VARIABLES.map(|ty| ty.truncate(number())).to_vec();
-        arguments.push(interpret::address_of(module.data[1].symbol));
+        arguments
+            .extend([module.data[1].symbol, module.functions[0].symbol].map(interpret::address_of));
+        arguments.push(2);
         interpret::run(module, function, &arguments)
     };
     module

@@ -1,0 +1,66 @@
+//! The files in `tests/cases` say what the optimiser must and must not do.
+//!
+//! Comments before a function are about its optimised text. `;= 2 load` means that two of its lines
+//! contain `load`, and `;loop 0 mul` that no line in a loop contains `mul`.
+
+use flan_plugin_api::ir::{self, Function, Module};
+
+use crate::program::optimize;
+
+/// The lines of a function, each with whether it is in a loop.
+fn lines(module: &Module, function: &Function) -> Vec<(String, bool)> {
+    let mut in_loop = vec![false; function.blocks.len()];
+    for (index, block) in function.blocks.iter().enumerate() {
+        for edge in function.op(block.terminator()).edges() {
+            let header = function.target(edge).index().min(index + 1);
+            in_loop[header..=index].fill(true);
+        }
+    }
+    let mut block = 0;
+    let text = module.display_function(function).to_string();
+    let body = text.lines().skip(1).map(|line| {
+        block += usize::from(line.ends_with(':'));
+        (line.to_owned(), in_loop[block])
+    });
+    body.collect()
+}
+
+fn check(text: &str) {
+    let module = ir::parse(text).unwrap();
+    assert_eq!(ir::verify(&module), Ok(()));
+    let module = optimize(&module);
+    let (mut functions, mut claims) = (module.functions.iter(), Vec::new());
+    for line in text.lines() {
+        if line.starts_with(";=") || line.starts_with(";loop") {
+            claims.push(line);
+        } else if line.starts_with("function") {
+            let function = functions.next().unwrap();
+            let lines = lines(&module, function);
+            for claim in claims.drain(..) {
+                let [place, count, part] = claim.splitn(3, ' ').collect::<Vec<_>>()[..] else {
+                    panic!("`{claim}` needs a count and a text");
+                };
+                let found =
+                    lines.iter().filter(|line| line.0.contains(part) && (place == ";=" || line.1));
+                assert_eq!(
+                    found.count().to_string(),
+                    count,
+                    "{claim}\n{}",
+                    module.display_function(function)
+                );
+            }
+        }
+    }
+    assert_eq!(claims, [""; 0], "no function follows");
+}
+
+macro_rules! cases {
+    ($($name:ident)*) => {$(
+        #[test]
+        fn $name() {
+            check(include_str!(concat!("../cases/", stringify!($name), ".ir")));
+        }
+    )*};
+}
+
+cases!(arithmetic branches checks inlining loops memory);
