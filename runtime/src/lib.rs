@@ -4,14 +4,15 @@
 //! - [`library`] is the prelude and the `std:` modules, as Flan source.
 //! - `native` is the `no_std` core that compiled code calls; [`OBJECT`] is a copy for executables.
 //! - [`guard`] runs Flan code so that its failure does not end the process.
+//! - [`migrate`] carries a live program's data over to new layouts.
 
 extern crate alloc;
 
 pub mod abi;
-
 pub mod agent;
 pub mod guard;
 pub mod library;
+pub mod migrate;
 mod native;
 
 /// The core as one ELF object that needs only libc, to link executables with.

@@ -16,7 +16,7 @@ use std::{mem, ptr};
 pub use self::failure::{Cause, Failure};
 pub use self::interrupt::Interrupter;
 pub use self::restarts::{Restart, Transfer};
-pub use self::stacks::stack_top;
+pub use self::stacks::spare_stacks;
 use crate::abi::{Site, TypeView};
 use crate::native::arena::{Arena, Scratch};
 use crate::native::chain::{Exit, Kind};

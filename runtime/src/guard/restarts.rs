@@ -52,6 +52,11 @@ pub(super) fn visible() -> Vec<Restart> {
 }
 
 impl Restart {
+    /// Whether this is the restart that `transfer` invokes.
+    pub fn is_target_of(&self, transfer: &Transfer) -> bool {
+        self.identity == transfer.identity
+    }
+
     /// Prepares to invoke it with the bytes of its struct of parameters, if they are of that size.
     pub fn with_arguments(&self, arguments: &[u8]) -> Option<Transfer> {
         let fits = self.parameters.nodes.first()?.size as usize == arguments.len();

@@ -36,9 +36,10 @@ fn segments() -> impl Iterator<Item = &'static Segment> {
     iter::successors(borrow(thread::current().segment.get()), move |segment| borrow(segment.outer))
 }
 
-/// The end of the spare stack that this thread is on, if it is on one.
-pub fn stack_top() -> Option<usize> {
-    segments().next().map(|segment| segment.top)
+/// For each spare stack that this thread is using, innermost first: the lowest address in use on
+/// the stack that it left to get there, and the spare stack's own end.
+pub fn spare_stacks() -> impl Iterator<Item = (usize, usize)> {
+    segments().map(|segment| (segment.departure, segment.top))
 }
 
 /// The lowest address in use on a stack that faulted with this stack pointer.

@@ -93,8 +93,13 @@ impl Region {
     #[inline]
     pub fn of(allocator: Allocator) -> Option<&'static Self> {
         // SAFETY: the word was made by `start`, and regions are never freed.
-        let region = unsafe { &*(((allocator.0 & ADDRESS_MASK) << ALIGNMENT_BITS) as *const Self) };
+        let region = unsafe { &*(Self::address(allocator) as *const Self) };
         (region.name.get() == allocator.0).then_some(region)
+    }
+
+    #[inline]
+    pub fn address(allocator: Allocator) -> usize {
+        ((allocator.0 & ADDRESS_MASK) << ALIGNMENT_BITS) as usize
     }
 
     #[cold]

@@ -29,6 +29,15 @@ pub fn fingerprint(hash: u64) -> u64 {
     (hash ^ hash >> 32).wrapping_mul(HASH_MULTIPLIER) >> 32
 }
 
+/// The indices of the entries whose keys have this fingerprint.
+#[inline]
+pub fn candidates(slots: &[u64], fingerprint: u64) -> impl Iterator<Item = usize> {
+    let probes = (fingerprint as usize..).map(|position| slots[position & (slots.len() - 1)]);
+    let matches =
+        probes.take_while(|&slot| slot != 0).filter(move |slot| slot >> 32 == fingerprint);
+    matches.map(|slot| slot as u32 as usize - 1)
+}
+
 /// Files an entry, whose key is not there yet, in a table with a free slot.
 #[inline]
 pub fn file(slots: &mut [u64], fingerprint: u64, index: usize) {

@@ -15,12 +15,16 @@ pub extern "C" fn flan_compare_bytes(left: Slice<u8>, right: Slice<u8>) -> i32 {
 /// A string's hash: the same in every process, so that a Map is too.
 #[unsafe(no_mangle)]
 pub extern "C" fn flan_hash_bytes(string: Slice<u8>) -> u64 {
+    hash(&string)
+}
+
+#[inline]
+pub fn hash(bytes: &[u8]) -> u64 {
     /// Multiplies to 128 bits and folds the halves, so that every bit reaches every other.
     fn mix(state: u64, word: u64) -> u64 {
         let product = u128::from(state ^ word) * u128::from(HASH_MULTIPLIER);
         product as u64 ^ (product >> 64) as u64
     }
-    let bytes = &*string;
     let start = (bytes.len() as u64).wrapping_mul(HASH_MULTIPLIER);
     // The length is in the state, so the last piece may overlap the one before.
     if let Some(last) = bytes.last_chunk::<8>() {

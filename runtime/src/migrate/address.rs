@@ -1,0 +1,91 @@
+//! Raw memory, for the rest of the module.
+
+use crate::native::memory::{Allocator, borrow};
+use crate::native::sys;
+use crate::native::vec::copy_bytes;
+
+/// The address of a value. Its holder knows the type, and derives others only as that says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[repr(transparent)]
+pub struct Address(usize);
+
+impl Address {
+    /// # Safety
+    /// It is used only as the type of the value that is there allows, and only while that lasts.
+    pub unsafe fn new(address: usize) -> Self {
+        Self(address)
+    }
+
+    /// Zeroed storage for `size` bytes, of which the first `used` are about to be written.
+    pub fn allocate(allocator: Allocator, size: usize, used: usize) -> Option<Self> {
+        let start = allocator.try_allocate_zeroed(size);
+        if start.is_null() {
+            return None;
+        }
+        // Page faults are most of the cost of a large copy.
+        if used >= 4 << 20 {
+            let skipped = start.align_offset(sys::PAGE);
+            // SAFETY: it is only advice, about pages within the allocation.
+            unsafe { sys::madvise(start.add(skipped), used - skipped, sys::MADV_HUGEPAGE) };
+        }
+        Some(Self(start as usize))
+    }
+
+    /// Frees what [`Address::allocate`] gave.
+    pub fn free(self, allocator: Allocator) {
+        // SAFETY: nothing else has seen it.
+        unsafe { allocator.free(self.pointer()) }
+    }
+
+    /// A buffer as a destination. It must outlast the address.
+    pub fn of(buffer: &mut [u8]) -> Self {
+        Self(buffer.as_mut_ptr() as usize)
+    }
+
+    pub fn get(self) -> usize {
+        self.0
+    }
+
+    pub fn pointer<T>(self) -> *mut T {
+        self.0 as *mut T
+    }
+
+    #[inline]
+    pub fn at(self, offset: usize) -> Self {
+        Self(self.0.wrapping_add(offset))
+    }
+
+    #[inline]
+    pub fn read<T: Copy>(self) -> T {
+        // SAFETY: as `new` was promised.
+        unsafe { self.pointer::<T>().read_unaligned() }
+    }
+
+    #[inline]
+    pub fn write<T: Copy>(self, value: T) {
+        // SAFETY: as `new` was promised.
+        unsafe { self.pointer::<T>().write_unaligned(value) }
+    }
+
+    /// An integer of `size` bytes, zero-extended.
+    #[inline]
+    pub fn unsigned(self, size: usize) -> u64 {
+        match size {
+            1 => self.read::<u8>().into(),
+            2 => self.read::<u16>().into(),
+            4 => self.read::<u32>().into(),
+            _ => self.read(),
+        }
+    }
+
+    #[inline]
+    pub fn copy_to(self, to: Self, len: usize) {
+        // SAFETY: as `new` was promised.
+        unsafe { copy_bytes(self.pointer(), to.pointer(), len) }
+    }
+
+    pub fn bytes<'a>(self, len: usize) -> &'a [u8] {
+        // SAFETY: as `new` was promised.
+        unsafe { borrow(self.pointer(), len) }
+    }
+}

@@ -1,0 +1,101 @@
+//! Converts a number to another type, when that keeps its value exactly.
+
+use std::fmt;
+
+use super::address::Address;
+use super::types::Type;
+use crate::abi::Shape;
+
+/// A numeric type, with its size in bytes.
+#[derive(Clone, Copy)]
+pub enum Numeric {
+    Signed(u8),
+    Unsigned(u8),
+    Float(u8),
+}
+
+#[derive(Clone, Copy)]
+pub enum Number {
+    Integer(i128),
+    Float(f64),
+}
+
+impl Numeric {
+    pub fn of(ty: Type<'_>) -> Option<Self> {
+        let size = ty.size as u8;
+        match ty.shape() {
+            Shape::Signed => Some(Self::Signed(size)),
+            Shape::Unsigned => Some(Self::Unsigned(size)),
+            Shape::Float => Some(Self::Float(size)),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn read(self, from: Address) -> Number {
+        match self {
+            Self::Signed(size) => {
+                let unused = 64 - 8 * size;
+                Number::Integer(((from.unsigned(size.into()) << unused) as i64 >> unused).into())
+            }
+            Self::Unsigned(size) => Number::Integer(from.unsigned(size.into()).into()),
+            Self::Float(4) => Number::Float(from.read::<f32>().into()),
+            Self::Float(_) => Number::Float(from.read()),
+        }
+    }
+
+    /// Writes the number, or gives `None` if this type cannot hold it.
+    #[inline]
+    pub fn write(self, number: Number, to: Address) -> Option<()> {
+        let (size, range) = match self {
+            Self::Signed(size) => (size, -1 << (8 * size - 1)..1 << (8 * size - 1)),
+            Self::Unsigned(size) => (size, 0..1 << (8 * size)),
+            Self::Float(4) => {
+                let wide = number.to_float()?;
+                return (f64::from(wide as f32) == wide || wide.is_nan())
+                    .then(|| to.write(wide as f32));
+            }
+            Self::Float(_) => return number.to_float().map(|wide| to.write(wide)),
+        };
+        let integer = number.to_integer().filter(|integer| range.contains(integer))?;
+        match size {
+            1 => to.write(integer as u8),
+            2 => to.write(integer as u16),
+            4 => to.write(integer as u32),
+            _ => to.write(integer as u64),
+        }
+        Some(())
+    }
+}
+
+impl Number {
+    #[inline]
+    fn to_float(self) -> Option<f64> {
+        match self {
+            Self::Float(float) => Some(float),
+            // The usual case, without 128-bit conversions.
+            Self::Integer(integer) if integer.abs() <= 1 << 53 => Some(integer as i64 as f64),
+            Self::Integer(integer) => {
+                Some(integer as f64).filter(|&float| float as i128 == integer)
+            }
+        }
+    }
+
+    #[inline]
+    fn to_integer(self) -> Option<i128> {
+        match self {
+            Self::Integer(integer) => Some(integer),
+            // A float too large for this saturates, and is then outside every range.
+            Self::Float(float) => (float.fract() == 0.0).then_some(float as i128),
+        }
+    }
+}
+
+impl fmt::Display for Number {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Integer(integer) => integer.fmt(f),
+            Self::Float(float) => write!(f, "{float:?}"),
+        }
+    }
+}
