@@ -4,7 +4,7 @@ use flan_syntax::{Form, Kind, Name, Position, Spelling};
 use rustc_hash::FxHashSet;
 
 use crate::checker::{Checked, Checker};
-use crate::{DefKind, Type, TypeKind};
+use crate::{DefKind, Definition, Program, Type, TypeKind};
 
 pub enum Declaration {
     /// A function or a macro.
@@ -69,6 +69,43 @@ impl Signature {
         let parameters: Vec<_> = self.parameter_types().collect();
         Type::new(TypeKind::Fn(Type::list(&parameters), self.result))
             .instantiate(&self.variables, arguments)
+    }
+}
+
+impl Program {
+    /// What a definition declares, as it would be written: parameters and result, a type, fields
+    /// or variants.
+    pub fn summary(&self, definition: &Definition) -> String {
+        let join = |parts: &mut dyn Iterator<Item = String>| parts.collect::<Vec<_>>().join(" ");
+        let typed = |names: &[Parameter]| {
+            join(&mut names.iter().map(|named| format!("{} {}", named.name, named.ty)))
+        };
+        if let DefKind::Import(_) = definition.kind {
+            return String::new();
+        }
+        match self.declaration(definition) {
+            Ok(Declaration::Function(signature)) if definition.kind == DefKind::Macro => {
+                let mut names: Vec<_> =
+                    signature.parameters.iter().map(|named| named.name.text()).collect();
+                if signature.variadic {
+                    names.insert(names.len() - 1, "&");
+                }
+                format!("[{}]", names.join(" "))
+            }
+            Ok(Declaration::Function(signature) | Declaration::Extern(_, signature)) => {
+                let rest = if signature.variadic { " &" } else { "" };
+                format!("[{}{rest}] {}", typed(&signature.parameters), signature.result)
+            }
+            Ok(Declaration::Global(ty) | Declaration::CGlobal(_, ty)) => ty.to_string(),
+            Ok(Declaration::Struct { members, .. }) => format!("[{}]", typed(members)),
+            Ok(Declaration::Enum { cases, .. }) => {
+                join(&mut cases.iter().map(|case| match &*case.members {
+                    [] => case.name.to_string(),
+                    members => format!("({} [{}])", case.name, typed(members)),
+                }))
+            }
+            Err(_) => String::new(),
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use flan_syntax::{Bump, Diagnostic, Form, Kind, Span};
+use flan_syntax::{Bump, Diagnostic, Form, Kind, Position, Span};
 
 use crate::checker::{Checked, Checker};
 use crate::names::Meaning;
@@ -19,12 +19,7 @@ pub trait MacroCompiler: Send + Sync {
 }
 
 pub trait Macro: Send + Sync {
-    /// The error is a message, and the form that it is about if that is not the call.
-    fn expand<'a>(
-        &self,
-        call: MacroCall<'_>,
-        arena: &'a Bump,
-    ) -> Result<Form<'a>, (Option<Span>, String)>;
+    fn expand<'a>(&self, call: MacroCall<'_>, arena: &'a Bump) -> Result<Form<'a>, MacroFailure>;
 
     /// Every definition whose code it holds.
     fn reaches(&self) -> &[DefId];
@@ -37,6 +32,14 @@ pub struct MacroCall<'f> {
     pub expansion: u32,
     /// Keeps its fresh symbols apart from those of every other expansion that they could meet.
     pub gensym_seed: u64,
+}
+
+pub struct MacroFailure {
+    pub message: String,
+    /// The form that the macro blames, if it is not the call.
+    pub span: Option<Span>,
+    /// Where the macro's code was.
+    pub site: Option<Position>,
 }
 
 /// How many times in a row a macro call may expand to another.
@@ -127,13 +130,17 @@ impl<'a> Checker<'a> {
         };
         let gensym_seed = place * 100_000 + u64::from(expansion);
         let call = MacroCall { arguments, span: form.span, expansion, gensym_seed };
-        let result = compiled.expand(call, self.arena).map_err(|(span, message)| {
-            let error = self
-                .diagnostic(span.unwrap_or(form.span), message)
-                .with_note(definition.position, format!("while running the macro `{name}`"))
-                .with_hint(format!("check this use of `{name}`, or the macro itself"));
-            self.report(error)
-        })?;
+        let result =
+            compiled.expand(call, self.arena).map_err(|MacroFailure { message, span, site }| {
+                let error = self
+                    .diagnostic(span.unwrap_or(form.span), message)
+                    .with_note(
+                        site.unwrap_or(definition.position),
+                        format!("while running the macro `{name}`"),
+                    )
+                    .with_hint(format!("check this use of `{name}`, or the macro itself"));
+                self.report(error)
+            })?;
         self.expanded_size += size_of(&result);
         if self.expanded_size > MAX_SIZE {
             return Err(self.endless(form, definition, format!("{MAX_SIZE} forms")));

@@ -22,7 +22,7 @@ mod types;
 
 pub use constant::{Constant, Referent};
 pub use declaration::{Declaration, Parameter, Signature};
-pub use expand::{Macro, MacroCall, MacroCompiler};
+pub use expand::{Macro, MacroCall, MacroCompiler, MacroFailure};
 pub use layout::{Field, Shape, Variant};
 pub use names::builtin_names;
 pub use program::{

@@ -48,6 +48,10 @@ impl<T> Memo<T> {
     pub fn get(&self) -> Option<&T> {
         self.value.get()
     }
+
+    pub fn set(&self, value: T) {
+        self.value.get_or_init(|| value);
+    }
 }
 
 #[derive(Default)]

@@ -181,6 +181,20 @@ impl TypeKind {
         };
         list.iter().copied().chain(last)
     }
+
+    /// The same kind of type, written with other parts.
+    pub(crate) fn with_parts(self, parts: &[Type]) -> Self {
+        let Some((&last, others)) = parts.split_last() else { return self };
+        match self {
+            Self::Array(count, _) => Self::Array(count, last),
+            Self::Slice(_) => Self::Slice(last),
+            Self::Ptr(_) => Self::Ptr(last),
+            Self::Fn(..) => Self::Fn(Type::list(others), last),
+            Self::Closure(..) => Self::Closure(Type::list(others), last),
+            Self::Nominal(nominal, _) => Self::Nominal(nominal, Type::list(parts)),
+            _ => self,
+        }
+    }
 }
 
 impl Type {
@@ -299,20 +313,12 @@ impl Type {
         if !self.has_variables() {
             return self;
         }
-        let one = |ty: Type| ty.substitute(binding);
-        let all = |types: TypeList| {
-            Self::list(&types.iter().copied().map(one).collect::<smallvec::SmallVec<[_; 4]>>())
-        };
-        match self.kind() {
-            TypeKind::Variable(name) => binding(name).unwrap_or(self),
-            TypeKind::Ptr(pointee) => one(pointee).pointer(),
-            TypeKind::Slice(element) => one(element).slice(),
-            TypeKind::Array(count, element) => Self::new(TypeKind::Array(count, one(element))),
-            TypeKind::Fn(from, to) => Self::new(TypeKind::Fn(all(from), one(to))),
-            TypeKind::Closure(from, to) => Self::new(TypeKind::Closure(all(from), one(to))),
-            TypeKind::Nominal(nominal, of) => Self::new(TypeKind::Nominal(nominal, all(of))),
-            _ => self,
+        if let TypeKind::Variable(name) = self.kind() {
+            return binding(name).unwrap_or(self);
         }
+        let parts: smallvec::SmallVec<[_; 4]> =
+            self.kind().parts().map(|part| part.substitute(binding)).collect();
+        Self::new(self.kind().with_parts(&parts))
     }
 
     /// Replaces `variables` by the types at the same indices.

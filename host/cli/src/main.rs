@@ -1,1 +1,43 @@
-fn main() {}
+//! The `flan` command. `arguments` says what it takes, and [`execute`] hands each command to the
+//! crate that does the work.
+
+#![deny(unsafe_code)]
+
+mod arguments;
+mod compile;
+mod run;
+mod terminal;
+mod tools;
+
+use std::process::ExitCode;
+
+use flan_backend_llvm as _;
+use flan_backend_x86 as _;
+use flan_syntax::Report;
+
+use arguments::{Arguments, Command};
+
+fn main() -> ExitCode {
+    terminal::explain_panics();
+    execute(Arguments::from_command_line()).unwrap_or_else(|report| terminal::fail(&report))
+}
+
+fn execute(Arguments { options, command }: Arguments) -> Result<ExitCode, Report> {
+    match command {
+        Command::Run(run) if run.dev_build => {
+            Ok(flan_daemon::run_to_completion(options.compiler()?, &run.file, run.arguments))
+        }
+        Command::Run(run) => run::run(&options, run),
+        Command::Build(build) => compile::build(&options, &build),
+        Command::Check(check) => compile::check(&options, &check),
+        Command::Expand { file } => compile::expand(&options, &file),
+        Command::Dev(dev) => Ok(flan_daemon::dev(dev, options.compiler()?)),
+        Command::DevChild(child) => Ok(flan_daemon::dev_child(child)),
+        Command::Eval(eval) => Ok(flan_daemon::eval(eval)),
+        Command::Repl(repl) => Ok(flan_daemon::repl(repl, options.as_typed())),
+        Command::Reload(reload) => Ok(flan_daemon::reload(reload, || options.compiler())),
+        Command::Backends(backends) => tools::backends(&backends),
+        Command::Cache(cache) => tools::cache(cache),
+        Command::Completions { shell } => tools::completions(shell),
+    }
+}

@@ -4,7 +4,7 @@
 use flan_check::DefId;
 use flan_check::tree::Instance;
 use flan_plugin_api::ir::{self, Callee, Convention, Op, SymbolId, SymbolKind, Value};
-use flan_syntax::Name;
+use flan_syntax::{FileId, Name};
 
 use crate::emit::Lowerer;
 use crate::symbols::read_only;
@@ -13,8 +13,8 @@ use crate::{Content, Key, Lowering};
 /// What a module does to the program.
 #[derive(Default)]
 pub struct Installation<'i> {
-    /// How many of the program's files the runtime already knows.
-    pub known_files: usize,
+    /// The files that the runtime does not know yet.
+    pub files: &'i [FileId],
     /// The functions whose cells get this module's bodies.
     pub functions: &'i [Instance],
     /// The globals that it creates or sets, in the order of their initialisers.
@@ -67,7 +67,7 @@ impl Lowerer<'_, '_> {
     fn install(&mut self, installation: &Installation<'_>, main: Option<SymbolId>) {
         let (lowering, is_program) = (self.lowering, self.lowering.live().is_program());
         let published = if is_program { &[] } else { installation.functions };
-        self.register_files(installation.known_files);
+        self.register_files(installation.files);
         // Naming these, and defining the helpers, makes the last slots.
         for &instance in published {
             let cell = self.symbol(Key::Cell(instance));

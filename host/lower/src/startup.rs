@@ -1,9 +1,9 @@
 //! The entry points of a program and of a macro module.
 
 use flan_check::tree::Instance;
-use flan_check::{Declaration, DefId, ModuleId, Signature, Type};
+use flan_check::{Declaration, DefId, Signature, Type};
 use flan_plugin_api::ir::{self, Callee, Convention, Op, SymbolId, Value};
-use flan_syntax::Position;
+use flan_syntax::{FileId, Position};
 
 use crate::calls::Operands;
 use crate::emit::{Address, Lowerer, Operand};
@@ -32,7 +32,7 @@ impl Lowering<'_> {
             let entry = lowerer.external("main");
             let start = lowerer.symbol(Key::Nested(entry, 1));
             lowerer.function(start, Convention::C, |lowerer| {
-                lowerer.register_files(0);
+                lowerer.register_files(&self.program.files().collect::<Vec<_>>());
                 lowerer.initialise_globals(globals);
                 lowerer.call_main(main)
             });
@@ -88,15 +88,9 @@ impl Lowerer<'_, '_> {
         [self.bytes(text.as_bytes()), self.word(text.len() as u64)]
     }
 
-    /// Tells the runtime the paths of the program's files, but for the first `known`.
-    pub fn register_files(&mut self, known: usize) {
-        for (source, _) in self
-            .lowering
-            .program
-            .sources()
-            .skip(known)
-            .filter(|&(_, module)| module != ModuleId::PRELUDE)
-        {
+    /// Tells the runtime the paths that go with the file numbers in sites.
+    pub fn register_files(&mut self, files: &[FileId]) {
+        for source in files.iter().filter_map(|&file| self.lowering.program.source(file)) {
             let (file, [path, len]) = (self.word(source.start.file().0), self.text(&source.path));
             self.runtime("flan_register_file", &[file, path, len]);
         }

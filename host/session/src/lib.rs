@@ -1,1 +1,54 @@
-//! Drives Flan's pipeline, for batch builds and live programs.
+//! Drives the pipeline, and does the I/O that the passes do not.
+//!
+//! [`Compiler::build`] shows source to machine code on one screen. [`Live`] runs the same steps on
+//! the definitions that a change affects.
+
+#![forbid(unsafe_code)]
+
+mod assembly;
+mod back;
+mod batch;
+mod files;
+mod front;
+mod initialisers;
+mod libraries;
+mod live;
+mod macros;
+mod timings;
+mod workers;
+
+use flan_plugins::Plugin;
+
+pub use batch::{Artifact, Product};
+pub use live::{Change, Completion, Information, Live, Request, Sent, build_reload};
+pub use timings::Timings;
+pub use workers::STACK_SIZE;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// Ask the backend to spend time on faster code.
+    pub optimize: bool,
+    pub bounds_checks: bool,
+    pub debug: bool,
+}
+
+/// A backend and the options to use it with. Call it on a thread with [`STACK_SIZE`] of stack.
+#[derive(Clone)]
+pub struct Compiler {
+    backend: Plugin,
+    options: Options,
+}
+
+impl Compiler {
+    pub fn new(backend: Plugin, options: Options) -> Self {
+        Self { backend, options }
+    }
+
+    pub fn backend_name(&self) -> &str {
+        self.backend.name()
+    }
+
+    pub fn debug(&self) -> bool {
+        self.options.debug
+    }
+}

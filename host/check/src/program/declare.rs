@@ -403,8 +403,7 @@ const NAME_HINT: &str = "write a name with no `.` or `/` after the head, as in (
 
 impl Pending {
     fn as_expression(&self) -> Definition {
-        let (name, kind) = (Name::new("expression"), DefKind::Expression);
-        Definition::new(DefId::EXPRESSION, self.module, name, kind, self.origin.clone())
+        Definition::expression_from(self.module, self.origin.clone())
     }
 
     fn position(&self, span: Span) -> Position {

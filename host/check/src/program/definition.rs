@@ -161,6 +161,15 @@ impl Definition {
         }
     }
 
+    /// The form at `extent`, as something that defines nothing.
+    pub fn expression(module: ModuleId, source: Arc<Source>, extent: Extent) -> Self {
+        Self::expression_from(module, Origin { source, extent, generated: None })
+    }
+
+    pub(super) fn expression_from(module: ModuleId, origin: Origin) -> Self {
+        Self::new(DefId::EXPRESSION, module, Name::new("expression"), DefKind::Expression, origin)
+    }
+
     /// The same text, with nothing worked out from it yet.
     pub(super) fn refreshed(&self) -> Self {
         let nominal = self.nominal.map(|old| {
@@ -169,6 +178,23 @@ impl Definition {
         });
         let blank = Self::new(self.id, self.module, self.name, self.kind, self.origin.clone());
         Self { private: self.private, position: self.position, nominal, ..blank }
+    }
+
+    pub(super) fn relocated(&self, origin: Origin) -> Self {
+        let (from, to) = (self.start(), origin.extent.position);
+        let line = self.position.line() - from.line();
+        let shifted = if line == 0 { to.column() - 1 } else { from.column() - 1 };
+        let column = self.position.column() + shifted - (from.column() - 1);
+        let position = Position::new(to.file(), to.line() + line, column);
+        let blank = Self::new(self.id, self.module, self.name, self.kind, origin);
+        if let Some(value) = self.value.get() {
+            blank.value.set(value.clone());
+        }
+        Self { private: self.private, position, nominal: self.nominal, ..blank }
+    }
+
+    pub fn is_generated(&self) -> bool {
+        self.origin.generated.is_some()
     }
 
     /// The type that it defines, with its own variables as arguments if it is generic.
@@ -186,9 +212,18 @@ impl Definition {
         self.declaration.get()
     }
 
+    /// A constant's value, if something has needed it while compiling.
+    pub fn checked_value(&self) -> Option<&Constant> {
+        self.value.get()?.as_ref()
+    }
+
     /// The text of the top-level form that it comes from.
     pub fn text(&self) -> &str {
         &self.origin.source.text[self.origin.extent.range()]
+    }
+
+    pub fn extent(&self) -> Extent {
+        self.origin.extent
     }
 
     /// Where that form starts.

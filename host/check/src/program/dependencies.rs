@@ -65,6 +65,12 @@ impl Program {
         self.dependants_of(definition.key()).into_iter().map(|(id, _)| id)
     }
 
+    /// Those among them that have a constant's value in a type.
+    pub fn value_users_of(&self, constant: &Definition) -> impl Iterator<Item = DefId> + use<> {
+        let all = self.dependants_of(constant.key()).into_iter();
+        all.filter(|&(_, how)| how == Dependency::Value).map(|(id, _)| id)
+    }
+
     /// Follows the changes in `batch` through to all that they outdate. Returns the top-level macro
     /// calls that must be expanded again.
     pub(super) fn invalidate(&mut self, batch: &mut Batch) -> Vec<(ModuleId, Origin)> {

@@ -6,7 +6,7 @@ mod dependencies;
 
 use std::sync::{Arc, Mutex};
 
-use flan_syntax::{Diagnostic, FileId, Name, Position, Report, Source};
+use flan_syntax::{Diagnostic, Extent, FileId, Name, Position, Report, Source};
 use rustc_hash::FxHashMap;
 
 pub(crate) use declare::is_declaration;
@@ -15,7 +15,7 @@ pub use definition::{DefId, DefKind, Definition};
 pub(crate) use definition::{Expansion, Origin};
 pub(crate) use dependencies::{Dependency, Key};
 
-use crate::MacroCompiler;
+use crate::{MacroCompiler, Type, TypeKind};
 use dependencies::Dependants;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,6 +47,8 @@ pub(crate) struct Module {
 struct File {
     source: Arc<Source>,
     module: ModuleId,
+    /// It has been given its whole text, and is not only a name for pieces of code.
+    was_read: bool,
 }
 
 /// What to restore if the changes since the last commit are taken back.
@@ -114,8 +116,13 @@ impl Program {
     pub fn add_file(&mut self, path: String, module: ModuleId) -> Option<FileId> {
         let id = FileId(u16::try_from(self.files.len() + 1).ok()?);
         let source = Arc::new(Source::new(path, String::new(), Position::new(id, 1, 1)));
-        self.files.push(File { source, module });
+        self.files.push(File { source, module, was_read: false });
         Some(id)
+    }
+
+    pub fn rename_file(&mut self, file: FileId, path: String) {
+        let source = Source::new(path, String::new(), Position::new(file, 1, 1));
+        self.files[usize::from(file.0) - 1].source = Arc::new(source);
     }
 
     /// Gives a file its whole text.
@@ -124,7 +131,8 @@ impl Program {
         file: FileId,
         bytes: Vec<u8>,
     ) -> Result<Arc<Source>, Box<Diagnostic>> {
-        let slot = &mut self.files[usize::from(file.0) - 1].source;
+        let File { source: slot, was_read, .. } = &mut self.files[usize::from(file.0) - 1];
+        *was_read = true;
         let (source, error) = Source::from_bytes(slot.path.clone(), bytes, file);
         let source = Arc::new(source);
         self.journal.sources.push(std::mem::replace(slot, source.clone()));
@@ -133,6 +141,18 @@ impl Program {
 
     pub fn source(&self, file: FileId) -> Option<&Arc<Source>> {
         Some(&self.files.get(usize::from(file.0).checked_sub(1)?)?.source)
+    }
+
+    /// Whether a file was read whole, for a module that is still part of the program.
+    pub fn was_read(&self, file: FileId) -> bool {
+        let file = &self.files[usize::from(file.0) - 1];
+        file.was_read && !self.module(file.module).key.is_empty()
+    }
+
+    /// Every file but the prelude's.
+    pub fn files(&self) -> impl Iterator<Item = FileId> {
+        let own = self.sources().filter(|&(_, module)| module != ModuleId::PRELUDE);
+        own.map(|(source, _)| source.start.file())
     }
 
     /// Every file's source, with its module.
@@ -196,6 +216,32 @@ impl Program {
             self.journal.definitions.push((id, old));
         }
         self.generation += 1;
+    }
+
+    /// Gives a definition the place where its unchanged text now is. Its type stays the same type.
+    pub fn relocate(&mut self, id: DefId, source: Arc<Source>, extent: Extent) {
+        let moved = self.definition(id).relocated(Origin { source, extent, generated: None });
+        self.replace(id, Some(moved));
+        // What is compared with it later must have been worked out from it.
+        let moved = self.definition(id);
+        if !matches!(moved.kind, DefKind::Import(_)) {
+            self.declaration(moved).ok();
+        }
+    }
+
+    /// A type from before some redefinition, with today's versions of the names in it.
+    pub fn current_type(&self, ty: Type) -> Option<Type> {
+        let parts = ty.kind().parts().map(|part| self.current_type(part));
+        let kind = match ty.kind() {
+            TypeKind::Nominal(old, arguments) => {
+                let nominal = self.get(old.definition)?.nominal?;
+                (nominal.parameters.len() == arguments.len()).then_some(())?;
+                TypeKind::Nominal(nominal, arguments)
+            }
+            kind if kind.parts().next().is_none() => return Some(ty),
+            kind => kind,
+        };
+        Some(Type::new(kind.with_parts(&parts.collect::<Option<Vec<_>>>()?)))
     }
 
     /// Each definition that has been replaced since the last commit, as it was then.

@@ -1,0 +1,209 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::error::ErrorKind;
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use flan_daemon::{ChildArgs, DevArgs, EvalArgs, ReloadArgs, ReplArgs};
+use flan_session::Compiler;
+use flan_syntax::Report;
+
+#[derive(Parser)]
+#[command(name = "flan", version, about, after_help = "`flan FILE` is short for `flan run FILE`.")]
+pub struct Arguments {
+    #[command(flatten)]
+    pub options: Options,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Compiler options")]
+pub struct Options {
+    /// The backend, by name or by the path of its plugin [default: x86, or llvm with --release]
+    #[arg(long, global = true, value_name = "NAME|PATH", overrides_with_all = ["backend", "x86", "llvm"])]
+    backend: Option<String>,
+    /// Short for --backend=x86
+    #[arg(long, global = true, overrides_with_all = ["backend", "x86", "llvm"])]
+    x86: bool,
+    /// Short for --backend=llvm
+    #[arg(long, global = true, overrides_with_all = ["backend", "x86", "llvm"])]
+    llvm: bool,
+    /// Spend time on faster code
+    #[arg(long, global = true)]
+    release: bool,
+    /// Add DWARF debug information
+    #[arg(long, global = true)]
+    debug: bool,
+    /// Leave out the checks of indices
+    #[arg(long, global = true)]
+    no_bounds_checks: bool,
+    /// Print how long each phase took
+    #[arg(long, global = true)]
+    pub timings: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Compile a program and run it
+    Run(Run),
+    /// Compile a program to a stand-alone executable
+    Build(Build),
+    /// Report every error in a program
+    Check(Check),
+    /// Print a file after macro expansion
+    Expand { file: PathBuf },
+    /// Run a program live, and take changes from editors and saved files
+    Dev(DevArgs),
+    #[command(hide = true)]
+    DevChild(ChildArgs),
+    /// Send code to a live program
+    Eval(EvalArgs),
+    /// Talk to a live program, starting one if there is none
+    Repl(ReplArgs),
+    /// Build a redefinition module, or hand one to a live program
+    Reload(ReloadArgs),
+    /// List the backends, or check one
+    Backends(Backends),
+    /// Manage the cache of compiled macros
+    #[command(subcommand)]
+    Cache(Cache),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct Run {
+    pub file: PathBuf,
+    /// Compile as `flan dev` does, and run to the end with no daemon
+    #[arg(long, hide = true)]
+    pub dev_build: bool,
+    /// The program's arguments; put `--` first if one starts with a dash
+    #[arg(value_name = "ARGS")]
+    pub arguments: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub struct Build {
+    pub file: PathBuf,
+    /// Where to write it [default: FILE's name for exe, with .o for obj; otherwise standard output]
+    #[arg(short, long, value_name = "OUT")]
+    pub output: Option<PathBuf>,
+    /// What to make
+    #[arg(long, value_enum, default_value_t = Emit::Exe)]
+    pub emit: Emit,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Emit {
+    /// An executable
+    Exe,
+    /// An ELF relocatable object, without the runtime
+    Obj,
+    /// The IR that the backend is given
+    Ir,
+    /// The IR of each macro's module
+    MacroIr,
+    /// The backend's machine code, disassembled
+    Asm,
+    /// LLVM's IR
+    LlvmIr,
+}
+
+#[derive(Args)]
+pub struct Check {
+    pub file: PathBuf,
+    /// With json, each error is one line on standard output
+    #[arg(long, value_enum, default_value_t = MessageFormat::Human)]
+    pub message_format: MessageFormat,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum MessageFormat {
+    Human,
+    Json,
+}
+
+#[derive(Args)]
+pub struct Backends {
+    /// Print the list as JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(subcommand)]
+    pub action: Option<BackendsAction>,
+}
+
+#[derive(Subcommand)]
+pub enum BackendsAction {
+    /// Run the conformance suite on a backend
+    Check {
+        #[arg(value_name = "NAME|PATH")]
+        plugin: String,
+    },
+}
+
+#[derive(Clone, Copy, Subcommand)]
+pub enum Cache {
+    /// Delete every cached module
+    Clean,
+}
+
+impl Arguments {
+    /// Exits with status 2 on a usage error.
+    pub fn from_command_line() -> Self {
+        let words: Vec<_> = std::env::args_os().collect();
+        let error = match Self::try_parse_from(&words) {
+            Ok(arguments) => return arguments,
+            Err(error) => error,
+        };
+        // A word that is no command is a program to run, unless it looks like a misspelt command.
+        let word = error
+            .get(clap::error::ContextKind::InvalidSubcommand)
+            .map(|word| PathBuf::from(word.to_string()));
+        let is_program = word.is_some_and(|word| {
+            word.is_file() || word.extension().is_some() || word.components().count() > 1
+        });
+        if error.kind() != ErrorKind::InvalidSubcommand || !is_program {
+            error.exit();
+        }
+        Self::parse_from([&words[..1], &["run".into()], &words[1..]].concat())
+    }
+}
+
+impl Options {
+    fn named_backend(&self) -> Option<&str> {
+        self.backend.as_deref().or(self.x86.then_some("x86")).or(self.llvm.then_some("llvm"))
+    }
+
+    pub fn compiler(&self) -> Result<Compiler, Report> {
+        self.compiler_preferring(if self.release { "llvm" } else { "x86" })
+    }
+
+    /// A compiler with `default` as its backend, unless another is named.
+    pub fn compiler_preferring(&self, default: &str) -> Result<Compiler, Report> {
+        let backend =
+            flan_plugins::find(self.named_backend().unwrap_or(default)).map_err(Report::plain)?;
+        let options = flan_session::Options {
+            optimize: self.release,
+            bounds_checks: !self.no_bounds_checks,
+            debug: self.debug,
+        };
+        Ok(Compiler::new(backend, options))
+    }
+
+    /// The same options, for another `flan`.
+    pub fn as_typed(&self) -> Vec<OsString> {
+        let flags = [
+            ("--release", self.release),
+            ("--debug", self.debug),
+            ("--no-bounds-checks", self.no_bounds_checks),
+        ];
+        let flags =
+            flags.into_iter().filter(|&(_, is_set)| is_set).map(|(flag, _)| flag.to_owned());
+        flags
+            .chain(self.named_backend().map(|name| format!("--backend={name}")))
+            .map(OsString::from)
+            .collect()
+    }
+}

@@ -1,0 +1,91 @@
+//! `flan build`, `flan check` and `flan expand`.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use flan_session::{Artifact, Product, STACK_SIZE, Timings};
+use flan_syntax::Report;
+
+use crate::arguments::{Build, Check, Emit, MessageFormat, Options};
+use crate::terminal;
+
+/// Runs the compiler on a stack that is large enough, and prints its timings if they are wanted.
+pub fn timed<T: Send>(
+    options: &Options,
+    work: impl FnOnce(&mut Timings) -> Result<T, Report> + Send,
+) -> Result<T, Report> {
+    let mut timings = Timings::default();
+    let result = std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new()
+            .stack_size(STACK_SIZE)
+            .spawn_scoped(scope, || work(&mut timings));
+        let thread = thread.map_err(|error| {
+            Report::plain(format!("cannot start the compiler's thread: {error}"))
+        })?;
+        thread.join().unwrap_or_else(|_| {
+            Err(Report::plain("the compiler failed on this program, which is a bug in Flan"))
+        })
+    });
+    if options.timings {
+        write!(std::io::stderr(), "{timings}").ok();
+    }
+    result
+}
+
+pub fn build(options: &Options, Build { file, output, emit }: &Build) -> Result<ExitCode, Report> {
+    let stem = Path::new(file.file_stem().unwrap_or_default());
+    let output = output.clone().or_else(|| match emit {
+        Emit::Exe => Some(stem.into()),
+        Emit::Obj => Some(stem.with_added_extension("o")),
+        _ => None,
+    });
+    let artifact = match (emit, &output) {
+        (Emit::Exe, Some(path)) => Artifact::Executable(path),
+        (Emit::Exe | Emit::Obj, _) => Artifact::Object,
+        (Emit::Ir, _) => Artifact::Ir,
+        (Emit::MacroIr, _) => Artifact::MacroIr,
+        (Emit::Asm, _) => Artifact::Assembly,
+        (Emit::LlvmIr, _) => Artifact::BackendIr,
+    };
+    let product = timed(options, |timings| {
+        let compiler = timings.time("backend", || {
+            if *emit == Emit::LlvmIr {
+                options.compiler_preferring("llvm")
+            } else {
+                options.compiler()
+            }
+        })?;
+        compiler.build(file, artifact, timings)
+    })?;
+    match output.filter(|path| *emit == Emit::Exe || path != Path::new("-")) {
+        Some(_) if *emit == Emit::Exe => Ok(ExitCode::SUCCESS),
+        Some(path) => write_whole(&product, path),
+        None => terminal::print(product.bytes),
+    }
+}
+
+/// Replaces a file at once, so that a failure leaves the old one whole.
+fn write_whole(product: &Product, path: PathBuf) -> Result<ExitCode, Report> {
+    Product::protect(&product.sources, &path)?;
+    flan_linker::write_output(&path, &product.bytes, 0o666).map_err(Report::plain)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn check(
+    options: &Options,
+    Check { file, message_format }: &Check,
+) -> Result<ExitCode, Report> {
+    match timed(options, |timings| options.compiler()?.check(file, timings)) {
+        Err(report) if *message_format == MessageFormat::Json => {
+            let line = |message| serde_json::to_string(message).expect("it is plain data") + "\n";
+            terminal::print(report.messages.iter().map(line).collect::<String>())
+                .map(|_| ExitCode::FAILURE)
+        }
+        checked => checked.map(|()| ExitCode::SUCCESS),
+    }
+}
+
+pub fn expand(options: &Options, file: &Path) -> Result<ExitCode, Report> {
+    terminal::print(timed(options, |timings| options.compiler()?.expand(file, timings))?)
+}

@@ -1,0 +1,42 @@
+//! `flan run`: loads the program into this process, and gives it the main thread.
+
+#![allow(unsafe_code)]
+
+use std::ffi::{CString, c_char, c_int, c_void};
+use std::os::unix::ffi::OsStringExt;
+use std::process::ExitCode;
+
+use flan_linker::{Library, Scope};
+use flan_session::Artifact;
+use flan_syntax::Report;
+
+use crate::arguments::{Options, Run};
+use crate::compile::timed;
+
+type Main = unsafe extern "C" fn(c_int, *const *const c_char) -> c_int;
+
+pub fn run(options: &Options, Run { file, arguments, .. }: Run) -> Result<ExitCode, Report> {
+    let library = timed(options, |timings| {
+        let compiler = timings.time("backend", || options.compiler())?;
+        let image = compiler.build(&file, Artifact::Image, timings)?.bytes;
+        timings.time("load", || Library::load(&image, Scope::Local)).map_err(Report::plain)
+    })?;
+    let main = library
+        .symbol("main")
+        .ok_or_else(|| Report::plain("the backend's object does not define `main`"))?;
+
+    let words = [file.into_os_string()].into_iter().chain(arguments);
+    let words: Vec<_> =
+        words.map(|word| CString::new(word.into_vec()).expect("it came from C")).collect();
+    let pointers: Vec<_> =
+        words.iter().map(|word| word.as_ptr()).chain([std::ptr::null()]).collect();
+    // SAFETY: the compiler gives `main` C's type. What the program then does is up to the user.
+    let status = unsafe {
+        std::mem::transmute::<*mut c_void, Main>(main.as_ptr())(
+            words.len() as c_int,
+            pointers.as_ptr(),
+        )
+    };
+    // C's exit handlers and other threads may still use the program and its arguments.
+    std::process::exit(status)
+}

@@ -1,0 +1,222 @@
+//! Whole programs, compiled once.
+
+use std::mem::ManuallyDrop;
+use std::path::{Path, PathBuf};
+
+use flan_check::tree::Instance;
+use flan_check::{Batch, DefId, DefKind, Mode, ModuleId, Program};
+use flan_linker::Libraries;
+use flan_lower::{Lowering, Target};
+use flan_plugin_api::{Capabilities, Output};
+use flan_syntax::{Diagnostic, Name, Position, Report};
+
+use crate::back::Plan;
+use crate::files::{Files, is_on_disk};
+use crate::front::{Front, Item, Route};
+use crate::libraries::{LibraryCache, link_error, link_shared};
+use crate::{Compiler, Timings, assembly, macros};
+
+/// What to make of a program.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Artifact<'p> {
+    /// A shared object that exports C's `main`, to load into this process.
+    Image,
+    /// It is written to the path, and the product's bytes are empty.
+    Executable(&'p Path),
+    Object,
+    Ir,
+    /// The IR of each macro's module.
+    MacroIr,
+    Assembly,
+    BackendIr,
+}
+
+pub struct Product {
+    pub bytes: Vec<u8>,
+    /// The files that it was made from.
+    pub sources: Vec<PathBuf>,
+}
+
+type Failed<T> = Result<T, Vec<Diagnostic>>;
+
+/// The process ends soon after a batch, so its tables are not worth freeing.
+fn read(
+    compiler: &Compiler,
+    path: &Path,
+    timings: &mut Timings,
+) -> Result<(ManuallyDrop<Program>, Batch), Report> {
+    timings.time("read", || {
+        let files = Files::new(Some(path));
+        let mut program = files.empty_program(compiler, Mode::Batch);
+        let batch = files.declare_main(&mut program)?;
+        Ok((ManuallyDrop::new(program), batch))
+    })
+}
+
+/// Checks every definition of the user's, and returns the order of the globals.
+fn check(
+    program: &Program,
+    batch: Batch,
+    lowering: Option<&Lowering<'_>>,
+    timings: &mut Timings,
+) -> Failed<Vec<DefId>> {
+    let route = |instance: Instance| match program.definition(instance.definition).module {
+        module if module != ModuleId::PRELUDE && instance.arguments.is_empty() => Route::Have,
+        _ => Route::Build,
+    };
+    let roots = batch.outdated.iter().map(|&id| Item::from(id)).collect();
+    let front = ManuallyDrop::new(Front::run(program, lowering, roots, route, timings));
+    let (order, mut errors) = (front.initialisation_order(), batch.errors);
+    errors.extend(front.errors());
+    match order {
+        Ok(order) if errors.is_empty() => Ok(order),
+        order => Err(errors.into_iter().chain(order.err().into_iter().flatten()).collect()),
+    }
+}
+
+pub(crate) fn main_of(program: &Program) -> Option<DefId> {
+    program
+        .lookup(ModuleId::MAIN, Name::new("main"))
+        .filter(|main| main.kind == DefKind::Function)
+        .map(|main| main.id)
+}
+
+impl Compiler {
+    pub fn check(&self, path: &Path, timings: &mut Timings) -> Result<(), Report> {
+        let (program, batch) = read(self, path, timings)?;
+        check(&program, batch, None, timings).map(drop).map_err(|errors| program.report(errors))
+    }
+
+    /// The file's text after macro expansion.
+    pub fn expand(&self, path: &Path, timings: &mut Timings) -> Result<String, Report> {
+        let (program, batch) = read(self, path, timings)?;
+        let mut errors = batch.errors;
+        let own = || program.definitions().filter(|definition| definition.module == ModuleId::MAIN);
+        let expansions = own().filter_map(|definition| {
+            let text = program.expansion(definition).map_err(|found| errors.extend(found)).ok()?;
+            Some((definition.start(), text))
+        });
+        let links = program
+            .libraries()
+            .iter()
+            .filter(|(_, at)| program.module_of(at.file()) == Some(ModuleId::MAIN));
+        let mut forms: Vec<_> = timings.time("expand", || expansions.collect());
+        forms.extend(links.map(|(name, position)| (*position, format!("(link {name:?})"))));
+        forms.sort_by_key(|&(position, _)| position);
+        let text = forms.into_iter().map(|(_, text)| text + "\n").collect::<Vec<_>>().join("\n");
+        if errors.is_empty() { Ok(text) } else { Err(program.report(errors)) }
+    }
+
+    pub fn build(
+        &self,
+        path: &Path,
+        artifact: Artifact<'_>,
+        timings: &mut Timings,
+    ) -> Result<Product, Report> {
+        if artifact == Artifact::BackendIr {
+            self.backend.require(Capabilities::BACKEND_IR).map_err(Report::plain)?;
+        }
+        let (program, batch) = read(self, path, timings)?;
+        let sources = program.sources().filter(|(source, _)| is_on_disk(&source.path));
+        let sources: Vec<_> = sources.map(|(source, _)| PathBuf::from(&source.path)).collect();
+        if let Artifact::Executable(output) = artifact {
+            Product::protect(&sources, output)?;
+        }
+        let bytes = self
+            .pipeline(&program, batch, artifact, timings)
+            .map_err(|errors| program.report(errors))?;
+        Ok(Product { bytes, sources })
+    }
+
+    fn pipeline(
+        &self,
+        program: &Program,
+        batch: Batch,
+        artifact: Artifact<'_>,
+        timings: &mut Timings,
+    ) -> Failed<Vec<u8>> {
+        let lowering =
+            ManuallyDrop::new(Lowering::new(program, Target::Program, self.options.bounds_checks));
+        let globals = check(program, batch, Some(&lowering), timings)?;
+        if artifact == Artifact::MacroIr {
+            return macro_ir(program);
+        }
+        let roots =
+            lowering.program_entry(main_of(program).ok_or_else(|| no_main(program))?, &globals);
+
+        let is_linked = matches!(artifact, Artifact::Image | Artifact::Executable(_));
+        let plan = timings
+            .time("optimize", || Plan::new(&lowering, &roots, self.options.optimize || !is_linked));
+        if artifact == Artifact::Ir {
+            return Ok(plan.modules(|part| part.module.to_string()).remove(0).into_bytes());
+        }
+
+        let output =
+            if artifact == Artifact::BackendIr { Output::BACKEND_IR } else { Output::OBJECT };
+        let mut objects = self.compile(plan, output, Position::NONE, timings)?;
+        let mut libraries = LibraryCache::default();
+        match artifact {
+            Artifact::Image => {
+                timings.time("link", || link_shared(program, &objects, libraries.of(program)?))
+            }
+            Artifact::Executable(path) => timings
+                .time("link", || link_executable(program, &objects, libraries.of(program)?, path)),
+            Artifact::Assembly => {
+                assembly::listing(&objects[0]).map(String::into_bytes).map_err(|error| {
+                    vec![Diagnostic::new(
+                        Position::NONE,
+                        format!("the backend's object cannot be read: {error}"),
+                    )]
+                })
+            }
+            _ => Ok(objects.remove(0)),
+        }
+    }
+}
+
+impl Product {
+    /// Refuses an output path that is one of the sources.
+    pub fn protect(sources: &[PathBuf], output: &Path) -> Result<(), Report> {
+        let Ok(target) = output.canonicalize() else { return Ok(()) };
+        match sources
+            .iter()
+            .find(|source| source.canonicalize().is_ok_and(|source| source == target))
+        {
+            Some(source) => Err(Report::plain(format!(
+                "the output would overwrite the source file {}; name another with -o",
+                source.display()
+            ))),
+            None => Ok(()),
+        }
+    }
+}
+
+fn link_executable(
+    program: &Program,
+    objects: &[Vec<u8>],
+    libraries: &Libraries,
+    path: &Path,
+) -> Failed<Vec<u8>> {
+    let objects: Vec<_> = objects.iter().map(Vec::as_slice).chain([flan_runtime::OBJECT]).collect();
+    flan_linker::link_executable(&objects, libraries, path)
+        .map_err(|error| vec![link_error(program, &error)])?;
+    Ok(Vec::new())
+}
+
+fn macro_ir(program: &Program) -> Failed<Vec<u8>> {
+    let macros = program.definitions().filter(|definition| definition.kind == DefKind::Macro);
+    let texts = macros.map(|definition| {
+        macros::with_module(program, definition, |_, part, _| {
+            Ok(format!("; macro {}\n{}", definition.name, part.module))
+        })
+    });
+    Ok(texts.collect::<Failed<Vec<_>>>()?.join("\n").into_bytes())
+}
+
+fn no_main(program: &Program) -> Vec<Diagnostic> {
+    let start = program.files().next().map_or(Position::NONE, |file| Position::new(file, 1, 1));
+    vec![
+        Diagnostic::new(start, "this program has no `main` function")
+            .with_hint("add (defn main [] () ...)"),
+    ]
+}

@@ -1,0 +1,127 @@
+//! Finds and reads source files.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use flan_check::{Batch, Import, Importer, Mode, ModuleId, Program};
+use flan_syntax::{Report, Source, outline};
+
+use crate::Compiler;
+use crate::macros::Macros;
+
+/// The largest source file, in bytes.
+const MAX_SOURCE: u64 = 1 << 28;
+const SHIPPED: &str = "std:";
+
+pub(crate) struct Files {
+    /// The working directory at the start. A live program may change its own.
+    directory: PathBuf,
+    /// The main file, to which imports in code that has no file are relative.
+    main: PathBuf,
+}
+
+/// The path of code that was sent without one.
+pub(crate) const NO_FILE: &str = "<eval>";
+
+impl Files {
+    pub fn new(main: Option<&Path>) -> Self {
+        Self {
+            directory: std::env::current_dir().unwrap_or_default(),
+            main: main.unwrap_or(NO_FILE.as_ref()).into(),
+        }
+    }
+
+    /// What is the same for every path to one file.
+    pub fn key(&self, path: &Path) -> io::Result<String> {
+        Ok(self.absolute(path).canonicalize()?.to_string_lossy().into())
+    }
+
+    pub fn absolute(&self, path: &Path) -> PathBuf {
+        self.directory.join(path)
+    }
+
+    pub fn read(&self, path: &Path) -> Result<Vec<u8>, String> {
+        let read = || {
+            let file = File::open(self.absolute(path))?;
+            let size = file.metadata()?.len();
+            let mut bytes = Vec::new();
+            if size <= MAX_SOURCE {
+                bytes.reserve_exact(size as usize + 1);
+                file.take(MAX_SOURCE + 1).read_to_end(&mut bytes)?;
+            }
+            match size.max(bytes.len() as u64) {
+                ..=MAX_SOURCE => Ok(bytes),
+                _ => Err(io::Error::other(format!("it is larger than {} MiB", MAX_SOURCE >> 20))),
+            }
+        };
+        read().map_err(|error| unreadable(path, &error))
+    }
+
+    /// A program that has only the prelude.
+    pub fn empty_program(&self, compiler: &Compiler, mode: Mode) -> Program {
+        let key = self.key(&self.main).unwrap_or_else(|_| NO_FILE.into());
+        Program::new(mode, Box::new(Macros::new(compiler.clone())), key)
+    }
+
+    /// Declares the main file, and all that it imports.
+    pub fn declare_main(&self, program: &mut Program) -> Result<Batch, Report> {
+        let bytes = self.read(&self.main).map_err(Report::plain)?;
+        let file = program.add_file(self.main.to_string_lossy().into(), ModuleId::MAIN);
+        let source = program.set_text(file.expect("it is among the first files"), bytes);
+        let source = source.map_err(|error| program.report(vec![*error]))?;
+        let mut errors = Vec::new();
+        let extents = outline(&source, &mut errors);
+        let mut batch = program.declare(&[(source, extents)], &[], self);
+        batch.errors.extend(errors);
+        refuse_expressions(program, &mut batch);
+        Ok(batch)
+    }
+}
+
+/// Makes an error of each expression, since a file holds only definitions.
+pub(crate) fn refuse_expressions(program: &Program, batch: &mut Batch) {
+    let expressions = batch.forms.iter_mut().flat_map(|form| std::mem::take(&mut form.expressions));
+    batch.errors.extend(expressions.map(|expression| program.not_a_definition(&expression)));
+}
+
+/// Whether a path names a file, not a shipped module or code that was sent without one.
+pub(crate) fn is_on_disk(path: &str) -> bool {
+    !path.starts_with(SHIPPED) && path != NO_FILE
+}
+
+fn unreadable(path: &Path, error: &io::Error) -> String {
+    format!("cannot read {}: {error}", path.display())
+}
+
+impl Importer for Files {
+    fn find(&self, from: &Source, path: &str) -> Result<Import, String> {
+        if let Some(name) = path.strip_prefix(SHIPPED) {
+            let shipped = || {
+                flan_runtime::library::modules()
+                    .map(|(name, _)| format!(" {SHIPPED}{name}"))
+                    .collect::<String>()
+            };
+            return match flan_runtime::library::module(name) {
+                Some(_) => Ok(Import { key: path.into(), path: path.into() }),
+                None => Err(format!("no module `{path}` is shipped; there are:{}", shipped())),
+            };
+        }
+        let mut importer =
+            if is_on_disk(&from.path) { PathBuf::from(&from.path) } else { self.main.clone() };
+        // The files that a linked file imports are beside what it is a link to.
+        if self.absolute(&importer).is_symlink() {
+            importer = self.key(&importer).map_or(importer, PathBuf::from);
+        }
+        let path = importer.with_file_name(path);
+        let key = self.key(&path).map_err(|error| unreadable(&path, &error))?;
+        Ok(Import { key, path: path.to_string_lossy().into() })
+    }
+
+    fn read(&self, import: &Import) -> Result<Vec<u8>, String> {
+        match import.key.strip_prefix(SHIPPED).and_then(flan_runtime::library::module) {
+            Some(text) => Ok(text.into()),
+            None => self.read(import.path.as_ref()),
+        }
+    }
+}

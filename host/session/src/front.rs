@@ -1,0 +1,240 @@
+//! Checks and lowers definitions, and then the instances that they turn out to need.
+//!
+//! The work goes in waves. Within one, bodies are independent and run in parallel; between them,
+//! what was newly mentioned is gathered in a fixed order.
+
+use std::time::{Duration, Instant};
+
+use flan_check::tree::Instance;
+use flan_check::{DefId, DefKind, ModuleId, Program};
+use flan_lower::{Lowering, Scratch};
+use flan_syntax::{Bump, Diagnostic, Note, Position};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::{Timings, workers};
+
+/// How many bodies a thread takes at a time.
+const PIECE: usize = 256;
+/// The most instances of one generic in one build. It stops a generic that branches for ever.
+const MAX_INSTANCES: usize = 20_000;
+/// The most instantiating calls that one error shows.
+const MAX_CALLS_SHOWN: usize = 4;
+
+/// What to do about an instance that a body mentions.
+#[derive(PartialEq)]
+pub(crate) enum Route {
+    /// It is among the roots, or is already running.
+    Have,
+    Build,
+    /// Another module must hold it.
+    Elsewhere,
+}
+
+pub(crate) struct Item {
+    pub instance: Instance,
+    /// Where it was first mentioned.
+    pub position: Position,
+    /// The item that mentioned it there.
+    pub parent: Option<usize>,
+    /// Whether it is only checked, so that nothing that it mentions needs building either.
+    pub check_only: bool,
+    pub uses: Vec<(Instance, Position)>,
+    /// It is a function with code, or a global with storage.
+    pub has_body: bool,
+    /// It is a global whose first value takes code to compute.
+    pub is_computed: bool,
+    pub errors: Vec<Diagnostic>,
+}
+
+impl Item {
+    pub fn new(instance: Instance, position: Position) -> Self {
+        let (parent, check_only, uses, has_body, is_computed, errors) = Default::default();
+        Self { instance, position, parent, check_only, uses, has_body, is_computed, errors }
+    }
+}
+
+impl From<DefId> for Item {
+    fn from(id: DefId) -> Self {
+        Self::new(id.into(), Position::NONE)
+    }
+}
+
+pub(crate) struct Front<'p> {
+    pub program: &'p Program,
+    pub items: Vec<Item>,
+    /// The mentions that were routed elsewhere.
+    pub elsewhere: Vec<Item>,
+}
+
+impl<'p> Front<'p> {
+    /// Without a `lowering` it only checks.
+    pub fn run(
+        program: &'p Program,
+        lowering: Option<&Lowering<'_>>,
+        roots: Vec<Item>,
+        route: impl Fn(Instance) -> Route + Sync,
+        timings: &mut Timings,
+    ) -> Self {
+        let start = Instant::now();
+        let mut front = Self { program, items: roots, elsewhere: Vec::new() };
+        let mut seen = FxHashSet::default();
+        front
+            .items
+            .retain(|item| route(item.instance) == Route::Have || seen.insert(item.instance));
+        let (mut done, mut counts, mut shares) =
+            (0, FxHashMap::<DefId, usize>::default(), [Duration::ZERO; 2]);
+        while done < front.items.len() {
+            let pieces: Vec<_> =
+                front.items[done..].chunks_mut(PIECE).zip((done..).step_by(PIECE)).collect();
+            let results = workers::map(pieces, |(items, first)| {
+                analyse(program, lowering, items, first, &route)
+            });
+            done = front.items.len();
+            for (mentioned, [checking, lowering]) in results {
+                shares = [shares[0] + checking, shares[1] + lowering];
+                for item in mentioned.into_iter().filter(|item| seen.insert(item.instance)) {
+                    let count = counts.entry(item.instance.definition).or_default();
+                    *count += 1;
+                    match route(item.instance) {
+                        _ if *count > MAX_INSTANCES => front.refuse_instance(&item),
+                        Route::Elsewhere => front.elsewhere.push(Item { parent: None, ..item }),
+                        _ => front.items.push(item),
+                    }
+                }
+            }
+        }
+        // The two alternate on every thread, so the wall-clock time is divided as the work was.
+        let total = start.elapsed();
+        let lower = total.mul_f64(
+            shares[1].div_duration_f64((shares[0] + shares[1]).max(Duration::from_nanos(1))),
+        );
+        timings.add("check", total.saturating_sub(lower));
+        if lowering.is_some() {
+            timings.add("lower", lower);
+        }
+        front
+    }
+
+    fn refuse_instance(&mut self, item: &Item) {
+        let name = self.program.definition(item.instance.definition).name;
+        let error = Diagnostic::new(
+            item.position,
+            format!("`{name}` is used with more than {MAX_INSTANCES} types"),
+        )
+        .with_hint("a generic that uses itself must not do so with ever larger types");
+        self.items[item.parent.expect("a root is not counted")].errors.push(error);
+    }
+
+    /// An item, the one that first mentioned it, and so on up to a root.
+    pub fn ancestry(&self, index: usize) -> impl Iterator<Item = &Item> {
+        std::iter::successors(Some(&self.items[index]), |item| Some(&self.items[item.parent?]))
+    }
+
+    pub fn failures(&self) -> impl Iterator<Item = usize> {
+        (0..self.items.len()).filter(|&index| !self.items[index].errors.is_empty())
+    }
+
+    /// Every error, each with the calls that led to its instance.
+    pub fn errors(&self) -> Vec<Diagnostic> {
+        let traced = |index: usize| {
+            self.items[index].errors.iter().map(move |error| self.traced(error.clone(), index))
+        };
+        self.failures().flat_map(traced).collect()
+    }
+
+    pub fn succeeded(&self) -> Result<(), Vec<Diagnostic>> {
+        if self.failures().next().is_none() { Ok(()) } else { Err(self.errors()) }
+    }
+
+    fn traced(&self, mut error: Diagnostic, index: usize) -> Diagnostic {
+        let is_prelude =
+            |position: Position| self.program.module_of(position.file()) == Some(ModuleId::PRELUDE);
+        let instances = self.ancestry(index).take_while(|item| !item.instance.arguments.is_empty());
+        let calls: Vec<_> = instances
+            .filter(|item| item.position != Position::NONE && !is_prelude(item.position))
+            .collect();
+        for (depth, item) in calls.iter().enumerate() {
+            let generic = self.program.definition(item.instance.definition);
+            let Some(flan_check::Declaration::Function(signature)) = generic.checked_declaration()
+            else {
+                continue;
+            };
+            let bindings = signature
+                .variables
+                .iter()
+                .zip(item.instance.arguments)
+                .map(|(name, ty)| format!("{name} = {ty}"));
+            let used = format!(
+                "`{}` is used here with {}",
+                generic.name,
+                bindings.collect::<Vec<_>>().join(", ")
+            );
+            if is_prelude(error.position) {
+                // The user's call is what is wrong, and what an editor can mark.
+                let inside = std::mem::replace(&mut error.position, item.position);
+                error.message = format!("{}, and {used}", error.message);
+                error.notes.insert(
+                    0,
+                    Note { position: inside, message: "the prelude needs it here".into() },
+                );
+            } else if depth + 1 < MAX_CALLS_SHOWN || depth + 1 == calls.len() {
+                error = error.with_note(item.position, used);
+            }
+        }
+        error
+    }
+
+    /// The items that were built, of the kinds that `wanted` accepts.
+    pub fn built(&self, wanted: impl Fn(DefKind) -> bool) -> impl Iterator<Item = &Item> {
+        let kind = |item: &Item| self.program.definition(item.instance.definition).kind;
+        self.items
+            .iter()
+            .filter(move |item| item.has_body && !item.check_only && wanted(kind(item)))
+    }
+}
+
+/// Checks and lowers a run of items, of which the first has the index `first`. Returns what they
+/// mention that is not to hand, and the time spent checking and lowering.
+fn analyse(
+    program: &Program,
+    lowering: Option<&Lowering<'_>>,
+    items: &mut [Item],
+    first: usize,
+    route: &impl Fn(Instance) -> Route,
+) -> (Vec<Item>, [Duration; 2]) {
+    let (mut arena, mut scratch) = (Bump::with_capacity(1 << 14), Scratch::default());
+    let (mut mentioned, mut seen, mut spent) =
+        (Vec::new(), FxHashSet::default(), [Duration::ZERO; 2]);
+    let mut clock = Instant::now();
+    let mut lap = |phase: usize| {
+        let now = Instant::now();
+        spent[phase] += now - std::mem::replace(&mut clock, now);
+    };
+    for (item, index) in items.iter_mut().zip(first..) {
+        let analysis = program.check(
+            program.definition(item.instance.definition),
+            item.instance.arguments,
+            &arena,
+        );
+        lap(0);
+        (item.uses, item.errors) = (analysis.uses, analysis.errors);
+        if let Some(body) = analysis.body {
+            (item.has_body, item.is_computed) = (true, body.constant.is_none());
+            if let Some(lowering) = lowering.filter(|_| !item.check_only) {
+                item.errors.extend(
+                    lowering.lower(item.instance, &body, &mut scratch).err().map(|error| *error),
+                );
+                lap(1);
+            }
+        }
+        let wanted = item.uses.iter().filter(|&&(used, _)| {
+            !item.check_only && route(used) != Route::Have && seen.insert(used)
+        });
+        mentioned.extend(
+            wanted
+                .map(|&(used, position)| Item { parent: Some(index), ..Item::new(used, position) }),
+        );
+        arena.reset();
+    }
+    (mentioned, spent)
+}

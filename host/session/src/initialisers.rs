@@ -1,0 +1,88 @@
+//! Orders the globals so that each is set before any initialiser can read it.
+
+use flan_check::tree::Instance;
+use flan_check::{DefId, DefKind};
+use flan_syntax::Diagnostic;
+use petgraph::graph::{DiGraph, NodeIndex};
+use rustc_hash::FxHashMap;
+
+use crate::front::Front;
+
+impl Front<'_> {
+    /// The globals that were built, in the order in which to set them.
+    pub fn initialisation_order(&self) -> Result<Vec<DefId>, Vec<Diagnostic>> {
+        let (computed, plain): (Vec<_>, Vec<_>) =
+            self.built(DefKind::is_global).partition(|item| item.is_computed);
+        let mut order: Vec<_> = plain.iter().map(|item| item.instance.definition).collect();
+        if computed.is_empty() {
+            return Ok(order);
+        }
+
+        // Only what the computed globals reach is in the graph. A plain one leads nowhere.
+        let is_computed =
+            |instance: Instance| self.program.definition(instance.definition).kind.is_global();
+        let leading = self.built(|kind| kind == DefKind::Function).chain(computed.iter().copied());
+        let items: FxHashMap<_, _> = leading.map(|item| (item.instance, item)).collect();
+        let (mut graph, mut nodes) = (DiGraph::<Instance, ()>::new(), FxHashMap::default());
+        for item in &computed {
+            nodes.insert(item.instance, graph.add_node(item.instance));
+        }
+        let mut next = 0;
+        while let Some(&instance) = graph.node_weight(NodeIndex::new(next)) {
+            for (used, _) in
+                items[&instance].uses.iter().filter(|(used, _)| items.contains_key(used))
+            {
+                let to = *nodes.entry(*used).or_insert_with(|| graph.add_node(*used));
+                graph.add_edge(NodeIndex::new(next), to, ());
+            }
+            next += 1;
+        }
+
+        let (mut components, mut errors) = (vec![0; graph.node_count()], Vec::new());
+        let groups = petgraph::algo::kosaraju_scc(&graph);
+        for (index, group) in groups.iter().enumerate() {
+            group.iter().for_each(|node| components[node.index()] = index);
+        }
+        let mut visited = vec![false; groups.len()];
+        for root in graph.node_indices().take(computed.len()) {
+            // Globals that do not depend on each other are set in the order in which they are written.
+            let mut waiting = vec![(components[root.index()], false)];
+            while let Some((component, is_ready)) = waiting.pop() {
+                let group = &groups[component];
+                if is_ready {
+                    let Some(&global) =
+                        group.iter().filter(|&&node| is_computed(graph[node])).min()
+                    else {
+                        continue;
+                    };
+                    order.push(graph[global].definition);
+                    errors.extend(self.cycle_through(&graph, global, group.len() > 1));
+                } else if !std::mem::replace(&mut visited[component], true) {
+                    waiting.push((component, true));
+                    let needed = group.iter().flat_map(|&node| graph.neighbors(node));
+                    waiting.extend(needed.map(|node| (components[node.index()], false)));
+                }
+            }
+        }
+        if errors.is_empty() { Ok(order) } else { Err(errors) }
+    }
+
+    fn cycle_through(
+        &self,
+        graph: &DiGraph<Instance, ()>,
+        global: NodeIndex,
+        has_company: bool,
+    ) -> Option<Diagnostic> {
+        if !has_company && !graph.contains_edge(global, global) {
+            return None;
+        }
+        let closes = |node| graph.contains_edge(node, global);
+        let (_, path) = petgraph::algo::astar(graph, global, closes, |_| 1, |_| 0)?;
+        let members: Vec<_> = path.into_iter().map(|node| graph[node].definition).collect();
+        Some(
+            self.program
+                .cycle_error(&members)
+                .with_hint("give it no initialiser, and set it at the start of `main`"),
+        )
+    }
+}

@@ -1,0 +1,209 @@
+//! The compiler's half of a live program.
+//!
+//! A request is staged: its text is declared, what that outdates is rebuilt into a module, and the
+//! caller then commits or rolls back, according to what the program made of the module.
+
+mod installed;
+mod layout;
+mod lookup;
+mod reload;
+mod saved;
+mod transaction;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use flan_check::{Batch, Mode, ModuleId, Program};
+use flan_lower::Fingerprints;
+use flan_plugin_api::Capabilities;
+use flan_runtime::agent::Migration;
+use flan_syntax::{Diagnostic, FileId, Position, Report, Source, outline};
+use rustc_hash::FxHashMap;
+
+pub use lookup::{Completion, Information};
+pub use reload::build_reload;
+
+use crate::files::{Files, NO_FILE};
+use crate::libraries::LibraryCache;
+use crate::{Compiler, Timings};
+use installed::{Installed, Update};
+use saved::SavedFiles;
+use transaction::Transaction;
+
+pub enum Request {
+    /// Definitions and expressions, and where they are in the editor's file.
+    Code { text: String, file: Option<String>, line: u32, column: u32 },
+    /// These source files have been saved.
+    Saved(Vec<PathBuf>),
+    /// What `flan reload` built.
+    Module(Vec<u8>),
+}
+
+/// What one top-level form of a request was.
+pub enum Sent {
+    Definition(String),
+    /// The index of its thunk.
+    Expression(usize),
+}
+
+#[derive(Default)]
+pub struct Change {
+    /// A linked module, if there is code to install.
+    pub definitions: Option<Vec<u8>>,
+    /// A linked module of thunks.
+    pub expressions: Option<Vec<u8>>,
+    pub forms: Vec<Sent>,
+    /// The keys of the cells that get a new meaning.
+    pub published: Vec<String>,
+    pub migration: Option<Migration>,
+    /// What the user should know, as sentences.
+    pub notes: Vec<String>,
+    pub timings: Vec<(&'static str, Duration)>,
+}
+
+pub struct Live {
+    compiler: Compiler,
+    files: Files,
+    program: Program,
+    libraries: LibraryCache,
+    fingerprints: Fingerprints,
+    installed: Installed,
+    saved: SavedFiles,
+    /// The file for each path that code has been sent under.
+    sent_files: FxHashMap<String, FileId>,
+    /// The file of the changes in a `flan reload` module. Its number is the same in every process.
+    reload_file: FileId,
+    /// How many modules have been built.
+    serial: u64,
+    staged: Option<Update>,
+}
+
+impl Live {
+    /// Compiles the program that is to be changed, or an empty one.
+    pub fn start(compiler: Compiler, file: Option<&Path>) -> Result<(Self, Change), Report> {
+        let mut timings = Timings::default();
+        let (mut live, batch) = timings.time("read", || Self::read(compiler, file))?;
+        let change = live.start_program(batch, timings)?;
+        Ok((live, change))
+    }
+
+    fn read(compiler: Compiler, file: Option<&Path>) -> Result<(Self, Batch), Report> {
+        compiler.backend.require(Capabilities::LIVE).map_err(Report::plain)?;
+        let files = Files::new(file);
+        let mut program = files.empty_program(&compiler, Mode::Live);
+        let reload_file =
+            program.add_file(NO_FILE.into(), ModuleId::MAIN).expect("it is among the first files");
+        let batch =
+            if file.is_some() { files.declare_main(&mut program)? } else { Batch::default() };
+        let (libraries, fingerprints, installed, saved, sent_files) = Default::default();
+        let live = Self {
+            compiler,
+            files,
+            program,
+            libraries,
+            fingerprints,
+            installed,
+            saved,
+            sent_files,
+            reload_file,
+            serial: 0,
+            staged: None,
+        };
+        Ok((live, batch))
+    }
+
+    fn start_program(&mut self, batch: Batch, timings: Timings) -> Result<Change, Report> {
+        self.installed = Installed::default();
+        let change = self.transact(Transaction::new(batch, timings))?;
+        self.commit();
+        Ok(change)
+    }
+
+    /// Compiles the program as it is now, for a process that starts afresh.
+    pub fn rebuild(&mut self) -> Result<Change, Report> {
+        let mut batch = Batch::default();
+        let own =
+            self.program.definitions().filter(|definition| definition.module != ModuleId::PRELUDE);
+        batch.outdated = own.map(|definition| definition.id).collect();
+        self.start_program(batch, Timings::default())
+    }
+
+    /// After an error nothing is staged.
+    pub fn stage(&mut self, request: Request) -> Result<Change, Report> {
+        let mut timings = Timings::default();
+        let change = match request {
+            Request::Code { text, file, line, column } => timings
+                .time("read", || self.declare_code(text, file, line, column))
+                .and_then(|batch| self.transact(Transaction::new(batch, timings))),
+            Request::Saved(paths) => self.stage_saved(&paths, timings),
+            Request::Module(image) => self.stage_module(image, timings),
+        };
+        change.inspect_err(|_| self.rollback())
+    }
+
+    pub fn commit(&mut self) {
+        if let Some(update) = self.staged.take() {
+            self.installed.apply(update);
+        }
+        self.saved.commit(&self.program);
+        self.program.commit();
+    }
+
+    pub fn rollback(&mut self) {
+        self.staged = None;
+        self.saved.roll_back();
+        self.program.roll_back();
+    }
+
+    /// The files to watch.
+    pub fn source_paths(&self) -> Vec<PathBuf> {
+        self.saved.paths().map(|path| self.files.absolute(path.as_ref())).collect()
+    }
+
+    fn declare_code(
+        &mut self,
+        text: String,
+        file: Option<String>,
+        line: u32,
+        column: u32,
+    ) -> Result<Batch, Report> {
+        let path = file.filter(|path| !path.is_empty()).unwrap_or_else(|| NO_FILE.into());
+        let file = self.sent_file(&path)?;
+        Ok(self.declare(Source::new(path, text, Position::new(file, line.max(1), column.max(1)))))
+    }
+
+    fn declare(&mut self, source: Source) -> Batch {
+        let (source, mut errors) = (Arc::new(source), Vec::new());
+        let extents = outline(&source, &mut errors);
+        let mut batch = self.program.declare(&[(source.clone(), extents)], &[], &self.files);
+        batch.errors.extend(
+            errors.into_iter().map(|error| Diagnostic { source: Some(source.clone()), ..error }),
+        );
+        batch
+    }
+
+    /// Code from one of the program's imports belongs to that module, and any other to the main one.
+    fn sent_file(&mut self, path: &str) -> Result<FileId, Report> {
+        let module = match path {
+            NO_FILE => ModuleId::MAIN,
+            _ => self.module_at(path.as_ref()).unwrap_or(ModuleId::MAIN),
+        };
+        let known = self.sent_files.get(path).copied().or_else(|| self.saved.file_at(path));
+        if let Some(file) = known.filter(|&file| self.program.module_of(file) == Some(module)) {
+            return Ok(file);
+        }
+        let file = self.program.add_file(path.into(), module);
+        let file =
+            file.ok_or_else(|| Report::plain("code has been sent from more than 65,000 files"))?;
+        self.sent_files.insert(path.into(), file);
+        Ok(file)
+    }
+
+    fn module_at(&self, path: &Path) -> Option<ModuleId> {
+        // With no imports there is no need to ask the disk.
+        self.program.modules().nth(1)?;
+        let key = self.files.key(path).ok()?;
+        self.program.modules().find(|&(_, known)| known == key).map(|(module, _)| module)
+    }
+}

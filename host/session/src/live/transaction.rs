@@ -1,0 +1,388 @@
+//! Builds the modules for one change: its definitions with all that they outdate, and its
+//! expressions.
+
+use flan_check::tree::Instance;
+use flan_check::{Batch, Declaration, DefId, DefKind, Definition, ModuleId, Type};
+use flan_lower::{Installation, Key, LiveTarget, Lowering, Scratch, Target};
+use flan_plugin_api::Output;
+use flan_plugin_api::ir::SymbolId;
+use flan_syntax::{Bump, Diagnostic, FileId, Position, Report};
+use rustc_hash::FxHashSet;
+
+use super::installed::{KeyUse, Update, Variable};
+use super::reload::{MANIFEST, Manifest};
+use super::{Change, Live, Sent};
+use crate::Timings;
+use crate::back::Plan;
+use crate::batch::main_of;
+use crate::front::{Front, Item, Route};
+use crate::libraries::link_shared;
+
+pub(super) struct Transaction {
+    pub batch: Batch,
+    pub timings: Timings,
+    /// Functions that are rebuilt only because their text has moved within its file.
+    pub moved: FxHashSet<DefId>,
+    /// For a `flan reload` module, what to put in it.
+    pub manifest: Option<Manifest>,
+    /// It is known what the module would do, and there is no need for its code.
+    pub plan_only: bool,
+}
+
+impl Transaction {
+    pub fn new(batch: Batch, timings: Timings) -> Self {
+        Self { batch, timings, moved: FxHashSet::default(), manifest: None, plan_only: false }
+    }
+}
+
+type Failed<T> = Result<T, Vec<Diagnostic>>;
+
+/// What is lowered but not yet compiled.
+struct Unit<'l> {
+    lowering: Lowering<'l>,
+    roots: Vec<SymbolId>,
+}
+
+impl Live {
+    pub(super) fn transact(&mut self, mut transaction: Transaction) -> Result<Change, Report> {
+        self.serial += 1;
+        let libraries = self.libraries.of(&self.program).cloned();
+        let built = self.build(&mut transaction, libraries);
+        let (change, update) = built.map_err(|errors| self.program.report(errors))?;
+        self.staged = Some(update);
+        Ok(Change { timings: transaction.timings.0, ..change })
+    }
+
+    fn lowering(&self, serial: u64) -> Lowering<'_> {
+        let live = LiveTarget {
+            resident: self.installed.resident.as_ref(),
+            fingerprints: &self.fingerprints,
+            serial,
+        };
+        Lowering::new(&self.program, Target::Live(live), self.compiler.options.bounds_checks)
+    }
+
+    fn build(
+        &self,
+        transaction: &mut Transaction,
+        libraries: Failed<flan_linker::Libraries>,
+    ) -> Failed<(Change, Update)> {
+        let program = &self.program;
+        let files: Vec<FileId> = program.files().skip(self.installed.known_files).collect();
+        let mut update =
+            Update { is_program: self.installed.resident.is_none(), ..Update::default() };
+        let mut change = Change { forms: self.sent_forms(&transaction.batch), ..Change::default() };
+        let mut errors = std::mem::take(&mut transaction.batch.errors);
+
+        let (expressions, needed) = self.expressions(transaction, &files, &mut errors);
+        let definitions =
+            self.definitions(transaction, &needed, &files, errors, &mut change, &mut update)?;
+        let libraries = libraries?;
+        let first = transaction.batch.forms.iter().flat_map(|form| &form.expressions).next();
+        let place = first
+            .or_else(|| program.get(*transaction.batch.outdated.first()?))
+            .map_or(Position::NONE, Definition::start);
+        let has_module = definitions.is_some() || expressions.is_some();
+        update.known_files = self.installed.known_files + if has_module { files.len() } else { 0 };
+        for (unit, image) in
+            [(definitions, &mut change.definitions), (expressions, &mut change.expressions)]
+        {
+            let Some(Unit { lowering, roots }) = unit else { continue };
+            note_anonymous_functions(&lowering, &mut update);
+            if !transaction.plan_only {
+                let timings = &mut transaction.timings;
+                let plan = timings.time("optimize", || Plan::new(&lowering, &roots, false));
+                let objects = self.compiler.compile(plan, Output::OBJECT, place, timings)?;
+                *image = Some(timings.time("link", || link_shared(program, &objects, &libraries))?);
+            }
+        }
+        Ok((change, update))
+    }
+
+    fn sent_forms(&self, batch: &Batch) -> Vec<Sent> {
+        let (mut forms, mut thunks) = (Vec::new(), 0..);
+        for form in &batch.forms {
+            let names: Vec<_> = form
+                .definitions
+                .iter()
+                .filter_map(|&id| Some(self.program.get(id)?.name.text()))
+                .collect();
+            if !names.is_empty() || form.expressions.is_empty() {
+                forms.push(Sent::Definition(if names.is_empty() {
+                    "()".into()
+                } else {
+                    names.join(" ")
+                }));
+            }
+            forms.extend(thunks.by_ref().take(form.expressions.len()).map(Sent::Expression));
+        }
+        forms
+    }
+
+    /// Where an instance's code or storage has to come from. What the program will keep is `lasting`.
+    fn route(&self, instance: Instance, rebuilt: &FxHashSet<DefId>, lasting: Route) -> Route {
+        let (definition, installed) =
+            (self.program.definition(instance.definition), &self.installed);
+        let is_installed = match (definition.module, definition.kind) {
+            // Each module has its own copies of the prelude's functions.
+            (ModuleId::PRELUDE, DefKind::Function) => return Route::Build,
+            (ModuleId::PRELUDE, _) => {
+                installed.variables.contains_key(&definition.id)
+                    || installed.prelude_constants.contains(&definition.id)
+            }
+            _ => {
+                instance.arguments.is_empty()
+                    || (installed.has_instance(instance) && !rebuilt.contains(&definition.id))
+            }
+        };
+        if is_installed { Route::Have } else { lasting }
+    }
+
+    /// Lowers the expressions. Also returns what they need the definitions' module to hold.
+    fn expressions(
+        &self,
+        transaction: &mut Transaction,
+        files: &[FileId],
+        errors: &mut Vec<Diagnostic>,
+    ) -> (Option<Unit<'_>>, Vec<Item>) {
+        let Transaction { batch, timings, .. } = transaction;
+        let expressions: Vec<_> = batch.forms.iter().flat_map(|form| &form.expressions).collect();
+        if expressions.is_empty() {
+            return (None, Vec::new());
+        }
+        let (lowering, arena, mut scratch, mut uses) =
+            (self.lowering(self.serial), Bump::new(), Scratch::default(), Vec::new());
+        for (expression, index) in expressions.iter().zip(0..) {
+            let analysis = timings.time("check", || self.program.check(expression, &[], &arena));
+            errors.extend(analysis.errors);
+            uses.extend(analysis.uses);
+            if let Some(body) = analysis.body {
+                let lowered = timings.time("lower", || {
+                    lowering.lower_expression(index, expression, &body, &mut scratch)
+                });
+                errors.extend(lowered.err().map(|error| *error));
+            }
+        }
+        let rebuilt = batch.outdated.iter().copied().collect();
+        let route = |instance| self.route(instance, &rebuilt, Route::Elsewhere);
+        let wanted = uses
+            .into_iter()
+            .filter(|&(used, _)| route(used) != Route::Have)
+            .map(|(used, at)| Item::new(used, at));
+        let (own, mut needed): (Vec<_>, Vec<_>) =
+            wanted.partition(|item| route(item.instance) == Route::Build);
+        let front = Front::run(&self.program, Some(&lowering), own, route, timings);
+        errors.extend(front.errors());
+        needed.extend(front.elsewhere);
+        if !errors.is_empty() {
+            return (None, needed);
+        }
+        let roots = lowering.installer(Installation {
+            files,
+            expressions: expressions.len() as u32,
+            ..Installation::default()
+        });
+        (Some(Unit { lowering, roots }), needed)
+    }
+
+    /// Lowers the outdated definitions. `errors` are those found so far.
+    fn definitions(
+        &self,
+        transaction: &mut Transaction,
+        needed: &[Item],
+        files: &[FileId],
+        mut errors: Vec<Diagnostic>,
+        change: &mut Change,
+        update: &mut Update,
+    ) -> Failed<Option<Unit<'_>>> {
+        let (lowering, front) = self.lower_outdated(transaction, needed, update);
+        errors.extend(front.errors());
+        let globals = front.initialisation_order().unwrap_or_else(|cycles| {
+            errors.extend(cycles);
+            Vec::new()
+        });
+        if !errors.is_empty() {
+            return Err(errors);
+        }
+
+        let mut functions: Vec<_> =
+            front.built(|kind| kind == DefKind::Function).map(|item| item.instance).collect();
+        functions.retain(|instance| {
+            self.program.definition(instance.definition).module != ModuleId::PRELUDE
+        });
+        self.note_storage(&lowering, &globals, update);
+        let new_first = self.note_cells(&lowering, functions, &transaction.moved, change, update);
+        if !update.is_program {
+            change.migration = self.migration(&lowering, update, &mut change.published);
+        }
+        let manifest = transaction.manifest.as_mut().map(|manifest| {
+            self.complete_manifest(manifest, &transaction.batch, update);
+            (MANIFEST, manifest.encode())
+        });
+        if new_first.is_empty() && globals.is_empty() && manifest.is_none() && !update.is_program {
+            return Ok(None);
+        }
+        let main = main_of(&self.program).filter(|&main| new_first.contains(&main.into()));
+        let files = if manifest.is_some() { &[self.reload_file] } else { files };
+        let mut roots = lowering.installer(Installation {
+            files,
+            functions: &new_first,
+            globals: &globals,
+            main,
+            expressions: 0,
+            manifest,
+        });
+        if update.is_program {
+            // The program exports every body, those of the prelude that it has inlined too.
+            let bodies =
+                front.built(|kind| kind == DefKind::Function).map(|item| Key::Body(item.instance));
+            roots.extend(bodies.filter_map(|body| lowering.symbols.find(&body)));
+        }
+        Ok(Some(Unit { lowering, roots }))
+    }
+
+    /// A generic's instances are rebuilt with it. If one no longer checks, that matters only if
+    /// something still uses it, so it is dropped and the generic's users are asked again.
+    fn lower_outdated(
+        &self,
+        transaction: &mut Transaction,
+        needed: &[Item],
+        update: &mut Update,
+    ) -> (Lowering<'_>, Front<'_>) {
+        let (program, outdated) = (&self.program, &mut transaction.batch.outdated);
+        let serial = transaction.manifest.as_ref().map_or(self.serial, Manifest::serial);
+        let mut dropped = FxHashSet::default();
+        loop {
+            let rebuilt: FxHashSet<_> = outdated
+                .iter()
+                .copied()
+                .filter(|id| self.installed.instances.contains_key(id))
+                .collect();
+            let is_kept = |id: &DefId| {
+                program.definition(*id).kind == DefKind::Variable
+                    && self.installed.variables.contains_key(id)
+            };
+            let mut roots: Vec<_> = outdated
+                .iter()
+                .map(|id| Item { check_only: is_kept(id), ..Item::from(*id) })
+                .collect();
+            roots.extend(needed.iter().map(|item| Item::new(item.instance, item.position)));
+            let earlier = outdated.iter().flat_map(|&id| self.earlier_instances(id));
+            roots.extend(
+                earlier
+                    .filter(|instance| !dropped.contains(instance))
+                    .map(|instance| Item::new(instance, Position::NONE)),
+            );
+
+            let lowering = self.lowering(serial);
+            let route = |instance| self.route(instance, &rebuilt, Route::Build);
+            let front =
+                Front::run(program, Some(&lowering), roots, route, &mut transaction.timings);
+            let origins = front.failures().filter_map(|index| front.ancestry(index).last());
+            let unasked = origins.filter(|root| {
+                root.position == Position::NONE && !root.instance.arguments.is_empty()
+            });
+            let unasked: Vec<_> = unasked.map(|root| root.instance).collect();
+            if unasked.is_empty() {
+                update.rebuilt_generics = rebuilt.into_iter().collect();
+                return (lowering, front);
+            }
+            let users = unasked
+                .iter()
+                .flat_map(|instance| program.users_of(program.definition(instance.definition)));
+            outdated
+                .extend(users.filter(|&user| program.definition(user).kind != DefKind::Constant));
+            dropped.extend(unasked);
+        }
+    }
+
+    /// The instances of a generic that have cells, in today's types and in a fixed order.
+    fn earlier_instances(&self, id: DefId) -> Vec<Instance> {
+        let Some(all) = self.installed.instances.get(&id) else { return Vec::new() };
+        let definition = self.program.definition(id);
+        let Ok(Declaration::Function(signature)) = self.program.declaration(definition) else {
+            return Vec::new();
+        };
+        let current = all
+            .iter()
+            .filter(|arguments| arguments.len() == signature.variables.len())
+            .filter_map(|arguments| {
+                let types = arguments
+                    .iter()
+                    .map(|&ty| self.program.current_type(ty))
+                    .collect::<Option<Vec<_>>>()?;
+                Some(Instance { definition: id, arguments: Type::list(&types) })
+            });
+        let mut current: Vec<_> = current.collect();
+        current.sort_by_cached_key(|instance| format!("{:#?}", instance.arguments));
+        current
+    }
+
+    fn note_storage(&self, lowering: &Lowering<'_>, globals: &[DefId], update: &mut Update) {
+        for &id in globals {
+            let (definition, key) = (self.program.definition(id), lowering.global_key(id));
+            if definition.kind == DefKind::Variable {
+                let name = self.program.qualified_name(definition);
+                update.variables.push((id, Variable { key, name, ty: lowering.global_type(id) }));
+                continue;
+            }
+            update.keys.push((id, key, KeyUse::Named(&[])));
+            update.prelude_constants.extend((definition.module == ModuleId::PRELUDE).then_some(id));
+        }
+    }
+
+    /// Returns the functions with those that have a new cell first: an old one may call them as
+    /// soon as it is published.
+    fn note_cells(
+        &self,
+        lowering: &Lowering<'_>,
+        functions: Vec<Instance>,
+        moved: &FxHashSet<DefId>,
+        change: &mut Change,
+        update: &mut Update,
+    ) -> Vec<Instance> {
+        let (replaced, mut new, mut old) = (self.program.replaced(), Vec::new(), Vec::new());
+        for instance in functions {
+            let (id, key) = (instance.definition, lowering.cell_key(instance));
+            let has_cell = self.installed.keys.get(&id).is_some_and(|keys| keys.contains_key(&key));
+            if has_cell { &mut old } else { &mut new }.push(instance);
+            if !moved.contains(&id) && !update.is_program {
+                change.published.push(key.clone());
+            }
+            if instance.arguments.is_empty() {
+                change.notes.extend(
+                    replaced.get(&id).copied().flatten().and_then(|before| {
+                        signature_note(before, lowering.function_type(instance))
+                    }),
+                );
+            } else {
+                update.instances.push(instance);
+            }
+            update.keys.push((id, key, KeyUse::Named(instance.arguments)));
+        }
+        new.extend(old);
+        new
+    }
+}
+
+fn signature_note(before: &Definition, now: Type) -> Option<String> {
+    let Declaration::Function(signature) = before.checked_declaration()? else { return None };
+    let was = signature.function_type(&[]);
+    (was != now && was.to_string() != now.to_string()).then(|| {
+        format!(
+            "the signature of `{}` changed from {was} to {now}: its callers are rebuilt, and running frames and stored Fns keep the old version",
+            before.name
+        )
+    })
+}
+
+fn note_anonymous_functions(lowering: &Lowering<'_>, update: &mut Update) {
+    for (id, symbol) in lowering.symbols.iter() {
+        if let Key::Entry(target, _) = symbol.key
+            && let Key::Nested(..) = lowering.symbols.get(target).key
+            && let (Some(owner), Some(key)) = (lowering.owner(target), lowering.registry_key(id))
+        {
+            update.keys.push((owner, key, KeyUse::Anonymous));
+        }
+    }
+}

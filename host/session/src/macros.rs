@@ -1,0 +1,99 @@
+//! Builds a macro and all that it calls into a module, by the same steps as a program.
+
+use std::sync::{Arc, LazyLock, Mutex};
+
+use flan_check::{DefId, Definition, Macro, MacroCall, MacroCompiler, MacroFailure, Program};
+use flan_lower::{Lowering, MACRO_ENTRY, Target};
+use flan_macro_loader::{LoadError, MacroLoader, MacroModule, cache_directory};
+use flan_syntax::{Bump, Diagnostic, Form};
+
+use crate::back::{Part, Plan};
+use crate::front::{Front, Route};
+use crate::libraries::{LibraryCache, link_error};
+use crate::{Compiler, Timings};
+
+type Deferred<T> = LazyLock<T, Box<dyn FnOnce() -> T + Send>>;
+
+/// A program with no macros pays for neither of these.
+pub(crate) struct Macros {
+    loader: Deferred<MacroLoader>,
+    libraries: LazyLock<Mutex<LibraryCache>>,
+}
+
+struct Loaded {
+    module: MacroModule,
+    reaches: Vec<DefId>,
+}
+
+impl Macros {
+    pub fn new(compiler: Compiler) -> Self {
+        let loader =
+            LazyLock::new(
+                Box::new(|| MacroLoader::new(compiler.backend, cache_directory())) as Box<_>
+            );
+        Self { loader, libraries: LazyLock::default() }
+    }
+}
+
+/// Lowers a macro's module, and gives it to `finish` with the definitions that it holds.
+pub(crate) fn with_module<T>(
+    program: &Program,
+    definition: &Definition,
+    finish: impl FnOnce(&Lowering<'_>, Part, Vec<DefId>) -> Result<T, Vec<Diagnostic>>,
+) -> Result<T, Vec<Diagnostic>> {
+    let lowering = Lowering::new(program, Target::MacroModule, true);
+    let front = Front::run(
+        program,
+        Some(&lowering),
+        vec![definition.id.into()],
+        |_| Route::Build,
+        &mut Timings::default(),
+    );
+    front.succeeded()?;
+    let roots = lowering.macro_entry(definition.id, &front.initialisation_order()?);
+    let part = Plan::new(&lowering, &roots, true).modules(|part| part).remove(0);
+    finish(&lowering, part, front.items.iter().map(|item| item.instance.definition).collect())
+}
+
+impl MacroCompiler for Macros {
+    fn compile(
+        &self,
+        program: &Program,
+        definition: &Definition,
+    ) -> Result<Arc<dyn Macro>, Vec<Diagnostic>> {
+        with_module(program, definition, |lowering, part, reaches| {
+            let libraries =
+                self.libraries.lock().expect("finding libraries does not panic").available(program);
+            match self.loader.load(&part.module, &libraries) {
+                Ok(module) => Ok(Arc::new(Loaded { module, reaches }) as _),
+                Err(LoadError::Compile(error)) => {
+                    Err(vec![part.refusal(lowering, error, definition.position)])
+                }
+                Err(LoadError::Link(error)) => Err(vec![link_error(program, &error)]),
+                Err(error) => Err(vec![Diagnostic::new(definition.position, error.to_string())]),
+            }
+        })
+    }
+}
+
+impl Macro for Loaded {
+    fn expand<'a>(&self, call: MacroCall<'_>, arena: &'a Bump) -> Result<Form<'a>, MacroFailure> {
+        let result = self.module.call(
+            MACRO_ENTRY,
+            call.arguments,
+            call.span,
+            call.expansion,
+            call.gensym_seed,
+            arena,
+        );
+        result.map_err(|failure| MacroFailure {
+            message: failure.message,
+            span: failure.span,
+            site: failure.site,
+        })
+    }
+
+    fn reaches(&self) -> &[DefId] {
+        &self.reaches
+    }
+}
