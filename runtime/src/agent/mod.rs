@@ -1,6 +1,172 @@
-//! The part of `flan dev` that lives beside the program.
+//! The part of `flan dev` that lives beside the program, on the program's own thread.
+//!
+//! The daemon leaves [`Command`]s with [`send`], and [`run`] answers with [`Event`]s. A task is taken
+//! in three places: when idle, at a `(frame-boundary)`, and in the break loop. Any of them can run
+//! Flan code that reaches another, so the thread's stack alternates between the two:
+//!
+//! ```text
+//! run > main > frame boundary > expression > break loop > expression ...
+//! ```
+//!
+//! Each stretch of Flan code is an *activity*, inside a protected call (`activity`). No jump ever
+//! crosses the agent's own frames: an activity that must be left returns to whoever began it, who
+//! is told by [`Next`] to leave in turn.
+//!
+//! `change` installs and evaluates, with `registry`, `modules` and `migration`. `break_loop` stops.
+//! `stack` finds running frames for all of them.
 
+mod activity;
+mod break_loop;
+mod change;
 pub mod frame_abi;
+mod mailbox;
+mod migration;
+mod modules;
+mod pool;
 mod protocol;
+mod registry;
+mod stack;
+mod streams;
+mod threads;
+mod unattended;
 
+use std::cell::{Cell, RefCell};
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+
+pub use mailbox::send;
 pub use protocol::*;
+pub use unattended::run_unattended;
+
+use crate::guard::{self, Transfer};
+use activity::Activity;
+use break_loop::Level;
+use mailbox::Letter;
+use modules::Modules;
+use stack::Stacks;
+use streams::Streams;
+
+pub struct Settings {
+    /// The program's name, then its arguments.
+    pub arguments: Vec<OsString>,
+    /// Whether a debugger should be able to see every module.
+    pub debug: bool,
+}
+
+/// Its parts are borrowed briefly, and never while Flan code runs.
+struct Agent {
+    deliver: Box<dyn Fn(Vec<Event>)>,
+    /// Events that are kept back, so that they go together.
+    events: RefCell<Vec<Event>>,
+    modules: RefCell<Modules>,
+    stacks: RefCell<Stacks>,
+    streams: Streams,
+    /// Both outermost first.
+    activities: RefCell<Vec<Activity>>,
+    levels: RefCell<Vec<Level>>,
+    stop_count: Cell<u64>,
+    /// The value of the expression that is ending.
+    result: Cell<Option<String>>,
+    leaving: Cell<Option<Leaving>>,
+    /// A change that waits for `main` to be unwound.
+    postponed: Cell<Option<Letter>>,
+    enters_main: Cell<bool>,
+}
+
+/// How far activities are being unwound.
+#[derive(Clone, Copy, PartialEq)]
+enum Leaving {
+    All,
+    Through(RequestId),
+}
+
+/// What the place that took a task must do after it.
+enum Next {
+    Stay,
+    Unwind,
+    Transfer(Transfer),
+    /// Go on from an interrupt.
+    Resume,
+}
+
+thread_local! {
+    static AGENT: Cell<Option<&'static Agent>> = const { Cell::new(None) };
+}
+
+/// Makes this the program's thread, for ever. `deliver` is called on it, and must not wait long.
+pub fn run(settings: &Settings, deliver: impl Fn(Vec<Event>) + 'static) -> ! {
+    let agent: &Agent = Box::leak(Box::new(Agent {
+        deliver: Box::new(deliver),
+        events: RefCell::default(),
+        modules: RefCell::default(),
+        stacks: RefCell::default(),
+        streams: Streams::new(),
+        activities: RefCell::default(),
+        levels: RefCell::default(),
+        stop_count: Cell::new(0),
+        result: Cell::new(None),
+        leaving: Cell::new(None),
+        postponed: Cell::new(None),
+        enters_main: Cell::new(false),
+    }));
+    AGENT.set(Some(agent));
+    threads::adopt_program_thread();
+    mailbox::open();
+    guard::set_arguments(settings.arguments.iter().skip(1).map(|argument| argument.as_bytes()));
+    // SAFETY: the range is of the stack of the thread that is jumping.
+    guard::on_unwind(|low, high| unsafe { stack::clear_records(low..high) });
+    loop {
+        agent.leaving.set(None);
+        if let Some(letter) = agent.postponed.take() {
+            agent.perform(letter);
+        } else if agent.enters_main.take() {
+            agent.run_main();
+        } else {
+            agent.wait_and_perform();
+        }
+    }
+}
+
+impl Agent {
+    fn of_this_thread() -> Option<&'static Self> {
+        AGENT.get()
+    }
+
+    fn perform(&self, Letter { id, task, sent }: Letter) -> Next {
+        match task {
+            Task::Apply(change) => self.apply(id, change, sent),
+            Task::Locals { stop, frame } => self.list_locals(id, stop, frame),
+            Task::Restart { stop, index } => self.take_restart(id, stop, index),
+        }
+    }
+
+    fn wait_and_perform(&self) -> Next {
+        mailbox::rest();
+        self.tidy();
+        match mailbox::wait() {
+            Ok(letter) => self.perform(letter),
+            Err(interrupts) => self.end_requests(&interrupts),
+        }
+    }
+
+    /// Replies first: nobody need wait for modules to be unloaded.
+    fn tidy(&self) {
+        self.flush();
+        self.modules.borrow_mut().collect(&self.stacks.borrow());
+    }
+
+    fn report(&self, event: Event) {
+        self.events.borrow_mut().push(event);
+    }
+
+    fn finish(&self, id: RequestId, ending: Ending) {
+        self.report(Event::Finished(id, ending, Timings::default()));
+    }
+
+    fn flush(&self) {
+        let events = self.events.take();
+        if !events.is_empty() {
+            (self.deliver)(events);
+        }
+    }
+}

@@ -11,8 +11,12 @@ pub type RequestId = u64;
 pub enum Command {
     /// Waits for the program's thread to reach a frame boundary, the break loop or idleness.
     Task(RequestId, Task),
-    /// Ends that request, begun or not. With none named, stops whatever is running.
-    Interrupt(Option<RequestId>),
+    /// Ends that task, begun or not. If it `may_stop`, and asked to, it stops in the break loop.
+    Cancel { id: RequestId, may_stop: bool },
+    /// Interrupts whatever is running. It finishes at once: as `Interrupted`, if anything was.
+    Interrupt(RequestId),
+    /// Asks for [`Event::Waiting`], if that task has not begun.
+    Inquire(RequestId),
     /// Answers [`Event::NeedInput`]. No bytes is the end of the input.
     Input(Vec<u8>),
 }
@@ -21,9 +25,15 @@ pub enum Command {
 pub enum Task {
     Apply(Box<Change>),
     /// Prints the locals of an entry of the backtrace of the [`Stop`] with that number.
-    Locals { stop: u64, frame: usize },
+    Locals {
+        stop: u64,
+        frame: usize,
+    },
     /// Takes one of the restarts of the [`Stop`] with that number. It has no parameters.
-    Restart { stop: u64, index: usize },
+    Restart {
+        stop: u64,
+        index: usize,
+    },
 }
 
 /// Compiled code to install and to run.
@@ -67,6 +77,7 @@ pub struct GlobalLayout {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Event {
+    Waiting(RequestId),
     /// The change's definitions are in place. A request that finishes without this changed none.
     Installed(RequestId),
     /// Something that the requester should know, as a sentence.
@@ -85,7 +96,7 @@ pub enum Event {
     Notice(String),
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Stream {
     Out,
     Err,
@@ -117,9 +128,9 @@ pub struct Problem {
     pub kind: String,
     pub message: String,
     pub place: Option<Place>,
-    /// The innermost frames, first to last.
+    /// Innermost first.
     pub backtrace: Vec<Frame>,
-    /// How many more frames there are.
+    /// How many frames are left out of the middle of a very long backtrace.
     pub omitted_frames: usize,
 }
 

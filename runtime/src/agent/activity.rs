@@ -1,0 +1,208 @@
+//! Calling Flan code, and being called back by it at a frame boundary or a failure.
+
+use std::hint::black_box;
+use std::mem;
+
+use super::mailbox::{self, Interrupts};
+use super::registry::registry;
+use super::stack::{self, Origin};
+use super::{Agent, Event, Leaving, Next, Problem, RequestId, break_loop, streams};
+use crate::abi::TypeView;
+use crate::guard::{self, Cause, Guard, Resolution};
+
+/// A longer value is cut short.
+const MAX_VALUE_BYTES: usize = 1 << 20;
+
+/// One call of Flan code that has not returned.
+#[derive(Clone, Copy)]
+pub struct Activity {
+    pub purpose: Purpose,
+    origin: Origin,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Main,
+    /// The program's first installer, which runs its initialisers.
+    Start(RequestId),
+    /// A later one. It holds up every other change, so it never stops in the break loop.
+    Install(RequestId),
+    Evaluate {
+        id: RequestId,
+        breaks: bool,
+    },
+}
+
+/// Why an activity did not return, and where it was then.
+pub struct Abandoned {
+    pub cause: Cause,
+    pub problem: Box<Problem>,
+}
+
+impl Purpose {
+    fn request(self) -> Option<RequestId> {
+        match self {
+            Self::Main => None,
+            Self::Start(id) | Self::Install(id) | Self::Evaluate { id, .. } => Some(id),
+        }
+    }
+
+    fn breaks(self) -> bool {
+        matches!(self, Self::Main | Self::Start(_) | Self::Evaluate { breaks: true, .. })
+    }
+}
+
+impl Agent {
+    pub(super) fn run_main(&self) {
+        let Some(main) = registry().body("main") else { return };
+        self.tidy();
+        // SAFETY: that cell holds a function that gives a status, and ignores an argument.
+        let ending = match unsafe { self.call(Purpose::Main, false, main, 0) } {
+            Ok(status) => format!("main returned {status}"),
+            Err(Abandoned { cause: cause @ Cause::Exit(_), .. }) => format!("the program {cause}"),
+            Err(_) => "main was unwound".to_owned(),
+        };
+        streams::flush_terminal();
+        if !self.enters_main.get() {
+            self.report(Event::Notice(format!("{ending}; the daemon stays up")));
+        }
+    }
+
+    /// Runs `function` as an activity. If `capture`, its streams are its requester's.
+    ///
+    /// # Safety
+    /// `function` is a loaded C function of at most one integer, and gives an `i32` or nothing.
+    pub(super) unsafe fn call(
+        &self,
+        purpose: Purpose,
+        capture: bool,
+        function: usize,
+        argument: i64,
+    ) -> Result<i32, Abandoned> {
+        let mut problem = None;
+        let mut hook = |stop: &guard::Stop| self.decide(stop, &mut problem);
+        let mut guard = Guard::default().on_failure(&mut hook);
+        // Someone at a break loop can use the restarts of all that lies beneath it.
+        let is_stopped = !self.levels.borrow().is_empty();
+        if matches!(purpose, Purpose::Evaluate { breaks, .. } if breaks || is_stopped) {
+            guard = guard.inherit_restarts();
+        }
+        let outer_streams = self.direct_streams(purpose.request().filter(|_| capture));
+        // SAFETY: as the caller promises, and the closure owns nothing.
+        let result = unsafe {
+            let function = mem::transmute::<usize, extern "C" fn(i64) -> i32>(function);
+            guard.run(|| {
+                self.activities.borrow_mut().push(Activity { purpose, origin: Origin::here() });
+                // Not a tail call, which would put Flan's frames above their origin.
+                black_box(function(argument))
+            })
+        };
+        self.activities.borrow_mut().pop();
+        self.direct_streams(outer_streams);
+        result.map_err(|failure| {
+            let problem = problem.filter(|_| !matches!(failure.cause, Cause::Exit(_)));
+            let problem = problem.unwrap_or_else(|| break_loop::problem_of(&failure));
+            Abandoned { cause: failure.cause, problem: Box::new(problem) }
+        })
+    }
+
+    /// Begins to unwind the outermost activity whose end is asked for, if any is.
+    pub(super) fn end_requests(&self, interrupts: &Interrupts) -> Next {
+        let is_asked = |id: &RequestId| interrupts.requests.iter().any(|(asked, _)| asked == id);
+        let activities = self.activities.borrow();
+        let mut requests = activities.iter().filter_map(|activity| activity.purpose.request());
+        let Some(id) = requests.find(is_asked) else { return Next::Stay };
+        self.leaving.set(self.leaving.get().or(Some(Leaving::Through(id))));
+        Next::Unwind
+    }
+
+    /// The innermost activity has failed or been interrupted, and its stack is intact.
+    fn decide(&self, stop: &guard::Stop, problem: &mut Option<Problem>) -> Resolution {
+        let Some(&Activity { purpose, origin }) = self.activities.borrow().last() else {
+            return Resolution::Unwind;
+        };
+        if stop.failure.cause == Cause::Interrupted {
+            let interrupts = mailbox::take_interrupts();
+            let asks_to_stop = purpose.breaks()
+                && purpose.request().is_some_and(|id| interrupts.requests == [(id, true)]);
+            if !asks_to_stop {
+                match self.end_requests(&interrupts) {
+                    Next::Unwind => return Resolution::Unwind,
+                    // It was for a request that has since ended by itself.
+                    _ if !interrupts.any => return Resolution::Resume,
+                    _ => {}
+                }
+            }
+        }
+
+        // SAFETY: a hook runs on one spare stack, and the failed frames wait until it returns.
+        let outer = unsafe { self.stacks.borrow_mut().suspend(origin, stop.stack_low, 1) };
+        let (found, frames) = self.examine(&stop.failure, outer);
+        let found = problem.insert(found).clone();
+        let resolution = if self.leaving.get().is_some() {
+            self.report(Event::Notice(format!(
+                "a defer failed while unwinding: {}",
+                found.message
+            )));
+            Resolution::Unwind
+        } else if purpose.breaks() {
+            self.break_loop(purpose, stop, found, frames)
+        } else {
+            Resolution::Unwind
+        };
+        self.stacks.borrow_mut().resume(outer);
+        resolution
+    }
+
+    /// Performs the tasks that are waiting.
+    fn at_boundary(&self, low: usize) -> Next {
+        let origin = match self.activities.borrow().last() {
+            _ if self.leaving.get().is_some() => return Next::Stay,
+            Some(&Activity { purpose: Purpose::Main | Purpose::Evaluate { .. }, origin }) => origin,
+            _ => return Next::Stay,
+        };
+        stack::reserve();
+        // SAFETY: `low` is just below the activity's frames, which wait for this to return.
+        let outer = unsafe { self.stacks.borrow_mut().suspend(origin, low, 0) };
+        let mut next = Next::Stay;
+        while matches!(next, Next::Stay)
+            && let Some(letter) = mailbox::take_task()
+        {
+            next = self.perform(letter);
+            self.tidy();
+        }
+        self.stacks.borrow_mut().resume(outer);
+        next
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn flan_dev_frame_boundary() {
+    #[cold]
+    #[inline(never)]
+    fn take_tasks() {
+        let Some(agent) = Agent::of_this_thread() else { return };
+        // SAFETY: only an activity gives anything but `Stay`, and nothing here is left to drop.
+        unsafe {
+            match agent.at_boundary(stack::pointer()) {
+                Next::Stay | Next::Resume => {}
+                Next::Unwind => guard::unwind(),
+                Next::Transfer(transfer) => transfer.resume(),
+            }
+        }
+    }
+    if mailbox::has_task() {
+        take_tasks();
+    }
+}
+
+/// How an expression's thunk ends.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn flan_dev_result(value: *const u8, descriptor: *const u8) {
+    if let Some(agent) = Agent::of_this_thread() {
+        // SAFETY: the thunk passes its value, and the descriptor of that value's type.
+        let text =
+            unsafe { guard::print_value(value, TypeView::from_raw(descriptor), MAX_VALUE_BYTES) };
+        agent.result.set(Some(text));
+    }
+}

@@ -1,0 +1,243 @@
+//! The break loop: code has stopped with its stack intact, and tasks are taken until one of them
+//! says how to go on.
+
+use std::collections::VecDeque;
+
+use super::activity::Purpose;
+use super::stack::RunningFrame;
+use super::{
+    Agent, Ending, Event, Frame, Leaving, Next, Place, Problem, RequestId, Restart, Stop, Variable,
+    streams,
+};
+use crate::abi::{Shape, Site, TypeView};
+use crate::guard::{self, Cause, Failure, Fault, Resolution, Transfer};
+
+/// A longer backtrace keeps this many of its innermost and of its outermost frames.
+const INNERMOST: usize = 900;
+const OUTERMOST: usize = 100;
+/// A longer value of a local is cut short.
+const MAX_LOCAL_BYTES: usize = 8 << 10;
+
+/// One break loop that has not been left.
+pub struct Level {
+    stop: Stop,
+    /// Those of `stop`'s backtrace.
+    frames: Vec<RunningFrame>,
+    /// The restarts that the program set up. They come first among `stop`'s, before `built_in`.
+    own: Vec<guard::Restart>,
+    built_in: Vec<BuiltIn>,
+    /// How many activities there were when it began.
+    depth: usize,
+}
+
+#[derive(Clone, Copy)]
+enum BuiltIn {
+    Continue,
+    Abandon,
+    RestartMain,
+    Abort,
+}
+
+impl BuiltIn {
+    fn offered(purpose: Purpose, cause: &Cause) -> Vec<Self> {
+        let offers = [
+            (Self::Continue, *cause == Cause::Interrupted),
+            (Self::Abandon, matches!(purpose, Purpose::Evaluate { .. })),
+            (Self::RestartMain, !matches!(purpose, Purpose::Start(_))),
+            (Self::Abort, true),
+        ];
+        offers.into_iter().filter_map(|(restart, applies)| applies.then_some(restart)).collect()
+    }
+
+    fn describe(self) -> Restart {
+        let name = match self {
+            Self::Continue => "continue",
+            Self::Abandon => "abandon",
+            Self::RestartMain => "restart-main",
+            Self::Abort => "abort",
+        };
+        Restart { name: name.to_owned(), parameters: Vec::new() }
+    }
+}
+
+impl Agent {
+    pub(super) fn break_loop(
+        &self,
+        purpose: Purpose,
+        stopped: &guard::Stop,
+        problem: Problem,
+        frames: Vec<RunningFrame>,
+    ) -> Resolution {
+        let own = stopped.restarts.clone();
+        let built_in = BuiltIn::offered(purpose, &stopped.failure.cause);
+        let restarts = own.iter().map(describe).chain(built_in.iter().map(|it| it.describe()));
+        let outer = self.levels.borrow().len();
+        self.stop_count.update(|count| count + 1);
+        let stop = Stop {
+            number: self.stop_count.get(),
+            level: outer + 1,
+            problem,
+            restarts: restarts.collect(),
+        };
+        let streams = self.direct_streams(None);
+        streams::flush_terminal();
+        self.report(Event::Stopped(stop.clone()));
+        let depth = self.activities.borrow().len();
+        self.levels.borrow_mut().push(Level { stop, frames, own, built_in, depth });
+
+        let resolution = loop {
+            match self.wait_and_perform() {
+                Next::Stay => {}
+                Next::Resume => break Resolution::Resume,
+                Next::Unwind => break Resolution::Unwind,
+                Next::Transfer(transfer) => break Resolution::Transfer(transfer),
+            }
+        };
+        self.keep_levels(outer);
+        self.flush();
+        self.direct_streams(streams);
+        resolution
+    }
+
+    /// Describes a failure of the code whose stack was suspended after `outer`, with its frames.
+    pub(super) fn examine(&self, failure: &Failure, outer: usize) -> (Problem, Vec<RunningFrame>) {
+        let (stacks, modules) = (self.stacks.borrow(), self.modules.borrow());
+        let mut problem = problem_of(failure);
+        let mut all = stacks.frames(&modules);
+        let mut frames = Vec::from_iter(all.by_ref().take(INNERMOST));
+        let mut outermost = VecDeque::new();
+        for frame in all {
+            if outermost.len() == OUTERMOST {
+                outermost.pop_front();
+                problem.omitted_frames += 1;
+            }
+            outermost.push_back(frame);
+        }
+        frames.extend(outermost);
+
+        let entry = |frame: &RunningFrame| Frame {
+            function: frame.function.name.clone(),
+            place: frame.point.and_then(|point| place(Site(point.site))),
+        };
+        problem.backtrace = frames.iter().map(entry).collect();
+        // The failure knows its place exactly, where its frame knows only the last point passed.
+        if frames.first().is_some_and(|frame| stacks.is_within(frame, outer)) {
+            let innermost = &mut problem.backtrace[0].place;
+            problem.place = problem.place.take().or(innermost.take());
+            innermost.clone_from(&problem.place);
+        }
+        (problem, frames)
+    }
+
+    pub(super) fn list_locals(&self, id: RequestId, stop: u64, frame: usize) -> Next {
+        let frame = self.with_level(id, stop, |level| level.frames.get(frame).cloned());
+        let Some(frame) = frame else { return Next::Stay };
+        // SAFETY: the level has not been left, so its frames are there. Printing survives bad pointers.
+        let variables = unsafe { frame.locals() }.into_iter().map(|(local, address)| {
+            let kind = TypeView::new(&local.descriptor);
+            // SAFETY: as above.
+            let value = unsafe { guard::print_value(address as *const u8, kind, MAX_LOCAL_BYTES) };
+            Variable { name: local.name.clone(), type_name: kind.name().to_owned(), value }
+        });
+        self.report(Event::Locals(id, variables.collect()));
+        self.finish(id, Ending::Done);
+        Next::Stay
+    }
+
+    pub(super) fn take_restart(&self, id: RequestId, stop: u64, index: usize) -> Next {
+        let chosen = self.with_level(id, stop, |level| match level.own.get(index) {
+            // This is a frame boundary of some evaluation inside the level.
+            _ if level.depth < self.activities.borrow().len() => None,
+            Some(restart) => restart.with_arguments(&[]).map(Ok),
+            None => level.built_in.get(index - level.own.len()).copied().map(Err),
+        });
+        let Some(chosen) = chosen else { return Next::Stay };
+        let outer = self.levels.borrow().len() - 1;
+        let next = match chosen {
+            Ok(transfer) => {
+                self.leave_levels_for(&transfer);
+                Next::Transfer(transfer)
+            }
+            Err(BuiltIn::Continue) => Next::Resume,
+            Err(BuiltIn::Abandon) => Next::Unwind,
+            Err(BuiltIn::RestartMain) => self.leave_all(true),
+            Err(BuiltIn::Abort) => self.leave_all(false),
+        };
+        // Clients hear of the new state before the restart is done, however long unwinding takes.
+        self.keep_levels(outer);
+        self.finish(id, Ending::Done);
+        next
+    }
+
+    pub(super) fn leave_all(&self, then_enter_main: bool) -> Next {
+        self.leaving.set(Some(Leaving::All));
+        self.enters_main.set(then_enter_main);
+        self.keep_levels(0);
+        Next::Unwind
+    }
+
+    /// A transfer leaves every level that could see its restart.
+    pub(super) fn leave_levels_for(&self, transfer: &Transfer) {
+        let offers = |level: &Level| level.own.iter().any(|restart| restart.is_target_of(transfer));
+        let outermost = self.levels.borrow().iter().position(offers);
+        outermost.into_iter().for_each(|count| self.keep_levels(count));
+    }
+
+    fn keep_levels(&self, count: usize) {
+        let mut levels = self.levels.borrow_mut();
+        if count < levels.len() {
+            levels.truncate(count);
+            self.report(levels.last().map_or(Event::Resumed, |it| Event::Stopped(it.stop.clone())));
+        }
+    }
+
+    /// Asks something of the innermost level, or refuses the request if that has no answer.
+    fn with_level<T>(
+        &self,
+        id: RequestId,
+        stop: u64,
+        ask: impl FnOnce(&Level) -> Option<T>,
+    ) -> Option<T> {
+        let levels = self.levels.borrow();
+        let answer = levels.last().filter(|level| level.stop.number == stop).and_then(ask);
+        if answer.is_none() {
+            let problem =
+                Problem::new("NotStopped", "the program is running, or has stopped elsewhere");
+            self.finish(id, Ending::Failed(problem));
+        }
+        answer
+    }
+}
+
+/// A failure, without its backtrace.
+pub fn problem_of(failure: &Failure) -> Problem {
+    let (kind, message) = match &failure.cause {
+        Cause::Error(condition) => {
+            let name = condition.split(['(', ')', ' ']).find(|word| !word.is_empty());
+            (name.unwrap_or("Error"), condition.clone())
+        }
+        Cause::Fault(Fault::StackOverflow) => ("StackOverflow", failure.cause.to_string()),
+        Cause::Fault(Fault::BadPointer(_)) => ("BadPointer", failure.cause.to_string()),
+        Cause::Fault(_) => ("Fault", failure.cause.to_string()),
+        Cause::Exit(_) => ("Exit", failure.cause.to_string()),
+        Cause::Macro { .. } => ("MacroError", failure.cause.to_string()),
+        _ => ("Interrupted", failure.cause.to_string()),
+    };
+    Problem { place: place(failure.site), ..Problem::new(kind, message) }
+}
+
+fn place(site: Site) -> Option<Place> {
+    let file = guard::file_path(site.file()).filter(|_| site.line() > 0)?;
+    Some(Place { file, line: site.line(), column: site.column() })
+}
+
+fn describe(restart: &guard::Restart) -> Restart {
+    let nodes = &restart.parameters.nodes;
+    let fields = match nodes.first().map(|node| &node.shape) {
+        Some(Shape::Struct { fields, .. }) => &fields[..],
+        _ => &[],
+    };
+    let parameters =
+        fields.iter().map(|it| (it.name.clone(), nodes[it.node as usize].name.clone()));
+    Restart { name: restart.name.clone(), parameters: parameters.collect() }
+}

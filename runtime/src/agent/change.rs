@@ -1,0 +1,189 @@
+//! Applying a change: load, migrate, install, and only then evaluate.
+//!
+//! Up to [`Event::Installed`] every step can be undone, and a failure undoes them all.
+
+use std::time::{Duration, Instant};
+
+use rustc_hash::FxHashSet;
+
+use super::activity::{Abandoned, Purpose};
+use super::mailbox::Letter;
+use super::modules::ModuleId;
+use super::registry::registry;
+use super::{Agent, Change, Ending, Event, Leaving, Next, Problem, RequestId, Task, Timings};
+use crate::guard::Cause;
+
+/// A change that is being applied.
+struct Progress<'a> {
+    id: RequestId,
+    change: &'a Change,
+    /// Its modules: that of the definitions, then that of the expressions, of those that it has.
+    modules: Vec<ModuleId>,
+    timings: Timings,
+}
+
+/// How a change ended short.
+enum Setback {
+    Refused(Problem),
+    Abandoned(Abandoned),
+}
+
+impl From<Problem> for Setback {
+    fn from(problem: Problem) -> Self {
+        Self::Refused(problem)
+    }
+}
+
+impl Agent {
+    pub(super) fn apply(&self, id: RequestId, change: Box<Change>, sent: Instant) -> Next {
+        if change.restart_main && !self.activities.borrow().is_empty() {
+            return self.postpone(id, change, sent);
+        }
+        let timings = Timings { wait: sent.elapsed(), ..Timings::default() };
+        let mut progress = Progress { id, change: &change, modules: Vec::new(), timings };
+        let result = self.install(&mut progress).and_then(|()| self.evaluate(&mut progress));
+        progress.modules.iter().for_each(|&module| self.modules.borrow_mut().release(module));
+
+        if self.leaving.get() == Some(Leaving::Through(id)) {
+            self.leaving.set(None);
+        }
+        let mut next = if self.leaving.get().is_some() { Next::Unwind } else { Next::Stay };
+        let ending = match result {
+            Ok(()) => Ending::Done,
+            Err(Setback::Refused(problem)) => Ending::Failed(problem),
+            Err(Setback::Abandoned(Abandoned { cause, problem })) => match cause {
+                Cause::Interrupted | Cause::Unwound => Ending::Interrupted,
+                Cause::Transfer(transfer) => {
+                    self.leave_levels_for(&transfer);
+                    next = Next::Transfer(transfer);
+                    Ending::Transferred
+                }
+                _ => Ending::Failed(*problem),
+            },
+        };
+        self.report(Event::Finished(id, ending, progress.timings));
+        next
+    }
+
+    /// Unwinds everything, so that the change can be applied with no frame in its way.
+    fn postpone(&self, id: RequestId, change: Box<Change>, sent: Instant) -> Next {
+        // If the data is in the way too, `main` must not be disturbed for nothing.
+        if let Some(Err(problem)) = change.migration.as_ref().map(|it| self.rehearse(it, &change)) {
+            self.finish(id, Ending::Failed(problem));
+            return Next::Stay;
+        }
+        self.postponed.set(Some(Letter { id, task: Task::Apply(change), sent }));
+        self.leave_all(true)
+    }
+
+    fn install(&self, progress: &mut Progress<'_>) -> Result<(), Setback> {
+        let Progress { id, change, .. } = *progress;
+        let is_program = self.modules.borrow().is_empty();
+        timed(&mut progress.timings.load, || self.load(change, &mut progress.modules))?;
+
+        let mut result = self.publish(progress, is_program);
+        if registry().is_out_of_memory() {
+            result = Err(Problem::new("OutOfMemory", "there is no memory for a new global").into());
+        }
+        let words = registry().written_words();
+        if let Err(reason) = self.modules.borrow().check_limit(&words) {
+            result = result.and(Err(Problem::new("TooManyChanges", reason).into()));
+        }
+        // The program's own definitions stay, whatever became of its initialisers.
+        if result.is_ok() || is_program {
+            registry().commit();
+            words.into_iter().for_each(|(cell, to)| self.modules.borrow_mut().published(cell, to));
+        } else {
+            registry().roll_back();
+            progress.modules.iter().for_each(|&module| self.modules.borrow_mut().exposed(module));
+        }
+        let note = |text: &str| self.report(Event::Note(id, text.to_owned()));
+        match result {
+            Err(_) if is_program => note("the globals that were still to be initialised are zero"),
+            Err(Setback::Abandoned(_)) => note(
+                "an initialiser did not finish, so no definition changed, but its side effects stay",
+            ),
+            _ => {}
+        }
+        result?;
+
+        self.report(Event::Installed(id));
+        if let Some(running) = self.running_old_bodies(&change.published) {
+            note(&running);
+        }
+        if change.restart_main {
+            self.enters_main.set(true);
+            if !is_program && registry().body("main").is_none() {
+                note("there is no `main` to enter");
+            }
+        }
+        Ok(())
+    }
+
+    fn load(&self, change: &Change, loaded: &mut Vec<ModuleId>) -> Result<(), Problem> {
+        for image in [&change.definitions, &change.expressions].into_iter().flatten() {
+            let module = self.modules.borrow_mut().load(image);
+            loaded.push(module.map_err(|reason| Problem::new("LoadError", reason))?);
+        }
+        Ok(())
+    }
+
+    /// Moves the globals, then runs the installers. All of it goes in the registry's journal.
+    fn publish(&self, progress: &mut Progress<'_>, is_program: bool) -> Result<(), Setback> {
+        let Progress { id, change, .. } = *progress;
+        if let Some(migration) = &change.migration {
+            timed(&mut progress.timings.migrate, || self.migrate(migration, change))?;
+        }
+        let purpose = if is_program { Purpose::Start(id) } else { Purpose::Install(id) };
+        for &module in &progress.modules {
+            let installer = self.entry_point(module, "flan_reload_install")?;
+            // SAFETY: an installer takes nothing.
+            let install = || unsafe { self.call(purpose, change.capture, installer, 0) };
+            timed(&mut progress.timings.install, install).map_err(Setback::Abandoned)?;
+        }
+        Ok(())
+    }
+
+    fn evaluate(&self, progress: &mut Progress<'_>) -> Result<(), Setback> {
+        let Progress { id, change, .. } = *progress;
+        let module = progress.modules.last().filter(|_| change.expressions.is_some());
+        let Some(&module) = module else { return Ok(()) };
+        let thunk = self.entry_point(module, "flan_reload_call")?;
+        let purpose = Purpose::Evaluate { id, breaks: change.break_on_failure };
+        for index in 0..change.expression_count {
+            // It may run for ever, and others can have their turn at its frame boundaries.
+            self.flush();
+            // SAFETY: the thunk takes the number of one of its expressions.
+            let run = || unsafe { self.call(purpose, change.capture, thunk, index as i64) };
+            timed(&mut progress.timings.run, run).map_err(Setback::Abandoned)?;
+            self.report(Event::Value(id, self.result.take().unwrap_or_default()));
+        }
+        Ok(())
+    }
+
+    fn entry_point(&self, module: ModuleId, name: &str) -> Result<usize, Problem> {
+        let found = self.modules.borrow().symbol(module, name);
+        found.ok_or_else(|| Problem::new("LoadError", format!("the module has no `{name}`")))
+    }
+
+    /// A sentence about the running frames of those functions, if there are any.
+    fn running_old_bodies(&self, published: &[String]) -> Option<String> {
+        if published.is_empty() || self.activities.borrow().is_empty() {
+            return None;
+        }
+        let mut keys = FxHashSet::from_iter(published);
+        let (stacks, modules) = (self.stacks.borrow(), self.modules.borrow());
+        let running = stacks.frames(&modules).filter(|frame| keys.remove(&frame.function.key));
+        let names = Vec::from_iter(running.map(|frame| format!("`{}`", frame.function.name)));
+        (!names.is_empty()).then(|| {
+            format!("a running frame of {} finishes its old body", names.join(", and of "))
+        })
+    }
+}
+
+fn timed<T>(total: &mut Duration, work: impl FnOnce() -> T) -> T {
+    let start = Instant::now();
+    let result = work();
+    *total += start.elapsed();
+    result
+}

@@ -1,0 +1,158 @@
+//! Where commands wait for the program's thread. Any thread may leave one.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Instant;
+
+use parking_lot::{Condvar, Mutex};
+
+use super::{Command, Ending, Event, RequestId, Task, Timings};
+use crate::guard::Interrupter;
+
+static MAILBOX: Mutex<Mailbox> = Mutex::new(Mailbox {
+    tasks: VecDeque::new(),
+    interrupts: Interrupts { any: false, requests: Vec::new() },
+    input: VecDeque::new(),
+    is_resting: false,
+});
+static CHANGED: Condvar = Condvar::new();
+/// Whether there is a task: all that a frame boundary looks at.
+static HAS_TASK: AtomicBool = AtomicBool::new(false);
+static PROGRAM_THREAD: OnceLock<Interrupter> = OnceLock::new();
+
+struct Mailbox {
+    tasks: VecDeque<Letter>,
+    interrupts: Interrupts,
+    input: VecDeque<Vec<u8>>,
+    /// Whether the program's thread is idle or in the break loop, with nothing to interrupt.
+    is_resting: bool,
+}
+
+pub struct Letter {
+    pub id: RequestId,
+    pub task: Task,
+    pub sent: Instant,
+}
+
+#[derive(Default)]
+pub struct Interrupts {
+    /// Whether whatever is running should stop.
+    pub any: bool,
+    /// The requests that should end, each with whether it may stop in the break loop instead.
+    pub requests: Vec<(RequestId, bool)>,
+}
+
+impl Interrupts {
+    fn is_empty(&self) -> bool {
+        !self.any && self.requests.is_empty()
+    }
+}
+
+/// Gives the agent a command. It never waits, and gives back whatever can be answered at once.
+pub fn send(command: Command) -> Option<Event> {
+    let mut mailbox = MAILBOX.lock();
+    let finished = |id, ending| Some(Event::Finished(id, ending, Timings::default()));
+    let mut answer = None;
+    match command {
+        Command::Task(id, task) => {
+            mailbox.tasks.push_back(Letter { id, task, sent: Instant::now() })
+        }
+        Command::Input(bytes) => mailbox.input.push_back(bytes),
+        Command::Inquire(id) => answer = mailbox.position(id).map(|_| Event::Waiting(id)),
+        Command::Cancel { id, may_stop } => match mailbox.position(id) {
+            Some(index) => {
+                mailbox.tasks.remove(index);
+                answer = finished(id, Ending::Interrupted);
+            }
+            None => mailbox.interrupts.requests.push((id, may_stop)),
+        },
+        Command::Interrupt(id) => {
+            let is_running = !mailbox.is_resting || !mailbox.tasks.is_empty();
+            mailbox.interrupts.any |= is_running;
+            answer = finished(id, if is_running { Ending::Interrupted } else { Ending::Done });
+        }
+    }
+    mailbox.update_flags();
+    drop(mailbox);
+    CHANGED.notify_one();
+    answer
+}
+
+impl Mailbox {
+    fn position(&self, id: RequestId) -> Option<usize> {
+        self.tasks.iter().position(|letter| letter.id == id)
+    }
+
+    fn update_flags(&self) {
+        HAS_TASK.store(!self.tasks.is_empty(), Relaxed);
+        match PROGRAM_THREAD.get() {
+            Some(thread) if self.interrupts.is_empty() => thread.cancel(),
+            Some(thread) => thread.interrupt(),
+            None => {}
+        }
+    }
+
+    fn take_task(&mut self) -> Option<Letter> {
+        let letter = self.tasks.pop_front()?;
+        self.is_resting = false;
+        self.update_flags();
+        Some(letter)
+    }
+
+    fn take_interrupts(&mut self) -> Interrupts {
+        let interrupts = mem::take(&mut self.interrupts);
+        self.update_flags();
+        interrupts
+    }
+}
+
+/// Makes this thread the one that interrupts stop.
+pub fn open() {
+    PROGRAM_THREAD.get_or_init(Interrupter::for_this_thread);
+    MAILBOX.lock().update_flags();
+}
+
+#[inline]
+pub fn has_task() -> bool {
+    HAS_TASK.load(Relaxed)
+}
+
+pub fn take_task() -> Option<Letter> {
+    MAILBOX.lock().take_task()
+}
+
+pub fn take_interrupts() -> Interrupts {
+    MAILBOX.lock().take_interrupts()
+}
+
+/// Says that no code is running. An interrupt that came too late for it is forgotten.
+pub fn rest() {
+    let mut mailbox = MAILBOX.lock();
+    mailbox.is_resting = true;
+    mailbox.interrupts.any &= !mailbox.tasks.is_empty();
+    mailbox.update_flags();
+}
+
+/// Waits for a task, or for the end of some request to be asked for.
+pub fn wait() -> Result<Letter, Interrupts> {
+    let mut mailbox = MAILBOX.lock();
+    loop {
+        if !mailbox.interrupts.requests.is_empty() {
+            mailbox.is_resting = false;
+            return Err(mailbox.take_interrupts());
+        }
+        if let Some(letter) = mailbox.take_task() {
+            return Ok(letter);
+        }
+        CHANGED.wait(&mut mailbox);
+    }
+}
+
+/// Waits for standard input. None if an interrupt comes first.
+pub fn wait_for_input() -> Option<Vec<u8>> {
+    let mut mailbox = MAILBOX.lock();
+    CHANGED.wait_while(&mut mailbox, |all| all.input.is_empty() && all.interrupts.is_empty());
+    mailbox.input.pop_front()
+}

@@ -1,0 +1,136 @@
+//! The loaded modules, and when each can go.
+//!
+//! Nothing may point into an unloaded module. One that exports `flan_reload_transient` claims that
+//! only cells and running frames can. It is *retired* when no cell does, and unloaded once no word
+//! of the program's stacks does either. Every other module stays.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use flan_linker::{Library, Scope};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::stack::Stacks;
+use super::threads;
+
+/// Each takes up to three of the 65,530 mappings that Linux allows a process by default.
+const MAX_MODULES: usize = 21_000;
+/// How many more may be waiting for a C thread to leave Flan code.
+const MAX_RETIRED: usize = 200;
+
+/// A C thread is in a module for a few instructions before it says so, and a few after.
+const GRACE: Duration = Duration::from_secs(1);
+
+/// A module's first address.
+pub type ModuleId = usize;
+
+#[derive(Default)]
+pub struct Modules {
+    loaded: BTreeMap<ModuleId, Module>,
+    /// By a cell's address, the module that it points into.
+    cells: FxHashMap<usize, ModuleId>,
+    retired: BTreeMap<ModuleId, Instant>,
+}
+
+struct Module {
+    library: Library,
+    /// The cells that point into it, and one for the task that loaded it until that ends.
+    holders: usize,
+    /// Whether any cell ever did. If not, its code ran only as part of that task.
+    was_published: bool,
+}
+
+impl Modules {
+    pub fn is_empty(&self) -> bool {
+        self.loaded.is_empty()
+    }
+
+    /// The caller holds the module until it calls [`Self::release`].
+    pub fn load(&mut self, image: &[u8]) -> Result<ModuleId, String> {
+        // The first is the program, which the others bind to.
+        let scope = if self.is_empty() { Scope::Global } else { Scope::Local };
+        let library = Library::load(image, scope).map_err(|error| error.to_string())?;
+        let stays = self.is_empty() || library.symbol("flan_reload_transient").is_none();
+        let id = library.address_range().start;
+        let module = Module { library, holders: 1 + usize::from(stays), was_published: false };
+        self.loaded.insert(id, module);
+        Ok(id)
+    }
+
+    pub fn symbol(&self, id: ModuleId, name: &str) -> Option<usize> {
+        Some(self.loaded[&id].library.symbol(name)?.as_ptr() as usize)
+    }
+
+    pub fn containing(&self, address: usize) -> Option<ModuleId> {
+        let (&id, module) = self.loaded.range(..=address).next_back()?;
+        module.library.address_range().contains(&address).then_some(id)
+    }
+
+    /// Refuses to let these cells take these values if that would keep too many modules loaded.
+    /// A change that frees as many modules as it holds is always allowed.
+    pub fn check_limit(&self, writes: &[(usize, usize)]) -> Result<(), String> {
+        if self.loaded.len() <= MAX_MODULES {
+            return Ok(());
+        }
+        let held = FxHashSet::from_iter(writes.iter().filter_map(|&(_, to)| self.containing(to)));
+        let mut losses = FxHashMap::<ModuleId, usize>::default();
+        for &id in writes.iter().filter_map(|(cell, _)| self.cells.get(cell)) {
+            *losses.entry(id).or_default() += 1;
+        }
+        let freed = losses.iter().filter(|&(id, &lost)| self.loaded[id].holders == lost).count();
+        if held.len() <= freed && self.retired.len() < MAX_RETIRED || held.is_empty() {
+            return Ok(());
+        }
+        Err(format!(
+            "the program is at its limit of {MAX_MODULES} loaded changes; \
+             definitions that are sent again in one request count as one"
+        ))
+    }
+
+    /// Notes that `cell` now holds `value`.
+    pub fn published(&mut self, cell: usize, value: usize) {
+        let old = match self.containing(value) {
+            Some(id) => {
+                let module = self.loaded.get_mut(&id).expect("it was just found");
+                (module.holders, module.was_published) = (module.holders + 1, true);
+                self.retired.remove(&id);
+                self.cells.insert(cell, id)
+            }
+            None => self.cells.remove(&cell),
+        };
+        old.into_iter().for_each(|id| self.release(id));
+    }
+
+    /// Notes that a failed installer may have let other threads into the module for a moment.
+    pub fn exposed(&mut self, id: ModuleId) {
+        self.loaded.entry(id).and_modify(|module| module.was_published = true);
+    }
+
+    pub fn release(&mut self, id: ModuleId) {
+        let module = self.loaded.get_mut(&id).expect("a held module is loaded");
+        module.holders -= 1;
+        if module.holders == 0 {
+            self.retired.insert(id, Instant::now());
+        }
+    }
+
+    /// Unloads the retired modules that nothing can be running.
+    pub fn collect(&mut self, stacks: &Stacks) {
+        let (is_shared, is_busy) = (threads::any_ever_inside(), threads::any_inside());
+        let (mut unused, mut doubtful) = (Vec::new(), Vec::new());
+        for (&id, since) in &self.retired {
+            let module = &self.loaded[&id];
+            if !module.was_published {
+                unused.push(id);
+            } else if !is_busy && (!is_shared || since.elapsed() > GRACE) {
+                doubtful.push(module.library.address_range());
+            }
+        }
+        // Return addresses, closures, pending defers and restarts are all words on a stack.
+        stacks.retain_unmentioned(&mut doubtful);
+        for id in unused.into_iter().chain(doubtful.into_iter().map(|range| range.start)) {
+            self.retired.remove(&id);
+            self.loaded.remove(&id);
+        }
+    }
+}

@@ -1,0 +1,224 @@
+//! What outlives every module: cells, globals, Fn entries and interned bytes.
+//!
+//! Installers reach it through the `flan_dev_*` functions here. All that an installer changes goes
+//! in a journal, so that a change which fails half way can be taken back.
+
+use std::alloc::{self, Layout};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::{mem, ptr, slice};
+
+use parking_lot::{Mutex, MutexGuard};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::pool::Pool;
+
+const WORD: usize = size_of::<u64>();
+
+pub fn registry() -> MutexGuard<'static, Registry> {
+    static REGISTRY: LazyLock<Mutex<Registry>> = LazyLock::new(|| {
+        Mutex::new(Registry {
+            addresses: FxHashMap::default(),
+            entries: FxHashMap::default(),
+            code: Pool::executable(),
+            interned: FxHashSet::default(),
+            constants: Pool::read_only(),
+            journal: Vec::new(),
+            is_out_of_memory: false,
+        })
+    });
+    REGISTRY.lock()
+}
+
+pub struct Registry {
+    /// Of cells and of globals, by key.
+    addresses: FxHashMap<Box<[u8]>, usize>,
+    /// By the address of the cell that each jumps through.
+    entries: FxHashMap<usize, usize>,
+    code: Pool,
+    interned: FxHashSet<&'static [u8]>,
+    constants: Pool,
+    journal: Vec<Undo>,
+    /// Whether the current installer was given null for something.
+    is_out_of_memory: bool,
+}
+
+enum Undo {
+    Write { address: usize, old: Vec<u8> },
+    Bind { key: Box<[u8]>, old: Option<usize> },
+}
+
+impl Registry {
+    pub fn address(&self, key: &str) -> Option<usize> {
+        self.addresses.get(key.as_bytes()).copied()
+    }
+
+    /// The code that a cell leads to, if it is filled.
+    pub fn body(&self, key: &str) -> Option<usize> {
+        // SAFETY: a cell is an aligned word that is never freed, and only this lock's holder writes it.
+        Some(unsafe { *(self.address(key)? as *const usize) }).filter(|&body| body != 0)
+    }
+
+    /// The Fn value of the function with that key, if one was ever made.
+    pub fn entry(&self, key: &str) -> Option<usize> {
+        self.entries.get(&self.address(key)?).copied()
+    }
+
+    pub fn is_out_of_memory(&self) -> bool {
+        self.is_out_of_memory
+    }
+
+    /// Gives `key` new, zeroed storage. The old is never freed, since C may point into it.
+    pub fn allocate(&mut self, key: &[u8], size: usize, align: usize) -> usize {
+        let layout = Layout::from_size_align(size.max(1), align.max(WORD));
+        // SAFETY: the size is not zero.
+        let address = layout.map_or(0, |layout| unsafe { alloc::alloc_zeroed(layout) } as usize);
+        self.is_out_of_memory |= address == 0;
+        self.bind(key, address);
+        address
+    }
+
+    /// Overwrites a cell, a constant or a global.
+    ///
+    /// # Safety
+    /// `address` is of `bytes.len()` writable bytes that are never freed.
+    pub unsafe fn write(&mut self, address: usize, bytes: &[u8]) {
+        // SAFETY: as the caller promises.
+        unsafe {
+            let old = slice::from_raw_parts(address as *const u8, bytes.len()).to_vec();
+            self.journal.push(Undo::Write { address, old });
+            store(address, bytes);
+        }
+    }
+
+    /// The address and the value of each word that the journal has as written.
+    pub fn written_words(&self) -> Vec<(usize, usize)> {
+        let words = self.journal.iter().filter_map(|undo| match undo {
+            Undo::Write { address, old } if old.len() == WORD => Some(*address),
+            _ => None,
+        });
+        // SAFETY: it was written, so it is never freed.
+        words.map(|at| (at, unsafe { (at as *const usize).read_unaligned() })).collect()
+    }
+
+    pub fn commit(&mut self) {
+        self.journal = Vec::new();
+    }
+
+    pub fn roll_back(&mut self) {
+        self.is_out_of_memory = false;
+        for undo in mem::take(&mut self.journal).into_iter().rev() {
+            match undo {
+                // SAFETY: the same bytes were written before.
+                Undo::Write { address, old } => unsafe { store(address, &old) },
+                Undo::Bind { key, old: Some(old) } => drop(self.addresses.insert(key, old)),
+                Undo::Bind { key, old: None } => drop(self.addresses.remove(&key)),
+            }
+        }
+    }
+
+    fn bind(&mut self, key: &[u8], address: usize) {
+        let old = self.addresses.insert(key.into(), address);
+        self.journal.push(Undo::Bind { key: key.into(), old });
+    }
+
+    fn find_or_allocate(&mut self, key: &[u8], size: usize, align: usize) -> usize {
+        self.addresses.get(key).copied().unwrap_or_else(|| self.allocate(key, size, align))
+    }
+
+    fn entry_through(&mut self, cell: usize) -> Option<usize> {
+        if let Some(&entry) = self.entries.get(&cell) {
+            return Some(entry);
+        }
+        // `mov r11, cell` and `jmp [r11]`. System V passes nothing in r11.
+        let code = [&[0x49, 0xBB][..], &cell.to_le_bytes(), &[0x41, 0xFF, 0x23]].concat();
+        let entry = self.code.add(&code).ok()?.as_ptr() as usize;
+        self.entries.insert(cell, entry);
+        Some(entry)
+    }
+
+    fn intern(&mut self, bytes: &[u8]) -> Option<usize> {
+        let copy = match self.interned.get(bytes) {
+            Some(copy) => copy,
+            None => self.constants.add(bytes).ok()?,
+        };
+        self.interned.insert(copy);
+        Some(copy.as_ptr() as usize)
+    }
+
+    fn or_null(&mut self, address: Option<usize>) -> usize {
+        self.is_out_of_memory |= address.is_none();
+        address.unwrap_or(0)
+    }
+}
+
+/// Writes a word in one step, since another thread may be calling through it.
+unsafe fn store(address: usize, bytes: &[u8]) {
+    match bytes.try_into() {
+        Ok(word) if address.is_multiple_of(WORD) => {
+            // SAFETY: the caller gives a writable word, and it is aligned.
+            let cell = unsafe { AtomicU64::from_ptr(address as *mut u64) };
+            cell.store(u64::from_ne_bytes(word), Ordering::SeqCst);
+        }
+        // SAFETY: the caller gives that many writable bytes.
+        _ => unsafe { ptr::copy(bytes.as_ptr(), address as *mut u8, bytes.len()) },
+    }
+}
+
+/// # Safety
+/// `start` is of `length` readable bytes. If there are none it may be null.
+unsafe fn bytes<'a>(start: *const u8, length: usize) -> &'a [u8] {
+    // SAFETY: as the caller promises.
+    if length == 0 { &[] } else { unsafe { slice::from_raw_parts(start, length) } }
+}
+
+/// The cell of a function, null until something is published in it.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn flan_dev_cell(key: *const u8, length: usize) -> usize {
+    // SAFETY: an installer passes text of its own.
+    registry().find_or_allocate(unsafe { bytes(key, length) }, WORD, WORD)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn flan_dev_global(
+    key: *const u8,
+    length: usize,
+    size: usize,
+    align: usize,
+) -> usize {
+    // SAFETY: an installer passes text of its own.
+    registry().find_or_allocate(unsafe { bytes(key, length) }, size, align)
+}
+
+/// Registers a cell or a global that is part of the program's own module.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn flan_dev_adopt(key: *const u8, length: usize, address: usize) {
+    // SAFETY: an installer passes text of its own.
+    registry().bind(unsafe { bytes(key, length) }, address);
+}
+
+/// Permanent code that jumps through `cell`: the function as a Fn value.
+#[unsafe(no_mangle)]
+extern "C" fn flan_dev_entry(cell: usize) -> usize {
+    let mut registry = registry();
+    let entry = registry.entry_through(cell);
+    registry.or_null(entry)
+}
+
+/// A permanent, read-only copy, shared with all others like it.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn flan_dev_bytes(start: *const u8, length: usize) -> usize {
+    let mut registry = registry();
+    // SAFETY: an installer passes data of its own.
+    let copy = registry.intern(unsafe { bytes(start, length) });
+    registry.or_null(copy)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn flan_dev_publish(to: usize, from: *const u8, size: usize) {
+    let mut registry = registry();
+    if size > 0 && !registry.is_out_of_memory {
+        // SAFETY: an installer passes a cell or a constant of that size, and its new value.
+        unsafe { registry.write(to, bytes(from, size)) };
+    }
+}

@@ -1,0 +1,193 @@
+//! Reading the stacks of Flan code that is waiting for the agent.
+//!
+//! The program's thread alternates between the agent and Flan code: `main`, a frame boundary, an
+//! evaluation, the break loop, and so on. Each stretch of Flan frames is one segment here, so the
+//! agent's own frames are never scanned, and it does not matter which stack a segment is on.
+
+use std::hint::black_box;
+use std::mem::MaybeUninit;
+use std::ops::Range;
+use std::rc::Rc;
+use std::slice;
+
+use rustc_hash::FxHashMap;
+
+use super::frame_abi::{FRAME_MAGIC, FrameDescriptor, Local, Point};
+use super::modules::Modules;
+use crate::guard;
+
+const WORD: usize = size_of::<usize>();
+
+#[derive(Default)]
+pub struct Stacks {
+    /// Outermost first.
+    segments: Vec<Range<usize>>,
+}
+
+/// Where on the stack the agent called Flan code.
+#[derive(Clone, Copy)]
+pub struct Origin {
+    address: usize,
+    /// How many spare stacks were in use.
+    spares: usize,
+}
+
+impl Origin {
+    /// Somewhere in the caller's own frame.
+    #[inline(always)]
+    pub fn here() -> Self {
+        let marker = 0usize;
+        Self {
+            address: black_box(&raw const marker) as usize,
+            spares: guard::spare_stacks().count(),
+        }
+    }
+}
+
+/// A function that has been entered and not left.
+#[derive(Clone)]
+pub struct RunningFrame {
+    record: usize,
+    pub function: Rc<FrameDescriptor>,
+    pub point: Option<Point>,
+}
+
+impl Stacks {
+    /// Adds the frames from `low` up to `origin`. They may span several stacks, since the defers of
+    /// code that has failed run on a spare one. Gives what [`Self::resume`] needs.
+    ///
+    /// # Safety
+    /// `low` is readable, and is the end of the Flan frames that began at `origin`; `hook_stacks`
+    /// spare stacks have been entered since. The frames stay as they are until they are resumed.
+    pub unsafe fn suspend(&mut self, origin: Origin, mut low: usize, hook_stacks: usize) -> usize {
+        let (outer, spares) = (self.segments.len(), guard::spare_stacks().count());
+        for (departure, top) in guard::spare_stacks().take(spares - origin.spares).skip(hook_stacks)
+        {
+            self.segments.push(low..top);
+            low = departure;
+        }
+        self.segments.push(low..origin.address);
+        self.segments[outer..].reverse();
+        outer
+    }
+
+    pub fn resume(&mut self, outer: usize) {
+        self.segments.truncate(outer);
+    }
+
+    /// Whether a frame is among those that were added since `outer`.
+    pub fn is_within(&self, frame: &RunningFrame, outer: usize) -> bool {
+        self.segments[outer..].iter().any(|segment| segment.contains(&frame.record))
+    }
+
+    /// Innermost first.
+    pub fn frames<'a>(&'a self, modules: &'a Modules) -> impl Iterator<Item = RunningFrame> + 'a {
+        let mut decoded = FxHashMap::default();
+        let records = self.words().filter(|&(address, word)| is_record(address, word));
+        records.filter_map(move |(record, _)| {
+            // SAFETY: a record's other two words follow its first.
+            let (descriptor, point) =
+                unsafe { (read(record + WORD), read(record + 2 * WORD) as u32) };
+            // A frame can be stopped between writing its record's words.
+            modules.containing(descriptor)?;
+            // SAFETY: a record points to a descriptor, and its module is loaded.
+            let function =
+                decoded.entry(descriptor).or_insert_with(|| unsafe { decode(descriptor) });
+            let function = function.clone()?;
+            let point = function.points.get(point as usize).copied();
+            Some(RunningFrame { record, function, point })
+        })
+    }
+
+    /// Drops those of the sorted `ranges` that some word points into.
+    pub fn retain_unmentioned(&self, ranges: &mut Vec<Range<usize>>) {
+        for (_, word) in self.words() {
+            let (Some(first), Some(last)) = (ranges.first(), ranges.last()) else { return };
+            if (first.start..last.end).contains(&word) {
+                let index = ranges.partition_point(|range| range.end <= word);
+                if ranges[index].contains(&word) {
+                    ranges.remove(index);
+                }
+            }
+        }
+    }
+
+    fn words(&self) -> impl Iterator<Item = (usize, usize)> {
+        // SAFETY: `suspend` was promised that they are readable.
+        self.segments
+            .iter()
+            .rev()
+            .flat_map(words_of)
+            .map(|address| (address, unsafe { read(address) }))
+    }
+}
+
+impl RunningFrame {
+    /// The locals that are in scope, outermost first, each with the address of its value.
+    ///
+    /// # Safety
+    /// The frame is still running.
+    pub unsafe fn locals(&self) -> Vec<(&Local, usize)> {
+        let local = |index: Option<u32>| self.function.locals.get(index? as usize);
+        let innermost = local(self.point.and_then(|point| point.innermost_local));
+        let mut locals = Vec::from_iter(std::iter::successors(innermost, |last| local(last.outer)));
+        locals.reverse();
+        let locate = |local: &Local| {
+            let slot = self.record + local.offset as usize;
+            // SAFETY: the slot is in the frame.
+            if local.indirect { unsafe { read(slot) } } else { slot }
+        };
+        locals.into_iter().map(|local| (local, locate(local))).collect()
+    }
+}
+
+/// Clears the records of frames that a jump abandons, lest a later frame's unwritten slots show them.
+///
+/// # Safety
+/// The addresses are of this thread's stack.
+pub unsafe fn clear_records(abandoned: Range<usize>) {
+    for address in words_of(&abandoned) {
+        // SAFETY: as the caller promises, and a record's frame is never returned to.
+        unsafe {
+            if is_record(address, read(address)) {
+                (address as *mut usize).write_volatile(0);
+            }
+        }
+    }
+}
+
+/// An address just below the caller's frame.
+#[inline(never)]
+pub fn pointer() -> usize {
+    let marker = 0usize;
+    black_box(&raw const marker) as usize
+}
+
+/// If the stack is nearly full, makes it overflow now, before the agent has taken any lock.
+#[inline(never)]
+pub fn reserve() {
+    black_box(&mut MaybeUninit::<[u8; 128 << 10]>::uninit());
+}
+
+fn is_record(address: usize, word: usize) -> bool {
+    word == address ^ FRAME_MAGIC as usize
+}
+
+fn words_of(range: &Range<usize>) -> impl Iterator<Item = usize> + use<> {
+    (range.start.div_ceil(WORD)..range.end / WORD).map(|index| index * WORD)
+}
+
+/// Volatile, since Rust knows nothing of what wrote it.
+unsafe fn read(address: usize) -> usize {
+    // SAFETY: the caller gives an aligned, readable word.
+    unsafe { (address as *const usize).read_volatile() }
+}
+
+unsafe fn decode(address: usize) -> Option<Rc<FrameDescriptor>> {
+    // SAFETY: the caller gives what `FrameDescriptor::encode` wrote.
+    let bytes = unsafe {
+        let length = (address as *const u32).read_unaligned();
+        slice::from_raw_parts((address + size_of::<u32>()) as *const u8, length as usize)
+    };
+    postcard::from_bytes(bytes).ok().map(Rc::new)
+}
