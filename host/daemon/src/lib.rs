@@ -1,1 +1,22 @@
-//! The flan dev daemon and its clients.
+//! `flan dev`, the daemon that keeps a program live, and its clients `eval`, `repl` and `reload`.
+//!
+//! The daemon stands between two things that do not know each other: the compiler
+//! ([`flan_session::Live`]), which turns source into a module, and the agent
+//! ([`flan_runtime::agent`]), which installs it on the program's thread. It speaks nREPL to editors.
+//!
+//! Start at [`dev`], then read `server/mod.rs`, which follows one request from socket to reply.
+
+#![deny(unsafe_code)]
+
+mod bencode;
+mod client;
+mod describe;
+mod dev;
+mod process;
+mod server;
+mod socket;
+mod terminal;
+
+pub use client::{EvalArgs, ReloadArgs, ReplArgs, eval, reload, repl};
+pub use dev::{DevArgs, dev, run_to_completion};
+pub use server::child::{ChildArgs, dev_child};

@@ -1,0 +1,52 @@
+//! `flan eval`: one request from the command line.
+
+use std::io;
+use std::path::{self, PathBuf};
+use std::process::ExitCode;
+
+use flan_syntax::Report;
+
+use super::connection::Connection;
+use crate::bencode::Message;
+use crate::terminal;
+
+#[derive(Debug, clap::Args)]
+pub struct EvalArgs {
+    /// Definitions and expressions, or `-` to read them from standard input
+    #[arg(required_unless_present_any = ["file", "restart_main"], allow_negative_numbers = true)]
+    code: Option<String>,
+    /// Evaluate this file instead
+    #[arg(long, value_name = "FILE", conflicts_with = "code")]
+    file: Option<PathBuf>,
+    /// The daemon's socket [default: the one in the nearest .flan-dev]
+    #[arg(long, value_name = "PATH")]
+    socket: Option<PathBuf>,
+    /// Unwind `main` before the change, and enter it again afterwards
+    #[arg(long)]
+    restart_main: bool,
+    /// If an expression fails, stop in the break loop and wait for a restart
+    #[arg(long = "break")]
+    break_on_failure: bool,
+}
+
+/// Prints each form's value. Exits 1 if the code does not compile, fails or is interrupted.
+pub fn eval(args: EvalArgs) -> ExitCode {
+    terminal::conclude(request(&args).and_then(|request| {
+        let request =
+            request.with("restart-main", args.restart_main).with("break", args.break_on_failure);
+        Connection::find(args.socket.as_deref())?.perform(request)
+    }))
+}
+
+fn request(args: &EvalArgs) -> Result<Message, Report> {
+    let unreadable = |error| Report::plain(format!("cannot read the code: {error}"));
+    if let Some(file) = &args.file {
+        let path = path::absolute(file).map_err(unreadable)?;
+        return Ok(Message::of("op", "load-file").with("file-path", &*path.to_string_lossy()));
+    }
+    let code = match args.code.as_deref() {
+        Some("-") => io::read_to_string(io::stdin()).map_err(unreadable)?,
+        code => code.unwrap_or_default().to_owned(),
+    };
+    Ok(Message::of("op", "eval").with("code", code))
+}

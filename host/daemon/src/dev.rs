@@ -1,0 +1,104 @@
+//! The `flan dev` command: from its options to a running daemon, and how that ends.
+
+use std::ffi::OsString;
+use std::path::{self, Path, PathBuf};
+use std::process::ExitCode;
+
+use flan_runtime::agent;
+use flan_session::{Compiler, Live};
+use flan_syntax::Report;
+use rustix::process::{Signal, set_parent_process_death_signal};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use crate::server::{self, Daemon, Endpoints, Settings, Watcher, with_compiler_stack};
+use crate::{process, terminal};
+
+#[derive(Debug, clap::Args)]
+pub struct DevArgs {
+    /// The program. Without one, the daemon starts empty
+    file: Option<PathBuf>,
+    /// Run the program in a child process, which the daemon outlives
+    #[arg(long)]
+    two_process: bool,
+    /// Where to listen [default: in a new private directory]
+    #[arg(long, value_name = "PATH")]
+    socket: Option<PathBuf>,
+    /// Also listen on this loopback TCP port, for this user alone; 0 picks a free one
+    #[arg(long, value_name = "N")]
+    port: Option<u16>,
+    /// Do not apply source files when they are saved
+    #[arg(long)]
+    no_watch: bool,
+    /// Started by `flan repl`: end when it does, and leave it to describe the break loop
+    #[arg(long, hide = true)]
+    for_repl: bool,
+    /// The program's arguments
+    #[arg(last = true, value_name = "ARGS")]
+    arguments: Vec<OsString>,
+}
+
+/// Runs the daemon, and returns only if it cannot start. Call it on the main thread, which a
+/// merged program is given.
+pub fn dev(args: DevArgs, compiler: Compiler) -> ExitCode {
+    terminal::conclude(serve(args, compiler))
+}
+
+fn serve(args: DevArgs, compiler: Compiler) -> Result<ExitCode, Report> {
+    end_cleanly(args.for_repl).map_err(Report::plain)?;
+    let settings = Settings {
+        backend: compiler.backend_name().to_owned(),
+        two_process: args.two_process,
+        describe_stops: !args.for_repl,
+        agent: agent::Settings {
+            arguments: command_line(args.file.as_deref(), args.arguments),
+            debug: compiler.debug(),
+        },
+    };
+    let watcher = (!args.no_watch).then(Watcher::new).transpose().map_err(|error| {
+        Report::plain(format!("cannot watch files: {error}; `--no-watch` runs without"))
+    })?;
+    let (live, program) = with_compiler_stack(|| Live::start(compiler, args.file.as_deref()))?;
+
+    let file = path::absolute(args.file.as_deref().unwrap_or("nameless".as_ref()));
+    let file = file.map_err(|error| Report::plain(format!("cannot find the project: {error}")))?;
+    let directory = file.parent().unwrap_or(&file);
+    let endpoints =
+        Endpoints::open(directory, args.socket.as_deref(), args.port).map_err(Report::plain)?;
+    Daemon::new(settings, live).serve(endpoints, program, watcher)
+}
+
+/// Arranges that no file or child is left behind, however the process is asked to end.
+fn end_cleanly(with_parent: bool) -> std::io::Result<()> {
+    extern "C" fn clean_up() {
+        server::remove_files();
+        server::child::kill();
+    }
+    process::at_exit(clean_up);
+    let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
+    std::thread::Builder::new().name("flan-signals".into()).spawn(move || {
+        for signal in &mut signals {
+            clean_up();
+            signal_hook::low_level::emulate_default_handler(signal).ok();
+        }
+    })?;
+    if with_parent {
+        set_parent_process_death_signal(Some(Signal::TERM))?;
+    }
+    Ok(())
+}
+
+/// Runs a dev build of `file` as `flan run` would run a plain one, with no daemon.
+pub fn run_to_completion(compiler: Compiler, file: &Path, arguments: Vec<OsString>) -> ExitCode {
+    let started = with_compiler_stack(|| Live::start(compiler, Some(file)));
+    terminal::conclude(started.and_then(|(_live, program)| {
+        let image = program.definitions.unwrap_or_default();
+        let status = agent::run_unattended(&image, &command_line(Some(file), arguments));
+        Ok(ExitCode::from(status.map_err(Report::plain)? as u8))
+    }))
+}
+
+fn command_line(file: Option<&Path>, arguments: Vec<OsString>) -> Vec<OsString> {
+    let name = file.map_or("flan".into(), |file| file.as_os_str().to_owned());
+    [name].into_iter().chain(arguments).collect()
+}

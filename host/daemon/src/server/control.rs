@@ -1,0 +1,237 @@
+//! Reaching into work that is under way: interrupts, standard input and restarts.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use flan_runtime::agent::{Command, Ending, RequestId, Restart, Task, Timings};
+use flan_session::{Request, Sent};
+use flan_syntax::{Position, Source, outline};
+
+use super::client::{Reply, status_of};
+use super::jobs::{Job, Options, Phase};
+use super::{Daemon, Program, State};
+use crate::bencode::{MAX_MESSAGE_BYTES, Value};
+use crate::describe;
+
+/// Standard input that a client has sent and no evaluation has read. It is handed over a line at
+/// a time, so that what one evaluation leaves is there for the next.
+#[derive(Default)]
+pub struct Input {
+    /// An empty one is the end of the input.
+    lines: VecDeque<Vec<u8>>,
+    size: usize,
+}
+
+impl Input {
+    /// False if there is no room.
+    fn add(&mut self, bytes: &[u8]) -> bool {
+        if self.size + bytes.len() > MAX_MESSAGE_BYTES {
+            return false;
+        }
+        self.size += bytes.len();
+        self.lines.extend(bytes.split_inclusive(|&byte| byte == b'\n').map(Vec::from));
+        self.lines.extend(bytes.is_empty().then(Vec::new));
+        true
+    }
+
+    fn next(&mut self) -> Option<Vec<u8>> {
+        self.lines.pop_front().inspect(|line| self.size -= line.len())
+    }
+}
+
+impl Job {
+    /// Whether `asker` speaks for this job's sender: by session, or without one by connection.
+    fn belongs_to(&self, asker: &Reply) -> bool {
+        self.reply.as_ref().is_some_and(|own| match asker.session() {
+            Some(session) => own.session() == Some(session),
+            None => Arc::ptr_eq(&own.client, &asker.client),
+        })
+    }
+
+    fn may_evaluate(&self) -> bool {
+        match self.phase {
+            Phase::Compiling => true,
+            Phase::Cancelled | Phase::Waiting => false,
+            _ => self.forms.iter().any(|form| matches!(form, Sent::Expression(_))),
+        }
+    }
+}
+
+impl State {
+    /// nREPL's `interrupt`, of the request `id` if one is named.
+    pub(super) fn interrupt(&mut self, daemon: &Daemon, asker: Reply, id: Option<&Value>) {
+        let has_work = self.active.values().chain(&self.queue).any(|job| job.belongs_to(&asker));
+        if id.is_some() {
+            let is_meant = |job: &Job| {
+                job.belongs_to(&asker)
+                    && job.reply.as_ref().is_some_and(|own| own.id.as_ref() == id)
+            };
+            let status = match self.cancel_all(daemon, is_meant, true) {
+                true => "interrupted",
+                false if has_work => "interrupt-id-mismatch",
+                false => "session-idle",
+            };
+            return asker.answer(status_of([status]));
+        }
+
+        // The asker's own evaluation comes first, unless it is known to wait for the program.
+        let own =
+            self.active.iter().filter(|(_, job)| job.belongs_to(&asker) && job.may_evaluate());
+        if let Some((&id, _)) = own.max_by_key(|(id, job)| (job.phase.has_begun(), **id)) {
+            self.cancel(daemon, id, true);
+            return asker.answer(status_of(["interrupted"]));
+        }
+        // An idle session does not end another's evaluation, unless that one's client has gone.
+        let running = self.active.values().rfind(|job| job.phase.has_begun() && job.may_evaluate());
+        let is_anothers = running
+            .and_then(|job| job.reply.as_ref())
+            .is_some_and(|theirs| theirs.client.is_sending.load(Relaxed));
+        let is_idle = is_anothers && asker.session().is_some() && !has_work;
+        if is_idle || matches!(self.program, Program::Dead(_)) {
+            return asker.answer(status_of(["session-idle"]));
+        }
+        let options = Options { interrupts: true, ..Options::default() };
+        let id = self.add(Job::sent(Some(asker), options));
+        self.command(daemon, Command::Interrupt(id));
+    }
+
+    /// Ends the jobs that are picked, wherever they have got to. Whether there were any.
+    fn cancel_all(
+        &mut self,
+        daemon: &Daemon,
+        picked: impl Fn(&Job) -> bool,
+        may_stop: bool,
+    ) -> bool {
+        let (queued, kept): (VecDeque<_>, _) = self.queue.drain(..).partition(&picked);
+        self.queue = kept;
+        let active = self.active.iter().filter(|(_, job)| picked(job));
+        let active = Vec::from_iter(active.map(|(&id, _)| id));
+        let found = !queued.is_empty() || !active.is_empty();
+        queued.into_iter().for_each(|job| job.finish(Ending::Interrupted, Timings::default()));
+        active.into_iter().for_each(|id| self.cancel(daemon, id, may_stop));
+        found
+    }
+
+    fn cancel(&mut self, daemon: &Daemon, id: RequestId, may_stop: bool) {
+        match self.active.get_mut(&id).map(|job| &mut job.phase) {
+            Some(phase @ (Phase::Compiling | Phase::Cancelled)) => *phase = Phase::Cancelled,
+            _ => self.command(daemon, Command::Cancel { id, may_stop }),
+        }
+    }
+
+    pub(super) fn close_session(&mut self, daemon: &Daemon, asker: &Reply) {
+        if let Some(session) = asker.session() {
+            self.sessions.remove(session);
+            self.cancel_all(daemon, |job| job.belongs_to(asker), false);
+        }
+    }
+
+    /// nREPL's `stdin`. False if too much is unread already.
+    pub(super) fn add_input(&mut self, daemon: &Daemon, sender: &Reply, bytes: &[u8]) -> bool {
+        let added = match sender.session().and_then(|session| self.sessions.get_mut(session)) {
+            Some(input) => input.add(bytes),
+            None => sender.client.input.lock().add(bytes),
+        };
+        self.supply_input(daemon);
+        added
+    }
+
+    pub(super) fn need_input(&mut self, daemon: &Daemon, id: RequestId) {
+        let Some(job) = self.active.get_mut(&id) else { return };
+        job.phase = Phase::NeedsInput;
+        self.supply_input(daemon);
+        let unfed = self.active.get_mut(&id).filter(|job| job.phase == Phase::NeedsInput);
+        if let Some(reply) = unfed.and_then(|job| job.reply.as_mut()) {
+            reply.push_status("need-input");
+        }
+    }
+
+    /// Feeds an evaluation that waits for input, if there is some or never will be.
+    pub(super) fn supply_input(&mut self, daemon: &Daemon) -> Option<()> {
+        let job = self.active.values_mut().rfind(|job| job.phase == Phase::NeedsInput)?;
+        let reply = job.reply.as_ref()?;
+        let line = reply.session().and_then(|session| self.sessions.get_mut(session)?.next());
+        let line = line.or_else(|| reply.client.input.lock().next());
+        let line = line.or_else(|| (!reply.client.is_sending.load(Relaxed)).then(Vec::new))?;
+        job.phase = Phase::Running;
+        self.command(daemon, Command::Input(line));
+        Some(())
+    }
+}
+
+impl Phase {
+    fn has_begun(self) -> bool {
+        matches!(self, Self::Running | Self::NeedsInput)
+    }
+}
+
+impl Daemon {
+    /// Takes the restart at `index` in the list that `break-state` gives, or else the first called
+    /// `name`. `arguments` is source text.
+    pub(super) fn invoke_restart(
+        &'static self,
+        reply: Reply,
+        name: Option<&str>,
+        index: Option<i64>,
+        arguments: String,
+    ) {
+        let mut state = self.state.lock();
+        let stop = state.stop.as_ref().filter(|_| !matches!(state.program, Program::Dead(_)));
+        let mut offered = state.stop.iter().flat_map(|stop| &stop.restarts).enumerate();
+        let chosen = offered.find(|(number, restart)| {
+            index.is_none_or(|index| index == *number as i64)
+                && name.map_or(index.is_some(), |name| name == restart.name)
+        });
+        let (code, options) = match (stop, chosen) {
+            (Some(stop), Some((index, restart))) => {
+                let arguments = split(arguments);
+                if arguments.len() != restart.parameters.len() {
+                    let (signature, count) = (describe::restart(restart), arguments.len());
+                    let reason = format!("the restart `{signature}` was given {count} arguments");
+                    return reply.refuse("bad-restart", reason);
+                }
+                if arguments.is_empty() {
+                    let task = Task::Restart { stop: stop.number, index };
+                    return state.start_task(self, Some(reply), task);
+                }
+                if stop.restarts[..index].iter().any(|inner| inner.name == restart.name) {
+                    let reason = "only the innermost restart of a name can be given arguments";
+                    return reply.refuse("bad-restart", reason);
+                }
+                (call(restart, &arguments), Options { invokes_restart: true, ..Options::default() })
+            }
+            // `main` can be entered again at any time: from idleness, or in a new child.
+            (None, _) if chosen.is_some() || name == Some("restart-main") => {
+                (String::new(), Options { restart_main: true, ..Options::default() })
+            }
+            _ => {
+                let reason = match &state.stop {
+                    Some(stop) => {
+                        let names = Vec::from_iter(stop.restarts.iter().map(describe::restart));
+                        format!("there is no such restart; there are {}", names.join(", "))
+                    }
+                    None => "the program is not stopped, so there is no such restart".into(),
+                };
+                return reply.refuse("bad-restart", reason);
+            }
+        };
+        drop(state);
+        let request = Request::Code { text: code, file: None, line: 1, column: 1 };
+        self.submit(Job::new(Some(reply), request, options));
+    }
+}
+
+/// The text of each form. One that is broken is left for the compiler to explain.
+fn split(text: String) -> Vec<String> {
+    let source = Source::new(String::new(), text, Position::default());
+    let extents = outline(&source, &mut Vec::new());
+    extents.into_iter().map(|extent| source.text[extent.range()].to_owned()).collect()
+}
+
+/// `(invoke-restart :use-value (the i32 7))`: each argument is told what type it must have.
+fn call(restart: &Restart, arguments: &[String]) -> String {
+    let typed = restart.parameters.iter().zip(arguments);
+    let typed: String = typed.map(|((_, kind), text)| format!(" (the {kind} {text})")).collect();
+    format!("(invoke-restart :{}{typed})", restart.name)
+}

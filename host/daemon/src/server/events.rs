@@ -1,0 +1,281 @@
+//! Turning what the agent reports into replies, and into lines on the terminal.
+
+use std::time::Duration;
+
+use flan_runtime::agent::{
+    Ending, Event, Frame, Problem, RequestId, Restart, Stop, Stream, Timings, Variable,
+};
+use flan_session::Sent;
+use flan_syntax::Report;
+
+use super::client::status_of;
+use super::jobs::{self, Job, Phase, Verdict};
+use super::{Daemon, Program, State};
+use crate::bencode::{Message, Value};
+use crate::{describe, terminal};
+
+/// The most names that the terminal lists for one save.
+const MAX_NAMES_SHOWN: usize = 8;
+
+impl Daemon {
+    pub(super) fn handle(&self, events: Vec<Event>) {
+        self.state.lock().handle(self, events);
+    }
+
+    /// The child has gone, so nothing that it was given will be answered.
+    pub(super) fn mourn(&self, death: String) {
+        let mut state = self.state.lock();
+        let problem = jobs::dead(&death);
+        let restarts = vec![Restart { name: "restart-main".into(), parameters: Vec::new() }];
+        let mut events =
+            vec![Event::Stopped(Stop { number: 0, level: 1, problem: problem.clone(), restarts })];
+        for (&id, job) in &state.active {
+            if !matches!(job.phase, Phase::Compiling | Phase::Cancelled) {
+                let ending = Ending::Failed(problem.clone());
+                events.push(Event::Finished(id, ending, Timings::default()));
+            }
+        }
+        state.program = Program::Dead(death);
+        state.handle(self, events);
+    }
+}
+
+impl State {
+    /// Each client gets all that these events mean for it in one write.
+    pub(super) fn handle(&mut self, daemon: &Daemon, events: impl IntoIterator<Item = Event>) {
+        for event in events {
+            match event {
+                Event::Waiting(id) => {
+                    self.update(id, |job| {
+                        job.phase = Phase::Waiting;
+                        job.say_waiting();
+                    });
+                    self.queue.iter_mut().for_each(Job::say_waiting);
+                }
+                Event::Installed(id) => self.installed(daemon, id),
+                Event::Note(id, note) => self.update(id, |job| job.note(&note)),
+                Event::Output(id, stream, text) => self.update(id, |job| job.output(stream, text)),
+                Event::NeedInput(id) => self.need_input(daemon, id),
+                Event::Value(id, value) => self.update(id, |job| {
+                    job.forms.pop_front();
+                    job.push(Message::of("value", value));
+                    job.push_definitions();
+                }),
+                Event::Locals(id, locals) => self.update(id, |job| {
+                    job.push(Message::of("locals", Value::from_iter(locals.into_iter().map(local))))
+                }),
+                Event::Finished(id, ending, timings) => {
+                    self.settle(daemon, id, Verdict::Rollback);
+                    if let Some(job) = self.active.remove(&id) {
+                        job.finish(ending, timings);
+                    }
+                }
+                Event::Stopped(stop) => self.change_stop(daemon, Some(stop)),
+                Event::Resumed => self.change_stop(daemon, None),
+                Event::Notice(notice) => terminal::say(notice),
+            }
+        }
+        self.flush();
+    }
+
+    /// The reply to `break-state`.
+    pub(super) fn break_state(&self) -> Message {
+        let Some(stop) = &self.stop else {
+            let nothing = || Value::List(Vec::new());
+            return Message::of("stopped", false)
+                .with("restarts", nothing())
+                .with("backtrace", nothing());
+        };
+        let names = stop.restarts.iter().map(|restart| restart.name.as_str());
+        Message::of("stopped", true)
+            .with("level", stop.level as i64)
+            .with("condition", stop.problem.message.as_str())
+            .with("restarts", Value::from_iter(names))
+            .with("backtrace", Value::from_iter(stop.problem.backtrace.iter().map(frame)))
+            .with("description", describe::stop(stop))
+    }
+
+    fn update(&mut self, id: RequestId, action: impl FnOnce(&mut Job)) {
+        self.active.get_mut(&id).map(action);
+    }
+
+    fn flush(&mut self) {
+        self.active
+            .values_mut()
+            .filter_map(|job| job.reply.as_mut())
+            .for_each(|reply| reply.flush());
+    }
+
+    fn installed(&mut self, daemon: &Daemon, id: RequestId) {
+        self.settle(daemon, id, Verdict::Commit);
+        let Some(job) = self.active.get_mut(&id) else { return };
+        job.phase = Phase::Running;
+        for path in &job.saved {
+            self.unapplied.remove(path);
+        }
+        if job.reply.is_none() {
+            job.announce_save();
+        }
+        for note in std::mem::take(&mut job.notes) {
+            job.note(&note);
+        }
+        job.push_definitions();
+    }
+
+    fn change_stop(&mut self, daemon: &Daemon, stop: Option<Stop>) {
+        match &stop {
+            _ if !daemon.settings.describe_stops => {}
+            Some(stop) => terminal::say(format_args!(
+                "{}\nMend the code and save it, or evaluate with `flan repl`, \
+                 where a restart's number takes it.",
+                describe::stop(stop)
+            )),
+            None => terminal::say("resumed"),
+        }
+        let status = if stop.is_some() { "stopped" } else { "resumed" };
+        self.stop = stop;
+        // What an evaluation printed comes before the news that it stopped.
+        self.flush();
+        let news = self.break_state().with("status", Value::from_iter([status]));
+        self.listeners.retain(|client| client.upgrade().map(|client| client.tell(&news)).is_some());
+    }
+}
+
+impl Job {
+    pub(super) fn say_waiting(&mut self) {
+        match &mut self.reply {
+            Some(reply) => {
+                reply.push_status("waiting-for-frame");
+                reply.flush();
+            }
+            None => terminal::say("the saved change waits for the program's next (frame-boundary)"),
+        }
+    }
+
+    /// Ends a job that did not compile.
+    pub(super) fn reject(self, report: &Report) {
+        match self.reply {
+            Some(reply) => reply.answer(compile_error(report)),
+            None => {
+                let errors = report.render(terminal::has_colour());
+                terminal::say(format_args!("the program is unchanged\n{errors}"));
+            }
+        }
+    }
+
+    pub(super) fn finish(mut self, ending: Ending, timings: Timings) {
+        if matches!(ending, Ending::Transferred) && !self.options.invokes_restart {
+            self.note("a restart ended this evaluation");
+        }
+        let Some(mut reply) = self.reply else {
+            if let Ending::Failed(problem) = ending {
+                terminal::say(format_args!("error: {}", describe::problem(&problem)));
+            }
+            return;
+        };
+        match ending {
+            Ending::Done if self.options.interrupts => reply.push_status("session-idle"),
+            Ending::Done | Ending::Transferred => {}
+            Ending::Interrupted => reply.push_status("interrupted"),
+            Ending::Failed(problem) => reply.push(run_error(&problem)),
+        }
+        if !self.compile_times.is_empty() {
+            reply.push(Message::of("timing", timing(self.compile_times, timings)));
+        }
+        reply.done();
+    }
+
+    fn push(&mut self, message: Message) {
+        if let Some(reply) = &mut self.reply {
+            reply.push(message);
+        }
+    }
+
+    /// A definition's value is its name. Values keep the order of their forms.
+    fn push_definitions(&mut self) {
+        let is_definition = |form: &mut Sent| matches!(form, Sent::Definition(_));
+        while let Some(Sent::Definition(name)) = self.forms.pop_front_if(is_definition) {
+            self.push(Message::of("value", name));
+        }
+    }
+
+    fn note(&mut self, note: &str) {
+        match &mut self.reply {
+            Some(reply) => reply.push(Message::of("err", format!("note: {note}\n"))),
+            None => terminal::say(format_args!("note: {note}")),
+        }
+    }
+
+    fn output(&mut self, stream: Stream, text: String) {
+        let key = match stream {
+            Stream::Out => "out",
+            Stream::Err => "err",
+        };
+        if let Some(reply) = &mut self.reply {
+            reply.push_output(key, text);
+        }
+    }
+
+    fn announce_save(&self) {
+        let names = self.forms.iter().filter_map(|form| match form {
+            Sent::Definition(name) => Some(name.as_str()),
+            Sent::Expression(_) => None,
+        });
+        let shown = Vec::from_iter(names.take(MAX_NAMES_SHOWN)).join(", ");
+        match self.forms.len().saturating_sub(MAX_NAMES_SHOWN) {
+            _ if shown.is_empty() => {}
+            0 => terminal::say(format_args!("applied {shown}")),
+            more => terminal::say(format_args!("applied {shown} and {more} more")),
+        }
+    }
+}
+
+pub fn compile_error(report: &Report) -> Message {
+    let diagnostics = report.messages.iter().map(|error| {
+        let at = error.location.as_ref().map(|at| (at.file.as_str(), at.line, at.column));
+        diagnostic(at, &error.message).with_some("hint", error.hint.as_deref())
+    });
+    failure("CompileError", report.to_string(), diagnostics.collect())
+}
+
+fn run_error(problem: &Problem) -> Message {
+    let at = problem.place.as_ref().map(|at| (at.file.as_str(), at.line, at.column));
+    let diagnostics = Value::from_iter([diagnostic(at, &problem.message)]);
+    failure(&problem.kind, format!("error: {}", describe::problem(problem)), diagnostics)
+}
+
+/// All in one message, since some clients take the first status for the last.
+fn failure(kind: &str, text: String, diagnostics: Value) -> Message {
+    status_of(["eval-error"])
+        .with("ex", kind)
+        .with("root-ex", kind)
+        .with("err", text + "\n")
+        .with("diagnostics", diagnostics)
+}
+
+fn diagnostic(at: Option<(&str, u32, u32)>, message: &str) -> Message {
+    place(at).with("message", message)
+}
+
+fn frame(frame: &Frame) -> Message {
+    let at = frame.place.as_ref().map(|at| (at.file.as_str(), at.line, at.column));
+    place(at).with("function", frame.function.as_str())
+}
+
+/// An unknown place has no file, and is at line 0.
+fn place(at: Option<(&str, u32, u32)>) -> Message {
+    let (file, line, column) = at.unwrap_or_default();
+    Message::of("file", file).with("line", line).with("column", column)
+}
+
+fn local(Variable { name, type_name, value }: Variable) -> Message {
+    Message::of("name", name).with("type", type_name).with("value", value)
+}
+
+fn timing(compiler: Vec<(&str, Duration)>, agent: Timings) -> Message {
+    let Timings { wait, load, migrate, install, run } = agent;
+    let agent =
+        [("wait", wait), ("load", load), ("migrate", migrate), ("install", install), ("run", run)];
+    let phases = compiler.into_iter().chain(agent.into_iter().filter(|(_, time)| !time.is_zero()));
+    phases.fold(Message::default(), |all, (phase, time)| all.with(phase, time.as_micros() as i64))
+}

@@ -1,0 +1,287 @@
+//! Jobs: the requests that need the compiler or the program's thread, from queue to agent.
+//!
+//! A change is a transaction over both. It is staged in the compiler, and stays so until the agent
+//! has installed or refused it; only then can the next be compiled. Its expressions may run on.
+
+use std::collections::VecDeque;
+use std::panic::{self, AssertUnwindSafe};
+use std::path::PathBuf;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use flan_runtime::agent::{self, Command, Ending, Event, Problem, RequestId, Task, Timings};
+use flan_session::{Change, Live, Request, Sent};
+use flan_syntax::Report;
+use parking_lot::MutexGuard;
+
+use super::child::Child;
+use super::client::Reply;
+use super::{Daemon, Program, State, Watcher};
+
+/// How long a task waits for the program's thread before its sender is told.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Job {
+    /// None for what the daemon does unasked. The terminal hears of that.
+    pub reply: Option<Reply>,
+    /// What to compile, until that begins.
+    request: Option<Request>,
+    pub options: Options,
+    /// The files whose saving this applies.
+    pub saved: Vec<PathBuf>,
+    /// The forms whose values have yet to be sent.
+    pub forms: VecDeque<Sent>,
+    pub compile_times: Vec<(&'static str, Duration)>,
+    /// What the compiler has to say of the change, if it is installed.
+    pub notes: Vec<String>,
+    pub phase: Phase,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Options {
+    pub break_on_failure: bool,
+    pub restart_main: bool,
+    pub one_expression: bool,
+    /// Whether its purpose is to leave by a restart.
+    pub invokes_restart: bool,
+    /// Whether it is an `interrupt`, which has nothing to do if it ends as `Done`.
+    pub interrupts: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Phase {
+    #[default]
+    Compiling,
+    /// It was interrupted while the compiler had it.
+    Cancelled,
+    /// The agent has had it since then, and may not have begun.
+    Sent(Instant),
+    /// Its sender knows that it waits for a frame boundary.
+    Waiting,
+    Running,
+    NeedsInput,
+}
+
+#[derive(Clone, Copy)]
+pub enum Verdict {
+    Commit,
+    Rollback,
+}
+
+impl Job {
+    pub fn new(reply: Option<Reply>, request: Request, options: Options) -> Self {
+        Self { reply, request: Some(request), options, ..Self::default() }
+    }
+
+    /// One that goes straight to the agent.
+    pub fn sent(reply: Option<Reply>, options: Options) -> Self {
+        Self { reply, options, phase: Phase::Sent(Instant::now()), ..Self::default() }
+    }
+}
+
+impl Daemon {
+    /// Queues a job, and compiles it on this thread if its turn has already come.
+    pub(super) fn submit(&'static self, mut job: Job) {
+        let mut state = self.state.lock();
+        let ahead = state.transaction.and_then(|id| state.active.get(&id));
+        if ahead.is_some_and(|ahead| ahead.phase == Phase::Waiting) {
+            job.say_waiting();
+        }
+        state.queue.push_back(job);
+        if state.queue.len() == 1 && state.transaction.is_none() {
+            self.compile_next(state);
+        }
+    }
+
+    /// Applies saved files, with any that were saved earlier and refused.
+    pub(super) fn watch(&'static self, mut watcher: Watcher) {
+        let mut followed_at = Instant::now();
+        loop {
+            // A directory may be busy with other files, and the compiler should not be asked so often.
+            if followed_at.elapsed() > Duration::from_millis(100) {
+                let paths = self.compiler().source_paths();
+                watcher.follow(&paths);
+                followed_at = Instant::now();
+            }
+            let Some(paths) = watcher.next_save() else { continue };
+            let mut state = self.state.lock();
+            state.unapplied.extend(paths);
+            let saved = Vec::from_iter(state.unapplied.iter().cloned());
+            drop(state);
+            if !saved.is_empty() {
+                let job = Job::new(None, Request::Saved(saved.clone()), Options::default());
+                self.submit(Job { saved, ..job });
+            }
+        }
+    }
+
+    /// Compiles the jobs that had to queue.
+    pub(super) fn work(&'static self) {
+        loop {
+            let mut state = self.state.lock();
+            let must_wait =
+                |state: &mut State| state.transaction.is_some() || state.queue.is_empty();
+            self.turn.wait_while(&mut state, must_wait);
+            self.compile_next(state);
+        }
+    }
+
+    /// Asks after tasks that have waited too long. It sleeps no longer than a new task's patience,
+    /// so sending one need not wake it.
+    pub(super) fn remind(&self) {
+        loop {
+            let mut state = self.state.lock();
+            let (mut overdue, mut pause) = (Vec::new(), PATIENCE);
+            for (&id, job) in &mut state.active {
+                let Phase::Sent(since) = job.phase else { continue };
+                match PATIENCE.checked_sub(since.elapsed()) {
+                    Some(left) => pause = pause.min(left),
+                    None => {
+                        job.phase = Phase::Running;
+                        overdue.push(id);
+                    }
+                }
+            }
+            overdue.into_iter().for_each(|id| state.command(self, Command::Inquire(id)));
+            drop(state);
+            thread::sleep(pause);
+        }
+    }
+
+    /// The compiler, told what became of its last change.
+    pub(super) fn compiler(&self) -> MutexGuard<'_, Live> {
+        let mut live = self.live.lock();
+        let verdict = self.state.lock().verdict.take();
+        match verdict {
+            Some(Verdict::Commit) => live.commit(),
+            Some(Verdict::Rollback) => live.rollback(),
+            None => {}
+        }
+        live
+    }
+
+    /// Gives a whole program to a new agent.
+    pub(super) fn launch(&'static self, program: Change, enter_main: bool) -> Result<(), Report> {
+        let mut state = self.state.lock();
+        if self.settings.two_process {
+            state.program = Program::Child(Child::start(self)?);
+        }
+        if state.stop.is_some() {
+            state.handle(self, [Event::Resumed]);
+        }
+        let change = agent::Change {
+            definitions: program.definitions,
+            restart_main: enter_main,
+            ..agent::Change::default()
+        };
+        state.start_task(self, None, Task::Apply(Box::new(change)));
+        Ok(())
+    }
+
+    fn compile_next(&'static self, mut state: MutexGuard<'_, State>) {
+        let Some(mut job) = state.queue.pop_front() else { return };
+        let (request, options) = (job.request.take().expect("it was queued"), job.options);
+        let id = state.add(job);
+        state.transaction = Some(id);
+        let needs_child = options.restart_main && matches!(state.program, Program::Dead(_));
+        drop(state);
+
+        let mut live = self.compiler();
+        let staged = compile(|| {
+            if needs_child {
+                self.launch(live.rebuild()?, false)?;
+            }
+            live.stage(request)
+        });
+        self.state.lock().dispatch(self, id, staged);
+    }
+}
+
+/// Runs the compiler. A fault of its own must not take the program's state with it.
+pub fn compile<T>(work: impl FnOnce() -> Result<T, Report>) -> Result<T, Report> {
+    panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
+        Err(Report::plain("the compiler failed on this code, which is a bug in Flan"))
+    })
+}
+
+impl State {
+    /// Gives the agent a task that needs no compiling.
+    pub(super) fn start_task(&mut self, daemon: &Daemon, reply: Option<Reply>, task: Task) {
+        let id = self.add(Job::sent(reply, Options::default()));
+        self.command(daemon, Command::Task(id, task));
+    }
+
+    /// Ends the transaction, if it is this job's.
+    pub(super) fn settle(&mut self, daemon: &Daemon, id: RequestId, verdict: Verdict) {
+        if self.transaction == Some(id) {
+            (self.transaction, self.verdict) = (None, Some(verdict));
+            if !self.queue.is_empty() {
+                daemon.turn.notify_one();
+            }
+        }
+    }
+
+    pub(super) fn add(&mut self, job: Job) -> RequestId {
+        self.last_request += 1;
+        self.active.insert(self.last_request, job);
+        self.last_request
+    }
+
+    /// Sends a staged change to the agent, or ends its job if it goes no further.
+    fn dispatch(&mut self, daemon: &Daemon, id: RequestId, staged: Result<Change, Report>) {
+        let job = self.active.get_mut(&id).expect("only its compiler ends a job that is compiling");
+        let options = job.options;
+        let staged = staged.and_then(|change| match change.forms[..] {
+            [Sent::Expression(_)] => Ok(change),
+            _ if options.one_expression => Err(Report::plain("`eval-expr` takes one expression")),
+            _ => Ok(change),
+        });
+        let change = match staged {
+            Ok(change) => change,
+            Err(report) => {
+                let job = self.active.remove(&id);
+                self.settle(daemon, id, Verdict::Rollback);
+                return job.into_iter().for_each(|job| job.reject(&report));
+            }
+        };
+
+        let expression_count =
+            change.forms.iter().filter(|form| matches!(form, Sent::Expression(_))).count();
+        (job.forms, job.compile_times, job.notes) =
+            (change.forms.into(), change.timings, change.notes);
+        let runs_code = expression_count > 0 || options.restart_main;
+        let finished = |ending| Event::Finished(id, ending, Timings::default());
+        let events = match &self.program {
+            _ if job.phase == Phase::Cancelled => vec![finished(Ending::Interrupted)],
+            Program::Dead(death) if runs_code => vec![finished(Ending::Failed(dead(death)))],
+            Program::Dead(_) => {
+                let note = "the program is not running: `restart-main` starts it with this change";
+                vec![Event::Note(id, note.into()), Event::Installed(id), finished(Ending::Done)]
+            }
+            _ if !runs_code && change.definitions.is_none() && change.migration.is_none() => {
+                vec![Event::Installed(id), finished(Ending::Done)]
+            }
+            _ => {
+                job.phase = Phase::Sent(Instant::now());
+                let change = agent::Change {
+                    definitions: change.definitions,
+                    published: change.published,
+                    migration: change.migration,
+                    expressions: change.expressions,
+                    expression_count,
+                    capture: job.reply.is_some(),
+                    break_on_failure: options.break_on_failure,
+                    restart_main: options.restart_main,
+                };
+                return self.command(daemon, Command::Task(id, Task::Apply(Box::new(change))));
+            }
+        };
+        self.handle(daemon, events);
+    }
+}
+
+/// Why a program that has died cannot run code.
+pub fn dead(death: &str) -> Problem {
+    Problem::new("ProgramDied", format!("{death}; `restart-main` starts it again"))
+}

@@ -1,0 +1,274 @@
+//! The protocol's ops: what each takes from its request, and where it goes from there.
+
+use std::fs;
+use std::sync::Arc;
+
+use flan_runtime::agent::Task;
+use flan_session::Request;
+
+use super::client::{Reply, status_of};
+use super::control::Input;
+use super::events::compile_error;
+use super::jobs::{Job, Options, compile};
+use super::{Daemon, Program};
+use crate::bencode::{MAX_MESSAGE_BYTES, Message, Value};
+
+/// Flan has one namespace, and clients expect it to have a name.
+const NAMESPACE: &str = "user";
+const MAX_SESSIONS: usize = 10_000;
+
+struct Op {
+    name: &'static str,
+    doc: &'static str,
+    perform: fn(&'static Daemon, Message, Reply),
+}
+
+const fn op(
+    name: &'static str,
+    perform: fn(&'static Daemon, Message, Reply),
+    doc: &'static str,
+) -> Op {
+    Op { name, doc, perform }
+}
+
+const OPS: &[Op] = &[
+    op("eval", eval, "Installs the definitions in `code`, then evaluates its expressions."),
+    op("eval-expr", eval_expr, "Evaluates the one expression in `code`."),
+    op("load-file", load_file, "Evaluates the text `file`, or the file at `file-path`."),
+    op("load-module", load_module, "Installs `module`, which `flan reload` built."),
+    op("macroexpand", macroexpand, "Gives `code` with its macros expanded."),
+    op("completions", completions, "Lists the names that begin with `prefix`."),
+    op("lookup", lookup, "Describes the name `sym`."),
+    op("break-state", break_state, "Tells whether and why the program is stopped, from now on."),
+    op("locals", locals, "Lists the locals of the backtrace's entry `frame`."),
+    op("invoke-restart", invoke_restart, "Takes the restart `name`, with the source text `args`."),
+    op("interrupt", interrupt, "Ends the request `interrupt-id`, or stops whatever is running."),
+    op("stdin", stdin, "Adds `stdin` to what evaluations read. Empty text ends it."),
+    op("clone", clone, "Makes a session."),
+    op("close", close, "Ends a session and its requests."),
+    op("ls-sessions", ls_sessions, "Lists the sessions."),
+    op("describe", describe, "Lists the ops and describes the daemon."),
+];
+
+impl Daemon {
+    pub(super) fn perform(&'static self, request: Message, reply: Reply) {
+        if reply.session().is_some_and(|session| !self.state.lock().sessions.contains_key(session))
+        {
+            return reply.refuse("unknown-session", "there is no such session");
+        }
+        match OPS.iter().find(|op| Some(op.name) == request.text("op")) {
+            Some(op) => (op.perform)(self, request, reply),
+            None => {
+                reply.answer(status_of(["error", "unknown-op"]).with_some("op", request.text("op")))
+            }
+        }
+    }
+}
+
+/// Takes text that the op cannot do without, or refuses the request and returns.
+macro_rules! required {
+    ($request:ident, $reply:ident, $key:literal) => {
+        match $request.take($key) {
+            Some(Value::Bytes(bytes)) => match String::from_utf8(bytes) {
+                Ok(text) => text,
+                Err(_) => return $reply.refuse("bad-request", concat!("`", $key, "` is not UTF-8")),
+            },
+            _ => return $reply.refuse(concat!("no-", $key), concat!("`", $key, "` must be text")),
+        }
+    };
+}
+
+fn integer(request: &Message, key: &str) -> Option<i64> {
+    request.get(key)?.integer()
+}
+
+fn options(request: &Message) -> Options {
+    let asks = |key| integer(request, key).map_or(request.text(key) == Some("true"), |n| n != 0);
+    Options {
+        break_on_failure: asks("break"),
+        restart_main: asks("restart-main"),
+        ..Options::default()
+    }
+}
+
+fn eval(daemon: &'static Daemon, request: Message, reply: Reply) {
+    evaluate(daemon, request, reply, false);
+}
+
+fn eval_expr(daemon: &'static Daemon, request: Message, reply: Reply) {
+    evaluate(daemon, request, reply, true);
+}
+
+fn evaluate(daemon: &'static Daemon, mut request: Message, mut reply: Reply, one_expression: bool) {
+    reply.namespace = Some(NAMESPACE);
+    let text = required!(request, reply, "code");
+    let from_one = |key| integer(&request, key).unwrap_or(1).clamp(1, i32::MAX.into()) as u32;
+    let file = request.text("file").filter(|file| !file.is_empty()).map(str::to_owned);
+    let code = Request::Code { text, file, line: from_one("line"), column: from_one("column") };
+    daemon.submit(Job::new(Some(reply), code, Options { one_expression, ..options(&request) }));
+}
+
+fn load_file(daemon: &'static Daemon, mut request: Message, mut reply: Reply) {
+    reply.namespace = Some(NAMESPACE);
+    let file = request.text("file-path").or(request.text("file-name")).map(str::to_owned);
+    let text = match (request.get("file"), request.text("file-path")) {
+        (None, Some(path)) => match read_source(path) {
+            Ok(text) => text,
+            Err(report) => return reply.answer(compile_error(&report)),
+        },
+        _ => required!(request, reply, "file"),
+    };
+    let code = Request::Code { text, file, line: 1, column: 1 };
+    daemon.submit(Job::new(Some(reply), code, options(&request)));
+}
+
+fn read_source(path: &str) -> Result<String, flan_syntax::Report> {
+    let read = fs::metadata(path).and_then(|file| match file.len() {
+        _ if !file.is_file() => Err(std::io::Error::other("it is not a file")),
+        size if size > MAX_MESSAGE_BYTES as u64 => Err(std::io::ErrorKind::FileTooLarge.into()),
+        _ => fs::read_to_string(path),
+    });
+    read.map_err(|error| flan_syntax::Report::plain(format!("cannot read {path}: {error}")))
+}
+
+fn load_module(daemon: &'static Daemon, mut request: Message, reply: Reply) {
+    let Some(Value::Bytes(module)) = request.take("module") else {
+        return reply.refuse("no-module", "`module` must be the bytes of a module");
+    };
+    daemon.submit(Job::new(Some(reply), Request::Module(module), options(&request)));
+}
+
+fn macroexpand(daemon: &'static Daemon, mut request: Message, reply: Reply) {
+    let code = required!(request, reply, "code");
+    reply.answer(match compile(|| daemon.compiler().macroexpand(&code)) {
+        Ok(expansion) => Message::of("expansion", expansion),
+        Err(report) => compile_error(&report),
+    });
+}
+
+fn completions(daemon: &'static Daemon, mut request: Message, reply: Reply) {
+    let prefix = required!(request, reply, "prefix");
+    let found = daemon.compiler().completions(&prefix).into_iter().map(|completion| {
+        Message::of("candidate", completion.name)
+            .with("type", completion.kind)
+            .with("ns", NAMESPACE)
+    });
+    reply.answer(Message::of("completions", Value::from_iter(found)));
+}
+
+fn lookup(daemon: &'static Daemon, mut request: Message, reply: Reply) {
+    let name = required!(request, reply, "sym");
+    let info = daemon.compiler().lookup(&name).map(|found| {
+        Message::of("name", found.name)
+            .with("ns", NAMESPACE)
+            .with("type", found.kind)
+            .with("arglists-str", found.signature)
+            .with_some("doc", found.doc)
+            .with("file", found.file)
+            .with("line", found.line)
+            .with("column", found.column)
+    });
+    reply.answer(Message::of("info", info.unwrap_or_default()));
+}
+
+fn break_state(daemon: &'static Daemon, _: Message, reply: Reply) {
+    let mut state = daemon.state.lock();
+    let client = Arc::downgrade(&reply.client);
+    state.listeners.retain(|other| other.strong_count() > 0 && !other.ptr_eq(&client));
+    state.listeners.push(client);
+    // The lock is still held, so that no news overtakes the state that it follows.
+    reply.answer(state.break_state());
+}
+
+fn locals(daemon: &'static Daemon, request: Message, reply: Reply) {
+    let mut state = daemon.state.lock();
+    let Some(stop) = &state.stop else {
+        return reply.refuse("not-stopped", "the program is not stopped");
+    };
+    let frames = stop.problem.backtrace.len();
+    match usize::try_from(request.get("frame").map_or(Some(0), Value::integer).unwrap_or(-1)) {
+        Ok(frame) if frame < frames => {
+            let task = Task::Locals { stop: stop.number, frame };
+            state.start_task(daemon, Some(reply), task);
+        }
+        _ => reply.refuse("bad-frame", format!("the backtrace has {frames} frames, from 0")),
+    }
+}
+
+fn invoke_restart(daemon: &'static Daemon, request: Message, reply: Reply) {
+    let name = request.text("name").map(|name| name.strip_prefix(':').unwrap_or(name));
+    let source = |argument: &Value| match argument {
+        Value::Integer(integer) => integer.to_string(),
+        _ => argument.text().unwrap_or_default().to_owned(),
+    };
+    let arguments = match request.get("args") {
+        Some(Value::List(arguments)) => Vec::from_iter(arguments.iter().map(source)).join("\n"),
+        arguments => arguments.map(source).unwrap_or_default(),
+    };
+    daemon.invoke_restart(reply, name, integer(&request, "index"), arguments);
+}
+
+fn interrupt(daemon: &'static Daemon, request: Message, reply: Reply) {
+    daemon.state.lock().interrupt(daemon, reply, request.get("interrupt-id"));
+}
+
+fn stdin(daemon: &'static Daemon, mut request: Message, reply: Reply) {
+    let Some(Value::Bytes(bytes)) = request.take("stdin") else {
+        return reply.refuse("no-stdin", "`stdin` must be text");
+    };
+    if daemon.state.lock().add_input(daemon, &reply, &bytes) {
+        reply.done();
+    } else {
+        let limit = MAX_MESSAGE_BYTES >> 20;
+        reply.refuse("too-much-input", format!("unread input is at the limit of {limit} MiB"));
+    }
+}
+
+fn clone(daemon: &'static Daemon, _: Message, reply: Reply) {
+    let mut state = daemon.state.lock();
+    if state.sessions.len() >= MAX_SESSIONS {
+        let reason = format!("the daemon already has its limit of {MAX_SESSIONS} sessions");
+        return reply.refuse("too-many-sessions", reason);
+    }
+    // Random, so that the session of an earlier daemon is not taken for one of these.
+    let session = format!("{:032x}", fastrand::u128(..));
+    state.sessions.insert(session.clone(), Input::default());
+    reply.answer(Message::of("new-session", session));
+}
+
+fn close(daemon: &'static Daemon, _: Message, reply: Reply) {
+    daemon.state.lock().close_session(daemon, &reply);
+    reply.answer(status_of(["session-closed"]));
+}
+
+fn ls_sessions(daemon: &'static Daemon, _: Message, reply: Reply) {
+    let sessions = daemon.state.lock().sessions.keys().cloned().collect::<Value>();
+    reply.answer(Message::of("sessions", sessions));
+}
+
+fn describe(daemon: &'static Daemon, request: Message, reply: Reply) {
+    let is_verbose = request.get("verbose?").is_some();
+    let ops = OPS.iter().fold(Message::default(), |ops, op| {
+        ops.with(op.name, Message::default().with_some("doc", is_verbose.then_some(op.doc)))
+    });
+    let (shape, pid) = match &daemon.state.lock().program {
+        Program::Merged => ("merged", Some(std::process::id())),
+        Program::Child(child) => ("two-process", Some(child.pid)),
+        Program::Dead(_) => ("two-process", None),
+    };
+    let aux = Message::of("backend", daemon.settings.backend.as_str())
+        .with("shape", shape)
+        .with_some("pid", pid)
+        .with("current-ns", NAMESPACE);
+    // Clients choose their ops by the nREPL version. This is the first with all of those above.
+    let versions = Message::of("flan", version(env!("CARGO_PKG_VERSION")));
+    let versions = versions.with("nrepl", version("0.8.0"));
+    reply.answer(Message::of("ops", ops).with("versions", versions).with("aux", aux));
+}
+
+fn version(text: &str) -> Message {
+    let parts = ["major", "minor", "incremental"].into_iter().zip(text.split('.'));
+    parts.fold(Message::of("version-string", text), |version, (key, part)| {
+        version.with_some(key, part.parse::<i64>().ok())
+    })
+}
