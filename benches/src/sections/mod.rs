@@ -1,6 +1,8 @@
 //! The benchmarks, one file each.
 
 mod build_time;
+mod live;
+mod plugins;
 mod redefinition;
 mod run_time;
 mod shapes;
@@ -22,4 +24,6 @@ pub const ALL: &[Section] = &[
     Section { name: "redefinition", about: "live changes, beside other Lisps", run: redefinition::run },
     Section { name: "start-up", about: "small and macro-heavy programs", run: start_up::run },
     Section { name: "shapes", about: "programs that break naive compilers", run: shapes::run },
+    Section { name: "plugins", about: "x86 beside Cranelift, on the same IR", run: plugins::run },
+    Section { name: "live", about: "a daemon over a long day", run: live::run },
 ];

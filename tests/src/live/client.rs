@@ -137,7 +137,8 @@ impl Client {
 
     #[track_caller]
     fn receive(&mut self) {
-        let message = Message::deserialize(&mut bt_bencode::Deserializer::from_reader(&mut self.input));
+        let message =
+            Message::deserialize(&mut bt_bencode::Deserializer::from_reader(&mut self.input));
         let message = message.expect("the daemon answers");
         let Some(id) = message.id.clone() else { return self.news.push_back(message) };
         let is_open = self.open.contains_key(&id) && !self.done.contains(&id);

@@ -93,7 +93,8 @@ impl Daemon {
 
     pub fn end_with(&mut self, signal: Signal) -> ExitStatus {
         if self.process.try_wait().is_ok_and(|status| status.is_none()) {
-            kill_process(Pid::from_child(&self.process), signal).expect("it is this process's child");
+            kill_process(Pid::from_child(&self.process), signal)
+                .expect("it is this process's child");
         }
         self.process.wait().expect("a child can be waited for")
     }
@@ -106,7 +107,10 @@ impl Daemon {
         (read("maps").lines().count(), descriptors, pages.expect("statm has it") * 4096.0 / 1e6)
     }
 
-    fn copy_to_terminal(&self, stream: BufReader<impl Read + Send + 'static>) -> thread::JoinHandle<()> {
+    fn copy_to_terminal(
+        &self,
+        stream: BufReader<impl Read + Send + 'static>,
+    ) -> thread::JoinHandle<()> {
         let terminal = self.terminal.clone();
         thread::spawn(move || {
             for line in stream.lines().map_while(Result::ok) {

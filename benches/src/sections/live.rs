@@ -1,0 +1,158 @@
+//! A daemon over a long day: thousands of changes, of bodies, signatures and layouts, and faults.
+
+use flan_tests::Sandbox;
+use flan_tests::live::{Client, Daemon, Setup, json};
+
+use crate::measure::{median, median_of, percentile, seconds};
+use crate::report::{Bound, row, target, time};
+
+pub fn run() {
+    soak();
+    many_names();
+    signature_change();
+    migration();
+    cycles();
+}
+
+fn start(sandbox: &Sandbox, source: &str) -> (Daemon, Client) {
+    let file = sandbox.write("main.flan", source);
+    let daemon = Daemon::start(Setup::DEFAULT.command(sandbox).arg(file));
+    let client = daemon.connect();
+    (daemon, client)
+}
+
+fn timed(client: &mut Client, code: &str) -> f64 {
+    seconds(|| drop(client.value(code)))
+}
+
+/// 20,000 redefinitions and 100,000 expressions.
+fn soak() {
+    const ROUNDS: usize = 20_000;
+    const WINDOW: usize = 1000;
+    let sandbox = Sandbox::new();
+    let (daemon, mut client) = start(&sandbox, "(defvar total i64) (defn step [n i64] i64 n)");
+    let (mut redefinitions, mut expressions, mut before) = (Vec::new(), Vec::new(), None);
+    for round in 0..ROUNDS {
+        let body = format!("(let [sum 0] (dotimes [i n] (+= sum (* i {round}))) sum)");
+        redefinitions.push(timed(&mut client, &format!("(defn step [n i64] i64 {body})")));
+        for turn in 0..5 {
+            expressions.push(timed(&mut client, &format!("(+= total (+ {round} (step {turn})))")));
+        }
+        before.get_or_insert_with(|| Daemon::resources(daemon.pid()));
+    }
+    let (before, after) = (before.expect("there were rounds"), Daemon::resources(daemon.pid()));
+
+    row("soak", ["first 1,000", "last 1,000", "p99"]);
+    for (name, times) in [("redefinition", redefinitions), ("expression", expressions)] {
+        let (first, last) = (median(&times[..WINDOW]), median(&times[times.len() - WINDOW..]));
+        row(name, [first, last, percentile(&times, 99)].map(time));
+        target(&format!("{name} after the soak"), last / first, "x", Bound::AtMost(1.5));
+    }
+    // One module may be loaded at either reading.
+    target("growth in mappings", after.0 as f64 - before.0 as f64, "", Bound::AtMost(4.0));
+    target("growth in descriptors", after.1 as f64 - before.1 as f64, "", Bound::AtMost(1.0));
+    target("growth in memory", after.2 - before.2, "MB", Bound::AtMost(20.0));
+}
+
+/// 20,000 names, added one by one.
+fn many_names() {
+    let sandbox = Sandbox::new();
+    let (_daemon, mut client) = start(&sandbox, "(defn f0 [] i64 0)");
+    let add = |name| timed(&mut client, &format!("(defn f{name} [] i64 (+ 1 (f{})))", name - 1));
+    let times: Vec<_> = (1..=20_000).map(add).collect();
+    assert_eq!(client.value("(f20000)"), "20000");
+    let expression = median_of(100, || timed(&mut client, "(f1)"));
+    row("20,000 names", ["first 1,000", "last 1,000", "expression"]);
+    row("adding one", [median(&times[..1000]), median(&times[19_000..]), expression].map(time));
+}
+
+fn signature_change() {
+    let callers: String =
+        (0..100).map(|n| format!("(defn caller{n} [] i64 (+ {n} (i64 (scale {n}))))\n")).collect();
+    let sandbox = Sandbox::new();
+    let (_daemon, mut client) = start(&sandbox, &format!("(defn scale [n i64] i64 n)\n{callers}"));
+    let mut types = ["i32", "f64", "i64"].into_iter().cycle();
+    let time = median_of(30, || {
+        let kind = types.next().expect("it cycles");
+        timed(&mut client, &format!("(defn scale [n {kind}] {kind} (* 2 n))"))
+    });
+    assert_eq!(client.value("(caller99)"), "297");
+    target("a signature change with 100 callers", time * 1e3, "ms", Bound::AtMost(10.0));
+}
+
+fn migration() {
+    let fields = "x f32 y f32 speed-x f32 speed-y f32 health i32";
+    let sandbox = Sandbox::new();
+    let (_daemon, mut client) =
+        start(&sandbox, &format!("(defstruct Entity [{fields}]) (defvar entities (Vec Entity))"));
+    client.value("(dotimes [i 1000000] (push entities (Entity {:health (i32 i)})))");
+    let mut round = 0;
+    let time = median_of(5, || {
+        round += 1;
+        timed(&mut client, &format!("(defstruct Entity [added{round} i64 {fields}])"))
+    });
+    assert_eq!(client.value("(.health (at entities 999999))"), "999999");
+    target("migrating a million entities", time * 1e3, "ms", Bound::AtMost(50.0));
+}
+
+/// 1,000 seeded rounds of an edit, a fault and a restart. A model says what the state must be.
+fn cycles() {
+    let sandbox = Sandbox::new();
+    let (_daemon, mut client) = start(
+        &sandbox,
+        "(defstruct Entry [amount i64])
+         (defvar ledger (Vec Entry)) (defvar pending i64) (defvar nowhere (Ptr i64))
+         (defn endless [n i64] i64 (+ 1 (endless (+ n 1))))
+         (defn step [] ())
+         (defn main [] () (while true (step) (sleep-ms 1) (frame-boundary)))",
+    );
+    let faults = [
+        "(set (deref nowhere) 1)",
+        "(println (endless 0))",
+        "(println (at ledger -1))",
+        "(assert false)",
+        "(while true (do))",
+    ];
+    let (mut random, mut model) = (fastrand::Rng::with_seed(6), Vec::new());
+    let took = seconds(|| {
+        for cycle in 0..1000 {
+            let (amount, fault) = (random.i64(1..1000), faults[random.usize(..faults.len())]);
+            model.push(amount);
+            client.value(&format!(
+                "(defn step [] ()
+                   (when (> pending 0) (push ledger (Entry {{:amount pending}})) (set pending 0) {fault}))
+                 (set pending {amount})"
+            ));
+            if fault.starts_with("(while") {
+                // The interrupt may find the program short of the loop. Then it goes on.
+                while interrupt_finds_pending(&mut client) {
+                    client.restart("continue");
+                }
+            }
+            client.stopped(1);
+            let restart = ["next-frame", "restart-main", "abort"][random.usize(..3)];
+            client.restart(restart);
+            if restart == "abort" {
+                client.restart("restart-main");
+            }
+            if random.bool() {
+                let fields = ["amount i64".to_owned(), format!("extra{cycle} u8")];
+                let first = random.usize(..2);
+                client.value(&format!(
+                    "(defstruct Entry [{} {}])",
+                    fields[first],
+                    fields[1 - first]
+                ));
+            }
+            let amounts = "(let [all (zero (Vec i64))] (each [e ledger] (push all e.amount)) all)";
+            assert_eq!(client.value(amounts), format!("{model:?}").replace(',', ""), "at {cycle}");
+        }
+    });
+    row("1,000 cycles, no state lost", [time(took)]);
+}
+
+fn interrupt_finds_pending(client: &mut Client) -> bool {
+    client.request(json!({"op": "interrupt"}));
+    client.stopped(1);
+    client.value("pending") != "0"
+}

@@ -1,0 +1,73 @@
+//! The examples in the manual, run as they are written.
+
+use std::fs;
+
+use flan_tests::Run;
+use flan_tests::binaries::{self, repository};
+use flan_tests::live::{Daemon, json};
+
+use crate::project::Project;
+
+crate::scenarios! {
+    BOTH_SHAPES: [the_dev_loops_session_runs],
+    ONCE: [the_protocols_exchange_runs, every_op_is_documented],
+}
+
+fn page(name: &str) -> String {
+    fs::read_to_string(repository().join("docs").join(name)).unwrap()
+}
+
+/// The text of each block that is fenced as `language`.
+fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
+    let fenced = page.split("```").skip(1).step_by(2);
+    fenced.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).collect()
+}
+
+fn the_dev_loops_session_runs(project: &Project) {
+    let page = page("dev-loop.md");
+    project.write("counter.flan", blocks(&page, "lisp")[0]);
+    let _daemon = Daemon::start(project.dev().arg("counter.flan"));
+    let sessions = blocks(&page, "console").concat();
+    let steps: Vec<_> = sessions.split("$ flan ").skip(1).collect();
+    assert!(steps.len() > 5);
+    for step in steps {
+        let (arguments, expected) = step.split_once('\n').unwrap();
+        let mut shell = binaries::tool("sh", "dash");
+        shell.current_dir(project.path()).env("XDG_CACHE_HOME", project.cache_home());
+        shell.arg("-c").arg(format!("\"$0\" {arguments} 2>&1")).arg(binaries::flan());
+        assert_eq!(shell.run().stdout, expected, "flan {arguments}");
+    }
+}
+
+fn the_protocols_exchange_runs(project: &Project) {
+    let (page, daemon) = (page("protocol.md"), Daemon::start(&mut project.dev()));
+    let mut stream = std::os::unix::net::UnixStream::connect(&daemon.socket).unwrap();
+    let exchange = blocks(&page, "text")[0];
+    for request in exchange.lines().filter_map(|line| line.strip_prefix("> ")) {
+        std::io::Write::write_all(&mut stream, request.as_bytes()).unwrap();
+    }
+    stream.shutdown(std::net::Shutdown::Write).unwrap();
+    let received = std::io::read_to_string(stream).unwrap();
+    let mut rest = received.as_str();
+    // `...` stands for the times, which differ from run to run.
+    for part in exchange
+        .lines()
+        .filter_map(|line| line.strip_prefix("< "))
+        .flat_map(|line| line.split("..."))
+    {
+        rest =
+            rest.split_once(part).unwrap_or_else(|| panic!("{part} is not next in {received}")).1;
+    }
+    assert_eq!(rest, "");
+}
+
+fn every_op_is_documented(project: &Project) {
+    let (page, daemon) = (page("protocol.md"), Daemon::start(&mut project.dev()));
+    let ops = daemon.connect().request(json!({"op": "describe", "verbose?": "true"})).first().ops;
+    let table = page.split("\n## ").find(|section| section.starts_with("Ops")).unwrap();
+    let mut documented: Vec<_> =
+        table.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next()).collect();
+    documented.sort();
+    assert_eq!(documented, Vec::from_iter(ops.keys()));
+    assert!(ops.values().all(|op| !op.doc.is_empty()));
+}
