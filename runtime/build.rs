@@ -1,13 +1,17 @@
 //! Compiles the `no_std` core a second time, to the one object that executables are linked with.
 
-use std::env;
+use std::path::PathBuf;
 use std::process::Command;
+use std::{env, fs};
+
+use object::build::elf::Builder;
 
 fn main() {
     for source in ["src/standalone.rs", "src/abi", "src/native"] {
         println!("cargo::rerun-if-changed={source}");
     }
     let variable = |name| env::var_os(name).expect("cargo sets it for build scripts");
+    let directory = PathBuf::from(variable("OUT_DIR"));
     let status = Command::new(variable("RUSTC"))
         .args(["src/standalone.rs", "--crate-name=flan_runtime", "--edition=2024"])
         .args(["--crate-type=staticlib", "--cap-lints=allow"])
@@ -18,8 +22,24 @@ fn main() {
         // Only linking runs LTO, which is what brings `core` into the object.
         .arg("--emit=obj,link")
         .arg("--out-dir")
-        .arg(variable("OUT_DIR"))
+        .arg(&directory)
         .status()
         .expect("rustc runs");
     assert!(status.success(), "the runtime's core does not compile on its own");
+
+    let compiled = fs::read(directory.join("flan_runtime.o")).expect("rustc wrote the object");
+    fs::write(directory.join("runtime.o"), without_debug_sections(&compiled))
+        .expect("the build directory is writable");
+}
+
+/// Rust's precompiled `core` brings DWARF that is larger than all the code, and no flag drops it.
+fn without_debug_sections(object: &[u8]) -> Vec<u8> {
+    let mut builder = Builder::read(object).expect("rustc writes ELF");
+    for section in &mut builder.sections {
+        let name = section.name.strip_prefix(b".rela").unwrap_or(&section.name);
+        section.delete = name.starts_with(b".debug_");
+    }
+    let mut stripped = Vec::new();
+    builder.write(&mut stripped).expect("nothing refers to a debug section");
+    stripped
 }

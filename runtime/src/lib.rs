@@ -16,4 +16,4 @@ pub mod migrate;
 mod native;
 
 /// The core as one ELF object that needs only libc, to link executables with.
-pub const OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/flan_runtime.o"));
+pub const OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/runtime.o"));

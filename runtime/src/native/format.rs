@@ -111,7 +111,37 @@ where
     if spec.plus && is_number && !negative {
         text.write(b"+")?;
     }
-    notation(text, value, spec).map(|()| usize::from(is_number && (negative || spec.plus)))
+    let scaled = spec.precision.filter(|_| matches!(spec.style, Style::Display | Style::Debug));
+    match scaled.and_then(|places| Some((scale(wide.abs(), places)?, usize::from(places)))) {
+        Some((scaled, places)) => fixed_point(text, negative, scaled, places)?,
+        None => notation(text, value, spec)?,
+    }
+    Ok(usize::from(is_number && (negative || spec.plus)))
+}
+
+/// `magnitude` times ten to the `places`, rounded to even, if 128 bits are enough to be exact. They
+/// nearly always are, and this is several times as fast as the general method.
+fn scale(magnitude: f64, places: u16) -> Option<u64> {
+    let bits = magnitude.to_bits();
+    // The magnitude is `mantissa / 2^shift`.
+    let shift @ 1..128 = 1075 - (bits >> 52) as i32 else { return None };
+    let mantissa = bits & ((1 << 52) - 1) | 1 << 52;
+    let product = u128::from(mantissa) * u128::from(10u64.checked_pow(places.into())?);
+    let (whole, rest, half) = (product >> shift, product & ((1 << shift) - 1), 1 << (shift - 1));
+    u64::try_from(whole + u128::from(rest > half || (rest == half && whole & 1 == 1))).ok()
+}
+
+fn fixed_point(text: &mut Text, negative: bool, scaled: u64, places: usize) -> fmt::Result {
+    let mut digits = Digits::new();
+    digits.decimal(scaled);
+    while digits.as_bytes().len() <= places {
+        digits.prepend(*b"0");
+    }
+    let (whole, fraction) = digits.as_bytes().split_at(digits.as_bytes().len() - places);
+    text.write(if negative { b"-" } else { b"" })?;
+    text.write(whole)?;
+    text.write(if places > 0 { b"." } else { b"" })?;
+    text.write(fraction)
 }
 
 fn notation(text: &mut Text, value: impl Debug + LowerExp + UpperExp, spec: Spec) -> fmt::Result {
