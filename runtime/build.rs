@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs};
 
-use object::build::elf::Builder;
+use object::build::elf::{Builder, SectionData};
+use object::elf::SHT_STRTAB;
 
 fn main() {
     for source in ["src/standalone.rs", "src/abi", "src/native"] {
@@ -39,6 +40,12 @@ fn without_debug_sections(object: &[u8]) -> Vec<u8> {
         let name = section.name.strip_prefix(b".rela").unwrap_or(&section.name);
         section.delete = name.starts_with(b".debug_");
     }
+    // LLVM names sections in the symbols' string table, but the writer wants one of their own.
+    let mut names = builder.sections.iter_mut().filter(|section| &*section.name == b".strtab");
+    names.next().expect("an object has a string table").data = SectionData::String;
+    let names = builder.sections.add();
+    (names.name, names.sh_type) = (b".shstrtab"[..].into(), SHT_STRTAB);
+    names.data = SectionData::SectionString;
     let mut stripped = Vec::new();
     builder.write(&mut stripped).expect("nothing refers to a debug section");
     stripped
