@@ -18,7 +18,8 @@ pub(crate) struct Emitter {
     emitted_blocks: Vec<Block>,
     edges: Vec<Edge>,
     operands: Vec<Value>,
-    slots: Vec<Slot>,
+    /// The node for each slot of the new function.
+    pub slots: Vec<Value>,
     /// One more than the index of the current block's first instruction.
     block_start: u32,
 }
@@ -74,7 +75,11 @@ impl Emitter {
             blocks: self.emitted_blocks.to_vec().into(),
             edges: self.edges.to_vec().into(),
             operands: self.operands.to_vec().into(),
-            slots: self.slots.to_vec().into(),
+            slots: self
+                .slots
+                .iter()
+                .map(|&slot| Slot { size: draft[slot].c, align: draft[slot].b.0 })
+                .collect(),
         }
     }
 
@@ -229,7 +234,7 @@ impl Emitter {
             Opcode::SYMBOL_ADDRESS => address,
             Opcode::SLOT_ADDRESS => {
                 if plan.next == NO_VALUE {
-                    self.slots.push(Slot { size: node.c, align: node.b.0 });
+                    self.slots.push(value);
                     plan.next = Value(self.slots.len() as u32);
                 }
                 Inst { a: plan.next.0 - 1, ..address }

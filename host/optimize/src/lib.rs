@@ -16,15 +16,15 @@ mod draft;
 mod emit;
 mod hoist;
 mod live;
-mod promote;
 mod shape;
+mod slots;
 mod sweep;
 
 use flan_plugin_api::ir::{Function, SymbolId, verify_function};
 
 pub use crate::callees::Memo;
 
-const MOST_ROUNDS: usize = 4;
+const MOST_ROUNDS: usize = 6;
 /// Inlining and unrolling may add this many instructions to any function, and as many again as it
 /// had.
 const BASE_GROWTH: usize = 3000;
@@ -66,7 +66,7 @@ pub struct Extent {
 pub struct Optimizer {
     draft: draft::Draft,
     sweep: sweep::Scratch,
-    promoter: promote::Promoter,
+    slots: slots::Slots,
     liveness: live::Liveness,
     hoister: hoist::Hoister,
     emitter: emit::Emitter,
@@ -113,10 +113,11 @@ impl Optimizer {
         is_last: bool,
     ) -> (Function, bool) {
         let draft = &mut self.draft;
-        let mut wants_another = sweep::sweep(function, job, draft, &mut self.sweep);
+        let layouts = self.slots.take_layouts(&self.emitter.slots);
+        let mut wants_another = sweep::sweep(function, job, &layouts, draft, &mut self.sweep);
         wants_another &= !is_last;
         if draft.has_slots && !is_last {
-            wants_another |= self.promoter.run(draft);
+            wants_another |= self.slots.run(draft);
         }
         self.liveness.compute(draft);
         if draft.loops.len() > 1 && !wants_another {

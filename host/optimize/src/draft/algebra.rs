@@ -33,7 +33,7 @@ impl Draft {
         simpler.unwrap_or_else(|| self.number(Node::new(opcode, ty, left, right, 0), commutes))
     }
 
-    pub(super) fn binary_with(&mut self, opcode: Opcode, left: Value, bits: u64) -> Value {
+    pub fn binary_with(&mut self, opcode: Opcode, left: Value, bits: u64) -> Value {
         let ty = self[left].ty;
         let right = self.constant(ty, bits);
         self.binary(opcode, ty, left, right)
@@ -185,6 +185,14 @@ impl Draft {
             (Opcode::TRUNC, Opcode::SEXT | Opcode::ZEXT | Opcode::TRUNC)
             | (Opcode::SEXT, Opcode::SEXT | Opcode::ZEXT)
             | (Opcode::ZEXT, Opcode::ZEXT) => self.resize(inner.opcode, ty, inner.a),
+            // What a narrow store into a wider field leaves, read back.
+            (Opcode::TRUNC, Opcode::OR)
+                if self
+                    .by_constant(inner.a, Opcode::AND)
+                    .is_some_and(|(_, mask)| ty.truncate(mask) == 0) =>
+            {
+                self.unary(Opcode::TRUNC, ty, inner.b)
+            }
             // Zeros are free to bring in on most machines, and so is a signed conversion.
             (Opcode::SEXT, _) if self.range(operand).low >= 0 => {
                 self.unary(Opcode::ZEXT, ty, operand)

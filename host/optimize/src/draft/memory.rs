@@ -51,7 +51,7 @@ impl Place {
         self.offset < other.offset + other.size && other.offset < self.offset + self.size
     }
 
-    fn is_within(self, size: u32) -> bool {
+    pub fn is_within(self, size: u32) -> bool {
         self.offset >= 0 && self.offset + self.size <= i64::from(size)
     }
 }
@@ -63,11 +63,23 @@ impl Draft {
         let (address, offset, size) = match node.opcode {
             Opcode::LOAD => (node.a, node.c, node.ty.bytes()),
             Opcode::STORE => (node.a, node.c, self[node.b].ty.bytes()),
-            _ => {
-                let (address, offset) = self.split_address(node.a, 0);
-                (address, offset, node.c)
-            }
+            _ => return self.locate(node.a, 0, node.c),
         };
+        Place { address, offset: i64::from(offset as i32), size: size.into() }
+    }
+
+    /// The type that a load or store moves.
+    pub fn accessed_type(&self, node: &Node) -> Option<Type> {
+        match node.opcode {
+            Opcode::LOAD => Some(node.ty),
+            Opcode::STORE => Some(self[node.b].ty),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn locate(&self, address: Value, offset: u32, size: u32) -> Place {
+        let (address, offset) = self.split_address(address, offset);
         Place { address, offset: i64::from(offset as i32), size: size.into() }
     }
 
@@ -106,8 +118,8 @@ impl Draft {
 
     /// Where `copy` took the bytes of `place` from, if they are still there.
     fn copied_from(&self, time: Value, copy: &Node, place: Place) -> Option<Place> {
-        let (address, start) = self.split_address(copy.b, 0);
-        let offset = place.offset - self.place(copy).offset + i64::from(start as i32);
+        let Place { address, offset: start, .. } = self.locate(copy.b, 0, copy.c);
+        let offset = place.offset - self.place(copy).offset + start;
         let source = Place { address, offset: i32::try_from(offset).ok()?.into(), ..place };
         self.is_unchanged_since(time, source).then_some(source)
     }
@@ -135,6 +147,8 @@ impl Draft {
         let node = Node::new(Opcode::STORE, Type::VOID, address, value, offset);
         if volatile {
             self.reads.push(self.next_value());
+        } else if self.changes_nothing(&node) {
+            return;
         } else {
             self.remove_overwritten(&node);
         }
@@ -145,6 +159,15 @@ impl Draft {
     #[inline]
     fn push_access(&mut self, address: Value, node: Node, volatile: bool) -> Value {
         if volatile { self.push(Node { flag: 1, ..node }) } else { self.push_under(address, node) }
+    }
+
+    /// Whether a store puts back what was loaded from there.
+    #[inline]
+    fn changes_nothing(&self, store: &Node) -> bool {
+        let load = &self[store.b];
+        (load.opcode, load.a, load.c, load.flag) == (Opcode::LOAD, store.a, store.c, 0)
+            && !self.is_read_only(self.place(load))
+            && self.is_unchanged_since(store.b, self.place(load))
     }
 
     /// Removes an earlier store in this block to the same place as `store`, if nothing has read it.

@@ -25,6 +25,7 @@ use rustc_hash::FxHashMap;
 
 pub(crate) use self::blocks::{Block, Edge, Loop};
 use self::facts::Fact;
+pub(crate) use self::memory::Place;
 use self::memory::Write;
 pub(crate) use self::range::Bounds;
 use crate::Context;
@@ -32,6 +33,9 @@ use crate::shape::{NOTHING, Shape};
 
 /// The end of a list of nodes.
 pub(crate) const NO_VALUE: Value = Value(0);
+
+/// The node for a function's first slot. The others follow it.
+pub(crate) const FIRST_SLOT: Value = Value(1);
 
 /// How many earlier users of a value are searched for an equal node.
 const USERS_SEARCHED: usize = 24;

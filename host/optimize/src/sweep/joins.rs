@@ -5,7 +5,7 @@
 //! for each constant, which threads the jumps; and a value that is the same on every edge needs no
 //! parameter.
 
-use flan_plugin_api::ir::{EdgeId, Opcode, Value};
+use flan_plugin_api::ir::{BlockId, EdgeId, Opcode, Value};
 use smallvec::SmallVec;
 
 use super::frame::{Frame, Stretch};
@@ -13,7 +13,7 @@ use super::{Stop, Sweep};
 use crate::shape::Shape;
 
 /// The most instructions that are copied to thread a jump, and the most copies.
-const THREADED_LENGTH: u32 = 10;
+const THREADED_LENGTH: usize = 8;
 const THREADED_COPIES: usize = 5;
 /// The most edges that skip a block together. Without a limit, nested joins would be quadratic.
 const MOST_PASSED_ON: usize = 8;
@@ -110,11 +110,28 @@ impl Sweep<'_> {
         self.scratch.arguments[(arrival.arguments + position) as usize]
     }
 
+    /// Whether the newest of a list of arrivals carries just what the one before does, which leaves
+    /// `from`.
+    pub(super) fn repeats_arrival_from(&self, from: BlockId, list: u32, parameters: u32) -> bool {
+        let newest = self.scratch.arrivals[list as usize];
+        let older = self.scratch.arrivals[newest.next as usize];
+        newest.next != 0
+            && self.draft[older.edge].from == from
+            && self.variables(newest) == self.variables(older)
+            && (0..parameters)
+                .all(|position| self.argument(newest, position) == self.argument(older, position))
+    }
+
+    pub(super) fn drop_newest_arrival(&mut self, list: u32) {
+        let arrivals = &mut self.scratch.arrivals;
+        arrivals[list as usize] = arrivals[arrivals[list as usize].next as usize];
+    }
+
     /// Deals with the edges that wait for a stretch. Returns whether it is still to be read, in
     /// which case its parameters are defined and its block is current.
     pub(super) fn arrive(&mut self, frame: &mut Frame<'_>, waiting: u32, stretch: Stretch) -> bool {
         let arrivals = self.collect(waiting);
-        if stretch.terminator - stretch.body <= THREADED_LENGTH && frame.can_repeat(stretch) {
+        if frame.can_repeat(stretch) {
             if is_passage(frame, stretch) {
                 if arrivals.len() <= MOST_PASSED_ON && self.diamond(&arrivals).is_none() {
                     arrivals.iter().rev().for_each(|&arrival| self.skip(frame, arrival, stretch));
@@ -172,7 +189,7 @@ impl Sweep<'_> {
         self.wants_another |= self.has_inlined
             && (node.opcode, node.block) == (Opcode::PARAMETER, draft.current())
             && draft.loop_of(node.block).header != node.block
-            && draft.next_value().0 - value.0 <= THREADED_LENGTH
+            && draft.nodes.len() - value.index() <= 2 * THREADED_LENGTH
             && draft
                 .incoming(node.block)
                 .any(|edge| draft.bits(draft.argument(edge, node.c)).is_some());
@@ -290,11 +307,12 @@ fn is_passage(frame: &Frame<'_>, stretch: Stretch) -> bool {
         opcode => opcode == Opcode::JUMP,
     };
     goes_on
+        && stretch.terminator - stretch.body <= 2 * THREADED_LENGTH as u32
         && (stretch.body..stretch.terminator)
             .all(|index| Shape::of(frame.inst(index).opcode).has(Shape::FLOATS))
 }
 
-/// The position of the parameter that alone decides where a stretch without calls goes.
+/// The position of the parameter that alone decides where a short stretch without calls goes.
 fn deciding_parameter(frame: &Frame<'_>, stretch: Stretch) -> Option<u32> {
     let terminator = frame.inst(stretch.terminator);
     if !matches!(terminator.opcode, Opcode::BRANCH | Opcode::SWITCH) || terminator.c > 16 {
@@ -310,7 +328,10 @@ fn deciding_parameter(frame: &Frame<'_>, stretch: Stretch) -> Option<u32> {
         }
         value = inst.a;
     }
-    let mut body = stretch.body..stretch.terminator;
-    let has_calls = body.any(|index| Shape::of(frame.inst(index).opcode).has(Shape::CALLS));
-    value.checked_sub(stretch.start).filter(|_| !has_calls)
+    let shapes =
+        (stretch.body..stretch.terminator).map(|index| Shape::of(frame.inst(index).opcode));
+    let mut work = shapes.filter(|shape| !shape.has(Shape::FLOATS)).enumerate();
+    value
+        .checked_sub(stretch.start)
+        .filter(|_| work.all(|(count, shape)| count < THREADED_LENGTH && !shape.has(Shape::CALLS)))
 }

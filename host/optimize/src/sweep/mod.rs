@@ -6,9 +6,11 @@
 //! callee in place of its call.
 
 mod diamond;
+mod fields;
 mod frame;
 mod induction;
 mod inline;
+mod intervals;
 mod joins;
 mod loops;
 mod outline;
@@ -22,6 +24,7 @@ use self::joins::Arrival;
 use crate::Context;
 use crate::callees::Inlinable;
 use crate::draft::{Draft, NO_VALUE, Node};
+use crate::slots::Layout;
 
 /// What the sweep keeps from one function to the next, for its capacity.
 #[derive(Default)]
@@ -51,6 +54,8 @@ struct Sweep<'a> {
     draft: &'a mut Draft,
     scratch: &'a mut Scratch,
     job: Job<'a>,
+    /// For each slot of the function, if any has one.
+    layouts: &'a [Option<Layout>],
     /// The draft's innermost open loop.
     in_loop: u32,
     has_inlined: bool,
@@ -70,6 +75,7 @@ enum Stop {
 pub(crate) fn sweep(
     function: &Function,
     job: &mut Job<'_>,
+    layouts: &[Option<Layout>],
     draft: &mut Draft,
     scratch: &mut Scratch,
 ) -> bool {
@@ -78,8 +84,15 @@ pub(crate) fn sweep(
     scratch.arrivals.push(Arrival::default());
     scratch.arguments.clear();
     scratch.snapshots.clear();
-    let mut sweep =
-        Sweep { draft, scratch, job: *job, in_loop: 0, has_inlined: false, wants_another: false };
+    let mut sweep = Sweep {
+        draft,
+        scratch,
+        job: *job,
+        layouts,
+        in_loop: 0,
+        has_inlined: false,
+        wants_another: false,
+    };
     let mut frame = sweep.new_frame(function);
     for Value(index) in function.parameters() {
         let Inst { ty, a: by_value, .. } = frame.inst(index);
@@ -159,6 +172,12 @@ impl Sweep<'_> {
         let insts = &frame.source.insts.as_slice()[range.start as usize..range.end as usize];
         for (index, &inst) in range.zip(insts) {
             let Inst { opcode, ty, mode, flag, a, b, c } = inst;
+            if !self.layouts.is_empty()
+                && matches!(opcode, Opcode::LOAD | Opcode::STORE | Opcode::COPY)
+                && self.copy_by_fields(frame, index, inst).is_some()
+            {
+                continue;
+            }
             let draft = &mut *self.draft;
             let node = match opcode {
                 Opcode::CONSTANT => draft.constant(ty, u64::from(b) | u64::from(c) << 32),
@@ -278,10 +297,14 @@ impl Sweep<'_> {
         test: Value,
         targets: [EdgeId; 2],
     ) {
-        for (edge, source_edge) in self.branch(test).into_iter().zip(targets) {
+        let edges = self.branch(test);
+        for (edge, source_edge) in edges.into_iter().zip(targets) {
             if let Some(edge) = edge {
                 self.depart(frame, from, source_edge, edge);
             }
+        }
+        if let [Some(_), Some(_)] = edges {
+            self.merge_bounds(frame, targets);
         }
     }
 

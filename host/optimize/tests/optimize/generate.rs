@@ -271,13 +271,17 @@ impl Generator {
             7 if self.fuel > 0 => return self.switch(),
             8..10 if self.callees > 0 => self.call(),
             10..13 => {
-                let ty = if self.one_in(3) { self.pick(&INTEGERS) } else { Type::I64 };
+                let ty = match self.random.u8(..4) {
+                    0 => self.pick(&INTEGERS),
+                    1 => self.pick(&VARIABLES),
+                    _ => Type::I64,
+                };
                 let (value, (address, offset)) = (self.expression(ty, 1), self.address(true));
                 let volatile = self.one_in(20);
                 self.builder.effect(Op::Store { address, offset, value, volatile });
             }
             13 => {
-                let (to, size) = (self.object(true), self.pick(&[6, 8, 16, OBJECT_SIZE]));
+                let (to, size) = (self.object(true), self.pick(&[6, 8, 16, 24, 24, OBJECT_SIZE]));
                 let op = if self.one_in(2) {
                     Op::Zero { to, size }
                 } else {
@@ -383,9 +387,27 @@ impl Generator {
 
     fn conditional(&mut self) -> bool {
         let test = self.test();
-        let [if_true, if_false] = self.branch(test);
+        let [mut if_true, if_false] = self.branch(test);
+        let mut otherwise = vec![if_false];
+        if let Op::Compare(first, left, _) = self.builder.op(test)
+            && self.one_in(2)
+        {
+            self.join(vec![if_true]);
+            let right = self.constant(self.builder.ty(left));
+            let condition = self.pick(&[first, first.swapped(), first.negated()]);
+            let test = self.push(Type::I8, Op::Compare(condition, left, right));
+            let mut edges = self.branch(test);
+            edges.rotate_left(self.random.usize(..2));
+            let [stay, leave] = edges;
+            if_true = stay;
+            otherwise.push(leave);
+        }
         let mut ends = Vec::from_iter(self.arm(vec![if_true]));
-        ends.extend(if self.one_in(2) { Some(if_false) } else { self.arm(vec![if_false]) });
+        if self.one_in(2) {
+            ends.extend(otherwise);
+        } else {
+            ends.extend(self.arm(otherwise));
+        }
         self.join(ends)
     }
 
