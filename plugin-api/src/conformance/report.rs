@@ -16,7 +16,7 @@ pub struct Report {
 }
 
 /// One way in which a backend does not conform.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Failure {
     /// The case's name.
     pub case: String,
@@ -37,10 +37,11 @@ impl Failure {
         actual: impl ToString,
     ) -> Box<Self> {
         Box::new(Self {
+            case: "before any case".into(),
             action: action.to_string(),
             expected: expected.to_string(),
             actual: actual.to_string(),
-            ..Self::default()
+            ir: String::new(),
         })
     }
 
