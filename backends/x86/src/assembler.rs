@@ -6,6 +6,8 @@ use crate::encoding::{self as x86, Alu, Encoding, Extended, Flags, Shift};
 use crate::layout::Label;
 use crate::registers::{RBP, RSP, Register};
 
+const WINDOW: usize = 16;
+
 /// Something that code reaches by a 32-bit distance.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {
@@ -31,6 +33,7 @@ pub struct Fixup {
 
 /// A register or a memory operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 pub enum Place {
     Register(Register),
     /// `base + (index << shift) + offset`. As in the encoding, an index of `rsp` is none.
@@ -103,22 +106,25 @@ impl Assembler {
         &self.buffer[..self.length]
     }
 
-    /// Appends the low `length` bytes of `bits`.
+    /// Room for the longest instruction, at the end of the code.
     #[inline(always)]
-    fn put(&mut self, bits: u64, length: u32) {
-        let at = self.length;
-        match self.buffer.get_mut(at..at + 8) {
-            Some(window) => window.copy_from_slice(&bits.to_le_bytes()),
-            None => self.grow(bits),
+    fn window(&mut self) -> &mut [u8; WINDOW] {
+        if self.buffer.len().saturating_sub(self.length) < WINDOW {
+            self.grow();
         }
-        self.length = at + length as usize;
+        self.buffer[self.length..].first_chunk_mut().expect("the buffer has grown")
     }
 
     #[cold]
-    fn grow(&mut self, bits: u64) {
-        self.buffer.truncate(self.length);
-        self.buffer.extend(bits.to_le_bytes());
+    fn grow(&mut self) {
         self.buffer.resize(self.length * 2 + 1024, 0);
+    }
+
+    /// Appends the low `length` bytes of `bits`.
+    #[inline(always)]
+    fn put(&mut self, bits: u64, length: u32) {
+        self.window()[..8].copy_from_slice(&bits.to_le_bytes());
+        self.length += length as usize;
     }
 
     /// Appends an instruction without operands.
@@ -133,19 +139,19 @@ impl Assembler {
         self.put(0, 4);
     }
 
-    /// Prefixes, opcode, and then `tail`: ModRM and perhaps SIB. `rex` has the R, X and B bits.
+    /// Prefixes, opcode, and then `tail`: ModRM and what follows it. `rex` has the R, X and B
+    /// bits. A part that is absent is written and then overwritten, which needs no branch.
     #[inline(always)]
-    fn head(&mut self, encoding: Encoding, rex: u8, tail: u64, tail_length: u32) {
-        let mut bits = u64::from(encoding.opcode) | tail << (8 * encoding.length);
-        let mut length = u32::from(encoding.length) + tail_length;
-        let rex = rex | encoding.rex;
-        if rex != 0 {
-            (bits, length) = (bits << 8 | u64::from(rex | 0x40), length + 1);
-        }
-        if encoding.prefix != 0 {
-            (bits, length) = (bits << 8 | u64::from(encoding.prefix), length + 1);
-        }
-        self.put(bits, length);
+    fn instruction(&mut self, encoding: Encoding, rex: u8, tail: u64, tail_length: u32) {
+        let (window, rex) = (self.window(), rex | encoding.rex);
+        window[0] = encoding.prefix;
+        let mut at = usize::from(encoding.prefix != 0);
+        window[at] = rex | 0x40;
+        at += usize::from(rex != 0);
+        window[at..at + 4].copy_from_slice(&encoding.opcode.to_le_bytes());
+        at += usize::from(encoding.length & 3);
+        window[at..at + 8].copy_from_slice(&tail.to_le_bytes());
+        self.length += at + tail_length as usize;
     }
 
     /// An instruction with `register` in ModRM's register field.
@@ -162,33 +168,36 @@ impl Assembler {
 
     #[inline(always)]
     fn on_registers(&mut self, encoding: Encoding, register: u8, other: u8) {
-        let needs_rex = encoding.bytes && (register | other) & 4 != 0;
+        let needs_rex = encoding.bytes & ((register | other) & 4 != 0);
         let rex = (register & 8) >> 1 | (other & 8) >> 3 | u8::from(needs_rex) << 6;
-        self.head(encoding, rex, u64::from(0xC0 | (register & 7) << 3 | other & 7), 1);
+        self.instruction(encoding, rex, u64::from(0xC0 | (register & 7) << 3 | other & 7), 1);
     }
 
     fn on_memory(&mut self, encoding: Encoding, register: u8, address: [u8; 3], offset: i32) {
         let [base, index, shift] = address;
-        let needs_rex = encoding.bytes && register & 4 != 0;
+        let needs_rex = encoding.bytes & (register & 4 != 0);
         let rex = (register & 8) >> 1 | (index & 8) >> 2 | base >> 3 | u8::from(needs_rex) << 6;
         // With no displacement, the encoding of rbp and r13 means "no base".
-        let displaced = offset != 0 || base & 7 == RBP.0;
+        let displaced = (offset != 0) | (base & 7 == RBP.0);
         let long = i8::try_from(offset).is_err();
         let modrm = (u8::from(displaced) + u8::from(long)) << 6 | (register & 7) << 3;
         // And that of rsp and r12 means "a SIB byte follows".
-        let (tail, length) = if index != RSP.0 || base & 7 == RSP.0 {
-            (u64::from(modrm | RSP.0) | u64::from(shift << 6 | (index & 7) << 3 | base & 7) << 8, 2)
-        } else {
-            (u64::from(modrm | base & 7), 1)
-        };
-        self.head(encoding, rex, tail, length);
-        self.put(offset as u64, u32::from(displaced) + 3 * u32::from(long));
+        let has_sib = (index != RSP.0) | (base & 7 == RSP.0);
+        let sib = u64::from(shift << 6 | (index & 7) << 3 | base & 7);
+        let displacement = u64::from(offset as u32) << 8;
+        let tail = std::hint::select_unpredictable(
+            has_sib,
+            u64::from(modrm | RSP.0) | (sib | displacement) << 8,
+            u64::from(modrm | base & 7) | displacement,
+        );
+        let length = 1 + u32::from(has_sib) + u32::from(displaced) + 3 * u32::from(long);
+        self.instruction(encoding, rex, tail, length);
     }
 
     fn on_target(&mut self, encoding: Encoding, register: u8, target: Target, offset: i32) {
-        let needs_rex = encoding.bytes && register & 4 != 0;
+        let needs_rex = encoding.bytes & (register & 4 != 0);
         let rex = (register & 8) >> 1 | u8::from(needs_rex) << 6;
-        self.head(encoding, rex, u64::from((register & 7) << 3 | RBP.0), 1);
+        self.instruction(encoding, rex, u64::from((register & 7) << 3 | RBP.0), 1);
         self.distance(target, offset);
     }
 
@@ -222,18 +231,18 @@ impl Assembler {
     }
 
     /// `op place, immediate`, at exactly the width of `ty`.
-    #[inline]
+    #[inline(always)]
     pub fn alu_immediate(&mut self, alu: Alu, ty: Type, place: impl Into<Place>, immediate: i32) {
-        let (encoding, size) = if ty != Type::I8 && i8::try_from(immediate).is_ok() {
-            (x86::ALU_BYTE, 1)
-        } else {
-            (x86::ALU_IMMEDIATE, ty.bytes().min(4))
-        };
+        let (encoding, size) = std::hint::select_unpredictable(
+            (ty != Type::I8) & i8::try_from(immediate).is_ok(),
+            (x86::ALU_BYTE, 1),
+            (x86::ALU_IMMEDIATE, ty.bytes().min(4)),
+        );
         self.op_immediate(encoding.exactly(ty), Register(alu as u8), place, (immediate, size));
     }
 
     /// `op register, place`, in at least 32 bits.
-    #[inline]
+    #[inline(always)]
     pub fn alu(&mut self, alu: Alu, ty: Type, register: Register, place: impl Into<Place>) {
         self.op(alu.on_register().at_least(ty), register, place);
     }

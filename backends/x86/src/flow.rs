@@ -2,7 +2,7 @@
 //!
 //! The IR's blocks are already in order and each loop is a run of them, so two sweeps suffice.
 
-use flan_plugin_api::ir::{Block, BlockId, Function, Opcode};
+use flan_plugin_api::ir::{EdgeId, Function, Op};
 
 use crate::registers::Registers;
 
@@ -22,9 +22,18 @@ pub struct BlockFlow {
     /// For a loop's header, the loop's last block. Otherwise 0.
     last_of_loop: u32,
     pub cold: bool,
+    returns: bool,
+    first_edge: u32,
+    edge_count: u32,
 }
 
 impl BlockFlow {
+    /// Its terminator's edges, without decoding that again.
+    #[inline]
+    pub fn edges(&self) -> impl ExactSizeIterator<Item = EdgeId> + use<> {
+        (self.first_edge..self.first_edge + self.edge_count).map(EdgeId)
+    }
+
     #[inline]
     pub fn is_header(&self) -> bool {
         self.last_of_loop != 0
@@ -70,10 +79,16 @@ impl Flow {
         self.edge_frequencies.clear();
         self.edge_frequencies.resize(function.edges.len(), 0.0);
         for (index, block) in (0..).zip(blocks) {
-            let dead_end = function.insts[block.terminator().index()].opcode == Opcode::UNREACHABLE;
-            let cold = index != 0 && (block.cold || dead_end);
-            self.blocks.push(BlockFlow { cold, ..BlockFlow::default() });
-            for edge in function.op(block.terminator()).edges() {
+            let terminator = function.op(block.terminator());
+            let edges = terminator.edges();
+            self.blocks.push(BlockFlow {
+                cold: index != 0 && (block.cold || matches!(terminator, Op::Unreachable)),
+                returns: matches!(terminator, Op::Return(_)),
+                first_edge: terminator.edges().next().unwrap_or_default().0,
+                edge_count: edges.len() as u32,
+                ..BlockFlow::default()
+            });
+            for edge in edges {
                 if let Some(header) = self.blocks.get_mut(function.target(edge).index()) {
                     header.last_of_loop = index;
                 }
@@ -107,25 +122,22 @@ impl Flow {
                 innermost = self.loops.len() - 1;
             }
             flow.innermost = innermost as u32;
-            self.share_out(function, block, index);
+            self.share_out(function, index);
         }
     }
 
     /// Divides a block's runs among its edges.
-    fn share_out(&mut self, function: &Function, block: &Block, index: u32) {
-        let BlockFlow { frequency, innermost, .. } = self.blocks[index as usize];
+    fn share_out(&mut self, function: &Function, index: u32) {
+        let block @ BlockFlow { frequency, innermost, .. } = self.blocks[index as usize];
         let last_block = self.loops[innermost as usize].last_block;
-        let edges = || function.op(block.terminator()).edges();
-        let returns = |target: BlockId| {
-            let terminator = function.blocks[target.index()].terminator();
-            function.insts[terminator.index()].opcode == Opcode::RETURN
-        };
         let mut total = 0.0;
-        for edge in edges() {
+        for edge in block.edges() {
             let target = function.target(edge);
             let share = if self.blocks[target.index()].cold {
                 COLD_SHARE
-            } else if target.0 > last_block || (innermost != 0 && returns(target)) {
+            } else if target.0 > last_block
+                || (innermost != 0 && self.blocks[target.index()].returns)
+            {
                 1.0 / (TURNS - 1.0)
             } else {
                 1.0
@@ -134,7 +146,7 @@ impl Flow {
             total += share;
         }
         let unit = frequency / total;
-        for edge in edges() {
+        for edge in block.edges() {
             let (target, share) = (function.target(edge), &mut self.edge_frequencies[edge.index()]);
             *share *= unit;
             if target.0 > index {

@@ -21,16 +21,17 @@ pub struct Generator<'a> {
     pub flow: &'a Flow,
     pub selection: &'a Selection,
     pub values: &'a mut [ValueState],
-    pub use_counts: &'a [u32],
+
     pub entries: &'a [BlockEntry],
     /// The uses still to come, last first.
     pub uses: &'a [Use],
+    pub node_uses: &'a [Use],
 
-    pub code: &'a mut Assembler,
+    pub code: Assembler,
     /// Rarely run code, which goes after the rest. See [`Generator::in_stub`].
-    pub stubs: &'a mut Assembler,
+    pub stubs: Assembler,
     pub fragments: &'a mut Fragments,
-    pub frame: &'a mut Frame,
+    pub frame: Frame,
     pub linkage: &'a mut Linkage,
     pub allocation: &'a mut Allocation,
 
@@ -64,13 +65,15 @@ pub fn generate(function: &Function, scratch: &mut Scratch, linkage: &mut Linkag
         flow,
         selection,
         values: &mut liveness.values,
-        use_counts: &liveness.use_counts,
+
         entries: &liveness.entries,
         uses: &liveness.uses,
-        code,
-        stubs,
+        node_uses: &[],
+        // Owned for the sweep, which saves a load on every access.
+        code: std::mem::take(code),
+        stubs: std::mem::take(stubs),
+        frame: std::mem::take(frame),
         fragments,
-        frame,
         linkage,
         allocation,
         block: 0,
@@ -84,11 +87,12 @@ pub fn generate(function: &Function, scratch: &mut Scratch, linkage: &mut Linkag
         flags_live: false,
     };
     generator.run();
+    (*code, *stubs, *frame) = (generator.code, generator.stubs, generator.frame);
 }
 
 impl Generator<'_> {
     fn run(&mut self) {
-        self.fragments.open(Label(0), self.code);
+        self.fragments.open(Label(0), &self.code);
         self.receive_parameters();
         for node in self.selection.nodes.iter().rev() {
             self.current = node.value;
@@ -100,7 +104,7 @@ impl Generator<'_> {
 
     /// Ends the current block's code, and moves on to the next block.
     pub fn end_block(&mut self, exit: Exit) {
-        self.fragments.close(Label(self.block), self.code, exit);
+        self.fragments.close(Label(self.block), &self.code, exit);
         (self.locked, self.dying) = (Registers::NONE, Registers::NONE);
         self.leave_block();
         self.block += 1;
@@ -108,7 +112,7 @@ impl Generator<'_> {
             self.current = Value(block.start);
             self.block_flow = self.flow.blocks[self.block as usize];
             self.enter_block(block);
-            self.fragments.open(Label(self.block), self.code);
+            self.fragments.open(Label(self.block), &self.code);
         }
     }
 
@@ -137,6 +141,6 @@ impl Generator<'_> {
     /// Calls a function by its symbol.
     #[inline]
     pub fn call_symbol(&mut self, callee: SymbolId) {
-        self.linkage.call(self.code, callee);
+        self.linkage.call(&mut self.code, callee);
     }
 }

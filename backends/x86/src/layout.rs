@@ -254,16 +254,15 @@ impl Layout {
     /// Leaves the fragments that have code in `lists[0]`, in their final order.
     fn order(&mut self, function: &Function, flow: &Flow, fragments: &mut Fragments) {
         self.lists.iter_mut().for_each(Vec::clear);
-        for (index, block) in function.blocks.iter().enumerate().rev() {
-            let (label, block_flow) = (Label(index as u32), flow.blocks[index]);
+        for (index, block_flow) in flow.blocks.iter().enumerate().rev() {
+            let label = Label(index as u32);
             let list = if block_flow.cold { 2 } else { 0 };
             let next = self.lists[list].last().copied();
-            let edges = || function.op(block.terminator()).edges();
 
             // An edge with code stays in line if it is the way round a loop or on to the next
             // block, or if no other edge could fall through.
             let (mut falls_through, mut all_empty) = (false, true);
-            for edge in edges() {
+            for edge in block_flow.edges() {
                 let target = fragments.stand_in(function.target(edge).into());
                 let edge = fragments.edge(edge);
                 let fragment = &mut fragments.all[edge.index()];
@@ -278,7 +277,7 @@ impl Layout {
             if !all_empty {
                 let mut in_line = [None, None];
                 let is_switch = matches!(fragments.all[index].exit, Exit::Switch);
-                for edge in edges().map(|edge| fragments.edge(edge)) {
+                for edge in block_flow.edges().map(|edge| fragments.edge(edge)) {
                     let fragment = &fragments.all[edge.index()];
                     let Exit::Jump(target) = fragment.exit else { continue };
                     let slot = usize::from(Some(target) != next);

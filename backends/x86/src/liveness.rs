@@ -28,11 +28,12 @@ pub struct ValueState {
     bit: u8,
     /// A call that probably runs comes within its interval.
     pub crosses_call: bool,
+    /// A guide to how often it is read: the count wraps.
+    pub use_count: u8,
 
     /// The register that last held it.
     pub register: Register,
-    /// The current node is its last use on this path.
-    pub dying: bool,
+
     /// Its spill slot's offset from `rbp`, or 0.
     pub home: i32,
     /// The last position at which the code so far read it.
@@ -79,8 +80,7 @@ pub fn is_rematerialized(inst: &Inst) -> bool {
 #[derive(Default)]
 pub struct Liveness {
     pub values: Vec<ValueState>,
-    /// How many operands name each value, counting those of dead instructions.
-    pub use_counts: Vec<u32>,
+
     /// Every use, last first.
     pub uses: Vec<Use>,
     pub entries: Vec<BlockEntry>,
@@ -98,45 +98,6 @@ impl Liveness {
         self.entries.resize(function.blocks.len(), BlockEntry::default());
         self.uses.clear();
         self.free_bits = !1;
-        self.count_uses(function);
-    }
-
-    /// Reads the packed fields through a table: decoding would mispredict on most instructions.
-    fn count_uses(&mut self, function: &Function) {
-        const VALUE_FIELDS: [u8; 256] = {
-            let mut table = [0; 256];
-            let mut code = 0;
-            while code < table.len() {
-                table[code] = match Opcode(code as u8) {
-                    Opcode::SELECT => 3,
-                    Opcode::COMPARE | Opcode::ELEMENT | Opcode::STORE | Opcode::COPY => 2,
-                    Opcode::LOAD | Opcode::ZERO | Opcode::BY_VALUE | Opcode::CALL_INDIRECT => 1,
-                    Opcode::BRANCH | Opcode::SWITCH => 1,
-                    opcode => 2 * opcode.is_binary() as u8 + opcode.is_unary() as u8,
-                };
-                code += 1;
-            }
-            table
-        };
-        self.use_counts.clear();
-        self.use_counts.resize(function.insts.len(), 0);
-        let counts = self.use_counts.as_mut_slice();
-        for (index, inst) in (0..).zip(function.insts.as_slice()) {
-            let fields = VALUE_FIELDS[usize::from(inst.opcode.0)];
-            for (field, is_value) in [(inst.a, fields >= 1), (inst.b, fields >= 2)] {
-                let value = std::hint::select_unpredictable(is_value, field, index);
-                counts[value as usize] += u32::from(is_value);
-            }
-            if fields == 3 {
-                counts[inst.c as usize] += 1;
-            }
-        }
-        for operand in function.operands.as_slice() {
-            // The pool may hold lists that no instruction refers to.
-            if let Some(count) = counts.get_mut(operand.index()) {
-                *count += 1;
-            }
-        }
     }
 
     /// Begins at the bottom of a block.
@@ -162,36 +123,37 @@ impl Liveness {
             BlockEntry { start: self.block_start, loop_start: around.start, live: self.live };
     }
 
-    /// Whether a constant or address comes from before a loop that uses it. It is then tracked
-    /// like any value, so that the loop's header can give it a spare register.
-    #[inline(always)]
-    pub fn is_hoisted(&self, value: Value) -> bool {
-        value.0 < self.innermost.start || self.values[value.index()].end != 0
+    /// Tracks a constant or address only if it comes from before a loop that uses it, so that the
+    /// loop's header can give it a spare register. No use kills it, as later ones go unrecorded.
+    pub fn read_rematerialized(&mut self, value: Value, position: u32, weak: bool, flow: &Flow) {
+        if value.0 < self.innermost.start || self.values[value.index()].end != 0 {
+            self.read(value, position, weak, flow);
+            self.uses.last_mut().expect("it was just recorded").kills = false;
+        }
     }
 
     /// Records a use at `position`. Returns whether the value dies there.
     #[inline(always)]
     pub fn read(&mut self, value: Value, position: u32, weak: bool, flow: &Flow) -> bool {
         let state = &mut self.values[value.index()];
-        let mut kills = self.live >> state.bit & 1 == 0;
-        if state.end == 0 {
-            (state.end, state.next_use, kills) = (position, NEVER, true);
-            if value.0 < self.block_start {
-                state.bit = self.free_bits.trailing_zeros() as u8 % 64;
-                self.free_bits &= !(1 << state.bit);
-                let mut around = &self.innermost;
-                while value.0 < around.start {
-                    state.end = around.end;
-                    around = &flow.loops[around.parent as usize];
-                }
+        let is_last = state.end == 0;
+        if is_last && value.0 < self.block_start {
+            state.bit = self.free_bits.trailing_zeros() as u8 % 64;
+            self.free_bits &= !(1 << state.bit);
+            let mut around = &self.innermost;
+            while value.0 < around.start {
+                state.end = around.end;
+                around = &flow.loops[around.parent as usize];
             }
         }
-        kills &= value.0 >= self.innermost.start;
+        let kills =
+            (is_last | (self.live >> state.bit & 1 == 0)) & (value.0 >= self.innermost.start);
         self.live |= 1 << state.bit;
-        self.uses.push(Use { value, next: state.next_use, kills, weak });
-        if !weak {
-            state.next_use = position;
-        }
+        let next = if is_last { NEVER } else { state.next_use };
+        state.next_use = if weak { next } else { position };
+        state.end = state.end.max(position);
+        state.use_count = state.use_count.wrapping_add(1);
+        self.uses.push(Use { value, next, kills, weak });
         kills
     }
 

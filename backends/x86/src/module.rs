@@ -54,6 +54,7 @@ impl Compiler {
 
     fn compile_function(&mut self, function: &Function) -> Result<(), CompileError> {
         let scratch = &mut self.scratch;
+        scratch.liveness.start(function);
         scratch.flow.analyze(function);
         select(function, &mut scratch.flow, &mut scratch.liveness, &mut scratch.selection);
         scratch.frame.start(function);
@@ -149,7 +150,8 @@ impl Linkage {
     }
 
     fn pooled(&mut self, bits: u64, size: u8) -> Place {
-        let offset = *self.constants.entry((bits, size)).or_insert_with(|| {
+        // The hash needs variety in the low bits, where round floats have none.
+        let offset = *self.constants.entry((bits.swap_bytes(), size)).or_insert_with(|| {
             let offset = self.object.align(Section::ReadOnly, size.into());
             let bytes = u128::from(bits).to_le_bytes();
             self.object.bytes(Section::ReadOnly).extend_from_slice(&bytes[..size.into()]);

@@ -41,6 +41,11 @@ impl Register {
     pub const fn set(self) -> Registers {
         Registers(1 << self.index())
     }
+
+    #[inline]
+    pub const fn set_if(self, condition: bool) -> Registers {
+        Registers((condition as u32) << self.index())
+    }
 }
 
 /// A set of registers. Iterating goes from the lowest.
@@ -92,7 +97,7 @@ impl Registers {
     /// The members that are also `wanted`, or all of them if none is.
     #[inline]
     pub fn preferring(self, wanted: Self) -> Self {
-        if (self & wanted).is_empty() { self } else { self & wanted }
+        std::hint::select_unpredictable((self & wanted).is_empty(), self, self & wanted)
     }
 }
 

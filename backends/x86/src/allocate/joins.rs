@@ -42,7 +42,7 @@ impl Joins {
 impl Generator<'_> {
     /// Records the registers for the current terminator's edges.
     pub fn leave_block(&mut self) {
-        let edges = self.function.op(self.current).edges();
+        let edges = self.block_flow.edges();
         if edges.len() != 0 {
             let snapshot = self.allocation.snapshots.len() as u32;
             self.allocation.snapshots.push(self.file);
@@ -79,8 +79,7 @@ impl Generator<'_> {
             self.open_loop(block, &base);
         } else if !single || block.parameter_count != 0 {
             self.place_parameters(block, &base);
-            let file = self.file;
-            self.connect_arrivals(self.block, &file);
+            self.connect_arrivals(self.block, &{ self.file });
         }
     }
 
@@ -180,26 +179,28 @@ impl Generator<'_> {
 
     /// Writes the code of every edge that has reached a block.
     pub(super) fn connect_arrivals(&mut self, block: u32, to: &RegisterFile) {
+        let snapshots = std::mem::take(&mut self.allocation.snapshots);
         let mut next = self.allocation.joins.latest[block as usize];
         while let Some(index) = next {
             let arrival = self.allocation.joins.arrivals[index as usize];
-            let from = self.allocation.snapshots[arrival.snapshot as usize];
+
             let label = self.fragments.edge(arrival.edge);
-            self.fragments.open(label, self.code);
-            self.connect(arrival.edge, &from, to);
+            self.fragments.open(label, &self.code);
+            self.connect(arrival.edge, &snapshots[arrival.snapshot as usize], to);
             self.fragments.close(
                 label,
-                self.code,
+                &self.code,
                 Exit::Jump(self.function.target(arrival.edge).into()),
             );
             next = arrival.previous;
         }
+        self.allocation.snapshots = snapshots;
     }
 
     fn connect(&mut self, edge: EdgeId, from: &RegisterFile, to: &RegisterFile) {
         let target = self.function.target(edge).index();
         let entry = &self.entries[target];
-        let mut to_store = from.dirty;
+        let mut to_store = from.dirty & from.occupied;
         for register in to.occupied {
             let value = to.value(register);
             if value.0 >= entry.start {

@@ -13,6 +13,8 @@ mod joins;
 mod loops;
 mod moves;
 
+use std::hint::select_unpredictable;
+
 use flan_plugin_api::ir::{Function, Opcode, SlotId, SymbolId, Type, Value};
 
 use crate::assembler::Place;
@@ -27,9 +29,10 @@ const NO_VALUE: Value = Value(u32::MAX);
 /// What the registers hold at some point.
 #[derive(Clone, Copy)]
 pub struct RegisterFile {
+    /// A free register may still name a value that has died, which nothing asks for again.
     holds: [Value; REGISTER_COUNT],
     pub occupied: Registers,
-    /// Those whose value is not in its spill slot.
+    /// Of the occupied ones, those whose value is not in its spill slot.
     dirty: Registers,
 }
 
@@ -58,16 +61,13 @@ impl RegisterFile {
     fn insert(&mut self, register: Register, value: Value, dirty: bool) {
         self.holds[register.index()] = value;
         self.occupied |= register.set();
-        if dirty {
-            self.dirty |= register.set();
-        }
+        self.dirty = if dirty { self.dirty | register.set() } else { self.dirty & !register.set() };
     }
 
     #[inline(always)]
     fn remove(&mut self, register: Register) {
         self.holds[register.index()] = NO_VALUE;
         self.occupied &= !register.set();
-        self.dirty &= !register.set();
     }
 }
 
@@ -92,17 +92,16 @@ impl Generator<'_> {
     #[inline(always)]
     pub fn take_uses(&mut self, first_use: u32) {
         let (later, uses) = self.uses.split_at(first_use as usize);
-        self.uses = later;
+        (self.uses, self.node_uses) = (later, uses);
+        let (mut locked, mut dying) = (Registers::NONE, Registers::NONE);
         for used in uses.iter().rev() {
             let state = &mut self.values[used.value.index()];
-            (state.next_use, state.dying, state.seen) = (used.next, used.kills, self.current.0);
-            if self.file.value(state.register) == used.value {
-                self.locked |= state.register.set();
-                if used.kills {
-                    self.dying |= state.register.set();
-                }
-            }
+            (state.next_use, state.seen) = (used.next, self.current.0);
+            let register = state.register.set_if(self.file.value(state.register) == used.value);
+            locked |= register;
+            dying |= select_unpredictable(used.kills, register, Registers::NONE);
         }
+        (self.locked, self.dying) = (locked, dying);
     }
 
     /// Ends a node.
@@ -115,22 +114,26 @@ impl Generator<'_> {
     #[inline(always)]
     fn free_dying(&mut self) {
         let dying = std::mem::take(&mut self.dying);
-        dying.for_each(|register| self.file.holds[register.index()] = NO_VALUE);
         self.file.occupied &= !dying;
-        self.file.dirty &= !dying;
         self.locked &= !dying;
+    }
+
+    /// Whether the current node is an operand's last use on this path.
+    fn dies(&self, value: Value) -> bool {
+        self.node_uses.iter().any(|used| used.value == value && used.kills)
+    }
+
+    /// A value's register as a set, which is empty if it is in none.
+    #[inline(always)]
+    pub fn holder(&self, value: Value) -> Registers {
+        let register = self.values[value.index()].register;
+        register.set_if(self.file.value(register) == value)
     }
 
     #[inline(always)]
     pub fn register_of(&self, value: Value) -> Option<Register> {
         let register = self.values[value.index()].register;
         (self.file.value(register) == value).then_some(register)
-    }
-
-    /// An operand's register, if the current node may overwrite it.
-    #[inline(always)]
-    pub fn reusable(&self, value: Value) -> Option<Register> {
-        self.register_of(value).filter(|&register| self.dying.has(register))
     }
 
     /// Puts an operand in a register.
@@ -150,7 +153,7 @@ impl Generator<'_> {
         let home = self.home(value);
         self.code.load(register, home);
         self.hold(register, value, false);
-        if self.values[value.index()].dying {
+        if self.dies(value) {
             self.dying |= register.set();
         }
         register
@@ -171,7 +174,7 @@ impl Generator<'_> {
             return self.linkage.constant(constant_bits(&inst));
         }
         let state = &self.values[value.index()];
-        let worth_loading = !state.dying
+        let worth_loading = !self.dies(value)
             && state.next_use < self.block_end()
             && !(self.free(Registers::of(inst.ty)) & self.frame.usable()).is_empty();
         if worth_loading || is_rematerialized(&inst) {
@@ -201,7 +204,9 @@ impl Generator<'_> {
                 }
                 bits => self.code.constant(register, bits),
             },
-            Opcode::SYMBOL_ADDRESS => self.linkage.address(self.code, register, SymbolId(inst.a)),
+            Opcode::SYMBOL_ADDRESS => {
+                self.linkage.address(&mut self.code, register, SymbolId(inst.a))
+            }
             Opcode::SLOT_ADDRESS => {
                 self.code.op(x86::LEA.wide(), register, self.frame.slot(SlotId(inst.a)));
             }
@@ -261,28 +266,32 @@ impl Generator<'_> {
     /// A register for the result of an instruction that overwrites `operand`, holding `operand`.
     #[inline(always)]
     pub fn define_over(&mut self, operand: Value) -> Register {
-        if let Some(register) = self.overwritable(operand) {
-            self.define_in(register);
-            return register;
+        match (self.holder(operand) & self.overwritable()).lowest() {
+            Some(register) => self.define_in(register),
+            None => self.define_as_copy(operand),
         }
+    }
+
+    pub fn define_as_copy(&mut self, operand: Value) -> Register {
         let register = self.define_apart();
         self.copy_to(register, operand);
         register
     }
 
-    /// An operand's register, if the result may take it and has no better one to go to. Moving
-    /// now costs no more than moving later, when it could need a jump too.
+    /// The operands' registers that the result may take, unless it has a better one to go to.
+    /// Moving now costs no more than moving later, when it could need a jump too.
     #[inline(always)]
-    pub fn overwritable(&self, operand: Value) -> Option<Register> {
-        let preferred = self.preferred(self.current);
-        self.reusable(operand).filter(|_| self.free(preferred).is_empty())
+    pub fn overwritable(&self) -> Registers {
+        let has_better = !self.free(self.preferred(self.current)).is_empty();
+        select_unpredictable(has_better, Registers::NONE, self.dying)
     }
 
     /// Takes what the node has left in one of its temporaries or dying operands as its result.
     #[inline(always)]
-    pub fn define_in(&mut self, register: Register) {
+    pub fn define_in(&mut self, register: Register) -> Register {
         self.dying &= !register.set();
         self.bind(register, self.current);
+        register
     }
 
     /// Records a value's definition in a register.
@@ -290,14 +299,10 @@ impl Generator<'_> {
     pub fn bind(&mut self, register: Register, value: Value) {
         self.hold(register, value, true);
         let state = &self.values[value.index()];
-        if state.end == 0 {
-            self.dying |= register.set();
-        } else if state.leader != 0 {
-            let leader = &mut self.values[state.leader as usize];
-            if leader.preferred.is_empty() {
-                leader.preferred = register.set();
-            }
-        }
+        self.dying |= register.set_if(state.end == 0);
+        let leader = state.leader as usize;
+        let shared = &mut self.values[leader].preferred;
+        *shared = select_unpredictable(leader != 0 && shared.is_empty(), register.set(), *shared);
     }
 
     #[inline(always)]
@@ -316,10 +321,8 @@ impl Generator<'_> {
     #[inline(always)]
     pub fn preferred(&self, value: Value) -> Registers {
         let state = &self.values[value.index()];
-        match self.values[state.leader as usize].preferred {
-            shared if state.leader != 0 && !shared.is_empty() => shared,
-            _ => state.preferred,
-        }
+        let shared = self.values[state.leader as usize].preferred;
+        select_unpredictable((state.leader != 0) & !shared.is_empty(), shared, state.preferred)
     }
 
     /// Finds a register for a value, evicting another value if need be.
@@ -363,7 +366,7 @@ impl Generator<'_> {
     /// one costs a store and a load on every path, just what a spill costs on one.
     fn preserved_for(&self, value: Value, free: Registers) -> Option<Register> {
         let in_loop = self.block_flow.innermost != 0 && self.block_flow.frequency > 1.0;
-        let busy = self.block_flow.frequency > 0.3 && self.use_counts[value.index()] > 3;
+        let busy = self.block_flow.frequency > 0.3 && self.values[value.index()].use_count > 3;
         let affordable = if in_loop || busy { free } else { free & self.frame.usable() };
         let preserved = affordable & Registers::PRESERVED;
         preserved.preferring(!self.reserved).preferring(self.frame.usable()).lowest()

@@ -44,7 +44,7 @@ impl Generator<'_> {
     pub(super) fn reserve(&mut self, bytes: u32) {
         self.frame.note_stack_arguments(bytes);
         let scratch = self.temporary(Registers::GENERAL);
-        grow_stack(self.code, bytes, scratch);
+        grow_stack(&mut self.code, bytes, scratch);
     }
 
     pub(super) fn release(&mut self, bytes: u32) {
@@ -69,7 +69,7 @@ impl Generator<'_> {
                 );
             }
             Callee::Cell(cell) => {
-                self.linkage.address(self.code, R11, cell);
+                self.linkage.address(&mut self.code, R11, cell);
                 self.code.unary(x86::CALL_INDIRECT, Type::I32, Place::at(R11, 0));
             }
             Callee::Register => self.code.unary(x86::CALL_INDIRECT, Type::I32, R11),

@@ -65,7 +65,8 @@ impl Generator<'_> {
         if !signed {
             self.code.clear_register(RDX);
             self.code.unary(x86::DIV, ty, divisor);
-            return self.define_in(if remainder { RDX } else { RAX });
+            self.define_in(if remainder { RDX } else { RAX });
+            return;
         }
         // The processor traps on MIN / -1.
         self.code.alu_immediate(Alu::Cmp, working(ty), divisor, -1);
@@ -129,8 +130,7 @@ impl Generator<'_> {
             self.narrow_quotient(division, left, divisor)
         };
         if !remainder {
-            self.define_in(quotient);
-            return quotient;
+            return self.define_in(quotient);
         }
         match i32::try_from(ty.sign_extend(divisor)) {
             Ok(divisor) => self.code.multiply(ty, quotient, quotient.into(), divisor),

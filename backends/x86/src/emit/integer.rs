@@ -18,9 +18,9 @@ impl Generator<'_> {
     /// Whether the result is better made in the register of `second` than of `first`.
     #[inline(always)]
     fn is_better_overwritten(&self, second: Value, first: Value) -> bool {
-        self.reusable(second).is_some_and(|register| {
-            self.reusable(first).is_none() || self.preferred(self.current).has(register)
-        })
+        let (first, second) = (self.holder(first) & self.dying, self.holder(second) & self.dying);
+        let is_wanted = !(second & self.preferred(self.current)).is_empty();
+        is_wanted | (first.is_empty() & !second.is_empty())
     }
 
     /// Orders the operands of a commutative instruction.
@@ -37,25 +37,43 @@ impl Generator<'_> {
     #[inline(always)]
     pub(super) fn alu(&mut self, alu: Alu, ty: Type, left: Value, right: Operand) {
         let (left, right) = if alu == Alu::Sub { (left, right) } else { self.commute(left, right) };
-        // Where `add` would need a copy first, `lea` does not.
-        let lea_from =
-            self.register_of(left).filter(|_| alu == Alu::Add && self.overwritable(left).is_none());
-        let sum = if let Operand::Immediate(immediate) = right {
-            let Some(base) = lea_from else {
-                let result = self.define_over(left);
-                return self.code.alu_immediate(alu, working(ty), result, immediate);
-            };
-            Place::at(base, immediate)
-        } else {
-            let right = self.operand(right);
-            let (Some(base), Place::Register(index)) = (lea_from, right) else {
-                let result = self.define_over(left);
-                return self.code.alu(alu, ty, result, right);
-            };
-            Place::indexed(base, index, 0)
+        let Some(result) = (self.holder(left) & self.overwritable()).lowest() else {
+            return self.alu_elsewhere(alu, ty, left, right);
         };
-        let result = self.define();
-        self.code.op(x86::LEA.at_least(ty), result, sum);
+        self.apply(alu, ty, result, right);
+        self.define_in(result);
+    }
+
+    #[inline(always)]
+    fn apply(&mut self, alu: Alu, ty: Type, result: Register, right: Operand) {
+        match right {
+            Operand::Immediate(right) => self.code.alu_immediate(alu, working(ty), result, right),
+            Operand::Value(right) if let Some(right) = self.register_of(right) => {
+                self.code.alu(alu, ty, result, right);
+            }
+            _ => {
+                let right = self.operand(right);
+                self.code.alu(alu, ty, result, right);
+            }
+        }
+    }
+
+    /// The result needs a register of its own. Where `add` would need a copy, `lea` does not.
+    fn alu_elsewhere(&mut self, alu: Alu, ty: Type, left: Value, right: Operand) {
+        let sum = self.register_of(left).and_then(|base| match (alu, right) {
+            (Alu::Add, Operand::Immediate(right)) => Some(Place::at(base, right)),
+            (Alu::Sub, Operand::Immediate(right)) => Some(Place::at(base, right.checked_neg()?)),
+            (Alu::Add, Operand::Value(right)) => {
+                Some(Place::indexed(base, self.register_of(right)?, 0))
+            }
+            _ => None,
+        });
+        if let Some(sum) = sum {
+            let result = self.define();
+            return self.code.op(x86::LEA.at_least(ty), result, sum);
+        }
+        let result = self.define_as_copy(left);
+        self.apply(alu, ty, result, right);
     }
 
     pub(super) fn multiply(&mut self, ty: Type, left: Value, right: Operand) {
@@ -84,7 +102,8 @@ impl Generator<'_> {
             self.claim_with(RCX, count, Registers::NONE);
             self.code.alu_immediate(Alu::And, Type::I32, RCX, ty.bits() as i32 - 1);
             self.code.op(x86::SHIFT_BY_CL.exactly(width), Register(shift as u8), copy);
-            return self.define_in(copy);
+            self.define_in(copy);
+            return;
         }
         if self.register_of(count) != Some(RCX) {
             self.claim_with(RCX, count, Registers::NONE);

@@ -1,6 +1,6 @@
 //! Selects arithmetic and conversions.
 
-use flan_plugin_api::ir::{Opcode, Type, Value};
+use flan_plugin_api::ir::{Inst, Opcode, Type, Value};
 
 use super::Selector;
 use super::node::{Address, Operand, Operation};
@@ -11,22 +11,21 @@ use crate::registers::{RAX, RCX, Registers};
 /// The two-operand instruction for an opcode, if there is one.
 #[inline]
 pub(super) fn alu_of(opcode: Opcode) -> Option<Alu> {
-    match opcode {
-        Opcode::ADD => Some(Alu::Add),
-        Opcode::SUB => Some(Alu::Sub),
-        Opcode::AND => Some(Alu::And),
-        Opcode::OR => Some(Alu::Or),
-        Opcode::XOR => Some(Alu::Xor),
-        _ => None,
-    }
+    const BY_OPCODE: [Option<Alu>; 256] = {
+        let mut table = [None; 256];
+        table[Opcode::ADD.0 as usize] = Some(Alu::Add);
+        table[Opcode::SUB.0 as usize] = Some(Alu::Sub);
+        table[Opcode::AND.0 as usize] = Some(Alu::And);
+        table[Opcode::OR.0 as usize] = Some(Alu::Or);
+        table[Opcode::XOR.0 as usize] = Some(Alu::Xor);
+        table
+    };
+    BY_OPCODE[usize::from(opcode.0)]
 }
 
 impl Selector<'_> {
     #[inline(always)]
     pub(super) fn binary(&mut self, opcode: Opcode, ty: Type, left: Value, right: Value) {
-        if let Some(alu) = alu_of(opcode) {
-            return self.alu(alu, ty, left, right);
-        }
         match opcode {
             Opcode::MUL => self.multiply(ty, left, right),
             Opcode::SHL => self.shift(Shift::Shl, ty, left, right),
@@ -60,25 +59,40 @@ impl Selector<'_> {
         self.simple_operand(value)
     }
 
-    fn alu(&mut self, alu: Alu, ty: Type, left: Value, right: Value) {
+    #[inline(always)]
+    pub(super) fn alu(&mut self, alu: Alu, ty: Type, left: Value, right: Value) {
+        let is_plain = |inst: &Inst| {
+            !(is_rematerialized(inst)
+                | (inst.opcode == Opcode::LOAD)
+                | (inst.opcode == Opcode::SHL))
+        };
+        let (first, second) = (self.inst(left), self.inst(right));
+        let right = match (is_plain(first), is_plain(second), self.immediate(right)) {
+            (true, true, _) => {
+                self.read(right);
+                Operand::Value(right)
+            }
+            (_, _, Some(immediate)) => Operand::Immediate(immediate),
+            _ => return self.folding_alu(alu, ty, left, right),
+        };
+        self.overwrite(left);
+        self.push(ty, Operation::Alu(alu, left, right));
+    }
+
+    #[inline(never)]
+    fn folding_alu(&mut self, alu: Alu, ty: Type, left: Value, right: Value) {
         let (left, right) = if alu == Alu::Sub { (left, right) } else { self.commute(left, right) };
         if alu == Alu::Add && (self.add_scaled(ty, left, right) || self.add_scaled(ty, right, left))
         {
             return;
         }
-        if alu == Alu::And && ty == Type::I64 && self.constant(right) == Some(u32::MAX.into()) {
-            self.overwrite(left);
-            let operand = Operand::Value(left);
-            return self.push(ty, Operation::Extend { signed: false, from: Type::I32, operand });
-        }
         self.overwrite(left);
-        let operation = match self.right_operand(ty, right) {
-            // An addition can become a `lea`, which needs no copy.
-            Operand::Immediate(immediate) if alu == Alu::Sub && immediate != i32::MIN => {
-                Operation::Alu(Alu::Add, left, Operand::Immediate(-immediate))
-            }
-            right => Operation::Alu(alu, left, right),
-        };
+        let operation =
+            if (alu, ty, self.constant(right)) == (Alu::And, Type::I64, Some(u32::MAX.into())) {
+                Operation::Extend { signed: false, from: Type::I32, operand: Operand::Value(left) }
+            } else {
+                Operation::Alu(alu, left, self.right_operand(ty, right))
+            };
         self.push(ty, operation);
     }
 

@@ -7,9 +7,7 @@ use super::arithmetic::alu_of;
 use super::node::{Address, AddressId, Operand, Operation};
 use crate::encoding::Alu;
 
-/// How far a load may move to join its user. The bound keeps the search for stores linear.
-const FOLD_DISTANCE: u32 = 16;
-/// How many nested `element`s one address absorbs, for the same reason.
+/// How many nested `element`s one address absorbs. The bound keeps long chains linear.
 const FOLD_DEPTH: usize = 4;
 
 impl Selector<'_> {
@@ -17,17 +15,11 @@ impl Selector<'_> {
     #[inline(always)]
     pub(super) fn is_foldable_load(&self, value: Value) -> bool {
         let inst = self.inst(value);
-        inst.opcode == Opcode::LOAD
-            && inst.flag == 0
-            && self.is_private(value)
-            && self.is_memory_unchanged_since(value)
+        inst.opcode == Opcode::LOAD && inst.flag == 0 && self.is_movable_load(value)
     }
 
-    fn is_memory_unchanged_since(&self, load: Value) -> bool {
-        self.current.0 - load.0 <= FOLD_DISTANCE
-            && self.insts[load.index() + 1..self.current.index()]
-                .iter()
-                .all(|inst| inst.ty != Type::VOID || inst.opcode == Opcode::FAIL_IF)
+    fn is_movable_load(&self, load: Value) -> bool {
+        self.is_private_across(load, |inst| inst.ty != Type::VOID || inst.opcode == Opcode::FAIL_IF)
     }
 
     #[inline]

@@ -17,6 +17,9 @@ use crate::flow::{BlockFlow, Flow};
 use crate::liveness::{Liveness, NEVER, is_rematerialized};
 use crate::registers::{Register, Registers};
 
+/// How far an instruction may move to join its user. The bound keeps the search between linear.
+const FOLD_DISTANCE: u32 = 16;
+
 #[derive(Default)]
 pub struct Selection {
     /// Every node, last first.
@@ -33,7 +36,6 @@ pub fn select(
     liveness: &mut Liveness,
     selection: &mut Selection,
 ) {
-    liveness.start(function);
     selection.nodes.clear();
     selection.addresses.clear();
     selection.transfers.clear();
@@ -43,8 +45,9 @@ pub fn select(
         function,
         insts: &function.insts,
         flow,
-        liveness,
-        selection,
+        // Owned for the sweep, which saves a load on every access.
+        liveness: std::mem::take(liveness),
+        selection: std::mem::take(selection),
         block: Block::default(),
         block_flow: BlockFlow::default(),
         current: Value(0),
@@ -55,14 +58,15 @@ pub fn select(
     for (index, block) in function.blocks.iter().enumerate().rev() {
         selector.select_block(index, block);
     }
+    (*liveness, *selection) = (selector.liveness, selector.selection);
 }
 
 struct Selector<'a> {
     function: &'a Function,
     insts: &'a [Inst],
     flow: &'a mut Flow,
-    liveness: &'a mut Liveness,
-    selection: &'a mut Selection,
+    liveness: Liveness,
+    selection: Selection,
     block: Block,
     block_flow: BlockFlow,
     current: Value,
@@ -83,11 +87,12 @@ impl Selector<'_> {
 
         self.current = block.terminator();
         self.terminator();
-        for value in (block.start..block.end - 1).rev().map(Value) {
-            let inst = &self.insts[value.index()];
+        let insts = &self.insts[block.start as usize..block.end as usize - 1];
+        for (inst, value) in insts.iter().zip(block.start..block.end - 1).rev() {
+            let value = Value(value);
             if self.is_used(value) {
                 self.liveness.define(value, self.next_call);
-            } else if inst.ty != Type::VOID && inst.flag == 0 {
+            } else if (inst.ty != Type::VOID) & (inst.flag == 0) {
                 continue;
             }
             self.current = value;
@@ -100,6 +105,10 @@ impl Selector<'_> {
     #[inline(always)]
     fn instruction(&mut self, inst: &Inst) {
         let ty = inst.ty;
+        // The commonest instructions by far: one test for all five is easier to predict.
+        if let Some(alu) = arithmetic::alu_of(inst.opcode) {
+            return self.alu(alu, ty, Value(inst.a), Value(inst.b));
+        }
         match self.function.op(self.current) {
             Op::Binary(opcode, left, right) => self.binary(opcode, ty, left, right),
             Op::Unary(opcode, operand) => self.unary(opcode, ty, operand),
@@ -171,11 +180,8 @@ impl Selector<'_> {
         let target = &self.function.blocks[self.function.target(edge).index()];
         let backward = target.start <= self.current.0;
         for (parameter, &argument) in target.parameters().zip(self.function.arguments(edge)) {
-            let needed = match backward {
-                true => self.liveness.use_counts[parameter.index()] != 0,
-                false => self.is_used(parameter),
-            };
-            if !needed {
+            // The sweep has yet to see whether a header's parameters are used.
+            if !backward && !self.is_used(parameter) {
                 continue;
             }
             self.read(argument);
@@ -204,13 +210,29 @@ impl Selector<'_> {
         self.liveness.values[value.index()].end != 0
     }
 
-    /// Whether `value` is computed in this block for the current instruction alone.
+    /// Whether `value` is computed just before the current instruction, and for it alone. This is
+    /// a matter of speed only: what is folded and used as well is computed twice.
     #[inline(always)]
     fn is_private(&self, value: Value) -> bool {
-        // A comparison that is repeated at each of its users has used its operands more than once.
-        value.0 >= self.block.start
-            && self.liveness.use_counts[value.index()] == 1
+        self.is_private_across(value, |_| true)
+    }
+
+    /// The same, if every instruction between the two passes a test.
+    #[inline(always)]
+    fn is_private_across(&self, value: Value, passes: impl Fn(&Inst) -> bool) -> bool {
+        let is_harmless = |inst: &Inst| {
+            let reads = match inst.opcode {
+                Opcode::CONSTANT => false,
+                Opcode::FAIL_IF => {
+                    self.function.operands[inst.b as usize..][..inst.c as usize].contains(&value)
+                }
+                _ => inst.a == value.0 || inst.b == value.0,
+            };
+            !reads && passes(inst)
+        };
+        value.0 >= self.block.start.max(self.current.0.saturating_sub(FOLD_DISTANCE))
             && !self.is_used(value)
+            && self.insts[value.index() + 1..self.current.index()].iter().all(is_harmless)
     }
 
     /// The operands of `value`, if it is a private binary instruction with this opcode.
@@ -238,15 +260,18 @@ impl Selector<'_> {
         self.read_as(value, self.block_flow.cold)
     }
 
-    #[inline]
+    #[inline(always)]
     fn read_as(&mut self, value: Value, weak: bool) -> bool {
-        (!is_rematerialized(self.inst(value)) || self.liveness.is_hoisted(value))
-            && self.liveness.read(value, self.current.0, weak, self.flow)
+        if is_rematerialized(self.inst(value)) {
+            self.liveness.read_rematerialized(value, self.current.0, weak, self.flow);
+            return false;
+        }
+        self.liveness.read(value, self.current.0, weak, self.flow)
     }
 
     /// Reads a value that the instruction overwrites with its result, and so passes the result's
     /// wishes for a register on to it.
-    #[inline]
+    #[inline(always)]
     fn overwrite(&mut self, value: Value) {
         if self.read(value) {
             let result = self.liveness.values[self.current.index()];

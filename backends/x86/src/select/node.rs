@@ -65,6 +65,7 @@ pub enum Callee {
 
 /// A node that takes [`Flags`] comes right after the one that sets them.
 #[derive(Clone, Copy)]
+#[repr(u8)]
 pub enum Operation {
     Alu(Alu, Value, Operand),
     Multiply(Value, Operand),
