@@ -8,6 +8,8 @@ use super::tree::{Expression, Kind, Location, Name, Program, Type, Value};
 
 /// How many expressions a program may evaluate.
 const FUEL: usize = 30_000;
+/// How deep its calls may go. Shrinking can take away a base case.
+const DEPTH: usize = 20;
 
 /// What the program prints; nothing if it runs too long, or leaves an error unhandled.
 pub fn output(program: &Program) -> Option<String> {
@@ -17,6 +19,7 @@ pub fn output(program: &Program) -> Option<String> {
         cells: HashMap::new(),
         output: String::new(),
         fuel: FUEL,
+        depth: 0,
     };
     for (name, initialiser) in program.globals.iter().enumerate() {
         let value = machine.evaluate(initialiser).ok()?;
@@ -40,10 +43,11 @@ type Outcome<T = Value> = Result<T, Exit>;
 struct Machine<'a> {
     program: &'a Program,
     memory: Vec<Value>,
-    /// Names are unique and nothing recurses, so a name's latest cell is the right one.
+    /// Each variable's cell in the running call. Names are unique, so scopes need no undoing.
     cells: HashMap<Name, usize>,
     output: String,
     fuel: usize,
+    depth: usize,
 }
 
 impl Machine<'_> {
@@ -53,11 +57,18 @@ impl Machine<'_> {
     }
 
     fn call(&mut self, function: usize, arguments: Vec<Value>) -> Outcome {
-        let function = &self.program.functions[function];
+        if self.depth == DEPTH {
+            return Err(Exit::OutOfFuel);
+        }
+        let (function, callers_cells) = (&self.program.functions[function], self.cells.clone());
         for ((name, _), value) in function.parameters.iter().zip(arguments) {
             self.bind(*name, value);
         }
-        match self.evaluate(&function.body) {
+        self.depth += 1;
+        let outcome = self.evaluate(&function.body);
+        self.depth -= 1;
+        self.cells = callers_cells;
+        match outcome {
             Err(Exit::Return(value)) => Ok(value),
             outcome => outcome,
         }

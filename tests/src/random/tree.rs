@@ -178,6 +178,6 @@ pub struct Program {
     pub enums: Vec<Vec<Vec<Type>>>,
     /// Each global's initialiser, a constant.
     pub globals: Vec<Expression>,
-    /// A function calls only earlier ones. The last is the entry: it takes and returns nothing.
+    /// A function calls only itself and earlier ones. The last is the entry, with no parameters.
     pub functions: Vec<Function>,
 }

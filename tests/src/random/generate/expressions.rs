@@ -151,9 +151,20 @@ impl Generator<'_> {
     pub(super) fn call(&mut self, function: usize, depth: u32) -> Expression {
         let callee = &self.program.functions[function];
         let (parameters, result) = (callee.parameters.clone(), callee.body.of.clone());
-        let arguments: Vec<_> =
+        let mut arguments: Vec<_> =
             parameters.iter().map(|(_, of)| self.expression(of, depth.min(1))).collect();
-        Expression::new(result, Kind::Call { function, indirect: self.chance(20) }, arguments)
+        let mut indirect = self.chance(20);
+        if let Some(countdown) = &self.countdowns[function] {
+            let is_inside = self.variables.iter().any(|variable| variable.name == countdown.name);
+            indirect &= !is_inside;
+            arguments[0] = match is_inside {
+                true => {
+                    Expression::binary("-", countdown.read(), Expression::integer(&Type::I64, 1))
+                }
+                false => Expression::integer(&Type::I64, self.random.i128(0..4)),
+            };
+        }
+        Expression::new(result, Kind::Call { function, indirect }, arguments)
     }
 
     /// An `if` or a `match` whose arms come from `arm`.

@@ -19,6 +19,7 @@ pub fn program(seed: u64, random: &mut Rng) -> Program {
         variables: Vec::new(),
         names: 0,
         budget: 0,
+        countdowns: Vec::new(),
         context: Context::default(),
     };
     generator.define_types();
@@ -40,6 +41,8 @@ struct Generator<'a> {
     /// How many more compound forms the function may have.
     budget: usize,
     context: Context,
+    /// For each function that may call itself, its first parameter, which counts down to the base case.
+    countdowns: Vec<Option<Variable>>,
 }
 
 #[derive(Clone)]
@@ -60,6 +63,8 @@ impl Variable {
 struct Context {
     /// The loops that it may leave.
     loops: Vec<Name>,
+    /// The variables of the counted loops around it.
+    counters: Vec<Variable>,
     /// What it may return, if it may.
     result: Option<Type>,
     /// No assignments and no calls.
@@ -170,19 +175,48 @@ impl Generator<'_> {
 
     fn define_function(&mut self) {
         let function = self.scoped(|this| {
+            let countdown = this.chance(20).then(|| this.declare(Type::I64, false));
+            this.countdowns.push(countdown.clone());
             let most = this.pick(&[3, 5, 5, 20]);
-            let parameters = this.several(0..most, |this| {
+            let mut parameters = this.several(0..most, |this| {
                 let of = this.bound_type();
                 (this.declare(of.clone(), false).name, of)
             });
             let result = this.value_type();
             this.context.result = Some(result.clone());
             this.budget = this.pick(&[5, 25, 60, 100]);
-            let body =
-                if this.budget == 5 { this.expression(&result, 3) } else { this.block(&result, 4) };
+            let body = match countdown {
+                Some(countdown) => {
+                    parameters.insert(0, (countdown.name, Type::I64));
+                    this.recursive_body(&countdown, &parameters, &result)
+                }
+                None if this.budget == 5 => this.expression(&result, 3),
+                None => this.block(&result, 4),
+            };
             Function { parameters, body }
         });
         self.program.functions.push(function);
+    }
+
+    /// A base case, or else a block in which the function is known, and so may be called.
+    fn recursive_body(
+        &mut self,
+        countdown: &Variable,
+        parameters: &[(Name, Type)],
+        result: &Type,
+    ) -> Expression {
+        let test = Expression::new(
+            Type::Bool,
+            Kind::Operator("<="),
+            [countdown.read(), Expression::zero(Type::I64)],
+        );
+        let base = self.expression(result, 2);
+        self.program
+            .functions
+            .push(Function { parameters: parameters.to_vec(), body: base.clone() });
+        let rest = self.block(result, 3);
+        self.program.functions.pop();
+        Expression::new(result.clone(), Kind::If, [test, base, rest])
     }
 
     /// Calls every function and prints its result, then prints the globals.
@@ -265,6 +299,18 @@ impl Generator<'_> {
 
     /// An index that is nearly always in range.
     fn index(&mut self, sequence: &Expression, depth: u32) -> Expression {
+        // As loops index in real programs, and one off from that: an optimiser must tell them apart.
+        if !self.context.counters.is_empty() && self.chance(40) {
+            let counter = self.pick(&self.context.counters.clone());
+            return match self.random.u32(0..8) {
+                0 => Expression::binary(
+                    self.pick(&["+", "-"]),
+                    counter.read(),
+                    Expression::integer(&counter.of, 1),
+                ),
+                _ => counter.read(),
+            };
+        }
         let of = self.integer_type();
         let length = match sequence.of {
             Type::Array(_, count) if depth == 0 || self.chance(35) => {

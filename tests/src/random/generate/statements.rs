@@ -137,15 +137,23 @@ impl Generator<'_> {
     }
 
     /// A loop's body, with its variable in scope.
-    fn loop_body(&mut self, of: Type, depth: u32) -> (Variable, Expression) {
+    fn loop_body(&mut self, of: Type, counted: bool, depth: u32) -> (Variable, Expression) {
         self.scoped(|this| {
             let variable = this.declare(of, false);
             this.context.loops.push(variable.name);
+            this.context.counters.extend(counted.then(|| variable.clone()));
             (variable, this.block(&Type::Unit, depth))
         })
     }
 
     fn bound(&mut self, of: &Type) -> Expression {
+        let is_sequence =
+            |variable: &&Variable| matches!(variable.of, Type::Array(..) | Type::Slice(_));
+        let sequences: Vec<Expression> =
+            self.variables.iter().filter(is_sequence).map(Variable::read).collect();
+        if *of == Type::I64 && self.chance(60) {
+            return Expression::new(Type::I64, Kind::Operator("len"), [self.pick(&sequences)]);
+        }
         if self.chance(50) {
             return Expression::integer(of, self.random.i128(2..8));
         }
@@ -161,7 +169,7 @@ impl Generator<'_> {
             if signed { self.pick(&[0, 0, 1, -1]) } else { self.pick(&[0, 1]) },
         );
         let high = self.bound(&of);
-        let (variable, body) = self.loop_body(of, depth);
+        let (variable, body) = self.loop_body(of, true, depth);
         let children = if step > 0 { [low, high, body] } else { [high, low, body] };
         unit(Kind::For { name: variable.name, step }, children)
     }
@@ -175,7 +183,7 @@ impl Generator<'_> {
                 this.chance(40).then(|| this.condition(1))
             }),
         );
-        let (counter, body) = self.loop_body(of.clone(), depth);
+        let (counter, body) = self.loop_body(of.clone(), true, depth);
         let mut test = Expression::new(
             Type::Bool,
             Kind::Operator(">"),
@@ -194,7 +202,7 @@ impl Generator<'_> {
             unreachable!("it is defined so")
         };
         let sequence = self.expression(&Type::Slice(Rc::clone(&element)), 1);
-        let (variable, body) = self.loop_body((*element).clone(), depth);
+        let (variable, body) = self.loop_body((*element).clone(), false, depth);
         unit(Kind::Each(variable.name), [sequence, body])
     }
 }
