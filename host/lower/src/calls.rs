@@ -212,6 +212,10 @@ impl<'a> Lowerer<'_, 'a> {
             (self.symbol(Key::Body(instance)), self.definition.expect("it is a definition's"));
         self.outermost = (symbol, 0);
         self.function(symbol, Convention::PRIVATE, |lowerer| {
+            // A backtrace of a fault names only real frames, and should end at this one.
+            if definition.is_main() {
+                lowerer.current.inlining = ir::Inlining::NEVER;
+            }
             let parameters = lowerer.parameters_of(code);
             if lowerer.in_prelude() {
                 lowerer.current.site = Some(lowerer.parameter(ir::Type::I64));

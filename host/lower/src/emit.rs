@@ -3,7 +3,7 @@
 use flan_check::tree::Local;
 use flan_check::{Definition, ModuleId, Type};
 use flan_plugin_api::ir::{
-    self, Call, Callee, Condition, Convention, Op, Opcode, SlotId, SymbolId, SymbolKind, Value,
+    self, Call, Callee, Condition, Convention, Inlining, Op, Opcode, SlotId, SymbolId, SymbolKind, Value,
 };
 use flan_syntax::{Diagnostic, Name, Position};
 use rustc_hash::FxHashMap;
@@ -79,6 +79,7 @@ impl From<Value> for Operand {
 pub(crate) struct Current {
     pub ssa: Ssa,
     pub symbol: SymbolId,
+    pub inlining: Inlining,
     pub frame_base: FrameBase,
     /// Where a result that lives in memory goes.
     pub result_address: Option<Address>,
@@ -158,8 +159,8 @@ impl<'l, 'a> Lowerer<'l, 'a> {
             std::mem::replace(&mut self.current, Current { ssa, symbol, ..Current::default() });
         let outer_frames = self.frames.len();
         let results = write(self);
-        let Current { mut ssa, frame_base, .. } = std::mem::replace(&mut self.current, outer);
-        let mut function = ssa.builder.finish(symbol, convention, &results);
+        let Current { mut ssa, frame_base, inlining, .. } = std::mem::replace(&mut self.current, outer);
+        let mut function = ir::Function { inlining, ..ssa.builder.finish(symbol, convention, &results) };
         if let Some(frame) = self.frames.split_off(outer_frames).pop() {
             self.finish_frame(frame, frame_base, &mut function);
         }

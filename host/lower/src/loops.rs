@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use crate::control::OpenLoop;
 use crate::emit::Lowerer;
-use crate::places::Place;
+use crate::places::{Path, Place};
 use crate::ssa::{Flow, Label};
 
 /// A variable of the loop's own, with what each turn adds to it.
@@ -17,7 +17,7 @@ type Counter = (u32, Value);
 impl<'a> Lowerer<'_, 'a> {
     pub fn loop_node(&mut self, repeated: &Loop<'a>, position: Position) -> Flow<()> {
         match repeated.kind {
-            LoopKind::While(test) => self.turns(repeated, &[], position, |lowerer, end| {
+            LoopKind::While(test) => self.turns(repeated, &[], position, |_| {}, |lowerer, end| {
                 let body = lowerer.label();
                 lowerer.branch(test, body, end);
                 lowerer.reach(body)
@@ -32,11 +32,13 @@ impl<'a> Lowerer<'_, 'a> {
     }
 
     /// `start_turn` jumps to the label that it is given, or else binds the loop's variables.
+/// `end_turn` runs before the counters are stepped.
     fn turns(
         &mut self,
         repeated: &Loop<'a>,
         counters: &[Counter],
         position: Position,
+        end_turn: impl FnOnce(&mut Self),
         start_turn: impl FnOnce(&mut Self, Label) -> Flow<()>,
     ) -> Flow<()> {
         let mut variables: SmallVec<_> = counters.iter().map(|&(variable, _)| variable).collect();
@@ -69,6 +71,7 @@ impl<'a> Lowerer<'_, 'a> {
         self.current.loops.pop();
         if self.reach(next).is_ok() {
             self.poll(position);
+            end_turn(self);
             self.step(counters);
             self.current.ssa.repeat(&header);
         }
@@ -138,7 +141,7 @@ impl<'a> Lowerer<'_, 'a> {
                 (SmallVec::from_slice(&[self.counter(), value]), Condition::ULT, turns)
             }
         };
-        self.turns(repeated, &counters, position, |lowerer, end| {
+        self.turns(repeated, &counters, position, |_| {}, |lowerer, end| {
             let goes_on = lowerer.compare(relation, lowerer.current.ssa.get(counters[0].0), limit);
             lowerer.unless_jump(goes_on, end)?;
             lowerer.bind(variable, lowerer.current.ssa.get(value.0).into());
@@ -182,7 +185,12 @@ impl<'a> Lowerer<'_, 'a> {
         position: Position,
     ) -> Flow<()> {
         let (path, counter) = (self.sequence_path(sequence)?, self.counter());
-        self.turns(repeated, &[counter], position, |lowerer, end| {
+        let end_turn = |lowerer: &mut Self| {
+            if let [(key, Some(_)), _] = bindings {
+                lowerer.revisit_if_replaced(&path, sequence.ty, counter.0, *key);
+            }
+        };
+        self.turns(repeated, &[counter], position, end_turn, |lowerer, end| {
             let (place, index) = (lowerer.follow(&path), lowerer.current.ssa.get(counter.0));
             let len = lowerer.len(&place, sequence.ty);
             let goes_on = lowerer.compare(Condition::LT, index, len);
@@ -200,5 +208,30 @@ impl<'a> Lowerer<'_, 'a> {
             }
             Ok(())
         })
+    }
+
+    /// Removing a key moves a Map's last entry into its place, which must then be visited again.
+    fn revisit_if_replaced(&mut self, entries: &Path, ty: Type, counter: u32, key: LocalId) {
+        let (place, index) = (self.follow(entries), self.current.ssa.get(counter));
+        let (len, done) = (self.len(&place, ty), self.label());
+        let remains = self.compare(Condition::LT, index, len);
+        if self.unless_jump(remains, done).is_ok() {
+            let (key_type, elements) = (self.locals[key.index()].ty, self.elements(&place, ty, Position::NONE));
+            let places = [self.local_place(key), Place::Memory(self.element_at(elements, index, ty))];
+            let [before, now] = places.map(|place| self.read(&place, key_type));
+            // A string that has not been replaced is the same view, so its bytes need no comparing.
+            let is_same = match (before.scalars(), now.scalars()) {
+                (&[before, len_before], &[now, len_now]) if key_type == Type::STRING => {
+                    let same = [self.compare(Condition::EQ, before, now), self.compare(Condition::EQ, len_before, len_now)];
+                    self.binary(Opcode::AND, same[0], same[1])
+                }
+                _ => self.equal(&before, &now, key_type),
+            };
+            let earlier = self.binary_with(Opcode::SUB, index, 1);
+            let last_visited = self.select(is_same, index, earlier);
+            self.current.ssa.set(counter, last_visited);
+            self.jump(done);
+        }
+        self.reach(done).ok();
     }
 }

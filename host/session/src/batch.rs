@@ -77,7 +77,7 @@ fn check(
 pub(crate) fn main_of(program: &Program) -> Option<DefId> {
     program
         .lookup(ModuleId::MAIN, Name::new("main"))
-        .filter(|main| main.kind == DefKind::Function)
+        .filter(|main| main.is_main())
         .map(|main| main.id)
 }
 

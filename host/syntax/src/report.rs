@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use annotate_snippets::{Annotation, AnnotationKind, Level, Origin, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Level, Origin, Renderer, Snippet};
 use serde::Serialize;
 
 use crate::read::ends_token;
@@ -116,14 +116,13 @@ impl Message {
     fn group<'a>(&'a self, title: annotate_snippets::Title<'a>) -> annotate_snippets::Group<'a> {
         let group = annotate_snippets::Group::with_title(title);
         let Some(Location { file, line, column, excerpt }) = &self.location else { return group };
-        // The origin is drawn by itself, since an excerpt may begin in the middle of its line.
-        let origin = Origin::path(file).line(*line as usize).char_column(*column as usize);
-        let snippet = excerpt.as_ref().map(|excerpt| {
-            Snippet::<Annotation>::source(&excerpt.line)
-                .line_start(*line as usize)
-                .annotation(AnnotationKind::Primary.span(excerpt.marked.clone()))
-        });
-        group.element(origin).elements(snippet)
+        match excerpt {
+            Some(Excerpt { line: text, marked }) => {
+                let snippet = Snippet::source(text).path(file).line_start(*line as usize);
+                group.element(snippet.annotation(AnnotationKind::Primary.span(marked.clone())))
+            }
+            None => group.element(Origin::path(file).line(*line as usize).char_column(*column as usize)),
+        }
     }
 }
 
@@ -136,20 +135,25 @@ impl Location {
         let file = sources.clone().next()?.path.clone();
         let excerpt = sources
             .find_map(|source| source.line_at(position))
-            .map(|(line, offset)| Excerpt::around(line, offset));
+            .and_then(|(line, offset)| Excerpt::around(line, offset, position.column()));
         Some(Self { file, line: position.line(), column: position.column(), excerpt })
     }
 }
 
 impl Excerpt {
-    /// The most bytes kept on each side of the mark.
+    /// The most bytes kept after the mark, and the last column that is drawn at all.
     const MARGIN: usize = 200;
+    const LAST_COLUMN: u32 = 10_000;
 
-    fn around(line: &str, offset: usize) -> Self {
-        let start = line.floor_char_boundary(offset.saturating_sub(Self::MARGIN));
-        let line = &line[start..line.floor_char_boundary(offset + Self::MARGIN)];
-        let offset = offset - start;
-        Self { line: line.to_owned(), marked: offset..offset + form_length(&line[offset..]) }
+    fn around(line: &str, offset: usize, column: u32) -> Option<Self> {
+        if column > Self::LAST_COLUMN {
+            return None;
+        }
+        // A piece of code from an editor may start in the middle of its line.
+        let indent = (column as usize).saturating_sub(1 + line[..offset].chars().count());
+        let line = " ".repeat(indent) + &line[..line.floor_char_boundary(offset + Self::MARGIN)];
+        let start = indent + offset;
+        Some(Self { marked: start..start + form_length(&line[start..]), line })
     }
 }
 

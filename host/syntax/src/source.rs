@@ -57,7 +57,7 @@ impl Source {
 
     /// The line that holds a position and the byte offset within it, if this text covers it.
     pub fn line_at(&self, position: Position) -> Option<(&str, usize)> {
-        if position.file() != self.start.file() || position < self.start {
+        if position.file() != self.start.file() || position < self.start || self.text.is_empty() {
             return None;
         }
         let index = position.line() - self.start.line();

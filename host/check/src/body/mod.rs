@@ -28,7 +28,7 @@ use scope::Boundary;
 use crate::checker::{Checked, Checker};
 use crate::declaration::after_name;
 use crate::tree::{Analysis, Body, Expr, ExprKind, Function, Instance, Node};
-use crate::{Declaration, DefKind, Definition, ModuleId, Program, Signature, Type};
+use crate::{Declaration, DefKind, Definition, Program, Signature, Type};
 
 /// What the context of an expression expects of it.
 #[derive(Clone, Copy)]
@@ -142,7 +142,7 @@ impl<'a> Checker<'a> {
             true => Reason(signature.result_position, "a macro's result is a Form"),
             false => Reason(signature.result_position, "the result type is declared here"),
         };
-        if self.is_main()
+        if self.definition.is_main()
             && !(signature.parameters.is_empty() && [Type::UNIT, Type::I32].contains(&result))
         {
             let message = "`main` takes nothing, and returns () or an i32";
@@ -154,11 +154,6 @@ impl<'a> Checker<'a> {
             let body = checker.body_of(forms, Want::Exactly(result, reason), form.span);
             Ok(Function { parameters, result, body })
         })
-    }
-
-    fn is_main(&self) -> bool {
-        let Definition { module, name, kind, .. } = *self.definition;
-        module == ModuleId::MAIN && kind == DefKind::Function && name.text() == "main"
     }
 
     /// Checks the value that a `defvar` or `defconst` starts with.

@@ -37,7 +37,8 @@ impl<'a> Checker<'a> {
         if subject.ty == Type::NEVER {
             return Ok(subject);
         }
-        if subject.ty.pointee().is_some_and(|pointee| !pointee.variants().is_empty()) {
+        let asks_for_nil = || arms.iter().any(|[pattern, _]| pattern.is_symbol("nil"));
+if subject.ty.pointee().is_some_and(|pointee| !pointee.variants().is_empty()) && !asks_for_nil() {
             subject = self.through_pointer(subject)?;
         }
         self.storable(subject.ty, form.span)?;

@@ -193,6 +193,10 @@ impl Definition {
         Self { private: self.private, position, nominal: self.nominal, ..blank }
     }
 
+    pub fn is_main(&self) -> bool {
+        self.module == ModuleId::MAIN && self.kind == DefKind::Function && self.name.text() == "main"
+    }
+
     pub fn is_generated(&self) -> bool {
         self.origin.generated.is_some()
     }
