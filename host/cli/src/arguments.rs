@@ -64,6 +64,8 @@ pub enum Command {
     Repl(ReplArgs),
     /// Build a redefinition module, or hand one to a live program
     Reload(ReloadArgs),
+    /// Fix the indentation and spacing of source files
+    Fmt(Fmt),
     /// List the backends, or check one
     Backends(Backends),
     /// Manage the cache of compiled macros
@@ -123,6 +125,16 @@ pub struct Check {
 pub enum MessageFormat {
     Human,
     Json,
+}
+
+#[derive(Args)]
+pub struct Fmt {
+    /// Change nothing: list the files that would change, and exit 1 if there are any
+    #[arg(long)]
+    pub check: bool,
+    /// Each is rewritten in place; `-` formats standard input to standard output
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
 }
 
 #[derive(Args)]

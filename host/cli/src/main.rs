@@ -5,6 +5,7 @@
 
 mod arguments;
 mod compile;
+mod format;
 mod run;
 mod terminal;
 mod tools;
@@ -36,6 +37,7 @@ fn execute(Arguments { options, command }: Arguments) -> Result<ExitCode, Report
         Command::Eval(eval) => Ok(flan_daemon::eval(eval)),
         Command::Repl(repl) => Ok(flan_daemon::repl(repl, options.as_typed())),
         Command::Reload(reload) => Ok(flan_daemon::reload(reload, || options.compiler())),
+        Command::Fmt(fmt) => Ok(format::format(&fmt)),
         Command::Backends(backends) => tools::backends(&backends),
         Command::Cache(cache) => tools::cache(cache),
         Command::Completions { shell } => tools::completions(shell),

@@ -1,0 +1,4 @@
+//! The formatter, through its one function.
+
+mod examples;
+mod properties;
