@@ -12,6 +12,10 @@ use super::calls::convention;
 use super::spelling::{Operand, Typed, result_type, type_name};
 use super::uses::{self, Arrival, Label, Use};
 
+/// Several of LLVM's passes are quadratic, and take minutes on a function much larger than this
+/// many instructions. Such a function keeps only what the host's optimiser did for it.
+const MAX_OPTIMISED_SIZE: usize = 30_000;
+
 pub struct FunctionWriter<'w, 'a> {
     pub(super) module: &'w mut ModuleWriter<'a>,
     pub(super) function: &'w Function,
@@ -49,7 +53,9 @@ impl<'w, 'a> FunctionWriter<'w, 'a> {
         let (convention, results) = (convention(&function.results), result_type(&function.results));
         let parameters = self.list(function.parameters());
         put!(self.module.out, "define {visibility}{convention}{results} {name}({parameters}) #0");
-        if function.inlining == Inlining::NEVER {
+        if self.module.optimize && function.insts.len() > MAX_OPTIMISED_SIZE {
+            self.module.out.push_str(" noinline optnone");
+        } else if function.inlining == Inlining::NEVER {
             self.module.out.push_str(" noinline");
         }
         // Runaway recursion must overflow the stack here as on every backend, not become an endless

@@ -20,7 +20,7 @@ mod uses;
 
 use std::collections::BTreeSet;
 
-use flan_plugin_api::ir::{Data, Function, SymbolId, SymbolKind, Visibility};
+use flan_plugin_api::ir::{Data, Function, Symbol, SymbolId, SymbolKind, Visibility};
 use flan_plugin_api::marker::Stamped;
 
 use function::FunctionWriter;
@@ -69,6 +69,7 @@ pub fn write(module: &Stamped<'_>, functions: &[Function], optimize: bool) -> St
     for function in functions {
         FunctionWriter::new(&mut writer, function).write();
     }
+    writer.keep_label_names();
     let mut out = writer.out;
     out.extend(writer.intrinsics);
     out + EPILOGUE
@@ -94,6 +95,27 @@ impl<'a> ModuleWriter<'a> {
         match self.module.symbol(id).kind {
             SymbolKind::FUNCTION => put!(self.out, "declare {visibility}void {name}(...) #1\n"),
             _ => put!(self.out, "{name} = external {visibility}global [0 x i8]\n"),
+        }
+    }
+
+    /// LLVM takes a name that starts with `.L` for an assembler's label, and leaves it out of the
+    /// object unless a relocation needs it. So each that other objects can see gets one.
+    fn keep_label_names(&mut self) {
+        let is_label = |symbol: &&Symbol| {
+            symbol.visibility != Visibility::LOCAL && symbol.name.starts_with(".L")
+        };
+        let labels: Vec<_> = self
+            .module
+            .symbols()
+            .filter(is_label)
+            .map(|symbol| format!("ptr {}", Global(&symbol.name)))
+            .collect();
+        if !labels.is_empty() {
+            // It is not UTF-8, so no symbol has this name.
+            let (table, count, labels) = (r#"@"\FF""#, labels.len(), labels.join(", "));
+            put!(self.out, "{table} = private constant [{count} x ptr] [{labels}]\n");
+            put!(self.out, "@llvm.compiler.used = appending global [1 x ptr] [ptr {table}]");
+            self.out.push_str(", section \"llvm.metadata\"\n");
         }
     }
 
