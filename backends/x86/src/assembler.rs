@@ -86,7 +86,7 @@ pub struct Skip {
 pub struct Assembler {
     /// Longer than the code, so that an instruction is written as whole words.
     buffer: Vec<u8>,
-    length: usize,
+    length: u32,
     pub fixups: Vec<Fixup>,
 }
 
@@ -98,33 +98,35 @@ impl Assembler {
 
     #[inline]
     pub fn offset(&self) -> u32 {
-        self.length as u32
+        self.length
     }
 
     #[inline]
     pub fn code(&self) -> &[u8] {
-        &self.buffer[..self.length]
+        &self.buffer[..self.length as usize]
     }
 
     /// Room for the longest instruction, at the end of the code.
     #[inline(always)]
     fn window(&mut self) -> &mut [u8; WINDOW] {
-        if self.buffer.len().saturating_sub(self.length) < WINDOW {
-            self.grow();
+        let (start, end) = (self.length as usize, self.length as usize + WINDOW);
+        if self.buffer.len() < end {
+            return self.grow();
         }
-        self.buffer[self.length..].first_chunk_mut().expect("the buffer has grown")
+        (&mut self.buffer[start..end]).try_into().expect("it has that length")
     }
 
     #[cold]
-    fn grow(&mut self) {
-        self.buffer.resize(self.length * 2 + 1024, 0);
+    fn grow(&mut self) -> &mut [u8; WINDOW] {
+        self.buffer.resize(self.length as usize * 2 + 1024, 0);
+        self.buffer[self.length as usize..].first_chunk_mut().expect("it has grown")
     }
 
     /// Appends the low `length` bytes of `bits`.
     #[inline(always)]
     fn put(&mut self, bits: u64, length: u32) {
         self.window()[..8].copy_from_slice(&bits.to_le_bytes());
-        self.length += length as usize;
+        self.length += length;
     }
 
     /// Appends an instruction without operands.
@@ -151,7 +153,7 @@ impl Assembler {
         window[at..at + 4].copy_from_slice(&encoding.opcode.to_le_bytes());
         at += usize::from(encoding.length & 3);
         window[at..at + 8].copy_from_slice(&tail.to_le_bytes());
-        self.length += at + tail_length as usize;
+        self.length += at as u32 + tail_length;
     }
 
     /// An instruction with `register` in ModRM's register field.
@@ -374,20 +376,20 @@ impl Assembler {
     /// Jumps forward over at most 127 bytes.
     pub fn skip(&mut self, flags: Flags) -> Skip {
         self.plain(&[flags.jump_short(), 0]);
-        Skip { end: self.length, short: true }
+        Skip { end: self.length as usize, short: true }
     }
 
     /// Jumps forward, any distance.
     pub fn skip_far(&mut self, flags: Flags) -> Skip {
         self.jump_opcode(Some(flags));
         self.put(0, 4);
-        Skip { end: self.length, short: false }
+        Skip { end: self.length as usize, short: false }
     }
 
     /// Aims a jump at the next instruction.
     pub fn land(&mut self, Skip { end, short }: Skip) {
         let size = if short { 1 } else { 4 };
-        let distance = (self.length - end).to_le_bytes();
+        let distance = (self.length as usize - end).to_le_bytes();
         self.buffer[end - size..end].copy_from_slice(&distance[..size]);
     }
 }

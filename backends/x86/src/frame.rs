@@ -34,8 +34,10 @@ pub struct Frame {
     spills: BinaryHeap<Reverse<(u32, u32)>>,
     /// The most that any call passes on the stack.
     argument_bytes: u32,
+    /// The registers that are used up to the current block, and those that are used in it.
+    /// `rbp` stands for the frame itself.
     used: Registers,
-    required: bool,
+    used_in_block: Registers,
 }
 
 impl Frame {
@@ -49,17 +51,17 @@ impl Frame {
         }
         self.slot_bytes = bytes.next_multiple_of(8);
         (self.argument_bytes, self.used) = (0, Registers::VOLATILE);
-        self.required = !function.slots.is_empty();
     }
 
     #[inline]
-    pub fn slot(&self, slot: SlotId) -> Place {
+    pub fn slot(&mut self, slot: SlotId) -> Place {
+        self.require();
         Place::at(RBP, self.slot_offsets[slot.index()])
     }
 
     /// The offset of a spill slot that no other value has between these positions.
     pub fn spill_slot(&mut self, start: u32, end: u32) -> i32 {
-        self.required = true;
+        self.require();
         let reused = self.spills.peek_mut().filter(|first| first.0.0 < start).map(|mut first| {
             first.0.0 = end;
             first.0.1
@@ -87,12 +89,20 @@ impl Frame {
     /// Asks for a frame even if there is nothing in it.
     #[inline]
     pub fn require(&mut self) {
-        self.required = true;
+        self.note_use(RBP);
     }
 
     #[inline(always)]
     pub fn note_use(&mut self, register: Register) {
-        self.used |= register.set();
+        self.used_in_block |= register.set();
+    }
+
+    /// Returns whether the block that ends here needs the prologue to have run.
+    #[inline]
+    pub fn end_block(&mut self) -> bool {
+        let used = std::mem::take(&mut self.used_in_block);
+        self.used |= used;
+        !(used & !Registers::VOLATILE).is_empty()
     }
 
     pub fn note_stack_arguments(&mut self, bytes: u32) {
@@ -102,7 +112,7 @@ impl Frame {
     /// The registers that can be used without making the prologue longer.
     #[inline(always)]
     pub fn usable(&self) -> Registers {
-        self.used
+        self.used | self.used_in_block
     }
 
     pub fn saved(&self) -> Registers {
@@ -110,13 +120,18 @@ impl Frame {
     }
 
     pub fn exists(&self) -> bool {
-        self.required || !self.saved().is_empty()
+        self.used != Registers::VOLATILE
     }
 
     /// The bytes between `rbp` and the saved registers, which end on a multiple of 16.
     pub fn local_bytes(&self) -> u64 {
         let saved = 8 * u64::from(self.saved().size());
         (self.slot_bytes + 8 * self.spills.len() as u64 + saved).next_multiple_of(16) - saved
+    }
+
+    /// Whether the prologue probes, for which it needs `r11`.
+    pub fn is_probed(&self) -> bool {
+        self.local_bytes() > UNPROBED_BYTES.into()
     }
 
     pub fn total_bytes(&self) -> u64 {

@@ -37,6 +37,8 @@ pub struct Generator<'a> {
 
     pub block: u32,
     pub block_flow: BlockFlow,
+    /// The size of the stubs when the block began.
+    stubs_before: u32,
     pub innermost: &'a Loop,
     /// The current node's position, and the value that it defines.
     pub current: Value,
@@ -77,6 +79,7 @@ pub fn generate(function: &Function, scratch: &mut Scratch, linkage: &mut Linkag
         linkage,
         allocation,
         block: 0,
+        stubs_before: 0,
         block_flow: flow.blocks[0],
         innermost: &flow.loops[0],
         current: Value(0),
@@ -107,6 +110,10 @@ impl Generator<'_> {
         self.fragments.close(Label(self.block), &self.code, exit);
         (self.locked, self.dying) = (Registers::NONE, Registers::NONE);
         self.leave_block();
+        // Stubs are all described as having the frame, if there is one.
+        let has_stubs =
+            std::mem::replace(&mut self.stubs_before, self.stubs.offset()) != self.stubs.offset();
+        self.fragments.note_frame_use(Label(self.block), self.frame.end_block() | has_stubs);
         self.block += 1;
         if let Some(block) = self.function.blocks.get(self.block as usize) {
             self.current = Value(block.start);

@@ -28,7 +28,7 @@ pub struct ValueState {
     bit: u8,
     /// A call that probably runs comes within its interval.
     pub crosses_call: bool,
-    /// A guide to how often it is read: the count wraps.
+    /// How often it is read before the last time. It is only a guide, and wraps.
     pub use_count: u8,
 
     /// The register that last held it.
@@ -136,25 +136,34 @@ impl Liveness {
     #[inline(always)]
     pub fn read(&mut self, value: Value, position: u32, weak: bool, flow: &Flow) -> bool {
         let state = &mut self.values[value.index()];
-        let is_last = state.end == 0;
-        if is_last && value.0 < self.block_start {
-            state.bit = self.free_bits.trailing_zeros() as u8 % 64;
-            self.free_bits &= !(1 << state.bit);
-            let mut around = &self.innermost;
-            while value.0 < around.start {
-                state.end = around.end;
-                around = &flow.loops[around.parent as usize];
-            }
+        let (mut next, mut kills) = (NEVER, true);
+        if state.end != 0 {
+            next = state.next_use;
+            kills = (self.live >> state.bit & 1 == 0) & (value.0 >= self.innermost.start);
+            self.live |= 1 << state.bit;
+            state.use_count = state.use_count.wrapping_add(1);
+        } else if value.0 >= self.block_start {
+            state.end = position;
+        } else {
+            kills = self.begin_across_blocks(value, position, flow);
         }
-        let kills =
-            (is_last | (self.live >> state.bit & 1 == 0)) & (value.0 >= self.innermost.start);
-        self.live |= 1 << state.bit;
-        let next = if is_last { NEVER } else { state.next_use };
-        state.next_use = if weak { next } else { position };
-        state.end = state.end.max(position);
-        state.use_count = state.use_count.wrapping_add(1);
+        self.values[value.index()].next_use = if weak { next } else { position };
         self.uses.push(Use { value, next, kills, weak });
         kills
+    }
+
+    /// Meets the last use of a value from another block. Returns whether it dies there.
+    fn begin_across_blocks(&mut self, value: Value, position: u32, flow: &Flow) -> bool {
+        let state = &mut self.values[value.index()];
+        (state.end, state.bit) = (position, self.free_bits.trailing_zeros() as u8 % 64);
+        self.free_bits &= !(1 << state.bit);
+        self.live |= 1 << state.bit;
+        let mut around = &self.innermost;
+        while value.0 < around.start {
+            state.end = around.end;
+            around = &flow.loops[around.parent as usize];
+        }
+        value.0 >= self.innermost.start
     }
 
     /// Passes a value's definition. `next_call` is where the next likely call is.

@@ -11,8 +11,7 @@ const ADVANCE: u8 = 0x40;
 const ADVANCE_4: u8 = 0x04;
 const OFFSET: u8 = 0x80;
 const RESTORE: u8 = 0xC0;
-const REMEMBER_STATE: u8 = 0x0A;
-const RESTORE_STATE: u8 = 0x0B;
+
 const DEFINE_CFA: u8 = 0x0C;
 const DEFINE_CFA_REGISTER: u8 = 0x0D;
 const DEFINE_CFA_OFFSET: u8 = 0x0E;
@@ -40,6 +39,7 @@ const COMMON_ENTRY: [u8; 24] = [
 pub struct Unwind {
     rules: Vec<u8>,
     offset: u32,
+    has_frame: bool,
 }
 
 impl Unwind {
@@ -60,11 +60,23 @@ impl Unwind {
     pub fn linked(&mut self, offset: u32) {
         self.at(offset + 1, &[DEFINE_CFA_OFFSET, 16, OFFSET | RBP, 2]);
         self.at(offset + 4, &[DEFINE_CFA_REGISTER, RBP]);
+        self.has_frame = true;
     }
 
-    /// There is no frame at `offset`.
-    pub fn unlinked(&mut self, offset: u32) {
-        self.at(offset, &[DEFINE_CFA, RSP, 8, RESTORE | RBP]);
+    /// From `offset` on, the frame is either whole or absent.
+    #[inline]
+    pub fn describe(&mut self, offset: u32, frame: &Frame, has_frame: bool) {
+        match (std::mem::replace(&mut self.has_frame, has_frame), has_frame) {
+            (false, true) => {
+                self.at(offset, &[DEFINE_CFA, RBP, 16, OFFSET | RBP, 2]);
+                self.saved(offset, frame);
+            }
+            (true, false) => {
+                self.at(offset, &[DEFINE_CFA, RSP, 8, RESTORE | RBP]);
+                self.rules.extend(frame.saved().map(|register| RESTORE | register.0));
+            }
+            _ => {}
+        }
     }
 
     /// The prologue ends at `offset`.
@@ -77,14 +89,6 @@ impl Unwind {
             }
             self.rules.push(words as u8);
         }
-    }
-
-    /// An epilogue's `ret` is at `offset`.
-    pub fn returns(&mut self, offset: u32, frame: &Frame) {
-        self.at(offset, &[REMEMBER_STATE]);
-        self.unlinked(offset);
-        self.rules.extend(frame.saved().map(|register| RESTORE | register.0));
-        self.at(offset + 1, &[RESTORE_STATE]);
     }
 
     /// Writes the entry of the function at `start`, and gets ready for the next.
@@ -104,6 +108,6 @@ impl Unwind {
         bytes.resize(entry + length, 0);
         let code = Target::Section(Section::Text);
         object.relocate(Section::Unwind, entry + 8, RelocationKind::Relative, code, start as i64);
-        self.offset = 0;
+        (self.offset, self.has_frame) = (0, false);
     }
 }

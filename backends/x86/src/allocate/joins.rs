@@ -142,8 +142,8 @@ impl Generator<'_> {
             let given =
                 self.argument_register(argument, base).map_or(Registers::NONE, Register::set);
             let (given, preferred) = (self.free(given), self.free(self.preferred(parameter)));
-            // Inside a loop, the preferred register is where the back edge needs it.
-            let insists = !base.conditional && !(preferred & self.reserved).is_empty();
+            // The other edges have aimed for the preferred one, and a move is due anyway.
+            let insists = !base.conditional && !preferred.is_empty();
             match (if insists || given.is_empty() { preferred } else { given }).lowest() {
                 Some(register) => self.bind(register, parameter),
                 None => all_placed = false,

@@ -299,10 +299,12 @@ impl Generator<'_> {
     pub fn bind(&mut self, register: Register, value: Value) {
         self.hold(register, value, true);
         let state = &self.values[value.index()];
-        self.dying |= register.set_if(state.end == 0);
-        let leader = state.leader as usize;
-        let shared = &mut self.values[leader].preferred;
-        *shared = select_unpredictable(leader != 0 && shared.is_empty(), register.set(), *shared);
+        if state.end == 0 {
+            self.dying |= register.set();
+        } else if state.leader != 0 {
+            let shared = &mut self.values[state.leader as usize].preferred;
+            *shared = select_unpredictable(shared.is_empty(), register.set(), *shared);
+        }
     }
 
     #[inline(always)]
@@ -366,7 +368,7 @@ impl Generator<'_> {
     /// one costs a store and a load on every path, just what a spill costs on one.
     fn preserved_for(&self, value: Value, free: Registers) -> Option<Register> {
         let in_loop = self.block_flow.innermost != 0 && self.block_flow.frequency > 1.0;
-        let busy = self.block_flow.frequency > 0.3 && self.values[value.index()].use_count > 3;
+        let busy = self.block_flow.frequency > 0.3 && self.values[value.index()].use_count >= 3;
         let affordable = if in_loop || busy { free } else { free & self.frame.usable() };
         let preserved = affordable & Registers::PRESERVED;
         preserved.preferring(!self.reserved).preferring(self.frame.usable()).lowest()

@@ -1,6 +1,6 @@
 //! Selects arithmetic and conversions.
 
-use flan_plugin_api::ir::{Inst, Opcode, Type, Value};
+use flan_plugin_api::ir::{Opcode, Type, Value};
 
 use super::Selector;
 use super::node::{Address, Operand, Operation};
@@ -61,19 +61,18 @@ impl Selector<'_> {
 
     #[inline(always)]
     pub(super) fn alu(&mut self, alu: Alu, ty: Type, left: Value, right: Value) {
-        let is_plain = |inst: &Inst| {
-            !(is_rematerialized(inst)
-                | (inst.opcode == Opcode::LOAD)
-                | (inst.opcode == Opcode::SHL))
+        let may_fold = |value| {
+            matches!(self.inst(value).opcode, Opcode::CONSTANT | Opcode::LOAD | Opcode::SHL)
         };
-        let (first, second) = (self.inst(left), self.inst(right));
-        let right = match (is_plain(first), is_plain(second), self.immediate(right)) {
-            (true, true, _) => {
+        let right = match self.immediate(right) {
+            Some(immediate) => Operand::Immediate(immediate),
+            None if may_fold(left) || may_fold(right) => {
+                return self.folding_alu(alu, ty, left, right);
+            }
+            None => {
                 self.read(right);
                 Operand::Value(right)
             }
-            (_, _, Some(immediate)) => Operand::Immediate(immediate),
-            _ => return self.folding_alu(alu, ty, left, right),
         };
         self.overwrite(left);
         self.push(ty, Operation::Alu(alu, left, right));

@@ -6,7 +6,10 @@ use flan_plugin_api::ir::{EdgeId, Opcode, SymbolId, Type, Value};
 use crate::encoding::{Alu, Flags, FloatAlu, Shift};
 use crate::registers::Register;
 
+/// The order keeps `value` from `first_use`: written as one word, they would be read as one too,
+/// and wait for the two stores that made them.
 #[derive(Clone, Copy)]
+#[repr(C)]
 pub struct Node {
     pub operation: Operation,
     /// The instruction that it comes from: its position, and the value that it defines, if any.

@@ -88,7 +88,7 @@ fn statements(random: &mut Rng, variables: usize, loops: usize, depth: u32) -> V
             7 if loops != 0 => {
                 Statement::Continue { less: Some(from), level: random.usize(..loops) }
             }
-            8 if depth > 2 => Statement::Return { less: from, result: to },
+            8 if depth > 2 || loops == 0 => Statement::Return { less: from, result: to },
             9 | 10 if calls => Statement::Call(to),
             11..=13 => Statement::Copy { to, from: from[0] },
             14 | 15 => Statement::Constant { to, value: random.i64(..) >> random.u32(..64) },
@@ -308,7 +308,7 @@ function c @main(%seed: i64) -> i64 {";
 
 pub fn case(seed: u64) -> String {
     let mut random = Rng::with_seed(seed);
-    let count = [6, 12, 20, 28, 48, 120][seed as usize % 6];
+    let count = [3, 6, 12, 20, 28, 48, 120][seed as usize % 7];
     let factors: Vec<i64> = (0..count).map(|_| random.i64(..)).collect();
     let body = statements(&mut random, count, 0, 0);
     let kept: Vec<usize> = (0..count).filter(|_| random.u64(..4) <= seed % 4).collect();

@@ -50,6 +50,31 @@ function c @frames(%extra: i64) -> i32 {
 ; run: @frames(0) == 1
 ; run: @frames(5) == 6
 
+; Its base case returns before the frame is made.
+local function @count_down(%left: i64) -> i64 {
+    %negative = compare lt %left, i64 0
+    branch %negative, done(i64 0), on
+on:
+    %last = compare eq %left, i64 0
+    call_if %last, @measure()
+    %fewer = sub %left, i64 1
+    %below: i64 = call @count_down(%fewer)
+    %sum = add %below, %left
+    jump done(%sum)
+done(%result: i64):
+    return %result
+}
+
+function c @late_frames(%extra: i64) -> i32, i64 {
+    call c @measure()
+    %outer: i32 = load [@depth + 0]
+    %sum: i64 = call @count_down(%extra)
+    %inner: i32 = load [@depth + 0]
+    %frames = sub %inner, %outer
+    return %frames, %sum
+}
+; run: @late_frames(4) == 5, 10
+
 local function c @report() {
     call c @measure()
     %outer: i32 = load [@outer + 0]
