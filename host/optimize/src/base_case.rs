@@ -7,6 +7,7 @@ use flan_plugin_api::ir::{
     Block, BlockId, Convention, Function, Inlining, Inst, Opcode, Type, Value,
 };
 
+use crate::Callee;
 use crate::callees::Inlinable;
 use crate::shape::Shape;
 
@@ -16,12 +17,12 @@ const LARGEST: u32 = 12;
 const LONGEST_FUNCTION: usize = 1000;
 
 /// A body for inlining that takes the function's early exits, and otherwise calls it afresh.
-pub(crate) fn base_case(function: &Function, library: bool) -> Option<Inlinable> {
-    let calls_itself = |inst: &Inst| (inst.opcode, inst.a) == (Opcode::CALL, function.symbol.0);
+pub(crate) fn base_case(callee: Callee<'_>) -> Option<Inlinable> {
+    let Callee { function, library, .. } = callee;
     if function.inlining != Inlining::AUTO
         || function.convention != Convention::PRIVATE
         || function.insts.len() > LONGEST_FUNCTION
-        || !function.insts.iter().any(calls_itself)
+        || !callee.survey().mentions.iter().any(|mention| mention.symbol == function.symbol)
     {
         return None;
     }

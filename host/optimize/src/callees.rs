@@ -5,10 +5,11 @@
 
 use std::sync::OnceLock;
 
-use flan_plugin_api::ir::{Convention, Function, Inlining, Inst, Opcode, SymbolId};
+use flan_plugin_api::ir::{Function, Inlining, Inst, Opcode, SymbolId};
 use rustc_hash::FxHashSet;
 
 use crate::shape::Shape;
+use crate::survey::{MentionKind, Survey};
 use crate::{Callee, Context};
 
 /// The largest function that is ever inlined, in instructions besides constants and parameters.
@@ -22,7 +23,10 @@ const MOST_HEIGHT: u32 = 12;
 
 /// What the optimiser has worked out about one callee, shared between threads.
 #[derive(Debug, Default)]
-pub struct Memo(OnceLock<Verdict>);
+pub struct Memo {
+    survey: OnceLock<Survey>,
+    verdict: OnceLock<Verdict>,
+}
 
 #[derive(Debug)]
 enum Verdict {
@@ -30,6 +34,8 @@ enum Verdict {
     /// It was optimised before it turned out not to be inlinable.
     Optimized(Box<Function>),
     Refused,
+    /// It is called too few times for inlining to gain anything.
+    Rare,
     /// It reaches a cycle of small functions, where what is inlined would depend on the order.
     Recursive,
 }
@@ -44,27 +50,46 @@ pub(crate) struct Inlinable {
     pub called_parameters: Vec<u32>,
 }
 
+impl<'a> Callee<'a> {
+    pub(crate) fn survey(&self) -> &'a Survey {
+        self.memo.survey.get_or_init(|| Survey::of(self.function))
+    }
+}
+
 impl Memo {
+    /// As the default, but reads `function` now, which is cheapest just after it was written.
+    pub fn new(function: &Function) -> Self {
+        Self { survey: Survey::of(function).into(), verdict: OnceLock::new() }
+    }
+
     pub(crate) fn inlinable(&self) -> Option<&Inlinable> {
-        match self.0.get()? {
+        match self.verdict.get()? {
             Verdict::Inlinable(inlinable) => Some(inlinable),
             _ => None,
         }
     }
 
     pub(crate) fn optimized(&self) -> Option<&Function> {
-        match self.0.get()? {
+        match self.verdict.get()? {
             Verdict::Inlinable(inlinable) => Some(&inlinable.body),
             Verdict::Optimized(body) => Some(body),
-            Verdict::Refused | Verdict::Recursive => None,
+            Verdict::Refused | Verdict::Rare | Verdict::Recursive => None,
         }
+    }
+
+    pub(crate) fn set_rare(&self) {
+        self.verdict.get_or_init(|| Verdict::Rare);
+    }
+
+    pub(crate) fn is_rare(&self) -> bool {
+        matches!(self.verdict.get(), Some(Verdict::Rare))
     }
 }
 
 /// A function whose callees are being settled.
 struct Visit<'a> {
     callee: Callee<'a>,
-    next_inst: usize,
+    next_mention: usize,
     height: u32,
 }
 
@@ -75,38 +100,33 @@ enum Progress<'a> {
     Settled(Verdict),
 }
 
-/// The function that an instruction calls, or may come to call once a constant is passed on.
-#[inline]
-pub(crate) fn mentioned<'a>(inst: &Inst, context: &'a dyn Context) -> Option<Callee<'a>> {
-    let may_call = matches!(inst.opcode, Opcode::CALL | Opcode::SYMBOL_ADDRESS);
-    may_call.then(|| context.callee(SymbolId(inst.a)))?
-}
-
 /// Fills the memo of `root`, and first those that it needs. Chains of calls can be as long as the
 /// program, so the search keeps its own stack.
 pub(crate) fn settle(
     root: Callee<'_>,
     context: &dyn Context,
-    optimize: &mut dyn FnMut(&Function) -> Function,
+    optimize: &mut dyn FnMut(Callee<'_>) -> Function,
 ) {
-    if root.memo.0.get().is_some() {
+    if root.memo.verdict.get().is_some() {
         return;
     }
-    let mut visit = Visit { callee: root, next_inst: 0, height: 1 };
+    let mut visit = Visit { callee: root, next_mention: 0, height: 1 };
     let (mut callers, mut open) = (Vec::new(), FxHashSet::default());
     loop {
         let symbol = visit.callee.function.symbol;
         let verdict = match visit.advance(context, &open) {
             Progress::Needs(callee) => {
                 open.insert(symbol);
-                callers
-                    .push(std::mem::replace(&mut visit, Visit { callee, next_inst: 0, height: 1 }));
+                callers.push(std::mem::replace(
+                    &mut visit,
+                    Visit { callee, next_mention: 0, height: 1 },
+                ));
                 continue;
             }
-            Progress::Ready => visit.judge(optimize(visit.callee.function), context),
+            Progress::Ready => visit.judge(optimize(visit.callee), context),
             Progress::Settled(verdict) => verdict,
         };
-        visit.callee.memo.0.get_or_init(|| verdict);
+        visit.callee.memo.verdict.get_or_init(|| verdict);
         open.remove(&symbol);
         let Some(caller) = callers.pop() else { return };
         visit = caller;
@@ -119,12 +139,14 @@ impl<'a> Visit<'a> {
         if function.inlining != Inlining::AUTO || function.insts.len() > LARGEST_LOWERED {
             return Progress::Settled(Verdict::Refused);
         }
-        for (index, inst) in function.insts.iter().enumerate().skip(self.next_inst) {
-            let mut stays_a_call = is_private_call(inst);
-            if let Some(callee) = mentioned(inst, context) {
-                match callee.memo.0.get() {
+        for (index, mention) in
+            self.callee.survey().mentions.iter().enumerate().skip(self.next_mention)
+        {
+            let mut stays_a_call = mention.kind == MentionKind::PrivateCall;
+            if let Some(callee) = context.callee(mention.symbol) {
+                match callee.memo.verdict.get() {
                     None if !open.contains(&callee.function.symbol) => {
-                        self.next_inst = index;
+                        self.next_mention = index;
                         return Progress::Needs(callee);
                     }
                     None | Some(Verdict::Recursive) => {
@@ -134,7 +156,7 @@ impl<'a> Visit<'a> {
                         self.height = self.height.max(inlinable.height + 1);
                         stays_a_call = false;
                     }
-                    Some(Verdict::Optimized(_) | Verdict::Refused) => {}
+                    Some(_) => {}
                 }
             }
             if stays_a_call && !library {
@@ -146,19 +168,22 @@ impl<'a> Visit<'a> {
 
     fn judge(&self, body: Function, context: &dyn Context) -> Verdict {
         let Self { callee: Callee { library, .. }, height, .. } = *self;
-        let is_work = |inst: &&Inst| {
-            inst.opcode != Opcode::PARAMETER && !Shape::of(inst.opcode).has(Shape::FLOATS)
-        };
-        let size = body.insts.iter().filter(is_work).count() as u32;
+        let shapes = body.insts.iter().map(|inst| Shape::of(inst.opcode));
+        let (count, all) = shapes.fold((0, Shape::NONE), |(count, all), shape| {
+            (count + u32::from(!shape.has(Shape::FLOATS)), all.with(shape))
+        });
+        let size = count - body.blocks.iter().map(|block| block.parameter_count).sum::<u32>();
+        let needs_care = !library && all.has(Shape::CALLS);
         let slot_bytes: u64 = body.slots.iter().map(|slot| u64::from(slot.size)).sum();
         let is_inlinable = size <= LARGEST
             && height <= MOST_HEIGHT
             && slot_bytes <= MOST_SLOT_BYTES
             && body.parameters().all(|parameter| body.insts[parameter.index()].a == 0)
-            && (library || needs_no_frame(&body, context));
+            && (!needs_care || needs_no_frame(&body, context));
         if is_inlinable {
-            let indirect = body.insts.iter().filter(|inst| inst.opcode == Opcode::CALL_INDIRECT);
-            let called_parameters = indirect.filter(|_| !library).map(|inst| inst.a).collect();
+            let insts = body.insts.iter().take_while(|_| needs_care);
+            let indirect = insts.filter(|inst| inst.opcode == Opcode::CALL_INDIRECT);
+            let called_parameters = indirect.map(|inst| inst.a).collect();
             Verdict::Inlinable(Inlinable { body, library, size, height, called_parameters }.into())
         } else {
             Verdict::Optimized(body.into())
@@ -166,15 +191,14 @@ impl<'a> Visit<'a> {
     }
 }
 
-fn is_private_call(inst: &Inst) -> bool {
-    inst.opcode == Opcode::CALL && Convention(inst.mode) != Convention::C
-}
-
 /// Whether a backtrace can only start in `body` at a `fail_if`, which names inlined frames itself.
 /// It may call C, unless that call is a report of an error or is handed Flan code to run. It
 /// may call a parameter, and is then inlined only where what it is given can be inlined too.
 fn needs_no_frame(body: &Function, context: &dyn Context) -> bool {
     let (mut calls_c, mut names_code) = (false, false);
+    let is_private_call = |inst: &Inst| MentionKind::of(inst) == Some(MentionKind::PrivateCall);
+    let is_code =
+        |inst: &Inst| MentionKind::of(inst).is_some() && context.callee(SymbolId(inst.a)).is_some();
     let is_unknown = |inst: &Inst| {
         inst.opcode == Opcode::CALL_INDIRECT && inst.a >= body.blocks[0].parameter_count
     };
@@ -187,7 +211,7 @@ fn needs_no_frame(body: &Function, context: &dyn Context) -> bool {
             return false;
         }
         calls_c |= has_call;
-        names_code |= insts.iter().any(|inst| mentioned(inst, context).is_some());
+        names_code |= insts.iter().any(is_code);
     }
     !(calls_c && names_code)
 }

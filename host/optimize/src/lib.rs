@@ -16,13 +16,16 @@ mod draft;
 mod emit;
 mod hoist;
 mod live;
+mod rare;
 mod shape;
 mod slots;
+mod survey;
 mod sweep;
 
 use flan_plugin_api::ir::{Function, SymbolId, verify_function};
 
 pub use crate::callees::Memo;
+pub use crate::rare::find_rare_functions;
 
 const MOST_ROUNDS: usize = 6;
 /// Inlining and unrolling may add this many instructions to any function, and as many again as it
@@ -75,26 +78,32 @@ pub struct Optimizer {
 impl Optimizer {
     /// Returns a faster function that does the same.
     pub fn run(&mut self, function: &Function, context: &dyn Context) -> Function {
-        let mut optimize = |function: &Function| self.optimize(function, context);
-        let itself = context.callee(function.symbol);
-        if let Some(callee) = itself.filter(|callee| std::ptr::eq(callee.function, function)) {
-            callees::settle(callee, context, &mut optimize);
-            if let Some(body) = callee.memo.optimized() {
-                return body.clone();
-            }
+        let mut optimize = |callee: Callee<'_>| self.optimize(callee, context);
+        let memo = Memo::default();
+        let known =
+            context.callee(function.symbol).filter(|it| std::ptr::eq(it.function, function));
+        let itself = known.unwrap_or(Callee { function, library: false, memo: &memo });
+        if known.is_some() {
+            callees::settle(itself, context, &mut optimize);
         }
-        for callee in function.insts.iter().filter_map(|inst| callees::mentioned(inst, context)) {
+        if let Some(body) = itself.memo.optimized() {
+            return body.clone();
+        }
+        if itself.memo.is_rare() && !itself.survey().has_loops {
+            return function.clone();
+        }
+        for callee in itself.survey().mentions.iter().filter_map(|it| context.callee(it.symbol)) {
             callees::settle(callee, context, &mut optimize);
         }
-        optimize(function)
+        optimize(itself)
     }
 
     /// Optimises a function whose callees are settled.
-    fn optimize(&mut self, function: &Function, context: &dyn Context) -> Function {
-        let itself = context.callee(function.symbol);
-        let base_case = itself.and_then(|callee| base_case::base_case(function, callee.library));
+    fn optimize(&mut self, itself: Callee<'_>, context: &dyn Context) -> Function {
+        let (function, base_case) = (itself.function, base_case::base_case(itself));
         let growth = BASE_GROWTH + function.insts.len();
-        let mut job = sweep::Job { context, growth, base_case: base_case.as_ref() };
+        let is_rare = itself.memo.is_rare();
+        let mut job = sweep::Job { context, is_rare, growth, base_case: base_case.as_ref() };
         let (mut result, mut wants_another) = self.round(function, &mut job, false);
         job.base_case = None;
         for round in 2..=MOST_ROUNDS {

@@ -2,8 +2,8 @@
 
 use flan_plugin_api::ir::{BlockId, Opcode, Value};
 
-use crate::draft::{Draft, Node};
-use crate::shape::Shape;
+use crate::draft::{Draft, NO_VALUE, Node};
+use crate::shape::{ALIAS, Shape};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Need {
@@ -29,9 +29,19 @@ impl Liveness {
             self.need_operands(draft, &block.terminator, draft.next_value());
         }
         for (index, node) in draft.nodes.iter().enumerate().rev() {
+            let shape = node.shape();
             if is_root(node) {
                 self.needs[index] = Need::Live;
-            } else if self.needs[index] == Need::Dead {
+            } else if self.needs[index] == Need::Dead || shape.has(Shape::FLOATS) {
+                continue;
+            }
+            if shape.has(Shape::A)
+                && !shape.has(Shape::LIST.with(Shape::TESTS))
+                && node.opcode != ALIAS
+            {
+                // The usual node: its operands come before it, and an absent one is the placeholder.
+                self.needs[node.a.index()] = Need::Live;
+                self.needs[node.b.index()] = Need::Live;
                 continue;
             }
             let passed = Value(index as u32);
@@ -40,9 +50,9 @@ impl Liveness {
                 self.need_operands(draft, &draft[value], passed);
             }
         }
+        self.needs[NO_VALUE.index()] = Need::Dead;
     }
 
-    #[inline(always)]
     fn need_operands(&mut self, draft: &Draft, node: &Node, passed: Value) {
         let mut is_test = node.shape().has(Shape::TESTS);
         let mut mark = |value: Value| {

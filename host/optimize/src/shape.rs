@@ -10,6 +10,7 @@ use flan_plugin_api::ir::Opcode;
 pub(crate) struct Shape(u16);
 
 impl Shape {
+    pub const NONE: Self = Self(0);
     /// Field `a` is a value.
     pub const A: Self = Self(1);
     /// Field `b` is a value.
@@ -68,7 +69,7 @@ impl Shape {
             Opcode::RETURN => Self::LIST,
             _ if opcode.is_binary() => both.with(Self::PURE),
             _ if opcode.is_unary() => Self::A.with(Self::PURE),
-            _ => Self(0),
+            _ => Self::NONE,
         }
     }
 }
@@ -79,7 +80,7 @@ pub(crate) const ALIAS: Opcode = Opcode(254);
 pub(crate) const NOTHING: Opcode = Opcode(255);
 
 static TABLE: [Shape; 256] = {
-    let mut table = [Shape(0); 256];
+    let mut table = [Shape::NONE; 256];
     let mut code = 0;
     while code < table.len() {
         table[code] = Shape::describe(Opcode(code as u8));

@@ -63,6 +63,8 @@ pub(super) struct InlinedCall {
     pub depth: u32,
     /// The inlined functions that a backtrace must still name, innermost first.
     pub names: SmallVec<[SymbolId; 4]>,
+    /// The frames that the last check named, without and with these names.
+    pub last_frames: (Value, Value),
     /// The caller's snapshot, which each return hands back.
     pub snapshot: (u32, u32),
     /// The newest return so far, or 0.

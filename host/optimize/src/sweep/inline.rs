@@ -27,6 +27,10 @@ impl<'a> Sweep<'a> {
         }
     }
 
+    pub(super) fn is_seldom_here(&self) -> bool {
+        self.job.is_rare && self.in_loop == 0
+    }
+
     /// Takes from the allowance for growth, if enough is left.
     pub(super) fn grow_by(&mut self, size: usize) -> bool {
         self.job.growth.checked_sub(size).inspect(|&rest| self.job.growth = rest).is_some()
@@ -54,7 +58,11 @@ impl<'a> Sweep<'a> {
             return Some(callee);
         }
         let loop_depth = self.draft.loops[self.in_loop as usize].depth as usize;
-        let largest = if cold { COLD_SIZE } else { SIZES[loop_depth.min(SIZES.len() - 1)] };
+        let largest = if cold || self.is_seldom_here() {
+            COLD_SIZE
+        } else {
+            SIZES[loop_depth.min(SIZES.len() - 1)]
+        };
         // The call and its arguments go away.
         let growth =
             (callee.size + self.size_of_closures(frame, call, callee)?).saturating_sub(call.c + 1);
@@ -95,7 +103,15 @@ impl<'a> Sweep<'a> {
 
         let mut inner = self.new_frame(&callee.body);
         let must_inline = !callee.called_parameters.is_empty();
-        inner.call = Some(InlinedCall { cold, must_inline, depth, names, snapshot, returns: 0 });
+        inner.call = Some(InlinedCall {
+            cold,
+            must_inline,
+            depth,
+            names,
+            last_frames: Default::default(),
+            snapshot,
+            returns: 0,
+        });
         for (Value(parameter), argument) in
             callee.body.parameters().zip(frame.list(frame.inst(index)))
         {
@@ -108,14 +124,18 @@ impl<'a> Sweep<'a> {
     }
 
     /// Adds the inlined functions to the frames that a `fail_if` reports, its second argument.
-    pub(super) fn name_inlined_frames(&mut self, frame: &Frame<'_>, check: &Node) {
-        let Some(call) = frame.call.as_ref().filter(|_| check.c > 2) else { return };
+    pub(super) fn name_inlined_frames(&mut self, frame: &mut Frame<'_>, check: &Node) {
+        let Some(call) = frame.call.as_mut().filter(|_| check.c > 2) else { return };
         let position = check.list().start + 2;
-        for &name in &call.names {
-            let inner = self.draft.symbol(self.draft.operands[position]);
-            let frames = self.job.context.inlined_frames(inner, name);
-            self.draft.operands[position] = self.draft.symbol_address(frames, self.job.context);
+        let (old, context) = (self.draft.operands[position], self.job.context);
+        if call.last_frames.0 != old {
+            let new = call.names.iter().fold(old, |inner, &name| {
+                let frames = context.inlined_frames(self.draft.symbol(inner), name);
+                self.draft.symbol_address(frames, context)
+            });
+            call.last_frames = (old, new);
         }
+        self.draft.operands[position] = call.last_frames.1;
     }
 }
 

@@ -44,6 +44,8 @@ pub(crate) struct Scratch {
 #[derive(Clone, Copy)]
 pub(crate) struct Job<'a> {
     pub context: &'a dyn Context,
+    /// The function runs only a few times, so only its loops matter.
+    pub is_rare: bool,
     /// How many more instructions inlining and unrolling may add.
     pub growth: usize,
     /// What to inline where the function calls itself.
@@ -233,7 +235,7 @@ impl Sweep<'_> {
     }
 
     /// Copies a `fail_if` or a `call_if`. Returns whether the block goes on.
-    fn copy_check(&mut self, frame: &Frame<'_>, inst: Inst) -> bool {
+    fn copy_check(&mut self, frame: &mut Frame<'_>, inst: Inst) -> bool {
         let test = frame.node(frame.list(inst)[0].0);
         let truth = self.draft.truth(test);
         if truth == Some(false) {

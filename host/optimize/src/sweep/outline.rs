@@ -1,6 +1,6 @@
 //! What the sweep must know in advance about the function that it reads.
 
-use flan_plugin_api::ir::{BlockId, EdgeId, Function, Opcode, Value};
+use flan_plugin_api::ir::{BlockId, EdgeId, Function, Value};
 
 use crate::shape::Shape;
 
@@ -44,7 +44,7 @@ impl Outline {
         self.last_use.resize(insts.len() + 1, 0);
         let last_use = self.last_use.as_mut_slice();
         for (id, block) in function.blocks.iter().enumerate() {
-            let mut seen = Shape::of(Opcode::PARAMETER);
+            let mut seen = Shape::NONE;
             for Value(index) in block.body() {
                 let inst = &insts[index as usize];
                 let shape = Shape::of(inst.opcode);

@@ -1,0 +1,56 @@
+//! What a function names, noted once so that no search of the call graph reads instructions.
+
+use flan_plugin_api::ir::{Convention, Function, Inst, Opcode, SymbolId};
+
+#[derive(Debug)]
+pub(crate) struct Survey {
+    pub mentions: Box<[Mention]>,
+    pub has_loops: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Mention {
+    pub symbol: SymbolId,
+    pub kind: MentionKind,
+    pub in_loop: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum MentionKind {
+    PrivateCall,
+    CCall,
+    /// It may become a call once the constant is passed on.
+    Address,
+}
+
+impl MentionKind {
+    #[inline]
+    pub fn of(inst: &Inst) -> Option<Self> {
+        match inst.opcode {
+            Opcode::CALL if Convention(inst.mode) == Convention::C => Some(Self::CCall),
+            Opcode::CALL => Some(Self::PrivateCall),
+            Opcode::SYMBOL_ADDRESS => Some(Self::Address),
+            _ => None,
+        }
+    }
+}
+
+impl Survey {
+    pub fn of(function: &Function) -> Self {
+        let mut mentions = smallvec::SmallVec::<[Mention; 32]>::new();
+        let mut first_header = usize::MAX;
+        for (index, block) in function.blocks.iter().enumerate().rev() {
+            for edge in function.op(block.terminator()).edges() {
+                let target = function.target(edge).index();
+                first_header = first_header.min(if target <= index { target } else { usize::MAX });
+            }
+            for inst in &function.insts.as_slice()[block.start as usize..block.end as usize] {
+                if let Some(kind) = MentionKind::of(inst) {
+                    let in_loop = first_header <= index;
+                    mentions.push(Mention { symbol: SymbolId(inst.a), kind, in_loop });
+                }
+            }
+        }
+        Self { mentions: mentions.as_slice().into(), has_loops: first_header != usize::MAX }
+    }
+}
