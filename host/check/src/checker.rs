@@ -1,5 +1,7 @@
 //! The state of checking one definition, and how it reports errors.
 
+use std::sync::Arc;
+
 use flan_syntax::{Bump, Diagnostic, Form, Name, Position, Span};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -29,7 +31,9 @@ pub(crate) struct Checker<'a> {
     pub variables: Vec<(Name, Type)>,
     /// A signature is being read, so an unknown `$t` introduces a variable.
     pub declares_variables: bool,
-    pub expansions: Vec<Expansion>,
+    /// The expansions that generated the definition, and then its own.
+    inherited_expansions: &'a [Expansion],
+    expansions: Vec<Expansion>,
     /// What each macro call gave, so that looking ahead does not run a macro twice.
     pub expanded: FxHashMap<*const Form<'a>, Checked<&'a Form<'a>>>,
     /// How many forms the expansions have produced.
@@ -48,7 +52,8 @@ impl<'a> Checker<'a> {
             dependencies: FxHashSet::default(),
             variables: Vec::new(),
             declares_variables: false,
-            expansions: definition.origin.expansions().to_vec(),
+            inherited_expansions: definition.origin.expansions(),
+            expansions: Vec::new(),
             expanded: FxHashMap::default(),
             expanded_size: 0,
             body: BodyState::default(),
@@ -97,18 +102,29 @@ impl<'a> Checker<'a> {
 
     /// Where the user wrote a form, or the macro call that it came out of.
     #[inline]
-    pub fn site(&self, mut span: Span) -> Position {
-        while let Some(expansion) = self.expansion_of(span) {
-            span = expansion.call;
-        }
-        span.position
+    pub fn site(&self, span: Span) -> Position {
+        self.expansion_of(span).map_or(span.position, |expansion| expansion.site)
     }
 
     #[inline]
     fn expansion_of(&self, span: Span) -> Option<&Expansion> {
         let index = (span.expansion as usize).checked_sub(1)?;
+        let own = || self.expansions.get(index - self.inherited_expansions.len());
         // A macro can forge the number, so only an earlier expansion is followed.
-        self.expansions.get(index).filter(|expansion| expansion.call.expansion < span.expansion)
+        self.inherited_expansions
+            .get(index)
+            .or_else(own)
+            .filter(|found| found.call.expansion < span.expansion)
+    }
+
+    /// Numbers a use of the macro `name`.
+    pub fn add_expansion(&mut self, name: Name, call: Span) -> u32 {
+        self.expansions.push(Expansion { name, call, site: self.site(call) });
+        (self.inherited_expansions.len() + self.expansions.len()) as u32
+    }
+
+    pub fn all_expansions(&self) -> Arc<[Expansion]> {
+        [self.inherited_expansions, &self.expansions].concat().into()
     }
 
     #[cold]

@@ -6,7 +6,7 @@ use flan_syntax::{Bump, Diagnostic, Form, Kind, Position, Span};
 
 use crate::checker::{Checked, Checker};
 use crate::names::Meaning;
-use crate::program::{Expansion, is_declaration};
+use crate::program::is_declaration;
 use crate::{Declaration, DefId, DefKind, Definition, Program};
 
 /// Builds a macro, with all that it calls, into something that can be run.
@@ -120,8 +120,7 @@ impl<'a> Checker<'a> {
         let compiled =
             self.program.compiled_macro(definition).map_err(|errors| self.inherit(&errors))?;
 
-        self.expansions.push(Expansion { name, call: form.span });
-        let expansion = self.expansions.len() as u32;
+        let expansion = self.add_expansion(name, form.span);
         // Symbols that are made at the top level meet those of other forms of the file.
         let start = self.definition.start();
         let place = match self.definition.kind {

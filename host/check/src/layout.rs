@@ -114,7 +114,7 @@ impl Type {
     }
 
     #[inline]
-    pub(crate) fn is_complete(self) -> bool {
+    pub fn is_complete(self) -> bool {
         self.0.complete.load(Ordering::Acquire)
     }
 }

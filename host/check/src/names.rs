@@ -3,6 +3,8 @@
 //! A symbol is resolved in the module of the file where it was written. For a symbol from a macro's
 //! template that is the macro's module, which is all that hygiene needs here.
 
+use std::cmp::Reverse;
+
 use flan_syntax::{Name, Span, Spelling};
 
 use crate::builtin::{BUILTINS, Builtin};
@@ -49,7 +51,11 @@ pub(crate) fn closest<'n>(
     let plausible = |&(distance, name): &(usize, &str)| {
         name != text && distance <= allowed && distance < text.chars().count()
     };
-    scored.filter(plausible).min().map(|(_, name)| name)
+    // A letter is more often left out than added.
+    scored
+        .filter(plausible)
+        .min_by_key(|&(distance, name)| (distance, Reverse(name.len()), name))
+        .map(|(_, name)| name)
 }
 
 /// A hint that suggests one of `candidates`, or else lists them.
@@ -91,9 +97,6 @@ fn from_other_lisps(name: &str) -> Option<&'static str> {
         _ => return None,
     })
 }
-
-/// Looking for a spelling reads every name, so it is done only for a definition's first errors.
-const MAX_SUGGESTIONS: usize = 10;
 
 impl<'a> Checker<'a> {
     #[inline]
@@ -182,7 +185,7 @@ impl<'a> Checker<'a> {
             Sought::Value => "name",
             Sought::Function => "function",
         };
-        let hint = (self.errors.len() < MAX_SUGGESTIONS).then(|| self.suggest(name, span, sought));
+        let hint = self.program.may_suggest().then(|| self.suggest(name, span, sought));
         let hint = hint.flatten().unwrap_or_else(|| match sought {
             Sought::Type => "define it with `defstruct` or `defenum`".into(),
             Sought::Value => "bind it with `let`, or define it with `defvar` or `defconst`".into(),

@@ -129,14 +129,13 @@ pub enum ExprKind<'a> {
         from: Option<Node<'a>>,
         to: Option<Node<'a>>,
     },
-    /// The address of a sequence's first element.
-    Elements(Node<'a>),
     View {
         pointer: Node<'a>,
         len: Node<'a>,
     },
     New(Node<'a>),
     Alloc(Node<'a>),
+    /// Of a pointer, slice or string.
     Free(Node<'a>),
 
     Unary(Unary, Node<'a>),

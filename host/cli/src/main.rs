@@ -18,6 +18,11 @@ use flan_syntax::Report;
 
 use arguments::{Arguments, Command};
 
+/// The compiler makes many small allocations on several threads, and glibc's allocator spends a
+/// quarter of a large build on them.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     terminal::explain_panics();
     execute(Arguments::from_command_line()).unwrap_or_else(|report| terminal::fail(&report))

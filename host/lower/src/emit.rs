@@ -3,7 +3,8 @@
 use flan_check::tree::Local;
 use flan_check::{Definition, ModuleId, Type};
 use flan_plugin_api::ir::{
-    self, Call, Callee, Condition, Convention, Inlining, Op, Opcode, SlotId, SymbolId, SymbolKind, Value,
+    self, Call, Callee, Condition, Convention, Inlining, Op, Opcode, SlotId, SymbolId, SymbolKind,
+    Value,
 };
 use flan_syntax::{Diagnostic, Name, Position};
 use rustc_hash::FxHashMap;
@@ -131,8 +132,9 @@ impl<'l, 'a> Lowerer<'l, 'a> {
     }
 
     pub fn finish(mut self) -> Result<(), Box<Diagnostic>> {
+        let definition = self.definition;
         self.define_derived();
-        let Some(definition) = self.definition.filter(|_| self.frame_too_large) else {
+        let Some(definition) = definition.filter(|_| self.frame_too_large) else {
             return Ok(());
         };
         let message = format!("`{}` needs more than {MAX_FRAME} bytes of stack", definition.name);
@@ -159,14 +161,19 @@ impl<'l, 'a> Lowerer<'l, 'a> {
             std::mem::replace(&mut self.current, Current { ssa, symbol, ..Current::default() });
         let outer_frames = self.frames.len();
         let results = write(self);
-        let Current { mut ssa, frame_base, inlining, .. } = std::mem::replace(&mut self.current, outer);
-        let mut function = ir::Function { inlining, ..ssa.builder.finish(symbol, convention, &results) };
+        let Current { mut ssa, frame_base, inlining, .. } =
+            std::mem::replace(&mut self.current, outer);
+        let mut function =
+            ir::Function { inlining, ..ssa.builder.finish(symbol, convention, &results) };
         if let Some(frame) = self.frames.split_off(outer_frames).pop() {
             self.finish_frame(frame, frame_base, &mut function);
         }
         self.frame_too_large |=
             function.slots.iter().map(|slot| u64::from(slot.size)).sum::<u64>() > MAX_FRAME;
-        self.lowering.symbols.define(symbol, Content::Function(function, Default::default()));
+        let is_library = self.definition.is_none() || self.in_prelude();
+        self.lowering
+            .symbols
+            .define(symbol, Content::Function { function, is_library, memo: Default::default() });
         ssa.clear();
         self.scratch.spare.push(ssa);
     }

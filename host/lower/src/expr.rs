@@ -4,6 +4,8 @@ use flan_check::tree::{ExprKind, Node, Update};
 use flan_check::{Field, Shape, Type};
 use flan_plugin_api::ir::{self, Op, SymbolKind, Value};
 
+use flan_syntax::Position;
+
 use crate::control::Exit;
 use crate::emit::{Address, Lowerer, Operand};
 use crate::places::Place;
@@ -129,7 +131,7 @@ impl<'a> Lowerer<'_, 'a> {
                 self.len(&place, sequence.ty).into()
             }
             ExprKind::Slice { of, from, to } => self.slice(node, of, from, to)?,
-            ExprKind::Elements(view) => self.value(view)?.scalars()[0].into(),
+
             ExprKind::View { pointer, len } => {
                 let (pointer, len) = (self.scalar(pointer)?, self.scalar(len)?);
                 let zero = self.word(0u64);
@@ -144,11 +146,7 @@ impl<'a> Lowerer<'_, 'a> {
                     count,
                 )
             }
-            ExprKind::Free(pointer) => {
-                let pointer = self.scalar(pointer)?;
-                self.mark(position);
-                unit(self.runtime("flan_free", &[pointer]))
-            }
+            ExprKind::Free(storage) => self.free(storage, position).map(unit)?,
 
             ExprKind::Unary(operator, operand) => self.unary(operator, operand)?.into(),
             ExprKind::Compare(comparison, operands) => {
@@ -387,6 +385,20 @@ impl<'a> Lowerer<'_, 'a> {
         self.mark(node.position);
         let arguments = [self.site(node.position), count, self.word(element.size())];
         self.runtime_value("flan_allocate_zeroed", &arguments, ir::Type::PTR)
+    }
+
+    fn free(&mut self, storage: Node<'a>, position: Position) -> Flow<()> {
+        let pointer = match *self.value(storage)?.scalars() {
+            // An empty view owns nothing, and may hold the address of another allocation.
+            [pointer, len] => {
+                let (is_empty, nil) = (self.compare_with(ir::Condition::EQ, len, 0), self.null());
+                self.select(is_empty, nil, pointer)
+            }
+            ref pointer => pointer[0],
+        };
+        self.mark(position);
+        self.runtime("flan_free", &[pointer]);
+        Ok(())
     }
 
     fn quote(

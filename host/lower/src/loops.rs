@@ -17,11 +17,17 @@ type Counter = (u32, Value);
 impl<'a> Lowerer<'_, 'a> {
     pub fn loop_node(&mut self, repeated: &Loop<'a>, position: Position) -> Flow<()> {
         match repeated.kind {
-            LoopKind::While(test) => self.turns(repeated, &[], position, |_| {}, |lowerer, end| {
-                let body = lowerer.label();
-                lowerer.branch(test, body, end);
-                lowerer.reach(body)
-            }),
+            LoopKind::While(test) => self.turns(
+                repeated,
+                &[],
+                position,
+                |_| {},
+                |lowerer, end| {
+                    let body = lowerer.label();
+                    lowerer.branch(test, body, end);
+                    lowerer.reach(body)
+                },
+            ),
             LoopKind::Range { variable, from, to, step } => {
                 self.range(repeated, variable, [from, to], step, position)
             }
@@ -32,7 +38,7 @@ impl<'a> Lowerer<'_, 'a> {
     }
 
     /// `start_turn` jumps to the label that it is given, or else binds the loop's variables.
-/// `end_turn` runs before the counters are stepped.
+    /// `end_turn` runs before the counters are stepped.
     fn turns(
         &mut self,
         repeated: &Loop<'a>,
@@ -141,12 +147,19 @@ impl<'a> Lowerer<'_, 'a> {
                 (SmallVec::from_slice(&[self.counter(), value]), Condition::ULT, turns)
             }
         };
-        self.turns(repeated, &counters, position, |_| {}, |lowerer, end| {
-            let goes_on = lowerer.compare(relation, lowerer.current.ssa.get(counters[0].0), limit);
-            lowerer.unless_jump(goes_on, end)?;
-            lowerer.bind(variable, lowerer.current.ssa.get(value.0).into());
-            Ok(())
-        })
+        self.turns(
+            repeated,
+            &counters,
+            position,
+            |_| {},
+            |lowerer, end| {
+                let goes_on =
+                    lowerer.compare(relation, lowerer.current.ssa.get(counters[0].0), limit);
+                lowerer.unless_jump(goes_on, end)?;
+                lowerer.bind(variable, lowerer.current.ssa.get(value.0).into());
+                Ok(())
+            },
+        )
     }
 
     fn turn_count(
@@ -216,13 +229,18 @@ impl<'a> Lowerer<'_, 'a> {
         let (len, done) = (self.len(&place, ty), self.label());
         let remains = self.compare(Condition::LT, index, len);
         if self.unless_jump(remains, done).is_ok() {
-            let (key_type, elements) = (self.locals[key.index()].ty, self.elements(&place, ty, Position::NONE));
-            let places = [self.local_place(key), Place::Memory(self.element_at(elements, index, ty))];
+            let (key_type, elements) =
+                (self.locals[key.index()].ty, self.elements(&place, ty, Position::NONE));
+            let places =
+                [self.local_place(key), Place::Memory(self.element_at(elements, index, ty))];
             let [before, now] = places.map(|place| self.read(&place, key_type));
             // A string that has not been replaced is the same view, so its bytes need no comparing.
             let is_same = match (before.scalars(), now.scalars()) {
                 (&[before, len_before], &[now, len_now]) if key_type == Type::STRING => {
-                    let same = [self.compare(Condition::EQ, before, now), self.compare(Condition::EQ, len_before, len_now)];
+                    let same = [
+                        self.compare(Condition::EQ, before, now),
+                        self.compare(Condition::EQ, len_before, len_now),
+                    ];
                     self.binary(Opcode::AND, same[0], same[1])
                 }
                 _ => self.equal(&before, &now, key_type),

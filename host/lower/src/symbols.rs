@@ -3,6 +3,7 @@
 //! Threads number symbols as they meet them, so a [`SymbolId`] must never decide an order or reach
 //! the output. Names and reachability do.
 
+use std::fmt::Write;
 use std::hash::BuildHasher;
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -45,7 +46,12 @@ pub enum Key {
 }
 
 pub enum Content {
-    Function(Function, Memo),
+    /// Library code is the prelude's or the compiler's, and no part of a backtrace.
+    Function {
+        function: Function,
+        is_library: bool,
+        memo: Memo,
+    },
     Data(Data),
 }
 
@@ -131,7 +137,8 @@ impl Lowering<'_> {
     pub fn instance_name(&self, instance: Instance) -> String {
         let mut name = self.program.qualified_name(self.program.definition(instance.definition));
         for (index, argument) in instance.arguments.iter().enumerate() {
-            name += &format!("{}{argument:#}", if index == 0 { '<' } else { ' ' });
+            write!(name, "{}{argument:#}", if index == 0 { '<' } else { ' ' })
+                .expect("a String has room");
         }
         name + if instance.arguments.is_empty() { "" } else { ">" }
     }
@@ -174,11 +181,6 @@ impl Lowering<'_> {
             Key::Nested(owner, _) | Key::Frame(owner) => self.owner(owner),
             _ => None,
         }
-    }
-
-    /// Whether a symbol's code is the prelude's or the compiler's, and so no part of a backtrace.
-    pub fn is_library(&self, symbol: SymbolId) -> bool {
-        self.owner(symbol).is_none_or(|id| id != DefId::EXPRESSION && self.in_prelude(id))
     }
 
     pub(crate) fn in_prelude(&self, id: DefId) -> bool {

@@ -46,10 +46,12 @@ struct Inlining<'l>(&'l Lowering<'l>);
 
 impl Context for Inlining<'_> {
     fn callee(&self, symbol: SymbolId) -> Option<Callee<'_>> {
-        let Content::Function(function, memo) = self.0.symbols.get(symbol).content.get()? else {
+        let Content::Function { function, is_library, memo } =
+            self.0.symbols.get(symbol).content.get()?
+        else {
             return None;
         };
-        Some(Callee { function, library: self.0.is_library(symbol), memo })
+        Some(Callee { function, library: *is_library, memo })
     }
 
     fn inlined_frames(&self, inner: Option<SymbolId>, function: SymbolId) -> SymbolId {
@@ -81,7 +83,7 @@ impl Context for Inlining<'_> {
 fn optimized(lowering: &Lowering<'_>) -> Vec<(Function, Vec<SymbolId>)> {
     let functions =
         lowering.symbols.iter().filter_map(|(_, symbol)| match symbol.content.get()? {
-            Content::Function(function, _) => Some(function),
+            Content::Function { function, .. } => Some(function),
             Content::Data(_) => None,
         });
     let functions: Vec<_> = functions.collect();

@@ -163,7 +163,7 @@ impl<'p> Front<'p> {
                 .variables
                 .iter()
                 .zip(item.instance.arguments)
-                .map(|(name, ty)| format!("{name} = {ty}"));
+                .map(|(name, ty)| format!("{name} = {}", abridged(ty.to_string())));
             let used = format!(
                 "`{}` is used here with {}",
                 generic.name,
@@ -190,6 +190,15 @@ impl<'p> Front<'p> {
         self.items
             .iter()
             .filter(move |item| item.has_body && !item.check_only && wanted(kind(item)))
+    }
+}
+
+fn abridged(text: String) -> String {
+    const LONGEST: usize = 80;
+    if text.len() <= LONGEST {
+        text
+    } else {
+        format!("{}...", &text[..text.floor_char_boundary(LONGEST)])
     }
 }
 

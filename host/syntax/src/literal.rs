@@ -97,6 +97,7 @@ pub(crate) fn check_name_character(character: char) -> Result<(), Malformed> {
         }
         '\u{a0}' | '\u{202f}' => ("a no-break space", "replace it with an ordinary space"),
         '−' | '–' | '—' => ("a typographic dash", "replace it with the hyphen -"),
+        '\\' => ("a backslash", r"put a space before a character such as \a"),
         '\0' => ("a NUL byte", "if the file is UTF-16, save it with the UTF-8 encoding"),
         '\u{200b}' | '\u{2060}' | '\u{feff}' | '\u{202a}'..='\u{202e}' => {
             ("an invisible character", "delete it")
@@ -105,6 +106,6 @@ pub(crate) fn check_name_character(character: char) -> Result<(), Malformed> {
         _ if character.is_control() => ("a control character", "delete it"),
         _ => return Ok(()),
     };
-    let message = format!("{what} (U+{:04X}) cannot be used outside a string", character as u32);
+    let message = format!("{what} (U+{:04X}) cannot be used in a name", character as u32);
     Err(Malformed { message, hint })
 }

@@ -1,11 +1,11 @@
 //! Interned names.
 
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::{LazyLock, Mutex};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 /// The text of a symbol or keyword. Equal texts are one pointer, for the life of the process.
 #[derive(Clone, Copy)]
@@ -41,30 +41,68 @@ const MAX_MEMBERS: usize = 64;
 
 type Table = FxHashMap<&'static str, Name>;
 
-static SHARED: LazyLock<Mutex<Table>> = LazyLock::new(Mutex::default);
+static TABLE: LazyLock<Mutex<Table>> =
+    LazyLock::new(|| Mutex::new(Table::with_capacity_and_hasher(1024, FxBuildHasher)));
+
+const RECENT_BITS: u32 = 11;
 
 thread_local! {
-    /// Keeps threads that read in parallel off the shared table's lock.
-    static SEEN: RefCell<Table> = RefCell::default();
+    /// The last name with each hash. It keeps threads that read in parallel off the table's lock.
+    static RECENT: [Cell<Option<(Digest, Name)>>; 1 << RECENT_BITS] =
+        const { [const { Cell::new(None) }; 1 << RECENT_BITS] };
+}
+
+/// A text's first and last bytes. Two texts of one length, up to 16, are equal if these are.
+#[derive(Clone, Copy, PartialEq)]
+struct Digest(u64, u64);
+
+impl Digest {
+    const LONGEST_EXACT: usize = 16;
+
+    #[inline]
+    fn of(bytes: &[u8]) -> Self {
+        if let (Some(first), Some(last)) = (bytes.first_chunk(), bytes.last_chunk()) {
+            return Self(u64::from_le_bytes(*first), u64::from_le_bytes(*last));
+        }
+        if let (Some(first), Some(last)) = (bytes.first_chunk(), bytes.last_chunk()) {
+            return Self(u32::from_le_bytes(*first).into(), u32::from_le_bytes(*last).into());
+        }
+        let byte = |index: usize| bytes.get(index).copied().map_or(0, u64::from);
+        Self(byte(0) | byte(1) << 8, byte(2))
+    }
+
+    #[inline]
+    fn slot(self) -> usize {
+        const SPREAD: u64 = 0x9E37_79B9_7F4A_7C15;
+        ((self.0.wrapping_mul(SPREAD).rotate_left(32) ^ self.1).wrapping_mul(SPREAD)
+            >> (64 - RECENT_BITS)) as usize
+    }
 }
 
 impl Name {
     #[inline]
     pub fn new(text: &str) -> Self {
-        SEEN.with_borrow(|seen| seen.get(text).copied()).unwrap_or_else(|| Self::intern(text))
+        let digest = Digest::of(text.as_bytes());
+        let is_it = |&(known, name): &(Digest, Name)| {
+            known == digest
+                && name.text().len() == text.len()
+                && (text.len() <= Digest::LONGEST_EXACT || name.text() == text)
+        };
+        match RECENT.with(|recent| recent[digest.slot()].get()).filter(is_it) {
+            Some((_, name)) => name,
+            None => Self::intern(text, digest),
+        }
     }
 
     #[cold]
-    fn intern(text: &str) -> Self {
-        let spelling = Spelling::of(text);
-        let mut shared = SHARED.lock().expect("interning does not panic");
-        let name = shared.get(text).copied().unwrap_or_else(|| {
-            let entry = Entry { text: String::from(text).leak(), spelling };
-            let name = Name(Box::leak(Box::new(entry)));
-            shared.insert(name.text(), name);
-            name
+    fn intern(text: &str, digest: Digest) -> Self {
+        let table = || TABLE.lock().expect("interning does not panic");
+        let known = table().get(text).copied();
+        let name = known.unwrap_or_else(|| {
+            let entry = Entry { text: String::from(text).leak(), spelling: Spelling::of(text) };
+            *table().entry(entry.text).or_insert_with(|| Name(Box::leak(Box::new(entry))))
         });
-        SEEN.with_borrow_mut(|seen| seen.insert(name.text(), name));
+        RECENT.with(|recent| recent[digest.slot()].set(Some((digest, name))));
         name
     }
 
@@ -86,7 +124,8 @@ impl Name {
 impl Spelling {
     fn of(text: &str) -> Self {
         let both = |(left, right): &(&str, &str)| !left.is_empty() && !right.is_empty();
-        if text.matches(['.', '/']).count() > MAX_MEMBERS {
+        let separators = text.bytes().filter(|byte| matches!(byte, b'.' | b'/')).count();
+        if separators > MAX_MEMBERS || (separators == 0 && !text.starts_with('$')) {
             Self::Plain
         } else if let Some(field) = text.strip_prefix('.').filter(|field| !field.is_empty()) {
             Self::Accessor(Name::new(field))

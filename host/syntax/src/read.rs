@@ -21,7 +21,7 @@ static CLASSES: [u8; 256] = {
         classes[byte as usize] = match byte {
             b' ' | b'\t' | b'\n' | 0x0C | b',' | b';' | b'"' | b'`' | b'~' => ENDS_TOKEN,
             b'(' | b')' | b'[' | b']' | b'{' | b'}' => ENDS_TOKEN,
-            0..0x20 => UNUSUAL,
+            0..0x20 | b'\\' => UNUSUAL,
             _ => PLAIN,
         };
         byte += 1;
@@ -133,7 +133,7 @@ impl<'a, 's> Reader<'a, 's> {
     }
 
     /// Skips white space, comments and forms dropped by `#_`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn skip_blank(&mut self) -> Read<()> {
         loop {
             match self.peek() {
@@ -170,7 +170,7 @@ impl<'a, 's> Reader<'a, 's> {
             }
             Some(b'~') => self.wrapped("~", "unquote")?,
             None | Some(b')' | b']' | b'}') => return Err(Box::new(self.unopened())),
-            Some(_) => self.atom()?,
+            Some(_) => self.atom(self.position())?,
         };
         Ok(Form { span, kind })
     }
@@ -197,18 +197,23 @@ impl<'a, 's> Reader<'a, 's> {
                     break;
                 }
                 None | Some(b')' | b']' | b'}') => return Err(self.unclosed(open, opener, closer)),
-                Some(_) => {
+                Some(byte) => {
                     let here = self.position();
                     if here.column() <= open.column() && self.outdented.is_none() {
                         self.outdented = Some((open, here));
                     }
-                    let item = self.form()?;
+                    // Most forms are atoms, which need no call.
+                    let item = match byte {
+                        b'(' | b'[' | b'{' | b'"' | b'\\' | b'`' | b'~' => self.form()?,
+                        _ => Form { span: here.into(), kind: self.atom(here)? },
+                    };
                     self.pending.push(item);
                 }
             }
         }
         self.depth -= 1;
-        let items = self.arena.alloc_slice_copy(&self.pending[first..]);
+        // Lists are short, so a loop beats a call of `memcpy`.
+        let items = self.arena.alloc_slice_fill_iter(self.pending[first..].iter().copied());
         self.pending.truncate(first);
         Ok(items)
     }
@@ -257,25 +262,30 @@ impl<'a, 's> Reader<'a, 's> {
         Ok(Kind::List(self.arena.alloc([head, self.prefixed(prefix)?])))
     }
 
-    #[inline]
+    #[inline(always)]
     fn token(&mut self) -> Read<&'s str> {
         let start = self.offset;
         loop {
             let rest = &self.text.as_bytes()[self.offset..];
-            let plain = rest.iter().take_while(|&&byte| CLASSES[usize::from(byte)] == PLAIN);
-            self.offset += plain.count();
+            self.offset +=
+                rest.iter().take_while(|&&byte| CLASSES[usize::from(byte)] == PLAIN).count();
             if self.peek().is_none_or(ends_token) {
                 return Ok(&self.text[start..self.offset]);
             }
-            let character = self.text[self.offset..].chars().next().expect("a byte is left");
-            literal::check_name_character(character).map_err(|why| at(self.position(), why))?;
-            self.advance_to(self.offset + character.len_utf8());
+            self.unusual_character()?;
         }
     }
 
-    #[inline]
-    fn atom(&mut self) -> Read<Kind<'a>> {
-        let position = self.position();
+    #[cold]
+    fn unusual_character(&mut self) -> Read<()> {
+        let character = self.text[self.offset..].chars().next().expect("a byte is left");
+        literal::check_name_character(character).map_err(|why| at(self.position(), why))?;
+        self.advance_to(self.offset + character.len_utf8());
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn atom(&mut self, position: Position) -> Read<Kind<'a>> {
         let token = self.token()?;
         match token.as_bytes() {
             bytes if literal::starts_number(bytes) => {

@@ -121,7 +121,9 @@ impl Message {
                 let snippet = Snippet::source(text).path(file).line_start(*line as usize);
                 group.element(snippet.annotation(AnnotationKind::Primary.span(marked.clone())))
             }
-            None => group.element(Origin::path(file).line(*line as usize).char_column(*column as usize)),
+            None => {
+                group.element(Origin::path(file).line(*line as usize).char_column(*column as usize))
+            }
         }
     }
 }

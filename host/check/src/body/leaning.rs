@@ -71,9 +71,9 @@ impl<'a> Checker<'a> {
             |definition: &Definition| definition.declared_type().is_some_and(Type::has_variables);
         let leans_wholly = match name.spelling() {
             Spelling::Member { base, member } => match self.enum_named(base, span)? {
-    Some(of) => is_generic(of) || !self.case(of, member, span)?.members.is_empty(),
-    None => false,
-},
+                Some(of) => is_generic(of) || !self.case(of, member, span)?.members.is_empty(),
+                None => false,
+            },
             Spelling::Accessor(_) => true,
             _ => match self.meaning(name, span)? {
                 Some(Meaning::Builtin(Builtin::Float(_))) => return Ok(Leaning::FloatLiteral),

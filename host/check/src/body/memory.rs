@@ -202,25 +202,19 @@ impl<'a> Checker<'a> {
     pub(super) fn free(&mut self, form: &'a Form<'a>) -> Checked<Node<'a>> {
         let [storage] = self.parts(form, "(free pointer-or-collection)")?;
         let node = self.infer(storage, Want::Any)?;
-        let pointer = match node.ty.kind() {
-            TypeKind::Ptr(_) | TypeKind::Never => node,
-            TypeKind::Slice(_) | TypeKind::String => {
-                self.node(ExprKind::Elements(node), Type::UNIT.pointer(), form.span)?
+        match node.ty.kind() {
+            TypeKind::Ptr(_) | TypeKind::Slice(_) | TypeKind::String | TypeKind::Never => {
+                self.node(ExprKind::Free(node), Type::UNIT, form.span)
             }
             _ if matches!(node.ty.known(), Some(Known::Vec | Known::Map)) => {
-                return self.collection_call("free", node, form);
+                self.collection_call("free", node, form)
             }
             _ => {
                 let hint =
                     "it takes what `new` or `alloc` gave, a Vec, a Map or an allocated string";
-                return Err(self.error(
-                    storage.span,
-                    format!("`free` does not apply to {}", node.ty),
-                    hint,
-                ));
+                Err(self.error(storage.span, format!("`free` does not apply to {}", node.ty), hint))
             }
-        };
-        self.node(ExprKind::Free(pointer), Type::UNIT, form.span)
+        }
     }
 
     pub(super) fn intrinsic(

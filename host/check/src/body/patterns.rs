@@ -38,7 +38,9 @@ impl<'a> Checker<'a> {
             return Ok(subject);
         }
         let asks_for_nil = || arms.iter().any(|[pattern, _]| pattern.is_symbol("nil"));
-if subject.ty.pointee().is_some_and(|pointee| !pointee.variants().is_empty()) && !asks_for_nil() {
+        if subject.ty.pointee().is_some_and(|pointee| !pointee.variants().is_empty())
+            && !asks_for_nil()
+        {
             subject = self.through_pointer(subject)?;
         }
         self.storable(subject.ty, form.span)?;

@@ -365,8 +365,9 @@ impl Program {
         }
         let looked_up = checker.dependencies.iter().map(|&(key, _)| key);
         let generators: Vec<_> = looked_up.chain(entry.generators.iter().copied()).collect();
+        let expansions = checker.all_expansions();
         let part = |form| {
-            let generated = Some(Arc::new(checker.detach(form)));
+            let generated = Some(Arc::new((OwnedForm::new(form), expansions.clone())));
             let origin = Origin { generated, ..entry.origin.clone() };
             Pending { origin, generators: generators.clone(), ..*entry }
         };
@@ -465,10 +466,5 @@ impl<'a> Checker<'a> {
                 Ok(())
             }
         }
-    }
-
-    /// A copy of a form that outlives this checker, with the expansions that its spans refer to.
-    fn detach(&self, form: &Form<'_>) -> (OwnedForm, Vec<super::Expansion>) {
-        (OwnedForm::new(form), self.expansions.clone())
     }
 }

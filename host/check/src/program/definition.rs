@@ -85,6 +85,8 @@ impl DefKind {
 pub(crate) struct Expansion {
     pub name: Name,
     pub call: Span,
+    /// Where the user wrote the outermost call that led to it.
+    pub site: Position,
 }
 
 #[derive(Clone)]
@@ -92,7 +94,7 @@ pub(crate) struct Origin {
     pub source: Arc<Source>,
     /// The definition's text, or that of the top-level form that generated it.
     pub extent: Extent,
-    pub generated: Option<Arc<(OwnedForm, Vec<Expansion>)>>,
+    pub generated: Option<Arc<(OwnedForm, Arc<[Expansion]>)>>,
 }
 
 impl Origin {
@@ -194,7 +196,9 @@ impl Definition {
     }
 
     pub fn is_main(&self) -> bool {
-        self.module == ModuleId::MAIN && self.kind == DefKind::Function && self.name.text() == "main"
+        self.module == ModuleId::MAIN
+            && self.kind == DefKind::Function
+            && self.name.text() == "main"
     }
 
     pub fn is_generated(&self) -> bool {

@@ -4,6 +4,7 @@ mod declare;
 mod definition;
 mod dependencies;
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use flan_syntax::{Diagnostic, Extent, FileId, Name, Position, Report, Source};
@@ -73,6 +74,8 @@ pub struct Program {
     libraries: Vec<(String, Position)>,
     dependants: Mutex<Dependants>,
     journal: Journal,
+    /// How many names have been searched for likely spellings since the last commit or rollback.
+    searched: AtomicUsize,
 }
 
 impl Program {
@@ -89,6 +92,7 @@ impl Program {
             libraries: Vec::new(),
             dependants: Mutex::default(),
             journal: Journal::default(),
+            searched: AtomicUsize::new(0),
         };
         program.add_module("std/".into(), "std:prelude".into());
         program.add_module(String::new(), main_key);
@@ -253,8 +257,15 @@ impl Program {
         self.journal.macros.lock().expect("pushing does not panic").push(id);
     }
 
+    /// Looking for a likely spelling reads every name, so a flood of errors goes without.
+    pub(crate) fn may_suggest(&self) -> bool {
+        const MAX_SEARCHED: usize = 3_000_000;
+        self.searched.fetch_add(self.definitions.len(), Ordering::Relaxed) < MAX_SEARCHED
+    }
+
     /// Keeps every change since the last commit.
     pub fn commit(&mut self) {
+        *self.searched.get_mut() = 0;
         let (modules, libraries) = (self.modules.len(), self.libraries.len());
         self.journal = Journal { modules, libraries, ..Journal::default() };
     }

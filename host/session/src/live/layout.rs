@@ -1,6 +1,6 @@
 //! Works out what a change does to layouts, for the agent to migrate or refuse.
 
-use flan_check::{DefId, DefKind, Definition, Type, TypeKind};
+use flan_check::{Declaration, DefId, DefKind, Definition, Type, TypeKind};
 use flan_lower::{Lowering, Pointers, descriptor};
 use flan_runtime::agent::{GlobalLayout, Migration};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -9,6 +9,21 @@ use super::Live;
 use super::installed::{KeyUse, Update, Variable};
 
 impl Live {
+    /// A variable whose type changes may leave the program's module, so the code of this very change
+    /// must find it through the registry. That is right even if the change is rolled back.
+    pub(super) fn evict_moving_variables(&mut self) {
+        let Some(resident) = &mut self.installed.resident else { return };
+        for id in self.program.replaced().into_keys() {
+            if let (Some(old), Some(now)) =
+                (self.installed.variables.get(&id), self.program.get(id))
+                && let Ok(Declaration::Global(ty)) = self.program.declaration(now)
+                && self.fingerprints.of(old.ty) != self.fingerprints.of(*ty)
+            {
+                resident.remove(&old.key);
+            }
+        }
+    }
+
     /// The migration that the staged change calls for, if any. The Fn entries that stay right
     /// across it are added to `published`.
     pub(super) fn migration(

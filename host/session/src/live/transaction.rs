@@ -46,6 +46,7 @@ struct Unit<'l> {
 impl Live {
     pub(super) fn transact(&mut self, mut transaction: Transaction) -> Result<Change, Report> {
         self.serial += 1;
+        self.evict_moving_variables();
         let libraries = self.libraries.of(&self.program).cloned();
         let built = self.build(&mut transaction, libraries);
         let (change, update) = built.map_err(|errors| self.program.report(errors))?;
@@ -195,7 +196,21 @@ impl Live {
         change: &mut Change,
         update: &mut Update,
     ) -> Failed<Option<Unit<'_>>> {
-        let (lowering, front) = self.lower_outdated(transaction, needed, update);
+        let (lowering, mut front) = self.lower_outdated(transaction, needed, update);
+        for item in front.items.iter_mut().filter(|item| item.check_only && !item.errors.is_empty())
+        {
+            // A variable keeps its value, so an initialiser that was not sent again need not fit any more.
+            let variable = self.program.definition(item.instance.definition);
+            let has_type = matches!(variable.checked_declaration(), Some(Declaration::Global(ty)) if ty.is_complete());
+            if has_type && !transaction.batch.sent.contains(&variable.id) {
+                let why = item.errors.swap_remove(0).message;
+                change.notes.push(format!(
+                    "`{}` keeps its value, but its initialiser no longer checks: {why}",
+                    variable.name
+                ));
+                item.errors.clear();
+            }
+        }
         errors.extend(front.errors());
         let globals = front.initialisation_order().unwrap_or_else(|cycles| {
             errors.extend(cycles);

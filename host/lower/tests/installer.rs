@@ -1,0 +1,93 @@
+//! The order of what an installer does, read from its IR.
+
+use std::sync::Arc;
+
+use flan_check::tree::Instance;
+use flan_check::{
+    DefKind, Definition, Import, Importer, Macro, MacroCompiler, Mode, ModuleId, Program,
+};
+use flan_lower::{Content, Fingerprints, Installation, LiveTarget, Lowering, Scratch, Target};
+use flan_syntax::{Bump, Diagnostic, Source, outline};
+
+struct Nothing;
+
+impl MacroCompiler for Nothing {
+    fn compile(&self, _: &Program, _: &Definition) -> Result<Arc<dyn Macro>, Vec<Diagnostic>> {
+        unreachable!("there are no macros")
+    }
+}
+
+impl Importer for Nothing {
+    fn find(&self, _: &Source, _: &str) -> Result<Import, String> {
+        unreachable!("there are no imports")
+    }
+
+    fn read(&self, _: &Import) -> Result<Vec<u8>, String> {
+        unreachable!("there are no imports")
+    }
+}
+
+/// What the installer of `text`'s definitions calls, in order, in a program that had none of them.
+fn installer_calls(text: &str) -> Vec<String> {
+    let mut program = Program::new(Mode::Live, Box::new(Nothing), "main".into());
+    let file = program.add_file("main.flan".into(), ModuleId::MAIN).unwrap();
+    let source = program.set_text(file, text.into()).unwrap();
+    let extents = outline(&source, &mut Vec::new());
+    let batch = program.declare(&[(source, extents)], &[], &Nothing);
+
+    let (resident, fingerprints) = (Default::default(), Fingerprints::default());
+    let target = Target::Live(LiveTarget {
+        resident: Some(&resident),
+        fingerprints: &fingerprints,
+        serial: 1,
+    });
+    let (lowering, arena) = (Lowering::new(&program, target, true), Bump::new());
+    for &id in &batch.outdated {
+        let body = program.check(program.definition(id), &[], &arena).body.expect("it checks");
+        lowering.lower(id.into(), &body, &mut Scratch::default()).unwrap();
+    }
+    let (functions, globals): (Vec<_>, Vec<_>) =
+        batch.outdated.iter().partition(|&&id| program.definition(id).kind == DefKind::Function);
+    let functions: Vec<_> = functions.into_iter().map(Instance::from).collect();
+    let roots = lowering.installer(Installation {
+        functions: &functions,
+        globals: &globals,
+        ..Installation::default()
+    });
+
+    let Some(Content::Function { function: installer, .. }) =
+        lowering.symbols.get(roots[0]).content.get()
+    else {
+        panic!("it is a function")
+    };
+    assert_eq!(
+        installer.blocks.len(),
+        1,
+        "with no branches, the order of instructions is the order in time"
+    );
+    let calls =
+        installer.insts.iter().filter(|inst| inst.opcode == flan_plugin_api::ir::Opcode::CALL);
+    calls.filter_map(|call| lowering.name(call.symbol()?)).collect()
+}
+
+#[test]
+fn every_lookup_comes_before_any_publish() {
+    let calls = installer_calls(
+        r#"(defn greet [] string (+= count 1) "hello")
+           (defvar count i64 42)
+           (defn twice [] string (greet) (greet))
+           (defvar hook (Fn [] string) twice)"#,
+    );
+    let first_publish =
+        calls.iter().position(|call| call == "flan_dev_publish").expect("it publishes");
+    let (mut lookups, rest) = (calls[..first_publish].to_vec(), &calls[first_publish..]);
+    lookups.sort();
+    // Two bodies and one Fn entry have cells.
+    let expected = ["bytes", "cell", "cell", "cell", "entry", "global", "global"];
+    assert_eq!(lookups, expected.map(|name| format!("flan_dev_{name}")));
+    let publish = "flan_dev_publish";
+    assert_eq!(
+        rest,
+        [publish, publish, publish, "flan.count#(initialiser)", "flan.hook#(initialiser)"]
+    );
+}

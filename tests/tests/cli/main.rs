@@ -1,0 +1,15 @@
+//! The `flan` command: its options, its outputs, and the files and limits that it meets.
+
+mod commands;
+mod files;
+mod limits;
+
+use flan_tests::Sandbox;
+
+const HELLO: &str = "(defn main [] () (println \"hello\" (args)))\n";
+
+fn with_main(source: impl AsRef<[u8]>) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("main.flan", source);
+    sandbox
+}
