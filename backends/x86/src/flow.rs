@@ -22,7 +22,7 @@ pub struct BlockFlow {
     /// For a loop's header, the loop's last block. Otherwise 0.
     last_of_loop: u32,
     pub cold: bool,
-    returns: bool,
+    pub returns: bool,
     first_edge: u32,
     edge_count: u32,
 }

@@ -143,7 +143,7 @@ impl Generator<'_> {
                 self.argument_register(argument, base).map_or(Registers::NONE, Register::set);
             let (given, preferred) = (self.free(given), self.free(self.preferred(parameter)));
             // The other edges have aimed for the preferred one, and a move is due anyway.
-            let insists = !base.conditional && !preferred.is_empty();
+            let insists = (!base.conditional || self.block_flow.returns) && !preferred.is_empty();
             match (if insists || given.is_empty() { preferred } else { given }).lowest() {
                 Some(register) => self.bind(register, parameter),
                 None => all_placed = false,
