@@ -46,6 +46,8 @@ pub(crate) struct Inlinable {
     pub library: bool,
     pub size: u32,
     pub height: u32,
+    /// It is one block, without calls, that returns.
+    pub is_straight: bool,
     /// For each indirect call in a function that needs its frame, the parameter that it calls.
     pub called_parameters: Vec<u32>,
 }
@@ -181,10 +183,15 @@ impl<'a> Visit<'a> {
             && body.parameters().all(|parameter| body.insts[parameter.index()].a == 0)
             && (!needs_care || needs_no_frame(&body, context));
         if is_inlinable {
+            let is_straight = body.blocks.len() == 1
+                && !all.has(Shape::CALLS)
+                && body.insts.last().is_some_and(|inst| inst.opcode == Opcode::RETURN);
             let insts = body.insts.iter().take_while(|_| needs_care);
             let indirect = insts.filter(|inst| inst.opcode == Opcode::CALL_INDIRECT);
             let called_parameters = indirect.map(|inst| inst.a).collect();
-            Verdict::Inlinable(Inlinable { body, library, size, height, called_parameters }.into())
+            Verdict::Inlinable(
+                Inlinable { body, library, size, height, is_straight, called_parameters }.into(),
+            )
         } else {
             Verdict::Optimized(body.into())
         }

@@ -8,29 +8,43 @@ use flan_plugin_api::ir::{Opcode, Type, Value};
 use super::{Draft, NO_VALUE, Node, evaluate};
 
 impl Draft {
-    #[inline]
     pub fn binary(&mut self, opcode: Opcode, ty: Type, left: Value, right: Value) -> Value {
-        let commutes =
-            matches!(opcode, Opcode::ADD | Opcode::MUL | Opcode::AND | Opcode::OR | Opcode::XOR);
+        self.inlined_binary(opcode, ty, left, right)
+    }
+
+    /// [`Self::binary`], for the sweep's inner loop.
+    #[inline(always)]
+    pub fn inlined_binary(&mut self, opcode: Opcode, ty: Type, left: Value, right: Value) -> Value {
         let simpler = match (self.bits(left), self.bits(right)) {
             (None, None) if ty.is_float() => None,
             (None, None) => self.simplify_variables(opcode, ty, left, right),
             (None, Some(bits)) => self.simplify_by_constant(opcode, ty, left, bits),
-            (Some(left), Some(right)) => {
-                evaluate::binary(opcode, ty, left, right).map(|bits| self.constant(ty, bits))
-            }
-            (Some(bits), None) => {
-                // Of two NaNs the first wins, so floats commute only around a number.
-                let floats_commute = matches!(opcode, Opcode::FADD | Opcode::FMUL)
-                    && !evaluate::float(ty, bits).is_nan();
-                if commutes || floats_commute {
-                    Some(self.binary(opcode, ty, right, left))
-                } else {
-                    (opcode == Opcode::SUB && bits == 0).then(|| self.unary(Opcode::NEG, ty, right))
-                }
-            }
+            (Some(_), _) => self.simplify_of_constant(opcode, ty, left, right),
         };
-        simpler.unwrap_or_else(|| self.number(Node::new(opcode, ty, left, right, 0), commutes))
+        simpler
+            .unwrap_or_else(|| self.number(Node::new(opcode, ty, left, right, 0), commutes(opcode)))
+    }
+
+    #[inline(never)]
+    fn simplify_of_constant(
+        &mut self,
+        opcode: Opcode,
+        ty: Type,
+        left: Value,
+        right: Value,
+    ) -> Option<Value> {
+        let bits = self[left].bits();
+        if let Some(other) = self.bits(right) {
+            return evaluate::binary(opcode, ty, bits, other).map(|bits| self.constant(ty, bits));
+        }
+        // Of two NaNs the first wins, so floats commute only around a number.
+        let floats_commute =
+            matches!(opcode, Opcode::FADD | Opcode::FMUL) && !evaluate::float(ty, bits).is_nan();
+        if commutes(opcode) || floats_commute {
+            Some(self.binary(opcode, ty, right, left))
+        } else {
+            (opcode == Opcode::SUB && bits == 0).then(|| self.unary(Opcode::NEG, ty, right))
+        }
     }
 
     pub fn binary_with(&mut self, opcode: Opcode, left: Value, bits: u64) -> Value {
@@ -46,6 +60,7 @@ impl Draft {
         if node.opcode == opcode { Some((node.a, self.bits(node.b)?)) } else { None }
     }
 
+    #[inline(never)]
     fn simplify_by_constant(
         &mut self,
         opcode: Opcode,
@@ -110,7 +125,7 @@ impl Draft {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn simplify_variables(
         &mut self,
         opcode: Opcode,
@@ -118,7 +133,7 @@ impl Draft {
         left: Value,
         right: Value,
     ) -> Option<Value> {
-        let (first, second) = (self[left], self[right]);
+        let (first, second) = (&self[left], &self[right]);
         Some(match opcode {
             Opcode::SUB | Opcode::XOR if left == right => self.constant(ty, 0),
             Opcode::AND | Opcode::OR if left == right => left,
@@ -126,8 +141,8 @@ impl Draft {
             Opcode::SUB if first.opcode == Opcode::ADD && first.b == right => first.a,
             Opcode::ADD if first.opcode == Opcode::SUB && first.b == right => first.a,
             Opcode::ADD | Opcode::OR | Opcode::XOR => match (first.opcode, second.opcode) {
-                (Opcode::SHL, Opcode::USHR) => self.rotation(opcode, first, second)?,
-                (Opcode::USHR, Opcode::SHL) => self.rotation(opcode, second, first)?,
+                (Opcode::SHL, Opcode::USHR) => self.rotation(opcode, *first, *second)?,
+                (Opcode::USHR, Opcode::SHL) => self.rotation(opcode, *second, *first)?,
                 _ => return None,
             },
             Opcode::SHL | Opcode::USHR | Opcode::SSHR | Opcode::ROTL => {
@@ -140,6 +155,7 @@ impl Draft {
     }
 
     /// The rotation that `combine` makes of two shifts.
+    #[inline(never)]
     fn rotation(&mut self, combine: Opcode, up: Node, down: Node) -> Option<Value> {
         let width = u64::from(up.ty.bits());
         let complementary = match (self.bits(up.b), self.bits(down.b)) {
@@ -231,4 +247,9 @@ impl Draft {
         let offset = self.constant(Type::I64, offset);
         self.number(Node::new(Opcode::ELEMENT, Type::PTR, base, offset, 1), false)
     }
+}
+
+#[inline]
+fn commutes(opcode: Opcode) -> bool {
+    matches!(opcode, Opcode::ADD | Opcode::MUL | Opcode::AND | Opcode::OR | Opcode::XOR)
 }

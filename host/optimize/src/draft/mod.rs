@@ -237,8 +237,9 @@ impl Draft {
     #[inline(always)]
     fn number(&mut self, node: Node, commutes: bool) -> Value {
         let is_varying = |value: Value| !self[value].shape().has(Shape::FLOATS);
-        let by_second = is_varying(node.b) && (node.b > node.a || !is_varying(node.a));
-        let operand = if by_second && node.b != NO_VALUE { node.b } else { node.a };
+        let by_second =
+            node.b != NO_VALUE && is_varying(node.b) && (node.b > node.a || !is_varying(node.a));
+        let operand = if by_second { node.b } else { node.a };
         let equal = self.users(operand).find(|(_, other)| {
             let operands = (other.a, other.b);
             other.same_operation(&node)
@@ -252,9 +253,12 @@ impl Draft {
     }
 
     /// The constant with the low bits of `bits`.
-    #[inline]
     pub fn constant(&mut self, ty: Type, bits: u64) -> Value {
-        let bits = ty.truncate(bits);
+        self.exact_constant(ty, ty.truncate(bits))
+    }
+
+    #[inline(always)]
+    pub fn exact_constant(&mut self, ty: Type, bits: u64) -> Value {
         let key = (bits ^ u64::from(ty.0) << 20).wrapping_mul(0x9E37_79B9_7F4A_7C15);
         let entry = (key >> (64 - CONSTANT_CACHE_BITS)) as usize;
         let cached = self.constants[entry];

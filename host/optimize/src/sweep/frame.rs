@@ -26,6 +26,7 @@ pub(super) struct Stretch {
 }
 
 impl Stretch {
+    #[inline]
     pub fn parameters(self) -> std::ops::Range<u32> {
         self.start..self.body
     }
@@ -61,7 +62,7 @@ pub(super) struct InlinedCall {
     /// Its indirect calls must be inlined too, or a backtrace would miss it.
     pub must_inline: bool,
     pub depth: u32,
-    /// The inlined functions that a backtrace must still name, innermost first.
+    /// The inlined functions that a backtrace must still name, outermost first.
     pub names: SmallVec<[SymbolId; 4]>,
     /// The frames that the last check named, without and with these names.
     pub last_frames: (Value, Value),
@@ -110,12 +111,14 @@ impl<'a> Frame<'a> {
         self.tables.nodes[value as usize] = node;
     }
 
+    #[inline]
     pub fn stretch(&self, id: BlockId) -> Stretch {
         let Block { start, end, parameter_count, cold } = self.block(id);
         let cold = cold || self.call.as_ref().is_some_and(|call| call.cold);
         Stretch { start, body: start + parameter_count, terminator: end - 1, block: id, cold }
     }
 
+    #[inline]
     pub fn can_repeat(&self, stretch: Stretch) -> bool {
         self.tables.variables.len() + stretch.parameters().len() <= MOST_VARIABLES
     }

@@ -1,10 +1,10 @@
 //! Decides which calls to inline, and reads a callee in place of its call.
 
-use flan_plugin_api::ir::{Inst, Opcode, SymbolId, Type, Value};
+use flan_plugin_api::ir::{BlockId, Inst, Opcode, SymbolId, Type, Value};
 use smallvec::SmallVec;
 
-use super::Sweep;
 use super::frame::{Frame, InlinedCall};
+use super::{Stop, Sweep};
 use crate::callees::Inlinable;
 use crate::draft::Node;
 
@@ -49,13 +49,11 @@ impl<'a> Sweep<'a> {
             None if symbol == frame.source.symbol => self.job.base_case?,
             _ => self.body_of(symbol)?,
         };
-        if !has_signature(frame, index, callee) {
-            return None;
-        }
+
         if frame.call.as_ref().is_some_and(|outer| outer.must_inline)
             && call.opcode == Opcode::CALL_INDIRECT
         {
-            return Some(callee);
+            return has_signature(frame, index, callee).then_some(callee);
         }
         let loop_depth = self.draft.loops[self.in_loop as usize].depth as usize;
         let largest = if cold || self.is_seldom_here() {
@@ -63,6 +61,9 @@ impl<'a> Sweep<'a> {
         } else {
             SIZES[loop_depth.min(SIZES.len() - 1)]
         };
+        if callee.size > largest + call.c + 1 || !has_signature(frame, index, callee) {
+            return None;
+        }
         // The call and its arguments go away.
         let growth =
             (callee.size + self.size_of_closures(frame, call, callee)?).saturating_sub(call.c + 1);
@@ -85,19 +86,21 @@ impl<'a> Sweep<'a> {
         callee.called_parameters.iter().map(size).sum()
     }
 
-    /// Reads `callee` in place of the call at `index`. Returns the list of its returns.
+    /// Reads `callee` in place of the call at `index`. Returns the list of its returns, or
+    /// `None` if it was straight code, in which case the call's results are defined already.
     pub(super) fn inline(
         &mut self,
-        frame: &Frame<'_>,
+        frame: &mut Frame<'_>,
         index: u32,
         callee: &Inlinable,
         cold: bool,
-    ) -> u32 {
+    ) -> Option<u32> {
         self.has_inlined = true;
         let outer = frame.call.as_ref();
-        let mut names = SmallVec::new();
-        names.extend((!callee.library).then_some(callee.body.symbol));
-        names.extend(outer.into_iter().flat_map(|outer| outer.names.iter().copied()));
+        let mut names = outer.map_or_else(SmallVec::new, |outer| outer.names.clone());
+        if !callee.library {
+            names.push(callee.body.symbol);
+        }
         let depth = outer.map_or(1, |outer| outer.depth + 1);
         let snapshot = self.snapshot(frame, index, index);
 
@@ -115,12 +118,27 @@ impl<'a> Sweep<'a> {
         for (Value(parameter), argument) in
             callee.body.parameters().zip(frame.list(frame.inst(index)))
         {
-            let ty = inner.inst(parameter).ty;
-            inner.define(parameter, self.draft.resize(Opcode::ZEXT, ty, frame.node(argument.0)));
+            let (ty, node) = (inner.inst(parameter).ty, frame.node(argument.0));
+            let is_widened = self.draft[node].ty != ty;
+            inner.define(
+                parameter,
+                if is_widened { self.draft.unary(Opcode::TRUNC, ty, node) } else { node },
+            );
         }
-        self.read_blocks(&mut inner);
+        let entry = inner.stretch(BlockId(0));
+        let returns = if !callee.is_straight {
+            self.read_blocks(&mut inner);
+            inner.call.map(|call| call.returns)
+        } else if let Stop::Terminator = self.copy(&mut inner, entry.body..entry.terminator) {
+            for (result, value) in (index + 1..).zip(inner.list(inner.inst(entry.terminator))) {
+                frame.define(result, inner.node(value.0));
+            }
+            None
+        } else {
+            Some(0)
+        };
         self.scratch.tables.push(inner.tables);
-        inner.call.map_or(0, |call| call.returns)
+        returns
     }
 
     /// Adds the inlined functions to the frames that a `fail_if` reports, its second argument.
@@ -129,7 +147,7 @@ impl<'a> Sweep<'a> {
         let position = check.list().start + 2;
         let (old, context) = (self.draft.operands[position], self.job.context);
         if call.last_frames.0 != old {
-            let new = call.names.iter().fold(old, |inner, &name| {
+            let new = call.names.iter().rfold(old, |inner, &name| {
                 let frames = context.inlined_frames(self.draft.symbol(inner), name);
                 self.draft.symbol_address(frames, context)
             });

@@ -34,6 +34,7 @@ pub(super) type Arrivals = SmallVec<[Arrival; 4]>;
 
 impl Sweep<'_> {
     /// Records the variables defined before `before` and used from `position` on.
+    #[inline]
     pub(super) fn snapshot(&mut self, frame: &Frame<'_>, before: u32, position: u32) -> (u32, u32) {
         let start = self.scratch.snapshots.len() as u32;
         for &variable in &frame.tables.variables {
@@ -54,7 +55,9 @@ impl Sweep<'_> {
         next: u32,
     ) -> u32 {
         let arguments = self.scratch.arguments.len() as u32;
-        self.scratch.arguments.extend(values.iter().map(|value| frame.node(value.0)));
+        for value in values {
+            self.scratch.arguments.push(frame.node(value.0));
+        }
         self.scratch.arrivals.push(Arrival { edge, arguments, snapshot, next });
         self.scratch.arrivals.len() as u32 - 1
     }
@@ -71,10 +74,8 @@ impl Sweep<'_> {
         let start = frame.block(target).start;
         // Inside a loop the variables from before it do not change, so a back edge carries only
         // those that the loop's exits will want.
-        let wanted_from = match frame.tables.outline.loop_end(target) {
-            Some(last) if target <= from.block => frame.block(last).end,
-            _ => start,
-        };
+        let last = (target <= from.block).then(|| frame.tables.outline.loop_end(target)).flatten();
+        let wanted_from = last.map_or(start, |last| frame.block(last).end);
         let snapshot = self.snapshot(frame, start, wanted_from);
         let (arguments, next) =
             (frame.source.arguments(source_edge), frame.tables.waiting[target.index()]);
@@ -130,18 +131,25 @@ impl Sweep<'_> {
     /// Deals with the edges that wait for a stretch. Returns whether it is still to be read, in
     /// which case its parameters are defined and its block is current.
     pub(super) fn arrive(&mut self, frame: &mut Frame<'_>, waiting: u32, stretch: Stretch) -> bool {
-        let arrivals = self.collect(waiting);
+        let newest = self.scratch.arrivals[waiting as usize];
+        let several;
+        let arrivals = if newest.next == 0 {
+            std::slice::from_ref(&newest)
+        } else {
+            several = self.collect(waiting);
+            &several
+        };
         if frame.can_repeat(stretch) {
             if is_passage(frame, stretch) {
-                if arrivals.len() <= MOST_PASSED_ON && self.diamond(&arrivals).is_none() {
+                if arrivals.len() <= MOST_PASSED_ON && self.diamond(arrivals).is_none() {
                     arrivals.iter().rev().for_each(|&arrival| self.skip(frame, arrival, stretch));
                     return false;
                 }
-            } else if arrivals.len() > 1 && self.thread(frame, &arrivals, stretch) {
+            } else if arrivals.len() > 1 && self.thread(frame, arrivals, stretch) {
                 return false;
             }
         }
-        self.join(frame, &arrivals, stretch);
+        self.join(frame, arrivals, stretch);
         true
     }
 
@@ -153,6 +161,7 @@ impl Sweep<'_> {
     }
 
     /// Copies a stretch once for each constant that decides its branch, and once for other values.
+    #[inline(never)]
     fn thread(&mut self, frame: &mut Frame<'_>, arrivals: &[Arrival], stretch: Stretch) -> bool {
         let Some(position) = deciding_parameter(frame, stretch) else { return false };
         // The newest edge comes first, so that its copy can continue the current block.
@@ -196,6 +205,7 @@ impl Sweep<'_> {
     }
 
     /// Defines the parameters and variables as one arrival has them.
+    #[inline]
     fn restore(&self, frame: &mut Frame<'_>, arrival: Arrival, stretch: Stretch) {
         frame.tables.variables.clear();
         for &(variable, node) in self.variables(arrival) {
@@ -211,11 +221,17 @@ impl Sweep<'_> {
     }
 
     /// Brings arrivals together in the current block, and defines the parameters and variables.
+    #[inline]
     pub(super) fn join(&mut self, frame: &mut Frame<'_>, arrivals: &[Arrival], stretch: Stretch) {
         self.restore(frame, arrivals[0], stretch);
-        if let [only] = arrivals {
-            return self.draft.follow(only.edge, self.in_loop, stretch.cold);
+        match arrivals {
+            [only] => self.draft.follow(only.edge, self.in_loop, stretch.cold),
+            _ => self.merge(frame, arrivals, stretch),
         }
+    }
+
+    #[inline(never)]
+    fn merge(&mut self, frame: &mut Frame<'_>, arrivals: &[Arrival], stretch: Stretch) {
         self.find_differences(frame, arrivals, stretch);
         if self.diamond(arrivals).is_some_and(|diamond| self.convert(frame, diamond)) {
             return;
@@ -301,6 +317,7 @@ impl Sweep<'_> {
 }
 
 /// Whether a stretch does nothing but hand values on to another.
+#[inline]
 fn is_passage(frame: &Frame<'_>, stretch: Stretch) -> bool {
     let goes_on = match frame.inst(stretch.terminator).opcode {
         Opcode::RETURN => frame.call.is_some(),

@@ -150,8 +150,10 @@ impl Sweep<'_> {
                     }
                     Some(callee) => {
                         self.keep_for_unrolling(frame, stretch.start..call);
-                        let returns = self.inline(frame, call, callee, stretch.cold);
                         next = call + 1 + callee.body.results.len() as u32;
+                        let Some(returns) = self.inline(frame, call, callee, stretch.cold) else {
+                            continue;
+                        };
                         stretch = Stretch { start: call + 1, body: next, ..stretch };
                         if returns == 0 || !self.arrive(frame, returns, stretch) {
                             return;
@@ -182,8 +184,10 @@ impl Sweep<'_> {
             }
             let draft = &mut *self.draft;
             let node = match opcode {
-                Opcode::CONSTANT => draft.constant(ty, u64::from(b) | u64::from(c) << 32),
-                _ if opcode.is_binary() => draft.binary(opcode, ty, frame.node(a), frame.node(b)),
+                Opcode::CONSTANT => draft.exact_constant(ty, u64::from(b) | u64::from(c) << 32),
+                _ if opcode.is_binary() => {
+                    draft.inlined_binary(opcode, ty, frame.node(a), frame.node(b))
+                }
                 Opcode::SYMBOL_ADDRESS => draft.symbol_address(SymbolId(a), self.job.context),
                 Opcode::SLOT_ADDRESS => Value(frame.first_slot.0 + a),
                 Opcode::COMPARE => draft.compare(Condition(mode), frame.node(a), frame.node(b)),
