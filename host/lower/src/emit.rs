@@ -2,6 +2,7 @@
 
 use flan_check::tree::Local;
 use flan_check::{Definition, ModuleId, Type};
+use flan_optimize::Memo;
 use flan_plugin_api::ir::{
     self, Call, Callee, Condition, Convention, Inlining, Op, Opcode, SlotId, SymbolId, SymbolKind,
     Value,
@@ -171,9 +172,8 @@ impl<'l, 'a> Lowerer<'l, 'a> {
         self.frame_too_large |=
             function.slots.iter().map(|slot| u64::from(slot.size)).sum::<u64>() > MAX_FRAME;
         let is_library = self.definition.is_none() || self.in_prelude();
-        self.lowering
-            .symbols
-            .define(symbol, Content::Function { function, is_library, memo: Default::default() });
+        let memo = Memo::new(&function);
+        self.lowering.symbols.define(symbol, Content::Function { function, is_library, memo });
         ssa.clear();
         self.scratch.spare.push(ssa);
     }

@@ -37,6 +37,8 @@ pub enum Key {
     Equal(Type),
     Hash(Type),
     Bytes(Arc<[u8]>),
+    /// The names of inlined frames, for a backtrace: those in other such data, then a function's.
+    Inlined(Option<SymbolId>, SymbolId),
     /// The word through which a live program calls a function.
     Cell(Instance),
     /// The word in which the installer leaves the lasting address of another symbol.
@@ -109,9 +111,13 @@ impl Symbols {
 
     /// Read-only data that holds `bytes`.
     pub fn bytes(&self, bytes: &[u8]) -> SymbolId {
-        let (symbol, _) = self.intern(Key::Bytes(bytes.into()));
+        self.constant(Key::Bytes(bytes.into()), || bytes.to_vec())
+    }
+
+    fn constant(&self, key: Key, bytes: impl FnOnce() -> Vec<u8>) -> SymbolId {
+        let (symbol, _) = self.intern(key);
         // Another thread may be about to read it, so whoever comes first defines it.
-        self.get(symbol).content.get_or_init(|| Content::Data(read_only(symbol, bytes.to_vec())));
+        self.get(symbol).content.get_or_init(|| Content::Data(read_only(symbol, bytes())));
         symbol
     }
 }
@@ -124,9 +130,12 @@ impl Key {
     pub fn kind(&self) -> SymbolKind {
         match self {
             Self::External(_, kind) => *kind,
-            Self::Global(_) | Self::Frame(_) | Self::Bytes(_) | Self::Cell(_) | Self::Slot(_) => {
-                SymbolKind::DATA
-            }
+            Self::Global(_)
+            | Self::Frame(_)
+            | Self::Bytes(_)
+            | Self::Inlined(..)
+            | Self::Cell(_)
+            | Self::Slot(_) => SymbolKind::DATA,
             _ => SymbolKind::FUNCTION,
         }
     }
@@ -161,7 +170,7 @@ impl Lowering<'_> {
             Key::FnClosure(ty) => Some(format!("flan.std/closure#({ty:#})")),
             Key::Equal(ty) => Some(format!("flan.std/=#({ty:#})")),
             Key::Hash(ty) => Some(format!("flan.std/hash#({ty:#})")),
-            Key::Bytes(_) => None,
+            Key::Bytes(_) | Key::Inlined(..) => None,
             Key::Cell(instance) => flan("flan.cell.", instance),
             Key::Slot(of) => match self.symbols.get(of).key {
                 Key::Cell(instance) => flan("flan.cellp.", instance),
@@ -170,6 +179,21 @@ impl Lowering<'_> {
             },
             Key::External(name, _) => Some(name.text().into()),
         }
+    }
+
+    /// Read-only data that names the frames `inner`, if there are any, then `function`.
+    pub fn inlined_frames(&self, inner: Option<SymbolId>, function: SymbolId) -> SymbolId {
+        self.symbols.constant(Key::Inlined(inner, function), || {
+            let mut names = match inner.and_then(|inner| self.symbols.get(inner).content.get()) {
+                Some(Content::Data(inner)) => {
+                    [&inner.bytes[..inner.bytes.len() - 1], b"\n"].concat()
+                }
+                _ => Vec::new(),
+            };
+            let name = self.name(function).expect("a function has a name");
+            names.extend(name.trim_start_matches("flan.").bytes().chain([0]));
+            names
+        })
     }
 
     /// The definition that a symbol is, or is a part of.

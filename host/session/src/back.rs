@@ -1,8 +1,10 @@
 //! From lowered functions to objects: optimises them, drops what nothing reaches, cuts the rest
 //! into modules, and hands each to the backend.
 
+use std::cell::RefCell;
+
 use flan_lower::{Content, Key, Lowering, Target};
-use flan_optimize::{Callee, Context, Extent, Optimizer};
+use flan_optimize::{Callee, Context, Extent, Optimizer, find_rare_functions};
 use flan_plugin_api::ir::{Function, MarkerUse, Module, Symbol, SymbolId, Visibility};
 use flan_plugin_api::{CompileError, Options, Output};
 use flan_syntax::{Diagnostic, Position};
@@ -42,6 +44,10 @@ struct Members {
     instructions: usize,
 }
 
+thread_local! {
+    static OPTIMIZER: RefCell<Optimizer> = RefCell::default();
+}
+
 struct Inlining<'l>(&'l Lowering<'l>);
 
 impl Context for Inlining<'_> {
@@ -55,14 +61,7 @@ impl Context for Inlining<'_> {
     }
 
     fn inlined_frames(&self, inner: Option<SymbolId>, function: SymbolId) -> SymbolId {
-        let symbols = &self.0.symbols;
-        let mut names = match inner.map(|inner| &symbols.get(inner).key) {
-            Some(Key::Bytes(names)) => [&names[..names.len() - 1], b"\n"].concat(),
-            _ => Vec::new(),
-        };
-        let name = self.0.name(function).expect("a function has a name");
-        names.extend(name.trim_start_matches("flan.").bytes().chain([0]));
-        symbols.bytes(&names)
+        self.0.inlined_frames(inner, function)
     }
 
     fn extent(&self, symbol: SymbolId) -> Option<Extent> {
@@ -88,9 +87,9 @@ fn optimized(lowering: &Lowering<'_>) -> Vec<(Function, Vec<SymbolId>)> {
         });
     let functions: Vec<_> = functions.collect();
     let pieces = workers::map(functions.chunks(OPTIMIZED_TOGETHER).collect(), |functions| {
-        let mut optimizer = Optimizer::default();
         let optimize = |function: &&Function| {
-            let function = optimizer.run(function, &Inlining(lowering));
+            let function =
+                OPTIMIZER.with_borrow_mut(|optimizer| optimizer.run(function, &Inlining(lowering)));
             let named = function.insts.iter().filter_map(|inst| inst.symbol()).collect();
             (function, named)
         };
@@ -102,6 +101,9 @@ fn optimized(lowering: &Lowering<'_>) -> Vec<(Function, Vec<SymbolId>)> {
 impl<'l> Plan<'l> {
     /// With `whole`, everything goes into one module.
     pub fn new(lowering: &'l Lowering<'l>, roots: &[SymbolId], whole: bool) -> Self {
+        if let (Target::Program, &[main]) = (lowering.target, roots) {
+            find_rare_functions(lowering.symbols.count() as u32, main, &Inlining(lowering));
+        }
         let all = optimized(lowering);
         let count = lowering.symbols.count();
         let mut functions: Vec<_> = (0..count).map(|_| None).collect();

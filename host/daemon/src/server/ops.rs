@@ -140,7 +140,7 @@ fn load_module(daemon: &'static Daemon, mut request: Message, reply: Reply) {
 
 fn macroexpand(daemon: &'static Daemon, mut request: Message, reply: Reply) {
     let code = required!(request, reply, "code");
-    reply.answer(match compile(|| daemon.compiler().macroexpand(&code)) {
+    reply.answer(match compile(|| daemon.compiler().macroexpand(&code, request.text("file"))) {
         Ok(expansion) => Message::of("expansion", expansion),
         Err(report) => compile_error(&report),
     });
@@ -148,7 +148,7 @@ fn macroexpand(daemon: &'static Daemon, mut request: Message, reply: Reply) {
 
 fn completions(daemon: &'static Daemon, mut request: Message, reply: Reply) {
     let prefix = required!(request, reply, "prefix");
-    let found = daemon.compiler().completions(&prefix).into_iter().map(|completion| {
+    let found = daemon.compiler().completions(&prefix, request.text("file")).into_iter().map(|completion| {
         Message::of("candidate", completion.name)
             .with("type", completion.kind)
             .with("ns", NAMESPACE)
@@ -158,7 +158,7 @@ fn completions(daemon: &'static Daemon, mut request: Message, reply: Reply) {
 
 fn lookup(daemon: &'static Daemon, mut request: Message, reply: Reply) {
     let name = required!(request, reply, "sym");
-    let info = daemon.compiler().lookup(&name).map(|found| {
+    let info = daemon.compiler().lookup(&name, request.text("file")).map(|found| {
         Message::of("name", found.name)
             .with("ns", NAMESPACE)
             .with("type", found.kind)

@@ -17,7 +17,7 @@ impl Live {
             if let (Some(old), Some(now)) =
                 (self.installed.variables.get(&id), self.program.get(id))
                 && let Ok(Declaration::Global(ty)) = self.program.declaration(now)
-                && self.fingerprints.of(old.ty) != self.fingerprints.of(*ty)
+                && old.ty != *ty
             {
                 resident.remove(&old.key);
             }

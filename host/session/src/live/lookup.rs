@@ -24,17 +24,14 @@ pub struct Information {
 
 impl Live {
     /// Each form of `code`, with every macro call in it expanded.
-    pub fn macroexpand(&mut self, code: &str) -> Result<String, Report> {
-        let start = Position::new(self.sent_file(NO_FILE)?, 1, 1);
+    pub fn macroexpand(&mut self, code: &str, file: Option<&str>) -> Result<String, Report> {
+        let (module, path) = (self.module_for(file), file.unwrap_or(NO_FILE));
+        let start = Position::new(self.sent_file(path)?, 1, 1);
         let (source, mut errors) =
-            (std::sync::Arc::new(Source::new(NO_FILE.into(), code.into(), start)), Vec::new());
+            (std::sync::Arc::new(Source::new(path.into(), code.into(), start)), Vec::new());
         let mut texts = Vec::new();
         for extent in outline(&source, &mut errors) {
-            match self.program.expansion(&Definition::expression(
-                ModuleId::MAIN,
-                source.clone(),
-                extent,
-            )) {
+            match self.program.expansion(&Definition::expression(module, source.clone(), extent)) {
                 Ok(text) => texts.push(text),
                 Err(found) => errors.extend(found),
             }
@@ -42,21 +39,22 @@ impl Live {
         if errors.is_empty() { Ok(texts.join("\n")) } else { Err(self.program.report(errors)) }
     }
 
-    /// The names that the main module can use and that start with `prefix`, in order.
-    pub fn completions(&self, prefix: &str) -> Vec<Completion> {
-        let program = &self.program;
-        let (qualifier, modules) = match prefix.split_once('/').and_then(|(alias, _)| {
-            Some((alias, program.imported(ModuleId::MAIN, Name::new(alias))?))
-        }) {
-            Some((alias, module)) => (format!("{alias}/"), vec![module]),
-            None => (String::new(), vec![ModuleId::MAIN, ModuleId::PRELUDE]),
+    /// The names that code in `file` can use and that start with `prefix`, in order.
+    pub fn completions(&self, prefix: &str, file: Option<&str>) -> Vec<Completion> {
+        let (program, module) = (&self.program, self.module_for(file));
+        let (qualifier, modules) = match prefix
+            .split_once('/')
+            .and_then(|(alias, _)| Some((alias, program.imported(module, Name::new(alias))?)))
+        {
+            Some((alias, imported)) => (format!("{alias}/"), vec![imported]),
+            None => (String::new(), vec![module, ModuleId::PRELUDE]),
         };
         let mut found: Vec<_> = builtin_names()
             .filter(|name| name.starts_with(prefix))
             .map(|name| Completion { name: name.into(), kind: "built-in" })
             .collect();
         let is_visible = |found: &&Definition| {
-            modules.contains(&found.module) && (found.module == ModuleId::MAIN || !found.private)
+            modules.contains(&found.module) && (found.module == module || !found.private)
         };
         for definition in program.definitions().filter(is_visible) {
             let name = format!("{qualifier}{}", definition.name);
@@ -77,8 +75,8 @@ impl Live {
         found
     }
 
-    pub fn lookup(&self, name: &str) -> Option<Information> {
-        let definition = self.definition_named(Name::new(name))?;
+    pub fn lookup(&self, name: &str, file: Option<&str>) -> Option<Information> {
+        let definition = self.definition_named(self.module_for(file), Name::new(name))?;
         Some(Information {
             name: definition.name.to_string(),
             kind: definition.kind.noun(),
@@ -95,16 +93,14 @@ impl Live {
         })
     }
 
-    fn definition_named(&self, name: Name) -> Option<&Definition> {
+    fn definition_named(&self, module: ModuleId, name: Name) -> Option<&Definition> {
         let program = &self.program;
         match name.spelling() {
-            Spelling::Qualified { module, name } => {
-                program.lookup(program.imported(ModuleId::MAIN, module)?, name)
+            Spelling::Qualified { module: alias, name } => {
+                program.lookup(program.imported(module, alias)?, name)
             }
-            Spelling::Member { base, .. } => self.definition_named(base),
-            _ => program
-                .lookup(ModuleId::MAIN, name)
-                .or_else(|| program.lookup(ModuleId::PRELUDE, name)),
+            Spelling::Member { base, .. } => self.definition_named(module, base),
+            _ => program.lookup(module, name).or_else(|| program.lookup(ModuleId::PRELUDE, name)),
         }
     }
 }

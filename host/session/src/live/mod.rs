@@ -183,12 +183,8 @@ impl Live {
         batch
     }
 
-    /// Code from one of the program's imports belongs to that module, and any other to the main one.
     fn sent_file(&mut self, path: &str) -> Result<FileId, Report> {
-        let module = match path {
-            NO_FILE => ModuleId::MAIN,
-            _ => self.module_at(path.as_ref()).unwrap_or(ModuleId::MAIN),
-        };
+        let module = self.module_for(Some(path));
         let known = self.sent_files.get(path).copied().or_else(|| self.saved.file_at(path));
         if let Some(file) = known.filter(|&file| self.program.module_of(file) == Some(module)) {
             return Ok(file);
@@ -200,10 +196,12 @@ impl Live {
         Ok(file)
     }
 
-    fn module_at(&self, path: &Path) -> Option<ModuleId> {
+    /// Code from one of the program's imports belongs to that module, and any other to the main one.
+    fn module_for(&self, path: Option<&str>) -> ModuleId {
         // With no imports there is no need to ask the disk.
-        self.program.modules().nth(1)?;
-        let key = self.files.key(path).ok()?;
-        self.program.modules().find(|&(_, known)| known == key).map(|(module, _)| module)
+        let path = path.filter(|&path| path != NO_FILE && self.program.modules().nth(1).is_some());
+        let key = path.and_then(|path| self.files.key(path.as_ref()).ok());
+        let found = key.and_then(|key| self.program.modules().find(|&(_, known)| known == key));
+        found.map_or(ModuleId::MAIN, |(module, _)| module)
     }
 }
