@@ -116,6 +116,12 @@ impl Draft {
                 let opposite = self.not(test);
                 self.resize(Opcode::ZEXT, ty, opposite)
             }
+            (_, None, Some(0)) if self[if_true].opcode == Opcode::COMPARE => {
+                self.binary(Opcode::AND, ty, test, if_true)
+            }
+            (_, Some(1), None) if self[if_false].opcode == Opcode::COMPARE => {
+                self.binary(Opcode::OR, ty, test, if_false)
+            }
             _ if self.by_constant(if_true, Opcode::ADD) == Some((if_false, 1))
                 && !self[if_false].shape().has(Shape::FLOATS) =>
             {

@@ -1,65 +1,67 @@
-//! If-conversion: a branch around a little arithmetic becomes selects.
+//! If-conversion: branches around a little arithmetic become selects.
 //!
-//! Both arms then always run, which costs a cycle or two where the branch was predictable and
-//! saves some fifteen each time that it was not.
+//! Every arm then always runs, which costs a cycle or two where a branch was predictable and saves
+//! some fifteen each time that it was not.
 
 use flan_plugin_api::ir::{BlockId, Condition, EdgeId, Opcode, Value};
+use smallvec::SmallVec;
 
 use super::Sweep;
 use super::frame::Frame;
 use super::joins::Arrival;
-use crate::draft::{Node, is_division};
+use crate::draft::{NO_VALUE, Node, is_division};
 use crate::shape::Shape;
 
-const MOST_NODES: u32 = 16;
+const MOST_ARMS: usize = 3;
+const MOST_NODES: usize = 16;
 const MOST_COST: u32 = 6;
 const MOST_SELECTS: usize = 3;
 
-/// A branch whose arms are the newest blocks, and are cheap enough to run regardless.
+/// One of the branches of a diamond.
 #[derive(Clone, Copy)]
-pub(super) struct Diamond {
-    head: BlockId,
-    /// Which of the two arrivals is taken when the test holds.
-    true_row: usize,
+struct Choice {
+    test: Value,
+    /// What it picks for true and for false: the row of an arrival or, after those, another choice.
+    options: [usize; 2],
 }
 
 impl Sweep<'_> {
-    pub(super) fn diamond(&self, arrivals: &[Arrival]) -> Option<Diamond> {
+    /// If the newest blocks are a tree of cheap branches that ends in just these arrivals, its root.
+    pub(super) fn diamond(&self, arrivals: &[Arrival]) -> Option<BlockId> {
         let draft = &*self.draft;
-        let [first, second] = arrivals else { return None };
-        let (left, right) = (self.branch_edge(first.edge)?, self.branch_edge(second.edge)?);
-        let head = draft[left].from;
-        let arms = u32::from(left != first.edge) + u32::from(right != second.edge);
-        if head != draft[right].from
-            || head.0 + arms != draft.current().0
-            || draft[head].in_loop != self.in_loop
-        {
+        if !(2..=MOST_ARMS).contains(&arrivals.len()) {
             return None;
         }
-        if arms > 0 {
-            let start = draft[BlockId(head.0 + 1)].first_node;
-            let nodes = draft
-                .nodes
-                .get(start.index()..)
-                .filter(|nodes| nodes.len() <= MOST_NODES as usize)?;
-            let cost: Option<u32> = nodes.iter().map(|node| self.cost(node)).sum();
-            cost.filter(|&cost| cost <= MOST_COST)?;
+        // Go back, replacing the edges out of each block by the one into it, until none are left.
+        let mut open: SmallVec<[EdgeId; 4]> = arrivals.iter().map(|arrival| arrival.edge).collect();
+        let mut head = draft.current();
+        loop {
+            let (block, before) = (&draft[head], open.len());
+            open.retain(|edge| draft[*edge].from != head);
+            let is_whole = match block.terminator.opcode {
+                Opcode::JUMP => before - open.len() == 1,
+                Opcode::BRANCH => before - open.len() == 2,
+                _ => false,
+            };
+            if !is_whole || block.in_loop != self.in_loop {
+                return None;
+            }
+            if open.is_empty() {
+                break;
+            }
+            let mut incoming = draft.incoming(head);
+            let is_short = draft.nodes.len() - block.first_node.index() <= MOST_NODES;
+            open.push(
+                incoming.next().filter(|_| is_short && !block.cold && incoming.next().is_none())?,
+            );
+            head = BlockId(head.0 - 1);
         }
-        Some(Diamond { head, true_row: usize::from(left.0 != draft[head].terminator.b.0) })
-    }
-
-    /// The branch's edge that `edge` is, or that leads to the arm which `edge` leaves.
-    fn branch_edge(&self, edge: EdgeId) -> Option<EdgeId> {
-        let draft = &*self.draft;
-        let arm = draft[edge].from;
-        let edge = if draft.leaves_by(edge) == Opcode::JUMP {
-            let mut incoming = draft.incoming(arm);
-            let is_plain = draft[arm].in_loop == self.in_loop && !draft[arm].cold;
-            incoming.next().filter(|_| is_plain && incoming.next().is_none())?
-        } else {
-            edge
-        };
-        (draft.leaves_by(edge) == Opcode::BRANCH).then_some(edge)
+        let arms = draft
+            .blocks
+            .get(head.index() + 1)
+            .map_or(&[][..], |arm| &draft.nodes[arm.first_node.index()..]);
+        let cost: Option<u32> = arms.iter().map(|node| self.cost(node)).sum();
+        cost.filter(|&cost| cost <= MOST_COST).map(|_| head)
     }
 
     /// What it costs to run a node needlessly, if that is allowed.
@@ -73,19 +75,52 @@ impl Sweep<'_> {
         }
     }
 
-    /// Makes a select for each of the join's columns, unless that would be slower.
-    pub(super) fn convert(&mut self, frame: &mut Frame<'_>, diamond: Diamond) -> bool {
-        let Diamond { head, true_row } = diamond;
-        let test = self.draft[head].terminator.a;
-        let mut columns = self.scratch.columns.chunks_exact(2);
-        if columns.len() > MOST_SELECTS || !columns.all(|column| self.can_select(test, column)) {
+    /// Adds the choices below `edge`, inner ones first. Returns the option that stands for it.
+    fn add_choices(&self, edge: EdgeId, arrivals: &[Arrival], choices: &mut Vec<Choice>) -> usize {
+        let row = arrivals.iter().position(|arrival| arrival.edge == edge);
+        row.unwrap_or_else(|| self.add_choices_of(self.draft[edge].target, arrivals, choices))
+    }
+
+    fn add_choices_of(
+        &self,
+        block: BlockId,
+        arrivals: &[Arrival],
+        choices: &mut Vec<Choice>,
+    ) -> usize {
+        let Node { opcode, a: test, b: Value(first), .. } = self.draft[block].terminator;
+        if opcode == Opcode::JUMP {
+            return self.add_choices(EdgeId(first), arrivals, choices);
+        }
+        let options =
+            [first, first + 1].map(|edge| self.add_choices(EdgeId(edge), arrivals, choices));
+        choices.push(Choice { test, options });
+        arrivals.len() + choices.len() - 1
+    }
+
+    /// Makes selects for each of the join's columns, unless that would be slower.
+    pub(super) fn convert(
+        &mut self,
+        frame: &mut Frame<'_>,
+        arrivals: &[Arrival],
+        head: BlockId,
+    ) -> bool {
+        let mut choices = Vec::new();
+        self.add_choices_of(head, arrivals, &mut choices);
+        let mut columns = self.scratch.columns.chunks_exact(arrivals.len());
+        if columns.len() * choices.len() > MOST_SELECTS
+            || !columns.all(|column| self.can_select(choices[0].test, column))
+        {
             return false;
         }
         self.draft.collapse_into(head);
-        for (column, &value) in
-            self.scratch.columns.chunks_exact(2).zip(&self.scratch.column_values)
-        {
-            frame.define(value, self.draft.select(test, column[true_row], column[1 - true_row]));
+        let columns = self.scratch.columns.chunks_exact(arrivals.len());
+        for (column, &value) in columns.zip(&self.scratch.column_values) {
+            let (mut options, mut result) = (SmallVec::<[Value; 6]>::from_slice(column), NO_VALUE);
+            for &Choice { test, options: [if_true, if_false] } in &choices {
+                result = self.draft.select(test, options[if_true], options[if_false]);
+                options.push(result);
+            }
+            frame.define(value, result);
         }
         true
     }

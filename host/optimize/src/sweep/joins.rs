@@ -233,7 +233,7 @@ impl Sweep<'_> {
     #[inline(never)]
     fn merge(&mut self, frame: &mut Frame<'_>, arrivals: &[Arrival], stretch: Stretch) {
         self.find_differences(frame, arrivals, stretch);
-        if self.diamond(arrivals).is_some_and(|diamond| self.convert(frame, diamond)) {
+        if self.diamond(arrivals).is_some_and(|head| self.convert(frame, arrivals, head)) {
             return;
         }
         let edges = self.avoid_switch_edges(arrivals, stretch.cold);
