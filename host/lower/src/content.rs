@@ -1,7 +1,7 @@
 //! Equality and hashing, by content. Each type that is more than a scalar or a string has a helper
 //! function, since a type may contain itself through a Vec.
 
-use flan_check::{Field, Shape, Type, TypeKind};
+use flan_check::{Field, Known, Shape, Type, TypeKind};
 use flan_plugin_api::ir::{self, Callee, Condition, Op, Opcode, Value};
 use flan_runtime::abi::HASH_MULTIPLIER;
 use flan_syntax::Position;
@@ -64,6 +64,8 @@ impl Lowerer<'_, '_> {
                     lowerer.compare_fields(places, fields, unequal)
                 })
             }
+            // Where a Form was written is no part of its content.
+            _ if ty.known() == Some(Known::Form) => self.compare_fields(places, &ty.fields()[..1], unequal),
             _ => self.compare_fields(places, ty.fields(), unequal),
         }
     }

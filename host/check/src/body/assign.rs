@@ -58,10 +58,62 @@ impl<'a> Checker<'a> {
         }
     }
 
-    /// Notes that a slice is made of a sequence.
-    pub(super) fn view_elements(&mut self, sequence: Node<'a>) {
-        if let TypeKind::Array(..) = sequence.ty.kind() {
-            self.take_address(sequence);
+    /// A sequence that a slice is about to be made of.
+    pub(super) fn viewed(&mut self, sequence: Node<'a>) -> Checked<Node<'a>> {
+        if !matches!(sequence.ty.kind(), TypeKind::Array(..)) {
+            return Ok(sequence);
+        }
+        // A global outlives its initialiser's stack, and so must an Array literal that it views.
+        if self.definition.kind.is_global()
+            && self.body.enclosing.is_empty()
+            && !sequence.root().is_place()
+        {
+            let kept = self.node(
+                ExprKind::New(sequence),
+                sequence.ty.pointer(),
+                sequence.position.into(),
+            )?;
+            return self.through_pointer(kept);
+        }
+        self.take_address(sequence);
+        Ok(sequence)
+    }
+
+    /// Refuses a function's result if it plainly points into that function's own stack.
+    pub(super) fn refuse_dangling(&mut self, result: Node<'a>) {
+        let place = match result.kind {
+            _ if !matches!(
+                result.ty.kind(),
+                TypeKind::Ptr(_) | TypeKind::Slice(_) | TypeKind::String
+            ) =>
+            {
+                return;
+            }
+            ExprKind::Block(&[.., last]) | ExprKind::Reinterpret(last) => {
+                return self.refuse_dangling(last);
+            }
+            ExprKind::If(arms, otherwise) => {
+                return arms
+                    .iter()
+                    .map(|arm| arm.1)
+                    .chain([otherwise])
+                    .for_each(|arm| self.refuse_dangling(arm));
+            }
+            ExprKind::Match(_, arms) => {
+                return arms.iter().for_each(|arm| self.refuse_dangling(arm.1));
+            }
+            ExprKind::Slice { of, .. } if matches!(of.ty.kind(), TypeKind::Array(1.., _)) => of,
+            ExprKind::Address(of) => of,
+            _ => return,
+        };
+        let is_on_stack = match place.root().kind {
+            ExprKind::Local(local) => self.body.belongs_to_innermost_function(local),
+            _ => !place.root().is_place(),
+        };
+        if is_on_stack {
+            let message = "this result points into the stack of the function that returns it";
+            let hint = "return the value itself, or keep it in a global or in memory from `new` or `alloc`";
+            self.error(result.position.into(), message, hint);
         }
     }
 

@@ -139,8 +139,7 @@ impl<'a> Checker<'a> {
                 {
                     self.require_writable(of, span)?;
                 }
-                self.view_elements(of);
-                ExprKind::Slice { of, from: None, to: None }
+                ExprKind::Slice { of: self.viewed(of)?, from: None, to: None }
             }
         };
         self.node(kind, to, span)

@@ -45,7 +45,7 @@ impl<'a> Checker<'a> {
         let (function, captured) =
             self.within_capturing(Boundary::Function(result, reason), |checker| {
                 let parameters = checker.declare_parameters(parameters)?;
-                let body = checker.body_of(forms, Want::Exactly(result, reason), form.span);
+                let body = checker.result_of(forms, Want::Exactly(result, reason), form.span);
                 Ok(Function { parameters, result, body })
             });
         if let Some(local) =

@@ -111,7 +111,7 @@ impl<'a> Checker<'a> {
         let (of, element) = self.sequence(of, want.loosely())?;
         let mut bound = |index: usize| bounds.get(index).map(|bound| self.index(bound)).transpose();
         let (from, to) = (bound(0)?, bound(1)?);
-        self.view_elements(of);
+        let of = self.viewed(of)?;
         let ty = if of.ty == Type::STRING || of.ty.is_absent() { of.ty } else { element.slice() };
         self.node(ExprKind::Slice { of, from, to }, ty, form.span)
     }

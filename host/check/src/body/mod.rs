@@ -151,7 +151,7 @@ impl<'a> Checker<'a> {
         let forms = &parts[if is_macro { 1 } else { 2 }..];
         self.within(Boundary::Function(result, reason), |checker| {
             let parameters = checker.bind_parameters(names, types)?;
-            let body = checker.body_of(forms, Want::Exactly(result, reason), form.span);
+            let body = checker.result_of(forms, Want::Exactly(result, reason), form.span);
             Ok(Function { parameters, result, body })
         })
     }

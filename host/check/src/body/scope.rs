@@ -62,6 +62,12 @@ impl BodyState<'_> {
         self.bindings.iter().map(|binding| binding.name)
     }
 
+    pub(super) fn belongs_to_innermost_function(&self, local: LocalId) -> bool {
+        let function =
+            self.enclosing.iter().rfind(|inner| matches!(inner.boundary, Boundary::Function(..)));
+        function.is_some_and(|function| local.index() >= function.first_local)
+    }
+
     pub(super) fn locals_in_scope(&self) -> impl Iterator<Item = LocalId> {
         self.bindings.iter().map(|binding| binding.local)
     }
@@ -215,6 +221,13 @@ impl<'a> Checker<'a> {
         )
     }
 
+    /// Checks forms whose value the innermost function returns.
+    pub(super) fn result_of(&mut self, forms: &'a [Form<'a>], want: Want, span: Span) -> Node<'a> {
+        let result = self.body_of(forms, want, span);
+        self.refuse_dangling(result);
+        result
+    }
+
     fn block(
         &mut self,
         mut statements: bumpalo::collections::Vec<'a, Node<'a>>,
@@ -307,7 +320,7 @@ impl<'a> Checker<'a> {
         if arguments.len() > 1 {
             return Err(self.malformed(form, "(return) or (return value)"));
         }
-        let value = self.body_of(arguments, want, form.span);
+        let value = self.result_of(arguments, want, form.span);
         self.node(ExprKind::Return(value), Type::NEVER, form.span)
     }
 
