@@ -58,7 +58,12 @@ pub fn link_executable(
     output: &Path,
 ) -> Result<(), LinkError> {
     let image = link(objects, libraries, Target::Executable)?;
-    replace_file(output, &image).map_err(|cause| LinkError::Write { path: output.into(), cause })
+    write_output(output, &image, 0o777)
+}
+
+/// Replaces the file at `path` all at once, with these permissions less the umask.
+pub fn write_output(path: &Path, bytes: &[u8], mode: u32) -> Result<(), LinkError> {
+    replace_file(path, bytes, mode).map_err(|cause| LinkError::Write { path: path.into(), cause })
 }
 
 fn link(objects: &[&[u8]], libraries: &Libraries, target: Target) -> Result<Vec<u8>, LinkError> {
@@ -85,14 +90,14 @@ fn link(objects: &[&[u8]], libraries: &Libraries, target: Target) -> Result<Vec<
     Ok(image)
 }
 
-fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
+fn replace_file(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
     // A device such as /dev/null is written to, never replaced.
     if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
         return fs::write(path, bytes);
     }
     let directory = path.parent().unwrap_or(path);
     let mut file = tempfile::Builder::new()
-        .permissions(Permissions::from_mode(0o777))
+        .permissions(Permissions::from_mode(mode))
         .tempfile_in(directory)?;
     file.write_all(bytes)?;
     file.into_temp_path().persist(path).map_err(|failure| failure.error)
