@@ -13,18 +13,27 @@ pub fn convention(results: &[Type]) -> &'static str {
 }
 
 impl FunctionWriter<'_, '_> {
-    /// A list of parameters or arguments.
-    pub(super) fn list(&self, values: impl Iterator<Item = Value>) -> String {
+    pub(super) fn parameters(&self) -> String {
+        self.list(self.function.parameters().map(|value| match self.function.op(value) {
+            Op::Parameter { by_value } => (value, by_value),
+            _ => (value, 0),
+        }))
+    }
+
+    fn arguments(&self, arguments: &[Value]) -> String {
+        self.list(arguments.iter().map(|&value| match self.function.op(value) {
+            Op::ByValue { address, size } => (address, size),
+            _ => (value, 0),
+        }))
+    }
+
+    /// Each value comes with how many bytes at it are copied to the stack.
+    fn list(&self, values: impl Iterator<Item = (Value, u32)>) -> String {
         let mut list = String::new();
-        for value in values {
+        for (value, copied) in values {
             if !list.is_empty() {
                 list.push_str(", ");
             }
-            let (copied, value) = match self.function.op(value) {
-                Op::Parameter { by_value } => (by_value, value),
-                Op::ByValue { address, size } => (size, address),
-                _ => (0, value),
-            };
             match copied {
                 0 => put!(list, "{}", self.typed(value)),
                 size => put!(list, "ptr byval([{size} x i8]) align 8 {}", self.operand(value)),
@@ -41,7 +50,7 @@ impl FunctionWriter<'_, '_> {
             Callee::Symbol(symbol) => Operand::Global(self.module.global(symbol)),
             Callee::Address(address) => self.operand(address),
         };
-        let arguments = self.list(call.arguments.iter().copied());
+        let arguments = self.arguments(call.arguments);
         let variadic = if call.variadic { " (...)" } else { "" };
         let out = &mut self.module.out;
         match types.len() {
@@ -71,8 +80,7 @@ impl FunctionWriter<'_, '_> {
             self.module.out,
             "  br i1 {condition}, label %rare{number}, label %{after}, !prof !0\n{after}:\n"
         );
-        let (callee, arguments) =
-            (self.module.global(callee), self.list(arguments.iter().copied()));
+        let (callee, arguments) = (self.module.global(callee), self.arguments(arguments));
         put!(self.rare_blocks, "rare{number}:\n  call void {callee}({arguments}) cold");
         if returns {
             put!(self.rare_blocks, "\n  br label %{after}\n");

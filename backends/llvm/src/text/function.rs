@@ -27,6 +27,11 @@ pub struct FunctionWriter<'w, 'a> {
 impl<'w, 'a> FunctionWriter<'w, 'a> {
     pub(super) fn new(module: &'w mut ModuleWriter<'a>, function: &'w Function) -> Self {
         let uses = uses::analyse(function, &module.is_constant);
+        for (inst, used) in function.insts.iter().zip(&uses) {
+            if let Some(symbol) = inst.symbol().filter(|_| used.as_pointer) {
+                module.escapes[symbol.index()] = true;
+            }
+        }
         Self { module, function, uses, rare_blocks: String::new() }
     }
 
@@ -51,7 +56,7 @@ impl<'w, 'a> FunctionWriter<'w, 'a> {
         let (visibility, name) =
             (self.module.visibility(function.symbol), self.module.global(function.symbol));
         let (convention, results) = (convention(&function.results), result_type(&function.results));
-        let parameters = self.list(function.parameters());
+        let parameters = self.parameters();
         put!(self.module.out, "define {visibility}{convention}{results} {name}({parameters}) #0");
         if self.module.optimize && function.insts.len() > MAX_OPTIMISED_SIZE {
             self.module.out.push_str(" noinline optnone");

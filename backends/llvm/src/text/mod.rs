@@ -44,6 +44,10 @@ struct ModuleWriter<'a> {
     optimize: bool,
     /// For each symbol, whether it is read-only data of this module.
     is_constant: Vec<bool>,
+    /// For each symbol, whether its address is used for more than an access on the spot.
+    escapes: Vec<bool>,
+    /// What LLVM must neither drop nor reason about.
+    kept: Vec<String>,
     /// The declarations of the intrinsics used so far.
     intrinsics: BTreeSet<String>,
     out: String,
@@ -56,6 +60,8 @@ pub fn write(module: &Stamped<'_>, functions: &[Function], optimize: bool) -> St
         module,
         optimize,
         is_constant: vec![false; defined.len()],
+        escapes: vec![false; defined.len()],
+        kept: Vec::new(),
         intrinsics: BTreeSet::new(),
         out: String::with_capacity(2048 + 32 * instructions),
     };
@@ -64,12 +70,19 @@ pub fn write(module: &Stamped<'_>, functions: &[Function], optimize: bool) -> St
         writer.import(id);
     }
     for data in module.data() {
-        writer.data(data);
+        writer.is_constant[data.symbol.index()] = !data.writable;
+        for relocation in &data.relocations {
+            writer.escapes[relocation.symbol.index()] = true;
+        }
     }
     for function in functions {
         FunctionWriter::new(&mut writer, function).write();
     }
+    for data in module.data() {
+        writer.data(data);
+    }
     writer.keep_label_names();
+    writer.list_kept();
     let mut out = writer.out;
     out.extend(writer.intrinsics);
     out + EPILOGUE
@@ -114,14 +127,20 @@ impl<'a> ModuleWriter<'a> {
             // It is not UTF-8, so no symbol has this name.
             let (table, count, labels) = (r#"@"\FF""#, labels.len(), labels.join(", "));
             put!(self.out, "{table} = private constant [{count} x ptr] [{labels}]\n");
-            put!(self.out, "@llvm.compiler.used = appending global [1 x ptr] [ptr {table}]");
+            self.kept.push(format!("ptr {table}"));
+        }
+    }
+
+    fn list_kept(&mut self) {
+        if !self.kept.is_empty() {
+            let (count, kept) = (self.kept.len(), self.kept.join(", "));
+            put!(self.out, "@llvm.compiler.used = appending global [{count} x ptr] [{kept}]");
             self.out.push_str(", section \"llvm.metadata\"\n");
         }
     }
 
     /// Data is a packed struct of runs of bytes, addresses, and a run of zeros.
     fn data(&mut self, data: &Data) {
-        self.is_constant[data.symbol.index()] = !data.writable;
         let (mut types, mut values) = (Vec::new(), Vec::new());
         let mut field = |ty: String, value: String| {
             values.push(format!("{ty} {value}"));
@@ -146,11 +165,20 @@ impl<'a> ModuleWriter<'a> {
             field(format!("[{zeros} x i8]"), "zeroinitializer".into());
         }
         let (name, visibility) = (self.global(data.symbol), self.visibility(data.symbol));
-        let kind = if data.writable { "global" } else { "constant" };
+        // The optimiser deletes a write that it traces to a constant, where the program must fault.
+        // So if a pointer to one gets about, it is shown a variable, which the loader protects.
+        let (kind, section) = if data.writable {
+            ("global", "")
+        } else if self.optimize && self.escapes[data.symbol.index()] {
+            self.kept.push(format!("ptr {name}"));
+            ("global", ", section \".data.rel.ro\"")
+        } else {
+            ("constant", "")
+        };
         let (types, values, align) = (types.join(", "), values.join(", "), data.align);
         put!(
             self.out,
-            "{name} = {visibility}{kind} <{{ {types} }}> <{{ {values} }}>, align {align}\n"
+            "{name} = {visibility}{kind} <{{ {types} }}> <{{ {values} }}>{section}, align {align}\n"
         );
     }
 }

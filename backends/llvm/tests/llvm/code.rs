@@ -43,6 +43,9 @@ fn what_must_fault_is_not_optimised_away() {
     let text = optimised(
         r#"local data @literal size 1 align 1 bytes "a"
         function c @write_to_literal() { store [@literal + 0], i8 1  return }
+        local data @text size 1 align 1 bytes "b"
+        local function @write(%to: ptr) { store [%to + 0], i8 2  return }
+        function c @write_through_pointer() { call @write(@text)  return }
         function c @read_nil() -> i16 { %value: i16 = load [ptr 0 + 0]  return %value }
         hidden function @run_away(%n: i64) -> i64 {
             %deeper: i64 = call @run_away(%n)
@@ -50,7 +53,7 @@ fn what_must_fault_is_not_optimised_away() {
             return %sum
         }"#,
     );
-    for kept in ["store volatile i8 1", "load i16, ptr null", "call i64 @run_away"] {
+    for kept in ["store volatile i8 1", "store i8 2", "load i16, ptr null", "call i64 @run_away"] {
         assert!(text.contains(kept), "no `{kept}` in {text}");
     }
 }

@@ -37,12 +37,34 @@ const FLAGS_ACROSS_A_PROLOGUE: &str = "
         return %wide
     }";
 
+/// A parameter that came by value is an ordinary pointer when it is passed on.
+const BY_VALUE_PASSED_ON: &str = "
+    ; run: @outer(7) == 7
+    local function noinline @read(%from: ptr) -> i64 {
+        %last: i64 = load [%from + 16]
+        return %last
+    }
+    function c @pass_on(%whole: ptr by_value 24) -> i64 {
+        %last: i64 = call @read(%whole)
+        return %last
+    }
+    function c @outer(%n: i64) -> i64 {
+        slot $whole size 24 align 8
+        store [$whole + 16], %n
+        %copy = by_value $whole, 24
+        %last: i64 = call c @pass_on(%copy)
+        return %last
+    }";
+
 fn conforms_with(library: impl FnOnce() -> PathBuf, version: &str) {
     if is_child(|child| _ = child.env("FLAN_LIBLLVM", library())) {
         let found = Llvm.prepare().unwrap().unwrap();
         assert!(found.starts_with(version), "{found}");
         assert_conforms(&Llvm);
-        let report = Suite::empty().with_case("flags", FLAGS_ACROSS_A_PROLOGUE).run(&Llvm);
+        let report = Suite::empty()
+            .with_case("flags", FLAGS_ACROSS_A_PROLOGUE)
+            .with_case("by value", BY_VALUE_PASSED_ON)
+            .run(&Llvm);
         assert!(report.passed(), "{report}");
     }
 }
