@@ -5,9 +5,10 @@
 
 use std::sync::OnceLock;
 
-use flan_plugin_api::ir::{Function, Inlining, Inst, Opcode, SymbolId};
+use flan_plugin_api::ir::{Function, Inlining, Opcode, SymbolId};
 use rustc_hash::FxHashSet;
 
+use crate::leaf::Leaf;
 use crate::shape::Shape;
 use crate::survey::{MentionKind, Survey};
 use crate::{Callee, Context};
@@ -48,8 +49,8 @@ pub(crate) struct Inlinable {
     pub height: u32,
     /// It is one block, without calls, that returns.
     pub is_straight: bool,
-    /// For each indirect call in a function that needs its frame, the parameter that it calls.
-    pub called_parameters: Vec<u32>,
+    /// Only library code and base cases are inlined without one.
+    pub leaf: Option<Leaf>,
 }
 
 impl<'a> Callee<'a> {
@@ -175,50 +176,21 @@ impl<'a> Visit<'a> {
             (count + u32::from(!shape.has(Shape::FLOATS)), all.with(shape))
         });
         let size = count - body.blocks.iter().map(|block| block.parameter_count).sum::<u32>();
-        let needs_care = !library && all.has(Shape::CALLS);
+        let leaf =
+            if all.has(Shape::CALLS) { Leaf::of(&body, context) } else { Some(Leaf::default()) };
+        let leaf = leaf.filter(|leaf| size + leaf.callees_size <= LARGEST);
         let slot_bytes: u64 = body.slots.iter().map(|slot| u64::from(slot.size)).sum();
         let is_inlinable = size <= LARGEST
             && height <= MOST_HEIGHT
             && slot_bytes <= MOST_SLOT_BYTES
             && body.parameters().all(|parameter| body.insts[parameter.index()].a == 0)
-            && (!needs_care || needs_no_frame(&body, context));
-        if is_inlinable {
-            let is_straight = body.blocks.len() == 1
-                && !all.has(Shape::CALLS)
-                && body.insts.last().is_some_and(|inst| inst.opcode == Opcode::RETURN);
-            let insts = body.insts.iter().take_while(|_| needs_care);
-            let indirect = insts.filter(|inst| inst.opcode == Opcode::CALL_INDIRECT);
-            let called_parameters = indirect.map(|inst| inst.a).collect();
-            Verdict::Inlinable(
-                Inlinable { body, library, size, height, is_straight, called_parameters }.into(),
-            )
-        } else {
-            Verdict::Optimized(body.into())
+            && (library || leaf.is_some());
+        if !is_inlinable {
+            return Verdict::Optimized(body.into());
         }
+        let is_straight = body.blocks.len() == 1
+            && !all.has(Shape::CALLS)
+            && body.insts.last().is_some_and(|inst| inst.opcode == Opcode::RETURN);
+        Verdict::Inlinable(Inlinable { body, library, size, height, is_straight, leaf }.into())
     }
-}
-
-/// Whether a backtrace can only start in `body` at a `fail_if`, which names inlined frames itself.
-/// It may call C, unless that call is a report of an error or is handed Flan code to run. It
-/// may call a parameter, and is then inlined only where what it is given can be inlined too.
-fn needs_no_frame(body: &Function, context: &dyn Context) -> bool {
-    let (mut calls_c, mut names_code) = (false, false);
-    let is_private_call = |inst: &Inst| MentionKind::of(inst) == Some(MentionKind::PrivateCall);
-    let is_code =
-        |inst: &Inst| MentionKind::of(inst).is_some() && context.callee(SymbolId(inst.a)).is_some();
-    let is_unknown = |inst: &Inst| {
-        inst.opcode == Opcode::CALL_INDIRECT && inst.a >= body.blocks[0].parameter_count
-    };
-    for block in &body.blocks {
-        let insts = &body.insts[block.start as usize..block.end as usize];
-        let has_call = insts.iter().any(|inst| inst.opcode == Opcode::CALL);
-        if insts.iter().any(|inst| is_private_call(inst) || is_unknown(inst))
-            || has_call && body.insts[block.terminator().index()].opcode == Opcode::UNREACHABLE
-        {
-            return false;
-        }
-        calls_c |= has_call;
-        names_code |= insts.iter().any(is_code);
-    }
-    !(calls_c && names_code)
 }

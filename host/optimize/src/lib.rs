@@ -15,6 +15,7 @@ mod callees;
 mod draft;
 mod emit;
 mod hoist;
+mod leaf;
 mod live;
 mod rare;
 mod shape;

@@ -59,7 +59,7 @@ pub(super) struct Frame<'a> {
 /// The call that a frame replaces.
 pub(super) struct InlinedCall {
     pub cold: bool,
-    /// Its indirect calls must be inlined too, or a backtrace would miss it.
+    /// Its calls must be inlined too, or a backtrace would miss it.
     pub must_inline: bool,
     pub depth: u32,
     /// The inlined functions that a backtrace must still name, outermost first.

@@ -7,6 +7,7 @@ use super::frame::{Frame, InlinedCall};
 use super::{Stop, Sweep};
 use crate::callees::Inlinable;
 use crate::draft::Node;
+use crate::leaf::closure_size;
 
 /// A callee is already optimised, so it nests only where its site knows more than it did.
 const MOST_DEPTH: u32 = 3;
@@ -47,12 +48,9 @@ impl<'a> Sweep<'a> {
         let symbol = self.callee_symbol(frame, call)?;
         let callee = match &frame.call {
             None if symbol == frame.source.symbol => self.job.base_case?,
-            _ => self.body_of(symbol)?,
+            _ => self.job.context.callee(symbol)?.memo.inlinable()?,
         };
-
-        if frame.call.as_ref().is_some_and(|outer| outer.must_inline)
-            && call.opcode == Opcode::CALL_INDIRECT
-        {
+        if frame.call.as_ref().is_some_and(|outer| outer.must_inline) {
             return has_signature(frame, index, callee).then_some(callee);
         }
         let loop_depth = self.draft.loops[self.in_loop as usize].depth as usize;
@@ -61,29 +59,24 @@ impl<'a> Sweep<'a> {
         } else {
             SIZES[loop_depth.min(SIZES.len() - 1)]
         };
-        if callee.size > largest + call.c + 1 || !has_signature(frame, index, callee) {
-            return None;
-        }
         // The call and its arguments go away.
-        let growth =
-            (callee.size + self.size_of_closures(frame, call, callee)?).saturating_sub(call.c + 1);
-        let is_wanted =
-            growth <= largest && frame.call.as_ref().is_none_or(|outer| outer.depth < MOST_DEPTH);
+        let growth = self.size_here(frame, call, callee)?.saturating_sub(call.c + 1);
+        let is_wanted = growth <= largest
+            && frame.call.as_ref().is_none_or(|outer| outer.depth < MOST_DEPTH)
+            && has_signature(frame, index, callee);
         (is_wanted && self.grow_by(growth as usize)).then_some(callee)
     }
 
-    fn body_of(&self, symbol: SymbolId) -> Option<&'a Inlinable> {
-        self.job.context.callee(symbol)?.memo.inlinable()
-    }
-
-    /// The size of the functions that `callee` is given to call, if all can be inlined with it.
-    fn size_of_closures(&self, frame: &Frame<'_>, call: Inst, callee: &Inlinable) -> Option<u32> {
-        let size = |&position: &u32| {
-            let argument = frame.node(frame.list(call)[position as usize].0);
-            let closure = self.body_of(self.draft.symbol(argument)?)?;
-            (!closure.library && closure.called_parameters.is_empty()).then_some(closure.size)
+    /// The size of a callee with all that must be inlined with it, if that can be done at this call.
+    fn size_here(&self, frame: &Frame<'_>, call: Inst, callee: &Inlinable) -> Option<u32> {
+        let Some(leaf) = callee.leaf.as_ref().filter(|_| !callee.library) else {
+            return Some(callee.size);
         };
-        callee.called_parameters.iter().map(size).sum()
+        let closures = leaf.called_parameters.iter().map(|&position| {
+            let argument = frame.node(frame.list(call).get(position as usize)?.0);
+            closure_size(self.draft.symbol(argument)?, self.job.context)
+        });
+        Some(callee.size + leaf.callees_size + closures.sum::<Option<u32>>()?)
     }
 
     /// Reads `callee` in place of the call at `index`. Returns the list of its returns, or
@@ -101,11 +94,13 @@ impl<'a> Sweep<'a> {
         if !callee.library {
             names.push(callee.body.symbol);
         }
+        let must_inline = outer.is_some_and(|outer| outer.must_inline)
+            || !callee.library && callee.leaf.is_some();
         let depth = outer.map_or(1, |outer| outer.depth + 1);
         let snapshot = self.snapshot(frame, index, index);
 
         let mut inner = self.new_frame(&callee.body);
-        let must_inline = !callee.called_parameters.is_empty();
+
         inner.call = Some(InlinedCall {
             cold,
             must_inline,

@@ -198,7 +198,7 @@ impl Sweep<'_> {
         self.wants_another |= self.has_inlined
             && (node.opcode, node.block) == (Opcode::PARAMETER, draft.current())
             && draft.loop_of(node.block).header != node.block
-            && draft.nodes.len() - value.index() <= 2 * THREADED_LENGTH
+            && draft.nodes.len() - value.index() <= 3 * THREADED_LENGTH
             && draft
                 .incoming(node.block)
                 .any(|edge| draft.bits(draft.argument(edge, node.c)).is_some());
