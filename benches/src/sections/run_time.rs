@@ -34,7 +34,7 @@ const COLUMNS: [&str; 7] =
 
 pub fn run() {
     println!("The first column is a time, and the others are multiples of it.");
-    println!("The dev build's time includes compiling it.\n");
+    println!("The dev build's time includes compiling it. Cranelift's optimiser is on.\n");
     row("", COLUMNS);
     let mut ratios: [Vec<f64>; 7] = Default::default();
     for (name, size) in PROGRAMS {
@@ -75,9 +75,9 @@ fn time_program(name: &str, size: &str) -> [f64; 7] {
         let output = sandbox.path().join(compiler);
         executable(tool(compiler, compiler).arg(level).arg(&twin).arg("-lm"), &output)
     };
-    let flan = |backend: Backend| {
+    let flan = |backend: Backend, options: &[&str]| {
         let output = sandbox.path().join(backend.to_string());
-        executable(sandbox.flan_on(backend).arg("build").arg(&program), &output)
+        executable(sandbox.flan_on(backend).arg("build").args(options).arg(&program), &output)
     };
     let mut dev = sandbox.flan_on(Backend::X86);
     dev.args(["run", "--dev-build"]).arg(&program).arg("--");
@@ -86,10 +86,10 @@ fn time_program(name: &str, size: &str) -> [f64; 7] {
         c("clang", "-O2"),
         c("gcc", "-O0"),
         c("tcc", "-O0"),
-        flan(Backend::X86),
-        flan(Backend::LlvmRelease),
+        flan(Backend::X86, &[]),
+        flan(Backend::LlvmRelease, &[]),
         dev,
-        flan(Backend::Cranelift),
+        flan(Backend::Cranelift, &["--release"]),
     ];
     let outputs = commands.each_mut().map(|command| command.arg(size).run().success());
     for (column, output) in COLUMNS.iter().zip(&outputs) {
