@@ -41,8 +41,6 @@ fn without_debug_sections(object: &[u8]) -> Vec<u8> {
         section.delete = name.starts_with(b".debug_");
     }
     // LLVM names sections in the symbols' string table, but the writer wants one of their own.
-    let mut names = builder.sections.iter_mut().filter(|section| &*section.name == b".strtab");
-    names.next().expect("an object has a string table").data = SectionData::String;
     let names = builder.sections.add();
     (names.name, names.sh_type) = (b".shstrtab"[..].into(), SHT_STRTAB);
     names.data = SectionData::SectionString;

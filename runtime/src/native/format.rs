@@ -63,6 +63,7 @@ impl Digits {
 }
 
 /// Writes an integer, unpadded, and gives the length of its sign and radix.
+#[inline]
 pub fn integer(
     text: &mut Text,
     negative: bool,
@@ -160,21 +161,23 @@ fn starts_character(byte: &u8) -> bool {
     byte & 0xC0 != 0x80
 }
 
-fn repeat(sink: Sink, fill: char, mut count: usize) {
-    if let Ok(byte @ 0..128) = u8::try_from(fill) {
-        while count > 0 {
-            let some = count.min(32);
-            sink.write(&[byte; 32][..some]);
-            count -= some;
-        }
+#[inline]
+fn repeat(sink: Sink, fill: char, count: usize) {
+    match (count, u8::try_from(fill)) {
+        (0, _) => {}
+        (..=32, Ok(byte @ ..128)) => sink.write(&[byte; 32][..count]),
+        _ => (0..count).for_each(|_| sink.write(fill.encode_utf8(&mut [0; 4]).as_bytes())),
     }
-    (0..count).for_each(|_| sink.write(fill.encode_utf8(&mut [0; 4]).as_bytes()));
 }
 
 /// Writes `body` in its field. For a number, `prefix` is the length of what comes before any zeros.
+#[inline(always)]
 fn pad(sink: Sink, body: &[u8], spec: Spec, prefix: Option<usize>) {
     let width = usize::from(spec.width);
-    let missing = width - body.iter().filter(|byte| starts_character(byte)).take(width).count();
+    let missing = match prefix {
+        Some(_) => width.saturating_sub(body.len()),
+        None => width - body.iter().filter(|byte| starts_character(byte)).take(width).count(),
+    };
     if missing == 0 {
         return sink.write(body);
     }
