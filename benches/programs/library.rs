@@ -1,0 +1,122 @@
+//! The twin of `library.flan`, on Rust's standard library.
+
+use std::collections::HashMap;
+use std::io::{BufWriter, Write, stdout};
+
+#[derive(PartialEq, Eq, Hash, Clone, Copy)]
+struct Cell(i32, i32);
+
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+struct Record {
+    key: u32,
+    id: u32,
+    weight: f64,
+}
+
+struct Random(u64);
+
+impl Random {
+    fn next(&mut self) -> u64 {
+        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        self.0 >> 33
+    }
+
+    fn names(&mut self, n: u64) -> Vec<&'static str> {
+        (0..n).map(|_| &*format!("name-{}", self.next()).leak()).collect()
+    }
+}
+
+fn sort_records(n: u64, rounds: u64, mut key: impl FnMut(u64) -> u64) -> u64 {
+    let mut records = vec![Record::default(); n as usize];
+    let round = |_| {
+        for (i, record) in (0..).zip(&mut records) {
+            *record = Record { key: key(i) as u32, id: i as u32, weight: 1.0 };
+        }
+        records.sort_by_key(|record| record.key);
+        u64::from(records[n as usize / 2].id)
+    };
+    (0..rounds).map(round).sum()
+}
+
+fn work(name: &str, n: u64, out: &mut impl Write) -> std::io::Result<u64> {
+    let mut random = Random(1);
+    let (mut total, middle) = (0, n as usize / 2);
+    match name {
+        "map-integers" => {
+            let mut map = HashMap::new();
+            (0..n).for_each(|i| _ = map.insert(random.next() % n, i));
+            (0..2 * n).for_each(|_| total += map.get(&(random.next() % n)).unwrap_or(&1));
+            (0..n).for_each(|_| _ = map.remove(&(random.next() % n)));
+            total += map.len() as u64;
+        }
+        "map-structs" => {
+            let mut map = HashMap::new();
+            for _ in 0..n {
+                let cell = Cell((random.next() % 200) as i32, (random.next() % 200) as i32);
+                map.insert(cell, map.get(&cell).unwrap_or(&0) + 1);
+            }
+            total = map.len() as u64 + map.get(&Cell(7, 7)).unwrap_or(&0);
+        }
+        "map-strings" => {
+            let (all, mut counts) = (random.names(50000), HashMap::<_, u64>::new());
+            for _ in 0..n {
+                *counts.entry(all[random.next() as usize % 50000]).or_default() += 1;
+            }
+            total = counts.len() as u64;
+        }
+        "vec-push" => {
+            for _ in 0..100 {
+                let mut stack = Vec::new();
+                (0..n / 100).for_each(|i| stack.push(i ^ total));
+                while let Some(top) = stack.pop() {
+                    total = (total >> 1).wrapping_add(top);
+                }
+            }
+        }
+        "vec-small" => {
+            for _ in 0..n {
+                let mut few = Vec::new();
+                (0..random.next() % 20 + 1).for_each(|i| few.push(i));
+                total += few.iter().sum::<u64>();
+            }
+        }
+        "sort-integers" => {
+            let mut numbers: Vec<_> = (0..n).map(|_| random.next() as i64).collect();
+            numbers.sort();
+            total = numbers[middle] as u64;
+        }
+        "sort-strings" => {
+            let mut all = random.names(n);
+            all.sort();
+            total = all[middle].as_bytes()[7].into();
+        }
+        "sort-by-integers" => {
+            let mut numbers: Vec<_> = (0..n).map(|_| random.next()).collect();
+            numbers.sort_by(|a, b| b.cmp(a));
+            total = numbers[middle];
+        }
+        "sort-by-records" => total = sort_records(n, 1, |_| random.next()),
+        "sort-by-few-keys" => total = sort_records(n, 3, |_| random.next() % 20),
+        "sort-by-sorted" => total = sort_records(n, 30, |i| i),
+        "print-integers" => (0..n).try_for_each(|i| writeln!(out, "{i} {}", random.next()))?,
+        "print-padded" => {
+            (0..n).try_for_each(|i| writeln!(out, "{i:>8} {:08x} {:<6}|", random.next(), "row"))?;
+        }
+        "print-floats" => {
+            for _ in 0..n {
+                let x = random.next() as f64 / 1000.0;
+                writeln!(out, "{x:?} {:.3}", x.sqrt())?;
+            }
+        }
+        _ => std::process::exit(2),
+    }
+    Ok(total)
+}
+
+fn main() -> std::io::Result<()> {
+    let arguments: Vec<_> = std::env::args().collect();
+    let mut out = BufWriter::new(stdout().lock());
+    let total = work(&arguments[1], arguments[2].parse().expect("a size"), &mut out)?;
+    writeln!(out, "{total}")
+}
