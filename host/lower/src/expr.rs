@@ -183,7 +183,7 @@ impl<'a> Lowerer<'_, 'a> {
                 let target = self.follow(&path);
                 let left = self.read(&target, place.ty).scalars()[0];
                 let result = self.arithmetic(operator, left, right, place.ty, position);
-                unit(self.write(&target, place.ty, &result.into()))
+                unit(self.assign(place, &target, &result.into()))
             }
             ExprKind::Update(update) => self.update(update).map(unit)?,
             ExprKind::If(arms, otherwise) => self.conditional(arms, otherwise, ty, destination)?,
@@ -344,7 +344,7 @@ impl<'a> Lowerer<'_, 'a> {
             matches!(value.kind, ExprKind::Zero) && self.scratch.scalars(place.ty).is_none();
         let value = if is_clearing { None } else { Some(self.borrowed(value)?) };
         match (self.follow(&path), value) {
-            (target, Some(value)) => self.write(&target, place.ty, &value),
+            (target, Some(value)) => self.assign(place, &target, &value),
             (Place::Memory(address), None) => self.clear(address, place.ty.size()),
             _ => unreachable!("what is not scalars is in memory"),
         }
@@ -360,7 +360,7 @@ impl<'a> Lowerer<'_, 'a> {
         let value = self.value(value)?;
         // The function may have moved the place, by growing a Vec.
         let after = self.follow(&path);
-        self.write(&after, place.ty, &value);
+        self.assign(place, &after, &value);
         Ok(())
     }
 

@@ -23,6 +23,7 @@ mod loops;
 mod matching;
 mod nested;
 mod places;
+mod regions;
 mod scalars;
 mod ssa;
 mod startup;

@@ -11,6 +11,7 @@ use flan_syntax::Position;
 use smallvec::SmallVec;
 
 use crate::emit::{Address, Lowerer, Operand};
+use crate::regions::is_header;
 use crate::scalars::Scalars;
 use crate::ssa::{Flow, Values};
 use crate::{Key, Target};
@@ -178,18 +179,18 @@ impl<'a> Lowerer<'_, 'a> {
         }
         if matches!(self.lowering.target, Target::Live(_)) && sequence.known() == Some(Known::Vec) {
             self.mark(position);
-            let allocator = self.read_scalar(place, VEC_ALLOCATOR, ir::Type::I64);
+            let allocator = self.read_header(place, VEC_ALLOCATOR, ir::Type::I64);
             let condition = self.compare_with(Condition::LT, allocator, 0);
             let (callee, site) = (self.external("flan_check_allocator"), self.site(position));
             self.effect(Op::CallIf { condition, callee, arguments: &[site, allocator] });
         }
-        self.read_scalar(place, 0, ir::Type::PTR).into()
+        self.read_header(place, 0, ir::Type::PTR).into()
     }
 
     pub fn len(&mut self, place: &Place, sequence: Type) -> Value {
         match sequence.kind() {
             TypeKind::Array(count, _) => self.word(count),
-            _ => self.read_scalar(place, 8, ir::Type::I64),
+            _ => self.read_header(place, 8, ir::Type::I64),
         }
     }
 
@@ -209,6 +210,9 @@ impl<'a> Lowerer<'_, 'a> {
     #[inline]
     pub fn read(&mut self, place: &Place, ty: Type) -> Operand {
         match (self.scratch.scalars(ty), place) {
+            (Some(scalars), Place::Memory(_)) if is_header(ty) => Operand::Scalars(
+                scalars.iter().map(|(offset, ty)| self.read_header(place, offset, ty)).collect(),
+            ),
             (Some(scalars), _) => Operand::Scalars(
                 scalars.iter().map(|(offset, ty)| self.read_scalar(place, offset, ty)).collect(),
             ),

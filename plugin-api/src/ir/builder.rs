@@ -4,8 +4,8 @@
 //! [`Builder::edge`], and aimed later, with [`Builder::connect`].
 
 use super::{
-    Block, BlockId, Convention, Edge, EdgeId, Function, Inlining, Inst, Op, Slot, SlotId, SymbolId,
-    Type, Value,
+    Block, BlockId, Convention, Edge, EdgeId, Function, Inlining, Inst, Op, Opcode, Region, Slot,
+    SlotId, SymbolId, Type, Value,
 };
 
 /// Scratch space for one function at a time. Reuse it: it keeps its capacity.
@@ -60,6 +60,17 @@ impl Builder {
     #[inline]
     pub fn constant(&mut self, ty: Type, bits: u64) -> Value {
         self.push(ty, Op::Constant(ty.truncate(bits)))
+    }
+
+    /// Gives a region to the last instruction, which is a load or a store.
+    #[inline]
+    pub fn set_region(&mut self, region: Region) {
+        let access = self.insts.last_mut().expect("an access is appended first");
+        assert!(
+            matches!(access.opcode, Opcode::LOAD | Opcode::STORE),
+            "only an access has a region"
+        );
+        access.mode = region.0;
     }
 
     /// Adds a stack slot.

@@ -4,7 +4,7 @@ use abi_stable::StableAbi;
 use abi_stable::std_types::RVec;
 
 use super::types::codes;
-use super::{BlockId, EdgeId, Inst, Opcode, SymbolId, Type, Value};
+use super::{BlockId, EdgeId, Inst, Opcode, Region, SymbolId, Type, Value};
 
 codes! {
     /// How a function is called.
@@ -112,6 +112,12 @@ impl Function {
     #[inline]
     pub fn ty(&self, value: Value) -> Type {
         self.insts.as_slice()[value.index()].ty
+    }
+
+    /// The region of a load or store.
+    #[inline]
+    pub fn region(&self, access: Value) -> Region {
+        Region(self.insts.as_slice()[access.index()].mode)
     }
 
     /// The function's parameters.

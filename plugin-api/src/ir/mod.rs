@@ -36,7 +36,7 @@ pub use function::{Block, Convention, Edge, Function, Inlining, Slot};
 pub use module::{Data, MarkerUse, Module, Relocation, Symbol, SymbolKind, Visibility};
 pub use op::{Call, Callee, Inst, Op, Opcode};
 pub use text::{Literal, ParseError, parse};
-pub use types::{BlockId, Condition, EdgeId, SlotId, SymbolId, Type, Value};
+pub use types::{BlockId, Condition, EdgeId, Region, SlotId, SymbolId, Type, Value};
 pub use verify::{VerifyError, verify, verify_function};
 
 /// The most results that a private function has. A C function has at most two.

@@ -159,7 +159,7 @@ pub struct Inst {
     pub opcode: Opcode,
     /// The type of the value that it defines, or `void`.
     pub ty: Type,
-    /// A condition or a calling convention.
+    /// A condition, a calling convention or a region.
     pub mode: u8,
     /// 1 for a volatile access or a variadic call.
     pub flag: u8,

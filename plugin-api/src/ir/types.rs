@@ -173,6 +173,19 @@ codes! {
     }
 }
 
+codes! {
+    /// The part of memory that a load or store is in. An access of `header` never overlaps an access
+    /// of `content`. This is a hint, which a backend may ignore.
+    Region {
+        /// Anywhere.
+        ANY = 0 "any",
+        /// Words that say where other data is and how long it is.
+        HEADER = 1 "header",
+        /// Data that holds no such words.
+        CONTENT = 2 "content",
+    }
+}
+
 impl Condition {
     /// The condition that gives the same answer with the operands exchanged.
     #[inline]

@@ -4,7 +4,7 @@
 //! comparison feeds its branch directly, and constants and addresses are written in place.
 
 use flan_plugin_api::ir::{
-    Block, BlockId, Callee, EdgeId, Function, Inlining, Op, Opcode, Type, Value,
+    Block, BlockId, Callee, EdgeId, Function, Inlining, Op, Opcode, Region, Type, Value,
 };
 
 use super::ModuleWriter;
@@ -161,18 +161,23 @@ impl<'w, 'a> FunctionWriter<'w, 'a> {
                 );
             }
             Op::Load { address, offset, volatile } => {
+                let region = self.region(value);
                 let (manner, align) = access(ty, volatile);
                 let (ty, address) = (type_name(ty), self.address(value, address, offset));
                 put!(
                     self.module.out,
-                    "  {result} = load {manner}{ty}, ptr {address}, align {align}\n"
+                    "  {result} = load {manner}{ty}, ptr {address}, align {align}{region}\n"
                 );
             }
             Op::Store { address, offset, value: stored, volatile } => {
+                let region = self.region(value);
                 let (manner, align) = access(self.function.ty(stored), volatile);
                 let manner = if self.must_fault(address) { "volatile " } else { manner };
                 let (stored, address) = (self.typed(stored), self.address(value, address, offset));
-                put!(self.module.out, "  store {manner}{stored}, ptr {address}, align {align}\n");
+                put!(
+                    self.module.out,
+                    "  store {manner}{stored}, ptr {address}, align {align}{region}\n"
+                );
             }
             Op::Copy { to, from, size } => {
                 self.write_bytes("memcpy.p0.p0.i64", to, self.typed(from), size)
@@ -211,6 +216,14 @@ impl<'w, 'a> FunctionWriter<'w, 'a> {
             "  {address} = getelementptr inbounds i8, ptr {base}, i64 {offset}\n"
         );
         address
+    }
+
+    fn region(&self, access: Value) -> &'static str {
+        match self.function.region(access) {
+            Region::HEADER => ", !tbaa !6",
+            Region::CONTENT => ", !tbaa !7",
+            _ => "",
+        }
     }
 
     /// LLVM would quietly drop a write to a constant, unless it is volatile.

@@ -1,7 +1,7 @@
 //! Writes a module as LLVM IR, in the dialect that every version from 15 on reads.
 //!
 //! LLVM is told only what is true of every Flan program: no arithmetic carries `nsw` or a
-//! fast-math flag, no access has a type for alias analysis, and null is an address like any other,
+//! fast-math flag, only regions keep accesses apart, and null is an address like any other,
 //! so that a nil pointer faults where it is used.
 
 /// Appends to a `String`, which cannot fail.
@@ -29,13 +29,18 @@ use spelling::{Escaped, Global};
 const PROLOGUE: &str = "source_filename = \"flan\"\n";
 
 /// Attribute group 0 is for every definition and 1 for every import. Metadata 0 and 1 weigh a
-/// branch whose first or second target is rare.
+/// branch whose first or second target is rare, and 6 and 7 are the two regions.
 const EPILOGUE: &str = r#"attributes #0 = { nobuiltin nounwind uwtable null_pointer_is_valid "frame-pointer"="non-leaf" "probe-stack"="inline-asm" "tune-cpu"="generic" "no-builtin-strlen" "no-builtin-wcslen" }
 attributes #1 = { nobuiltin nounwind nonlazybind }
 !0 = !{!"branch_weights", i32 1, i32 2000}
 !1 = !{!"branch_weights", i32 2000, i32 1}
 !2 = !{i32 1, !"SemanticInterposition", i32 1}
 !llvm.module.flags = !{!2}
+!3 = !{!"memory"}
+!4 = !{!"header", !3}
+!5 = !{!"content", !3}
+!6 = !{!4, !4, i64 0}
+!7 = !{!5, !5, i64 0}
 "#;
 
 /// What the writers of all a module's functions share.

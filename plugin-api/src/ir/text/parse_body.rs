@@ -6,8 +6,8 @@ use super::Literal;
 use super::lexer::{Lexer, Parsed, Token, is_word_character};
 use super::parse::Parser;
 use crate::ir::{
-    BlockId, Builder, Call, Callee, Condition, Convention, EdgeId, Function, Op, Opcode, SlotId,
-    SymbolId, Type, Value,
+    BlockId, Builder, Call, Callee, Condition, Convention, EdgeId, Function, Op, Opcode, Region,
+    SlotId, SymbolId, Type, Value,
 };
 
 /// The name of a value that is being defined, and its type if that is written.
@@ -218,11 +218,16 @@ impl<'p, 'a> BodyParser<'p, 'a> {
         let opcode = self.lexer().expect_with("an instruction", |text| {
             Opcode::from_name(text).filter(|&it| it != Opcode::PARAMETER && it != Opcode::RESULT)
         })?;
+        let is_access = matches!(opcode, Opcode::LOAD | Opcode::STORE);
+        let region = if is_access { self.lexer().accept_with(Region::from_name) } else { None };
         match (opcode, definitions.as_slice()) {
             (Opcode::CALL | Opcode::CALL_INDIRECT, _) => self.call(opcode, &definitions)?,
             (_, []) => self.effect(opcode, token)?,
             (_, &[definition]) => self.value(opcode, token, definition)?,
             _ => return self.fail(token, "cannot define several values"),
+        }
+        if let Some(region) = region {
+            self.builder.set_region(region);
         }
         Ok(opcode)
     }

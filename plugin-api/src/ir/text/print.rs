@@ -6,8 +6,8 @@ use std::fmt::{self, Display, Formatter, from_fn};
 use super::Literal;
 use super::lexer::is_word_character;
 use crate::ir::{
-    Block, Callee, Convention, Data, EdgeId, Function, Inlining, MarkerUse, Module, Op, Symbol,
-    SymbolId, Value, Visibility,
+    Block, Callee, Convention, Data, EdgeId, Function, Inlining, MarkerUse, Module, Op, Region,
+    Symbol, SymbolId, Value, Visibility,
 };
 
 impl Display for Module {
@@ -178,6 +178,9 @@ impl Printer<'_> {
         };
         let definitions = self.definitions(first, count);
         write!(f, "    {definitions}{}{}", word(count > 0, " = "), inst.opcode)?;
+        if matches!(op, Op::Load { .. } | Op::Store { .. }) && Region(inst.mode) != Region::ANY {
+            write!(f, " {}", Region(inst.mode))?;
+        }
         let memory = |address: Value, offset: i32, volatile| {
             let (volatile, offset) = (word(volatile, "volatile "), signed(offset.into()));
             from_fn(move |f| write!(f, "{volatile}[{address}{offset}]"))
