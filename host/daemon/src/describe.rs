@@ -42,9 +42,17 @@ pub fn stop(stop: &Stop) -> String {
 }
 
 /// `use-value [v i64]`.
-pub fn restart(Restart { name, parameters }: &Restart) -> String {
-    let listed: Vec<_> = parameters.iter().map(|(name, kind)| format!("{name} {kind}")).collect();
-    if listed.is_empty() { name.clone() } else { format!("{name} [{}]", listed.join(" ")) }
+pub fn restart(restart: &Restart) -> String {
+    match &restart.parameters[..] {
+        [] => restart.name.clone(),
+        _ => format!("{} [{}]", restart.name, parameters(restart)),
+    }
+}
+
+/// `v i64`.
+pub fn parameters(restart: &Restart) -> String {
+    let listed = restart.parameters.iter().map(|(name, kind)| format!("{name} {kind}"));
+    Vec::from_iter(listed).join(" ")
 }
 
 fn place(Place { file, line, column }: &Place) -> String {

@@ -1,7 +1,7 @@
 //! The `flan dev` command: from its options to a running daemon, and how that ends.
 
 use std::ffi::OsString;
-use std::path::{self, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use flan_runtime::agent;
@@ -46,7 +46,11 @@ pub fn dev(args: DevArgs, compiler: Compiler) -> ExitCode {
 
 fn serve(args: DevArgs, compiler: Compiler) -> Result<ExitCode, Report> {
     end_cleanly(args.for_repl).map_err(Report::plain)?;
+    let here = std::env::current_dir()
+        .map_err(|error| Report::plain(format!("cannot find the working directory: {error}")))?;
+    let file = here.join(args.file.as_deref().unwrap_or("nameless".as_ref()));
     let settings = Settings {
+        directory: here,
         backend: compiler.backend_name().to_owned(),
         two_process: args.two_process,
         describe_stops: !args.for_repl,
@@ -60,8 +64,6 @@ fn serve(args: DevArgs, compiler: Compiler) -> Result<ExitCode, Report> {
     })?;
     let (live, program) = with_compiler_stack(|| Live::start(compiler, args.file.as_deref()))?;
 
-    let file = path::absolute(args.file.as_deref().unwrap_or("nameless".as_ref()));
-    let file = file.map_err(|error| Report::plain(format!("cannot find the project: {error}")))?;
     let directory = file.parent().unwrap_or(&file);
     let endpoints =
         Endpoints::open(directory, args.socket.as_deref(), args.port).map_err(Report::plain)?;

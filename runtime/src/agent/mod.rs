@@ -22,6 +22,7 @@ pub mod frame_abi;
 mod mailbox;
 mod migration;
 mod modules;
+mod placed;
 mod pool;
 mod protocol;
 mod registry;
@@ -49,7 +50,7 @@ use streams::Streams;
 pub struct Settings {
     /// The program's name, then its arguments.
     pub arguments: Vec<OsString>,
-    /// Whether a debugger should be able to see every module.
+    /// Whether a debugger should see modules however many there are.
     pub debug: bool,
 }
 
@@ -98,7 +99,7 @@ pub fn run(settings: &Settings, deliver: impl Fn(Vec<Event>) + 'static) -> ! {
     let agent: &Agent = Box::leak(Box::new(Agent {
         deliver: Box::new(deliver),
         events: RefCell::default(),
-        modules: RefCell::default(),
+        modules: RefCell::new(Modules::new(settings.debug)),
         stacks: RefCell::default(),
         streams: Streams::new(),
         activities: RefCell::default(),

@@ -5,16 +5,22 @@
 //! of the program's stacks does either. Every other module stays.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use flan_linker::{Library, Scope};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::placed::Placed;
 use super::stack::Stacks;
 use super::threads;
 
-/// Each takes up to three of the 65,530 mappings that Linux allows a process by default.
-const MAX_MODULES: usize = 21_000;
+/// Each takes about 12 KB.
+const MAX_MODULES: usize = 50_000;
+/// How many modules the dynamic linker is given, before the rest are [`Placed`]. For a debugger it
+/// is as many as fit, at four each, in the 65,530 mappings that Linux allows a process by default.
+const MAX_OPENED: usize = 250;
+const MAX_OPENED_FOR_DEBUGGER: usize = 15_000;
 /// How many more may be waiting for a C thread to leave Flan code.
 const MAX_RETIRED: usize = 200;
 
@@ -24,8 +30,8 @@ const GRACE: Duration = Duration::from_secs(1);
 /// A module's first address.
 pub type ModuleId = usize;
 
-#[derive(Default)]
 pub struct Modules {
+    max_opened: usize,
     loaded: BTreeMap<ModuleId, Module>,
     /// By a cell's address, the module that it points into.
     cells: FxHashMap<usize, ModuleId>,
@@ -33,37 +39,64 @@ pub struct Modules {
 }
 
 struct Module {
-    library: Library,
+    code: Code,
+    addresses: Range<usize>,
     /// The cells that point into it, and one for the task that loaded it until that ends.
     holders: usize,
     /// Whether any cell ever did. If not, its code ran only as part of that task.
     was_published: bool,
 }
 
+enum Code {
+    Opened(Library),
+    Placed(Placed),
+}
+
+impl Code {
+    fn symbol(&self, name: &str) -> Option<usize> {
+        match self {
+            Self::Opened(library) => Some(library.symbol(name)?.as_ptr() as usize),
+            Self::Placed(placed) => placed.symbol(name),
+        }
+    }
+}
+
 impl Modules {
+    pub fn new(debug: bool) -> Self {
+        let max_opened = if debug { MAX_OPENED_FOR_DEBUGGER } else { MAX_OPENED };
+        let (loaded, cells, retired) = Default::default();
+        Self { max_opened, loaded, cells, retired }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.loaded.is_empty()
     }
 
     /// The caller holds the module until it calls [`Self::release`].
     pub fn load(&mut self, image: &[u8]) -> Result<ModuleId, String> {
-        // The first is the program, which the others bind to.
-        let scope = if self.is_empty() { Scope::Global } else { Scope::Local };
-        let library = Library::load(image, scope).map_err(|error| error.to_string())?;
-        let stays = self.is_empty() || library.symbol("flan_reload_transient").is_none();
-        let id = library.address_range().start;
-        let module = Module { library, holders: 1 + usize::from(stays), was_published: false };
-        self.loaded.insert(id, module);
+        let placed = (self.loaded.len() >= self.max_opened).then(|| Placed::load(image)).flatten();
+        let (addresses, code) = match placed {
+            Some(placed) => (placed.addresses.clone(), Code::Placed(placed)),
+            None => {
+                // The first is the program, which the others bind to.
+                let scope = if self.is_empty() { Scope::Global } else { Scope::Local };
+                let library = Library::load(image, scope).map_err(|error| error.to_string())?;
+                (library.address_range(), Code::Opened(library))
+            }
+        };
+        let (id, stays) = (addresses.start, code.symbol("flan_reload_transient").is_none());
+        let holders = 1 + usize::from(stays);
+        self.loaded.insert(id, Module { code, addresses, holders, was_published: false });
         Ok(id)
     }
 
     pub fn symbol(&self, id: ModuleId, name: &str) -> Option<usize> {
-        Some(self.loaded[&id].library.symbol(name)?.as_ptr() as usize)
+        self.loaded[&id].code.symbol(name)
     }
 
     pub fn containing(&self, address: usize) -> Option<ModuleId> {
         let (&id, module) = self.loaded.range(..=address).next_back()?;
-        module.library.address_range().contains(&address).then_some(id)
+        module.addresses.contains(&address).then_some(id)
     }
 
     /// Refuses to let these cells take these values if that would keep too many modules loaded.
@@ -123,7 +156,7 @@ impl Modules {
             if !module.was_published {
                 unused.push(id);
             } else if !is_busy && (!is_shared || since.elapsed() > GRACE) {
-                doubtful.push(module.library.address_range());
+                doubtful.push(module.addresses.clone());
             }
         }
         // Return addresses, closures, pending defers and restarts are all words on a stack.

@@ -16,7 +16,7 @@ static INSTALLER: OnceLock<extern "C" fn()> = OnceLock::new();
 /// program's name.
 pub fn run_unattended(image: &[u8], arguments: &[OsString]) -> Result<i32, String> {
     // C may call into it until the process ends.
-    let modules: &mut Modules = Box::leak(Box::default());
+    let modules: &mut Modules = Box::leak(Box::new(Modules::new(false)));
     let program = modules.load(image)?;
     let installer =
         modules.symbol(program, "flan_reload_install").ok_or("it is not a dev build")?;

@@ -1,6 +1,6 @@
 //! Starting `flan dev`, watching its terminal and its process, and ending it.
 
-use std::io::{BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex};
@@ -53,20 +53,25 @@ pub struct Daemon {
 impl Daemon {
     #[track_caller]
     pub fn start(command: &mut Command) -> Self {
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut process = command.spawn().expect("flan can be run");
-        let mut output = BufReader::new(process.stdout.take().expect("it is piped"));
-        let errors = BufReader::new(process.stderr.take().expect("it is piped"));
+        let (reader, writer) = io::pipe().expect("a pipe can be made");
+        command.stdout(writer.try_clone().expect("a pipe can be shared")).stderr(writer);
+        let process = command.stdin(Stdio::piped()).spawn().expect("flan can be run");
+        // The command must let go of the pipe, or it would never end.
+        command.stdout(Stdio::null()).stderr(Stdio::null());
         let mut daemon = Self { process, socket: PathBuf::new(), terminal: Arc::default() };
-        let copier = daemon.copy_to_terminal(errors);
-        let mut line = String::new();
-        output.read_line(&mut line).expect("the first line is text");
-        let Some(socket) = line.strip_prefix("nREPL server started on socket nrepl+unix:") else {
-            line.is_empty().then(|| copier.join());
-            panic!("the daemon did not start: {line}");
+        let terminal = daemon.terminal.clone();
+        let show = move |line: String| {
+            *terminal.lock().expect("nothing panics while it is held") += &(line + "\n");
         };
-        daemon.socket = socket.trim_end_matches('\n').into();
-        daemon.copy_to_terminal(output);
+        let mut lines = BufReader::new(reader).lines().map_while(Result::ok);
+        daemon.socket = loop {
+            let line = lines.next().expect("the daemon starts");
+            match line.strip_prefix("nREPL server started on socket nrepl+unix:") {
+                Some(socket) => break socket.into(),
+                None => show(line),
+            }
+        };
+        thread::spawn(move || lines.for_each(show));
         daemon
     }
 
@@ -105,18 +110,6 @@ impl Daemon {
         let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).expect("it is running").count();
         let pages = read("statm").split(' ').nth(1).and_then(|pages| pages.parse::<f64>().ok());
         (read("maps").lines().count(), descriptors, pages.expect("statm has it") * 4096.0 / 1e6)
-    }
-
-    fn copy_to_terminal(
-        &self,
-        stream: BufReader<impl Read + Send + 'static>,
-    ) -> thread::JoinHandle<()> {
-        let terminal = self.terminal.clone();
-        thread::spawn(move || {
-            for line in stream.lines().map_while(Result::ok) {
-                *terminal.lock().expect("nothing panics while it is held") += &(line + "\n");
-            }
-        })
     }
 }
 

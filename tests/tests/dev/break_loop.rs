@@ -231,7 +231,7 @@ fn an_interrupted_evaluation_can_ask_to_stop(project: &Project) {
     let id = client.send(json!({"op": "eval", "code": code, "break": 1}));
     client.wait_for(&id, |message| message.out.contains("begun"));
     client.request(json!({"op": "interrupt"}));
-    assert_eq!(client.stopped(1).restarts[0], "continue");
+    assert_eq!(client.stopped(1).restarts[..3], ["next-frame", "continue", "abandon"]);
     client.value("(set leave true)");
     client.restart("continue");
     assert_eq!(client.finish(&id).success().values(), ["5"]);

@@ -24,8 +24,8 @@ crate::scenarios! {
         superseded_modules_are_unloaded,
         a_module_stays_while_a_frame_is_in_it,
         code_that_a_c_thread_runs_stays_loaded,
+        many_names_take_few_mappings_and_descriptors,
     ],
-    ONCE: [more_names_can_be_added_than_there_are_descriptors],
 }
 
 fn a_running_loop_calls_the_new_body(project: &Project) {
@@ -248,12 +248,23 @@ fn code_that_a_c_thread_runs_stays_loaded(project: &Project) {
     client.value("(defstruct Item [b i64 a i64])");
 }
 
-fn more_names_can_be_added_than_there_are_descriptors(project: &Project) {
-    let (daemon, mut client) = project.start("(defn f0 [] i64 0)");
-    for name in 1..=1500 {
-        client.value(&format!("(defn f{name} [] i64 (+ 1 (f{})))", name - 1));
-    }
-    assert_eq!(client.value("(f1500)"), "1500");
-    let (mappings, descriptors, _) = Daemon::resources(daemon.pid());
-    assert!(mappings < 3 * 1500 && descriptors < 512, "{mappings} and {descriptors}");
+fn many_names_take_few_mappings_and_descriptors(project: &Project) {
+    let (_daemon, mut client) = project.start("(defvar base i64 7) (defn g0 [] i64 base)");
+    let pid = program_pid(&mut client);
+    let mut add = |names: std::ops::Range<i32>| {
+        for name in names {
+            client.value(&format!("(defn g{name} [] i64 (+ 1 (g{})))", name - 1));
+        }
+        Daemon::resources(pid)
+    };
+    let (before, after) = (add(1..260), add(260..301));
+    assert!(after.0 < before.0 + 20 && after.1 < before.1 + 5, "{before:?}, then {after:?}");
+
+    // These are past the dynamic linker's share, and must be as good as any other.
+    client.value(r#"(defvar words (Array 2 string) ["a" "b"]) (defvar kept (Fn [] i64) g299)"#);
+    client.value("(defn g299 [] i64 (+ (i64 (pow 2.0 (f64 base))) (g298)))");
+    let reply = client.eval(r#"(g300) (kept) words (format "{}" (g1))"#).success();
+    assert_eq!(reply.values(), ["434", "433", r#"["a" "b"]"#, r#""8""#]);
+    client.value("(defn g298 [] i64 (/ 1 (- base 7)))");
+    client.eval("(g300)").failure("frame 2: g300");
 }

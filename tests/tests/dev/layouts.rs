@@ -64,7 +64,7 @@ fn globals_migrate_under_a_running_loop(project: &Project) {
     let (_daemon, mut client) = project.start(&source);
     client.value("(push balls (Ball 1 2)) (put named 5 (Some (Ball 3 4)))");
     client.value(
-        "(defstruct Ball [speed i64 mass f64 x i32]) (defvar favourite Ball)
+        "(defstruct Ball [speed i64 mass f64 x i32]) (defvar favourite Ball) (defvar mood Mood)
          (defenum Mood Glad Calm (Cross [why string level i64]))
          (defconst slots i64 3) (defvar row (Array slots i32)) (defvar count i64)",
     );

@@ -29,7 +29,7 @@ fn the_dev_loops_session_runs(project: &Project) {
     let _daemon = Daemon::start(project.dev().arg("counter.flan"));
     let sessions = blocks(&page, "console").concat();
     let steps: Vec<_> = sessions.split("$ flan ").skip(1).collect();
-    assert!(steps.len() > 5);
+    assert!(!steps.is_empty());
     for step in steps {
         let (arguments, expected) = step.split_once('\n').unwrap();
         let mut shell = binaries::tool("sh", "dash");

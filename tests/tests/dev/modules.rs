@@ -54,8 +54,8 @@ fn a_stale_module_is_refused(project: &Project) {
     build(project, project.setup.backend, changes).success();
     for (change, name) in [
         ("(defn scale [n i32] i64 0)", "scale"),
-        ("(defstruct Point [y i64 x i64])", "Point"),
-        ("(defconst size i64 3)", "size"),
+        ("(defstruct Point [y i64 x i64])", "origin"),
+        ("(defconst size i64 3)", "row"),
     ] {
         client.value(change);
         let refusal = hand_over(project).failure(1);

@@ -126,7 +126,7 @@ fn bad_requests_are_answered(project: &Project) {
     client.request(json!({"op": "load-module", "module": "not a module"})).failure("module");
     client
         .request(json!({"op": "eval", "code": "(+ 1", "line": -5, "column": i64::MAX}))
-        .failure("(");
+        .failure("not closed");
     client.send_bytes(b"d2:op4:eval4:code1:\xFFe");
     assert!(client.news().err.contains("UTF-8"));
     assert_eq!(client.value("(+ 1 2)"), "3");

@@ -6,7 +6,7 @@ use std::os::unix::fs::symlink;
 
 use flan_tests::live::Daemon;
 
-use crate::project::{LOOPING, Project, next_frame};
+use crate::project::{LOOPING, Project};
 
 crate::scenarios! {
     EVERYWHERE: [a_save_is_applied_however_it_is_made],
@@ -66,11 +66,12 @@ fn a_save_applies_only_what_it_changed(project: &Project) {
     daemon.wait_for_terminal("applied added");
     assert_eq!(client.eval("added (step)").success().values(), ["42", "5"]);
 
-    // What is still in use outlives its deletion from the file.
-    project.write("main.flan", format!("(defvar marker i64 1)\n{LOOPING}"));
-    daemon.wait_for_terminal("applied marker");
-    next_frame(&mut client);
-    assert_eq!(client.value("latest"), "5");
+    project.write("main.flan", LOOPING);
+    daemon.wait_for_terminal("unknown function `spare`");
+    assert_eq!(client.eval("added (step)").success().values(), ["42", "5"]);
+    project.write("main.flan", with_step("6"));
+    client.until("latest", "6");
+    client.eval("(spare)").failure("spare");
 }
 
 fn imports_are_watched(project: &Project) {

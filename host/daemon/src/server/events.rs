@@ -91,6 +91,10 @@ impl State {
             .with("level", stop.level as i64)
             .with("condition", stop.problem.message.as_str())
             .with("restarts", Value::from_iter(names))
+            .with(
+                "restart-parameters",
+                Value::from_iter(stop.restarts.iter().map(describe::parameters)),
+            )
             .with("backtrace", Value::from_iter(stop.problem.backtrace.iter().map(frame)))
             .with("description", describe::stop(stop))
     }

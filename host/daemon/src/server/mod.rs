@@ -42,6 +42,8 @@ use jobs::{Job, Verdict};
 
 pub struct Settings {
     pub backend: String,
+    /// What relative paths mean, even after a merged program has changed directory.
+    pub directory: PathBuf,
     pub two_process: bool,
     /// Whether the terminal is told of the break loop.
     pub describe_stops: bool,

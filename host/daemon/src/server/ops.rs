@@ -1,10 +1,13 @@
 //! The protocol's ops: what each takes from its request, and where it goes from there.
 
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::Arc;
 
 use flan_runtime::agent::Task;
 use flan_session::Request;
+use flan_syntax::Report;
 
 use super::client::{Reply, status_of};
 use super::control::Input;
@@ -112,7 +115,7 @@ fn load_file(daemon: &'static Daemon, mut request: Message, mut reply: Reply) {
     reply.namespace = Some(NAMESPACE);
     let file = request.text("file-path").or(request.text("file-name")).map(str::to_owned);
     let text = match (request.get("file"), request.text("file-path")) {
-        (None, Some(path)) => match read_source(path) {
+        (None, Some(path)) => match read_source(&daemon.settings.directory.join(path)) {
             Ok(text) => text,
             Err(report) => return reply.answer(compile_error(&report)),
         },
@@ -122,13 +125,13 @@ fn load_file(daemon: &'static Daemon, mut request: Message, mut reply: Reply) {
     daemon.submit(Job::new(Some(reply), code, options(&request)));
 }
 
-fn read_source(path: &str) -> Result<String, flan_syntax::Report> {
+fn read_source(path: &Path) -> Result<String, Report> {
     let read = fs::metadata(path).and_then(|file| match file.len() {
         _ if !file.is_file() => Err(std::io::Error::other("it is not a file")),
         size if size > MAX_MESSAGE_BYTES as u64 => Err(std::io::ErrorKind::FileTooLarge.into()),
         _ => fs::read_to_string(path),
     });
-    read.map_err(|error| flan_syntax::Report::plain(format!("cannot read {path}: {error}")))
+    read.map_err(|error| Report::plain(format!("cannot read {}: {error}", path.display())))
 }
 
 fn load_module(daemon: &'static Daemon, mut request: Message, reply: Reply) {
@@ -148,11 +151,13 @@ fn macroexpand(daemon: &'static Daemon, mut request: Message, reply: Reply) {
 
 fn completions(daemon: &'static Daemon, mut request: Message, reply: Reply) {
     let prefix = required!(request, reply, "prefix");
-    let found = daemon.compiler().completions(&prefix, request.text("file")).into_iter().map(|completion| {
-        Message::of("candidate", completion.name)
-            .with("type", completion.kind)
-            .with("ns", NAMESPACE)
-    });
+    let found = daemon.compiler().completions(&prefix, request.text("file")).into_iter().map(
+        |completion| {
+            Message::of("candidate", completion.name)
+                .with("type", completion.kind)
+                .with("ns", NAMESPACE)
+        },
+    );
     reply.answer(Message::of("completions", Value::from_iter(found)));
 }
 
@@ -259,6 +264,7 @@ fn describe(daemon: &'static Daemon, request: Message, reply: Reply) {
     let aux = Message::of("backend", daemon.settings.backend.as_str())
         .with("shape", shape)
         .with_some("pid", pid)
+        .with("directory", daemon.settings.directory.as_os_str().as_bytes().to_vec())
         .with("current-ns", NAMESPACE);
     // Clients choose their ops by the nREPL version. This is the first with all of those above.
     let versions = Message::of("flan", version(env!("CARGO_PKG_VERSION")));
