@@ -55,6 +55,7 @@ pub struct Spec {
 }
 
 impl Default for Spec {
+    #[inline]
     fn default() -> Self {
         Self::unpack(0)
     }

@@ -219,6 +219,14 @@ pub fn file_path(file: u16) -> Option<String> {
     sites::path(file).map(|path| String::from_utf8_lossy(path).into_owned())
 }
 
+/// Lets programs print without locking `stdout`, which is most of the cost of a short write.
+///
+/// # Safety
+/// No other thread uses `stdout` from now on: so it is for a program that calls no C of its own.
+pub unsafe fn assume_one_writer() {
+    output::ONE_WRITER.store(true, std::sync::atomic::Ordering::Relaxed);
+}
+
 /// Sends what programs have buffered for standard output.
 pub fn flush() {
     output::flush();

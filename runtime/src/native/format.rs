@@ -56,50 +56,57 @@ impl Digits {
         }
     }
 
+    /// Writes an integer in any style but an exponent's, and gives the length of its sign and radix.
+    #[inline(always)]
+    fn integer(&mut self, negative: bool, magnitude: u64, spec: Spec) -> usize {
+        const LOWER: &[u8; 16] = b"0123456789abcdef";
+        let radix = match spec.style {
+            Style::LowerHex => Some((b"0x", 4, LOWER)),
+            Style::UpperHex => Some((b"0x", 4, b"0123456789ABCDEF")),
+            Style::Binary => Some((b"0b", 1, LOWER)),
+            Style::Octal => Some((b"0o", 3, LOWER)),
+            _ => None,
+        };
+        match radix {
+            Some((_, bits, alphabet)) => self.binary(magnitude, bits, alphabet),
+            None => self.decimal(magnitude),
+        }
+        let first_digit = self.start;
+        if let Some((prefix, ..)) = radix.filter(|_| spec.alternate) {
+            self.prepend(*prefix);
+        }
+        if negative || spec.plus {
+            self.prepend(if negative { *b"-" } else { *b"+" });
+        }
+        first_digit - self.start
+    }
+
     #[inline(always)]
     fn as_bytes(&self) -> &[u8] {
         &self.bytes[self.start..]
     }
 }
 
+fn has_exponent(spec: Spec) -> bool {
+    matches!(spec.style, Style::LowerExp | Style::UpperExp)
+}
+
 /// Writes an integer, unpadded, and gives the length of its sign and radix.
-#[inline]
 pub fn integer(
     text: &mut Text,
     negative: bool,
     magnitude: u64,
     spec: Spec,
 ) -> Result<usize, fmt::Error> {
-    const LOWER: &[u8; 16] = b"0123456789abcdef";
-    let start = text.len();
-    text.write(if negative {
-        b"-"
-    } else if spec.plus {
-        b"+"
-    } else {
-        b""
-    })?;
-    let radix = match spec.style {
-        Style::LowerHex => Some((b"0x", 4, LOWER)),
-        Style::UpperHex => Some((b"0x", 4, b"0123456789ABCDEF")),
-        Style::Binary => Some((b"0b", 1, LOWER)),
-        Style::Octal => Some((b"0o", 3, LOWER)),
-        Style::Display | Style::Debug => None,
-        Style::LowerExp | Style::UpperExp => {
-            let sign = text.len() - start;
-            return notation(text, magnitude, spec).map(|()| sign);
-        }
-    };
-    if let Some((prefix, ..)) = radix.filter(|_| spec.alternate) {
-        text.write(prefix)?;
-    }
-    let prefix = text.len() - start;
     let mut digits = Digits::new();
-    match radix {
-        Some((_, bits, alphabet)) => digits.binary(magnitude, bits, alphabet),
-        None => digits.decimal(magnitude),
+    let prefix = digits.integer(negative, magnitude, spec);
+    if has_exponent(spec) {
+        text.write(&digits.as_bytes()[..prefix])?;
+        notation(text, magnitude, spec)?;
+    } else {
+        text.write(digits.as_bytes())?;
     }
-    text.write(digits.as_bytes()).map(|()| prefix)
+    Ok(prefix)
 }
 
 /// Writes a float, unpadded, and gives the length of its sign.
@@ -112,7 +119,7 @@ where
     if spec.plus && is_number && !negative {
         text.write(b"+")?;
     }
-    let scaled = spec.precision.filter(|_| matches!(spec.style, Style::Display | Style::Debug));
+    let scaled = spec.precision.filter(|_| !has_exponent(spec));
     match scaled.and_then(|places| Some((scale(wide.abs(), places)?, usize::from(places)))) {
         Some((scaled, places)) => fixed_point(text, negative, scaled, places)?,
         None => notation(text, value, spec)?,
@@ -216,17 +223,22 @@ fn write_field(
 #[inline(always)]
 fn write_integer(sink: Sink, negative: bool, magnitude: u64, spec: u64) {
     #[inline(never)]
-    fn with_options(sink: Sink, negative: bool, magnitude: u64, spec: u64) {
-        write_field(sink, spec, |text, spec| integer(text, negative, magnitude, spec).map(Some));
+    fn with_options(sink: Sink, negative: bool, magnitude: u64, packed: u64) {
+        let spec = Spec::unpack(packed);
+        if has_exponent(spec) {
+            return write_field(sink, packed, |text, _| {
+                integer(text, negative, magnitude, spec).map(Some)
+            });
+        }
+        let mut digits = Digits::new();
+        let prefix = digits.integer(negative, magnitude, spec);
+        pad(sink, digits.as_bytes(), spec, Some(prefix));
     }
     if spec != 0 {
         return with_options(sink, negative, magnitude, spec);
     }
     let mut digits = Digits::new();
-    digits.decimal(magnitude);
-    if negative {
-        digits.prepend(*b"-");
-    }
+    digits.integer(negative, magnitude, Spec::default());
     sink.write(digits.as_bytes());
 }
 

@@ -88,7 +88,7 @@ impl Allocator {
     /// Zeroed memory, or null.
     pub fn try_allocate_zeroed(self, size: usize) -> *mut u8 {
         if self.is_heap() && size > heap::LARGEST_SMALL {
-            return heap::allocate_large_zeroed(size);
+            return heap::large::allocate_zeroed(size);
         }
         let block = self.try_allocate(size);
         if !block.is_null() {
@@ -105,7 +105,7 @@ impl Allocator {
     pub unsafe fn try_grow(self, block: *mut u8, size: usize, new_size: usize) -> *mut u8 {
         if self.is_heap() && size > heap::LARGEST_SMALL {
             // SAFETY: a heap block of this size is a large one.
-            return unsafe { heap::grow_large(block, size, new_size) };
+            return unsafe { heap::large::grow(block, new_size) };
         }
         if !self.is_heap() && Region::of(self).is_some_and(|it| it.extend(block, size, new_size)) {
             return block;

@@ -2,7 +2,7 @@
 
 use core::fmt::{self, Write};
 use core::ptr;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::failure::FAILED;
 use super::vec::{RawVec, copy_bytes};
@@ -35,13 +35,16 @@ impl Sink {
     }
 }
 
+/// Set if only one thread uses `stdout`, though the process has had others.
+pub static ONE_WRITER: AtomicBool = AtomicBool::new(false);
+
 #[inline]
 fn write_stdout(bytes: &[u8]) {
     let file = sys::stdout.load(Relaxed);
     // SAFETY: with one thread, this is what `putc_unlocked` does. A line-buffered stream never shows
     // any room, so it always goes through libc.
     unsafe {
-        if sys::__libc_single_threaded.load(Relaxed) != 0
+        if (sys::__libc_single_threaded.load(Relaxed) != 0 || ONE_WRITER.load(Relaxed))
             && (bytes.len() as isize) < (*file).write_end as isize - (*file).write_next as isize
         {
             copy_bytes(bytes.as_ptr(), (*file).write_next, bytes.len());

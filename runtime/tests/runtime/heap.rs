@@ -124,3 +124,12 @@ fn a_vec_is_stale_after_a_reset_even_if_the_arena_is_used_again() {
     with_arena(&mut arena, || flan_allocate(Site(0), 8));
     assert_eq!(check().unwrap_err().cause, Cause::Error("(ArenaReset {})".into()));
 }
+
+#[test]
+fn freeing_an_arenas_block_after_its_reset_reads_nothing() {
+    let mut arena = 0;
+    // So large that the reset unmaps it.
+    let block = with_arena(&mut arena, || flan_allocate(Site(0), 100 << 20));
+    flan_arena_reset(&mut arena);
+    assert_eq!(protected(Guard::default(), || free(block)), Ok(()));
+}

@@ -3,14 +3,18 @@
 //! A small block comes from a span that holds one size. Each thread keeps up to two batches of free
 //! blocks of each size, and takes a lock only to trade a whole batch with the shared pool, so memory
 //! that one thread frees reaches the others. Spans keep their size for ever: that is the price of a
-//! `free` with no bookkeeping. A large block is `malloc`'s, behind a header that marks it as ours.
+//! `free` with no bookkeeping. A large block is `malloc`'s.
+
+pub mod large;
+mod owners;
 
 use alloc::vec::Vec;
 use core::cell::Cell;
 use core::ffi::c_void;
 use core::ptr;
-use core::sync::atomic::{AtomicPtr, AtomicU8, Ordering::Relaxed};
+use core::sync::atomic::Ordering::Relaxed;
 
+use self::owners::Owners;
 use super::failure::{Incident, Reason};
 use super::faults::Fault;
 use super::lock::Lock;
@@ -26,9 +30,8 @@ const SPAN: usize = 1 << 16;
 const CHUNK: usize = 2 << 20;
 const BATCH_BYTES: usize = 8 << 10;
 
-/// Mixed with a block's address, these mark a free small block and a live large one.
+/// Mixed with a block's address, this marks it as free.
 const FREE_MARK: usize = 0xF4EE_B10C_5EED_D1CE;
-const LARGE_MARK: usize = 0x1A46_EB10_C0FF_EE15;
 
 #[repr(C)]
 struct FreeBlock {
@@ -75,12 +78,6 @@ static POOL: Lock<Pool> = Lock::new(Pool {
     key: None,
 });
 
-/// The class of each span in 4 GiB of addresses.
-type Classes = [AtomicU8; (1 << 32) / SPAN];
-
-static CLASSES_BY_ADDRESS: [AtomicPtr<Classes>; 1 << 15] =
-    [const { AtomicPtr::new(ptr::null_mut()) }; 1 << 15];
-
 /// For each class, the `m` such that an offset is a multiple of its size if `offset * m < m`.
 static RECIPROCALS: [u32; CLASSES] = {
     let mut table = [0; CLASSES];
@@ -94,11 +91,7 @@ static RECIPROCALS: [u32; CLASSES] = {
 
 #[inline]
 fn class_at(address: usize) -> usize {
-    let classes =
-        CLASSES_BY_ADDRESS.get(address >> 32).map_or(ptr::null_mut(), |it| it.load(Relaxed));
-    // SAFETY: a table is never unmapped.
-    unsafe { classes.as_ref() }
-        .map_or(0, |it| it[address as u32 as usize / SPAN].load(Relaxed).into())
+    Owners::of(address).map_or(0, |owners| owners.class(address).load(Relaxed).into())
 }
 
 #[inline]
@@ -121,13 +114,7 @@ impl Pool {
             self.chunk = (start, start + CHUNK);
         }
         let span = self.chunk.0;
-        let table = CLASSES_BY_ADDRESS.get(span >> 32)?;
-        if table.load(Relaxed).is_null() {
-            table.store(sys::map_pages(size_of::<Classes>())?.cast(), Relaxed);
-        }
-        // SAFETY: it was mapped just now or earlier.
-        let classes = unsafe { &*table.load(Relaxed) };
-        classes[span as u32 as usize / SPAN].store(class as u8, Relaxed);
+        Owners::make_for(span)?.class(span).store(class as u8, Relaxed);
         self.chunk.0 += SPAN;
         Some(span)
     }
@@ -253,9 +240,7 @@ pub fn take_cached(size: usize) -> Option<*mut u8> {
 #[inline]
 pub fn allocate(size: usize) -> *mut u8 {
     if size > LARGEST_SMALL {
-        machine::probe_stack();
-        // SAFETY: it is fresh from malloc, with the slack.
-        return unsafe { mark_large(sys::malloc(size.saturating_add(SLACK))) };
+        return large::allocate(size);
     }
     let refilled =
         || thread::current().cache.refill(class_for(size)).and_then(|()| take_cached(size));
@@ -265,14 +250,14 @@ pub fn allocate(size: usize) -> *mut u8 {
 /// Frees a block of the heap's, and ignores any other address.
 ///
 /// # Safety
-/// A block of the heap's is not used again. Any other address is nil or was once valid.
+/// A block of the heap's is not used again.
 #[inline(always)]
 pub unsafe fn free(block: *mut u8) {
     let address = block as usize;
     let class = class_at(address);
     if !(1..CLASSES).contains(&class) {
         // SAFETY: as the caller promises.
-        return unsafe { free_large(block) };
+        return unsafe { large::free(block) };
     }
     let block = block.cast::<FreeBlock>();
     let starts_block =
@@ -293,90 +278,4 @@ pub unsafe fn free(block: *mut u8) {
 #[cold]
 fn bad_free(address: usize) -> ! {
     Incident::here(Reason::Fault(Fault::BadFree(address)), Site(0)).fail()
-}
-
-/// What comes just before a large block, and always in the same page, so that `free` can look for
-/// it before any address without touching a page that is not mapped.
-#[repr(C)]
-struct Header {
-    allocation: *mut u8,
-    mark: usize,
-}
-
-/// Room for a header, and for stepping past the start of a page.
-const SLACK: usize = 2 * size_of::<Header>();
-
-fn large_offset(allocation: *mut u8) -> usize {
-    let starts_page = (allocation as usize + size_of::<Header>()).is_multiple_of(sys::PAGE);
-    if starts_page { SLACK } else { size_of::<Header>() }
-}
-
-/// Turns malloc's block, or null, into ours.
-unsafe fn mark_large(allocation: *mut u8) -> *mut u8 {
-    if allocation.is_null() {
-        return allocation;
-    }
-    // SAFETY: the allocation has the slack.
-    unsafe {
-        let block = allocation.add(large_offset(allocation));
-        block
-            .cast::<Header>()
-            .sub(1)
-            .write(Header { allocation, mark: block as usize ^ LARGE_MARK });
-        block
-    }
-}
-
-/// Turns our block into malloc's, if it is one.
-unsafe fn unmark_large(block: *mut u8) -> Option<*mut u8> {
-    let address = block as usize;
-    if address < sys::PAGE || !address.is_multiple_of(GRAIN) || address.is_multiple_of(sys::PAGE) {
-        return None;
-    }
-    // SAFETY: the header is in the block's own page. Volatile, since the block is about to be freed.
-    unsafe {
-        let header = block.cast::<Header>().sub(1);
-        ((*header).mark == address ^ LARGE_MARK).then(|| {
-            (&raw mut (*header).mark).write_volatile(0);
-            (*header).allocation
-        })
-    }
-}
-
-pub fn allocate_large_zeroed(size: usize) -> *mut u8 {
-    machine::probe_stack();
-    // SAFETY: it is fresh from calloc, with the slack.
-    unsafe { mark_large(sys::calloc(1, size.saturating_add(SLACK))) }
-}
-
-/// Grows a large block, keeping `size` bytes, or gives null and leaves it as it was.
-///
-/// # Safety
-/// It is a large block of at least that size, or was one.
-pub unsafe fn grow_large(block: *mut u8, size: usize, new_size: usize) -> *mut u8 {
-    machine::probe_stack();
-    // SAFETY: the allocation is malloc's, and both offsets are within the slack.
-    unsafe {
-        let Some(old) = unmark_large(block) else { bad_free(block as usize) };
-        let new = sys::realloc(old, new_size.saturating_add(SLACK));
-        if new.is_null() {
-            mark_large(old);
-            return new;
-        }
-        if large_offset(new) != large_offset(old) {
-            ptr::copy(new.add(large_offset(old)), new.add(large_offset(new)), size);
-        }
-        mark_large(new)
-    }
-}
-
-#[inline(never)]
-unsafe fn free_large(block: *mut u8) {
-    // SAFETY: an unmarked allocation is malloc's.
-    unsafe {
-        if let Some(allocation) = unmark_large(block) {
-            machine::probe_stack();
-            sys::free(allocation);
-        }
-    }
 }
