@@ -1,6 +1,7 @@
 //! The benchmarks, one file each.
 
 mod build_time;
+mod library;
 mod live;
 mod plugins;
 mod redefinition;
@@ -16,6 +17,7 @@ pub struct Section {
 
 pub const ALL: &[Section] = &[
     Section { name: "run-time", about: "compiled code, beside its C twin", run: run_time::run },
+    Section { name: "library", about: "the prelude, beside Rust's std", run: library::run },
     Section {
         name: "build-time",
         about: "large programs, beside their C twins",
