@@ -66,16 +66,17 @@ impl Hoister {
         draft.for_each_operand(&node, |operand| newest = draft[operand].block.max(newest));
         let mut block = node.block;
         for _ in 0..MOST_LEVELS {
-            let (id, region) = (draft[block].in_loop, draft.loop_of(block));
+            let (id, repeated) = (draft[block].in_loop, draft.loop_of(block));
             let moved = Node::clone(&draft[value]);
-            if id == 0 || newest >= region.header || !self.may_leave(draft, &moved, id, region) {
+            if id == 0 || newest >= repeated.header || !self.may_leave(draft, &moved, id, repeated)
+            {
                 break;
             }
             if need == Need::Live && node.ty != Type::VOID && !self.take_register(draft, value, id)
             {
                 break;
             }
-            block = region.preheader();
+            block = repeated.preheader();
             draft[value].block = block;
         }
         if node.shape().has(Shape::EFFECT) || node.opcode == Opcode::LOAD && node.is_volatile() {
@@ -83,17 +84,17 @@ impl Hoister {
         }
     }
 
-    fn may_leave(&self, draft: &Draft, node: &Node, id: u32, region: &Loop) -> bool {
+    fn may_leave(&self, draft: &Draft, node: &Node, id: u32, repeated: &Loop) -> bool {
         let block = &draft[node.block];
-        let is_first = node.block == region.header && !self.loops[id as usize].has_effect;
-        let is_frequent = !block.cold && (block.every_turn || region.nodes.len() <= SMALL_LOOP);
+        let is_first = node.block == repeated.header && !self.loops[id as usize].has_effect;
+        let is_frequent = !block.cold && (block.every_turn || repeated.nodes.len() <= SMALL_LOOP);
         match node.opcode {
             Opcode::FAIL_IF => is_first,
             Opcode::LOAD => {
                 let place = draft.place(node);
                 !node.is_volatile()
                     && (is_first || is_frequent && draft.is_always_readable(place))
-                    && draft.is_unchanged_in(region, place)
+                    && draft.is_unchanged_in(repeated, place)
             }
             _ => {
                 node.shape().has(Shape::PURE)
@@ -129,18 +130,18 @@ impl Hoister {
     /// Gives an innermost loop its own copy of each constant that no instruction can hold.
     fn pin_constants(&mut self, draft: &mut Draft, value: Value) {
         let node = draft[value];
-        let (id, region) = (draft[node.block].in_loop, draft.loop_of(node.block));
+        let (id, repeated) = (draft[node.block].in_loop, draft.loop_of(node.block));
         let is_arithmetic =
             node.opcode.is_binary() && !is_division(node.opcode) || node.opcode == Opcode::COMPARE;
         if id == 0
             || !is_arithmetic
-            || region.has_calls
-            || region.has_loops
+            || repeated.has_calls
+            || repeated.has_loops
             || draft[node.block].cold
         {
             return;
         }
-        let (constant, preheader) = (draft[node.b], region.preheader());
+        let (constant, preheader) = (draft[node.b], repeated.preheader());
         let Some(number) = draft.signed(node.b) else { return };
         if !constant.ty.is_float() && i32::try_from(number).is_ok() {
             return;

@@ -5,7 +5,7 @@
 
 use std::ops::{Index, IndexMut, Range};
 
-use flan_plugin_api::ir::{BlockId, EdgeId, Opcode, Type, Value};
+use flan_plugin_api::ir::{BlockId, EdgeId, Opcode, Region, Type, Value};
 
 use super::memory::WriteKind;
 use super::{Draft, NO_VALUE, Node};
@@ -233,13 +233,14 @@ impl Draft {
         }
     }
 
-    /// Jumps to the header of a new loop. Returns the edge, which is not yet connected.
-    pub fn open_loop(&mut self, has_writes: bool) -> EdgeId {
+    /// Jumps to the header of a new loop, which `writes` only in a region. Returns the edge, which is
+    /// not yet connected.
+    pub fn open_loop(&mut self, writes: Option<Region>) -> EdgeId {
         let Block { in_loop: parent, cold, .. } = self[self.current];
         let entry = self.end_with_jump();
         let header = self.start_block([entry].into_iter(), self.loops.len() as u32, cold);
-        if has_writes {
-            self.log(WriteKind::Loop);
+        if let Some(region) = writes {
+            self.log(WriteKind::Loop(region));
         }
         let outer = &mut self.loops[parent as usize];
         outer.has_loops = true;

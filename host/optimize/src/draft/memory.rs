@@ -2,9 +2,9 @@
 //!
 //! Every write goes in a log. A load is replaced by an earlier access to the same address if no
 //! write in between can overlap it, and a store is removed if another overwrites it unread.
-//! Types say nothing: any memory may be read as anything.
+//! Types say nothing: any memory may be read as anything. Regions do.
 
-use flan_plugin_api::ir::{BlockId, EdgeId, Opcode, Type, Value};
+use flan_plugin_api::ir::{BlockId, EdgeId, Opcode, Region, Type, Value};
 
 use super::{Draft, Loop, NO_VALUE, Node};
 use crate::shape::{NOTHING, Shape};
@@ -31,7 +31,8 @@ pub(super) enum WriteKind {
     #[default]
     Call,
     /// Stands for the writes of a loop, which come later in the log but may have run already.
-    Loop,
+    /// All of them are in this region.
+    Loop(Region),
     /// A store, copy or zero.
     Node,
     /// Ways with different writes meet here, so any earlier entry of the log may lie on the way.
@@ -44,9 +45,25 @@ pub(crate) struct Place {
     pub address: Value,
     pub offset: i64,
     pub size: i64,
+    pub region: Region,
 }
 
 impl Place {
+    #[inline]
+    fn node(self, opcode: Opcode, ty: Type, stored: Value) -> Node {
+        Node {
+            mode: self.region.0,
+            ..Node::new(opcode, ty, self.address, stored, self.offset as u32)
+        }
+    }
+
+    fn is_outside(self, region: Region) -> bool {
+        matches!(
+            (self.region, region),
+            (Region::HEADER, Region::CONTENT) | (Region::CONTENT, Region::HEADER)
+        )
+    }
+
     fn overlaps(self, other: Self) -> bool {
         self.offset < other.offset + other.size && other.offset < self.offset + self.size
     }
@@ -65,7 +82,12 @@ impl Draft {
             Opcode::STORE => (node.a, node.c, self[node.b].ty.bytes()),
             _ => return self.locate(node.a, 0, node.c),
         };
-        Place { address, offset: i64::from(offset as i32), size: size.into() }
+        Place {
+            address,
+            offset: i64::from(offset as i32),
+            size: size.into(),
+            region: Region(node.mode),
+        }
     }
 
     /// The type that a load or store moves.
@@ -80,7 +102,7 @@ impl Draft {
     #[inline]
     pub fn locate(&self, address: Value, offset: u32, size: u32) -> Place {
         let (address, offset) = self.split_address(address, offset);
-        Place { address, offset: i64::from(offset as i32), size: size.into() }
+        Place { address, offset: i64::from(offset as i32), size: size.into(), region: Region::ANY }
     }
 
     /// Moves the constant part of an address into the offset.
@@ -93,24 +115,21 @@ impl Draft {
         folded.unwrap_or((address, offset))
     }
 
-    pub fn load(&mut self, ty: Type, mut address: Value, mut offset: u32, volatile: bool) -> Value {
+    pub fn load(&mut self, ty: Type, mut place: Place, volatile: bool) -> Value {
         let mut copies = if volatile { 0 } else { STEPS_FOLLOWED };
         loop {
-            (address, offset) = self.split_address(address, offset);
-            let node = Node::new(Opcode::LOAD, ty, address, NO_VALUE, offset);
-            let place = self.place(&node);
             let earlier = if copies > 0 { self.last_access(place, ty) } else { None };
             match earlier.map(|value| (value, self[value])) {
                 Some((value, Node { opcode: Opcode::LOAD, .. })) => return value,
                 Some((_, Node { opcode: Opcode::STORE, b: stored, .. })) => return stored,
                 Some((_, Node { opcode: Opcode::ZERO, .. })) => return self.constant(ty, 0),
                 Some((time, copy)) if let Some(source) = self.copied_from(time, &copy, place) => {
-                    (address, offset) = (source.address, source.offset as u32);
+                    place = source;
                     copies -= 1;
                 }
                 _ => {
                     self.reads.push(self.next_value());
-                    return self.push_access(address, node, volatile);
+                    return self.push_access(place.node(Opcode::LOAD, ty, NO_VALUE), volatile);
                 }
             }
         }
@@ -120,7 +139,7 @@ impl Draft {
     fn copied_from(&self, time: Value, copy: &Node, place: Place) -> Option<Place> {
         let Place { address, offset: start, .. } = self.locate(copy.b, 0, copy.c);
         let offset = place.offset - self.place(copy).offset + start;
-        let source = Place { address, offset: i32::try_from(offset).ok()?.into(), ..place };
+        let source = self.locate(address, i32::try_from(offset).ok()? as u32, place.size as u32);
         self.is_unchanged_since(time, source).then_some(source)
     }
 
@@ -142,9 +161,8 @@ impl Draft {
         self.is_unchanged_since(value, place).then_some(value)
     }
 
-    pub fn store(&mut self, address: Value, offset: u32, value: Value, volatile: bool) {
-        let (address, offset) = self.split_address(address, offset);
-        let node = Node::new(Opcode::STORE, Type::VOID, address, value, offset);
+    pub fn store(&mut self, place: Place, value: Value, volatile: bool) {
+        let node = place.node(Opcode::STORE, Type::VOID, value);
         if volatile {
             self.reads.push(self.next_value());
         } else if self.changes_nothing(&node) {
@@ -153,12 +171,12 @@ impl Draft {
             self.remove_overwritten(&node);
         }
         self.log(WriteKind::Node);
-        self.push_access(address, node, volatile);
+        self.push_access(node, volatile);
     }
 
     #[inline]
-    fn push_access(&mut self, address: Value, node: Node, volatile: bool) -> Value {
-        if volatile { self.push(Node { flag: 1, ..node }) } else { self.push_under(address, node) }
+    fn push_access(&mut self, node: Node, volatile: bool) -> Value {
+        if volatile { self.push(Node { flag: 1, ..node }) } else { self.push_under(node.a, node) }
     }
 
     /// Whether a store puts back what was loaded from there.
@@ -176,7 +194,8 @@ impl Draft {
         let (place, mut newer) = (self.place(store), NO_VALUE);
         let mut users = self.users(store.a).take_while(|(_, node)| node.block == self.current);
         let found = users.find(|&(value, node)| {
-            let is_same = node.same_operation(store) && self[node.b].ty == self[store.b].ty;
+            let is_same = (node.opcode, node.c) == (Opcode::STORE, store.c)
+                && self[node.b].ty == self[store.b].ty;
             newer = if is_same { newer } else { value };
             is_same
         });
@@ -245,7 +264,9 @@ impl Draft {
             if write.time <= time {
                 return true;
             }
-            if write.kind == WriteKind::Loop || self.may_change(write, place) {
+            let is_hit_by_loop =
+                matches!(write.kind, WriteKind::Loop(region) if !place.is_outside(region));
+            if is_hit_by_loop || self.may_change(write, place) {
                 return false;
             }
             past_merge |= write.kind == WriteKind::Merge;
@@ -255,8 +276,8 @@ impl Draft {
     }
 
     /// Whether nothing in a loop can change `place`.
-    pub fn is_unchanged_in(&self, region: &Loop, place: Place) -> bool {
-        let writes = &self.writes[region.writes.start as usize..region.writes.end as usize];
+    pub fn is_unchanged_in(&self, repeated: &Loop, place: Place) -> bool {
+        let writes = &self.writes[repeated.writes.start as usize..repeated.writes.end as usize];
         self.is_read_only(place)
             || writes.len() <= WRITES_SEARCHED as usize
                 && !writes.iter().any(|&write| self.may_change(write, place))
@@ -265,7 +286,7 @@ impl Draft {
     fn may_change(&self, write: Write, place: Place) -> bool {
         match write.kind {
             WriteKind::Call => true,
-            WriteKind::Merge | WriteKind::Loop => false,
+            WriteKind::Merge | WriteKind::Loop(_) => false,
             WriteKind::Node => {
                 let node = &self[write.time];
                 node.opcode != NOTHING && self.may_overlap(self.place(node), place)
@@ -276,6 +297,9 @@ impl Draft {
     fn may_overlap(&self, first: Place, second: Place) -> bool {
         if first.address == second.address {
             return first.overlaps(second);
+        }
+        if first.is_outside(second.region) {
+            return false;
         }
         let (left, right) =
             (self.steps_from_root(first.address), self.steps_from_root(second.address));

@@ -135,8 +135,8 @@ impl Slots {
     /// Adds a block's row to the table, with a parameter for each field that may differ by edge.
     fn enter(&mut self, draft: &mut Draft, block: BlockId) {
         let count = self.promotion.fields.len();
-        let region = draft.loop_of(block);
-        let loop_nodes = if region.header == block { region.nodes.clone() } else { 0..0 };
+        let repeated = draft.loop_of(block);
+        let loop_nodes = if repeated.header == block { repeated.nodes.clone() } else { 0..0 };
         for (index, field) in self.promotion.fields.iter().enumerate() {
             let sources =
                 draft.incoming(block).map(|edge| draft[edge].from).filter(|&from| from < block);

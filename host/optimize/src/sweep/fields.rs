@@ -12,17 +12,14 @@ impl<'a> Sweep<'a> {
         self.layouts.get(place.address.0.checked_sub(FIRST_SLOT.0)? as usize)?.as_ref()
     }
 
-    /// The field that holds all of `place`: where it starts, its type, and how many of its bits
+    /// The field that holds all of `place`: where it is, its type, and how many of its bits
     /// come before `place`.
-    fn field(&self, place: Place) -> Option<(u32, Type, u64)> {
+    fn field(&self, place: Place) -> Option<(Place, Type, u64)> {
         let &(start, ty) =
             self.layout(place)?.iter().rfind(|field| i64::from(field.0) <= place.offset)?;
         let skipped = place.offset - i64::from(start);
-        (skipped + place.size <= ty.bytes().into()).then_some((
-            start.into(),
-            ty,
-            8 * skipped as u64,
-        ))
+        let field = Place { offset: start.into(), size: ty.bytes().into(), ..place };
+        (skipped + place.size <= field.size).then_some((field, ty, 8 * skipped as u64))
     }
 
     /// Copies a load, store or copy, if it is to such a slot.
@@ -52,8 +49,8 @@ impl<'a> Sweep<'a> {
     }
 
     fn load_part(&mut self, place: Place, ty: Type) -> Option<Value> {
-        let (offset, field_type, shift) = self.field(place)?;
-        let field = self.draft.load(field_type, place.address, offset, false);
+        let (whole, field_type, shift) = self.field(place)?;
+        let field = self.draft.load(field_type, whole, false);
         if ty == field_type {
             return Some(field);
         }
@@ -64,19 +61,19 @@ impl<'a> Sweep<'a> {
     }
 
     fn store_part(&mut self, place: Place, mut value: Value) -> Option<()> {
-        let (offset, field_type, shift) = self.field(place)?;
+        let (whole, field_type, shift) = self.field(place)?;
         let (ty, wide) = (self.draft[value].ty, integer(field_type));
         if ty != field_type {
             let part = self.bitcast(value, integer(ty));
             let widened = self.draft.resize(Opcode::ZEXT, wide, part);
             let shifted = self.draft.binary_with(Opcode::SHL, widened, shift);
-            let field = self.draft.load(field_type, place.address, offset, false);
+            let field = self.draft.load(field_type, whole, false);
             let bits = self.bitcast(field, wide);
             let rest = self.draft.binary_with(Opcode::AND, bits, !(ty.truncate(u64::MAX) << shift));
             let merged = self.draft.binary(Opcode::OR, wide, rest, shifted);
             value = self.bitcast(merged, field_type);
         }
-        self.draft.store(place.address, offset, value, false);
+        self.draft.store(whole, value, false);
         Some(())
     }
 
@@ -98,10 +95,9 @@ impl<'a> Sweep<'a> {
                 ..place
             });
             let value = self.load_part(from, ty);
-            let value = value
-                .unwrap_or_else(|| self.draft.load(ty, from.address, from.offset as u32, false));
+            let value = value.unwrap_or_else(|| self.draft.load(ty, from, false));
             if self.store_part(to, value).is_none() {
-                self.draft.store(to.address, to.offset as u32, value, false);
+                self.draft.store(to, value, false);
             }
         }
         Some(())

@@ -100,7 +100,7 @@ impl Sweep<'_> {
         }
         let invariant = bottom_test.and_then(|test| self.invariant_test(frame, header, last, test));
 
-        let entry = self.draft.open_loop(frame.tables.outline.has_writes(header.block, last));
+        let entry = self.draft.open_loop(frame.tables.outline.writes(header.block, last));
         let block = self.draft.current();
         self.in_loop = self.draft[block].in_loop;
         self.draft.connect(entry, block, initial.iter().copied());

@@ -16,14 +16,14 @@ mod loops;
 mod outline;
 
 use flan_plugin_api::ir::{
-    BlockId, Condition, EdgeId, Function, Inst, Opcode, SymbolId, Type, Value,
+    BlockId, Condition, EdgeId, Function, Inst, Opcode, Region, SymbolId, Type, Value,
 };
 
 use self::frame::{Frame, Stretch, Tables};
 use self::joins::Arrival;
 use crate::Context;
 use crate::callees::Inlinable;
-use crate::draft::{Draft, NO_VALUE, Node};
+use crate::draft::{Draft, NO_VALUE, Node, Place};
 use crate::slots::Layout;
 
 /// What the sweep keeps from one function to the next, for its capacity.
@@ -193,9 +193,13 @@ impl Sweep<'_> {
                 Opcode::COMPARE => draft.compare(Condition(mode), frame.node(a), frame.node(b)),
                 Opcode::SELECT => draft.select(frame.node(a), frame.node(b), frame.node(c)),
                 Opcode::ELEMENT => draft.element(frame.node(a), frame.node(b), c),
-                Opcode::LOAD => draft.load(ty, frame.node(a), c, flag != 0),
+                Opcode::LOAD => {
+                    let place = draft.locate(frame.node(a), c, ty.bytes());
+                    draft.load(ty, Place { region: Region(mode), ..place }, flag != 0)
+                }
                 Opcode::STORE => {
-                    draft.store(frame.node(a), c, frame.node(b), flag != 0);
+                    let place = draft.locate(frame.node(a), c, draft[frame.node(b)].ty.bytes());
+                    draft.store(Place { region: Region(mode), ..place }, frame.node(b), flag != 0);
                     continue;
                 }
                 Opcode::COPY | Opcode::ZERO => {

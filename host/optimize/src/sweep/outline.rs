@@ -1,6 +1,6 @@
 //! What the sweep must know in advance about the function that it reads.
 
-use flan_plugin_api::ir::{BlockId, EdgeId, Function, Value};
+use flan_plugin_api::ir::{BlockId, EdgeId, Function, Opcode, Region, Value};
 
 use crate::shape::Shape;
 
@@ -17,8 +17,9 @@ pub(super) struct Outline {
 struct BlockOutline {
     /// One more than the index of the last back edge to it, or 0.
     back_edge: u32,
-    /// How many earlier blocks write to memory, and how many make calls.
+    /// How many earlier blocks write to memory, write beyond its content region, and make calls.
     writers_before: u32,
+    free_writers_before: u32,
     callers_before: u32,
 }
 
@@ -44,11 +45,13 @@ impl Outline {
         self.last_use.resize(insts.len() + 1, 0);
         let last_use = self.last_use.as_mut_slice();
         for (id, block) in function.blocks.iter().enumerate() {
-            let mut seen = Shape::NONE;
+            let (mut seen, mut writes_freely) = (Shape::NONE, false);
             for Value(index) in block.body() {
                 let inst = &insts[index as usize];
                 let shape = Shape::of(inst.opcode);
                 seen = seen.with(shape);
+                writes_freely |= shape.has(Shape::WRITES)
+                    & ((inst.opcode, Region(inst.mode)) != (Opcode::STORE, Region::CONTENT));
                 last_use[if shape.has(Shape::A) { inst.a } else { spare } as usize] = index;
                 last_use[if shape.has(Shape::B) { inst.b } else { spare } as usize] = index;
                 if shape.has(Shape::C) {
@@ -70,7 +73,10 @@ impl Outline {
                     self.back_edges.push(BackEdge { from: BlockId(id as u32), edge, previous });
                 }
             }
-            let BlockOutline { writers_before, callers_before, .. } = self.blocks[id];
+            let BlockOutline { writers_before, free_writers_before, callers_before, .. } =
+                self.blocks[id];
+            self.blocks[id + 1].free_writers_before =
+                free_writers_before + u32::from(writes_freely);
             self.blocks[id + 1].writers_before =
                 writers_before + u32::from(seen.has(Shape::WRITES));
             self.blocks[id + 1].callers_before = callers_before + u32::from(seen.has(Shape::CALLS));
@@ -101,8 +107,15 @@ impl Outline {
         self.back_edges(header).next().map(|edge| edge.from)
     }
 
-    pub fn has_writes(&self, first: BlockId, last: BlockId) -> bool {
-        self.blocks[last.index() + 1].writers_before > self.blocks[first.index()].writers_before
+    /// The region that holds all that a run of blocks writes, if it writes.
+    pub fn writes(&self, first: BlockId, last: BlockId) -> Option<Region> {
+        let (before, after) = (self.blocks[first.index()], self.blocks[last.index() + 1]);
+        let is_content = after.free_writers_before == before.free_writers_before;
+        (after.writers_before > before.writers_before).then_some(if is_content {
+            Region::CONTENT
+        } else {
+            Region::ANY
+        })
     }
 
     pub fn has_calls(&self, first: BlockId, last: BlockId) -> bool {

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use flan_plugin_api::ir::{
     BlockId, Builder, Call, Callee, Condition, Convention, Data, EdgeId, Module, Op, Opcode,
-    SlotId, SymbolId, SymbolKind, Type, Value, Visibility,
+    Region, SlotId, SymbolId, SymbolKind, Type, Value, Visibility,
 };
 
 use crate::program::LIBRARY;
@@ -16,6 +16,7 @@ const INTEGERS: [Type; 6] = [Type::I8, Type::I16, Type::I32, Type::I32, Type::I6
 const OBJECT_SIZE: u32 = 64;
 const FUNCTIONS: u32 = 4;
 /// Symbols 0 and 1 are writable data, and 2 is read-only.
+const HEADERS: SymbolId = SymbolId(0);
 const REPORT: SymbolId = SymbolId(3);
 const FIRST_FUNCTION: u32 = 4;
 
@@ -164,7 +165,11 @@ impl Generator {
             0 | 1 => self.leaf(ty),
             2 | 3 => {
                 let ((address, offset), volatile) = (self.address(false), self.one_in(20));
-                self.push(ty, Op::Load { address, offset, volatile })
+                let value = self.push(ty, Op::Load { address, offset, volatile });
+                if self.builder.op(address) == Op::SymbolAddress(HEADERS) {
+                    self.builder.set_region(Region::HEADER);
+                }
+                value
             }
             4 | 5 => {
                 let from = self.pick(&[ty, Type::I8, Type::I32, Type::I64, Type::F32, Type::F64]);
@@ -279,6 +284,9 @@ impl Generator {
                 let (value, (address, offset)) = (self.expression(ty, 1), self.address(true));
                 let volatile = self.one_in(20);
                 self.builder.effect(Op::Store { address, offset, value, volatile });
+                if matches!(self.builder.op(address), Op::SlotAddress(_)) {
+                    self.builder.set_region(Region::CONTENT);
+                }
             }
             13 => {
                 let (to, size) = (self.object(true), self.pick(&[6, 8, 16, 24, 24, OBJECT_SIZE]));
