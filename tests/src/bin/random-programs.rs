@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use flan_tests::{Backend, random};
+use flan_tests::{Backend, random, signatures};
 use rayon::prelude::*;
 
 /// Enough programs in a file that starting `flan` costs little.
@@ -16,9 +16,13 @@ struct Arguments {
     #[arg(long, default_value_t = 0)]
     from: u64,
 
-    /// How many programs to run
+    /// How many to check
     #[arg(long, default_value_t = 1000)]
     count: u64,
+
+    /// Check random C signatures against gcc instead
+    #[arg(long)]
+    signatures: bool,
 
     /// Print this seed's program with its expected output, and run nothing
     #[arg(long, value_name = "SEED")]
@@ -26,7 +30,7 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
-    let Arguments { from, count, show } = Arguments::parse();
+    let Arguments { from, count, signatures, show } = Arguments::parse();
     if let Some(seed) = show {
         print!("{}", random::show(seed));
         return ExitCode::SUCCESS;
@@ -35,10 +39,15 @@ fn main() -> ExitCode {
     let check = |batch: u64| {
         let seeds = from + batch * BATCH..from + count.min((batch + 1) * BATCH);
         let dev = backends[batch as usize % backends.len()];
-        random::check(seeds, &backends, dev).inspect_err(|report| println!("{report}")).is_err()
+        let result = if signatures {
+            signatures::check(seeds.start, seeds.count(), &backends)
+        } else {
+            random::check(seeds, &backends, dev)
+        };
+        result.inspect_err(|report| println!("{report}")).is_err()
     };
     let batches = count.div_ceil(BATCH);
     let failures = (0..batches).into_par_iter().filter(|&batch| check(batch)).count();
-    println!("{count} programs from seed {from}: {failures} of {batches} batches failed");
+    println!("{count} from seed {from}: {failures} of {batches} batches failed");
     if failures == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

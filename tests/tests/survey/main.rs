@@ -4,44 +4,29 @@
 //! where programs are found. Pass a name to run some: `cargo test --test survey defer`.
 
 mod collect;
+mod configuration;
 mod expectation;
 mod generated;
 mod rejected;
 
-use std::fmt::Write;
+use std::collections::BTreeMap;
 use std::process::ExitCode;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use flan_tests::{Backend, Run, Sandbox};
+use flan_tests::{Run, Sandbox};
 use libtest_mimic::{Arguments, Failed, Trial};
 
 use collect::Program;
+use configuration::Configuration;
 use expectation::Expectation;
 
-#[derive(Clone, Copy, PartialEq)]
-enum Verdict {
-    Match,
-    Differ,
-    Refused,
-}
-
-/// Verdicts so far, by backend, then plain or dev, then [`Verdict`].
-static COUNTS: [[[AtomicUsize; 3]; 2]; 4] =
-    [const { [const { [const { AtomicUsize::new(0) }; 3] }; 2] }; 4];
-
-const BUILDS: [(&str, &[&str]); 2] = [("plain", &[]), ("dev", &["--dev-build"])];
-
 fn main() -> ExitCode {
-    let arguments = Arguments::from_args();
-    let mut trials = rejected::trials();
-    trials.extend(generated::trials());
+    let mut trials = generated::trials();
+    trials.extend(rejected::trials());
     for program in collect::programs() {
         trials.push(Trial::test(program.name.clone(), move || survey(&program)));
     }
-    let conclusion = libtest_mimic::run(&arguments, trials);
-    if !arguments.list {
-        print_counts();
-    }
+    let conclusion = libtest_mimic::run(&Arguments::from_args(), trials);
+    configuration::print_tally();
     conclusion.exit_code()
 }
 
@@ -54,50 +39,16 @@ fn survey(program: &Program) -> Result<(), Failed> {
         return if output.status.success() { Ok(()) } else { Err(output.stderr.into()) };
     }
 
-    // Each distinct complaint, with the configurations that earned it.
-    let mut complaints: Vec<(String, Vec<String>)> = Vec::new();
-    for (backend, counts) in
-        Backend::selected().into_iter().map(|backend| (backend, &COUNTS[backend as usize]))
-    {
-        for ((build, options), counts) in BUILDS.into_iter().zip(counts) {
-            let mut command = sandbox.flan_on(backend);
-            command.arg("run").args(options).args(&expectation.options).arg(&path);
-            let output =
-                command.arg("--").args(&expectation.arguments).run_with_input(&expectation.stdin);
-            let Err(complaint) = expectation.judge(&output) else {
-                counts[Verdict::Match as usize].fetch_add(1, Relaxed);
-                continue;
-            };
-            let compiles = sandbox
-                .flan_on(backend)
-                .args(["build", "--emit=obj", "-o", "out.o"])
-                .arg(&path)
-                .run();
-            let verdict =
-                if compiles.status.success() { Verdict::Differ } else { Verdict::Refused };
-            counts[verdict as usize].fetch_add(1, Relaxed);
-            let complaint = if verdict == Verdict::Refused { compiles.stderr } else { complaint };
-            let configuration = format!("{backend} {build}");
-            match complaints.iter_mut().find(|(known, _)| *known == complaint) {
-                Some((_, configurations)) => configurations.push(configuration),
-                None => complaints.push((complaint, vec![configuration])),
-            }
+    // A fault of the front end shows everywhere alike, and is reported once.
+    let mut complaints: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    for configuration in Configuration::all() {
+        if let Err(complaint) = configuration.judge(&sandbox, &path, &expectation) {
+            complaints.entry(complaint).or_default().push(configuration.to_string());
         }
     }
-    let mut report = String::new();
-    for (complaint, configurations) in &complaints {
-        writeln!(report, "on {}:\n{complaint}", configurations.join(", "))?;
-    }
-    if complaints.is_empty() { Ok(()) } else { Err(report.into()) }
-}
-
-fn print_counts() {
-    for backend in Backend::selected() {
-        for ((build, _), counts) in BUILDS.into_iter().zip(&COUNTS[backend as usize]) {
-            let [matched, differed, refused] = counts.each_ref().map(|count| count.load(Relaxed));
-            println!(
-                "{backend:<13}{build:<6} MATCH {matched:<5} DIFFER {differed:<5} REFUSED {refused}"
-            );
-        }
-    }
+    let report: String = complaints
+        .iter()
+        .map(|(complaint, names)| format!("on {}:\n{complaint}\n", names.join(", ")))
+        .collect();
+    if report.is_empty() { Ok(()) } else { Err(report.into()) }
 }

@@ -1,0 +1,119 @@
+//! The ways that the survey runs a program, and its tally for each.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::path::Path;
+use std::process::Command;
+use std::sync::{LazyLock, Mutex};
+
+use flan_tests::{Backend, Output, Run, Sandbox};
+
+use crate::expectation::Expectation;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Build {
+    Plain,
+    Dev,
+    Executable,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Configuration {
+    backend: Backend,
+    build: Build,
+}
+
+#[derive(Clone, Copy)]
+enum Verdict {
+    Match,
+    Differ,
+    Refused,
+}
+
+/// How many of each [`Verdict`] so far.
+static TALLY: LazyLock<Mutex<HashMap<Configuration, [usize; 3]>>> = LazyLock::new(Mutex::default);
+
+impl Configuration {
+    /// Every backend, plain and as a dev build. The first also makes a stand-alone executable.
+    pub fn all() -> Vec<Self> {
+        let backends = Backend::selected();
+        let builds =
+            backends.iter().flat_map(|&backend| [(backend, Build::Plain), (backend, Build::Dev)]);
+        builds
+            .chain([(backends[0], Build::Executable)])
+            .map(|(backend, build)| Self { backend, build })
+            .collect()
+    }
+
+    /// Runs a program, tallies the verdict, and says what was wrong, if anything was.
+    pub fn judge(
+        self,
+        sandbox: &Sandbox,
+        program: &Path,
+        expectation: &Expectation,
+    ) -> Result<(), String> {
+        let (verdict, result) = match expectation.judge(&self.run(sandbox, program, expectation)) {
+            Ok(()) => (Verdict::Match, Ok(())),
+            Err(complaint) => match self.build(sandbox, program, expectation) {
+                built if built.status.success() => (Verdict::Differ, Err(complaint)),
+                built => (Verdict::Refused, Err(built.stderr)),
+            },
+        };
+        TALLY.lock().expect("nothing panics while it is held").entry(self).or_default()
+            [verdict as usize] += 1;
+        result
+    }
+
+    fn flan(self, sandbox: &Sandbox, expectation: &Expectation) -> Command {
+        let mut command = sandbox.flan_on(self.backend);
+        command.args(&expectation.options);
+        command
+    }
+
+    fn build(self, sandbox: &Sandbox, program: &Path, expectation: &Expectation) -> Output {
+        self.flan(sandbox, expectation).args(["build", "-o", "executable"]).arg(program).run()
+    }
+
+    fn run(self, sandbox: &Sandbox, program: &Path, expectation: &Expectation) -> Output {
+        let mut command = if self.build == Build::Executable {
+            let built = self.build(sandbox, program, expectation);
+            if !built.status.success() {
+                return built;
+            }
+            Command::new(sandbox.path().join("executable"))
+        } else {
+            let mut flan = self.flan(sandbox, expectation);
+            flan.arg("run")
+                .args((self.build == Build::Dev).then_some("--dev-build"))
+                .arg(program)
+                .arg("--");
+            flan
+        };
+        command
+            .current_dir(sandbox.path())
+            .args(&expectation.arguments)
+            .run_with_input(&expectation.stdin)
+    }
+}
+
+impl fmt::Display for Configuration {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let build = match self.build {
+            Build::Plain => "plain",
+            Build::Dev => "dev",
+            Build::Executable => "executable",
+        };
+        formatter.pad(&format!("{} {build}", self.backend))
+    }
+}
+
+pub fn print_tally() {
+    let tally = TALLY.lock().expect("nothing panics while it is held");
+    for configuration in Configuration::all() {
+        if let Some([matched, differed, refused]) = tally.get(&configuration) {
+            println!(
+                "{configuration:<20} MATCH {matched:<5} DIFFER {differed:<5} REFUSED {refused}"
+            );
+        }
+    }
+}
