@@ -6,6 +6,7 @@ use crate::encoding::{self as x86, Alu, Encoding, Extended, Flags, Shift};
 use crate::layout::Label;
 use crate::registers::{RBP, RSP, Register};
 
+/// No instruction is longer.
 const WINDOW: usize = 16;
 
 /// Something that code reaches by a 32-bit distance.

@@ -106,6 +106,8 @@ pub const INT_TO_FLOAT: Encoding = Encoding::two(0, 0x2A);
 pub const FLOAT_TO_INT: Encoding = Encoding::two(0, 0x2C);
 pub const SQRT: Encoding = Encoding::two(0, 0x51);
 pub const ANDPS: Encoding = Encoding::two(0, 0x54);
+pub const ANDNPS: Encoding = Encoding::two(0, 0x55);
+pub const ORPS: Encoding = Encoding::two(0, 0x56);
 pub const XORPS: Encoding = Encoding::two(0, 0x57);
 pub const FLOAT_RESIZE: Encoding = Encoding::two(0, 0x5A);
 pub const FLOAT_COMPARE_MASK: Encoding = Encoding::two(0, 0xC2);
@@ -210,6 +212,15 @@ impl FloatAlu {
     pub const fn encoding(self, ty: Type) -> Encoding {
         Encoding::two(0, self as u8).scalar(ty)
     }
+}
+
+/// What `cmpsd` asks. Only `NotEqual` holds of NaN.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Predicate {
+    Equal = 0,
+    Less = 1,
+    LessOrEqual = 2,
+    NotEqual = 4,
 }
 
 /// A condition code: a test of the flags.

@@ -2,7 +2,7 @@
 
 use flan_plugin_api::CompileError;
 use flan_plugin_api::elf::{self, Object, RelocationKind, Section};
-use flan_plugin_api::ir::{Function, SymbolId, Type, Visibility};
+use flan_plugin_api::ir::{Function, Inst, SymbolId, Type, Visibility};
 use flan_plugin_api::marker::Stamped;
 use rustc_hash::FxHashMap;
 
@@ -54,6 +54,7 @@ impl Compiler {
 
     fn compile_function(&mut self, function: &Function) -> Result<(), CompileError> {
         let scratch = &mut self.scratch;
+        warm(function);
         scratch.liveness.start(function);
         scratch.flow.analyze(function);
         select(function, &mut scratch.flow, &mut scratch.liveness, &mut scratch.selection);
@@ -69,6 +70,14 @@ impl Compiler {
         lay_out(function, scratch, &mut self.linkage);
         Ok(())
     }
+}
+
+/// Reads each cache line of a function's instructions. The passes hop about in them and go
+/// backwards, so they would wait for one miss at a time; these all overlap.
+fn warm(function: &Function) {
+    const INSTS_IN_LINE: usize = 64 / size_of::<Inst>();
+    let insts = function.insts.as_slice().iter().step_by(INSTS_IN_LINE);
+    std::hint::black_box(insts.fold(0, |sum, inst| sum ^ inst.a));
 }
 
 /// The object, and how code reaches what is outside its own function.

@@ -79,7 +79,8 @@ impl Generator<'_> {
             self.open_loop(block, &base);
         } else if !single || block.parameter_count != 0 {
             self.place_parameters(block, &base);
-            self.connect_arrivals(self.block, &{ self.file });
+            let file = self.file;
+            self.connect_arrivals(self.block, &file);
         }
     }
 

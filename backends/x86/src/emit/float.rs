@@ -3,18 +3,17 @@
 //! Scalar SSE instructions keep their destination's upper lanes, and so wait for its old value.
 //! Unary ones therefore work in place, and conversions from integers clear the destination first.
 
-use flan_plugin_api::ir::{Opcode, Type, Value};
+use flan_plugin_api::ir::{Inst, Opcode, Type, Value};
 
-use crate::encoding::{self as x86, Alu, Flags, FloatAlu, Shift};
+use crate::encoding::{self as x86, Alu, Flags, FloatAlu, Predicate, Shift};
 use crate::generator::Generator;
 use crate::registers::{FLOAT_SCRATCH, Register, Registers};
+use crate::select::constant_bits;
 use crate::select::node::Operand;
 
 /// Modes of `roundsd`, which also ask for no precision exception.
 const ROUND_DOWN: i32 = 0b1001;
 const ROUND_UP: i32 = 0b1010;
-/// The predicate of `cmpsd`.
-const EQUAL: i32 = 0;
 
 impl Generator<'_> {
     pub(super) fn float(&mut self, alu: FloatAlu, ty: Type, left: Value, right: Operand) {
@@ -25,18 +24,40 @@ impl Generator<'_> {
         self.code.op(alu.encoding(ty), result, right);
     }
 
+    /// Leaves all ones or all zeros in the scratch register.
+    pub(super) fn compare_to_mask(
+        &mut self,
+        predicate: Predicate,
+        ty: Type,
+        left: Value,
+        right: Operand,
+    ) {
+        let (compare, right) = (x86::FLOAT_COMPARE_MASK.scalar(ty), self.operand(right));
+        self.copy_to(FLOAT_SCRATCH, left);
+        self.code.op_immediate(compare, FLOAT_SCRATCH, right, (predicate as i32, 1));
+    }
+
     /// `ucomisd` would need two jumps to tell NaN from equal.
     pub(super) fn float_equal(&mut self, ty: Type, left: Value, right: Operand) {
-        let (right, mask) = (self.operand(right), self.temporary(Registers::GENERAL));
-        self.copy_to(FLOAT_SCRATCH, left);
-        self.code.op_immediate(
-            x86::FLOAT_COMPARE_MASK.scalar(ty),
-            FLOAT_SCRATCH,
-            right,
-            (EQUAL, 1),
-        );
+        self.compare_to_mask(Predicate::Equal, ty, left, right);
+        let mask = self.temporary(Registers::GENERAL);
         self.code.op(x86::MOVD_FROM_FLOAT, FLOAT_SCRATCH, mask);
         self.code.op(x86::TEST, mask, mask);
+    }
+
+    /// Selects by the mask in the scratch register.
+    pub(super) fn blend(&mut self, if_true: Value, if_false: Value) {
+        let is_zero = |inst: &Inst| inst.opcode == Opcode::CONSTANT && constant_bits(inst) == 0;
+        let needs_false = if_true != if_false && !is_zero(self.inst(if_false));
+        let otherwise = needs_false.then(|| self.read(if_false));
+        let result = self.define_over(if_true);
+        if if_true != if_false {
+            self.code.op(x86::ANDPS, result, FLOAT_SCRATCH);
+        }
+        if let Some(otherwise) = otherwise {
+            self.code.op(x86::ANDNPS, FLOAT_SCRATCH, otherwise);
+            self.code.op(x86::ORPS, result, FLOAT_SCRATCH);
+        }
     }
 
     pub(super) fn float_unary(&mut self, opcode: Opcode, ty: Type, operand: Value) {

@@ -43,6 +43,10 @@ impl Generator<'_> {
             }
             Operation::FloatEqual(left, right) => self.float_equal(ty, left, right),
             Operation::Set(flags) => self.set(flags),
+            Operation::Blend { predicate, compared: [left, right], if_true, if_false } => {
+                self.compare_to_mask(predicate, ty, left, Operand::Value(right));
+                self.blend(if_true, if_false);
+            }
             Operation::Select { flags, if_true, if_false } => {
                 self.select(flags, ty, if_true, if_false)
             }

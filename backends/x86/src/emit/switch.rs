@@ -1,12 +1,13 @@
 //! Switches: a binary search down to runs that are dense enough for a table, or short.
 
-use flan_plugin_api::ir::{Edge, EdgeId, Type, Value};
+use flan_plugin_api::ir::{Edge, EdgeId, Type};
 
 use crate::assembler::{Place, Target};
 use crate::encoding::{self as x86, Alu, Flags};
 use crate::generator::Generator;
 use crate::layout::Label;
 use crate::registers::{Register, Registers};
+use crate::select::node::Operand;
 
 /// Up to this many cases are compared one by one.
 const LINEAR_CASES: usize = 3;
@@ -22,8 +23,8 @@ struct Search {
 }
 
 impl Generator<'_> {
-    pub(super) fn switch(&mut self, ty: Type, value: Value, default: EdgeId, cases: u32) {
-        let value = self.place(value);
+    pub(super) fn switch(&mut self, ty: Type, value: Operand, default: EdgeId, cases: u32) {
+        let value = self.operand(value);
         let (key, scratch) =
             (self.temporary(Registers::GENERAL), self.temporary(Registers::GENERAL));
         self.code.op(x86::extend(ty, false), key, value);

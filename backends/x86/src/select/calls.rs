@@ -23,7 +23,7 @@ impl Selector<'_> {
             ir::Callee::Symbol(symbol) => Callee::Symbol(symbol),
             ir::Callee::Address(address) => self.indirect_callee(address),
         };
-        // The frame's size check refuses anything near the limit.
+        // Saturating is enough: a function that needs this much stack is refused.
         let stack_bytes = stack_bytes.min(u32::MAX - 15).next_multiple_of(16);
         if stack_bytes != 0 {
             self.push(Type::VOID, Operation::Release(stack_bytes));

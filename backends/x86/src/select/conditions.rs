@@ -1,10 +1,10 @@
 //! Selects comparisons, which set the flags right before the node that tests them.
 
-use flan_plugin_api::ir::{Condition, Opcode, Type, Value};
+use flan_plugin_api::ir::{Condition, Inst, Opcode, Type, Value};
 
 use super::node::{Operand, Operation};
 use super::{Selector, constant_bits};
-use crate::encoding::{Flags, FloatAlu};
+use crate::encoding::{Flags, FloatAlu, Predicate};
 use crate::liveness::is_rematerialized;
 
 /// How the flags are to be set.
@@ -25,22 +25,37 @@ impl Selector<'_> {
     }
 
     pub(super) fn select(&mut self, ty: Type, condition: Value, if_true: Value, if_false: Value) {
-        if ty.is_float()
-            && let Some(alu) = self.as_extreme(condition, if_true, if_false)
-        {
-            return self.float(alu, ty, if_true, if_false);
+        let test = *self.inst(condition);
+        if ty.is_float() && test.opcode == Opcode::COMPARE && self.ty(Value(test.a)) == ty {
+            return match self.as_extreme(&test, if_true, if_false) {
+                Some(alu) => self.float(alu, ty, if_true, if_false),
+                None => self.blend(ty, &test, if_true, if_false),
+            };
         }
         self.overwrite(if_false);
         self.overwrite(if_true);
         self.on_condition(condition, ty, |flags| Operation::Select { flags, if_true, if_false });
     }
 
-    /// `a < b ? a : b` is exactly what `minsd` does, NaNs and zeros included; so with `maxsd`.
-    fn as_extreme(&self, condition: Value, if_true: Value, if_false: Value) -> Option<FloatAlu> {
-        let inst = self.inst(condition);
-        if inst.opcode != Opcode::COMPARE {
-            return None;
+    fn blend(&mut self, ty: Type, compare: &Inst, if_true: Value, if_false: Value) {
+        let (left, right) = (Value(compare.a), Value(compare.b));
+        let (predicate, compared) = match Condition(compare.mode) {
+            Condition::EQ => (Predicate::Equal, [left, right]),
+            Condition::NE => (Predicate::NotEqual, [left, right]),
+            Condition::LT => (Predicate::Less, [left, right]),
+            Condition::LE => (Predicate::LessOrEqual, [left, right]),
+            Condition::GT => (Predicate::Less, [right, left]),
+            _ => (Predicate::LessOrEqual, [right, left]),
+        };
+        self.overwrite(if_true);
+        for value in [if_false, left, right] {
+            self.read(value);
         }
+        self.push(ty, Operation::Blend { predicate, compared, if_true, if_false });
+    }
+
+    /// `a < b ? a : b` is exactly what `minsd` does, NaNs and zeros included; so with `maxsd`.
+    fn as_extreme(&self, inst: &Inst, if_true: Value, if_false: Value) -> Option<FloatAlu> {
         let same = |operand: u32, choice: Value| {
             let (first, second) = (self.inst(Value(operand)), self.inst(choice));
             operand == choice.0

@@ -160,8 +160,8 @@ impl Selector<'_> {
             }
             switch @ Op::Switch { value, default, cases } => {
                 switch.edges().for_each(|edge| self.follow(edge));
-                self.read(value);
-                self.push(self.ty(value), Operation::Switch { value, default, cases });
+                let (ty, value) = (self.ty(value), self.place_operand(value));
+                self.push(ty, Operation::Switch { value, default, cases });
             }
             Op::Return(results) => self.return_results(results),
             _ => self.push(Type::VOID, Operation::Trap),

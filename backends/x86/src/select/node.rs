@@ -3,7 +3,7 @@
 
 use flan_plugin_api::ir::{EdgeId, Opcode, SymbolId, Type, Value};
 
-use crate::encoding::{Alu, Flags, FloatAlu, Shift};
+use crate::encoding::{Alu, Flags, FloatAlu, Predicate, Shift};
 use crate::registers::Register;
 
 /// The order keeps `value` from `first_use`: written as one word, they would be read as one too,
@@ -96,6 +96,13 @@ pub enum Operation {
     /// Sets "not equal" if two floats are equal.
     FloatEqual(Value, Operand),
     Set(Flags),
+    /// A select of floats by a comparison of floats of the same type, which needs no flags.
+    Blend {
+        predicate: Predicate,
+        compared: [Value; 2],
+        if_true: Value,
+        if_false: Value,
+    },
     Select {
         flags: Flags,
         if_true: Value,
@@ -138,7 +145,7 @@ pub enum Operation {
     /// The edge is the one for true.
     Branch(Flags, EdgeId),
     Switch {
-        value: Value,
+        value: Operand,
         default: EdgeId,
         cases: u32,
     },

@@ -1,5 +1,6 @@
 //! The conformance suite, and cases aimed at this backend's own decisions.
 
+mod blends;
 mod division;
 mod scale;
 mod tangled;
