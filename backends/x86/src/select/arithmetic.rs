@@ -193,7 +193,10 @@ impl Selector<'_> {
     /// keep all 64.
     fn is_zero_extended(&self, value: Value) -> bool {
         let inst = self.inst(value);
-        matches!(inst.opcode, Opcode::LOAD | Opcode::COMPARE)
-            || (inst.ty == Type::I32 && alu_of(inst.opcode).is_some())
+        match inst.opcode {
+            Opcode::LOAD | Opcode::COMPARE => true,
+            Opcode::MUL | Opcode::SHL | Opcode::USHR | Opcode::ROTL => inst.ty == Type::I32,
+            opcode => inst.ty == Type::I32 && alu_of(opcode).is_some(),
+        }
     }
 }
