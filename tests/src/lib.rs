@@ -7,6 +7,7 @@
 mod backend;
 pub mod binaries;
 pub mod live;
+pub mod lsp;
 mod process;
 pub mod random;
 mod sandbox;

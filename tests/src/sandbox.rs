@@ -50,7 +50,12 @@ impl Sandbox {
 
     /// `flan`, run in this directory and away from the user's cache, plugins and history.
     pub fn flan(&self) -> Command {
-        let mut command = Command::new(binaries::flan());
+        self.command(binaries::flan())
+    }
+
+    /// Any program, run as [`Self::flan`] is.
+    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = Command::new(program);
         command
             .current_dir(self.path())
             .env("XDG_CACHE_HOME", self.cache_home())

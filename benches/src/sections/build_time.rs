@@ -41,7 +41,7 @@ impl Sources {
         let mut command = tool(compiler, compiler);
         command
             .current_dir(self.0.path())
-            .args(["-O0", "-fwrapv", "large.c", "-lm", "-o", "from-c"]);
+            .args(["-O0", "-w", "-fwrapv", "large.c", "-lm", "-o", "from-c"]);
         command
     }
 
@@ -69,10 +69,6 @@ pub fn run() {
             &format!("flan build, {backend}"),
             [time(measure::command(&mut sources.build(backend)))],
         );
-    }
-    for name in ["check", "expand"] {
-        let mut command = sources.flan(Backend::X86, &[name]);
-        row(&format!("flan {name}"), [time(median_of(5, || measure::command(&mut command)))]);
     }
     println!();
     let (x86_million, ..) = Sources::new(1_000_000).race_tcc(3);

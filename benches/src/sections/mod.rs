@@ -8,6 +8,7 @@ mod redefinition;
 mod run_time;
 mod shapes;
 mod start_up;
+mod tools;
 
 pub struct Section {
     pub name: &'static str,
@@ -26,6 +27,7 @@ pub const ALL: &[Section] = &[
     Section { name: "redefinition", about: "live changes, beside other Lisps", run: redefinition::run },
     Section { name: "start-up", about: "small and macro-heavy programs", run: start_up::run },
     Section { name: "shapes", about: "programs that break naive compilers", run: shapes::run },
+    Section { name: "tools", about: "check, expand, fmt and the language server", run: tools::run },
     Section { name: "plugins", about: "x86 beside Cranelift, on the same IR", run: plugins::run },
     Section { name: "live", about: "a daemon over a long day", run: live::run },
 ];

@@ -6,6 +6,7 @@ use flan_syntax::{Bump, Diagnostic, Form, Name, Position, Span};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::body::BodyState;
+use crate::index::Occurrences;
 use crate::program::{Dependency, Expansion, Key};
 use crate::{Declaration, DefId, Definition, Errors, Mode, ModuleId, Program, Type};
 
@@ -39,6 +40,8 @@ pub(crate) struct Checker<'a> {
     /// How many forms the expansions have produced.
     pub expanded_size: usize,
     pub body: BodyState<'a>,
+    /// What each name refers to, if an editor is asking.
+    pub occurrences: Option<Occurrences>,
     depth: u32,
 }
 
@@ -57,6 +60,7 @@ impl<'a> Checker<'a> {
             expanded: FxHashMap::default(),
             expanded_size: 0,
             body: BodyState::default(),
+            occurrences: None,
             depth: 0,
         }
     }

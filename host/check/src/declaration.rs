@@ -249,6 +249,7 @@ impl<'a> Checker<'a> {
             }
             let position = self.site(ty.span);
             let (ty, only_read) = read_type(self, ty)?;
+            self.observe_declared_member(name, pair[0].span, Some(ty));
             Ok(Parameter { name, ty, position, only_read })
         });
         let each: smallvec::SmallVec<[_; 8]> = read.collect();
@@ -313,7 +314,8 @@ impl<'a> Checker<'a> {
                 }
                 None => (form, Box::default()),
             };
-            let name = self.binding_name(name)?;
+            let (span, name) = (name.span, self.binding_name(name)?);
+            self.observe_declared_member(name, span, None);
             if !names.insert(name) {
                 return Err(self.error(form.span, format!("`{name}` appears twice"), "rename one"));
             }

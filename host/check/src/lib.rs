@@ -12,6 +12,7 @@ mod checker;
 mod constant;
 mod declaration;
 mod expand;
+mod index;
 mod layout;
 mod names;
 mod program;
@@ -23,8 +24,8 @@ mod types;
 pub use constant::{Constant, Referent};
 pub use declaration::{Declaration, Parameter, Signature};
 pub use expand::{Macro, MacroCall, MacroCompiler, MacroFailure};
+pub use index::{Completion, Occurrence, Target};
 pub use layout::{Field, Shape, Variant};
-pub use names::builtin_names;
 pub use program::{
     Batch, DefId, DefKind, Definition, Import, Importer, Mode, ModuleId, Program, TopLevel,
 };

@@ -35,7 +35,7 @@ impl Meaning<'_> {
 }
 
 /// The names that every program has without a definition in the prelude.
-pub fn builtin_names() -> impl Iterator<Item = &'static str> {
+pub(crate) fn builtin_names() -> impl Iterator<Item = &'static str> {
     BUILTINS.iter().filter(|(_, builtin)| !builtin.is_for_prelude()).map(|(name, _)| name.text())
 }
 
@@ -100,7 +100,7 @@ fn from_other_lisps(name: &str) -> Option<&'static str> {
 
 impl<'a> Checker<'a> {
     #[inline]
-    fn home(&self, span: Span) -> ModuleId {
+    pub(crate) fn home(&self, span: Span) -> ModuleId {
         self.program.module_of(span.position.file()).unwrap_or(self.definition.module)
     }
 
@@ -108,10 +108,14 @@ impl<'a> Checker<'a> {
     #[inline]
     pub(crate) fn meaning(&mut self, name: Name, span: Span) -> Checked<Option<Meaning<'a>>> {
         let (home, own) = (self.home(span), self.definition.module);
-        match self.meaning_in(home, name, span)? {
-            None if home != own => self.meaning_in(own, name, span),
-            meaning => Ok(meaning),
+        let meaning = match self.meaning_in(home, name, span)? {
+            None if home != own => self.meaning_in(own, name, span)?,
+            meaning => meaning,
+        };
+        if let (Some(meaning), Some(_)) = (meaning, &self.occurrences) {
+            self.observe_meaning(name, span, meaning);
         }
+        Ok(meaning)
     }
 
     /// What `name` means in the file where it was written, and nowhere else.

@@ -73,9 +73,9 @@ impl Program {
         &'p self,
         definition: &'p Definition,
     ) -> Result<&'p Declaration, Errors> {
-        self.remember(definition, &definition.declaration, Question::Declaration, |checker| {
-            checker.read_declaration()
-        })
+        let read = |checker: &mut Checker<'_>| checker.read_declaration().map(Arc::new);
+        self.remember(definition, &definition.declaration, Question::Declaration, read)
+            .map(Arc::as_ref)
     }
 
     /// A constant's value, if it is known without running anything.

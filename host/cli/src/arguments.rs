@@ -68,9 +68,14 @@ pub enum Command {
     Fmt(Fmt),
     /// List the backends, or check one
     Backends(Backends),
+    /// Serve the Language Server Protocol on the standard streams
+    Lsp,
     /// Manage the cache of compiled macros
     #[command(subcommand)]
     Cache(Cache),
+    /// Print the manual page, as roff
+    #[command(hide = true)]
+    Manual,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }

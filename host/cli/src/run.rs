@@ -16,10 +16,11 @@ use crate::compile::timed;
 type Main = unsafe extern "C" fn(c_int, *const *const c_char) -> c_int;
 
 pub fn run(options: &Options, Run { file, arguments, .. }: Run) -> Result<ExitCode, Report> {
-    let library = timed(options, |timings| {
+    let (library, uses_c) = timed(options, |timings| {
         let compiler = timings.time("backend", || options.compiler())?;
-        let image = compiler.build(&file, Artifact::Image, timings)?.bytes;
-        timings.time("load", || Library::load(&image, Scope::Local)).map_err(Report::plain)
+        let product = compiler.build(&file, Artifact::Image, timings)?;
+        let library = timings.time("load", || Library::load(&product.bytes, Scope::Local));
+        Ok((library.map_err(Report::plain)?, product.uses_c))
     })?;
     let main = library
         .symbol("main")
@@ -30,6 +31,10 @@ pub fn run(options: &Options, Run { file, arguments, .. }: Run) -> Result<ExitCo
         words.map(|word| CString::new(word.into_vec()).expect("it came from C")).collect();
     let pointers: Vec<_> =
         words.iter().map(|word| word.as_ptr()).chain([std::ptr::null()]).collect();
+    if !uses_c {
+        // SAFETY: the program cannot start a thread, and the compiler's have no more work.
+        unsafe { flan_runtime::guard::assume_one_writer() };
+    }
     // SAFETY: the compiler gives `main` C's type. What the program then does is up to the user.
     let status = unsafe {
         std::mem::transmute::<*mut c_void, Main>(main.as_ptr())(

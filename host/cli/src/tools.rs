@@ -1,11 +1,14 @@
-//! The commands that compile no program.
+//! The commands that do not compile one program.
 
 use std::process::ExitCode;
 
 use clap::CommandFactory;
+use clap_mangen::Man;
+use clap_mangen::roff::{Roff, roman};
 use flan_syntax::Report;
 
-use crate::arguments::{Arguments, Backends, BackendsAction, Cache};
+use crate::arguments::{Arguments, Backends, BackendsAction, Cache, Options};
+use crate::compile::timed;
 use crate::terminal::print;
 
 pub fn backends(Backends { json, action }: &Backends) -> Result<ExitCode, Report> {
@@ -22,6 +25,14 @@ pub fn backends(Backends { json, action }: &Backends) -> Result<ExitCode, Report
     }
 }
 
+pub fn language_server(options: &Options) -> Result<ExitCode, Report> {
+    let compiler = options.compiler()?;
+    timed(options, |_| {
+        flan_lsp::serve(compiler)
+            .map_err(|error| Report::plain(format!("the client's streams failed: {error}")))
+    })
+}
+
 pub fn cache(Cache::Clean: Cache) -> Result<ExitCode, Report> {
     let Some(directory) = flan_macro_loader::cache_directory() else {
         return print("there is no cache: neither XDG_CACHE_HOME nor HOME is set\n");
@@ -35,6 +46,33 @@ pub fn cache(Cache::Clean: Cache) -> Result<ExitCode, Report> {
         cleaned.bytes,
         directory.display()
     ))
+}
+
+/// One page: the overview, then each command's own usage and options.
+pub fn manual() -> Result<ExitCode, Report> {
+    let (command, mut page) = (Arguments::command().disable_help_subcommand(true), Vec::new());
+    let mut write = || {
+        let overview = Man::new(command.clone());
+        overview.render_title(&mut page)?;
+        overview.render_name_section(&mut page)?;
+        overview.render_synopsis_section(&mut page)?;
+        overview.render_options_section(&mut page)?;
+        for one in command.get_subcommands().filter(|one| !one.is_hide_set()) {
+            let usage = one
+                .clone()
+                .bin_name(format!("flan {}", one.get_name()))
+                .disable_help_flag(true)
+                .render_help()
+                .to_string();
+            let mut section = Roff::new();
+            section.control("SH", [format!("FLAN {}", one.get_name().to_uppercase()).as_str()]);
+            section.control("nf", []).text([roman(usage)]).control("fi", []);
+            page.extend(section.to_roff().bytes());
+        }
+        overview.render_extra_section(&mut page)
+    };
+    write().expect("a Vec has room");
+    print(page)
 }
 
 pub fn completions(shell: clap_complete::Shell) -> Result<ExitCode, Report> {

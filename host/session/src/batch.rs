@@ -3,8 +3,7 @@
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 
-use flan_check::tree::Instance;
-use flan_check::{Batch, DefId, DefKind, Mode, ModuleId, Program};
+use flan_check::{Batch, DefId, DefKind, Definition, Mode, ModuleId, Program};
 use flan_linker::Libraries;
 use flan_lower::{Lowering, Target};
 use flan_plugin_api::{Capabilities, Output};
@@ -35,6 +34,8 @@ pub struct Product {
     pub bytes: Vec<u8>,
     /// The files that it was made from.
     pub sources: Vec<PathBuf>,
+    /// Whether it declares anything of C's, and so could start a thread.
+    pub uses_c: bool,
 }
 
 type Failed<T> = Result<T, Vec<Diagnostic>>;
@@ -60,10 +61,7 @@ fn check(
     lowering: Option<&Lowering<'_>>,
     timings: &mut Timings,
 ) -> Failed<Vec<DefId>> {
-    let route = |instance: Instance| match program.definition(instance.definition).module {
-        module if module != ModuleId::PRELUDE && instance.arguments.is_empty() => Route::Have,
-        _ => Route::Build,
-    };
+    let route = |instance| Route::in_batch(program, instance);
     let roots = batch.outdated.iter().map(|&id| Item::from(id)).collect();
     let front = ManuallyDrop::new(Front::run(program, lowering, roots, route, timings));
     let (order, mut errors) = (front.initialisation_order(), batch.errors);
@@ -125,7 +123,10 @@ impl Compiler {
         let bytes = self
             .pipeline(&program, batch, artifact, timings)
             .map_err(|errors| program.report(errors))?;
-        Ok(Product { bytes, sources })
+        let is_c =
+            |found: &Definition| found.kind == DefKind::Extern && found.module != ModuleId::PRELUDE;
+        let uses_c = program.definitions().any(is_c) || !program.libraries().is_empty();
+        Ok(Product { bytes, sources, uses_c })
     }
 
     fn pipeline(

@@ -3,9 +3,11 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, RwLock};
 
 use flan_check::{Batch, Import, Importer, Mode, ModuleId, Program};
 use flan_syntax::{Report, Source, outline};
+use rustc_hash::FxHashMap;
 
 use crate::Compiler;
 use crate::macros::Macros;
@@ -14,11 +16,15 @@ use crate::macros::Macros;
 const MAX_SOURCE: u64 = 1 << 28;
 const SHIPPED: &str = "std:";
 
+/// The texts that an editor holds, by canonical path. They are read in place of the files.
+pub type Unsaved = Arc<RwLock<FxHashMap<PathBuf, String>>>;
+
 pub(crate) struct Files {
+    pub unsaved: Unsaved,
     /// The working directory at the start. A live program may change its own.
-    directory: PathBuf,
+    pub directory: PathBuf,
     /// The main file, to which imports in code that has no file are relative.
-    main: PathBuf,
+    pub main: PathBuf,
 }
 
 /// The path of code that was sent without one.
@@ -27,6 +33,7 @@ pub(crate) const NO_FILE: &str = "<eval>";
 impl Files {
     pub fn new(main: Option<&Path>) -> Self {
         Self {
+            unsaved: Unsaved::default(),
             directory: std::env::current_dir().unwrap_or_default(),
             main: main.unwrap_or(NO_FILE.as_ref()).into(),
         }
@@ -37,11 +44,22 @@ impl Files {
         Ok(self.absolute(path).canonicalize()?.to_string_lossy().into())
     }
 
+    /// A file's canonical path, or for one that has never been saved the path that it will have.
+    pub fn identity(&self, path: &Path) -> PathBuf {
+        self.key(path).map_or_else(|_| self.absolute(path), PathBuf::from)
+    }
+
     pub fn absolute(&self, path: &Path) -> PathBuf {
         self.directory.join(path)
     }
 
     pub fn read(&self, path: &Path) -> Result<Vec<u8>, String> {
+        let unsaved = self.unsaved.read().expect("editing does not panic");
+        if !unsaved.is_empty()
+            && let Some(text) = unsaved.get(&self.identity(path))
+        {
+            return Ok(text.clone().into());
+        }
         let read = || {
             let file = File::open(self.absolute(path))?;
             let size = file.metadata()?.len();

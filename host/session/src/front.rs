@@ -30,6 +30,15 @@ pub(crate) enum Route {
     Elsewhere,
 }
 
+impl Route {
+    /// For a run whose roots stand for all of the user's definitions.
+    pub fn in_batch(program: &Program, instance: Instance) -> Self {
+        let is_root = instance.arguments.is_empty()
+            && program.definition(instance.definition).module != ModuleId::PRELUDE;
+        if is_root { Self::Have } else { Self::Build }
+    }
+}
+
 pub(crate) struct Item {
     pub instance: Instance,
     /// Where it was first mentioned.

@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+mod analysis;
 mod assembly;
 mod back;
 mod batch;
@@ -14,13 +15,16 @@ mod initialisers;
 mod libraries;
 mod live;
 mod macros;
+mod revisions;
 mod timings;
 mod workers;
 
 use flan_plugins::Plugin;
 
+pub use analysis::Analysis;
 pub use batch::{Artifact, Product};
-pub use live::{Change, Completion, Information, Live, Request, Sent, build_reload};
+pub use files::Unsaved;
+pub use live::{Change, Information, Live, Request, Sent, build_reload};
 pub use timings::Timings;
 pub use workers::STACK_SIZE;
 

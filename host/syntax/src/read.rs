@@ -45,6 +45,7 @@ pub struct Reader<'a, 's> {
     /// The children of every open bracket, innermost last.
     pending: bumpalo::collections::Vec<'a, Form<'a>>,
     depth: usize,
+    is_unfinished: bool,
     /// The first bracket that was still open when a line began at or left of it.
     outdented: Option<(Position, Position)>,
 }
@@ -63,6 +64,7 @@ impl<'a, 's> Reader<'a, 's> {
             arena,
             pending: bumpalo::collections::Vec::with_capacity_in(32, arena),
             depth: 0,
+            is_unfinished: false,
             outdented: None,
         }
     }
@@ -81,6 +83,12 @@ impl<'a, 's> Reader<'a, 's> {
         }
         let last = Position::new(end.file(), end.line(), end.column() - 1);
         Err(Box::new(self.unopened().with_note(last, "the top-level form ends here")))
+    }
+
+    /// Reads a form that is still being typed: the end of the stretch closes every bracket.
+    pub fn unfinished(mut self) -> Read<Form<'a>> {
+        self.is_unfinished = true;
+        self.form()
     }
 
     /// Reads only the first `count` children of the list that the stretch starts with.
@@ -196,6 +204,7 @@ impl<'a, 's> Reader<'a, 's> {
                     self.offset += 1;
                     break;
                 }
+                None | Some(b')' | b']' | b'}') if self.is_unfinished => break,
                 None | Some(b')' | b']' | b'}') => return Err(self.unclosed(open, opener, closer)),
                 Some(byte) => {
                     let here = self.position();

@@ -32,6 +32,8 @@ pub struct Location {
     pub file: String,
     pub line: u32,
     pub column: u32,
+    /// The column after the part of the form that is on this line.
+    pub end_column: u32,
     #[serde(skip)]
     excerpt: Option<Excerpt>,
 }
@@ -115,7 +117,9 @@ impl Message {
 
     fn group<'a>(&'a self, title: annotate_snippets::Title<'a>) -> annotate_snippets::Group<'a> {
         let group = annotate_snippets::Group::with_title(title);
-        let Some(Location { file, line, column, excerpt }) = &self.location else { return group };
+        let Some(Location { file, line, column, excerpt, .. }) = &self.location else {
+            return group;
+        };
         match excerpt {
             Some(Excerpt { line: text, marked }) => {
                 let snippet = Snippet::source(text).path(file).line_start(*line as usize);
@@ -138,7 +142,11 @@ impl Location {
         let excerpt = sources
             .find_map(|source| source.line_at(position))
             .and_then(|(line, offset)| Excerpt::around(line, offset, position.column()));
-        Some(Self { file, line: position.line(), column: position.column(), excerpt })
+        let length = excerpt
+            .as_ref()
+            .map_or(0, |excerpt| excerpt.line[excerpt.marked.clone()].chars().count());
+        let (line, column) = (position.line(), position.column());
+        Some(Self { file, line, column, end_column: column + length as u32, excerpt })
     }
 }
 

@@ -61,7 +61,14 @@ impl Source {
             return None;
         }
         let index = position.line() - self.start.line();
-        let line = self.text.split('\n').nth(index as usize)?;
+        let rest = match index.checked_sub(1) {
+            Some(earlier) => {
+                &self.text
+                    [memchr::memchr_iter(b'\n', self.text.as_bytes()).nth(earlier as usize)? + 1..]
+            }
+            None => &self.text,
+        };
+        let line = rest.split('\n').next()?;
         let first_column = if index == 0 { self.start.column() } else { 1 };
         let column = position.column().saturating_sub(first_column) as usize;
         Some((line, line.char_indices().nth(column).map_or(line.len(), |(offset, _)| offset)))

@@ -1,22 +1,16 @@
 //! Each limit is refused with its cause, in a process whose memory and time are capped.
 
-use std::process::Command;
-
 use flan_tests::{Output, Run, binaries};
 
 use crate::with_main;
 
 fn run_capped(source: &str) -> Output {
     let sandbox = with_main(source);
-    let mut shell = Command::new("sh");
+    let mut shell = sandbox.command("sh");
     shell
         .args(["-c", "ulimit -d 4000000 && ulimit -t 30 && exec \"$0\" main.flan"])
         .arg(binaries::flan());
-    shell
-        .current_dir(sandbox.path())
-        .env("XDG_CACHE_HOME", sandbox.cache_home())
-        .env("RAYON_NUM_THREADS", "2")
-        .run()
+    shell.env("RAYON_NUM_THREADS", "2").run()
 }
 
 #[track_caller]

@@ -7,6 +7,7 @@ use super::Want;
 use super::calls::Application;
 use crate::checker::{Checked, Checker};
 use crate::declaration::{Case, Member};
+use crate::index::after;
 use crate::names::choose_from;
 use crate::tree::{ExprKind, Node};
 use crate::{Declaration, Definition, Field, Type, TypeKind, Variant};
@@ -178,6 +179,8 @@ impl<'a> Checker<'a> {
                 let hint = choose_from(*name, "fields", members.iter().map(|member| member.name));
                 return Err(self.error(*span, format!("`{head}` has no field `{name}`"), hint));
             };
+            let declared = of.declared_type().expect("it defines a type");
+            self.observe_member(declared, *name, || after(*span, ""), Some(member.ty));
             if !seen.insert(*name) {
                 return Err(self.error(*span, format!("`:{name}` is given twice"), "remove one"));
             }

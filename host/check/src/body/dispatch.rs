@@ -5,6 +5,7 @@ use flan_syntax::{Form, Kind, Name, Span, Spelling};
 use super::Want;
 use crate::builtin::Builtin;
 use crate::checker::{Checked, Checker};
+use crate::index::after;
 use crate::names::{Meaning, Sought};
 use crate::tree::{ExprKind, Node};
 use crate::{Declaration, DefKind, Definition, Type};
@@ -28,7 +29,9 @@ impl<'a> Checker<'a> {
         match name.spelling() {
             Spelling::Accessor(field) => return Ok(Head::Accessor(field)),
             Spelling::Member { base, member } => {
-                let variant = self.enum_named(base, head.span)?.map(|of| Head::Variant(of, member));
+                let variant = self
+                    .variant_named(base, member, head.span)?
+                    .map(|of| Head::Variant(of, member));
                 return Ok(variant.unwrap_or(Head::Value));
             }
             Spelling::Variable => {
@@ -58,14 +61,23 @@ impl<'a> Checker<'a> {
         })
     }
 
-    /// The enum that the part of a symbol before its last dot names, if it does.
+    /// The enum, if `name.variant` is meant as a variant of one.
     #[inline]
-    pub(super) fn enum_named(&mut self, name: Name, span: Span) -> Checked<Option<&'a Definition>> {
+    pub(super) fn variant_named(
+        &mut self,
+        name: Name,
+        variant: Name,
+        span: Span,
+    ) -> Checked<Option<&'a Definition>> {
         if self.find_local(name, span)?.is_some() {
             return Ok(None);
         }
         Ok(match self.meaning(name, span)? {
-            Some(Meaning::Definition(found)) if found.kind == DefKind::Enum => Some(found),
+            Some(Meaning::Definition(found)) if found.kind == DefKind::Enum => {
+                let declared = found.declared_type().expect("it defines a type");
+                self.observe_member(declared, variant, || after(span, name.text()), None);
+                Some(found)
+            }
             _ => None,
         })
     }
@@ -81,11 +93,11 @@ impl<'a> Checker<'a> {
     fn top_level_symbol(&mut self, name: Name, span: Span, want: Want) -> Checked<Node<'a>> {
         match name.spelling() {
             Spelling::Member { base, member } => {
-                if let Some(of) = self.enum_named(base, span)? {
+                if let Some(of) = self.variant_named(base, member, span)? {
                     return self.bare_variant(of, member, name, span, want);
                 }
                 let whole = self.symbol(base, span, Want::Any)?;
-                return self.field(whole, member, span);
+                return self.field(whole, member, span, base.text());
             }
             Spelling::Accessor(_) => return self.as_function(name, span, want),
             _ => {}
@@ -163,7 +175,7 @@ impl<'a> Checker<'a> {
             Head::Accessor(field) => {
                 let [whole] = self.parts(form, "(.field value)")?;
                 let whole = self.infer(whole, Want::Any)?;
-                self.field(whole, field, head.span)
+                self.field(whole, field, head.span, "")
             }
             Head::Value => self.value_call(form),
             Head::Unknown(name) => Err(self.unknown(name, head.span, Sought::Function)),

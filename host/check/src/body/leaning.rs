@@ -70,7 +70,7 @@ impl<'a> Checker<'a> {
         let is_generic =
             |definition: &Definition| definition.declared_type().is_some_and(Type::has_variables);
         let leans_wholly = match name.spelling() {
-            Spelling::Member { base, member } => match self.enum_named(base, span)? {
+            Spelling::Member { base, member } => match self.variant_named(base, member, span)? {
                 Some(of) => is_generic(of) || !self.case(of, member, span)?.members.is_empty(),
                 None => false,
             },

@@ -6,6 +6,7 @@ use super::coerce::Receiver;
 use super::{Reason, Want};
 use crate::builtin::Intrinsic;
 use crate::checker::{Checked, Checker};
+use crate::index::after;
 use crate::names::choose_from;
 use crate::tree::{Callee, ExprKind, Node};
 use crate::{Known, Type, TypeKind};
@@ -19,10 +20,18 @@ impl<'a> Checker<'a> {
         }
     }
 
-    pub(super) fn field(&mut self, whole: Node<'a>, name: Name, span: Span) -> Checked<Node<'a>> {
+    /// `before` is the part of the symbol at `span` that comes before the field's dot.
+    pub(super) fn field(
+        &mut self,
+        whole: Node<'a>,
+        name: Name,
+        span: Span,
+        before: &str,
+    ) -> Checked<Node<'a>> {
         let whole = self.through_pointer(whole)?;
         let is_opaque = whole.ty.known().is_some() && !self.in_prelude();
         if let Some(field) = whole.ty.field(name).filter(|_| !is_opaque) {
+            self.observe_member(whole.ty, name, || after(span, before), Some(field.ty));
             return self.node(ExprKind::Field(whole, field), field.ty, span);
         }
         let hint = match whole.ty {

@@ -89,13 +89,29 @@ impl Program {
 
 impl<'a> Checker<'a> {
     fn code(&mut self, arguments: &[Type]) -> Checked<Option<Function<'a>>> {
+        // Reading comes first: with a bracket out of place, any other error would mislead.
+        let form = self.read()?;
+        self.code_of(form, arguments)
+    }
+
+    /// Checks as much as can be checked, for the sake of what that observes. A generic's variables
+    /// stand for themselves.
+    pub(crate) fn explore(&mut self, form: Option<&'a Form<'a>>) {
+        let Some(form) = form.or_else(|| self.read().ok()) else { return };
+        if !matches!(self.definition.kind, DefKind::Import(_) | DefKind::Expression) {
+            self.read_declaration().ok();
+        }
+        self.declares_variables = false;
+        let variables: Vec<_> = self.variables.iter().map(|&(_, ty)| ty).collect();
+        self.code_of(form, &variables).ok();
+    }
+
+    fn code_of(&mut self, form: &'a Form<'a>, arguments: &[Type]) -> Checked<Option<Function<'a>>> {
         let definition = self.definition;
         let value = |body: Node<'a>| Some(Function { parameters: &[], result: body.ty, body });
         if let DefKind::Import(_) = definition.kind {
             return Ok(None);
         }
-        // Reading comes first: with a bracket out of place, any other error would mislead.
-        let form = self.read()?;
         if definition.kind == DefKind::Expression {
             let node = self.infer(form, Want::Any)?;
             self.storable(node.ty, form.span)?;

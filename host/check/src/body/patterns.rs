@@ -153,7 +153,7 @@ impl<'a> Checker<'a> {
             return Ok(Pattern::Bind(local));
         };
         match self.body.locals[local.index()].ty {
-            earlier if earlier == ty => Ok(Pattern::Bind(local)),
+            earlier if earlier == ty => self.local(local, form.span).map(|_| Pattern::Bind(local)),
             earlier => {
                 let message =
                     format!("`{name}` is {ty} here, but {earlier} in another alternative");
@@ -201,10 +201,11 @@ impl<'a> Checker<'a> {
         if ty.variants().is_empty() {
             return Err(self.cannot_match(form, ty));
         }
+        let head = form.list().map_or(form.span, |items| items[0].span);
         let name = match (written.spelling(), ty.kind()) {
             (Spelling::Member { base, member }, TypeKind::Nominal(nominal, _))
                 if self
-                    .enum_named(base, form.span)?
+                    .variant_named(base, member, head)?
                     .is_some_and(|of| of.id == nominal.definition) =>
             {
                 member
@@ -216,6 +217,9 @@ impl<'a> Checker<'a> {
                 choose_from(name, "variants", ty.variants().iter().map(|variant| variant.name));
             return Err(self.error(form.span, format!("{ty} has no variant `{name}`"), hint));
         };
+        if name == written {
+            self.observe_member(ty, name, || head, None);
+        }
         if fields.len() != variant.fields.len() {
             let names: String =
                 variant.fields.iter().map(|field| format!(" {}", field.name)).collect();

@@ -4,10 +4,10 @@ use flan_syntax::{Form, Name, Position, Span};
 use rustc_hash::FxHashMap;
 
 use super::{Reason, Want};
-use crate::Type;
 use crate::checker::{Checked, Checker};
 use crate::names::Meaning;
 use crate::tree::{ExprKind, Instance, Local, LocalId, LoopId, Node};
+use crate::{Target, Type};
 
 #[derive(Default)]
 pub(crate) struct BodyState<'a> {
@@ -28,7 +28,7 @@ pub(crate) struct BodyState<'a> {
 struct Binding {
     name: Name,
     local: LocalId,
-    expansion: u32,
+    span: Span,
     shadowed: Option<u32>,
 }
 
@@ -92,10 +92,11 @@ impl<'a> Checker<'a> {
     pub(super) fn bind(&mut self, form: &Form<'_>, ty: Type) -> LocalId {
         let local = self.temporary(ty);
         if let Some(name) = self.binding_name(form).ok().filter(|name| name.text() != "_") {
+            self.observe(name, form.span, Target::Local(form.span.position), Some(ty), true);
             let state = &mut self.body;
             state.locals[local.index()].name = Some(name);
             let shadowed = state.innermost.insert(name, state.bindings.len() as u32);
-            state.bindings.push(Binding { name, local, expansion: form.span.expansion, shadowed });
+            state.bindings.push(Binding { name, local, span: form.span, shadowed });
         }
         local
     }
@@ -155,13 +156,13 @@ impl<'a> Checker<'a> {
     pub(super) fn find_local(&mut self, name: Name, span: Span) -> Checked<Option<LocalId>> {
         let Some(&index) = self.body.innermost.get(&name) else { return Ok(None) };
         let mut binding = &self.body.bindings[index as usize];
-        if span.expansion == 0 || span.expansion == binding.expansion {
+        if span.expansion == 0 || span.expansion == binding.span.expansion {
             return Ok(Some(binding.local));
         }
         let (innermost, mut own) = (binding.local, None);
         while let Some(outer) = binding.shadowed.filter(|_| own.is_none()) {
             binding = &self.body.bindings[outer as usize];
-            own = (binding.expansion == span.expansion).then_some(binding.local);
+            own = (binding.span.expansion == span.expansion).then_some(binding.local);
         }
         Ok(if self.meaning_at_home(name, span)?.is_some() { own } else { Some(innermost) })
     }
@@ -207,7 +208,12 @@ impl<'a> Checker<'a> {
             inner.captures.get_or_insert(local);
             state.locals[local.index()].captured = true;
         }
-        let ty = state.locals[local.index()].ty;
+        let Local { name, ty, .. } = state.locals[local.index()];
+        if let (Some(name), Some(_)) = (name, &self.occurrences) {
+            let binding = self.body.bindings.iter().rfind(|binding| binding.local == local);
+            let target = Target::Local(binding.expect("it is in scope").span.position);
+            self.observe(name, span, target, Some(ty), false);
+        }
         self.node(ExprKind::Local(local), ty, span)
     }
 

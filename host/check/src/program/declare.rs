@@ -48,6 +48,8 @@ pub struct Batch {
     pub(super) fresh: FxHashSet<DefId>,
     pub(super) unpropagated: Vec<(DefId, Key)>,
     pub(super) readers: FxHashSet<DefId>,
+    /// What macro calls that are being expanded again generated before.
+    pub(super) regenerating: Vec<DefId>,
     pending: Vec<Pending>,
     importing: Vec<ModuleId>,
     regenerated: FxHashSet<(*const Source, u32)>,
@@ -94,11 +96,7 @@ impl Program {
         importer: &dyn Importer,
     ) -> Batch {
         let mut batch = Batch::default();
-        for &id in deleted {
-            let old = self.definition(id);
-            batch.unpropagated.push((id, (old.module, old.name)));
-            self.replace(id, None);
-        }
+        deleted.iter().for_each(|&id| self.delete(id, &mut batch));
         for (source, extents) in texts {
             let module = self.module_of(source.start.file()).expect("the file has been added");
             let mut arena = Bump::new();
@@ -115,6 +113,13 @@ impl Program {
         self.expand_pending(&mut batch, importer);
         batch.outdated.retain(|&id| self.get(id).is_some());
         batch
+    }
+
+    fn delete(&mut self, id: DefId, batch: &mut Batch) {
+        if let Some(old) = self.get(id) {
+            batch.unpropagated.push((id, (old.module, old.name)));
+            self.replace(id, None);
+        }
     }
 
     fn enter_file(
@@ -282,7 +287,10 @@ impl Program {
             return Err(entry.error(*span, message, hint));
         }
         let id = self.number(entry.module, name, true);
-        Ok(Definition::new(id, entry.module, name, DefKind::Import(target), entry.origin.clone()))
+        let mut import =
+            Definition::new(id, entry.module, name, DefKind::Import(target), entry.origin.clone());
+        import.position = entry.position(alias.span);
+        Ok(import)
     }
 
     /// Whether `imported`, which was loaded before, itself imports `importing`.
@@ -346,7 +354,12 @@ impl Program {
                 }
             }
             if stuck {
-                return;
+                let mut dropped = std::mem::take(&mut batch.regenerating);
+                dropped.retain(|id| !batch.sent.contains(id));
+                if dropped.is_empty() {
+                    return;
+                }
+                dropped.into_iter().for_each(|id| self.delete(id, batch));
             }
         }
     }

@@ -133,7 +133,9 @@ pub struct Definition {
     pub(crate) origin: Origin,
     pub(crate) nominal: Option<&'static Nominal>,
     plain_type: OnceLock<Type>,
-    pub(crate) declaration: Memo<Declaration>,
+    pub(crate) declaration: Memo<Arc<Declaration>>,
+    /// The declaration from before its text moved, in which only the positions are out of date.
+    earlier_declaration: Option<Arc<Declaration>>,
     /// A constant's value, if it can be worked out without running anything.
     pub(crate) value: Memo<Option<Constant>>,
     pub(crate) compiled: MacroMemo,
@@ -158,6 +160,7 @@ impl Definition {
             nominal: None,
             plain_type: OnceLock::new(),
             declaration: Memo::default(),
+            earlier_declaration: None,
             value: Memo::default(),
             compiled: MacroMemo::default(),
         }
@@ -192,7 +195,15 @@ impl Definition {
         if let Some(value) = self.value.get() {
             blank.value.set(value.clone());
         }
-        Self { private: self.private, position, nominal: self.nominal, ..blank }
+        let earlier_declaration =
+            self.declaration.get().or(self.earlier_declaration.as_ref()).cloned();
+        Self {
+            private: self.private,
+            position,
+            nominal: self.nominal,
+            earlier_declaration,
+            ..blank
+        }
     }
 
     pub fn is_main(&self) -> bool {
@@ -217,7 +228,7 @@ impl Definition {
 
     /// What it declares, if that has been checked and found right.
     pub fn checked_declaration(&self) -> Option<&Declaration> {
-        self.declaration.get()
+        self.declaration.get().or(self.earlier_declaration.as_ref()).map(Arc::as_ref)
     }
 
     /// A constant's value, if something has needed it while compiling.

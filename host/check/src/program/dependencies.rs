@@ -88,6 +88,7 @@ impl Program {
                         Dependency::Generator if !batch.sent.contains(&dependant) => {
                             let stale = self.definition(dependant);
                             generators.push((stale.module, stale.origin.clone()));
+                            batch.regenerating.extend(stale.is_generated().then_some(dependant));
                         }
                         _ => {}
                     }

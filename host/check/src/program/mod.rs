@@ -191,9 +191,14 @@ impl Program {
         self.get(*self.module(module).names.get(&name)?)
     }
 
+    /// The `import` that gives `module` the name `alias`.
+    pub(crate) fn alias(&self, module: ModuleId, alias: Name) -> Option<&Definition> {
+        self.get(*self.module(module).aliases.get(&alias)?)
+    }
+
     /// The module that `module` imports as `alias`.
     pub fn imported(&self, module: ModuleId, alias: Name) -> Option<ModuleId> {
-        match self.get(*self.module(module).aliases.get(&alias)?)?.kind {
+        match self.alias(module, alias)?.kind {
             DefKind::Import(target) => Some(target),
             _ => None,
         }
@@ -226,11 +231,6 @@ impl Program {
     pub fn relocate(&mut self, id: DefId, source: Arc<Source>, extent: Extent) {
         let moved = self.definition(id).relocated(Origin { source, extent, generated: None });
         self.replace(id, Some(moved));
-        // What is compared with it later must have been worked out from it.
-        let moved = self.definition(id);
-        if !matches!(moved.kind, DefKind::Import(_)) {
-            self.declaration(moved).ok();
-        }
     }
 
     /// A type from before some redefinition, with today's versions of the names in it.

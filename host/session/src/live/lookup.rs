@@ -1,15 +1,10 @@
 //! Answers an editor's questions about a live program. None of them changes it.
 
-use flan_check::{Declaration, DefKind, Definition, ModuleId, builtin_names};
-use flan_syntax::{Name, Position, Report, Source, Spelling, outline};
+use flan_check::{Completion, Definition};
+use flan_syntax::{Name, Position, Report, Source, outline};
 
 use super::Live;
 use crate::files::NO_FILE;
-
-pub struct Completion {
-    pub name: String,
-    pub kind: &'static str,
-}
 
 pub struct Information {
     pub name: String,
@@ -41,42 +36,11 @@ impl Live {
 
     /// The names that code in `file` can use and that start with `prefix`, in order.
     pub fn completions(&self, prefix: &str, file: Option<&str>) -> Vec<Completion> {
-        let (program, module) = (&self.program, self.module_for(file));
-        let (qualifier, modules) = match prefix
-            .split_once('/')
-            .and_then(|(alias, _)| Some((alias, program.imported(module, Name::new(alias))?)))
-        {
-            Some((alias, imported)) => (format!("{alias}/"), vec![imported]),
-            None => (String::new(), vec![module, ModuleId::PRELUDE]),
-        };
-        let mut found: Vec<_> = builtin_names()
-            .filter(|name| name.starts_with(prefix))
-            .map(|name| Completion { name: name.into(), kind: "built-in" })
-            .collect();
-        let is_visible = |found: &&Definition| {
-            modules.contains(&found.module) && (found.module == module || !found.private)
-        };
-        for definition in program.definitions().filter(is_visible) {
-            let name = format!("{qualifier}{}", definition.name);
-            if let Some(Declaration::Enum { cases, .. }) =
-                definition.checked_declaration().filter(|_| prefix.contains('.'))
-            {
-                found.extend(cases.iter().map(|case| Completion {
-                    name: format!("{name}.{}", case.name),
-                    kind: "variant",
-                }));
-            }
-            let name = if let DefKind::Import(_) = definition.kind { name + "/" } else { name };
-            found.push(Completion { name, kind: definition.kind.noun() });
-        }
-        found.retain(|completion| completion.name.starts_with(prefix));
-        found.sort_by(|a, b| a.name.cmp(&b.name));
-        found.dedup_by(|a, b| a.name == b.name);
-        found
+        self.program.completions(self.module_for(file), prefix)
     }
 
     pub fn lookup(&self, name: &str, file: Option<&str>) -> Option<Information> {
-        let definition = self.definition_named(self.module_for(file), Name::new(name))?;
+        let definition = self.program.resolve(self.module_for(file), Name::new(name))?;
         Some(Information {
             name: definition.name.to_string(),
             kind: definition.kind.noun(),
@@ -91,16 +55,5 @@ impl Live {
             line: definition.start().line(),
             column: definition.start().column(),
         })
-    }
-
-    fn definition_named(&self, module: ModuleId, name: Name) -> Option<&Definition> {
-        let program = &self.program;
-        match name.spelling() {
-            Spelling::Qualified { module: alias, name } => {
-                program.lookup(program.imported(module, alias)?, name)
-            }
-            Spelling::Member { base, .. } => self.definition_named(module, base),
-            _ => program.lookup(module, name).or_else(|| program.lookup(ModuleId::PRELUDE, name)),
-        }
     }
 }

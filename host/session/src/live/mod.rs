@@ -7,7 +7,6 @@ mod installed;
 mod layout;
 mod lookup;
 mod reload;
-mod saved;
 mod transaction;
 
 use std::path::{Path, PathBuf};
@@ -21,14 +20,15 @@ use flan_runtime::agent::Migration;
 use flan_syntax::{Diagnostic, FileId, Position, Report, Source, outline};
 use rustc_hash::FxHashMap;
 
-pub use lookup::{Completion, Information};
+pub use lookup::Information;
 pub use reload::build_reload;
 
+use crate::batch::main_of;
 use crate::files::{Files, NO_FILE};
 use crate::libraries::LibraryCache;
+use crate::revisions::{Revision, Revisions};
 use crate::{Compiler, Timings};
 use installed::{Installed, Update};
-use saved::SavedFiles;
 use transaction::Transaction;
 
 pub enum Request {
@@ -69,7 +69,7 @@ pub struct Live {
     libraries: LibraryCache,
     fingerprints: Fingerprints,
     installed: Installed,
-    saved: SavedFiles,
+    saved: Revisions,
     /// The file for each path that code has been sent under.
     sent_files: FxHashMap<String, FileId>,
     /// The file of the changes in a `flan reload` module. Its number is the same in every process.
@@ -158,7 +158,34 @@ impl Live {
 
     /// The files to watch.
     pub fn source_paths(&self) -> Vec<PathBuf> {
-        self.saved.paths().map(|path| self.files.absolute(path.as_ref())).collect()
+        self.saved.files().into_iter().map(|(_, path)| self.files.absolute(path.as_ref())).collect()
+    }
+
+    fn stage_saved(&mut self, paths: &[PathBuf], mut timings: Timings) -> Result<Change, Report> {
+        let is_saved =
+            |(_, path): &(FileId, &str)| paths.contains(&self.files.absolute(path.as_ref()));
+        let changed: Vec<_> =
+            self.saved.files().into_iter().filter(is_saved).map(|(file, _)| file).collect();
+        let main_file =
+            main_of(&self.program).map(|main| self.program.definition(main).start().file());
+        let revision =
+            timings.time("read", || self.saved.stage(&mut self.program, &self.files, &changed));
+        let Revision { mut batch, moved, emptied } =
+            revision.map_err(|error| self.program.report(vec![*error]))?;
+
+        let lost_main =
+            main_file.filter(|_| main_of(&self.program).is_none()).map(|file| (file, "`main`"));
+        let lost = lost_main.or(emptied.first().map(|&file| (file, "all of its definitions")));
+        if let Some((file, what)) = lost.filter(|_| batch.errors.is_empty()) {
+            let message = format!("this file has lost {what}, so it looks half written");
+            let hint =
+                "nothing was changed; the next save is compared with the last one that was applied";
+            batch.errors.push(Diagnostic::new(Position::new(file, 1, 1), message).with_hint(hint));
+        }
+        // A function that has only moved is rebuilt for the line numbers in its code.
+        batch.outdated.extend(&moved);
+        batch.forms.retain(|form| !form.definitions.is_empty());
+        self.transact(Transaction { moved, ..Transaction::new(batch, timings) })
     }
 
     fn declare_code(

@@ -1,0 +1,197 @@
+//! What an editor asks: what each name in a definition refers to, and which names can be written.
+
+use flan_syntax::{Bump, Form, Name, Position, Reader, Span, Spelling};
+use rustc_hash::FxHashMap;
+
+use crate::checker::Checker;
+use crate::names::{Meaning, builtin_names};
+use crate::{Declaration, DefId, DefKind, Definition, ModuleId, Program, Type, TypeKind};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    Definition(DefId),
+    /// A field or variant of a type.
+    Member(DefId, Name),
+    /// A local, by where it is bound.
+    Local(Position),
+    Builtin,
+}
+
+/// One name in the text. `a.b` and `m/f` hold two each.
+#[derive(Clone, Copy, Debug)]
+pub struct Occurrence {
+    pub position: Position,
+    pub name: Name,
+    pub target: Target,
+    /// The type of a local or a field.
+    pub ty: Option<Type>,
+    pub is_declaration: bool,
+}
+
+pub struct Completion {
+    pub name: String,
+    pub kind: &'static str,
+}
+
+pub(crate) type Occurrences = FxHashMap<Position, Occurrence>;
+
+/// The span of the part of a symbol that comes after `before` and one separator.
+pub(crate) fn after(span: Span, before: &str) -> Span {
+    let Span { position, expansion } = span;
+    let column = position.column() + before.chars().count() as u32 + 1;
+    Span { position: Position::new(position.file(), position.line(), column), expansion }
+}
+
+impl Checker<'_> {
+    /// Notes a name, if an editor is asking. A later word on one position replaces an earlier guess.
+    #[inline]
+    pub(crate) fn observe(
+        &mut self,
+        name: Name,
+        span: Span,
+        target: Target,
+        ty: Option<Type>,
+        is_declaration: bool,
+    ) {
+        if let Some(occurrences) = &mut self.occurrences {
+            occurrences.insert(
+                span.position,
+                Occurrence { position: span.position, name, target, ty, is_declaration },
+            );
+        }
+    }
+
+    #[inline]
+    pub(crate) fn observe_member(
+        &mut self,
+        of: Type,
+        name: Name,
+        span: impl FnOnce() -> Span,
+        ty: Option<Type>,
+    ) {
+        if let (Some(_), TypeKind::Nominal(nominal, _)) = (&self.occurrences, of.kind()) {
+            self.observe(name, span(), Target::Member(nominal.definition, name), ty, false);
+        }
+    }
+
+    /// Notes the name of a field or variant of the type that is being declared.
+    pub(crate) fn observe_declared_member(&mut self, name: Name, span: Span, ty: Option<Type>) {
+        if self.definition.kind.is_type() {
+            self.observe(name, span, Target::Member(self.definition.id, name), ty, true);
+        }
+    }
+
+    #[cold]
+    pub(crate) fn observe_meaning(&mut self, name: Name, mut span: Span, meaning: Meaning<'_>) {
+        if let Spelling::Qualified { module: alias, .. } = name.spelling() {
+            if let Some(import) = self.program.alias(self.home(span), alias) {
+                self.observe(alias, span, Target::Definition(import.id), None, false);
+            }
+            span = after(span, alias.text());
+        }
+        match meaning {
+            Meaning::Definition(found) => {
+                self.observe(found.name, span, Target::Definition(found.id), None, false)
+            }
+            Meaning::Builtin(_) => self.observe(name, span, Target::Builtin, None, false),
+        }
+    }
+
+    /// Guesses at the names that checking did not reach: in templates, and around errors.
+    fn observe_rest(&mut self, form: &Form<'_>, locals: &mut FxHashMap<Name, Occurrence>) {
+        form.items().unwrap_or_default().iter().for_each(|item| self.observe_rest(item, locals));
+        let Some(mut name) = form.symbol() else { return };
+        while let Spelling::Member { base, .. } = name.spelling() {
+            name = base;
+        }
+        match (
+            self.occurrences.as_ref().and_then(|seen| seen.get(&form.span.position)),
+            locals.get(&name),
+        ) {
+            (
+                Some(&local @ Occurrence { target: Target::Local(_), is_declaration: true, .. }),
+                _,
+            ) => {
+                locals.insert(name, local);
+            }
+            (Some(_), _) => {}
+            (None, Some(local)) => self.observe(name, form.span, local.target, local.ty, false),
+            (None, None) => drop(self.meaning(name, form.span)),
+        }
+    }
+}
+
+impl Program {
+    /// Every name in a top-level form, in order. The form may be wrong, or lack closing brackets.
+    pub fn occurrences(&self, definition: &Definition) -> Vec<Occurrence> {
+        let arena = Bump::new();
+        let Ok(form) = Reader::new(definition.source(), definition.extent(), &arena).unfinished()
+        else {
+            return Vec::new();
+        };
+        let mut checker = Checker::new(self, definition, &arena);
+        checker.occurrences = Some(Occurrences::default());
+        checker.explore(if definition.is_generated() { None } else { Some(arena.alloc(form)) });
+        let target = Target::Definition(definition.id);
+        if definition.kind != DefKind::Expression && !definition.is_generated() {
+            checker.observe(definition.name, definition.position.into(), target, None, true);
+        }
+        checker.observe_rest(&form, &mut FxHashMap::default());
+        let mut found: Vec<_> = checker.occurrences.unwrap_or_default().into_values().collect();
+        found.sort_unstable_by_key(|occurrence| occurrence.position);
+        found
+    }
+
+    /// What code in `module` means by `name`, or by the part of it before a dot.
+    pub fn resolve(&self, module: ModuleId, name: Name) -> Option<&Definition> {
+        match name.spelling() {
+            Spelling::Qualified { module: alias, name } => {
+                self.lookup(self.imported(module, alias)?, name)
+            }
+            Spelling::Member { base, .. } => self.resolve(module, base),
+            _ => self
+                .lookup(module, name)
+                .or_else(|| self.lookup(ModuleId::PRELUDE, name).filter(|found| !found.private)),
+        }
+    }
+
+    /// The top-level names that code in `module` can use and that start with `prefix`, in order.
+    pub fn completions(&self, module: ModuleId, prefix: &str) -> Vec<Completion> {
+        let mut found = Vec::new();
+        let import = prefix
+            .split_once('/')
+            .and_then(|(alias, _)| Some((alias, self.imported(module, Name::new(alias))?)));
+        let (qualifier, modules) = match import {
+            Some((alias, imported)) => (format!("{alias}/"), vec![imported]),
+            None => (String::new(), vec![module, ModuleId::PRELUDE]),
+        };
+        let is_visible = |found: &&Definition| {
+            modules.contains(&found.module) && (found.module == module || !found.private)
+        };
+        let visible = self.definitions().filter(is_visible);
+        let stem = prefix[qualifier.len()..].split('.').next().unwrap_or_default();
+        for definition in visible.filter(|definition| definition.name.text().starts_with(stem)) {
+            let name = format!("{qualifier}{}", definition.name);
+            match definition.kind {
+                DefKind::Import(_) if import.is_some() => {}
+                DefKind::Import(_) => found.push(Completion { name: name + "/", kind: "import" }),
+                DefKind::Enum if prefix.contains('.') => {
+                    let Ok(Declaration::Enum { cases, .. }) = self.declaration(definition) else {
+                        continue;
+                    };
+                    found.extend(cases.iter().map(|case| Completion {
+                        name: format!("{name}.{}", case.name),
+                        kind: "variant",
+                    }));
+                }
+                kind => found.push(Completion { name, kind: kind.noun() }),
+            }
+        }
+        found
+            .extend(builtin_names().map(|name| Completion { name: name.into(), kind: "built-in" }));
+        found.retain(|completion| completion.name.starts_with(prefix));
+        found.sort_by(|a, b| a.name.cmp(&b.name));
+        found.dedup_by(|a, b| a.name == b.name);
+        found
+    }
+}

@@ -1,0 +1,293 @@
+//! From a name to its definition and its other uses, and renaming them all.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+use std::sync::Arc;
+
+use flan_check::{DefKind, Definition, ModuleId, Occurrence, Program, Target};
+use flan_session::Analysis;
+use flan_syntax::{FileId, Kind, Name, Position, Source, Spelling, outline, read_atom};
+use lsp_types::{
+    GotoDefinitionParams, GotoDefinitionResponse, Location, PrepareRenameResponse, ReferenceParams,
+    RenameParams, TextDocumentPositionParams, TextEdit, WorkspaceEdit,
+};
+
+use crate::Answer;
+use crate::text::Lines;
+use crate::workspace::Workspace;
+
+/// The most directory entries that are searched for files that import a module.
+const MAX_SEARCHED: usize = 100_000;
+
+/// A place in an open file, and the names of the top-level form around it.
+pub(crate) struct Cursor<'w> {
+    pub program: &'w Program,
+    pub lines: Lines<'w>,
+    pub position: Position,
+    pub names: Vec<Occurrence>,
+}
+
+impl Cursor<'_> {
+    /// The name that the cursor is in, or just after.
+    pub fn name(&self) -> Option<Occurrence> {
+        let Self { position, lines, .. } = self;
+        let is_around = |found: &&Occurrence| {
+            let end = found.position.column() + found.name.text().chars().count() as u32;
+            (found.position..=Position::new(found.position.file(), found.position.line(), end))
+                .contains(position)
+        };
+        self.names
+            .iter()
+            .filter(is_around)
+            .rfind(|found| lines.holds(found.position, found.name.text()))
+            .copied()
+    }
+}
+
+pub(crate) fn main_source(analysis: &Analysis) -> &Arc<Source> {
+    let mut sources = analysis.program().sources();
+    sources.find(|&(_, module)| module == ModuleId::MAIN).expect("a program has a main file").0
+}
+
+/// The names in the top-level form of `source` that starts last before `position`.
+fn names_around(program: &Program, source: &Arc<Source>, position: Position) -> Vec<Occurrence> {
+    let extents = outline(source, &mut Vec::new());
+    let Some(&extent) =
+        extents[..extents.partition_point(|extent| extent.position <= position)].last()
+    else {
+        return Vec::new();
+    };
+    let mut names: Vec<_> = program
+        .definitions()
+        .filter(|found| found.start() == extent.position)
+        .flat_map(|found| program.occurrences(found))
+        .collect();
+    if names.is_empty() {
+        names =
+            program.occurrences(&Definition::expression(ModuleId::MAIN, source.clone(), extent));
+    }
+    names
+}
+
+/// Every place in a program's own files that refers to `target`.
+fn uses(program: &Program, name: Name, target: Target) -> Vec<Occurrence> {
+    let may_mention = |found: &&Definition| {
+        found.module != ModuleId::PRELUDE && found.text().contains(name.text())
+    };
+    let names =
+        program.definitions().filter(may_mention).flat_map(|found| program.occurrences(found));
+    names.filter(|found| found.target == target).collect()
+}
+
+impl Workspace {
+    pub fn cursor(&self, at: &TextDocumentPositionParams) -> Answer<Cursor<'_>> {
+        let analysis = self.analysis(&at.text_document.uri)?;
+        let (program, source) = (analysis.program(), main_source(analysis));
+        let lines = Lines::new(&source.text);
+        let position = lines.to_compiler(source.start.file(), at.position);
+        Ok(Cursor { program, lines, position, names: names_around(program, source, position) })
+    }
+
+    /// The places where these names are really written.
+    fn locations(
+        &self,
+        program: &Program,
+        name: Name,
+        positions: impl Iterator<Item = Position>,
+    ) -> Vec<Location> {
+        let mut files = BTreeMap::<FileId, _>::new();
+        let locate = |position: Position| {
+            let source = program.source(position.file())?;
+            let (uri, lines) = files
+                .entry(position.file())
+                .or_insert_with(|| (self.uri(&source.path), Lines::new(&source.text)));
+            lines
+                .holds(position, name.text())
+                .then_some(Location::new(uri.clone()?, lines.name_range(position, name.text())))
+        };
+        positions.filter_map(locate).collect()
+    }
+
+    pub fn definition(
+        &self,
+        params: GotoDefinitionParams,
+    ) -> Answer<Option<GotoDefinitionResponse>> {
+        let cursor = self.cursor(&params.text_document_position_params)?;
+        let (program, Some(found)) = (cursor.program, cursor.name()) else { return Ok(None) };
+        let (position, name) = match found.target {
+            Target::Local(position) => (Some(position), found.name),
+            Target::Definition(id) => match program.definition(id) {
+                &Definition { kind: DefKind::Import(imported), .. } => {
+                    let file = program.sources().find(|&(_, module)| module == imported);
+                    (file.map(|(source, _)| source.start), Name::new(""))
+                }
+                generated if generated.is_generated() => (Some(generated.start()), Name::new("(")),
+                definition => (Some(definition.position), found.name),
+            },
+            Target::Member(id, _) => {
+                let names = program.occurrences(program.definition(id));
+                (
+                    names
+                        .iter()
+                        .find(|other| other.target == found.target)
+                        .map(|other| other.position),
+                    found.name,
+                )
+            }
+            Target::Builtin => return Ok(None),
+        };
+        Ok(self
+            .locations(program, name, position.into_iter())
+            .pop()
+            .map(GotoDefinitionResponse::Scalar))
+    }
+
+    pub fn references(&self, params: ReferenceParams) -> Answer<Option<Vec<Location>>> {
+        let cursor = self.cursor(&params.text_document_position)?;
+        Ok(cursor
+            .name()
+            .map(|found| self.all_uses(&cursor, found, params.context.include_declaration)))
+    }
+
+    fn all_uses(
+        &self,
+        cursor: &Cursor<'_>,
+        found: Occurrence,
+        with_declaration: bool,
+    ) -> Vec<Location> {
+        let Occurrence { name, target, .. } = found;
+        let locate = |program, names: &[Occurrence], target| {
+            let wanted = names.iter().filter(|other| {
+                other.target == target
+                    && other.name == name
+                    && (with_declaration || !other.is_declaration)
+            });
+            self.locations(program, name, wanted.map(|other| other.position))
+        };
+        let (Target::Definition(id) | Target::Member(id, _)) = target else {
+            return locate(cursor.program, &cursor.names, target);
+        };
+        let owner = cursor.program.definition(id);
+        let mut locations = locate(cursor.program, &uses(cursor.program, name, target), target);
+
+        // Files that import its module see it too, in programs of their own.
+        let importers = self.closed_importers(name, owner);
+        for analysis in self
+            .analyses()
+            .chain(&importers)
+            .filter(|other| !std::ptr::eq(other.program(), cursor.program))
+        {
+            let program = analysis.program();
+            let module = analysis
+                .file_at(owner.source().path.as_ref())
+                .and_then(|file| program.module_of(file));
+            let same = module
+                .and_then(|module| program.lookup(module, owner.name))
+                .filter(|same| same.kind == owner.kind);
+            if let Some(same) = same {
+                let target = if let Target::Member(..) = target {
+                    Target::Member(same.id, name)
+                } else {
+                    Target::Definition(same.id)
+                };
+                locations.extend(locate(program, &uses(program, name, target), target));
+            }
+        }
+        locations.sort_by(|a, b| (&a.uri, a.range.start).cmp(&(&b.uri, b.range.start)));
+        locations.dedup();
+        locations
+    }
+
+    /// The programs of the project's unopened files that could be using `name`.
+    fn closed_importers(&self, name: Name, owner: &Definition) -> Vec<Analysis> {
+        let Some(root) = self.root.as_deref().or(Path::new(&owner.source().path).parent()) else {
+            return Vec::new();
+        };
+        let is_shown = |entry: &walkdir::DirEntry| {
+            entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
+        };
+        let entries = walkdir::WalkDir::new(root)
+            .into_iter()
+            .filter_entry(is_shown)
+            .take(MAX_SEARCHED)
+            .flatten();
+        let paths = entries
+            .filter(|entry| entry.path().extension().is_some_and(|extension| extension == "flan"));
+        let paths = paths
+            .filter_map(|entry| entry.path().canonicalize().ok())
+            .filter(|path| !self.is_open(path));
+        let may_use = |text: String| text.contains("import") && text.contains(name.text());
+        let paths = paths.filter(|path| std::fs::read_to_string(path).is_ok_and(may_use));
+        paths
+            .filter_map(|path| Analysis::new(&self.compiler, &path, self.unsaved.clone()).ok())
+            .collect()
+    }
+
+    fn renamable(&self, cursor: &Cursor<'_>) -> Answer<Occurrence> {
+        let found = cursor.name().ok_or("there is no name here")?;
+        let is_own = match found.target {
+            Target::Local(_) => true,
+            Target::Definition(id) | Target::Member(id, _) => {
+                self.uri(&cursor.program.definition(id).source().path).is_some()
+            }
+            Target::Builtin => false,
+        };
+        if is_own {
+            Ok(found)
+        } else {
+            Err(format!("`{}` is part of Flan, and cannot be renamed", found.name))
+        }
+    }
+
+    pub fn prepare_rename(
+        &self,
+        at: TextDocumentPositionParams,
+    ) -> Answer<Option<PrepareRenameResponse>> {
+        let cursor = self.cursor(&at)?;
+        let found = self.renamable(&cursor)?;
+        Ok(Some(PrepareRenameResponse::Range(
+            cursor.lines.name_range(found.position, found.name.text()),
+        )))
+    }
+
+    pub fn rename(&self, params: RenameParams) -> Answer<Option<WorkspaceEdit>> {
+        let cursor = self.cursor(&params.text_document_position)?;
+        let (found, program) = (self.renamable(&cursor)?, cursor.program);
+        let new = match read_atom(&params.new_name) {
+            Ok(Kind::Symbol(new)) if new.spelling() == Spelling::Plain => new,
+            _ => return Err(format!("`{}` is not a plain name", params.new_name)),
+        };
+        let is_new = |other: &Occurrence| other.name == new;
+        let is_taken = match found.target {
+            Target::Member(id, _) => program
+                .occurrences(program.definition(id))
+                .iter()
+                .any(|other| other.target == Target::Member(id, new)),
+            Target::Definition(id) => {
+                let users = program.definitions().filter(|user| {
+                    user.module == program.definition(id).module && user.text().contains(new.text())
+                });
+                // Either would then hide the other.
+                users.map(|user| program.occurrences(user)).any(|names| {
+                    let is_used_here = names.iter().any(|other| other.target == found.target);
+                    names.iter().filter(|other| is_new(other)).any(|other| match other.target {
+                        Target::Local(_) => is_used_here,
+                        other => !matches!(other, Target::Member(..)),
+                    })
+                })
+            }
+            _ => cursor
+                .names
+                .iter()
+                .any(|other| is_new(other) && !matches!(other.target, Target::Member(..))),
+        };
+        if is_taken && new != found.name {
+            return Err(format!("`{new}` is already in use here"));
+        }
+        let mut changes = HashMap::<_, Vec<_>>::new();
+        for Location { uri, range } in self.all_uses(&cursor, found, true) {
+            changes.entry(uri).or_default().push(TextEdit::new(range, new.to_string()));
+        }
+        Ok(Some(WorkspaceEdit::new(changes)))
+    }
+}

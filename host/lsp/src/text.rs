@@ -1,0 +1,79 @@
+//! The protocol counts lines from 0 and columns in UTF-16 units. The compiler counts both from 1,
+//! and columns in characters.
+
+use flan_syntax::{FileId, Position};
+use lsp_types::Range;
+
+pub(crate) struct Lines<'t> {
+    text: &'t str,
+    starts: Vec<usize>,
+}
+
+impl<'t> Lines<'t> {
+    pub fn new(text: &'t str) -> Self {
+        let bytes = text.as_bytes();
+        let breaks = memchr::memchr2_iter(b'\n', b'\r', bytes)
+            .filter(|&at| !bytes[at..].starts_with(b"\r\n"));
+        Self { text, starts: [0].into_iter().chain(breaks.map(|at| at + 1)).collect() }
+    }
+
+    /// Where a line starts, and its text. Past the end there are empty lines.
+    fn line(&self, index: u32) -> (usize, &'t str) {
+        let [start, end] = [0, 1]
+            .map(|next| self.starts.get(index as usize + next).copied().unwrap_or(self.text.len()));
+        (start, self.text[start..end].trim_end_matches(['\n', '\r']))
+    }
+
+    /// The text of a position's line that comes before it.
+    pub fn before(&self, position: lsp_types::Position) -> &'t str {
+        let (line, mut units) = (self.line(position.line).1, 0);
+        let end = line.char_indices().find(|(_, character)| {
+            units += character.len_utf16() as u32;
+            units > position.character
+        });
+        &line[..end.map_or(line.len(), |(offset, _)| offset)]
+    }
+
+    pub fn offset(&self, position: lsp_types::Position) -> usize {
+        self.line(position.line).0 + self.before(position).len()
+    }
+
+    pub fn to_compiler(&self, file: FileId, position: lsp_types::Position) -> Position {
+        Position::new(
+            file,
+            position.line.saturating_add(1),
+            self.before(position).chars().count() as u32 + 1,
+        )
+    }
+
+    /// The range of so many characters from a line and column of the compiler's.
+    pub fn range(&self, line: u32, column: u32, length: usize) -> Range {
+        let (line, column) = (line.saturating_sub(1), column.saturating_sub(1) as usize);
+        let at = |characters| {
+            let units: usize =
+                self.line(line).1.chars().take(characters).map(char::len_utf16).sum();
+            lsp_types::Position::new(line, units as u32)
+        };
+        Range::new(at(column), at(column + length))
+    }
+
+    pub fn name_range(&self, position: Position, name: &str) -> Range {
+        self.range(position.line(), position.column(), name.chars().count())
+    }
+
+    pub fn at_offset(&self, offset: usize) -> lsp_types::Position {
+        let line = self.starts.partition_point(|&start| start <= offset) - 1;
+        lsp_types::Position::new(
+            line as u32,
+            self.text[self.starts[line]..offset].encode_utf16().count() as u32,
+        )
+    }
+
+    /// Whether `name` is written at `position`. One that a macro made up is not.
+    pub fn holds(&self, position: Position, name: &str) -> bool {
+        let line = self.line(position.line().saturating_sub(1)).1;
+        line.char_indices()
+            .nth(position.column().saturating_sub(1) as usize)
+            .is_some_and(|(at, _)| line[at..].starts_with(name))
+    }
+}

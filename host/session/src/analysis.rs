@@ -1,0 +1,99 @@
+//! A program that is kept checked while its text is edited, and is never run.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use flan_check::{Batch, Declaration, DefId, Mode, Program};
+use flan_syntax::{Diagnostic, FileId, Report};
+
+use crate::files::{Files, Unsaved};
+use crate::front::{Front, Item, Route};
+use crate::revisions::Revisions;
+use crate::{Compiler, Timings};
+
+pub struct Analysis {
+    files: Files,
+    program: Program,
+    revisions: Revisions,
+    /// The errors in top-level forms themselves. While there are any, each update reads every file.
+    declaration_errors: Vec<Diagnostic>,
+    /// The definitions with errors, in them or in their instances. They are checked at each update.
+    failing: BTreeSet<DefId>,
+    errors: Vec<Diagnostic>,
+}
+
+impl Analysis {
+    /// Checks the file at `path` and its imports. Their texts come from `unsaved`, or else the disk.
+    pub fn new(compiler: &Compiler, path: &Path, unsaved: Unsaved) -> Result<Self, Report> {
+        let files = Files { unsaved, ..Files::new(Some(path)) };
+        let mut program = files.empty_program(compiler, Mode::Live);
+        let batch = files.declare_main(&mut program)?;
+        let (revisions, declaration_errors, failing, errors) = Default::default();
+        let mut analysis = Self { files, program, revisions, declaration_errors, failing, errors };
+        analysis.check(batch);
+        Ok(analysis)
+    }
+
+    /// Takes the new text of the file at `path`, if it is one of the program's or could mend it.
+    pub fn update(&mut self, path: &Path) {
+        let is_faulty = !self.declaration_errors.is_empty();
+        let changed = self.file_at(path);
+        let files = self.revisions.files().into_iter().map(|(file, _)| file);
+        let files: Vec<_> = files.filter(|&file| Some(file) == changed || is_faulty).collect();
+        if files.is_empty() {
+            return;
+        }
+        match self.revisions.stage(&mut self.program, &self.files, &files) {
+            Ok(revision) => self.check(revision.batch),
+            Err(error) => {
+                self.program.roll_back();
+                self.declaration_errors.push(*error);
+            }
+        }
+    }
+
+    fn check(&mut self, batch: Batch) {
+        let program = &self.program;
+        let mut roots = batch.outdated;
+        // A generic is checked through its users, and so through theirs if they are generic too.
+        let mut waiting: Vec<_> = roots.iter().copied().collect();
+        while let Some(id) = waiting.pop() {
+            let definition = program.definition(id);
+            let is_generic = definition.kind == flan_check::DefKind::Function
+                && matches!(program.declaration(definition), Ok(Declaration::Function(signature)) if !signature.variables.is_empty());
+            if is_generic {
+                waiting.extend(program.users_of(definition).filter(|&user| roots.insert(user)));
+            }
+        }
+        roots.extend(self.failing.iter().filter(|&&id| program.get(id).is_some()));
+
+        let roots = roots.into_iter().map(Item::from).collect();
+        let front = Front::run(
+            program,
+            None,
+            roots,
+            |instance| Route::in_batch(program, instance),
+            &mut Timings::default(),
+        );
+        let origins = front.failures().filter_map(|index| front.ancestry(index).last());
+        self.failing = origins.map(|root| root.instance.definition).collect();
+        self.errors = front.errors();
+        self.declaration_errors = batch.errors;
+        self.revisions.commit(&self.program);
+        self.program.commit();
+    }
+
+    pub fn program(&self) -> &Program {
+        &self.program
+    }
+
+    pub fn file_at(&self, path: &Path) -> Option<FileId> {
+        let wanted = self.files.identity(path);
+        let mut files = self.revisions.files().into_iter();
+        files.find(|(_, known)| self.files.identity(known.as_ref()) == wanted).map(|(file, _)| file)
+    }
+
+    pub fn report(&self) -> Report {
+        self.program.report([&self.declaration_errors[..], &self.errors].concat())
+    }
+}

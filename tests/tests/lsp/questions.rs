@@ -1,0 +1,210 @@
+use flan_tests::lsp::LanguageServer;
+use flan_tests::{Run, Sandbox};
+use serde_json::{Value, json};
+
+use crate::span;
+
+const SHAPES: &str = r#"(defstruct Ball "A round thing." [größe f64 x f64])
+(defenum Kind (Big [by f64]) Small)
+(defn area "How much it covers." [ball (Ptr Ball)] f64 (* ball.größe (.größe ball)))
+(defmacro doubled [ball] `(* 2.0 (area ~ball)))
+(defn unused [item $t ball Ball] $t (let [copy ball] (area copy) item))
+"#;
+
+const MAIN: &str = r#"(import shapes "shapes.flan")
+(defn main [] ()
+  (let [ball (shapes/Ball {:größe 2.0}) x "😀" kind (shapes/Kind.Big 1.0)]
+    (println x (shapes/area ball) (shapes/doubled ball) ball.größe ball.x)
+    (match kind (Big by) (println by) Small ())))
+"#;
+
+struct Project {
+    sandbox: Sandbox,
+    server: LanguageServer,
+}
+
+impl Project {
+    fn with_open(file: &str) -> Self {
+        let sandbox = Sandbox::new();
+        sandbox.write("shapes.flan", SHAPES);
+        sandbox.write("main.flan", MAIN);
+        let mut server = LanguageServer::start(&sandbox);
+        assert!(server.open(file, if file == "main.flan" { MAIN } else { SHAPES }).is_empty());
+        Self { sandbox, server }
+    }
+
+    /// Asks about the place in `text` that the `|` in `marked` shows.
+    fn ask(&mut self, method: &str, text: &str, marked: &str, mut params: Value) -> Value {
+        let offset = text.find(&marked.replace('|', "")).expect(marked) + marked.find('|').unwrap();
+        let (line, before) = text[..offset].split('\n').enumerate().last().unwrap();
+        let file = if text == SHAPES { "shapes.flan" } else { "main.flan" };
+        params["textDocument"] = json!({ "uri": self.server.uri(file) });
+        params["position"] = json!({ "line": line, "character": before.encode_utf16().count() });
+        self.server.request(&format!("textDocument/{method}"), params)
+    }
+
+    fn place(&self, location: &Value) -> String {
+        format!(
+            "{} {}",
+            location["uri"].as_str().unwrap().strip_prefix(&self.server.uri("")).unwrap(),
+            span(&location["range"])
+        )
+    }
+}
+
+#[test]
+fn hover_shows_types_and_docs() {
+    let mut project = Project::with_open("main.flan");
+    for (marked, expected) in [
+        ("shapes/a|rea", "(defn area [ball (Ptr Ball)] f64)\n```\nHow much it covers."),
+        ("(match ki|nd", "kind Kind\n"),
+        ("ball.grö|ße", "größe f64\n```\nA field of `Ball`."),
+        ("b|all.größe", "ball Ball\n"),
+        ("println b|y", "by f64\n"),
+    ] {
+        let hover = project.ask("hover", MAIN, marked, json!({}));
+        assert!(
+            hover["result"]["contents"]["value"].as_str().unwrap().contains(expected),
+            "{marked}: {hover}"
+        );
+    }
+}
+
+#[test]
+fn definitions_are_found_across_files() {
+    let mut project = Project::with_open("main.flan");
+    for (marked, expected) in [
+        ("shapes/|area", "shapes.flan 2:6-10"),
+        ("sha|pes/area", "shapes.flan 0:0-0"),
+        ("ball.|x", "shapes.flan 0:44-45"),
+        ("(B|ig by", "shapes.flan 1:15-18"),
+        ("(match |kind", "main.flan 2:47-51"),
+    ] {
+        let found = project.ask("definition", MAIN, marked, json!({}));
+        assert_eq!(project.place(&found["result"]), expected, "{marked}");
+    }
+}
+
+#[test]
+fn references_reach_templates_generics_and_unopened_files() {
+    let mut project = Project::with_open("shapes.flan");
+    let found = project.ask(
+        "references",
+        SHAPES,
+        "defn |area",
+        json!({ "context": { "includeDeclaration": false } }),
+    );
+    let places: Vec<_> =
+        found["result"].as_array().unwrap().iter().map(|place| project.place(place)).collect();
+    assert_eq!(places, ["main.flan 3:23-27", "shapes.flan 3:34-38", "shapes.flan 4:54-58"]);
+}
+
+#[test]
+fn a_renamed_program_does_the_same() {
+    for (marked, count) in [
+        ("ball.grö|ße", 5),
+        ("shapes/|area", 4),
+        ("Kind.|Big", 3),
+        ("let [|ball", 5),
+        ("import |shapes", 5),
+        ("shapes/|Ball", 4),
+    ] {
+        let mut project = Project::with_open("main.flan");
+        let renamed = project.ask("rename", MAIN, marked, json!({ "newName": "Renamed" }));
+        let mut edit_count = 0;
+        for (file, text) in [("main.flan", MAIN), ("shapes.flan", SHAPES)] {
+            let mut lines: Vec<Vec<u16>> =
+                text.lines().map(|line| line.encode_utf16().collect()).collect();
+            for edit in renamed["result"]["changes"][project.server.uri(file)]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .rev()
+            {
+                let at =
+                    |end: &str, part: &str| edit["range"][end][part].as_u64().unwrap() as usize;
+                lines[at("start", "line")].splice(
+                    at("start", "character")..at("end", "character"),
+                    "Renamed".encode_utf16(),
+                );
+                edit_count += 1;
+            }
+            project.sandbox.write(
+                file,
+                lines
+                    .iter()
+                    .map(|line| String::from_utf16(line).unwrap() + "\n")
+                    .collect::<String>(),
+            );
+        }
+        assert_eq!(edit_count, count, "{marked}: {renamed}");
+        assert_eq!(
+            project.sandbox.flan().arg("main.flan").run().success(),
+            "😀 4.0 8.0 2.0 0.0\n1.0\n"
+        );
+    }
+}
+
+#[test]
+fn a_rename_that_would_break_the_program_is_refused() {
+    let mut project = Project::with_open("main.flan");
+    for (marked, name, why) in [
+        ("let [|ball", "kind", "in use"),
+        ("ball.|x", "größe", "in use"),
+        ("|println", "say", "part of Flan"),
+        ("let [|ball", "a b", "not a plain name"),
+    ] {
+        let refusal = project.ask("rename", MAIN, marked, json!({ "newName": name }));
+        assert!(refusal["error"]["message"].as_str().unwrap().contains(why), "{refusal}");
+    }
+}
+
+#[test]
+fn completes_in_a_form_that_is_not_closed() {
+    let mut project = Project::with_open("main.flan");
+    for (typed, expected) in [
+        ("ball.", &["ball.größe", "ball.x"][..]),
+        ("(shapes/a", &["shapes/area"]),
+        ("shapes/Kind.", &["shapes/Kind.Big", "shapes/Kind.Small"]),
+        ("(+ 1 kin", &["kind"]),
+        ("(unwra", &["unwrap", "unwrap-or"]),
+    ] {
+        let text = format!("{}(print {typed}", &MAIN[..MAIN.find("(println x").unwrap()]);
+        project.server.replace("main.flan", &text);
+        let found = project.ask("completion", &text, &format!("(print {typed}|"), json!({}));
+        let labels: Vec<_> = found["result"]["items"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|item| item["label"].as_str().unwrap())
+            .collect();
+        assert_eq!(labels, expected);
+    }
+}
+
+#[test]
+fn lists_symbols_and_refuses_what_it_does_not_know() {
+    let mut project = Project::with_open("shapes.flan");
+    let document = json!({ "textDocument": { "uri": project.server.uri("shapes.flan") } });
+    let names = |found: Value| {
+        found["result"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|symbol| symbol["name"].to_string())
+            .collect::<String>()
+    };
+    assert_eq!(
+        names(project.server.request("textDocument/documentSymbol", document.clone())),
+        r#""Ball""Kind""area""doubled""unused""#
+    );
+    assert_eq!(
+        names(project.server.request("workspace/symbol", json!({ "query": "DOUB" }))),
+        r#""doubled""#
+    );
+    assert_eq!(
+        project.server.request("textDocument/moniker", document.clone())["error"]["code"],
+        -32601
+    );
+    assert_eq!(project.server.request("textDocument/hover", document)["error"]["code"], -32602);
+}
