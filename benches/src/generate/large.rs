@@ -378,7 +378,12 @@ impl Generator {
     }
 
     fn comparison(&mut self) -> Twin {
-        self.value().binary(COMPARISONS[self.random.usize(..COMPARISONS.len())], self.operand(0))
+        let (left, mut right) = (self.value(), self.operand(0));
+        // A value compared with itself would fold away, and take its branch with it.
+        while right.flan == left.flan {
+            right = self.operand(0);
+        }
+        left.binary(COMPARISONS[self.random.usize(..COMPARISONS.len())], right)
     }
 
     fn condition(&mut self) -> Twin {
