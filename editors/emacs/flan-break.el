@@ -1,0 +1,169 @@
+;;; flan-break.el --- The break loop of a live Flan program  -*- lexical-binding: t; -*-
+
+;; SPDX-License-Identifier: MIT
+
+;;; Commentary:
+
+;; When the program stops, a buffer appears with the condition, the restarts
+;; and the backtrace, whose frames open to show their locals.  It is not
+;; selected, so that no key typed at that moment takes a restart.
+
+;;; Code:
+
+(require 'flan-connection)
+(require 'flan-eval)
+
+(defvar-local flan-break--stop nil
+  "The state of the break loop that this buffer shows.")
+
+(defvar-local flan-break--locals nil
+  "An alist from the number of each open frame to the reply with its locals.")
+
+(defvar flan-break-mode-map
+  (let ((map (make-sparse-keymap)))
+    (dotimes (digit 10)
+      (define-key map (number-to-string digit) #'flan-break-restart-by-key))
+    (define-key map (kbd "TAB") #'flan-break-toggle-locals)
+    (define-key map "n" #'forward-button)
+    (define-key map "p" #'backward-button)
+    (define-key map "e" #'flan-eval-expression)
+    (define-key map (kbd "C-c C-z") #'flan-repl)
+    map)
+  "The keys of `flan-break-mode'.")
+
+(define-derived-mode flan-break-mode special-mode "Flan-Break"
+  "Inspect a stopped Flan program, and choose how it goes on.
+
+\\{flan-break-mode-map}"
+  (setq-local revert-buffer-function (lambda (&rest _) (flan-break--draw))))
+
+;;;; Drawing
+
+(defun flan-break--insert-restart (index name)
+  "Insert a line for the restart at INDEX, which is called NAME."
+  (let ((parameters (flan-break--parameters index)))
+    (insert-text-button (format "%3d: %s" index name)
+                        'face 'font-lock-keyword-face 'follow-link t
+                        'action #'flan-break-restart 'button-data index)
+    (insert (if parameters (format " [%s]" parameters) "") "\n")))
+
+(defun flan-break--insert-frame (index frame)
+  "Insert a line for FRAME, which is at INDEX, and its locals if it is open."
+  (let ((start (point)))
+    (insert-text-button (format "%3d: %s" index (plist-get frame :function))
+                        'face 'font-lock-function-name-face 'follow-link t
+                        'action #'flan-break--visit 'button-data frame)
+    (when (> (plist-get frame :line) 0)
+      (insert (propertize (format "  %s:%d" (file-name-nondirectory (plist-get frame :file))
+                                  (plist-get frame :line))
+                          'face 'shadow)))
+    (insert "\n")
+    (when-let ((reply (alist-get index flan-break--locals)))
+      (dolist (local (plist-get reply :locals))
+        (insert "       " (propertize (plist-get local :name) 'face 'font-lock-variable-name-face)
+                " " (propertize (plist-get local :type) 'face 'font-lock-type-face)
+                " = " (plist-get local :value) "\n"))
+      (unless (plist-get reply :locals)
+        (insert (propertize "       no locals\n" 'face 'shadow))))
+    (put-text-property start (point) 'flan-frame index)))
+
+(defun flan-break--draw ()
+  "Fill the buffer, keeping point on its line."
+  (let ((inhibit-read-only t)
+        (line (line-number-at-pos))
+        (level (plist-get flan-break--stop :level)))
+    (erase-buffer)
+    (insert (if (> level 1) (format "Stopped (level %d): " level) "Stopped: ")
+            (propertize (plist-get flan-break--stop :condition) 'face 'error) "\n"
+            "\n" (propertize "Restarts" 'face 'bold) " (a digit or RET takes one)\n")
+    (seq-do-indexed (lambda (name index) (flan-break--insert-restart index name))
+                    (plist-get flan-break--stop :restarts))
+    (insert "\n" (propertize "Backtrace" 'face 'bold) " (TAB shows locals, RET the source)\n")
+    (seq-do-indexed (lambda (frame index) (flan-break--insert-frame index frame))
+                    (plist-get flan-break--stop :backtrace))
+    (goto-char (point-min))
+    (forward-line (1- line))))
+
+(defun flan-break--follow (connection)
+  "Make the break buffer of CONNECTION agree with its program's state."
+  (if-let ((stop (flan-connection-stop connection)))
+      (with-current-buffer (flan-connection-buffer connection "break" #'flan-break-mode)
+        (setq flan-break--stop stop
+              flan-break--locals nil)
+        (goto-char (point-min))
+        (flan-break--draw)
+        (when (plist-get stop :backtrace)
+          (flan-break--open-frame 0))
+        (display-buffer (current-buffer))
+        (message "Stopped: %s" (plist-get stop :condition)))
+    (when-let ((buffer (get-buffer (flan-connection-buffer-name connection "break"))))
+      (quit-windows-on buffer t)
+      (message "Resumed"))))
+
+(add-hook 'flan-connection-stop-functions #'flan-break--follow)
+
+;;;; Commands
+
+(defun flan-break ()
+  "Switch to the break buffer of the stopped program."
+  (interactive)
+  (let ((connection (flan-connection-ensure)))
+    (unless (flan-connection-stop connection)
+      (user-error "The program is not stopped"))
+    (let ((name (flan-connection-buffer-name connection "break")))
+      (unless (get-buffer name)
+        (flan-break--follow connection))
+      (pop-to-buffer name))))
+
+(defun flan-break--open-frame (index)
+  "Fetch the locals of the frame at INDEX, and show them."
+  (let ((buffer (current-buffer))
+        (stop flan-break--stop))
+    (flan-connection-ask
+     flan-connection-chosen (list :op "locals" :frame index)
+     (lambda (reply)
+       (when (and (buffer-live-p buffer) (eq stop (buffer-local-value 'flan-break--stop buffer)))
+         (with-current-buffer buffer
+           (setf (alist-get index flan-break--locals) reply)
+           (flan-break--draw)))))))
+
+(defun flan-break-toggle-locals ()
+  "Show or hide the locals of the frame at point."
+  (interactive)
+  (let ((index (or (get-text-property (point) 'flan-frame)
+                   (user-error "There is no frame at point"))))
+    (if (not (alist-get index flan-break--locals))
+        (flan-break--open-frame index)
+      (goto-char (text-property-any (point-min) (point-max) 'flan-frame index))
+      (setf (alist-get index flan-break--locals nil 'remove) nil)
+      (flan-break--draw))))
+
+(defun flan-break--visit (frame)
+  "Go to the source of FRAME."
+  (find-file-other-window (or (flan-connection-file flan-connection-chosen frame)
+                              (user-error "This frame's code is in no file")))
+  (goto-char (flan-connection-position frame)))
+
+(defun flan-break--parameters (index)
+  "Return the parameters of the restart at INDEX as text, or nil if it has none."
+  (let ((parameters (nth index (plist-get flan-break--stop :restart-parameters))))
+    (and (not (equal parameters "")) parameters)))
+
+(defun flan-break-restart (index)
+  "Take the restart at INDEX, asking for its arguments if it has any."
+  (let* ((stop flan-break--stop)
+         (name (or (nth index (plist-get stop :restarts))
+                   (user-error "There is no restart %d" index)))
+         (arguments (when-let ((parameters (flan-break--parameters index)))
+                      (read-string (format "%s [%s]: " name parameters)))))
+    (unless (eq stop flan-break--stop)
+      (user-error "The program has moved on"))
+    (flan-eval-request (list :op "invoke-restart" :index index :args arguments))))
+
+(defun flan-break-restart-by-key ()
+  "Take the restart whose number is the key that was typed."
+  (interactive)
+  (flan-break-restart (- last-command-event ?0)))
+
+(provide 'flan-break)
+;;; flan-break.el ends here
