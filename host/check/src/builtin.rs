@@ -123,7 +123,8 @@ pub(crate) static BUILTINS: LazyLock<FxHashMap<Name, Builtin>> = LazyLock::new(|
         ("i8", B::Type(Type::I8)), ("i16", B::Type(Type::I16)), ("i32", B::Type(Type::I32)),
         ("i64", B::Type(Type::I64)), ("u8", B::Type(Type::U8)), ("u16", B::Type(Type::U16)),
         ("u32", B::Type(Type::U32)), ("u64", B::Type(Type::U64)), ("f32", B::Type(Type::F32)),
-        ("f64", B::Type(Type::F64)), ("bool", B::Type(Type::BOOL)), ("string", B::Type(Type::STRING)),
+        ("f64", B::Type(Type::F64)), ("bool", B::Type(Type::BOOL)),
+        ("string", B::Type(Type::STRING)),
         ("Ptr", B::Ptr), ("Array", B::Array), ("Fn", B::FnType), ("Closure", B::ClosureType),
 
         ("true", B::Bool(true)), ("false", B::Bool(false)), ("nil", B::Nil),
@@ -182,7 +183,8 @@ pub(crate) static BUILTINS: LazyLock<FxHashMap<Name, Builtin>> = LazyLock::new(|
         ("%Never", B::Type(Type::NEVER)), ("%site", B::Intrinsic(Intrinsic::Site)),
         ("%hash", B::Intrinsic(Intrinsic::Hash)), ("%dev?", B::Intrinsic(Intrinsic::IsLive)),
         ("%at", B::Intrinsic(Intrinsic::At)), ("%bounds", B::Intrinsic(Intrinsic::Bounds)),
-        ("%require", B::Intrinsic(Intrinsic::Require)), ("%rarely", B::Intrinsic(Intrinsic::Rarely)),
+        ("%require", B::Intrinsic(Intrinsic::Require)),
+        ("%rarely", B::Intrinsic(Intrinsic::Rarely)),
     ]
     .into_iter()
     .map(|(name, builtin)| (Name::new(name), builtin))

@@ -53,6 +53,26 @@ pub struct Case {
     pub members: Box<[Member]>,
 }
 
+impl Declaration {
+    /// The type of a variable or constant.
+    pub fn global_type(&self) -> Option<Type> {
+        if let Self::Global(ty) = self { Some(*ty) } else { None }
+    }
+
+    /// The C symbol that it declares.
+    pub fn symbol(&self) -> Option<Name> {
+        if let Self::Extern(symbol, _) | Self::CGlobal(symbol, _) = self {
+            Some(*symbol)
+        } else {
+            None
+        }
+    }
+
+    pub fn is_generic_function(&self) -> bool {
+        matches!(self, Self::Function(signature) if !signature.variables.is_empty())
+    }
+}
+
 impl Signature {
     pub(crate) fn fits(&self, other: &Self) -> bool {
         (&self.variables, self.result, self.variadic)

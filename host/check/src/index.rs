@@ -43,7 +43,8 @@ pub(crate) fn after(span: Span, before: &str) -> Span {
 }
 
 impl Checker<'_> {
-    /// Notes a name, if an editor is asking. A later word on one position replaces an earlier guess.
+    /// Notes a name, if an editor is asking. A later word on one position replaces an earlier
+    /// guess.
     #[inline]
     pub(crate) fn observe(
         &mut self,

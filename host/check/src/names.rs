@@ -79,7 +79,8 @@ fn from_other_lisps(name: &str) -> Option<&'static str> {
     Some(match name {
         "defun" | "define" | "def" | "defn" | "defvar" | "defconst" | "defstruct" | "defenum"
         | "defmacro" | "defextern" | "import" => {
-            "a definition goes at the top level, as `defn`, `defvar` and their like; is a `)` missing above?"
+            "a definition goes at the top level, as `defn`, `defvar` and their like; is a `)` \
+             missing above?"
         }
         "lambda" => "write (fn [x i64] i64 body...)",
         "set!" | "setf" | "setq" => "write (set place value)",

@@ -172,8 +172,8 @@ impl Program {
         members.rotate_left(first);
         let hint = match question {
             Question::Macro => {
-                "a macro cannot be used by its own body or by what that calls; \
-                 to recurse, put the call in the form that it returns"
+                "a macro cannot be used by its own body or by what that calls; to recurse, put the \
+                 call in the form that it returns"
             }
             _ => "give one of them a value that does not need the others",
         };

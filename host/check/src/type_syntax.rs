@@ -16,8 +16,8 @@ impl<'a> Checker<'a> {
 
     pub(crate) fn storable(&mut self, ty: Type, span: flan_syntax::Span) -> Checked<Type> {
         if ty.is_closure() {
-            let hint = "it can only be called, or passed to a Closure parameter; \
-                        a `fn` that uses no locals is a Fn, which can be kept";
+            let hint = "it can only be called, or passed to a Closure parameter; a `fn` that uses \
+                        no locals is a Fn, which can be kept";
             return Err(self.error(span, "a Closure cannot be stored or returned", hint));
         }
         Ok(ty)

@@ -18,17 +18,20 @@ pub struct Arguments {
     pub command: Command,
 }
 
+/// Of these, the last one given counts.
+const BACKEND_OPTIONS: [&str; 3] = ["backend", "x86", "llvm"];
+
 #[derive(Args)]
 #[command(next_help_heading = "Compiler options")]
 pub struct Options {
     /// The backend, by name or by the path of its plugin [default: x86, or llvm with --release]
-    #[arg(long, global = true, value_name = "NAME|PATH", overrides_with_all = ["backend", "x86", "llvm"])]
+    #[arg(long, global = true, value_name = "NAME|PATH", overrides_with_all = BACKEND_OPTIONS)]
     backend: Option<String>,
     /// Short for --backend=x86
-    #[arg(long, global = true, overrides_with_all = ["backend", "x86", "llvm"])]
+    #[arg(long, global = true, overrides_with_all = BACKEND_OPTIONS)]
     x86: bool,
     /// Short for --backend=llvm
-    #[arg(long, global = true, overrides_with_all = ["backend", "x86", "llvm"])]
+    #[arg(long, global = true, overrides_with_all = BACKEND_OPTIONS)]
     llvm: bool,
     /// Spend time on faster code
     #[arg(long, global = true)]

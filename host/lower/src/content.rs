@@ -65,7 +65,9 @@ impl Lowerer<'_, '_> {
                 })
             }
             // Where a Form was written is no part of its content.
-            _ if ty.known() == Some(Known::Form) => self.compare_fields(places, &ty.fields()[..1], unequal),
+            _ if ty.known() == Some(Known::Form) => {
+                self.compare_fields(places, &ty.fields()[..1], unequal)
+            }
             _ => self.compare_fields(places, ty.fields(), unequal),
         }
     }

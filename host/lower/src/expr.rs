@@ -176,14 +176,18 @@ impl<'a> Lowerer<'_, 'a> {
 
             ExprKind::Block(statements) => self.block(statements, ty, destination)?,
             ExprKind::Let(local, value) => self.initialise(local, value).map(unit)?,
-            ExprKind::Defer(action) => unit(self.defer(action)),
+            ExprKind::Defer(action) => {
+                self.defer(action);
+                Operand::unit()
+            }
             ExprKind::Set(place, value) => self.set(place, value).map(unit)?,
             ExprKind::Combine(operator, place, value) => {
                 let (path, right) = (self.path(place)?, self.scalar(value)?);
                 let target = self.follow(&path);
                 let left = self.read(&target, place.ty).scalars()[0];
                 let result = self.arithmetic(operator, left, right, place.ty, position);
-                unit(self.assign(place, &target, &result.into()))
+                self.assign(place, &target, &result.into());
+                Operand::unit()
             }
             ExprKind::Update(update) => self.update(update).map(unit)?,
             ExprKind::If(arms, otherwise) => self.conditional(arms, otherwise, ty, destination)?,
@@ -203,7 +207,8 @@ impl<'a> Lowerer<'_, 'a> {
                 let (holds, index, len) =
                     (self.scalar(test)?, self.scalar(index)?, self.scalar(len)?);
                 let outside = self.not(holds);
-                unit(self.fail_if(outside, "flan_bounds_error", position, &[index, len]))
+                self.fail_if(outside, "flan_bounds_error", position, &[index, len]);
+                Operand::unit()
             }
             ExprKind::Rarely { test, symbol, arguments } => {
                 let (condition, callee) =
@@ -212,7 +217,8 @@ impl<'a> Lowerer<'_, 'a> {
                     .iter()
                     .map(|argument| self.scalar(argument))
                     .collect::<Flow<Values>>()?;
-                unit(self.effect(Op::CallIf { condition, callee, arguments: &arguments }))
+                self.effect(Op::CallIf { condition, callee, arguments: &arguments });
+                Operand::unit()
             }
             ExprKind::HandlerBind(handlers, body) => {
                 self.handler_bind(handlers, body, destination)?

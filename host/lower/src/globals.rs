@@ -9,10 +9,8 @@ use crate::{Content, Key, Lowering, Target};
 
 impl Lowering<'_> {
     pub fn global_type(&self, id: DefId) -> Type {
-        match self.program.definition(id).checked_declaration() {
-            Some(Declaration::Global(ty)) => *ty,
-            _ => unreachable!("a global that is in use has a type"),
-        }
+        let declaration = self.program.definition(id).checked_declaration();
+        declaration.and_then(Declaration::global_type).expect("a global that is in use has a type")
     }
 }
 

@@ -107,8 +107,8 @@ impl Lowerer<'_, '_> {
             lowerer.store(word, code);
             lowerer.runtime("flan_dev_publish", &[cell, word.base, size]);
         };
-        // Another thread may call a body as soon as it is published. What is new has no callers yet,
-        // so it goes first.
+        // Another thread may call a body as soon as it is published. What is new has no callers
+        // yet, so it goes first.
         entries.into_iter().for_each(|(cell, entry)| publish(self, cell, entry));
         for &instance in published {
             let (cell, body) = (self.cell_address(instance), self.symbol(Key::Body(instance)));

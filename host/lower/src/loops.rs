@@ -138,7 +138,8 @@ impl<'a> Lowerer<'_, 'a> {
             self.current.ssa.declare(&[first]),
             self.resize(stride, self.ty(first), step_type.is_signed()),
         );
-        // A step of one cannot pass the end. Any other could wrap around it, so its turns are counted.
+        // A step of one cannot pass the end. Any other could wrap around it, so its turns are
+        // counted.
         let (counters, relation, limit) = match known_step {
             Some(1) => (SmallVec::<[_; 2]>::from_slice(&[value]), less, end),
             Some(-1) => (SmallVec::from_slice(&[value]), less.swapped(), end),

@@ -101,8 +101,8 @@ impl<'a> Lowerer<'_, 'a> {
         rest.map_or(Diverged, |()| self.unmatched(arms[0].1.position))
     }
 
-    /// Checking has shown that some arm matches every value that Flan can make. One that a cast or C
-    /// made is a fault.
+    /// Checking has shown that some arm matches every value that Flan can make. One that a cast or
+    /// C made is a fault.
     fn unmatched(&mut self, position: Position) -> Diverged {
         let always = self.constant(ir::Type::I8, 1);
         self.fail_if(always, "abort", position, &[]);

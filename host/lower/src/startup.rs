@@ -50,8 +50,8 @@ impl Lowering<'_> {
         })
     }
 
-    /// Defines [`MACRO_ENTRY`], which sets `globals` afresh and calls the macro. Returns the roots of
-    /// the image.
+    /// Defines [`MACRO_ENTRY`], which sets `globals` afresh and calls the macro. Returns the roots
+    /// of the image.
     pub fn macro_entry(&self, id: DefId, globals: &[DefId]) -> Vec<SymbolId> {
         let Signature { parameters, result: form, variadic, .. } = self.signature(id);
         self.glue(|lowerer| {

@@ -3,37 +3,25 @@
 use std::sync::Arc;
 
 use flan_check::tree::Instance;
-use flan_check::{
-    DefKind, Definition, Import, Importer, Macro, MacroCompiler, Mode, ModuleId, Program,
-};
+use flan_check::{DefKind, Definition, Isolated, Macro, MacroCompiler, Mode, ModuleId, Program};
 use flan_lower::{Content, Fingerprints, Installation, LiveTarget, Lowering, Scratch, Target};
-use flan_syntax::{Bump, Diagnostic, Source, outline};
+use flan_syntax::{Bump, Diagnostic, outline};
 
-struct Nothing;
+struct NoMacros;
 
-impl MacroCompiler for Nothing {
+impl MacroCompiler for NoMacros {
     fn compile(&self, _: &Program, _: &Definition) -> Result<Arc<dyn Macro>, Vec<Diagnostic>> {
         unreachable!("there are no macros")
     }
 }
 
-impl Importer for Nothing {
-    fn find(&self, _: &Source, _: &str) -> Result<Import, String> {
-        unreachable!("there are no imports")
-    }
-
-    fn read(&self, _: &Import) -> Result<Vec<u8>, String> {
-        unreachable!("there are no imports")
-    }
-}
-
 /// What the installer of `text`'s definitions calls, in order, in a program that had none of them.
 fn installer_calls(text: &str) -> Vec<String> {
-    let mut program = Program::new(Mode::Live, Box::new(Nothing), "main".into());
+    let mut program = Program::new(Mode::Live, Box::new(NoMacros), "main".into());
     let file = program.add_file("main.flan".into(), ModuleId::MAIN).unwrap();
     let source = program.set_text(file, text.into()).unwrap();
     let extents = outline(&source, &mut Vec::new());
-    let batch = program.declare(&[(source, extents)], &[], &Nothing);
+    let batch = program.declare(&[(source, extents)], &[], &Isolated);
 
     let (resident, fingerprints) = (Default::default(), Fingerprints::default());
     let target = Target::Live(LiveTarget {

@@ -179,5 +179,6 @@ fn initialize(workspace: &mut Workspace, params: &Value) -> Value {
         })),
         ..ServerCapabilities::default()
     };
-    serde_json::json!({ "capabilities": capabilities, "serverInfo": { "name": "flan", "version": env!("CARGO_PKG_VERSION") } })
+    let server = serde_json::json!({ "name": "flan", "version": env!("CARGO_PKG_VERSION") });
+    serde_json::json!({ "capabilities": capabilities, "serverInfo": server })
 }

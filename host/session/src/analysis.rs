@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use flan_check::{Batch, Declaration, DefId, Mode, Program};
+use flan_check::{Batch, Declaration, DefId, DefKind, Mode, Program};
 use flan_syntax::{Diagnostic, FileId, Report};
 
 use crate::files::{Files, Unsaved};
@@ -23,7 +23,8 @@ pub struct Analysis {
 }
 
 impl Analysis {
-    /// Checks the file at `path` and its imports. Their texts come from `unsaved`, or else the disk.
+    /// Checks the file at `path` and its imports. Their texts come from `unsaved`, or else the
+    /// disk.
     pub fn new(compiler: &Compiler, path: &Path, unsaved: Unsaved) -> Result<Self, Report> {
         let files = Files { unsaved, ..Files::new(Some(path)) };
         let mut program = files.empty_program(compiler, Mode::Live);
@@ -59,8 +60,8 @@ impl Analysis {
         let mut waiting: Vec<_> = roots.iter().copied().collect();
         while let Some(id) = waiting.pop() {
             let definition = program.definition(id);
-            let is_generic = definition.kind == flan_check::DefKind::Function
-                && matches!(program.declaration(definition), Ok(Declaration::Function(signature)) if !signature.variables.is_empty());
+            let is_generic = definition.kind == DefKind::Function
+                && program.declaration(definition).is_ok_and(Declaration::is_generic_function);
             if is_generic {
                 waiting.extend(program.users_of(definition).filter(|&user| roots.insert(user)));
             }

@@ -45,7 +45,8 @@ impl Front<'_> {
         }
         let mut visited = vec![false; groups.len()];
         for root in graph.node_indices().take(computed.len()) {
-            // Globals that do not depend on each other are set in the order in which they are written.
+            // Globals that do not depend on each other are set in the order in which they are
+            // written.
             let mut waiting = vec![(components[root.index()], false)];
             while let Some((component, is_ready)) = waiting.pop() {
                 let group = &groups[component];

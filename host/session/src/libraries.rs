@@ -18,7 +18,8 @@ impl LibraryCache {
             *self = Self::default();
         }
         for (name, position) in &wanted[self.names.len()..] {
-            let hint = "a library is looked for in LIBRARY_PATH, LD_LIBRARY_PATH and the system's directories";
+            let hint = "a library is looked for in LIBRARY_PATH, LD_LIBRARY_PATH and the system's \
+                        directories";
             self.found.add(name).map_err(|error| {
                 vec![Diagnostic::new(*position, error.to_string()).with_hint(hint)]
             })?;
@@ -39,7 +40,10 @@ pub(crate) fn link_error(program: &Program, error: &LinkError) -> Diagnostic {
         return Diagnostic::new(Position::NONE, error.to_string());
     };
     let declaring = program.definitions().find(|definition| {
-        matches!(definition.checked_declaration(), Some(Declaration::Extern(name, _) | Declaration::CGlobal(name, _)) if name.text() == symbol)
+        definition
+            .checked_declaration()
+            .and_then(Declaration::symbol)
+            .is_some_and(|name| name.text() == symbol)
     });
     let error = Diagnostic::new(
         declaring.map_or(Position::NONE, |found| found.start()),

@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 
 /// Wall-clock time by phase, in the order in which the phases first ran.
 #[derive(Clone, Debug, Default)]
-pub struct Timings(pub Vec<(&'static str, Duration)>);
+pub struct Timings(pub Phases);
+
+pub type Phases = Vec<(&'static str, Duration)>;
 
 impl Timings {
     pub fn add(&mut self, phase: &'static str, time: Duration) {

@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 
 use rayon::prelude::*;
 
-/// The stack that the front end needs at its limits of nesting. Only what is used is ever mapped in.
+/// The stack that the front end needs at its limits of nesting. Only what is used is ever mapped
+/// in.
 pub const STACK_SIZE: usize = 1 << 29;
 
 /// Absent if no thread could be started.

@@ -23,12 +23,14 @@ impl<'a> Checker<'a> {
                 local => {
                     let name = local.name.map_or("the value", Name::text);
                     let hint = format!(
-                        "copy it with (let [{name} {name}] ...), or take a (Ptr {}) to change the original",
+                        "copy it with (let [{name} {name}] ...), or take a (Ptr {}) to change the \
+                         original",
                         local.ty
                     );
                     (
                         format!(
-                            "`{name}` is read-only: parameters, loop variables and pattern variables are copies"
+                            "`{name}` is read-only: parameters, loop variables and pattern \
+                             variables are copies"
                         ),
                         hint,
                     )
@@ -112,7 +114,8 @@ impl<'a> Checker<'a> {
         };
         if is_on_stack {
             let message = "this result points into the stack of the function that returns it";
-            let hint = "return the value itself, or keep it in a global or in memory from `new` or `alloc`";
+            let hint = "return the value itself, or keep it in a global or in memory from `new` \
+                        or `alloc`";
             self.error(result.position.into(), message, hint);
         }
     }

@@ -47,9 +47,11 @@ impl<'a> Checker<'a> {
         let ty = want.ty().filter(|ty| ty.is_number()).unwrap_or(Type::I64);
         if let Some(integer) = ty.integer().filter(|integer| !integer.holds(value)) {
             let (min, max) = (integer.min(), integer.max());
-            let error = self.diagnostic(span, format!("{value} does not fit in {ty}")).with_hint(format!(
-                "{ty} holds {min} to {max}; use a wider type, or write ({ty} {value}) to keep the low bits"
-            ));
+            let error =
+                self.diagnostic(span, format!("{value} does not fit in {ty}")).with_hint(format!(
+                    "{ty} holds {min} to {max}; use a wider type, or write ({ty} {value}) to keep \
+                     the low bits"
+                ));
             return Err(self.report_wanted(error, want));
         }
         self.node(ExprKind::Bits(Number::Int(value).to(ty)), ty, span)

@@ -127,30 +127,41 @@ impl<'a> Checker<'a> {
             0 => Some(body),
             _ => clauses[index - 1].list()?.get(2..)?.last(),
         };
-        let (results, ty) = self.agreeing(arguments.len(), want, BRANCH_DECIDES, last_form, |checker, index, want| {
-            if index == 0 {
-                return checker.within(Boundary::Open, |checker| checker.clause(body, want));
-            }
-            let clause = &clauses[index - 1];
-            let checked = checker.scoped(|checker| -> Checked<_> {
-                let (name, (parameters, forms)) = match clause.list() {
-                    _ if !restarts => (None, checker.handler_clause(clause)?),
-                    Some([Form { kind: Kind::Symbol(name) | Kind::Keyword(name), .. }, parameters, forms @ ..]) => {
-                        (Some(*name), (checker.declare_parameters(parameters)?, forms))
-                    }
-                    _ => {
-                        let hint = "write (name [parameter Type ...] body...); group the first forms with `do`";
-                        return Err(checker.error(clause.span, "expected a restart", hint));
-                    }
-                };
-                for local in parameters {
-                    checker.storable(checker.body.locals[local.index()].ty, clause.span)?;
+        let (results, ty) = self.agreeing(
+            arguments.len(),
+            want,
+            BRANCH_DECIDES,
+            last_form,
+            |checker, index, want| {
+                if index == 0 {
+                    return checker.within(Boundary::Open, |checker| checker.clause(body, want));
                 }
-                heads[index - 1] = (name, parameters);
-                Ok(checker.body_of(forms, want, clause.span))
-            });
-            checked.unwrap_or_else(|_| checker.invalid())
-        });
+                let clause = &clauses[index - 1];
+                let checked = checker.scoped(|checker| -> Checked<_> {
+                    let (name, (parameters, forms)) = match clause.list() {
+                        _ if !restarts => (None, checker.handler_clause(clause)?),
+                        Some(
+                            [
+                                Form { kind: Kind::Symbol(name) | Kind::Keyword(name), .. },
+                                parameters,
+                                forms @ ..,
+                            ],
+                        ) => (Some(*name), (checker.declare_parameters(parameters)?, forms)),
+                        _ => {
+                            let hint = "write (name [parameter Type ...] body...); group the \
+                                        first forms with `do`";
+                            return Err(checker.error(clause.span, "expected a restart", hint));
+                        }
+                    };
+                    for local in parameters {
+                        checker.storable(checker.body.locals[local.index()].ty, clause.span)?;
+                    }
+                    heads[index - 1] = (name, parameters);
+                    Ok(checker.body_of(forms, want, clause.span))
+                });
+                checked.unwrap_or_else(|_| checker.invalid())
+            },
+        );
         let clauses = heads
             .into_iter()
             .zip(&results[1..])

@@ -46,7 +46,11 @@ impl<'a> Checker<'a> {
         // As with a local, a global that cannot be called does not hide a shared function.
         if let Some(Meaning::Definition(global)) = meaning
             && global.kind.is_global()
-            && matches!(self.declaration(global.id, head.span)?, Declaration::Global(ty) if ty.callable().is_none())
+            && self
+                .declaration(global.id, head.span)?
+                .global_type()
+                .and_then(Type::callable)
+                .is_none()
         {
             meaning = self.shared_meaning(name, global.module).or(meaning);
         }

@@ -82,10 +82,9 @@ impl<'a> Checker<'a> {
                 Some(_) if unbound => false,
                 Some(Meaning::Builtin(_)) => true,
                 Some(Meaning::Definition(found)) if found.kind.is_global() => false,
-                Some(Meaning::Definition(found)) => match self.declaration(found.id, span)? {
-                    Declaration::Function(signature) => !signature.variables.is_empty(),
-                    _ => found.kind.is_type(),
-                },
+                Some(Meaning::Definition(found)) => {
+                    found.kind.is_type() || self.declaration(found.id, span)?.is_generic_function()
+                }
             },
         };
         Ok(if leans_wholly { Leaning::Wholly } else { Leaning::Typed })

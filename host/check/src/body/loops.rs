@@ -23,7 +23,8 @@ impl<'a> Checker<'a> {
             Builtin::Dotimes => "(dotimes [i count] body...)",
             Builtin::For => "(for [i from to] body...) or (for [i from to step] body...)",
             _ => {
-                "(each [x sequence] body...), (each [i x sequence] body...) or (each [key value map] body...)"
+                "(each [x sequence] body...), (each [i x sequence] body...) or (each [key value \
+                 map] body...)"
             }
         };
         let [header, forms @ ..] = &arguments[usize::from(label.is_some())..] else {

@@ -235,11 +235,13 @@ impl<'a> Checker<'a> {
                 self.nested(form.span, |checker| checker.array_literal(items, form.span, want))
             }
             Kind::Keyword(name) => {
-                let hint = "a keyword names a field, a loop or a restart; for a set of values, use `defenum`";
+                let hint = "a keyword names a field, a loop or a restart; for a set of values, \
+                            use `defenum`";
                 Err(self.error(form.span, format!("`:{name}` is not a value"), hint))
             }
             Kind::Braces(_) => {
-                let hint = "braces give a struct its fields: (Point {:x 1.0}); an empty Map is (zero (Map K V))";
+                let hint = "braces give a struct its fields: (Point {:x 1.0}); an empty Map is \
+                            (zero (Map K V))";
                 Err(self.error(form.span, "braces are not a value", hint))
             }
         }

@@ -174,7 +174,8 @@ impl<'a> Checker<'a> {
                 || part.known().is_some_and(|known| known != Known::Option)
         };
         if let Some(part) = find_part(key.ty, is_unfit) {
-            let hint = "keys are integers, bools, strings, pointers, and enums, structs and Arrays of them";
+            let hint = "keys are integers, bools, strings, pointers, and enums, structs and \
+                        Arrays of them";
             return Err(self.error(form.span, format!("{part} cannot be in a Map's key"), hint));
         }
         self.node(ExprKind::Hash(key), Type::U64, form.span)

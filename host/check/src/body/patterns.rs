@@ -128,7 +128,8 @@ impl<'a> Checker<'a> {
     }
 
     fn cannot_match(&mut self, form: &Form<'_>, ty: Type) -> Reported {
-        let hint = "a pattern is a variant, an integer, a string, a bool, a lower-case name, `_` or (or ...)";
+        let hint = "a pattern is a variant, an integer, a string, a bool, a lower-case name, `_` \
+                    or (or ...)";
         self.error(form.span, format!("the pattern `{form}` cannot match {ty}"), hint)
     }
 

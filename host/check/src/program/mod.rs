@@ -3,6 +3,8 @@
 mod declare;
 mod definition;
 mod dependencies;
+mod generate;
+mod imports;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
@@ -10,11 +12,12 @@ use std::sync::{Arc, Mutex};
 use flan_syntax::{Diagnostic, Extent, FileId, Name, Position, Report, Source};
 use rustc_hash::FxHashMap;
 
-pub(crate) use declare::is_declaration;
-pub use declare::{Batch, Import, Importer, TopLevel};
+pub use declare::{Batch, TopLevel};
 pub use definition::{DefId, DefKind, Definition};
 pub(crate) use definition::{Expansion, Origin};
 pub(crate) use dependencies::{Dependency, Key};
+pub(crate) use generate::is_declaration;
+pub use imports::{Import, Importer, Isolated};
 
 use crate::{MacroCompiler, Type, TypeKind};
 use dependencies::Dependants;

@@ -9,8 +9,8 @@ use super::Live;
 use super::installed::{KeyUse, Update, Variable};
 
 impl Live {
-    /// A variable whose type changes may leave the program's module, so the code of this very change
-    /// must find it through the registry. That is right even if the change is rolled back.
+    /// A variable whose type changes may leave the program's module, so the code of this very
+    /// change must find it through the registry. That is right even if the change is rolled back.
     pub(super) fn evict_moving_variables(&mut self) {
         let Some(resident) = &mut self.installed.resident else { return };
         for id in self.program.replaced().into_keys() {
@@ -125,7 +125,10 @@ impl Live {
         let mut listed = vec![Lowering::EXPRESSION_KEY.to_owned()];
         for (&id, keys) in keys {
             let is_stale = is_unknown(id) || stale.contains(&id);
-            let is_for_old_types = |usage: &KeyUse| matches!(usage, KeyUse::Named(of) if of.iter().any(|&ty| mentions(ty, types)));
+            let is_for_old_types = |usage: &KeyUse| match usage {
+                KeyUse::Named(of) => of.iter().any(|&ty| mentions(ty, types)),
+                KeyUse::Anonymous => false,
+            };
             let has_old_instance = keys.values().any(is_for_old_types);
             for (key, usage) in keys {
                 match usage {

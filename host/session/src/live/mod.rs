@@ -11,7 +11,6 @@ mod transaction;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use flan_check::{Batch, Mode, ModuleId, Program};
 use flan_lower::Fingerprints;
@@ -27,6 +26,7 @@ use crate::batch::main_of;
 use crate::files::{Files, NO_FILE};
 use crate::libraries::LibraryCache;
 use crate::revisions::{Revision, Revisions};
+use crate::timings::Phases;
 use crate::{Compiler, Timings};
 use installed::{Installed, Update};
 use transaction::Transaction;
@@ -59,7 +59,7 @@ pub struct Change {
     pub migration: Option<Migration>,
     /// What the user should know, as sentences.
     pub notes: Vec<String>,
-    pub timings: Vec<(&'static str, Duration)>,
+    pub timings: Phases,
 }
 
 pub struct Live {
@@ -223,7 +223,8 @@ impl Live {
         Ok(file)
     }
 
-    /// Code from one of the program's imports belongs to that module, and any other to the main one.
+    /// Code from one of the program's imports belongs to that module, and any other to the main
+    /// one.
     fn module_for(&self, path: Option<&str>) -> ModuleId {
         // With no imports there is no need to ask the disk.
         let path = path.filter(|&path| path != NO_FILE && self.program.modules().nth(1).is_some());

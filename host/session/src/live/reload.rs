@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::time::Duration;
 
 use flan_check::{Batch, Declaration, DefKind, Definition};
 use flan_runtime::abi::{hash_step, type_id};
@@ -14,6 +13,7 @@ use super::installed::Update;
 use super::transaction::Transaction;
 use super::{Change, Live};
 use crate::files::refuse_expressions;
+use crate::timings::Phases;
 use crate::{Compiler, Timings};
 
 pub(super) const MANIFEST: &str = "flan_reload_manifest";
@@ -53,7 +53,7 @@ pub fn build_reload(
     compiler: Compiler,
     file: &Path,
     changes: &Path,
-) -> Result<(Vec<u8>, Vec<(&'static str, Duration)>), Report> {
+) -> Result<(Vec<u8>, Phases), Report> {
     let mut timings = Timings::default();
     let mut live = timings.time("program", || {
         let (mut live, batch) = Live::read(compiler, Some(file))?;
@@ -123,7 +123,8 @@ impl Live {
             let names: Vec<_> = unmet.keys().map(|name| format!("`{name}`")).collect();
             let names = names.join(", ");
             return Err(Report::plain(format!(
-                "this module is stale: the live program differs from the one that it was built for in {names}; build it again"
+                "this module is stale: the live program differs from the one that it was built \
+                 for in {names}; build it again"
             )));
         }
         // The program may have gained what the module would create, or callers that it does not

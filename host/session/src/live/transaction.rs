@@ -120,7 +120,8 @@ impl Live {
         forms
     }
 
-    /// Where an instance's code or storage has to come from. What the program will keep is `lasting`.
+    /// Where an instance's code or storage has to come from. What the program will keep is
+    /// `lasting`.
     fn route(&self, instance: Instance, rebuilt: &FxHashSet<DefId>, lasting: Route) -> Route {
         let (definition, installed) =
             (self.program.definition(instance.definition), &self.installed);
@@ -199,10 +200,11 @@ impl Live {
         let (lowering, mut front) = self.lower_outdated(transaction, needed, update);
         for item in front.items.iter_mut().filter(|item| item.check_only && !item.errors.is_empty())
         {
-            // A variable keeps its value, so an initialiser that was not sent again need not fit any more.
+            // A variable keeps its value, so an initialiser that was not sent again need not fit
+            // any more.
             let variable = self.program.definition(item.instance.definition);
-            let has_type = matches!(variable.checked_declaration(), Some(Declaration::Global(ty)) if ty.is_complete());
-            if has_type && !transaction.batch.sent.contains(&variable.id) {
+            let ty = variable.checked_declaration().and_then(Declaration::global_type);
+            if ty.is_some_and(Type::is_complete) && !transaction.batch.sent.contains(&variable.id) {
                 let why = item.errors.swap_remove(0).message;
                 change.notes.push(format!(
                     "`{}` keeps its value, but its initialiser no longer checks: {why}",
@@ -385,7 +387,8 @@ fn signature_note(before: &Definition, now: Type) -> Option<String> {
     let was = signature.function_type(&[]);
     (was != now && was.to_string() != now.to_string()).then(|| {
         format!(
-            "the signature of `{}` changed from {was} to {now}: its callers are rebuilt, and running frames and stored Fns keep the old version",
+            "the signature of `{}` changed from {was} to {now}: its callers are rebuilt, and \
+             running frames and stored Fns keep the old version",
             before.name
         )
     })
