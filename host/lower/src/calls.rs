@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 use crate::Key;
 use crate::emit::{Address, Lowerer, Operand};
 use crate::ssa::{Flow, Values};
+use crate::stops::{Stops, stops};
 
 pub(crate) type Operands = SmallVec<[Operand; 4]>;
 
@@ -199,11 +200,16 @@ impl<'a> Lowerer<'_, 'a> {
         outer: Option<Value>,
         position: Position,
     ) {
+        if self.is_live() {
+            self.current.stops = stops(code.body);
+        }
         self.start_frame(code.result, outer, position);
         for (&local, value) in code.parameters.iter().zip(parameters) {
             self.bind_in_place(local, value);
         }
-        self.poll(position);
+        if self.current.stops == Stops::Anywhere {
+            self.poll(position);
+        }
         self.return_node(code.body);
     }
 

@@ -14,6 +14,7 @@ use crate::control::{Cleanup, Escapes, OpenLoop};
 use crate::frames::{Frame, FrameBase, Home};
 use crate::scalars::Scalars;
 use crate::ssa::{Diverged, Ssa, Values};
+use crate::stops::Stops;
 use crate::{Content, Key, Lowering};
 
 /// The most stack that one function may use, in bytes.
@@ -82,6 +83,7 @@ pub(crate) struct Current {
     pub ssa: Ssa,
     pub symbol: SymbolId,
     pub inlining: Inlining,
+    pub stops: Stops,
     pub frame_base: FrameBase,
     /// Where a result that lives in memory goes.
     pub result_address: Option<Address>,

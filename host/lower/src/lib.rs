@@ -27,6 +27,7 @@ mod regions;
 mod scalars;
 mod ssa;
 mod startup;
+mod stops;
 mod symbols;
 mod wrappers;
 mod write;

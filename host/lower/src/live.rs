@@ -10,6 +10,7 @@ use flan_plugin_api::ir::{self, Convention, Data, Op, Relocation, SymbolId, Valu
 use rustc_hash::FxHashSet;
 
 use crate::emit::Lowerer;
+use crate::stops::Stops;
 use crate::{Content, Fingerprints, Key, Lowering, Pointers, Target};
 
 #[derive(Clone, Copy)]
@@ -153,6 +154,7 @@ impl<'a> Lowerer<'_, 'a> {
         let lowering = self.lowering;
         let (name, key) = match lowering.symbols.get(self.outermost.0).key {
             _ if !self.is_live() || self.in_prelude() => return None,
+            _ if self.current.stops == Stops::Never => return None,
             Key::Body(instance) => (lowering.instance_name(instance), lowering.cell_key(instance)),
             Key::Initialiser(id) => (lowering.instance_name(id.into()), lowering.global_key(id)),
             _ => ("expression".into(), Lowering::EXPRESSION_KEY.into()),
