@@ -254,7 +254,8 @@
   (let ((daemon (get-buffer-process (flan-test--buffer "dev"))))
     (signal-process daemon 'STOP)
     (unwind-protect
-        (progn (insert "(scale 1 2)")
+        (progn (flan-test-until (eq (process-status daemon) 'stop))
+               (insert "(scale 1 2)")
                (flan-test--press "C-x C-e")
                (backward-char)
                (should (flan-lookup-eldoc #'ignore))
