@@ -27,11 +27,12 @@ impl Random {
     }
 }
 
-fn sort_records(n: u64, rounds: u64, mut key: impl FnMut(u64) -> u64) -> u64 {
+fn sort_records(n: u64, rounds: u64, mask: u64, random: &mut Random) -> u64 {
     let mut records = vec![Record::default(); n as usize];
     let round = |_| {
         for (i, record) in (0..).zip(&mut records) {
-            *record = Record { key: key(i) as u32, id: i as u32, weight: 1.0 };
+            let key = if mask == 0 { i } else { random.next() & mask };
+            *record = Record { key: key as u32, id: i as u32, weight: 1.0 };
         }
         records.sort_by_key(|record| record.key);
         u64::from(records[n as usize / 2].id)
@@ -96,9 +97,9 @@ fn work(name: &str, n: u64, out: &mut impl Write) -> std::io::Result<u64> {
             numbers.sort_by(|a, b| b.cmp(a));
             total = numbers[middle];
         }
-        "sort-by-records" => total = sort_records(n, 1, |_| random.next()),
-        "sort-by-few-keys" => total = sort_records(n, 3, |_| random.next() % 20),
-        "sort-by-sorted" => total = sort_records(n, 30, |i| i),
+        "sort-by-records" => total = sort_records(n, 1, 0xFFFF_FFFF, &mut random),
+        "sort-by-few-keys" => total = sort_records(n, 3, 15, &mut random),
+        "sort-by-sorted" => total = sort_records(n, 30, 0, &mut random),
         "print-integers" => (0..n).try_for_each(|i| writeln!(out, "{i} {}", random.next()))?,
         "print-padded" => {
             (0..n).try_for_each(|i| writeln!(out, "{i:>8} {:08x} {:<6}|", random.next(), "row"))?;

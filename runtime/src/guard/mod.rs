@@ -1,8 +1,9 @@
 //! Protected calls: run Flan code, and get back a [`Failure`] where a program would have ended.
 //!
 //! A protected call starts with no handler, no restart and the heap allocator. When the code inside
-//! fails, the thread moves to a spare stack, so that the failed one stays intact even if it is full.
-//! There it asks the hook, if any, what to do; by default it runs the pending defers and returns.
+//! fails, the thread moves to a spare stack, so that the failed one stays intact even if it is
+//! full. There it asks the hook, if any, what to do; by default it runs the pending defers and
+//! returns.
 
 mod failure;
 mod interrupt;

@@ -197,7 +197,8 @@ impl<'a> Converter<'a> {
         area: usize,
     ) -> Outcome<'a> {
         if !keeps && self.staying == Some(area) {
-            // The header changes its meaning where it is, so a pointer to it would have the wrong type.
+            // The header changes its meaning where it is, so a pointer to it would have the wrong
+            // type.
             self.leave_behind(from, size_of::<RawVec>(), area);
         }
         let header = from.read::<RawVec>();

@@ -41,7 +41,8 @@ pub fn key_type(entry: Type<'_>) -> Type<'_> {
     }
 }
 
-/// Files every entry in an empty table, or gives the index of one whose key equals an earlier one's.
+/// Files every entry in an empty table, or gives the index of one whose key equals an earlier
+/// one's.
 pub fn rehash(
     table: &mut [u64],
     entries: Address,

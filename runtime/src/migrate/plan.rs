@@ -1,7 +1,8 @@
 //! Compiles a pair of types to the steps that turn one value into the other.
 //!
 //! A plan writes into zeroed memory, so what is new needs no step. Whether something would be lost
-//! depends on the value, so each refusal is a step too: a change to a type that no value uses passes.
+//! depends on the value, so each refusal is a step too: a change to a type that no value uses
+//! passes.
 
 use std::rc::Rc;
 

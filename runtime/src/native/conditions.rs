@@ -216,8 +216,8 @@ entry! {
         let exit = Exit::new(out);
         // SAFETY: the clauses and the exit outlive the record.
         unsafe {
-            let kind = Kind::HandlerCase { clauses: borrow(clauses, count), exit: &*ptr::from_ref(&exit) };
-            exit.run(kind, Caller::of_entry(), body, environment)
+            let (clauses, exit) = (borrow(clauses, count), &*ptr::from_ref(&exit));
+            exit.run(Kind::HandlerCase { clauses, exit }, Caller::of_entry(), body, environment)
         }
     }
 }
@@ -234,8 +234,8 @@ entry! {
         let exit = Exit::new(out);
         // SAFETY: the restarts and the exit outlive the record.
         unsafe {
-            let kind = Kind::RestartCase { restarts: borrow(restarts, count), exit: &*ptr::from_ref(&exit) };
-            exit.run(kind, Caller::of_entry(), body, environment)
+            let (restarts, exit) = (borrow(restarts, count), &*ptr::from_ref(&exit));
+            exit.run(Kind::RestartCase { restarts, exit }, Caller::of_entry(), body, environment)
         }
     }
 }

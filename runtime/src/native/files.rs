@@ -61,7 +61,8 @@ entry! {
             let read = unsafe {
                 bytes.reserve(site, 512, 1);
                 wait_for_input(descriptor, site, caller);
-                retrying(|| sys::read(descriptor, bytes.items.add(bytes.len), bytes.capacity - bytes.len))
+                let (end, room) = (bytes.items.add(bytes.len), bytes.capacity - bytes.len);
+                retrying(|| sys::read(descriptor, end, room))
             };
             match read {
                 Ok(0) => return 0,
@@ -145,12 +146,13 @@ entry! {
                 }
                 line.reserve(site, 1, 1);
                 sys::flockfile(file);
-                let buffered = ((*file).read_end as usize).saturating_sub((*file).read_next as usize);
-                let some = borrow((*file).read_next, buffered.min(line.capacity - line.len));
+                let next = (*file).read_next;
+                let buffered = ((*file).read_end as usize).saturating_sub(next as usize);
+                let some = borrow(next, buffered.min(line.capacity - line.len));
                 let end = strings::find(some, b"\n").map(|index| index + 1);
                 let taken = &some[..end.unwrap_or(some.len())];
                 line.append(site, taken);
-                (*file).read_next = (*file).read_next.add(taken.len());
+                (*file).read_next = next.add(taken.len());
                 sys::funlockfile(file);
                 if end.is_some() {
                     break;

@@ -56,7 +56,8 @@ impl Digits {
         }
     }
 
-    /// Writes an integer in any style but an exponent's, and gives the length of its sign and radix.
+    /// Writes an integer in any style but an exponent's, and gives the length of its sign and
+    /// radix.
     #[inline(always)]
     fn integer(&mut self, negative: bool, magnitude: u64, spec: Spec) -> usize {
         const LOWER: &[u8; 16] = b"0123456789abcdef";

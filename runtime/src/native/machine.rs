@@ -11,7 +11,10 @@ use super::thread;
 
 /// Exports a function that may signal or call back, and so needs [`Caller::of_entry`].
 macro_rules! entry {
-    ($(#[$doc:meta])* unsafe fn $name:ident($($parameter:ident: $type:ty),* $(,)?) $(-> $result:ty)? $body:block) => {
+    (
+        $(#[$doc:meta])*
+        unsafe fn $name:ident($($parameter:ident: $type:ty),* $(,)?) $(-> $result:ty)? $body:block
+    ) => {
         $(#[$doc])*
         #[unsafe(no_mangle)]
         #[unsafe(naked)]

@@ -1,8 +1,8 @@
 //! The parts of Map that do not depend on the key's type.
 //!
-//! Entries are dense, in a Vec. A table of twice their capacity finds them by linear probing: a slot
-//! is 0, or a key's 32-bit fingerprint above one more than its entry's index. A fingerprint's low
-//! bits are its home slot, so the table grows and closes gaps without looking at any key.
+//! Entries are dense, in a Vec. A table of twice their capacity finds them by linear probing: a
+//! slot is 0, or a key's 32-bit fingerprint above one more than its entry's index. A fingerprint's
+//! low bits are its home slot, so the table grows and closes gaps without looking at any key.
 
 use core::{ptr, slice};
 

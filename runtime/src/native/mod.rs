@@ -6,7 +6,8 @@
 //!
 //! Two rules hold throughout. An `unsafe extern "C"` function trusts the compiler: its pointers are
 //! what their Flan types say, and if the program forged one the result is a fault that [`faults`]
-//! reports. And a transfer jumps over Rust frames, so no lock is held across a call that can signal.
+//! reports. And a transfer jumps over Rust frames, so no lock is held across a call that can
+//! signal.
 
 #[macro_use]
 pub mod machine;

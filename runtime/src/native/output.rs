@@ -41,8 +41,8 @@ pub static ONE_WRITER: AtomicBool = AtomicBool::new(false);
 #[inline]
 fn write_stdout(bytes: &[u8]) {
     let file = sys::stdout.load(Relaxed);
-    // SAFETY: with one thread, this is what `putc_unlocked` does. A line-buffered stream never shows
-    // any room, so it always goes through libc.
+    // SAFETY: with one thread, this is what `putc_unlocked` does. A line-buffered stream never
+    // shows any room, so it always goes through libc.
     unsafe {
         if (sys::__libc_single_threaded.load(Relaxed) != 0 || ONE_WRITER.load(Relaxed))
             && (bytes.len() as isize) < (*file).write_end as isize - (*file).write_next as isize
@@ -59,7 +59,8 @@ fn write_stdout(bytes: &[u8]) {
 unsafe fn write_stream(file: *mut sys::File, bytes: &[u8]) {
     let Some((first, last)) = bytes.first().zip(bytes.last()) else { return };
     machine::probe_stack();
-    // SAFETY: the stream is open. The reads make a bad string fault here, before libc takes its lock.
+    // SAFETY: the stream is open. The reads make a bad string fault here, before libc takes its
+    // lock.
     unsafe {
         ptr::read_volatile(first);
         ptr::read_volatile(last);

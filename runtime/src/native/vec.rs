@@ -138,7 +138,13 @@ entry! {
 
 entry! {
     /// `extend`.
-    unsafe fn flan_vec_extend(site: Site, vec: &mut RawVec, from: *const u8, count: usize, size: usize) {
+    unsafe fn flan_vec_extend(
+        site: Site,
+        vec: &mut RawVec,
+        from: *const u8,
+        count: usize,
+        size: usize,
+    ) {
         // SAFETY: the prelude gives a slice, and the element's size.
         unsafe { vec.extend(site, from, count, size) }
     }

@@ -12,7 +12,8 @@ fn written(write: impl FnOnce(&mut VecHeader)) -> String {
     String::from_utf8(bytes.to_vec()).unwrap()
 }
 
-/// Checks each placeholder, given as Rust writes it and as the options that differ from the default.
+/// Checks each placeholder, given as Rust writes it and as the options that differ from the
+/// default.
 macro_rules! check {
     ($write:expr, $value:expr, $($text:literal { $($option:ident: $setting:expr),* })*) => {$({
         let spec = Spec { $($option: $setting,)* ..Spec::default() }.pack();

@@ -1,4 +1,5 @@
-//! The runtime, driven as compiled code drives it. Programs in `tests/programs/prelude` test the rest.
+//! The runtime, driven as compiled code drives it. Programs in `tests/programs/prelude` test the
+//! rest.
 
 mod abi;
 mod compiled;

@@ -1,9 +1,9 @@
 //! The heap. It knows its own blocks by address, so freeing anything else does nothing.
 //!
 //! A small block comes from a span that holds one size. Each thread keeps up to two batches of free
-//! blocks of each size, and takes a lock only to trade a whole batch with the shared pool, so memory
-//! that one thread frees reaches the others. Spans keep their size for ever: that is the price of a
-//! `free` with no bookkeeping. A large block is `malloc`'s.
+//! blocks of each size, and takes a lock only to trade a whole batch with the shared pool, so
+//! memory that one thread frees reaches the others. Spans keep their size for ever: that is the
+//! price of a `free` with no bookkeeping. A large block is `malloc`'s.
 
 pub mod large;
 mod owners;

@@ -152,8 +152,8 @@ impl Schema {
             Value::Integer(integer) => {
                 hash_step(hash, *integer as u64 & u64::MAX >> (64 - 8 * self.size(ty)))
             }
-            // SAFETY: it is a string.
             Value::Text(text) => {
+                // SAFETY: it is a string.
                 hash_step(hash, unsafe { flan_hash_bytes(text.as_ptr(), text.len()) })
             }
             Value::Record(name, values) => {
