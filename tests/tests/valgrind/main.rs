@@ -1,0 +1,88 @@
+//! The runtime, the loaders and the agent make no error that valgrind can see.
+
+use std::process::Command;
+
+use flan_tests::live::Daemon;
+use flan_tests::{Run, Sandbox, binaries};
+
+const PROGRAM: &str = r#"
+(defstruct Ball [x f64 name string])
+(defstruct Missing [name string])
+(defvar balls (Vec Ball))
+(defvar counts (Map string i64))
+(defmacro twice [form] `(do ~form ~form))
+
+(defn lookup [name string] i64
+  (restart-case (do (defer (put counts name 1)) (error (Missing name)))
+    (use-value [value i64] value)))
+
+(defn step [] () (twice (push balls (Ball 1.0 (format "b{}" (len balls))))))
+
+(defn main [] ()
+  (let [arena (zero Arena)]
+    (with-arena arena (println (split (format "{:.2} {}" 1.5 (new 1)) "0x")))
+    (reset arena))
+  (step)
+  (sort-by balls (fn [a Ball b Ball] bool (> a.name b.name)))
+  (println balls (handler-bind [(Missing [c] (invoke-restart :use-value 7))] (lookup "a")) counts))
+"#;
+
+/// Writes what valgrind finds to the file `findings`.
+fn under_valgrind(sandbox: &Sandbox, program: impl AsRef<std::ffi::OsStr>) -> Command {
+    let mut command = sandbox.command(binaries::tool("valgrind", "valgrind").get_program());
+    sandbox.write("intended.supp", include_str!("intended.supp"));
+    command.args(["--quiet", "--log-file=findings", "--suppressions=intended.supp"]).arg(program);
+    command
+}
+
+fn findings(sandbox: &Sandbox) -> String {
+    let log = std::fs::read_to_string(sandbox.path().join("findings")).unwrap();
+    // Valgrind's remarks of its own start with `--`.
+    log.split_inclusive('\n').filter(|line| line.starts_with("==")).collect()
+}
+
+#[test]
+fn a_program_run_and_built() {
+    let sandbox = Sandbox::new();
+    sandbox.write("main.flan", PROGRAM);
+    sandbox.flan().args(["build", "main.flan"]).run().success();
+    let mut run = under_valgrind(&sandbox, binaries::flan());
+    run.arg("main.flan");
+    for mut command in [run, under_valgrind(&sandbox, "./main")] {
+        assert!(command.run().success().ends_with("7 {\"a\" 1}\n"));
+        assert_eq!(findings(&sandbox), "");
+    }
+}
+
+#[test]
+fn valgrind_does_see_an_error_in_flan_code() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "main.flan",
+        r#"(defextern malloc "malloc" [size i64] (Ptr i64))
+           (defn main [] () (println (deref (ptr-add (malloc 8) 1))))"#,
+    );
+    under_valgrind(&sandbox, binaries::flan()).arg("main.flan").run().success();
+    assert!(findings(&sandbox).contains("Invalid read of size 8"));
+}
+
+#[test]
+fn a_live_program_through_changes_and_a_migration() {
+    let sandbox = Sandbox::new();
+    sandbox.write("main.flan", PROGRAM);
+    let mut command = under_valgrind(&sandbox, binaries::flan());
+    // The agent finds frames by looking at every word of the stack, written or not.
+    command.env("VALGRIND_OPTS", "--undef-value-errors=no");
+    let mut daemon = Daemon::start(command.args(["dev", "main.flan"]));
+    let mut client = daemon.connect();
+    for version in 0..3 {
+        client
+            .eval(&format!("(defn step [] () (twice (push balls (Ball {{:x {version}}})))) (step)"))
+            .success();
+    }
+    client.eval("(defstruct Ball [name string hits i32 x f64])").success();
+    client.eval("(lookup \"b\")").failure("Missing");
+    assert_eq!(client.value("(at balls 7)"), "(Ball {:name \"\" :hits 0 :x 2.0})");
+    daemon.end_with(rustix::process::Signal::TERM);
+    assert_eq!(findings(&sandbox), "");
+}
