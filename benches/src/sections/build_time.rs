@@ -6,7 +6,7 @@ use flan_tests::binaries::tool;
 use flan_tests::{Backend, Run, Sandbox};
 
 use crate::generate::large;
-use crate::measure::{self, median_of, peak_megabytes, side_by_side};
+use crate::measure::{self, peak_megabytes, side_by_side};
 use crate::report::Bound::{AtLeast, AtMost};
 use crate::report::{row, target, time};
 
