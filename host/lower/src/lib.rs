@@ -17,6 +17,7 @@ mod emit;
 mod expr;
 mod frames;
 mod globals;
+mod inlining;
 mod installer;
 mod live;
 mod loops;

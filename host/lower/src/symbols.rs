@@ -114,7 +114,7 @@ impl Symbols {
         self.constant(Key::Bytes(bytes.into()), || bytes.to_vec())
     }
 
-    fn constant(&self, key: Key, bytes: impl FnOnce() -> Vec<u8>) -> SymbolId {
+    pub(crate) fn constant(&self, key: Key, bytes: impl FnOnce() -> Vec<u8>) -> SymbolId {
         let (symbol, _) = self.intern(key);
         // Another thread may be about to read it, so whoever comes first defines it.
         self.get(symbol).content.get_or_init(|| Content::Data(read_only(symbol, bytes())));
@@ -179,21 +179,6 @@ impl Lowering<'_> {
             },
             Key::External(name, _) => Some(name.text().into()),
         }
-    }
-
-    /// Read-only data that names the frames `inner`, if there are any, then `function`.
-    pub fn inlined_frames(&self, inner: Option<SymbolId>, function: SymbolId) -> SymbolId {
-        self.symbols.constant(Key::Inlined(inner, function), || {
-            let mut names = match inner.and_then(|inner| self.symbols.get(inner).content.get()) {
-                Some(Content::Data(inner)) => {
-                    [&inner.bytes[..inner.bytes.len() - 1], b"\n"].concat()
-                }
-                _ => Vec::new(),
-            };
-            let name = self.name(function).expect("a function has a name");
-            names.extend(name.trim_start_matches("flan.").bytes().chain([0]));
-            names
-        })
     }
 
     /// The definition that a symbol is, or is a part of.

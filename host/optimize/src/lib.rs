@@ -23,6 +23,8 @@ mod slots;
 mod survey;
 mod sweep;
 
+use std::borrow::Cow;
+
 use flan_plugin_api::ir::{Function, SymbolId, verify_function};
 
 pub use crate::callees::Memo;
@@ -77,26 +79,30 @@ pub struct Optimizer {
 }
 
 impl Optimizer {
-    /// Returns a faster function that does the same.
-    pub fn run(&mut self, function: &Function, context: &dyn Context) -> Function {
+    /// Returns a faster function that does the same. One that already exists is not copied.
+    pub fn run<'f>(
+        &mut self,
+        function: &'f Function,
+        context: &'f dyn Context,
+    ) -> Cow<'f, Function> {
         let mut optimize = |callee: Callee<'_>| self.optimize(callee, context);
         let memo = Memo::default();
         let known =
             context.callee(function.symbol).filter(|it| std::ptr::eq(it.function, function));
         let itself = known.unwrap_or(Callee { function, library: false, memo: &memo });
-        if known.is_some() {
-            callees::settle(itself, context, &mut optimize);
-        }
-        if let Some(body) = itself.memo.optimized() {
-            return body.clone();
+        if let Some(known) = known {
+            callees::settle(known, context, &mut optimize);
+            if let Some(body) = known.memo.optimized() {
+                return Cow::Borrowed(body);
+            }
         }
         if itself.memo.is_rare() && !itself.survey().has_loops {
-            return function.clone();
+            return Cow::Borrowed(function);
         }
         for callee in itself.survey().mentions.iter().filter_map(|it| context.callee(it.symbol)) {
             callees::settle(callee, context, &mut optimize);
         }
-        optimize(itself)
+        Cow::Owned(optimize(itself))
     }
 
     /// Optimises a function whose callees are settled.

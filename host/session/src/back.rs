@@ -1,10 +1,11 @@
 //! From lowered functions to objects: optimises them, drops what nothing reaches, cuts the rest
 //! into modules, and hands each to the backend.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 
 use flan_lower::{Content, Key, Lowering, Target};
-use flan_optimize::{Callee, Context, Extent, Optimizer, find_rare_functions};
+use flan_optimize::{Optimizer, find_rare_functions};
 use flan_plugin_api::ir::{Function, MarkerUse, Module, Symbol, SymbolId, Visibility};
 use flan_plugin_api::{CompileError, Options, Output};
 use flan_syntax::{Diagnostic, Position};
@@ -28,7 +29,7 @@ pub(crate) struct Part {
 /// What is reachable, and which module will hold it.
 pub(crate) struct Plan<'l> {
     lowering: &'l Lowering<'l>,
-    members: Vec<Members>,
+    members: Vec<Members<'l>>,
     /// The module that defines each symbol.
     homes: Vec<u32>,
     /// Whether another module uses it.
@@ -38,8 +39,8 @@ pub(crate) struct Plan<'l> {
 }
 
 #[derive(Default)]
-struct Members {
-    functions: Vec<Function>,
+struct Members<'l> {
+    functions: Vec<Cow<'l, Function>>,
     data: Vec<SymbolId>,
     instructions: usize,
 }
@@ -48,38 +49,10 @@ thread_local! {
     static OPTIMIZER: RefCell<Optimizer> = RefCell::default();
 }
 
-struct Inlining<'l>(&'l Lowering<'l>);
+/// A function after optimising, with the symbols that it still names.
+type Optimized<'l> = (Cow<'l, Function>, Vec<SymbolId>);
 
-impl Context for Inlining<'_> {
-    fn callee(&self, symbol: SymbolId) -> Option<Callee<'_>> {
-        let Content::Function { function, is_library, memo } =
-            self.0.symbols.get(symbol).content.get()?
-        else {
-            return None;
-        };
-        Some(Callee { function, library: *is_library, memo })
-    }
-
-    fn inlined_frames(&self, inner: Option<SymbolId>, function: SymbolId) -> SymbolId {
-        self.0.inlined_frames(inner, function)
-    }
-
-    fn extent(&self, symbol: SymbolId) -> Option<Extent> {
-        let symbol = self.0.symbols.get(symbol);
-        match (symbol.content.get(), &symbol.key) {
-            (Some(Content::Data(data)), _) => {
-                Some(Extent { size: data.size, writable: data.writable })
-            }
-            (None, &Key::Global(id)) => {
-                Some(Extent { size: self.0.global_type(id).size(), writable: true })
-            }
-            _ => None,
-        }
-    }
-}
-
-/// Each function, optimised, with the symbols that it still names.
-fn optimized(lowering: &Lowering<'_>) -> Vec<(Function, Vec<SymbolId>)> {
+fn optimized<'l>(lowering: &'l Lowering<'l>) -> impl Iterator<Item = Optimized<'l>> {
     let functions =
         lowering.symbols.iter().filter_map(|(_, symbol)| match symbol.content.get()? {
             Content::Function { function, .. } => Some(function),
@@ -87,22 +60,21 @@ fn optimized(lowering: &Lowering<'_>) -> Vec<(Function, Vec<SymbolId>)> {
         });
     let functions: Vec<_> = functions.collect();
     let pieces = workers::map(functions.chunks(OPTIMIZED_TOGETHER).collect(), |functions| {
-        let optimize = |function: &&Function| {
-            let function =
-                OPTIMIZER.with_borrow_mut(|optimizer| optimizer.run(function, &Inlining(lowering)));
+        let optimize = |&function| {
+            let function = OPTIMIZER.with_borrow_mut(|optimizer| optimizer.run(function, lowering));
             let named = function.insts.iter().filter_map(|inst| inst.symbol()).collect();
             (function, named)
         };
         functions.iter().map(optimize).collect::<Vec<_>>()
     });
-    pieces.into_iter().flatten().collect()
+    pieces.into_iter().flatten()
 }
 
 impl<'l> Plan<'l> {
     /// With `whole`, everything goes into one module.
     pub fn new(lowering: &'l Lowering<'l>, roots: &[SymbolId], whole: bool) -> Self {
         if let (Target::Program, &[main]) = (lowering.target, roots) {
-            find_rare_functions(lowering.symbols.count() as u32, main, &Inlining(lowering));
+            find_rare_functions(lowering.symbols.count() as u32, main, lowering);
         }
         let all = optimized(lowering);
         let count = lowering.symbols.count();
@@ -149,7 +121,7 @@ impl<'l> Plan<'l> {
         workers::map(members, |(index, members)| finish(self.part(index, members)))
     }
 
-    fn part(&self, index: usize, Members { mut functions, data, .. }: Members) -> Part {
+    fn part(&self, index: usize, Members { functions, data, .. }: Members<'_>) -> Part {
         let (mut origins, mut numbers) = (Vec::new(), FxHashMap::default());
         let mut number = |symbol| {
             *numbers.entry(symbol).or_insert_with(|| {
@@ -157,6 +129,8 @@ impl<'l> Plan<'l> {
                 SymbolId(origins.len() as u32 - 1)
             })
         };
+        // Copying here, a module at a time, uses the same memory over and over.
+        let mut functions: Vec<_> = functions.into_iter().map(Cow::into_owned).collect();
         functions.iter_mut().for_each(|function| function.map_symbols(&mut number));
         let data = data.iter().map(|&symbol| {
             let Some(Content::Data(data)) = self.lowering.symbols.get(symbol).content.get() else {
@@ -208,13 +182,13 @@ impl<'l> Plan<'l> {
     }
 }
 
-impl Members {
+impl<'l> Members<'l> {
     /// Adds a symbol's definition, if it has one, and returns the symbols that it names.
     fn take(
         &mut self,
         lowering: &Lowering<'_>,
         symbol: SymbolId,
-        function: Option<(Function, Vec<SymbolId>)>,
+        function: Option<Optimized<'l>>,
     ) -> Vec<SymbolId> {
         if let Some((function, named)) = function {
             self.instructions += function.insts.len();

@@ -58,7 +58,7 @@ pub fn optimize_in_order(module: &Module, order: impl Iterator<Item = usize>) ->
     }
     let (mut optimizer, mut result) = (Optimizer::default(), module.clone());
     for index in order {
-        result.functions[index] = optimizer.run(&module.functions[index], &program);
+        result.functions[index] = optimizer.run(&module.functions[index], &program).into_owned();
     }
     for name in program.frames.into_inner().unwrap() {
         result.declare(&name, SymbolKind::DATA, Visibility::DEFAULT);

@@ -1,0 +1,44 @@
+//! What the optimiser may know of the rest of the image.
+
+use flan_optimize::{Callee, Context, Extent};
+use flan_plugin_api::ir::SymbolId;
+
+use crate::{Content, Key, Lowering};
+
+impl Context for Lowering<'_> {
+    fn callee(&self, symbol: SymbolId) -> Option<Callee<'_>> {
+        let Content::Function { function, is_library, memo } =
+            self.symbols.get(symbol).content.get()?
+        else {
+            return None;
+        };
+        Some(Callee { function, library: *is_library, memo })
+    }
+
+    fn inlined_frames(&self, inner: Option<SymbolId>, function: SymbolId) -> SymbolId {
+        self.symbols.constant(Key::Inlined(inner, function), || {
+            let mut names = match inner.and_then(|inner| self.symbols.get(inner).content.get()) {
+                Some(Content::Data(inner)) => {
+                    [&inner.bytes[..inner.bytes.len() - 1], b"\n"].concat()
+                }
+                _ => Vec::new(),
+            };
+            let name = self.name(function).expect("a function has a name");
+            names.extend(name.trim_start_matches("flan.").bytes().chain([0]));
+            names
+        })
+    }
+
+    fn extent(&self, symbol: SymbolId) -> Option<Extent> {
+        let symbol = self.symbols.get(symbol);
+        match (symbol.content.get(), &symbol.key) {
+            (Some(Content::Data(data)), _) => {
+                Some(Extent { size: data.size, writable: data.writable })
+            }
+            (None, &Key::Global(id)) => {
+                Some(Extent { size: self.global_type(id).size(), writable: true })
+            }
+            _ => None,
+        }
+    }
+}
