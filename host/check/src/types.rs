@@ -321,9 +321,11 @@ impl Type {
         Self::new(self.kind().with_parts(&parts))
     }
 
-    /// Replaces `variables` by the types at the same indices.
+    /// Replaces `variables` by the types at the same indices, as far as there are any.
     pub fn instantiate(self, variables: &[Name], types: &[Type]) -> Self {
-        self.substitute(&|name| Some(types[variables.iter().position(|&other| other == name)?]))
+        self.substitute(&|name| {
+            types.get(variables.iter().position(|&other| other == name)?).copied()
+        })
     }
 }
 

@@ -117,6 +117,11 @@ impl Origin {
         }
     }
 
+    /// What is the same for all that come from one top-level form.
+    pub fn identity(&self) -> (*const Source, u32) {
+        (Arc::as_ptr(&self.source), self.extent.start)
+    }
+
     pub fn expansions(&self) -> &[Expansion] {
         self.generated.as_ref().map_or(&[], |generated| &generated.1)
     }

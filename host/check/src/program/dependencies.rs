@@ -8,7 +8,7 @@ use std::sync::MutexGuard;
 use flan_syntax::Name;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Batch, DefId, DefKind, Definition, ModuleId, Origin, Program};
+use super::{Batch, DefId, DefKind, Definition, ModuleId, Program};
 use crate::{Declaration, Mode};
 
 /// A name in a module, defined or not: defining it may shadow the prelude's.
@@ -71,10 +71,8 @@ impl Program {
         all.filter(|&(_, how)| how == Dependency::Value).map(|(id, _)| id)
     }
 
-    /// Follows the changes in `batch` through to all that they outdate. Returns the top-level macro
-    /// calls that must be expanded again.
-    pub(super) fn invalidate(&mut self, batch: &mut Batch) -> Vec<(ModuleId, Origin)> {
-        let mut generators = Vec::new();
+    /// Follows the changes in `batch` through to all that they outdate.
+    pub(super) fn invalidate(&mut self, batch: &mut Batch) {
         let mut unverified = Vec::new();
         loop {
             // Declarations go first: a signature is compared only once its types are current.
@@ -85,17 +83,15 @@ impl Program {
                         Dependency::Declaration | Dependency::Code => {
                             self.refresh(dependant, batch)
                         }
-                        Dependency::Generator if !batch.sent.contains(&dependant) => {
-                            let stale = self.definition(dependant);
-                            generators.push((stale.module, stale.origin.clone()));
-                            batch.regenerating.extend(stale.is_generated().then_some(dependant));
+                        Dependency::Generator if self.definition(dependant).is_generated() => {
+                            batch.stale_generated.push(dependant);
                         }
                         _ => {}
                     }
                 }
             }
             if unverified.is_empty() {
-                return generators;
+                return;
             }
             let replaced = self.replaced();
             let same_interface: Vec<_> = (unverified.iter())

@@ -10,24 +10,15 @@ use crate::checker::{Checked, Checker};
 
 impl Program {
     /// Expands top-level macro calls until none is left. One may need what another generates, so
-    /// a failure counts only once a whole round has changed nothing.
+    /// a failure counts only once nothing else can be done.
     pub(super) fn expand_pending(&mut self, batch: &mut Batch, importer: &dyn Importer) {
         loop {
-            for (module, origin) in self.invalidate(batch) {
-                let call = (Arc::as_ptr(&origin.source), origin.extent.start);
-                if origin.generated.is_some() && batch.regenerated.insert(call) {
-                    let origin = Origin { generated: None, ..origin };
-                    batch.pending.push(Pending {
-                        module,
-                        origin,
-                        form: None,
-                        generators: Vec::new(),
-                    });
-                }
-            }
+            self.invalidate(batch);
             let pending = std::mem::take(&mut batch.pending);
             let results: Vec<_> = pending.iter().map(|entry| self.expand_entry(entry)).collect();
-            let stuck = results.iter().all(|result| !matches!(result, Ok(Some(_))));
+            let is_stuck = results.iter().all(|result| !matches!(result, Ok(Some(_))));
+            // The text that was sent goes first, since it may replace an earlier call.
+            let is_done = is_stuck && !self.queue_stale_calls(batch);
             for (entry, result) in pending.into_iter().zip(results) {
                 match result {
                     Ok(Some(parts)) => {
@@ -35,20 +26,39 @@ impl Program {
                             self.enter(part, &Bump::new(), batch, importer);
                         }
                     }
-                    _ if !stuck => batch.pending.push(entry),
+                    _ if !is_done => batch.pending.push(entry),
                     Ok(None) => self.leave_expression(entry, batch),
                     Err(errors) => batch.errors.extend(errors),
                 }
             }
-            if stuck {
-                let mut dropped = std::mem::take(&mut batch.regenerating);
-                dropped.retain(|id| !batch.sent.contains(id));
+            if is_done {
+                // What is still stale is no longer generated.
+                let dropped = std::mem::take(&mut batch.stale_generated);
                 if dropped.is_empty() {
                     return;
                 }
                 dropped.into_iter().for_each(|id| self.delete(id, batch));
             }
         }
+    }
+
+    /// Queues each earlier call whose macro has changed. Returns whether there was one.
+    fn queue_stale_calls(&self, batch: &mut Batch) -> bool {
+        batch.stale_generated.retain(|id| !batch.sent.contains(id));
+        let before = batch.pending.len();
+        for stale in batch.stale_generated.iter().filter_map(|&id| self.get(id)) {
+            if batch.repeated_calls.insert(stale.origin.identity()) {
+                let origin = Origin { generated: None, ..stale.origin.clone() };
+                let generators = Vec::new();
+                batch.pending.push(Pending {
+                    module: stale.module,
+                    origin,
+                    form: None,
+                    generators,
+                });
+            }
+        }
+        batch.pending.len() > before
     }
 
     /// The forms that a pending one stands for, or `None` if it holds no definition.
