@@ -2,7 +2,7 @@
 //!
 //! The parameters are: a closure's environment; the address for a result that lives in memory; the
 //! scalars of each argument, or the address of a copy that does not change during the call; and
-//! for a prelude function, the position of the user's call.
+//! for a prelude function, the position of the user's call, then what `specialise` needs.
 
 use flan_check::tree::{self, ExprKind, Instance, Node};
 use flan_check::{DefKind, Type, TypeKind};
@@ -91,7 +91,7 @@ impl<'a> Lowerer<'_, 'a> {
                     Callee::Address(code),
                     Some(environment),
                     &operands,
-                    None,
+                    &[],
                     node.ty,
                     destination,
                 )
@@ -126,13 +126,23 @@ impl<'a> Lowerer<'_, 'a> {
         position: Position,
         destination: Option<Address>,
     ) -> Operand {
-        let in_prelude = self.lowering.in_prelude(instance.definition);
-        let site = in_prelude.then(|| self.site(position));
-        let callee = match self.is_live() && !in_prelude {
-            true => Callee::Address(self.current_body(instance)),
-            false => Callee::Symbol(self.symbol(Key::Body(instance))),
-        };
-        self.call_private(callee, None, operands, site, result, destination)
+        if !self.lowering.in_prelude(instance.definition) {
+            let callee = match self.is_live() {
+                true => Callee::Address(self.current_body(instance)),
+                false => Callee::Symbol(self.symbol(Key::Body(instance))),
+            };
+            return self.call_private(callee, None, operands, &[], result, destination);
+        }
+        let (mut body, mut last) =
+            (self.symbol(Key::Body(instance)), Values::from_slice(&[self.site(position)]));
+        if let Some(index) = self.lowering.repeated_closure(instance) {
+            let code = operands[index].scalars()[0];
+            match self.current.ssa.builder.op(code) {
+                Op::SymbolAddress(code) => body = self.symbol(Key::Specialised { body, code }),
+                _ => last.push(code),
+            }
+        }
+        self.call_private(Callee::Symbol(body), None, operands, &last, result, destination)
     }
 
     pub fn call_private(
@@ -140,7 +150,7 @@ impl<'a> Lowerer<'_, 'a> {
         callee: Callee,
         environment: Option<Value>,
         operands: &[Operand],
-        site: Option<Value>,
+        last: &[Value],
         result: Type,
         destination: Option<Address>,
     ) -> Operand {
@@ -153,7 +163,7 @@ impl<'a> Lowerer<'_, 'a> {
                 Operand::Memory(address) => arguments.push(self.pointer(*address)),
             }
         }
-        arguments.extend(site);
+        arguments.extend_from_slice(last);
         self.call(callee, Convention::PRIVATE, &arguments);
         let results = scalars.unwrap_or_default().iter().enumerate();
         let values =
@@ -222,9 +232,14 @@ impl<'a> Lowerer<'_, 'a> {
             if definition.is_main() {
                 lowerer.current.inlining = ir::Inlining::NEVER;
             }
-            let parameters = lowerer.parameters_of(code);
+            let mut parameters = lowerer.parameters_of(code);
             if lowerer.in_prelude() {
                 lowerer.current.site = Some(lowerer.parameter(ir::Type::I64));
+                if let Some(index) = lowerer.lowering.repeated_closure(instance) {
+                    let environment = parameters[index].scalars()[1];
+                    parameters[index] =
+                        Operand::pair(lowerer.parameter(ir::Type::PTR), environment);
+                }
             }
             lowerer.run(code, parameters, None, definition.position);
             lowerer.private_results(code.result)

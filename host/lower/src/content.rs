@@ -18,7 +18,7 @@ impl Lowerer<'_, '_> {
             return self.compare(Condition::EQ, left.scalars()[0], right.scalars()[0]);
         }
         let helper = Callee::Symbol(self.symbol(Key::Equal(ty)));
-        self.call_private(helper, None, &[left.clone(), right.clone()], None, Type::BOOL, None)
+        self.call_private(helper, None, &[left.clone(), right.clone()], &[], Type::BOOL, None)
             .scalars()[0]
     }
 
@@ -157,7 +157,7 @@ impl Lowerer<'_, '_> {
             None => {
                 let helper = Callee::Symbol(self.symbol(Key::Hash(ty)));
                 return self
-                    .call_private(helper, None, &[hash.into(), key], None, Type::U64, None)
+                    .call_private(helper, None, &[hash.into(), key], &[], Type::U64, None)
                     .scalars()[0];
             }
         };

@@ -26,6 +26,7 @@ mod nested;
 mod places;
 mod regions;
 mod scalars;
+mod specialise;
 mod ssa;
 mod startup;
 mod stops;
@@ -96,12 +97,13 @@ impl<'l> Lowering<'l> {
         lowerer.finish()
     }
 
-    /// Writes code that belongs to no definition.
+    /// Writes code that belongs to no definition, once all that do have been lowered.
     fn glue(&self, write: impl FnOnce(&mut Lowerer<'_, '_>) -> Vec<SymbolId>) -> Vec<SymbolId> {
         let mut scratch = Scratch::default();
         let mut lowerer = Lowerer::new(self, &mut scratch, None, &[]);
         let roots = write(&mut lowerer);
         lowerer.define_derived();
+        self.define_specialisations();
         roots
     }
 }

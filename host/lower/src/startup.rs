@@ -14,7 +14,7 @@ use crate::{Key, Lowering};
 pub const MACRO_ENTRY: &str = "flan_macro_0";
 
 impl Lowering<'_> {
-    fn signature(&self, id: DefId) -> &Signature {
+    pub(crate) fn signature(&self, id: DefId) -> &Signature {
         match self.program.definition(id).checked_declaration() {
             Some(Declaration::Function(signature)) => signature,
             _ => unreachable!("a function that is in use has a signature"),

@@ -20,6 +20,11 @@ use crate::Lowering;
 pub enum Key {
     /// A function's code, in the private convention.
     Body(Instance),
+    /// A copy of a prelude function's body for one closure's code.
+    Specialised {
+        body: SymbolId,
+        code: SymbolId,
+    },
     Global(DefId),
     Initialiser(DefId),
     /// The code of a request's expression.
@@ -160,6 +165,7 @@ impl Lowering<'_> {
         };
         match self.symbols.get(symbol).key {
             Key::Body(instance) => flan("flan.", instance),
+            Key::Specialised { body, code } => part(body, &format!("(for {})", self.name(code)?)),
             Key::Global(id) => flan("flan.", id.into()),
             Key::Initialiser(id) => Some(flan("flan.", id.into())? + "#(initialiser)"),
             Key::Thunk(index) => Some(format!("flan.expression#({index})")),

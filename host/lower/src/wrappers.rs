@@ -56,7 +56,7 @@ impl Lowerer<'_, '_> {
                         Callee::Symbol(target),
                         environment,
                         &operands,
-                        None,
+                        &[],
                         result,
                         None,
                     )
