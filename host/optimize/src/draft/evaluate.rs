@@ -60,7 +60,7 @@ pub(super) fn unary(opcode: Opcode, from: Type, to: Type, bits: u64) -> Option<u
     })
 }
 
-pub(super) fn compare(condition: Condition, ty: Type, left: u64, right: u64) -> bool {
+pub(crate) fn compare(condition: Condition, ty: Type, left: u64, right: u64) -> bool {
     let order = match condition {
         _ if ty.is_float() => float(ty, left).partial_cmp(&float(ty, right)),
         Condition::LT | Condition::LE | Condition::GT | Condition::GE => {

@@ -13,7 +13,7 @@
 mod algebra;
 mod blocks;
 mod compare;
-mod evaluate;
+pub(crate) mod evaluate;
 mod facts;
 mod memory;
 mod range;
@@ -66,6 +66,10 @@ impl Node {
     #[inline(always)]
     pub fn new(opcode: Opcode, ty: Type, a: Value, b: Value, c: u32) -> Self {
         Self { opcode, ty, a, b, c, ..Self::default() }
+    }
+
+    pub fn unreachable() -> Self {
+        Self { opcode: Opcode::UNREACHABLE, ..Self::default() }
     }
 
     pub fn nothing() -> Self {

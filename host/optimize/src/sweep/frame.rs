@@ -5,7 +5,7 @@
 //! Each edge takes a snapshot of the variables that are still wanted, and where snapshots differ
 //! at a join, the variable becomes a parameter. That is all the repair that SSA needs.
 
-use flan_plugin_api::ir::{Block, BlockId, Function, Inst, SymbolId, Value};
+use flan_plugin_api::ir::{Block, BlockId, Function, Inst, Opcode, SymbolId, Value};
 use smallvec::SmallVec;
 
 use super::loops::OpenLoop;
@@ -93,6 +93,13 @@ impl<'a> Frame<'a> {
     #[inline(always)]
     pub fn block(&self, id: BlockId) -> Block {
         self.source.blocks.as_slice()[id.index()]
+    }
+
+    /// A value's bits, sign-extended, if it is a constant in the source.
+    pub fn constant(&self, value: u32) -> Option<i64> {
+        let inst = self.inst(value);
+        let bits = u64::from(inst.b) | u64::from(inst.c) << 32;
+        (inst.opcode == Opcode::CONSTANT).then(|| inst.ty.sign_extend(bits))
     }
 
     /// The list of a call or return.

@@ -31,7 +31,7 @@ pub(super) fn step(frame: &Frame<'_>, header: Stretch, parameter: u32) -> Step {
     match inst.opcode {
         _ if next == parameter => Step::None,
         Opcode::ADD | Opcode::SUB if inst.a == parameter => {
-            match (inst.opcode, constant(frame, inst.b)) {
+            match (inst.opcode, frame.constant(inst.b)) {
                 (Opcode::ADD, Some(amount)) => Step::AddsConstant(amount),
                 (Opcode::ADD, None) if inst.b < header.start => Step::Adds(frame.node(inst.b)),
                 (_, amount) => {
@@ -41,12 +41,6 @@ pub(super) fn step(frame: &Frame<'_>, header: Stretch, parameter: u32) -> Step {
         }
         _ => Step::Other,
     }
-}
-
-fn constant(frame: &Frame<'_>, value: u32) -> Option<i64> {
-    let inst = frame.inst(value);
-    let bits = u64::from(inst.b) | u64::from(inst.c) << 32;
-    (inst.opcode == Opcode::CONSTANT).then(|| inst.ty.sign_extend(bits))
 }
 
 impl Sweep<'_> {
@@ -60,7 +54,7 @@ impl Sweep<'_> {
     ) -> Option<(Condition, u32, Value)> {
         let inst = frame.inst(test.condition);
         let ty = (inst.opcode == Opcode::COMPARE).then(|| frame.inst(inst.a).ty)?;
-        let bound = match constant(frame, inst.b) {
+        let bound = match frame.constant(inst.b) {
             _ if !ty.is_integer() => return None,
             Some(number) => self.draft.constant(ty, number as u64),
             None if inst.b < header.start => frame.node(inst.b),

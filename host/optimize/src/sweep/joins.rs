@@ -5,11 +5,12 @@
 //! for each constant, which threads the jumps; and a value that is the same on every edge needs no
 //! parameter.
 
-use flan_plugin_api::ir::{BlockId, EdgeId, Opcode, Value};
+use flan_plugin_api::ir::{BlockId, Condition, EdgeId, Opcode, Value};
 use smallvec::SmallVec;
 
 use super::frame::{Frame, Stretch};
 use super::{Stop, Sweep};
+use crate::draft::{Node, evaluate};
 use crate::shape::Shape;
 
 /// The most instructions that are copied to thread a jump, and the most copies.
@@ -132,11 +133,12 @@ impl Sweep<'_> {
     /// which case its parameters are defined and its block is current.
     pub(super) fn arrive(&mut self, frame: &mut Frame<'_>, waiting: u32, stretch: Stretch) -> bool {
         let newest = self.scratch.arrivals[waiting as usize];
-        let several;
+        let mut several;
         let arrivals = if newest.next == 0 {
             std::slice::from_ref(&newest)
         } else {
             several = self.collect(waiting);
+            self.divert_failures(frame, &mut several, stretch);
             &several
         };
         if frame.can_repeat(stretch) {
@@ -158,6 +160,37 @@ impl Sweep<'_> {
         self.copy(frame, stretch.body..stretch.terminator);
         frame.add_variables(stretch.start..stretch.terminator, stretch.terminator + 1);
         self.pass_on(frame, stretch, arrival.edge);
+    }
+
+    /// If a stretch starts by checking a parameter, as `unwrap` does, gives each arrival that is sure
+    /// to fail its own copy of the check.
+    fn divert_failures(
+        &mut self,
+        frame: &mut Frame<'_>,
+        arrivals: &mut Arrivals,
+        stretch: Stretch,
+    ) -> Option<()> {
+        let mut start = (stretch.body..stretch.terminator).take(2 * THREADED_LENGTH);
+        let check = start.find(|&index| {
+            !Shape::of(frame.inst(index).opcode).has(Shape::FLOATS.with(Shape::PURE))
+        })?;
+        let list =
+            (frame.inst(check).opcode == Opcode::FAIL_IF).then(|| frame.list(frame.inst(check)))?;
+        let test = Some(frame.inst(list[0].0)).filter(|test| test.opcode == Opcode::COMPARE)?;
+        let position = stretch.parameters().contains(&test.a).then(|| test.a - stretch.start)?;
+        let (ty, bits) = (frame.inst(test.a).ty, frame.constant(test.b)? as u64);
+        while arrivals.len() > 1 && arrivals.len() <= MOST_PASSED_ON {
+            let failing = arrivals.iter().position(|&arrival| {
+                let argument = self.draft.bits(self.argument(arrival, position));
+                argument.is_some_and(|left| {
+                    evaluate::compare(Condition(test.mode), ty, left, ty.truncate(bits))
+                })
+            })?;
+            self.join(frame, &[arrivals.remove(failing)], Stretch { cold: true, ..stretch });
+            self.copy(frame, stretch.body..check + 1);
+            self.draft.end_with(Node::unreachable());
+        }
+        Some(())
     }
 
     /// Copies a stretch once for each constant that decides its branch, and once for other values.
@@ -187,7 +220,7 @@ impl Sweep<'_> {
         true
     }
 
-    /// Asks for another sweep if inlining has only now brought a branch next to the join whose
+    /// Asks for another sweep if inlining has only now brought a test next to the join whose
     /// constants decide it.
     pub(super) fn notice_missed_thread(&mut self, test: Value) {
         let draft = &*self.draft;

@@ -254,10 +254,11 @@ impl Sweep<'_> {
             self.draft.call(node);
             return true;
         }
+        self.notice_missed_thread(test);
         self.name_inlined_frames(frame, &node);
         self.draft.call(node);
         if truth.is_some() {
-            self.draft.end_with(Node::new(Opcode::UNREACHABLE, Type::VOID, NO_VALUE, NO_VALUE, 0));
+            self.draft.end_with(Node::unreachable());
             return false;
         }
         self.draft.assume(test, false);
@@ -281,7 +282,7 @@ impl Sweep<'_> {
                 self.branch_to(frame, stretch, frame.node(inst.a), targets);
             }
             Opcode::SWITCH => self.switch(frame, stretch, inst),
-            _ => self.draft.end_with(Node::new(inst.opcode, Type::VOID, NO_VALUE, NO_VALUE, 0)),
+            _ => self.draft.end_with(Node::unreachable()),
         }
     }
 

@@ -416,7 +416,12 @@ impl Generator {
         } else {
             ends.extend(self.arm(otherwise));
         }
-        self.join(ends)
+        let goes_on = self.join(ends);
+        if goes_on && self.one_in(8) {
+            let constant = self.constant(Type::I32);
+            self.check(Condition::EQ, self.variables[2], constant);
+        }
+        goes_on
     }
 
     fn switch(&mut self) -> bool {
