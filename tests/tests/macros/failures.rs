@@ -43,7 +43,7 @@ fn faults_errors_exits_and_huge_results_are_diagnostics() {
         ("(error (Oops 7))", "(Oops {:code 7})"),
         ("(let [forms (alloc Form 1)] (at forms (len forms)))", "BoundsError"),
         ("(exit 3)", "exited with status 3"),
-        ("(while true (alloc u8 300_000_000)) x", "OutOfMemory"),
+        ("(at (alloc Form 30_000_000) 0)", "OutOfMemory"),
         (r#"(macro-error x "not this")"#, "not this"),
         (r#"(symbol "two words")"#, "cannot be read"),
         ("(doubled x 50)", "more than 2000000 forms"),
