@@ -50,7 +50,7 @@ use streams::Streams;
 pub struct Settings {
     /// The program's name, then its arguments.
     pub arguments: Vec<OsString>,
-    /// Whether a debugger should see modules however many there are.
+    /// Whether a debugger should see the modules of changes too.
     pub debug: bool,
 }
 

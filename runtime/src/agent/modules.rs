@@ -15,12 +15,10 @@ use super::placed::Placed;
 use super::stack::Stacks;
 use super::threads;
 
-/// Each takes about 12 KB.
-const MAX_MODULES: usize = 50_000;
-/// How many modules the dynamic linker is given, before the rest are [`Placed`]. For a debugger it
-/// is as many as fit, at four each, in the 65,530 mappings that Linux allows a process by default.
-const MAX_OPENED: usize = 250;
-const MAX_OPENED_FOR_DEBUGGER: usize = 15_000;
+/// Linux allows a process 65,530 mappings by default. A [`Placed`] module takes two, and one that
+/// the dynamic linker opens takes up to four.
+const MAX_MODULES: usize = 25_000;
+const MAX_OPENED_FOR_DEBUGGER: usize = 5_000;
 /// How many more may be waiting for a C thread to leave Flan code.
 const MAX_RETIRED: usize = 200;
 
@@ -31,6 +29,7 @@ const GRACE: Duration = Duration::from_secs(1);
 pub type ModuleId = usize;
 
 pub struct Modules {
+    /// How many are given to the dynamic linker before the rest are placed. The program always is.
     max_opened: usize,
     loaded: BTreeMap<ModuleId, Module>,
     /// By a cell's address, the module that it points into.
@@ -63,7 +62,7 @@ impl Code {
 
 impl Modules {
     pub fn new(debug: bool) -> Self {
-        let max_opened = if debug { MAX_OPENED_FOR_DEBUGGER } else { MAX_OPENED };
+        let max_opened = if debug { MAX_OPENED_FOR_DEBUGGER } else { 1 };
         let (loaded, cells, retired) = Default::default();
         Self { max_opened, loaded, cells, retired }
     }

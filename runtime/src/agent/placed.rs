@@ -1,9 +1,8 @@
-//! Loading a small module without the dynamic linker, for a program that has many.
+//! Loading a small module without the dynamic linker.
 //!
-//! `dlopen` and `dlclose` take time in proportion to the modules that are open (9 ms to close one
-//! among 20,000), and each module takes three of a process's 65,530 mappings. Here a module is
-//! copied into shared pages and relocated, in constant time and with no mapping of its own. The
-//! price is that debuggers cannot see it, and that its code is writable.
+//! `dlopen` and `dlclose` cost more than compiling a function does, and grow with the modules that
+//! are open. Here a module is copied into recycled pages and relocated, with one system call and no
+//! page fault. The price is that debuggers and profilers cannot see it.
 
 use std::collections::BTreeMap;
 use std::ffi::CString;
@@ -85,7 +84,12 @@ impl Placed {
                 .entry_points
                 .extend(name.map(|name| (name.into(), base + symbol.address() as usize)));
         }
-        Some(placed)
+        let code = file.segments().filter(|segment| segment.permissions().executable());
+        let code_size = code.map(|segment| segment.address() + segment.size()).max()? as usize;
+        let writable = file.segments().filter(|segment| segment.permissions().writable());
+        let is_apart =
+            writable.map(|it| it.address() as usize / PAGE * PAGE).all(|at| at >= code_size);
+        (is_apart && protect(base..base + code_size, libc::PROT_EXEC)).then_some(placed)
     }
 
     pub fn symbol(&self, name: &str) -> Option<usize> {
@@ -95,7 +99,9 @@ impl Placed {
 
 impl Drop for Placed {
     fn drop(&mut self) {
-        PAGES.lock().freed.entry(self.addresses.len()).or_default().push(self.addresses.start);
+        if protect(self.addresses.clone(), libc::PROT_WRITE) {
+            PAGES.lock().freed.entry(self.addresses.len()).or_default().push(self.addresses.start);
+        }
     }
 }
 
@@ -105,7 +111,7 @@ impl Pages {
             return Some(start..start + size);
         }
         if self.unused.len() < size {
-            let protection = libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC;
+            let protection = libc::PROT_READ | libc::PROT_WRITE;
             let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
             // SAFETY: a new mapping at an address of the kernel's choosing disturbs nothing.
             let chunk =
@@ -116,6 +122,12 @@ impl Pages {
         self.unused.start += size;
         Some(self.unused.start - size..self.unused.start)
     }
+}
+
+/// Makes a module's own pages readable, and writable or executable but never both.
+fn protect(pages: Range<usize>, also: i32) -> bool {
+    // SAFETY: nothing runs in a module, or refers to it, while it is being loaded or dropped.
+    unsafe { libc::mprotect(pages.start as *mut _, pages.len(), libc::PROT_READ | also) == 0 }
 }
 
 /// What the dynamic linker would bind the name to first: its default version, in the global scope.

@@ -1,6 +1,6 @@
 //! Sending definitions: what changes, what stays, and that a failure changes nothing.
 
-use flan_tests::live::{Daemon, json};
+use flan_tests::live::{Client, Daemon, json};
 
 use crate::project::{LOOPING, Project, next_frame, program_pid};
 
@@ -24,7 +24,8 @@ crate::scenarios! {
         superseded_modules_are_unloaded,
         a_module_stays_while_a_frame_is_in_it,
         code_that_a_c_thread_runs_stays_loaded,
-        many_names_take_few_mappings_and_descriptors,
+        added_names_take_few_mappings_and_no_descriptors,
+        modules_for_a_debugger_come_and_go_too,
     ],
 }
 
@@ -197,8 +198,12 @@ fn restarting_main_runs_the_changed_program(project: &Project) {
 }
 
 fn superseded_modules_are_unloaded(project: &Project) {
-    let (_daemon, mut client) = project.start("(defn label [] string \"\")");
-    let pid = program_pid(&mut client);
+    let (_daemon, mut client) = project.start("");
+    churn_leaves_nothing(&mut client);
+}
+
+fn churn_leaves_nothing(client: &mut Client) {
+    let pid = program_pid(client);
     let mut churn = |rounds| {
         for round in 0..rounds {
             client.value(&format!("(defn label [] string \"{round}\") (label)"));
@@ -248,7 +253,13 @@ fn code_that_a_c_thread_runs_stays_loaded(project: &Project) {
     client.value("(defstruct Item [b i64 a i64])");
 }
 
-fn many_names_take_few_mappings_and_descriptors(project: &Project) {
+fn modules_for_a_debugger_come_and_go_too(project: &Project) {
+    project.write("main.flan", LOOPING);
+    let daemon = Daemon::start(project.dev().args(["main.flan", "--debug"]));
+    churn_leaves_nothing(&mut daemon.connect());
+}
+
+fn added_names_take_few_mappings_and_no_descriptors(project: &Project) {
     let (_daemon, mut client) = project.start("(defvar base i64 7) (defn g0 [] i64 base)");
     let pid = program_pid(&mut client);
     let mut add = |names: std::ops::Range<i32>| {
@@ -257,14 +268,15 @@ fn many_names_take_few_mappings_and_descriptors(project: &Project) {
         }
         Daemon::resources(pid)
     };
-    let (before, after) = (add(1..260), add(260..301));
-    assert!(after.0 < before.0 + 20 && after.1 < before.1 + 5, "{before:?}, then {after:?}");
+    let (before, after) = (add(1..5), add(5..45));
+    assert!(after.0 < before.0 + 2 * 40 + 20 && after.1 <= before.1, "{before:?}, then {after:?}");
+    let mappings = std::fs::read_to_string(format!("/proc/{pid}/maps")).unwrap();
+    assert!(!mappings.contains(" rwx"), "{mappings}");
 
-    // These are past the dynamic linker's share, and must be as good as any other.
-    client.value(r#"(defvar words (Array 2 string) ["a" "b"]) (defvar kept (Fn [] i64) g299)"#);
-    client.value("(defn g299 [] i64 (+ (i64 (pow 2.0 (f64 base))) (g298)))");
-    let reply = client.eval(r#"(g300) (kept) words (format "{}" (g1))"#).success();
-    assert_eq!(reply.values(), ["434", "433", r#"["a" "b"]"#, r#""8""#]);
-    client.value("(defn g298 [] i64 (/ 1 (- base 7)))");
-    client.eval("(g300)").failure("frame 2: g300");
+    client.value(r#"(defvar words (Array 2 string) ["a" "b"]) (defvar kept (Fn [] i64) g43)"#);
+    client.value("(defn g43 [] i64 (+ (i64 (pow 2.0 (f64 base))) (g42)))");
+    let reply = client.eval(r#"(g44) (kept) words (format "{}" (g1))"#).success();
+    assert_eq!(reply.values(), ["178", "177", r#"["a" "b"]"#, r#""8""#]);
+    client.value("(defn g42 [] i64 (/ 1 (- base 7)))");
+    client.eval("(g44)").failure("frame 2: g44");
 }
