@@ -11,7 +11,7 @@ use crate::report::Bound::{AtLeast, AtMost};
 use crate::report::{ratio, row, target, time};
 
 /// Each program with its size: a few tenths of a second of optimised C.
-const PROGRAMS: [(&str, &str); 15] = [
+const PROGRAMS: [(&str, &str); 17] = [
     ("n-body", "5000000"),
     ("fannkuch-redux", "10"),
     ("spectral-norm", "2500"),
@@ -27,6 +27,8 @@ const PROGRAMS: [(&str, &str); 15] = [
     ("sorting", "1500000"),
     ("life", "10000"),
     ("queens", "12"),
+    ("heat", "5000"),
+    ("matrix", "300"),
 ];
 
 const COLUMNS: [&str; 7] =
