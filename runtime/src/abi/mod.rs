@@ -44,6 +44,7 @@ pub const fn type_id(name: &str) -> u64 {
 }
 
 /// A source position in one word: `file << 48 | line << 22 | column`. Zero is unknown.
+/// The compiler packs it, and the runtime only reads it.
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Site(pub u64);
@@ -51,13 +52,6 @@ pub struct Site(pub u64);
 impl Site {
     const LAST_LINE: u32 = (1 << 26) - 1;
     const LAST_COLUMN: u32 = (1 << 22) - 1;
-
-    /// Packs a position. A line or column that is too large becomes the largest that fits.
-    #[inline]
-    pub fn new(file: u16, line: u32, column: u32) -> Self {
-        let (line, column) = (line.min(Self::LAST_LINE), column.min(Self::LAST_COLUMN));
-        Self(u64::from(file) << 48 | u64::from(line) << 22 | u64::from(column))
-    }
 
     /// The number given to `flan_register_file`.
     pub const fn file(self) -> u16 {

@@ -1,4 +1,7 @@
+//! What the compiler encodes, the runtime reads back.
+
 use flan_runtime::abi::{Align, Descriptor, Site, Spec, Style};
+use flan_syntax::{FileId, Position};
 
 use crate::migrate::model::Schema;
 
@@ -30,7 +33,15 @@ fn specs_survive_packing() {
 }
 
 #[test]
+fn a_site_is_the_compilers_position() {
+    for (file, line, column) in [(1, 2, 3), (u16::MAX, (1 << 26) - 1, (1 << 22) - 1)] {
+        let site = Site(Position::new(FileId(file), line, column).0);
+        assert_eq!((site.file(), site.line(), site.column()), (file, line, column));
+    }
+}
+
+#[test]
 fn a_huge_column_does_not_spill_into_the_line() {
-    let site = Site::new(7, 12, u32::MAX);
+    let site = Site(Position::new(FileId(7), 12, u32::MAX).0);
     assert_eq!((site.file(), site.line(), site.column()), (7, 12, (1 << 22) - 1));
 }

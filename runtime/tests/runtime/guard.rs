@@ -1,9 +1,12 @@
+//! Protected calls: how each failure ends one, and what it leaves behind.
+
 use std::cell::{Cell, RefCell};
 use std::hint::black_box;
 use std::thread;
 
 use flan_runtime::abi::{Descriptor, Node, Shape, Site, TypeView};
 use flan_runtime::guard::{self, Cause, Fault, Guard, Interrupter, Resolution, Stop};
+use flan_syntax::{FileId, Position};
 
 use crate::compiled::*;
 
@@ -32,11 +35,12 @@ fn an_unhandled_error_has_its_condition_position_and_inlined_frames() {
     // SAFETY: it is a string.
     unsafe { flan_register_file(9, "game.flan".as_ptr(), 9) };
     let inlined = c"inner\nouter".as_ptr() as usize;
-    let failure =
-        protected(Guard::default(), || flan_bounds_error(Site::new(9, 4, 2), inlined, 5, 3));
+    let site = Site(Position::new(FileId(9), 4, 2).0);
+    let failure = protected(Guard::default(), || flan_bounds_error(site, inlined, 5, 3));
     assert_eq!(
         failure.unwrap_err().to_string(),
-        "error: unhandled (BoundsError {:index 5 :len 3})\n  at game.flan:4:2\nbacktrace:\n  inner\n  outer\n"
+        "error: unhandled (BoundsError {:index 5 :len 3})\n  at game.flan:4:2\n\
+         backtrace:\n  inner\n  outer\n"
     );
 }
 
