@@ -1,12 +1,14 @@
 //! `flan fmt`.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
+use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use flan_session::read_source;
 use flan_syntax::{Report, Source};
 use tempfile::NamedTempFile;
 
@@ -14,8 +16,6 @@ use crate::arguments::Fmt;
 use crate::terminal;
 
 const STANDARD_INPUT: &str = "-";
-/// In bytes, as the compiler's.
-const LARGEST_FILE: u64 = 1 << 28;
 
 /// Goes on to the next file after a failure.
 pub fn format(Fmt { files, check }: &Fmt) -> ExitCode {
@@ -33,8 +33,14 @@ pub fn format(Fmt { files, check }: &Fmt) -> ExitCode {
 fn format_file(path: &Path, check: bool) -> Result<ExitCode, Report> {
     let is_filter = path == STANDARD_INPUT;
     let name = if is_filter { "<stdin>".into() } else { path.to_string_lossy() };
-    let bytes = if is_filter { read(io::stdin()) } else { File::open(path).and_then(read) };
-    let bytes = bytes.map_err(|error| Report::plain(format!("cannot read {name}: {error}")))?;
+    let file = if is_filter {
+        io::stdin().as_fd().try_clone_to_owned().map(File::from)
+    } else {
+        File::open(path)
+    };
+    let bytes = file
+        .and_then(read_source)
+        .map_err(|error| Report::plain(format!("cannot read {name}: {error}")))?;
     let formatted = formatted(&name, &bytes)?;
     let is_changed = formatted.as_bytes() != bytes;
     if check && is_changed {
@@ -51,14 +57,6 @@ fn format_file(path: &Path, check: bool) -> Result<ExitCode, Report> {
             .map_err(|error| Report::plain(format!("cannot write {name}: {error}")))?;
     }
     Ok(ExitCode::SUCCESS)
-}
-
-fn read(input: impl Read) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    if input.take(LARGEST_FILE + 1).read_to_end(&mut bytes)? as u64 > LARGEST_FILE {
-        return Err(io::Error::other(format!("it is larger than {} MiB", LARGEST_FILE >> 20)));
-    }
-    Ok(bytes)
 }
 
 fn formatted(name: &str, bytes: &[u8]) -> Result<String, Report> {

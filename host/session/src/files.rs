@@ -60,20 +60,9 @@ impl Files {
         {
             return Ok(text.clone().into());
         }
-        let read = || {
-            let file = File::open(self.absolute(path))?;
-            let size = file.metadata()?.len();
-            let mut bytes = Vec::new();
-            if size <= MAX_SOURCE {
-                bytes.reserve_exact(size as usize + 1);
-                file.take(MAX_SOURCE + 1).read_to_end(&mut bytes)?;
-            }
-            match size.max(bytes.len() as u64) {
-                ..=MAX_SOURCE => Ok(bytes),
-                _ => Err(io::Error::other(format!("it is larger than {} MiB", MAX_SOURCE >> 20))),
-            }
-        };
-        read().map_err(|error| unreadable(path, &error))
+        File::open(self.absolute(path))
+            .and_then(read_source)
+            .map_err(|error| unreadable(path, &error))
     }
 
     /// A program that has only the prelude.
@@ -94,6 +83,20 @@ impl Files {
         batch.errors.extend(errors);
         refuse_expressions(program, &mut batch);
         Ok(batch)
+    }
+}
+
+/// Reads a source file or a pipe to its end, unless it is past the limit.
+pub fn read_source(file: File) -> io::Result<Vec<u8>> {
+    let size = file.metadata()?.len();
+    let mut bytes = Vec::new();
+    if size <= MAX_SOURCE {
+        bytes.reserve_exact(size as usize + 1);
+        file.take(MAX_SOURCE + 1).read_to_end(&mut bytes)?;
+    }
+    match size.max(bytes.len() as u64) {
+        ..=MAX_SOURCE => Ok(bytes),
+        _ => Err(io::Error::other(format!("it is larger than {} MiB", MAX_SOURCE >> 20))),
     }
 }
 

@@ -23,7 +23,7 @@ use flan_plugins::Plugin;
 
 pub use analysis::Analysis;
 pub use batch::{Artifact, Product};
-pub use files::Unsaved;
+pub use files::{Unsaved, read_source};
 pub use live::{Change, Information, Live, Request, Sent, build_reload};
 pub use timings::Timings;
 pub use workers::STACK_SIZE;

@@ -45,7 +45,7 @@ impl Source {
     }
 
     /// The position of a byte offset. It takes time in proportion to the offset.
-    pub fn position_of(&self, offset: usize) -> Position {
+    fn position_of(&self, offset: usize) -> Position {
         let before = &self.text[..offset];
         let line = self.start.line() + before.matches('\n').count() as u32;
         let column = match before.rsplit_once('\n') {
