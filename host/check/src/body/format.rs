@@ -1,102 +1,14 @@
-//! Printing, and format strings with Rust's placeholders.
+//! Printing, and format strings against their arguments.
 
-use flan_runtime::abi::{Align, Spec, Style};
+use flan_runtime::abi::{Spec, Style};
 use flan_syntax::{Form, Name, Span};
 
 use super::Want;
+use super::placeholder::{Placeholder, Source, placeholder};
 use crate::Type;
 use crate::builtin::Builtin;
 use crate::checker::{Checked, Checker};
 use crate::tree::{ExprKind, Node, Piece, Sink, Write};
-
-/// Where a placeholder finds a value.
-#[derive(Clone, Copy)]
-enum Source<'t> {
-    Next,
-    Index(usize),
-    /// A name that is in scope.
-    Named(&'t str),
-}
-
-impl<'t> Source<'t> {
-    fn of(text: &'t str) -> Self {
-        if text.is_empty() {
-            Self::Next
-        } else {
-            text.parse().map_or(Self::Named(text), Self::Index)
-        }
-    }
-}
-
-struct Placeholder<'t> {
-    value: Source<'t>,
-    spec: Spec,
-    width: Option<Source<'t>>,
-    precision: Option<Source<'t>>,
-}
-
-/// Parses what is between the braces: `[value][:[[fill]align][+][#][0][width][.precision][style]]`.
-fn placeholder(text: &str) -> Option<Placeholder<'_>> {
-    let (value, mut rest) = text.split_once(':').unwrap_or((text, ""));
-    let mut spec = Spec::default();
-    let align = |character| match character {
-        '<' => Some(Align::Left),
-        '^' => Some(Align::Center),
-        '>' => Some(Align::Right),
-        _ => None,
-    };
-    let mut characters = rest.chars();
-    match (characters.next(), characters.next().and_then(align)) {
-        (Some(fill), Some(side)) => {
-            (spec.fill, spec.align, rest) = (fill, Some(side), characters.as_str())
-        }
-        (Some(first), None) if align(first).is_some() => {
-            (spec.align, rest) = (align(first), &rest[1..])
-        }
-        _ => {}
-    }
-    spec.plus = take(&mut rest, '+');
-    spec.alternate = take(&mut rest, '#');
-    spec.zero = !rest.starts_with("0$") && take(&mut rest, '0');
-    let (fixed, width) = count(&mut rest)?;
-    spec.width = fixed.unwrap_or(0);
-    let mut precision = None;
-    if take(&mut rest, '.') {
-        let fixed;
-        (fixed, precision) =
-            if take(&mut rest, '*') { (None, Some(Source::Next)) } else { count(&mut rest)? };
-        spec.precision = Some(fixed.or(precision.map(|_| 0))?);
-    }
-    spec.style = match rest {
-        "" => Style::Display,
-        "?" => Style::Debug,
-        "x" => Style::LowerHex,
-        "X" => Style::UpperHex,
-        "b" => Style::Binary,
-        "o" => Style::Octal,
-        "e" => Style::LowerExp,
-        "E" => Style::UpperExp,
-        _ => return None,
-    };
-    Some(Placeholder { value: Source::of(value), spec, width, precision })
-}
-
-fn take(rest: &mut &str, flag: char) -> bool {
-    rest.strip_prefix(flag).map(|after| *rest = after).is_some()
-}
-
-/// A width or precision: a number, `name$`, or nothing.
-fn count<'t>(rest: &mut &'t str) -> Option<(Option<u16>, Option<Source<'t>>)> {
-    if let Some((name, after)) =
-        rest.split_once('$').filter(|(name, _)| !name.is_empty() && !name.contains('.'))
-    {
-        *rest = after;
-        return Some((None, Some(Source::of(name))));
-    }
-    let digits;
-    (digits, *rest) = rest.split_at(rest.bytes().take_while(u8::is_ascii_digit).count());
-    Some((if digits.is_empty() { None } else { Some(digits.parse().ok()?) }, None))
-}
 
 /// The arguments of a format string, and how far it has used them.
 struct Arguments<'a> {

@@ -17,6 +17,7 @@ mod loops;
 mod memory;
 mod operators;
 mod patterns;
+mod placeholder;
 mod quote;
 mod scope;
 
