@@ -56,7 +56,10 @@ pub enum Command {
     /// Report every error in a program
     Check(Check),
     /// Print a file after macro expansion
-    Expand { file: PathBuf },
+    Expand {
+        /// The file to expand
+        file: PathBuf,
+    },
     /// Run a program live, and take changes from editors and saved files
     Dev(DevArgs),
     #[command(hide = true)]
@@ -80,11 +83,15 @@ pub enum Command {
     #[command(hide = true)]
     Manual,
     /// Print a shell's completion script
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell to complete for
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Args)]
 pub struct Run {
+    /// The file that defines `main`
     pub file: PathBuf,
     /// Compile as `flan dev` does, and run to the end with no daemon
     #[arg(long, hide = true)]
@@ -96,6 +103,7 @@ pub struct Run {
 
 #[derive(Args)]
 pub struct Build {
+    /// The file that defines `main`
     pub file: PathBuf,
     /// Where to write it [default: FILE's name for exe, with .o for obj; otherwise standard output]
     #[arg(short, long, value_name = "OUT")]
@@ -123,6 +131,7 @@ pub enum Emit {
 
 #[derive(Args)]
 pub struct Check {
+    /// The file to check, with all that it imports. It needs no `main`
     pub file: PathBuf,
     /// With json, each error is one line on standard output
     #[arg(long, value_enum, default_value_t = MessageFormat::Human)]
@@ -158,6 +167,7 @@ pub struct Backends {
 pub enum BackendsAction {
     /// Run the conformance suite on a backend
     Check {
+        /// The backend, by name or by the path of its plugin
         #[arg(value_name = "NAME|PATH")]
         plugin: String,
     },
