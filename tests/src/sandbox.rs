@@ -65,6 +65,11 @@ impl Sandbox {
         command
     }
 
+    /// An outside program, run as [`Self::flan`] is. See [`binaries::tool`].
+    pub fn tool(&self, program: &str, package: &str) -> Command {
+        self.command(binaries::tool(program, package).get_program())
+    }
+
     /// [`Self::flan`] with the options that select `backend`.
     pub fn flan_on(&self, backend: Backend) -> Command {
         let mut command = self.flan();

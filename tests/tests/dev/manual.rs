@@ -1,26 +1,15 @@
 //! The examples in the manual, run as they are written.
 
-use std::fs;
-
 use flan_tests::Run;
-use flan_tests::binaries::{self, repository};
+use flan_tests::binaries;
 use flan_tests::live::{Daemon, json};
+use flan_tests::manual::{blocks, page};
 
 use crate::project::Project;
 
 crate::scenarios! {
     BOTH_SHAPES: [the_dev_loops_session_runs],
     ONCE: [the_protocols_exchange_runs, every_op_is_documented],
-}
-
-fn page(name: &str) -> String {
-    fs::read_to_string(repository().join("docs").join(name)).unwrap()
-}
-
-/// The text of each block that is fenced as `language`.
-fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
-    let fenced = page.split("```").skip(1).step_by(2);
-    fenced.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).collect()
 }
 
 fn the_dev_loops_session_runs(project: &Project) {
@@ -32,8 +21,7 @@ fn the_dev_loops_session_runs(project: &Project) {
     assert!(!steps.is_empty());
     for step in steps {
         let (arguments, expected) = step.split_once('\n').unwrap();
-        let mut shell = binaries::tool("sh", "dash");
-        shell.current_dir(project.path()).env("XDG_CACHE_HOME", project.cache_home());
+        let mut shell = project.tool("sh", "dash");
         shell.arg("-c").arg(format!("\"$0\" {arguments} 2>&1")).arg(binaries::flan());
         assert_eq!(shell.run().stdout, expected, "flan {arguments}");
     }

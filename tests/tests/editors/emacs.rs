@@ -24,12 +24,11 @@ fn files(directory: &Path, extension: &str) -> Vec<PathBuf> {
 
 /// Emacs in batch mode. It, and any `flan` that it starts, writes only in the sandbox.
 fn emacs(sandbox: &Sandbox) -> Command {
-    let mut emacs = binaries::tool("emacs", "emacs-nox");
-    emacs.envs(sandbox.flan().get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let mut emacs = sandbox.tool("emacs", "emacs-nox");
     for name in ["HOME", "TMPDIR", "XDG_RUNTIME_DIR"] {
         emacs.env(name, sandbox.path());
     }
-    emacs.current_dir(sandbox.path()).env("LC_ALL", "C.UTF-8");
+    emacs.env("LC_ALL", "C.UTF-8");
     emacs.args(["--quick", "--batch", "--directory"]).arg(package());
     emacs
 }

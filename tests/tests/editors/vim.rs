@@ -28,10 +28,11 @@ fn detects_and_highlights_flan() {
     }
     let file = sandbox.write("game.flan", line);
     let ask = format!(
-        "call writefile([&filetype] + map({columns:?}, 'synIDattr(synID(1, v:val, 1), \"name\")'), 'seen')"
+        "call writefile([&filetype] + \
+         map({columns:?}, 'synIDattr(synID(1, v:val, 1), \"name\")'), 'seen')"
     );
-    let mut vim = binaries::tool("vim", "vim");
-    vim.current_dir(sandbox.path()).env("FLAN_VIM", binaries::repository().join("editors/vim"));
+    let mut vim = sandbox.tool("vim", "vim");
+    vim.env("FLAN_VIM", binaries::repository().join("editors/vim"));
     vim.args(["-u", "NONE", "-i", "NONE", "-N", "-n", "-es", "--cmd"]);
     vim.arg("set encoding=utf-8 runtimepath^=$FLAN_VIM | filetype plugin on | syntax on");
     vim.args(["-c", &ask, "-c", "quit"]).arg(file).run().success();

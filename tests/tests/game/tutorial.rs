@@ -4,15 +4,11 @@ use std::fs;
 use std::path::PathBuf;
 
 use flan_tests::live::{Client, Daemon, Setup, eventually, json};
-use flan_tests::{Backend, Run, Sandbox, binaries};
+use flan_tests::{Backend, Run, Sandbox, binaries, manual};
 
 /// Prints what must survive, naming no field that the tutorial adds.
 const STATE: &str = "(println score lives level ship.position ship.velocity ship.angle)
                      (each [e entities] (println e.kind e.position e.velocity e.radius e.life))";
-
-fn read(path: &str) -> String {
-    fs::read_to_string(binaries::repository().join(path)).expect("it is in the checkout")
-}
 
 fn between<'a, const N: usize>(text: &'a str, start: &str, end: &str) -> [&'a str; N] {
     let pieces = text.split(start).skip(1).map(|rest| rest.split(end).next().unwrap_or(rest));
@@ -27,7 +23,8 @@ struct Game {
 
 impl Game {
     fn start(sandbox: &Sandbox, setup: Setup) -> Self {
-        let file = sandbox.write("game.flan", read("examples/game.flan"));
+        let example = fs::read(binaries::repository().join("examples/game.flan"));
+        let file = sandbox.write("game.flan", example.expect("it is in the checkout"));
         let endless = i64::MAX.to_string();
         let mut command = setup.command(sandbox);
         let daemon = Daemon::start(command.env("SDL_VIDEODRIVER", "dummy").args([
@@ -68,7 +65,7 @@ impl Game {
 }
 
 fn follow(setup: Setup) {
-    let page = read("docs/tutorial.md");
+    let page = manual::page("tutorial.md");
     let [recolour, add_field, use_field, mend] = between(&page, "```lisp\n", "\n```");
     let [start_autopilot, read_field] = between(&page, "$ flan eval '", "'");
     let [stop_notice] = between(&page, "```text\n", "\n```");

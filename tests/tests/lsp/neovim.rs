@@ -1,14 +1,15 @@
+//! A real client, set up as the manual says.
+
 use std::{env, fs};
 
+use flan_tests::manual::{blocks, page};
 use flan_tests::{Run, Sandbox, binaries};
 
-/// Neovim, set up as the manual says, sees an error, then renames and formats.
+/// Neovim sees an error, then renames and formats.
 #[test]
 fn a_real_client_edits_a_file() {
     let (sandbox, repository) = (Sandbox::new(), binaries::repository());
-    let manual = fs::read_to_string(repository.join("docs/language-server.md")).unwrap();
-    let (_, rest) = manual.split_once("```lua\n").unwrap();
-    sandbox.write("init.lua", rest.split_once("```").unwrap().0);
+    sandbox.write("init.lua", blocks(&page("language-server.md"), "lua")[0]);
     let file = sandbox.write(
         "main.flan",
         "(defn größe [] i64 1)\n(defn main [] ()\n(println \"😀\" (größe) nope))\n",
@@ -16,21 +17,19 @@ fn a_real_client_edits_a_file() {
 
     let mut search = vec![binaries::flan().parent().unwrap().to_owned()];
     search.extend(env::split_paths(&env::var_os("PATH").unwrap()));
-    let mut neovim = binaries::tool("nvim", "neovim");
-    neovim.current_dir(sandbox.path()).env("PATH", env::join_paths(search).unwrap());
-    neovim
-        .env("XDG_CACHE_HOME", sandbox.cache_home())
-        .env("XDG_STATE_HOME", sandbox.cache_home())
-        .env("XDG_DATA_HOME", sandbox.data_home());
+    let mut neovim = sandbox.tool("nvim", "neovim");
+    neovim.env("PATH", env::join_paths(search).unwrap());
     neovim.args(["--headless", "-n", "-i", "NONE", "-u", "init.lua", "--cmd"]);
     neovim
         .arg(format!("set runtimepath+={}", repository.join("editors/vim").display()))
         .arg("main.flan");
     for step in [
         "lua vim.wait(20000, function() return #vim.diagnostic.get(0) > 0 end)",
-        "lua local e = vim.diagnostic.get(0)[1]; io.write(vim.fn.getline(e.lnum + 1):sub(e.col + 1, e.end_col))",
+        "lua local e = vim.diagnostic.get(0)[1]; \
+         io.write(vim.fn.getline(e.lnum + 1):sub(e.col + 1, e.end_col))",
         "%s/ nope// | call cursor(1, 8)",
-        "lua vim.wait(20000, function() return #vim.diagnostic.get(0) == 0 end); vim.lsp.buf.rename('size')",
+        "lua vim.wait(20000, function() return #vim.diagnostic.get(0) == 0 end); \
+         vim.lsp.buf.rename('size')",
         "lua vim.wait(20000, function() return vim.fn.search('größe', 'n') == 0 end)",
         "lua (vim.lsp.buf.format or vim.lsp.buf.formatting_sync)()",
         "wq",

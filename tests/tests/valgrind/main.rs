@@ -29,7 +29,7 @@ const PROGRAM: &str = r#"
 
 /// Writes what valgrind finds to the file `findings`.
 fn under_valgrind(sandbox: &Sandbox, program: impl AsRef<std::ffi::OsStr>) -> Command {
-    let mut command = sandbox.command(binaries::tool("valgrind", "valgrind").get_program());
+    let mut command = sandbox.tool("valgrind", "valgrind");
     sandbox.write("intended.supp", include_str!("intended.supp"));
     command.args(["--quiet", "--log-file=findings", "--suppressions=intended.supp"]).arg(program);
     command
