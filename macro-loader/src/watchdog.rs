@@ -30,7 +30,8 @@ static WATCHDOG: LazyLock<Thread> = LazyLock::new(|| {
 
 thread_local! {
     static POST: Arc<Post> = {
-        let post = Arc::new(Post { time_left: Mutex::new(None), interrupter: Interrupter::for_this_thread() });
+        let interrupter = Interrupter::for_this_thread();
+        let post = Arc::new(Post { time_left: Mutex::new(None), interrupter });
         lock(&POSTS).push(Arc::downgrade(&post));
         post
     };

@@ -119,7 +119,8 @@ pub fn check(seed: u64, count: usize, backends: &[Backend]) -> Result<(), String
             let function = format!(" {} ", line.split(' ').next().unwrap_or_default());
             let definition = flan.lines().find(|line| line.contains(&function)).unwrap_or_default();
             return Err(format!(
-                "seed {seed} on {backend} {}: {}\nexpected {line:?}\n     got {:?}\n{definition}\n{}",
+                "seed {seed} on {backend} {}: {}\n\
+                 expected {line:?}\n     got {:?}\n{definition}\n{}",
                 dev.unwrap_or_default(),
                 output.status,
                 actual.unwrap_or_default(),
@@ -135,8 +136,10 @@ const C_HEADER: &str = "#include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
 static volatile long source = 1;
-#define KEEP(call) long a = source, b = source, c = source, d = source, e = source, f = source; call; \\
-  if (a != 1 || b != 1 || c != 1 || d != 1 || e != 1 || f != 1) printf(\"a saved register changed\");
+#define KEEP(call) long a = source, b = source, c = source, d = source, e = source, f = source; \\
+  call; \\
+  if (a != 1 || b != 1 || c != 1 || d != 1 || e != 1 || f != 1) \\
+    printf(\"a saved register changed\");
 ";
 
 impl Generator {
@@ -225,7 +228,7 @@ impl Generator {
         }
     }
 
-    /// Writes both functions of one signature, and the calls of them. Some C functions are variadic.
+    /// Writes both functions of one signature, and their calls. Some C functions are variadic.
     fn signature(&mut self, n: usize) {
         let count = [0, 1, 2, 3, 5, 7, 9, 12, 18][self.random.usize(..9)];
         let types: Vec<Type> = (0..count).map(|_| self.any_type()).collect();
@@ -256,13 +259,15 @@ impl Generator {
         let flan_types = joined(&types, " ", |_, of| of.flan());
 
         self.c += &format!(
-            "{c_result}in_c{n}({}{c_rest}) {{{fetch} printf(\"in-c{n}\");{} return ({c_result}){}; }}\n",
+            "{c_result}in_c{n}({}{c_rest}) {{{fetch} printf(\"in-c{n}\");{} \
+             return ({c_result}){}; }}\n",
             c_parameters(&types[..fixed]),
             arguments.c_print,
             result.c,
         );
         self.c += &format!(
-            "void call_back{n}({c_result}(*callback)({})) {{ KEEP({c_result}result = callback({})){} }}\n",
+            "void call_back{n}({c_result}(*callback)({})) {{ \
+             KEEP({c_result}result = callback({})){} }}\n",
             c_parameters(&types),
             arguments.c,
             result.c_print,

@@ -1,10 +1,10 @@
-//! Where a line starts. That depends only on the lines above it, so an editor can agree as one types.
+//! Where a line starts. Only the lines above decide that, so an editor can agree as one types.
 
 use flan_syntax::Form;
 use rustc_hash::FxHashSet;
 
 /// No line is indented further, so the output's size stays in proportion to the input's.
-const DEEPEST: usize = 200;
+const MAX_INDENT: usize = 200;
 
 /// The macros of one file whose parameters end in `& body`.
 #[derive(Default)]
@@ -105,6 +105,6 @@ impl Bracket {
             _ => self.column + 2,
         });
         self.indent = (self.items > 0).then_some(indent);
-        indent.min(DEEPEST)
+        indent.min(MAX_INDENT)
     }
 }

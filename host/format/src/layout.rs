@@ -5,7 +5,7 @@ use unicode_width::UnicodeWidthChar;
 use crate::indent::{BodyMacros, Bracket};
 use crate::tokens::{Kind, Token, tokens};
 
-const MOST_BLANK_LINES: usize = 2;
+const MAX_BLANK_LINES: usize = 2;
 const TAB_WIDTH: usize = 8;
 
 pub fn lay_out(text: &str, macros: &BodyMacros) -> String {
@@ -64,7 +64,7 @@ impl Page {
         }
         let breaks = next.gap.bytes().filter(|&byte| byte == b'\n').count();
         if breaks > 0 {
-            self.text.extend(std::iter::repeat_n('\n', breaks.min(MOST_BLANK_LINES + 1)));
+            self.text.extend(std::iter::repeat_n('\n', breaks.min(MAX_BLANK_LINES + 1)));
             self.column = 0;
             return self.pad(bracket.map_or(0, Bracket::break_line));
         }

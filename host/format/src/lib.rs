@@ -1,8 +1,8 @@
 //! Flan's formatter: text in, text out, with no I/O.
 //!
 //! It changes white space and nothing else, and never joins or splits a line. Start at
-//! [`format()`]. `tokens` cuts the text up, `layout` puts it together again, and `indent` says where
-//! each line starts. `editors/emacs/flan-indent.el` has the same rules.
+//! [`format()`]. `tokens` cuts the text up, `layout` puts it together again, and `indent` says
+//! where each line starts. `editors/emacs/flan-indent.el` has the same rules.
 
 #![forbid(unsafe_code)]
 

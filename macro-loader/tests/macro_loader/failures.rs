@@ -25,7 +25,8 @@ fn every_way_to_fail_is_reported_every_time() {
         "jump top(%arguments, i64 0)
         top(%pair: ptr, %level: i64):
             %next: ptr = call c @flan_allocate(i64 0, i64 80)
-            zero %next, 80  store [%next + 0], i32 5  store [%next + 8], %pair  store [%next + 16], i64 2
+            zero %next, 80
+            store [%next + 0], i32 5  store [%next + 8], %pair  store [%next + 16], i64 2
             %second = element %next, i64 1, 40  copy %second, %next, 40
             %deeper = add %level, i64 1  %more = compare lt %deeper, i64 40
             branch %more, top(%next, %deeper), done
@@ -33,7 +34,8 @@ fn every_way_to_fail_is_reported_every_time() {
         giving(tag::LIST, "%next", "i64 2")
     );
     let cyclic = format!(
-        "store [%arguments + 0], i32 5  store [%arguments + 8], %arguments  store [%arguments + 16], i64 1  {}",
+        "store [%arguments + 0], i32 5  store [%arguments + 8], %arguments
+        store [%arguments + 16], i64 1  {}",
         giving(tag::LIST, "%arguments", "i64 1")
     );
     let cases = [

@@ -10,19 +10,19 @@ use crate::native::{sys, thread};
 
 const STACK_BYTES: usize = 8 << 20;
 /// How deep failures may nest: in break loops, or in the defers of a call that is unwinding.
-const MOST_STACKS: usize = 64;
+const MAX_STACKS: usize = 64;
 /// What a leaf function may use below the stack pointer.
 const RED_ZONE: usize = 128;
 
 struct Stacks {
     _watch: Watch,
     /// By depth, each mapped when first needed.
-    spares: [OnceCell<Option<Stack>>; MOST_STACKS],
+    spares: [OnceCell<Option<Stack>>; MAX_STACKS],
 }
 
 thread_local! {
     static STACKS: Stacks =
-        Stacks { _watch: Watch::start(), spares: [const { OnceCell::new() }; MOST_STACKS] };
+        Stacks { _watch: Watch::start(), spares: [const { OnceCell::new() }; MAX_STACKS] };
 }
 
 /// Makes this thread ready for a fault.

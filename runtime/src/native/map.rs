@@ -12,7 +12,7 @@ use super::vec::RawVec;
 use crate::abi::{HASH_MULTIPLIER, Site};
 
 const LEAST_CAPACITY: usize = 4;
-const MOST_ENTRIES: usize = 1 << 31;
+const MAX_ENTRIES: usize = 1 << 31;
 
 /// The prelude's `Map`.
 #[repr(C)]
@@ -71,7 +71,7 @@ impl RawMap {
     }
 
     unsafe fn grow_to(&mut self, site: Site, capacity: usize, size: usize) {
-        if capacity > MOST_ENTRIES {
+        if capacity > MAX_ENTRIES {
             out_of_memory(site, (capacity * size) as i64);
         }
         let allocator = self.entries.settle_allocator(site);

@@ -17,7 +17,8 @@ fn written(write: impl FnOnce(&mut VecHeader)) -> String {
 macro_rules! check {
     ($write:expr, $value:expr, $($text:literal { $($option:ident: $setting:expr),* })*) => {$({
         let spec = Spec { $($option: $setting,)* ..Spec::default() }.pack();
-        assert_eq!(written(|sink| $write(sink, $value, spec)), format!($text, $value), $text, $value);
+        let actual = written(|sink| $write(sink, $value, spec));
+        assert_eq!(actual, format!($text, $value), $text, $value);
     })*};
 }
 

@@ -1,3 +1,5 @@
+//! The heap and arenas, through the functions that compiled code calls.
+
 use std::collections::HashSet;
 use std::sync::mpsc;
 use std::{slice, thread};

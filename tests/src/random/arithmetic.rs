@@ -1,4 +1,4 @@
-//! The language's arithmetic, as its manual defines it. Integers are computed exactly, then wrapped.
+//! Arithmetic, as the manual defines it. Integers are computed exactly, then wrapped.
 
 use super::tree::{Type, Value};
 

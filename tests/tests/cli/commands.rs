@@ -1,3 +1,5 @@
+//! What each command and option does.
+
 use std::fs;
 use std::process::Command;
 
@@ -139,7 +141,11 @@ fn a_missing_symbol_or_library_is_an_error_at_its_form() {
 #[test]
 fn output_does_not_depend_on_the_number_of_threads() {
     let functions = (0..3000).map(|n| {
-        format!("(defn f{n} [xs [i64]] i64 (println \"f{n}\" (Some (u8 {}))) (sort xs) (+ (at xs {n}) (f{} xs)))\n", n % 256, (n * 7 + 1) % 3000)
+        let (byte, next) = (n % 256, (n * 7 + 1) % 3000);
+        format!(
+            "(defn f{n} [xs [i64]] i64 (println \"f{n}\" (Some (u8 {byte}))) \
+             (sort xs) (+ (at xs {n}) (f{next} xs)))\n"
+        )
     });
     let calls: String = (0..3000).map(|n| format!("(f{n} xs)")).collect();
     let sandbox = with_main(

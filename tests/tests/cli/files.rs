@@ -1,3 +1,5 @@
+//! Files as people save them, wherever they keep them.
+
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::process::Stdio;
@@ -8,7 +10,8 @@ use crate::{HELLO, with_main};
 
 #[test]
 fn a_file_works_however_it_was_saved() {
-    let clean = "; a comment\n(defn größe [] string \"two\nlines\")\n(defn main [] ()\n  (println (größe)))\n";
+    let clean = "; a comment\n(defn größe [] string \"two\nlines\")\n\
+                 (defn main [] ()\n  (println (größe)))\n";
     let faulty = clean.replace("(größe))", "(größe) nope)");
     let variants: [fn(&str) -> String; 6] = [
         |text| format!("\u{feff}{text}"),
@@ -31,7 +34,11 @@ fn a_file_works_however_it_was_saved() {
 #[test]
 fn imports_are_relative_to_the_real_file() {
     let sandbox = Sandbox::new();
-    sandbox.write("my game/größe.flan", "(import a \"lib/a.flan\")\n(import b \"b.flan\")\n(defn main [] () (a/bump) (println b/count))");
+    sandbox.write(
+        "my game/größe.flan",
+        "(import a \"lib/a.flan\")\n(import b \"b.flan\")\n\
+         (defn main [] () (a/bump) (println b/count))",
+    );
     sandbox
         .write("my game/lib/a.flan", "(import b \"../b.flan\")\n(defn bump [] () (+= b/count 1))");
     sandbox.write("my game/b.flan", "(defvar count i64 41)");

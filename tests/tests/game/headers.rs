@@ -1,4 +1,4 @@
-//! Restates each C fact in `std:sdl2` as a static assertion, for gcc to judge against SDL's headers.
+//! Restates each C fact in `std:sdl2` as a static assertion, which gcc checks against SDL's own.
 
 use std::fs;
 

@@ -1,3 +1,5 @@
+//! The errors that the server publishes as text changes.
+
 use flan_tests::lsp::LanguageServer;
 use flan_tests::{Run, Sandbox};
 use serde_json::Value;
@@ -114,7 +116,7 @@ fn any_series_of_edits_gives_the_errors_of_a_fresh_check() {
             .iter()
             .map(|error| error["range"]["start"]["line"].as_u64().unwrap() + 1)
             .collect();
-        // Which of two definitions of one name counts is not defined, so only that error must agree.
+        // Either of two definitions of one name may count, so only that error must agree.
         if fresh.contains("defined twice") {
             assert!(
                 summary(&errors).iter().any(|error| error.contains("defined twice")),

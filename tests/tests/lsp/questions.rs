@@ -1,3 +1,5 @@
+//! Hover, navigation, renaming and completion.
+
 use flan_tests::lsp::LanguageServer;
 use flan_tests::{Run, Sandbox};
 use serde_json::{Value, json};

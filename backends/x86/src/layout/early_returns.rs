@@ -7,7 +7,7 @@ use super::fragments::{Exit, Fragments};
 use crate::flow::Flow;
 
 /// Each edge that makes the frame has its own copy of the prologue.
-const MOST_PROLOGUES: usize = 3;
+const MAX_PROLOGUES: usize = 3;
 
 /// Marks the fragments that run without a frame, and the edges that make it.
 pub(super) fn find(function: &Function, flow: &Flow, fragments: &mut Fragments) {
@@ -46,7 +46,7 @@ pub(super) fn find(function: &Function, flow: &Flow, fragments: &mut Fragments) 
     }
 
     for index in 0..count {
-        fragments.all[index].frameless &= prologues <= MOST_PROLOGUES;
+        fragments.all[index].frameless &= prologues <= MAX_PROLOGUES;
         if !fragments.all[index].frameless {
             continue;
         }

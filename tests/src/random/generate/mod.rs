@@ -41,7 +41,7 @@ struct Generator<'a> {
     /// How many more compound forms the function may have.
     budget: usize,
     context: Context,
-    /// For each function that may call itself, its first parameter, which counts down to the base case.
+    /// For each function that may call itself, the parameter that counts down to the base case.
     countdowns: Vec<Option<Variable>>,
 }
 
@@ -299,7 +299,7 @@ impl Generator<'_> {
 
     /// An index that is nearly always in range.
     fn index(&mut self, sequence: &Expression, depth: u32) -> Expression {
-        // As loops index in real programs, and one off from that: an optimiser must tell them apart.
+        // As loops index in real programs, and one off that: an optimiser must tell them apart.
         if !self.context.counters.is_empty() && self.chance(40) {
             let counter = self.pick(&self.context.counters.clone());
             return match self.random.u32(0..8) {
