@@ -3,6 +3,8 @@
 //! Start at [`sections::ALL`]: a section is one file with one `run` function. `programs/` holds the
 //! hand-written programs and their C twins, and [`generate`] writes the large ones.
 
+#![forbid(unsafe_code)]
+
 mod generate;
 mod measure;
 mod report;

@@ -21,11 +21,7 @@ pub enum LinkError {
     ThreadLocalMismatch { symbol: String },
     #[error("the program's code and globals take more than 2 GiB; allocate large data instead")]
     TooLarge,
-    #[error(
-        "cannot find the library `{name}`: install it (on Debian, a package such as lib{}-dev), \
-         or add the directory of lib{name}.so to LIBRARY_PATH",
-        name.to_lowercase()
-    )]
+    #[error("cannot find the library `{name}`{}", how_to_get(name))]
     LibraryNotFound { name: String },
     #[error("cannot use the library {}: {reason}", path.display())]
     BadLibrary { path: PathBuf, reason: String },
@@ -47,4 +43,16 @@ pub enum LoadError {
 
 pub(crate) fn text(name: &[u8]) -> String {
     String::from_utf8_lossy(name).into_owned()
+}
+
+/// Advice for a library that is asked for by its bare name, not by its file's.
+fn how_to_get(name: &str) -> String {
+    if name.contains('/') || name.contains(".so") {
+        return String::new();
+    }
+    format!(
+        ": install it (on Debian, a package such as lib{}-dev), or add the directory of \
+         lib{name}.so to LIBRARY_PATH",
+        name.to_lowercase()
+    )
 }

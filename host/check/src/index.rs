@@ -150,6 +150,9 @@ impl Program {
                 self.lookup(self.imported(module, alias)?, name)
             }
             Spelling::Member { base, .. } => self.resolve(module, base),
+            _ if matches!(name.text(), "Some" | "None") => {
+                self.lookup(ModuleId::PRELUDE, Name::new("Option"))
+            }
             _ => self
                 .lookup(module, name)
                 .or_else(|| self.lookup(ModuleId::PRELUDE, name).filter(|found| !found.private)),

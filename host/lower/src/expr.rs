@@ -14,9 +14,9 @@ use crate::ssa::{Flow, Values};
 use crate::{Key, Target};
 
 /// An Array literal of more constants than this is copied from read-only data.
-const MOST_STORED_ELEMENTS: usize = 8;
+const MAX_STORED_ELEMENTS: usize = 8;
 /// `new` builds a larger value than this in its allocation, not on the stack.
-const MOST_STACKED_BYTES: u32 = 4096;
+const MAX_STACKED_BYTES: u32 = 4096;
 
 impl<'a> Lowerer<'_, 'a> {
     /// The value of a node that is one scalar.
@@ -128,6 +128,7 @@ impl<'a> Lowerer<'_, 'a> {
             }
             ExprKind::Len(sequence) => {
                 let place = self.place(sequence)?;
+                self.check_storage(&place, sequence.ty, position);
                 self.len(&place, sequence.ty).into()
             }
             ExprKind::Slice { of, from, to } => self.slice(node, of, from, to)?,
@@ -306,7 +307,7 @@ impl<'a> Lowerer<'_, 'a> {
             (self.destination(destination, ty), ty.element().expect("it is an Array").size());
         let bits =
             |item: &Node<'_>| if let ExprKind::Bits(bits) = item.kind { Some(bits) } else { None };
-        if items.len() > MOST_STORED_ELEMENTS && items.iter().all(|item| bits(item).is_some()) {
+        if items.len() > MAX_STORED_ELEMENTS && items.iter().all(|item| bits(item).is_some()) {
             let bytes = items
                 .iter()
                 .filter_map(bits)
@@ -371,7 +372,7 @@ impl<'a> Lowerer<'_, 'a> {
     }
 
     fn allocate(&mut self, value: Node<'a>, node: Node<'a>) -> Flow<Value> {
-        if value.ty.size() > MOST_STACKED_BYTES && !value.is_place() {
+        if value.ty.size() > MAX_STACKED_BYTES && !value.is_place() {
             let one = self.word(1u64);
             let pointer = self.allocate_zeroed(one, value.ty, node);
             if !matches!(value.kind, ExprKind::Zero) {

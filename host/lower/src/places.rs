@@ -10,11 +10,11 @@ use flan_plugin_api::ir::{self, Condition, Op, SymbolKind, Value};
 use flan_syntax::Position;
 use smallvec::SmallVec;
 
+use crate::Key;
 use crate::emit::{Address, Lowerer, Operand};
 use crate::regions::is_header;
 use crate::scalars::Scalars;
 use crate::ssa::{Flow, Values};
-use crate::{Key, Target};
 
 /// Where a Vec keeps its allocator.
 const VEC_ALLOCATOR: u32 = 24;
@@ -177,14 +177,20 @@ impl<'a> Lowerer<'_, 'a> {
         if let (TypeKind::Array(..), Place::Memory(address)) = (sequence.kind(), place) {
             return *address;
         }
-        if matches!(self.lowering.target, Target::Live(_)) && sequence.known() == Some(Known::Vec) {
+        self.check_storage(place, sequence, position);
+        self.read_header(place, 0, ir::Type::PTR).into()
+    }
+
+    /// In a live program, signals an error for a Vec, or a Map, whose arena has been reset.
+    pub fn check_storage(&mut self, place: &Place, ty: Type, position: Position) {
+        // A Map starts with the Vec of its entries.
+        if self.is_live() && matches!(ty.known(), Some(Known::Vec | Known::Map)) {
             self.mark(position);
             let allocator = self.read_header(place, VEC_ALLOCATOR, ir::Type::I64);
             let condition = self.compare_with(Condition::LT, allocator, 0);
             let (callee, site) = (self.external("flan_check_allocator"), self.site(position));
             self.effect(Op::CallIf { condition, callee, arguments: &[site, allocator] });
         }
-        self.read_header(place, 0, ir::Type::PTR).into()
     }
 
     pub fn len(&mut self, place: &Place, sequence: Type) -> Value {

@@ -45,7 +45,6 @@ pub(crate) fn stops(node: Node<'_>) -> Stops {
         | E::Unary(_, only)
         | E::Convert(only)
         | E::Reinterpret(only)
-        | E::Len(only)
         | E::Address(only)
         | E::Let(_, only)
         | E::Return(only) => stops(only),
@@ -64,7 +63,7 @@ pub(crate) fn stops(node: Node<'_>) -> Stops {
         }
         E::Compare(_, all) if scalar_type(all[0].ty).is_some() => worst(all.iter().copied()),
 
-        E::Deref(pointer) => Stops::Inside.max(stops(pointer)),
+        E::Deref(only) | E::Len(only) => Stops::Inside.max(stops(only)),
         E::Index(sequence, index) => Stops::Inside.max(worst([sequence, index])),
         E::Compare(_, all) | E::Call(Callee::C { .. }, all) => {
             Stops::Inside.max(worst(all.iter().copied()))

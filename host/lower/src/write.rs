@@ -27,6 +27,12 @@ impl<'a> Lowerer<'_, 'a> {
         };
         let values = self.arguments(write.arguments, false)?;
         self.mark(position);
+        for (value, argument) in
+            values.iter().zip(write.arguments).filter(|(_, node)| node.ty.known().is_some())
+        {
+            let place = self.place_of(value.clone(), argument.ty);
+            self.check_storage(&place, argument.ty, position);
+        }
         for &piece in write.pieces {
             match piece {
                 Piece::Text(text) => {

@@ -1,5 +1,7 @@
 //! The C libraries that a program links, and link errors at the forms that cause them.
 
+use std::path::Path;
+
 use flan_check::{Declaration, Program};
 use flan_linker::{Libraries, LinkError};
 use flan_syntax::{Diagnostic, Position};
@@ -20,7 +22,11 @@ impl LibraryCache {
         for (name, position) in &wanted[self.names.len()..] {
             let hint = "a library is looked for in LIBRARY_PATH, LD_LIBRARY_PATH and the system's \
                         directories";
-            self.found.add(name).map_err(|error| {
+            // A path is relative to the file that names it, as an import's is.
+            let source = program.source(position.file()).filter(|_| name.contains('/'));
+            let path = source.map(|source| Path::new(&source.path).with_file_name(name));
+            let wanted = path.as_deref().and_then(Path::to_str).unwrap_or(name);
+            self.found.add(wanted).map_err(|error| {
                 vec![Diagnostic::new(*position, error.to_string()).with_hint(hint)]
             })?;
             self.names.push(name.clone());

@@ -49,6 +49,21 @@ fn imports_are_relative_to_the_real_file() {
 }
 
 #[test]
+fn a_library_path_is_relative_to_its_file() {
+    let sandbox = Sandbox::new();
+    sandbox.write("game/answer.c", "int answer(void) { return 42; }");
+    sandbox.write(
+        "game/main.flan",
+        r#"(link "./libanswer.so") (defextern answer "answer" [] i32)
+           (defn main [] () (println (answer)))"#,
+    );
+    let mut gcc = flan_tests::binaries::tool("gcc", "gcc");
+    gcc.current_dir(sandbox.path().join("game"));
+    gcc.args(["-shared", "-fPIC", "answer.c", "-o", "libanswer.so"]).run().success();
+    assert_eq!(sandbox.flan().arg("game/main.flan").run().success(), "42\n");
+}
+
+#[test]
 fn a_build_never_overwrites_a_source() {
     let sandbox = with_main("(import lib \"lib.flan\")\n(defn main [] () ())");
     sandbox.write("lib.flan", "(defvar x i64)");

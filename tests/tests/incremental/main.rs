@@ -69,3 +69,41 @@ fn a_changed_program_is_the_program_that_its_text_says() {
         assert!((50..190).contains(&accepted), "{accepted} of 200 is no test of both outcomes");
     }
 }
+
+fn empty_daemon(sandbox: &Sandbox) -> Daemon {
+    Daemon::start(&mut Setup::DEFAULT.command(sandbox))
+}
+
+#[test]
+fn an_earlier_macro_call_does_not_undo_a_later_definition() {
+    let sandbox = Sandbox::new();
+    let daemon = empty_daemon(&sandbox);
+    let (mut client, generator) = (daemon.connect(), |factor: u32| {
+        format!("(defmacro pair [] `(do (defn a [] i64 {factor}) (defn b [] i64 {factor})))")
+    });
+    for code in [generator(1) + "(pair)", "(defn a [] i64 99)".into(), generator(3)] {
+        client.eval(&code).success();
+    }
+    assert_eq!(client.value("[(a) (b)]"), "[99 3]");
+}
+
+#[test]
+fn an_array_literal_that_an_expression_stores_stays_valid() {
+    let sandbox = Sandbox::new();
+    let daemon = empty_daemon(&sandbox);
+    let mut client = daemon.connect();
+    client.eval("(defvar numbers [i64]) (set numbers [1 2 3]) (println [7 8 9])").success();
+    assert_eq!(client.value("numbers"), "[1 2 3]");
+}
+
+#[test]
+fn counting_or_printing_what_an_arena_has_released_is_an_error() {
+    let sandbox = Sandbox::new();
+    let daemon = empty_daemon(&sandbox);
+    let mut client = daemon.connect();
+    client.eval("(defvar a Arena) (defvar v (Vec i64)) (defvar m (Map i64 i64))").success();
+    client.eval("(with-arena a (push v 1) (put m 1 1)) (reset a)").success();
+    for code in ["(len v)", "(len m)", "(println v)", "(println m)"] {
+        client.eval(code).failure("ArenaReset");
+    }
+}

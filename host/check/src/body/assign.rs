@@ -65,11 +65,12 @@ impl<'a> Checker<'a> {
         if !matches!(sequence.ty.kind(), TypeKind::Array(..)) {
             return Ok(sequence);
         }
-        // A global outlives its initialiser's stack, and so must an Array literal that it views.
-        if self.definition.kind.is_global()
-            && self.body.enclosing.is_empty()
-            && !sequence.root().is_place()
-        {
+        // A global outlives the stack of its initialiser, or of an expression that sets it, and so
+        // must an Array literal that it views.
+        let kind = self.definition.kind;
+        let may_be_kept =
+            kind.is_global() || (kind == DefKind::Expression && self.body.loops.is_empty());
+        if may_be_kept && self.body.enclosing.is_empty() && !sequence.root().is_place() {
             let kept = self.node(
                 ExprKind::New(sequence),
                 sequence.ty.pointer(),

@@ -88,7 +88,8 @@ impl<'a> Checker<'a> {
         if !is_numbered || matches!(patterns.last(), Some(Pattern::Any | Pattern::Bind(_))) {
             return Ok(None);
         }
-        let condition = self.assertion_failure(&format!("the value is a variant of {ty}"), span)?;
+        let condition =
+            self.assertion_failure(&format!("no variant of {ty} has this value"), span)?;
         Ok(Some((Pattern::Any, self.node(ExprKind::Error(condition), Type::NEVER, span)?)))
     }
 
