@@ -24,7 +24,11 @@ pub const ALL: &[Section] = &[
         about: "large programs, beside their C twins",
         run: build_time::run,
     },
-    Section { name: "redefinition", about: "live changes, beside other Lisps", run: redefinition::run },
+    Section {
+        name: "redefinition",
+        about: "live changes, beside other Lisps",
+        run: redefinition::run,
+    },
     Section { name: "start-up", about: "small and macro-heavy programs", run: start_up::run },
     Section { name: "shapes", about: "programs that break naive compilers", run: shapes::run },
     Section { name: "tools", about: "check, expand, fmt and the language server", run: tools::run },
