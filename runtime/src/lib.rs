@@ -4,6 +4,7 @@
 //! - [`library`] is the prelude and the `std:` modules, as Flan source.
 //! - `native` is the `no_std` core that compiled code calls; [`OBJECT`] is a copy for executables.
 //! - [`guard`] runs Flan code so that its failure does not end the process.
+//! - [`agent`] takes changes into a live program, and holds it in the break loop.
 //! - [`migrate`] carries a live program's data over to new layouts.
 
 extern crate alloc;
