@@ -2,6 +2,7 @@
 
 use abi_stable::StableAbi;
 
+use crate::debug::Info;
 use crate::ir::{Module, SymbolId};
 
 /// A code generator. The host calls it from several threads at once.
@@ -18,6 +19,19 @@ pub trait Backend: Send + Sync + 'static {
     /// Since API 1.1.
     fn prepare(&self) -> Result<Option<String>, CompileError> {
         Ok(None)
+    }
+
+    /// As [`compile`](Self::compile), with DWARF that says what `info` does. The host calls it only
+    /// if the backend has [`Capabilities::DEBUG`].
+    ///
+    /// Since API 1.2.
+    fn compile_debug(
+        &self,
+        _module: &Module,
+        _info: &Info,
+        _options: &Options,
+    ) -> Result<Vec<u8>, CompileError> {
+        Err(CompileError::new("it cannot write debug information"))
     }
 }
 
@@ -48,12 +62,19 @@ impl Capabilities {
     pub const OPTIMIZE: Self = Self(2);
     /// It can produce [`Output::BACKEND_IR`].
     pub const BACKEND_IR: Self = Self(4);
+    /// It implements [`Backend::compile_debug`].
+    pub const DEBUG: Self = Self(8);
 
     /// The names of the abilities in this set that this version of the API knows.
     pub fn names(self) -> impl Iterator<Item = &'static str> {
-        [(Self::LIVE, "live"), (Self::OPTIMIZE, "optimize"), (Self::BACKEND_IR, "backend-ir")]
-            .into_iter()
-            .filter_map(move |(ability, name)| self.contains(ability).then_some(name))
+        [
+            (Self::LIVE, "live"),
+            (Self::OPTIMIZE, "optimize"),
+            (Self::BACKEND_IR, "backend-ir"),
+            (Self::DEBUG, "debug"),
+        ]
+        .into_iter()
+        .filter_map(move |(ability, name)| self.contains(ability).then_some(name))
     }
 
     /// The abilities of both sets.

@@ -48,6 +48,8 @@ pub enum Target {
     Symbol(SymbolId),
     /// The start of a section.
     Section(Section),
+    /// The start of the section that [`Object::add_unloaded`] adds after this many others.
+    Unloaded(usize),
 }
 
 /// What a relocation writes. The addend is added to each.
@@ -63,6 +65,8 @@ pub enum RelocationKind {
     GotCall,
     /// The distance to the target's GOT entry, in a 64-bit `mov`.
     GotLoad,
+    /// The offset of a place in a section that is not loaded, in 4 bytes.
+    Offset,
 }
 
 #[derive(Debug)]
@@ -94,6 +98,7 @@ struct Entry {
 #[derive(Debug, Default)]
 pub struct Object {
     sections: [Contents; SECTIONS.len()],
+    unloaded: Vec<(&'static str, Contents)>,
     zeroed_size: usize,
     symbols: Vec<Entry>,
 }
@@ -106,6 +111,7 @@ impl Object {
             contents.relocations.clear();
             contents.align = 1;
         }
+        self.unloaded.clear();
         self.zeroed_size = 0;
         self.symbols.clear();
         self.symbols.resize(symbol_count, Entry::default());
@@ -185,6 +191,30 @@ impl Object {
         }
     }
 
+    /// Adds a section that only tools read, such as DWARF's. Each relocation is what
+    /// [`Self::relocate`] takes, and may name only symbols that the object defines.
+    pub fn add_unloaded(
+        &mut self,
+        name: &'static str,
+        bytes: &[u8],
+        relocations: impl Iterator<Item = (usize, RelocationKind, Target, i64)>,
+    ) {
+        let relocations = relocations.map(|(offset, kind, target, addend)| Relocation {
+            offset: offset as u64,
+            addend,
+            target,
+            kind,
+        });
+        let contents =
+            Contents { bytes: bytes.into(), relocations: relocations.collect(), align: 1 };
+        self.unloaded.push((name, contents));
+    }
+
+    /// The header index of each section that has contents, in the order of their symbols.
+    fn section_indices(&self) -> impl Iterator<Item = u32> + use<> {
+        (1..SYMBOL_TABLE).chain((SYMBOL_NAMES + 1..).take(self.unloaded.len()))
+    }
+
     /// Writes the file. `symbols` are in the order of their ids; unused imports are left out.
     pub fn finish<'a>(&mut self, symbols: impl Iterator<Item = &'a Symbol> + Clone) -> Vec<u8> {
         let mut file = File::with_capacity(self.size_bound(symbols.clone()));
@@ -201,7 +231,13 @@ impl Object {
         link::<Sym64<LE>>(table, SYMBOL_NAMES, first_global);
         file.section(&[".strtab"], elf::SHT_STRTAB, 1, |bytes| bytes.extend(&names));
 
-        for ((index, contents), (name, ..)) in (1..).zip(&self.sections).zip(SECTIONS) {
+        for (name, contents) in &self.unloaded {
+            file.section(&[name], elf::SHT_PROGBITS, 1, |bytes| bytes.extend(&contents.bytes));
+        }
+
+        let loaded = SECTIONS.iter().map(|(name, ..)| *name).zip(&self.sections);
+        let all = loaded.chain(self.unloaded.iter().map(|(name, contents)| (*name, contents)));
+        for (index, (name, contents)) in self.section_indices().zip(all) {
             if !contents.relocations.is_empty() {
                 let table = file.section(&[".rela", name], elf::SHT_RELA, 8, |bytes| {
                     self.write_relocations(&contents.relocations, bytes);
@@ -233,14 +269,14 @@ impl Object {
     ) -> u32 {
         let section_index = |index: u16| U16::new(LE, elf::SymbolSection(index));
         table.extend_from_slice(bytes_of(&Sym64::<LE>::default()));
-        for index in 1..=SECTIONS.len() as u16 {
+        for index in self.section_indices() {
             table.extend_from_slice(bytes_of(&Sym64 {
                 st_info: elf::SymbolInfo::new(elf::STB_LOCAL, elf::STT_SECTION),
-                st_shndx: section_index(index),
+                st_shndx: section_index(index as u16),
                 ..Sym64::default()
             }));
         }
-        let mut count = SECTIONS.len() as u32 + 1;
+        let mut count = (1 + SECTIONS.len() + self.unloaded.len()) as u32;
         let mut first_global = 0;
         for binding in [elf::STB_LOCAL, elf::STB_GLOBAL] {
             first_global = count;
@@ -282,6 +318,7 @@ impl Object {
             let symbol = match relocation.target {
                 Target::Symbol(symbol) => self.symbols[symbol.index()].index,
                 Target::Section(section) => section as u32 + 1,
+                Target::Unloaded(index) => (1 + SECTIONS.len() + index) as u32,
             };
             let kind = match relocation.kind {
                 RelocationKind::Absolute => elf::R_X86_64_64,
@@ -289,6 +326,7 @@ impl Object {
                 RelocationKind::Call => elf::R_X86_64_PLT32,
                 RelocationKind::GotCall => elf::R_X86_64_GOTPCRELX,
                 RelocationKind::GotLoad => elf::R_X86_64_REX_GOTPCRELX,
+                RelocationKind::Offset => elf::R_X86_64_32,
             };
             table.extend_from_slice(bytes_of(&Rela64 {
                 r_offset: U64::new(LE, relocation.offset),

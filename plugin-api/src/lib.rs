@@ -3,6 +3,7 @@
 //! A backend turns an [`ir::Module`] into an ELF relocatable object. Start with [`ir`], then
 //! implement [`Backend`] and hand it to [`export_backend!`]. [`marker`], [`elf`] and [`sysv`] do
 //! what backends have in common, and `conformance`, behind the feature of that name, tests one.
+//! [`debug`] describes a module's source, which `dwarf`, behind another feature, writes out.
 //! [`table`] is the binary boundary, which only the host needs to know.
 
 #![deny(missing_docs)]
@@ -10,6 +11,9 @@
 mod backend;
 #[cfg(feature = "conformance")]
 pub mod conformance;
+pub mod debug;
+#[cfg(feature = "dwarf")]
+pub mod dwarf;
 pub mod elf;
 pub mod ir;
 pub mod marker;

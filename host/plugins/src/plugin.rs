@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use flan_plugin_api::conformance::{Report, Suite};
+use flan_plugin_api::debug::Info;
 use flan_plugin_api::ir::{MarkerUse, Module};
 use flan_plugin_api::marker::MarkerError;
 use flan_plugin_api::table::{BuiltIn, Connection, LibHeader};
@@ -108,12 +109,29 @@ impl Plugin {
 
     /// Compiles a verified module. The error names the backend.
     pub fn compile(&self, module: &Module, options: &Options) -> Result<Vec<u8>, CompileError> {
-        let name = self.name();
+        self.compile_with(module, None, options)
+    }
+
+    /// As [`Self::compile`], with DWARF if the module has a description.
+    pub fn compile_with(
+        &self,
+        module: &Module,
+        debug: Option<&Info>,
+        options: &Options,
+    ) -> Result<Vec<u8>, CompileError> {
+        let (name, connection) = (self.name(), &self.0.connection);
+        let require = |needed| self.require(needed).map_err(|it| CompileError::new(it.to_string()));
         if options.output == Output::BACKEND_IR {
-            self.require(Capabilities::BACKEND_IR)
-                .map_err(|error| CompileError::new(error.to_string()))?;
+            require(Capabilities::BACKEND_IR)?;
         }
-        let bytes = self.0.connection.compile(module, options).map_err(|error| CompileError {
+        let compiled = match debug {
+            Some(info) => {
+                require(Capabilities::DEBUG)?;
+                connection.compile_debug(module, info, options)
+            }
+            None => connection.compile(module, options),
+        };
+        let bytes = compiled.map_err(|error| CompileError {
             message: format!("the {name} backend failed: {error}"),
             symbol: error.symbol.filter(|symbol| symbol.index() < module.symbols.len()),
         })?;

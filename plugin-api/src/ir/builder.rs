@@ -101,6 +101,12 @@ impl Builder {
         self.operands.extend_from_slice(arguments);
     }
 
+    /// The value that the next instruction will be.
+    #[inline]
+    pub fn next_value(&self) -> Value {
+        Value(self.insts.len() as u32)
+    }
+
     /// The type of a value written so far.
     #[inline]
     pub fn ty(&self, value: Value) -> Type {

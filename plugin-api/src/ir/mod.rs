@@ -36,6 +36,7 @@ pub use function::{Block, Convention, Edge, Function, Inlining, Slot};
 pub use module::{Data, MarkerUse, Module, Relocation, Symbol, SymbolKind, Visibility};
 pub use op::{Call, Callee, Inst, Op, Opcode};
 pub use text::{Literal, ParseError, parse};
+pub(crate) use types::codes;
 pub use types::{BlockId, Condition, EdgeId, Region, SlotId, SymbolId, Type, Value};
 pub use verify::{VerifyError, verify, verify_function};
 

@@ -8,6 +8,7 @@ use abi_stable::type_layout::TLFieldOrFunction;
 use semver::Version;
 
 use super::{API_VERSION, LibHeader, Refusal, Request, RequestRef, TableRef};
+use crate::debug::Info;
 use crate::ir::Module;
 use crate::marker::{self, MarkerError};
 use crate::{Backend, CompileError, Description, Options};
@@ -84,6 +85,19 @@ impl Connection {
     pub fn check_marker(&self, file: &[u8]) -> Result<(), MarkerError> {
         self.table.check_marker()(file.into()).map_err(RString::into).map_err(MarkerError).into()
     }
+
+    fn request(
+        &self,
+        module: &Module,
+        debug: Option<&Info>,
+        options: &Options,
+    ) -> Result<Vec<u8>, CompileError> {
+        let Options { optimize, output } = *options;
+        let request = WithMetadata::new(Request { module, optimize, output, debug });
+        // SAFETY: `request` outlives the call, and the plugin's side keeps no pointer to it.
+        let request = RequestRef(unsafe { request.as_prefix() });
+        Ok(self.table.compile()(request).into_result()?.into())
+    }
 }
 
 impl Backend for Connection {
@@ -92,11 +106,16 @@ impl Backend for Connection {
     }
 
     fn compile(&self, module: &Module, options: &Options) -> Result<Vec<u8>, CompileError> {
-        let Options { optimize, output } = *options;
-        let request = WithMetadata::new(Request { module, optimize, output });
-        // SAFETY: `request` outlives the call, and the plugin's side keeps no pointer to it.
-        let request = RequestRef(unsafe { request.as_prefix() });
-        Ok(self.table.compile()(request).into_result()?.into())
+        self.request(module, None, options)
+    }
+
+    fn compile_debug(
+        &self,
+        module: &Module,
+        info: &Info,
+        options: &Options,
+    ) -> Result<Vec<u8>, CompileError> {
+        self.request(module, Some(info), options)
     }
 
     fn prepare(&self) -> Result<Option<String>, CompileError> {

@@ -77,7 +77,11 @@ extern "C" fn compile<E: Exported>(request: RequestRef<'_>) -> RResult<RVec<u8>,
     let options = Options { optimize: request.optimize(), output: request.output() };
     answer(|| {
         check_codes(request.module())?;
-        E::backend().compile(request.module(), &options).map(RVec::from)
+        let compiled = match request.debug().flatten() {
+            Some(info) => E::backend().compile_debug(request.module(), info, &options),
+            None => E::backend().compile(request.module(), &options),
+        };
+        compiled.map(RVec::from)
     })
 }
 

@@ -19,6 +19,7 @@ pub use abi_stable::library::{AbiHeaderRef, LibHeader};
 pub use connect::{Connection, HandshakeError};
 pub use export::{BuiltIn, Exported, header};
 
+use crate::debug::Info;
 use crate::ir::{Module, SymbolId};
 use crate::{Capabilities, Output};
 
@@ -64,6 +65,9 @@ pub struct Request<'a> {
     /// See [`Options::output`](crate::Options::output).
     #[sabi(last_prefix_field)]
     pub output: Output,
+    /// If present, the call is to [`Backend::compile_debug`](crate::Backend::compile_debug).
+    /// Since 1.2.
+    pub debug: Option<&'a Info>,
 }
 
 /// A [`Description`](crate::Description), as it crosses the boundary.
