@@ -8,6 +8,7 @@
 mod driver;
 mod text;
 
+use flan_plugin_api::debug::Info;
 use flan_plugin_api::ir::Module;
 use flan_plugin_api::{Backend, Capabilities, CompileError, Description, Options, Output, marker};
 
@@ -24,20 +25,41 @@ impl Backend for Llvm {
             convention_version: 1,
             capabilities: Capabilities::LIVE
                 .with(Capabilities::OPTIMIZE)
-                .with(Capabilities::BACKEND_IR),
+                .with(Capabilities::BACKEND_IR)
+                .with(Capabilities::DEBUG),
         }
     }
 
     fn compile(&self, module: &Module, options: &Options) -> Result<Vec<u8>, CompileError> {
-        if !matches!(options.output, Output::OBJECT | Output::BACKEND_IR) {
-            return Err(CompileError::new("the llvm backend cannot produce this kind of output"));
-        }
-        let stamped = marker::stamp(module, &self.describe());
-        let text = text::write(&stamped, &module.functions, options.optimize);
-        driver::compile(text, *options).map_err(CompileError::new)
+        self.translate(module, None, options)
+    }
+
+    fn compile_debug(
+        &self,
+        module: &Module,
+        info: &Info,
+        options: &Options,
+    ) -> Result<Vec<u8>, CompileError> {
+        self.translate(module, Some(info), options)
     }
 
     fn prepare(&self) -> Result<Option<String>, CompileError> {
         driver::version().map(Some).map_err(CompileError::new)
+    }
+}
+
+impl Llvm {
+    fn translate(
+        &self,
+        module: &Module,
+        info: Option<&Info>,
+        options: &Options,
+    ) -> Result<Vec<u8>, CompileError> {
+        if !matches!(options.output, Output::OBJECT | Output::BACKEND_IR) {
+            return Err(CompileError::new("the llvm backend cannot produce this kind of output"));
+        }
+        let stamped = marker::stamp(module, &self.describe());
+        let text = text::write(&stamped, &module.functions, info, options.optimize);
+        driver::compile(text, *options).map_err(CompileError::new)
     }
 }

@@ -59,6 +59,11 @@ impl Frame {
         Place::at(RBP, self.slot_offsets[slot.index()])
     }
 
+    /// Each slot's offset from `rbp`.
+    pub fn slot_offsets(&self) -> &[i32] {
+        &self.slot_offsets
+    }
+
     /// The offset of a spill slot that no other value has between these positions.
     pub fn spill_slot(&mut self, start: u32, end: u32) -> i32 {
         self.require();

@@ -7,6 +7,7 @@ use flan_plugin_api::ir::{Function, Inst, SymbolId, Value};
 
 use crate::allocate::{Allocation, RegisterFile};
 use crate::assembler::Assembler;
+use crate::debug::Marks;
 use crate::flow::{BlockFlow, Flow, Loop};
 use crate::frame::Frame;
 use crate::layout::{Exit, Fragments, Label};
@@ -51,10 +52,17 @@ pub struct Generator<'a> {
     pub reserved: Registers,
     /// The current node has yet to test the flags.
     pub flags_live: bool,
+    /// A debugger will be told where this function's code comes from.
+    pub is_described: bool,
 }
 
 /// Writes the code of every block and edge into `scratch`.
-pub fn generate(function: &Function, scratch: &mut Scratch, linkage: &mut Linkage) {
+pub fn generate(
+    function: &Function,
+    scratch: &mut Scratch,
+    linkage: &mut Linkage,
+    marks: Option<&mut Marks<'_>>,
+) {
     let Scratch { flow, liveness, selection, code, stubs, fragments, frame, allocation, .. } =
         scratch;
     code.clear();
@@ -88,16 +96,24 @@ pub fn generate(function: &Function, scratch: &mut Scratch, linkage: &mut Linkag
         dying: Registers::NONE,
         reserved: Registers::NONE,
         flags_live: false,
+        is_described: marks.is_some(),
     };
-    generator.run();
+    generator.run(marks);
     (*code, *stubs, *frame) = (generator.code, generator.stubs, generator.frame);
 }
 
 impl Generator<'_> {
-    fn run(&mut self) {
+    fn run(&mut self, mut marks: Option<&mut Marks<'_>>) {
+        // Variables are found from the frame, so it is there from the start.
+        if self.is_described {
+            self.frame.require();
+        }
         self.fragments.open(Label(0), &self.code);
         self.receive_parameters();
         for node in self.selection.nodes.iter().rev() {
+            if let Some(marks) = &mut marks {
+                marks.note(self, node);
+            }
             self.current = node.value;
             self.take_uses(node.first_use);
             self.emit(node);

@@ -13,6 +13,7 @@
 
 mod allocate;
 mod assembler;
+mod debug;
 mod emit;
 mod encoding;
 mod flow;
@@ -27,6 +28,7 @@ mod unwind;
 
 use std::sync::Mutex;
 
+use flan_plugin_api::debug::Info;
 use flan_plugin_api::ir::Module;
 use flan_plugin_api::{Backend, Capabilities, CompileError, Description, Options, marker};
 
@@ -47,15 +49,30 @@ impl Backend for X86 {
             name: "x86",
             version: env!("CARGO_PKG_VERSION"),
             convention_version: registers::CONVENTION_VERSION,
-            capabilities: Capabilities::LIVE,
+            capabilities: Capabilities::LIVE.with(Capabilities::DEBUG),
         }
     }
 
     fn compile(&self, module: &Module, _: &Options) -> Result<Vec<u8>, CompileError> {
+        self.object(module, None)
+    }
+
+    fn compile_debug(
+        &self,
+        module: &Module,
+        info: &Info,
+        _: &Options,
+    ) -> Result<Vec<u8>, CompileError> {
+        self.object(module, Some(info))
+    }
+}
+
+impl X86 {
+    fn object(self, module: &Module, info: Option<&Info>) -> Result<Vec<u8>, CompileError> {
         let idle = || IDLE.lock().expect("nothing panics under this lock");
         let mut compiler = idle().pop().unwrap_or_default();
         let object =
-            compiler.compile(&module.functions, &marker::stamp(module, &self.describe()))?;
+            compiler.compile(&module.functions, &marker::stamp(module, &self.describe()), info)?;
         idle().push(compiler);
         Ok(object)
     }

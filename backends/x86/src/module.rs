@@ -1,13 +1,15 @@
 //! Compiles a module: each function through the passes, and the references between them.
 
-use flan_plugin_api::CompileError;
+use flan_plugin_api::debug::Info;
 use flan_plugin_api::elf::{self, Object, RelocationKind, Section};
 use flan_plugin_api::ir::{Function, Inst, SymbolId, Type, Visibility};
 use flan_plugin_api::marker::Stamped;
+use flan_plugin_api::{CompileError, dwarf};
 use rustc_hash::FxHashMap;
 
 use crate::allocate::Allocation;
 use crate::assembler::{Assembler, Place, Target};
+use crate::debug::Marks;
 use crate::encoding as x86;
 use crate::flow::Flow;
 use crate::frame::{self, Frame};
@@ -44,22 +46,35 @@ impl Compiler {
         &mut self,
         functions: &[Function],
         module: &Stamped<'_>,
+        info: Option<&Info>,
     ) -> Result<Vec<u8>, CompileError> {
         self.linkage.start(module);
-        for function in functions {
-            self.compile_function(function)?;
+        let mut placements = Vec::new();
+        for (index, function) in functions.iter().enumerate() {
+            let source = info.and_then(|info| info.functions[index].as_ref().into_option());
+            let mut marks = source.map(Marks::new);
+            self.compile_function(function, marks.as_mut())?;
+            let object = &mut self.linkage.object;
+            placements.extend(marks.map(|it| it.place(index, function, &self.scratch, object)));
+        }
+        if let Some(info) = info {
+            dwarf::add(&mut self.linkage.object, info, &placements)?;
         }
         Ok(self.linkage.finish(module))
     }
 
-    fn compile_function(&mut self, function: &Function) -> Result<(), CompileError> {
+    fn compile_function(
+        &mut self,
+        function: &Function,
+        marks: Option<&mut Marks<'_>>,
+    ) -> Result<(), CompileError> {
         let scratch = &mut self.scratch;
         warm(function);
         scratch.liveness.start(function);
         scratch.flow.analyze(function);
         select(function, &mut scratch.flow, &mut scratch.liveness, &mut scratch.selection);
         scratch.frame.start(function);
-        generate(function, scratch, &mut self.linkage);
+        generate(function, scratch, &mut self.linkage, marks);
         let bytes = scratch.frame.total_bytes();
         if bytes > frame::MAX_BYTES {
             let limit = frame::MAX_BYTES;

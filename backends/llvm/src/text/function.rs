@@ -9,6 +9,7 @@ use flan_plugin_api::ir::{
 
 use super::ModuleWriter;
 use super::calls::convention;
+use super::debug::Subprogram;
 use super::spelling::{Operand, Typed, result_type, type_name};
 use super::uses::{self, Arrival, Label, Use};
 
@@ -22,17 +23,23 @@ pub struct FunctionWriter<'w, 'a> {
     pub(super) uses: Vec<Use>,
     /// The blocks of rare calls, which go after all the others.
     pub(super) rare_blocks: String,
+    pub(super) subprogram: Option<Subprogram<'a>>,
 }
 
 impl<'w, 'a> FunctionWriter<'w, 'a> {
-    pub(super) fn new(module: &'w mut ModuleWriter<'a>, function: &'w Function) -> Self {
+    pub(super) fn new(
+        module: &'w mut ModuleWriter<'a>,
+        index: usize,
+        function: &'w Function,
+    ) -> Self {
         let uses = uses::analyse(function, &module.is_constant);
         for (inst, used) in function.insts.iter().zip(&uses) {
             if let Some(symbol) = inst.symbol().filter(|_| used.as_pointer) {
                 module.escapes[symbol.index()] = true;
             }
         }
-        Self { module, function, uses, rare_blocks: String::new() }
+        let subprogram = module.metadata.as_mut().and_then(|metadata| metadata.subprogram(index));
+        Self { module, function, uses, rare_blocks: String::new(), subprogram }
     }
 
     pub(super) fn write(mut self) {
@@ -43,10 +50,14 @@ impl<'w, 'a> FunctionWriter<'w, 'a> {
             put!(self.module.out, "{}:\n", Label::Block(BlockId(index as u32)));
             if index == 0 {
                 self.slots();
+                self.declare_variables();
             } else if block.parameter_count != 0 {
                 self.phis(block, arrivals.next().expect("every block is reachable"));
             }
-            block.body().for_each(|value| self.instruction(value));
+            match self.subprogram {
+                Some(_) => block.body().for_each(|value| self.described_instruction(value)),
+                None => block.body().for_each(|value| self.instruction(value)),
+            }
         }
         put!(self.module.out, "{}}}\n", self.rare_blocks);
     }
@@ -67,6 +78,9 @@ impl<'w, 'a> FunctionWriter<'w, 'a> {
         // loop. A function that calls itself twice keeps one of the calls, so it may lose the other.
         if self.module.optimize && self.calls_to_itself() < 2 {
             self.module.out.push_str(" \"disable-tail-calls\"=\"true\"");
+        }
+        if let Some(subprogram) = &self.subprogram {
+            put!(self.module.out, " !dbg {}", subprogram.node());
         }
         self.module.out.push_str(" {\n");
     }
@@ -131,7 +145,7 @@ impl<'w, 'a> FunctionWriter<'w, 'a> {
         truth
     }
 
-    fn instruction(&mut self, value: Value) {
+    pub(super) fn instruction(&mut self, value: Value) {
         let ty = self.function.ty(value);
         let result = Operand::Value(value);
         match self.function.op(value) {

@@ -14,15 +14,18 @@ macro_rules! put {
 
 mod arithmetic;
 mod calls;
+mod debug;
 mod function;
 mod spelling;
 mod uses;
 
 use std::collections::BTreeSet;
 
+use flan_plugin_api::debug::Info;
 use flan_plugin_api::ir::{Data, Function, Symbol, SymbolId, SymbolKind, Visibility};
 use flan_plugin_api::marker::Stamped;
 
+use debug::Metadata;
 use function::FunctionWriter;
 use spelling::{Escaped, Global};
 
@@ -55,10 +58,16 @@ struct ModuleWriter<'a> {
     kept: Vec<String>,
     /// The declarations of the intrinsics used so far.
     intrinsics: BTreeSet<String>,
+    metadata: Option<Metadata<'a>>,
     out: String,
 }
 
-pub fn write(module: &Stamped<'_>, functions: &[Function], optimize: bool) -> String {
+pub fn write(
+    module: &Stamped<'_>,
+    functions: &[Function],
+    info: Option<&Info>,
+    optimize: bool,
+) -> String {
     let instructions: usize = functions.iter().map(|function| function.insts.len()).sum();
     let defined = module.defined();
     let mut writer = ModuleWriter {
@@ -68,6 +77,7 @@ pub fn write(module: &Stamped<'_>, functions: &[Function], optimize: bool) -> St
         escapes: vec![false; defined.len()],
         kept: Vec::new(),
         intrinsics: BTreeSet::new(),
+        metadata: info.map(|info| Metadata::new(info, optimize)),
         out: String::with_capacity(2048 + 32 * instructions),
     };
     writer.out.push_str(PROLOGUE);
@@ -80,8 +90,8 @@ pub fn write(module: &Stamped<'_>, functions: &[Function], optimize: bool) -> St
             writer.escapes[relocation.symbol.index()] = true;
         }
     }
-    for function in functions {
-        FunctionWriter::new(&mut writer, function).write();
+    for (index, function) in functions.iter().enumerate() {
+        FunctionWriter::new(&mut writer, index, function).write();
     }
     for data in module.data() {
         writer.data(data);
@@ -90,6 +100,7 @@ pub fn write(module: &Stamped<'_>, functions: &[Function], optimize: bool) -> St
     writer.list_kept();
     let mut out = writer.out;
     out.extend(writer.intrinsics);
+    out.extend(writer.metadata.map(Metadata::finish));
     out + EPILOGUE
 }
 
@@ -183,7 +194,11 @@ impl<'a> ModuleWriter<'a> {
         let (types, values, align) = (types.join(", "), values.join(", "), data.align);
         put!(
             self.out,
-            "{name} = {visibility}{kind} <{{ {types} }}> <{{ {values} }}>{section}, align {align}\n"
+            "{name} = {visibility}{kind} <{{ {types} }}> <{{ {values} }}>{section}, align {align}"
         );
+        if let Some(node) = self.metadata.as_ref().and_then(|it| it.of_data(data.symbol)) {
+            put!(self.out, ", !dbg {node}");
+        }
+        self.out.push('\n');
     }
 }

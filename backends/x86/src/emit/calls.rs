@@ -98,7 +98,13 @@ impl Generator<'_> {
             } else {
                 this.add_transfers(arguments);
                 this.emit_moves();
-                this.code.jump(None, (this.fragments.failure(callee), 0));
+                // A call that checks share would have only one line in a debugger's backtrace.
+                if this.is_described {
+                    this.call_symbol(callee);
+                    this.code.plain(x86::UD2);
+                } else {
+                    this.code.jump(None, (this.fragments.failure(callee), 0));
+                }
             }
         });
     }

@@ -144,13 +144,19 @@ impl Fragments {
         self.all[block.index()].uses_frame = uses_frame;
     }
 
+    /// A fragment's offset in the function, unless it was left out.
+    pub fn written_at(&self, label: Label) -> Option<u32> {
+        let fragment = &self.all[label.index()];
+        fragment.written.then_some(fragment.address)
+    }
+
     #[inline]
     pub(super) fn stand_in(&self, label: Label) -> Label {
         self.all[label.index()].stand_in
     }
 
     #[inline]
-    pub(super) fn address(&self, label: Label) -> u32 {
+    pub fn address(&self, label: Label) -> u32 {
         self.all[self.stand_in(label).index()].address
     }
 }
