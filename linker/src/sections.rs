@@ -122,6 +122,10 @@ impl<'a> Sections<'a> {
         Some(id)
     }
 
+    pub fn has_debugging(&self) -> bool {
+        self.0.len() > STANDARD.len()
+    }
+
     /// Adds `size` bytes to the end of a section.
     pub fn reserve(&mut self, id: SectionId, size: u64, align: u64) -> Location {
         let section = &mut self[id];

@@ -10,29 +10,39 @@ use crate::symbols::Symbol;
 pub struct SymbolTable {
     /// Local symbols come first, after the null symbol.
     first_global: usize,
+    /// A debugger would otherwise take `main` to mean C's entry as well as the source's function.
+    hides_main: bool,
 }
 
-fn is_listed(symbol: &Symbol<'_>) -> bool {
+fn is_listed(symbol: &Symbol<'_>, hides_main: bool) -> bool {
+    if hides_main && symbol.name == b"main" {
+        return false;
+    }
     let is_label = symbol.kind == elf::STT_SECTION || symbol.name.starts_with(b".L");
     symbol.definition.is_some() && !is_label || symbol.is_visible()
 }
 
 impl SymbolTable {
     pub fn plan(inputs: &mut Inputs<'_>) -> Self {
+        let hides_main = inputs.sections.has_debugging()
+            && inputs.symbols.iter().any(|(_, symbol)| symbol.name == b"flan.main");
         let (mut count, mut first_global) = (1, 1);
-        for (_, symbol) in inputs.symbols.iter().filter(|(_, symbol)| is_listed(symbol)) {
+        for (_, symbol) in inputs.symbols.iter().filter(|(_, symbol)| is_listed(symbol, hides_main))
+        {
             count += 1;
             first_global += usize::from(!symbol.is_visible());
         }
         inputs.sections[SYMBOLS].size = 24 * count;
         inputs.sections[SYMBOLS].info = first_global as u32;
-        Self { first_global }
+        Self { first_global, hides_main }
     }
 
     pub fn write(&self, inputs: &Inputs<'_>, image: &mut [u8]) {
         let entries = inputs.sections.table::<Sym64<LE>>(SYMBOLS, image);
         let (mut local, mut global) = (1, self.first_global);
-        for (_, symbol) in inputs.symbols.iter().filter(|(_, symbol)| is_listed(symbol)) {
+        for (_, symbol) in
+            inputs.symbols.iter().filter(|(_, symbol)| is_listed(symbol, self.hides_main))
+        {
             let next = if symbol.is_visible() { &mut global } else { &mut local };
             entries[*next] = symbol.entry(symbol.name_offset, &inputs.sections);
             *next += 1;

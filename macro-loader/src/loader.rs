@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use flan_linker::{Libraries, Library, LinkError, Scope, link_shared};
+use flan_plugin_api::debug::Info;
 use flan_plugin_api::ir::Module;
 use flan_plugin_api::{Capabilities, CompileError, Options};
 use flan_plugins::{MarkerError, Plugin, PluginError};
@@ -58,11 +59,21 @@ impl MacroLoader {
 
     /// Loads a verified module that defines its marker. None of its code runs.
     pub fn load(&self, module: &Module, libraries: &Libraries) -> Result<MacroModule, LoadError> {
+        self.load_with(module, None, libraries)
+    }
+
+    /// As [`Self::load`], with DWARF if the module has a description.
+    pub fn load_with(
+        &self,
+        module: &Module,
+        debug: Option<&Info>,
+        libraries: &Libraries,
+    ) -> Result<MacroModule, LoadError> {
         self.plugin.require(Capabilities::LIVE)?;
         // A macro runs for microseconds: optimising it would never pay.
         let options = Options::default();
         let entry = self.cache.as_ref().map(|(cache, compiler)| {
-            (cache, Key::of(&(module, options, libraries, self.plugin.build_id(), compiler)))
+            (cache, Key::of(&(module, debug, options, libraries, self.plugin.build_id(), compiler)))
         });
         // An entry that no longer loads, say after a change of C library, is a miss like any other.
         if let Some(image) = entry.as_ref().and_then(|(cache, key)| cache.get(key))
@@ -70,7 +81,7 @@ impl MacroLoader {
         {
             return Ok(loaded);
         }
-        let image = link_shared(&[&self.plugin.compile(module, &options)?], libraries)?;
+        let image = link_shared(&[&self.plugin.compile_with(module, debug, &options)?], libraries)?;
         let loaded = self.open(&image)?;
         if let Some((cache, key)) = entry {
             _ = cache.put(&key, &image);

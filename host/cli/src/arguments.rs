@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::error::ErrorKind;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use flan_daemon::{ChildArgs, DevArgs, EvalArgs, ReloadArgs, ReplArgs};
+use flan_plugin_api::Capabilities;
 use flan_session::Compiler;
 use flan_syntax::Report;
 
@@ -214,6 +215,10 @@ impl Options {
     pub fn compiler_preferring(&self, default: &str) -> Result<Compiler, Report> {
         let backend =
             flan_plugins::find(self.named_backend().unwrap_or(default)).map_err(Report::plain)?;
+        if self.debug {
+            let refusal = |error| Report::plain(format!("--debug cannot be used: {error}"));
+            backend.require(Capabilities::DEBUG).map_err(refusal)?;
+        }
         let options = flan_session::Options {
             optimize: self.release,
             bounds_checks: !self.no_bounds_checks,

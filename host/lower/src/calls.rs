@@ -214,6 +214,7 @@ impl<'a> Lowerer<'_, 'a> {
             self.current.stops = stops(code.body);
         }
         self.start_frame(code.result, outer, position);
+        self.note_signature(code);
         for (&local, value) in code.parameters.iter().zip(parameters) {
             self.bind_in_place(local, value);
         }

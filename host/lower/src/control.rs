@@ -4,6 +4,7 @@ use flan_check::Type;
 use flan_check::tree::{ExprKind, LoopId, Node, Unary};
 use flan_plugin_api::ir::{self, Callee, Convention, Op, SymbolId, Value};
 
+use crate::debug::Row;
 use crate::emit::{Address, Lowerer, Operand};
 use crate::places::Place;
 use crate::ssa::{Diverged, Flow, Label};
@@ -44,6 +45,7 @@ pub(crate) struct Join {
     label: Label,
     ty: Type,
     memory: Option<Address>,
+    row: Option<Row>,
 }
 
 /// Whether a node surely ends in an error or an exit from the program.
@@ -118,15 +120,16 @@ impl<'a> Lowerer<'_, 'a> {
 
     pub fn start_join(&mut self, ty: Type, destination: Option<Address>) -> Join {
         let memory = self.scratch.scalars(ty).is_none().then(|| self.destination(destination, ty));
-        Join { label: self.label(), ty, memory }
+        Join { label: self.label(), ty, memory, row: self.noted_row() }
     }
 
     /// Evaluates one arm, and jumps to the join with its value.
     pub fn arm(&mut self, join: &Join, result: Node<'a>) -> Diverged {
-        match self.value_for(result, join.ty, join.memory) {
-            Ok(value) => self.current.ssa.jump(join.label, value.scalars()),
-            Err(diverged) => diverged,
+        if let Ok(value) = self.value_for(result, join.ty, join.memory) {
+            self.current.ssa.jump(join.label, value.scalars());
         }
+        self.restore_row(join.row);
+        Diverged
     }
 
     /// Jumps to the join with a value that is already there.

@@ -15,7 +15,7 @@ use crate::frames::{Frame, FrameBase, Home};
 use crate::scalars::Scalars;
 use crate::ssa::{Diverged, Ssa, Values};
 use crate::stops::Stops;
-use crate::{Content, Key, Lowering};
+use crate::{Content, Key, Lowering, Notes};
 
 /// The most stack that one function may use, in bytes.
 const MAX_FRAME: u64 = 1 << 30;
@@ -95,6 +95,7 @@ pub(crate) struct Current {
     pub escapes: Option<Escapes>,
     /// The block, line and innermost local that the frame record last showed.
     pub last_point: Option<(u32, u32, Option<u32>)>,
+    pub notes: Option<Box<Notes>>,
 }
 
 pub(crate) struct Lowerer<'l, 'a> {
@@ -164,7 +165,7 @@ impl<'l, 'a> Lowerer<'l, 'a> {
             std::mem::replace(&mut self.current, Current { ssa, symbol, ..Current::default() });
         let outer_frames = self.frames.len();
         let results = write(self);
-        let Current { mut ssa, frame_base, inlining, .. } =
+        let Current { mut ssa, frame_base, inlining, notes, .. } =
             std::mem::replace(&mut self.current, outer);
         let mut function =
             ir::Function { inlining, ..ssa.builder.finish(symbol, convention, &results) };
@@ -175,7 +176,9 @@ impl<'l, 'a> Lowerer<'l, 'a> {
             function.slots.iter().map(|slot| u64::from(slot.size)).sum::<u64>() > MAX_FRAME;
         let is_library = self.definition.is_none() || self.in_prelude();
         let memo = Memo::new(&function);
-        self.lowering.symbols.define(symbol, Content::Function { function, is_library, memo });
+        self.lowering
+            .symbols
+            .define(symbol, Content::Function { function, is_library, memo, notes });
         ssa.clear();
         self.scratch.spare.push(ssa);
     }

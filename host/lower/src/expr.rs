@@ -22,6 +22,7 @@ impl<'a> Lowerer<'_, 'a> {
     /// The value of a node that is one scalar.
     #[inline]
     pub fn scalar(&mut self, node: Node<'a>) -> Flow<Value> {
+        self.note_node(node);
         match node.kind {
             ExprKind::Bits(bits) => {
                 Ok(self.constant(scalar_type(node.ty).expect("bits are a scalar"), bits))
@@ -45,6 +46,7 @@ impl<'a> Lowerer<'_, 'a> {
         if !node.is_place() {
             return self.value(node);
         }
+        self.note_node(node);
         let place = self.place(node)?;
         Ok(self.read(&place, node.ty))
     }
@@ -92,6 +94,7 @@ impl<'a> Lowerer<'_, 'a> {
 
     /// A value that lives in memory is built at `destination`, if there is one.
     fn lower(&mut self, node: Node<'a>, destination: Option<Address>) -> Flow<Operand> {
+        self.note_node(node);
         let (ty, position) = (node.ty, node.position);
         let unit = |()| Operand::unit();
         Ok(match node.kind {

@@ -20,7 +20,7 @@ use crate::{Content, Key, Pointers, Target};
 const RECORD_DESCRIPTOR: u32 = 8;
 const RECORD_POINT: u32 = 16;
 /// Where a frame holds the address of the enclosing function's.
-const LINK: u32 = 24;
+pub(crate) const LINK: u32 = 24;
 
 pub(crate) struct Frame {
     size: u32,
@@ -66,6 +66,7 @@ impl<'a> Lowerer<'_, 'a> {
     /// Gives the current IR function a frame of its own. Its parameters must have been emitted.
     pub fn start_frame(&mut self, result: Type, outer: Option<Value>, position: Position) {
         self.current.frame_base = FrameBase::Own { slot: None, outer };
+        self.start_notes(position);
         let record = self.frame_identity().map(|(name, key)| FrameDescriptor {
             name,
             key,
@@ -164,6 +165,7 @@ impl<'a> Lowerer<'_, 'a> {
     /// Notes in the frame record that the code is now at `position`.
     #[inline]
     pub fn mark(&mut self, position: Position) {
+        self.note_position(position);
         if self.has_record() {
             self.mark_record(position);
         }
@@ -212,7 +214,8 @@ impl<'a> Lowerer<'_, 'a> {
     /// Brings a local into scope with a copy of `value`.
     pub fn bind(&mut self, id: LocalId, value: Operand) {
         let local = &self.locals[id.index()];
-        let needs_memory = local.address_taken || (local.captured && local.assigned);
+        let needs_memory =
+            local.address_taken || self.is_noted(id) || (local.captured && local.assigned);
         match &value {
             Operand::Scalars(values) if !needs_memory => {
                 let direct = Some(Direct::Variables(self.current.ssa.declare(values)));
@@ -262,9 +265,17 @@ impl<'a> Lowerer<'_, 'a> {
         address
     }
 
-    /// Adds a local to the frame record.
+    /// Adds a local to the frame record, and to a debugger's notes.
     #[inline]
     fn show(&mut self, id: LocalId) {
+        if self.is_noted(id) {
+            let address = match self.homes[id.index()] {
+                Home { direct: Some(Direct::Memory(address)), .. } => address,
+                Home { framed: Some((_, offset)), .. } => self.frame().plus(offset),
+                _ => unreachable!("a local that is noted is in memory"),
+            };
+            self.note_local(id, address);
+        }
         let local = &self.locals[id.index()];
         let Some(name) = local.name.filter(|_| self.has_record()) else { return };
         let (offset, indirect) = match self.homes[id.index()] {
@@ -294,8 +305,10 @@ impl<'a> Lowerer<'_, 'a> {
     #[inline]
     pub fn scope<T>(&mut self, lower: impl FnOnce(&mut Self) -> T) -> T {
         let outer = self.innermost_frame().innermost_local;
+        let noted = self.noted_scope();
         let result = lower(self);
         self.innermost_frame().innermost_local = outer;
+        self.restore_scope(noted);
         result
     }
 
@@ -324,6 +337,7 @@ impl<'a> Lowerer<'_, 'a> {
             Some(Direct::Memory(address)) => Place::Memory(address),
             None => {
                 let (frame, offset) = framed.expect("a captured local is in a frame");
+                self.note_capture(id, frame, offset);
                 Place::Memory(self.frame_at(frame).plus(offset))
             }
         }

@@ -7,7 +7,7 @@ use crate::{Content, Key, Lowering};
 
 impl Context for Lowering<'_> {
     fn callee(&self, symbol: SymbolId) -> Option<Callee<'_>> {
-        let Content::Function { function, is_library, memo } =
+        let Content::Function { function, is_library, memo, notes: None } =
             self.symbols.get(symbol).content.get()?
         else {
             return None;

@@ -12,6 +12,7 @@ mod calls;
 mod conditions;
 mod content;
 mod control;
+mod debug;
 mod describe;
 mod emit;
 mod expr;
@@ -39,6 +40,7 @@ use flan_check::{DefKind, Definition, Program};
 use flan_plugin_api::ir::SymbolId;
 use flan_syntax::Diagnostic;
 
+pub use debug::Notes;
 pub use describe::{Fingerprints, Pointers, descriptor};
 pub use emit::Scratch;
 pub use installer::Installation;
@@ -61,11 +63,20 @@ pub struct Lowering<'l> {
     pub target: Target<'l>,
     pub symbols: Symbols,
     bounds_checks: bool,
+    debug: bool,
 }
 
 impl<'l> Lowering<'l> {
     pub fn new(program: &'l Program, target: Target<'l>, bounds_checks: bool) -> Self {
-        Self { program, target, symbols: Symbols::default(), bounds_checks }
+        Self { program, target, symbols: Symbols::default(), bounds_checks, debug: false }
+    }
+
+    /// With `debug`, the user's functions are lowered so that [`Self::describe`] can describe them.
+    pub fn for_debugger(self, debug: bool) -> Self {
+        if debug {
+            Self::first_directory();
+        }
+        Self { debug, ..self }
     }
 
     /// Defines the symbols of a function, macro or global, and those of the helpers that it needs.

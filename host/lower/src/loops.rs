@@ -76,6 +76,7 @@ impl<'a> Lowerer<'_, 'a> {
         }
         self.current.loops.pop();
         if self.reach(next).is_ok() {
+            self.note_position(position);
             self.poll(position);
             end_turn(self);
             self.step(counters);

@@ -5,6 +5,7 @@
 
 use flan_check::tree::{self, Node};
 use flan_plugin_api::ir::{self, Convention, Op, SymbolId};
+use flan_syntax::Position;
 
 use crate::Key;
 use crate::control::{Escapes, Exit};
@@ -50,10 +51,11 @@ impl<'a> Lowerer<'_, 'a> {
     }
 
     /// A C function of the innermost frame, whose code `write` emits.
-    fn sharing_frame(&mut self, write: impl FnOnce(&mut Self)) -> SymbolId {
+    fn sharing_frame(&mut self, position: Position, write: impl FnOnce(&mut Self)) -> SymbolId {
         let symbol = self.nested_symbol();
         self.function(symbol, Convention::C, |lowerer| {
             lowerer.current.frame_base = FrameBase::Shared(lowerer.parameter(ir::Type::PTR));
+            lowerer.start_notes(position);
             write(lowerer);
             Vec::new()
         });
@@ -61,7 +63,7 @@ impl<'a> Lowerer<'_, 'a> {
     }
 
     pub fn deferred_action(&mut self, action: Node<'a>) -> SymbolId {
-        self.sharing_frame(|lowerer| {
+        self.sharing_frame(action.position, |lowerer| {
             if lowerer.discard(action).is_ok() {
                 lowerer.effect(Op::Return(&[]));
             }
@@ -78,7 +80,7 @@ impl<'a> Lowerer<'_, 'a> {
         code: u32,
     ) -> (SymbolId, Vec<Exit>) {
         let mut exits = Vec::new();
-        let symbol = self.sharing_frame(|lowerer| {
+        let symbol = self.sharing_frame(body.position, |lowerer| {
             lowerer.current.escapes = Some(Escapes { code, exits: Vec::new() });
             let to = lowerer.frame().plus(value);
             if let Ok(result) = lowerer.value_for(body, ty, Some(to)) {

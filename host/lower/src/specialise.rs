@@ -28,7 +28,10 @@ impl Lowering<'_> {
             };
             let function = Function { symbol, ..self.specialised(function.clone(), code) };
             let memo = Memo::new(&function);
-            self.symbols.define(symbol, Content::Function { function, is_library: true, memo });
+            self.symbols.define(
+                symbol,
+                Content::Function { function, is_library: true, memo, notes: None },
+            );
         }
     }
 

@@ -14,7 +14,7 @@ use flan_plugin_api::ir::{Data, Function, SymbolId, SymbolKind};
 use flan_syntax::Name;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::Lowering;
+use crate::{Lowering, Notes};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Key {
@@ -58,6 +58,7 @@ pub enum Content {
         function: Function,
         is_library: bool,
         memo: Memo,
+        notes: Option<Box<Notes>>,
     },
     Data(Data),
 }

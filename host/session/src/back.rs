@@ -6,6 +6,7 @@ use std::cell::RefCell;
 
 use flan_lower::{Content, Key, Lowering, Target};
 use flan_optimize::{Optimizer, find_rare_functions};
+use flan_plugin_api::debug::Info;
 use flan_plugin_api::ir::{Function, MarkerUse, Module, Symbol, SymbolId, Visibility};
 use flan_plugin_api::{CompileError, Options, Output};
 use flan_syntax::{Diagnostic, Position};
@@ -23,6 +24,8 @@ const UNREACHED: u32 = u32::MAX;
 /// A module, and which of the lowering's symbols each of its own is.
 pub(crate) struct Part {
     pub module: Module,
+    /// In a `--debug` build, if any of it has a source.
+    pub debug: Option<Info>,
     origins: Vec<SymbolId>,
 }
 
@@ -60,8 +63,11 @@ fn optimized<'l>(lowering: &'l Lowering<'l>) -> impl Iterator<Item = Optimized<'
         });
     let functions: Vec<_> = functions.collect();
     let pieces = workers::map(functions.chunks(OPTIMIZED_TOGETHER).collect(), |functions| {
-        let optimize = |&function| {
-            let function = OPTIMIZER.with_borrow_mut(|optimizer| optimizer.run(function, lowering));
+        let optimize = |&function: &&'l Function| {
+            let function = match lowering.notes(function.symbol) {
+                Some(_) => Cow::Borrowed(function),
+                None => OPTIMIZER.with_borrow_mut(|optimizer| optimizer.run(function, lowering)),
+            };
             let named = function.insts.iter().filter_map(|inst| inst.symbol()).collect();
             (function, named)
         };
@@ -91,7 +97,9 @@ impl<'l> Plan<'l> {
             ordinals: vec![0; count],
         };
         let mut reached = 0..;
-        let mut waiting: Vec<_> = roots.iter().rev().map(|&root| (root, None)).collect();
+        let kept = lowering.kept_globals();
+        let mut waiting: Vec<_> =
+            roots.iter().chain(&kept).rev().map(|&root| (root, None)).collect();
         while let Some((symbol, user)) = waiting.pop() {
             if plan.homes[symbol.index()] == UNREACHED {
                 if !whole
@@ -156,7 +164,7 @@ impl<'l> Plan<'l> {
         {
             panic!("{error}\n{module}");
         }
-        Part { module, origins }
+        Part { debug: self.lowering.describe(&module, &origins), module, origins }
     }
 
     fn declaration(&self, id: SymbolId) -> Symbol {
@@ -235,7 +243,7 @@ impl Compiler {
             (plan.lowering, Options { optimize: self.options.optimize, output });
         let compile = |part: Part| {
             self.backend
-                .compile(&part.module, &options)
+                .compile_with(&part.module, part.debug.as_ref(), &options)
                 .map_err(|error| vec![part.refusal(lowering, error, place)])
         };
         timings.time("codegen", || plan.modules(compile)).into_iter().collect()

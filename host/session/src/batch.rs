@@ -136,8 +136,10 @@ impl Compiler {
         artifact: Artifact<'_>,
         timings: &mut Timings,
     ) -> Failed<Vec<u8>> {
-        let lowering =
-            ManuallyDrop::new(Lowering::new(program, Target::Program, self.options.bounds_checks));
+        let lowering = ManuallyDrop::new(
+            Lowering::new(program, Target::Program, self.options.bounds_checks)
+                .for_debugger(self.options.debug),
+        );
         let globals = check(program, batch, Some(&lowering), timings)?;
         if artifact == Artifact::MacroIr {
             return macro_ir(program);
@@ -207,7 +209,7 @@ fn link_executable(
 fn macro_ir(program: &Program) -> Failed<Vec<u8>> {
     let macros = program.definitions().filter(|definition| definition.kind == DefKind::Macro);
     let texts = macros.map(|definition| {
-        macros::with_module(program, definition, |_, part, _| {
+        macros::with_module(program, definition, false, |_, part, _| {
             Ok(format!("; macro {}\n{}", definition.name, part.module))
         })
     });

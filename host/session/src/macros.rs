@@ -18,6 +18,7 @@ type Deferred<T> = LazyLock<T, Box<dyn FnOnce() -> T + Send>>;
 pub(crate) struct Macros {
     loader: Deferred<MacroLoader>,
     libraries: LazyLock<Mutex<LibraryCache>>,
+    debug: bool,
 }
 
 struct Loaded {
@@ -27,11 +28,12 @@ struct Loaded {
 
 impl Macros {
     pub fn new(compiler: Compiler) -> Self {
+        let debug = compiler.options.debug;
         let loader =
             LazyLock::new(
                 Box::new(|| MacroLoader::new(compiler.backend, cache_directory())) as Box<_>
             );
-        Self { loader, libraries: LazyLock::default() }
+        Self { loader, libraries: LazyLock::default(), debug }
     }
 }
 
@@ -39,9 +41,10 @@ impl Macros {
 pub(crate) fn with_module<T>(
     program: &Program,
     definition: &Definition,
+    debug: bool,
     finish: impl FnOnce(&Lowering<'_>, Part, Vec<DefId>) -> Result<T, Vec<Diagnostic>>,
 ) -> Result<T, Vec<Diagnostic>> {
-    let lowering = Lowering::new(program, Target::MacroModule, true);
+    let lowering = Lowering::new(program, Target::MacroModule, true).for_debugger(debug);
     let front = Front::run(
         program,
         Some(&lowering),
@@ -61,10 +64,10 @@ impl MacroCompiler for Macros {
         program: &Program,
         definition: &Definition,
     ) -> Result<Arc<dyn Macro>, Vec<Diagnostic>> {
-        with_module(program, definition, |lowering, part, reaches| {
+        with_module(program, definition, self.debug, |lowering, part, reaches| {
             let libraries =
                 self.libraries.lock().expect("finding libraries does not panic").available(program);
-            match self.loader.load(&part.module, &libraries) {
+            match self.loader.load_with(&part.module, part.debug.as_ref(), &libraries) {
                 Ok(module) => Ok(Arc::new(Loaded { module, reaches }) as _),
                 Err(LoadError::Compile(error)) => {
                     Err(vec![part.refusal(lowering, error, definition.position)])

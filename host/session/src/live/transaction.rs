@@ -61,6 +61,7 @@ impl Live {
             serial,
         };
         Lowering::new(&self.program, Target::Live(live), self.compiler.options.bounds_checks)
+            .for_debugger(self.compiler.options.debug)
     }
 
     fn build(
