@@ -14,6 +14,7 @@ use crate::expectation::Expectation;
 enum Build {
     Plain,
     Dev,
+    Debug,
     Executable,
 }
 
@@ -35,11 +36,14 @@ static TALLY: LazyLock<Mutex<HashMap<Configuration, [usize; 3]>>> = LazyLock::ne
 
 impl Configuration {
     /// Every backend, plain and as a dev build. The first also makes a stand-alone executable.
+    /// Those that have `--debug` use it too, but for the slow optimised one.
     pub fn all() -> Vec<Self> {
         let backends = Backend::selected();
         let builds =
             backends.iter().flat_map(|&backend| [(backend, Build::Plain), (backend, Build::Dev)]);
+        let debuggable = backends.iter().filter(|it| matches!(it, Backend::X86 | Backend::Llvm));
         builds
+            .chain(debuggable.map(|&backend| (backend, Build::Debug)))
             .chain([(backends[0], Build::Executable)])
             .map(|(backend, build)| Self { backend, build })
             .collect()
@@ -66,7 +70,7 @@ impl Configuration {
 
     fn flan(self, sandbox: &Sandbox, expectation: &Expectation) -> Command {
         let mut command = sandbox.flan_on(self.backend);
-        command.args(&expectation.options);
+        command.args(&expectation.options).args((self.build == Build::Debug).then_some("--debug"));
         command
     }
 
@@ -101,6 +105,7 @@ impl fmt::Display for Configuration {
         let build = match self.build {
             Build::Plain => "plain",
             Build::Dev => "dev",
+            Build::Debug => "debug",
             Build::Executable => "executable",
         };
         formatter.pad(&format!("{} {build}", self.backend))
