@@ -37,6 +37,8 @@ pub enum Purpose {
 pub struct Abandoned {
     pub cause: Cause,
     pub problem: Box<Problem>,
+    /// Whether it had failed, rather than leaving of its own accord.
+    pub had_failed: bool,
 }
 
 impl Purpose {
@@ -100,9 +102,10 @@ impl Agent {
         self.activities.borrow_mut().pop();
         self.direct_streams(outer_streams);
         result.map_err(|failure| {
+            let had_failed = problem.is_some();
             let problem = problem.filter(|_| !matches!(failure.cause, Cause::Exit(_)));
             let problem = problem.unwrap_or_else(|| break_loop::problem_of(&failure));
-            Abandoned { cause: failure.cause, problem: Box::new(problem) }
+            Abandoned { cause: failure.cause, problem: Box::new(problem), had_failed }
         })
     }
 
@@ -123,6 +126,13 @@ impl Agent {
         };
         if stop.failure.cause == Cause::Interrupted {
             let interrupts = mailbox::take_interrupts();
+            // It is all to be unwound, so any poll will do for a boundary.
+            if let Some(letter) = interrupts.restart.then(mailbox::take_restart).flatten() {
+                if let Next::Unwind = self.perform(letter) {
+                    return Resolution::Unwind;
+                }
+                self.flush();
+            }
             let asks_to_stop = purpose.breaks()
                 && purpose.request().is_some_and(|id| interrupts.requests == [(id, true)]);
             if !asks_to_stop {

@@ -9,7 +9,7 @@ use super::{
     Agent, Ending, Event, Frame, Leaving, Next, Place, Problem, RequestId, Restart, Stop, Variable,
     streams,
 };
-use crate::abi::{Shape, Site, TypeView};
+use crate::abi::{Shape, ShapeView, Site, TypeView};
 use crate::guard::{self, Cause, Failure, Fault, Resolution, Transfer};
 
 /// A longer backtrace keeps this many of its innermost and of its outermost frames.
@@ -136,7 +136,7 @@ impl Agent {
         let variables = unsafe { frame.locals() }.into_iter().map(|(local, address)| {
             let kind = TypeView::new(&local.descriptor);
             // SAFETY: as above.
-            let value = unsafe { guard::print_value(address as *const u8, kind, MAX_LOCAL_BYTES) };
+            let value = unsafe { print_local(address, kind) };
             Variable { name: local.name.clone(), type_name: kind.name().to_owned(), value }
         });
         self.report(Event::Locals(id, variables.collect()));
@@ -160,8 +160,7 @@ impl Agent {
             }
             Err(BuiltIn::Continue) => Next::Resume,
             Err(BuiltIn::Abandon) => Next::Unwind,
-            Err(BuiltIn::RestartMain) => self.leave_all(true),
-            Err(BuiltIn::Abort) => self.leave_all(false),
+            Err(restart) => self.leave_all(matches!(restart, BuiltIn::RestartMain)),
         };
         // Clients hear of the new state before the restart is done, however long unwinding takes.
         self.keep_levels(outer);
@@ -206,6 +205,24 @@ impl Agent {
             self.finish(id, Ending::Failed(problem));
         }
         answer
+    }
+}
+
+/// A pointer is shown with what it points to: `0x7f00 -> (Ball {:x 1.0})`.
+///
+/// # Safety
+/// `address` is of a local of that type.
+unsafe fn print_local(address: usize, kind: TypeView<'_>) -> String {
+    // SAFETY: as the caller promises; and printing survives a bad pointer.
+    unsafe {
+        let print = |at: usize, kind| guard::print_value(at as *const u8, kind, MAX_LOCAL_BYTES);
+        let value = print(address, kind);
+        match kind.shape() {
+            ShapeView::Pointer(Some(target)) if value.starts_with("0x") && target.size() > 0 => {
+                format!("{value} -> {}", print(*(address as *const usize), target))
+            }
+            _ => value,
+        }
     }
 }
 

@@ -13,6 +13,9 @@ use super::registry::registry;
 use super::{Agent, Change, Ending, Event, Leaving, Next, Problem, RequestId, Task, Timings};
 use crate::guard::Cause;
 
+const HALF_STARTED: &str = "the program's start was cut short, so the globals that were still to be \
+                            initialised began as zero; set them, or run `flan dev` again";
+
 /// A change that is being applied.
 struct Progress<'a> {
     id: RequestId,
@@ -51,12 +54,12 @@ impl Agent {
         let ending = match result {
             Ok(()) => Ending::Done,
             Err(Setback::Refused(problem)) => Ending::Failed(problem),
-            Err(Setback::Abandoned(Abandoned { cause, problem })) => match cause {
+            Err(Setback::Abandoned(Abandoned { cause, problem, had_failed })) => match cause {
                 Cause::Interrupted | Cause::Unwound => Ending::Interrupted,
                 Cause::Transfer(transfer) => {
                     self.leave_levels_for(&transfer);
                     next = Next::Transfer(transfer);
-                    Ending::Transferred
+                    if had_failed { Ending::Interrupted } else { Ending::Transferred }
                 }
                 _ => Ending::Failed(*problem),
             },
@@ -94,12 +97,18 @@ impl Agent {
             registry().commit();
             words.into_iter().for_each(|(cell, to)| self.modules.borrow_mut().published(cell, to));
         } else {
-            registry().roll_back();
+            // An initialiser may have stored a new function somewhere that outlasts the change.
+            let kept = registry().roll_back(matches!(result, Err(Setback::Abandoned(_))));
+            let kept = words.into_iter().filter(|(cell, _)| kept.contains(cell));
+            kept.for_each(|(cell, to)| self.modules.borrow_mut().published(cell, to));
             progress.modules.iter().for_each(|&module| self.modules.borrow_mut().exposed(module));
         }
         let note = |text: &str| self.report(Event::Note(id, text.to_owned()));
         match result {
-            Err(_) if is_program => note("the globals that were still to be initialised are zero"),
+            Err(_) if is_program => {
+                self.is_half_started.set(true);
+                note(HALF_STARTED);
+            }
             Err(Setback::Abandoned(_)) => note(
                 "an initialiser did not finish, so no definition changed, but its side effects stay",
             ),
@@ -113,6 +122,9 @@ impl Agent {
         }
         if change.restart_main {
             self.enters_main.set(true);
+            if self.is_half_started.get() {
+                note(HALF_STARTED);
+            }
             if !is_program && registry().body("main").is_none() {
                 note("there is no `main` to enter");
             }

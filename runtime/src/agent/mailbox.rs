@@ -13,7 +13,7 @@ use crate::guard::Interrupter;
 
 static MAILBOX: Mutex<Mailbox> = Mutex::new(Mailbox {
     tasks: VecDeque::new(),
-    interrupts: Interrupts { any: false, requests: Vec::new() },
+    interrupts: Interrupts { any: false, restart: false, requests: Vec::new() },
     input: VecDeque::new(),
     is_resting: false,
 });
@@ -36,17 +36,25 @@ pub struct Letter {
     pub sent: Instant,
 }
 
+impl Letter {
+    fn restarts_main(&self) -> bool {
+        matches!(&self.task, Task::Apply(change) if change.restart_main)
+    }
+}
+
 #[derive(Default)]
 pub struct Interrupts {
     /// Whether whatever is running should stop.
     pub any: bool,
+    /// Whether a restart of `main` has waited long enough for a frame boundary.
+    pub restart: bool,
     /// The requests that should end, each with whether it may stop in the break loop instead.
     pub requests: Vec<(RequestId, bool)>,
 }
 
 impl Interrupts {
     fn is_empty(&self) -> bool {
-        !self.any && self.requests.is_empty()
+        !self.any && !self.restart && self.requests.is_empty()
     }
 }
 
@@ -60,7 +68,10 @@ pub fn send(command: Command) -> Option<Event> {
             mailbox.tasks.push_back(Letter { id, task, sent: Instant::now() })
         }
         Command::Input(bytes) => mailbox.input.push_back(bytes),
-        Command::Inquire(id) => answer = mailbox.position(id).map(|_| Event::Waiting(id)),
+        Command::Inquire(id) => {
+            answer = mailbox.position(id).map(|_| Event::Waiting(id));
+            mailbox.interrupts.restart |= mailbox.tasks.iter().any(Letter::restarts_main);
+        }
         Command::Cancel { id, may_stop } => match mailbox.position(id) {
             Some(index) => {
                 mailbox.tasks.remove(index);
@@ -121,6 +132,14 @@ pub fn has_task() -> bool {
 
 pub fn take_task() -> Option<Letter> {
     MAILBOX.lock().take_task()
+}
+
+pub fn take_restart() -> Option<Letter> {
+    let mut mailbox = MAILBOX.lock();
+    let index = mailbox.tasks.iter().position(Letter::restarts_main)?;
+    let letter = mailbox.tasks.remove(index);
+    mailbox.update_flags();
+    letter
 }
 
 pub fn take_interrupts() -> Interrupts {

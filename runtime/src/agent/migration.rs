@@ -11,8 +11,6 @@ use crate::abi::Descriptor;
 use crate::guard::Guard;
 use crate::migrate::{self, Global, Local};
 
-const RESTART_HINT: &str = "send the change again with `restart-main` to unwind it first";
-
 /// New values for globals, and where each global is.
 struct Prepared<'a> {
     values: migrate::Migration,
@@ -29,15 +27,14 @@ impl Agent {
     pub(super) fn migrate(&self, migration: &Migration, change: &Change) -> Result<(), Problem> {
         // Its later expressions are compiled already, and have no frames to be judged by.
         if self.activities.borrow().iter().any(|activity| activity.purpose != Purpose::Main) {
-            return Err(refusal(format!("an evaluation has not ended; {RESTART_HINT}")));
+            return Err(needs_restart("an evaluation has not ended"));
         }
         let frames = Vec::from_iter(self.stacks.borrow().frames(&self.modules.borrow()));
         let stale = FxHashSet::from_iter(&migration.stale);
         if let Some(frame) = frames.iter().rfind(|frame| stale.contains(&frame.function.key)) {
             let name = &frame.function.name;
-            return Err(refusal(format!(
-                "a running frame of `{name}` can reach code for the old layout; {RESTART_HINT}"
-            )));
+            let obstacle = format!("a running frame of `{name}` can reach code for the old layout");
+            return Err(needs_restart(&obstacle));
         }
 
         let Prepared { values, globals } = prepare(migration, change, &frames)?;
@@ -107,7 +104,7 @@ fn prepare<'a>(
         unsafe { Guard::default().run(|| migrate::prepare(&globals, &locals, &stale_function)) };
     let values = values
         .map_err(|failure| refusal(format!("the program's data is damaged: {}", failure.cause)))?
-        .map_err(|obstacle| refusal(obstacle.to_string()))?;
+        .map_err(|obstacle| refusal(format!("{obstacle}; change or zero that value first")))?;
     let globals =
         present.into_iter().map(|(global, address, [_, new])| (&*global.key, address, new));
     Ok(Prepared { values, globals: globals.collect() })
@@ -117,7 +114,12 @@ fn prepare<'a>(
 fn entries_left_behind<'a>(migration: &'a Migration, change: &Change) -> FxHashMap<usize, &'a str> {
     let (registry, published) = (registry(), FxHashSet::from_iter(&change.published));
     let keys = migration.stale.iter().filter(|key| !published.contains(key));
-    keys.filter_map(|key| Some((registry.entry(key)?, key.split(' ').next()?))).collect()
+    keys.filter_map(|key| Some((registry.entry(key)?, key.split([' ', '#']).next()?))).collect()
+}
+
+fn needs_restart(obstacle: &str) -> Problem {
+    let obstacle = format!("{obstacle}; send the change again with `restart-main` to unwind it");
+    Problem { kind: Problem::RESTART_NEEDED.into(), ..refusal(obstacle) }
 }
 
 fn refusal(obstacle: String) -> Problem {

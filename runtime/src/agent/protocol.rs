@@ -135,6 +135,9 @@ pub struct Problem {
 }
 
 impl Problem {
+    /// The kind of a refusal that `restart-main` gets past.
+    pub const RESTART_NEEDED: &str = "RestartNeeded";
+
     pub fn new(kind: &str, message: impl ToString) -> Self {
         Self { kind: kind.to_owned(), message: message.to_string(), ..Self::default() }
     }

@@ -105,16 +105,23 @@ impl Registry {
         self.journal = Vec::new();
     }
 
-    pub fn roll_back(&mut self) {
+    /// With `keep_new`, cells that the journal made lose their keys but stay filled. It gives those.
+    pub fn roll_back(&mut self, keep_new: bool) -> FxHashSet<usize> {
         self.is_out_of_memory = false;
+        let kept = FxHashSet::from_iter(self.journal.iter().filter_map(|undo| match undo {
+            Undo::Bind { key, old: None } if keep_new => self.addresses.get(key).copied(),
+            _ => None,
+        }));
         for undo in mem::take(&mut self.journal).into_iter().rev() {
             match undo {
+                Undo::Write { address, .. } if kept.contains(&address) => {}
                 // SAFETY: the same bytes were written before.
                 Undo::Write { address, old } => unsafe { store(address, &old) },
                 Undo::Bind { key, old: Some(old) } => drop(self.addresses.insert(key, old)),
                 Undo::Bind { key, old: None } => drop(self.addresses.remove(&key)),
             }
         }
+        kept
     }
 
     fn bind(&mut self, key: &[u8], address: usize) {

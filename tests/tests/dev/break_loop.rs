@@ -21,6 +21,7 @@ crate::scenarios! {
         an_interrupted_evaluation_can_ask_to_stop,
         a_failing_initialiser_stops_the_start,
         wrong_requests_are_refused,
+        restart_main_needs_no_frame_boundary,
     ],
 }
 
@@ -179,7 +180,7 @@ fn a_restart_of_an_outer_break_ends_the_inner(project: &Project) {
         .request(json!({"op": "invoke-restart", "name": "use-value", "args": ["2", "4"]}))
         .success();
     assert_eq!(client.break_state().stopped, 0);
-    assert!(client.finish(&id).values().is_empty());
+    assert!(client.finish(&id).has("interrupted"));
     assert_eq!(client.eval("loaded cleaned").values(), ["8", "11"]);
 }
 
@@ -202,6 +203,7 @@ fn the_backtrace_crosses_c_frames(project: &Project) {
            (defn main [] () (let [items [0 0 0]] (qsort (addr (at items 0)) 3 8 order)))"#,
     );
     assert_eq!(functions(&mut client, 1), ["order", "main"]);
+    assert!(locals(&mut client, 0)[0].ends_with(" -> 0"));
     assert_eq!(locals(&mut client, 1), ["items (Array 3 i64) [0 0 0]"]);
 }
 
@@ -256,4 +258,11 @@ fn wrong_requests_are_refused(project: &Project) {
     client.restart("abort");
     client.request(json!({"op": "locals", "frame": 0})).failure("not stopped");
     client.request(json!({"op": "invoke-restart", "name": "abort"})).failure("not stopped");
+}
+
+fn restart_main_needs_no_frame_boundary(project: &Project) {
+    let (daemon, mut client) = project.start("(defn main [] () (while true (sleep-ms 1)))");
+    let code = r#"(defn main [] () (println "mended"))"#;
+    client.request(json!({"op": "eval", "code": code, "restart-main": 1})).success();
+    daemon.wait_for_terminal("mended");
 }

@@ -33,7 +33,7 @@ fn eval_prints_values_and_fails_with_its_code(project: &Project) {
     assert!(eval(&["1"], "").failure(1).contains("flan dev"));
     let (daemon, _) = project.start(LOOPING);
     assert_eq!(
-        eval(&[r#"(defn step [] i64 2) (println "hi") (step)"#], "").success(),
+        eval(&[r#"(defn step [] i64 2) (print "hi") (step)"#], "").success(),
         "step\nhi\n()\n2\n"
     );
     assert_eq!(eval(&["--socket", daemon.socket.to_str().unwrap(), "-5"], "").success(), "-5\n");

@@ -172,6 +172,11 @@ fn a_failed_initialiser_changes_nothing(project: &Project) {
     client.eval("good").failure("good");
     let again = client.eval(r#"(defvar good string "other") (defvar bad i64) good bad"#).success();
     assert_eq!(again.values()[2..], [r#""other""#, "0"]);
+
+    client.value("(defvar kept (Fn [] i64))");
+    let stores = "(defn lost [] i64 77) (defvar worse i64 (do (set kept lost) (/ 1 zero-divisor)))";
+    client.eval(stores).failure("DivideByZero");
+    assert_eq!(client.value("(kept)"), "77");
 }
 
 fn a_file_can_be_loaded_twice(project: &Project) {

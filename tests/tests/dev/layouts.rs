@@ -94,7 +94,8 @@ fn pointers_and_lost_values_are_obstacles(project: &Project) {
     let (_daemon, mut client) = project.start(&source);
     client.value("(push balls (Ball 1 2)) (set inside (addr (.speed (at balls 0))))");
     let code = "(defstruct Ball [speed i32 x i32])";
-    client.eval(code).failure("inside");
+    let placed = json!({"op": "eval", "code": code, "file": "edit.flan", "line": 7});
+    assert_eq!(client.request(placed).failure("inside").diagnostics[0].line, 7);
     // Unwinding `main` would not help, so it is not unwound.
     client.request(json!({"op": "eval", "code": code, "restart-main": 1})).failure("inside");
     client.eval("(defvar big i32)").failure("big");

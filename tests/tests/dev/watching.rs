@@ -14,6 +14,7 @@ crate::scenarios! {
         a_broken_or_half_written_file_changes_nothing,
         a_save_applies_only_what_it_changed,
         imports_are_watched,
+        a_restart_brings_the_save_that_needed_it,
     ],
     ONCE: [links_and_replaced_directories_are_followed, no_watch_leaves_saves_alone],
 }
@@ -88,6 +89,19 @@ fn imports_are_watched(project: &Project) {
     client.until("latest", "3");
     project.write("b.flan", "(defn value [] i64 4)");
     client.until("latest", "4");
+}
+
+fn a_restart_brings_the_save_that_needed_it(project: &Project) {
+    let program = |fields: &str| {
+        let main = LOOPING.replace("latest (step)", "latest point.y");
+        format!("(defstruct Point [{fields}]) (defvar point Point (Point {{:y 5}}))\n{main}")
+    };
+    let (daemon, mut client) = project.start(&program("x i64 y i64"));
+    client.value("(set point.y 6)");
+    project.write("main.flan", program("y i64"));
+    daemon.wait_for_terminal("--restart-main");
+    client.restart("restart-main");
+    assert_eq!(client.eval("point latest entries").values(), ["(Point {:y 6})", "6", "2"]);
 }
 
 fn links_and_replaced_directories_are_followed(project: &Project) {

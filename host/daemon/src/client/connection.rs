@@ -5,7 +5,7 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 use std::{env, thread};
 
 use flan_syntax::Report;
@@ -144,10 +144,14 @@ pub fn print(message: &Message) {
     terminal::write_error(&remarks_of(message));
 }
 
+/// A value starts on a line of its own.
 pub fn output_of(message: &Message) -> String {
-    let result = message.text("value").or(message.text("expansion"));
-    message.text("out").unwrap_or_default().to_owned()
-        + &result.map(|text| format!("{text}\n")).unwrap_or_default()
+    static IS_MID_LINE: AtomicBool = AtomicBool::new(false);
+    if let Some(result) = message.text("value").or(message.text("expansion")) {
+        return format!("{}{result}\n", if IS_MID_LINE.swap(false, Relaxed) { "\n" } else { "" });
+    }
+    let printed = message.text("out");
+    printed.inspect(|text| IS_MID_LINE.store(!text.ends_with('\n'), Relaxed)).unwrap_or("").into()
 }
 
 pub fn remarks_of(message: &Message) -> String {

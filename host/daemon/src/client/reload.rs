@@ -1,9 +1,7 @@
 //! `flan reload`: building a redefinition module without a daemon, and handing one to a daemon.
 
 use std::fs;
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
-use std::path::{self, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
@@ -56,19 +54,19 @@ fn build(
     changes: &Path,
     output: &Path,
 ) -> Result<ExitCode, Report> {
-    let unwritable = |reason: &dyn std::fmt::Display| {
-        Report::plain(format!("cannot write {}: {reason}", output.display()))
-    };
     let is_output = |source: &Path| {
         fs::canonicalize(output).is_ok_and(|output| fs::canonicalize(source).ok() == Some(output))
     };
     if is_output(file) || is_output(changes) || output.extension() == Some("flan".as_ref()) {
-        return Err(unwritable(&"it is a source file"));
+        return Err(Report::plain(format!(
+            "cannot write {}: it is a source file",
+            output.display()
+        )));
     }
     let (image, mut timings) =
         with_compiler_stack(|| flan_session::build_reload(compiler, file, changes))?;
     let start = Instant::now();
-    replace(output, &image).map_err(|error| unwritable(&error))?;
+    flan_linker::write_output(output, &image, 0o777).map_err(Report::plain)?;
     timings.push(("write", start.elapsed()));
 
     let total = timings.iter().map(|&(_, time)| time).sum::<Duration>();
@@ -76,15 +74,4 @@ fn build(
         terminal::write_output(&format!("{phase:<10}{:>9.3} ms\n", time.as_secs_f64() * 1e3));
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// A failed write leaves the old file whole.
-fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let path = path::absolute(path)?;
-    let mut file = tempfile::Builder::new()
-        .permissions(fs::Permissions::from_mode(0o777))
-        .tempfile_in(path.parent().ok_or(io::ErrorKind::IsADirectory)?)?;
-    file.write_all(bytes)?;
-    file.persist(path)?;
-    Ok(())
 }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use flan_runtime::agent::{Command, Ending, RequestId, Restart, Task, Timings};
-use flan_session::{Request, Sent};
+use flan_session::Sent;
 use flan_syntax::{Position, Source, outline};
 
 use super::client::{Reply, status_of};
-use super::jobs::{Job, Options, Phase};
+use super::jobs::{Job, Options, Phase, unplaced};
 use super::{Daemon, Program, State};
 use crate::bencode::{MAX_MESSAGE_BYTES, Value};
 use crate::describe;
@@ -177,48 +177,41 @@ impl Daemon {
         arguments: String,
     ) {
         let mut state = self.state.lock();
-        let stop = state.stop.as_ref().filter(|_| !matches!(state.program, Program::Dead(_)));
         let mut offered = state.stop.iter().flat_map(|stop| &stop.restarts).enumerate();
         let chosen = offered.find(|(number, restart)| {
             index.is_none_or(|index| index == *number as i64)
                 && name.map_or(index.is_some(), |name| name == restart.name)
         });
-        let (code, options) = match (stop, chosen) {
-            (Some(stop), Some((index, restart))) => {
-                let arguments = split(arguments);
-                if arguments.len() != restart.parameters.len() {
-                    let (signature, count) = (describe::restart(restart), arguments.len());
-                    let reason = format!("the restart `{signature}` was given {count} arguments");
-                    return reply.refuse("bad-restart", reason);
-                }
-                if arguments.is_empty() {
-                    let task = Task::Restart { stop: stop.number, index };
-                    return state.start_task(self, Some(reply), task);
-                }
-                if stop.restarts[..index].iter().any(|inner| inner.name == restart.name) {
-                    let reason = "only the innermost restart of a name can be given arguments";
-                    return reply.refuse("bad-restart", reason);
-                }
-                (call(restart, &arguments), Options { invokes_restart: true, ..Options::default() })
-            }
-            // `main` can be entered again at any time: from idleness, or in a new child.
-            (None, _) if chosen.is_some() || name == Some("restart-main") => {
-                (String::new(), Options { restart_main: true, ..Options::default() })
-            }
-            _ => {
-                let reason = match &state.stop {
-                    Some(stop) => {
-                        let names = Vec::from_iter(stop.restarts.iter().map(describe::restart));
-                        format!("there is no such restart; there are {}", names.join(", "))
-                    }
-                    None => "the program is not stopped, so there is no such restart".into(),
-                };
-                return reply.refuse("bad-restart", reason);
-            }
+        // `main` can be entered again from anywhere: from idleness, or in a new child.
+        if chosen.map(|(_, restart)| restart.name.as_str()).or(name) == Some("restart-main") {
+            drop(state);
+            return self.restart_main(reply);
+        }
+        let Some(stop) = &state.stop else {
+            return reply
+                .refuse("not-stopped", "the program is not stopped, so it has no restarts");
         };
-        drop(state);
-        let request = Request::Code { text: code, file: None, line: 1, column: 1 };
-        self.submit(Job::new(Some(reply), request, options));
+        let Some((index, restart)) = chosen else {
+            let names = Vec::from_iter(stop.restarts.iter().map(describe::restart)).join(", ");
+            return reply.refuse("bad-restart", format!("there is no such restart, only {names}"));
+        };
+
+        let arguments = split(arguments);
+        if arguments.len() != restart.parameters.len() {
+            let (signature, count) = (describe::restart(restart), arguments.len());
+            let reason = format!("the restart `{signature}` was given {count} arguments");
+            reply.refuse("bad-restart", reason);
+        } else if arguments.is_empty() {
+            let task = Task::Restart { stop: stop.number, index };
+            state.start_task(self, Some(reply), task);
+        } else if stop.restarts[..index].iter().any(|inner| inner.name == restart.name) {
+            reply.refuse("bad-restart", "only the innermost restart of a name can take arguments");
+        } else {
+            let code = unplaced(call(restart, &arguments));
+            drop(state);
+            let options = Options { invokes_restart: true, ..Options::default() };
+            self.submit(Job::new(Some(reply), code, options));
+        }
     }
 }
 

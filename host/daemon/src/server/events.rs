@@ -66,9 +66,7 @@ impl State {
                 }),
                 Event::Finished(id, ending, timings) => {
                     self.settle(daemon, id, Verdict::Rollback);
-                    if let Some(job) = self.active.remove(&id) {
-                        job.finish(ending, timings);
-                    }
+                    self.finished(id, ending, timings);
                 }
                 Event::Stopped(stop) => self.change_stop(daemon, Some(stop)),
                 Event::Resumed => self.change_stop(daemon, None),
@@ -126,6 +124,17 @@ impl State {
         job.push_definitions();
     }
 
+    fn finished(&mut self, id: RequestId, ending: Ending, timings: Timings) {
+        let Some(job) = self.active.remove(&id) else { return };
+        let awaits_restart = !job.saved.is_empty()
+            && matches!(&ending, Ending::Failed(problem) if problem.kind == Problem::RESTART_NEEDED);
+        job.finish(ending, timings);
+        if awaits_restart {
+            self.save_awaits_restart = true;
+            terminal::say("`flan eval --restart-main` applies the save, and keeps the globals");
+        }
+    }
+
     fn change_stop(&mut self, daemon: &Daemon, stop: Option<Stop>) {
         match &stop {
             _ if !daemon.settings.describe_stops => {}
@@ -181,7 +190,9 @@ impl Job {
             Ending::Done if self.options.interrupts => reply.push_status("session-idle"),
             Ending::Done | Ending::Transferred => {}
             Ending::Interrupted => reply.push_status("interrupted"),
-            Ending::Failed(problem) => reply.push(run_error(&problem)),
+            Ending::Failed(problem) => {
+                reply.push(run_error(&Problem { place: problem.place.or(self.place), ..problem }));
+            }
         }
         if !self.compile_times.is_empty() {
             reply.push(Message::of("timing", timing(self.compile_times, timings)));

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use flan_runtime::agent::{self, Command, Ending, Event, Problem, RequestId, Task, Timings};
+use flan_runtime::agent::{self, Command, Ending, Event, Place, Problem, RequestId, Task, Timings};
 use flan_session::{Change, Live, Request, Sent};
 use flan_syntax::Report;
 use parking_lot::MutexGuard;
@@ -27,6 +27,8 @@ pub struct Job {
     pub reply: Option<Reply>,
     /// What to compile, until that begins.
     request: Option<Request>,
+    /// Where its code starts, for a refusal that has no place of its own.
+    pub place: Option<Place>,
     pub options: Options,
     /// The files whose saving this applies.
     pub saved: Vec<PathBuf>,
@@ -71,7 +73,13 @@ pub enum Verdict {
 
 impl Job {
     pub fn new(reply: Option<Reply>, request: Request, options: Options) -> Self {
-        Self { reply, request: Some(request), options, ..Self::default() }
+        let place = match &request {
+            &Request::Code { ref file, line, column, .. } => {
+                file.clone().map(|file| Place { file, line, column })
+            }
+            _ => None,
+        };
+        Self { reply, request: Some(request), place, options, ..Self::default() }
     }
 
     /// One that goes straight to the agent.
@@ -94,6 +102,19 @@ impl Daemon {
         }
     }
 
+    /// Enters `main` again, with the saved change that was waiting for that, if one was.
+    pub(super) fn restart_main(&'static self, reply: Reply) {
+        let options = Options { restart_main: true, ..Options::default() };
+        let mut state = self.state.lock();
+        let job = if state.save_awaits_restart {
+            state.save(Some(reply), options)
+        } else {
+            Job::new(Some(reply), unplaced(String::new()), options)
+        };
+        drop(state);
+        self.submit(job);
+    }
+
     /// Applies saved files, with any that were saved earlier and refused.
     pub(super) fn watch(&'static self, mut watcher: Watcher) {
         let mut followed_at = Instant::now();
@@ -107,12 +128,9 @@ impl Daemon {
             let Some(paths) = watcher.next_save() else { continue };
             let mut state = self.state.lock();
             state.unapplied.extend(paths);
-            let saved = Vec::from_iter(state.unapplied.iter().cloned());
+            let job = (!state.unapplied.is_empty()).then(|| state.save(None, Options::default()));
             drop(state);
-            if !saved.is_empty() {
-                let job = Job::new(None, Request::Saved(saved.clone()), Options::default());
-                self.submit(Job { saved, ..job });
-            }
+            job.into_iter().for_each(|job| self.submit(job));
         }
     }
 
@@ -198,6 +216,11 @@ impl Daemon {
     }
 }
 
+/// Code that is from no file.
+pub fn unplaced(text: String) -> Request {
+    Request::Code { text, file: None, line: 1, column: 1 }
+}
+
 /// Runs the compiler. A fault of its own must not take the program's state with it.
 pub fn compile<T>(work: impl FnOnce() -> Result<T, Report>) -> Result<T, Report> {
     panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
@@ -210,6 +233,13 @@ impl State {
     pub(super) fn start_task(&mut self, daemon: &Daemon, reply: Option<Reply>, task: Task) {
         let id = self.add(Job::sent(reply, Options::default()));
         self.command(daemon, Command::Task(id, task));
+    }
+
+    /// A job that applies every save that has not been.
+    fn save(&mut self, reply: Option<Reply>, options: Options) -> Job {
+        self.save_awaits_restart = false;
+        let saved = Vec::from_iter(self.unapplied.iter().cloned());
+        Job { saved: saved.clone(), ..Job::new(reply, Request::Saved(saved), options) }
     }
 
     /// Ends the transaction, if it is this job's.

@@ -72,6 +72,8 @@ struct State {
     verdict: Option<Verdict>,
     /// Saved files whose change has not been applied.
     unapplied: BTreeSet<PathBuf>,
+    /// Whether only running frames kept that change out, so that the next restart should bring it.
+    save_awaits_restart: bool,
 
     program: Program,
     stop: Option<Stop>,

@@ -105,10 +105,14 @@ fn eval_expr(daemon: &'static Daemon, request: Message, reply: Reply) {
 fn evaluate(daemon: &'static Daemon, mut request: Message, mut reply: Reply, one_expression: bool) {
     reply.namespace = Some(NAMESPACE);
     let text = required!(request, reply, "code");
+    let options = Options { one_expression, ..options(&request) };
+    if options.restart_main && text.trim().is_empty() && !one_expression {
+        return daemon.restart_main(reply);
+    }
     let from_one = |key| integer(&request, key).unwrap_or(1).clamp(1, i32::MAX.into()) as u32;
     let file = request.text("file").filter(|file| !file.is_empty()).map(str::to_owned);
     let code = Request::Code { text, file, line: from_one("line"), column: from_one("column") };
-    daemon.submit(Job::new(Some(reply), code, Options { one_expression, ..options(&request) }));
+    daemon.submit(Job::new(Some(reply), code, options));
 }
 
 fn load_file(daemon: &'static Daemon, mut request: Message, mut reply: Reply) {
