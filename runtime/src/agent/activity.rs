@@ -216,3 +216,11 @@ unsafe extern "C" fn flan_dev_result(value: *const u8, descriptor: *const u8) {
         agent.result.set(Some(text));
     }
 }
+
+/// Follows each of the program's own initialisers.
+#[unsafe(no_mangle)]
+extern "C" fn flan_dev_initialised() {
+    if let Some(agent) = Agent::of_this_thread() {
+        agent.initialised.update(|count| count + 1);
+    }
+}

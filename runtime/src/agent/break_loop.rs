@@ -43,7 +43,7 @@ impl BuiltIn {
         let offers = [
             (Self::Continue, *cause == Cause::Interrupted),
             (Self::Abandon, matches!(purpose, Purpose::Evaluate { .. })),
-            (Self::RestartMain, !matches!(purpose, Purpose::Start(_))),
+            (Self::RestartMain, true),
             (Self::Abort, true),
         ];
         offers.into_iter().filter_map(|(restart, applies)| applies.then_some(restart)).collect()
@@ -81,6 +81,9 @@ impl Agent {
         };
         let streams = self.direct_streams(None);
         streams::flush_terminal();
+        if let Purpose::Start(_) = purpose {
+            self.report(Event::StartStopped(Some(self.initialised.get())));
+        }
         self.report(Event::Stopped(stop.clone()));
         let depth = self.activities.borrow().len();
         self.levels.borrow_mut().push(Level { stop, frames, own, built_in, depth });

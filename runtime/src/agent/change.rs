@@ -13,9 +13,6 @@ use super::registry::registry;
 use super::{Agent, Change, Ending, Event, Leaving, Next, Problem, RequestId, Task, Timings};
 use crate::guard::Cause;
 
-const HALF_STARTED: &str = "the program's start was cut short, so the globals that were still to be \
-                            initialised began as zero; set them, or run `flan dev` again";
-
 /// A change that is being applied.
 struct Progress<'a> {
     id: RequestId,
@@ -105,9 +102,12 @@ impl Agent {
         }
         let note = |text: &str| self.report(Event::Note(id, text.to_owned()));
         match result {
+            Ok(()) if is_program => self.report(Event::StartStopped(None)),
             Err(_) if is_program => {
-                self.is_half_started.set(true);
-                note(HALF_STARTED);
+                self.report(Event::StartStopped(Some(self.initialised.get())));
+                note(
+                    "the program's start was cut short; `restart-main` initialises the other globals",
+                );
             }
             Err(Setback::Abandoned(_)) => note(
                 "an initialiser did not finish, so no definition changed, but its side effects stay",
@@ -122,9 +122,6 @@ impl Agent {
         }
         if change.restart_main {
             self.enters_main.set(true);
-            if self.is_half_started.get() {
-                note(HALF_STARTED);
-            }
             if !is_program && registry().body("main").is_none() {
                 note("there is no `main` to enter");
             }

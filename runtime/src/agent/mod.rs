@@ -72,8 +72,8 @@ struct Agent {
     /// A change that waits for `main` to be unwound.
     postponed: Cell<Option<Letter>>,
     enters_main: Cell<bool>,
-    /// Whether one of the program's own initialisers was abandoned.
-    is_half_started: Cell<bool>,
+    /// How many of the program's own initialisers have finished.
+    initialised: Cell<usize>,
 }
 
 /// How far activities are being unwound.
@@ -111,7 +111,7 @@ pub fn run(settings: &Settings, deliver: impl Fn(Vec<Event>) + 'static) -> ! {
         leaving: Cell::new(None),
         postponed: Cell::new(None),
         enters_main: Cell::new(false),
-        is_half_started: Cell::new(false),
+        initialised: Cell::new(0),
     }));
     AGENT.set(Some(agent));
     threads::adopt_program_thread();

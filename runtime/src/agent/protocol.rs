@@ -90,6 +90,8 @@ pub enum Event {
     Finished(RequestId, Ending, Timings),
     /// The innermost break loop is now this one.
     Stopped(Stop),
+    /// The program's start has stopped after so many of its initialisers, or else has run them all.
+    StartStopped(Option<usize>),
     /// The last break loop has been left.
     Resumed,
     /// Something for the terminal, as a sentence.

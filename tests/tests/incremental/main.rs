@@ -107,3 +107,26 @@ fn counting_or_printing_what_an_arena_has_released_is_an_error() {
         client.eval(code).failure("ArenaReset");
     }
 }
+
+#[test]
+fn restarting_main_finishes_a_start_that_was_cut_short() {
+    for mend in ["(defn ratio [] i64 7)", "(defvar bad i64 7)"] {
+        let sandbox = Sandbox::new();
+        sandbox.write(
+            "main.flan",
+            "(defvar runs i64) (defvar first i64 (do (+= runs 1) runs))
+             (defn ratio [] i64 (/ 7 (- first 1))) (defvar bad i64 (ratio))
+             (defconst after i64 (+ bad 1)) (defvar seen i64)
+             (defn main [] () (set seen after))",
+        );
+        let daemon = Daemon::start(Setup::DEFAULT.command(&sandbox).arg("main.flan"));
+        let mut client = daemon.connect();
+        client.stopped(1);
+        client.eval(mend).success();
+        for _ in 0..2 {
+            client.restart("restart-main");
+            client.until("[runs first bad seen]", "[1 1 7 8]");
+            client.eval("(set seen 0)").success();
+        }
+    }
+}

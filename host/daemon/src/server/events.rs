@@ -69,6 +69,7 @@ impl State {
                     self.finished(id, ending, timings);
                 }
                 Event::Stopped(stop) => self.change_stop(daemon, Some(stop)),
+                Event::StartStopped(finished) => self.start_stopped = Some(finished),
                 Event::Resumed => self.change_stop(daemon, None),
                 Event::Notice(notice) => terminal::say(notice),
             }

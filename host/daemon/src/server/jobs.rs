@@ -176,6 +176,9 @@ impl Daemon {
             Some(Verdict::Rollback) => live.rollback(),
             None => {}
         }
+        if let Some(finished) = self.state.lock().start_stopped.take() {
+            live.start_stopped(finished);
+        }
         live
     }
 
@@ -210,7 +213,7 @@ impl Daemon {
             if needs_child {
                 self.launch(live.rebuild()?, false)?;
             }
-            live.stage(request)
+            live.stage(request, options.restart_main)
         });
         self.state.lock().dispatch(self, id, staged);
     }

@@ -70,6 +70,8 @@ struct State {
     transaction: Option<RequestId>,
     /// What became of the last change, until the compiler has been told.
     verdict: Option<Verdict>,
+    /// What the compiler has yet to be told of the program's start.
+    start_stopped: Option<Option<usize>>,
     /// Saved files whose change has not been applied.
     unapplied: BTreeSet<PathBuf>,
     /// Whether only running frames kept that change out, so that the next restart should bring it.

@@ -12,6 +12,11 @@ pub(super) struct Installed {
     pub instances: FxHashMap<DefId, FxHashSet<TypeList>>,
     /// Every variable that has storage, deleted ones too: defining one again finds its value.
     pub variables: FxHashMap<DefId, Variable>,
+    /// The globals that the program's own initialisers set, in order.
+    pub start: Vec<DefId>,
+    /// Those of them that are still zero, because the start was cut short.
+    pub uninitialised: FxHashSet<DefId>,
+    initialised_later: FxHashSet<DefId>,
     /// The prelude's constants that have storage.
     pub prelude_constants: FxHashSet<DefId>,
     /// Every key that a definition's code or storage has had.
@@ -40,6 +45,8 @@ pub(super) enum KeyUse {
 #[derive(Default)]
 pub(super) struct Update {
     pub is_program: bool,
+    /// The globals that its initialisers set, in order.
+    pub initialised: Vec<DefId>,
     /// Generics whose earlier instances are all replaced by `instances`.
     pub rebuilt_generics: Vec<DefId>,
     pub instances: Vec<Instance>,
@@ -52,6 +59,12 @@ pub(super) struct Update {
 
 impl Installed {
     pub fn apply(&mut self, update: Update) {
+        if update.is_program {
+            self.start = update.initialised;
+        } else if !self.uninitialised.is_empty() {
+            self.initialised_later.extend(update.initialised);
+            self.uninitialised.retain(|id| !self.initialised_later.contains(id));
+        }
         let resident = self.resident.get_or_insert_default();
         for (id, variable) in update.variables {
             // Any later mention of a variable comes from moving it.
@@ -77,6 +90,12 @@ impl Installed {
         self.prelude_constants.extend(update.prelude_constants);
         self.deleted_types.extend(update.deleted_types);
         self.known_files = update.known_files;
+    }
+
+    pub fn start_stopped(&mut self, finished: Option<usize>) {
+        let unfinished = self.start.iter().skip(finished.unwrap_or(usize::MAX));
+        self.uninitialised =
+            unfinished.filter(|id| !self.initialised_later.contains(id)).copied().collect();
     }
 
     pub fn has_instance(&self, instance: Instance) -> bool {

@@ -76,6 +76,8 @@ pub struct Live {
     reload_file: FileId,
     /// How many modules have been built.
     serial: u64,
+    /// Whether `main` is to be entered after the change that is being staged.
+    restarts_main: bool,
     staged: Option<Update>,
 }
 
@@ -108,6 +110,7 @@ impl Live {
             sent_files,
             reload_file,
             serial: 0,
+            restarts_main: false,
             staged: None,
         };
         Ok((live, batch))
@@ -130,7 +133,8 @@ impl Live {
     }
 
     /// After an error nothing is staged.
-    pub fn stage(&mut self, request: Request) -> Result<Change, Report> {
+    pub fn stage(&mut self, request: Request, restarts_main: bool) -> Result<Change, Report> {
+        self.restarts_main = restarts_main;
         let mut timings = Timings::default();
         let change = match request {
             Request::Code { text, file, line, column } => timings
@@ -140,6 +144,11 @@ impl Live {
             Request::Module(image) => self.stage_module(image, timings),
         };
         change.inspect_err(|_| self.rollback())
+    }
+
+    /// Learns that the program's start has stopped after so many initialisers, or has run them all.
+    pub fn start_stopped(&mut self, finished: Option<usize>) {
+        self.installed.start_stopped(finished);
     }
 
     pub fn commit(&mut self) {

@@ -46,6 +46,11 @@ struct Unit<'l> {
 impl Live {
     pub(super) fn transact(&mut self, mut transaction: Transaction) -> Result<Change, Report> {
         self.serial += 1;
+        // `main` must not run before its globals have their values.
+        let unfinished = self.installed.uninitialised.iter().filter(|_| self.restarts_main);
+        let is_global =
+            |id: &&DefId| self.program.get(**id).is_some_and(|found| found.kind.is_global());
+        transaction.batch.outdated.extend(unfinished.filter(is_global));
         self.evict_moving_variables();
         let libraries = self.libraries.of(&self.program).cloned();
         let built = self.build(&mut transaction, libraries);
@@ -229,6 +234,8 @@ impl Live {
             self.program.definition(instance.definition).module != ModuleId::PRELUDE
         });
         self.note_storage(&lowering, &globals, update);
+        let has_initialiser = |id: &DefId| lowering.symbols.find(&Key::Initialiser(*id)).is_some();
+        update.initialised = globals.iter().copied().filter(has_initialiser).collect();
         let new_first = self.note_cells(&lowering, functions, &transaction.moved, change, update);
         if !update.is_program {
             change.migration = self.migration(&lowering, update, &mut change.published);
@@ -279,6 +286,7 @@ impl Live {
             let is_kept = |id: &DefId| {
                 program.definition(*id).kind == DefKind::Variable
                     && self.installed.variables.contains_key(id)
+                    && !self.installed.uninitialised.contains(id)
             };
             let mut roots: Vec<_> = outdated
                 .iter()
