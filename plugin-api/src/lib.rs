@@ -6,7 +6,7 @@
 //! [`debug`] describes a module's source, which `dwarf`, behind another feature, writes out.
 //! [`table`] is the binary boundary, which only the host needs to know.
 
-#![deny(missing_docs)]
+#![deny(missing_docs, unsafe_code)]
 
 mod backend;
 #[cfg(feature = "conformance")]

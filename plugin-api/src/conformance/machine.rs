@@ -7,6 +7,8 @@
 //! The state is one static and the signal handlers are the process's, so a `Machine` belongs in a
 //! worker process, where one thread uses it.
 
+#![allow(unsafe_code)]
+
 use std::arch::naked_asm;
 use std::ffi::{c_int, c_void};
 use std::io;

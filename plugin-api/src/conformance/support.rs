@@ -9,6 +9,8 @@
 //! | `spy(...)` | notes its arguments, and overwrites every register that it may |
 //! | `spied()` | the address of those notes |
 
+#![allow(unsafe_code)]
+
 use std::arch::naked_asm;
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::thread;

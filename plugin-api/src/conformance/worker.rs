@@ -1,6 +1,8 @@
 //! Runs cases in a child process, which reports on each through a socket. After a failure the
 //! child is replaced, since wrong code may have overwritten anything.
 
+#![allow(unsafe_code)]
+
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;

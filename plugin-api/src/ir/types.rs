@@ -174,8 +174,8 @@ codes! {
 }
 
 codes! {
-    /// The part of memory that a load or store is in. An access of `header` never overlaps an access
-    /// of `content`. This is a hint, which a backend may ignore.
+    /// The part of memory that a load or store is in. An access of `header` never overlaps an
+    /// access of `content`. This is a hint, which a backend may ignore.
     Region {
         /// Anywhere.
         ANY = 0 "any",

@@ -1,5 +1,7 @@
 //! The host's side of the table: the handshake, and safe calls.
 
+#![allow(unsafe_code)]
+
 use abi_stable::StableAbi;
 use abi_stable::abi_stability::abi_checking::{AbiInstabilityErrors, check_layout_compatibility};
 use abi_stable::prefix_type::WithMetadata;

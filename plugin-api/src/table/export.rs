@@ -1,5 +1,7 @@
 //! The plugin's side of the table.
 
+#![allow(unsafe_code)]
+
 use abi_stable::library::{CheckTypeLayout, RootModuleResult};
 use abi_stable::prefix_type::{PrefixRefTrait, PrefixTypeTrait};
 use abi_stable::std_types::{ROk, ROption, RResult, RSlice, RString, RVec};

@@ -7,6 +7,8 @@
 //! changes nothing else here or in the IR's layout. A new option, or a side table such as debug
 //! information, is a new field of the request, which an older plugin never reads.
 
+#![allow(unsafe_code)]
+
 mod connect;
 mod export;
 
