@@ -2,7 +2,8 @@
 //!
 //! The daemon stands between two things that do not know each other: the compiler
 //! ([`flan_session::Live`]), which turns source into a module, and the agent
-//! ([`flan_runtime::agent`]), which installs it on the program's thread. It speaks nREPL to editors.
+//! ([`flan_runtime::agent`]), which installs it on the program's thread. It speaks nREPL to
+//! editors.
 //!
 //! Start at [`dev`], then read `server/mod.rs`, which follows one request from socket to reply.
 

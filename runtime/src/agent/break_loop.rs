@@ -135,7 +135,8 @@ impl Agent {
     pub(super) fn list_locals(&self, id: RequestId, stop: u64, frame: usize) -> Next {
         let frame = self.with_level(id, stop, |level| level.frames.get(frame).cloned());
         let Some(frame) = frame else { return Next::Stay };
-        // SAFETY: the level has not been left, so its frames are there. Printing survives bad pointers.
+        // SAFETY: the level has not been left, so its frames are there. Printing survives bad
+        // pointers.
         let variables = unsafe { frame.locals() }.into_iter().map(|(local, address)| {
             let kind = TypeView::new(&local.descriptor);
             // SAFETY: as above.

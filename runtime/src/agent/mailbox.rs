@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::mem;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::{Command, Ending, Event, RequestId, Task, Timings};
 use crate::guard::Interrupter;
@@ -16,6 +16,7 @@ static MAILBOX: Mutex<Mailbox> = Mutex::new(Mailbox {
     interrupts: Interrupts { any: false, restart: false, requests: Vec::new() },
     input: VecDeque::new(),
     is_resting: false,
+    expects_task: false,
 });
 static CHANGED: Condvar = Condvar::new();
 /// Whether there is a task: all that a frame boundary looks at.
@@ -28,6 +29,7 @@ struct Mailbox {
     input: VecDeque<Vec<u8>>,
     /// Whether the program's thread is idle or in the break loop, with nothing to interrupt.
     is_resting: bool,
+    expects_task: bool,
 }
 
 pub struct Letter {
@@ -91,6 +93,23 @@ pub fn send(command: Command) -> Option<Event> {
     answer
 }
 
+/// Says that a task is being compiled. Waking a thread takes as long as compiling a function, so a
+/// resting one wakes meanwhile.
+pub fn expect_task() {
+    let mut mailbox = MAILBOX.lock();
+    mailbox.expects_task = mailbox.is_resting;
+    drop(mailbox);
+    CHANGED.notify_one();
+}
+
+/// Stays awake for about as long as a small change takes to compile.
+fn linger() {
+    let end = Instant::now() + Duration::from_micros(200);
+    while !has_task() && Instant::now() < end {
+        std::thread::yield_now();
+    }
+}
+
 impl Mailbox {
     fn position(&self, id: RequestId) -> Option<usize> {
         self.tasks.iter().position(|letter| letter.id == id)
@@ -107,7 +126,7 @@ impl Mailbox {
 
     fn take_task(&mut self) -> Option<Letter> {
         let letter = self.tasks.pop_front()?;
-        self.is_resting = false;
+        (self.is_resting, self.expects_task) = (false, false);
         self.update_flags();
         Some(letter)
     }
@@ -165,7 +184,11 @@ pub fn wait() -> Result<Letter, Interrupts> {
         if let Some(letter) = mailbox.take_task() {
             return Ok(letter);
         }
-        CHANGED.wait(&mut mailbox);
+        if mem::take(&mut mailbox.expects_task) {
+            MutexGuard::unlocked(&mut mailbox, linger);
+        } else {
+            CHANGED.wait(&mut mailbox);
+        }
     }
 }
 

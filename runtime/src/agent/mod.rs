@@ -1,8 +1,8 @@
 //! The part of `flan dev` that lives beside the program, on the program's own thread.
 //!
-//! The daemon leaves [`Command`]s with [`send`], and [`run`] answers with [`Event`]s. A task is taken
-//! in three places: when idle, at a `(frame-boundary)`, and in the break loop. Any of them can run
-//! Flan code that reaches another, so the thread's stack alternates between the two:
+//! The daemon leaves [`Command`]s with [`send`], and [`run`] answers with [`Event`]s. A task is
+//! taken in three places: when idle, at a `(frame-boundary)`, and in the break loop. Any of them
+//! can run Flan code that reaches another, so the thread's stack alternates between the two:
 //!
 //! ```text
 //! run > main > frame boundary > expression > break loop > expression ...
@@ -35,7 +35,7 @@ use std::cell::{Cell, RefCell};
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
-pub use mailbox::send;
+pub use mailbox::{expect_task, send};
 pub use protocol::*;
 pub use unattended::run_unattended;
 

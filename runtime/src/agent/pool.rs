@@ -30,7 +30,8 @@ impl Pool {
         if size > self.room {
             self.map_chunk(size.max(CHUNK_SIZE))?;
         }
-        // SAFETY: both views have `size` bytes here that were never handed out, and are never unmapped.
+        // SAFETY: both views have `size` bytes here that were never handed out, and are never
+        // unmapped.
         let copy = unsafe {
             ptr::copy_nonoverlapping(bytes.as_ptr(), self.writable as *mut u8, bytes.len());
             slice::from_raw_parts(self.visible as *const u8, bytes.len())

@@ -55,7 +55,8 @@ impl Registry {
 
     /// The code that a cell leads to, if it is filled.
     pub fn body(&self, key: &str) -> Option<usize> {
-        // SAFETY: a cell is an aligned word that is never freed, and only this lock's holder writes it.
+        // SAFETY: a cell is an aligned word that is never freed, and only this lock's holder writes
+        // it.
         Some(unsafe { *(self.address(key)? as *const usize) }).filter(|&body| body != 0)
     }
 
@@ -105,7 +106,8 @@ impl Registry {
         self.journal = Vec::new();
     }
 
-    /// With `keep_new`, cells that the journal made lose their keys but stay filled. It gives those.
+    /// With `keep_new`, cells that the journal made lose their keys but stay filled. It gives
+    /// those.
     pub fn roll_back(&mut self, keep_new: bool) -> FxHashSet<usize> {
         self.is_out_of_memory = false;
         let kept = FxHashSet::from_iter(self.journal.iter().filter_map(|undo| match undo {

@@ -141,7 +141,8 @@ impl RunningFrame {
     }
 }
 
-/// Clears the records of frames that a jump abandons, lest a later frame's unwritten slots show them.
+/// Clears the records of frames that a jump abandons, lest a later frame's unwritten slots show
+/// them.
 ///
 /// # Safety
 /// The addresses are of this thread's stack.

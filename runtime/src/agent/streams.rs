@@ -53,7 +53,8 @@ impl Streams {
     pub fn new() -> Self {
         let open = |(descriptor, mode): (usize, &CStr)| {
             let functions = CookieFunctions { read, write, seek: ptr::null(), close: ptr::null() };
-            // SAFETY: the functions are of the types that glibc documents, and the stream is unused.
+            // SAFETY: the functions are of the types that glibc documents, and the stream is
+            // unused.
             unsafe {
                 let file = fopencookie(descriptor, mode.as_ptr(), functions);
                 assert!(!file.is_null(), "there is memory for a stream");

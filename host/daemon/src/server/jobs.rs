@@ -119,7 +119,8 @@ impl Daemon {
     pub(super) fn watch(&'static self, mut watcher: Watcher) {
         let mut followed_at = Instant::now();
         loop {
-            // A directory may be busy with other files, and the compiler should not be asked so often.
+            // A directory may be busy with other files, and the compiler should not be asked so
+            // often.
             if followed_at.elapsed() > Duration::from_millis(100) {
                 let paths = self.compiler().source_paths();
                 watcher.follow(&paths);
@@ -207,6 +208,9 @@ impl Daemon {
         state.transaction = Some(id);
         let needs_child = options.restart_main && matches!(state.program, Program::Dead(_));
         drop(state);
+        if !self.settings.two_process {
+            agent::expect_task();
+        }
 
         let mut live = self.compiler();
         let staged = compile(|| {
