@@ -164,7 +164,8 @@ impl Planner<'_, '_, '_> {
         let place = piece.location.plus(offset as i64);
         let addend = relocation.r_addend.get(LE);
         let access = self.inputs.sections[place.section].access;
-        // Unwinding and debugging records describe this copy of a function, whichever one is called.
+        // Unwinding and debugging records describe this copy of a function, whichever one is
+        // called.
         let describes = access == Access::Unmapped || place.section == UNWIND;
         let own = match symbol.definition {
             Some(location) if describes || !symbol.is_interposable(self.target) => Some(location),

@@ -30,7 +30,8 @@ pub struct Program {
 }
 
 impl Program {
-    /// A program whose `main` prints `expression`, which may use `seed`: 0, but not to the optimiser.
+    /// A program whose `main` prints `expression`, which may use `seed`: 0, but not to the
+    /// optimiser.
     fn new(definitions: String, expression: &str, value: usize) -> Self {
         let main = format!(
             "{definitions}\n(defn main [] ()\n  (let [seed (len (args))]\n    (println {expression})))\n"

@@ -150,7 +150,12 @@ impl Key {
 impl Lowering<'_> {
     /// An instance's name in backtraces and symbols.
     pub fn instance_name(&self, instance: Instance) -> String {
-        let mut name = self.program.qualified_name(self.program.definition(instance.definition));
+        self.prefixed_name("", instance)
+    }
+
+    fn prefixed_name(&self, prefix: &str, instance: Instance) -> String {
+        let mut name = String::with_capacity(48) + prefix;
+        name.extend(self.program.qualified_parts(self.program.definition(instance.definition)));
         for (index, argument) in instance.arguments.iter().enumerate() {
             write!(name, "{}{argument:#}", if index == 0 { '<' } else { ' ' })
                 .expect("a String has room");
@@ -161,9 +166,7 @@ impl Lowering<'_> {
     /// A symbol's ELF name. Bytes, and slots for them, are named by the module that holds them.
     pub fn name(&self, symbol: SymbolId) -> Option<String> {
         let part = |owner: SymbolId, part: &str| Some(format!("{}#{part}", self.name(owner)?));
-        let flan = |prefix: &str, instance: Instance| {
-            Some([prefix, &self.instance_name(instance)].concat())
-        };
+        let flan = |prefix: &str, instance: Instance| Some(self.prefixed_name(prefix, instance));
         match self.symbols.get(symbol).key {
             Key::Body(instance) => flan("flan.", instance),
             Key::Specialised { body, code } => part(body, &format!("(for {})", self.name(code)?)),

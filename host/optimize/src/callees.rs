@@ -18,9 +18,9 @@ pub(crate) const LARGEST: u32 = 300;
 /// A function with more instructions than this, as lowered, is not expected to shrink enough.
 const LARGEST_LOWERED: usize = 800;
 /// Inlined slots last for the whole of the caller, which may be deep in a recursion.
-const MOST_SLOT_BYTES: u64 = 256;
+const MAX_SLOT_BYTES: u64 = 256;
 /// The longest chain of inlined calls. Each check carries the names of the whole chain.
-const MOST_HEIGHT: u32 = 12;
+const MAX_HEIGHT: u32 = 12;
 
 /// What the optimiser has worked out about one callee, shared between threads.
 #[derive(Debug, Default)]
@@ -181,8 +181,8 @@ impl<'a> Visit<'a> {
         let leaf = leaf.filter(|leaf| size + leaf.callees_size <= LARGEST);
         let slot_bytes: u64 = body.slots.iter().map(|slot| u64::from(slot.size)).sum();
         let is_inlinable = size <= LARGEST
-            && height <= MOST_HEIGHT
-            && slot_bytes <= MOST_SLOT_BYTES
+            && height <= MAX_HEIGHT
+            && slot_bytes <= MAX_SLOT_BYTES
             && body.parameters().all(|parameter| body.insts[parameter.index()].a == 0)
             && (library || leaf.is_some());
         if !is_inlinable {

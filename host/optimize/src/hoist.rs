@@ -11,7 +11,7 @@ use crate::live::Need;
 use crate::shape::Shape;
 
 /// How many loops a node may leave.
-const MOST_LEVELS: usize = 4;
+const MAX_LEVELS: usize = 4;
 /// In a loop of at most this many nodes, side paths are taken to run often.
 const SMALL_LOOP: usize = 120;
 /// How many integers, and how many floats, a loop may carry or have hoisted before cheap ones stay.
@@ -65,7 +65,7 @@ impl Hoister {
         let mut newest = Default::default();
         draft.for_each_operand(&node, |operand| newest = draft[operand].block.max(newest));
         let mut block = node.block;
-        for _ in 0..MOST_LEVELS {
+        for _ in 0..MAX_LEVELS {
             let (id, repeated) = (draft[block].in_loop, draft.loop_of(block));
             let moved = Node::clone(&draft[value]);
             if id == 0 || newest >= repeated.header || !self.may_leave(draft, &moved, id, repeated)

@@ -18,7 +18,7 @@ pub(crate) struct Leaf {
 }
 
 /// More calls of parameters than this would not fit any caller.
-const MOST_CALLED_PARAMETERS: usize = 16;
+const MAX_CALLED_PARAMETERS: usize = 16;
 
 impl Leaf {
     pub fn of(body: &Function, context: &dyn Context) -> Option<Self> {
@@ -50,7 +50,7 @@ impl Leaf {
                 }
             }
         }
-        (!(calls_c && names_code) && leaf.called_parameters.len() <= MOST_CALLED_PARAMETERS)
+        (!(calls_c && names_code) && leaf.called_parameters.len() <= MAX_CALLED_PARAMETERS)
             .then_some(leaf)
     }
 

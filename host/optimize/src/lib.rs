@@ -30,7 +30,7 @@ use flan_plugin_api::ir::{Function, SymbolId, verify_function};
 pub use crate::callees::Memo;
 pub use crate::rare::find_rare_functions;
 
-const MOST_ROUNDS: usize = 6;
+const MAX_ROUNDS: usize = 6;
 /// Inlining and unrolling may add this many instructions to any function, and as many again as it
 /// had.
 const BASE_GROWTH: usize = 3000;
@@ -113,9 +113,9 @@ impl Optimizer {
         let mut job = sweep::Job { context, is_rare, growth, base_case: base_case.as_ref() };
         let (mut result, mut wants_another) = self.round(function, &mut job, false);
         job.base_case = None;
-        for round in 2..=MOST_ROUNDS {
+        for round in 2..=MAX_ROUNDS {
             if wants_another {
-                (result, wants_another) = self.round(&result, &mut job, round == MOST_ROUNDS);
+                (result, wants_another) = self.round(&result, &mut job, round == MAX_ROUNDS);
             }
         }
         result

@@ -39,7 +39,8 @@ impl Liveness {
                 && !shape.has(Shape::LIST.with(Shape::TESTS))
                 && node.opcode != ALIAS
             {
-                // The usual node: its operands come before it, and an absent one is the placeholder.
+                // The usual node: its operands come before it, and an absent one is the
+                // placeholder.
                 self.needs[node.a.index()] = Need::Live;
                 self.needs[node.b.index()] = Need::Live;
                 continue;

@@ -44,7 +44,7 @@ type Table = FxHashMap<&'static str, Name>;
 static TABLE: LazyLock<Mutex<Table>> =
     LazyLock::new(|| Mutex::new(Table::with_capacity_and_hasher(1024, FxBuildHasher)));
 
-const RECENT_BITS: u32 = 11;
+const RECENT_BITS: u32 = 10;
 
 thread_local! {
     /// The last name with each hash. It keeps threads that read in parallel off the table's lock.
@@ -52,23 +52,26 @@ thread_local! {
         const { [const { Cell::new(None) }; 1 << RECENT_BITS] };
 }
 
-/// A text's first and last bytes. Two texts of one length, up to 16, are equal if these are.
+/// A text's first and last bytes. A short text's also holds its length, and so says all of it.
 #[derive(Clone, Copy, PartialEq)]
 struct Digest(u64, u64);
 
 impl Digest {
-    const LONGEST_EXACT: usize = 16;
+    const LONGEST_SHORT: usize = 7;
 
     #[inline]
     fn of(bytes: &[u8]) -> Self {
         if let (Some(first), Some(last)) = (bytes.first_chunk(), bytes.last_chunk()) {
             return Self(u64::from_le_bytes(*first), u64::from_le_bytes(*last));
         }
+        // No UTF-8 has the byte 0xFF, so no longer text's digest looks like these.
+        let length = !(bytes.len() as u64);
         if let (Some(first), Some(last)) = (bytes.first_chunk(), bytes.last_chunk()) {
-            return Self(u32::from_le_bytes(*first).into(), u32::from_le_bytes(*last).into());
+            let [first, last] = [first, last].map(|half| u64::from(u32::from_le_bytes(*half)));
+            return Self(first | last << 32, length);
         }
         let byte = |index: usize| bytes.get(index).copied().map_or(0, u64::from);
-        Self(byte(0) | byte(1) << 8, byte(2))
+        Self(byte(0) | byte(1) << 8 | byte(2) << 16, length)
     }
 
     #[inline]
@@ -84,9 +87,7 @@ impl Name {
     pub fn new(text: &str) -> Self {
         let digest = Digest::of(text.as_bytes());
         let is_it = |&(known, name): &(Digest, Name)| {
-            known == digest
-                && name.text().len() == text.len()
-                && (text.len() <= Digest::LONGEST_EXACT || name.text() == text)
+            known == digest && (text.len() <= Digest::LONGEST_SHORT || name.text() == text)
         };
         match RECENT.with(|recent| recent[digest.slot()].get()).filter(is_it) {
             Some((_, name)) => name,

@@ -75,7 +75,8 @@ impl<'w, 'a> FunctionWriter<'w, 'a> {
             self.module.out.push_str(" noinline");
         }
         // Runaway recursion must overflow the stack here as on every backend, not become an endless
-        // loop. A function that calls itself twice keeps one of the calls, so it may lose the other.
+        // loop. A function that calls itself twice keeps one of the calls, so it may lose the
+        // other.
         if self.module.optimize && self.calls_to_itself() < 2 {
             self.module.out.push_str(" \"disable-tail-calls\"=\"true\"");
         }

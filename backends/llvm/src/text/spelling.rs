@@ -53,7 +53,8 @@ pub fn result_type(types: &[Type]) -> String {
     }
 }
 
-/// A value where it is used. Constants and addresses have no instruction: they are written in place.
+/// A value where it is used. Constants and addresses have no instruction: they are written in
+/// place.
 #[derive(Clone, Copy)]
 pub enum Operand<'a> {
     Constant(Type, u64),

@@ -60,7 +60,8 @@ pub enum Label {
     Block(BlockId),
     /// Where a block goes on after this rare call.
     After(Value),
-    /// The way of a branch's second edge when both lead to one block, which a `phi` must tell apart.
+    /// The way of a branch's second edge when both lead to one block, which a `phi` must tell
+    /// apart.
     Detour(EdgeId),
 }
 

@@ -73,6 +73,8 @@ impl Program {
             let module = self.module_of(source.start.file()).expect("the file has been added");
             let mut arena = Bump::new();
             batch.importing = vec![module];
+            self.modules[module.0 as usize].names.reserve(extents.len());
+            batch.sent.reserve(extents.len());
             for &extent in extents {
                 let origin = Origin { source: source.clone(), extent, generated: None };
                 let form = Some(batch.forms.len());

@@ -214,7 +214,11 @@ impl Program {
 
     /// A definition's name with its module, which is unique in the program.
     pub fn qualified_name(&self, definition: &Definition) -> String {
-        [&self.module(definition.module).prefix, definition.name.text()].concat()
+        self.qualified_parts(definition).concat()
+    }
+
+    pub fn qualified_parts(&self, definition: &Definition) -> [&str; 2] {
+        [&self.module(definition.module).prefix, definition.name.text()]
     }
 
     /// The name in each `link` form, with its position.

@@ -233,8 +233,8 @@ impl Draft {
         }
     }
 
-    /// Jumps to the header of a new loop, which `writes` only in a region. Returns the edge, which is
-    /// not yet connected.
+    /// Jumps to the header of a new loop, which `writes` only in a region. Returns the edge, which
+    /// is not yet connected.
     pub fn open_loop(&mut self, writes: Option<Region>) -> EdgeId {
         let Block { in_loop: parent, cold, .. } = self[self.current];
         let entry = self.end_with_jump();

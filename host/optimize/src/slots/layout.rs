@@ -11,12 +11,12 @@ use crate::draft::{Draft, Place};
 
 /// The largest slot that gets a layout: a set of positions, its end included, fits a `u128`.
 const LARGEST: u32 = 120;
-const MOST_FIELDS: usize = 24;
+const MAX_FIELDS: usize = 24;
 /// How many times what is known of slots is passed along every copy, forward and back.
 const PASSES: usize = 2;
 
 /// The offset and type of fields that tile a slot.
-pub(crate) type Layout = SmallVec<[(u8, Type); MOST_FIELDS]>;
+pub(crate) type Layout = SmallVec<[(u8, Type); MAX_FIELDS]>;
 
 /// What the accesses say of a slot, as sets of byte positions.
 #[derive(Clone, Copy, Default)]
@@ -88,7 +88,7 @@ impl Cuts {
             layout.push((start as u8, ty));
             start = end;
         }
-        (layout.len() <= MOST_FIELDS).then_some(layout)
+        (layout.len() <= MAX_FIELDS).then_some(layout)
     }
 }
 

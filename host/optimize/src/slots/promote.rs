@@ -10,7 +10,7 @@ use crate::shape::ALIAS;
 /// table, and the work at joins, stays within a multiple of the function's size.
 const TABLE_PER_NODE: usize = 32;
 /// The most fields in one slot. More would only be spilled again.
-const MOST_FIELDS: usize = 32;
+const MAX_FIELDS: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Scratch {
@@ -52,7 +52,7 @@ impl Slots {
         self.index_fields();
         for &(value, slot) in &self.accesses {
             let uses = &mut self.slots[slot];
-            if draft[value].opcode == Opcode::ZERO && uses.fields.len() <= MOST_FIELDS {
+            if draft[value].opcode == Opcode::ZERO && uses.fields.len() <= MAX_FIELDS {
                 let place = draft.place(&draft[value]);
                 let fields = &self.promotion.fields[uses.fields.clone()];
                 let cuts =
@@ -70,7 +70,7 @@ impl Slots {
             self.slots.iter_mut().filter(|uses| !uses.fields.is_empty()).collect();
         candidates.sort_by_key(|uses| std::cmp::Reverse(uses.weight));
         for uses in candidates {
-            if uses.needs_layout || uses.fields.len() > room.min(MOST_FIELDS) {
+            if uses.needs_layout || uses.fields.len() > room.min(MAX_FIELDS) {
                 uses.fields = 0..0;
             }
             room -= uses.fields.len();

@@ -12,10 +12,10 @@ use super::joins::Arrival;
 use crate::draft::{NO_VALUE, Node, is_division};
 use crate::shape::Shape;
 
-const MOST_ARMS: usize = 3;
-const MOST_NODES: usize = 16;
-const MOST_COST: u32 = 6;
-const MOST_SELECTS: usize = 3;
+const MAX_ARMS: usize = 3;
+const MAX_NODES: usize = 16;
+const MAX_COST: u32 = 6;
+const MAX_SELECTS: usize = 3;
 
 /// One of the branches of a diamond.
 #[derive(Clone, Copy)]
@@ -26,10 +26,11 @@ struct Choice {
 }
 
 impl Sweep<'_> {
-    /// If the newest blocks are a tree of cheap branches that ends in just these arrivals, its root.
+    /// If the newest blocks are a tree of cheap branches that ends in just these arrivals, its
+    /// root.
     pub(super) fn diamond(&self, arrivals: &[Arrival]) -> Option<BlockId> {
         let draft = &*self.draft;
-        if !(2..=MOST_ARMS).contains(&arrivals.len()) {
+        if !(2..=MAX_ARMS).contains(&arrivals.len()) {
             return None;
         }
         // Go back, replacing the edges out of each block by the one into it, until none are left.
@@ -50,7 +51,7 @@ impl Sweep<'_> {
                 break;
             }
             let mut incoming = draft.incoming(head);
-            let is_short = draft.nodes.len() - block.first_node.index() <= MOST_NODES;
+            let is_short = draft.nodes.len() - block.first_node.index() <= MAX_NODES;
             open.push(
                 incoming.next().filter(|_| is_short && !block.cold && incoming.next().is_none())?,
             );
@@ -61,7 +62,7 @@ impl Sweep<'_> {
             .get(head.index() + 1)
             .map_or(&[][..], |arm| &draft.nodes[arm.first_node.index()..]);
         let cost: Option<u32> = arms.iter().map(|node| self.cost(node)).sum();
-        cost.filter(|&cost| cost <= MOST_COST).map(|_| head)
+        cost.filter(|&cost| cost <= MAX_COST).map(|_| head)
     }
 
     /// What it costs to run a node needlessly, if that is allowed.
@@ -107,7 +108,7 @@ impl Sweep<'_> {
         let mut choices = Vec::new();
         self.add_choices_of(head, arrivals, &mut choices);
         let mut columns = self.scratch.columns.chunks_exact(arrivals.len());
-        if columns.len() * choices.len() > MOST_SELECTS
+        if columns.len() * choices.len() > MAX_SELECTS
             || !columns.all(|column| self.can_select(choices[0].test, column))
         {
             return false;

@@ -12,7 +12,7 @@ use super::loops::OpenLoop;
 use super::outline::Outline;
 
 /// With more variables or parameters than this, nothing is copied twice, so snapshots stay small.
-const MOST_VARIABLES: usize = 32;
+const MAX_VARIABLES: usize = 32;
 
 /// A block, or what is left of one after a call. The call's results are then its parameters.
 #[derive(Clone, Copy)]
@@ -127,7 +127,7 @@ impl<'a> Frame<'a> {
 
     #[inline]
     pub fn can_repeat(&self, stretch: Stretch) -> bool {
-        self.tables.variables.len() + stretch.parameters().len() <= MOST_VARIABLES
+        self.tables.variables.len() + stretch.parameters().len() <= MAX_VARIABLES
     }
 
     /// Makes variables of the values in `values` that are used from `position` on.

@@ -10,7 +10,7 @@ use crate::draft::Node;
 use crate::leaf::closure_size;
 
 /// A callee is already optimised, so it nests only where its site knows more than it did.
-const MOST_DEPTH: u32 = 3;
+const MAX_DEPTH: u32 = 3;
 /// The largest callee that is inlined in a cold block, outside loops, in a loop, and deeper.
 const COLD_SIZE: u32 = 4;
 const SIZES: [u32; 3] = [40, 160, crate::callees::LARGEST];
@@ -62,12 +62,13 @@ impl<'a> Sweep<'a> {
         // The call and its arguments go away.
         let growth = self.size_here(frame, call, callee)?.saturating_sub(call.c + 1);
         let is_wanted = growth <= largest
-            && frame.call.as_ref().is_none_or(|outer| outer.depth < MOST_DEPTH)
+            && frame.call.as_ref().is_none_or(|outer| outer.depth < MAX_DEPTH)
             && has_signature(frame, index, callee);
         (is_wanted && self.grow_by(growth as usize)).then_some(callee)
     }
 
-    /// The size of a callee with all that must be inlined with it, if that can be done at this call.
+    /// The size of a callee with all that must be inlined with it, if that can be done at this
+    /// call.
     fn size_here(&self, frame: &Frame<'_>, call: Inst, callee: &Inlinable) -> Option<u32> {
         let Some(leaf) = callee.leaf.as_ref().filter(|_| !callee.library) else {
             return Some(callee.size);

@@ -17,7 +17,7 @@ use crate::shape::Shape;
 const THREADED_LENGTH: usize = 8;
 const THREADED_COPIES: usize = 5;
 /// The most edges that skip a block together. Without a limit, nested joins would be quadratic.
-const MOST_PASSED_ON: usize = 8;
+const MAX_PASSED_ON: usize = 8;
 
 /// An edge of the draft that is not yet connected, and what it carries.
 #[derive(Clone, Copy, Default)]
@@ -143,7 +143,7 @@ impl Sweep<'_> {
         };
         if frame.can_repeat(stretch) {
             if is_passage(frame, stretch) {
-                if arrivals.len() <= MOST_PASSED_ON && self.diamond(arrivals).is_none() {
+                if arrivals.len() <= MAX_PASSED_ON && self.diamond(arrivals).is_none() {
                     arrivals.iter().rev().for_each(|&arrival| self.skip(frame, arrival, stretch));
                     return false;
                 }
@@ -162,8 +162,8 @@ impl Sweep<'_> {
         self.pass_on(frame, stretch, arrival.edge);
     }
 
-    /// If a stretch starts by checking a parameter, as `unwrap` does, gives each arrival that is sure
-    /// to fail its own copy of the check.
+    /// If a stretch starts by checking a parameter, as `unwrap` does, gives each arrival that is
+    /// sure to fail its own copy of the check.
     fn divert_failures(
         &mut self,
         frame: &mut Frame<'_>,
@@ -179,7 +179,7 @@ impl Sweep<'_> {
         let test = Some(frame.inst(list[0].0)).filter(|test| test.opcode == Opcode::COMPARE)?;
         let position = stretch.parameters().contains(&test.a).then(|| test.a - stretch.start)?;
         let (ty, bits) = (frame.inst(test.a).ty, frame.constant(test.b)? as u64);
-        while arrivals.len() > 1 && arrivals.len() <= MOST_PASSED_ON {
+        while arrivals.len() > 1 && arrivals.len() <= MAX_PASSED_ON {
             let failing = arrivals.iter().position(|&arrival| {
                 let argument = self.draft.bits(self.argument(arrival, position));
                 argument.is_some_and(|left| {

@@ -23,7 +23,7 @@ pub struct Failure {
 /// An address is an object's number, then an offset of this many bits. A stray access panics.
 const OFFSET_BITS: u32 = 32;
 
-const MOST_BLOCKS: u32 = 100_000;
+const MAX_BLOCKS: u32 = 100_000;
 
 struct Machine<'a> {
     module: &'a Module,
@@ -97,7 +97,7 @@ impl Machine<'_> {
     ) -> Result<Vec<u64>, Failure> {
         let mut values = vec![0; function.insts.len()];
         let mut block = BlockId(0);
-        for _ in 0..MOST_BLOCKS {
+        for _ in 0..MAX_BLOCKS {
             let range = function.blocks[block.index()];
             for (index, value) in (range.start..range.end).map(Value).enumerate() {
                 let get = |value: Value| values[value.index()];
