@@ -25,8 +25,8 @@ crate::scenarios! {
         a_module_stays_while_a_frame_is_in_it,
         code_that_a_c_thread_runs_stays_loaded,
         added_names_take_few_mappings_and_no_descriptors,
-        modules_for_a_debugger_come_and_go_too,
     ],
+    WITH_DEBUG: [modules_for_a_debugger_come_and_go_too],
 }
 
 fn a_running_loop_calls_the_new_body(project: &Project) {

@@ -33,6 +33,13 @@ const EVERYWHERE: &[Setup] = &[
     setup(Backend::Llvm, true),
     setup(Backend::Cranelift, false),
 ];
+/// The Cranelift backend writes no debug information.
+const WITH_DEBUG: &[Setup] = &[
+    setup(Backend::X86, false),
+    setup(Backend::X86, true),
+    setup(Backend::Llvm, false),
+    setup(Backend::Llvm, true),
+];
 /// For what no backend has a part in.
 const BOTH_SHAPES: &[Setup] = &[setup(Backend::X86, false), setup(Backend::X86, true)];
 const TWO_PROCESS: &[Setup] = &[setup(Backend::X86, true), setup(Backend::Llvm, true)];
