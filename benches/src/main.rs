@@ -1,7 +1,7 @@
 //! Measures Flan beside its peers, in one run, and prints each ratio against its target.
 //!
 //! Start at [`sections::ALL`]: a section is one file with one `run` function. `programs/` holds the
-//! hand-written programs and their C twins, and [`generate`] writes the large ones.
+//! small programs and their C twins, and [`generate`] writes the large ones.
 
 #![forbid(unsafe_code)]
 
