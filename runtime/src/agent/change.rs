@@ -81,14 +81,8 @@ impl Agent {
         let is_program = self.modules.borrow().is_empty();
         timed(&mut progress.timings.load, || self.load(change, &mut progress.modules))?;
 
-        let mut result = self.publish(progress, is_program);
-        if registry().is_out_of_memory() {
-            result = Err(Problem::new("OutOfMemory", "there is no memory for a new global").into());
-        }
+        let result = self.publish(progress, is_program);
         let words = registry().written_words();
-        if let Err(reason) = self.modules.borrow().check_limit(&words) {
-            result = result.and(Err(Problem::new("TooManyChanges", reason).into()));
-        }
         // The program's own definitions stay, whatever became of its initialisers.
         if result.is_ok() || is_program {
             registry().commit();
@@ -139,10 +133,26 @@ impl Agent {
 
     /// Moves the globals, then runs the installers. All of it goes in the registry's journal.
     fn publish(&self, progress: &mut Progress<'_>, is_program: bool) -> Result<(), Setback> {
-        let Progress { id, change, .. } = *progress;
-        if let Some(migration) = &change.migration {
-            timed(&mut progress.timings.migrate, || self.migrate(migration, change))?;
+        let change = progress.change;
+        let Some(migration) = &change.migration else {
+            return self.within_limits(self.run_installers(progress, is_program));
+        };
+        let snapshot = timed(&mut progress.timings.migrate, || self.migrate(migration, change))?;
+        snapshot.protect(|| self.within_limits(self.run_installers(progress, is_program)))
+    }
+
+    fn within_limits(&self, installed: Result<(), Setback>) -> Result<(), Setback> {
+        if registry().is_out_of_memory() {
+            return Err(Problem::new("OutOfMemory", "there is no memory for a new global").into());
         }
+        installed?;
+        let words = registry().written_words();
+        let allowed = self.modules.borrow().check_limit(&words);
+        allowed.map_err(|reason| Problem::new("TooManyChanges", reason).into())
+    }
+
+    fn run_installers(&self, progress: &mut Progress<'_>, is_program: bool) -> Result<(), Setback> {
+        let Progress { id, change, .. } = *progress;
         let purpose = if is_program { Purpose::Start(id) } else { Purpose::Install(id) };
         for &module in &progress.modules {
             let installer = self.entry_point(module, "flan_reload_install")?;

@@ -9,11 +9,12 @@ use super::stack::RunningFrame;
 use super::{Agent, Change, Migration, Problem, threads};
 use crate::abi::Descriptor;
 use crate::guard::Guard;
-use crate::migrate::{self, Global, Local};
+use crate::migrate::{self, Global, Local, Snapshot};
 
 /// New values for globals, and where each global is.
 struct Prepared<'a> {
     values: migrate::Migration,
+    snapshot: Snapshot,
     globals: Vec<(&'a str, usize, Descriptor)>,
 }
 
@@ -24,7 +25,11 @@ impl Agent {
     }
 
     /// Gives the globals their new layouts, in the registry's journal.
-    pub(super) fn migrate(&self, migration: &Migration, change: &Change) -> Result<(), Problem> {
+    pub(super) fn migrate(
+        &self,
+        migration: &Migration,
+        change: &Change,
+    ) -> Result<Snapshot, Problem> {
         // Its later expressions are compiled already, and have no frames to be judged by.
         if self.activities.borrow().iter().any(|activity| activity.purpose != Purpose::Main) {
             return Err(needs_restart("an evaluation has not ended"));
@@ -37,7 +42,7 @@ impl Agent {
             return Err(needs_restart(&obstacle));
         }
 
-        let Prepared { values, globals } = prepare(migration, change, &frames)?;
+        let Prepared { values, snapshot, globals } = prepare(migration, change, &frames)?;
         let mut registry = registry();
         for value in values.commit() {
             let (key, mut address, ref layout) = globals[value.global];
@@ -51,7 +56,7 @@ impl Agent {
             // SAFETY: it is the global's storage, which is of its new layout's size.
             unsafe { registry.write(address, &value.bytes) };
         }
-        Ok(())
+        Ok(snapshot)
     }
 }
 
@@ -100,14 +105,21 @@ fn prepare<'a>(
     };
     // SAFETY: the addresses are of values of those types, and no Flan code is running. A fault only
     // leaks the copies.
-    let values =
-        unsafe { Guard::default().run(|| migrate::prepare(&globals, &locals, &stale_function)) };
-    let values = values
+    let prepared = unsafe {
+        Guard::default().run(|| {
+            let values = migrate::prepare(&globals, &locals, &stale_function)?;
+            let at_risk = values.replaced().filter(|_| migration.has_initialisers);
+            Ok((Snapshot::take(at_risk.map(|index| globals[index])), values))
+        })
+    };
+    let (snapshot, values) = prepared
         .map_err(|failure| refusal(format!("the program's data is damaged: {}", failure.cause)))?
-        .map_err(|obstacle| refusal(format!("{obstacle}; change or zero that value first")))?;
+        .map_err(|obstacle: migrate::Obstacle| {
+            refusal(format!("{obstacle}; change or zero that value first"))
+        })?;
     let globals =
         present.into_iter().map(|(global, address, [_, new])| (&*global.key, address, new));
-    Ok(Prepared { values, globals: globals.collect() })
+    Ok(Prepared { values, snapshot, globals: globals.collect() })
 }
 
 /// The Fn values that would go on running code for the old layout, each with its function's name.

@@ -64,6 +64,8 @@ pub struct Migration {
     pub globals: Vec<GlobalLayout>,
     /// The keys of the functions of which some version can reach code for the old layout.
     pub stale: Vec<String>,
+    /// Whether initialisers run after it, which may change the data and then undo it by failing.
+    pub has_initialisers: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -13,6 +13,7 @@ mod number;
 mod path;
 mod plan;
 mod references;
+mod snapshot;
 mod types;
 
 use std::collections::HashSet;
@@ -21,6 +22,7 @@ use std::fmt;
 use self::address::Address;
 use self::convert::{Allocations, Converter};
 use self::references::Search;
+pub use self::snapshot::Snapshot;
 use self::types::{Comparer, Depth, Type};
 use crate::abi::Descriptor;
 
@@ -67,6 +69,11 @@ pub struct Migration {
 }
 
 impl Migration {
+    /// The indices of the globals that get new values.
+    pub fn replaced(&self) -> impl Iterator<Item = usize> {
+        self.replacements.iter().map(|replacement| replacement.global)
+    }
+
     /// Gives the new values, whose storage is the program's from now on.
     pub fn commit(self) -> Vec<Replacement> {
         self.allocations.hand_over();

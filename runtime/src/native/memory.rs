@@ -103,7 +103,7 @@ impl Allocator {
     /// # Safety
     /// The block is null with size 0, or is this allocator's, with at least that size.
     pub unsafe fn try_grow(self, block: *mut u8, size: usize, new_size: usize) -> *mut u8 {
-        if self.is_heap() && size > heap::LARGEST_SMALL {
+        if self.is_heap() && size > heap::LARGEST_SMALL && heap::pins::of(block).is_none() {
             // SAFETY: a heap block of this size is a large one.
             return unsafe { heap::large::grow(block, new_size) };
         }

@@ -14,6 +14,7 @@ crate::scenarios! {
         pointers_and_lost_values_are_obstacles,
         a_stored_function_is_an_obstacle,
         a_failed_initialiser_undoes_the_migration,
+        an_undone_migration_keeps_nested_storage_whole,
     ],
     BOTH_SHAPES: [a_local_pointer_is_an_obstacle, a_suspended_evaluation_is_an_obstacle],
 }
@@ -126,6 +127,30 @@ fn a_failed_initialiser_undoes_the_migration(project: &Project) {
     assert_eq!(reply.success().values(), ["()", balls, &address, "8"]);
     let good = format!("{grown} (defvar good Ball (at balls 1)) good");
     assert_eq!(client.value(&good), "(Ball {:x 7 :speed 8})");
+}
+
+fn an_undone_migration_keeps_nested_storage_whole(project: &Project) {
+    let fields = "small (Vec i64) large (Vec i64) names (Map i64 i64) one (Ptr i64)";
+    let (_daemon, mut client) = project.start(&format!(
+        "(defstruct Bag [{fields}]) (defvar bag Bag)
+         (defn churn [] ()
+           (free bag.small) (free bag.one) (set bag.one (new 8))
+           (dotimes [_ 3] (push bag.small 9))
+           (set (at bag.large 0) -1) (remove bag.names 1) (put bag.names 2 20)
+           (dotimes [i 100000] (push bag.large i) (put bag.names (+ i 5) i)))"
+    ));
+    client.value(
+        "(dotimes [i 3] (push bag.small i)) (dotimes [i 500] (push bag.large i))
+         (put bag.names 1 10) (set bag.one (new 7))",
+    );
+    let grown = format!("(defstruct Bag [id i64 {fields}])");
+    let bad = format!("{grown} (defvar bad i64 (do (churn) (at bag.small 5)))");
+    client.eval(&bad).failure("BoundsError");
+    let state = "bag.small (at bag.large 0) (len bag.large) (unwrap (get bag.names 1))
+                 (len bag.names) (deref bag.one)";
+    assert_eq!(client.eval(state).success().values(), ["[0 1 2]", "0", "500", "10", "1", "7"]);
+    let good = format!("{grown} (defvar good i64 (do (churn) (len bag.large))) good bag.small");
+    assert_eq!(client.eval(&good).success().values(), ["Bag", "good", "100500", "[9 9 9]"]);
 }
 
 fn a_local_pointer_is_an_obstacle(project: &Project) {

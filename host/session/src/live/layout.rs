@@ -85,7 +85,7 @@ impl Live {
             let Variable { key, name, .. } = &self.installed.variables[&id];
             update.variables.push((id, Variable { key: key.clone(), name: name.clone(), ty }));
         }
-        Some(Migration { globals, stale })
+        Some(Migration { globals, stale, has_initialisers: !update.initialised.is_empty() })
     }
 
     fn has_another_value(&self, before: &Definition, now: &Definition) -> bool {

@@ -7,6 +7,7 @@
 
 pub mod large;
 mod owners;
+pub mod pins;
 
 use alloc::vec::Vec;
 use core::cell::Cell;
@@ -60,6 +61,7 @@ pub struct Cache {
     /// A full batch, so that a list at its limit does not trade at every call.
     spares: [Cell<*mut FreeBlock>; CLASSES],
     registered: Cell<bool>,
+    pins: Cell<*const pins::Pins>,
 }
 
 struct Pool {
@@ -253,6 +255,9 @@ pub fn allocate(size: usize) -> *mut u8 {
 /// A block of the heap's is not used again.
 #[inline(always)]
 pub unsafe fn free(block: *mut u8) {
+    if let Some(freed) = pins::of(block) {
+        return freed.set(true);
+    }
     let address = block as usize;
     let class = class_at(address);
     if !(1..CLASSES).contains(&class) {
