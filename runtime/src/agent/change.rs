@@ -19,6 +19,8 @@ struct Progress<'a> {
     change: &'a Change,
     /// Its modules: that of the definitions, then that of the expressions, of those that it has.
     modules: Vec<ModuleId>,
+    /// The words that its installers wrote, each with its new value.
+    written: Vec<(usize, usize)>,
     timings: Timings,
 }
 
@@ -40,7 +42,8 @@ impl Agent {
             return self.postpone(id, change, sent);
         }
         let timings = Timings { wait: sent.elapsed(), ..Timings::default() };
-        let mut progress = Progress { id, change: &change, modules: Vec::new(), timings };
+        let mut progress =
+            Progress { id, change: &change, modules: Vec::new(), written: Vec::new(), timings };
         let result = self.install(&mut progress).and_then(|()| self.evaluate(&mut progress));
         progress.modules.iter().for_each(|&module| self.modules.borrow_mut().release(module));
 
@@ -82,7 +85,7 @@ impl Agent {
         timed(&mut progress.timings.load, || self.load(change, &mut progress.modules))?;
 
         let result = self.publish(progress, is_program);
-        let words = registry().written_words();
+        let words = std::mem::take(&mut progress.written);
         // The program's own definitions stay, whatever became of its initialisers.
         if result.is_ok() || is_program {
             registry().commit();
@@ -135,19 +138,24 @@ impl Agent {
     fn publish(&self, progress: &mut Progress<'_>, is_program: bool) -> Result<(), Setback> {
         let change = progress.change;
         let Some(migration) = &change.migration else {
-            return self.within_limits(self.run_installers(progress, is_program));
+            return self.run_within_limits(progress, is_program);
         };
         let snapshot = timed(&mut progress.timings.migrate, || self.migrate(migration, change))?;
-        snapshot.protect(|| self.within_limits(self.run_installers(progress, is_program)))
+        snapshot.protect(|| self.run_within_limits(progress, is_program))
     }
 
-    fn within_limits(&self, installed: Result<(), Setback>) -> Result<(), Setback> {
+    fn run_within_limits(
+        &self,
+        progress: &mut Progress<'_>,
+        is_program: bool,
+    ) -> Result<(), Setback> {
+        let installed = self.run_installers(progress, is_program);
+        progress.written = registry().written_words();
         if registry().is_out_of_memory() {
             return Err(Problem::new("OutOfMemory", "there is no memory for a new global").into());
         }
         installed?;
-        let words = registry().written_words();
-        let allowed = self.modules.borrow().check_limit(&words);
+        let allowed = self.modules.borrow().check_limit(&progress.written);
         allowed.map_err(|reason| Problem::new("TooManyChanges", reason).into())
     }
 
