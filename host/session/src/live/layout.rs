@@ -1,12 +1,12 @@
 //! Works out what a change does to layouts, for the agent to migrate or refuse.
 
-use flan_check::{Declaration, DefId, DefKind, Definition, Type, TypeKind};
+use flan_check::{Declaration, DefId};
 use flan_lower::{Lowering, Pointers, descriptor};
 use flan_runtime::agent::{GlobalLayout, Migration};
-use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Live;
-use super::installed::{KeyUse, Update, Variable};
+use super::installed::{Update, Variable};
+use super::stale::Reshaped;
 
 impl Live {
     /// A variable whose type changes may leave the program's module, so the code of this very
@@ -32,44 +32,7 @@ impl Live {
         update: &mut Update,
         published: &mut Vec<String>,
     ) -> Option<Migration> {
-        let (program, differ) =
-            (&self.program, |old, new| self.fingerprints.of(old) != self.fingerprints.of(new));
-        let (mut types, mut affected) = (FxHashSet::default(), Vec::new());
-        let mut moved = FxHashMap::default();
-        for (id, before) in program.replaced() {
-            let old_type = before.and_then(Definition::declared_type);
-            let Some(now) = program.get(id) else {
-                update.deleted_types.extend(old_type.map(|ty| (id, ty)));
-                continue;
-            };
-            let old_type = old_type.or_else(|| self.installed.deleted_types.get(&id).copied());
-            match (now.kind, old_type, now.declared_type()) {
-                (_, Some(old), Some(new)) if differ(old, new) => {
-                    types.insert(id);
-                    affected.extend(program.users_of(now));
-                }
-                (DefKind::Variable, ..) => {
-                    let Some(old) = self.installed.variables.get(&id) else { continue };
-                    if differ(old.ty, lowering.global_type(id)) {
-                        moved.insert(id, lowering.global_type(id));
-                        affected.extend(program.users_of(now));
-                    }
-                }
-                (DefKind::Constant, ..)
-                    if before.is_some_and(|before| self.has_another_value(before, now)) =>
-                {
-                    affected.extend(
-                        program
-                            .value_users_of(now)
-                            .filter(|&id| program.definition(id).kind == DefKind::Function),
-                    );
-                }
-                _ => {}
-            }
-        }
-        if types.is_empty() && moved.is_empty() && affected.is_empty() {
-            return None;
-        }
+        let Reshaped { moved, stale } = self.reshaped(lowering, update)?;
 
         let mut variables: Vec<_> = self.installed.variables.iter().collect();
         variables.sort_unstable_by_key(|&(&id, _)| id);
@@ -79,7 +42,6 @@ impl Live {
             GlobalLayout { key: key.clone(), name: name.clone(), old, new }
         };
         let globals = variables.into_iter().map(layout).collect();
-        let stale = self.stale_keys(&types, affected, update);
         published.extend(published.iter().map(|key| Lowering::entry_key(key)).collect::<Vec<_>>());
         for (id, ty) in moved {
             let Variable { key, name, .. } = &self.installed.variables[&id];
@@ -87,65 +49,4 @@ impl Live {
         }
         Some(Migration { globals, stale, has_initialisers: !update.initialised.is_empty() })
     }
-
-    fn has_another_value(&self, before: &Definition, now: &Definition) -> bool {
-        // Only a value that was asked for can be in a type.
-        before.checked_value().is_some_and(
-            |old| !matches!(self.program.value(now), Ok(Some(new)) if new.bytes == old.bytes),
-        )
-    }
-
-    /// The keys of all code, in any version, that can reach an old layout.
-    fn stale_keys(
-        &self,
-        types: &FxHashSet<DefId>,
-        mut waiting: Vec<DefId>,
-        update: &Update,
-    ) -> Vec<String> {
-        let (program, keys) = (&self.program, &self.installed.keys);
-        let mut current = FxHashMap::<DefId, FxHashSet<&str>>::default();
-        for (id, key, _) in &update.keys {
-            current.entry(*id).or_default().insert(key);
-        }
-        let mut stale = FxHashSet::default();
-        while let Some(id) = waiting.pop() {
-            // A caller that is still running may go through a cell that is not republished.
-            let is_left_behind = |(key, usage): (&String, &KeyUse)| {
-                matches!(usage, KeyUse::Named(_))
-                    && !current.get(&id).is_some_and(|current| current.contains(key.as_str()))
-            };
-            if stale.insert(id) && keys.get(&id).is_some_and(|keys| keys.iter().any(is_left_behind))
-            {
-                waiting.extend(program.users_of(program.definition(id)));
-            }
-        }
-
-        // Nothing is recorded of what an expression or a deleted function used.
-        let is_unknown = |id: DefId| id == DefId::EXPRESSION || program.get(id).is_none();
-        let mut listed = vec![Lowering::EXPRESSION_KEY.to_owned()];
-        for (&id, keys) in keys {
-            let is_stale = is_unknown(id) || stale.contains(&id);
-            let is_for_old_types = |usage: &KeyUse| match usage {
-                KeyUse::Named(of) => of.iter().any(|&ty| mentions(ty, types)),
-                KeyUse::Anonymous => false,
-            };
-            let has_old_instance = keys.values().any(is_for_old_types);
-            for (key, usage) in keys {
-                match usage {
-                    KeyUse::Anonymous if is_stale || has_old_instance => listed.push(key.clone()),
-                    KeyUse::Named(_) if is_stale || is_for_old_types(usage) => {
-                        listed.extend([key.clone(), Lowering::entry_key(key)])
-                    }
-                    _ => {}
-                }
-            }
-        }
-        listed.sort_unstable();
-        listed
-    }
-}
-
-fn mentions(ty: Type, changed: &FxHashSet<DefId>) -> bool {
-    matches!(ty.kind(), TypeKind::Nominal(nominal, _) if changed.contains(&nominal.definition))
-        || ty.kind().parts().any(|part| mentions(part, changed))
 }

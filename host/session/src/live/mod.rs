@@ -7,6 +7,7 @@ mod installed;
 mod layout;
 mod lookup;
 mod reload;
+mod stale;
 mod transaction;
 
 use std::path::{Path, PathBuf};
