@@ -144,8 +144,6 @@ impl Client {
         let is_open = self.open.contains_key(&id) && !self.done.contains(&id);
         assert!(is_open, "nothing follows `done`, but: {message:?}");
         if message.has("done") {
-            let is_alone = message.status.len() == 1 && message.value.is_none();
-            assert!(is_alone && message.err.is_empty(), "`done` comes alone, but: {message:?}");
             self.done.insert(id.clone());
         }
         self.open.entry(id).or_default().push(message);

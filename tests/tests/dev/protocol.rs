@@ -3,11 +3,13 @@
 use std::io::Write;
 use std::net::{Shutdown, TcpStream};
 use std::os::unix::net::UnixStream;
+use std::sync::Once;
+use std::time::Duration;
 use std::{fs, thread};
 
 use flan_tests::Run;
 use flan_tests::binaries::{repository, tool};
-use flan_tests::live::{Client, Daemon, json};
+use flan_tests::live::{Client, Daemon, Reply, json};
 
 use crate::project::{LOOPING, Project, next_frame};
 
@@ -20,6 +22,7 @@ crate::scenarios! {
         a_client_that_is_not_ours_works,
     ],
     ONCE: [
+        done_is_where_the_reference_server_puts_it,
         bad_requests_are_answered,
         bad_bytes_end_only_their_own_connection,
         names_are_completed_and_looked_up,
@@ -100,8 +103,14 @@ fn clients_that_vanish_or_never_read_harm_nobody(project: &Project) {
 
 fn a_client_that_is_not_ours_works(project: &Project) {
     let directory = repository().join("tests/tests/dev/node");
-    let installed = directory.join("node_modules/nrepl-client").is_dir();
-    assert!(installed, "`nrepl-client` is needed: run `npm ci` in {}", directory.display());
+    static INSTALLED: Once = Once::new();
+    INSTALLED.call_once(|| {
+        if !directory.join("node_modules/nrepl-client").is_dir() {
+            let mut npm = tool("npm", "npm");
+            npm.args(["ci", "--omit=dev", "--no-audit"]).current_dir(&directory);
+            npm.run_within(b"", Duration::from_secs(600)).success();
+        }
+    });
     let (daemon, _) = project.start(LOOPING);
     let transcript =
         tool("node", "nodejs").arg(directory.join("client.js")).arg(&daemon.socket).run();
@@ -115,6 +124,56 @@ interrupt: interrupted
 close: session-closed
 ";
     assert_eq!(transcript.success(), expected);
+}
+
+fn done_is_where_the_reference_server_puts_it(project: &Project) {
+    let (_daemon, mut client) = project.start(LOOPING);
+    let statuses = |reply: &Reply| Vec::from_iter(reply.0.iter().map(|one| one.status.join(" ")));
+    let cloned = client.request(json!({"op": "clone"}));
+    assert_eq!(statuses(&cloned), ["done"]);
+    let session = cloned.first().new_session;
+
+    let code = r#"(do (println "begun") (while true (sleep-ms 1)))"#;
+    let endless = client.send(json!({"op": "eval", "code": code, "session": session}));
+    client.wait_for(&endless, |message| message.out.contains("begun"));
+    let interrupt = |id: &str| json!({"op": "interrupt", "session": session, "interrupt-id": id});
+    assert_eq!(statuses(&client.request(interrupt("other"))), ["error interrupt-id-mismatch done"]);
+    assert_eq!(statuses(&client.request(interrupt(&endless))), ["interrupted done"]);
+    assert_eq!(statuses(&client.finish(&endless)).last().unwrap(), "interrupted done");
+
+    let answered_at_once = [
+        (json!({"op": "describe"}), "done"),
+        (json!({"op": "ls-sessions"}), "done"),
+        (json!({"op": "completions", "prefix": "ste"}), "done"),
+        (json!({"op": "lookup", "sym": "step"}), "done"),
+        (json!({"op": "stdin", "stdin": "line\n"}), "done"),
+        (json!({"op": "macroexpand", "code": "(+ 1 2)"}), "done"),
+        (json!({"op": "break-state"}), "done"),
+        (json!({"op": "dance"}), "error unknown-op done"),
+        (json!({"op": "eval"}), "error no-code done"),
+        (interrupt(&endless), "session-idle done"),
+        (json!({"op": "close", "session": session}), "session-closed done"),
+        (json!({"op": "eval", "code": "1", "session": session}), "error unknown-session done"),
+    ];
+    for (request, expected) in answered_at_once {
+        assert_eq!(statuses(&client.request(request.clone())), [expected], "{request}");
+    }
+
+    // Calva opens with `*ns*`, and goes on at its `done`.
+    let evaluations = [
+        json!({"op": "eval", "code": "*ns*"}),
+        json!({"op": "eval", "code": "(+ 1 2)"}),
+        json!({"op": "eval", "code": "(/ 1 (- entries 1))"}),
+        json!({"op": "load-file", "file-path": "absent.flan"}),
+    ];
+    for request in evaluations {
+        let last = client.request(request).0.pop().unwrap();
+        assert!(last.status == ["done"] && last.value.is_none() && last.err.is_empty(), "{last:?}");
+    }
+
+    client.request(json!({"op": "interrupt"}));
+    client.stopped(1);
+    assert_eq!(statuses(&client.request(json!({"op": "locals"}))), ["done"]);
 }
 
 fn bad_requests_are_answered(project: &Project) {

@@ -78,7 +78,8 @@ impl Connection {
                 status = ExitCode::FAILURE;
             } else if message.has_status("need-input") {
                 self.sender.send_line_of_input();
-            } else if is_end_of(&message, id) {
+            }
+            if is_end_of(&message, id) {
                 return Ok(status);
             }
         }

@@ -97,6 +97,7 @@ impl Client {
             session: request.get("session").cloned(),
             namespace: None,
             size,
+            last: Message::default(),
             unsent: Vec::new(),
             is_missing_output: false,
         }
@@ -116,6 +117,8 @@ pub struct Reply {
     session: Option<Value>,
     pub namespace: Option<&'static str>,
     size: usize,
+    /// What goes with `done`.
+    pub last: Message,
     unsent: Vec<u8>,
     is_missing_output: bool,
 }
@@ -154,13 +157,23 @@ impl Reply {
     }
 
     pub fn done(mut self) {
-        self.push_status("done");
+        let last = std::mem::take(&mut self.last);
+        let statuses = last.list("status").iter().cloned().chain(["done".into()]).collect();
+        self.push(last.with("status", Value::List(statuses)));
         self.client.unanswered.fetch_sub(self.size, Relaxed);
         self.flush();
     }
 
+    /// Ends the request with `message`. Clients such as Calva read only the message that has
+    /// `done`, or only the first, so an answer and its `done` must be one message.
     pub fn answer(mut self, message: Message) {
-        self.push(message);
+        self.last = message;
+        self.done();
+    }
+
+    /// Ends an evaluation that failed. As in the reference server, `done` follows by itself.
+    pub fn fail(mut self, failure: Message) {
+        self.push(failure);
         self.done();
     }
 

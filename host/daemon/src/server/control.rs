@@ -68,11 +68,11 @@ impl State {
                     && job.reply.as_ref().is_some_and(|own| own.id.as_ref() == id)
             };
             let status = match self.cancel_all(daemon, is_meant, true) {
-                true => "interrupted",
-                false if has_work => "interrupt-id-mismatch",
-                false => "session-idle",
+                true => status_of(["interrupted"]),
+                false if has_work => status_of(["error", "interrupt-id-mismatch"]),
+                false => status_of(["session-idle"]),
             };
-            return asker.answer(status_of([status]));
+            return asker.answer(status);
         }
 
         // The asker's own evaluation comes first, unless it is known to wait for the program.

@@ -62,7 +62,10 @@ impl State {
                     job.push_definitions();
                 }),
                 Event::Locals(id, locals) => self.update(id, |job| {
-                    job.push(Message::of("locals", Value::from_iter(locals.into_iter().map(local))))
+                    if let Some(reply) = &mut job.reply {
+                        let locals = Value::from_iter(locals.into_iter().map(local));
+                        reply.last = Message::of("locals", locals);
+                    }
                 }),
                 Event::Finished(id, ending, timings) => {
                     self.settle(daemon, id, Verdict::Rollback);
@@ -169,7 +172,7 @@ impl Job {
     /// Ends a job that did not compile.
     pub(super) fn reject(self, report: &Report) {
         match self.reply {
-            Some(reply) => reply.answer(compile_error(report)),
+            Some(reply) => reply.fail(compile_error(report)),
             None => {
                 let errors = report.render(terminal::has_colour());
                 terminal::say(format_args!("the program is unchanged\n{errors}"));
@@ -188,9 +191,9 @@ impl Job {
             return;
         };
         match ending {
-            Ending::Done if self.options.interrupts => reply.push_status("session-idle"),
+            Ending::Done if self.options.interrupts => reply.last = status_of(["session-idle"]),
             Ending::Done | Ending::Transferred => {}
-            Ending::Interrupted => reply.push_status("interrupted"),
+            Ending::Interrupted => reply.last = status_of(["interrupted"]),
             Ending::Failed(problem) => {
                 reply.push(run_error(&Problem { place: problem.place.or(self.place), ..problem }));
             }

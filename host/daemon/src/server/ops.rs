@@ -121,7 +121,7 @@ fn load_file(daemon: &'static Daemon, mut request: Message, mut reply: Reply) {
     let text = match (request.get("file"), request.text("file-path")) {
         (None, Some(path)) => match read_source(&daemon.settings.directory.join(path)) {
             Ok(text) => text,
-            Err(report) => return reply.answer(compile_error(&report)),
+            Err(report) => return reply.fail(compile_error(&report)),
         },
         _ => required!(request, reply, "file"),
     };

@@ -37,7 +37,8 @@ async function main() {
   const [described] = await ask({ op: "describe" });
   console.log("describe:", "eval" in described.ops ? "has eval" : "lacks eval");
 
-  const [session] = all(await ask({ op: "clone" }), "new-session");
+  // Like Calva, this reads only the message that has `done`.
+  const session = (await ask({ op: "clone" })).at(-1)?.["new-session"];
   console.log("clone:", all(await ask({ op: "ls-sessions" }), "sessions").length, "session");
 
   const code = '(defn step [] i64 41) (do (println "é") (step))';
