@@ -1,7 +1,7 @@
 //! A program that is kept checked while its text is edited, and is never run.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use flan_check::{Batch, Declaration, DefId, DefKind, Mode, Program};
 use flan_syntax::{Diagnostic, FileId, Report};
@@ -9,7 +9,7 @@ use flan_syntax::{Diagnostic, FileId, Report};
 use crate::files::{Files, Unsaved};
 use crate::front::{Front, Item, Route};
 use crate::revisions::Revisions;
-use crate::{Compiler, Timings};
+use crate::{Compiler, Stamp, Timings};
 
 pub struct Analysis {
     files: Files,
@@ -86,6 +86,11 @@ impl Analysis {
 
     pub fn program(&self) -> &Program {
         &self.program
+    }
+
+    /// The paths that it has looked for on disk, found or not, with their stamps.
+    pub fn source_paths(&self) -> Vec<(PathBuf, Stamp)> {
+        self.files.sought()
     }
 
     pub fn file_at(&self, path: &Path) -> Option<FileId> {

@@ -3,14 +3,14 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, RwLock};
+use std::sync::{Arc, Mutex, RwLock};
 
 use flan_check::{Batch, Import, Importer, Mode, ModuleId, Program};
 use flan_syntax::{Report, Source, outline};
 use rustc_hash::FxHashMap;
 
-use crate::Compiler;
 use crate::macros::Macros;
+use crate::{Compiler, Stamp};
 
 /// The largest source file, in bytes.
 const MAX_SOURCE: u64 = 1 << 28;
@@ -25,6 +25,8 @@ pub(crate) struct Files {
     pub directory: PathBuf,
     /// The main file, to which imports in code that has no file are relative.
     pub main: PathBuf,
+    /// Each path that was looked for, found or not, with its stamp from the last look.
+    pub sought: Mutex<FxHashMap<PathBuf, Stamp>>,
 }
 
 /// The path of code that was sent without one.
@@ -36,7 +38,21 @@ impl Files {
             unsaved: Unsaved::default(),
             directory: std::env::current_dir().unwrap_or_default(),
             main: main.unwrap_or(NO_FILE.as_ref()).into(),
+            sought: Mutex::default(),
         }
+    }
+
+    /// Every path whose saving could change the program or mend it, with its stamp.
+    pub fn sought(&self) -> Vec<(PathBuf, Stamp)> {
+        let sought = self.sought.lock().expect("noting a path does not panic");
+        sought.iter().map(|(path, &stamp)| (path.clone(), stamp)).collect()
+    }
+
+    /// Call it before reading, so that a save during the read leaves another stamp.
+    fn note_sought(&self, path: &Path) {
+        let path = self.absolute(path);
+        let stamp = Stamp::of(&path);
+        self.sought.lock().expect("noting a path does not panic").insert(path, stamp);
     }
 
     /// What is the same for every path to one file.
@@ -44,9 +60,8 @@ impl Files {
         Ok(self.absolute(path).canonicalize()?.to_string_lossy().into())
     }
 
-    /// A file's canonical path, or for one that has never been saved the path that it will have.
     pub fn identity(&self, path: &Path) -> PathBuf {
-        self.key(path).map_or_else(|_| self.absolute(path), PathBuf::from)
+        identity(&self.absolute(path))
     }
 
     pub fn absolute(&self, path: &Path) -> PathBuf {
@@ -60,6 +75,7 @@ impl Files {
         {
             return Ok(text.clone().into());
         }
+        self.note_sought(path);
         File::open(self.absolute(path))
             .and_then(read_source)
             .map_err(|error| unreadable(path, &error))
@@ -84,6 +100,14 @@ impl Files {
         refuse_expressions(program, &mut batch);
         Ok(batch)
     }
+}
+
+/// A file's canonical path, or for one that has never been saved the path that it will have.
+pub fn identity(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {
+        (Some(folder), Some(name)) => identity(folder).join(name),
+        _ => path.into(),
+    })
 }
 
 /// Reads a source file or a pipe to its end, unless it is past the limit.
@@ -135,7 +159,15 @@ impl Importer for Files {
             importer = self.key(&importer).map_or(importer, PathBuf::from);
         }
         let path = importer.with_file_name(path);
-        let key = self.key(&path).map_err(|error| unreadable(&path, &error))?;
+        self.note_sought(&path);
+        let key = self.key(&path).or_else(|error| {
+            // An editor may hold a file that has never been saved.
+            let identity = self.identity(&path);
+            match self.unsaved.read().expect("editing does not panic").contains_key(&identity) {
+                true => Ok(identity.to_string_lossy().into()),
+                false => Err(unreadable(&path, &error)),
+            }
+        })?;
         Ok(Import { key, path: path.to_string_lossy().into() })
     }
 

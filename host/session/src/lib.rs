@@ -16,6 +16,7 @@ mod libraries;
 mod live;
 mod macros;
 mod revisions;
+mod stamp;
 mod timings;
 mod workers;
 
@@ -23,8 +24,9 @@ use flan_plugins::Plugin;
 
 pub use analysis::Analysis;
 pub use batch::{Artifact, Product};
-pub use files::{Unsaved, read_source};
+pub use files::{Unsaved, identity, read_source};
 pub use live::{Change, Information, Live, Request, Sent, build_reload};
+pub use stamp::Stamp;
 pub use timings::Timings;
 pub use workers::STACK_SIZE;
 

@@ -1,8 +1,9 @@
 //! Saving a file, in the ways that editors do.
 
-use std::fs;
 use std::io::Write;
 use std::os::unix::fs::symlink;
+use std::time::Duration;
+use std::{fs, thread};
 
 use flan_tests::live::Daemon;
 
@@ -16,7 +17,14 @@ crate::scenarios! {
         imports_are_watched,
         a_restart_brings_the_save_that_needed_it,
     ],
-    ONCE: [links_and_replaced_directories_are_followed, no_watch_leaves_saves_alone],
+    ONCE: [
+        links_and_replaced_directories_are_followed,
+        folders_are_followed_at_any_depth,
+        repointed_links_are_followed,
+        an_import_is_awaited_until_it_exists_and_compiles,
+        files_saved_together_are_one_change,
+        no_watch_leaves_saves_alone,
+    ],
 }
 
 fn with_step(body: &str) -> String {
@@ -114,6 +122,96 @@ fn links_and_replaced_directories_are_followed(project: &Project) {
     fs::remove_dir_all(real.parent().unwrap()).unwrap();
     project.write(&real, with_step("3"));
     client.until("latest", "3");
+}
+
+/// A program whose `latest` is the `value` of the file at `path`.
+fn importing(path: &str) -> String {
+    format!("(import lib \"{path}\")\n{}", with_step("(lib/value)"))
+}
+
+fn giving(value: &str) -> String {
+    format!("(defn value [] i64 {value})")
+}
+
+fn folders_are_followed_at_any_depth(project: &Project) {
+    let (library, at) = ("a/b/c/lib.flan", |name: &str| project.path().join(name));
+    project.write(library, giving("1"));
+    let (daemon, mut client) = project.start(&importing(library));
+    fs::rename(at("a"), at("old")).unwrap();
+    daemon.wait_for_terminal("lib.flan is gone");
+    project.write(library, giving("2"));
+    client.until("latest", "2");
+
+    // The file that comes back is older than the one that it replaces.
+    fs::rename(at("a/b"), at("aside")).unwrap();
+    fs::rename(at("old/b"), at("a/b")).unwrap();
+    client.until("latest", "1");
+    project.write(library, giving("3"));
+    client.until("latest", "3");
+}
+
+fn repointed_links_are_followed(project: &Project) {
+    let point = |link: &str, target: &str| {
+        symlink(target, project.path().join("new-link")).unwrap();
+        fs::rename(project.path().join("new-link"), project.path().join(link)).unwrap();
+    };
+    project.write("one/lib.flan", giving("1"));
+    project.write("two/lib.flan", giving("2"));
+    project.write("three.flan", giving("3"));
+    point("chosen", "one");
+    point("current", "chosen");
+    let (_daemon, mut client) = project.start(&importing("current/lib.flan"));
+    point("chosen", "two");
+    client.until("latest", "2");
+    point("two/lib.flan", "../three.flan");
+    client.until("latest", "3");
+    project.write("three.flan", giving("4"));
+    client.until("latest", "4");
+}
+
+fn an_import_is_awaited_until_it_exists_and_compiles(project: &Project) {
+    let (daemon, mut client) = project.start(LOOPING);
+    project.write("main.flan", importing("new/folder/lib.flan"));
+    daemon.wait_for_terminal("cannot read");
+    let outer = format!("(import inner \"../../other/inner.flan\") {}", giving("(inner/value)"));
+    project.write("new/folder/lib.flan", outer);
+    daemon.wait_for_terminal("inner.flan");
+    project.write("other/inner.flan", giving("true"));
+    daemon.wait_for_terminal("found bool");
+    project.write("other/inner.flan", giving("2"));
+    client.until("latest", "2");
+}
+
+/// Either file compiles without the other, so a program that got them apart would see them differ.
+fn files_saved_together_are_one_change(project: &Project) {
+    let main = |value: &str| {
+        let step = format!("(when (!= (lib/value) {value}) (+= mismatches 1)) {value}");
+        format!("(import lib \"lib/lib.flan\") (defvar mismatches i64)\n{}", with_step(&step))
+    };
+    let library = project.write("lib/lib.flan", giving("1"));
+    let (_daemon, mut client) = project.start(&main("1"));
+    let dawdle = || thread::sleep(Duration::from_millis(150));
+
+    let mut slow = fs::File::create(&library).unwrap();
+    project.write("main.flan", main("2"));
+    dawdle();
+    slow.write_all(giving("2").as_bytes()).unwrap();
+    drop(slow);
+    client.until("latest", "2");
+
+    fs::remove_dir_all(library.parent().unwrap()).unwrap();
+    project.write("main.flan", main("3"));
+    dawdle();
+    project.write(&library, giving("3"));
+    client.until("latest", "3");
+
+    let lock = project.write(".git/index.lock", "");
+    project.write("main.flan", main("4"));
+    dawdle();
+    project.write(&library, giving("4"));
+    fs::remove_file(lock).unwrap();
+    client.until("latest", "4");
+    assert_eq!(client.value("mismatches"), "0");
 }
 
 fn no_watch_leaves_saves_alone(project: &Project) {

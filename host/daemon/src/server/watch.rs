@@ -1,118 +1,206 @@
-//! Noticing that a source file was saved.
+//! Noticing that source files were saved, and gathering those saved together into one change.
 //!
-//! Directories are watched rather than files, since many editors save by renaming a new file over
-//! the old. Only a file that was closed or moved into place counts, never one still being written.
+//! What has changed is decided by each path's [`Stamp`], which is looked at four times a second. That
+//! sees through moved folders and repointed links, and finds files that did not exist. Events from
+//! the sources' directories add what a stamp cannot: they come at once, and they tell whether a
+//! writer has finished.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::{OsStr, OsString};
-use std::mem::MaybeUninit;
+use std::mem::{self, MaybeUninit};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{self, Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 use std::{fs, io};
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use flan_session::Stamp;
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
 use crate::terminal;
 
-/// Saves this close together are one change: "save all", or a formatter that runs after a save.
-const SETTLE: Timespec = Timespec { tv_sec: 0, tv_nsec: 15_000_000 };
-/// How often to look for new sources, and at those that no event will come for.
-const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 250_000_000 };
+/// How often to look at the stamps, and for new sources.
+const TICK: Duration = Duration::from_millis(250);
+
+// A change is whole once the sources have been quiet for one of these times.
+/// Every source has been saved, so only a formatter may follow.
+const QUIET_AFTER_ALL: Duration = Duration::from_millis(15);
+/// An editor that saves all its files may be on its way to the next.
+const QUIET_AFTER_SOME: Duration = Duration::from_millis(50);
+/// A source is still open for writing, or has been removed and may be about to come back.
+const QUIET_WHILE_INCOMPLETE: Duration = Duration::from_millis(500);
+/// The longest that a change is held back, by git or by files that never come to rest.
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
+
+/// A watched directory, and a name in it.
+type Entry = (i32, OsString);
+
+struct Source {
+    stamp: Stamp,
+    /// Where the file really is, past any links. None if its directory cannot be watched.
+    entry: Option<Entry>,
+}
 
 pub struct Watcher {
     inotify: OwnedFd,
-    /// No source was read before this.
-    started: SystemTime,
-    known: HashSet<PathBuf>,
-    /// By watch and file name, the sources that go by that name.
-    names: HashMap<i32, HashMap<OsString, BTreeSet<PathBuf>>>,
-    /// Those that may have changed unseen: just before they were watched, or after their directory
-    /// was removed, as a change of branch can do.
-    unseen: BTreeSet<PathBuf>,
+    sources: BTreeMap<PathBuf, Source>,
+    /// Every entry that a source has had.
+    entries: HashSet<Entry>,
+    /// Those that a writer has changed and not closed.
+    unfinished: HashSet<Entry>,
+    /// Those closed since the stamps were looked at. Two writes within one tick of the clock can
+    /// leave the same stamp.
+    closed: HashSet<Entry>,
+    /// The change that is being gathered.
+    changed: BTreeSet<PathBuf>,
 }
 
 impl Watcher {
-    /// Make it before any source is read.
     pub fn new() -> io::Result<Self> {
-        let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
-        // Files are stamped by a clock that lags by a few milliseconds.
-        let started = SystemTime::now() - Duration::from_millis(20);
-        let (known, names, unseen) = Default::default();
-        Ok(Self { inotify, started, known, names, unseen })
+        Ok(Self {
+            inotify: inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?,
+            sources: BTreeMap::new(),
+            entries: HashSet::new(),
+            unfinished: HashSet::new(),
+            closed: HashSet::new(),
+            changed: BTreeSet::new(),
+        })
     }
 
-    /// Follows these too.
-    pub fn follow(&mut self, paths: &[PathBuf]) {
-        for path in paths {
-            if self.known.contains(path) {
-                continue;
-            }
-            self.known.insert(path.clone());
-            if let Err(error) = self.watch(path) {
-                terminal::say(format_args!("cannot watch {}: {error}", path.display()));
-            }
-            let modified = fs::metadata(path).and_then(|file| file.modified());
-            if modified.is_ok_and(|time| time >= self.started) {
-                self.unseen.insert(path.clone());
+    /// Follows these too. Each comes with its stamp from when the compiler looked for it.
+    pub fn follow(&mut self, sources: &[(PathBuf, Stamp)]) {
+        for (path, stamp) in sources {
+            if !self.sources.contains_key(path) {
+                let entry = watch(&self.inotify, path);
+                self.entries.extend(entry.clone());
+                self.sources.insert(path.clone(), Source { stamp: *stamp, entry });
             }
         }
     }
 
-    /// Waits a little for a save, and gives the sources that it changed. That is the empty set if
-    /// only some other Flan file was saved, which may be the import that an earlier save lacked.
+    /// Waits a little for a save, and gives the sources that it changed.
     pub fn next_save(&mut self) -> Option<BTreeSet<PathBuf>> {
-        let (mut saved, mut seen) = (BTreeSet::new(), false);
-        loop {
-            let patience = if seen { SETTLE } else { TICK };
-            poll(&mut [PollFd::new(&self.inotify, PollFlags::IN)], Some(&patience)).ok();
-            if !self.read_events(&mut saved) {
-                return seen.then_some(saved);
+        self.listen(TICK);
+        if !self.compare_stamps() {
+            return None;
+        }
+        let began = Instant::now();
+        let mut stirred = began;
+        while began.elapsed() < LONGEST_WAIT {
+            let left = self.quiet_needed().saturating_sub(stirred.elapsed());
+            if left.is_zero() && !self.is_git_at_work() {
+                break;
             }
-            seen = true;
+            let pause = if left.is_zero() { QUIET_AFTER_ALL } else { left.min(QUIET_AFTER_SOME) };
+            if self.listen(pause) | self.compare_stamps() {
+                stirred = Instant::now();
+            }
+        }
+
+        let (gone, mut saved): (BTreeSet<_>, _) = mem::take(&mut self.changed)
+            .into_iter()
+            .partition(|path| self.sources[path].stamp.is_missing());
+        // Closing it will make it a change of its own.
+        saved.retain(|path| !self.is_unfinished(&self.sources[path]));
+        if saved.is_empty() {
+            for path in gone {
+                terminal::say(format_args!("{} is gone; the program is unchanged", path.display()));
+            }
+            return None;
+        }
+        Some(saved)
+    }
+
+    fn quiet_needed(&self) -> Duration {
+        let mut changed = self.changed.iter().map(|path| &self.sources[path]);
+        if changed.any(|source| source.stamp.is_missing() || self.is_unfinished(source)) {
+            QUIET_WHILE_INCOMPLETE
+        } else if self.changed.len() < self.sources.len() {
+            QUIET_AFTER_SOME
+        } else {
+            QUIET_AFTER_ALL
         }
     }
 
-    /// Whether any event was of interest.
-    fn read_events(&mut self, saved: &mut BTreeSet<PathBuf>) -> bool {
-        let mut buffer = [MaybeUninit::uninit(); 4096];
-        let mut events = inotify::Reader::new(&self.inotify, &mut buffer);
-        let mut found = false;
-        while let Ok(event) = events.next() {
-            if event.events().contains(ReadFlags::QUEUE_OVERFLOW) {
-                saved.extend(self.known.iter().cloned());
-                found = true;
-            } else if event.events().intersects(ReadFlags::IGNORED | ReadFlags::MOVE_SELF) {
-                let names = self.names.remove(&event.wd()).unwrap_or_default();
-                self.unseen.extend(names.into_values().flatten());
-            } else if let Some(name) = event.file_name() {
-                let name = OsStr::from_bytes(name.to_bytes());
-                let paths = self.names.get(&event.wd()).and_then(|names| names.get(name));
-                found |= paths.is_some() || Path::new(name).extension() == Some("flan".as_ref());
-                saved.extend(paths.into_iter().flatten().cloned());
-            }
-        }
-        for path in self.unseen.clone() {
-            if self.watch(&path).is_ok() {
-                self.unseen.remove(&path);
-                saved.insert(path);
+    fn is_unfinished(&self, source: &Source) -> bool {
+        source.entry.as_ref().is_some_and(|entry| self.unfinished.contains(entry))
+    }
+
+    /// Git holds its index's lock while it writes a working tree, where large files may come between
+    /// two sources. An old lock is that of a git which has crashed, or waits for a commit message.
+    fn is_git_at_work(&self) -> bool {
+        let age = |folder: &Path| {
+            fs::metadata(folder.join(".git/index.lock")).ok()?.modified().ok()?.elapsed().ok()
+        };
+        let mut folders = self.changed.first().into_iter().flat_map(|path| path.ancestors());
+        folders.any(|folder| age(folder).is_some_and(|age| age < LONGEST_WAIT))
+    }
+
+    /// Adds the sources that differ to the change. Whether there were any.
+    fn compare_stamps(&mut self) -> bool {
+        let (closed, mut found) = (mem::take(&mut self.closed), false);
+        for (path, source) in &mut self.sources {
+            let stamp = Stamp::of(path);
+            if stamp != source.stamp || source.entry.as_ref().is_some_and(|it| closed.contains(it))
+            {
+                *source = Source { stamp, entry: watch(&self.inotify, path) };
+                self.entries.extend(source.entry.clone());
+                self.changed.insert(path.clone());
                 found = true;
             }
         }
         found
     }
 
-    /// A symbolic link can be saved through or replaced, so both of its ends are watched.
-    fn watch(&mut self, source: &Path) -> io::Result<()> {
-        for path in [path::absolute(source)?, fs::canonicalize(source)?] {
-            let (Some(directory), Some(name)) = (path.parent(), path.file_name()) else { continue };
-            let events = WatchFlags::CLOSE_WRITE | WatchFlags::MOVED_TO | WatchFlags::MOVE_SELF;
-            let watch = inotify::add_watch(&self.inotify, directory, events)?;
-            let names = self.names.entry(watch).or_default();
-            names.entry(name.to_owned()).or_default().insert(source.to_owned());
+    /// Waits for something to happen to a source, or to an editor's copy of one. Whether it did.
+    fn listen(&mut self, patience: Duration) -> bool {
+        let deadline = Instant::now() + patience;
+        while let Some(left) = deadline.checked_duration_since(Instant::now()) {
+            let left = left.try_into().expect("it is under a second");
+            poll(&mut [PollFd::new(&self.inotify, PollFlags::IN)], Some(&left)).ok();
+            if self.read_events() {
+                return true;
+            }
         }
-        Ok(())
+        false
     }
+
+    fn read_events(&mut self) -> bool {
+        let mut buffer = [MaybeUninit::uninit(); 4096];
+        let mut events = inotify::Reader::new(&self.inotify, &mut buffer);
+        let mut found = false;
+        while let Ok(event) = events.next() {
+            if event.events().contains(ReadFlags::QUEUE_OVERFLOW) {
+                // The event for a close may be among those that were lost.
+                self.closed.extend(self.unfinished.drain());
+                found = true;
+            }
+            let Some(name) = event.file_name() else { continue };
+            let entry = (event.wd(), OsStr::from_bytes(name.to_bytes()).to_owned());
+            if !self.entries.contains(&entry) {
+                found |= name.to_string_lossy().contains(".flan");
+                continue;
+            }
+            found = true;
+            if event.events().contains(ReadFlags::MODIFY) {
+                self.unfinished.insert(entry);
+            } else {
+                self.unfinished.remove(&entry);
+                self.closed
+                    .extend(event.events().contains(ReadFlags::CLOSE_WRITE).then_some(entry));
+            }
+        }
+        found
+    }
+}
+
+/// Watches the directory rather than the file, since many editors save by renaming a new file over
+/// the old.
+fn watch(inotify: &OwnedFd, source: &Path) -> Option<Entry> {
+    let path = fs::canonicalize(source).unwrap_or_else(|_| source.into());
+    let writes = WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE;
+    let names = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE;
+    let directory = inotify::add_watch(inotify, path.parent()?, writes | names).ok()?;
+    Some((directory, path.file_name()?.to_owned()))
 }

@@ -166,9 +166,9 @@ impl Live {
         self.program.roll_back();
     }
 
-    /// The files to watch.
-    pub fn source_paths(&self) -> Vec<PathBuf> {
-        self.saved.files().into_iter().map(|(_, path)| self.files.absolute(path.as_ref())).collect()
+    /// The files to watch. Imports that were not found, or did not compile, are among them.
+    pub fn source_paths(&self) -> Vec<(PathBuf, crate::Stamp)> {
+        self.files.sought()
     }
 
     fn stage_saved(&mut self, paths: &[PathBuf], mut timings: Timings) -> Result<Change, Report> {
