@@ -11,7 +11,7 @@ use core::ptr;
 
 use super::lock::Lock;
 use super::memory::Allocator;
-use super::{failure, machine, sys};
+use super::{failure, heap, machine, sys};
 use crate::abi::ARENA_BIT;
 
 const ADDRESS_BITS: u32 = 47;
@@ -19,6 +19,8 @@ const ADDRESS_BITS: u32 = 47;
 const ALIGNMENT_BITS: u32 = 4;
 const ADDRESS_MASK: u64 = (1 << (ADDRESS_BITS - ALIGNMENT_BITS)) - 1;
 
+/// Every block is aligned as the heap's are, which C's vector loads rely on.
+const ALIGN: usize = 16;
 const FIRST_CHUNK: usize = 16 << 10;
 /// Chunks double up to this size, and a pooled region keeps one that is no larger.
 const LARGEST_CHUNK: usize = 32 << 20;
@@ -150,23 +152,23 @@ impl Region {
         self.end.set(chunk as usize + size);
     }
 
-    /// Memory aligned to 8, or null.
+    /// Memory aligned to 16, or null.
     #[inline]
     pub fn allocate(&self, size: usize) -> *mut u8 {
         // Strictly less, so that even an empty block has an address in a chunk.
         if size >= self.end.get() - self.next.get() && !self.add_chunk(size) {
             return ptr::null_mut();
         }
-        self.next.replace(self.next.get() + size.max(1).next_multiple_of(8)) as *mut u8
+        self.next.replace(self.next.get() + size.max(1).next_multiple_of(ALIGN)) as *mut u8
     }
 
     /// Makes a block longer where it is, if it is the last one and there is room.
     pub fn extend(&self, block: *mut u8, size: usize, new_size: usize) -> bool {
         let start = block as usize;
-        let is_last = size > 0 && start + size.next_multiple_of(8) == self.next.get();
+        let is_last = size > 0 && start + size.next_multiple_of(ALIGN) == self.next.get();
         let fits = is_last && new_size <= self.end.get() - start;
         if fits {
-            self.next.set(start + new_size.next_multiple_of(8));
+            self.next.set(start + new_size.next_multiple_of(ALIGN));
         }
         fits
     }
@@ -176,7 +178,7 @@ impl Region {
         machine::probe_stack();
         // SAFETY: the newest chunk is alive.
         let doubled = unsafe { self.newest.get().as_ref() }.map_or(0, |newest| newest.size * 2);
-        let needed = wanted.saturating_add(size_of::<Chunk>() + 8) & !7;
+        let needed = wanted.saturating_add(size_of::<Chunk>() + ALIGN) & !(ALIGN - 1);
         let size = doubled.clamp(FIRST_CHUNK, LARGEST_CHUNK).max(needed);
         if let Some(scratch) = Scratch::current() {
             let Some(left) = scratch.bytes_left.get().checked_sub(size) else { return false };
@@ -184,6 +186,7 @@ impl Region {
         }
         let chunk = sys::malloc(size);
         if !chunk.is_null() {
+            heap::large::forget_freed(chunk as usize..chunk as usize + size);
             // SAFETY: it was just allocated with this size.
             unsafe { self.adopt(chunk.cast(), size) };
         }

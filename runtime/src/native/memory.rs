@@ -76,7 +76,7 @@ impl Allocator {
         !self.is_heap() && Region::of(self).is_none()
     }
 
-    /// Memory aligned to at least 8, or null.
+    /// Memory aligned to 16, or null.
     #[inline]
     pub fn try_allocate(self, size: usize) -> *mut u8 {
         if self.is_heap() {

@@ -117,6 +117,43 @@ fn a_double_or_interior_free_is_a_fault() {
 }
 
 #[test]
+fn a_double_free_of_a_large_block_is_a_fault() {
+    for size in [1025, 5000, 100_000, 200 << 20] {
+        let block = flan_allocate_zeroed(Site(0), size, 1);
+        let twice = protected(Guard::default(), || [block; 2].into_iter().for_each(|it| free(it)));
+        assert_eq!(twice.unwrap_err().cause, Cause::Fault(Fault::BadFree(block as usize)));
+    }
+}
+
+#[test]
+fn memory_where_a_large_block_once_was_is_left_alone() {
+    let (mut random, mut arena) = (fastrand::Rng::with_seed(1), 0);
+    let churn = || {
+        for _ in 0..300 {
+            let blocks = [(); 8].map(|()| flan_allocate(Site(0), random.usize(1025..9000)));
+            blocks.into_iter().for_each(|block| free(block));
+            let from_c = [(); 200].map(|()| vec![0u8; random.usize(1..200)]);
+            from_c.iter().for_each(|memory| free(memory.as_ptr()));
+            with_arena(&mut arena, || (0..200).for_each(|_| free(flan_allocate(Site(0), 16))));
+        }
+    };
+    assert_eq!(protected(Guard::default(), churn), Ok(()));
+}
+
+#[test]
+fn an_arena_aligns_like_the_heap() {
+    let (mut arena, mut vec) = (0, VecHeader::default());
+    with_arena(&mut arena, || {
+        for size in (0..200).chain([40_001, 8]) {
+            assert!((flan_allocate(Site(0), size) as usize).is_multiple_of(16));
+            flan_vec_reserve(Site(0), &mut vec, 3 * size as i64 + 1, 1);
+            flan_vec_reserve(Site(0), &mut vec, 6 * size as i64 + 3, 1);
+            assert!(vec.items.is_multiple_of(16));
+        }
+    });
+}
+
+#[test]
 fn a_vec_is_stale_after_a_reset_even_if_the_arena_is_used_again() {
     let (mut arena, mut vec) = (0, VecHeader::default());
     with_arena(&mut arena, || flan_vec_reserve(Site(0), &mut vec, 1, 8));

@@ -1,45 +1,82 @@
 //! Blocks of more than `LARGEST_SMALL` bytes: `malloc`'s, noted so that `free` knows them.
+//!
+//! The note outlasts the block, so that a second `free` is caught. Meanwhile `malloc` may give the
+//! same address to C, and `free` must leave that alone. So each block starts a little way into what
+//! `malloc` gave, where C's memory seldom starts, and [`could_be_mallocs`] settles the rest.
 
+use core::ops::Range;
 use core::ptr;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::owners::Owners;
 use super::{GRAIN, LARGEST_SMALL, bad_free, machine, sys};
 
+const PREFIX: usize = GRAIN;
+/// Added to a block's mark once it is freed.
+const FREED: u8 = 0x80;
+
 fn mark(address: usize) -> u8 {
     (address % LARGEST_SMALL / GRAIN + 1) as u8
 }
 
-/// Notes a block of malloc's. If there is no memory even for that, it can never be freed.
-fn adopt(block: *mut u8) -> *mut u8 {
-    let address = block as usize;
-    if address != 0
-        && let Some(owners) = Owners::make_for(address)
-    {
-        owners.large_start(address).store(mark(address), Relaxed);
+/// Makes a block of what malloc gave. If there is no memory to note it, it can never be freed.
+fn adopt(memory: *mut u8) -> *mut u8 {
+    if memory.is_null() {
+        return memory;
+    }
+    let block = memory.wrapping_add(PREFIX);
+    // SAFETY: the word is in the prefix.
+    unsafe { block.cast::<usize>().sub(1).write(0) };
+    if let Some(owners) = Owners::make_for(block as usize) {
+        owners.large_start(block as usize).store(mark(block as usize), Relaxed);
     }
     block
 }
 
-/// Forgets a block, and says whether it was one.
-fn disown(block: *mut u8) -> bool {
-    let address = block as usize;
-    let entry = Owners::of(address).map(|owners| owners.large_start(address));
-    let entry =
-        entry.filter(|it| address.is_multiple_of(GRAIN) && it.load(Relaxed) == mark(address));
-    entry.inspect(|entry| entry.store(0, Relaxed)).is_some()
+/// Notes that a block is freed, and gives malloc's address for it. It stops the program if the
+/// block is free already, and gives nothing for any other address.
+fn disown(block: *mut u8) -> Option<*mut u8> {
+    let address = Some(block as usize).filter(|address| address.is_multiple_of(GRAIN))?;
+    let entry = Owners::of(address)?.large_start(address);
+    if entry.load(Relaxed) == mark(address) {
+        entry.store(mark(address) | FREED, Relaxed);
+        return Some(block.wrapping_sub(PREFIX));
+    }
+    if entry.load(Relaxed) == mark(address) | FREED && !could_be_mallocs(address) {
+        bad_free(address);
+    }
+    None
+}
+
+/// Whether the word before `address` could be the size that glibc keeps before each of its blocks,
+/// above three flags. Before a freed block of ours it is zero, or a link in a list of free memory.
+#[cold]
+fn could_be_mallocs(address: usize) -> bool {
+    let word = address - size_of::<usize>();
+    // SAFETY: it is aligned, and can be read.
+    let size = sys::is_readable(word).then(|| unsafe { (word as *const usize).read() } & !7);
+    size.is_some_and(|size| size.is_multiple_of(GRAIN) && (2 * GRAIN..1 << 40).contains(&size))
+}
+
+/// Forgets the freed blocks in memory that an arena has taken since: any address there is valid.
+pub fn forget_freed(memory: Range<usize>) {
+    for address in memory.clone().step_by(LARGEST_SMALL).chain([memory.end - 1]) {
+        if let Some(entry) = Owners::of(address).map(|owners| owners.large_start(address)) {
+            let _ = entry.fetch_update(Relaxed, Relaxed, |mark| (mark & FREED != 0).then_some(0));
+        }
+    }
 }
 
 /// Memory aligned to 16, or null.
 #[inline(never)]
 pub fn allocate(size: usize) -> *mut u8 {
     machine::probe_stack();
-    adopt(sys::malloc(size))
+    adopt(sys::malloc(size.saturating_add(PREFIX)))
 }
 
 pub fn allocate_zeroed(size: usize) -> *mut u8 {
     machine::probe_stack();
-    adopt(sys::calloc(1, size))
+    adopt(sys::calloc(1, size.saturating_add(PREFIX)))
 }
 
 /// Grows a block, or gives null and leaves it as it was.
@@ -48,13 +85,11 @@ pub fn allocate_zeroed(size: usize) -> *mut u8 {
 /// If it moves, its old address is not used again.
 pub unsafe fn grow(block: *mut u8, size: usize) -> *mut u8 {
     machine::probe_stack();
-    if !disown(block) {
-        bad_free(block as usize);
-    }
+    let Some(memory) = disown(block) else { bad_free(block as usize) };
     // SAFETY: it is malloc's.
-    let moved = unsafe { sys::realloc(block, size) };
+    let moved = unsafe { sys::realloc(memory, size.saturating_add(PREFIX)) };
     if moved.is_null() {
-        adopt(block);
+        adopt(memory);
         return ptr::null_mut();
     }
     adopt(moved)
@@ -66,9 +101,9 @@ pub unsafe fn grow(block: *mut u8, size: usize) -> *mut u8 {
 /// It is not used again.
 #[inline(never)]
 pub unsafe fn free(block: *mut u8) {
-    if disown(block) {
+    if let Some(memory) = disown(block) {
         machine::probe_stack();
         // SAFETY: it is malloc's.
-        unsafe { sys::free(block) }
+        unsafe { sys::free(memory) }
     }
 }
