@@ -5,6 +5,7 @@
 //! - `native` is the `no_std` core that compiled code calls; [`OBJECT`] is a copy for executables.
 //! - [`guard`] runs Flan code so that its failure does not end the process.
 //! - [`agent`] takes changes into a live program, and holds it in the break loop.
+//! - [`storage`] knows the type of each of a live program's blocks.
 //! - [`migrate`] carries a live program's data over to new layouts.
 
 extern crate alloc;
@@ -15,6 +16,7 @@ pub mod guard;
 pub mod library;
 pub mod migrate;
 mod native;
+pub mod storage;
 
 /// The core as one ELF object that needs only libc, to link executables with.
 pub const OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/runtime.o"));

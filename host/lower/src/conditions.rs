@@ -8,7 +8,7 @@ use flan_runtime::abi::{RECORD_SIZE, type_id};
 use flan_syntax::{Name, Position};
 
 use crate::control::Cleanup;
-use crate::describe::{Pointers, parameters_descriptor};
+use crate::describe::parameters_descriptor;
 use crate::emit::{Address, Lowerer, Operand};
 use crate::places::Place;
 use crate::ssa::{Diverged, Flow};
@@ -204,8 +204,7 @@ impl<'a> Lowerer<'_, 'a> {
     ) -> Flow<()> {
         let (value, ty) = (self.value(condition)?, condition.ty);
         let address = if ty.size() == 0 { self.bytes(&[0]) } else { self.spill(&value, ty) };
-        let arguments =
-            [self.kind_of([ty].into_iter()), address, self.descriptor(ty, Pointers::Opaque)];
+        let arguments = [self.kind_of([ty].into_iter()), address, self.descriptor(ty)];
         let failed = failed.unwrap_or_else(|| self.constant(ir::Type::I8, 1));
         // Unlike a call, this leaves the function fit for inlining, with its backtrace whole.
         self.fail_if(failed, "flan_error", position, &arguments);

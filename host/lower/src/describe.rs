@@ -1,25 +1,17 @@
-//! Types as data: descriptors for the runtime, and fingerprints that tell layouts apart.
-
-use std::fmt::Write;
-use std::sync::Mutex;
+//! Types as data for the runtime: descriptors to print with, and a live program's table of types.
 
 use flan_check::{Field, Known, Shape, Type, TypeKind};
 use flan_plugin_api::ir::Value;
-use flan_runtime::abi::{self, Descriptor, Node, type_id};
-use rustc_hash::{FxHashMap, FxHashSet};
+use flan_runtime::abi::{self, Descriptor, Node};
+use flan_runtime::storage::{TypeId, TypeTable};
+use rustc_hash::FxHashMap;
 
-use crate::Scratch;
 use crate::emit::Lowerer;
-
-/// Whether a descriptor says what pointers point to. Printing does not need that.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Pointers {
-    Opaque,
-    Followed,
-}
+use crate::{Fingerprints, Lowering};
 
 struct Describer {
-    pointers: Pointers,
+    /// Whether it says what pointers point to. Printing does not need that.
+    follows_pointers: bool,
     nodes: Vec<Node>,
     /// Each type that has been given a node, in order. The first `nodes` may have none.
     types: Vec<Type>,
@@ -28,9 +20,9 @@ struct Describer {
 }
 
 impl Describer {
-    fn new(pointers: Pointers, first: u32) -> Self {
+    fn new(first: u32) -> Self {
         Self {
-            pointers,
+            follows_pointers: false,
             nodes: Vec::new(),
             types: Vec::new(),
             indices: FxHashMap::default(),
@@ -54,17 +46,17 @@ impl Describer {
         fields.iter().map(field).collect()
     }
 
-    fn finish(mut self) -> Vec<u8> {
+    /// Describes every type that has an index, and all that they reach. Those that are `left_blank`
+    /// lead no further.
+    fn finish(&mut self, left_blank: impl Fn(Type) -> bool) -> Vec<u8> {
         while let Some(&ty) = self.types.get(self.nodes.len() - self.first as usize) {
-            let shape = self.shape(ty);
-            self.nodes.push(Node {
-                name: ty.to_string(),
-                size: ty.size(),
-                align: ty.align(),
-                shape,
-            });
+            let (name, shape) = match left_blank(ty) {
+                true => (String::new(), abi::Shape::Unit),
+                false => (ty.to_string(), self.shape(ty)),
+            };
+            self.nodes.push(Node { name, size: ty.size(), align: ty.align(), shape });
         }
-        Descriptor { nodes: self.nodes }.encode()
+        Descriptor { nodes: std::mem::take(&mut self.nodes) }.encode()
     }
 
     fn shape(&mut self, ty: Type) -> abi::Shape {
@@ -76,9 +68,7 @@ impl Describer {
             TypeKind::Float(_) => return abi::Shape::Float,
             TypeKind::String => return abi::Shape::String,
             TypeKind::Ptr(to) => {
-                return abi::Shape::Pointer(
-                    (self.pointers == Pointers::Followed).then(|| self.index(to)),
-                );
+                return abi::Shape::Pointer(self.follows_pointers.then(|| self.index(to)));
             }
             TypeKind::Fn(..) => return abi::Shape::Function,
             TypeKind::Closure(..) => return abi::Shape::Closure,
@@ -116,62 +106,59 @@ impl Describer {
     }
 }
 
-pub fn descriptor(ty: Type, pointers: Pointers) -> Vec<u8> {
-    let mut describer = Describer::new(pointers, 0);
+fn descriptor(ty: Type) -> Vec<u8> {
+    let mut describer = Describer::new(0);
     describer.index(ty);
-    describer.finish()
+    describer.finish(|_| false)
+}
+
+/// Describes `named` and all that they reach, but for the types that the running program knows.
+/// Also lists what it has described.
+pub fn type_table(
+    named: impl IntoIterator<Item = Type>,
+    fingerprints: &Fingerprints,
+    is_known: &dyn Fn(TypeId) -> bool,
+) -> (TypeTable, Vec<(TypeId, Type)>) {
+    let mut describer = Describer { follows_pointers: true, ..Describer::new(0) };
+    let is_known = |ty| is_known(fingerprints.id(ty));
+    for ty in named.into_iter().filter(|&ty| !is_known(ty)) {
+        describer.index(ty);
+    }
+    let nodes = describer.finish(is_known);
+    let ids = Vec::from_iter(describer.types.iter().map(|&ty| fingerprints.id(ty)));
+    let described = ids.iter().copied().zip(describer.types).filter(|&(_, ty)| !is_known(ty));
+    let described = described.collect();
+    (TypeTable { ids, nodes }, described)
 }
 
 /// Describes a restart's parameters as a struct.
 pub(crate) fn parameters_descriptor(name: &str, fields: &[Field], size: u32) -> Vec<u8> {
-    let mut describer = Describer::new(Pointers::Opaque, 1);
+    let mut describer = Describer::new(1);
     let shape = abi::Shape::Struct { label: name.into(), fields: describer.fields(fields) };
     describer.nodes.push(Node { name: name.into(), size, align: 8, shape });
-    describer.finish()
+    describer.finish(|_| false)
 }
 
-impl Scratch {
-    pub(crate) fn descriptor(&mut self, ty: Type, pointers: Pointers) -> &[u8] {
-        self.descriptors.entry((ty, pointers)).or_insert_with(|| descriptor(ty, pointers))
+impl Lowering<'_> {
+    /// The types that its code names by id, in no order.
+    pub fn named_types(&self) -> Vec<Type> {
+        self.named_types.iter().map(|(_, &ty)| ty).collect()
     }
 }
 
 impl Lowerer<'_, '_> {
-    pub fn descriptor(&mut self, ty: Type, pointers: Pointers) -> Value {
-        let symbol = self.lowering.symbols.bytes(self.scratch.descriptor(ty, pointers));
+    /// A descriptor to print with.
+    pub fn descriptor(&mut self, ty: Type) -> Value {
+        let bytes = self.scratch.descriptors.entry(ty).or_insert_with(|| descriptor(ty));
+        let symbol = self.lowering.symbols.bytes(bytes);
         self.symbol_address(symbol)
     }
-}
 
-/// Hashes of types that cover every name and offset that can be reached from them. They are the
-/// same in every process.
-#[derive(Default)]
-pub struct Fingerprints(Mutex<FxHashMap<Type, u64>>);
-
-impl Fingerprints {
-    pub fn of(&self, ty: Type) -> u64 {
-        *self.0.lock().expect("hashing does not panic").entry(ty).or_insert_with(|| fingerprint(ty))
+    /// What a live program calls a type. It will be told of the type before this code is loaded.
+    pub fn type_id(&mut self, ty: Type) -> TypeId {
+        *self.scratch.type_ids.entry(ty).or_insert_with(|| {
+            self.lowering.named_types.push(ty);
+            self.lowering.live().fingerprints.id(ty)
+        })
     }
-}
-
-fn fingerprint(root: Type) -> u64 {
-    let (mut text, mut seen, mut waiting) = (String::new(), FxHashSet::default(), vec![root]);
-    while let Some(ty) = waiting.pop() {
-        let variants = ty.variants().iter().map(|variant| (Some(variant), &*variant.fields));
-        let mut written = write!(text, "{ty:#};");
-        for (variant, fields) in variants.chain([(None, ty.fields())]) {
-            written = written.and(write!(
-                text,
-                "{:?}",
-                variant.map(|variant| (variant.name, variant.tag))
-            ));
-            for Field { name, ty, offset } in fields {
-                written = written.and(write!(text, " {name} {ty:#} {offset}"));
-            }
-        }
-        written.expect("a String has room");
-        waiting
-            .extend(ty.kind().parts().chain(ty.member_types()).filter(|&part| seen.insert(part)));
-    }
-    type_id(&text)
 }

@@ -24,7 +24,8 @@ const MAX_FRAME: u64 = 1 << 30;
 #[derive(Default)]
 pub struct Scratch {
     pub(crate) flattened: FxHashMap<Type, Option<Scalars>>,
-    pub(crate) descriptors: FxHashMap<(Type, crate::Pointers), Vec<u8>>,
+    pub(crate) descriptors: FxHashMap<Type, Vec<u8>>,
+    pub(crate) type_ids: FxHashMap<Type, flan_runtime::storage::TypeId>,
     symbols: FxHashMap<Key, SymbolId>,
     runtime: FxHashMap<&'static str, SymbolId>,
     spare: Vec<Ssa>,

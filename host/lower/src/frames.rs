@@ -15,7 +15,7 @@ use crate::emit::{Address, Lowerer, Operand};
 use crate::places::Place;
 use crate::ssa::Flow;
 use crate::symbols::read_only;
-use crate::{Content, Key, Pointers, Target};
+use crate::{Content, Key, Target};
 
 const RECORD_DESCRIPTOR: u32 = 8;
 const RECORD_POINT: u32 = 16;
@@ -288,17 +288,11 @@ impl<'a> Lowerer<'_, 'a> {
             }
             _ => unreachable!("variables that are shown have a copy in the frame"),
         };
-        let descriptor = self.scratch.descriptor(local.ty, Pointers::Followed).to_vec();
+        let ty = self.type_id(local.ty);
         let frame = self.innermost_frame();
         let locals = &mut frame.record.as_mut().expect("it has a record").locals;
         let outer = frame.innermost_local.replace(locals.len() as u32);
-        locals.push(frame_abi::Local {
-            name: name.text().into(),
-            outer,
-            offset,
-            indirect,
-            descriptor,
-        });
+        locals.push(frame_abi::Local { name: name.text().into(), outer, offset, indirect, ty });
     }
 
     /// Runs `lower`, then ends the scope of the locals that it bound.

@@ -16,6 +16,7 @@ mod debug;
 mod describe;
 mod emit;
 mod expr;
+mod fingerprints;
 mod frames;
 mod globals;
 mod inlining;
@@ -36,13 +37,14 @@ mod wrappers;
 mod write;
 
 use flan_check::tree::{Body, Instance};
-use flan_check::{DefKind, Definition, Program};
+use flan_check::{DefKind, Definition, Program, Type};
 use flan_plugin_api::ir::SymbolId;
 use flan_syntax::Diagnostic;
 
 pub use debug::Notes;
-pub use describe::{Fingerprints, Pointers, descriptor};
+pub use describe::type_table;
 pub use emit::Scratch;
+pub use fingerprints::Fingerprints;
 pub use installer::Installation;
 pub use live::LiveTarget;
 pub use startup::MACRO_ENTRY;
@@ -62,13 +64,15 @@ pub struct Lowering<'l> {
     pub program: &'l Program,
     pub target: Target<'l>,
     pub symbols: Symbols,
+    named_types: boxcar::Vec<Type>,
     bounds_checks: bool,
     debug: bool,
 }
 
 impl<'l> Lowering<'l> {
     pub fn new(program: &'l Program, target: Target<'l>, bounds_checks: bool) -> Self {
-        Self { program, target, symbols: Symbols::default(), bounds_checks, debug: false }
+        let (symbols, named_types) = Default::default();
+        Self { program, target, symbols, named_types, bounds_checks, debug: false }
     }
 
     /// With `debug`, the user's functions are lowered so that [`Self::describe`] can describe them.

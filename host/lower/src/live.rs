@@ -11,7 +11,7 @@ use rustc_hash::FxHashSet;
 
 use crate::emit::Lowerer;
 use crate::stops::Stops;
-use crate::{Content, Fingerprints, Key, Lowering, Pointers, Target};
+use crate::{Content, Fingerprints, Key, Lowering, Target};
 
 #[derive(Clone, Copy)]
 pub struct LiveTarget<'l> {
@@ -168,10 +168,8 @@ impl<'a> Lowerer<'_, 'a> {
         self.function(symbol, Convention::PRIVATE, |lowerer| {
             lowerer.start_frame(Type::UNIT, None, code.body.position);
             if let Ok(value) = lowerer.borrowed(code.body) {
-                let arguments = [
-                    lowerer.spill(&value, code.result),
-                    lowerer.descriptor(code.result, Pointers::Opaque),
-                ];
+                let arguments =
+                    [lowerer.spill(&value, code.result), lowerer.descriptor(code.result)];
                 lowerer.runtime("flan_dev_result", &arguments);
                 lowerer.leave_frame();
                 lowerer.effect(Op::Return(&[]));

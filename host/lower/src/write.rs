@@ -6,7 +6,6 @@ use flan_plugin_api::ir::{self, Condition, Opcode, Value};
 use flan_runtime::abi::{self, Spec, Style};
 use flan_syntax::Position;
 
-use crate::Pointers;
 use crate::emit::{Lowerer, Operand};
 use crate::places::Place;
 use crate::ssa::Flow;
@@ -97,8 +96,7 @@ impl<'a> Lowerer<'_, 'a> {
                 self.runtime("flan_write_string", &[sink, pointer, len, spec])
             }
             _ => {
-                let arguments =
-                    [sink, self.spill(value, ty), self.descriptor(ty, Pointers::Opaque), spec];
+                let arguments = [sink, self.spill(value, ty), self.descriptor(ty), spec];
                 self.runtime("flan_write_value", &arguments);
             }
         }

@@ -11,6 +11,7 @@ use super::{
 };
 use crate::abi::{Shape, ShapeView, Site, TypeView};
 use crate::guard::{self, Cause, Failure, Fault, Resolution, Transfer};
+use crate::storage::Type;
 
 /// A longer backtrace keeps this many of its innermost and of its outermost frames.
 const INNERMOST: usize = 900;
@@ -138,7 +139,8 @@ impl Agent {
         // SAFETY: the level has not been left, so its frames are there. Printing survives bad
         // pointers.
         let variables = unsafe { frame.locals() }.into_iter().map(|(local, address)| {
-            let kind = TypeView::new(&local.descriptor);
+            let descriptor = Type::of(local.ty).encode();
+            let kind = TypeView::new(&descriptor);
             // SAFETY: as above.
             let value = unsafe { print_local(address, kind) };
             Variable { name: local.name.clone(), type_name: kind.name().to_owned(), value }

@@ -38,6 +38,7 @@ impl From<Problem> for Setback {
 
 impl Agent {
     pub(super) fn apply(&self, id: RequestId, change: Box<Change>, sent: Instant) -> Next {
+        change.types.register();
         if change.restart_main && !self.activities.borrow().is_empty() {
             return self.postpone(id, change, sent);
         }

@@ -13,6 +13,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::storage::TypeId;
+
 /// Its top bits keep word 0 from ever being an address or a small number.
 pub const FRAME_MAGIC: u64 = 0xF1A9_F4A3_E5C0_7D35;
 
@@ -42,8 +44,7 @@ pub struct Local {
     pub offset: u32,
     /// Whether the slot holds the value's address rather than the value.
     pub indirect: bool,
-    /// Its type, as an encoded [`Descriptor`](crate::abi::Descriptor).
-    pub descriptor: Vec<u8>,
+    pub ty: TypeId,
 }
 
 impl FrameDescriptor {

@@ -10,6 +10,7 @@ use super::{Agent, Change, Migration, Problem, threads};
 use crate::abi::Descriptor;
 use crate::guard::Guard;
 use crate::migrate::{self, Global, Local, Snapshot};
+use crate::storage::Type;
 
 /// New values for globals, and where each global is.
 struct Prepared<'a> {
@@ -69,7 +70,7 @@ fn prepare<'a>(
         return Err(refusal("a thread that C started is inside Flan code".into()));
     }
     let present = migration.globals.iter().filter_map(|global| {
-        let layouts = [&global.old, &global.new].map(|bytes| Descriptor::decode(bytes));
+        let layouts = [global.old, global.new].map(|id| Descriptor::decode(&Type::of(id).encode()));
         Some((global, registry().address(&global.key)?, layouts))
     });
     let present = Vec::from_iter(present);
@@ -87,7 +88,7 @@ fn prepare<'a>(
         for (local, address) in unsafe { frame.locals() } {
             described.entry(std::ptr::from_ref(local)).or_insert_with(|| {
                 let name = format!("`{}` in the running `{}`", local.name, frame.function.name);
-                (name, Descriptor::decode(&local.descriptor))
+                (name, Descriptor::decode(&Type::of(local.ty).encode()))
             });
             held.push((std::ptr::from_ref(local), address));
         }

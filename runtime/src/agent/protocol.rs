@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::storage::{TypeId, TypeTable};
+
 /// Joins a command to the events that answer it. The last of those is [`Event::Finished`].
 pub type RequestId = u64;
 
@@ -44,6 +46,8 @@ pub struct Change {
     pub definitions: Option<Vec<u8>>,
     /// The keys of the cells that `definitions` writes.
     pub published: Vec<String>,
+    /// The types that it names, and that no earlier change has described.
+    pub types: TypeTable,
     pub migration: Option<Migration>,
     /// A linked module of `expression_count` thunks.
     #[serde(with = "serde_bytes")]
@@ -72,9 +76,9 @@ pub struct Migration {
 pub struct GlobalLayout {
     pub key: String,
     pub name: String,
-    /// Its type before and after, each an encoded [`Descriptor`](crate::abi::Descriptor).
-    pub old: Vec<u8>,
-    pub new: Vec<u8>,
+    /// Its type before and after.
+    pub old: TypeId,
+    pub new: TypeId,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

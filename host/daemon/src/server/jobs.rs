@@ -194,6 +194,7 @@ impl Daemon {
         }
         let change = agent::Change {
             definitions: program.definitions,
+            types: program.types,
             restart_main: enter_main,
             ..agent::Change::default()
         };
@@ -304,6 +305,7 @@ impl State {
                 let change = agent::Change {
                     definitions: change.definitions,
                     published: change.published,
+                    types: change.types,
                     migration: change.migration,
                     expressions: change.expressions,
                     expression_count,

@@ -1,7 +1,7 @@
 //! Works out what a change does to layouts, for the agent to migrate or refuse.
 
 use flan_check::{Declaration, DefId};
-use flan_lower::{Lowering, Pointers, descriptor};
+use flan_lower::Lowering;
 use flan_runtime::agent::{GlobalLayout, Migration};
 
 use super::Live;
@@ -37,8 +37,7 @@ impl Live {
         let mut variables: Vec<_> = self.installed.variables.iter().collect();
         variables.sort_unstable_by_key(|&(&id, _)| id);
         let layout = |(id, Variable { key, name, ty }): (&DefId, &Variable)| {
-            let [old, new] =
-                [ty, moved.get(id).unwrap_or(ty)].map(|&ty| descriptor(ty, Pointers::Followed));
+            let [old, new] = [ty, moved.get(id).unwrap_or(ty)].map(|&ty| self.fingerprints.id(ty));
             GlobalLayout { key: key.clone(), name: name.clone(), old, new }
         };
         let globals = variables.into_iter().map(layout).collect();

@@ -9,6 +9,7 @@ mod lookup;
 mod reload;
 mod stale;
 mod transaction;
+mod types;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use flan_check::{Batch, Mode, ModuleId, Program};
 use flan_lower::Fingerprints;
 use flan_plugin_api::Capabilities;
 use flan_runtime::agent::Migration;
+use flan_runtime::storage::TypeTable;
 use flan_syntax::{Diagnostic, FileId, Position, Report, Source, outline};
 use rustc_hash::FxHashMap;
 
@@ -57,6 +59,7 @@ pub struct Change {
     pub forms: Vec<Sent>,
     /// The keys of the cells that get a new meaning.
     pub published: Vec<String>,
+    pub types: TypeTable,
     pub migration: Option<Migration>,
     /// What the user should know, as sentences.
     pub notes: Vec<String>,

@@ -96,6 +96,7 @@ impl Live {
         {
             let Some(Unit { lowering, roots }) = unit else { continue };
             note_anonymous_functions(&lowering, &mut update);
+            update.named_types.extend(lowering.named_types());
             if !transaction.plan_only {
                 let timings = &mut transaction.timings;
                 let plan = timings.time("optimize", || Plan::new(&lowering, &roots, false));
@@ -103,6 +104,7 @@ impl Live {
                 *image = Some(timings.time("link", || link_shared(program, &objects, &libraries))?);
             }
         }
+        change.types = self.describe_types(&mut update);
         Ok((change, update))
     }
 

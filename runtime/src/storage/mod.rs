@@ -1,0 +1,5 @@
+//! What a dev build knows of its data.
+
+mod types;
+
+pub use types::{Type, TypeId, TypeTable};
