@@ -14,6 +14,7 @@ use flan_runtime::guard::{Cause, Failure, Guard};
 use flan_syntax::{Bump, Form, Position, Span};
 use rustc_hash::FxHashMap;
 
+use crate::confinement::{FORBIDDEN, noting_refusal};
 use crate::forms::{self, Expansion, Reader};
 use crate::watchdog::{self, lock};
 
@@ -95,9 +96,11 @@ impl MacroModule {
                 }
             };
             // SAFETY: the body's frames own nothing.
-            let (outcome, overran) = self
-                .in_turn(|| unsafe { Guard::default().scratch(MAX_MEMORY, gensym_seed).run(body) });
+            let run = || unsafe { Guard::default().scratch(MAX_MEMORY, gensym_seed).run(body) };
+            let ((outcome, was_refused), overran) = self.in_turn(|| noting_refusal(run));
             match outcome {
+                // Even if it went on, it may not have given what it would in a build.
+                _ if was_refused => Err(MacroFailure::at_call(format!("the macro {FORBIDDEN}"))),
                 Ok(result) => result.map_err(MacroFailure::at_call),
                 Err(failure) => Err(self.explain(failure, overran, expansion)),
             }

@@ -7,6 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 /// A digest of all that decides a module's bytes.
+#[derive(PartialEq)]
 pub struct Key(blake3::Hash);
 
 /// Gathers what `Hash` gives, a few bytes at a time, since BLAKE3 is quick only on long runs.

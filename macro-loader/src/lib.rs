@@ -11,6 +11,7 @@
 
 mod cache;
 mod call;
+mod confinement;
 mod forms;
 mod isolation;
 mod key;
@@ -19,6 +20,7 @@ mod watchdog;
 
 pub use cache::{CACHE_LIMIT, Cleaned, cache_directory, clean_cache};
 pub use call::{MAX_MEMORY, MacroFailure, MacroModule};
+pub use confinement::confine;
 pub use forms::{MAX_FORMS, MAX_TEXT};
 pub use loader::{LoadError, MacroLoader};
 pub use watchdog::TIME_LIMIT;

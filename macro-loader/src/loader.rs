@@ -1,6 +1,7 @@
 //! From a macro module's IR to its loaded code, by way of the cache.
 
 use std::path::PathBuf;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use flan_linker::{Libraries, Library, LinkError, Scope, link_shared};
@@ -10,7 +11,9 @@ use flan_plugin_api::{Capabilities, CompileError, Options};
 use flan_plugins::{MarkerError, Plugin, PluginError};
 
 use crate::cache::{CACHE_LIMIT, Cache};
+use crate::confinement::{self, FORBIDDEN, noting_refusal};
 use crate::key::{Key, compiler_build};
+use crate::watchdog::lock;
 use crate::{MacroModule, TIME_LIMIT, isolation};
 
 /// Why a macro module could not be had, as a sentence for the user.
@@ -32,6 +35,10 @@ pub enum LoadError {
     Imports { symbol: String },
     #[error(transparent)]
     Load(#[from] flan_linker::LoadError),
+    #[error("the language server runs no macros here, since it cannot confine them: {0}")]
+    Unconfined(&'static str),
+    #[error("as it was loaded, a library that this macro links {FORBIDDEN}")]
+    LibraryRefused,
 }
 
 /// Makes macro modules with one backend. Any number of threads may use it at once.
@@ -57,7 +64,7 @@ impl MacroLoader {
         Self { time_limit, ..self }
     }
 
-    /// Loads a verified module that defines its marker. None of its code runs.
+    /// Loads a verified module that defines its marker. Only its libraries' constructors run.
     pub fn load(&self, module: &Module, libraries: &Libraries) -> Result<MacroModule, LoadError> {
         self.load_with(module, None, libraries)
     }
@@ -69,6 +76,9 @@ impl MacroLoader {
         debug: Option<&Info>,
         libraries: &Libraries,
     ) -> Result<MacroModule, LoadError> {
+        if let Some(why) = confinement::failure() {
+            return Err(LoadError::Unconfined(why));
+        }
         self.plugin.require(Capabilities::LIVE)?;
         // A macro runs for microseconds: optimising it would never pay.
         let options = Options::default();
@@ -77,23 +87,30 @@ impl MacroLoader {
         });
         // An entry that no longer loads, say after a change of C library, is a miss like any other.
         if let Some(image) = entry.as_ref().and_then(|(cache, key)| cache.get(key))
-            && let Ok(loaded) = self.open(&image)
+            && let known @ (Ok(_) | Err(LoadError::LibraryRefused)) = self.open(&image, libraries)
         {
-            return Ok(loaded);
+            return known;
         }
         let image = link_shared(&[&self.plugin.compile_with(module, debug, &options)?], libraries)?;
-        let loaded = self.open(&image)?;
+        let loaded = self.open(&image, libraries)?;
         if let Some((cache, key)) = entry {
             _ = cache.put(&key, &image);
         }
         Ok(loaded)
     }
 
-    fn open(&self, image: &[u8]) -> Result<MacroModule, LoadError> {
+    fn open(&self, image: &[u8], libraries: &Libraries) -> Result<MacroModule, LoadError> {
         self.plugin.check_marker(image)?;
         let entries = isolation::check(image, self.plugin.name())?;
         // Local, so that its marker satisfies no redefinition module.
-        let library = Library::load(image, Scope::Local)?;
+        let (library, was_refused) = noting_refusal(|| Library::load(image, Scope::Local));
+        let library = library?;
+        // A library stays loaded and its constructors run once, so the refusal must be remembered.
+        static REFUSED: Mutex<Vec<Key>> = Mutex::new(Vec::new());
+        lock(&REFUSED).extend(was_refused.then(|| Key::of(libraries)));
+        if lock(&REFUSED).iter().any(|refused| *refused == Key::of(libraries)) {
+            return Err(LoadError::LibraryRefused);
+        }
         Ok(MacroModule::new(library, &entries, self.time_limit))
     }
 }

@@ -1,7 +1,7 @@
 //! A small client of `flan lsp`.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::process::{Child, ChildStdout, Stdio};
+use std::process::{Child, ChildStdout, Command, Stdio};
 
 use serde_json::{Value, json};
 
@@ -17,19 +17,32 @@ pub struct LanguageServer {
 
 impl LanguageServer {
     pub fn start(sandbox: &Sandbox) -> Self {
-        let mut child = sandbox
-            .flan()
-            .arg("lsp")
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .expect("flan runs");
+        Self::spawn(sandbox, sandbox.flan().arg("lsp")).initialized()
+    }
+
+    /// Runs `command` as the server, and sends it nothing yet.
+    pub fn spawn(sandbox: &Sandbox, command: &mut Command) -> Self {
+        let mut child =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("flan runs");
         let replies = BufReader::new(child.stdout.take().expect("it is piped"));
-        let root = format!("file://{}", sandbox.path().display());
-        let mut server = Self { child, replies, root: root.clone(), count: 0 };
-        server.request("initialize", json!({ "rootUri": root, "capabilities": {} }));
-        server.send(json!({ "method": "initialized", "params": {} }));
-        server
+        Self { child, replies, root: format!("file://{}", sandbox.path().display()), count: 0 }
+    }
+
+    pub fn initialized(mut self) -> Self {
+        self.request("initialize", json!({ "rootUri": self.root, "capabilities": {} }));
+        self.tell("initialized", json!({}));
+        self
+    }
+
+    /// Sends a notification.
+    pub fn tell(&mut self, method: &str, params: Value) {
+        self.send(json!({ "method": method, "params": params }));
+    }
+
+    /// Tells the server to exit, and returns its status.
+    pub fn exit(mut self) -> Option<i32> {
+        self.tell("exit", Value::Null);
+        self.child.wait().expect("it was started").code()
     }
 
     pub fn uri(&self, file: &str) -> String {
@@ -38,13 +51,17 @@ impl LanguageServer {
 
     fn send(&mut self, mut message: Value) {
         message["jsonrpc"] = "2.0".into();
-        let (text, input) = (message.to_string(), self.child.stdin.as_mut().expect("it is piped"));
-        input
-            .write_all(format!("Content-Length: {}\r\n\r\n{text}", text.len()).as_bytes())
-            .expect("the server reads");
+        self.send_body(message.to_string().as_bytes());
     }
 
-    fn receive(&mut self, wanted: impl Fn(&Value) -> bool) -> Value {
+    pub fn send_body(&mut self, body: &[u8]) {
+        let header = format!("Content-Length: {}\r\n\r\n", body.len());
+        let input = self.child.stdin.as_mut().expect("it is piped");
+        input.write_all(&[header.as_bytes(), body].concat()).expect("the server reads");
+    }
+
+    /// The next message that is wanted. Those before it are dropped.
+    pub fn receive(&mut self, wanted: impl Fn(&Value) -> bool) -> Value {
         loop {
             let mut header = String::new();
             while !header.ends_with("\r\n\r\n") {

@@ -1,8 +1,10 @@
 //! What an editor asks: what each name in a definition refers to, and which names can be written.
 
-use flan_syntax::{Bump, Form, Name, Position, Reader, Span, Spelling};
+use flan_syntax::{Bump, Form, Name, Position, Reader, Span, Spelling, read_escape};
 use rustc_hash::FxHashMap;
 
+use crate::body::placeholder::names_in;
+use crate::builtin::Builtin;
 use crate::checker::Checker;
 use crate::names::{Meaning, builtin_names};
 use crate::{Declaration, DefId, DefKind, Definition, ModuleId, Program, Type, TypeKind};
@@ -34,6 +36,8 @@ pub struct Completion {
 }
 
 pub(crate) type Occurrences = FxHashMap<Position, Occurrence>;
+/// The latest binding of each name, in the order of the text.
+type Locals = FxHashMap<Name, Occurrence>;
 
 /// The span of the part of a symbol that comes after `before` and one separator.
 pub(crate) fn after(span: Span, before: &str) -> Span {
@@ -98,17 +102,76 @@ impl Checker<'_> {
         }
     }
 
-    /// Guesses at the names that checking did not reach: in templates, and around errors.
-    fn observe_rest(&mut self, form: &Form<'_>, locals: &mut FxHashMap<Name, Occurrence>) {
-        form.items().unwrap_or_default().iter().for_each(|item| self.observe_rest(item, locals));
-        let Some(mut name) = form.symbol() else { return };
+    /// The span of `part`, which is a slice of `text`, the value of the string literal at `literal`.
+    /// Only an editor needs it, so for a build it is the literal's own.
+    pub(crate) fn span_within(&self, literal: Span, text: &str, part: &str) -> Span {
+        if self.occurrences.is_none() {
+            return literal;
+        }
+        let offset = part.as_ptr().addr() - text.as_ptr().addr();
+        let position = self
+            .text_from(literal.position)
+            .and_then(|written| position_in_literal(written, literal.position, offset));
+        // A string that a macro put together has no text. No editor is shown what is at no position.
+        let nowhere = Position::new(literal.position.file(), 0, 0);
+        Span { position: position.unwrap_or(nowhere), ..literal }
+    }
+
+    /// The source text from `position` on.
+    fn text_from(&self, position: Position) -> Option<&str> {
+        let from = |text: &'_ str, start: Position| -> Option<usize> {
+            let lines = position.line().checked_sub(start.line())?;
+            let line: usize = text.split_inclusive('\n').take(lines as usize).map(str::len).sum();
+            let column = position.column().checked_sub(if lines == 0 { start.column() } else { 1 });
+            Some(line + text[line..].char_indices().nth(column? as usize)?.0)
+        };
+        // Counting from the definition's start is shorter, but a template lies outside it.
+        let (own, start) = (self.definition.text(), self.definition.start());
+        if let Some(offset) = from(own, start).filter(|_| start.file() == position.file()) {
+            return Some(&own[offset..]);
+        }
+        let file = self.program.source(position.file())?;
+        Some(&file.text[from(&file.text, file.start)?..])
+    }
+
+    /// Guesses at the names that checking did not reach: in templates, and around errors. `quotes`
+    /// counts the quasi-quotes around `form`.
+    fn observe_rest(&mut self, form: &Form<'_>, quotes: u32, locals: &mut Locals) {
+        let items = form.items().unwrap_or_default();
+        let head = form.list().and_then(|items| items.first()?.symbol());
+        let inner_quotes = match head.map(Name::text) {
+            Some("quasiquote") => quotes + 1,
+            Some("unquote" | "unquote-splicing") => quotes.saturating_sub(1),
+            _ => quotes,
+        };
+        items.iter().for_each(|item| self.observe_rest(item, inner_quotes, locals));
+        if let Some(name) = form.symbol() {
+            self.guess(name, form.span, quotes, locals);
+        }
+
+        let format = match head.map(|head| self.meaning_at_home(head, items[0].span)) {
+            Some(Ok(Some(Meaning::Builtin(Builtin::Printf { .. } | Builtin::Format)))) => {
+                items.get(1)
+            }
+            Some(Ok(Some(Meaning::Builtin(Builtin::FormatTo)))) => items.get(2),
+            _ => None,
+        };
+        let Some((text, literal)) = format.and_then(|it| Some((it.string()?, it.span))) else {
+            return;
+        };
+        let text = String::from_utf8_lossy(text);
+        for name in names_in(&text) {
+            self.guess(Name::new(name), self.span_within(literal, &text, name), quotes, locals);
+        }
+    }
+
+    fn guess(&mut self, mut name: Name, span: Span, quotes: u32, locals: &mut Locals) {
         while let Spelling::Member { base, .. } = name.spelling() {
             name = base;
         }
-        match (
-            self.occurrences.as_ref().and_then(|seen| seen.get(&form.span.position)),
-            locals.get(&name),
-        ) {
+        let seen = self.occurrences.as_ref().and_then(|seen| seen.get(&span.position));
+        // A template does not see the locals of the code that fills it.
+        match (seen, locals.get(&name).filter(|_| quotes == 0)) {
             (
                 Some(&local @ Occurrence { target: Target::Local(_), is_declaration: true, .. }),
                 _,
@@ -116,10 +179,30 @@ impl Checker<'_> {
                 locals.insert(name, local);
             }
             (Some(_), _) => {}
-            (None, Some(local)) => self.observe(name, form.span, local.target, local.ty, false),
-            (None, None) => drop(self.meaning(name, form.span)),
+            (None, Some(local)) => self.observe(name, span, local.target, local.ty, false),
+            (None, None) => drop(self.meaning(name, span)),
         }
     }
+}
+
+/// Where the byte at `offset` in a string's value is written. `written` starts with the literal,
+/// which is at `start`.
+fn position_in_literal(written: &str, start: Position, offset: usize) -> Option<Position> {
+    let mut rest = written.strip_prefix('"')?;
+    let (mut line, mut column, mut passed) = (start.line(), start.column() + 1, 0);
+    while passed < offset {
+        let first = rest.chars().next()?;
+        let (value, length) = match first {
+            '\\' => read_escape(&rest[1..]).map(|(value, length)| (value, 1 + length))?,
+            _ => (first, first.len_utf8()),
+        };
+        (line, column) = match first {
+            '\n' => (line + 1, 1),
+            _ => (line, column + rest[..length].chars().count() as u32),
+        };
+        (rest, passed) = (&rest[length..], passed + value.len_utf8());
+    }
+    Some(Position::new(start.file(), line, column))
 }
 
 impl Program {
@@ -137,7 +220,7 @@ impl Program {
         if definition.kind != DefKind::Expression && !definition.is_generated() {
             checker.observe(definition.name, definition.position.into(), target, None, true);
         }
-        checker.observe_rest(&form, &mut FxHashMap::default());
+        checker.observe_rest(&form, 0, &mut Locals::default());
         let mut found: Vec<_> = checker.occurrences.unwrap_or_default().into_values().collect();
         found.sort_unstable_by_key(|occurrence| occurrence.position);
         found

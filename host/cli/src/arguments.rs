@@ -76,7 +76,11 @@ pub enum Command {
     /// List the backends, or check one
     Backends(Backends),
     /// Serve the Language Server Protocol on the standard streams
-    Lsp,
+    Lsp {
+        /// Be the process that `flan lsp` starts to check files
+        #[arg(long, hide = true)]
+        confined: bool,
+    },
     /// Manage the cache of compiled macros
     #[command(subcommand)]
     Cache(Cache),

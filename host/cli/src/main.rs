@@ -44,7 +44,7 @@ fn execute(Arguments { options, command }: Arguments) -> Result<ExitCode, Report
         Command::Reload(reload) => Ok(flan_daemon::reload(reload, || options.compiler())),
         Command::Fmt(fmt) => Ok(format::format(&fmt)),
         Command::Backends(backends) => tools::backends(&backends),
-        Command::Lsp => tools::language_server(&options),
+        Command::Lsp { confined } => tools::language_server(&options, confined),
         Command::Manual => tools::manual(),
         Command::Cache(cache) => tools::cache(cache),
         Command::Completions { shell } => tools::completions(shell),

@@ -25,12 +25,14 @@ pub fn backends(Backends { json, action }: &Backends) -> Result<ExitCode, Report
     }
 }
 
-pub fn language_server(options: &Options) -> Result<ExitCode, Report> {
-    let compiler = options.compiler()?;
-    timed(options, |_| {
-        flan_lsp::serve(compiler)
-            .map_err(|error| Report::plain(format!("the client's streams failed: {error}")))
-    })
+pub fn language_server(options: &Options, confined: bool) -> Result<ExitCode, Report> {
+    let failed = |error| Report::plain(format!("the language server stopped: {error}"));
+    if confined {
+        let compiler = options.compiler()?;
+        return timed(options, |_| flan_lsp::serve_confined(compiler).map_err(failed));
+    }
+    let mut checker = std::process::Command::new(std::env::current_exe().map_err(failed)?);
+    flan_lsp::serve(checker.args(["lsp", "--confined"]).args(options.as_typed())).map_err(failed)
 }
 
 pub fn cache(Cache::Clean: Cache) -> Result<ExitCode, Report> {

@@ -12,7 +12,7 @@ use lsp_types::{
 use crate::Answer;
 use crate::navigate::{Cursor, main_source};
 use crate::text::Lines;
-use crate::workspace::{Workspace, path_of};
+use crate::workspace::Workspace;
 
 /// The most completions or workspace symbols in one answer.
 const MAX_LISTED: usize = 500;
@@ -132,7 +132,7 @@ impl Workspace {
         let mut symbols = Vec::new();
         for group in definitions.chunk_by(|a, b| a.start().file() == b.start().file()) {
             let source = program.source(group[0].start().file()).expect("a definition has a file");
-            let (Some(uri), lines) = (self.uri(&source.path), Lines::new(&source.text)) else {
+            let (Some(uri), lines) = (self.uri(&source.path), self.lines(source)) else {
                 continue;
             };
             symbols.extend(group.iter().map(|found| {
@@ -159,7 +159,7 @@ impl Workspace {
     pub fn formatting(&self, params: DocumentFormattingParams) -> Answer<Option<Vec<TextEdit>>> {
         let path = &main_source(self.analysis(&params.text_document.uri)?).path;
         let unsaved = self.unsaved.read().expect("editing does not panic");
-        let text = &unsaved[&path_of(&params.text_document.uri)];
+        let text = &unsaved[&self.path_of(&params.text_document.uri)];
         let formatted = flan_format::format(text).map_err(|errors| {
             format!(
                 "{path} cannot be formatted: line {}: {}",

@@ -1,11 +1,11 @@
 //! From a name to its definition and its other uses, and renaming them all.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
 use flan_check::{DefKind, Definition, ModuleId, Occurrence, Program, Target};
-use flan_session::Analysis;
+use flan_session::{Analysis, identity};
 use flan_syntax::{FileId, Kind, Name, Position, Source, Spelling, outline, read_atom};
 use lsp_types::{
     GotoDefinitionParams, GotoDefinitionResponse, Location, PrepareRenameResponse, ReferenceParams,
@@ -18,6 +18,8 @@ use crate::workspace::Workspace;
 
 /// The most directory entries that are searched for files that import a module.
 const MAX_SEARCHED: usize = 100_000;
+/// The most users of a macro that are checked to explain one name in its template.
+const MAX_EXPANSIONS_TRIED: usize = 50;
 
 /// A place in an open file, and the names of the top-level form around it.
 pub(crate) struct Cursor<'w> {
@@ -41,6 +43,26 @@ impl Cursor<'_> {
             .filter(is_around)
             .rfind(|found| lines.holds(found.position, found.name.text()))
             .copied()
+    }
+
+    /// Which struct a field in a template belongs to shows only where the macro is used.
+    fn learn_from_expansions(&mut self) {
+        let Self { program, position, .. } = *self;
+        let declared = self.names.iter().find_map(|found| match found.target {
+            Target::Definition(id) if found.is_declaration => Some(program.definition(id)),
+            _ => None,
+        });
+        let Some(declared) = declared.filter(|found| found.kind == DefKind::Macro) else { return };
+        let is_on_this_line = |found: &Occurrence| {
+            (found.position.file(), found.position.line()) == (position.file(), position.line())
+        };
+        for user in mentioning(program, declared.name).take(MAX_EXPANSIONS_TRIED) {
+            let names = program.occurrences(user).into_iter().filter(is_on_this_line);
+            self.names.extend(names.filter(|found| matches!(found.target, Target::Member(..))));
+            if self.name().is_some() {
+                return;
+            }
+        }
     }
 }
 
@@ -69,13 +91,26 @@ fn names_around(program: &Program, source: &Arc<Source>, position: Position) -> 
     names
 }
 
+/// The definitions in a program's own files that may refer to `name`, if only through a macro.
+fn mentioning(program: &Program, name: Name) -> impl Iterator<Item = &Definition> {
+    let own = || program.definitions().filter(|found| found.module != ModuleId::PRELUDE);
+    // What a name in a template means may show only where its macro is used.
+    let mut clues = vec![name];
+    let has_clue = |found: &Definition, clues: &[Name]| {
+        clues.iter().any(|clue| found.text().contains(clue.text()))
+    };
+    let macros = Vec::from_iter(own().filter(|found| found.kind == DefKind::Macro));
+    while let Some(next) =
+        macros.iter().find(|found| !clues.contains(&found.name) && has_clue(found, &clues))
+    {
+        clues.push(next.name);
+    }
+    own().filter(move |found| has_clue(found, &clues))
+}
+
 /// Every place in a program's own files that refers to `target`.
 fn uses(program: &Program, name: Name, target: Target) -> Vec<Occurrence> {
-    let may_mention = |found: &&Definition| {
-        found.module != ModuleId::PRELUDE && found.text().contains(name.text())
-    };
-    let names =
-        program.definitions().filter(may_mention).flat_map(|found| program.occurrences(found));
+    let names = mentioning(program, name).flat_map(|found| program.occurrences(found));
     names.filter(|found| found.target == target).collect()
 }
 
@@ -83,9 +118,14 @@ impl Workspace {
     pub fn cursor(&self, at: &TextDocumentPositionParams) -> Answer<Cursor<'_>> {
         let analysis = self.analysis(&at.text_document.uri)?;
         let (program, source) = (analysis.program(), main_source(analysis));
-        let lines = Lines::new(&source.text);
+        let lines = self.lines(source);
         let position = lines.to_compiler(source.start.file(), at.position);
-        Ok(Cursor { program, lines, position, names: names_around(program, source, position) })
+        let names = names_around(program, source, position);
+        let mut cursor = Cursor { program, lines, position, names };
+        if cursor.name().is_none() {
+            cursor.learn_from_expansions();
+        }
+        Ok(cursor)
     }
 
     /// The places where these names are really written.
@@ -100,7 +140,7 @@ impl Workspace {
             let source = program.source(position.file())?;
             let (uri, lines) = files
                 .entry(position.file())
-                .or_insert_with(|| (self.uri(&source.path), Lines::new(&source.text)));
+                .or_insert_with(|| (self.uri(&source.path), self.lines(source)));
             lines
                 .holds(position, name.text())
                 .then_some(Location::new(uri.clone()?, lines.name_range(position, name.text())))
@@ -200,22 +240,23 @@ impl Workspace {
 
     /// The programs of the project's unopened files that could be using `name`.
     fn closed_importers(&self, name: Name, owner: &Definition) -> Vec<Analysis> {
-        let Some(root) = self.root.as_deref().or(Path::new(&owner.source().path).parent()) else {
-            return Vec::new();
-        };
+        let mut roots: BTreeSet<_> = self.roots.iter().map(|root| identity(root)).collect();
+        let home = identity(Path::new(&owner.source().path));
+        if home.is_absolute() && !roots.iter().any(|root| home.starts_with(root)) {
+            // The folder of a file that was never given a path is `/`, which is no project.
+            roots.extend(home.parent().filter(|folder| folder.parent().is_some()).map(Into::into));
+        }
         let is_shown = |entry: &walkdir::DirEntry| {
             entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
         };
-        let entries = walkdir::WalkDir::new(root)
-            .into_iter()
-            .filter_entry(is_shown)
-            .take(MAX_SEARCHED)
-            .flatten();
+        let entries = roots.iter().flat_map(|root| {
+            let entries = walkdir::WalkDir::new(root).follow_links(true).into_iter();
+            entries.filter_entry(is_shown).take(MAX_SEARCHED).flatten()
+        });
         let paths = entries
             .filter(|entry| entry.path().extension().is_some_and(|extension| extension == "flan"));
-        let paths = paths
-            .filter_map(|entry| entry.path().canonicalize().ok())
-            .filter(|path| !self.is_open(path));
+        let paths: BTreeSet<_> = paths.map(|entry| identity(entry.path())).collect();
+        let paths = paths.into_iter().filter(|path| !self.is_open(path));
         let may_use = |text: String| text.contains("import") && text.contains(name.text());
         let paths = paths.filter(|path| std::fs::read_to_string(path).is_ok_and(may_use));
         paths
@@ -257,6 +298,9 @@ impl Workspace {
             Ok(Kind::Symbol(new)) if new.spelling() == Spelling::Plain => new,
             _ => return Err(format!("`{}` is not a plain name", params.new_name)),
         };
+        if new.text().contains([':', '$', '\\']) {
+            return Err(format!("`{new}` could not be named in a format string"));
+        }
         let is_new = |other: &Occurrence| other.name == new;
         let is_taken = match found.target {
             Target::Member(id, _) => program

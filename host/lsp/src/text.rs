@@ -7,6 +7,8 @@ use lsp_types::Range;
 pub(crate) struct Lines<'t> {
     text: &'t str,
     starts: Vec<usize>,
+    /// Whether the editor counts a byte-order mark before the text.
+    has_mark: bool,
 }
 
 impl<'t> Lines<'t> {
@@ -14,7 +16,17 @@ impl<'t> Lines<'t> {
         let bytes = text.as_bytes();
         let breaks = memchr::memchr2_iter(b'\n', b'\r', bytes)
             .filter(|&at| !bytes[at..].starts_with(b"\r\n"));
-        Self { text, starts: [0].into_iter().chain(breaks.map(|at| at + 1)).collect() }
+        let starts = [0].into_iter().chain(breaks.map(|at| at + 1)).collect();
+        Self { text, starts, has_mark: false }
+    }
+
+    pub fn after_mark(self, has_mark: bool) -> Self {
+        Self { has_mark, ..self }
+    }
+
+    /// The editor's column for the first character of a line.
+    fn margin(&self, line: u32) -> u32 {
+        u32::from(self.has_mark && line == 0)
     }
 
     /// Where a line starts, and its text. Past the end there are empty lines.
@@ -26,7 +38,7 @@ impl<'t> Lines<'t> {
 
     /// The text of a position's line that comes before it.
     pub fn before(&self, position: lsp_types::Position) -> &'t str {
-        let (line, mut units) = (self.line(position.line).1, 0);
+        let (line, mut units) = (self.line(position.line).1, self.margin(position.line));
         let end = line.char_indices().find(|(_, character)| {
             units += character.len_utf16() as u32;
             units > position.character
@@ -52,7 +64,7 @@ impl<'t> Lines<'t> {
         let at = |characters| {
             let units: usize =
                 self.line(line).1.chars().take(characters).map(char::len_utf16).sum();
-            lsp_types::Position::new(line, units as u32)
+            lsp_types::Position::new(line, self.margin(line) + units as u32)
         };
         Range::new(at(column), at(column + length))
     }
@@ -63,15 +75,14 @@ impl<'t> Lines<'t> {
 
     pub fn at_offset(&self, offset: usize) -> lsp_types::Position {
         let line = self.starts.partition_point(|&start| start <= offset) - 1;
-        lsp_types::Position::new(
-            line as u32,
-            self.text[self.starts[line]..offset].encode_utf16().count() as u32,
-        )
+        let units = self.text[self.starts[line]..offset].encode_utf16().count() as u32;
+        lsp_types::Position::new(line as u32, self.margin(line as u32) + units)
     }
 
     /// Whether `name` is written at `position`. One that a macro made up is not.
     pub fn holds(&self, position: Position, name: &str) -> bool {
-        let line = self.line(position.line().saturating_sub(1)).1;
+        let Some(index) = position.line().checked_sub(1) else { return false };
+        let line = self.line(index).1;
         line.char_indices()
             .nth(position.column().saturating_sub(1) as usize)
             .is_some_and(|(at, _)| line[at..].starts_with(name))

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use flan_session::{Analysis, Compiler, Unsaved};
-use flan_syntax::{Location, Message};
+use flan_session::{Analysis, Compiler, Stamp, Unsaved, identity};
+use flan_syntax::{Location, Message, Source};
 use lsp_types::{
     Diagnostic, DiagnosticRelatedInformation, DiagnosticSeverity, DidChangeTextDocumentParams,
     DidCloseTextDocumentParams, DidOpenTextDocumentParams, PublishDiagnosticsParams, Url,
@@ -15,10 +15,16 @@ use crate::text::Lines;
 
 pub(crate) struct Workspace {
     pub compiler: Compiler,
-    pub root: Option<PathBuf>,
+    /// The folders that the editor has open, as it spells them.
+    pub roots: BTreeSet<PathBuf>,
     pub unsaved: Unsaved,
     /// By canonical path.
     documents: BTreeMap<PathBuf, Document>,
+    /// Each open document's key in `documents`, which must not change when a link does.
+    paths: BTreeMap<Url, PathBuf>,
+    /// The versions and texts of documents whose file is also open by another path, and was used
+    /// by that one last.
+    eclipsed: BTreeMap<Url, (i32, String)>,
     /// The files whose new texts the programs have not seen.
     changed: BTreeSet<PathBuf>,
     /// The files that the editor was last shown errors in.
@@ -32,28 +38,48 @@ struct Document {
     analysis: Option<Analysis>,
 }
 
-/// The canonical path for a document. One that is not a file gets a path where there is none.
-pub(crate) fn path_of(uri: &Url) -> PathBuf {
-    let path = uri.to_file_path().unwrap_or_else(|()| Path::new("/").join(uri.as_str()));
-    path.canonicalize().unwrap_or(path)
-}
-
 impl Workspace {
     pub fn new(compiler: Compiler) -> Self {
-        let (root, unsaved, documents, changed, marked) = Default::default();
-        Self { compiler, root, unsaved, documents, changed, marked, is_published: true }
+        Self {
+            compiler,
+            roots: BTreeSet::new(),
+            unsaved: Unsaved::default(),
+            documents: BTreeMap::new(),
+            paths: BTreeMap::new(),
+            eclipsed: BTreeMap::new(),
+            changed: BTreeSet::new(),
+            marked: BTreeSet::new(),
+            is_published: true,
+        }
+    }
+
+    /// The canonical path for a document. One that is not a file gets a path where there is none.
+    pub fn path_of(&self, uri: &Url) -> PathBuf {
+        self.paths.get(uri).cloned().unwrap_or_else(|| {
+            identity(&uri.to_file_path().unwrap_or_else(|()| Path::new("/").join(uri.as_str())))
+        })
     }
 
     pub fn open(
         &mut self,
         DidOpenTextDocumentParams { text_document: opened }: DidOpenTextDocumentParams,
     ) {
-        let path = path_of(&opened.uri);
-        self.unsaved.write().expect("editing does not panic").insert(path.clone(), opened.text);
-        self.documents.insert(
-            path.clone(),
-            Document { uri: opened.uri, version: opened.version, analysis: None },
-        );
+        self.paths.insert(opened.uri.clone(), self.path_of(&opened.uri));
+        self.eclipsed.insert(opened.uri.clone(), (opened.version, opened.text));
+        self.focus(&opened.uri);
+    }
+
+    /// Makes this document's text the one that programs see for its file.
+    pub fn focus(&mut self, uri: &Url) {
+        let Some((version, text)) = self.eclipsed.remove(uri) else { return };
+        let path = self.path_of(uri);
+        let text = self.unsaved.write().expect("editing does not panic").insert(path.clone(), text);
+        let document = Document { uri: uri.clone(), version, analysis: None };
+        if let Some((other, text)) = self.documents.insert(path.clone(), document).zip(text)
+            && other.uri != *uri
+        {
+            self.eclipsed.insert(other.uri, (other.version, text));
+        }
         self.changed.insert(path);
     }
 
@@ -61,8 +87,9 @@ impl Workspace {
         &mut self,
         DidChangeTextDocumentParams { text_document, content_changes }: DidChangeTextDocumentParams,
     ) {
-        let (path, mut unsaved) =
-            (path_of(&text_document.uri), self.unsaved.write().expect("editing does not panic"));
+        self.focus(&text_document.uri);
+        let path = self.path_of(&text_document.uri);
+        let mut unsaved = self.unsaved.write().expect("editing does not panic");
         let (Some(document), Some(text)) = (self.documents.get_mut(&path), unsaved.get_mut(&path))
         else {
             return;
@@ -82,18 +109,20 @@ impl Workspace {
         &mut self,
         DidCloseTextDocumentParams { text_document }: DidCloseTextDocumentParams,
     ) {
-        let path = path_of(&text_document.uri);
+        let Some(path) = self.paths.remove(&text_document.uri) else { return };
+        if self.eclipsed.remove(&text_document.uri).is_some() {
+            self.is_published = false;
+            return;
+        }
         self.unsaved.write().expect("editing does not panic").remove(&path);
         self.documents.remove(&path);
+        if let Some(other) = self.eclipsed.keys().find(|other| self.paths[other] == path).cloned() {
+            self.focus(&other);
+        } else if !path.exists() {
+            // It was never saved, so it is the imports of it that are now wrong.
+            self.forget_programs();
+        }
         self.changed.insert(path);
-    }
-
-    /// Any import that is not open may have changed.
-    pub fn notice_disk(&mut self) {
-        let sources = self.analyses().flat_map(|analysis| analysis.program().sources());
-        let paths: Vec<_> =
-            sources.filter_map(|(source, _)| Path::new(&source.path).canonicalize().ok()).collect();
-        self.changed.extend(paths);
     }
 
     pub fn forget_programs(&mut self) {
@@ -104,8 +133,13 @@ impl Workspace {
     pub fn refresh(&mut self) {
         let changed = std::mem::take(&mut self.changed);
         self.is_published &= changed.is_empty();
+        let outdated = self.documents.iter().filter(|(_, document)| {
+            document.analysis.as_ref().is_some_and(|analysis| self.differs_from_disk(analysis))
+        });
+        let outdated: BTreeSet<_> = outdated.map(|(path, _)| path.clone()).collect();
+        self.is_published &= outdated.is_empty();
         for (path, document) in &mut self.documents {
-            match &mut document.analysis {
+            match document.analysis.as_mut().filter(|_| !outdated.contains(path)) {
                 Some(analysis) => changed.iter().for_each(|path| analysis.update(path)),
                 None => {
                     document.analysis =
@@ -113,6 +147,16 @@ impl Workspace {
                 }
             }
         }
+    }
+
+    /// Whether an import that is not open has been changed, made or removed since it was sought.
+    /// Editors do not all tell of that.
+    fn differs_from_disk(&self, analysis: &Analysis) -> bool {
+        let is_from_editor = |path: &Path| {
+            self.is_open(path) && analysis.program().modules().any(|(_, key)| path == key)
+        };
+        let mut sought = analysis.source_paths().into_iter();
+        sought.any(|(path, stamp)| Stamp::of(&path) != stamp && !is_from_editor(&identity(&path)))
     }
 
     pub fn analyses(&self) -> impl Iterator<Item = &Analysis> {
@@ -125,17 +169,27 @@ impl Workspace {
 
     pub fn analysis(&self, uri: &Url) -> Answer<&Analysis> {
         let analysis =
-            self.documents.get(&path_of(uri)).and_then(|document| document.analysis.as_ref());
+            self.documents.get(&self.path_of(uri)).and_then(|document| document.analysis.as_ref());
         analysis.ok_or_else(|| format!("{uri} is not open"))
     }
 
     /// The editor's name for a source's path. The prelude has none.
     pub fn uri(&self, path: &str) -> Option<Url> {
-        let path = Path::new(path).canonicalize().unwrap_or_else(|_| path.into());
-        self.documents
-            .get(&path)
-            .map(|document| document.uri.clone())
-            .or_else(|| Url::from_file_path(path).ok())
+        let path = identity(Path::new(path));
+        if let Some(document) = self.documents.get(&path) {
+            return Some(document.uri.clone());
+        }
+        // A folder that the editor reached through a link keeps that name.
+        let in_root = |root: &PathBuf| Some(root.join(path.strip_prefix(identity(root)).ok()?));
+        Url::from_file_path(self.roots.iter().find_map(in_root).unwrap_or(path)).ok()
+    }
+
+    /// The lines of a source, as the editor counts in them. It hides the byte-order mark of a file
+    /// that it opens, unless it sent the mark as text.
+    pub fn lines<'s>(&self, source: &'s Source) -> Lines<'s> {
+        let unsaved = self.unsaved.read().expect("editing does not panic");
+        let sent = unsaved.get(&identity(source.path.as_ref()));
+        Lines::new(&source.text).after_mark(sent.is_some_and(|text| text.starts_with('\u{feff}')))
     }
 
     /// What to tell the editor, if anything has changed.
@@ -153,7 +207,7 @@ impl Workspace {
             let mut locate = |place: &Location| {
                 let (source, _) =
                     analysis.program().sources().find(|(source, _)| source.path == place.file)?;
-                let lines = lines.entry(&source.path).or_insert_with(|| Lines::new(&source.text));
+                let lines = lines.entry(&source.path).or_insert_with(|| self.lines(source));
                 let range = lines.range(
                     place.line,
                     place.column,
@@ -179,8 +233,10 @@ impl Workspace {
             .filter(|(_, errors)| !errors.is_empty())
             .map(|(uri, _)| uri.clone())
             .collect();
-        let version =
-            |uri: &Url| self.documents.get(&path_of(uri)).map(|document| document.version);
+        let version = |uri: &Url| {
+            let document = self.documents.get(self.paths.get(uri)?)?;
+            (document.uri == *uri).then_some(document.version)
+        };
         by_file
             .into_iter()
             .map(|(uri, diagnostics)| PublishDiagnosticsParams {

@@ -22,6 +22,6 @@ pub use form::{Form, Integer, Kind, OwnedForm};
 pub use name::{Name, Spelling};
 pub use outline::{Extent, outline};
 pub use position::{FileId, Position, Span};
-pub use read::{MAX_NESTING, Reader, read_atom};
+pub use read::{MAX_NESTING, Reader, read_atom, read_escape};
 pub use report::{Location, Message, Report};
 pub use source::Source;

@@ -361,6 +361,11 @@ fn at(position: Position, why: Malformed) -> Box<Diagnostic> {
     error(position, why.message, why.hint)
 }
 
+/// The character that the text after a backslash in a string stands for, and that text's length.
+pub fn read_escape(rest: &str) -> Option<(char, usize)> {
+    literal::escape(rest).ok()
+}
+
 /// Reads the text that a macro gave to `symbol`: one symbol, keyword or number, as in source.
 pub fn read_atom(text: &str) -> Result<Kind<'static>, String> {
     let arena = Bump::new();

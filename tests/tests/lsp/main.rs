@@ -1,8 +1,11 @@
 //! `flan lsp`, through its protocol and through Neovim.
 
+mod confinement;
 mod diagnostics;
 mod neovim;
+mod protocol;
 mod questions;
+mod renaming;
 
 use serde_json::Value;
 

@@ -15,6 +15,7 @@ struct Arguments<'a> {
     nodes: Vec<Node<'a>>,
     used: Vec<bool>,
     next: usize,
+    text: &'a str,
     span: Span,
 }
 
@@ -107,9 +108,11 @@ impl<'a> Checker<'a> {
             let hint = r#"it is checked when compiling; to print a string, write "{}" before it"#;
             return Err(self.error(template.span, "a format string must be a literal", hint));
         };
-        let mut arguments =
-            Arguments { nodes, used: vec![false; values.len()], next: 0, span: template.span };
-        let pieces = self.pieces(&String::from_utf8_lossy(text), &mut arguments)?;
+        let text = str::from_utf8(text)
+            .unwrap_or_else(|_| self.arena.alloc_str(&String::from_utf8_lossy(text)));
+        let used = vec![false; values.len()];
+        let mut arguments = Arguments { nodes, used, next: 0, text, span: template.span };
+        let pieces = self.pieces(text, &mut arguments)?;
         if let Some(unused) = arguments.used.iter().position(|used| !used) {
             return Err(self.error(
                 values[unused].span,
@@ -192,7 +195,8 @@ impl<'a> Checker<'a> {
                 arguments.next - 1
             }
             Source::Named(name) => {
-                arguments.nodes.push(self.symbol(Name::new(name), arguments.span, Want::Any)?);
+                let span = self.span_within(arguments.span, arguments.text, name);
+                arguments.nodes.push(self.symbol(Name::new(name), span, Want::Any)?);
                 return Ok(arguments.nodes.len() - 1);
             }
         };

@@ -17,7 +17,7 @@ mod loops;
 mod memory;
 mod operators;
 mod patterns;
-mod placeholder;
+pub(crate) mod placeholder;
 mod quote;
 mod scope;
 

@@ -74,6 +74,25 @@ pub(super) fn placeholder(text: &str) -> Option<Placeholder<'_>> {
     Some(Placeholder { value: Source::of(value), spec, width, precision })
 }
 
+/// The names that the placeholders of a format string use, as slices of it.
+pub(crate) fn names_in(mut rest: &str) -> Vec<&str> {
+    let mut names = Vec::new();
+    while let Some((_, open)) = rest.split_once('{') {
+        if let Some(after) = open.strip_prefix('{') {
+            rest = after;
+            continue;
+        }
+        let Some((inside, after)) = open.split_once('}') else { break };
+        let sources = placeholder(inside).map(|it| [Some(it.value), it.width, it.precision]);
+        names.extend(sources.into_iter().flatten().filter_map(|source| match source? {
+            Source::Named(name) => Some(name),
+            Source::Next | Source::Index(_) => None,
+        }));
+        rest = after;
+    }
+    names
+}
+
 fn take(rest: &mut &str, flag: char) -> bool {
     rest.strip_prefix(flag).map(|after| *rest = after).is_some()
 }
