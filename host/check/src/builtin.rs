@@ -181,7 +181,7 @@ pub(crate) static BUILTINS: LazyLock<FxHashMap<Name, Builtin>> = LazyLock::new(|
         ("quasiquote", B::Quasiquote), ("unquote", B::Unquote), ("unquote-splicing", B::Unquote),
 
         ("%Never", B::Type(Type::NEVER)), ("%site", B::Intrinsic(Intrinsic::Site)),
-        ("%hash", B::Intrinsic(Intrinsic::Hash)), ("%dev?", B::Intrinsic(Intrinsic::IsLive)),
+        ("%fingerprint", B::Intrinsic(Intrinsic::Hash)), ("%dev?", B::Intrinsic(Intrinsic::IsLive)),
         ("%at", B::Intrinsic(Intrinsic::At)), ("%bounds", B::Intrinsic(Intrinsic::Bounds)),
         ("%require", B::Intrinsic(Intrinsic::Require)),
         ("%rarely", B::Intrinsic(Intrinsic::Rarely)),

@@ -118,7 +118,7 @@ impl<'a> Checker<'a> {
             }
             ExprKind::Aggregate { tag, fields } => {
                 if let Some(tag) = tag {
-                    into.write(offset, &tag.to_le_bytes());
+                    into.write(offset, &tag.to_le_bytes()[..node.ty.tag_type().size() as usize]);
                 }
                 for (field, value) in fields {
                     self.write(value, offset + field.offset, into)?;
@@ -255,17 +255,17 @@ pub(crate) enum Number {
 
 impl Number {
     fn new(bits: u64, ty: Type) -> Self {
-        match ty.kind() {
+        match ty.as_number().kind() {
             TypeKind::Float(32) => Self::Float(f32::from_bits(bits as u32).into()),
             TypeKind::Float(_) => Self::Float(f64::from_bits(bits)),
             TypeKind::Int(integer) => Self::Int(integer.value(bits)),
-            _ => Self::Int((bits as i32).into()),
+            _ => Self::Int(bits.into()),
         }
     }
 
     /// The bits of this number converted to `ty`.
     pub fn to(self, ty: Type) -> u64 {
-        match (self, ty.kind()) {
+        match (self, ty.as_number().kind()) {
             (Self::Int(value), TypeKind::Int(integer)) => integer.wrap(value),
             (Self::Int(value), TypeKind::Float(32)) => (value as f32).to_bits().into(),
             (Self::Int(value), TypeKind::Float(_)) => (value as f64).to_bits(),

@@ -3,6 +3,7 @@
 use flan_syntax::{Form, Kind, Name, Position, Spelling};
 use rustc_hash::FxHashSet;
 
+use crate::builtin::{BUILTINS, Builtin};
 use crate::checker::{Checked, Checker};
 use crate::{DefKind, Definition, Program, Type, TypeKind};
 
@@ -21,6 +22,8 @@ pub enum Declaration {
     },
     Enum {
         cases: Box<[Case]>,
+        /// The integer type of its tags.
+        tag: Type,
         /// Its tags are given, so zero bytes or C may hold a value that is none of them.
         numbered: bool,
     },
@@ -49,7 +52,7 @@ pub type Member = Parameter;
 
 pub struct Case {
     pub name: Name,
-    pub tag: i32,
+    pub tag: u64,
     pub members: Box<[Member]>,
 }
 
@@ -118,11 +121,12 @@ impl Program {
             }
             Ok(Declaration::Global(ty) | Declaration::CGlobal(_, ty)) => ty.to_string(),
             Ok(Declaration::Struct { members, .. }) => format!("[{}]", typed(members)),
-            Ok(Declaration::Enum { cases, .. }) => {
-                join(&mut cases.iter().map(|case| match &*case.members {
+            Ok(Declaration::Enum { cases, tag, .. }) => {
+                let stated = (*tag != Type::I32).then(|| tag.to_string());
+                join(&mut stated.into_iter().chain(cases.iter().map(|case| match &*case.members {
                     [] => case.name.to_string(),
                     members => format!("({} [{}])", case.name, typed(members)),
-                }))
+                })))
             }
             Err(_) => String::new(),
         }
@@ -175,8 +179,10 @@ impl<'a> Checker<'a> {
             }
             (DefKind::Struct, _) => Err(self.malformed(form, "(defstruct Name [field Type ...])")),
             (DefKind::Union, _) => Err(self.malformed(form, "(defunion Name [field Type ...])")),
-            (DefKind::Enum, []) => Err(self.malformed(form, ENUM_USAGE)),
-            (DefKind::Enum, cases) => self.enumeration(cases),
+            (DefKind::Enum, parts) => match self.tag_type(parts)? {
+                (_, []) => Err(self.malformed(form, ENUM_USAGE)),
+                (tag, cases) => self.enumeration(tag, cases),
+            },
             (DefKind::Extern, _) => self.external(form, &items[2..]),
             (DefKind::Import(_) | DefKind::Expression, _) => unreachable!("it declares nothing"),
         }
@@ -313,14 +319,37 @@ impl<'a> Checker<'a> {
         })
     }
 
-    fn enumeration(&mut self, forms: &'a [Form<'a>]) -> Checked<Declaration> {
+    /// The integer type of an enum, which may be stated first, and its variants.
+    fn tag_type(&mut self, parts: &'a [Form<'a>]) -> Checked<(Type, &'a [Form<'a>])> {
+        let primitive = |form: &Form<'_>| match BUILTINS.get(&form.symbol()?)? {
+            &Builtin::Type(ty) => Some(ty),
+            _ => None,
+        };
+        let Some(ty) = parts.first().and_then(primitive) else { return Ok((Type::I32, parts)) };
+        if ty.integer().is_some() && !parts[1..].iter().any(|part| primitive(part).is_some()) {
+            return Ok((ty, &parts[1..]));
+        }
+        // Among variants that are named after types, the first could be either.
+        let message = match ty.integer() {
+            Some(_) => format!("`{ty}` could be the enum's integer type or its first variant"),
+            None => format!("an enum is stored as an integer, not as {ty}"),
+        };
+        let hint = format!("put a variant that is named after a type in brackets, as in ({ty})");
+        Err(self.error(parts[0].span, message, hint))
+    }
+
+    fn enumeration(&mut self, tag_type: Type, forms: &'a [Form<'a>]) -> Checked<Declaration> {
+        let integer = tag_type.integer().expect("a tag is an integer");
         let (mut names, mut tags) = (FxHashSet::default(), FxHashSet::default());
         let (mut cases, mut next, mut numbered) = (Vec::new(), 0, None);
         for form in forms {
             let (name, members) = match form.list() {
                 Some([name, fields]) if fields.vector().is_some() => (name, self.members(fields)?),
                 Some([name, number]) => {
-                    next = self.constant_integer(number, "a variant's number")?;
+                    next = match number.kind {
+                        Kind::Int(literal) => literal.value(),
+                        _ => self.constant_integer(number, "a variant's number")?,
+                    };
                     numbered = Some(number.span);
                     (name, Box::default())
                 }
@@ -339,18 +368,26 @@ impl<'a> Checker<'a> {
             if !names.insert(name) {
                 return Err(self.error(form.span, format!("`{name}` appears twice"), "rename one"));
             }
-            let Some(tag) = i32::try_from(next).ok().filter(|&tag| tags.insert(tag)) else {
+            if !integer.holds(next) || !tags.insert(next) {
                 let message = format!("`{name}` cannot have the number {next}");
-                return Err(self.error(form.span, message, "each variant needs its own i32"));
-            };
-            cases.push(Case { name, tag, members });
+                let (min, max) = (integer.min(), integer.max());
+                let hint = match integer.holds(next) {
+                    true => "an earlier variant has it".into(),
+                    false => format!(
+                        "the enum is stored as {tag_type}, which holds {min} to {max}; another \
+                         integer type can follow its name"
+                    ),
+                };
+                return Err(self.error(form.span, message, hint));
+            }
+            cases.push(Case { name, tag: integer.wrap(next), members });
             next += 1;
         }
         if let Some(span) = numbered.filter(|_| cases.iter().any(|case| !case.members.is_empty())) {
             let message = "an enum with payloads cannot number its variants";
             return Err(self.error(span, message, "remove the numbers, or the payloads"));
         }
-        Ok(Declaration::Enum { cases: cases.into(), numbered: numbered.is_some() })
+        Ok(Declaration::Enum { cases: cases.into(), tag: tag_type, numbered: numbered.is_some() })
     }
 
     fn external(&mut self, form: &Form<'_>, parts: &'a [Form<'a>]) -> Checked<Declaration> {

@@ -15,12 +15,13 @@ use crate::{Type, TypeKind};
 /// The largest value, in bytes. Offsets within one stay well inside 32 bits.
 pub(crate) const MAX_SIZE: u64 = 1 << 30;
 const MAX_WEIGHT: u32 = 250;
-const TAG_SIZE: u64 = 4;
 
 pub(crate) struct Layout {
     size: u32,
     align: u32,
     shape: Shape,
+    /// An enum's integer type, and otherwise `()`.
+    tag: Type,
     /// The index of each field or variant.
     members: FxHashMap<Name, u32>,
 }
@@ -43,7 +44,8 @@ pub struct Field {
 
 pub struct Variant {
     pub name: Name,
-    pub tag: i32,
+    /// The bits of its number in the enum's integer type, zero-extended.
+    pub tag: u64,
     pub fields: Box<[Field]>,
 }
 
@@ -102,9 +104,24 @@ impl Type {
         self.variants().get(self.member_index(name)?)
     }
 
-    /// Whether it is an enum with no payloads, and so just an `i32`.
+    /// The integer type that an enum starts with.
+    pub fn tag_type(self) -> Type {
+        self.layout().tag
+    }
+
+    /// Whether it is an enum with no payloads, and so just its tag.
     pub fn is_plain_enum(self) -> bool {
-        matches!(self.shape(), Shape::Enum(_)) && u64::from(self.size()) == TAG_SIZE
+        matches!(self.shape(), Shape::Enum(_)) && self.size() == self.tag_type().size()
+    }
+
+    /// The type that it converts as: an enum without payloads is its tag.
+    pub fn as_number(self) -> Type {
+        if self.is_plain_enum() { self.tag_type() } else { self }
+    }
+
+    /// The number of one of an enum's variants.
+    pub fn number_of(self, variant: &Variant) -> i128 {
+        self.tag_type().integer().expect("a tag is an integer").value(variant.tag)
     }
 
     /// The types of its fields, in every variant.
@@ -176,7 +193,7 @@ impl Checker<'_> {
             return Err(self.error(span, format!("{ty} contains itself, so it has no size"), hint));
         }
         outer.push(ty);
-        let (shape, extent) = self.shape_of(ty, span, outer)?;
+        let (shape, extent, tag) = self.shape_of(ty, span, outer)?;
         outer.pop();
 
         let size = extent.end.next_multiple_of(extent.align);
@@ -196,7 +213,7 @@ impl Checker<'_> {
             Shape::Enum(variants) => variants.iter().map(|variant| variant.name).zip(0..).collect(),
         };
         let (size, align) = (size as u32, extent.align as u32);
-        ty.0.layout.get_or_init(|| Layout { size, align, shape, members });
+        ty.0.layout.get_or_init(|| Layout { size, align, shape, tag, members });
         Ok(())
     }
 
@@ -205,13 +222,17 @@ impl Checker<'_> {
         ty: Type,
         span: Span,
         outer: &mut Vec<Type>,
-    ) -> Checked<(Shape, Extent)> {
+    ) -> Checked<(Shape, Extent, Type)> {
         let (nominal, arguments) = match ty.kind() {
             TypeKind::Nominal(nominal, arguments) => (nominal, arguments),
             TypeKind::Array(count, element) => {
                 self.lay_out_within(element, span, outer)?;
                 let end = count.saturating_mul(element.size().into()).min(MAX_SIZE + 1);
-                return Ok((Shape::Plain, Extent { end, align: element.align().into() }));
+                return Ok((
+                    Shape::Plain,
+                    Extent { end, align: element.align().into() },
+                    Type::UNIT,
+                ));
             }
             _ => unreachable!("only aggregates are laid out"),
         };
@@ -226,14 +247,16 @@ impl Checker<'_> {
             });
             fields.collect()
         };
-        let mut extent = Extent { end: 0, align: 1 };
+        let (mut extent, mut tag_type) = (Extent { end: 0, align: 1 }, Type::UNIT);
         let shape = match declaration {
             Declaration::Struct { members, is_union } => {
                 let mut fields = fields_of(members)?;
                 extent.place(&mut fields, 0, *is_union);
                 if *is_union { Shape::Union(fields) } else { Shape::Struct(fields) }
             }
-            Declaration::Enum { cases, .. } => {
+            Declaration::Enum { cases, tag, .. } => {
+                let tag_size = u64::from(tag.size());
+                tag_type = *tag;
                 let variants = cases.iter().map(|case| {
                     Ok(Variant {
                         name: case.name,
@@ -243,8 +266,8 @@ impl Checker<'_> {
                 });
                 let mut variants = variants.collect::<Checked<Box<[_]>>>()?;
                 let payloads = variants.iter().flat_map(|variant| &variant.fields);
-                let start = payloads.map(|field| field.ty.align().into()).fold(TAG_SIZE, u64::max);
-                extent = Extent { end: TAG_SIZE, align: TAG_SIZE };
+                let start = payloads.map(|field| field.ty.align().into()).fold(tag_size, u64::max);
+                extent = Extent { end: tag_size, align: tag_size };
                 for variant in &mut variants {
                     extent.place(&mut variant.fields, start, false);
                 }
@@ -252,6 +275,6 @@ impl Checker<'_> {
             }
             _ => unreachable!("a nominal type is declared as one"),
         };
-        Ok((shape, extent))
+        Ok((shape, extent, tag_type))
     }
 }

@@ -105,7 +105,7 @@ pub enum ExprKind<'a> {
     Str(&'a [u8]),
     /// A struct, a union, or with a tag an enum. Fields that are not given are zero.
     Aggregate {
-        tag: Option<i32>,
+        tag: Option<u64>,
         fields: &'a [(&'static Field, Node<'a>)],
     },
     Array(&'a [Node<'a>]),
@@ -147,6 +147,7 @@ pub enum ExprKind<'a> {
     Convert(Node<'a>),
     /// The same bytes as another type.
     Reinterpret(Node<'a>),
+    /// The fingerprint of a Map's key.
     Hash(Node<'a>),
 
     Call(Callee<'a>, &'a [Node<'a>]),
@@ -305,11 +306,17 @@ pub enum LoopKind<'a> {
         to: Node<'a>,
         step: Option<Node<'a>>,
     },
-    /// Binds each element, or for a Map the given fields of each entry.
     Each {
         sequence: Node<'a>,
         index: Option<LocalId>,
-        bindings: &'a [(LocalId, Option<&'static Field>)],
+        element: LocalId,
+    },
+    /// Binds the key and the value of each entry of a Map. If the body might remove keys, `cursor`
+    /// points to the prelude's `MapCursor`, which then counts the turns.
+    Entries {
+        map: Node<'a>,
+        bindings: [LocalId; 2],
+        cursor: Option<LocalId>,
     },
 }
 

@@ -163,7 +163,7 @@ impl<'a> Lowerer<'_, 'a> {
     pub fn convert(&mut self, operand: Node<'a>, to: Type) -> Flow<Value> {
         let (value, from) = (self.scalar(operand)?, operand.ty);
         let (target, is_signed) =
-            (scalar_type(to).expect("it is a number"), from.is_signed() || from.is_plain_enum());
+            (scalar_type(to).expect("it is a number"), from.as_number().is_signed());
         let opcode = match (from.is_float(), to.is_float()) {
             _ if from == to => return Ok(value),
             (false, false) => return Ok(self.resize(value, target, is_signed)),

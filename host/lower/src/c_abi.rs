@@ -98,7 +98,9 @@ impl Lowerer<'_, '_> {
             _ => value
                 .scalars()
                 .iter()
-                .map(|&scalar| self.resize(scalar, widened(self.ty(scalar)), ty.is_signed()))
+                .map(|&scalar| {
+                    self.resize(scalar, widened(self.ty(scalar)), ty.as_number().is_signed())
+                })
                 .collect(),
         }
     }

@@ -2,14 +2,14 @@
 //! function, since a type may contain itself through a Vec.
 
 use flan_check::{Field, Known, Shape, Type, TypeKind};
-use flan_plugin_api::ir::{self, Callee, Condition, Op, Opcode, Value};
-use flan_runtime::abi::HASH_MULTIPLIER;
-use flan_syntax::Position;
+use flan_plugin_api::ir::{self, Callee, Condition, Op, Opcode, SymbolKind, Value};
+use flan_runtime::abi::{FINGERPRINT_SHIFT, HASH_MIX, Mix};
+use flan_syntax::{Name, Position};
 
 use crate::Key;
 use crate::emit::{Lowerer, Operand};
 use crate::places::Place;
-use crate::scalars::{integer_of, scalar_type};
+use crate::scalars::{integer_of, scalar_type, tag_scalar};
 use crate::ssa::{Diverged, Flow, Label};
 
 impl Lowerer<'_, '_> {
@@ -58,8 +58,8 @@ impl Lowerer<'_, '_> {
             }
             (Shape::Enum(_), _) => {
                 let [left, right] =
-                    places.each_ref().map(|place| self.read_scalar(place, 0, ir::Type::I32));
-                self.require_equal(&left.into(), &right.into(), Type::I32, unequal)?;
+                    places.each_ref().map(|place| self.read_scalar(place, 0, tag_scalar(ty)));
+                self.require_equal(&left.into(), &right.into(), ty.tag_type(), unequal)?;
                 self.by_variant(left, ty, |lowerer, fields| {
                     lowerer.compare_fields(places, fields, unequal)
                 })
@@ -130,8 +130,7 @@ impl Lowerer<'_, '_> {
     ) -> Flow<()> {
         let with_fields = || ty.variants().iter().filter(|variant| !variant.fields.is_empty());
         let (end, bare) = (self.label(), self.label());
-        let cases: Vec<_> =
-            with_fields().map(|variant| (variant.tag as u64, self.label())).collect();
+        let cases: Vec<_> = with_fields().map(|variant| (variant.tag, self.label())).collect();
         self.switch(tag, cases.clone(), bare);
         let arms = with_fields()
             .map(|variant| &*variant.fields)
@@ -144,8 +143,16 @@ impl Lowerer<'_, '_> {
         self.reach(end)
     }
 
-    /// Folds a key into `hash`, as `flan_runtime::abi::hash_step` describes.
-    pub fn hash(&mut self, hash: Value, key: Operand, ty: Type) -> Value {
+    pub fn fingerprint(&mut self, key: Operand, ty: Type) -> Value {
+        let seed = self.symbol(Key::External(Name::new("flan_hash_seed"), SymbolKind::DATA));
+        let seed = self.symbol_address(seed);
+        let seed = self.load(ir::Type::I64, seed.into());
+        let hash = self.hash(seed, key, ty);
+        self.binary_with(Opcode::USHR, hash, FINGERPRINT_SHIFT.into())
+    }
+
+    /// Takes a key into `hash`, as `flan_runtime::abi::hash_step` does a scalar.
+    fn hash(&mut self, hash: Value, key: Operand, ty: Type) -> Value {
         let word = match scalar_type(ty) {
             Some(scalar) => {
                 let bits = self.bitcast(key.scalars()[0], integer_of(scalar.bytes()));
@@ -161,9 +168,14 @@ impl Lowerer<'_, '_> {
                     .scalars()[0];
             }
         };
-        let rotated = self.binary_with(Opcode::ROTL, hash, 26);
-        let mixed = self.binary(Opcode::XOR, rotated, word);
-        self.binary_with(Opcode::MUL, mixed, HASH_MULTIPLIER)
+        let start = self.binary(Opcode::XOR, hash, word);
+        HASH_MIX.iter().fold(start, |hash, mix| match *mix {
+            Mix::Multiply(factor) => self.binary_with(Opcode::MUL, hash, factor),
+            Mix::FoldDown(shift) => {
+                let high = self.binary_with(Opcode::USHR, hash, shift.into());
+                self.binary(Opcode::XOR, hash, high)
+            }
+        })
     }
 
     pub fn hash_helper(&mut self, ty: Type) -> Vec<ir::Type> {
@@ -193,8 +205,8 @@ impl Lowerer<'_, '_> {
                 })
             }
             (_, Shape::Enum(_)) => {
-                fold(self, &key, Type::I32);
-                let tag = self.read_scalar(&key, 0, ir::Type::I32);
+                fold(self, &key, ty.tag_type());
+                let tag = self.read_scalar(&key, 0, tag_scalar(ty));
                 self.by_variant(tag, ty, fold_fields)
             }
             _ => fold_fields(self, ty.fields()),

@@ -97,6 +97,10 @@ impl Describer {
                 });
                 abi::Shape::Enum {
                     variants: variants.collect(),
+                    tag: abi::Tag {
+                        size: ty.tag_type().size() as u8,
+                        signed: ty.tag_type().is_signed(),
+                    },
                     label: known.is_none().then_some(label),
                 }
             }

@@ -9,7 +9,7 @@ use flan_syntax::Position;
 use crate::control::Exit;
 use crate::emit::{Address, Lowerer, Operand};
 use crate::places::Place;
-use crate::scalars::scalar_type;
+use crate::scalars::{scalar_type, tag_scalar};
 use crate::ssa::{Flow, Values};
 use crate::{Key, Target};
 
@@ -159,8 +159,8 @@ impl<'a> Lowerer<'_, 'a> {
             ExprKind::Convert(operand) => self.convert(operand, ty)?.into(),
             ExprKind::Reinterpret(operand) => self.reinterpret(operand, ty, destination)?,
             ExprKind::Hash(key) => {
-                let (value, zero) = (self.borrowed(key)?, self.word(0u64));
-                self.hash(zero, value, key.ty).into()
+                let value = self.borrowed(key)?;
+                self.fingerprint(value, key.ty).into()
             }
 
             ExprKind::Call(callee, arguments) => {
@@ -263,11 +263,11 @@ impl<'a> Lowerer<'_, 'a> {
     fn aggregate(
         &mut self,
         ty: Type,
-        tag: Option<i32>,
+        tag: Option<u64>,
         fields: &[(&Field, Node<'a>)],
         destination: Option<Address>,
     ) -> Flow<Operand> {
-        let tag = tag.map(|tag| (tag, self.constant(ir::Type::I32, tag as u64)));
+        let tag = tag.map(|tag| (tag, self.constant(tag_scalar(ty), tag)));
         let Some(whole) = self.scratch.scalars(ty) else {
             let to = self.destination(destination, ty);
             // Only an enum with payloads lives in memory, and its tags are its variants' indices.

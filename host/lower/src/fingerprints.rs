@@ -79,7 +79,7 @@ fn own_hash(ty: Type) -> u64 {
     let mut text = format!("{ty:#} {is_union};");
     let variants = ty.variants().iter().map(|variant| (Some(variant), &*variant.fields));
     for (variant, fields) in variants.chain([(None, ty.fields())]) {
-        let variant = variant.map(|variant| (variant.name, variant.tag));
+        let variant = variant.map(|variant| (variant.name, variant.tag, ty.tag_type()));
         write!(text, "{variant:?}").expect("a String has room");
         for Field { name, ty, offset } in fields {
             write!(text, " {name} {ty:#} {offset}").expect("a String has room");

@@ -1,14 +1,14 @@
 //! Loops. Each is a header that tests, a body, and a latch that steps and jumps back.
 
+use flan_check::Type;
 use flan_check::tree::{LocalId, Loop, LoopKind, Node};
-use flan_check::{Field, Type};
 use flan_plugin_api::ir::{self, Condition, Opcode, Value};
 use flan_syntax::Position;
 use smallvec::SmallVec;
 
 use crate::control::OpenLoop;
-use crate::emit::Lowerer;
-use crate::places::{Path, Place};
+use crate::emit::{Address, Lowerer};
+use crate::places::Place;
 use crate::ssa::{Flow, Label};
 
 /// A variable of the loop's own, with what each turn adds to it.
@@ -17,34 +17,29 @@ type Counter = (u32, Value);
 impl<'a> Lowerer<'_, 'a> {
     pub fn loop_node(&mut self, repeated: &Loop<'a>, position: Position) -> Flow<()> {
         match repeated.kind {
-            LoopKind::While(test) => self.turns(
-                repeated,
-                &[],
-                position,
-                |_| {},
-                |lowerer, end| {
-                    let body = lowerer.label();
-                    lowerer.branch(test, body, end);
-                    lowerer.reach(body)
-                },
-            ),
+            LoopKind::While(test) => self.turns(repeated, &[], position, |lowerer, end| {
+                let body = lowerer.label();
+                lowerer.branch(test, body, end);
+                lowerer.reach(body)
+            }),
             LoopKind::Range { variable, from, to, step } => {
                 self.range(repeated, variable, [from, to], step, position)
             }
-            LoopKind::Each { sequence, index, bindings } => {
-                self.each(repeated, sequence, index, bindings, position)
+            LoopKind::Each { sequence, index, element } => {
+                self.each(repeated, sequence, index, element, position)
+            }
+            LoopKind::Entries { map, bindings, cursor } => {
+                self.entries(repeated, map, bindings, cursor, position)
             }
         }
     }
 
     /// `start_turn` jumps to the label that it is given, or else binds the loop's variables.
-    /// `end_turn` runs before the counters are stepped.
     fn turns(
         &mut self,
         repeated: &Loop<'a>,
         counters: &[Counter],
         position: Position,
-        end_turn: impl FnOnce(&mut Self),
         start_turn: impl FnOnce(&mut Self, Label) -> Flow<()>,
     ) -> Flow<()> {
         let mut variables: SmallVec<_> = counters.iter().map(|&(variable, _)| variable).collect();
@@ -78,7 +73,6 @@ impl<'a> Lowerer<'_, 'a> {
         if self.reach(next).is_ok() {
             self.note_position(position);
             self.poll(position);
-            end_turn(self);
             self.step(counters);
             self.current.ssa.repeat(&header);
         }
@@ -149,19 +143,12 @@ impl<'a> Lowerer<'_, 'a> {
                 (SmallVec::from_slice(&[self.counter(), value]), Condition::ULT, turns)
             }
         };
-        self.turns(
-            repeated,
-            &counters,
-            position,
-            |_| {},
-            |lowerer, end| {
-                let goes_on =
-                    lowerer.compare(relation, lowerer.current.ssa.get(counters[0].0), limit);
-                lowerer.unless_jump(goes_on, end)?;
-                lowerer.bind(variable, lowerer.current.ssa.get(value.0).into());
-                Ok(())
-            },
-        )
+        self.turns(repeated, &counters, position, |lowerer, end| {
+            let goes_on = lowerer.compare(relation, lowerer.current.ssa.get(counters[0].0), limit);
+            lowerer.unless_jump(goes_on, end)?;
+            lowerer.bind(variable, lowerer.current.ssa.get(value.0).into());
+            Ok(())
+        })
     }
 
     fn turn_count(
@@ -196,62 +183,82 @@ impl<'a> Lowerer<'_, 'a> {
         repeated: &Loop<'a>,
         sequence: Node<'a>,
         index_local: Option<LocalId>,
-        bindings: &[(LocalId, Option<&Field>)],
+        element_local: LocalId,
         position: Position,
     ) -> Flow<()> {
         let (path, counter) = (self.sequence_path(sequence)?, self.counter());
-        let end_turn = |lowerer: &mut Self| {
-            if let [(key, Some(_)), _] = bindings {
-                lowerer.revisit_if_replaced(&path, sequence.ty, counter.0, *key);
-            }
-        };
-        self.turns(repeated, &[counter], position, end_turn, |lowerer, end| {
+        self.turns(repeated, &[counter], position, |lowerer, end| {
             let (place, index) = (lowerer.follow(&path), lowerer.current.ssa.get(counter.0));
-            let len = lowerer.len(&place, sequence.ty);
-            let goes_on = lowerer.compare(Condition::LT, index, len);
-            lowerer.unless_jump(goes_on, end)?;
-            lowerer.mark(position);
-            let elements = lowerer.elements(&place, sequence.ty, position);
-            let element = lowerer.element_at(elements, index, sequence.ty);
+            let element = lowerer.element_or_jump(&place, sequence.ty, index, end, position)?;
             if let Some(local) = index_local {
                 lowerer.bind(local, index.into());
             }
-            for &(local, field) in bindings {
-                let part = Place::Memory(element.plus(field.map_or(0, |field| field.offset)));
-                let value = lowerer.read(&part, lowerer.locals[local.index()].ty);
-                lowerer.bind(local, value);
+            lowerer.bind_copy(element_local, element);
+            Ok(())
+        })
+    }
+
+    fn entries(
+        &mut self,
+        repeated: &Loop<'a>,
+        map: Node<'a>,
+        bindings: [LocalId; 2],
+        cursor: Option<LocalId>,
+        position: Position,
+    ) -> Flow<()> {
+        let [entries, _, identity] = map.ty.fields() else { unreachable!("it is a Map") };
+        let path = self.path(map)?;
+        let counter = cursor.is_none().then(|| self.counter());
+        self.turns(repeated, counter.as_slice(), position, |lowerer, end| {
+            let place = lowerer.follow(&path);
+            let index = match (cursor, counter) {
+                (Some(cursor), _) => {
+                    let identity = lowerer.read_scalar(&place, identity.offset, ir::Type::I64);
+                    lowerer.advance_cursor(cursor, identity)
+                }
+                (None, counter) => lowerer.current.ssa.get(counter.expect("it has no cursor").0),
+            };
+            let entry = lowerer.element_or_jump(&place, entries.ty, index, end, position)?;
+            let fields = entries.ty.element().expect("entries are a Vec").fields();
+            for (local, field) in bindings.into_iter().zip(fields) {
+                lowerer.bind_copy(local, entry.plus(field.offset));
             }
             Ok(())
         })
     }
 
-    /// Removing a key moves a Map's last entry into its place, which must then be visited again.
-    fn revisit_if_replaced(&mut self, entries: &Path, ty: Type, counter: u32, key: LocalId) {
-        let (place, index) = (self.follow(entries), self.current.ssa.get(counter));
-        let (len, done) = (self.len(&place, ty), self.label());
-        let remains = self.compare(Condition::LT, index, len);
-        if self.unless_jump(remains, done).is_ok() {
-            let (key_type, elements) =
-                (self.locals[key.index()].ty, self.elements(&place, ty, Position::NONE));
-            let places =
-                [self.local_place(key), Place::Memory(self.element_at(elements, index, ty))];
-            let [before, now] = places.map(|place| self.read(&place, key_type));
-            // A string that has not been replaced is the same view, so its bytes need no comparing.
-            let is_same = match (before.scalars(), now.scalars()) {
-                (&[before, len_before], &[now, len_now]) if key_type == Type::STRING => {
-                    let same = [
-                        self.compare(Condition::EQ, before, now),
-                        self.compare(Condition::EQ, len_before, len_now),
-                    ];
-                    self.binary(Opcode::AND, same[0], same[1])
-                }
-                _ => self.equal(&before, &now, key_type),
-            };
-            let earlier = self.binary_with(Opcode::SUB, index, 1);
-            let last_visited = self.select(is_same, index, earlier);
-            self.current.ssa.set(counter, last_visited);
-            self.jump(done);
-        }
-        self.reach(done).ok();
+    /// Steps a `MapCursor` in the Map of this identity, and gives the index that it was at.
+    fn advance_cursor(&mut self, cursor: LocalId, identity: Value) -> Value {
+        let fields = self.locals[cursor.index()].ty.pointee().map(Type::fields);
+        let Some([next, map]) = fields else { unreachable!("it points to a MapCursor") };
+        let place = self.local_place(cursor);
+        let cursor = Address::from(self.read_scalar(&place, 0, ir::Type::PTR));
+        let index = self.load(ir::Type::I64, cursor.plus(next.offset));
+        let following = self.binary_with(Opcode::ADD, index, 1);
+        self.store(cursor.plus(next.offset), following);
+        self.store(cursor.plus(map.offset), identity);
+        index
+    }
+
+    /// The address of a sequence's element. Jumps to `end` if there is none at that index.
+    fn element_or_jump(
+        &mut self,
+        sequence: &Place,
+        ty: Type,
+        index: Value,
+        end: Label,
+        position: Position,
+    ) -> Flow<Address> {
+        let len = self.len(sequence, ty);
+        let goes_on = self.compare(Condition::LT, index, len);
+        self.unless_jump(goes_on, end)?;
+        self.mark(position);
+        let elements = self.elements(sequence, ty, position);
+        Ok(self.element_at(elements, index, ty))
+    }
+
+    fn bind_copy(&mut self, local: LocalId, from: Address) {
+        let value = self.read(&Place::Memory(from), self.locals[local.index()].ty);
+        self.bind(local, value);
     }
 }

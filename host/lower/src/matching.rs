@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use crate::control::{Join, is_cold};
 use crate::emit::{Address, Lowerer, Operand};
 use crate::places::Place;
-use crate::scalars::scalar_type;
+use crate::scalars::{scalar_type, tag_scalar};
 use crate::ssa::{Diverged, Flow, Label};
 
 type Arm<'a> = (Pattern<'a>, Node<'a>);
@@ -29,9 +29,14 @@ fn is_wild(pattern: &Pattern<'_>) -> bool {
 fn key(pattern: &Pattern<'_>) -> Option<u64> {
     match pattern {
         Pattern::Bits(bits) => Some(*bits),
-        Pattern::Variant(variant, _) => Some((variant.tag as u32).into()),
+        Pattern::Variant(variant, _) => Some(variant.tag),
         _ => None,
     }
+}
+
+/// The type of the tag or number that a value starts with.
+fn key_type(ty: Type) -> Option<ir::Type> {
+    if ty.variants().is_empty() { scalar_type(ty) } else { Some(tag_scalar(ty)) }
 }
 
 /// Whether a pattern's key is all that it tests, and it binds nothing.
@@ -71,9 +76,8 @@ impl<'a> Lowerer<'_, 'a> {
             Pattern::Or(alternatives) => alternatives.iter().all(is_bare_key),
             _ => is_wild(pattern) || key(pattern).is_some(),
         };
-        let key_type = scalar_type(subject.ty).unwrap_or(ir::Type::I32);
         if arms.len() >= LEAST_SWITCHED_ARMS
-            && key_type.is_integer()
+            && let Some(key_type) = key_type(subject.ty).filter(|ty| ty.is_integer())
             && arms.iter().all(is_switched)
         {
             self.switched_arms(&place, subject.ty, key_type, arms, &join);
@@ -202,7 +206,7 @@ impl<'a> Lowerer<'_, 'a> {
                 Ok(())
             }
             Pattern::Bits(_) | Pattern::Variant(..) => {
-                let value = self.read_scalar(subject, 0, scalar_type(ty).unwrap_or(ir::Type::I32));
+                let value = self.read_scalar(subject, 0, key_type(ty).expect("it has a key"));
                 let is_equal =
                     self.compare_with(Condition::EQ, value, key(pattern).expect("it has a key"));
                 self.unless_jump(is_equal, failure)?;

@@ -64,6 +64,11 @@ pub(crate) fn integer_of(bytes: u32) -> ir::Type {
     }
 }
 
+/// The IR type of an enum's tag.
+pub(crate) fn tag_scalar(ty: Type) -> ir::Type {
+    integer_of(ty.tag_type().size())
+}
+
 /// The IR type of a number, bool, pointer, Fn or enum without payloads.
 #[inline]
 pub(crate) fn scalar_type(ty: Type) -> Option<ir::Type> {
@@ -73,7 +78,7 @@ pub(crate) fn scalar_type(ty: Type) -> Option<ir::Type> {
         TypeKind::Float(32) => Some(ir::Type::F32),
         TypeKind::Float(_) => Some(ir::Type::F64),
         TypeKind::Ptr(_) | TypeKind::Fn(..) => Some(ir::Type::PTR),
-        TypeKind::Nominal(..) if ty.is_plain_enum() => Some(ir::Type::I32),
+        TypeKind::Nominal(..) if ty.is_plain_enum() => Some(tag_scalar(ty)),
         _ => None,
     }
 }
@@ -97,7 +102,7 @@ pub(crate) fn each_scalar(
             .try_for_each(|index| each_scalar(element, offset + index * element.size(), visit)),
         _ => {
             if let Shape::Enum(_) = ty.shape() {
-                visit(offset, ir::Type::I32)?;
+                visit(offset, tag_scalar(ty))?;
             }
             let payloads = ty.variants().iter().flat_map(|variant| &variant.fields);
             ty.fields()

@@ -72,7 +72,9 @@ pub(crate) fn stops(node: Node<'_>) -> Stops {
             Stops::Inside.max(worst(arms.iter().map(|arm| arm.1).chain([subject])))
         }
         E::Loop(repeated) => Stops::Inside.max(stops(repeated.body)).max(match repeated.kind {
-            LoopKind::While(only) | LoopKind::Each { sequence: only, .. } => stops(only),
+            LoopKind::While(only)
+            | LoopKind::Each { sequence: only, .. }
+            | LoopKind::Entries { map: only, .. } => stops(only),
             LoopKind::Range { from, to, step, .. } => worst([from, to].into_iter().chain(step)),
         }),
         _ => Stops::Anywhere,

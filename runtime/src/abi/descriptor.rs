@@ -78,13 +78,38 @@ pub enum Shape {
         /// Its members.
         fields: Vec<Field>,
     },
-    /// An `i32` tag, then the fields of the variant that has it.
+    /// A tag, then the fields of the variant that has it.
     Enum {
         /// The name before each variant's. Option has none: it prints as `(Some 3)`.
         label: Option<String>,
+        /// The integer that it starts with.
+        tag: Tag,
         /// Its variants, in order.
         variants: Vec<Variant>,
     },
+}
+
+/// The integer type of an enum's tag.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Tag {
+    /// The size in bytes.
+    pub size: u8,
+    /// Whether it is signed.
+    pub signed: bool,
+}
+
+impl Tag {
+    /// The number that these zero-extended bits stand for.
+    pub fn number(self, bits: u64) -> i128 {
+        let unused = 64 - 8 * u32::from(self.size);
+        if self.signed { ((bits << unused) as i64 >> unused).into() } else { bits.into() }
+    }
+
+    /// The inverse of [`Tag::number`], if the type holds that number.
+    pub fn bits(self, number: i128) -> Option<u64> {
+        let bits = number as u64 & u64::MAX >> (64 - 8 * u32::from(self.size));
+        (self.number(bits) == number).then_some(bits)
+    }
 }
 
 /// A field of a struct, a union or a variant.
@@ -103,8 +128,8 @@ pub struct Field {
 pub struct Variant {
     /// Its name, without the enum's.
     pub name: String,
-    /// The tag that selects it.
-    pub tag: i32,
+    /// The bits of the tag that selects it, zero-extended.
+    pub tag: u64,
     /// Its payload.
     pub fields: Vec<Field>,
 }

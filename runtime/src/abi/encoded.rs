@@ -8,13 +8,14 @@ use alloc::string::ToString;
 use alloc::vec::Vec;
 use core::marker::PhantomData;
 
-use super::{Descriptor, Field, Node, Shape, Variant};
+use super::{Descriptor, Field, Node, Shape, Tag, Variant};
 
 const HEADER_BYTES: usize = 8;
-/// Name (two words), size, alignment, kind, and four words that depend on the kind.
-const NODE_BYTES: usize = 36;
-/// Name (two words), then offset and node for a field, or tag and fields (two) for a variant.
-const ITEM_BYTES: usize = 20;
+/// Name (two words), size, alignment, kind, four words that depend on the kind, and for an enum the
+/// size and signedness of its tag.
+const NODE_BYTES: usize = 44;
+/// Name (two words), then offset and node for a field, or tag and fields (two each) for a variant.
+const ITEM_BYTES: usize = 24;
 const ABSENT: u32 = u32::MAX;
 
 mod kind {
@@ -59,7 +60,7 @@ impl Encoder {
         [start as u32, text.len() as u32]
     }
 
-    fn list<T>(&mut self, items: &[T], encode: fn(&mut Self, &T) -> [u32; 5]) -> [u32; 2] {
+    fn list<T>(&mut self, items: &[T], encode: fn(&mut Self, &T) -> [u32; 6]) -> [u32; 2] {
         let start = self.reserve(items.len() * ITEM_BYTES);
         for (index, item) in items.iter().enumerate() {
             let words = encode(self, item);
@@ -68,15 +69,15 @@ impl Encoder {
         [start as u32, items.len() as u32]
     }
 
-    fn field(&mut self, field: &Field) -> [u32; 5] {
+    fn field(&mut self, field: &Field) -> [u32; 6] {
         let [name, name_len] = self.text(&field.name);
-        [name, name_len, field.offset, field.node, 0]
+        [name, name_len, field.offset, field.node, 0, 0]
     }
 
-    fn variant(&mut self, variant: &Variant) -> [u32; 5] {
+    fn variant(&mut self, variant: &Variant) -> [u32; 6] {
         let [name, name_len] = self.text(&variant.name);
         let [fields, count] = self.list(&variant.fields, Self::field);
-        [name, name_len, variant.tag as u32, fields, count]
+        [name, name_len, variant.tag as u32, (variant.tag >> 32) as u32, fields, count]
     }
 
     fn shape(&mut self, shape: &Shape) -> [u32; 5] {
@@ -107,7 +108,7 @@ impl Encoder {
             Shape::Union { label, fields } => {
                 labelled(kind::UNION, self.text(label), self.list(fields, Self::field))
             }
-            Shape::Enum { label, variants } => {
+            Shape::Enum { label, variants, .. } => {
                 let label = label.as_ref().map_or([ABSENT, 0], |label| self.text(label));
                 labelled(kind::ENUM, label, self.list(variants, Self::variant))
             }
@@ -126,6 +127,9 @@ impl Descriptor {
             encoder.set(at, &[name, name_len, node.size, node.align]);
             let shape = encoder.shape(&node.shape);
             encoder.set(at + 16, &shape);
+            if let Shape::Enum { tag, .. } = node.shape {
+                encoder.set(at + 36, &[tag.size.into(), tag.signed.into()]);
+            }
         }
         encoder.set(0, &[encoder.0.len() as u32, self.nodes.len() as u32]);
         encoder.0
@@ -191,7 +195,7 @@ pub enum ShapeView<'a> {
     Form,
     Struct { label: &'a str, fields: List<'a, FieldView<'a>> },
     Union { label: &'a str, fields: List<'a, FieldView<'a>> },
-    Enum { label: Option<&'a str>, variants: List<'a, VariantView<'a>> },
+    Enum { label: Option<&'a str>, tag: Tag, variants: List<'a, VariantView<'a>> },
 }
 
 impl<'a> TypeView<'a> {
@@ -252,7 +256,12 @@ impl<'a> TypeView<'a> {
             kind::STRUCT => ShapeView::Struct { label: node.text(5), fields: node.list(7) },
             kind::UNION => ShapeView::Union { label: node.text(5), fields: node.list(7) },
             kind::ENUM => {
-                ShapeView::Enum { label: present.then(|| node.text(5)), variants: node.list(7) }
+                let tag = Tag { size: node.word(9) as u8, signed: node.word(10) != 0 };
+                ShapeView::Enum {
+                    label: present.then(|| node.text(5)),
+                    tag,
+                    variants: node.list(7),
+                }
             }
             _ => ShapeView::Unit,
         }
@@ -293,13 +302,13 @@ impl<'a> TypeView<'a> {
             ShapeView::Union { label, fields } => {
                 Shape::Union { label: label.to_string(), fields: own(fields) }
             }
-            ShapeView::Enum { label, variants } => {
+            ShapeView::Enum { label, tag, variants } => {
                 let variants = variants.map(|variant| Variant {
                     name: variant.name().to_string(),
                     tag: variant.tag(),
                     fields: own(variant.fields()),
                 });
-                Shape::Enum { label: label.map(str::to_string), variants: variants.collect() }
+                Shape::Enum { label: label.map(str::to_string), tag, variants: variants.collect() }
             }
         };
         Node { name: self.name().to_string(), size: self.0.word(2), align: self.0.word(3), shape }
@@ -337,14 +346,14 @@ impl<'a> VariantView<'a> {
         self.0.text(0)
     }
 
-    /// The tag that selects it.
-    pub fn tag(self) -> i32 {
-        self.0.word(2) as i32
+    /// The bits of the tag that selects it, zero-extended.
+    pub fn tag(self) -> u64 {
+        u64::from(self.0.word(2)) | u64::from(self.0.word(3)) << 32
     }
 
     /// Its payload.
     pub fn fields(self) -> List<'a, FieldView<'a>> {
-        self.0.list(3)
+        self.0.list(4)
     }
 }
 

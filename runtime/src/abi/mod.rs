@@ -3,11 +3,13 @@
 mod descriptor;
 mod encoded;
 mod form;
+mod hash;
 mod spec;
 
-pub use descriptor::{Descriptor, Field, Node, Shape, Variant};
+pub use descriptor::{Descriptor, Field, Node, Shape, Tag, Variant};
 pub use encoded::{FieldView, List, ShapeView, TypeView, VariantView};
 pub use form::{Form, ORIGIN_TEMPLATE, ORIGIN_UNSIGNED, Step, Template, steps, tag};
+pub use hash::{FINGERPRINT_SHIFT, HASH_MIX, HASH_MULTIPLIER, Mix, hash_step};
 pub use spec::{Align, Spec, Style};
 
 /// The bytes of its stack, 8-aligned, that a caller lends to a `flan_*_push` function.
@@ -20,15 +22,6 @@ pub const STDERR: u64 = 2;
 
 /// Set in a Vec's `allocator` when its storage is an arena's.
 pub const ARENA_BIT: u64 = 1 << 63;
-
-/// The odd number that [`hash_step`] multiplies by.
-pub const HASH_MULTIPLIER: u64 = 0x9E37_79B9_7F4A_7C15;
-
-/// Folds one scalar of a key into its hash, which starts at 0.
-#[inline]
-pub const fn hash_step(hash: u64, word: u64) -> u64 {
-    (hash.rotate_left(26) ^ word).wrapping_mul(HASH_MULTIPLIER)
-}
 
 /// The number that stands for a type, from its qualified name, such as `std/BoundsError`.
 pub const fn type_id(name: &str) -> u64 {

@@ -78,6 +78,17 @@ impl Address {
         }
     }
 
+    /// Writes the low `size` bytes of an integer.
+    #[inline]
+    pub fn write_unsigned(self, bits: u64, size: usize) {
+        match size {
+            1 => self.write(bits as u8),
+            2 => self.write(bits as u16),
+            4 => self.write(bits as u32),
+            _ => self.write(bits),
+        }
+    }
+
     #[inline]
     pub fn copy_to(self, to: Self, len: usize) {
         // SAFETY: as `new` was promised.

@@ -11,7 +11,7 @@ use super::path::{self, Area, Blocked, Origin};
 use super::plan::{Action, Pair, Planner, Step};
 use super::types::{Depth, Type};
 use super::{Obstacle, keys};
-use crate::abi::Shape;
+use crate::abi::{Shape, Tag};
 use crate::native::map::RawMap;
 use crate::native::memory::Allocator;
 use crate::native::vec::RawVec;
@@ -157,15 +157,15 @@ impl<'a> Converter<'a> {
                         self.run(plan, from.at(index * old_size), to.at(index * new_size), area)?;
                     }
                 }
-                Action::Enum { ref cases, types } => {
-                    let tag = from.read::<i32>();
+                Action::Enum { ref cases, tags, types } => {
+                    let tag = from.unsigned(tags[0].size.into());
                     let case = cases.binary_search_by_key(&tag, |case| case.tag);
                     match case.map(|index| &cases[index].new) {
                         Ok(Some((tag, plan))) => {
-                            to.write(*tag);
+                            to.write_unsigned(*tag, tags[1].size.into());
                             self.run(plan, from, to, area)?;
                         }
-                        _ => unmatched_tag(types, from, to)?,
+                        _ => unmatched_tag(types, tags, from, to)?,
                     }
                 }
                 Action::Storage { elements, is_map, keeps } => {
@@ -293,9 +293,16 @@ impl<'a> Converter<'a> {
 
 /// An enum whose variant is gone, or whose tag never was a variant's: C's, or a zero that none has.
 #[cold]
-fn unmatched_tag<'a>(types: Pair<'a>, from: Address, to: Address) -> Outcome<'a> {
-    let tag = from.read::<i32>();
-    let reason = match (types.old.variant_at(from), types.new.variant_at(from)) {
+fn unmatched_tag<'a>(
+    types: Pair<'a>,
+    [old, new]: [Tag; 2],
+    from: Address,
+    to: Address,
+) -> Outcome<'a> {
+    let tag = old.number(from.unsigned(old.size.into()));
+    let bits = new.bits(tag);
+    to.write_unsigned(bits.unwrap_or(0), new.size.into());
+    let reason = match (types.old.variant_at(from), types.new.variant_at(to)) {
         (Some(gone), _) => {
             let label = match types.old.shape() {
                 Shape::Enum { label: Some(label), .. } => format!("{label}."),
@@ -303,13 +310,11 @@ fn unmatched_tag<'a>(types: Pair<'a>, from: Address, to: Address) -> Outcome<'a>
             };
             format!("holds the variant {label}{}, which would be lost", gone.name)
         }
+        (None, _) if bits.is_none() => format!("holds the tag {tag}, which would not fit"),
         (None, Some(new)) if tag != 0 => {
             format!("holds the tag {tag}, which would come to mean {}", new.name)
         }
-        (None, _) => {
-            to.write(tag);
-            return Ok(());
-        }
+        (None, _) => return Ok(()),
     };
     blocked(from, Some(types.old), reason)
 }

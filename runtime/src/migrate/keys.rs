@@ -21,9 +21,7 @@ fn flatten(ty: Type<'_>, key: Address, scalars: &mut Vec<Scalar>) {
                 .for_each(|index| flatten(element, key.at(index * element.size()), scalars));
         }
         Shape::Struct { .. } | Shape::Enum { .. } => {
-            if let Shape::Enum { .. } = ty.shape() {
-                scalars.push(Scalar::Bits(key.unsigned(4)));
-            }
+            scalars.extend(ty.tag_at(key).map(Scalar::Bits));
             for field in ty.fields_at(key) {
                 flatten(ty.inner(field.node), key.at(field.offset as usize), scalars);
             }
@@ -59,7 +57,7 @@ pub fn rehash(
     let fingerprints: Vec<u64> = (0..len)
         .map(|index| {
             load(index, &mut scalars);
-            map::fingerprint(scalars.iter().fold(0, |hash, scalar| match *scalar {
+            map::fingerprint(scalars.iter().fold(map::seed(), |hash, scalar| match *scalar {
                 Scalar::Bits(bits) => hash_step(hash, bits),
                 Scalar::Text(text) => hash_step(hash, strings::hash(text)),
             }))

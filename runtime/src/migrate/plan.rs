@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::number::Numeric;
 use super::types::{Comparer, Depth, Type};
-use crate::abi::{Field, Shape};
+use crate::abi::{Field, Shape, Tag};
 
 pub type Plan<'a> = Rc<[Step<'a>]>;
 
@@ -37,6 +37,8 @@ pub enum Action<'a> {
     /// The cases are in the order of their old tags.
     Enum {
         cases: Vec<Case<'a>>,
+        /// The old integer type and the new.
+        tags: [Tag; 2],
         types: Pair<'a>,
     },
     /// A Vec or a Map. It `keeps` its storage if the elements need only be checked.
@@ -60,9 +62,9 @@ pub struct Pair<'a> {
 }
 
 pub struct Case<'a> {
-    pub tag: i32,
+    pub tag: u64,
     /// The new tag and the plan for the payload, unless the variant is gone.
-    pub new: Option<(i32, Plan<'a>)>,
+    pub new: Option<(u64, Plan<'a>)>,
 }
 
 /// Why a value cannot be carried over. Each says what the step's new type is.
@@ -136,8 +138,8 @@ impl<'a> Planner<'a> {
                 );
             }
             (
-                Shape::Enum { label, variants },
-                Shape::Enum { label: new_label, variants: new_variants },
+                &Shape::Enum { ref label, tag, ref variants },
+                &Shape::Enum { label: ref new_label, tag: new_tag, variants: ref new_variants },
             ) => {
                 let by_name: FxHashMap<_, _> =
                     new_variants.iter().map(|it| (&it.name, it)).collect();
@@ -152,7 +154,7 @@ impl<'a> Planner<'a> {
                     cases.push(Case { tag: variant.tag, new });
                 }
                 cases.sort_by_key(|case| case.tag);
-                Action::Enum { cases, types }
+                Action::Enum { cases, tags: [tag, new_tag], types }
             }
             (
                 &Shape::Array { element, count },

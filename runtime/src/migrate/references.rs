@@ -34,8 +34,8 @@ enum Probe<'a> {
         stride: usize,
         probes: Probes<'a>,
     },
-    /// The probes of each variant that has any, by tag.
-    Enum(Vec<(i32, Probes<'a>)>),
+    /// The size of the tag, and the probes of each variant that has any, by tag.
+    Enum(usize, Vec<(u64, Probes<'a>)>),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -138,7 +138,7 @@ impl<'b, 'a> Search<'b, 'a> {
                 stride: 8,
                 probes: Rc::new([(0, Probe::Word)]),
             },
-            Shape::Enum { ref variants, .. } => {
+            Shape::Enum { tag, ref variants, .. } => {
                 let mut cases = Vec::new();
                 for variant in variants {
                     let mut probes = Vec::new();
@@ -147,7 +147,7 @@ impl<'b, 'a> Search<'b, 'a> {
                         cases.push((variant.tag, probes.into()));
                     }
                 }
-                Probe::Enum(cases)
+                Probe::Enum(tag.size.into(), cases)
             }
             _ => Probe::Function,
         };
@@ -188,9 +188,9 @@ impl<'b, 'a> Search<'b, 'a> {
                         self.search(probes, holder.at(index * stride), area)
                     })?;
                 }
-                Probe::Enum(ref cases) => {
+                Probe::Enum(tag_size, ref cases) => {
                     if let Some((_, probes)) =
-                        cases.iter().find(|case| case.0 == holder.read::<i32>())
+                        cases.iter().find(|case| case.0 == holder.unsigned(tag_size))
                     {
                         self.search(probes, holder, area)?;
                     }

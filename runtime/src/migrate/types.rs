@@ -34,10 +34,16 @@ impl<'a> Type<'a> {
         self.node.size as usize
     }
 
+    /// The bits of the tag at `address`, if this is an enum.
+    pub fn tag_at(self, address: Address) -> Option<u64> {
+        let Shape::Enum { tag, .. } = self.shape() else { return None };
+        Some(address.unsigned(tag.size.into()))
+    }
+
     /// The variant that the enum at `address` holds.
     pub fn variant_at(self, address: Address) -> Option<&'a Variant> {
         let Shape::Enum { variants, .. } = self.shape() else { return None };
-        let tag = address.read::<i32>();
+        let tag = self.tag_at(address)?;
         variants.iter().find(|variant| variant.tag == tag)
     }
 
@@ -63,7 +69,7 @@ impl<'a> Type<'a> {
             }
             Shape::Struct { .. } => self.fields_at(address).iter().all(field_is_zero),
             Shape::Enum { .. } => {
-                address.read::<i32>() == 0 && self.fields_at(address).iter().all(field_is_zero)
+                self.tag_at(address) == Some(0) && self.fields_at(address).iter().all(field_is_zero)
             }
             _ => address.bytes(self.size()).iter().all(|&byte| byte == 0),
         }
@@ -154,8 +160,12 @@ fn alike(old: &Node, new: &Node, depth: Depth, also: &mut dyn FnMut(u32, u32)) -
             | (Shape::Union { fields: old, .. }, Shape::Union { fields: new, .. }) => {
                 same_fields(old, new)
             }
-            (Shape::Enum { variants: old, .. }, Shape::Enum { variants: new, .. }) => {
-                old.len() == new.len()
+            (
+                Shape::Enum { tag, variants: old, .. },
+                Shape::Enum { tag: new_tag, variants: new, .. },
+            ) => {
+                tag == new_tag
+                    && old.len() == new.len()
                     && old.iter().zip(new).all(|(old, new)| {
                         (&old.name, old.tag) == (&new.name, new.tag)
                             && same_fields(&old.fields, &new.fields)

@@ -4,12 +4,14 @@
 //! slot is 0, or a key's 32-bit fingerprint above one more than its entry's index. A fingerprint's
 //! low bits are its home slot, so the table grows and closes gaps without looking at any key.
 
-use core::{ptr, slice};
+use core::slice;
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::conditions::out_of_memory;
+use super::cursors;
 use super::memory::obtained;
-use super::vec::RawVec;
-use crate::abi::{HASH_MULTIPLIER, Site};
+use super::vec::{RawVec, copy_bytes};
+use crate::abi::{FINGERPRINT_SHIFT, Site, hash_step};
 
 const LEAST_CAPACITY: usize = 4;
 const MAX_ENTRIES: usize = 1 << 31;
@@ -21,12 +23,44 @@ pub struct RawMap {
     /// Its capacity is a power of two.
     pub entries: RawVec,
     pub slots: *mut u64,
+    /// Tells its loops from those over other Maps, wherever it or its storage moves. It is 0 until
+    /// there is storage.
+    pub identity: u64,
 }
 
-/// What the prelude's `fingerprint` makes of a key's hash.
+/// What every hash starts from. It is set before any Map has storage, and so before any key is
+/// hashed.
+#[unsafe(export_name = "flan_hash_seed")]
+static SEED: AtomicU64 = AtomicU64::new(0);
+
+static LAST_IDENTITY: AtomicU64 = AtomicU64::new(0);
+
+/// This process's seed. Threads that race to set it agree on its value.
+#[inline]
+pub fn seed() -> u64 {
+    #[cold]
+    fn choose() -> u64 {
+        const AT_RANDOM: u64 = 25;
+        unsafe extern "C" {
+            safe fn getauxval(kind: u64) -> *const [u64; 2];
+        }
+        // SAFETY: the kernel gives each process sixteen random bytes.
+        let random = unsafe { getauxval(AT_RANDOM).read_unaligned() };
+        // glibc makes a secret of each half, and the two mixed give away neither.
+        let seed = random.into_iter().fold(0, hash_step) | 1;
+        SEED.store(seed, Relaxed);
+        seed
+    }
+    match SEED.load(Relaxed) {
+        0 => choose(),
+        seed => seed,
+    }
+}
+
+/// The part of a key's hash that its slot holds.
 #[inline]
 pub fn fingerprint(hash: u64) -> u64 {
-    (hash ^ hash >> 32).wrapping_mul(HASH_MULTIPLIER) >> 32
+    hash >> FINGERPRINT_SHIFT
 }
 
 /// The indices of the entries whose keys have this fingerprint.
@@ -70,9 +104,18 @@ impl RawMap {
         }
     }
 
+    /// Once it is emptied, whatever is added is new to its loops.
+    fn rewind_loops(&self) {
+        cursors::of(self.identity).for_each(|cursor| cursor.next.set(0));
+    }
+
     unsafe fn grow_to(&mut self, site: Site, capacity: usize, size: usize) {
         if capacity > MAX_ENTRIES {
             out_of_memory(site, (capacity * size) as i64);
+        }
+        if self.identity == 0 {
+            seed();
+            self.identity = LAST_IDENTITY.fetch_add(1, Relaxed) + 1;
         }
         let allocator = self.entries.settle_allocator(site);
         let bytes = Self::table_size(capacity);
@@ -97,29 +140,49 @@ entry! {
     }
 }
 
-/// Removes the entry whose slot is at `position`, and moves the last entry, whose fingerprint is
-/// `last_fingerprint`, into its place.
+/// What [`flan_map_remove`] gives when it has finished.
+const REMOVED: i64 = -1;
+
+/// Removes the entry whose slot is at `position`, and fills the hole with the last entry.
+///
+/// That entry must not cross a loop's cursor. So the hole first passes each cursor beyond it, nearest
+/// first: the last entry that the loop has visited fills it, and the cursor steps back.
+///
+/// Moving an entry takes its key's fingerprint, which only the prelude can work out. The prelude
+/// offers that of the entry `offered`, and calls again for as long as this gives another's index.
+/// Meanwhile the slot at `position` holds the hole's index.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flan_map_remove(
     map: &mut RawMap,
     position: usize,
-    last_fingerprint: u64,
+    offered: usize,
+    fingerprint: u64,
     size: usize,
-) {
+) -> i64 {
     // SAFETY: the prelude gives a valid Map.
     let slots = unsafe { map.table() };
-    let mask = slots.len() - 1;
-    let index = slots[position] as u32 as usize - 1;
-    let last = map.entries.len - 1;
-    if index != last {
-        // The search goes past gaps, in case the bytes of a string key have been changed.
-        let mut probes = (0..slots.len()).map(|step| (last_fingerprint as usize + step) & mask);
-        if let Some(found) = probes.find(|&at| slots[at] as u32 as usize == last + 1) {
-            slots[found] -= (last - index) as u64;
+    let (mask, last) = (slots.len() - 1, map.entries.len - 1);
+    loop {
+        let hole = slots[position] as u32 as usize - 1;
+        let beyond = cursors::of(map.identity).filter(|cursor| cursor.next.get() > hole);
+        let nearest = beyond.min_by_key(|cursor| cursor.next.get());
+        let filler = nearest.map_or(last, |cursor| last.min(cursor.next.get() - 1));
+        if filler != hole {
+            if filler != offered {
+                return filler as i64;
+            }
+            // The search goes past gaps, in case the bytes of a string key have been changed.
+            let mut probes = (0..slots.len()).map(|step| (fingerprint as usize + step) & mask);
+            if let Some(found) = probes.find(|&at| slots[at] as u32 as usize == filler + 1) {
+                slots[found] -= (filler - hole) as u64;
+            }
+            slots[position] += (filler - hole) as u64;
+            let items = map.entries.items;
+            // SAFETY: both are entries.
+            unsafe { copy_bytes(items.add(filler * size), items.add(hole * size), size) };
         }
-        let items = map.entries.items;
-        // SAFETY: both are entries.
-        unsafe { ptr::copy_nonoverlapping(items.add(last * size), items.add(index * size), size) };
+        let Some(cursor) = nearest else { break };
+        cursor.next.set(filler);
     }
     map.entries.len = last;
 
@@ -134,12 +197,14 @@ pub unsafe extern "C" fn flan_map_remove(
         next = (next + 1) & mask;
     }
     slots[gap] = 0;
+    REMOVED
 }
 
 entry! {
     /// `clear` of a Map.
     unsafe fn flan_map_clear(site: Site, map: &mut RawMap) {
         map.entries.allocator.check(site);
+        map.rewind_loops();
         if core::mem::take(&mut map.entries.len) > 0 {
             // SAFETY: the prelude gives a valid Map.
             unsafe { map.table() }.fill(0);
@@ -166,6 +231,8 @@ entry! {
     /// `free` of a Map.
     unsafe fn flan_map_free(map: &mut RawMap) {
         let allocator = map.entries.allocator;
+        map.rewind_loops();
+        map.identity = 0;
         // SAFETY: the program is done with it.
         unsafe {
             map.entries.free();

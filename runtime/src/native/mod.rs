@@ -16,6 +16,7 @@ pub mod arena;
 pub mod backtrace;
 pub mod chain;
 pub mod conditions;
+mod cursors;
 pub mod failure;
 pub mod faults;
 mod files;

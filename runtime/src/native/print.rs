@@ -127,10 +127,10 @@ impl Printer<'_> {
             Shape::Union { label, fields } => {
                 Printer { text: self.text, spec, in_union: true }.fields(place, label, fields)
             }
-            Shape::Enum { label, mut variants } => {
-                let tag = place.read::<i32>();
-                let Some(variant) = variants.find(|variant| variant.tag() == tag) else {
-                    return write!(self.text, "#<{} {tag}>", ty.name());
+            Shape::Enum { label, tag, mut variants } => {
+                let bits = place.unsigned(tag.size.into());
+                let Some(variant) = variants.find(|variant| variant.tag() == bits) else {
+                    return write!(self.text, "#<{} {}>", ty.name(), tag.number(bits));
                 };
                 let (open, close) = if variant.fields().is_empty() { ("", "") } else { ("(", ")") };
                 let dot = if label.is_some() { "." } else { "" };

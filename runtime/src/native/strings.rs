@@ -3,7 +3,7 @@
 use core::str::FromStr;
 
 use super::memory::Slice;
-use super::sys;
+use super::{map, sys};
 use crate::abi::HASH_MULTIPLIER;
 
 /// Negative, zero or positive, as `left` sorts before, with or after `right`.
@@ -12,7 +12,7 @@ pub extern "C" fn flan_compare_bytes(left: Slice<u8>, right: Slice<u8>) -> i32 {
     (*left).cmp(&*right) as i32
 }
 
-/// A string's hash: the same in every process, so that a Map is too.
+/// A string's hash under this process's seed.
 #[unsafe(no_mangle)]
 pub extern "C" fn flan_hash_bytes(string: Slice<u8>) -> u64 {
     hash(&string)
@@ -25,7 +25,7 @@ pub fn hash(bytes: &[u8]) -> u64 {
         let product = u128::from(state ^ word) * u128::from(HASH_MULTIPLIER);
         product as u64 ^ (product >> 64) as u64
     }
-    let start = (bytes.len() as u64).wrapping_mul(HASH_MULTIPLIER);
+    let start = (bytes.len() as u64).wrapping_mul(HASH_MULTIPLIER).wrapping_add(map::seed());
     // The length is in the state, so the last piece may overlap the one before.
     if let Some(last) = bytes.last_chunk::<8>() {
         let words = bytes[..bytes.len() - 1].as_chunks::<8>().0.iter();

@@ -8,6 +8,7 @@ use core::cell::Cell;
 
 use super::arena::Arena;
 use super::chain::{Record, Segment};
+use super::cursors::Cursors;
 use super::failure::Protection;
 use super::heap::Cache;
 
@@ -26,6 +27,8 @@ pub struct Thread {
     pub segment: Cell<*const Segment>,
     /// The seed of gensyms, and how many have been made.
     pub gensyms: Cell<(u64, u64)>,
+    /// The loops over Maps that are under way.
+    pub(super) cursors: Cursors,
     pub cache: Cache,
 }
 

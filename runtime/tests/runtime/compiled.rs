@@ -35,6 +35,7 @@ unsafe extern "C" {
     pub safe fn flan_write_f64(sink: &mut VecHeader, value: f64, spec: u64);
     pub safe fn flan_write_f32(sink: &mut VecHeader, value: f32, spec: u64);
     pub fn flan_write_string(sink: &mut VecHeader, bytes: *const u8, len: usize, spec: u64);
+    pub safe static flan_hash_seed: std::sync::atomic::AtomicU64;
     pub fn flan_hash_bytes(bytes: *const u8, len: usize) -> u64;
     pub fn flan_register_file(file: u64, path: *const u8, len: usize);
     pub safe fn flan_bounds_error(site: Site, inlined: usize, index: i64, len: i64) -> !;

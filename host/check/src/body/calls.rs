@@ -118,6 +118,7 @@ impl<'a> Checker<'a> {
         span: Span,
     ) -> Checked<Node<'a>> {
         self.note_use(instance, span);
+        self.note_call(instance.definition, arguments);
         self.node(ExprKind::Call(Callee::Function(instance), arguments), result, span)
     }
 
@@ -267,6 +268,8 @@ impl<'a> Checker<'a> {
                 None => self.variadic_argument(form).unwrap_or_else(|_| self.invalid()),
             });
         let arguments = arena.alloc_slice_fill_iter(arguments);
+        // C may call back.
+        self.body.possible_removals += 1;
         let callee = Callee::C { symbol: *symbol, variadic: signature.variadic };
         self.node(ExprKind::Call(callee, arguments), signature.result, form.span)
     }
@@ -319,6 +322,7 @@ impl<'a> Checker<'a> {
             .zip(parameters)
             .map(|(form, &ty)| self.expr(form, Want::Exactly(ty, reason)));
         let arguments = arena.alloc_slice_fill_iter(arguments);
+        self.body.possible_removals += 1;
         self.node(ExprKind::Call(Callee::Value(callee), arguments), result, form.span)
     }
 }

@@ -29,7 +29,10 @@ impl<'a> Checker<'a> {
         let condition = self.condition_value(condition)?;
         match is_error {
             true => self.node(ExprKind::Error(condition), Type::NEVER, form.span),
-            false => self.node(ExprKind::Signal(condition), Type::UNIT, form.span),
+            false => {
+                self.body.possible_removals += 1;
+                self.node(ExprKind::Signal(condition), Type::UNIT, form.span)
+            }
         }
     }
 
@@ -166,6 +169,8 @@ impl<'a> Checker<'a> {
             .into_iter()
             .zip(&results[1..])
             .map(|((restart, parameters), body)| Clause { restart, parameters, body });
+        // A handler further out may run, and then come back to a clause.
+        self.body.possible_removals += 1;
         self.node(
             ExprKind::Catch(results[0], self.arena.alloc_slice_fill_iter(clauses)),
             ty,

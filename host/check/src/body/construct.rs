@@ -216,7 +216,7 @@ impl<'a> Checker<'a> {
             (variant.map(|variant| variant.tag), &*self.arena.alloc_slice_fill_iter(fields));
         match tag {
             Some(tag) if fields.is_empty() && ty.is_plain_enum() => {
-                self.node(ExprKind::Bits((tag as u32).into()), ty, span)
+                self.node(ExprKind::Bits(tag), ty, span)
             }
             _ => self.node(ExprKind::Aggregate { tag, fields }, ty, span),
         }

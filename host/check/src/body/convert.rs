@@ -134,13 +134,13 @@ impl<'a> Checker<'a> {
         let tags = ty
             .variants()
             .iter()
-            .map(|variant| i128::from(variant.tag))
+            .map(|variant| ty.number_of(variant))
             .filter(|&tag| integer.holds(tag));
         let tags = self.arena.alloc_slice_copy(
             &tags.map(|tag| Pattern::Bits(integer.wrap(tag))).collect::<Vec<_>>(),
         );
         let number = self.local(local, span)?;
-        let tag = self.node(ExprKind::Convert(number), Type::I32, span)?;
+        let tag = self.node(ExprKind::Convert(number), ty.tag_type(), span)?;
         let variant = self.node(ExprKind::Reinterpret(tag), ty, span)?;
         let arms = [
             (Pattern::Or(tags), self.prelude_value(option, Some("Some"), &[variant], span)?),

@@ -40,7 +40,7 @@ fn constructors(ty: Type) -> Option<Vec<Constructor>> {
         return Some((0..256).map(|bits| plain(bits, integer.value(bits).to_string())).collect());
     }
     let variants = ty.variants().iter().map(|variant| Constructor {
-        key: variant.tag as u64,
+        key: variant.tag,
         name: variant.name.to_string(),
         fields: variant.fields.iter().map(|field| field.ty).collect(),
     });
@@ -62,7 +62,7 @@ fn uncovered(rows: Vec<Row<'_>>, mut columns: Vec<Type>) -> Option<Vec<String>> 
             Pattern::Bits(bits) => by_key.entry(bits).or_default().push(row),
             Pattern::Variant(variant, fields) => {
                 row.extend(fields.iter().rev());
-                by_key.entry(variant.tag as u64).or_default().push(row);
+                by_key.entry(variant.tag).or_default().push(row);
             }
             Pattern::Or(alternatives) => {
                 waiting.extend(alternatives.iter().map(|&one| [&row[..], &[one]].concat()))

@@ -6,8 +6,8 @@ use super::Want;
 use super::scope::{Boundary, OpenLoop};
 use crate::builtin::Builtin;
 use crate::checker::{Checked, Checker};
-use crate::tree::{ExprKind, Loop, LoopId, LoopKind, Node, Pattern};
-use crate::{Known, Type};
+use crate::tree::{Callee, ExprKind, LocalId, Loop, LoopId, LoopKind, Node, Pattern};
+use crate::{DefId, Known, ModuleId, Type};
 
 impl<'a> Checker<'a> {
     pub(super) fn loop_form(
@@ -57,8 +57,20 @@ impl<'a> Checker<'a> {
                 checker.open_loop(label, span, |checker, _| Ok((kind, body(checker))))
             }
             (Builtin::Each, [names @ .., sequence]) if matches!(names.len(), 1 | 2) => {
-                let kind = checker.each(names, sequence)?;
-                checker.open_loop(label, span, |checker, _| Ok((kind, body(checker))))
+                let (mut kind, mut opened) = (checker.each(names, sequence)?, None);
+                let repeated = checker.open_loop(label, span, |checker, _| {
+                    let before = checker.body.possible_removals;
+                    let turn = body(checker);
+                    if let LoopKind::Entries { cursor, .. } = &mut kind
+                        && checker.body.possible_removals > before
+                    {
+                        let ty = checker.prelude_type("MapCursor", &[]).pointer();
+                        opened = Some(checker.temporary(ty));
+                        *cursor = opened;
+                    }
+                    Ok((kind, turn))
+                })?;
+                opened.map_or(Ok(repeated), |cursor| checker.with_cursor(cursor, repeated, span))
             }
             _ => Err(checker.malformed(form, usage)),
         })
@@ -155,20 +167,46 @@ impl<'a> Checker<'a> {
                     "write (each [key value map] ...)",
                 ));
             };
-            let sequence = self.map_entries(sequence)?;
-            let fields = sequence.ty.element().expect("entries are a Vec").fields();
-            let bindings = [0, 1]
-                .map(|index| (self.bind(&names[index], fields[index].ty), Some(&fields[index])));
-            return Ok(LoopKind::Each {
-                sequence,
-                index: None,
-                bindings: self.arena.alloc(bindings),
-            });
+            let fields = sequence.ty.fields()[0].ty.element().expect("entries are a Vec").fields();
+            let bindings = [0, 1].map(|index| self.bind(&names[index], fields[index].ty));
+            return Ok(LoopKind::Entries { map: sequence, bindings, cursor: None });
         }
         let element = self.element_type(sequence, form.span).unwrap_or(Type::ERROR);
         let index = if let [index, _] = names { Some(self.bind(index, Type::I64)) } else { None };
-        let bindings = [(self.bind(&names[names.len() - 1], element), None)];
-        Ok(LoopKind::Each { sequence, index, bindings: self.arena.alloc(bindings) })
+        Ok(LoopKind::Each { sequence, index, element: self.bind(&names[names.len() - 1], element) })
+    }
+
+    /// Keeps a cursor open for as long as a loop over a Map runs, however it ends.
+    fn with_cursor(
+        &mut self,
+        cursor: LocalId,
+        repeated: Node<'a>,
+        span: Span,
+    ) -> Checked<Node<'a>> {
+        let call = |symbol, arguments| {
+            ExprKind::Call(Callee::C { symbol: Name::new(symbol), variadic: false }, arguments)
+        };
+        let ty = self.body.locals[cursor.index()].ty;
+        let open = self.node(call("flan_cursor_open", &[]), ty, span)?;
+        let close = self.within(Boundary::Sealed("a `defer`"), |checker| {
+            let cursor = checker.local(cursor, span)?;
+            checker.node(call("flan_cursor_close", checker.nodes([cursor])), Type::UNIT, span)
+        })?;
+        let statements = [
+            self.node(ExprKind::Let(cursor, open), Type::UNIT, span)?,
+            self.node(ExprKind::Defer(close), Type::UNIT, span)?,
+            repeated,
+        ];
+        self.node(ExprKind::Block(self.nodes(statements)), Type::UNIT, span)
+    }
+
+    /// Notes that the code being checked calls this function.
+    pub(super) fn note_call(&mut self, callee: DefId, arguments: &[Node<'a>]) {
+        let callee = self.program.definition(callee);
+        let might_remove = callee.module != ModuleId::PRELUDE
+            || matches!(callee.name.text(), "remove" | "clear-map" | "free-map")
+            || arguments.iter().any(|argument| argument.ty.callable().is_some());
+        self.body.possible_removals += u32::from(might_remove);
     }
 
     /// The index of the first loop that the current code can leave, and what hides the others.
@@ -229,6 +267,7 @@ impl<'a> Checker<'a> {
 
     pub(super) fn frame_boundary(&mut self, form: &'a Form<'a>) -> Checked<Node<'a>> {
         let [] = self.parts(form, "(frame-boundary)")?;
+        self.body.possible_removals += u32::from(self.is_live());
         let (first, is_live) = (self.reachable_loops().0, self.is_live());
         if let Some(innermost) = self.body.loops[first..].last_mut() {
             innermost.takes_changes = is_live;

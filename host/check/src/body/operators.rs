@@ -166,7 +166,7 @@ impl<'a> Checker<'a> {
     }
 
     pub(super) fn hash(&mut self, form: &'a Form<'a>) -> Checked<Node<'a>> {
-        let [key] = self.parts(form, "(%hash key)")?;
+        let [key] = self.parts(form, "(%fingerprint key)")?;
         let key = self.infer(key, Want::Any)?;
         let is_unfit = |part: Type| {
             matches!(part.kind(), TypeKind::Float(_) | TypeKind::Slice(_) | TypeKind::Closure(..))

@@ -21,6 +21,8 @@ pub(crate) struct BodyState<'a> {
     pub(super) loop_count: u32,
     /// Each local that has been assigned within an open loop.
     pub(super) assigned: Vec<LocalId>,
+    /// How many of the forms so far might remove a key from a Map, or run code that does.
+    pub(super) possible_removals: u32,
     /// The form that is being checked as a statement of a body, where `defer` may be.
     pub(super) statement: Option<&'a Form<'a>>,
 }

@@ -113,8 +113,12 @@ fn named(kind: Kind, ty: Type) -> debug::Type {
 fn enumeration(ty: Type) -> debug::Type {
     let members = ty.variants().iter().map(|variant| Member {
         name: variant.name.text().into(),
-        value: variant.tag.into(),
+        value: ty.number_of(variant) as i64,
         ..Member::default()
     });
-    debug::Type { size: 4, members: members.collect(), ..named(Kind::ENUMERATION, ty) }
+    debug::Type {
+        size: ty.tag_type().size(),
+        members: members.collect(),
+        ..named(Kind::ENUMERATION, ty)
+    }
 }

@@ -1,9 +1,13 @@
 //! Lays values out as compiled code would, with rubbish in all padding, and reads them back.
 
-use flan_runtime::abi::{HASH_MULTIPLIER, Site, hash_step};
+use std::sync::atomic::Ordering;
+
+use flan_runtime::abi::{FINGERPRINT_SHIFT, Site, hash_step};
 
 use super::model::{Schema, Type, Value};
-use crate::compiled::{VecHeader, flan_allocate, flan_hash_bytes, flan_vec_reserve};
+use crate::compiled::{
+    VecHeader, flan_allocate, flan_hash_bytes, flan_hash_seed, flan_vec_reserve,
+};
 
 pub fn bytes<'a>(address: usize, len: usize) -> &'a mut [u8] {
     // SAFETY: these tests give only addresses of values, whose storage is never freed.
@@ -58,9 +62,7 @@ impl Schema {
             Value::Record(name, values) => {
                 let variants = self.variants(ty);
                 let tag = variants.iter().position(|it| it.0 == *name).unwrap();
-                if self.is_enum(ty) {
-                    set(&(tag as i32).to_le_bytes());
-                }
+                set(&tag.to_le_bytes()[..self.tag_size(ty)]);
                 for ((field, ty), offset) in variants[tag].1.iter().zip(&offsets[tag]) {
                     self.store(ty, &values[field], address + offset);
                 }
@@ -91,7 +93,7 @@ impl Schema {
                 let free = probes(fingerprint, table.len()).find(|&at| table[at] == 0).unwrap();
                 table[free] = fingerprint << 32 | (index as u64 + 1);
             }
-            set_words(address + 32, &[table.as_ptr() as usize]);
+            set_words(address + 32, &[table.as_ptr() as usize, 1]);
         }
     }
 
@@ -133,7 +135,7 @@ impl Schema {
                 Value::Items(entries)
             }
             Type::Entry(..) | Type::Option(_) | Type::Named(_) => {
-                let tag = if self.is_enum(ty) { integer(address, 4) as usize } else { 0 };
+                let tag = integer(address, self.tag_size(ty)) as usize;
                 let (name, fields) = self.variants(ty).remove(tag);
                 let field =
                     |((name, ty), offset): (_, &usize)| (name, self.load(&ty, address + offset));
@@ -143,8 +145,7 @@ impl Schema {
     }
 
     fn fingerprint(&self, ty: &Type, key: &Value) -> u64 {
-        let hash = self.hash(0, ty, key);
-        (hash ^ hash >> 32).wrapping_mul(HASH_MULTIPLIER) >> 32
+        self.hash(seed(), ty, key) >> FINGERPRINT_SHIFT
     }
 
     fn hash(&self, hash: u64, ty: &Type, key: &Value) -> u64 {
@@ -168,6 +169,12 @@ impl Schema {
             Value::Float(_) | Value::Items(_) => panic!("{key:?} is no key"),
         }
     }
+}
+
+fn seed() -> u64 {
+    // SAFETY: hashing a string, which the empty one is, chooses the seed if it has not been chosen.
+    unsafe { flan_hash_bytes("".as_ptr(), 0) };
+    flan_hash_seed.load(Ordering::Relaxed)
 }
 
 fn probes(fingerprint: u64, len: usize) -> impl Iterator<Item = usize> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
-use flan_runtime::abi::{Descriptor, Field, Node, Shape, Variant};
+use flan_runtime::abi::{Descriptor, Field, Node, Shape, Tag, Variant};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Type {
@@ -127,6 +127,11 @@ impl Schema {
         self.variants(ty).first().is_some_and(|(name, _)| !name.is_empty())
     }
 
+    /// It follows from the number of variants, so that edits change it. A struct's is 0.
+    pub fn tag_size(&self, ty: &Type) -> usize {
+        if self.is_enum(ty) { 1 << (self.variants(ty).len() % 4) } else { 0 }
+    }
+
     fn is_union(&self, ty: &Type) -> bool {
         matches!(ty, &Type::Named(index) if matches!(self.definitions[index], Definition::Union(_)))
     }
@@ -141,7 +146,7 @@ impl Schema {
             Type::Pointer(_) | Type::Function => (8, 8),
             Type::String | Type::Slice(_) => (16, 8),
             Type::Vec(_) => (32, 8),
-            Type::Map(..) => (40, 8),
+            Type::Map(..) => (48, 8),
             Type::Array(count, element) => {
                 let (size, align, _) = self.layout(element);
                 (count * size, align)
@@ -154,7 +159,7 @@ impl Schema {
     fn record_layout(&self, ty: &Type) -> (usize, usize, Vec<Vec<usize>>) {
         let measure = |fields: Fields| fields.iter().map(|(_, ty)| self.layout(ty)).collect();
         let variants: Vec<Vec<_>> = self.variants(ty).into_iter().map(|it| measure(it.1)).collect();
-        let tag: usize = if self.is_enum(ty) { 4 } else { 0 };
+        let tag: usize = self.tag_size(ty);
         let align = variants.iter().flatten().map(|field| field.1).fold(tag.max(1), usize::max);
         let mut end = tag;
         let place = |fields: &Vec<(usize, usize, _)>| {
@@ -200,6 +205,7 @@ impl Schema {
             .collect();
         let name = format!("{ty:?}");
         let label = if let Type::Entry(..) = ty { "MapEntry".to_owned() } else { name.clone() };
+        let tag = Tag { size: self.tag_size(ty) as u8, signed: true };
         let shape = match ty {
             Type::Bool => Shape::Bool,
             Type::Signed(_) => Shape::Signed,
@@ -214,8 +220,8 @@ impl Schema {
             }
             Type::Vec(element) => Shape::Vec(index(element)),
             Type::Map(..) => Shape::Map { entry: index(&ty.element()) },
-            Type::Option(_) => Shape::Enum { label: None, variants },
-            _ if self.is_enum(ty) => Shape::Enum { label: Some(label), variants },
+            Type::Option(_) => Shape::Enum { label: None, tag, variants },
+            _ if self.is_enum(ty) => Shape::Enum { label: Some(label), tag, variants },
             _ if self.is_union(ty) => Shape::Union { label, fields: variants.remove(0).fields },
             _ => Shape::Struct { label, fields: variants.remove(0).fields },
         };

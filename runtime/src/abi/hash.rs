@@ -1,0 +1,34 @@
+//! The hash of a Map's key, which compiled code and migration must both compute.
+//!
+//! It starts as the process's seed, `flan_hash_seed`, and takes in each scalar of the key in turn:
+//! an enum's tag before its fields, and a string as its `flan_hash_bytes`. Its high half is the
+//! key's *fingerprint*.
+
+/// An odd number with no pattern in its bits: 2⁶⁴ over the golden ratio.
+pub const HASH_MULTIPLIER: u64 = 0x9E37_79B9_7F4A_7C15;
+
+/// How far a hash is shifted down to leave its fingerprint.
+pub const FINGERPRINT_SHIFT: u32 = 32;
+
+/// One operation on the hash.
+#[derive(Clone, Copy)]
+pub enum Mix {
+    /// Multiplies by this.
+    Multiply(u64),
+    /// XORs it with itself, shifted down this far.
+    FoldDown(u32),
+}
+
+/// What follows the XOR of a scalar into the hash. One multiplication would leave a change of the
+/// top bit the same under every seed, so that the next scalar could cancel it.
+pub const HASH_MIX: [Mix; 3] =
+    [Mix::Multiply(HASH_MULTIPLIER), Mix::FoldDown(32), Mix::Multiply(HASH_MULTIPLIER)];
+
+/// Takes one zero-extended scalar into a hash.
+#[inline]
+pub fn hash_step(hash: u64, word: u64) -> u64 {
+    HASH_MIX.iter().fold(hash ^ word, |hash, mix| match *mix {
+        Mix::Multiply(factor) => hash.wrapping_mul(factor),
+        Mix::FoldDown(shift) => hash ^ hash >> shift,
+    })
+}

@@ -1,0 +1,74 @@
+//! Where each loop over a Map has got to, so that removing a key can keep the loops right.
+//!
+//! A loop has visited the entries before its cursor, and no others. Only a loop whose body might
+//! remove a key has a cursor. Cursors belong to the thread and not to the Map, so that a loop writes
+//! nothing that other readers share, and they are off the stack, so that one that is never closed
+//! does no harm.
+
+use alloc::boxed::Box;
+use core::cell::Cell;
+use core::{iter, ptr};
+
+use super::thread;
+
+/// Loops that are nested deeper than this allocate their cursors.
+const BUILT_IN: usize = 4;
+
+/// Compiled code writes the first two fields on every turn, as the prelude's `MapCursor`.
+#[repr(C)]
+#[derive(Default)]
+pub struct Cursor {
+    /// The index of the first entry that has not been visited.
+    pub next: Cell<usize>,
+    /// The Map's identity, or 0 before the first turn.
+    map: Cell<u64>,
+    outer: Cell<Option<&'static Cursor>>,
+    is_open: Cell<bool>,
+}
+
+/// One thread's cursors. All zeros is none.
+pub struct Cursors {
+    innermost: Cell<Option<&'static Cursor>>,
+    built_in: [Cursor; BUILT_IN],
+}
+
+fn open() -> impl Iterator<Item = &'static Cursor> {
+    iter::successors(thread::current().cursors.innermost.get(), |cursor| cursor.outer.get())
+}
+
+/// This thread's cursors in the Map with this identity.
+#[inline]
+pub fn of(map: u64) -> impl Iterator<Item = &'static Cursor> {
+    open().filter(move |cursor| cursor.map.get() == map)
+}
+
+/// Starts a loop.
+#[unsafe(no_mangle)]
+pub extern "C" fn flan_cursor_open() -> &'static Cursor {
+    let cursors = &thread::current().cursors;
+    let spare = cursors.built_in.iter().find(|cursor| !cursor.is_open.get());
+    let cursor = spare.unwrap_or_else(|| Box::leak(Box::default()));
+    cursor.next.set(0);
+    cursor.map.set(0);
+    cursor.is_open.set(true);
+    cursor.outer.set(cursors.innermost.replace(Some(cursor)));
+    cursor
+}
+
+/// Ends a loop. It is the innermost, unless C has switched stacks.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flan_cursor_close(cursor: *mut Cursor) {
+    let cursors = &thread::current().cursors;
+    let mut links = iter::once(&cursors.innermost).chain(open().map(|inner| &inner.outer));
+    let Some(link) = links.find(|link| link.get().is_some_and(|next| ptr::eq(next, cursor))) else {
+        return;
+    };
+    // SAFETY: it is open, and once it is unlinked nothing else leads to it.
+    unsafe {
+        link.set((*cursor).outer.get());
+        (*cursor).is_open.set(false);
+        if !cursors.built_in.as_ptr_range().contains(&cursor.cast_const()) {
+            drop(Box::from_raw(cursor));
+        }
+    }
+}
