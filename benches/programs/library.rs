@@ -1,7 +1,42 @@
 //! The twin of `library.flan`, on Rust's standard library.
 
-use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, Hasher};
 use std::io::{BufWriter, Write, stdout};
+
+type HashMap<K, V> = std::collections::HashMap<K, V, BuildHasherDefault<MultiplyingHasher>>;
+
+/// One multiplication a word, as Flan's Map has. Rust's default, SipHash, does far more.
+#[derive(Default)]
+struct MultiplyingHasher(u64);
+
+impl Hasher for MultiplyingHasher {
+    fn write_u64(&mut self, word: u64) {
+        self.0 = (self.0.rotate_left(26) ^ word).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    }
+
+    fn write_u32(&mut self, word: u32) {
+        self.write_u64(word.into());
+    }
+
+    fn write_u8(&mut self, byte: u8) {
+        self.write_u64(byte.into());
+    }
+
+    fn write(&mut self, bytes: &[u8]) {
+        match bytes.last_chunk() {
+            Some(last) => {
+                let words = bytes[..bytes.len() - 1].as_chunks().0.iter().chain([last]);
+                words.for_each(|word| self.write_u64(u64::from_le_bytes(*word)));
+            }
+            None => self.write_u64(bytes.iter().fold(0, |word, &byte| word << 8 | u64::from(byte))),
+        }
+    }
+
+    /// A product's best bits are its high ones, and the table indexes by the low.
+    fn finish(&self) -> u64 {
+        self.0.rotate_left(26)
+    }
+}
 
 #[derive(PartialEq, Eq, Hash, Clone, Copy)]
 struct Cell(i32, i32);
@@ -23,7 +58,9 @@ impl Random {
     }
 
     fn names(&mut self, n: u64) -> Vec<&'static str> {
-        (0..n).map(|_| &*format!("name-{}", self.next()).leak()).collect()
+        let mut text = Vec::new();
+        (0..n).for_each(|_| writeln!(text, "name-{}", self.next()).expect("a Vec has room"));
+        String::from_utf8(text).expect("it is ASCII").leak().lines().collect()
     }
 }
 
@@ -45,14 +82,14 @@ fn work(name: &str, n: u64, out: &mut impl Write) -> std::io::Result<u64> {
     let (mut total, middle) = (0, n as usize / 2);
     match name {
         "map-integers" => {
-            let mut map = HashMap::new();
+            let mut map = HashMap::default();
             (0..n).for_each(|i| _ = map.insert(random.next() % n, i));
             (0..2 * n).for_each(|_| total += map.get(&(random.next() % n)).unwrap_or(&1));
             (0..n).for_each(|_| _ = map.remove(&(random.next() % n)));
             total += map.len() as u64;
         }
         "map-structs" => {
-            let mut map = HashMap::new();
+            let mut map = HashMap::default();
             for _ in 0..n {
                 let cell = Cell((random.next() % 200) as i32, (random.next() % 200) as i32);
                 map.insert(cell, map.get(&cell).unwrap_or(&0) + 1);
@@ -60,7 +97,7 @@ fn work(name: &str, n: u64, out: &mut impl Write) -> std::io::Result<u64> {
             total = map.len() as u64 + map.get(&Cell(7, 7)).unwrap_or(&0);
         }
         "map-strings" => {
-            let (all, mut counts) = (random.names(50000), HashMap::<_, u64>::new());
+            let (all, mut counts) = (random.names(50000), HashMap::<_, u64>::default());
             for _ in 0..n {
                 *counts.entry(all[random.next() as usize % 50000]).or_default() += 1;
             }
@@ -84,7 +121,8 @@ fn work(name: &str, n: u64, out: &mut impl Write) -> std::io::Result<u64> {
         }
         "sort-integers" => {
             let mut numbers: Vec<_> = (0..n).map(|_| random.next() as i64).collect();
-            numbers.sort();
+            // Flan's `sort` of integers is this one. Its other sorts are stable.
+            numbers.sort_unstable();
             total = numbers[middle] as u64;
         }
         "sort-strings" => {

@@ -7,6 +7,7 @@
 
 mod generate;
 mod measure;
+mod peers;
 mod report;
 mod sections;
 

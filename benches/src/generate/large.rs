@@ -2,7 +2,8 @@
 //!
 //! It is a run of units. Each has a struct, an enum, a global array, and seven functions whose
 //! bodies are random: integer and float arithmetic, branches, loops, fields, indexing, a `match`
-//! and calls into other units. `main` reaches every function and prints one checksum.
+//! and calls into other units. As in a game, `main` is a loop of frames, each of which reaches every
+//! function. It then prints one checksum.
 
 use fastrand::Rng;
 
@@ -21,6 +22,7 @@ const FLOAT_OPERATORS: [(&str, &str); 3] = [("+", "+"), ("-", "-"), ("*", "*")];
 const COMPARISONS: [(&str, &str); 5] =
     [("<", "<"), (">", ">"), ("<=", "<="), ("=", "=="), ("!=", "!=")];
 const UNITS_IN_A_GROUP: usize = 40;
+const FRAMES: usize = 10;
 
 /// A program of at least `lines` lines.
 pub fn program(lines: usize) -> Twin {
@@ -246,9 +248,11 @@ impl Generator {
             self.out.close();
         }
         self.out.open(twin!("(defn main [] ()", "int main(void) {{"));
+        self.out.open(twin!("(dotimes [_ {FRAMES}]", "for (int i = 0; i < {FRAMES}; i++) {{"));
         for group in 0..groups {
             self.out.line(twin!("(group{group})", "group{group}();"));
         }
+        self.out.close();
         self.out.line(twin!("(println checksum)", "printf(\"%ld\\n\", checksum);"));
         self.out.close();
     }

@@ -7,6 +7,7 @@ use flan_tests::{Backend, Run, Sandbox};
 
 use crate::generate::large;
 use crate::measure::{self, peak_megabytes, side_by_side};
+use crate::peers;
 use crate::report::Bound::{AtLeast, AtMost};
 use crate::report::{row, target, time};
 
@@ -38,7 +39,8 @@ impl Sources {
     }
 
     fn build_twin(&self, compiler: &str) -> Command {
-        let mut command = tool(compiler, compiler);
+        let mut command =
+            if compiler == "clang" { peers::clang() } else { tool(compiler, compiler) };
         command
             .current_dir(self.0.path())
             .args(["-O0", "-w", "-fwrapv", "large.c", "-lm", "-o", "from-c"]);

@@ -6,9 +6,12 @@ use std::process::Command;
 use flan_tests::binaries::{repository, tool};
 use flan_tests::{Backend, Run, Sandbox};
 
-use crate::measure::{geometric_mean, side_by_side};
+use crate::measure::{self, geometric_mean, median, seconds};
+use crate::peers;
 use crate::report::Bound::{AtLeast, AtMost};
 use crate::report::{ratio, row, target, time};
+
+const TREE_DEPTH: &str = "16";
 
 /// Each program with its size: a few tenths of a second of optimised C.
 const PROGRAMS: [(&str, &str); 17] = [
@@ -16,7 +19,7 @@ const PROGRAMS: [(&str, &str); 17] = [
     ("fannkuch-redux", "10"),
     ("spectral-norm", "2500"),
     ("mandelbrot", "2000"),
-    ("binary-trees", "16"),
+    ("binary-trees-malloc", TREE_DEPTH),
     ("ray-tracer", "1400"),
     ("bytecode", "120000"),
     ("hash-table", "6000000"),
@@ -33,6 +36,8 @@ const PROGRAMS: [(&str, &str); 17] = [
 
 const COLUMNS: [&str; 7] =
     ["clang -O2", "gcc -O0", "tcc", "x86", "--release", "dev build", "cranelift"];
+/// How often each is run. Unoptimised C would take most of the time, and varies least.
+const RUNS: [usize; 7] = [3, 1, 1, 3, 3, 3, 3];
 
 pub fn run() {
     println!("The first column is a time, and the others are multiples of it.");
@@ -41,16 +46,15 @@ pub fn run() {
     let mut ratios: [Vec<f64>; 7] = Default::default();
     for (name, size) in PROGRAMS {
         let times = time_program(name, size);
-        row(
-            name,
-            [time(times[0])].into_iter().chain(times[1..].iter().map(|own| ratio(own / times[0]))),
-        );
+        print_times(name, times);
         for (column, own) in ratios.iter_mut().zip(times) {
             column.push(own / times[0]);
         }
     }
     let means = ratios.each_ref().map(|column| geometric_mean(column));
     row("geometric mean", means.map(ratio));
+    println!("\nWith Flan's allocator in place of malloc, and not in the mean:");
+    print_times("binary-trees", time_program("binary-trees", TREE_DEPTH));
     println!();
 
     let [_, gcc, tcc, x86, release, dev, cranelift] = means;
@@ -68,14 +72,19 @@ pub fn run() {
     target("a dev build's time over gcc -O0's", dev / gcc, "x", AtMost(0.8));
 }
 
+fn print_times(name: &str, [clang, others @ ..]: [f64; 7]) {
+    row(name, [time(clang)].into_iter().chain(others.map(|own| ratio(own / clang))));
+}
+
 /// The times of [`COLUMNS`], once all have been seen to print the same.
 fn time_program(name: &str, size: &str) -> [f64; 7] {
     let sandbox = Sandbox::new();
-    let source = repository().join("benches/programs").join(name);
-    let (twin, program) = (source.with_extension("c"), source.with_extension("flan"));
-    let c = |compiler: &str, level: &str| {
-        let output = sandbox.path().join(compiler);
-        executable(tool(compiler, compiler).arg(level).arg(&twin).arg("-lm"), &output)
+    let programs = repository().join("benches/programs");
+    let program = programs.join(name).with_extension("flan");
+    let twin = programs.join(name.trim_end_matches("-malloc")).with_extension("c");
+    let c = |mut compiler: Command, level: &str| {
+        let output = sandbox.path().join(compiler.get_program());
+        executable(compiler.arg(level).arg(&twin).arg("-lm"), &output)
     };
     let flan = |backend: Backend, options: &[&str]| {
         let output = sandbox.path().join(backend.to_string());
@@ -85,19 +94,30 @@ fn time_program(name: &str, size: &str) -> [f64; 7] {
     dev.args(["run", "--dev-build"]).arg(&program).arg("--");
 
     let mut commands = [
-        c("clang", "-O2"),
-        c("gcc", "-O0"),
-        c("tcc", "-O0"),
+        c(peers::clang(), "-O2"),
+        c(tool("gcc", "gcc"), "-O0"),
+        c(tool("tcc", "tcc"), "-O0"),
         flan(Backend::X86, &[]),
         flan(Backend::LlvmRelease, &[]),
         dev,
         flan(Backend::Cranelift, &["--release"]),
     ];
-    let outputs = commands.each_mut().map(|command| command.arg(size).run().success());
-    for (column, output) in COLUMNS.iter().zip(&outputs) {
-        assert_eq!(output, &outputs[0], "{name}: {column} disagrees with {}", COLUMNS[0]);
+    let (mut outputs, mut times) = (Vec::new(), <[Vec<f64>; 7]>::default());
+    for (command, times) in commands.iter_mut().zip(&mut times) {
+        times.push(seconds(|| outputs.push(command.arg(size).output().expect("it was built"))));
     }
-    side_by_side(3, commands)
+    for (column, output) in COLUMNS.iter().zip(&outputs) {
+        assert!(output.status.success(), "{name}: {column} failed: {output:?}");
+        assert_eq!(output.stdout, outputs[0].stdout, "{name}: {column} disagrees with clang");
+    }
+    // They take turns, so a busy spell costs them all alike.
+    while let Some(next) = (0..COLUMNS.len())
+        .filter(|&column| times[column].len() < RUNS[column])
+        .min_by_key(|&column| times[column].len())
+    {
+        times[next].push(measure::command(&mut commands[next]));
+    }
+    times.map(|times| median(&times))
 }
 
 fn executable(compiler: &mut Command, output: &Path) -> Command {
