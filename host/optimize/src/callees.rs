@@ -35,8 +35,6 @@ enum Verdict {
     /// It was optimised before it turned out not to be inlinable.
     Optimized(Box<Function>),
     Refused,
-    /// It is called too few times for inlining to gain anything.
-    Rare,
     /// It reaches a cycle of small functions, where what is inlined would depend on the order.
     Recursive,
 }
@@ -76,16 +74,8 @@ impl Memo {
         match self.verdict.get()? {
             Verdict::Inlinable(inlinable) => Some(&inlinable.body),
             Verdict::Optimized(body) => Some(body),
-            Verdict::Refused | Verdict::Rare | Verdict::Recursive => None,
+            Verdict::Refused | Verdict::Recursive => None,
         }
-    }
-
-    pub(crate) fn set_rare(&self) {
-        self.verdict.get_or_init(|| Verdict::Rare);
-    }
-
-    pub(crate) fn is_rare(&self) -> bool {
-        matches!(self.verdict.get(), Some(Verdict::Rare))
     }
 }
 

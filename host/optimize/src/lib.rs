@@ -17,7 +17,6 @@ mod emit;
 mod hoist;
 mod leaf;
 mod live;
-mod rare;
 mod shape;
 mod slots;
 mod survey;
@@ -28,7 +27,6 @@ use std::borrow::Cow;
 use flan_plugin_api::ir::{Function, SymbolId, verify_function};
 
 pub use crate::callees::Memo;
-pub use crate::rare::find_rare_functions;
 
 const MAX_ROUNDS: usize = 6;
 /// Inlining and unrolling may add this many instructions to any function, and as many again as it
@@ -96,9 +94,6 @@ impl Optimizer {
                 return Cow::Borrowed(body);
             }
         }
-        if itself.memo.is_rare() && !itself.survey().has_loops {
-            return Cow::Borrowed(function);
-        }
         for callee in itself.survey().mentions.iter().filter_map(|it| context.callee(it.symbol)) {
             callees::settle(callee, context, &mut optimize);
         }
@@ -109,8 +104,7 @@ impl Optimizer {
     fn optimize(&mut self, itself: Callee<'_>, context: &dyn Context) -> Function {
         let (function, base_case) = (itself.function, base_case::base_case(itself));
         let growth = BASE_GROWTH + function.insts.len();
-        let is_rare = itself.memo.is_rare();
-        let mut job = sweep::Job { context, is_rare, growth, base_case: base_case.as_ref() };
+        let mut job = sweep::Job { context, growth, base_case: base_case.as_ref() };
         let (mut result, mut wants_another) = self.round(function, &mut job, false);
         job.base_case = None;
         for round in 2..=MAX_ROUNDS {

@@ -5,14 +5,12 @@ use flan_plugin_api::ir::{Convention, Function, Inst, Opcode, SymbolId};
 #[derive(Debug)]
 pub(crate) struct Survey {
     pub mentions: Box<[Mention]>,
-    pub has_loops: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Mention {
     pub symbol: SymbolId,
     pub kind: MentionKind,
-    pub in_loop: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,19 +36,13 @@ impl MentionKind {
 impl Survey {
     pub fn of(function: &Function) -> Self {
         let mut mentions = smallvec::SmallVec::<[Mention; 32]>::new();
-        let mut first_header = usize::MAX;
-        for (index, block) in function.blocks.iter().enumerate().rev() {
-            for edge in function.op(block.terminator()).edges() {
-                let target = function.target(edge).index();
-                first_header = first_header.min(if target <= index { target } else { usize::MAX });
-            }
+        for block in function.blocks.iter().rev() {
             for inst in &function.insts.as_slice()[block.start as usize..block.end as usize] {
                 if let Some(kind) = MentionKind::of(inst) {
-                    let in_loop = first_header <= index;
-                    mentions.push(Mention { symbol: SymbolId(inst.a), kind, in_loop });
+                    mentions.push(Mention { symbol: SymbolId(inst.a), kind });
                 }
             }
         }
-        Self { mentions: mentions.as_slice().into(), has_loops: first_header != usize::MAX }
+        Self { mentions: mentions.as_slice().into() }
     }
 }

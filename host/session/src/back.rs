@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use std::cell::RefCell;
 
 use flan_lower::{Content, Key, Lowering, Target};
-use flan_optimize::{Optimizer, find_rare_functions};
+use flan_optimize::Optimizer;
 use flan_plugin_api::debug::Info;
 use flan_plugin_api::ir::{Function, MarkerUse, Module, Symbol, SymbolId, Visibility};
 use flan_plugin_api::{CompileError, Options, Output};
@@ -79,9 +79,6 @@ fn optimized<'l>(lowering: &'l Lowering<'l>) -> impl Iterator<Item = Optimized<'
 impl<'l> Plan<'l> {
     /// With `whole`, everything goes into one module.
     pub fn new(lowering: &'l Lowering<'l>, roots: &[SymbolId], whole: bool) -> Self {
-        if let (Target::Program, &[main]) = (lowering.target, roots) {
-            find_rare_functions(lowering.symbols.count() as u32, main, lowering);
-        }
         let all = optimized(lowering);
         let count = lowering.symbols.count();
         let mut functions: Vec<_> = (0..count).map(|_| None).collect();

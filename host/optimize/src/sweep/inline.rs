@@ -28,10 +28,6 @@ impl<'a> Sweep<'a> {
         }
     }
 
-    pub(super) fn is_seldom_here(&self) -> bool {
-        self.job.is_rare && self.in_loop == 0
-    }
-
     /// Takes from the allowance for growth, if enough is left.
     pub(super) fn grow_by(&mut self, size: usize) -> bool {
         self.job.growth.checked_sub(size).inspect(|&rest| self.job.growth = rest).is_some()
@@ -54,11 +50,7 @@ impl<'a> Sweep<'a> {
             return has_signature(frame, index, callee).then_some(callee);
         }
         let loop_depth = self.draft.loops[self.in_loop as usize].depth as usize;
-        let largest = if cold || self.is_seldom_here() {
-            COLD_SIZE
-        } else {
-            SIZES[loop_depth.min(SIZES.len() - 1)]
-        };
+        let largest = if cold { COLD_SIZE } else { SIZES[loop_depth.min(SIZES.len() - 1)] };
         // The call and its arguments go away.
         let growth = self.size_here(frame, call, callee)?.saturating_sub(call.c + 1);
         let is_wanted = growth <= largest

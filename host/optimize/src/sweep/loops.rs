@@ -132,7 +132,6 @@ impl Sweep<'_> {
         let length = frame.block(open.last).end - open.header.start;
         // Calls cost more than the loop around them, and may grow when inlined.
         let is_worth = !open.header.cold
-            && !self.is_seldom_here()
             && (self.in_loop != 0 || !frame.tables.outline.has_calls(open.header.block, open.last))
             && self.turns(frame, open.header, test).is_some_and(|turns| {
                 turns <= UNROLLED_TURNS

@@ -44,8 +44,6 @@ pub(crate) struct Scratch {
 #[derive(Clone, Copy)]
 pub(crate) struct Job<'a> {
     pub context: &'a dyn Context,
-    /// The function runs only a few times, so only its loops matter.
-    pub is_rare: bool,
     /// How many more instructions inlining and unrolling may add.
     pub growth: usize,
     /// What to inline where the function calls itself.

@@ -95,21 +95,3 @@ fn inlining_that_would_double_at_every_level() {
     let optimized = optimize(&ir::parse(&(repeat(60, level) + last)).unwrap());
     assert!(optimized.functions.iter().all(|function| function.insts.len() < 1000));
 }
-
-#[test]
-fn what_a_large_program_runs_once_is_left_alone() {
-    let foldable = "%a = add i64 1, i64 2 return %a";
-    let mut text = format!(
-        "function @main() {{ {} return }}
-         function @looping() {{ jump top top: %r: i64 = call @repeated() jump top }}
-         function @keeps() -> ptr {{ return @kept }}
-         function @repeated() -> i64 {{ {foldable} }}
-         function @kept() -> i64 {{ {foldable} }}\n",
-        repeat(10_000, "%r#: i64 = call @once#() ") + "%p: ptr = call @keeps() call @looping()"
-    );
-    text += &repeat(10_000, &format!("function @once#() -> i64 {{ {foldable} }}\n"));
-    let module = ir::parse(&text).unwrap();
-    let optimized = optimize(&module);
-    let is_unchanged = |index: usize| optimized.functions[index] == module.functions[index];
-    assert_eq!([0, 1, 2, 3, 4, 5].map(is_unchanged), [true, false, true, false, false, true]);
-}

@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use flan_optimize::{Callee, Context, Extent, Memo, Optimizer, find_rare_functions};
+use flan_optimize::{Callee, Context, Extent, Memo, Optimizer};
 use flan_plugin_api::ir::{self, Function, Module, SymbolId, SymbolKind, Visibility};
 
 /// Functions whose names start with this are library code.
@@ -53,9 +53,6 @@ pub fn optimize_in_order(module: &Module, order: impl Iterator<Item = usize>) ->
         callees[function.symbol.index()] = Some((function, Memo::new(function)));
     }
     let program = Program { module, callees, frames: Mutex::default() };
-    if let Some(main) = module.functions.iter().find(|it| module.symbol(it.symbol).name == "main") {
-        find_rare_functions(module.symbols.len() as u32, main.symbol, &program);
-    }
     let (mut optimizer, mut result) = (Optimizer::default(), module.clone());
     for index in order {
         result.functions[index] = optimizer.run(&module.functions[index], &program).into_owned();
