@@ -125,6 +125,19 @@ fn an_import_that_changes_on_disk_is_noticed_unprompted() {
 }
 
 #[test]
+fn an_import_that_was_never_saved_exists_while_it_is_open() {
+    let sandbox = Sandbox::new();
+    let mut server = LanguageServer::start(&sandbox);
+    assert!(!server.open("user.flan", USER).is_empty());
+    server.open("lib.flan", LIBRARY);
+    assert!(server.diagnostics("user.flan").is_empty());
+    let closed = json!({ "textDocument": { "uri": server.uri("lib.flan") } });
+    server.tell("textDocument/didClose", closed);
+    let errors = server.diagnostics("user.flan");
+    assert!(errors[0]["message"].as_str().unwrap().contains("cannot read"), "{errors:?}");
+}
+
+#[test]
 fn every_workspace_folder_is_searched() {
     let sandbox = Sandbox::new();
     sandbox.write("b/lib.flan", LIBRARY);
