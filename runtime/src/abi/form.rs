@@ -46,6 +46,7 @@ const GENSYM: u8 = 9;
 const CLOSE: u8 = 10;
 const HOLE: u8 = 11;
 const END: u8 = 12;
+const JOIN: u8 = 13;
 
 /// Writes a quasi-quote, in prefix order, for `flan_quote`.
 ///
@@ -106,6 +107,11 @@ impl Template {
         self.step(tag as u8, &[position])
     }
 
+    /// Starts a string that joins the texts of the strings and symbols up to its close.
+    pub fn open_string(&mut self, position: u64) -> &mut Self {
+        self.step(JOIN, &[position])
+    }
+
     /// Ends what was last opened.
     pub fn close(&mut self) -> &mut Self {
         self.step(CLOSE, &[])
@@ -133,7 +139,7 @@ pub enum Step<'a> {
     Atom(Form),
     /// A symbol whose payload is to be a fresh name made from this one.
     Gensym(Form, &'a [u8]),
-    /// A collection whose payload is to be the forms up to its [`Step::Close`].
+    /// A collection of the forms up to its [`Step::Close`], or a string of their texts.
     Open(Form),
     /// The end of a collection.
     Close,
@@ -161,6 +167,9 @@ pub fn steps(template: &[u8]) -> impl Iterator<Item = Step<'_>> {
         let form = Form { tag: code.into(), payload: [0; 2], position, origin: ORIGIN_TEMPLATE };
         if let tag::LIST..=tag::BRACES = form.tag {
             return Some(Step::Open(form));
+        }
+        if code == JOIN {
+            return Some(Step::Open(Form { tag: tag::STRING, ..form }));
         }
         let operand = word(&mut rest)?;
         let number = Form { payload: [operand, 0], ..form };

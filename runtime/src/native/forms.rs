@@ -19,6 +19,14 @@ fn fresh_name(stem: &[u8]) -> Slice<u8> {
     duplicate(Site(0), &name)
 }
 
+/// The texts of strings and symbols, one after another.
+fn joined(parts: &[Form]) -> Slice<u8> {
+    // SAFETY: the payload of each is a text's address and length.
+    let text =
+        |part: &Form| unsafe { borrow(part.payload[0] as *const u8, part.payload[1] as usize) };
+    duplicate(Site(0), &parts.iter().flat_map(text).copied().collect::<Vec<u8>>())
+}
+
 entry! {
     /// The name of a `gensym`.
     unsafe fn flan_gensym() -> Slice<u8> {
@@ -52,7 +60,11 @@ entry! {
                 }
                 Step::Close => {
                     let index = open.pop().unwrap_or(0);
-                    forms[index].payload = duplicate(Site(0), &forms[index + 1..]).to_words();
+                    let parts = &forms[index + 1..];
+                    forms[index].payload = match forms[index].tag {
+                        abi::tag::STRING => joined(parts).to_words(),
+                        _ => duplicate(Site(0), parts).to_words(),
+                    };
                     forms.truncate(index + 1);
                 }
                 // SAFETY: there is a slice for each hole.

@@ -4,7 +4,7 @@
 //! comparison feeds its branch directly, and constants and addresses are written in place.
 
 use flan_plugin_api::ir::{
-    Block, BlockId, Callee, EdgeId, Function, Inlining, Op, Opcode, Region, Type, Value,
+    Block, BlockId, EdgeId, Function, Inlining, Op, Opcode, Region, Type, Value,
 };
 
 use super::ModuleWriter;
@@ -74,22 +74,14 @@ impl<'w, 'a> FunctionWriter<'w, 'a> {
         } else if function.inlining == Inlining::NEVER {
             self.module.out.push_str(" noinline");
         }
-        // Runaway recursion must overflow the stack here as on every backend, not become an endless
-        // loop. A function that calls itself twice keeps one of the calls, so it may lose the
-        // other.
-        if self.module.optimize && self.calls_to_itself() < 2 {
+        // Deep recursion must overflow the stack here as on every backend, not become a loop.
+        if self.module.optimize {
             self.module.out.push_str(" \"disable-tail-calls\"=\"true\"");
         }
         if let Some(subprogram) = &self.subprogram {
             put!(self.module.out, " !dbg {}", subprogram.node());
         }
         self.module.out.push_str(" {\n");
-    }
-
-    fn calls_to_itself(&self) -> usize {
-        let own = Callee::Symbol(self.function.symbol);
-        let ops = (0..self.function.insts.len() as u32).map(|index| self.function.op(Value(index)));
-        ops.filter(|op| matches!(op, Op::Call(call) if call.callee == own)).count()
     }
 
     fn slots(&mut self) {

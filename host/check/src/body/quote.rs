@@ -4,13 +4,14 @@ use flan_runtime::abi::{ORIGIN_UNSIGNED, Template, tag};
 use flan_syntax::{Form, Kind, Name, Span, Spelling};
 
 use super::coerce::Receiver;
+use super::placeholder::names_in;
 use super::{Reason, Want};
 use crate::checker::{Checked, Checker};
 use crate::tree::{ExprKind, Node};
 use crate::{Type, TypeKind};
 
-#[derive(Default)]
 struct Quotation<'a> {
+    whole: &'a Form<'a>,
     template: Template,
     holes: Vec<Node<'a>>,
 }
@@ -39,7 +40,8 @@ impl<'a> Checker<'a> {
                 "write `(do ~@forms)",
             ));
         }
-        let mut quotation = Quotation::default();
+        let mut quotation =
+            Quotation { whole: quoted, template: Template::default(), holes: Vec::new() };
         self.quote(quoted, 1, &mut quotation)?;
         let template = self.arena.alloc_slice_copy(&quotation.template.finish());
         let kind = ExprKind::Quote(template, self.arena.alloc_slice_copy(&quotation.holes));
@@ -72,7 +74,10 @@ impl<'a> Checker<'a> {
             Kind::Keyword(name) => template.keyword(position, name.text()),
             Kind::Int(value) => template.int(position, value.bits, value.unsigned),
             Kind::Float(value) => template.float(position, value),
-            Kind::Str(text) => template.string(position, &String::from_utf8_lossy(text)),
+            Kind::Str(text) => {
+                let is_own = |name: &str| depth == 1 && has_gensym(into.whole, name);
+                quote_string(&String::from_utf8_lossy(text), is_own, position, template)
+            }
             Kind::List(_) => template.open(position, tag::LIST),
             Kind::Vector(_) => template.open(position, tag::VECTOR),
             Kind::Braces(_) => template.open(position, tag::BRACES),
@@ -141,6 +146,37 @@ impl<'a> Checker<'a> {
         ];
         self.prelude_value(self.prelude_type("Form", &[]), None, &fields, span)
     }
+}
+
+/// Whether the symbol `name`, or a field of it, is anywhere in `form`.
+fn has_gensym(form: &Form<'_>, name: &str) -> bool {
+    match form.symbol() {
+        Some(symbol) => is_gensym(symbol) && symbol.text().split('.').next() == Some(name),
+        None => form.items().unwrap_or_default().iter().any(|item| has_gensym(item, name)),
+    }
+}
+
+/// A string, with a fresh name wherever a placeholder names one of the template's own gensyms.
+fn quote_string<'t>(
+    text: &str,
+    is_own: impl Fn(&str) -> bool,
+    position: u64,
+    template: &'t mut Template,
+) -> &'t mut Template {
+    let variables = names_in(text).into_iter().filter_map(|path| path.split('.').next());
+    let mut gensyms = variables.filter(|name| is_own(name)).peekable();
+    if gensyms.peek().is_none() {
+        return template.string(position, text);
+    }
+    template.open_string(position);
+    let mut done = 0;
+    for name in gensyms {
+        let start = name.as_ptr().addr() - text.as_ptr().addr();
+        template.string(position, &text[done..start]);
+        done = start + name.len();
+        template.gensym(position, name.trim_end_matches('#'));
+    }
+    template.string(position, &text[done..]).close()
 }
 
 /// `t#`, or `t#.x` as `(.x t#)`.
