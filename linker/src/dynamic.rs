@@ -8,15 +8,11 @@ use object::{I64, LittleEndian as LE, U16, U32, U64, pod};
 
 use crate::Target;
 use crate::input::Inputs;
-use crate::libraries::{C_LIBRARY, Libraries};
+use crate::libraries::{Libraries, split_version};
 use crate::relocations::{Referent, Relocations};
 use crate::sections::{self, ABSOLUTE, Location, SectionId, Sections};
 use crate::symbols::SymbolId;
 
-/// A version that no library defines. An import that weakly asks for it matches only definitions
-/// without a version. So `step` from a linked library binds there, as it does in an executable,
-/// though the C library is already loaded here and has a `step` too.
-const UNVERSIONED: &[u8] = b"FLAN_UNVERSIONED";
 const BLOOM_SHIFT: u32 = 26;
 
 struct DynamicSymbol {
@@ -51,10 +47,10 @@ fn hash_shape(exports: usize) -> (usize, usize) {
 
 impl<'r, 'l> DynamicTables<'r, 'l> {
     pub fn plan(
-        inputs: &mut Inputs<'_>,
+        inputs: &mut Inputs<'l>,
         relocations: &'r Relocations<'l>,
         libraries: &'l Libraries,
-        target: Target,
+        target: Target<'_>,
         stays_loaded: bool,
     ) -> Self {
         let mut tables = Self {
@@ -67,13 +63,12 @@ impl<'r, 'l> DynamicTables<'r, 'l> {
             entries: Vec::with_capacity(24),
         };
         tables.strings.push(0);
-        tables.add_named_libraries(libraries);
+        tables.add_libraries(inputs, libraries, target);
         tables.add_imports(inputs, target);
-        if target == Target::Shared {
-            tables.add_exports(inputs);
-        }
+        tables.add_exports(inputs, target);
         tables.add_needs(&mut inputs.sections);
         tables.add_sections(&mut inputs.sections);
+        tables.entries.extend(&inputs.hooks);
         tables.add_flags(target, stays_loaded);
         inputs.sections[sections::DYNAMIC].size = 16 * (tables.entries.len() as u64 + 1);
         tables
@@ -92,15 +87,24 @@ impl<'r, 'l> DynamicTables<'r, 'l> {
 
     /// Named libraries come first, and together, since one may rely on another without saying so.
     /// A module that uses none of them does not pay for loading them.
-    fn add_named_libraries(&mut self, libraries: &'l Libraries) {
+    fn add_libraries(
+        &mut self,
+        inputs: &mut Inputs<'l>,
+        libraries: &'l Libraries,
+        target: Target<'_>,
+    ) {
         let mut providers = self.relocations.imports.iter().filter_map(|(_, provider)| *provider);
-        if !providers.any(|provider| provider.is_named) {
+        if target != Target::Libraries && !providers.any(|provider| provider.is_named) {
             return;
         }
-        for soname in libraries.sonames() {
-            self.need(soname);
+        if target == Target::Shared {
+            inputs.add_piece(sections::LIBRARY_LIST, libraries.list(), 1);
+            return;
         }
-        let directories = libraries.run_path();
+        for name in libraries.needed(target) {
+            self.need(name);
+        }
+        let directories = libraries.run_path(target);
         if !directories.is_empty() {
             let offset = self.string(&directories);
             self.number(elf::DT_RUNPATH, offset.into());
@@ -127,28 +131,29 @@ impl<'r, 'l> DynamicTables<'r, 'l> {
         next
     }
 
-    fn add_imports(&mut self, inputs: &Inputs<'_>, target: Target) {
+    fn add_imports(&mut self, inputs: &Inputs<'l>, target: Target<'_>) {
         for &(id, provider) in &self.relocations.imports {
+            let (name, asked) = split_version(inputs.symbols[id].name);
             let mut version = elf::VER_NDX_GLOBAL.0;
-            if let Some(provider) = provider {
-                self.need(provider.soname);
-                if let Some(name) = provider.version {
-                    version = self.version(provider.soname, name);
-                } else if target == Target::Shared {
-                    version = self.version(C_LIBRARY.as_bytes(), UNVERSIONED);
+            // The loader binds what a module imports from its listed libraries.
+            if let Some(provider) = provider.filter(|it| !(it.is_named && target == Target::Shared))
+                && let Some(library) = provider.library
+            {
+                let library = library.needed_as(target);
+                self.need(library);
+                if let Some(name) = asked.or(provider.version) {
+                    version = self.version(library, name);
                 }
             }
-            let name = self.string(inputs.symbols[id].name);
+            let name = self.string(name);
             self.symbols.push(DynamicSymbol { id, name, version, hash: 0 });
         }
     }
 
-    fn add_exports(&mut self, inputs: &Inputs<'_>) {
-        for (id, symbol) in inputs.symbols.iter() {
-            if symbol.is_visible() && symbol.definition.is_some() {
-                let (name, hash) = (self.string(symbol.name), elf::gnu_hash(symbol.name));
-                self.symbols.push(DynamicSymbol { id, name, version: elf::VER_NDX_GLOBAL.0, hash });
-            }
+    fn add_exports(&mut self, inputs: &Inputs<'_>, target: Target<'_>) {
+        for (id, symbol) in inputs.symbols.iter().filter(|(_, symbol)| symbol.is_exported(target)) {
+            let (name, hash) = (self.string(symbol.name), elf::gnu_hash(symbol.name));
+            self.symbols.push(DynamicSymbol { id, name, version: elf::VER_NDX_GLOBAL.0, hash });
         }
         let exports = &mut self.symbols[self.relocations.imports.len()..];
         let (_, buckets) = hash_shape(exports.len());
@@ -178,10 +183,7 @@ impl<'r, 'l> DynamicTables<'r, 'l> {
             for (position, (name, index)) in (1..).zip(versions) {
                 let record = Vernaux {
                     vna_hash: U32::new(LE, elf::hash(name)),
-                    vna_flags: U16::new(
-                        LE,
-                        if name == UNVERSIONED { elf::VER_FLG_WEAK } else { VersionFlags(0) },
-                    ),
+                    vna_flags: U16::new(LE, VersionFlags(0)),
                     vna_other: U16::new(LE, VersionIndex(index)),
                     vna_name: U32::new(LE, self.string(name)),
                     vna_next: U32::new(LE, if position == count { 0 } else { RECORD }),
@@ -231,9 +233,12 @@ impl<'r, 'l> DynamicTables<'r, 'l> {
         }
     }
 
-    fn add_flags(&mut self, target: Target, stays_loaded: bool) {
+    fn add_flags(&mut self, target: Target<'_>, stays_loaded: bool) {
+        if self.relocations.writes_to_text {
+            self.number(elf::DT_TEXTREL, 0);
+        }
         let mut flags = elf::DF_1_NOW;
-        if target == Target::Executable {
+        if let Target::Executable(_) = target {
             // Where the dynamic linker leaves its list of libraries for a debugger.
             self.number(elf::DT_DEBUG, 0);
             flags |= elf::DF_1_PIE;
@@ -257,13 +262,17 @@ impl<'r, 'l> DynamicTables<'r, 'l> {
             entries[index as usize] = inputs.symbols[symbol.id].entry(symbol.name, sections);
             indices[symbol.id.index()] = index;
         }
-        let entries = sections.table::<Rela64<LE>>(sections::RELOCATIONS, image);
-        for (entry, relocation) in entries.iter_mut().zip(&self.relocations.dynamic) {
+        for (index, relocation) in self.relocations.dynamic.iter().enumerate() {
             let (symbol, addend) = match relocation.referent {
                 Referent::Symbol { symbol, addend } => (indices[symbol.index()], addend),
                 Referent::Own(location) => (0, sections.address(location) as i64),
+                Referent::Contents => {
+                    let Location { section, offset } = relocation.place;
+                    let bytes = sections.bytes(section, image)[offset as usize..].first_chunk();
+                    (0, u32::from_le_bytes(*bytes.expect("the section has room")).into())
+                }
             };
-            *entry = Rela64 {
+            sections.table(sections::RELOCATIONS, image)[index] = Rela64::<LE> {
                 r_offset: U64::new(LE, sections.address(relocation.place)),
                 r_info: Rela64::r_info(LE, false, symbol, relocation.kind),
                 r_addend: I64::new(LE, addend),

@@ -19,12 +19,19 @@ pub enum LinkError {
     NotPositionIndependent { symbol: String },
     #[error("`{symbol}` is thread-local in one place and an ordinary variable in another")]
     ThreadLocalMismatch { symbol: String },
+    #[error(
+        "it was compiled with -flto and holds no machine code; \
+         compile it without, or with -ffat-lto-objects too"
+    )]
+    NoMachineCode,
     #[error("the program's code and globals take more than 2 GiB; allocate large data instead")]
     TooLarge,
     #[error("cannot find the library `{name}`{}", how_to_get(name))]
     LibraryNotFound { name: String },
     #[error("cannot use the library {}: {reason}", path.display())]
     BadLibrary { path: PathBuf, reason: String },
+    #[error("cannot link {member}: {reason}")]
+    BadMember { member: String, reason: String },
     #[error("cannot write {}: {cause}", path.display())]
     Write { path: PathBuf, cause: io::Error },
 }
@@ -39,6 +46,28 @@ pub enum LoadError {
     Storage(#[from] io::Error),
     #[error("cannot load the module: {reason}")]
     Refused { reason: String },
+    #[error(transparent)]
+    Link(#[from] LinkError),
+}
+
+impl LinkError {
+    /// The same error, said of a static library's member, which is named like `libz.a(crc32.o)`.
+    pub(crate) fn in_member(self, member: &str) -> Self {
+        let reason = match self {
+            Self::Malformed { reason, .. } => format!("it is malformed: {reason}"),
+            Self::Unsupported { feature, .. } => {
+                format!("it uses {feature}, which this linker does not support")
+            }
+            Self::Undefined { symbol } => {
+                let is_of_cxx = ["_Z", "__cxa_", "__gxx_"].iter().any(|it| symbol.starts_with(it));
+                let which = if is_of_cxx { "; C++ code needs the library `stdc++`" } else { "" };
+                format!("it uses `{symbol}`, which no linked library defines{which}")
+            }
+            Self::BadMember { .. } | Self::TooLarge => return self,
+            other => other.to_string(),
+        };
+        Self::BadMember { member: member.into(), reason }
+    }
 }
 
 pub(crate) fn text(name: &[u8]) -> String {
@@ -47,7 +76,7 @@ pub(crate) fn text(name: &[u8]) -> String {
 
 /// Advice for a library that is asked for by its bare name, not by its file's.
 fn how_to_get(name: &str) -> String {
-    if name.contains('/') || name.contains(".so") {
+    if name.contains('/') || name.contains(".so") || name.ends_with(".a") {
         return String::new();
     }
     format!(

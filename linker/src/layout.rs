@@ -11,9 +11,12 @@ use object::{LittleEndian as LE, U16, U32, U64, pod};
 
 use crate::Target;
 use crate::error::LinkError;
+use crate::input::Inputs;
 use crate::sections::{self, Access, Location, Section, SectionId, Sections};
 
 pub const PAGE: u64 = 4096;
+/// That of a huge page.
+pub const MAX_ALIGNMENT: u64 = 2 << 20;
 /// As far as a 32-bit displacement reaches.
 pub const MAX_SIZE: u64 = 1 << 31;
 
@@ -64,10 +67,17 @@ pub struct Layout {
     segments: Vec<Segment>,
     section_headers: usize,
     section_count: u16,
+    /// Indirect functions are an extension, which the file's header must own to.
+    has_indirect_functions: bool,
 }
 
 impl Layout {
-    pub fn plan(sections: &mut Sections<'_>, target: Target) -> Result<Self, LinkError> {
+    pub fn plan(inputs: &mut Inputs<'_>, target: Target<'_>) -> Result<Self, LinkError> {
+        let Inputs { sections, has_indirect_functions, needs_executable_stack, .. } = inputs;
+        // ELF checkers reject a writable segment that has nothing in the file.
+        if sections[sections::ZEROS].size != 0 && sections[sections::DATA].size == 0 {
+            sections[sections::DATA].size = 1;
+        }
         // The name of the table of names counts too.
         sections[sections::SECTION_NAMES].size = 1;
         sections[sections::SECTION_NAMES].size +=
@@ -94,7 +104,12 @@ impl Layout {
             return Err(LinkError::TooLarge);
         }
         let section_headers = end.next_multiple_of(8) as usize;
-        Ok(Self { segments: describe(sections, &loaded), section_headers, section_count })
+        Ok(Self {
+            segments: describe(sections, &loaded, *needs_executable_stack),
+            section_headers,
+            section_count,
+            has_indirect_functions: *has_indirect_functions,
+        })
     }
 
     /// Makes the image, with its headers and with zeros for all else.
@@ -133,7 +148,11 @@ impl Layout {
                 class: elf::ELFCLASS64,
                 data: elf::ELFDATA2LSB,
                 version: elf::EV_CURRENT,
-                os_abi: elf::ELFOSABI_NONE,
+                os_abi: if self.has_indirect_functions {
+                    elf::ELFOSABI_GNU
+                } else {
+                    elf::ELFOSABI_NONE
+                },
                 abi_version: 0,
                 padding: [0; 7],
             },
@@ -158,7 +177,7 @@ impl Layout {
 }
 
 /// Places the sections that are mapped, and gives the segments that hold them.
-fn place_mapped(sections: &mut Sections<'_>, target: Target) -> Vec<(Access, Segment)> {
+fn place_mapped(sections: &mut Sections<'_>, target: Target<'_>) -> Vec<(Access, Segment)> {
     // A segment costs a system call and a page fault at load, and a process may have only 65,530
     // mappings. So a shared object keeps its constants with its code, and its GOT with its
     // variables unless it has relocated constants, which must be protected anyway.
@@ -170,20 +189,33 @@ fn place_mapped(sections: &mut Sections<'_>, target: Target) -> Vec<(Access, Seg
     };
     let mut access = segment_for(Access::Constant);
     let headers = (FILE_HEADER + MAX_SEGMENTS * PROGRAM_HEADER) as u64;
-    let mut segment = Segment::empty(elf::PT_LOAD, access, 0, 0, PAGE).sized(headers);
+    let align = sections.present().map(|(_, section)| section.align).fold(PAGE, u64::max);
+    let mut segment = Segment::empty(elf::PT_LOAD, access, 0, 0, align).sized(headers);
     let mut loaded = Vec::with_capacity(4);
+    // Only whole pages can be made read-only after relocation.
+    let finish = |access, segment: Segment| match access {
+        Access::Relocated => {
+            let end = (segment.address + segment.memory_size).next_multiple_of(PAGE);
+            segment.sized(end - segment.address)
+        }
+        _ => segment,
+    };
     for id in sections.ids() {
         let section = &mut sections[id];
         if section.access == Access::Unmapped {
             continue;
         }
+        let ends_segment = section.size != 0 && segment_for(section.access) != access;
+        if ends_segment {
+            segment = finish(access, segment);
+        }
         let file_offset = (segment.file_offset + segment.file_size).next_multiple_of(section.align);
-        if section.size != 0 && segment_for(section.access) != access {
-            let address =
-                (segment.address + segment.memory_size).next_multiple_of(PAGE) + file_offset % PAGE;
+        if ends_segment {
+            let address = (segment.address + segment.memory_size).next_multiple_of(align)
+                + file_offset % align;
             loaded.push((access, segment));
             access = segment_for(section.access);
-            segment = Segment::empty(elf::PT_LOAD, access, file_offset, address, PAGE);
+            segment = Segment::empty(elf::PT_LOAD, access, file_offset, address, align);
         }
         let distance = file_offset - segment.file_offset;
         section.address = segment.address + distance;
@@ -195,12 +227,16 @@ fn place_mapped(sections: &mut Sections<'_>, target: Target) -> Vec<(Access, Seg
             }
         }
     }
-    loaded.push((access, segment));
+    loaded.push((access, finish(access, segment)));
     loaded
 }
 
 /// Lists the loaded segments with those that tell the system what is in them.
-fn describe(sections: &Sections<'_>, loaded: &[(Access, Segment)]) -> Vec<Segment> {
+fn describe(
+    sections: &Sections<'_>,
+    loaded: &[(Access, Segment)],
+    executable_stack: bool,
+) -> Vec<Segment> {
     let mut segments = Vec::with_capacity(MAX_SEGMENTS);
     if let Some(interpreter) = Segment::around(elf::PT_INTERP, &sections[sections::INTERPRETER]) {
         let start = FILE_HEADER as u64;
@@ -212,18 +248,11 @@ fn describe(sections: &Sections<'_>, loaded: &[(Access, Segment)]) -> Vec<Segmen
     segments.extend(Segment::around(elf::PT_TLS, &sections[sections::THREAD_DATA]));
     segments.extend(Segment::around(elf::PT_GNU_EH_FRAME, &sections[sections::UNWIND_INDEX]));
     // Without this, loading the module would make every stack executable.
-    segments.push(Segment::empty(elf::PT_GNU_STACK, Access::Writable, 0, 0, 16));
+    let stack = Segment::empty(elf::PT_GNU_STACK, Access::Writable, 0, 0, 16);
+    let flags = if executable_stack { stack.flags | elf::PF_X } else { stack.flags };
+    segments.push(Segment { flags, ..stack });
     if let Some(&(_, segment)) = loaded.iter().find(|(access, _)| *access == Access::Relocated) {
-        // Only whole pages are protected.
-        let memory_size =
-            (segment.address + segment.memory_size).next_multiple_of(PAGE) - segment.address;
-        segments.push(Segment {
-            kind: elf::PT_GNU_RELRO,
-            flags: elf::PF_R,
-            memory_size,
-            align: 1,
-            ..segment
-        });
+        segments.push(Segment { kind: elf::PT_GNU_RELRO, flags: elf::PF_R, align: 1, ..segment });
     }
     if segments[0].kind == elf::PT_PHDR {
         segments[0] = segments[0].sized((segments.len() * PROGRAM_HEADER) as u64);

@@ -7,6 +7,7 @@
 
 #![deny(unsafe_code)]
 
+mod bounds;
 mod dynamic;
 mod error;
 mod input;
@@ -27,7 +28,7 @@ use std::path::Path;
 
 pub use error::{LinkError, LoadError};
 pub use libraries::Libraries;
-pub use load::{Library, Scope};
+pub use load::{Library, Placed, Scope, restart_if_short_of_thread_room};
 
 use dynamic::DynamicTables;
 use input::Inputs;
@@ -37,17 +38,21 @@ use symbol_table::SymbolTable;
 use unwind::UnwindIndex;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Target {
+enum Target<'p> {
+    /// Code to load into a process. It holds nothing of the named libraries, and only lists them.
     Shared,
-    Executable,
+    /// A program that is to be written into this directory.
+    Executable(&'p Path),
+    /// What the loader makes of such a list: see [`load::linked`].
+    Libraries,
 }
 
-/// Links `objects` into the image of a shared object.
+/// Links `objects` into the image of a shared object, for [`Library`] or [`Placed`] to load.
 ///
 /// Its imports must come from `libraries` or, if they are named `flan_*`, from this process.
 /// Those named `flan.*` are left for a live program to provide.
 pub fn link_shared(objects: &[&[u8]], libraries: &Libraries) -> Result<Vec<u8>, LinkError> {
-    link(objects, libraries, Target::Shared)
+    link(Inputs::of(objects)?, libraries, Target::Shared)
 }
 
 /// Links `objects`, one of which defines `main`, into a position-independent executable. A
@@ -57,7 +62,13 @@ pub fn link_executable(
     libraries: &Libraries,
     output: &Path,
 ) -> Result<(), LinkError> {
-    let image = link(objects, libraries, Target::Executable)?;
+    let directory = std::path::absolute(output)
+        .and_then(|output| output.parent().unwrap_or(&output).canonicalize())
+        .map_err(|cause| LinkError::Write { path: output.into(), cause })?;
+    let mut inputs = Inputs::of(objects)?;
+    startup::add_entry(&mut inputs)?;
+    libraries.add_members(&mut inputs)?;
+    let image = link(inputs, libraries, Target::Executable(&directory))?;
     write_output(output, &image, 0o777)
 }
 
@@ -66,22 +77,22 @@ pub fn write_output(path: &Path, bytes: &[u8], mode: u32) -> Result<(), LinkErro
     replace_file(path, bytes, mode).map_err(|cause| LinkError::Write { path: path.into(), cause })
 }
 
-fn link(objects: &[&[u8]], libraries: &Libraries, target: Target) -> Result<Vec<u8>, LinkError> {
-    let mut inputs = Inputs::default();
-    for object in objects {
-        inputs.read(object)?;
-    }
-    let entry = startup::add_entry(&mut inputs, target)?;
-    libraries.add_members(&mut inputs)?;
+fn link<'a>(
+    mut inputs: Inputs<'a>,
+    libraries: &'a Libraries,
+    target: Target<'_>,
+) -> Result<Vec<u8>, LinkError> {
     let stays_loaded = startup::add_registration_functions(&mut inputs)?;
+    inputs.gather_parts();
+    bounds::define(&mut inputs, libraries)?;
 
     let relocations = Relocations::plan(&mut inputs, libraries, target)?;
     let unwind_index = UnwindIndex::plan(&mut inputs);
     let dynamic = DynamicTables::plan(&mut inputs, &relocations, libraries, target, stays_loaded);
     let symbol_table = SymbolTable::plan(&mut inputs);
-    let layout = Layout::plan(&mut inputs.sections, target)?;
+    let layout = Layout::plan(&mut inputs, target)?;
 
-    let mut image = layout.write(&inputs.sections, entry);
+    let mut image = layout.write(&inputs.sections, inputs.entry);
     inputs.write(&mut image);
     relocations.write(&inputs, &mut image)?;
     unwind_index.write(&inputs.sections, &mut image);

@@ -74,9 +74,11 @@ macro_rules! standard_sections {
     };
 }
 
-// ABSOLUTE stays empty and at address 0, so that a plain number is a `Location` too.
+// ABSOLUTE stays empty and at address 0, so that a plain number is a `Location` too. So does
+// IMAGE, but it moves with the image when that is loaded.
 standard_sections! {
     ABSOLUTE        b""               SHT_NULL        Unmapped  1  0,
+    IMAGE           b""               SHT_NULL        Unmapped  1  0,
     INTERPRETER     b".interp"        SHT_PROGBITS    Constant  1  0,
     HASH            b".gnu.hash"      SHT_GNU_HASH    Constant  8  0,
     DYNAMIC_SYMBOLS b".dynsym"        SHT_DYNSYM      Constant  8  24,
@@ -88,6 +90,7 @@ standard_sections! {
     UNWIND_INDEX    b".eh_frame_hdr"  SHT_PROGBITS    Constant  4  0,
     UNWIND          b".eh_frame"      SHT_PROGBITS    Constant  8  0,
     PLT             b".plt"           SHT_PROGBITS    Code      8  8,
+    DETOURS         b".text.detours"  SHT_PROGBITS    Code      1  0,
     TEXT            b".text"          SHT_PROGBITS    Code      1  0,
     THREAD_DATA     b".tdata"         SHT_PROGBITS    Relocated 1  0,
     CONSTRUCTORS    b".init_array"    SHT_INIT_ARRAY  Relocated 8  8,
@@ -97,12 +100,14 @@ standard_sections! {
     GOT             b".got"           SHT_PROGBITS    Relocated 8  8,
     DATA            b".data"          SHT_PROGBITS    Writable  1  0,
     ZEROS           b".bss"           SHT_NOBITS      Writable  1  0,
+    LIBRARY_LIST    b".libraries"     SHT_PROGBITS    Unmapped  1  0,
     SYMBOLS         b".symtab"        SHT_SYMTAB      Unmapped  8  24,
     STRINGS         b".strtab"        SHT_STRTAB      Unmapped  1  0,
     SECTION_NAMES   b".shstrtab"      SHT_STRTAB      Unmapped  1  0,
 }
 
-/// The standard sections, then one for each kind of debugging information.
+/// The standard sections, then one for each kind of debugging information, and for each part of
+/// a section that is yet to be gathered.
 pub struct Sections<'a>(Vec<Section<'a>>);
 
 impl Default for Sections<'_> {
@@ -112,10 +117,11 @@ impl Default for Sections<'_> {
 }
 
 impl<'a> Sections<'a> {
-    /// The debugging section with this name, or `None` if there are too many kinds.
-    pub fn debugging(&mut self, name: &'a [u8]) -> Option<SectionId> {
-        let known = self.0.iter().position(|section| section.name == name);
-        let id = SectionId(known.unwrap_or(self.0.len()).try_into().ok()?);
+    /// The further section with this name, or `None` if there are too many.
+    pub fn named(&mut self, name: &'a [u8]) -> Option<SectionId> {
+        let known = self.0[STANDARD.len()..].iter().position(|section| section.name == name);
+        let position = known.map_or(self.0.len(), |position| STANDARD.len() + position);
+        let id = SectionId(position.try_into().ok()?);
         if known.is_none() {
             self.0.push(Section::new(name, elf::SHT_PROGBITS, Access::Unmapped, 1, 0));
         }
@@ -123,7 +129,7 @@ impl<'a> Sections<'a> {
     }
 
     pub fn has_debugging(&self) -> bool {
-        self.0.len() > STANDARD.len()
+        self.0[STANDARD.len()..].iter().any(|section| section.name.starts_with(b".debug_"))
     }
 
     /// Adds `size` bytes to the end of a section.
@@ -180,6 +186,10 @@ impl Location {
 }
 
 impl SectionId {
+    pub fn standard_name(self) -> &'static [u8] {
+        STANDARD[usize::from(self.0)].name
+    }
+
     pub fn at(self, offset: u64) -> Location {
         Location { section: self, offset }
     }

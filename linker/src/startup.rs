@@ -9,10 +9,9 @@ use object::{
     elf,
 };
 
-use crate::Target;
 use crate::error::LinkError;
 use crate::input::Inputs;
-use crate::sections::{INTERPRETER, Location};
+use crate::sections::INTERPRETER;
 
 /// One function. Each run of code but the last is followed by the 32-bit distance to a symbol.
 struct Stub {
@@ -65,14 +64,17 @@ const REGISTRATION_FUNCTIONS: [Stub; 3] = [
 ];
 
 /// Gives an executable its entry point and names its dynamic linker.
-pub fn add_entry(inputs: &mut Inputs<'_>, target: Target) -> Result<Option<Location>, LinkError> {
+pub fn add_entry(inputs: &mut Inputs<'_>) -> Result<(), LinkError> {
     static OBJECT: LazyLock<Vec<u8>> = LazyLock::new(|| ENTRY.object());
-    if target == Target::Shared {
-        return Ok(None);
-    }
     inputs.add_piece(INTERPRETER, b"/lib64/ld-linux-x86-64.so.2\0", 1);
     inputs.read(&OBJECT)?;
-    Ok(inputs.symbols.global(ENTRY.name.as_bytes()).and_then(|entry| entry.definition))
+    inputs.entry = inputs.symbols.global(ENTRY.name.as_bytes()).and_then(|entry| entry.definition);
+    Ok(())
+}
+
+/// Whether [`add_registration_functions`] would define it.
+pub fn defines(symbol: &[u8]) -> bool {
+    REGISTRATION_FUNCTIONS.iter().any(|stub| stub.name.as_bytes() == symbol)
 }
 
 /// Defines the functions like `atexit` that the inputs use. If there are any, the C library will

@@ -32,9 +32,33 @@ pub struct Symbol<'a> {
     pub visibility: SymbolVisibility,
     pub definition: Option<Location>,
     pub size: u64,
+    /// Whether a static library defines it.
+    pub is_from_library: bool,
 }
 
-impl Symbol<'_> {
+impl<'a> Symbol<'a> {
+    /// A use of a name that is in no object.
+    pub fn wanted(name: &'a [u8]) -> Self {
+        Self {
+            name,
+            name_offset: 0,
+            binding: elf::STB_GLOBAL,
+            kind: elf::STT_NOTYPE,
+            visibility: elf::STV_DEFAULT,
+            definition: None,
+            size: 0,
+            is_from_library: false,
+        }
+    }
+
+    /// Whether it is for others to bind to. An executable offers shared libraries what it has
+    /// from static ones.
+    pub fn is_exported(&self, target: Target<'_>) -> bool {
+        self.is_visible()
+            && self.definition.is_some()
+            && (self.is_from_library || !matches!(target, Target::Executable(_)))
+    }
+
     /// Whether other shared objects can see it, as an import or an export.
     pub fn is_visible(&self) -> bool {
         self.binding != elf::STB_LOCAL
@@ -47,7 +71,7 @@ impl Symbol<'_> {
     }
 
     /// Whether it is the dynamic linker that decides where it is.
-    pub fn is_interposable(&self, target: Target) -> bool {
+    pub fn is_interposable(&self, target: Target<'_>) -> bool {
         self.binding != elf::STB_LOCAL
             && self.visibility == elf::STV_DEFAULT
             && (target == Target::Shared || self.definition.is_none())
@@ -70,9 +94,10 @@ impl Symbol<'_> {
             }
         };
         let binding = if self.is_visible() { self.binding } else { elf::STB_LOCAL };
+        let kind = if self.kind == elf::STT_COMMON { elf::STT_OBJECT } else { self.kind };
         Sym64 {
             st_name: U32::new(LE, name_offset),
-            st_info: SymbolInfo::new(binding, self.kind),
+            st_info: SymbolInfo::new(binding, kind),
             st_other: SymbolOther(self.visibility.0),
             st_shndx: U16::new(LE, section),
             st_value: U64::new(LE, value),
@@ -87,9 +112,8 @@ impl Symbol<'_> {
             (elf::STV_DEFAULT, only) | (only, elf::STV_DEFAULT) => only,
             (first, second) => SymbolVisibility(first.0.min(second.0)),
         };
-        let strength =
-            |symbol: &Self| (symbol.definition.is_some(), symbol.binding == elf::STB_GLOBAL);
-        if strength(self) == (true, true) && strength(&other) == (true, true) {
+        let strength = Self::strength;
+        if strength(self) == Strength::Defined && strength(&other) == Strength::Defined {
             return Err(LinkError::Duplicate { symbol: text(self.name) });
         }
         if strength(&other) > strength(self) {
@@ -98,12 +122,34 @@ impl Symbol<'_> {
         self.visibility = visibility;
         Ok(())
     }
+
+    pub fn strength(&self) -> Strength {
+        match (self.definition, self.binding, self.kind) {
+            (None, elf::STB_GLOBAL, _) => Strength::Needed,
+            (None, ..) => Strength::Optional,
+            (_, _, elf::STT_COMMON) => Strength::Common { size: self.size },
+            (_, elf::STB_GLOBAL, _) => Strength::Defined,
+            _ => Strength::Weak,
+        }
+    }
+}
+
+/// Of two accounts of a name, the later one here wins.
+#[derive(PartialEq, PartialOrd)]
+pub enum Strength {
+    Optional,
+    Needed,
+    Weak,
+    Common { size: u64 },
+    Defined,
 }
 
 #[derive(Default)]
 pub struct Symbols<'a> {
     all: Vec<Symbol<'a>>,
     globals: FxHashMap<&'a [u8], SymbolId>,
+    /// Those that have been needed, in the order in which they became so. Some are defined by now.
+    needed: Vec<SymbolId>,
 }
 
 impl<'a> Symbols<'a> {
@@ -118,11 +164,16 @@ impl<'a> Symbols<'a> {
             match self.globals.entry(symbol.name) {
                 Entry::Vacant(vacant) => _ = vacant.insert(id),
                 Entry::Occupied(known) => {
-                    self.all[known.get().index()].merge(symbol)?;
+                    let merged = &mut self.all[known.get().index()];
+                    if symbol.is_needed() && merged.strength() == Strength::Optional {
+                        self.needed.push(*known.get());
+                    }
+                    merged.merge(symbol)?;
                     return Ok(*known.get());
                 }
             }
         }
+        self.needed.extend(symbol.is_needed().then_some(id));
         self.all.push(symbol);
         Ok(id)
     }
@@ -131,8 +182,16 @@ impl<'a> Symbols<'a> {
         self.globals.get(name).map(|&id| &self[id])
     }
 
-    pub fn get(&self, index: usize) -> Option<&Symbol<'a>> {
-        self.all.get(index)
+    pub fn global_mut(&mut self, name: &[u8]) -> Option<&mut Symbol<'a>> {
+        self.globals.get(name).map(|id| &mut self.all[id.index()])
+    }
+
+    pub fn once_needed(&self, index: usize) -> Option<&Symbol<'a>> {
+        self.needed.get(index).map(|&id| &self[id])
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Symbol<'a>> {
+        self.all.iter_mut()
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (SymbolId, &Symbol<'a>)> {

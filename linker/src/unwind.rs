@@ -7,7 +7,7 @@ use crate::sections::{Location, Sections, UNWIND, UNWIND_INDEX};
 
 /// Version 1; then the encodings of the pointer to `.eh_frame` (32 bits from itself), of the count
 /// (32 bits) and of the entries (32 bits from the start of the index).
-const HEADER: [u8; 4] = [1, 0x1b, 0x03, 0x3b];
+pub const HEADER: [u8; 4] = [1, 0x1b, 0x03, 0x3b];
 /// A function's record holds its length, its common record's distance, and then its address.
 const ADDRESS_FIELD: u64 = 8;
 
@@ -27,6 +27,13 @@ pub fn records(bytes: &[u8], mut found: impl FnMut(usize)) -> Option<&[u8]> {
         offset += 4 + length;
     }
     Some(&bytes[..offset])
+}
+
+/// Reads an index that lies at `address`: the address of each function, and of its record.
+pub fn entries(index: &[u8], address: usize) -> Option<Vec<[usize; 2]>> {
+    let (words, _) = index.strip_prefix(&HEADER)?.get(8..)?.as_chunks::<4>();
+    let target = |word| address.wrapping_add_signed(i32::from_le_bytes(word) as isize);
+    Some(words.as_chunks().0.iter().map(|entry| entry.map(target)).collect())
 }
 
 pub struct UnwindIndex {

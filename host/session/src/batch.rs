@@ -12,7 +12,7 @@ use flan_syntax::{Diagnostic, Name, Position, Report};
 use crate::back::Plan;
 use crate::files::{Files, is_on_disk};
 use crate::front::{Front, Item, Route};
-use crate::libraries::{LibraryCache, link_error, link_shared};
+use crate::libraries::{LibraryCache, check_externs, link_error, link_shared};
 use crate::{Compiler, Timings, assembly, macros};
 
 /// What to make of a program.
@@ -82,7 +82,9 @@ pub(crate) fn main_of(program: &Program) -> Option<DefId> {
 impl Compiler {
     pub fn check(&self, path: &Path, timings: &mut Timings) -> Result<(), Report> {
         let (program, batch) = read(self, path, timings)?;
-        check(&program, batch, None, timings).map(drop).map_err(|errors| program.report(errors))
+        check(&program, batch, None, timings)
+            .and_then(|_| timings.time("link", || check_externs(&program)))
+            .map_err(|errors| program.report(errors))
     }
 
     /// The file's text after macro expansion.

@@ -2,9 +2,14 @@
 
 use std::path::Path;
 
-use flan_check::{Declaration, Program};
+use flan_check::{Declaration, Definition, ModuleId, Program};
 use flan_linker::{Libraries, LinkError};
-use flan_syntax::{Diagnostic, Position};
+use flan_lower::{Key, Lowering, Target};
+use flan_plugin_api::ir::SymbolKind;
+use flan_syntax::{Diagnostic, Name, Position};
+
+use crate::Timings;
+use crate::front::{Front, Route};
 
 /// The libraries that were last asked for, since finding one reads the disk.
 #[derive(Default)]
@@ -41,22 +46,69 @@ impl LibraryCache {
     }
 }
 
-pub(crate) fn link_error(program: &Program, error: &LinkError) -> Diagnostic {
-    let LinkError::Undefined { symbol } = error else {
-        return Diagnostic::new(Position::NONE, error.to_string());
+/// Checks that the libraries can be found, and have every symbol that the program's code mentions.
+/// A binding that nothing uses may be for another version of its library.
+pub(crate) fn check_externs(program: &Program) -> Result<(), Vec<Diagnostic>> {
+    let mut cache = LibraryCache::default();
+    let libraries = cache.of(program)?;
+    let own = || program.definitions().filter(|definition| definition.module != ModuleId::PRELUDE);
+    let missing: Vec<_> = own()
+        .filter_map(|definition| {
+            let symbol = symbol_of(definition)?;
+            Some((definition, symbol, libraries.check(symbol.text()).err()?))
+        })
+        .collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    // Only lowering tells which are mentioned, so a sound program does not pay for it.
+    let lowering = Lowering::new(program, Target::Program, false);
+    let roots = own().map(|definition| definition.id.into()).collect();
+    let route = |instance| Route::in_batch(program, instance);
+    Front::run(program, Some(&lowering), roots, route, &mut Timings::default());
+    let is_mentioned = |symbol| {
+        let keys = [SymbolKind::FUNCTION, SymbolKind::DATA].map(|it| Key::External(symbol, it));
+        keys.iter().any(|key| lowering.symbols.find(key).is_some())
     };
-    let declaring = program.definitions().find(|definition| {
-        definition
-            .checked_declaration()
-            .and_then(Declaration::symbol)
-            .is_some_and(|name| name.text() == symbol)
-    });
-    let error = Diagnostic::new(
-        declaring.map_or(Position::NONE, |found| found.start()),
-        format!("no linked library defines `{symbol}`"),
-    )
-    .with_hint("check its spelling, and name its library with (link \"NAME\")");
-    Diagnostic { source: declaring.map(|found| found.source().clone()), ..error }
+    let used = missing.iter().filter(|&&(_, symbol, _)| is_mentioned(symbol));
+    let errors: Vec<_> = used.map(|(at, _, error)| at_declaration(Some(at), error)).collect();
+    if errors.is_empty() { Ok(()) } else { Err(errors) }
+}
+
+fn symbol_of(definition: &Definition) -> Option<Name> {
+    definition.checked_declaration().and_then(Declaration::symbol)
+}
+
+pub(crate) fn link_error(program: &Program, error: &LinkError) -> Diagnostic {
+    let declaring = match error {
+        LinkError::Undefined { symbol } | LinkError::ThreadLocalMismatch { symbol } => program
+            .definitions()
+            .find(|definition| symbol_of(definition).is_some_and(|it| it.text() == symbol)),
+        _ => None,
+    };
+    at_declaration(declaring, error)
+}
+
+fn at_declaration(declaring: Option<&Definition>, error: &LinkError) -> Diagnostic {
+    let (message, hint) = match error {
+        LinkError::Undefined { symbol } => (
+            format!("no linked library defines `{symbol}`"),
+            "check its spelling, and name its library with (link \"NAME\")",
+        ),
+        LinkError::ThreadLocalMismatch { symbol } => (
+            format!("`{symbol}` is a thread-local C variable, which `defextern` cannot name"),
+            if symbol == "errno" {
+                "declare (defextern errno-address \"__errno_location\" [] (Ptr i32)), and read \
+                 (deref (errno-address))"
+            } else {
+                "call a C function that returns its value or its address"
+            },
+        ),
+        _ => return Diagnostic::new(Position::NONE, error.to_string()),
+    };
+    let position = declaring.map_or(Position::NONE, Definition::start);
+    let source = declaring.map(|found| found.source().clone());
+    Diagnostic { source, ..Diagnostic::new(position, message).with_hint(hint) }
 }
 
 pub(crate) fn link_shared(

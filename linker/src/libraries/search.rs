@@ -1,25 +1,27 @@
 //! Finds the files that a library's name stands for.
 
-use std::env;
-use std::fs::{self, File};
+use std::ffi::OsStr;
 use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{self, Path, PathBuf};
 use std::sync::LazyLock;
+use std::{env, fs};
 
 use object::{archive, elf};
 
-use super::Libraries;
-use super::archive::Archive;
-use super::exports::SharedLibrary;
+use super::{Archive, File, SharedLibrary};
 use crate::error::LinkError;
 
 const LOCAL_DIRECTORIES: [&str; 3] =
     ["/usr/local/lib/x86_64-linux-gnu", "/usr/local/lib64", "/usr/local/lib"];
 const STANDARD_DIRECTORIES: [&str; 4] =
     ["/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/lib64", "/usr/lib"];
-/// How deeply linker scripts may name one another, and how much of one is read.
-const MAX_SCRIPT_DEPTH: u32 = 4;
-const MAX_SCRIPT_SIZE: u64 = 4096;
+/// Where gcc keeps its own libraries, in a directory for each version.
+const GCC_DIRECTORIES: &str = "/usr/lib/gcc/x86_64-*linux*/*";
+/// How deeply linker scripts or configuration files may name one another.
+const MAX_DEPTH: u32 = 4;
+/// How much of a file is read to tell what it is.
+const MAX_SCRIPT_SIZE: u64 = 16 << 10;
 
 pub fn c_library_directory() -> &'static Path {
     static DIRECTORY: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -30,37 +32,88 @@ pub fn c_library_directory() -> &'static Path {
     &DIRECTORY
 }
 
-/// Whether the dynamic linker looks there by itself.
-pub fn is_standard(directory: &Path) -> bool {
-    directory == c_library_directory() || STANDARD_DIRECTORIES.map(Path::new).contains(&directory)
+/// Where the dynamic linker looks by itself.
+pub fn standard_directories<'a>() -> impl Iterator<Item = &'a Path> {
+    [c_library_directory()].into_iter().chain(STANDARD_DIRECTORIES.map(Path::new))
 }
+
+fn matching(pattern: &str) -> impl Iterator<Item = PathBuf> + use<> {
+    glob::glob(pattern).into_iter().flatten().flatten()
+}
+
+/// The directories that a file like `/etc/ld.so.conf` lists, itself or through `include`.
+fn add_configured(file: &Path, depth: u32, directories: &mut Vec<PathBuf>) {
+    for line in fs::read_to_string(file).unwrap_or_default().lines() {
+        let line = line.split('#').next().unwrap_or_default().trim();
+        if let Some(patterns) = line.strip_prefix("include").filter(|_| depth > 0) {
+            for pattern in patterns.split_whitespace() {
+                matching(&file.with_file_name(pattern).to_string_lossy())
+                    .for_each(|file| add_configured(&file, depth - 1, directories));
+            }
+        } else if line.starts_with('/') {
+            directories.push(line.into());
+        }
+    }
+}
+
+static SYSTEM_DIRECTORIES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
+    let mut directories = LOCAL_DIRECTORIES.map(PathBuf::from).to_vec();
+    add_configured("/etc/ld.so.conf".as_ref(), MAX_DEPTH, &mut directories);
+    directories.extend(standard_directories().map(PathBuf::from));
+    let version =
+        |path: &PathBuf| path.file_name()?.to_str()?.split('.').next()?.parse::<u32>().ok();
+    let compilers = matching(GCC_DIRECTORIES).filter(|path| path.join("libgcc.a").exists());
+    directories.extend(compilers.max_by_key(version));
+    directories
+});
 
 pub struct Search {
     directories: Vec<PathBuf>,
 }
 
 impl Search {
-    pub fn from_environment() -> Self {
+    pub fn new() -> Self {
         let mut directories = Vec::new();
         for variable in ["LD_LIBRARY_PATH", "LIBRARY_PATH"] {
             let list = env::var_os(variable).unwrap_or_default();
             directories
                 .extend(env::split_paths(&list).filter_map(|path| path::absolute(path).ok()));
         }
-        directories.extend(LOCAL_DIRECTORIES.map(PathBuf::from));
-        directories.push(c_library_directory().into());
-        directories.extend(STANDARD_DIRECTORIES.map(PathBuf::from));
+        directories.extend_from_slice(&SYSTEM_DIRECTORIES);
         Self { directories }
     }
 
-    pub fn add(&self, name: &str, found: &mut Libraries) -> Result<(), LinkError> {
-        self.collect(name, MAX_SCRIPT_DEPTH, found)
+    /// The file for a name, or the files that a linker script of that name lists.
+    pub(super) fn find(&self, name: &OsStr) -> Result<Vec<File>, LinkError> {
+        let mut found = Vec::new();
+        self.collect(name, None, MAX_DEPTH, &mut found)?;
+        Ok(found)
     }
 
-    fn collect(&self, name: &str, depth: u32, found: &mut Libraries) -> Result<(), LinkError> {
-        for path in self.candidates(name) {
+    /// The file that `library` means by `name`: the one beside it, if there is one.
+    pub fn needed_by(&self, library: &SharedLibrary, name: &OsStr) -> Option<SharedLibrary> {
+        let beside = library.path().parent().into_iter();
+        let directories = beside.chain(self.directories.iter().map(PathBuf::as_path));
+        directories
+            .filter(|_| !name.as_bytes().contains(&b'/'))
+            .find_map(|directory| SharedLibrary::open(&directory.join(name)).ok())
+    }
+
+    /// A file that `script` names is first sought beside that.
+    fn collect(
+        &self,
+        name: &OsStr,
+        script: Option<&Path>,
+        depth: u32,
+        found: &mut Vec<File>,
+    ) -> Result<(), LinkError> {
+        let text = name.to_string_lossy();
+        let beside = script.filter(|_| is_file_name(&text)).and_then(Path::parent);
+        let as_path = text.contains('/').then(|| path::absolute(name).ok()).flatten();
+        let searched = as_path.is_none().then(|| self.candidates(&text)).into_iter().flatten();
+        for path in beside.map(|it| it.join(name)).into_iter().chain(as_path).chain(searched) {
             let mut start = Vec::new();
-            if File::open(&path)
+            if fs::File::open(&path)
                 .and_then(|file| file.take(MAX_SCRIPT_SIZE).read_to_end(&mut start))
                 .is_err()
             {
@@ -69,9 +122,12 @@ impl Search {
             match start.strip_prefix(&elf::ELFMAG) {
                 // A search path may serve 32-bit programs too.
                 Some([class, ..]) if *class == elf::ELFCLASS32.0 => continue,
-                Some(_) => found.named.push(SharedLibrary::open(&path)?.into()),
-                None if start.starts_with(&archive::MAGIC) => {
-                    found.archives.push(Archive::open(&path)?.into())
+                Some(_) => found.push(File::Shared(SharedLibrary::open(&path)?.into())),
+                None if [archive::MAGIC, archive::THIN_MAGIC]
+                    .iter()
+                    .any(|it| start.starts_with(it)) =>
+                {
+                    found.push(File::Static(Archive::open(&path)?.into()))
                 }
                 None => {
                     let script = String::from_utf8_lossy(&start);
@@ -80,20 +136,18 @@ impl Search {
                         let reason = "it is not a library or a linker script that names one";
                         return Err(LinkError::BadLibrary { path, reason: reason.into() });
                     }
-                    for member in members {
-                        self.collect(member, depth - 1, found)?;
+                    for member in members.into_iter().filter(|name| !matches!(*name, "c" | "m")) {
+                        self.collect(member.as_ref(), Some(&path), depth - 1, found)?;
                     }
                 }
             }
             return Ok(());
         }
-        Err(LinkError::LibraryNotFound { name: name.into() })
+        Err(LinkError::LibraryNotFound { name: text.into() })
     }
 
     fn candidates<'s>(&'s self, name: &'s str) -> Box<dyn Iterator<Item = PathBuf> + 's> {
-        if name.contains('/') {
-            Box::new(path::absolute(name).into_iter())
-        } else if is_file_name(name) {
+        if is_file_name(name) {
             Box::new(self.in_each_directory(name.into()))
         } else {
             let archives = self.in_each_directory(format!("lib{name}.a"));
@@ -144,6 +198,9 @@ fn script_members(script: &str) -> Vec<&str> {
         .chain(after_comments)
         .flat_map(|code| code.split(|c: char| c.is_whitespace() || "(),\"".contains(c)))
         .skip_while(|word| !matches!(*word, "INPUT" | "GROUP"))
-        .filter_map(|word| word.strip_prefix("-l").or(is_file_name(word).then_some(word)))
+        .filter_map(|word| {
+            let option = word.strip_prefix("-l:").or(word.strip_prefix("-l"));
+            option.or(is_file_name(word).then_some(word))
+        })
         .collect()
 }

@@ -6,13 +6,13 @@
 //! a descriptor table to themselves, at the price of a round trip between threads for a load.
 
 use std::collections::HashMap;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError, mpsc};
-use std::{process, ptr, thread};
+use std::{ptr, thread};
 
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Resource, getrlimit};
@@ -35,17 +35,15 @@ enum Holder {
 
 impl ImageFile {
     pub fn new(image: &[u8]) -> io::Result<Self> {
-        // Not `/proc/self`: a debugger would look among its own descriptors.
-        let process = process::id();
         if OWN_FILES.load(Ordering::Relaxed) < MAX_OWN_FILES.min(*DESCRIPTOR_LIMIT / 4) {
-            let file = create(image)?;
+            let (process, file) = (directory_behind("/proc/self")?, create(image)?);
             OWN_FILES.fetch_add(1, Ordering::Relaxed);
-            let name = format!("/proc/{process}/fd/{}", file.as_raw_fd());
+            let name = format!("{process}/fd/{}", file.as_raw_fd());
             return Ok(Self { name, holder: Holder::Process { _file: file } });
         }
         let keeper = Keeper::with_room()?;
         let descriptor = keeper.keep(image)?;
-        let name = format!("/proc/{process}/task/{}/fd/{descriptor}", keeper.thread);
+        let name = format!("{}/fd/{descriptor}", keeper.directory);
         Ok(Self { name, holder: Holder::Keeper(keeper, descriptor) })
     }
 
@@ -63,6 +61,12 @@ impl Drop for ImageFile {
     }
 }
 
+/// The lasting name of `/proc/self` or `/proc/thread-self`, by which a debugger would find its own
+/// descriptors. It need not hold our ID: `/proc` may belong to an outer PID namespace.
+fn directory_behind(link: &str) -> io::Result<String> {
+    Ok(format!("/proc/{}", fs::read_link(link)?.display()))
+}
+
 fn create(image: &[u8]) -> io::Result<File> {
     let mut file = File::from(memfd_create(c"flan-module", MemfdFlags::CLOEXEC)?);
     file.write_all(image)?;
@@ -75,7 +79,8 @@ enum Request {
 }
 
 struct Keeper {
-    thread: libc::pid_t,
+    /// Its thread's, under `/proc`.
+    directory: String,
     requests: mpsc::Sender<Request>,
 }
 
@@ -107,7 +112,7 @@ impl Keeper {
                 }
             },
         )?;
-        Ok(Self { thread: outcome.recv().map_err(io::Error::other)??, requests })
+        Ok(Self { directory: outcome.recv().map_err(io::Error::other)??, requests })
     }
 
     fn keep(&self, image: &[u8]) -> io::Result<RawFd> {
@@ -135,8 +140,8 @@ fn serve(inbox: &mpsc::Receiver<Request>) {
     }
 }
 
-/// Gives this thread an empty descriptor table of its own, and returns the thread's number.
-fn leave_descriptor_table() -> io::Result<libc::pid_t> {
+/// Gives this thread an empty descriptor table of its own, and returns its directory.
+fn leave_descriptor_table() -> io::Result<String> {
     let mut signals = MaybeUninit::uninit();
     // SAFETY: the thread uses no descriptor but those that it makes afterwards. Signals are
     // blocked, so that no handler, which might, runs on it.
@@ -144,7 +149,7 @@ fn leave_descriptor_table() -> io::Result<libc::pid_t> {
         libc::sigfillset(signals.as_mut_ptr());
         libc::pthread_sigmask(libc::SIG_BLOCK, signals.as_ptr(), ptr::null_mut());
         match libc::syscall(libc::SYS_close_range, 0, u32::MAX, libc::CLOSE_RANGE_UNSHARE) {
-            0 => Ok(libc::gettid()),
+            0 => directory_behind("/proc/thread-self"),
             _ => Err(io::Error::last_os_error()),
         }
     }

@@ -1,8 +1,12 @@
-//! Loads a shared object from memory, through the system's dynamic linker.
+//! Loads a shared object from memory, through the system's dynamic linker or without it.
 
 #![allow(unsafe_code)]
 
+mod arena;
 mod image_file;
+pub(crate) mod linked;
+mod placed;
+mod thread_room;
 
 use std::ffi::{CStr, CString, OsStr, c_int, c_void};
 use std::mem::{ManuallyDrop, MaybeUninit};
@@ -20,6 +24,8 @@ use object::read::elf::{FileHeader, ProgramHeader};
 use crate::error::LoadError;
 use crate::input::file_header;
 use image_file::ImageFile;
+pub use placed::Placed;
+pub use thread_room::restart_if_short_of_thread_room;
 
 /// Whether modules that are loaded later can bind to a library's exports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,16 +51,21 @@ pub struct Library {
 static LINGERING: Mutex<Vec<(usize, ImageFile)>> = Mutex::new(Vec::new());
 
 impl Library {
-    /// Loads `image` and binds all its imports. Its constructors, if it has any, run.
+    /// Loads `image`, after the libraries that it lists, and binds all its imports. Its
+    /// constructors, if it has any, run.
     pub fn load(image: &[u8], scope: Scope) -> Result<Self, LoadError> {
-        let outline = Outline::read(image).map_err(|reason| LoadError::Malformed { reason })?;
-        let file = ImageFile::new(image)?;
         let scope = match scope {
             Scope::Local => dl::RTLD_LOCAL,
             Scope::Global => dl::RTLD_GLOBAL,
         };
+        Self::open(&linked::bind(image)?, scope)
+    }
+
+    fn open(image: &[u8], flags: c_int) -> Result<Self, LoadError> {
+        let outline = Outline::read(image).map_err(|reason| LoadError::Malformed { reason })?;
+        let file = ImageFile::new(image)?;
         // SAFETY: running the image's code is what the caller asks for.
-        let handle = unsafe { dl::Library::open(Some(file.name()), dl::RTLD_NOW | scope) };
+        let handle = unsafe { dl::Library::open(Some(file.name()), dl::RTLD_NOW | flags) };
         let handle = handle.map_err(|error| refusal(&error, file.name()))?.into_raw();
         outline.needed.into_iter().for_each(pin);
         let mut link_map = ptr::null::<usize>();
@@ -72,11 +83,15 @@ impl Library {
 
     /// The address of something that this library exports.
     pub fn symbol(&self, name: &str) -> Option<NonNull<c_void>> {
-        // SAFETY: the address is only handed on.
-        let address = unsafe { self.handle.get::<*mut c_void>(name) }.ok()?.into_raw();
-        // `dlsym` also searches the libraries that this one needs. A symbol may be at the very end.
+        // A symbol may be at the very end.
         let Range { start, end } = self.addresses;
-        NonNull::new(address).filter(|_| (start..=end).contains(&address.addr()))
+        self.lookup(name.as_bytes()).filter(|address| (start..=end).contains(&address.addr().get()))
+    }
+
+    /// Also searches the libraries that this one needs, in their order.
+    fn lookup(&self, name: &[u8]) -> Option<NonNull<c_void>> {
+        // SAFETY: the address is only handed on.
+        NonNull::new(unsafe { self.handle.get::<*mut c_void>(name) }.ok()?.into_raw())
     }
 
     /// The addresses of all its code and data.
@@ -145,7 +160,12 @@ fn pin(soname: &[u8]) {
 fn refusal(error: &libloading::Error, name: &str) -> LoadError {
     let message = std::error::Error::source(error).unwrap_or(error).to_string();
     let reason = message.strip_prefix(name).and_then(|rest| rest.strip_prefix(": "));
-    LoadError::Refused { reason: reason.unwrap_or(&message).into() }
+    let mut reason = reason.unwrap_or(&message).to_owned();
+    if reason.contains("static TLS") {
+        reason += "; start the program with this library linked, or with \
+                   GLIBC_TUNABLES=glibc.rtld.optional_static_tls=BYTES";
+    }
+    LoadError::Refused { reason }
 }
 
 fn is_loaded(base: usize, name: &str) -> bool {
@@ -166,11 +186,17 @@ fn is_loaded(base: usize, name: &str) -> bool {
     unsafe { libc::dl_iterate_phdr(Some(matches), (&raw mut sought).cast()) != 0 }
 }
 
-/// Whether a module that is loaded into this process could import `name`.
-pub(crate) fn process_exports(name: &[u8]) -> bool {
-    // SAFETY: the name is a C string, and the address is not used.
-    CString::new(name)
-        .is_ok_and(|name| !unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) }.is_null())
+/// Whether the process that loads a module is to provide `symbol`, rather than any library.
+pub(crate) fn is_left_to_process(symbol: &[u8]) -> bool {
+    symbol.starts_with(b"flan.")
+        || symbol.starts_with(b"flan_") && exported_by_process(symbol).is_some()
+}
+
+/// What the dynamic linker would bind the name to first: its default version, in the global scope.
+fn exported_by_process(name: &[u8]) -> Option<usize> {
+    let name = CString::new(name).ok()?;
+    // SAFETY: the name is a C string.
+    Some(unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) } as usize).filter(|&at| at != 0)
 }
 
 pub(crate) fn c_library_path() -> PathBuf {

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use flan_linker::{Libraries, Library, Scope, link_shared};
+use flan_linker::{Libraries, link_shared};
 
 use crate::{call, compile, compile_to, execute, is_alone, load, run};
 
@@ -89,11 +89,8 @@ fn a_static_library_gives_the_members_that_are_needed_once_a_process() {
 
     let mut libraries = Libraries::default();
     libraries.add(name).unwrap();
-    let link = |extra| link_shared(&[&compile(&format!("{user} {extra}"))], &libraries).unwrap();
-    let program =
-        Library::load(&link(r#"char mark __asm__("flan.static");"#), Scope::Global).unwrap();
-    let change = load(&link(r#"extern char mark __asm__("flan.static"); char *joins = &mark;"#));
-    assert_eq!([&program, &change].map(|module| call(module, "answer")), [10, 20]);
+    let image = link_shared(&[&compile(user)], &libraries).unwrap();
+    assert_eq!([(); 2].map(|()| call(&load(&image), "answer")), [20, 30]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::process::Command;
 use std::{fs, io};
 
-use flan_linker::{Library, LoadError, Scope};
+use flan_linker::{Library, LoadError, Placed, Scope};
 use rustix::process::{Resource, Rlimit, setrlimit};
 
 use crate::{call, is_alone, link, load};
@@ -90,6 +90,27 @@ fn a_module_that_outlives_its_handle_is_not_mistaken_for_the_next() {
     // Its handler runs when this process ends.
     assert_eq!(call(&load(&registers), "value"), 0);
     assert_eq!(call(&load(&next), "value"), 2);
+}
+
+#[test]
+fn the_unwinder_knows_a_placed_module_for_as_long_as_it_is_loaded() {
+    unsafe extern "C" {
+        fn _Unwind_FindEnclosingFunction(return_address: usize) -> usize;
+    }
+    // SAFETY: it only reads tables.
+    let enclosing = |function: usize| unsafe { _Unwind_FindEnclosingFunction(function + 1) };
+    // The second has more functions than its pages have entries in the index.
+    let modules = [1, 300, 2].map(|count| {
+        let names: Vec<_> = (0..count).map(|n| format!("flan_reload_{n}")).collect();
+        let source: String = names.iter().map(|name| format!("void {name}(void) {{}}")).collect();
+        let placed = Placed::load(&link(&source)).unwrap();
+        (names.iter().map(|name| placed.symbol(name).unwrap()).collect::<Vec<_>>(), placed)
+    });
+    for (functions, placed) in modules {
+        assert!(functions.iter().all(|&function| enclosing(function) == function));
+        drop(placed);
+        assert!(functions.iter().all(|&function| enclosing(function) == 0));
+    }
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Links what C compilers write, then runs it or reads it back.
 
+mod archives;
 mod executables;
 mod libraries;
 mod loading;
@@ -58,6 +59,7 @@ fn execute(objects: &[&[u8]], libraries: &Libraries) -> String {
     let directory = tempfile::tempdir().unwrap();
     let program = directory.path().join("program");
     link_executable(objects, libraries, &program).unwrap();
+    run(Command::new("eu-elflint").arg("--gnu-ld").arg(&program), "elfutils");
     // A child that another test is starting may still hold the file open for writing.
     loop {
         match Command::new(&program).args(["one", "two"]).env("GREETING", "hi").output() {

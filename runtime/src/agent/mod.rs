@@ -22,7 +22,6 @@ pub mod frame_abi;
 mod mailbox;
 mod migration;
 mod modules;
-mod placed;
 mod pool;
 mod protocol;
 mod registry;

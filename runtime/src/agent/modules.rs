@@ -8,10 +8,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use flan_linker::{Library, Scope};
+use flan_linker::{Library, Placed, Scope};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::placed::Placed;
 use super::stack::Stacks;
 use super::threads;
 
@@ -75,7 +74,7 @@ impl Modules {
     pub fn load(&mut self, image: &[u8]) -> Result<ModuleId, String> {
         let placed = (self.loaded.len() >= self.max_opened).then(|| Placed::load(image)).flatten();
         let (addresses, code) = match placed {
-            Some(placed) => (placed.addresses.clone(), Code::Placed(placed)),
+            Some(placed) => (placed.address_range(), Code::Placed(placed)),
             None => {
                 // The first is the program, which the others bind to.
                 let scope = if self.is_empty() { Scope::Global } else { Scope::Local };

@@ -1,27 +1,38 @@
 //! Reads objects: gives each of their sections a place in an output section, and resolves their
 //! symbols. Nothing in an object is trusted, and nothing is copied until the image is written.
 
+mod compressed;
+mod parts;
+
+use std::borrow::Cow;
 use std::ops::Range;
 
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, FileType, Rela64, SectionHeader64};
 use object::read::SymbolIndex;
 use object::read::elf::{FileHeader, SectionHeader, SectionTable};
+use rustc_hash::FxHashSet;
 
 use crate::error::{LinkError, text};
-use crate::layout::{MAX_SIZE, PAGE};
-use crate::sections::{self, Access, Location, SectionId, Sections};
+use crate::layout::{MAX_ALIGNMENT, MAX_SIZE};
+use crate::sections::{self, Location, SectionId, Sections};
 use crate::symbols::{Symbol, SymbolId, Symbols};
 use crate::unwind;
+use parts::Part;
 
 /// Zeroed thread-local data is stored in the file, so it must be of a modest size.
 const MAX_THREAD_DATA: u64 = 16 << 20;
+/// gcc defines this in an object that holds no machine code.
+const SLIM_LTO_MARKER: &[u8] = b"__gnu_lto_slim";
+const LLVM_BITCODE_MAGIC: &[u8] = b"BC\xc0\xde";
+/// What the medium code model has in place of `SHN_COMMON`.
+const LARGE_COMMON: elf::SymbolSection = elf::SymbolSection(0xff02);
 
 /// One section of one object.
 pub struct Piece<'a> {
     pub object: usize,
     pub location: Location,
-    pub bytes: &'a [u8],
+    pub bytes: Cow<'a, [u8]>,
     pub relocations: &'a [Rela64<LE>],
     /// Its object's part of [`Inputs::symbol_ids`].
     pub symbols: Range<usize>,
@@ -36,7 +47,16 @@ pub struct Inputs<'a> {
     pub pieces: Vec<Piece<'a>>,
     /// Where each function's record starts in `.eh_frame`, ascending.
     pub unwind_records: Vec<u64>,
-    object_count: usize,
+    pub entry: Option<Location>,
+    /// The functions that `.init` and `.fini` sections were joined into.
+    pub hooks: Vec<(elf::DynamicTag, Location)>,
+    pub has_indirect_functions: bool,
+    pub needs_executable_stack: bool,
+    /// For each object, its name if it is a member of a static library.
+    members: Vec<Option<String>>,
+    /// The signatures of the COMDAT groups that have been kept.
+    groups: FxHashSet<&'a [u8]>,
+    parts: Vec<Part>,
 }
 
 /// What is wrong with the object being read.
@@ -44,6 +64,7 @@ enum Problem {
     Malformed(String),
     Unsupported(String),
     Link(LinkError),
+    NoMachineCode,
 }
 
 impl From<object::Error> for Problem {
@@ -70,24 +91,58 @@ pub fn file_header(bytes: &[u8], kind: FileType) -> Result<&FileHeader64<LE>, St
     Ok(header)
 }
 
+/// `name@@VERSION` is what a plain `name` means.
+pub fn without_default_version(name: &[u8]) -> &[u8] {
+    name.windows(2).position(|pair| pair == b"@@").map_or(name, |end| &name[..end])
+}
+
 impl<'a> Inputs<'a> {
-    pub fn read(&mut self, bytes: &'a [u8]) -> Result<(), LinkError> {
-        let object = self.object_count;
-        self.read_object(bytes).map_err(|problem| match problem {
-            Problem::Malformed(reason) => LinkError::Malformed { object, reason },
-            Problem::Unsupported(feature) => LinkError::Unsupported { object, feature },
-            Problem::Link(error) => error,
-        })?;
-        self.object_count += 1;
-        Ok(())
+    pub fn of(objects: &[&'a [u8]]) -> Result<Self, LinkError> {
+        let mut inputs = Self::default();
+        objects.iter().try_for_each(|object| inputs.read(object))?;
+        Ok(inputs)
     }
 
-    fn read_object(&mut self, bytes: &'a [u8]) -> Result<(), Problem> {
+    pub fn read(&mut self, bytes: &'a [u8]) -> Result<(), LinkError> {
+        self.read_named(bytes, None)
+    }
+
+    /// `member` names an object that comes from a static library.
+    pub fn read_named(&mut self, bytes: &'a [u8], member: Option<String>) -> Result<(), LinkError> {
+        let object = self.members.len();
+        self.members.push(member);
+        self.read_object(bytes, object).map_err(|problem| {
+            let error = match problem {
+                Problem::Malformed(reason) => LinkError::Malformed { object, reason },
+                Problem::Unsupported(feature) => LinkError::Unsupported { object, feature },
+                Problem::Link(error) => error,
+                Problem::NoMachineCode => LinkError::NoMachineCode,
+            };
+            self.blame(object, error)
+        })
+    }
+
+    pub fn is_member(&self, object: usize) -> bool {
+        matches!(self.members.get(object), Some(Some(_)))
+    }
+
+    /// Names the object in an error that it has caused, if it has a name.
+    pub fn blame(&self, object: usize, error: LinkError) -> LinkError {
+        match self.members.get(object) {
+            Some(Some(member)) => error.in_member(member),
+            _ => error,
+        }
+    }
+
+    fn read_object(&mut self, bytes: &'a [u8], object: usize) -> Result<(), Problem> {
+        if bytes.starts_with(LLVM_BITCODE_MAGIC) {
+            return Err(Problem::NoMachineCode);
+        }
         let header = file_header(bytes, elf::ET_REL).map_err(Problem::Malformed)?;
         let table = header.sections(LE, bytes)?;
         let first_piece = self.pieces.len();
-        let pieces = self.place_sections(&table, bytes)?;
-        let symbols = self.read_symbols(&table, bytes, &pieces)?;
+        let pieces = self.place_sections(&table, bytes, object)?;
+        let symbols = self.read_symbols(&table, bytes, &pieces, self.is_member(object))?;
         for piece in &mut self.pieces[first_piece..] {
             piece.symbols = symbols.clone();
         }
@@ -107,27 +162,60 @@ impl<'a> Inputs<'a> {
         Ok(())
     }
 
+    /// The sections that an earlier object has too, such as those of a C++ inline function.
+    fn repeated_sections(
+        &mut self,
+        table: &Table<'a>,
+        object: &'a [u8],
+    ) -> Result<FxHashSet<usize>, Problem> {
+        let mut repeated = FxHashSet::default();
+        for header in table.iter() {
+            let Some((flags, members)) = header.group(LE, object)? else { continue };
+            let symbols = table.symbol_table_by_index(LE, object, header.link(LE))?;
+            let index = SymbolIndex(header.sh_info(LE) as usize);
+            let symbol = symbols.symbol(index)?;
+            let signature = match symbols.symbol_section(LE, symbol, index)? {
+                Some(section) if symbol.st_type() == elf::STT_SECTION => {
+                    table.section_name(LE, table.section(section)?)?
+                }
+                _ => symbols.symbol_name(LE, symbol)?,
+            };
+            if flags.contains(elf::GRP_COMDAT) && !self.groups.insert(signature) {
+                repeated.extend(members.iter().map(|member| member.get(LE) as usize));
+            }
+        }
+        Ok(repeated)
+    }
+
     /// Gives, for each section, the index of its piece, or `None` if it is left out.
     fn place_sections(
         &mut self,
         table: &Table<'a>,
         object: &'a [u8],
+        number: usize,
     ) -> Result<Vec<Option<usize>>, Problem> {
+        let repeated = self.repeated_sections(table, object)?;
         let mut pieces = Vec::with_capacity(table.len());
         self.pieces.reserve(table.len());
         let mut unclaimed = object.len();
-        for header in table.iter() {
+        for (index, header) in table.iter().enumerate() {
             let name = table.section_name(LE, header)?;
-            let Some(section) = self.output_section(name, header)? else {
+            let flags = header.sh_flags(LE);
+            if name == b".note.GNU-stack" && flags.contains(elf::SHF_EXECINSTR) {
+                self.needs_executable_stack |= self.is_member(number);
+            }
+            // A repeated debugging section stays, since its own object's other ones point into it.
+            let is_repeated = flags.contains(elf::SHF_ALLOC) && repeated.contains(&index);
+            let section = if is_repeated { None } else { self.output_section(name, header)? };
+            let Some(section) = section else {
                 pieces.push(None);
                 continue;
             };
             let mut bytes = header.data(LE, object)?;
             unclaimed =
                 unclaimed.checked_sub(bytes.len()).ok_or_else(|| malformed("sections overlap"))?;
-            let mut size = bytes.len() as u64;
             let mut align = header.sh_addralign(LE).max(1);
-            if !align.is_power_of_two() || align > PAGE {
+            if !align.is_power_of_two() || align > MAX_ALIGNMENT {
                 return Err(Problem::Unsupported(format!("an alignment of {align}")));
             }
             if section == sections::UNWIND {
@@ -135,12 +223,15 @@ impl<'a> Inputs<'a> {
                 let found = |offset| self.unwind_records.push(start + offset as u64);
                 bytes = unwind::records(bytes, found)
                     .ok_or_else(|| malformed("an unwind record is cut short"))?;
-                size = bytes.len() as u64;
-            } else if matches!(section, sections::ZEROS | sections::THREAD_DATA) {
-                size = header.sh_size(LE);
             }
-            // Unwinding and debugging records follow one another: padding would end the list.
-            if section == sections::UNWIND || self.sections[section].access == Access::Unmapped {
+            let bytes = compressed::contents(name, flags, bytes).map_err(malformed)?;
+            let is_zeroed = header.sh_type(LE) == elf::SHT_NOBITS && flags.contains(elf::SHF_ALLOC);
+            let size = if is_zeroed { header.sh_size(LE) } else { bytes.len() as u64 };
+            // These follow one another: padding would end a list of records, or be run as code.
+            if section == sections::UNWIND
+                || !flags.contains(elf::SHF_ALLOC)
+                || matches!(name, b".init" | b".fini")
+            {
                 align = 1;
             }
             let limit = if section == sections::THREAD_DATA { MAX_THREAD_DATA } else { MAX_SIZE };
@@ -150,7 +241,7 @@ impl<'a> Inputs<'a> {
             let location = self.sections.reserve(section, size, align);
             pieces.push(Some(self.pieces.len()));
             self.pieces.push(Piece {
-                object: self.object_count,
+                object: number,
                 location,
                 bytes,
                 relocations: &[],
@@ -166,27 +257,19 @@ impl<'a> Inputs<'a> {
         header: &SectionHeader64<LE>,
     ) -> Result<Option<SectionId>, Problem> {
         let has = |flag| header.sh_flags(LE).contains(flag);
-        let unsupported =
-            |feature: &str| Problem::Unsupported(format!("{feature} ({})", text(name)));
+        let too_many =
+            || Problem::Unsupported(format!("too many kinds of section ({})", text(name)));
         if !has(elf::SHF_ALLOC) {
-            if !name.starts_with(b".debug_") {
-                return Ok(None);
-            }
-            if has(elf::SHF_COMPRESSED) {
-                return Err(unsupported("a compressed section"));
-            }
-            let section = self.sections.debugging(name);
-            return section.map(Some).ok_or_else(|| unsupported("too many debugging sections"));
+            let Some(name) = compressed::debugging_name(name) else { return Ok(None) };
+            return self.sections.named(name).map(Some).ok_or_else(too_many);
+        }
+        if let Some((whole, rank)) = parts::place_of(name, header) {
+            return self.part(name, whole, rank).map(Some).ok_or_else(too_many);
         }
         Ok(Some(match header.sh_type(LE) {
             elf::SHT_NOTE => return Ok(None),
             _ if has(elf::SHF_TLS) => sections::THREAD_DATA,
             elf::SHT_NOBITS => sections::ZEROS,
-            elf::SHT_INIT_ARRAY if name == b".init_array" => sections::CONSTRUCTORS,
-            elf::SHT_FINI_ARRAY if name == b".fini_array" => sections::DESTRUCTORS,
-            elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY | elf::SHT_PREINIT_ARRAY => {
-                return Err(unsupported("constructor priorities"));
-            }
             _ if name == b".eh_frame" => sections::UNWIND,
             _ if has(elf::SHF_EXECINSTR) => sections::TEXT,
             _ if name.starts_with(b".data.rel.ro") => sections::RELOCATED_DATA,
@@ -200,6 +283,7 @@ impl<'a> Inputs<'a> {
         table: &Table<'a>,
         object: &'a [u8],
         pieces: &[Option<usize>],
+        is_member: bool,
     ) -> Result<Range<usize>, Problem> {
         let entries = table.symbols(LE, object, elf::SHT_SYMTAB)?;
         let first = self.symbol_ids.len();
@@ -216,13 +300,17 @@ impl<'a> Inputs<'a> {
         for (index, entry) in entries.iter().enumerate() {
             let name = entries.symbol_name(LE, entry)?;
             let value = entry.st_value.get(LE);
+            let (size, mut kind) = (entry.st_size.get(LE), entry.st_type());
             let definition = match entry.st_shndx.get(LE) {
                 elf::SHN_ABS => Some(sections::ABSOLUTE.at(value)),
-                elf::SHN_COMMON => {
-                    return Err(Problem::Unsupported(format!(
-                        "the common symbol `{}`",
-                        text(name)
-                    )));
+                elf::SHN_COMMON | LARGE_COMMON if name == SLIM_LTO_MARKER => {
+                    return Err(Problem::NoMachineCode);
+                }
+                elf::SHN_COMMON | LARGE_COMMON => {
+                    if kind != elf::STT_TLS {
+                        kind = elf::STT_COMMON;
+                    }
+                    Some(self.place_common(kind, size, value)?)
                 }
                 _ => match entries.symbol_section(LE, entry, SymbolIndex(index))? {
                     None => None,
@@ -232,36 +320,49 @@ impl<'a> Inputs<'a> {
                         .map(|piece| self.pieces[piece].location.plus(value as i64)),
                 },
             };
-            if entry.st_type() == elf::STT_GNU_IFUNC {
-                return Err(Problem::Unsupported(format!(
-                    "the indirect function `{}`",
-                    text(name)
-                )));
-            }
+            self.has_indirect_functions |= kind == elf::STT_GNU_IFUNC;
             let symbol = Symbol {
-                name,
+                name: if is_member { without_default_version(name) } else { name },
                 name_offset: names_offset.wrapping_add(entry.st_name.get(LE)),
                 binding: match entry.st_bind() {
                     binding @ (elf::STB_LOCAL | elf::STB_GLOBAL) => binding,
                     _ => elf::STB_WEAK,
                 },
-                kind: entry.st_type(),
+                kind,
                 visibility: entry.st_visibility(),
                 definition,
-                size: entry.st_size.get(LE),
+                size,
+                is_from_library: is_member,
             };
             self.symbol_ids.push(self.symbols.add(symbol).map_err(Problem::Link)?);
         }
         Ok(first..self.symbol_ids.len())
     }
 
+    /// Every object that has a common symbol gets room for it, and the largest is used.
+    fn place_common(
+        &mut self,
+        kind: elf::SymbolType,
+        size: u64,
+        align: u64,
+    ) -> Result<Location, Problem> {
+        let (section, limit) = match kind {
+            elf::STT_TLS => (sections::THREAD_DATA, MAX_THREAD_DATA),
+            _ => (sections::ZEROS, MAX_SIZE),
+        };
+        if size.saturating_add(self.sections[section].size) > limit || align > MAX_ALIGNMENT {
+            return Err(Problem::Link(LinkError::TooLarge));
+        }
+        Ok(self.sections.reserve(section, size, align.next_power_of_two()))
+    }
+
     /// Adds bytes that need no relocation.
     pub fn add_piece(&mut self, section: SectionId, bytes: &'a [u8], align: u64) -> Location {
         let location = self.sections.reserve(section, bytes.len() as u64, align);
         self.pieces.push(Piece {
-            object: self.object_count,
+            object: usize::MAX,
             location,
-            bytes,
+            bytes: bytes.into(),
             relocations: &[],
             symbols: 0..0,
         });
@@ -277,7 +378,7 @@ impl<'a> Inputs<'a> {
         for piece in self.pieces.iter().filter(|piece| !piece.bytes.is_empty()) {
             let section = self.sections.bytes(piece.location.section, image);
             section[piece.location.offset as usize..][..piece.bytes.len()]
-                .copy_from_slice(piece.bytes);
+                .copy_from_slice(&piece.bytes);
         }
     }
 }

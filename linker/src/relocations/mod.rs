@@ -4,6 +4,8 @@
 //! to a [`Fixup`] between two places in the output or to work for the dynamic linker. Imports are
 //! bound at load, so a PLT entry is one jump through the GOT.
 
+mod detours;
+
 use object::LittleEndian as LE;
 use object::elf::{self, Rela64, RelocationType};
 use rustc_hash::FxHashMap;
@@ -12,7 +14,9 @@ use crate::Target;
 use crate::error::{LinkError, text};
 use crate::input::{Inputs, Piece};
 use crate::libraries::{Libraries, Provider};
-use crate::sections::{ABSOLUTE, Access, GOT, Location, PLT, SectionId, THREAD_DATA, UNWIND};
+use crate::sections::{
+    ABSOLUTE, Access, DETOURS, GOT, Location, PLT, SectionId, TEXT, THREAD_DATA, UNWIND,
+};
 use crate::symbols::{Symbol, SymbolId};
 
 /// `jmp [rip + distance]`, padded.
@@ -25,6 +29,9 @@ enum Form {
     Unsigned32,
     Signed32,
     Absolute64,
+    /// The target's distance from the start of the GOT.
+    FromGot32,
+    FromGot64,
     /// `mov register, [GOT entry]` becomes `lea register, [target]`.
     DirectLoad,
     /// `call [GOT entry]` becomes `call target`.
@@ -43,8 +50,13 @@ struct Fixup {
 /// What a dynamic relocation refers to.
 #[derive(Clone, Copy)]
 pub enum Referent {
-    Symbol { symbol: SymbolId, addend: i64 },
+    Symbol {
+        symbol: SymbolId,
+        addend: i64,
+    },
     Own(Location),
+    /// The four bytes that the image has at the place.
+    Contents,
 }
 
 pub struct DynamicRelocation {
@@ -58,7 +70,12 @@ pub struct Relocations<'l> {
     pub dynamic: Vec<DynamicRelocation>,
     /// The undefined symbols that are used, with the library that has each, if one does.
     pub imports: Vec<(SymbolId, Option<Provider<'l>>)>,
+    /// Whether the dynamic linker must write to code or constants.
+    pub writes_to_text: bool,
     fixups: Vec<Fixup>,
+    /// Code that replaces an object's own, before the fixups are applied.
+    patches: Vec<(Location, Vec<u8>)>,
+    detours: Vec<u8>,
     got_size: u64,
     plt_size: u64,
 }
@@ -74,9 +91,11 @@ struct Use {
 struct Planner<'p, 'a, 'l> {
     inputs: &'p Inputs<'a>,
     libraries: &'l Libraries,
-    target: Target,
+    target: Target<'p>,
     uses: Vec<Use>,
     thread_entries: FxHashMap<(SymbolId, RelocationType), Location>,
+    /// Places in code for a variable's distance from the thread pointer.
+    thread_offsets: Vec<(Location, Referent)>,
     plan: Relocations<'l>,
 }
 
@@ -84,7 +103,7 @@ impl<'l> Relocations<'l> {
     pub fn plan(
         inputs: &mut Inputs<'_>,
         libraries: &'l Libraries,
-        target: Target,
+        target: Target<'_>,
     ) -> Result<Self, LinkError> {
         let count = inputs.pieces.iter().map(|piece| piece.relocations.len()).sum::<usize>();
         let mut planner = Planner {
@@ -93,14 +112,24 @@ impl<'l> Relocations<'l> {
             target,
             uses: vec![Use::default(); inputs.symbols.iter().len()],
             thread_entries: FxHashMap::default(),
+            thread_offsets: Vec::new(),
             plan: Self { fixups: Vec::with_capacity(count), ..Self::default() },
         };
         for piece in &inputs.pieces {
             for relocation in piece.relocations {
-                planner.relocation(piece, relocation)?;
+                planner
+                    .relocation(piece, relocation)
+                    .map_err(|error| inputs.blame(piece.object, error))?;
             }
         }
-        let plan = planner.plan;
+        let overhang = planner.store_thread_offsets();
+        let mut plan = planner.plan;
+        if inputs.has_indirect_functions {
+            // A resolver is code, which may rely on any other relocation.
+            plan.dynamic.sort_by_key(|relocation| relocation.kind == elf::R_X86_64_IRELATIVE);
+        }
+        inputs.sections[TEXT].size += overhang;
+        inputs.sections[DETOURS].size = plan.detours.len() as u64;
         inputs.sections[GOT].size = plan.got_size;
         inputs.sections[PLT].size = plan.plt_size;
         Ok(plan)
@@ -109,6 +138,11 @@ impl<'l> Relocations<'l> {
     pub fn write(&self, inputs: &Inputs<'_>, image: &mut [u8]) -> Result<(), LinkError> {
         let sections = &inputs.sections;
         sections.bytes(PLT, image).as_chunks_mut().0.fill(PLT_ENTRY);
+        sections.bytes(DETOURS, image).copy_from_slice(&self.detours);
+        for (place, code) in &self.patches {
+            sections.bytes(place.section, image)[place.offset as usize..][..code.len()]
+                .copy_from_slice(code);
+        }
         for fixup in &self.fixups {
             let section = &sections[fixup.section];
             let at = section.file_offset as usize + fixup.offset as usize;
@@ -118,6 +152,7 @@ impl<'l> Relocations<'l> {
             let narrow = match fixup.form {
                 Form::Relative32 => signed(distance),
                 Form::Signed32 => signed(target),
+                Form::FromGot32 => signed(target.wrapping_sub(sections[GOT].address)),
                 Form::Unsigned32 => u32::try_from(target).map(u32::to_le_bytes).ok(),
                 Form::DirectLoad => {
                     image[at - 2] = 0x8d;
@@ -128,9 +163,12 @@ impl<'l> Relocations<'l> {
                     image[at - 2..at].copy_from_slice(&[0x67, 0xe8]);
                     signed(distance)
                 }
-                Form::Relative64 | Form::Absolute64 => {
-                    let value =
-                        if matches!(fixup.form, Form::Relative64) { distance } else { target };
+                Form::Relative64 | Form::Absolute64 | Form::FromGot64 => {
+                    let value = match fixup.form {
+                        Form::Relative64 => distance,
+                        Form::FromGot64 => target.wrapping_sub(sections[GOT].address),
+                        _ => target,
+                    };
                     image[at..at + 8].copy_from_slice(&value.to_le_bytes());
                     continue;
                 }
@@ -142,17 +180,47 @@ impl<'l> Relocations<'l> {
     }
 }
 
+fn is_wide(kind: RelocationType) -> bool {
+    matches!(
+        kind,
+        elf::R_X86_64_64
+            | elf::R_X86_64_PC64
+            | elf::R_X86_64_DTPOFF64
+            | elf::R_X86_64_TPOFF64
+            | elf::R_X86_64_GOT64
+            | elf::R_X86_64_GOTOFF64
+            | elf::R_X86_64_GOTPC64
+            | elf::R_X86_64_GOTPCREL64
+            | elf::R_X86_64_GOTPLT64
+            | elf::R_X86_64_PLTOFF64
+            | elf::R_X86_64_SIZE64
+    )
+}
+
+fn is_thread_local(kind: RelocationType) -> bool {
+    matches!(
+        kind,
+        elf::R_X86_64_TLSGD
+            | elf::R_X86_64_TLSLD
+            | elf::R_X86_64_GOTTPOFF
+            | elf::R_X86_64_GOTPC32_TLSDESC
+            | elf::R_X86_64_DTPOFF32
+            | elf::R_X86_64_DTPOFF64
+            | elf::R_X86_64_TPOFF32
+            | elf::R_X86_64_TPOFF64
+    )
+}
+
 impl Planner<'_, '_, '_> {
     fn relocation(&mut self, piece: &Piece<'_>, relocation: &Rela64<LE>) -> Result<(), LinkError> {
         let kind = relocation.r_type(LE, false);
-        if kind == elf::R_X86_64_NONE {
+        if matches!(kind, elf::R_X86_64_NONE | elf::R_X86_64_TLSDESC_CALL) {
             return Ok(());
         }
         let malformed =
             |reason: &str| LinkError::Malformed { object: piece.object, reason: reason.into() };
         let offset = relocation.r_offset.get(LE);
-        let is_wide =
-            matches!(kind, elf::R_X86_64_64 | elf::R_X86_64_PC64 | elf::R_X86_64_DTPOFF64);
+        let is_wide = is_wide(kind);
         if offset.saturating_add(if is_wide { 8 } else { 4 }) > piece.bytes.len() as u64 {
             return Err(malformed("a relocation is outside its section"));
         }
@@ -167,25 +235,45 @@ impl Planner<'_, '_, '_> {
         // Unwinding and debugging records describe this copy of a function, whichever one is
         // called.
         let describes = access == Access::Unmapped || place.section == UNWIND;
+        let is_member = self.inputs.is_member(piece.object);
         let own = match symbol.definition {
-            Some(location) if describes || !symbol.is_interposable(self.target) => Some(location),
-            Some(_) => None,
+            Some(location) if describes => Some(location),
+            Some(at) if (at.section == THREAD_DATA) != is_thread_local(kind) => {
+                return Err(LinkError::ThreadLocalMismatch { symbol: text(symbol.name) });
+            }
+            Some(_) if symbol.is_interposable(self.target) => None,
+            Some(resolver) if symbol.kind == elf::STT_GNU_IFUNC => {
+                Some(self.indirect_entry(id, resolver))
+            }
+            Some(location) => Some(location),
             None if access == Access::Unmapped => Some(ABSOLUTE.at(0)),
+            // It was in a repeated group, and this is a table's entry for code that is left out.
+            None if symbol.binding == elf::STB_LOCAL && (describes || is_member) => return Ok(()),
             None => self.import(id, kind)?,
         };
+        let near = own.filter(|location| location.section != ABSOLUTE);
         let fixed = || LinkError::NotPositionIndependent { symbol: text(symbol.name) };
         let is_number =
             |location: &Location| location.section == ABSOLUTE || access == Access::Unmapped;
 
         let (form, target) = match kind {
-            elf::R_X86_64_PLT32 => (Form::Relative32, own.unwrap_or_else(|| self.plt_entry(id))),
+            elf::R_X86_64_PLT32 => {
+                (Form::Relative32, near.unwrap_or_else(|| self.plt_entry(id, own)))
+            }
+            elf::R_X86_64_PC32 if is_member && near.is_none() && access == Access::Code => {
+                return self.reach_far(piece, offset, id, own, addend).ok_or_else(fixed);
+            }
+            elf::R_X86_64_PC32 if is_member && own.is_none() && self.imports_function(id) => {
+                (Form::Relative32, self.plt_entry(id, own))
+            }
             elf::R_X86_64_PC32 => (Form::Relative32, own.ok_or_else(fixed)?),
             elf::R_X86_64_PC64 => (Form::Relative64, own.ok_or_else(fixed)?),
             elf::R_X86_64_32 => (Form::Unsigned32, own.filter(is_number).ok_or_else(fixed)?),
             elf::R_X86_64_32S => (Form::Signed32, own.filter(is_number).ok_or_else(fixed)?),
             elf::R_X86_64_64 => match own.filter(is_number) {
                 Some(number) => (Form::Absolute64, number),
-                None if matches!(access, Access::Relocated | Access::Writable) => {
+                None if is_member || matches!(access, Access::Relocated | Access::Writable) => {
+                    self.plan.writes_to_text |= matches!(access, Access::Code | Access::Constant);
                     self.store_address(place, kind, id, own, addend);
                     return Ok(());
                 }
@@ -193,28 +281,58 @@ impl Planner<'_, '_, '_> {
             },
             elf::R_X86_64_GOTPCREL | elf::R_X86_64_GOTPCRELX | elf::R_X86_64_REX_GOTPCRELX => {
                 let may_rewrite = kind != elf::R_X86_64_GOTPCREL && addend == -4;
-                let direct = own.filter(|location| may_rewrite && location.section != ABSOLUTE);
+                let direct = near.filter(|_| may_rewrite);
                 match (direct, &piece.bytes[..offset as usize]) {
                     (Some(target), [.., 0x8b, _]) => (Form::DirectLoad, target),
                     (Some(target), [.., 0xff, 0x15]) => (Form::DirectCall, target),
                     _ => (Form::Relative32, self.got_entry(id, own)),
                 }
             }
-            elf::R_X86_64_GOTTPOFF | elf::R_X86_64_TLSGD | elf::R_X86_64_TLSLD => {
-                (Form::Relative32, self.thread_entry(id, own, kind))
+            // The medium and large code models measure from the GOT.
+            elf::R_X86_64_GOTPC32 => (Form::Relative32, GOT.at(0)),
+            elf::R_X86_64_GOTPC64 => (Form::Relative64, GOT.at(0)),
+            elf::R_X86_64_GOTPCREL64 => (Form::Relative64, self.got_entry(id, own)),
+            elf::R_X86_64_GOT32 => (Form::FromGot32, self.got_entry(id, own)),
+            elf::R_X86_64_GOT64 | elf::R_X86_64_GOTPLT64 => {
+                (Form::FromGot64, self.got_entry(id, own))
             }
+            elf::R_X86_64_GOTOFF64 => (Form::FromGot64, near.ok_or_else(fixed)?),
+            elf::R_X86_64_PLTOFF64 => {
+                (Form::FromGot64, near.unwrap_or_else(|| self.plt_entry(id, own)))
+            }
+            elf::R_X86_64_SIZE32 if own.is_some() => (Form::Unsigned32, ABSOLUTE.at(symbol.size)),
+            elf::R_X86_64_SIZE64 if own.is_some() => (Form::Absolute64, ABSOLUTE.at(symbol.size)),
+            elf::R_X86_64_GOTTPOFF
+            | elf::R_X86_64_TLSGD
+            | elf::R_X86_64_TLSLD
+            | elf::R_X86_64_GOTPC32_TLSDESC => (Form::Relative32, self.thread_entry(id, own, kind)),
             elf::R_X86_64_DTPOFF32 | elf::R_X86_64_DTPOFF64 => {
                 let form = if is_wide { Form::Absolute64 } else { Form::Signed32 };
                 (form, ABSOLUTE.at(symbol.definition.or(own).ok_or_else(fixed)?.offset))
             }
-            // An executable's thread-local block ends at the thread pointer.
-            elf::R_X86_64_TPOFF32 => {
-                let location =
-                    own.filter(|_| self.target == Target::Executable).ok_or_else(fixed)?;
-                let block = &self.inputs.sections[THREAD_DATA];
-                let size = block.size.next_multiple_of(block.align);
-                (Form::Signed32, ABSOLUTE.at(location.offset.wrapping_sub(size)))
-            }
+            elf::R_X86_64_TPOFF32 | elf::R_X86_64_TPOFF64 => match (own, self.target) {
+                // An executable's thread-local block ends at the thread pointer.
+                (Some(location), Target::Executable(_)) => {
+                    let block = &self.inputs.sections[THREAD_DATA];
+                    let size = block.size.next_multiple_of(block.align);
+                    let form = if is_wide { Form::Absolute64 } else { Form::Signed32 };
+                    (form, ABSOLUTE.at(location.offset.wrapping_sub(size)))
+                }
+                _ if is_member && place.section == TEXT => {
+                    let referent = match own {
+                        Some(location) => Referent::Own(ABSOLUTE.at(location.offset).plus(addend)),
+                        None => Referent::Symbol { symbol: id, addend },
+                    };
+                    self.plan.writes_to_text = true;
+                    if is_wide {
+                        self.plan.dynamic.push(DynamicRelocation { place, kind, referent });
+                    } else {
+                        self.thread_offsets.push((place, referent));
+                    }
+                    return Ok(());
+                }
+                _ => return Err(fixed()),
+            },
             _ => {
                 let feature = format!("relocations of type {}", kind.0);
                 return Err(LinkError::Unsupported { object: piece.object, feature });
@@ -240,9 +358,10 @@ impl Planner<'_, '_, '_> {
         let provider = match self.uses[id.index()].import {
             Some(index) => self.plan.imports[index as usize].1,
             None => {
-                let from_process =
-                    self.target == Target::Shared && self.libraries.leaves_to_process(name);
-                let provider = if from_process { None } else { self.libraries.find(name)? };
+                let from_process = !matches!(self.target, Target::Executable(_))
+                    && crate::load::is_left_to_process(name);
+                let provider =
+                    if from_process { None } else { self.libraries.find(name, self.target)? };
                 if provider.is_none() && !from_process && !is_optional {
                     return Err(undefined());
                 }
@@ -251,11 +370,35 @@ impl Planner<'_, '_, '_> {
                 provider
             }
         };
-        let as_thread_local = matches!(kind, elf::R_X86_64_GOTTPOFF | elf::R_X86_64_TLSGD);
-        if provider.is_some_and(|provider| provider.is_thread_local != as_thread_local) {
+        if provider.is_some_and(|provider| (provider.kind == elf::STT_TLS) != is_thread_local(kind))
+        {
             return Err(LinkError::ThreadLocalMismatch { symbol: text(name) });
         }
         Ok(None)
+    }
+
+    fn imports_function(&self, id: SymbolId) -> bool {
+        let provider = self.uses[id.index()].import.and_then(|it| self.plan.imports[it as usize].1);
+        provider.is_some_and(|provider| matches!(provider.kind, elf::STT_FUNC | elf::STT_GNU_IFUNC))
+    }
+
+    /// Code for an executable holds 32-bit distances from the thread pointer. In a loaded module
+    /// only the dynamic linker knows them, and it can only store 64 bits. So each is followed by a
+    /// relocation that puts the next four bytes back: the size of the null symbol, plus those
+    /// bytes. Gives how far that may reach past the end of the code.
+    fn store_thread_offsets(&mut self) -> u64 {
+        self.thread_offsets.sort_by_key(|(place, _)| place.offset);
+        for &(place, referent) in &self.thread_offsets {
+            self.plan.dynamic.extend([
+                DynamicRelocation { place, kind: elf::R_X86_64_TPOFF64, referent },
+                DynamicRelocation {
+                    place: place.plus(4),
+                    kind: elf::R_X86_64_SIZE32,
+                    referent: Referent::Contents,
+                },
+            ]);
+        }
+        if self.thread_offsets.is_empty() { 0 } else { 4 }
     }
 
     fn fixup(&mut self, place: Location, form: Form, target: Location) {
@@ -303,20 +446,40 @@ impl Planner<'_, '_, '_> {
         entry
     }
 
-    fn plt_entry(&mut self, id: SymbolId) -> Location {
+    fn plt_entry(&mut self, id: SymbolId, own: Option<Location>) -> Location {
+        self.jump_through(id, |planner| planner.got_entry(id, own))
+    }
+
+    /// What stands for an indirect function: a jump to the code that its resolver has chosen.
+    fn indirect_entry(&mut self, id: SymbolId, resolver: Location) -> Location {
+        self.jump_through(id, |planner| {
+            let (place, referent) = (planner.grow_got(1), Referent::Own(resolver));
+            let kind = elf::R_X86_64_IRELATIVE;
+            planner.plan.dynamic.push(DynamicRelocation { place, kind, referent });
+            place
+        })
+    }
+
+    /// A symbol's PLT entry. If it is new, `address` makes the word that it jumps through.
+    fn jump_through(
+        &mut self,
+        id: SymbolId,
+        address: impl FnOnce(&mut Self) -> Location,
+    ) -> Location {
         if let Some(offset) = self.uses[id.index()].plt_entry {
             return PLT.at(offset.into());
         }
         let entry = PLT.at(self.plan.plt_size);
         self.plan.plt_size += PLT_ENTRY.len() as u64;
         self.uses[id.index()].plt_entry = Some(entry.offset as u32);
-        let address = self.got_entry(id, None);
+        let address = address(self);
         self.fixup(entry.plus(2), Form::Relative32, address.plus(-4));
         entry
     }
 
-    /// The GOT entry for a thread-local variable: its distance from the thread pointer, or the
-    /// module and offset that `__tls_get_addr` takes. Accesses are not rewritten to a faster model.
+    /// The GOT entry for a thread-local variable: its distance from the thread pointer, a
+    /// descriptor, or the module and offset that `__tls_get_addr` takes. Accesses are not rewritten
+    /// to a faster model.
     fn thread_entry(
         &mut self,
         symbol: SymbolId,
@@ -331,11 +494,12 @@ impl Planner<'_, '_, '_> {
             Some(location) => Referent::Own(ABSOLUTE.at(location.offset)),
             None => Referent::Symbol { symbol, addend: 0 },
         };
-        let kinds: &[_] = match access {
-            elf::R_X86_64_GOTTPOFF => &[elf::R_X86_64_TPOFF64],
-            _ => &[elf::R_X86_64_DTPMOD64, elf::R_X86_64_DTPOFF64],
+        let (words, kinds): (_, &[_]) = match access {
+            elf::R_X86_64_GOTTPOFF => (1, &[elf::R_X86_64_TPOFF64]),
+            elf::R_X86_64_GOTPC32_TLSDESC => (2, &[elf::R_X86_64_TLSDESC]),
+            _ => (2, &[elf::R_X86_64_DTPMOD64, elf::R_X86_64_DTPOFF64]),
         };
-        let entry = self.grow_got(kinds.len() as u64);
+        let entry = self.grow_got(words);
         for (word, &kind) in (0..).zip(kinds) {
             self.plan.dynamic.push(DynamicRelocation {
                 place: entry.plus(8 * word),
