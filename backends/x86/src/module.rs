@@ -72,7 +72,13 @@ impl Compiler {
         warm(function);
         scratch.liveness.start(function);
         scratch.flow.analyze(function);
-        select(function, &mut scratch.flow, &mut scratch.liveness, &mut scratch.selection);
+        select(
+            function,
+            self.linkage.thread_pointer,
+            &mut scratch.flow,
+            &mut scratch.liveness,
+            &mut scratch.selection,
+        );
         scratch.frame.start(function);
         generate(function, scratch, &mut self.linkage, marks);
         let bytes = scratch.frame.total_bytes();
@@ -105,6 +111,8 @@ pub struct Linkage {
     constants: FxHashMap<(u64, u8), u32>,
     /// Direct calls, which wait to see if this module defines their callees.
     calls: Vec<(usize, SymbolId, i32)>,
+    /// The function whose calls become one instruction, if the module has it.
+    thread_pointer: Option<SymbolId>,
 }
 
 impl Linkage {
@@ -112,6 +120,10 @@ impl Linkage {
         self.direct.clear();
         self.direct.extend(module.symbols().map(|symbol| symbol.visibility != Visibility::DEFAULT));
         self.object.start(self.direct.len());
+        let found = module
+            .symbols()
+            .position(|symbol| *symbol.name == *flan_plugin_api::ir::THREAD_POINTER);
+        self.thread_pointer = found.map(|index| SymbolId(index as u32));
         self.constants.clear();
         self.calls.clear();
     }

@@ -15,11 +15,22 @@ pub fn timed<T: Send>(
     options: &Options,
     work: impl FnOnce(&mut Timings) -> Result<T, Report> + Send,
 ) -> Result<T, Report> {
+    timed_then(options, work, |result, _| Ok(result))
+}
+
+/// As [`timed`], with a last step that runs on this thread.
+pub fn timed_then<T: Send, U>(
+    options: &Options,
+    work: impl FnOnce(&mut Timings) -> Result<T, Report> + Send,
+    then: impl FnOnce(T, &mut Timings) -> Result<U, Report>,
+) -> Result<U, Report> {
     let mut timings = Timings::default();
     let result = std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new()
-            .stack_size(STACK_SIZE)
-            .spawn_scoped(scope, || work(&mut timings));
+        let builder = std::thread::Builder::new().stack_size(STACK_SIZE);
+        // The threads that it starts inherit this, and some last into `flan run`'s program.
+        let thread = flan_runtime::guard::BlockedSignals::during(|| {
+            builder.spawn_scoped(scope, || work(&mut timings))
+        });
         let thread = thread.map_err(|error| {
             Report::plain(format!("cannot start the compiler's thread: {error}"))
         })?;
@@ -27,6 +38,7 @@ pub fn timed<T: Send>(
             Err(Report::plain("the compiler failed on this program, which is a bug in Flan"))
         })
     });
+    let result = result.and_then(|done| then(done, &mut timings));
     if options.timings {
         write!(std::io::stderr(), "{timings}").ok();
     }

@@ -7,18 +7,21 @@ use std::os::unix::ffi::OsStringExt;
 use std::process::ExitCode;
 
 use flan_linker::{Library, Scope};
-use flan_session::Artifact;
+use flan_session::{Artifact, Timings};
 use flan_syntax::Report;
 
 use crate::arguments::{Options, Run};
-use crate::compile::timed;
+use crate::compile::timed_then;
 
 type Main = unsafe extern "C" fn(c_int, *const *const c_char) -> c_int;
 
 pub fn run(options: &Options, Run { file, arguments, .. }: Run) -> Result<ExitCode, Report> {
-    let (library, uses_c) = timed(options, |timings| {
+    let build = |timings: &mut Timings| {
         let compiler = timings.time("backend", || options.compiler())?;
-        let product = compiler.build(&file, Artifact::Image, timings)?;
+        compiler.build(&file, Artifact::Image, timings)
+    };
+    // C's constructors may set up the thread that they run on, so it is the program's.
+    let (library, uses_c) = timed_then(options, build, |product, timings| {
         let library = timings.time("load", || Library::load(&product.bytes, Scope::Local));
         Ok((library.map_err(Report::plain)?, product.uses_c))
     })?;

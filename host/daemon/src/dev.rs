@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use flan_runtime::agent;
+use flan_runtime::guard::BlockedSignals;
 use flan_session::{Compiler, Live};
 use flan_syntax::Report;
 use rustix::process::{Signal, set_parent_process_death_signal};
@@ -45,6 +46,7 @@ pub fn dev(args: DevArgs, compiler: Compiler) -> ExitCode {
 }
 
 fn serve(args: DevArgs, compiler: Compiler) -> Result<ExitCode, Report> {
+    terminal::keep();
     end_cleanly(args.for_repl).map_err(Report::plain)?;
     let here = std::env::current_dir()
         .map_err(|error| Report::plain(format!("cannot find the working directory: {error}")))?;
@@ -59,9 +61,12 @@ fn serve(args: DevArgs, compiler: Compiler) -> Result<ExitCode, Report> {
             debug: compiler.debug(),
         },
     };
-    let watcher = (!args.no_watch).then(Watcher::new).transpose().map_err(|error| {
-        Report::plain(format!("cannot watch files: {error}; `--no-watch` runs without"))
-    })?;
+    let watcher = (!args.no_watch)
+        .then(|| BlockedSignals::during(Watcher::new))
+        .transpose()
+        .map_err(|error| {
+            Report::plain(format!("cannot watch files: {error}; `--no-watch` runs without"))
+        })?;
     let (live, program) = with_compiler_stack(|| Live::start(compiler, args.file.as_deref()))?;
 
     let directory = file.parent().unwrap_or(&file);
@@ -73,16 +78,21 @@ fn serve(args: DevArgs, compiler: Compiler) -> Result<ExitCode, Report> {
 /// Arranges that no file or child is left behind, however the process is asked to end.
 fn end_cleanly(with_parent: bool) -> std::io::Result<()> {
     extern "C" fn clean_up() {
-        server::remove_files();
-        server::child::kill();
+        if !agent::is_forked_child() {
+            server::remove_files();
+            server::child::kill();
+        }
     }
     process::at_exit(clean_up);
     let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
-    std::thread::Builder::new().name("flan-signals".into()).spawn(move || {
-        for signal in &mut signals {
-            clean_up();
-            signal_hook::low_level::emulate_default_handler(signal).ok();
-        }
+    let builder = std::thread::Builder::new().name("flan-signals".into());
+    BlockedSignals::during(|| {
+        builder.spawn(move || {
+            for signal in &mut signals {
+                clean_up();
+                signal_hook::low_level::emulate_default_handler(signal).ok();
+            }
+        })
     })?;
     if with_parent {
         set_parent_process_death_signal(Some(Signal::TERM))?;

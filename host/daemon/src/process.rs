@@ -1,4 +1,4 @@
-//! The two things that the daemon needs of its process and that safe Rust lacks.
+//! What the daemon needs of its process, and safe Rust lacks.
 
 #![allow(unsafe_code)]
 
@@ -8,10 +8,24 @@ use std::{fs, io};
 
 use rustix::io::{FdFlags, fcntl_setfd};
 
-/// Runs `action` when C's `exit` is called, as a merged program's libraries may do.
+unsafe extern "C" {
+    fn at_quick_exit(action: extern "C" fn()) -> i32;
+}
+
+/// Runs `action` when C's `exit` is called, as a merged program's libraries may do, or
+/// `quick_exit`, as the runtime does when it cannot go on.
 pub fn at_exit(action: extern "C" fn()) {
     // SAFETY: the function is part of this executable, so it is there until the end.
-    unsafe { libc::atexit(action) };
+    unsafe {
+        libc::atexit(action);
+        at_quick_exit(action);
+    }
+}
+
+/// Takes every signal again, in a process that one of the daemon's threads has started.
+pub fn unblock_signals() {
+    // SAFETY: all zeros is the empty set.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &std::mem::zeroed(), std::ptr::null_mut()) };
 }
 
 /// Takes the socket that the parent process left open as `descriptor`. Call it once, at the start.

@@ -2,20 +2,33 @@
 
 use std::env;
 use std::fmt::Display;
+use std::fs::File;
 use std::io::{self, IsTerminal, Write};
+use std::os::fd::AsFd;
 use std::process::ExitCode;
+use std::sync::LazyLock;
 
 use flan_syntax::Report;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+/// Standard error as it was at first. A merged program, or an evaluation, may aim that elsewhere.
+static TERMINAL: LazyLock<Option<File>> =
+    LazyLock::new(|| io::stderr().as_fd().try_clone_to_owned().ok().map(File::from));
+
+/// Notes where the terminal is, for [`say`].
+pub fn keep() {
+    LazyLock::force(&TERMINAL);
+}
+
 /// Tells of an event. If nobody is reading, it is dropped: the daemon must not wait.
 pub fn say(message: impl Display) {
     const PATIENCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
+    let Some(mut terminal) = TERMINAL.as_ref() else { return };
     for piece in format!("flan: {message}\n").as_bytes().chunks(libc::PIPE_BUF) {
-        if poll(&mut [PollFd::new(&io::stderr(), PollFlags::OUT)], Some(&PATIENCE)) == Ok(0) {
+        if poll(&mut [PollFd::new(terminal, PollFlags::OUT)], Some(&PATIENCE)) == Ok(0) {
             return;
         }
-        io::stderr().write_all(piece).ok();
+        terminal.write_all(piece).ok();
     }
 }
 

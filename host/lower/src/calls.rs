@@ -81,7 +81,9 @@ impl<'a> Lowerer<'_, 'a> {
             (tree::Callee::C { symbol, variadic }, _) => {
                 let callee =
                     Callee::Symbol(self.symbol(Key::External(symbol, SymbolKind::FUNCTION)));
-                self.call_c(callee, variadic, &operands, &types(), node.ty, destination)
+                self.around_extern(symbol, |lowerer| {
+                    lowerer.call_c(callee, variadic, &operands, &types(), node.ty, destination)
+                })
             }
             (_, Some((closure, ty))) if matches!(ty.kind(), TypeKind::Closure(..)) => {
                 let &[code, environment] = closure.scalars() else {
@@ -115,7 +117,16 @@ impl<'a> Lowerer<'_, 'a> {
         let (parameters, result) = ty.callable().expect("it is a Fn");
         let is_nil = self.compare_with(Condition::EQ, pointer, 0);
         self.fail_if(is_nil, "flan_nil_call", position, &[]);
-        self.call_c(Callee::Address(pointer), false, operands, parameters, result, destination)
+        self.around_fn(pointer, |lowerer| {
+            lowerer.call_c(
+                Callee::Address(pointer),
+                false,
+                operands,
+                parameters,
+                result,
+                destination,
+            )
+        })
     }
 
     pub fn call_instance(

@@ -14,6 +14,7 @@ mod content;
 mod control;
 mod debug;
 mod describe;
+mod edge;
 mod emit;
 mod expr;
 mod fingerprints;
@@ -67,12 +68,22 @@ pub struct Lowering<'l> {
     named_types: boxcar::Vec<Type>,
     bounds_checks: bool,
     debug: bool,
+    /// Whether the user's code has a `defextern`.
+    declares_c: std::sync::OnceLock<bool>,
 }
 
 impl<'l> Lowering<'l> {
     pub fn new(program: &'l Program, target: Target<'l>, bounds_checks: bool) -> Self {
         let (symbols, named_types) = Default::default();
-        Self { program, target, symbols, named_types, bounds_checks, debug: false }
+        Self {
+            program,
+            target,
+            symbols,
+            named_types,
+            bounds_checks,
+            debug: false,
+            declares_c: Default::default(),
+        }
     }
 
     /// With `debug`, the user's functions are lowered so that [`Self::describe`] can describe them.

@@ -46,22 +46,24 @@ impl Lowerer<'_, '_> {
             let token = lowerer
                 .is_live()
                 .then(|| lowerer.runtime_value("flan_dev_enter", &[], ir::Type::I64));
-            let value = match lowerer.lowering.symbols.get(target).key {
-                Key::Body(instance) => {
-                    lowerer.call_instance(instance, &operands, result, Position::NONE, None)
-                }
-                _ => {
-                    let environment = Some(lowerer.null());
-                    lowerer.call_private(
-                        Callee::Symbol(target),
-                        environment,
-                        &operands,
-                        &[],
-                        result,
-                        None,
-                    )
-                }
-            };
+            let entry = lowerer.current.symbol;
+            let value =
+                lowerer.as_visit(entry, |lowerer| match lowerer.lowering.symbols.get(target).key {
+                    Key::Body(instance) => {
+                        lowerer.call_instance(instance, &operands, result, Position::NONE, None)
+                    }
+                    _ => {
+                        let environment = Some(lowerer.null());
+                        lowerer.call_private(
+                            Callee::Symbol(target),
+                            environment,
+                            &operands,
+                            &[],
+                            result,
+                            None,
+                        )
+                    }
+                });
             if let Some(token) = token {
                 lowerer.runtime("flan_dev_leave", &[token]);
             }

@@ -21,7 +21,8 @@
 //!   stack's guard;
 //! - use nothing beyond x86-64-v2, and import nothing but `memcpy`, `memmove` and `memset`
 //!   besides the module's own symbols;
-//! - never fold or replace a call to an imported function, and never fuse or reorder floats.
+//! - never fold or replace a call to an imported function but [`THREAD_POINTER`], and never fuse
+//!   or reorder floats.
 
 mod builder;
 mod function;
@@ -42,3 +43,7 @@ pub use verify::{VerifyError, verify, verify_function};
 
 /// The most results that a private function has. A C function has at most two.
 pub const MAX_RESULTS: usize = 8;
+
+/// An imported C function of no arguments, which gives the thread pointer as an `i64`. A backend may
+/// read `fs:0` in place of calling it, which makes calls of C cheaper.
+pub const THREAD_POINTER: &str = "flan_thread_pointer";

@@ -1,6 +1,7 @@
 //! What compiled code and the runtime agree on. The compiler writes these; the runtime reads them.
 
 mod descriptor;
+pub mod edge;
 mod encoded;
 mod form;
 mod hash;

@@ -96,7 +96,7 @@ impl Agent {
             guard.run(|| {
                 self.activities.borrow_mut().push(Activity { purpose, origin: Origin::here() });
                 // Not a tail call, which would put Flan's frames above their origin.
-                black_box(function(argument))
+                super::process::end_if_forked(purpose, black_box(function(argument)))
             })
         };
         self.activities.borrow_mut().pop();

@@ -144,6 +144,12 @@ pub fn open() {
     MAILBOX.lock().update_flags();
 }
 
+/// In a forked child, where no command can come, forgets those that were waiting.
+pub fn close() {
+    HAS_TASK.store(false, Relaxed);
+    PROGRAM_THREAD.get().inspect(|thread| thread.cancel());
+}
+
 #[inline]
 pub fn has_task() -> bool {
     HAS_TASK.load(Relaxed)

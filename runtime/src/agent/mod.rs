@@ -19,10 +19,12 @@ mod activity;
 mod break_loop;
 mod change;
 pub mod frame_abi;
+mod libc_locks;
 mod mailbox;
 mod migration;
 mod modules;
 mod pool;
+mod process;
 mod protocol;
 mod registry;
 mod stack;
@@ -35,6 +37,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
 pub use mailbox::{expect_task, send};
+pub use process::{is_forked_child, keep_from_children};
 pub use protocol::*;
 pub use unattended::run_unattended;
 
@@ -53,9 +56,11 @@ pub struct Settings {
     pub debug: bool,
 }
 
+type Deliver = &'static (dyn Fn(Vec<Event>) + Sync);
+
 /// Its parts are borrowed briefly, and never while Flan code runs.
 struct Agent {
-    deliver: Box<dyn Fn(Vec<Event>)>,
+    deliver: Deliver,
     /// Events that are kept back, so that they go together.
     events: RefCell<Vec<Event>>,
     modules: RefCell<Modules>,
@@ -95,10 +100,10 @@ thread_local! {
     static AGENT: Cell<Option<&'static Agent>> = const { Cell::new(None) };
 }
 
-/// Makes this the program's thread, for ever. `deliver` is called on it, and must not wait long.
-pub fn run(settings: &Settings, deliver: impl Fn(Vec<Event>) + 'static) -> ! {
+/// Makes this the program's thread, for ever. `deliver` must not wait long.
+pub fn run(settings: &Settings, deliver: impl Fn(Vec<Event>) + Sync + 'static) -> ! {
     let agent: &Agent = Box::leak(Box::new(Agent {
-        deliver: Box::new(deliver),
+        deliver: Box::leak(Box::new(deliver)),
         events: RefCell::default(),
         modules: RefCell::new(Modules::new(settings.debug)),
         stacks: RefCell::default(),
@@ -115,6 +120,8 @@ pub fn run(settings: &Settings, deliver: impl Fn(Vec<Event>) + 'static) -> ! {
     AGENT.set(Some(agent));
     threads::adopt_program_thread();
     mailbox::open();
+    process::prepare();
+    libc_locks::watch(streams::end_with_reason);
     guard::set_arguments(settings.arguments.iter().skip(1).map(|argument| argument.as_bytes()));
     // SAFETY: the range is of the stack of the thread that is jumping.
     guard::on_unwind(|low, high| unsafe { stack::clear_records(low..high) });

@@ -2,7 +2,7 @@
 //!
 //! Nothing may point into an unloaded module. One that exports `flan_reload_transient` claims that
 //! only cells and running frames can. It is *retired* when no cell does, and unloaded once no word
-//! of the program's stacks does either. Every other module stays.
+//! of the program's stacks does either, C's fibers included. Every other module stays.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -13,6 +13,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::stack::Stacks;
 use super::threads;
+use crate::guard;
 
 /// Linux allows a process 65,530 mappings by default. A [`Placed`] module takes two, and one that
 /// the dynamic linker opens takes up to four.
@@ -159,7 +160,13 @@ impl Modules {
         }
         // Return addresses, closures, pending defers and restarts are all words on a stack.
         stacks.retain_unmentioned(&mut doubtful);
-        for id in unused.into_iter().chain(doubtful.into_iter().map(|range| range.start)) {
+        doubtful.extend(unused.iter().map(|id| self.loaded[id].addresses.clone()));
+        if !doubtful.is_empty() {
+            doubtful.sort_unstable_by_key(|range| range.start);
+            // SAFETY: they can be read, and stay as they are while this thread is here.
+            unsafe { Stacks::over(guard::waiting_frames()) }.retain_unmentioned(&mut doubtful);
+        }
+        for id in doubtful.into_iter().map(|range| range.start) {
             self.retired.remove(&id);
             self.loaded.remove(&id);
         }

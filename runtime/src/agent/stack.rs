@@ -63,12 +63,18 @@ impl Stacks {
         let (outer, spares) = (self.segments.len(), guard::spare_stacks().count());
         for (departure, top) in guard::spare_stacks().take(spares - origin.spares).skip(hook_stacks)
         {
-            self.segments.push(low..top);
+            self.segments.extend(guard::stack_parts(low, top));
             low = departure;
         }
-        self.segments.push(low..origin.address);
+        self.segments.extend(guard::stack_parts(low, origin.address));
         self.segments[outer..].reverse();
         outer
+    }
+
+    /// # Safety
+    /// The segments are readable for as long as this lasts.
+    pub unsafe fn over(segments: Vec<Range<usize>>) -> Self {
+        Self { segments }
     }
 
     pub fn resume(&mut self, outer: usize) {

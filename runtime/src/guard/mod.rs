@@ -6,21 +6,26 @@
 //! returns.
 
 mod failure;
+mod fibers;
 mod interrupt;
 mod restarts;
+mod signals;
 mod stacks;
 
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::OnceLock;
 use std::{mem, ptr};
 
 pub use self::failure::{Cause, Failure};
+pub use self::fibers::{stack_parts, waiting_frames};
 pub use self::interrupt::Interrupter;
 pub use self::restarts::{Restart, Transfer};
+pub use self::signals::BlockedSignals;
 pub use self::stacks::spare_stacks;
 use crate::abi::{Site, TypeView};
 use crate::native::arena::{Arena, Scratch};
-use crate::native::chain::{Exit, Kind};
+use crate::native::chain::{Exit, Kind, visits};
 use crate::native::failure::{Incident, Protection, Reason, Supervisor, protection};
 pub use crate::native::faults::Fault;
 use crate::native::machine::{self, Caller};
@@ -95,27 +100,28 @@ impl<'a> Guard<'a> {
         let call = Call { hook: Cell::new(self.hook), failure: Cell::new(None) };
         let scratch = self.scratch.map(|(limit, _)| Scratch::new(limit));
         let mut arena = Arena::default();
+        let arena = if scratch.is_some() { &raw mut arena } else { ptr::null_mut() };
         let protection = Protection {
             supervisor: &call,
             exit: Exit::new(ptr::null_mut()),
             inherits_restarts: self.inherits_restarts,
+            arena,
             scratch: scratch.as_ref(),
         };
         // SAFETY: the thread forgets it again before this function returns.
         let protection: &'static Protection<'static> = unsafe { mem::transmute(&protection) };
 
         let thread = thread::current();
-        let arena = if scratch.is_some() { &raw mut arena } else { ptr::null_mut() };
         let outer_arena = thread.arena.replace(arena);
         let outer_gensyms = self.scratch.map(|(_, seed)| thread.gensyms.replace((seed, 0)));
         let outer_entry = thread.entry.each_ref().map(Cell::take);
         let outer_protection = thread.protection.replace(Some(protection));
         // SAFETY: `call_closure` takes that pointer.
-        let failed = unsafe {
+        let failed = visits::as_root(|| unsafe {
             let (function, closure) = (call_closure as *const () as usize, &raw mut body as usize);
             protection.exit.run(Kind::Protected(protection), Caller::default(), function, closure)
                 != 0
-        };
+        });
         thread.protection.set(outer_protection);
         thread.entry.iter().zip(outer_entry).for_each(|(word, outer)| word.set(outer));
         thread.gensyms.set(outer_gensyms.unwrap_or(thread.gensyms.get()));
@@ -145,6 +151,9 @@ enum Next {
 
 impl Call<'_> {
     fn decide(&self, incident: &Incident<'_>, stack_low: usize) -> Next {
+        if let (Reason::Fault(fault), Some(observer)) = (incident.reason, FAULT_OBSERVER.get()) {
+            observer(fault, incident.caller.instruction, incident.caller.stack);
+        }
         let mut failure = Failure::of(incident);
         if let Reason::Error(_) | Reason::Fault(_) | Reason::Interrupted = incident.reason
             && let Some(hook) = self.hook.take()
@@ -205,9 +214,39 @@ pub unsafe fn unwind() -> ! {
     Incident { reason: Reason::Unwound, site: Site(0), inlined: ptr::null(), caller }.fail()
 }
 
-/// Has `observer` told, just before every jump on any thread, each range of stack that it abandons.
+/// Has `observer` told each range of this thread's stacks that is abandoned: just before a jump of
+/// Flan's, or when one of C's is noticed. From now on the thread also keeps [`waiting_frames`].
 pub fn on_unwind(observer: fn(usize, usize)) {
-    chain::observe_jumps(observer);
+    type Observer = fn(usize, usize);
+    thread_local!(static OBSERVER: Cell<Option<Observer>> = const { Cell::new(None) });
+    OBSERVER.set(Some(observer));
+    // Finding the bounds allocates, which a fault may have made impossible.
+    thread::own_stack();
+    chain::observe_jumps(|low, high| {
+        if let Some(observer) = OBSERVER.get() {
+            stack_parts(low, high).for_each(|part| observer(part.start, part.end));
+        }
+    });
+    visits::observe(|frames, now| {
+        if let Some(observer) = OBSERVER.get()
+            && fibers::set_aside(frames.clone(), now)
+        {
+            observer(frames.start, frames.end);
+        }
+    });
+}
+
+static FAULT_OBSERVER: OnceLock<fn(Fault, usize, usize)> = OnceLock::new();
+
+/// Has `observer` told of each fault in a protected call, with its instruction and stack pointers.
+pub fn on_fault(observer: fn(Fault, usize, usize)) {
+    FAULT_OBSERVER.get_or_init(|| observer);
+}
+
+/// Makes a failure end the process, as in an executable, though protected calls are under way.
+pub fn stop_protecting() {
+    thread::current().protection.set(None);
+    crate::native::faults::report_all();
 }
 
 /// Sets what `args` gives.

@@ -8,7 +8,7 @@ use crate::native::chain::Segment;
 use crate::native::faults::{Stack, Watch};
 use crate::native::{sys, thread};
 
-const STACK_BYTES: usize = 8 << 20;
+pub(super) const STACK_BYTES: usize = 8 << 20;
 /// How deep failures may nest: in break loops, or in the defers of a call that is unwinding.
 const MAX_STACKS: usize = 64;
 /// What a leaf function may use below the stack pointer.

@@ -89,11 +89,11 @@ impl Target {
 unsafe fn signal(kind: u64, condition: *const u8, caller: Caller) {
     let mut next = chain::innermost();
     while let Some(record) = next {
-        next = record.outer();
+        let mut last_seen = record;
         match record.kind {
             Kind::Protected(_) => return,
             // SAFETY: that record is further out, so it is still linked.
-            Kind::Running { record } => next = unsafe { &*record }.outer(),
+            Kind::Running { record } => last_seen = unsafe { &*record },
             Kind::Handlers { handlers, environment } => {
                 for handler in handlers.iter().filter(|handler| handler.kind == kind) {
                     // SAFETY: the handler takes its environment and a condition of this kind.
@@ -111,8 +111,9 @@ unsafe fn signal(kind: u64, condition: *const u8, caller: Caller) {
                     }
                 }
             }
-            Kind::Defer { .. } | Kind::Arena { .. } | Kind::RestartCase { .. } => {}
+            Kind::Defer { .. } | Kind::Arena { .. } | Kind::RestartCase { .. } | Kind::Visit => {}
         }
+        next = last_seen.outer();
     }
 }
 

@@ -61,6 +61,8 @@ pub struct Protection<'a> {
     pub supervisor: &'a dyn Supervisor,
     pub exit: Exit,
     pub inherits_restarts: bool,
+    /// Where allocations go outside any `with-arena`, or null for the heap.
+    pub arena: *mut super::arena::Arena,
     /// Whether it runs a macro, whose arenas all end with it.
     pub scratch: Option<&'a super::arena::Scratch>,
 }
@@ -96,21 +98,49 @@ impl Incident<'_> {
         sys::exit(output::finish(status))
     }
 
-    /// Writes the report to standard error. For a fault it allocates nothing.
+    /// Writes the report to standard error. For a fault it allocates nothing, and waits for no lock
+    /// for long.
     fn report(&self) {
-        output::flush();
+        let is_fault = matches!(self.reason, Reason::Fault(_));
+        let out =
+            &mut if is_fault { output::Stderr::after_fault() } else { output::Stderr::Stream };
         let mut headline = Text::with_limit(CONDITION_LIMIT);
         headline.write_or_elide(|text| self.reason.describe(text));
-        let out = &mut output::Stderr;
         out.write(b"error: ");
         out.write(&headline);
         let _ = write_position(out, self.site);
         let _ = out.write_str("\n");
+        if is_fault {
+            end_in_any_case();
+        }
         let mut first = true;
         backtrace::walk(self, &mut |line| {
             let _ = write_frame(out, core::mem::take(&mut first), line);
         });
     }
+}
+
+/// A backtrace takes the dynamic linker's lock. Its holder may be waiting for one that the fault
+/// left locked.
+fn end_in_any_case() {
+    extern "C" fn end(_: i32) {
+        sys::_exit(FAILED)
+    }
+    const PATIENCE_SECONDS: u32 = 5;
+    let action = sys::SignalAction { handler: end as *const () as usize, ..Default::default() };
+    let mut alarm = [0; 16];
+    alarm[0] = 1 << (sys::SIGALRM - 1);
+    // SAFETY: `end` is a signal handler.
+    unsafe { sys::sigaction(sys::SIGALRM, &action, None) };
+    sys::sigprocmask(sys::SIG_UNBLOCK, &alarm, None);
+    sys::alarm(PATIENCE_SECONDS);
+}
+
+/// Ends a process in which nothing can go on, not even a break loop.
+#[cold]
+pub fn end_now(reason: &str) -> ! {
+    let _ = writeln!(output::Stderr::after_fault(), "error: {reason}");
+    sys::quick_exit(FAILED)
 }
 
 impl Reason<'_> {

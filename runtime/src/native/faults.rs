@@ -5,7 +5,7 @@ use core::{fmt, ptr};
 
 use super::failure::{self, Incident, Reason};
 use super::lock::Lock;
-use super::machine::Caller;
+use super::machine::{self, Caller};
 use super::sys::{self, SignalAction, SignalContext, SignalInfo, SignalStack};
 use crate::abi::Site;
 
@@ -24,6 +24,8 @@ pub enum Fault {
     Abort,
     /// `free` was given this address twice, or it is in the middle of an allocation.
     BadFree(usize),
+    /// A live program wrote to a pipe that nobody reads, which would end an executable.
+    BrokenPipe,
 }
 
 impl fmt::Display for Fault {
@@ -38,6 +40,7 @@ impl fmt::Display for Fault {
             Self::StackOverflow => f.write_str("stack overflow"),
             Self::Arithmetic => f.write_str("arithmetic fault (SIGFPE)"),
             Self::IllegalInstruction => f.write_str("illegal instruction (SIGILL)"),
+            Self::BrokenPipe => f.write_str("broken pipe (SIGPIPE)"),
             Self::Abort => f.write_str("aborted (SIGABRT)"),
             Self::BadFree(address) => {
                 write!(f, "bad free: {address:#x} is already free, or is inside an allocation")
@@ -56,8 +59,20 @@ static WHOLE_PROCESS: AtomicBool = AtomicBool::new(false);
 
 /// Reports every later fault in this process.
 pub fn watch_process() {
-    WHOLE_PROCESS.store(true, Ordering::Relaxed);
+    report_all();
     core::mem::forget(Watch::start());
+}
+
+/// As [`watch_process`], for a thread that has a [`Watch`].
+pub fn report_all() {
+    WHOLE_PROCESS.store(true, Ordering::Relaxed);
+}
+
+pub fn is_on_signal_stack() -> bool {
+    let mut stack = SignalStack::default();
+    // SAFETY: it changes nothing.
+    unsafe { sys::sigaltstack(None, Some(&mut stack)) };
+    stack.flags & sys::SS_ONSTACK != 0
 }
 
 /// A thread's readiness for faults: a stack for the handler, since its own may be full.
@@ -74,7 +89,7 @@ impl Watch {
         if let Some(stack) = &stack {
             let new = SignalStack { start: stack.start as usize, flags: 0, size: stack.size };
             // SAFETY: the stack is mapped until `drop` has disabled it.
-            unsafe { sys::sigaltstack(&new, None) };
+            unsafe { sys::sigaltstack(Some(&new), None) };
         }
         Self { stack }
     }
@@ -85,7 +100,7 @@ impl Drop for Watch {
         if self.stack.is_some() {
             let none = SignalStack { flags: sys::SS_DISABLE, ..SignalStack::default() };
             // SAFETY: disabling needs no memory.
-            unsafe { sys::sigaltstack(&none, None) };
+            unsafe { sys::sigaltstack(Some(&none), None) };
         }
     }
 }
@@ -128,16 +143,19 @@ fn install(signal: i32) -> SignalAction {
     replaced
 }
 
-extern "C" fn handle(signal: i32, info: &SignalInfo, context: &SignalContext) {
+pub extern "C" fn handle(signal: i32, info: &SignalInfo, context: &SignalContext) {
     if failure::protection().is_none() && !WHOLE_PROCESS.load(Ordering::Relaxed) {
         return pass_on(signal, info);
     }
+    // The kernel gives a handler the default modes, and would restore these only if it returned.
+    context.floats.into_iter().for_each(machine::restore_float_modes);
     let [instruction, frame, stack] =
         [sys::REG_RIP, sys::REG_RBP, sys::REG_RSP].map(|register| context.registers[register]);
     let fault = match signal {
         sys::SIGFPE => Fault::Arithmetic,
         sys::SIGILL => Fault::IllegalInstruction,
         sys::SIGABRT => Fault::Abort,
+        sys::SIGPIPE => Fault::BrokenPipe,
         // Frames are probed a page at a time, so an overflow faults close to the stack pointer.
         _ if info.address.abs_diff(stack) < Stack::GUARD => Fault::StackOverflow,
         _ => Fault::BadPointer(info.address),

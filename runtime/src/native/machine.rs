@@ -7,7 +7,7 @@ use core::arch::{asm, naked_asm};
 use core::cell::Cell;
 use core::mem::MaybeUninit;
 
-use super::thread;
+use super::{sys, thread};
 
 /// Exports a function that may signal or call back, and so needs [`Caller::of_entry`].
 macro_rules! entry {
@@ -128,6 +128,14 @@ pub fn stack_pointer() -> usize {
     // SAFETY: it only reads a register.
     unsafe { asm!("mov {}, rsp", out(reg) pointer, options(nomem, nostack, preserves_flags)) };
     pointer
+}
+
+/// Sets how floats are rounded and flushed, as it was in a saved state.
+pub fn restore_float_modes(saved: &sys::FloatState) {
+    // SAFETY: the thread had these modes a moment ago.
+    unsafe {
+        asm!("fldcw [{}]", "ldmxcsr [{}]", in(reg) &saved.x87_control, in(reg) &saved.mxcsr, options(nostack));
+    }
 }
 
 /// Overflows the stack now, if what follows would do so while it holds a lock, ours or libc's.

@@ -62,7 +62,7 @@ impl Allocator {
     #[inline]
     pub fn current() -> Self {
         // SAFETY: a `with-arena` keeps its arena alive.
-        unsafe { thread::current().arena.get().as_mut() }.map_or(Self(0), |arena| arena.allocator())
+        unsafe { super::chain::arena().as_mut() }.map_or(Self(0), |arena| arena.allocator())
     }
 
     #[inline]

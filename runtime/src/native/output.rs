@@ -1,12 +1,17 @@
 //! Where text goes: C's standard streams, so that the order with C's output holds, or a Vec.
+//!
+//! Most of the cost of a short write is the call of `fwrite`. So while one thread alone can print,
+//! and `stdout` is fully buffered anyway, text gathers here. It is handed to `stdout` before any C
+//! runs, since compiled code then calls [`flan_before_c`].
 
+use core::cell::UnsafeCell;
 use core::fmt::{self, Write};
-use core::ptr;
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use core::{mem, ptr, slice};
 
 use super::failure::FAILED;
 use super::vec::{RawVec, copy_bytes};
-use super::{machine, process, sys};
+use super::{machine, process, sys, thread};
 use crate::abi::{STDERR, STDOUT, Site};
 
 /// `STDOUT`, `STDERR`, or the address of a `(Vec u8)`. Only compiled code makes one.
@@ -19,7 +24,7 @@ impl Sink {
     pub fn write(self, bytes: &[u8]) {
         match self.0 {
             STDOUT => write_stdout(bytes),
-            STDERR => Stderr.write(bytes),
+            STDERR => Stderr::Stream.write(bytes),
             // SAFETY: any other sink is a Vec of bytes.
             vec => unsafe { (*(vec as *mut RawVec)).append(Site(0), bytes) },
         }
@@ -38,45 +43,186 @@ impl Sink {
 /// Set if only one thread uses `stdout`, though the process has had others.
 pub static ONE_WRITER: AtomicBool = AtomicBool::new(false);
 
+/// Small enough to stay in the first-level cache.
+const CAPACITY: usize = 8 << 10;
+
+/// The text is `bytes[sent..len]`. Only the thread whose `output_limit` allows it adds to it.
+struct Gathered {
+    bytes: UnsafeCell<[u8; CAPACITY]>,
+    len: AtomicUsize,
+    /// A signal handler may hand the text over in the middle of a write, so that leaves `len` alone.
+    sent: AtomicUsize,
+}
+
+// SAFETY: text is gathered only while no other thread can print.
+unsafe impl Sync for Gathered {}
+
+static GATHERED: Gathered = Gathered {
+    bytes: UnsafeCell::new([0; CAPACITY]),
+    len: AtomicUsize::new(0),
+    sent: AtomicUsize::new(0),
+};
+
+/// Whether this is a program's own process, which hands over what is gathered as it ends.
+static MAY_GATHER: AtomicBool = AtomicBool::new(false);
+
+/// How `flan dev` gives an evaluation's output to its sender.
+pub struct Diversion {
+    /// Takes text for [`STDOUT`] or [`STDERR`], or gives false to leave it to C's stream.
+    pub write: fn(u64, &[u8]) -> bool,
+    /// Is called when a thread whose `output_limit` is [`NOTICE_C`] is about to call C.
+    pub before_c: fn(),
+}
+
+/// As an `output_limit`, it leaves no room for text.
+pub const NOTICE_C: usize = 1;
+
+static DIVERSION: AtomicUsize = AtomicUsize::new(0);
+
+pub fn divert(diversion: Option<&'static Diversion>) {
+    DIVERSION.store(diversion.map_or(0, |it| ptr::from_ref(it) as usize), Relaxed);
+}
+
+fn diversion() -> Option<&'static Diversion> {
+    // SAFETY: only `divert` stores to it, and `None` is 0.
+    unsafe { mem::transmute(DIVERSION.load(Relaxed)) }
+}
+
 #[inline]
 fn write_stdout(bytes: &[u8]) {
+    if !gather(bytes) {
+        write_past_limit(bytes);
+    }
+}
+
+#[inline(always)]
+fn gather(bytes: &[u8]) -> bool {
+    let len = GATHERED.len.load(Relaxed);
+    let fits =
+        len.wrapping_add(bytes.len()).max(bytes.len()) < thread::current().output_limit.get();
+    if fits {
+        // SAFETY: a limit is within the buffer.
+        unsafe {
+            copy_bytes(bytes.as_ptr(), GATHERED.bytes.get().cast::<u8>().add(len), bytes.len())
+        };
+        GATHERED.len.store(len + bytes.len(), Relaxed);
+    }
+    fits
+}
+
+#[inline(never)]
+fn write_past_limit(bytes: &[u8]) {
+    if diversion().is_some_and(|diversion| (diversion.write)(STDOUT, bytes)) {
+        return;
+    }
     let file = sys::stdout.load(Relaxed);
-    // SAFETY: with one thread, this is what `putc_unlocked` does. A line-buffered stream never
-    // shows any room, so it always goes through libc.
-    unsafe {
-        if (sys::__libc_single_threaded.load(Relaxed) != 0 || ONE_WRITER.load(Relaxed))
-            && (bytes.len() as isize) < (*file).write_end as isize - (*file).write_next as isize
-        {
-            copy_bytes(bytes.as_ptr(), (*file).write_next, bytes.len());
-            (*file).write_next = (*file).write_next.add(bytes.len());
-        } else {
-            write_stream(file, bytes);
+    if MAY_GATHER.load(Relaxed) && has_one_writer() {
+        hand_over();
+        // SAFETY: the stream is open. One that is unbuffered has a buffer of one byte.
+        if unsafe { sys::__flbf(file) == 0 && sys::__fbufsize(file) > 1 } {
+            GATHERED.len.store(0, Relaxed);
+            GATHERED.sent.store(0, Relaxed);
+            thread::current().output_limit.set(CAPACITY);
+            if gather(bytes) {
+                return;
+            }
         }
+    }
+    // SAFETY: the stream is open.
+    unsafe { write_stream(file, bytes) }
+}
+
+fn has_one_writer() -> bool {
+    sys::__libc_single_threaded.load(Relaxed) != 0 || ONE_WRITER.load(Relaxed)
+}
+
+/// Gives `stdout` what has gathered.
+extern "C" fn hand_over() {
+    let limit = &thread::current().output_limit;
+    let (sent, len) = (GATHERED.sent.load(Relaxed), GATHERED.len.load(Relaxed));
+    if sent < len {
+        machine::probe_stack();
+    }
+    if limit.get() != NOTICE_C {
+        limit.set(0);
+    }
+    if sent < len {
+        GATHERED.sent.store(len, Relaxed);
+        let errno = sys::errno();
+        // SAFETY: the stream is open, and no other thread can be using it.
+        unsafe {
+            let text =
+                slice::from_raw_parts(GATHERED.bytes.get().cast::<u8>().add(sent), len - sent);
+            sys::fwrite_unlocked(text.as_ptr(), 1, text.len(), sys::stdout.load(Relaxed));
+        }
+        sys::set_errno(errno);
+    }
+}
+
+/// Makes the standard streams what C expects to find.
+#[unsafe(no_mangle)]
+pub extern "C" fn flan_before_c() {
+    match diversion() {
+        Some(diversion) if thread::current().output_limit.get() == NOTICE_C => {
+            let errno = sys::errno();
+            (diversion.before_c)();
+            sys::set_errno(errno);
+        }
+        _ => hand_over(),
     }
 }
 
 #[inline(never)]
 unsafe fn write_stream(file: *mut sys::File, bytes: &[u8]) {
-    let Some((first, last)) = bytes.first().zip(bytes.last()) else { return };
+    if bytes.is_empty() {
+        return;
+    }
     machine::probe_stack();
     // SAFETY: the stream is open. The reads make a bad string fault here, before libc takes its
     // lock.
     unsafe {
-        ptr::read_volatile(first);
-        ptr::read_volatile(last);
+        for byte in bytes.iter().step_by(sys::PAGE).chain(bytes.last()) {
+            ptr::read_volatile(byte);
+        }
         sys::fwrite(bytes.as_ptr(), 1, bytes.len(), file);
     }
 }
 
-pub struct Stderr;
+/// Standard error.
+pub enum Stderr {
+    Stream,
+    /// Its descriptor, which has no lock.
+    Descriptor,
+}
 
 impl Stderr {
+    /// Sends what standard output has buffered, unless another thread keeps it locked: that one may
+    /// be waiting for a lock that the fault left held.
+    pub fn after_fault() -> Self {
+        const TRIES: usize = 1000;
+        let file = sys::stdout.load(Relaxed);
+        for _ in 0..TRIES {
+            // SAFETY: the stream is open.
+            if unsafe { sys::ftrylockfile(file) } == 0 {
+                flush();
+                break;
+            }
+            sys::nanosleep(&sys::Time { seconds: 0, nanoseconds: 1_000_000 }, None);
+        }
+        Self::Descriptor
+    }
+
     #[inline(never)]
     pub fn write(&mut self, bytes: &[u8]) {
-        // Both streams often lead to one place, where the order should hold.
-        flush();
-        // SAFETY: the stream is open.
-        unsafe { write_stream(sys::stderr.load(Relaxed), bytes) }
+        if let Self::Descriptor = self {
+            // SAFETY: the pointer and length are a slice's.
+            unsafe { sys::write(2, bytes.as_ptr(), bytes.len()) };
+        } else if !diversion().is_some_and(|diversion| (diversion.write)(STDERR, bytes)) {
+            // Both streams often lead to one place, where the order should hold.
+            flush();
+            // SAFETY: the stream is open.
+            unsafe { write_stream(sys::stderr.load(Relaxed), bytes) }
+        }
     }
 }
 
@@ -90,6 +236,8 @@ impl Write for Stderr {
 /// Gives standard output a large buffer, unless it is a terminal.
 pub fn start() {
     const BUFFER: usize = 64 << 10;
+    // C may end the process from a signal handler.
+    MAY_GATHER.store(sys::__cxa_atexit(hand_over, 0, 0) == 0, Relaxed);
     if sys::isatty(1) == 0 {
         // SAFETY: the buffer is never freed.
         unsafe {
@@ -105,6 +253,7 @@ pub fn start() {
 
 /// Sends what standard output has buffered.
 pub fn flush() {
+    hand_over();
     machine::probe_stack();
     // SAFETY: the stream is open.
     unsafe { sys::fflush(sys::stdout.load(Relaxed)) };
@@ -118,6 +267,7 @@ pub extern "C" fn flan_flush() {
 
 /// Flushes, and gives the status to exit with: output that was lost is a failure.
 pub fn finish(status: i32) -> i32 {
+    hand_over();
     let file = sys::stdout.load(Relaxed);
     // SAFETY: the stream is open.
     let (last_failed, any_failed) = unsafe { (sys::fflush(file) != 0, sys::ferror(file) != 0) };
@@ -125,11 +275,12 @@ pub fn finish(status: i32) -> i32 {
         return status;
     }
     let reason = process::flan_describe_errno(sys::errno());
-    Stderr.write(b"error: could not write to standard output");
+    let out = &mut Stderr::Stream;
+    out.write(b"error: could not write to standard output");
     if last_failed {
-        Stderr.write(b": ");
-        Stderr.write(&reason);
+        out.write(b": ");
+        out.write(&reason);
     }
-    Stderr.write(b"\n");
+    out.write(b"\n");
     if status == 0 { FAILED } else { status }
 }

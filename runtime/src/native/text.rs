@@ -32,7 +32,8 @@ impl Text {
     /// Appends as much as the limit allows, and fails if that is not all.
     #[inline]
     pub fn write(&mut self, bytes: &[u8]) -> fmt::Result {
-        let taken = &bytes[..bytes.len().min(self.limit - self.len)];
+        let room = self.limit - self.len;
+        let taken = if bytes.len() <= room { bytes } else { whole_characters(bytes, room) };
         if self.len + taken.len() <= INLINE {
             // SAFETY: it fits.
             unsafe {
@@ -66,6 +67,13 @@ impl Text {
             let _ = self.write(b"...");
         }
     }
+}
+
+/// The first `len` of the bytes, less the start of a character that goes on after them.
+#[cold]
+fn whole_characters(bytes: &[u8], len: usize) -> &[u8] {
+    let starts_character = |&index: &usize| bytes[index] & 0xC0 != 0x80;
+    &bytes[..(len.saturating_sub(3)..=len).rev().find(starts_character).unwrap_or(len)]
 }
 
 impl Deref for Text {

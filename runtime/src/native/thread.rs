@@ -3,14 +3,18 @@
 //! Stable `no_std` Rust has no thread-local statics, so it is declared in assembly. The runtime is
 //! always part of the executable, which makes its address a constant offset from `fs`.
 
-use core::arch::{asm, global_asm};
+use core::arch::{asm, global_asm, naked_asm};
 use core::cell::Cell;
+use core::mem::offset_of;
+use core::ops::Range;
 
 use super::arena::Arena;
-use super::chain::{Record, Segment};
+use super::chain::{Record, Segment, visits};
 use super::cursors::Cursors;
 use super::failure::Protection;
 use super::heap::Cache;
+use super::sys;
+use crate::abi::edge;
 
 /// It starts as all zeros.
 #[repr(C)]
@@ -19,9 +23,18 @@ pub struct Thread {
     pub entry: [Cell<usize>; 2],
     /// The innermost record.
     pub chain: Cell<*const Record>,
+    /// How far the thread may fill [`output`](super::output)'s buffer. While this is not 0, compiled
+    /// code calls `flan_before_c` before it calls C.
+    pub output_limit: Cell<usize>,
+    callee: Cell<usize>,
+    /// In a live program, the frame that called C last.
+    pub departure: Cell<usize>,
+    pub visits: visits::List,
+    /// The bounds of the stack that it began on, once they have been asked for.
+    stack: Cell<(usize, usize)>,
     /// The innermost protected call, which is also on the chain.
     pub protection: Cell<Option<&'static Protection<'static>>>,
-    /// Where allocations go, or null for the heap.
+    /// Where allocations go, or null for the heap. Read it with `chain::arena`.
     pub arena: Cell<*mut Arena>,
     /// The spare stack in use, or null on the thread's own.
     pub segment: Cell<*const Segment>,
@@ -31,6 +44,13 @@ pub struct Thread {
     pub(super) cursors: Cursors,
     pub cache: Cache,
 }
+
+const _: () = {
+    assert!(offset_of!(Thread, chain) == edge::CHAIN as usize);
+    assert!(offset_of!(Thread, output_limit) == edge::BEFORE_C as usize);
+    assert!(offset_of!(Thread, callee) == edge::CALLEE as usize);
+    assert!(offset_of!(Thread, departure) == edge::DEPARTURE as usize);
+};
 
 global_asm!(
     ".pushsection .tbss.flan_thread,\"awT\",@nobits",
@@ -43,6 +63,38 @@ global_asm!(
     ".popsection",
     size = const size_of::<Thread>(),
 );
+
+/// Not code, but an `i64`: how far a thread's state is from its thread pointer. Stable Rust has no
+/// other way to export a word that only the linker knows. It is negative, so its upper half is -1.
+#[unsafe(no_mangle)]
+#[unsafe(naked)]
+pub unsafe extern "C" fn flan_thread_offset() {
+    naked_asm!(".long flan_thread@tpoff", ".long -1")
+}
+
+/// For a backend that does not read the thread pointer itself.
+#[unsafe(no_mangle)]
+#[unsafe(naked)]
+pub extern "C" fn flan_thread_pointer() -> usize {
+    naked_asm!(".cfi_startproc", "mov rax, qword ptr fs:[0]", "ret", ".cfi_endproc")
+}
+
+/// The stack that this thread began on, or nothing if libc cannot say.
+pub fn own_stack() -> Range<usize> {
+    let known = &current().stack;
+    if known.get() == (0, 0) {
+        let (mut attributes, mut start, mut size) = ([0; 7], 1, 0);
+        if sys::pthread_getattr_np(sys::pthread_self(), &mut attributes) == 0 {
+            // SAFETY: they have just been filled in.
+            unsafe {
+                sys::pthread_attr_getstack(&attributes, &mut start, &mut size);
+                sys::pthread_attr_destroy(&mut attributes);
+            }
+        }
+        known.set((start, start + size));
+    }
+    known.get().0..known.get().1
+}
 
 /// This thread's state. It is not `Sync`, so the reference cannot outlive the thread.
 #[inline(always)]

@@ -1,6 +1,6 @@
 //! Calls and returns.
 
-use flan_plugin_api::ir::{Call, Callee, Op, SymbolId, Type, Value};
+use flan_plugin_api::ir::{Call, Callee, Op, SymbolId, THREAD_POINTER, Type, Value};
 
 use super::function::FunctionWriter;
 use super::spelling::{Operand, result_type};
@@ -45,6 +45,13 @@ impl FunctionWriter<'_, '_> {
     pub(super) fn call(&mut self, value: Value, call: Call<'_>) {
         let results = || self.function.results_of(value);
         let types: Vec<Type> = results().map(|result| self.function.ty(result)).collect();
+        if let (Callee::Symbol(symbol), [Type::I64]) = (call.callee, &types[..])
+            && *self.module.module.symbol(symbol).name == *THREAD_POINTER
+        {
+            // Address space 257 is the `fs` segment.
+            put!(self.module.out, "  %v{} = load i64, ptr addrspace(257) null\n", value.0 + 1);
+            return;
+        }
         let (convention, ty) = (convention(&types), result_type(&types));
         let callee = match call.callee {
             Callee::Symbol(symbol) => Operand::Global(self.module.global(symbol)),

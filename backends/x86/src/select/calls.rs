@@ -44,6 +44,11 @@ impl Selector<'_> {
         }
     }
 
+    #[inline]
+    pub(super) fn asks_for_thread_pointer(&self, call: Value) -> bool {
+        self.thread_pointer.is_some() && self.inst(call).symbol() == self.thread_pointer
+    }
+
     /// An argument's register, or else how many bytes of stack it takes.
     #[inline]
     fn assign(&self, registers: &mut Assignment, argument: Value) -> Result<Register, u32> {

@@ -10,7 +10,7 @@ mod conditions;
 mod memory;
 pub mod node;
 
-use flan_plugin_api::ir::{Block, EdgeId, Function, Inst, Op, Opcode, Type, Value};
+use flan_plugin_api::ir::{Block, EdgeId, Function, Inst, Op, Opcode, SymbolId, Type, Value};
 
 use self::node::{Address, Node, Operand, Operation, Transfer};
 use crate::flow::{BlockFlow, Flow};
@@ -32,6 +32,7 @@ pub struct Selection {
 
 pub fn select(
     function: &Function,
+    thread_pointer: Option<SymbolId>,
     flow: &mut Flow,
     liveness: &mut Liveness,
     selection: &mut Selection,
@@ -43,6 +44,7 @@ pub fn select(
     selection.uses_from.resize(function.blocks.len() + 1, 0);
     let mut selector = Selector {
         function,
+        thread_pointer,
         insts: &function.insts,
         flow,
         // Owned for the sweep, which saves a load on every access.
@@ -63,6 +65,7 @@ pub fn select(
 
 struct Selector<'a> {
     function: &'a Function,
+    thread_pointer: Option<SymbolId>,
     insts: &'a [Inst],
     flow: &'a mut Flow,
     liveness: Liveness,
@@ -131,6 +134,10 @@ impl Selector<'_> {
             Op::Zero { to, size } => {
                 let to = self.address(to, 0);
                 self.push(ty, Operation::Zero { to, size });
+            }
+            Op::Call(_) if self.asks_for_thread_pointer(self.current) => {}
+            Op::Result(0) if self.asks_for_thread_pointer(Value(self.current.0 - 1)) => {
+                self.push(ty, Operation::ThreadPointer);
             }
             Op::Call(call) => self.call(call),
             Op::FailIf { condition, callee, arguments } => {

@@ -111,6 +111,7 @@ pub enum Operation {
 
     Address(AddressId),
     Load(AddressId),
+    ThreadPointer,
     Store(AddressId, Operand),
     /// Reads, changes and writes memory.
     Update(Alu, AddressId, Operand),

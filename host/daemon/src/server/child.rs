@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::{env, thread};
 
 use flan_runtime::agent::{self, Command, Event};
+use flan_runtime::guard::BlockedSignals;
 use flan_syntax::Report;
 use parking_lot::Mutex;
 use rustix::io::{FdFlags, fcntl_setfd};
@@ -112,18 +113,23 @@ fn serve(args: ChildArgs) -> io::Result<ExitCode> {
         Box::leak(Box::new(crate::process::inherited_socket(args.descriptor)?));
     // Ctrl-C reaches both processes. It is the daemon's to act on.
     signal_hook::flag::register(signal_hook::consts::SIGINT, Arc::default())?;
+    crate::process::unblock_signals();
+    agent::keep_from_children(socket);
     rustix::thread::set_name(c"flan")?;
     let output: &Mutex<_> = Box::leak(Box::new(Mutex::new(socket)));
     let tell = move |events: Vec<Event>| drop(output.lock().write_all(&encode(&events)));
-    thread::Builder::new().name("flan-commands".into()).spawn(move || {
-        let mut input = BufReader::with_capacity(1 << 16, socket);
-        while let Some(command) = receive(&mut input) {
-            if let Some(answer) = agent::send(command) {
-                tell(vec![answer]);
+    let builder = thread::Builder::new().name("flan-commands".into());
+    BlockedSignals::during(|| {
+        builder.spawn(move || {
+            let mut input = BufReader::with_capacity(1 << 16, socket);
+            while let Some(command) = receive(&mut input) {
+                if let Some(answer) = agent::send(command) {
+                    tell(vec![answer]);
+                }
             }
-        }
-        // The daemon has gone, perhaps killed outright.
-        low_level::exit(0)
+            // The daemon has gone, perhaps killed outright.
+            low_level::exit(0)
+        })
     })?;
     agent::run(&agent::Settings { arguments: args.arguments, debug: args.for_debugger }, tell)
 }

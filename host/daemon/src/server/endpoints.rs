@@ -8,6 +8,7 @@ use std::os::unix::net::UnixListener;
 use std::path::{self, Path, PathBuf};
 use std::{env, mem};
 
+use flan_runtime::agent::keep_from_children;
 use parking_lot::Mutex;
 
 use crate::socket::project::{self, Claim};
@@ -47,6 +48,8 @@ impl Endpoints {
                 .map_err(|error| format!("cannot listen on port {port}: {error}"))
         };
         let endpoints = Self { socket, tcp: port.map(listen_on).transpose()?, path };
+        keep_from_children(&endpoints.socket);
+        endpoints.tcp.iter().for_each(keep_from_children);
         if let Some(claim) = claim {
             endpoints
                 .record(directory, claim)

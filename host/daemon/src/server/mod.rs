@@ -27,6 +27,7 @@ use std::time::Duration;
 use std::{io, thread};
 
 use flan_runtime::agent::{self, Command, RequestId, Stop};
+use flan_runtime::guard::BlockedSignals;
 use flan_session::{Change, Live};
 use flan_syntax::Report;
 use parking_lot::{Condvar, Mutex};
@@ -167,11 +168,13 @@ impl State {
 }
 
 fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<(), Report> {
-    thread::Builder::new().name(name.into()).spawn(body).map(drop).map_err(no_thread)
+    BlockedSignals::during(|| thread::Builder::new().name(name.into()).spawn(body))
+        .map(drop)
+        .map_err(no_thread)
 }
 
 fn spawn_compiler(name: &str, body: impl FnOnce() + Send + 'static) -> Result<(), Report> {
-    compiler_thread(name).spawn(body).map(drop).map_err(no_thread)
+    BlockedSignals::during(|| compiler_thread(name).spawn(body)).map(drop).map_err(no_thread)
 }
 
 /// Runs the compiler from the main thread, whose own stack is too small for it.
@@ -179,7 +182,9 @@ pub fn with_compiler_stack<T: Send>(
     work: impl FnOnce() -> Result<T, Report> + Send,
 ) -> Result<T, Report> {
     thread::scope(|scope| {
-        let started = compiler_thread("flan-compile").spawn_scoped(scope, || jobs::compile(work));
+        let started = BlockedSignals::during(|| {
+            compiler_thread("flan-compile").spawn_scoped(scope, || jobs::compile(work))
+        });
         started.map_err(no_thread)?.join().expect("a panic of the compiler's is caught")
     })
 }

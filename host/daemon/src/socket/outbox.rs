@@ -6,6 +6,7 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::thread;
 
+use flan_runtime::guard::BlockedSignals;
 use parking_lot::Mutex;
 use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{self, SendFlags, Shutdown};
@@ -64,7 +65,8 @@ impl Outbox {
 
     fn start_draining(self: &Arc<Self>) -> bool {
         let outbox = self.clone();
-        thread::Builder::new().name("flan-outbox".into()).spawn(move || outbox.drain()).is_ok()
+        let builder = thread::Builder::new().name("flan-outbox".into());
+        BlockedSignals::during(|| builder.spawn(move || outbox.drain())).is_ok()
     }
 
     fn drain(&self) {

@@ -35,6 +35,7 @@ impl Claim {
     }
 
     pub fn record(&mut self, socket: &Path) -> io::Result<()> {
+        flan_runtime::agent::keep_from_children(&self.0);
         self.0.set_len(0)?;
         self.0.write_all(socket.as_os_str().as_bytes())
     }

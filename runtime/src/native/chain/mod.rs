@@ -2,12 +2,17 @@
 //!
 //! Each record lives in the frame that made it, and is unlinked before that frame ends, so every
 //! record on the chain is alive. A transfer unlinks records one by one, running each `defer` after
-//! it is unlinked and while every frame is still intact, and only then jumps.
+//! it is unlinked and while every frame is still intact, and only then jumps. C can break the
+//! first rule, and [`visits`] mends the chain when it does.
+
+mod unwinder;
+pub mod visits;
 
 use core::cell::Cell;
 use core::sync::atomic::{AtomicUsize, Ordering};
 use core::{iter, mem, ptr};
 
+use self::visits::Visit;
 use super::arena::Arena;
 use super::conditions::{Clause, Handler, Restart};
 use super::failure::Protection;
@@ -17,21 +22,21 @@ use super::thread;
 use crate::abi::RECORD_SIZE;
 
 pub struct Record {
-    outer: *const Record,
+    outer: Cell<*const Record>,
     pub kind: Kind,
 }
 
 const _: () = assert!(size_of::<Record>() <= RECORD_SIZE as usize);
 
 /// References in a record last as long as it is linked, though they say `'static`.
-#[derive(Clone, Copy)]
 pub enum Kind {
     Defer {
         action: usize,
         environment: usize,
     },
     Arena {
-        outer: *mut Arena,
+        arena: *mut Arena,
+        outer: Cell<*mut Arena>,
     },
     Handlers {
         handlers: &'static [Handler],
@@ -51,7 +56,12 @@ pub enum Kind {
     },
     /// The start of a protected call, which no signal or jump passes.
     Protected(&'static Protection<'static>),
+    /// The start of a call of Flan code by C. The record is the first field of a [`Visit`].
+    Visit,
 }
+
+/// As a thread's arena, says that the chain must be asked.
+const UNKNOWN_ARENA: *mut Arena = ptr::dangling_mut();
 
 /// A spare stack that the thread has moved to.
 pub struct Segment {
@@ -65,7 +75,7 @@ pub struct Segment {
 /// Where a transfer lands.
 pub struct Exit {
     landing: Cell<usize>,
-    segment: *const Segment,
+    segment: Cell<*const Segment>,
     /// The record that leads here.
     record: Cell<*const Record>,
     /// Where the condition or the restart's arguments go.
@@ -81,9 +91,30 @@ pub fn observe_jumps(observer: fn(usize, usize)) {
 
 impl Record {
     pub fn outer(&self) -> Option<&'static Record> {
+        if let Kind::Visit = self.kind {
+            // SAFETY: that is its kind.
+            unsafe { Visit::of(self) }.resolve();
+        }
         // SAFETY: an outer record outlives an inner one.
-        unsafe { self.outer.as_ref() }
+        unsafe { self.outer.get().as_ref() }
     }
+}
+
+/// Where allocations go, or null for the heap.
+#[inline]
+pub fn arena() -> *mut Arena {
+    #[cold]
+    fn find() -> *mut Arena {
+        let found = records().find_map(|record| match record.kind {
+            Kind::Arena { arena, .. } => Some(arena),
+            Kind::Protected(protection) => Some(protection.arena),
+            _ => None,
+        });
+        thread::current().arena.set(found.unwrap_or_default());
+        found.unwrap_or_default()
+    }
+    let arena = thread::current().arena.get();
+    if arena == UNKNOWN_ARENA { find() } else { arena }
 }
 
 pub fn innermost() -> Option<&'static Record> {
@@ -92,23 +123,25 @@ pub fn innermost() -> Option<&'static Record> {
 }
 
 pub fn records() -> impl Iterator<Item = &'static Record> {
-    iter::successors(innermost(), |record| record.outer())
+    // Unlike `successors`, this resolves no visit until the record after it is asked for.
+    let mut last: Option<&Record> = None;
+    iter::from_fn(move || Some(*last.insert(last.map_or_else(innermost, Record::outer)?)))
 }
 
 /// Runs `body` with a record linked.
 #[inline]
 pub fn with<T>(kind: Kind, body: impl FnOnce() -> T) -> T {
     let chain = &thread::current().chain;
-    let record = Record { outer: chain.get(), kind };
+    let record = Record { outer: Cell::new(chain.get()), kind };
     chain.set(&record);
     let result = body();
-    chain.set(record.outer);
+    chain.set(record.outer.get());
     result
 }
 
 impl Exit {
     pub fn new(out: *mut u8) -> Self {
-        let segment = thread::current().segment.get();
+        let segment = thread::current().segment.clone();
         Self { landing: Cell::new(0), segment, record: Cell::new(ptr::null()), out }
     }
 
@@ -149,7 +182,7 @@ impl Exit {
         let abandon = |low, high| observer.map_or((), |observer| observer(low, high));
         let current = &thread::current().segment;
         let mut low = machine::stack_pointer();
-        while current.get() != self.segment {
+        while current.get() != self.segment.get() {
             // SAFETY: a segment lives on its own stack, which is in use until now.
             let segment = unsafe { &*current.get() };
             abandon(low, segment.top);
@@ -185,6 +218,11 @@ pub fn unwind_all(caller: Caller) {
 
 fn unwind_to(last: *const Record, caller: Caller) {
     while let Some(record) = innermost().filter(|&record| !ptr::eq(record, last)) {
+        if let Kind::Visit = record.kind {
+            // SAFETY: that is its kind.
+            unsafe { Visit::of(record) }.unwind();
+            continue;
+        }
         flan_pop(record);
         if let Kind::Defer { action, environment } = record.kind {
             // SAFETY: compiled code gave the pair, and its frame is intact.
@@ -195,17 +233,19 @@ fn unwind_to(last: *const Record, caller: Caller) {
 
 #[inline(always)]
 unsafe fn push(record: *mut Record, kind: Kind) {
+    let chain = &thread::current().chain;
     // SAFETY: compiled code lends the space until it calls `flan_pop`.
-    unsafe { record.write(Record { outer: thread::current().chain.replace(record), kind }) }
+    unsafe { record.write(Record { outer: chain.clone(), kind }) };
+    chain.set(record);
 }
 
 /// Unlinks the innermost record, `record`.
 #[unsafe(no_mangle)]
 pub extern "C" fn flan_pop(record: &Record) {
     let thread = thread::current();
-    thread.chain.set(record.outer);
-    if let Kind::Arena { outer } = record.kind {
-        thread.arena.set(outer);
+    thread.chain.set(record.outer.get());
+    if let Kind::Arena { outer, .. } = &record.kind {
+        thread.arena.set(outer.get());
     }
 }
 
@@ -231,6 +271,7 @@ pub unsafe extern "C" fn flan_handler_push(
 /// Starts a `with-arena`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flan_arena_push(record: *mut Record, arena: *mut Arena) {
+    let outer = Cell::new(thread::current().arena.replace(arena));
     // SAFETY: compiled code lends the record.
-    unsafe { push(record, Kind::Arena { outer: thread::current().arena.replace(arena) }) }
+    unsafe { push(record, Kind::Arena { arena, outer }) }
 }

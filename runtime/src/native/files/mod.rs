@@ -1,6 +1,9 @@
 //! Whole files, and lines of standard input.
 
+mod replace;
+
 use alloc::ffi::CString;
+use core::ffi::CStr;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::machine::Caller;
@@ -26,30 +29,34 @@ fn retrying(mut call: impl FnMut() -> isize) -> Result<usize, Errno> {
     }
 }
 
+fn open(path: &CStr, flags: i32, permissions: u32) -> Result<i32, Errno> {
+    // SAFETY: the path is a C string.
+    let open = || unsafe { sys::open(path.as_ptr(), flags | sys::O_CLOEXEC, permissions) as isize };
+    retrying(open).map(|descriptor| descriptor as i32)
+}
+
+fn write_all(descriptor: i32, mut bytes: &[u8]) -> Result<(), Errno> {
+    while !bytes.is_empty() {
+        // SAFETY: the pointer and length are a slice's.
+        let count = retrying(|| unsafe { sys::write(descriptor, bytes.as_ptr(), bytes.len()) })?;
+        bytes = &bytes[count..];
+    }
+    Ok(())
+}
+
 /// Opens a file, and stores its descriptor. Each of these functions gives 0 or an error number.
 ///
 /// The prelude closes it with a `defer`, since reading may signal or be interrupted.
 #[unsafe(no_mangle)]
-pub extern "C" fn flan_file_open(path: Slice<u8>, mode: Mode, descriptor: &mut i32) -> Errno {
+pub extern "C" fn flan_file_open(path: Slice<u8>, appends: bool, descriptor: &mut i32) -> Errno {
     let Ok(path) = CString::new(&*path) else { return sys::EINVAL };
-    let flags = match mode {
-        Mode::READ => sys::O_RDONLY,
-        Mode::APPEND => sys::O_WRONLY | sys::O_CREAT | sys::O_APPEND,
-        _ => sys::O_WRONLY | sys::O_CREAT | sys::O_TRUNC,
-    };
-    // SAFETY: the path is a C string.
-    let open = || unsafe { sys::open(path.as_ptr(), flags | sys::O_CLOEXEC, 0o666) as isize };
-    retrying(open).map(|opened| *descriptor = opened as i32).err().unwrap_or(0)
-}
-
-/// How the prelude opens a file: to read, to append, or else to replace.
-#[repr(transparent)]
-#[derive(PartialEq, Eq)]
-pub struct Mode(i32);
-
-impl Mode {
-    const READ: Self = Self(0);
-    const APPEND: Self = Self(1);
+    let flags = if appends { sys::O_WRONLY | sys::O_CREAT | sys::O_APPEND } else { sys::O_RDONLY };
+    if appends {
+        // The file may be standard output, by another name.
+        output::flan_before_c();
+        output::flush();
+    }
+    open(&path, flags, 0o666).map(|opened| *descriptor = opened).err().unwrap_or(0)
 }
 
 entry! {
@@ -76,17 +83,7 @@ entry! {
 /// Writes all of a string to a file.
 #[unsafe(no_mangle)]
 pub extern "C" fn flan_file_write(descriptor: i32, string: Slice<u8>) -> Errno {
-    // The file may be standard output, by another name.
-    output::flush();
-    let mut rest = &*string;
-    while !rest.is_empty() {
-        // SAFETY: the pointer and length are a slice's.
-        match retrying(|| unsafe { sys::write(descriptor, rest.as_ptr(), rest.len()) }) {
-            Ok(count) => rest = &rest[count..],
-            Err(errno) => return errno,
-        }
-    }
-    0
+    write_all(descriptor, &string).err().unwrap_or(0)
 }
 
 /// `file-exists?`.
@@ -150,9 +147,8 @@ entry! {
                 let buffered = ((*file).read_end as usize).saturating_sub(next as usize);
                 let some = borrow(next, buffered.min(line.capacity - line.len));
                 let end = strings::find(some, b"\n").map(|index| index + 1);
-                let taken = &some[..end.unwrap_or(some.len())];
-                line.append(site, taken);
-                (*file).read_next = next.add(taken.len());
+                let count = end.unwrap_or(some.len());
+                line.len += sys::fread_unlocked(line.items.add(line.len), 1, count, file);
                 sys::funlockfile(file);
                 if end.is_some() {
                     break;

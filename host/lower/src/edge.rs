@@ -1,0 +1,99 @@
+//! What surrounds a call of C, and a call by C, so that C may jump, throw and switch stacks.
+//!
+//! Unless it does, a call of C costs a few loads and two branches that are not taken.
+
+use flan_check::{DefKind, ModuleId};
+use flan_plugin_api::ir::{self, Condition, Op, Opcode, SymbolId, SymbolKind, Value};
+use flan_runtime::abi::edge::{BEFORE_C, CALLEE, CHAIN, DEPARTURE, VISIT_SIZE};
+use flan_syntax::Name;
+
+use crate::emit::{Address, Lowerer};
+use crate::{Key, Lowering, Target};
+
+impl Lowering<'_> {
+    /// Whether a Fn can be C's, or be called by it. A live program may come to use C at any time.
+    fn shares_fns_with_c(&self) -> bool {
+        match self.target {
+            Target::MacroModule => false,
+            Target::Live(_) => true,
+            Target::Program => *self.declares_c.get_or_init(|| {
+                let mut all = self.program.definitions();
+                all.any(|it| it.kind == DefKind::Extern && it.module != ModuleId::PRELUDE)
+            }),
+        }
+    }
+}
+
+impl Lowerer<'_, '_> {
+    /// Emits a call of the C function `symbol`, by `call`.
+    pub fn around_extern<T>(&mut self, symbol: Name, call: impl FnOnce(&mut Self) -> T) -> T {
+        // The prelude's macros put calls of the runtime into the user's code.
+        let is_own = self.in_prelude() || symbol.text().starts_with("flan_");
+        if is_own || matches!(self.lowering.target, Target::MacroModule) {
+            return call(self);
+        }
+        self.around_c(None, call)
+    }
+
+    /// Emits a call of the Fn `pointer`, by `call`.
+    pub fn around_fn<T>(&mut self, pointer: Value, call: impl FnOnce(&mut Self) -> T) -> T {
+        if self.lowering.shares_fns_with_c() {
+            self.around_c(Some(pointer), call)
+        } else {
+            call(self)
+        }
+    }
+
+    /// Emits the work of the Fn's entry `entry`, by `run`.
+    pub fn as_visit<T>(&mut self, entry: SymbolId, run: impl FnOnce(&mut Self) -> T) -> T {
+        if !self.lowering.shares_fns_with_c() {
+            return run(self);
+        }
+        let thread = self.thread_state();
+        let (callee, own) = (self.state_word(thread, CALLEE), self.lasting_address(entry));
+        let null = self.null();
+        self.store_volatile(thread.plus(CALLEE), null);
+        let (visit, code) = (self.stack(VISIT_SIZE, 8).base, self.symbol_address(entry));
+        self.call_unless_equal(callee, own, "flan_visit", &[visit, code]);
+        let value = run(self);
+        self.call_unless_equal(callee, own, "flan_visit_end", &[visit]);
+        value
+    }
+
+    fn around_c<T>(&mut self, callee: Option<Value>, call: impl FnOnce(&mut Self) -> T) -> T {
+        let thread = self.thread_state();
+        let (is_asked, null) = (self.state_word(thread, BEFORE_C), self.null());
+        self.call_unless_equal(is_asked, null, "flan_before_c", &[]);
+        if self.is_live() {
+            let frame = if self.frames.is_empty() { self.stack(8, 8) } else { self.frame() };
+            self.store_volatile(thread.plus(DEPARTURE), frame.base);
+        }
+        if let Some(callee) = callee {
+            self.store_volatile(thread.plus(CALLEE), callee);
+        }
+        let before = self.state_word(thread, CHAIN);
+        let value = call(self);
+        let after = self.state_word(thread, CHAIN);
+        self.call_unless_equal(after, before, "flan_after_c", &[before]);
+        value
+    }
+
+    fn thread_state(&mut self) -> Address {
+        let pointer = self.runtime_value(ir::THREAD_POINTER, &[], ir::Type::I64);
+        let offset = self.symbol(Key::External(Name::new("flan_thread_offset"), SymbolKind::DATA));
+        let offset = self.symbol_address(offset);
+        let offset = self.load(ir::Type::I64, offset.into());
+        let state = self.binary(Opcode::ADD, pointer, offset);
+        self.bitcast(state, ir::Type::PTR).into()
+    }
+
+    fn state_word(&mut self, thread: Address, offset: u32) -> Value {
+        let load = Op::Load { address: thread.base, offset: offset as i32, volatile: true };
+        self.push(ir::Type::PTR, load)
+    }
+
+    fn call_unless_equal(&mut self, a: Value, b: Value, name: &'static str, arguments: &[Value]) {
+        let (condition, callee) = (self.compare(Condition::NE, a, b), self.external(name));
+        self.effect(Op::CallIf { condition, callee, arguments });
+    }
+}

@@ -1,0 +1,13 @@
+//! What compiled code does around a call of C, and when C calls it. `native::chain::visits` says why.
+
+/// Where a thread's state holds each of these words.
+pub const CHAIN: u32 = 16;
+/// Not zero if `flan_before_c` must be called before C is.
+pub const BEFORE_C: u32 = 24;
+/// The Fn that Flan code is calling. An entry that finds itself here was not called by C.
+pub const CALLEE: u32 = 32;
+/// In a live program, the frame that called C last.
+pub const DEPARTURE: u32 = 40;
+
+/// The bytes of its stack, 8-aligned, that a Fn's entry lends to `flan_visit`.
+pub const VISIT_SIZE: u32 = 112;

@@ -1,0 +1,442 @@
+//! Keeping the chain true while C jumps, throws and switches stacks.
+//!
+//! A *visit* is one call of a Fn by C. C can end a visit unseen, by `longjmp` or an exception, or
+//! suspend it in a fiber, and its records are then on the chain but must not be read. Flan code
+//! runs next in one of two ways:
+//!
+//! - A call of C returns. Compiled code compares the chain with what it was before the call, and if
+//!   they differ [`flan_after_c`] goes back to that.
+//! - Another visit begins. Whether the earlier ones enclose it or are gone, only the unwinder can
+//!   tell, since their frames may lie untouched in some buffer of C's. That takes microseconds, so
+//!   it is *resolved* only when a signal or an allocation needs to know.
+//!
+//! What is needed to pass over a visit is kept off the stack, in the thread's list. The *root* is
+//! the code outside every visit, which C cannot leave. A fiber is enclosed by the root alone.
+
+use core::cell::Cell;
+use core::ffi::c_void;
+use core::ops::Range;
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use core::{iter, mem, ptr, slice};
+
+use super::{Kind, Record, UNKNOWN_ARENA, unwinder};
+use crate::abi::edge::VISIT_SIZE;
+use crate::native::arena::Arena;
+use crate::native::lock::Lock;
+use crate::native::{failure, faults, output, sys, thread};
+
+/// More than an 8 MB stack can nest. Past it, a visit does not see the one that encloses it.
+const MAX_ENTRIES: usize = 1 << 16;
+const LIST_BYTES: usize = MAX_ENTRIES * size_of::<Entry>();
+/// Its top bits keep a seal from being an address or a small number.
+const SEAL: usize = 0xC5EA_1ED0_715E_7000;
+
+/// What a thread was doing when a visit began.
+#[derive(Clone, Copy)]
+struct State {
+    chain: *const Record,
+    arena: *mut Arena,
+    departure: usize,
+}
+
+/// Where a visit is, which can be said after it has gone.
+#[derive(Clone, Copy, Default)]
+struct Place {
+    /// Its address, or 0 for none.
+    visit: usize,
+    /// The function whose frame holds it.
+    code: usize,
+}
+
+/// A visit that has not been seen to end.
+#[derive(Clone, Copy)]
+struct Entry {
+    place: Place,
+    before: State,
+    /// Whether this and every earlier entry have the same arena in `before`.
+    has_root_arena: bool,
+}
+
+/// It lives in the frame of a Fn's entry.
+#[repr(C)]
+pub struct Visit {
+    /// Until it is resolved, it leads straight to the root's records.
+    record: Record,
+    /// Its address xor [`SEAL`], until it is left.
+    seal: Cell<usize>,
+    before: Cell<State>,
+    code: usize,
+    /// The visit before it in the list, for a fiber that comes back after the list has moved on.
+    earlier: Cell<Place>,
+    index: Cell<u32>,
+    is_resolved: Cell<bool>,
+    /// Whether it is a signal handler that broke into code with output in hand.
+    interrupts_output: bool,
+}
+
+const _: () = assert!(size_of::<Visit>() <= VISIT_SIZE as usize);
+
+/// A thread's entries, oldest first. They are mapped, not allocated, as a signal handler is a visit.
+pub struct List {
+    entries: Cell<*mut Entry>,
+    len: Cell<usize>,
+    /// How many belong to code outside the innermost protected call.
+    base: Cell<usize>,
+}
+
+/// Is told of frames that the thread no longer runs in, and of the address that it runs at now.
+/// They have been abandoned, or else they are in a fiber that waits.
+pub type Observer = fn(frames: Range<usize>, now: usize);
+
+static OBSERVER: AtomicUsize = AtomicUsize::new(0);
+
+pub fn observe(observer: Observer) {
+    OBSERVER.store(observer as usize, Relaxed);
+}
+
+fn tell(frames: Range<usize>, now: usize) {
+    // SAFETY: only `observe` stores to it, and `None` is 0.
+    let observer: Option<Observer> = unsafe { mem::transmute(OBSERVER.load(Relaxed)) };
+    observer.into_iter().for_each(|observer| observer(frames.clone(), now));
+}
+
+impl State {
+    #[inline]
+    fn current() -> Self {
+        let thread = thread::current();
+        let (chain, arena) = (thread.chain.get(), thread.arena.get());
+        Self { chain, arena, departure: thread.departure.get() }
+    }
+
+    #[inline]
+    fn restore(self) {
+        let thread = thread::current();
+        thread.chain.set(self.chain);
+        thread.arena.set(self.arena);
+        thread.departure.set(self.departure);
+    }
+}
+
+impl List {
+    #[inline]
+    fn of_thread() -> &'static Self {
+        &thread::current().visits
+    }
+
+    #[inline]
+    fn all(&self) -> &[Entry] {
+        match self.len.get() {
+            0 => &[],
+            // SAFETY: that many have been written.
+            len => unsafe { slice::from_raw_parts(self.entries.get(), len) },
+        }
+    }
+
+    /// Those of the innermost protected call.
+    #[inline]
+    fn own(&self) -> &[Entry] {
+        self.all().get(self.base.get()..).unwrap_or_default()
+    }
+
+    /// From the last frame of an entry's visit that called C, up to the visit.
+    fn frames(&self, index: usize) -> Range<usize> {
+        let state = self.all().get(index + 1).map_or_else(State::current, |next| next.before);
+        state.departure..self.all()[index].place.visit
+    }
+
+    /// Goes back to the state before the entry at `len`, if there is one.
+    fn truncate(&self, len: usize, now: usize) {
+        if let Some(&Entry { before, .. }) = self.all().get(len) {
+            (len..self.len.get()).for_each(|index| tell(self.frames(index), now));
+            self.len.set(len);
+            before.restore();
+        }
+    }
+
+    /// Adds a visit that begins in the thread's present state.
+    #[inline]
+    fn push(&self, visit: &Visit) {
+        let (thread, before, own) = (thread::current(), State::current(), self.own());
+        let has_root_arena =
+            own.last().is_none_or(|last| last.has_root_arena && last.before.arena == before.arena);
+        visit.record.outer.set(own.first().map_or(before, |first| first.before).chain);
+        visit.before.set(before);
+        visit.earlier.set(own.last().map_or(Place::default(), |last| last.place));
+        visit.is_resolved.set(own.is_empty());
+        visit.index.set(self.len.get() as u32);
+        let entry = Entry { place: visit.place(), before, has_root_arena };
+        // SAFETY: `make_room` has seen to it.
+        unsafe { self.entries.get().add(self.len.get()).write(entry) };
+        self.len.update(|len| len + 1);
+        thread.chain.set(&visit.record);
+        thread.departure.set(entry.place.visit);
+        if !has_root_arena {
+            thread.arena.set(UNKNOWN_ARENA);
+        }
+    }
+
+    /// Drops the visits that cannot enclose one at `address`, so that errors do not pile them up.
+    #[cold]
+    fn make_room(&self, address: usize) {
+        if self.entries.get().is_null() {
+            return self.map();
+        }
+        let below = |entry: &&Entry| entry.place.visit <= address;
+        let mut dropped = self.own().iter().rev().take_while(below).count();
+        // A signal's own stack may lie anywhere, and the code that it broke into goes on afterwards.
+        if dropped > 0 && faults::is_on_signal_stack() {
+            dropped = 0;
+        }
+        self.truncate((self.len.get() - dropped).min(MAX_ENTRIES - 1), address);
+    }
+
+    fn map(&self) {
+        extern "C" fn unmap(entries: *mut c_void) {
+            List::of_thread().entries.set(ptr::null_mut());
+            List::of_thread().len.set(0);
+            // SAFETY: the thread is ending, so it has left all its visits.
+            unsafe { sys::munmap(entries.cast(), LIST_BYTES) };
+        }
+        static KEY: Lock<Option<u32>> = Lock::new(None);
+        let Some(entries) = sys::map_pages(LIST_BYTES) else {
+            failure::end_now("there is no memory for C to call Flan code")
+        };
+        self.entries.set(entries.cast());
+        let key = KEY.with(|key| {
+            *key.get_or_insert_with(|| {
+                let mut new = 0;
+                sys::pthread_key_create(&mut new, unmap);
+                new
+            })
+        });
+        sys::pthread_setspecific(key, entries as usize);
+    }
+}
+
+impl Visit {
+    /// # Safety
+    /// The record is of [`Kind::Visit`].
+    pub(super) unsafe fn of(record: &Record) -> &Self {
+        // SAFETY: such a record starts a `Visit`.
+        unsafe { &*ptr::from_ref(record).cast() }
+    }
+
+    #[inline]
+    fn place(&self) -> Place {
+        Place { visit: ptr::from_ref(self) as usize, code: self.code }
+    }
+
+    #[inline]
+    fn leave(&self) {
+        self.seal.set(0);
+        self.before.get().restore();
+        List::of_thread().len.set(self.index.get() as usize);
+    }
+
+    /// Leaves it for the Flan code that encloses it, past C and any visits that C has ended.
+    pub(super) fn unwind(&self) {
+        let (list, thread) = (List::of_thread(), thread::current());
+        self.resolve();
+        self.leave();
+        let outer = self.record.outer.get();
+        let own = list.own().iter().rposition(|entry| entry.before.chain == outer);
+        if let Some(first_ended) = own.filter(|_| thread.chain.get() != outer) {
+            list.truncate(list.base.get() + first_ended, self.place().visit);
+        }
+        thread.chain.set(outer);
+    }
+
+    /// Links it to the visit that encloses it, and that one to the next.
+    pub(super) fn resolve(&self) {
+        // Said first, in case the unwinder faults.
+        if self.is_resolved.replace(true) {
+            return;
+        }
+        let list = List::of_thread();
+        let (base, mut inner) = (list.base.get(), self);
+        let Some(earlier) = list.all().get(base..self.index.get() as usize) else { return };
+        let places = earlier.iter().rev().map(|entry| (entry.place.visit, entry.place.code));
+        let mut index = self.index.get() as usize;
+        unwinder::judge((self.place().visit, self.code), places, |address, is_running| {
+            index -= 1;
+            if !is_running {
+                // Where a later visit has taken their place, the frames are that one's.
+                let frames = list.frames(index);
+                let start = frames.start.max(list.all()[index + 1].place.visit);
+                tell(start..frames.end, inner.place().visit);
+                return true;
+            }
+            inner.record.outer.set(list.all()[index + 1].before.chain);
+            // SAFETY: its frame is running.
+            inner = unsafe { &*(address as *const Self) };
+            !inner.is_resolved.replace(true)
+        });
+    }
+
+    /// Puts a fiber's visit back in the list. `chain` is the innermost record that it has made.
+    fn resume(&self, chain: *const Record) {
+        let (list, earlier) = (List::of_thread(), self.earlier.get());
+        let (before, mut is_enclosed) = (self.before.get(), false);
+        if earlier.visit != 0 {
+            let places = iter::once((earlier.visit, earlier.code));
+            unwinder::judge((self.place().visit, self.code), places, |_, is_running| {
+                is_enclosed = is_running;
+                false
+            });
+        }
+        if is_enclosed {
+            // SAFETY: its frame is running.
+            unsafe { &*(earlier.visit as *const Self) }.resume(before.chain);
+            thread::current().departure.set(before.departure);
+        } else {
+            list.truncate(list.base.get(), self.place().visit);
+        }
+        if list.entries.get().is_null() {
+            list.map();
+        }
+        list.push(self);
+        self.record.outer.set(self.before.get().chain);
+        self.is_resolved.set(true);
+
+        // What these noted of their surroundings was true of the fiber's last turn.
+        let thread = thread::current();
+        for record in unresolved(chain).take_while(|&record| !ptr::eq(record, &self.record)) {
+            match record.kind {
+                Kind::Arena { ref outer, .. } => outer.set(UNKNOWN_ARENA),
+                Kind::HandlerCase { exit, .. } | Kind::RestartCase { exit, .. } => {
+                    exit.segment.set(thread.segment.get());
+                }
+                _ => {}
+            }
+        }
+        thread.chain.set(chain);
+        thread.arena.set(UNKNOWN_ARENA);
+    }
+}
+
+/// The records from `chain` on, which must be alive as far as they are read.
+fn unresolved(chain: *const Record) -> impl Iterator<Item = &'static Record> {
+    // SAFETY: as said above.
+    let borrow = |record: *const Record| unsafe { record.as_ref() };
+    iter::successors(borrow(chain), move |record| borrow(record.outer.get()))
+}
+
+/// Whether there seems to be a visit at this address that has not been left.
+pub fn is_sealed(address: usize) -> bool {
+    let seal = address + mem::offset_of!(Visit, seal);
+    // SAFETY: it is aligned and readable.
+    sys::is_readable(seal) && unsafe { (seal as *const usize).read_volatile() } == address ^ SEAL
+}
+
+/// The frames of each visit that the thread has not been seen to leave, as an [`Observer`] is told.
+pub fn listed() -> impl Iterator<Item = Range<usize>> {
+    let list = List::of_thread();
+    (0..list.len.get()).map(|index| list.frames(index))
+}
+
+/// The addresses of the visits that are running in the innermost protected call, innermost first.
+pub fn running() -> impl Iterator<Item = usize> {
+    let own = super::records().take_while(|record| !matches!(record.kind, Kind::Protected(_)));
+    let visits = own.filter(|record| matches!(record.kind, Kind::Visit));
+    visits.map(|record| ptr::from_ref(record) as usize)
+}
+
+/// The frame of the root that called C last.
+pub fn root_departure() -> usize {
+    List::of_thread().own().first().map_or_else(State::current, |first| first.before).departure
+}
+
+/// Runs a protected call, which is a root of its own.
+pub fn as_root<T>(call: impl FnOnce() -> T) -> T {
+    let (list, departure) = (List::of_thread(), thread::current().departure.get());
+    // The call may follow the chain outward, to restarts.
+    if list.own().len() > 1 {
+        running().for_each(drop);
+    }
+    let outer = list.base.replace(list.len.get());
+    let result = call();
+    list.len.set(list.base.replace(outer));
+    thread::current().departure.set(departure);
+    result
+}
+
+/// Begins a visit, in the function at `code`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flan_visit(space: *mut Visit, code: usize) {
+    let (thread, list, address) = (thread::current(), List::of_thread(), space as usize);
+    if list.entries.get().is_null()
+        || list.len.get() == MAX_ENTRIES
+        || list.own().last().is_some_and(|last| last.place.visit <= address)
+    {
+        list.make_room(address);
+    }
+    if !list.own().is_empty() && thread.departure.get() < address {
+        tell(thread.departure.get()..address, address);
+    }
+    // SAFETY: compiled code lends the space until it calls `flan_visit_end`.
+    let visit = unsafe {
+        space.write(Visit {
+            record: Record { outer: Cell::new(ptr::null()), kind: Kind::Visit },
+            seal: Cell::new(address ^ SEAL),
+            before: Cell::new(State::current()),
+            code,
+            earlier: Cell::default(),
+            index: Cell::new(0),
+            is_resolved: Cell::new(false),
+            interrupts_output: thread.output_limit.get() != 0,
+        });
+        &*space
+    };
+    list.push(visit);
+}
+
+/// Ends a visit, as its Fn returns to C.
+#[unsafe(no_mangle)]
+pub extern "C" fn flan_visit_end(visit: &Visit) {
+    visit.leave();
+    if thread::current().output_limit.get() != 0 && !visit.interrupts_output {
+        output::flan_before_c();
+    }
+}
+
+/// A call of C has returned, and the chain is no longer `chain`, as it was before.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flan_after_c(chain: *const Record) {
+    let (thread, list) = (thread::current(), List::of_thread());
+    let errno = sys::errno();
+    let now = crate::native::machine::stack_pointer();
+    let start =
+        unresolved(chain).find(|record| matches!(record.kind, Kind::Visit | Kind::Protected(_)));
+    let is_in_reach = match start.map(|record| (record, &record.kind)) {
+        Some((record, Kind::Visit)) => {
+            // SAFETY: that is its kind.
+            let visit = unsafe { Visit::of(record) };
+            let index = visit.index.get() as usize;
+            match list.all().get(index).filter(|entry| entry.place.visit == visit.place().visit) {
+                Some(_) if index < list.base.get() => false,
+                Some(_) => {
+                    list.truncate(index + 1, now);
+                    true
+                }
+                None => {
+                    visit.resume(chain);
+                    true
+                }
+            }
+        }
+        Some((_, &Kind::Protected(protection))) => {
+            list.truncate(list.base.get(), now);
+            failure::protection().is_none_or(|innermost| ptr::eq(innermost, protection))
+        }
+        _ => {
+            list.truncate(list.base.get(), now);
+            true
+        }
+    };
+    if !is_in_reach {
+        failure::end_now("C jumped out of an evaluation, into the program that waits beneath it");
+    }
+    thread.chain.set(chain);
+    thread.arena.set(UNKNOWN_ARENA);
+    sys::set_errno(errno);
+}

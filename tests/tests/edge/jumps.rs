@@ -1,0 +1,166 @@
+//! `longjmp`, exceptions and fibers, through each kind of record.
+
+use flan_tests::live::{Daemon, json};
+
+use crate::{live, prints_everywhere};
+
+/// `(look)` prints where it allocates, and which handlers see a signal.
+const LOOK: &str = r#"
+(defstruct Ping [])
+(defvar outer Arena)
+(defvar inner Arena)
+(defn next-in [arena (Ptr Arena)] u64 (with-arena arena (cast u64 (new 0))))
+(defn look [] ()
+  (let [marks [(next-in outer) (next-in inner)] block (cast u64 (new 0))]
+    (print (cond (< (- block (at marks 0)) 64) "outer" (< (- block (at marks 1)) 64) "inner" :else "heap")))
+  (signal (Ping))
+  (println))
+(defn abandoned [] ()
+  (defer (print " abandoned defer"))
+  (with-arena inner
+    (handler-bind [(Ping [_] (print " abandoned handler"))]
+      (restart-case (handler-case (escape) (Ping [_] (print " abandoned case")))
+        (leave [] (print " abandoned restart"))))))
+(defn leave [] () (invoke-restart :leave))
+"#;
+
+#[test]
+fn code_after_a_jump_sees_only_what_encloses_it() {
+    let source = r#"
+(defn cases [] ()
+  (defer (println "deferred"))
+  (attempt abandoned nil false)
+  (look)
+  (with-arena outer
+    (handler-bind [(Ping [_] (print " handled"))]
+      (each [deeper [false true]]
+        (attempt abandoned look deeper)
+        (look)
+        (restart-case (attempt abandoned leave deeper) (leave [] (look))))))
+  (attempt abandoned look true)
+  (attempt-often abandoned 3))
+(defn check [] ()
+  (each [throws [false true]]
+    (use-exceptions throws)
+    (cases)
+    (call cases)
+    (call (fn [] () (call cases)))))"#;
+    let once = format!("heap\n{}heap\ndeferred\n", "outer handled\n".repeat(6));
+    prints_everywhere(&[LOOK, source].concat(), &once.repeat(6));
+}
+
+#[test]
+fn a_callback_sees_the_callbacks_that_enclose_it() {
+    let source = r#"
+(defn middle [] ()
+  (defer (println "middle left"))
+  (with-arena inner
+    (handler-bind [(Ping [_] (print " middle"))]
+      (call look)
+      (let [direct (the (Fn [] ()) look)] (direct))
+      (call leave))))
+(defn check [] ()
+  (handler-bind [(Ping [_] (print " root"))]
+    (restart-case (call middle) (leave [] (look)))))"#;
+    let expected = "inner middle root\ninner middle root\nmiddle left\nheap root\n";
+    prints_everywhere(&[LOOK, source].concat(), expected);
+}
+
+#[test]
+fn jumps_on_another_thread_and_very_many_are_as_sound() {
+    let source = r#"
+(defn work [] ()
+  (handler-bind [(Ping [_] (when (> (len (args)) 0) (print " never")))]
+    (attempt-often abandoned 100000)
+    (set seen (handler-case (do (attempt abandoned ping true) 0) (Ping [_] 1)))))
+(defvar seen i64)
+(defn ping [] () (signal (Ping)))
+(defn check [] () (on-thread work) (println seen))"#;
+    prints_everywhere(&[LOOK, source].concat(), "1\n");
+}
+
+#[test]
+fn each_fiber_keeps_its_own_records() {
+    let source = r#"
+(defn first-fiber [] ()
+  (defer (println "first ends"))
+  (with-arena inner
+    (handler-bind [(Ping [_] (print " first"))]
+      (call (fn [] () (fiber-yield) (look)))))
+  (look))
+(defn second-fiber [] ()
+  (look)
+  (restart-case (do (fiber-yield) (leave)) (leave [] (look))))
+(defn failing-fiber [] ()
+  (defer (println "unwound"))
+  (fiber-yield)
+  (error (Ping)))
+(defn start-under-handler [] ()
+  (with-arena outer (handler-bind [(Ping [_] (print " starter"))] (fiber-start 0 first-fiber) (look))))
+(defn check [] ()
+  (start-under-handler)
+  (handler-bind [(Ping [_] (print " resumer"))] (fiber-resume 0))
+  (fiber-pair first-fiber second-fiber)
+  (fiber-start 1 failing-fiber)
+  (handler-case (fiber-resume 1) (Ping [_] (look))))"#;
+    let expected = "outer starter\ninner first resumer\nheap resumer\nfirst ends\n\
+                    heap\ninner first\nheap\nfirst ends\nheap\nunwound\nheap\n";
+    prints_everywhere(&[LOOK, source].concat(), expected);
+}
+
+#[test]
+fn a_backtrace_has_no_frame_that_c_jumped_over() {
+    let source = "(defn main [] ())
+(defn fail [] () (let [room (zero (Array 8 i64))] (print (at room (len (args)))) (error (Ping))))
+(defn afterwards [] () (attempt abandoned nil false) (call fail))
+(defn meanwhile [] () (attempt abandoned fail true))";
+    live(&[LOOK, source].concat(), |_, _, client| {
+        for function in ["afterwards", "meanwhile"] {
+            let id =
+                client.send(json!({"op": "eval", "code": format!("({function})"), "break": 1}));
+            let stop = client.stopped(1);
+            let names = Vec::from_iter(stop.backtrace.iter().map(|frame| &frame.function[..]));
+            assert_eq!(names[..2], ["fail", function]);
+            client.restart("abandon");
+            client.finish(&id);
+        }
+    });
+}
+
+#[test]
+fn a_module_stays_while_a_fiber_waits_in_it_and_no_longer() {
+    live("(defvar n i64) (defn job [] ()) (defn main [] ())", |_, _, client| {
+        let job = |step| format!("(defn job [] () (defer (+= n 1)) (fiber-yield) (+= n {step}))");
+        client.value(&job(1000));
+        client.value("(fiber-start 0 job)");
+        let pid = client.request(json!({"op": "describe"})).first().aux.pid.expect("it runs");
+        let mut turns = |count| {
+            for step in 0..count {
+                client.value(&job(step));
+                client.value("(set n 0) (fiber-start 1 job)");
+                client.value("(defn job [] ())");
+                assert_eq!(client.value("(fiber-resume 1) n"), (step + 1).to_string());
+            }
+            Daemon::resources(pid).0
+        };
+        let (early, late) = (turns(5), turns(30));
+        assert!(late < early + 20, "{early} mappings grew to {late}");
+        assert_eq!(client.value("(set n 0) (fiber-resume 0) n"), "1001");
+    });
+}
+
+#[test]
+fn a_fiber_can_stop_in_the_break_loop_and_take_changes() {
+    let source = "(defvar n i64) (defn step [] i64 1)
+(defn game [] () (while true (set n (step)) (sleep-ms 1) (frame-boundary) (fiber-yield)))
+(defn main [] () (fiber-start 0 game) (while true (fiber-resume 0)))";
+    live(source, |_, _, client| {
+        client.value("(defn step [] i64 (deref nowhere))");
+        let stop = client.stopped(1);
+        let names = Vec::from_iter(stop.backtrace.iter().map(|frame| &frame.function[..]));
+        assert_eq!(names, ["step", "game", "main"]);
+        client.value("(defn step [] i64 2)");
+        client.restart("next-frame");
+        client.until("n", "2");
+    });
+}
