@@ -10,12 +10,14 @@
 
 extern crate alloc;
 
+#[macro_use]
+mod native;
+
 pub mod abi;
 pub mod agent;
 pub mod guard;
 pub mod library;
 pub mod migrate;
-mod native;
 pub mod storage;
 
 /// The core as one ELF object that needs only libc, to link executables with.

@@ -109,6 +109,7 @@ pub(crate) enum Intrinsic {
     Site,
     Hash,
     IsLive,
+    Element,
     At,
     Bounds,
     Require,
@@ -185,6 +186,7 @@ pub(crate) static BUILTINS: LazyLock<FxHashMap<Name, Builtin>> = LazyLock::new(|
         ("%at", B::Intrinsic(Intrinsic::At)), ("%bounds", B::Intrinsic(Intrinsic::Bounds)),
         ("%require", B::Intrinsic(Intrinsic::Require)),
         ("%rarely", B::Intrinsic(Intrinsic::Rarely)),
+        ("%element", B::Intrinsic(Intrinsic::Element)),
     ]
     .into_iter()
     .map(|(name, builtin)| (Name::new(name), builtin))

@@ -10,7 +10,7 @@ use flan_syntax::{Bump, Diagnostic};
 
 use crate::checker::{Checked, Checker};
 use crate::program::Dependency;
-use crate::{Constant, Declaration, DefId, Definition, Macro, Program};
+use crate::{Constant, Declaration, DefId, Definition, Macro, Program, Type};
 
 pub type Errors = Arc<[Diagnostic]>;
 
@@ -85,6 +85,15 @@ impl Program {
             checker.evaluate(initialiser)
         });
         value.map(Option::as_ref)
+    }
+
+    /// Lays out a type that no code may have mentioned, and all that it reaches. Says whether it could.
+    pub fn lay_out(&self, ty: Type) -> bool {
+        ty.is_complete() || {
+            let (arena, any) =
+                (Bump::new(), self.definitions().next().expect("there is a prelude"));
+            Checker::new(self, any, &arena).complete(ty, any.position.into()).is_ok()
+        }
     }
 
     #[inline]

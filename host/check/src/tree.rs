@@ -210,6 +210,8 @@ pub enum ExprKind<'a> {
     /// The position of the user's call that led here.
     Site,
     IsLive,
+    /// The word that the runtime allocates values of this type by.
+    Element(Type),
 }
 
 #[derive(Clone, Copy)]

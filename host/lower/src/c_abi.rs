@@ -178,10 +178,11 @@ impl Lowerer<'_, '_> {
         let received: Vec<Values> = received.collect();
         let operands =
             received.into_iter().zip(types).zip(&passings).map(|((values, &ty), passing)| {
-                match passing {
+                let value = match passing {
                     Passing::Memory => self.read(&Place::Memory(values[0].into()), ty),
                     _ => self.join(values, ty, passing),
-                }
+                };
+                self.received_from_c(value, ty)
             });
         let operands = operands.collect();
         let value = run(self, operands);

@@ -81,9 +81,11 @@ impl<'a> Lowerer<'_, 'a> {
             (tree::Callee::C { symbol, variadic }, _) => {
                 let callee =
                     Callee::Symbol(self.symbol(Key::External(symbol, SymbolKind::FUNCTION)));
-                self.around_extern(symbol, |lowerer| {
+                self.give_to_c(arguments, &operands);
+                let result = self.around_extern(symbol, |lowerer| {
                     lowerer.call_c(callee, variadic, &operands, &types(), node.ty, destination)
-                })
+                });
+                self.received_from_c(result, node.ty)
             }
             (_, Some((closure, ty))) if matches!(ty.kind(), TypeKind::Closure(..)) => {
                 let &[code, environment] = closure.scalars() else {

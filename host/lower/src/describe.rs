@@ -6,8 +6,8 @@ use flan_runtime::abi::{self, Descriptor, Node};
 use flan_runtime::storage::{TypeId, TypeTable};
 use rustc_hash::FxHashMap;
 
+use crate::Fingerprints;
 use crate::emit::Lowerer;
-use crate::{Fingerprints, Lowering};
 
 struct Describer {
     /// Whether it says what pointers point to. Printing does not need that.
@@ -143,13 +143,6 @@ pub(crate) fn parameters_descriptor(name: &str, fields: &[Field], size: u32) -> 
     describer.finish(|_| false)
 }
 
-impl Lowering<'_> {
-    /// The types that its code names by id, in no order.
-    pub fn named_types(&self) -> Vec<Type> {
-        self.named_types.iter().map(|(_, &ty)| ty).collect()
-    }
-}
-
 impl Lowerer<'_, '_> {
     /// A descriptor to print with.
     pub fn descriptor(&mut self, ty: Type) -> Value {
@@ -161,7 +154,7 @@ impl Lowerer<'_, '_> {
     /// What a live program calls a type. It will be told of the type before this code is loaded.
     pub fn type_id(&mut self, ty: Type) -> TypeId {
         *self.scratch.type_ids.entry(ty).or_insert_with(|| {
-            self.lowering.named_types.push(ty);
+            self.lowering.mentions.named.push(ty);
             self.lowering.live().fingerprints.id(ty)
         })
     }

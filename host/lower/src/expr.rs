@@ -245,6 +245,7 @@ impl<'a> Lowerer<'_, 'a> {
                 Operand::unit()
             }
             ExprKind::Site => self.site(position).into(),
+            ExprKind::Element(element) => self.element_word(element).into(),
             ExprKind::IsLive => self
                 .constant(ir::Type::I8, matches!(self.lowering.target, Target::Live(_)).into())
                 .into(),
@@ -336,8 +337,9 @@ impl<'a> Lowerer<'_, 'a> {
         {
             let extent = |(offset, ty): (u32, ir::Type)| (offset, ty.bytes());
             if from.iter().map(extent).eq(to.iter().map(extent)) {
-                let place = self.place_of(value, operand.ty);
-                return Ok(self.read(&place, ty));
+                let place = self.place_of(value.clone(), operand.ty);
+                let result = self.read(&place, ty);
+                return Ok(self.after_cast(&value, operand.ty, result, ty));
             }
         }
         // Padding reads as zero, so that every backend gives the same bytes.
@@ -375,7 +377,11 @@ impl<'a> Lowerer<'_, 'a> {
     }
 
     fn allocate(&mut self, value: Node<'a>, node: Node<'a>) -> Flow<Value> {
-        if value.ty.size() > MAX_STACKED_BYTES && !value.is_place() {
+        // A migration can tell the end of elements from the start of the next block, but not so a
+        // single value's.
+        let is_elements =
+            self.is_live() && value.ty.is_aggregate() && matches!(value.ty.shape(), Shape::Plain);
+        if (is_elements || value.ty.size() > MAX_STACKED_BYTES) && !value.is_place() {
             let one = self.word(1u64);
             let pointer = self.allocate_zeroed(one, value.ty, node);
             if !matches!(value.kind, ExprKind::Zero) {
@@ -385,16 +391,19 @@ impl<'a> Lowerer<'_, 'a> {
         }
         let contents = self.borrowed(value)?;
         self.mark(node.position);
-        let arguments = [self.site(node.position), self.word(value.ty.size())];
-        let pointer = self.runtime_value("flan_allocate", &arguments, ir::Type::PTR);
+        let arguments = [self.site(node.position), self.element_word(value.ty)];
+        let allocate = if self.is_live() { "flan_dev_allocate" } else { "flan_allocate" };
+        let pointer = self.runtime_value(allocate, &arguments, ir::Type::PTR);
         self.store_value(pointer.into(), value.ty, &contents);
         Ok(pointer)
     }
 
     fn allocate_zeroed(&mut self, count: Value, element: Type, node: Node<'a>) -> Value {
         self.mark(node.position);
-        let arguments = [self.site(node.position), count, self.word(element.size())];
-        self.runtime_value("flan_allocate_zeroed", &arguments, ir::Type::PTR)
+        let arguments = [self.site(node.position), count, self.element_word(element)];
+        let allocate =
+            if self.is_live() { "flan_dev_allocate_zeroed" } else { "flan_allocate_zeroed" };
+        self.runtime_value(allocate, &arguments, ir::Type::PTR)
     }
 
     fn free(&mut self, storage: Node<'a>, position: Position) -> Flow<()> {
@@ -407,7 +416,7 @@ impl<'a> Lowerer<'_, 'a> {
             ref pointer => pointer[0],
         };
         self.mark(position);
-        self.runtime("flan_free", &[pointer]);
+        self.runtime(if self.is_live() { "flan_dev_free" } else { "flan_free" }, &[pointer]);
         Ok(())
     }
 

@@ -140,6 +140,11 @@ impl Lowerer<'_, '_> {
                 let arguments = [key, len, self.word(ty.size()), self.word(ty.align())];
                 self.runtime_value("flan_dev_global", &arguments, ir::Type::PTR)
             }
+            &Key::Element(ty) => {
+                let id = self.lowering.live().fingerprints.id(ty);
+                let arguments = [self.word(id.0), self.word(ty.size())];
+                self.runtime_value("flan_dev_element", &arguments, ir::Type::I64)
+            }
             Key::Entry(..) => {
                 let cell = self.registered_cell(key);
                 entries.push((cell, symbol));

@@ -33,12 +33,13 @@ mod specialise;
 mod ssa;
 mod startup;
 mod stops;
+mod storage;
 mod symbols;
 mod wrappers;
 mod write;
 
 use flan_check::tree::{Body, Instance};
-use flan_check::{DefKind, Definition, Program, Type};
+use flan_check::{DefKind, Definition, Program};
 use flan_plugin_api::ir::SymbolId;
 use flan_syntax::Diagnostic;
 
@@ -49,6 +50,7 @@ pub use fingerprints::Fingerprints;
 pub use installer::Installation;
 pub use live::LiveTarget;
 pub use startup::MACRO_ENTRY;
+pub use storage::Mentions;
 pub use symbols::{Content, Key, Symbol, Symbols};
 
 use emit::Lowerer;
@@ -65,7 +67,7 @@ pub struct Lowering<'l> {
     pub program: &'l Program,
     pub target: Target<'l>,
     pub symbols: Symbols,
-    named_types: boxcar::Vec<Type>,
+    pub mentions: Mentions,
     bounds_checks: bool,
     debug: bool,
     /// Whether the user's code has a `defextern`.
@@ -74,16 +76,8 @@ pub struct Lowering<'l> {
 
 impl<'l> Lowering<'l> {
     pub fn new(program: &'l Program, target: Target<'l>, bounds_checks: bool) -> Self {
-        let (symbols, named_types) = Default::default();
-        Self {
-            program,
-            target,
-            symbols,
-            named_types,
-            bounds_checks,
-            debug: false,
-            declares_c: Default::default(),
-        }
+        let (symbols, mentions, declares_c) = Default::default();
+        Self { program, target, symbols, mentions, bounds_checks, debug: false, declares_c }
     }
 
     /// With `debug`, the user's functions are lowered so that [`Self::describe`] can describe them.

@@ -74,6 +74,7 @@ impl Lowering<'_> {
         match self.symbols.get(symbol).key {
             Key::Cell(instance) => Some(self.cell_key(instance)),
             Key::Global(id) => Some(self.global_key(id)),
+            Key::Element(_) => self.name(symbol),
             Key::Entry(target, _) => Some(Self::entry_key(&match self.symbols.get(target).key {
                 Key::Body(instance) => self.cell_key(instance),
                 _ => {

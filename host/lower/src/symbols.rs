@@ -46,6 +46,8 @@ pub enum Key {
     Inlined(Option<SymbolId>, SymbolId),
     /// The word through which a live program calls a function.
     Cell(Instance),
+    /// What a live program allocates a type by. It has only a slot.
+    Element(Type),
     /// The word in which the installer leaves the lasting address of another symbol.
     Slot(SymbolId),
     /// A name that is fixed from outside: C's, the runtime's, or an entry point's.
@@ -141,6 +143,7 @@ impl Key {
             | Self::Bytes(_)
             | Self::Inlined(..)
             | Self::Cell(_)
+            | Self::Element(_)
             | Self::Slot(_) => SymbolKind::DATA,
             _ => SymbolKind::FUNCTION,
         }
@@ -180,6 +183,7 @@ impl Lowering<'_> {
             Key::FnClosure(ty) => Some(format!("flan.std/closure#({ty:#})")),
             Key::Equal(ty) => Some(format!("flan.std/=#({ty:#})")),
             Key::Hash(ty) => Some(format!("flan.std/hash#({ty:#})")),
+            Key::Element(ty) => Some(format!("flan.std/element#({ty:#})")),
             Key::Bytes(_) | Key::Inlined(..) => None,
             Key::Cell(instance) => flan("flan.cell.", instance),
             Key::Slot(of) => match self.symbols.get(of).key {

@@ -24,6 +24,28 @@ pub const STDERR: u64 = 2;
 /// Set in a Vec's `allocator` when its storage is an arena's.
 pub const ARENA_BIT: u64 = 1 << 63;
 
+/// What is allocated: the size of an element, and in a dev build the number of its kind above that.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Element(u64);
+
+impl Element {
+    pub const fn typed(size: u32, kind: u32) -> Self {
+        Self((kind as u64) << 32 | size as u64)
+    }
+
+    #[inline(always)]
+    pub const fn size(self) -> usize {
+        self.0 as u32 as usize
+    }
+
+    /// Zero if it has no type.
+    #[inline(always)]
+    pub const fn kind(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+}
+
 /// The number that stands for a type, from its qualified name, such as `std/BoundsError`.
 pub const fn type_id(name: &str) -> u64 {
     // FNV-1a.

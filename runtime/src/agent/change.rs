@@ -141,8 +141,17 @@ impl Agent {
         let Some(migration) = &change.migration else {
             return self.run_within_limits(progress, is_program);
         };
-        let snapshot = timed(&mut progress.timings.migrate, || self.migrate(migration, change))?;
-        snapshot.protect(|| self.run_within_limits(progress, is_program))
+        let data = timed(&mut progress.timings.migrate, || self.migrate(migration, change))?;
+        let result = self.run_within_limits(progress, is_program);
+        if result.is_ok() {
+            data.summary()
+                .iter()
+                .for_each(|line| self.report(Event::Note(progress.id, line.clone())));
+        }
+        timed(&mut progress.timings.migrate, || {
+            if result.is_ok() { data.commit() } else { data.undo() }
+        });
+        result
     }
 
     fn run_within_limits(

@@ -6,31 +6,22 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::activity::Purpose;
 use super::registry::registry;
 use super::stack::RunningFrame;
-use super::{Agent, Change, Migration, Problem, threads};
-use crate::abi::Descriptor;
+use super::{Agent, Change, GlobalLayout, Migration, Problem, threads};
 use crate::guard::Guard;
-use crate::migrate::{self, Global, Local, Snapshot};
-use crate::storage::Type;
-
-/// New values for globals, and where each global is.
-struct Prepared<'a> {
-    values: migrate::Migration,
-    snapshot: Snapshot,
-    globals: Vec<(&'a str, usize, Descriptor)>,
-}
+use crate::migrate::{self, Obstacle, Request, Role, Root};
 
 impl Agent {
     /// Whether the migration would succeed if nothing were running on this thread.
     pub(super) fn rehearse(&self, migration: &Migration, change: &Change) -> Result<(), Problem> {
-        prepare(migration, change, &[]).map(drop)
+        migrate_data(migration, change, &[], false).map(|(data, _)| data.undo())
     }
 
-    /// Gives the globals their new layouts, in the registry's journal.
+    /// Gives the data its new layouts. The globals' new addresses go in the registry's journal.
     pub(super) fn migrate(
         &self,
         migration: &Migration,
         change: &Change,
-    ) -> Result<Snapshot, Problem> {
+    ) -> Result<migrate::Migration, Problem> {
         // Its later expressions are compiled already, and have no frames to be judged by.
         if self.activities.borrow().iter().any(|activity| activity.purpose != Purpose::Main) {
             return Err(needs_restart("an evaluation has not ended"));
@@ -43,84 +34,87 @@ impl Agent {
             return Err(needs_restart(&obstacle));
         }
 
-        let Prepared { values, snapshot, globals } = prepare(migration, change, &frames)?;
+        let (data, globals) = migrate_data(migration, change, &frames, migration.has_initialisers)?;
         let mut registry = registry();
-        for value in values.commit() {
-            let (key, mut address, ref layout) = globals[value.global];
-            if value.moves {
-                let align = layout.nodes[0].align as usize;
-                address = registry.allocate(key.as_bytes(), value.bytes.len(), align);
+        for (index, (key, old)) in globals.into_iter().enumerate() {
+            if let Some(new) = data.address(index).filter(|&new| new != old) {
+                registry.bind(key.as_bytes(), new);
             }
-            if registry.is_out_of_memory() {
-                return Err(refusal("there is no memory for it".into()));
-            }
-            // SAFETY: it is the global's storage, which is of its new layout's size.
-            unsafe { registry.write(address, &value.bytes) };
         }
-        Ok(snapshot)
+        Ok(data)
     }
 }
 
-fn prepare<'a>(
+/// The key and the old address of each global. They are the first roots.
+type Globals<'a> = Vec<(&'a str, usize)>;
+
+/// The locals of `frames` must stay as they are.
+fn migrate_data<'a>(
     migration: &'a Migration,
     change: &Change,
     frames: &[RunningFrame],
-) -> Result<Prepared<'a>, Problem> {
+    runs_code: bool,
+) -> Result<(migrate::Migration, Globals<'a>), Problem> {
     if threads::any_inside() {
         return Err(refusal("a thread that C started is inside Flan code".into()));
     }
-    let present = migration.globals.iter().filter_map(|global| {
-        let layouts = [global.old, global.new].map(|id| Descriptor::decode(&Type::of(id).encode()));
-        Some((global, registry().address(&global.key)?, layouts))
-    });
-    let present = Vec::from_iter(present);
-    let globals = Vec::from_iter(present.iter().map(|(global, address, [old, new])| Global {
-        name: &global.name,
-        address: *address,
-        old,
-        new,
-    }));
+    let (mut roots, mut globals) = (Vec::new(), Vec::new());
+    for GlobalLayout { key, name, old, new } in &migration.globals {
+        if let Some(address) = registry().address(key) {
+            roots.push(Root { name, address, old: *old, new: *new, role: Role::Global });
+            globals.push((&**key, address));
+        }
+    }
 
-    // A recursion has many frames of one function, so each local is described once.
-    let (mut described, mut held) = (FxHashMap::default(), Vec::new());
+    // A recursion has many frames of one function, so each local is named once.
+    let (mut names, mut locals) = (FxHashMap::default(), Vec::new());
     for frame in frames {
         // SAFETY: the frame waits for this change.
         for (local, address) in unsafe { frame.locals() } {
-            described.entry(std::ptr::from_ref(local)).or_insert_with(|| {
-                let name = format!("`{}` in the running `{}`", local.name, frame.function.name);
-                (name, Descriptor::decode(&Type::of(local.ty).encode()))
-            });
-            held.push((std::ptr::from_ref(local), address));
+            let name = || format!("`{}` in the running `{}`", local.name, frame.function.name);
+            names.entry(std::ptr::from_ref(local)).or_insert_with(name);
+            locals.push((local, address));
         }
     }
-    let locals = Vec::from_iter(held.into_iter().map(|(local, address)| {
-        let (name, descriptor) = &described[&local];
-        Local { name, address, descriptor }
+    roots.extend(locals.into_iter().map(|(local, address)| {
+        let name = &names[&std::ptr::from_ref(local)];
+        Root { name, address, old: local.ty, new: None, role: Role::Fixed }
     }));
 
-    let left_behind = entries_left_behind(migration, change);
-    let stale_function = |entry| {
-        left_behind
-            .get(&entry)
-            .map(|name| format!("leads to `{name}` as it was for the old layout"))
+    let left_behind = entries_left_behind(migration, change).into_iter();
+    let request = Request {
+        roots,
+        changes: &migration.types,
+        defaults: Vec::new(),
+        stale_functions: left_behind
+            .map(|(entry, name)| (entry, format!("leads to `{name}` as it was for the old layout")))
+            .collect(),
+        cast_targets: migration.cast_targets.iter().cloned().collect(),
+        shown_to_c: migration.shown_to_c.iter().cloned().collect(),
+        runs_code,
     };
     // SAFETY: the addresses are of values of those types, and no Flan code is running. A fault only
     // leaks the copies.
-    let prepared = unsafe {
-        Guard::default().run(|| {
-            let values = migrate::prepare(&globals, &locals, &stale_function)?;
-            let at_risk = values.replaced().filter(|_| migration.has_initialisers);
-            Ok((Snapshot::take(at_risk.map(|index| globals[index])), values))
-        })
+    let data = unsafe { Guard::default().run(|| migrate::migrate(&request)) }
+        .map_err(|failure| refusal(format!("the program's data is damaged: {}", failure.cause)))?;
+    Ok((data.map_err(|obstacles| obstructed(&obstacles))?, globals))
+}
+
+fn obstructed(obstacles: &[Obstacle]) -> Problem {
+    let (list, which) = match obstacles {
+        [only] => {
+            (format!("{only}; "), if only.others == 0 { "that value" } else { "those values" })
+        }
+        _ => {
+            let lines =
+                String::from_iter(obstacles.iter().map(|obstacle| format!("  {obstacle}\n")));
+            (format!("these are in the way:\n{lines}"), "those values")
+        }
     };
-    let (snapshot, values) = prepared
-        .map_err(|failure| refusal(format!("the program's data is damaged: {}", failure.cause)))?
-        .map_err(|obstacle: migrate::Obstacle| {
-            refusal(format!("{obstacle}; change or zero that value first"))
-        })?;
-    let globals =
-        present.into_iter().map(|(global, address, [_, new])| (&*global.key, address, new));
-    Ok(Prepared { values, snapshot, globals: globals.collect() })
+    match obstacles.iter().all(|obstacle| obstacle.is_fixed) {
+        true => needs_restart(list.trim_end_matches([';', ' ', '\n'])),
+        false => refusal(format!("{list}change or zero {which} first")),
+    }
 }
 
 /// The Fn values that would go on running code for the old layout, each with its function's name.

@@ -66,6 +66,10 @@ pub struct Change {
 pub struct Migration {
     /// Every global, changed or not: any of them may point into one that changes.
     pub globals: Vec<GlobalLayout>,
+    /// These three are as in [`Request`](crate::migrate::Request).
+    pub types: Vec<(TypeId, Option<TypeId>)>,
+    pub cast_targets: Vec<String>,
+    pub shown_to_c: Vec<String>,
     /// The keys of the functions of which some version can reach code for the old layout.
     pub stale: Vec<String>,
     /// Whether initialisers run after it, which may change the data and then undo it by failing.
@@ -76,9 +80,9 @@ pub struct Migration {
 pub struct GlobalLayout {
     pub key: String,
     pub name: String,
-    /// Its type before and after.
     pub old: TypeId,
-    pub new: TypeId,
+    /// Absent if its layout stays.
+    pub new: Option<TypeId>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -69,8 +69,8 @@ impl Registry {
         self.is_out_of_memory
     }
 
-    /// Gives `key` new, zeroed storage. The old is never freed, since C may point into it.
-    pub fn allocate(&mut self, key: &[u8], size: usize, align: usize) -> usize {
+    /// Gives `key` new, zeroed storage, which is never freed.
+    fn allocate(&mut self, key: &[u8], size: usize, align: usize) -> usize {
         let layout = Layout::from_size_align(size.max(1), align.max(WORD));
         // SAFETY: the size is not zero.
         let address = layout.map_or(0, |layout| unsafe { alloc::alloc_zeroed(layout) } as usize);
@@ -126,7 +126,8 @@ impl Registry {
         kept
     }
 
-    fn bind(&mut self, key: &[u8], address: usize) {
+    /// Gives `key` storage that is somewhere else.
+    pub fn bind(&mut self, key: &[u8], address: usize) {
         let old = self.addresses.insert(key.into(), address);
         self.journal.push(Undo::Bind { key: key.into(), old });
     }

@@ -1,7 +1,6 @@
 //! Raw memory, for the rest of the module.
 
-use crate::native::memory::{Allocator, borrow};
-use crate::native::sys;
+use crate::native::memory::borrow;
 use crate::native::vec::copy_bytes;
 
 /// The address of a value. Its holder knows the type, and derives others only as that says.
@@ -14,32 +13,6 @@ impl Address {
     /// It is used only as the type of the value that is there allows, and only while that lasts.
     pub unsafe fn new(address: usize) -> Self {
         Self(address)
-    }
-
-    /// Zeroed storage for `size` bytes, of which the first `used` are about to be written.
-    pub fn allocate(allocator: Allocator, size: usize, used: usize) -> Option<Self> {
-        let start = allocator.try_allocate_zeroed(size);
-        if start.is_null() {
-            return None;
-        }
-        // Page faults are most of the cost of a large copy.
-        if used >= 4 << 20 {
-            let skipped = start.align_offset(sys::PAGE);
-            // SAFETY: it is only advice, about pages within the allocation.
-            unsafe { sys::madvise(start.add(skipped), used - skipped, sys::MADV_HUGEPAGE) };
-        }
-        Some(Self(start as usize))
-    }
-
-    /// Frees what [`Address::allocate`] gave.
-    pub fn free(self, allocator: Allocator) {
-        // SAFETY: nothing else has seen it.
-        unsafe { allocator.free(self.pointer()) }
-    }
-
-    /// A buffer as a destination. It must outlast the address.
-    pub fn of(buffer: &mut [u8]) -> Self {
-        Self(buffer.as_mut_ptr() as usize)
     }
 
     pub fn get(self) -> usize {
@@ -93,6 +66,11 @@ impl Address {
     pub fn copy_to(self, to: Self, len: usize) {
         // SAFETY: as `new` was promised.
         unsafe { copy_bytes(self.pointer(), to.pointer(), len) }
+    }
+
+    pub fn write_bytes(self, bytes: &[u8]) {
+        // SAFETY: as `new` was promised.
+        unsafe { copy_bytes(bytes.as_ptr(), self.pointer(), bytes.len()) }
     }
 
     pub fn bytes<'a>(self, len: usize) -> &'a [u8] {

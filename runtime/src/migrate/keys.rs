@@ -1,9 +1,35 @@
-//! Rebuilds a Map's table after its keys have changed layout, and so their hashes.
+//! Rebuilds a Map's table after its keys have changed, and so their hashes.
 
 use super::address::Address;
-use super::types::Type;
+use super::convert::Outcome;
+use super::link::{Link, Parts};
+use super::obstacle::{Cause, Issue};
+use super::scope::Scope;
+use super::survey::Survey;
 use crate::abi::{Shape, hash_step};
-use crate::native::{map, strings};
+use crate::native::map::{self, RawMap};
+use crate::native::strings;
+use crate::storage::Type;
+
+/// A Map's table, and the slots that it is to have.
+pub struct Table {
+    start: Address,
+    slots: Vec<u64>,
+}
+
+impl Table {
+    /// Exchanges the two. Doing it again undoes it.
+    pub fn swap(&mut self) {
+        // SAFETY: it is the table of a live Map, which has that many slots.
+        unsafe {
+            std::ptr::swap_nonoverlapping(
+                self.start.pointer(),
+                self.slots.as_mut_ptr(),
+                self.slots.len(),
+            )
+        }
+    }
+}
 
 /// What `=` and the hash see of a key, in order.
 #[derive(PartialEq)]
@@ -12,47 +38,75 @@ enum Scalar {
     Text(&'static [u8]),
 }
 
-fn flatten(ty: Type<'_>, key: Address, scalars: &mut Vec<Scalar>) {
+fn flatten(ty: Type, key: Address, scalars: &mut Vec<Scalar>) {
     match *ty.shape() {
         Shape::String => scalars.push(Scalar::Text(key.read::<Address>().bytes(key.at(8).read()))),
         Shape::Array { element, count } => {
-            let element = ty.inner(element);
+            let element = Type::at(element);
             (0..count as usize)
                 .for_each(|index| flatten(element, key.at(index * element.size()), scalars));
         }
         Shape::Struct { .. } | Shape::Enum { .. } => {
             scalars.extend(ty.tag_at(key).map(Scalar::Bits));
-            for field in ty.fields_at(key) {
-                flatten(ty.inner(field.node), key.at(field.offset as usize), scalars);
-            }
+            ty.fields_at(key).iter().for_each(|it| flatten(it.ty(), key.at(it.start()), scalars));
         }
         _ if ty.size() == 0 => {}
         _ => scalars.push(Scalar::Bits(key.unsigned(ty.size()))),
     }
 }
 
-/// The type of an entry's key, which is at its start.
-pub fn key_type(entry: Type<'_>) -> Type<'_> {
-    match entry.shape() {
-        Shape::Struct { fields, .. } if !fields.is_empty() => entry.inner(fields[0].node),
-        _ => entry,
+/// Whether a key's hash may change: by its layout, or by an address that it holds.
+fn may_change(key: &Link, scope: &Scope) -> bool {
+    match &key.parts {
+        _ if !key.keeps_bytes => true,
+        Parts::Reference(_) => scope.has(key.types) && *key.types.old.shape() != Shape::String,
+        Parts::Elements { link, .. } => may_change(link, scope),
+        _ => key.records().iter().flat_map(|it| it.kept()).any(|it| may_change(it.2, scope)),
     }
 }
 
-/// Files every entry in an empty table, or gives the index of one whose key equals an earlier
-/// one's.
-pub fn rehash(
-    table: &mut [u64],
-    entries: Address,
-    len: usize,
-    entry: Type<'_>,
-) -> Result<(), usize> {
-    let key = key_type(entry);
+/// The new tables. The patches must be in place.
+pub fn rehash_all(survey: &Survey, scope: &Scope, outcome: &mut Outcome) -> Vec<Table> {
+    let mut tables = Vec::new();
+    for (tract, extent) in survey.tracts.iter().zip(&outcome.extents) {
+        let Some((table, Parts::Fields(entry))) =
+            tract.run().and_then(|run| Some((run.table?, &tract.link.parts)))
+        else {
+            continue;
+        };
+        let Some((_, _, key)) = entry.kept().next().filter(|it| may_change(it.2, scope)) else {
+            continue;
+        };
+        // SAFETY: a Map's table lasts as long as its entries do, and the target has been filled.
+        let [start, old, new] = [table, tract.start, survey.targets[tract.targets.start]]
+            .map(|it| unsafe { Address::new(it) });
+        // The table has the true length, which a copy of the Map may not.
+        let mut slots = vec![0; RawMap::table_size(tract.count) / size_of::<u64>()];
+        let len = (0..slots.len()).filter(|index| start.at(8 * index).read::<u64>() != 0).count();
+        if extent.len >= Some(len) {
+            let repeats = rehash(&mut slots, new, len, tract.link.types.new.size(), key);
+            // A dangling pointer may equal another's new address, and is no obstacle.
+            outcome.issues.extend(repeats.into_iter().filter(|_| !key.keeps_bytes).map(|index| {
+                Issue {
+                    address: old.at(index * tract.link.types.old.size()),
+                    types: key.types,
+                    cause: Cause::RepeatedKey,
+                }
+            }));
+            tables.push(Table { start, slots });
+        }
+    }
+    tables
+}
+
+/// Files every entry in an empty table, and gives the indices of those whose keys equal earlier ones.
+fn rehash(table: &mut [u64], entries: Address, len: usize, size: usize, key: &Link) -> Vec<usize> {
+    let (keeps_repeats, key) = (key.keeps_bytes, key.types.new);
     let load = |index: usize, scalars: &mut Vec<Scalar>| {
         scalars.clear();
-        flatten(key, entries.at(index * entry.size()), scalars);
+        flatten(key, entries.at(index * size), scalars);
     };
-    let (mut scalars, mut others) = (Vec::new(), Vec::new());
+    let (mut scalars, mut others, mut repeats) = (Vec::new(), Vec::new(), Vec::new());
     // Hashing comes first, so that the table's cache misses can overlap.
     let fingerprints: Vec<u64> = (0..len)
         .map(|index| {
@@ -70,9 +124,12 @@ pub fn rehash(
             scalars == others
         });
         if is_repeat {
-            return Err(index);
+            repeats.push(index);
         }
-        map::file(table, fingerprint, index);
+        // Many equal keys would each be probed past all the others, for a change that is refused.
+        if !is_repeat || keeps_repeats {
+            map::file(table, fingerprint, index);
+        }
     }
-    Ok(())
+    repeats
 }

@@ -1,151 +1,281 @@
-//! Carries a live program's globals over to new layouts, or says what is in the way.
+//! Carries a live program's data over to new layouts, or says what is in the way.
 //!
-//! [`prepare`] builds copies and changes nothing that exists, so its caller commits last. It has
-//! three steps: `plan` compiles each pair of types to a list of moves and checks; `convert` runs
-//! those over the data, once per allocation; and `references` searches the result, and all that it
-//! reaches, for anything that still points into storage that has moved. The old storage is never
-//! freed, since C may hold pointers into it.
+//! It is a copying collector that runs once, over [typed storage](crate::storage):
+//!
+//! | step | module | does |
+//! |---|---|---|
+//! | match | `succession`, `link` | says what each type, field and variant becomes |
+//! | bound | `scope` | picks the types whose values must be looked at |
+//! | survey | `survey` | lists their blocks, and allocates for those that move |
+//! | convert | `plan`, `convert`, `references`, `keys` | fills the new blocks, and lists what to write in those that stay |
+//! | judge | `reach`, `obstacle` | if some value would be lost, finds whether the program can reach it |
+//! | apply | here | writes those words, so that the program sees only new values |
+//!
+//! The old blocks are untouched until [`Migration::commit`] frees them, and `snapshot` covers what
+//! they share with the new. `forwards` serves the old addresses that C still has.
 
 mod address;
+mod attempt;
 mod convert;
+mod forwards;
 mod keys;
+mod link;
 mod number;
-mod path;
+mod obstacle;
+mod outside;
 mod plan;
+mod reach;
 mod references;
+mod scope;
 mod snapshot;
+mod succession;
+mod summary;
+mod survey;
 mod types;
 
-use std::collections::HashSet;
-use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
 
-use self::address::Address;
-use self::convert::{Allocations, Converter};
-use self::references::Search;
-pub use self::snapshot::Snapshot;
-use self::types::{Comparer, Depth, Type};
-use crate::abi::Descriptor;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-/// A global of the live program.
+use self::attempt::{Attempt, Setback};
+use self::convert::Patch;
+use self::forwards::Forwards;
+use self::link::{Defaults, Link, Links};
+pub use self::obstacle::Obstacle;
+use self::reach::Fallback;
+use self::snapshot::Snapshot;
+use self::succession::Succession;
+use self::survey::{Fate, Survey};
+use self::types::Pair;
+use crate::abi::Shape;
+use crate::storage::{self, Kind, Owner, Type, TypeId, given};
+
+/// A value that is in no block of the program's own.
 #[derive(Clone, Copy, Debug)]
-pub struct Global<'a> {
+pub struct Root<'a> {
     /// What to call it in an [`Obstacle`].
     pub name: &'a str,
-    /// Where its value is.
     pub address: usize,
-    /// Its type now, with the targets of pointers.
-    pub old: &'a Descriptor,
-    /// Its type after the change, which may be the same.
-    pub new: &'a Descriptor,
+    pub old: TypeId,
+    /// Its type afterwards, which may be quite another. If absent, whatever `old` becomes.
+    pub new: Option<TypeId>,
+    pub role: Role,
 }
 
-/// A value that stays as it is, such as a local of a running frame.
-#[derive(Clone, Copy, Debug)]
-pub struct Local<'a> {
-    /// What to call it in an [`Obstacle`].
-    pub name: &'a str,
-    /// Where it is.
-    pub address: usize,
-    /// Its type.
-    pub descriptor: &'a Descriptor,
+/// A root that moves is given memory that [`storage::take_back`] frees. If it was in such memory, or in
+/// what [`storage::lend`] gave, the commit frees that.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    /// Its memory is lent, or else is never used for anything else.
+    Global,
+    /// If it takes another type and its value would be lost, it is left out, so that it can be
+    /// initialised afresh. It moves to the zeroed `destination`, if it has one, whatever its type.
+    /// C's copies of its address are forwarded only if its memory is lent.
+    Local { destination: Option<usize> },
+    /// It must neither move nor change, as a local of a frame that cannot be entered again.
+    Fixed,
 }
 
-/// A global's value in its new layout.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Replacement {
-    /// The global's index.
-    pub global: usize,
-    /// The value.
+impl Root<'_> {
+    fn is_fixed(&self) -> bool {
+        self.role == Role::Fixed
+    }
+
+    fn is_local(&self) -> bool {
+        matches!(self.role, Role::Local { .. })
+    }
+}
+
+/// What a field takes when it has no value to keep.
+#[derive(Clone, Debug)]
+pub struct FieldDefault {
+    pub owner: TypeId,
+    /// The index of its variant, which is 0 in a struct, and its own.
+    pub variant: usize,
+    pub field: usize,
+    /// The value's first bytes. The rest is zero.
     pub bytes: Vec<u8>,
-    /// Whether it needs new storage. Otherwise it must be written over the old value.
-    pub moves: bool,
 }
 
-/// New values that the program has not seen yet. Dropping it frees their storage.
-#[derive(Debug)]
+#[derive(Default)]
+pub struct Request<'a> {
+    /// All of them, changed or not: any may point into something that moves.
+    pub roots: Vec<Root<'a>>,
+    /// Each type that changes, with what it becomes unless its definition is gone.
+    pub changes: &'a [(TypeId, Option<TypeId>)],
+    pub defaults: Vec<FieldDefault>,
+    /// The Fns that must not be stored anywhere, each with words that follow "holds a Fn that".
+    pub stale_functions: FxHashMap<usize, String>,
+    /// The names of the types that the program casts pointers to. Only such a pointer can be alive and
+    /// yet lead to a value of another type.
+    pub cast_targets: FxHashSet<String>,
+    /// The names of the types whose addresses C can read in the values that it is given.
+    pub shown_to_c: FxHashSet<String>,
+    /// Whether Flan code will run before the commit. It then takes a copy of all that could be changed.
+    pub runs_code: bool,
+}
+
+impl Request<'_> {
+    /// Whether C may have an address in this memory, which holds values of type `ty`.
+    fn may_be_held(&self, memory: Range<usize>, ty: Type) -> bool {
+        given::any_in(memory) || (!self.shown_to_c.is_empty() && self.shown_to_c.contains(&ty.name))
+    }
+
+    /// Whether a pointer into a block that has no value of the type `name` may yet be alive.
+    fn may_be_cast(&self, block: &storage::Block, name: &str) -> bool {
+        self.cast_targets.contains(name) && given::any_in(block.memory())
+    }
+
+    fn defaults(&self) -> Defaults {
+        let entry = |default: &FieldDefault| {
+            let fields = match Type::of(default.owner).shape() {
+                Shape::Struct { fields, .. } => fields,
+                Shape::Enum { variants, .. } => &variants[default.variant].fields,
+                _ => unreachable!("only structs and variants have defaults"),
+            };
+            (fields[default.field].identity(), Arc::from(&default.bytes[..]))
+        };
+        self.defaults.iter().map(entry).collect()
+    }
+}
+
+/// Gives the program its data in the new layouts, or changes nothing and gives every obstacle.
+///
+/// # Safety
+/// Each root holds a value of its type. No other thread runs Flan code until the migration has been
+/// committed or undone, which happens on this thread and before the next.
+pub unsafe fn migrate(request: &Request<'_>) -> Result<Migration, Vec<Obstacle>> {
+    let stated = |root: &Root<'_>| {
+        Some(Pair { old: succession::current(root.old), new: Type::of(root.new?) })
+    };
+    let succession = Succession::new(request.changes, request.roots.iter().filter_map(stated));
+    let implied = |root: &Root<'_>| succession.pair(succession::current(root.old));
+    let types = Vec::from_iter(
+        request.roots.iter().map(|root| stated(root).unwrap_or_else(|| implied(root))),
+    );
+    let (defaults, kinds) = (request.defaults(), Kind::in_use());
+    let (mut resets, mut ended) = (FxHashSet::default(), FxHashSet::default());
+    loop {
+        let links = Links::new(&succession, &defaults, &resets);
+        // SAFETY: as the caller promises.
+        match unsafe { Attempt::new(request, links, &types, &ended, &kinds).run() } {
+            Ok(mut migration) => {
+                migration.apply(true);
+                return Ok(migration);
+            }
+            Err(Setback::Refused(obstacles)) => {
+                retire_new_kinds(&kinds, succession.changes.iter().map(|types| types.new));
+                return Err(obstacles);
+            }
+            Err(Setback::Fallbacks(fallbacks)) => {
+                fallbacks.into_iter().for_each(|fallback| match fallback {
+                    Fallback::Field(field) => _ = resets.insert(field),
+                    Fallback::Root(root) => _ = ended.insert(root),
+                })
+            }
+        }
+    }
+}
+
+/// Ends the blocks of types that will not come to be, but for kinds that were in use `before`.
+fn retire_new_kinds(before: &[Kind], types: impl Iterator<Item = Type>) {
+    let (before, types) = (FxHashSet::from_iter(before), FxHashSet::from_iter(types));
+    let mut kinds = Kind::in_use();
+    kinds.retain(|kind| !before.contains(kind) && types.contains(&kind.ty()));
+    // SAFETY: no code for those types will run, and nothing that stays leads to their blocks.
+    unsafe { Kind::retire(&kinds, &[]) };
+}
+
+/// What a migration changes in place.
+struct Writes {
+    patches: Vec<Patch>,
+    tables: Vec<keys::Table>,
+    forwards: Forwards,
+}
+
+/// A migration that is in force, and that can still be undone.
+#[must_use = "it must be committed or undone"]
 pub struct Migration {
-    replacements: Vec<Replacement>,
-    allocations: Allocations,
+    survey: Survey,
+    writes: Writes,
+    /// The old storage that C may still use, in order.
+    kept: Vec<Range<usize>>,
+    /// Every kind that was in use, and every type that changes.
+    kinds: Vec<(Kind, Arc<Link>)>,
+    changes: Vec<Arc<Link>>,
+    snapshot: Option<Snapshot>,
+    addresses: Vec<Option<usize>>,
+    summary: Vec<String>,
 }
 
 impl Migration {
-    /// The indices of the globals that get new values.
-    pub fn replaced(&self) -> impl Iterator<Item = usize> {
-        self.replacements.iter().map(|replacement| replacement.global)
+    /// Where the root at this index is now, unless it is a local that must be initialised afresh.
+    pub fn address(&self, root: usize) -> Option<usize> {
+        self.addresses[root]
     }
 
-    /// Gives the new values, whose storage is the program's from now on.
-    pub fn commit(self) -> Vec<Replacement> {
-        self.allocations.hand_over();
-        self.replacements
+    /// Whether any value has a new address. If none has, code for the old types still fits the data.
+    pub fn moves_bytes(&self) -> bool {
+        self.survey.tracts.iter().any(|tract| tract.fate != Fate::Stays)
+            || self.changes.iter().any(|link| !link.keeps_bytes)
     }
-}
 
-/// Why a migration was refused.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Obstacle {
-    /// The value that is in the way: `world.balls[3].mass`.
-    pub path: String,
-    /// The rest of a sentence about it.
-    pub reason: String,
-}
-
-impl fmt::Display for Obstacle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let quote = if self.path.contains('`') { "" } else { "`" };
-        write!(f, "{quote}{}{quote} {}", self.path, self.reason)
+    /// A line for each type that has been edited.
+    pub fn summary(&self) -> &[String] {
+        &self.summary
     }
-}
 
-impl std::error::Error for Obstacle {}
-
-/// Whether a global whose type changes so needs new storage: a `Ball` may, a `(Vec Ball)` never.
-pub fn moves(old: &Descriptor, new: &Descriptor) -> bool {
-    !Comparer::default().same(Type::root(old), Type::root(new), Depth::Inline)
-}
-
-/// Builds the new value of each global that changes.
-///
-/// `globals` must be all of them, since any may point into another. `stale_function` is asked about
-/// each Fn that is stored, and may give a reason to refuse, which follows "holds a Fn that".
-///
-/// # Safety
-/// Each address holds a value of its type, and no thread changes what they reach meanwhile. A Vec
-/// whose storage the program has freed may cause a fault.
-pub unsafe fn prepare(
-    globals: &[Global<'_>],
-    locals: &[Local<'_>],
-    stale_function: &dyn Fn(usize) -> Option<String>,
-) -> Result<Migration, Obstacle> {
-    // Equal descriptors become one, so that their types share plans.
-    let mut distinct = HashSet::new();
-    let mut root = |descriptor| {
-        distinct.insert(descriptor);
-        Type::root(distinct.get(descriptor).copied().unwrap_or(descriptor))
-    };
-
-    let mut converter = Converter::default();
-    let mut replacements = Vec::new();
-    let mut roots = Vec::new();
-    for (index, global) in globals.iter().enumerate() {
-        let (old, new) = (root(global.old), root(global.new));
-        // SAFETY: as the caller promises.
-        let mut address = unsafe { Address::new(global.address) };
-        if let Some((mut bytes, moves)) = converter.global(global.name, address, old, new)? {
-            // SAFETY: the bytes hold the new value, and stay where they are until this returns.
-            address = unsafe { Address::new(bytes.as_mut_ptr() as usize) };
-            replacements.push(Replacement { global: index, bytes, moves });
+    fn apply(&mut self, forwards: bool) {
+        for patch in &self.writes.patches {
+            patch.address.write(if forwards { patch.new } else { patch.old });
         }
-        roots.push((global.name, address, new));
-    }
-    for local in locals {
-        // SAFETY: as the caller promises.
-        roots.push((local.name, unsafe { Address::new(local.address) }, root(local.descriptor)));
+        self.writes.tables.iter_mut().for_each(keys::Table::swap);
+        self.writes.forwards.swap();
+        for (kind, link) in self.kinds.iter().filter(|(_, link)| link.keeps_bytes) {
+            if link.types.old != link.types.new {
+                kind.relabel(if forwards { link.types.new } else { link.types.old });
+            }
+        }
     }
 
-    let mut search = Search::new(converter.moved(), stale_function);
-    for (name, address, ty) in roots {
-        search.root(name, address, ty)?;
+    /// Frees the old storage, but for what C was given.
+    pub fn commit(mut self) {
+        self.survey.hand_over();
+        let survey = &self.survey;
+        if self.moves_bytes() {
+            storage::replace_adopted(|block| {
+                survey.successor(block).map_or(Some(block), |(_, to)| to)
+            });
+        }
+        let moved = self.kinds.iter().filter(|(_, link)| !link.keeps_bytes);
+        let retired = FxHashSet::from_iter(moved.map(|&(kind, _)| kind));
+        for tract in survey.tracts.iter().filter(|tract| tract.fate != Fate::Stays) {
+            if let Owner::Arena(arena) = tract.owner() {
+                survey.blocks(tract).for_each(|(_, to)| storage::adopt(arena, to));
+            }
+            if tract.run().is_some_and(|run| !retired.contains(&run.kind)) {
+                let is_kept = self.kept.binary_search_by_key(&tract.start, |it| it.start).is_ok();
+                // SAFETY: it is a root or has taken another type, and all that led to it leads on.
+                unsafe { storage::discard(tract.start, is_kept) };
+            }
+        }
+        // SAFETY: all their blocks have been copied, and the code that allocated them is replaced.
+        unsafe { Kind::retire(&Vec::from_iter(retired), &self.kept) };
+        let in_place = self.changes.iter().filter(|link| link.keeps_bytes).map(|link| link.types);
+        succession::remember(
+            self.changes.iter().map(|link| link.types.new),
+            &Vec::from_iter(in_place),
+        );
+        self.snapshot.into_iter().for_each(Snapshot::release);
     }
-    Ok(Migration { replacements, allocations: converter.allocations })
+
+    /// Puts all the data back as it was, and frees the new values.
+    pub fn undo(mut self) {
+        self.apply(false);
+        self.snapshot.into_iter().for_each(Snapshot::restore);
+        drop(self.survey);
+        let before = Vec::from_iter(self.kinds.iter().map(|&(kind, _)| kind));
+        retire_new_kinds(&before, self.changes.iter().map(|link| link.types.new));
+    }
 }

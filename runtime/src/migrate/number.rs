@@ -3,8 +3,8 @@
 use std::fmt;
 
 use super::address::Address;
-use super::types::Type;
 use crate::abi::Shape;
+use crate::storage::Type;
 
 /// A numeric type, with its size in bytes.
 #[derive(Clone, Copy)]
@@ -21,7 +21,7 @@ pub enum Number {
 }
 
 impl Numeric {
-    pub fn of(ty: Type<'_>) -> Option<Self> {
+    pub fn of(ty: Type) -> Option<Self> {
         let size = ty.size as u8;
         match ty.shape() {
             Shape::Signed => Some(Self::Signed(size)),

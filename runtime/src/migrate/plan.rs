@@ -1,237 +1,200 @@
-//! Compiles a pair of types to the steps that turn one value into the other.
+//! Flattens a link to the steps that turn one value into the other.
 //!
-//! A plan writes into zeroed memory, so what is new needs no step. Whether something would be lost
-//! depends on the value, so each refusal is a step too: a change to a type that no value uses
-//! passes.
+//! A plan that copies writes into zeroed memory, so what is new and has no default needs no step.
+//! Whether something would be lost depends on the value, so each refusal is a step too: a change to
+//! a type that no value uses passes.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::link::{Fate, Link, Parts, Record, Reference};
 use super::number::Numeric;
-use super::types::{Comparer, Depth, Type};
-use crate::abi::{Field, Shape, Tag};
+use super::obstacle::Cause;
+use super::scope::Scope;
+use super::summary;
+use super::types::Pair;
+use crate::abi::Tag;
+use crate::storage::Type;
 
-pub type Plan<'a> = Rc<[Step<'a>]>;
+#[derive(Default)]
+pub struct Plan {
+    /// They go first, and a step may then overwrite an address that they copied.
+    pub copies: Vec<Bytes>,
+    pub steps: Vec<Step>,
+}
 
-pub struct Step<'a> {
+pub struct Bytes {
+    pub from: usize,
+    pub to: usize,
+    pub len: usize,
+}
+
+pub struct Step {
     /// Offsets in the old value and in the new one.
     pub from: usize,
     pub to: usize,
-    pub action: Action<'a>,
+    pub types: Pair,
+    pub action: Action,
 }
 
-pub enum Action<'a> {
-    Copy(usize),
-    Number {
-        old: Numeric,
-        new: Numeric,
-        types: Pair<'a>,
-    },
-    /// The first `count` elements of an Array.
-    Repeat {
-        count: usize,
-        elements: Pair<'a>,
-        plan: Plan<'a>,
-    },
-    /// The cases are in the order of their old tags.
-    Enum {
-        cases: Vec<Case<'a>>,
-        /// The old integer type and the new.
-        tags: [Tag; 2],
-        types: Pair<'a>,
-    },
-    /// A Vec or a Map. It `keeps` its storage if the elements need only be checked.
-    Storage {
-        elements: Pair<'a>,
-        is_map: bool,
-        keeps: bool,
-    },
-    /// Refuses unless `count` values of the old type are zero.
-    RequireZero {
-        count: usize,
-        types: Pair<'a>,
-        loss: Loss,
-    },
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Pair<'a> {
-    pub old: Type<'a>,
-    pub new: Type<'a>,
-}
-
-pub struct Case<'a> {
-    pub tag: u64,
-    /// The new tag and the plan for the payload, unless the variant is gone.
-    pub new: Option<(u64, Plan<'a>)>,
-}
-
-/// Why a value cannot be carried over. Each says what the step's new type is.
-#[derive(Clone, Copy)]
-pub enum Loss {
-    /// The type that it would have to become.
-    Unrelated,
-    /// The pointer or slice that it would be.
-    Target,
-    /// The shorter Array, or the other struct, that has no place for it.
-    NoPlace,
-    /// The union as it would be.
+pub enum Action {
+    /// Adds one to the count with this index.
+    Count(usize),
+    Default(Arc<[u8]>),
+    Number(Numeric, Numeric),
+    Reference(Reference),
+    Function,
     Union,
+    /// The first so many elements of an Array. The step's types are an element's.
+    Repeat(usize, Rc<Plan>),
+    /// The cases are in the order of their old tags. A variant that is gone has none.
+    Enum([Tag; 2], Vec<Case>),
+    /// The same for an enum that keeps its bytes. Only the variants that need steps have cases.
+    Payload(Tag, Vec<Case>),
+    /// Refuses unless so many values of the old type are zero.
+    RequireZero(usize, Cause),
 }
 
-impl Loss {
-    pub fn explain(self, Pair { old, new }: Pair<'_>) -> String {
-        let (old, new) = (&old.name, &new.name);
-        match self {
-            Self::Unrelated => format!("holds a value of type {old}, which would be lost as {new}"),
-            Self::Target => {
-                format!(
-                    "is a {old}, and what it points to would change layout, so it cannot be kept"
-                )
+pub struct Case {
+    pub tags: [u64; 2],
+    pub plan: Plan,
+}
+
+pub struct Planner<'a> {
+    scope: &'a Scope,
+    /// By the types, and whether the plan copies.
+    plans: FxHashMap<(Pair, bool), Rc<Plan>>,
+    /// The types whose values are counted, each with the index of its count.
+    pub counted: FxHashMap<Pair, usize>,
+}
+
+impl Plan {
+    pub fn is_empty(&self) -> bool {
+        self.copies.is_empty() && self.steps.is_empty()
+    }
+
+    /// Adds a copy, or extends the one before.
+    fn copy(&mut self, from: usize, to: usize, len: usize) {
+        match self.copies.last_mut() {
+            Some(last) if (last.from + last.len, last.to + last.len) == (from, to) => {
+                last.len += len
             }
-            Self::NoPlace => format!("holds a value that would be lost: {new} has no place for it"),
-            Self::Union => {
-                format!("is the union {old}, which changes, and its member in use is unknown")
-            }
+            _ => self.copies.push(Bytes { from, to, len }),
         }
     }
-}
-
-#[derive(Default)]
-pub struct Planner<'a> {
-    pub comparer: Comparer<'a>,
-    plans: FxHashMap<Pair<'a>, Plan<'a>>,
 }
 
 impl<'a> Planner<'a> {
-    /// Elements of Vecs and Maps are planned when first met, so a cyclic type ends here.
-    pub fn plan(&mut self, types: Pair<'a>) -> Plan<'a> {
-        if let Some(plan) = self.plans.get(&types) {
+    pub fn new(scope: &'a Scope) -> Self {
+        Self { scope, plans: FxHashMap::default(), counted: FxHashMap::default() }
+    }
+
+    /// A plan that does not copy is for a value that keeps its bytes, and stays where it is.
+    pub fn plan(&mut self, link: &Link, copies: bool) -> Rc<Plan> {
+        if let Some(plan) = self.plans.get(&(link.types, copies)) {
             return plan.clone();
         }
-        let mut steps = Vec::new();
-        self.value(&mut steps, (0, 0), types);
-        self.plans.entry(types).or_insert(steps.into()).clone()
+        let mut plan = Plan::default();
+        self.value(&mut plan, [0, 0], link, copies);
+        self.plans.entry((link.types, copies)).or_insert(plan.into()).clone()
     }
 
-    pub fn same(&mut self, types: Pair<'a>, depth: Depth) -> bool {
-        self.comparer.same(types.old, types.new, depth)
-    }
-
-    fn value(&mut self, steps: &mut Vec<Step<'a>>, (from, to): (usize, usize), types: Pair<'a>) {
-        let Pair { old, new } = types;
-        let inner = |a: u32, b: u32| Pair { old: old.inner(a), new: new.inner(b) };
-        let require_zero = |loss| Action::RequireZero { count: 1, types, loss };
-        let action = match (old.shape(), new.shape()) {
-            _ if self.same(types, Depth::Reachable) => return copy(steps, from, to, old.size()),
-            (
-                Shape::Struct { label, fields },
-                Shape::Struct { label: new_label, fields: new_fields },
-            ) => {
-                return self.fields(
-                    steps,
-                    (from, to),
-                    types,
-                    [fields, new_fields],
-                    label == new_label,
-                );
+    fn value(&mut self, plan: &mut Plan, [from, to]: [usize; 2], link: &Link, copies: bool) {
+        if copies && link.keeps_bytes {
+            plan.copy(from, to, link.types.old.size());
+        }
+        if !self.scope.has(link.types) {
+            return;
+        }
+        let (copies, types) = (!link.keeps_bytes, link.types);
+        if !summary::edits(link).is_empty() {
+            let next = self.counted.len();
+            let action = Action::Count(*self.counted.entry(types).or_insert(next));
+            plan.steps.push(Step { from, to, types, action });
+        }
+        let action = match link.parts {
+            Parts::Plain => return,
+            Parts::Function => Action::Function,
+            Parts::Union => Action::Union,
+            Parts::Number(old, new) => Action::Number(old, new),
+            Parts::Reference(reference) => Action::Reference(reference),
+            Parts::Unrelated => Action::RequireZero(1, Cause::Unrelated),
+            Parts::Fields(ref record) => {
+                return self.fields(plan, [from, to], record, types.new, copies);
             }
-            (
-                &Shape::Enum { ref label, tag, ref variants },
-                &Shape::Enum { label: ref new_label, tag: new_tag, variants: ref new_variants },
-            ) => {
-                let by_name: FxHashMap<_, _> =
-                    new_variants.iter().map(|it| (&it.name, it)).collect();
-                let mut cases = Vec::new();
-                for variant in variants {
-                    let new = by_name.get(&variant.name).map(|new| {
-                        let mut steps = Vec::new();
-                        let fields = [&variant.fields[..], &new.fields];
-                        self.fields(&mut steps, (0, 0), types, fields, label == new_label);
-                        (new.tag, steps.into())
+            Parts::Elements { count, kept, link: ref element } => {
+                let size = element.types.old.size();
+                if count > kept {
+                    let (types, from) =
+                        (Pair { old: element.types.old, ..types }, from + kept * size);
+                    let action = Action::RequireZero(count - kept, Cause::NoPlace);
+                    plan.steps.push(Step { from, to, types, action });
+                }
+                if copies && element.keeps_bytes {
+                    plan.copy(from, to, kept * size);
+                }
+                let each = self.plan(element, !element.keeps_bytes);
+                if !each.is_empty() {
+                    plan.steps.push(Step {
+                        from,
+                        to,
+                        types: element.types,
+                        action: Action::Repeat(kept, each),
                     });
-                    cases.push(Case { tag: variant.tag, new });
                 }
-                cases.sort_by_key(|case| case.tag);
-                Action::Enum { cases, tags: [tag, new_tag], types }
+                return;
             }
-            (
-                &Shape::Array { element, count },
-                &Shape::Array { element: new_element, count: room },
-            ) => {
-                let (elements, kept) = (inner(element, new_element), count.min(room) as usize);
-                if count > room {
-                    let types = Pair { old: elements.old, new };
-                    let action = Action::RequireZero {
-                        count: (count - room) as usize,
-                        types,
-                        loss: Loss::NoPlace,
-                    };
-                    steps.push(Step { from: from + kept * elements.old.size(), to, action });
+            Parts::Variants(tags, ref variants) => {
+                let mut cases = Vec::new();
+                for case in variants {
+                    let Some((place, record)) = &case.new else { continue };
+                    let mut plan = Plan::default();
+                    self.fields(&mut plan, [0, 0], record, types.new, copies);
+                    cases.push(Case {
+                        tags: [case.old.tag, types.new.variants()[*place].tag],
+                        plan,
+                    });
                 }
-                if self.same(elements, Depth::Reachable) {
-                    return copy(steps, from, to, kept * elements.old.size());
+                if !copies {
+                    cases.retain(|case| !case.plan.is_empty());
                 }
-                Action::Repeat { count: kept, elements, plan: self.plan(elements) }
-            }
-            (&Shape::Vec(a), &Shape::Vec(b))
-            | (&Shape::Map { entry: a }, &Shape::Map { entry: b }) => {
-                let is_map = matches!(old.shape(), Shape::Map { .. });
-                Action::Storage {
-                    elements: inner(a, b),
-                    is_map,
-                    keeps: self.same(types, Depth::Owned),
+                cases.sort_by_key(|case| case.tags[0]);
+                match copies {
+                    true => Action::Enum(tags, cases),
+                    false if cases.is_empty() => return,
+                    false => Action::Payload(tags[0], cases),
                 }
             }
-            (Shape::Pointer(_), Shape::Pointer(_)) | (Shape::Slice(_), Shape::Slice(_)) => {
-                require_zero(Loss::Target)
-            }
-            (Shape::Union { .. }, Shape::Union { .. }) => require_zero(Loss::Union),
-            _ => match Numeric::of(old).zip(Numeric::of(new)) {
-                Some((old, new)) => Action::Number { old, new, types },
-                None => require_zero(Loss::Unrelated),
-            },
         };
-        steps.push(Step { from, to, action });
+        plan.steps.push(Step { from, to, types, action });
     }
 
-    /// Deleting a field from a type is taken as meant. Losing one to another type is not.
     fn fields(
         &mut self,
-        steps: &mut Vec<Step<'a>>,
-        (from, to): (usize, usize),
-        owners: Pair<'a>,
-        [old_fields, new_fields]: [&'a [Field]; 2],
-        is_one_type: bool,
+        plan: &mut Plan,
+        [from, to]: [usize; 2],
+        record: &Record,
+        owner: Type,
+        copies: bool,
     ) {
-        let by_name: FxHashMap<_, _> = new_fields.iter().map(|it| (&it.name, it)).collect();
-        for field in old_fields {
-            let (old, from) = (owners.old.inner(field.node), from + field.offset as usize);
-            match by_name.get(&field.name) {
-                Some(new) => {
-                    let types = Pair { old, new: owners.new.inner(new.node) };
-                    self.value(steps, (from, to + new.offset as usize), types);
-                }
-                None if is_one_type => {}
-                None => {
-                    let types = Pair { old, new: owners.new };
-                    let action = Action::RequireZero { count: 1, types, loss: Loss::NoPlace };
-                    steps.push(Step { from, to, action });
-                }
+        for (old, new, link) in record.kept() {
+            self.value(plan, [from + old.start(), to + new.start()], link, copies);
+        }
+        for (old, _) in
+            record.old.iter().zip(&record.fates).filter(|it| matches!(it.1, Fate::Homeless))
+        {
+            let (types, action) =
+                (Pair { old: old.ty(), new: owner }, Action::RequireZero(1, Cause::NoPlace));
+            plan.steps.push(Step { from: from + old.start(), to, types, action });
+        }
+        for (new, default) in &record.fresh {
+            if let Some(bytes) = default {
+                let (types, action) =
+                    (Pair { old: new.ty(), new: new.ty() }, Action::Default(bytes.clone()));
+                plan.steps.push(Step { from, to: to + new.start(), types, action });
             }
         }
-    }
-}
-
-/// Adds a copy, or extends the one before.
-fn copy(steps: &mut Vec<Step<'_>>, from: usize, to: usize, len: usize) {
-    match steps.last_mut() {
-        Some(Step { from: start, to: target, action: Action::Copy(before) })
-            if (*start + *before, *target + *before) == (from, to) =>
-        {
-            *before += len;
-        }
-        _ => steps.push(Step { from, to, action: Action::Copy(len) }),
     }
 }

@@ -1,299 +1,330 @@
-//! Searches values, and all that they reach, for what a migration would leave dangling.
+//! Points each pointer, slice, Vec and Map to the same thing in its new place.
 //!
-//! A program may keep a pointer that it will never use again, so what one leads to may be rubbish.
-//! It is read only where it is mapped, and at worst causes a needless refusal.
+//! An address inside a block stands for a route: an element, then fields and elements down to the
+//! first value there of the pointer's own type. Failing that, it may be the end of such a value.
+//! Failing that too it is dangling, unless the program casts to that type.
 
-use std::rc::Rc;
-
-use rustc_hash::{FxHashMap, FxHashSet};
-
-use super::Obstacle;
 use super::address::Address;
-use super::convert::Moved;
-use super::path::{Area, Blocked, Origin};
-use super::types::Type;
-use crate::abi::{Field, Shape};
-use crate::native::arena::Region;
-use crate::native::sys;
+use super::convert::{Converter, Mode, Patch};
+use super::link::{Form, Reference, Target};
+use super::obstacle::Cause;
+use super::outside;
+use super::survey::Fate;
+use super::types::Pair;
+use crate::abi::Shape;
 use crate::native::vec::RawVec;
+use crate::storage::{self, Found, Owner, Type, given};
 
-/// Where a type holds addresses, by offset.
-type Probes<'a> = Rc<[(usize, Probe<'a>)]>;
-
-enum Probe<'a> {
-    Reference {
-        kind: Reference,
-        size: usize,
-        target: Option<Type<'a>>,
-    },
-    Function,
-    /// A word of a union, which may or may not be an address.
-    Word,
-    Repeat {
-        count: usize,
-        stride: usize,
-        probes: Probes<'a>,
-    },
-    /// The size of the tag, and the probes of each variant that has any, by tag.
-    Enum(usize, Vec<(u64, Probes<'a>)>),
+/// What becomes of the value at an address.
+#[derive(Clone, Copy)]
+enum Landing {
+    At(Place),
+    /// It has no place in the new layout.
+    Deleted,
+    /// It is in a block that is in scope, but is not what was looked for.
+    Other,
+    /// It is in no live block that is in scope.
+    Nowhere,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Reference {
-    Pointer,
-    /// A slice or a string.
-    View,
-    /// A Vec or a Map.
-    Storage,
+#[derive(Clone, Copy)]
+struct Place {
+    tract: usize,
+    /// The index of the block's element that it is, or is in.
+    element: usize,
+    address: usize,
+    /// Unknown inside a union.
+    ty: Option<Type>,
+    /// Whether it is an element of the block or of an Array, and so has others beside it.
+    is_element: bool,
 }
 
-type Outcome<'a> = Result<(), Box<Blocked<'a>>>;
-
-pub struct Search<'b, 'a> {
-    moved: Moved<'b, 'a>,
-    stale_function: &'b dyn Fn(usize) -> Option<String>,
-    probes: FxHashMap<Type<'a>, Probes<'a>>,
-    areas: Vec<Area<'a>>,
-    /// Areas to search, with their lengths.
-    pending: Vec<(usize, usize)>,
-    /// For each end of a run of values, the earliest start searched: views often share an end.
-    searched: FxHashMap<(usize, Type<'a>), Address>,
-    functions: FxHashSet<usize>,
-    readable_pages: FxHashSet<usize>,
-}
-
-impl<'b, 'a> Search<'b, 'a> {
-    pub fn new(moved: Moved<'b, 'a>, stale_function: &'b dyn Fn(usize) -> Option<String>) -> Self {
-        Self {
-            moved,
-            stale_function,
-            probes: FxHashMap::default(),
-            areas: Vec::new(),
-            pending: Vec::new(),
-            searched: FxHashMap::default(),
-            functions: FxHashSet::default(),
-            readable_pages: FxHashSet::default(),
+impl Target {
+    /// Whether a value of this type, at `address`, is what the reference is for.
+    pub fn accepts(self, ty: Type, address: usize) -> bool {
+        match self {
+            Self::Unknown => !given::is_too_large(address, ty.size()),
+            Self::Bytes => ty.is_byte(),
+            Self::Values(pair) => pair.old == ty,
         }
     }
 
-    pub fn root(
+    /// The size of one value, before and after.
+    pub fn sizes(self) -> [usize; 2] {
+        if let Self::Values(pair) = self { [pair.old.size(), pair.new.size()] } else { [1, 1] }
+    }
+}
+
+impl Converter<'_, '_> {
+    #[inline]
+    pub(super) fn reference(
         &mut self,
-        name: &'a str,
-        start: Address,
-        element: Type<'a>,
-    ) -> Result<(), Obstacle> {
-        self.pending.push((self.areas.len(), 1));
-        self.areas.push(Area { start, element, origin: Origin::Root(name) });
-        while let Some((area, len)) = self.pending.pop() {
-            let Area { start, element, .. } = self.areas[area];
-            let probes = self.probes_of(element);
-            for index in 0..len {
-                self.search(&probes, start.at(index * element.size()), area)
-                    .map_err(|blocked| blocked.into_obstacle(&self.areas, area))?;
-            }
-        }
-        Ok(())
-    }
-
-    fn probes_of(&mut self, ty: Type<'a>) -> Probes<'a> {
-        if let Some(probes) = self.probes.get(&ty) {
-            return probes.clone();
-        }
-        let mut probes = Vec::new();
-        self.compile(&mut probes, 0, ty);
-        self.probes.entry(ty).or_insert(probes.into()).clone()
-    }
-
-    fn compile(&mut self, probes: &mut Vec<(usize, Probe<'a>)>, offset: usize, ty: Type<'a>) {
-        let reference = |kind, target: Option<u32>| {
-            let target = target.map(|target| ty.inner(target));
-            let size = target.map_or(1, Type::size);
-            Probe::Reference {
-                kind,
-                size,
-                target: target.filter(|&target| holds_addresses(target)),
-            }
-        };
-        let probe = match *ty.shape() {
-            _ if !holds_addresses(ty) => return,
-            Shape::Pointer(target) => reference(Reference::Pointer, target),
-            Shape::String => reference(Reference::View, None),
-            Shape::Slice(element) => reference(Reference::View, Some(element)),
-            Shape::Vec(element) | Shape::Map { entry: element } => {
-                reference(Reference::Storage, Some(element))
-            }
-            Shape::Array { element, count } => {
-                let element = ty.inner(element);
-                Probe::Repeat {
-                    count: count as usize,
-                    stride: element.size(),
-                    probes: self.probes_of(element),
-                }
-            }
-            Shape::Struct { ref fields, .. } => {
-                return self.compile_fields(probes, offset, ty, fields);
-            }
-            Shape::Union { .. } => Probe::Repeat {
-                count: ty.size() / 8,
-                stride: 8,
-                probes: Rc::new([(0, Probe::Word)]),
-            },
-            Shape::Enum { tag, ref variants, .. } => {
-                let mut cases = Vec::new();
-                for variant in variants {
-                    let mut probes = Vec::new();
-                    self.compile_fields(&mut probes, 0, ty, &variant.fields);
-                    if !probes.is_empty() {
-                        cases.push((variant.tag, probes.into()));
-                    }
-                }
-                Probe::Enum(tag.size.into(), cases)
-            }
-            _ => Probe::Function,
-        };
-        probes.push((offset, probe));
-    }
-
-    fn compile_fields(
-        &mut self,
-        probes: &mut Vec<(usize, Probe<'a>)>,
-        offset: usize,
-        owner: Type<'a>,
-        fields: &[Field],
+        reference: &Reference,
+        types: Pair,
+        from: Address,
+        to: Address,
     ) {
-        for field in fields {
-            self.compile(probes, offset + field.offset as usize, owner.inner(field.node));
+        let old = from.read::<usize>();
+        let new = match reference.form {
+            _ if old == 0 => return,
+            Form::Pointer => self.forward(old, 1, reference),
+            Form::View => self.forward(old, from.at(8).read(), reference),
+            Form::Storage => self.storage(from.read(), reference),
+        };
+        match (new, self.mode) {
+            (Ok(new), _) if new == old => {}
+            (Ok(new), Mode::Copy) => to.write(new),
+            (Ok(new), Mode::Patch) => self.outcome.patches.push(Patch { address: from, old, new }),
+            (Ok(_), Mode::Refuse) => self.issue(from, types, Cause::FixedReference),
+            (Err(cause), _) => self.issue(from, types, cause),
         }
     }
 
-    fn search(
+    /// The new address of `len` values at `address`.
+    #[inline]
+    fn forward(
         &mut self,
-        probes: &[(usize, Probe<'a>)],
-        value: Address,
-        area: usize,
-    ) -> Outcome<'a> {
-        for (offset, probe) in probes {
-            let holder = value.at(*offset);
-            match *probe {
-                Probe::Reference { kind, size, target } => {
-                    self.reference(holder, kind, size, target, area)?
-                }
-                Probe::Function => self.function(holder)?,
-                Probe::Word => {
-                    self.require_unmoved(holder, 1, "may point into")?;
-                    self.function(holder)?;
-                }
-                Probe::Repeat { count, stride, ref probes } => {
-                    (0..count).try_for_each(|index| {
-                        self.search(probes, holder.at(index * stride), area)
-                    })?;
-                }
-                Probe::Enum(tag_size, ref cases) => {
-                    if let Some((_, probes)) =
-                        cases.iter().find(|case| case.0 == holder.unsigned(tag_size))
-                    {
-                        self.search(probes, holder, area)?;
+        address: usize,
+        len: usize,
+        reference: &Reference,
+    ) -> Result<usize, Cause> {
+        let (target, [old_size, new_size]) = (reference.target, reference.target.sizes());
+        let first = self.land(address, target);
+        if let Landing::At(place) = first {
+            return self.values(place, address, len, target);
+        }
+        if old_size == 0 && len > 0 {
+            let is_near =
+                [address, address - 1].iter().any(|&it| self.survey.tract_at(it).is_some());
+            return if is_near && new_size > 0 {
+                Err(Cause::Empty)
+            } else {
+                self.stray(address, len, reference, first)
+            };
+        }
+        let may_be_end = reference.form == Form::Pointer || len == 0;
+        if may_be_end && let Landing::At(last) = self.land(address.wrapping_sub(old_size), target) {
+            // A pointer to a field that follows one of its own type is not that one's end.
+            if !matches!(first, Landing::Deleted) || last.is_element || len == 0 {
+                self.keep(last, 1);
+                return Ok(self.values(last, address, len, target)? + new_size);
+            }
+        }
+        match first {
+            _ if len == 0 => Ok(address),
+            Landing::Deleted => Err(Cause::Deleted),
+            _ => self.stray(address, len, reference, first),
+        }
+    }
+
+    #[inline]
+    fn values(
+        &mut self,
+        first: Place,
+        address: usize,
+        len: usize,
+        target: Target,
+    ) -> Result<usize, Cause> {
+        if let Target::Values(pair) = target
+            && first.ty.is_some_and(|ty| ty != pair.new)
+            && len > 0
+        {
+            return Err(Cause::OtherType);
+        }
+        self.keep(first, len.min(1));
+        if len > 1 {
+            // Elements stay side by side, but fields may not.
+            let [old_size, new_size] = target.sizes();
+            for index in if first.is_element { len - 1..len } else { 1..len } {
+                match self.land(address.wrapping_add(index.wrapping_mul(old_size)), target) {
+                    Landing::At(place) if place.address == first.address + index * new_size => {
+                        self.keep(place, 1)
                     }
+                    Landing::At(_) if old_size == 0 => break,
+                    // It views a block that has been freed, and is now a shorter one.
+                    Landing::Nowhere => break,
+                    _ => return Err(Cause::Scattered),
                 }
             }
         }
-        Ok(())
+        Ok(first.address)
+    }
+
+    /// Sees that a Vec's storage is carried over, as far as `count` elements from this place.
+    #[inline]
+    fn keep(&mut self, place: Place, count: usize) {
+        let tract = &self.survey.tracts[place.tract];
+        if tract.grows {
+            self.want(place.tract, tract.count.min(place.element + count));
+        }
     }
 
     #[inline]
-    fn require_unmoved(&self, holder: Address, len: usize, relation: &str) -> Outcome<'a> {
-        let Some(owner) = self.moved.owner(holder.read(), len) else { return Ok(()) };
-        let reason = format!("{relation} the storage of `{owner}`, which would move");
-        Err(Box::new(Blocked { address: holder, ty: None, reason }))
+    fn land(&mut self, address: usize, target: Target) -> Landing {
+        let Some(index) = self.survey.tract_at(address) else { return Landing::Nowhere };
+        let tract = &self.survey.tracts[index];
+        let Pair { old, new } = tract.link.types;
+        let block = (address - tract.start) / tract.stride;
+        let (to, offset) = (
+            self.survey.targets[tract.targets.start + block],
+            (address - tract.start) % tract.stride,
+        );
+        let element =
+            if offset == 0 { 0 } else { offset.checked_div(old.size()).unwrap_or(usize::MAX) };
+        if to == 0 || element >= tract.count {
+            return Landing::Nowhere;
+        }
+        let (offset, start) = (offset - element * old.size(), to + element * new.size());
+        let whole =
+            Place { tract: index, element, address: start, ty: Some(new), is_element: true };
+        match tract.fate {
+            Fate::Ends => Landing::Deleted,
+            _ if offset == 0 && target.accepts(old, address) => Landing::At(whole),
+            _ => self.land_within(whole, address, offset, target),
+        }
     }
 
-    fn function(&mut self, holder: Address) -> Outcome<'a> {
-        let function = holder.read();
-        let is_new = function != 0 && self.functions.insert(function);
-        let Some(why) = is_new.then(|| (self.stale_function)(function)).flatten() else {
-            return Ok(());
-        };
-        Err(Box::new(Blocked {
-            address: holder,
-            ty: None,
-            reason: format!("holds a Fn that {why}"),
-        }))
-    }
-
-    #[inline]
-    fn reference(
+    /// `address` is `offset` bytes into the element that moves to `whole`.
+    fn land_within(
         &mut self,
-        holder: Address,
-        kind: Reference,
-        size: usize,
-        target: Option<Type<'a>>,
-        area: usize,
-    ) -> Outcome<'a> {
-        let start = holder.read::<Address>();
-        let len = if kind == Reference::Pointer { 1 } else { holder.at(8).read::<usize>() };
-        if start.get() == 0 || (len == 0 && kind == Reference::View) {
-            return Ok(());
+        whole: Place,
+        address: usize,
+        offset: usize,
+        target: Target,
+    ) -> Landing {
+        let link = &self.survey.tracts[whole.tract].link;
+        // SAFETY: it is an element of a live block.
+        let start = unsafe { Address::new(address - offset) };
+        let found =
+            link.types.old.locate(start, offset, &mut self.route, |ty| target.accepts(ty, address));
+        let is_opaque =
+            matches!(found.ty.shape(), Shape::Union { .. }) || matches!(target, Target::Unknown);
+        if !found.is_accepted && !is_opaque {
+            return Landing::Other;
         }
-        if kind == Reference::Storage && !self.has_live_allocator(holder.read()) {
-            return Ok(());
+        match link.carry(&mut self.route) {
+            Some((offset, part)) if found.is_accepted || part.keeps_bytes => Landing::At(Place {
+                address: whole.address + offset + found.offset,
+                ty: found.is_accepted.then_some(part.types.new),
+                is_element: !found.is_accepted || found.is_element,
+                ..whole
+            }),
+            Some(_) if !matches!(found.ty.shape(), Shape::Union { .. }) => Landing::Other,
+            _ => Landing::Deleted,
         }
-        let bytes = len.saturating_mul(size);
-        self.require_unmoved(
-            holder,
-            bytes.max(1),
-            if kind == Reference::Storage { "shares" } else { "points into" },
-        )?;
+    }
 
-        let Some(element) = target.filter(|_| len > 0) else { return Ok(()) };
-        let Some(end) = start.get().checked_add(bytes) else { return Ok(()) };
-        let unsearched = match self.searched.get(&(end, element)) {
-            Some(earliest) => earliest.get().saturating_sub(start.get()),
-            None => bytes,
+    /// A reference that leads to no value of its type among those that are in scope.
+    fn stray(
+        &mut self,
+        address: usize,
+        len: usize,
+        reference: &Reference,
+        landing: Landing,
+    ) -> Result<usize, Cause> {
+        let (name, pair) = match &reference.target {
+            Target::Unknown => return Ok(address),
+            Target::Bytes => ("u8", None),
+            Target::Values(pair) => (&*pair.old.name, Some(*pair)),
         };
-        if unsearched > 0 && self.is_readable(start.get(), unsearched) {
-            self.searched.insert((end, element), start);
-            self.pending.push((self.areas.len(), unsearched / size));
-            let origin = Origin::Held { area, holder, is_sequence: kind != Reference::Pointer };
-            self.areas.push(Area { start, element, origin });
+        let is_in_doubt = matches!(landing, Landing::Other)
+            || reference.retypes
+            || pair.is_some_and(|it| self.scope.has(it));
+        let is_cast = match is_in_doubt.then(|| storage::find(address)) {
+            Some(Found::Block(block)) if outside::holds(&block, address, reference.target) => {
+                return if reference.retypes { Err(Cause::OtherType) } else { Ok(address) };
+            }
+            Some(Found::Block(block)) if self.request.may_be_cast(&block, name) => true,
+            Some(Found::Elsewhere) if matches!(landing, Landing::Nowhere) => false,
+            Some(Found::Elsewhere) if self.request.cast_targets.contains(name) => true,
+            _ => return Ok(address),
+        };
+        let size = len.saturating_mul(reference.target.sizes()[0]);
+        if !outside::may_hold_values(address, size) {
+            return Ok(address);
         }
-        Ok(())
+        if pair.is_some_and(|pair| !self.links.of(pair).keeps_bytes) {
+            return Err(if is_cast { Cause::Cast } else { Cause::Foreign });
+        }
+        let tract = self.survey.tract_at(address).map(|index| &self.survey.tracts[index]);
+        if tract.is_some_and(|tract| tract.moves()) {
+            return self.reinterpreted(address, size);
+        }
+        // SAFETY: it can be read, and nothing that is read there is trusted.
+        let start = unsafe { Address::new(address) };
+        if let Some(pair) = pair.filter(|&pair| self.scope.has(pair))
+            && self.met_foreign.insert((start, len, pair))
+        {
+            self.foreign.push((start, len, pair));
+        }
+        Ok(address)
     }
 
-    /// Whether a header's storage still exists, as far as its allocator can tell.
-    fn has_live_allocator(&mut self, header: RawVec) -> bool {
-        header.allocator.is_heap()
-            || (self.is_readable(Region::address(header.allocator), size_of::<Region>())
-                && !header.allocator.is_stale())
+    /// The new address of `size` bytes that are seen as another type. They must stay as they are.
+    fn reinterpreted(&mut self, address: usize, size: usize) -> Result<usize, Cause> {
+        let last = address + size.saturating_sub(1);
+        match [address, last].map(|address| self.land(address, Target::Unknown)) {
+            [Landing::At(first), _] if size <= 1 => Ok(first.address),
+            [Landing::At(first), Landing::At(place)]
+                if place.address.wrapping_sub(first.address) == size - 1 =>
+            {
+                self.keep(place, 1);
+                Ok(first.address)
+            }
+            _ => Err(Cause::Scattered),
+        }
     }
 
-    fn is_readable(&mut self, start: usize, len: usize) -> bool {
-        (start / sys::PAGE..=(start + len - 1) / sys::PAGE).all(|page| {
-            self.readable_pages.contains(&page)
-                || (sys::is_readable(page * sys::PAGE) && self.readable_pages.insert(page))
-        })
+    /// The new address of the elements of a Vec or Map.
+    fn storage(&mut self, header: RawVec, reference: &Reference) -> Result<usize, Cause> {
+        let (address, Target::Values(pair)) = (header.items as usize, reference.target) else {
+            unreachable!("elements have a type")
+        };
+        let Some(index) = self.survey.tract_at(address) else { return Ok(address) };
+        let tract = &self.survey.tracts[index];
+        // Otherwise it is a copy of one that has grown or been freed, or its arena has been reset.
+        let is_its_own = tract.grows
+            && (tract.start, tract.count, tract.link.types.old)
+                == (address, header.capacity, pair.old)
+            && match tract.owner() {
+                Owner::Program => header.allocator.is_heap(),
+                Owner::Borrower => !header.allocator.is_heap(),
+                Owner::Arena(arena) => arena == header.allocator,
+            };
+        if !is_its_own {
+            return Ok(address);
+        }
+        let (len, extent) = (header.len.min(tract.count), &mut self.outcome.extents[index]);
+        extent.len = extent.len.max(Some(len));
+        self.want(index, len);
+        if tract.link.types.new == pair.new {
+            Ok(self.survey.targets[tract.targets.start])
+        } else {
+            Err(Cause::Shared)
+        }
     }
-}
 
-/// Whether a type's own bytes include a pointer, a view, a Vec, a Map or a Fn.
-fn holds_addresses(ty: Type<'_>) -> bool {
-    let any = |fields: &[Field]| fields.iter().any(|field| holds_addresses(ty.inner(field.node)));
-    match *ty.shape() {
-        Shape::Unit
-        | Shape::Bool
-        | Shape::Signed
-        | Shape::Unsigned
-        | Shape::Float
-        | Shape::Arena
-        | Shape::Form => false,
-        Shape::Array { element, count } => count > 0 && holds_addresses(ty.inner(element)),
-        Shape::Struct { ref fields, .. } | Shape::Union { ref fields, .. } => any(fields),
-        Shape::Enum { ref variants, .. } => variants.iter().any(|variant| any(&variant.fields)),
-        Shape::String
-        | Shape::Pointer(_)
-        | Shape::Function
-        | Shape::Closure
-        | Shape::Slice(_)
-        | Shape::Vec(_)
-        | Shape::Map { .. } => true,
+    /// `word` is the Fn, and `holder` the value that has it.
+    pub(super) fn function(&mut self, word: Address, holder: Address, types: Pair) {
+        let function = word.read();
+        if self.request.stale_functions.contains_key(&function) {
+            self.issue(holder, types, Cause::Function(function));
+        }
+    }
+
+    /// Any word of a union may or may not be an address.
+    pub(super) fn union(&mut self, start: Address, types: Pair) {
+        for word in (0..types.old.size() / 8).map(|index| start.at(8 * index)) {
+            self.function(word, start, types);
+            let landing = self.land(word.read(), Target::Unknown);
+            let Some(index) = self.survey.tract_at(word.read()) else { continue };
+            let tract = &self.survey.tracts[index];
+            match landing {
+                Landing::Nowhere => {}
+                _ if tract.fate != Fate::Stays => return self.issue(start, types, Cause::Union),
+                _ if tract.grows => self.want(index, tract.count),
+                _ => {}
+            }
+        }
     }
 }

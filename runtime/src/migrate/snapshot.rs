@@ -1,96 +1,77 @@
-//! Keeps the old values of migrated globals whole while initialisers run.
+//! Keeps the old data whole while Flan code runs between a migration and its commit.
 //!
 //! A new value shares with the old one all storage whose layout stays, such as a `(Vec i64)` in a
-//! struct that changed. Initialisers may change or free that storage, and then fail.
+//! struct that changed. Initialisers may change or free that storage, or store the addresses of new
+//! values in it, and then fail.
 
-use rustc_hash::FxHashSet;
-
-use super::Global;
 use super::address::Address;
-use super::types::Type;
-use crate::abi::Shape;
+use super::link::Links;
+use super::reach::Walk;
+use super::succession::Succession;
+use super::survey::Survey;
+use super::{Request, succession};
 use crate::native::heap::pins::Pins;
 use crate::native::map::RawMap;
-use crate::native::memory::Allocator;
-use crate::native::vec::RawVec;
+use crate::storage;
 
-/// What the Vecs and Maps in some globals hold, and the blocks that those globals refer to.
 pub struct Snapshot {
-    contents: Vec<(Address, Allocator, Vec<u8>)>,
+    /// Where each part of `bytes` came from, and its length.
+    parts: Vec<(Address, usize)>,
+    bytes: Vec<u8>,
     pins: Pins,
 }
 
 impl Snapshot {
-    /// Records the globals in their old layouts.
-    ///
-    /// # Safety
-    /// As for [`prepare`](super::prepare).
-    pub unsafe fn take<'a>(globals: impl Iterator<Item = Global<'a>>) -> Self {
-        // SAFETY: as the caller promises.
-        let root = |it: Global<'a>| (unsafe { Address::new(it.address) }, Type::root(it.old), 1);
-        let mut walk = Walk { pending: globals.map(root).collect(), ..Walk::default() };
-        while let Some((start, ty, count)) = walk.pending.pop() {
-            (0..count).for_each(|index| walk.value(start.at(index * ty.size()), ty));
+    /// Records the roots that are in the survey or in scope, the blocks there that C holds, and all
+    /// that those reach. Storage that is C's is left out.
+    pub fn take(
+        request: &Request<'_>,
+        survey: &Survey,
+        is_at_risk: impl Fn(usize) -> bool,
+    ) -> Self {
+        let (unchanged, defaults, resets) =
+            (Succession::default(), Default::default(), Default::default());
+        let mut links = Links::new(&unchanged, &defaults, &resets);
+        let roots = Vec::from_iter(
+            request.roots.iter().map(|root| links.of_type(succession::current(root.old))),
+        );
+        let mut walk = Walk::new(request, &mut links, &roots, &|_| true);
+        for (index, link) in roots.iter().enumerate().filter(|&(index, _)| is_at_risk(index)) {
+            walk.add_root(index, link.clone());
         }
-        Self { contents: walk.contents, pins: Pins::new(walk.blocks) }
+        let runs = survey.tracts.iter().filter(|tract| tract.root.is_none());
+        let reached = walk.finish(runs.filter_map(|tract| tract.run().copied()));
+
+        let areas = reached.areas.iter().filter(|area| !area.is_foreign);
+        let mut parts =
+            Vec::from_iter(areas.map(|area| (area.start, area.count * area.link.types.old.size())));
+        let mut pinned = reached.untyped;
+        for block in reached.blocks {
+            pinned.extend(block.table.into_iter().chain([block.start]));
+            // SAFETY: a Map's table lasts as long as its entries do.
+            parts.extend(
+                block
+                    .table
+                    .map(|table| (unsafe { Address::new(table) }, RawMap::table_size(block.count))),
+            );
+        }
+        pinned.extend(survey.copies());
+        let mut bytes = Vec::with_capacity(parts.iter().map(|(_, len)| len).sum());
+        parts.iter().for_each(|&(start, len)| bytes.extend_from_slice(start.bytes(len)));
+        let arenas = reached.arenas.into_iter().filter(|arena| !arena.is_heap());
+        Self { parts, bytes, pins: Pins::new(pinned, arenas.chain(storage::arenas_in_use())) }
     }
 
-    /// Runs `work`. If it fails, the old values are as they were recorded.
-    pub fn protect<E>(self, work: impl FnOnce() -> Result<(), E>) -> Result<(), E> {
-        let result = self.pins.during(work);
-        if result.is_ok() {
-            self.pins.release();
-            return result;
-        }
-        for (start, allocator, mut bytes) in self.contents {
-            if !allocator.is_stale() {
-                Address::of(&mut bytes).copy_to(start, bytes.len());
-            }
-        }
-        result
-    }
-}
-
-#[derive(Default)]
-struct Walk<'a> {
-    /// Runs of elements.
-    pending: Vec<(Address, Type<'a>, usize)>,
-    seen: FxHashSet<(Address, usize)>,
-    contents: Vec<(Address, Allocator, Vec<u8>)>,
-    blocks: Vec<usize>,
-}
-
-impl<'a> Walk<'a> {
-    fn value(&mut self, address: Address, ty: Type<'a>) {
-        match *ty.shape() {
-            Shape::String | Shape::Slice(_) | Shape::Pointer(_) => self.blocks.push(address.read()),
-            Shape::Array { element, count } => {
-                self.pending.push((address, ty.inner(element), count as usize));
-            }
-            Shape::Vec(element) | Shape::Map { entry: element } => {
-                let (header, start) = (address.read::<RawVec>(), address.read::<Address>());
-                let is_empty = header.capacity == 0 || header.allocator.is_stale();
-                if is_empty || !self.seen.insert((start, header.len)) {
-                    return;
-                }
-                let element = ty.inner(element);
-                self.save(start, header.allocator, header.len * element.size());
-                if matches!(ty.shape(), Shape::Map { .. }) {
-                    let table = address.at(size_of::<RawVec>()).read();
-                    self.save(table, header.allocator, RawMap::table_size(header.capacity));
-                }
-                self.pending.push((start, element, header.len));
-            }
-            _ => {
-                for field in ty.fields_at(address) {
-                    self.value(address.at(field.offset as usize), ty.inner(field.node));
-                }
-            }
-        }
+    /// Frees what the program has freed meanwhile.
+    pub fn release(self) {
+        self.pins.release();
     }
 
-    fn save(&mut self, start: Address, allocator: Allocator, size: usize) {
-        self.blocks.push(start.get());
-        self.contents.push((start, allocator, start.bytes(size).to_vec()));
+    pub fn restore(self) {
+        self.pins.cancel();
+        let mut rest = &self.bytes[..];
+        for (start, len) in self.parts {
+            start.write_bytes(rest.split_off(..len).expect("each part was recorded"));
+        }
     }
 }

@@ -1,191 +1,147 @@
-//! Types from any number of descriptors, and when two are laid out alike.
-
-use std::hash::{Hash, Hasher};
-use std::ops::Deref;
-use std::ptr;
-
-use rustc_hash::{FxHashMap, FxHashSet};
+//! Reading values by their types.
 
 use super::address::Address;
-use crate::abi::{Descriptor, Field, Node, Shape, Variant};
+use crate::abi::{Field, Shape, Variant};
+use crate::storage::Type;
 
-/// A node, with the descriptor that its indices refer to. Equality is identity.
-#[derive(Clone, Copy)]
-pub struct Type<'a> {
-    nodes: &'a [Node],
-    node: &'a Node,
+/// A type before a change, and what a value of it must become.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Pair {
+    pub old: Type,
+    pub new: Type,
 }
 
-impl<'a> Type<'a> {
-    pub fn root(descriptor: &'a Descriptor) -> Self {
-        Self { nodes: &descriptor.nodes, node: &descriptor.nodes[0] }
+/// Where a search within a value has ended.
+pub struct Located {
+    pub ty: Type,
+    /// How far into a value of that type the address is.
+    pub offset: usize,
+    pub is_accepted: bool,
+    /// Whether that value is an element of an Array.
+    pub is_element: bool,
+}
+
+impl Field {
+    pub(super) fn ty(&self) -> Type {
+        Type::at(self.node)
     }
 
-    /// The type that an index in this one's shape stands for.
-    pub fn inner(self, index: u32) -> Self {
-        Self { node: &self.nodes[index as usize], ..self }
+    pub(super) fn start(&self) -> usize {
+        self.offset as usize
     }
 
-    pub fn shape(self) -> &'a Shape {
-        &self.node.shape
+    /// Tells it from every other field of every type.
+    pub(super) fn identity(&'static self) -> usize {
+        std::ptr::from_ref(self) as usize
+    }
+}
+
+impl Type {
+    /// The name of a struct, union or enum of the program's, without its arguments.
+    pub(super) fn label(self) -> Option<&'static str> {
+        match self.shape() {
+            Shape::Struct { label, .. } | Shape::Union { label, .. } => Some(label),
+            Shape::Enum { label, .. } => label.as_deref(),
+            _ => None,
+        }
     }
 
-    pub fn size(self) -> usize {
-        self.node.size as usize
+    pub(super) fn is_byte(self) -> bool {
+        self.size() == 1 && *self.shape() == Shape::Unsigned
+    }
+
+    pub(super) fn variants(self) -> &'static [Variant] {
+        if let Shape::Enum { variants, .. } = self.shape() { variants } else { &[] }
+    }
+
+    /// The types of the values that lie directly in its own bytes.
+    pub(super) fn members(self) -> Vec<Type> {
+        match self.shape() {
+            &Shape::Array { element, .. } => vec![Type::at(element)],
+            Shape::Struct { fields, .. } | Shape::Union { fields, .. } => {
+                fields.iter().map(Field::ty).collect()
+            }
+            _ => self.variants().iter().flat_map(|it| &it.fields).map(Field::ty).collect(),
+        }
     }
 
     /// The bits of the tag at `address`, if this is an enum.
-    pub fn tag_at(self, address: Address) -> Option<u64> {
+    pub(super) fn tag_at(self, address: Address) -> Option<u64> {
         let Shape::Enum { tag, .. } = self.shape() else { return None };
         Some(address.unsigned(tag.size.into()))
     }
 
-    /// The variant that the enum at `address` holds.
-    pub fn variant_at(self, address: Address) -> Option<&'a Variant> {
-        let Shape::Enum { variants, .. } = self.shape() else { return None };
-        let tag = self.tag_at(address)?;
-        variants.iter().find(|variant| variant.tag == tag)
+    /// The index of the variant that the enum at `address` holds.
+    pub(super) fn variant_at(self, address: Address) -> Option<usize> {
+        let (tag, variants) = (self.tag_at(address)?, self.variants());
+        let usual =
+            Some(tag as usize).filter(|&at| variants.get(at).is_some_and(|it| it.tag == tag));
+        usual.or_else(|| variants.iter().position(|variant| variant.tag == tag))
     }
 
     /// The fields that the struct or enum at `address` holds. Other types have none.
-    pub fn fields_at(self, address: Address) -> &'a [Field] {
+    pub(super) fn fields_at(self, address: Address) -> &'static [Field] {
         match self.shape() {
             Shape::Struct { fields, .. } => fields,
-            _ => self.variant_at(address).map_or(&[], |variant| &variant.fields),
+            _ => self.variant_at(address).map_or(&[], |index| &self.variants()[index].fields),
         }
     }
 
     /// Whether the value at `address` holds nothing that `zero` would not give again.
-    pub fn is_zero(self, address: Address) -> bool {
-        let field_is_zero =
-            |field: &Field| self.inner(field.node).is_zero(address.at(field.offset as usize));
+    pub(super) fn is_zero(self, address: Address) -> bool {
+        let field_is_zero = |field: &Field| field.ty().is_zero(address.at(field.start()));
         match *self.shape() {
             Shape::String | Shape::Slice(_) | Shape::Vec(_) | Shape::Map { .. } => {
                 address.at(8).read::<usize>() == 0
             }
             Shape::Array { element, count } => {
-                let element = self.inner(element);
+                let element = Type::at(element);
                 (0..count as usize).all(|index| element.is_zero(address.at(index * element.size())))
             }
-            Shape::Struct { .. } => self.fields_at(address).iter().all(field_is_zero),
-            Shape::Enum { .. } => {
-                self.tag_at(address) == Some(0) && self.fields_at(address).iter().all(field_is_zero)
+            Shape::Struct { .. } | Shape::Enum { .. } => {
+                self.tag_at(address).unwrap_or(0) == 0
+                    && self.fields_at(address).iter().all(field_is_zero)
             }
             _ => address.bytes(self.size()).iter().all(|&byte| byte == 0),
         }
     }
-}
 
-impl Deref for Type<'_> {
-    type Target = Node;
-
-    fn deref(&self) -> &Node {
-        self.node
-    }
-}
-
-impl PartialEq for Type<'_> {
-    fn eq(&self, other: &Self) -> bool {
-        ptr::eq(self.node, other.node)
-    }
-}
-
-impl Eq for Type<'_> {}
-
-impl Hash for Type<'_> {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        ptr::hash(self.node, state);
-    }
-}
-
-/// How far two types are compared.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Depth {
-    /// Their own bytes.
-    Inline,
-    /// Also the elements of their Vecs and Maps.
-    Owned,
-    /// Also what their pointers and slices lead to, and the signatures of their Fns.
-    Reachable,
-}
-
-#[derive(Default)]
-pub struct Comparer<'a> {
-    known: FxHashMap<(Type<'a>, Type<'a>, Depth), bool>,
-}
-
-impl<'a> Comparer<'a> {
-    /// Whether the same bytes mean the same in both types, to this depth.
-    pub fn same(&mut self, old: Type<'a>, new: Type<'a>, depth: Depth) -> bool {
-        if let Some(&known) = self.known.get(&(old, new, depth)) {
-            return known;
+    /// Goes down from the value at `start` towards the byte at `offset`, as far as the outermost value
+    /// that starts there and that `accepts` takes. `route` gets the index of each variant, field and
+    /// element on the way.
+    pub(super) fn locate(
+        mut self,
+        mut start: Address,
+        mut offset: usize,
+        route: &mut Vec<usize>,
+        mut accepts: impl FnMut(Type) -> bool,
+    ) -> Located {
+        route.clear();
+        let mut is_element = false;
+        loop {
+            if offset == 0 && accepts(self) {
+                return Located { ty: self, offset, is_accepted: true, is_element };
+            }
+            let (inner, skipped) = match *self.shape() {
+                Shape::Array { element, count } if count > 0 => {
+                    let element = Type::at(element);
+                    let index = offset.checked_div(element.size()).unwrap_or(0);
+                    route.push(index);
+                    (element, index * element.size())
+                }
+                _ => {
+                    let fields = self.fields_at(start);
+                    let covers =
+                        |field: &Field| offset.wrapping_sub(field.start()) < field.ty().size();
+                    let Some(index) = fields.iter().position(covers) else {
+                        return Located { ty: self, offset, is_accepted: false, is_element };
+                    };
+                    route.extend(self.variant_at(start).into_iter().chain([index]));
+                    (fields[index].ty(), fields[index].start())
+                }
+            };
+            is_element = matches!(self.shape(), Shape::Array { .. });
+            (self, start, offset) = (inner, start.at(skipped), offset - skipped);
         }
-        // Types may be cyclic, so a pair that has been met is assumed the same.
-        let mut met = FxHashSet::default();
-        let mut pending = vec![(old, new)];
-        while let Some((left, right)) = pending.pop() {
-            let known = self.known.get(&(left, right, depth)).copied();
-            if left == right || known == Some(true) || !met.insert((left, right)) {
-                continue;
-            }
-            let mut also = |a, b| pending.push((left.inner(a), right.inner(b)));
-            if known == Some(false) || !alike(&left, &right, depth, &mut also) {
-                self.known.insert((old, new, depth), false);
-                return false;
-            }
-        }
-        self.known.extend(met.into_iter().map(|(left, right)| ((left, right, depth), true)));
-        true
     }
-}
-
-/// Compares two nodes alone, and gives `also` the pairs of inner types that must be the same too.
-fn alike(old: &Node, new: &Node, depth: Depth, also: &mut dyn FnMut(u32, u32)) -> bool {
-    let mut from = |least: Depth, old: u32, new: u32| {
-        if depth >= least {
-            also(old, new);
-        }
-        true
-    };
-    let mut same_fields = |old: &[Field], new: &[Field]| {
-        old.len() == new.len()
-            && old.iter().zip(new).all(|(old, new)| {
-                (&old.name, old.offset) == (&new.name, new.offset)
-                    && from(Depth::Inline, old.node, new.node)
-            })
-    };
-    (old.size, old.align) == (new.size, new.align)
-        && match (&old.shape, &new.shape) {
-            (Shape::Struct { fields: old, .. }, Shape::Struct { fields: new, .. })
-            | (Shape::Union { fields: old, .. }, Shape::Union { fields: new, .. }) => {
-                same_fields(old, new)
-            }
-            (
-                Shape::Enum { tag, variants: old, .. },
-                Shape::Enum { tag: new_tag, variants: new, .. },
-            ) => {
-                tag == new_tag
-                    && old.len() == new.len()
-                    && old.iter().zip(new).all(|(old, new)| {
-                        (&old.name, old.tag) == (&new.name, new.tag)
-                            && same_fields(&old.fields, &new.fields)
-                    })
-            }
-            (
-                &Shape::Array { element: old, count },
-                &Shape::Array { element: new, count: new_count },
-            ) => count == new_count && from(Depth::Inline, old, new),
-            (&Shape::Vec(old), &Shape::Vec(new))
-            | (&Shape::Map { entry: old }, &Shape::Map { entry: new }) => {
-                from(Depth::Owned, old, new)
-            }
-            (&Shape::Slice(old), &Shape::Slice(new))
-            | (&Shape::Pointer(Some(old)), &Shape::Pointer(Some(new))) => {
-                from(Depth::Reachable, old, new)
-            }
-            (Shape::Pointer(_), Shape::Pointer(_)) | (Shape::Function, Shape::Function) => {
-                depth < Depth::Reachable || old.name == new.name
-            }
-            (old, new) => old == new,
-        }
 }

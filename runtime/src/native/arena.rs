@@ -11,7 +11,7 @@ use core::ptr;
 
 use super::lock::Lock;
 use super::memory::Allocator;
-use super::{failure, heap, machine, sys};
+use super::{failure, heap, ledger, machine, sys};
 use crate::abi::ARENA_BIT;
 
 const ADDRESS_BITS: u32 = 47;
@@ -20,10 +20,10 @@ const ALIGNMENT_BITS: u32 = 4;
 const ADDRESS_MASK: u64 = (1 << (ADDRESS_BITS - ALIGNMENT_BITS)) - 1;
 
 /// Every block is aligned as the heap's are, which C's vector loads rely on.
-const ALIGN: usize = 16;
+pub const ALIGN: usize = 16;
 const FIRST_CHUNK: usize = 16 << 10;
 /// Chunks double up to this size, and a pooled region keeps one that is no larger.
-const LARGEST_CHUNK: usize = 32 << 20;
+pub const LARGEST_CHUNK: usize = 32 << 20;
 
 /// The prelude's `Arena`.
 #[repr(C)]
@@ -44,6 +44,8 @@ pub struct Region {
     next: Cell<usize>,
     end: Cell<usize>,
     newest: Cell<*mut Chunk>,
+    /// In a dev build, the ledger's record of its typed blocks, or null.
+    pub log: Cell<*const ()>,
 }
 
 /// The names of idle regions.
@@ -94,14 +96,18 @@ impl Region {
     /// The region that an arena's word names, unless it was reset since.
     #[inline]
     pub fn of(allocator: Allocator) -> Option<&'static Self> {
-        // SAFETY: the word was made by `start`, and regions are never freed.
-        let region = unsafe { &*(Self::address(allocator) as *const Self) };
-        (region.name.get() == allocator.0).then_some(region)
+        Some(Self::in_any_generation(allocator)).filter(|region| region.name() == allocator)
     }
 
     #[inline]
-    pub fn address(allocator: Allocator) -> usize {
-        ((allocator.0 & ADDRESS_MASK) << ALIGNMENT_BITS) as usize
+    pub fn in_any_generation(allocator: Allocator) -> &'static Self {
+        // SAFETY: the word was made by `start`, and regions are never freed.
+        unsafe { &*(((allocator.0 & ADDRESS_MASK) << ALIGNMENT_BITS) as *const Self) }
+    }
+
+    #[inline]
+    pub fn name(&self) -> Allocator {
+        Allocator(self.name.get())
     }
 
     #[cold]
@@ -119,8 +125,24 @@ impl Region {
         allocator
     }
 
-    fn release(&self) {
+    fn release(&'static self) {
+        let pin = heap::pins::of_arena(self.name());
+        self.name.set(self.name.get().wrapping_add(ADDRESS_MASK + 1) | ARENA_BIT);
+        match pin {
+            Some(is_reset) => is_reset.set(true),
+            None => self.recycle(),
+        }
+    }
+
+    /// Takes back the reset of an arena that was pinned.
+    pub fn revive(allocator: Allocator) {
+        Self::in_any_generation(allocator).name.set(allocator.0);
+    }
+
+    /// Frees the memory of a generation that has ended.
+    pub fn recycle(&'static self) {
         machine::probe_stack();
+        ledger::get().filter(|_| !self.log.get().is_null()).inspect(|ledger| ledger.reset(self));
         let mut chunk = self.newest.take();
         self.next.set(0);
         self.end.set(0);
@@ -140,8 +162,7 @@ impl Region {
                 }
             }
         }
-        self.name.set(self.name.get().wrapping_add(ADDRESS_MASK + 1) | ARENA_BIT);
-        POOL.with(|pool| pool.push(Allocator(self.name.get())));
+        POOL.with(|pool| pool.push(self.name()));
     }
 
     /// Allocates from `chunk` from now on.

@@ -8,10 +8,10 @@ use core::slice;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::conditions::out_of_memory;
-use super::cursors;
 use super::memory::obtained;
 use super::vec::{RawVec, copy_bytes};
-use crate::abi::{FINGERPRINT_SHIFT, Site, hash_step};
+use super::{cursors, ledger};
+use crate::abi::{Element, FINGERPRINT_SHIFT, Site, hash_step};
 
 const LEAST_CAPACITY: usize = 4;
 const MAX_ENTRIES: usize = 1 << 31;
@@ -109,9 +109,9 @@ impl RawMap {
         cursors::of(self.identity).for_each(|cursor| cursor.next.set(0));
     }
 
-    unsafe fn grow_to(&mut self, site: Site, capacity: usize, size: usize) {
+    unsafe fn grow_to(&mut self, site: Site, capacity: usize, entry: Element) {
         if capacity > MAX_ENTRIES {
-            out_of_memory(site, (capacity * size) as i64);
+            out_of_memory(site, (capacity * entry.size()) as i64);
         }
         if self.identity == 0 {
             seed();
@@ -123,7 +123,8 @@ impl RawMap {
         // SAFETY: the Map changes only once both allocations have succeeded.
         unsafe {
             let old = self.table();
-            self.entries.grow_to(site, capacity, size);
+            self.entries.grow_to(site, capacity, entry);
+            ledger::of(entry).inspect(|ledger| ledger.note_table(self.entries.items, slots));
             let old_start = core::mem::replace(&mut self.slots, slots);
             let new = self.table();
             old.iter().filter(|&&slot| slot != 0).for_each(|&slot| place(new, slot));
@@ -134,9 +135,9 @@ impl RawMap {
 
 entry! {
     /// Doubles a full Map.
-    unsafe fn flan_map_grow(site: Site, map: &mut RawMap, size: usize) {
-        // SAFETY: the prelude gives the entry's size.
-        unsafe { map.grow_to(site, (2 * map.entries.capacity).max(LEAST_CAPACITY), size) }
+    unsafe fn flan_map_grow(site: Site, map: &mut RawMap, entry: Element) {
+        // SAFETY: the prelude gives the type of its entries.
+        unsafe { map.grow_to(site, (2 * map.entries.capacity).max(LEAST_CAPACITY), entry) }
     }
 }
 
@@ -214,13 +215,13 @@ entry! {
 
 entry! {
     /// `clone` of a Map, into an empty one.
-    unsafe fn flan_map_clone(site: Site, copy: &mut RawMap, map: &RawMap, size: usize) {
+    unsafe fn flan_map_clone(site: Site, copy: &mut RawMap, map: &RawMap, entry: Element) {
         map.entries.allocator.check(site);
         if map.entries.len > 0 {
-            // SAFETY: the prelude gives a valid Map, and the entry's size.
+            // SAFETY: the prelude gives a valid Map, and the type of its entries.
             unsafe {
-                copy.grow_to(site, map.entries.capacity, size);
-                copy.entries.extend(site, map.entries.items, map.entries.len, size);
+                copy.grow_to(site, map.entries.capacity, entry);
+                copy.entries.extend(site, map.entries.items, map.entries.len, entry);
                 copy.table().copy_from_slice(map.table());
             }
         }

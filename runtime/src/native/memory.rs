@@ -5,7 +5,7 @@ use core::{ptr, slice};
 
 use super::arena::Region;
 use super::conditions::{arena_reset, out_of_memory};
-use super::{heap, thread};
+use super::{heap, ledger, thread};
 use crate::abi::{ARENA_BIT, Site};
 
 /// A Flan slice or string. Only code that vouches for its pointer makes one.
@@ -103,14 +103,25 @@ impl Allocator {
     /// # Safety
     /// The block is null with size 0, or is this allocator's, with at least that size.
     pub unsafe fn try_grow(self, block: *mut u8, size: usize, new_size: usize) -> *mut u8 {
-        if self.is_heap() && size > heap::LARGEST_SMALL && heap::pins::of(block).is_none() {
+        let is_large =
+            self.is_heap() && size > heap::LARGEST_SMALL && ledger::owner(block).is_none();
+        if is_large && heap::pins::of(block).is_none() {
             // SAFETY: a heap block of this size is a large one.
             return unsafe { heap::large::grow(block, new_size) };
         }
         if !self.is_heap() && Region::of(self).is_some_and(|it| it.extend(block, size, new_size)) {
             return block;
         }
-        let moved = self.try_allocate(new_size);
+        // SAFETY: as the caller promises.
+        unsafe { self.move_to(block, size, self.try_allocate(new_size)) }
+    }
+
+    /// Copies a block to a new one and frees it, unless the new one is null. Gives the new one.
+    ///
+    /// # Safety
+    /// As for [`Self::try_grow`], and the new block has room.
+    #[inline]
+    pub unsafe fn move_to(self, block: *mut u8, size: usize, moved: *mut u8) -> *mut u8 {
         if !moved.is_null() && size > 0 {
             // SAFETY: both blocks hold `size` bytes, and the old one is done with.
             unsafe {

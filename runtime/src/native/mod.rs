@@ -23,6 +23,7 @@ mod files;
 mod format;
 mod forms;
 pub mod heap;
+pub mod ledger;
 mod lock;
 pub mod map;
 pub mod memory;

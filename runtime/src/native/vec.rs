@@ -3,8 +3,11 @@
 use core::ptr;
 
 use super::conditions::out_of_memory;
+use super::ledger;
 use super::memory::{Allocator, array_size, borrow, obtained};
-use crate::abi::Site;
+use crate::abi::{Element, Site};
+
+const BYTE: Element = Element::typed(1, 0);
 
 /// The prelude's `Vec`.
 #[repr(C)]
@@ -26,49 +29,70 @@ impl RawVec {
         self.allocator
     }
 
-    /// Makes room for `more` elements, in amortised constant time.
+    /// Makes room for `more` bytes in a `(Vec u8)`.
     ///
     /// # Safety
-    /// It is a valid Vec whose elements have this size. So for all that follow.
+    /// It is a valid Vec with such elements. So for all that follow.
     #[inline]
-    pub unsafe fn reserve(&mut self, site: Site, more: usize, size: usize) {
+    pub unsafe fn reserve_bytes(&mut self, site: Site, more: usize) {
+        // SAFETY: as the caller promises.
+        unsafe { self.reserve(site, more, BYTE) }
+    }
+
+    /// Makes room for `more` elements, in amortised constant time.
+    #[inline]
+    unsafe fn reserve(&mut self, site: Site, more: usize, element: Element) {
         if more > self.capacity - self.len {
-            let least = if size == 1 {
-                16
-            } else if size <= 256 {
-                4
-            } else {
-                1
+            let least = match element.size() {
+                1 => 16,
+                ..=256 => 4,
+                _ => 1,
             };
             let capacity = self.len.saturating_add(more).max(2 * self.capacity).max(least);
             // SAFETY: as the caller promises.
-            unsafe { self.grow_to(site, capacity, size) }
+            unsafe { self.grow_to(site, capacity, element) }
         }
     }
 
     #[inline(never)]
-    pub unsafe fn grow_to(&mut self, site: Site, capacity: usize, size: usize) {
+    pub unsafe fn grow_to(&mut self, site: Site, capacity: usize, element: Element) {
         let Ok(count) = i64::try_from(capacity) else { out_of_memory(site, i64::MAX) };
-        let bytes = array_size(site, count, size);
+        let (used, bytes) =
+            (self.capacity * element.size(), array_size(site, count, element.size()));
         let allocator = self.settle_allocator(site);
-        if size > 0 || self.capacity == 0 {
-            // SAFETY: the storage is that allocator's, with this capacity.
-            let items = unsafe { allocator.try_grow(self.items, self.capacity * size, bytes) };
-            self.items = obtained(items, site, bytes);
-        }
-        self.capacity = capacity;
+        // SAFETY: the storage is that allocator's, with this capacity.
+        let items = unsafe {
+            match ledger::of(element) {
+                Some(ledger) if ledger.extend(allocator, self.items, capacity) => self.items,
+                Some(ledger) => allocator.move_to(
+                    self.items,
+                    used,
+                    ledger.allocate(allocator, element, capacity),
+                ),
+                None if element.size() == 0 && self.capacity > 0 => self.items,
+                None => allocator.try_grow(self.items, used, bytes),
+            }
+        };
+        (self.items, self.capacity) = (obtained(items, site, bytes), capacity);
     }
 
     /// Appends `count` elements, which may be its own.
     #[inline]
-    pub unsafe fn extend(&mut self, site: Site, mut from: *const u8, count: usize, size: usize) {
+    pub unsafe fn extend(
+        &mut self,
+        site: Site,
+        mut from: *const u8,
+        count: usize,
+        element: Element,
+    ) {
+        let size = element.size();
         self.allocator.check(site);
         // SAFETY: there is room after `reserve`, and a source in the old storage moves with it.
         unsafe {
             if count > self.capacity - self.len {
                 let offset = (from as usize).wrapping_sub(self.items as usize);
                 let is_own = offset < self.capacity * size;
-                self.reserve(site, count, size);
+                self.reserve(site, count, element);
                 if is_own {
                     from = self.items.add(offset);
                 }
@@ -81,7 +105,7 @@ impl RawVec {
     #[inline]
     pub unsafe fn append(&mut self, site: Site, bytes: &[u8]) {
         // SAFETY: as the caller promises.
-        unsafe { self.extend(site, bytes.as_ptr(), bytes.len(), 1) }
+        unsafe { self.extend(site, bytes.as_ptr(), bytes.len(), BYTE) }
     }
 
     pub unsafe fn bytes(&self) -> &[u8] {
@@ -130,9 +154,9 @@ pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
 
 entry! {
     /// `reserve`, and the growth of a full Vec.
-    unsafe fn flan_vec_reserve(site: Site, vec: &mut RawVec, more: i64, size: usize) {
-        // SAFETY: the prelude gives the element's size.
-        unsafe { vec.reserve(site, more.max(0) as usize, size) }
+    unsafe fn flan_vec_reserve(site: Site, vec: &mut RawVec, more: i64, element: Element) {
+        // SAFETY: the prelude gives the type of its elements.
+        unsafe { vec.reserve(site, more.max(0) as usize, element) }
     }
 }
 
@@ -143,10 +167,10 @@ entry! {
         vec: &mut RawVec,
         from: *const u8,
         count: usize,
-        size: usize,
+        element: Element,
     ) {
-        // SAFETY: the prelude gives a slice, and the element's size.
-        unsafe { vec.extend(site, from, count, size) }
+        // SAFETY: the prelude gives a slice, and the type of its elements.
+        unsafe { vec.extend(site, from, count, element) }
     }
 }
 

@@ -1,5 +1,25 @@
-//! What a dev build knows of its data.
+//! What a dev build knows of its data: for any address, the block that holds it, that block's type
+//! and count, and whether it is alive. Other builds have none of this.
+//!
+//! Compiled code allocates by [`Kind`], which stands for a [`Type`]. Every typed block lies in one
+//! reservation of addresses (`pages`), which is cut into *spans*. A span either has slots of one
+//! kind and size (`slots`), so that a block needs no note of its type, or is a chunk of an arena,
+//! with a log (`arenas`). `blocks` reads all that back, and `given` notes what C has been shown.
+//!
+//! Strings that the runtime makes, and the tables of Maps, hold no address and stay untyped.
 
+mod allocation;
+mod arenas;
+mod blocks;
+pub(crate) mod given;
+mod kinds;
+pub(crate) mod pages;
+mod slots;
 mod types;
 
+pub(crate) use allocation::{Request, discard};
+pub use allocation::{lend, take_back};
+pub(crate) use arenas::{adopt, arenas_in_use, replace_adopted};
+pub use blocks::{Block, Found, Owner, Run, find, runs};
+pub use kinds::Kind;
 pub use types::{Type, TypeId, TypeTable};

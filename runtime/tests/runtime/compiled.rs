@@ -1,7 +1,8 @@
 //! What compiled code would declare, and safe ways to call some of it.
 
-use flan_runtime::abi::{Descriptor, Field, Node, RECORD_SIZE, Shape, Site, type_id};
+use flan_runtime::abi::{Descriptor, Element, Field, Node, RECORD_SIZE, Shape, Site, type_id};
 use flan_runtime::guard::{Failure, Guard};
+use flan_runtime::storage::TypeId;
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -28,7 +29,13 @@ unsafe extern "C" {
     pub safe fn flan_allocate_zeroed(site: Site, count: i64, size: usize) -> *mut u8;
     pub fn flan_free(block: *const u8);
     pub safe fn flan_arena_reset(arena: &mut u64);
-    pub safe fn flan_vec_reserve(site: Site, vec: &mut VecHeader, more: i64, size: usize);
+    pub safe fn flan_vec_reserve(site: Site, vec: &mut VecHeader, more: i64, element: Element);
+    pub safe fn flan_map_grow(site: Site, map: &mut [usize; 6], entry: Element);
+    pub safe fn flan_dev_allocate(site: Site, element: Element) -> usize;
+    pub safe fn flan_dev_allocate_zeroed(site: Site, count: usize, element: Element) -> usize;
+    pub fn flan_dev_free(block: usize);
+    pub safe fn flan_dev_give(address: usize, size: usize);
+    pub safe fn flan_dev_receive(address: usize, wanted: TypeId) -> usize;
     pub safe fn flan_check_allocator(site: Site, allocator: u64);
     pub safe fn flan_write_int(sink: &mut VecHeader, value: i64, spec: u64);
     pub safe fn flan_write_uint(sink: &mut VecHeader, value: u64, spec: u64);

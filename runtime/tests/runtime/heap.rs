@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::mpsc;
 use std::{slice, thread};
 
-use flan_runtime::abi::Site;
+use flan_runtime::abi::{Element, Site};
 use flan_runtime::guard::{Cause, Fault, Guard};
 
 use crate::compiled::*;
@@ -72,7 +72,7 @@ fn growing_keeps_the_contents() {
     let mut vecs = [VecHeader::default(); 600];
     for round in 0..8 {
         for (index, vec) in vecs.iter_mut().enumerate() {
-            flan_vec_reserve(Site(0), vec, (round * 300 + index) as i64 + 1, 1);
+            flan_vec_reserve(Site(0), vec, (round * 300 + index) as i64 + 1, Element::typed(1, 0));
             assert!(
                 bytes(vec.items, vec.len)
                     .iter()
@@ -146,8 +146,8 @@ fn an_arena_aligns_like_the_heap() {
     with_arena(&mut arena, || {
         for size in (0..200).chain([40_001, 8]) {
             assert!((flan_allocate(Site(0), size) as usize).is_multiple_of(16));
-            flan_vec_reserve(Site(0), &mut vec, 3 * size as i64 + 1, 1);
-            flan_vec_reserve(Site(0), &mut vec, 6 * size as i64 + 3, 1);
+            flan_vec_reserve(Site(0), &mut vec, 3 * size as i64 + 1, Element::typed(1, 0));
+            flan_vec_reserve(Site(0), &mut vec, 6 * size as i64 + 3, Element::typed(1, 0));
             assert!(vec.items.is_multiple_of(16));
         }
     });
@@ -156,7 +156,7 @@ fn an_arena_aligns_like_the_heap() {
 #[test]
 fn a_vec_is_stale_after_a_reset_even_if_the_arena_is_used_again() {
     let (mut arena, mut vec) = (0, VecHeader::default());
-    with_arena(&mut arena, || flan_vec_reserve(Site(0), &mut vec, 1, 8));
+    with_arena(&mut arena, || flan_vec_reserve(Site(0), &mut vec, 1, Element::typed(8, 0)));
     let check = || protected(Guard::default(), || flan_check_allocator(Site(0), vec.allocator));
     assert_eq!(check(), Ok(()));
     flan_arena_reset(&mut arena);

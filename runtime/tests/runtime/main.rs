@@ -7,3 +7,4 @@ mod format;
 mod guard;
 mod heap;
 mod migrate;
+mod storage;

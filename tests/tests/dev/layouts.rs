@@ -11,7 +11,7 @@ crate::scenarios! {
         frames_and_stored_functions_keep_the_old_signature,
         globals_migrate_under_a_running_loop,
         a_running_frame_is_an_obstacle_until_main_restarts,
-        pointers_and_lost_values_are_obstacles,
+        pointers_to_deleted_fields_and_lost_values_are_obstacles,
         a_stored_function_is_an_obstacle,
         a_failed_initialiser_undoes_the_migration,
         an_undone_migration_keeps_nested_storage_whole,
@@ -90,11 +90,11 @@ fn a_running_frame_is_an_obstacle_until_main_restarts(project: &Project) {
     assert_eq!(reply.values(), ["(Ball {:speed 8 :x 7})", "8", "2"]);
 }
 
-fn pointers_and_lost_values_are_obstacles(project: &Project) {
+fn pointers_to_deleted_fields_and_lost_values_are_obstacles(project: &Project) {
     let source = format!("{LOOPING}{BALLS}(defvar inside (Ptr i32)) (defvar big i64 5000000000)");
     let (_daemon, mut client) = project.start(&source);
     client.value("(push balls (Ball 1 2)) (set inside (addr (.speed (at balls 0))))");
-    let code = "(defstruct Ball [speed i32 x i32])";
+    let code = "(defstruct Ball [x i32]) (defvar favourite Ball)";
     let placed = json!({"op": "eval", "code": code, "file": "edit.flan", "line": 7});
     assert_eq!(client.request(placed).failure("inside").diagnostics[0].line, 7);
     // Unwinding `main` would not help, so it is not unwound.
@@ -102,7 +102,7 @@ fn pointers_and_lost_values_are_obstacles(project: &Project) {
     client.eval("(defvar big i32)").failure("big");
     assert_eq!(client.eval("(deref inside) big entries").values(), ["2", "5000000000", "1"]);
     client.value("(set inside nil)");
-    assert_eq!(client.value(&format!("{code} balls")), "[(Ball {:speed 2 :x 1})]");
+    assert_eq!(client.value(&format!("{code} balls")), "[(Ball {:x 1})]");
 }
 
 fn a_stored_function_is_an_obstacle(project: &Project) {

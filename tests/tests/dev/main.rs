@@ -10,6 +10,7 @@ mod layouts;
 mod lifecycle;
 mod manual;
 mod modules;
+mod pointers;
 mod project;
 mod protocol;
 mod watching;
@@ -65,6 +66,7 @@ fn main() {
         lifecycle::SCENARIOS,
         manual::SCENARIOS,
         modules::SCENARIOS,
+        pointers::SCENARIOS,
         protocol::SCENARIOS,
         watching::SCENARIOS,
     ];

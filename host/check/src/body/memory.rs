@@ -235,6 +235,10 @@ impl<'a> Checker<'a> {
             Intrinsic::Hash => return self.hash(form),
             Intrinsic::Site => (ExprKind::Site, Type::U64),
             Intrinsic::IsLive => (ExprKind::IsLive, Type::BOOL),
+            Intrinsic::Element => {
+                let [element] = self.parts(form, "(%element Type)")?;
+                (ExprKind::Element(self.complete_type(element)?), Type::U64)
+            }
             Intrinsic::At => {
                 let pointer = self.pointer_add(form)?;
                 return self.through_pointer(pointer);

@@ -2,8 +2,9 @@
 
 use flan_check::tree::Instance;
 use flan_check::{DefId, Type, TypeList};
-use flan_runtime::storage::TypeId;
 use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::types::{KnownTypes, TypeUpdate};
 
 #[derive(Default)]
 pub(super) struct Installed {
@@ -24,8 +25,7 @@ pub(super) struct Installed {
     pub keys: FxHashMap<DefId, FxHashMap<String, KeyUse>>,
     /// The last version of each type that has been deleted. Running code may still use it.
     pub deleted_types: FxHashMap<DefId, Type>,
-    /// The types that the runtime has been told of.
-    pub types: FxHashMap<TypeId, Type>,
+    pub types: KnownTypes,
     /// How many of the program's files the runtime has been told of.
     pub known_files: usize,
 }
@@ -57,9 +57,7 @@ pub(super) struct Update {
     pub prelude_constants: Vec<DefId>,
     pub keys: Vec<(DefId, String, KeyUse)>,
     pub deleted_types: Vec<(DefId, Type)>,
-    /// The types that it names by id, and those that it describes.
-    pub named_types: Vec<Type>,
-    pub described_types: Vec<(TypeId, Type)>,
+    pub types: TypeUpdate,
     pub known_files: usize,
 }
 
@@ -95,7 +93,7 @@ impl Installed {
         }
         self.prelude_constants.extend(update.prelude_constants);
         self.deleted_types.extend(update.deleted_types);
-        self.types.extend(update.described_types);
+        self.types.apply(update.types);
         self.known_files = update.known_files;
     }
 

@@ -37,7 +37,8 @@ impl Live {
         let mut variables: Vec<_> = self.installed.variables.iter().collect();
         variables.sort_unstable_by_key(|&(&id, _)| id);
         let layout = |(id, Variable { key, name, ty }): (&DefId, &Variable)| {
-            let [old, new] = [ty, moved.get(id).unwrap_or(ty)].map(|&ty| self.fingerprints.id(ty));
+            let (old, new) =
+                (self.fingerprints.id(*ty), moved.get(id).map(|&ty| self.fingerprints.id(ty)));
             GlobalLayout { key: key.clone(), name: name.clone(), old, new }
         };
         let globals = variables.into_iter().map(layout).collect();
@@ -46,6 +47,14 @@ impl Live {
             let Variable { key, name, .. } = &self.installed.variables[&id];
             update.variables.push((id, Variable { key: key.clone(), name: name.clone(), ty }));
         }
-        Some(Migration { globals, stale, has_initialisers: !update.initialised.is_empty() })
+        let known = &self.installed.types;
+        Some(Migration {
+            globals,
+            types: self.changed_types(&mut update.types),
+            cast_targets: known.cast_targets.iter().cloned().collect(),
+            shown_to_c: known.shown_to_c.iter().cloned().collect(),
+            stale,
+            has_initialisers: !update.initialised.is_empty(),
+        })
     }
 }

@@ -96,7 +96,7 @@ impl Live {
         {
             let Some(Unit { lowering, roots }) = unit else { continue };
             note_anonymous_functions(&lowering, &mut update);
-            update.named_types.extend(lowering.named_types());
+            update.types.note(&lowering);
             if !transaction.plan_only {
                 let timings = &mut transaction.timings;
                 let plan = timings.time("optimize", || Plan::new(&lowering, &roots, false));

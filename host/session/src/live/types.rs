@@ -1,20 +1,98 @@
-//! Which types the running program has been told of. It is told of each once.
+//! What the running program has been told of types, and what a change makes of each.
 
-use flan_check::Type;
-use flan_lower::type_table;
-use flan_runtime::storage::TypeTable;
+use flan_check::{Type, TypeKind};
+use flan_lower::{Lowering, type_table};
+use flan_runtime::storage::{TypeId, TypeTable};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Live;
 use super::installed::Update;
 
+#[derive(Default)]
+pub(super) struct KnownTypes {
+    /// The types that values may have. Each has been described.
+    described: FxHashMap<TypeId, Type>,
+    /// By name, since they outlast layouts: see [`flan_runtime::migrate::Request`].
+    pub cast_targets: FxHashSet<String>,
+    pub shown_to_c: FxHashSet<String>,
+}
+
+/// What a staged change adds to [`KnownTypes`].
+#[derive(Default)]
+pub(super) struct TypeUpdate {
+    /// The types that it names by id.
+    pub named: Vec<Type>,
+    described: Vec<(TypeId, Type)>,
+    /// The types that no value will have any more.
+    superseded: Vec<TypeId>,
+    cast_targets: FxHashSet<Type>,
+    passed_to_c: FxHashSet<Type>,
+}
+
+impl TypeUpdate {
+    pub fn note(&mut self, lowering: &Lowering<'_>) {
+        let mentions = &lowering.mentions;
+        self.named.extend(mentions.named.iter().map(|(_, &ty)| ty));
+        self.cast_targets.extend(mentions.cast_to.iter().map(|(_, &ty)| ty));
+        self.passed_to_c.extend(mentions.passed_to_c.iter().map(|(_, &ty)| ty));
+    }
+}
+
+impl KnownTypes {
+    pub fn apply(&mut self, update: TypeUpdate) {
+        update.superseded.iter().for_each(|id| _ = self.described.remove(id));
+        self.described.extend(update.described);
+        self.cast_targets.extend(update.cast_targets.iter().map(Type::to_string));
+        self.shown_to_c.extend(shown_through(update.passed_to_c));
+    }
+}
+
+/// The names of the types whose addresses C can read in values of the types that it is `passed`, or get
+/// from the Fns among them. An address that is itself an argument is noted when it is passed.
+fn shown_through(passed: FxHashSet<Type>) -> FxHashSet<String> {
+    let target = |ty: Type| match ty.kind() {
+        TypeKind::Ptr(target) | TypeKind::Slice(target) => Some(target),
+        _ => None,
+    };
+    let mut waiting = Vec::from_iter(passed.into_iter().map(|ty| target(ty).unwrap_or(ty)));
+    let (mut seen, mut shown) = (FxHashSet::default(), FxHashSet::default());
+    while let Some(ty) = waiting.pop() {
+        if seen.insert(ty) {
+            shown.extend(target(ty).map(|target| target.to_string()));
+            match ty.kind() {
+                TypeKind::Fn(_, result) => waiting.push(result),
+                TypeKind::Nominal(..) => waiting.extend(ty.member_types()),
+                kind => waiting.extend(kind.parts()),
+            }
+        }
+    }
+    shown
+}
+
 impl Live {
+    /// Each known type that the staged change alters, with what it becomes unless it is gone.
+    pub(super) fn changed_types(&self, update: &mut TypeUpdate) -> Vec<(TypeId, Option<TypeId>)> {
+        let mut changes = Vec::new();
+        for (&old, &ty) in &self.installed.types.described {
+            let now = self.program.current_type(ty).filter(|&now| self.program.lay_out(now));
+            let new = now.map(|now| self.fingerprints.id(now));
+            if new != Some(old) {
+                changes.push((old, new));
+                update.named.extend(now);
+                update.superseded.extend(new.and(Some(old)));
+            }
+        }
+        changes.sort_unstable();
+        changes
+    }
+
     /// Describes what the program does not know yet of the types that a change names.
     pub(super) fn describe_types(&self, update: &mut Update) -> TypeTable {
         let variables = update.variables.iter().map(|(_, variable)| variable.ty);
-        let named: Vec<Type> = update.named_types.iter().copied().chain(variables).collect();
-        let is_known = |id| self.installed.types.contains_key(&id);
+        let named = update.types.named.iter().copied().chain(variables);
+        let is_known = |id| self.installed.types.described.contains_key(&id);
         let (table, described) = type_table(named, &self.fingerprints, &is_known);
-        update.described_types = described;
+        update.types.described = described;
         table
     }
 }

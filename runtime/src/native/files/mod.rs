@@ -66,7 +66,7 @@ entry! {
         loop {
             // SAFETY: it is a Vec of bytes, and `read` is given only its spare room.
             let read = unsafe {
-                bytes.reserve(site, 512, 1);
+                bytes.reserve_bytes(site, 512);
                 wait_for_input(descriptor, site, caller);
                 let (end, room) = (bytes.items.add(bytes.len), bytes.capacity - bytes.len);
                 retrying(|| sys::read(descriptor, end, room))
@@ -141,7 +141,7 @@ entry! {
                 if (*file).read_next >= (*file).read_end && !refill(file, site, caller) {
                     break;
                 }
-                line.reserve(site, 1, 1);
+                line.reserve_bytes(site, 1);
                 sys::flockfile(file);
                 let next = (*file).read_next;
                 let buffered = ((*file).read_end as usize).saturating_sub(next as usize);

@@ -10,6 +10,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::owners::Owners;
 use super::{GRAIN, LARGEST_SMALL, bad_free, machine, sys};
+use crate::native::ledger;
 
 const PREFIX: usize = GRAIN;
 /// Added to a block's mark once it is freed.
@@ -95,13 +96,16 @@ pub unsafe fn grow(block: *mut u8, size: usize) -> *mut u8 {
     adopt(moved)
 }
 
-/// Frees a large block, and ignores any other address.
+/// Frees a large block or a typed one, and ignores any other address.
 ///
 /// # Safety
 /// It is not used again.
 #[inline(never)]
 pub unsafe fn free(block: *mut u8) {
-    if let Some(memory) = disown(block) {
+    if let Some(ledger) = ledger::owner(block) {
+        // SAFETY: as the caller promises.
+        unsafe { ledger.free(block) }
+    } else if let Some(memory) = disown(block) {
         machine::probe_stack();
         // SAFETY: it is malloc's.
         unsafe { sys::free(memory) }

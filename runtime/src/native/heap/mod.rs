@@ -32,12 +32,12 @@ const CHUNK: usize = 2 << 20;
 const BATCH_BYTES: usize = 8 << 10;
 
 /// Mixed with a block's address, this marks it as free.
-const FREE_MARK: usize = 0xF4EE_B10C_5EED_D1CE;
+pub const FREE_MARK: usize = 0xF4EE_B10C_5EED_D1CE;
 
 #[repr(C)]
-struct FreeBlock {
-    next: *mut FreeBlock,
-    mark: usize,
+pub struct FreeBlock {
+    pub next: *mut FreeBlock,
+    pub mark: usize,
 }
 
 /// A list of free blocks of one class.
@@ -61,7 +61,7 @@ pub struct Cache {
     /// A full batch, so that a list at its limit does not trade at every call.
     spares: [Cell<*mut FreeBlock>; CLASSES],
     registered: Cell<bool>,
-    pins: Cell<*const pins::Pins>,
+    pins: Cell<*const pins::Table>,
 }
 
 struct Pool {
@@ -281,6 +281,6 @@ pub unsafe fn free(block: *mut u8) {
 }
 
 #[cold]
-fn bad_free(address: usize) -> ! {
+pub fn bad_free(address: usize) -> ! {
     Incident::here(Reason::Fault(Fault::BadFree(address)), Site(0)).fail()
 }

@@ -1,47 +1,85 @@
-//! Blocks whose freeing waits until it is known that a live change will stay.
+//! Blocks whose freeing, and arenas whose reset, wait until it is known that a live change will stay.
 
+use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::cell::Cell;
+use core::ptr;
 
+use crate::native::arena::Region;
+use crate::native::memory::Allocator;
 use crate::native::thread;
 
-/// Addresses in order, each with whether the program has freed it.
-pub struct Pins(Vec<(usize, Cell<bool>)>);
+/// Addresses of blocks and names of arenas, in order, each with whether the program has ended it.
+pub(super) struct Table(Vec<(usize, Cell<bool>)>);
+
+/// While it lasts, this thread neither frees nor moves what is pinned. There is one at a time.
+pub struct Pins(Box<Table>);
 
 impl Pins {
-    pub fn new(mut addresses: Vec<usize>) -> Self {
-        addresses.sort_unstable();
-        addresses.dedup();
-        Self(addresses.into_iter().map(|address| (address, Cell::new(false))).collect())
+    pub fn new(mut blocks: Vec<usize>, arenas: impl IntoIterator<Item = Allocator>) -> Self {
+        blocks.retain(|&block| Allocator(block as u64).is_heap());
+        blocks.extend(arenas.into_iter().map(|arena| arena.0 as usize));
+        blocks.sort_unstable();
+        blocks.dedup();
+        let table = Box::new(Table(blocks.into_iter().map(|it| (it, Cell::new(false))).collect()));
+        thread::current().cache.pins.set(&raw const *table);
+        Self(table)
     }
 
-    /// Runs `work`, during which this thread neither frees nor moves these blocks.
-    pub fn during<T>(&self, work: impl FnOnce() -> T) -> T {
-        let current = &thread::current().cache.pins;
-        let outer = current.replace(self);
-        let result = work();
-        current.set(outer);
-        result
-    }
-
-    /// Frees the blocks that the program freed meanwhile.
+    /// Frees and resets what the program meant to.
     pub fn release(self) {
-        for (address, _) in self.0.into_iter().filter(|(_, freed)| freed.get()) {
-            // SAFETY: the program is done with it.
-            unsafe { super::free(address as *mut u8) }
+        for word in self.into_ended() {
+            match Allocator(word as u64) {
+                arena if !arena.is_heap() => Region::in_any_generation(arena).recycle(),
+                // SAFETY: the program is done with it.
+                _ => unsafe { super::free(word as *mut u8) },
+            }
         }
     }
 
+    /// Leaves all as if the program had freed and reset nothing.
+    pub fn cancel(self) {
+        let words = self.into_ended().into_iter().map(|word| Allocator(word as u64));
+        words.filter(|word| !word.is_heap()).for_each(Region::revive);
+    }
+
+    fn into_ended(self) -> Vec<usize> {
+        self.0.0.iter().filter(|(_, ended)| ended.get()).map(|&(word, _)| word).collect()
+    }
+}
+
+impl Drop for Pins {
+    fn drop(&mut self) {
+        thread::current().cache.pins.set(ptr::null());
+    }
+}
+
+impl Table {
     #[cold]
-    fn find(&self, block: *mut u8) -> Option<&Cell<bool>> {
-        let index = self.0.binary_search_by_key(&(block as usize), |pin| pin.0).ok()?;
+    fn find(&self, word: usize) -> Option<&Cell<bool>> {
+        let index = self.0.binary_search_by_key(&word, |pin| pin.0).ok()?;
         Some(&self.0[index].1)
     }
+}
+
+#[inline(always)]
+fn table<'a>() -> Option<&'a Table> {
+    // SAFETY: `Pins` keeps it alive for as long as it is current.
+    unsafe { thread::current().cache.pins.get().as_ref() }
+}
+
+#[inline(always)]
+pub fn any() -> bool {
+    table().is_some()
 }
 
 /// If the block is pinned, the mark that says that it was freed.
 #[inline(always)]
 pub fn of<'a>(block: *mut u8) -> Option<&'a Cell<bool>> {
-    // SAFETY: `during` keeps them alive for as long as they are current.
-    unsafe { thread::current().cache.pins.get().as_ref() }?.find(block)
+    table()?.find(block as usize)
+}
+
+/// If the arena is pinned, the mark that says that it was reset.
+pub fn of_arena<'a>(arena: Allocator) -> Option<&'a Cell<bool>> {
+    table()?.find(arena.0 as usize)
 }

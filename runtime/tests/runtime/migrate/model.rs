@@ -1,18 +1,16 @@
-//! Types and values as trees, with C's layout rules.
-
-use std::collections::BTreeMap;
+//! Types as trees, with C's layout rules.
 
 use fastrand::Rng;
-use flan_runtime::abi::{Descriptor, Field, Node, Shape, Tag, Variant};
+use flan_runtime::abi::{Descriptor, Field, Node, Shape, Tag, Variant, type_id};
+use flan_runtime::storage::{self, TypeId, TypeTable};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Type {
     Bool,
     Signed(u32),
     Unsigned(u32),
     Float(u32),
     String,
-    Function,
     Pointer(Box<Type>),
     Slice(Box<Type>),
     Array(usize, Box<Type>),
@@ -24,32 +22,23 @@ pub enum Type {
     Named(usize),
 }
 
+/// A name ends in a `'` for each time that it has been renamed.
 pub type Fields = Vec<(String, Type)>;
 
 #[derive(Clone, Debug)]
 pub enum Definition {
     Struct(Fields),
-    Union(Fields),
     Enum(Vec<(String, Fields)>),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Value {
-    /// Also a bool, and an address.
-    Integer(i128),
-    Float(f64),
-    Text(String),
-    /// An Array's or a Vec's items, or a Map's entries.
-    Items(Vec<Value>),
-    /// A variant's name, or none for a struct, and the fields.
-    Record(String, BTreeMap<String, Value>),
 }
 
 #[derive(Clone, Debug)]
 pub struct Schema {
-    /// Each holds earlier ones inline, and any through a Vec or Map. The first `KEYS` can be keys.
+    /// Each holds earlier ones inline, and any by reference. The first `KEYS` can be keys.
     pub definitions: Vec<Definition>,
+    /// Those whose names start with `l` are locals.
     pub globals: Fields,
+    /// Keeps its types apart from those of other schemas.
+    pub salt: u64,
 }
 
 pub const KEYS: usize = 2;
@@ -66,7 +55,8 @@ pub fn random_number(random: &mut Rng, floats: bool) -> Type {
 /// A type for a field of the definition at `owner`, or for a global.
 pub fn random_type(random: &mut Rng, owner: usize) -> Type {
     let inner = |random: &mut Rng, owner| Box::new(random_type(random, owner));
-    match random.u8(..if owner < KEYS { 9 } else { 15 }) {
+    let named = |random: &mut Rng| Box::new(Type::Named(random.usize(..DEFINITIONS)));
+    match random.u8(..if owner < KEYS { 9 } else { 22 }) {
         0 => Type::Bool,
         1 => Type::String,
         2..=5 if owner > 0 => Type::Named(random.usize(..owner)),
@@ -75,6 +65,11 @@ pub fn random_type(random: &mut Rng, owner: usize) -> Type {
         10 => Type::Option(inner(random, owner)),
         11 => Type::Map(Box::new(Type::Named(random.usize(..KEYS))), inner(random, DEFINITIONS)),
         12 => Type::Map(inner(random, 0), inner(random, DEFINITIONS)),
+        13 => Type::Map(Box::new(Type::Pointer(named(random))), inner(random, DEFINITIONS)),
+        14..=16 => Type::Pointer(named(random)),
+        17 => Type::Pointer(inner(random, DEFINITIONS)),
+        18 => Type::Slice(named(random)),
+        19 => Type::Slice(inner(random, DEFINITIONS)),
         _ => Type::Vec(inner(random, DEFINITIONS)),
     }
 }
@@ -99,8 +94,9 @@ impl Schema {
             _ => Definition::Struct(random_fields(random, owner, 5)),
         };
         let definitions = (0..DEFINITIONS).map(definition).collect();
-        let globals = (0..6).map(|index| (format!("g{index}"), random_type(random, DEFINITIONS)));
-        Self { definitions, globals: globals.collect() }
+        let globals = ["g0", "g1", "g2", "g3", "l4", "l5"]
+            .map(|name| (name.into(), random_type(random, DEFINITIONS)));
+        Self { definitions, globals: globals.into(), salt: random.u64(..) }
     }
 
     /// Any type with fields, as its variants. A struct has one, with no name.
@@ -114,7 +110,7 @@ impl Schema {
                 vec![(String::new(), vec![field("key", key), field("value", value)])]
             }
             Type::Named(index) => match &self.definitions[*index] {
-                Definition::Struct(fields) | Definition::Union(fields) => {
+                Definition::Struct(fields) => {
                     vec![(String::new(), fields.clone())]
                 }
                 Definition::Enum(variants) => variants.clone(),
@@ -132,10 +128,6 @@ impl Schema {
         if self.is_enum(ty) { 1 << (self.variants(ty).len() % 4) } else { 0 }
     }
 
-    fn is_union(&self, ty: &Type) -> bool {
-        matches!(ty, &Type::Named(index) if matches!(self.definitions[index], Definition::Union(_)))
-    }
-
     /// The size, the alignment, and the offsets of each variant's fields.
     pub fn layout(&self, ty: &Type) -> (usize, usize, Vec<Vec<usize>>) {
         let (size, align) = match ty {
@@ -143,7 +135,7 @@ impl Schema {
             &(Type::Signed(size) | Type::Unsigned(size) | Type::Float(size)) => {
                 (size as usize, size as usize)
             }
-            Type::Pointer(_) | Type::Function => (8, 8),
+            Type::Pointer(_) => (8, 8),
             Type::String | Type::Slice(_) => (16, 8),
             Type::Vec(_) => (32, 8),
             Type::Map(..) => (48, 8),
@@ -165,7 +157,7 @@ impl Schema {
         let place = |fields: &Vec<(usize, usize, _)>| {
             let mut next = tag.next_multiple_of(align);
             let offsets = fields.iter().map(|&(size, align, _)| {
-                let offset = if self.is_union(ty) { 0 } else { next.next_multiple_of(align) };
+                let offset = next.next_multiple_of(align);
                 next = offset + size;
                 end = end.max(next);
                 offset
@@ -180,18 +172,59 @@ impl Schema {
         self.layout(ty).0
     }
 
-    pub fn describe(&self, root: &Type) -> Descriptor {
-        let mut types = vec![root.clone()];
-        let mut nodes = Vec::new();
+    /// The types that `roots` reach, themselves first, and a node for each.
+    pub fn closure(&self, roots: impl IntoIterator<Item = Type>) -> (Vec<Type>, Descriptor) {
+        let (mut types, mut nodes) = (Vec::new(), Vec::new());
+        let index = |types: &mut Vec<Type>, ty: &Type| {
+            types.iter().position(|known| known == ty).unwrap_or_else(|| {
+                types.push(ty.clone());
+                types.len() - 1
+            }) as u32
+        };
+        roots.into_iter().for_each(|root| _ = index(&mut types, &root));
         while let Some(ty) = types.get(nodes.len()).cloned() {
-            nodes.push(self.node(&ty, &mut |inner| {
-                types.iter().position(|known| known == inner).unwrap_or_else(|| {
-                    types.push(inner.clone());
-                    types.len() - 1
-                }) as u32
-            }));
+            nodes.push(self.node(&ty, &mut |inner| index(&mut types, inner)));
         }
-        Descriptor { nodes }
+        (types, Descriptor { nodes })
+    }
+
+    pub fn describe(&self, root: &Type) -> Descriptor {
+        self.closure([root.clone()]).1
+    }
+
+    /// It covers every definition that the type reaches.
+    pub fn id(&self, root: &Type) -> TypeId {
+        let (mut text, mut waiting, mut seen) =
+            (format!("{root:?}"), vec![root.clone()], [false; DEFINITIONS]);
+        while let Some(ty) = waiting.pop() {
+            match ty {
+                Type::Named(index) if !std::mem::replace(&mut seen[index], true) => {
+                    text += &format!("{} {:?}", self.salt, self.definitions[index]);
+                    waiting
+                        .extend(self.variants(&ty).into_iter().flat_map(|it| it.1).map(|it| it.1));
+                }
+                Type::Map(key, value) | Type::Entry(key, value) => waiting.extend([*key, *value]),
+                Type::Pointer(inner)
+                | Type::Slice(inner)
+                | Type::Array(_, inner)
+                | Type::Vec(inner)
+                | Type::Option(inner) => waiting.push(*inner),
+                _ => {}
+            }
+        }
+        TypeId(type_id(&text))
+    }
+
+    /// Tells the runtime of these types and all that they reach, and lists them.
+    pub fn register(&self, roots: impl IntoIterator<Item = Type>) -> Vec<Type> {
+        let (types, nodes) = self.closure(roots);
+        TypeTable { ids: types.iter().map(|ty| self.id(ty)).collect(), nodes: nodes.encode() }
+            .register();
+        types
+    }
+
+    pub fn registered(&self, ty: &Type) -> storage::Type {
+        storage::Type::of(self.id(ty))
     }
 
     fn node(&self, ty: &Type, index: &mut dyn FnMut(&Type) -> u32) -> Node {
@@ -212,7 +245,6 @@ impl Schema {
             Type::Unsigned(_) => Shape::Unsigned,
             Type::Float(_) => Shape::Float,
             Type::String => Shape::String,
-            Type::Function => Shape::Function,
             Type::Pointer(target) => Shape::Pointer(Some(index(target))),
             Type::Slice(element) => Shape::Slice(index(element)),
             Type::Array(count, element) => {
@@ -222,91 +254,26 @@ impl Schema {
             Type::Map(..) => Shape::Map { entry: index(&ty.element()) },
             Type::Option(_) => Shape::Enum { label: None, tag, variants },
             _ if self.is_enum(ty) => Shape::Enum { label: Some(label), tag, variants },
-            _ if self.is_union(ty) => Shape::Union { label, fields: variants.remove(0).fields },
             _ => Shape::Struct { label, fields: variants.remove(0).fields },
         };
         Node { name, size: size as u32, align: align as u32, shape }
     }
-
-    pub fn zero(&self, ty: &Type) -> Value {
-        match ty {
-            Type::Float(_) => Value::Float(0.0),
-            Type::String => Value::Text(String::new()),
-            Type::Array(count, element) => Value::Items(vec![self.zero(element); *count]),
-            Type::Vec(_) | Type::Map(..) => Value::Items(vec![]),
-            _ => {
-                self.variants(ty).into_iter().next().map_or(Value::Integer(0), |(name, fields)| {
-                    Value::Record(
-                        name,
-                        fields.into_iter().map(|(name, ty)| (name, self.zero(&ty))).collect(),
-                    )
-                })
-            }
-        }
-    }
-
-    /// Vecs and Maps nest at most `depth` deep.
-    pub fn random_value(&self, ty: &Type, random: &mut Rng, depth: usize) -> Value {
-        // Small and zero values are common, so that narrowing and dropping often succeed.
-        let mut integer =
-            || random.i64(..) >> if random.u8(..4) == 0 { random.u32(..64) } else { 60 };
-        match ty {
-            Type::Bool => Value::Integer((integer() & 1).into()),
-            Type::Signed(size) => {
-                Value::Integer((integer() << (64 - 8 * size) >> (64 - 8 * size)).into())
-            }
-            Type::Unsigned(size) => {
-                Value::Integer((integer().unsigned_abs() & u64::MAX >> (64 - 8 * size)).into())
-            }
-            Type::Float(4) => Value::Float((integer() as f32 / 2.0).into()),
-            Type::Float(_) => Value::Float(integer() as f64 / 2.0),
-            Type::String => Value::Text("text".repeat(random.usize(..4))),
-            Type::Array(count, element) => {
-                let filled = random.usize(..=*count + 1);
-                let item = |index| {
-                    if index < filled {
-                        self.random_value(element, random, depth)
-                    } else {
-                        self.zero(element)
-                    }
-                };
-                Value::Items((0..*count).map(item).collect())
-            }
-            Type::Vec(_) | Type::Map(..) => {
-                let mut items: Vec<Value> = Vec::new();
-                for _ in 0..random.usize(..=depth * depth / 2) {
-                    let item = self.random_value(&ty.element(), random, depth - 1);
-                    if matches!(ty, Type::Vec(_)) || items.iter().all(|it| it.key() != item.key()) {
-                        items.push(item);
-                    }
-                }
-                Value::Items(items)
-            }
-            _ => random.choice(self.variants(ty)).map_or(Value::Integer(0), |(name, fields)| {
-                let fields = fields
-                    .into_iter()
-                    .map(|(name, ty)| (name, self.random_value(&ty, random, depth)));
-                Value::Record(name, fields.collect())
-            }),
-        }
-    }
 }
 
 impl Type {
-    /// What an Array, a Vec or a Map is a sequence of.
+    pub fn is_number(&self) -> bool {
+        matches!(self, Self::Signed(_) | Self::Unsigned(_) | Self::Float(_))
+    }
+
+    /// What it is a sequence of, or points to.
     pub fn element(&self) -> Self {
         match self {
-            Self::Array(_, element) | Self::Vec(element) => (**element).clone(),
+            Self::Array(_, element)
+            | Self::Vec(element)
+            | Self::Slice(element)
+            | Self::Pointer(element) => (**element).clone(),
             Self::Map(key, value) => Self::Entry(key.clone(), value.clone()),
             _ => panic!("{self:?} is no sequence"),
         }
-    }
-}
-
-impl Value {
-    /// The key of a Map's entry.
-    pub fn key(&self) -> &Self {
-        let Self::Record(_, fields) = self else { panic!("{self:?} is no entry") };
-        &fields["key"]
     }
 }

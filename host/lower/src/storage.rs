@@ -1,0 +1,128 @@
+//! What a live program's code tells the runtime about its data: the type of each block that it
+//! allocates, and each address that it gives to C or gets back. Other builds have none of this.
+
+use flan_check::tree::{ExprKind, Node};
+use flan_check::{Shape, Type, TypeKind};
+use flan_plugin_api::ir::{self, Value};
+
+use crate::Key;
+use crate::emit::{Lowerer, Operand};
+
+/// The types that a live module's code has dealings with. Each may be listed many times.
+#[derive(Default)]
+pub struct Mentions {
+    /// Those that it names by id.
+    pub named: boxcar::Vec<Type>,
+    /// Those that it casts pointers to.
+    pub cast_to: boxcar::Vec<Type>,
+    /// Those of the values that it passes to C.
+    pub passed_to_c: boxcar::Vec<Type>,
+}
+
+/// What a pointer or slice leads to, if that has a type.
+fn target(ty: Type) -> Option<Type> {
+    match ty.kind() {
+        TypeKind::Ptr(target) | TypeKind::Slice(target) if target != Type::UNIT => Some(target),
+        _ => None,
+    }
+}
+
+/// The offset of each pointer and slice in a value, or in its structs, with what it leads to.
+fn addresses(ty: Type, offset: u32, found: &mut Vec<(u32, Type)>) {
+    match (ty.kind(), ty.shape()) {
+        (TypeKind::Ptr(target) | TypeKind::Slice(target), _) => found.push((offset, target)),
+        (_, Shape::Struct(fields)) if ty.known().is_none() => {
+            fields.iter().for_each(|field| addresses(field.ty, offset + field.offset, found));
+        }
+        _ => {}
+    }
+}
+
+impl<'a> Lowerer<'_, 'a> {
+    /// The word that the runtime allocates values of a type by: an `abi::Element`.
+    pub fn element_word(&mut self, ty: Type) -> Value {
+        if !self.is_live() {
+            return self.word(ty.size());
+        }
+        self.type_id(ty);
+        let element = self.symbol(Key::Element(ty));
+        let slot = self.symbol(Key::Slot(element));
+        let slot = self.symbol_address(slot);
+        self.load(ir::Type::I64, slot.into())
+    }
+
+    /// The prelude's own dealings with C keep no address.
+    fn tracks_addresses(&self) -> bool {
+        self.is_live() && !self.in_prelude()
+    }
+
+    fn give(&mut self, value: &Operand, ty: Type) {
+        if let Some(target) = target(ty) {
+            let arguments = [value.scalars()[0], self.word(target.size())];
+            self.runtime("flan_dev_give", &arguments);
+        }
+    }
+
+    /// Comes before a call of a C function.
+    pub fn give_to_c(&mut self, arguments: &[Node<'a>], operands: &[Operand]) {
+        for (argument, operand) in arguments.iter().zip(operands) {
+            let is_plain = argument.ty.is_number()
+                || matches!(argument.kind, ExprKind::Str(_) | ExprKind::Zero);
+            if self.tracks_addresses() && !is_plain {
+                self.lowering.mentions.passed_to_c.push(argument.ty);
+                self.give(operand, argument.ty);
+            }
+        }
+    }
+
+    /// A value that C has made, with each address in it brought up to date.
+    pub fn received_from_c(&mut self, mut value: Operand, ty: Type) -> Operand {
+        let mut found = Vec::new();
+        if self.tracks_addresses() {
+            addresses(ty, 0, &mut found);
+        }
+        for (offset, target) in found {
+            match &mut value {
+                Operand::Scalars(values) => {
+                    let (index, _) = self.scratch.scalars(ty).expect("it is scalars").at(offset);
+                    values[index] = self.receive(values[index], target);
+                }
+                Operand::Memory(whole) => {
+                    let address = self.load(ir::Type::PTR, whole.plus(offset));
+                    let address = self.receive(address, target);
+                    self.store(whole.plus(offset), address);
+                }
+            }
+        }
+        value
+    }
+
+    fn receive(&mut self, address: Value, target: Type) -> Value {
+        let wanted = self.word(self.lowering.live().fingerprints.id(target).0);
+        self.runtime_value("flan_dev_receive", &[address, wanted], ir::Type::PTR)
+    }
+
+    /// The result of a cast. An address that loses its type counts as given to C, and one that gains a
+    /// type as coming back.
+    pub fn after_cast(
+        &mut self,
+        before: &Operand,
+        from: Type,
+        after: Operand,
+        to: Type,
+    ) -> Operand {
+        if !self.tracks_addresses() || from == to {
+            return after;
+        }
+        if from.pointee().is_some() {
+            self.give(before, from);
+        }
+        match to.pointee().and(target(to)) {
+            Some(pointee) => {
+                self.lowering.mentions.cast_to.push(pointee);
+                if target(from).is_some() { after } else { self.received_from_c(after, to) }
+            }
+            None => after,
+        }
+    }
+}

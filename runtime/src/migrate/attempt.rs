@@ -1,0 +1,196 @@
+//! One try at a migration. It changes nothing that the program can see.
+
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::address::Address;
+use super::convert::{Converter, Outcome};
+use super::forwards::Forwards;
+use super::link::{Link, Links, Parts};
+use super::obstacle::{self, Obstacle};
+use super::reach::{Fallback, Reached, Walk};
+use super::scope::Scope;
+use super::snapshot::Snapshot;
+use super::survey::{Fate, Source, Special, Survey};
+use super::types::Pair;
+use super::{Migration, Request, Role, Writes, keys, summary};
+use crate::storage::{self, Found, Kind, Run};
+
+pub enum Setback {
+    Refused(Vec<Obstacle>),
+    /// These must start afresh, and then it may succeed.
+    Fallbacks(Vec<Fallback>),
+}
+
+pub struct Attempt<'a> {
+    request: &'a Request<'a>,
+    links: Links<'a>,
+    /// The link and the fate of each root.
+    roots: Vec<Arc<Link>>,
+    fates: Vec<Fate>,
+    kinds: Vec<(Kind, Arc<Link>)>,
+    scope: Scope,
+    /// The blocks whose types are in scope.
+    runs: Vec<(Run, Arc<Link>)>,
+}
+
+impl<'a> Attempt<'a> {
+    /// `types` has a pair for each root, and `ended` the locals that are to be initialised afresh.
+    pub fn new(
+        request: &'a Request<'a>,
+        mut links: Links<'a>,
+        types: &[Pair],
+        ended: &FxHashSet<usize>,
+        kinds: &[Kind],
+    ) -> Self {
+        let roots = Vec::from_iter(types.iter().map(|&types| links.of(types)));
+        let fates = Vec::from_iter(request.roots.iter().zip(&roots).enumerate().map(
+            |(index, (root, link))| {
+                let is_unrelated = !link.is_succession && matches!(link.parts, Parts::Unrelated);
+                // A lent block of one kind cannot be given another type where it is.
+                let is_relabelled =
+                    !link.is_succession && matches!(storage::find(root.address), Found::Block(_));
+                match root.role {
+                    Role::Fixed => Fate::Stays,
+                    Role::Local { .. } if is_unrelated || ended.contains(&index) => Fate::Ends,
+                    Role::Local { destination: Some(destination) } => Fate::MovesTo(destination),
+                    _ if link.keeps_bytes && !is_relabelled => Fate::Stays,
+                    _ => Fate::Moves,
+                }
+            },
+        ));
+        let kinds = Vec::from_iter(kinds.iter().map(|&kind| (kind, links.of_type(kind.ty()))));
+        let blocks =
+            roots.iter().chain(kinds.iter().map(|(_, link)| link)).map(|link| link.types).collect();
+        let displaced = types.iter().zip(&fates).filter(|(_, fate)| **fate != Fate::Stays);
+        let displaced = Vec::from_iter(displaced.map(|(types, _)| types.old));
+        let scope = Scope::new(&mut links, blocks, &displaced, request);
+
+        let in_scope =
+            FxHashMap::from_iter(kinds.iter().filter(|(_, link)| scope.has(link.types)).cloned());
+        let runs = storage::runs(&Vec::from_iter(in_scope.keys().copied()));
+        let runs = runs.into_iter().map(|run| (run, in_scope[&run.kind].clone())).collect();
+        Self { request, links, roots, fates, kinds, scope, runs }
+    }
+
+    /// # Safety
+    /// As for [`migrate`](super::migrate).
+    pub unsafe fn run(mut self) -> Result<Migration, Setback> {
+        let mut survey = self.survey().map_err(|size| {
+            let reason = format!("would need {size} bytes, which cannot be allocated");
+            Setback::Refused(vec![Obstacle {
+                path: "a block".into(),
+                reason,
+                others: 0,
+                is_fixed: false,
+            }])
+        })?;
+        let mut converter = Converter::new(self.request, &mut self.links, &self.scope, &survey);
+        for (root, link) in self.request.roots.iter().zip(&self.roots) {
+            if root.is_fixed() {
+                // SAFETY: as the caller promises.
+                converter.fixed(unsafe { Address::new(root.address) }, link);
+            }
+        }
+        let mut outcome = converter.finish();
+        outcome.patches.iter().for_each(|patch| patch.address.write(patch.new));
+        let tables = keys::rehash_all(&survey, &self.scope, &mut outcome);
+        outcome.patches.iter().for_each(|patch| patch.address.write(patch.old));
+
+        if !outcome.issues.is_empty() {
+            let issues = std::mem::take(&mut outcome.issues);
+            match obstacle::judge(self.request, &self.reach().areas, issues) {
+                (_, fallbacks) if !fallbacks.is_empty() => {
+                    return Err(Setback::Fallbacks(fallbacks));
+                }
+                (obstacles, _) if !obstacles.is_empty() => return Err(Setback::Refused(obstacles)),
+                _ => {}
+            }
+        }
+        for (index, extent) in outcome.extents.iter().enumerate() {
+            if survey.tracts[index].grows && survey.tracts[index].moves() && extent.wanted.is_none()
+            {
+                survey.drop_copy(index);
+            }
+        }
+        let summary = self.summary(&outcome);
+        let (forwards, kept) = Forwards::after(self.request, &survey, &mut self.links);
+        let is_at_risk = |index: usize| {
+            self.scope.has(self.roots[index].types)
+                || self.roots[index].types.old != self.roots[index].types.new
+        };
+        let snapshot =
+            self.request.runs_code.then(|| Snapshot::take(self.request, &survey, is_at_risk));
+        let mut addresses =
+            Vec::from_iter(self.request.roots.iter().map(|root| Some(root.address)));
+        for tract in &survey.tracts {
+            tract.root.inspect(|&root| {
+                addresses[root] =
+                    Some(survey.targets[tract.targets.start]).filter(|_| tract.fate != Fate::Ends)
+            });
+        }
+        let changes =
+            self.links.succession.changes.iter().map(|&types| self.links.of(types)).collect();
+        let writes = Writes { patches: outcome.patches, tables, forwards };
+        Ok(Migration {
+            survey,
+            writes,
+            kept,
+            kinds: self.kinds,
+            changes,
+            snapshot,
+            addresses,
+            summary,
+        })
+    }
+
+    fn survey(&mut self) -> Result<Survey, usize> {
+        let mut specials = if self.scope.retypes { self.reach().retyped } else { Vec::new() };
+        specials.sort_by_key(|special| special.start);
+        specials.dedup_by_key(|special| special.start);
+        for (index, root) in
+            self.request.roots.iter().enumerate().filter(|(_, root)| !root.is_fixed())
+        {
+            let source = match storage::find(root.address) {
+                Found::Block(block) => Source::Typed(block),
+                Found::Nothing | Found::Elsewhere => Source::Outside,
+            };
+            let (link, fate) = (self.roots[index].clone(), self.fates[index]);
+            specials.push(Special { start: root.address, link, source, root: Some(index), fate });
+        }
+        Survey::new(&self.runs, specials)
+    }
+
+    /// All that is in scope, and that the program or C can reach.
+    fn reach(&mut self) -> Reached {
+        let follows = |types| self.scope.has(types);
+        let mut walk = Walk::new(self.request, &mut self.links, &self.roots, &follows);
+        for (index, link) in self.roots.iter().enumerate() {
+            match self.fates[index] {
+                Fate::Ends => walk.skip_root(index),
+                _ => walk.add_root(index, link.clone()),
+            }
+        }
+        walk.finish(self.runs.iter().map(|&(run, _)| run))
+    }
+
+    fn summary(&mut self, outcome: &Outcome) -> Vec<String> {
+        let changes = self.links.succession.changes.iter().map(|&types| self.links.of(types));
+        let edited = changes.filter(|link| !summary::edits(link).is_empty());
+        let mut lines = Vec::from_iter(edited.map(|link| {
+            summary::line(&link, outcome.counts.get(&link.types).copied().unwrap_or(0))
+        }));
+        for (root, link) in self.request.roots.iter().zip(&self.roots) {
+            if root.role == Role::Global && !link.is_succession {
+                lines.push(format!(
+                    "{}: changed from {} to {}",
+                    root.name, link.types.old.name, link.types.new.name
+                ));
+            }
+        }
+        lines.sort();
+        lines.dedup();
+        lines
+    }
+}

@@ -1,0 +1,184 @@
+//! Old addresses that come back from C. Storage whose address was given away is never used again, so
+//! an address in it can always be told from a new one.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::RwLock;
+use rustc_hash::FxHashMap;
+
+use super::address::Address;
+use super::link::{Link, Links};
+use super::survey::{Source, Survey};
+use super::{Request, Role};
+use crate::abi::Shape;
+use crate::native::machine;
+use crate::native::memory::Allocator;
+use crate::native::sys::PAGE;
+use crate::storage::{self, Found, Owner, Type, TypeId, given};
+
+/// A block that has moved.
+#[derive(Clone)]
+struct Forward {
+    memory: Range<usize>,
+    /// Where it is now, and the change of its elements' type in each migration since.
+    to: usize,
+    history: Arc<[Arc<Link>]>,
+    /// The heap, or the arena whose reset ends the old storage.
+    allocator: Allocator,
+}
+
+pub struct Forwards {
+    /// In the order of their addresses.
+    all: Vec<Forward>,
+    /// Where they lead, in order.
+    targets: Vec<usize>,
+}
+
+static FORWARDS: RwLock<Forwards> = RwLock::new(Forwards { all: Vec::new(), targets: Vec::new() });
+/// For each of these many classes of pages, whether one of them has old storage. Every call through a
+/// Fn asks, so most addresses must be passed without a search.
+const PAGE_CLASSES: usize = 1 << 16;
+static HAS_ANY: [AtomicBool; PAGE_CLASSES] = [const { AtomicBool::new(false) }; PAGE_CLASSES];
+
+fn has_any(page: usize) -> &'static AtomicBool {
+    &HAS_ANY[page % PAGE_CLASSES]
+}
+
+/// Whether C may still come to the block at `start`, by its address or by an older one.
+pub fn is_reached_by_c(request: &Request<'_>, block: Range<usize>, ty: Type) -> bool {
+    FORWARDS.read().targets.binary_search(&block.start).is_ok() || request.may_be_held(block, ty)
+}
+
+impl Forwards {
+    /// What there will be after a migration, and the old storage that it must keep.
+    pub fn after(
+        request: &Request<'_>,
+        survey: &Survey,
+        links: &mut Links<'_>,
+    ) -> (Self, Vec<Range<usize>>) {
+        let mut histories = FxHashMap::default();
+        let mut followed = |forward: &Forward| {
+            let ty = forward.history.last().expect("it has moved").types.new;
+            let (link, to) = match survey.successor(forward.to) {
+                Some((tract, to)) => {
+                    (tract.link.clone(), to.filter(|_| tract.link.types.old == ty)?)
+                }
+                None if matches!(storage::find(forward.to), Found::Nothing) => return None,
+                None => (Some(links.of_type(ty)).filter(|link| link.keeps_bytes)?, forward.to),
+            };
+            let history = match link.types.new == ty {
+                true => forward.history.clone(),
+                false => Arc::clone(
+                    histories.entry((forward.history.as_ptr(), link.types)).or_insert_with(|| {
+                        forward.history.iter().cloned().chain([link.clone()]).collect()
+                    }),
+                ),
+            };
+            Some(Forward { to, history, ..forward.clone() })
+        };
+        let earlier = FORWARDS.read();
+        let lasting = earlier.all.iter().filter(|forward| !forward.allocator.is_stale());
+        let (mut all, mut kept) = (Vec::from_iter(lasting.filter_map(&mut followed)), Vec::new());
+
+        for tract in survey.tracts.iter().filter(|tract| tract.moves() && tract.end > tract.start) {
+            let (ty, is_global) = (
+                tract.link.types.old,
+                tract.root.is_some_and(|it| request.roots[it].role == Role::Global),
+            );
+            let is_held = |memory| match tract.source {
+                Source::Typed(_) => request.may_be_held(memory, ty),
+                Source::Outside => is_global,
+                Source::Untyped { .. } => false,
+            };
+            if is_held(tract.start..tract.end) {
+                let history = Arc::<[_]>::from([tract.link.clone()]);
+                let allocator =
+                    if let Owner::Arena(arena) = tract.owner() { arena } else { Allocator(0) };
+                for (from, to) in
+                    survey.blocks(tract).filter(|&(from, _)| is_held(from..from + tract.stride))
+                {
+                    kept.push(from..from + tract.stride);
+                    all.push(Forward {
+                        memory: from..from + tract.stride,
+                        to,
+                        history: history.clone(),
+                        allocator,
+                    });
+                }
+            }
+        }
+        all.sort_by_key(|forward| forward.memory.start);
+        all.dedup_by_key(|forward| forward.memory.start);
+        let mut targets = Vec::from_iter(all.iter().map(|forward| forward.to));
+        targets.sort_unstable();
+        (Self { all, targets }, kept)
+    }
+
+    /// Exchanges it with the one in force. Doing it again undoes it.
+    pub fn swap(&mut self) {
+        let mut current = FORWARDS.write();
+        std::mem::swap(self, &mut current);
+        for (forwards, is_in_force) in [(&*self, false), (&*current, true)] {
+            for Forward { memory, .. } in &forwards.all {
+                let pages = (memory.start / PAGE..memory.end.div_ceil(PAGE)).take(PAGE_CLASSES);
+                pages.for_each(|page| has_any(page).store(is_in_force, Relaxed));
+            }
+        }
+    }
+
+    fn find(&self, address: usize, wanted: TypeId) -> Option<usize> {
+        let forward =
+            self.all[..self.all.partition_point(|it| it.memory.start <= address)].last()?;
+        (forward.memory.contains(&address) && !forward.allocator.is_stale()).then_some(())?;
+        let (old, new) = (forward.history.first()?.types.old, forward.history.last()?.types.new);
+        let index = (address - forward.memory.start).checked_div(old.size()).unwrap_or(0);
+        let (offset, start) =
+            (address - forward.memory.start - index * old.size(), forward.to + index * new.size());
+        if (offset == 0 && new.id() == wanted) || (index + 1) * old.size() > forward.memory.len() {
+            return Some(start);
+        }
+        // Several values may start there. It is the one of the wanted type, or else the one that was given.
+        let (mut route, mut given) = (Vec::new(), None);
+        for depth in 1.. {
+            // SAFETY: the old storage has been kept.
+            let (element, mut met) = (unsafe { Address::new(address - offset) }, 0..);
+            let found = old.locate(element, offset, &mut route, |_| met.next() == Some(depth - 1));
+            let carried = forward
+                .history
+                .iter()
+                .map(|link| link.carry(&mut route))
+                .try_fold(None, |_, it| it.map(Some));
+            let carried = carried
+                .flatten()
+                .map(|(offset, link)| (start + offset + found.offset, link.types.new));
+            match carried {
+                Some((address, ty)) if found.is_accepted && ty.id() == wanted => {
+                    return Some(address);
+                }
+                _ if found.is_accepted && given::is_too_large(address, found.ty.size()) => {}
+                _ if found.is_accepted || !matches!(found.ty.shape(), Shape::Struct { .. }) => {
+                    given.get_or_insert(carried.map(|(address, _)| address));
+                }
+                _ => {}
+            }
+            if !found.is_accepted {
+                break;
+            }
+        }
+        given.flatten()
+    }
+}
+
+/// An address that has come from C, or has been cast from one with no type, as a pointer to `wanted`.
+#[unsafe(no_mangle)]
+extern "C" fn flan_dev_receive(address: usize, wanted: TypeId) -> usize {
+    #[inline(never)]
+    fn look_up(address: usize, wanted: TypeId) -> usize {
+        machine::probe_stack();
+        FORWARDS.read().find(address, wanted).unwrap_or(address)
+    }
+    if has_any(address / PAGE).load(Relaxed) { look_up(address, wanted) } else { address }
+}

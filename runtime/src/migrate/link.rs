@@ -1,0 +1,323 @@
+//! How the parts of an old type correspond to those of a new one. This is where the rules are: all
+//! else follows links.
+
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::number::Numeric;
+use super::succession::Succession;
+use super::types::Pair;
+use crate::abi::{Field, Shape, Tag, Variant};
+use crate::storage::Type;
+
+pub struct Link {
+    pub types: Pair,
+    /// Whether the new type is just what the old one has become, rather than another type.
+    pub is_succession: bool,
+    /// Whether each old value is already a new one, but for the addresses that it holds.
+    pub keeps_bytes: bool,
+    pub parts: Parts,
+}
+
+pub enum Parts {
+    /// Bytes that mean what they did.
+    Plain,
+    Function,
+    /// A union whose members keep their bytes.
+    Union,
+    Number(Numeric, Numeric),
+    Reference(Reference),
+    /// Only a zero can be carried over.
+    Unrelated,
+    /// An Array, of which the first `kept` of `count` elements have a place.
+    Elements {
+        count: usize,
+        kept: usize,
+        link: Arc<Link>,
+    },
+    Fields(Record),
+    /// The old tag and the new, and a case for each old variant.
+    Variants([Tag; 2], Vec<Case>),
+}
+
+#[derive(Clone, Copy)]
+pub struct Reference {
+    pub form: Form,
+    pub target: Target,
+    /// Whether what it leads to must take another type.
+    pub retypes: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Form {
+    Pointer,
+    /// A slice or a string.
+    View,
+    /// A Vec or a Map.
+    Storage,
+}
+
+#[derive(Clone, Copy)]
+pub enum Target {
+    /// That of a `(Ptr ())`.
+    Unknown,
+    /// A string's.
+    Bytes,
+    Values(Pair),
+}
+
+/// The fields of a struct or a variant.
+pub struct Record {
+    pub old: &'static [Field],
+    pub new: &'static [Field],
+    /// One for each old field.
+    pub fates: Vec<Fate>,
+    /// The new fields that take no old value, each with its default.
+    pub fresh: Vec<(&'static Field, Option<Arc<[u8]>>)>,
+}
+
+pub enum Fate {
+    /// It becomes the new field at `place`, which `can_reset` if it has another type and a default.
+    Kept {
+        place: usize,
+        link: Arc<Link>,
+        can_reset: bool,
+    },
+    /// The new field at this place takes its default instead.
+    Reset(usize),
+    Deleted,
+    /// The value becomes one of another struct, which has no such field. That is not taken as meant.
+    Homeless,
+}
+
+pub struct Case {
+    pub old: &'static Variant,
+    /// The index of the variant that it becomes, and its payload.
+    pub new: Option<(usize, Record)>,
+}
+
+/// The bytes of fields' defaults, by [`Field::identity`].
+pub type Defaults = FxHashMap<usize, Arc<[u8]>>;
+
+pub struct Links<'a> {
+    pub succession: &'a Succession,
+    defaults: &'a Defaults,
+    /// The fields that must take their defaults, since some value would not survive.
+    resets: &'a FxHashSet<usize>,
+    known: FxHashMap<Pair, Arc<Link>>,
+}
+
+impl<'a> Links<'a> {
+    pub fn new(
+        succession: &'a Succession,
+        defaults: &'a Defaults,
+        resets: &'a FxHashSet<usize>,
+    ) -> Self {
+        Self { succession, defaults, resets, known: FxHashMap::default() }
+    }
+
+    /// The link for a value that keeps its type, whatever becomes of that.
+    pub fn of_type(&mut self, ty: Type) -> Arc<Link> {
+        self.of(self.succession.pair(ty))
+    }
+
+    /// What references lead to is linked when it is asked for, so a cyclic type ends here.
+    pub fn of(&mut self, types: Pair) -> Arc<Link> {
+        if let Some(known) = self.known.get(&types) {
+            return known.clone();
+        }
+        let (is_succession, parts) =
+            (self.succession.of(types.old) == types.new, self.parts(types));
+        let keeps_bytes = types.old.size() == types.new.size()
+            && types.old.align == types.new.align
+            && parts.keep_bytes(types);
+        let link = Arc::new(Link { types, is_succession, keeps_bytes, parts });
+        self.known.insert(types, link.clone());
+        link
+    }
+
+    fn parts(&mut self, types @ Pair { old, new }: Pair) -> Parts {
+        let is_one_type = self.succession.of(old) == new || old.label() == new.label();
+        match (old.shape(), new.shape()) {
+            (Shape::Struct { fields: old, .. }, Shape::Struct { fields: new, .. }) => {
+                Parts::Fields(self.record(old, new, is_one_type))
+            }
+            (Shape::Union { fields: old, .. }, Shape::Union { fields: new, .. }) => {
+                let record = self.record(old, new, is_one_type);
+                let is_whole = types.old.size() == types.new.size() && record.keeps_old_fields();
+                if is_whole { Parts::Union } else { Parts::Unrelated }
+            }
+            (
+                Shape::Enum { tag: old_tag, variants: old, .. },
+                Shape::Enum { tag, variants: new, .. },
+            ) => {
+                let places = self.succession.match_variants(old, new, is_one_type);
+                let case = |(old, place): (&'static Variant, Option<usize>)| Case {
+                    old,
+                    new: place
+                        .map(|at| (at, self.record(&old.fields, &new[at].fields, is_one_type))),
+                };
+                Parts::Variants([*old_tag, *tag], old.iter().zip(places).map(case).collect())
+            }
+            (
+                &Shape::Array { element: old, count },
+                &Shape::Array { element: new, count: room },
+            ) => {
+                let link = self.of(Pair { old: Type::at(old), new: Type::at(new) });
+                Parts::Elements { count: count as usize, kept: count.min(room) as usize, link }
+            }
+            (&Shape::Pointer(Some(old)), &Shape::Pointer(Some(new))) => {
+                self.reference(Form::Pointer, old, new)
+            }
+            (&Shape::Slice(old), &Shape::Slice(new)) => self.reference(Form::View, old, new),
+            (&Shape::Vec(old), &Shape::Vec(new))
+            | (&Shape::Map { entry: old }, &Shape::Map { entry: new }) => {
+                self.reference(Form::Storage, old, new)
+            }
+            (Shape::String, Shape::String) => Parts::Reference(Reference {
+                form: Form::View,
+                target: Target::Bytes,
+                retypes: false,
+            }),
+            (Shape::Function, Shape::Function)
+                if old.name == new.name
+                    || self.succession.of(old) == new
+                    || self.succession.is_gone(old) =>
+            {
+                Parts::Function
+            }
+            (old_shape, new_shape)
+                if old_shape == new_shape
+                    && old.size() == new.size()
+                    && *old_shape != Shape::Function =>
+            {
+                Parts::Plain
+            }
+            _ => Numeric::of(old)
+                .zip(Numeric::of(new))
+                .map_or(Parts::Unrelated, |(old, new)| Parts::Number(old, new)),
+        }
+    }
+
+    fn reference(&self, form: Form, old: u32, new: u32) -> Parts {
+        let (old, new) = (Type::at(old), Type::at(new));
+        let is_untyped = |ty: Type| form == Form::Pointer && *ty.shape() == Shape::Unit;
+        // A deleted global may still name a type's old version.
+        let new = self.succession.of(if is_untyped(new) { old } else { new });
+        let target =
+            if is_untyped(old) { Target::Unknown } else { Target::Values(Pair { old, new }) };
+        let retypes = !is_untyped(old) && self.succession.of(old) != new;
+        Parts::Reference(Reference { form, target, retypes })
+    }
+
+    fn record(
+        &mut self,
+        old: &'static [Field],
+        new: &'static [Field],
+        is_one_type: bool,
+    ) -> Record {
+        let places = self.succession.match_fields(old, new, is_one_type);
+        let mut is_filled = vec![false; new.len()];
+        let fate = |(field, place): (&Field, Option<usize>)| {
+            let Some(place) = place else {
+                return if is_one_type { Fate::Deleted } else { Fate::Homeless };
+            };
+            let (link, key) =
+                (self.of(Pair { old: field.ty(), new: new[place].ty() }), new[place].identity());
+            let can_reset = !link.is_succession && self.defaults.contains_key(&key);
+            let is_other_kind = matches!(link.parts, Parts::Unrelated)
+                || link.types.old.label() != link.types.new.label();
+            if can_reset && (is_other_kind || self.resets.contains(&key)) {
+                return Fate::Reset(place);
+            }
+            is_filled[place] = true;
+            Fate::Kept { place, link, can_reset }
+        };
+        let fates = old.iter().zip(places).map(fate).collect();
+        let fresh = new.iter().zip(is_filled).filter(|&(_, is_filled)| !is_filled);
+        let fresh = fresh.map(|(field, _)| (field, self.defaults.get(&field.identity()).cloned()));
+        Record { old, new, fates, fresh: fresh.collect() }
+    }
+}
+
+impl Record {
+    /// Each field that is carried over, as it was and as it will be.
+    pub fn kept(&self) -> impl Iterator<Item = (&'static Field, &'static Field, &Arc<Link>)> {
+        let new = self.new;
+        self.old.iter().zip(&self.fates).filter_map(move |(old, fate)| match fate {
+            Fate::Kept { place, link, .. } => Some((old, &new[*place], link)),
+            Fate::Reset(_) | Fate::Deleted | Fate::Homeless => None,
+        })
+    }
+
+    fn keeps_old_fields(&self) -> bool {
+        let stays =
+            self.kept().filter(|(old, new, link)| old.offset == new.offset && link.keeps_bytes);
+        stays.count() == self.old.len()
+    }
+
+    fn keeps_bytes(&self) -> bool {
+        self.fresh.is_empty() && self.keeps_old_fields()
+    }
+}
+
+impl Parts {
+    fn keep_bytes(&self, types: Pair) -> bool {
+        match self {
+            Self::Plain | Self::Function | Self::Union | Self::Reference(_) => true,
+            Self::Number(..) | Self::Unrelated => false,
+            Self::Elements { count, link, .. } => {
+                link.keeps_bytes
+                    && matches!(*types.new.shape(), Shape::Array { count: room, .. } if room == *count as u64)
+            }
+            Self::Fields(record) => record.keeps_bytes(),
+            Self::Variants([old, new], cases) => {
+                let stays = |case: &Case| {
+                    case.new.as_ref().is_some_and(|(place, record)| {
+                        types.new.variants()[*place].tag == case.old.tag && record.keeps_bytes()
+                    })
+                };
+                old == new && cases.iter().all(stays)
+            }
+        }
+    }
+}
+
+impl Link {
+    /// The records of a struct, or of each variant that stays.
+    pub fn records(&self) -> Vec<&Record> {
+        match &self.parts {
+            Parts::Fields(record) => vec![record],
+            Parts::Variants(_, cases) => {
+                cases.iter().flat_map(|case| &case.new).map(|it| &it.1).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// Follows a route that [`Type::locate`] gave, and rewrites it for the new type. Gives the offset
+    /// in the new value and the link there, unless that part is gone.
+    pub fn carry(&self, mut route: &mut [usize]) -> Option<(usize, &Link)> {
+        let (mut offset, mut link) = (0, self);
+        while let Some(mut index) = route.split_off_first_mut() {
+            let record = match &link.parts {
+                Parts::Elements { kept, link: element, .. } if *index < *kept => {
+                    (offset, link) = (offset + *index * element.types.new.size(), element);
+                    continue;
+                }
+                Parts::Fields(record) => record,
+                Parts::Variants(_, cases) => {
+                    let (place, record) = cases[*index].new.as_ref()?;
+                    *index = *place;
+                    index = route.split_off_first_mut()?;
+                    record
+                }
+                _ => return None,
+            };
+            let Fate::Kept { place, link: field, .. } = &record.fates[*index] else { return None };
+            (*index, offset, link) = (*place, offset + record.new[*place].start(), field);
+        }
+        Some((offset, link))
+    }
+}

@@ -1,0 +1,273 @@
+//! What is in the way, and the path to it. Walks note only where they have been; text is made on
+//! refusal.
+
+use std::fmt::{self, Write};
+
+use rustc_hash::FxHashMap;
+
+use super::address::Address;
+use super::link::{Fate, Link, Parts};
+use super::number::Numeric;
+use super::reach::{Area, Fallback, Origin, fallback_within};
+use super::types::Pair;
+use super::{Request, summary};
+use crate::abi::Shape;
+use crate::storage::Type;
+
+/// A longer path shows only this many steps at each end.
+const STEPS_SHOWN: usize = 6;
+
+/// Why a migration was refused.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Obstacle {
+    /// The value that is in the way: `world.balls[3].mass`.
+    pub path: String,
+    /// The rest of a sentence about it.
+    pub reason: String,
+    /// How many other values of the same field or variable are in the way for a like reason.
+    pub others: usize,
+    /// Whether it is a root that must stay as it is, and would be no obstacle if it were gone.
+    pub is_fixed: bool,
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let quote = if self.path.contains('`') { "" } else { "`" };
+        write!(f, "{quote}{}{quote} {}", self.path, self.reason)?;
+        match self.others {
+            0 => Ok(()),
+            others => write!(f, " (and {} more like it)", summary::grouped(others)),
+        }
+    }
+}
+
+/// A value that cannot be carried over, if it is a value at all.
+pub struct Issue {
+    pub address: Address,
+    /// Its type, and what it would have to become or be part of.
+    pub types: Pair,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Cause {
+    Number,
+    Variant,
+    /// An enum holds a number that is no variant's.
+    Tag,
+    Unrelated,
+    NoPlace,
+    RepeatedKey,
+    Deleted,
+    Empty,
+    OtherType,
+    Scattered,
+    Shared,
+    Foreign,
+    Cast,
+    Union,
+    Function(usize),
+    Fixed,
+    FixedReference,
+}
+
+impl Issue {
+    fn reason(&self, request: &Request<'_>) -> String {
+        let (Pair { old, new }, address) = (self.types, self.address);
+        let (old_name, new_name) = (&old.name, &new.name);
+        match self.cause {
+            Cause::Number => {
+                let number = Numeric::of(old).expect("it is a number").read(address);
+                format!("is {number}, which would be lost as {new_name}")
+            }
+            Cause::Variant => {
+                let label = old.label().map_or(String::new(), |label| format!("{label}."));
+                let variant = &old.variants()[old.variant_at(address).expect("it holds one")];
+                format!("holds the variant {label}{}, which would be lost", variant.name)
+            }
+            Cause::Tag => {
+                let tag = old.tag_at(address).expect("it is an enum");
+                format!("holds the tag {tag}, which is no variant's and would not keep its meaning")
+            }
+            Cause::Unrelated
+                if matches!(
+                    (old.shape(), new.shape()),
+                    (Shape::Union { .. }, Shape::Union { .. })
+                ) =>
+            {
+                format!("is the union {old_name}, which changes, and its member in use is unknown")
+            }
+            Cause::Unrelated => {
+                format!("holds a value of type {old_name}, which would be lost as {new_name}")
+            }
+            Cause::NoPlace => {
+                format!("holds a value that would be lost: {new_name} has no place for it")
+            }
+            Cause::RepeatedKey => {
+                "would become equal to another key, so an entry would be lost".into()
+            }
+            Cause::Deleted => "points to a field or element that would be deleted".into(),
+            Cause::Empty => {
+                "points to a field of no size, which cannot be told from its neighbours".into()
+            }
+            Cause::OtherType => {
+                format!("would be a {new_name}, but what it points to would have another type")
+            }
+            Cause::Scattered => "views values that would no longer lie side by side".into(),
+            Cause::Shared => {
+                "shares its storage with another Vec or Map that would not match it".into()
+            }
+            Cause::Foreign => {
+                format!("is a {old_name} into storage that C allocated, which cannot be moved")
+            }
+            Cause::Cast => {
+                format!("is a {old_name} into storage that was allocated as another type")
+            }
+            Cause::Union => {
+                format!("is the union {old_name}, which may point into storage that would move")
+            }
+            Cause::Function(entry) => {
+                format!("holds a Fn that {}", request.stale_functions[&entry])
+            }
+            Cause::Fixed => "would have to move".into(),
+            Cause::FixedReference => "points into storage that would move".into(),
+        }
+    }
+}
+
+/// The way from the start of an area's element down to a value.
+#[derive(Default)]
+struct Descent {
+    text: String,
+    /// The identity of the innermost field, or zero.
+    field: usize,
+    fallback: Option<Fallback>,
+}
+
+/// Goes down to the value of type `goal` at `address`. The text is made only if it `is_shown`.
+fn descend(area: &Area, address: Address, goal: Type, is_shown: bool) -> (usize, Descent) {
+    let mut link: &Link = &area.link;
+    let index = (address.get() - area.start.get()).checked_div(link.types.old.size()).unwrap_or(0);
+    let mut start = area.start.at(index * link.types.old.size());
+    let mut descent = Descent { fallback: area.fallback, ..Descent::default() };
+    while start != address || link.types.old != goal {
+        let offset = address.get() - start.get();
+        if let Parts::Elements { link: element, .. } = &link.parts {
+            let index = offset.checked_div(element.types.old.size()).unwrap_or(0);
+            if is_shown {
+                let _ = write!(descent.text, "[{index}]");
+            }
+            start = start.at(index * element.types.old.size());
+            if start == address && element.types.old == goal {
+                break;
+            }
+            link = element;
+        } else {
+            let Some(record) = link.record_at(start) else { break };
+            let covers =
+                |field: &crate::abi::Field| offset.wrapping_sub(field.start()) < field.ty().size();
+            let Some(index) = record.old.iter().position(covers) else { break };
+            let field = &record.old[index];
+            if is_shown {
+                let _ = write!(descent.text, ".{}", field.name);
+            }
+            (descent.field, descent.fallback) =
+                (field.identity(), record.fallback(index, descent.fallback));
+            let Fate::Kept { link: inner, .. } = &record.fates[index] else { break };
+            (link, start) = (inner, start.at(field.start()));
+        }
+        descent.fallback = fallback_within(link, descent.fallback);
+    }
+    (area.first + index, descent)
+}
+
+fn path(
+    request: &Request<'_>,
+    areas: &[Area],
+    mut area: usize,
+    mut address: Address,
+    mut goal: Type,
+) -> String {
+    let (mut steps, mut within) = (Vec::new(), Vec::new());
+    loop {
+        let (index, Descent { text, .. }) = descend(&areas[area], address, goal, true);
+        let Area { origin, count, ref link, .. } = areas[area];
+        let index = |is_shown| {
+            if is_shown || index > 0 || count > 1 { format!("[{index}]") } else { String::new() }
+        };
+        match origin {
+            Origin::Root(root) => break steps.push(format!("{}{text}", request.roots[root].name)),
+            Origin::Given => {
+                break steps.push(format!(
+                    "(the {} that C holds){}{text}",
+                    link.types.old.name,
+                    index(false)
+                ));
+            }
+            Origin::Held { area: outer, holder, types, is_within } => {
+                let is_sequence = !is_within && !matches!(types.old.shape(), Shape::Pointer(_));
+                steps.push(format!(
+                    "{}{}{text}",
+                    if is_within { ")" } else { "" },
+                    index(is_sequence)
+                ));
+                within.extend(is_within.then_some(&link.types.old.name));
+                (area, address, goal) = (outer, holder, types.old);
+            }
+        }
+    }
+    if steps.len() > 2 * STEPS_SHOWN + 1 && within.is_empty() {
+        steps.splice(STEPS_SHOWN..steps.len() - STEPS_SHOWN, ["(...)".to_owned()]);
+    }
+    let opening = within.into_iter().map(|name| format!("(the {name} around "));
+    opening.chain(steps.into_iter().rev()).collect()
+}
+
+/// The issues that lie in areas: the obstacles among them, and what could start afresh to get past the
+/// others.
+pub fn judge(
+    request: &Request<'_>,
+    areas: &[Area],
+    mut issues: Vec<Issue>,
+) -> (Vec<Obstacle>, Vec<Fallback>) {
+    issues.sort_by_key(|issue| issue.address);
+    let (mut obstacles, mut fallbacks) = (Vec::<Obstacle>::new(), Vec::new());
+    let (mut is_judged, mut groups) = (vec![false; issues.len()], FxHashMap::default());
+    for (index, area) in areas.iter().enumerate() {
+        let end = area.start.at((area.count * area.link.types.old.size()).max(area.count.min(1)));
+        let first = issues.partition_point(|issue| issue.address < area.start);
+        for (issue, is_judged) in
+            issues[first..].iter().zip(&mut is_judged[first..]).take_while(|it| it.0.address < end)
+        {
+            let is_fixed = matches!(issue.cause, Cause::Fixed | Cause::FixedReference);
+            let root = if let Origin::Root(root) = area.origin { Some(root) } else { None };
+            if (is_fixed && !root.is_some_and(|root| request.roots[root].is_fixed()))
+                || std::mem::replace(is_judged, true)
+            {
+                continue;
+            }
+            let (_, Descent { field, fallback, .. }) =
+                descend(area, issue.address, issue.types.old, false);
+            if let Some(fallback) = fallback.filter(|_| !is_fixed) {
+                fallbacks.extend(Some(fallback).filter(|it| !fallbacks.contains(it)));
+                continue;
+            }
+            let variant =
+                issue.types.old.tag_at(issue.address).filter(|_| issue.cause == Cause::Variant);
+            let root_name = root.filter(|_| field == 0).map(|root| request.roots[root].name);
+            let group = *groups
+                .entry((issue.cause, issue.types, field, variant, root_name))
+                .or_insert(obstacles.len());
+            match obstacles.get_mut(group) {
+                Some(first) => first.others += 1,
+                None => obstacles.push(Obstacle {
+                    path: path(request, areas, index, issue.address, issue.types.old),
+                    reason: issue.reason(request),
+                    others: 0,
+                    is_fixed,
+                }),
+            }
+        }
+    }
+    (obstacles, fallbacks)
+}

@@ -1,0 +1,245 @@
+//! Allocating and freeing typed blocks: for compiled code, for the core's Vec and Map, and for the
+//! agent.
+
+use std::ptr;
+
+use super::arenas::{Form, Log};
+use super::pages::{self, Span};
+use super::slots::{self, Class, Header, LARGEST_SLOTTED};
+use super::{Kind, Type};
+use crate::abi::{Element, Site};
+use crate::native::arena::Region;
+use crate::native::heap::{self, bad_free, pins};
+use crate::native::ledger::{self, Ledger};
+use crate::native::memory::{Allocator, array_size, obtained};
+use crate::native::thread;
+
+/// A block to allocate.
+#[derive(Clone, Copy)]
+pub struct Request {
+    pub kind: Kind,
+    pub count: usize,
+    pub grows: bool,
+    pub table: Option<usize>,
+    /// Whether `free` leaves it alone.
+    pub is_lent: bool,
+}
+
+impl Request {
+    #[inline]
+    fn new(element: Element, count: usize) -> Self {
+        Self { kind: Kind::in_element(element), count, grows: false, table: None, is_lent: false }
+    }
+
+    /// The slot of a value that is allocated by itself.
+    #[inline]
+    fn single(self) -> Option<usize> {
+        if self.kind.size() > LARGEST_SLOTTED {
+            return self.headed(false);
+        }
+        slots::take(self.kind, if self.is_lent { Class::LENT } else { Class::SINGLE })
+    }
+
+    #[inline]
+    fn headed(self, zeroed: bool) -> Option<usize> {
+        let size = self.count.checked_mul(self.kind.size())?;
+        let (slot, is_zero) = match size {
+            ..=LARGEST_SLOTTED => (slots::take(self.kind, Class::headed(size))?, false),
+            _ => slots::take_large(self.kind, size)?,
+        };
+        let flags =
+            (usize::from(self.grows) * Header::GROWS) | (usize::from(self.is_lent) * Header::LENT);
+        let header = Header { count_and_flags: self.count | flags, table: self.table.unwrap_or(0) };
+        // SAFETY: the slot has room for both.
+        unsafe { (slot as *mut Header).write(header) };
+        let block = slot + size_of::<Header>();
+        Some(if zeroed && !is_zero { cleared(block, size) } else { block })
+    }
+
+    /// A zeroed block of the heap, with a gap after it.
+    pub fn zeroed_elements(self) -> Option<usize> {
+        self.headed(true)
+    }
+
+    /// A zeroed single value of the heap.
+    #[inline]
+    pub fn zeroed_single(self) -> Option<usize> {
+        match self.kind.size() {
+            size @ ..=LARGEST_SLOTTED => self.single().map(|block| cleared(block, size)),
+            _ => self.headed(true),
+        }
+    }
+
+    #[inline]
+    fn in_arena(self, arena: Allocator, form: Form) -> Option<usize> {
+        Log::of(Region::of(arena)?).allocate(self.kind, self.count, form)
+    }
+}
+
+#[inline]
+fn cleared(block: usize, size: usize) -> usize {
+    // SAFETY: it was just allocated with this size.
+    unsafe { (block as *mut u8).write_bytes(0, size) };
+    block
+}
+
+fn pointer(block: Option<usize>) -> *mut u8 {
+    block.map_or(ptr::null_mut(), |block| block as *mut u8)
+}
+
+/// Zeroed memory for a value, which the program's `free` leaves alone. A migration may move it, so
+/// the borrower makes it a root of each.
+pub fn lend(ty: Type) -> Option<usize> {
+    Request { is_lent: true, ..Request::new(Kind::of(ty).element(), 1) }.zeroed_single()
+}
+
+/// Frees what [`lend`] or a migration gave. It ignores memory that is not typed storage.
+///
+/// # Safety
+/// It is not used again.
+pub unsafe fn take_back(block: usize) {
+    // SAFETY: as the caller promises.
+    unsafe { discard(block, false) }
+}
+
+/// Ends a block, whoever owns it. If it `is_kept`, its memory is never used again.
+///
+/// # Safety
+/// The block is live, and is not used again.
+pub unsafe fn discard(block: usize, is_kept: bool) {
+    match pages::unit(block).and_then(pages::Unit::span) {
+        // SAFETY: as the caller promises.
+        Some(Span::Slots(slots)) => unsafe {
+            let slot = slots.slot_to_free(block);
+            if is_kept { slots.abandon(slot) } else { slots.free(slot) }
+        },
+        Some(Span::Chunk(chunk)) => chunk.end_block(block),
+        Some(Span::Freed) | None => {}
+    }
+}
+
+/// The program's `free`, of an address in `unit`.
+#[inline(always)]
+unsafe fn free(unit: &pages::Unit, block: usize) {
+    match unit.span() {
+        Some(Span::Slots(slots)) if slots.class != Class::LENT => {
+            let slot = slots.slot_to_free(block);
+            if !slots.is_lent(slot) {
+                // SAFETY: the program is done with it.
+                unsafe { slots.free(slot) }
+            }
+        }
+        Some(Span::Freed) if block % pages::UNIT == size_of::<Header>() => bad_free(block),
+        _ => {}
+    }
+}
+
+struct Storage;
+
+/// Has the core's Vec, Map and arenas use typed storage for the elements that ask for it.
+pub(super) fn serve_the_core() {
+    static STORAGE: &dyn Ledger = &Storage;
+    ledger::install(&STORAGE);
+}
+
+impl Ledger for Storage {
+    fn owns(&self, block: *mut u8) -> bool {
+        pages::offset(block as usize).is_some()
+    }
+
+    fn allocate(&self, allocator: Allocator, element: Element, capacity: usize) -> *mut u8 {
+        let request = Request { grows: true, ..Request::new(element, capacity) };
+        pointer(match allocator.is_heap() {
+            true => request.headed(false),
+            false => request.in_arena(allocator, Form::Growing),
+        })
+    }
+
+    unsafe fn extend(&self, allocator: Allocator, block: *mut u8, capacity: usize) -> bool {
+        match pages::unit(block as usize).and_then(pages::Unit::span) {
+            // SAFETY: a Vec's block follows a header, and the span is not used once it has grown.
+            Some(Span::Slots(slots)) if allocator.is_heap() && pins::of(block).is_none() => unsafe {
+                let header = slots.slot_to_free(block as usize) as *mut Header;
+                let fits = slots.extend(capacity * slots.kind.size());
+                if fits {
+                    (*header).count_and_flags = capacity | Header::GROWS;
+                }
+                fits
+            },
+            Some(Span::Chunk(_)) if !allocator.is_heap() && pins::of(block).is_none() => {
+                let extend = |region| Log::of(region).extend(block as usize, capacity);
+                Region::of(allocator).and_then(extend).is_some()
+            }
+            _ => false,
+        }
+    }
+
+    unsafe fn free(&self, block: *mut u8) {
+        // SAFETY: as the caller promises.
+        pages::unit(block as usize).inspect(|unit| unsafe { free(unit, block as usize) });
+    }
+
+    unsafe fn note_table(&self, entries: *mut u8, table: *mut u64) {
+        match pages::unit(entries as usize).and_then(pages::Unit::span) {
+            // SAFETY: a Map's entries follow a header.
+            Some(Span::Slots(_)) => unsafe {
+                (*entries.cast::<Header>().sub(1)).table = table as usize
+            },
+            Some(Span::Chunk(chunk)) => chunk.note_table(entries as usize, table as usize),
+            Some(Span::Freed) | None => {}
+        }
+    }
+
+    fn reset(&self, region: &'static Region) {
+        Log::of(region).reset();
+    }
+}
+
+entry! {
+    /// `new`.
+    unsafe fn flan_dev_allocate(site: Site, element: Element) -> *mut u8 {
+        /// Apart, so that the usual case saves no register.
+        #[inline(never)]
+        fn otherwise(site: Site, element: Element) -> *mut u8 {
+            let (allocator, request) = (Allocator::current(), Request::new(element, 1));
+            let block = match allocator.is_heap() {
+                true => request.single(),
+                false => request.in_arena(allocator, Form::Singles),
+            };
+            obtained(pointer(block), site, element.size())
+        }
+        if thread::current().arena.get().is_null()
+            && let Some(block) = slots::take_cached(Kind::in_element(element), Class::SINGLE)
+        {
+            return block as *mut u8;
+        }
+        otherwise(site, element)
+    }
+}
+
+entry! {
+    /// `alloc`.
+    unsafe fn flan_dev_allocate_zeroed(site: Site, count: i64, element: Element) -> *mut u8 {
+        let size = array_size(site, count, element.size());
+        let request = Request::new(element, count as usize);
+        let block = match Allocator::current() {
+            _ if count == 0 => return ptr::dangling_mut::<u64>().cast(),
+            heap if heap.is_heap() => request.zeroed_elements(),
+            arena => request.in_arena(arena, Form::Elements).map(|block| cleared(block, size)),
+        };
+        obtained(pointer(block), site, size)
+    }
+}
+
+entry! {
+    /// `free`.
+    unsafe fn flan_dev_free(block: *mut u8) {
+        // SAFETY: the program is done with it.
+        unsafe {
+            match pages::unit(block as usize) {
+                Some(unit) if !pins::any() => free(unit, block as usize),
+                _ => heap::free(block),
+            }
+        }
+    }
+}

@@ -1,0 +1,239 @@
+//! The addresses of typed storage: one reservation, handed out in whole units.
+//!
+//! Nothing else is ever mapped there, so a pointer into it that finds no block is surely dangling.
+//! Memory that has gone back to the system is used again only when there are no fresh addresses.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::ptr;
+use std::sync::Once;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicUsize};
+
+use parking_lot::Mutex;
+
+use super::arenas::Chunk;
+use super::given;
+use super::slots::Slots;
+
+pub const UNIT: usize = 16 << 10;
+const LARGEST_RESERVATION: usize = 256 << 30;
+const HUGE_PAGE: usize = 2 << 20;
+/// So much freed memory is kept for reuse, which saves faulting it in again.
+const MAX_KEPT: usize = 64 << 20;
+/// A freed range up to this size waits for the next one, so that it is not reused at once.
+const MAX_QUARANTINED: usize = 1 << 20;
+
+/// What a unit is part of.
+pub enum Span {
+    Slots(Slots),
+    Chunk(Chunk),
+    /// The first unit of a large block that has been freed.
+    Freed,
+}
+
+// SAFETY: a chunk is changed only by the thread that is using its arena.
+unsafe impl Sync for Span {}
+
+pub static FREED: Span = Span::Freed;
+
+pub struct Unit {
+    span: AtomicPtr<Span>,
+    /// Not zero once an address in it has been given to C.
+    pub any_given: AtomicU8,
+}
+
+static START: AtomicUsize = AtomicUsize::new(0);
+static SIZE: AtomicUsize = AtomicUsize::new(0);
+static UNITS: AtomicPtr<Unit> = AtomicPtr::new(ptr::null_mut());
+
+/// Zeroed memory that costs nothing until it is written, and is never unmapped.
+pub fn sparse_table<T>(count: usize) -> *mut T {
+    map(count * size_of::<T>(), libc::PROT_READ | libc::PROT_WRITE, libc::MAP_NORESERVE)
+        .expect("there are addresses for a dev build's tables") as *mut T
+}
+
+fn map(size: usize, protection: i32, flags: i32) -> Option<usize> {
+    let flags = flags | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+    // SAFETY: a new mapping at an address of the kernel's choosing disturbs nothing.
+    let start = unsafe { libc::mmap(ptr::null_mut(), size, protection, flags, -1, 0) };
+    (start != libc::MAP_FAILED).then_some(start as usize)
+}
+
+/// Makes the reservation. Under `ulimit -v` or valgrind it is half of the most that can be had.
+pub fn reserve() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        let mut sizes = (0..12).map(|halvings| LARGEST_RESERVATION >> halvings);
+        let found = sizes.find_map(|size| Some((map(2 * size, libc::PROT_NONE, 0)?, size)));
+        let (mapping, size) = found.expect("there are addresses for a dev build's storage");
+        let start = mapping.next_multiple_of(HUGE_PAGE);
+        // SAFETY: both ranges are ours and unused.
+        unsafe {
+            libc::munmap((start + size) as *mut _, mapping + size - start);
+            // The start has small pages, so that a small program stays small.
+            libc::madvise((start + HUGE_PAGE) as *mut _, size - HUGE_PAGE, libc::MADV_HUGEPAGE);
+        }
+        UNITS.store(sparse_table(size / UNIT), Relaxed);
+        given::make_table(size);
+        let mut pages = PAGES.lock();
+        (pages.fresh, pages.writable_end) = (start..start + size, start);
+        START.store(start, Relaxed);
+        SIZE.store(size, Release);
+    });
+}
+
+/// How far into the reservation an address is, if it is there.
+#[inline(always)]
+pub fn offset(address: usize) -> Option<usize> {
+    let size = SIZE.load(Acquire);
+    Some(address.wrapping_sub(START.load(Relaxed))).filter(|&offset| offset < size)
+}
+
+#[inline(always)]
+pub fn unit(address: usize) -> Option<&'static Unit> {
+    // SAFETY: the table covers the reservation, and all zeros is a `Unit`.
+    offset(address).map(|offset| unsafe { &*UNITS.load(Relaxed).add(offset / UNIT) })
+}
+
+impl Unit {
+    #[inline(always)]
+    pub fn span(&self) -> Option<&'static Span> {
+        // SAFETY: a span is dropped only after its units have forgotten it.
+        unsafe { self.span.load(Acquire).as_ref() }
+    }
+}
+
+/// Says what some whole units are part of.
+pub fn assign(memory: Range<usize>, span: Option<&'static Span>) {
+    let span = span.map_or(ptr::null_mut(), |span| ptr::from_ref(span).cast_mut());
+    memory.step_by(UNIT).filter_map(unit).for_each(|unit| unit.span.store(span, Release));
+}
+
+/// Free ranges, joined where they touch.
+struct Ranges {
+    /// Each start, with its end.
+    ends: BTreeMap<usize, usize>,
+    /// Each size, with its start.
+    sizes: BTreeSet<(usize, usize)>,
+    bytes: usize,
+}
+
+impl Ranges {
+    const fn new() -> Self {
+        Self { ends: BTreeMap::new(), sizes: BTreeSet::new(), bytes: 0 }
+    }
+
+    fn insert(&mut self, Range { mut start, mut end }: Range<usize>) {
+        let before = self.ends.range(..start).next_back().map(|(&start, &end)| start..end);
+        if let Some(before) = before.filter(|before| before.end == start) {
+            start = self.remove(before.start).map_or(start, |before| before.start);
+        }
+        end = self.remove(end).map_or(end, |after| after.end);
+        self.ends.insert(start, end);
+        self.sizes.insert((end - start, start));
+        self.bytes += end - start;
+    }
+
+    fn remove(&mut self, start: usize) -> Option<Range<usize>> {
+        let end = self.ends.remove(&start)?;
+        self.sizes.remove(&(end - start, start));
+        self.bytes -= end - start;
+        Some(start..end)
+    }
+
+    fn take_at(&mut self, start: usize, size: usize) -> Option<usize> {
+        let end = *self.ends.get(&start).filter(|&&end| end - start >= size)?;
+        self.remove(start);
+        if start + size < end {
+            self.insert(start + size..end);
+        }
+        Some(start)
+    }
+
+    fn take(&mut self, size: usize) -> Option<usize> {
+        let &(_, start) = self.sizes.range((size, 0)..).next()?;
+        self.take_at(start, size)
+    }
+}
+
+struct Pages {
+    /// The addresses that have never been used.
+    fresh: Range<usize>,
+    writable_end: usize,
+    quarantined: Option<Range<usize>>,
+    kept: Ranges,
+    returned: Ranges,
+}
+
+static PAGES: Mutex<Pages> = Mutex::new(Pages {
+    fresh: 0..0,
+    writable_end: 0,
+    quarantined: None,
+    kept: Ranges::new(),
+    returned: Ranges::new(),
+});
+
+impl Pages {
+    fn take_fresh(&mut self, size: usize) -> Option<usize> {
+        let end = self.fresh.start.checked_add(size).filter(|&end| end <= self.fresh.end)?;
+        if end > self.writable_end {
+            let more = end.next_multiple_of(HUGE_PAGE) - self.writable_end;
+            let access = libc::PROT_READ | libc::PROT_WRITE;
+            // SAFETY: the range is ours and unused. The kernel refuses what it could never supply.
+            (unsafe { libc::mprotect(self.writable_end as *mut _, more, access) } == 0)
+                .then_some(())?;
+            self.writable_end += more;
+        }
+        Some(std::mem::replace(&mut self.fresh.start, end))
+    }
+
+    fn give_to_system(&mut self, memory: Range<usize>) {
+        zero(memory.clone());
+        self.returned.insert(memory);
+    }
+}
+
+/// Gives the system the memory of whole units. They read as zeros afterwards.
+pub fn zero(memory: Range<usize>) {
+    // SAFETY: the callers own the range, and are done with what it holds.
+    unsafe { libc::madvise(memory.start as *mut _, memory.len(), libc::MADV_DONTNEED) };
+}
+
+/// Whole units for at least `size` bytes, and whether they are all zeros.
+pub fn take(size: usize) -> Option<(Range<usize>, bool)> {
+    let (size, mut pages) = (size.checked_next_multiple_of(UNIT)?, PAGES.lock());
+    let kept = pages.kept.take(size);
+    let start = kept.or_else(|| pages.take_fresh(size)).or_else(|| pages.returned.take(size))?;
+    Some((start..start + size, kept.is_none()))
+}
+
+/// Takes the `size` bytes of whole units at `start`, if they are free.
+pub fn take_at(start: usize, size: usize) -> bool {
+    let mut pages = PAGES.lock();
+    match pages.fresh.start == start {
+        true => pages.take_fresh(size).is_some(),
+        false => pages.kept.take_at(start, size).is_some(),
+    }
+}
+
+/// Frees whole units that are part of no span any more.
+pub fn release(memory: Range<usize>) {
+    given::forget(memory.clone());
+    let mut pages = PAGES.lock();
+    let ready = match memory.len() <= MAX_QUARANTINED {
+        true => pages.quarantined.replace(memory),
+        false => Some(memory),
+    };
+    match ready {
+        Some(memory) if pages.kept.bytes + memory.len() > MAX_KEPT => pages.give_to_system(memory),
+        Some(memory) => pages.kept.insert(memory),
+        None => {}
+    }
+}
+
+/// As [`release`], for memory that many pointers may still lead to.
+pub fn retire(memory: Range<usize>) {
+    given::forget(memory.clone());
+    PAGES.lock().give_to_system(memory);
+}
