@@ -9,6 +9,7 @@ use object::{I64, LittleEndian as LE, U16, U32, U64, pod};
 use crate::Target;
 use crate::input::Inputs;
 use crate::libraries::{Libraries, split_version};
+use crate::load::linked::{UNUSED, USED};
 use crate::relocations::{Referent, Relocations};
 use crate::sections::{self, ABSOLUTE, Location, SectionId, Sections};
 use crate::symbols::SymbolId;
@@ -94,11 +95,12 @@ impl<'r, 'l> DynamicTables<'r, 'l> {
         target: Target<'_>,
     ) {
         let mut providers = self.relocations.imports.iter().filter_map(|(_, provider)| *provider);
-        if target != Target::Libraries && !providers.any(|provider| provider.is_named) {
-            return;
-        }
-        if target == Target::Shared {
+        let is_user = target == Target::Libraries || providers.any(|provider| provider.is_named);
+        if target == Target::Shared && !libraries.list().is_empty() {
+            inputs.add_piece(sections::LIBRARY_LIST, if is_user { USED } else { UNUSED }, 1);
             inputs.add_piece(sections::LIBRARY_LIST, libraries.list(), 1);
+        }
+        if target == Target::Shared || !is_user {
             return;
         }
         for name in libraries.needed(target) {

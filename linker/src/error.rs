@@ -24,6 +24,11 @@ pub enum LinkError {
          compile it without, or with -ffat-lto-objects too"
     )]
     NoMachineCode,
+    #[error(
+        "it must be linked together with the member that defines `{symbol}`, which this process \
+         has already; start the program again with the new code"
+    )]
+    Apart { symbol: String },
     #[error("the program's code and globals take more than 2 GiB; allocate large data instead")]
     TooLarge,
     #[error("cannot find the library `{name}`{}", how_to_get(name))]

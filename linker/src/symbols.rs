@@ -70,6 +70,10 @@ impl<'a> Symbol<'a> {
         self.definition.is_none() && self.binding == elf::STB_GLOBAL
     }
 
+    fn is_wanted(&self) -> bool {
+        self.is_needed() || self.kind == elf::STT_COMMON
+    }
+
     /// Whether it is the dynamic linker that decides where it is.
     pub fn is_interposable(&self, target: Target<'_>) -> bool {
         self.binding != elf::STB_LOCAL
@@ -148,8 +152,9 @@ pub enum Strength {
 pub struct Symbols<'a> {
     all: Vec<Symbol<'a>>,
     globals: FxHashMap<&'a [u8], SymbolId>,
-    /// Those that have been needed, in the order in which they became so. Some are defined by now.
-    needed: Vec<SymbolId>,
+    /// Those that a static library could improve on, in the order in which they became so: needed
+    /// ones, and common ones. Some are defined by now.
+    wanted: Vec<SymbolId>,
 }
 
 impl<'a> Symbols<'a> {
@@ -165,15 +170,15 @@ impl<'a> Symbols<'a> {
                 Entry::Vacant(vacant) => _ = vacant.insert(id),
                 Entry::Occupied(known) => {
                     let merged = &mut self.all[known.get().index()];
-                    if symbol.is_needed() && merged.strength() == Strength::Optional {
-                        self.needed.push(*known.get());
+                    if symbol.is_wanted() && symbol.strength() > merged.strength() {
+                        self.wanted.push(*known.get());
                     }
                     merged.merge(symbol)?;
                     return Ok(*known.get());
                 }
             }
         }
-        self.needed.extend(symbol.is_needed().then_some(id));
+        self.wanted.extend(symbol.is_wanted().then_some(id));
         self.all.push(symbol);
         Ok(id)
     }
@@ -186,8 +191,8 @@ impl<'a> Symbols<'a> {
         self.globals.get(name).map(|id| &mut self.all[id.index()])
     }
 
-    pub fn once_needed(&self, index: usize) -> Option<&Symbol<'a>> {
-        self.needed.get(index).map(|&id| &self[id])
+    pub fn once_wanted(&self, index: usize) -> Option<&Symbol<'a>> {
+        self.wanted.get(index).map(|&id| &self[id])
     }
 
     pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Symbol<'a>> {

@@ -22,7 +22,10 @@ pub fn run(options: &Options, Run { file, arguments, .. }: Run) -> Result<ExitCo
     };
     // C's constructors may set up the thread that they run on, so it is the program's.
     let (library, uses_c) = timed_then(options, build, |product, timings| {
-        let library = timings.time("load", || Library::load(&product.bytes, Scope::Local));
+        let library = timings.time("load", || {
+            flan_linker::restart_if_short_of_thread_room(&product.bytes);
+            Library::load(&product.bytes, Scope::Local)
+        });
         Ok((library.map_err(Report::plain)?, product.uses_c))
     })?;
     let main = library

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use flan_linker::restart_if_short_of_thread_room;
 use flan_runtime::agent;
 use flan_runtime::guard::BlockedSignals;
 use flan_session::{Compiler, Live};
@@ -68,6 +69,7 @@ fn serve(args: DevArgs, compiler: Compiler) -> Result<ExitCode, Report> {
             Report::plain(format!("cannot watch files: {error}; `--no-watch` runs without"))
         })?;
     let (live, program) = with_compiler_stack(|| Live::start(compiler, args.file.as_deref()))?;
+    restart_if_short_of_thread_room(program.definitions.as_deref().unwrap_or_default());
 
     let directory = file.parent().unwrap_or(&file);
     let endpoints =
@@ -105,6 +107,7 @@ pub fn run_to_completion(compiler: Compiler, file: &Path, arguments: Vec<OsStrin
     let started = with_compiler_stack(|| Live::start(compiler, Some(file)));
     terminal::conclude(started.and_then(|(_live, program)| {
         let image = program.definitions.unwrap_or_default();
+        restart_if_short_of_thread_room(&image);
         let status = agent::run_unattended(&image, &command_line(Some(file), arguments));
         Ok(ExitCode::from(status.map_err(Report::plain)? as u8))
     }))

@@ -20,8 +20,8 @@ pub struct Archive {
     path: PathBuf,
     bytes: Vec<u8>,
     members: Vec<Member>,
-    /// The first member that defines each symbol.
-    index: FxHashMap<Box<[u8]>, usize>,
+    /// The members that define each symbol.
+    index: FxHashMap<Box<[u8]>, Vec<usize>>,
 }
 
 struct Member {
@@ -42,14 +42,14 @@ impl Archive {
         if symbols.is_none() && archive.members().next().is_some() {
             return Err("it has no index of its symbols; run ranlib on it".into());
         }
-        let (mut members, mut index) = (Vec::new(), FxHashMap::default());
+        let (mut members, mut index) = (Vec::new(), FxHashMap::<_, Vec<_>>::default());
         let mut numbers = FxHashMap::default();
         // A thin archive only names its members. Their contents go after its own.
         let mut outside = Vec::new();
         for symbol in symbols.into_iter().flatten() {
             let symbol = symbol?;
             let number = *numbers.entry(symbol.offset().0).or_insert(members.len());
-            index.entry(without_default_version(symbol.name()).into()).or_insert(number);
+            index.entry(without_default_version(symbol.name()).into()).or_default().push(number);
             if number < members.len() {
                 continue;
             }
@@ -78,12 +78,27 @@ impl Archive {
         self.index.contains_key(symbol)
     }
 
-    /// The object that defines `symbol`, and its name for messages.
+    /// The first object that defines `symbol`, and its name for messages.
     pub fn member(&self, symbol: &[u8]) -> Option<(&[u8], String)> {
-        let Member { name, bytes } = &self.members[*self.index.get(symbol)?];
+        Some(self.numbered(*self.index.get(symbol)?.first()?))
+    }
+
+    /// The object that gives a common symbol a value, as `int x = 1;` does for `int x;`.
+    pub fn member_initialising(&self, symbol: &[u8]) -> Option<(&[u8], String)> {
+        self.index.get(symbol)?.iter().map(|&number| self.numbered(number)).find(|(bytes, _)| {
+            global(bytes, symbol).is_some_and(|entry| {
+                entry.st_bind() == elf::STB_GLOBAL
+                    && entry.st_type() == elf::STT_OBJECT
+                    && entry.st_shndx(LE).index().is_some()
+            })
+        })
+    }
+
+    fn numbered(&self, number: usize) -> (&[u8], String) {
+        let Member { name, bytes } = &self.members[number];
         // The index may outlast a file that was cut short. Reading no bytes then fails.
         let bytes = self.bytes.get(bytes.clone()).unwrap_or_default();
-        Some((bytes, format!("{}({name})", self.path.display())))
+        (bytes, format!("{}({name})", self.path.display()))
     }
 
     /// That of all its members.
@@ -98,12 +113,12 @@ impl Archive {
     /// What kind of thing `symbol` is. A member that cannot be read is reported when it is linked.
     pub fn kind_of(&self, symbol: &[u8]) -> Option<SymbolType> {
         let (bytes, _) = self.member(symbol)?;
-        let read = || {
-            let sections = file_header(bytes, elf::ET_REL).ok()?.sections(LE, bytes).ok()?;
-            let table = sections.symbols(LE, bytes, elf::SHT_SYMTAB).ok()?;
-            let mut globals = table.iter().filter(|entry| !entry.is_local());
-            Some(globals.find(|entry| table.symbol_name(LE, entry) == Ok(symbol))?.st_type())
-        };
-        Some(read().unwrap_or(elf::STT_NOTYPE))
+        Some(global(bytes, symbol).map_or(elf::STT_NOTYPE, |entry| entry.st_type()))
     }
+}
+
+fn global<'a>(object: &'a [u8], name: &[u8]) -> Option<&'a elf::Sym64<LE>> {
+    let sections = file_header(object, elf::ET_REL).ok()?.sections(LE, object).ok()?;
+    let table = sections.symbols(LE, object, elf::SHT_SYMTAB).ok()?;
+    table.iter().find(|entry| !entry.is_local() && table.symbol_name(LE, entry) == Ok(name))
 }

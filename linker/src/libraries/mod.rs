@@ -16,7 +16,7 @@ use object::elf::{self, SectionHeader64, SymbolType};
 
 use crate::error::{LinkError, text};
 use crate::input::Inputs;
-use crate::symbols::Symbol;
+use crate::symbols::{Strength, Symbol};
 use crate::{Target, bounds, load, startup};
 pub(crate) use archive::Archive;
 pub(crate) use exports::SharedLibrary;
@@ -168,7 +168,7 @@ impl Libraries {
         named.chain(indirect).fold(0, u64::saturating_add)
     }
 
-    fn is_resident(&self, symbol: &[u8]) -> bool {
+    pub(crate) fn is_resident(&self, symbol: &[u8]) -> bool {
         self.residents.iter().any(|resident| resident.find(symbol).is_some())
     }
 
@@ -196,7 +196,7 @@ impl Libraries {
                 inputs.symbols.add(Symbol::wanted(name))?;
             }
         }
-        // For each file, how many of the needed symbols it has been asked for.
+        // For each file, how many of the wanted symbols it has been asked for.
         let mut asked = vec![0; files.len()];
         let mut used = Vec::<Arc<Archive>>::new();
         for round in 0.. {
@@ -204,12 +204,16 @@ impl Libraries {
             for (position, file) in files.iter().enumerate() {
                 let File::Static(archive) = file else { continue };
                 let rivals = if round == 0 { &files[..position] } else { &files };
-                while let Some(&symbol) = inputs.symbols.once_needed(asked[position]) {
+                while let Some(&symbol) = inputs.symbols.once_wanted(asked[position]) {
                     asked[position] += 1;
                     let name = symbol.name;
                     let mut rivals = rivals.iter().filter_map(|file| file.shared());
-                    if symbol.is_needed()
-                        && let Some((bytes, member)) = archive.member(name)
+                    let member = match symbol.strength() {
+                        Strength::Needed => archive.member(name),
+                        Strength::Common { .. } => archive.member_initialising(name),
+                        _ => None,
+                    };
+                    if let Some((bytes, member)) = member
                         && !self.is_resident(name)
                         && !rivals.any(|library| library.find(name).is_some())
                     {

@@ -58,8 +58,9 @@ fn add_configured(file: &Path, depth: u32, directories: &mut Vec<PathBuf>) {
 
 static SYSTEM_DIRECTORIES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
     let mut directories = LOCAL_DIRECTORIES.map(PathBuf::from).to_vec();
-    add_configured("/etc/ld.so.conf".as_ref(), MAX_DEPTH, &mut directories);
     directories.extend(standard_directories().map(PathBuf::from));
+    // These come later, since some may be for 32-bit programs.
+    add_configured("/etc/ld.so.conf".as_ref(), MAX_DEPTH, &mut directories);
     let version =
         |path: &PathBuf| path.file_name()?.to_str()?.split('.').next()?.parse::<u32>().ok();
     let compilers = matching(GCC_DIRECTORIES).filter(|path| path.join("libgcc.a").exists());
@@ -203,4 +204,24 @@ fn script_members(script: &str) -> Vec<&str> {
             option.or(is_file_name(word).then_some(word))
         })
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn configured_directories_come_in_order_through_includes() {
+        let directory = tempfile::tempdir().unwrap();
+        for (name, text) in [
+            ("main", "/first # remark\ninclude *.conf\n# /not\n  /last"),
+            ("b.conf", "/third"),
+            ("a.conf", "/second\ninclude absent"),
+        ] {
+            fs::write(directory.path().join(name), text).unwrap();
+        }
+        let mut found = Vec::new();
+        add_configured(&directory.path().join("main"), MAX_DEPTH, &mut found);
+        assert_eq!(found, ["/first", "/second", "/third", "/last"].map(PathBuf::from));
+    }
 }

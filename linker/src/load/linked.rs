@@ -15,7 +15,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use object::elf::{self, FileHeader64, Sym64};
-use object::read::elf::{FileHeader, SectionHeader, Sym};
+use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym};
 use object::{LittleEndian as LE, pod};
 
 use super::{Library, dl, exported_by_process, is_left_to_process};
@@ -41,6 +41,10 @@ const ALLOCATOR: [&str; 11] = [
     "pvalloc",
     "malloc_usable_size",
 ];
+
+/// A list starts with whether its module imports anything from it. Later changes may, even if not.
+pub const USED: &[u8] = b"+";
+pub const UNUSED: &[u8] = b"-";
 
 static LINKED: Mutex<Linked> =
     Mutex::new(Linked { lists: Vec::new(), residents: Vec::new(), opened: None });
@@ -85,15 +89,24 @@ pub fn bind(image: &[u8]) -> Result<Cow<'_, [u8]>, LoadError> {
 
 /// The libraries that `image` lists, if it lists any and they can be opened.
 pub fn libraries_of(image: &[u8]) -> Option<Libraries> {
-    let libraries = Libraries::listed(Imports::read(image).ok()??.list, preloaded()).ok()?;
-    LINKED.lock().unwrap_or_else(PoisonError::into_inner).opened = Some(libraries.clone());
+    let sections = FileHeader64::<LE>::parse(image).ok()?.sections(LE, image).ok()?;
+    let (mark, list) = list_in(&sections, image)?.split_at_checked(USED.len())?;
+    let libraries = Libraries::listed(list, preloaded()).ok()?;
+    // They are kept only for a load that is about to happen, lest they go out of date.
+    if mark == USED {
+        LINKED.lock().unwrap_or_else(PoisonError::into_inner).opened = Some(libraries.clone());
+    }
     Some(libraries)
+}
+
+fn list_in<'a>(sections: &SectionTable<'a, FileHeader64<LE>>, image: &'a [u8]) -> Option<&'a [u8]> {
+    sections.section_by_name(LE, LIBRARY_LIST.standard_name())?.1.data(LE, image).ok()
 }
 
 impl<'a> Imports<'a> {
     fn read(image: &'a [u8]) -> object::Result<Option<Self>> {
         let sections = FileHeader64::<LE>::parse(image)?.sections(LE, image)?;
-        let Some((_, list)) = sections.section_by_name(LE, LIBRARY_LIST.standard_name()) else {
+        let Some(list) = list_in(&sections, image).and_then(|list| list.strip_prefix(USED)) else {
             return Ok(None);
         };
         let table = sections.symbols(LE, image, elf::SHT_DYNSYM)?;
@@ -112,7 +125,7 @@ impl<'a> Imports<'a> {
                 symbols.push((name, start + index.0 * size_of::<Sym64<LE>>()));
             }
         }
-        Ok(Some(Self { list: list.data(LE, image)?, symbols }))
+        Ok(Some(Self { list, symbols }))
     }
 }
 

@@ -252,7 +252,15 @@ impl Planner<'_, '_, '_> {
             None => self.import(id, kind)?,
         };
         let near = own.filter(|location| location.section != ABSOLUTE);
-        let fixed = || LinkError::NotPositionIndependent { symbol: text(symbol.name) };
+        let libraries = self.libraries;
+        let fixed = || match text(symbol.name) {
+            name if libraries.is_resident(symbol.name)
+                && !matches!(kind, elf::R_X86_64_32 | elf::R_X86_64_32S) =>
+            {
+                LinkError::Apart { symbol: name }
+            }
+            name => LinkError::NotPositionIndependent { symbol: name },
+        };
         let is_number =
             |location: &Location| location.section == ABSOLUTE || access == Access::Unmapped;
 

@@ -99,6 +99,7 @@ fn common_symbols_are_merged_at_their_largest() {
     let second = "long shared[64], set = 40;
         void fill(void) { for (int i = 0; i < 64; i++) shared[i] = 2; }";
     check(&[first, second], "-fcommon", 42);
+    check(&["long given; long work(void) { return given; }", "long given = 7;"], "-fcommon", 7);
 }
 
 #[test]

@@ -90,3 +90,38 @@ fn a_member_that_cannot_be_linked_leaves_the_live_program_whole() {
         assert_eq!(client.value("(again)"), "42");
     });
 }
+
+#[test]
+fn constructors_run_on_the_thread_that_runs_main() {
+    let sandbox = Sandbox::new();
+    let source = "static __thread int ready;
+        __attribute__((constructor)) static void start(void) { ready = 1; }
+        int is_ready(void) { return ready; }";
+    gcc(&sandbox, source, "ready.c -c");
+    ar(&sandbox, "rcs libready.a ready.o");
+    sandbox.write(
+        "main.flan",
+        r#"(link "./libready.a") (defextern ready "is_ready" [] i32)
+           (defn main [] () (println "ready" (ready)))"#,
+    );
+    check_output(&sandbox, "ready 1\n");
+    live(&sandbox, |daemon, _| daemon.wait_for_terminal("ready 1"));
+}
+
+#[test]
+fn there_is_room_for_large_thread_local_variables() {
+    let sandbox = Sandbox::new();
+    let source = "__thread char buffer[100000] = {[99999] = 41};
+        int bump(void) { return ++buffer[99999]; }";
+    gcc(&sandbox, source, "large.c -c");
+    gcc(&sandbox, source, "large.c -shared -fPIC -ftls-model=initial-exec -o liblarge.so");
+    ar(&sandbox, "rcs liblarge.a large.o");
+    for library in ["liblarge.a", "liblarge.so"] {
+        let main = r#"(defextern bump "bump" [] i32) (defn main [] () (println "got" (bump)))"#;
+        sandbox.write("main.flan", format!("(link \"./{library}\") {main}"));
+        check_output(&sandbox, "got 42\n");
+        let unused = main.replace(r#"(println "got" (bump))"#, "");
+        sandbox.write("main.flan", format!("(link \"./{library}\") {unused}"));
+        live(&sandbox, |_, client| assert_eq!(client.value("(bump)"), "42"));
+    }
+}
