@@ -6,7 +6,7 @@ use flan_syntax::{Bump, Diagnostic, Form, Kind, Position, Span};
 
 use crate::checker::{Checked, Checker};
 use crate::names::Meaning;
-use crate::program::is_declaration;
+use crate::program::{TOP_LEVEL_SEED, is_declaration};
 use crate::{Declaration, DefId, DefKind, Definition, Program};
 
 /// Builds a macro, with all that it calls, into something that can be run.
@@ -121,13 +121,9 @@ impl<'a> Checker<'a> {
             self.program.compiled_macro(definition).map_err(|errors| self.inherit(&errors))?;
 
         let expansion = self.add_expansion(name, form.span);
-        // Symbols that are made at the top level meet those of other forms of the file.
-        let start = self.definition.start();
-        let place = match self.definition.kind {
-            DefKind::Expression => u64::from(start.line()) * 1000 + u64::from(start.column()),
-            _ => 0,
-        };
-        let gensym_seed = place * 100_000 + u64::from(expansion);
+        // Symbols that are made at the top level meet those of other forms, and are renamed for that.
+        let is_top_level = self.definition.kind == DefKind::Expression;
+        let gensym_seed = u64::from(expansion) + if is_top_level { TOP_LEVEL_SEED } else { 0 };
         let call = MacroCall { arguments, span: form.span, expansion, gensym_seed };
         let result =
             compiled.expand(call, self.arena).map_err(|MacroFailure { message, span, site }| {

@@ -34,6 +34,7 @@ pub struct Body<'a> {
     pub locals: Vec<Local>,
     /// A global's first value, if it is known without running anything.
     pub constant: Option<Constant>,
+    pub mentions: crate::Mentions,
 }
 
 #[derive(Clone, Copy)]

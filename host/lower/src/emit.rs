@@ -393,7 +393,7 @@ impl<'l, 'a> Lowerer<'l, 'a> {
     pub fn site(&mut self, position: Position) -> Value {
         match self.current.site {
             Some(site) => site,
-            None => self.word(if self.in_prelude() { 0 } else { position.0 }),
+            None => self.word(if self.in_prelude() { 0 } else { self.lasting_site(position) }),
         }
     }
 

@@ -76,7 +76,8 @@ fn hash_group(group: &[Type], known: &mut FxHashMap<Type, u64>) {
 
 fn own_hash(ty: Type) -> u64 {
     let is_union = matches!(ty.shape(), flan_check::Shape::Union(_));
-    let mut text = format!("{ty:#} {is_union};");
+    // A type that has been renamed keeps its link name.
+    let mut text = format!("{ty} {ty:#} {is_union};");
     let variants = ty.variants().iter().map(|variant| (Some(variant), &*variant.fields));
     for (variant, fields) in variants.chain([(None, ty.fields())]) {
         let variant = variant.map(|variant| (variant.name, variant.tag, ty.tag_type()));

@@ -67,11 +67,7 @@ impl<'a> Lowerer<'_, 'a> {
     pub fn start_frame(&mut self, result: Type, outer: Option<Value>, position: Position) {
         self.current.frame_base = FrameBase::Own { slot: None, outer };
         self.start_notes(position);
-        let record = self.frame_identity().map(|(name, key)| FrameDescriptor {
-            name,
-            key,
-            ..FrameDescriptor::default()
-        });
+        let record = self.frame_identity();
         let has_record = record.is_some();
         self.frames.push(Frame {
             size: LINK + 8,
@@ -175,10 +171,11 @@ impl<'a> Lowerer<'_, 'a> {
         let innermost_local = self.innermost_frame().innermost_local;
         let point = Some((self.current.ssa.blocks, position.line(), innermost_local));
         if std::mem::replace(&mut self.current.last_point, point) != point {
+            let site = self.lasting_site(position);
             let points =
                 &mut self.innermost_frame().record.as_mut().expect("it has a record").points;
             let index = points.len() as u64;
-            points.push(Point { site: position.0, innermost_local });
+            points.push(Point { site, innermost_local });
             let (frame, index) = (self.frame(), self.constant(ir::Type::I32, index));
             self.store_volatile(frame.plus(RECORD_POINT), index);
         }

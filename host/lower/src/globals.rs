@@ -4,7 +4,7 @@ use flan_check::tree::Body;
 use flan_check::{Constant, Declaration, DefId, DefKind, Definition, Referent, Type};
 use flan_plugin_api::ir::{Convention, Data, Op, Relocation, SymbolId, SymbolKind, Value};
 
-use crate::emit::Lowerer;
+use crate::emit::{Address, Lowerer};
 use crate::{Content, Key, Lowering, Target};
 
 impl Lowering<'_> {
@@ -70,6 +70,22 @@ impl<'a> Lowerer<'_, 'a> {
         }
     }
 
+    fn write_constant(&mut self, value: &Constant, to: Address, ty: Type) {
+        let stored = value.bytes.len() as u32;
+        if stored > 0 {
+            let from = self.bytes(&value.bytes);
+            self.copy(to, from.into(), stored);
+        }
+        if stored < ty.size() {
+            self.clear(to.plus(stored), ty.size() - stored);
+        }
+        for (offset, referent) in &value.addresses {
+            let symbol = self.referent(referent);
+            let address = self.lasting_address(symbol);
+            self.store(to.plus(*offset), address);
+        }
+    }
+
     /// A `republished` constant is computed aside, so that its old value can be put back.
     fn initialiser(&mut self, definition: &Definition, body: &Body<'a>, republished: bool) {
         let (symbol, ty) = (self.symbol(Key::Initialiser(definition.id)), body.code.result);
@@ -78,7 +94,15 @@ impl<'a> Lowerer<'_, 'a> {
             lowerer.start_frame(Type::UNIT, None, definition.position);
             let global = lowerer.global_address(definition.id);
             let to = if republished { lowerer.temporary(ty) } else { global.into() };
-            if lowerer.value_into(body.code.body, to).is_ok() {
+            let written = match &body.constant {
+                // Such values are set in no order, so the code must not read the constants it names.
+                Some(value) if lowerer.is_live() => {
+                    lowerer.write_constant(value, to, ty);
+                    Ok(())
+                }
+                _ => lowerer.value_into(body.code.body, to),
+            };
+            if written.is_ok() {
                 if republished {
                     let size = lowerer.word(ty.size());
                     lowerer.runtime("flan_dev_publish", &[global, to.base, size]);

@@ -4,7 +4,7 @@
 use flan_check::DefId;
 use flan_check::tree::Instance;
 use flan_plugin_api::ir::{self, Callee, Convention, Op, SymbolId, SymbolKind, Value};
-use flan_syntax::{FileId, Name};
+use flan_syntax::{FileId, Name, Position};
 
 use crate::emit::Lowerer;
 use crate::symbols::read_only;
@@ -17,8 +17,12 @@ pub struct Installation<'i> {
     pub files: &'i [FileId],
     /// The functions whose cells get this module's bodies.
     pub functions: &'i [Instance],
+    /// Those of them whose Fn values it must bring up to date, even if it makes none.
+    pub entries: &'i [Instance],
     /// The globals that it creates or sets, in the order of their initialisers.
     pub globals: &'i [DefId],
+    /// Where the definitions start that are new to their files, or have moved there.
+    pub anchors: &'i [(DefId, Position)],
     pub main: Option<DefId>,
     /// How many thunks it has.
     pub expressions: u32,
@@ -73,6 +77,11 @@ impl Lowerer<'_, '_> {
             let cell = self.symbol(Key::Cell(instance));
             self.slot_for(cell);
         }
+        for &instance in installation.entries {
+            let body = self.symbol(Key::Body(instance));
+            let entry = self.symbol(Key::Entry(body, lowering.function_type(instance)));
+            self.slot_for(entry);
+        }
         for &id in installation.globals {
             let global = self.symbol(Key::Global(id));
             if is_program {
@@ -114,8 +123,22 @@ impl Lowerer<'_, '_> {
             let (cell, body) = (self.cell_address(instance), self.symbol(Key::Body(instance)));
             publish(self, cell, body);
         }
+        self.place_anchors(installation.anchors);
+        if is_program {
+            // Changes can come and go while an initialiser is stopped, and must not undo all this.
+            self.runtime("flan_dev_commit", &[]);
+        }
         self.initialise_globals(installation.globals);
         self.effect(Op::Return(&[]));
+    }
+
+    fn place_anchors(&mut self, anchors: &[(DefId, Position)]) {
+        if !anchors.is_empty() {
+            let words = anchors.iter().flat_map(|(id, start)| [id.index() as u64, start.0]);
+            let bytes: Vec<_> = words.flat_map(u64::to_ne_bytes).collect();
+            let arguments = [self.bytes(&bytes), self.word(bytes.len() as u64)];
+            self.runtime("flan_dev_anchors", &arguments);
+        }
     }
 
     fn registered_cell(&mut self, key: &str) -> Value {

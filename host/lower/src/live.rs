@@ -4,10 +4,15 @@
 //! every other cell and global, and all Fn entries and literals, through a slot that its installer
 //! fills from the runtime's registry. So nothing lasting ever points into such a module.
 
+mod assumptions;
+
 use flan_check::tree::{self, Instance};
-use flan_check::{DefId, DefKind, Type};
+use flan_check::{DefId, DefKind, Definition, Type};
 use flan_plugin_api::ir::{self, Convention, Data, Op, Relocation, SymbolId, Value};
-use rustc_hash::FxHashSet;
+use flan_runtime::abi::type_id;
+use flan_runtime::agent::frame_abi::{FrameDescriptor, anchored_site};
+use flan_syntax::Position;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::emit::Lowerer;
 use crate::stops::Stops;
@@ -19,8 +24,23 @@ pub struct LiveTarget<'l> {
     /// that is being built.
     pub resident: Option<&'l FxHashSet<String>>,
     pub fingerprints: &'l Fingerprints,
-    /// Tells this module's anonymous functions from those of every other.
-    pub serial: u64,
+}
+
+/// A `fn` that is used as a Fn value.
+#[derive(Clone, Copy)]
+pub struct AnonymousFn {
+    /// The body, initialiser or thunk that it is written in.
+    pub outermost: SymbolId,
+    pub position: Position,
+    /// A hash of its type as that is written, whatever the layouts are.
+    pub signature: u64,
+    code: SymbolId,
+    /// How many came before it in the order of lowering.
+    index: usize,
+}
+
+fn signature_hash(ty: Type) -> u64 {
+    type_id(&format!("{ty:#}"))
 }
 
 impl LiveTarget<'_> {
@@ -32,6 +52,14 @@ impl LiveTarget<'_> {
 impl Lowering<'_> {
     /// The key in the frame records of expressions.
     pub const EXPRESSION_KEY: &'static str = "expression";
+
+    /// Whether every position in a definition fits a site that is counted from its start. If not, its
+    /// code must be rebuilt when it moves within its file.
+    pub fn follows_its_file(definition: &Definition) -> bool {
+        let widest = definition.text().lines().map(str::len).max().unwrap_or(0) as u32;
+        let lines = definition.text().lines().count() as u32;
+        anchored_site(definition.id.index(), lines, widest).is_some()
+    }
 
     pub(crate) fn live(&self) -> LiveTarget<'_> {
         if let Target::Live(live) = self.target {
@@ -51,12 +79,12 @@ impl Lowering<'_> {
         format!("{} {fingerprint:016x}", self.instance_name(instance))
     }
 
-    /// The registry's name for a global. A variable's outlasts its type, since it is migrated. A
-    /// constant of another type is simply another constant.
+    /// The registry's name for a global. A variable's outlasts its type, since it is migrated, but
+    /// not its deletion. A constant of another type is simply another constant.
     pub fn global_key(&self, id: DefId) -> String {
         let name = self.instance_name(id.into());
         match self.program.definition(id).kind {
-            DefKind::Variable => format!("{name} global"),
+            DefKind::Variable => format!("{name} global {}", self.program.deletions(id)),
             _ => format!(
                 "{name} constant {:016x}",
                 self.live().fingerprints.of(self.global_type(id))
@@ -64,9 +92,37 @@ impl Lowering<'_> {
         }
     }
 
-    /// The registry's name for the cell behind the Fn values of the function whose cell is `key`.
-    pub fn entry_key(key: &str) -> String {
+    /// The registry's name for the cell behind a Fn entry.
+    fn entry_key(key: &str) -> String {
         format!("{key} Fn")
+    }
+
+    /// The key of a function's Fn entry. It outlasts layouts, so stored values follow the function.
+    pub fn fn_key(&self, instance: Instance) -> String {
+        let signature = signature_hash(self.function_type(instance));
+        Self::entry_key(&format!("{} {signature:016x}", self.instance_name(instance)))
+    }
+
+    /// The `fn`s that need keys. Those of one body are together, in the order in which they are
+    /// lowered.
+    pub fn anonymous_functions(&self) -> Vec<AnonymousFn> {
+        let all = self.symbols.anonymous.iter();
+        let mut all: Vec<_> =
+            all.map(|(index, &function)| AnonymousFn { index, ..function }).collect();
+        all.sort_by_cached_key(|function| (self.name(function.outermost), function.index));
+        all
+    }
+
+    /// Tells a `fn` from the others of its body by `number`, and returns the key of its entry.
+    pub fn number_anonymous(&self, function: &AnonymousFn, number: u64) -> String {
+        let owner = self.name(function.outermost).expect("a function has a name");
+        let key = Self::entry_key(&format!("{}#fn {number}", owner.trim_start_matches("flan.")));
+        self.anonymous_keys().insert(function.code, key.clone());
+        key
+    }
+
+    fn anonymous_keys(&self) -> std::sync::MutexGuard<'_, FxHashMap<SymbolId, String>> {
+        self.symbols.anonymous_keys.lock().expect("inserting does not panic")
     }
 
     /// The registry's name for a cell, a global or a Fn entry.
@@ -75,12 +131,10 @@ impl Lowering<'_> {
             Key::Cell(instance) => Some(self.cell_key(instance)),
             Key::Global(id) => Some(self.global_key(id)),
             Key::Element(_) => self.name(symbol),
-            Key::Entry(target, _) => Some(Self::entry_key(&match self.symbols.get(target).key {
-                Key::Body(instance) => self.cell_key(instance),
-                _ => {
-                    format!("{} {}", self.name(target)?.strip_prefix("flan.")?, self.live().serial)
-                }
-            })),
+            Key::Entry(target, _) => Some(match self.symbols.get(target).key {
+                Key::Body(instance) => self.fn_key(instance),
+                _ => self.anonymous_keys().get(&target).expect("each `fn` is numbered").clone(),
+            }),
             _ => None,
         }
     }
@@ -150,17 +204,53 @@ impl<'a> Lowerer<'_, 'a> {
         }
     }
 
-    /// The name and key that the current function's frame record shows, if it has one.
-    pub fn frame_identity(&self) -> Option<(String, String)> {
+    /// The Fn value for the `fn` at `node`, whose code is `code`.
+    pub fn anonymous_address(&mut self, code: SymbolId, node: tree::Node<'a>) -> Value {
+        if self.is_live() {
+            let (outermost, position, signature) =
+                (self.outermost.0, node.position, signature_hash(node.ty));
+            self.lowering.symbols.anonymous.push(AnonymousFn {
+                outermost,
+                position,
+                signature,
+                code,
+                index: 0,
+            });
+        }
+        self.entry_address(code, node.ty)
+    }
+
+    /// A position as the code holds it. In a file of a live program it is counted from the start of
+    /// its definition, so that the code stays right when lines are added above.
+    pub fn lasting_site(&self, position: Position) -> u64 {
+        let anchored = |definition: &Definition| {
+            let start = definition.start();
+            let lines = position.line().checked_sub(start.line())?;
+            let column =
+                position.column().checked_sub(if lines == 0 { start.column() } else { 0 })?;
+            let is_within =
+                position.file() == start.file() && self.lowering.program.is_from_file(definition);
+            anchored_site(definition.id.index(), lines, column).filter(|_| is_within)
+        };
+        self.definition
+            .filter(|_| self.is_live())
+            .and_then(anchored)
+            .map_or(position.0, |site| site.0)
+    }
+
+    /// What the current function's frame record starts out as, if it has one.
+    pub fn frame_identity(&self) -> Option<FrameDescriptor> {
         let lowering = self.lowering;
         let (name, key) = match lowering.symbols.get(self.outermost.0).key {
             _ if !self.is_live() || self.in_prelude() => return None,
             _ if self.current.stops == Stops::Never => return None,
-            Key::Body(instance) => (lowering.instance_name(instance), lowering.cell_key(instance)),
-            Key::Initialiser(id) => (lowering.instance_name(id.into()), lowering.global_key(id)),
+            Key::Body(instance) => (lowering.shown_name(instance), lowering.cell_key(instance)),
+            Key::Initialiser(id) => (lowering.shown_name(id.into()), lowering.global_key(id)),
             _ => ("expression".into(), Lowering::EXPRESSION_KEY.into()),
         };
-        Some((if self.frames.is_empty() { name } else { format!("fn in {name}") }, key))
+        let name = if self.frames.is_empty() { name } else { format!("fn in {name}") };
+        let assumptions = lowering.assumptions(self.outermost.0).to_vec();
+        Some(FrameDescriptor { name, key, assumptions, ..FrameDescriptor::default() })
     }
 
     pub fn thunk(&mut self, index: u32, code: tree::Function<'a>) {

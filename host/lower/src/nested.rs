@@ -30,7 +30,7 @@ impl<'a> Lowerer<'_, 'a> {
         if node.ty.is_closure() {
             Operand::pair(self.symbol_address(symbol), self.environment())
         } else {
-            self.entry_address(symbol, node.ty).into()
+            self.anonymous_address(symbol, node).into()
         }
     }
 

@@ -14,6 +14,7 @@ use flan_plugin_api::ir::{Data, Function, SymbolId, SymbolKind};
 use flan_syntax::Name;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use crate::live::AnonymousFn;
 use crate::{Lowering, Notes};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -69,6 +70,8 @@ pub struct Symbol {
     pub key: Key,
     /// Absent for an import.
     pub content: OnceLock<Content>,
+    /// What a live program's body, global or thunk takes for granted.
+    pub(crate) assumptions: OnceLock<Box<[u64]>>,
 }
 
 const SHARDS: usize = 16;
@@ -77,6 +80,11 @@ const SHARDS: usize = 16;
 pub struct Symbols {
     all: boxcar::Vec<Symbol>,
     by_key: [Mutex<FxHashMap<Key, SymbolId>>; SHARDS],
+    /// The constants whose values are part of a live program's functions.
+    pub(crate) folded: boxcar::Vec<DefId>,
+    /// Its `fn`s that are Fn values, and the key of each one's entry once it has been chosen.
+    pub(crate) anonymous: boxcar::Vec<AnonymousFn>,
+    pub(crate) anonymous_keys: Mutex<FxHashMap<SymbolId, String>>,
 }
 
 impl Symbols {
@@ -90,7 +98,8 @@ impl Symbols {
         let mut is_new = false;
         let id = *self.shard(&key).entry(key).or_insert_with_key(|key| {
             is_new = true;
-            SymbolId(self.all.push(Symbol { key: key.clone(), content: OnceLock::new() }) as u32)
+            let (content, assumptions) = Default::default();
+            SymbolId(self.all.push(Symbol { key: key.clone(), content, assumptions }) as u32)
         });
         (id, is_new)
     }
@@ -151,14 +160,24 @@ impl Key {
 }
 
 impl Lowering<'_> {
-    /// An instance's name in backtraces and symbols.
+    /// An instance's name in symbols and keys.
     pub fn instance_name(&self, instance: Instance) -> String {
         self.prefixed_name("", instance)
     }
 
+    /// Its name in a live program's backtraces, which follows it to another file.
+    pub fn shown_name(&self, instance: Instance) -> String {
+        let name = self.program.qualified_name(self.program.definition(instance.definition));
+        Self::with_arguments(name, instance)
+    }
+
     fn prefixed_name(&self, prefix: &str, instance: Instance) -> String {
         let mut name = String::with_capacity(48) + prefix;
-        name.extend(self.program.qualified_parts(self.program.definition(instance.definition)));
+        name.extend(self.program.link_name(self.program.definition(instance.definition)));
+        Self::with_arguments(name, instance)
+    }
+
+    fn with_arguments(mut name: String, instance: Instance) -> String {
         for (index, argument) in instance.arguments.iter().enumerate() {
             write!(name, "{}{argument:#}", if index == 0 { '<' } else { ' ' })
                 .expect("a String has room");

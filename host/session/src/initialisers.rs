@@ -11,6 +11,15 @@ use crate::front::Front;
 impl Front<'_> {
     /// The globals that were built, in the order in which to set them.
     pub fn initialisation_order(&self) -> Result<Vec<DefId>, Vec<Diagnostic>> {
+        self.initialisation_order_among(&FxHashMap::default())
+    }
+
+    /// The same, where initialisers may also call functions that are `running` already. Each of those
+    /// comes with what it mentions.
+    pub fn initialisation_order_among(
+        &self,
+        running: &FxHashMap<Instance, Vec<Instance>>,
+    ) -> Result<Vec<DefId>, Vec<Diagnostic>> {
         let (computed, plain): (Vec<_>, Vec<_>) =
             self.built(DefKind::is_global).partition(|item| item.is_computed);
         let mut order: Vec<_> = plain.iter().map(|item| item.instance.definition).collect();
@@ -29,9 +38,15 @@ impl Front<'_> {
         }
         let mut next = 0;
         while let Some(&instance) = graph.node_weight(NodeIndex::new(next)) {
-            for (used, _) in
-                items[&instance].uses.iter().filter(|(used, _)| items.contains_key(used))
-            {
+            let built = items.get(&instance).map(|item| item.uses.iter().map(|(used, _)| used));
+            let earlier = running.get(&instance).filter(|_| built.is_none());
+            let uses = built.into_iter().flatten().chain(earlier.into_iter().flatten());
+            let is_function = |used: &Instance| {
+                self.program.get(used.definition).is_some_and(|it| it.kind == DefKind::Function)
+            };
+            for used in uses.filter(|used| {
+                items.contains_key(used) || running.contains_key(used) && is_function(used)
+            }) {
                 let to = *nodes.entry(*used).or_insert_with(|| graph.add_node(*used));
                 graph.add_edge(NodeIndex::new(next), to, ());
             }

@@ -25,7 +25,7 @@ use flan_plugins::Plugin;
 pub use analysis::Analysis;
 pub use batch::{Artifact, Product};
 pub use files::{Unsaved, identity, read_source};
-pub use live::{Change, Information, Live, Request, Sent, build_reload};
+pub use live::{Change, Information, Live, Request, Saved, Sent, build_reload};
 pub use stamp::Stamp;
 pub use timings::Timings;
 pub use workers::STACK_SIZE;

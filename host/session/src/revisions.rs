@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use flan_check::{Batch, DefId, DefKind, Definition, Program};
+use flan_check::{Batch, DefId, DefKind, Definition, Program, defined_twice};
 use flan_syntax::{Diagnostic, Extent, FileId, Position, Source, outline};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
@@ -20,17 +20,28 @@ struct Text {
 pub(crate) struct Revisions {
     applied: FxHashMap<FileId, Text>,
     staged: Vec<Text>,
-    /// How many of the program's files have been considered.
-    seen: usize,
 }
 
+#[derive(Default)]
 pub(crate) struct Revision {
     pub batch: Batch,
-    /// The functions whose text is the same, but is now elsewhere in its file.
-    pub moved: FxHashSet<DefId>,
-    /// The files that have lost all of their definitions.
+    pub shifted: Vec<Shifted>,
+    /// The definitions whose forms are as they were, but for which other code has been sent since.
+    pub overridden: Vec<DefId>,
+    /// The files whose definitions are all gone, and not to another file.
     pub emptied: Vec<FileId>,
 }
+
+/// A definition whose form is the same, but is now elsewhere in its file.
+pub(crate) struct Shifted {
+    pub id: DefId,
+    pub to: Position,
+    /// Its code was last built from what a client sent, and not from the file.
+    pub was_sent: bool,
+}
+
+/// The forms of a file's last applied text, by their own text. Several that are alike go last first.
+type Forms<'t> = FxHashMap<&'t str, SmallVec<[(Position, SmallVec<[DefId; 2]>); 1]>>;
 
 /// How a file differs from its last applied text.
 struct Difference {
@@ -60,76 +71,132 @@ impl Revisions {
         files: &Files,
         changed: &[FileId],
     ) -> Result<Revision, Box<Diagnostic>> {
-        let (mut differences, mut errors) = (Vec::new(), Vec::new());
-        for &file in changed {
-            let before = &self.applied[&file];
-            let bytes = files
-                .read(before.source.path.as_ref())
-                .map_err(|why| Diagnostic::new(before.source.start, why))?;
-            let source = program.set_text(file, bytes)?;
-            differences.push(difference(program, before, source, &mut errors));
+        let (mut revision, mut differences) = (Revision::default(), Vec::new());
+        let was_generated: FxHashSet<_> = program.generated().map(|found| found.id).collect();
+        let (mut errors, mut unreadable) = (Vec::new(), Vec::new());
+        for (&file, forms) in changed.iter().zip(self.forms_of(changed, program)) {
+            let saved = &self.applied[&file].source;
+            let Source { path, start, .. } = &**saved;
+            let read =
+                files.read(path.as_ref()).map_err(|why| Box::new(Diagnostic::new(*start, why)));
+            match read.and_then(|bytes| program.set_text(file, bytes)) {
+                Ok(source) => {
+                    let is_elsewhere =
+                        files.key(path.as_ref()).is_ok_and(|key| program.follow_path(file, &key));
+                    let extents = outline(&source, &mut errors);
+                    differences.push(revision.compare(
+                        program,
+                        forms,
+                        [saved, &source],
+                        extents,
+                        is_elsewhere,
+                    ));
+                }
+                Err(error) => unreadable.push(error),
+            }
         }
-        let mut moved = relocate(program, &differences);
-        let texts: Vec<_> = differences
-            .iter()
-            .map(|found| (found.now.source.clone(), found.changed.clone()))
-            .collect();
+        let texts =
+            differences.iter().map(|found| (found.now.source.clone(), found.changed.clone()));
         let gone: Vec<_> = differences.iter().flat_map(|found| &found.gone).copied().collect();
-        let mut batch = program.declare(&texts, &gone, files);
-        batch.errors.extend(errors);
+        let mut batch = program.declare(&texts.collect::<Vec<_>>(), &gone, files);
+
+        // What is wrong with a file matters only if something still imports it.
+        let matters = |error: &Diagnostic| program.is_in_use(error.position.file());
+        if let Some(error) = unreadable.into_iter().find(|error| matters(error)) {
+            return Err(error);
+        }
+        batch.errors.extend(errors.into_iter().filter(matters));
+        for form in &mut batch.forms {
+            form.expressions.retain(|expression| program.is_in_use(expression.start().file()));
+        }
         refuse_expressions(program, &mut batch);
 
-        let (mut forms, mut emptied) = (batch.forms.iter(), Vec::new());
+        let mut forms = batch.forms.iter();
         for Difference { mut now, changed, gone } in differences {
-            let mut repeated = FxHashSet::default();
-            for (extent, id) in now.definitions.iter_mut().filter(|(_, id)| batch.sent.contains(id))
-            {
-                let is_another_form =
-                    |new: &&Definition| new.text() != &now.source.text[extent.range()];
-                let Some(new) = program.get(*id).filter(is_another_form) else { continue };
-                let error =
-                    Diagnostic::new(new.position, format!("`{}` is defined twice", new.name));
-                batch.errors.push(
-                    error
-                        .with_note(extent.position, "it is also defined here")
-                        .with_hint("rename or remove one of them"),
-                );
-                // Neither form counts as applied, so both are declared again next time.
-                extent.end = extent.start;
-                repeated.insert(*id);
+            let file = now.source.start.file();
+            // The program sees that a name is defined twice, unless code that was sent hides one.
+            for &(extent, id) in now.definitions.iter().filter(|(_, id)| batch.sent.contains(id)) {
+                if let Some(new) = program
+                    .get(id)
+                    .filter(|new| !new.is_generated() && !was_generated.contains(&id))
+                {
+                    batch.errors.push(defined_twice(new, extent.position));
+                }
             }
             for (extent, form) in changed.into_iter().zip(forms.by_ref()) {
-                now.definitions.extend(
-                    form.definitions
-                        .iter()
-                        .filter(|id| !repeated.contains(id))
-                        .map(|&id| (extent, id)),
-                );
+                now.definitions.extend(form.definitions.iter().map(|&id| (extent, id)));
             }
-            if now.definitions.is_empty() && !gone.is_empty() {
-                emptied.push(now.source.start.file());
+            if program.is_in_use(file) {
+                let is_lost = !gone.is_empty() && gone.iter().all(|&id| program.get(id).is_none());
+                revision.emptied.extend((now.definitions.is_empty() && is_lost).then_some(file));
+                self.staged.push(now);
             }
-            self.staged.push(now);
         }
-        moved.retain(|id| program.get(*id).is_some() && !batch.outdated.contains(id));
-        Ok(Revision { batch, moved, emptied })
+        revision.shifted.retain(|shifted| {
+            program.get(shifted.id).is_some() && !batch.sent.contains(&shifted.id)
+        });
+        revision.overridden.retain(|&id| program.get(id).is_some());
+        Ok(Revision { batch, ..revision })
     }
 
-    /// Also takes on the files that the change has read for the first time.
+    /// What each form of these files stands for now. A macro call may have come to generate other
+    /// names since it was saved, because its macro has changed.
+    fn forms_of(&self, files: &[FileId], program: &Program) -> Vec<Forms<'_>> {
+        let mut generated = FxHashMap::<_, Vec<_>>::default();
+        for found in program.generated() {
+            generated.entry(found.module).or_default().push(found);
+        }
+        let forms_of = |file: &FileId| {
+            let Text { source, definitions } = &self.applied[file];
+            let is_of = |found: &Definition, extent: Extent| {
+                Arc::ptr_eq(found.source(), source) && found.extent().start == extent.start
+            };
+            let mut made = definitions.clone();
+            made.retain(|&(extent, id)| {
+                program
+                    .get(id)
+                    .is_some_and(|found| is_of(found, extent) || !program.is_from_file(found))
+            });
+            let module = program.module_of(*file).expect("the file has been added");
+            let mut sent_again = Vec::new();
+            for &found in generated.get(&module).into_iter().flatten() {
+                match is_of(found, found.extent()) {
+                    true => made.push((found.extent(), found.id)),
+                    false => sent_again.push(found),
+                }
+            }
+            made.sort_unstable_by_key(|&(extent, id)| (std::cmp::Reverse(extent.start), id));
+            made.dedup_by_key(|&mut (_, id)| id);
+
+            let mut forms = Forms::with_capacity_and_hasher(made.len(), Default::default());
+            for form in made.chunk_by(|a, b| a.0.start == b.0.start) {
+                let (extent, ids) = (form[0].0, form.iter().map(|&(_, id)| id).collect());
+                forms.entry(&source.text[extent.range()]).or_default().push((extent.position, ids));
+            }
+            for found in sent_again {
+                let form = forms.get_mut(found.text()).and_then(|alike| alike.last_mut());
+                if let Some((_, ids)) = form.filter(|(_, ids)| !ids.contains(&found.id)) {
+                    ids.push(found.id);
+                }
+            }
+            forms
+        };
+        files.iter().map(forms_of).collect()
+    }
+
+    /// Also takes on the files that the change has imported, and lets go of those that it dropped.
     pub fn commit(&mut self, program: &Program) {
         self.applied.extend(self.staged.drain(..).map(|text| (text.source.start.file(), text)));
+        program.files_dropped().for_each(|file| drop(self.applied.remove(&file)));
         let mut new = FxHashMap::default();
-        for (source, _) in program.sources().skip(self.seen) {
-            self.seen += 1;
-            if is_on_disk(&source.path) && program.was_read(source.start.file()) {
-                new.insert(
-                    source.start.file(),
-                    Text { source: source.clone(), definitions: Vec::new() },
-                );
+        for file in program.files_read().filter(|file| !self.applied.contains_key(file)) {
+            let source = program.source(file).expect("it has been read").clone();
+            if is_on_disk(&source.path) {
+                new.insert(file, Text { source, definitions: Vec::new() });
             }
         }
         if !new.is_empty() {
-            for definition in program.definitions() {
+            for definition in program.definitions().filter(|found| program.is_from_file(found)) {
                 if let Some(text) = new.get_mut(&definition.start().file()) {
                     text.definitions.push((definition.extent(), definition.id));
                 }
@@ -143,65 +210,47 @@ impl Revisions {
     }
 }
 
-fn difference(
-    program: &Program,
-    before: &Text,
-    source: Arc<Source>,
-    errors: &mut Vec<Diagnostic>,
-) -> Difference {
-    let mut by_text = FxHashMap::<&str, (Position, SmallVec<[DefId; 2]>)>::default();
-    by_text.reserve(before.definitions.len());
-    for &(extent, id) in &before.definitions {
-        let (_, ids) = by_text
-            .entry(&before.source.text[extent.range()])
-            .or_insert((extent.position, SmallVec::new()));
-        ids.extend(program.get(id).map(|_| id));
-    }
-    // A macro call may have generated other names since, because its macro changed.
-    for generated in program
-        .definitions()
-        .filter(|found| found.is_generated() && found.start().file() == source.start.file())
-    {
-        if let Some((_, ids)) =
-            by_text.get_mut(generated.text()).filter(|(_, ids)| !ids.contains(&generated.id))
-        {
-            ids.push(generated.id);
-        }
-    }
-
-    let (mut definitions, mut changed, mut gone) = (Vec::new(), Vec::new(), Vec::new());
-    for extent in outline(&source, errors) {
-        let (position, ids) = by_text.remove(&source.text[extent.range()]).unwrap_or_default();
-        // What was generated has no text to relocate, so a call that has moved is expanded again.
-        if ids.is_empty()
-            || (position != extent.position && program.definition(ids[0]).is_generated())
-        {
-            changed.push(extent);
-            gone.extend(ids);
-        } else {
-            definitions.extend(ids.into_iter().map(|id| (extent, id)));
-        }
-    }
-    gone.extend(by_text.into_values().flat_map(|(_, ids)| ids));
-    gone.sort_unstable();
-    Difference { now: Text { source, definitions }, changed, gone }
-}
-
-/// Gives unchanged definitions their new places, and returns the functions that have moved.
-fn relocate(program: &mut Program, differences: &[Difference]) -> FxHashSet<DefId> {
-    let mut moved = FxHashSet::default();
-    for Text { source, definitions } in differences.iter().map(|found| &found.now) {
-        for &(extent, id) in definitions {
-            // One that was since redefined from the editor stays as it is.
-            let is_as_saved = |found: &&Definition| {
-                !found.is_generated() && found.text() == &source.text[extent.range()]
-            };
-            let Some(definition) = program.get(id).filter(is_as_saved) else { continue };
-            if definition.kind == DefKind::Function && definition.start() != extent.position {
-                moved.insert(id);
+impl Revision {
+    /// Matches the forms at `extents` with a file's earlier ones, and gives those that are unchanged
+    /// their new places. If the file `is_elsewhere`, its imports may lead to other files.
+    fn compare(
+        &mut self,
+        program: &mut Program,
+        mut before: Forms<'_>,
+        [saved, source]: [&Arc<Source>; 2],
+        extents: Vec<Extent>,
+        is_elsewhere: bool,
+    ) -> Difference {
+        let (mut definitions, mut changed, mut gone) = (Vec::new(), Vec::new(), Vec::new());
+        for extent in extents {
+            let text = &source.text[extent.range()];
+            let (position, ids) = before.get_mut(text).and_then(SmallVec::pop).unwrap_or_default();
+            let is_import = |&id: &DefId| matches!(program.definition(id).kind, DefKind::Import(_));
+            if ids.is_empty() || is_elsewhere && ids.iter().any(is_import) {
+                changed.push(extent);
+                gone.extend(ids);
+                continue;
             }
-            program.relocate(id, source.clone(), extent);
+            for id in ids {
+                definitions.push((extent, id));
+                let current = program.definition(id);
+                let (is_as_saved, was_sent) =
+                    (current.text() == text, !Arc::ptr_eq(current.source(), saved));
+                let has_moved = position != extent.position;
+                if !is_as_saved {
+                    self.overridden.push(id);
+                } else if has_moved || !was_sent {
+                    program.relocate(id, source.clone(), extent);
+                }
+                self.shifted.extend(has_moved.then_some(Shifted {
+                    id,
+                    to: extent.position,
+                    was_sent,
+                }));
+            }
         }
+        gone.extend(before.into_values().flatten().flat_map(|(_, ids)| ids));
+        gone.sort_unstable();
+        Difference { now: Text { source: source.clone(), definitions }, changed, gone }
     }
-    moved
 }

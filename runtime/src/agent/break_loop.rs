@@ -4,6 +4,7 @@
 use std::collections::VecDeque;
 
 use super::activity::Purpose;
+use super::registry::registry;
 use super::stack::RunningFrame;
 use super::{
     Agent, Ending, Event, Frame, Leaving, Next, Place, Problem, RequestId, Restart, Stop, Variable,
@@ -89,9 +90,10 @@ impl Agent {
         let depth = self.activities.borrow().len();
         self.levels.borrow_mut().push(Level { stop, frames, own, built_in, depth });
 
+        let mut moves = registry().anchor_moves();
         let resolution = loop {
             match self.wait_and_perform() {
-                Next::Stay => {}
+                Next::Stay => self.follow_lines(stopped.failure.site, &mut moves),
                 Next::Resume => break Resolution::Resume,
                 Next::Unwind => break Resolution::Unwind,
                 Next::Transfer(transfer) => break Resolution::Transfer(transfer),
@@ -101,6 +103,28 @@ impl Agent {
         self.flush();
         self.direct_streams(streams);
         resolution
+    }
+
+    /// Gives the innermost stop its new places, if definitions have moved in their files since there
+    /// had been so many `moves`. It failed at `site`.
+    fn follow_lines(&self, site: Site, moves: &mut u64) {
+        let now = registry().anchor_moves();
+        let mut levels = self.levels.borrow_mut();
+        let Some(Level { stop, frames, .. }) = levels.last_mut().filter(|_| now != *moves) else {
+            return;
+        };
+        *moves = now;
+        let Problem { place: failed_at, backtrace, .. } = &mut stop.problem;
+        let is_innermost = backtrace.first().is_some_and(|first| first.place == *failed_at);
+        for (entry, frame) in backtrace.iter_mut().zip(frames) {
+            entry.place = frame.point.and_then(|point| place(Site(point.site)));
+        }
+        *failed_at = place(site);
+        if is_innermost {
+            *failed_at = failed_at.take().or(backtrace[0].place.take());
+            backtrace[0].place.clone_from(failed_at);
+        }
+        self.report(Event::Moved(stop.clone()));
     }
 
     /// Describes a failure of the code whose stack was suspended after `outer`, with its frames.
@@ -250,6 +274,7 @@ pub fn problem_of(failure: &Failure) -> Problem {
 }
 
 fn place(site: Site) -> Option<Place> {
+    let site = crate::native::sites::absolute(site);
     let file = guard::file_path(site.file()).filter(|_| site.line() > 0)?;
     Some(Place { file, line: site.line(), column: site.column() })
 }

@@ -13,6 +13,7 @@
 
 use serde::{Deserialize, Serialize};
 
+pub use crate::native::sites::anchored_site;
 use crate::storage::TypeId;
 
 /// Its top bits keep word 0 from ever being an address or a small number.
@@ -24,6 +25,8 @@ pub struct FrameDescriptor {
     pub name: String,
     /// The key of the function's cell.
     pub key: String,
+    /// Hashes of the layouts, variables and cells that its code counts on.
+    pub assumptions: Vec<u64>,
     pub points: Vec<Point>,
     pub locals: Vec<Local>,
 }

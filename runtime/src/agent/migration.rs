@@ -27,8 +27,8 @@ impl Agent {
             return Err(needs_restart("an evaluation has not ended"));
         }
         let frames = Vec::from_iter(self.stacks.borrow().frames(&self.modules.borrow()));
-        let stale = FxHashSet::from_iter(&migration.stale);
-        if let Some(frame) = frames.iter().rfind(|frame| stale.contains(&frame.function.key)) {
+        if let Some(frame) = frames.iter().rfind(|frame| migration.stale.includes(&frame.function))
+        {
             let name = &frame.function.name;
             let obstacle = format!("a running frame of `{name}` can reach code for the old layout");
             return Err(needs_restart(&obstacle));
@@ -120,7 +120,7 @@ fn obstructed(obstacles: &[Obstacle]) -> Problem {
 /// The Fn values that would go on running code for the old layout, each with its function's name.
 fn entries_left_behind<'a>(migration: &'a Migration, change: &Change) -> FxHashMap<usize, &'a str> {
     let (registry, published) = (registry(), FxHashSet::from_iter(&change.published));
-    let keys = migration.stale.iter().filter(|key| !published.contains(key));
+    let keys = migration.stale.entries.iter().filter(|key| !published.contains(key));
     keys.filter_map(|key| Some((registry.entry(key)?, key.split([' ', '#']).next()?))).collect()
 }
 
@@ -130,5 +130,5 @@ fn needs_restart(obstacle: &str) -> Problem {
 }
 
 fn refusal(obstacle: String) -> Problem {
-    Problem::new("MigrationRefused", format!("the layout cannot change: {obstacle}"))
+    Problem::new(Problem::MIGRATION_REFUSED, format!("the layout cannot change: {obstacle}"))
 }

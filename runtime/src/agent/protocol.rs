@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::frame_abi::FrameDescriptor;
 use crate::storage::{TypeId, TypeTable};
 
 /// Joins a command to the events that answer it. The last of those is [`Event::Finished`].
@@ -70,10 +71,25 @@ pub struct Migration {
     pub types: Vec<(TypeId, Option<TypeId>)>,
     pub cast_targets: Vec<String>,
     pub shown_to_c: Vec<String>,
-    /// The keys of the functions of which some version can reach code for the old layout.
-    pub stale: Vec<String>,
+    pub stale: Stale,
     /// Whether initialisers run after it, which may change the data and then undo it by failing.
     pub has_initialisers: bool,
+}
+
+/// Tells the code that can reach an old layout.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Stale {
+    /// The assumptions that no longer hold, in order.
+    pub assumptions: Vec<u64>,
+    /// The keys of the Fn entries that go on leading to such code.
+    pub entries: Vec<String>,
+}
+
+impl Stale {
+    /// Whether a frame of this version of a function can.
+    pub fn includes(&self, function: &FrameDescriptor) -> bool {
+        function.assumptions.iter().any(|it| self.assumptions.binary_search(it).is_ok())
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -100,6 +116,8 @@ pub enum Event {
     Finished(RequestId, Ending, Timings),
     /// The innermost break loop is now this one.
     Stopped(Stop),
+    /// It is the same one, but a save has moved the lines of its frames.
+    Moved(Stop),
     /// The program's start has stopped after so many of its initialisers, or else has run them all.
     StartStopped(Option<usize>),
     /// The last break loop has been left.
@@ -114,7 +132,7 @@ pub enum Stream {
     Err,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Ending {
     Done,
     Interrupted,
@@ -149,13 +167,15 @@ pub struct Problem {
 impl Problem {
     /// The kind of a refusal that `restart-main` gets past.
     pub const RESTART_NEEDED: &str = "RestartNeeded";
+    /// The kind of one that the program's data is the cause of.
+    pub const MIGRATION_REFUSED: &str = "MigrationRefused";
 
     pub fn new(kind: &str, message: impl ToString) -> Self {
         Self { kind: kind.to_owned(), message: message.to_string(), ..Self::default() }
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Place {
     pub file: String,
     pub line: u32,

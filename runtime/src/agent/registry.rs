@@ -12,6 +12,8 @@ use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::pool::Pool;
+use crate::abi::Site;
+use crate::native::sites;
 
 const WORD: usize = size_of::<u64>();
 
@@ -24,6 +26,7 @@ pub fn registry() -> MutexGuard<'static, Registry> {
             interned: FxHashSet::default(),
             constants: Pool::read_only(),
             journal: Vec::new(),
+            anchor_moves: 0,
             is_out_of_memory: false,
         })
     });
@@ -39,6 +42,7 @@ pub struct Registry {
     interned: FxHashSet<&'static [u8]>,
     constants: Pool,
     journal: Vec<Undo>,
+    anchor_moves: u64,
     /// Whether the current installer was given null for something.
     is_out_of_memory: bool,
 }
@@ -46,6 +50,7 @@ pub struct Registry {
 enum Undo {
     Write { address: usize, old: Vec<u8> },
     Bind { key: Box<[u8]>, old: Option<usize> },
+    Anchor { anchor: usize, old: Site },
 }
 
 impl Registry {
@@ -63,6 +68,11 @@ impl Registry {
     /// The Fn value of the function with that key, if one was ever made.
     pub fn entry(&self, key: &str) -> Option<usize> {
         self.entries.get(&self.address(key)?).copied()
+    }
+
+    /// How many changes have moved definitions in their files.
+    pub fn anchor_moves(&self) -> u64 {
+        self.anchor_moves
     }
 
     pub fn is_out_of_memory(&self) -> bool {
@@ -121,6 +131,7 @@ impl Registry {
                 Undo::Write { address, old } => unsafe { store(address, &old) },
                 Undo::Bind { key, old: Some(old) } => drop(self.addresses.insert(key, old)),
                 Undo::Bind { key, old: None } => drop(self.addresses.remove(&key)),
+                Undo::Anchor { anchor, old } => _ = sites::set_anchor(anchor, old),
             }
         }
         kept
@@ -222,6 +233,26 @@ unsafe extern "C" fn flan_dev_bytes(start: *const u8, length: usize) -> usize {
     // SAFETY: an installer passes data of its own.
     let copy = registry.intern(unsafe { bytes(start, length) });
     registry.or_null(copy)
+}
+
+/// Takes pairs of words: the number of a definition, and the site where it now starts.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn flan_dev_anchors(start: *const u8, length: usize) {
+    let mut registry = registry();
+    registry.anchor_moves += 1;
+    // SAFETY: an installer passes data of its own.
+    let (words, _) = unsafe { bytes(start, length) }.as_chunks();
+    for &[anchor, site] in words.as_chunks().0 {
+        let anchor = usize::from_ne_bytes(anchor);
+        let old = sites::set_anchor(anchor, Site(u64::from_ne_bytes(site)));
+        registry.journal.push(Undo::Anchor { anchor, old });
+    }
+}
+
+/// Keeps what the program's own installer has done so far.
+#[unsafe(no_mangle)]
+extern "C" fn flan_dev_commit() {
+    registry().commit();
 }
 
 #[unsafe(no_mangle)]

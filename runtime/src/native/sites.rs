@@ -1,4 +1,9 @@
-//! The paths of source files, by the numbers that sites hold.
+//! The paths of source files, by the numbers that sites hold, and the places of a live program's
+//! definitions.
+//!
+//! A live program's site may be *anchored*: its file is 0, and its other bits are the number of a
+//! definition, the lines from that one's start, and a column. On the first line the column is counted
+//! from the start too. So when a definition moves in its file, only its anchor changes.
 
 use alloc::vec::Vec;
 use core::fmt;
@@ -8,6 +13,54 @@ use super::memory::Slice;
 use crate::abi::Site;
 
 static PATHS: Lock<Vec<Option<&'static [u8]>>> = Lock::new(Vec::new());
+
+/// Where each definition starts.
+static ANCHORS: Lock<Vec<Site>> = Lock::new(Vec::new());
+
+// Together they fill the 48 bits below a site's file.
+const ANCHOR_BITS: u32 = 22;
+const LINE_BITS: u32 = 14;
+const COLUMN_BITS: u32 = 12;
+
+/// What a line adds to an ordinary site.
+const ONE_LINE: u64 = 1 << 22;
+const _: () = assert!(Site(ONE_LINE).line() == 1);
+
+/// The site that is so many lines below an anchor, if the numbers fit.
+pub fn anchored_site(anchor: usize, lines: u32, column: u32) -> Option<Site> {
+    let fits = (1..1 << ANCHOR_BITS).contains(&anchor)
+        && lines >> LINE_BITS == 0
+        && column >> COLUMN_BITS == 0;
+    fits.then(|| {
+        Site(((anchor as u64) << LINE_BITS | u64::from(lines)) << COLUMN_BITS | u64::from(column))
+    })
+}
+
+/// Moves an anchor, and returns where it was.
+pub fn set_anchor(anchor: usize, start: Site) -> Site {
+    ANCHORS.with(|anchors| {
+        anchors.resize(anchors.len().max(anchor + 1), Site(0));
+        core::mem::replace(&mut anchors[anchor], start)
+    })
+}
+
+/// The file, line and column that a site stands for now.
+pub fn absolute(site: Site) -> Site {
+    if site.file() != 0 || site == Site(0) {
+        return site;
+    }
+    let bits = |from: u32, count: u32| (site.0 >> from) as u32 & ((1 << count) - 1);
+    let (lines, column) = (bits(COLUMN_BITS, LINE_BITS), bits(0, COLUMN_BITS));
+    let anchor = bits(COLUMN_BITS + LINE_BITS, ANCHOR_BITS) as usize;
+    match ANCHORS.with(|anchors| anchors.get(anchor).copied()) {
+        None | Some(Site(0)) => Site(0),
+        Some(start) if lines == 0 => Site(start.0 + u64::from(column)),
+        Some(start) => {
+            let line_start = start.0 - u64::from(start.column());
+            Site(line_start + u64::from(lines) * ONE_LINE + u64::from(column))
+        }
+    }
+}
 
 pub fn path(file: u16) -> Option<&'static [u8]> {
     PATHS.with(|paths| paths.get(usize::from(file)).copied().flatten())
@@ -31,6 +84,7 @@ pub struct Position(&'static [u8], Site);
 
 impl Position {
     pub fn of(site: Site) -> Option<Self> {
+        let site = absolute(site);
         (site.line() != 0).then(|| Self(path(site.file()).unwrap_or(b"?"), site))
     }
 }

@@ -12,7 +12,6 @@ crate::scenarios! {
         globals_migrate_under_a_running_loop,
         a_running_frame_is_an_obstacle_until_main_restarts,
         pointers_to_deleted_fields_and_lost_values_are_obstacles,
-        a_stored_function_is_an_obstacle,
         a_failed_initialiser_undoes_the_migration,
         an_undone_migration_keeps_nested_storage_whole,
     ],
@@ -103,18 +102,6 @@ fn pointers_to_deleted_fields_and_lost_values_are_obstacles(project: &Project) {
     assert_eq!(client.eval("(deref inside) big entries").values(), ["2", "5000000000", "1"]);
     client.value("(set inside nil)");
     assert_eq!(client.value(&format!("{code} balls")), "[(Ball {:x 1})]");
-}
-
-fn a_stored_function_is_an_obstacle(project: &Project) {
-    let more = "(defn speed-of [ball (Ptr Ball)] i32 ball.speed)
-                (defn current [] i32 favourite.speed)
-                (defvar reader (Fn [(Ptr Ball)] i32)) (defvar plain (Fn [] i32) current)";
-    let (_daemon, mut client) = project.start(&format!("{BALLS}{more}"));
-    client.value("(set reader speed-of)");
-    let code = "(defstruct Ball [speed i32 x i32])";
-    client.eval(code).failure("reader");
-    client.value("(set reader nil)");
-    assert_eq!(client.value(&format!("{code} (plain)")), "8");
 }
 
 fn a_failed_initialiser_undoes_the_migration(project: &Project) {

@@ -6,6 +6,7 @@ mod break_loop;
 mod clients;
 mod definitions;
 mod expressions;
+mod history;
 mod layouts;
 mod lifecycle;
 mod manual;
@@ -62,6 +63,7 @@ fn main() {
         clients::SCENARIOS,
         definitions::SCENARIOS,
         expressions::SCENARIOS,
+        history::SCENARIOS,
         layouts::SCENARIOS,
         lifecycle::SCENARIOS,
         manual::SCENARIOS,

@@ -80,10 +80,17 @@ impl Program {
         let mut checker = Checker::new(self, definition, arena);
         let code = checker.code(arguments).ok().flatten();
         let initialiser = code.filter(|_| definition.kind.is_global());
-        let constant = initialiser.and_then(|code| checker.evaluate(code.body).ok()?);
-        self.record(definition.id, checker.dependencies);
+        let constant = initialiser.and_then(|code| checker.evaluate(code.body).ok());
+        let used = checker.body.uses.iter().map(|&(used, _)| used);
+        let mentions = self.record_body(definition, checker.dependencies, used, constant.as_ref());
+        let constant = constant.flatten();
         let (locals, uses, errors) = (checker.body.locals, checker.body.uses, checker.errors);
-        let body = code.filter(|_| errors.is_empty()).map(|code| Body { code, locals, constant });
+        let body = code.filter(|_| errors.is_empty()).map(|code| Body {
+            code,
+            locals,
+            constant,
+            mentions,
+        });
         Analysis { body, uses, errors }
     }
 }

@@ -6,6 +6,7 @@ use flan_syntax::{
     Bump, Diagnostic, Extent, Form, Name, OwnedForm, Position, Reader, Source, Span,
 };
 
+use super::forms::rewritten;
 use crate::query::{MacroMemo, Memo};
 use crate::{Constant, Declaration, ModuleId, Nominal, Type, TypeKind};
 
@@ -94,13 +95,26 @@ pub(crate) struct Origin {
     pub source: Arc<Source>,
     /// The definition's text, or that of the top-level form that generated it.
     pub extent: Extent,
-    pub generated: Option<Arc<(OwnedForm, Arc<[Expansion]>)>>,
+    pub generated: Option<Arc<Generated>>,
 }
+
+/// One of the forms that a top-level macro call gave.
+pub(crate) struct Generated {
+    pub form: OwnedForm,
+    pub expansions: Arc<[Expansion]>,
+    /// The program's generation when the call was expanded, which tells one time from the next.
+    pub pass: u64,
+    /// If the form may be a macro call itself, what tells it from every other.
+    pub seed: Option<u64>,
+}
+
+/// What is the same for all that comes from one top-level form.
+pub(super) type FormId = (*const Source, u32);
 
 impl Origin {
     pub fn read<'a>(&self, arena: &'a Bump) -> Result<Form<'a>, Box<Diagnostic>> {
         match &self.generated {
-            Some(generated) => Ok(generated.0.to_form(arena)),
+            Some(generated) => Ok(generated.form.to_form(arena)),
             None => Reader::new(&self.source, self.extent, arena).whole(),
         }
     }
@@ -117,13 +131,29 @@ impl Origin {
         }
     }
 
-    /// What is the same for all that come from one top-level form.
-    pub fn identity(&self) -> (*const Source, u32) {
+    pub(super) fn identity(&self) -> FormId {
         (Arc::as_ptr(&self.source), self.extent.start)
     }
 
     pub fn expansions(&self) -> &[Expansion] {
-        self.generated.as_ref().map_or(&[], |generated| &generated.1)
+        self.generated.as_ref().map_or(&[], |generated| &generated.expansions)
+    }
+
+    pub(super) fn pass(&self) -> Option<u64> {
+        self.generated.as_ref().map(|generated| generated.pass)
+    }
+}
+
+impl Generated {
+    fn with_positions(&self, new: impl Fn(Position) -> Position) -> Self {
+        let (arena, moved) =
+            (Bump::new(), |span: Span| Span { position: new(span.position), ..span });
+        let form = self.form.to_form(&arena);
+        let form = rewritten(&form, &arena, &|form| Form { span: moved(form.span), ..form });
+        let expansions = self.expansions.iter();
+        let expansions =
+            expansions.map(|old| Expansion { call: moved(old.call), site: new(old.site), ..*old });
+        Self { form: OwnedForm::new(&form), expansions: expansions.collect(), ..*self }
     }
 }
 
@@ -144,6 +174,8 @@ pub struct Definition {
     /// A constant's value, if it can be worked out without running anything.
     pub(crate) value: Memo<Option<Constant>>,
     pub(crate) compiled: MacroMemo,
+    /// For lowering to fill: what code that mentions this version takes for granted.
+    pub assumptions: OnceLock<Box<[u64]>>,
 }
 
 impl Definition {
@@ -168,6 +200,7 @@ impl Definition {
             earlier_declaration: None,
             value: Memo::default(),
             compiled: MacroMemo::default(),
+            assumptions: OnceLock::new(),
         }
     }
 
@@ -182,20 +215,39 @@ impl Definition {
 
     /// The same text, with nothing worked out from it yet.
     pub(super) fn refreshed(&self) -> Self {
+        self.renumbered(self.id, self.nominal.map(|old| old.qualified.clone()).unwrap_or_default())
+    }
+
+    /// As [`Self::refreshed`], under another number and the link name that goes with it.
+    pub(super) fn renumbered(&self, id: DefId, qualified: String) -> Self {
         let nominal = self.nominal.map(|old| {
-            let (qualified, parameters) = (old.qualified.clone(), old.parameters.clone());
-            &*Box::leak(Box::new(Nominal { qualified, parameters, ..*old }))
+            let parameters = old.parameters.clone();
+            &*Box::leak(Box::new(Nominal { qualified, parameters, definition: id, ..*old }))
         });
-        let blank = Self::new(self.id, self.module, self.name, self.kind, self.origin.clone());
+        let blank = Self::new(id, self.module, self.name, self.kind, self.origin.clone());
         Self { private: self.private, position: self.position, nominal, ..blank }
     }
 
-    pub(super) fn relocated(&self, origin: Origin) -> Self {
-        let (from, to) = (self.start(), origin.extent.position);
-        let line = self.position.line() - from.line();
-        let shifted = if line == 0 { to.column() - 1 } else { from.column() - 1 };
-        let column = self.position.column() + shifted - (from.column() - 1);
-        let position = Position::new(to.file(), to.line() + line, column);
+    pub(super) fn relocated(&self, source: Arc<Source>, extent: Extent) -> Self {
+        let (from, to) = (self.start(), extent.position);
+        let shifted = |position: Position| match position.line() - from.line() {
+            0 => {
+                Position::new(to.file(), to.line(), position.column() - from.column() + to.column())
+            }
+            below => Position::new(to.file(), to.line() + below, position.column()),
+        };
+        let mut generated = self.origin.generated.clone();
+        if let Some(old) = generated.as_mut().filter(|_| from != to) {
+            // What came from the macro's own text stays where it is.
+            let end =
+                Position::new(from.file(), from.line() + self.text().lines().count() as u32, 0);
+            let within = |position| {
+                if (from..end).contains(&position) { shifted(position) } else { position }
+            };
+            *old = Arc::new(old.with_positions(within));
+        }
+        let position = if self.position < from { to } else { shifted(self.position) };
+        let origin = Origin { source, extent, generated };
         let blank = Self::new(self.id, self.module, self.name, self.kind, origin);
         if let Some(value) = self.value.get() {
             blank.value.set(value.clone());

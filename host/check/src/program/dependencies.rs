@@ -1,15 +1,15 @@
-//! What a live program must look at again when a name changes its meaning.
+//! Which names the current version of each definition has looked up, and what for.
 //!
-//! Dependencies are only ever added. A stale one costs a needless rebuild, and in return the table
-//! also covers the old bodies that running frames still use.
+//! Replacing a definition, or marking its body for another check, forgets what it needed. So the
+//! table describes the program as it is now. What older code assumes is kept with that code.
 
 use std::sync::MutexGuard;
 
 use flan_syntax::Name;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Batch, DefId, DefKind, Definition, ModuleId, Program};
-use crate::{Declaration, Mode};
+use super::{DefId, DefKind, Definition, ModuleId, Program};
+use crate::Mode;
 
 /// A name in a module, defined or not: defining it may shadow the prelude's.
 pub(crate) type Key = (ModuleId, Name);
@@ -20,6 +20,8 @@ pub(crate) enum Dependency {
     Interface,
     /// Its body holds the name's value.
     Value,
+    /// It is a constant whose initialiser runs, and so may call or read the name.
+    Result,
     /// Its signature, fields or constant value were worked out from the name.
     Declaration,
     /// It is a macro whose module holds the name's code.
@@ -28,148 +30,144 @@ pub(crate) enum Dependency {
     Generator,
 }
 
+impl Dependency {
+    pub(super) fn is_of_body(self) -> bool {
+        matches!(self, Self::Interface | Self::Value | Self::Result)
+    }
+}
+
+/// A lookup, and the program's generation when it was made.
+pub(super) type Need = ((Key, Dependency), u64);
+
 #[derive(Default)]
-pub(super) struct Dependants(FxHashMap<Key, FxHashSet<(DefId, Dependency)>>);
+pub(super) struct Dependencies {
+    /// Who has made each lookup, and in which generation.
+    dependants: FxHashMap<(Key, Dependency), FxHashMap<DefId, u64>>,
+    /// The same, by who made it.
+    needs: FxHashMap<DefId, Vec<(Key, Dependency)>>,
+    /// Every name that a constant's initialiser may reach, and some that once could. A change to any
+    /// other function need not search its callers for constants.
+    feeding: FxHashSet<Key>,
+    /// What a definition needed at the last commit, if it has forgotten any of that since.
+    committed: FxHashMap<DefId, Vec<Need>>,
+}
+
+impl Dependencies {
+    fn needs_of(&self, id: DefId) -> impl Iterator<Item = Need> {
+        let needs = self.needs.get(&id).into_iter().flatten();
+        needs.map(move |need| (*need, self.dependants[need][&id]))
+    }
+
+    fn remove(&mut self, id: DefId, picked: impl Fn(Dependency) -> bool) {
+        let Some(needs) = self.needs.get_mut(&id) else { return };
+        for need in needs.extract_if(.., |&mut (_, how)| picked(how)) {
+            let dependants = self.dependants.get_mut(&need).expect("the two tables agree");
+            dependants.remove(&id);
+            if dependants.is_empty() {
+                self.dependants.remove(&need);
+            }
+        }
+    }
+}
 
 impl Definition {
-    fn key(&self) -> Key {
+    pub(super) fn key(&self) -> Key {
         (self.module, self.name)
+    }
+
+    /// Whether an initialiser that mentions it may run what it mentions in turn.
+    pub(super) fn leads_on(&self) -> bool {
+        matches!(self.kind, DefKind::Function | DefKind::Constant)
     }
 }
 
 impl Program {
-    fn dependants(&self) -> MutexGuard<'_, Dependants> {
-        self.dependants.lock().expect("recording does not panic")
+    fn table(&self) -> MutexGuard<'_, Dependencies> {
+        self.dependencies.lock().expect("recording does not panic")
     }
 
     pub(crate) fn record(&self, dependant: DefId, on: impl IntoIterator<Item = (Key, Dependency)>) {
-        if self.mode == Mode::Live && dependant != DefId::EXPRESSION {
-            let mut table = self.dependants();
-            for (key, how) in on {
-                table.0.entry(key).or_default().insert((dependant, how));
+        self.record_needs(dependant, on.into_iter().map(|need| (need, self.generation)));
+    }
+
+    pub(super) fn record_needs(&self, dependant: DefId, needs: impl IntoIterator<Item = Need>) {
+        let mut needs = needs.into_iter().peekable();
+        if self.mode != Mode::Live || dependant == DefId::EXPRESSION || needs.peek().is_none() {
+            return;
+        }
+        let Dependencies { dependants, needs: all, feeding, .. } = &mut *self.table();
+        let is_feeding =
+            self.get(dependant).is_some_and(|it| it.leads_on() && feeding.contains(&it.key()));
+        let (own, mut reached) = (all.entry(dependant).or_default(), Vec::new());
+        own.reserve(needs.size_hint().0);
+        for (need @ (key, how), generation) in needs {
+            dependants.entry(need).or_default().entry(dependant).or_insert_with(|| {
+                own.push(need);
+                generation
+            });
+            if is_feeding || how == Dependency::Result {
+                reached.push(key);
+            }
+        }
+        while let Some(key @ (module, name)) = reached.pop() {
+            if feeding.insert(key)
+                && let Some(found) = self.lookup(module, name).filter(|found| found.leads_on())
+            {
+                reached.extend(all.get(&found.id).into_iter().flatten().map(|&(key, _)| key));
             }
         }
     }
 
-    /// The current definitions that depend on `key`, in a fixed order.
-    fn dependants_of(&self, key: Key) -> Vec<(DefId, Dependency)> {
-        let table = self.dependants();
-        let all = table.0.get(&key).into_iter().flatten().copied();
-        let mut current: Vec<_> = all.filter(|&(id, _)| self.get(id).is_some()).collect();
-        current.sort_unstable_by_key(|&(id, how)| (id, how as u8));
-        current
+    /// Drops those of a definition's needs that are `picked`.
+    pub(super) fn forget(&mut self, id: DefId, picked: impl Fn(Dependency) -> bool) {
+        if self.get(id).is_some() {
+            let mut table = self.table();
+            if !table.committed.contains_key(&id) {
+                let needs = table.needs_of(id).collect();
+                table.committed.insert(id, needs);
+            }
+            table.remove(id, picked);
+        }
     }
 
-    /// The definitions whose code, in any version so far, mentions `definition`.
+    pub(super) fn needs_of(&self, id: DefId) -> Vec<Need> {
+        self.table().needs_of(id).collect()
+    }
+
+    pub(super) fn commit_dependencies(&mut self) {
+        self.table().committed = FxHashMap::default();
+    }
+
+    /// Call it once the definitions are as they were. `touched` are those that had been replaced.
+    pub(super) fn roll_back_dependencies(&mut self, touched: impl Iterator<Item = DefId>) {
+        let committed = std::mem::take(&mut self.table().committed);
+        for (id, needs) in committed {
+            self.table().remove(id, |_| true);
+            self.record_needs(id, needs);
+        }
+        touched
+            .filter(|&id| self.get(id).is_none())
+            .for_each(|id| self.table().remove(id, |_| true));
+    }
+
+    /// The definitions that looked `key` up before the generation `changed`, in a fixed order.
+    pub(super) fn dependants(&self, key: Key, how: Dependency, changed: u64) -> Vec<DefId> {
+        let table = self.table();
+        let all = table.dependants.get(&(key, how)).into_iter().flatten();
+        let mut earlier: Vec<_> =
+            all.filter(|&(_, &looked)| looked < changed).map(|(&id, _)| id).collect();
+        earlier.sort_unstable();
+        earlier
+    }
+
+    pub(super) fn feeds_constant(&self, key: Key) -> bool {
+        self.table().feeding.contains(&key)
+    }
+
+    /// The definitions that mention `definition`, some of them more than once.
     pub fn users_of(&self, definition: &Definition) -> impl Iterator<Item = DefId> + use<> {
-        self.dependants_of(definition.key()).into_iter().map(|(id, _)| id)
-    }
-
-    /// Those among them that have a constant's value in a type.
-    pub fn value_users_of(&self, constant: &Definition) -> impl Iterator<Item = DefId> + use<> {
-        let all = self.dependants_of(constant.key()).into_iter();
-        all.filter(|&(_, how)| how == Dependency::Value).map(|(id, _)| id)
-    }
-
-    /// Follows the changes in `batch` through to all that they outdate.
-    pub(super) fn invalidate(&mut self, batch: &mut Batch) {
-        let mut unverified = Vec::new();
-        loop {
-            // Declarations go first: a signature is compared only once its types are current.
-            while let Some((id, key)) = batch.unpropagated.pop() {
-                unverified.push((id, key));
-                for (dependant, how) in self.dependants_of(key) {
-                    match how {
-                        Dependency::Declaration | Dependency::Code => {
-                            self.refresh(dependant, batch)
-                        }
-                        Dependency::Generator if self.definition(dependant).is_generated() => {
-                            batch.stale_generated.push(dependant);
-                        }
-                        _ => {}
-                    }
-                }
-            }
-            if unverified.is_empty() {
-                return;
-            }
-            let replaced = self.replaced();
-            let same_interface: Vec<_> = (unverified.iter())
-                .map(|(id, _)| self.keeps_interface(replaced[id], self.get(*id)))
-                .collect();
-            for ((id, key), same_interface) in unverified.drain(..).zip(same_interface) {
-                for (dependant, how) in self.dependants_of(key) {
-                    if how == Dependency::Value || (how == Dependency::Interface && !same_interface)
-                    {
-                        self.outdate(dependant, batch);
-                    }
-                }
-                if self.get(id).is_some_and(|changed| changed.kind == DefKind::Constant) {
-                    self.refresh_computed_constants(key, batch);
-                }
-            }
-        }
-    }
-
-    /// Forgets all that was worked out from a definition.
-    fn refresh(&mut self, id: DefId, batch: &mut Batch) {
-        if batch.fresh.insert(id) {
-            let refreshed = self.definition(id).refreshed();
-            batch.outdated.insert(id);
-            batch.unpropagated.push((id, refreshed.key()));
-            self.replace(id, Some(refreshed));
-        }
-    }
-
-    /// Marks a body for checking again, along with the macros that hold a copy of it.
-    fn outdate(&mut self, id: DefId, batch: &mut Batch) {
-        if batch.outdated.insert(id) {
-            for (dependant, how) in self.dependants_of(self.definition(id).key()) {
-                if how == Dependency::Code {
-                    self.refresh(dependant, batch);
-                }
-            }
-        }
-    }
-
-    /// Refreshes the constants that read the constant `key` by way of functions.
-    fn refresh_computed_constants(&mut self, key: Key, batch: &mut Batch) {
-        let mut waiting = vec![key];
-        while let Some(key) = waiting.pop() {
-            for (id, _) in self.dependants_of(key) {
-                match self.definition(id).kind {
-                    DefKind::Constant => self.refresh(id, batch),
-                    DefKind::Function if batch.readers.insert(id) => {
-                        waiting.push(self.definition(id).key());
-                    }
-                    _ => {}
-                }
-            }
-        }
-    }
-
-    /// Whether code that was checked against `old` is right for `new` as it is.
-    fn keeps_interface(&self, old: Option<&Definition>, new: Option<&Definition>) -> bool {
-        let (Some(old), Some(new)) = (old, new) else { return false };
-        if old.kind != new.kind || old.private != new.private {
-            return false;
-        }
-        if let DefKind::Import(_) = new.kind {
-            return true;
-        }
-        if new.kind == DefKind::Macro || new.kind.is_type() {
-            return false;
-        }
-        match (old.checked_declaration(), self.declaration(new)) {
-            (Some(Declaration::Function(old)), Ok(Declaration::Function(new))) => old.fits(new),
-            (Some(Declaration::Global(old)), Ok(Declaration::Global(new))) => old == new,
-            (Some(Declaration::Extern(old_name, old)), Ok(Declaration::Extern(name, new))) => {
-                old_name == name && old.fits(new)
-            }
-            (Some(Declaration::CGlobal(old_name, old)), Ok(Declaration::CGlobal(name, new))) => {
-                (old_name, old) == (name, new)
-            }
-            _ => false,
-        }
+        use Dependency::{Code, Declaration, Generator, Interface};
+        let users = |how| self.dependants(definition.key(), how, u64::MAX);
+        [Interface, Declaration, Code, Generator].map(users).into_iter().flatten()
     }
 }

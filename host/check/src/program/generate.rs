@@ -2,67 +2,184 @@
 
 use std::sync::Arc;
 
-use flan_syntax::{Bump, Diagnostic, Form, OwnedForm};
+use flan_runtime::abi::{hash_step, type_id};
+use flan_syntax::{Bump, Diagnostic, Form, Name, OwnedForm, outline};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::declare::Pending;
-use super::{Batch, DefKind, Definition, Importer, Mode, Origin, Program};
+use super::definition::FormId;
+use super::gensyms::with_lasting_names;
+use super::{
+    Batch, DefId, DefKind, Definition, Dependency, Generated, Importer, Mode, ModuleId, Origin,
+    Program,
+};
 use crate::checker::{Checked, Checker};
 
+/// How often one batch may expand a call again. Only calls that redefine each other's macros need
+/// more than a few times.
+const MAX_REPEATS: u32 = 64;
+
+/// What a batch knows of top-level macro calls.
+#[derive(Default)]
+pub(super) struct Calls {
+    /// Those in the declared text, each with its index in [`Batch::forms`].
+    sent: FxHashMap<FormId, usize>,
+    /// Those whose macro has changed.
+    stale: FxHashMap<FormId, Stale>,
+    /// How often each has been expanded again.
+    repeats: FxHashMap<FormId, u32>,
+    /// For each form of the sources that have needed it, how many before it have the same text.
+    twins: FxHashMap<FormId, u64>,
+}
+
+struct Stale {
+    module: ModuleId,
+    origin: Origin,
+    /// What it had defined, which has been deleted.
+    retracted: Vec<DefId>,
+}
+
+impl Calls {
+    /// Whether `origin` is a call from an earlier change that is being expanded again.
+    pub(super) fn is_earlier(&self, origin: &Origin) -> bool {
+        self.repeats.contains_key(&origin.identity()) && !self.sent.contains_key(&origin.identity())
+    }
+
+    /// What tells a call from every other in its module, wherever it is written.
+    fn seed(&mut self, origin: &Origin) -> u64 {
+        if let Some(seed) = origin.generated.as_ref().and_then(|generated| generated.seed) {
+            return seed;
+        }
+        let (identity, text) = (origin.identity(), &origin.source.text);
+        if !self.twins.contains_key(&identity) {
+            let mut counts = FxHashMap::<&str, u64>::default();
+            for extent in outline(&origin.source, &mut Vec::new()) {
+                let count = counts.entry(&text[extent.range()]).or_default();
+                self.twins.insert((identity.0, extent.start), *count);
+                *count += 1;
+            }
+        }
+        hash_step(type_id(&text[origin.extent.range()]), self.twins[&identity])
+    }
+}
+
+/// The forms that a pending one stands for, or `None` if it holds no definition.
+type Expanded = Result<Option<Vec<Part>>, Vec<Diagnostic>>;
+
+enum Part {
+    Form(Pending),
+    /// A call gave no forms. A stand-in of this name remembers it, in case its macro changes.
+    Nothing(Pending, Name),
+}
+
 impl Program {
-    /// Expands top-level macro calls until none is left. One may need what another generates, so
-    /// a failure counts only once nothing else can be done.
-    pub(super) fn expand_pending(&mut self, batch: &mut Batch, importer: &dyn Importer) {
-        loop {
+    /// Follows the changes in a batch, and expands top-level macro calls, until nothing is left to
+    /// do. One call may need what another generates, so a failure counts only then.
+    pub(super) fn settle(&mut self, batch: &mut Batch, importer: &dyn Importer) {
+        let unexpanded = loop {
             self.invalidate(batch);
-            let pending = std::mem::take(&mut batch.pending);
-            let results: Vec<_> = pending.iter().map(|entry| self.expand_entry(entry)).collect();
-            let is_stuck = results.iter().all(|result| !matches!(result, Ok(Some(_))));
-            // The text that was sent goes first, since it may replace an earlier call.
-            let is_done = is_stuck && !self.queue_stale_calls(batch);
-            for (entry, result) in pending.into_iter().zip(results) {
-                match result {
-                    Ok(Some(parts)) => {
-                        for part in parts {
-                            self.enter(part, &Bump::new(), batch, importer);
-                        }
+            let Some(unexpanded) = self.expand_pending(batch, importer) else { continue };
+            // The text that was sent has gone first, since it may replace an earlier call.
+            let goes_on = self.queue_stale_calls(batch)
+                || self.drop_unimported(batch) | self.adopt_moves(batch, importer)
+                || self.verify_deleted(batch);
+            if !goes_on {
+                break unexpanded;
+            }
+        };
+        for (entry, errors) in std::mem::take(&mut batch.pending).into_iter().zip(unexpanded) {
+            match errors {
+                Some(errors) => batch.errors.extend(errors),
+                None => self.leave_expression(entry, batch),
+            }
+        }
+        let is_dropped = |file| self.module_of(file).is_some() && !self.is_in_use(file);
+        batch.errors.retain(|error| !is_dropped(error.position.file()));
+        // A call that was expanded again has listed its definitions again.
+        for &form in batch.calls.sent.values() {
+            let mut seen = FxHashSet::default();
+            batch.forms[form].definitions.retain(|id| batch.sent.contains(id) && seen.insert(*id));
+        }
+    }
+
+    /// Expands each pending form once. If none holds a definition they all stay pending, and this
+    /// gives the errors of each.
+    fn expand_pending(
+        &mut self,
+        batch: &mut Batch,
+        importer: &dyn Importer,
+    ) -> Option<Vec<Option<Vec<Diagnostic>>>> {
+        let pending = std::mem::take(&mut batch.pending);
+        let results: Vec<_> =
+            pending.iter().map(|entry| self.expand_entry(entry, &mut batch.calls)).collect();
+        if results.iter().all(|result| !matches!(result, Ok(Some(_)))) {
+            batch.pending = pending;
+            return Some(results.into_iter().map(Result::err).collect());
+        }
+        for (entry, result) in pending.into_iter().zip(results) {
+            let Ok(Some(parts)) = result else {
+                batch.pending.push(entry);
+                continue;
+            };
+            batch.calls.sent.extend(entry.form.map(|form| (entry.origin.identity(), form)));
+            for part in parts {
+                match part {
+                    Part::Form(part) => self.enter(part, &Bump::new(), batch, importer),
+                    Part::Nothing(part, name) => {
+                        let (id, origin) =
+                            (self.number(part.module, name, false), part.origin.clone());
+                        let stand_in =
+                            Definition::new(id, part.module, name, DefKind::Expression, origin);
+                        self.insert(stand_in, &Pending { form: None, ..part }, batch);
                     }
-                    _ if !is_done => batch.pending.push(entry),
-                    Ok(None) => self.leave_expression(entry, batch),
-                    Err(errors) => batch.errors.extend(errors),
                 }
-            }
-            if is_done {
-                // What is still stale is no longer generated.
-                let dropped = std::mem::take(&mut batch.stale_generated);
-                if dropped.is_empty() {
-                    return;
-                }
-                dropped.into_iter().for_each(|id| self.delete(id, batch));
             }
         }
+        None
     }
 
-    /// Queues each earlier call whose macro has changed. Returns whether there was one.
+    /// Deletes a generated definition, so that its call is expanded again.
+    pub(super) fn retract(&mut self, id: DefId, batch: &mut Batch) {
+        let Definition { module, origin, .. } = self.definition(id);
+        let stale = batch.calls.stale.entry(origin.identity()).or_insert_with(|| Stale {
+            module: *module,
+            origin: Origin { generated: None, ..origin.clone() },
+            retracted: Vec::new(),
+        });
+        stale.retracted.push(id);
+        self.delete(id, batch);
+    }
+
+    /// Queues each call whose macro has changed. Returns whether there was one.
     fn queue_stale_calls(&self, batch: &mut Batch) -> bool {
-        batch.stale_generated.retain(|id| !batch.sent.contains(id));
-        let before = batch.pending.len();
-        for stale in batch.stale_generated.iter().filter_map(|&id| self.get(id)) {
-            if batch.repeated_calls.insert(stale.origin.identity()) {
-                let origin = Origin { generated: None, ..stale.origin.clone() };
-                let generators = Vec::new();
-                batch.pending.push(Pending {
-                    module: stale.module,
-                    origin,
-                    form: None,
-                    generators,
-                });
+        let mut stale = std::mem::take(&mut batch.calls.stale);
+        stale.retain(|_, Stale { module, origin, retracted }| {
+            let is_superseded = |&id: &DefId| {
+                self.get(id).is_some_and(|now| !Arc::ptr_eq(now.source(), &origin.source))
+            };
+            self.module(*module).header.is_loaded && !retracted.iter().all(is_superseded)
+        });
+        batch.pending.retain(|entry| !stale.contains_key(&entry.origin.identity()));
+        let mut stale: Vec<_> = stale.into_values().collect();
+        stale.sort_unstable_by_key(|call| call.retracted[0]);
+        let is_any = !stale.is_empty();
+        for Stale { module, origin, .. } in stale {
+            let repeats = batch.calls.repeats.entry(origin.identity()).or_default();
+            *repeats += 1;
+            if *repeats > MAX_REPEATS {
+                let message = "what this macro call defines keeps changing what it expands to";
+                let error = Diagnostic::new(origin.extent.position, message)
+                    .with_hint("give its definitions names that its macro does not use");
+                batch.errors.push(Diagnostic { source: Some(origin.source), ..error });
+                continue;
             }
+            let form = batch.calls.sent.get(&origin.identity()).copied();
+            batch.pending.push(Pending { module, origin, form, generators: Vec::new() });
         }
-        batch.pending.len() > before
+        is_any
     }
 
-    /// The forms that a pending one stands for, or `None` if it holds no definition.
-    fn expand_entry(&self, entry: &Pending) -> Result<Option<Vec<Pending>>, Vec<Diagnostic>> {
+    fn expand_entry(&self, entry: &Pending, calls: &mut Calls) -> Expanded {
         let (arena, definition) = (Bump::new(), entry.as_expression());
         let mut checker = Checker::new(self, &definition, &arena);
         let mut forms = Vec::new();
@@ -73,22 +190,47 @@ impl Program {
         if !forms.is_empty() && !forms.iter().any(|form| is_declaration(form)) {
             return Ok(None);
         }
-        let looked_up = checker.dependencies.iter().map(|&(key, _)| key);
-        let generators: Vec<_> = looked_up.chain(entry.generators.iter().copied()).collect();
-        let expansions = checker.all_expansions();
-        let part = |form| {
-            let generated = Some(Arc::new((OwnedForm::new(form), expansions.clone())));
-            let origin = Origin { generated, ..entry.origin.clone() };
+        let (origin, position) = (&entry.origin, entry.origin.extent.position);
+        let renamed = with_lasting_names(&forms, || calls.seed(origin), position, &arena);
+        let forms = renamed.unwrap_or(forms);
+
+        // A form that is left may call a macro that a sibling defines. It looks that up again itself.
+        let left = forms.iter().filter(|form| !is_declaration(form));
+        let heads: FxHashSet<_> = left.filter_map(|form| form.list()?.first()?.symbol()).collect();
+        let looked_up = checker.dependencies.iter().filter(|((_, name), _)| !heads.contains(name));
+        let generators = looked_up.map(|&(key, _)| ((key, Dependency::Generator), self.generation));
+        let generators: Vec<_> = generators.chain(entry.generators.iter().copied()).collect();
+
+        let (expansions, pass) =
+            (checker.all_expansions(), origin.pass().unwrap_or(self.generation));
+        let part = |form: &Form<'_>, seed| {
+            let (form, expansions) = (OwnedForm::new(form), expansions.clone());
+            let generated = Some(Arc::new(Generated { form, expansions, pass, seed }));
+            let origin = Origin { generated, ..origin.clone() };
             Pending { origin, generators: generators.clone(), ..*entry }
         };
-        Ok(Some(forms.into_iter().map(part).collect()))
+        if forms.is_empty() && self.mode == Mode::Live {
+            let name = Name::new(&format!("call {:016x}", calls.seed(origin)));
+            let empty = Form { span: position.into(), kind: flan_syntax::Kind::List(&[]) };
+            return Ok(Some(vec![Part::Nothing(part(&empty, None), name)]));
+        }
+        let parts = forms.into_iter().zip(1..).map(|(form, index)| {
+            let seed = (!is_declaration(form)).then(|| hash_step(calls.seed(origin), index));
+            Part::Form(part(form, seed))
+        });
+        Ok(Some(parts.collect()))
     }
 
     fn leave_expression(&self, entry: Pending, batch: &mut Batch) {
-        let definition = entry.as_expression();
+        let expression = entry.as_expression();
         match entry.form {
-            Some(form) if self.mode == Mode::Live => batch.forms[form].expressions.push(definition),
-            _ => batch.errors.push(self.not_a_definition(&definition)),
+            Some(form) if self.mode == Mode::Live => match self.with_reinitialising(expression) {
+                Ok(expression) => batch.forms[form].expressions.push(expression),
+                Err(error) => batch.errors.push(*error),
+            },
+            // It ran when its call was sent.
+            None if expression.is_generated() && !self.is_from_file(&expression) => {}
+            _ => batch.errors.push(self.not_a_definition(&expression)),
         }
     }
 

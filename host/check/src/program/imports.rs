@@ -1,10 +1,10 @@
-//! Loads imported files, each once, and refuses cycles.
+//! Loads imported files, each once, refuses cycles, and drops the modules that nothing imports.
 
-use flan_syntax::{Bump, Diagnostic, Form, Source};
+use flan_syntax::{Bump, Diagnostic, FileId, Form, Source};
 use rustc_hash::FxHashSet;
 
 use super::declare::Pending;
-use super::{Batch, DefKind, Definition, ModuleId, Program};
+use super::{Batch, DefKind, Definition, Header, ModuleId, Program};
 
 /// Finds imported files. It is the front end's only way to the outside.
 pub trait Importer {
@@ -64,17 +64,16 @@ impl Program {
             }
             None => {
                 let bytes = importer.read(&import).map_err(unreadable)?;
-                let target = self.add_module(self.unused_prefix(&import.path), import.key);
-                let file = self.add_file(import.path, target);
-                let file =
-                    file.ok_or_else(|| unreadable("the program has too many files".into()))?;
+                let (target, file) = self
+                    .load_module(import)
+                    .ok_or_else(|| unreadable("the program has too many files".into()))?;
                 batch.importing.push(target);
                 self.enter_file(file, bytes, batch, importer);
                 batch.importing.pop();
                 target
             }
         };
-        if known.is_some_and(|known| self.leads_back(known, entry.module, batch)) {
+        if known.is_some_and(|known| self.leads_back(known, batch, entry.module)) {
             let message = format!("importing {path:?} makes a cycle: it imports this file");
             let hint = "move what both files need into a third file";
             return Err(entry.error(*span, message, hint));
@@ -86,32 +85,115 @@ impl Program {
         Ok(import)
     }
 
-    /// Whether `imported`, which was loaded before, itself imports `importing`.
-    fn leads_back(&self, imported: ModuleId, importing: ModuleId, batch: &Batch) -> bool {
-        if batch.importing.contains(&imported) {
-            return true;
-        }
-        // A module that this batch is loading for the first time is reached only from that stack.
-        let is_new = batch.importing.len() > 1;
-        let (mut seen, mut waiting) = (FxHashSet::default(), vec![imported]);
-        while let Some(module) = waiting.pop().filter(|_| !is_new) {
-            if module == importing {
-                return true;
-            }
+    /// Gives an import its module and its file, which are the ones it had before if it was dropped.
+    fn load_module(&mut self, Import { key, path }: Import) -> Option<(ModuleId, FileId)> {
+        let dropped = self.modules.iter().position(|module| module.header.key == key);
+        let id = dropped.map(|index| ModuleId(index as u32)).unwrap_or_else(|| {
+            let link_prefix =
+                self.unused_prefix(&path, self.modules.len(), |it| Some(&it.link_prefix));
+            let header = Header { key, prefix: String::new(), is_loaded: false, file: None };
+            self.add_module(link_prefix, header)
+        });
+        let has_path = |file: &FileId| self.source(*file).is_some_and(|source| source.path == path);
+        let known = self.module(id).header.file.filter(has_path);
+        let file = known.or_else(|| self.add_file(path, id))?;
+        self.modules[id.0 as usize].header.file.get_or_insert(file);
+        let header = self.header_to_change(id);
+        (header.is_loaded, header.file) = (true, Some(file));
+        self.choose_prefix(id);
+        Some((id, file))
+    }
+
+    fn header_to_change(&mut self, id: ModuleId) -> &mut Header {
+        let header = &mut self.modules[id.0 as usize].header;
+        self.journal.headers.push((id, header.clone()));
+        header
+    }
+
+    /// Whether a module has been read afresh since the last commit.
+    pub(super) fn is_newly_loaded(&self, module: ModuleId) -> bool {
+        self.journal.headers.iter().any(|(id, before)| *id == module && !before.is_loaded)
+    }
+
+    /// Notes that the path of a module's file now leads to `key`, because a link or a folder on the
+    /// way has changed. Returns whether that is news.
+    pub fn follow_path(&mut self, file: FileId, key: &str) -> bool {
+        let module = self.module_of(file).filter(|&module| self.module(module).header.key != key);
+        let is_free = || self.modules().all(|(_, known)| known != key);
+        let Some(module) = module.filter(|_| is_free()) else { return false };
+        self.header_to_change(module).key = key.into();
+        true
+    }
+
+    /// The modules that `module` imports, directly or not, and itself.
+    fn reached_from(&self, module: ModuleId) -> FxHashSet<ModuleId> {
+        let (mut seen, mut waiting) = (FxHashSet::from_iter([module]), vec![module]);
+        while let Some(module) = waiting.pop() {
             let aliases = self.module(module).aliases.keys();
             let targets = aliases.filter_map(|&alias| self.imported(module, alias));
             waiting.extend(targets.filter(|&target| seen.insert(target)));
         }
-        false
+        seen
     }
 
-    fn unused_prefix(&self, path: &str) -> String {
+    /// Whether `imported`, which was loaded before, itself imports `importing`.
+    fn leads_back(&self, imported: ModuleId, batch: &Batch, importing: ModuleId) -> bool {
+        // While a program is first read, a module is reached only from the stack of its importers.
+        if batch.importing.len() > 1 && !self.has_history {
+            return batch.importing.contains(&imported);
+        }
+        let (reached, loading) = (self.reached_from(imported), &batch.importing);
+        reached.contains(&importing)
+            || loading.len() > 1 && loading.iter().any(|module| reached.contains(module))
+    }
+
+    /// Deletes all that is in the modules that nothing imports. Returns whether there were any.
+    pub(super) fn drop_unimported(&mut self, batch: &mut Batch) -> bool {
+        if !std::mem::take(&mut batch.changes_imports) {
+            return false;
+        }
+        let reached = self.reached_from(ModuleId::MAIN);
+        let dropped: Vec<_> =
+            self.modules().map(|(id, _)| id).filter(|id| !reached.contains(id)).collect();
+        for &id in &dropped {
+            let module = self.module(id);
+            let mut members: Vec<_> =
+                module.names.values().chain(module.aliases.values()).copied().collect();
+            members.sort_unstable();
+            members.into_iter().for_each(|member| self.delete(member, batch));
+            self.header_to_change(id).is_loaded = false;
+        }
+        if dropped.is_empty() {
+            return false;
+        }
+        batch.pending.retain(|entry| reached.contains(&entry.module));
+        // A file that has moved to another folder can have its plain prefix back.
+        let loaded = self.journal.headers.iter().filter(|(_, before)| !before.is_loaded);
+        let loaded: Vec<_> = loaded.map(|&(id, _)| id).collect();
+        loaded.into_iter().for_each(|id| self.choose_prefix(id));
+        true
+    }
+
+    fn choose_prefix(&mut self, id: ModuleId) {
+        let index = id.0 as usize;
+        self.modules[index].header.prefix.clear();
+        let file = self.module(id).header.file.and_then(|file| self.source(file));
+        let path = &file.expect("an import has a file").path;
+        self.modules[index].header.prefix =
+            self.unused_prefix(path, index, |it| it.header.is_loaded.then_some(&it.header.prefix));
+    }
+
+    /// A prefix for the module with that `index`, which is none of those that `taken` gives.
+    fn unused_prefix(
+        &self,
+        path: &str,
+        index: usize,
+        taken: impl Fn(&super::Module) -> Option<&String>,
+    ) -> String {
         let file = path.rsplit(['/', ':']).next().unwrap_or(path);
         let stem = file.strip_suffix(".flan").unwrap_or(file);
-        let is_taken = |prefix: &str| {
-            self.modules.iter().any(|module| module.prefix == prefix && !module.key.is_empty())
-        };
         let plain = format!("{stem}/");
-        if is_taken(&plain) { format!("{stem}~{}/", self.modules.len()) } else { plain }
+        let is_taken = self.modules.iter().any(|module| taken(module) == Some(&plain));
+        if is_taken { format!("{stem}~{index}/") } else { plain }
     }
 }

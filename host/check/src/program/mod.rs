@@ -3,8 +3,15 @@
 mod declare;
 mod definition;
 mod dependencies;
+mod forms;
 mod generate;
+mod gensyms;
 mod imports;
+mod initial_value;
+mod invalidate;
+mod likeness;
+mod mentions;
+mod moves;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
@@ -12,15 +19,18 @@ use std::sync::{Arc, Mutex};
 use flan_syntax::{Diagnostic, Extent, FileId, Name, Position, Report, Source};
 use rustc_hash::FxHashMap;
 
-pub use declare::{Batch, TopLevel};
+pub use declare::{Batch, TopLevel, defined_twice};
 pub use definition::{DefId, DefKind, Definition};
-pub(crate) use definition::{Expansion, Origin};
+pub(crate) use definition::{Expansion, Generated, Origin};
 pub(crate) use dependencies::{Dependency, Key};
 pub(crate) use generate::is_declaration;
+pub(crate) use gensyms::TOP_LEVEL_SEED;
 pub use imports::{Import, Importer, Isolated};
+pub use likeness::Likeness;
+pub use mentions::Mentions;
 
 use crate::{MacroCompiler, Type, TypeKind};
-use dependencies::Dependants;
+use dependencies::Dependencies;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -39,20 +49,30 @@ impl ModuleId {
 }
 
 pub(crate) struct Module {
-    /// What the qualified names of its definitions start with.
-    prefix: String,
-    /// What tells it from other imports: a canonical path, or `std:NAME`.
-    key: String,
+    header: Header,
+    /// What the link names of its definitions start with. No other module has ever had it.
+    link_prefix: String,
     /// A name keeps its number for good, even while nothing is defined under it.
     names: FxHashMap<Name, DefId>,
     aliases: FxHashMap<Name, DefId>,
 }
 
+/// What changes when a module is imported or dropped.
+#[derive(Clone)]
+struct Header {
+    /// What tells it from other imports: a canonical path, or `std:NAME`.
+    key: String,
+    /// What the qualified names of its definitions start with.
+    prefix: String,
+    /// One that nothing imports is empty, and keeps its number for the next import of its file.
+    is_loaded: bool,
+    /// The file that an import last read it from.
+    file: Option<FileId>,
+}
+
 struct File {
     source: Arc<Source>,
     module: ModuleId,
-    /// It has been given its whole text, and is not only a name for pieces of code.
-    was_read: bool,
 }
 
 /// What to restore if the changes since the last commit are taken back.
@@ -62,7 +82,9 @@ struct Journal {
     sources: Vec<Arc<Source>>,
     /// Macros that were compiled meanwhile, perhaps from definitions that will be gone.
     macros: Mutex<Vec<DefId>>,
-    modules: usize,
+    headers: Vec<(ModuleId, Header)>,
+    /// Pairs of names that have exchanged their numbers.
+    swaps: Vec<(Key, Key)>,
     libraries: usize,
 }
 
@@ -75,8 +97,14 @@ pub struct Program {
     files: Vec<File>,
     definitions: Vec<Option<Arc<Definition>>>,
     libraries: Vec<(String, Position)>,
-    dependants: Mutex<Dependants>,
+    /// The name that each number was given out for, if it has had another since.
+    first_keys: FxHashMap<DefId, Key>,
+    /// How often a variable with each number has been deleted.
+    deletions: FxHashMap<DefId, u32>,
+    dependencies: Mutex<Dependencies>,
     journal: Journal,
+    /// Whether any text of the user's has been committed.
+    has_history: bool,
     /// How many names have been searched for likely spellings since the last commit or rollback.
     searched: AtomicUsize,
 }
@@ -93,20 +121,25 @@ impl Program {
             files: Vec::new(),
             definitions: Vec::new(),
             libraries: Vec::new(),
-            dependants: Mutex::default(),
+            first_keys: FxHashMap::default(),
+            deletions: FxHashMap::default(),
+            dependencies: Mutex::default(),
             journal: Journal::default(),
+            has_history: false,
             searched: AtomicUsize::new(0),
         };
-        program.add_module("std/".into(), "std:prelude".into());
-        program.add_module(String::new(), main_key);
+        for (prefix, key) in [("std/", "std:prelude".into()), ("", main_key)] {
+            let header = Header { key, prefix: prefix.into(), is_loaded: true, file: None };
+            program.add_module(prefix.into(), header);
+        }
         program.declare_prelude();
         program.commit();
-        program
+        Self { has_history: false, ..program }
     }
 
-    fn add_module(&mut self, prefix: String, key: String) -> ModuleId {
+    fn add_module(&mut self, link_prefix: String, header: Header) -> ModuleId {
         let (names, aliases) = Default::default();
-        self.modules.push(Module { prefix, key, names, aliases });
+        self.modules.push(Module { header, link_prefix, names, aliases });
         ModuleId(self.modules.len() as u32 - 1)
     }
 
@@ -116,14 +149,15 @@ impl Program {
 
     /// The main module and each import, with its key.
     pub fn modules(&self) -> impl Iterator<Item = (ModuleId, &str)> {
-        (0..).map(ModuleId).zip(self.modules.iter().map(|module| module.key.as_str())).skip(1)
+        let headers = (0..).map(ModuleId).zip(self.modules.iter().map(|module| &module.header));
+        headers.skip(1).filter(|(_, it)| it.is_loaded).map(|(id, it)| (id, it.key.as_str()))
     }
 
     /// Numbers a file of `module`, which has no text yet. There is room for 65,535.
     pub fn add_file(&mut self, path: String, module: ModuleId) -> Option<FileId> {
         let id = FileId(u16::try_from(self.files.len() + 1).ok()?);
         let source = Arc::new(Source::new(path, String::new(), Position::new(id, 1, 1)));
-        self.files.push(File { source, module, was_read: false });
+        self.files.push(File { source, module });
         Some(id)
     }
 
@@ -138,8 +172,7 @@ impl Program {
         file: FileId,
         bytes: Vec<u8>,
     ) -> Result<Arc<Source>, Box<Diagnostic>> {
-        let File { source: slot, was_read, .. } = &mut self.files[usize::from(file.0) - 1];
-        *was_read = true;
+        let slot = &mut self.files[usize::from(file.0) - 1].source;
         let (source, error) = Source::from_bytes(slot.path.clone(), bytes, file);
         let source = Arc::new(source);
         self.journal.sources.push(std::mem::replace(slot, source.clone()));
@@ -150,10 +183,31 @@ impl Program {
         Some(&self.files.get(usize::from(file.0).checked_sub(1)?)?.source)
     }
 
-    /// Whether a file was read whole, for a module that is still part of the program.
-    pub fn was_read(&self, file: FileId) -> bool {
-        let file = &self.files[usize::from(file.0) - 1];
-        file.was_read && !self.module(file.module).key.is_empty()
+    /// Whether something still imports the module of a file.
+    pub fn is_in_use(&self, file: FileId) -> bool {
+        self.module_of(file).is_some_and(|module| self.module(module).header.is_loaded)
+    }
+
+    /// The files that have been given a text since the last commit, and are in use.
+    pub fn files_read(&self) -> impl Iterator<Item = FileId> {
+        let files = self.journal.sources.iter().map(|source| source.start.file());
+        files.filter(|&file| self.is_in_use(file))
+    }
+
+    /// The files whose modules have been dropped since the last commit. Some may be back.
+    pub fn files_dropped(&self) -> impl Iterator<Item = FileId> {
+        let was_loaded = self.journal.headers.iter().filter(|(_, header)| header.is_loaded);
+        let is_dropped = |(id, header): &&(ModuleId, Header)| {
+            let now = &self.module(*id).header;
+            !now.is_loaded || now.file != header.file || self.is_newly_loaded(*id)
+        };
+        was_loaded.filter(is_dropped).filter_map(|(_, header)| header.file)
+    }
+
+    /// Whether a definition is part of a file's whole text, and not of code that was sent.
+    pub fn is_from_file(&self, definition: &Definition) -> bool {
+        let whole = self.source(definition.start().file());
+        whole.is_some_and(|whole| Arc::ptr_eq(whole, definition.source()))
     }
 
     /// Every file but the prelude's.
@@ -209,16 +263,37 @@ impl Program {
 
     /// Every definition and import, in the order in which their names first appeared.
     pub fn definitions(&self) -> impl Iterator<Item = &Definition> {
+        self.entries().filter(|found| found.kind != DefKind::Expression)
+    }
+
+    /// What macro calls have defined, and a stand-in for each call that defined nothing.
+    pub fn generated(&self) -> impl Iterator<Item = &Definition> {
+        self.entries().filter(|found| found.is_generated())
+    }
+
+    fn entries(&self) -> impl Iterator<Item = &Definition> {
         self.definitions.iter().flatten().map(Arc::as_ref)
     }
 
     /// A definition's name with its module, which is unique in the program.
     pub fn qualified_name(&self, definition: &Definition) -> String {
-        self.qualified_parts(definition).concat()
+        [&self.module(definition.module).header.prefix, definition.name.text()].concat()
     }
 
-    pub fn qualified_parts(&self, definition: &Definition) -> [&str; 2] {
-        [&self.module(definition.module).prefix, definition.name.text()]
+    /// The two parts of the name that symbols and keys know a definition by. It is the qualified
+    /// name, except that it stays the same when the definition moves.
+    pub fn link_name(&self, definition: &Definition) -> [&str; 2] {
+        self.link_parts(definition.id, definition.key())
+    }
+
+    fn link_parts(&self, id: DefId, key: Key) -> [&str; 2] {
+        let (module, name) = self.first_keys.get(&id).copied().unwrap_or(key);
+        [&self.module(module).link_prefix, name.text()]
+    }
+
+    /// How many variables have had this number before, and have been deleted.
+    pub fn deletions(&self, id: DefId) -> u32 {
+        self.deletions.get(&id).copied().unwrap_or(0)
     }
 
     /// The name in each `link` form, with its position.
@@ -236,7 +311,7 @@ impl Program {
 
     /// Gives a definition the place where its unchanged text now is. Its type stays the same type.
     pub fn relocate(&mut self, id: DefId, source: Arc<Source>, extent: Extent) {
-        let moved = self.definition(id).relocated(Origin { source, extent, generated: None });
+        let moved = self.definition(id).relocated(source, extent);
         self.replace(id, Some(moved));
     }
 
@@ -273,17 +348,28 @@ impl Program {
     /// Keeps every change since the last commit.
     pub fn commit(&mut self) {
         *self.searched.get_mut() = 0;
-        let (modules, libraries) = (self.modules.len(), self.libraries.len());
-        self.journal = Journal { modules, libraries, ..Journal::default() };
+        let fresh = Journal { libraries: self.libraries.len(), ..Journal::default() };
+        let is_variable = |found: &Definition| found.kind == DefKind::Variable;
+        for (id, old) in std::mem::replace(&mut self.journal, fresh).definitions {
+            if old.is_some_and(|old| is_variable(&old)) && !self.get(id).is_some_and(is_variable) {
+                *self.deletions.entry(id).or_default() += 1;
+            }
+        }
+        self.commit_dependencies();
+        self.has_history = true;
     }
 
     /// Takes back every change to a live program since the last commit.
     pub fn roll_back(&mut self) {
         let journal = std::mem::take(&mut self.journal);
         let changed = !journal.definitions.is_empty();
-        for (id, old) in journal.definitions.into_iter().rev() {
-            self.definitions[id.index()] = old;
+        for (id, old) in journal.definitions.iter().rev() {
+            self.definitions[id.index()].clone_from(old);
         }
+        for (first, second) in journal.swaps.into_iter().rev() {
+            self.swap_numbers(first, second);
+        }
+        self.roll_back_dependencies(journal.definitions.iter().map(|&(id, _)| id));
         for source in journal.sources.into_iter().rev() {
             let file = usize::from(source.start.file().0);
             self.files[file - 1].source = source;
@@ -292,9 +378,8 @@ impl Program {
         for definition in macros.into_iter().filter(|_| changed).filter_map(|id| self.get(id)) {
             definition.compiled.forget();
         }
-        // Numbers stay taken, but nothing can import these modules again.
-        for module in &mut self.modules[journal.modules..] {
-            module.key.clear();
+        for (id, header) in journal.headers.into_iter().rev() {
+            self.modules[id.0 as usize].header = header;
         }
         self.libraries.truncate(journal.libraries);
         self.generation += 1;

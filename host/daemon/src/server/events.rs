@@ -14,9 +14,6 @@ use super::{Daemon, Program, State};
 use crate::bencode::{Message, Value};
 use crate::{describe, terminal};
 
-/// The most names that the terminal lists for one save.
-const MAX_NAMES_SHOWN: usize = 8;
-
 impl Daemon {
     pub(super) fn handle(&self, events: Vec<Event>) {
         self.state.lock().handle(self, events);
@@ -51,6 +48,7 @@ impl State {
                         job.say_waiting();
                     });
                     self.queue.iter_mut().for_each(Job::say_waiting);
+                    self.let_restart_pass(daemon);
                 }
                 Event::Installed(id) => self.installed(daemon, id),
                 Event::Note(id, note) => self.update(id, |job| job.note(&note)),
@@ -69,9 +67,14 @@ impl State {
                 }),
                 Event::Finished(id, ending, timings) => {
                     self.settle(daemon, id, Verdict::Rollback);
-                    self.finished(id, ending, timings);
+                    if let Some(job) = self.active.remove(&id) {
+                        self.end_job(daemon, job, Some(&ending), |job| {
+                            job.finish(ending.clone(), timings)
+                        });
+                    }
                 }
                 Event::Stopped(stop) => self.change_stop(daemon, Some(stop)),
+                Event::Moved(stop) => self.stop = Some(stop),
                 Event::StartStopped(finished) => self.start_stopped = Some(finished),
                 Event::Resumed => self.change_stop(daemon, None),
                 Event::Notice(notice) => terminal::say(notice),
@@ -116,27 +119,11 @@ impl State {
         self.settle(daemon, id, Verdict::Commit);
         let Some(job) = self.active.get_mut(&id) else { return };
         job.phase = Phase::Running;
-        for path in &job.saved {
-            self.unapplied.remove(path);
-        }
-        if job.reply.is_none() {
-            job.announce_save();
-        }
+        self.saves.applied(job);
         for note in std::mem::take(&mut job.notes) {
             job.note(&note);
         }
         job.push_definitions();
-    }
-
-    fn finished(&mut self, id: RequestId, ending: Ending, timings: Timings) {
-        let Some(job) = self.active.remove(&id) else { return };
-        let awaits_restart = !job.saved.is_empty()
-            && matches!(&ending, Ending::Failed(problem) if problem.kind == Problem::RESTART_NEEDED);
-        job.finish(ending, timings);
-        if awaits_restart {
-            self.save_awaits_restart = true;
-            terminal::say("`flan eval --restart-main` applies the save, and keeps the globals");
-        }
     }
 
     fn change_stop(&mut self, daemon: &Daemon, stop: Option<Stop>) {
@@ -232,19 +219,6 @@ impl Job {
         };
         if let Some(reply) = &mut self.reply {
             reply.push_output(key, text);
-        }
-    }
-
-    fn announce_save(&self) {
-        let names = self.forms.iter().filter_map(|form| match form {
-            Sent::Definition(name) => Some(name.as_str()),
-            Sent::Expression(_) => None,
-        });
-        let shown = Vec::from_iter(names.take(MAX_NAMES_SHOWN)).join(", ");
-        match self.forms.len().saturating_sub(MAX_NAMES_SHOWN) {
-            _ if shown.is_empty() => {}
-            0 => terminal::say(format_args!("applied {shown}")),
-            more => terminal::say(format_args!("applied {shown} and {more} more")),
         }
     }
 }

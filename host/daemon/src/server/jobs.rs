@@ -10,13 +10,13 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use flan_runtime::agent::{self, Command, Ending, Event, Place, Problem, RequestId, Task, Timings};
-use flan_session::{Change, Live, Request, Sent};
+use flan_session::{Change, Live, Request, Saved, Sent};
 use flan_syntax::Report;
 use parking_lot::MutexGuard;
 
 use super::child::Child;
 use super::client::Reply;
-use super::{Daemon, Program, State, Watcher};
+use super::{Daemon, Program, State};
 
 /// How long a task waits for the program's thread before its sender is told.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -30,8 +30,13 @@ pub struct Job {
     /// Where its code starts, for a refusal that has no place of its own.
     pub place: Option<Place>,
     pub options: Options,
-    /// The files whose saving this applies.
+    /// The files whose saving this applies, and what that does.
     pub saved: Vec<PathBuf>,
+    pub summary: Saved,
+    /// What to compile instead, if this is a restart and those saves are refused.
+    pub without_saves: Option<Request>,
+    /// Whether it is that second try.
+    pub leaves_saves: bool,
     /// The forms whose values have yet to be sent.
     pub forms: VecDeque<Sent>,
     pub compile_times: Vec<(&'static str, Duration)>,
@@ -97,42 +102,16 @@ impl Daemon {
             job.say_waiting();
         }
         state.queue.push_back(job);
+        state.let_restart_pass(self);
         if state.queue.len() == 1 && state.transaction.is_none() {
             self.compile_next(state);
         }
     }
 
-    /// Enters `main` again, with the saved change that was waiting for that, if one was.
+    /// Enters `main` again, with any save that is pending.
     pub(super) fn restart_main(&'static self, reply: Reply) {
         let options = Options { restart_main: true, ..Options::default() };
-        let mut state = self.state.lock();
-        let job = if state.save_awaits_restart {
-            state.save(Some(reply), options)
-        } else {
-            Job::new(Some(reply), unplaced(String::new()), options)
-        };
-        drop(state);
-        self.submit(job);
-    }
-
-    /// Applies saved files, with any that were saved earlier and refused.
-    pub(super) fn watch(&'static self, mut watcher: Watcher) {
-        let mut followed_at = Instant::now();
-        loop {
-            // A directory may be busy with other files, and the compiler should not be asked so
-            // often.
-            if followed_at.elapsed() > Duration::from_millis(100) {
-                let paths = self.compiler().source_paths();
-                watcher.follow(&paths);
-                followed_at = Instant::now();
-            }
-            let Some(paths) = watcher.next_save() else { continue };
-            let mut state = self.state.lock();
-            state.unapplied.extend(paths);
-            let job = (!state.unapplied.is_empty()).then(|| state.save(None, Options::default()));
-            drop(state);
-            job.into_iter().for_each(|job| self.submit(job));
-        }
+        self.submit(Job::new(Some(reply), Request::Saves, options));
     }
 
     /// Compiles the jobs that had to queue.
@@ -214,11 +193,18 @@ impl Daemon {
         }
 
         let mut live = self.compiler();
+        let sources = if options.restart_main { live.source_paths() } else { Vec::new() };
+        let saved = {
+            let State { saves, active, .. } = &mut *self.state.lock();
+            let job = active.get_mut(&id).expect("only its compiler ends a job that is compiling");
+            saves.hand_to(job, &request, &sources);
+            job.saved.clone()
+        };
         let staged = compile(|| {
             if needs_child {
                 self.launch(live.rebuild()?, false)?;
             }
-            live.stage(request, options.restart_main)
+            live.stage(&saved, request, options.restart_main)
         });
         self.state.lock().dispatch(self, id, staged);
     }
@@ -241,13 +227,6 @@ impl State {
     pub(super) fn start_task(&mut self, daemon: &Daemon, reply: Option<Reply>, task: Task) {
         let id = self.add(Job::sent(reply, Options::default()));
         self.command(daemon, Command::Task(id, task));
-    }
-
-    /// A job that applies every save that has not been.
-    fn save(&mut self, reply: Option<Reply>, options: Options) -> Job {
-        self.save_awaits_restart = false;
-        let saved = Vec::from_iter(self.unapplied.iter().cloned());
-        Job { saved: saved.clone(), ..Job::new(reply, Request::Saved(saved), options) }
     }
 
     /// Ends the transaction, if it is this job's.
@@ -278,16 +257,17 @@ impl State {
         let change = match staged {
             Ok(change) => change,
             Err(report) => {
-                let job = self.active.remove(&id);
+                let job = self.active.remove(&id).expect("it was just found");
                 self.settle(daemon, id, Verdict::Rollback);
-                return job.into_iter().for_each(|job| job.reject(&report));
+                return self.end_job(daemon, job, None, |job| job.reject(&report));
             }
         };
 
         let expression_count =
             change.forms.iter().filter(|form| matches!(form, Sent::Expression(_))).count();
-        (job.forms, job.compile_times, job.notes) =
-            (change.forms.into(), change.timings, change.notes);
+        (job.forms, job.compile_times, job.summary) =
+            (change.forms.into(), change.timings, change.saved);
+        job.notes.extend(change.notes);
         let runs_code = expression_count > 0 || options.restart_main;
         let finished = |ending| Event::Finished(id, ending, Timings::default());
         let events = match &self.program {

@@ -17,9 +17,10 @@ mod endpoints;
 mod events;
 mod jobs;
 mod ops;
+mod saves;
 mod watch;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::{Arc, Weak};
@@ -40,6 +41,7 @@ use child::Child;
 use client::Client;
 use control::Input;
 use jobs::{Job, Verdict};
+use saves::Saves;
 
 pub struct Settings {
     pub backend: String,
@@ -73,10 +75,7 @@ struct State {
     verdict: Option<Verdict>,
     /// What the compiler has yet to be told of the program's start.
     start_stopped: Option<Option<usize>>,
-    /// Saved files whose change has not been applied.
-    unapplied: BTreeSet<PathBuf>,
-    /// Whether only running frames kept that change out, so that the next restart should bring it.
-    save_awaits_restart: bool,
+    saves: Saves,
 
     program: Program,
     stop: Option<Stop>,

@@ -1,9 +1,10 @@
 //! What the running program has, as far as the compiler has been told.
 
 use flan_check::tree::Instance;
-use flan_check::{DefId, Type, TypeList};
+use flan_check::{DefId, DefKind, Program, Type, TypeList};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::anonymous::Family;
 use super::types::{KnownTypes, TypeUpdate};
 
 #[derive(Default)]
@@ -12,8 +13,11 @@ pub(super) struct Installed {
     pub resident: Option<FxHashSet<String>>,
     /// The instances of each of the user's generics that have cells.
     pub instances: FxHashMap<DefId, FxHashSet<TypeList>>,
-    /// Every variable that has storage, deleted ones too: defining one again finds its value.
     pub variables: FxHashMap<DefId, Variable>,
+    /// The variables that the staged change deletes. They come back if it fails.
+    pub leaving: Vec<(DefId, Variable)>,
+    /// Those that earlier changes deleted. Running code may still use their storage.
+    pub deleted_variables: Vec<Variable>,
     /// The globals that the program's own initialisers set, in order.
     pub start: Vec<DefId>,
     /// Those of them that are still zero, because the start was cut short.
@@ -21,10 +25,18 @@ pub(super) struct Installed {
     initialised_later: FxHashSet<DefId>,
     /// The prelude's constants that have storage.
     pub prelude_constants: FxHashSet<DefId>,
-    /// Every key that a definition's code or storage has had.
-    pub keys: FxHashMap<DefId, FxHashMap<String, KeyUse>>,
+    /// Every cell, Fn entry and constant that a definition has had, by key.
+    pub keys: FxHashMap<DefId, FxHashMap<String, Code>>,
+    /// The definitions that have keys which their last build did not publish.
+    pub superseded: FxHashSet<DefId>,
+    /// The functions and globals that each function mentions.
+    pub uses: FxHashMap<Instance, Vec<Instance>>,
+    /// The constants whose values have been compiled into some function.
+    pub folded: FxHashSet<DefId>,
+    /// The anonymous functions of each body, by the name of its symbol.
+    pub families: FxHashMap<String, Family>,
     /// The last version of each type that has been deleted. Running code may still use it.
-    pub deleted_types: FxHashMap<DefId, Type>,
+    pub deleted_types: FxHashMap<DefId, DeletedType>,
     pub types: KnownTypes,
     /// How many of the program's files the runtime has been told of.
     pub known_files: usize,
@@ -36,11 +48,25 @@ pub(super) struct Variable {
     pub ty: Type,
 }
 
-#[derive(Clone, Copy)]
-pub(super) enum KeyUse {
-    /// A function's cell, with its type arguments, or a constant.
-    Named(TypeList),
-    /// The Fn entry of a `fn`.
+pub(super) struct DeletedType {
+    pub ty: Type,
+    /// Its values went over to another type, so code for it fits none of them any more.
+    pub was_converted: bool,
+}
+
+/// What a key leads to now.
+pub(super) struct Code {
+    pub role: Role,
+    pub assumptions: Box<[u64]>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Role {
+    /// A function's cell, or a constant.
+    Cell,
+    /// The Fn value of a named function.
+    Entry,
+    /// That of a `fn`.
     Anonymous,
 }
 
@@ -55,8 +81,16 @@ pub(super) struct Update {
     pub instances: Vec<Instance>,
     pub variables: Vec<(DefId, Variable)>,
     pub prelude_constants: Vec<DefId>,
-    pub keys: Vec<(DefId, String, KeyUse)>,
-    pub deleted_types: Vec<(DefId, Type)>,
+    pub keys: Vec<(DefId, String, Code)>,
+    /// The definitions that it rebuilds or deletes.
+    pub touched: Vec<DefId>,
+    pub uses: Vec<(Instance, Vec<Instance>)>,
+    pub folded: Vec<DefId>,
+    pub families: Vec<(String, Family)>,
+    /// `None` is for one that is defined again.
+    pub deleted_types: Vec<(DefId, Option<DeletedType>)>,
+    /// What the user should know, as sentences.
+    pub notes: Vec<String>,
     pub types: TypeUpdate,
     pub known_files: usize,
 }
@@ -79,12 +113,32 @@ impl Installed {
             }
             self.variables.insert(id, variable);
         }
-        for (id, key, usage) in update.keys {
-            if update.is_program {
+        for (_, variable) in self.leaving.drain(..) {
+            resident.remove(&variable.key);
+            self.deleted_variables.push(variable);
+        }
+        self.superseded.insert(DefId::EXPRESSION);
+        let published: FxHashSet<_> =
+            update.keys.iter().map(|(_, key, _)| key).filter(|_| !update.is_program).collect();
+        for id in update.touched {
+            match self
+                .keys
+                .get(&id)
+                .is_some_and(|keys| keys.keys().any(|key| !published.contains(key)))
+            {
+                true => self.superseded.insert(id),
+                false => self.superseded.remove(&id),
+            };
+        }
+        for (id, key, code) in update.keys {
+            if update.is_program && code.role == Role::Cell {
                 resident.insert(key.clone());
             }
-            self.keys.entry(id).or_default().insert(key, usage);
+            self.keys.entry(id).or_default().insert(key, code);
         }
+        self.uses.extend(update.uses);
+        self.folded.extend(update.folded);
+        self.families.extend(update.families);
         for id in update.rebuilt_generics {
             self.instances.remove(&id);
         }
@@ -92,9 +146,38 @@ impl Installed {
             self.instances.entry(definition).or_default().insert(arguments);
         }
         self.prelude_constants.extend(update.prelude_constants);
-        self.deleted_types.extend(update.deleted_types);
+        for (id, deleted) in update.deleted_types {
+            match deleted {
+                Some(deleted) => self.deleted_types.insert(id, deleted),
+                None => self.deleted_types.remove(&id),
+            };
+        }
         self.types.apply(update.types);
         self.known_files = update.known_files;
+    }
+
+    /// Sets aside the variables that a staged change deletes, so that it does not migrate them.
+    pub fn stage_deletions(&mut self, program: &Program) {
+        for id in program.replaced().into_keys() {
+            if program.get(id).is_none_or(|now| now.kind != DefKind::Variable) {
+                self.leaving.extend(self.variables.remove_entry(&id));
+            }
+        }
+    }
+
+    /// Gives the variables that a change has moved to other files their new names.
+    pub fn rename_variables(&mut self, program: &Program) {
+        for (id, before) in program.replaced() {
+            if let (Some(variable), Some(now)) = (self.variables.get_mut(&id), program.get(id))
+                && before.is_some_and(|before| before.module != now.module)
+            {
+                variable.name = program.qualified_name(now);
+            }
+        }
+    }
+
+    pub fn roll_back(&mut self) {
+        self.variables.extend(self.leaving.drain(..));
     }
 
     pub fn start_stopped(&mut self, finished: Option<usize>) {

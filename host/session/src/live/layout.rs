@@ -24,13 +24,11 @@ impl Live {
         }
     }
 
-    /// The migration that the staged change calls for, if any. The Fn entries that stay right
-    /// across it are added to `published`.
+    /// The migration that the staged change calls for, if any.
     pub(super) fn migration(
         &self,
         lowering: &Lowering<'_>,
         update: &mut Update,
-        published: &mut Vec<String>,
     ) -> Option<Migration> {
         let Reshaped { moved, stale } = self.reshaped(lowering, update)?;
 
@@ -42,7 +40,6 @@ impl Live {
             GlobalLayout { key: key.clone(), name: name.clone(), old, new }
         };
         let globals = variables.into_iter().map(layout).collect();
-        published.extend(published.iter().map(|key| Lowering::entry_key(key)).collect::<Vec<_>>());
         for (id, ty) in moved {
             let Variable { key, name, .. } = &self.installed.variables[&id];
             update.variables.push((id, Variable { key: key.clone(), name: name.clone(), ty }));

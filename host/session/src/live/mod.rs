@@ -3,10 +3,13 @@
 //! A request is staged: its text is declared, what that outdates is rebuilt into a module, and the
 //! caller then commits or rolls back, according to what the program made of the module.
 
+mod anonymous;
+mod entries;
 mod installed;
 mod layout;
 mod lookup;
 mod reload;
+mod saves;
 mod stale;
 mod transaction;
 mod types;
@@ -24,21 +27,22 @@ use rustc_hash::FxHashMap;
 
 pub use lookup::Information;
 pub use reload::build_reload;
+pub use saves::Saved;
 
-use crate::batch::main_of;
 use crate::files::{Files, NO_FILE};
 use crate::libraries::LibraryCache;
-use crate::revisions::{Revision, Revisions};
+use crate::revisions::Revisions;
 use crate::timings::Phases;
 use crate::{Compiler, Timings};
 use installed::{Installed, Update};
 use transaction::Transaction;
 
+#[derive(Clone)]
 pub enum Request {
     /// Definitions and expressions, and where they are in the editor's file.
     Code { text: String, file: Option<String>, line: u32, column: u32 },
-    /// These source files have been saved.
-    Saved(Vec<PathBuf>),
+    /// Nothing but the files that have been saved.
+    Saves,
     /// What `flan reload` built.
     Module(Vec<u8>),
 }
@@ -57,6 +61,7 @@ pub struct Change {
     /// A linked module of thunks.
     pub expressions: Option<Vec<u8>>,
     pub forms: Vec<Sent>,
+    pub saved: Saved,
     /// The keys of the cells that get a new meaning.
     pub published: Vec<String>,
     pub types: TypeTable,
@@ -136,18 +141,35 @@ impl Live {
         self.start_program(batch, Timings::default())
     }
 
-    /// After an error nothing is staged.
-    pub fn stage(&mut self, request: Request, restarts_main: bool) -> Result<Change, Report> {
+    /// Stages the `saved` files and then the request, as one change. After an error nothing is staged.
+    pub fn stage(
+        &mut self,
+        saved: &[PathBuf],
+        request: Request,
+        restarts_main: bool,
+    ) -> Result<Change, Report> {
         self.restarts_main = restarts_main;
-        let mut timings = Timings::default();
         let change = match request {
-            Request::Code { text, file, line, column } => timings
-                .time("read", || self.declare_code(text, file, line, column))
-                .and_then(|batch| self.transact(Transaction::new(batch, timings))),
-            Request::Saved(paths) => self.stage_saved(&paths, timings),
-            Request::Module(image) => self.stage_module(image, timings),
+            Request::Module(image) => self.stage_module(image, Timings::default()),
+            request => self.stage_text(saved, request),
         };
         change.inspect_err(|_| self.rollback())
+    }
+
+    fn stage_text(&mut self, saved: &[PathBuf], request: Request) -> Result<Change, Report> {
+        let (mut transaction, saved) = match saved {
+            [] => (Transaction::new(Batch::default(), Timings::default()), Saved::default()),
+            paths => self.declare_saved(paths)?,
+        };
+        if let Request::Code { text, file, line, column } = request {
+            let Transaction { batch, timings, moved, .. } = &mut transaction;
+            let code = timings.time("read", || self.declare_code(text, file, line, column))?;
+            moved.retain(|id| !code.outdated.contains(id));
+            // The sender gets one value for each of its own forms.
+            batch.forms.clear();
+            batch.append(code, &self.program);
+        }
+        Ok(Change { saved, ..self.transact(transaction)? })
     }
 
     /// Learns that the program's start has stopped after so many initialisers, or has run them all.
@@ -157,7 +179,11 @@ impl Live {
 
     pub fn commit(&mut self) {
         if let Some(update) = self.staged.take() {
+            let is_program = update.is_program;
             self.installed.apply(update);
+            if !is_program {
+                self.installed.rename_variables(&self.program);
+            }
         }
         self.saved.commit(&self.program);
         self.program.commit();
@@ -165,6 +191,7 @@ impl Live {
 
     pub fn rollback(&mut self) {
         self.staged = None;
+        self.installed.roll_back();
         self.saved.roll_back();
         self.program.roll_back();
     }
@@ -172,33 +199,6 @@ impl Live {
     /// The files to watch. Imports that were not found, or did not compile, are among them.
     pub fn source_paths(&self) -> Vec<(PathBuf, crate::Stamp)> {
         self.files.sought()
-    }
-
-    fn stage_saved(&mut self, paths: &[PathBuf], mut timings: Timings) -> Result<Change, Report> {
-        let is_saved =
-            |(_, path): &(FileId, &str)| paths.contains(&self.files.absolute(path.as_ref()));
-        let changed: Vec<_> =
-            self.saved.files().into_iter().filter(is_saved).map(|(file, _)| file).collect();
-        let main_file =
-            main_of(&self.program).map(|main| self.program.definition(main).start().file());
-        let revision =
-            timings.time("read", || self.saved.stage(&mut self.program, &self.files, &changed));
-        let Revision { mut batch, moved, emptied } =
-            revision.map_err(|error| self.program.report(vec![*error]))?;
-
-        let lost_main =
-            main_file.filter(|_| main_of(&self.program).is_none()).map(|file| (file, "`main`"));
-        let lost = lost_main.or(emptied.first().map(|&file| (file, "all of its definitions")));
-        if let Some((file, what)) = lost.filter(|_| batch.errors.is_empty()) {
-            let message = format!("this file has lost {what}, so it looks half written");
-            let hint =
-                "nothing was changed; the next save is compared with the last one that was applied";
-            batch.errors.push(Diagnostic::new(Position::new(file, 1, 1), message).with_hint(hint));
-        }
-        // A function that has only moved is rebuilt for the line numbers in its code.
-        batch.outdated.extend(&moved);
-        batch.forms.retain(|form| !form.definitions.is_empty());
-        self.transact(Transaction { moved, ..Transaction::new(batch, timings) })
     }
 
     fn declare_code(

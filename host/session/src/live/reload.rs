@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use flan_check::{Batch, Declaration, DefKind, Definition};
+use flan_check::{Batch, Declaration, DefId, DefKind, Definition};
 use flan_runtime::abi::{hash_step, type_id};
 use flan_syntax::{Position, Report, Source};
 use object::{Object, ObjectSection, ObjectSymbol};
 use serde::{Deserialize, Serialize};
 
-use super::installed::Update;
+use super::installed::{Role, Update};
 use super::transaction::Transaction;
 use super::{Change, Live};
 use crate::files::refuse_expressions;
@@ -34,10 +34,6 @@ pub(super) struct Manifest {
 impl Manifest {
     pub fn encode(&self) -> Vec<u8> {
         serde_json::to_vec(self).expect("it is plain data")
-    }
-
-    pub fn serial(&self) -> u64 {
-        type_id(&self.text)
     }
 
     fn read(image: &[u8]) -> Option<Self> {
@@ -131,11 +127,19 @@ impl Live {
         // rebuild. Its code is right only if it does just what its definitions now call for.
         let effect = manifest.effect;
         let mut change = self.stage_manifest(manifest, timings)?;
-        if change
-            .definitions
-            .as_deref()
-            .and_then(Manifest::read)
-            .is_some_and(|own| own.effect == effect)
+        // Code from the program's own files counts its lines by numbers that are this process's own.
+        let is_portable = self.staged.as_ref().is_some_and(|update| {
+            let mut rebuilt = update.keys.iter().filter(|(_, _, code)| code.role != Role::Entry);
+            rebuilt.all(|&(id, ..)| {
+                id == DefId::EXPRESSION || !self.program.is_from_file(self.program.definition(id))
+            })
+        });
+        if is_portable
+            && change
+                .definitions
+                .as_deref()
+                .and_then(Manifest::read)
+                .is_some_and(|own| own.effect == effect)
         {
             change.definitions = Some(image);
         }

@@ -1,17 +1,20 @@
-//! Works out whether a change alters any layout, and which code is then for the old one.
+//! Works out whether a change alters any layout, and which assumptions of older code that breaks.
+//!
+//! Running frames carry their own assumptions. Only code that they or a stored Fn could still call,
+//! and that the change does not replace, is judged here.
 
 use flan_check::{DefId, DefKind, Definition, Type, TypeKind};
 use flan_lower::Lowering;
+use flan_runtime::agent::Stale;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Live;
-use super::installed::{KeyUse, Update};
+use super::installed::{DeletedType, Role, Update};
 
 pub(super) struct Reshaped {
     /// The variables whose layout changes, each with its new type.
     pub moved: FxHashMap<DefId, Type>,
-    /// The keys of the code that can reach an old layout.
-    pub stale: Vec<String>,
+    pub stale: Stale,
 }
 
 impl Live {
@@ -21,105 +24,135 @@ impl Live {
         lowering: &Lowering<'_>,
         update: &mut Update,
     ) -> Option<Reshaped> {
-        let (program, differ) =
-            (&self.program, |old, new| self.fingerprints.of(old) != self.fingerprints.of(new));
-        let (mut types, mut affected) = (FxHashSet::default(), Vec::new());
-        let mut moved = FxHashMap::default();
+        let (program, installed) = (&self.program, &self.installed);
+        let differ = |old, new| self.fingerprints.of(old) != self.fingerprints.of(new);
+        let (mut types, mut moved, mut broken) =
+            (FxHashSet::default(), FxHashMap::default(), Vec::new());
         for (id, before) in program.replaced() {
-            let old_type = before.and_then(Definition::declared_type);
-            let Some(now) = program.get(id) else {
-                update.deleted_types.extend(old_type.map(|ty| (id, ty)));
-                continue;
-            };
-            let old_type = old_type.or_else(|| self.installed.deleted_types.get(&id).copied());
-            match (now.kind, old_type, now.declared_type()) {
-                (_, Some(old), Some(new)) if differ(old, new) => {
-                    types.insert(id);
-                    affected.extend(program.users_of(now));
+            let now = program.get(id);
+            let deleted = || installed.deleted_types.get(&id).map(|deleted| deleted.ty);
+            match (
+                before.and_then(Definition::declared_type),
+                now.and_then(Definition::declared_type),
+            ) {
+                (Some(ty), None) => {
+                    update.deleted_types.push((id, Some(DeletedType { ty, was_converted: false })))
                 }
-                (DefKind::Variable, ..) => {
-                    let Some(old) = self.installed.variables.get(&id) else { continue };
-                    if differ(old.ty, lowering.global_type(id)) {
-                        moved.insert(id, lowering.global_type(id));
-                        affected.extend(program.users_of(now));
+                (old, Some(new)) => {
+                    if old.or_else(deleted).is_some_and(|old| differ(old, new)) {
+                        types.insert(id);
+                        broken.extend(assumption_of(new));
                     }
+                    update.deleted_types.extend(deleted().map(|_| (id, None)));
                 }
-                (DefKind::Constant, ..)
-                    if before.is_some_and(|before| self.has_another_value(before, now)) =>
-                {
-                    affected.extend(
-                        program
-                            .value_users_of(now)
-                            .filter(|&id| program.definition(id).kind == DefKind::Function),
-                    );
-                }
-                _ => {}
+                (None, None) => {}
+            }
+            let Some(now) = now else { continue };
+            if let Some(old) = installed.variables.get(&id)
+                && differ(old.ty, lowering.global_type(id))
+            {
+                moved.insert(id, lowering.global_type(id));
+                broken.push(Lowering::key_assumption(&old.key));
+            }
+            if installed.folded.contains(&id) && self.has_another_value(before, now) {
+                broken.push(lowering.value_assumption(id));
             }
         }
-        if types.is_empty() && moved.is_empty() && affected.is_empty() {
+        if broken.is_empty() {
             return None;
         }
-        Some(Reshaped { moved, stale: self.stale_keys(&types, affected, update) })
-    }
 
-    fn has_another_value(&self, before: &Definition, now: &Definition) -> bool {
-        // Only a value that was asked for can be in a type.
-        before.checked_value().is_some_and(
-            |old| !matches!(self.program.value(now), Ok(Some(new)) if new.bytes == old.bytes),
-        )
-    }
-
-    /// The keys of all code, in any version, that can reach an old layout.
-    fn stale_keys(
-        &self,
-        types: &FxHashSet<DefId>,
-        mut waiting: Vec<DefId>,
-        update: &Update,
-    ) -> Vec<String> {
-        let (program, keys) = (&self.program, &self.installed.keys);
-        let mut current = FxHashMap::<DefId, FxHashSet<&str>>::default();
-        for (id, key, _) in &update.keys {
-            current.entry(*id).or_default().insert(key);
+        let converted = reached(moved.keys().map(|id| installed.variables[id].ty));
+        for (id, deleted) in &mut update.deleted_types {
+            deleted.iter_mut().for_each(|deleted| deleted.was_converted = converted.contains(id));
         }
-        let mut stale = FxHashSet::default();
-        while let Some(id) = waiting.pop() {
-            // A caller that is still running may go through a cell that is not republished.
-            let is_left_behind = |(key, usage): (&String, &KeyUse)| {
-                matches!(usage, KeyUse::Named(_))
-                    && !current.get(&id).is_some_and(|current| current.contains(key.as_str()))
-            };
-            if stale.insert(id) && keys.get(&id).is_some_and(|keys| keys.iter().any(is_left_behind))
-            {
-                waiting.extend(program.users_of(program.definition(id)));
+        let newly_deleted = update.deleted_types.iter().filter_map(|(_, deleted)| deleted.as_ref());
+        let earlier = installed
+            .deleted_types
+            .iter()
+            .filter(|(id, _)| program.get(**id).is_none_or(|now| !now.kind.is_type()));
+        for deleted in newly_deleted.chain(earlier.map(|(_, deleted)| deleted)) {
+            if deleted.was_converted || !reached([deleted.ty]).is_disjoint(&types) {
+                broken.extend(assumption_of(deleted.ty));
             }
         }
+        // A deleted variable is not migrated, so what it points to may move from under it.
+        let deleted =
+            installed.deleted_variables.iter().chain(installed.leaving.iter().map(|(_, it)| it));
+        broken.extend(
+            deleted.filter(|it| holds_address(it.ty)).map(|it| Lowering::key_assumption(&it.key)),
+        );
+        Some(Reshaped { moved, stale: self.stale(broken, update) })
+    }
 
-        // Nothing is recorded of what an expression or a deleted function used.
-        let is_unknown = |id: DefId| id == DefId::EXPRESSION || program.get(id).is_none();
-        let mut listed = vec![Lowering::EXPRESSION_KEY.to_owned()];
-        for (&id, keys) in keys {
-            let is_stale = is_unknown(id) || stale.contains(&id);
-            let is_for_old_types = |usage: &KeyUse| match usage {
-                KeyUse::Named(of) => of.iter().any(|&ty| mentions(ty, types)),
-                KeyUse::Anonymous => false,
-            };
-            let has_old_instance = keys.values().any(is_for_old_types);
-            for (key, usage) in keys {
-                match usage {
-                    KeyUse::Anonymous if is_stale || has_old_instance => listed.push(key.clone()),
-                    KeyUse::Named(_) if is_stale || is_for_old_types(usage) => {
-                        listed.extend([key.clone(), Lowering::entry_key(key)])
-                    }
-                    _ => {}
+    fn has_another_value(&self, before: Option<&Definition>, now: &Definition) -> bool {
+        let value = (now.kind == DefKind::Constant).then(|| now.checked_value()).flatten();
+        let [old, new] = [before.and_then(Definition::checked_value), value];
+        old.is_some() && old.map(|it| &it.bytes) != new.map(|it| &it.bytes)
+    }
+
+    /// Adds to what is `broken` each cell that keeps a body with a broken assumption.
+    fn stale(&self, mut broken: Vec<u64>, update: &Update) -> Stale {
+        let installed = &self.installed;
+        let published: FxHashSet<_> = update.keys.iter().map(|(_, key, _)| key).collect();
+        let owners =
+            installed.superseded.iter().chain(&update.touched).chain(installed.instances.keys());
+        let owners: FxHashSet<_> = owners.collect();
+        let mut left = FxHashMap::<u64, Vec<_>>::default();
+        for (key, code) in owners.into_iter().filter_map(|id| installed.keys.get(id)).flatten() {
+            for &assumption in code.assumptions.iter().filter(|_| !published.contains(key)) {
+                left.entry(assumption).or_default().push((key, code.role));
+            }
+        }
+        let mut stale = Stale::default();
+        while let Some(assumption) = broken.pop() {
+            stale.assumptions.push(assumption);
+            for (key, role) in left.remove(&assumption).unwrap_or_default() {
+                match role {
+                    Role::Entry | Role::Anonymous => stale.entries.push(key.clone()),
+                    Role::Cell => broken.push(Lowering::key_assumption(key)),
                 }
             }
         }
-        listed.sort_unstable();
-        listed
+        stale.assumptions.sort_unstable();
+        stale.assumptions.dedup();
+        stale.entries.sort_unstable();
+        stale.entries.dedup();
+        stale
     }
 }
 
-fn mentions(ty: Type, changed: &FxHashSet<DefId>) -> bool {
-    matches!(ty.kind(), TypeKind::Nominal(nominal, _) if changed.contains(&nominal.definition))
-        || ty.kind().parts().any(|part| mentions(part, changed))
+fn assumption_of(ty: Type) -> Option<u64> {
+    if let TypeKind::Nominal(nominal, _) = ty.kind() {
+        Some(Lowering::layout_assumption(nominal))
+    } else {
+        None
+    }
+}
+
+/// The definitions of the types that `roots` are written with, hold or point to.
+fn reached(roots: impl IntoIterator<Item = Type>) -> FxHashSet<DefId> {
+    let (mut waiting, mut seen) = (Vec::from_iter(roots), FxHashSet::default());
+    let mut found = FxHashSet::default();
+    while let Some(ty) = waiting.pop() {
+        if let TypeKind::Nominal(nominal, _) = ty.kind() {
+            found.insert(nominal.definition);
+        }
+        waiting
+            .extend(ty.kind().parts().chain(ty.member_types()).filter(|&part| seen.insert(part)));
+    }
+    found
+}
+
+fn holds_address(ty: Type) -> bool {
+    match ty.kind() {
+        TypeKind::Array(_, element) => holds_address(element),
+        TypeKind::Nominal(..) => ty.member_types().any(holds_address),
+        kind => kind == TypeKind::String || kind.parts().next().is_some(),
+    }
+}
+
+/// Whether a value of this type can lead to memory that the program may change.
+pub(super) fn holds_pointer(ty: Type) -> bool {
+    !matches!(ty.kind(), TypeKind::String | TypeKind::Fn(..)) && holds_address(ty)
 }

@@ -9,8 +9,9 @@ use flan_plugin_api::ir::SymbolId;
 use flan_syntax::{Bump, Diagnostic, FileId, Position, Report};
 use rustc_hash::FxHashSet;
 
-use super::installed::{KeyUse, Update, Variable};
+use super::installed::{Code, Role, Update, Variable};
 use super::reload::{MANIFEST, Manifest};
+use super::stale::holds_pointer;
 use super::{Change, Live, Sent};
 use crate::Timings;
 use crate::back::Plan;
@@ -23,6 +24,8 @@ pub(super) struct Transaction {
     pub timings: Timings,
     /// Functions that are rebuilt only because their text has moved within its file.
     pub moved: FxHashSet<DefId>,
+    /// The new places of definitions that the change does not send.
+    pub anchors: Vec<(DefId, Position)>,
     /// For a `flan reload` module, what to put in it.
     pub manifest: Option<Manifest>,
     /// It is known what the module would do, and there is no need for its code.
@@ -31,7 +34,8 @@ pub(super) struct Transaction {
 
 impl Transaction {
     pub fn new(batch: Batch, timings: Timings) -> Self {
-        Self { batch, timings, moved: FxHashSet::default(), manifest: None, plan_only: false }
+        let (moved, anchors) = Default::default();
+        Self { batch, timings, moved, anchors, manifest: None, plan_only: false }
     }
 }
 
@@ -51,6 +55,9 @@ impl Live {
         let is_global =
             |id: &&DefId| self.program.get(**id).is_some_and(|found| found.kind.is_global());
         transaction.batch.outdated.extend(unfinished.filter(is_global));
+        if self.installed.resident.is_some() {
+            self.installed.stage_deletions(&self.program);
+        }
         self.evict_moving_variables();
         let libraries = self.libraries.of(&self.program).cloned();
         let built = self.build(&mut transaction, libraries);
@@ -59,11 +66,10 @@ impl Live {
         Ok(Change { timings: transaction.timings.0, ..change })
     }
 
-    fn lowering(&self, serial: u64) -> Lowering<'_> {
+    fn lowering(&self) -> Lowering<'_> {
         let live = LiveTarget {
             resident: self.installed.resident.as_ref(),
             fingerprints: &self.fingerprints,
-            serial,
         };
         Lowering::new(&self.program, Target::Live(live), self.compiler.options.bounds_checks)
             .for_debugger(self.compiler.options.debug)
@@ -81,7 +87,7 @@ impl Live {
         let mut change = Change { forms: self.sent_forms(&transaction.batch), ..Change::default() };
         let mut errors = std::mem::take(&mut transaction.batch.errors);
 
-        let (expressions, needed) = self.expressions(transaction, &files, &mut errors);
+        let (expressions, needed) = self.expressions(transaction, &files, &mut errors, &mut update);
         let definitions =
             self.definitions(transaction, &needed, &files, errors, &mut change, &mut update)?;
         let libraries = libraries?;
@@ -95,7 +101,7 @@ impl Live {
             [(definitions, &mut change.definitions), (expressions, &mut change.expressions)]
         {
             let Some(Unit { lowering, roots }) = unit else { continue };
-            note_anonymous_functions(&lowering, &mut update);
+            update.folded.extend(lowering.folded_constants());
             update.types.note(&lowering);
             if !transaction.plan_only {
                 let timings = &mut transaction.timings;
@@ -104,6 +110,7 @@ impl Live {
                 *image = Some(timings.time("link", || link_shared(program, &objects, &libraries))?);
             }
         }
+        change.notes.append(&mut update.notes);
         change.types = self.describe_types(&mut update);
         Ok((change, update))
     }
@@ -154,6 +161,7 @@ impl Live {
         transaction: &mut Transaction,
         files: &[FileId],
         errors: &mut Vec<Diagnostic>,
+        update: &mut Update,
     ) -> (Option<Unit<'_>>, Vec<Item>) {
         let Transaction { batch, timings, .. } = transaction;
         let expressions: Vec<_> = batch.forms.iter().flat_map(|form| &form.expressions).collect();
@@ -161,12 +169,13 @@ impl Live {
             return (None, Vec::new());
         }
         let (lowering, arena, mut scratch, mut uses) =
-            (self.lowering(self.serial), Bump::new(), Scratch::default(), Vec::new());
+            (self.lowering(), Bump::new(), Scratch::default(), Vec::new());
         for (expression, index) in expressions.iter().zip(0..) {
             let analysis = timings.time("check", || self.program.check(expression, &[], &arena));
             errors.extend(analysis.errors);
             uses.extend(analysis.uses);
             if let Some(body) = analysis.body {
+                lowering.note_assumptions(Key::Thunk(index), &body.mentions);
                 let lowered = timings.time("lower", || {
                     lowering.lower_expression(index, expression, &body, &mut scratch)
                 });
@@ -187,6 +196,7 @@ impl Live {
         if !errors.is_empty() {
             return (None, needed);
         }
+        self.note_entries(&lowering, self.serial, update);
         let roots = lowering.installer(Installation {
             files,
             expressions: expressions.len() as u32,
@@ -205,7 +215,11 @@ impl Live {
         change: &mut Change,
         update: &mut Update,
     ) -> Failed<Option<Unit<'_>>> {
+        let other_keys = update.keys.len();
         let (lowering, mut front) = self.lower_outdated(transaction, needed, update);
+        for item in &mut front.items {
+            item.check_only = self.keeps_value(item.instance.definition);
+        }
         for item in front.items.iter_mut().filter(|item| item.check_only && !item.errors.is_empty())
         {
             // A variable keeps its value, so an initialiser that was not sent again need not fit
@@ -222,10 +236,11 @@ impl Live {
             }
         }
         errors.extend(front.errors());
-        let globals = front.initialisation_order().unwrap_or_else(|cycles| {
-            errors.extend(cycles);
-            Vec::new()
-        });
+        let globals =
+            front.initialisation_order_among(&self.installed.uses).unwrap_or_else(|cycles| {
+                errors.extend(cycles);
+                Vec::new()
+            });
         if !errors.is_empty() {
             return Err(errors);
         }
@@ -238,15 +253,27 @@ impl Live {
         self.note_storage(&lowering, &globals, update);
         let has_initialiser = |id: &DefId| lowering.symbols.find(&Key::Initialiser(*id)).is_some();
         update.initialised = globals.iter().copied().filter(has_initialiser).collect();
+        let entries = self.entries_to_renew(&lowering, &functions, update);
+        self.note_entries(&lowering, self.serial, update);
         let new_first = self.note_cells(&lowering, functions, &transaction.moved, change, update);
+        let bodies = front.built(|kind| kind == DefKind::Function).map(|item| {
+            (item.instance, item.uses.iter().map(|&(used, _)| used).collect::<Vec<_>>())
+        });
+        update.uses.extend(bodies);
+        let anchors = self.anchors(transaction, update.is_program);
         if !update.is_program {
-            change.migration = self.migration(&lowering, update, &mut change.published);
+            let deleted =
+                self.program.replaced().into_keys().filter(|&id| self.program.get(id).is_none());
+            update.touched = transaction.batch.outdated.iter().copied().chain(deleted).collect();
+            change.notes.extend(self.notes_on_globals(&transaction.batch));
+            change.migration = self.migration(&lowering, update);
         }
         let manifest = transaction.manifest.as_mut().map(|manifest| {
             self.complete_manifest(manifest, &transaction.batch, update);
             (MANIFEST, manifest.encode())
         });
-        if new_first.is_empty() && globals.is_empty() && manifest.is_none() && !update.is_program {
+        let is_empty = update.keys.len() == other_keys && globals.is_empty() && anchors.is_empty();
+        if is_empty && manifest.is_none() && !update.is_program {
             return Ok(None);
         }
         let main = main_of(&self.program).filter(|&main| new_first.contains(&main.into()));
@@ -254,7 +281,9 @@ impl Live {
         let mut roots = lowering.installer(Installation {
             files,
             functions: &new_first,
+            entries: &entries,
             globals: &globals,
+            anchors: &anchors,
             main,
             expressions: 0,
             manifest,
@@ -268,6 +297,51 @@ impl Live {
         Ok(Some(Unit { lowering, roots }))
     }
 
+    /// Whether a definition is a variable whose initialiser is not to run.
+    fn keeps_value(&self, id: DefId) -> bool {
+        self.installed.variables.contains_key(&id) && !self.installed.uninitialised.contains(&id)
+    }
+
+    /// The places in their files of the definitions whose code counts its lines from there.
+    fn anchors(&self, transaction: &Transaction, is_program: bool) -> Vec<(DefId, Position)> {
+        let Transaction { batch, anchors, .. } = transaction;
+        let placed = batch.outdated.iter().filter(|id| is_program || batch.sent.contains(id));
+        let placed = placed.map(|&id| self.program.definition(id));
+        let placed = placed.filter(|found| self.program.is_from_file(found));
+        let mut all: Vec<_> =
+            anchors.iter().copied().chain(placed.map(|it| (it.id, it.start()))).collect();
+        let has_code = |kind: DefKind| kind == DefKind::Function || kind.is_global();
+        all.retain(|&(id, _)| self.program.get(id).is_some_and(|found| has_code(found.kind)));
+        all
+    }
+
+    /// Tells of first values that are not taken, and of state that a constant leaves behind.
+    fn notes_on_globals(&self, batch: &Batch) -> Vec<String> {
+        let (program, replaced) = (&self.program, self.program.replaced());
+        let note = |id: &DefId| {
+            let (before, now) = ((*replaced.get(id)?)?, program.definition(*id));
+            let ty = now.checked_declaration()?.global_type()?;
+            if self.keeps_value(*id) {
+                now.starts_otherwise_than(before).then(|| {
+                    let code = program.reinitialising_code(now);
+                    format!(
+                        "`{}` keeps its old value; evaluate `{code}` to take the new one",
+                        now.name
+                    )
+                })
+            } else {
+                let is_computed = now.kind == DefKind::Constant && now.checked_value().is_none();
+                (is_computed && holds_pointer(ty) && !batch.sent.contains(id)).then(|| {
+                    format!(
+                        "`{}` is computed again, since what its initialiser uses has changed",
+                        now.name
+                    )
+                })
+            }
+        };
+        batch.outdated.iter().filter_map(note).collect()
+    }
+
     /// A generic's instances are rebuilt with it. If one no longer checks, that matters only if
     /// something still uses it, so it is dropped and the generic's users are asked again.
     fn lower_outdated(
@@ -277,7 +351,6 @@ impl Live {
         update: &mut Update,
     ) -> (Lowering<'_>, Front<'_>) {
         let (program, outdated) = (&self.program, &mut transaction.batch.outdated);
-        let serial = transaction.manifest.as_ref().map_or(self.serial, Manifest::serial);
         let mut dropped = FxHashSet::default();
         loop {
             let rebuilt: FxHashSet<_> = outdated
@@ -285,10 +358,10 @@ impl Live {
                 .copied()
                 .filter(|id| self.installed.instances.contains_key(id))
                 .collect();
+            // An initialiser that is not to run is lowered for the sake of the `fn`s that it made.
             let is_kept = |id: &DefId| {
-                program.definition(*id).kind == DefKind::Variable
-                    && self.installed.variables.contains_key(id)
-                    && !self.installed.uninitialised.contains(id)
+                let mut keys = self.installed.keys.get(id).into_iter().flatten();
+                self.keeps_value(*id) && keys.all(|(_, code)| code.role != Role::Anonymous)
             };
             let mut roots: Vec<_> = outdated
                 .iter()
@@ -302,7 +375,7 @@ impl Live {
                     .map(|instance| Item::new(instance, Position::NONE)),
             );
 
-            let lowering = self.lowering(serial);
+            let lowering = self.lowering();
             let route = |instance| self.route(instance, &rebuilt, Route::Build);
             let front =
                 Front::run(program, Some(&lowering), roots, route, &mut transaction.timings);
@@ -319,7 +392,7 @@ impl Live {
                 .iter()
                 .flat_map(|instance| program.users_of(program.definition(instance.definition)));
             outdated
-                .extend(users.filter(|&user| program.definition(user).kind != DefKind::Constant));
+                .extend(users.filter(|&user| program.definition(user).kind != DefKind::Expression));
             dropped.extend(unasked);
         }
     }
@@ -354,7 +427,7 @@ impl Live {
                 update.variables.push((id, Variable { key, name, ty: lowering.global_type(id) }));
                 continue;
             }
-            update.keys.push((id, key, KeyUse::Named(&[])));
+            update.keys.push((id, key, Code { role: Role::Cell, assumptions: Box::default() }));
             update.prelude_constants.extend((definition.module == ModuleId::PRELUDE).then_some(id));
         }
     }
@@ -386,7 +459,9 @@ impl Live {
             } else {
                 update.instances.push(instance);
             }
-            update.keys.push((id, key, KeyUse::Named(instance.arguments)));
+            let body = lowering.symbols.find(&Key::Body(instance)).expect("it has been lowered");
+            let assumptions = lowering.assumptions(body).into();
+            update.keys.push((id, key, Code { role: Role::Cell, assumptions }));
         }
         new.extend(old);
         new
@@ -396,22 +471,11 @@ impl Live {
 fn signature_note(before: &Definition, now: Type) -> Option<String> {
     let Declaration::Function(signature) = before.checked_declaration()? else { return None };
     let was = signature.function_type(&[]);
-    (was != now && was.to_string() != now.to_string()).then(|| {
+    (was != now && format!("{was:#}") != format!("{now:#}")).then(|| {
         format!(
             "the signature of `{}` changed from {was} to {now}: its callers are rebuilt, and \
              running frames and stored Fns keep the old version",
             before.name
         )
     })
-}
-
-fn note_anonymous_functions(lowering: &Lowering<'_>, update: &mut Update) {
-    for (id, symbol) in lowering.symbols.iter() {
-        if let Key::Entry(target, _) = symbol.key
-            && let Key::Nested(..) = lowering.symbols.get(target).key
-            && let (Some(owner), Some(key)) = (lowering.owner(target), lowering.registry_key(id))
-        {
-            update.keys.push((owner, key, KeyUse::Anonymous));
-        }
-    }
 }

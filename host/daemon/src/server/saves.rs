@@ -1,0 +1,181 @@
+//! Saved files, from the watcher to the program. A save stays pending until it is applied, and the
+//! terminal is told for as long as the program differs from its files.
+//!
+//! A job takes the pending paths when its compiling starts, and gives them back unless it is
+//! installed. So whichever job comes next has every file that differs, as it is on disk by then.
+
+use std::collections::BTreeSet;
+use std::mem;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use flan_runtime::agent::{Command, Ending, Problem};
+use flan_session::{Request, Saved, Stamp};
+
+use super::jobs::{Job, Options, Phase};
+use super::{Daemon, State, Watcher};
+use crate::terminal;
+
+/// The most names that the terminal lists in one line.
+const MAX_NAMES_SHOWN: usize = 8;
+
+#[derive(Default)]
+pub struct Saves {
+    is_watching: bool,
+    /// The files that have been saved, and that no job has in hand.
+    pending: BTreeSet<PathBuf>,
+    /// Whether only running frames kept them out. A restart then applies them or fails.
+    awaits_restart: bool,
+    /// Whether the terminal was last told that the program differs from its files.
+    was_reported: bool,
+}
+
+impl Daemon {
+    /// Applies saved files, with any that were saved earlier and refused.
+    pub(super) fn watch(&'static self, mut watcher: Watcher) {
+        self.state.lock().saves.is_watching = true;
+        let mut followed_at = Instant::now();
+        loop {
+            // A directory may be busy with other files, and the compiler should not be asked so
+            // often.
+            if followed_at.elapsed() > Duration::from_millis(100) {
+                let paths = self.compiler().source_paths();
+                watcher.follow(&paths);
+                followed_at = Instant::now();
+            }
+            let Some(paths) = watcher.next_save() else { continue };
+            self.state.lock().saves.pending.extend(paths);
+            self.submit(Job::new(None, Request::Saves, Options::default()));
+        }
+    }
+}
+
+impl Saves {
+    /// Gives a job that is about to be compiled the saves that it is to apply. A restart brings them
+    /// along, with any of the `sources` that the watcher has yet to report.
+    pub(super) fn hand_to(
+        &mut self,
+        job: &mut Job,
+        request: &Request,
+        sources: &[(PathBuf, Stamp)],
+    ) {
+        let is_restart = job.options.restart_main && !matches!(request, Request::Module(_));
+        if job.leaves_saves || !(is_restart || job.reply.is_none()) {
+            return;
+        }
+        let is_newer = |(path, stamp): &&(PathBuf, Stamp)| {
+            let now = Stamp::of(path);
+            self.is_watching && now != *stamp && !now.is_missing()
+        };
+        let newer: Vec<_> = sources.iter().filter(is_newer).map(|(path, _)| path.clone()).collect();
+        self.pending.extend(newer);
+        job.saved = mem::take(&mut self.pending).into_iter().collect();
+        // Otherwise a save that is broken, or that would lose data, would keep `main` from starting.
+        if is_restart && !self.awaits_restart && !job.saved.is_empty() {
+            job.without_saves = Some(request.clone());
+        }
+    }
+
+    /// A job has been installed, which did this to the files' definitions.
+    pub(super) fn applied(&mut self, job: &mut Job) {
+        let Saved { defined, deleted, overridden } = mem::take(&mut job.summary);
+        if mem::take(&mut job.saved).is_empty() {
+            return;
+        }
+        self.awaits_restart = false;
+        let was_reported = mem::take(&mut self.was_reported);
+        for (verb, names) in [("applied", &defined), ("removed", &deleted)] {
+            if !names.is_empty() {
+                terminal::say(format_args!("{verb} {}", listed(names)));
+            }
+        }
+        if !overridden.is_empty() {
+            terminal::say(format_args!(
+                "the program differs from its files in {}, which it has as last evaluated",
+                listed(&overridden)
+            ));
+        } else if was_reported && defined.is_empty() && deleted.is_empty() {
+            terminal::say("the program matches its files again");
+        }
+    }
+}
+
+impl State {
+    /// Takes back the saves of a job that has ended without them, and ends it with `finish`. If it is
+    /// a restart that they stood in the way of, it is queued again without them.
+    ///
+    /// `ending` is the agent's, and absent if the job did not compile.
+    pub(super) fn end_job(
+        &mut self,
+        daemon: &Daemon,
+        mut job: Job,
+        ending: Option<&Ending>,
+        finish: impl FnOnce(Job),
+    ) {
+        if job.saved.is_empty() {
+            return finish(job);
+        }
+        let shown = |path: &PathBuf| {
+            path.strip_prefix(&daemon.settings.directory).unwrap_or(path).display().to_string()
+        };
+        let files = listed(&Vec::from_iter(job.saved.iter().map(shown)));
+        self.saves.pending.extend(mem::take(&mut job.saved));
+        let (is_save, problem) = match ending {
+            Some(Ending::Failed(problem)) => (job.reply.is_none(), Some(problem)),
+            Some(_) if job.reply.is_none() && self.has_restart_queued() => return,
+            _ => (job.reply.is_none(), None),
+        };
+        if is_save {
+            self.saves.awaits_restart =
+                problem.is_some_and(|it| it.kind == Problem::RESTART_NEEDED);
+        }
+        let obstacle = match (ending, problem) {
+            (None, _) => Some("it does not compile"),
+            (_, Some(problem)) if problem.kind == Problem::MIGRATION_REFUSED => {
+                Some(&*problem.message)
+            }
+            _ => None,
+        };
+        match job.without_saves.take().zip(obstacle) {
+            Some((request, obstacle)) => {
+                let mut again = Job::new(job.reply, request, job.options);
+                again.leaves_saves = true;
+                again.notes.push(format!("the save of {files} is not applied: {obstacle}"));
+                self.queue.push_front(again);
+                daemon.turn.notify_one();
+            }
+            None => finish(job),
+        }
+        self.saves.was_reported = true;
+        let way = match self.saves.awaits_restart {
+            true => "`flan eval --restart-main` applies the save, and keeps the globals",
+            false => "the next save or `restart-main` tries again",
+        };
+        terminal::say(format_args!("the program differs from the saved {files}; {way}"));
+    }
+
+    /// A save that waits for a frame boundary may wait for ever. It gives way to a restart, which
+    /// brings it along.
+    pub(super) fn let_restart_pass(&mut self, daemon: &Daemon) {
+        let is_waiting_save = |job: &Job| job.reply.is_none() && job.phase == Phase::Waiting;
+        let ahead = self.transaction.filter(|id| self.active.get(id).is_some_and(is_waiting_save));
+        if let Some(id) = ahead.filter(|_| self.has_restart_queued()) {
+            let restart = self.queue.iter().position(|job| job.options.restart_main);
+            let mut ahead_of_it = 0..restart.expect("one is queued");
+            self.queue.retain(|job| ahead_of_it.next().is_none() || job.reply.is_some());
+            self.command(daemon, Command::Cancel { id, may_stop: false });
+        }
+    }
+
+    fn has_restart_queued(&self) -> bool {
+        self.queue.iter().any(|job| job.options.restart_main)
+    }
+}
+
+fn listed(names: &[String]) -> String {
+    let shown = names[..names.len().min(MAX_NAMES_SHOWN)].join(", ");
+    match names.len().saturating_sub(MAX_NAMES_SHOWN) {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}

@@ -1,0 +1,109 @@
+//! What a piece of live code takes for granted, as hashes that are the same in every process.
+//!
+//! Each frame's descriptor lists its own, and a layout change lists those that it breaks. So a frame
+//! is judged by the version that it runs, and the compiler need not remember old bodies.
+
+use flan_check::tree::Instance;
+use flan_check::{Declaration, DefId, DefKind, Mentions, Nominal, Type, TypeKind};
+use flan_plugin_api::ir::SymbolId;
+use flan_runtime::abi::{hash_step, type_id};
+
+use crate::{Key, Lowering, Target};
+
+fn add_layouts(ty: Type, into: &mut Vec<u64>) {
+    if let TypeKind::Nominal(nominal @ Nominal { known: None, .. }, _) = ty.kind() {
+        into.push(Lowering::layout_assumption(nominal));
+    }
+    ty.kind().parts().for_each(|part| add_layouts(part, into));
+}
+
+impl Lowering<'_> {
+    /// That a type has the layout that it had when the code was compiled.
+    pub fn layout_assumption(nominal: &Nominal) -> u64 {
+        type_id(&nominal.qualified)
+    }
+
+    /// That the cell or variable with this key is fit to use.
+    pub fn key_assumption(key: &str) -> u64 {
+        type_id(key)
+    }
+
+    /// That a constant has the value that it had when the code was compiled.
+    pub fn value_assumption(&self, constant: DefId) -> u64 {
+        hash_step(type_id(&self.instance_name(constant.into())), 1)
+    }
+
+    /// What any code that mentions `instance` assumes.
+    pub fn interface_assumptions(&self, instance: Instance) -> Vec<u64> {
+        let mut all = self.layouts_of(instance);
+        match self.program.definition(instance.definition).kind {
+            DefKind::Function => all.push(Self::key_assumption(&self.cell_key(instance))),
+            DefKind::Variable => {
+                all.push(Self::key_assumption(&self.global_key(instance.definition)))
+            }
+            _ => {}
+        }
+        all
+    }
+
+    /// A change to a type changes all that reach it, so the types that are written are enough.
+    fn layouts_of(&self, instance: Instance) -> Vec<u64> {
+        let definition = self.program.definition(instance.definition);
+        let ty = definition.declared_type().or_else(|| match definition.checked_declaration()? {
+            Declaration::Function(signature) | Declaration::Extern(_, signature) => {
+                Some(signature.function_type(instance.arguments))
+            }
+            &Declaration::Global(ty) | &Declaration::CGlobal(_, ty) => Some(ty),
+            Declaration::Struct { .. } | Declaration::Enum { .. } => None,
+        });
+        let mut all = Vec::new();
+        ty.iter().chain(instance.arguments).for_each(|&ty| add_layouts(ty, &mut all));
+        all
+    }
+
+    /// Gives a body, a global or a thunk its assumptions. It comes before lowering that.
+    pub fn note_assumptions(&self, code: Key, mentions: &Mentions) {
+        let instance = match code {
+            Key::Body(instance) => Some(instance),
+            Key::Global(id) => Some(id.into()),
+            _ => None,
+        };
+        let is_prelude = instance.is_some_and(|instance| self.in_prelude(instance.definition));
+        if is_prelude || !matches!(self.target, Target::Live(_)) {
+            return;
+        }
+        let mut all = instance.map_or(Vec::new(), |own| self.layouts_of(own));
+        for &used in &mentions.interfaces {
+            if used.arguments.is_empty() {
+                let remembered = &self.program.definition(used.definition).assumptions;
+                all.extend(remembered.get_or_init(|| self.interface_assumptions(used).into()));
+            } else {
+                all.extend(self.interface_assumptions(used));
+            }
+        }
+        for &constant in &mentions.values {
+            all.push(self.value_assumption(constant));
+            // A global's own value is computed again, so it is no code that could be running.
+            if !matches!(code, Key::Global(_)) {
+                self.symbols.folded.push(constant);
+            }
+        }
+        all.sort_unstable();
+        all.dedup();
+        self.symbols.get(self.symbols.intern(code).0).assumptions.get_or_init(|| all.into());
+    }
+
+    /// What the code of a body, an initialiser or an expression assumes, with all that it holds.
+    pub fn assumptions(&self, code: SymbolId) -> &[u64] {
+        let holder = match self.symbols.get(code).key {
+            Key::Initialiser(id) => self.symbols.intern(Key::Global(id)).0,
+            _ => code,
+        };
+        self.symbols.get(holder).assumptions.get().map_or(&[], |all| all)
+    }
+
+    /// The constants whose values are part of some function here.
+    pub fn folded_constants(&self) -> impl Iterator<Item = DefId> {
+        self.symbols.folded.iter().map(|(_, &id)| id)
+    }
+}
