@@ -4,7 +4,10 @@
 
 use flan_check::{DefKind, ModuleId};
 use flan_plugin_api::ir::{self, Condition, Op, Opcode, SymbolId, SymbolKind, Value};
-use flan_runtime::abi::edge::{BEFORE_C, CALLEE, CHAIN, DEPARTURE, VISIT_SIZE};
+use flan_runtime::abi::edge::{
+    BEFORE_C, CALLEE, CHAIN, DEPARTURE, LIGHT, LISTED, ROOT_CHAIN, VISIT_CODE, VISIT_OUTER,
+    VISIT_SIZE,
+};
 use flan_syntax::Name;
 
 use crate::emit::{Address, Lowerer};
@@ -53,11 +56,63 @@ impl Lowerer<'_, '_> {
         let (callee, own) = (self.state_word(thread, CALLEE), self.lasting_address(entry));
         let null = self.null();
         self.store_volatile(thread.plus(CALLEE), null);
-        let (visit, code) = (self.stack(VISIT_SIZE, 8).base, self.symbol_address(entry));
-        self.call_unless_equal(callee, own, "flan_visit", &[visit, code]);
+        let visit = self.stack(VISIT_SIZE, 8);
+        if self.is_live() {
+            // The agent must know of every fiber, so no visit is light.
+            let code = self.symbol_address(entry);
+            self.call_unless_equal(callee, own, "flan_visit", &[visit.base, code]);
+            let value = run(self);
+            self.call_unless_equal(callee, own, "flan_visit_end", &[visit.base]);
+            return value;
+        }
+        self.when(Condition::NE, callee, own, |lowerer| lowerer.begin_visit(thread, visit, entry));
         let value = run(self);
-        self.call_unless_equal(callee, own, "flan_visit_end", &[visit]);
+        self.when(Condition::NE, callee, own, |lowerer| lowerer.end_visit(thread, visit));
         value
+    }
+
+    fn begin_visit(&mut self, thread: Address, visit: Address, entry: SymbolId) {
+        let (listed, code) = (self.state_word(thread, LISTED), self.symbol_address(entry));
+        let null = self.null();
+        self.call_unless_equal(listed, null, "flan_visit", &[visit.base, code]);
+        self.when(Condition::EQ, listed, null, |lowerer| {
+            let outer = lowerer.state_word(thread, CHAIN);
+            lowerer.store_volatile(visit.plus(VISIT_CODE), code);
+            lowerer.store_volatile(visit.plus(VISIT_OUTER), outer);
+            let root = lowerer.state_word(thread, ROOT_CHAIN);
+            let root = lowerer.select_if_light(outer, root, outer);
+            lowerer.store_volatile(thread.plus(ROOT_CHAIN), root);
+            let light = lowerer.pointer(visit.plus(LIGHT));
+            lowerer.store_volatile(thread.plus(CHAIN), light);
+        });
+    }
+
+    fn end_visit(&mut self, thread: Address, visit: Address) {
+        let (chain, light) = (self.state_word(thread, CHAIN), self.pointer(visit.plus(LIGHT)));
+        self.call_unless_equal(chain, light, "flan_visit_end", &[visit.base]);
+        self.when(Condition::EQ, chain, light, |lowerer| {
+            // In a fiber, the root's chain may have changed since the visit began.
+            let outer = lowerer.state_word(visit, VISIT_OUTER);
+            let root = lowerer.state_word(thread, ROOT_CHAIN);
+            let restored = lowerer.select_if_light(outer, outer, root);
+            lowerer.store_volatile(thread.plus(CHAIN), restored);
+        });
+    }
+
+    fn select_if_light(&mut self, chain: Value, if_light: Value, otherwise: Value) -> Value {
+        let bits = self.bitcast(chain, ir::Type::I64);
+        let tag = self.binary_with(Opcode::AND, bits, LIGHT.into());
+        let is_light = self.compare_with(Condition::NE, tag, 0);
+        self.select(is_light, if_light, otherwise)
+    }
+
+    fn when(&mut self, relation: Condition, a: Value, b: Value, emit: impl FnOnce(&mut Self)) {
+        let (holds, end) = (self.compare(relation, a, b), self.label());
+        if self.unless_jump(holds, end).is_ok() {
+            emit(self);
+            self.jump(end);
+        }
+        let _ = self.reach(end);
     }
 
     fn around_c<T>(&mut self, callee: Option<Value>, call: impl FnOnce(&mut Self) -> T) -> T {

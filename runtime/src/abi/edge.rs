@@ -8,6 +8,16 @@ pub const BEFORE_C: u32 = 24;
 pub const CALLEE: u32 = 32;
 /// In a live program, the frame that called C last.
 pub const DEPARTURE: u32 = 40;
+/// The chain as it was before the thread's light visits.
+pub const ROOT_CHAIN: u32 = 48;
+/// How many visits the thread has listed. While there are none, a new one may be light.
+pub const LISTED: u32 = 56;
+
+/// Added to a light visit's address, to make the word that stands for the chain meanwhile.
+pub const LIGHT: u32 = 1;
+/// Where a light visit holds the address of its entry's code, and the chain's word before it.
+pub const VISIT_CODE: u32 = 72;
+pub const VISIT_OUTER: u32 = 80;
 
 /// The bytes of its stack, 8-aligned, that a Fn's entry lends to `flan_visit`.
 pub const VISIT_SIZE: u32 = 112;

@@ -5,13 +5,15 @@
 //! with its arena locked, and libc cannot be asked. So after any fault inside it, a thread watches
 //! for the consequence: a wait on one of libc's own locks that does not end.
 
-use std::ffi::c_void;
+use std::ffi::{CStr, c_void};
 use std::ops::Range;
+use std::os::fd::AsRawFd;
 use std::sync::OnceLock;
 use std::sync::mpsc::{self, SyncSender};
 use std::time::Duration;
 use std::{fs, mem, thread};
 
+use super::{Deliver, streams};
 use crate::guard::{self, BlockedSignals, Fault};
 use crate::native::sys;
 
@@ -24,9 +26,10 @@ const LOCK_WAIT_BYTES: usize = 64;
 
 static FAULTS: OnceLock<SyncSender<(Fault, usize)>> = OnceLock::new();
 
-/// Starts the thread now, since that needs `malloc`. It calls `end` with what has gone wrong.
-pub fn watch(end: fn(&str) -> !) {
+/// Starts the thread now, since that needs `malloc`.
+pub fn watch(deliver: Deliver) {
     let (faults, inbox) = mpsc::sync_channel(16);
+    let (started, has_started) = mpsc::sync_channel(1);
     FAULTS.get_or_init(|| faults);
     guard::on_fault(|fault, instruction, stack| {
         run_cleanups(stack..crate::native::thread::current().departure.get());
@@ -37,18 +40,23 @@ pub fn watch(end: fn(&str) -> !) {
     let lock_wait =
         unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"__lll_lock_wait_private".as_ptr()) } as usize;
     let watch = move || {
+        // A thread's first wait on a channel calls `malloc` too.
+        inbox.recv_timeout(Duration::from_micros(100)).ok();
+        started.send(()).ok();
         let is_libc = |address: usize| libc_parts.iter().any(|part| part.contains(&address));
         let Some((fault, _)) = inbox.iter().find(|&(_, at)| is_libc(at)) else { return };
         // Other threads' arenas, and files that were opened, have their locks on the heap.
         wait_until_stuck(|word, code| {
             is_libc(word) || (lock_wait..lock_wait + LOCK_WAIT_BYTES).contains(&code)
         });
-        end(&format!(
+        let reason = format!(
             "the program cannot go on: it waits for a lock that libc held at a fault ({fault})"
-        ))
+        );
+        streams::end_with_reason(&reason, deliver)
     };
     let builder = thread::Builder::new().name("flan-locks".into());
     BlockedSignals::during(|| builder.spawn(watch).ok());
+    has_started.recv().ok();
 }
 
 /// Runs what libc has asked to be run if these frames are left, as its own `longjmp` would.
@@ -94,8 +102,29 @@ fn wait_until_stuck(is_libcs: impl Fn(usize, usize) -> bool) {
 /// What each thread is waiting in: the call's number, its arguments, and the stack and instruction
 /// pointers.
 fn system_calls() -> impl Iterator<Item = String> {
-    let threads = fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
-    threads.filter_map(|thread| fs::read_to_string(thread.path().join("syscall")).ok())
+    let read = |thread| fs::read_to_string(format!("/proc/self/task/{thread}/syscall")).ok();
+    threads().into_iter().filter_map(read)
+}
+
+/// The ids of the process's threads. `read_dir` would call `malloc`.
+fn threads() -> Vec<u32> {
+    /// Where `struct linux_dirent64` has these.
+    const LENGTH: usize = 16;
+    const NAME: usize = 19;
+    let (mut ids, mut buffer) = (Vec::new(), vec![0u8; 4096]);
+    let Ok(folder) = fs::File::open("/proc/self/task") else { return ids };
+    // SAFETY: the kernel fills no more than the buffer.
+    while let size @ 1.. = unsafe {
+        libc::syscall(libc::SYS_getdents64, folder.as_raw_fd(), buffer.as_mut_ptr(), buffer.len())
+    } {
+        let mut rest = &buffer[..size as usize];
+        while !rest.is_empty() {
+            let name = CStr::from_bytes_until_nul(&rest[NAME..]).unwrap_or_default();
+            ids.extend(name.to_string_lossy().parse::<u32>());
+            rest = &rest[u16::from_ne_bytes([rest[LENGTH], rest[LENGTH + 1]]).into()..];
+        }
+    }
+    ids
 }
 
 /// The word that a thread waits on, and where in the code.

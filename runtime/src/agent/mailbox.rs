@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::mem;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -21,6 +21,7 @@ static MAILBOX: Mutex<Mailbox> = Mutex::new(Mailbox {
 static CHANGED: Condvar = Condvar::new();
 /// Whether there is a task: all that a frame boundary looks at.
 static HAS_TASK: AtomicBool = AtomicBool::new(false);
+static LAST_TAKEN: AtomicU64 = AtomicU64::new(0);
 static PROGRAM_THREAD: OnceLock<Interrupter> = OnceLock::new();
 
 struct Mailbox {
@@ -127,6 +128,7 @@ impl Mailbox {
     fn take_task(&mut self) -> Option<Letter> {
         let letter = self.tasks.pop_front()?;
         (self.is_resting, self.expects_task) = (false, false);
+        LAST_TAKEN.store(letter.id, Relaxed);
         self.update_flags();
         Some(letter)
     }
@@ -157,6 +159,11 @@ pub fn has_task() -> bool {
 
 pub fn take_task() -> Option<Letter> {
     MAILBOX.lock().take_task()
+}
+
+/// The request that the program's thread is working on, if it has not finished. It takes no lock.
+pub fn last_taken() -> RequestId {
+    LAST_TAKEN.load(Relaxed)
 }
 
 pub fn take_restart() -> Option<Letter> {

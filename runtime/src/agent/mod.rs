@@ -121,7 +121,7 @@ pub fn run(settings: &Settings, deliver: impl Fn(Vec<Event>) + Sync + 'static) -
     threads::adopt_program_thread();
     mailbox::open();
     process::prepare();
-    libc_locks::watch(streams::end_with_reason);
+    libc_locks::watch(agent.deliver);
     guard::set_arguments(settings.arguments.iter().skip(1).map(|argument| argument.as_bytes()));
     // SAFETY: the range is of the stack of the thread that is jumping.
     guard::on_unwind(|low, high| unsafe { stack::clear_records(low..high) });

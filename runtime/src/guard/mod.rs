@@ -220,8 +220,9 @@ pub fn on_unwind(observer: fn(usize, usize)) {
     type Observer = fn(usize, usize);
     thread_local!(static OBSERVER: Cell<Option<Observer>> = const { Cell::new(None) });
     OBSERVER.set(Some(observer));
-    // Finding the bounds allocates, which a fault may have made impossible.
+    // Each calls `malloc` the first time, which a fault may have left locked.
     thread::own_stack();
+    waiting_frames();
     chain::observe_jumps(|low, high| {
         if let Some(observer) = OBSERVER.get() {
             stack_parts(low, high).for_each(|part| observer(part.start, part.end));

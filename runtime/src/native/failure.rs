@@ -110,6 +110,7 @@ impl Incident<'_> {
         out.write(&headline);
         let _ = write_position(out, self.site);
         let _ = out.write_str("\n");
+        // A backtrace takes the dynamic linker's lock.
         if is_fault {
             end_in_any_case();
         }
@@ -120,9 +121,9 @@ impl Incident<'_> {
     }
 }
 
-/// A backtrace takes the dynamic linker's lock. Its holder may be waiting for one that the fault
-/// left locked.
-fn end_in_any_case() {
+/// Ends the process in a few seconds, in case this thread comes to wait on a lock that a fault has
+/// left held.
+pub fn end_in_any_case() {
     extern "C" fn end(_: i32) {
         sys::_exit(FAILED)
     }

@@ -31,6 +31,11 @@ macro_rules! entry {
 
         mod $name {
             use super::*;
+            // A C++ exception may pass through. Where Rust can unwind, it must be told so; where it
+            // cannot, telling it would make it stop the exception.
+            #[cfg(panic = "unwind")]
+            pub unsafe extern "C-unwind" fn body($($parameter: $type),*) $(-> $result)? $body
+            #[cfg(not(panic = "unwind"))]
             pub unsafe extern "C" fn body($($parameter: $type),*) $(-> $result)? $body
         }
     };
@@ -62,6 +67,14 @@ impl Caller {
     /// `function` is a C function that takes some or all of `arguments`.
     #[inline]
     pub unsafe fn call(self, function: usize, arguments: [usize; 2], landing: &Cell<usize>) -> i64 {
+        // As in `entry!`, an exception may pass through.
+        #[cfg(panic = "unwind")]
+        // SAFETY: the two ABIs differ in nothing else.
+        let call = unsafe {
+            type Call =
+                unsafe extern "C-unwind" fn(usize, usize, usize, &Cell<usize>, usize, usize) -> i64;
+            core::mem::transmute::<*const (), Call>(call as *const ())
+        };
         // SAFETY: as the caller promises.
         unsafe { call(arguments[0], arguments[1], function, landing, self.frame, self.instruction) }
     }

@@ -118,6 +118,8 @@ fn write_past_limit(bytes: &[u8]) {
     let file = sys::stdout.load(Relaxed);
     if MAY_GATHER.load(Relaxed) && has_one_writer() {
         hand_over();
+        // A light visit would go back to C without handing the text over.
+        super::chain::visits::settled_chain();
         // SAFETY: the stream is open. One that is unbuffered has a buffer of one byte.
         if unsafe { sys::__flbf(file) == 0 && sys::__fbufsize(file) > 1 } {
             GATHERED.len.store(0, Relaxed);

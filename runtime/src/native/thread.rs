@@ -21,7 +21,7 @@ use crate::abi::edge;
 pub struct Thread {
     /// The caller's `rbp` and `rsp` at the last `entry!` function, which stores them by offset.
     pub entry: [Cell<usize>; 2],
-    /// The innermost record.
+    /// The innermost record. Read it through `visits::settled_chain`.
     pub chain: Cell<*const Record>,
     /// How far the thread may fill [`output`](super::output)'s buffer. While this is not 0, compiled
     /// code calls `flan_before_c` before it calls C.
@@ -29,6 +29,8 @@ pub struct Thread {
     callee: Cell<usize>,
     /// In a live program, the frame that called C last.
     pub departure: Cell<usize>,
+    /// What `chain` stands for while it is a light visit's word.
+    pub root_chain: Cell<*const Record>,
     pub visits: visits::List,
     /// The bounds of the stack that it began on, once they have been asked for.
     stack: Cell<(usize, usize)>,
@@ -48,6 +50,8 @@ pub struct Thread {
 const _: () = {
     assert!(offset_of!(Thread, chain) == edge::CHAIN as usize);
     assert!(offset_of!(Thread, output_limit) == edge::BEFORE_C as usize);
+    assert!(offset_of!(Thread, root_chain) == edge::ROOT_CHAIN as usize);
+    assert!(offset_of!(Thread, visits.len) == edge::LISTED as usize);
     assert!(offset_of!(Thread, callee) == edge::CALLEE as usize);
     assert!(offset_of!(Thread, departure) == edge::DEPARTURE as usize);
 };

@@ -38,7 +38,9 @@ fn code_after_a_jump_sees_only_what_encloses_it() {
         (look)
         (restart-case (attempt abandoned leave deeper) (leave [] (look))))))
   (attempt abandoned look true)
-  (attempt-often abandoned 3))
+  (attempt-often abandoned 3)
+  (attempt (fn [] () (handler-bind [(Ping [_] (escape))] (error (Ping)))) nil false)
+  (attempt (fn [] () (restart-case (do (defer (escape)) (leave)) (leave [] (look)))) nil false))
 (defn check [] ()
   (each [throws [false true]]
     (use-exceptions throws)
@@ -106,6 +108,33 @@ fn each_fiber_keeps_its_own_records() {
     let expected = "outer starter\ninner first resumer\nheap resumer\nfirst ends\n\
                     heap\ninner first\nheap\nfirst ends\nheap\nunwound\nheap\n";
     prints_everywhere(&[LOOK, source].concat(), expected);
+}
+
+#[test]
+fn callbacks_that_have_no_records_are_as_sound() {
+    let source = r#"
+(defn bare [] () (escape))
+(defn bare-fiber [] () (fiber-yield) (fiber-yield))
+(defn late-fiber [] () (fiber-yield) (look))
+(defn nested [] ()
+  (attempt bare look true)
+  (attempt abandoned look true)
+  (call (fn [] () (call look)))
+  (raise 12)
+  (look))
+(defn check [] ()
+  (on-signal look)
+  (with-arena inner
+    (handler-bind [(Ping [_] (print " starter"))] (fiber-start 0 bare-fiber) (fiber-start 1 late-fiber)))
+  (with-arena outer
+    (handler-bind [(Ping [_] (print " handled"))]
+      (fiber-resume 0) (fiber-resume 1) (fiber-resume 0)
+      (attempt bare nil false)
+      (call nested)
+      (fiber-pair (fn [] () (fiber-yield)) late-fiber)
+      (look)))
+  (look))"#;
+    prints_everywhere(&[LOOK, source].concat(), &("outer handled\n".repeat(8) + "heap\n"));
 }
 
 #[test]

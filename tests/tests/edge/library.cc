@@ -90,6 +90,8 @@ int signal_self(int number) {
     return number;
 }
 
+void on_signal(Callback handler) { signal(SIGUSR2, (void (*)(int))handler); }
+
 void write_to_broken_pipe() {
     int ends[2];
     if (pipe(ends) == 0 && close(ends[0]) == 0 && write(ends[1], "x", 1)) close(ends[1]);

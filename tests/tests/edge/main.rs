@@ -48,10 +48,11 @@ fn prints_everywhere(source: &str, expected: &str) {
     let sandbox = project(&format!("{source}\n(defn main [] () (check))"));
     for backend in Backend::selected() {
         let run = sandbox.flan_on(backend).args(["run", "main.flan"]).run();
-        assert_eq!(run.success(), expected, "flan run, {backend}");
+        eprintln!("built by {backend}");
+        assert_eq!(run.success(), expected, "under flan run");
         sandbox.flan_on(backend).args(["build", "main.flan"]).run().success();
         let built = sandbox.command(sandbox.path().join("main")).run();
-        assert_eq!(built.success(), expected, "an executable, {backend}");
+        assert_eq!(built.success(), expected, "in an executable");
     }
     live(&format!("{source}\n(defn main [] ())"), |_, _, client| {
         assert_eq!(client.eval("(check)").success().out(), expected);

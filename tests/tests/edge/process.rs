@@ -87,8 +87,7 @@ fn an_abort_that_holds_a_lock_of_libc_ends_the_program() {
         let setup = Setup { two_process, ..Setup::DEFAULT };
         let (daemon, mut client) = start(&sandbox, setup);
         client.eval("(free-twice)").failure("SIGABRT");
-        let id = client.send(json!({"op": "eval", "code": "(c-malloc 9000)"}));
-        client.wait_for(&id, |message| message.err.contains("waits for a lock"));
+        client.send(json!({"op": "eval", "code": "(c-malloc 9000)"}));
         daemon.wait_for_terminal("waits for a lock that libc held at a fault (aborted");
     }
 }

@@ -20,7 +20,7 @@ use self::pipes::Pipes;
 use super::{Agent, Deliver, Event, RequestId, Stream, mailbox, stack};
 use crate::abi::STDOUT;
 use crate::native::output::{self, Diversion, NOTICE_C};
-use crate::native::{sys, thread};
+use crate::native::{failure, sys, thread};
 
 /// Text is sent at the end of a line, or when there is this much.
 const PIECE: usize = 32 << 10;
@@ -39,8 +39,6 @@ unsafe extern "C" {
 
 /// The pipes that are in place.
 static PIPES: Mutex<Option<Arc<Pipes>>> = Mutex::new(None);
-/// How another thread can reach the requester.
-static REQUESTER: Mutex<Option<(RequestId, Deliver)>> = Mutex::new(None);
 /// What `stdin` is outside an evaluation.
 static TERMINAL_INPUT: AtomicPtr<sys::File> = AtomicPtr::new(ptr::null_mut());
 
@@ -107,7 +105,6 @@ impl Agent {
         unsafe { sys::clearerr(streams.input) };
 
         let outer = streams.requester.replace(requester);
-        *REQUESTER.lock() = requester.map(|id| (id, self.deliver));
         streams.is_in_place.set([true; 2]);
         thread::current().output_limit.set(requester.map_or(0, |_| NOTICE_C));
         if let Some(id) = requester.filter(|id| streams.have_called_c.borrow().contains(id)) {
@@ -220,16 +217,16 @@ pub fn flush_terminal() {
 }
 
 /// Ends the process from any thread, and tells the terminal and any requester why.
-pub fn end_with_reason(reason: &str) -> ! {
+pub fn end_with_reason(reason: &str, deliver: Deliver) -> ! {
     let message = format!("error: {reason}\n");
-    if let Some(pipes) = pipes() {
-        pipes.remove();
+    // The thread that is stuck may hold any lock of ours.
+    failure::end_in_any_case();
+    match PIPES.try_lock().and_then(|pipes| pipes.clone()) {
+        Some(pipes) => pipes.write_to_terminal(Stream::Err, message.as_bytes()),
+        None => output::Stderr::Descriptor.write(message.as_bytes()),
     }
-    if let Some((id, deliver)) = *REQUESTER.lock() {
-        deliver(vec![Event::Output(id, Stream::Err, message.clone())]);
-    }
-    output::Stderr::Descriptor.write(message.as_bytes());
-    sys::quick_exit(crate::native::failure::FAILED)
+    deliver(vec![Event::Output(mailbox::last_taken(), Stream::Err, message)]);
+    sys::quick_exit(failure::FAILED)
 }
 
 fn capturing() -> Option<(&'static Agent, RequestId)> {

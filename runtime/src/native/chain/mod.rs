@@ -119,7 +119,7 @@ pub fn arena() -> *mut Arena {
 
 pub fn innermost() -> Option<&'static Record> {
     // SAFETY: a linked record is alive.
-    unsafe { thread::current().chain.get().as_ref() }
+    unsafe { visits::settled_chain().get().as_ref() }
 }
 
 pub fn records() -> impl Iterator<Item = &'static Record> {
@@ -131,7 +131,7 @@ pub fn records() -> impl Iterator<Item = &'static Record> {
 /// Runs `body` with a record linked.
 #[inline]
 pub fn with<T>(kind: Kind, body: impl FnOnce() -> T) -> T {
-    let chain = &thread::current().chain;
+    let chain = visits::settled_chain();
     let record = Record { outer: Cell::new(chain.get()), kind };
     chain.set(&record);
     let result = body();
@@ -233,7 +233,7 @@ fn unwind_to(last: *const Record, caller: Caller) {
 
 #[inline(always)]
 unsafe fn push(record: *mut Record, kind: Kind) {
-    let chain = &thread::current().chain;
+    let chain = visits::settled_chain();
     // SAFETY: compiled code lends the space until it calls `flan_pop`.
     unsafe { record.write(Record { outer: chain.clone(), kind }) };
     chain.set(record);
@@ -271,6 +271,8 @@ pub unsafe extern "C" fn flan_handler_push(
 /// Starts a `with-arena`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flan_arena_push(record: *mut Record, arena: *mut Arena) {
+    // A visit notes the arena that it began in.
+    visits::settled_chain();
     let outer = Cell::new(thread::current().arena.replace(arena));
     // SAFETY: compiled code lends the record.
     unsafe { push(record, Kind::Arena { arena, outer }) }

@@ -12,6 +12,10 @@
 //!
 //! What is needed to pass over a visit is kept off the stack, in the thread's list. The *root* is
 //! the code outside every visit, which C cannot leave. A fiber is enclosed by the root alone.
+//!
+//! Most visits, such as a comparison's, never touch the chain. So in a plain build one that the root
+//! encloses starts *light*: its entry only puts a word of its own in the chain's place, and back. It
+//! is listed when the chain is first needed.
 
 use core::cell::Cell;
 use core::ffi::c_void;
@@ -20,7 +24,7 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use core::{iter, mem, ptr, slice};
 
 use super::{Kind, Record, UNKNOWN_ARENA, unwinder};
-use crate::abi::edge::VISIT_SIZE;
+use crate::abi::edge::{LIGHT, VISIT_CODE, VISIT_OUTER, VISIT_SIZE};
 use crate::native::arena::Arena;
 use crate::native::lock::Lock;
 use crate::native::{failure, faults, output, sys, thread};
@@ -66,6 +70,8 @@ pub struct Visit {
     seal: Cell<usize>,
     before: Cell<State>,
     code: usize,
+    /// If it began light, the chain's word before it.
+    outer: *const Record,
     /// The visit before it in the list, for a fiber that comes back after the list has moved on.
     earlier: Cell<Place>,
     index: Cell<u32>,
@@ -74,12 +80,17 @@ pub struct Visit {
     interrupts_output: bool,
 }
 
-const _: () = assert!(size_of::<Visit>() <= VISIT_SIZE as usize);
+const _: () = {
+    assert!(size_of::<Visit>() <= VISIT_SIZE as usize);
+    assert!(mem::offset_of!(Visit, code) == VISIT_CODE as usize);
+    assert!(mem::offset_of!(Visit, outer) == VISIT_OUTER as usize);
+};
 
 /// A thread's entries, oldest first. They are mapped, not allocated, as a signal handler is a visit.
+#[repr(C)]
 pub struct List {
+    pub len: Cell<usize>,
     entries: Cell<*mut Entry>,
-    len: Cell<usize>,
     /// How many belong to code outside the innermost protected call.
     base: Cell<usize>,
 }
@@ -97,7 +108,9 @@ pub fn observe(observer: Observer) {
 fn tell(frames: Range<usize>, now: usize) {
     // SAFETY: only `observe` stores to it, and `None` is 0.
     let observer: Option<Observer> = unsafe { mem::transmute(OBSERVER.load(Relaxed)) };
-    observer.into_iter().for_each(|observer| observer(frames.clone(), now));
+    if let Some(observer) = observer {
+        observer(frames, now);
+    }
 }
 
 impl State {
@@ -154,22 +167,28 @@ impl List {
     }
 
     /// Adds a visit that begins in the thread's present state.
-    #[inline]
-    fn push(&self, visit: &Visit) {
+    ///
+    /// # Safety
+    /// `visit` can be written, and there is room in the list.
+    #[inline(always)]
+    unsafe fn push(&self, visit: *mut Visit, code: usize) {
         let (thread, before, own) = (thread::current(), State::current(), self.own());
+        let (place, index) = (Place { visit: visit as usize, code }, self.len.get());
         let has_root_arena =
             own.last().is_none_or(|last| last.has_root_arena && last.before.arena == before.arena);
-        visit.record.outer.set(own.first().map_or(before, |first| first.before).chain);
-        visit.before.set(before);
-        visit.earlier.set(own.last().map_or(Place::default(), |last| last.place));
-        visit.is_resolved.set(own.is_empty());
-        visit.index.set(self.len.get() as u32);
-        let entry = Entry { place: visit.place(), before, has_root_arena };
-        // SAFETY: `make_room` has seen to it.
-        unsafe { self.entries.get().add(self.len.get()).write(entry) };
-        self.len.update(|len| len + 1);
-        thread.chain.set(&visit.record);
-        thread.departure.set(entry.place.visit);
+        let root = own.first().map_or(before.chain, |first| first.before.chain);
+        // SAFETY: as the caller promises. No field has anything to drop.
+        unsafe {
+            (*visit).record.outer = Cell::new(root);
+            (*visit).before = Cell::new(before);
+            (*visit).earlier = Cell::new(own.last().map_or(Place::default(), |last| last.place));
+            (*visit).is_resolved = Cell::new(own.is_empty());
+            (*visit).index = Cell::new(index as u32);
+            self.entries.get().add(index).write(Entry { place, before, has_root_arena });
+        }
+        self.len.set(index + 1);
+        thread.chain.set(visit.cast());
+        thread.departure.set(place.visit);
         if !has_root_arena {
             thread.arena.set(UNKNOWN_ARENA);
         }
@@ -294,7 +313,8 @@ impl Visit {
         if list.entries.get().is_null() {
             list.map();
         }
-        list.push(self);
+        // SAFETY: the list is mapped, and what `push` writes is in cells.
+        unsafe { list.push(ptr::from_ref(self).cast_mut(), self.code) };
         self.record.outer.set(self.before.get().chain);
         self.is_resolved.set(true);
 
@@ -360,9 +380,38 @@ pub fn as_root<T>(call: impl FnOnce() -> T) -> T {
     result
 }
 
+fn is_light(chain: *const Record) -> bool {
+    chain as usize & LIGHT as usize != 0
+}
+
+/// The thread's chain, once it leads to a record or is null.
+#[inline(always)]
+pub fn settled_chain() -> &'static Cell<*const Record> {
+    #[cold]
+    #[inline(never)]
+    fn list_light_visit() {
+        let thread = thread::current();
+        let space = thread.chain.get().wrapping_byte_sub(LIGHT as usize).cast::<Visit>().cast_mut();
+        thread.chain.set(thread.root_chain.get());
+        // SAFETY: the code that is running is that visit's, whose entry wrote these two fields.
+        unsafe { begin(space, (*space).code, (*space).outer) }
+    }
+    let chain = &thread::current().chain;
+    if is_light(chain.get()) {
+        list_light_visit();
+    }
+    chain
+}
+
 /// Begins a visit, in the function at `code`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flan_visit(space: *mut Visit, code: usize) {
+    // SAFETY: compiled code lends the space until it calls `flan_visit_end`.
+    unsafe { begin(space, code, ptr::null()) }
+}
+
+#[inline(always)]
+unsafe fn begin(space: *mut Visit, code: usize, outer: *const Record) {
     let (thread, list, address) = (thread::current(), List::of_thread(), space as usize);
     if list.entries.get().is_null()
         || list.len.get() == MAX_ENTRIES
@@ -370,30 +419,27 @@ pub unsafe extern "C" fn flan_visit(space: *mut Visit, code: usize) {
     {
         list.make_room(address);
     }
-    if !list.own().is_empty() && thread.departure.get() < address {
+    if thread.departure.get() < address && !list.own().is_empty() {
         tell(thread.departure.get()..address, address);
     }
-    // SAFETY: compiled code lends the space until it calls `flan_visit_end`.
-    let visit = unsafe {
-        space.write(Visit {
-            record: Record { outer: Cell::new(ptr::null()), kind: Kind::Visit },
-            seal: Cell::new(address ^ SEAL),
-            before: Cell::new(State::current()),
-            code,
-            earlier: Cell::default(),
-            index: Cell::new(0),
-            is_resolved: Cell::new(false),
-            interrupts_output: thread.output_limit.get() != 0,
-        });
-        &*space
-    };
-    list.push(visit);
+    // SAFETY: the caller gives the space, and `push` writes the other fields.
+    unsafe {
+        (&raw mut (*space).record.kind).write(Kind::Visit);
+        (&raw mut (*space).seal).write(Cell::new(address ^ SEAL));
+        ((*space).code, (*space).outer) = (code, outer);
+        (*space).interrupts_output = thread.output_limit.get() != 0;
+        list.push(space, code);
+    }
 }
 
 /// Ends a visit, as its Fn returns to C.
 #[unsafe(no_mangle)]
 pub extern "C" fn flan_visit_end(visit: &Visit) {
     visit.leave();
+    if is_light(visit.outer) {
+        // A signal handler returns straight to the light visit that it broke into.
+        thread::current().root_chain.set(thread::current().chain.replace(visit.outer));
+    }
     if thread::current().output_limit.get() != 0 && !visit.interrupts_output {
         output::flan_before_c();
     }
@@ -405,6 +451,14 @@ pub unsafe extern "C" fn flan_after_c(chain: *const Record) {
     let (thread, list) = (thread::current(), List::of_thread());
     let errno = sys::errno();
     let now = crate::native::machine::stack_pointer();
+    if is_light(thread.chain.get()) {
+        thread.chain.set(thread.root_chain.get());
+    }
+    if is_light(chain) {
+        list.truncate(list.base.get(), now);
+        thread.root_chain.set(thread.chain.replace(chain));
+        return sys::set_errno(errno);
+    }
     let start =
         unresolved(chain).find(|record| matches!(record.kind, Kind::Visit | Kind::Protected(_)));
     let is_in_reach = match start.map(|record| (record, &record.kind)) {
