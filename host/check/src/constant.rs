@@ -110,6 +110,7 @@ impl<'a> Checker<'a> {
     fn write(&mut self, node: Node<'a>, offset: u32, into: &mut Constant) -> Evaluated<()> {
         match node.kind {
             ExprKind::Zero => {}
+            ExprKind::Implicit(conversion) => self.write(conversion, offset, into)?,
             ExprKind::Str(text) => {
                 into.write_address(offset, Referent::Text(text.into()));
                 if node.ty == Type::STRING {

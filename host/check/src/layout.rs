@@ -20,10 +20,16 @@ pub(crate) struct Layout {
     size: u32,
     align: u32,
     shape: Shape,
-    /// An enum's integer type, and otherwise `()`.
-    tag: Type,
+    tagging: Option<Tagging>,
     /// The index of each field or variant.
     members: FxHashMap<Name, u32>,
+}
+
+/// How an enum tells its variants apart.
+#[derive(Clone, Copy)]
+struct Tagging {
+    ty: Type,
+    is_numbered: bool,
 }
 
 pub enum Shape {
@@ -106,7 +112,13 @@ impl Type {
 
     /// The integer type that an enum starts with.
     pub fn tag_type(self) -> Type {
-        self.layout().tag
+        self.layout().tagging.expect("it is an enum").ty
+    }
+
+    /// Whether it is an enum that gives its variants numbers, and so may hold a number that is none
+    /// of theirs: zero, or one from C.
+    pub(crate) fn is_numbered(self) -> bool {
+        self.is_aggregate() && self.layout().tagging.is_some_and(|tagging| tagging.is_numbered)
     }
 
     /// Whether it is an enum with no payloads, and so just its tag.
@@ -193,7 +205,7 @@ impl Checker<'_> {
             return Err(self.error(span, format!("{ty} contains itself, so it has no size"), hint));
         }
         outer.push(ty);
-        let (shape, extent, tag) = self.shape_of(ty, span, outer)?;
+        let (shape, extent, tagging) = self.shape_of(ty, span, outer)?;
         outer.pop();
 
         let size = extent.end.next_multiple_of(extent.align);
@@ -213,7 +225,7 @@ impl Checker<'_> {
             Shape::Enum(variants) => variants.iter().map(|variant| variant.name).zip(0..).collect(),
         };
         let (size, align) = (size as u32, extent.align as u32);
-        ty.0.layout.get_or_init(|| Layout { size, align, shape, tag, members });
+        ty.0.layout.get_or_init(|| Layout { size, align, shape, tagging, members });
         Ok(())
     }
 
@@ -222,17 +234,13 @@ impl Checker<'_> {
         ty: Type,
         span: Span,
         outer: &mut Vec<Type>,
-    ) -> Checked<(Shape, Extent, Type)> {
+    ) -> Checked<(Shape, Extent, Option<Tagging>)> {
         let (nominal, arguments) = match ty.kind() {
             TypeKind::Nominal(nominal, arguments) => (nominal, arguments),
             TypeKind::Array(count, element) => {
                 self.lay_out_within(element, span, outer)?;
                 let end = count.saturating_mul(element.size().into()).min(MAX_SIZE + 1);
-                return Ok((
-                    Shape::Plain,
-                    Extent { end, align: element.align().into() },
-                    Type::UNIT,
-                ));
+                return Ok((Shape::Plain, Extent { end, align: element.align().into() }, None));
             }
             _ => unreachable!("only aggregates are laid out"),
         };
@@ -247,16 +255,16 @@ impl Checker<'_> {
             });
             fields.collect()
         };
-        let (mut extent, mut tag_type) = (Extent { end: 0, align: 1 }, Type::UNIT);
+        let (mut extent, mut tagging) = (Extent { end: 0, align: 1 }, None);
         let shape = match declaration {
             Declaration::Struct { members, is_union } => {
                 let mut fields = fields_of(members)?;
                 extent.place(&mut fields, 0, *is_union);
                 if *is_union { Shape::Union(fields) } else { Shape::Struct(fields) }
             }
-            Declaration::Enum { cases, tag, .. } => {
+            Declaration::Enum { cases, tag, numbered } => {
                 let tag_size = u64::from(tag.size());
-                tag_type = *tag;
+                tagging = Some(Tagging { ty: *tag, is_numbered: *numbered });
                 let variants = cases.iter().map(|case| {
                     Ok(Variant {
                         name: case.name,
@@ -275,6 +283,6 @@ impl Checker<'_> {
             }
             _ => unreachable!("a nominal type is declared as one"),
         };
-        Ok((shape, extent, tag_type))
+        Ok((shape, extent, tagging))
     }
 }

@@ -44,7 +44,7 @@ pub struct Function<'a> {
     pub body: Node<'a>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LocalId(pub u32);
 
 impl LocalId {
@@ -76,7 +76,7 @@ pub struct Expr<'a> {
     pub position: Position,
 }
 
-impl Expr<'_> {
+impl<'a> Expr<'a> {
     /// The value whose own bytes hold this one: what is left without fields and Array elements.
     pub fn root(&self) -> &Self {
         match self.kind {
@@ -85,6 +85,56 @@ impl Expr<'_> {
                 array.root()
             }
             _ => self,
+        }
+    }
+
+    /// What it points to or views, if it is an implicit conversion.
+    pub fn implicit_place(&self) -> Option<Node<'a>> {
+        let ExprKind::Implicit(conversion) = self.kind else { return None };
+        match conversion.kind {
+            ExprKind::Address(of) | ExprKind::Slice { of, .. } => Some(of),
+            _ => unreachable!("a conversion is an address or a slice"),
+        }
+    }
+
+    /// Visits each implicit conversion that may give its value, or with `in_parts` a field or an
+    /// element of it too. Each comes with where it goes, counted from `offset`.
+    pub fn each_implicit(
+        &'a self,
+        in_parts: bool,
+        offset: u32,
+        visit: &mut impl FnMut(Node<'a>, u32),
+    ) {
+        if self.ty.is_number() || self.ty.size() == 0 {
+            return;
+        }
+        let mut within = |part: Node<'a>, at| part.each_implicit(in_parts, offset + at, visit);
+        match self.kind {
+            ExprKind::Implicit(_) => visit(self, offset),
+            ExprKind::Block(&[.., last])
+            | ExprKind::HandlerBind(_, last)
+            | ExprKind::WithArena(_, last) => within(last, 0),
+            ExprKind::If(arms, otherwise) => {
+                arms.iter().map(|arm| arm.1).chain([otherwise]).for_each(|arm| within(arm, 0));
+            }
+            ExprKind::Match(_, arms) => arms.iter().for_each(|arm| within(arm.1, 0)),
+            ExprKind::Catch(body, clauses) => {
+                clauses
+                    .iter()
+                    .map(|clause| clause.body)
+                    .chain([body])
+                    .for_each(|arm| within(arm, 0));
+            }
+            ExprKind::Aggregate { fields, .. } if in_parts => {
+                fields.iter().for_each(|(field, value)| within(value, field.offset));
+            }
+            ExprKind::Array(items) if in_parts => {
+                items
+                    .iter()
+                    .zip(0..)
+                    .for_each(|(item, index)| within(item, index * item.ty.size()));
+            }
+            _ => {}
         }
     }
 
@@ -122,6 +172,9 @@ pub enum ExprKind<'a> {
 
     /// The address of a place, or of a temporary copy of any other value.
     Address(Node<'a>),
+    /// The `Address` or whole `Slice` of an implicit conversion. As an operand, it points to where
+    /// its place is once the later operands have been evaluated.
+    Implicit(Node<'a>),
     PointerAdd(Node<'a>, Node<'a>),
     Len(Node<'a>),
     /// Part of a sequence, as a slice or string. A missing bound is the sequence's own.
@@ -282,6 +335,8 @@ pub enum Pattern<'a> {
     Bind(LocalId),
     Bits(u64),
     Str(&'a [u8]),
+    /// What `=` finds equal to a constant whose value cannot be written as a pattern.
+    Equal(Node<'a>),
     /// One pattern for each of the variant's fields.
     Variant(&'static crate::Variant, &'a [Pattern<'a>]),
     Or(&'a [Pattern<'a>]),

@@ -77,7 +77,7 @@ impl Lowerer<'_, '_> {
         match value {
             Operand::Memory(address) if ty.size() == padded(ty) => *address,
             _ => {
-                let copy = self.stack(padded(ty), 8);
+                let copy = self.shared_stack(padded(ty), 8);
                 self.store_value(copy, ty, value);
                 copy
             }

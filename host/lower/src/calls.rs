@@ -4,7 +4,7 @@
 //! scalars of each argument, or the address of a copy that does not change during the call; and
 //! for a prelude function, the position of the user's call, then what `specialise` needs.
 
-use flan_check::tree::{self, ExprKind, Instance, Node};
+use flan_check::tree::{self, Instance, Node};
 use flan_check::{DefKind, Type, TypeKind};
 use flan_plugin_api::ir::{self, Callee, Condition, Convention, Op, SymbolKind, Value};
 use flan_syntax::Position;
@@ -17,48 +17,7 @@ use crate::stops::{Stops, stops};
 
 pub(crate) type Operands = SmallVec<[Operand; 4]>;
 
-/// Whether evaluating a node surely writes nothing.
-fn is_pure(node: Node<'_>) -> bool {
-    match node.kind {
-        ExprKind::Zero
-        | ExprKind::Bits(_)
-        | ExprKind::Str(_)
-        | ExprKind::Local(_)
-        | ExprKind::Global(_) => true,
-        ExprKind::Field(inner, _)
-        | ExprKind::Deref(inner)
-        | ExprKind::Convert(inner)
-        | ExprKind::Len(inner) => is_pure(inner),
-        ExprKind::Index(sequence, index) => is_pure(sequence) && is_pure(index),
-        ExprKind::Binary(_, operands) => operands.iter().all(|operand| is_pure(operand)),
-        _ => false,
-    }
-}
-
 impl<'a> Lowerer<'_, 'a> {
-    /// Evaluates operands from left to right. One in memory is copied unless nothing can change it
-    /// before it is used; `for_user_code` says that other code runs while it is in use.
-    pub fn arguments(&mut self, nodes: &[Node<'a>], for_user_code: bool) -> Flow<Operands> {
-        let mut operands = Operands::new();
-        for (index, node) in nodes.iter().enumerate() {
-            let is_stable = self.scratch.scalars(node.ty).is_none() && {
-                let is_left_alone = nodes[index + 1..].iter().all(|later| is_pure(later));
-                match node.root().kind {
-                    ExprKind::Local(local) => {
-                        let local = &self.locals[local.index()];
-                        let is_private =
-                            !(local.address_taken || (local.captured && local.assigned));
-                        (is_private && !local.assigned)
-                            || (is_left_alone && (is_private || !for_user_code))
-                    }
-                    _ => is_left_alone && !for_user_code,
-                }
-            };
-            operands.push(if is_stable { self.borrowed(node)? } else { self.value(node)? });
-        }
-        Ok(operands)
-    }
-
     pub fn call_node(
         &mut self,
         node: Node<'a>,

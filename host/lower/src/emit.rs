@@ -12,9 +12,11 @@ use rustc_hash::FxHashMap;
 
 use crate::control::{Cleanup, Escapes, OpenLoop};
 use crate::frames::{Frame, FrameBase, Home};
+use crate::operands::Watched;
 use crate::scalars::Scalars;
 use crate::ssa::{Diverged, Ssa, Values};
 use crate::stops::Stops;
+use crate::temporaries::Temporaries;
 use crate::{Content, Key, Lowering, Notes};
 
 /// The most stack that one function may use, in bytes.
@@ -91,6 +93,8 @@ pub(crate) struct Current {
     /// In the prelude, the position of the user's call.
     pub site: Option<Value>,
     pub cleanups: Vec<Cleanup>,
+    pub temporaries: Temporaries,
+    pub conversions: Vec<Watched>,
     pub loops: Vec<OpenLoop>,
     /// In a body that was cut out of its function, the ways that it leaves.
     pub escapes: Option<Escapes>,
@@ -166,13 +170,14 @@ impl<'l, 'a> Lowerer<'l, 'a> {
             std::mem::replace(&mut self.current, Current { ssa, symbol, ..Current::default() });
         let outer_frames = self.frames.len();
         let results = write(self);
-        let Current { mut ssa, frame_base, inlining, notes, .. } =
+        let Current { mut ssa, frame_base, inlining, notes, temporaries, .. } =
             std::mem::replace(&mut self.current, outer);
         let mut function =
             ir::Function { inlining, ..ssa.builder.finish(symbol, convention, &results) };
         if let Some(frame) = self.frames.split_off(outer_frames).pop() {
             self.finish_frame(frame, frame_base, &mut function);
         }
+        temporaries.set_sizes(&mut function);
         self.frame_too_large |=
             function.slots.iter().map(|slot| u64::from(slot.size)).sum::<u64>() > MAX_FRAME;
         let is_library = self.definition.is_none() || self.in_prelude();

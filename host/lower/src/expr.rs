@@ -1,6 +1,6 @@
 //! Lowers one expression, by handing it to the file that knows its kind.
 
-use flan_check::tree::{ExprKind, Node, Update};
+use flan_check::tree::{Callee, ExprKind, Node, Update};
 use flan_check::{Field, Shape, Type};
 use flan_plugin_api::ir::{self, Op, SymbolKind, Value};
 
@@ -9,6 +9,7 @@ use flan_syntax::Position;
 use crate::control::Exit;
 use crate::emit::{Address, Lowerer, Operand};
 use crate::places::Place;
+use crate::regions::Pun;
 use crate::scalars::{scalar_type, tag_scalar};
 use crate::ssa::{Flow, Values};
 use crate::{Key, Target};
@@ -61,7 +62,7 @@ impl<'a> Lowerer<'_, 'a> {
     }
 
     pub fn discard(&mut self, node: Node<'a>) -> Flow<()> {
-        self.borrowed(node).map(drop)
+        self.releasing(|lowerer| lowerer.borrowed(node).map(drop))
     }
 
     /// The value that a child gives to a parent of type `ty`.
@@ -81,7 +82,7 @@ impl<'a> Lowerer<'_, 'a> {
 
     /// Where to build a value that lives in memory.
     pub fn destination(&mut self, given: Option<Address>, ty: Type) -> Address {
-        given.unwrap_or_else(|| self.temporary(ty))
+        given.unwrap_or_else(|| self.shared_stack(ty.size(), ty.align()))
     }
 
     /// A value in memory of its own, if it lives in memory.
@@ -108,8 +109,17 @@ impl<'a> Lowerer<'_, 'a> {
                     pointer.into()
                 }
             }
-            ExprKind::Aggregate { tag, fields } => self.aggregate(ty, tag, fields, destination)?,
-            ExprKind::Array(items) => self.array(ty, items, destination)?,
+            ExprKind::Aggregate { tag, fields } => {
+                let parts = fields.iter().map(|&(field, value)| (value, field.offset));
+                self.literal(ty, parts, |lowerer| lowerer.aggregate(ty, tag, fields, destination))?
+            }
+            ExprKind::Array(items) => {
+                let parts = items
+                    .iter()
+                    .enumerate()
+                    .map(|(index, &item)| (item, index as u32 * item.ty.size()));
+                self.literal(ty, parts, |lowerer| lowerer.array(ty, items, destination))?
+            }
 
             ExprKind::Local(_)
             | ExprKind::Global(_)
@@ -121,6 +131,7 @@ impl<'a> Lowerer<'_, 'a> {
                 self.owned(value, ty, destination)
             }
             ExprKind::Address(of) => self.address(of)?.into(),
+            ExprKind::Implicit(conversion) => self.implicit(node, conversion)?,
             ExprKind::PointerAdd(pointer, count) => {
                 let (base, count) = (self.scalar(pointer)?, self.scalar(count)?);
                 // `(Ptr ())` steps by bytes, as C compilers let `void *` do.
@@ -164,7 +175,12 @@ impl<'a> Lowerer<'_, 'a> {
             }
 
             ExprKind::Call(callee, arguments) => {
-                self.call_node(node, callee, arguments, destination)?
+                if let Callee::C { .. } = callee {
+                    self.note_pun(Pun::To(ty));
+                }
+                let in_memory = self.scratch.scalars(ty).is_none();
+                let result = in_memory.then(|| self.destination(destination, ty));
+                self.releasing(|lowerer| lowerer.call_node(node, callee, arguments, result))?
             }
             ExprKind::Function(instance) => self.function_value(instance, ty),
             ExprKind::CFunction(name) => {
@@ -332,6 +348,11 @@ impl<'a> Lowerer<'_, 'a> {
         ty: Type,
         destination: Option<Address>,
     ) -> Flow<Operand> {
+        // A string and its bytes are one view.
+        if ![operand.ty, ty].iter().all(|ty| ty.element() == Some(Type::U8)) {
+            self.note_pun(Pun::From(operand.ty));
+            self.note_pun(Pun::To(ty));
+        }
         let value = self.borrowed(operand)?;
         if let (Some(from), Some(to)) = (self.scratch.scalars(operand.ty), self.scratch.scalars(ty))
         {
@@ -428,8 +449,8 @@ impl<'a> Lowerer<'_, 'a> {
         destination: Option<Address>,
     ) -> Flow<Operand> {
         let mut words = Vec::new();
-        for hole in holes {
-            words.extend(self.value(hole)?.scalars());
+        for hole in self.arguments(holes, false)? {
+            words.extend(hole.scalars());
         }
         let form = self.temporary(ty);
         let arguments = [form.base, self.lasting_bytes(template), self.table(&words)];

@@ -26,6 +26,7 @@ mod live;
 mod loops;
 mod matching;
 mod nested;
+mod operands;
 mod places;
 mod regions;
 mod scalars;
@@ -35,6 +36,7 @@ mod startup;
 mod stops;
 mod storage;
 mod symbols;
+mod temporaries;
 mod wrappers;
 mod write;
 
@@ -68,6 +70,7 @@ pub struct Lowering<'l> {
     pub target: Target<'l>,
     pub symbols: Symbols,
     pub mentions: Mentions,
+    regions: regions::Regions,
     bounds_checks: bool,
     debug: bool,
     /// Whether the user's code has a `defextern`.
@@ -76,8 +79,17 @@ pub struct Lowering<'l> {
 
 impl<'l> Lowering<'l> {
     pub fn new(program: &'l Program, target: Target<'l>, bounds_checks: bool) -> Self {
-        let (symbols, mentions, declares_c) = Default::default();
-        Self { program, target, symbols, mentions, bounds_checks, debug: false, declares_c }
+        let (symbols, mentions, regions, declares_c) = Default::default();
+        Self {
+            program,
+            target,
+            symbols,
+            mentions,
+            regions,
+            bounds_checks,
+            debug: false,
+            declares_c,
+        }
     }
 
     /// With `debug`, the user's functions are lowered so that [`Self::describe`] can describe them.

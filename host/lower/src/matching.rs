@@ -219,6 +219,10 @@ impl<'a> Lowerer<'_, 'a> {
                 );
                 self.require_equal(&value, &literal, ty, failure)
             }
+            Pattern::Equal(constant) => {
+                let (value, constant) = (self.read(subject, ty), self.borrowed(constant)?);
+                self.require_equal(&value, &constant, ty, failure)
+            }
             Pattern::Or(alternatives) => {
                 self.test_alternatives(alternatives, subject, ty, failure, bindings)
             }

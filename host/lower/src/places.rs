@@ -5,14 +5,14 @@
 //! the two, so a Vec that grows meanwhile is still indexed rightly.
 
 use flan_check::tree::{ExprKind, LocalId, Node};
-use flan_check::{Known, Type, TypeKind};
+use flan_check::{Known, Shape, Type, TypeKind};
 use flan_plugin_api::ir::{self, Condition, Op, SymbolKind, Value};
 use flan_syntax::Position;
 use smallvec::SmallVec;
 
 use crate::Key;
 use crate::emit::{Address, Lowerer, Operand};
-use crate::regions::is_header;
+use crate::regions::{Pun, is_header};
 use crate::scalars::Scalars;
 use crate::ssa::{Flow, Values};
 
@@ -48,12 +48,26 @@ impl Place {
 }
 
 /// A place whose operands have been evaluated.
+#[derive(Clone)]
 pub(crate) struct Path {
     start: Start,
     steps: SmallVec<[Step; 3]>,
     position: Position,
 }
 
+impl Path {
+    /// The pointer that it starts from, and its indices.
+    pub fn operands(&mut self) -> impl Iterator<Item = &mut Value> {
+        let pointer =
+            if let Start::Pointer(pointer) = &mut self.start { Some(pointer) } else { None };
+        pointer.into_iter().chain(self.steps.iter_mut().filter_map(|step| match step {
+            Step::Index { index, .. } => Some(index),
+            Step::Field(_) => None,
+        }))
+    }
+}
+
+#[derive(Clone)]
 enum Start {
     Local(LocalId),
     Fixed(Place),
@@ -78,6 +92,9 @@ impl<'a> Lowerer<'_, 'a> {
             }
             ExprKind::Deref(pointer) => Start::Pointer(self.scalar(pointer)?),
             ExprKind::Field(whole, field) => {
+                if let Shape::Union(_) = whole.ty.shape() {
+                    self.note_pun(Pun::Union(whole.ty));
+                }
                 let mut path = self.path(whole)?;
                 path.steps.push(Step::Field(field.offset));
                 return Ok(path);
@@ -283,13 +300,46 @@ impl<'a> Lowerer<'_, 'a> {
     }
 
     pub fn address(&mut self, node: Node<'a>) -> Flow<Value> {
-        Ok(match self.place(node)? {
+        let path = self.lasting(|lowerer| lowerer.path(node))?;
+        Ok(self.address_at(&path, node.ty))
+    }
+
+    fn address_at(&mut self, path: &Path, ty: Type) -> Value {
+        match self.follow(path) {
             Place::Memory(address) => self.pointer(address),
             place => {
-                let value = self.read(&place, node.ty);
-                self.spill(&value, node.ty)
+                let value = self.read(&place, ty);
+                self.spill(&value, ty)
             }
-        })
+        }
+    }
+
+    /// The pointer or slice that an implicit conversion makes of the place at `path`.
+    pub fn converted(&mut self, conversion: Node<'a>, path: &Path) -> Operand {
+        let of = conversion.implicit_place().expect("it is a conversion").ty;
+        if conversion.ty.pointee().is_some() {
+            return self.address_at(path, of).into();
+        }
+        let place = self.follow(path);
+        let (elements, len) =
+            (self.elements(&place, of, conversion.position), self.len(&place, of));
+        Operand::pair(self.pointer(elements), len)
+    }
+
+    /// The same path from a pointer, unless it starts in SSA variables. Its [`Path::operands`] are then all
+    /// that it needs.
+    pub fn anchored(&mut self, path: &Path) -> Option<Path> {
+        let start = Path { steps: SmallVec::new(), ..path.clone() };
+        let address = match self.follow(&start) {
+            Place::Memory(address) => address,
+            Place::Variables { .. } => return None,
+            Place::Values { values, whole, offset } => {
+                let copy = self.stack(8 * whole.len() as u32, 8);
+                whole.iter().zip(values).for_each(|((at, _), it)| self.store(copy.plus(at), it));
+                copy.plus(offset)
+            }
+        };
+        Some(Path { start: Start::Pointer(self.pointer(address)), ..path.clone() })
     }
 
     pub fn slice(
@@ -299,7 +349,7 @@ impl<'a> Lowerer<'_, 'a> {
         from: Option<Node<'a>>,
         to: Option<Node<'a>>,
     ) -> Flow<Operand> {
-        let path = self.sequence_path(of)?;
+        let path = self.lasting(|lowerer| lowerer.sequence_path(of))?;
         let from = from.map(|from| self.scalar(from)).transpose()?;
         let to = to.map(|to| self.scalar(to)).transpose()?;
         let place = self.follow(&path);

@@ -1,12 +1,114 @@
-//! Tells the optimisers that writing a number leaves every sequence's pointer and length alone.
+//! Tells the optimisers which stores of numbers leave every sequence's pointer and length alone.
 //! Otherwise a loop over a Vec would read its header and check its bounds again at every step.
+//!
+//! Numbers and a header share bytes only if the program *puns*: it sees one memory as two types,
+//! through a union, a cast, or a pointer from C. Any body may do so, so lowering only notes the puns
+//! and the stores, and [`Lowering::mark_content_stores`] decides once all bodies are lowered. Live
+//! code can be joined by any other, so none of its stores is marked.
+
+use std::sync::Mutex;
 
 use flan_check::tree::{ExprKind, Node};
 use flan_check::{Known, Shape, Type, TypeKind};
-use flan_plugin_api::ir::{self, Region, Value};
+use flan_plugin_api::ir::{self, Region, SymbolId, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::emit::{Lowerer, Operand};
 use crate::places::Place;
+use crate::{Content, Lowering, Target};
+
+/// What has been noted in the whole program.
+#[derive(Default)]
+pub(crate) struct Regions {
+    stores: boxcar::Vec<NumberStore>,
+    puns: Mutex<FxHashSet<Pun>>,
+}
+
+struct NumberStore {
+    function: SymbolId,
+    store: Value,
+    within: Holder,
+}
+
+/// The whole value that a place is a part of.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Holder {
+    ty: Type,
+    /// A pointer or a slice leads to it. Otherwise it is a variable, or an element of a Vec.
+    is_indirect: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Pun {
+    /// A member of this union is used.
+    Union(Type),
+    /// A value of this type is cast, so what it points to may be seen as anything.
+    From(Type),
+    /// A value of this type comes from a cast or from C, so it may point to anything.
+    To(Type),
+}
+
+impl Lowering<'_> {
+    /// Puts each store of a number in the content region, unless a pun could lead it to a header.
+    pub fn mark_content_stores(&mut self) {
+        let Regions { stores, puns } = std::mem::take(&mut self.regions);
+        // Memory that a pun exposes, and the types that a pointer into such memory can have.
+        let (mut exposed, mut viewed) = (FxHashSet::default(), FxHashSet::default());
+        for pun in puns.into_inner().expect("noting does not panic") {
+            let (Pun::Union(ty) | Pun::From(ty) | Pun::To(ty)) = pun;
+            let parts = parts_in_place(ty);
+            let mut waiting: Vec<_> = parts.iter().filter_map(|&part| target(part)).collect();
+            if !matches!(pun, Pun::To(_)) {
+                exposed.extend(waiting.iter().copied());
+            }
+            if matches!(pun, Pun::Union(_))
+                && parts.iter().any(|&part| is_header(part) || part.known() == Some(Known::Map))
+            {
+                waiting.push(ty);
+            }
+            while let Some(next) = waiting.pop() {
+                if viewed.insert(next) {
+                    waiting.extend(members(next).chain(target(next)));
+                }
+            }
+        }
+        let mut verdicts = FxHashMap::default();
+        for NumberStore { function, store, within } in stores {
+            let is_punned = *verdicts.entry(within).or_insert_with(|| {
+                (within.is_indirect && viewed.contains(&within.ty))
+                    || (!exposed.is_empty() && !parts_in_place(within.ty).is_disjoint(&exposed))
+            });
+            if let (false, Some(Content::Function { function, .. })) =
+                (is_punned, self.symbols.content_mut(function))
+            {
+                function.insts[store.index()].mode = Region::CONTENT.0;
+            }
+        }
+    }
+}
+
+/// The types of the fields or the Array elements of a type. Those of a Vec or Map are its own affair.
+fn members(ty: Type) -> impl Iterator<Item = Type> {
+    let is_opaque = matches!(ty.known(), Some(Known::Vec | Known::Map));
+    let element = ty.element().filter(|_| matches!(ty.kind(), TypeKind::Array(..)));
+    ty.member_types().filter(move |_| !is_opaque).chain(element)
+}
+
+/// A type and all that it holds in its own bytes.
+fn parts_in_place(ty: Type) -> FxHashSet<Type> {
+    let (mut parts, mut waiting) = (FxHashSet::default(), vec![ty]);
+    while let Some(next) = waiting.pop() {
+        if parts.insert(next) {
+            waiting.extend(members(next));
+        }
+    }
+    parts
+}
+
+/// What a pointer or a slice leads to.
+fn target(ty: Type) -> Option<Type> {
+    if let TypeKind::Ptr(to) | TypeKind::Slice(to) = ty.kind() { Some(to) } else { None }
+}
 
 impl<'a> Lowerer<'_, 'a> {
     /// Reads a word of a Vec, slice or string.
@@ -19,14 +121,37 @@ impl<'a> Lowerer<'_, 'a> {
         value
     }
 
+    fn has_regions(&self) -> bool {
+        matches!(self.lowering.target, Target::Program)
+    }
+
+    /// The prelude's own casts only hand memory to the runtime, or read it.
+    pub fn note_pun(&mut self, pun: Pun) {
+        let (Pun::Union(ty) | Pun::From(ty) | Pun::To(ty)) = pun;
+        if self.has_regions() && !self.in_prelude() && !ty.is_number() && ty.size() >= 8 {
+            self.lowering.regions.puns.lock().expect("noting does not panic").insert(pun);
+        }
+    }
+
     /// Writes to `target`, which is where the program's `place` is.
     pub fn assign(&mut self, place: Node<'a>, target: &Place, value: &Operand) {
         match (target, value) {
-            (Place::Memory(to), Operand::Scalars(values)) if is_content(place) => {
+            (Place::Memory(to), Operand::Scalars(values))
+                if self.has_regions() && is_content(place) =>
+            {
+                let root = place.root();
+                let is_indirect = match root.kind {
+                    ExprKind::Index(sequence, _) => sequence.ty.known().is_none(),
+                    ExprKind::Local(_) | ExprKind::Global(_) => false,
+                    _ => true,
+                };
+                let within = Holder { ty: root.ty, is_indirect };
                 let scalars = self.scratch.scalars(place.ty).expect("it is scalars");
                 for ((offset, _), &value) in scalars.iter().zip(values) {
+                    let (function, store) =
+                        (self.current.symbol, self.current.ssa.builder.next_value());
                     self.store(to.plus(offset), value);
-                    self.current.ssa.builder.set_region(Region::CONTENT);
+                    self.lowering.regions.stores.push(NumberStore { function, store, within });
                 }
             }
             _ => self.write(target, place.ty, value),

@@ -46,6 +46,7 @@ pub(crate) fn stops(node: Node<'_>) -> Stops {
         | E::Convert(only)
         | E::Reinterpret(only)
         | E::Address(only)
+        | E::Implicit(only)
         | E::Let(_, only)
         | E::Return(only) => stops(only),
         E::Set(place, value) => worst([place, value]),

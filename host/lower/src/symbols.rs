@@ -113,6 +113,10 @@ impl Symbols {
         &self.all[id.index()]
     }
 
+    pub(crate) fn content_mut(&mut self, id: SymbolId) -> Option<&mut Content> {
+        self.all.get_mut(id.index())?.content.get_mut()
+    }
+
     pub fn count(&self) -> usize {
         self.all.count()
     }

@@ -5,6 +5,7 @@ use flan_check::{Type, TypeKind};
 use flan_plugin_api::ir::{self, Condition, Opcode, Value};
 use flan_runtime::abi::{self, Spec, Style};
 use flan_syntax::Position;
+use smallvec::SmallVec;
 
 use crate::emit::{Lowerer, Operand};
 use crate::places::Place;
@@ -14,17 +15,21 @@ const VEC_SIZE: u32 = 32;
 
 impl<'a> Lowerer<'_, 'a> {
     pub fn write_node(&mut self, write: &Write<'a>, position: Position) -> Flow<Operand> {
+        let buffer = if let Sink::Buffer(buffer) = write.sink { Some(buffer) } else { None };
+        let nodes: SmallVec<[_; 8]> =
+            buffer.into_iter().chain(write.arguments.iter().copied()).collect();
+        let operands = self.arguments(&nodes, false)?;
+        let values = &operands[usize::from(buffer.is_some())..];
         let sink = match write.sink {
             Sink::Stdout => self.constant(ir::Type::PTR, abi::STDOUT),
             Sink::Stderr => self.constant(ir::Type::PTR, abi::STDERR),
-            Sink::Buffer(buffer) => self.scalar(buffer)?,
+            Sink::Buffer(_) => operands[0].scalars()[0],
             Sink::NewString => {
                 let buffer = self.stack(VEC_SIZE, 8);
                 self.clear(buffer, VEC_SIZE);
                 buffer.base
             }
         };
-        let values = self.arguments(write.arguments, false)?;
         self.mark(position);
         for (value, argument) in
             values.iter().zip(write.arguments).filter(|(_, node)| node.ty.known().is_some())

@@ -138,7 +138,7 @@ impl Compiler {
         artifact: Artifact<'_>,
         timings: &mut Timings,
     ) -> Failed<Vec<u8>> {
-        let lowering = ManuallyDrop::new(
+        let mut lowering = ManuallyDrop::new(
             Lowering::new(program, Target::Program, self.options.bounds_checks)
                 .for_debugger(self.options.debug),
         );
@@ -146,6 +146,7 @@ impl Compiler {
         if artifact == Artifact::MacroIr {
             return macro_ir(program);
         }
+        lowering.mark_content_stores();
         let roots =
             lowering.program_entry(main_of(program).ok_or_else(|| no_main(program))?, &globals);
 

@@ -42,6 +42,16 @@ pub fn of(map: u64) -> impl Iterator<Item = &'static Cursor> {
     open().filter(move |cursor| cursor.map.get() == map)
 }
 
+/// The first cursor after the entry at `index`, among this thread's in the Map with this identity.
+#[inline]
+pub fn nearest_beyond(map: u64, index: usize) -> Option<&'static Cursor> {
+    #[inline(never)]
+    fn search(map: u64, index: usize) -> Option<&'static Cursor> {
+        of(map).filter(|cursor| cursor.next.get() > index).min_by_key(|cursor| cursor.next.get())
+    }
+    open().next().and_then(|_| search(map, index))
+}
+
 /// Starts a loop.
 #[unsafe(no_mangle)]
 pub extern "C" fn flan_cursor_open() -> &'static Cursor {

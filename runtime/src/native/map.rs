@@ -165,8 +165,7 @@ pub unsafe extern "C" fn flan_map_remove(
     let (mask, last) = (slots.len() - 1, map.entries.len - 1);
     loop {
         let hole = slots[position] as u32 as usize - 1;
-        let beyond = cursors::of(map.identity).filter(|cursor| cursor.next.get() > hole);
-        let nearest = beyond.min_by_key(|cursor| cursor.next.get());
+        let nearest = cursors::nearest_beyond(map.identity, hole);
         let filler = nearest.map_or(last, |cursor| last.min(cursor.next.get() - 1));
         if filler != hole {
             if filler != offered {

@@ -2,6 +2,7 @@
 
 mod commands;
 mod files;
+mod hashing;
 mod limits;
 
 use flan_tests::Sandbox;

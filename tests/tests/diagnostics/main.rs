@@ -38,6 +38,18 @@ fn errors(source: impl AsRef<[u8]>) -> String {
 }
 
 refused! {
+    arm_is_never_reached: r#"(defvar limit i64 10)
+(defn size [n i64] string (match n limit "full" _ "other"))
+(defn twice [n i64] i64 (match n (or 1 2) 0 2 1 _ 2))
+"#;
+
+    address_of_a_local_is_stored: r#"(defstruct Entity [hp i64])
+(defstruct Holder [who (Ptr Entity) scores [i64]])
+(defn hold [] Holder
+  (let [e (Entity 3) scores [1 2]]
+    (Holder e scores)))
+"#;
+
     misspelt_names: r#"(import geo "geometry.flan")
 (defstruct Ball [x f64 speed f64])
 (defenum Shape (Circle [r f64]) Empty)

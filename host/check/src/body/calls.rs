@@ -102,6 +102,7 @@ impl<'a> Checker<'a> {
         let (variables, result, span) = (&*signature.variables, signature.result, form.span);
         let (nodes, types) = self
             .apply(Application { callee, variables, arguments: &arguments, result, span }, want)?;
+        self.refuse_kept_addresses(callee, &signature.parameters, nodes);
         self.call_node(
             Instance { definition: callee.id, arguments: types },
             nodes,

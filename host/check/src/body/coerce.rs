@@ -131,7 +131,7 @@ impl<'a> Checker<'a> {
                     self.require_writable(node, span)?;
                 }
                 self.take_address(node);
-                ExprKind::Address(node)
+                ExprKind::Implicit(self.node(ExprKind::Address(node), to, span)?)
             }
             _ => {
                 let of = self.through_pointer(node)?;
@@ -141,7 +141,8 @@ impl<'a> Checker<'a> {
                 {
                     self.require_writable(of, span)?;
                 }
-                ExprKind::Slice { of: self.viewed(of)?, from: None, to: None }
+                let whole = ExprKind::Slice { of: self.viewed(of)?, from: None, to: None };
+                ExprKind::Implicit(self.node(whole, to, span)?)
             }
         };
         self.node(kind, to, span)

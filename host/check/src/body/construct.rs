@@ -31,6 +31,7 @@ impl<'a> Checker<'a> {
         };
         let (nodes, found) =
             self.agreeing_forms(items, element_want, "the elements have this one's type");
+        nodes.iter().for_each(|item| self.refuse_held_address(item));
         let element = match wanted.filter(|ty| !ty.has_variables()) {
             _ if found == Type::ERROR => return Err(self.already_reported()),
             Some(element) if found == Type::NEVER => element,
@@ -200,6 +201,7 @@ impl<'a> Checker<'a> {
         let variables = &*of.nominal.expect("it defines a type").parameters;
         let (nodes, types) =
             self.apply(Application { callee: of, variables, arguments, result, span }, want)?;
+        nodes.iter().for_each(|field| self.refuse_held_address(field));
         let ty = result.instantiate(variables, types);
         self.complete(ty, span)?;
         Ok((ty, nodes))

@@ -1,106 +1,227 @@
-//! Finds a value that no pattern of a `match` covers.
+//! Finds a value that no arm of a `match` covers, and the arms that no value reaches.
 //!
-//! The patterns form a matrix with a column for each part still to be examined. The last column is
-//! split by constructor, and each constructor's fields become new columns.
+//! The patterns form a matrix, with a column for each part still to be examined. The first column
+//! is split by what its patterns ask for, and a variant's fields become new columns. A row that
+//! comes first and asks for nothing more is reached. A last row that matches anything stands for
+//! what is not covered.
+//!
+//! Equal rows are one list, and no matrix is examined twice. So the alternatives of an `or`, which
+//! leave the same columns behind them, add to the time and do not multiply it.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::Type;
-use crate::tree::Pattern;
+use crate::tree::{ExprKind, Pattern};
+use crate::{DefId, Field, Type};
 
-type Row<'a> = Vec<Pattern<'a>>;
-
-/// A value that is not covered, written as a pattern.
-pub(super) fn missing(patterns: &[Pattern<'_>], ty: Type) -> Option<String> {
-    if patterns.iter().any(is_wild) {
-        return None;
-    }
-    let rows = patterns.iter().map(|&pattern| vec![pattern]).collect();
-    let witness = uncovered(rows, vec![ty])?.pop()?;
-    Some(if witness == "_" { format!("every {ty}") } else { format!("`{witness}`") })
+pub(super) struct Coverage {
+    /// A value that is not covered, written as a pattern.
+    pub missing: Option<String>,
+    /// The indices of the arms that earlier ones hide.
+    pub unreachable: Vec<usize>,
 }
 
-fn is_wild(pattern: &Pattern<'_>) -> bool {
-    matches!(pattern, Pattern::Any | Pattern::Bind(_))
-}
-
-/// One way to make a value of a type that has few enough of them to list.
-struct Constructor {
-    key: u64,
-    name: String,
-    fields: Vec<Type>,
-}
-
-fn constructors(ty: Type) -> Option<Vec<Constructor>> {
-    let plain = |key, name| Constructor { key, name, fields: Vec::new() };
-    if ty == Type::BOOL {
-        return Some(vec![plain(0, "false".into()), plain(1, "true".into())]);
-    }
-    if let Some(integer) = ty.integer().filter(|integer| integer.bits == 8) {
-        return Some((0..256).map(|bits| plain(bits, integer.value(bits).to_string())).collect());
-    }
-    let variants = ty.variants().iter().map(|variant| Constructor {
-        key: variant.tag,
-        name: variant.name.to_string(),
-        fields: variant.fields.iter().map(|field| field.ty).collect(),
+pub(super) fn coverage<'a>(patterns: &'a [Pattern<'a>], ty: Type) -> Coverage {
+    let mut search = Search { reached: vec![false; patterns.len() + 1], ..Search::default() };
+    let arms = patterns.iter().chain([&Pattern::Any]).enumerate();
+    let rows =
+        arms.map(|(arm, pattern)| Row { arm, list: search.list(pattern, ty, END) }).collect();
+    search.examine(rows);
+    let missing = search.witness.map(|witness| match witness.as_str() {
+        "_" => format!("every {ty}"),
+        _ => format!("`{witness}`"),
     });
-    Some(variants.collect()).filter(|all: &Vec<_>| !all.is_empty())
+    let unreachable = (0..patterns.len()).filter(|&arm| !search.reached[arm]).collect();
+    Coverage { missing, unreachable }
 }
 
-/// A pattern for each column, which together match no row.
-fn uncovered(rows: Vec<Row<'_>>, mut columns: Vec<Type>) -> Option<Vec<String>> {
-    if rows.iter().any(|row| row.iter().all(is_wild)) {
-        return None;
+/// What a pattern asks of its own column.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Key<'a> {
+    /// A number, a bool or a tag.
+    Bits(u64),
+    Text(&'a [u8]),
+    /// A constant whose value is not known, so that it covers nothing but itself.
+    Constant(DefId),
+}
+
+/// The index of a list's first [`Cell`].
+type List = usize;
+const END: List = usize::MAX;
+
+#[derive(Clone, Copy)]
+struct Cell<'a> {
+    pattern: &'a Pattern<'a>,
+    ty: Type,
+    rest: List,
+    /// It matches anything, and so does the rest.
+    is_wild: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Row {
+    arm: usize,
+    list: List,
+}
+
+/// What was chosen for a column, on the way to a matrix.
+#[derive(Clone, Copy)]
+struct Choice {
+    ty: Type,
+    /// The number or tag, if it has one that is worth naming.
+    bits: Option<u64>,
+    /// The variant's fields became columns, so the next choices are theirs.
+    has_fields: bool,
+}
+
+#[derive(Default)]
+struct Search<'a> {
+    cells: Vec<Cell<'a>>,
+    /// Lists by their first pattern's address, which is null for all that match anything.
+    lists: FxHashMap<(*const Pattern<'a>, Type, List), List>,
+    examined: FxHashSet<Vec<Row>>,
+    reached: Vec<bool>,
+    path: Vec<Choice>,
+    witness: Option<String>,
+}
+
+impl<'a> Search<'a> {
+    fn list(&mut self, pattern: &'a Pattern<'a>, ty: Type, rest: List) -> List {
+        let is_any = matches!(pattern, Pattern::Any | Pattern::Bind(_));
+        let cell = Cell { pattern, ty, rest, is_wild: is_any && self.is_wild(rest) };
+        let address = if is_any { std::ptr::null() } else { std::ptr::from_ref(pattern) };
+        *self.lists.entry((address, ty, rest)).or_insert_with(|| {
+            self.cells.push(cell);
+            self.cells.len() - 1
+        })
     }
-    let Some(ty) = columns.pop() else { return Some(Vec::new()) };
-    let (mut wild, mut by_key) = (Vec::new(), FxHashMap::<u64, Vec<Row<'_>>>::default());
-    let mut waiting = rows;
-    while let Some(mut row) = waiting.pop() {
-        match row.pop().expect("a row has a pattern for each column") {
-            Pattern::Any | Pattern::Bind(_) => wild.push(row),
-            Pattern::Str(_) => {}
-            Pattern::Bits(bits) => by_key.entry(bits).or_default().push(row),
-            Pattern::Variant(variant, fields) => {
-                row.extend(fields.iter().rev());
-                by_key.entry(variant.tag).or_default().push(row);
+
+    fn is_wild(&self, list: List) -> bool {
+        list == END || self.cells[list].is_wild
+    }
+
+    fn examine(&mut self, mut rows: Vec<Row>) {
+        rows.sort_unstable();
+        rows.dedup();
+        // Nothing gets past a row that matches anything, and a row matters only to those after it.
+        if let Some(wild) = rows.iter().position(|row| self.is_wild(row.list)) {
+            rows.truncate(wild + 1);
+        }
+        while rows.pop_if(|row| self.reached[row.arm]).is_some() {}
+        match *rows {
+            [] => {}
+            [only] if self.is_wild(only.list) => self.reach(only.arm),
+            _ if self.examined.insert(rows.clone()) => self.split(&rows),
+            _ => {}
+        }
+    }
+
+    fn reach(&mut self, arm: usize) {
+        self.reached[arm] = true;
+        if arm + 1 == self.reached.len() {
+            self.witness = Some(written(&mut self.path.iter()));
+        }
+    }
+
+    fn split(&mut self, rows: &[Row]) {
+        let (ty, mut column) = (self.cells[rows[0].list].ty, Column::default());
+        for row in rows {
+            let Cell { pattern, rest, .. } = self.cells[row.list];
+            self.sort(pattern, Row { list: rest, ..*row }, &mut column);
+        }
+        let Column { wild, keyed, indices } = column;
+        let absent =
+            values(ty).map(|mut all| all.find(|&bits| !indices.contains_key(&Key::Bits(bits))));
+        let is_complete = absent == Some(None);
+        if !is_complete {
+            let bits = absent.flatten().filter(|_| !keyed.is_empty());
+            self.choose(Choice { ty, bits, has_fields: false }, wild.clone());
+        } else if ty.is_numbered() {
+            // A number that is no variant's reaches a catch-all, but does not need one.
+            let arms = self.reached.len() - 1;
+            let rows = wild.iter().copied().filter(|row| row.arm < arms).collect();
+            self.choose(Choice { ty, bits: None, has_fields: false }, rows);
+        }
+
+        for (key, fields, mut rows) in keyed {
+            let bits = if let Key::Bits(bits) = key { Some(bits) } else { None };
+            // If a later wild row can be reached at all, it was by a value that no row names.
+            let last = rows[rows.len() - 1].arm;
+            for row in
+                wild.iter().take_while(|row| row.arm <= last || (is_complete && bits.is_some()))
+            {
+                let prepend = |rest, field: &Field| self.list(&Pattern::Any, field.ty, rest);
+                rows.push(Row { list: fields.iter().rev().fold(row.list, prepend), ..*row });
             }
+            self.choose(Choice { ty, bits, has_fields: true }, rows);
+        }
+    }
+
+    fn choose(&mut self, choice: Choice, rows: Vec<Row>) {
+        self.path.push(choice);
+        self.examine(rows);
+        self.path.pop();
+    }
+
+    /// Files the rest of a row under what its first pattern asks for.
+    fn sort(&mut self, pattern: &'a Pattern<'a>, mut row: Row, column: &mut Column<'a>) {
+        let mut fields: &[Field] = &[];
+        let key = match *pattern {
+            Pattern::Any | Pattern::Bind(_) => return column.wild.push(row),
             Pattern::Or(alternatives) => {
-                waiting.extend(alternatives.iter().map(|&one| [&row[..], &[one]].concat()))
+                return alternatives.iter().for_each(|one| self.sort(one, row, column));
             }
-        }
-    }
-
-    let all = constructors(ty);
-    let absent = all
-        .as_ref()
-        .map(|all| all.iter().find(|constructor| !by_key.contains_key(&constructor.key)));
-    if !matches!(absent, Some(None)) {
-        // What no row names is matched by the wild rows alone.
-        let mut witness = uncovered(wild, columns)?;
-        witness.push(match absent.flatten().filter(|_| !by_key.is_empty()) {
-            Some(constructor) => constructor.written(vec!["_".into(); constructor.fields.len()]),
-            None => "_".into(),
+            Pattern::Bits(bits) => Key::Bits(bits),
+            Pattern::Str(text) => Key::Text(text),
+            Pattern::Equal(constant) => match constant.kind {
+                ExprKind::Global(id) => Key::Constant(id),
+                _ => unreachable!("only a constant is compared"),
+            },
+            Pattern::Variant(variant, patterns) => {
+                for (pattern, field) in patterns.iter().zip(&variant.fields).rev() {
+                    row.list = self.list(pattern, field.ty, row.list);
+                }
+                fields = &variant.fields;
+                Key::Bits(variant.tag)
+            }
+        };
+        let index = *column.indices.entry(key).or_insert_with(|| {
+            column.keyed.push((key, fields, Vec::new()));
+            column.keyed.len() - 1
         });
-        return Some(witness);
+        column.keyed[index].2.push(row);
     }
-    all.into_iter().flatten().find_map(|constructor| {
-        let arity = constructor.fields.len();
-        let mut rows = by_key.remove(&constructor.key).unwrap_or_default();
-        rows.extend(wild.iter().map(|row| [row.clone(), vec![Pattern::Any; arity]].concat()));
-        let columns = columns.iter().chain(constructor.fields.iter().rev()).copied().collect();
-        let mut witness = uncovered(rows, columns)?;
-        let fields = witness.drain(witness.len() - arity..).rev().collect();
-        witness.push(constructor.written(fields));
-        Some(witness)
-    })
 }
 
-impl Constructor {
-    fn written(&self, fields: Vec<String>) -> String {
-        if fields.is_empty() {
-            self.name.clone()
-        } else {
-            format!("({} {})", self.name, fields.join(" "))
-        }
+/// The rows of a matrix without their first column, by what they asked of it.
+#[derive(Default)]
+struct Column<'a> {
+    wild: Vec<Row>,
+    /// Each key, with the fields of the variant that it is.
+    keyed: Vec<(Key<'a>, &'a [Field], Vec<Row>)>,
+    indices: FxHashMap<Key<'a>, usize>,
+}
+
+/// The bits or tags of a type's values, if it has few enough to list.
+fn values(ty: Type) -> Option<impl Iterator<Item = u64>> {
+    let numbers = match ty.integer() {
+        _ if ty == Type::BOOL => 2,
+        Some(integer) if integer.bits == 8 => 256,
+        _ if ty.variants().is_empty() => return None,
+        _ => 0,
+    };
+    Some((0..numbers).chain(ty.variants().iter().map(|variant| variant.tag)))
+}
+
+/// The pattern that the next choices make. Where they run out, anything will do.
+fn written<'c>(path: &mut impl Iterator<Item = &'c Choice>) -> String {
+    let Some(&Choice { ty, bits: Some(bits), has_fields }) = path.next() else { return "_".into() };
+    let Some(variant) = ty.variants().iter().find(|variant| variant.tag == bits) else {
+        return ty.integer().map_or((bits != 0).to_string(), |it| it.value(bits).to_string());
+    };
+    if variant.fields.is_empty() {
+        return variant.name.to_string();
     }
+    let field = |_| if has_fields { written(path) } else { "_".into() };
+    let fields: Vec<_> = variant.fields.iter().map(field).collect();
+    format!("({} {})", variant.name, fields.join(" "))
 }

@@ -199,6 +199,7 @@ impl<'a> Checker<'a> {
         } else {
             self.storable(node.ty, value.span)?.pointer()
         };
+        self.refuse_stored_address(node, None);
         self.node(ExprKind::New(node), ty, form.span)
     }
 

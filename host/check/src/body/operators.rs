@@ -1,6 +1,6 @@
 //! Arithmetic, comparison and libm.
 
-use flan_syntax::{Form, Name};
+use flan_syntax::{Form, Name, Span};
 use rustc_hash::FxHashSet;
 
 use super::Want;
@@ -154,15 +154,18 @@ impl<'a> Checker<'a> {
         let (operands, ty) = self.agreeing_forms(arguments, Want::Any, OPERAND_DECIDES);
         if !matches!(comparison, Comparison::Equal | Comparison::NotEqual) {
             self.require_operand(Operands::Ordered, ty, form)?;
-        } else if let Some(part) =
-            find_part(ty, |part| part.is_closure() || part.known() == Some(Known::Map))
-        {
-            let holder =
-                if part == ty { String::new() } else { format!(", which is part of {ty}") };
-            let message = format!("`=` cannot compare {part}{holder}");
-            return Err(self.error(form.span, message, "compare the parts that matter one by one"));
+        } else {
+            self.require_comparable(ty, form.span)?;
         }
         self.node(ExprKind::Compare(comparison, operands), Type::BOOL, form.span)
+    }
+
+    pub(super) fn require_comparable(&mut self, ty: Type, span: Span) -> Checked<()> {
+        let is_unfit = |part: Type| part.is_closure() || part.known() == Some(Known::Map);
+        let Some(part) = find_part(ty, is_unfit) else { return Ok(()) };
+        let holder = if part == ty { String::new() } else { format!(", which is part of {ty}") };
+        let message = format!("`=` cannot compare {part}{holder}");
+        Err(self.error(span, message, "compare the parts that matter one by one"))
     }
 
     pub(super) fn hash(&mut self, form: &'a Form<'a>) -> Checked<Node<'a>> {

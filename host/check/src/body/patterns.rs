@@ -5,9 +5,9 @@ use flan_syntax::{Form, Kind, Name, Span, Spelling};
 use super::branches::BRANCH_DECIDES;
 use super::{Want, exhaustive};
 use crate::checker::{Checked, Checker, Reported};
-use crate::names::choose_from;
+use crate::names::{Meaning, choose_from};
 use crate::tree::{ExprKind, LocalId, Node, Pattern};
-use crate::{Declaration, Known, Type, TypeKind};
+use crate::{Constant, DefId, DefKind, Known, Referent, Type, TypeKind};
 
 /// The names that one arm's pattern binds.
 #[derive(Default)]
@@ -60,17 +60,52 @@ impl<'a> Checker<'a> {
             })
         });
         failure.map_or(Ok(()), Err)?;
-        if let Some(missing) = exhaustive::missing(&patterns, subject.ty) {
-            let message = format!("this `match` does not cover {missing}");
-            self.error(
-                form.span,
-                message,
-                "add an arm for it, or a last arm `_` for everything else",
-            );
-        }
+        self.check_coverage(&patterns, subject.ty, arms, form.span);
         let stray = self.stray_value_arm(subject.ty, &patterns, form.span)?;
         let arms: Vec<_> = patterns.into_iter().zip(results.iter().copied()).chain(stray).collect();
         self.node(ExprKind::Match(subject, self.arena.alloc_slice_copy(&arms)), ty, form.span)
+    }
+
+    fn check_coverage(
+        &mut self,
+        patterns: &[Pattern<'a>],
+        ty: Type,
+        arms: &[[Form<'_>; 2]],
+        span: Span,
+    ) {
+        let coverage = exhaustive::coverage(patterns, ty);
+        if let Some(missing) = coverage.missing {
+            let message = format!("this `match` does not cover {missing}");
+            self.error(span, message, "add an arm for it, or a last arm `_` for everything else");
+        }
+        let catch_all =
+            patterns.iter().position(|it| matches!(it, Pattern::Any | Pattern::Bind(_)));
+        // A macro cannot know whether the patterns that it was given leave anything for its `_`.
+        let is_written =
+            |pattern: &Form<'_>| pattern.span.expansion == 0 || !pattern.is_symbol("_");
+        let Some(arm) = coverage.unreachable.into_iter().find(|&arm| is_written(&arms[arm][0]))
+        else {
+            return;
+        };
+        let error = self.diagnostic(arms[arm][0].span, "this arm can never be reached");
+        let error = match catch_all
+            .filter(|&earlier| earlier < arm)
+            .map(|earlier| &arms[earlier][0])
+        {
+            Some(name) if !name.is_symbol("_") => error
+                .with_note(self.site(name.span), format!("`{name}` matches anything, and binds it"))
+                .with_hint(
+                    "only a `defconst`'s name matches its value; compare with a variable by `cond` \
+                     and `=`",
+                ),
+            Some(any) => error
+                .with_note(self.site(any.span), "this matches anything")
+                .with_hint("make `_` the last arm"),
+            None => {
+                error.with_hint("earlier arms match all that it does: remove it, or move it up")
+            }
+        };
+        self.report(error);
     }
 
     /// An arm that signals an error for a numbered enum that holds none of its variants.
@@ -80,12 +115,7 @@ impl<'a> Checker<'a> {
         patterns: &[Pattern<'a>],
         span: Span,
     ) -> Checked<Option<(Pattern<'a>, Node<'a>)>> {
-        let TypeKind::Nominal(nominal, _) = ty.kind() else { return Ok(None) };
-        let is_numbered = matches!(
-            self.declaration(nominal.definition, span)?,
-            Declaration::Enum { numbered: true, .. }
-        );
-        if !is_numbered || matches!(patterns.last(), Some(Pattern::Any | Pattern::Bind(_))) {
+        if !ty.is_numbered() || matches!(patterns.last(), Some(Pattern::Any | Pattern::Bind(_))) {
             return Ok(None);
         }
         let condition =
@@ -107,10 +137,11 @@ impl<'a> Checker<'a> {
                 }
                 ("nil", TypeKind::Ptr(_) | TypeKind::Fn(..)) => Ok(Pattern::Bits(0)),
                 ("true" | "false" | "nil", _) => Err(self.cannot_match(form, ty)),
-                _ if name.is_capitalised()
-                    || name.spelling() != Spelling::Plain
-                    || ty.variant(name).is_some() =>
-                {
+                _ if ty.variant(name).is_some() => self.variant_pattern(form, name, &[], ty, bound),
+                _ if let Some(id) = self.constant_named(name, form.span)? => {
+                    self.constant_pattern(form, id, ty)
+                }
+                _ if name.is_capitalised() || name.spelling() != Spelling::Plain => {
                     self.variant_pattern(form, name, &[], ty, bound)
                 }
                 _ => self.binding_pattern(form, name, ty, bound),
@@ -129,9 +160,67 @@ impl<'a> Checker<'a> {
     }
 
     fn cannot_match(&mut self, form: &Form<'_>, ty: Type) -> Reported {
-        let hint = "a pattern is a variant, an integer, a string, a bool, a lower-case name, `_` \
-                    or (or ...)";
+        let hint = "a pattern is a variant, an integer, a string, a bool, a constant, a \
+                    lower-case name, `_` or (or ...)";
         self.error(form.span, format!("the pattern `{form}` cannot match {ty}"), hint)
+    }
+
+    /// The constant that a name in a pattern means. A macro's own names never mean its caller's.
+    fn constant_named(&mut self, name: Name, span: Span) -> Checked<Option<DefId>> {
+        let is_name = matches!(name.spelling(), Spelling::Plain | Spelling::Qualified { .. });
+        if !is_name || self.find_local(name, span)?.is_some() {
+            return Ok(None);
+        }
+        Ok(match self.meaning_at_home(name, span)? {
+            Some(Meaning::Definition(found)) if found.kind == DefKind::Constant => Some(found.id),
+            _ => None,
+        })
+    }
+
+    fn constant_pattern(
+        &mut self,
+        form: &'a Form<'a>,
+        id: DefId,
+        ty: Type,
+    ) -> Checked<Pattern<'a>> {
+        let found = self.infer(form, Want::Any)?.ty;
+        if found != ty {
+            let error = self
+                .diagnostic(
+                    form.span,
+                    format!("the constant `{form}` is {found}, so it cannot match {ty}"),
+                )
+                .with_note(self.program.definition(id).position, "it is defined here")
+                .with_hint("give both one type; to bind what is matched, choose another name");
+            return Err(self.report(error));
+        }
+        if let Some(pattern) = self.value_of(id)?.and_then(|value| self.value_pattern(value, 0, ty))
+        {
+            return Ok(pattern);
+        }
+        self.require_comparable(ty, form.span)?;
+        self.note_use(id.into(), form.span);
+        self.node(ExprKind::Global(id), ty, form.span).map(Pattern::Equal)
+    }
+
+    /// The pattern that spells out part of a constant, if there is one.
+    fn value_pattern(&self, value: &'a Constant, offset: u32, ty: Type) -> Option<Pattern<'a>> {
+        if ty == Type::STRING {
+            return match value.addresses.iter().find(|(at, _)| *at == offset) {
+                Some((_, Referent::Text(text))) => Some(Pattern::Str(text)),
+                _ => Some(Pattern::Str(b"")),
+            };
+        }
+        if ty.variants().is_empty() {
+            let is_whole = ty.integer().is_some() || ty == Type::BOOL;
+            return is_whole.then(|| Pattern::Bits(value.bits(offset, ty)));
+        }
+        let tag = value.bits(offset, ty.tag_type());
+        let variant = ty.variants().iter().find(|variant| variant.tag == tag)?;
+        let fields = variant.fields.iter();
+        let fields = fields.map(|field| self.value_pattern(value, offset + field.offset, field.ty));
+        let fields = fields.collect::<Option<Vec<_>>>()?;
+        Some(Pattern::Variant(variant, self.arena.alloc_slice_copy(&fields)))
     }
 
     fn binding_pattern(

@@ -23,6 +23,9 @@ pub(crate) struct BodyState<'a> {
     pub(super) assigned: Vec<LocalId>,
     /// How many of the forms so far might remove a key from a Map, or run code that does.
     pub(super) possible_removals: u32,
+    /// The locals that have been given an implicit conversion's address on the stack, with that
+    /// conversion.
+    pub(super) stack_pointers: FxHashMap<LocalId, Node<'a>>,
     /// The form that is being checked as a statement of a body, where `defer` may be.
     pub(super) statement: Option<&'a Form<'a>>,
 }
@@ -286,6 +289,7 @@ impl<'a> Checker<'a> {
                 let ty = checker.storable(node.ty, value.span).unwrap_or(Type::ERROR);
                 let local = checker.bind(name, ty);
                 checker.body.locals[local.index()].writable = true;
+                checker.note_held_address(local, node);
                 statements.push(checker.node(ExprKind::Let(local, node), Type::UNIT, name.span)?);
             }
             Ok(checker.block(statements, &arguments[1..], want, form.span))

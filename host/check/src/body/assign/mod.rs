@@ -1,5 +1,7 @@
 //! Assignment, and which places can be written or pointed to.
 
+mod stored;
+
 use flan_syntax::{Form, Kind, Name, Span};
 
 use super::dispatch::Head;
@@ -92,7 +94,9 @@ impl<'a> Checker<'a> {
             {
                 return;
             }
-            ExprKind::Block(&[.., last]) | ExprKind::Reinterpret(last) => {
+            ExprKind::Block(&[.., last])
+            | ExprKind::Reinterpret(last)
+            | ExprKind::Implicit(last) => {
                 return self.refuse_dangling(last);
             }
             ExprKind::If(arms, otherwise) => {
@@ -145,6 +149,7 @@ impl<'a> Checker<'a> {
         let [place, value] = self.parts(form, "(set place value)")?;
         let place = self.assigned_place(place);
         let value = self.expr(value, Self::value_for(place));
+        self.refuse_stored_address(value, Some(place));
         self.node(ExprKind::Set(place, value), Type::UNIT, form.span)
     }
 
@@ -180,6 +185,7 @@ impl<'a> Checker<'a> {
             (checker.bind(&name, place.ty), checker.expr(call, Self::value_for(place)))
         });
         self.body.locals[current.index()].name = None;
+        self.refuse_stored_address(value, Some(place));
 
         // The other arguments are evaluated before the place is read.
         let is_macro =
@@ -225,6 +231,37 @@ fn hoist_rest<'a>(
     mut hoist: impl FnMut(Node<'a>) -> Node<'a>,
 ) -> &'a [Node<'a>] {
     arena.alloc_slice_fill_with(operands.len(), |index| {
-        if index == 0 { operands[0] } else { hoist(operands[index]) }
+        match operands[index] {
+            first if index == 0 => first,
+            // A later argument may yet move the place, so only its own operands are hoisted.
+            operand if operand.implicit_place().is_some_and(Expr::is_place) => {
+                hoist_operands(arena, operand, &mut hoist)
+            }
+            operand => hoist(operand),
+        }
     })
+}
+
+/// Hoists the pointer and the indices of a place, or of the conversion of one.
+fn hoist_operands<'a>(
+    arena: &'a flan_syntax::Bump,
+    node: Node<'a>,
+    hoist: &mut impl FnMut(Node<'a>) -> Node<'a>,
+) -> Node<'a> {
+    let mut within = |inner| hoist_operands(arena, inner, hoist);
+    let kind = match node.kind {
+        ExprKind::Implicit(conversion) => ExprKind::Implicit(within(conversion)),
+        ExprKind::Address(of) => ExprKind::Address(within(of)),
+        ExprKind::Slice { of, from: None, to: None } if of.is_place() => {
+            ExprKind::Slice { of: within(of), from: None, to: None }
+        }
+        ExprKind::Field(whole, field) => ExprKind::Field(within(whole), field),
+        ExprKind::Index(whole, index) if whole.ty.is_aggregate() => {
+            ExprKind::Index(within(whole), hoist(index))
+        }
+        ExprKind::Index(view, index) => ExprKind::Index(hoist(view), hoist(index)),
+        ExprKind::Deref(pointer) => ExprKind::Deref(hoist(pointer)),
+        _ => return node,
+    };
+    arena.alloc(Expr { kind, ..*node })
 }
