@@ -42,6 +42,8 @@ pub(crate) struct Checker<'a> {
     pub body: BodyState<'a>,
     /// What each name refers to, if an editor is asking.
     pub occurrences: Option<Occurrences>,
+    /// The defaults that are being checked, outermost first: each a type, a variant and a field.
+    pub defaulting: Vec<(DefId, usize, usize)>,
     depth: u32,
 }
 
@@ -61,6 +63,7 @@ impl<'a> Checker<'a> {
             expanded_size: 0,
             body: BodyState::default(),
             occurrences: None,
+            defaulting: Vec::new(),
             depth: 0,
         }
     }

@@ -45,6 +45,8 @@ pub struct Parameter {
     pub(crate) position: Position,
     /// A prelude function only reads what this pointer or slice reaches.
     pub(crate) only_read: bool,
+    /// The text of a field's default.
+    pub(crate) default: Option<Name>,
 }
 
 /// A field, before its type's variables are known.
@@ -101,7 +103,10 @@ impl Program {
     pub fn summary(&self, definition: &Definition) -> String {
         let join = |parts: &mut dyn Iterator<Item = String>| parts.collect::<Vec<_>>().join(" ");
         let typed = |names: &[Parameter]| {
-            join(&mut names.iter().map(|named| format!("{} {}", named.name, named.ty)))
+            join(&mut names.iter().map(|Parameter { name, ty, default, .. }| match default {
+                Some(default) => format!("({name} {ty} {default})"),
+                None => format!("{name} {ty}"),
+            }))
         };
         if let DefKind::Import(_) = definition.kind {
             return String::new();
@@ -139,6 +144,14 @@ pub(crate) fn after_name<'a>(items: &'a [Form<'a>]) -> &'a [Form<'a>] {
         [Form { kind: Kind::Str(_), .. }, rest @ ..] => rest,
         rest => rest,
     }
+}
+
+/// The forms of each field in `[name Type (name Type default) ...]`.
+pub(crate) fn split_fields<'a>(mut items: &'a [Form<'a>]) -> impl Iterator<Item = &'a [Form<'a>]> {
+    std::iter::from_fn(move || match items.first()?.list() {
+        Some(with_default @ [_, _, _]) => items.split_off_first().map(|_| with_default),
+        _ => items.split_off(..items.len().min(2)),
+    })
 }
 
 impl<'a> Checker<'a> {
@@ -253,15 +266,28 @@ impl<'a> Checker<'a> {
             return Err(self.error(form.span, "expected names and types in brackets", HINT));
         };
         let mut seen = FxHashSet::default();
-        let read = items.chunks(2).map(|pair| {
+        let takes_defaults = matches!(self.definition.kind, DefKind::Struct | DefKind::Enum);
+        let read = split_fields(items).map(|pair| {
+            let default = pair.get(2).map(|value| Name::new(&value.to_string()));
+            if default.is_some() && !takes_defaults {
+                let message = "only the fields of structs and variants can have defaults";
+                return Err(self.error(pair[2].span, message, HINT));
+            }
+            if takes_defaults && pair[0].list().is_some() {
+                let hint = "a field with a default is written (name Type value)";
+                return Err(self.error(
+                    pair[0].span,
+                    format!("expected a field, found `{}`", pair[0]),
+                    hint,
+                ));
+            }
             let name = self.binding_name(&pair[0])?;
-            let [_, ty] = pair else {
+            let [_, ty, ..] = pair else {
                 return Err(self.error(pair[0].span, format!("`{name}` has no type"), HINT));
             };
             // A few names are quicker to compare than to hash.
             let repeats = match items.len() {
-                ..=16 => items
-                    .chunks(2)
+                ..=16 => split_fields(items)
                     .take_while(|other| !std::ptr::eq(*other, pair))
                     .any(|other| other[0].symbol() == Some(name)),
                 _ => !seen.insert(name),
@@ -276,7 +302,7 @@ impl<'a> Checker<'a> {
             let position = self.site(ty.span);
             let (ty, only_read) = read_type(self, ty)?;
             self.observe_declared_member(name, pair[0].span, Some(ty));
-            Ok(Parameter { name, ty, position, only_read })
+            Ok(Parameter { name, ty, position, only_read, default })
         });
         let each: smallvec::SmallVec<[_; 8]> = read.collect();
         each.into_iter().collect()
@@ -308,7 +334,13 @@ impl<'a> Checker<'a> {
         let parameters =
             typed.chain(rest.map(|name| (name, form_type.slice()))).map(|(name, ty)| {
                 let position = self.site(name.span);
-                Ok(Parameter { name: self.binding_name(name)?, ty, position, only_read: false })
+                Ok(Parameter {
+                    name: self.binding_name(name)?,
+                    ty,
+                    position,
+                    only_read: false,
+                    default: None,
+                })
             });
         Ok(Signature {
             parameters: parameters.collect::<Checked<_>>()?,

@@ -21,6 +21,7 @@ pub mod tree;
 mod type_syntax;
 mod types;
 
+pub use body::FieldDefault;
 pub use constant::{Constant, Referent};
 pub use declaration::{Declaration, Parameter, Signature};
 pub use expand::{Macro, MacroCall, MacroCompiler, MacroFailure};

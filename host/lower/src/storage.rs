@@ -1,12 +1,12 @@
 //! What a live program's code tells the runtime about its data: the type of each block that it
 //! allocates, and each address that it gives to C or gets back. Other builds have none of this.
 
-use flan_check::tree::{ExprKind, Node};
+use flan_check::tree::{ExprKind, Instance, Node};
 use flan_check::{Shape, Type, TypeKind};
 use flan_plugin_api::ir::{self, Value};
 
-use crate::Key;
 use crate::emit::{Lowerer, Operand};
+use crate::{Key, Lowering};
 
 /// The types that a live module's code has dealings with. Each may be listed many times.
 #[derive(Default)]
@@ -35,6 +35,18 @@ fn addresses(ty: Type, offset: u32, found: &mut Vec<(u32, Type)>) {
             fields.iter().for_each(|field| addresses(field.ty, offset + field.offset, found));
         }
         _ => {}
+    }
+}
+
+impl Lowering<'_> {
+    /// Has the module's installer make a function's Fn value, although none of its code uses that.
+    pub fn provide_entry(&self, instance: Instance) {
+        self.glue(|lowerer| {
+            let body = lowerer.symbol(Key::Body(instance));
+            let entry = lowerer.symbol(Key::Entry(body, self.function_type(instance)));
+            lowerer.slot_for(entry);
+            Vec::new()
+        });
     }
 }
 

@@ -6,9 +6,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::activity::Purpose;
 use super::registry::registry;
 use super::stack::RunningFrame;
-use super::{Agent, Change, GlobalLayout, Migration, Problem, threads};
+use super::{Agent, Change, DefaultValue, GlobalLayout, Migration, Problem, threads};
 use crate::guard::Guard;
-use crate::migrate::{self, Obstacle, Request, Role, Root};
+use crate::migrate::{self, FieldDefault, Obstacle, Request, Role, Root};
 
 impl Agent {
     /// Whether the migration would succeed if nothing were running on this thread.
@@ -85,7 +85,7 @@ fn migrate_data<'a>(
     let request = Request {
         roots,
         changes: &migration.types,
-        defaults: Vec::new(),
+        defaults: defaults(migration).ok_or_else(|| refusal("there is no memory for it".into()))?,
         stale_functions: left_behind
             .map(|(entry, name)| (entry, format!("leads to `{name}` as it was for the old layout")))
             .collect(),
@@ -98,6 +98,18 @@ fn migrate_data<'a>(
     let data = unsafe { Guard::default().run(|| migrate::migrate(&request)) }
         .map_err(|failure| refusal(format!("the program's data is damaged: {}", failure.cause)))?;
     Ok((data.map_err(|obstacles| obstructed(&obstacles))?, globals))
+}
+
+fn defaults(migration: &Migration) -> Option<Vec<FieldDefault>> {
+    let filled = |default: &DefaultValue| {
+        let mut value = default.value.clone();
+        for (offset, lasting) in &default.addresses {
+            let address = registry().address_of(lasting)?.to_ne_bytes();
+            value.bytes[*offset..][..address.len()].copy_from_slice(&address);
+        }
+        Some(value)
+    };
+    migration.defaults.iter().map(filled).collect()
 }
 
 fn obstructed(obstacles: &[Obstacle]) -> Problem {

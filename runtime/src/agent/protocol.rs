@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::frame_abi::FrameDescriptor;
+use crate::migrate::FieldDefault;
 use crate::storage::{TypeId, TypeTable};
 
 /// Joins a command to the events that answer it. The last of those is [`Event::Finished`].
@@ -71,6 +72,7 @@ pub struct Migration {
     pub types: Vec<(TypeId, Option<TypeId>)>,
     pub cast_targets: Vec<String>,
     pub shown_to_c: Vec<String>,
+    pub defaults: Vec<DefaultValue>,
     pub stale: Stale,
     /// Whether initialisers run after it, which may change the data and then undo it by failing.
     pub has_initialisers: bool,
@@ -90,6 +92,21 @@ impl Stale {
     pub fn includes(&self, function: &FrameDescriptor) -> bool {
         function.assumptions.iter().any(|it| self.assumptions.binary_search(it).is_ok())
     }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DefaultValue {
+    pub value: FieldDefault,
+    /// What is yet to be written in its bytes, by offset.
+    pub addresses: Vec<(usize, Lasting)>,
+}
+
+/// Something of the registry's.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Lasting {
+    Bytes(Vec<u8>),
+    /// The Fn value with this key.
+    Entry(String),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

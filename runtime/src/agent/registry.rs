@@ -11,6 +11,7 @@ use std::{mem, ptr, slice};
 use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::Lasting;
 use super::pool::Pool;
 use crate::abi::Site;
 use crate::native::sites;
@@ -73,6 +74,17 @@ impl Registry {
     /// How many changes have moved definitions in their files.
     pub fn anchor_moves(&self) -> u64 {
         self.anchor_moves
+    }
+
+    /// The address that an installer would be given for it, unless there is no memory.
+    pub fn address_of(&mut self, lasting: &Lasting) -> Option<usize> {
+        match lasting {
+            Lasting::Bytes(bytes) => self.intern(bytes),
+            Lasting::Entry(key) => {
+                let cell = self.find_or_allocate(key.as_bytes(), WORD, WORD);
+                self.entry_through(cell)
+            }
+        }
     }
 
     pub fn is_out_of_memory(&self) -> bool {

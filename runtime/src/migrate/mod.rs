@@ -17,12 +17,12 @@
 mod address;
 mod attempt;
 mod convert;
+mod dangling;
 mod forwards;
 mod keys;
 mod link;
 mod number;
 mod obstacle;
-mod outside;
 mod plan;
 mod reach;
 mod references;
@@ -37,6 +37,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
 
 use self::attempt::{Attempt, Setback};
 use self::convert::Patch;
@@ -88,7 +89,7 @@ impl Root<'_> {
 }
 
 /// What a field takes when it has no value to keep.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FieldDefault {
     pub owner: TypeId,
     /// The index of its variant, which is 0 in a struct, and its own.

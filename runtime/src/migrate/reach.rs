@@ -12,11 +12,11 @@ use super::address::Address;
 use super::link::{Fate, Form, Link, Links, Parts, Record, Reference, Target};
 use super::survey::{self, Source, Special};
 use super::types::Pair;
-use super::{Request, forwards, outside};
+use super::{Request, dangling, forwards};
 use crate::abi::Shape;
 use crate::native::memory::Allocator;
 use crate::native::vec::RawVec;
-use crate::storage::{self, Block, Found, Owner, Run};
+use crate::storage::{self, Block, Found, Run};
 
 /// Values side by side: a root, or elements of a block or of storage that is not Flan's.
 pub struct Area {
@@ -325,12 +325,7 @@ impl<'a, 'l> Walk<'a, 'l> {
             _ => None,
         };
         if reference.form == Form::Storage {
-            let header = holder.read::<RawVec>();
-            let is_its_own = (block.start, block.count, block.grows)
-                == (address, header.capacity, true)
-                && (block.owner == Owner::Program) == header.allocator.is_heap()
-                && !matches!(block.owner, Owner::Arena(arena) if arena != header.allocator);
-            if let Some(link) = element.filter(|_| is_its_own) {
+            if let Some(link) = element.filter(|_| dangling::is_storage_of(&block, holder.read())) {
                 self.add_block(block, len.min(block.count), link, whole, fallback);
             }
         } else if let Some(link) = element
@@ -345,7 +340,7 @@ impl<'a, 'l> Walk<'a, 'l> {
                 origin: within,
                 fallback,
             });
-        } else if outside::holds(&block, address, reference.target)
+        } else if dangling::holds(&block, address, reference.target)
             || matches!(reference.target, Target::Unknown)
         {
             let is_whole = element.is_some() && address == block.start;
@@ -383,7 +378,7 @@ impl<'a, 'l> Walk<'a, 'l> {
         };
         if !is_walked
             || !self.seen_parts.insert((address, len, pair))
-            || !outside::may_hold_values(address, len.saturating_mul(pair.old.size()))
+            || !dangling::may_hold_values(address, len.saturating_mul(pair.old.size()))
         {
             return;
         }

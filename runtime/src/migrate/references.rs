@@ -6,14 +6,14 @@
 
 use super::address::Address;
 use super::convert::{Converter, Mode, Patch};
+use super::dangling;
 use super::link::{Form, Reference, Target};
 use super::obstacle::Cause;
-use super::outside;
-use super::survey::Fate;
+use super::survey::{Fate, Source};
 use super::types::Pair;
 use crate::abi::Shape;
 use crate::native::vec::RawVec;
-use crate::storage::{self, Found, Owner, Type, given};
+use crate::storage::{self, Found, Type, given};
 
 /// What becomes of the value at an address.
 #[derive(Clone, Copy)]
@@ -102,13 +102,12 @@ impl Converter<'_, '_> {
                 self.stray(address, len, reference, first)
             };
         }
-        let may_be_end = reference.form == Form::Pointer || len == 0;
+        // What could be either the end of one value or a deleted one is taken to be in use.
+        let may_be_end =
+            len == 0 || (reference.form == Form::Pointer && !matches!(first, Landing::Deleted));
         if may_be_end && let Landing::At(last) = self.land(address.wrapping_sub(old_size), target) {
-            // A pointer to a field that follows one of its own type is not that one's end.
-            if !matches!(first, Landing::Deleted) || last.is_element || len == 0 {
-                self.keep(last, 1);
-                return Ok(self.values(last, address, len, target)? + new_size);
-            }
+            self.keep(last, 1);
+            return Ok(self.values(last, address, len, target)? + new_size);
         }
         match first {
             _ if len == 0 => Ok(address),
@@ -231,7 +230,7 @@ impl Converter<'_, '_> {
             || reference.retypes
             || pair.is_some_and(|it| self.scope.has(it));
         let is_cast = match is_in_doubt.then(|| storage::find(address)) {
-            Some(Found::Block(block)) if outside::holds(&block, address, reference.target) => {
+            Some(Found::Block(block)) if dangling::holds(&block, address, reference.target) => {
                 return if reference.retypes { Err(Cause::OtherType) } else { Ok(address) };
             }
             Some(Found::Block(block)) if self.request.may_be_cast(&block, name) => true,
@@ -240,7 +239,7 @@ impl Converter<'_, '_> {
             _ => return Ok(address),
         };
         let size = len.saturating_mul(reference.target.sizes()[0]);
-        if !outside::may_hold_values(address, size) {
+        if !dangling::may_hold_values(address, size) {
             return Ok(address);
         }
         if pair.is_some_and(|pair| !self.links.of(pair).keeps_bytes) {
@@ -280,16 +279,24 @@ impl Converter<'_, '_> {
         let (address, Target::Values(pair)) = (header.items as usize, reference.target) else {
             unreachable!("elements have a type")
         };
-        let Some(index) = self.survey.tract_at(address) else { return Ok(address) };
+        let Some(index) = self.survey.tract_at(address) else {
+            // Another header has reached it first, and has left it its type.
+            let is_kept = || match storage::find(address) {
+                Found::Block(block) => {
+                    block.kind.ty() == pair.old && dangling::is_storage_of(&block, header)
+                }
+                Found::Nothing | Found::Elsewhere => false,
+            };
+            return if reference.retypes && is_kept() { Err(Cause::Shared) } else { Ok(address) };
+        };
         let tract = &self.survey.tracts[index];
-        // Otherwise it is a copy of one that has grown or been freed, or its arena has been reset.
-        let is_its_own = tract.grows
-            && (tract.start, tract.count, tract.link.types.old)
-                == (address, header.capacity, pair.old)
-            && match tract.owner() {
-                Owner::Program => header.allocator.is_heap(),
-                Owner::Borrower => !header.allocator.is_heap(),
-                Owner::Arena(arena) => arena == header.allocator,
+        let is_its_own = tract.link.types.old == pair.old
+            && match tract.source {
+                Source::Typed(block) => dangling::is_storage_of(&block, header),
+                Source::Untyped { capacity, .. } => {
+                    (tract.start, capacity) == (address, header.capacity)
+                }
+                Source::Outside => false,
             };
         if !is_its_own {
             return Ok(address);

@@ -4,6 +4,7 @@
 
 mod break_loop;
 mod clients;
+mod defaults;
 mod definitions;
 mod expressions;
 mod history;
@@ -61,6 +62,7 @@ fn main() {
     let modules = [
         break_loop::SCENARIOS,
         clients::SCENARIOS,
+        defaults::SCENARIOS,
         definitions::SCENARIOS,
         expressions::SCENARIOS,
         history::SCENARIOS,

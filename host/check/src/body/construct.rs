@@ -96,7 +96,26 @@ impl<'a> Checker<'a> {
         let given = self.given_fields(definition, members, form)?;
         let (ty, nodes) = self.construct(definition, &given, form.span, want)?;
         let fields = given.iter().map(|(member, _)| ty.field(member.name).expect("it is declared"));
-        self.aggregate(ty, None, fields.zip(nodes.iter().copied()), form.span)
+        let fields = fields.zip(nodes.iter().copied());
+        if given.len() == members.len() {
+            return self.aggregate(ty, None, fields, form.span);
+        }
+        self.with_defaults(definition, ty, None, fields.collect(), form.span)
+    }
+
+    /// A literal that does not give every field.
+    fn with_defaults(
+        &mut self,
+        of: &'a Definition,
+        ty: Type,
+        variant: Option<&Variant>,
+        mut fields: Vec<(&'static Field, Node<'a>)>,
+        span: Span,
+    ) -> Checked<Node<'a>> {
+        let index = variant.and_then(|variant| ty.member_index(variant.name)).unwrap_or(0);
+        let given = FxHashSet::from_iter(fields.iter().map(|(field, _)| field.name));
+        fields.extend(self.omitted_fields(of, ty, index, |name| given.contains(&name), span)?);
+        self.aggregate(ty, variant, fields.into_iter(), span)
     }
 
     pub(super) fn case(&mut self, of: &'a Definition, name: Name, span: Span) -> Checked<&'a Case> {
@@ -155,7 +174,11 @@ impl<'a> Checker<'a> {
         let fields = given.iter().enumerate().map(|(index, (member, _))| {
             if in_order { &variant.fields[index] } else { field(member.name) }
         });
-        self.aggregate(ty, Some(variant), fields.zip(nodes.iter().copied()), span)
+        let fields = fields.zip(nodes.iter().copied());
+        if given.len() == variant.fields.len() {
+            return self.aggregate(ty, Some(variant), fields, span);
+        }
+        self.with_defaults(of, ty, Some(variant), fields.collect(), span)
     }
 
     /// Pairs the fields with their values, given all in order or some by name.

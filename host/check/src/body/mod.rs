@@ -8,6 +8,7 @@ mod coerce;
 mod conditions;
 mod construct;
 mod convert;
+mod defaults;
 mod dispatch;
 mod exhaustive;
 mod format;
@@ -23,6 +24,7 @@ mod scope;
 
 use flan_syntax::{Bump, Form, Kind, Position, Span};
 
+pub use defaults::FieldDefault;
 pub(crate) use scope::BodyState;
 use scope::Boundary;
 
@@ -142,7 +144,8 @@ impl<'a> Checker<'a> {
             &Declaration::CGlobal(_, ty) => self.complete(ty, form.span).map(|()| None),
             Declaration::Struct { .. } | Declaration::Enum { .. } => {
                 let ty = definition.declared_type().expect("it defines a type");
-                self.complete(ty, definition.position.into()).map(|()| None)
+                self.complete(ty, definition.position.into())?;
+                self.all_defaults(ty, Some(form)).map(|_| None)
             }
         }
     }

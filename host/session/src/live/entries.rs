@@ -69,7 +69,11 @@ impl Live {
         renewed
     }
 
-    fn named_entry(&self, lowering: &Lowering<'_>, instance: Instance) -> (DefId, String, Code) {
+    pub(super) fn named_entry(
+        &self,
+        lowering: &Lowering<'_>,
+        instance: Instance,
+    ) -> (DefId, String, Code) {
         let assumptions = lowering.interface_assumptions(instance).into();
         let code = Code { role: Role::Entry, assumptions };
         (self.keeper(instance.definition), lowering.fn_key(instance), code)

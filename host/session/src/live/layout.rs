@@ -3,6 +3,7 @@
 use flan_check::{Declaration, DefId};
 use flan_lower::Lowering;
 use flan_runtime::agent::{GlobalLayout, Migration};
+use flan_syntax::Diagnostic;
 
 use super::Live;
 use super::installed::{Update, Variable};
@@ -29,8 +30,10 @@ impl Live {
         &self,
         lowering: &Lowering<'_>,
         update: &mut Update,
-    ) -> Option<Migration> {
-        let Reshaped { moved, stale } = self.reshaped(lowering, update)?;
+    ) -> Result<Option<Migration>, Vec<Diagnostic>> {
+        let Some(Reshaped { moved, stale }) = self.reshaped(lowering, update) else {
+            return Ok(None);
+        };
 
         let mut variables: Vec<_> = self.installed.variables.iter().collect();
         variables.sort_unstable_by_key(|&(&id, _)| id);
@@ -44,14 +47,16 @@ impl Live {
             let Variable { key, name, .. } = &self.installed.variables[&id];
             update.variables.push((id, Variable { key: key.clone(), name: name.clone(), ty }));
         }
-        let known = &self.installed.types;
-        Some(Migration {
+        let (known, types) = (&self.installed.types, self.changed_types(&mut update.types));
+        let defaults = self.defaults(lowering, update)?;
+        Ok(Some(Migration {
             globals,
-            types: self.changed_types(&mut update.types),
+            types,
+            defaults,
             cast_targets: known.cast_targets.iter().cloned().collect(),
             shown_to_c: known.shown_to_c.iter().cloned().collect(),
             stale,
             has_initialisers: !update.initialised.is_empty(),
-        })
+        }))
     }
 }

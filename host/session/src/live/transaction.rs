@@ -266,7 +266,7 @@ impl Live {
                 self.program.replaced().into_keys().filter(|&id| self.program.get(id).is_none());
             update.touched = transaction.batch.outdated.iter().copied().chain(deleted).collect();
             change.notes.extend(self.notes_on_globals(&transaction.batch));
-            change.migration = self.migration(&lowering, update);
+            change.migration = self.migration(&lowering, update)?;
         }
         let manifest = transaction.manifest.as_mut().map(|manifest| {
             self.complete_manifest(manifest, &transaction.batch, update);

@@ -21,6 +21,18 @@ pub fn default_of(owner: &Type, name: &str, ty: &Type) -> Option<Value> {
     has_one.then_some(if let Type::Float(_) = ty { Value::Float(2.5) } else { Value::Integer(77) })
 }
 
+/// An empty slice counts as zero, wherever it is.
+fn is_zero(schema: &Schema, ty: &Type, value: &Value) -> bool {
+    match (value, schema.zero(ty)) {
+        (Value::Reference(reference), _) => reference.len == 0,
+        (Value::Record(variant, _), Value::Record(first, _)) if *variant != first => false,
+        (Value::Record(..) | Value::Items(_), _) => {
+            schema.parts(ty, value).iter().all(|(_, ty, part)| is_zero(schema, ty, part))
+        }
+        (_, zero) => *value == zero,
+    }
+}
+
 fn is_same_member(old: &str, new: &str) -> bool {
     old.trim_end_matches('\'') == new.trim_end_matches('\'')
 }
@@ -197,7 +209,7 @@ impl Rules<'_> {
         let (old, fallback) = (&self.world.schema, &fallback.clone().filter(|_| from != to));
         let carried = match value {
             _ if !self.are_related(from, to) => {
-                (*value == old.zero(from)).then(|| self.new.zero(to))
+                is_zero(old, from, value).then(|| self.new.zero(to))
             }
             _ if from.is_number() => convert(value, to),
             Value::Integer(_) | Value::Float(_) | Value::Text(_) | Value::Nil => {
@@ -219,7 +231,7 @@ impl Rules<'_> {
                 );
                 items.resize(*count, self.new.zero(element));
                 // What has no place is lost to its own type, which has not changed.
-                let is_whole = dropped.iter().all(|item| *item == old.zero(&from.element()));
+                let is_whole = dropped.iter().all(|item| is_zero(old, &from.element(), item));
                 self.losses.extend((!is_whole).then(|| (fallback.clone(), format!("{dropped:?}"))));
                 Some(Value::Items(items))
             }

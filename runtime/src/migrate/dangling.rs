@@ -1,4 +1,4 @@
-//! Judging an address that leads out of the blocks that are in scope.
+//! Whether a reference leads to what it says, or is dangling.
 
 use std::cell::LazyCell;
 use std::mem::MaybeUninit;
@@ -8,7 +8,8 @@ use super::address::Address;
 use super::link::Target;
 use crate::abi::Shape;
 use crate::native::sys;
-use crate::storage::Block;
+use crate::native::vec::RawVec;
+use crate::storage::{Block, Owner};
 
 /// Whether a live block has the target of a reference at `address`.
 pub fn holds(block: &Block, address: usize, target: Target) -> bool {
@@ -21,6 +22,17 @@ pub fn holds(block: &Block, address: usize, target: Target) -> bool {
     let start = unsafe { Address::new(address - offset) };
     let found = ty.locate(start, offset, &mut Vec::new(), |ty| target.accepts(ty, address));
     found.is_accepted || matches!(found.ty.shape(), Shape::Union { .. })
+}
+
+/// Whether a live block is a Vec's or a Map's. If not, the header is a copy of one that has since grown
+/// or been freed, or its arena has been reset.
+pub fn is_storage_of(block: &Block, header: RawVec) -> bool {
+    (block.start, block.count, block.grows) == (header.items as usize, header.capacity, true)
+        && match block.owner {
+            Owner::Program => header.allocator.is_heap(),
+            Owner::Borrower => !header.allocator.is_heap(),
+            Owner::Arena(arena) => arena == header.allocator,
+        }
 }
 
 /// Whether there could be values at an address that is not typed storage. Those on this thread's
