@@ -10,7 +10,6 @@ pub fn run() {
     soak();
     many_names();
     signature_change();
-    migration();
     cycles();
 }
 
@@ -78,21 +77,6 @@ fn signature_change() {
     });
     assert_eq!(client.value("(caller99)"), "297");
     target("a signature change with 100 callers", time * 1e3, "ms", Bound::AtMost(10.0));
-}
-
-fn migration() {
-    let fields = "x f32 y f32 speed-x f32 speed-y f32 health i32";
-    let sandbox = Sandbox::new();
-    let (_daemon, mut client) =
-        start(&sandbox, &format!("(defstruct Entity [{fields}]) (defvar entities (Vec Entity))"));
-    client.value("(dotimes [i 1000000] (push entities (Entity {:health (i32 i)})))");
-    let mut round = 0;
-    let time = median_of(5, || {
-        round += 1;
-        timed(&mut client, &format!("(defstruct Entity [added{round} i64 {fields}])"))
-    });
-    assert_eq!(client.value("(.health (at entities 999999))"), "999999");
-    target("migrating a million entities", time * 1e3, "ms", Bound::AtMost(50.0));
 }
 
 /// 1,000 seeded rounds of an edit, a fault and a restart. A model says what the state must be.

@@ -3,6 +3,7 @@
 mod build_time;
 mod library;
 mod live;
+mod migration;
 mod plugins;
 mod redefinition;
 mod run_time;
@@ -34,4 +35,5 @@ pub const ALL: &[Section] = &[
     Section { name: "tools", about: "check, expand, fmt and the language server", run: tools::run },
     Section { name: "plugins", about: "x86 beside Cranelift, on the same IR", run: plugins::run },
     Section { name: "live", about: "a daemon over a long day", run: live::run },
+    Section { name: "migration", about: "layout changes over much data", run: migration::run },
 ];
