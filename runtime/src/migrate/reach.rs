@@ -328,10 +328,9 @@ impl<'a, 'l> Walk<'a, 'l> {
             if let Some(link) = element.filter(|_| dangling::is_storage_of(&block, holder.read())) {
                 self.add_block(block, len.min(block.count), link, whole, fallback);
             }
-        } else if let Some(link) = element
-            .clone()
-            .filter(|_| !block.grows && address == block.start + block.count * ty.size())
-        {
+        } else if let Some(link) = element.clone().filter(|_| {
+            !block.grows && !block.is_single && address == block.start + block.count * ty.size()
+        }) {
             // From its end the program can step back.
             self.glimpses.push_back(Glimpse {
                 block,

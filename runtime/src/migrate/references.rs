@@ -105,9 +105,14 @@ impl Converter<'_, '_> {
         // What could be either the end of one value or a deleted one is taken to be in use.
         let may_be_end =
             len == 0 || (reference.form == Form::Pointer && !matches!(first, Landing::Deleted));
-        if may_be_end && let Landing::At(last) = self.land(address.wrapping_sub(old_size), target) {
+        if may_be_end
+            && let Landing::At(last) = self.land(address.wrapping_sub(old_size), target)
+            && !matches!(storage::find(address), Found::Block(it) if dangling::holds(&it, address, target))
+        {
             self.keep(last, 1);
-            return Ok(self.values(last, address, len, target)? + new_size);
+            return Ok(
+                self.values(last, address, len, target)? + last.ty.map_or(new_size, Type::size)
+            );
         }
         match first {
             _ if len == 0 => Ok(address),

@@ -6,24 +6,23 @@ use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Acquire, Release};
 
 use super::arena::Region;
-use super::memory::Allocator;
+use super::vec::RawVec;
 use crate::abi::Element;
 
 pub trait Ledger: Sync {
     fn owns(&self, block: *mut u8) -> bool;
 
-    /// A Vec's storage, or null.
-    fn allocate(&self, allocator: Allocator, element: Element, capacity: usize) -> *mut u8;
-
-    /// Makes a Vec's storage longer where it is, if it can.
+    /// Moves or extends a Vec's storage, or gives null and leaves it as it was.
     ///
     /// # Safety
-    /// The block is a Vec's, or null.
-    unsafe fn extend(&self, allocator: Allocator, block: *mut u8, capacity: usize) -> bool;
+    /// It is a valid Vec of such elements, whose allocator is settled.
+    unsafe fn grow(&self, vec: &RawVec, element: Element, capacity: usize) -> *mut u8;
 
+    /// Says whether the block was its own.
+    ///
     /// # Safety
     /// The block is not used again.
-    unsafe fn free(&self, block: *mut u8);
+    unsafe fn free(&self, block: *mut u8) -> bool;
 
     /// # Safety
     /// They are the two blocks of one Map.
@@ -49,10 +48,4 @@ pub fn get() -> Option<&'static dyn Ledger> {
 #[inline]
 pub fn of(element: Element) -> Option<&'static dyn Ledger> {
     if element.kind() == 0 { None } else { get() }
-}
-
-/// The ledger, if the block is typed storage.
-#[inline]
-pub fn owner(block: *mut u8) -> Option<&'static dyn Ledger> {
-    get().filter(|ledger| ledger.owns(block))
 }

@@ -103,8 +103,9 @@ impl Allocator {
     /// # Safety
     /// The block is null with size 0, or is this allocator's, with at least that size.
     pub unsafe fn try_grow(self, block: *mut u8, size: usize, new_size: usize) -> *mut u8 {
-        let is_large =
-            self.is_heap() && size > heap::LARGEST_SMALL && ledger::owner(block).is_none();
+        let is_large = self.is_heap()
+            && size > heap::LARGEST_SMALL
+            && !ledger::get().is_some_and(|it| it.owns(block));
         if is_large && heap::pins::of(block).is_none() {
             // SAFETY: a heap block of this size is a large one.
             return unsafe { heap::large::grow(block, new_size) };

@@ -63,12 +63,7 @@ impl RawVec {
         // SAFETY: the storage is that allocator's, with this capacity.
         let items = unsafe {
             match ledger::of(element) {
-                Some(ledger) if ledger.extend(allocator, self.items, capacity) => self.items,
-                Some(ledger) => allocator.move_to(
-                    self.items,
-                    used,
-                    ledger.allocate(allocator, element, capacity),
-                ),
+                Some(ledger) => ledger.grow(self, element, capacity),
                 None if element.size() == 0 && self.capacity > 0 => self.items,
                 None => allocator.try_grow(self.items, used, bytes),
             }

@@ -13,6 +13,7 @@ use crate::native::heap::{self, bad_free, pins};
 use crate::native::ledger::{self, Ledger};
 use crate::native::memory::{Allocator, array_size, obtained};
 use crate::native::thread;
+use crate::native::vec::{RawVec, copy_bytes};
 
 /// A block to allocate.
 #[derive(Clone, Copy)]
@@ -40,7 +41,7 @@ impl Request {
         slots::take(self.kind, if self.is_lent { Class::LENT } else { Class::SINGLE })
     }
 
-    #[inline]
+    #[inline(always)]
     fn headed(self, zeroed: bool) -> Option<usize> {
         let size = self.count.checked_mul(self.kind.size())?;
         let (slot, is_zero) = match size {
@@ -57,6 +58,7 @@ impl Request {
     }
 
     /// A zeroed block of the heap, with a gap after it.
+    #[inline]
     pub fn zeroed_elements(self) -> Option<usize> {
         self.headed(true)
     }
@@ -70,7 +72,7 @@ impl Request {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn in_arena(self, arena: Allocator, form: Form) -> Option<usize> {
         Log::of(Region::of(arena)?).allocate(self.kind, self.count, form)
     }
@@ -119,7 +121,7 @@ pub unsafe fn discard(block: usize, is_kept: bool) {
 }
 
 /// The program's `free`, of an address in `unit`.
-#[inline(always)]
+#[inline(never)]
 unsafe fn free(unit: &pages::Unit, block: usize) {
     match unit.span() {
         Some(Span::Slots(slots)) if slots.class != Class::LENT => {
@@ -131,6 +133,38 @@ unsafe fn free(unit: &pages::Unit, block: usize) {
         }
         Some(Span::Freed) if block % pages::UNIT == size_of::<Header>() => bad_free(block),
         _ => {}
+    }
+}
+
+/// The program's `free`, of any address.
+#[inline(always)]
+unsafe fn free_any(block: *mut u8) {
+    /// Apart, so that the usual case saves no register.
+    #[inline(never)]
+    unsafe fn otherwise(block: *mut u8) {
+        // SAFETY: as below.
+        unsafe { heap::free(block) }
+    }
+    // SAFETY: the program is done with it.
+    unsafe {
+        if pins::any() || slots::free_quickly(block as usize).is_none() {
+            otherwise(block);
+        }
+    }
+}
+
+/// Makes a large Vec's storage longer where it is, if it can.
+unsafe fn extend(block: *mut u8, capacity: usize) -> bool {
+    let span = pages::unit(block as usize).and_then(pages::Unit::span);
+    let Some(Span::Slots(slots)) = span.filter(|_| pins::of(block).is_none()) else { return false };
+    let header = slots.slot_to_free(block as usize) as *mut Header;
+    // SAFETY: a Vec's block follows a header, and the span is not used once it has grown.
+    unsafe {
+        let fits = slots.extend(capacity * slots.kind.size());
+        if fits {
+            (*header).count_and_flags = capacity | Header::GROWS;
+        }
+        fits
     }
 }
 
@@ -147,36 +181,41 @@ impl Ledger for Storage {
         pages::offset(block as usize).is_some()
     }
 
-    fn allocate(&self, allocator: Allocator, element: Element, capacity: usize) -> *mut u8 {
-        let request = Request { grows: true, ..Request::new(element, capacity) };
-        pointer(match allocator.is_heap() {
-            true => request.headed(false),
-            false => request.in_arena(allocator, Form::Growing),
-        })
-    }
-
-    unsafe fn extend(&self, allocator: Allocator, block: *mut u8, capacity: usize) -> bool {
-        match pages::unit(block as usize).and_then(pages::Unit::span) {
-            // SAFETY: a Vec's block follows a header, and the span is not used once it has grown.
-            Some(Span::Slots(slots)) if allocator.is_heap() && pins::of(block).is_none() => unsafe {
-                let header = slots.slot_to_free(block as usize) as *mut Header;
-                let fits = slots.extend(capacity * slots.kind.size());
-                if fits {
-                    (*header).count_and_flags = capacity | Header::GROWS;
-                }
-                fits
-            },
-            Some(Span::Chunk(_)) if !allocator.is_heap() && pins::of(block).is_none() => {
+    unsafe fn grow(&self, vec: &RawVec, element: Element, capacity: usize) -> *mut u8 {
+        let (request, allocator) =
+            (Request { grows: true, ..Request::new(element, capacity) }, vec.allocator);
+        let (block, size) = (vec.items, vec.capacity * element.size());
+        // SAFETY: as the caller promises.
+        unsafe {
+            if !allocator.is_heap() {
                 let extend = |region| Log::of(region).extend(block as usize, capacity);
-                Region::of(allocator).and_then(extend).is_some()
+                return match Region::of(allocator).filter(|_| !pins::any()).and_then(extend) {
+                    Some(()) => block,
+                    None => allocator.move_to(
+                        block,
+                        size,
+                        pointer(request.in_arena(allocator, Form::Growing)),
+                    ),
+                };
             }
-            _ => false,
+            if size > LARGEST_SLOTTED && extend(block, capacity) {
+                return block;
+            }
+            let moved = pointer(request.headed(false));
+            if !moved.is_null() && !block.is_null() {
+                copy_bytes(block, moved, size);
+                free_any(block);
+            }
+            moved
         }
     }
 
-    unsafe fn free(&self, block: *mut u8) {
+    unsafe fn free(&self, block: *mut u8) -> bool {
         // SAFETY: as the caller promises.
-        pages::unit(block as usize).inspect(|unit| unsafe { free(unit, block as usize) });
+        let free = |unit| unsafe {
+            slots::free_quickly(block as usize).unwrap_or_else(|| free(unit, block as usize))
+        };
+        pages::unit(block as usize).map(free).is_some()
     }
 
     unsafe fn note_table(&self, entries: *mut u8, table: *mut u64) {
@@ -235,11 +274,6 @@ entry! {
     /// `free`.
     unsafe fn flan_dev_free(block: *mut u8) {
         // SAFETY: the program is done with it.
-        unsafe {
-            match pages::unit(block as usize) {
-                Some(unit) if !pins::any() => free(unit, block as usize),
-                _ => heap::free(block),
-            }
-        }
+        unsafe { free_any(block) }
     }
 }

@@ -78,7 +78,7 @@ fn chunk_of(span: &'static Span) -> &'static Chunk {
 }
 
 /// The bytes that a block takes. One more keeps the end of elements from being another's start.
-#[inline]
+#[inline(always)]
 fn footprint(size: usize, form: Form) -> Option<usize> {
     let size = if form == Form::Singles { size.max(1) } else { size.checked_add(1)? };
     size.checked_next_multiple_of(ALIGN)
@@ -170,7 +170,7 @@ impl Log {
         self.rest().chunks.iter().copied().map(chunk_of)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn allocate(&'static self, kind: Kind, count: usize, form: Form) -> Option<usize> {
         let size = footprint(count.checked_mul(kind.size())?, form)?;
         if size > self.end.get() - self.next.get() {

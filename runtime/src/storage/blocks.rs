@@ -123,7 +123,7 @@ fn run_of(slots: &Slots, index: usize) -> Option<Run> {
 pub fn runs(kinds: &[Kind]) -> Vec<Run> {
     let mut runs = Vec::new();
     for kind in kinds {
-        for slots in kind.bins().lock().spans() {
+        for slots in kind.lock_bins().spans() {
             let count = if slots.class.header_size() == 0 { 1 } else { slots.carved.load(Relaxed) };
             runs.extend((0..count).filter_map(|index| run_of(slots, index)));
         }

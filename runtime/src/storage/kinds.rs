@@ -6,15 +6,16 @@ use std::sync::LazyLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 
 use super::slots::{self, Bins};
 use super::{Type, TypeId, allocation, arenas, pages};
 use crate::abi::Element;
+use crate::native::machine;
 
 /// Each thread has a sparse table with an entry for each.
-pub(super) const MAX_KINDS: usize = 1 << 22;
+pub(super) const MAX_KINDS: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Kind(Element);
@@ -85,8 +86,9 @@ impl Kind {
         &RECORDS[self.number() - 1]
     }
 
-    pub(super) fn bins(self) -> &'static Mutex<Bins> {
-        &self.record().bins
+    pub(super) fn lock_bins(self) -> MutexGuard<'static, Bins> {
+        machine::probe_stack();
+        self.record().bins.lock()
     }
 
     /// Makes its blocks values of another type of the same size.

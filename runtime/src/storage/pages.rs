@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::ptr;
 use std::sync::Once;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicUsize};
+use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32, AtomicUsize};
 
 use parking_lot::Mutex;
 
@@ -39,6 +39,10 @@ pub static FREED: Span = Span::Freed;
 
 pub struct Unit {
     span: AtomicPtr<Span>,
+    /// What the usual `free` needs, so that it need not read the span: the kind and class of its slots,
+    /// the low bits of its first block's address, and the `m` such that an offset is a multiple of its
+    /// stride if `offset * m < m`. Zeros pass no such test.
+    pub blocks: [AtomicU32; 3],
     /// Not zero once an address in it has been given to C.
     pub any_given: AtomicU8,
 }
@@ -106,8 +110,12 @@ impl Unit {
 
 /// Says what some whole units are part of.
 pub fn assign(memory: Range<usize>, span: Option<&'static Span>) {
+    let blocks = if let Some(Span::Slots(slots)) = span { slots.for_units() } else { [0; 3] };
     let span = span.map_or(ptr::null_mut(), |span| ptr::from_ref(span).cast_mut());
-    memory.step_by(UNIT).filter_map(unit).for_each(|unit| unit.span.store(span, Release));
+    for unit in memory.step_by(UNIT).filter_map(unit) {
+        unit.blocks.iter().zip(blocks).for_each(|(word, value)| word.store(value, Relaxed));
+        unit.span.store(span, Release);
+    }
 }
 
 /// Free ranges, joined where they touch.

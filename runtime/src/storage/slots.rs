@@ -4,10 +4,10 @@
 //! the end of one block from being the start of the next. A large block has a span to itself.
 //!
 //! As in the untyped heap, each thread keeps lists of free slots and trades whole batches. A freed
-//! batch waits in a quarantine, since a pointer to a slot that is used again looks alive.
+//! batch waits for the next to fill, since a pointer to a slot that is used again looks alive.
 
 use std::cell::Cell;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::ptr;
 use std::sync::atomic::AtomicUsize;
@@ -19,12 +19,12 @@ use super::Kind;
 use super::kinds::MAX_KINDS;
 use super::pages::{self, Span, UNIT};
 use crate::native::heap::{FREE_MARK, FreeBlock, bad_free};
-use crate::native::machine;
+use crate::native::{machine, thread};
 
 const GRAIN: usize = 16;
+const CLASS_BITS: u32 = 8;
 pub const LARGEST_SLOTTED: usize = 32 << 10;
 const BATCH_BYTES: usize = 4 << 10;
-const QUARANTINED_BATCHES: usize = 2;
 /// A class's spans double from one unit up to this size.
 const LARGEST_SPAN: usize = 256 << 10;
 
@@ -118,7 +118,6 @@ pub struct Bins {
 
 #[derive(Default)]
 struct Bin {
-    quarantine: VecDeque<Batch>,
     ready: Vec<Batch>,
     newest: Option<&'static Slots>,
 }
@@ -128,7 +127,7 @@ fn slots_of(span: &'static Span) -> &'static Slots {
 }
 
 fn batch_size(stride: usize) -> usize {
-    (BATCH_BYTES / stride).max(2)
+    (BATCH_BYTES as u32 / stride as u32).max(4) as usize
 }
 
 impl Bins {
@@ -207,11 +206,24 @@ struct Shelf {
     /// What it has freed, and how many more make that a batch.
     freed: Cell<Batch>,
     room: Cell<usize>,
+    /// The batch that was freed before that, and one that is ready to be used again.
+    quarantined: Cell<Batch>,
+    spare: Cell<Batch>,
 }
 
-type Shelves = [Shelf; Class::COUNT];
-/// By a kind's number, its shelves or null. It never moves, so another thread can empty it.
-type Table = *mut *mut Shelves;
+/// One thread's slots of one kind. All zeros is none.
+struct Shelves {
+    single: Shelf,
+    others: Option<Box<[Shelf; Class::COUNT]>>,
+}
+
+/// By a kind's number, its shelves. It never moves, so another thread can empty it.
+type Table = *mut Shelves;
+
+#[inline(always)]
+fn table() -> &'static Cell<*mut ()> {
+    &thread::current().cache.typed
+}
 
 /// The address of every table, and of those whose threads have ended.
 static TABLES: Mutex<(Vec<usize>, Vec<usize>)> = Mutex::new((Vec::new(), Vec::new()));
@@ -220,40 +232,81 @@ struct PassesTableOn;
 
 impl Drop for PassesTableOn {
     fn drop(&mut self) {
-        TABLES.lock().1.push(TABLE.take() as usize);
+        TABLES.lock().1.push(table().take() as usize);
     }
 }
 
 thread_local! {
-    static TABLE: Cell<Table> = const { Cell::new(ptr::null_mut()) };
     static AT_EXIT: PassesTableOn = const { PassesTableOn };
 }
 
 #[inline(always)]
+fn shelves(kind_number: usize) -> Option<*mut Shelves> {
+    let table: Table = table().get().cast();
+    (!table.is_null()).then(|| table.wrapping_add(kind_number))
+}
+
+#[inline(always)]
 fn known_shelf(kind: Kind, class: Class) -> Option<&'static Shelf> {
-    let table = TABLE.get();
     // SAFETY: a table has an entry for every kind, and only its thread uses the shelves.
-    unsafe {
-        if table.is_null() { None } else { table.add(kind.number()).read().as_ref()?.get(class.0) }
+    let shelves = unsafe { &*shelves(kind.number())? };
+    if class == Class::SINGLE {
+        Some(&shelves.single)
+    } else {
+        shelves.others.as_ref()?.get(class.0)
     }
 }
 
 #[cold]
-fn shelf(kind: Kind, class: Class) -> &'static Shelf {
+fn new_shelf(kind: Kind, class: Class) -> &'static Shelf {
     machine::probe_stack();
-    if TABLE.get().is_null() {
+    if table().get().is_null() {
         let (all, idle) = &mut *TABLES.lock();
-        let new = || *all.push_mut(pages::sparse_table::<*mut Shelves>(MAX_KINDS) as usize);
-        TABLE.set(idle.pop().unwrap_or_else(new) as Table);
+        let new = || *all.push_mut(pages::sparse_table::<Shelves>(MAX_KINDS) as usize);
+        table().set(idle.pop().unwrap_or_else(new) as *mut ());
         // A thread that allocates while it ends keeps its table.
         let _ = AT_EXIT.try_with(|_| ());
     }
     known_shelf(kind, class).unwrap_or_else(|| {
-        let shelves = Box::leak(Box::new(std::array::from_fn(|_| Shelf::default())));
+        let empty = Box::new(std::array::from_fn(|_| Shelf::default()));
         // SAFETY: as for `known_shelf`.
-        unsafe { TABLE.get().add(kind.number()).write(shelves) };
-        &shelves[class.0]
+        unsafe {
+            &(*shelves(kind.number()).expect("there is a table")).others.insert(empty)[class.0]
+        }
     })
+}
+
+/// Frees the block at `address`, unless that needs more than a push on a shelf.
+///
+/// # Safety
+/// It is not used again.
+#[inline(always)]
+pub unsafe fn free_quickly(address: usize) -> Option<()> {
+    let [bin, first, reciprocal] =
+        pages::unit(address)?.blocks.each_ref().map(|it| it.load(Relaxed));
+    ((address as u32).wrapping_sub(first).wrapping_mul(reciprocal) < reciprocal).then_some(())?;
+    // SAFETY: as for `known_shelf`, and a slot starts there or a header before.
+    unsafe {
+        let shelves = &*shelves(bin as usize >> CLASS_BITS)?;
+        let (shelf, slot) = match Class(bin as usize % (1 << CLASS_BITS)) {
+            Class::SINGLE => (&shelves.single, address),
+            class => {
+                let header = (address as *const Header).sub(1);
+                (!(*header).has(Header::LENT)).then_some(())?;
+                (shelves.others.as_ref()?.get(class.0)?, header as usize)
+            }
+        };
+        (shelf.room.get() > 0 && is_live(slot)).then(|| shelf.put(slot))
+    }
+}
+
+impl Shelf {
+    #[inline(always)]
+    unsafe fn put(&self, slot: usize) {
+        self.room.set(self.room.get() - 1);
+        // SAFETY: the caller gives a slot that is done with.
+        self.freed.set(unsafe { link(slot, self.freed.get()) });
+    }
 }
 
 /// A slot, if this thread has one at hand.
@@ -266,20 +319,25 @@ pub fn take_cached(kind: Kind, class: Class) -> Option<usize> {
     Some(shelf.free.replace(slot.next as usize))
 }
 
-#[inline]
+#[inline(always)]
 pub fn take(kind: Kind, class: Class) -> Option<usize> {
-    take_cached(kind, class).or_else(|| {
-        let shelf = shelf(kind, class);
-        shelf.free.set(kind.bins().lock().take_batch(kind, class)?);
+    #[inline(never)]
+    fn refill(kind: Kind, class: Class) -> Option<usize> {
+        let shelf = known_shelf(kind, class).unwrap_or_else(|| new_shelf(kind, class));
+        shelf.free.set(match shelf.spare.take() {
+            0 => kind.lock_bins().take_batch(kind, class)?,
+            spare => spare,
+        });
         take_cached(kind, class)
-    })
+    }
+    take_cached(kind, class).or_else(|| refill(kind, class))
 }
 
 /// The slot of a block of `size` bytes with a span to itself, and whether it is all zeros.
 pub fn take_large(kind: Kind, size: usize) -> Option<(usize, bool)> {
     machine::probe_stack();
     let (memory, is_zero) = pages::take(large_slot_size(size))?;
-    Some((kind.bins().lock().add_span(memory, kind, Class::LARGE).memory.start, is_zero))
+    Some((kind.lock_bins().add_span(memory, kind, Class::LARGE).memory.start, is_zero))
 }
 
 /// One more byte keeps the address of its end inside its span.
@@ -288,6 +346,19 @@ fn large_slot_size(size: usize) -> usize {
 }
 
 impl Slots {
+    /// What [`pages::Unit::blocks`] holds. The test is exact in 32 bits only for small slots.
+    pub fn for_units(&self) -> [u32; 3] {
+        let is_exact = self.stride.saturating_mul(self.memory.len() + self.stride) <= 1 << 32;
+        if !is_exact || [Class::LENT, Class::LARGE].contains(&self.class) {
+            return [0; 3];
+        }
+        let (bin, first) = (
+            self.kind.number() << CLASS_BITS | self.class.0,
+            self.memory.start + self.class.header_size(),
+        );
+        [bin as u32, first as u32, u32::MAX / self.stride as u32 + 1]
+    }
+
     /// The slot of the live block at `address`. Any other address stops the program.
     #[inline(always)]
     pub fn slot_to_free(&self, address: usize) -> usize {
@@ -318,10 +389,7 @@ impl Slots {
         // SAFETY: as the caller promises.
         unsafe {
             match known_shelf(self.kind, self.class).filter(|shelf| shelf.room.get() > 0) {
-                Some(shelf) => {
-                    shelf.room.set(shelf.room.get() - 1);
-                    shelf.freed.set(link(slot, shelf.freed.get()));
-                }
+                Some(shelf) => shelf.put(slot),
                 None => free_slowly(self.kind, self.class, slot),
             }
         }
@@ -349,7 +417,7 @@ impl Slots {
         }
         machine::probe_stack();
         pages::take_at(end, new_end - end) && {
-            let mut bins = kind.bins().lock();
+            let mut bins = kind.lock_bins();
             // SAFETY: as the caller promises.
             unsafe { bins.remove_span(start) };
             bins.add_span(start..new_end, kind, Class::LARGE);
@@ -362,23 +430,21 @@ impl Slots {
 #[inline(never)]
 unsafe fn free_slowly(kind: Kind, class: Class, slot: usize) {
     if class == Class::LARGE {
-        machine::probe_stack();
         // SAFETY: as for `Slots::free`.
-        let memory = unsafe { kind.bins().lock().remove_span(slot) };
+        let memory = unsafe { kind.lock_bins().remove_span(slot) };
         pages::assign(slot..slot + UNIT, Some(&pages::FREED));
         return pages::release(memory);
     }
-    let shelf = shelf(kind, class);
-    shelf.room.set(batch_size(class.stride(kind)) - 1);
+    let shelf = known_shelf(kind, class).unwrap_or_else(|| new_shelf(kind, class));
+    let ready = shelf.quarantined.replace(shelf.freed.take());
+    shelf.room.set(batch_size(class.stride(kind)));
     // SAFETY: as for `Slots::free`.
-    let full = shelf.freed.replace(unsafe { link(slot, 0) });
-    if full != 0 {
-        let mut bins = kind.bins().lock();
-        let bin = bins.bin(class);
-        bin.quarantine.push_back(full);
-        if bin.quarantine.len() > QUARANTINED_BATCHES {
-            bin.ready.extend(bin.quarantine.pop_front());
-        }
+    unsafe { shelf.put(slot) };
+    if ready != 0 && shelf.spare.get() != 0 {
+        kind.lock_bins().bin(class).ready.push(shelf.spare.get());
+    }
+    if ready != 0 {
+        shelf.spare.set(ready);
     }
 }
 
@@ -397,15 +463,11 @@ pub fn units_between(memory: Range<usize>, kept: &[Range<usize>]) -> Vec<Range<u
 /// As for [`Kind::retire`].
 pub unsafe fn retire(kind: Kind, kept: &[Range<usize>]) {
     for &table in &TABLES.lock().0 {
-        // SAFETY: no thread is using this kind's shelves, and `shelf` boxed them.
-        unsafe {
-            let entry = (table as Table).add(kind.number());
-            if !entry.read().is_null() {
-                drop(Box::from_raw(entry.replace(ptr::null_mut())));
-            }
-        }
+        // SAFETY: no thread is using this kind's shelves.
+        let shelves = unsafe { &mut *(table as Table).add(kind.number()) };
+        *shelves = Shelves { single: Shelf::default(), others: None };
     }
-    let mut bins = kind.bins().lock();
+    let mut bins = kind.lock_bins();
     bins.classes.clear();
     // Spans that touch are retired together, so that huge pages go back whole.
     let mut joined = Vec::<Range<usize>>::new();

@@ -102,10 +102,9 @@ pub unsafe fn grow(block: *mut u8, size: usize) -> *mut u8 {
 /// It is not used again.
 #[inline(never)]
 pub unsafe fn free(block: *mut u8) {
-    if let Some(ledger) = ledger::owner(block) {
-        // SAFETY: as the caller promises.
-        unsafe { ledger.free(block) }
-    } else if let Some(memory) = disown(block) {
+    // SAFETY: as the caller promises.
+    let is_typed = ledger::get().is_some_and(|ledger| unsafe { ledger.free(block) });
+    if !is_typed && let Some(memory) = disown(block) {
         machine::probe_stack();
         // SAFETY: it is malloc's.
         unsafe { sys::free(memory) }

@@ -62,6 +62,8 @@ pub struct Cache {
     spares: [Cell<*mut FreeBlock>; CLASSES],
     registered: Cell<bool>,
     pins: Cell<*const pins::Table>,
+    /// In a dev build, the ledger's free blocks for this thread, or null.
+    pub typed: Cell<*mut ()>,
 }
 
 struct Pool {
