@@ -54,6 +54,7 @@ impl LocalId {
     }
 }
 
+#[derive(Clone, Copy)]
 pub struct Local {
     /// Absent for `_` and for the checker's own temporaries.
     pub name: Option<Name>,
@@ -261,11 +262,30 @@ pub enum ExprKind<'a> {
     /// A template, with a slice of Forms for each of its holes.
     Quote(&'a [u8], &'a [Node<'a>]),
     FrameBoundary,
+    Reentry(Reentry<'a>),
     /// The position of the user's call that led here.
     Site,
     IsLive,
     /// The word that the runtime allocates values of this type by.
     Element(Type),
+}
+
+/// The steps by which a live function's frame gets to the place where an earlier one waited. Only
+/// lowering makes these.
+#[derive(Clone, Copy)]
+pub enum Reentry<'a> {
+    /// The number of the place that the frame is to go to, or 0.
+    Target,
+    /// A pointer to the value that the earlier frame had for a local, or nil.
+    Carried(LocalId),
+    /// Whether the callee's earlier frame lacked the parameter with this index.
+    IsNewParameter(u32),
+    /// The frame has got there. Gives its target from now on.
+    Arrive,
+    /// The frame cannot get there.
+    Lost,
+    /// A call that can wait, with its number.
+    Place(u32, Node<'a>),
 }
 
 #[derive(Clone, Copy)]
@@ -351,8 +371,6 @@ pub struct Loop<'a> {
     pub body: Node<'a>,
     /// The locals from outside the loop that it assigns.
     pub assigned: &'a [LocalId],
-    /// In a live program, it holds a `frame-boundary`, so each turn offers `next-frame`.
-    pub takes_changes: bool,
 }
 
 pub enum LoopKind<'a> {

@@ -200,7 +200,7 @@ impl<'a> Lowerer<'_, 'a> {
         let (symbol, definition) =
             (self.symbol(Key::Body(instance)), self.definition.expect("it is a definition's"));
         self.outermost = (symbol, 0);
-        self.function(symbol, Convention::PRIVATE, |lowerer| {
+        self.private_function(symbol, code, false, |lowerer, code| {
             // A backtrace of a fault names only real frames, and should end at this one.
             if definition.is_main() {
                 lowerer.current.inlining = ir::Inlining::NEVER;
@@ -215,7 +215,6 @@ impl<'a> Lowerer<'_, 'a> {
                 }
             }
             lowerer.run(code, parameters, None, definition.position);
-            lowerer.private_results(code.result)
         });
         if definition.kind == DefKind::Function && !self.in_prelude() {
             self.define_cell(instance, symbol);

@@ -1,7 +1,7 @@
 //! `defer`, handlers, restarts and arenas: records on the runtime's chain. Code that uses none of
 //! them pays nothing.
 
-use flan_check::tree::{self, Clause, Expr, ExprKind, Node};
+use flan_check::tree::{self, Clause, ExprKind, Node};
 use flan_check::{Field, Type};
 use flan_plugin_api::ir::{self, SymbolId, Value};
 use flan_runtime::abi::{RECORD_SIZE, type_id};
@@ -77,18 +77,6 @@ impl<'a> Lowerer<'_, 'a> {
             lowerer.push_record("flan_handler_push", &arguments, None);
             lowerer.value_for(body, body.ty, destination)
         })
-    }
-
-    /// One turn of a loop that takes changes: the break loop can go on with the next.
-    pub fn restartable_turn(&mut self, body: Node<'a>, position: Position) -> Flow<()> {
-        static NOTHING: std::sync::LazyLock<Expr<'static>> = std::sync::LazyLock::new(|| Expr {
-            kind: ExprKind::Zero,
-            ty: Type::UNIT,
-            position: Position::NONE,
-        });
-        let clause =
-            Clause { restart: Some(Name::new("next-frame")), parameters: &[], body: &NOTHING };
-        self.catch(body, &[clause], Type::UNIT, position, None).map(drop)
     }
 
     /// `handler-case` or `restart-case`. The runtime calls the body, and says how it ended.

@@ -17,6 +17,7 @@ use crate::scalars::Scalars;
 use crate::ssa::{Diverged, Ssa, Values};
 use crate::stops::Stops;
 use crate::temporaries::Temporaries;
+use crate::waiting::Rewritten;
 use crate::{Content, Key, Lowering, Notes};
 
 /// The most stack that one function may use, in bytes.
@@ -90,6 +91,8 @@ pub(crate) struct Current {
     pub frame_base: FrameBase,
     /// Where a result that lives in memory goes.
     pub result_address: Option<Address>,
+    /// In a function that can wait, the runtime's record of this call.
+    pub activation: Option<Value>,
     /// In the prelude, the position of the user's call.
     pub site: Option<Value>,
     pub cleanups: Vec<Cleanup>,
@@ -108,6 +111,7 @@ pub(crate) struct Lowerer<'l, 'a> {
     pub scratch: &'l mut Scratch,
     pub definition: Option<&'l Definition>,
     pub locals: &'a [Local],
+    pub rewritten: Option<&'a Rewritten<'a>>,
     pub homes: Vec<Home>,
     pub current: Current,
     /// The frame of each enclosing function or `fn`, outermost first.
@@ -131,6 +135,7 @@ impl<'l, 'a> Lowerer<'l, 'a> {
             scratch,
             definition,
             locals,
+            rewritten: None,
             homes: vec![Home::default(); locals.len()],
             current: Current::default(),
             frames: Vec::new(),

@@ -260,6 +260,7 @@ impl<'a> Lowerer<'_, 'a> {
                 }
                 Operand::unit()
             }
+            ExprKind::Reentry(step) => self.reentry(step, ty, destination)?,
             ExprKind::Site => self.site(position).into(),
             ExprKind::Element(element) => self.element_word(element).into(),
             ExprKind::IsLive => self

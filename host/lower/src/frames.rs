@@ -15,6 +15,7 @@ use crate::emit::{Address, Lowerer, Operand};
 use crate::places::Place;
 use crate::ssa::Flow;
 use crate::symbols::read_only;
+use crate::waiting::WaitingFrame;
 use crate::{Content, Key, Target};
 
 const RECORD_DESCRIPTOR: u32 = 8;
@@ -30,6 +31,7 @@ pub(crate) struct Frame {
     record: Option<FrameDescriptor>,
     /// The record's index for the last local to have come into scope.
     pub innermost_local: Option<u32>,
+    pub waiting: Option<WaitingFrame>,
 }
 
 /// How the current IR function reaches the innermost frame.
@@ -54,6 +56,8 @@ pub(crate) struct Home {
     direct: Option<Direct>,
     /// The index of a frame that holds its value, and the offset there.
     framed: Option<(u32, u32)>,
+    /// Whether the frame holds its address instead, since it is off the stack.
+    is_lasting: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -75,7 +79,15 @@ impl<'a> Lowerer<'_, 'a> {
             returned: None,
             record,
             innermost_local: None,
+            waiting: None,
         });
+        if let Some(activation) = self.current.activation {
+            let (offset, frame) = (self.reserve(8, 8), self.frame());
+            self.store_volatile(frame.plus(offset), activation);
+            let frame = self.innermost_frame();
+            frame.waiting = Some(WaitingFrame::new(offset));
+            frame.record.iter_mut().for_each(|record| record.activation = Some(offset));
+        }
         if has_record {
             let (frame, symbol) = (self.frame(), self.symbol(Key::Frame(self.current.symbol)));
             let descriptor = self.symbol_address(symbol);
@@ -101,7 +113,9 @@ impl<'a> Lowerer<'_, 'a> {
         }
         if let Some(record) = frame.record {
             let symbol = self.symbol(Key::Frame(function.symbol));
-            self.lowering.symbols.define(symbol, Content::Data(read_only(symbol, record.encode())));
+            self.lowering
+                .symbols
+                .define(symbol, Content::Data(read_only(symbol, frame_abi::encode(&record))));
         }
     }
 
@@ -168,14 +182,15 @@ impl<'a> Lowerer<'_, 'a> {
     }
 
     fn mark_record(&mut self, position: Position) {
-        let innermost_local = self.innermost_frame().innermost_local;
+        let Frame { innermost_local, ref waiting, .. } = *self.innermost_frame();
+        let place = waiting.as_ref().and_then(|waiting| waiting.place);
         let point = Some((self.current.ssa.blocks, position.line(), innermost_local));
         if std::mem::replace(&mut self.current.last_point, point) != point {
             let site = self.lasting_site(position);
             let points =
                 &mut self.innermost_frame().record.as_mut().expect("it has a record").points;
             let index = points.len() as u64;
-            points.push(Point { site, innermost_local });
+            points.push(Point { site, innermost_local, place });
             let (frame, index) = (self.frame(), self.constant(ir::Type::I32, index));
             self.store_volatile(frame.plus(RECORD_POINT), index);
         }
@@ -216,9 +231,9 @@ impl<'a> Lowerer<'_, 'a> {
         match &value {
             Operand::Scalars(values) if !needs_memory => {
                 let direct = Some(Direct::Variables(self.current.ssa.declare(values)));
-                let is_shown = self.has_record() && local.name.is_some();
+                let is_shown = self.has_record() && (local.name.is_some() || self.is_kept(id));
                 let framed = (local.captured || is_shown).then(|| self.frame_home(local.ty));
-                self.homes[id.index()] = Home { function: self.current.symbol, direct, framed };
+                self.homes[id.index()] = self.home(direct, framed);
                 if let Some((_, offset)) = framed {
                     let copy = self.frame().plus(offset);
                     self.store_value(copy, local.ty, &value);
@@ -238,12 +253,15 @@ impl<'a> Lowerer<'_, 'a> {
         match value {
             Operand::Memory(address) if !local.captured && !local.address_taken => {
                 let direct = Some(Direct::Memory(address));
-                self.homes[id.index()] =
-                    Home { function: self.current.symbol, direct, framed: None };
+                self.homes[id.index()] = self.home(direct, None);
                 self.show(id);
             }
             _ => self.bind(id, value),
         }
+    }
+
+    fn home(&self, direct: Option<Direct>, framed: Option<(u32, u32)>) -> Home {
+        Home { function: self.current.symbol, direct, framed, is_lasting: false }
     }
 
     fn frame_home(&mut self, ty: Type) -> (u32, u32) {
@@ -252,13 +270,20 @@ impl<'a> Lowerer<'_, 'a> {
 
     fn allocate_home(&mut self, id: LocalId) -> Address {
         let local = &self.locals[id.index()];
+        if let Some(address) = self.lasting_home(id) {
+            let (framed, frame) = (self.frame_home(local.ty.pointer()), self.frame());
+            self.store(frame.plus(framed.1), address);
+            let home = self.home(Some(Direct::Memory(address.into())), Some(framed));
+            self.homes[id.index()] = Home { is_lasting: true, ..home };
+            return address.into();
+        }
         let framed = local.captured.then(|| self.frame_home(local.ty));
         let address = match framed {
             Some((_, offset)) => self.frame().plus(offset),
             None => self.stack(local.ty.size(), local.ty.align()),
         };
         let direct = framed.is_none().then_some(Direct::Memory(address));
-        self.homes[id.index()] = Home { function: self.current.symbol, direct, framed };
+        self.homes[id.index()] = self.home(direct, framed);
         address
     }
 
@@ -274,9 +299,11 @@ impl<'a> Lowerer<'_, 'a> {
             self.note_local(id, address);
         }
         let local = &self.locals[id.index()];
-        let Some(name) = local.name.filter(|_| self.has_record()) else { return };
+        if !self.has_record() || (local.name.is_none() && !self.is_kept(id)) {
+            return;
+        }
         let (offset, indirect) = match self.homes[id.index()] {
-            Home { framed: Some((_, offset)), .. } => (offset, false),
+            Home { framed: Some((_, offset)), is_lasting, .. } => (offset, is_lasting),
             Home { direct: Some(Direct::Memory(address)), .. } => {
                 let offset = self.reserve(8, 8);
                 let (frame, pointer) = (self.frame(), self.pointer(address));
@@ -289,7 +316,8 @@ impl<'a> Lowerer<'_, 'a> {
         let frame = self.innermost_frame();
         let locals = &mut frame.record.as_mut().expect("it has a record").locals;
         let outer = frame.innermost_local.replace(locals.len() as u32);
-        locals.push(frame_abi::Local { name: name.text().into(), outer, offset, indirect, ty });
+        let name = local.name.map_or("", Name::text).into();
+        locals.push(frame_abi::Local { name, number: id.0, outer, offset, indirect, ty });
     }
 
     /// Runs `lower`, then ends the scope of the locals that it bound.
@@ -318,7 +346,7 @@ impl<'a> Lowerer<'_, 'a> {
 
     #[inline]
     pub fn local_place(&mut self, id: LocalId) -> Place {
-        let Home { function, direct, framed } = self.homes[id.index()];
+        let Home { function, direct, framed, is_lasting } = self.homes[id.index()];
         match direct.filter(|_| function == self.current.symbol) {
             Some(Direct::Variables(first)) => {
                 let whole =
@@ -328,8 +356,9 @@ impl<'a> Lowerer<'_, 'a> {
             Some(Direct::Memory(address)) => Place::Memory(address),
             None => {
                 let (frame, offset) = framed.expect("a captured local is in a frame");
-                self.note_capture(id, frame, offset);
-                Place::Memory(self.frame_at(frame).plus(offset))
+                self.note_capture(id, frame, offset, is_lasting);
+                let slot = self.frame_at(frame).plus(offset);
+                Place::Memory(if is_lasting { self.load(ir::Type::PTR, slot).into() } else { slot })
             }
         }
     }

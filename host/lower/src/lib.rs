@@ -37,13 +37,16 @@ mod stops;
 mod storage;
 mod symbols;
 mod temporaries;
+mod waiting;
 mod wrappers;
 mod write;
+
+use std::sync::Arc;
 
 use flan_check::tree::{Body, Instance};
 use flan_check::{DefKind, Definition, Program};
 use flan_plugin_api::ir::SymbolId;
-use flan_syntax::Diagnostic;
+use flan_syntax::{Bump, Diagnostic};
 
 pub use debug::Notes;
 pub use describe::type_table;
@@ -54,6 +57,7 @@ pub use live::LiveTarget;
 pub use startup::MACRO_ENTRY;
 pub use storage::Mentions;
 pub use symbols::{Content, Key, Symbol, Symbols};
+pub use waiting::{Calls, Waiters};
 
 use emit::Lowerer;
 
@@ -73,6 +77,7 @@ pub struct Lowering<'l> {
     regions: regions::Regions,
     bounds_checks: bool,
     debug: bool,
+    waiters: Arc<Waiters>,
     /// Whether the user's code has a `defextern`.
     declares_c: std::sync::OnceLock<bool>,
 }
@@ -88,6 +93,7 @@ impl<'l> Lowering<'l> {
             regions,
             bounds_checks,
             debug: false,
+            waiters: Arc::default(),
             declares_c,
         }
     }
@@ -101,19 +107,23 @@ impl<'l> Lowering<'l> {
     }
 
     /// Defines the symbols of a function, macro or global, and those of the helpers that it needs.
+    /// In a live program, also gives what it calls.
     pub fn lower(
         &self,
         instance: Instance,
         body: &Body<'_>,
         scratch: &mut Scratch,
-    ) -> Result<(), Box<Diagnostic>> {
-        let definition = self.program.definition(instance.definition);
-        let mut lowerer = Lowerer::new(self, scratch, Some(definition), &body.locals);
+    ) -> Result<Option<Calls>, Box<Diagnostic>> {
+        let (definition, arena) = (self.program.definition(instance.definition), Bump::new());
+        let mut calls = self.calls_of(definition, body);
+        let rewritten = calls.as_mut().and_then(|calls| self.rewritten(body, calls, &arena));
+        let mut lowerer = Lowerer::new(self, scratch, Some(definition), &body.locals)
+            .with_rewritten(rewritten.as_ref());
         match definition.kind {
             DefKind::Variable | DefKind::Constant => lowerer.global(definition, body),
             _ => lowerer.body(instance, body.code),
         }
-        lowerer.finish()
+        lowerer.finish().map(|()| calls)
     }
 
     /// Defines the function that evaluates the `index`th expression of a request.
@@ -124,8 +134,11 @@ impl<'l> Lowering<'l> {
         body: &Body<'_>,
         scratch: &mut Scratch,
     ) -> Result<(), Box<Diagnostic>> {
-        let mut lowerer = Lowerer::new(self, scratch, Some(expression), &body.locals);
-        lowerer.thunk(index, body.code);
+        let (calls, arena) = (self.calls_of(expression, body), Bump::new());
+        let rewritten = calls.and_then(|mut calls| self.rewritten(body, &mut calls, &arena));
+        let mut lowerer = Lowerer::new(self, scratch, Some(expression), &body.locals)
+            .with_rewritten(rewritten.as_ref());
+        lowerer.thunk(index, lowerer.with_restartable_turns(body.code));
         lowerer.finish()
     }
 

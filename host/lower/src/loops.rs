@@ -60,11 +60,7 @@ impl<'a> Lowerer<'_, 'a> {
         });
         let turn = self.scope(|lowerer| {
             start_turn(lowerer, end)?;
-            if repeated.takes_changes && lowerer.is_live() {
-                lowerer.restartable_turn(repeated.body, position)
-            } else {
-                lowerer.discard(repeated.body)
-            }
+            lowerer.discard(repeated.body)
         });
         if turn.is_ok() {
             self.jump(next);

@@ -48,7 +48,7 @@ fn is_bare_key(pattern: &Pattern<'_>) -> bool {
 }
 
 /// The locals that a pattern binds.
-fn bound_locals(pattern: &Pattern<'_>, into: &mut Vec<LocalId>) {
+pub(crate) fn bound_locals(pattern: &Pattern<'_>, into: &mut Vec<LocalId>) {
     match pattern {
         Pattern::Bind(local) => into.push(*local),
         Pattern::Variant(_, fields) => fields.iter().for_each(|field| bound_locals(field, into)),

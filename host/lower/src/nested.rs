@@ -21,11 +21,10 @@ impl<'a> Lowerer<'_, 'a> {
 
     pub fn lambda(&mut self, code: &tree::Function<'a>, node: Node<'a>) -> Operand {
         let symbol = self.nested_symbol();
-        self.function(symbol, Convention::PRIVATE, |lowerer| {
+        self.private_function(symbol, *code, node.ty.is_closure(), |lowerer, code| {
             let outer = lowerer.parameter(ir::Type::PTR);
-            let parameters = lowerer.parameters_of(*code);
-            lowerer.run(*code, parameters, Some(outer), node.position);
-            lowerer.private_results(code.result)
+            let parameters = lowerer.parameters_of(code);
+            lowerer.run(code, parameters, Some(outer), node.position);
         });
         if node.ty.is_closure() {
             Operand::pair(self.symbol_address(symbol), self.environment())

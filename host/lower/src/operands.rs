@@ -30,7 +30,7 @@ pub(crate) struct Watched {
 type Conversions<'a> = SmallVec<[(Node<'a>, u32); 2]>;
 
 /// Whether evaluating a node surely writes nothing.
-fn is_pure(node: Node<'_>) -> bool {
+pub(crate) fn is_pure(node: Node<'_>) -> bool {
     match node.kind {
         ExprKind::Zero
         | ExprKind::Bits(_)
@@ -71,7 +71,7 @@ fn leads_into_vec(node: Node<'_>) -> bool {
 }
 
 /// Whether a node names a Vec or a Map by a path that cannot cease to lead to one.
-fn is_fixed_collection(node: Node<'_>) -> bool {
+pub(crate) fn is_fixed_collection(node: Node<'_>) -> bool {
     matches!(node.ty.known(), Some(Known::Vec | Known::Map))
         && node.is_place()
         && indexed(node).next().is_none()
@@ -85,6 +85,11 @@ fn conversions<'a>(parts: impl Iterator<Item = (Node<'a>, u32)>) -> Conversions<
         });
     }
     found
+}
+
+/// Whether growing a Vec would leave something in the value of a node dangling.
+pub(crate) fn has_conversions(node: Node<'_>) -> bool {
+    !conversions([(node, 0)].into_iter()).is_empty()
 }
 
 /// What remains to be done for an operand, once all have been evaluated.

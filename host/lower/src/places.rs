@@ -119,6 +119,17 @@ impl<'a> Lowerer<'_, 'a> {
         if sequence.ty.is_aggregate() { self.path(sequence) } else { self.temporary_path(sequence) }
     }
 
+    /// The path of a sequence that a slice is about to be taken of.
+    fn viewed_path(&mut self, sequence: Node<'a>) -> Flow<Path> {
+        let Some(address) = self.lasting_view(sequence) else {
+            return self.sequence_path(sequence);
+        };
+        let value = self.borrowed(sequence)?;
+        self.store_value(address, sequence.ty, &value);
+        let start = Start::Fixed(Place::Memory(address));
+        Ok(Path { start, steps: SmallVec::new(), position: sequence.position })
+    }
+
     fn temporary_path(&mut self, node: Node<'a>) -> Flow<Path> {
         let value = self.value(node)?;
         Ok(Path {
@@ -349,7 +360,7 @@ impl<'a> Lowerer<'_, 'a> {
         from: Option<Node<'a>>,
         to: Option<Node<'a>>,
     ) -> Flow<Operand> {
-        let path = self.lasting(|lowerer| lowerer.sequence_path(of))?;
+        let path = self.lasting(|lowerer| lowerer.viewed_path(of))?;
         let from = from.map(|from| self.scalar(from)).transpose()?;
         let to = to.map(|to| self.scalar(to)).transpose()?;
         let place = self.follow(&path);

@@ -32,6 +32,8 @@ pub enum Key {
     Thunk(u32),
     /// Code that is cut out of another function: a `fn`, a handler, a `defer` and the like.
     Nested(SymbolId, u32),
+    /// A part of a function that can wait, whose shell is that symbol.
+    Waiting(SymbolId, WaitingPart),
     /// The descriptor of a function's frame record.
     Frame(SymbolId),
     /// A C function that calls a body or a `fn` of the given type: what a Fn value points to.
@@ -53,6 +55,14 @@ pub enum Key {
     Slot(SymbolId),
     /// A name that is fixed from outside: C's, the runtime's, or an entry point's.
     External(Name, SymbolKind),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum WaitingPart {
+    Body,
+    /// The C function through which the runtime calls the body.
+    Caller,
+    Version,
 }
 
 pub enum Content {
@@ -153,6 +163,7 @@ impl Key {
             Self::External(_, kind) => *kind,
             Self::Global(_)
             | Self::Frame(_)
+            | Self::Waiting(_, WaitingPart::Version)
             | Self::Bytes(_)
             | Self::Inlined(..)
             | Self::Cell(_)
@@ -200,6 +211,9 @@ impl Lowering<'_> {
             Key::Initialiser(id) => Some(flan("flan.", id.into())? + "#(initialiser)"),
             Key::Thunk(index) => Some(format!("flan.expression#({index})")),
             Key::Nested(owner, index) => part(owner, &format!("({index})")),
+            Key::Waiting(shell, WaitingPart::Body) => part(shell, "(body)"),
+            Key::Waiting(shell, WaitingPart::Caller) => part(shell, "(caller)"),
+            Key::Waiting(shell, WaitingPart::Version) => part(shell, "(version)"),
             Key::Frame(owner) => part(owner, "(frame)"),
             Key::Entry(target, _) => part(target, "(entry)"),
             Key::Closure(instance, _) => Some(flan("flan.", instance)? + "#(closure)"),
@@ -224,7 +238,7 @@ impl Lowering<'_> {
             Key::Body(instance) | Key::Cell(instance) => Some(instance.definition),
             Key::Global(id) | Key::Initialiser(id) => Some(id),
             Key::Thunk(_) => Some(DefId::EXPRESSION),
-            Key::Nested(owner, _) | Key::Frame(owner) => self.owner(owner),
+            Key::Nested(owner, _) | Key::Frame(owner) | Key::Waiting(owner, _) => self.owner(owner),
             _ => None,
         }
     }

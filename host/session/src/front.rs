@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use flan_check::tree::Instance;
 use flan_check::{DefId, DefKind, ModuleId, Program};
-use flan_lower::{Key, Lowering, Scratch};
+use flan_lower::{Calls, Key, Lowering, Scratch};
 use flan_syntax::{Bump, Diagnostic, Note, Position};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -52,13 +52,15 @@ pub(crate) struct Item {
     pub has_body: bool,
     /// It is a global whose first value takes code to compute.
     pub is_computed: bool,
+    /// What it calls, if it was lowered for a live program.
+    pub calls: Option<Calls>,
     pub errors: Vec<Diagnostic>,
 }
 
 impl Item {
     pub fn new(instance: Instance, position: Position) -> Self {
-        let (parent, check_only, uses, has_body, is_computed, errors) = Default::default();
-        Self { instance, position, parent, check_only, uses, has_body, is_computed, errors }
+        let (parent, check_only, uses, has_body, is_computed, calls, errors) = Default::default();
+        Self { instance, position, parent, check_only, uses, has_body, is_computed, calls, errors }
     }
 }
 
@@ -243,9 +245,10 @@ fn analyse(
                 let is_global = program.definition(id).kind.is_global();
                 let code = if is_global { Key::Global(id) } else { Key::Body(item.instance) };
                 lowering.note_assumptions(code, &body.mentions);
-                item.errors.extend(
-                    lowering.lower(item.instance, &body, &mut scratch).err().map(|error| *error),
-                );
+                match lowering.lower(item.instance, &body, &mut scratch) {
+                    Ok(calls) => item.calls = calls,
+                    Err(error) => item.errors.push(*error),
+                }
                 lap(1);
             }
         }

@@ -6,7 +6,7 @@ use std::mem;
 use super::mailbox::{self, Interrupts};
 use super::registry::registry;
 use super::stack::{self, Origin};
-use super::{Agent, Event, Leaving, Next, Problem, RequestId, break_loop, streams};
+use super::{Agent, Event, Leaving, Next, Problem, RequestId, break_loop, streams, waiting};
 use crate::abi::TypeView;
 use crate::guard::{self, Cause, Guard, Resolution};
 
@@ -18,6 +18,8 @@ const MAX_VALUE_BYTES: usize = 1 << 20;
 pub struct Activity {
     pub purpose: Purpose,
     origin: Origin,
+    /// While it waits at a frame boundary, what [`Stacks::suspend`](stack::Stacks::suspend) gave.
+    pub boundary: Option<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -27,6 +29,8 @@ pub enum Purpose {
     Start(RequestId),
     /// A later one. It holds up every other change, so it never stops in the break loop.
     Install(RequestId),
+    /// New frames that are tried out, for a change or after one.
+    Trial(Option<RequestId>),
     Evaluate {
         id: RequestId,
         breaks: bool,
@@ -45,6 +49,7 @@ impl Purpose {
     fn request(self) -> Option<RequestId> {
         match self {
             Self::Main => None,
+            Self::Trial(id) => id,
             Self::Start(id) | Self::Install(id) | Self::Evaluate { id, .. } => Some(id),
         }
     }
@@ -94,7 +99,11 @@ impl Agent {
         let result = unsafe {
             let function = mem::transmute::<usize, extern "C" fn(i64) -> i32>(function);
             guard.run(|| {
-                self.activities.borrow_mut().push(Activity { purpose, origin: Origin::here() });
+                self.activities.borrow_mut().push(Activity {
+                    purpose,
+                    origin: Origin::here(),
+                    boundary: None,
+                });
                 // Not a tail call, which would put Flan's frames above their origin.
                 super::process::end_if_forked(purpose, black_box(function(argument)))
             })
@@ -121,10 +130,14 @@ impl Agent {
 
     /// The innermost activity has failed or been interrupted, and its stack is intact.
     fn decide(&self, stop: &guard::Stop, problem: &mut Option<Problem>) -> Resolution {
-        let Some(&Activity { purpose, origin }) = self.activities.borrow().last() else {
+        let Some(&Activity { purpose, origin, .. }) = self.activities.borrow().last() else {
             return Resolution::Unwind;
         };
         if stop.failure.cause == Cause::Interrupted {
+            // Half a stack is no place to stop. The boundary that it is on its way to asks again.
+            if waiting::is_under_way() {
+                return Resolution::Resume;
+            }
             let interrupts = mailbox::take_interrupts();
             // It is all to be unwound, so any poll will do for a boundary.
             if let Some(letter) = interrupts.restart.then(mailbox::take_restart).flatten() {
@@ -168,19 +181,29 @@ impl Agent {
     fn at_boundary(&self, low: usize) -> Next {
         let origin = match self.activities.borrow().last() {
             _ if self.leaving.get().is_some() => return Next::Stay,
-            Some(&Activity { purpose: Purpose::Main | Purpose::Evaluate { .. }, origin }) => origin,
+            Some(&Activity {
+                purpose: Purpose::Main | Purpose::Evaluate { .. }, origin, ..
+            }) => origin,
             _ => return Next::Stay,
         };
         stack::reserve();
         // SAFETY: `low` is just below the activity's frames, which wait for this to return.
         let outer = unsafe { self.stacks.borrow_mut().suspend(origin, low, 0) };
-        let mut next = Next::Stay;
+        let note_boundary = |boundary| {
+            self.activities.borrow_mut().last_mut().expect("it was found").boundary = boundary;
+        };
+        note_boundary(Some(outer));
+        let mut next = match self.unfinished.take() {
+            Some(progress) => self.finish_after_reentry(*progress),
+            None => self.catch_up(),
+        };
         while matches!(next, Next::Stay)
-            && let Some(letter) = mailbox::take_task()
+            && let Some(letter) = mailbox::take_task().or_else(|| self.take_promised_task())
         {
             next = self.perform(letter);
             self.tidy();
         }
+        note_boundary(None);
         self.stacks.borrow_mut().resume(outer);
         next
     }
@@ -198,10 +221,11 @@ extern "C" fn flan_dev_frame_boundary() {
                 Next::Stay | Next::Resume => {}
                 Next::Unwind => guard::unwind(),
                 Next::Transfer(transfer) => transfer.resume(),
+                Next::Reenter(reentry) => reentry.enter(),
             }
         }
     }
-    if mailbox::has_task() {
+    if mailbox::has_work() {
         take_tasks();
     }
 }

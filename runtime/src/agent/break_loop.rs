@@ -6,12 +6,14 @@ use std::collections::VecDeque;
 use super::activity::Purpose;
 use super::registry::registry;
 use super::stack::RunningFrame;
+use super::waiting_abi::NEXT_FRAME;
 use super::{
     Agent, Ending, Event, Frame, Leaving, Next, Place, Problem, RequestId, Restart, Stop, Variable,
     streams,
 };
 use crate::abi::{Shape, ShapeView, Site, TypeView};
 use crate::guard::{self, Cause, Failure, Fault, Resolution, Transfer};
+use crate::native::clock;
 use crate::storage::Type;
 
 /// A longer backtrace keeps this many of its innermost and of its outermost frames.
@@ -70,7 +72,9 @@ impl Agent {
         problem: Problem,
         frames: Vec<RunningFrame>,
     ) -> Resolution {
-        let own = stopped.restarts.clone();
+        // Each of several nested loops offers `next-frame`, and only the innermost is meant.
+        let (mut own, mut has_next_frame) = (stopped.restarts.clone(), false);
+        own.retain(|it| it.name != NEXT_FRAME || !std::mem::replace(&mut has_next_frame, true));
         let built_in = BuiltIn::offered(purpose, &stopped.failure.cause);
         let restarts = own.iter().map(describe).chain(built_in.iter().map(|it| it.describe()));
         let outer = self.levels.borrow().len();
@@ -88,12 +92,14 @@ impl Agent {
         }
         self.report(Event::Stopped(stop.clone()));
         let depth = self.activities.borrow().len();
+        clock::set_stopped(true);
         self.levels.borrow_mut().push(Level { stop, frames, own, built_in, depth });
 
         let mut moves = registry().anchor_moves();
         let resolution = loop {
             match self.wait_and_perform() {
                 Next::Stay => self.follow_lines(stopped.failure.site, &mut moves),
+                Next::Reenter(_) => unreachable!("stopped code is at no boundary"),
                 Next::Resume => break Resolution::Resume,
                 Next::Unwind => break Resolution::Unwind,
                 Next::Transfer(transfer) => break Resolution::Transfer(transfer),
@@ -162,7 +168,8 @@ impl Agent {
         let Some(frame) = frame else { return Next::Stay };
         // SAFETY: the level has not been left, so its frames are there. Printing survives bad
         // pointers.
-        let variables = unsafe { frame.locals() }.into_iter().map(|(local, address)| {
+        let named = unsafe { frame.locals() }.into_iter().filter(|(it, _)| !it.name.is_empty());
+        let variables = named.map(|(local, address)| {
             let descriptor = Type::of(local.ty).encode();
             let kind = TypeView::new(&descriptor);
             // SAFETY: as above.
@@ -216,6 +223,7 @@ impl Agent {
         let mut levels = self.levels.borrow_mut();
         if count < levels.len() {
             levels.truncate(count);
+            clock::set_stopped(count > 0);
             self.report(levels.last().map_or(Event::Resumed, |it| Event::Stopped(it.stop.clone())));
         }
     }

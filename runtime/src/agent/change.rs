@@ -2,25 +2,30 @@
 //!
 //! Up to [`Event::Installed`] every step can be undone, and a failure undoes them all.
 
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashSet;
 
 use super::activity::{Abandoned, Purpose};
-use super::mailbox::Letter;
+use super::mailbox::{self, Letter};
+use super::migration::needs_restart;
 use super::modules::ModuleId;
 use super::registry::registry;
+use super::waiting::{Functions, Reentry, TrialFailure, owner};
 use super::{Agent, Change, Ending, Event, Leaving, Next, Problem, RequestId, Task, Timings};
 use crate::guard::Cause;
 
 /// A change that is being applied.
-struct Progress<'a> {
+pub struct Progress {
     id: RequestId,
-    change: &'a Change,
+    change: Rc<Change>,
     /// Its modules: that of the definitions, then that of the expressions, of those that it has.
     modules: Vec<ModuleId>,
     /// The words that its installers wrote, each with its new value.
     written: Vec<(usize, usize)>,
+    /// The frames that take it at this boundary.
+    reentry: Option<Reentry>,
     timings: Timings,
 }
 
@@ -43,9 +48,30 @@ impl Agent {
             return self.postpone(id, change, sent);
         }
         let timings = Timings { wait: sent.elapsed(), ..Timings::default() };
+        let (modules, written, reentry) = Default::default();
         let mut progress =
-            Progress { id, change: &change, modules: Vec::new(), written: Vec::new(), timings };
-        let result = self.install(&mut progress).and_then(|()| self.evaluate(&mut progress));
+            Progress { id, change: change.into(), modules, written, reentry, timings };
+        let installed = self.install(&mut progress);
+        if let Some(reentry) = progress.reentry.take().filter(|_| installed.is_ok()) {
+            // The old frames may point to what has moved, so nothing runs until they are gone.
+            self.unfinished.set(Some(Box::new(progress)));
+            mailbox::attend_boundaries(true);
+            return Next::Reenter(Box::new(reentry));
+        }
+        self.conclude(progress, installed)
+    }
+
+    pub(super) fn finish_after_reentry(&self, progress: Progress) -> Next {
+        // That also brings back an interrupt that came on the way here.
+        mailbox::attend_boundaries(true);
+        let next = self.conclude(progress, Ok(()));
+        self.tidy();
+        next
+    }
+
+    /// Evaluates the change's expressions, if it was installed, and ends its request.
+    fn conclude(&self, mut progress: Progress, installed: Result<(), Setback>) -> Next {
+        let (id, result) = (progress.id, installed.and_then(|()| self.evaluate(&mut progress)));
         progress.modules.iter().for_each(|&module| self.modules.borrow_mut().release(module));
 
         if self.leaving.get() == Some(Leaving::Through(id)) {
@@ -80,16 +106,20 @@ impl Agent {
         self.leave_all(true)
     }
 
-    fn install(&self, progress: &mut Progress<'_>) -> Result<(), Setback> {
-        let Progress { id, change, .. } = *progress;
+    fn install(&self, progress: &mut Progress) -> Result<(), Setback> {
+        let (id, change) = (progress.id, &*progress.change.clone());
         let is_program = self.modules.borrow().is_empty();
         timed(&mut progress.timings.load, || self.load(change, &mut progress.modules))?;
 
-        let result = self.publish(progress, is_program);
+        let definitions = progress.modules.first().filter(|_| change.definitions.is_some());
+        let incoming = definitions.map(|&it| Functions::in_module(&self.modules.borrow(), it));
+        let incoming = incoming.unwrap_or_default();
+        let result = self.publish(progress, &incoming, is_program);
         let words = std::mem::take(&mut progress.written);
         // The program's own definitions stay, whatever became of its initialisers.
         if result.is_ok() || is_program {
             registry().commit();
+            self.adopt_functions(incoming, &change.published);
             words.into_iter().for_each(|(cell, to)| self.modules.borrow_mut().published(cell, to));
         } else {
             // An initialiser may have stored a new function somewhere that outlasts the change.
@@ -115,9 +145,9 @@ impl Agent {
         result?;
 
         self.report(Event::Installed(id));
-        if let Some(running) = self.running_old_bodies(&change.published) {
-            note(&running);
-        }
+        let reentry = progress.reentry.as_ref();
+        let notes = reentry.into_iter().flat_map(Reentry::notes);
+        notes.chain(self.running_old_bodies(&change.published, reentry)).for_each(|it| note(&it));
         if change.restart_main {
             self.enters_main.set(true);
             if !is_program && registry().body("main").is_none() {
@@ -135,30 +165,62 @@ impl Agent {
         Ok(())
     }
 
-    /// Moves the globals, then runs the installers. All of it goes in the registry's journal.
-    fn publish(&self, progress: &mut Progress<'_>, is_program: bool) -> Result<(), Setback> {
-        let change = progress.change;
-        let Some(migration) = &change.migration else {
-            return self.run_within_limits(progress, is_program);
-        };
-        let data = timed(&mut progress.timings.migrate, || self.migrate(migration, change))?;
-        let result = self.run_within_limits(progress, is_program);
-        if result.is_ok() {
-            data.summary()
-                .iter()
-                .for_each(|line| self.report(Event::Note(progress.id, line.clone())));
-        }
-        timed(&mut progress.timings.migrate, || {
-            if result.is_ok() { data.commit() } else { data.undo() }
-        });
-        result
-    }
-
-    fn run_within_limits(
+    /// Moves the data, runs the installers, and tries the new frames. All of it can be undone.
+    fn publish(
         &self,
-        progress: &mut Progress<'_>,
+        progress: &mut Progress,
+        incoming: &Functions,
         is_program: bool,
     ) -> Result<(), Setback> {
+        let change = &*progress.change.clone();
+        let Some(migration) = &change.migration else {
+            self.run_within_limits(progress, is_program)?;
+            // A frame that is lost keeps its old body, and those inside it are tried without it.
+            while !incoming.is_empty() {
+                progress.reentry = self.plan_reentry(incoming, &change.published, false);
+                match self.try_frames(progress) {
+                    Err(TrialFailure::Lost(_)) => {}
+                    Err(TrialFailure::Abandoned(why)) => return Err(Setback::Abandoned(why)),
+                    Ok(()) => break,
+                }
+            }
+            return Ok(());
+        };
+        progress.reentry = self.plan_reentry(incoming, &change.published, true);
+        let migrate = || self.migrate(migration, change, progress.reentry.as_mut());
+        let data = timed(&mut progress.timings.migrate, migrate)?;
+        let result = self.run_within_limits(progress, is_program).and_then(|()| {
+            self.try_frames(progress).or_else(|failure| match failure {
+                TrialFailure::Abandoned(why) => Err(Setback::Abandoned(why)),
+                TrialFailure::Lost(name) if data.moves_bytes() => {
+                    Err(needs_restart(&format!("the place where `{name}` waits is gone")).into())
+                }
+                TrialFailure::Lost(_) => {
+                    progress.reentry = None;
+                    Ok(())
+                }
+            })
+        });
+        if result.is_err() {
+            // The trial's blocks go first, since undoing ends all that are of the new types.
+            progress.reentry = None;
+            timed(&mut progress.timings.migrate, || data.undo());
+            return result;
+        }
+        data.summary().iter().for_each(|line| self.report(Event::Note(progress.id, line.clone())));
+        timed(&mut progress.timings.migrate, || data.commit());
+        self.locals_migrated(progress.reentry.as_mut());
+        Ok(())
+    }
+
+    fn try_frames(&self, progress: &mut Progress) -> Result<(), TrialFailure> {
+        let Progress { id, change, reentry: Some(reentry), timings, .. } = progress else {
+            return Ok(());
+        };
+        timed(&mut timings.install, || self.try_reentry(reentry, Some(*id), change.capture))
+    }
+
+    fn run_within_limits(&self, progress: &mut Progress, is_program: bool) -> Result<(), Setback> {
         let installed = self.run_installers(progress, is_program);
         progress.written = registry().written_words();
         if registry().is_out_of_memory() {
@@ -169,8 +231,8 @@ impl Agent {
         allowed.map_err(|reason| Problem::new("TooManyChanges", reason).into())
     }
 
-    fn run_installers(&self, progress: &mut Progress<'_>, is_program: bool) -> Result<(), Setback> {
-        let Progress { id, change, .. } = *progress;
+    fn run_installers(&self, progress: &mut Progress, is_program: bool) -> Result<(), Setback> {
+        let (id, change) = (progress.id, &*progress.change.clone());
         let purpose = if is_program { Purpose::Start(id) } else { Purpose::Install(id) };
         for &module in &progress.modules {
             let installer = self.entry_point(module, "flan_reload_install")?;
@@ -181,8 +243,8 @@ impl Agent {
         Ok(())
     }
 
-    fn evaluate(&self, progress: &mut Progress<'_>) -> Result<(), Setback> {
-        let Progress { id, change, .. } = *progress;
+    fn evaluate(&self, progress: &mut Progress) -> Result<(), Setback> {
+        let (id, change) = (progress.id, &*progress.change.clone());
         let module = progress.modules.last().filter(|_| change.expressions.is_some());
         let Some(&module) = module else { return Ok(()) };
         let thunk = self.entry_point(module, "flan_reload_call")?;
@@ -203,18 +265,16 @@ impl Agent {
         found.ok_or_else(|| Problem::new("LoadError", format!("the module has no `{name}`")))
     }
 
-    /// A sentence about the running frames of those functions, if there are any.
-    fn running_old_bodies(&self, published: &[String]) -> Option<String> {
+    /// A sentence about each of those functions that has a frame which does not take the change.
+    fn running_old_bodies(&self, published: &[String], reentry: Option<&Reentry>) -> Vec<String> {
         if published.is_empty() || self.activities.borrow().is_empty() {
-            return None;
+            return Vec::new();
         }
-        let mut keys = FxHashSet::from_iter(published);
+        let mut owners = FxHashSet::from_iter(published.iter().map(|key| owner(key)));
         let (stacks, modules) = (self.stacks.borrow(), self.modules.borrow());
-        let running = stacks.frames(&modules).filter(|frame| keys.remove(&frame.function.key));
-        let names = Vec::from_iter(running.map(|frame| format!("`{}`", frame.function.name)));
-        (!names.is_empty()).then(|| {
-            format!("a running frame of {} finishes its old body", names.join(", and of "))
-        })
+        let left = stacks.frames(&modules).filter(|it| reentry.is_none_or(|by| !by.replaces(it)));
+        let old = left.filter(|frame| owners.remove(owner(&frame.function.key)));
+        old.map(|frame| self.fate_of(&frame)).collect()
     }
 }
 

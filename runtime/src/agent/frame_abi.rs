@@ -11,6 +11,9 @@
 //! Records are not linked, so entering a function touches no shared word. The agent finds them by
 //! scanning the stack, which also carries it across C frames.
 
+use std::{iter, slice};
+
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use crate::native::sites::anchored_site;
@@ -29,6 +32,8 @@ pub struct FrameDescriptor {
     pub assumptions: Vec<u64>,
     pub points: Vec<Point>,
     pub locals: Vec<Local>,
+    /// If the function can wait, where the frame holds the address of its activation.
+    pub activation: Option<u32>,
 }
 
 /// A place where the function can be found waiting or stopped.
@@ -37,11 +42,16 @@ pub struct Point {
     pub site: u64,
     /// The last local to have come into scope. The rest follow through [`Local::outer`].
     pub innermost_local: Option<u32>,
+    /// The number of the [`Place`](super::waiting_abi::Place) whose call this is.
+    pub place: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Local {
+    /// Empty for one of the compiler's own.
     pub name: String,
+    /// Tells it from the other locals of its definition.
+    pub number: u32,
     pub outer: Option<u32>,
     /// Where its slot is, in bytes from the record.
     pub offset: u32,
@@ -51,13 +61,45 @@ pub struct Local {
 }
 
 impl FrameDescriptor {
-    /// Position-independent bytes that need no alignment: a `u32` length, then that many more.
-    pub fn encode(&self) -> Vec<u8> {
-        let mut bytes = Vec::with_capacity(256);
-        bytes.extend([0; 4]);
-        let mut bytes = postcard::to_extend(self, bytes).expect("a Vec has room");
-        let length = bytes.len() as u32 - 4;
-        bytes[..4].copy_from_slice(&length.to_le_bytes());
-        bytes
+    /// The locals that are in scope at a point, outermost first.
+    pub fn in_scope(&self, point: &Point) -> Vec<&Local> {
+        let local = |index: Option<u32>| self.locals.get(index? as usize);
+        let inward = iter::successors(local(point.innermost_local), |last| local(last.outer));
+        let mut locals = Vec::from_iter(inward);
+        locals.reverse();
+        locals
     }
+}
+
+impl Local {
+    /// Where its value is.
+    ///
+    /// # Safety
+    /// It is in scope in the frame whose record is at `record`.
+    pub unsafe fn address_in(&self, record: usize) -> usize {
+        let slot = record + self.offset as usize;
+        // SAFETY: the slot is in the frame.
+        if self.indirect { unsafe { (slot as *const usize).read_volatile() } } else { slot }
+    }
+}
+
+/// Position-independent bytes that need no alignment: a `u32` length, then that many more.
+pub fn encode(value: &impl Serialize) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(256);
+    bytes.extend([0; 4]);
+    let mut bytes = postcard::to_extend(value, bytes).expect("a Vec has room");
+    let length = bytes.len() as u32 - 4;
+    bytes[..4].copy_from_slice(&length.to_le_bytes());
+    bytes
+}
+
+/// # Safety
+/// What [`encode`] gave is at `address`.
+pub unsafe fn decode<T: DeserializeOwned>(address: usize) -> Option<T> {
+    // SAFETY: as the caller promises.
+    let bytes = unsafe {
+        let length = (address as *const u32).read_unaligned();
+        slice::from_raw_parts((address + size_of::<u32>()) as *const u8, length as usize)
+    };
+    postcard::from_bytes(bytes).ok()
 }

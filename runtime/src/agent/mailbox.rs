@@ -17,10 +17,12 @@ static MAILBOX: Mutex<Mailbox> = Mutex::new(Mailbox {
     input: VecDeque::new(),
     is_resting: false,
     expects_task: false,
+    attends_boundaries: false,
+    is_held: false,
 });
 static CHANGED: Condvar = Condvar::new();
-/// Whether there is a task: all that a frame boundary looks at.
-static HAS_TASK: AtomicBool = AtomicBool::new(false);
+/// Whether there is a task, or other work: all that a frame boundary looks at.
+static HAS_WORK: AtomicBool = AtomicBool::new(false);
 static LAST_TAKEN: AtomicU64 = AtomicU64::new(0);
 static PROGRAM_THREAD: OnceLock<Interrupter> = OnceLock::new();
 
@@ -31,6 +33,9 @@ struct Mailbox {
     /// Whether the program's thread is idle or in the break loop, with nothing to interrupt.
     is_resting: bool,
     expects_task: bool,
+    /// Whether the agent has work of its own for a frame boundary.
+    attends_boundaries: bool,
+    is_held: bool,
 }
 
 pub struct Letter {
@@ -70,6 +75,7 @@ pub fn send(command: Command) -> Option<Event> {
         Command::Task(id, task) => {
             mailbox.tasks.push_back(Letter { id, task, sent: Instant::now() })
         }
+        Command::Hold(is_held) => mailbox.is_held = is_held,
         Command::Input(bytes) => mailbox.input.push_back(bytes),
         Command::Inquire(id) => {
             answer = mailbox.position(id).map(|_| Event::Waiting(id));
@@ -106,7 +112,7 @@ pub fn expect_task() {
 /// Stays awake for about as long as a small change takes to compile.
 fn linger() {
     let end = Instant::now() + Duration::from_micros(200);
-    while !has_task() && Instant::now() < end {
+    while !has_work() && Instant::now() < end {
         std::thread::yield_now();
     }
 }
@@ -117,7 +123,7 @@ impl Mailbox {
     }
 
     fn update_flags(&self) {
-        HAS_TASK.store(!self.tasks.is_empty(), Relaxed);
+        HAS_WORK.store(!self.tasks.is_empty() || self.attends_boundaries || self.is_held, Relaxed);
         match PROGRAM_THREAD.get() {
             Some(thread) if self.interrupts.is_empty() => thread.cancel(),
             Some(thread) => thread.interrupt(),
@@ -148,13 +154,20 @@ pub fn open() {
 
 /// In a forked child, where no command can come, forgets those that were waiting.
 pub fn close() {
-    HAS_TASK.store(false, Relaxed);
+    HAS_WORK.store(false, Relaxed);
     PROGRAM_THREAD.get().inspect(|thread| thread.cancel());
 }
 
 #[inline]
-pub fn has_task() -> bool {
-    HAS_TASK.load(Relaxed)
+pub fn has_work() -> bool {
+    HAS_WORK.load(Relaxed)
+}
+
+/// Says whether frame boundaries have work even if there is no task.
+pub fn attend_boundaries(attends: bool) {
+    let mut mailbox = MAILBOX.lock();
+    mailbox.attends_boundaries = attends;
+    mailbox.update_flags();
 }
 
 pub fn take_task() -> Option<Letter> {
@@ -164,6 +177,13 @@ pub fn take_task() -> Option<Letter> {
 /// The request that the program's thread is working on, if it has not finished. It takes no lock.
 pub fn last_taken() -> RequestId {
     LAST_TAKEN.load(Relaxed)
+}
+
+/// The next task, if the daemon has said that one is sure to come.
+pub fn take_promised_task() -> Option<Letter> {
+    let mut mailbox = MAILBOX.lock();
+    CHANGED.wait_while(&mut mailbox, |mailbox| mailbox.is_held && mailbox.tasks.is_empty());
+    mailbox.is_held.then(|| mailbox.take_task()).flatten()
 }
 
 pub fn take_restart() -> Option<Letter> {

@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::activity::Purpose;
 use super::registry::registry;
 use super::stack::RunningFrame;
+use super::waiting::{Carried, Reentry, name_of_local};
 use super::{Agent, Change, DefaultValue, GlobalLayout, Migration, Problem, threads};
 use crate::guard::Guard;
 use crate::migrate::{self, FieldDefault, Obstacle, Request, Role, Root};
@@ -13,28 +14,43 @@ use crate::migrate::{self, FieldDefault, Obstacle, Request, Role, Root};
 impl Agent {
     /// Whether the migration would succeed if nothing were running on this thread.
     pub(super) fn rehearse(&self, migration: &Migration, change: &Change) -> Result<(), Problem> {
-        migrate_data(migration, change, &[], false).map(|(data, _)| data.undo())
+        migrate_data(migration, change, Vec::new(), &[], false).map(|(data, _)| data.undo())
     }
 
-    /// Gives the data its new layouts. The globals' new addresses go in the registry's journal.
+    /// Gives the data its new layouts, and with it the locals of `reentry`. The globals' new addresses
+    /// go in the registry's journal.
     pub(super) fn migrate(
         &self,
         migration: &Migration,
         change: &Change,
+        reentry: Option<&mut Reentry>,
     ) -> Result<migrate::Migration, Problem> {
-        // Its later expressions are compiled already, and have no frames to be judged by.
-        if self.activities.borrow().iter().any(|activity| activity.purpose != Purpose::Main) {
-            return Err(needs_restart("an evaluation has not ended"));
+        let mut frames = Vec::from_iter(self.stacks.borrow().frames(&self.modules.borrow()));
+        frames.retain(|frame| reentry.as_ref().is_none_or(|by| !by.replaces(frame)));
+        let in_the_way = self.running_obstacle(migration, &frames);
+        let carried = reentry.as_ref().map(|it| it.carried()).unwrap_or_default();
+        let roots = carried.iter().map(Carried::root).collect();
+        let runs_code =
+            migration.has_initialisers || reentry.as_ref().is_some_and(|it| it.may_run_code());
+        let (data, globals) = match in_the_way {
+            None => migrate_data(migration, change, roots, &frames, runs_code)?,
+            Some(obstacle) => {
+                // What a restart would not get past is said now. And old code still fits types that
+                // are only named otherwise, or have gained a variant.
+                let (data, globals) =
+                    migrate_data(migration, change, roots, &[], runs_code).map_err(|it| {
+                        Problem { message: format!("{}\nalso, {obstacle}", it.message), ..it }
+                    })?;
+                if data.moves_bytes() || migration.types.is_empty() {
+                    data.undo();
+                    return Err(needs_restart(&obstacle));
+                }
+                (data, globals)
+            }
+        };
+        if let Some(reentry) = reentry {
+            reentry.migrated(carried, |index| data.address(globals.len() + index));
         }
-        let frames = Vec::from_iter(self.stacks.borrow().frames(&self.modules.borrow()));
-        if let Some(frame) = frames.iter().rfind(|frame| migration.stale.includes(&frame.function))
-        {
-            let name = &frame.function.name;
-            let obstacle = format!("a running frame of `{name}` can reach code for the old layout");
-            return Err(needs_restart(&obstacle));
-        }
-
-        let (data, globals) = migrate_data(migration, change, &frames, migration.has_initialisers)?;
         let mut registry = registry();
         for (index, (key, old)) in globals.into_iter().enumerate() {
             if let Some(new) = data.address(index).filter(|&new| new != old) {
@@ -43,15 +59,41 @@ impl Agent {
         }
         Ok(data)
     }
+
+    /// Why code that runs on, in `frames`, would not fit the new layouts.
+    fn running_obstacle(&self, migration: &Migration, frames: &[RunningFrame]) -> Option<String> {
+        let stale = frames.iter().rev().filter(|frame| migration.stale.includes(&frame.function));
+        let mut seen = FxHashSet::default();
+        let stale = stale.filter(|frame| seen.insert(&frame.function.name));
+        let mut obstacles = Vec::from_iter(stale.map(|frame| {
+            let name = &frame.function.name;
+            match self.has_lost_its_place(frame) {
+                true => {
+                    format!("the running `{name}` cannot go on in new code from where it waits")
+                }
+                false => format!("a running frame of `{name}` can reach code for the old layout"),
+            }
+        }));
+        // Its later expressions are compiled already, and have no frames to be judged by.
+        if self.activities.borrow().iter().any(|activity| activity.purpose != Purpose::Main) {
+            obstacles.push("an evaluation has not ended".into());
+        }
+        // Only at a boundary can they be converted.
+        if migration.retypes_locals && obstacles.is_empty() && !self.levels.borrow().is_empty() {
+            obstacles.push("a local of a stopped frame may take another type".into());
+        }
+        (!obstacles.is_empty()).then(|| obstacles.join(", and "))
+    }
 }
 
 /// The key and the old address of each global. They are the first roots.
 type Globals<'a> = Vec<(&'a str, usize)>;
 
-/// The locals of `frames` must stay as they are.
+/// The locals that are `carried` come after the globals. Those of `frames` must stay as they are.
 fn migrate_data<'a>(
     migration: &'a Migration,
     change: &Change,
+    carried: Vec<Root<'_>>,
     frames: &[RunningFrame],
     runs_code: bool,
 ) -> Result<(migrate::Migration, Globals<'a>), Problem> {
@@ -65,13 +107,14 @@ fn migrate_data<'a>(
             globals.push((&**key, address));
         }
     }
+    roots.extend(carried);
 
     // A recursion has many frames of one function, so each local is named once.
     let (mut names, mut locals) = (FxHashMap::default(), Vec::new());
     for frame in frames {
         // SAFETY: the frame waits for this change.
         for (local, address) in unsafe { frame.locals() } {
-            let name = || format!("`{}` in the running `{}`", local.name, frame.function.name);
+            let name = || name_of_local(&local.name, &frame.function.name);
             names.entry(std::ptr::from_ref(local)).or_insert_with(name);
             locals.push((local, address));
         }
@@ -136,7 +179,7 @@ fn entries_left_behind<'a>(migration: &'a Migration, change: &Change) -> FxHashM
     keys.filter_map(|key| Some((registry.entry(key)?, key.split([' ', '#']).next()?))).collect()
 }
 
-fn needs_restart(obstacle: &str) -> Problem {
+pub(super) fn needs_restart(obstacle: &str) -> Problem {
     let obstacle = format!("{obstacle}; send the change again with `restart-main` to unwind it");
     Problem { kind: Problem::RESTART_NEEDED.into(), ..refusal(obstacle) }
 }

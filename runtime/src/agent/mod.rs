@@ -13,7 +13,7 @@
 //! is told by [`Next`] to leave in turn.
 //!
 //! `change` installs and evaluates, with `registry`, `modules` and `migration`. `break_loop` stops.
-//! `stack` finds running frames for all of them.
+//! `waiting` moves frames into new code. `stack` finds running frames for all of them.
 
 mod activity;
 mod break_loop;
@@ -31,6 +31,8 @@ mod stack;
 mod streams;
 mod threads;
 mod unattended;
+mod waiting;
+pub mod waiting_abi;
 
 use std::cell::{Cell, RefCell};
 use std::ffi::OsString;
@@ -44,10 +46,12 @@ pub use unattended::run_unattended;
 use crate::guard::{self, Transfer};
 use activity::Activity;
 use break_loop::Level;
+use change::Progress;
 use mailbox::Letter;
 use modules::Modules;
 use stack::Stacks;
 use streams::Streams;
+use waiting::{Reentry, Waiting};
 
 pub struct Settings {
     /// The program's name, then its arguments.
@@ -75,6 +79,9 @@ struct Agent {
     leaving: Cell<Option<Leaving>>,
     /// A change that waits for `main` to be unwound.
     postponed: Cell<Option<Letter>>,
+    /// An installed change whose expressions wait for its frames to be entered.
+    unfinished: Cell<Option<Box<Progress>>>,
+    waiting: Waiting,
     enters_main: Cell<bool>,
     /// How many of the program's own initialisers have finished.
     initialised: Cell<usize>,
@@ -92,6 +99,8 @@ enum Next {
     Stay,
     Unwind,
     Transfer(Transfer),
+    /// Replace the frames that wait at this boundary.
+    Reenter(Box<Reentry>),
     /// Go on from an interrupt.
     Resume,
 }
@@ -114,6 +123,8 @@ pub fn run(settings: &Settings, deliver: impl Fn(Vec<Event>) + Sync + 'static) -
         result: Cell::new(None),
         leaving: Cell::new(None),
         postponed: Cell::new(None),
+        unfinished: Cell::new(None),
+        waiting: Waiting::default(),
         enters_main: Cell::new(false),
         initialised: Cell::new(0),
     }));
@@ -128,6 +139,10 @@ pub fn run(settings: &Settings, deliver: impl Fn(Vec<Event>) + Sync + 'static) -
     loop {
         agent.leaving.set(None);
         if let Some(letter) = agent.postponed.take() {
+            agent.perform(letter);
+        } else if agent.enters_main.get()
+            && let Some(letter) = agent.take_promised_task()
+        {
             agent.perform(letter);
         } else if agent.enters_main.take() {
             agent.run_main();
@@ -157,6 +172,12 @@ impl Agent {
             Ok(letter) => self.perform(letter),
             Err(interrupts) => self.end_requests(&interrupts),
         }
+    }
+
+    /// While the program is stopped, the change that is promised waits for a restart.
+    fn take_promised_task(&self) -> Option<Letter> {
+        self.flush();
+        self.levels.borrow().is_empty().then(mailbox::take_promised_task).flatten()
     }
 
     /// Replies first: nobody need wait for modules to be unloaded.

@@ -138,6 +138,11 @@ impl Modules {
         self.loaded.entry(id).and_modify(|module| module.was_published = true);
     }
 
+    /// Keeps a module loaded until [`Self::release`].
+    pub fn hold(&mut self, id: ModuleId) {
+        self.loaded.get_mut(&id).expect("it is loaded").holders += 1;
+    }
+
     pub fn release(&mut self, id: ModuleId) {
         let module = self.loaded.get_mut(&id).expect("a held module is loaded");
         module.holders -= 1;

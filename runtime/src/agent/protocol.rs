@@ -21,6 +21,9 @@ pub enum Command {
     Interrupt(RequestId),
     /// Asks for [`Event::Waiting`], if that task has not begun.
     Inquire(RequestId),
+    /// Says whether a change is sure to come, which the next frame boundary, or the next entry of
+    /// `main`, should wait for.
+    Hold(bool),
     /// Answers [`Event::NeedInput`]. No bytes is the end of the input.
     Input(Vec<u8>),
 }
@@ -76,6 +79,8 @@ pub struct Migration {
     pub stale: Stale,
     /// Whether initialisers run after it, which may change the data and then undo it by failing.
     pub has_initialisers: bool,
+    /// Whether a local of a function that can wait has another type than it had.
+    pub retypes_locals: bool,
 }
 
 /// Tells the code that can reach an old layout.

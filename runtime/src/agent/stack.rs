@@ -8,11 +8,10 @@ use std::hint::black_box;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::rc::Rc;
-use std::slice;
 
 use rustc_hash::FxHashMap;
 
-use super::frame_abi::{FRAME_MAGIC, FrameDescriptor, Local, Point};
+use super::frame_abi::{FRAME_MAGIC, FrameDescriptor, Local, Point, decode};
 use super::modules::Modules;
 use crate::guard;
 
@@ -47,7 +46,7 @@ impl Origin {
 /// A function that has been entered and not left.
 #[derive(Clone)]
 pub struct RunningFrame {
-    record: usize,
+    pub record: usize,
     pub function: Rc<FrameDescriptor>,
     pub point: Option<Point>,
 }
@@ -97,8 +96,9 @@ impl Stacks {
             // A frame can be stopped between writing its record's words.
             modules.containing(descriptor)?;
             // SAFETY: a record points to a descriptor, and its module is loaded.
-            let function =
-                decoded.entry(descriptor).or_insert_with(|| unsafe { decode(descriptor) });
+            let function = decoded
+                .entry(descriptor)
+                .or_insert_with(|| unsafe { decode::<FrameDescriptor>(descriptor) }.map(Rc::new));
             let function = function.clone()?;
             let point = function.points.get(point as usize).copied();
             Some(RunningFrame { record, function, point })
@@ -134,16 +134,9 @@ impl RunningFrame {
     /// # Safety
     /// The frame is still running.
     pub unsafe fn locals(&self) -> Vec<(&Local, usize)> {
-        let local = |index: Option<u32>| self.function.locals.get(index? as usize);
-        let innermost = local(self.point.and_then(|point| point.innermost_local));
-        let mut locals = Vec::from_iter(std::iter::successors(innermost, |last| local(last.outer)));
-        locals.reverse();
-        let locate = |local: &Local| {
-            let slot = self.record + local.offset as usize;
-            // SAFETY: the slot is in the frame.
-            if local.indirect { unsafe { read(slot) } } else { slot }
-        };
-        locals.into_iter().map(|local| (local, locate(local))).collect()
+        let locals = self.point.iter().flat_map(|point| self.function.in_scope(point));
+        // SAFETY: as the caller promises.
+        locals.map(|local| (local, unsafe { local.address_in(self.record) })).collect()
     }
 }
 
@@ -188,13 +181,4 @@ fn words_of(range: &Range<usize>) -> impl Iterator<Item = usize> + use<> {
 unsafe fn read(address: usize) -> usize {
     // SAFETY: the caller gives an aligned, readable word.
     unsafe { (address as *const usize).read_volatile() }
-}
-
-unsafe fn decode(address: usize) -> Option<Rc<FrameDescriptor>> {
-    // SAFETY: the caller gives what `FrameDescriptor::encode` wrote.
-    let bytes = unsafe {
-        let length = (address as *const u32).read_unaligned();
-        slice::from_raw_parts((address + size_of::<u32>()) as *const u8, length as usize)
-    };
-    postcard::from_bytes(bytes).ok().map(Rc::new)
 }

@@ -8,6 +8,7 @@
 mod failure;
 mod fibers;
 mod interrupt;
+mod landing;
 mod restarts;
 mod signals;
 mod stacks;
@@ -20,6 +21,7 @@ use std::{mem, ptr};
 pub use self::failure::{Cause, Failure};
 pub use self::fibers::{stack_parts, waiting_frames};
 pub use self::interrupt::Interrupter;
+pub use self::landing::Landing;
 pub use self::restarts::{Restart, Transfer};
 pub use self::signals::BlockedSignals;
 pub use self::stacks::spare_stacks;

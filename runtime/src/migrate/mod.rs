@@ -47,6 +47,7 @@ pub use self::obstacle::Obstacle;
 use self::reach::Fallback;
 use self::snapshot::Snapshot;
 use self::succession::Succession;
+pub use self::succession::current;
 use self::survey::{Fate, Survey};
 use self::types::Pair;
 use crate::abi::Shape;

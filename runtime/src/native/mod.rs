@@ -15,6 +15,7 @@ pub mod machine;
 pub mod arena;
 pub mod backtrace;
 pub mod chain;
+pub mod clock;
 pub mod conditions;
 mod cursors;
 pub mod failure;

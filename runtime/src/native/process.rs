@@ -9,7 +9,7 @@ use super::lock::Lock;
 use super::machine::Caller;
 use super::memory::{Slice, borrow};
 use super::sys::{self, Time};
-use super::{faults, output};
+use super::{clock, faults, output};
 use crate::abi::Site;
 
 /// How long a blocking call may take to notice an interrupt.
@@ -65,24 +65,16 @@ entry! {
     }
 }
 
-/// `now-ns`.
-#[unsafe(no_mangle)]
-pub extern "C" fn flan_now() -> i64 {
-    let mut now = Time::default();
-    sys::clock_gettime(sys::CLOCK_MONOTONIC, &mut now);
-    now.seconds * 1_000_000_000 + now.nanoseconds
-}
-
 entry! {
     /// `sleep-ms`.
     unsafe fn flan_sleep(site: Site, milliseconds: i64) {
         let caller = Caller::of_entry();
         output::flush();
         let longest = failure::protection().map_or(i64::MAX, |_| POLL_MILLISECONDS * 1_000_000);
-        let end = flan_now().saturating_add(milliseconds.max(0).saturating_mul(1_000_000));
+        let end = clock::system().saturating_add(milliseconds.max(0).saturating_mul(1_000_000));
         loop {
             failure::poll(site, caller);
-            let step @ 1.. = (end - flan_now()).min(longest) else { break };
+            let step @ 1.. = (end - clock::system()).min(longest) else { break };
             let time = Time { seconds: step / 1_000_000_000, nanoseconds: step % 1_000_000_000 };
             sys::nanosleep(&time, None);
         }

@@ -42,11 +42,9 @@ fn a_running_loop_calls_the_new_body(project: &Project) {
 fn a_running_loop_and_its_callee_change_together(project: &Project) {
     let (_daemon, mut client) = project.start(LOOPING);
     let changed = LOOPING.replace("i64 1)", "i64 5)").replace("latest (step)", "latest (- (step))");
-    let note = client.eval(&changed).success().err();
-    assert!(note.contains("`main`") && note.contains("old body"), "{note}");
-    client.until("latest", "5");
-    client.restart("restart-main");
+    client.value(&changed);
     client.until("latest", "-5");
+    assert_eq!(client.value("entries"), "1");
 }
 
 fn an_edit_back_to_the_first_text_is_applied(project: &Project) {

@@ -2,7 +2,7 @@
 
 use flan_tests::live::json;
 
-use crate::project::{LOOPING, Project, next_frame};
+use crate::project::{BURIED_BOUNDARY, LOOPING, Project, next_frame};
 
 crate::scenarios! {
     EVERYWHERE: [
@@ -15,7 +15,7 @@ crate::scenarios! {
         a_failed_initialiser_undoes_the_migration,
         an_undone_migration_keeps_nested_storage_whole,
     ],
-    BOTH_SHAPES: [a_local_pointer_is_an_obstacle, a_suspended_evaluation_is_an_obstacle],
+    BOTH_SHAPES: [a_local_pointer_is_an_obstacle, a_layout_change_waits_for_a_suspended_evaluation],
 }
 
 const BALLS: &str = "
@@ -46,7 +46,7 @@ fn broken_callers_are_all_listed(project: &Project) {
 fn frames_and_stored_functions_keep_the_old_signature(project: &Project) {
     let source =
         LOOPING.replace("latest (step)", "latest (i64 (step))") + "(defvar kept (Fn [] i64))";
-    let (_daemon, mut client) = project.start(&source);
+    let (_daemon, mut client) = project.start(&source.replace("(frame-boundary)", BURIED_BOUNDARY));
     client.value("(set kept step)");
     let note = client.eval("(defn step [] f64 2.5)").success().err();
     assert!(note.contains("old"), "{note}");
@@ -79,7 +79,7 @@ fn globals_migrate_under_a_running_loop(project: &Project) {
 
 fn a_running_frame_is_an_obstacle_until_main_restarts(project: &Project) {
     let source = LOOPING.replace("latest (step)", "latest (i64 favourite.speed)") + BALLS;
-    let (_daemon, mut client) = project.start(&source);
+    let (_daemon, mut client) = project.start(&source.replace("(frame-boundary)", BURIED_BOUNDARY));
     let code = "(defstruct Ball [speed i32 x i32])";
     let failure = client.eval(code).failure("`main`");
     assert!(failure.err.contains("restart-main"), "{}", failure.err);
@@ -144,18 +144,21 @@ fn a_local_pointer_is_an_obstacle(project: &Project) {
     let (_daemon, mut client) = project.start(&format!(
         "{BALLS}(defn find-speed [] (Ptr i32) (addr favourite.speed))
          (defn main [] ()
-           (let [speed (find-speed)] (while true (+= (deref speed) 0) (sleep-ms 1) (frame-boundary))))"
+           (let [speed (find-speed)] (while true (+= (deref speed) 0) (sleep-ms 1) {BURIED_BOUNDARY})))"
     ));
     let failure = client.eval("(defstruct Ball [speed i32 x i32])").failure("speed");
     assert!(failure.err.contains("main"), "{}", failure.err);
 }
 
-fn a_suspended_evaluation_is_an_obstacle(project: &Project) {
+fn a_layout_change_waits_for_a_suspended_evaluation(project: &Project) {
     let (_daemon, mut client) = project.start(BALLS);
     let code = "(restart-case (at balls 3) (skip [] favourite)) favourite.speed";
     let id = client.send(json!({"op": "eval", "code": code, "break": 1}));
     client.stopped(1);
-    client.eval("(defstruct Ball [speed i32 x i32])").failure("evaluation");
+    let change = client.send(json!({"op": "eval", "code": "(defstruct Ball [speed i32 x i32])"}));
+    client.wait_for(&change, |message| message.has("waiting-for-frame"));
     client.restart("skip");
     assert_eq!(client.finish(&id).success().values(), ["(Ball {:x 7 :speed 8})", "8"]);
+    client.finish(&change).success();
+    assert_eq!(client.value("favourite"), "(Ball {:speed 8 :x 7})");
 }

@@ -15,6 +15,7 @@ mod modules;
 mod pointers;
 mod project;
 mod protocol;
+mod waiting;
 mod watching;
 
 use flan_tests::Backend;
@@ -72,6 +73,7 @@ fn main() {
         modules::SCENARIOS,
         pointers::SCENARIOS,
         protocol::SCENARIOS,
+        waiting::SCENARIOS,
         watching::SCENARIOS,
     ];
     let trials = modules.into_iter().flatten().flat_map(|&(name, setups, scenario)| {

@@ -21,6 +21,9 @@ pub const LOOPING: &str = "\
     (frame-boundary)))
 ";
 
+/// A boundary under a frame of the prelude's, so that the frames outside keep their code.
+pub const BURIED_BOUNDARY: &str = "(any? [0] (fn [_ i64] bool (frame-boundary) true))";
+
 pub struct Project {
     sandbox: Sandbox,
     pub setup: Setup,

@@ -7,7 +7,7 @@ use std::{fs, thread};
 
 use flan_tests::live::Daemon;
 
-use crate::project::{LOOPING, Project};
+use crate::project::{BURIED_BOUNDARY, LOOPING, Project};
 
 crate::scenarios! {
     EVERYWHERE: [a_save_is_applied_however_it_is_made],
@@ -102,6 +102,7 @@ fn imports_are_watched(project: &Project) {
 fn a_restart_brings_the_save_that_needed_it(project: &Project) {
     let program = |fields: &str| {
         let main = LOOPING.replace("latest (step)", "latest point.y");
+        let main = main.replace("(frame-boundary)", BURIED_BOUNDARY);
         format!("(defstruct Point [{fields}]) (defvar point Point (Point {{:y 5}}))\n{main}")
     };
     let (daemon, mut client) = project.start(&program("x i64 y i64"));

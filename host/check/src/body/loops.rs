@@ -87,10 +87,10 @@ impl<'a> Checker<'a> {
         let (id, first_local, first_assigned) =
             (LoopId(state.loop_count), state.locals.len(), state.assigned.len());
         state.loop_count += 1;
-        state.loops.push(OpenLoop { id, label, broken: false, takes_changes: false });
+        state.loops.push(OpenLoop { id, label, broken: false });
         let checked = self.scoped(|checker| check(checker, id));
         let state = &mut self.body;
-        let OpenLoop { broken, takes_changes, .. } = state.loops.pop().expect("it was pushed");
+        let OpenLoop { broken, .. } = state.loops.pop().expect("it was pushed");
         let (kind, body) = checked?;
 
         let mut assigned = state.assigned.split_off(first_assigned);
@@ -100,17 +100,10 @@ impl<'a> Checker<'a> {
         if !state.loops.is_empty() {
             state.assigned.extend(&assigned);
         }
-        if takes_changes {
-            // Each turn becomes a function of its own, which is known only now.
-            for local in state.locals_in_scope().collect::<Vec<_>>() {
-                state.locals[local.index()].captured = true;
-            }
-        }
         let is_endless =
             matches!(kind, LoopKind::While(test) if matches!(test.kind, ExprKind::Bits(1)));
         let assigned = self.arena.alloc_slice_copy(&assigned);
-        let kind =
-            ExprKind::Loop(self.arena.alloc(Loop { id, kind, body, assigned, takes_changes }));
+        let kind = ExprKind::Loop(self.arena.alloc(Loop { id, kind, body, assigned }));
         self.node(kind, if is_endless && !broken { Type::NEVER } else { Type::UNIT }, span)
     }
 
@@ -268,10 +261,6 @@ impl<'a> Checker<'a> {
     pub(super) fn frame_boundary(&mut self, form: &'a Form<'a>) -> Checked<Node<'a>> {
         let [] = self.parts(form, "(frame-boundary)")?;
         self.body.possible_removals += u32::from(self.is_live());
-        let (first, is_live) = (self.reachable_loops().0, self.is_live());
-        if let Some(innermost) = self.body.loops[first..].last_mut() {
-            innermost.takes_changes = is_live;
-        }
         self.node(ExprKind::FrameBoundary, Type::UNIT, form.span)
     }
 }

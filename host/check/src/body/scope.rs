@@ -59,7 +59,6 @@ pub(super) struct OpenLoop {
     pub id: LoopId,
     pub label: Option<Name>,
     pub broken: bool,
-    pub takes_changes: bool,
 }
 
 impl BodyState<'_> {
@@ -71,10 +70,6 @@ impl BodyState<'_> {
         let function =
             self.enclosing.iter().rfind(|inner| matches!(inner.boundary, Boundary::Function(..)));
         function.is_some_and(|function| local.index() >= function.first_local)
-    }
-
-    pub(super) fn locals_in_scope(&self) -> impl Iterator<Item = LocalId> {
-        self.bindings.iter().map(|binding| binding.local)
     }
 }
 

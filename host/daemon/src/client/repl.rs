@@ -166,7 +166,8 @@ impl Repl {
         self.perform(request, show)
     }
 
-    /// Sends a request and waits for its end. One that stops in the break loop is left there.
+    /// Sends a request and waits for its end. One that stops in the break loop is left there, and
+    /// so is one that waits for the user to take a restart.
     fn perform(&mut self, request: Message, show: fn(&Message) -> String) -> Result<(), Report> {
         let (may_stop, level) = (request.get("break").is_some(), self.level);
         let awaits_stop = request.text("op") == Some("interrupt");
@@ -176,7 +177,9 @@ impl Repl {
             let message = self.receive(self.messages.recv().ok().flatten())?;
             terminal::write_output(&show(&message));
             is_stop_coming |= awaits_stop && message.has_status("interrupted");
-            if connection::is_end_of(&message, id) || (may_stop && self.level > level) {
+            let is_parked = self.level > 0 && message.has_status("waiting-for-frame");
+            if connection::is_end_of(&message, id) || is_parked || (may_stop && self.level > level)
+            {
                 break;
             }
         }

@@ -61,7 +61,8 @@ impl Job {
 impl State {
     /// nREPL's `interrupt`, of the request `id` if one is named.
     pub(super) fn interrupt(&mut self, daemon: &Daemon, asker: Reply, id: Option<&Value>) {
-        let has_work = self.active.values().chain(&self.queue).any(|job| job.belongs_to(&asker));
+        let mut jobs = self.active.values().chain(&self.queue).chain(&self.parked.jobs);
+        let has_work = jobs.any(|job| job.belongs_to(&asker));
         if id.is_some() {
             let is_meant = |job: &Job| {
                 job.belongs_to(&asker)
@@ -103,6 +104,11 @@ impl State {
         picked: impl Fn(&Job) -> bool,
         may_stop: bool,
     ) -> bool {
+        // What was parked behind a job that ends here need wait no longer.
+        if self.parked.jobs.iter().any(&picked) {
+            self.requeue_parked();
+            daemon.turn.notify_one();
+        }
         let (queued, kept): (VecDeque<_>, _) = self.queue.drain(..).partition(&picked);
         self.queue = kept;
         let active = self.active.iter().filter(|(_, job)| picked(job));
@@ -110,6 +116,7 @@ impl State {
         let found = !queued.is_empty() || !active.is_empty();
         queued.into_iter().for_each(|job| job.finish(Ending::Interrupted, Timings::default()));
         active.into_iter().for_each(|id| self.cancel(daemon, id, may_stop));
+        self.update_hold(daemon);
         found
     }
 

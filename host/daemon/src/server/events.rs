@@ -67,7 +67,8 @@ impl State {
                 }),
                 Event::Finished(id, ending, timings) => {
                     self.settle(daemon, id, Verdict::Rollback);
-                    if let Some(job) = self.active.remove(&id) {
+                    let job = self.active.remove(&id);
+                    if let Some(job) = job.and_then(|job| self.park_if_blocked(job, &ending)) {
                         self.end_job(daemon, job, Some(&ending), |job| {
                             job.finish(ending.clone(), timings)
                         });
@@ -80,6 +81,7 @@ impl State {
                 Event::Notice(notice) => terminal::say(notice),
             }
         }
+        self.update_hold(daemon);
         self.flush();
     }
 
@@ -118,7 +120,7 @@ impl State {
     fn installed(&mut self, daemon: &Daemon, id: RequestId) {
         self.settle(daemon, id, Verdict::Commit);
         let Some(job) = self.active.get_mut(&id) else { return };
-        job.phase = Phase::Running;
+        (job.phase, job.request) = (Phase::Running, None);
         self.saves.applied(job);
         for note in std::mem::take(&mut job.notes) {
             job.note(&note);
@@ -138,6 +140,10 @@ impl State {
         }
         let status = if stop.is_some() { "stopped" } else { "resumed" };
         self.stop = stop;
+        if !self.parked.jobs.is_empty() {
+            self.requeue_parked();
+            daemon.turn.notify_one();
+        }
         // What an evaluation printed comes before the news that it stopped.
         self.flush();
         let news = self.break_state().with("status", Value::from_iter([status]));
@@ -153,6 +159,13 @@ impl Job {
                 reply.flush();
             }
             None => terminal::say("the saved change waits for the program's next (frame-boundary)"),
+        }
+    }
+
+    pub(super) fn say_parked(&mut self, why: &str) {
+        self.note(why);
+        if self.reply.is_some() {
+            self.say_waiting();
         }
     }
 

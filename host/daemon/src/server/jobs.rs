@@ -25,8 +25,8 @@ const PATIENCE: Duration = Duration::from_secs(1);
 pub struct Job {
     /// None for what the daemon does unasked. The terminal hears of that.
     pub reply: Option<Reply>,
-    /// What to compile, until that begins.
-    request: Option<Request>,
+    /// What to compile, until it is installed.
+    pub request: Option<Request>,
     /// Where its code starts, for a refusal that has no place of its own.
     pub place: Option<Place>,
     pub options: Options,
@@ -43,6 +43,8 @@ pub struct Job {
     /// What the compiler has to say of the change, if it is installed.
     pub notes: Vec<String>,
     pub phase: Phase,
+    /// Whether it has had to wait for the program to leave the break loop.
+    pub was_parked: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -182,8 +184,8 @@ impl Daemon {
     }
 
     fn compile_next(&'static self, mut state: MutexGuard<'_, State>) {
-        let Some(mut job) = state.queue.pop_front() else { return };
-        let (request, options) = (job.request.take().expect("it was queued"), job.options);
+        let Some(job) = state.next_job() else { return };
+        let (request, options) = (job.request.clone().expect("it was queued"), job.options);
         let id = state.add(job);
         state.transaction = Some(id);
         let needs_child = options.restart_main && matches!(state.program, Program::Dead(_));
@@ -259,7 +261,8 @@ impl State {
             Err(report) => {
                 let job = self.active.remove(&id).expect("it was just found");
                 self.settle(daemon, id, Verdict::Rollback);
-                return self.end_job(daemon, job, None, |job| job.reject(&report));
+                self.end_job(daemon, job, None, |job| job.reject(&report));
+                return self.update_hold(daemon);
             }
         };
 

@@ -17,6 +17,7 @@ mod endpoints;
 mod events;
 mod jobs;
 mod ops;
+mod parked;
 mod saves;
 mod watch;
 
@@ -41,6 +42,7 @@ use child::Child;
 use client::Client;
 use control::Input;
 use jobs::{Job, Verdict};
+use parked::Parked;
 use saves::Saves;
 
 pub struct Settings {
@@ -76,6 +78,7 @@ struct State {
     /// What the compiler has yet to be told of the program's start.
     start_stopped: Option<Option<usize>>,
     saves: Saves,
+    parked: Parked,
 
     program: Program,
     stop: Option<Stop>,

@@ -76,6 +76,12 @@ impl Saves {
         }
     }
 
+    /// Takes back the saves of a job that only running frames have kept out.
+    pub(super) fn await_restart(&mut self, job: &mut Job) {
+        self.awaits_restart |= !job.saved.is_empty();
+        self.pending.extend(mem::take(&mut job.saved));
+    }
+
     /// A job has been installed, which did this to the files' definitions.
     pub(super) fn applied(&mut self, job: &mut Job) {
         let Saved { defined, deleted, overridden } = mem::take(&mut job.summary);

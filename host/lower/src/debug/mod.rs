@@ -126,6 +126,7 @@ impl<'a> Lowerer<'_, 'a> {
         };
         notes.result = code.result;
         notes.is_plain = notes.environment.is_none()
+            && self.current.activation.is_none()
             && code.parameters.len() <= MOST_PLAIN_PARAMETERS
             && code.parameters.iter().all(is_plain)
             && (code.result == Type::UNIT || scalar_type(code.result).is_some());
@@ -209,17 +210,22 @@ impl<'a> Lowerer<'_, 'a> {
         notes.variables.push(Variable { name, ty, scope, is_parameter, slot, offsets });
     }
 
-    /// Notes a use of a local that is at `offset` in the frame with index `frame`. A nested
-    /// function shows those of the enclosing functions' locals that it uses.
+    /// Notes a use of a local that is, or whose address is, at `offset` in the frame with index
+    /// `frame`. A nested function shows those of the enclosing functions' locals that it uses.
     #[inline]
-    pub fn note_capture(&mut self, id: LocalId, frame: u32, offset: u32) {
+    pub fn note_capture(&mut self, id: LocalId, frame: u32, offset: u32, is_indirect: bool) {
         let local = &self.locals[id.index()];
         if let Some(notes) = &mut self.current.notes
             && let (Some(name), Some((slot, frames))) = (local.name, notes.environment)
             && notes.known.insert(id.index())
         {
             let links = (frame + 1..frames).map(|_| LINK);
-            let offsets = [0].into_iter().chain(links).chain([offset]).collect();
+            let offsets = [0]
+                .into_iter()
+                .chain(links)
+                .chain([offset])
+                .chain(is_indirect.then_some(0))
+                .collect();
             let (ty, is_parameter) = (local.ty, false);
             notes.variables.push(Variable { name, ty, scope: 0, is_parameter, slot, offsets });
         }

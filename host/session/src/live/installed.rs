@@ -4,6 +4,8 @@ use flan_check::tree::Instance;
 use flan_check::{DefId, DefKind, Program, Type, TypeList};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::waiting::CallGraph;
+
 use super::anonymous::Family;
 use super::types::{KnownTypes, TypeUpdate};
 
@@ -38,6 +40,7 @@ pub(super) struct Installed {
     /// The last version of each type that has been deleted. Running code may still use it.
     pub deleted_types: FxHashMap<DefId, DeletedType>,
     pub types: KnownTypes,
+    pub call_graph: CallGraph,
     /// How many of the program's files the runtime has been told of.
     pub known_files: usize,
 }
@@ -92,6 +95,7 @@ pub(super) struct Update {
     /// What the user should know, as sentences.
     pub notes: Vec<String>,
     pub types: TypeUpdate,
+    pub call_graph: Option<CallGraph>,
     pub known_files: usize,
 }
 
@@ -103,6 +107,7 @@ impl Installed {
             self.initialised_later.extend(update.initialised);
             self.uninitialised.retain(|id| !self.initialised_later.contains(id));
         }
+        update.call_graph.into_iter().for_each(|revision| self.call_graph.apply(revision));
         let resident = self.resident.get_or_insert_default();
         for (id, variable) in update.variables {
             // Any later mention of a variable comes from moving it.

@@ -31,7 +31,8 @@ impl Live {
         lowering: &Lowering<'_>,
         update: &mut Update,
     ) -> Result<Option<Migration>, Vec<Diagnostic>> {
-        let Some(Reshaped { moved, stale }) = self.reshaped(lowering, update) else {
+        let Some(Reshaped { moved, stale, retypes_locals }) = self.reshaped(lowering, update)
+        else {
             return Ok(None);
         };
 
@@ -56,6 +57,7 @@ impl Live {
             cast_targets: known.cast_targets.iter().cloned().collect(),
             shown_to_c: known.shown_to_c.iter().cloned().collect(),
             stale,
+            retypes_locals,
             has_initialisers: !update.initialised.is_empty(),
         }))
     }

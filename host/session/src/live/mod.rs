@@ -14,6 +14,7 @@ mod saves;
 mod stale;
 mod transaction;
 mod types;
+mod waiting;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -23,7 +24,7 @@ use flan_lower::Fingerprints;
 use flan_plugin_api::Capabilities;
 use flan_runtime::agent::Migration;
 use flan_runtime::storage::TypeTable;
-use flan_syntax::{Diagnostic, FileId, Position, Report, Source, outline};
+use flan_syntax::{Diagnostic, Extent, FileId, Position, Report, Source, outline};
 use rustc_hash::FxHashMap;
 
 pub use lookup::Information;
@@ -46,6 +47,19 @@ pub enum Request {
     Saves,
     /// What `flan reload` built.
     Module(Vec<u8>),
+}
+
+impl Request {
+    /// False if it is seen to be expressions alone, without expanding it.
+    pub fn may_define(&self) -> bool {
+        let Self::Code { text, .. } = self else { return true };
+        let source = Source::new(String::new(), text.clone(), Position::default());
+        let is_definition = |extent: Extent| {
+            let head = source.text[extent.range()].trim_start_matches('(').trim_start();
+            ["def", "import ", "link "].iter().any(|start| head.starts_with(start))
+        };
+        outline(&source, &mut Vec::new()).into_iter().any(is_definition)
+    }
 }
 
 /// What one top-level form of a request was.

@@ -15,6 +15,7 @@ pub(super) struct Reshaped {
     /// The variables whose layout changes, each with its new type.
     pub moved: FxHashMap<DefId, Type>,
     pub stale: Stale,
+    pub retypes_locals: bool,
 }
 
 impl Live {
@@ -58,7 +59,10 @@ impl Live {
                 broken.push(lowering.value_assumption(id));
             }
         }
-        if broken.is_empty() {
+        let revision = update.call_graph.as_ref();
+        let retypes_locals =
+            revision.is_some_and(|it| installed.call_graph.has_locals_retyped_by(it));
+        if broken.is_empty() && !retypes_locals {
             return None;
         }
 
@@ -82,7 +86,7 @@ impl Live {
         broken.extend(
             deleted.filter(|it| holds_address(it.ty)).map(|it| Lowering::key_assumption(&it.key)),
         );
-        Some(Reshaped { moved, stale: self.stale(broken, update) })
+        Some(Reshaped { moved, stale: self.stale(broken, update), retypes_locals })
     }
 
     fn has_another_value(&self, before: Option<&Definition>, now: &Definition) -> bool {

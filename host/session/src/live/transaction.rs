@@ -73,6 +73,7 @@ impl Live {
         };
         Lowering::new(&self.program, Target::Live(live), self.compiler.options.bounds_checks)
             .for_debugger(self.compiler.options.debug)
+            .with_waiters(self.installed.call_graph.waiters.clone())
     }
 
     fn build(
@@ -352,6 +353,7 @@ impl Live {
     ) -> (Lowering<'_>, Front<'_>) {
         let (program, outdated) = (&self.program, &mut transaction.batch.outdated);
         let mut dropped = FxHashSet::default();
+        let mut waiters = self.installed.call_graph.waiters.clone();
         loop {
             let rebuilt: FxHashSet<_> = outdated
                 .iter()
@@ -375,7 +377,7 @@ impl Live {
                     .map(|instance| Item::new(instance, Position::NONE)),
             );
 
-            let lowering = self.lowering();
+            let lowering = self.lowering().with_waiters(waiters.clone());
             let route = |instance| self.route(instance, &rebuilt, Route::Build);
             let front =
                 Front::run(program, Some(&lowering), roots, route, &mut transaction.timings);
@@ -385,6 +387,18 @@ impl Live {
             });
             let unasked: Vec<_> = unasked.map(|root| root.instance).collect();
             if unasked.is_empty() {
+                let (graph, callers) = self.installed.call_graph.revised(program, &front);
+                if !callers.is_empty() && graph.waiters != waiters {
+                    let is_function =
+                        |id: &DefId| program.definition(*id).kind == DefKind::Function;
+                    let known = FxHashSet::from_iter(outdated.iter().copied());
+                    outdated.extend(
+                        callers.into_iter().filter(|id| is_function(id) && !known.contains(id)),
+                    );
+                    waiters = graph.waiters;
+                    continue;
+                }
+                update.call_graph = Some(graph);
                 update.rebuilt_generics = rebuilt.into_iter().collect();
                 return (lowering, front);
             }

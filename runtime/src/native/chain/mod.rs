@@ -163,12 +163,22 @@ impl Exit {
     /// # Safety
     /// This exit's record is linked, and the payload is of the type that it expects with `value`.
     pub unsafe fn transfer(&self, value: i64, payload: &[u8], caller: Caller) -> ! {
-        let mut unwind = || unwind_to(self.record.get(), caller);
+        let mut unwind = || unwind_to(self.record.get(), Some(caller));
         // SAFETY: as the caller promises.
         unsafe {
             deliver(payload, self.out, &mut unwind);
             self.jump(value)
         }
+    }
+
+    /// Makes [`Exit::run`] give `value`, dropping the pending defers.
+    ///
+    /// # Safety
+    /// This exit's record is linked.
+    pub unsafe fn abandon(&self, value: i64) -> ! {
+        unwind_to(self.record.get(), None);
+        // SAFETY: as the caller promises.
+        unsafe { self.jump(value) }
     }
 
     /// Makes [`Exit::run`] give `value`, with no unwinding.
@@ -213,10 +223,11 @@ unsafe fn deliver(payload: &[u8], out: *mut u8, unwind: &mut dyn FnMut()) {
 
 /// Unlinks every record, running the defers.
 pub fn unwind_all(caller: Caller) {
-    unwind_to(ptr::null(), caller);
+    unwind_to(ptr::null(), Some(caller));
 }
 
-fn unwind_to(last: *const Record, caller: Caller) {
+/// The defers run only if there is a `caller` for them.
+fn unwind_to(last: *const Record, caller: Option<Caller>) {
     while let Some(record) = innermost().filter(|&record| !ptr::eq(record, last)) {
         if let Kind::Visit = record.kind {
             // SAFETY: that is its kind.
@@ -224,7 +235,7 @@ fn unwind_to(last: *const Record, caller: Caller) {
             continue;
         }
         flan_pop(record);
-        if let Kind::Defer { action, environment } = record.kind {
+        if let (&Kind::Defer { action, environment }, Some(caller)) = (&record.kind, caller) {
             // SAFETY: compiled code gave the pair, and its frame is intact.
             unsafe { caller.call(action, [environment, 0], &Cell::new(0)) };
         }

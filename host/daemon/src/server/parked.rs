@@ -1,0 +1,76 @@
+//! Changes that wait for the program to leave the break loop.
+//!
+//! A layout change that stopped frames are in the way of is *parked*, and so is every definition
+//! sent after it, to keep their order. Expressions pass, so the stop can still be looked into. When
+//! the stop changes they are all queued again. Until they are through, the agent is told to hold at
+//! its next frame boundary: the old code would only fail again.
+
+use std::collections::VecDeque;
+
+use flan_runtime::agent::{Command, Ending, Problem};
+
+use super::jobs::{Job, Phase};
+use super::{Daemon, State};
+
+#[derive(Default)]
+pub struct Parked {
+    /// Oldest first.
+    pub jobs: VecDeque<Job>,
+    /// What the agent was last told.
+    is_holding: bool,
+}
+
+impl State {
+    /// Parks a job that has ended so, if a restart may let it through. Otherwise gives it back.
+    pub(super) fn park_if_blocked(&mut self, mut job: Job, ending: &Ending) -> Option<Job> {
+        let is_blocked = matches!(ending, Ending::Failed(it) if it.kind == Problem::RESTART_NEEDED);
+        if !is_blocked || self.stop.is_none() || job.request.is_none() || job.options.restart_main {
+            return Some(job);
+        }
+        self.saves.await_restart(&mut job);
+        job.notes.clear();
+        self.park(job, "stopped frames are in its way");
+        None
+    }
+
+    fn park(&mut self, mut job: Job, why: &str) {
+        if !std::mem::replace(&mut job.was_parked, true) {
+            job.say_parked(&format!("the change waits for a restart, since {why}"));
+        }
+        job.phase = Phase::Compiling;
+        self.parked.jobs.push_back(job);
+    }
+
+    /// The next job to compile.
+    pub(super) fn next_job(&mut self) -> Option<Job> {
+        loop {
+            let mut job = self.queue.pop_front()?;
+            let Some(first) = self.parked.jobs.front_mut() else { return Some(job) };
+            if job.options.restart_main {
+                // The frames have to go before the first change can be made.
+                (first.options.restart_main, job.was_parked) = (true, true);
+                self.queue.push_front(job);
+                self.requeue_parked();
+            } else if job.request.as_ref().is_some_and(|request| request.may_define()) {
+                self.park(job, "an earlier one does");
+            } else {
+                return Some(job);
+            }
+        }
+    }
+
+    pub(super) fn requeue_parked(&mut self) {
+        self.parked.jobs.append(&mut self.queue);
+        std::mem::swap(&mut self.parked.jobs, &mut self.queue);
+    }
+
+    /// Tells the agent whether to hold, if that has changed.
+    pub(super) fn update_hold(&mut self, daemon: &Daemon) {
+        let current = self.transaction.and_then(|id| self.active.get(&id));
+        let mut jobs = self.parked.jobs.iter().chain(current).chain(&self.queue);
+        let holds = jobs.any(|job| job.was_parked);
+        if std::mem::replace(&mut self.parked.is_holding, holds) != holds {
+            self.command(daemon, Command::Hold(holds));
+        }
+    }
+}

@@ -1,0 +1,320 @@
+//! Functions whose frames can wait at `(frame-boundary)`, and there take a new version.
+//!
+//! `calls` finds them, and `rewrite` lets each be entered at any call that can wait, a *place*. Here
+//! the result is lowered, behind the shell that [`waiting_abi`] describes. Such a function's locals
+//! are all in its frame record, where the agent finds them, and those that the program can point
+//! to are off the stack, so that they stay where they are when the frame is replaced.
+
+mod calls;
+mod loops;
+mod nodes;
+mod operands;
+mod rewrite;
+mod walk;
+
+use std::sync::Arc;
+
+use flan_check::tree::{self, Expr, Local, LocalId, Node, Reentry};
+use flan_check::{DefId, Definition, ModuleId, Type, TypeKind};
+use flan_plugin_api::ir::{self, Callee, Convention, Data, Op, Relocation, SymbolId, Value};
+use flan_runtime::agent::frame_abi::encode;
+use flan_runtime::agent::waiting_abi::{self, Kept, Place, VIEW, Waiting};
+use flan_syntax::{Bump, Name};
+use rustc_hash::FxHashMap;
+
+pub use calls::{Calls, Waiters};
+use walk::{Wording, hash_of, stem};
+
+use crate::emit::{Address, Lowerer, Operand};
+use crate::ssa::Flow;
+use crate::symbols::WaitingPart;
+use crate::{Content, Key, Lowering, Target};
+
+/// A larger local is kept off the stack, so that a trial entry on top of the old frames has room.
+const MAX_COPIED_BYTES: u32 = 256;
+
+/// A body in which some function can wait.
+pub(crate) struct Rewritten<'a> {
+    /// By the original function's body.
+    functions: FxHashMap<*const Expr<'a>, Enterable<'a>>,
+    locals: Vec<Local>,
+    kept: FxHashMap<LocalId, Kept>,
+}
+
+struct Enterable<'a> {
+    code: tree::Function<'a>,
+    /// See [`Waiting::number`].
+    number: u32,
+    places: Vec<Place>,
+}
+
+/// What a frame has if it can be entered again.
+pub(crate) struct WaitingFrame {
+    /// Where it holds the address of the runtime's record of this call.
+    pub activation: u32,
+    /// The place whose call is being lowered.
+    pub place: Option<u32>,
+    /// How many Arrays of each wording have been viewed.
+    views: FxHashMap<u64, u32>,
+}
+
+impl WaitingFrame {
+    pub fn new(activation: u32) -> Self {
+        Self { activation, place: None, views: FxHashMap::default() }
+    }
+}
+
+impl Lowering<'_> {
+    /// Says which functions can wait, besides `(frame-boundary)` itself.
+    pub fn with_waiters(self, waiters: Arc<Waiters>) -> Self {
+        Self { waiters, ..self }
+    }
+
+    pub(crate) fn calls_of(&self, definition: &Definition, body: &tree::Body<'_>) -> Option<Calls> {
+        let is_live = matches!(self.target, Target::Live(_));
+        (is_live && definition.module != ModuleId::PRELUDE)
+            .then(|| Calls::of(definition.id, body, self))
+    }
+
+    pub(crate) fn rewritten<'a>(
+        &self,
+        body: &tree::Body<'a>,
+        calls: &mut Calls,
+        arena: &'a Bump,
+    ) -> Option<Rewritten<'a>> {
+        let rewritten = calls.wait(&self.waiters).then(|| rewrite::rewrite(self, body, arena))?;
+        let named = rewritten.kept.iter().filter(|(_, kept)| !kept.name.is_empty());
+        let ty = |id: &LocalId| self.live().fingerprints.of(rewritten.locals[id.index()].ty);
+        calls.note_kept(named.map(|(id, kept)| (hash_of(&kept.name), ty(id))));
+        Some(rewritten)
+    }
+
+    /// Defines the module's table of versions, if it has any.
+    pub(crate) fn versions(&self) -> Option<SymbolId> {
+        let defined = self.symbols.iter().filter(|(_, symbol)| {
+            matches!(symbol.key, Key::Waiting(_, WaitingPart::Version))
+                && symbol.content.get().is_some()
+        });
+        let mut versions = Vec::from_iter(defined.map(|(id, _)| id));
+        versions.sort_by_cached_key(|&id| self.name(id));
+        (!versions.is_empty()).then(|| {
+            let key = Key::External(Name::new(waiting_abi::VERSIONS), ir::SymbolKind::DATA);
+            let (table, _) = self.symbols.intern(key);
+            self.define_addresses(table, &(versions.len() as u64).to_le_bytes(), &versions);
+            table
+        })
+    }
+
+    fn define_addresses(&self, symbol: SymbolId, header: &[u8], of: &[SymbolId]) {
+        let offsets = (header.len() as u32..).step_by(8);
+        let relocation = |(&symbol, offset)| Relocation { offset, symbol, addend: 0 };
+        let bytes = [header, &vec![0; 8 * of.len()]].concat();
+        let data = Data {
+            symbol,
+            size: bytes.len() as u32,
+            align: 8,
+            // Read-only addresses would cost each module another mapping.
+            writable: true,
+            bytes: bytes.into(),
+            relocations: of.iter().zip(offsets).map(relocation).collect(),
+        };
+        self.symbols.define(symbol, Content::Data(data));
+    }
+}
+
+impl<'a> Lowerer<'_, 'a> {
+    pub fn with_rewritten(mut self, rewritten: Option<&'a Rewritten<'a>>) -> Self {
+        if let Some(Rewritten { locals, .. }) = rewritten {
+            self.homes.resize(locals.len(), Default::default());
+            (self.locals, self.rewritten) = (locals, rewritten);
+        }
+        self
+    }
+
+    fn enterable(&self, code: tree::Function<'a>) -> Option<&'a Enterable<'a>> {
+        self.rewritten?.functions.get(&std::ptr::from_ref(code.body))
+    }
+
+    /// For code that is never entered again, but whose loops still offer `next-frame`.
+    pub fn with_restartable_turns(&self, code: tree::Function<'a>) -> tree::Function<'a> {
+        self.enterable(code).map_or(code, |enterable| enterable.code)
+    }
+
+    /// Defines `symbol` as a private function for `code`. `write` emits it, from its parameters on.
+    pub fn private_function(
+        &mut self,
+        symbol: SymbolId,
+        code: tree::Function<'a>,
+        is_closure: bool,
+        write: impl FnOnce(&mut Self, tree::Function<'a>),
+    ) {
+        let enterable = self.enterable(code);
+        let own =
+            enterable.map_or(symbol, |_| self.symbol(Key::Waiting(symbol, WaitingPart::Body)));
+        self.function(own, Convention::PRIVATE, |lowerer| {
+            lowerer.current.activation = enterable.map(|_| lowerer.parameter(ir::Type::PTR));
+            write(lowerer, enterable.map_or(code, |enterable| enterable.code));
+            lowerer.private_results(code.result)
+        });
+        if let Some(enterable) = enterable {
+            let version = self.version(symbol, own, enterable, is_closure);
+            self.shell(symbol, own, version);
+        }
+    }
+
+    /// The IR types of a waiting body's parameters, but for its activation, and of its results.
+    fn passed_types(&self, body: SymbolId) -> [Vec<ir::Type>; 2] {
+        let Some(Content::Function { function, .. }) =
+            self.lowering.symbols.get(body).content.get()
+        else {
+            unreachable!("the body has been lowered")
+        };
+        let parameters = function.parameters().skip(1).map(|value| function.ty(value));
+        [parameters.collect(), function.results.to_vec()]
+    }
+
+    /// The arguments go in a table of words, and the results come back in the words after them.
+    fn shell(&mut self, symbol: SymbolId, body: SymbolId, version: SymbolId) {
+        let [parameters, results] = self.passed_types(body);
+        self.function(symbol, Convention::PRIVATE, |lowerer| {
+            let arguments = Vec::from_iter(parameters.iter().map(|&ty| lowerer.parameter(ty)));
+            let table = lowerer.stack(8 * (parameters.len() + results.len()) as u32, 8);
+            let mut words = (0..).map(|index| table.plus(8 * index));
+            arguments.into_iter().for_each(|it| lowerer.store(words.next().expect("endless"), it));
+            let version = lowerer.symbol_address(version);
+            lowerer.runtime("flan_dev_wait_in", &[version, table.base]);
+            let values = results.iter().zip(words).map(|(&ty, word)| lowerer.load(ty, word));
+            let values = Vec::from_iter(values);
+            lowerer.effect(Op::Return(&values));
+            results
+        });
+    }
+
+    fn version(
+        &mut self,
+        shell: SymbolId,
+        body: SymbolId,
+        enterable: &Enterable<'a>,
+        is_closure: bool,
+    ) -> SymbolId {
+        let [parameters, results] = self.passed_types(body);
+        let caller = self.symbol(Key::Waiting(shell, WaitingPart::Caller));
+        self.function(caller, Convention::C, |lowerer| {
+            let activation = lowerer.parameter(ir::Type::PTR);
+            let table = Address::from(lowerer.load(ir::Type::PTR, activation.into()));
+            let mut words = (0..).map(|index| table.plus(8 * index));
+            let mut arguments = vec![activation];
+            let passed = parameters.iter().zip(&mut words);
+            arguments.extend(passed.map(|(&ty, word)| lowerer.load(ty, word)));
+            lowerer.call(Callee::Symbol(body), Convention::PRIVATE, &arguments);
+            let values = results.iter().zip(0..).map(|(&ty, n)| lowerer.push(ty, Op::Result(n)));
+            let values = Vec::from_iter(values);
+            words.zip(values).for_each(|(word, value)| lowerer.store(word, value));
+            lowerer.effect(Op::Return(&[]));
+            Vec::new()
+        });
+
+        let (lowering, code) = (self.lowering, enterable.code);
+        let types = code.parameters.iter().map(|id| self.locals[id.index()].ty);
+        let types = types.chain([code.result]).map(|ty| lowering.live().fingerprints.of(ty));
+        let kept = self.rewritten.iter().flat_map(|rewritten| &rewritten.kept);
+        let instance = match lowering.symbols.get(self.outermost.0).key {
+            Key::Body(instance) => instance,
+            _ => self.definition.expect("the code is a definition's").id.into(),
+        };
+        let waiting = Waiting {
+            owner: match instance.definition {
+                DefId::EXPRESSION => String::new(),
+                _ => lowering.instance_name(instance),
+            },
+            number: enterable.number,
+            signature: (!is_closure).then(|| hash_of(Vec::from_iter(types))),
+            places: enterable.places.clone(),
+            kept: kept.map(|(id, kept)| (id.0, kept.clone())).collect(),
+        };
+        let (version, frame) =
+            (self.symbol(Key::Waiting(shell, WaitingPart::Version)), self.symbol(Key::Frame(body)));
+        let waiting = lowering.symbols.bytes(&encode(&waiting));
+        lowering.define_addresses(version, &[], &[caller, frame, waiting]);
+        version
+    }
+
+    fn activation(&mut self) -> Option<Value> {
+        let offset = self.frames.last()?.waiting.as_ref()?.activation;
+        let frame = self.frame();
+        Some(self.load(ir::Type::PTR, frame.plus(offset)))
+    }
+
+    /// Whether a local may be carried over to another version of the current function.
+    pub fn is_kept(&self, id: LocalId) -> bool {
+        self.rewritten.is_some_and(|rewritten| rewritten.kept.contains_key(&id))
+            && self.frames.last().is_some_and(|frame| frame.waiting.is_some())
+    }
+
+    /// Memory off the stack for a local, if it needs that.
+    pub fn lasting_home(&mut self, id: LocalId) -> Option<Value> {
+        let Local { ty, address_taken, .. } = self.locals[id.index()];
+        let needs_it = self.is_kept(id) && (address_taken || ty.size() > MAX_COPIED_BYTES);
+        needs_it.then(|| self.lasting_storage(id.0.into(), ty))
+    }
+
+    /// Memory off the stack for an Array that is no place, if a slice of it could outlast the frame.
+    pub fn lasting_view(&mut self, array: Node<'a>) -> Option<Address> {
+        self.frames.last()?.waiting.as_ref()?;
+        if !matches!(array.ty.kind(), TypeKind::Array(..)) || array.root().is_place() {
+            return None;
+        }
+        let wording = Wording { program: self.lowering.program, locals: self.locals }.of(array);
+        let count = self.innermost_frame().waiting.as_mut()?.views.entry(wording).or_default();
+        *count += 1;
+        let key = hash_of((wording, *count)) | VIEW;
+        Some(self.lasting_storage(key, array.ty).into())
+    }
+
+    fn lasting_storage(&mut self, key: u64, ty: Type) -> Value {
+        let (activation, ty) = (self.activation().expect("the frame can wait"), self.type_id(ty));
+        let arguments = [activation, self.word(key), self.word(ty.0)];
+        self.runtime_value("flan_dev_local", &arguments, ir::Type::PTR)
+    }
+
+    pub fn reentry(
+        &mut self,
+        step: Reentry<'a>,
+        ty: Type,
+        destination: Option<Address>,
+    ) -> Flow<Operand> {
+        let (function, argument, result) = match step {
+            Reentry::Place(number, call) => return self.at_place(number, call, destination),
+            Reentry::Target => ("flan_dev_target", None, ir::Type::I64),
+            Reentry::Carried(id) => ("flan_dev_carried", Some(self.word(id.0)), ir::Type::PTR),
+            Reentry::IsNewParameter(index) => {
+                ("flan_dev_is_new_parameter", Some(self.word(index)), ir::Type::I8)
+            }
+            Reentry::Arrive => ("flan_dev_arrive", Some(self.frame().base), ir::Type::I64),
+            Reentry::Lost => {
+                self.runtime("flan_dev_lost", &[]);
+                return Err(self.unreachable());
+            }
+        };
+        let Some(activation) = self.activation() else { return Ok(self.zero(ty, destination)) };
+        let arguments = Vec::from_iter([activation].into_iter().chain(argument));
+        Ok(self.runtime_value(function, &arguments, result).into())
+    }
+
+    /// The frame record names the place for as long as its call lasts, and no longer.
+    fn at_place(
+        &mut self,
+        number: u32,
+        call: Node<'a>,
+        destination: Option<Address>,
+    ) -> Flow<Operand> {
+        let show = |lowerer: &mut Self, place| {
+            lowerer.current.last_point = None;
+            lowerer.innermost_frame().waiting.iter_mut().for_each(|frame| frame.place = place);
+        };
+        show(self, Some(number));
+        let result = self.value_for(call, call.ty, destination);
+        show(self, None);
+        result
+    }
+}

@@ -1,0 +1,364 @@
+//! Rewrites a body so that it can be entered at any of its places.
+//!
+//! Places are numbered from 1 in the order that they run, so each subtree has a range of them. The
+//! hidden local `target` is the place that the frame is on its way to, or 0 once it runs. The body
+//! is always entered at its top, and `target` steers it down:
+//!
+//! ```text
+//! (let [n (load)]                   (let [n (if (carried? n) (carried n) (load))]
+//!   (defer (save n))                  (defer (when (= target 0) (save n)))
+//!   (greet)                           (when (= target 0) (greet))
+//!   (while (more? n)                  (while true
+//!     (frame-boundary)))                (when (= target 0) (unless (more? n) (break)))
+//!                                       (set target 0) (frame-boundary)))
+//! ```
+//!
+//! So loops keep one entry, and the frame's `defer`s, handlers, restarts and arenas are set up
+//! again by the code that always does so.
+
+use std::ops::Range;
+
+use flan_check::Type;
+use flan_check::tree::{self, ExprKind, Local, LocalId, Node, Pattern, Reentry};
+use flan_runtime::agent::waiting_abi::{Destination, Kept, Place, Role};
+use flan_syntax::Bump;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::calls::Callable;
+use super::walk::{Wording, escapes, for_each_child, for_each_detached, hash_of, stem};
+use super::{Enterable, Rewritten};
+use crate::Lowering;
+
+pub(super) type Places = Range<u32>;
+
+pub(super) struct Rewriter<'l, 'a> {
+    pub lowering: &'l Lowering<'l>,
+    pub arena: &'a Bump,
+    pub locals: Vec<Local>,
+    /// How to tell the locals that are in scope at some place from others, in another version.
+    pub kept: FxHashMap<LocalId, Kept>,
+    /// Hidden locals whose values do not outlast a re-entry.
+    pub scratch: FxHashSet<LocalId>,
+    /// Whether each node that has been asked about has a call that can wait.
+    waits: FxHashMap<*const tree::Expr<'a>, bool>,
+
+    // Of the function that is being rewritten.
+    pub target: LocalId,
+    pub scope: Vec<LocalId>,
+    places: Vec<Place>,
+    /// Hashes of the code around the current node, by which a place is known in another version.
+    pub landmarks: Vec<u64>,
+}
+
+/// Rewrites each function in the body that can wait: the body's own, and its `fn`s.
+pub(super) fn rewrite<'a>(
+    lowering: &Lowering<'_>,
+    body: &tree::Body<'a>,
+    arena: &'a Bump,
+) -> Rewritten<'a> {
+    fn gather<'a>(node: Node<'a>, functions: &mut Vec<tree::Function<'a>>) {
+        if let ExprKind::Lambda(function) = node.kind {
+            functions.push(*function);
+        }
+        for_each_child(node, |child| gather(child, functions));
+        for_each_detached(node, |body| gather(body, functions));
+    }
+    let mut rewriter = Rewriter {
+        lowering,
+        arena,
+        locals: body.locals.clone(),
+        kept: FxHashMap::default(),
+        scratch: FxHashSet::default(),
+        waits: FxHashMap::default(),
+        target: LocalId(0),
+        scope: Vec::new(),
+        places: Vec::new(),
+        landmarks: Vec::new(),
+    };
+    let mut lambdas = Vec::new();
+    gather(body.code.body, &mut lambdas);
+    lambdas.retain(|code| rewriter.waits(code.body));
+    let own = rewriter.waits(body.code.body).then_some((body.code, 0));
+    let functions = own.into_iter().chain(lambdas.into_iter().zip(1..));
+    let functions = functions
+        .map(|(code, number)| (std::ptr::from_ref(code.body), rewriter.function(code, number)))
+        .collect();
+    Rewritten { functions, locals: rewriter.locals, kept: rewriter.kept }
+}
+
+impl<'a> Rewriter<'_, 'a> {
+    pub fn wording(&self) -> Wording<'_> {
+        Wording { program: self.lowering.program, locals: &self.locals }
+    }
+
+    /// Whether the node itself is a call that can wait.
+    pub fn is_waiting_call(&self, node: Node<'a>) -> bool {
+        Callable::called_by(node, self.lowering)
+            .is_some_and(|it| self.lowering.waiters.contains(it))
+    }
+
+    pub fn waits(&mut self, node: Node<'a>) -> bool {
+        if let Some(&known) = self.waits.get(&std::ptr::from_ref(node)) {
+            return known;
+        }
+        let mut waits = self.is_waiting_call(node);
+        for_each_child(node, |child| waits = waits || self.waits(child));
+        self.waits.insert(node, waits);
+        waits
+    }
+
+    /// Each parameter becomes a local whose initialiser is the argument.
+    fn function(&mut self, code: tree::Function<'a>, number: u32) -> Enterable<'a> {
+        self.target = self.new_variable(Type::I64);
+        self.scope.clear();
+        let (mut parameters, mut statements) = (Vec::new(), Vec::new());
+        for (&id, index) in code.parameters.iter().zip(0..) {
+            let Local { name, ty, .. } = self.locals[id.index()];
+            // A closure points into the code and the frame of a caller, which passes it again.
+            if ty.is_closure() || name.is_none() {
+                self.scope.push(id);
+                parameters.push(id);
+                continue;
+            }
+            let argument = self.new_local(ty);
+            self.keep_named(id, Role::Parameter(index), 0);
+            parameters.push(argument);
+            statements.push(self.bind(id, self.local(argument)));
+        }
+        statements.push(code.body);
+        let start = self.bind(self.target, self.ask(Reentry::Target, Type::I64));
+        let body = self.statements(&statements, code.result);
+        let body = self.block(&[start, body], code.result);
+        let code = tree::Function { parameters: self.list(&parameters), body, ..code };
+        Enterable { code, number, places: std::mem::take(&mut self.places) }
+    }
+
+    pub fn keep_named(&mut self, id: LocalId, role: Role, origin: u64) {
+        let name = self.locals[id.index()].name.map_or("", stem).into();
+        self.kept.entry(id).or_insert(Kept { name, origin, role });
+    }
+
+    /// Rewrites a node. Also gives the places in it.
+    pub fn with_places(&mut self, node: Node<'a>) -> (Node<'a>, Places) {
+        let first = self.next_place();
+        (self.rewritten(node), first..self.next_place())
+    }
+
+    pub fn next_place(&self) -> u32 {
+        self.places.len() as u32 + 1
+    }
+
+    /// The result runs only if `target` is 0 or one of its own places.
+    pub fn rewritten(&mut self, node: Node<'a>) -> Node<'a> {
+        if !self.waits(node) {
+            return node;
+        }
+        let (scope, landmarks) = (self.scope.len(), self.landmarks.len());
+        let rewritten = match node.kind {
+            ExprKind::FrameBoundary => self.place(node, Destination::Boundary),
+            ExprKind::Reentry(Reentry::Place(_, call)) => self.place(call, Destination::NextFrame),
+            ExprKind::Implicit(conversion) => self.rewritten(conversion),
+            ExprKind::Block(statements) => self.statements(statements, node.ty),
+            ExprKind::If(arms, otherwise) => self.conditional(node, arms, otherwise),
+            ExprKind::And(tests) => self.logic(node, tests, true),
+            ExprKind::Or(tests) => self.logic(node, tests, false),
+            ExprKind::Match(subject, arms) => self.match_node(node, subject, arms),
+            ExprKind::Loop(repeated) => self.loop_node(node, repeated),
+            ExprKind::Catch(body, clauses) => self.catch(node, body, clauses),
+            ExprKind::HandlerBind(handlers, body) => {
+                let body = self.rewritten(body);
+                self.like(node, ExprKind::HandlerBind(handlers, body))
+            }
+            ExprKind::WithArena(arena, body) => {
+                let mut before = Vec::new();
+                let arena = self.settled(arena, &mut before);
+                self.after(before, node.ty, |rewriter| {
+                    let body = rewriter.rewritten(body);
+                    rewriter.like(node, ExprKind::WithArena(arena, body))
+                })
+            }
+            _ => self.operation(node),
+        };
+        self.scope.truncate(scope);
+        self.landmarks.truncate(landmarks);
+        rewritten
+    }
+
+    /// Makes `call`, whose operands have no effect, the next place.
+    pub fn place(&mut self, call: Node<'a>, destination: Destination) -> Node<'a> {
+        let mut landmarks = self.landmarks.clone();
+        let names = self.scope.iter().filter_map(|id| self.locals[id.index()].name);
+        landmarks.extend(names.map(|name| hash_of(("in scope", stem(name)))));
+        landmarks.sort_unstable();
+        landmarks.dedup();
+        let number = self.next_place();
+        self.places.push(Place { destination, landmarks });
+        let arrive = self.set(self.target, self.ask(Reentry::Arrive, Type::I64));
+        let call = self.like(call, ExprKind::Reentry(Reentry::Place(number, call)));
+        self.block(&[self.when(self.not(self.is_running()), arrive), call], call.ty)
+    }
+
+    fn statements(&mut self, statements: &[Node<'a>], ty: Type) -> Node<'a> {
+        let Some(last) = statements.iter().rposition(|statement| self.waits(statement)) else {
+            return self.block(statements, ty);
+        };
+        let mut rewritten = Vec::from_iter((0..=last).map(|index| {
+            let outer = self.landmarks.len();
+            if self.waits(statements[index]) {
+                self.note_neighbours(statements, index);
+            }
+            let statement = match statements[index].kind {
+                _ if index < last => self.earlier_statement(statements[index]),
+                ExprKind::Let(id, value) => {
+                    let value = self.rewritten(value);
+                    self.like(statements[index], ExprKind::Let(id, value))
+                }
+                _ => self.rewritten(statements[index]),
+            };
+            self.landmarks.truncate(outer);
+            statement
+        }));
+        rewritten.extend(&statements[last + 1..]);
+        self.block(&rewritten, ty)
+    }
+
+    fn note_neighbours(&mut self, statements: &[Node<'a>], index: usize) {
+        for (side, neighbour) in [("after", index.wrapping_sub(1)), ("before", index + 1)] {
+            let wording = statements.get(neighbour).map(|statement| self.wording().of(statement));
+            self.landmarks.extend(wording.map(|wording| hash_of((side, wording))));
+        }
+    }
+
+    /// The statements `before`, then what `rest` makes, which may have places.
+    pub fn after(
+        &mut self,
+        before: Vec<Node<'a>>,
+        ty: Type,
+        rest: impl FnOnce(&mut Self) -> Node<'a>,
+    ) -> Node<'a> {
+        let mut statements = Vec::from_iter(before.iter().map(|it| self.earlier_statement(it)));
+        statements.push(rest(self));
+        self.block(&statements, ty)
+    }
+
+    /// A statement that has a place after it in its block.
+    fn earlier_statement(&mut self, statement: Node<'a>) -> Node<'a> {
+        match statement.kind {
+            ExprKind::Let(id, value) => {
+                let value = self.first_value(id, value);
+                self.scope.push(id);
+                self.like(statement, ExprKind::Let(id, value))
+            }
+            // A trial entry that fails must not release what the waiting frame still has.
+            ExprKind::Defer(action) => {
+                self.like(statement, ExprKind::Defer(self.when(self.is_running(), action)))
+            }
+            _ => {
+                let (statement, places) = self.with_places(statement);
+                self.when(self.enters(&places), statement)
+            }
+        }
+    }
+
+    /// What a local that is in scope at some place starts as.
+    fn first_value(&mut self, id: LocalId, value: Node<'a>) -> Node<'a> {
+        let ty = self.locals[id.index()].ty;
+        let (origin, can_run) = (self.wording().of(value), !self.waits(value) && !escapes(value));
+        let (value, places) = self.with_places(value);
+        let passed_over = if self.scratch.contains(&id) {
+            self.zero(ty)
+        } else {
+            let is_named = self.locals[id.index()].name.is_some();
+            self.keep_named(id, if is_named { Role::Variable } else { Role::Hidden }, origin);
+            if can_run {
+                return self.carried_or(id, value);
+            }
+            self.carried_or(id, self.lost())
+        };
+        self.either(self.enters(&places), [value, passed_over], ty)
+    }
+
+    /// The value that the waiting frame had for the local, if there is one.
+    pub fn carried_or(&self, id: LocalId, otherwise: Node<'a>) -> Node<'a> {
+        let ty = self.locals[id.index()].ty;
+        let address = self.ask(Reentry::Carried(id), ty.pointer());
+        let is_new = self.compare(tree::Comparison::Equal, &[address, self.zero(address.ty)]);
+        let carried = self.node(ExprKind::Deref(address), ty);
+        self.either(self.any(&[self.is_running(), is_new]), [otherwise, carried], ty)
+    }
+
+    fn conditional(
+        &mut self,
+        node: Node<'a>,
+        arms: &[(Node<'a>, Node<'a>)],
+        otherwise: Node<'a>,
+    ) -> Node<'a> {
+        let arms = Vec::from_iter(arms.iter().map(|&(test, result)| {
+            let landmark = hash_of(("when", self.wording().of(test)));
+            let (test, in_test) = self.with_places(test);
+            self.landmarks.push(landmark);
+            let (result, in_result) = self.with_places(result);
+            self.landmarks.pop();
+            let steered = [test, self.heads_for(&in_result)];
+            (self.either(self.enters(&in_test), steered, Type::BOOL), result)
+        }));
+        let otherwise = self.rewritten(otherwise);
+        self.like(node, ExprKind::If(self.list(&arms), otherwise))
+    }
+
+    /// An `and` or an `or`, which goes on past an operand that gives `goes_on`.
+    fn logic(&mut self, node: Node<'a>, tests: &[Node<'a>], goes_on: bool) -> Node<'a> {
+        let tests = Vec::from_iter(tests.iter().map(|test| {
+            let (test, places) = self.with_places(test);
+            self.either(self.enters(&places), [test, self.truth(goes_on)], Type::BOOL)
+        }));
+        let kind = if goes_on { ExprKind::And } else { ExprKind::Or };
+        self.like(node, kind(self.list(&tests)))
+    }
+
+    /// The subject is kept, and matched again. So a pattern may gain a variable.
+    fn match_node(
+        &mut self,
+        node: Node<'a>,
+        subject: Node<'a>,
+        arms: &'a [(Pattern<'a>, Node<'a>)],
+    ) -> Node<'a> {
+        let mut bound = Vec::new();
+        for (pattern, result) in arms {
+            if self.waits(result) {
+                crate::matching::bound_locals(pattern, &mut bound);
+            }
+        }
+        let mut before = Vec::new();
+        let subject = self.hidden(subject, self.names_of("subject", &bound), &mut before);
+        self.after(before, node.ty, |rewriter| {
+            let arms = Vec::from_iter(arms.iter().map(|arm| rewriter.arm(arm)));
+            rewriter.like(node, ExprKind::Match(subject, rewriter.list(&arms)))
+        })
+    }
+
+    fn arm(&mut self, &(pattern, result): &(Pattern<'a>, Node<'a>)) -> (Pattern<'a>, Node<'a>) {
+        let (scope, landmarks) = (self.scope.len(), self.landmarks.len());
+        crate::matching::bound_locals(&pattern, &mut self.scope);
+        if self.waits(result) {
+            // Their values come from the subject, but one that is pointed to keeps its address.
+            for index in scope..self.scope.len() {
+                self.keep_named(self.scope[index], Role::Variable, 0);
+            }
+        }
+        if let Pattern::Variant(variant, _) = pattern {
+            self.landmarks.push(hash_of(("arm", variant.name.text())));
+        }
+        let (result, places) = self.with_places(result);
+        self.scope.truncate(scope);
+        self.landmarks.truncate(landmarks);
+        (pattern, self.only_for(&places, result))
+    }
+
+    /// A name for a hidden local that serves these, such as `subject level`.
+    pub fn names_of(&self, purpose: &'static str, locals: &[LocalId]) -> String {
+        let mut names = locals.iter().filter_map(|id| self.locals[id.index()].name).peekable();
+        let purpose = names.peek().map(|_| purpose);
+        Vec::from_iter(purpose.into_iter().chain(names.map(stem))).join(" ")
+    }
+}

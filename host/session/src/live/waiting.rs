@@ -1,0 +1,54 @@
+//! Keeps track of which functions can reach `(frame-boundary)`. Those are lowered so that their
+//! frames can take changes, and so must be lowered again when a callee starts or ceases to.
+
+use std::sync::Arc;
+
+use flan_check::{DefId, Program};
+use flan_lower::{Calls, Waiters};
+use rustc_hash::FxHashMap;
+
+use crate::front::Front;
+
+/// The calls of some definitions, and which functions can wait once they are installed.
+#[derive(Clone, Default)]
+pub(super) struct CallGraph {
+    calls: FxHashMap<DefId, Calls>,
+    pub waiters: Arc<Waiters>,
+}
+
+impl CallGraph {
+    /// What `front` changes of this graph. Also gives the callers of whatever starts or ceases to wait.
+    ///
+    /// Only a change to which functions can wait costs more than its own size.
+    pub fn revised(&self, program: &Program, front: &Front<'_>) -> (Self, Vec<DefId>) {
+        let mut calls = FxHashMap::<DefId, Calls>::default();
+        for item in &front.items {
+            let (id, Some(own)) = (item.instance.definition, &item.calls) else { continue };
+            // A generic has other instances, which may not be among these.
+            let others = self.calls.get(&id).filter(|_| !item.instance.arguments.is_empty());
+            calls.entry(id).or_insert_with(|| others.cloned().unwrap_or_default()).extend(own);
+        }
+        if calls.iter().all(|(id, new)| self.waiters.outlast(self.calls.get(id), new)) {
+            return (Self { calls, waiters: self.waiters.clone() }, Vec::new());
+        }
+        let is_left = |id: &DefId| !calls.contains_key(id) && program.get(*id).is_some();
+        let all = || calls.iter().chain(self.calls.iter().filter(|(id, _)| is_left(id)));
+        let waiters = Waiters::among(all().map(|(_, calls)| calls));
+        let wrong = all().filter(|(_, calls)| calls.tell_apart(&self.waiters, &waiters));
+        let mut wrong = Vec::from_iter(wrong.map(|(&id, _)| id));
+        wrong.sort_unstable();
+        (Self { calls, waiters: Arc::new(waiters) }, wrong)
+    }
+
+    /// Whether some local may have to be converted, which takes a migration.
+    pub fn has_locals_retyped_by(&self, revision: &Self) -> bool {
+        let mut known =
+            revision.calls.iter().filter_map(|(id, new)| Some((self.calls.get(id)?, new)));
+        known.any(|(old, new)| new.retypes_a_local_of(old))
+    }
+
+    pub fn apply(&mut self, revision: Self) {
+        self.calls.extend(revision.calls);
+        self.waiters = revision.waiters;
+    }
+}

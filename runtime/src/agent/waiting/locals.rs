@@ -1,0 +1,98 @@
+//! Taking the locals of frames that are entered again through a migration.
+
+use std::rc::Rc;
+
+use super::Reentry;
+use super::activation::Activation;
+use super::block::Block;
+use crate::agent::Agent;
+use crate::migrate::{self, Root};
+use crate::storage::{Type, TypeId};
+
+/// A value that is carried over, as it was before the migration.
+pub struct Carried {
+    /// What to call it in an obstacle.
+    name: String,
+    block: Rc<Block>,
+    /// Its entry's index, and its number and type there.
+    entry: usize,
+    number: u32,
+    ty: TypeId,
+}
+
+/// What to call a local in an obstacle.
+pub fn name_of_local(local: &str, function: &str) -> String {
+    match local {
+        "" => format!("a temporary of the running `{function}`"),
+        _ => format!("`{local}` in the running `{function}`"),
+    }
+}
+
+impl Carried {
+    pub fn root(&self) -> Root<'_> {
+        let Self { name, block, ty, .. } = self;
+        let role = migrate::Role::Local { destination: None };
+        Root { name, address: block.address, old: block.ty().id(), new: Some(*ty), role }
+    }
+}
+
+impl Reentry {
+    pub fn carried(&self) -> Vec<Carried> {
+        let mut carried = Vec::new();
+        for (index, entry) in self.entries.iter().enumerate() {
+            let function = &entry.function.frame.name;
+            for (local, _) in entry.function.kept_at(entry.place).into_iter().flatten() {
+                let Some(block) = entry.carried.get(&local.number).cloned() else { continue };
+                let name = name_of_local(&local.name, function);
+                carried.push(Carried {
+                    name,
+                    block,
+                    entry: index,
+                    number: local.number,
+                    ty: local.ty,
+                });
+            }
+        }
+        carried
+    }
+
+    /// Whether a trial may run an initialiser, and so change the program's data.
+    pub fn may_run_code(&self) -> bool {
+        self.entries.iter().any(|entry| {
+            entry.function.kept_at(entry.place).into_iter().flatten().any(|(local, _)| {
+                let carried = entry.carried.get(&local.number);
+                carried.is_none_or(|block| block.ty().name != Type::of(local.ty).name)
+            })
+        })
+    }
+
+    /// Takes the new address of each of `carried`. One that has none runs its initialiser.
+    pub fn migrated(&mut self, carried: Vec<Carried>, address: impl Fn(usize) -> Option<usize>) {
+        for (index, Carried { block: old, entry, number, ty, .. }) in
+            carried.into_iter().enumerate()
+        {
+            let values = &mut self.entries[entry].carried;
+            let new = address(index).map(|address| Block::migrated(address, Type::of(ty)));
+            values.remove(&number);
+            values.extend(new.clone().map(|new| (number, new)));
+            self.moves.push((old, new));
+        }
+    }
+}
+
+impl Agent {
+    /// Settles who owns the memory of locals, straight after a migration has been committed.
+    pub(in crate::agent) fn locals_migrated(&self, reentry: Option<&mut Reentry>) {
+        if let Some(reentry) = reentry {
+            for (old, new) in reentry.moves.drain(..) {
+                old.set_owner(false);
+                new.inspect(|new| new.set_owner(true));
+            }
+            reentry.entries.iter_mut().for_each(|entry| entry.storage.forget_moved());
+        }
+        for frame in self.stacks.borrow().frames(&self.modules.borrow()) {
+            // SAFETY: the frame waits for this change.
+            unsafe { Activation::of(&frame) }.inspect(|it| it.storage.borrow_mut().forget_moved());
+        }
+    }
+}

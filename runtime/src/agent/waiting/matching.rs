@@ -1,0 +1,125 @@
+//! Finds a frame's place and its locals in another version of its function.
+
+use crate::agent::waiting_abi::{Destination, Kept, Place, Role};
+
+/// The index among `new` of the place that is at `index` among `old`, unless it is gone.
+///
+/// Only calls of the same function are candidates. The most alike pairs are settled first. A pair
+/// that is nobody's first choice must also keep its order with the others, so that a frame in a loop
+/// that was deleted does not go on in one that was added elsewhere.
+pub fn place(old: &[Place], new: &[Place], index: usize) -> Option<usize> {
+    let like = |places: &[Place]| {
+        let is_like = |&at: &usize| is_same_call(&places[at].destination, &old[index].destination);
+        Vec::from_iter((0..places.len()).filter(is_like))
+    };
+    let (sources, targets) = (like(old), like(new));
+    let mut pairs = Vec::new();
+    for (rank, &from) in sources.iter().enumerate() {
+        for (new_rank, &to) in targets.iter().enumerate() {
+            let likeness = likeness(&old[from].landmarks, &new[to].landmarks);
+            pairs.push((likeness, rank.abs_diff(new_rank), from, to));
+        }
+    }
+    pairs.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
+
+    let (mut old_is_seen, mut new_is_seen) = (vec![false; old.len()], vec![false; new.len()]);
+    let (mut old_is_paired, mut new_is_paired) = (old_is_seen.clone(), new_is_seen.clone());
+    let mut settled = Vec::<(usize, usize)>::new();
+    for (_, _, from, to) in pairs {
+        let is_first_choice = !old_is_seen[from] && !new_is_seen[to];
+        (old_is_seen[from], new_is_seen[to]) = (true, true);
+        if old_is_paired[from] || new_is_paired[to] {
+            continue;
+        }
+        if is_first_choice || settled.iter().all(|&(a, b)| (a < from) == (b < to)) {
+            if from == index {
+                return Some(to);
+            }
+            (old_is_paired[from], new_is_paired[to]) = (true, true);
+            settled.push((from, to));
+        }
+    }
+    None
+}
+
+fn is_same_call(a: &Destination, b: &Destination) -> bool {
+    match (a, b) {
+        (Destination::Function { name: a, .. }, Destination::Function { name: b, .. }) => a == b,
+        _ => a == b,
+    }
+}
+
+/// The share of two sorted sets' members that are in both.
+fn likeness(a: &[u64], b: &[u64]) -> f64 {
+    let shared = a.iter().filter(|landmark| b.binary_search(landmark).is_ok()).count();
+    shared as f64 / (a.len() + b.len() - shared).max(1) as f64
+}
+
+/// For each of the `new` locals, the index of the `old` one that it carries on. Both are outermost
+/// first. Where one name is bound twice, an initialiser that is unchanged says which is which.
+pub fn locals(old: &[&Kept], new: &[&Kept]) -> Vec<Option<usize>> {
+    let rules: [fn(&Kept, &Kept) -> bool; 3] = [
+        |a, b| a.name == b.name && a.origin == b.origin,
+        |a, b| a.name == b.name && !a.name.is_empty(),
+        |a, b| is_hidden(a) && a.origin == b.origin,
+    ];
+    let (mut sources, mut is_taken) = (vec![None; new.len()], vec![false; old.len()]);
+    for rule in rules {
+        for (source, local) in sources.iter_mut().zip(new).filter(|(source, _)| source.is_none()) {
+            *source = (0..old.len()).find(|&at| {
+                !is_taken[at] && is_hidden(old[at]) == is_hidden(local) && rule(old[at], local)
+            });
+            source.iter().for_each(|&at| is_taken[at] = true);
+        }
+    }
+    sources
+}
+
+fn is_hidden(local: &Kept) -> bool {
+    local.role == Role::Hidden
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn boundaries(landmarks: &[&[u64]]) -> Vec<Place> {
+        let place =
+            |it: &&[u64]| Place { destination: Destination::Boundary, landmarks: it.to_vec() };
+        landmarks.iter().map(place).collect()
+    }
+
+    const MENU: &[u64] = &[1, 2, 3];
+    const PLAY: &[u64] = &[1, 4, 5];
+    const CREDITS: &[u64] = &[1, 6, 7];
+
+    #[test]
+    fn a_place_is_followed_when_others_come_go_or_change_order() {
+        let old = boundaries(&[MENU, PLAY]);
+        assert_eq!(place(&old, &boundaries(&[CREDITS, MENU, PLAY]), 1), Some(2));
+        assert_eq!(place(&old, &boundaries(&[PLAY]), 1), Some(0));
+        assert_eq!(place(&old, &boundaries(&[PLAY, MENU]), 1), Some(0));
+    }
+
+    #[test]
+    fn a_rewritten_loop_is_found_only_where_the_old_one_stood() {
+        let old = boundaries(&[MENU, PLAY]);
+        assert_eq!(place(&old, &boundaries(&[CREDITS, PLAY]), 0), Some(0));
+        assert_eq!(place(&old, &boundaries(&[PLAY, CREDITS]), 0), None);
+        assert_eq!(place(&old, &boundaries(&[PLAY]), 0), None);
+    }
+
+    #[test]
+    fn places_that_look_alike_go_by_their_order() {
+        let three = boundaries(&[PLAY, PLAY, PLAY]);
+        assert_eq!([0, 1, 2].map(|index| place(&three, &three, index)), [0, 1, 2].map(Some));
+    }
+
+    #[test]
+    fn a_name_that_is_bound_twice_goes_by_its_initialiser() {
+        let local = |origin| Kept { name: "n".into(), origin, role: Role::Variable };
+        let (a, b, c) = (local(1), local(2), local(3));
+        assert_eq!(locals(&[&a], &[&b, &a]), [None, Some(0)]);
+        assert_eq!(locals(&[&a, &b], &[&c, &b]), [Some(0), Some(1)]);
+    }
+}

@@ -1,0 +1,287 @@
+//! Moving the frames that wait at `(frame-boundary)`, and their callers, into new code.
+//!
+//! `plan` finds each frame's place and locals in the latest version of its function, with
+//! `matching`. `entering` tries the new frames out, as part of the change, so that a failure undoes
+//! it. Once the change is installed the old frames are left, without their `defer`s, and the new
+//! ones are entered from the `activation` of the outermost.
+
+mod activation;
+mod block;
+mod entering;
+mod functions;
+mod locals;
+mod matching;
+mod plan;
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use rustc_hash::FxHashSet;
+
+use self::activation::Activation;
+use self::block::Block;
+use self::entering::Entry;
+pub use self::entering::is_under_way;
+use self::functions::Function;
+pub use self::functions::Functions;
+pub use self::locals::{Carried, name_of_local};
+use self::plan::{Latest, Outcome, WaitingFrame};
+use super::activity::{Abandoned, Purpose};
+use super::stack::{self, RunningFrame};
+use super::waiting_abi::Role;
+use super::{Agent, Event, Next, RequestId, mailbox};
+use crate::guard::Cause;
+use crate::native::chain::visits;
+
+/// How often frames that could not take a change are looked at again. They may have moved on to a
+/// place that the new code has.
+const RETRY_INTERVAL: Duration = Duration::from_millis(50);
+
+#[derive(Default)]
+pub struct Waiting {
+    latest: RefCell<Functions>,
+    /// When to look again, if some frame is behind.
+    retry_at: Cell<Option<Instant>>,
+}
+
+/// Frames, outermost first, and what is to take their place.
+pub struct Reentry {
+    frames: Vec<WaitingFrame>,
+    entries: Vec<Entry>,
+    outcomes: Vec<Outcome>,
+    /// The names of each frame's locals that ran their initialisers.
+    initialised: Vec<Vec<String>>,
+    /// Each local's memory before and after a migration that is not yet committed.
+    moves: Vec<(Rc<Block>, Option<Rc<Block>>)>,
+}
+
+/// Why a trial ended short.
+pub enum TrialFailure {
+    /// The new body of the function of this name does not lead to the place.
+    Lost(String),
+    Abandoned(Abandoned),
+}
+
+/// The name of the definition that a cell belongs to.
+pub fn owner(key: &str) -> &str {
+    key.rsplit_once(' ').map_or(key, |(owner, _)| owner)
+}
+
+fn owners(published: &[String]) -> impl Iterator<Item = &str> {
+    published.iter().map(|key| owner(key))
+}
+
+impl Agent {
+    /// The frames that can go on in their latest versions, given a change that brings `incoming`
+    /// and fills the cells `published`. Unless `moves_data`, none if all are in those versions.
+    pub(super) fn plan_reentry(
+        &self,
+        incoming: &Functions,
+        published: &[String],
+        moves_data: bool,
+    ) -> Option<Reentry> {
+        let boundary = self.activities.borrow().last()?.boundary?;
+        let (stacks, modules) = (self.stacks.borrow(), self.modules.borrow());
+        // C's frames cannot be entered again, and so neither can those that called C.
+        let called_by_c = visits::running().next().map(|visit| stack::pointer()..visit);
+        let own = stacks.frames(&modules).take_while(|frame| {
+            stacks.is_within(frame, boundary)
+                && called_by_c.as_ref().is_none_or(|frames| frames.contains(&frame.record))
+        });
+        // SAFETY: they wait at the boundary that is taking this change.
+        let mut frames = unsafe { WaitingFrame::chain(own) };
+
+        let (known, replaced) =
+            (self.waiting.latest.borrow(), FxHashSet::from_iter(owners(published)));
+        let latest: Latest<'_> = &|owner, number| {
+            let unchanged = || known.find(owner, number).filter(|_| !replaced.contains(owner));
+            incoming.find(owner, number).or_else(unchanged).cloned()
+        };
+        let route = plan::route(&frames, latest);
+        frames.drain(..frames.len() - route.len());
+        let is_behind = frames.iter().zip(&route).any(|(frame, (new, _))| !frame.is_version(new));
+        if frames.is_empty() || !(is_behind || moves_data) {
+            return None;
+        }
+        let moves = frames.iter().zip(route);
+        let (entries, outcomes) =
+            moves.map(|(frame, (new, place))| plan::entry(frame, new, place)).unzip();
+        Some(Reentry { frames, entries, outcomes, initialised: Vec::new(), moves: Vec::new() })
+    }
+
+    /// Runs the new frames up to their places, for the request `id` if there is one.
+    pub(super) fn try_reentry(
+        &self,
+        reentry: &mut Reentry,
+        id: Option<RequestId>,
+        capture: bool,
+    ) -> Result<(), TrialFailure> {
+        extern "C" fn enter(old: &Activation) {
+            old.landing.restore_allocator();
+            // SAFETY: the version that is entered has this one's signature.
+            unsafe { activation::flan_dev_wait_in(old.version.get(), old.arguments) }
+        }
+        reentry.initialised = reentry.entries.iter_mut().map(Entry::drop_misfits).collect();
+        entering::start(std::mem::take(&mut reentry.entries), true);
+        let outermost = std::ptr::from_ref(reentry.frames[0].activation) as i64;
+        // SAFETY: `enter` takes that address.
+        let result =
+            unsafe { self.call(Purpose::Trial(id), capture, enter as *const () as _, outermost) };
+        let trial = entering::end_trial();
+        reentry.entries = trial.entries;
+        if trial.has_arrived {
+            return Ok(());
+        }
+        let index = trial.begun.saturating_sub(1);
+        let (frame, entry) = (&reentry.frames[index], &reentry.entries[index]);
+        frame.activation.note_failure(entry.function.clone(), entry.place);
+        Err(match result {
+            Err(abandoned) if abandoned.cause != Cause::Unwound => {
+                TrialFailure::Abandoned(abandoned)
+            }
+            _ => TrialFailure::Lost(frame.name().to_owned()),
+        })
+    }
+
+    /// Takes in the functions of a change that has been installed.
+    pub(super) fn adopt_functions(&self, incoming: Functions, published: &[String]) {
+        let mut latest = self.waiting.latest.borrow_mut();
+        if !incoming.is_empty() && !self.activities.borrow().is_empty() {
+            self.waiting.retry_at.set(Some(Instant::now()));
+            mailbox::attend_boundaries(true);
+        }
+        latest.update(incoming, owners(published), &mut self.modules.borrow_mut());
+    }
+
+    /// At a frame boundary, moves the frames that earlier changes have left behind: those that were
+    /// stopped then, or were at a place that is gone.
+    pub(super) fn catch_up(&self) -> Next {
+        match self.waiting.retry_at.get() {
+            Some(due) if due > Instant::now() => return Next::Stay,
+            Some(_) => {}
+            None => {
+                mailbox::attend_boundaries(false);
+                return Next::Stay;
+            }
+        }
+        while let Some(mut reentry) = self.plan_reentry(&Functions::default(), &[], false) {
+            match self.try_reentry(&mut reentry, None, false) {
+                Ok(()) => {
+                    reentry.notes().into_iter().for_each(|note| self.report(Event::Notice(note)));
+                    self.flush();
+                    return Next::Reenter(Box::new(reentry));
+                }
+                Err(TrialFailure::Lost(_)) => {}
+                Err(TrialFailure::Abandoned(Abandoned { problem, .. })) => {
+                    self.report(Event::Notice(format!(
+                        "a waiting frame keeps its old body, since a new local's initialiser \
+                         failed: {}",
+                        problem.message
+                    )));
+                    self.flush();
+                }
+            }
+        }
+        let (stacks, modules) = (self.stacks.borrow(), self.modules.borrow());
+        let is_behind = stacks.frames(&modules).any(|frame| self.has_successor(&frame));
+        self.waiting.retry_at.set(is_behind.then(|| Instant::now() + RETRY_INTERVAL));
+        Next::Stay
+    }
+
+    /// Of a frame that is not entered again, whether that is for want of a place in the new code.
+    pub(super) fn has_lost_its_place(&self, frame: &RunningFrame) -> bool {
+        let boundary = self.activities.borrow().last().and_then(|activity| activity.boundary);
+        frame.point.is_some_and(|point| point.place.is_some())
+            && boundary.is_some_and(|boundary| self.stacks.borrow().is_within(frame, boundary))
+    }
+
+    /// A sentence about a frame whose function has just changed under it.
+    pub(super) fn fate_of(&self, frame: &RunningFrame) -> String {
+        let name = &frame.function.name;
+        if self.has_lost_its_place(frame) {
+            format!(
+                "the running `{name}` finishes its old body, since the place where it waits is \
+                 gone; `restart-main` enters the new one"
+            )
+        } else if self.has_successor(frame) {
+            format!("the running `{name}` leaves its old body at its next frame boundary")
+        } else {
+            format!("a running frame of `{name}` finishes its old body")
+        }
+    }
+
+    /// Whether a frame's function has a later version that can wait.
+    fn has_successor(&self, frame: &RunningFrame) -> bool {
+        // SAFETY: the frame is running, which keeps its module loaded.
+        let own = unsafe { Activation::of(frame).map(|it| Function::of(it.version.get())) };
+        own.is_some_and(|own| {
+            let latest = self.waiting.latest.borrow();
+            let new = latest.find(&own.waiting.owner, own.waiting.number);
+            new.is_some_and(|new| !std::ptr::eq(new.version, own.version))
+        })
+    }
+}
+
+impl Entry {
+    /// Lets each local whose value is of another type run its initialiser. Gives the names of all
+    /// that will.
+    fn drop_misfits(&mut self) -> Vec<String> {
+        let function = Rc::clone(&self.function);
+        let mut fresh = Vec::new();
+        for (local, kept) in function.kept_at(self.place).into_iter().flatten() {
+            if self.carried.get(&local.number).is_none_or(|block| block.ty().id() != local.ty) {
+                self.storage.inherited.extend(self.carried.remove(&local.number));
+                fresh.extend((kept.role != Role::Hidden).then(|| kept.name.clone()));
+            }
+        }
+        fresh
+    }
+}
+
+impl Reentry {
+    pub fn replaces(&self, frame: &RunningFrame) -> bool {
+        let [outermost, innermost] =
+            [0, self.frames.len() - 1].map(|at| self.frames[at].running.record);
+        (innermost..=outermost).contains(&frame.record)
+    }
+
+    /// A sentence about each function that goes on in another version.
+    pub fn notes(&self) -> Vec<String> {
+        let mut notes = Vec::new();
+        for (index, (frame, entry)) in self.frames.iter().zip(&self.entries).enumerate() {
+            let Outcome { dropped, edited } = &self.outcomes[index];
+            let lists = [("initialised", &self.initialised[index]), ("dropped", dropped)];
+            let lists = lists.iter().filter(|(_, names)| !names.is_empty());
+            let done =
+                Vec::from_iter(lists.map(|(verb, names)| format!("{verb} {}", names.join(", "))));
+            let name = frame.name();
+            if !frame.is_version(&entry.function) {
+                let colon = if done.is_empty() { "" } else { ": " };
+                notes.push(format!("`{name}` goes on in its new body{colon}{}", done.join("; ")));
+            }
+            notes.extend(edited.iter().map(|local| {
+                format!(
+                    "`{local}` keeps its value in the running `{name}`; \
+                     under another name it would run its new initialiser"
+                )
+            }));
+        }
+        // A recursion has many frames of one function.
+        let mut seen = FxHashSet::default();
+        notes.retain(|note| seen.insert(note.clone()));
+        notes
+    }
+
+    /// Leaves the old frames, and enters the new ones.
+    ///
+    /// # Safety
+    /// Its trial has arrived, and nothing between here and the old frames is left to drop.
+    pub unsafe fn enter(self: Box<Self>) -> ! {
+        let outermost = self.frames[0].activation;
+        self.frames.iter().for_each(|frame| frame.activation.release());
+        entering::start({ self }.entries, false);
+        // SAFETY: as the caller promises.
+        unsafe { outermost.landing.jump() }
+    }
+}

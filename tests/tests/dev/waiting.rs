@@ -1,0 +1,408 @@
+//! Frames that wait at `(frame-boundary)`, and their callers, take changes with their locals kept.
+
+use flan_tests::Run;
+use flan_tests::live::{Client, Daemon, eventually, json};
+
+use crate::project::{Project, next_frame};
+
+crate::scenarios! {
+    EVERYWHERE: [
+        main_goes_on_in_its_new_body,
+        replacing_every_frame_in_every_form_changes_nothing,
+        a_failed_local_initialiser_undoes_the_change,
+        locals_and_what_points_to_them_take_a_new_layout,
+    ],
+    BOTH_SHAPES: [
+        callers_take_new_code_and_parameters,
+        a_place_that_is_gone_asks_for_a_restart,
+        a_frame_catches_up_once_it_reaches_a_place_that_is_left,
+        a_frame_stays_in_its_own_loop,
+        defers_handlers_and_arenas_are_those_of_the_new_body,
+        a_loop_that_comes_to_wait_takes_changes,
+        every_loop_that_waits_offers_next_frame,
+        a_change_made_while_stopped_reaches_main,
+        a_loop_under_an_evaluation_takes_changes,
+        a_local_of_another_type_is_converted_or_starts_afresh,
+        a_layout_change_is_undone_if_the_frames_cannot_take_it,
+        a_layout_change_waits_in_the_break_loop,
+        restart_main_lets_a_waiting_layout_change_through,
+        new_names_and_variants_apply_while_stopped,
+        the_clock_stands_still_while_stopped,
+    ],
+    ONCE: [editing_main_again_and_again_costs_nothing],
+}
+
+const GLOBALS: &str = "(defvar frames i64) (defvar entries i64) (defvar seen i64)
+                       (defvar watched (Ptr i64))
+                       (defn pause [] () (+= frames 1) (sleep-ms 1))";
+
+/// A `main` with those locals, that does `turn` on each frame.
+fn main_with(locals: &str, turn: &str) -> String {
+    format!(
+        "(defn main [] () (+= entries 1)
+           (let [{locals}] (while true {turn} (pause) (frame-boundary))))"
+    )
+}
+
+fn start(project: &Project, source: &str) -> (Daemon, Client) {
+    let (daemon, mut client) = project.start(&format!("{GLOBALS}\n{source}"));
+    client.until("(> frames 2)", "true");
+    (daemon, client)
+}
+
+fn main_goes_on_in_its_new_body(project: &Project) {
+    let counting = "(+= count 1) (set watched (addr count))";
+    let (_daemon, mut client) = start(project, &main_with("count 1000", counting));
+    let address = client.value("watched");
+
+    let turn = format!("{counting} (set seen (+ (- count frames) extra))");
+    let note = client.eval(&main_with("count 0 extra (* entries 50)", &turn)).success().err();
+    assert!(note.contains("`main` goes on in its new body: initialised extra"), "{note}");
+    assert!(note.contains("`count` keeps its value"), "{note}");
+    client.until("seen", "1051");
+
+    // The expressions of a request see its frames in place.
+    let reply = client.eval(&(main_with("count 0", counting) + "(set seen 7)")).success();
+    assert!(reply.err().contains("dropped extra"), "{}", reply.err());
+    next_frame(&mut client);
+    let state = client.eval("watched entries seen (- (deref watched) frames)").success();
+    assert_eq!(state.values(), [&address, "1", "7", "1000"]);
+}
+
+fn replacing_every_frame_in_every_form_changes_nothing(project: &Project) {
+    let source = include_str!("every-form.flan");
+    project.write("main.flan", source);
+    let expected = project.flan().args(["run", "main.flan"]).run().success();
+    let daemon = Daemon::start(project.dev().args(["main.flan", "--", "held"]));
+    let mut client = daemon.connect();
+    let functions = &source[source.find("(defn note").expect("it is the first function")..];
+    for tick in 1.. {
+        let is_there = format!("(or is-done (= ticks {tick}))");
+        eventually("the next tick", || client.value(&is_there) == "true");
+        if client.value("is-done") == "true" {
+            break;
+        }
+        // Every other change moves each Counter, wherever it is.
+        let padded = format!("(defstruct Counter [total i64 padding (Array {tick} u8)])");
+        let layout = if tick % 2 == 0 { &padded } else { "" };
+        let note = client.eval(&format!("{layout}{functions}")).success().err();
+        assert!(note.contains("`main` goes on in its new body\n"), "at tick {tick}: {note}");
+        assert!(!note.contains("old body") && !note.contains("initialised"), "{tick}: {note}");
+        client.value("(+= allowed 1)");
+    }
+    assert_eq!(client.eval("(println (string trace))").success().out(), expected);
+}
+
+fn a_failed_local_initialiser_undoes_the_change(project: &Project) {
+    let with = |locals, turn| main_with(locals, turn).replace("(let", "(defer (set seen -1)) (let");
+    let (_daemon, mut client) = start(project, &with("n 0", "(+= n 1) (set seen (- n frames))"));
+    let broken = with("n 0 bad (/ 1 (- entries 1))", "(set seen bad)") + "(defn other [] i64 1)";
+    client.eval(&broken).failure("DivideByZero");
+    client.eval("(other)").failure("other");
+    assert_eq!(client.value("seen"), "1");
+    next_frame(&mut client);
+    assert_eq!(client.eval("seen entries").success().values(), ["1", "1"]);
+
+    client.value(&with("n 0 good 10", "(+= n 1) (set seen (+ (- n frames) good))"));
+    client.until("seen", "11");
+}
+
+const NESTED: &str = "
+(defn play [level i64] i64
+  (let [score (* level 100)]
+    (while (>= seen 0) (set seen score) (pause) (frame-boundary))
+    score))
+(defn main [] () (+= entries 1) (set entries (+ (* entries 1000) (play 3))))";
+
+fn callers_take_new_code_and_parameters(project: &Project) {
+    let (_daemon, mut client) = start(project, NESTED);
+    let edited = NESTED
+        .replace("[level i64]", "[bonus i64 level i64]")
+        .replace("seen score", "seen (+ score level bonus)")
+        .replace("(play 3))", "(play (+ entries 19) 9) 5)");
+    client.value(&edited);
+    client.until("seen", "323");
+    client.value("(set seen -1)");
+    client.until("entries", "1305");
+}
+
+fn a_place_that_is_gone_asks_for_a_restart(project: &Project) {
+    let (_daemon, mut client) = start(project, &main_with("n 5", "(set seen n)"));
+    let moved = main_with("n 6", "(set seen n)").replace("main", "run") + "(defn main [] () (run))";
+    let note = client.eval(&moved).success().err();
+    assert!(note.contains("`main`") && note.contains("`restart-main`"), "{note}");
+    next_frame(&mut client);
+    assert_eq!(client.value("seen"), "5");
+    client.restart("restart-main");
+    client.until("seen", "6");
+
+    // A count that the loop has passed, and a new local that would itself have to wait.
+    let counted = |count| {
+        format!("(defn run [] () (dotimes [i {count}] (set seen (- i)) (pause) (frame-boundary)))")
+    };
+    client.value(&counted("1000000"));
+    client.until("(< seen -2)", "true");
+    assert!(client.eval(&counted("2")).success().err().contains("`restart-main`"));
+    let asking = counted("(+ 9999 n)").replace("(dotimes", "(let [n (ask)] (dotimes") + ")";
+    let asking = asking + "(defn ask [] i64 (frame-boundary) 1)";
+    assert!(client.eval(&asking).success().err().contains("`restart-main`"));
+    next_frame(&mut client);
+}
+
+const TWO_LOOPS: &str = "
+(defvar in-menu bool true)
+(defn main [] ()
+  (let [coins 40]
+    (while in-menu (set seen -1) (pause) (frame-boundary))
+    (while true (set seen coins) (pause) (frame-boundary))))";
+
+fn a_frame_catches_up_once_it_reaches_a_place_that_is_left(project: &Project) {
+    let (daemon, mut client) = start(project, TWO_LOOPS);
+    let note = client.eval(&main_with("coins 40", "(set seen (+ coins 2))")).success().err();
+    assert!(note.contains("`restart-main`"), "{note}");
+    client.value("(set in-menu false)");
+    client.until("seen", "42");
+    daemon.wait_for_terminal("`main` goes on in its new body");
+}
+
+fn a_frame_stays_in_its_own_loop(project: &Project) {
+    let (_daemon, mut client) = start(project, TWO_LOOPS);
+    client.value("(set in-menu false)");
+    client.until("seen", "40");
+    let splash = "(while true (set seen -2) (sleep-ms 1) (frame-boundary)) (while in-menu";
+    client.value(
+        &TWO_LOOPS
+            .replace("(while in-menu", splash)
+            .replace("true (set seen -2)", "(< seen 99) (set seen -2)")
+            .replace("seen coins", "seen (* coins 2)"),
+    );
+    client.until("seen", "80");
+}
+
+fn defers_handlers_and_arenas_are_those_of_the_new_body(project: &Project) {
+    let version = |n| {
+        format!(
+            "(defstruct Quit []) (defvar quits bool) (defvar scratch Arena) (defvar closed i64)
+             (defvar made (Vec i64))
+             (defn main [] ()
+               (defer (+= closed {n}))
+               (handler-case (with-arena scratch
+                               (while true
+                                 (when quits (push made 1) (error (Quit)))
+                                 (pause)
+                                 (frame-boundary)))
+                 (Quit [_] (set seen {n}))))"
+        )
+    };
+    let (_daemon, mut client) = start(project, &version(1));
+    client.value(&version(20));
+    assert_eq!(client.value("closed"), "0");
+    client.value("(set quits true)");
+    client.until("[seen closed]", "[20 20]");
+    client.eval("(reset scratch) (len made)").failure("ArenaReset");
+}
+
+fn a_loop_that_comes_to_wait_takes_changes(project: &Project) {
+    let version = |n| format!("(defn main [] () (while true (set seen {n}) (draw) (end-frame)))");
+    let helpers = "(defn draw [] () (pause)) (defn end-frame [] () (frame-boundary))";
+    let (_daemon, mut client) = start(project, &(version(1) + helpers));
+    client.value(&version(2));
+    client.until("seen", "2");
+    // Now it is `draw` that waits, and `main` has to be told.
+    client.value("(defn draw [] () (pause) (frame-boundary))");
+    client.value("(defn end-frame [] ())");
+    next_frame(&mut client);
+    client.value(&version(3));
+    client.until("seen", "3");
+}
+
+fn every_loop_that_waits_offers_next_frame(project: &Project) {
+    let helpers = "(defvar d i64 1) (defn work [] bool (pause) (> (/ 1 d) 0))
+                   (defn frame [] () (work) (frame-boundary))";
+    let loops = [
+        "(while (work) (frame-boundary))",
+        "(while true (frame))",
+        "(while true (dotimes [_ 1000000] (frame)))",
+        "(let [step frame] (each [_ (alloc u8 1000000)] (step)))",
+    ];
+    for repeated in loops {
+        let (_daemon, mut client) =
+            start(project, &format!("{helpers} (defn main [] () {repeated})"));
+        client.value("(set d 0)");
+        let stop = client.stopped(1);
+        assert_eq!(stop.restarts, ["next-frame", "restart-main", "abort"], "{repeated}");
+        client.value("(set d 1)");
+        client.restart("next-frame");
+        next_frame(&mut client);
+    }
+}
+
+fn a_change_made_while_stopped_reaches_main(project: &Project) {
+    let failing = main_with("n 0", "(+= n 1) (set seen (/ n (- 5 n)))");
+    let (_daemon, mut client) = start(project, &failing);
+    client.stopped(1);
+    let locals = client.request(json!({"op": "locals"})).first().locals;
+    assert_eq!(Vec::from_iter(locals.iter().map(|it| (&*it.name, &*it.value))), [("n", "5")]);
+    // The old body would fail again before it came to its boundary.
+    client.value(&main_with("n 0", "(set seen (* n 100))"));
+    client.restart("next-frame");
+    client.until("seen", "500");
+    assert_eq!(client.value("entries"), "1");
+}
+
+fn a_loop_under_an_evaluation_takes_changes(project: &Project) {
+    let version = |turn| main_with("n 8", turn).replace("main", "run");
+    let (daemon, mut client) = project.start(&format!("{GLOBALS} {}", version("(set seen n)")));
+    daemon.connect().send(json!({"op": "eval", "code": "(run)"}));
+    client.until("seen", "8");
+    client.value(&version("(set seen (- n))"));
+    client.until("seen", "-8");
+}
+
+fn editing_main_again_and_again_costs_nothing(project: &Project) {
+    let version = |n| {
+        main_with(
+            "row (slice [1 2 3]) n 0",
+            &format!("(set watched (addr n)) (set seen (+ (at row 2) {n}))"),
+        )
+        .replace("(pause)", "(+= frames 1)")
+    };
+    let (_daemon, mut client) = start(project, &version(0));
+    let pid = crate::project::program_pid(&mut client);
+    let mut edit = |range: std::ops::Range<i64>| {
+        range.clone().for_each(|n| drop(client.value(&version(n))));
+        client.until("seen", &(range.end + 2).to_string());
+        Daemon::resources(pid)
+    };
+    let (early, late) = (edit(1..200), edit(200..2000));
+    assert!(late.0 <= early.0 + 8, "{early:?} {late:?}");
+    assert!(late.2 < early.2 + 8.0, "{early:?} {late:?}");
+}
+
+const GAME: &str = "
+(defstruct Unit [hp i32 friend (Ptr Unit)])
+(defstruct Game [hero Unit units (Vec (Ptr Unit)) turns i64])
+(defvar current (Ptr Game))
+(defvar d i64 1)
+(defn play [game (Ptr Game) spares [Unit]] ()
+  (let [hp (addr game.hero.hp)
+        copy game.hero]
+    (while true
+      (+= game.turns 1)
+      (set seen (/ (i64 (+ (deref hp) copy.friend.hp (.hp (at spares 1)))) d))
+      (pause)
+      (frame-boundary))))
+(defn main [] ()
+  (+= entries 1)
+  (let [game (Game {:hero (Unit {:hp 100})})]
+    (defer (free game.units))
+    (push game.units (new (Unit {:hp 20 :friend (addr game.hero)})))
+    (set game.hero.friend (at game.units 0))
+    (set current (addr game))
+    (play game [(Unit {:hp 0}) (Unit {:hp 3})])))";
+
+const WIDER: &str = "(defstruct Unit [speed f64 friend (Ptr Unit) hp i32])";
+const INTACT: &str = "(and (= current.hero.friend.friend (addr current.hero))
+                           (= current.turns frames) (= entries 1))";
+
+fn locals_and_what_points_to_them_take_a_new_layout(project: &Project) {
+    let (_daemon, mut client) = start(project, GAME);
+    let changes = [
+        WIDER,
+        "(defstruct Game [level u8 turns i64 units (Vec (Ptr Unit)) hero Unit])",
+        "(defstruct Unit [friend (Ptr Unit) hp i64])",
+    ];
+    for (change, hp) in changes.into_iter().zip(200..) {
+        client.value(change);
+        client.value(&format!("(set current.hero.hp {hp})"));
+        client.until("seen", &(hp + 23).to_string());
+        assert_eq!(client.value(INTACT), "true");
+    }
+    client.restart("restart-main");
+    client.until("seen", "123");
+}
+
+fn a_local_of_another_type_is_converted_or_starts_afresh(project: &Project) {
+    let first =
+        main_with("n (i32 0) big 0 row [1 2]", "(set n 7) (set big 300) (set (at row 1) 5)");
+    let (_daemon, mut client) = start(project, &first);
+    let turn = "(set seen (+ (i64 (* n 1000)) (i64 big) (* 10 (at row 1))))";
+    let note = client.eval(&main_with("n 0.5 big (u8 9) row [0 0 0]", turn)).success().err();
+    assert!(note.contains("initialised big\n"), "{note}");
+    client.until("seen", "7059");
+}
+
+fn a_layout_change_is_undone_if_the_frames_cannot_take_it(project: &Project) {
+    let (_daemon, mut client) = start(project, GAME);
+    let edited =
+        |from, to| GAME[GAME.find("(defn play").expect("it is there")..].replace(from, to) + WIDER;
+    let failing =
+        "copy game.hero bad (do (set game.hero.friend.hp 0) (free game.units) (/ 1 (- d 1)))";
+    client.eval(&edited("copy game.hero", failing)).failure("DivideByZero");
+    client.eval(&edited("(frame-boundary)", "")).failure("restart-main");
+    client.eval(&edited("(while true", "(dotimes [_ 0]")).failure("restart-main");
+    next_frame(&mut client);
+    let state = client.eval(&format!("seen (len current.units) {INTACT}")).success();
+    assert_eq!(state.values(), ["123", "1", "true"]);
+    client.value(WIDER);
+    next_frame(&mut client);
+    assert_eq!(client.eval(&format!("seen {INTACT}")).success().values(), ["123", "true"]);
+}
+
+/// Stops [`GAME`], and sends a layout change and a mended `play` that needs it.
+fn stop_and_send(client: &mut Client) -> [String; 2] {
+    client.value("(set d 0)");
+    client.stopped(1);
+    let play =
+        &GAME[GAME.find("(defn play").expect("it is")..GAME.find("(defn main").expect("too")];
+    let mended = play.replace(" d))", " (+ (i64 game.hero.speed) 3)))");
+    [WIDER, &mended].map(|code| {
+        let id = client.send(json!({"op": "eval", "code": code}));
+        client.wait_for(&id, |message| message.has("waiting-for-frame"));
+        id
+    })
+}
+
+fn a_layout_change_waits_in_the_break_loop(project: &Project) {
+    let (_daemon, mut client) = start(project, GAME);
+    let requests = stop_and_send(&mut client);
+    assert_eq!(client.value("(size-of Unit)"), "16");
+    client.restart("next-frame");
+    requests.iter().for_each(|id| drop(client.finish(id).success()));
+    client.until("seen", "41");
+    assert_eq!(client.eval("entries (size-of Unit)").success().values(), ["1", "24"]);
+}
+
+fn restart_main_lets_a_waiting_layout_change_through(project: &Project) {
+    let (_daemon, mut client) = start(project, GAME);
+    let requests = stop_and_send(&mut client);
+    client.restart("restart-main");
+    requests.iter().for_each(|id| drop(client.finish(id).success()));
+    client.until("seen", "41");
+    assert_eq!(client.value("entries"), "2");
+}
+
+fn new_names_and_variants_apply_while_stopped(project: &Project) {
+    let source = |variants, field| {
+        let turn = format!("(+= g.{field} 1) (set seen (/ (- g.{field} frames) d))");
+        format!("(defenum Tile {variants}) (defstruct G [{field} i64 tile Tile]) (defvar d i64 1)")
+            + &main_with("g (G 50 Tile.Wall)", &turn)
+    };
+    let (_daemon, mut client) = start(project, &source("Grass Wall", "gold"));
+    client.value("(set d 0)");
+    client.stopped(1);
+    client.value(&source("Grass Wall Lava", "coins"));
+    client.value("(set d 1)");
+    client.restart("next-frame");
+    client.until("seen", "52");
+}
+
+fn the_clock_stands_still_while_stopped(project: &Project) {
+    let (_daemon, mut client) = start(project, GAME);
+    client.value("(set d 0)");
+    client.stopped(1);
+    let stopped_at = client.value("(now-ns)");
+    assert_eq!(client.value("(sleep-ms 5) (set d 1) (now-ns)"), stopped_at);
+    client.restart("next-frame");
+    client.until(&format!("(> (now-ns) {stopped_at})"), "true");
+}
