@@ -7,8 +7,11 @@ use flan_tests::live::{Client, Daemon, Setup, eventually, json};
 use flan_tests::{Backend, Run, Sandbox, binaries, manual};
 
 /// Prints what must survive, naming no field that the tutorial adds.
-const STATE: &str = "(println score lives level ship.position ship.velocity ship.angle)
-                     (each [e entities] (println e.kind e.position e.velocity e.radius e.life))";
+const STATE: &str =
+    "(let [g current] (println g.score g.lives g.level g.ship.position g.ship.angle)
+                       (each [e g.entities]
+                         (println e.kind e.position e.velocity e.radius e.life)
+                         (unless (= e.target nil) (println e.target.position))))";
 
 fn between<'a, const N: usize>(text: &'a str, start: &str, end: &str) -> [&'a str; N] {
     let pieces = text.split(start).skip(1).map(|rest| rest.split(end).next().unwrap_or(rest));
@@ -54,11 +57,12 @@ impl Game {
 
     /// Plays on until there is something to lose, and pauses there.
     fn play(&mut self) -> String {
-        let start = self.client.value("(set paused false) score");
-        let pause =
-            format!("(set paused (and (!= score 0) (!= score {start}) (> (len entities) 5)))");
+        let start = self.client.value("(set current.paused false) current.score");
+        let pause = format!(
+            "(let [g current] (set g.paused (and (!= g.score 0) (!= g.score {start}) (> (len g.entities) 5))))"
+        );
         eventually("the autopilot scores", || {
-            self.client.value(&format!("{pause} paused")) == "true"
+            self.client.value(&format!("{pause} current.paused")) == "true"
         });
         self.state()
     }
@@ -66,11 +70,12 @@ impl Game {
 
 fn follow(setup: Setup) {
     let page = manual::page("tutorial.md");
-    let [recolour, add_field, use_field, mend] = between(&page, "```lisp\n", "\n```");
+    let [recolour, add_field, edit_main, use_field, mend] = between(&page, "```lisp\n", "\n```");
     let [start_autopilot, read_field] = between(&page, "$ flan eval '", "'");
     let [stop_notice] = between(&page, "```text\n", "\n```");
     let sandbox = Sandbox::new();
     let mut game = Game::start(&sandbox, setup);
+    game.client.until("(= current nil)", "false");
     assert_eq!(game.client.value(start_autopilot), "()");
 
     let before = game.play();
@@ -83,8 +88,12 @@ fn follow(setup: Setup) {
     assert_eq!(game.client.value(read_field), "0");
     assert_eq!(game.state(), before);
 
+    game.save(edit_main);
+    game.daemon.wait_for_terminal("`main` goes on in its new body: initialised best");
+    assert_eq!(game.state(), before);
+
     game.save(use_field);
-    game.client.value("(set paused false)");
+    game.client.value("(set current.paused false)");
     let stop = game.client.stopped(1);
     game.daemon.wait_for_terminal(stop_notice);
     assert_eq!(stop.backtrace[0].function, "rock-color");
@@ -93,7 +102,7 @@ fn follow(setup: Setup) {
     assert!(locals[0].value.contains(":hits 3"), "{}", locals[0].value);
 
     // Paused, it goes on drawing the rock that stopped it.
-    game.client.value("(set paused true)");
+    game.client.value("(set current.paused true)");
     let before = game.state();
     game.save(mend);
     game.client.restart("next-frame");
