@@ -5,10 +5,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::activity::Purpose;
 use super::registry::registry;
-use super::stack::RunningFrame;
+use super::stack::{RunningFrame, Stacks};
 use super::waiting::{Carried, Reentry, name_of_local};
 use super::{Agent, Change, DefaultValue, GlobalLayout, Migration, Problem, threads};
-use crate::guard::Guard;
+use crate::guard::{self, Guard};
 use crate::migrate::{self, FieldDefault, Obstacle, Request, Role, Root};
 
 impl Agent {
@@ -26,6 +26,14 @@ impl Agent {
         reentry: Option<&mut Reentry>,
     ) -> Result<migrate::Migration, Problem> {
         let mut frames = Vec::from_iter(self.stacks.borrow().frames(&self.modules.borrow()));
+        // Nothing says whether C will resume a fiber. A restart is the user's word that it will not.
+        if !change.restart_main {
+            let running = FxHashSet::from_iter(frames.iter().map(|frame| frame.record));
+            // SAFETY: they can be read, and stay as they are while this thread is here.
+            let fibers = unsafe { Stacks::over(guard::waiting_frames()) };
+            let modules = self.modules.borrow();
+            frames.extend(fibers.frames(&modules).filter(|it| !running.contains(&it.record)));
+        }
         frames.retain(|frame| reentry.as_ref().is_none_or(|by| !by.replaces(frame)));
         let in_the_way = self.running_obstacle(migration, &frames);
         let carried = reentry.as_ref().map(|it| it.carried()).unwrap_or_default();

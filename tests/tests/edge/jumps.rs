@@ -193,3 +193,34 @@ fn a_fiber_can_stop_in_the_break_loop_and_take_changes() {
         client.until("n", "2");
     });
 }
+
+#[test]
+fn a_suspended_fiber_keeps_its_layouts_until_it_ends() {
+    let source = "(defstruct Job [done i64]) (defvar job (Ptr Job) (new (Job 0)))
+(defn work [] () (let [own job] (fiber-yield) (+= own.done 1)))
+(defn main [] ())";
+    live(source, |_, _, client| {
+        let change = "(defstruct Job [first i64 done i64]) (defvar job (Ptr Job))";
+        client.value("(fiber-start 0 work)");
+        client.eval(change).failure("`work`");
+        client.value("(fiber-resume 0)");
+        assert_eq!(client.value(&format!("{change} (deref job)")), "(Job {:first 0 :done 1})");
+    });
+}
+
+#[test]
+fn a_frame_in_a_fiber_takes_new_code_at_its_boundary() {
+    let game = |n| {
+        format!(
+            "(defn game [] () (let [base 40]
+               (while true (set n (+ base {n})) (sleep-ms 1) (frame-boundary) (fiber-yield))))"
+        )
+    };
+    let main =
+        "(defvar n i64) (defn main [] () (fiber-start 0 game) (while true (fiber-resume 0)))";
+    live(&(game(1) + main), |_, _, client| {
+        client.until("n", "41");
+        client.value(&game(2));
+        client.until("n", "42");
+    });
+}
