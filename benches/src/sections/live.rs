@@ -10,6 +10,7 @@ pub fn run() {
     soak();
     many_names();
     signature_change();
+    waiting_main();
     cycles();
 }
 
@@ -77,6 +78,22 @@ fn signature_change() {
     });
     assert_eq!(client.value("(caller99)"), "297");
     target("a signature change with 100 callers", time * 1e3, "ms", Bound::AtMost(10.0));
+}
+
+/// A `main` that is in its loop, with a megabyte of locals. Its frames take no time of their own.
+fn waiting_main() {
+    let version = |n| {
+        format!(
+            "(defn main [] ()
+               (let [world (zero (Array 1000000 u8)) turns 0]
+                 (while true (+= turns 1) (set seen (+ {n} (i64 (at world 0)))) (frame-boundary))))"
+        )
+    };
+    let sandbox = Sandbox::new();
+    let (_daemon, mut client) = start(&sandbox, &(version(0) + "(defvar seen i64)"));
+    let times = Vec::from_iter((1..=1000).map(|n| timed(&mut client, &version(n))));
+    client.until("seen", "1000");
+    row("editing a running main", [time(median(&times))]);
 }
 
 /// 1,000 seeded rounds of an edit, a fault and a restart. A model says what the state must be.
