@@ -9,7 +9,7 @@ use std::rc::Rc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::address::Address;
-use super::link::{Link, Links};
+use super::link::{Form, Link, Links, Reference, Target};
 use super::obstacle::{Cause, Issue};
 use super::plan::{Action, Case, Plan, Planner, Step};
 use super::scope::Scope;
@@ -17,6 +17,9 @@ use super::survey::{Fate, Survey};
 use super::types::Pair;
 use super::{Request, forwards};
 use crate::abi::Tag;
+
+/// Where a pointer leads is looked up so many blocks early, so that the cache misses overlap.
+const LOOKAHEAD: usize = 8;
 
 /// A word of a value that stays where it is.
 pub struct Patch {
@@ -119,7 +122,15 @@ impl<'a, 'l> Converter<'a, 'l> {
         for tract in survey.tracts.iter().filter(|tract| !tract.grows && tract.fate != Fate::Ends) {
             let plan =
                 self.start(&tract.link, if tract.moves() { Mode::Copy } else { Mode::Patch });
+            let is_pointer = |step: &&Step| matches!(step.action, Action::Reference(it) if it.form == Form::Pointer);
+            let pointers =
+                Vec::from_iter(plan.steps.iter().filter(is_pointer).map(|step| step.from));
             for (from, to) in survey.blocks(tract) {
+                let ahead = from + LOOKAHEAD * tract.stride;
+                for offset in pointers.iter().filter(|_| ahead < tract.end) {
+                    // SAFETY: it is in a block of the tract, which need not be alive.
+                    survey.expect(unsafe { Address::new(ahead + offset) }.read());
+                }
                 self.elements(&plan, tract.link.types, [from, to], 0..tract.count);
             }
         }
@@ -198,7 +209,7 @@ impl<'a, 'l> Converter<'a, 'l> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn elements(
         &mut self,
         plan: &Plan,
@@ -209,28 +220,52 @@ impl<'a, 'l> Converter<'a, 'l> {
         // SAFETY: they are blocks of these types, with room for those elements.
         let (from, to) = unsafe { (Address::new(from), Address::new(to)) };
         let (old_size, new_size) = (types.old.size(), types.new.size());
-        if !plan.is_empty() {
-            indices.for_each(|index| {
-                self.run(plan, from.at(index * old_size), to.at(index * new_size))
-            });
+        self.count(plan, indices.len());
+        if !plan.copies.is_empty() || !plan.steps.is_empty() {
+            for index in indices {
+                self.convert(plan, from.at(index * old_size), to.at(index * new_size));
+            }
         }
     }
 
     #[inline(always)]
     fn run(&mut self, plan: &Plan, old: Address, new: Address) {
+        self.count(plan, 1);
+        self.convert(plan, old, new);
+    }
+
+    #[inline(always)]
+    fn count(&mut self, plan: &Plan, values: usize) {
+        let values = if self.counts_values { values } else { 0 };
+        plan.counts.iter().for_each(|&index| self.counts[index] += values);
+    }
+
+    #[inline(always)]
+    fn convert(&mut self, plan: &Plan, old: Address, new: Address) {
         plan.copies.iter().for_each(|it| old.at(it.from).copy_to(new.at(it.to), it.len));
         for step in &plan.steps {
-            match step.action {
-                Action::Count(index) => self.counts[index] += usize::from(self.counts_values),
-                _ => self.step(step, old.at(step.from), new.at(step.to)),
+            let (from, to) = (old.at(step.from), new.at(step.to));
+            // The usual step is a pointer to a whole block, in a value that is being copied.
+            if let Action::Reference(Reference {
+                form: Form::Pointer,
+                target: Target::Values(wanted),
+                ..
+            }) = step.action
+                && self.mode == Mode::Copy
+                && let Some((&target, types)) = self.survey.single_at(from.read())
+                && (types, target != 0) == (wanted, true)
+            {
+                to.write(target);
+            } else {
+                self.step(step, from, to);
             }
         }
     }
 
+    #[inline(never)]
     fn step(&mut self, step: &Step, from: Address, to: Address) {
         let types = step.types;
         match step.action {
-            Action::Count(_) => unreachable!("`run` counts"),
             Action::Default(ref bytes) => to.write_bytes(bytes),
             Action::Number(old, new) => {
                 if new.write(old.read(from), to).is_none() {
@@ -255,6 +290,8 @@ impl<'a, 'l> Converter<'a, 'l> {
                     self.run(&case.plan, from, to);
                 }
             }
+            Action::RequireZero(count, _)
+                if from.bytes(count * types.old.size()).iter().all(|&byte| byte == 0) => {}
             Action::RequireZero(count, cause) => {
                 let places = (0..count).map(|index| from.at(index * types.old.size()));
                 for place in places.filter(|&place| !types.old.is_zero(place)) {

@@ -23,6 +23,8 @@ pub struct Plan {
     /// They go first, and a step may then overwrite an address that they copied.
     pub copies: Vec<Bytes>,
     pub steps: Vec<Step>,
+    /// The indices of the counts that each value adds one to.
+    pub counts: Vec<usize>,
 }
 
 pub struct Bytes {
@@ -40,8 +42,6 @@ pub struct Step {
 }
 
 pub enum Action {
-    /// Adds one to the count with this index.
-    Count(usize),
     Default(Arc<[u8]>),
     Number(Numeric, Numeric),
     Reference(Reference),
@@ -72,7 +72,7 @@ pub struct Planner<'a> {
 
 impl Plan {
     pub fn is_empty(&self) -> bool {
-        self.copies.is_empty() && self.steps.is_empty()
+        self.copies.is_empty() && self.steps.is_empty() && self.counts.is_empty()
     }
 
     /// Adds a copy, or extends the one before.
@@ -111,8 +111,7 @@ impl<'a> Planner<'a> {
         let (copies, types) = (!link.keeps_bytes, link.types);
         if !summary::edits(link).is_empty() {
             let next = self.counted.len();
-            let action = Action::Count(*self.counted.entry(types).or_insert(next));
-            plan.steps.push(Step { from, to, types, action });
+            plan.counts.push(*self.counted.entry(types).or_insert(next));
         }
         let action = match link.parts {
             Parts::Plain => return,

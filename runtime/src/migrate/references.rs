@@ -88,11 +88,24 @@ impl Converter<'_, '_> {
         len: usize,
         reference: &Reference,
     ) -> Result<usize, Cause> {
-        let (target, [old_size, new_size]) = (reference.target, reference.target.sizes());
+        let target = reference.target;
         let first = self.land(address, target);
-        if let Landing::At(place) = first {
-            return self.values(place, address, len, target);
+        match first {
+            Landing::At(place) => self.values(place, address, len, target),
+            _ => self.missed(first, address, len, reference),
         }
+    }
+
+    /// As [`Self::forward`], where no such value starts at `address` after the change.
+    #[inline(never)]
+    fn missed(
+        &mut self,
+        first: Landing,
+        address: usize,
+        len: usize,
+        reference: &Reference,
+    ) -> Result<usize, Cause> {
+        let (target, [old_size, new_size]) = (reference.target, reference.target.sizes());
         if old_size == 0 && len > 0 {
             let is_near =
                 [address, address - 1].iter().any(|&it| self.survey.tract_at(it).is_some());
@@ -121,7 +134,7 @@ impl Converter<'_, '_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn values(
         &mut self,
         first: Place,
@@ -136,19 +149,27 @@ impl Converter<'_, '_> {
             return Err(Cause::OtherType);
         }
         self.keep(first, len.min(1));
-        if len > 1 {
-            // Elements stay side by side, but fields may not.
-            let [old_size, new_size] = target.sizes();
-            for index in if first.is_element { len - 1..len } else { 1..len } {
-                match self.land(address.wrapping_add(index.wrapping_mul(old_size)), target) {
-                    Landing::At(place) if place.address == first.address + index * new_size => {
-                        self.keep(place, 1)
-                    }
-                    Landing::At(_) if old_size == 0 => break,
-                    // It views a block that has been freed, and is now a shorter one.
-                    Landing::Nowhere => break,
-                    _ => return Err(Cause::Scattered),
+        if len > 1 { self.rest_of_view(first, address, len, target) } else { Ok(first.address) }
+    }
+
+    /// Elements stay side by side, but fields may not.
+    fn rest_of_view(
+        &mut self,
+        first: Place,
+        address: usize,
+        len: usize,
+        target: Target,
+    ) -> Result<usize, Cause> {
+        let [old_size, new_size] = target.sizes();
+        for index in if first.is_element { len - 1..len } else { 1..len } {
+            match self.land(address.wrapping_add(index.wrapping_mul(old_size)), target) {
+                Landing::At(place) if place.address == first.address + index * new_size => {
+                    self.keep(place, 1)
                 }
+                Landing::At(_) if old_size == 0 => break,
+                // It views a block that has been freed, and is now a shorter one.
+                Landing::Nowhere => break,
+                _ => return Err(Cause::Scattered),
             }
         }
         Ok(first.address)
@@ -163,7 +184,7 @@ impl Converter<'_, '_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn land(&mut self, address: usize, target: Target) -> Landing {
         let Some(index) = self.survey.tract_at(address) else { return Landing::Nowhere };
         let tract = &self.survey.tracts[index];

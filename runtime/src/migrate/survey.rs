@@ -3,11 +3,13 @@
 //! Blocks are found by their types, not by following pointers, so that they are converted in the
 //! order of memory, and so that those that only C leads to are among them.
 
+use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::link::Link;
+use super::types::Pair;
 use crate::native::memory::Allocator;
 use crate::storage::pages::{self, UNIT};
 use crate::storage::{self, Kind, Owner, Request, Run};
@@ -79,6 +81,18 @@ impl Tract {
     }
 }
 
+/// What the usual pointer needs of a tract of single values.
+#[derive(Clone, Copy)]
+struct Row {
+    start: usize,
+    len: u32,
+    /// An offset times this has the index of its block in the high half, and less than this in the low
+    /// half if it is that block's start.
+    reciprocal: u64,
+    first_target: usize,
+    types: Pair,
+}
+
 /// Dropping it frees the new blocks, unless they have been handed over.
 #[derive(Default)]
 pub struct Survey {
@@ -89,6 +103,9 @@ pub struct Survey {
     /// For each unit of typed storage from `first_unit` on, the tracts that have part of it.
     units: Vec<Range<u32>>,
     first_unit: usize,
+    /// For each of those units, a row that has part of it, counted from one, or else zero.
+    unit_rows: Vec<u32>,
+    rows: Vec<Row>,
     is_handed_over: bool,
 }
 
@@ -181,7 +198,23 @@ impl Survey {
         let (Some((_, first)), Some((_, last))) = (typed().next(), typed().last()) else { return };
         self.first_unit = first.start / UNIT;
         self.units = vec![0..0; last.end.div_ceil(UNIT) - self.first_unit];
+        self.unit_rows = vec![0; self.units.len()];
         for (index, tract) in typed() {
+            if tract.targets.len() > 1
+                && let Ok(len) = u32::try_from(tract.end - tract.start)
+            {
+                let (start, reciprocal) = (tract.start, u64::MAX / tract.stride as u64 + 1);
+                self.rows.push(Row {
+                    start,
+                    len,
+                    reciprocal,
+                    first_target: tract.targets.start,
+                    types: tract.link.types,
+                });
+                let units = tract.start / UNIT - self.first_unit
+                    ..tract.end.div_ceil(UNIT) - self.first_unit;
+                self.unit_rows[units].fill(self.rows.len() as u32);
+            }
             for unit in tract.start / UNIT..tract.end.div_ceil(UNIT) {
                 let tracts = &mut self.units[unit - self.first_unit];
                 *tracts = if tracts.end == 0 { index } else { tracts.start }..index + 1;
@@ -199,6 +232,27 @@ impl Survey {
         let near = &self.tracts[start as usize..end as usize];
         let index = near.partition_point(|tract| tract.start <= address).checked_sub(1)?;
         (address < near[index].end).then_some(start as usize + index)
+    }
+
+    /// The entry of [`Self::targets`] for a single value at `address`, with its types. This is the quick
+    /// way for the usual pointer, and may find nothing where there is something.
+    #[inline(always)]
+    pub fn single_at(&self, address: usize) -> Option<(&usize, Pair)> {
+        let row = *self.unit_rows.get((address / UNIT).wrapping_sub(self.first_unit))?;
+        let row = self.rows.get((row as usize).wrapping_sub(1))?;
+        let offset = Some(address.wrapping_sub(row.start)).filter(|&it| it < row.len as usize)?;
+        let product = offset as u128 * u128::from(row.reciprocal);
+        let target = self.targets.get(row.first_target + (product >> 64) as usize)?;
+        ((product as u64) < row.reciprocal).then_some((target, row.types))
+    }
+
+    /// Starts to fetch where the block at `address` will be.
+    #[inline(always)]
+    pub fn expect(&self, address: usize) {
+        if let Some((target, _)) = self.single_at(address) {
+            // SAFETY: it is only a hint.
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(target).cast()) };
+        }
     }
 
     /// The old address and the new of each of a tract's live blocks.

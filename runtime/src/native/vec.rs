@@ -142,6 +142,8 @@ pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
             3 => ends::<u16>(from, to, len),
             4..=8 => ends::<u32>(from, to, len),
             9..=16 => ends::<u64>(from, to, len),
+            17..=32 => ends::<[u64; 2]>(from, to, len),
+            33..=64 => ends::<[u64; 4]>(from, to, len),
             _ => ptr::copy(from, to, len),
         }
     }
