@@ -87,6 +87,18 @@ impl<'a> Lowerer<'_, 'a> {
         }
     }
 
+    /// Comes after it. C may give an address back through a pointer to a pointer.
+    pub fn take_back_from_c(&mut self, arguments: &[Node<'a>], operands: &[Operand]) {
+        for (argument, operand) in arguments.iter().zip(operands) {
+            let target = argument.ty.pointee().and_then(Type::pointee);
+            let is_output = matches!(argument.kind, ExprKind::Address(_));
+            if let Some(target) = target.filter(|_| is_output && self.tracks_addresses()) {
+                let wanted = self.word(self.lowering.live().fingerprints.id(target).0);
+                self.runtime("flan_dev_receive_at", &[operand.scalars()[0], wanted]);
+            }
+        }
+    }
+
     /// A value that C has made, with each address in it brought up to date.
     pub fn received_from_c(&mut self, mut value: Operand, ty: Type) -> Operand {
         let mut found = Vec::new();

@@ -182,3 +182,18 @@ extern "C" fn flan_dev_receive(address: usize, wanted: TypeId) -> usize {
     }
     if has_any(address / PAGE).load(Relaxed) { look_up(address, wanted) } else { address }
 }
+
+/// The same for an address that C may have written at `place`, which may be nil.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn flan_dev_receive_at(place: *mut usize, wanted: TypeId) {
+    if place.is_null() {
+        return;
+    }
+    // SAFETY: the program has let C write a pointer there.
+    unsafe {
+        let (old, new) = (place.read_unaligned(), flan_dev_receive(place.read_unaligned(), wanted));
+        if new != old {
+            place.write_unaligned(new);
+        }
+    }
+}

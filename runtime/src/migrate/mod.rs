@@ -56,7 +56,7 @@ use crate::storage::{self, Kind, Owner, Type, TypeId, given};
 /// A value that is in no block of the program's own.
 #[derive(Clone, Copy, Debug)]
 pub struct Root<'a> {
-    /// What to call it in an [`Obstacle`].
+    /// What to call it in an [`Obstacle`]: a name, or one in backticks and then where it is.
     pub name: &'a str,
     pub address: usize,
     pub old: TypeId,

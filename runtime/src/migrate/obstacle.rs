@@ -188,7 +188,7 @@ fn path(
     mut address: Address,
     mut goal: Type,
 ) -> String {
-    let (mut steps, mut within) = (Vec::new(), Vec::new());
+    let (mut steps, mut within, mut place) = (Vec::new(), Vec::new(), None);
     loop {
         let (index, Descent { text, .. }) = descend(&areas[area], address, goal, true);
         let Area { origin, count, ref link, .. } = areas[area];
@@ -196,7 +196,12 @@ fn path(
             if is_shown || index > 0 || count > 1 { format!("[{index}]") } else { String::new() }
         };
         match origin {
-            Origin::Root(root) => break steps.push(format!("{}{text}", request.roots[root].name)),
+            Origin::Root(root) => {
+                let name = request.roots[root].name;
+                let quoted = name.strip_prefix('`').and_then(|rest| rest.split_once('`'));
+                place = quoted.map(|(_, place)| place);
+                break steps.push(format!("{}{text}", quoted.map_or(name, |(name, _)| name)));
+            }
             Origin::Given => {
                 break steps.push(format!(
                     "(the {} that C holds){}{text}",
@@ -220,7 +225,8 @@ fn path(
         steps.splice(STEPS_SHOWN..steps.len() - STEPS_SHOWN, ["(...)".to_owned()]);
     }
     let opening = within.into_iter().map(|name| format!("(the {name} around "));
-    opening.chain(steps.into_iter().rev()).collect()
+    let path = String::from_iter(opening.chain(steps.into_iter().rev()));
+    place.map_or(path.clone(), |place| format!("`{path}`{place}"))
 }
 
 /// The issues that lie in areas: the obstacles among them, and what could start afresh to get past the

@@ -233,6 +233,12 @@ impl Log {
 
     /// Ends every block. Like the untyped part of the arena, it keeps its newest chunk.
     pub fn reset(&self) {
+        // A macro's arena may be given this region, and must not write what a migration is reading.
+        let is_unused =
+            self.newest.get().is_none_or(|newest| newest.memory.start == self.next.get());
+        if is_unused && self.rest().adopted.is_empty() {
+            return;
+        }
         let Rest { chunks, has_kind, kinds, tables, adopted } = self.rest();
         kinds.drain(..).for_each(|kind| has_kind[kind.number()] = false);
         tables.clear();

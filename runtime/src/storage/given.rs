@@ -11,13 +11,9 @@ use std::sync::atomic::{AtomicPtr, AtomicU8};
 
 use super::pages::{self, UNIT};
 
-const WORD: usize = size_of::<usize>();
+pub(super) const WORD: usize = size_of::<usize>();
 
-static MARKS: AtomicPtr<AtomicU8> = AtomicPtr::new(ptr::null_mut());
-
-pub(super) fn make_table(reservation: usize) {
-    MARKS.store(pages::sparse_table(reservation / WORD), Relaxed);
-}
+pub(super) static MARKS: AtomicPtr<AtomicU8> = AtomicPtr::new(ptr::null_mut());
 
 #[inline]
 fn mark(address: usize) -> Option<&'static AtomicU8> {
@@ -34,6 +30,7 @@ fn mark_for(size: usize) -> u8 {
 extern "C" fn flan_dev_give(address: usize, size: usize) {
     if let Some((mark, unit)) = mark(address).zip(pages::unit(address))
         && mark.load(Relaxed) < mark_for(size)
+        && unit.span().is_some()
     {
         mark.fetch_max(mark_for(size), Relaxed);
         unit.any_given.store(1, Relaxed);

@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use super::arenas::Chunk;
 use super::given;
 use super::slots::Slots;
+use crate::native::sys::PAGE;
 
 pub const UNIT: usize = 16 << 10;
 const LARGEST_RESERVATION: usize = 256 << 30;
@@ -53,8 +54,19 @@ static UNITS: AtomicPtr<Unit> = AtomicPtr::new(ptr::null_mut());
 
 /// Zeroed memory that costs nothing until it is written, and is never unmapped.
 pub fn sparse_table<T>(count: usize) -> *mut T {
-    map(count * size_of::<T>(), libc::PROT_READ | libc::PROT_WRITE, libc::MAP_NORESERVE)
-        .expect("there are addresses for a dev build's tables") as *mut T
+    table(count * size_of::<T>(), libc::PROT_READ | libc::PROT_WRITE).cast()
+}
+
+fn table(size: usize, protection: i32) -> *mut u8 {
+    map(size, protection, libc::MAP_NORESERVE)
+        .expect("there are addresses for a dev build's tables") as *mut u8
+}
+
+/// The kernel refuses what it could never supply.
+fn make_writable(start: usize, size: usize) -> Option<()> {
+    let (first, access) = (start / PAGE * PAGE, libc::PROT_READ | libc::PROT_WRITE);
+    // SAFETY: the callers give part of the reservation or of its tables.
+    (unsafe { libc::mprotect(first as *mut _, start + size - first, access) } == 0).then_some(())
 }
 
 fn map(size: usize, protection: i32, flags: i32) -> Option<usize> {
@@ -78,8 +90,10 @@ pub fn reserve() {
             // The start has small pages, so that a small program stays small.
             libc::madvise((start + HUGE_PAGE) as *mut _, size - HUGE_PAGE, libc::MADV_HUGEPAGE);
         }
-        UNITS.store(sparse_table(size / UNIT), Relaxed);
-        given::make_table(size);
+        // Like the reservation, its tables become writable as it is used, so that a system which
+        // counts writable memory is not asked for all of it.
+        UNITS.store(table(size / UNIT * size_of::<Unit>(), libc::PROT_READ).cast(), Relaxed);
+        given::MARKS.store(table(size / given::WORD, libc::PROT_READ).cast(), Relaxed);
         let mut pages = PAGES.lock();
         (pages.fresh, pages.writable_end) = (start..start + size, start);
         START.store(start, Relaxed);
@@ -187,10 +201,13 @@ impl Pages {
         let end = self.fresh.start.checked_add(size).filter(|&end| end <= self.fresh.end)?;
         if end > self.writable_end {
             let more = end.next_multiple_of(HUGE_PAGE) - self.writable_end;
-            let access = libc::PROT_READ | libc::PROT_WRITE;
-            // SAFETY: the range is ours and unused. The kernel refuses what it could never supply.
-            (unsafe { libc::mprotect(self.writable_end as *mut _, more, access) } == 0)
-                .then_some(())?;
+            let (used, entry) = (self.writable_end - START.load(Relaxed), size_of::<Unit>());
+            make_writable(self.writable_end, more)?;
+            make_writable(UNITS.load(Relaxed) as usize + used / UNIT * entry, more / UNIT * entry)?;
+            make_writable(
+                given::MARKS.load(Relaxed) as usize + used / given::WORD,
+                more / given::WORD,
+            )?;
             self.writable_end += more;
         }
         Some(std::mem::replace(&mut self.fresh.start, end))

@@ -88,6 +88,7 @@ fn addresses_that_come_back_from_c_are_forwarded(project: &Project) {
         (defextern kept "pthread_getspecific" [key u32] (Ptr Entity))
         (defextern kept-bits "pthread_getspecific" [key u32] u64)
         (defextern search "bsearch" [key u64 base u64 count i64 size i64 compare (Fn [(Ptr Entity) u64] i32)] u64)
+        (defextern copy-out "memcpy" [to (Ptr (Ptr Entity)) from (Ptr u64) size i64] u64)
         (defvar key u32) (defvar handle (Ptr ())) (defvar number u64) (defvar inside u64)
         (defvar seen i64) (defvar hero Entity (Entity 9 90 nil)) (defvar old-hero u64)
         (defn note [e (Ptr Entity) _ u64] i32 (set seen (i64 e.hp)) 0)
@@ -104,8 +105,9 @@ fn addresses_that_come_back_from_c_are_forwarded(project: &Project) {
         let code =
             "(.coins (kept key)) (.coins (.next (kept key))) (.coins (cast (Ptr Entity) handle))
             (deref (cast (Ptr i64) inside)) (= (cast (Ptr Entity) old-hero) (addr hero))
-            (do (search (kept-bits key) 8 1 1 note) seen)";
-        assert_eq!(values(&mut client, code), "10 20 30 4 true 1");
+            (do (search (kept-bits key) 8 1 1 note) seen)
+            (let [out (zero (Ptr Entity))] (copy-out (addr out) (addr old-hero) 8) out.coins)";
+        assert_eq!(values(&mut client, code), "10 20 30 4 true 1 90");
     }
     // C is the only way to it, but the value would still be lost.
     client.value("(set (.hp (kept key)) 300)");

@@ -80,9 +80,14 @@ fn a_live_program_through_changes_and_a_migration() {
             .eval(&format!("(defn step [] () (twice (push balls (Ball {{:x {version}}})))) (step)"))
             .success();
     }
+    client.value("(defvar best (Ptr f64) (addr (.x (at balls 7)))) (defvar arena Arena)");
+    client.value("(defvar spare (Ptr Ball) (with-arena arena (new (at balls 7))))");
+    let failing = "(defstruct Ball [hits i64 x f64 name string]) (defvar bad i64 (lookup \"c\"))";
+    client.eval(failing).failure("Missing");
     client.eval("(defstruct Ball [name string hits i32 x f64])").success();
     client.eval("(lookup \"b\")").failure("Missing");
     assert_eq!(client.value("(at balls 7)"), "(Ball {:name \"\" :hits 0 :x 2.0})");
+    assert_eq!(client.value("(+ (deref best) spare.x)"), "4.0");
     daemon.end_with(rustix::process::Signal::TERM);
     assert_eq!(findings(&sandbox), "");
 }
