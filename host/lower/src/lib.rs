@@ -115,6 +115,9 @@ impl<'l> Lowering<'l> {
         scratch: &mut Scratch,
     ) -> Result<Option<Calls>, Box<Diagnostic>> {
         let (definition, arena) = (self.program.definition(instance.definition), Bump::new());
+        let is_global = definition.kind.is_global();
+        let code = if is_global { Key::Global(definition.id) } else { Key::Body(instance) };
+        self.note_assumptions(code, &body.mentions);
         let mut calls = self.calls_of(definition, body);
         let rewritten = calls.as_mut().and_then(|calls| self.rewritten(body, calls, &arena));
         let mut lowerer = Lowerer::new(self, scratch, Some(definition), &body.locals)
@@ -136,6 +139,7 @@ impl<'l> Lowering<'l> {
     ) -> Result<(), Box<Diagnostic>> {
         let (calls, arena) = (self.calls_of(expression, body), Bump::new());
         let rewritten = calls.and_then(|mut calls| self.rewritten(body, &mut calls, &arena));
+        self.note_assumptions(Key::Thunk(index), &body.mentions);
         let mut lowerer = Lowerer::new(self, scratch, Some(expression), &body.locals)
             .with_rewritten(rewritten.as_ref());
         lowerer.thunk(index, lowerer.with_restartable_turns(body.code));

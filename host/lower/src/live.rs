@@ -31,6 +31,7 @@ pub struct LiveTarget<'l> {
 pub struct AnonymousFn {
     /// The body, initialiser or thunk that it is written in.
     pub outermost: SymbolId,
+    owner: Owner,
     pub position: Position,
     /// A hash of its type as that is written, whatever the layouts are.
     pub signature: u64,
@@ -39,8 +40,24 @@ pub struct AnonymousFn {
     index: usize,
 }
 
+/// What a `fn` gets its identity from.
+#[derive(Clone, Copy)]
+enum Owner {
+    /// A function, or a global's initialiser wherever that is run.
+    Definition(Instance),
+    /// Any other expression, by a hash of its module and text.
+    Expression(u64),
+}
+
 fn signature_hash(ty: Type) -> u64 {
     type_id(&format!("{ty:#}"))
+}
+
+impl AnonymousFn {
+    /// The function or global that it is written in.
+    pub fn instance(&self) -> Option<Instance> {
+        if let Owner::Definition(instance) = self.owner { Some(instance) } else { None }
+    }
 }
 
 impl LiveTarget<'_> {
@@ -113,10 +130,18 @@ impl Lowering<'_> {
         all
     }
 
-    /// Tells a `fn` from the others of its body by `number`, and returns the key of its entry.
+    /// Tells a `fn` from the others of its owner by `number`, and returns the key of its entry.
     pub fn number_anonymous(&self, function: &AnonymousFn, number: u64) -> String {
-        let owner = self.name(function.outermost).expect("a function has a name");
-        let key = Self::entry_key(&format!("{}#fn {number}", owner.trim_start_matches("flan.")));
+        let key = Self::entry_key(&match function.owner {
+            Owner::Definition(instance) => format!("{}#fn {number}", self.instance_name(instance)),
+            Owner::Expression(text) => {
+                format!(
+                    "{}#fn {text:016x} {:016x} {number}",
+                    Self::EXPRESSION_KEY,
+                    function.signature
+                )
+            }
+        });
         self.anonymous_keys().insert(function.code, key.clone());
         key
     }
@@ -211,6 +236,7 @@ impl<'a> Lowerer<'_, 'a> {
                 (self.outermost.0, node.position, signature_hash(node.ty));
             self.lowering.symbols.anonymous.push(AnonymousFn {
                 outermost,
+                owner: self.owner_of_functions(),
                 position,
                 signature,
                 code,
@@ -218,6 +244,22 @@ impl<'a> Lowerer<'_, 'a> {
             });
         }
         self.entry_address(code, node.ty)
+    }
+
+    fn owner_of_functions(&self) -> Owner {
+        let (program, definition) =
+            (self.lowering.program, self.definition.expect("a `fn` is in one"));
+        match self.lowering.symbols.get(self.outermost.0).key {
+            Key::Body(instance) => Owner::Definition(instance),
+            Key::Thunk(index) => match program.reinitialised_by(definition) {
+                Some(variable) => Owner::Definition(variable.id.into()),
+                None => {
+                    let module = program.qualified_name(definition);
+                    Owner::Expression(type_id(&format!("{module} {index} {}", definition.text())))
+                }
+            },
+            _ => Owner::Definition(definition.id.into()),
+        }
     }
 
     /// A position as the code holds it. In a file of a live program it is counted from the start of

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex, RwLock};
 
 use flan_check::{Batch, Import, Importer, Mode, ModuleId, Program};
@@ -62,6 +62,23 @@ impl Files {
 
     pub fn identity(&self, path: &Path) -> PathBuf {
         identity(&self.absolute(path))
+    }
+
+    /// Shortens `lib/../x.flan` to `x.flan`, which is still there when `lib` has gone. A linked folder's
+    /// `..` leads elsewhere, and stays.
+    fn without_detours(&self, path: PathBuf) -> PathBuf {
+        let mut short = PathBuf::new();
+        for part in path.components() {
+            let is_detour = part == Component::ParentDir
+                && short.file_name().is_some()
+                && self.absolute(&short).symlink_metadata().is_ok_and(|folder| folder.is_dir());
+            if is_detour {
+                short.pop();
+            } else {
+                short.push(part);
+            }
+        }
+        short
     }
 
     pub fn absolute(&self, path: &Path) -> PathBuf {
@@ -158,7 +175,7 @@ impl Importer for Files {
         if self.absolute(&importer).is_symlink() {
             importer = self.key(&importer).map_or(importer, PathBuf::from);
         }
-        let path = importer.with_file_name(path);
+        let path = self.without_detours(importer.with_file_name(path));
         self.note_sought(&path);
         let key = self.key(&path).or_else(|error| {
             // An editor may hold a file that has never been saved.

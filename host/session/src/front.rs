@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use flan_check::tree::Instance;
 use flan_check::{DefId, DefKind, ModuleId, Program};
-use flan_lower::{Calls, Key, Lowering, Scratch};
+use flan_lower::{Calls, Lowering, Scratch};
 use flan_syntax::{Bump, Diagnostic, Note, Position};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -241,10 +241,6 @@ fn analyse(
         if let Some(body) = analysis.body {
             (item.has_body, item.is_computed) = (true, body.constant.is_none());
             if let Some(lowering) = lowering.filter(|_| !item.check_only) {
-                let id = item.instance.definition;
-                let is_global = program.definition(id).kind.is_global();
-                let code = if is_global { Key::Global(id) } else { Key::Body(item.instance) };
-                lowering.note_assumptions(code, &body.mentions);
                 match lowering.lower(item.instance, &body, &mut scratch) {
                     Ok(calls) => item.calls = calls,
                     Err(error) => item.errors.push(*error),

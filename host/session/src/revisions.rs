@@ -73,16 +73,24 @@ impl Revisions {
     ) -> Result<Revision, Box<Diagnostic>> {
         let (mut revision, mut differences) = (Revision::default(), Vec::new());
         let was_generated: FxHashSet<_> = program.generated().map(|found| found.id).collect();
-        let (mut errors, mut unreadable) = (Vec::new(), Vec::new());
+        let (mut errors, mut unreadable, mut astray) = (Vec::new(), Vec::new(), Vec::new());
         for (&file, forms) in changed.iter().zip(self.forms_of(changed, program)) {
             let saved = &self.applied[&file].source;
             let Source { path, start, .. } = &**saved;
+            let key = |program: &Program| program.key_of(file).expect("it has a module").to_owned();
+            let (was_at, leads_to) = (key(program), files.key(path.as_ref()).ok());
+            if let Some(other) = leads_to.as_ref().filter(|&other| *other != was_at) {
+                astray.extend(program.follow_path(file, other, files));
+            }
+            // Other imports may still lead to it when the path that it was first found by does not.
+            let key = key(program);
+            let way =
+                if leads_to.as_ref() == Some(&key) || !is_on_disk(&key) { path } else { &key };
             let read =
-                files.read(path.as_ref()).map_err(|why| Box::new(Diagnostic::new(*start, why)));
+                files.read(way.as_ref()).map_err(|why| Box::new(Diagnostic::new(*start, why)));
             match read.and_then(|bytes| program.set_text(file, bytes)) {
                 Ok(source) => {
-                    let is_elsewhere =
-                        files.key(path.as_ref()).is_ok_and(|key| program.follow_path(file, &key));
+                    let is_elsewhere = key != was_at;
                     let extents = outline(&source, &mut errors);
                     differences.push(revision.compare(
                         program,
@@ -99,6 +107,8 @@ impl Revisions {
             differences.iter().map(|found| (found.now.source.clone(), found.changed.clone()));
         let gone: Vec<_> = differences.iter().flat_map(|found| &found.gone).copied().collect();
         let mut batch = program.declare(&texts.collect::<Vec<_>>(), &gone, files);
+        astray.retain(|id| !batch.sent.contains(id));
+        batch.append(program.import_again(&astray, files), program);
 
         // What is wrong with a file matters only if something still imports it.
         let matters = |error: &Diagnostic| program.is_in_use(error.position.file());

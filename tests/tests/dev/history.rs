@@ -29,6 +29,8 @@ crate::scenarios! {
         an_edited_anonymous_function_leaves_nothing_loaded,
         a_renamed_type_is_the_same_type,
         a_new_first_value_can_be_taken,
+        a_repointed_link_takes_only_its_own_imports_along,
+        a_file_outlasts_the_way_that_it_was_found_by,
         the_terminal_says_where_files_and_program_differ,
     ],
 }
@@ -129,6 +131,37 @@ fn a_module_that_nothing_imports_is_dropped(project: &Project) {
     client.until("(g)", "3");
     project.write("lib.flan", library.replace("(+ n", "(+ 10 n"));
     client.until("(g)", "13");
+}
+
+fn a_file_outlasts_the_way_that_it_was_found_by(project: &Project) {
+    let main =
+        |more: &str| format!(r#"{more} (import u "u.flan") (import v "v.flan") (defn main [] ())"#);
+    let value = |n: i64| format!("(defn value [] i64 {n})");
+    let library = r#"(import u "../u.flan") (import v "link.flan")"#;
+    save(project, &[("lib/a.flan", library), ("u.flan", &value(1)), ("v.flan", &value(1))]);
+    std::os::unix::fs::symlink("../v.flan", project.path().join("lib/link.flan")).unwrap();
+    let (_daemon, mut client) = project.start(&main(r#"(import a "lib/a.flan")"#));
+    fs::remove_dir_all(project.path().join("lib")).unwrap();
+    let code = json!({"op": "eval", "code": "(defn late [] i64 (u/value))", "file": "lib/a.flan"});
+    client.request(code).success();
+    assert_eq!(client.value("(a/late)"), "1");
+    save(project, &[("u.flan", &value(2)), ("v.flan", &value(3)), ("main.flan", &main(""))]);
+    client.until("[(u/value) (v/value)]", "[2 3]");
+}
+
+fn a_repointed_link_takes_only_its_own_imports_along(project: &Project) {
+    let point_at = |target: &str| {
+        std::os::unix::fs::symlink(target, project.path().join("new")).unwrap();
+        fs::rename(project.path().join("new"), project.path().join("link.flan")).unwrap();
+    };
+    save(project, &[("a.flan", "(defvar n i64 1)"), ("b.flan", "(defvar n i64 2)")]);
+    point_at("a.flan");
+    let (_daemon, mut client) = project.start(r#"(import link "link.flan") (import a "a.flan")"#);
+    client.value("(set a/n 7)");
+    point_at("b.flan");
+    client.until("[link/n a/n]", "[2 7]");
+    point_at("a.flan");
+    client.until("[link/n a/n]", "[7 7]");
 }
 
 fn globals_and_types_keep_their_values_in_another_file(project: &Project) {
@@ -278,19 +311,20 @@ fn stored_functions_follow_layouts_and_edits(project: &Project) {
            (defextern raise "raise" [number i32] i32)
            (defstruct Ball [x i64]) (defvar ball Ball (Ball 7)) (defvar seen i64)
            (defvar named (Fn [(Ptr Ball)] i64)) (defn x-of [it (Ptr Ball)] i64 it.x)
+           (defvar generic (Fn [Ball] i64)) (defn x-in [it $t] i64 it.x)
            (defvar first (Fn [Ball] i64) (fn [it Ball] i64 it.x))
            (defn listen [] () (on-signal 28 (fn [_ i32] () (set seen ball.x))))"#,
     );
-    client.value("(set named x-of) (listen)");
-    let all = "(set seen 0) (raise 28) [(named (addr ball)) (first ball) seen]";
+    client.value("(set named x-of) (set generic x-in) (listen)");
+    let all = "(set seen 0) (raise 28) [(named (addr ball)) (first ball) seen (generic ball)]";
     for fields in ["w i64 x i64", "x i64", "w i64 x i64"] {
-        assert_eq!(client.value(&format!("(defstruct Ball [{fields}]) {all}")), "[7 7 7]");
+        assert_eq!(client.value(&format!("(defstruct Ball [{fields}]) {all}")), "[7 7 7 7]");
     }
     let reply = client.eval(&format!(
         "(defvar first (Fn [Ball] i64) (fn [it Ball] i64 (+ 1 it.x)))
          (defn listen [] () (on-signal 28 (fn [_ i32] () (set seen (- ball.x))))) {all}"
     ));
-    assert_eq!((&*reply.err(), &*reply.values()[4]), ("", "[7 8 -7]"));
+    assert_eq!((&*reply.err(), &*reply.values()[4]), ("", "[7 8 -7 7]"));
 }
 
 fn anonymous_functions_are_told_apart(project: &Project) {
@@ -323,12 +357,14 @@ fn anonymous_functions_are_told_apart(project: &Project) {
 }
 
 fn an_edited_anonymous_function_leaves_nothing_loaded(project: &Project) {
-    let (_daemon, mut client) = project.start("(defvar hook (Fn [] i64))");
+    let (_daemon, mut client) =
+        project.start("(defvar hook (Fn [] i64)) (defvar other (Fn [] i64))");
     let pid = program_pid(&mut client);
     let mut edit = |rounds: std::ops::Range<i32>, then: &str| {
         for round in rounds {
             client.value(&format!("(defn wire [] () (set hook (fn [] i64 {round}))) {then}"));
             assert_eq!(client.value("(hook)"), round.to_string());
+            client.value("(set other (fn [] i64 1))");
         }
         Daemon::resources(pid).0
     };
@@ -354,4 +390,8 @@ fn a_new_first_value_can_be_taken(project: &Project) {
     assert!(client.eval("(defvar lives i64 4)").success().err().contains("(reinitialise lives)"));
     assert_eq!(client.value("(defvar lives i64) (reinitialise lives) lives"), "0");
     client.eval("(reinitialise l/get)").failure("defvar");
+
+    client.value("(defvar hook (Fn [] i64))");
+    client.value("(defvar hook (Fn [] i64) (fn [] i64 1)) (reinitialise hook)");
+    assert_eq!(client.value("(defvar hook (Fn [] i64) (fn [] i64 2)) (hook)"), "2");
 }

@@ -48,7 +48,8 @@ pub const SLOTS: &[(&str, &[&str])] = &[
     ("m-of", &["(defn m-of [] i64 (+ 1 (i64 @n)))", "(defn m-of [] i64 (@leaf))", "(defn m-of [] i64 5)", "(defn m-of [] i64 @late)"]),
     ("leaf", &["(defn leaf [] i64 1)", "(defn leaf [] i64 @area)", "(defn leaf [] i64 (size-of @P))", "(defmacro leaf [] `6)"]),
     ("late", &["(defconst late i64 (+ (@m-of) (@leaf)))", "(defconst late i64 ((at @table 0)))", "(defconst late i64 9)"]),
-    ("table", &["(defconst table (Array 1 (Fn [] i64)) [@m-of])", "(defconst table (Array 2 (Fn [] i64)) [(fn [] i64 @width) @m-of])"]),
+    ("leaf-of", &["(defn leaf-of [] i64 8)", "(defn leaf-of [] i64 (+ @area (@literal)))"]),
+    ("table", &["(defconst table (Array 1 (Fn [] i64)) [@leaf-of])", "(defconst table (Array 2 (Fn [] i64)) [(fn [] i64 @width) @leaf-of])"]),
     ("label", &["(defconst label string \"one\")", "(defconst label string (format \"{} {}\" @m @late))", "(defconst label [i64] [1 2])"]),
 
     // Generics.

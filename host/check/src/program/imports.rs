@@ -4,7 +4,7 @@ use flan_syntax::{Bump, Diagnostic, FileId, Form, Source};
 use rustc_hash::FxHashSet;
 
 use super::declare::Pending;
-use super::{Batch, DefKind, Definition, Header, ModuleId, Program};
+use super::{Batch, DefId, DefKind, Definition, Header, ModuleId, Program};
 
 /// Finds imported files. It is the front end's only way to the outside.
 pub trait Importer {
@@ -115,14 +115,47 @@ impl Program {
         self.journal.headers.iter().any(|(id, before)| *id == module && !before.is_loaded)
     }
 
-    /// Notes that the path of a module's file now leads to `key`, because a link or a folder on the
-    /// way has changed. Returns whether that is news.
-    pub fn follow_path(&mut self, file: FileId, key: &str) -> bool {
-        let module = self.module_of(file).filter(|&module| self.module(module).header.key != key);
-        let is_free = || self.modules().all(|(_, known)| known != key);
-        let Some(module) = module.filter(|_| is_free()) else { return false };
-        self.header_to_change(module).key = key.into();
-        true
+    /// The key of the module that a file belongs to.
+    pub fn key_of(&self, file: FileId) -> Option<&str> {
+        Some(&self.module(self.module_of(file)?).header.key)
+    }
+
+    /// Learns that the path of a module's file now leads to `key`, because a link on the way has been
+    /// repointed. The module goes along if all its imports do, and if no other module is there.
+    /// Otherwise this gives the imports that lead elsewhere now, for [`Self::import_again`].
+    pub fn follow_path(&mut self, file: FileId, key: &str, importer: &dyn Importer) -> Vec<DefId> {
+        let module = self.module_of(file).expect("the file has been added");
+        let imports = self.modules.iter().flat_map(|importing| importing.aliases.values());
+        let imports = imports.filter_map(|&id| self.get(id));
+        let leads_to = |import: &Definition| {
+            let arena = Bump::new();
+            let path =
+                String::from_utf8_lossy(import.origin.read(&arena).ok()?.list()?.get(2)?.string()?);
+            Some(importer.find(import.source(), &path).ok()?.key)
+        };
+        let imports = imports.filter(|import| import.kind == DefKind::Import(module));
+        let (staying, astray): (Vec<_>, Vec<_>) =
+            imports.partition(|import| leads_to(import).as_deref() == self.key_of(file));
+        if staying.is_empty() && self.modules().all(|(_, known)| known != key) {
+            self.header_to_change(module).key = key.into();
+            return Vec::new();
+        }
+        astray.into_iter().map(|import| import.id).collect()
+    }
+
+    /// Looks for the files of these imports again.
+    pub fn import_again(&mut self, imports: &[DefId], importer: &dyn Importer) -> Batch {
+        let mut batch = Batch::default();
+        for &id in imports {
+            let Some(Definition { module, origin, .. }) = self.get(id) else { continue };
+            let (module, origin, generators) = (*module, origin.clone(), self.needs_of(id));
+            self.delete(id, &mut batch);
+            batch.importing = vec![module];
+            let entry = Pending { module, origin, form: None, generators };
+            self.enter(entry, &Bump::new(), &mut batch, importer);
+        }
+        self.settle(&mut batch, importer);
+        batch
     }
 
     /// The modules that `module` imports, directly or not, and itself.

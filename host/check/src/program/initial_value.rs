@@ -86,10 +86,16 @@ impl Program {
         let form = OwnedForm::new(&whole.with_items(arena.alloc([built_in("set"), name, value])));
         let expansions = variable.origin.expansions().into();
         let generated = Some(Arc::new(Generated { form, expansions, pass: 0, seed: None }));
-        Ok(Definition::expression_from(
-            variable.module,
-            Origin { generated, ..variable.origin.clone() },
-        ))
+        let origin = Origin { generated, ..variable.origin.clone() };
+        let mut expression = Definition::expression_from(variable.module, origin);
+        expression.name = variable.name;
+        Ok(expression)
+    }
+
+    /// The variable whose first value an expression computes again, if it does.
+    pub fn reinitialised_by(&self, expression: &Definition) -> Option<&Definition> {
+        let found = self.lookup(expression.module, expression.name)?;
+        (found.origin.identity() == expression.origin.identity()).then_some(found)
     }
 
     /// What `name` is in `module`, or else in the module that it starts with, private or not.

@@ -7,7 +7,6 @@
 use std::collections::BTreeSet;
 use std::mem;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
 
 use flan_runtime::agent::{Command, Ending, Problem};
 use flan_session::{Request, Saved, Stamp};
@@ -34,15 +33,9 @@ impl Daemon {
     /// Applies saved files, with any that were saved earlier and refused.
     pub(super) fn watch(&'static self, mut watcher: Watcher) {
         self.state.lock().saves.is_watching = true;
-        let mut followed_at = Instant::now();
         loop {
-            // A directory may be busy with other files, and the compiler should not be asked so
-            // often.
-            if followed_at.elapsed() > Duration::from_millis(100) {
-                let paths = self.compiler().source_paths();
-                watcher.follow(&paths);
-                followed_at = Instant::now();
-            }
+            // The last save may have imported a file, which must not miss the next.
+            watcher.follow(&self.compiler().source_paths());
             let Some(paths) = watcher.next_save() else { continue };
             self.state.lock().saves.pending.extend(paths);
             self.submit(Job::new(None, Request::Saves, Options::default()));

@@ -61,8 +61,8 @@ impl Lowering<'_> {
         all
     }
 
-    /// Gives a body, a global or a thunk its assumptions. It comes before lowering that.
-    pub fn note_assumptions(&self, code: Key, mentions: &Mentions) {
+    /// Gives a body, a global or a thunk its assumptions.
+    pub(crate) fn note_assumptions(&self, code: Key, mentions: &Mentions) {
         let instance = match code {
             Key::Body(instance) => Some(instance),
             Key::Global(id) => Some(id.into()),

@@ -2,9 +2,8 @@
 //! function's type is written. So a stored one outlasts edits and layouts, if its cell is kept fresh.
 
 use flan_check::tree::Instance;
-use flan_check::{DefId, ModuleId};
+use flan_check::{DefId, DefKind, Definition, ModuleId, Type};
 use flan_lower::{Key, Lowering};
-use flan_runtime::abi::hash_step;
 use flan_syntax::Position;
 
 use super::Live;
@@ -13,21 +12,19 @@ use super::installed::{Code, Role, Update};
 
 impl Live {
     /// Gives each Fn of a module its key, and notes what the module publishes for it.
-    pub(super) fn note_entries(&self, lowering: &Lowering<'_>, serial: u64, update: &mut Update) {
+    pub(super) fn note_entries(&self, lowering: &Lowering<'_>, update: &mut Update) {
         let anonymous = lowering.anonymous_functions();
         for family in anonymous.chunk_by(|a, b| a.outermost == b.outermost) {
-            let owner = lowering.owner(family[0].outermost).unwrap_or(DefId::EXPRESSION);
-            let numbers = match owner {
-                // Each evaluation makes functions of its own.
-                DefId::EXPRESSION => {
-                    (0..family.len() as u64).map(|it| hash_step(serial, it << 32)).collect()
-                }
-                _ => {
-                    let name = lowering.name(family[0].outermost).expect("a function has a name");
+            let instance = family[0].instance();
+            let owner = instance.map_or(DefId::EXPRESSION, |instance| instance.definition);
+            let numbers = match instance.map(|instance| lowering.instance_name(instance)) {
+                Some(name) => {
                     let (positions, signatures) =
                         family.iter().map(|it| (it.position, it.signature)).unzip();
                     self.number_family(owner, name, positions, signatures, update)
                 }
+                // Only the very same expression makes the same functions again.
+                None => (0..family.len() as u64).collect(),
             };
             for (function, number) in family.iter().zip(numbers) {
                 let key = lowering.number_anonymous(function, number);
@@ -46,6 +43,25 @@ impl Live {
                 update.keys.push(self.named_entry(lowering, instance));
             }
         }
+    }
+
+    /// The generics that have made Fn values for a type that the staged change replaces. Nothing
+    /// may mention those instances any more, and they must be rebuilt all the same.
+    pub(super) fn generics_behind_entries(&self) -> Vec<DefId> {
+        let (program, installed) = (&self.program, &self.installed);
+        let is_type = |before: &Definition| before.kind.is_type();
+        if !program.replaced().into_values().flatten().any(is_type) {
+            return Vec::new();
+        }
+        let has_entry =
+            |id: &DefId| installed.keys[id].values().any(|code| code.role != Role::Cell);
+        let is_replaced = |&ty: &Type| program.current_type(ty).is_some_and(|now| now != ty);
+        let generics = installed.instances.iter().filter(|(id, instances)| {
+            program.get(**id).is_some_and(|found| found.kind == DefKind::Function)
+                && has_entry(id)
+                && instances.iter().any(|arguments| arguments.iter().any(is_replaced))
+        });
+        generics.map(|(&id, _)| id).collect()
     }
 
     /// Those of `functions` whose Fn values would go on calling a cell for another layout.

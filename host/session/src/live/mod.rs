@@ -98,8 +98,6 @@ pub struct Live {
     sent_files: FxHashMap<String, FileId>,
     /// The file of the changes in a `flan reload` module. Its number is the same in every process.
     reload_file: FileId,
-    /// How many modules have been built.
-    serial: u64,
     /// Whether `main` is to be entered after the change that is being staged.
     restarts_main: bool,
     staged: Option<Update>,
@@ -133,7 +131,6 @@ impl Live {
             saved,
             sent_files,
             reload_file,
-            serial: 0,
             restarts_main: false,
             staged: None,
         };
@@ -256,8 +253,10 @@ impl Live {
     fn module_for(&self, path: Option<&str>) -> ModuleId {
         // With no imports there is no need to ask the disk.
         let path = path.filter(|&path| path != NO_FILE && self.program.modules().nth(1).is_some());
-        let key = path.and_then(|path| self.files.key(path.as_ref()).ok());
-        let found = key.and_then(|key| self.program.modules().find(|&(_, known)| known == key));
+        // An editor may hold a file that is no longer on the disk.
+        let key = path.map(|path| self.files.identity(path.as_ref()));
+        let found =
+            key.and_then(|key| self.program.modules().find(|&(_, known)| Path::new(known) == key));
         found.map_or(ModuleId::MAIN, |(module, _)| module)
     }
 }

@@ -1,10 +1,11 @@
 //! What saved files add to a change, and what the user is told of them.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use flan_check::{DefId, DefKind};
 use flan_lower::Lowering;
 use flan_syntax::{Diagnostic, FileId, Position, Report};
+use rustc_hash::FxHashSet;
 
 use super::Live;
 use super::transaction::Transaction;
@@ -27,8 +28,11 @@ impl Live {
         &mut self,
         paths: &[PathBuf],
     ) -> Result<(Transaction, Saved), Report> {
-        let is_saved =
-            |(_, path): &(FileId, &str)| paths.contains(&self.files.absolute(path.as_ref()));
+        let keys: FxHashSet<_> = paths.iter().map(|path| self.files.identity(path)).collect();
+        let is_saved = |&(file, path): &(FileId, &str)| {
+            paths.contains(&self.files.absolute(path.as_ref()))
+                || self.program.key_of(file).is_some_and(|key| keys.contains(Path::new(key)))
+        };
         let changed: Vec<_> =
             self.saved.files().into_iter().filter(is_saved).map(|(file, _)| file).collect();
         let main_file =

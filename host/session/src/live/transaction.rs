@@ -49,7 +49,6 @@ struct Unit<'l> {
 
 impl Live {
     pub(super) fn transact(&mut self, mut transaction: Transaction) -> Result<Change, Report> {
-        self.serial += 1;
         // `main` must not run before its globals have their values.
         let unfinished = self.installed.uninitialised.iter().filter(|_| self.restarts_main);
         let is_global =
@@ -57,6 +56,7 @@ impl Live {
         transaction.batch.outdated.extend(unfinished.filter(is_global));
         if self.installed.resident.is_some() {
             self.installed.stage_deletions(&self.program);
+            transaction.batch.outdated.extend(self.generics_behind_entries());
         }
         self.evict_moving_variables();
         let libraries = self.libraries.of(&self.program).cloned();
@@ -176,7 +176,6 @@ impl Live {
             errors.extend(analysis.errors);
             uses.extend(analysis.uses);
             if let Some(body) = analysis.body {
-                lowering.note_assumptions(Key::Thunk(index), &body.mentions);
                 let lowered = timings.time("lower", || {
                     lowering.lower_expression(index, expression, &body, &mut scratch)
                 });
@@ -197,7 +196,7 @@ impl Live {
         if !errors.is_empty() {
             return (None, needed);
         }
-        self.note_entries(&lowering, self.serial, update);
+        self.note_entries(&lowering, update);
         let roots = lowering.installer(Installation {
             files,
             expressions: expressions.len() as u32,
@@ -255,7 +254,7 @@ impl Live {
         let has_initialiser = |id: &DefId| lowering.symbols.find(&Key::Initialiser(*id)).is_some();
         update.initialised = globals.iter().copied().filter(has_initialiser).collect();
         let entries = self.entries_to_renew(&lowering, &functions, update);
-        self.note_entries(&lowering, self.serial, update);
+        self.note_entries(&lowering, update);
         let new_first = self.note_cells(&lowering, functions, &transaction.moved, change, update);
         let bodies = front.built(|kind| kind == DefKind::Function).map(|item| {
             (item.instance, item.uses.iter().map(|&(used, _)| used).collect::<Vec<_>>())
