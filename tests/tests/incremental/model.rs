@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 
-use crate::slots::{MAIN, SCRATCH, SLOTS, TUNINGS};
+use crate::slots::{EXTRA, MAIN, PINNED, SAVED_ONLY, SCRATCH, SLOTS, TUNINGS};
 
 /// Module 0 is the main file.
 const MODULES: usize = 4;
@@ -112,10 +112,11 @@ impl Model {
 
     pub fn files(&self) -> BTreeMap<String, String> {
         let modules = (0..MODULES).map(|module| (self.paths[module].clone(), self.file(module)));
+        let extra = ("extra.flan".into(), EXTRA[self.items[slot_of("optional")].choice].into());
         let stamp = ("stamp.flan".into(), format!("(defn number [] i64 {})", self.stamp));
         modules
             .chain(TUNINGS.map(|(path, text)| (path.into(), text.into())))
-            .chain([stamp])
+            .chain([stamp, extra])
             .collect()
     }
 
@@ -134,7 +135,8 @@ impl Model {
                 72..82 => self.items[slot].rank = random.u32(..),
                 82..88 => self.items[slot].padding = random.usize(..4),
                 88..93 => self.main_padding = random.usize(..10),
-                93..99 => self.tuning = 1 - self.tuning,
+                93..95 => self.items[slot_of("optional")].choice ^= 1,
+                95..99 => self.tuning = 1 - self.tuning,
                 _ => {
                     let (module, folder) = (random.usize(1..MODULES), random.choice(["", "lib/"]));
                     self.paths[module] =
@@ -154,7 +156,7 @@ impl Model {
     pub fn edit_forms(&mut self, random: &mut Rng) -> Option<(String, String)> {
         let (before, module) = (self.clone(), self.items[random.usize(..SLOTS.len())].module);
         let (count, mut code) = (random.usize(1..4), String::new());
-        let slots = before.slots_in(module).filter(|&slot| !SLOTS[slot].0.contains("scratch"));
+        let slots = before.slots_in(module).filter(|&slot| !SAVED_ONLY.contains(&SLOTS[slot].0));
         for slot in random.choose_multiple(slots, count) {
             self.choose(slot, random);
             self.items[slot].revision += 1;
@@ -175,14 +177,9 @@ impl Model {
         for _ in 0..20 {
             let (slot, mut moved) = (random.usize(..SLOTS.len()), self.clone());
             moved.items[slot].module = random.usize(..MODULES);
-            let is_called_by_main =
-                SLOTS[slot].0.split(' ').any(|name| MAIN.contains(&format!("({name})")));
             let has_cycle = (0..MODULES)
                 .any(|it| moved.reached(it).contains(&it) || moved.imports(it).contains(&0));
-            if !is_called_by_main
-                && !SLOTS[slot].0.contains("state")
-                && (may_make_cycle || !has_cycle)
-            {
+            if !PINNED.contains(&SLOTS[slot].0) && (may_make_cycle || !has_cycle) {
                 *self = moved;
                 return;
             }

@@ -25,6 +25,15 @@ pub const TUNINGS: [(&str, &str); 2] = [
     ),
 ];
 
+/// The file that `optional` may import, for each of its forms. It is broken while nothing does.
+pub const EXTRA: [&str; 2] = ["(defvar value string (", "(defvar value i64 4)"];
+
+/// The slots that stay in the main file.
+pub const PINNED: [&str; 4] = ["report", "frame", "state", "optional"];
+
+/// The slots that only a save can change, since it deletes a definition or touches another file.
+pub const SAVED_ONLY: [&str; 2] = ["scratch", "optional"];
+
 /// A variable that comes and goes.
 pub const SCRATCH: &[&str] = &[
     "(defn scratch [] i64 0)",
@@ -76,6 +85,7 @@ pub const SLOTS: &[(&str, &[&str])] = &[
     ("magnitude", &["(do (@maybe) (defn magnitude [] i64 (abs -4)))"]),
     ("unused", &["(defn unused [] () ())", "(defn unused [] i64 (@base))", "(defn unused [] i64 (spare))"]),
     ("scratch", SCRATCH),
+    ("optional", &["(defn optional [] i64 0)", "(do (import extra \"extra.flan\") (defn optional [] i64 extra/value))"]),
 
     // State, which must outlast every edit.
     ("defcounter", &["(defmacro defcounter [name] `(do (defvar s# i64) (defn ~name [by i64] i64 (+= s# by) s#)))", "(defmacro defcounter [name] `(do (defn ~name [by i64] i64 (add# by)) (defvar t# i64) (defvar s# i64) (defn add# [by i64] i64 (+= t# 1) (+= s# by) s#)))"]),
@@ -90,8 +100,8 @@ pub const SLOTS: &[(&str, &[&str])] = &[
     ("state", &["(defn state [] (Array 3 i64) (+= @held.n 1) [@held.n (@hits 2) (@misses 3)])"]),
 
     ("report", &["(defn report [] string (let [q (@make)]
-         (format \"{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{}\"
+         (format \"{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{}\"
            @m @label @area @late q.tail (@through q.p) (@baked) (@total) (@call @through) (size-of @E) @E.A
-           (size-of @R) (@twice-made) (@magnitude) (@scratch) tuning/level
+           (size-of @R) (@twice-made) (@magnitude) (@scratch) (@optional) tuning/level
            (@named (addr @held)) (@anonymous @held))))"]),
 ];
