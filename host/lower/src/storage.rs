@@ -4,6 +4,7 @@
 use flan_check::tree::{ExprKind, Instance, Node};
 use flan_check::{Shape, Type, TypeKind};
 use flan_plugin_api::ir::{self, Value};
+use flan_runtime::storage::TypeId;
 
 use crate::emit::{Lowerer, Operand};
 use crate::{Key, Lowering};
@@ -93,7 +94,7 @@ impl<'a> Lowerer<'_, 'a> {
             let target = argument.ty.pointee().and_then(Type::pointee);
             let is_output = matches!(argument.kind, ExprKind::Address(_));
             if let Some(target) = target.filter(|_| is_output && self.tracks_addresses()) {
-                let wanted = self.word(self.lowering.live().fingerprints.id(target).0);
+                let wanted = self.wanted(target);
                 self.runtime("flan_dev_receive_at", &[operand.scalars()[0], wanted]);
             }
         }
@@ -121,8 +122,18 @@ impl<'a> Lowerer<'_, 'a> {
         value
     }
 
+    /// The id of the type that an address which comes back is to point to.
+    fn wanted(&mut self, target: Type) -> Value {
+        let id = if target == Type::UNIT {
+            TypeId::NONE
+        } else {
+            self.lowering.live().fingerprints.id(target)
+        };
+        self.word(id.0)
+    }
+
     fn receive(&mut self, address: Value, target: Type) -> Value {
-        let wanted = self.word(self.lowering.live().fingerprints.id(target).0);
+        let wanted = self.wanted(target);
         self.runtime_value("flan_dev_receive", &[address, wanted], ir::Type::PTR)
     }
 

@@ -13,7 +13,6 @@ use super::address::Address;
 use super::link::{Link, Links};
 use super::survey::{Source, Survey};
 use super::{Request, Role};
-use crate::abi::Shape;
 use crate::native::machine;
 use crate::native::memory::Allocator;
 use crate::native::sys::PAGE;
@@ -140,35 +139,38 @@ impl Forwards {
         if (offset == 0 && new.id() == wanted) || (index + 1) * old.size() > forward.memory.len() {
             return Some(start);
         }
-        // Several values may start there. It is the one of the wanted type, or else the one that was given.
-        let (mut route, mut given) = (Vec::new(), None);
-        for depth in 1.. {
+        // Several values may start there. Each has its old type, and what it has become.
+        let (mut route, mut values) = (Vec::new(), Vec::new());
+        for depth in 0.. {
             // SAFETY: the old storage has been kept.
             let (element, mut met) = (unsafe { Address::new(address - offset) }, 0..);
-            let found = old.locate(element, offset, &mut route, |_| met.next() == Some(depth - 1));
-            let carried = forward
-                .history
-                .iter()
-                .map(|link| link.carry(&mut route))
-                .try_fold(None, |_, it| it.map(Some));
-            let carried = carried
-                .flatten()
-                .map(|(offset, link)| (start + offset + found.offset, link.types.new));
-            match carried {
-                Some((address, ty)) if found.is_accepted && ty.id() == wanted => {
-                    return Some(address);
-                }
-                _ if found.is_accepted && given::is_too_large(address, found.ty.size()) => {}
-                _ if found.is_accepted || !matches!(found.ty.shape(), Shape::Struct { .. }) => {
-                    given.get_or_insert(carried.map(|(address, _)| address));
-                }
-                _ => {}
+            let found = old.locate(element, offset, &mut route, |_| met.next() == Some(depth));
+            let mut carried = forward.history.iter().map(|link| link.carry(&mut route));
+            let carried = carried.try_fold(None, |_, it| it.map(Some)).flatten();
+            if found.is_accepted || values.is_empty() {
+                values.push((
+                    found.ty,
+                    carried.map(|(at, link)| (start + at + found.offset, link.types.new)),
+                ));
             }
             if !found.is_accepted {
                 break;
             }
         }
-        given.flatten()
+        if let Some((new, _)) =
+            values.iter().filter_map(|it| it.1).find(|(_, ty)| ty.id() == wanted)
+        {
+            return Some(new);
+        }
+        let given = values.iter().find(|(ty, _)| !given::is_too_large(address, ty.size()));
+        let (new, ty) = given.or(values.last())?.1?;
+        if wanted == TypeId::NONE {
+            // As for a stored `(Ptr ())`, a doubt is left for the cast to settle.
+            let innermost = values.last()?.1.map(|(address, _)| address);
+            (innermost == Some(new) || !given::is_ambiguous(address)).then_some(())?;
+            given::pass_on(address, new, ty.size());
+        }
+        Some(new)
     }
 }
 

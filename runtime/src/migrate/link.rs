@@ -62,6 +62,8 @@ pub enum Form {
 pub enum Target {
     /// That of a `(Ptr ())`.
     Unknown,
+    /// The innermost value at an address, whatever it is.
+    Innermost,
     /// A string's.
     Bytes,
     Values(Pair),

@@ -4,6 +4,7 @@
 //! first value there of the pointer's own type. Failing that, it may be the end of such a value.
 //! Failing that too it is dangling, unless the program casts to that type.
 
+use super::Role;
 use super::address::Address;
 use super::convert::{Converter, Mode, Patch};
 use super::dangling;
@@ -44,6 +45,7 @@ impl Target {
     pub fn accepts(self, ty: Type, address: usize) -> bool {
         match self {
             Self::Unknown => !given::is_too_large(address, ty.size()),
+            Self::Innermost => false,
             Self::Bytes => ty.is_byte(),
             Self::Values(pair) => pair.old == ty,
         }
@@ -91,9 +93,34 @@ impl Converter<'_, '_> {
         let target = reference.target;
         let first = self.land(address, target);
         match first {
+            Landing::At(place) if matches!(target, Target::Unknown) => {
+                Ok(self.untyped(place, address))
+            }
             Landing::At(place) => self.values(place, address, len, target),
             _ => self.missed(first, address, len, reference),
         }
+    }
+
+    /// The new value of a `(Ptr ())`. If it could be for a struct or for its first field, and those part,
+    /// it keeps the old address: the cast that gives it a type will forward it.
+    #[inline(never)]
+    fn untyped(&mut self, place: Place, address: usize) -> usize {
+        self.keep(place, 1);
+        let tract = &self.survey.tracts[place.tract];
+        let is_kept = tract.run().is_some()
+            || tract.root.is_some_and(|it| self.request.roots[it].role == Role::Global);
+        let is_in_doubt = is_kept
+            && given::is_ambiguous(address)
+            && match self.land(address, Target::Innermost) {
+                Landing::At(innermost) => innermost.address != place.address,
+                Landing::Deleted => true,
+                Landing::Other | Landing::Nowhere => false,
+            };
+        if is_in_doubt || place.address == address {
+            return address;
+        }
+        given::pass_on(address, place.address, place.ty.map_or(1, Type::size));
+        place.address
     }
 
     /// As [`Self::forward`], where no such value starts at `address` after the change.
@@ -222,8 +249,8 @@ impl Converter<'_, '_> {
         let start = unsafe { Address::new(address - offset) };
         let found =
             link.types.old.locate(start, offset, &mut self.route, |ty| target.accepts(ty, address));
-        let is_opaque =
-            matches!(found.ty.shape(), Shape::Union { .. }) || matches!(target, Target::Unknown);
+        let is_opaque = matches!(found.ty.shape(), Shape::Union { .. })
+            || matches!(target, Target::Unknown | Target::Innermost);
         if !found.is_accepted && !is_opaque {
             return Landing::Other;
         }
@@ -248,7 +275,7 @@ impl Converter<'_, '_> {
         landing: Landing,
     ) -> Result<usize, Cause> {
         let (name, pair) = match &reference.target {
-            Target::Unknown => return Ok(address),
+            Target::Unknown | Target::Innermost => return Ok(address),
             Target::Bytes => ("u8", None),
             Target::Values(pair) => (&*pair.old.name, Some(*pair)),
         };

@@ -41,7 +41,7 @@ impl Moving {
         let is_anywhere =
             |name: &str| !self.whole.is_empty() && request.cast_targets.contains(name);
         match reference.target {
-            Target::Unknown => !self.whole.is_empty(),
+            Target::Unknown | Target::Innermost => !self.whole.is_empty(),
             Target::Bytes => is_anywhere("u8") || self.parts.iter().any(|part| part.is_byte()),
             Target::Values(pair) if reference.form == Form::Storage => {
                 self.whole.contains(&pair.old)

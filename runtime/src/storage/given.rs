@@ -1,8 +1,8 @@
 //! Which addresses of typed storage have been given to C, or cast so that their type is lost.
 //!
-//! Each word has a byte: the size of the largest value whose address was given there. That tells a
-//! struct from its first field when the address comes back with no type. A mark outlasts its block,
-//! which at worst keeps old storage that nobody needs.
+//! Each word has a byte: the size of the largest value whose address was given there, and whether one
+//! of another size was too. That tells a struct from its first field when the address comes back with
+//! no type. A mark outlasts its block, which at worst keeps old storage that nobody needs.
 
 use std::ops::Range;
 use std::ptr;
@@ -21,25 +21,40 @@ fn mark(address: usize) -> Option<&'static AtomicU8> {
     pages::offset(address).map(|offset| unsafe { &*MARKS.load(Relaxed).add(offset / WORD) })
 }
 
+const SEVERAL: u8 = 0x80;
+
 fn mark_for(size: usize) -> u8 {
-    size.clamp(1, u8::MAX.into()) as u8
+    size.clamp(1, usize::from(!SEVERAL)) as u8
 }
 
 /// Notes that the address of a value of `size` bytes has been given away.
-#[unsafe(no_mangle)]
-extern "C" fn flan_dev_give(address: usize, size: usize) {
-    if let Some((mark, unit)) = mark(address).zip(pages::unit(address))
-        && mark.load(Relaxed) < mark_for(size)
-        && unit.span().is_some()
-    {
-        mark.fetch_max(mark_for(size), Relaxed);
+#[unsafe(export_name = "flan_dev_give")]
+pub extern "C" fn give(address: usize, size: usize) {
+    let Some((mark, unit)) = mark(address).zip(pages::unit(address)) else { return };
+    let (old, size) = (mark.load(Relaxed), mark_for(size));
+    let new = if old == 0 || old == size { size } else { SEVERAL | size.max(old & !SEVERAL) };
+    if new != old && unit.span().is_some() {
+        mark.fetch_max(new, Relaxed);
         unit.any_given.store(1, Relaxed);
+    }
+}
+
+/// Notes that an address with no type, for a value of `size` bytes, has been forwarded.
+pub fn pass_on(old: usize, new: usize, size: usize) {
+    give(new, size);
+    if is_ambiguous(old) {
+        give(new, if size > 1 { 1 } else { 2 });
     }
 }
 
 /// Whether a value of this size is too large to be what was given at `address`.
 pub fn is_too_large(address: usize, size: usize) -> bool {
-    mark(address).is_some_and(|mark| (1..mark_for(size)).contains(&mark.load(Relaxed)))
+    mark(address).is_some_and(|mark| (1..mark_for(size)).contains(&(mark.load(Relaxed) & !SEVERAL)))
+}
+
+/// Whether any of the values that start at `address` could be the one that was given.
+pub fn is_ambiguous(address: usize) -> bool {
+    mark(address).is_none_or(|mark| mark.load(Relaxed) & SEVERAL != 0)
 }
 
 /// The parts of `memory`, a unit at a time, that may have marks.

@@ -17,6 +17,11 @@ use crate::abi::{Descriptor, Node, Shape};
 #[repr(transparent)]
 pub struct TypeId(pub u64);
 
+impl TypeId {
+    /// What a `(Ptr ())` points to.
+    pub const NONE: Self = Self(0);
+}
+
 /// Types as the compiler sends them.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct TypeTable {

@@ -20,6 +20,7 @@ crate::scenarios! {
         a_renamed_type_keeps_its_values,
         slices_and_vecs_take_another_element_type,
         pointers_in_storage_that_c_allocated_follow,
+        an_untyped_pointer_tells_a_struct_from_its_first_field,
         old_storage_is_freed,
     ],
 }
@@ -287,6 +288,25 @@ fn pointers_in_storage_that_c_allocated_follow(project: &Project) {
         ),
     );
     assert_eq!(values(&mut client, &format!("{GROWN} list.next.e.coins")), "Entity 10");
+}
+
+fn an_untyped_pointer_tells_a_struct_from_its_first_field(project: &Project) {
+    let (_daemon, mut client) = project.start(
+        "(defstruct E [hp i32 gold i32])
+         (defn untyped [pointer (Ptr $t)] (Ptr ()) (cast (Ptr ()) pointer))
+         (defvar one (Ptr E) (new (E {:hp 1}))) (defvar two (Ptr E) (new (E {:hp 2})))
+         (defvar both (Ptr E) (new (E {:hp 3}))) (defvar global E (E {:hp 4}))
+         (defvar wholes (Array 3 (Ptr ())) [(untyped one) (untyped both) (untyped (addr global))])
+         (defvar fields (Array 3 (Ptr ()))
+           [(untyped (addr two.hp)) (untyped (addr both.hp)) (untyped (addr global.hp))])",
+    );
+    for fields in ["hp i32 gold i32 last i64", "first i64 hp i32", "second f64 first i64 hp i32"] {
+        client.value(&format!("(defstruct E [{fields}])"));
+        let code = "(each [p wholes] (print (.hp (cast (Ptr E) p))))
+            (each [p fields] (print (deref (cast (Ptr i32) p))))
+            (print (= (at wholes 0) (untyped one)) (= (at fields 0) (untyped (addr two.hp))))";
+        assert_eq!(client.eval(code).success().out(), "134234true true");
+    }
 }
 
 fn old_storage_is_freed(project: &Project) {
