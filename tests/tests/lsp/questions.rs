@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::span;
 
-const SHAPES: &str = r#"(defstruct Ball "A round thing." [größe f64 x f64])
+const SHAPES: &str = r#"(defstruct Ball "A round thing." [(größe f64 1.0) x f64])
 (defenum Kind (Big [by f64]) Small)
 (defn area "How much it covers." [ball (Ptr Ball)] f64 (* ball.größe (.größe ball)))
 (defmacro doubled [ball] `(* 2.0 (area ~ball)))
@@ -59,6 +59,7 @@ fn hover_shows_types_and_docs() {
     let mut project = Project::with_open("main.flan");
     for (marked, expected) in [
         ("shapes/a|rea", "(defn area [ball (Ptr Ball)] f64)\n```\nHow much it covers."),
+        ("shapes/Ba|ll", "(defstruct Ball [(größe f64 1.0) x f64])"),
         ("(match ki|nd", "kind Kind\n"),
         ("ball.grö|ße", "größe f64\n```\nA field of `Ball`."),
         ("b|all.größe", "ball Ball\n"),
@@ -78,7 +79,7 @@ fn definitions_are_found_across_files() {
     for (marked, expected) in [
         ("shapes/|area", "shapes.flan 2:6-10"),
         ("sha|pes/area", "shapes.flan 0:0-0"),
-        ("ball.|x", "shapes.flan 0:44-45"),
+        ("ball.|x", "shapes.flan 0:50-51"),
         ("(B|ig by", "shapes.flan 1:15-18"),
         ("(match |kind", "main.flan 2:47-51"),
     ] {
