@@ -44,9 +44,10 @@ mod write;
 use std::sync::Arc;
 
 use flan_check::tree::{Body, Instance};
-use flan_check::{DefKind, Definition, Program};
+use flan_check::{DefId, DefKind, Definition, Program};
 use flan_plugin_api::ir::SymbolId;
 use flan_syntax::{Bump, Diagnostic};
+use rustc_hash::FxHashMap;
 
 pub use debug::Notes;
 pub use describe::type_table;
@@ -78,6 +79,7 @@ pub struct Lowering<'l> {
     bounds_checks: bool,
     debug: bool,
     waiters: Arc<Waiters>,
+    running_calls: Option<&'l FxHashMap<DefId, Calls>>,
     /// Whether the user's code has a `defextern`.
     declares_c: std::sync::OnceLock<bool>,
 }
@@ -94,6 +96,7 @@ impl<'l> Lowering<'l> {
             bounds_checks,
             debug: false,
             waiters: Arc::default(),
+            running_calls: None,
             declares_c,
         }
     }
@@ -119,7 +122,8 @@ impl<'l> Lowering<'l> {
         let code = if is_global { Key::Global(definition.id) } else { Key::Body(instance) };
         self.note_assumptions(code, &body.mentions);
         let mut calls = self.calls_of(definition, body);
-        let rewritten = calls.as_mut().and_then(|calls| self.rewritten(body, calls, &arena));
+        let rewritten =
+            calls.as_mut().and_then(|calls| self.rewritten(definition.id, body, calls, &arena));
         let mut lowerer = Lowerer::new(self, scratch, Some(definition), &body.locals)
             .with_rewritten(rewritten.as_ref());
         match definition.kind {
@@ -138,7 +142,8 @@ impl<'l> Lowering<'l> {
         scratch: &mut Scratch,
     ) -> Result<(), Box<Diagnostic>> {
         let (calls, arena) = (self.calls_of(expression, body), Bump::new());
-        let rewritten = calls.and_then(|mut calls| self.rewritten(body, &mut calls, &arena));
+        let rewritten =
+            calls.and_then(|mut calls| self.rewritten(expression.id, body, &mut calls, &arena));
         self.note_assumptions(Key::Thunk(index), &body.mentions);
         let mut lowerer = Lowerer::new(self, scratch, Some(expression), &body.locals)
             .with_rewritten(rewritten.as_ref());

@@ -184,6 +184,9 @@ impl Agent {
             Some(&Activity {
                 purpose: Purpose::Main | Purpose::Evaluate { .. }, origin, ..
             }) => origin,
+            Some(Activity { purpose: Purpose::Trial(_), .. }) if waiting::has_stalled() => {
+                return Next::Unwind;
+            }
             _ => return Next::Stay,
         };
         stack::reserve();

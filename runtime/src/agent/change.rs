@@ -12,7 +12,7 @@ use super::mailbox::{self, Letter};
 use super::migration::needs_restart;
 use super::modules::ModuleId;
 use super::registry::registry;
-use super::waiting::{Functions, Reentry, TrialFailure, owner};
+use super::waiting::{self, Functions, Reentry, TrialFailure, owner};
 use super::{Agent, Change, Ending, Event, Leaving, Next, Problem, RequestId, Task, Timings};
 use crate::guard::Cause;
 
@@ -173,6 +173,9 @@ impl Agent {
         is_program: bool,
     ) -> Result<(), Setback> {
         let change = &*progress.change.clone();
+        if !incoming.is_empty() || change.migration.is_some() {
+            self.forget_failed_trials();
+        }
         let Some(migration) = &change.migration else {
             self.run_within_limits(progress, is_program)?;
             // A frame that is lost keeps its old body, and those inside it are tried without it.
@@ -209,7 +212,7 @@ impl Agent {
         }
         data.summary().iter().for_each(|line| self.report(Event::Note(progress.id, line.clone())));
         timed(&mut progress.timings.migrate, || data.commit());
-        self.locals_migrated(progress.reentry.as_mut());
+        waiting::locals_migrated(progress.reentry.as_mut());
         Ok(())
     }
 

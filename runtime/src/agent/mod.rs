@@ -134,8 +134,11 @@ pub fn run(settings: &Settings, deliver: impl Fn(Vec<Event>) + Sync + 'static) -
     process::prepare();
     libc_locks::watch(agent.deliver);
     guard::set_arguments(settings.arguments.iter().skip(1).map(|argument| argument.as_bytes()));
-    // SAFETY: the range is of the stack of the thread that is jumping.
-    guard::on_unwind(|low, high| unsafe { stack::clear_records(low..high) });
+    guard::on_unwind(|low, high| {
+        // SAFETY: the range is of the stack of the thread that is jumping.
+        unsafe { stack::clear_records(low..high) };
+        waiting::release_within(low..high);
+    });
     loop {
         agent.leaving.set(None);
         if let Some(letter) = agent.postponed.take() {

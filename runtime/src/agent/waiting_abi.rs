@@ -36,6 +36,8 @@ pub struct Waiting {
     pub owner: String,
     /// 0 for the definition's own code. Its `fn`s that can wait count from 1.
     pub number: u32,
+    /// All those `fn`s, each as a place with its words for landmarks.
+    pub siblings: Vec<Place>,
     /// Equal for two versions if one's shell can serve the other. A closure has none, since it
     /// knows the layout of its maker's frame.
     pub signature: Option<u64>,
@@ -51,6 +53,9 @@ pub struct Place {
     pub destination: Destination,
     /// Sorted hashes of the code around it. They say which of several like calls it is.
     pub landmarks: Vec<u64>,
+    pub is_in_loop: bool,
+    /// A hash of each of its arguments.
+    pub arguments: Vec<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -73,13 +78,23 @@ pub enum Destination {
 pub struct Kept {
     /// A hidden local's may be empty.
     pub name: String,
-    /// A hash of its initialiser, or 0.
-    pub origin: u64,
-    pub role: Role,
+    /// A hash of its initialiser, if it has one.
+    pub origin: Option<u64>,
+    /// Whether that is a bare number or the like, which says little about which local this is.
+    pub has_plain_origin: bool,
+    /// Whether the program may have pointers to it.
+    pub is_pointed_to: bool,
+    pub role: LocalRole,
+}
+
+impl Kept {
+    pub fn new(name: String, origin: Option<u64>, role: LocalRole) -> Self {
+        Self { name, origin, has_plain_origin: true, is_pointed_to: false, role }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Role {
+pub enum LocalRole {
     Variable,
     /// With its index.
     Parameter(u32),

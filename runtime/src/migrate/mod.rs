@@ -43,6 +43,7 @@ use self::attempt::{Attempt, Setback};
 use self::convert::Patch;
 use self::forwards::Forwards;
 use self::link::{Defaults, Link, Links};
+pub use self::number::convert_number;
 pub use self::obstacle::Obstacle;
 use self::reach::Fallback;
 use self::snapshot::Snapshot;

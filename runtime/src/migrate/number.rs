@@ -99,3 +99,13 @@ impl fmt::Display for Number {
         }
     }
 }
+
+/// Copies a value to another type, if both are numbers and it survives.
+///
+/// # Safety
+/// Each address is of a value of the type beside it.
+pub unsafe fn convert_number((from, old): (usize, Type), (to, new): (usize, Type)) -> Option<()> {
+    // SAFETY: as the caller promises.
+    let (from, to) = unsafe { (Address::new(from), Address::new(to)) };
+    Numeric::of(new)?.write(Numeric::of(old)?.read(from), to)
+}

@@ -28,6 +28,15 @@ crate::scenarios! {
         restart_main_lets_a_waiting_layout_change_through,
         new_names_and_variants_apply_while_stopped,
         the_clock_stands_still_while_stopped,
+        a_local_stays_where_its_pointers_lead,
+        a_failed_trial_leaves_a_vec_whole,
+        a_new_local_may_wait_or_have_a_way_out,
+        the_boundary_moves_into_a_helper_and_back,
+        a_shortened_loop_finishes_its_turn,
+        a_renamed_local_keeps_its_value,
+        a_waiting_fn_is_told_from_its_siblings,
+        a_function_that_can_wait_can_overflow,
+        undoing_a_save_that_waits_lets_the_next_through,
     ],
     ONCE: [editing_main_again_and_again_costs_nothing],
 }
@@ -120,7 +129,8 @@ fn callers_take_new_code_and_parameters(project: &Project) {
         .replace("[level i64]", "[bonus i64 level i64]")
         .replace("seen score", "seen (+ score level bonus)")
         .replace("(play 3))", "(play (+ entries 19) 9) 5)");
-    client.value(&edited);
+    let note = client.eval(&edited).success().err();
+    assert!(note.contains("`level` keeps its value in the running `play`"), "{note}");
     client.until("seen", "323");
     client.value("(set seen -1)");
     client.until("entries", "1305");
@@ -136,17 +146,14 @@ fn a_place_that_is_gone_asks_for_a_restart(project: &Project) {
     client.restart("restart-main");
     client.until("seen", "6");
 
-    // A count that the loop has passed, and a new local that would itself have to wait.
-    let counted = |count| {
-        format!("(defn run [] () (dotimes [i {count}] (set seen (- i)) (pause) (frame-boundary)))")
-    };
-    client.value(&counted("1000000"));
-    client.until("(< seen -2)", "true");
-    assert!(client.eval(&counted("2")).success().err().contains("`restart-main`"));
-    let asking = counted("(+ 9999 n)").replace("(dotimes", "(let [n (ask)] (dotimes") + ")";
-    let asking = asking + "(defn ask [] i64 (frame-boundary) 1)";
-    assert!(client.eval(&asking).success().err().contains("`restart-main`"));
-    next_frame(&mut client);
+    // A new local that would wait for ever, and one that would leave the function.
+    for local in ["(do (while (> seen 0) (frame-boundary)) 1)", "(if (> seen 0) (return) 1)"] {
+        let edited =
+            main_with(&format!("n 6 other {local}"), "(set seen other)").replace("main", "run");
+        assert!(client.eval(&edited).success().err().contains("`restart-main`"), "{local}");
+        next_frame(&mut client);
+        assert_eq!(client.value("seen"), "6");
+    }
 }
 
 const TWO_LOOPS: &str = "
@@ -405,4 +412,115 @@ fn the_clock_stands_still_while_stopped(project: &Project) {
     assert_eq!(client.value("(sleep-ms 5) (set d 1) (now-ns)"), stopped_at);
     client.restart("next-frame");
     client.until(&format!("(> (now-ns) {stopped_at})"), "true");
+}
+
+fn a_local_stays_where_its_pointers_lead(project: &Project) {
+    let counting = main_with("n 0", "(+= n 1) (set seen n)");
+    let (_daemon, mut client) =
+        start(project, &counting.replace("(while", "(set watched (addr n)) (while"));
+    for _ in 0..2 {
+        client.value(&counting);
+        next_frame(&mut client);
+        assert_eq!(client.value("(= (deref watched) seen)"), "true");
+    }
+}
+
+fn a_failed_trial_leaves_a_vec_whole(project: &Project) {
+    let load = "(defn load [] (Vec i64) (let [v (zero (Vec i64))] (push v 42) v))";
+    let (_daemon, mut client) =
+        start(project, &(main_with("v (load)", "(set seen (+ (at v 0) (len v)))") + load));
+    let failing = "v (load) more (do (resize v 1000) 1) bad (at v 1000)";
+    client.eval(&main_with(failing, "(set seen bad)")).failure("BoundsError");
+    client.until("seen", "1042");
+}
+
+fn a_new_local_may_wait_or_have_a_way_out(project: &Project) {
+    let load = "(defn load [] i64 (dotimes [_ 3] (frame-boundary)) 30)";
+    let (_daemon, mut client) = start(project, &(main_with("n 7", "(set seen n)") + load));
+    let locals = r#"n 0 level (load) size (if-let [size (parse-int "500")] size (return))"#;
+    client.value(&main_with(locals, "(set seen (+ n level size))"));
+    client.until("seen", "537");
+    assert_eq!(client.value("entries"), "1");
+}
+
+fn the_boundary_moves_into_a_helper_and_back(project: &Project) {
+    let version =
+        |n| main_with("count 0", &format!("(+= count 1) (set seen (+ {n} (- count frames)))"));
+    let (_daemon, mut client) = start(project, &version(0));
+    let splash = "(dotimes [_ 3] (+= entries 100) (frame-boundary)) (let";
+    let helped = version(10).replace("(frame-boundary)", "(present 5)").replace("(let", splash);
+    client.value(&(helped + "(defn present [n i64] () (let [twice (* n 2)] (frame-boundary) (assert (= twice 10))))"));
+    client.until("seen", "11");
+    client.value(&version(20));
+    client.until("seen", "21");
+    assert_eq!(client.value("entries"), "1");
+}
+
+fn a_shortened_loop_finishes_its_turn(project: &Project) {
+    let version = |count| {
+        format!(
+            "(defn main [] () (dotimes [i {count}] (pause) (frame-boundary) (set seen i)) (set entries 9))"
+        )
+    };
+    let (_daemon, mut client) = start(project, &version(1_000_000));
+    client.value(&version(2));
+    client.until("entries", "9");
+    assert_eq!(client.value("(- frames seen)"), "1");
+}
+
+fn a_renamed_local_keeps_its_value(project: &Project) {
+    let version = main_with(
+        "log (zero (Vec i64)) count 0",
+        "(push log 1) (+= count 1) (set seen (- (len log) frames))",
+    );
+    let (_daemon, mut client) = start(project, &version);
+    let note =
+        client.eval(&version.replace("log", "history").replace("count", "other")).success().err();
+    assert!(note.contains("initialised other; renamed log to history; dropped count"), "{note}");
+    next_frame(&mut client);
+    assert_eq!(client.value("seen"), "1");
+}
+
+fn a_waiting_fn_is_told_from_its_siblings(project: &Project) {
+    let scene = |name: &str, n: i64| {
+        format!(
+            "(put scenes {name:?} (fn [] () (while true (set title {name:?}) (set seen {n}) (pause) (frame-boundary))))"
+        )
+    };
+    let setup = |scenes: &[String]| format!("(defn setup [] () {})", scenes.concat());
+    let rest = r#"(defvar scenes (Map string (Fn [] ()))) (defvar title string)
+                  (defn main [] () (setup) ((unwrap (get scenes "play"))))"#;
+    let (_daemon, mut client) =
+        start(project, &(setup(&[scene("menu", 1), scene("play", 2)]) + rest));
+    client.value(&setup(&[scene("intro", 3), scene("menu", 1), scene("play", 4)]));
+    client.until("seen", "4");
+}
+
+fn a_function_that_can_wait_can_overflow(project: &Project) {
+    let deeper = |padding| {
+        format!(
+            "(defn deeper [n i64] () (let [row (zero (Array {padding} i64))]
+               (set watched (addr (at row 0))) (when (< n 0) (frame-boundary)) (deeper (+ n 1))))"
+        )
+    };
+    let main = main_with("n 0", "(when (= seen 1) (set seen 0) (deeper 0))");
+    let (_daemon, mut client) = start(project, &(main + &deeper(1)));
+    for padding in 2..6 {
+        client.value(&(deeper(padding) + "(set seen 1)"));
+        assert!(client.stopped(1).condition.contains("overflow"));
+        client.restart("next-frame");
+        next_frame(&mut client);
+    }
+}
+
+fn undoing_a_save_that_waits_lets_the_next_through(project: &Project) {
+    let (daemon, mut client) = start(project, GAME);
+    client.value("(set d 0)");
+    client.stopped(1);
+    let save = |source: String| project.write("main.flan", format!("{GLOBALS}\n{source}"));
+    save(GAME.replace("[hp i32", "[speed f64 hp i32"));
+    daemon.wait_for_terminal("waits for a restart");
+    save(format!("{GAME} (defn added [] i64 5)"));
+    daemon.wait_for_terminal("applied added");
+    assert_eq!(client.value("(added)"), "5");
 }

@@ -45,6 +45,10 @@ impl State {
     pub(super) fn next_job(&mut self) -> Option<Job> {
         loop {
             let mut job = self.queue.pop_front()?;
+            // A save takes the files as they are by then, so it stands for the saves before it.
+            if job.reply.is_none() && self.parked.jobs.iter().all(|parked| parked.reply.is_none()) {
+                job.was_parked |= self.parked.jobs.drain(..).count() > 0;
+            }
             let Some(first) = self.parked.jobs.front_mut() else { return Some(job) };
             if job.options.restart_main {
                 // The frames have to go before the first change can be made.

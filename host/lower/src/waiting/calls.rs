@@ -28,8 +28,17 @@ struct Edge {
 #[derive(Clone, Debug, Default)]
 pub struct Calls {
     edges: Vec<Edge>,
-    /// The types of the locals that its frames carry over, each after a hash of its name. Sorted.
-    kept: Vec<(u64, u64)>,
+    /// The locals that its frames carry over. Sorted.
+    kept: Vec<KeptLocal>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct KeptLocal {
+    /// A hash of its name, and its type's fingerprint.
+    pub name: u64,
+    pub ty: u64,
+    pub is_number: bool,
+    pub is_pointed_to: bool,
 }
 
 /// The functions and signatures that can wait.
@@ -96,15 +105,28 @@ impl Calls {
         self.kept.dedup();
     }
 
-    pub(super) fn note_kept(&mut self, locals: impl Iterator<Item = (u64, u64)>) {
+    pub(super) fn note_kept(&mut self, locals: impl Iterator<Item = KeptLocal>) {
         self.kept.extend(locals);
         self.tidy();
     }
 
-    /// Whether a frame of the `old` version may have a local that takes another type in this one.
+    fn kept_as(&self, name: u64) -> impl Iterator<Item = &KeptLocal> {
+        let first = self.kept.partition_point(|local| local.name < name);
+        self.kept[first..].iter().take_while(move |local| local.name == name)
+    }
+
+    pub(super) fn points_to(&self, name: u64) -> bool {
+        self.kept_as(name).any(|local| local.is_pointed_to)
+    }
+
+    /// Whether a frame of the `old` version may have a local that only a migration can give its type in
+    /// this one. The agent converts a number that nothing points to by itself.
     pub fn retypes_a_local_of(&self, old: &Self) -> bool {
-        let had_name = |name| old.kept.binary_search_by_key(&name, |local| local.0).is_ok();
-        self.kept.iter().any(|local| had_name(local.0) && old.kept.binary_search(local).is_err())
+        self.kept.iter().any(|new| {
+            let is_simple = |old: &KeptLocal| old.is_number && new.is_number && !old.is_pointed_to;
+            old.kept_as(new.name).all(|old| old.ty != new.ty)
+                && !old.kept_as(new.name).all(is_simple)
+        })
     }
 
     pub(crate) fn wait(&self, waiters: &Waiters) -> bool {

@@ -5,7 +5,7 @@ use flan_check::Type;
 use flan_check::tree::{
     Binary, Clause, Comparison, Expr, ExprKind, LocalId, Loop, LoopKind, Node, Reentry,
 };
-use flan_runtime::agent::waiting_abi::{Kept, NEXT_FRAME, Role};
+use flan_runtime::agent::waiting_abi::{Kept, LocalRole, NEXT_FRAME};
 use flan_syntax::Name;
 
 use super::rewrite::Rewriter;
@@ -16,9 +16,8 @@ impl<'a> Rewriter<'_, 'a> {
         let mut words = Vec::new();
         self.wording().vocabulary(node, &mut words);
         // A word counts once for each loop around the place that has it.
-        let depth = self.landmarks.iter().filter(|&&landmark| landmark == hash_of("loop")).count();
+        let depth = self.loop_depth;
         self.landmarks.extend(words.into_iter().map(|word| hash_of((depth, word))));
-        self.landmarks.push(hash_of("loop"));
 
         let leave = self.node(ExprKind::Break(repeated.id), Type::NEVER);
         let mut before = Vec::new();
@@ -111,9 +110,9 @@ impl<'a> Rewriter<'_, 'a> {
 
     fn keep_counter(&mut self, id: LocalId, hidden_name: String, origin: u64) {
         if self.locals[id.index()].name.is_some() {
-            self.keep_named(id, Role::Variable, 0);
+            self.keep_named(id, LocalRole::Variable, None);
         } else {
-            self.kept.insert(id, Kept { name: hidden_name, origin, role: Role::Hidden });
+            self.kept.insert(id, Kept::new(hidden_name, Some(origin), LocalRole::Hidden));
         }
     }
 
@@ -130,14 +129,23 @@ impl<'a> Rewriter<'_, 'a> {
         turn: Node<'a>,
     ) -> Node<'a> {
         self.after(before, Type::UNIT, |rewriter| {
-            let kind =
-                LoopKind::Range { variable, from: rewriter.carried_or(variable, from), to, step };
+            let from = rewriter.carried_or(variable, from);
+            let to = step.map_or_else(|| rewriter.including_turn(variable, from, to), |_| to);
+            let kind = LoopKind::Range { variable, from, to, step };
             rewriter.scope.push(variable);
             let turns = rewriter.turns(node, repeated, kind, turn);
-            // The new bounds may leave that turn out.
-            let has_arrived = rewriter.only_for(&(0..0), rewriter.zero(Type::UNIT));
+            // A new loop may have no turns, and one with a step may leave that turn out.
+            let has_arrived = rewriter.when(rewriter.not(rewriter.is_running()), rewriter.lost());
             rewriter.block(&[turns, has_arrived], Type::UNIT)
         })
+    }
+
+    /// The bound `to`, or a higher one if the frame is in a turn that lies beyond that.
+    fn including_turn(&self, variable: LocalId, turn: Node<'a>, to: Node<'a>) -> Node<'a> {
+        let is_within = self.compare(Comparison::Less, &[turn, to]);
+        let operands = self.list(&[turn, self.node(ExprKind::Bits(1), to.ty)]);
+        let next = self.node(ExprKind::Binary(Binary::Add, operands), to.ty);
+        self.either(self.any(&[self.is_fresh(variable), is_within]), [to, next], to.ty)
     }
 
     /// Each turn offers `next-frame`. That restart lands at a place, so that the next turn has
@@ -158,7 +166,9 @@ impl<'a> Rewriter<'_, 'a> {
         let clause =
             Clause { restart: Some(Name::new(NEXT_FRAME)), parameters: &[], body: landing };
         let turn = at_loop(ExprKind::Catch(turn, self.arena.alloc([clause])));
+        self.loop_depth += 1;
         let body = self.rewritten(turn);
+        self.loop_depth -= 1;
         self.like(node, ExprKind::Loop(self.arena.alloc(Loop { kind, body, ..*repeated })))
     }
 
@@ -178,7 +188,7 @@ impl<'a> Rewriter<'_, 'a> {
         }
         let body = self.rewritten(body);
         let guarded =
-            |clause: &Clause<'a>| Clause { body: self.only_for(&(0..0), clause.body), ..*clause };
+            |clause: &Clause<'a>| Clause { body: self.once_entered(clause.body), ..*clause };
         let clauses = self.arena.alloc_slice_fill_iter(clauses.iter().map(guarded));
         self.like(node, ExprKind::Catch(body, clauses))
     }
@@ -208,7 +218,7 @@ impl<'a> Rewriter<'_, 'a> {
                 let ty = self.locals[parameter.index()].ty;
                 let (argument, copy) = (self.new_local(ty), self.new_variable(ty));
                 let origin = hash_of((clause.restart.map(Name::text), index, ty.to_string()));
-                self.kept.insert(copy, Kept { name: String::new(), origin, role: Role::Hidden });
+                self.kept.insert(copy, Kept::new(String::new(), Some(origin), LocalRole::Hidden));
                 statements.push(self.bind(copy, self.zero(ty)));
                 received.push(argument);
                 noting.push(self.set(copy, self.local(argument)));

@@ -15,13 +15,14 @@ mod walk;
 use std::sync::Arc;
 
 use flan_check::tree::{self, Expr, Local, LocalId, Node, Reentry};
-use flan_check::{DefId, Definition, ModuleId, Type, TypeKind};
+use flan_check::{DefId, Definition, Known, ModuleId, Type, TypeKind};
 use flan_plugin_api::ir::{self, Callee, Convention, Data, Op, Relocation, SymbolId, Value};
 use flan_runtime::agent::frame_abi::encode;
 use flan_runtime::agent::waiting_abi::{self, Kept, Place, VIEW, Waiting};
 use flan_syntax::{Bump, Name};
 use rustc_hash::FxHashMap;
 
+use calls::KeptLocal;
 pub use calls::{Calls, Waiters};
 use walk::{Wording, hash_of, stem};
 
@@ -37,6 +38,8 @@ const MAX_COPIED_BYTES: u32 = 256;
 pub(crate) struct Rewritten<'a> {
     /// By the original function's body.
     functions: FxHashMap<*const Expr<'a>, Enterable<'a>>,
+    /// See [`Waiting::siblings`].
+    siblings: Vec<Place>,
     locals: Vec<Local>,
     kept: FxHashMap<LocalId, Kept>,
 }
@@ -64,7 +67,23 @@ impl WaitingFrame {
     }
 }
 
-impl Lowering<'_> {
+fn holds_collection(ty: Type) -> bool {
+    match ty.kind() {
+        TypeKind::Array(_, element) => holds_collection(element),
+        TypeKind::Nominal(..) => {
+            matches!(ty.known(), Some(Known::Vec | Known::Map | Known::Arena))
+                || ty.member_types().any(holds_collection)
+        }
+        _ => false,
+    }
+}
+
+impl<'l> Lowering<'l> {
+    /// Gives it the calls of the definitions that are running.
+    pub fn after_calls(self, running: &'l FxHashMap<DefId, Calls>) -> Self {
+        Self { running_calls: Some(running), ..self }
+    }
+
     /// Says which functions can wait, besides `(frame-boundary)` itself.
     pub fn with_waiters(self, waiters: Arc<Waiters>) -> Self {
         Self { waiters, ..self }
@@ -78,14 +97,31 @@ impl Lowering<'_> {
 
     pub(crate) fn rewritten<'a>(
         &self,
+        definition: DefId,
         body: &tree::Body<'a>,
         calls: &mut Calls,
         arena: &'a Bump,
     ) -> Option<Rewritten<'a>> {
-        let rewritten = calls.wait(&self.waiters).then(|| rewrite::rewrite(self, body, arena))?;
-        let named = rewritten.kept.iter().filter(|(_, kept)| !kept.name.is_empty());
-        let ty = |id: &LocalId| self.live().fingerprints.of(rewritten.locals[id.index()].ty);
-        calls.note_kept(named.map(|(id, kept)| (hash_of(&kept.name), ty(id))));
+        let mut rewritten =
+            calls.wait(&self.waiters).then(|| rewrite::rewrite(self, body, arena))?;
+        let running = self.running_calls.and_then(|all| all.get(&definition));
+        let mut named = Vec::new();
+        for (id, kept) in &mut rewritten.kept {
+            let (local, name) = (&mut rewritten.locals[id.index()], hash_of(&kept.name));
+            // The pointers that a running frame has made outlast the code that made them.
+            local.address_taken |=
+                local.name.is_some() && running.is_some_and(|it| it.points_to(name));
+            kept.is_pointed_to = local.address_taken;
+            named.extend((!kept.name.is_empty()).then(|| KeptLocal {
+                name,
+                ty: self.live().fingerprints.of(local.ty),
+                is_number: local.ty.is_number(),
+                is_pointed_to: kept.is_pointed_to,
+            }));
+            // A trial must not grow a copy of a Vec, and so free what the old frame still has.
+            local.address_taken |= local.writable && holds_collection(local.ty);
+        }
+        calls.note_kept(named.into_iter());
         Some(rewritten)
     }
 
@@ -228,6 +264,7 @@ impl<'a> Lowerer<'_, 'a> {
                 _ => lowering.instance_name(instance),
             },
             number: enterable.number,
+            siblings: self.rewritten.iter().flat_map(|it| it.siblings.clone()).collect(),
             signature: (!is_closure).then(|| hash_of(Vec::from_iter(types))),
             places: enterable.places.clone(),
             kept: kept.map(|(id, kept)| (id.0, kept.clone())).collect(),

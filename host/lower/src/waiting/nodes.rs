@@ -34,8 +34,14 @@ impl<'a> Rewriter<'_, 'a> {
     }
 
     pub(super) fn new_local(&mut self, ty: Type) -> LocalId {
-        let (writable, assigned, address_taken, captured) = Default::default();
-        self.locals.push(Local { name: None, ty, writable, assigned, address_taken, captured });
+        self.locals.push(Local {
+            name: None,
+            ty,
+            writable: false,
+            assigned: false,
+            address_taken: false,
+            captured: false,
+        });
         LocalId(self.locals.len() as u32 - 1)
     }
 
@@ -108,6 +114,11 @@ impl<'a> Rewriter<'_, 'a> {
 
     pub(super) fn lost(&self) -> Node<'a> {
         self.ask(Reentry::Lost, Type::NEVER)
+    }
+
+    /// `body`, which a frame that is being entered has gone astray to reach.
+    pub(super) fn once_entered(&self, body: Node<'a>) -> Node<'a> {
+        self.block(&[self.when(self.local(self.is_entering), self.lost()), body], body.ty)
     }
 
     /// `body`, unless the frame is on its way to a place that is not among these.

@@ -3,10 +3,10 @@
 
 use flan_check::Type;
 use flan_check::tree::{Callee, ExprKind, Node, Reentry, Sink, Write};
-use flan_runtime::agent::waiting_abi::{Destination, Kept, Role};
+use flan_runtime::agent::waiting_abi::{Destination, Kept, LocalRole};
 
 use super::rewrite::Rewriter;
-use super::walk::{escapes, for_each_child, hash_of};
+use super::walk::{for_each_child, hash_of, leaves_loop};
 use crate::operands::{has_conversions, is_fixed_collection, is_pure};
 
 /// The statements that have to run ahead of an operation.
@@ -39,7 +39,7 @@ impl<'a> Rewriter<'_, 'a> {
         before: &mut Before<'a>,
     ) -> Node<'a> {
         let id = self.new_local(node.ty);
-        self.kept.insert(id, Kept { name, origin: self.wording().of(node), role: Role::Hidden });
+        self.kept.insert(id, Kept::new(name, Some(self.wording().of(node)), LocalRole::Hidden));
         before.push(self.bind(id, node));
         self.local(id)
     }
@@ -197,6 +197,7 @@ impl<'a> Rewriter<'_, 'a> {
         arguments: &[Node<'a>],
         mut before: Before<'a>,
     ) -> Node<'a> {
+        let wordings = arguments.iter().map(|argument| self.wording().of(argument)).collect();
         let destination = match &mut callee {
             Callee::Function(instance) => {
                 let name = self.lowering.program.definition(instance.definition).name;
@@ -230,14 +231,14 @@ impl<'a> Rewriter<'_, 'a> {
                 }
             }
             let call = rewriter.like(call, ExprKind::Call(callee, rewriter.list(&arguments)));
-            statements.push(rewriter.place(call, destination));
+            statements.push(rewriter.place(call, destination, wordings));
             rewriter.block(&statements, call.ty)
         })
     }
 
     fn if_needed(&self, argument: Node<'a>, index: u32) -> Node<'a> {
         let (ty, is_new) = (argument.ty, self.ask(Reentry::IsNewParameter(index), Type::BOOL));
-        if escapes(argument) {
+        if leaves_loop(argument) {
             let passed_over = self.either(is_new, [self.lost(), self.zero(ty)], ty);
             return self.either(self.is_running(), [argument, passed_over], ty);
         }

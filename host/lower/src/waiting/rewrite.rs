@@ -6,7 +6,7 @@
 //!
 //! ```text
 //! (let [n (load)]                   (let [n (if (carried? n) (carried n) (load))]
-//!   (defer (save n))                  (defer (when (= target 0) (save n)))
+//!   (defer (save n))                  (defer (unless entering (save n)))
 //!   (greet)                           (when (= target 0) (greet))
 //!   (while (more? n)                  (while true
 //!     (frame-boundary)))                (when (= target 0) (unless (more? n) (break)))
@@ -20,14 +20,15 @@ use std::ops::Range;
 
 use flan_check::Type;
 use flan_check::tree::{self, ExprKind, Local, LocalId, Node, Pattern, Reentry};
-use flan_runtime::agent::waiting_abi::{Destination, Kept, Place, Role};
+use flan_runtime::agent::waiting_abi::{Destination, Kept, LocalRole, Place};
 use flan_syntax::Bump;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::calls::Callable;
-use super::walk::{Wording, escapes, for_each_child, for_each_detached, hash_of, stem};
+use super::walk::{Wording, for_each_child, for_each_detached, hash_of, leaves_loop, stem};
 use super::{Enterable, Rewritten};
 use crate::Lowering;
+use crate::scalars::scalar_type;
 
 pub(super) type Places = Range<u32>;
 
@@ -44,6 +45,9 @@ pub(super) struct Rewriter<'l, 'a> {
 
     // Of the function that is being rewritten.
     pub target: LocalId,
+    /// True until the frame is at its place, and for good in a trial, which ends there.
+    pub is_entering: LocalId,
+    pub loop_depth: usize,
     pub scope: Vec<LocalId>,
     places: Vec<Place>,
     /// Hashes of the code around the current node, by which a place is known in another version.
@@ -71,6 +75,8 @@ pub(super) fn rewrite<'a>(
         scratch: FxHashSet::default(),
         waits: FxHashMap::default(),
         target: LocalId(0),
+        is_entering: LocalId(0),
+        loop_depth: 0,
         scope: Vec::new(),
         places: Vec::new(),
         landmarks: Vec::new(),
@@ -78,12 +84,23 @@ pub(super) fn rewrite<'a>(
     let mut lambdas = Vec::new();
     gather(body.code.body, &mut lambdas);
     lambdas.retain(|code| rewriter.waits(code.body));
+    let siblings = Vec::from_iter(lambdas.iter().map(|code| {
+        let mut words = Vec::new();
+        rewriter.wording().vocabulary(code.body, &mut words);
+        place_among(words, Destination::Value)
+    }));
     let own = rewriter.waits(body.code.body).then_some((body.code, 0));
     let functions = own.into_iter().chain(lambdas.into_iter().zip(1..));
     let functions = functions
         .map(|(code, number)| (std::ptr::from_ref(code.body), rewriter.function(code, number)))
         .collect();
-    Rewritten { functions, locals: rewriter.locals, kept: rewriter.kept }
+    Rewritten { functions, siblings, locals: rewriter.locals, kept: rewriter.kept }
+}
+
+fn place_among(mut landmarks: Vec<u64>, destination: Destination) -> Place {
+    landmarks.sort_unstable();
+    landmarks.dedup();
+    Place { destination, landmarks, is_in_loop: false, arguments: Vec::new() }
 }
 
 impl<'a> Rewriter<'_, 'a> {
@@ -110,6 +127,7 @@ impl<'a> Rewriter<'_, 'a> {
     /// Each parameter becomes a local whose initialiser is the argument.
     fn function(&mut self, code: tree::Function<'a>, number: u32) -> Enterable<'a> {
         self.target = self.new_variable(Type::I64);
+        self.is_entering = self.new_variable(Type::BOOL);
         self.scope.clear();
         let (mut parameters, mut statements) = (Vec::new(), Vec::new());
         for (&id, index) in code.parameters.iter().zip(0..) {
@@ -121,21 +139,22 @@ impl<'a> Rewriter<'_, 'a> {
                 continue;
             }
             let argument = self.new_local(ty);
-            self.keep_named(id, Role::Parameter(index), 0);
+            self.keep_named(id, LocalRole::Parameter(index), None);
             parameters.push(argument);
             statements.push(self.bind(id, self.local(argument)));
         }
         statements.push(code.body);
         let start = self.bind(self.target, self.ask(Reentry::Target, Type::I64));
         let body = self.statements(&statements, code.result);
-        let body = self.block(&[start, body], code.result);
+        let is_entering = self.bind(self.is_entering, self.not(self.is_running()));
+        let body = self.block(&[start, is_entering, body], code.result);
         let code = tree::Function { parameters: self.list(&parameters), body, ..code };
         Enterable { code, number, places: std::mem::take(&mut self.places) }
     }
 
-    pub fn keep_named(&mut self, id: LocalId, role: Role, origin: u64) {
+    pub fn keep_named(&mut self, id: LocalId, role: LocalRole, origin: Option<u64>) {
         let name = self.locals[id.index()].name.map_or("", stem).into();
-        self.kept.entry(id).or_insert(Kept { name, origin, role });
+        self.kept.entry(id).or_insert(Kept::new(name, origin, role));
     }
 
     /// Rewrites a node. Also gives the places in it.
@@ -155,8 +174,11 @@ impl<'a> Rewriter<'_, 'a> {
         }
         let (scope, landmarks) = (self.scope.len(), self.landmarks.len());
         let rewritten = match node.kind {
-            ExprKind::FrameBoundary => self.place(node, Destination::Boundary),
-            ExprKind::Reentry(Reentry::Place(_, call)) => self.place(call, Destination::NextFrame),
+            ExprKind::FrameBoundary => self.place(node, Destination::Boundary, Vec::new()),
+            // A loop has made this, around the boundary that its `next-frame` passes.
+            ExprKind::Reentry(Reentry::Place(_, call)) => {
+                self.place(call, Destination::NextFrame, Vec::new())
+            }
             ExprKind::Implicit(conversion) => self.rewritten(conversion),
             ExprKind::Block(statements) => self.statements(statements, node.ty),
             ExprKind::If(arms, otherwise) => self.conditional(node, arms, otherwise),
@@ -185,17 +207,19 @@ impl<'a> Rewriter<'_, 'a> {
     }
 
     /// Makes `call`, whose operands have no effect, the next place.
-    pub fn place(&mut self, call: Node<'a>, destination: Destination) -> Node<'a> {
+    pub fn place(&mut self, call: Node<'a>, to: Destination, arguments: Vec<u64>) -> Node<'a> {
         let mut landmarks = self.landmarks.clone();
         let names = self.scope.iter().filter_map(|id| self.locals[id.index()].name);
         landmarks.extend(names.map(|name| hash_of(("in scope", stem(name)))));
-        landmarks.sort_unstable();
-        landmarks.dedup();
-        let number = self.next_place();
-        self.places.push(Place { destination, landmarks });
-        let arrive = self.set(self.target, self.ask(Reentry::Arrive, Type::I64));
+        let (number, is_in_loop) = (self.next_place(), self.loop_depth > 0);
+        self.places.push(Place { is_in_loop, arguments, ..place_among(landmarks, to) });
+        let arrive = [
+            self.set(self.target, self.ask(Reentry::Arrive, Type::I64)),
+            self.set(self.is_entering, self.not(self.is_running())),
+        ];
+        let arrive = self.when(self.not(self.is_running()), self.block(&arrive, Type::UNIT));
         let call = self.like(call, ExprKind::Reentry(Reentry::Place(number, call)));
-        self.block(&[self.when(self.not(self.is_running()), arrive), call], call.ty)
+        self.block(&[arrive, call], call.ty)
     }
 
     fn statements(&mut self, statements: &[Node<'a>], ty: Type) -> Node<'a> {
@@ -251,7 +275,8 @@ impl<'a> Rewriter<'_, 'a> {
             }
             // A trial entry that fails must not release what the waiting frame still has.
             ExprKind::Defer(action) => {
-                self.like(statement, ExprKind::Defer(self.when(self.is_running(), action)))
+                let action = self.when(self.not(self.local(self.is_entering)), action);
+                self.like(statement, ExprKind::Defer(action))
             }
             _ => {
                 let (statement, places) = self.with_places(statement);
@@ -262,29 +287,55 @@ impl<'a> Rewriter<'_, 'a> {
 
     /// What a local that is in scope at some place starts as.
     fn first_value(&mut self, id: LocalId, value: Node<'a>) -> Node<'a> {
-        let ty = self.locals[id.index()].ty;
-        let (origin, can_run) = (self.wording().of(value), !self.waits(value) && !escapes(value));
-        let (value, places) = self.with_places(value);
-        let passed_over = if self.scratch.contains(&id) {
-            self.zero(ty)
-        } else {
-            let is_named = self.locals[id.index()].name.is_some();
-            self.keep_named(id, if is_named { Role::Variable } else { Role::Hidden }, origin);
-            if can_run {
-                return self.carried_or(id, value);
-            }
-            self.carried_or(id, self.lost())
-        };
-        self.either(self.enters(&places), [value, passed_over], ty)
+        let (Local { name, ty, .. }, origin) = (self.locals[id.index()], self.wording().of(value));
+        let (rewritten, places) = self.with_places(value);
+        if self.scratch.contains(&id) {
+            return self.either(self.enters(&places), [rewritten, self.zero(ty)], ty);
+        }
+        let role = if name.is_some() { LocalRole::Variable } else { LocalRole::Hidden };
+        self.keep_named(id, role, Some(origin));
+        self.kept.get_mut(&id).expect("it is kept").has_plain_origin = is_plain(value);
+        if leaves_loop(value) {
+            return self.either(
+                self.enters(&places),
+                [rewritten, self.carried_or(id, self.lost())],
+                ty,
+            );
+        }
+        if places.is_empty() {
+            return self.carried_or(id, rewritten);
+        }
+        // On the way to a later place, a new local's initialiser runs past its own places.
+        let (heading, result) = (self.new_local(Type::I64), self.new_local(ty));
+        let later = self.either(
+            self.enters(&places),
+            [self.number(0u32), self.local(self.target)],
+            Type::I64,
+        );
+        let goes_on =
+            self.compare(tree::Comparison::NotEqual, &[self.local(heading), self.number(0u32)]);
+        let statements = [
+            self.bind(heading, later),
+            self.when(goes_on, self.set(self.target, self.number(0u32))),
+            self.bind(result, rewritten),
+            self.when(goes_on, self.set(self.target, self.local(heading))),
+            self.local(result),
+        ];
+        self.carried_or(id, self.block(&statements, ty))
     }
 
     /// The value that the waiting frame had for the local, if there is one.
     pub fn carried_or(&self, id: LocalId, otherwise: Node<'a>) -> Node<'a> {
         let ty = self.locals[id.index()].ty;
-        let address = self.ask(Reentry::Carried(id), ty.pointer());
+        let carried = self.node(ExprKind::Deref(self.ask(Reentry::Carried(id), ty.pointer())), ty);
+        self.either(self.is_fresh(id), [otherwise, carried], ty)
+    }
+
+    /// Whether nothing is carried over for the local.
+    pub fn is_fresh(&self, id: LocalId) -> Node<'a> {
+        let address = self.ask(Reentry::Carried(id), self.locals[id.index()].ty.pointer());
         let is_new = self.compare(tree::Comparison::Equal, &[address, self.zero(address.ty)]);
-        let carried = self.node(ExprKind::Deref(address), ty);
-        self.either(self.any(&[self.is_running(), is_new]), [otherwise, carried], ty)
+        self.any(&[self.is_running(), is_new])
     }
 
     fn conditional(
@@ -343,7 +394,7 @@ impl<'a> Rewriter<'_, 'a> {
         if self.waits(result) {
             // Their values come from the subject, but one that is pointed to keeps its address.
             for index in scope..self.scope.len() {
-                self.keep_named(self.scope[index], Role::Variable, 0);
+                self.keep_named(self.scope[index], LocalRole::Variable, None);
             }
         }
         if let Pattern::Variant(variant, _) = pattern {
@@ -360,5 +411,13 @@ impl<'a> Rewriter<'_, 'a> {
         let mut names = locals.iter().filter_map(|id| self.locals[id.index()].name).peekable();
         let purpose = names.peek().map(|_| purpose);
         Vec::from_iter(purpose.into_iter().chain(names.map(stem))).join(" ")
+    }
+}
+
+fn is_plain(value: Node<'_>) -> bool {
+    match value.kind {
+        ExprKind::Bits(_) | ExprKind::Str(_) => true,
+        ExprKind::Zero => scalar_type(value.ty).is_some(),
+        _ => false,
     }
 }

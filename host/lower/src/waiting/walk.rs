@@ -123,11 +123,10 @@ pub(super) fn for_each_detached<'a>(node: Node<'a>, mut visit: impl FnMut(Node<'
     }
 }
 
-/// Whether a node may be left by `return`, or by a `break` or `continue` of a loop around it.
-pub(super) fn escapes(node: Node<'_>) -> bool {
+/// Whether a node may be left by a `break` or `continue` of a loop around it.
+pub(super) fn leaves_loop(node: Node<'_>) -> bool {
     fn search(node: Node<'_>, inner_loops: &mut Vec<LoopId>) -> bool {
         match node.kind {
-            ExprKind::Return(_) => return true,
             ExprKind::Break(id) | ExprKind::Continue(id) => return !inner_loops.contains(&id),
             ExprKind::Loop(repeated) => inner_loops.push(repeated.id),
             _ => {}
@@ -189,10 +188,14 @@ impl Wording<'_> {
 
     fn word(&self, node: Node<'_>) -> Option<u64> {
         let defined = |id: DefId| hash_of(stem(self.program.definition(id).name));
+        let variant = |tag: u64| {
+            let variant = node.ty.variants().iter().find(|variant| variant.tag == tag)?;
+            Some(hash_of(variant.name.text()))
+        };
         Some(match node.kind {
-            ExprKind::Bits(bits) => hash_of(bits),
+            ExprKind::Bits(bits) => variant(bits).unwrap_or(hash_of(bits)),
             ExprKind::Str(text) => hash_of(text),
-            ExprKind::Aggregate { tag, .. } => hash_of((node.ty.to_string(), tag)),
+            ExprKind::Aggregate { tag, .. } => variant(tag?)?,
             ExprKind::Local(id) | ExprKind::Let(id, _) => {
                 hash_of(stem(self.locals[id.index()].name?))
             }

@@ -73,6 +73,7 @@ impl Live {
         };
         Lowering::new(&self.program, Target::Live(live), self.compiler.options.bounds_checks)
             .for_debugger(self.compiler.options.debug)
+            .after_calls(&self.installed.call_graph.calls)
             .with_waiters(self.installed.call_graph.waiters.clone())
     }
 

@@ -12,7 +12,7 @@ use crate::front::Front;
 /// The calls of some definitions, and which functions can wait once they are installed.
 #[derive(Clone, Default)]
 pub(super) struct CallGraph {
-    calls: FxHashMap<DefId, Calls>,
+    pub calls: FxHashMap<DefId, Calls>,
     pub waiters: Arc<Waiters>,
 }
 

@@ -1,16 +1,19 @@
 //! The runtime's side of one call of a function that can wait.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::ptr;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
 use super::block::Block;
 use super::entering;
-use super::functions::Function;
 use crate::agent::stack::RunningFrame;
 use crate::agent::waiting_abi::{VIEW, Version};
 use crate::guard::Landing;
+use crate::native::machine;
 use crate::storage::{Type, TypeId};
 
 /// The blocks that a frame owns until it ends.
@@ -43,10 +46,33 @@ pub struct Activation {
     /// Compiled code reads this word.
     pub arguments: usize,
     pub version: Cell<&'static Version>,
-    pub storage: RefCell<Storage>,
     pub landing: Landing,
-    /// A version and a place that a trial has not got to, so that it is not tried for ever.
-    failure: RefCell<Option<(Rc<Function>, u32)>>,
+    has_storage: Cell<bool>,
+}
+
+thread_local! {
+    /// By the address of each activation that has any. It is off the stack, so that it can still be
+    /// freed once C has jumped over the frame.
+    static STORAGE: RefCell<BTreeMap<usize, Storage>> = const { RefCell::new(BTreeMap::new()) };
+}
+
+/// Frees the storage of the frames that were on this part of the stack.
+pub fn release_within(stack: Range<usize>) {
+    // A signal handler may jump while this thread is in the middle of the table.
+    STORAGE
+        .try_with(|all| {
+            if let Ok(mut all) = all.try_borrow_mut()
+                && !stack.is_empty()
+            {
+                all.extract_if(stack, |_, _| true).for_each(drop);
+            }
+        })
+        .ok();
+}
+
+/// Calls [`Storage::forget_moved`] for every frame of this thread.
+pub fn forget_moved() {
+    STORAGE.with_borrow_mut(|all| all.values_mut().for_each(Storage::forget_moved));
 }
 
 impl Activation {
@@ -58,13 +84,15 @@ impl Activation {
         Some(unsafe { *(word as *const &Self) })
     }
 
-    pub fn note_failure(&self, function: Rc<Function>, place: u32) {
-        self.failure.replace(Some((function, place)));
-    }
-
-    pub fn has_failed(&self, function: &Rc<Function>, place: u32) -> bool {
-        let failure = self.failure.borrow();
-        failure.as_ref().is_some_and(|failed| Rc::ptr_eq(&failed.0, function) && failed.1 == place)
+    pub fn with_storage<T>(&self, action: impl FnOnce(&mut Storage) -> T) -> T {
+        STORAGE.with_borrow_mut(|all| {
+            let storage = all.entry(ptr::from_ref(self) as usize).or_default();
+            // What is there was left by a frame on a fiber's stack that has been used again.
+            if !self.has_storage.replace(true) {
+                *storage = Storage::default();
+            }
+            action(storage)
+        })
     }
 
     /// The value of a local at `address`, in a block that outlasts the frame.
@@ -78,25 +106,28 @@ impl Activation {
 
     /// The block of a local at `address`, if the program may point to it.
     pub fn lasting(&self, number: u32, address: usize) -> Option<Rc<Block>> {
-        let storage = self.storage.borrow();
-        storage.blocks.get(&number.into()).filter(|block| block.address == address).cloned()
+        let block = self.with_storage(|storage| storage.blocks.get(&number.into()).cloned());
+        block.filter(|block| block.address == address)
     }
 
     pub extern "C" fn release(&self) {
-        self.storage.take();
-        self.failure.take();
+        if self.has_storage.take() {
+            let address = ptr::from_ref(self) as usize;
+            release_within(address..address + 1);
+        }
     }
 }
 
 /// Runs a function that can wait, and then each version that its frame is moved to.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn flan_dev_wait_in(version: &'static Version, arguments: usize) {
+    // What follows takes locks, and the stack must not overflow inside one.
+    machine::probe_stack();
     let activation = Activation {
         arguments,
         version: Cell::new(version),
-        storage: RefCell::default(),
         landing: Landing::default(),
-        failure: RefCell::default(),
+        has_storage: Cell::new(false),
     };
     let (itself, release) = (&raw const activation as usize, Activation::release as *const ());
     entering::begin_frame(&activation);
@@ -104,19 +135,23 @@ pub unsafe extern "C-unwind" fn flan_dev_wait_in(version: &'static Version, argu
     while !unsafe { activation.landing.call(activation.version.get().code, release as _, itself) } {
         entering::begin_frame(&activation);
     }
+    activation.release();
+    entering::end_frame(&activation);
 }
 
 /// Where a local lives if the program can point to it. It is the same place on every turn of a loop.
 #[unsafe(no_mangle)]
 extern "C" fn flan_dev_local(activation: &Activation, key: u64, ty: TypeId) -> usize {
-    let mut storage = activation.storage.borrow_mut();
-    if let Some(block) = storage.blocks.get(&key).filter(|block| block.ty().id() == ty) {
-        return block.address;
-    }
-    let carried = u32::try_from(key).ok().and_then(|number| entering::carried(activation, number));
-    let block = carried.unwrap_or_else(|| Block::zeroed(Type::of(ty)));
-    let address = block.address;
-    let replaced = storage.blocks.insert(key, block);
-    storage.inherited.extend(replaced);
-    address
+    activation.with_storage(|storage| {
+        if let Some(block) = storage.blocks.get(&key).filter(|block| block.ty().id() == ty) {
+            return block.address;
+        }
+        let carried =
+            u32::try_from(key).ok().and_then(|number| entering::carried(activation, number));
+        let block = carried.unwrap_or_else(|| Block::zeroed(Type::of(ty)));
+        let address = block.address;
+        let replaced = storage.blocks.insert(key, block);
+        storage.inherited.extend(replaced);
+        address
+    })
 }

@@ -7,15 +7,19 @@
 use std::cell::RefCell;
 use std::ptr;
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 
 use super::activation::{Activation, Storage};
 use super::block::Block;
 use super::functions::Function;
-use crate::agent::waiting_abi::Role;
+use crate::agent::waiting_abi::LocalRole;
 use crate::guard;
 use crate::storage::Type;
+
+/// How long a trial may pass frame boundaries for.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 /// Where one frame is to go on, and with what.
 pub struct Entry {
@@ -26,10 +30,17 @@ pub struct Entry {
     pub storage: Storage,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pass {
+    Trial,
+    Real,
+}
+
 pub struct Entering {
     /// Outermost first.
     pub entries: Vec<Entry>,
-    is_trial: bool,
+    pass: Pass,
+    began: Instant,
     /// How many of the frames have begun.
     pub begun: usize,
     /// The last of those, until it is at its place. Null while its call is on its way to the next.
@@ -42,9 +53,9 @@ thread_local! {
 }
 
 /// The next function that can wait to be called, on this thread, is the first of these.
-pub fn start(entries: Vec<Entry>, is_trial: bool) {
-    let (begun, current, has_arrived) = (0, ptr::null(), false);
-    ENTERING.set(Some(Entering { entries, is_trial, begun, current, has_arrived }));
+pub fn start(entries: Vec<Entry>, pass: Pass) {
+    let (began, current) = (Instant::now(), ptr::null());
+    ENTERING.set(Some(Entering { entries, pass, began, begun: 0, current, has_arrived: false }));
 }
 
 pub fn end_trial() -> Entering {
@@ -53,7 +64,7 @@ pub fn end_trial() -> Entering {
 
 /// Whether old frames are gone, and the new ones are not yet all there.
 pub fn is_under_way() -> bool {
-    ENTERING.with_borrow(|entering| entering.as_ref().is_some_and(|it| !it.is_trial))
+    ENTERING.with_borrow(|entering| entering.as_ref().is_some_and(|it| it.pass == Pass::Real))
 }
 
 pub fn begin_frame(activation: &Activation) {
@@ -66,13 +77,26 @@ pub fn begin_frame(activation: &Activation) {
             return false;
         }
         activation.version.set(entry.function.version);
-        activation.storage.replace(entry.storage.clone());
+        activation.with_storage(|storage| storage.clone_from(&entry.storage));
         (entering.begun, entering.current) = (entering.begun + 1, activation);
         true
     });
     if !is_expected {
         flan_dev_lost();
     }
+}
+
+/// A frame that returns while it is on its way, by a new local's initialiser, is lost.
+pub fn end_frame(activation: &Activation) {
+    if ask(activation, |_| Some(())).is_some() {
+        flan_dev_lost();
+    }
+}
+
+/// Whether a trial has gone on for so long that its initialisers seem to be waiting for the user.
+pub fn has_stalled() -> bool {
+    ENTERING
+        .with_borrow(|entering| entering.as_ref().is_some_and(|it| it.began.elapsed() > PATIENCE))
 }
 
 /// Asks something of the entry of this frame, and of those after it, if it is on its way.
@@ -103,7 +127,7 @@ extern "C" fn flan_dev_is_new_parameter(activation: &Activation, index: u32) -> 
     let is_new = |entries: &[Entry]| {
         let Entry { function, place, carried, .. } = entries.get(1)?;
         let mut kept = function.kept_at(*place)?.into_iter();
-        let (local, _) = kept.find(|(_, kept)| kept.role == Role::Parameter(index))?;
+        let (local, _) = kept.find(|(_, kept)| kept.role == LocalRole::Parameter(index))?;
         Some(!carried.contains_key(&local.number))
     };
     ask(activation, is_new).unwrap_or(false)
@@ -117,8 +141,10 @@ unsafe extern "C" fn flan_dev_arrive(activation: &Activation, record: usize) -> 
         let entering = state.as_mut().expect("only a frame that is on its way arrives");
         let is_last = entering.begun == entering.entries.len();
         entering.current = ptr::null();
-        if !entering.is_trial {
-            state.take_if(|_| is_last);
+        if entering.pass == Pass::Real {
+            if is_last {
+                *state = None;
+            }
             return (0, false);
         }
         let entry = &mut entering.entries[entering.begun - 1];
@@ -129,7 +155,7 @@ unsafe extern "C" fn flan_dev_arrive(activation: &Activation, record: usize) -> 
             };
             entry.carried.insert(local.number, block);
         }
-        entry.storage = activation.storage.borrow().without_locals();
+        entry.storage = activation.with_storage(|storage| storage.without_locals());
         entering.has_arrived = is_last;
         (entry.place.into(), is_last)
     });

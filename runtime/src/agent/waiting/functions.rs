@@ -5,9 +5,10 @@ use std::slice;
 
 use rustc_hash::FxHashMap;
 
+use super::matching;
 use crate::agent::frame_abi::{FrameDescriptor, Local, decode};
 use crate::agent::modules::{ModuleId, Modules};
-use crate::agent::waiting_abi::{Kept, VERSIONS, Version, Waiting};
+use crate::agent::waiting_abi::{Kept, Place, VERSIONS, Version, Waiting};
 
 /// A [`Version`], decoded.
 pub struct Function {
@@ -24,6 +25,20 @@ impl Function {
         let (frame, waiting) = unsafe { (decode(version.frame), decode(version.waiting)) };
         let (frame, waiting) = frame.zip(waiting).expect("this compiler wrote the module");
         Self { version, frame, waiting }
+    }
+
+    pub fn place(&self, number: u32) -> &Place {
+        &self.waiting.places[number as usize - 1]
+    }
+
+    /// Which of its definition's `latest` functions this one has become.
+    pub fn successor<'l>(&self, latest: &'l [Rc<Self>]) -> Option<&'l Rc<Self>> {
+        let (old, new) = (&self.waiting.siblings, &latest.first()?.waiting.siblings);
+        let number = match self.waiting.number as usize {
+            0 => 0,
+            number => matching::place(old, new, number - 1, |_| false)? + 1,
+        };
+        latest.iter().find(|function| function.waiting.number as usize == number)
     }
 
     /// The locals that are carried over at a place, outermost first. None if no path leads there.
@@ -60,8 +75,9 @@ impl Functions {
         self.0.is_empty()
     }
 
-    pub fn find(&self, owner: &str, number: u32) -> Option<&Rc<Function>> {
-        self.0.get(owner)?.1.iter().find(|function| function.waiting.number == number)
+    /// A definition's own function if that can wait, and its `fn`s that can.
+    pub fn of(&self, owner: &str) -> Option<&[Rc<Function>]> {
+        Some(&self.0.get(owner)?.1)
     }
 
     /// Takes in a change that has installed `new`, and has given the `replaced` definitions new code.

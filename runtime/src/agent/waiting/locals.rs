@@ -3,9 +3,10 @@
 use std::rc::Rc;
 
 use super::Reentry;
-use super::activation::Activation;
+use super::activation;
 use super::block::Block;
-use crate::agent::Agent;
+use super::entering::Entry;
+use crate::agent::waiting_abi::LocalRole;
 use crate::migrate::{self, Root};
 use crate::storage::{Type, TypeId};
 
@@ -80,19 +81,40 @@ impl Reentry {
     }
 }
 
-impl Agent {
-    /// Settles who owns the memory of locals, straight after a migration has been committed.
-    pub(in crate::agent) fn locals_migrated(&self, reentry: Option<&mut Reentry>) {
-        if let Some(reentry) = reentry {
-            for (old, new) in reentry.moves.drain(..) {
-                old.set_owner(false);
-                new.inspect(|new| new.set_owner(true));
+/// Settles who owns the memory of locals, straight after a migration has been committed.
+pub fn locals_migrated(reentry: Option<&mut Reentry>) {
+    if let Some(reentry) = reentry {
+        for (old, new) in reentry.moves.drain(..) {
+            old.set_owner(false);
+            new.iter().for_each(|new| new.set_owner(true));
+        }
+        reentry.entries.iter_mut().for_each(|entry| entry.storage.forget_moved());
+    }
+    activation::forget_moved();
+}
+
+impl Entry {
+    /// Converts the numbers that are still of another type, and lets each other such local run its
+    /// initialiser. Gives the names of all that will.
+    pub(super) fn fit_types(&mut self) -> Vec<String> {
+        let (function, mut fresh) = (Rc::clone(&self.function), Vec::new());
+        for (local, kept) in function.kept_at(self.place).into_iter().flatten() {
+            let ty = Type::of(local.ty);
+            let fitted = self.carried.remove(&local.number).and_then(|old| {
+                if old.ty() == ty {
+                    return Some(old);
+                }
+                self.storage.inherited.extend(kept.is_pointed_to.then(|| old.clone()));
+                let new = Block::zeroed(ty);
+                // SAFETY: each block holds a value of its type.
+                unsafe { migrate::convert_number((old.address, old.ty()), (new.address, ty)) }
+                    .map(|()| new)
+            });
+            match fitted {
+                Some(block) => drop(self.carried.insert(local.number, block)),
+                None => fresh.extend((kept.role != LocalRole::Hidden).then(|| kept.name.clone())),
             }
-            reentry.entries.iter_mut().for_each(|entry| entry.storage.forget_moved());
         }
-        for frame in self.stacks.borrow().frames(&self.modules.borrow()) {
-            // SAFETY: the frame waits for this change.
-            unsafe { Activation::of(&frame) }.inspect(|it| it.storage.borrow_mut().forget_moved());
-        }
+        fresh
     }
 }

@@ -1,23 +1,36 @@
 //! Finds a frame's place and its locals in another version of its function.
 
-use crate::agent::waiting_abi::{Destination, Kept, Place, Role};
+use crate::agent::waiting_abi::{Destination, Kept, LocalRole, Place};
+
+/// How alike the surroundings of a call must be for it to stand in for a call of something else.
+const LEAST_LIKENESS: f64 = 0.4;
 
 /// The index among `new` of the place that is at `index` among `old`, unless it is gone.
 ///
-/// Only calls of the same function are candidates. The most alike pairs are settled first. A pair
-/// that is nobody's first choice must also keep its order with the others, so that a frame in a loop
-/// that was deleted does not go on in one that was added elsewhere.
-pub fn place(old: &[Place], new: &[Place], index: usize) -> Option<usize> {
+/// The candidates are calls of the same function, and those that `may_stand_in`. The most alike pairs
+/// are settled first. A pair that is nobody's first choice must also keep its order with the others,
+/// so that a frame in a loop that was deleted does not go on in one that was added elsewhere.
+pub fn place(
+    old: &[Place],
+    new: &[Place],
+    index: usize,
+    may_stand_in: impl Fn(&Destination) -> bool,
+) -> Option<usize> {
     let like = |places: &[Place]| {
-        let is_like = |&at: &usize| is_same_call(&places[at].destination, &old[index].destination);
-        Vec::from_iter((0..places.len()).filter(is_like))
+        let is_like =
+            |to: &Destination| is_same_call(to, &old[index].destination) || may_stand_in(to);
+        Vec::from_iter((0..places.len()).filter(|&at| is_like(&places[at].destination)))
     };
     let (sources, targets) = (like(old), like(new));
     let mut pairs = Vec::new();
     for (rank, &from) in sources.iter().enumerate() {
         for (new_rank, &to) in targets.iter().enumerate() {
             let likeness = likeness(&old[from].landmarks, &new[to].landmarks);
-            pairs.push((likeness, rank.abs_diff(new_rank), from, to));
+            if likeness >= LEAST_LIKENESS
+                || is_same_call(&old[from].destination, &new[to].destination)
+            {
+                pairs.push((likeness, rank.abs_diff(new_rank), from, to));
+            }
         }
     }
     pairs.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
@@ -42,9 +55,13 @@ pub fn place(old: &[Place], new: &[Place], index: usize) -> Option<usize> {
     None
 }
 
-fn is_same_call(a: &Destination, b: &Destination) -> bool {
+/// A function that moves to another file keeps its name, and one that is renamed its identity.
+pub fn is_same_call(a: &Destination, b: &Destination) -> bool {
+    use Destination::Function;
     match (a, b) {
-        (Destination::Function { name: a, .. }, Destination::Function { name: b, .. }) => a == b,
+        (Function { name, identity }, Function { name: other, identity: its }) => {
+            name == other || identity == its
+        }
         _ => a == b,
     }
 }
@@ -55,19 +72,25 @@ fn likeness(a: &[u64], b: &[u64]) -> f64 {
     shared as f64 / (a.len() + b.len() - shared).max(1) as f64
 }
 
+/// A local, with the name of its type.
+pub type Typed<'a> = (&'a Kept, &'a str);
+
 /// For each of the `new` locals, the index of the `old` one that it carries on. Both are outermost
-/// first. Where one name is bound twice, an initialiser that is unchanged says which is which.
-pub fn locals(old: &[&Kept], new: &[&Kept]) -> Vec<Option<usize>> {
-    let rules: [fn(&Kept, &Kept) -> bool; 3] = [
-        |a, b| a.name == b.name && a.origin == b.origin,
-        |a, b| a.name == b.name && !a.name.is_empty(),
-        |a, b| is_hidden(a) && a.origin == b.origin,
+/// first. Where one name is bound twice, an initialiser that is unchanged says which is which. And a
+/// local that is gone, and a new one with its type and initialiser, are a rename.
+pub fn locals(old: &[Typed<'_>], new: &[Typed<'_>]) -> Vec<Option<usize>> {
+    let rules: [fn(Typed<'_>, Typed<'_>) -> bool; 3] = [
+        |(a, _), (b, _)| a.name == b.name && a.origin == b.origin,
+        |(a, _), (b, _)| a.name == b.name && !a.name.is_empty(),
+        |(a, ty), (b, its)| {
+            a.origin == b.origin && (is_hidden(a) || (ty == its && !a.has_plain_origin))
+        },
     ];
     let (mut sources, mut is_taken) = (vec![None; new.len()], vec![false; old.len()]);
     for rule in rules {
-        for (source, local) in sources.iter_mut().zip(new).filter(|(source, _)| source.is_none()) {
+        for (source, &local) in sources.iter_mut().zip(new).filter(|(source, _)| source.is_none()) {
             *source = (0..old.len()).find(|&at| {
-                !is_taken[at] && is_hidden(old[at]) == is_hidden(local) && rule(old[at], local)
+                !is_taken[at] && is_hidden(old[at].0) == is_hidden(local.0) && rule(old[at], local)
             });
             source.iter().for_each(|&at| is_taken[at] = true);
         }
@@ -76,7 +99,7 @@ pub fn locals(old: &[&Kept], new: &[&Kept]) -> Vec<Option<usize>> {
 }
 
 fn is_hidden(local: &Kept) -> bool {
-    local.role == Role::Hidden
+    local.role == LocalRole::Hidden
 }
 
 #[cfg(test)]
@@ -84,9 +107,17 @@ mod tests {
     use super::*;
 
     fn boundaries(landmarks: &[&[u64]]) -> Vec<Place> {
-        let place =
-            |it: &&[u64]| Place { destination: Destination::Boundary, landmarks: it.to_vec() };
+        let place = |it: &&[u64]| Place {
+            destination: Destination::Boundary,
+            landmarks: it.to_vec(),
+            is_in_loop: true,
+            arguments: Vec::new(),
+        };
         landmarks.iter().map(place).collect()
+    }
+
+    fn place(old: &[Place], new: &[Place], index: usize) -> Option<usize> {
+        super::place(old, new, index, |_| false)
     }
 
     const MENU: &[u64] = &[1, 2, 3];
@@ -117,9 +148,10 @@ mod tests {
 
     #[test]
     fn a_name_that_is_bound_twice_goes_by_its_initialiser() {
-        let local = |origin| Kept { name: "n".into(), origin, role: Role::Variable };
-        let (a, b, c) = (local(1), local(2), local(3));
-        assert_eq!(locals(&[&a], &[&b, &a]), [None, Some(0)]);
-        assert_eq!(locals(&[&a, &b], &[&c, &b]), [Some(0), Some(1)]);
+        let local = |origin| Kept::new("n".into(), Some(origin), LocalRole::Variable);
+        let all = [1, 2, 3].map(local);
+        let [a, b, c] = all.each_ref().map(|kept| (kept, "i64"));
+        assert_eq!(locals(&[a], &[b, a]), [None, Some(0)]);
+        assert_eq!(locals(&[a, b], &[c, b]), [Some(0), Some(1)]);
     }
 }

@@ -20,16 +20,16 @@ use std::time::{Duration, Instant};
 use rustc_hash::FxHashSet;
 
 use self::activation::Activation;
+pub use self::activation::release_within;
 use self::block::Block;
-use self::entering::Entry;
-pub use self::entering::is_under_way;
+use self::entering::{Entry, Pass};
+pub use self::entering::{has_stalled, is_under_way};
 use self::functions::Function;
 pub use self::functions::Functions;
-pub use self::locals::{Carried, name_of_local};
-use self::plan::{Latest, Outcome, WaitingFrame};
+pub use self::locals::{Carried, locals_migrated, name_of_local};
+use self::plan::{Failure, Future, LocalsReport, WaitingFrame};
 use super::activity::{Abandoned, Purpose};
 use super::stack::{self, RunningFrame};
-use super::waiting_abi::Role;
 use super::{Agent, Event, Next, RequestId, mailbox};
 use crate::guard::Cause;
 use crate::native::chain::visits;
@@ -43,15 +43,16 @@ pub struct Waiting {
     latest: RefCell<Functions>,
     /// When to look again, if some frame is behind.
     retry_at: Cell<Option<Instant>>,
+    /// Since the last change that frames could take, so that nothing is tried for ever.
+    failures: RefCell<Vec<Failure>>,
 }
 
 /// Frames, outermost first, and what is to take their place.
 pub struct Reentry {
     frames: Vec<WaitingFrame>,
     entries: Vec<Entry>,
-    outcomes: Vec<Outcome>,
-    /// The names of each frame's locals that ran their initialisers.
-    initialised: Vec<Vec<String>>,
+    /// One for each of the first frames, which go on in the first entries. Any others are replaced.
+    reports: Vec<LocalsReport>,
     /// Each local's memory before and after a migration that is not yet committed.
     moves: Vec<(Rc<Block>, Option<Rc<Block>>)>,
 }
@@ -94,20 +95,40 @@ impl Agent {
 
         let (known, replaced) =
             (self.waiting.latest.borrow(), FxHashSet::from_iter(owners(published)));
-        let latest: Latest<'_> = &|owner, number| {
-            let unchanged = || known.find(owner, number).filter(|_| !replaced.contains(owner));
-            incoming.find(owner, number).or_else(unchanged).cloned()
+        let latest = |owner: &str| {
+            let unchanged = || known.of(owner).filter(|_| !replaced.contains(owner));
+            incoming.of(owner).or_else(unchanged).unwrap_or_default()
         };
-        let route = plan::route(&frames, latest);
-        frames.drain(..frames.len() - route.len());
+        let future = Future { latest: &latest, failures: &self.waiting.failures.borrow() };
+        let (first, paired, route) = future.route(&frames);
+        frames.drain(..first);
         let is_behind = frames.iter().zip(&route).any(|(frame, (new, _))| !frame.is_version(new));
         if frames.is_empty() || !(is_behind || moves_data) {
             return None;
         }
-        let moves = frames.iter().zip(route);
-        let (entries, outcomes) =
-            moves.map(|(frame, (new, place))| plan::entry(frame, new, place)).unzip();
-        Some(Reentry { frames, entries, outcomes, initialised: Vec::new(), moves: Vec::new() })
+        let (mut entries, reports): (Vec<_>, _) = (0..paired)
+            .map(|index| {
+                let calls = index.checked_sub(1).map(|caller| {
+                    let (old, (new, place)) = (&frames[caller], &route[caller]);
+                    [old.function.place(old.place), new.place(*place)]
+                });
+                frames[index].entry(route[index].clone(), calls)
+            })
+            .unzip();
+        let orphans = frames[paired..].iter().flat_map(WaitingFrame::pointed_to);
+        entries[paired - 1].storage.inherited.extend(orphans.map(|(_, block)| block));
+        entries.extend(route[paired..].iter().cloned().map(|(function, place)| Entry {
+            function,
+            place,
+            carried: Default::default(),
+            storage: Default::default(),
+        }));
+        Some(Reentry { frames, entries, reports, moves: Vec::new() })
+    }
+
+    /// Lets a new change try what has failed before.
+    pub(super) fn forget_failed_trials(&self) {
+        self.waiting.failures.take();
     }
 
     /// Runs the new frames up to their places, for the request `id` if there is one.
@@ -122,8 +143,15 @@ impl Agent {
             // SAFETY: the version that is entered has this one's signature.
             unsafe { activation::flan_dev_wait_in(old.version.get(), old.arguments) }
         }
-        reentry.initialised = reentry.entries.iter_mut().map(Entry::drop_misfits).collect();
-        entering::start(std::mem::take(&mut reentry.entries), true);
+        let fresh = Vec::from_iter(reentry.entries.iter_mut().map(Entry::fit_types));
+        reentry
+            .reports
+            .iter_mut()
+            .zip(fresh)
+            .for_each(|(report, fresh)| report.initialised = fresh);
+        // A boundary inside an initialiser looks at the clock.
+        mailbox::attend_boundaries(true);
+        entering::start(std::mem::take(&mut reentry.entries), Pass::Trial);
         let outermost = std::ptr::from_ref(reentry.frames[0].activation) as i64;
         // SAFETY: `enter` takes that address.
         let result =
@@ -133,9 +161,10 @@ impl Agent {
         if trial.has_arrived {
             return Ok(());
         }
-        let index = trial.begun.saturating_sub(1);
+        let index = trial.begun.clamp(1, reentry.reports.len()) - 1;
         let (frame, entry) = (&reentry.frames[index], &reentry.entries[index]);
-        frame.activation.note_failure(entry.function.clone(), entry.place);
+        let spot = (entry.function.clone(), entry.place);
+        self.waiting.failures.borrow_mut().push((frame.running.record, spot));
         Err(match result {
             Err(abandoned) if abandoned.cause != Cause::Unwound => {
                 TrialFailure::Abandoned(abandoned)
@@ -189,10 +218,10 @@ impl Agent {
         Next::Stay
     }
 
-    /// Of a frame that is not entered again, whether that is for want of a place in the new code.
+    /// Of a frame that is not entered again, whether it has come to this boundary in vain.
     pub(super) fn has_lost_its_place(&self, frame: &RunningFrame) -> bool {
         let boundary = self.activities.borrow().last().and_then(|activity| activity.boundary);
-        frame.point.is_some_and(|point| point.place.is_some())
+        frame.function.activation.is_some()
             && boundary.is_some_and(|boundary| self.stacks.borrow().is_within(frame, boundary))
     }
 
@@ -201,8 +230,8 @@ impl Agent {
         let name = &frame.function.name;
         if self.has_lost_its_place(frame) {
             format!(
-                "the running `{name}` finishes its old body, since the place where it waits is \
-                 gone; `restart-main` enters the new one"
+                "the running `{name}` finishes its old body, since it cannot go on in the new one \
+                 from where it waits; `restart-main` enters that"
             )
         } else if self.has_successor(frame) {
             format!("the running `{name}` leaves its old body at its next frame boundary")
@@ -217,25 +246,9 @@ impl Agent {
         let own = unsafe { Activation::of(frame).map(|it| Function::of(it.version.get())) };
         own.is_some_and(|own| {
             let latest = self.waiting.latest.borrow();
-            let new = latest.find(&own.waiting.owner, own.waiting.number);
+            let new = latest.of(&own.waiting.owner).and_then(|latest| own.successor(latest));
             new.is_some_and(|new| !std::ptr::eq(new.version, own.version))
         })
-    }
-}
-
-impl Entry {
-    /// Lets each local whose value is of another type run its initialiser. Gives the names of all
-    /// that will.
-    fn drop_misfits(&mut self) -> Vec<String> {
-        let function = Rc::clone(&self.function);
-        let mut fresh = Vec::new();
-        for (local, kept) in function.kept_at(self.place).into_iter().flatten() {
-            if self.carried.get(&local.number).is_none_or(|block| block.ty().id() != local.ty) {
-                self.storage.inherited.extend(self.carried.remove(&local.number));
-                fresh.extend((kept.role != Role::Hidden).then(|| kept.name.clone()));
-            }
-        }
-        fresh
     }
 }
 
@@ -249,18 +262,18 @@ impl Reentry {
     /// A sentence about each function that goes on in another version.
     pub fn notes(&self) -> Vec<String> {
         let mut notes = Vec::new();
-        for (index, (frame, entry)) in self.frames.iter().zip(&self.entries).enumerate() {
-            let Outcome { dropped, edited } = &self.outcomes[index];
-            let lists = [("initialised", &self.initialised[index]), ("dropped", dropped)];
+        for ((frame, entry), report) in self.frames.iter().zip(&self.entries).zip(&self.reports) {
+            let LocalsReport { initialised, renamed, dropped, edited } = report;
+            let lists = [("initialised", initialised), ("renamed", renamed), ("dropped", dropped)];
             let lists = lists.iter().filter(|(_, names)| !names.is_empty());
             let done =
                 Vec::from_iter(lists.map(|(verb, names)| format!("{verb} {}", names.join(", "))));
-            let name = frame.name();
+            let name = &entry.function.frame.name;
             if !frame.is_version(&entry.function) {
                 let colon = if done.is_empty() { "" } else { ": " };
                 notes.push(format!("`{name}` goes on in its new body{colon}{}", done.join("; ")));
             }
-            notes.extend(edited.iter().map(|local| {
+            notes.extend(edited.iter().filter(|local| !initialised.contains(local)).map(|local| {
                 format!(
                     "`{local}` keeps its value in the running `{name}`; \
                      under another name it would run its new initialiser"
@@ -273,14 +286,19 @@ impl Reentry {
         notes
     }
 
+    /// All else that it holds is dropped here, since a jump drops nothing.
+    fn start_entering(self: Box<Self>) {
+        self.frames.iter().for_each(|frame| frame.activation.release());
+        entering::start(self.entries, Pass::Real);
+    }
+
     /// Leaves the old frames, and enters the new ones.
     ///
     /// # Safety
     /// Its trial has arrived, and nothing between here and the old frames is left to drop.
     pub unsafe fn enter(self: Box<Self>) -> ! {
         let outermost = self.frames[0].activation;
-        self.frames.iter().for_each(|frame| frame.activation.release());
-        entering::start({ self }.entries, false);
+        self.start_entering();
         // SAFETY: as the caller promises.
         unsafe { outermost.landing.jump() }
     }

@@ -5,15 +5,31 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::activation::Activation;
+use super::block::Block;
 use super::entering::Entry;
 use super::functions::Function;
 use super::matching;
 use crate::agent::stack::RunningFrame;
-use crate::agent::waiting_abi::{Destination, Kept, Role};
+use crate::agent::waiting_abi::{Destination, Kept, LocalRole, Place};
 use crate::migrate;
+use crate::storage::Type;
 
-/// The version that a function has once the change is made, by its owner and its number.
-pub type Latest<'a> = &'a dyn Fn(&str, u32) -> Option<Rc<Function>>;
+/// A place in some version of a function.
+pub type Spot = (Rc<Function>, u32);
+
+/// Calls that are nested deeper than this do not stand in for a frame boundary.
+const MAX_HELPER_DEPTH: usize = 8;
+
+/// The program as it is once the change is made.
+pub struct Future<'a> {
+    /// The functions of the definition with this name.
+    pub latest: &'a dyn Fn(&str) -> &'a [Rc<Function>],
+    /// What trials have found not to work.
+    pub failures: &'a [Failure],
+}
+
+/// A frame, by the address of its record, and a spot that it has not been able to get to.
+pub type Failure = (usize, Spot);
 
 /// A frame that is at one of its places.
 pub struct WaitingFrame {
@@ -41,7 +57,7 @@ impl WaitingFrame {
             // SAFETY: a running frame keeps its module loaded.
             let decode = || Rc::new(unsafe { Function::of(version) });
             let function = decoded.entry(version.code).or_insert_with(decode).clone();
-            let leads_on = match (destination(&function, place), chain.last()) {
+            let leads_on = match (&function.place(place).destination, chain.last()) {
                 (Destination::Boundary | Destination::NextFrame, callee) => callee.is_none(),
                 (Destination::Function { .. } | Destination::Value, callee) => callee.is_some(),
             };
@@ -61,82 +77,160 @@ impl WaitingFrame {
     pub fn is_version(&self, function: &Function) -> bool {
         std::ptr::eq(self.function.version, function.version)
     }
+}
 
-    fn own_successor(&self, latest: Latest<'_>) -> Option<Rc<Function>> {
-        latest(&self.function.waiting.owner, self.function.waiting.number)
-    }
-
-    fn place_in(&self, new: &Rc<Function>) -> Option<u32> {
-        if self.is_version(new) {
-            return Some(self.place);
+impl Future<'_> {
+    /// Where the longest run of `chain`'s inner frames that can go on does so. Gives the index of the
+    /// first of them, how many go on in their own functions, and the spots from there to the boundary.
+    ///
+    /// Past the innermost loop the frames only end the program's frame, and other functions may now do
+    /// that: the boundary may have been moved into a helper, or out of one.
+    pub fn route(&self, chain: &[WaitingFrame]) -> (usize, usize, Vec<Spot>) {
+        let is_in_loop = |frame: &WaitingFrame| frame.function.place(frame.place).is_in_loop;
+        let ends_at_boundary =
+            chain.last().is_some_and(|it| *it.destination() == Destination::Boundary);
+        let last_loop = chain.iter().rposition(is_in_loop).filter(|_| ends_at_boundary);
+        let mut route = Vec::<Spot>::new();
+        for (index, frame) in chain.iter().enumerate() {
+            let ends_frame = last_loop.is_some_and(|last| index >= last);
+            let spot = self
+                .successor(frame, route.last())
+                .and_then(|new| self.spot(frame, new, ends_frame));
+            let Some((new, place)) = spot else {
+                route.clear();
+                continue;
+            };
+            let destination = new.place(place).destination.clone();
+            route.push((new, place));
+            if !matching::is_same_call(&destination, frame.destination()) {
+                let paired = route.len();
+                route.extend(self.way_to_boundary(&destination, 0).expect("it stands in for one"));
+                return (index + 1 - paired, paired, route);
+            }
         }
-        let (old_places, new_places) = (&self.function.waiting.places, &new.waiting.places);
-        let place = matching::place(old_places, new_places, self.place as usize - 1)? as u32 + 1;
-        (new.kept_at(place).is_some() && !self.activation.has_failed(new, place)).then_some(place)
+        (chain.len() - route.len(), route.len(), route)
     }
-}
 
-fn destination(function: &Function, place: u32) -> &Destination {
-    &function.waiting.places[place as usize - 1].destination
-}
+    fn function(&self, identity: &str) -> Option<Rc<Function>> {
+        (self.latest)(identity).iter().find(|function| function.waiting.number == 0).cloned()
+    }
 
-/// The longest run of `chain`'s inner frames that can go on in their latest versions: the version
-/// and the place of each, outermost first.
-pub fn route(chain: &[WaitingFrame], latest: Latest<'_>) -> Vec<(Rc<Function>, u32)> {
-    let mut route = Vec::<(Rc<Function>, u32)>::new();
-    for frame in chain {
-        let successor = match route.last().map(|(caller, place)| destination(caller, *place)) {
-            Some(Destination::Function { identity, .. }) => latest(identity, 0),
-            Some(_) => frame.own_successor(latest),
+    fn successor(&self, frame: &WaitingFrame, caller: Option<&Spot>) -> Option<Rc<Function>> {
+        let old = &frame.function;
+        let own = || old.successor((self.latest)(&old.waiting.owner)).cloned();
+        match caller.map(|(caller, place)| &caller.place(*place).destination) {
+            Some(Destination::Function { identity, .. }) => self.function(identity),
+            Some(_) => own(),
             // The outermost is called by its old shell, with the old arguments.
-            None => frame.own_successor(latest).filter(|new| {
-                new.waiting.signature.is_some()
-                    && new.waiting.signature == frame.function.waiting.signature
+            None => own().filter(|new| {
+                new.waiting.signature.is_some() && new.waiting.signature == old.waiting.signature
             }),
-        };
-        match successor.and_then(|new| Some((frame.place_in(&new)?, new))) {
-            Some((place, new)) => route.push((new, place)),
-            None => route.clear(),
         }
     }
-    route
+
+    fn spot(&self, frame: &WaitingFrame, new: Rc<Function>, ends_frame: bool) -> Option<Spot> {
+        let place = if frame.is_version(&new) {
+            frame.place
+        } else {
+            let stands_in = |to: &Destination| ends_frame && self.way_to_boundary(to, 0).is_some();
+            let (old, index) = (&frame.function.waiting.places, frame.place as usize - 1);
+            matching::place(old, &new.waiting.places, index, stands_in)? as u32 + 1
+        };
+        let has_failed = self.failures.iter().any(|(record, (function, at))| {
+            *record == frame.running.record && Rc::ptr_eq(function, &new) && *at == place
+        });
+        (new.kept_at(place).is_some() && !has_failed).then_some((new, place))
+    }
+
+    /// The spots that lead from a call to one boundary, if it has no loop or choice on the way.
+    fn way_to_boundary(&self, call: &Destination, depth: usize) -> Option<Vec<Spot>> {
+        let function = match call {
+            Destination::Boundary => return Some(Vec::new()),
+            Destination::Function { identity, .. } if depth < MAX_HELPER_DEPTH => {
+                self.function(identity)?
+            }
+            _ => return None,
+        };
+        let [only] = &function.waiting.places[..] else { return None };
+        function.kept_at(1).filter(|_| !only.is_in_loop)?;
+        let mut way = self.way_to_boundary(&only.destination, depth + 1)?;
+        way.insert(0, (function, 1));
+        Some(way)
+    }
 }
 
 /// What becomes of a frame's locals, for the user.
 #[derive(Default)]
-pub struct Outcome {
+pub struct LocalsReport {
+    pub initialised: Vec<String>,
+    /// Each as `old to new`.
+    pub renamed: Vec<String>,
     pub dropped: Vec<String>,
     /// Those whose initialisers have been edited, and do not run.
     pub edited: Vec<String>,
 }
 
-/// Gathers the frame's values for `place` in `function`. A value may not yet have its new type.
-pub fn entry(frame: &WaitingFrame, function: Rc<Function>, place: u32) -> (Entry, Outcome) {
-    let old = frame.function.kept_at(frame.place).expect("the frame is there");
-    let new = function.kept_at(place).expect("the route leads there");
-    let [old_kept, new_kept] = [&old, &new].map(|all| Vec::from_iter(all.iter().map(|it| it.1)));
-    let sources = matching::locals(&old_kept, &new_kept);
-    let is_named = |kept: &Kept| kept.role != Role::Hidden;
-
-    let (mut carried, mut outcome) = (FxHashMap::default(), Outcome::default());
-    let mut storage = frame.activation.storage.borrow().without_locals();
-    for (index, &(local, kept)) in old.iter().enumerate() {
-        // SAFETY: the frame is waiting, and the local is in scope.
-        let address = unsafe { local.address_in(frame.running.record) };
-        let Some(heir) = sources.iter().position(|&source| source == Some(index)) else {
-            storage.inherited.extend(frame.activation.lasting(local.number, address));
-            outcome.dropped.extend(is_named(kept).then(|| kept.name.clone()));
-            continue;
-        };
-        let (new_local, new_kept) = new[heir];
-        // SAFETY: as above.
-        let block =
-            unsafe { frame.activation.block_of(local.number, address, migrate::current(local.ty)) };
-        carried.insert(new_local.number, block);
-        let both_are_set = kept.origin != 0 && new_kept.origin != 0;
-        if is_named(kept) && both_are_set && kept.origin != new_kept.origin {
-            outcome.edited.push(kept.name.clone());
-        }
+impl WaitingFrame {
+    fn destination(&self) -> &Destination {
+        &self.function.place(self.place).destination
     }
-    (Entry { function: function.clone(), place, carried, storage }, outcome)
+
+    /// The blocks of its locals that the program may point to, by the locals' indices in scope.
+    pub fn pointed_to(&self) -> impl Iterator<Item = (usize, Rc<Block>)> {
+        let locals = self.function.kept_at(self.place).into_iter().flatten().enumerate();
+        locals.filter(|(_, (_, kept))| kept.is_pointed_to).filter_map(|(index, (local, _))| {
+            // SAFETY: the frame is waiting, and the local is in scope.
+            let address = unsafe { local.address_in(self.running.record) };
+            Some((index, self.activation.lasting(local.number, address)?))
+        })
+    }
+
+    /// Gathers its values for a spot. A value may not yet have its new type. `calls` are its caller's,
+    /// before and after the change.
+    pub fn entry(
+        &self,
+        (function, place): Spot,
+        calls: Option<[&Place; 2]>,
+    ) -> (Entry, LocalsReport) {
+        let old = self.function.kept_at(self.place).expect("the frame is there");
+        let new = function.kept_at(place).expect("the route leads there");
+        let types = [&old, &new].map(|all| Vec::from_iter(all.iter().map(|it| Type::of(it.0.ty))));
+        let [old_typed, new_typed] = [(&old, &types[0]), (&new, &types[1])].map(|(all, types)| {
+            Vec::from_iter(all.iter().zip(types).map(|(it, ty)| (it.1, &*ty.name)))
+        });
+        let sources = matching::locals(&old_typed, &new_typed);
+        let heir =
+            |index| sources.iter().position(|&source| source == Some(index)).map(|at| new[at]);
+        let origin = |kept: &Kept, side: usize| match kept.role {
+            LocalRole::Parameter(index) => calls?[side].arguments.get(index as usize).copied(),
+            _ => kept.origin,
+        };
+
+        let (mut carried, mut report) = (FxHashMap::default(), LocalsReport::default());
+        for (index, &(local, kept)) in old.iter().enumerate() {
+            let is_named = kept.role != LocalRole::Hidden;
+            let Some((new_local, new_kept)) = heir(index) else {
+                report.dropped.extend(is_named.then(|| kept.name.clone()));
+                continue;
+            };
+            // SAFETY: the frame is waiting, and the local is in scope.
+            let block = unsafe {
+                let address = local.address_in(self.running.record);
+                self.activation.block_of(local.number, address, migrate::current(local.ty))
+            };
+            carried.insert(new_local.number, block);
+            if is_named && kept.name != new_kept.name {
+                report.renamed.push(format!("{} to {}", kept.name, new_kept.name));
+            }
+            if is_named && origin(kept, 0).zip(origin(new_kept, 1)).is_some_and(|(a, b)| a != b) {
+                report.edited.push(kept.name.clone());
+            }
+        }
+        let mut storage = self.activation.with_storage(|storage| storage.without_locals());
+        let is_left_behind = |index| heir(index).is_none_or(|(_, kept)| !kept.is_pointed_to);
+        storage
+            .inherited
+            .extend(self.pointed_to().filter(|it| is_left_behind(it.0)).map(|it| it.1));
+        (Entry { function: function.clone(), place, carried, storage }, report)
+    }
 }
