@@ -287,6 +287,7 @@ impl Reentry {
     }
 
     /// All else that it holds is dropped here, since a jump drops nothing.
+    #[expect(clippy::boxed_local, reason = "the box must be freed too")]
     fn start_entering(self: Box<Self>) {
         self.frames.iter().for_each(|frame| frame.activation.release());
         entering::start(self.entries, Pass::Real);
