@@ -137,8 +137,8 @@ impl<'a> Lowerer<'_, 'a> {
         self.runtime_value("flan_dev_receive", &[address, wanted], ir::Type::PTR)
     }
 
-    /// The result of a cast. An address that loses its type counts as given to C, and one that gains a
-    /// type as coming back.
+    /// The result of a cast. An address that loses its type counts as given to C, and one that
+    /// gains a type as coming back.
     pub fn after_cast(
         &mut self,
         before: &Operand,

@@ -1,8 +1,9 @@
-//! Runs plans over the data. It fills the new blocks, and only lists what must be written elsewhere.
+//! Runs plans over the data. It fills the new blocks, and only lists what must be written
+//! elsewhere.
 //!
-//! It meets rubbish too: blocks that the program has leaked, and what lies beyond a Vec's length. So
-//! it trusts no address that it reads, and what it finds in the way are only *issues*. `obstacle`
-//! keeps those that the program can reach.
+//! It meets rubbish too: blocks that the program has leaked, and what lies beyond a Vec's length.
+//! So it trusts no address that it reads, and what it finds in the way are only *issues*.
+//! `obstacle` keeps those that the program can reach.
 
 use std::rc::Rc;
 
@@ -134,7 +135,8 @@ impl<'a, 'l> Converter<'a, 'l> {
                 self.elements(&plan, tract.link.types, [from, to], 0..tract.count);
             }
         }
-        // Without a header nothing says how much of a Vec's storage is in use, so all of it is kept.
+        // Without a header nothing says how much of a Vec's storage is in use, so all of it is
+        // kept.
         let mut headless =
             Vec::from_iter((0..survey.tracts.len()).filter(|&index| survey.tracts[index].grows));
         loop {
@@ -301,7 +303,8 @@ impl<'a, 'l> Converter<'a, 'l> {
         }
     }
 
-    /// An enum whose variant is gone, or whose tag never was a variant's: C's, or a zero that none has.
+    /// An enum whose variant is gone, or whose tag never was a variant's: C's, or a zero that none
+    /// has.
     #[cold]
     fn unmatched_tag(&mut self, types: Pair, [old, new]: [Tag; 2], from: Address, to: Address) {
         if types.old.variant_at(from).is_some() {

@@ -24,8 +24,8 @@ pub fn holds(block: &Block, address: usize, target: Target) -> bool {
     found.is_accepted || matches!(found.ty.shape(), Shape::Union { .. })
 }
 
-/// Whether a live block is a Vec's or a Map's. If not, the header is a copy of one that has since grown
-/// or been freed, or its arena has been reset.
+/// Whether a live block is a Vec's or a Map's. If not, the header is a copy of one that has since
+/// grown or been freed, or its arena has been reset.
 pub fn is_storage_of(block: &Block, header: RawVec) -> bool {
     (block.start, block.count, block.grows) == (header.items as usize, header.capacity, true)
         && match block.owner {

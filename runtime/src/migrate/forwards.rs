@@ -1,5 +1,5 @@
-//! Old addresses that come back from C. Storage whose address was given away is never used again, so
-//! an address in it can always be told from a new one.
+//! Old addresses that come back from C. Storage whose address was given away is never used again,
+//! so an address in it can always be told from a new one.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -37,8 +37,8 @@ pub struct Forwards {
 }
 
 static FORWARDS: RwLock<Forwards> = RwLock::new(Forwards { all: Vec::new(), targets: Vec::new() });
-/// For each of these many classes of pages, whether one of them has old storage. Every call through a
-/// Fn asks, so most addresses must be passed without a search.
+/// For each of these many classes of pages, whether one of them has old storage. Every call through
+/// a Fn asks, so most addresses must be passed without a search.
 const PAGE_CLASSES: usize = 1 << 16;
 static HAS_ANY: [AtomicBool; PAGE_CLASSES] = [const { AtomicBool::new(false) }; PAGE_CLASSES];
 
@@ -174,7 +174,8 @@ impl Forwards {
     }
 }
 
-/// An address that has come from C, or has been cast from one with no type, as a pointer to `wanted`.
+/// An address that has come from C, or has been cast from one with no type, as a pointer to
+/// `wanted`.
 #[unsafe(no_mangle)]
 extern "C" fn flan_dev_receive(address: usize, wanted: TypeId) -> usize {
     #[inline(never)]

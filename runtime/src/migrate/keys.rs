@@ -99,7 +99,8 @@ pub fn rehash_all(survey: &Survey, scope: &Scope, outcome: &mut Outcome) -> Vec<
     tables
 }
 
-/// Files every entry in an empty table, and gives the indices of those whose keys equal earlier ones.
+/// Files every entry in an empty table, and gives the indices of those whose keys equal earlier
+/// ones.
 fn rehash(table: &mut [u64], entries: Address, len: usize, size: usize, key: &Link) -> Vec<usize> {
     let (keeps_repeats, key) = (key.keeps_bytes, key.types.new);
     let load = |index: usize, scalars: &mut Vec<Scalar>| {

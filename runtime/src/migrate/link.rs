@@ -89,7 +89,8 @@ pub enum Fate {
     /// The new field at this place takes its default instead.
     Reset(usize),
     Deleted,
-    /// The value becomes one of another struct, which has no such field. That is not taken as meant.
+    /// The value becomes one of another struct, which has no such field. That is not taken as
+    /// meant.
     Homeless,
 }
 
@@ -298,8 +299,8 @@ impl Link {
         }
     }
 
-    /// Follows a route that [`Type::locate`] gave, and rewrites it for the new type. Gives the offset
-    /// in the new value and the link there, unless that part is gone.
+    /// Follows a route that [`Type::locate`] gave, and rewrites it for the new type. Gives the
+    /// offset in the new value and the link there, unless that part is gone.
     pub fn carry(&self, mut route: &mut [usize]) -> Option<(usize, &Link)> {
         let (mut offset, mut link) = (0, self);
         while let Some(mut index) = route.split_off_first_mut() {

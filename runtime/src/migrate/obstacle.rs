@@ -229,8 +229,8 @@ fn path(
     place.map_or(path.clone(), |place| format!("`{path}`{place}"))
 }
 
-/// The issues that lie in areas: the obstacles among them, and what could start afresh to get past the
-/// others.
+/// The issues that lie in areas: the obstacles among them, and what could start afresh to get past
+/// the others.
 pub fn judge(
     request: &Request<'_>,
     areas: &[Area],

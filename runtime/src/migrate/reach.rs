@@ -118,7 +118,8 @@ impl Link {
 }
 
 impl<'a, 'l> Walk<'a, 'l> {
-    /// It goes only into values whose types it `follows`. `roots` has a link for each of the request's.
+    /// It goes only into values whose types it `follows`. `roots` has a link for each of the
+    /// request's.
     pub fn new(
         request: &'a Request<'a>,
         links: &'a mut Links<'l>,

@@ -101,8 +101,8 @@ impl Converter<'_, '_> {
         }
     }
 
-    /// The new value of a `(Ptr ())`. If it could be for a struct or for its first field, and those part,
-    /// it keeps the old address: the cast that gives it a type will forward it.
+    /// The new value of a `(Ptr ())`. If it could be for a struct or for its first field, and those
+    /// part, it keeps the old address: the cast that gives it a type will forward it.
     #[inline(never)]
     fn untyped(&mut self, place: Place, address: usize) -> usize {
         self.keep(place, 1);

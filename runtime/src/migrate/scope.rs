@@ -1,6 +1,6 @@
-//! Which values a migration must look at, judged by their types alone: those that change, those that
-//! could hold the address of something that moves, and those that lead to either. This is what keeps
-//! its work from growing with the rest of the program's data.
+//! Which values a migration must look at, judged by their types alone: those that change, those
+//! that could hold the address of something that moves, and those that lead to either. This is what
+//! keeps its work from growing with the rest of the program's data.
 
 use std::sync::Arc;
 
@@ -58,8 +58,8 @@ fn holds_addresses(ty: Type) -> bool {
 }
 
 impl Scope {
-    /// `blocks` are the types of all that there is, and `displaced` those of roots that move whatever
-    /// their types.
+    /// `blocks` are the types of all that there is, and `displaced` those of roots that move
+    /// whatever their types.
     pub fn new(
         links: &mut Links<'_>,
         blocks: Vec<Pair>,

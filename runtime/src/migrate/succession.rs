@@ -144,8 +144,9 @@ impl Succession {
     }
 }
 
-/// Matches members by name. One that is gone is then renamed to a new one that `is_alike` and stands
-/// in its place: after the same surviving member or, in a list that is as long as before, at its index.
+/// Matches members by name. One that is gone is then renamed to a new one that `is_alike` and
+/// stands in its place: after the same surviving member or, in a list that is as long as before, at
+/// its index.
 fn match_members<T>(
     old: &[T],
     new: &[T],

@@ -1,4 +1,5 @@
-//! Says what a migration has done to a type: `Entity: added hits, renamed gold to coins; 1,204 values`.
+//! Says what a migration has done to a type: `Entity: added hits, renamed gold to coins; 1,204
+//! values`.
 
 use super::link::{Fate, Link, Parts, Record};
 use super::types::Pair;

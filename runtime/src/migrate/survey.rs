@@ -86,8 +86,8 @@ impl Tract {
 struct Row {
     start: usize,
     len: u32,
-    /// An offset times this has the index of its block in the high half, and less than this in the low
-    /// half if it is that block's start.
+    /// An offset times this has the index of its block in the high half, and less than this in the
+    /// low half if it is that block's start.
     reciprocal: u64,
     first_target: usize,
     types: Pair,
@@ -234,8 +234,8 @@ impl Survey {
         (address < near[index].end).then_some(start as usize + index)
     }
 
-    /// The entry of [`Self::targets`] for a single value at `address`, with its types. This is the quick
-    /// way for the usual pointer, and may find nothing where there is something.
+    /// The entry of [`Self::targets`] for a single value at `address`, with its types. This is the
+    /// quick way for the usual pointer, and may find nothing where there is something.
     #[inline(always)]
     pub fn single_at(&self, address: usize) -> Option<(&usize, Pair)> {
         let row = *self.unit_rows.get((address / UNIT).wrapping_sub(self.first_unit))?;
@@ -262,7 +262,8 @@ impl Survey {
         all.filter(|&(_, &to)| to != 0).map(move |(index, &to)| (start + index * stride, to))
     }
 
-    /// The tract of the block that starts at `address`, and where that block will be, unless it ends.
+    /// The tract of the block that starts at `address`, and where that block will be, unless it
+    /// ends.
     pub fn successor(&self, address: usize) -> Option<(&Tract, Option<usize>)> {
         let tract = &self.tracts[self.tract_at(address)?];
         let (index, offset) =

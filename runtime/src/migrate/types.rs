@@ -106,9 +106,9 @@ impl Type {
         }
     }
 
-    /// Goes down from the value at `start` towards the byte at `offset`, as far as the outermost value
-    /// that starts there and that `accepts` takes. `route` gets the index of each variant, field and
-    /// element on the way.
+    /// Goes down from the value at `start` towards the byte at `offset`, as far as the outermost
+    /// value that starts there and that `accepts` takes. `route` gets the index of each variant,
+    /// field and element on the way.
     pub(super) fn locate(
         mut self,
         mut start: Address,

@@ -1,8 +1,9 @@
 //! Which addresses of typed storage have been given to C, or cast so that their type is lost.
 //!
-//! Each word has a byte: the size of the largest value whose address was given there, and whether one
-//! of another size was too. That tells a struct from its first field when the address comes back with
-//! no type. A mark outlasts its block, which at worst keeps old storage that nobody needs.
+//! Each word has a byte: the size of the largest value whose address was given there, and whether
+//! one of another size was too. That tells a struct from its first field when the address comes
+//! back with no type. A mark outlasts its block, which at worst keeps old storage that nobody
+//! needs.
 
 use std::ops::Range;
 use std::ptr;

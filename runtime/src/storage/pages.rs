@@ -40,9 +40,9 @@ pub static FREED: Span = Span::Freed;
 
 pub struct Unit {
     span: AtomicPtr<Span>,
-    /// What the usual `free` needs, so that it need not read the span: the kind and class of its slots,
-    /// the low bits of its first block's address, and the `m` such that an offset is a multiple of its
-    /// stride if `offset * m < m`. Zeros pass no such test.
+    /// What the usual `free` needs, so that it need not read the span: the kind and class of its
+    /// slots, the low bits of its first block's address, and the `m` such that an offset is a
+    /// multiple of its stride if `offset * m < m`. Zeros pass no such test.
     pub blocks: [AtomicU32; 3],
     /// Not zero once an address in it has been given to C.
     pub any_given: AtomicU8,

@@ -1,7 +1,8 @@
 //! The defaults of fields: `(defstruct E [hp i64 (speed f32 2.5)])`.
 //!
-//! A default is a constant expression, so that a migration can give it to old values without running
-//! anything. Each literal that needs one has it checked afresh, as part of the type's own definition.
+//! A default is a constant expression, so that a migration can give it to old values without
+//! running anything. Each literal that needs one has it checked afresh, as part of the type's own
+//! definition.
 
 use flan_syntax::{Bump, Form, Name, Span};
 
@@ -155,7 +156,8 @@ impl<'a> Checker<'a> {
             let nodes = Vec::from_iter(
                 omitted.iter().map(|&field| inner.default_node(form, ty, variant, field)),
             );
-            // The code reads a constant as any other does, so it does not hold that constant's value.
+            // The code reads a constant as any other does, so it does not hold that constant's
+            // value.
             self.dependencies.extend(inner.dependencies.drain());
             nodes
                 .into_iter()

@@ -11,7 +11,8 @@ use super::Live;
 use super::installed::Update;
 
 impl Live {
-    /// Those of the types that the change names, holds or leads to. The Fns among them are added to the module.
+    /// Those of the types that the change names, holds or leads to. The Fns among them are added to
+    /// the module.
     pub(super) fn defaults(
         &self,
         lowering: &Lowering<'_>,

@@ -47,8 +47,8 @@ impl KnownTypes {
     }
 }
 
-/// The names of the types whose addresses C can read in values of the types that it is `passed`, or get
-/// from the Fns among them. An address that is itself an argument is noted when it is passed.
+/// The names of the types whose addresses C can read in values of the types that it is `passed`, or
+/// get from the Fns among them. An address that is itself an argument is noted when it is passed.
 fn shown_through(passed: FxHashSet<Type>) -> FxHashSet<String> {
     let target = |ty: Type| match ty.kind() {
         TypeKind::Ptr(target) | TypeKind::Slice(target) => Some(target),

@@ -1,4 +1,5 @@
-//! Blocks whose freeing, and arenas whose reset, wait until it is known that a live change will stay.
+//! Blocks whose freeing, and arenas whose reset, wait until it is known that a live change will
+//! stay.
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;

@@ -1,4 +1,5 @@
-//! Lays a world out as compiled code would, with rubbish in all padding, and checks memory against one.
+//! Lays a world out as compiled code would, with rubbish in all padding, and checks memory against
+//! one.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;

@@ -262,7 +262,8 @@ impl Rules<'_> {
         })
     }
 
-    /// The route in an object whose elements become `to`, and the type there, unless that part is gone.
+    /// The route in an object whose elements become `to`, and the type there, unless that part is
+    /// gone.
     fn follow(&self, reference: &Reference, to: &Type) -> Option<(Vec<Step>, Type)> {
         let (mut from, mut to, mut route) =
             (self.world.objects[reference.object].ty.clone(), to.clone(), Vec::new());

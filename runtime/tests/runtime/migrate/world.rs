@@ -254,7 +254,8 @@ impl World {
         }
     }
 
-    /// Every value that can be pointed to, with its type and the longest slice that can start there.
+    /// Every value that can be pointed to, with its type and the longest slice that can start
+    /// there.
     pub fn places(&self, leaked: &[usize]) -> Vec<(Type, Reference)> {
         let mut places = Vec::new();
         for (object, Object { ty, items, form, .. }) in self.objects.iter().enumerate() {
@@ -311,7 +312,8 @@ impl World {
             let Object { ty, mut items, form, .. } = self.objects[object].clone();
             items.iter_mut().for_each(|item| self.aim(&ty, item, &places, random));
             for index in (0..items.len()).filter(|_| form == Form::Map) {
-                // An entry may be pointed to, so one whose key is not new gets a dangling key instead.
+                // An entry may be pointed to, so one whose key is not new gets a dangling key
+                // instead.
                 while items[..index].iter().any(|it| it.key() == items[index].key()) {
                     let Type::Entry(key, _) = &ty else { unreachable!() };
                     let (Value::Record(_, fields), ty) = (&mut items[index], key.element()) else {
