@@ -168,11 +168,19 @@ impl Revisions {
                     .is_some_and(|found| is_of(found, extent) || !program.is_from_file(found))
             });
             let module = program.module_of(*file).expect("the file has been added");
+            // A call that was sent in place of a form stands for it, with all that it has generated.
+            let call_of = |found: &Definition| (Arc::as_ptr(found.source()), found.extent().start);
+            let current = made.iter().map(|&(extent, id)| (program.definition(id), extent));
+            let calls: FxHashMap<_, _> = current
+                .filter(|(found, _)| found.is_generated())
+                .map(|(found, extent)| (call_of(found), extent))
+                .collect();
             let mut sent_again = Vec::new();
             for &found in generated.get(&module).into_iter().flatten() {
-                match is_of(found, found.extent()) {
-                    true => made.push((found.extent(), found.id)),
-                    false => sent_again.push(found),
+                let own = is_of(found, found.extent()).then(|| found.extent());
+                match own.or_else(|| calls.get(&call_of(found)).copied()) {
+                    Some(extent) => made.push((extent, found.id)),
+                    None => sent_again.push(found),
                 }
             }
             made.sort_unstable_by_key(|&(extent, id)| (std::cmp::Reverse(extent.start), id));

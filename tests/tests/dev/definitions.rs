@@ -15,6 +15,7 @@ crate::scenarios! {
         generic_instances_are_rebuilt,
         a_macros_users_are_rebuilt,
         a_macro_does_not_touch_the_programs_globals,
+        a_call_that_was_sent_again_goes_with_its_form,
         stored_functions_run_the_new_body,
         a_function_pointer_held_by_c_runs_the_new_body,
         a_failed_check_changes_nothing,
@@ -116,6 +117,16 @@ fn a_macro_does_not_touch_the_programs_globals(project: &Project) {
     client.value("(defmacro bumped [] `(+ ~(bump) ~(clamp 50 0 10)))");
     assert_eq!(client.value("(defn step [] i64 (bumped)) (step)"), "111");
     assert_eq!(client.value("bumps"), "101");
+}
+
+fn a_call_that_was_sent_again_goes_with_its_form(project: &Project) {
+    let rest = "(defmacro counter [name] `(defvar ~name i64)) (defn main [] ())";
+    let (daemon, mut client) = project.start(&format!("{rest} (counter hits)"));
+    client.value("(counter  hits)");
+    client.value("(defmacro counter [name] `(do (defvar ~name i64) (defn get-it [] i64 ~name)))");
+    project.write("main.flan", rest);
+    daemon.wait_for_terminal("removed hits, get-it");
+    client.eval("(get-it)").failure("get-it");
 }
 
 fn stored_functions_run_the_new_body(project: &Project) {

@@ -149,6 +149,8 @@ impl History {
         let fresh = self.fresh.build(&model);
         self.story = format!("sent for {file}:\n{code}\nlive: {}\nfresh: {fresh:?}", reply.err());
         assert_eq!(reply.has("eval-error"), fresh.is_err());
+        // The text on disk lacks these forms, so the next save cannot go on from it.
+        self.broken.take_if(|_| fresh.is_ok());
         fresh.map(|report| (self.applied, self.report) = (model, report)).is_ok()
     }
 
