@@ -29,7 +29,7 @@ pub use index::{Completion, Occurrence, Target};
 pub use layout::{Field, Shape, Variant};
 pub use program::{
     Batch, DefId, DefKind, Definition, Import, Importer, Isolated, Likeness, Mentions, Mode,
-    ModuleId, Program, TopLevel, defined_twice,
+    ModuleId, Program, Remnant, Revived, TopLevel, defined_twice,
 };
 pub use query::Errors;
 pub use types::{Integer, Known, Nominal, Type, TypeKind, TypeList};

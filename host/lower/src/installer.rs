@@ -19,6 +19,8 @@ pub struct Installation<'i> {
     pub functions: &'i [Instance],
     /// Those of them whose Fn values it must bring up to date, even if it makes none.
     pub entries: &'i [Instance],
+    /// The keys of earlier Fn values, each with the function that it is to call from now on.
+    pub redirects: &'i [(String, Instance)],
     /// The globals that it creates or sets, in the order of their initialisers.
     pub globals: &'i [DefId],
     /// Where the definitions start that are new to their files, or have moved there.
@@ -79,10 +81,11 @@ impl Lowerer<'_, '_> {
             self.slot_for(cell);
         }
         for &instance in installation.entries {
-            let body = self.symbol(Key::Body(instance));
-            let entry = self.symbol(Key::Entry(body, lowering.function_type(instance)));
+            let entry = self.entry_of(instance);
             self.slot_for(entry);
         }
+        let redirects = installation.redirects.iter();
+        let redirects = Vec::from_iter(redirects.map(|(key, to)| (key, self.entry_of(*to))));
         for &id in installation.globals {
             let global = self.symbol(Key::Global(id));
             if is_program {
@@ -109,6 +112,7 @@ impl Lowerer<'_, '_> {
             let slot = self.symbol_address(slot);
             self.store(slot.into(), address);
         }
+        entries.extend(redirects.into_iter().map(|(key, to)| (self.registered_cell(key), to)));
         entries.extend(main.map(|entry| (self.registered_cell("main"), entry)));
 
         let word = self.stack(8, 8);
@@ -131,6 +135,11 @@ impl Lowerer<'_, '_> {
         }
         self.initialise_globals(installation.globals);
         self.effect(Op::Return(&[]));
+    }
+
+    fn entry_of(&mut self, instance: Instance) -> SymbolId {
+        let body = self.symbol(Key::Body(instance));
+        self.symbol(Key::Entry(body, self.lowering.function_type(instance)))
     }
 
     fn place_anchors(&mut self, anchors: &[(DefId, Position)]) {

@@ -35,6 +35,7 @@ pub struct AnonymousFn {
     pub position: Position,
     /// A hash of its type as that is written, whatever the layouts are.
     pub signature: u64,
+    pub ty: Type,
     code: SymbolId,
     /// How many came before it in the order of lowering.
     index: usize,
@@ -132,7 +133,14 @@ impl Lowering<'_> {
 
     /// Tells a `fn` from the others of its owner by `number`, and returns the key of its entry.
     pub fn number_anonymous(&self, function: &AnonymousFn, number: u64) -> String {
-        let key = Self::entry_key(&match function.owner {
+        let key = self.anonymous_key(function, number);
+        self.anonymous_keys().insert(function.code, key.clone());
+        key
+    }
+
+    /// The key of the `fn` with that `number`, among those of the owner of `function`.
+    pub fn anonymous_key(&self, function: &AnonymousFn, number: u64) -> String {
+        Self::entry_key(&match function.owner {
             Owner::Definition(instance) => format!("{}#fn {number}", self.instance_name(instance)),
             Owner::Expression(text) => {
                 format!(
@@ -141,9 +149,7 @@ impl Lowering<'_> {
                     function.signature
                 )
             }
-        });
-        self.anonymous_keys().insert(function.code, key.clone());
-        key
+        })
     }
 
     fn anonymous_keys(&self) -> std::sync::MutexGuard<'_, FxHashMap<SymbolId, String>> {
@@ -239,6 +245,7 @@ impl<'a> Lowerer<'_, 'a> {
                 owner: self.owner_of_functions(),
                 position,
                 signature,
+                ty: node.ty,
                 code,
                 index: 0,
             });

@@ -77,6 +77,9 @@ pub struct Migration {
     pub shown_to_c: Vec<String>,
     pub defaults: Vec<DefaultValue>,
     pub stale: Stale,
+    /// The key of each stale entry, with words that follow "holds a Fn that".
+    pub stale_fns: Vec<(String, String)>,
+    pub heirs: Vec<Heir>,
     /// Whether initialisers run after it, which may change the data and then undo it by failing.
     pub has_initialisers: bool,
     /// Whether a local of a function that can wait has another type than it had.
@@ -90,6 +93,16 @@ pub struct Stale {
     pub assumptions: Vec<u64>,
     /// The keys of the Fn entries that go on leading to such code.
     pub entries: Vec<String>,
+}
+
+/// A function that has taken another's place, with another signature.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Heir {
+    /// The keys of their Fn entries.
+    pub old: String,
+    pub new: String,
+    /// The type of the new one.
+    pub ty: TypeId,
 }
 
 impl Stale {

@@ -21,6 +21,7 @@ crate::scenarios! {
         a_pending_save_outlasts_failures_and_newer_saves,
         a_restart_goes_on_without_a_save_that_is_refused,
         a_restart_overtakes_a_save_that_waits_for_a_frame,
+        a_save_replaces_one_that_waits_for_a_restart,
     ],
     ONCE: [
         gensyms_belong_to_the_definitions_that_use_them,
@@ -294,6 +295,27 @@ fn a_restart_overtakes_a_save_that_waits_for_a_frame(project: &Project) {
     daemon.wait_for_terminal("waits for the program's next");
     client.restart("restart-main");
     client.until("latest", "1");
+}
+
+fn a_save_replaces_one_that_waits_for_a_restart(project: &Project) {
+    let program = |fields: &str, operator: &str| {
+        format!(
+            "(defstruct E [{fields}]) (defvar d i64 1) (defvar out i64)
+             (defn f [] i64 (restart-case ({operator} 7 d) (retry [] (f))))
+             (defn main [] ()
+               (let [e (E {{:hp 5}})]
+                 (while true (set out (+ (f) e.hp)) (sleep-ms 1) (frame-boundary))))"
+        )
+    };
+    let (daemon, mut client) = project.start(&program("hp i64", "/"));
+    client.value("(set d 0)");
+    client.stopped(1);
+    project.write("main.flan", program("a i64 hp i64", "/"));
+    daemon.wait_for_terminal("waits for a restart");
+    project.write("main.flan", program("hp i64", "*"));
+    daemon.wait_for_terminal("applied f");
+    client.restart("retry");
+    client.until("out", "5");
 }
 
 fn the_terminal_says_where_files_and_program_differ(project: &Project) {

@@ -15,6 +15,8 @@ mod modules;
 mod pointers;
 mod project;
 mod protocol;
+mod renames;
+mod stored;
 mod waiting;
 mod watching;
 
@@ -73,6 +75,8 @@ fn main() {
         modules::SCENARIOS,
         pointers::SCENARIOS,
         protocol::SCENARIOS,
+        renames::SCENARIOS,
+        stored::SCENARIOS,
         waiting::SCENARIOS,
         watching::SCENARIOS,
     ];

@@ -1,6 +1,6 @@
 //! Walking and rewriting whole forms.
 
-use flan_syntax::{Bump, Form};
+use flan_syntax::{Bump, Form, Kind, Name, Spelling};
 
 /// A copy of `form` in which `change` has been applied to every part, innermost first.
 pub(super) fn rewritten<'a>(
@@ -12,6 +12,35 @@ pub(super) fn rewritten<'a>(
         let items: Vec<_> = items.iter().map(|item| rewritten(item, arena, change)).collect();
         form.with_items(arena.alloc_slice_copy(&items))
     }))
+}
+
+/// A copy of `form` in which each symbol that starts from a name has what `change` gives for that name,
+/// if anything. It is also given the import's alias: `a` and `hero`, for `a/hero.hp`.
+pub(super) fn respelled<'a>(
+    form: &Form<'a>,
+    arena: &'a Bump,
+    change: &impl Fn(Option<Name>, Name) -> Option<Name>,
+) -> Form<'a> {
+    fn symbol(
+        alias: Option<Name>,
+        name: Name,
+        change: &impl Fn(Option<Name>, Name) -> Option<Name>,
+    ) -> Option<String> {
+        match name.spelling() {
+            Spelling::Plain => Some(change(alias, name)?.to_string()),
+            Spelling::Member { base, member } => {
+                Some(format!("{}.{member}", symbol(alias, base, change)?))
+            }
+            Spelling::Qualified { module, name } => {
+                Some(format!("{module}/{}", symbol(Some(module), name, change)?))
+            }
+            _ => None,
+        }
+    }
+    rewritten(form, arena, &|form| match form.symbol().and_then(|it| symbol(None, it, change)) {
+        Some(text) => Form { kind: Kind::Symbol(Name::new(&text)), ..form },
+        None => form,
+    })
 }
 
 /// A form and all that it holds, in the order in which they are written.

@@ -12,6 +12,8 @@ mod invalidate;
 mod likeness;
 mod mentions;
 mod moves;
+mod remnants;
+mod renames;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
@@ -28,6 +30,7 @@ pub(crate) use gensyms::TOP_LEVEL_SEED;
 pub use imports::{Import, Importer, Isolated};
 pub use likeness::Likeness;
 pub use mentions::Mentions;
+pub use remnants::{Remnant, Revived};
 
 use crate::{MacroCompiler, Type, TypeKind};
 use dependencies::Dependencies;
@@ -99,6 +102,8 @@ pub struct Program {
     libraries: Vec<(String, Position)>,
     /// The name that each number was given out for, if it has had another since.
     first_keys: FxHashMap<DefId, Key>,
+    /// The last definition of each name that has been deleted, renamed or moved.
+    former: FxHashMap<Key, Arc<Definition>>,
     /// How often a variable with each number has been deleted.
     deletions: FxHashMap<DefId, u32>,
     dependencies: Mutex<Dependencies>,
@@ -122,6 +127,7 @@ impl Program {
             definitions: Vec::new(),
             libraries: Vec::new(),
             first_keys: FxHashMap::default(),
+            former: FxHashMap::default(),
             deletions: FxHashMap::default(),
             dependencies: Mutex::default(),
             journal: Journal::default(),
@@ -348,6 +354,7 @@ impl Program {
     /// Keeps every change since the last commit.
     pub fn commit(&mut self) {
         *self.searched.get_mut() = 0;
+        self.former.extend(self.names_given_up());
         let fresh = Journal { libraries: self.libraries.len(), ..Journal::default() };
         let is_variable = |found: &Definition| found.kind == DefKind::Variable;
         for (id, old) in std::mem::replace(&mut self.journal, fresh).definitions {

@@ -1,4 +1,5 @@
-//! Recognises a definition that one change has deleted in one place and made in another.
+//! Recognises a definition that one change has deleted in one place and made in another, or under
+//! another name.
 //!
 //! It takes over the old one's number. Everything that a running program knows it by, such as the key
 //! of a variable's storage or the fingerprint of a type, follows from that number, and so stays.
@@ -6,10 +7,9 @@
 use std::cmp::Reverse;
 use std::path::Path;
 
-use flan_syntax::{Bump, Form, Kind, Name};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::forms::rewritten;
+use super::renames::find_renames;
 use super::{Batch, DefId, DefKind, Definition, Import, Importer, Key, ModuleId, Program};
 
 impl Program {
@@ -92,10 +92,11 @@ impl Program {
             paired.extend([old.id, new.id].into_iter().filter(|_| is_free));
             is_free
         });
-        let [olds, news] = [olds, news].map(|all| {
-            all.into_iter().filter(|found| found.kind.is_type() && !paired.contains(&found.id))
-        });
-        pairs.extend(renamed_types(olds, news));
+        let unpaired = [olds, news]
+            .map(|all| all.into_iter().filter(|found| !paired.contains(&found.id)).collect());
+        let sent = batch.sent.iter().filter_map(|&id| Some((replaced[&id]?, self.definition(id))));
+        let renames = find_renames(unpaired, sent.chain(pairs.iter().copied()));
+        pairs.extend(renames);
         pairs.into_iter().map(|(old, new)| (old.id, old.key(), new.id)).collect()
     }
 
@@ -131,30 +132,4 @@ impl Program {
             self.modules[module.0 as usize].names.insert(name, id);
         }
     }
-}
-
-/// Pairs the old and new types that differ only in name, where there is just one of each.
-fn renamed_types<'d>(
-    olds: impl Iterator<Item = &'d Definition>,
-    news: impl Iterator<Item = &'d Definition>,
-) -> Vec<(&'d Definition, &'d Definition)> {
-    let mut alike = FxHashMap::<_, [Vec<_>; 2]>::default();
-    for (side, found) in olds.map(|old| (0, old)).chain(news.map(|new| (1, new))) {
-        if let Some(text) = text_without_name(found) {
-            alike.entry(text).or_default()[side].push(found);
-        }
-    }
-    let only = |[olds, news]: [Vec<_>; 2]| {
-        (olds.len() == 1 && news.len() == 1).then(|| (olds[0], news[0]))
-    };
-    alike.into_values().filter_map(only).collect()
-}
-
-fn text_without_name(definition: &Definition) -> Option<String> {
-    let arena = Bump::new();
-    let form = rewritten(&definition.origin.read(&arena).ok()?, &arena, &|form| {
-        let is_name = form.symbol() == Some(definition.name);
-        if is_name { Form { kind: Kind::Symbol(Name::new("_")), ..form } } else { form }
-    });
-    Some(form.to_string())
 }

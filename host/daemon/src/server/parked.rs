@@ -55,6 +55,10 @@ impl State {
                 (first.options.restart_main, job.was_parked) = (true, true);
                 self.queue.push_front(job);
                 self.requeue_parked();
+            } else if first.is_save() && job.is_save() {
+                // The files may no longer hold what stopped frames were in the way of.
+                *first = job;
+                self.requeue_parked();
             } else if job.request.as_ref().is_some_and(|request| request.may_define()) {
                 self.park(job, "an earlier one does");
             } else {

@@ -43,6 +43,12 @@ impl Daemon {
     }
 }
 
+impl Job {
+    pub(super) fn is_save(&self) -> bool {
+        matches!(self.request, Some(Request::Saves)) && self.reply.is_none()
+    }
+}
+
 impl Saves {
     /// Gives a job that is about to be compiled the saves that it is to apply. A restart brings them
     /// along, with any of the `sources` that the watcher has yet to report.
@@ -77,7 +83,7 @@ impl Saves {
 
     /// A job has been installed, which did this to the files' definitions.
     pub(super) fn applied(&mut self, job: &mut Job) {
-        let Saved { defined, deleted, overridden } = mem::take(&mut job.summary);
+        let Saved { defined, deleted, moves, overridden } = mem::take(&mut job.summary);
         if mem::take(&mut job.saved).is_empty() {
             return;
         }
@@ -88,6 +94,7 @@ impl Saves {
                 terminal::say(format_args!("{verb} {}", listed(names)));
             }
         }
+        moves.iter().for_each(terminal::say);
         if !overridden.is_empty() {
             terminal::say(format_args!(
                 "the program differs from its files in {}, which it has as last evaluated",

@@ -19,12 +19,19 @@ pub(super) struct Family {
     current: Vec<usize>,
 }
 
+/// How the functions of a new body follow from the old ones.
+pub(super) struct Revised {
+    /// The number of each.
+    pub numbers: Vec<usize>,
+    /// The numbers of those that have gone, each with that of one of another type in its place.
+    pub heirs: Vec<(usize, usize)>,
+    /// Whether one is new while another of its type has gone. The user may have meant that as an edit.
+    pub is_in_doubt: bool,
+}
+
 impl Family {
-    /// Takes on the functions of a new body, and returns the number of each.
-    ///
-    /// Also tells whether one is new while another of its type has gone, since the user may have
-    /// meant that as an edit.
-    pub fn revise(&mut self, new: &[Traits]) -> (&[usize], bool) {
+    /// Takes on the functions of a new body.
+    pub fn revise(&mut self, new: &[Traits]) -> Revised {
         let current = std::mem::take(&mut self.current);
         let mut pairing = Pairing { members: &self.members, new, numbers: vec![None; new.len()] };
         let role = |it: Traits| (it.signature, it.likeness.role);
@@ -33,6 +40,9 @@ impl Family {
         pairing.pair(&current, |it| it, |_, _| true, |_, _| true);
         pairing.pair(&current, role, |olds, news| olds == news, |_, _| true);
         pairing.pair(&current, |it| (it.signature, it.likeness.text), |_, _| true, |_, _| true);
+        let mut retyped = Pairing { numbers: pairing.numbers.clone(), ..pairing };
+        retyped.pair(&current, |it| it.likeness.role, |olds, news| olds == news, |_, _| true);
+        let forebears = retyped.numbers;
         // An edit that is undone brings back one that had gone.
         if pairing.numbers.contains(&None) {
             let all: Vec<_> = (0..self.members.len()).collect();
@@ -50,7 +60,9 @@ impl Family {
             }
             self.current.push(number.unwrap_or(self.members.len() - 1));
         }
-        (&self.current, is_in_doubt)
+        let lines = forebears.into_iter().zip(self.current.iter().copied());
+        let heirs = lines.filter_map(|(old, new)| Some((old.filter(|&old| old != new)?, new)));
+        Revised { heirs: heirs.collect(), numbers: self.current.clone(), is_in_doubt }
     }
 }
 

@@ -35,8 +35,7 @@ impl Live {
                         Referent::Text(text) => Lasting::Bytes([text, &b"\0"[..]].concat()),
                         Referent::Function(instance) => {
                             lowering.provide_entry(*instance);
-                            update.keys.push(self.named_entry(lowering, *instance));
-                            Lasting::Entry(lowering.fn_key(*instance))
+                            Lasting::Entry(self.note_named_entry(lowering, *instance, update))
                         }
                         Referent::CFunction(_) | Referent::Global(_) => {
                             unreachable!("the checker refuses them")

@@ -7,40 +7,57 @@ use flan_lower::{Key, Lowering};
 use flan_syntax::Position;
 
 use super::Live;
-use super::anonymous::Traits;
+use super::anonymous::{Revised, Traits};
 use super::installed::{Code, Role, Update};
+use super::stored::{FnSource, StoredFn};
 
 impl Live {
-    /// Gives each Fn of a module its key, and notes what the module publishes for it.
-    pub(super) fn note_entries(&self, lowering: &Lowering<'_>, update: &mut Update) {
+    /// Gives each Fn of a module its key, and notes what the module publishes for it. `expressions` are
+    /// those of its thunks.
+    pub(super) fn note_entries(
+        &self,
+        lowering: &Lowering<'_>,
+        expressions: &[&Definition],
+        update: &mut Update,
+    ) {
         let anonymous = lowering.anonymous_functions();
         for family in anonymous.chunk_by(|a, b| a.outermost == b.outermost) {
             let instance = family[0].instance();
             let owner = instance.map_or(DefId::EXPRESSION, |instance| instance.definition);
-            let numbers = match instance.map(|instance| lowering.instance_name(instance)) {
+            let (numbers, heirs) = match instance.map(|instance| lowering.instance_name(instance)) {
                 Some(name) => {
                     let (positions, signatures) =
                         family.iter().map(|it| (it.position, it.signature)).unzip();
-                    self.number_family(owner, name, positions, signatures, update)
+                    let revised = self.number_family(owner, name, positions, signatures, update);
+                    (revised.numbers, revised.heirs)
                 }
                 // Only the very same expression makes the same functions again.
-                None => (0..family.len() as u64).collect(),
+                None => ((0..family.len()).collect(), Vec::new()),
             };
+            let written_in = match lowering.symbols.get(family[0].outermost).key {
+                Key::Thunk(index) => expressions[index as usize],
+                _ => self.program.definition(owner),
+            };
+            let keeper = self.keeper(owner);
+            for (old, new) in heirs {
+                let [old, new] = [old, new].map(|it| lowering.anonymous_key(&family[0], it as u64));
+                if let Some(stored) = self.installed.stored_fns.get(&old) {
+                    update.stored_fns.insert(old, StoredFn { heir: Some(new), ..stored.clone() });
+                }
+            }
             for (function, number) in family.iter().zip(numbers) {
-                let key = lowering.number_anonymous(function, number);
+                let key = lowering.number_anonymous(function, number as u64);
                 let assumptions = lowering.assumptions(function.outermost).into();
-                update.keys.push((
-                    self.keeper(owner),
-                    key,
-                    Code { role: Role::Anonymous, assumptions },
-                ));
+                let source = FnSource::Text(written_in.remnant(Some(function.position)));
+                let stored = StoredFn { keeper, ty: function.ty, source, heir: None };
+                update.note_fn(key, Code { role: Role::Anonymous, assumptions }, stored);
             }
         }
         for (_, symbol) in lowering.symbols.iter() {
             if let Key::Entry(target, _) = symbol.key
                 && let Key::Body(instance) = lowering.symbols.get(target).key
             {
-                update.keys.push(self.named_entry(lowering, instance));
+                self.note_named_entry(lowering, instance, update);
             }
         }
     }
@@ -74,10 +91,14 @@ impl Live {
         let mut renewed = Vec::new();
         for &instance in functions {
             let Some(keys) = self.installed.keys.get(&instance.definition) else { continue };
-            if keys.values().any(|code| code.role == Role::Entry) {
-                let (id, key, new) = self.named_entry(lowering, instance);
-                if keys.get(&key).is_some_and(|old| old.assumptions != new.assumptions) {
-                    update.keys.push((id, key, new));
+            if keys.values().any(|code| matches!(code.role, Role::Entry | Role::Redirected)) {
+                let key = lowering.fn_key(instance);
+                let Some(old) = keys.get(&key) else { continue };
+                // The function may be back, after it was deleted or had another signature.
+                if matches!(self.installed.stored_fns[&key].source, FnSource::Text(_))
+                    || *old.assumptions != *lowering.interface_assumptions(instance)
+                {
+                    self.note_named_entry(lowering, instance, update);
                     renewed.push(instance);
                 }
             }
@@ -85,14 +106,29 @@ impl Live {
         renewed
     }
 
-    pub(super) fn named_entry(
+    /// Notes that the module publishes a function's Fn value, and returns its key.
+    pub(super) fn note_named_entry(
         &self,
         lowering: &Lowering<'_>,
         instance: Instance,
-    ) -> (DefId, String, Code) {
-        let assumptions = lowering.interface_assumptions(instance).into();
-        let code = Code { role: Role::Entry, assumptions };
-        (self.keeper(instance.definition), lowering.fn_key(instance), code)
+        update: &mut Update,
+    ) -> String {
+        let (id, key) = (instance.definition, lowering.fn_key(instance));
+        let source = match instance.arguments {
+            [] => FnSource::Function(id),
+            _ => FnSource::Instance(self.program.definition(id).name),
+        };
+        let ty = lowering.function_type(instance);
+        let code = Code {
+            role: Role::Entry,
+            assumptions: lowering.interface_assumptions(instance).into(),
+        };
+        update.note_fn(
+            key.clone(),
+            code,
+            StoredFn { keeper: self.keeper(id), ty, source, heir: None },
+        );
+        key
     }
 
     /// The prelude's functions are never rebuilt, so their entries are kept with the expressions'.
@@ -109,14 +145,13 @@ impl Live {
         positions: Vec<Position>,
         signatures: Vec<u64>,
         update: &mut Update,
-    ) -> Vec<u64> {
+    ) -> Revised {
         let definition = self.program.definition(owner);
         let traits = signatures.into_iter().zip(definition.likenesses(&positions));
         let traits = traits.map(|(signature, likeness)| Traits { signature, likeness });
         let mut family = self.installed.families.get(&name).cloned().unwrap_or_default();
-        let (numbers, is_in_doubt) = family.revise(&traits.collect::<Vec<_>>());
-        let numbers = numbers.iter().map(|&number| number as u64).collect();
-        if is_in_doubt {
+        let revised = family.revise(&traits.collect::<Vec<_>>());
+        if revised.is_in_doubt {
             update.notes.push(format!(
                 "a `fn` in `{}` is taken for a new one, so stored copies of the one that has gone \
                  keep its code",
@@ -124,6 +159,6 @@ impl Live {
             ));
         }
         update.families.push((name, family));
-        numbers
+        revised
     }
 }

@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::waiting::CallGraph;
 
 use super::anonymous::Family;
+use super::stored::StoredFn;
 use super::types::{KnownTypes, TypeUpdate};
 
 #[derive(Default)]
@@ -29,6 +30,8 @@ pub(super) struct Installed {
     pub prelude_constants: FxHashSet<DefId>,
     /// Every cell, Fn entry and constant that a definition has had, by key.
     pub keys: FxHashMap<DefId, FxHashMap<String, Code>>,
+    /// Every Fn value that has been made, by key.
+    pub stored_fns: FxHashMap<String, StoredFn>,
     /// The definitions that have keys which their last build did not publish.
     pub superseded: FxHashSet<DefId>,
     /// The functions and globals that each function mentions.
@@ -71,6 +74,8 @@ pub(super) enum Role {
     Entry,
     /// That of a `fn`.
     Anonymous,
+    /// That of a function that has gone. It calls another, and no rebuild of its keeper renews it.
+    Redirected,
 }
 
 /// What a staged change adds.
@@ -85,6 +90,11 @@ pub(super) struct Update {
     pub variables: Vec<(DefId, Variable)>,
     pub prelude_constants: Vec<DefId>,
     pub keys: Vec<(DefId, String, Code)>,
+    pub stored_fns: FxHashMap<String, StoredFn>,
+    /// Why the Fn with each of these keys cannot be rebuilt.
+    pub unrevived: FxHashMap<String, String>,
+    /// The functions that it defines only so that stored Fns have code for the new layouts.
+    pub temporary: Vec<DefId>,
     /// The definitions that it rebuilds or deletes.
     pub touched: Vec<DefId>,
     pub uses: Vec<(Instance, Vec<Instance>)>,
@@ -97,6 +107,15 @@ pub(super) struct Update {
     pub types: TypeUpdate,
     pub call_graph: Option<CallGraph>,
     pub known_files: usize,
+}
+
+impl Update {
+    pub fn note_fn(&mut self, key: String, code: Code, stored: StoredFn) {
+        // Whether a change to them moves any byte decides whether old code may still be given them.
+        self.types.named.extend(stored.ty.kind().parts());
+        self.keys.push((stored.keeper, key.clone(), code));
+        self.stored_fns.insert(key, stored);
+    }
 }
 
 impl Installed {
@@ -123,8 +142,9 @@ impl Installed {
             self.deleted_variables.push(variable);
         }
         self.superseded.insert(DefId::EXPRESSION);
+        let own = update.keys.iter().filter(|(.., code)| code.role != Role::Redirected);
         let published: FxHashSet<_> =
-            update.keys.iter().map(|(_, key, _)| key).filter(|_| !update.is_program).collect();
+            own.map(|(_, key, _)| key).filter(|_| !update.is_program).collect();
         for id in update.touched {
             match self
                 .keys
@@ -135,6 +155,8 @@ impl Installed {
                 false => self.superseded.remove(&id),
             };
         }
+        self.superseded.extend(update.temporary);
+        self.stored_fns.extend(update.stored_fns);
         for (id, key, code) in update.keys {
             if update.is_program && code.role == Role::Cell {
                 resident.insert(key.clone());
@@ -170,11 +192,12 @@ impl Installed {
         }
     }
 
-    /// Gives the variables that a change has moved to other files their new names.
+    /// Gives the variables that a change has moved or renamed their new names.
     pub fn rename_variables(&mut self, program: &Program) {
         for (id, before) in program.replaced() {
             if let (Some(variable), Some(now)) = (self.variables.get_mut(&id), program.get(id))
-                && before.is_some_and(|before| before.module != now.module)
+                && before
+                    .is_some_and(|before| (before.module, before.name) != (now.module, now.name))
             {
                 variable.name = program.qualified_name(now);
             }

@@ -50,6 +50,9 @@ impl Live {
         }
         let (known, types) = (&self.installed.types, self.changed_types(&mut update.types));
         let defaults = self.defaults(lowering, update)?;
+        let heirs = self.heirs(&stale, update);
+        let described = |key: &String| (key.clone(), self.describe_stale_fn(key, update));
+        let stale_fns = stale.entries.iter().map(described).collect();
         Ok(Some(Migration {
             globals,
             types,
@@ -57,6 +60,8 @@ impl Live {
             cast_targets: known.cast_targets.iter().cloned().collect(),
             shown_to_c: known.shown_to_c.iter().cloned().collect(),
             stale,
+            stale_fns,
+            heirs,
             retypes_locals,
             has_initialisers: !update.initialised.is_empty(),
         }))

@@ -12,6 +12,7 @@ mod lookup;
 mod reload;
 mod saves;
 mod stale;
+mod stored;
 mod transaction;
 mod types;
 mod waiting;
@@ -192,6 +193,7 @@ impl Live {
     pub fn commit(&mut self) {
         if let Some(update) = self.staged.take() {
             let is_program = update.is_program;
+            update.temporary.iter().for_each(|&id| self.program.withdraw(id));
             self.installed.apply(update);
             if !is_program {
                 self.installed.rename_variables(&self.program);

@@ -131,7 +131,8 @@ impl Live {
         let is_portable = self.staged.as_ref().is_some_and(|update| {
             let mut rebuilt = update.keys.iter().filter(|(_, _, code)| code.role != Role::Entry);
             rebuilt.all(|&(id, ..)| {
-                id == DefId::EXPRESSION || !self.program.is_from_file(self.program.definition(id))
+                id == DefId::EXPRESSION
+                    || self.program.get(id).is_some_and(|found| !self.program.is_from_file(found))
             })
         });
         if is_portable

@@ -1,8 +1,9 @@
 //! What saved files add to a change, and what the user is told of them.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use flan_check::{DefId, DefKind};
+use flan_check::{DefId, DefKind, Definition};
 use flan_lower::Lowering;
 use flan_syntax::{Diagnostic, FileId, Position, Report};
 use rustc_hash::FxHashSet;
@@ -18,6 +19,8 @@ use crate::revisions::{Revision, Shifted};
 pub struct Saved {
     pub defined: Vec<String>,
     pub deleted: Vec<String>,
+    /// What has been renamed or moved, and whether its value goes along, as sentences.
+    pub moves: Vec<String>,
     /// They stay as they were last sent, since their forms in the file have not changed.
     pub overridden: Vec<String>,
 }
@@ -57,6 +60,7 @@ impl Live {
         let saved = Saved {
             defined: self.names(defined),
             deleted: self.deleted_names(),
+            moves: self.moves(),
             overridden: self.names(&overridden),
         };
 
@@ -79,7 +83,55 @@ impl Live {
     }
 
     fn names<'i>(&self, ids: impl IntoIterator<Item = &'i DefId>) -> Vec<String> {
-        ids.into_iter().filter_map(|&id| Some(self.program.get(id)?.name.to_string())).collect()
+        // Several files may import under one alias.
+        let mut aliases = FxHashSet::default();
+        let found = ids.into_iter().filter_map(|&id| self.program.get(id));
+        let found =
+            found.filter(|it| !matches!(it.kind, DefKind::Import(_)) || aliases.insert(it.name));
+        found.map(|it| it.name.to_string()).collect()
+    }
+
+    fn moves(&self) -> Vec<String> {
+        let (mut lines, mut moved) = (Vec::new(), BTreeMap::<_, Vec<&Definition>>::new());
+        for (id, before) in self.program.replaced() {
+            let Some(before) = before else { continue };
+            let is_variable = before.kind == DefKind::Variable;
+            match self.program.get(id) {
+                Some(now) if now.name != before.name => {
+                    let value = if is_variable { ", which keeps its value" } else { "" };
+                    lines.push(format!("renamed {} to {}{value}", before.name, now.name));
+                }
+                Some(now) if now.module != before.module => {
+                    let is_left = self.program.is_in_use(before.start().file());
+                    let files = (&before.source().path, &now.source().path, is_left);
+                    moved.entry(files).or_default().push(now);
+                }
+                None if is_variable => lines.extend(self.namesake_of(before).map(|other| {
+                    let [gone, other] = [before, other].map(|it| self.program.qualified_name(it));
+                    format!("the value of {gone} is gone, and {other} has its own: to move one, save both files together")
+                })),
+                _ => {}
+            }
+        }
+        for ((from, to, is_left), mut all) in moved {
+            all.sort_unstable_by_key(|it| it.start());
+            let names = Vec::from_iter(all.iter().map(|it| it.name.text())).join(", ");
+            let has_values = all.iter().any(|it| it.kind == DefKind::Variable);
+            let values = if has_values { "; globals keep their values" } else { "" };
+            lines.push(match is_left {
+                true => format!("moved {names} to {to}{values}"),
+                false => format!("{from} is now {to}{values}"),
+            });
+        }
+        lines.sort_unstable();
+        lines
+    }
+
+    /// A variable that another file already had, with the text of one that is deleted from its own.
+    fn namesake_of(&self, gone: &Definition) -> Option<&Definition> {
+        let program = &self.program;
+        let mut others = program.modules().filter_map(|(id, _)| program.lookup(id, gone.name));
+        others.find(|it| it.text() == gone.text() && self.installed.variables.contains_key(&it.id))
     }
 
     fn deleted_names(&self) -> Vec<String> {

@@ -113,8 +113,8 @@ impl Live {
             stale.assumptions.push(assumption);
             for (key, role) in left.remove(&assumption).unwrap_or_default() {
                 match role {
-                    Role::Entry | Role::Anonymous => stale.entries.push(key.clone()),
                     Role::Cell => broken.push(Lowering::key_assumption(key)),
+                    _ => stale.entries.push(key.clone()),
                 }
             }
         }

@@ -12,6 +12,7 @@ use rustc_hash::FxHashSet;
 use super::installed::{Code, Role, Update, Variable};
 use super::reload::{MANIFEST, Manifest};
 use super::stale::holds_pointer;
+use super::stored::Revival;
 use super::{Change, Live, Sent};
 use crate::Timings;
 use crate::back::Plan;
@@ -30,12 +31,14 @@ pub(super) struct Transaction {
     pub manifest: Option<Manifest>,
     /// It is known what the module would do, and there is no need for its code.
     pub plan_only: bool,
+    /// Absent until the change is found to leave stored Fns behind.
+    pub revival: Option<Revival>,
 }
 
 impl Transaction {
     pub fn new(batch: Batch, timings: Timings) -> Self {
         let (moved, anchors) = Default::default();
-        Self { batch, timings, moved, anchors, manifest: None, plan_only: false }
+        Self { batch, timings, moved, anchors, manifest: None, plan_only: false, revival: None }
     }
 }
 
@@ -59,8 +62,7 @@ impl Live {
             transaction.batch.outdated.extend(self.generics_behind_entries());
         }
         self.evict_moving_variables();
-        let libraries = self.libraries.of(&self.program).cloned();
-        let built = self.build(&mut transaction, libraries);
+        let built = self.build_with_stored_fns(&mut transaction);
         let (change, update) = built.map_err(|errors| self.program.report(errors))?;
         self.staged = Some(update);
         Ok(Change { timings: transaction.timings.0, ..change })
@@ -77,7 +79,7 @@ impl Live {
             .with_waiters(self.installed.call_graph.waiters.clone())
     }
 
-    fn build(
+    pub(super) fn build(
         &self,
         transaction: &mut Transaction,
         libraries: Failed<flan_linker::Libraries>,
@@ -99,13 +101,14 @@ impl Live {
             .map_or(Position::NONE, Definition::start);
         let has_module = definitions.is_some() || expressions.is_some();
         update.known_files = self.installed.known_files + if has_module { files.len() } else { 0 };
+        let has_code = !transaction.plan_only && !transaction.must_revive(&change);
         for (unit, image) in
             [(definitions, &mut change.definitions), (expressions, &mut change.expressions)]
         {
             let Some(Unit { lowering, roots }) = unit else { continue };
             update.folded.extend(lowering.folded_constants());
             update.types.note(&lowering);
-            if !transaction.plan_only {
+            if has_code {
                 let timings = &mut transaction.timings;
                 let plan = timings.time("optimize", || Plan::new(&lowering, &roots, false));
                 let objects = self.compiler.compile(plan, Output::OBJECT, place, timings)?;
@@ -197,7 +200,7 @@ impl Live {
         if !errors.is_empty() {
             return (None, needed);
         }
-        self.note_entries(&lowering, update);
+        self.note_entries(&lowering, &expressions, update);
         let roots = lowering.installer(Installation {
             files,
             expressions: expressions.len() as u32,
@@ -254,18 +257,21 @@ impl Live {
         self.note_storage(&lowering, &globals, update);
         let has_initialiser = |id: &DefId| lowering.symbols.find(&Key::Initialiser(*id)).is_some();
         update.initialised = globals.iter().copied().filter(has_initialiser).collect();
-        let entries = self.entries_to_renew(&lowering, &functions, update);
-        self.note_entries(&lowering, update);
+        let mut entries = self.entries_to_renew(&lowering, &functions, update);
+        self.note_entries(&lowering, &[], update);
         let new_first = self.note_cells(&lowering, functions, &transaction.moved, change, update);
         let bodies = front.built(|kind| kind == DefKind::Function).map(|item| {
             (item.instance, item.uses.iter().map(|&(used, _)| used).collect::<Vec<_>>())
         });
         update.uses.extend(bodies);
         let anchors = self.anchors(transaction, update.is_program);
+        let mut redirects = Vec::new();
         if !update.is_program {
             let deleted =
                 self.program.replaced().into_keys().filter(|&id| self.program.get(id).is_none());
             update.touched = transaction.batch.outdated.iter().copied().chain(deleted).collect();
+            let revival = transaction.revival.as_ref();
+            redirects = self.redirect_stored_fns(&lowering, revival, &mut entries, update);
             change.notes.extend(self.notes_on_globals(&transaction.batch));
             change.migration = self.migration(&lowering, update)?;
         }
@@ -283,6 +289,7 @@ impl Live {
             files,
             functions: &new_first,
             entries: &entries,
+            redirects: &redirects,
             globals: &globals,
             anchors: &anchors,
             main,
@@ -363,7 +370,7 @@ impl Live {
             // An initialiser that is not to run is lowered for the sake of the `fn`s that it made.
             let is_kept = |id: &DefId| {
                 let mut keys = self.installed.keys.get(id).into_iter().flatten();
-                self.keeps_value(*id) && keys.all(|(_, code)| code.role != Role::Anonymous)
+                self.keeps_value(*id) && keys.all(|(_, code)| code.role == Role::Cell)
             };
             let mut roots: Vec<_> = outdated
                 .iter()
@@ -488,7 +495,7 @@ fn signature_note(before: &Definition, now: Type) -> Option<String> {
     (was != now && format!("{was:#}") != format!("{now:#}")).then(|| {
         format!(
             "the signature of `{}` changed from {was} to {now}: its callers are rebuilt, and \
-             running frames and stored Fns keep the old version",
+             a stored Fn keeps the old version unless its own type changes to match",
             before.name
         )
     })

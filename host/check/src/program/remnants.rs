@@ -1,0 +1,158 @@
+//! The text of a function that the program no longer has, but that a stored Fn may still lead to.
+//!
+//! For the length of one change it can be defined again, under a name that nothing mentions, and so be
+//! compiled for new layouts.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use flan_syntax::{Bump, Form, Kind, Name, OwnedForm, Position};
+use rustc_hash::FxHashMap;
+
+use super::forms::{parts, respelled};
+use super::{Batch, DefId, DefKind, Definition, Generated, Key, ModuleId, Origin, Program};
+use crate::declaration::after_name;
+
+#[derive(Clone)]
+pub struct Remnant {
+    module: ModuleId,
+    /// That of the definition that it is, or is written in.
+    pub name: Name,
+    origin: Origin,
+    /// Where it is, if it is a `fn`.
+    pub part: Option<Position>,
+}
+
+/// What became of the remnants that were to be defined again.
+#[derive(Default)]
+pub struct Revived {
+    /// The function for each, or why there is none.
+    pub functions: Vec<Result<DefId, String>>,
+    /// Those functions, with the deleted ones that they call.
+    pub all: Vec<DefId>,
+}
+
+impl Definition {
+    /// This function, or the `fn` at `part` of any definition.
+    pub fn remnant(&self, part: Option<Position>) -> Remnant {
+        Remnant { module: self.module, name: self.name, origin: self.origin.clone(), part }
+    }
+}
+
+impl Remnant {
+    pub fn path(&self) -> &str {
+        &self.origin.source.path
+    }
+
+    /// Its parameters, result and body.
+    pub fn text(&self) -> Option<String> {
+        let arena = Bump::new();
+        Some(Vec::from_iter(self.read(&arena)?.1.iter().map(Form::to_string)).join(" "))
+    }
+
+    /// Its form, and the items from its parameters on. A `fn` that a macro makes has none.
+    fn read<'a>(&self, arena: &'a Bump) -> Option<(Form<'a>, &'a [Form<'a>])> {
+        let whole = &*arena.alloc(self.origin.read(arena).ok()?);
+        let Some(position) = self.part else { return Some((*whole, after_name(whole.list()?))) };
+        let mut found = parts(whole).filter_map(|form| match form.list()? {
+            [head, rest @ ..] if head.is_symbol("fn") && form.span.position == position => {
+                Some((*form, rest))
+            }
+            _ => None,
+        });
+        found.next().filter(|_| found.next().is_none())
+    }
+}
+
+impl Program {
+    /// Defines each remnant under the name that is given with it, if it still checks. They must be
+    /// withdrawn before the commit.
+    pub fn revive(&mut self, remnants: &[(Name, Remnant)]) -> Revived {
+        let (mut waiting, mut defined) = (remnants.to_vec(), Vec::new());
+        let mut former = self.former.clone();
+        former.extend(self.names_given_up());
+        while let Some((name, remnant)) = waiting.pop() {
+            if self.lookup(remnant.module, name).is_none() {
+                defined.extend(self.define_remnant(name, &remnant, &former, &mut waiting));
+            }
+        }
+        // One that fails takes its callers with it.
+        let mut failures = FxHashMap::default();
+        loop {
+            let failure = |&id: &DefId| {
+                let (arena, definition) = (Bump::new(), self.definition(id));
+                let error = self.check(definition, &[], &arena).errors.into_iter().next()?;
+                Some((id, definition.key(), error.message))
+            };
+            let failed = Vec::from_iter(defined.iter().filter_map(failure));
+            if failed.is_empty() {
+                break;
+            }
+            for (id, key, why) in failed {
+                self.withdraw(id);
+                failures.insert(key, why);
+            }
+            defined.retain(|&id| self.get(id).is_some());
+        }
+        let outcome = |(name, remnant): &(Name, Remnant)| {
+            let why = || match failures.get(&(remnant.module, *name)) {
+                Some(why) => format!("its text no longer checks ({why})"),
+                None => "a macro made it, or its file is no longer imported".into(),
+            };
+            self.lookup(remnant.module, *name).map(|found| found.id).ok_or_else(why)
+        };
+        Revived { functions: remnants.iter().map(outcome).collect(), all: defined }
+    }
+
+    /// Takes away a function that [`Self::revive`] has defined.
+    pub fn withdraw(&mut self, id: DefId) {
+        self.delete(id, &mut Batch::default());
+    }
+
+    /// The last definition under each name that has lost it since the last commit.
+    pub(super) fn names_given_up(&self) -> Vec<(Key, Arc<Definition>)> {
+        let olds = self.journal.definitions.iter().filter_map(|(_, old)| old.as_ref());
+        let named = olds.filter(|it| !matches!(it.kind, DefKind::Import(_) | DefKind::Expression));
+        let lost = named.filter(|old| self.get(old.id).is_none_or(|now| now.key() != old.key()));
+        let lost = lost.filter(|old| self.lookup(old.module, old.name).is_none());
+        lost.map(|old| (old.key(), old.clone())).collect()
+    }
+
+    /// Its text follows what has been renamed since. The deleted functions in it are `wanted` too.
+    fn define_remnant(
+        &mut self,
+        name: Name,
+        remnant: &Remnant,
+        former: &FxHashMap<Key, Arc<Definition>>,
+        wanted: &mut Vec<(Name, Remnant)>,
+    ) -> Option<DefId> {
+        let (arena, wanted, module) = (Bump::new(), RefCell::new(wanted), remnant.module);
+        let (whole, code) =
+            remnant.read(&arena).filter(|_| self.module(module).header.is_loaded)?;
+        let successor = |alias: Option<Name>, name: Name| {
+            let module = alias.map_or(Some(module), |alias| self.imported(module, alias))?;
+            let old =
+                former.get(&(module, name)).filter(|_| self.lookup(module, name).is_none())?;
+            match self.get(old.id) {
+                Some(now) => (now.module == module).then_some(now.name),
+                None if old.kind == DefKind::Function => {
+                    let hidden = Name::new(&format!("{name}#old"));
+                    wanted.borrow_mut().push((hidden, old.remnant(None)));
+                    Some(hidden)
+                }
+                None => None,
+            }
+        };
+        let symbol = |name| Form { kind: Kind::Symbol(name), ..whole };
+        let mut items = vec![symbol(Name::new("defn")), symbol(name)];
+        items.extend(code.iter().map(|form| respelled(form, &arena, &successor)));
+        let form = OwnedForm::new(&whole.with_items(arena.alloc_slice_copy(&items)));
+        let expansions = remnant.origin.expansions().into();
+        let generated = Some(Arc::new(Generated { form, expansions, pass: 0, seed: None }));
+        let origin = Origin { generated, ..remnant.origin.clone() };
+        let id = self.number(module, name, false);
+        let definition = Definition::new(id, module, name, DefKind::Function, origin);
+        self.define(definition, std::iter::empty(), &mut Batch::default());
+        Some(id)
+    }
+}
