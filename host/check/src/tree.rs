@@ -106,12 +106,26 @@ impl<'a> Expr<'a> {
         offset: u32,
         visit: &mut impl FnMut(Node<'a>, u32),
     ) {
+        self.each_source(in_parts, offset, &mut |source, offset| {
+            if let ExprKind::Implicit(_) = source.kind {
+                visit(source, offset);
+            }
+        });
+    }
+
+    /// As [`Self::each_implicit`], but visits every node that a branch, a block or a literal only
+    /// passes on, unless it is a number.
+    pub fn each_source(
+        &'a self,
+        in_parts: bool,
+        offset: u32,
+        visit: &mut impl FnMut(Node<'a>, u32),
+    ) {
         if self.ty.is_number() || self.ty.size() == 0 {
             return;
         }
-        let mut within = |part: Node<'a>, at| part.each_implicit(in_parts, offset + at, visit);
+        let mut within = |part: Node<'a>, at| part.each_source(in_parts, offset + at, visit);
         match self.kind {
-            ExprKind::Implicit(_) => visit(self, offset),
             ExprKind::Block(&[.., last])
             | ExprKind::HandlerBind(_, last)
             | ExprKind::WithArena(_, last) => within(last, 0),
@@ -135,7 +149,7 @@ impl<'a> Expr<'a> {
                     .zip(0..)
                     .for_each(|(item, index)| within(item, index * item.ty.size()));
             }
-            _ => {}
+            _ => visit(self, offset),
         }
     }
 

@@ -68,12 +68,12 @@ impl<'a> Checker<'a> {
     /// An implicit conversion of a local that may give this value. With `temporaries`, one of a
     /// temporary counts too, and so does one that gives a part of the value.
     fn stack_address(&self, value: Node<'a>, temporaries: bool) -> Option<Node<'a>> {
-        if let ExprKind::Local(local) = value.kind {
-            return self.body.stack_pointers.get(&local).copied();
-        }
         let mut found = None;
-        value.each_implicit(temporaries, 0, &mut |conversion, _| {
-            let place = conversion.implicit_place().expect("it is a conversion");
+        value.each_source(temporaries, 0, &mut |conversion, _| {
+            if let ExprKind::Local(local) = conversion.kind {
+                found = found.or(self.body.stack_pointers.get(&local).copied());
+            }
+            let Some(place) = conversion.implicit_place() else { return };
             // A slice of a Vec points to its storage, not to it.
             let is_direct = conversion.ty.pointee().is_some()
                 || matches!(place.ty.kind(), TypeKind::Array(1.., _));
