@@ -9,13 +9,13 @@
 
 use flan_check::tree::{Expr, ExprKind, Node};
 use flan_check::{Known, Type};
-use flan_plugin_api::ir::{self, Condition};
+use flan_plugin_api::ir::{self, Condition, Opcode};
 use smallvec::SmallVec;
 
 use crate::calls::Operands;
 use crate::emit::{Address, Lowerer, Operand};
 use crate::places::{Path, Place};
-use crate::ssa::Flow;
+use crate::ssa::{Flow, Values};
 
 /// A conversion that will be made again, if it is reached at all.
 pub(crate) struct Watched {
@@ -112,7 +112,7 @@ impl<'a> Lowerer<'_, 'a> {
                 let place = node.implicit_place().expect("it is a conversion");
                 remainders.push((index, Remainder::Convert(self.lasting(|it| it.path(place))?)));
                 Operand::unit()
-            } else if !for_user_code && is_fixed_collection(node) {
+            } else if is_fixed_collection(node) {
                 let path = self.path(node)?;
                 let place = self.follow(&path);
                 remainders.push((index, Remainder::FollowGrowth(path)));
@@ -230,21 +230,28 @@ impl<'a> Lowerer<'_, 'a> {
         self.read(&Place::Memory(whole), ty)
     }
 
-    /// A Vec or Map that was read in its turn, to be printed or compared. If it has grown since, its
-    /// old storage is gone, so as many elements are taken from the new.
+    /// A Vec or Map that was read in its turn. If it has grown since, its old storage is gone, so a
+    /// Vec takes as many elements from the new. A Map's table leads to all its entries, so it is read
+    /// again whole, for as long as it is the same Map.
     fn follow_growth(&mut self, early: &Operand, ty: Type, path: &Path) -> Operand {
         let place = self.follow(path);
         let late = self.read(&place, ty);
-        let (&[items, len, capacity, ..], &[new_items, new_len, new_capacity, ..]) =
-            (early.scalars(), late.scalars())
-        else {
-            unreachable!("a Map starts with a Vec")
+        let (early, mut late) = (early.scalars(), Values::from_slice(late.scalars()));
+        let follows = match (early, &mut late[..]) {
+            (&[_, len, capacity, _], [_, new_len, new_capacity, _]) => {
+                let has_fewer = self.compare(Condition::LT, *new_len, len);
+                *new_len = self.select(has_fewer, *new_len, len);
+                let has_grown = self.compare(Condition::GT, *new_capacity, capacity);
+                let had_storage = self.compare_with(Condition::NE, capacity, 0);
+                self.binary(Opcode::AND, has_grown, had_storage)
+            }
+            (&[.., identity], &mut [.., new_identity]) => {
+                self.compare(Condition::EQ, new_identity, identity)
+            }
+            _ => unreachable!("a Map ends with its identity"),
         };
-        let has_grown = self.compare(Condition::GT, new_capacity, capacity);
-        let has_fewer = self.compare(Condition::LT, new_len, len);
-        let kept = self.select(has_fewer, new_len, len);
         let followed =
-            [self.select(has_grown, new_items, items), self.select(has_grown, kept, len)];
-        Operand::Scalars(followed.into_iter().chain(early.scalars()[2..].iter().copied()).collect())
+            late.into_iter().zip(early).map(|(new, &old)| self.select(follows, new, old));
+        Operand::Scalars(followed.collect())
     }
 }
