@@ -5,13 +5,23 @@ use std::io::{BufWriter, Write, stdout};
 
 type HashMap<K, V> = std::collections::HashMap<K, V, BuildHasherDefault<MultiplyingHasher>>;
 
-/// One multiplication a word, as Flan's Map has. Rust's default, SipHash, does far more.
+/// Two multiplications for a number and one a word for a string, as Flan's Map has. Rust's default,
+/// SipHash, does far more.
 #[derive(Default)]
 struct MultiplyingHasher(u64);
 
+const MULTIPLIER: u64 = 0x9E37_79B9_7F4A_7C15;
+
+impl MultiplyingHasher {
+    fn write_text(&mut self, word: u64) {
+        self.0 = (self.0.rotate_left(26) ^ word).wrapping_mul(MULTIPLIER);
+    }
+}
+
 impl Hasher for MultiplyingHasher {
     fn write_u64(&mut self, word: u64) {
-        self.0 = (self.0.rotate_left(26) ^ word).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        let product = (self.0 ^ word).wrapping_mul(MULTIPLIER);
+        self.0 = (product ^ product >> 32).wrapping_mul(MULTIPLIER);
     }
 
     fn write_u32(&mut self, word: u32) {
@@ -19,16 +29,16 @@ impl Hasher for MultiplyingHasher {
     }
 
     fn write_u8(&mut self, byte: u8) {
-        self.write_u64(byte.into());
+        self.write_text(byte.into());
     }
 
     fn write(&mut self, bytes: &[u8]) {
         match bytes.last_chunk() {
             Some(last) => {
                 let words = bytes[..bytes.len() - 1].as_chunks().0.iter().chain([last]);
-                words.for_each(|word| self.write_u64(u64::from_le_bytes(*word)));
+                words.for_each(|word| self.write_text(u64::from_le_bytes(*word)));
             }
-            None => self.write_u64(bytes.iter().fold(0, |word, &byte| word << 8 | u64::from(byte))),
+            None => self.write_text(bytes.iter().fold(0, |word, &byte| word << 8 | u64::from(byte))),
         }
     }
 

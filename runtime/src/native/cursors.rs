@@ -24,6 +24,7 @@ pub struct Cursor {
     map: Cell<u64>,
     outer: Cell<Option<&'static Cursor>>,
     is_open: Cell<bool>,
+    is_allocated: bool,
 }
 
 /// One thread's cursors. All zeros is none.
@@ -55,19 +56,43 @@ pub fn nearest_beyond(map: u64, index: usize) -> Option<&'static Cursor> {
 /// Starts a loop.
 #[unsafe(no_mangle)]
 pub extern "C" fn flan_cursor_open() -> &'static Cursor {
-    let cursors = &thread::current().cursors;
-    let spare = cursors.built_in.iter().find(|cursor| !cursor.is_open.get());
-    let cursor = spare.unwrap_or_else(|| Box::leak(Box::default()));
+    #[cold]
+    #[inline(never)]
+    extern "C" fn open_allocated() -> &'static Cursor {
+        link(Box::leak(Box::new(Cursor { is_allocated: true, ..Cursor::default() })))
+    }
+    match thread::current().cursors.built_in.iter().find(|cursor| !cursor.is_open.get()) {
+        Some(spare) => link(spare),
+        None => open_allocated(),
+    }
+}
+
+#[inline(always)]
+fn link(cursor: &'static Cursor) -> &'static Cursor {
     cursor.next.set(0);
     cursor.map.set(0);
     cursor.is_open.set(true);
-    cursor.outer.set(cursors.innermost.replace(Some(cursor)));
+    cursor.outer.set(thread::current().cursors.innermost.replace(Some(cursor)));
     cursor
 }
 
 /// Ends a loop. It is the innermost, unless C has switched stacks.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flan_cursor_close(cursor: *mut Cursor) {
+    let innermost = &thread::current().cursors.innermost;
+    match innermost.get() {
+        Some(last) if ptr::eq(last, cursor) && !last.is_allocated => {
+            innermost.set(last.outer.get());
+            last.is_open.set(false);
+        }
+        // SAFETY: compiled code gives what `flan_cursor_open` gave it.
+        _ => unsafe { close_any(cursor) },
+    }
+}
+
+#[cold]
+#[inline(never)]
+unsafe extern "C" fn close_any(cursor: *mut Cursor) {
     let cursors = &thread::current().cursors;
     let mut links = iter::once(&cursors.innermost).chain(open().map(|inner| &inner.outer));
     let Some(link) = links.find(|link| link.get().is_some_and(|next| ptr::eq(next, cursor))) else {
@@ -77,7 +102,7 @@ pub unsafe extern "C" fn flan_cursor_close(cursor: *mut Cursor) {
     unsafe {
         link.set((*cursor).outer.get());
         (*cursor).is_open.set(false);
-        if !cursors.built_in.as_ptr_range().contains(&cursor.cast_const()) {
+        if (*cursor).is_allocated {
             drop(Box::from_raw(cursor));
         }
     }

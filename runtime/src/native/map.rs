@@ -10,11 +10,12 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use super::conditions::out_of_memory;
 use super::memory::obtained;
 use super::vec::{RawVec, copy_bytes};
-use super::{cursors, ledger};
+use super::{cursors, ledger, sys};
 use crate::abi::{Element, FINGERPRINT_SHIFT, Site, hash_step};
 
 const LEAST_CAPACITY: usize = 4;
 const MAX_ENTRIES: usize = 1 << 31;
+const LEAST_FOR_HUGE_PAGES: usize = 4 << 20;
 
 /// The prelude's `Map`.
 #[repr(C)]
@@ -88,6 +89,16 @@ fn place(slots: &mut [u64], slot: u64) {
     slots[position] = slot;
 }
 
+/// A large Map is read all over, so with small pages most look-ups would miss the TLB too.
+fn prefer_huge_pages(start: *mut u8, size: usize) {
+    if size >= LEAST_FOR_HUGE_PAGES {
+        // All of its pages, since a mapping that advice has split cannot grow in place.
+        let lead = start as usize % sys::PAGE;
+        // SAFETY: only advice.
+        unsafe { sys::madvise(start.wrapping_sub(lead), lead + size, sys::MADV_HUGEPAGE) };
+    }
+}
+
 impl RawMap {
     /// The bytes of the table for a Map of this capacity.
     pub fn table_size(capacity: usize) -> usize {
@@ -119,11 +130,13 @@ impl RawMap {
         }
         let allocator = self.entries.settle_allocator(site);
         let bytes = Self::table_size(capacity);
-        let slots = obtained(allocator.try_allocate_zeroed(bytes), site, bytes).cast();
+        let slots = obtained(allocator.try_allocate_zeroed(bytes), site, bytes).cast::<u64>();
         // SAFETY: the Map changes only once both allocations have succeeded.
         unsafe {
             let old = self.table();
             self.entries.grow_to(site, capacity, entry);
+            prefer_huge_pages(slots.cast(), bytes);
+            prefer_huge_pages(self.entries.items, capacity * entry.size());
             ledger::of(entry).inspect(|ledger| ledger.note_table(self.entries.items, slots));
             let old_start = core::mem::replace(&mut self.slots, slots);
             let new = self.table();

@@ -263,8 +263,20 @@ pub extern "C" fn flan_pop(record: &Record) {
 /// Links a `defer`, to be run if a transfer passes it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flan_defer_push(record: *mut Record, action: usize, environment: usize) {
+    // Apart, so that the usual case saves no registers.
+    #[cold]
+    #[inline(never)]
+    unsafe extern "C" fn in_light_visit(record: *mut Record, action: usize, environment: usize) {
+        // SAFETY: as below.
+        unsafe { push(record, Kind::Defer { action, environment }) }
+    }
     // SAFETY: compiled code lends the record.
-    unsafe { push(record, Kind::Defer { action, environment }) }
+    unsafe {
+        match visits::is_light(thread::current().chain.get()) {
+            true => in_light_visit(record, action, environment),
+            false => push(record, Kind::Defer { action, environment }),
+        }
+    }
 }
 
 /// Links the clauses of a `handler-bind`.

@@ -380,7 +380,8 @@ pub fn as_root<T>(call: impl FnOnce() -> T) -> T {
     result
 }
 
-fn is_light(chain: *const Record) -> bool {
+#[inline]
+pub(super) fn is_light(chain: *const Record) -> bool {
     chain as usize & LIGHT as usize != 0
 }
 
