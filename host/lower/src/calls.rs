@@ -79,7 +79,7 @@ impl<'a> Lowerer<'_, 'a> {
         let (parameters, result) = ty.callable().expect("it is a Fn");
         let is_nil = self.compare_with(Condition::EQ, pointer, 0);
         self.fail_if(is_nil, "flan_nil_call", position, &[]);
-        self.around_fn(pointer, |lowerer| {
+        self.around_fn(pointer, ty, |lowerer| {
             lowerer.call_c(
                 Callee::Address(pointer),
                 false,

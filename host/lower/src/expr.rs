@@ -177,6 +177,7 @@ impl<'a> Lowerer<'_, 'a> {
             ExprKind::Call(callee, arguments) => {
                 if let Callee::C { .. } = callee {
                     self.note_pun(Pun::To(ty));
+                    arguments.iter().for_each(|argument| self.note_shared(argument.ty));
                 }
                 let in_memory = self.scratch.scalars(ty).is_none();
                 let result = in_memory.then(|| self.destination(destination, ty));
@@ -184,6 +185,7 @@ impl<'a> Lowerer<'_, 'a> {
             }
             ExprKind::Function(instance) => self.function_value(instance, ty),
             ExprKind::CFunction(name) => {
+                self.note_shared(ty);
                 let symbol = self.symbol(Key::External(name, SymbolKind::FUNCTION));
                 self.symbol_address(symbol).into()
             }

@@ -35,10 +35,15 @@ impl<'a> Lowerer<'_, 'a> {
             }
             (_, value) => (true, value.as_ref()),
         };
+        let is_c = |(_, referent): &(u32, Referent)| matches!(referent, Referent::CFunction(_));
+        if value.is_some_and(|value| value.addresses.iter().any(is_c)) {
+            self.note_shared(ty);
+        }
         if has_storage {
             let writable = !is_constant || value.is_none() || self.is_live();
-            let blank =
-                Data { symbol, size: ty.size(), align: ty.align(), writable, ..Data::default() };
+            // C may count on the System V ABI, which aligns a global array of 16 bytes or more to 16.
+            let align = if ty.size() >= 16 { ty.align().max(16) } else { ty.align() };
+            let blank = Data { symbol, size: ty.size(), align, writable, ..Data::default() };
             let data = value.map_or(blank.clone(), |value| self.filled(blank, value));
             self.lowering.symbols.define(symbol, Content::Data(data));
         }

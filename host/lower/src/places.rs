@@ -87,6 +87,7 @@ impl<'a> Lowerer<'_, 'a> {
             ExprKind::Local(local) => Start::Local(local),
             ExprKind::Global(id) => Start::Fixed(Place::Memory(self.global_address(id).into())),
             ExprKind::CGlobal(name) => {
+                self.note_shared(node.ty);
                 let symbol = self.symbol(Key::External(name, SymbolKind::DATA));
                 Start::Fixed(Place::Memory(self.symbol_address(symbol).into()))
             }

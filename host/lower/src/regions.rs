@@ -128,6 +128,7 @@ impl<'a> Lowerer<'_, 'a> {
     /// The prelude's own casts only hand memory to the runtime, or read it.
     pub fn note_pun(&mut self, pun: Pun) {
         let (Pun::Union(ty) | Pun::From(ty) | Pun::To(ty)) = pun;
+        self.note_shared(ty);
         if self.has_regions() && !self.in_prelude() && !ty.is_number() && ty.size() >= 8 {
             self.lowering.regions.puns.lock().expect("noting does not panic").insert(pun);
         }

@@ -14,6 +14,7 @@ use flan_plugin_api::ir::{Data, Function, SymbolId, SymbolKind};
 use flan_syntax::Name;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use crate::edge::Crossings;
 use crate::live::AnonymousFn;
 use crate::{Lowering, Notes};
 
@@ -95,6 +96,8 @@ pub struct Symbols {
     /// Its `fn`s that are Fn values, and the key of each one's entry once it has been chosen.
     pub(crate) anonymous: boxcar::Vec<AnonymousFn>,
     pub(crate) anonymous_keys: Mutex<FxHashMap<SymbolId, String>>,
+    /// Where a whole program's Fns may meet C.
+    pub(crate) crossings: Crossings,
 }
 
 impl Symbols {
@@ -125,6 +128,11 @@ impl Symbols {
 
     pub(crate) fn content_mut(&mut self, id: SymbolId) -> Option<&mut Content> {
         self.all.get_mut(id.index())?.content.get_mut()
+    }
+
+    /// Lets a symbol be defined again.
+    pub(crate) fn undefine(&mut self, id: SymbolId) {
+        self.all.get_mut(id.index()).expect("it was interned").content.take();
     }
 
     pub fn count(&self) -> usize {

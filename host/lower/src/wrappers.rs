@@ -14,9 +14,7 @@ impl Lowerer<'_, '_> {
         self.definition = None;
         while let Some(symbol) = self.derived.pop() {
             match self.lowering.symbols.get(symbol).key {
-                Key::Entry(target, ty) => {
-                    self.function(symbol, Convention::C, |lowerer| lowerer.entry(target, ty))
-                }
+                Key::Entry(target, ty) => self.define_entry(symbol, target, ty, true),
                 Key::Closure(instance, ty) => self.closure_code(symbol, ty, Some(instance)),
                 Key::FnClosure(ty) => self.closure_code(symbol, ty, None),
                 Key::Equal(ty) => self
@@ -40,30 +38,35 @@ impl Lowerer<'_, '_> {
         self.lasting_address(entry)
     }
 
-    fn entry(&mut self, target: SymbolId, ty: Type) -> Vec<ir::Type> {
+    /// With `may_visit`, a call of it by C is a visit.
+    pub fn define_entry(&mut self, entry: SymbolId, target: SymbolId, ty: Type, may_visit: bool) {
+        self.function(entry, Convention::C, |lowerer| lowerer.entry(target, ty, may_visit));
+    }
+
+    fn entry(&mut self, target: SymbolId, ty: Type, may_visit: bool) -> Vec<ir::Type> {
         let (_, result) = ty.callable().expect("it is a Fn");
         self.c_function(ty, |lowerer, operands| {
             let token = lowerer
                 .is_live()
                 .then(|| lowerer.runtime_value("flan_dev_enter", &[], ir::Type::I64));
             let entry = lowerer.current.symbol;
-            let value =
-                lowerer.as_visit(entry, |lowerer| match lowerer.lowering.symbols.get(target).key {
-                    Key::Body(instance) => {
-                        lowerer.call_instance(instance, &operands, result, Position::NONE, None)
-                    }
-                    _ => {
-                        let environment = Some(lowerer.null());
-                        lowerer.call_private(
-                            Callee::Symbol(target),
-                            environment,
-                            &operands,
-                            &[],
-                            result,
-                            None,
-                        )
-                    }
-                });
+            let run = |lowerer: &mut Self| match lowerer.lowering.symbols.get(target).key {
+                Key::Body(instance) => {
+                    lowerer.call_instance(instance, &operands, result, Position::NONE, None)
+                }
+                _ => {
+                    let environment = Some(lowerer.null());
+                    lowerer.call_private(
+                        Callee::Symbol(target),
+                        environment,
+                        &operands,
+                        &[],
+                        result,
+                        None,
+                    )
+                }
+            };
+            let value = if may_visit { lowerer.as_visit(entry, run) } else { run(lowerer) };
             if let Some(token) = token {
                 lowerer.runtime("flan_dev_leave", &[token]);
             }

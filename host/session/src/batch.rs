@@ -147,6 +147,7 @@ impl Compiler {
             return macro_ir(program);
         }
         lowering.mark_content_stores();
+        lowering.remove_needless_guards();
         let roots =
             lowering.program_entry(main_of(program).ok_or_else(|| no_main(program))?, &globals);
 

@@ -1,6 +1,7 @@
 //! The edge with C: its jumps and fibers, and the process, streams and files that it shares.
 
 mod files;
+mod guards;
 mod jumps;
 mod process;
 mod streams;

@@ -2,7 +2,9 @@
 //!
 //! Unless it does, a call of C costs a few loads and two branches that are not taken.
 
-use flan_check::{DefKind, ModuleId};
+mod needless;
+
+use flan_check::{DefKind, ModuleId, Type};
 use flan_plugin_api::ir::{self, Condition, Op, Opcode, SymbolId, SymbolKind, Value};
 use flan_runtime::abi::edge::{
     BEFORE_C, CALLEE, CHAIN, DEPARTURE, LIGHT, LISTED, ROOT_CHAIN, VISIT_CODE, VISIT_OUTER,
@@ -10,6 +12,7 @@ use flan_runtime::abi::edge::{
 };
 use flan_syntax::Name;
 
+pub(crate) use self::needless::Crossings;
 use crate::emit::{Address, Lowerer};
 use crate::{Key, Lowering, Target};
 
@@ -35,16 +38,31 @@ impl Lowerer<'_, '_> {
         if is_own || matches!(self.lowering.target, Target::MacroModule) {
             return call(self);
         }
-        self.around_c(None, call)
+        let before = self.before_c(None);
+        let value = call(self);
+        self.after_c(before);
+        value
     }
 
     /// Emits a call of the Fn `pointer`, by `call`.
-    pub fn around_fn<T>(&mut self, pointer: Value, call: impl FnOnce(&mut Self) -> T) -> T {
-        if self.lowering.shares_fns_with_c() {
-            self.around_c(Some(pointer), call)
-        } else {
-            call(self)
+    pub fn around_fn<T>(
+        &mut self,
+        pointer: Value,
+        ty: Type,
+        call: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        if !self.lowering.shares_fns_with_c() {
+            return call(self);
         }
+        let next = |lowerer: &Self| lowerer.current.ssa.builder.next_value().0;
+        let start = next(self);
+        let before = self.before_c(Some(pointer));
+        let first = start..next(self);
+        let value = call(self);
+        let start = next(self);
+        self.after_c(before);
+        self.note_guarded_call(ty, [first, start..next(self)]);
+        value
     }
 
     /// Emits the work of the Fn's entry `entry`, by `run`.
@@ -115,7 +133,8 @@ impl Lowerer<'_, '_> {
         let _ = self.reach(end);
     }
 
-    fn around_c<T>(&mut self, callee: Option<Value>, call: impl FnOnce(&mut Self) -> T) -> T {
+    /// Gives the thread's state and its chain, for [`Self::after_c`].
+    fn before_c(&mut self, callee: Option<Value>) -> (Address, Value) {
         let thread = self.thread_state();
         let (is_asked, null) = (self.state_word(thread, BEFORE_C), self.null());
         self.call_unless_equal(is_asked, null, "flan_before_c", &[]);
@@ -126,11 +145,12 @@ impl Lowerer<'_, '_> {
         if let Some(callee) = callee {
             self.store_volatile(thread.plus(CALLEE), callee);
         }
-        let before = self.state_word(thread, CHAIN);
-        let value = call(self);
+        (thread, self.state_word(thread, CHAIN))
+    }
+
+    fn after_c(&mut self, (thread, before): (Address, Value)) {
         let after = self.state_word(thread, CHAIN);
         self.call_unless_equal(after, before, "flan_after_c", &[before]);
-        value
     }
 
     fn thread_state(&mut self) -> Address {
