@@ -8,6 +8,13 @@ use rustc_hash::FxHashMap;
 
 use crate::front::Front;
 
+/// Whether a global whose first value is known leads to the functions that this value names.
+#[derive(Clone, Copy, PartialEq)]
+enum Tables {
+    Followed,
+    Ignored,
+}
+
 impl Front<'_> {
     /// The globals that were built, in the order in which to set them.
     pub fn initialisation_order(&self) -> Result<Vec<DefId>, Vec<Diagnostic>> {
@@ -20,6 +27,15 @@ impl Front<'_> {
         &self,
         running: &FxHashMap<Instance, Vec<Instance>>,
     ) -> Result<Vec<DefId>, Vec<Diagnostic>> {
+        // Reading a table of Fns need not call them all, so a cycle through one is no error.
+        self.order(running, Tables::Followed).or_else(|_| self.order(running, Tables::Ignored))
+    }
+
+    fn order(
+        &self,
+        running: &FxHashMap<Instance, Vec<Instance>>,
+        tables: Tables,
+    ) -> Result<Vec<DefId>, Vec<Diagnostic>> {
         let (computed, plain): (Vec<_>, Vec<_>) =
             self.built(DefKind::is_global).partition(|item| item.is_computed);
         let mut order: Vec<_> = plain.iter().map(|item| item.instance.definition).collect();
@@ -27,10 +43,12 @@ impl Front<'_> {
             return Ok(order);
         }
 
-        // Only what the computed globals reach is in the graph. A plain one leads nowhere.
-        let is_computed =
-            |instance: Instance| self.program.definition(instance.definition).kind.is_global();
-        let leading = self.built(|kind| kind == DefKind::Function).chain(computed.iter().copied());
+        // Only what the computed globals reach is in the graph, and they are its first nodes.
+        let is_computed = |node: NodeIndex| node.index() < computed.len();
+        let tables = plain.iter().filter(|_| tables == Tables::Followed);
+        let leading = self
+            .built(|kind| kind == DefKind::Function)
+            .chain(computed.iter().chain(tables).copied());
         let items: FxHashMap<_, _> = leading.map(|item| (item.instance, item)).collect();
         let (mut graph, mut nodes) = (DiGraph::<Instance, ()>::new(), FxHashMap::default());
         for item in &computed {
@@ -66,8 +84,7 @@ impl Front<'_> {
             while let Some((component, is_ready)) = waiting.pop() {
                 let group = &groups[component];
                 if is_ready {
-                    let Some(&global) =
-                        group.iter().filter(|&&node| is_computed(graph[node])).min()
+                    let Some(&global) = group.iter().filter(|&&node| is_computed(node)).min()
                     else {
                         continue;
                     };
