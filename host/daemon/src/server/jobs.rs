@@ -195,7 +195,8 @@ impl Daemon {
         }
 
         let mut live = self.compiler();
-        let sources = if options.restart_main { live.source_paths() } else { Vec::new() };
+        let takes_saves = options.restart_main || matches!(request, Request::Saves);
+        let sources = if takes_saves { live.source_paths() } else { Vec::new() };
         let saved = {
             let State { saves, active, .. } = &mut *self.state.lock();
             let job = active.get_mut(&id).expect("only its compiler ends a job that is compiling");

@@ -51,7 +51,8 @@ impl Job {
 
 impl Saves {
     /// Gives a job that is about to be compiled the saves that it is to apply. A restart brings them
-    /// along, with any of the `sources` that the watcher has yet to report.
+    /// along. They include any of the `sources` that the watcher has yet to report, as it may be with a
+    /// file that the last save imported.
     pub(super) fn hand_to(
         &mut self,
         job: &mut Job,
