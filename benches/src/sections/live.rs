@@ -11,6 +11,7 @@ pub fn run() {
     many_names();
     signature_change();
     waiting_main();
+    stored_function();
     cycles();
 }
 
@@ -94,6 +95,21 @@ fn waiting_main() {
     let times = Vec::from_iter((1..=1000).map(|n| timed(&mut client, &version(n))));
     client.until("seen", "1000");
     row("editing a running main", [time(median(&times))]);
+}
+
+/// 100,000 edits of a `fn` that a global holds.
+fn stored_function() {
+    let version = |n| format!("(defn install [] () (set hook (fn [] i64 {n})))");
+    let sandbox = Sandbox::new();
+    let (daemon, mut client) = start(&sandbox, &(version(0) + "(defvar hook (Fn [] i64))"));
+    client.value("(install)");
+    let mut megabytes_after = |edits: std::ops::RangeInclusive<i64>| {
+        edits.for_each(|n| drop(client.value(&version(n))));
+        Daemon::resources(daemon.pid()).2
+    };
+    let (early, late) = (megabytes_after(1..=1000), megabytes_after(1001..=100_000));
+    assert_eq!(client.value("(hook)"), "100000");
+    target("growth over 100,000 edits of a stored fn", late - early, "MB", Bound::AtMost(20.0));
 }
 
 /// 1,000 seeded rounds of an edit, a fault and a restart. A model says what the state must be.
