@@ -10,6 +10,7 @@ mod measure;
 mod peers;
 mod report;
 mod sections;
+mod threads_twin;
 
 use std::path::PathBuf;
 
@@ -26,12 +27,20 @@ struct Arguments {
     /// Write the generated programs to DIRECTORY, and measure nothing
     #[arg(long, value_name = "DIRECTORY", conflicts_with = "sections")]
     write: Option<PathBuf>,
+
+    /// Run one workload of the `threads` section in Rust
+    #[arg(long, hide = true, num_args = 2)]
+    threads_twin: Vec<String>,
 }
 
 fn main() -> std::io::Result<()> {
     let arguments = Arguments::parse();
     if let Some(directory) = arguments.write {
         return generate::write_all(&directory);
+    }
+    if let [workload, size] = &arguments.threads_twin[..] {
+        threads_twin::run(workload, size);
+        return Ok(());
     }
     if cfg!(debug_assertions) {
         eprintln!("warning: without --release, this measures a debug build of Flan");

@@ -103,7 +103,7 @@ Group 1 is the head, and group 2 is the name if there is one yet."
   (concat "(\\(" (regexp-opt heads) "-?\\)\\_>[ \t]*(?\\(" flan-syntax--name "\\)?"))
 
 (defconst flan-syntax--functions (flan-syntax--definition "defn" "defmacro" "defextern"))
-(defconst flan-syntax--globals (flan-syntax--definition "defvar" "defconst"))
+(defconst flan-syntax--globals (flan-syntax--definition "defvar" "defthreadvar" "defconst"))
 (defconst flan-syntax--types (flan-syntax--definition "defstruct" "defenum" "defunion"))
 
 (defconst flan-syntax-imenu

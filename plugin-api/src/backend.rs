@@ -64,6 +64,11 @@ impl Capabilities {
     pub const BACKEND_IR: Self = Self(4);
     /// It implements [`Backend::compile_debug`].
     pub const DEBUG: Self = Self(8);
+    /// It compiles [`Op::Atomic`](crate::ir::Op::Atomic). Without this, the host gives it calls of
+    /// the runtime in their place.
+    ///
+    /// Since API 1.3.
+    pub const ATOMICS: Self = Self(16);
 
     /// The names of the abilities in this set that this version of the API knows.
     pub fn names(self) -> impl Iterator<Item = &'static str> {
@@ -72,6 +77,7 @@ impl Capabilities {
             (Self::OPTIMIZE, "optimize"),
             (Self::BACKEND_IR, "backend-ir"),
             (Self::DEBUG, "debug"),
+            (Self::ATOMICS, "atomics"),
         ]
         .into_iter()
         .filter_map(move |(ability, name)| self.contains(ability).then_some(name))

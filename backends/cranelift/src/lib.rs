@@ -39,7 +39,8 @@ impl Backend for Cranelift {
             convention_version: 1,
             capabilities: Capabilities::LIVE
                 .with(Capabilities::OPTIMIZE)
-                .with(Capabilities::BACKEND_IR),
+                .with(Capabilities::BACKEND_IR)
+                .with(Capabilities::ATOMICS),
         }
     }
 

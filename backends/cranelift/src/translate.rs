@@ -3,12 +3,12 @@
 
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
 use cranelift_codegen::ir::{
-    self as clif, BlockArg, InstBuilder, MemFlagsData, StackSlotData, StackSlotKind, TrapCode,
-    types,
+    self as clif, AtomicRmwOp, BlockArg, InstBuilder, MemFlagsData, StackSlotData, StackSlotKind,
+    TrapCode, types,
 };
 use cranelift_codegen::isa::TargetFrontendConfig;
 use cranelift_frontend::{FunctionBuilder, Switch};
-use flan_plugin_api::ir::{EdgeId, Function, Op, Type, Value};
+use flan_plugin_api::ir::{Atomic, EdgeId, Function, Op, Type, Value};
 
 use crate::{arithmetic, calls};
 
@@ -138,6 +138,17 @@ impl Translator<'_> {
                 let bits = builder.ins().atomic_load(ty.as_int(), ACCESS, address);
                 arithmetic::bitcast(builder, ty, bits)
             }
+            Op::Atomic { operation, address, operands } => match *operands {
+                [] => builder.ins().atomic_load(ty, ACCESS, get(address)),
+                [operand] => {
+                    let change =
+                        if operation == Atomic::ADD { AtomicRmwOp::Add } else { AtomicRmwOp::Xchg };
+                    builder.ins().atomic_rmw(ty, ACCESS, change, get(address), get(operand))
+                }
+                [expected, new, ..] => {
+                    builder.ins().atomic_cas(ACCESS, get(address), get(expected), get(new))
+                }
+            },
             // The call's signature says that this argument is to be copied.
             Op::ByValue { address, .. } => get(address),
             _ => unreachable!("{op:?} has no value"),
@@ -156,6 +167,10 @@ impl Translator<'_> {
                 } else {
                     self.builder.ins().store(ACCESS, value, address, offset);
                 }
+            }
+            Op::Atomic { address, operands, .. } => {
+                let (address, value) = (self.get(address), self.get(operands[0]));
+                self.builder.ins().atomic_store(ACCESS, value, address);
             }
             Op::Copy { to, from, size } => self.fill(self.get(to), Some(self.get(from)), size),
             Op::Zero { to, size } => self.fill(self.get(to), None, size),

@@ -26,7 +26,8 @@ impl Backend for Llvm {
             capabilities: Capabilities::LIVE
                 .with(Capabilities::OPTIMIZE)
                 .with(Capabilities::BACKEND_IR)
-                .with(Capabilities::DEBUG),
+                .with(Capabilities::DEBUG)
+                .with(Capabilities::ATOMICS),
         }
     }
 

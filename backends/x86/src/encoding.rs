@@ -46,7 +46,8 @@ impl Encoding {
     pub const fn exactly(self, ty: Type) -> Self {
         let bytes = matches!(ty, Type::I8);
         let prefix = if matches!(ty, Type::I16) { 0x66 } else { 0 };
-        Self { opcode: self.opcode & !(bytes as u32), prefix, bytes, ..self.at_least(ty) }
+        let low_bit = (bytes as u32) << (8 * (self.length - 1));
+        Self { opcode: self.opcode & !low_bit, prefix, bytes, ..self.at_least(ty) }
     }
 
     /// The scalar SSE instruction for a float type.
@@ -67,6 +68,8 @@ pub const STORE: Encoding = Encoding::one(0x89);
 pub const STORE_IMMEDIATE: Encoding = Encoding::one(0xC7);
 pub const LEA: Encoding = Encoding::one(0x8D);
 pub const XCHG: Encoding = Encoding::one(0x87).wide();
+pub const XADD: Encoding = Encoding::two(0, 0xC1);
+pub const CMPXCHG: Encoding = Encoding::two(0, 0xB1);
 pub const TEST: Encoding = Encoding::one(0x85);
 pub const IMUL: Encoding = Encoding::two(0, 0xAF);
 pub const IMUL_IMMEDIATE: Encoding = Encoding::one(0x69);
@@ -115,6 +118,7 @@ pub const FLOAT_COMPARE_MASK: Encoding = Encoding::two(0, 0xC2);
 pub const CALL: u8 = 0xE8;
 pub const JUMP: u8 = 0xE9;
 pub const JUMP_SHORT: u8 = 0xEB;
+pub const LOCK: &[u8] = &[0xF0];
 pub const RET: &[u8] = &[0xC3];
 pub const LEAVE: &[u8] = &[0xC9];
 pub const UD2: &[u8] = &[0x0F, 0x0B];

@@ -49,7 +49,7 @@ impl Backend for X86 {
             name: "x86",
             version: env!("CARGO_PKG_VERSION"),
             convention_version: registers::CONVENTION_VERSION,
-            capabilities: Capabilities::LIVE.with(Capabilities::DEBUG),
+            capabilities: Capabilities::LIVE.with(Capabilities::DEBUG).with(Capabilities::ATOMICS),
         }
     }
 

@@ -9,6 +9,7 @@ mod redefinition;
 mod run_time;
 mod shapes;
 mod start_up;
+mod threads;
 mod tools;
 
 pub struct Section {
@@ -20,6 +21,7 @@ pub struct Section {
 pub const ALL: &[Section] = &[
     Section { name: "run-time", about: "compiled code, beside its C twin", run: run_time::run },
     Section { name: "library", about: "the prelude, beside Rust's std", run: library::run },
+    Section { name: "threads", about: "std:thread, beside Rust and rayon", run: threads::run },
     Section {
         name: "build-time",
         about: "large programs, beside their C twins",

@@ -9,6 +9,7 @@ syntax iskeyword @,48-57,192-255,!,#,$,%,&,',*,+,-,.,/,:,<,=,>,?,_
 
 syntax keyword flanDefine defn defn- defmacro defmacro- defextern defextern-
       \ nextgroup=flanFunction skipwhite
+syntax keyword flanDefine defthreadvar defthreadvar-
 syntax keyword flanDefine defvar defvar- defconst defconst- defstruct defstruct-
 syntax keyword flanDefine defenum defenum- defunion defunion-
 syntax keyword flanInclude import link

@@ -103,7 +103,7 @@ pub(crate) enum Builtin {
     Intrinsic(Intrinsic),
 }
 
-/// What only the prelude may use.
+/// What only the prelude and the `std:` modules may use.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Intrinsic {
     Site,
@@ -114,6 +114,8 @@ pub(crate) enum Intrinsic {
     Bounds,
     Require,
     Rarely,
+    Atomic,
+    HasThreads,
 }
 
 #[rustfmt::skip]
@@ -187,6 +189,8 @@ pub(crate) static BUILTINS: LazyLock<FxHashMap<Name, Builtin>> = LazyLock::new(|
         ("%require", B::Intrinsic(Intrinsic::Require)),
         ("%rarely", B::Intrinsic(Intrinsic::Rarely)),
         ("%element", B::Intrinsic(Intrinsic::Element)),
+        ("%atomic", B::Intrinsic(Intrinsic::Atomic)),
+        ("%threads?", B::Intrinsic(Intrinsic::HasThreads)),
     ]
     .into_iter()
     .map(|(name, builtin)| (Name::new(name), builtin))

@@ -77,8 +77,8 @@ pub(crate) fn choose_from(
 /// What to write in place of a name that other Lisps have.
 fn from_other_lisps(name: &str) -> Option<&'static str> {
     Some(match name {
-        "defun" | "define" | "def" | "defn" | "defvar" | "defconst" | "defstruct" | "defenum"
-        | "defmacro" | "defextern" | "import" => {
+        "defun" | "define" | "def" | "defn" | "defvar" | "defthreadvar" | "defconst"
+        | "defstruct" | "defenum" | "defmacro" | "defextern" | "import" => {
             "a definition goes at the top level, as `defn`, `defvar` and their like; is a `)` \
              missing above?"
         }
@@ -165,12 +165,19 @@ impl<'a> Checker<'a> {
         Ok(own.or_else(|| self.shared_meaning(name, module)))
     }
 
+    /// Whether the definition that is being checked is in the prelude or a `std:` module.
+    pub(crate) fn is_shipped(&self) -> bool {
+        self.definition.source().path.starts_with("std:")
+    }
+
     /// What the compiler or the prelude defines as `name`, if `module` may see it.
     #[inline]
     pub(crate) fn shared_meaning(&self, name: Name, module: ModuleId) -> Option<Meaning<'a>> {
         match BUILTINS.get(&name) {
-            Some(&builtin) => (module == ModuleId::PRELUDE || !builtin.is_for_prelude())
-                .then_some(Meaning::Builtin(builtin)),
+            Some(&builtin) => {
+                (!builtin.is_for_prelude() || module == ModuleId::PRELUDE || self.is_shipped())
+                    .then_some(Meaning::Builtin(builtin))
+            }
             None => (self.program.lookup(ModuleId::PRELUDE, name))
                 .filter(|found| !found.private)
                 .map(Meaning::Definition),

@@ -32,9 +32,8 @@ impl BodyMacros {
             "if" | "if-let" => Style::Aligned { after: 2 },
             "handler-case" | "restart-case" => Style::Clauses,
             "handler-bind" => Style::HandlerBind,
-            "let" | "fn" | "when" | "unless" | "match" | "while" | "dotimes" | "for" | "each" => {
-                Style::Body
-            }
+            "let" | "fn" | "when" | "unless" | "match" | "while" | "dotimes" | "for" | "each"
+            | "parallel-for" => Style::Body,
             _ if name.starts_with("def") && !name.starts_with("default") => Style::Body,
             _ if BODY_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) => Style::Body,
             _ if self.0.contains(head) => Style::Body,

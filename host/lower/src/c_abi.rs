@@ -1,5 +1,7 @@
 //! Calls to and from C, by the System V ABI. A backend sees only scalars and `by_value` copies.
 
+mod atomics;
+
 use flan_check::Type;
 use flan_plugin_api::ir::{self, Call, Callee, Op, Value};
 use flan_plugin_api::sysv::{self, Class, Registers};
@@ -123,6 +125,9 @@ impl Lowerer<'_, '_> {
         result: Type,
         destination: Option<Address>,
     ) -> Operand {
+        if let Some(operation) = self.atomic_operation(callee) {
+            return self.atomic(operation, operands, result);
+        }
         let (returning, passings) = self.plan(types, result);
         let memory =
             matches!(returning, Passing::Memory).then(|| self.destination(destination, result));

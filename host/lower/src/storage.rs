@@ -64,9 +64,10 @@ impl<'a> Lowerer<'_, 'a> {
         self.load(ir::Type::I64, slot.into())
     }
 
-    /// The prelude's own dealings with C keep no address.
+    /// The prelude and `std:thread` call no C that keeps an address.
     fn tracks_addresses(&self) -> bool {
-        self.is_live() && !self.in_prelude()
+        let in_threads = || self.definition.is_some_and(|it| it.source().path == "std:thread");
+        self.is_live() && !self.in_prelude() && !in_threads()
     }
 
     fn give(&mut self, value: &Operand, ty: Type) {

@@ -37,7 +37,18 @@ impl<'a> Lowerer<'_, 'a> {
             let place = self.place_of(value.clone(), argument.ty);
             self.check_storage(&place, argument.ty, position);
         }
-        for &piece in write.pieces {
+        // A stream keeps the parts until one write ends them, and padding takes several writes.
+        let unfinished = match write.sink {
+            Sink::Stdout => self.constant(ir::Type::PTR, abi::STDOUT + abi::UNFINISHED),
+            Sink::Stderr => self.constant(ir::Type::PTR, abi::STDERR + abi::UNFINISHED),
+            Sink::Buffer(_) | Sink::NewString => sink,
+        };
+        let ends_padded = matches!(write.pieces.last(),
+            Some(Piece::Value { spec, width, .. }) if spec.width > 0 || width.is_some());
+        let end = (ends_padded && unfinished != sink).then_some(Piece::Text(b""));
+        let mut pieces = write.pieces.iter().copied().chain(end).peekable();
+        while let Some(piece) = pieces.next() {
+            let sink = if pieces.peek().is_some() { unfinished } else { sink };
             match piece {
                 Piece::Text(text) => {
                     let arguments =

@@ -182,6 +182,7 @@ fn header(program: &Program, definition: &Definition) -> String {
     let head = match definition.kind {
         DefKind::Function => "defn",
         DefKind::Macro => "defmacro",
+        DefKind::Variable if definition.per_thread => "defthreadvar",
         DefKind::Variable => "defvar",
         DefKind::Constant => "defconst",
         DefKind::Struct => "defstruct",

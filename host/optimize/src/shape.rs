@@ -59,6 +59,8 @@ impl Shape {
             Opcode::LOAD | Opcode::SWITCH | ALIAS => Self::A,
             Opcode::STORE | Opcode::COPY => both.with(write),
             Opcode::ZERO => Self::A.with(write),
+            // Even a load "writes": it may be what makes another thread's writes visible.
+            Opcode::ATOMIC => write.with(Self::LIST),
             Opcode::CALL => call,
             Opcode::CALL_INDIRECT => call.with(Self::A),
             Opcode::RESULT => Self::EFFECT,

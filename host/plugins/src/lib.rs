@@ -6,6 +6,7 @@
 
 #![deny(unsafe_code)]
 
+mod atomics;
 mod error;
 #[allow(unsafe_code)]
 mod library;

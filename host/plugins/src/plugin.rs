@@ -17,7 +17,7 @@ use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, SectionHeader};
 
-use crate::{PluginError, Reason, library};
+use crate::{PluginError, Reason, atomics, library};
 
 /// A backend that has passed the handshake. It stays loaded, and is cheap to clone.
 #[derive(Clone)]
@@ -124,6 +124,11 @@ impl Plugin {
         if options.output == Output::BACKEND_IR {
             require(Capabilities::BACKEND_IR)?;
         }
+        let has_atomics = self.capabilities().contains(Capabilities::ATOMICS);
+        let lowered = if has_atomics { None } else { atomics::as_calls(module, debug) };
+        let symbols = module.symbols.len();
+        let (module, debug) =
+            lowered.as_ref().map_or((module, debug), |(module, debug)| (module, debug.as_ref()));
         let compiled = match debug {
             Some(info) => {
                 require(Capabilities::DEBUG)?;
@@ -133,7 +138,7 @@ impl Plugin {
         };
         let bytes = compiled.map_err(|error| CompileError {
             message: format!("the {name} backend failed: {error}"),
-            symbol: error.symbol.filter(|symbol| symbol.index() < module.symbols.len()),
+            symbol: error.symbol.filter(|symbol| symbol.index() < symbols),
         })?;
         if options.output == Output::OBJECT {
             self.check_object(&bytes, module.marker).map_err(|error| {

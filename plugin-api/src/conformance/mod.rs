@@ -60,7 +60,7 @@ impl Suite {
     pub fn standard() -> Self {
         let files = files! {
             "first" "control" "memory" "floats" "data" "calls" "c-library" "rare-calls" "frames"
-            "backtraces" "visibility" "names" "markers"
+            "backtraces" "visibility" "names" "markers" "atomics"
         };
         let mut suite = files
             .into_iter()
@@ -95,6 +95,7 @@ impl Suite {
     }
 
     /// Runs each case, and again with [`Options::optimize`] if the backend honours that.
+    /// The case `atomics` is only for a backend with [`Capabilities::ATOMICS`].
     ///
     /// The cases run in a forked process, which inherits any lock that another thread holds. So do
     /// not use the backend on another thread meanwhile.
@@ -111,8 +112,9 @@ impl Suite {
         if description.capabilities.contains(Capabilities::OPTIMIZE) {
             levels.push(Options { optimize: true, ..Options::default() });
         }
-        let jobs =
-            levels.iter().flat_map(|&level| self.cases.iter().map(move |case| (case, level)));
+        let has_atomics = description.capabilities.contains(Capabilities::ATOMICS);
+        let cases = || self.cases.iter().filter(move |case| has_atomics || case.name != "atomics");
+        let jobs = levels.iter().flat_map(|&level| cases().map(move |case| (case, level)));
         worker::run_all(backend, &jobs.collect::<Vec<_>>(), self.time_limit, &mut report);
         report
     }

@@ -35,7 +35,7 @@ mod verify;
 pub use builder::Builder;
 pub use function::{Block, Convention, Edge, Function, Inlining, Slot};
 pub use module::{Data, MarkerUse, Module, Relocation, Symbol, SymbolKind, Visibility};
-pub use op::{Call, Callee, Inst, Op, Opcode};
+pub use op::{Atomic, Call, Callee, Inst, Op, Opcode};
 pub use text::{Literal, ParseError, parse};
 pub(crate) use types::codes;
 pub use types::{BlockId, Condition, EdgeId, Region, SlotId, SymbolId, Type, Value};

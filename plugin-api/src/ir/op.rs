@@ -103,6 +103,8 @@ codes! {
         COPY = 85 "copy",
         /// See [`Op::Zero`].
         ZERO = 86 "zero",
+        /// See [`Op::Atomic`]. Since API 1.3.
+        ATOMIC = 87 "atomic",
 
         /// [`Op::Call`] of a symbol.
         CALL = 96 "call",
@@ -150,6 +152,33 @@ impl Opcode {
     }
 }
 
+codes! {
+    /// What an [`Op::Atomic`] does. All but `store` give the integer that was there before.
+    Atomic {
+        /// Reads. It has no operand.
+        LOAD = 0 "load",
+        /// Writes its operand.
+        STORE = 1 "store",
+        /// Adds its operand, wrapping.
+        ADD = 2 "add",
+        /// Writes its operand.
+        SWAP = 3 "swap",
+        /// Writes its second operand, if the first is what is there. It never fails otherwise.
+        COMPARE_SWAP = 4 "compare_swap",
+    }
+}
+
+impl Atomic {
+    /// How many operands it has besides the address.
+    pub const fn operand_count(self) -> usize {
+        match self {
+            Self::LOAD => 0,
+            Self::COMPARE_SWAP => 2,
+            _ => 1,
+        }
+    }
+}
+
 /// One packed instruction. [`Function::op`] and [`Builder::push`](super::Builder::push) give the
 /// meaning of its fields.
 #[repr(C)]
@@ -159,9 +188,9 @@ pub struct Inst {
     pub opcode: Opcode,
     /// The type of the value that it defines, or `void`.
     pub ty: Type,
-    /// A condition, a calling convention or a region.
+    /// A condition, a calling convention, a region or an atomic operation.
     pub mode: u8,
-    /// 1 for a volatile access or a variadic call.
+    /// 1 for a volatile or atomic access, or a variadic call.
     pub flag: u8,
     /// The first operand.
     pub a: u32,
@@ -230,6 +259,9 @@ pub enum Op<'a> {
     Copy { to: Value, from: Value, size: u32 },
     /// Clears bytes.
     Zero { to: Value, size: u32 },
+    /// One indivisible, sequentially consistent access to an aligned integer. Only a backend with
+    /// [`Capabilities::ATOMICS`](crate::Capabilities::ATOMICS) is given one.
+    Atomic { operation: Atomic, address: Value, operands: &'a [Value] },
     /// Calls a function. One [`Op::Result`] follows at once for each result, used or not.
     Call(Call<'a>),
     /// The result with this index of the call before it.
@@ -294,6 +326,9 @@ impl Inst {
             },
             Opcode::COPY => Op::Copy { to: Value(a), from: Value(b), size: c },
             Opcode::ZERO => Op::Zero { to: Value(a), size: c },
+            Opcode::ATOMIC => {
+                Op::Atomic { operation: Atomic(mode), address: list()[0], operands: &list()[1..] }
+            }
             Opcode::CALL => call(Callee::Symbol(SymbolId(a))),
             Opcode::CALL_INDIRECT => call(Callee::Address(Value(a))),
             Opcode::RESULT => Op::Result(a),
@@ -350,6 +385,10 @@ impl Inst {
             },
             Op::Copy { to, from, size } => plain(Opcode::COPY, to.0, from.0, size),
             Op::Zero { to, size } => plain(Opcode::ZERO, to.0, 0, size),
+            Op::Atomic { operation, address, operands } => {
+                let inst = with_list(Opcode::ATOMIC, 0, Some(address), operands);
+                Inst { mode: operation.0, flag: 1, ..inst }
+            }
             Op::Call(Call { callee, convention, variadic, arguments }) => {
                 let inst = match callee {
                     Callee::Symbol(symbol) => with_list(Opcode::CALL, symbol.0, None, arguments),
@@ -431,6 +470,10 @@ impl Op<'_> {
             Op::FailIf { condition, arguments, .. } | Op::CallIf { condition, arguments, .. } => {
                 visit(condition);
                 arguments.iter().copied().for_each(visit);
+            }
+            Op::Atomic { address, operands, .. } => {
+                visit(address);
+                operands.iter().copied().for_each(visit);
             }
             Op::Return(results) => results.iter().copied().for_each(visit),
         }

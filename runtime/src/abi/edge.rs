@@ -12,6 +12,8 @@ pub const DEPARTURE: u32 = 40;
 pub const ROOT_CHAIN: u32 = 48;
 /// How many visits the thread has listed. While there are none, a new one may be light.
 pub const LISTED: u32 = 56;
+/// Zero until `flan_adopt_thread` has been called, which C's first call of a Fn on a thread does.
+pub const ADOPTED: u32 = 80;
 
 /// Added to a light visit's address, to make the word that stands for the chain meanwhile.
 pub const LIGHT: u32 = 1;

@@ -16,10 +16,15 @@ pub use spec::{Align, Spec, Style};
 /// The bytes of its stack, 8-aligned, that a caller lends to a `flan_*_push` function.
 pub const RECORD_SIZE: u32 = 40;
 
-/// The sink that is standard output. Any other but [`STDERR`] is the address of a `(Vec u8)`.
+/// The sink that is standard output. Any that is not a stream is the address of a `(Vec u8)`.
 pub const STDOUT: u64 = 1;
 /// The sink that is standard error.
 pub const STDERR: u64 = 2;
+/// Added to either stream for every write of a `print` but the last, so that it comes out whole.
+pub const UNFINISHED: u64 = 4;
+
+/// With the IR's name for an atomic operation after it, a C symbol that is lowered to that operation.
+pub const ATOMIC_PREFIX: &str = "flan_atomic.";
 
 /// Set in a Vec's `allocator` when its storage is an arena's.
 pub const ARENA_BIT: u64 = 1 << 63;

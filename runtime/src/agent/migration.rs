@@ -10,6 +10,7 @@ use super::waiting::{Carried, Reentry, name_of_local};
 use super::{Agent, Change, DefaultValue, GlobalLayout, Migration, Problem, threads};
 use crate::guard::{self, Guard};
 use crate::migrate::{self, FieldDefault, Obstacle, Request, Role, Root};
+use crate::native::threading::variables;
 
 impl Agent {
     /// Whether the migration would succeed if nothing were running on this thread.
@@ -106,16 +107,31 @@ fn migrate_data<'a>(
     runs_code: bool,
 ) -> Result<(migrate::Migration, Globals<'a>), Problem> {
     if threads::any_inside() {
-        return Err(refusal("a thread that C started is inside Flan code".into()));
+        return Err(refusal("another thread is inside Flan code".into()));
     }
-    let (mut roots, mut globals) = (Vec::new(), Vec::new());
+    let (mut roots, mut globals, mut copies) = (Vec::new(), Vec::new(), Vec::new());
+    let all_copies = variables::with_copies(<[_]>::to_vec);
     for GlobalLayout { key, name, old, new } in &migration.globals {
         if let Some(address) = registry().address(key) {
             roots.push(Root { name, address, old: *old, new: *new, role: Role::Global });
             globals.push((&**key, address));
+            for copy in all_copies.iter().filter(|copy| copy.global == address) {
+                let name = format!("{name} {ELSEWHERE}");
+                if new.is_some() {
+                    return Err(held_elsewhere(&format!("`{name}` has the old type")));
+                }
+                copies.push((name, copy.address, *old));
+            }
         }
     }
     roots.extend(carried);
+    roots.extend(copies.iter().map(|&(ref name, address, old)| Root {
+        name,
+        address,
+        old,
+        new: None,
+        role: Role::Fixed,
+    }));
 
     // A recursion has many frames of one function, so each local is named once.
     let (mut names, mut locals) = (FxHashMap::default(), Vec::new());
@@ -163,7 +179,21 @@ fn defaults(migration: &Migration) -> Option<Vec<FieldDefault>> {
     migration.defaults.iter().map(filled).collect()
 }
 
+/// Follows the name of a thread variable, for the copy of a thread that cannot be stopped.
+const ELSEWHERE: &str = "on another thread";
+
+fn held_elsewhere(obstacle: &str) -> Problem {
+    refusal(format!(
+        "{obstacle}, and only the main thread's variables can be migrated; end that thread, or \
+         delete the variable and define it again"
+    ))
+}
+
 fn obstructed(obstacles: &[Obstacle]) -> Problem {
+    if let Some(held) = obstacles.iter().map(Obstacle::to_string).find(|it| it.contains(ELSEWHERE))
+    {
+        return held_elsewhere(&held);
+    }
     let (list, which) = match obstacles {
         [only] => {
             (format!("{only}; "), if only.others == 0 { "that value" } else { "those values" })

@@ -1,5 +1,5 @@
-//! Knowing whether a thread that C started is inside Flan code. Its stack cannot be scanned, so
-//! while one is, nothing is unloaded or migrated.
+//! Knowing whether a thread other than the program's own is inside Flan code. Its stack cannot be
+//! scanned, so while one is, nothing is unloaded or migrated.
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::SeqCst;

@@ -114,6 +114,7 @@ impl<'a> Guard<'a> {
         let protection: &'static Protection<'static> = unsafe { mem::transmute(&protection) };
 
         let thread = thread::current();
+        thread.owns_globals.set(true);
         let outer_arena = thread.arena.replace(arena);
         let outer_gensyms = self.scratch.map(|(_, seed)| thread.gensyms.replace((seed, 0)));
         let outer_entry = thread.entry.each_ref().map(Cell::take);

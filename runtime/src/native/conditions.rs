@@ -10,6 +10,7 @@ use super::machine::Caller;
 use super::memory::{Slice, borrow};
 use super::print;
 use super::text::Text;
+use super::threading::errors::Catcher;
 use crate::abi::{Site, TypeView, type_id};
 
 /// A clause of a `handler-bind`.
@@ -55,7 +56,7 @@ pub fn restarts() -> impl Iterator<Item = Target> {
             beyond_protection = true;
             protection.inherits_restarts.then_some(())?;
         }
-        Some((record, beyond_protection))
+        Catcher::of(record).is_none().then_some((record, beyond_protection))
     });
     visible.flat_map(|(record, beyond_protection)| {
         let case = match record.kind {
@@ -92,6 +93,7 @@ unsafe fn signal(kind: u64, condition: *const u8, caller: Caller) {
         let mut last_seen = record;
         match record.kind {
             Kind::Protected(_) => return,
+            Kind::HandlerCase { .. } if Catcher::of(record).is_some() => return,
             // SAFETY: that record is further out, so it is still linked.
             Kind::Running { record } => last_seen = unsafe { &*record },
             Kind::Handlers { handlers, environment } => {
@@ -117,16 +119,20 @@ unsafe fn signal(kind: u64, condition: *const u8, caller: Caller) {
     }
 }
 
-unsafe fn error(
+pub(super) unsafe fn error(
     site: Site,
     inlined: *const u8,
     kind: u64,
-    condition: *const u8,
+    (condition, size): (*const u8, usize),
     describe: &dyn Fn(&mut Text) -> fmt::Result,
 ) -> ! {
     let caller = Caller::of_entry();
     // SAFETY: the condition is of this kind.
     unsafe { signal(kind, condition, caller) };
+    if let Some(catcher) = Catcher::innermost() {
+        // SAFETY: that is the condition's size, and the catcher's record is linked.
+        unsafe { catcher.catch(site, inlined, kind, borrow(condition, size), describe, caller) }
+    }
     Incident { reason: Reason::Error(describe), site, inlined, caller }.fail()
 }
 
@@ -147,7 +153,15 @@ fn builtin_error<const N: usize>(
     };
     let condition = fields.map(|(_, value)| value);
     // SAFETY: the prelude defines the struct with these fields.
-    unsafe { error(site, inlined, type_id(name), condition.as_ptr().cast(), &describe) }
+    unsafe {
+        error(
+            site,
+            inlined,
+            type_id(name),
+            (condition.as_ptr().cast(), size_of_val(&condition)),
+            &describe,
+        )
+    }
 }
 
 pub fn out_of_memory(site: Site, bytes: i64) -> ! {
@@ -180,7 +194,7 @@ entry! {
             print::quoted(text, condition, TypeView::from_raw(descriptor))
         };
         // SAFETY: the condition is of this kind.
-        unsafe { error(site, inlined, kind, condition, &describe) }
+        unsafe { error(site, inlined, kind, (condition, TypeView::from_raw(descriptor).size()), &describe) }
     }
 }
 
@@ -261,7 +275,7 @@ entry! {
             print::string_literal(text, &name)?;
             text.write_str("})")
         };
-        let condition = ptr::from_ref(&name).cast();
+        let condition = (ptr::from_ref(&name).cast(), size_of_val(&name));
         // SAFETY: a BadRestart is one string.
         unsafe { error(site, inlined, type_id("std/BadRestart"), condition, &describe) }
     }

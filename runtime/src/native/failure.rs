@@ -2,7 +2,7 @@
 
 use core::fmt::{self, Write};
 use core::ptr;
-use core::sync::atomic::AtomicI32;
+use core::sync::atomic::{AtomicI32, AtomicUsize, Ordering::SeqCst};
 
 use super::chain::{self, Exit};
 use super::conditions::Target;
@@ -80,12 +80,14 @@ impl Incident<'_> {
 
     #[cold]
     pub fn fail(self) -> ! {
+        output::drop_unfinished();
         if let Some(protection) = protection() {
             protection.supervisor.take(self, &protection.exit);
         }
         let status = match self.reason {
             Reason::Exit(status) => status,
             _ => {
+                take_turn_to_report();
                 self.report();
                 FAILED
             }
@@ -94,8 +96,9 @@ impl Incident<'_> {
             // Memory may be corrupt, so no more of the program runs.
             sys::_exit(status);
         }
+        let _ = REPORTING.compare_exchange(sys::pthread_self(), 0, SeqCst, SeqCst);
         chain::unwind_all(self.caller);
-        sys::exit(output::finish(status))
+        sys::exit(last_status(output::finish(status)))
     }
 
     /// Writes the report to standard error. For a fault it allocates nothing, and waits for no lock
@@ -119,6 +122,35 @@ impl Incident<'_> {
             let _ = write_frame(out, core::mem::take(&mut first), line);
         });
     }
+}
+
+/// The thread that is writing a report or ending the process, or 0.
+static REPORTING: AtomicUsize = AtomicUsize::new(0);
+/// The last thread that wrote a report, or 0.
+static LAST_FAILED: AtomicUsize = AtomicUsize::new(0);
+
+/// Waits until no other thread is reporting or ending the process, but for at most two seconds: that
+/// one may be waiting for this one.
+fn take_turn() {
+    let own = sys::pthread_self();
+    for _ in 0..2000 {
+        if !REPORTING.compare_exchange(0, own, SeqCst, SeqCst).is_err_and(|holder| holder != own) {
+            return;
+        }
+        sys::nanosleep(&sys::Time { seconds: 0, nanoseconds: 1_000_000 }, None);
+    }
+}
+
+fn take_turn_to_report() {
+    take_turn();
+    LAST_FAILED.store(sys::pthread_self(), SeqCst);
+}
+
+/// Comes just before C's `exit`, which two threads must not run at once. A failing thread's defers
+/// may be what let this one finish, so that failure decides the status.
+pub fn last_status(status: i32) -> i32 {
+    take_turn();
+    if [0, sys::pthread_self()].contains(&LAST_FAILED.load(SeqCst)) { status } else { FAILED }
 }
 
 /// Ends the process in a few seconds, in case this thread comes to wait on a lock that a fault has

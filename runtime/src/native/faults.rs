@@ -75,6 +75,14 @@ pub fn is_on_signal_stack() -> bool {
     stack.flags & sys::SS_ONSTACK != 0
 }
 
+/// Whether this thread's stack overflow should be reported, but has no stack to be reported on.
+pub fn needs_watch() -> bool {
+    let mut stack = SignalStack::default();
+    // SAFETY: it changes nothing.
+    unsafe { sys::sigaltstack(None, Some(&mut stack)) };
+    WHOLE_PROCESS.load(Ordering::Relaxed) && stack.flags & sys::SS_DISABLE != 0
+}
+
 /// A thread's readiness for faults: a stack for the handler, since its own may be full.
 pub struct Watch {
     stack: Option<Stack>,

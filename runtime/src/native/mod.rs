@@ -38,4 +38,5 @@ mod symbols;
 pub mod sys;
 pub mod text;
 pub mod thread;
+pub mod threading;
 pub mod vec;

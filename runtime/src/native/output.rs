@@ -2,7 +2,8 @@
 //!
 //! Most of the cost of a short write is the call of `fwrite`. So while one thread alone can print,
 //! and `stdout` is fully buffered anyway, text gathers here. It is handed to `stdout` before any C
-//! runs, since compiled code then calls [`flan_before_c`].
+//! runs, since compiled code then calls [`flan_before_c`]. Otherwise each thread keeps the parts of
+//! a `print` until the last, and writes them in one call.
 
 use core::cell::UnsafeCell;
 use core::fmt::{self, Write};
@@ -10,11 +11,15 @@ use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use core::{mem, ptr, slice};
 
 use super::failure::FAILED;
+use super::threading::belongings;
 use super::vec::{RawVec, copy_bytes};
 use super::{machine, process, sys, thread};
-use crate::abi::{STDERR, STDOUT, Site};
+use crate::abi::{STDERR, STDOUT, Site, UNFINISHED};
 
-/// `STDOUT`, `STDERR`, or the address of a `(Vec u8)`. Only compiled code makes one.
+const STDOUT_PART: u64 = STDOUT + UNFINISHED;
+const STDERR_PART: u64 = STDERR + UNFINISHED;
+
+/// A stream, perhaps `UNFINISHED`, or the address of a `(Vec u8)`. Only compiled code makes one.
 #[repr(transparent)]
 #[derive(Clone, Copy)]
 pub struct Sink(u64);
@@ -23,8 +28,10 @@ impl Sink {
     #[inline]
     pub fn write(self, bytes: &[u8]) {
         match self.0 {
-            STDOUT => write_stdout(bytes),
-            STDERR => Stderr::Stream.write(bytes),
+            STDOUT | STDOUT_PART => write_stdout(bytes, self.0 == STDOUT),
+            STDERR | STDERR_PART => {
+                write_whole(bytes, self.0 == STDERR, |text| Stderr::Stream.write(text))
+            }
             // SAFETY: any other sink is a Vec of bytes.
             vec => unsafe { (*(vec as *mut RawVec)).append(Site(0), bytes) },
         }
@@ -33,7 +40,7 @@ impl Sink {
     /// Whether a write may move these bytes, because they are in the Vec that it writes to.
     pub fn holds(self, bytes: &[u8]) -> bool {
         // SAFETY: as in `write`.
-        self.0 > STDERR
+        self.0 > STDERR_PART
             && unsafe { (*(self.0 as *const RawVec)).bytes() }
                 .as_ptr_range()
                 .contains(&bytes.as_ptr())
@@ -89,10 +96,48 @@ fn diversion() -> Option<&'static Diversion> {
 }
 
 #[inline]
-fn write_stdout(bytes: &[u8]) {
+fn write_stdout(bytes: &[u8], is_last: bool) {
     if !gather(bytes) {
-        write_past_limit(bytes);
+        write_ungathered(bytes, is_last);
     }
+}
+
+#[inline(never)]
+fn write_ungathered(bytes: &[u8], is_last: bool) {
+    if MAY_GATHER.load(Relaxed) && has_one_writer() {
+        write_past_limit(bytes);
+    } else {
+        write_whole(bytes, is_last, write_past_limit);
+    }
+}
+
+/// Keeps a part of a `print`, or with the last one gives them all to `write`.
+#[inline(never)]
+fn write_whole(bytes: &[u8], is_last: bool, write: fn(&[u8])) {
+    machine::probe_stack();
+    // It is taken out meanwhile, since a signal handler may print too.
+    let mut text = belongings::if_any(|own| mem::take(&mut own.unfinished)).unwrap_or_default();
+    if is_last && text.is_empty() {
+        write(bytes);
+    } else if text.try_reserve(bytes.len()).is_err() {
+        write(&mem::take(&mut text));
+        write(bytes);
+    } else {
+        text.extend_from_slice(bytes);
+        if is_last {
+            write(&text);
+            text.clear();
+            text.shrink_to(CAPACITY);
+        }
+    }
+    if text.capacity() > 0 {
+        belongings::with(|own| own.unfinished = text);
+    }
+}
+
+/// Forgets the first parts of a `print` that has failed.
+pub fn drop_unfinished() {
+    belongings::if_any(|own| own.unfinished.clear());
 }
 
 #[inline(always)]

@@ -44,6 +44,7 @@ pub unsafe extern "C" fn flan_run_main(
         *status = start();
     }
     faults::watch_process();
+    super::thread::current().owns_globals.set(true);
     output::start();
     let mut status = 0;
     // SAFETY: these are `main`'s arguments, and `run` takes the two that it is given.
@@ -55,7 +56,7 @@ pub unsafe extern "C" fn flan_run_main(
         let words = [start as usize, &raw mut status as usize];
         Caller::default().call(run as *const () as usize, words, &Cell::new(0));
     }
-    output::finish(status)
+    failure::last_status(output::finish(status))
 }
 
 entry! {

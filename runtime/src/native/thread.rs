@@ -14,6 +14,7 @@ use super::cursors::Cursors;
 use super::failure::Protection;
 use super::heap::Cache;
 use super::sys;
+use super::threading::belongings::Belongings;
 use crate::abi::edge;
 
 /// It starts as all zeros.
@@ -26,12 +27,18 @@ pub struct Thread {
     /// How far the thread may fill [`output`](super::output)'s buffer. While this is not 0, compiled
     /// code calls `flan_before_c` before it calls C.
     pub output_limit: Cell<usize>,
-    callee: Cell<usize>,
+    pub(super) callee: Cell<usize>,
     /// In a live program, the frame that called C last.
     pub departure: Cell<usize>,
     /// What `chain` stands for while it is a light visit's word.
     pub root_chain: Cell<*const Record>,
     pub visits: visits::List,
+    /// Whether `flan_adopt_thread` has nothing left to do. It is 0 or 1.
+    pub is_adopted: Cell<usize>,
+    /// Whether its thread variables are the globals themselves: it runs `main`, or macros.
+    pub owns_globals: Cell<bool>,
+    /// What it frees when it ends, or null. Read it with `threading::belongings::with`.
+    pub(super) belongings: Cell<*mut Belongings>,
     /// The bounds of the stack that it began on, once they have been asked for.
     stack: Cell<(usize, usize)>,
     /// The innermost protected call, which is also on the chain.
@@ -53,6 +60,7 @@ const _: () = {
     assert!(offset_of!(Thread, root_chain) == edge::ROOT_CHAIN as usize);
     assert!(offset_of!(Thread, visits.len) == edge::LISTED as usize);
     assert!(offset_of!(Thread, callee) == edge::CALLEE as usize);
+    assert!(offset_of!(Thread, is_adopted) == edge::ADOPTED as usize);
     assert!(offset_of!(Thread, departure) == edge::DEPARTURE as usize);
 };
 

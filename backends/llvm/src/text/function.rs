@@ -4,7 +4,7 @@
 //! comparison feeds its branch directly, and constants and addresses are written in place.
 
 use flan_plugin_api::ir::{
-    Block, BlockId, EdgeId, Function, Inlining, Op, Opcode, Region, Type, Value,
+    Atomic, Block, BlockId, EdgeId, Function, Inlining, Op, Opcode, Region, Type, Value,
 };
 
 use super::ModuleWriter;
@@ -195,6 +195,9 @@ impl<'w, 'a> FunctionWriter<'w, 'a> {
                 Typed(Type::I8, Operand::Constant(Type::I8, 0)),
                 size,
             ),
+            Op::Atomic { operation, address, operands } => {
+                self.atomic(value, operation, address, operands)
+            }
             Op::Call(call) => self.call(value, call),
             Op::FailIf { condition, callee, arguments } => {
                 self.rare_call(value, condition, callee, arguments, false)
@@ -210,6 +213,29 @@ impl<'w, 'a> FunctionWriter<'w, 'a> {
             Op::Return(results) => self.return_results(value, results),
             Op::Unreachable => self.module.out.push_str("  unreachable\n"),
         }
+    }
+
+    fn atomic(&mut self, value: Value, operation: Atomic, address: Value, operands: &[Value]) {
+        let ty = self.function.ty(*operands.first().unwrap_or(&value));
+        let (result, address, align) = (Operand::Value(value), self.typed(address), ty.bytes());
+        let operands: Vec<_> = operands.iter().map(|&operand| self.typed(operand)).collect();
+        let (name, order) = (type_name(ty), format!("seq_cst, align {align}"));
+        let text = match (operation, &operands[..]) {
+            (_, []) => format!("{result} = load atomic {name}, {address} {order}"),
+            (Atomic::STORE, [new]) => format!("store atomic {new}, {address} {order}"),
+            (Atomic::ADD, [amount]) => {
+                format!("{result} = atomicrmw add {address}, {amount} {order}")
+            }
+            (_, [new]) => format!("{result} = atomicrmw xchg {address}, {new} {order}"),
+            (_, [expected, new, ..]) => {
+                let pair = Operand::Step('a', value);
+                format!(
+                    "{pair} = cmpxchg {address}, {expected}, {new} seq_cst {order}\n  \
+                     {result} = extractvalue {{{name}, i1}} {pair}, 0"
+                )
+            }
+        };
+        self.module.out.extend(["  ", &text, "\n"]);
     }
 
     fn address(&mut self, access: Value, base: Value, offset: i32) -> Operand<'a> {

@@ -1,6 +1,6 @@
 //! Address modes, loads and stores, and the copying and clearing of blocks.
 
-use flan_plugin_api::ir::{Opcode, SlotId, SymbolId, Type};
+use flan_plugin_api::ir::{Atomic, Opcode, SlotId, SymbolId, Type, Value};
 
 use crate::assembler::{Place, Target};
 use crate::encoding::{self as x86, Alu, Shift};
@@ -99,6 +99,40 @@ impl Generator<'_> {
                 self.code.op(alu.on_place().exactly(ty), value, place);
             }
             (_, Operand::Memory(_)) => unreachable!("an update's operand is not folded"),
+        }
+    }
+
+    pub(super) fn atomic(
+        &mut self,
+        operation: Atomic,
+        ty: Type,
+        address: AddressId,
+        value: Value,
+        expected: Value,
+    ) {
+        let (old, place);
+        if operation == Atomic::COMPARE_SWAP {
+            // The expected value may be an address's part or the new value too, so it is copied.
+            self.claim(RAX.set());
+            self.copy_to(RAX, expected);
+            (old, place) = (RAX, self.address(address));
+            let value = self.read(value);
+            self.code.plain(x86::LOCK);
+            self.code.op(x86::CMPXCHG.exactly(ty), value, place);
+        } else {
+            place = self.address(address);
+            old = self.temporary(Registers::GENERAL);
+            self.copy_to(old, value);
+            if operation == Atomic::ADD {
+                self.code.plain(x86::LOCK);
+                self.code.op(x86::XADD.exactly(ty), old, place);
+            } else {
+                // With memory it needs no prefix to be locked.
+                self.code.op(x86::XCHG.exactly(ty), old, place);
+            }
+        }
+        if operation != Atomic::STORE {
+            self.define_in(old);
         }
     }
 

@@ -61,6 +61,9 @@ impl Generator<'_> {
             }
             Operation::Store(address, value) => self.store(ty, address, value),
             Operation::Update(alu, address, operand) => self.update(alu, ty, address, operand),
+            Operation::Atomic { operation, address, value, expected } => {
+                self.atomic(operation, ty, address, value, expected);
+            }
             Operation::Copy { to, from, size } => self.copy(to, from, size),
             Operation::Zero { to, size } => self.zero(to, size),
 

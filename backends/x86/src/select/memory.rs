@@ -1,11 +1,12 @@
 //! Selects address modes and stores, and folds loads into their users.
 
-use flan_plugin_api::ir::{Opcode, Type, Value};
+use flan_plugin_api::ir::{Atomic, Opcode, Type, Value};
 
 use super::Selector;
 use super::arithmetic::alu_of;
 use super::node::{Address, AddressId, Operand, Operation};
 use crate::encoding::Alu;
+use crate::registers::RAX;
 
 /// How many nested `element`s one address absorbs. The bound keeps long chains linear.
 const FOLD_DEPTH: usize = 4;
@@ -98,6 +99,28 @@ impl Selector<'_> {
                 self.push(self.ty(value), Operation::Update(alu, address, operand));
             }
             None => self.store_at(address, value),
+        }
+    }
+
+    pub(super) fn atomic(
+        &mut self,
+        operation: Atomic,
+        ty: Type,
+        pointer: Value,
+        operands: &[Value],
+    ) {
+        let address = self.address(pointer, 0);
+        // Every atomic write is locked, so a plain load is sequentially consistent.
+        let (Some(&expected), Some(&value)) = (operands.first(), operands.last()) else {
+            return self.push(ty, Operation::Load(address));
+        };
+        self.read(value);
+        if expected != value {
+            self.read(expected);
+        }
+        self.push(self.ty(value), Operation::Atomic { operation, address, value, expected });
+        if operation == Atomic::COMPARE_SWAP {
+            self.clobber(RAX.set());
         }
     }
 

@@ -135,6 +135,9 @@ impl Selector<'_> {
                 let to = self.address(to, 0);
                 self.push(ty, Operation::Zero { to, size });
             }
+            Op::Atomic { operation, address, operands } => {
+                self.atomic(operation, ty, address, operands);
+            }
             Op::Call(_) if self.asks_for_thread_pointer(self.current) => {}
             Op::Result(0) if self.asks_for_thread_pointer(Value(self.current.0 - 1)) => {
                 self.push(ty, Operation::ThreadPointer);
@@ -230,6 +233,7 @@ impl Selector<'_> {
         let is_harmless = |inst: &Inst| {
             let reads = match inst.opcode {
                 Opcode::CONSTANT => false,
+                Opcode::ATOMIC => return false,
                 Opcode::FAIL_IF => {
                     self.function.operands[inst.b as usize..][..inst.c as usize].contains(&value)
                 }

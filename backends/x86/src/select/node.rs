@@ -1,7 +1,7 @@
 //! What selection makes: about one node for each machine instruction, with values where the
 //! registers will be.
 
-use flan_plugin_api::ir::{EdgeId, Opcode, SymbolId, Type, Value};
+use flan_plugin_api::ir::{Atomic, EdgeId, Opcode, SymbolId, Type, Value};
 
 use crate::encoding::{Alu, Flags, FloatAlu, Predicate, Shift};
 use crate::registers::Register;
@@ -115,6 +115,13 @@ pub enum Operation {
     Store(AddressId, Operand),
     /// Reads, changes and writes memory.
     Update(Alu, AddressId, Operand),
+    /// An atomic write. `expected` is for `compare_swap`.
+    Atomic {
+        operation: Atomic,
+        address: AddressId,
+        value: Value,
+        expected: Value,
+    },
     Copy {
         to: AddressId,
         from: AddressId,

@@ -111,7 +111,7 @@ impl<'a> Checker<'a> {
         )
     }
 
-    fn call_node(
+    pub(super) fn call_node(
         &mut self,
         instance: Instance,
         arguments: &'a [Node<'a>],

@@ -109,7 +109,10 @@ impl<'a> Checker<'a> {
             _ => Type::I64,
         };
         let node = self.infer(value, Want::Like(literal))?;
-        self.storable(node.ty, value.span)?;
+        // `std:thread` hands closures to the runtime.
+        if !self.is_shipped() {
+            self.storable(node.ty, value.span)?;
+        }
         if node.ty.size() != to.size() && !node.ty.is_absent() {
             let message =
                 format!("{} has {} bytes, but {to} has {}", node.ty, node.ty.size(), to.size());

@@ -136,7 +136,8 @@ impl<'a> Checker<'a> {
             return self.node(ExprKind::Bits(constant.bits(0, ty)), ty, span);
         }
         self.note_use(definition.id.into(), span);
-        self.node(ExprKind::Global(definition.id), ty, span)
+        let global = self.node(ExprKind::Global(definition.id), ty, span)?;
+        if definition.per_thread { self.own_copy(global, span) } else { Ok(global) }
     }
 
     fn builtin_value(

@@ -234,6 +234,8 @@ impl<'a> Checker<'a> {
     ) -> Checked<Node<'a>> {
         let (kind, ty) = match intrinsic {
             Intrinsic::Hash => return self.hash(form),
+            Intrinsic::Atomic => return self.atomic(form),
+            Intrinsic::HasThreads => (ExprKind::Bits(self.may_have_threads().into()), Type::BOOL),
             Intrinsic::Site => (ExprKind::Site, Type::U64),
             Intrinsic::IsLive => (ExprKind::IsLive, Type::BOOL),
             Intrinsic::Element => {

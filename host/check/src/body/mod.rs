@@ -21,6 +21,7 @@ mod patterns;
 pub(crate) mod placeholder;
 mod quote;
 mod scope;
+mod threads;
 
 use flan_syntax::{Bump, Form, Kind, Position, Span};
 
@@ -197,6 +198,11 @@ impl<'a> Checker<'a> {
         self.complete(ty, parts[0].span)?;
         let reason = Reason(self.site(parts[0].span), "its type is declared here");
         match (parts, self.definition.kind) {
+            ([_, value], _) if self.definition.per_thread => Err(self.error(
+                value.span,
+                "a `defthreadvar` takes no value",
+                "it starts as zero on every thread; `set` it where the thread begins",
+            )),
             ([_, value], _) => Ok(self.expr(value, Want::Exactly(ty, reason))),
             ([_], DefKind::Variable) => self.node(ExprKind::Zero, ty, form.span),
             (_, DefKind::Variable) => Err(self.malformed(form, "(defvar name Type value)")),

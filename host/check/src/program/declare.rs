@@ -236,6 +236,8 @@ impl Program {
         let id = self.number(entry.module, name, false);
         let mut definition = Definition::new(id, entry.module, name, kind, entry.origin.clone());
         definition.private = private;
+        definition.per_thread =
+            items[0].is_symbol("defthreadvar") || items[0].is_symbol("defthreadvar-");
         definition.position = entry.position(name_form.span);
         if kind.is_type() {
             definition.nominal = Some(Box::leak(Box::new(Nominal {

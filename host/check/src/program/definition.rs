@@ -46,7 +46,7 @@ impl DefKind {
         let kind = match public.unwrap_or(head.text()) {
             "defn" => Self::Function,
             "defmacro" => Self::Macro,
-            "defvar" => Self::Variable,
+            "defvar" | "defthreadvar" => Self::Variable,
             "defconst" => Self::Constant,
             "defstruct" => Self::Struct,
             "defunion" => Self::Union,
@@ -163,6 +163,8 @@ pub struct Definition {
     pub name: Name,
     pub kind: DefKind,
     pub private: bool,
+    /// Whether it is a variable of which each thread has its own.
+    pub per_thread: bool,
     /// Where its name is, or the macro call that generated it.
     pub position: Position,
     pub(crate) origin: Origin,
@@ -192,6 +194,7 @@ impl Definition {
             name,
             kind,
             private: false,
+            per_thread: false,
             position: origin.extent.position,
             origin,
             nominal: None,
@@ -225,7 +228,13 @@ impl Definition {
             &*Box::leak(Box::new(Nominal { qualified, parameters, definition: id, ..*old }))
         });
         let blank = Self::new(id, self.module, self.name, self.kind, self.origin.clone());
-        Self { private: self.private, position: self.position, nominal, ..blank }
+        Self {
+            private: self.private,
+            per_thread: self.per_thread,
+            position: self.position,
+            nominal,
+            ..blank
+        }
     }
 
     pub(super) fn relocated(&self, source: Arc<Source>, extent: Extent) -> Self {

@@ -127,7 +127,9 @@ impl Program {
     /// Whether code that was checked against `old` is right for `new` as it is.
     fn keeps_interface(&self, old: Option<&Definition>, new: Option<&Definition>) -> bool {
         let (Some(old), Some(new)) = (old, new) else { return false };
-        if (old.kind, old.private, old.key()) != (new.kind, new.private, new.key()) {
+        if (old.kind, old.private, old.per_thread, old.key())
+            != (new.kind, new.private, new.per_thread, new.key())
+        {
             return false;
         }
         if let DefKind::Import(_) | DefKind::Expression = new.kind {

@@ -7,8 +7,8 @@ mod needless;
 use flan_check::{DefKind, ModuleId, Type};
 use flan_plugin_api::ir::{self, Condition, Op, Opcode, SymbolId, SymbolKind, Value};
 use flan_runtime::abi::edge::{
-    BEFORE_C, CALLEE, CHAIN, DEPARTURE, LIGHT, LISTED, ROOT_CHAIN, VISIT_CODE, VISIT_OUTER,
-    VISIT_SIZE,
+    ADOPTED, BEFORE_C, CALLEE, CHAIN, DEPARTURE, LIGHT, LISTED, ROOT_CHAIN, VISIT_CODE,
+    VISIT_OUTER, VISIT_SIZE,
 };
 use flan_syntax::Name;
 
@@ -76,6 +76,7 @@ impl Lowerer<'_, '_> {
         self.store_volatile(thread.plus(CALLEE), null);
         let visit = self.stack(VISIT_SIZE, 8);
         if self.is_live() {
+            self.adopt_thread(thread);
             // The agent must know of every fiber, so no visit is light.
             let code = self.symbol_address(entry);
             self.call_unless_equal(callee, own, "flan_visit", &[visit.base, code]);
@@ -89,9 +90,18 @@ impl Lowerer<'_, '_> {
         value
     }
 
+    /// A thread of C's has no stack on which to report an overflow, until it first calls a Fn.
+    fn adopt_thread(&mut self, thread: Address) {
+        let is_adopted = self.state_word(thread, ADOPTED);
+        let condition = self.compare_with(Condition::EQ, is_adopted, 0);
+        let callee = self.external("flan_adopt_thread");
+        self.effect(Op::CallIf { condition, callee, arguments: &[] });
+    }
+
     fn begin_visit(&mut self, thread: Address, visit: Address, entry: SymbolId) {
         let (listed, code) = (self.state_word(thread, LISTED), self.symbol_address(entry));
         let null = self.null();
+        self.adopt_thread(thread);
         self.call_unless_equal(listed, null, "flan_visit", &[visit.base, code]);
         self.when(Condition::EQ, listed, null, |lowerer| {
             let outer = lowerer.state_word(thread, CHAIN);

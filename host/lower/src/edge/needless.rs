@@ -17,6 +17,8 @@ use crate::{Content, Key, Lowering, Scratch, Target};
 /// A callback that calls more functions than this is taken to need its visit, which keeps the search
 /// short. The visit is then a small part of its time.
 const MOST_CALLEES: usize = 32;
+/// The bytes of slots that each of them may have.
+const SMALL_FRAME: u64 = 1024;
 
 /// What has been noted in the whole program.
 #[derive(Default)]
@@ -92,15 +94,21 @@ impl Lowering<'_> {
     }
 
     /// Whether a function only computes: it reaches no check, and neither the runtime nor C. It may
-    /// fault, but that ends a plain build with no look at the chain.
+    /// fault, but that ends a plain build with no look at the chain. It must not be likely to overflow
+    /// the stack, since a visit is what readies a thread of C's to report that.
     fn ignores_chain(&self, function: SymbolId) -> bool {
         let (mut found, mut next) = (vec![function], 0);
         while let Some(&symbol) = found.get(next) {
             let content = self.symbols.get(symbol).content.get();
             let Some(Content::Function { function, .. }) = content else { return false };
+            if function.slots.iter().map(|slot| u64::from(slot.size)).sum::<u64>() > SMALL_FRAME {
+                return false;
+            }
             for index in 0..function.insts.len() as u32 {
                 match function.op(Value(index)) {
                     Op::Call(call) => match call.callee {
+                        // Every recursion has a call of a function that has been searched.
+                        Callee::Symbol(callee) if found[..=next].contains(&callee) => return false,
                         Callee::Symbol(callee) if found.contains(&callee) => {}
                         Callee::Symbol(callee) if found.len() <= MOST_CALLEES => found.push(callee),
                         _ => return false,

@@ -226,15 +226,15 @@ impl Draft {
         }
     }
 
-    /// Adds a call, a `call_if` or a `fail_if`.
-    pub fn call(&mut self, node: Node) {
+    /// Adds what may read any memory: a call, a `call_if`, a `fail_if` or an atomic access.
+    pub fn call(&mut self, node: Node) -> Value {
         if node.shape().has(Shape::WRITES) {
             self.log(WriteKind::Call);
         }
         self.reads.push(self.next_value());
         let in_loop = self[self.current].in_loop as usize;
         self.loops[in_loop].has_calls |= node.shape().has(Shape::CALLS);
-        self.push(node);
+        self.push(node)
     }
 
     #[inline]

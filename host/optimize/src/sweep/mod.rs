@@ -205,6 +205,11 @@ impl Sweep<'_> {
                     draft.fill(opcode, frame.node(a), from, c);
                     continue;
                 }
+                Opcode::ATOMIC => {
+                    let mut node = self.with_list(frame, inst);
+                    node.ty = ty;
+                    self.draft.call(node)
+                }
                 Opcode::CALL | Opcode::CALL_INDIRECT => return Stop::Call(index),
                 Opcode::RESULT => draft.push(Node::new(opcode, ty, Value(a), NO_VALUE, 0)),
                 Opcode::BY_VALUE => draft.push(Node::new(opcode, ty, frame.node(a), NO_VALUE, c)),

@@ -63,4 +63,4 @@ macro_rules! cases {
     )*};
 }
 
-cases!(arithmetic branches checks inlining loops memory);
+cases!(arithmetic atomics branches checks inlining loops memory);

@@ -144,6 +144,7 @@ impl Machine<'_> {
                         self.bytes(get(to), 0, size).copy_from_slice(&bytes);
                     }
                     Op::Zero { to, size } => self.bytes(get(to), 0, size).fill(0),
+                    Op::Atomic { .. } => unreachable!("no random program has one"),
                     Op::Call(call) => {
                         let symbol = match call.callee {
                             Callee::Symbol(symbol) => symbol,

@@ -6,8 +6,8 @@ use super::Literal;
 use super::lexer::{Lexer, Parsed, Token, is_word_character};
 use super::parse::Parser;
 use crate::ir::{
-    BlockId, Builder, Call, Callee, Condition, Convention, EdgeId, Function, Op, Opcode, Region,
-    SlotId, SymbolId, Type, Value,
+    Atomic, BlockId, Builder, Call, Callee, Condition, Convention, EdgeId, Function, Op, Opcode,
+    Region, SlotId, SymbolId, Type, Value,
 };
 
 /// The name of a value that is being defined, and its type if that is written.
@@ -222,6 +222,7 @@ impl<'p, 'a> BodyParser<'p, 'a> {
         let region = if is_access { self.lexer().accept_with(Region::from_name) } else { None };
         match (opcode, definitions.as_slice()) {
             (Opcode::CALL | Opcode::CALL_INDIRECT, _) => self.call(opcode, &definitions)?,
+            (Opcode::ATOMIC, [] | [_]) => self.atomic(definitions.first().copied())?,
             (_, []) => self.effect(opcode, token)?,
             (_, &[definition]) => self.value(opcode, token, definition)?,
             _ => return self.fail(token, "cannot define several values"),
@@ -245,6 +246,21 @@ impl<'p, 'a> BodyParser<'p, 'a> {
             .iter()
             .zip(0..)
             .try_for_each(|(&it, index)| self.define(it, None, Op::Result(index)))
+    }
+
+    fn atomic(&mut self, definition: Option<Definition<'a>>) -> Parsed {
+        let operation = self.lexer().expect_with("an atomic operation", Atomic::from_name)?;
+        let (address, mut operands) = (self.operand()?, Vec::new());
+        while self.lexer().accept(",") {
+            operands.push(self.operand()?);
+        }
+        let implied = operands.first().map(|&operand| self.builder.ty(operand));
+        let op = Op::Atomic { operation, address, operands: &operands };
+        match definition {
+            Some(definition) => self.define(definition, implied, op)?,
+            None => self.builder.effect(op),
+        }
+        Ok(())
     }
 
     fn value(&mut self, opcode: Opcode, token: Token<'a>, definition: Definition<'a>) -> Parsed {

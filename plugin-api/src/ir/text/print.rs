@@ -207,6 +207,10 @@ impl Printer<'_> {
             Op::Zero { to: address, size } | Op::ByValue { address, size } => {
                 write!(f, " {address}, {size}")
             }
+            Op::Atomic { operation, address, operands } => {
+                write!(f, " {operation} {address}")?;
+                operands.iter().try_for_each(|operand| write!(f, ", {operand}"))
+            }
             Op::Call(call) => {
                 let c = word(call.convention == Convention::C, "c ");
                 write!(f, " {c}{}", word(call.variadic, "variadic "))?;

@@ -3,7 +3,7 @@
 
 use super::{Checked, ensure};
 use crate::ir::{
-    Block, Condition, Convention, Function, Inst, MAX_RESULTS, Op, Opcode, Type, Value,
+    Atomic, Block, Condition, Convention, Function, Inst, MAX_RESULTS, Op, Opcode, Type, Value,
 };
 
 pub(super) fn check(function: &Function) -> Checked {
@@ -66,6 +66,7 @@ fn check_inst(function: &Function, block: &Block, value: Value) -> Checked {
         Opcode::COMPARE => Condition(mode).name().is_some(),
         Opcode::CALL | Opcode::CALL_INDIRECT => list_exists && Convention(mode).name().is_some(),
         Opcode::FAIL_IF | Opcode::CALL_IF => list_exists && c > 0,
+        Opcode::ATOMIC => list_exists && c > 0 && Atomic(mode).name().is_some(),
         Opcode::RETURN => list_exists,
         Opcode::JUMP => edges_exist(1),
         Opcode::BRANCH => edges_exist(2),

@@ -3,7 +3,9 @@
 use super::flow::Dominators;
 use super::shape::check_results;
 use super::{Checked, ensure};
-use crate::ir::{Call, Callee, Condition, Convention, EdgeId, Function, Op, Opcode, Type, Value};
+use crate::ir::{
+    Atomic, Call, Callee, Condition, Convention, EdgeId, Function, Op, Opcode, Type, Value,
+};
 use crate::sysv::INTEGER_REGISTERS;
 
 pub(super) fn check(function: &Function, dominators: &Dominators) -> Checked {
@@ -101,6 +103,16 @@ impl Checker<'_> {
             Op::Load { address, .. } => {
                 self.expect(address, Type::PTR)?;
                 ty != Type::VOID
+            }
+            Op::Atomic { operation, address, operands } => {
+                let count = operation.operand_count();
+                ensure!(operands.len() == count, "`{operation}` takes an address and {count} more");
+                self.expect(address, Type::PTR)?;
+                let is_store = operation == Atomic::STORE;
+                let accessed = if is_store { self.operand(operands[0])? } else { ty };
+                ensure!(accessed.is_integer(), "an atomic access is of an integer, not {accessed}");
+                operands.iter().try_for_each(|&operand| self.expect(operand, accessed))?;
+                is_store == (ty == Type::VOID)
             }
             Op::Result(index) => {
                 let before = value.0.checked_sub(1).map(|before| self.function.op(Value(before)));

@@ -1,0 +1,67 @@
+//! Sleeping until a word changes.
+
+use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::SeqCst;
+use core::{hint, ptr};
+
+use crate::abi::Site;
+use crate::native::machine::Caller;
+use crate::native::process::POLL_MILLISECONDS;
+use crate::native::{failure, sys};
+
+const SYS_SCHED_YIELD: i64 = 24;
+const SYS_FUTEX: i64 = 202;
+const WAIT_PRIVATE: usize = 128;
+const WAKE_PRIVATE: usize = 129;
+
+/// Sleeps if `word` is `expected`. It may return early for no reason.
+pub fn wait(word: &AtomicU32, expected: u32, limit: Option<&sys::Time>) {
+    let (limit, errno) = (limit.map_or(ptr::null(), ptr::from_ref), sys::errno());
+    // SAFETY: the kernel only reads the word and the limit.
+    unsafe { sys::syscall(SYS_FUTEX, word.as_ptr(), WAIT_PRIVATE, expected as usize, limit) };
+    sys::set_errno(errno);
+}
+
+/// As [`wait`], but an interrupt from `flan dev` can stop the program here.
+pub fn wait_or_stop(word: &AtomicU32, expected: u32, site: Site, caller: Caller) {
+    if failure::protection().is_none() {
+        return wait(word, expected, None);
+    }
+    failure::poll(site, caller);
+    let limit = sys::Time { seconds: 0, nanoseconds: POLL_MILLISECONDS * 1_000_000 };
+    wait(word, expected, Some(&limit));
+}
+
+/// Wakes up to `count` sleepers. The word may be gone by now, which at worst wakes someone early.
+#[unsafe(no_mangle)]
+pub extern "C" fn flan_thread_wake(word: *const AtomicU32, count: i32) {
+    // SAFETY: the kernel does not touch the word.
+    unsafe { sys::syscall(SYS_FUTEX, word, WAKE_PRIVATE, count as usize) };
+}
+
+/// Passes a moment that grows with `round`, for a wait that is likely to be shorter than a sleep. It
+/// gives false, at once, when it is time to sleep instead.
+#[unsafe(no_mangle)]
+pub extern "C" fn flan_thread_spin(round: i64) -> bool {
+    const PAUSING_ROUNDS: i64 = 7;
+    const YIELDING_ROUNDS: i64 = 8;
+    if round < PAUSING_ROUNDS {
+        (0..2 << round).for_each(|_| hint::spin_loop());
+    } else if round < PAUSING_ROUNDS + YIELDING_ROUNDS {
+        // SAFETY: it takes no arguments.
+        unsafe { sys::syscall(SYS_SCHED_YIELD) };
+    }
+    round < PAUSING_ROUNDS + YIELDING_ROUNDS
+}
+
+/// Spins while `word` is `expected`, and tells whether it changed in that time.
+pub fn changes_soon(word: &AtomicU32, expected: u32) -> bool {
+    (0..).take_while(|&round| flan_thread_spin(round)).any(|_| word.load(SeqCst) != expected)
+}
+
+entry! {
+    /// Sleeps if `word` is `expected`.
+    unsafe fn flan_thread_wait(site: Site, word: &AtomicU32, expected: u32) {
+        wait_or_stop(word, expected, site, Caller::of_entry());
+    }
+}

@@ -1,0 +1,131 @@
+//! What `std:thread` and `defthreadvar` need below Flan: starting threads, waiting, and the pool.
+//!
+//! Nothing here holds a value of the program's while its thread is outside Flan code, but for the
+//! copies of thread variables, which [`variables`] lists.
+
+mod atomic;
+pub mod belongings;
+pub mod errors;
+mod futex;
+mod pool;
+pub mod variables;
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::cell::Cell;
+use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::SeqCst;
+
+use super::lock::Lock;
+use super::machine::Caller;
+use super::{faults, output, sys, thread};
+use crate::abi::Site;
+
+unsafe extern "C" {
+    fn pthread_create(
+        thread: &mut usize,
+        attributes: usize,
+        run: extern "C" fn(usize) -> usize,
+        argument: usize,
+    ) -> i32;
+    fn pthread_detach(thread: usize) -> i32;
+}
+
+/// A Closure, with a Fn that calls it. `std:thread` defines the same struct.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Task {
+    call: usize,
+    closure: [usize; 2],
+}
+
+impl Task {
+    /// # Safety
+    /// The closure's locals are alive.
+    unsafe fn run(self, caller: Caller) {
+        // No C lies between, so the Fn need not guard against its jumps.
+        thread::current().callee.set(self.call);
+        // SAFETY: the Fn takes a closure's two words.
+        unsafe { caller.call(self.call, self.closure, &Cell::new(0)) };
+    }
+}
+
+/// Readies this thread to report a stack overflow.
+#[unsafe(no_mangle)]
+pub extern "C" fn flan_adopt_thread() {
+    let errno = sys::errno();
+    if thread::current().is_adopted.replace(1) == 0 && faults::needs_watch() {
+        let watch = faults::Watch::start();
+        belongings::with(|own| own.watch = Some(watch));
+    }
+    sys::set_errno(errno);
+}
+
+/// Starts a thread that frees itself when it ends. It gives 0 or an error number.
+fn start(run: extern "C" fn(usize) -> usize, argument: usize) -> i32 {
+    // Text that has gathered is only safe while there is one thread.
+    output::flan_before_c();
+    let mut thread = 0;
+    // SAFETY: the default attributes are null, and the thread is detached once.
+    unsafe {
+        match pthread_create(&mut thread, 0, run, argument) {
+            0 => pthread_detach(thread),
+            error => error,
+        }
+    }
+}
+
+/// The number of the last thread to be spawned, and those of the ones that have not ended, in order.
+/// So `join` can be given any number, any number of times.
+static SPAWNED: Lock<(i64, Vec<i64>)> = Lock::new((0, Vec::new()));
+/// Counts the threads that have ended.
+static ENDINGS: AtomicU32 = AtomicU32::new(0);
+
+fn note_end(number: i64) {
+    SPAWNED.with(|(_, running)| running.binary_search(&number).map(|at| running.remove(at)).ok());
+    ENDINGS.fetch_add(1, SeqCst);
+    futex::flan_thread_wake(&ENDINGS, i32::MAX);
+}
+
+/// Runs a task on a new thread. It gives the thread's number, or minus an error number.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flan_thread_spawn(task: Task) -> i64 {
+    extern "C" fn run(given: usize) -> usize {
+        // SAFETY: it is the box made below, which is now this thread's.
+        let (task, number) = *unsafe { Box::from_raw(given as *mut (Task, i64)) };
+        flan_adopt_thread();
+        // SAFETY: `spawn` waits until the closure has copied what it needs.
+        unsafe { task.run(Caller::default()) };
+        belongings::release();
+        note_end(number);
+        0
+    }
+    let number = SPAWNED.with(|(last, running)| {
+        *last += 1;
+        running.push(*last);
+        *last
+    });
+    let given = Box::into_raw(Box::new((task, number)));
+    let error = start(run, given as usize);
+    if error == 0 {
+        return number;
+    }
+    // SAFETY: no thread has taken it.
+    drop(unsafe { Box::from_raw(given) });
+    note_end(number);
+    -i64::from(error)
+}
+
+entry! {
+    /// `join`.
+    unsafe fn flan_thread_join(site: Site, number: i64) {
+        let caller = Caller::of_entry();
+        loop {
+            let endings = ENDINGS.load(SeqCst);
+            if SPAWNED.with(|(_, running)| running.binary_search(&number).is_err()) {
+                return;
+            }
+            futex::wait_or_stop(&ENDINGS, endings, site, caller);
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! The threads that help with `parallel-for`.
+//!
+//! A job is a task that takes turns from a counter until none is left. Its owner runs it, and so does
+//! any helper that is free, so a loop needs no helper to finish, and loops can nest. An idle helper
+//! has no frame of Flan code.
+
+use alloc::vec::Vec;
+use core::sync::atomic::Ordering::SeqCst;
+use core::sync::atomic::{AtomicI64, AtomicU32};
+
+use super::{Task, flan_adopt_thread, futex, start};
+use crate::abi::Site;
+use crate::native::chain::{self, Kind};
+use crate::native::lock::Lock;
+use crate::native::machine::Caller;
+
+unsafe extern "C" {
+    fn sched_getaffinity(process: i32, size: usize, processors: &mut [u64; 64]) -> i32;
+}
+
+/// It lives in its owner's frame.
+struct Job {
+    task: Task,
+    /// How many helpers are in it, plus [`OWNER_SLEEPS`].
+    helpers: AtomicU32,
+}
+
+const OWNER_SLEEPS: u32 = 1 << 31;
+
+/// The addresses of the jobs that may have turns left.
+static OPEN: Lock<Vec<usize>> = Lock::new(Vec::new());
+/// Counts the jobs that have been opened.
+static OPENINGS: AtomicU32 = AtomicU32::new(0);
+static SLEEPERS: AtomicU32 = AtomicU32::new(0);
+/// The helpers and one more, or 0 before they are started.
+static SIZE: AtomicI64 = AtomicI64::new(0);
+
+impl Job {
+    fn address(&self) -> usize {
+        core::ptr::from_ref(self) as usize
+    }
+
+    fn close(&self) {
+        OPEN.with(|open| open.retain(|&job| job != self.address()));
+    }
+
+    /// Closes the job, and waits with `sleep` until its helpers have left.
+    fn finish(&self, sleep: impl Fn(&AtomicU32, u32)) {
+        self.close();
+        while let count @ 1.. = self.helpers.load(SeqCst) & !OWNER_SLEEPS {
+            if !futex::changes_soon(&self.helpers, count)
+                || self.helpers.load(SeqCst) & OWNER_SLEEPS != 0
+            {
+                self.helpers.fetch_or(OWNER_SLEEPS, SeqCst);
+                sleep(&self.helpers, count | OWNER_SLEEPS);
+            }
+        }
+    }
+}
+
+extern "C" fn help(_: usize) -> usize {
+    flan_adopt_thread();
+    loop {
+        let openings = OPENINGS.load(SeqCst);
+        let joined = OPEN.with(|open| {
+            let job = *open.first()? as *const Job;
+            // SAFETY: a job lasts while it is open or has helpers.
+            unsafe { (*job).helpers.fetch_add(1, SeqCst) };
+            Some(job)
+        });
+        if let Some(job) = joined {
+            // SAFETY: as above. Once this helper is counted out, only the address is used.
+            unsafe {
+                (*job).task.run(Caller::default());
+                (*job).close();
+                let helpers = &raw const (*job).helpers;
+                if (*helpers).fetch_sub(1, SeqCst) == OWNER_SLEEPS + 1 {
+                    futex::flan_thread_wake(helpers, 1);
+                }
+            }
+        } else if !futex::changes_soon(&OPENINGS, openings) {
+            SLEEPERS.fetch_add(1, SeqCst);
+            futex::wait(&OPENINGS, openings, None);
+            SLEEPERS.fetch_sub(1, SeqCst);
+        }
+    }
+}
+
+/// How many threads may run a job. The first call starts the helpers.
+#[unsafe(no_mangle)]
+pub extern "C" fn flan_pool_size() -> i64 {
+    if SIZE.load(SeqCst) == 0 && SIZE.compare_exchange(0, 1, SeqCst, SeqCst).is_ok() {
+        let mut processors = [0; 64];
+        // SAFETY: that is the size of the set.
+        unsafe { sched_getaffinity(0, size_of_val(&processors), &mut processors) };
+        let count: u32 = processors.iter().map(|word| word.count_ones()).sum();
+        SIZE.fetch_add((1..count).filter(|_| start(help, 0) == 0).count() as i64, SeqCst);
+    }
+    SIZE.load(SeqCst)
+}
+
+entry! {
+    /// Runs a task here and on each helper that is free, until all have returned from it.
+    unsafe fn flan_pool_run(site: Site, task: Task) {
+        /// The helpers use the frames that are being left, so nothing may cut this wait short.
+        extern "C" fn unwinding(job: &Job) {
+            job.finish(|word, expected| futex::wait(word, expected, None));
+        }
+        let (caller, job) = (Caller::of_entry(), Job { task, helpers: AtomicU32::new(0) });
+        let action = unwinding as *const () as usize;
+        chain::with(Kind::Defer { action, environment: job.address() }, || {
+            OPEN.with(|open| open.push(job.address()));
+            OPENINGS.fetch_add(1, SeqCst);
+            if SLEEPERS.load(SeqCst) > 0 {
+                futex::flan_thread_wake(&OPENINGS, i32::MAX);
+            }
+            // SAFETY: the closure's maker is waiting for this call.
+            unsafe { task.run(caller) };
+            job.finish(|word, expected| futex::wait_or_stop(word, expected, site, caller));
+        });
+    }
+}
