@@ -188,13 +188,19 @@ impl Converter<'_, '_> {
         target: Target,
     ) -> Result<usize, Cause> {
         let [old_size, new_size] = target.sizes();
+        let tract = &self.survey.tracts[first.tract];
+        let room = tract.stride - (address - tract.start) % tract.stride;
+        // It views a block that has ended, and a shorter one lies there now.
+        if (len - 1).saturating_mul(old_size) >= room {
+            return Ok(first.address);
+        }
         for index in if first.is_element { len - 1..len } else { 1..len } {
             match self.land(address.wrapping_add(index.wrapping_mul(old_size)), target) {
                 Landing::At(place) if place.address == first.address + index * new_size => {
                     self.keep(place, 1)
                 }
                 Landing::At(_) if old_size == 0 => break,
-                // It views a block that has been freed, and is now a shorter one.
+                // It ends in the gap after a shorter block.
                 Landing::Nowhere => break,
                 _ => return Err(Cause::Scattered),
             }

@@ -231,11 +231,11 @@ impl Log {
         self.end.set(chunk.memory.end);
     }
 
-    /// Ends every block. Like the untyped part of the arena, it keeps its newest chunk.
+    /// Ends every block. Like the untyped part of the arena, it keeps its newest chunk. The next
+    /// blocks lie clear of the last ones, so that a pointer to one of those is seen to dangle.
     pub fn reset(&self) {
         // A macro's arena may be given this region, and must not write what a migration is reading.
-        let is_unused =
-            self.newest.get().is_none_or(|newest| newest.memory.start == self.next.get());
+        let is_unused = self.newest.get().is_none_or(|newest| newest.entries().is_empty());
         if is_unused && self.rest().adopted.is_empty() {
             return;
         }
@@ -254,9 +254,17 @@ impl Log {
         }
         if let Some(span) = kept {
             let chunk = chunk_of(span);
+            let (memory, end) = (&chunk.memory, self.next.get());
+            let used = chunk.entries().first().map_or(end, |first| first.start)..end;
             chunk.entries().clear();
-            given::forget(chunk.memory.start..self.next.get().next_multiple_of(UNIT));
+            given::forget(used.start / UNIT * UNIT..end.next_multiple_of(UNIT));
             self.allocate_from(span);
+            // With room for as much on neither side, it goes on into a larger chunk.
+            let has_room_before = used.start - memory.start >= used.len();
+            if memory.end - end >= used.len() || !(has_room_before || memory.len() == LARGEST_CHUNK)
+            {
+                self.next.set(end);
+            }
         } else {
             self.newest.set(None);
             self.end.set(self.next.get());
