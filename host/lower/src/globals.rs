@@ -40,10 +40,12 @@ impl<'a> Lowerer<'_, 'a> {
             self.note_shared(ty);
         }
         if has_storage {
+            // A migration must tell a pointer to an empty global from one to the next.
+            let size = ty.size().max(self.is_live().into());
             let writable = !is_constant || value.is_none() || self.is_live();
             // C may count on the System V ABI, which aligns a global array of 16 bytes or more to 16.
             let align = if ty.size() >= 16 { ty.align().max(16) } else { ty.align() };
-            let blank = Data { symbol, size: ty.size(), align, writable, ..Data::default() };
+            let blank = Data { symbol, size, align, writable, ..Data::default() };
             let data = value.map_or(blank.clone(), |value| self.filled(blank, value));
             self.lowering.symbols.define(symbol, Content::Data(data));
         }

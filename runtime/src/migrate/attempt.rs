@@ -12,9 +12,10 @@ use super::obstacle::{self, Obstacle};
 use super::reach::{Fallback, Reached, Walk};
 use super::scope::Scope;
 use super::snapshot::Snapshot;
+use super::succession::Relabelling;
 use super::survey::{Fate, Source, Special, Survey};
 use super::types::Pair;
-use super::{Migration, Request, Role, Writes, keys, summary};
+use super::{Migration, Request, Role, Writes, casts, keys, summary};
 use crate::storage::{self, Found, Kind, Run};
 
 pub enum Setback {
@@ -53,6 +54,9 @@ impl<'a> Attempt<'a> {
                     !link.is_succession && matches!(storage::find(root.address), Found::Block(_));
                 match root.role {
                     Role::Fixed => Fate::Stays,
+                    Role::Discarded => Fate::Ends,
+                    Role::Constant { .. } if link.keeps_bytes => Fate::Stays,
+                    Role::Constant { destination, .. } => Fate::MovesTo(destination),
                     Role::Local { .. } if is_unrelated || ended.contains(&index) => Fate::Ends,
                     Role::Local { destination: Some(destination) } => Fate::MovesTo(destination),
                     _ if link.keeps_bytes && !is_relabelled => Fate::Stays,
@@ -98,9 +102,12 @@ impl<'a> Attempt<'a> {
         let tables = keys::rehash_all(&survey, &self.scope, &mut outcome);
         outcome.patches.iter().for_each(|patch| patch.address.write(patch.old));
 
+        let stranded = casts::stranded(&self.scope.casts, &survey, &mut self.links);
+        let has_pools = !stranded.pools.is_empty();
+        outcome.issues.extend(stranded.pools);
         if !outcome.issues.is_empty() {
             let issues = std::mem::take(&mut outcome.issues);
-            match obstacle::judge(self.request, &self.reach().areas, issues) {
+            match obstacle::judge(self.request, &self.reach(has_pools).areas, issues) {
                 (_, fallbacks) if !fallbacks.is_empty() => {
                     return Err(Setback::Fallbacks(fallbacks));
                 }
@@ -114,7 +121,12 @@ impl<'a> Attempt<'a> {
                 survey.drop_copy(index);
             }
         }
-        let summary = self.summary(&outcome);
+        let mut summary = self.summary(&outcome);
+        summary.extend(stranded.foreign.iter().map(|ty| {
+            format!("{}: casts have led to storage that C allocated; if any is still in use, it keeps the old layout", ty.name)
+        }));
+        summary.sort();
+        summary.dedup();
         let (forwards, kept) = Forwards::after(self.request, &survey, &mut self.links);
         let is_at_risk = |index: usize| {
             self.scope.has(self.roots[index].types)
@@ -131,8 +143,9 @@ impl<'a> Attempt<'a> {
             });
         }
         let changes =
-            self.links.succession.changes.iter().map(|&types| self.links.of(types)).collect();
-        let writes = Writes { patches: outcome.patches, tables, forwards };
+            Vec::from_iter(self.links.succession.changes.iter().map(|&types| self.links.of(types)));
+        let relabelling = Relabelling::new(&changes);
+        let writes = Writes { patches: outcome.patches, tables, forwards, relabelling };
         Ok(Migration {
             survey,
             writes,
@@ -146,7 +159,7 @@ impl<'a> Attempt<'a> {
     }
 
     fn survey(&mut self) -> Result<Survey, usize> {
-        let mut specials = if self.scope.retypes { self.reach().retyped } else { Vec::new() };
+        let mut specials = if self.scope.retypes { self.reach(false).retyped } else { Vec::new() };
         specials.sort_by_key(|special| special.start);
         specials.dedup_by_key(|special| special.start);
         for (index, root) in
@@ -159,16 +172,24 @@ impl<'a> Attempt<'a> {
             let (link, fate) = (self.roots[index].clone(), self.fates[index]);
             specials.push(Special { start: root.address, link, source, root: Some(index), fate });
         }
-        Survey::new(&self.runs, specials)
+        let mut survey = Survey::new(&self.runs, specials)?;
+        for tract in &survey.tracts {
+            if tract.root.is_some_and(|root| self.request.roots[root].role == Role::Discarded) {
+                survey.targets[tract.targets.start] = 0;
+            }
+        }
+        Ok(survey)
     }
 
-    /// All that is in scope, and that the program or C can reach.
-    fn reach(&mut self) -> Reached {
-        let follows = |types| self.scope.has(types);
+    /// What the program or C can reach: `everything`, or else what is in scope.
+    fn reach(&mut self, everything: bool) -> Reached {
+        let follows = |types| everything || self.scope.has(types);
         let mut walk = Walk::new(self.request, &mut self.links, &self.roots, &follows);
         for (index, link) in self.roots.iter().enumerate() {
-            match self.fates[index] {
-                Fate::Ends => walk.skip_root(index),
+            match (self.fates[index], self.request.roots[index].role) {
+                (Fate::Ends, _) | (_, Role::Constant { is_replaced: true, .. }) => {
+                    walk.skip_root(index)
+                }
                 _ => walk.add_root(index, link.clone()),
             }
         }
@@ -189,8 +210,6 @@ impl<'a> Attempt<'a> {
                 ));
             }
         }
-        lines.sort();
-        lines.dedup();
         lines
     }
 }

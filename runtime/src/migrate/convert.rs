@@ -223,7 +223,7 @@ impl<'a, 'l> Converter<'a, 'l> {
         let (from, to) = unsafe { (Address::new(from), Address::new(to)) };
         let (old_size, new_size) = (types.old.size(), types.new.size());
         self.count(plan, indices.len());
-        if !plan.copies.is_empty() || !plan.steps.is_empty() {
+        if !plan.only_counts() {
             for index in indices {
                 self.convert(plan, from.at(index * old_size), to.at(index * new_size));
             }
@@ -244,6 +244,7 @@ impl<'a, 'l> Converter<'a, 'l> {
 
     #[inline(always)]
     fn convert(&mut self, plan: &Plan, old: Address, new: Address) {
+        plan.defaults.iter().for_each(|(to, bytes)| new.at(*to).write_bytes(bytes));
         plan.copies.iter().for_each(|it| old.at(it.from).copy_to(new.at(it.to), it.len));
         for step in &plan.steps {
             let (from, to) = (old.at(step.from), new.at(step.to));
@@ -268,7 +269,6 @@ impl<'a, 'l> Converter<'a, 'l> {
     fn step(&mut self, step: &Step, from: Address, to: Address) {
         let types = step.types;
         match step.action {
-            Action::Default(ref bytes) => to.write_bytes(bytes),
             Action::Number(old, new) => {
                 if new.write(old.read(from), to).is_none() {
                     self.issue(from, types, Cause::Number);

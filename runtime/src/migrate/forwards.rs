@@ -9,10 +9,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
 
+use super::Request;
 use super::address::Address;
 use super::link::{Link, Links};
 use super::survey::{Source, Survey};
-use super::{Request, Role};
 use crate::native::machine;
 use crate::native::memory::Allocator;
 use crate::native::sys::PAGE;
@@ -83,10 +83,8 @@ impl Forwards {
         let (mut all, mut kept) = (Vec::from_iter(lasting.filter_map(&mut followed)), Vec::new());
 
         for tract in survey.tracts.iter().filter(|tract| tract.moves() && tract.end > tract.start) {
-            let (ty, is_global) = (
-                tract.link.types.old,
-                tract.root.is_some_and(|it| request.roots[it].role == Role::Global),
-            );
+            let (ty, is_global) =
+                (tract.link.types.old, tract.root.is_some_and(|it| request.roots[it].is_lasting()));
             let is_held = |memory| match tract.source {
                 Source::Typed(_) => request.may_be_held(memory, ty),
                 Source::Outside => is_global,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::members::{Member, Turnover};
 use super::number::Numeric;
 use super::succession::Succession;
 use super::types::Pair;
@@ -71,12 +72,13 @@ pub enum Target {
 
 /// The fields of a struct or a variant.
 pub struct Record {
-    pub old: &'static [Field],
-    pub new: &'static [Field],
+    /// Both have its own fields in order, and then those of nested structs that move in or out.
+    pub old: Vec<Member>,
+    pub new: Vec<Member>,
     /// One for each old field.
     pub fates: Vec<Fate>,
     /// The new fields that take no old value, each with its default.
-    pub fresh: Vec<(&'static Field, Option<Arc<[u8]>>)>,
+    pub fresh: Vec<(Member, Option<Arc<[u8]>>)>,
 }
 
 pub enum Fate {
@@ -220,9 +222,26 @@ impl<'a> Links<'a> {
         new: &'static [Field],
         is_one_type: bool,
     ) -> Record {
-        let places = self.succession.match_fields(old, new, is_one_type);
+        let mut places = self.succession.match_fields(old, new, is_one_type);
+        let (own, mut old, mut new) = (new.len(), Member::all(old), Member::all(new));
+        let moves = if is_one_type { self.moves(&old, &new, &places) } else { Vec::new() };
+        for (from, to) in moves {
+            let [from, to] = [(&mut old, from), (&mut new, to)].map(|(all, member)| {
+                if member.is_nested() {
+                    all.push(member);
+                    all.len() - 1
+                } else {
+                    member.route[0]
+                }
+            });
+            // A name counts for more than a place.
+            places.iter_mut().for_each(|place| *place = place.filter(|&place| place != to));
+            places.resize(old.len(), None);
+            places[from] = Some(to);
+        }
+
         let mut is_filled = vec![false; new.len()];
-        let fate = |(field, place): (&Field, Option<usize>)| {
+        let fate = |(field, place): (&Member, Option<usize>)| {
             let Some(place) = place else {
                 return if is_one_type { Fate::Deleted } else { Fate::Homeless };
             };
@@ -238,25 +257,93 @@ impl<'a> Links<'a> {
             Fate::Kept { place, link, can_reset }
         };
         let fates = old.iter().zip(places).map(fate).collect();
-        let fresh = new.iter().zip(is_filled).filter(|&(_, is_filled)| !is_filled);
-        let fresh = fresh.map(|(field, _)| (field, self.defaults.get(&field.identity()).cloned()));
-        Record { old, new, fates, fresh: fresh.collect() }
+        let nested =
+            Vec::from_iter((own..new.len()).filter(|&at| is_filled[at]).map(|at| &new[at]));
+        let mut fresh = Vec::new();
+        for member in (0..own).filter(|&at| !is_filled[at]).map(|at| new[at].clone()) {
+            self.add_fresh(member, None, &nested, &mut fresh);
+        }
+        Record { old, new, fates, fresh }
+    }
+
+    /// The fields that go into a nested struct or come out of one, given the `places` of the others.
+    fn moves(
+        &mut self,
+        old: &[Member],
+        new: &[Member],
+        places: &[Option<usize>],
+    ) -> Vec<(Member, Member)> {
+        let (mut turnover, mut is_taken) = (Turnover::default(), vec![false; new.len()]);
+        for (old, place) in old.iter().zip(places) {
+            let is_struct = matches!(old.ty().shape(), Shape::Struct { .. });
+            match place.filter(|&place| is_struct || new[place].name == old.name) {
+                Some(place) => {
+                    is_taken[place] = true;
+                    let link = self.of(Pair { old: old.ty(), new: new[place].ty() });
+                    turnover.look_into(old, &new[place], &link);
+                }
+                None => turnover.lose(old.clone()),
+            }
+        }
+        new.iter().zip(is_taken).filter(|it| !it.1).for_each(|it| turnover.gain(it.0.clone()));
+        turnover.moves(self.succession)
+    }
+
+    /// Lists a new field with its default, or else those of its fields that are not `filled`. Its
+    /// `share` of the default of the struct around it comes before a default of its own.
+    fn add_fresh(
+        &self,
+        member: Member,
+        share: Option<&[u8]>,
+        filled: &[&Member],
+        fresh: &mut Vec<(Member, Option<Arc<[u8]>>)>,
+    ) {
+        let default =
+            share.map(Arc::from).or_else(|| self.defaults.get(&member.identity()).cloned());
+        match filled.iter().find(|inner| member.holds(inner)) {
+            None => fresh.push((member, default)),
+            Some(inner) if inner.holds(&member) => {}
+            Some(_) => {
+                for child in member.children() {
+                    let (start, size) = (child.field.start(), child.ty().size());
+                    let share = default
+                        .as_ref()
+                        .map(|it| &it[start.min(it.len())..it.len().min(start + size)]);
+                    self.add_fresh(child, share, filled, fresh);
+                }
+            }
+        }
     }
 }
 
 impl Record {
     /// Each field that is carried over, as it was and as it will be.
-    pub fn kept(&self) -> impl Iterator<Item = (&'static Field, &'static Field, &Arc<Link>)> {
-        let new = self.new;
-        self.old.iter().zip(&self.fates).filter_map(move |(old, fate)| match fate {
-            Fate::Kept { place, link, .. } => Some((old, &new[*place], link)),
+    pub fn kept(&self) -> impl Iterator<Item = (&Member, &Member, &Arc<Link>)> {
+        self.old.iter().zip(&self.fates).filter_map(|(old, fate)| match fate {
+            Fate::Kept { place, link, .. } => Some((old, &self.new[*place], link)),
             Fate::Reset(_) | Fate::Deleted | Fate::Homeless => None,
         })
     }
 
+    /// The new fields that no old one corresponds to.
+    pub fn added(&self) -> impl Iterator<Item = &Member> {
+        let is_reset = |member: &Member| {
+            let mut fates = self.fates.iter();
+            fates.any(|fate| matches!(fate, Fate::Reset(at) if self.new[*at].route == member.route))
+        };
+        self.fresh.iter().map(|(member, _)| member).filter(move |member| !is_reset(member))
+    }
+
+    /// The index of the innermost old member that a route goes through.
+    fn member_on(&self, route: &[usize]) -> Option<usize> {
+        let mut nested = self.old.iter().enumerate().rev().take_while(|(_, it)| it.is_nested());
+        let found = nested.find(|(_, member)| route.starts_with(&member.route));
+        found.map(|(index, _)| index).or(route.first().copied())
+    }
+
     fn keeps_old_fields(&self) -> bool {
         let stays =
-            self.kept().filter(|(old, new, link)| old.offset == new.offset && link.keeps_bytes);
+            self.kept().filter(|(old, new, link)| old.start() == new.start() && link.keeps_bytes);
         stays.count() == self.old.len()
     }
 
@@ -301,25 +388,29 @@ impl Link {
 
     /// Follows a route that [`Type::locate`] gave, and rewrites it for the new type. Gives the
     /// offset in the new value and the link there, unless that part is gone.
-    pub fn carry(&self, mut route: &mut [usize]) -> Option<(usize, &Link)> {
-        let (mut offset, mut link) = (0, self);
-        while let Some(mut index) = route.split_off_first_mut() {
+    pub fn carry(&self, route: &mut Vec<usize>) -> Option<(usize, &Link)> {
+        let (mut offset, mut link, mut done) = (0, self, 0);
+        while let Some(&index) = route.get(done) {
             let record = match &link.parts {
-                Parts::Elements { kept, link: element, .. } if *index < *kept => {
-                    (offset, link) = (offset + *index * element.types.new.size(), element);
+                Parts::Elements { kept, link: element, .. } if index < *kept => {
+                    (offset, link) = (offset + index * element.types.new.size(), element);
+                    done += 1;
                     continue;
                 }
                 Parts::Fields(record) => record,
                 Parts::Variants(_, cases) => {
-                    let (place, record) = cases[*index].new.as_ref()?;
-                    *index = *place;
-                    index = route.split_off_first_mut()?;
+                    let (place, record) = cases[index].new.as_ref()?;
+                    route[done] = *place;
+                    done += 1;
                     record
                 }
                 _ => return None,
             };
-            let Fate::Kept { place, link: field, .. } = &record.fates[*index] else { return None };
-            (*index, offset, link) = (*place, offset + record.new[*place].start(), field);
+            let index = record.member_on(&route[done..])?;
+            let Fate::Kept { place, link: field, .. } = &record.fates[index] else { return None };
+            let (old, new) = (&record.old[index], &record.new[*place]);
+            route.splice(done..done + old.route.len(), new.route.iter().copied());
+            (offset, link, done) = (offset + new.start(), field, done + new.route.len());
         }
         Some((offset, link))
     }

@@ -4,7 +4,7 @@
 //!
 //! | step | module | does |
 //! |---|---|---|
-//! | match | `succession`, `link` | says what each type, field and variant becomes |
+//! | match | `succession`, `link`, `members` | says what each type, field and variant becomes |
 //! | bound | `scope` | picks the types whose values must be looked at |
 //! | survey | `survey` | lists their blocks, and allocates for those that move |
 //! | convert | `plan`, `convert`, `references`, `keys` | fills the new blocks, and lists what to write in those that stay |
@@ -12,15 +12,18 @@
 //! | apply | here | writes those words, so that the program sees only new values |
 //!
 //! The old blocks are untouched until [`Migration::commit`] frees them, and `snapshot` covers what
-//! they share with the new. `forwards` serves the old addresses that C still has.
+//! they share with the new. `forwards` serves the old addresses that C still has, and `casts`
+//! knows of values that typed storage does not.
 
 mod address;
 mod attempt;
+mod casts;
 mod convert;
 mod dangling;
 mod forwards;
 mod keys;
 mod link;
+mod members;
 mod number;
 mod obstacle;
 mod plan;
@@ -47,8 +50,8 @@ pub use self::number::convert_number;
 pub use self::obstacle::Obstacle;
 use self::reach::Fallback;
 use self::snapshot::Snapshot;
-use self::succession::Succession;
 pub use self::succession::current;
+use self::succession::{Relabelling, Succession};
 use self::survey::{Fate, Survey};
 use self::types::Pair;
 use crate::abi::Shape;
@@ -76,6 +79,11 @@ pub enum Role {
     /// initialised afresh. It moves to the zeroed `destination`, if it has one, whatever its type.
     /// C's copies of its address are forwarded only if its memory is lent.
     Local { destination: Option<usize> },
+    /// If its bytes move, it goes to the zeroed `destination`. If it `is_replaced` afterwards, only its
+    /// place matters, and no value that it holds is in the way.
+    Constant { destination: usize, is_replaced: bool },
+    /// A lent block that counts as freed already. The migration must be undone.
+    Discarded,
     /// It must neither move nor change, as a local of a frame that cannot be entered again.
     Fixed,
 }
@@ -83,6 +91,11 @@ pub enum Role {
 impl Root<'_> {
     fn is_fixed(&self) -> bool {
         self.role == Role::Fixed
+    }
+
+    /// Whether its memory, unless that is lent, is never used for anything else.
+    fn is_lasting(&self) -> bool {
+        matches!(self.role, Role::Global | Role::Constant { .. })
     }
 
     fn is_local(&self) -> bool {
@@ -122,7 +135,15 @@ pub struct Request<'a> {
 impl Request<'_> {
     /// Whether C may have an address in this memory, which holds values of type `ty`.
     fn may_be_held(&self, memory: Range<usize>, ty: Type) -> bool {
-        given::any_in(memory) || (!self.shown_to_c.is_empty() && self.shown_to_c.contains(&ty.name))
+        given::any_in(memory) || (!self.shown_to_c.is_empty() && self.is_shown(ty))
+    }
+
+    /// Whether C can read the address of such a value, or of a struct or enum inside it.
+    fn is_shown(&self, ty: Type) -> bool {
+        let is_compound =
+            |ty: &Type| ty.label().is_some() || matches!(ty.shape(), Shape::Array { .. });
+        self.shown_to_c.contains(&ty.name)
+            || ty.members().into_iter().filter(is_compound).any(|member| self.is_shown(member))
     }
 
     /// Whether a pointer into a block that has no value of the type `name` may yet be alive.
@@ -195,6 +216,7 @@ struct Writes {
     patches: Vec<Patch>,
     tables: Vec<keys::Table>,
     forwards: Forwards,
+    relabelling: Relabelling,
 }
 
 /// A migration that is in force, and that can still be undone.
@@ -235,11 +257,7 @@ impl Migration {
         }
         self.writes.tables.iter_mut().for_each(keys::Table::swap);
         self.writes.forwards.swap();
-        for (kind, link) in self.kinds.iter().filter(|(_, link)| link.keeps_bytes) {
-            if link.types.old != link.types.new {
-                kind.relabel(if forwards { link.types.new } else { link.types.old });
-            }
-        }
+        self.writes.relabelling.swap();
     }
 
     /// Frees the old storage, but for what C was given.
@@ -265,11 +283,7 @@ impl Migration {
         }
         // SAFETY: all their blocks have been copied, and the code that allocated them is replaced.
         unsafe { Kind::retire(&Vec::from_iter(retired), &self.kept) };
-        let in_place = self.changes.iter().filter(|link| link.keeps_bytes).map(|link| link.types);
-        succession::remember(
-            self.changes.iter().map(|link| link.types.new),
-            &Vec::from_iter(in_place),
-        );
+        casts::forget(self.changes.iter().filter(|link| !link.keeps_bytes).map(|it| it.types.old));
         self.snapshot.into_iter().for_each(Snapshot::release);
     }
 

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::address::Address;
 use super::link::{Fate, Link, Parts};
+use super::members::Member;
 use super::number::Numeric;
 use super::reach::{Area, Fallback, Origin, fallback_within};
 use super::types::Pair;
@@ -59,12 +60,17 @@ pub enum Cause {
     NoPlace,
     RepeatedKey,
     Deleted,
+    Ended,
     Empty,
     OtherType,
     Scattered,
     Shared,
     Foreign,
+    /// A `(Ptr ())` leads to C's storage, which is used as this type.
+    ForeignAs(Type),
     Cast,
+    /// An element of a pool is used as this type.
+    Pool(Type),
     Union,
     Function(usize),
     Fixed,
@@ -107,8 +113,12 @@ impl Issue {
                 "would become equal to another key, so an entry would be lost".into()
             }
             Cause::Deleted => "points to a field or element that would be deleted".into(),
+            Cause::Ended => {
+                "points into a local that takes another type, and so starts afresh".into()
+            }
             Cause::Empty => {
-                "points to a field of no size, which cannot be told from its neighbours".into()
+                "points to a field or element of no size, which cannot be told from its neighbours"
+                    .into()
             }
             Cause::OtherType => {
                 format!("would be a {new_name}, but what it points to would have another type")
@@ -122,6 +132,15 @@ impl Issue {
             }
             Cause::Cast => {
                 format!("is a {old_name} into storage that was allocated as another type")
+            }
+            Cause::ForeignAs(ty) => {
+                format!(
+                    "is cast to a (Ptr {}) into storage that C allocated, which cannot be moved",
+                    ty.name
+                )
+            }
+            Cause::Pool(ty) => {
+                format!("is cast to {}, in a pool of another type that is not all zeros", ty.name)
             }
             Cause::Union => {
                 format!("is the union {old_name}, which may point into storage that would move")
@@ -164,9 +183,8 @@ fn descend(area: &Area, address: Address, goal: Type, is_shown: bool) -> (usize,
             link = element;
         } else {
             let Some(record) = link.record_at(start) else { break };
-            let covers =
-                |field: &crate::abi::Field| offset.wrapping_sub(field.start()) < field.ty().size();
-            let Some(index) = record.old.iter().position(covers) else { break };
+            let covers = |field: &Member| offset.wrapping_sub(field.start()) < field.ty().size();
+            let Some(index) = record.old.iter().rposition(covers) else { break };
             let field = &record.old[index];
             if is_shown {
                 let _ = write!(descent.text, ".{}", field.name);
@@ -200,7 +218,13 @@ fn path(
                 let name = request.roots[root].name;
                 let quoted = name.strip_prefix('`').and_then(|rest| rest.split_once('`'));
                 place = quoted.map(|(_, place)| place);
-                break steps.push(format!("{}{text}", quoted.map_or(name, |(name, _)| name)));
+                break steps.push(match quoted {
+                    Some((name, _)) => format!("{name}{text}"),
+                    None if name.contains('`') && !(text.is_empty() && steps.is_empty()) => {
+                        format!("({name}){text}")
+                    }
+                    None => format!("{name}{text}"),
+                });
             }
             Origin::Given => {
                 break steps.push(format!(

@@ -20,7 +20,9 @@ use crate::storage::Type;
 
 #[derive(Default)]
 pub struct Plan {
-    /// They go first, and a step may then overwrite an address that they copied.
+    /// Each with its offset. They go first, since a field that moves into a nested struct overwrites one.
+    pub defaults: Vec<(usize, Arc<[u8]>)>,
+    /// They go next, and a step may then overwrite an address that they copied.
     pub copies: Vec<Bytes>,
     pub steps: Vec<Step>,
     /// The indices of the counts that each value adds one to.
@@ -42,7 +44,6 @@ pub struct Step {
 }
 
 pub enum Action {
-    Default(Arc<[u8]>),
     Number(Numeric, Numeric),
     Reference(Reference),
     Function,
@@ -72,7 +73,11 @@ pub struct Planner<'a> {
 
 impl Plan {
     pub fn is_empty(&self) -> bool {
-        self.copies.is_empty() && self.steps.is_empty() && self.counts.is_empty()
+        self.only_counts() && self.counts.is_empty()
+    }
+
+    pub fn only_counts(&self) -> bool {
+        self.defaults.is_empty() && self.copies.is_empty() && self.steps.is_empty()
     }
 
     /// Adds a copy, or extends the one before.
@@ -189,11 +194,7 @@ impl<'a> Planner<'a> {
             plan.steps.push(Step { from: from + old.start(), to, types, action });
         }
         for (new, default) in &record.fresh {
-            if let Some(bytes) = default {
-                let (types, action) =
-                    (Pair { old: new.ty(), new: new.ty() }, Action::Default(bytes.clone()));
-                plan.steps.push(Step { from, to: to + new.start(), types, action });
-            }
+            plan.defaults.extend(default.clone().map(|bytes| (to + new.start(), bytes)));
         }
     }
 }

@@ -4,14 +4,13 @@
 //! first value there of the pointer's own type. Failing that, it may be the end of such a value.
 //! Failing that too it is dangling, unless the program casts to that type.
 
-use super::Role;
 use super::address::Address;
 use super::convert::{Converter, Mode, Patch};
-use super::dangling;
 use super::link::{Form, Reference, Target};
 use super::obstacle::Cause;
 use super::survey::{Fate, Source};
 use super::types::Pair;
+use super::{casts, dangling};
 use crate::abi::Shape;
 use crate::native::vec::RawVec;
 use crate::storage::{self, Found, Type, given};
@@ -93,6 +92,14 @@ impl Converter<'_, '_> {
         let target = reference.target;
         let first = self.land(address, target);
         match first {
+            // Elements of no size all have one address.
+            Landing::At(place)
+                if matches!(target.sizes(), [0, new] if new > 0)
+                    && reference.form == Form::Pointer
+                    && self.survey.tracts[place.tract].count > 1 =>
+            {
+                Err(Cause::Empty)
+            }
             Landing::At(place) if matches!(target, Target::Unknown) => {
                 Ok(self.untyped(place, address))
             }
@@ -108,7 +115,7 @@ impl Converter<'_, '_> {
         self.keep(place, 1);
         let tract = &self.survey.tracts[place.tract];
         let is_kept = tract.run().is_some()
-            || tract.root.is_some_and(|it| self.request.roots[it].role == Role::Global);
+            || tract.root.is_some_and(|it| self.request.roots[it].is_lasting());
         let is_in_doubt = is_kept
             && given::is_ambiguous(address)
             && match self.land(address, Target::Innermost) {
@@ -156,6 +163,7 @@ impl Converter<'_, '_> {
         }
         match first {
             _ if len == 0 => Ok(address),
+            Landing::Deleted if self.ends(address) => Err(Cause::Ended),
             Landing::Deleted => Err(Cause::Deleted),
             _ => self.stray(address, len, reference, first),
         }
@@ -281,10 +289,14 @@ impl Converter<'_, '_> {
         landing: Landing,
     ) -> Result<usize, Cause> {
         let (name, pair) = match &reference.target {
+            Target::Unknown if matches!(landing, Landing::Nowhere) => return self.as_cast(address),
             Target::Unknown | Target::Innermost => return Ok(address),
             Target::Bytes => ("u8", None),
             Target::Values(pair) => (&*pair.old.name, Some(*pair)),
         };
+        if self.ends(address) {
+            return Ok(address);
+        }
         let is_in_doubt = matches!(landing, Landing::Other)
             || reference.retypes
             || pair.is_some_and(|it| self.scope.has(it));
@@ -314,6 +326,22 @@ impl Converter<'_, '_> {
             && self.met_foreign.insert((start, len, pair))
         {
             self.foreign.push((start, len, pair));
+        }
+        Ok(address)
+    }
+
+    /// Whether an address is in a root that is not carried over.
+    fn ends(&self, address: usize) -> bool {
+        self.survey.tract_at(address).is_some_and(|it| self.survey.tracts[it].fate == Fate::Ends)
+    }
+
+    /// Takes a `(Ptr ())` into C's storage for a pointer to each type that it has been cast to or from.
+    fn as_cast(&mut self, address: usize) -> Result<usize, Cause> {
+        for cast in casts::at(&self.scope.casts, address) {
+            let target = Target::Values(cast.types);
+            let typed = Reference { form: Form::Pointer, target, retypes: false };
+            let found = self.stray(address, 1, &typed, Landing::Nowhere);
+            found.map_err(|_| Cause::ForeignAs(cast.types.old))?;
         }
         Ok(address)
     }

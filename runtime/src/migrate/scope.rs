@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::casts::{self, Cast};
 use super::link::{Form, Link, Links, Parts, Reference, Target};
 use super::types::Pair;
 use super::{Request, summary};
@@ -16,6 +17,8 @@ pub struct Scope {
     pairs: FxHashSet<Pair>,
     /// Whether some reference gives what it leads to another type.
     pub retypes: bool,
+    /// In the order of their addresses.
+    pub casts: Vec<Cast>,
 }
 
 /// The types of the values that may move.
@@ -68,7 +71,9 @@ impl Scope {
     ) -> Self {
         let (mut all, mut holders) =
             (Vec::<Arc<Link>>::new(), FxHashMap::<_, Vec<Pair>>::default());
-        let mut waiting = Vec::from_iter(blocks.into_iter().map(|pair| (pair, None)));
+        let casts = casts::all(links.succession);
+        let blocks = blocks.into_iter().chain(casts.iter().map(|cast| cast.types));
+        let mut waiting = Vec::from_iter(blocks.map(|pair| (pair, None)));
         let (mut moving, mut retypes) = (Moving::default(), false);
         displaced.iter().for_each(|&ty| moving.add(ty));
         while let Some((pair, holder)) = waiting.pop() {
@@ -115,7 +120,7 @@ impl Scope {
                 waiting.extend(&holders[&pair]);
             }
         }
-        Self { pairs, retypes }
+        Self { pairs, retypes, casts }
     }
 
     pub fn has(&self, types: Pair) -> bool {

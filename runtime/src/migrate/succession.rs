@@ -1,14 +1,15 @@
 //! What each type becomes, and which member of the new one each field and variant is.
 
 use std::mem::discriminant;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::link::Link;
 use super::types::Pair;
 use crate::abi::{Field, Shape, Variant};
-use crate::storage::{Type, TypeId};
+use crate::storage::{Kind, Type, TypeId};
 
 /// What earlier changes made of types without moving a byte. A frame that has been running since
 /// still names its locals by the old ones.
@@ -21,11 +22,29 @@ pub fn current(id: TypeId) -> Type {
     later.last().expect("it starts with one")
 }
 
-/// Notes the types that are current after a change, and those that became them where they lay.
-pub fn remember(current: impl Iterator<Item = Type>, relabelled: &[Pair]) {
-    let mut known = RELABELLED.lock();
-    known.extend(relabelled.iter().map(|pair| (pair.old, pair.new)));
-    current.for_each(|ty| _ = known.remove(&ty));
+/// What a change that moves no byte of some types does to [`current`], and to their kinds.
+pub struct Relabelling {
+    types: FxHashMap<Type, Type>,
+    /// Those with no blocks too, since code that is still running may allocate one.
+    kinds: Vec<(Kind, Type)>,
+}
+
+impl Relabelling {
+    pub fn new(changes: &[Arc<Link>]) -> Self {
+        let in_place = changes.iter().filter(|link| link.keeps_bytes).map(|link| link.types);
+        let by_id = FxHashMap::from_iter(in_place.clone().map(|it| (it.old.id(), it.new)));
+        let mut types = RELABELLED.lock().clone();
+        types.extend(in_place.map(|pair| (pair.old, pair.new)));
+        changes.iter().for_each(|link| _ = types.remove(&link.types.new));
+        let kinds = Kind::all().filter_map(|kind| Some((kind, *by_id.get(&kind.type_id())?)));
+        Self { types, kinds: kinds.collect() }
+    }
+
+    /// Puts it in force. Doing it again undoes it.
+    pub fn swap(&mut self) {
+        std::mem::swap(&mut self.types, &mut RELABELLED.lock());
+        self.kinds.iter_mut().for_each(|(kind, ty)| kind.relabel(std::mem::replace(ty, kind.ty())));
+    }
 }
 
 #[derive(Default)]

@@ -48,20 +48,16 @@ pub fn edits(link: &Link) -> Vec<String> {
 }
 
 fn field_edits(record: &Record, owner: &str, edits: &mut Vec<String>) {
-    let is_reset = |name: &str| {
-        record
-            .fates
-            .iter()
-            .any(|fate| matches!(fate, Fate::Reset(at) if record.new[*at].name == name))
-    };
-    let added = record.fresh.iter().filter(|(field, _)| !is_reset(&field.name));
-    edits.extend(added.map(|(field, _)| format!("added {owner}{}", field.name)));
+    edits.extend(record.added().map(|field| format!("added {owner}{}", field.name)));
     let mut places = Vec::new();
     for (old, fate) in record.old.iter().zip(&record.fates) {
         let name = &old.name;
         match fate {
             Fate::Deleted | Fate::Homeless => edits.push(format!("removed {owner}{name}")),
             Fate::Reset(_) => edits.push(format!("reset {owner}{name} to its default")),
+            Fate::Kept { place, .. } if old.is_nested() || record.new[*place].is_nested() => {
+                edits.push(format!("moved {owner}{name} to {}", record.new[*place].name))
+            }
             Fate::Kept { place, link, .. } => {
                 places.push(*place);
                 let new = &record.new[*place];

@@ -150,7 +150,8 @@ impl Survey {
         let size = link.types.old.size();
         let (blocks, stride, count, grows) = match source {
             Source::Typed(run) => (run.blocks, run.stride, run.count, run.grows),
-            Source::Outside => (1, size, 1, false),
+            // A global of no size has a byte to itself.
+            Source::Outside => (1, size.max(1), 1, false),
             Source::Untyped { capacity, .. } => (1, capacity * size, capacity, true),
         };
         let (end, targets) =

@@ -92,7 +92,9 @@ fn pointer(block: Option<usize>) -> *mut u8 {
 /// Zeroed memory for a value, which the program's `free` leaves alone. A migration may move it, so
 /// the borrower makes it a root of each.
 pub fn lend(ty: Type) -> Option<usize> {
-    Request { is_lent: true, ..Request::new(Kind::of(ty).element(), 1) }.zeroed_single()
+    // Code that has outlasted a rename asks by the old type.
+    let kind = Kind::of(crate::migrate::current(ty.id()));
+    Request { is_lent: true, ..Request::new(kind.element(), 1) }.zeroed_single()
 }
 
 /// Frees what [`lend`] or a migration gave. It ignores memory that is not typed storage.

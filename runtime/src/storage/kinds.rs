@@ -48,6 +48,11 @@ impl Kind {
         })
     }
 
+    /// Every kind, even one that code has yet to allocate.
+    pub fn all() -> impl Iterator<Item = Self> {
+        RECORDS.iter().map(|(_, record)| record.kind)
+    }
+
     /// The kinds that may have blocks.
     pub fn in_use() -> Vec<Self> {
         let in_arenas = arenas::kinds_in_use();
@@ -79,7 +84,12 @@ impl Kind {
     }
 
     pub fn ty(self) -> Type {
-        Type::of(TypeId(self.record().ty.load(Relaxed)))
+        Type::of(self.type_id())
+    }
+
+    #[inline]
+    pub fn type_id(self) -> TypeId {
+        TypeId(self.record().ty.load(Relaxed))
     }
 
     fn record(self) -> &'static Record {

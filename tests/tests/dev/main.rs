@@ -3,6 +3,7 @@
 //! A scenario is a function of a [`Project`]. Most run in every setup, and must see the same there.
 
 mod break_loop;
+mod casts;
 mod clients;
 mod defaults;
 mod definitions;
@@ -16,6 +17,7 @@ mod pointers;
 mod project;
 mod protocol;
 mod renames;
+mod reshaping;
 mod stored;
 mod waiting;
 mod watching;
@@ -64,6 +66,7 @@ macro_rules! scenarios {
 fn main() {
     let modules = [
         break_loop::SCENARIOS,
+        casts::SCENARIOS,
         clients::SCENARIOS,
         defaults::SCENARIOS,
         definitions::SCENARIOS,
@@ -76,6 +79,7 @@ fn main() {
         pointers::SCENARIOS,
         protocol::SCENARIOS,
         renames::SCENARIOS,
+        reshaping::SCENARIOS,
         stored::SCENARIOS,
         waiting::SCENARIOS,
         watching::SCENARIOS,

@@ -11,6 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::forms::respelled;
 use super::{DefId, DefKind, Definition};
+use crate::declaration::{after_name, split_fields};
 
 /// A definition as it was, and as it is.
 pub(super) type Versions<'d> = (&'d Definition, &'d Definition);
@@ -70,6 +71,7 @@ pub(super) fn find_renames<'d>(
             old.definition.kind != DefKind::Variable
                 || users_agree((old, new), &users, [&left_olds, &left_news])
         }));
+        found.extend(by_members(&left_olds, &left_news));
         let known = FxHashSet::from_iter(renames.iter().map(|(old, new)| (old.name, new.name)));
         let before = renames.len();
         for (old, new) in found {
@@ -127,6 +129,42 @@ fn by_place<'o, 'd>(
     matches
         .filter(|(old, new)| old.text == new.text || is_function(old) && is_function(new))
         .collect()
+}
+
+/// Pairs the structs and enums that share most of the members of the smaller, and half of the larger's.
+/// A value that only a `(Ptr ())` leads to has nothing else to say what its type has become.
+fn by_members<'o, 'd>(olds: &[&'o Outline<'d>], news: &[&'o Outline<'d>]) -> Vec<Match<'o, 'd>> {
+    let [olds, news] = [olds, news].map(|all| {
+        Vec::from_iter(all.iter().filter_map(|&it| Some((it, members(it.definition)?))))
+    });
+    let mut alike = Vec::new();
+    for (old, was) in &olds {
+        for (new, now) in news.iter().filter(|it| it.0.definition.kind == old.definition.kind) {
+            let twice_shared = 2 * was.intersection(now).count();
+            if twice_shared > was.len().min(now.len()) && twice_shared >= was.len().max(now.len()) {
+                alike.push((*old, *new));
+            }
+        }
+    }
+    let sources = unique(alike.iter().map(|&(old, new)| (new.definition.id, (old, new))));
+    let targets = unique(alike.iter().map(|&(old, _)| (old.definition.id, ())));
+    sources.into_values().filter(|(old, _)| targets.contains_key(&old.definition.id)).collect()
+}
+
+/// The names of a struct's fields, or of an enum's variants.
+fn members(definition: &Definition) -> Option<FxHashSet<Name>> {
+    matches!(definition.kind, DefKind::Struct | DefKind::Enum).then_some(())?;
+    let arena = Bump::new();
+    let rest = after_name(definition.origin.read(&arena).ok()?.list()?);
+    Some(match definition.kind {
+        DefKind::Struct => {
+            split_fields(rest.last()?.vector()?).filter_map(|it| it.first()?.symbol()).collect()
+        }
+        _ => rest
+            .iter()
+            .filter_map(|it| it.symbol().or_else(|| it.list()?.first()?.symbol()))
+            .collect(),
+    })
 }
 
 /// Whether something names the new one as often as it did the old, or else nothing names either.
