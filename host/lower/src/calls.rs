@@ -44,7 +44,7 @@ impl<'a> Lowerer<'_, 'a> {
                 let result = self.around_extern(symbol, |lowerer| {
                     lowerer.call_c(callee, variadic, &operands, &types(), node.ty, destination)
                 });
-                self.take_back_from_c(arguments, &operands);
+                self.take_back_from_c(arguments, &operands, node.ty);
                 self.received_from_c(result, node.ty)
             }
             (_, Some((closure, ty))) if matches!(ty.kind(), TypeKind::Closure(..)) => {

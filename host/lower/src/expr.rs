@@ -49,7 +49,8 @@ impl<'a> Lowerer<'_, 'a> {
         }
         self.note_node(node);
         let place = self.place(node)?;
-        Ok(self.read(&place, node.ty))
+        let value = self.read(&place, node.ty);
+        Ok(self.after_load(value, node))
     }
 
     /// Evaluates a node into memory that it does not read.

@@ -24,6 +24,8 @@ pub struct LiveTarget<'l> {
     /// that is being built.
     pub resident: Option<&'l FxHashSet<String>>,
     pub fingerprints: &'l Fingerprints,
+    /// The names of the types whose old addresses C may write in memory that the program reads.
+    pub forwarded: &'l FxHashSet<String>,
 }
 
 /// A `fn` that is used as a Fn value.

@@ -16,7 +16,7 @@ pub struct Mentions {
     pub named: boxcar::Vec<Type>,
     /// Those that it casts pointers to.
     pub cast_to: boxcar::Vec<Type>,
-    /// Those of the values that it passes to C.
+    /// Those of the values that it passes to C, or gets from it.
     pub passed_to_c: boxcar::Vec<Type>,
 }
 
@@ -89,8 +89,12 @@ impl<'a> Lowerer<'_, 'a> {
         }
     }
 
-    /// Comes after it. C may give an address back through a pointer to a pointer.
-    pub fn take_back_from_c(&mut self, arguments: &[Node<'a>], operands: &[Operand]) {
+    /// Comes after it. C may give an address back through a pointer to a pointer, and may read what the
+    /// program writes behind the `result`.
+    pub fn take_back_from_c(&mut self, arguments: &[Node<'a>], operands: &[Operand], result: Type) {
+        if self.tracks_addresses() && !result.is_number() {
+            self.lowering.mentions.passed_to_c.push(result);
+        }
         for (argument, operand) in arguments.iter().zip(operands) {
             let target = argument.ty.pointee().and_then(Type::pointee);
             let is_output = matches!(argument.kind, ExprKind::Address(_));
@@ -99,6 +103,18 @@ impl<'a> Lowerer<'_, 'a> {
                 self.runtime("flan_dev_receive_at", &[operand.scalars()[0], wanted]);
             }
         }
+    }
+
+    /// The value that was read from a place, brought up to date if C may have put an old address there.
+    /// Code pays for that only once the layout behind the address has changed.
+    #[inline]
+    pub fn after_load(&mut self, value: Operand, place: Node<'a>) -> Operand {
+        let may_be_old = self.tracks_addresses()
+            && !self.lowering.live().forwarded.is_empty()
+            && !matches!(place.kind, ExprKind::Local(_) | ExprKind::Global(_))
+            && target(place.ty)
+                .is_some_and(|it| self.lowering.live().forwarded.contains(&it.to_string()));
+        if may_be_old { self.received_from_c(value, place.ty) } else { value }
     }
 
     /// A value that C has made, with each address in it brought up to date.
@@ -152,13 +168,28 @@ impl<'a> Lowerer<'_, 'a> {
         }
         if from.pointee().is_some() {
             self.give(before, from);
+            self.note_cast(before, from);
         }
         match to.pointee().and(target(to)) {
             Some(pointee) => {
                 self.lowering.mentions.cast_to.push(pointee);
-                if target(from).is_some() { after } else { self.received_from_c(after, to) }
+                let after =
+                    if target(from).is_some() { after } else { self.received_from_c(after, to) };
+                self.note_cast(&after, to);
+                after
             }
             None => after,
+        }
+    }
+
+    /// The storage behind a pointer that is cast may be C's, or a pool of bytes.
+    fn note_cast(&mut self, pointer: &Operand, ty: Type) {
+        let can_change =
+            |ty: &Type| matches!(ty.kind(), TypeKind::Nominal(..) | TypeKind::Array(..));
+        if let Some(target) = target(ty).filter(can_change) {
+            let id = self.type_id(target);
+            let arguments = [pointer.scalars()[0], self.word(id.0)];
+            self.runtime("flan_dev_note_cast", &arguments);
         }
     }
 }

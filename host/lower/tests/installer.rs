@@ -24,8 +24,12 @@ fn installer_calls(text: &str) -> Vec<String> {
     let batch = program.declare(&[(source, extents)], &[], &Isolated);
 
     let (resident, fingerprints) = (Default::default(), Fingerprints::default());
-    let target =
-        Target::Live(LiveTarget { resident: Some(&resident), fingerprints: &fingerprints });
+    let forwarded = Default::default();
+    let target = Target::Live(LiveTarget {
+        resident: Some(&resident),
+        fingerprints: &fingerprints,
+        forwarded: &forwarded,
+    });
     let (lowering, arena) = (Lowering::new(&program, target, true), Bump::new());
     for &id in &batch.outdated {
         let body = program.check(program.definition(id), &[], &arena).body.expect("it checks");

@@ -4,18 +4,30 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::activity::Purpose;
-use super::registry::registry;
+use super::registry::{lasting_memory, registry};
 use super::stack::{RunningFrame, Stacks};
-use super::waiting::{Carried, Reentry, name_of_local};
-use super::{Agent, Change, DefaultValue, GlobalLayout, Migration, Problem, threads};
+use super::waiting::{self, Carried, Reentry, name_of_local};
+use super::{
+    Agent, Change, ConstantLayout, DefaultValue, GlobalLayout, Migration, Problem, threads,
+};
 use crate::guard::{self, Guard};
 use crate::migrate::{self, FieldDefault, Obstacle, Request, Role, Root};
 use crate::native::threading::variables;
+use crate::storage::Type;
 
 impl Agent {
     /// Whether the migration would succeed if nothing were running on this thread.
     pub(super) fn rehearse(&self, migration: &Migration, change: &Change) -> Result<(), Problem> {
-        migrate_data(migration, change, Vec::new(), &[], false).map(|(data, _)| data.undo())
+        // The locals that are off the stack would end with their frames.
+        let discarded = waiting::lasting_locals().into_iter().map(|(address, ty)| Root {
+            name: "",
+            address,
+            old: ty.id(),
+            new: None,
+            role: Role::Discarded,
+        });
+        migrate_data(migration, change, discarded.collect(), &[], false)
+            .map(|(data, _)| data.undo())
     }
 
     /// Gives the data its new layouts, and with it the locals of `reentry`. The globals' new addresses
@@ -95,7 +107,7 @@ impl Agent {
     }
 }
 
-/// The key and the old address of each global. They are the first roots.
+/// The key of each global and constant, and the address that it has led to. They are the first roots.
 type Globals<'a> = Vec<(&'a str, usize)>;
 
 /// The locals that are `carried` come after the globals. Those of `frames` must stay as they are.
@@ -123,6 +135,16 @@ fn migrate_data<'a>(
                 copies.push((name, copy.address, *old));
             }
         }
+    }
+    for ConstantLayout { global, new_key, is_replaced } in &migration.constants {
+        let &GlobalLayout { ref key, ref name, old, new } = global;
+        let Some(address) = registry().address(key) else { continue };
+        let room = |ty: Type| lasting_memory(ty.size(), ty.align as usize);
+        let destination = new.map_or(Some(address), |ty| room(Type::of(ty)));
+        let destination = destination.ok_or_else(|| refusal("there is no memory for it".into()))?;
+        let role = Role::Constant { destination, is_replaced: *is_replaced };
+        roots.push(Root { name, address, old, new, role });
+        globals.push((&**new_key, registry().address(new_key).unwrap_or(0)));
     }
     roots.extend(carried);
     roots.extend(copies.iter().map(|&(ref name, address, old)| Root {

@@ -71,6 +71,7 @@ pub struct Change {
 pub struct Migration {
     /// Every global, changed or not: any of them may point into one that changes.
     pub globals: Vec<GlobalLayout>,
+    pub constants: Vec<ConstantLayout>,
     /// These three are as in [`Request`](crate::migrate::Request).
     pub types: Vec<(TypeId, Option<TypeId>)>,
     pub cast_targets: Vec<String>,
@@ -125,6 +126,15 @@ pub enum Lasting {
     Bytes(Vec<u8>),
     /// The Fn value with this key.
     Entry(String),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ConstantLayout {
+    pub global: GlobalLayout,
+    /// A constant's key changes with its layout.
+    pub new_key: String,
+    /// Whether the change's installer gives it a value.
+    pub is_replaced: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

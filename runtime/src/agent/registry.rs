@@ -93,10 +93,7 @@ impl Registry {
 
     /// Gives `key` new, zeroed storage, which is never freed.
     fn allocate(&mut self, key: &[u8], size: usize, align: usize) -> usize {
-        let layout = Layout::from_size_align(size.max(1), align.max(WORD));
-        // SAFETY: the size is not zero.
-        let address = layout.map_or(0, |layout| unsafe { alloc::alloc_zeroed(layout) } as usize);
-        self.is_out_of_memory |= address == 0;
+        let address = self.or_null(lasting_memory(size, align));
         self.bind(key, address);
         address
     }
@@ -183,6 +180,13 @@ impl Registry {
         self.is_out_of_memory |= address.is_none();
         address.unwrap_or(0)
     }
+}
+
+/// Zeroed storage that is never freed.
+pub fn lasting_memory(size: usize, align: usize) -> Option<usize> {
+    let layout = Layout::from_size_align(size.max(1), align.max(WORD)).ok()?;
+    // SAFETY: the size is not zero.
+    Some(unsafe { alloc::alloc_zeroed(layout) } as usize).filter(|&address| address != 0)
 }
 
 /// Writes a word in one step, since another thread may be calling through it.

@@ -1,16 +1,18 @@
 //! Migration of rarer shapes: nested fields, constants, empty structs, and storage that has ended.
 
-use flan_tests::live::{Client, Daemon};
+use flan_tests::live::{Client, Daemon, json};
 
 use crate::project::Project;
 
 crate::scenarios! {
     EVERYWHERE: [an_empty_struct_gains_a_field],
+    BOTH_SHAPES: [constants_keep_their_state_and_their_viewers],
     ONCE: [
         fields_move_into_and_out_of_nested_structs,
         a_moved_field_is_not_guessed_or_lost,
         what_old_code_allocates_after_a_rename_is_migrated,
         references_into_a_reset_arena_are_no_obstacles,
+        locals_that_a_restart_ends_are_no_obstacles,
     ],
 }
 
@@ -93,6 +95,32 @@ fn what_old_code_allocates_after_a_rename_is_migrated(project: &Project) {
     assert_eq!(values(&mut client, "p.life (.life (at v 0))"), "7 8");
 }
 
+fn constants_keep_their_state_and_their_viewers(project: &Project) {
+    let (_daemon, mut client) = built_by_main(
+        project,
+        "(defstruct G [score i64])
+         (defn start [] (Ptr G) (new (G {:score 1})))
+         (defconst game (Ptr G) (start))
+         (defconst levels (Array 2 G) [(G {:score 10}) (G {:score 20})])
+         (defvar same (Ptr G)) (defvar viewed [G])
+         (defn main [] () (set game.score 99) (set same game) (set viewed (slice levels)))",
+    );
+    let code = "game.score (= same game) (.score (at viewed 1))";
+    for fields in ["(lives i64 3) score i64", "score i64", "score i64 name string"] {
+        let change = format!("(defstruct G [{fields}]) (defn unrelated [] ())");
+        let note = client.eval(&change).success().err();
+        assert!(!note.contains("computed again"), "{note}");
+        assert_eq!(values(&mut client, code), "99 true 20");
+    }
+    let change = "(defstruct G [a i8 score i64]) (defn start [] (Ptr G) (new (G {:score 2})))
+                  (defconst levels (Array 2 G) [(G 0 11) (G 0 21)])";
+    client.eval(&format!("{change} (defvar bad i64 (at [1] same.score))")).failure("BoundsError");
+    assert_eq!(values(&mut client, code), "99 true 20");
+    let note = client.eval(change).success().err();
+    assert!(note.contains("`game` is computed again"), "{note}");
+    assert_eq!(values(&mut client, code), "2 false 21");
+}
+
 fn references_into_a_reset_arena_are_no_obstacles(project: &Project) {
     let (_daemon, mut client) = built_by_main(
         project,
@@ -122,4 +150,22 @@ fn an_empty_struct_gains_a_field(project: &Project) {
     client.value(change);
     let code = "(= p (addr a)) (= q (addr b)) (= p q) q.lives (len all)";
     assert_eq!(values(&mut client, code), "true true false 4 2");
+}
+
+fn locals_that_a_restart_ends_are_no_obstacles(project: &Project) {
+    let main = |fields: &str| {
+        format!(
+            "(defn main [] ()
+               (let [e (E {fields})] (set hero (addr e)) (while true (sleep-ms 1) (frame-boundary))))"
+        )
+    };
+    let (_daemon, mut client) = project.start(&format!(
+        "(defstruct E [hp i64 gold i64]) (defvar hero (Ptr E)) (defvar gold (Ptr i64)) {}",
+        main("300 1")
+    ));
+    client.value("(set gold (addr hero.gold))");
+    let code = format!("(defstruct E [hp u8]) {}", main("3"));
+    client.eval(&code).failure("is 300");
+    client.request(json!({"op": "eval", "code": code, "restart-main": 1})).success();
+    assert_eq!(client.value("hero.hp"), "3");
 }

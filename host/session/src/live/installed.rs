@@ -17,6 +17,8 @@ pub(super) struct Installed {
     /// The instances of each of the user's generics that have cells.
     pub instances: FxHashMap<DefId, FxHashSet<TypeList>>,
     pub variables: FxHashMap<DefId, Variable>,
+    /// The constants that a layout change could concern.
+    pub constants: FxHashMap<DefId, Variable>,
     /// The variables that the staged change deletes. They come back if it fails.
     pub leaving: Vec<(DefId, Variable)>,
     /// Those that earlier changes deleted. Running code may still use their storage.
@@ -88,6 +90,7 @@ pub(super) struct Update {
     pub rebuilt_generics: Vec<DefId>,
     pub instances: Vec<Instance>,
     pub variables: Vec<(DefId, Variable)>,
+    pub constants: Vec<(DefId, Variable)>,
     pub prelude_constants: Vec<DefId>,
     pub keys: Vec<(DefId, String, Code)>,
     pub stored_fns: FxHashMap<String, StoredFn>,
@@ -141,6 +144,8 @@ impl Installed {
             resident.remove(&variable.key);
             self.deleted_variables.push(variable);
         }
+        update.touched.iter().for_each(|id| _ = self.constants.remove(id));
+        self.constants.extend(update.constants);
         self.superseded.insert(DefId::EXPRESSION);
         let own = update.keys.iter().filter(|(.., code)| code.role != Role::Redirected);
         let published: FxHashSet<_> =

@@ -10,13 +10,13 @@ use super::installed::{Update, Variable};
 use super::stale::Reshaped;
 
 impl Live {
-    /// A variable whose type changes may leave the program's module, so the code of this very
+    /// A global whose type changes may leave the program's module, so the code of this very
     /// change must find it through the registry. That is right even if the change is rolled back.
     pub(super) fn evict_moving_variables(&mut self) {
         let Some(resident) = &mut self.installed.resident else { return };
         for id in self.program.replaced().into_keys() {
-            if let (Some(old), Some(now)) =
-                (self.installed.variables.get(&id), self.program.get(id))
+            let old = self.installed.variables.get(&id).or(self.installed.constants.get(&id));
+            if let (Some(old), Some(now)) = (old, self.program.get(id))
                 && let Ok(Declaration::Global(ty)) = self.program.declaration(now)
                 && old.ty != *ty
             {
@@ -48,6 +48,7 @@ impl Live {
             let Variable { key, name, .. } = &self.installed.variables[&id];
             update.variables.push((id, Variable { key: key.clone(), name: name.clone(), ty }));
         }
+        let constants = self.constant_layouts(lowering, update);
         let (known, types) = (&self.installed.types, self.changed_types(&mut update.types));
         let defaults = self.defaults(lowering, update)?;
         let heirs = self.heirs(&stale, update);
@@ -55,6 +56,7 @@ impl Live {
         let stale_fns = stale.entries.iter().map(described).collect();
         Ok(Some(Migration {
             globals,
+            constants,
             types,
             defaults,
             cast_targets: known.cast_targets.iter().cloned().collect(),

@@ -4,6 +4,7 @@
 //! caller then commits or rolls back, according to what the program made of the module.
 
 mod anonymous;
+mod constants;
 mod defaults;
 mod entries;
 mod installed;

@@ -135,7 +135,7 @@ fn assumption_of(ty: Type) -> Option<u64> {
 }
 
 /// The definitions of the types that `roots` are written with, hold or point to.
-fn reached(roots: impl IntoIterator<Item = Type>) -> FxHashSet<DefId> {
+pub(super) fn reached(roots: impl IntoIterator<Item = Type>) -> FxHashSet<DefId> {
     let (mut waiting, mut seen) = (Vec::from_iter(roots), FxHashSet::default());
     let mut found = FxHashSet::default();
     while let Some(ty) = waiting.pop() {

@@ -62,6 +62,7 @@ impl Live {
             transaction.batch.outdated.extend(self.generics_behind_entries());
         }
         self.evict_moving_variables();
+        self.note_forwarded_types();
         let built = self.build_with_stored_fns(&mut transaction);
         let (change, update) = built.map_err(|errors| self.program.report(errors))?;
         self.staged = Some(update);
@@ -72,6 +73,7 @@ impl Live {
         let live = LiveTarget {
             resident: self.installed.resident.as_ref(),
             fingerprints: &self.fingerprints,
+            forwarded: &self.installed.types.forwarded,
         };
         Lowering::new(&self.program, Target::Live(live), self.compiler.options.bounds_checks)
             .for_debugger(self.compiler.options.debug)
@@ -239,6 +241,10 @@ impl Live {
                 item.errors.clear();
             }
         }
+        let kept = self.constants_to_keep(&front.items, &transaction.batch);
+        for item in &mut front.items {
+            item.check_only |= kept.contains(&item.instance.definition);
+        }
         errors.extend(front.errors());
         let globals =
             front.initialisation_order_among(&self.installed.uses).unwrap_or_else(|cycles| {
@@ -272,7 +278,7 @@ impl Live {
             update.touched = transaction.batch.outdated.iter().copied().chain(deleted).collect();
             let revival = transaction.revival.as_ref();
             redirects = self.redirect_stored_fns(&lowering, revival, &mut entries, update);
-            change.notes.extend(self.notes_on_globals(&transaction.batch));
+            change.notes.extend(self.notes_on_globals(&transaction.batch, &kept));
             change.migration = self.migration(&lowering, update)?;
         }
         let manifest = transaction.manifest.as_mut().map(|manifest| {
@@ -324,7 +330,7 @@ impl Live {
     }
 
     /// Tells of first values that are not taken, and of state that a constant leaves behind.
-    fn notes_on_globals(&self, batch: &Batch) -> Vec<String> {
+    fn notes_on_globals(&self, batch: &Batch, kept: &FxHashSet<DefId>) -> Vec<String> {
         let (program, replaced) = (&self.program, self.program.replaced());
         let note = |id: &DefId| {
             let (before, now) = ((*replaced.get(id)?)?, program.definition(*id));
@@ -347,7 +353,7 @@ impl Live {
                 })
             }
         };
-        batch.outdated.iter().filter_map(note).collect()
+        batch.outdated.iter().filter(|id| !kept.contains(id)).filter_map(note).collect()
     }
 
     /// A generic's instances are rebuilt with it. If one no longer checks, that matters only if
@@ -449,7 +455,10 @@ impl Live {
                 continue;
             }
             update.keys.push((id, key, Code { role: Role::Cell, assumptions: Box::default() }));
-            update.prelude_constants.extend((definition.module == ModuleId::PRELUDE).then_some(id));
+            match definition.module {
+                ModuleId::PRELUDE => update.prelude_constants.push(id),
+                _ => self.note_constant(lowering, id, update),
+            }
         }
     }
 

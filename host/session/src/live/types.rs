@@ -15,6 +15,8 @@ pub(super) struct KnownTypes {
     /// By name, since they outlast layouts: see [`flan_runtime::migrate::Request`].
     pub cast_targets: FxHashSet<String>,
     pub shown_to_c: FxHashSet<String>,
+    /// Those of them that have changed: see [`flan_lower::LiveTarget`].
+    pub forwarded: FxHashSet<String>,
 }
 
 /// What a staged change adds to [`KnownTypes`].
@@ -48,7 +50,8 @@ impl KnownTypes {
 }
 
 /// The names of the types whose addresses C can read in values of the types that it is `passed`, or
-/// get from the Fns among them. An address that is itself an argument is noted when it is passed.
+/// in those that the Fns among them take and give. An address that is itself an argument is noted
+/// when it is passed.
 fn shown_through(passed: FxHashSet<Type>) -> FxHashSet<String> {
     let target = |ty: Type| match ty.kind() {
         TypeKind::Ptr(target) | TypeKind::Slice(target) => Some(target),
@@ -60,7 +63,10 @@ fn shown_through(passed: FxHashSet<Type>) -> FxHashSet<String> {
         if seen.insert(ty) {
             shown.extend(target(ty).map(|target| target.to_string()));
             match ty.kind() {
-                TypeKind::Fn(_, result) => waiting.push(result),
+                TypeKind::Fn(parameters, result) => {
+                    waiting.extend(parameters.iter().map(|&ty| target(ty).unwrap_or(ty)));
+                    waiting.push(result);
+                }
                 TypeKind::Nominal(..) => waiting.extend(ty.member_types()),
                 kind => waiting.extend(kind.parts()),
             }
@@ -70,6 +76,21 @@ fn shown_through(passed: FxHashSet<Type>) -> FxHashSet<String> {
 }
 
 impl Live {
+    /// Notes the types that the staged change alters, and whose addresses C may have in its memory. The
+    /// code of this very change must forward those. That is harmless if it is rolled back.
+    pub(super) fn note_forwarded_types(&mut self) {
+        let KnownTypes { described, shown_to_c, forwarded, .. } = &mut self.installed.types;
+        let is_type = |id| self.program.get(id).is_some_and(|now| now.kind.is_type());
+        if shown_to_c.is_empty() || !self.program.replaced().into_keys().any(is_type) {
+            return;
+        }
+        for (&old, &ty) in described.iter().filter(|(_, ty)| shown_to_c.contains(&ty.to_string())) {
+            let now = self.program.current_type(ty).filter(|&now| self.program.lay_out(now));
+            let changed = now.filter(|&now| self.fingerprints.id(now) != old);
+            forwarded.extend(changed.map(|now| now.to_string()));
+        }
+    }
+
     /// Each known type that the staged change alters, with what it becomes unless it is gone.
     pub(super) fn changed_types(&self, update: &mut TypeUpdate) -> Vec<(TypeId, Option<TypeId>)> {
         let mut changes = Vec::new();
@@ -88,7 +109,7 @@ impl Live {
 
     /// Describes what the program does not know yet of the types that a change names.
     pub(super) fn describe_types(&self, update: &mut Update) -> TypeTable {
-        let variables = update.variables.iter().map(|(_, variable)| variable.ty);
+        let variables = update.variables.iter().chain(&update.constants).map(|(_, it)| it.ty);
         let named = update.types.named.iter().copied().chain(variables);
         let is_known = |id| self.installed.types.described.contains_key(&id);
         let (table, described) = type_table(named, &self.fingerprints, &is_known);

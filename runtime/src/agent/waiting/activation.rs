@@ -70,6 +70,14 @@ pub fn release_within(stack: Range<usize>) {
         .ok();
 }
 
+/// The address and the type of each block that this thread's frames own.
+pub fn lasting_locals() -> FxHashMap<usize, Type> {
+    STORAGE.with_borrow(|all| {
+        let blocks = all.values().flat_map(|it| it.blocks.values().chain(&it.inherited));
+        blocks.map(|block| (block.address, block.ty())).collect()
+    })
+}
+
 /// Calls [`Storage::forget_moved`] for every frame of this thread.
 pub fn forget_moved() {
     STORAGE.with_borrow_mut(|all| all.values_mut().for_each(Storage::forget_moved));

@@ -20,7 +20,7 @@ use std::time::{Duration, Instant};
 use rustc_hash::FxHashSet;
 
 use self::activation::Activation;
-pub use self::activation::release_within;
+pub use self::activation::{lasting_locals, release_within};
 use self::block::Block;
 use self::entering::{Entry, Pass};
 pub use self::entering::{has_stalled, is_under_way};
