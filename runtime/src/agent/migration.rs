@@ -8,12 +8,13 @@ use super::registry::{lasting_memory, registry};
 use super::stack::{RunningFrame, Stacks};
 use super::waiting::{self, Carried, Reentry, name_of_local};
 use super::{
-    Agent, Change, ConstantLayout, DefaultValue, GlobalLayout, Migration, Problem, threads,
+    Agent, Change, ConstantLayout, DefaultValue, GlobalLayout, Heir, Lasting, Migration, Problem,
+    threads,
 };
 use crate::guard::{self, Guard};
 use crate::migrate::{self, FieldDefault, Obstacle, Request, Role, Root};
 use crate::native::threading::variables;
-use crate::storage::Type;
+use crate::storage::{Type, TypeId};
 
 impl Agent {
     /// Whether the migration would succeed if nothing were running on this thread.
@@ -170,23 +171,45 @@ fn migrate_data<'a>(
         Root { name, address, old: local.ty, new: None, role: Role::Fixed }
     }));
 
-    let left_behind = entries_left_behind(migration, change).into_iter();
-    let request = Request {
+    let mut request = Request {
         roots,
         changes: &migration.types,
         defaults: defaults(migration).ok_or_else(|| refusal("there is no memory for it".into()))?,
-        stale_functions: left_behind
-            .map(|(entry, name)| (entry, format!("leads to `{name}` as it was for the old layout")))
-            .collect(),
+        stale_functions: entries_left_behind(migration, change),
+        heirs: heirs(migration),
         cast_targets: migration.cast_targets.iter().cloned().collect(),
         shown_to_c: migration.shown_to_c.iter().cloned().collect(),
         runs_code,
     };
-    // SAFETY: the addresses are of values of those types, and no Flan code is running. A fault only
-    // leaks the copies.
-    let data = unsafe { Guard::default().run(|| migrate::migrate(&request)) }
-        .map_err(|failure| refusal(format!("the program's data is damaged: {}", failure.cause)))?;
-    Ok((data.map_err(|obstacles| obstructed(&obstacles))?, globals))
+    let attempt = |request: &Request<'_>| {
+        // SAFETY: the addresses are of values of those types, and no Flan code is running. A fault only
+        // leaks the copies.
+        unsafe { Guard::default().run(|| migrate::migrate(request)) }
+            .map_err(|failure| refusal(format!("the program's data is damaged: {}", failure.cause)))
+    };
+    let obstacles = match attempt(&request)? {
+        Ok(data) => return Ok((data, globals)),
+        Err(obstacles) => obstacles,
+    };
+    // Old code still fits types that are only named otherwise, or have gained a variant.
+    if !request.stale_functions.is_empty() && !migration.types.is_empty() {
+        request.stale_functions.clear();
+        match attempt(&request)? {
+            Ok(data) if data.moves_bytes() => data.undo(),
+            Ok(data) => return Ok((data, globals)),
+            Err(_) => {}
+        }
+    }
+    Err(obstructed(&obstacles))
+}
+
+fn heirs(migration: &Migration) -> FxHashMap<usize, (usize, TypeId)> {
+    let mut registry = registry();
+    let addresses = |heir: &Heir| {
+        let old = registry.entry(&heir.old)?;
+        Some((old, (registry.address_of(&Lasting::Entry(heir.new.clone()))?, heir.ty)))
+    };
+    migration.heirs.iter().filter_map(addresses).collect()
 }
 
 fn defaults(migration: &Migration) -> Option<Vec<FieldDefault>> {
@@ -232,11 +255,11 @@ fn obstructed(obstacles: &[Obstacle]) -> Problem {
     }
 }
 
-/// The Fn values that would go on running code for the old layout, each with its function's name.
-fn entries_left_behind<'a>(migration: &'a Migration, change: &Change) -> FxHashMap<usize, &'a str> {
+/// The Fn values that would go on running code for the old layout, each with what it is.
+fn entries_left_behind(migration: &Migration, change: &Change) -> FxHashMap<usize, String> {
     let (registry, published) = (registry(), FxHashSet::from_iter(&change.published));
-    let keys = migration.stale.entries.iter().filter(|key| !published.contains(key));
-    keys.filter_map(|key| Some((registry.entry(key)?, key.split([' ', '#']).next()?))).collect()
+    let left = migration.stale_fns.iter().filter(|(key, _)| !published.contains(key));
+    left.filter_map(|(key, what)| Some((registry.entry(key)?, what.clone()))).collect()
 }
 
 pub(super) fn needs_restart(obstacle: &str) -> Problem {

@@ -17,7 +17,8 @@ use super::scope::Scope;
 use super::survey::{Fate, Survey};
 use super::types::Pair;
 use super::{Request, forwards};
-use crate::abi::Tag;
+use crate::abi::{Shape, Tag};
+use crate::storage::Type;
 
 /// Where a pointer leads is looked up so many blocks early, so that the cache misses overlap.
 const LOOKAHEAD: usize = 8;
@@ -265,6 +266,13 @@ impl<'a, 'l> Converter<'a, 'l> {
         }
     }
 
+    /// What the value at `from` becomes, if it is a Fn whose function has taken the new type too.
+    fn heir(&self, from: Address, types: Pair) -> Option<usize> {
+        let function = (*types.old.shape() == Shape::Function).then(|| from.read())?;
+        let &(heir, ty) = self.request.heirs.get(&function)?;
+        (Type::of(ty) == types.new).then_some(heir)
+    }
+
     #[inline(never)]
     fn step(&mut self, step: &Step, from: Address, to: Address) {
         let types = step.types;
@@ -291,6 +299,9 @@ impl<'a, 'l> Converter<'a, 'l> {
                 if let Some(case) = case_at(from, tag, cases) {
                     self.run(&case.plan, from, to);
                 }
+            }
+            Action::RequireZero(1, Cause::Unrelated) if let Some(heir) = self.heir(from, types) => {
+                to.write(heir)
             }
             Action::RequireZero(count, _)
                 if from.bytes(count * types.old.size()).iter().all(|&byte| byte == 0) => {}

@@ -248,7 +248,10 @@ impl<'a> Links<'a> {
             let (link, key) =
                 (self.of(Pair { old: field.ty(), new: new[place].ty() }), new[place].identity());
             let can_reset = !link.is_succession && self.defaults.contains_key(&key);
-            let is_other_kind = matches!(link.parts, Parts::Unrelated)
+            // A Fn may have an heir of the new type.
+            let are_functions =
+                [link.types.old, link.types.new].iter().all(|it| *it.shape() == Shape::Function);
+            let is_other_kind = matches!(link.parts, Parts::Unrelated) && !are_functions
                 || link.types.old.label() != link.types.new.label();
             if can_reset && (is_other_kind || self.resets.contains(&key)) {
                 return Fate::Reset(place);

@@ -123,6 +123,8 @@ pub struct Request<'a> {
     pub defaults: Vec<FieldDefault>,
     /// The Fns that must not be stored anywhere, each with words that follow "holds a Fn that".
     pub stale_functions: FxHashMap<usize, String>,
+    /// The Fn that each becomes where its type changes, with the type that this is right for.
+    pub heirs: FxHashMap<usize, (usize, TypeId)>,
     /// The names of the types that the program casts pointers to. Only such a pointer can be alive and
     /// yet lead to a value of another type.
     pub cast_targets: FxHashSet<String>,

@@ -144,6 +144,14 @@ impl Live {
             redirects.clone_from(&revival.redirects);
             update.temporary.clone_from(&revival.temporary);
             update.unrevived.clone_from(&revival.failures);
+            // They may use each other as values, which outlast them.
+            for stored in update.stored_fns.values_mut() {
+                if let FnSource::Function(id) = stored.source
+                    && revival.temporary.contains(&id)
+                {
+                    stored.source = FnSource::Text(self.program.definition(id).remnant(None));
+                }
+            }
         }
         redirects.extend(self.extracted_fns(&replaced, update));
         let redirect = |(key, id): (String, DefId)| {
