@@ -74,6 +74,12 @@ impl Drop for Scratch {
 }
 
 impl Arena {
+    /// Its region, if it has allocated since it was last reset.
+    #[inline(always)]
+    pub fn region(&self) -> Option<&'static Region> {
+        if self.0.is_heap() { None } else { Region::of(self.0) }
+    }
+
     #[inline]
     pub fn allocator(&mut self) -> Allocator {
         if self.0.is_heap() || self.0.is_stale() {

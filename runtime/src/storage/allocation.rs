@@ -12,8 +12,8 @@ use crate::native::arena::Region;
 use crate::native::heap::{self, bad_free, pins};
 use crate::native::ledger::{self, Ledger};
 use crate::native::memory::{Allocator, array_size, obtained};
-use crate::native::thread;
 use crate::native::vec::{RawVec, copy_bytes};
+use crate::native::{chain, thread};
 
 /// A block to allocate.
 #[derive(Clone, Copy)]
@@ -48,13 +48,25 @@ impl Request {
             ..=LARGEST_SLOTTED => (slots::take(self.kind, Class::headed(size))?, false),
             _ => slots::take_large(self.kind, size)?,
         };
+        let block = self.with_header(slot);
+        Some(if zeroed && !is_zero { cleared(block, size) } else { block })
+    }
+
+    /// As [`Self::headed`], if this thread has a slot for its `size` bytes to hand. It calls nothing.
+    #[inline(always)]
+    fn headed_from_cache(self, size: usize) -> Option<usize> {
+        (1..=LARGEST_SLOTTED).contains(&size).then_some(())?;
+        slots::take_cached(self.kind, Class::headed(size)).map(|slot| self.with_header(slot))
+    }
+
+    #[inline(always)]
+    fn with_header(self, slot: usize) -> usize {
         let flags =
             (usize::from(self.grows) * Header::GROWS) | (usize::from(self.is_lent) * Header::LENT);
         let header = Header { count_and_flags: self.count | flags, table: self.table.unwrap_or(0) };
-        // SAFETY: the slot has room for both.
+        // SAFETY: the slot has room for it, and for the block.
         unsafe { (slot as *mut Header).write(header) };
-        let block = slot + size_of::<Header>();
-        Some(if zeroed && !is_zero { cleared(block, size) } else { block })
+        slot + size_of::<Header>()
     }
 
     /// A zeroed block of the heap, with a gap after it.
@@ -170,6 +182,37 @@ unsafe fn extend(block: *mut u8, capacity: usize) -> bool {
     }
 }
 
+/// Gives a Vec room for `capacity` elements, wherever its storage is.
+#[inline(never)]
+unsafe fn grow_anyhow(vec: &RawVec, element: Element, capacity: usize) -> *mut u8 {
+    let (request, allocator) =
+        (Request { grows: true, ..Request::new(element, capacity) }, vec.allocator);
+    let (block, size) = (vec.items, vec.capacity * element.size());
+    // SAFETY: as the caller promises.
+    unsafe {
+        if !allocator.is_heap() {
+            let extend = |region| Log::of(region).extend(block as usize, capacity);
+            return match Region::of(allocator).filter(|_| !pins::any()).and_then(extend) {
+                Some(()) => block,
+                None => allocator.move_to(
+                    block,
+                    size,
+                    pointer(request.in_arena(allocator, Form::Growing)),
+                ),
+            };
+        }
+        if size > LARGEST_SLOTTED && extend(block, capacity) {
+            return block;
+        }
+        let moved = pointer(request.headed(false));
+        if !moved.is_null() && !block.is_null() {
+            copy_bytes(block, moved, size);
+            free_any(block);
+        }
+        moved
+    }
+}
+
 struct Storage;
 
 /// Has the core's Vec, Map and arenas use typed storage for the elements that ask for it.
@@ -184,31 +227,17 @@ impl Ledger for Storage {
     }
 
     unsafe fn grow(&self, vec: &RawVec, element: Element, capacity: usize) -> *mut u8 {
-        let (request, allocator) =
-            (Request { grows: true, ..Request::new(element, capacity) }, vec.allocator);
-        let (block, size) = (vec.items, vec.capacity * element.size());
+        let request = Request { grows: true, ..Request::new(element, capacity) };
+        let size = capacity * element.size();
+        let cached = vec.allocator.is_heap().then(|| request.headed_from_cache(size)).flatten();
         // SAFETY: as the caller promises.
         unsafe {
-            if !allocator.is_heap() {
-                let extend = |region| Log::of(region).extend(block as usize, capacity);
-                return match Region::of(allocator).filter(|_| !pins::any()).and_then(extend) {
-                    Some(()) => block,
-                    None => allocator.move_to(
-                        block,
-                        size,
-                        pointer(request.in_arena(allocator, Form::Growing)),
-                    ),
-                };
+            let Some(moved) = cached else { return grow_anyhow(vec, element, capacity) };
+            if !vec.items.is_null() {
+                copy_bytes(vec.items, moved as *mut u8, vec.capacity * element.size());
+                free_any(vec.items);
             }
-            if size > LARGEST_SLOTTED && extend(block, capacity) {
-                return block;
-            }
-            let moved = pointer(request.headed(false));
-            if !moved.is_null() && !block.is_null() {
-                copy_bytes(block, moved, size);
-                free_any(block);
-            }
-            moved
+            moved as *mut u8
         }
     }
 
@@ -249,26 +278,38 @@ entry! {
             };
             obtained(pointer(block), site, element.size())
         }
-        if thread::current().arena.get().is_null()
-            && let Some(block) = slots::take_cached(Kind::in_element(element), Class::SINGLE)
-        {
-            return block as *mut u8;
-        }
-        otherwise(site, element)
+        let kind = Kind::in_element(element);
+        // SAFETY: a `with-arena` keeps its arena alive.
+        let block = chain::known_arena().and_then(|arena| match unsafe { arena.as_ref() } {
+            None => slots::take_cached(kind, Class::SINGLE),
+            Some(arena) => Log::add_to_row(arena.region()?, kind),
+        });
+        block.map_or_else(|| otherwise(site, element), |block| block as *mut u8)
     }
 }
 
 entry! {
     /// `alloc`.
     unsafe fn flan_dev_allocate_zeroed(site: Site, count: i64, element: Element) -> *mut u8 {
-        let size = array_size(site, count, element.size());
-        let request = Request::new(element, count as usize);
-        let block = match Allocator::current() {
-            _ if count == 0 => return ptr::dangling_mut::<u64>().cast(),
-            heap if heap.is_heap() => request.zeroed_elements(),
-            arena => request.in_arena(arena, Form::Elements).map(|block| cleared(block, size)),
-        };
-        obtained(pointer(block), site, size)
+        /// Apart, so that the usual case saves no register.
+        #[inline(never)]
+        fn otherwise(site: Site, count: i64, element: Element) -> *mut u8 {
+            let size = array_size(site, count, element.size());
+            let request = Request::new(element, count as usize);
+            let block = match Allocator::current() {
+                _ if count == 0 => return ptr::dangling_mut::<u64>().cast(),
+                heap if heap.is_heap() => request.zeroed_elements(),
+                arena => request.in_arena(arena, Form::Elements).map(|block| cleared(block, size)),
+            };
+            obtained(pointer(block), site, size)
+        }
+        if thread::current().arena.get().is_null()
+            && let Some(size) = (count as usize).checked_mul(element.size())
+            && let Some(block) = Request::new(element, count as usize).headed_from_cache(size)
+        {
+            return cleared(block, size) as *mut u8;
+        }
+        otherwise(site, count, element)
     }
 }
 

@@ -192,6 +192,20 @@ impl Log {
         Some(start)
     }
 
+    /// A single value, if it fits after others of its kind. It calls nothing, unlike [`Self::allocate`].
+    #[inline(always)]
+    pub fn add_to_row(region: &Region, kind: Kind) -> Option<usize> {
+        // SAFETY: only `of` sets it.
+        let log = unsafe { region.log.get().cast::<Self>().as_ref() }?;
+        let (row, start) = (log.newest.get()?.entries().last_mut()?, log.next.get());
+        let end = start + footprint(kind.size(), Form::Singles)?;
+        (row.kind == kind && row.form == Form::Singles && end <= log.end.get()).then(|| {
+            row.count += 1;
+            log.next.set(end);
+            start
+        })
+    }
+
     #[cold]
     fn note_kind(&self, kind: Kind) {
         let Rest { has_kind, kinds, .. } = self.rest();

@@ -100,6 +100,12 @@ impl Record {
     }
 }
 
+/// As [`arena`], unless the chain would have to be asked.
+#[inline(always)]
+pub fn known_arena() -> Option<*mut Arena> {
+    Some(thread::current().arena.get()).filter(|&arena| arena != UNKNOWN_ARENA)
+}
+
 /// Where allocations go, or null for the heap.
 #[inline]
 pub fn arena() -> *mut Arena {
