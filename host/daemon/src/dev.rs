@@ -108,6 +108,7 @@ pub fn run_to_completion(compiler: Compiler, file: &Path, arguments: Vec<OsStrin
     terminal::conclude(started.and_then(|(_live, program)| {
         let image = program.definitions.unwrap_or_default();
         restart_if_short_of_thread_room(&image);
+        program.types.register();
         let status = agent::run_unattended(&image, &command_line(Some(file), arguments));
         Ok(ExitCode::from(status.map_err(Report::plain)? as u8))
     }))

@@ -134,6 +134,8 @@ pub fn run(settings: &Settings, deliver: impl Fn(Vec<Event>) + Sync + 'static) -
     process::prepare();
     libc_locks::watch(agent.deliver);
     guard::set_arguments(settings.arguments.iter().skip(1).map(|argument| argument.as_bytes()));
+    // The first use of a thread-local table calls libc's `malloc`, which an abort may leave locked.
+    waiting::release_within(0..0);
     guard::on_unwind(|low, high| {
         // SAFETY: the range is of the stack of the thread that is jumping.
         unsafe { stack::clear_records(low..high) };
