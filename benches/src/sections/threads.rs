@@ -31,12 +31,13 @@ pub fn run() {
         sandbox.flan_on(backend).arg("build").arg(&source).args(["-o", name]).run().success();
         sandbox.path().join(name)
     });
-    let twin = std::env::current_exe().expect("this program has a path");
+    // Building `flan` may have replaced this program's file.
+    let twin = Path::new("/proc/self/exe");
 
     row("", ["Rust", "--release", "x86"]);
     let ratios = WORKLOADS.map(|(name, size, _)| {
         let mut commands = [
-            command(&twin, &["--threads-twin", name, size]),
+            command(twin, &["--threads-twin", name, size]),
             command(&release, &[name, size]),
             command(&x86, &[name, size]),
         ];
