@@ -1,8 +1,9 @@
 //! A daemon over a long day: thousands of changes, of bodies, signatures and layouts, and faults.
 
 use flan_tests::Sandbox;
-use flan_tests::live::{Client, Daemon, Setup, json};
+use flan_tests::live::{Client, Daemon, json};
 
+use crate::daemon::start;
 use crate::measure::{median, median_of, percentile, seconds};
 use crate::report::{Bound, row, target, time};
 
@@ -13,13 +14,6 @@ pub fn run() {
     waiting_main();
     stored_function();
     cycles();
-}
-
-fn start(sandbox: &Sandbox, source: &str) -> (Daemon, Client) {
-    let file = sandbox.write("main.flan", source);
-    let daemon = Daemon::start(Setup::DEFAULT.command(sandbox).arg(file));
-    let client = daemon.connect();
-    (daemon, client)
 }
 
 fn timed(client: &mut Client, code: &str) -> f64 {

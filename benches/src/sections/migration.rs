@@ -1,8 +1,9 @@
 //! Layout changes over much data, and what a dev build pays for knowing its types.
 
 use flan_tests::Sandbox;
-use flan_tests::live::{Client, Daemon, Setup};
+use flan_tests::live::{Client, Daemon};
 
+use crate::daemon::start;
 use crate::measure::{median_of, seconds, side_by_side};
 use crate::report::{Bound, row, target, time};
 
@@ -14,13 +15,6 @@ pub fn run() {
     beside_other_data();
     wide_world();
     typed_allocation();
-}
-
-fn start(sandbox: &Sandbox, source: &str) -> (Daemon, Client) {
-    let file = sandbox.write("main.flan", source);
-    let daemon = Daemon::start(Setup::DEFAULT.command(sandbox).arg(file));
-    let client = daemon.connect();
-    (daemon, client)
 }
 
 /// The median milliseconds, from request to reply, of so many changes that each move every Entity.
