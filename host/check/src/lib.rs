@@ -20,6 +20,7 @@ mod query;
 pub mod tree;
 mod type_syntax;
 mod types;
+pub mod walk;
 
 pub use body::FieldDefault;
 pub use constant::{Constant, Referent};

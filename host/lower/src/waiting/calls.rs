@@ -1,10 +1,11 @@
 //! Which code can reach `(frame-boundary)`.
 
 use flan_check::tree::{self, Body, ExprKind, Node};
+use flan_check::walk::{for_each_child, for_each_detached};
 use flan_check::{DefId, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::walk::{for_each_child, for_each_detached, hash_of};
+use super::walk::hash_of;
 use crate::Lowering;
 
 /// What a call leads to. All Fns and Closures with one signature count as one.

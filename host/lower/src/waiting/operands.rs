@@ -3,10 +3,11 @@
 
 use flan_check::Type;
 use flan_check::tree::{Callee, ExprKind, Node, Reentry, Sink, Write};
+use flan_check::walk::for_each_child;
 use flan_runtime::agent::waiting_abi::{Destination, Kept, LocalRole};
 
 use super::rewrite::Rewriter;
-use super::walk::{for_each_child, hash_of, leaves_loop};
+use super::walk::{hash_of, leaves_loop};
 use crate::operands::{has_conversions, is_fixed_collection, is_pure};
 
 /// The statements that have to run ahead of an operation.

@@ -20,12 +20,13 @@ use std::ops::Range;
 
 use flan_check::Type;
 use flan_check::tree::{self, ExprKind, Local, LocalId, Node, Pattern, Reentry};
+use flan_check::walk::{for_each_child, for_each_detached};
 use flan_runtime::agent::waiting_abi::{Destination, Kept, LocalRole, Place};
 use flan_syntax::Bump;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::calls::Callable;
-use super::walk::{Wording, for_each_child, for_each_detached, hash_of, leaves_loop, stem};
+use super::walk::{Wording, hash_of, leaves_loop, stem};
 use super::{Enterable, Rewritten};
 use crate::Lowering;
 use crate::scalars::scalar_type;
