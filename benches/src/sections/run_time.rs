@@ -3,119 +3,171 @@
 use std::path::Path;
 use std::process::Command;
 
-use flan_tests::binaries::{repository, tool};
+use flan_tests::binaries::repository;
 use flan_tests::{Backend, Run, Sandbox};
 
 use crate::measure::{self, geometric_mean, median, seconds};
 use crate::peers;
-use crate::report::Bound::{AtLeast, AtMost};
+use crate::report::Bound::AtMost;
 use crate::report::{ratio, row, target, time};
+
+#[derive(Clone, Copy)]
+struct Program {
+    name: &'static str,
+    /// Its argument, which gives a tenth of a second or more of optimised C.
+    size: &'static str,
+    /// Most of its time is in loops whose turns are independent.
+    vectorises: bool,
+    /// The compiler is never tuned on it, so it shows what a new program can expect.
+    held_out: bool,
+}
+
+impl Program {
+    const fn new(name: &'static str, size: &'static str) -> Self {
+        Self { name, size, vectorises: false, held_out: false }
+    }
+
+    const fn vectorises(self) -> Self {
+        Self { vectorises: true, ..self }
+    }
+
+    const fn held_out(self) -> Self {
+        Self { held_out: true, ..self }
+    }
+}
 
 const TREE_DEPTH: &str = "16";
 
-/// Each program with its size: a few tenths of a second of optimised C.
-const PROGRAMS: [(&str, &str); 17] = [
-    ("n-body", "5000000"),
-    ("fannkuch-redux", "10"),
-    ("spectral-norm", "2500"),
-    ("mandelbrot", "2000"),
-    ("binary-trees-malloc", TREE_DEPTH),
-    ("ray-tracer", "1400"),
-    ("bytecode", "120000"),
-    ("hash-table", "6000000"),
-    ("chacha", "3000000"),
-    ("path-finding", "1000"),
-    ("compression", "12000000"),
-    ("particles", "8000"),
-    ("sorting", "1500000"),
-    ("life", "10000"),
-    ("queens", "12"),
-    ("heat", "5000"),
-    ("matrix", "300"),
+const PROGRAMS: &[Program] = &[
+    Program::new("n-body", "5000000"),
+    Program::new("fannkuch-redux", "10"),
+    Program::new("spectral-norm", "2500"),
+    Program::new("mandelbrot", "2000"),
+    Program::new("binary-trees-malloc", TREE_DEPTH),
+    Program::new("ray-tracer", "1400"),
+    Program::new("bytecode", "120000"),
+    Program::new("hash-table", "6000000"),
+    Program::new("chacha", "3000000"),
+    Program::new("path-finding", "1000"),
+    Program::new("compression", "12000000"),
+    Program::new("particles", "8000"),
+    Program::new("sorting", "1500000"),
+    Program::new("life", "10000"),
+    Program::new("queens", "12"),
+    Program::new("heat", "5000").vectorises(),
+    Program::new("matrix", "300").vectorises(),
+    Program::new("mixer", "80000").vectorises(),
+    Program::new("compositing", "3000").vectorises(),
+    Program::new("skinning", "4000"),
+    Program::new("boids", "600"),
+    Program::new("rasteriser", "80000"),
+    Program::new("edit-distance", "30"),
+    Program::new("terrain", "4000").vectorises(),
+    Program::new("smoke", "1000").vectorises(),
+    Program::new("entities", "70000").vectorises(),
+    Program::new("video", "3500").vectorises(),
+    Program::new("connect-four", "12"),
+    Program::new("cloth", "2500").held_out(),
+    Program::new("scanner", "2000").held_out(),
+    Program::new("spectrum", "20000").held_out(),
+    Program::new("culling", "12000").held_out(),
+    Program::new("network", "150000").vectorises().held_out(),
 ];
 
 const COLUMNS: [&str; 7] =
-    ["clang -O2", "gcc -O0", "tcc", "x86", "--release", "dev build", "cranelift"];
-/// How often each is run. Unoptimised C would take most of the time, and varies least.
-const RUNS: [usize; 7] = [3, 1, 1, 3, 3, 3, 3];
+    ["clang -O2", "-O3 native", "build", "run", "dev", "--release", "cranelift"];
+const RUNS: usize = 3;
+
+/// A figure for each of [`COLUMNS`].
+type Figures = [f64; COLUMNS.len()];
 
 pub fn run() {
     println!("The first column is a time, and the others are multiples of it.");
-    println!("The dev build's time includes compiling it. Cranelift's optimiser is on.\n");
+    println!("The times of `run` and `dev` include compiling. Cranelift's optimiser is on.\n");
     row("", COLUMNS);
-    let mut ratios: [Vec<f64>; 7] = Default::default();
-    for (name, size) in PROGRAMS {
-        let times = time_program(name, size);
-        print_times(name, times);
-        for (column, own) in ratios.iter_mut().zip(times) {
-            column.push(own / times[0]);
-        }
-    }
-    let means = ratios.each_ref().map(|column| geometric_mean(column));
-    row("geometric mean", means.map(ratio));
+    let ratios: Vec<(Program, Figures)> =
+        PROGRAMS.iter().map(|&program| (program, compare(program))).collect();
+    let mean = |label: &str, chosen: fn(&Program) -> bool| {
+        let means: Figures = std::array::from_fn(|column| {
+            let chosen = ratios.iter().filter(|(program, _)| chosen(program));
+            geometric_mean(&chosen.map(|(_, own)| own[column]).collect::<Vec<_>>())
+        });
+        row(label, means.map(ratio));
+        means
+    };
+    let [_, _, build, _, dev, release, cranelift] = mean("geometric mean", |_| true);
+    mean("of those held out", |program| program.held_out);
+    let [_, _, _, vector_run, ..] = mean("of those that vectorise", |program| program.vectorises);
+    let [_, _, worst_build, _, worst_dev, worst_release, _]: Figures =
+        std::array::from_fn(|column| ratios.iter().map(|(_, own)| own[column]).fold(0.0, f64::max));
     println!("\nWith Flan's allocator in place of malloc, and not in the mean:");
-    print_times("binary-trees", time_program("binary-trees", TREE_DEPTH));
+    compare(Program::new("binary-trees", TREE_DEPTH));
     println!();
 
-    let [_, gcc, tcc, x86, release, dev, cranelift] = means;
-    let [_, _, _, each_x86, ..] = &ratios;
-    target("x86 code's speed over tcc's", tcc / x86, "x", AtLeast(2.0));
-    target("x86 code's time over clang -O2's", x86, "x", AtMost(1.5));
-    target(
-        "the same, worst program",
-        each_x86.iter().copied().fold(0.0, f64::max),
-        "x",
-        AtMost(2.2),
-    );
-    target("x86 code's time over Cranelift's", x86 / cranelift, "x", AtMost(1.15));
-    target("--release code's time over clang -O2's", release, "x", AtMost(1.1));
-    target("a dev build's time over gcc -O0's", dev / gcc, "x", AtMost(0.8));
+    for (label, value, limit) in [
+        ("a dev build's time over clang -O2's", dev, 1.15),
+        ("a dev build's, worst program", worst_dev, 1.8),
+        ("x86 code's time over clang -O2's", build, 1.05),
+        ("x86 code's, worst program", worst_build, 1.8),
+        ("x86 code's time over Cranelift's", build / cranelift, 1.15),
+        ("--release code's time over clang -O2's", release, 1.0),
+        ("--release code's, worst program", worst_release, 1.3),
+        ("`flan run` over clang -O2, on programs that vectorise", vector_run, 0.7),
+    ] {
+        target(label, value, "x", AtMost(limit));
+    }
 }
 
-fn print_times(name: &str, [clang, others @ ..]: [f64; 7]) {
-    row(name, [time(clang)].into_iter().chain(others.map(|own| ratio(own / clang))));
+/// Prints a program's row, and gives its times as multiples of the first.
+fn compare(program: Program) -> Figures {
+    let times = time_program(program);
+    let ratios = times.map(|own| own / times[0]);
+    row(program.name, [time(times[0])].into_iter().chain(ratios[1..].iter().copied().map(ratio)));
+    ratios
 }
 
 /// The times of [`COLUMNS`], once all have been seen to print the same.
-fn time_program(name: &str, size: &str) -> [f64; 7] {
+fn time_program(Program { name, size, .. }: Program) -> Figures {
     let sandbox = Sandbox::new();
     let programs = repository().join("benches/programs");
     let program = programs.join(name).with_extension("flan");
     let twin = programs.join(name.trim_end_matches("-malloc")).with_extension("c");
-    let c = |mut compiler: Command, level: &str| {
-        let output = sandbox.path().join(compiler.get_program());
-        executable(compiler.arg(level).arg(&twin).arg("-lm"), &output)
+    let clang = |options: &[&str]| {
+        let output = sandbox.path().join(format!("clang{}", options[0]));
+        executable(peers::clang().args(options).arg(&twin).arg("-lm"), &output)
     };
-    let flan = |backend: Backend, options: &[&str]| {
+    let built = |backend: Backend, options: &[&str]| {
         let output = sandbox.path().join(backend.to_string());
         executable(sandbox.flan_on(backend).arg("build").args(options).arg(&program), &output)
     };
-    let mut dev = sandbox.flan_on(Backend::X86);
-    dev.args(["run", "--dev-build"]).arg(&program).arg("--");
-
+    let run = |options: &[&str]| {
+        let mut flan = sandbox.flan_on(Backend::X86);
+        flan.arg("run").args(options).arg(&program).arg("--");
+        flan
+    };
     let mut commands = [
-        c(peers::clang(), "-O2"),
-        c(tool("gcc", "gcc"), "-O0"),
-        c(tool("tcc", "tcc"), "-O0"),
-        flan(Backend::X86, &[]),
-        flan(Backend::LlvmRelease, &[]),
-        dev,
-        flan(Backend::Cranelift, &["--release"]),
+        clang(&["-O2"]),
+        // Flan never fuses a multiplication with an addition, since that changes the result.
+        clang(&["-O3", "-march=native", "-ffp-contract=off"]),
+        built(Backend::X86, &[]),
+        run(&[]),
+        run(&["--dev-build"]),
+        built(Backend::LlvmRelease, &[]),
+        built(Backend::Cranelift, &["--release"]),
     ];
-    let (mut outputs, mut times) = (Vec::new(), <[Vec<f64>; 7]>::default());
-    for (command, times) in commands.iter_mut().zip(&mut times) {
-        times.push(seconds(|| outputs.push(command.arg(size).output().expect("it was built"))));
-    }
+    let mut outputs = Vec::new();
+    let mut times = commands.each_mut().map(|command| {
+        vec![seconds(|| outputs.push(command.arg(size).output().expect("it was built")))]
+    });
     for (column, output) in COLUMNS.iter().zip(&outputs) {
         assert!(output.status.success(), "{name}: {column} failed: {output:?}");
         assert_eq!(output.stdout, outputs[0].stdout, "{name}: {column} disagrees with clang");
     }
     // They take turns, so a busy spell costs them all alike.
-    while let Some(next) = (0..COLUMNS.len())
-        .filter(|&column| times[column].len() < RUNS[column])
-        .min_by_key(|&column| times[column].len())
-    {
-        times[next].push(measure::command(&mut commands[next]));
+    for _ in 1..RUNS {
+        for (command, times) in commands.iter_mut().zip(&mut times) {
+            times.push(measure::command(command));
+        }
     }
     times.map(|times| median(&times))
 }
