@@ -59,4 +59,6 @@ pub fn run() {
     target("a compute loop's gain from parallel-for", serial / parallel, "x", AtLeast(1.8));
     let [one, two] = times(["allocate", "allocate-twice"], "50000000");
     target("allocating on two threads, over one's time", two / one, "x", AtMost(1.2));
+    let [one, two] = times(["arenas", "arenas-twice"], "5000000");
+    target("an arena for each job on two threads, over one's time", two / one, "x", AtMost(1.2));
 }

@@ -11,7 +11,7 @@ use core::ptr;
 
 use super::lock::Lock;
 use super::memory::Allocator;
-use super::{failure, heap, ledger, machine, sys};
+use super::{failure, heap, ledger, machine, sys, thread};
 use crate::abi::ARENA_BIT;
 
 const ADDRESS_BITS: u32 = 47;
@@ -46,10 +46,21 @@ pub struct Region {
     newest: Cell<*mut Chunk>,
     /// In a dev build, the ledger's record of its typed blocks, or null.
     pub log: Cell<*const ()>,
+    /// Keeps the next region, which may be another thread's, out of these fields' cache line.
+    _gap: [u64; 8],
 }
 
-/// The names of idle regions.
+/// The names of idle regions. Each thread keeps the last that it reset, so an arena that is reset
+/// for every job takes no lock, and its memory stays in that thread's cache.
 static POOL: Lock<Vec<Allocator>> = Lock::new(Vec::new());
+
+/// Gives the pool the region that this thread keeps, if there is one.
+pub fn share_idle_region() {
+    let kept = thread::current().cache.idle_region.take();
+    if !kept.is_heap() {
+        POOL.with(|pool| pool.push(kept));
+    }
+}
 
 /// What bounds a macro's memory: every region that it starts, and their total size.
 pub struct Scratch {
@@ -118,7 +129,8 @@ impl Region {
 
     #[cold]
     fn start() -> Allocator {
-        let allocator = POOL.with(Vec::pop).unwrap_or_else(|| {
+        let kept = Some(thread::current().cache.idle_region.take()).filter(|it| !it.is_heap());
+        let allocator = kept.or_else(|| POOL.with(Vec::pop)).unwrap_or_else(|| {
             let region = Box::leak(Box::<Self>::default());
             region.name.set(ARENA_BIT | ptr::from_ref(region) as u64 >> ALIGNMENT_BITS);
             Allocator(region.name.get())
@@ -168,7 +180,10 @@ impl Region {
                 }
             }
         }
-        POOL.with(|pool| pool.push(self.name()));
+        share_idle_region();
+        let cache = &thread::current().cache;
+        cache.register();
+        cache.idle_region.set(self.name());
     }
 
     /// Allocates from `chunk` from now on.

@@ -7,6 +7,7 @@
 
 use alloc::boxed::Box;
 use core::cell::Cell;
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use core::{iter, ptr};
 
 use super::thread;
@@ -31,6 +32,19 @@ pub struct Cursor {
 pub struct Cursors {
     innermost: Cell<Option<&'static Cursor>>,
     built_in: [Cursor; BUILT_IN],
+    next_identity: Cell<u64>,
+}
+
+/// A number that no other Map has, and that is not 0.
+pub fn new_identity() -> u64 {
+    /// A thread takes this many at once, so that threads that make Maps seldom write the same word.
+    const RUN: u64 = 1 << 16;
+    static NEXT_RUN: AtomicU64 = AtomicU64::new(RUN);
+    let next = &thread::current().cursors.next_identity;
+    if next.get().is_multiple_of(RUN) {
+        next.set(NEXT_RUN.fetch_add(RUN, Relaxed));
+    }
+    next.replace(next.get() + 1)
 }
 
 fn open() -> impl Iterator<Item = &'static Cursor> {

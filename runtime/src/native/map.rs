@@ -34,8 +34,6 @@ pub struct RawMap {
 #[unsafe(export_name = "flan_hash_seed")]
 static SEED: AtomicU64 = AtomicU64::new(0);
 
-static LAST_IDENTITY: AtomicU64 = AtomicU64::new(0);
-
 /// This process's seed. Threads that race to set it agree on its value.
 #[inline]
 pub fn seed() -> u64 {
@@ -126,7 +124,7 @@ impl RawMap {
         }
         if self.identity == 0 {
             seed();
-            self.identity = LAST_IDENTITY.fetch_add(1, Relaxed) + 1;
+            self.identity = cursors::new_identity();
         }
         let allocator = self.entries.settle_allocator(site);
         let bytes = Self::table_size(capacity);

@@ -19,7 +19,8 @@ use self::owners::Owners;
 use super::failure::{Incident, Reason};
 use super::faults::Fault;
 use super::lock::Lock;
-use super::{machine, sys, thread};
+use super::memory::Allocator;
+use super::{arena, machine, sys, thread};
 use crate::abi::Site;
 
 pub const LARGEST_SMALL: usize = 1024;
@@ -64,6 +65,8 @@ pub struct Cache {
     pins: Cell<*const pins::Table>,
     /// In a dev build, the ledger's free blocks for this thread, or null.
     pub typed: Cell<*mut ()>,
+    /// The arena's region that it reset last, or the heap for none.
+    pub idle_region: Cell<Allocator>,
 }
 
 struct Pool {
@@ -158,7 +161,8 @@ fn map_chunk() -> Option<usize> {
 }
 
 impl Cache {
-    fn register(&self) {
+    /// Has it emptied when its thread ends.
+    pub fn register(&self) {
         if !self.registered.replace(true) {
             let key = POOL.with(|pool| {
                 *pool.key.get_or_insert_with(|| {
@@ -217,6 +221,7 @@ impl Shelf {
 extern "C" fn thread_ends(_: *mut c_void) {
     let cache = &thread::current().cache;
     cache.registered.set(false);
+    arena::share_idle_region();
     POOL.with(|pool| {
         for class in 1..CLASSES {
             let (shelf, limit) = (&cache.shelves[class], batch_limit(class));
