@@ -25,6 +25,20 @@ macro_rules! float_operator {
             ("floor", a, None) => a.floor(),
             ("ceil", a, None) => a.ceil(),
             ("round", a, None) => a.round(),
+            ("min", a, Some(b)) => {
+                if b < a {
+                    b
+                } else {
+                    a
+                }
+            }
+            ("max", a, Some(b)) => {
+                if b > a {
+                    b
+                } else {
+                    a
+                }
+            }
             ("+", a, Some(b)) => a + b,
             ("-", a, Some(b)) => a - b,
             ("*", a, Some(b)) => a * b,

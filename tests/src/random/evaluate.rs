@@ -7,7 +7,7 @@ use super::source::Names;
 use super::tree::{Expression, Kind, Location, Name, Program, Type, Value};
 
 /// How many expressions a program may evaluate.
-const FUEL: usize = 30_000;
+const FUEL: usize = 100_000;
 /// How deep its calls may go. Shrinking can take away a base case.
 const DEPTH: usize = 20;
 
@@ -20,6 +20,8 @@ pub fn output(program: &Program) -> Option<String> {
         output: String::new(),
         fuel: FUEL,
         depth: 0,
+        handlers: Vec::new(),
+        offers: 0,
     };
     for (name, initialiser) in program.globals.iter().enumerate() {
         let value = machine.evaluate(initialiser).ok()?;
@@ -34,8 +36,22 @@ enum Exit {
     Break(Name),
     Continue(Name),
     Return(Value),
-    Error,
+    /// An error, as it prints, on its way to the `Try` at this place among the handlers.
+    Caught(usize, String),
+    Restart,
+    Unhandled,
     OutOfFuel,
+}
+
+#[derive(Clone)]
+enum Handler<'a> {
+    Try,
+    /// With the cells of the call that made it.
+    Bound {
+        errors: bool,
+        body: &'a Expression,
+        cells: HashMap<Name, usize>,
+    },
 }
 
 type Outcome<T = Value> = Result<T, Exit>;
@@ -48,9 +64,12 @@ struct Machine<'a> {
     output: String,
     fuel: usize,
     depth: usize,
+    handlers: Vec<Handler<'a>>,
+    /// How many restarts are on offer.
+    offers: usize,
 }
 
-impl Machine<'_> {
+impl<'a> Machine<'a> {
     fn bind(&mut self, name: Name, value: Value) {
         self.cells.insert(name, self.memory.len());
         self.memory.push(value);
@@ -74,22 +93,22 @@ impl Machine<'_> {
         }
     }
 
-    fn all(&mut self, expressions: &[Expression]) -> Outcome<Vec<Value>> {
+    fn all(&mut self, expressions: &'a [Expression]) -> Outcome<Vec<Value>> {
         expressions.iter().map(|expression| self.evaluate(expression)).collect()
     }
 
-    fn test(&mut self, expression: &Expression) -> Outcome<bool> {
+    fn test(&mut self, expression: &'a Expression) -> Outcome<bool> {
         Ok(self.evaluate(expression)? == Value::Bool(true))
     }
 
-    fn integer(&mut self, expression: &Expression) -> Outcome<i128> {
+    fn integer(&mut self, expression: &'a Expression) -> Outcome<i128> {
         match self.evaluate(expression)? {
             Value::Integer(value) => Ok(value),
             other => unreachable!("{other:?} is no integer"),
         }
     }
 
-    fn evaluate(&mut self, expression: &Expression) -> Outcome {
+    fn evaluate(&mut self, expression: &'a Expression) -> Outcome {
         self.fuel = self.fuel.checked_sub(1).ok_or(Exit::OutOfFuel)?;
         let Expression { of, kind, children } = expression;
         Ok(match kind {
@@ -119,7 +138,8 @@ impl Machine<'_> {
                 Value::Integer(length(&sequence) as i128)
             }
             Kind::Operator(operator) => {
-                arithmetic::apply(operator, &self.all(children)?, of).ok_or(Exit::Error)?
+                let operands = self.all(children)?;
+                self.apply(operator, &operands, of)?
             }
             Kind::Cast => arithmetic::cast(&self.evaluate(&children[0])?, of),
             Kind::Construct => Value::Parts(self.all(children)?),
@@ -164,21 +184,91 @@ impl Machine<'_> {
             Kind::Break(label) => return Err(Exit::Break(*label)),
             Kind::Continue(label) => return Err(Exit::Continue(*label)),
             Kind::Return => return Err(Exit::Return(self.evaluate(&children[0])?)),
-            Kind::Raise => return Err(Exit::Error),
+            Kind::Raise => return Err(self.fail("(Raised {})".to_owned())),
             Kind::Defer => {
                 let outcome = self.evaluate(&children[1]);
                 self.evaluate(&children[0])?;
                 outcome?
             }
-            Kind::Try => match self.evaluate(&children[0]) {
-                Err(Exit::Error) => self.evaluate(&children[1])?,
+            Kind::Try { reports } => match self.under(Handler::Try, &children[0]) {
+                Err(Exit::Caught(place, error)) if place == self.handlers.len() => {
+                    if *reports {
+                        self.output += &(error + "\n");
+                    }
+                    self.evaluate(&children[1])?
+                }
                 outcome => outcome?,
             },
+            Kind::Handle { errors } => {
+                let (errors, cells) = (*errors, self.cells.clone());
+                self.under(Handler::Bound { errors, body: &children[1], cells }, &children[0])?
+            }
+            Kind::Signal => self.signal(None)?,
+            Kind::Offer => {
+                self.offers += 1;
+                let outcome = self.evaluate(&children[0]);
+                self.offers -= 1;
+                match outcome {
+                    Err(Exit::Restart) => self.evaluate(&children[1])?,
+                    outcome => outcome?,
+                }
+            }
+            Kind::Restart if self.offers > 0 => return Err(Exit::Restart),
+            Kind::Restart => return Err(self.fail("(BadRestart {:name \"skip\"})".to_owned())),
             Kind::Closure => self.evaluate(&children[0])?,
+            Kind::Any(name) => {
+                let Value::Slice(array, range) = self.evaluate(&children[0])? else {
+                    unreachable!("it is a slice")
+                };
+                for index in range {
+                    let element = part(self.at(&array), index).clone();
+                    self.bind(*name, element);
+                    if self.test(&children[1])? {
+                        return Ok(Value::Bool(true));
+                    }
+                }
+                Value::Bool(false)
+            }
+            Kind::Boundary => Value::Unit,
         })
     }
 
-    fn run_loop(&mut self, kind: &Kind, children: &[Expression]) -> Outcome {
+    fn apply(&mut self, operator: &str, operands: &[Value], of: &Type) -> Outcome {
+        arithmetic::apply(operator, operands, of)
+            .ok_or_else(|| self.fail("(DivideByZero {})".to_owned()))
+    }
+
+    fn under(&mut self, handler: Handler<'a>, body: &'a Expression) -> Outcome {
+        self.handlers.push(handler);
+        let outcome = self.evaluate(body);
+        self.handlers.pop();
+        outcome
+    }
+
+    fn fail(&mut self, error: String) -> Exit {
+        self.signal(Some(error)).err().unwrap_or(Exit::Unhandled)
+    }
+
+    /// Offers an error, or a plain signal, to the handlers. Each runs with only those outside it.
+    fn signal(&mut self, error: Option<String>) -> Outcome {
+        for place in (0..self.handlers.len()).rev() {
+            match (self.handlers[place].clone(), &error) {
+                (Handler::Try, Some(error)) => return Err(Exit::Caught(place, error.clone())),
+                (Handler::Bound { errors, body, cells }, _) if errors == error.is_some() => {
+                    let inner = self.handlers.split_off(place);
+                    let signallers_cells = std::mem::replace(&mut self.cells, cells);
+                    let outcome = self.evaluate(body);
+                    self.cells = signallers_cells;
+                    self.handlers.extend(inner);
+                    outcome?;
+                }
+                _ => {}
+            }
+        }
+        Ok(Value::Unit)
+    }
+
+    fn run_loop(&mut self, kind: &Kind, children: &'a [Expression]) -> Outcome {
         match *kind {
             Kind::For { name, step } => {
                 let (mut counter, end) = (self.integer(&children[0])?, self.integer(&children[1])?);
@@ -211,7 +301,7 @@ impl Machine<'_> {
     }
 
     /// Runs a loop's body once, and says whether the loop goes on.
-    fn turn(&mut self, label: Name, body: &Expression) -> Outcome<bool> {
+    fn turn(&mut self, label: Name, body: &'a Expression) -> Outcome<bool> {
         match self.evaluate(body) {
             Err(Exit::Break(target)) if target == label => Ok(false),
             Err(Exit::Continue(target)) if target == label => Ok(true),
@@ -222,15 +312,15 @@ impl Machine<'_> {
     fn assign(
         &mut self,
         operator: Option<&str>,
-        place: &Expression,
-        value: &Expression,
+        place: &'a Expression,
+        value: &'a Expression,
     ) -> Outcome {
         let operands = self.operands(place)?;
         let mut value = self.evaluate(value)?;
         let location = self.locate(operands)?;
         if let Some(operator) = operator {
-            value = arithmetic::apply(operator, &[self.at(&location).clone(), value], &place.of)
-                .ok_or(Exit::Error)?;
+            let operands = [self.at(&location).clone(), value];
+            value = self.apply(operator, &operands, &place.of)?;
         }
         *self.at(&location) = value;
         Ok(Value::Unit)
@@ -238,7 +328,7 @@ impl Machine<'_> {
 
     /// Evaluates a place's operands, and checks nothing yet: a root, and the indices to follow.
     /// What is not a place gets a cell of its own.
-    fn operands(&mut self, place: &Expression) -> Outcome<(Location, Vec<i128>)> {
+    fn operands(&mut self, place: &'a Expression) -> Outcome<(Location, Vec<i128>)> {
         let cell = match place.kind {
             Kind::Field(_) | Kind::Index => {
                 let (root, mut steps) = self.operands(&place.children[0])?;
@@ -266,12 +356,12 @@ impl Machine<'_> {
 
     fn locate(&mut self, (mut location, steps): (Location, Vec<i128>)) -> Outcome<Location> {
         for step in steps {
-            let whole = self.at(&location);
-            let mut index = usize::try_from(step)
-                .ok()
-                .filter(|index| *index < length(whole))
-                .ok_or(Exit::Error)?;
-            if let Value::Slice(array, range) = whole {
+            let count = length(self.at(&location));
+            let mut index =
+                usize::try_from(step).ok().filter(|index| *index < count).ok_or_else(|| {
+                    self.fail(format!("(BoundsError {{:index {step} :len {count}}})"))
+                })?;
+            if let Value::Slice(array, range) = self.at(&location) {
                 index += range.start;
                 location = array.clone();
             }

@@ -69,7 +69,11 @@ fn smaller(expression: &Expression) -> Vec<Expression> {
         return Vec::new();
     }
     let bound: Vec<Name> = match kind {
-        Kind::Let(name) | Kind::For { name, .. } | Kind::Each(name) | Kind::While(name) => {
+        Kind::Let(name)
+        | Kind::For { name, .. }
+        | Kind::Each(name)
+        | Kind::While(name)
+        | Kind::Any(name) => {
             vec![*name]
         }
         Kind::Match(arms) => arms.concat(),

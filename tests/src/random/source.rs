@@ -4,7 +4,13 @@ use std::collections::BTreeSet;
 
 use super::tree::{Expression, Kind, Name, Program, Type, Value};
 
-const SHARED: &str = "(defstruct Raised [])\n(defn run-now [body (Closure [] $t)] $t (body))\n";
+const SHARED: &str = "(defstruct Raised [])
+(defstruct Noticed [])
+(defn run-now [body (Closure [] $t)] $t (body))
+";
+
+/// Every error that a program can meet.
+const ERRORS: [&str; 4] = ["Raised", "DivideByZero", "BoundsError", "BadRestart"];
 
 /// One file whose `main` runs each program in turn.
 pub fn file<'a>(programs: impl IntoIterator<Item = &'a Program>) -> String {
@@ -171,6 +177,14 @@ impl Writer<'_> {
         self.put(")");
     }
 
+    /// A clause with the same body for each of `heads`.
+    fn clauses(&mut self, heads: &[&str], binding: &str, body: &Expression) {
+        for head in heads {
+            self.line(&format!("({head} {binding} "), body);
+            self.put(")");
+        }
+    }
+
     fn expression(&mut self, expression: &Expression) {
         let Expression { of, kind, children } = expression;
         let type_name = || self.names.of_type(of);
@@ -249,13 +263,36 @@ impl Writer<'_> {
                 self.line("", &children[1]);
                 self.put(")");
             }
-            Kind::Try => {
+            Kind::Try { reports } => {
+                let binding = if *reports { "[c] (println c)" } else { "[_]" };
                 self.put("(handler-case");
                 self.line("", &children[0]);
-                for condition in ["Raised", "DivideByZero", "BoundsError"] {
-                    self.line(&format!("({condition} [_] "), &children[1]);
-                    self.put(")");
-                }
+                self.clauses(&ERRORS, binding, &children[1]);
+                self.put(")");
+            }
+            Kind::Handle { errors } => {
+                self.put("(handler-bind [");
+                self.clauses(if *errors { &ERRORS } else { &["Noticed"] }, "[_]", &children[1]);
+                self.put("]");
+                self.line("", &children[0]);
+                self.put(")");
+            }
+            Kind::Signal => self.put("(signal (Noticed))"),
+            Kind::Offer => {
+                self.put("(restart-case");
+                self.line("", &children[0]);
+                self.clauses(&["skip"], "[]", &children[1]);
+                self.put(")");
+            }
+            Kind::Restart => self.put("(invoke-restart :skip)"),
+            Kind::Boundary => self.put("(frame-boundary)"),
+            Kind::Any(name) => {
+                let Type::Slice(element) = &children[0].of else { unreachable!("it is a slice") };
+                let head = format!("fn [v{name} {}] bool", self.names.of_type(element));
+                self.put("(any?");
+                self.inline(&children[..1]);
+                self.put(" ");
+                self.form(&head, [], &children[1..]);
                 self.put(")");
             }
             Kind::Closure => {

@@ -22,6 +22,7 @@ pub enum Type {
 
 impl Type {
     pub const I64: Self = Self::Integer { bits: 64, signed: true };
+    pub const I32: Self = Self::Integer { bits: 32, signed: true };
     pub const U8: Self = Self::Integer { bits: 8, signed: false };
 
     pub fn is_integer(&self) -> bool {
@@ -127,11 +128,25 @@ pub enum Kind {
     Return,
     /// What is deferred, and the body.
     Defer,
-    /// The body, and what stands in for it after any error.
-    Try,
+    /// The body, and what stands in for it after any error. It may print which error that was.
+    Try {
+        reports: bool,
+    },
     Raise,
+    /// The body, and a handler that does not unwind: for every error, or else for [`Self::Signal`].
+    Handle {
+        errors: bool,
+    },
+    Signal,
+    /// The body, and what stands in for it after a [`Self::Restart`].
+    Offer,
+    Restart,
     /// The body, which runs at once.
     Closure,
+    /// The slice, and the body of a closure that tests its elements.
+    Any(Name),
+    /// Does nothing, but a dev build rewrites each function that can reach one.
+    Boundary,
 }
 
 impl Expression {

@@ -1,8 +1,10 @@
 //! Makes a random program, top down: each choice is among the forms that have the wanted type.
 //!
 //! This file chooses types, definitions and places; `expressions` and `statements` fill the bodies.
+//! `kernels` adds functions that can be vectorised, which that method would seldom find.
 
 mod expressions;
+mod kernels;
 mod statements;
 
 use std::rc::Rc;
@@ -23,11 +25,11 @@ pub fn program(seed: u64, random: &mut Rng) -> Program {
         context: Context::default(),
     };
     generator.define_types();
-    generator.define_globals();
+    let buffers = generator.define_globals();
     for _ in 0..generator.random.usize(1..5) {
         generator.define_function();
     }
-    generator.define_entry();
+    generator.define_entry(&buffers);
     generator.program
 }
 
@@ -140,7 +142,8 @@ impl Generator<'_> {
         if self.chance(85) {
             return self.value_type();
         }
-        match self.pick(&self.program.globals.clone()).of {
+        let globals = self.variables.iter().filter(|it| it.name < self.program.globals.len());
+        match self.pick(&globals.cloned().collect::<Vec<_>>()).of {
             Type::Array(element, _) if self.chance(70) => Type::Slice(element),
             other => Type::Pointer(Rc::new(other)),
         }
@@ -160,17 +163,24 @@ impl Generator<'_> {
         }
     }
 
-    /// The first global is the checksum.
-    fn define_globals(&mut self) {
+    /// The first global is the checksum. The last are the kernels' buffers, which no other code sees.
+    fn define_globals(&mut self) -> Vec<Variable> {
         let array = Type::Array(Rc::new(self.number_type()), self.random.usize(2..12));
         let types =
             [vec![Type::I64, array], self.favourites.clone(), self.several(0..3, Self::value_type)]
                 .concat();
         for of in types {
-            let initialiser = self.constant(&of);
-            self.program.globals.push(initialiser);
-            self.declare(of, true);
+            self.define_global(of);
         }
+        self.scoped(|this| {
+            this.buffer_types().into_iter().map(|of| this.define_global(of)).collect()
+        })
+    }
+
+    fn define_global(&mut self, of: Type) -> Variable {
+        let initialiser = self.constant(&of);
+        self.program.globals.push(initialiser);
+        self.declare(of, true)
     }
 
     fn define_function(&mut self) {
@@ -219,8 +229,8 @@ impl Generator<'_> {
         Expression::new(result.clone(), Kind::If, [test, base, rest])
     }
 
-    /// Calls every function and prints its result, then prints the globals.
-    fn define_entry(&mut self) {
+    /// Calls every function and prints its result, prints the globals, and then runs some kernels.
+    fn define_entry(&mut self, buffers: &[Variable]) {
         let print = |value| Expression::new(Type::Unit, Kind::Print, [value]);
         let mut forms = Vec::new();
         let count = self.program.functions.len();
@@ -229,11 +239,14 @@ impl Generator<'_> {
             let attempt = print(self.call(function, 1));
             forms.push(Expression::new(
                 Type::Unit,
-                Kind::Try,
+                Kind::Try { reports: false },
                 [attempt, Expression::zero(Type::Unit)],
             ));
         }
         forms.extend(self.variables.iter().map(|global| print(global.read())));
+        for _ in 0..self.random.usize(1..4) {
+            forms.extend(self.define_kernel(buffers));
+        }
         forms.push(Expression::zero(Type::Unit));
         self.program.functions.push(Function {
             parameters: Vec::new(),

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::super::tree::{Expression, Kind, Type};
 use super::{Context, Generator, Variable};
 
-fn unit(kind: Kind, children: impl Into<Vec<Expression>>) -> Expression {
+pub(super) fn unit(kind: Kind, children: impl Into<Vec<Expression>>) -> Expression {
     Expression::new(Type::Unit, kind, children)
 }
 
@@ -43,7 +43,7 @@ impl Generator<'_> {
         })
     }
 
-    /// A block, perhaps with a `defer` or a handler, or in a closure.
+    /// A block, perhaps with a `defer`, a handler or a restart, or in a closure.
     pub(super) fn wrapped(&mut self, of: &Type, depth: u32) -> Expression {
         let enclosed = |this: &mut Self, make: &dyn Fn(&mut Self) -> Expression| {
             this.scoped(|this| {
@@ -51,20 +51,26 @@ impl Generator<'_> {
                 make(this)
             })
         };
-        let (kind, children) = match self.random.u32(0..6) {
+        let (kind, children) = match self.random.u32(0..8) {
             0 => (
                 Kind::Defer,
                 vec![enclosed(self, &|this| this.statement(0)), self.block(of, depth)],
             ),
-            1 => {
+            choice @ (1 | 3) => {
+                let kind = if choice == 1 { Kind::Try { reports: false } } else { Kind::Offer };
                 let fallback = if *of == Type::Unit {
                     Expression::zero(Type::Unit)
                 } else {
                     self.expression(of, 0)
                 };
-                (Kind::Try, vec![self.block(of, depth), fallback])
+                (kind, vec![self.block(of, depth), fallback])
             }
             2 => (Kind::Closure, vec![enclosed(self, &|this| this.block(of, depth))]),
+            4 => {
+                let handler =
+                    enclosed(self, &|this| unit(Kind::Do, [this.statement(0), this.exit()]));
+                (Kind::Handle { errors: self.chance(40) }, vec![self.block(of, depth), handler])
+            }
             _ => return self.block(of, depth),
         };
         Expression::new(of.clone(), kind, children)
@@ -98,6 +104,8 @@ impl Generator<'_> {
                 let value = self.expression(&of, 3);
                 self.observe(value)
             }
+            57..=59 => unit(Kind::Signal, []),
+            60 => unit(Kind::Boundary, []),
             _ => self.assignment(3),
         }
     }
@@ -123,14 +131,15 @@ impl Generator<'_> {
         unit(Kind::Assign(operator), [place, value])
     }
 
-    /// A `break`, `continue`, `return` or `error`, under a test.
+    /// A `break`, `continue`, `return`, `error` or restart, under a test.
     fn exit(&mut self) -> Expression {
         let Context { loops, result, .. } = self.context.clone();
         let exit = match (self.random.u32(0..10), result) {
             (0..=3, _) if !loops.is_empty() => unit(Kind::Break(self.pick(&loops)), []),
             (4..=7, _) if !loops.is_empty() => unit(Kind::Continue(self.pick(&loops)), []),
             (8, Some(result)) => unit(Kind::Return, [self.expression(&result, 2)]),
-            (9, _) if self.chance(50) => unit(Kind::Raise, []),
+            (9, _) => unit(self.pick(&[Kind::Raise, Kind::Restart]), []),
+            (0 | 1, None) if loops.is_empty() => unit(Kind::Restart, []),
             _ => self.assignment(2),
         };
         unit(Kind::If, [self.condition(1), exit, Expression::zero(Type::Unit)])
@@ -197,12 +206,20 @@ impl Generator<'_> {
         unit(Kind::Let(counter.name), [start, repeat])
     }
 
+    /// A visit to a slice's elements: by `each`, or by a closure that the prelude calls.
     fn each_loop(&mut self, depth: u32) -> Expression {
         let Type::Array(element, _) = self.program.globals[1].of.clone() else {
             unreachable!("it is defined so")
         };
         let sequence = self.expression(&Type::Slice(Rc::clone(&element)), 1);
-        let (variable, body) = self.loop_body((*element).clone(), false, depth);
-        unit(Kind::Each(variable.name), [sequence, body])
+        if self.chance(70) {
+            let (variable, body) = self.loop_body((*element).clone(), false, depth);
+            return unit(Kind::Each(variable.name), [sequence, body]);
+        }
+        let (variable, body) = self.scoped(|this| {
+            this.context = Context::default();
+            (this.declare((*element).clone(), false), this.block(&Type::Bool, depth))
+        });
+        self.observe(Expression::new(Type::Bool, Kind::Any(variable.name), [sequence, body]))
     }
 }
