@@ -65,6 +65,7 @@ pub(crate) enum Builtin {
     MinOf,
     MaxOf,
 
+    Tuple,
     Len,
     At,
     Slice,
@@ -165,6 +166,7 @@ pub(crate) static BUILTINS: LazyLock<FxHashMap<Name, Builtin>> = LazyLock::new(|
         ("zero", B::Zero), ("size-of", B::SizeOf), ("align-of", B::AlignOf),
         ("min-of", B::MinOf), ("max-of", B::MaxOf),
 
+        ("tuple", B::Tuple),
         ("len", B::Len), ("at", B::At), ("slice", B::Slice), ("slice-from", B::SliceFrom),
         ("bytes", B::Bytes), ("addr", B::Addr), ("deref", B::Deref), ("ptr-add", B::PtrAdd),
         ("new", B::New), ("alloc", B::Alloc), ("free", B::Free),

@@ -236,6 +236,20 @@ impl Checker<'_> {
         outer: &mut Vec<Type>,
     ) -> Checked<(Shape, Extent, Option<Tagging>)> {
         let (nominal, arguments) = match ty.kind() {
+            TypeKind::Nominal(nominal, elements) if nominal.is_tuple() => {
+                elements
+                    .iter()
+                    .try_for_each(|&element| self.lay_out_within(element, span, outer))?;
+                let field = |(index, &ty): (usize, _)| Field {
+                    name: Name::new(&index.to_string()),
+                    ty,
+                    offset: 0,
+                };
+                let mut fields: Box<[_]> = elements.iter().enumerate().map(field).collect();
+                let mut extent = Extent { end: 0, align: 1 };
+                extent.place(&mut fields, 0, false);
+                return Ok((Shape::Struct(fields), extent, None));
+            }
             TypeKind::Nominal(nominal, arguments) => (nominal, arguments),
             TypeKind::Array(count, element) => {
                 self.lay_out_within(element, span, outer)?;

@@ -26,7 +26,7 @@ pub(crate) enum Sought {
 }
 
 impl Meaning<'_> {
-    fn is_type(self) -> bool {
+    pub fn is_type(self) -> bool {
         match self {
             Self::Definition(definition) => definition.kind.is_type(),
             Self::Builtin(builtin) => builtin.makes_type() || matches!(builtin, Builtin::Type(_)),

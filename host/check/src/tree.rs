@@ -367,13 +367,34 @@ pub struct Update<'a> {
 pub enum Pattern<'a> {
     Any,
     Bind(LocalId),
+    /// Binds a pointer to this part of the subject, which is a place in memory.
+    Address(LocalId),
     Bits(u64),
     Str(&'a [u8]),
     /// What `=` finds equal to a constant whose value cannot be written as a pattern.
     Equal(Node<'a>),
     /// One pattern for each of the variant's fields.
     Variant(&'static crate::Variant, &'a [Pattern<'a>]),
+    /// One pattern for each field of a struct or a tuple, or for each element of an Array.
+    Parts(&'a [Field], &'a [Pattern<'a>]),
     Or(&'a [Pattern<'a>]),
+}
+
+impl Pattern<'_> {
+    /// Whether it fits any value without looking at it.
+    pub fn is_wild(&self) -> bool {
+        matches!(self, Self::Any | Self::Bind(_) | Self::Address(_))
+    }
+
+    pub fn takes_address(&self) -> bool {
+        match self {
+            Self::Address(_) => true,
+            Self::Variant(_, inner) | Self::Parts(_, inner) | Self::Or(inner) => {
+                inner.iter().any(Self::takes_address)
+            }
+            Self::Any | Self::Bind(_) | Self::Bits(_) | Self::Str(_) | Self::Equal(_) => false,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -400,12 +421,16 @@ pub enum LoopKind<'a> {
         sequence: Node<'a>,
         index: Option<LocalId>,
         element: LocalId,
+        /// The local points to the element, and is not a copy.
+        by_address: bool,
     },
     /// Binds the key and the value of each entry of a Map. If the body might remove keys, `cursor`
     /// points to the prelude's `MapCursor`, which then counts the turns.
     Entries {
         map: Node<'a>,
         bindings: [LocalId; 2],
+        /// The second local points to the value, and is not a copy.
+        by_address: bool,
         cursor: Option<LocalId>,
     },
 }

@@ -16,8 +16,8 @@ impl<'a> Checker<'a> {
 
     pub(crate) fn storable(&mut self, ty: Type, span: flan_syntax::Span) -> Checked<Type> {
         if ty.is_closure() {
-            let hint = "it can only be called, or passed to a Closure parameter; a `fn` that uses \
-                        no locals is a Fn, which can be kept";
+            let hint = "it can only be called, named by `let`, or passed to a Closure parameter; a \
+                        `fn` that uses no locals is a Fn, which can be kept";
             return Err(self.error(span, "a Closure cannot be stored or returned", hint));
         }
         Ok(ty)
@@ -100,7 +100,11 @@ impl<'a> Checker<'a> {
     ) -> Checked<Type> {
         let declared = definition.declared_type().expect("it defines a type");
         let TypeKind::Nominal(nominal, variables) = declared.kind() else { unreachable!() };
-        if arguments.len() != variables.len() {
+        if nominal.is_tuple() && arguments.is_empty() {
+            let hint = "write (Tuple Type ...); the type of nothing is ()";
+            return Err(self.error(form.span, "a Tuple has at least one element", hint));
+        }
+        if arguments.len() != variables.len() && !nominal.is_tuple() {
             let (expected, found) = (variables.len(), arguments.len());
             let message =
                 format!("`{}` takes {expected} type argument(s), not {found}", nominal.name);

@@ -101,6 +101,13 @@ pub enum Known {
     Form,
 }
 
+impl Nominal {
+    /// Whether it is the prelude's `Tuple`, which takes any number of arguments.
+    pub fn is_tuple(&self) -> bool {
+        self.qualified == flan_runtime::abi::TUPLE
+    }
+}
+
 impl PartialEq for Nominal {
     fn eq(&self, other: &Self) -> bool {
         std::ptr::eq(self, other)
@@ -270,6 +277,11 @@ impl Type {
 
     pub fn pointee(self) -> Option<Self> {
         if let TypeKind::Ptr(pointee) = self.0.kind { Some(pointee) } else { None }
+    }
+
+    /// What it points to, or else itself.
+    pub(crate) fn without_pointer(self) -> Self {
+        self.pointee().unwrap_or(self)
     }
 
     pub fn known(self) -> Option<Known> {

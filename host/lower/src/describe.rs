@@ -105,6 +105,10 @@ impl Describer {
                 }
             }
             (_, Shape::Union(fields)) => abi::Shape::Union { label, fields: self.fields(fields) },
+            _ if [abi::TUPLE, abi::ANY_ERROR].contains(&&*nominal.qualified) => {
+                let fields = self.fields(ty.fields());
+                abi::Shape::Struct { label: nominal.qualified.clone(), fields }
+            }
             _ => abi::Shape::Struct { label, fields: self.fields(ty.fields()) },
         }
     }

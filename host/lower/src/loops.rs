@@ -25,11 +25,11 @@ impl<'a> Lowerer<'_, 'a> {
             LoopKind::Range { variable, from, to, step } => {
                 self.range(repeated, variable, [from, to], step, position)
             }
-            LoopKind::Each { sequence, index, element } => {
-                self.each(repeated, sequence, index, element, position)
+            LoopKind::Each { sequence, index, element, by_address } => {
+                self.each(repeated, sequence, index, (element, by_address), position)
             }
-            LoopKind::Entries { map, bindings, cursor } => {
-                self.entries(repeated, map, bindings, cursor, position)
+            LoopKind::Entries { map, bindings, by_address, cursor } => {
+                self.entries(repeated, map, bindings, by_address, cursor, position)
             }
         }
     }
@@ -179,7 +179,7 @@ impl<'a> Lowerer<'_, 'a> {
         repeated: &Loop<'a>,
         sequence: Node<'a>,
         index_local: Option<LocalId>,
-        element_local: LocalId,
+        (element_local, by_address): (LocalId, bool),
         position: Position,
     ) -> Flow<()> {
         let (path, counter) = (self.sequence_path(sequence)?, self.counter());
@@ -189,7 +189,7 @@ impl<'a> Lowerer<'_, 'a> {
             if let Some(local) = index_local {
                 lowerer.bind(local, index.into());
             }
-            lowerer.bind_copy(element_local, element);
+            lowerer.bind_element(element_local, element, by_address);
             Ok(())
         })
     }
@@ -198,7 +198,8 @@ impl<'a> Lowerer<'_, 'a> {
         &mut self,
         repeated: &Loop<'a>,
         map: Node<'a>,
-        bindings: [LocalId; 2],
+        [key, value]: [LocalId; 2],
+        by_address: bool,
         cursor: Option<LocalId>,
         position: Position,
     ) -> Flow<()> {
@@ -216,9 +217,8 @@ impl<'a> Lowerer<'_, 'a> {
             };
             let entry = lowerer.element_or_jump(&place, entries.ty, index, end, position)?;
             let fields = entries.ty.element().expect("entries are a Vec").fields();
-            for (local, field) in bindings.into_iter().zip(fields) {
-                lowerer.bind_copy(local, entry.plus(field.offset));
-            }
+            lowerer.bind_element(key, entry.plus(fields[0].offset), false);
+            lowerer.bind_element(value, entry.plus(fields[1].offset), by_address);
             Ok(())
         })
     }
@@ -253,8 +253,11 @@ impl<'a> Lowerer<'_, 'a> {
         Ok(self.element_at(elements, index, ty))
     }
 
-    fn bind_copy(&mut self, local: LocalId, from: Address) {
-        let value = self.read(&Place::Memory(from), self.locals[local.index()].ty);
+    fn bind_element(&mut self, local: LocalId, element: Address, by_address: bool) {
+        let value = match by_address {
+            true => self.pointer(element).into(),
+            false => self.read(&Place::Memory(element), self.locals[local.index()].ty),
+        };
         self.bind(local, value);
     }
 }

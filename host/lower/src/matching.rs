@@ -21,10 +21,6 @@ type Bindings = SmallVec<[(LocalId, Place); 4]>;
 /// Fewer arms than this are tested one after another.
 const LEAST_SWITCHED_ARMS: usize = 3;
 
-fn is_wild(pattern: &Pattern<'_>) -> bool {
-    matches!(pattern, Pattern::Any | Pattern::Bind(_))
-}
-
 /// The tag or number that a pattern asks for first.
 fn key(pattern: &Pattern<'_>) -> Option<u64> {
     match pattern {
@@ -50,8 +46,10 @@ fn is_bare_key(pattern: &Pattern<'_>) -> bool {
 /// The locals that a pattern binds.
 pub(crate) fn bound_locals(pattern: &Pattern<'_>, into: &mut Vec<LocalId>) {
     match pattern {
-        Pattern::Bind(local) => into.push(*local),
-        Pattern::Variant(_, fields) => fields.iter().for_each(|field| bound_locals(field, into)),
+        Pattern::Bind(local) | Pattern::Address(local) => into.push(*local),
+        Pattern::Variant(_, fields) | Pattern::Parts(_, fields) => {
+            fields.iter().for_each(|field| bound_locals(field, into))
+        }
         Pattern::Or([first, ..]) => bound_locals(first, into),
         _ => {}
     }
@@ -69,12 +67,12 @@ impl<'a> Lowerer<'_, 'a> {
         let place = self.place(subject)?;
         let arms = &arms[..arms
             .iter()
-            .position(|(pattern, _)| is_wild(pattern))
+            .position(|(pattern, _)| pattern.is_wild())
             .map_or(arms.len(), |wild| wild + 1)];
         let join = self.start_join(ty, destination);
         let is_switched = |(pattern, _): &Arm<'_>| match pattern {
             Pattern::Or(alternatives) => alternatives.iter().all(is_bare_key),
-            _ => is_wild(pattern) || key(pattern).is_some(),
+            _ => pattern.is_wild() || key(pattern).is_some(),
         };
         if arms.len() >= LEAST_SWITCHED_ARMS
             && let Some(key_type) = key_type(subject.ty).filter(|ty| ty.is_integer())
@@ -122,7 +120,7 @@ impl<'a> Lowerer<'_, 'a> {
         join: &Join,
     ) {
         let labels: Vec<_> = (0..=arms.len()).map(|_| self.label()).collect();
-        let otherwise = labels[arms.len() - usize::from(is_wild(&arms[arms.len() - 1].0))];
+        let otherwise = labels[arms.len() - usize::from(arms[arms.len() - 1].0.is_wild())];
         // Going backwards leaves each key with its first arm, and gives each arm the next to try.
         let (mut first, mut fallbacks) = (FxHashMap::default(), vec![otherwise; arms.len()]);
         for (index, (pattern, _)) in arms.iter().enumerate().rev() {
@@ -146,7 +144,7 @@ impl<'a> Lowerer<'_, 'a> {
                         Pattern::Variant(..) => {
                             self.test_fields(pattern, subject, fallbacks[index], &mut bindings)
                         }
-                        Pattern::Bind(_) => {
+                        Pattern::Bind(_) | Pattern::Address(_) => {
                             self.test(pattern, subject, ty, otherwise, &mut bindings)
                         }
                         _ => Ok(()),
@@ -205,6 +203,13 @@ impl<'a> Lowerer<'_, 'a> {
                 bindings.push((local, subject.clone()));
                 Ok(())
             }
+            Pattern::Address(local) => {
+                let &Place::Memory(address) = subject else { unreachable!("its address is taken") };
+                let pointer = self.pointer(address).into();
+                bindings.push((local, self.place_of(pointer, self.locals[local.index()].ty)));
+                Ok(())
+            }
+            Pattern::Parts(..) => self.test_fields(pattern, subject, failure, bindings),
             Pattern::Bits(_) | Pattern::Variant(..) => {
                 let value = self.read_scalar(subject, 0, key_type(ty).expect("it has a key"));
                 let is_equal =
@@ -236,8 +241,12 @@ impl<'a> Lowerer<'_, 'a> {
         failure: Label,
         bindings: &mut Bindings,
     ) -> Flow<()> {
-        let Pattern::Variant(variant, patterns) = pattern else { return Ok(()) };
-        (variant.fields.iter().zip(*patterns)).try_for_each(|(field, pattern)| {
+        let (fields, patterns) = match *pattern {
+            Pattern::Variant(variant, patterns) => (&*variant.fields, patterns),
+            Pattern::Parts(fields, patterns) => (fields, patterns),
+            _ => return Ok(()),
+        };
+        (fields.iter().zip(patterns)).try_for_each(|(field, pattern)| {
             self.test(pattern, &subject.clone().plus(field.offset), field.ty, failure, bindings)
         })
     }

@@ -120,7 +120,7 @@ impl<'a> Lowerer<'_, 'a> {
         if sequence.ty.is_aggregate() { self.path(sequence) } else { self.temporary_path(sequence) }
     }
 
-    /// The path of a sequence that a slice is about to be taken of.
+    /// The path of a sequence that a slice is about to be taken of, or of an aggregate to point to.
     fn viewed_path(&mut self, sequence: Node<'a>) -> Flow<Path> {
         let Some(address) = self.lasting_view(sequence) else {
             return self.sequence_path(sequence);
@@ -312,7 +312,10 @@ impl<'a> Lowerer<'_, 'a> {
     }
 
     pub fn address(&mut self, node: Node<'a>) -> Flow<Value> {
-        let path = self.lasting(|lowerer| lowerer.path(node))?;
+        let path = self.lasting(|lowerer| match node.ty.is_aggregate() {
+            true => lowerer.viewed_path(node),
+            false => lowerer.path(node),
+        })?;
         Ok(self.address_at(&path, node.ty))
     }
 

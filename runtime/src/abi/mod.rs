@@ -26,6 +26,11 @@ pub const UNFINISHED: u64 = 4;
 /// With the IR's name for an atomic operation after it, a C symbol that is lowered to that operation.
 pub const ATOMIC_PREFIX: &str = "flan_atomic.";
 
+/// The qualified name of the prelude's tuples, which their descriptors have as a label.
+pub const TUPLE: &str = "std/Tuple";
+/// Likewise for what a catch-all handler is given.
+pub const ANY_ERROR: &str = "std/AnyError";
+
 /// Set in a Vec's `allocator` when its storage is an arena's.
 pub const ARENA_BIT: u64 = 1 << 63;
 

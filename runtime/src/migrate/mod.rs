@@ -264,6 +264,7 @@ impl Migration {
 
     /// Frees the old storage, but for what C was given.
     pub fn commit(mut self) {
+        crate::native::any_error::LAYOUT_CHANGES.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
         self.survey.hand_over();
         let survey = &self.survey;
         if self.moves_bytes() {

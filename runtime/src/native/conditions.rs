@@ -4,6 +4,7 @@ use core::cell::Cell;
 use core::fmt::{self, Write};
 use core::ptr;
 
+use super::any_error::{self, AnyError, Describe};
 use super::chain::{self, Exit, Kind, Record};
 use super::failure::{Incident, Reason};
 use super::machine::Caller;
@@ -86,8 +87,28 @@ impl Target {
     }
 }
 
+/// What a catch-all handler needs to know of an error.
+#[derive(Clone, Copy)]
+struct Error<'a> {
+    condition: &'a [u8],
+    describe: Describe<'a>,
+}
+
+impl Error<'_> {
+    /// Calls `take` with the address of the error as an `AnyError`, which is too large for every frame.
+    #[inline(never)]
+    fn as_any(self, kind: u64, take: &dyn Fn(*const u8)) {
+        take(AnyError::new(kind, self.condition, self.describe).bytes().as_ptr());
+    }
+}
+
 /// Runs the handlers for a condition, until one transfers or all have declined.
-unsafe fn signal(kind: u64, condition: *const u8, caller: Caller) {
+unsafe fn signal(kind: u64, condition: *const u8, error: Option<Error<'_>>, caller: Caller) {
+    let fits = |wanted: u64| wanted == kind || wanted == any_error::KIND && error.is_some();
+    let give = |wanted: u64, take: &dyn Fn(*const u8)| match error.filter(|_| wanted != kind) {
+        Some(error) => error.as_any(kind, take),
+        None => take(condition),
+    };
     let mut next = chain::innermost();
     while let Some(record) = next {
         let mut last_seen = record;
@@ -97,20 +118,26 @@ unsafe fn signal(kind: u64, condition: *const u8, caller: Caller) {
             // SAFETY: that record is further out, so it is still linked.
             Kind::Running { record } => last_seen = unsafe { &*record },
             Kind::Handlers { handlers, environment } => {
-                for handler in handlers.iter().filter(|handler| handler.kind == kind) {
-                    // SAFETY: the handler takes its environment and a condition of this kind.
-                    chain::with(Kind::Running { record }, || unsafe {
-                        caller.call(handler.run, [environment, condition as usize], &Cell::new(0))
+                for handler in handlers.iter().filter(|handler| fits(handler.kind)) {
+                    give(handler.kind, &|condition| {
+                        // SAFETY: the handler takes its environment and a condition of this kind.
+                        chain::with(Kind::Running { record }, || unsafe {
+                            caller.call(
+                                handler.run,
+                                [environment, condition as usize],
+                                &Cell::new(0),
+                            )
+                        });
                     });
                 }
             }
             Kind::HandlerCase { clauses, exit } => {
-                if let Some(index) = clauses.iter().position(|clause| clause.kind == kind) {
+                if let Some(index) = clauses.iter().position(|clause| fits(clause.kind)) {
                     // SAFETY: the clause gives the size of a condition of this kind.
-                    unsafe {
+                    give(clauses[index].kind, &|condition| unsafe {
                         let payload = borrow(condition, clauses[index].size);
                         exit.transfer(index as i64 + 1, payload, caller)
-                    }
+                    });
                 }
             }
             Kind::Defer { .. } | Kind::Arena { .. } | Kind::RestartCase { .. } | Kind::Visit => {}
@@ -128,7 +155,14 @@ pub(super) unsafe fn error(
 ) -> ! {
     let caller = Caller::of_entry();
     // SAFETY: the condition is of this kind.
-    unsafe { signal(kind, condition, caller) };
+    unsafe {
+        signal(
+            kind,
+            condition,
+            Some(Error { condition: borrow(condition, size), describe }),
+            caller,
+        )
+    };
     if let Some(catcher) = Catcher::innermost() {
         // SAFETY: that is the condition's size, and the catcher's record is linked.
         unsafe { catcher.catch(site, inlined, kind, borrow(condition, size), describe, caller) }
@@ -175,8 +209,18 @@ pub fn arena_reset(site: Site) -> ! {
 entry! {
     /// `signal`.
     unsafe fn flan_signal(kind: u64, condition: *const u8) {
+        let caller = Caller::of_entry();
         // SAFETY: the condition is of this kind.
-        unsafe { signal(kind, condition, Caller::of_entry()) }
+        unsafe {
+            if kind != any_error::KIND {
+                return signal(kind, condition, None, caller);
+            }
+            let any = &*condition.cast::<AnyError>();
+            any.with_original(|kind, condition| {
+                let error = Error { condition, describe: &|text| text.write(any.text()) };
+                signal(kind, condition.as_ptr(), Some(error), caller);
+            });
+        }
     }
 }
 
@@ -189,6 +233,16 @@ entry! {
         condition: *const u8,
         descriptor: *const u8,
     ) -> ! {
+        if kind == any_error::KIND {
+            // SAFETY: the condition is of this kind, and what it holds is of the kind that it gives.
+            unsafe {
+                let any = &*condition.cast::<AnyError>();
+                any.with_original(|kind, condition| {
+                    let condition = (condition.as_ptr(), condition.len());
+                    error(site, inlined, kind, condition, &|text| text.write(any.text()))
+                })
+            }
+        }
         // SAFETY: the descriptor is the condition's.
         let describe = |text: &mut Text| unsafe {
             print::quoted(text, condition, TypeView::from_raw(descriptor))

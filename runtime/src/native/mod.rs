@@ -12,6 +12,7 @@
 #[macro_use]
 pub mod machine;
 
+pub mod any_error;
 pub mod arena;
 pub mod backtrace;
 pub mod chain;

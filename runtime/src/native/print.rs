@@ -2,11 +2,14 @@
 
 use core::fmt::{self, Write};
 
+use super::any_error::AnyError;
 use super::format;
 use super::memory::{Slice, borrow};
 use super::text::Text;
 use super::vec::RawVec;
-use crate::abi::{FieldView, Form, List, ORIGIN_UNSIGNED, ShapeView, Spec, Style, TypeView, tag};
+use crate::abi::{
+    ANY_ERROR, FieldView, Form, List, ORIGIN_UNSIGNED, ShapeView, Spec, Style, TUPLE, TypeView, tag,
+};
 
 /// Prints a value as `print` does: a string is quoted only inside another value.
 ///
@@ -123,6 +126,12 @@ impl Printer<'_> {
             Shape::Map { entry } => self.entries(place.read(), entry),
             Shape::Arena => self.text.write(b"#<Arena>"),
             Shape::Form => self.form(&place.read()),
+            Shape::Struct { label: TUPLE, fields } => {
+                self.spaced(["(tuple ", ")"], fields, |this, field| this.field(place, field))
+            }
+            Shape::Struct { label: ANY_ERROR, .. } => {
+                self.text.write(place.read::<AnyError>().text())
+            }
             Shape::Struct { label, fields } => self.fields(place, label, fields),
             Shape::Union { label, fields } => {
                 Printer { text: self.text, spec, in_union: true }.fields(place, label, fields)

@@ -139,7 +139,7 @@ refused! {
 
     closure_escapes: r#"(defn adder [n i64] (Fn [i64] i64)
   (fn [x i64] i64 (+ x n)))
-(defn keep [f (Closure [] ())] () (let [g f] (g)))
+(defn keep [f (Closure [] ())] () (let [g [f]] ()))
 "#;
 
     imports: r#"(import geo "geometry.flan")

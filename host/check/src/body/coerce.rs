@@ -127,7 +127,9 @@ impl<'a> Checker<'a> {
             (_, TypeKind::Closure(..)) => ExprKind::FnToClosure(node),
             (ExprKind::Str(_), TypeKind::Ptr(_)) => node.kind,
             (_, TypeKind::Ptr(_)) => {
-                if receiver != Receiver::PreludeReader {
+                let is_lent =
+                    receiver == Receiver::User && reason.is_of_call() && !node.root().is_place();
+                if receiver != Receiver::PreludeReader && !is_lent {
                     self.require_writable(node, span)?;
                 }
                 self.take_address(node);
@@ -191,7 +193,10 @@ fn mismatch_hint(found: Type, expected: Type) -> String {
         (TypeKind::Int(_), TypeKind::Bool) => "compare it, as in (!= x 0)".into(),
         (TypeKind::Ptr(_), TypeKind::Bool) => "compare it, as in (!= p nil)".into(),
         (TypeKind::String, TypeKind::Ptr(_)) => {
-            "only a literal ends in NUL: convert it with (to-c ...)".into()
+            "only a literal ends in NUL: convert it with (to-c ...), or point to the bare bytes with (ptr-of ...)".into()
+        }
+        (TypeKind::Slice(element), TypeKind::Ptr(to)) if element == to => {
+            "point to its first element with (ptr-of ...)".into()
         }
         (TypeKind::String, TypeKind::Slice(_)) => "view its bytes with (bytes ...)".into(),
         (TypeKind::Closure(..), TypeKind::Fn(..)) => {

@@ -78,10 +78,14 @@ impl<'a> Checker<'a> {
             return Err(self.error(
                 clause.span,
                 "expected a handler",
-                "write (ConditionType [name] body...)",
+                "write (ConditionType [name] body...), or (_ [name] body...) for any error",
             ));
         };
-        let ty = self.complete_type(kind)?;
+        let ty = match kind.is_symbol("_") {
+            true => self.prelude_type("AnyError", &[]),
+            false => self.stored_type(kind)?,
+        };
+        self.complete(ty, kind.span)?;
         self.require_condition(ty, kind.span)?;
         let local = if let [name] = names { self.bind(name, ty) } else { self.temporary(ty) };
         Ok((self.arena.alloc([local]), forms))

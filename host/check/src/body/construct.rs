@@ -21,8 +21,12 @@ impl<'a> Checker<'a> {
         span: Span,
         want: Want,
     ) -> Checked<Node<'a>> {
+        let wanted = want.ty().map(Type::without_pointer);
+        if wanted.is_some_and(Type::is_tuple) {
+            return self.tuple_literal(items, span, want);
+        }
         let wanted =
-            want.ty().filter(|ty| matches!(ty.kind(), TypeKind::Array(..) | TypeKind::Slice(_)));
+            wanted.filter(|ty| matches!(ty.kind(), TypeKind::Array(..) | TypeKind::Slice(_)));
         let wanted = wanted.and_then(Type::element);
         let element_want = match (wanted, want) {
             (Some(element), Want::Exactly(_, reason)) => Want::Exactly(element, reason),
@@ -73,6 +77,10 @@ impl<'a> Checker<'a> {
             }
             _ => unreachable!("only types are left"),
         };
+        if definition.declared_type().is_some_and(Type::is_tuple) {
+            let hint = "make one with (tuple a b ...)";
+            return Err(self.error(form.span, "`Tuple` is a type, and has no constructor", hint));
+        }
         if definition.declared_type().and_then(Type::known).is_some() && !self.in_prelude() {
             let hint = format!(
                 "an empty one is (zero {})",

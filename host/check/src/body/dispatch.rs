@@ -106,6 +106,9 @@ impl<'a> Checker<'a> {
             Spelling::Accessor(_) => return self.as_function(name, span, want),
             _ => {}
         }
+        if let Some(variant) = self.expected_variant(name, span, want)? {
+            return Ok(variant);
+        }
         let definition = match self.meaning(name, span)? {
             Some(Meaning::Definition(definition)) => definition,
             Some(Meaning::Builtin(builtin)) => {
@@ -117,7 +120,7 @@ impl<'a> Checker<'a> {
             (DefKind::Function, Declaration::Function(signature)) => {
                 self.function_value(definition, signature, span, want)
             }
-            (_, &Declaration::Global(ty)) => self.global(definition, ty, span),
+            (_, &Declaration::Global(ty)) => self.global(definition, ty, span, want),
             (_, &Declaration::CGlobal(symbol, ty)) => {
                 self.node(ExprKind::CGlobal(symbol), ty, span)
             }
@@ -128,10 +131,18 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn global(&mut self, definition: &Definition, ty: Type, span: Span) -> Checked<Node<'a>> {
+    fn global(
+        &mut self,
+        definition: &Definition,
+        ty: Type,
+        span: Span,
+        want: Want,
+    ) -> Checked<Node<'a>> {
         self.complete(ty, span)?;
-        let may_fold =
-            ty.is_bits() && (!self.is_live() || definition.module == crate::ModuleId::PRELUDE);
+        // A folded enum would pass for a temporary, which can be lent to a Ptr parameter.
+        let may_fold = ty.is_bits()
+            && !(ty.is_aggregate() && want.ty().and_then(Type::pointee).is_some())
+            && (!self.is_live() || definition.module == crate::ModuleId::PRELUDE);
         if may_fold && let Some(constant) = self.value_of(definition.id)? {
             return self.node(ExprKind::Bits(constant.bits(0, ty)), ty, span);
         }
@@ -165,7 +176,8 @@ impl<'a> Checker<'a> {
         arguments: &'a [Form<'a>],
         want: Want,
     ) -> Checked<Node<'a>> {
-        match self.head(head)? {
+        let meaning = self.head(head)?;
+        match self.or_expected_variant(meaning, head, want)? {
             Head::Builtin(builtin) => self.builtin(builtin, form, arguments, want),
             Head::Definition(definition) => match definition.kind {
                 DefKind::Macro => {
@@ -257,6 +269,7 @@ impl<'a> Checker<'a> {
                 self.about_type(builtin, form)
             }
 
+            B::Tuple => self.tuple_literal(arguments, form.span, want),
             B::Len => self.len(form),
             B::At => self.at(form, arguments),
             B::Slice => self.slice(form, arguments, want),

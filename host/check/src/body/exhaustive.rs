@@ -11,7 +11,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::tree::{ExprKind, Pattern};
-use crate::{DefId, Field, Type};
+use crate::{DefId, Field, Type, TypeKind};
 
 pub(super) struct Coverage {
     /// A value that is not covered, written as a pattern.
@@ -42,6 +42,8 @@ enum Key<'a> {
     Text(&'a [u8]),
     /// A constant whose value is not known, so that it covers nothing but itself.
     Constant(DefId),
+    /// The one way to take a struct, a tuple or an Array apart.
+    Parts,
 }
 
 /// The index of a list's first [`Cell`].
@@ -86,7 +88,7 @@ struct Search<'a> {
 
 impl<'a> Search<'a> {
     fn list(&mut self, pattern: &'a Pattern<'a>, ty: Type, rest: List) -> List {
-        let is_any = matches!(pattern, Pattern::Any | Pattern::Bind(_));
+        let is_any = pattern.is_wild();
         let cell = Cell { pattern, ty, rest, is_wild: is_any && self.is_wild(rest) };
         let address = if is_any { std::ptr::null() } else { std::ptr::from_ref(pattern) };
         *self.lists.entry((address, ty, rest)).or_insert_with(|| {
@@ -131,7 +133,7 @@ impl<'a> Search<'a> {
         let Column { wild, keyed, indices } = column;
         let absent =
             values(ty).map(|mut all| all.find(|&bits| !indices.contains_key(&Key::Bits(bits))));
-        let is_complete = absent == Some(None);
+        let is_complete = absent == Some(None) || indices.contains_key(&Key::Parts);
         if !is_complete {
             let bits = absent.flatten().filter(|_| !keyed.is_empty());
             self.choose(Choice { ty, bits, has_fields: false }, wild.clone());
@@ -146,9 +148,8 @@ impl<'a> Search<'a> {
             let bits = if let Key::Bits(bits) = key { Some(bits) } else { None };
             // If a later wild row can be reached at all, it was by a value that no row names.
             let last = rows[rows.len() - 1].arm;
-            for row in
-                wild.iter().take_while(|row| row.arm <= last || (is_complete && bits.is_some()))
-            {
+            let takes_all = is_complete && matches!(key, Key::Bits(_) | Key::Parts);
+            for row in wild.iter().take_while(|row| row.arm <= last || takes_all) {
                 let prepend = |rest, field: &Field| self.list(&Pattern::Any, field.ty, rest);
                 rows.push(Row { list: fields.iter().rev().fold(row.list, prepend), ..*row });
             }
@@ -164,9 +165,9 @@ impl<'a> Search<'a> {
 
     /// Files the rest of a row under what its first pattern asks for.
     fn sort(&mut self, pattern: &'a Pattern<'a>, mut row: Row, column: &mut Column<'a>) {
-        let mut fields: &[Field] = &[];
+        let (mut fields, mut patterns): (&[Field], &[Pattern<'a>]) = (&[], &[]);
         let key = match *pattern {
-            Pattern::Any | Pattern::Bind(_) => return column.wild.push(row),
+            Pattern::Any | Pattern::Bind(_) | Pattern::Address(_) => return column.wild.push(row),
             Pattern::Or(alternatives) => {
                 return alternatives.iter().for_each(|one| self.sort(one, row, column));
             }
@@ -176,14 +177,18 @@ impl<'a> Search<'a> {
                 ExprKind::Global(id) => Key::Constant(id),
                 _ => unreachable!("only a constant is compared"),
             },
-            Pattern::Variant(variant, patterns) => {
-                for (pattern, field) in patterns.iter().zip(&variant.fields).rev() {
-                    row.list = self.list(pattern, field.ty, row.list);
-                }
-                fields = &variant.fields;
+            Pattern::Variant(variant, inner) => {
+                (fields, patterns) = (&variant.fields, inner);
                 Key::Bits(variant.tag)
             }
+            Pattern::Parts(parts, inner) => {
+                (fields, patterns) = (parts, inner);
+                Key::Parts
+            }
         };
+        for (pattern, field) in patterns.iter().zip(fields).rev() {
+            row.list = self.list(pattern, field.ty, row.list);
+        }
         let index = *column.indices.entry(key).or_insert_with(|| {
             column.keyed.push((key, fields, Vec::new()));
             column.keyed.len() - 1
@@ -214,7 +219,20 @@ fn values(ty: Type) -> Option<impl Iterator<Item = u64>> {
 
 /// The pattern that the next choices make. Where they run out, anything will do.
 fn written<'c>(path: &mut impl Iterator<Item = &'c Choice>) -> String {
-    let Some(&Choice { ty, bits: Some(bits), has_fields }) = path.next() else { return "_".into() };
+    let (ty, bits, has_fields) = match path.next() {
+        Some(&Choice { ty, bits: Some(bits), has_fields }) => (ty, bits, has_fields),
+        Some(&Choice { ty, has_fields: true, .. }) => {
+            let mut parts = |count| Vec::from_iter((0..count).map(|_| written(path))).join(" ");
+            return match ty.kind() {
+                TypeKind::Nominal(nominal, _) if !nominal.is_tuple() => {
+                    format!("({} {})", nominal.name, parts(ty.fields().len()))
+                }
+                TypeKind::Array(count, _) => format!("[{}]", parts(count as usize)),
+                _ => format!("[{}]", parts(ty.fields().len())),
+            };
+        }
+        _ => return "_".into(),
+    };
     let Some(variant) = ty.variants().iter().find(|variant| variant.tag == bits) else {
         return ty.integer().map_or((bits != 0).to_string(), |it| it.value(bits).to_string());
     };

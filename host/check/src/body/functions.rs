@@ -2,9 +2,9 @@
 
 use flan_syntax::{Form, Kind, Name, Span};
 
+use super::Want;
 use super::calls::Inference;
 use super::scope::Boundary;
-use super::{Reason, Want};
 use crate::checker::{Checked, Checker};
 use crate::tree::{ExprKind, Function, Instance, LocalId, Node};
 use crate::{Definition, Signature, Type, TypeKind};
@@ -36,18 +36,8 @@ impl<'a> Checker<'a> {
         arguments: &'a [Form<'a>],
         want: Want,
     ) -> Checked<Node<'a>> {
-        let [parameters @ Form { kind: Kind::Vector(_), .. }, result, forms @ ..] = arguments
-        else {
-            return Err(self.malformed(form, "(fn [parameter Type ...] ResultType body...)"));
-        };
-        let reason = Reason(self.site(result.span), "the result type is declared here");
-        let result = self.result_type(result)?;
-        let (function, captured) =
-            self.within_capturing(Boundary::Function(result, reason), |checker| {
-                let parameters = checker.declare_parameters(parameters)?;
-                let body = checker.result_of(forms, Want::Exactly(result, reason), form.span);
-                Ok(Function { parameters, result, body })
-            });
+        let expected = want.ty().and_then(Type::callable);
+        let (function, captured) = self.written_function(form, arguments, expected)?;
         if let Some(local) =
             captured.filter(|_| want.ty().is_some_and(|ty| matches!(ty.kind(), TypeKind::Fn(..))))
         {
@@ -60,7 +50,7 @@ impl<'a> Checker<'a> {
                 format!("pass `{name}` as a parameter, or keep it in a global"),
             ));
         }
-        self.lambda_node(function?, captured.is_some(), form.span)
+        self.lambda_node(function, captured.is_some(), form.span)
     }
 
     /// Reads `[name Type ...]` and brings the names into scope.

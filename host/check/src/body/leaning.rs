@@ -24,6 +24,16 @@ pub(super) enum Leaning {
     Wholly,
 }
 
+/// A name that means nothing yet is a variant of the enum that is expected, or a local that a pattern
+/// or a `let` is about to bind.
+fn unknown_leaning(name: Name, unbound: bool) -> Leaning {
+    match (name.is_capitalised(), unbound) {
+        (true, false) => Leaning::Wholly,
+        (true, true) => Leaning::Partly,
+        (false, _) => Leaning::Typed,
+    }
+}
+
 impl<'a> Checker<'a> {
     #[inline]
     pub(super) fn leaning(&mut self, form: &'a Form<'a>) -> Leaning {
@@ -78,7 +88,8 @@ impl<'a> Checker<'a> {
             _ => match self.meaning(name, span)? {
                 Some(Meaning::Builtin(Builtin::Float(_))) => return Ok(Leaning::FloatLiteral),
                 Some(Meaning::Builtin(Builtin::Nil | Builtin::None)) => true,
-                Some(Meaning::Builtin(Builtin::Bool(_))) | None => false,
+                Some(Meaning::Builtin(Builtin::Bool(_))) => false,
+                None => return Ok(unknown_leaning(name, unbound)),
                 Some(_) if unbound => false,
                 Some(Meaning::Builtin(_)) => true,
                 Some(Meaning::Definition(found)) if found.kind.is_global() => false,
@@ -109,6 +120,17 @@ impl<'a> Checker<'a> {
                     Ok(self.least_leaning(arguments, unbound)?.min(Leaning::FloatLiteral))
                 }
                 B::Binary(_) | B::Unary(_) | B::New => self.least_leaning(arguments, unbound),
+                B::Tuple => {
+                    let mut most = Leaning::Typed;
+                    for element in arguments {
+                        most = most.max(self.leaning_within(element, unbound)?);
+                    }
+                    Ok(if most == Leaning::Wholly { most } else { most.min(Leaning::Partly) })
+                }
+                B::Fn => match arguments.first().and_then(Form::vector) {
+                    Some(parameters) if !self.states_types(parameters)? => Ok(Leaning::Wholly),
+                    _ => Ok(Leaning::Typed),
+                },
                 B::If => self.least_leaning(after(1), unbound),
                 B::Cond => self.least_leaning(after(1).step_by(2), unbound),
                 B::Do => self.least_leaning(arguments.last(), unbound),
@@ -152,7 +174,8 @@ impl<'a> Checker<'a> {
                 let case = self.case(of, name, head.span)?;
                 self.generic_leaning(declared, &case.members, arguments, unbound)
             }
-            Head::Accessor(_) | Head::Value | Head::Unknown(_) => Ok(Leaning::Typed),
+            Head::Unknown(name) => Ok(unknown_leaning(name, unbound)),
+            Head::Accessor(_) | Head::Value => Ok(Leaning::Typed),
         }
     }
 

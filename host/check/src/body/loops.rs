@@ -1,8 +1,9 @@
 //! Loops, and the ways out of them.
 
-use flan_syntax::{Form, Name, Span};
+use flan_syntax::{Form, Kind, Name, Span};
 
 use super::Want;
+use super::destructure::Binder;
 use super::scope::{Boundary, OpenLoop};
 use crate::builtin::Builtin;
 use crate::checker::{Checked, Checker};
@@ -38,9 +39,12 @@ impl<'a> Checker<'a> {
             }),
             (Builtin::WhileLet, [name, option]) => checker.open_loop(label, span, |checker, id| {
                 let option = checker.option(option);
-                let some = checker.some_pattern(name, option.ty);
-                let arms =
-                    [(some, body(checker)), (Pattern::Any, checker.leave_loop(id, true, span)?)];
+                let (some, unpacking) = checker.some_pattern(name, option);
+                let turn = body(checker);
+                let arms = [
+                    (some, checker.after_unpacking(unpacking, turn)),
+                    (Pattern::Any, checker.leave_loop(id, true, span)?),
+                ];
                 let turn = checker.node(
                     ExprKind::Match(option, checker.arena.alloc(arms)),
                     Type::UNIT,
@@ -57,10 +61,11 @@ impl<'a> Checker<'a> {
                 checker.open_loop(label, span, |checker, _| Ok((kind, body(checker))))
             }
             (Builtin::Each, [names @ .., sequence]) if matches!(names.len(), 1 | 2) => {
-                let (mut kind, mut opened) = (checker.each(names, sequence)?, None);
+                let ((mut kind, unpacking), mut opened) = (checker.each(names, sequence)?, None);
                 let repeated = checker.open_loop(label, span, |checker, _| {
                     let before = checker.body.possible_removals;
                     let turn = body(checker);
+                    let turn = checker.after_unpacking(unpacking, turn);
                     if let LoopKind::Entries { cursor, .. } = &mut kind
                         && checker.body.possible_removals > before
                     {
@@ -149,24 +154,50 @@ impl<'a> Checker<'a> {
         })
     }
 
-    fn each(&mut self, names: &'a [Form<'a>], form: &'a Form<'a>) -> Checked<LoopKind<'a>> {
+    /// Also gives the `Let`s that start each turn, for names that are patterns.
+    fn each(
+        &mut self,
+        names: &'a [Form<'a>],
+        form: &'a Form<'a>,
+    ) -> Checked<(LoopKind<'a>, Vec<Node<'a>>)> {
         let node = self.expr(form, Want::Any);
         let sequence = self.through_pointer(node)?;
         if sequence.ty.known() == Some(Known::Map) {
-            let [_, _] = names else {
-                return Err(self.error(
-                    names[0].span,
-                    "a Map gives a key and a value",
-                    "write (each [key value map] ...)",
-                ));
-            };
-            let fields = sequence.ty.fields()[0].ty.element().expect("entries are a Vec").fields();
-            let bindings = [0, 1].map(|index| self.bind(&names[index], fields[index].ty));
-            return Ok(LoopKind::Entries { map: sequence, bindings, cursor: None });
+            return self.entries(names, sequence);
         }
-        let element = self.element_type(sequence, form.span).unwrap_or(Type::ERROR);
+        let ty = self.element_type(sequence, form.span).unwrap_or(Type::ERROR);
         let index = if let [index, _] = names { Some(self.bind(index, Type::I64)) } else { None };
-        Ok(LoopKind::Each { sequence, index, element: self.bind(&names[names.len() - 1], element) })
+        let Binder { local: element, by_address, unpacking } =
+            self.binder(&names[names.len() - 1], ty);
+        if by_address {
+            let first = self.node(ExprKind::Zero, Type::I64, form.span)?;
+            let first = self.node(ExprKind::Index(sequence, first), ty, form.span)?;
+            self.point_into(first, form.span)?;
+        }
+        Ok((LoopKind::Each { sequence, index, element, by_address }, unpacking))
+    }
+
+    fn entries(
+        &mut self,
+        names: &'a [Form<'a>],
+        map: Node<'a>,
+    ) -> Checked<(LoopKind<'a>, Vec<Node<'a>>)> {
+        let ([key_form, value_form] | &[Form { kind: Kind::Vector([key_form, value_form]), .. }]) =
+            names
+        else {
+            let hint = "write (each [key value map] ...)";
+            return Err(self.error(names[0].span, "a Map gives a key and a value", hint));
+        };
+        let fields = map.ty.fields()[0].ty.element().expect("entries are a Vec").fields();
+        let (key, value) =
+            (self.binder(key_form, fields[0].ty), self.binder(value_form, fields[1].ty));
+        if key.by_address {
+            let hint = "`remove` the entry, and `put` it under the other key";
+            return Err(self.error(key_form.span, "a Map's key cannot be changed in place", hint));
+        }
+        let (bindings, by_address) = ([key.local, value.local], value.by_address);
+        let kind = LoopKind::Entries { map, bindings, by_address, cursor: None };
+        Ok((kind, [key.unpacking, value.unpacking].concat()))
     }
 
     /// Keeps a cursor open for as long as a loop over a Map runs, however it ends.

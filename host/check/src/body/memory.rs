@@ -1,5 +1,6 @@
 //! Fields, sequences, pointers and allocation.
 
+use flan_runtime::abi::ANY_ERROR;
 use flan_syntax::{Form, Name, Span};
 
 use super::coerce::Receiver;
@@ -29,7 +30,9 @@ impl<'a> Checker<'a> {
         before: &str,
     ) -> Checked<Node<'a>> {
         let whole = self.through_pointer(whole)?;
-        let is_opaque = whole.ty.known().is_some() && !self.in_prelude();
+        let is_any_error =
+            matches!(whole.ty.kind(), TypeKind::Nominal(it, _) if it.qualified == ANY_ERROR);
+        let is_opaque = (whole.ty.known().is_some() || is_any_error) && !self.in_prelude();
         if let Some(field) = whole.ty.field(name).filter(|_| !is_opaque) {
             self.observe_member(whole.ty, name, || after(span, before), Some(field.ty));
             return self.node(ExprKind::Field(whole, field), field.ty, span);
@@ -39,6 +42,7 @@ impl<'a> Checker<'a> {
             ty if ty.element().is_some() || ty.known() == Some(Known::Map) => {
                 "use (len ...), (at ...) and the prelude's functions".into()
             }
+            _ if is_any_error => "print it, or signal it again to a handler for its type".into(),
             ty if !ty.variants().is_empty() => "take an enum apart with `match`".into(),
             ty if ty.pointee().is_some() => {
                 "a field looks through one pointer only: add (deref ...)".into()
@@ -101,11 +105,27 @@ impl<'a> Checker<'a> {
         let mut node = self.infer(of, Want::Any)?;
         for index in indices {
             let sequence = self.through_pointer(node)?;
+            if sequence.ty.is_tuple() {
+                node = self.tuple_element(sequence, index)?;
+                continue;
+            }
             let element = self.element_type(sequence, of.span)?;
-            let index = self.index(index)?;
+            let index = self.element_index(index)?;
             node = self.node(ExprKind::Index(sequence, index), element, form.span)?;
         }
         Ok(node)
+    }
+
+    /// An integer or an enum without payloads, as an `i64`.
+    fn element_index(&mut self, form: &'a Form<'a>) -> Checked<Node<'a>> {
+        let node = self.infer(form, Want::Any)?;
+        match node.ty {
+            ty if ty == Type::I64 => Ok(node),
+            ty if ty.as_number().integer().is_some() || ty.is_absent() => {
+                self.node(ExprKind::Convert(node), Type::I64, form.span)
+            }
+            _ => Err(self.mismatch(node, Type::I64, Reason::NONE, form.span)),
+        }
     }
 
     pub(super) fn slice(
@@ -118,7 +138,8 @@ impl<'a> Checker<'a> {
             return Err(self.malformed(form, "(slice sequence from to)"));
         };
         let (of, element) = self.sequence(of, want.loosely())?;
-        let mut bound = |index: usize| bounds.get(index).map(|bound| self.index(bound)).transpose();
+        let mut bound =
+            |index: usize| bounds.get(index).map(|bound| self.element_index(bound)).transpose();
         let (from, to) = (bound(0)?, bound(1)?);
         let of = self.viewed(of)?;
         let ty = if of.ty == Type::STRING || of.ty.is_absent() { of.ty } else { element.slice() };

@@ -9,10 +9,12 @@ mod conditions;
 mod construct;
 mod convert;
 mod defaults;
+mod destructure;
 mod dispatch;
 mod exhaustive;
 mod format;
 mod functions;
+mod lambda;
 mod leaning;
 mod loops;
 mod memory;
@@ -22,6 +24,8 @@ pub(crate) mod placeholder;
 mod quote;
 mod scope;
 mod threads;
+mod tuples;
+mod variants;
 
 use flan_syntax::{Bump, Form, Kind, Position, Span};
 
@@ -51,6 +55,13 @@ pub(crate) struct Reason(pub Position, pub &'static str);
 
 impl Reason {
     pub const NONE: Self = Self(Position::NONE, "");
+    pub const PARAMETER: &str = "the parameter is declared here";
+    pub const CALLED_VALUE: &str = "the type of this function says so";
+
+    /// Whether the value is an argument of a call, and so needed only until that returns.
+    fn is_of_call(self) -> bool {
+        [Self::PARAMETER, Self::CALLED_VALUE].contains(&self.1)
+    }
 }
 
 impl Want {

@@ -3,11 +3,12 @@
 use flan_syntax::{Form, Kind, Name, Span, Spelling};
 
 use super::branches::BRANCH_DECIDES;
+use super::destructure::{Binder, addressed};
 use super::{Want, exhaustive};
 use crate::checker::{Checked, Checker, Reported};
 use crate::names::{Meaning, choose_from};
 use crate::tree::{ExprKind, LocalId, Node, Pattern};
-use crate::{Constant, DefId, DefKind, Known, Referent, Type, TypeKind};
+use crate::{Constant, DefId, DefKind, Field, Known, Referent, Type, TypeKind};
 
 /// The names that one arm's pattern binds.
 #[derive(Default)]
@@ -16,6 +17,22 @@ struct Bound {
     locals: Vec<(Name, LocalId)>,
     /// The names on the path through the pattern that is being checked.
     current: Vec<Name>,
+}
+
+fn is_or(form: &Form<'_>) -> bool {
+    matches!(form.list(), Some([head, _, ..]) if head.is_symbol("or"))
+}
+
+/// Whether a pattern looks inside its subject.
+fn has_parts(form: &Form<'_>) -> bool {
+    match form.items() {
+        Some([_, alternatives @ ..]) if is_or(form) => alternatives.iter().any(has_parts),
+        items => items.is_some(),
+    }
+}
+
+fn has_variant(ty: Type, name: &str) -> bool {
+    ty.variant(Name::new(name)).is_some()
 }
 
 impl<'a> Checker<'a> {
@@ -38,9 +55,10 @@ impl<'a> Checker<'a> {
             return Ok(subject);
         }
         let asks_for_nil = || arms.iter().any(|[pattern, _]| pattern.is_symbol("nil"));
-        if subject.ty.pointee().is_some_and(|pointee| !pointee.variants().is_empty())
-            && !asks_for_nil()
-        {
+        let takes_apart = || arms.iter().any(|[pattern, _]| has_parts(pattern));
+        let is_looked_into =
+            |to: Type| !to.variants().is_empty() || to.is_aggregate() && takes_apart();
+        if subject.ty.pointee().is_some_and(is_looked_into) && !asks_for_nil() {
             subject = self.through_pointer(subject)?;
         }
         self.storable(subject.ty, form.span)?;
@@ -60,6 +78,9 @@ impl<'a> Checker<'a> {
             })
         });
         failure.map_or(Ok(()), Err)?;
+        if patterns.iter().any(Pattern::takes_address) {
+            self.point_into(subject, arguments[0].span)?;
+        }
         self.check_coverage(&patterns, subject.ty, arms, form.span);
         let stray = self.stray_value_arm(subject.ty, &patterns, form.span)?;
         let arms: Vec<_> = patterns.into_iter().zip(results.iter().copied()).chain(stray).collect();
@@ -78,8 +99,7 @@ impl<'a> Checker<'a> {
             let message = format!("this `match` does not cover {missing}");
             self.error(span, message, "add an arm for it, or a last arm `_` for everything else");
         }
-        let catch_all =
-            patterns.iter().position(|it| matches!(it, Pattern::Any | Pattern::Bind(_)));
+        let catch_all = patterns.iter().position(Pattern::is_wild);
         // A macro cannot know whether the patterns that it was given leave anything for its `_`.
         let is_written =
             |pattern: &Form<'_>| pattern.span.expansion == 0 || !pattern.is_symbol("_");
@@ -115,7 +135,7 @@ impl<'a> Checker<'a> {
         patterns: &[Pattern<'a>],
         span: Span,
     ) -> Checked<Option<(Pattern<'a>, Node<'a>)>> {
-        if !ty.is_numbered() || matches!(patterns.last(), Some(Pattern::Any | Pattern::Bind(_))) {
+        if !ty.is_numbered() || patterns.last().is_some_and(Pattern::is_wild) {
             return Ok(None);
         }
         let condition =
@@ -144,13 +164,21 @@ impl<'a> Checker<'a> {
                 _ if name.is_capitalised() || name.spelling() != Spelling::Plain => {
                     self.variant_pattern(form, name, &[], ty, bound)
                 }
-                _ => self.binding_pattern(form, name, ty, bound),
+                _ => self.pattern_local(form, ty, bound).map(Pattern::Bind),
             },
-            (Kind::List([head, alternatives @ ..]), _)
-                if head.is_symbol("or") && !alternatives.is_empty() =>
-            {
+            _ if let Some(name) = addressed(form).filter(|_| !has_variant(ty, "addr")) => {
+                if name.is_symbol("_") {
+                    return Ok(Pattern::Any);
+                }
+                self.complete(ty.pointer(), form.span)?;
+                self.pattern_local(name, ty.pointer(), bound).map(Pattern::Address)
+            }
+            (Kind::List([_, alternatives @ ..]), _) if is_or(form) => {
                 self.nested(form.span, |checker| checker.or_pattern(alternatives, ty, bound))
             }
+            _ if let Some((fields, forms)) = self.parts_pattern(form, ty)? => self
+                .nested(form.span, |checker| checker.field_patterns(fields, forms, bound))
+                .map(|patterns| Pattern::Parts(fields, patterns)),
             (Kind::List([Form { kind: Kind::Symbol(name), .. }, fields @ ..]), _) => self
                 .nested(form.span, |checker| {
                     checker.variant_pattern(form, *name, fields, ty, bound)
@@ -161,7 +189,7 @@ impl<'a> Checker<'a> {
 
     fn cannot_match(&mut self, form: &Form<'_>, ty: Type) -> Reported {
         let hint = "a pattern is a variant, an integer, a string, a bool, a constant, a \
-                    lower-case name, `_` or (or ...)";
+                    lower-case name, (addr name), [a b ...], `_` or (or ...)";
         self.error(form.span, format!("the pattern `{form}` cannot match {ty}"), hint)
     }
 
@@ -223,28 +251,16 @@ impl<'a> Checker<'a> {
         Some(Pattern::Variant(variant, self.arena.alloc_slice_copy(&fields)))
     }
 
-    fn binding_pattern(
-        &mut self,
-        form: &Form<'_>,
-        name: Name,
-        ty: Type,
-        bound: &mut Bound,
-    ) -> Checked<Pattern<'a>> {
-        if bound.current.contains(&name) {
-            return Err(self.error(
-                form.span,
-                format!("`{name}` appears twice in this pattern"),
-                "rename one, or write `_`",
-            ));
-        }
-        bound.current.push(name);
+    fn pattern_local(&mut self, form: &Form<'_>, ty: Type, bound: &mut Bound) -> Checked<LocalId> {
+        let name = self.binding_name(form)?;
+        self.note_bound(name, form.span, &mut bound.current)?;
         let Some(&(_, local)) = bound.locals.iter().find(|(known, _)| *known == name) else {
             let local = self.bind(form, ty);
             bound.locals.push((name, local));
-            return Ok(Pattern::Bind(local));
+            return Ok(local);
         };
         match self.body.locals[local.index()].ty {
-            earlier if earlier == ty => self.local(local, form.span).map(|_| Pattern::Bind(local)),
+            earlier if earlier == ty => self.local(local, form.span).map(|_| local),
             earlier => {
                 let message =
                     format!("`{name}` is {ty} here, but {earlier} in another alternative");
@@ -318,17 +334,27 @@ impl<'a> Checker<'a> {
                 format!("`{name}` has {} field(s), not {}", variant.fields.len(), fields.len());
             return Err(self.error(form.span, message, format!("write ({name}{names})")));
         }
-        let patterns = fields
-            .iter()
-            .zip(&variant.fields)
-            .map(|(form, field)| self.pattern(form, field.ty, bound));
-        let patterns = patterns.collect::<Checked<smallvec::SmallVec<[_; 4]>>>()?;
-        Ok(Pattern::Variant(variant, self.arena.alloc_slice_copy(&patterns)))
+        Ok(Pattern::Variant(variant, self.field_patterns(&variant.fields, fields, bound)?))
     }
 
-    /// An expression that must be an Option.
+    fn field_patterns(
+        &mut self,
+        fields: &[Field],
+        forms: &'a [Form<'a>],
+        bound: &mut Bound,
+    ) -> Checked<&'a [Pattern<'a>]> {
+        let patterns =
+            forms.iter().zip(fields).map(|(form, field)| self.pattern(form, field.ty, bound));
+        let patterns = patterns.collect::<Checked<smallvec::SmallVec<[_; 4]>>>()?;
+        Ok(self.arena.alloc_slice_copy(&patterns))
+    }
+
+    /// An expression that must be an Option, or point to one.
     pub(super) fn option(&mut self, form: &'a Form<'a>) -> Node<'a> {
-        let node = self.expr(form, Want::Any);
+        let mut node = self.expr(form, Want::Any);
+        if node.ty.pointee().and_then(Type::known) == Some(Known::Option) {
+            node = self.through_pointer(node).unwrap_or_else(|_| self.invalid());
+        }
         if node.ty.known() == Some(Known::Option) || node.ty.is_absent() {
             return node;
         }
@@ -340,15 +366,21 @@ impl<'a> Checker<'a> {
         self.invalid()
     }
 
-    /// Binds `name` to what an Option of type `ty` holds.
-    pub(super) fn some_pattern(&mut self, name: &Form<'_>, ty: Type) -> Pattern<'a> {
-        match ty.variants() {
-            [_, some] => Pattern::Variant(
-                some,
-                self.arena.alloc([Pattern::Bind(self.bind(name, some.fields[0].ty))]),
-            ),
-            _ => Pattern::Bind(self.bind(name, ty)),
-        }
+    /// Binds a name or a pattern to what an Option holds. Also gives the `Let`s that a pattern needs.
+    pub(super) fn some_pattern(
+        &mut self,
+        form: &'a Form<'a>,
+        option: Node<'a>,
+    ) -> (Pattern<'a>, Vec<Node<'a>>) {
+        let [_, some] = option.ty.variants() else {
+            return (Pattern::Bind(self.binder(form, option.ty).local), Vec::new());
+        };
+        let Binder { local, by_address, unpacking } = self.binder(form, some.fields[0].ty);
+        let payload = match by_address && self.point_into(option, option.position.into()).is_ok() {
+            true => Pattern::Address(local),
+            false => Pattern::Bind(local),
+        };
+        (Pattern::Variant(some, self.arena.alloc([payload])), unpacking)
     }
 
     pub(super) fn if_let(
@@ -379,10 +411,12 @@ impl<'a> Checker<'a> {
             |index| branches[index].last(),
             |checker, index, want| {
                 checker.scoped(|checker| {
+                    let mut unpacking = Vec::new();
                     if index == 0 {
-                        some = checker.some_pattern(name, option.ty);
+                        (some, unpacking) = checker.some_pattern(name, option);
                     }
-                    checker.body_of(branches[index], want, form.span)
+                    let body = checker.body_of(branches[index], want, form.span);
+                    checker.after_unpacking(unpacking, body)
                 })
             },
         );

@@ -66,6 +66,21 @@ impl BodyState<'_> {
         self.bindings.iter().map(|binding| binding.name)
     }
 
+    /// The innermost function's result type. It has variables while it is still to be inferred.
+    pub(super) fn result(&self) -> (Type, Reason) {
+        let found = self.enclosing.iter().rev().find_map(|inner| match inner.boundary {
+            Boundary::Function(result, reason) => Some((result, reason)),
+            Boundary::Sealed(_) | Boundary::Open => None,
+        });
+        found.expect("the code is in a function")
+    }
+
+    pub(super) fn decide_result(&mut self, result: Type, reason: Reason) {
+        let mut boundaries = self.enclosing.iter_mut().map(|inner| &mut inner.boundary);
+        let function = boundaries.rfind(|it| matches!(it, Boundary::Function(..)));
+        *function.expect("the code is in a function") = Boundary::Function(result, reason);
+    }
+
     pub(super) fn belongs_to_innermost_function(&self, local: LocalId) -> bool {
         let function =
             self.enclosing.iter().rfind(|inner| matches!(inner.boundary, Boundary::Function(..)));
@@ -234,7 +249,8 @@ impl<'a> Checker<'a> {
         result
     }
 
-    fn block(
+    /// Checks forms as the end of a scope that starts with `statements`.
+    pub(super) fn block(
         &mut self,
         mut statements: bumpalo::collections::Vec<'a, Node<'a>>,
         forms: &'a [Form<'a>],
@@ -281,9 +297,13 @@ impl<'a> Checker<'a> {
                     continue;
                 }
                 let node = checker.expr(value, Want::Any);
-                let ty = checker.storable(node.ty, value.span).unwrap_or(Type::ERROR);
+                if name.items().is_some() {
+                    statements.extend(checker.let_pattern(name, node, value.span)?);
+                    continue;
+                }
+                let ty = checker.let_type(node, value.span).unwrap_or(Type::ERROR);
                 let local = checker.bind(name, ty);
-                checker.body.locals[local.index()].writable = true;
+                checker.body.locals[local.index()].writable = !ty.is_closure();
                 checker.note_held_address(local, node);
                 statements.push(checker.node(ExprKind::Let(local, node), Type::UNIT, name.span)?);
             }
@@ -314,7 +334,7 @@ impl<'a> Checker<'a> {
         let closed =
             self.body.enclosing.iter().rfind(|inner| !matches!(inner.boundary, Boundary::Open));
         let want = match closed.map(|inner| inner.boundary) {
-            Some(Boundary::Function(result, reason)) => Want::Exactly(result, reason),
+            Some(Boundary::Function(..)) => self.result_want(),
             Some(Boundary::Sealed(what)) => return Err(self.cannot_leave(form, what)),
             _ => {
                 return Err(self.error(
@@ -327,7 +347,8 @@ impl<'a> Checker<'a> {
         if arguments.len() > 1 {
             return Err(self.malformed(form, "(return) or (return value)"));
         }
-        let value = self.result_of(arguments, want, form.span);
+        let value = self.body_of(arguments, want, form.span);
+        let value = self.returned(value, form.span)?;
         self.node(ExprKind::Return(value), Type::NEVER, form.span)
     }
 

@@ -37,16 +37,16 @@ impl<'a> Rewriter<'_, 'a> {
                 let (from, to) = (from.expect("it was given"), to.expect("it was given"));
                 self.counted(node, repeated, before, variable, [from, to], step, repeated.body)
             }
-            LoopKind::Entries { map, bindings, cursor } => {
+            LoopKind::Entries { map, bindings, by_address, cursor } => {
                 let cursor = self.local(cursor.expect("a body that can wait might remove keys"));
                 let map = self.settled_sequence(map, &mut before);
-                let turn = self.entry_turn(map, cursor, bindings, leave, repeated.body);
+                let turn = self.entry_turn(map, cursor, bindings, by_address, leave, repeated.body);
                 let kind = LoopKind::While(self.truth(true));
                 self.after(before, Type::UNIT, |rewriter| {
                     rewriter.turns(node, repeated, kind, turn)
                 })
             }
-            LoopKind::Each { sequence, index, element } => {
+            LoopKind::Each { sequence, index, element, by_address } => {
                 let counter = self.new_local(Type::I64);
                 let origin = self.wording().of(sequence);
                 self.keep_counter(counter, self.names_of("turn", &[element]), origin);
@@ -57,12 +57,19 @@ impl<'a> Rewriter<'_, 'a> {
                 let [at_end, item] = self.element(sequence, self.local(counter));
                 let mut turn = vec![self.when(at_end, leave)];
                 turn.extend(index.map(|index| self.bind(index, self.local(counter))));
-                turn.extend([self.bind(element, item), repeated.body]);
+                turn.extend([self.bind(element, self.address_if(by_address, item)), repeated.body]);
                 let (turn, bounds) = (self.block(&turn, Type::UNIT), [0, i64::MAX as u64]);
                 let bounds = bounds.map(|bound| self.number(bound));
                 self.counted(node, repeated, before, counter, bounds, None, turn)
             }
         }
+    }
+
+    pub(super) fn address_if(&self, by_address: bool, place: Node<'a>) -> Node<'a> {
+        if !by_address {
+            return place;
+        }
+        self.arena.alloc(Expr { kind: ExprKind::Address(place), ty: place.ty.pointer(), ..*place })
     }
 
     /// Whether `index` is past the end of a sequence, and the element there.
@@ -80,6 +87,7 @@ impl<'a> Rewriter<'_, 'a> {
         map: Node<'a>,
         cursor: Node<'a>,
         bindings: [LocalId; 2],
+        by_address: bool,
         leave: Node<'a>,
         body: Node<'a>,
     ) -> Node<'a> {
@@ -102,7 +110,7 @@ impl<'a> Rewriter<'_, 'a> {
             self.node(step, Type::UNIT),
             set(followed, identity),
             self.bind(bindings[0], field(entry, 0)),
-            self.bind(bindings[1], field(entry, 1)),
+            self.bind(bindings[1], self.address_if(by_address, field(entry, 1))),
             body,
         ];
         self.block(&turn, Type::UNIT)

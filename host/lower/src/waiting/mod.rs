@@ -295,10 +295,10 @@ impl<'a> Lowerer<'_, 'a> {
         needs_it.then(|| self.lasting_storage(id.0.into(), ty))
     }
 
-    /// Memory off the stack for an Array that is no place, if a slice of it could outlast the frame.
+    /// Memory off the stack for an aggregate that is no place, if its address could outlast the frame.
     pub fn lasting_view(&mut self, array: Node<'a>) -> Option<Address> {
         self.frames.last()?.waiting.as_ref()?;
-        if !matches!(array.ty.kind(), TypeKind::Array(..)) || array.root().is_place() {
+        if !array.ty.is_aggregate() || array.root().is_place() {
             return None;
         }
         let wording = Wording { program: self.lowering.program, locals: self.locals }.of(array);

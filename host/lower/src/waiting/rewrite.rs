@@ -290,6 +290,10 @@ impl<'a> Rewriter<'_, 'a> {
     fn first_value(&mut self, id: LocalId, value: Node<'a>) -> Node<'a> {
         let (Local { name, ty, .. }, origin) = (self.locals[id.index()], self.wording().of(value));
         let (rewritten, places) = self.with_places(value);
+        // A closure points into one version's code and frame, so each makes its own.
+        if ty.is_closure() {
+            return rewritten;
+        }
         if self.scratch.contains(&id) {
             return self.either(self.enters(&places), [rewritten, self.zero(ty)], ty);
         }
@@ -382,7 +386,11 @@ impl<'a> Rewriter<'_, 'a> {
             }
         }
         let mut before = Vec::new();
-        let subject = self.hidden(subject, self.names_of("subject", &bound), &mut before);
+        // A pattern that points into the subject needs the place itself, and not a copy.
+        let by_address = arms.iter().any(|(pattern, _)| pattern.takes_address());
+        let name = self.names_of(if by_address { "place" } else { "subject" }, &bound);
+        let kept = self.hidden(self.address_if(by_address, subject), name, &mut before);
+        let subject = if by_address { self.like(subject, ExprKind::Deref(kept)) } else { kept };
         self.after(before, node.ty, |rewriter| {
             let arms = Vec::from_iter(arms.iter().map(|arm| rewriter.arm(arm)));
             rewriter.like(node, ExprKind::Match(subject, rewriter.list(&arms)))

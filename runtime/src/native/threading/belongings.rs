@@ -6,6 +6,7 @@ use core::ffi::c_void;
 
 use super::errors::Caught;
 use super::variables::Copies;
+use crate::native::any_error::LargeErrors;
 use crate::native::faults::Watch;
 use crate::native::lock::Lock;
 use crate::native::{sys, thread};
@@ -17,6 +18,7 @@ pub struct Belongings {
     pub unfinished: Vec<u8>,
     pub(super) copies: Copies,
     pub(super) last_error: Option<Box<Caught>>,
+    pub large_errors: LargeErrors,
     /// The state of its random numbers, once it has used them.
     pub(super) random: Option<u64>,
 }

@@ -22,11 +22,15 @@ impl<'a> Checker<'a> {
             }
             ExprKind::Local(local) => match &self.body.locals[local.index()] {
                 local if local.writable => return Ok(()),
+                local if local.ty.is_closure() => (
+                    "a variable that holds a Closure cannot be changed".into(),
+                    "bind the other one with a `let` of its own".into(),
+                ),
                 local => {
                     let name = local.name.map_or("the value", Name::text);
                     let hint = format!(
-                        "copy it with (let [{name} {name}] ...), or take a (Ptr {}) to change the \
-                         original",
+                        "to change the original, bind (addr {name}) in an `each` or a pattern, or \
+                         take a (Ptr {}) parameter; to change a copy, write (let [{name} {name}] ...)",
                         local.ty
                     );
                     (

@@ -79,7 +79,7 @@ impl<'a> Checker<'a> {
                 || matches!(place.ty.kind(), TypeKind::Array(1.., _));
             let is_on_stack = match place.root().kind {
                 ExprKind::Local(_) => true,
-                _ => temporaries && !place.root().is_place(),
+                _ => (temporaries || conversion.ty.pointee().is_some()) && !place.root().is_place(),
             };
             found = found.or((is_direct && is_on_stack).then_some(conversion));
         });
@@ -96,7 +96,9 @@ impl<'a> Checker<'a> {
             ExprKind::Local(local) => self.body.locals[local.index()].name,
             _ => None,
         };
-        let what = name.map_or("a temporary Array".into(), |name| format!("the local `{name}`"));
+        let temporary = if conversion.ty.pointee().is_some() { "value" } else { "Array" };
+        let what =
+            name.map_or(format!("a temporary {temporary}"), |name| format!("the local `{name}`"));
         let is_whole = matches!(place.kind, ExprKind::Local(_));
         let value = name.filter(|_| is_whole).map_or("...", |name| name.text());
         let (copy, view) = match conversion.ty.pointee() {

@@ -1,0 +1,233 @@
+//! The patterns that always fit, which `let`, `each`, `if-let` and `fn` take where a name can stand.
+//!
+//! The whole value, or its address, goes in one local, and each name is bound to a part of that:
+//!
+//! ```text
+//! (let [[a (addr b)] pair] ...)    (let [whole (addr pair) a whole.0 b (addr whole.1)] ...)
+//! ```
+
+use flan_syntax::{Form, Kind, Name, Span};
+
+use super::dispatch::Head;
+use crate::builtin::Builtin;
+use crate::checker::{Checked, Checker};
+use crate::tree::{ExprKind, LocalId, Node};
+use crate::{DefKind, Field, Type, TypeKind};
+
+/// What receives a value for a name or a pattern.
+pub(super) struct Binder<'a> {
+    pub local: LocalId,
+    /// The local is to point to the value, and not to copy it.
+    pub by_address: bool,
+    /// The `Let`s that bind the pattern's names, once the local has its value.
+    pub unpacking: Vec<Node<'a>>,
+}
+
+/// The parts of a value, each with its pattern.
+pub(super) type Parts<'a> = (&'a [Field], &'a [Form<'a>]);
+
+/// The name in `(addr name)`.
+pub(super) fn addressed<'a>(form: &Form<'a>) -> Option<&'a Form<'a>> {
+    match form.list() {
+        Some([head, name]) if head.is_symbol("addr") => Some(name),
+        _ => None,
+    }
+}
+
+/// Whether `(addr name)` is anywhere in a pattern.
+pub(super) fn takes_address(form: &Form<'_>) -> bool {
+    addressed(form).is_some() || form.items().unwrap_or_default().iter().any(takes_address)
+}
+
+impl<'a> Checker<'a> {
+    /// Brings the names of a pattern for a `ty` into scope, read-only.
+    #[inline]
+    pub(super) fn binder(&mut self, form: &'a Form<'a>, ty: Type) -> Binder<'a> {
+        let plain = |local, by_address| Binder { local, by_address, unpacking: Vec::new() };
+        if form.items().is_none() {
+            return plain(self.bind(form, ty), false);
+        }
+        let by_address = takes_address(form) && !ty.is_absent();
+        let binder = match addressed(form) {
+            _ if ty.is_absent() => None,
+            Some(name) => self.bind_address(name, ty).ok().map(|local| plain(local, true)),
+            None => self.parts_binder(form, ty, by_address && ty.pointee().is_none()).ok(),
+        };
+        binder.unwrap_or_else(|| {
+            self.bind_unchecked(form, if ty.is_absent() { ty } else { Type::ERROR });
+            plain(self.temporary(ty), false)
+        })
+    }
+
+    fn bind_address(&mut self, name: &Form<'_>, ty: Type) -> Checked<LocalId> {
+        self.complete(ty.pointer(), name.span)?;
+        Ok(self.bind(name, ty.pointer()))
+    }
+
+    /// Gives the names of a faulty pattern a meaning, so that their uses are not errors too.
+    fn bind_unchecked(&mut self, form: &Form<'_>, ty: Type) {
+        match form.kind {
+            Kind::Vector(items) | Kind::List([_, items @ ..]) => {
+                items.iter().for_each(|item| self.bind_unchecked(item, ty));
+            }
+            Kind::Symbol(name) if name.text() != "&" => drop(self.bind(form, ty)),
+            _ => {}
+        }
+    }
+
+    fn parts_binder(
+        &mut self,
+        form: &'a Form<'a>,
+        ty: Type,
+        by_address: bool,
+    ) -> Checked<Binder<'a>> {
+        let local = self.temporary(if by_address { ty.pointer() } else { ty });
+        let whole = self.local(local, form.span)?;
+        let (whole, mut unpacking) = (self.through_pointer(whole)?, Vec::new());
+        self.unpack(form, whole, &mut Vec::new(), &mut unpacking)?;
+        Ok(Binder { local, by_address, unpacking })
+    }
+
+    fn unpack(
+        &mut self,
+        form: &'a Form<'a>,
+        place: Node<'a>,
+        names: &mut Vec<Name>,
+        into: &mut Vec<Node<'a>>,
+    ) -> Checked<()> {
+        let (name, value) = match addressed(form) {
+            Some(name) => {
+                (name, self.node(ExprKind::Address(place), place.ty.pointer(), form.span)?)
+            }
+            None if form.symbol().is_some() => (form, place),
+            None => return self.nested(form.span, |it| it.unpack_parts(form, place, names, into)),
+        };
+        if name.is_symbol("_") {
+            return Ok(());
+        }
+        let written = self.binding_name(name)?;
+        self.note_bound(written, name.span, names)?;
+        let local = self.bind(name, value.ty);
+        into.push(self.node(ExprKind::Let(local, value), Type::UNIT, name.span)?);
+        Ok(())
+    }
+
+    fn unpack_parts(
+        &mut self,
+        form: &'a Form<'a>,
+        whole: Node<'a>,
+        names: &mut Vec<Name>,
+        into: &mut Vec<Node<'a>>,
+    ) -> Checked<()> {
+        let Some((fields, forms)) = self.parts_pattern(form, whole.ty)? else {
+            let hint = "write a name, (addr name), [a b] for a tuple or an Array, or (Point x y) \
+                        for a struct; for a pattern that may not fit, use `match`";
+            return Err(self.error(form.span, format!("`{form}` cannot bind {}", whole.ty), hint));
+        };
+        for (index, (field, form)) in fields.iter().zip(forms).enumerate() {
+            let part = match whole.ty.fields().get(index) {
+                Some(field) => ExprKind::Field(whole, field),
+                None => {
+                    let index = self.node(ExprKind::Bits(index as u64), Type::I64, form.span)?;
+                    ExprKind::Index(whole, index)
+                }
+            };
+            let part = self.node(part, field.ty, form.span)?;
+            self.unpack(form, part, names, into)?;
+        }
+        Ok(())
+    }
+
+    /// Adds a name to those that a pattern has bound.
+    pub(super) fn note_bound(
+        &mut self,
+        name: Name,
+        span: Span,
+        names: &mut Vec<Name>,
+    ) -> Checked<()> {
+        if names.contains(&name) {
+            let message = format!("`{name}` appears twice in this pattern");
+            return Err(self.error(span, message, "rename one, or write `_`"));
+        }
+        names.push(name);
+        Ok(())
+    }
+
+    /// Reads a pattern that takes a tuple, an Array or a struct apart, if `form` is one for `ty`.
+    pub(super) fn parts_pattern(
+        &mut self,
+        form: &'a Form<'a>,
+        ty: Type,
+    ) -> Checked<Option<Parts<'a>>> {
+        let (forms, count) = match (form.kind, ty.kind()) {
+            (Kind::Vector(forms), TypeKind::Array(count, _)) => (forms, count as usize),
+            (Kind::Vector(forms), _) if ty.is_tuple() => (forms, ty.fields().len()),
+            (Kind::Vector(_), _) if ty.element().is_some() => {
+                let message = format!("{ty} has no fixed length, so it cannot be taken apart");
+                return Err(self.error(form.span, message, "read its elements with (at xs i)"));
+            }
+            (Kind::List([head, forms @ ..]), _) if self.constructs(head, ty)? => {
+                (forms, ty.fields().len())
+            }
+            _ => return Ok(None),
+        };
+        if forms.len() != count {
+            let message = format!("{ty} has {count} part(s), not {}", forms.len());
+            return Err(self.error(form.span, message, "give each part a name, or `_`"));
+        }
+        let TypeKind::Array(_, ty) = ty.kind() else { return Ok(Some((ty.fields(), forms))) };
+        let element = |index| Field { name: Name::new("_"), ty, offset: index as u32 * ty.size() };
+        Ok(Some((self.arena.alloc_slice_fill_with(count, element), forms)))
+    }
+
+    /// Whether `head` is the constructor of the tuple or struct `ty`.
+    fn constructs(&mut self, head: &Form<'_>, ty: Type) -> Checked<bool> {
+        let TypeKind::Nominal(nominal, _) = ty.kind() else { return Ok(false) };
+        if ty.known().is_some() || !ty.variants().is_empty() {
+            return Ok(false);
+        }
+        Ok(match self.head(head)? {
+            Head::Builtin(Builtin::Tuple) => ty.is_tuple(),
+            Head::Definition(found) => {
+                found.kind == DefKind::Struct && found.id == nominal.definition
+            }
+            _ => false,
+        })
+    }
+
+    /// Checks that a pattern may point into a value, and notes that it does.
+    pub(super) fn point_into(&mut self, place: Node<'a>, span: Span) -> Checked<()> {
+        self.require_writable(place, span)?;
+        self.take_address(place);
+        Ok(())
+    }
+
+    /// One pair of a `let` whose name is a pattern.
+    pub(super) fn let_pattern(
+        &mut self,
+        pattern: &'a Form<'a>,
+        mut value: Node<'a>,
+        span: Span,
+    ) -> Checked<Vec<Node<'a>>> {
+        let first = self.body.locals.len();
+        let Binder { local, by_address, unpacking } = self.binder(pattern, value.ty);
+        self.body.locals[first..].iter_mut().for_each(|it| it.writable = it.name.is_some());
+        if by_address {
+            self.point_into(value, span)?;
+            value = self.node(ExprKind::Address(value), value.ty.pointer(), span)?;
+        }
+        let whole = self.node(ExprKind::Let(local, value), Type::UNIT, pattern.span)?;
+        Ok([whole].into_iter().chain(unpacking).collect())
+    }
+
+    /// `body`, once a pattern's names have their values.
+    #[inline]
+    pub(super) fn after_unpacking(&mut self, mut first: Vec<Node<'a>>, body: Node<'a>) -> Node<'a> {
+        if first.is_empty() {
+            return body;
+        }
+        first.push(body);
+        let kind = ExprKind::Block(self.arena.alloc_slice_copy(&first));
+        self.arena.alloc(crate::tree::Expr { kind, ..*body })
+    }
+}

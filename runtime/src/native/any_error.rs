@@ -1,0 +1,135 @@
+//! The prelude's `AnyError`: what a catch-all handler is given.
+//!
+//! It holds the condition's bytes, and its text as it printed before anything was unwound. Both are in
+//! the value itself, so it can be copied and kept, and needs no `free`. One that is too large for that
+//! keeps only the start of its text, and its thread remembers the rest for a while.
+
+use alloc::vec::Vec;
+use core::fmt;
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::chain::{self, Kind};
+use super::failure::CONDITION_LIMIT;
+use super::text::Text;
+use super::threading::belongings;
+use crate::abi::{ANY_ERROR, type_id};
+
+pub const KIND: u64 = type_id(ANY_ERROR);
+
+/// The bytes that it has for a condition and its text.
+const ROOM: usize = 992;
+/// How many errors that needed more a thread remembers.
+const REMEMBERED: usize = 16;
+const ELLIPSIS: &[u8] = b"...";
+
+/// Counts the layout changes of a live program. Bytes from before one are no longer a condition.
+pub static LAYOUT_CHANGES: AtomicU64 = AtomicU64::new(0);
+static LAST_SERIAL: AtomicU64 = AtomicU64::new(0);
+
+pub type Describe<'a> = &'a dyn Fn(&mut Text) -> fmt::Result;
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct AnyError {
+    /// The condition, then the text.
+    content: [u8; ROOM],
+    kind: u64,
+    layout_changes: u64,
+    /// Which [`Overflow`] has its content, or 0.
+    serial: u64,
+    condition_size: u32,
+    text_size: u32,
+}
+
+/// What a thread remembers of the errors that did not fit, latest first.
+#[derive(Default)]
+pub struct LargeErrors {
+    all: Vec<Overflow>,
+    /// How many are being signalled again. None is forgotten meanwhile.
+    in_use: u32,
+}
+
+struct Overflow {
+    serial: u64,
+    condition: Vec<u8>,
+    text: Vec<u8>,
+}
+
+impl AnyError {
+    pub fn new(kind: u64, condition: &[u8], describe: Describe<'_>) -> Self {
+        let mut text = Text::with_limit(CONDITION_LIMIT);
+        text.write_or_elide(describe);
+        let (serial, parts) = if condition.len() + text.len() <= ROOM {
+            (0, [condition, &text[..]])
+        } else {
+            let serial = LAST_SERIAL.fetch_add(1, Relaxed) + 1;
+            let overflow = Overflow { serial, condition: condition.to_vec(), text: text.to_vec() };
+            belongings::with(|own| {
+                let LargeErrors { all, in_use } = &mut own.large_errors;
+                if *in_use == 0 {
+                    all.truncate(REMEMBERED - 1);
+                }
+                all.insert(0, overflow);
+            });
+            match text.len() {
+                ..=ROOM => (serial, [&text[..], &[][..]]),
+                _ => (serial, [&text[..ROOM - ELLIPSIS.len()], ELLIPSIS]),
+            }
+        };
+        let (mut content, used) = ([0; ROOM], parts[0].len() + parts[1].len());
+        content.iter_mut().zip(parts.into_iter().flatten()).for_each(|(to, from)| *to = *from);
+        let condition_size = if serial == 0 { condition.len() } else { 0 };
+        Self {
+            content,
+            kind,
+            layout_changes: LAYOUT_CHANGES.load(Relaxed),
+            serial,
+            condition_size: condition_size as u32,
+            text_size: (used - condition_size) as u32,
+        }
+    }
+
+    /// The condition and its text, if this thread has them. They last until it catches another.
+    fn overflow(&self) -> Option<(&[u8], &[u8])> {
+        let found = belongings::if_any(|own| {
+            let found = own.large_errors.all.iter().find(|it| it.serial == self.serial)?;
+            Some((&raw const found.condition[..], &raw const found.text[..]))
+        });
+        // SAFETY: only `new` frees them, and callers that could reach it go through `with_original`.
+        found.flatten().map(|(condition, text)| unsafe { (&*condition, &*text) })
+    }
+
+    pub fn text(&self) -> &[u8] {
+        let own = self.content.get(self.condition_size as usize..);
+        let own = own.and_then(|rest| rest.get(..self.text_size as usize));
+        let own = own.filter(|text| !text.is_empty()).unwrap_or(b"#<AnyError>");
+        self.overflow().map_or(own, |(_, text)| text)
+    }
+
+    /// Calls `signal` with the kind and the bytes of the condition. If only its text is left, those are
+    /// this value's own.
+    pub fn with_original<R>(&self, signal: impl FnOnce(u64, &[u8]) -> R) -> R {
+        extern "C" fn release(_: usize) {
+            belongings::with(|own| own.large_errors.in_use -= 1);
+        }
+        let is_current = self.layout_changes == LAYOUT_CHANGES.load(Relaxed);
+        match (self.content.get(..self.condition_size as usize), self.overflow()) {
+            (_, Some((condition, _))) if is_current => {
+                belongings::with(|own| own.large_errors.in_use += 1);
+                let action = release as *const () as usize;
+                let pending = Kind::Defer { action, environment: 0 };
+                let result = chain::with(pending, || signal(self.kind, condition));
+                release(0);
+                result
+            }
+            (Some(condition), _) if is_current && self.serial == 0 => signal(self.kind, condition),
+            _ => signal(KIND, self.bytes()),
+        }
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: it has no padding.
+        unsafe { core::slice::from_raw_parts(core::ptr::from_ref(self).cast(), size_of::<Self>()) }
+    }
+}
