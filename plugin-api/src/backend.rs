@@ -3,7 +3,7 @@
 use abi_stable::StableAbi;
 
 use crate::debug::Info;
-use crate::ir::{Module, SymbolId};
+use crate::ir::{Module, SymbolId, codes};
 
 /// A code generator. The host calls it from several threads at once.
 pub trait Backend: Send + Sync + 'static {
@@ -69,6 +69,30 @@ impl Capabilities {
     ///
     /// Since API 1.3.
     pub const ATOMICS: Self = Self(16);
+    /// It compiles every instruction on vectors of 16 bytes. Without this, the host gives it their
+    /// lanes as scalars.
+    ///
+    /// Since API 1.4.
+    pub const VECTORS: Self = Self(32);
+    /// For [`Cpu::V3`] it also compiles vectors of 32 bytes. Otherwise the host cuts them in two.
+    ///
+    /// Since API 1.4.
+    pub const WIDE_VECTORS: Self = Self(64);
+    /// It can align slots and `by_value` copies to 32. Without this, the host does so itself.
+    ///
+    /// Since API 1.4.
+    pub const WIDE_ALIGNMENT: Self = Self(128);
+
+    /// The size of the largest vector that a backend with these abilities is given: 0, 16 or 32.
+    pub const fn vector_bytes(self, cpu: Cpu) -> u32 {
+        if !self.contains(Self::VECTORS) {
+            0
+        } else if self.contains(Self::WIDE_VECTORS) && cpu.includes(Cpu::V3) {
+            32
+        } else {
+            16
+        }
+    }
 
     /// The names of the abilities in this set that this version of the API knows.
     pub fn names(self) -> impl Iterator<Item = &'static str> {
@@ -78,6 +102,9 @@ impl Capabilities {
             (Self::BACKEND_IR, "backend-ir"),
             (Self::DEBUG, "debug"),
             (Self::ATOMICS, "atomics"),
+            (Self::VECTORS, "vectors"),
+            (Self::WIDE_VECTORS, "wide-vectors"),
+            (Self::WIDE_ALIGNMENT, "wide-alignment"),
         ]
         .into_iter()
         .filter_map(move |(ability, name)| self.contains(ability).then_some(name))
@@ -106,6 +133,39 @@ impl Output {
     pub const BACKEND_IR: Self = Self(1);
 }
 
+codes! {
+    /// The oldest processor that code must run on: a level of the x86-64 psABI. Each has all that
+    /// the ones before it have, so a backend may always write code for an earlier one.
+    ///
+    /// Since API 1.4.
+    Cpu {
+        /// SSE4.2 and `popcnt`.
+        V2 = 0 "x86-64-v2",
+        /// Also AVX2, BMI1, BMI2, `lzcnt` and `movbe`. It has fused multiply-add, which is never used.
+        V3 = 1 "x86-64-v3",
+    }
+}
+
+impl Cpu {
+    /// Whether it has all that `other` has.
+    pub const fn includes(self, other: Self) -> bool {
+        self.0 >= other.0
+    }
+
+    /// The best level that this machine has.
+    pub fn native() -> Self {
+        use std::arch::is_x86_feature_detected as has;
+        let is_v3 = has!("avx2")
+            && has!("bmi1")
+            && has!("bmi2")
+            && has!("f16c")
+            && has!("fma")
+            && has!("lzcnt")
+            && has!("movbe");
+        if is_v3 { Self::V3 } else { Self::V2 }
+    }
+}
+
 /// How to compile one module.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Options {
@@ -113,6 +173,9 @@ pub struct Options {
     pub optimize: bool,
     /// The form of the result.
     pub output: Output,
+    /// What the code may ask of the processor. Modules that call each other's private functions
+    /// have the same. Since API 1.4.
+    pub cpu: Cpu,
 }
 
 /// A backend's refusal.

@@ -167,6 +167,11 @@ pub struct Variable {
 }
 
 impl Function {
+    /// Makes it describe the function as [rewritten](crate::ir::Rewritten::starts).
+    pub fn move_rows(&mut self, starts: &[Value]) {
+        self.rows.iter_mut().for_each(|row| row.start = starts[row.start.index()]);
+    }
+
     /// The index of an instruction's row, or `None` in the prologue.
     pub fn row_of(&self, value: Value) -> Option<usize> {
         self.rows.partition_point(|row| row.start <= value).checked_sub(1)

@@ -21,6 +21,6 @@ mod panic;
 pub mod sysv;
 pub mod table;
 
-pub use backend::{Backend, Capabilities, CompileError, Description, Options, Output};
+pub use backend::{Backend, Capabilities, CompileError, Cpu, Description, Options, Output};
 #[doc(hidden)]
 pub use inventory;

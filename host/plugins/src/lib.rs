@@ -1,22 +1,23 @@
 //! Finds backend plugins, loads them, and says why when it refuses one.
 //!
 //! Start with [`Search`], which knows where plugins live, then [`Plugin`]. `library` is the one
-//! place that opens a shared object, and `listing` is what `flan backends` shows. Nothing here
-//! knows any backend: those linked into the executable register themselves.
+//! place that opens a shared object, `lower` takes out of a module what a backend does not
+//! declare, and `listing` is what `flan backends` shows. Nothing here knows any backend: those linked into the executable register themselves.
 
 #![deny(unsafe_code)]
 
-mod atomics;
 mod error;
 #[allow(unsafe_code)]
 mod library;
 mod listing;
+mod lower;
 mod plugin;
 mod search;
 
 pub use error::{PluginError, Reason};
 pub use flan_plugin_api::marker::MarkerError;
 pub use listing::{Listing, render};
+pub use lower::{Lowered, lower};
 pub use plugin::Plugin;
 pub use search::Search;
 

@@ -12,12 +12,12 @@ use flan_plugin_api::debug::Info;
 use flan_plugin_api::ir::{MarkerUse, Module};
 use flan_plugin_api::marker::MarkerError;
 use flan_plugin_api::table::{BuiltIn, Connection, LibHeader};
-use flan_plugin_api::{Backend, Capabilities, CompileError, Description, Options, Output};
+use flan_plugin_api::{Backend, Capabilities, CompileError, Cpu, Description, Options, Output};
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, SectionHeader};
 
-use crate::{PluginError, Reason, atomics, library};
+use crate::{PluginError, Reason, library, lower};
 
 /// A backend that has passed the handshake. It stays loaded, and is cheap to clone.
 #[derive(Clone)]
@@ -86,6 +86,11 @@ impl Plugin {
         self.0.description.capabilities
     }
 
+    /// The size of the largest vector that it compiles as one: 0, 16 or 32. It takes any other too.
+    pub fn vector_bytes(&self, cpu: Cpu) -> u32 {
+        self.capabilities().vector_bytes(cpu)
+    }
+
     /// Refuses unless it has all of `needed`.
     pub fn require(&self, needed: Capabilities) -> Result<(), PluginError> {
         match Capabilities(needed.0 & !self.capabilities().0) {
@@ -124,11 +129,10 @@ impl Plugin {
         if options.output == Output::BACKEND_IR {
             require(Capabilities::BACKEND_IR)?;
         }
-        let has_atomics = self.capabilities().contains(Capabilities::ATOMICS);
-        let lowered = if has_atomics { None } else { atomics::as_calls(module, debug) };
+        let lowered = lower(module, debug, self.capabilities(), options.cpu);
         let symbols = module.symbols.len();
         let (module, debug) =
-            lowered.as_ref().map_or((module, debug), |(module, debug)| (module, debug.as_ref()));
+            lowered.as_ref().map_or((module, debug), |it| (&it.module, it.debug.as_ref()));
         let compiled = match debug {
             Some(info) => {
                 require(Capabilities::DEBUG)?;

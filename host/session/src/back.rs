@@ -236,8 +236,10 @@ impl Compiler {
         place: Position,
         timings: &mut Timings,
     ) -> Result<Vec<Vec<u8>>, Vec<Diagnostic>> {
-        let (lowering, options) =
-            (plan.lowering, Options { optimize: self.options.optimize, output });
+        let (lowering, options) = (
+            plan.lowering,
+            Options { optimize: self.options.optimize, output, ..Options::default() },
+        );
         let compile = |part: Part| {
             self.backend
                 .compile_with(&part.module, part.debug.as_ref(), &options)

@@ -10,6 +10,7 @@
 //! | `; next object` | what follows is another module, linked with this one |
 //! | `; next library` | what follows is loaded afterwards, and sees this one's exports |
 
+use crate::Capabilities;
 use crate::ir::{self, Convention, Function, Literal, Module, Op, Type};
 
 pub(super) struct Case {
@@ -18,11 +19,13 @@ pub(super) struct Case {
     pub(super) text: Box<dyn Fn() -> String>,
     /// Whether to check that compiling it again gives the same bytes.
     pub(super) compile_twice: bool,
+    /// A backend that lacks any of these is not given the case.
+    pub(super) needs: Capabilities,
 }
 
 impl Case {
     pub(super) fn new(name: String, text: impl Fn() -> String + 'static) -> Self {
-        Self { name, text: Box::new(text), compile_twice: false }
+        Self { name, text: Box::new(text), compile_twice: false, needs: Capabilities::NONE }
     }
 }
 

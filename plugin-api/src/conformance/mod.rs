@@ -26,7 +26,7 @@ use std::time::Duration;
 
 pub use report::{Failure, Report};
 
-use crate::{Backend, Capabilities, Options};
+use crate::{Backend, Capabilities, Cpu, Options};
 use case::Case;
 
 /// Runs the whole suite, and panics with the report unless it passes. If the environment variable
@@ -48,25 +48,43 @@ macro_rules! files {
 pub struct Suite {
     cases: Vec<Case>,
     time_limit: Duration,
+    cpu: Cpu,
 }
 
 impl Suite {
     /// No cases: add your own with [`with_case`](Self::with_case).
     pub fn empty() -> Self {
-        Self { cases: Vec::new(), time_limit: Duration::from_secs(60) }
+        Self { cases: Vec::new(), time_limit: Duration::from_secs(60), cpu: Cpu::V2 }
     }
 
     /// The cases that every backend must pass.
     pub fn standard() -> Self {
         let files = files! {
             "first" "control" "memory" "floats" "data" "calls" "c-library" "rare-calls" "frames"
-            "backtraces" "visibility" "names" "markers" "atomics"
+            "backtraces" "visibility" "names" "markers"
         };
         let mut suite = files
             .into_iter()
             .fold(Self::empty(), |suite, (name, text)| suite.with_case(name, text));
         suite.cases.extend(generate::cases());
         suite
+            .with_case_needing(Capabilities::ATOMICS, files!("atomics"))
+            .with_case_needing(Capabilities::VECTORS, files!("vector-c-calls"))
+            .with_case_needing(Capabilities::WIDE_VECTORS, files!("wide-vector-c-calls"))
+            .with_case_needing(Capabilities::WIDE_ALIGNMENT, files!("wide-alignment"))
+            .with_vectors()
+    }
+
+    /// Adds the standard cases for vectors, apart from those that pass one to C.
+    pub fn with_vectors(mut self) -> Self {
+        self.cases.extend(generate::vector_cases());
+        self.with_random_vector_programs(0..20)
+    }
+
+    fn with_case_needing(mut self, needs: Capabilities, [(name, text)]: [(&str, &str); 1]) -> Self {
+        self = self.with_case(name, text);
+        self.cases.last_mut().expect("it has just been added").needs = needs;
+        self
     }
 
     /// Adds a case: IR text with `; run:` comments, as `docs/writing-a-backend.md` describes.
@@ -83,6 +101,17 @@ impl Suite {
         self
     }
 
+    /// Adds a random program with vectors for each seed. Those of odd seeds have wide ones.
+    pub fn with_random_vector_programs(mut self, seeds: std::ops::Range<u64>) -> Self {
+        self.cases.extend(seeds.map(generate::random_vector_program));
+        self
+    }
+
+    /// Compiles every case for a processor, which this machine must be. It is x86-64-v2 at first.
+    pub fn with_cpu(self, cpu: Cpu) -> Self {
+        Self { cpu, ..self }
+    }
+
     /// Keeps the cases whose names contain `pattern`.
     pub fn only(mut self, pattern: &str) -> Self {
         self.cases.retain(|case| case.name.contains(pattern));
@@ -95,7 +124,8 @@ impl Suite {
     }
 
     /// Runs each case, and again with [`Options::optimize`] if the backend honours that.
-    /// The case `atomics` is only for a backend with [`Capabilities::ATOMICS`].
+    /// Those that need a capability are only for a backend that has it. With
+    /// [`Capabilities::WIDE_VECTORS`], those for vectors also run for x86-64-v3, if this machine is one.
     ///
     /// The cases run in a forked process, which inherits any lock that another thread holds. So do
     /// not use the backend on another thread meanwhile.
@@ -108,14 +138,30 @@ impl Suite {
             report.failures.push(*Failure::new("starting", "a backend that is ready", problem));
             return report;
         }
-        let mut levels = vec![Options::default()];
-        if description.capabilities.contains(Capabilities::OPTIMIZE) {
-            levels.push(Options { optimize: true, ..Options::default() });
-        }
-        let has_atomics = description.capabilities.contains(Capabilities::ATOMICS);
-        let cases = || self.cases.iter().filter(move |case| has_atomics || case.name != "atomics");
-        let jobs = levels.iter().flat_map(|&level| cases().map(move |case| (case, level)));
-        worker::run_all(backend, &jobs.collect::<Vec<_>>(), self.time_limit, &mut report);
+        let jobs = self.jobs(description.capabilities);
+        worker::run_all(backend, &jobs, self.time_limit, &mut report);
         report
+    }
+
+    fn jobs(&self, has: Capabilities) -> Vec<(&Case, Options)> {
+        let is_wide = |cpu| has.vector_bytes(cpu) == 32;
+        let fits = |case: &Case, cpu| match case.needs {
+            Capabilities::WIDE_VECTORS => is_wide(cpu),
+            Capabilities::VECTORS if cpu != self.cpu => is_wide(cpu),
+            needs => cpu == self.cpu && has.contains(needs),
+        };
+        let mut jobs = Vec::new();
+        for &cpu in Cpu::ALL.iter().filter(|cpu| cpu.includes(self.cpu)) {
+            for optimize in [false, true] {
+                if Cpu::native().includes(cpu)
+                    && (!optimize || has.contains(Capabilities::OPTIMIZE))
+                {
+                    let options = Options { optimize, cpu, ..Options::default() };
+                    let cases = self.cases.iter().filter(|case| fits(case, cpu));
+                    jobs.extend(cases.map(|case| (case, options)));
+                }
+            }
+        }
+        jobs
     }
 }

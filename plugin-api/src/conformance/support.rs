@@ -12,7 +12,7 @@
 #![allow(unsafe_code)]
 
 use std::arch::naked_asm;
-use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 use std::thread;
 use std::time::Duration;
 
@@ -35,9 +35,12 @@ pub(super) const SPY_INTEGERS: [u64; 2] = [0x8182_8384_8586_8788, 0x1112_1314_15
 pub(super) const SPY_FLOATS: [u64; 2] = [0x4045_0000_4228_0000, 0xC01C_0000_C0E0_0000];
 
 static mut SPIED: [u64; SPIED_STACK + SPIED_STACK_WORDS] = [0; _];
+/// Whether the spy can overwrite the upper halves of the vector registers.
+static HAS_AVX: AtomicBool = AtomicBool::new(false);
 
 /// Loads the library, so that all that is loaded after it can see it.
 pub(super) fn load() -> Verdict<Library> {
+    HAS_AVX.store(std::arch::is_x86_feature_detected!("avx"), Ordering::Relaxed);
     let functions = [
         ("answer", answer as *const ()),
         ("fail", fail as _),
@@ -128,7 +131,9 @@ unsafe extern "C" fn spy() {
         ".endr",
         "movabs rax, {first_float}; movq xmm0, rax; movabs rax, {second_float}; movq xmm1, rax",
         "movabs rax, {first}; movabs rdx, {second}",
-        "ret",
+        "cmp byte ptr [rip + {has_avx}], 0; je 2f; vzeroupper",
+        "2: ret",
+        has_avx = sym HAS_AVX,
         spied = sym SPIED,
         floats = const SPIED_FLOATS,
         spied_rax = const SPIED_RAX,

@@ -15,7 +15,7 @@ use super::machine::Machine;
 use super::{Failure, Report, support};
 use crate::ir::Module;
 use crate::panic::catch;
-use crate::{Backend, Options};
+use crate::{Backend, Cpu, Options};
 
 type Job<'a> = (&'a Case, Options);
 
@@ -42,7 +42,10 @@ pub(super) fn run_all(
             match worker.receive(limit) {
                 Ok(checks) => report.checks += checks,
                 Err(mut failure) => {
-                    let level = if options.optimize { ", optimised" } else { "" };
+                    let mut level = String::from(if options.optimize { ", optimised" } else { "" });
+                    if options.cpu != Cpu::default() {
+                        level += &format!(", for {}", options.cpu);
+                    }
                     failure.case = format!("{}{level}", case.name);
                     if failure.ir.is_empty() {
                         failure.ir = (case.text)();

@@ -73,6 +73,13 @@ impl Builder {
         access.mode = region.0;
     }
 
+    /// Sets the [alignment](Function::by_value_alignment) of the last instruction, a `by_value`.
+    pub fn set_by_value_alignment(&mut self, align: u32) {
+        let by_value = self.insts.last_mut().filter(|inst| inst.opcode == Opcode::BY_VALUE);
+        let mode = if align <= 8 { 0 } else { u8::try_from(align).unwrap_or(u8::MAX) };
+        by_value.expect("a `by_value` is appended first").mode = mode;
+    }
+
     /// Adds a stack slot.
     pub fn slot(&mut self, size: u32, align: u32) -> SlotId {
         self.slots.push(Slot { size, align });

@@ -79,7 +79,8 @@ pub struct Edge {
 pub struct Slot {
     /// The size in bytes.
     pub size: u32,
-    /// The alignment: a power of two, at most 16.
+    /// The alignment: a power of two, at most 16, or 32 for a backend with
+    /// [`Capabilities::WIDE_ALIGNMENT`](crate::Capabilities::WIDE_ALIGNMENT).
     pub align: u32,
 }
 
@@ -101,7 +102,7 @@ pub struct Function {
     pub blocks: RVec<Block>,
     /// The edges of every terminator.
     pub edges: RVec<Edge>,
-    /// The pool of argument and result lists.
+    /// The pool of lists of values, and of shuffles' patterns.
     pub operands: RVec<Value>,
     /// The stack slots.
     pub slots: RVec<Slot>,
@@ -118,6 +119,24 @@ impl Function {
     #[inline]
     pub fn region(&self, access: Value) -> Region {
         Region(self.insts.as_slice()[access.index()].mode)
+    }
+
+    /// How the copy that an [`Op::ByValue`](super::Op::ByValue) makes is aligned: to 8, 16 or 32.
+    /// Its offset among the stack arguments is a multiple of that, so only 32 asks anything of a
+    /// backend. One without [`Capabilities::WIDE_ALIGNMENT`](crate::Capabilities::WIDE_ALIGNMENT)
+    /// is never given it.
+    #[inline]
+    pub fn by_value_alignment(&self, by_value: Value) -> u32 {
+        self.insts.as_slice()[by_value.index()].mode.max(8).into()
+    }
+
+    /// The size of the largest vector that it computes with, or 0.
+    #[inline]
+    pub fn widest_vector(&self) -> u32 {
+        let insts = self.insts.as_slice().iter().map(|inst| inst.ty);
+        // Larger vectors have larger codes, and all have larger ones than scalars.
+        let widest = insts.chain(self.results.iter().copied()).map(|ty| ty.0).max();
+        widest.map(Type).filter(|ty| ty.is_vector()).map_or(0, Type::bytes)
     }
 
     /// The function's parameters.

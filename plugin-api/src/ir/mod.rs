@@ -1,4 +1,4 @@
-//! The intermediate representation: SSA over scalars, in flat `repr(C)` arrays.
+//! The intermediate representation: SSA over scalars and short vectors, in flat `repr(C)` arrays.
 //!
 //! A [`Module`] holds symbols, data and functions. A [`Function`] is one array of instructions,
 //! cut into blocks; a [`Value`] is the index of the instruction that defines it. Read an
@@ -19,27 +19,34 @@
 //!   for backtraces;
 //! - probe a frame larger than a page, outgoing arguments included, so that it cannot jump the
 //!   stack's guard;
-//! - use nothing beyond x86-64-v2, and import nothing but `memcpy`, `memmove` and `memset`
-//!   besides the module's own symbols;
+//! - use nothing beyond [`Options::cpu`](crate::Options::cpu), and import nothing but `memcpy`,
+//!   `memmove` and `memset` besides the module's own symbols;
 //! - never fold or replace a call to an imported function but [`THREAD_POINTER`], and never fuse
 //!   or reorder floats.
 
 mod builder;
 mod function;
+pub mod lanes;
 mod module;
 mod op;
+mod pattern;
+mod rewrite;
 mod text;
 mod types;
 mod verify;
+mod views;
 
 pub use builder::Builder;
 pub use function::{Block, Convention, Edge, Function, Inlining, Slot};
 pub use module::{Data, MarkerUse, Module, Relocation, Symbol, SymbolKind, Visibility};
 pub use op::{Atomic, Call, Callee, Inst, Op, Opcode};
+pub use pattern::{MAX_LANES, Pattern};
+pub use rewrite::{Parts, Rewriter, Rewritten};
 pub use text::{Literal, ParseError, parse};
 pub(crate) use types::codes;
 pub use types::{BlockId, Condition, EdgeId, Region, SlotId, SymbolId, Type, Value};
 pub use verify::{VerifyError, verify, verify_function};
+pub use views::{BinaryOp, Relation, Scalar, UnaryOp};
 
 /// The most results that a private function has. A C function has at most two.
 pub const MAX_RESULTS: usize = 8;

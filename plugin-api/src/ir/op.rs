@@ -3,10 +3,11 @@
 use abi_stable::StableAbi;
 
 use super::types::codes;
-use super::{Condition, Convention, EdgeId, Function, SlotId, SymbolId, Type, Value};
+use super::{Condition, Convention, EdgeId, Function, Pattern, SlotId, SymbolId, Type, Value};
 
 codes! {
-    /// What an instruction does. Integer arithmetic wraps.
+    /// What an instruction does. Integer arithmetic wraps, and on vectors it works lane by lane.
+    /// Those that are only for vectors are since API 1.4.
     Opcode {
         /// See [`Op::Parameter`].
         PARAMETER = 0 "parameter",
@@ -53,6 +54,18 @@ codes! {
         FMUL = 32 "fmul",
         /// Float division.
         FDIV = 33 "fdiv",
+        /// The lesser signed integer. Only for vectors, as are the next five.
+        SMIN = 34 "smin",
+        /// The greater signed integer.
+        SMAX = 35 "smax",
+        /// The lesser unsigned integer.
+        UMIN = 36 "umin",
+        /// The greater unsigned integer.
+        UMAX = 37 "umax",
+        /// The left float if it is less, and otherwise the right one.
+        FMIN = 38 "fmin",
+        /// The left float if it is greater, and otherwise the right one.
+        FMAX = 39 "fmax",
 
         /// Integer negation.
         NEG = 48 "neg",
@@ -86,8 +99,15 @@ codes! {
         FLOAT_TO_UINT = 62 "float_to_uint",
         /// `f32` to `f64`, or back.
         FLOAT_RESIZE = 63 "float_resize",
-        /// The same bits as another type: `i32` and `f32`, `i64` and `f64`, or `i64` and `ptr`.
+        /// The same bits as another type: `i32` and `f32`, `i64` and `f64`, `i64` and `ptr`, or two
+        /// vectors of one size.
         BITCAST = 64 "bitcast",
+        /// The magnitude of each signed integer of a vector; that of MIN is MIN.
+        ABS = 65 "abs",
+        /// A vector with the operand in every lane.
+        SPLAT = 66 "splat",
+        /// An `i32` whose bit n is the top bit of a vector's lane n.
+        SIGN_BITS = 67 "sign_bits",
 
         /// See [`Op::Compare`].
         COMPARE = 80 "compare",
@@ -105,6 +125,16 @@ codes! {
         ZERO = 86 "zero",
         /// See [`Op::Atomic`]. Since API 1.3.
         ATOMIC = 87 "atomic",
+        /// See [`Op::Vector`].
+        VECTOR = 88 "vector",
+        /// See [`Op::Extract`].
+        EXTRACT = 89 "extract",
+        /// See [`Op::Insert`].
+        INSERT = 90 "insert",
+        /// See [`Op::Shuffle`].
+        SHUFFLE = 91 "shuffle",
+        /// See [`Op::Reduce`].
+        REDUCE = 92 "reduce",
 
         /// [`Op::Call`] of a symbol.
         CALL = 96 "call",
@@ -136,13 +166,13 @@ impl Opcode {
     /// Whether it decodes to [`Op::Binary`].
     #[inline]
     pub const fn is_binary(self) -> bool {
-        self.0 >= Self::ADD.0 && self.0 <= Self::FDIV.0
+        self.0 >= Self::ADD.0 && self.0 <= Self::FMAX.0
     }
 
     /// Whether it decodes to [`Op::Unary`].
     #[inline]
     pub const fn is_unary(self) -> bool {
-        self.0 >= Self::NEG.0 && self.0 <= Self::BITCAST.0
+        self.0 >= Self::NEG.0 && self.0 <= Self::SIGN_BITS.0
     }
 
     /// Whether it ends a block.
@@ -188,7 +218,8 @@ pub struct Inst {
     pub opcode: Opcode,
     /// The type of the value that it defines, or `void`.
     pub ty: Type,
-    /// A condition, a calling convention, a region or an atomic operation.
+    /// A condition, a calling convention, a region, an atomic operation, a reduction's opcode or
+    /// a `by_value`'s alignment.
     pub mode: u8,
     /// 1 for a volatile or atomic access, or a variadic call.
     pub flag: u8,
@@ -213,8 +244,9 @@ pub enum Callee {
 /// that follow it.
 ///
 /// In a C call the host has already applied System V's rules for aggregates and widened narrow
-/// integers. What remains: integers and pointers take `rdi rsi rdx rcx r8 r9`, floats take
-/// `xmm0` to `xmm7`, the rest go on the stack in order, and results are in `rax rdx xmm0 xmm1`.
+/// integers. What remains: integers and pointers take `rdi rsi rdx rcx r8 r9`, floats and
+/// vectors take `xmm0` to `xmm7` (or `ymm`), the rest go on the stack in order, and results are in
+/// `rax rdx xmm0 xmm1`. A vector always finds a register, and as a result it is the only one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Call<'a> {
     /// The function.
@@ -234,7 +266,7 @@ pub enum Op<'a> {
     /// A parameter of its block; the entry block's are the function's. In a C function a nonzero
     /// `by_value` makes it the address of that many bytes in the caller's stack arguments.
     Parameter { by_value: u32 },
-    /// The bits of a value of any type, zero-extended.
+    /// The bits of a scalar, or of every lane of a vector, zero-extended.
     Constant(u64),
     /// The address of a symbol.
     SymbolAddress(SymbolId),
@@ -242,11 +274,13 @@ pub enum Op<'a> {
     SlotAddress(SlotId),
     /// Arithmetic whose operands and result all have one type.
     Binary(Opcode, Value, Value),
-    /// Arithmetic on one operand, or a conversion to the instruction's type.
+    /// Arithmetic on one operand, or a conversion to the instruction's type. Between vectors, a
+    /// conversion ignores the operand's spare lanes, and clears the result's.
     Unary(Opcode, Value),
-    /// Compares two values of one type, giving an `i8` that is 0 or 1.
+    /// Compares two values of one type. Scalars give an `i8` that is 0 or 1, and vectors their
+    /// [mask](Type::mask), whose lanes are 0 or -1.
     Compare(Condition, Value, Value),
-    /// One of two values of any type.
+    /// One of two values of any type. The lanes of vectors may also be chosen by a mask.
     Select { condition: Value, if_true: Value, if_false: Value },
     /// The address `base + index * scale`, where `index` is an `i64` and `scale` is below 2^31.
     Element { base: Value, index: Value, scale: u32 },
@@ -262,12 +296,24 @@ pub enum Op<'a> {
     /// One indivisible, sequentially consistent access to an aligned integer. Only a backend with
     /// [`Capabilities::ATOMICS`](crate::Capabilities::ATOMICS) is given one.
     Atomic { operation: Atomic, address: Value, operands: &'a [Value] },
+    /// A vector of these scalars, one for each lane.
+    Vector(&'a [Value]),
+    /// One lane of a vector.
+    Extract { vector: Value, lane: u32 },
+    /// A vector with one lane replaced.
+    Insert { vector: Value, lane: u32, value: Value },
+    /// Lanes of two vectors of one type. The result has their lane type, and either size.
+    Shuffle { left: Value, right: Value, pattern: Pattern },
+    /// Combines a vector's lanes by a binary opcode that [`reduces`](Opcode::reduces): the first
+    /// with the second, that with the third, and so on.
+    Reduce(Opcode, Value),
     /// Calls a function. One [`Op::Result`] follows at once for each result, used or not.
     Call(Call<'a>),
     /// The result with this index of the call before it.
     Result(u32),
     /// A `ptr` whose only use is as an argument of the next call, a C call, in the same block:
-    /// `size` bytes, a multiple of 8, are copied from `address` into the stack arguments.
+    /// `size` bytes, a multiple of 8, are copied from `address` into the stack arguments. See
+    /// also [`Function::by_value_alignment`].
     ByValue { address: Value, size: u32 },
     /// If the condition holds, which is rare, calls a C function that never returns. It takes at
     /// most six integers or pointers, and may read any memory. The block goes on.
@@ -301,7 +347,7 @@ impl Function {
 impl Inst {
     #[inline(always)]
     pub(super) fn decode(self, operands: &[Value]) -> Op<'_> {
-        let Inst { opcode, mode, flag, a, b, c, .. } = self;
+        let Inst { opcode, ty, mode, flag, a, b, c } = self;
         let list = || &operands[b as usize..][..c as usize];
         let call = |callee| {
             let convention = Convention(mode);
@@ -329,6 +375,14 @@ impl Inst {
             Opcode::ATOMIC => {
                 Op::Atomic { operation: Atomic(mode), address: list()[0], operands: &list()[1..] }
             }
+            Opcode::VECTOR => Op::Vector(list()),
+            Opcode::EXTRACT => Op::Extract { vector: Value(a), lane: c },
+            Opcode::INSERT => Op::Insert { vector: Value(a), lane: c, value: Value(b) },
+            Opcode::SHUFFLE => {
+                let pattern = Pattern::from_words(&operands[c as usize..], ty.lanes());
+                Op::Shuffle { left: Value(a), right: Value(b), pattern }
+            }
+            Opcode::REDUCE => Op::Reduce(Opcode(mode), Value(a)),
             Opcode::CALL => call(Callee::Symbol(SymbolId(a))),
             Opcode::CALL_INDIRECT => call(Callee::Address(Value(a))),
             Opcode::RESULT => Op::Result(a),
@@ -389,6 +443,17 @@ impl Inst {
                 let inst = with_list(Opcode::ATOMIC, 0, Some(address), operands);
                 Inst { mode: operation.0, flag: 1, ..inst }
             }
+            Op::Vector(lanes) => with_list(Opcode::VECTOR, 0, None, lanes),
+            Op::Extract { vector, lane } => plain(Opcode::EXTRACT, vector.0, 0, lane),
+            Op::Insert { vector, lane, value } => plain(Opcode::INSERT, vector.0, value.0, lane),
+            Op::Shuffle { left, right, pattern } => {
+                assert_eq!(pattern.len() as u32, ty.lanes(), "a pattern fits its result");
+                let start = with_list(Opcode::SHUFFLE, 0, None, &pattern.words()).b;
+                plain(Opcode::SHUFFLE, left.0, right.0, start)
+            }
+            Op::Reduce(opcode, vector) => {
+                Inst { mode: opcode.0, ..plain(Opcode::REDUCE, vector.0, 0, 0) }
+            }
             Op::Call(Call { callee, convention, variadic, arguments }) => {
                 let inst = match callee {
                     Callee::Symbol(symbol) => with_list(Opcode::CALL, symbol.0, None, arguments),
@@ -432,7 +497,7 @@ impl Inst {
     }
 }
 
-impl Op<'_> {
+impl<'a> Op<'a> {
     /// Visits each value that the instruction reads. The arguments of edges are not included.
     #[inline(always)]
     pub fn for_each_operand(self, mut visit: impl FnMut(Value)) {
@@ -445,6 +510,8 @@ impl Op<'_> {
             | Op::Jump(_)
             | Op::Unreachable => {}
             Op::Unary(_, only)
+            | Op::Extract { vector: only, .. }
+            | Op::Reduce(_, only)
             | Op::Load { address: only, .. }
             | Op::Zero { to: only, .. }
             | Op::ByValue { address: only, .. }
@@ -452,6 +519,8 @@ impl Op<'_> {
             | Op::Switch { value: only, .. } => visit(only),
             Op::Binary(_, first, second)
             | Op::Compare(_, first, second)
+            | Op::Insert { vector: first, value: second, .. }
+            | Op::Shuffle { left: first, right: second, .. }
             | Op::Element { base: first, index: second, .. }
             | Op::Store { address: first, value: second, .. }
             | Op::Copy { to: first, from: second, .. } => {
@@ -475,8 +544,58 @@ impl Op<'_> {
                 visit(address);
                 operands.iter().copied().for_each(visit);
             }
-            Op::Return(results) => results.iter().copied().for_each(visit),
+            Op::Vector(all) | Op::Return(all) => all.iter().copied().for_each(visit),
         }
+    }
+
+    /// The same instruction on other values: `map` is given those that
+    /// [`for_each_operand`](Self::for_each_operand) visits. If it has a list, `list` keeps the new one.
+    pub fn map_operands(
+        mut self,
+        list: &'a mut Vec<Value>,
+        mut map: impl FnMut(Value) -> Value,
+    ) -> Self {
+        let (singles, many): (&mut [&mut Value], _) = match &mut self {
+            Op::Parameter { .. }
+            | Op::Constant(_)
+            | Op::SymbolAddress(_)
+            | Op::SlotAddress(_)
+            | Op::Result(_)
+            | Op::Jump(_)
+            | Op::Unreachable => (&mut [], None),
+            Op::Unary(_, only)
+            | Op::Extract { vector: only, .. }
+            | Op::Reduce(_, only)
+            | Op::Load { address: only, .. }
+            | Op::Zero { to: only, .. }
+            | Op::ByValue { address: only, .. }
+            | Op::Branch { condition: only, .. }
+            | Op::Switch { value: only, .. } => (&mut [only], None),
+            Op::Binary(_, first, second)
+            | Op::Compare(_, first, second)
+            | Op::Insert { vector: first, value: second, .. }
+            | Op::Shuffle { left: first, right: second, .. }
+            | Op::Element { base: first, index: second, .. }
+            | Op::Store { address: first, value: second, .. }
+            | Op::Copy { to: first, from: second, .. } => (&mut [first, second], None),
+            Op::Select { condition, if_true, if_false } => {
+                (&mut [condition, if_true, if_false], None)
+            }
+            Op::Call(Call { callee: Callee::Address(first), arguments: rest, .. })
+            | Op::Atomic { address: first, operands: rest, .. }
+            | Op::FailIf { condition: first, arguments: rest, .. }
+            | Op::CallIf { condition: first, arguments: rest, .. } => (&mut [first], Some(rest)),
+            Op::Call(Call { callee: Callee::Symbol(_), arguments: all, .. })
+            | Op::Vector(all)
+            | Op::Return(all) => (&mut [], Some(all)),
+        };
+        singles.iter_mut().for_each(|value| **value = map(**value));
+        if let Some(many) = many {
+            list.clear();
+            list.extend(many.iter().copied().map(map));
+            *many = list;
+        }
+        self
     }
 
     /// The edges that a terminator may follow.

@@ -1,4 +1,4 @@
-//! Scalar types, comparison conditions and typed indices.
+//! Types, comparison conditions and typed indices.
 
 /// Declares a set of named codes. An integer, unlike an enum, can gain members in a later minor
 /// version without changing its layout.
@@ -81,7 +81,7 @@ indices! {
 }
 
 codes! {
-    /// The type of a value. Integers have no sign: operations have.
+    /// The type of a value. Integers have no sign: operations have. The vectors are since API 1.4.
     Type {
         /// No value.
         VOID = 0 "void",
@@ -99,10 +99,75 @@ codes! {
         F32 = 6 "f32",
         /// An IEEE 754 double.
         F64 = 7 "f64",
+
+        /// 16 8-bit integers.
+        I8X16 = 0x11 "i8x16",
+        /// 8 16-bit integers.
+        I16X8 = 0x12 "i16x8",
+        /// 4 32-bit integers.
+        I32X4 = 0x13 "i32x4",
+        /// 2 64-bit integers.
+        I64X2 = 0x14 "i64x2",
+        /// 4 singles.
+        F32X4 = 0x16 "f32x4",
+        /// 2 doubles.
+        F64X2 = 0x17 "f64x2",
+        /// 32 8-bit integers.
+        I8X32 = 0x21 "i8x32",
+        /// 16 16-bit integers.
+        I16X16 = 0x22 "i16x16",
+        /// 8 32-bit integers.
+        I32X8 = 0x23 "i32x8",
+        /// 4 64-bit integers.
+        I64X4 = 0x24 "i64x4",
+        /// 8 singles.
+        F32X8 = 0x26 "f32x8",
+        /// 4 doubles.
+        F64X4 = 0x27 "f64x4",
     }
 }
 
 impl Type {
+    /// A vector's code is its size in bytes plus its lane's code, which is in these bits.
+    const LANE_BITS: u8 = 0xF;
+
+    /// The vector of this many bytes with this lane, if there is one.
+    #[inline]
+    pub const fn vector(lane: Self, bytes: u32) -> Option<Self> {
+        let exists = matches!(bytes, 16 | 32) && (lane.is_integer() || lane.is_float());
+        if exists { Some(Self(bytes as u8 | lane.0)) } else { None }
+    }
+
+    /// Whether this is a vector. No vector is an integer or a float: ask that of its lane.
+    #[inline]
+    pub const fn is_vector(self) -> bool {
+        self.0 > Self::LANE_BITS
+    }
+
+    /// The type of a vector's lanes. A scalar is its own lane.
+    #[inline]
+    pub const fn lane(self) -> Self {
+        Self(self.0 & Self::LANE_BITS)
+    }
+
+    /// The number of lanes, which for a scalar is 1.
+    #[inline]
+    pub const fn lanes(self) -> u32 {
+        if self.is_vector() { self.bytes() / self.lane().bytes() } else { 1 }
+    }
+
+    /// The integer type, or vector of integers, with lanes of the same number and size. It is what
+    /// a comparison of two vectors gives.
+    #[inline]
+    pub const fn mask(self) -> Self {
+        let lane = match self.lane() {
+            Self::F32 => Self::I32,
+            Self::F64 | Self::PTR => Self::I64,
+            integer => integer,
+        };
+        Self(self.0 & !Self::LANE_BITS | lane.0)
+    }
+
     /// The size in bytes.
     #[inline]
     pub const fn bytes(self) -> u32 {
@@ -111,7 +176,8 @@ impl Type {
             Self::I8 => 1,
             Self::I16 => 2,
             Self::I32 | Self::F32 => 4,
-            _ => 8,
+            Self::I64 | Self::PTR | Self::F64 => 8,
+            vector => (vector.0 & !Self::LANE_BITS) as u32,
         }
     }
 
@@ -133,16 +199,16 @@ impl Type {
         matches!(self, Self::F32 | Self::F64)
     }
 
-    /// Keeps the low bits that fit this type, which is not `void`.
+    /// Keeps the low bits that fit one lane of this type, which is not `void`.
     #[inline]
     pub const fn truncate(self, bits: u64) -> u64 {
-        bits & (u64::MAX >> (64 - self.bits()))
+        bits & (u64::MAX >> (64 - self.lane().bits()))
     }
 
-    /// Reads the low bits that fit this type, which is not `void`, as a signed integer.
+    /// Reads the low bits that fit one lane of this type, which is not `void`, as a signed integer.
     #[inline]
     pub const fn sign_extend(self, bits: u64) -> i64 {
-        let unused = 64 - self.bits();
+        let unused = 64 - self.lane().bits();
         (bits as i64) << unused >> unused
     }
 }

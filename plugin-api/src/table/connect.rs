@@ -94,8 +94,8 @@ impl Connection {
         debug: Option<&Info>,
         options: &Options,
     ) -> Result<Vec<u8>, CompileError> {
-        let Options { optimize, output } = *options;
-        let request = WithMetadata::new(Request { module, optimize, output, debug });
+        let Options { optimize, output, cpu } = *options;
+        let request = WithMetadata::new(Request { module, optimize, output, debug, cpu });
         // SAFETY: `request` outlives the call, and the plugin's side keeps no pointer to it.
         let request = RequestRef(unsafe { request.as_prefix() });
         Ok(self.table.compile()(request).into_result()?.into())

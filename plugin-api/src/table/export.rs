@@ -76,7 +76,8 @@ extern "C" fn describe<E: Exported>() -> RResult<Identity, RString> {
 }
 
 extern "C" fn compile<E: Exported>(request: RequestRef<'_>) -> RResult<RVec<u8>, Refusal> {
-    let options = Options { optimize: request.optimize(), output: request.output() };
+    let cpu = request.cpu().unwrap_or_default();
+    let options = Options { optimize: request.optimize(), output: request.output(), cpu };
     answer(|| {
         check_codes(request.module())?;
         let compiled = match request.debug().flatten() {

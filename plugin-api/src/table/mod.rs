@@ -23,7 +23,7 @@ pub use export::{BuiltIn, Exported, header};
 
 use crate::debug::Info;
 use crate::ir::{Module, SymbolId};
-use crate::{Capabilities, Output};
+use crate::{Capabilities, Cpu, Output};
 
 /// The version of this API.
 pub const API_VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -70,6 +70,8 @@ pub struct Request<'a> {
     /// If present, the call is to [`Backend::compile_debug`](crate::Backend::compile_debug).
     /// Since 1.2.
     pub debug: Option<&'a Info>,
+    /// See [`Options::cpu`](crate::Options::cpu). Since 1.4.
+    pub cpu: Cpu,
 }
 
 /// A [`Description`](crate::Description), as it crosses the boundary.

@@ -6,12 +6,14 @@ mod encoded;
 mod form;
 mod hash;
 mod spec;
+mod vector_call;
 
 pub use descriptor::{Descriptor, Field, Node, Shape, Tag, Variant};
 pub use encoded::{FieldView, List, ShapeView, TypeView, VariantView};
 pub use form::{Form, ORIGIN_TEMPLATE, ORIGIN_UNSIGNED, Step, Template, steps, tag};
 pub use hash::{FINGERPRINT_SHIFT, HASH_MIX, HASH_MULTIPLIER, Mix, hash_step};
 pub use spec::{Align, Spec, Style};
+pub use vector_call::{VectorCall, VectorRegisters};
 
 /// The bytes of its stack, 8-aligned, that a caller lends to a `flan_*_push` function.
 pub const RECORD_SIZE: u32 = 40;

@@ -41,3 +41,4 @@ pub mod text;
 pub mod thread;
 pub mod threading;
 pub mod vec;
+mod vector_calls;

@@ -198,6 +198,11 @@ impl<'w, 'a> FunctionWriter<'w, 'a> {
             Op::Atomic { operation, address, operands } => {
                 self.atomic(value, operation, address, operands)
             }
+            Op::Vector(_)
+            | Op::Extract { .. }
+            | Op::Insert { .. }
+            | Op::Shuffle { .. }
+            | Op::Reduce(..) => unreachable!("this backend does not declare vectors"),
             Op::Call(call) => self.call(value, call),
             Op::FailIf { condition, callee, arguments } => {
                 self.rare_call(value, condition, callee, arguments, false)

@@ -5,7 +5,7 @@ use flan_plugin_api::{Options, Output};
 use crate::compile;
 
 fn optimised(text: &str) -> String {
-    let options = Options { optimize: true, output: Output::BACKEND_IR };
+    let options = Options { optimize: true, output: Output::BACKEND_IR, ..Options::default() };
     String::from_utf8(compile(text, options).unwrap()).unwrap()
 }
 

@@ -3,6 +3,7 @@
 
 mod conformance;
 mod docs;
+mod lowering;
 mod markers;
 mod refusals;
 mod search;

@@ -116,7 +116,10 @@ fn an_older_minor_version_works_beside_the_current_one() {
     assert_eq!(older.prepare(), Ok(None), "its table has no such entry");
 
     let module = ir::parse("function @f() { return }").unwrap();
-    let seen = older.compile(&module, &Options { optimize: true, output: Output::BACKEND_IR });
+    let seen = older.compile(
+        &module,
+        &Options { optimize: true, output: Output::BACKEND_IR, ..Options::default() },
+    );
     // The address shows that the module crossed without a copy.
     assert_eq!(String::from_utf8(seen.unwrap()).unwrap(), format!("{:p} true {module}", &module));
     current.check_marker(&compile(&current, "marker define", false)).unwrap();

@@ -6,12 +6,15 @@ mod c_calls;
 mod edges;
 mod memory;
 mod random;
+mod shuffles;
 mod switches;
+mod vectors;
 
 use std::fmt::{Display, Write};
 
 use super::case::{Case, arguments_for};
 use super::interpret;
+use crate::Capabilities;
 use crate::ir::{self, Literal, Type};
 
 const INTEGERS: [Type; 4] = [Type::I8, Type::I16, Type::I32, Type::I64];
@@ -29,7 +32,30 @@ pub(super) fn cases() -> Vec<Case> {
 }
 
 pub(super) fn random_program(seed: u64) -> Case {
-    case(format!("random/{seed}"), move |writer| random::write(writer, seed))
+    case(format!("random/{seed}"), move |writer| random::write(writer, seed, 0))
+}
+
+pub(super) fn vector_cases() -> Vec<Case> {
+    let mut cases = Vec::new();
+    vectors::add_cases(&mut cases);
+    cases
+}
+
+pub(super) fn random_vector_program(seed: u64) -> Case {
+    let bytes = if seed.is_multiple_of(2) { 16 } else { 32 };
+    let write = move |writer: &mut Writer| random::write(writer, seed, bytes);
+    vector_case(format!("random-vectors/{seed}"), bytes, write)
+}
+
+/// The vector types of up to this many bytes.
+fn vector_types(bytes: u32) -> impl Iterator<Item = Type> + Clone {
+    Type::ALL.iter().copied().filter(move |ty| ty.is_vector() && ty.bytes() <= bytes)
+}
+
+/// A case whose largest vector has this many bytes.
+fn vector_case(name: String, bytes: u32, write: impl Fn(&mut Writer) + 'static) -> Case {
+    let needs = if bytes > 16 { Capabilities::WIDE_VECTORS } else { Capabilities::VECTORS };
+    Case { needs, ..case(name, write) }
 }
 
 fn case(name: String, write: impl Fn(&mut Writer) + 'static) -> Case {
@@ -54,6 +80,8 @@ struct Writer {
     /// A NaN that is only moved keeps its bits. One that is computed may have any.
     exact_nans: bool,
     names: u32,
+    /// The vector types that [`Writer::hash_vector_at`] needs a function for.
+    hashed: Vec<Type>,
 }
 
 impl Writer {
@@ -74,7 +102,7 @@ impl Writer {
         name
     }
 
-    /// Mixes a value of any type into an `i64`. All NaNs count as one.
+    /// Mixes a scalar into an `i64`. All NaNs count as one.
     fn hash(&mut self, hash: &str, ty: Type, value: &str) -> String {
         let (mut ty, mut value) = (ty, value.to_owned());
         if ty.is_float() {
@@ -92,11 +120,31 @@ impl Writer {
         self.value(Type::I64, format!("add {turned}, {value}"))
     }
 
+    /// As [`Self::hash`], of a vector in memory. No vector instruction has a part in it.
+    fn hash_vector_at(&mut self, hash: &str, ty: Type, address: &str) -> String {
+        if !self.hashed.contains(&ty) {
+            self.hashed.push(ty);
+        }
+        self.value(Type::I64, format!("call @hash_{ty}({hash}, {address})"))
+    }
+
+    fn hash_function(&mut self, ty: Type) {
+        emit!(self, "local function noinline @hash_{ty}(%hash: i64, %at: ptr) -> i64 {{");
+        let unit = if ty.lane().is_float() && !self.exact_nans { ty.lane() } else { Type::I64 };
+        let mut hash = "%hash".to_owned();
+        for offset in (0..ty.bytes()).step_by(unit.bytes() as usize) {
+            let part = self.value(unit, format!("load [%at + {offset}]"));
+            hash = self.hash(&hash, unit, &part);
+        }
+        emit!(self, "return {hash} }}");
+    }
+
     fn call(&mut self, function: &str, arguments: &[u64]) {
         self.calls.push((function.into(), arguments.into()));
     }
 
     fn finish(mut self) -> String {
+        std::mem::take(&mut self.hashed).into_iter().for_each(|ty| self.hash_function(ty));
         // IR that is not valid is reported when the case is read.
         let module = ir::parse(&self.text).ok().filter(|module| ir::verify(module).is_ok());
         let Some(module) = module else { return self.text };

@@ -4,16 +4,31 @@
 use fastrand::Rng;
 
 use super::edges::edges;
-use super::{INTEGERS, Writer, commas, constant, emit, pick};
+use super::{INTEGERS, Writer, commas, constant, emit, pick, shuffles, vector_types};
 use crate::ir::{Condition, MAX_RESULTS, Opcode, Type};
 
 const NUMBERS: [Type; 8] =
     [Type::I8, Type::I16, Type::I32, Type::I32, Type::I64, Type::I64, Type::F32, Type::F64];
 
-pub(super) fn write(out: &mut Writer, seed: u64) {
+/// The slot is this large, so that an access at any [`Generator::place`] is within it.
+const SLOT_BYTES: usize = 104;
+
+/// Writes a program whose vectors have at most `vector_bytes`.
+pub(super) fn write(out: &mut Writer, seed: u64, vector_bytes: u32) {
     emit!(out, "import function @flan.test.spy");
-    let random = Rng::with_seed(seed);
-    let mut generator = Generator { out, random, callees: Vec::new(), variables: Vec::new() };
+    let mut random = Rng::with_seed(seed);
+    // A few vector types, so that each has several variables, and their lanes.
+    let mut types = NUMBERS.to_vec();
+    if vector_bytes != 0 {
+        let vectors: Vec<_> = vector_types(vector_bytes).collect();
+        types = vec![Type::I64];
+        for _ in 0..random.usize(1..5) {
+            let vector = pick(&mut random, &vectors);
+            types.extend([vector, vector, vector, vector.lane()]);
+        }
+    }
+    let mut generator =
+        Generator { out, random, types, callees: Vec::new(), variables: Vec::new() };
     for _ in 0..2 {
         generator.callee();
     }
@@ -30,6 +45,8 @@ struct Callee {
 struct Generator<'a> {
     out: &'a mut Writer,
     random: Rng,
+    /// What a variable's type is picked from.
+    types: Vec<Type>,
     callees: Vec<Callee>,
     /// The type of each variable, and the operand that holds it now.
     variables: Vec<(Type, String)>,
@@ -37,10 +54,12 @@ struct Generator<'a> {
 
 impl Generator<'_> {
     fn types(&mut self, count: usize) -> Vec<Type> {
-        (0..count).map(|_| pick(&mut self.random, &NUMBERS)).collect()
+        (0..count).map(|_| pick(&mut self.random, &self.types)).collect()
     }
 
+    /// The bits of a scalar, or of one lane.
     fn any_bits(&mut self, ty: Type) -> u64 {
+        let ty = ty.lane();
         match self.random.u8(..3) {
             0 => pick(&mut self.random, &edges(ty)),
             _ if ty.is_float() => {
@@ -50,13 +69,17 @@ impl Generator<'_> {
         }
     }
 
-    /// Writes a function up to its `return`.
-    fn start(&mut self, header: &str, parameters: &[Type], results: &[Type], statements: usize) {
+    /// Writes a function up to its first statement.
+    fn start(&mut self, header: &str, parameters: &[Type], results: &[Type]) {
         self.variables = parameters.iter().map(|&ty| (ty, self.out.fresh("%"))).collect();
         let declared = commas(self.variables.iter().map(|(ty, name)| format!("{name}: {ty}")));
         emit!(self.out, "{header}({declared}) -> {} {{", commas(results));
-        emit!(self.out, "slot $integers size 80 align 8  zero $integers, 80");
-        let all: Vec<usize> = (0..parameters.len()).collect();
+        emit!(self.out, "slot $integers size {SLOT_BYTES} align 8  slot $lanes size 32 align 1");
+        emit!(self.out, "zero $integers, {SLOT_BYTES}");
+    }
+
+    fn body(&mut self, statements: usize) {
+        let all: Vec<usize> = (0..self.variables.len()).collect();
         self.statements(statements, &all, 0);
     }
 
@@ -64,7 +87,8 @@ impl Generator<'_> {
         let counts = (self.random.usize(1..20), self.random.usize(1..=MAX_RESULTS));
         let (parameters, results) = (self.types(counts.0), self.types(counts.1));
         let name = self.out.fresh("@callee");
-        self.start(&format!("local function noinline {name}"), &parameters, &results, 3);
+        self.start(&format!("local function noinline {name}"), &parameters, &results);
+        self.body(3);
         let returned = commas(results.iter().map(|&ty| self.operand(ty)));
         emit!(self.out, "return {returned} }}");
         self.callees.push(Callee { name, parameters, results });
@@ -72,13 +96,27 @@ impl Generator<'_> {
 
     fn main(&mut self) {
         let count = pick(&mut self.random, &[4, 9, 16, 30, 50]);
-        let parameters = self.types(count);
-        self.start("function c @main", &parameters, &[Type::I64], 16);
+        let types = self.types(count);
+        let parameters: Vec<_> = types.iter().map(|ty| ty.lane()).collect();
+        self.start("function c @main", &parameters, &[Type::I64]);
+        let vectors: Vec<_> =
+            types.iter().map(|&ty| ty.is_vector().then(|| self.vector(ty))).collect();
+        for ((variable, ty), vector) in self.variables.iter_mut().zip(types).zip(vectors) {
+            if let Some(vector) = vector {
+                *variable = (ty, self.out.value(ty, vector));
+            }
+        }
+        self.body(16);
         let mut hash = "i64 0".to_owned();
         for (ty, operand) in &self.variables {
-            hash = self.out.hash(&hash, *ty, operand);
+            hash = if ty.is_vector() {
+                emit!(self.out, "store [$lanes], {operand}");
+                self.out.hash_vector_at(&hash, *ty, "$lanes")
+            } else {
+                self.out.hash(&hash, *ty, operand)
+            };
         }
-        for offset in (0..80).step_by(8) {
+        for offset in (0..SLOT_BYTES).step_by(8) {
             let word = self.out.value(Type::I64, format!("load [$integers + {offset}]"));
             hash = self.out.hash(&hash, Type::I64, &word);
         }
@@ -102,11 +140,56 @@ impl Generator<'_> {
         pick(&mut self.random, &self.variables)
     }
 
-    fn truth(&mut self) -> String {
-        let (ty, left) = self.any_operand();
+    fn comparison(&mut self, ty: Type, left: &str) -> String {
         let conditions: Vec<_> = Condition::ALL.iter().filter(|it| it.applies_to(ty)).collect();
         let (condition, right) = (pick(&mut self.random, &conditions), self.operand(ty));
-        self.out.value(Type::I8, format!("compare {condition} {left}, {right}"))
+        let result = if ty.is_vector() { ty.mask() } else { Type::I8 };
+        self.out.value(result, format!("compare {condition} {left}, {right}"))
+    }
+
+    fn truth(&mut self) -> String {
+        let (ty, left) = self.any_operand();
+        let compared = self.comparison(ty, &left);
+        if !ty.is_vector() {
+            return compared;
+        }
+        let bits = self.out.value(Type::I32, format!("sign_bits {compared}"));
+        self.comparison(Type::I32, &bits)
+    }
+
+    fn vector(&mut self, ty: Type) -> String {
+        format!("vector {}", commas((0..ty.lanes()).map(|_| self.operand(ty.lane()))))
+    }
+
+    /// An instruction that moves lanes about, or chooses among them.
+    fn lane_instruction(&mut self, ty: Type, depth: u32) -> String {
+        let (lane, first) = (self.random.u32(..ty.lanes()), self.expression(ty, depth - 1));
+        match self.random.u8(..8) {
+            0 => self.vector(ty),
+            1 => format!("insert {first}, {lane}, {}", self.expression(ty.lane(), depth - 1)),
+            2 | 3 => {
+                let mask = self.comparison(ty, &first);
+                format!("select {mask}, {}, {}", self.operand(ty), self.operand(ty))
+            }
+            4 => format!("splat {}", self.expression(ty.lane(), depth - 1)),
+            _ => {
+                let like = self.types.iter().filter(|it| it.is_vector() && it.lane() == ty.lane());
+                let from = *self.random.choice(like.collect::<Vec<_>>()).unwrap_or(&ty);
+                let left = if from == ty { first } else { self.operand(from) };
+                let kind = self.random.u32(..shuffles::KINDS);
+                let pattern = shuffles::pattern(&mut self.random, kind, from, ty);
+                format!("shuffle {left}, {}, {pattern:?}", self.operand(from))
+            }
+        }
+    }
+
+    /// An instruction that makes a scalar of a vector.
+    fn lane_of(&mut self, from: Type, vector: &str) -> String {
+        let opcodes: Vec<_> = Opcode::ALL.iter().filter(|it| it.reduces(from)).collect();
+        match self.random.bool() {
+            true => format!("reduce {} {vector}", pick(&mut self.random, &opcodes)),
+            false => format!("extract {vector}, {}", self.random.u32(..from.lanes())),
+        }
     }
 
     /// An address in the slot. No float goes there, since the bits of a NaN are not defined.
@@ -123,8 +206,11 @@ impl Generator<'_> {
             return self.operand(ty);
         }
         let (from, source) = self.any_operand();
+        let shows_nan_bits = |opcode| {
+            matches!(opcode, Opcode::BITCAST | Opcode::SIGN_BITS) && from.lane().is_float()
+        };
         let conversions: Vec<_> = (Opcode::ALL.iter())
-            .filter(|&&opcode| opcode.converts(from, ty) && opcode != Opcode::BITCAST)
+            .filter(|&&opcode| opcode.converts(from, ty) && !shows_nan_bits(opcode))
             .collect();
         let instruction = match self.random.u8(..10) {
             0..=2 if !conversions.is_empty() => {
@@ -133,7 +219,9 @@ impl Generator<'_> {
                 format!("{} {source}", pick(&mut self.random, &conversions))
             }
             3 => format!("select {}, {}, {}", self.truth(), self.operand(ty), self.operand(ty)),
-            4 if ty.is_integer() => format!("load {}", self.place()),
+            4 if ty.lane().is_integer() => format!("load {}", self.place()),
+            5 | 6 if ty.is_vector() => self.lane_instruction(ty, depth),
+            5..=7 if from.is_vector() && from.lane() == ty => self.lane_of(from, &source),
             _ => {
                 let opcodes: Vec<_> = Opcode::ALL.iter().filter(|it| it.combines(ty)).collect();
                 let opcode = *pick(&mut self.random, &opcodes);
@@ -161,7 +249,8 @@ impl Generator<'_> {
                     self.variables.swap(target, *pick(&mut self.random, &others));
                 }
                 8 => {
-                    let ty = pick(&mut self.random, &INTEGERS);
+                    let ty =
+                        if ty.is_vector() { ty.mask() } else { pick(&mut self.random, &INTEGERS) };
                     let (value, place) = (self.expression(ty, 1), self.place());
                     emit!(self.out, "store {place}, {value}");
                 }

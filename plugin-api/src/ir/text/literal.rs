@@ -5,7 +5,7 @@ use std::fmt;
 use crate::ir::Type;
 
 /// A constant of a type other than `void`, which prints and parses as the text form has it:
-/// decimal, or else its raw bits after `0x`.
+/// decimal, or else its raw bits after `0x`. That of a vector is what each lane holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Literal {
     /// Its type.
@@ -17,7 +17,7 @@ pub struct Literal {
 impl Literal {
     /// Reads a constant. An integer may be written signed or unsigned, and must fit.
     pub fn parse(ty: Type, text: &str) -> Option<Self> {
-        let bits = match (ty, text.strip_prefix("0x")) {
+        let bits = match (ty.lane(), text.strip_prefix("0x")) {
             (Type::VOID, _) => return None,
             (_, Some(digits)) => u64::from_str_radix(digits, 16).ok()?,
             (Type::F32, _) => text.parse::<f32>().ok()?.to_bits().into(),
@@ -33,7 +33,7 @@ impl Literal {
 
     /// Whether it is a float that is not a number.
     pub fn is_nan(self) -> bool {
-        match self.ty {
+        match self.ty.lane() {
             Type::F32 => f32::from_bits(self.bits as u32).is_nan(),
             Type::F64 => f64::from_bits(self.bits).is_nan(),
             _ => false,
@@ -43,7 +43,7 @@ impl Literal {
 
 impl fmt::Display for Literal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { ty, bits } = *self;
+        let (ty, bits) = (self.ty.lane(), self.bits);
         match ty {
             Type::F32 if !self.is_nan() => write!(f, "{:?}", f32::from_bits(bits as u32)),
             Type::F64 if !self.is_nan() => write!(f, "{:?}", f64::from_bits(bits)),

@@ -7,7 +7,7 @@ use super::lexer::{Lexer, Parsed, Token, is_word_character};
 use super::parse::Parser;
 use crate::ir::{
     Atomic, BlockId, Builder, Call, Callee, Condition, Convention, EdgeId, Function, Op, Opcode,
-    Region, SlotId, SymbolId, Type, Value,
+    Pattern, Region, SlotId, SymbolId, Type, Value,
 };
 
 /// The name of a value that is being defined, and its type if that is written.
@@ -230,6 +230,10 @@ impl<'p, 'a> BodyParser<'p, 'a> {
         if let Some(region) = region {
             self.builder.set_region(region);
         }
+        if opcode == Opcode::BY_VALUE && self.lexer().accept("align") {
+            let align = self.lexer().number()?;
+            self.builder.set_by_value_alignment(align);
+        }
         Ok(opcode)
     }
 
@@ -264,7 +268,25 @@ impl<'p, 'a> BodyParser<'p, 'a> {
     }
 
     fn value(&mut self, opcode: Opcode, token: Token<'a>, definition: Definition<'a>) -> Parsed {
+        let lanes;
         let op = match opcode {
+            Opcode::SHUFFLE => return self.shuffle(token, definition),
+            Opcode::VECTOR => {
+                lanes = self.list(Self::operand)?;
+                Op::Vector(&lanes)
+            }
+            Opcode::EXTRACT => {
+                Op::Extract { vector: self.operand_and_comma()?, lane: self.lexer().number()? }
+            }
+            Opcode::INSERT => {
+                let (vector, lane) = (self.operand_and_comma()?, self.lexer().number()?);
+                self.lexer().expect(",")?;
+                Op::Insert { vector, lane, value: self.operand()? }
+            }
+            Opcode::REDUCE => Op::Reduce(
+                self.lexer().expect_with("a binary opcode", Opcode::from_name)?,
+                self.operand()?,
+            ),
             Opcode::CONSTANT => match definition {
                 (_, Some(ty)) => Op::Constant(self.literal(ty)?),
                 (name, None) => return self.fail(name, "needs a type"),
@@ -300,15 +322,41 @@ impl<'p, 'a> BodyParser<'p, 'a> {
             _ => return self.fail(token, "defines no value"),
         };
         let implied = match op {
-            Op::Binary(_, like, _) | Op::Select { if_true: like, .. } => {
-                Some(self.builder.ty(like))
+            Op::Binary(_, like, _)
+            | Op::Select { if_true: like, .. }
+            | Op::Insert { vector: like, .. } => Some(self.builder.ty(like)),
+            Op::Extract { vector, .. } | Op::Reduce(_, vector) => {
+                Some(self.builder.ty(vector).lane())
             }
+            Op::Vector(lanes) => self.vector_of(lanes[0], lanes.len()),
+            Op::Unary(Opcode::SIGN_BITS, _) => Some(Type::I32),
             Op::Unary(_, like) => Some(self.builder.ty(like)).filter(|&ty| opcode.converts(ty, ty)),
+            Op::Compare(_, like, _) if self.builder.ty(like).is_vector() => {
+                Some(self.builder.ty(like).mask())
+            }
             Op::Compare(..) => Some(Type::I8),
             Op::Load { .. } => None,
             _ => Some(Type::PTR),
         };
         self.define(definition, implied, op)
+    }
+
+    /// The vector with `count` lanes like those of a value.
+    fn vector_of(&self, like: Value, count: usize) -> Option<Type> {
+        let lane = self.builder.ty(like).lane();
+        Type::vector(lane, lane.bytes().checked_mul(count.try_into().ok()?)?)
+    }
+
+    fn shuffle(&mut self, token: Token<'a>, (name, written): Definition<'a>) -> Parsed {
+        let (left, right) = (self.operand_and_comma()?, self.operand_and_comma()?);
+        self.lexer().expect("[")?;
+        let lanes: Vec<u32> = self.list(|this| this.lexer().number())?;
+        self.lexer().expect("]")?;
+        let ty = written.or(self.vector_of(left, lanes.len()));
+        if ty.is_none_or(|ty| ty.lanes() as usize != lanes.len()) {
+            return self.fail(token, &format!("cannot give {} lanes", lanes.len()));
+        }
+        self.define((name, ty), None, Op::Shuffle { left, right, pattern: Pattern::new(lanes) })
     }
 
     fn effect(&mut self, opcode: Opcode, token: Token<'a>) -> Parsed {

@@ -204,9 +204,16 @@ impl Printer<'_> {
                 write!(f, " {}, {value}", memory(address, offset, volatile))
             }
             Op::Copy { to, from, size } => write!(f, " {to}, {from}, {size}"),
-            Op::Zero { to: address, size } | Op::ByValue { address, size } => {
-                write!(f, " {address}, {size}")
-            }
+            Op::Zero { to, size } => write!(f, " {to}, {size}"),
+            Op::ByValue { address, size } => match function.by_value_alignment(value) {
+                8 => write!(f, " {address}, {size}"),
+                align => write!(f, " {address}, {size} align {align}"),
+            },
+            Op::Vector(lanes) => write!(f, " {}", commas(lanes)),
+            Op::Extract { vector, lane } => write!(f, " {vector}, {lane}"),
+            Op::Insert { vector, lane, value } => write!(f, " {vector}, {lane}, {value}"),
+            Op::Shuffle { left, right, pattern } => write!(f, " {left}, {right}, {pattern:?}"),
+            Op::Reduce(opcode, vector) => write!(f, " {opcode} {vector}"),
             Op::Atomic { operation, address, operands } => {
                 write!(f, " {operation} {address}")?;
                 operands.iter().try_for_each(|operand| write!(f, ", {operand}"))

@@ -3,7 +3,8 @@
 
 use super::{Checked, ensure};
 use crate::ir::{
-    Atomic, Block, Condition, Convention, Function, Inst, MAX_RESULTS, Op, Opcode, Type, Value,
+    Atomic, Block, Condition, Convention, Function, Inst, MAX_RESULTS, Op, Opcode, Pattern, Type,
+    Value,
 };
 
 pub(super) fn check(function: &Function) -> Checked {
@@ -14,8 +15,8 @@ pub(super) fn check(function: &Function) -> Checked {
         ensure!(ty != Type::VOID && ty.name().is_some(), "a result cannot have type {ty}");
     }
     for (index, slot) in function.slots.iter().enumerate() {
-        let aligned = slot.align.is_power_of_two() && slot.align <= 16;
-        ensure!(aligned, "the alignment of ${index} is not a power of two up to 16");
+        let aligned = slot.align.is_power_of_two() && slot.align <= 32;
+        ensure!(aligned, "the alignment of ${index} is not a power of two up to 32");
     }
 
     ensure!(!function.blocks.is_empty(), "a function needs an entry block");
@@ -67,7 +68,9 @@ fn check_inst(function: &Function, block: &Block, value: Value) -> Checked {
         Opcode::CALL | Opcode::CALL_INDIRECT => list_exists && Convention(mode).name().is_some(),
         Opcode::FAIL_IF | Opcode::CALL_IF => list_exists && c > 0,
         Opcode::ATOMIC => list_exists && c > 0 && Atomic(mode).name().is_some(),
-        Opcode::RETURN => list_exists,
+        Opcode::RETURN | Opcode::VECTOR => list_exists,
+        Opcode::SHUFFLE => c as usize + Pattern::WORDS <= function.operands.len(),
+        Opcode::BY_VALUE => matches!(mode, 0 | 16 | 32),
         Opcode::JUMP => edges_exist(1),
         Opcode::BRANCH => edges_exist(2),
         Opcode::SWITCH => edges_exist(1 + u64::from(c)),

@@ -4,11 +4,16 @@ use super::flow::Dominators;
 use super::shape::check_results;
 use super::{Checked, ensure};
 use crate::ir::{
-    Atomic, Call, Callee, Condition, Convention, EdgeId, Function, Op, Opcode, Type, Value,
+    Atomic, BinaryOp, Call, Callee, Condition, Convention, EdgeId, Function, Op, Opcode, Relation,
+    Type, UnaryOp, Value,
 };
-use crate::sysv::INTEGER_REGISTERS;
+use crate::sysv::{INTEGER_REGISTERS, Registers, Stack};
 
 pub(super) fn check(function: &Function, dominators: &Dominators) -> Checked {
+    if function.convention == Convention::C {
+        let parameters = function.parameters().map(|parameter| function.ty(parameter));
+        check_c_vectors(parameters, &function.results)?;
+    }
     let mut checker = Checker {
         function,
         dominators,
@@ -55,6 +60,13 @@ impl Checker<'_> {
         Ok(())
     }
 
+    /// The type of a lane of an operand, which must have it.
+    fn lane(&self, vector: Value, lane: u32) -> Checked<Type> {
+        let ty = self.operand(vector)?;
+        ensure!(ty.is_vector() && lane < ty.lanes(), "{ty} has no lane {lane}");
+        Ok(ty.lane())
+    }
+
     fn inst(&mut self, value: Value) -> Checked {
         let ty = self.function.ty(value);
         let opcode = self.function.insts[value.index()].opcode;
@@ -86,10 +98,11 @@ impl Checker<'_> {
                 let operands = self.operand(left)?;
                 self.expect(right, operands)?;
                 ensure!(condition.applies_to(operands), "`{condition}` cannot compare {operands}");
-                ty == Type::I8
+                ty == if operands.is_vector() { operands.mask() } else { Type::I8 }
             }
             Op::Select { condition, if_true, if_false } => {
-                self.expect(condition, Type::I8)?;
+                let by_lane = ty.is_vector() && self.operand(condition)?.is_vector();
+                self.expect(condition, if by_lane { ty.mask() } else { Type::I8 })?;
                 self.expect(if_true, ty)?;
                 self.expect(if_false, ty)?;
                 true
@@ -100,8 +113,31 @@ impl Checker<'_> {
                 ensure!(scale < 1 << 31, "the scale {scale} is not below 2^31");
                 ty == Type::PTR
             }
-            Op::Load { address, .. } => {
+            Op::Vector(lanes) => {
+                lanes.iter().try_for_each(|&lane| self.expect(lane, ty.lane()))?;
+                ty.is_vector() && lanes.len() as u32 == ty.lanes()
+            }
+            Op::Extract { vector, lane } => self.lane(vector, lane)? == ty,
+            Op::Insert { vector, lane, value } => {
+                self.expect(value, self.lane(vector, lane)?)?;
+                self.operand(vector)? == ty
+            }
+            Op::Shuffle { left, right, pattern } => {
+                let lane = self.lane(left, 0)?;
+                let operands = self.operand(left)?;
+                self.expect(right, operands)?;
+                let exist = pattern.iter().all(|&index| u32::from(index) < 2 * operands.lanes());
+                ensure!(exist, "two {operands} do not have the lanes {pattern:?}");
+                ty.is_vector() && ty.lane() == lane
+            }
+            Op::Reduce(by, vector) => {
+                let operand = self.operand(vector)?;
+                ensure!(by.reduces(operand), "`{by}` cannot reduce {operand}");
+                ty == operand.lane()
+            }
+            Op::Load { address, volatile, .. } => {
                 self.expect(address, Type::PTR)?;
+                ensure!(!(volatile && ty.is_vector()), "a vector access cannot be volatile");
                 ty != Type::VOID
             }
             Op::Atomic { operation, address, operands } => {
@@ -130,7 +166,17 @@ impl Checker<'_> {
                 self.by_values.push(value);
                 ty == Type::PTR
             }
-            _ => {
+            Op::Store { .. }
+            | Op::Copy { .. }
+            | Op::Zero { .. }
+            | Op::Call(_)
+            | Op::FailIf { .. }
+            | Op::CallIf { .. }
+            | Op::Jump(_)
+            | Op::Branch { .. }
+            | Op::Switch { .. }
+            | Op::Return(_)
+            | Op::Unreachable => {
                 self.effect(value, op)?;
                 ty == Type::VOID
             }
@@ -142,9 +188,10 @@ impl Checker<'_> {
     /// Checks the operands of an instruction that defines no value.
     fn effect(&mut self, value: Value, op: Op<'_>) -> Checked {
         match op {
-            Op::Store { address, value, .. } => {
+            Op::Store { address, value, volatile, .. } => {
                 self.expect(address, Type::PTR)?;
-                self.operand(value)?;
+                let is_vector = self.operand(value)?.is_vector();
+                ensure!(!(volatile && is_vector), "a vector access cannot be volatile");
             }
             Op::Copy { to, from, .. } => {
                 self.expect(to, Type::PTR)?;
@@ -156,7 +203,9 @@ impl Checker<'_> {
                 self.expect(condition, Type::I8)?;
                 ensure!(arguments.len() <= INTEGER_REGISTERS, "a rare call has over six arguments");
                 for &argument in arguments {
-                    ensure!(!self.operand(argument)?.is_float(), "a rare call cannot take a float");
+                    let ty = self.operand(argument)?;
+                    ensure!(!ty.is_float(), "a rare call cannot take a float");
+                    ensure!(!ty.is_vector(), "a rare call cannot take a vector");
                 }
             }
             Op::Branch { condition, .. } => self.expect(condition, Type::I8)?,
@@ -197,6 +246,23 @@ impl Checker<'_> {
         passed.sort_unstable();
         ensure!(passed == self.by_values, "the next call must take each `by_value` once");
         self.by_values.clear();
+        if is_c { self.c_call(value, call) } else { Ok(()) }
+    }
+
+    /// Checks that the host has left a backend no vector to put on the stack, and nothing to pad.
+    fn c_call(&self, value: Value, call: Call<'_>) -> Checked {
+        let function = self.function;
+        let results: Vec<_> = function.results_of(value).map(|it| function.ty(it)).collect();
+        check_c_vectors(call.arguments.iter().map(|&argument| function.ty(argument)), &results)?;
+        let (mut registers, mut stack) = (Registers::default(), Stack::default());
+        for &argument in call.arguments {
+            if let Op::ByValue { size, .. } = function.op(argument) {
+                let padding = stack.place(size, function.by_value_alignment(argument));
+                ensure!(padding == 0, "%{} needs {padding} bytes before it", argument.0);
+            } else if !registers.take(&[function.ty(argument)]) {
+                stack.place(8, 8);
+            }
+        }
         Ok(())
     }
 
@@ -222,37 +288,76 @@ fn check_by_value_size(size: u32) -> Checked {
     Ok(())
 }
 
+fn check_c_vectors(arguments: impl Iterator<Item = Type>, results: &[Type]) -> Checked {
+    let mut registers = Registers::default();
+    for ty in arguments {
+        ensure!(registers.take(&[ty]) || !ty.is_vector(), "C has no register left for a {ty}");
+    }
+    let is_alone = results.len() == 1 || !results.iter().any(|ty| ty.is_vector());
+    ensure!(is_alone, "in C, a vector can only be a function's one result");
+    Ok(())
+}
+
 impl Opcode {
     /// Whether this is a binary opcode that takes operands of type `ty`.
     pub fn combines(self, ty: Type) -> bool {
-        self.is_binary() && if self.0 >= Self::FADD.0 { ty.is_float() } else { ty.is_integer() }
+        use BinaryOp::*;
+        self.is_binary()
+            && match self.binary() {
+                Add | Sub | Mul | Sdiv | Udiv | Srem | Urem | And | Or | Xor | Shl | Ushr
+                | Sshr | Rotl => ty.lane().is_integer(),
+                Fadd | Fsub | Fmul | Fdiv => ty.lane().is_float(),
+                Smin | Smax | Umin | Umax => ty.is_vector() && ty.lane().is_integer(),
+                Fmin | Fmax => ty.is_vector() && ty.lane().is_float(),
+            }
+    }
+
+    /// Whether `reduce` can combine the lanes of a `ty` by this opcode.
+    pub fn reduces(self, ty: Type) -> bool {
+        use BinaryOp::*;
+        ty.is_vector()
+            && self.combines(ty)
+            && match self.binary() {
+                Add | Mul | And | Or | Xor | Smin | Smax | Umin | Umax => true,
+                Fadd | Fmul | Fmin | Fmax => true,
+                Sub | Sdiv | Udiv | Srem | Urem | Shl | Ushr | Sshr | Rotl | Fsub | Fdiv => false,
+            }
     }
 
     /// Whether this is a unary opcode that takes an operand of type `from` to a `to`.
     pub fn converts(self, from: Type, to: Type) -> bool {
-        let integers = from.is_integer() && to.is_integer();
-        let floats = from.is_float() && to.is_float();
-        match self {
-            Self::NEG | Self::NOT | Self::POPCOUNT => integers && from == to,
-            Self::FNEG | Self::FABS | Self::SQRT | Self::FLOOR | Self::CEIL => floats && from == to,
-            Self::SEXT | Self::ZEXT => integers && from.bytes() < to.bytes(),
-            Self::TRUNC => integers && from.bytes() > to.bytes(),
-            Self::SINT_TO_FLOAT | Self::UINT_TO_FLOAT => from.is_integer() && to.is_float(),
-            Self::FLOAT_TO_SINT | Self::FLOAT_TO_UINT => from.is_float() && to.is_integer(),
-            Self::FLOAT_RESIZE => floats && from != to,
-            Self::BITCAST => from.bytes() == to.bytes() && from.is_integer() != to.is_integer(),
-            _ => false,
-        }
+        use UnaryOp::*;
+        let (from_lane, to_lane) = (from.lane(), to.lane());
+        let alike = from.is_vector() == to.is_vector();
+        let integers = alike && from_lane.is_integer() && to_lane.is_integer();
+        let floats = alike && from_lane.is_float() && to_lane.is_float();
+        self.is_unary()
+            && match self.unary() {
+                Neg | Not | Popcount => integers && from == to,
+                Fneg | Fabs | Sqrt | Floor | Ceil => floats && from == to,
+                Sext | Zext => integers && from_lane.bytes() < to_lane.bytes(),
+                Trunc => integers && from_lane.bytes() > to_lane.bytes(),
+                SintToFloat | UintToFloat => alike && from_lane.is_integer() && to_lane.is_float(),
+                FloatToSint | FloatToUint => alike && from_lane.is_float() && to_lane.is_integer(),
+                FloatResize => floats && from_lane != to_lane,
+                Bitcast if from.is_vector() => from.bytes() == to.bytes() && from != to,
+                Bitcast => from.bytes() == to.bytes() && from.is_integer() != to.is_integer(),
+                Abs => integers && from.is_vector() && from == to,
+                Splat => to.is_vector() && from == to_lane,
+                SignBits => from.is_vector() && to == Type::I32,
+            }
     }
 }
 
 impl Condition {
     /// Whether `compare` can ask this of two values of type `ty`.
     pub fn applies_to(self, ty: Type) -> bool {
-        match self {
-            Self::EQ | Self::NE => ty != Type::VOID,
-            Self::LT | Self::LE | Self::GT | Self::GE => ty.is_integer() || ty.is_float(),
-            _ => ty.is_integer() || ty == Type::PTR,
+        use Relation::*;
+        let lane = ty.lane();
+        match self.relation() {
+            Eq | Ne => lane != Type::VOID,
+            Lt | Le | Gt | Ge => lane.is_integer() || lane.is_float(),
+            Ult | Ule | Ugt | Uge => lane.is_integer() || lane == Type::PTR,
         }
     }
 }

@@ -1,0 +1,58 @@
+//! Aligns slots to 32 on a stack that is aligned to 16: each is 16 bytes larger, and starts 16 bytes
+//! further on if its own address is an odd multiple of 16.
+
+use flan_plugin_api::debug;
+use flan_plugin_api::ir::{
+    Builder, Function, Op, Opcode, Rewriter, Rewritten, Slot, SlotId, Type, Value,
+};
+
+const STACK_ALIGNMENT: u32 = 16;
+
+fn is_wide(slot: &Slot) -> bool {
+    slot.align > STACK_ALIGNMENT
+}
+
+pub(super) fn has_wide(function: &Function) -> bool {
+    function.slots.iter().any(is_wide)
+}
+
+pub(super) fn align(function: &Function, mut source: Option<&mut debug::Function>) -> Rewritten {
+    let first = function.blocks[0].body().next();
+    let mut new = Rewriter::run(function, |rewriter, old| {
+        if let Some(source) = source.as_deref_mut().filter(|_| Some(old) == first) {
+            describe(&mut rewriter.builder, source);
+        }
+        match function.op(old) {
+            Op::SlotAddress(slot) if is_wide(&function.slots[slot.index()]) => {
+                let address = aligned_address(&mut rewriter.builder, slot);
+                rewriter.define(old, [address]);
+            }
+            _ => rewriter.copy(old),
+        }
+    });
+    for slot in new.function.slots.iter_mut().filter(|slot| is_wide(slot)) {
+        *slot = Slot { size: slot.size.saturating_add(STACK_ALIGNMENT), align: STACK_ALIGNMENT };
+    }
+    new
+}
+
+fn aligned_address(builder: &mut Builder, slot: SlotId) -> Value {
+    let base = builder.push(Type::PTR, Op::SlotAddress(slot));
+    let bits = builder.push(Type::I64, Op::Unary(Opcode::BITCAST, base));
+    let odd = builder.constant(Type::I64, STACK_ALIGNMENT.into());
+    let index = builder.push(Type::I64, Op::Binary(Opcode::AND, bits, odd));
+    builder.push(Type::PTR, Op::Element { base, index, scale: 1 })
+}
+
+/// A debugger cannot work out where such a slot starts, so it is given a pointer to follow.
+fn describe(builder: &mut Builder, source: &mut debug::Function) {
+    for variable in &mut source.variables {
+        if is_wide(&builder.slots()[variable.slot.index()]) {
+            let value = aligned_address(builder, variable.slot);
+            variable.slot = builder.slot(Type::PTR.bytes(), Type::PTR.bytes());
+            variable.offsets.insert(0, 0);
+            let address = builder.push(Type::PTR, Op::SlotAddress(variable.slot));
+            builder.effect(Op::Store { address, offset: 0, value, volatile: true });
+        }
+    }
+}
