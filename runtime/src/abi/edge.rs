@@ -14,6 +14,11 @@ pub const ROOT_CHAIN: u32 = 48;
 pub const LISTED: u32 = 56;
 /// Zero until `flan_adopt_thread` has been called, which C's first call of a Fn on a thread does.
 pub const ADOPTED: u32 = 80;
+/// In a live program, the frame that is calling C, or else [`RUNNING`]. Other threads read it.
+pub const WHEREABOUTS: u32 = 88;
+pub const RUNNING: usize = 1;
+/// Zero if a live program must call `flan_check_in` when C returns.
+pub const IS_CALM: u32 = 96;
 
 /// Added to a light visit's address, to make the word that stands for the chain meanwhile.
 pub const LIGHT: u32 = 1;

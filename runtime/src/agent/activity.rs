@@ -2,13 +2,15 @@
 
 use std::hint::black_box;
 use std::mem;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::mailbox::{self, Interrupts};
 use super::registry::registry;
 use super::stack::{self, Origin};
-use super::{Agent, Event, Leaving, Next, Problem, RequestId, break_loop, streams, waiting};
+use super::{Agent, Event, Leaving, Next, Problem, RequestId, break_loop, streams, threads, waiting};
 use crate::abi::TypeView;
 use crate::guard::{self, Cause, Guard, Resolution};
+use crate::native::threading::presence;
 
 /// A longer value is cut short.
 const MAX_VALUE_BYTES: usize = 1 << 20;
@@ -25,6 +27,8 @@ pub struct Activity {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
     Main,
+    /// All the Flan code on a thread that the agent did not start.
+    Thread,
     /// The program's first installer, which runs its initialisers.
     Start(RequestId),
     /// A later one. It holds up every other change, so it never stops in the break loop.
@@ -45,10 +49,16 @@ pub struct Abandoned {
     pub had_failed: bool,
 }
 
+impl Activity {
+    pub fn of_thread() -> Self {
+        Self { purpose: Purpose::Thread, origin: Origin::of_thread(), boundary: None }
+    }
+}
+
 impl Purpose {
     fn request(self) -> Option<RequestId> {
         match self {
-            Self::Main => None,
+            Self::Main | Self::Thread => None,
             Self::Trial(id) => id,
             Self::Start(id) | Self::Install(id) | Self::Evaluate { id, .. } => Some(id),
         }
@@ -196,12 +206,13 @@ impl Agent {
             self.activities.borrow_mut().last_mut().expect("it was found").boundary = boundary;
         };
         note_boundary(Some(outer));
+        threads::rest_at_boundary(low);
         let mut next = match self.unfinished.take() {
             Some(progress) => self.finish_after_reentry(*progress),
             None => self.catch_up(),
         };
         while matches!(next, Next::Stay)
-            && let Some(letter) = mailbox::take_task().or_else(|| self.take_promised_task())
+            && let Some((letter, _seat)) = mailbox::take_task().or_else(|| self.take_promised_task())
         {
             next = self.perform(letter);
             self.tidy();
@@ -217,6 +228,14 @@ extern "C" fn flan_dev_frame_boundary() {
     #[cold]
     #[inline(never)]
     fn take_tasks() {
+        if !presence::own().is_registered.load(Relaxed) {
+            // Nobody can change this program.
+            return presence::own().is_calm.store(1, Relaxed);
+        }
+        if threads::own_kind() != threads::Kind::Main {
+            waiting::attend(false);
+            return threads::rest_at_boundary(stack::pointer());
+        }
         let Some(agent) = Agent::of_this_thread() else { return };
         // SAFETY: only an activity gives anything but `Stay`, and nothing here is left to drop.
         unsafe {
@@ -228,7 +247,8 @@ extern "C" fn flan_dev_frame_boundary() {
             }
         }
     }
-    if mailbox::has_work() {
+    let presence = presence::own();
+    if mailbox::has_work() || presence.attends.load(Relaxed) || presence.is_calm.load(Relaxed) == 0 {
         take_tasks();
     }
 }

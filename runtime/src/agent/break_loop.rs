@@ -135,7 +135,7 @@ impl Agent {
 
     /// Describes a failure of the code whose stack was suspended after `outer`, with its frames.
     pub(super) fn examine(&self, failure: &Failure, outer: usize) -> (Problem, Vec<RunningFrame>) {
-        let (stacks, modules) = (self.stacks.borrow(), self.modules.borrow());
+        let (stacks, modules) = (self.stacks.borrow(), self.modules.read_recursive());
         let mut problem = problem_of(failure);
         let mut all = stacks.frames(&modules);
         let mut frames = Vec::from_iter(all.by_ref().take(INNERMOST));

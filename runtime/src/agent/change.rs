@@ -55,15 +55,16 @@ impl Agent {
         if let Some(reentry) = progress.reentry.take().filter(|_| installed.is_ok()) {
             // The old frames may point to what has moved, so nothing runs until they are gone.
             self.unfinished.set(Some(Box::new(progress)));
-            mailbox::attend_boundaries(true);
+            waiting::attend(true);
             return Next::Reenter(Box::new(reentry));
         }
         self.conclude(progress, installed)
     }
 
     pub(super) fn finish_after_reentry(&self, progress: Progress) -> Next {
+        waiting::attend(true);
         // That also brings back an interrupt that came on the way here.
-        mailbox::attend_boundaries(true);
+        let _seat = mailbox::seize();
         let next = self.conclude(progress, Ok(()));
         self.tidy();
         next
@@ -72,7 +73,7 @@ impl Agent {
     /// Evaluates the change's expressions, if it was installed, and ends its request.
     fn conclude(&self, mut progress: Progress, installed: Result<(), Setback>) -> Next {
         let (id, result) = (progress.id, installed.and_then(|()| self.evaluate(&mut progress)));
-        progress.modules.iter().for_each(|&module| self.modules.borrow_mut().release(module));
+        progress.modules.iter().for_each(|&module| self.modules.write().release(module));
 
         if self.leaving.get() == Some(Leaving::Through(id)) {
             self.leaving.set(None);
@@ -108,11 +109,11 @@ impl Agent {
 
     fn install(&self, progress: &mut Progress) -> Result<(), Setback> {
         let (id, change) = (progress.id, &*progress.change.clone());
-        let is_program = self.modules.borrow().is_empty();
+        let is_program = self.modules.read_recursive().is_empty();
         timed(&mut progress.timings.load, || self.load(change, &mut progress.modules))?;
 
         let definitions = progress.modules.first().filter(|_| change.definitions.is_some());
-        let incoming = definitions.map(|&it| Functions::in_module(&self.modules.borrow(), it));
+        let incoming = definitions.map(|&it| Functions::in_module(&self.modules.read_recursive(), it));
         let incoming = incoming.unwrap_or_default();
         let result = self.publish(progress, &incoming, is_program);
         let words = std::mem::take(&mut progress.written);
@@ -120,13 +121,13 @@ impl Agent {
         if result.is_ok() || is_program {
             registry().commit();
             self.adopt_functions(incoming, &change.published);
-            words.into_iter().for_each(|(cell, to)| self.modules.borrow_mut().published(cell, to));
+            words.into_iter().for_each(|(cell, to)| self.modules.write().published(cell, to));
         } else {
             // An initialiser may have stored a new function somewhere that outlasts the change.
             let kept = registry().roll_back(matches!(result, Err(Setback::Abandoned(_))));
             let kept = words.into_iter().filter(|(cell, _)| kept.contains(cell));
-            kept.for_each(|(cell, to)| self.modules.borrow_mut().published(cell, to));
-            progress.modules.iter().for_each(|&module| self.modules.borrow_mut().exposed(module));
+            kept.for_each(|(cell, to)| self.modules.write().published(cell, to));
+            progress.modules.iter().for_each(|&module| self.modules.write().exposed(module));
         }
         let note = |text: &str| self.report(Event::Note(id, text.to_owned()));
         match result {
@@ -159,7 +160,7 @@ impl Agent {
 
     fn load(&self, change: &Change, loaded: &mut Vec<ModuleId>) -> Result<(), Problem> {
         for image in [&change.definitions, &change.expressions].into_iter().flatten() {
-            let module = self.modules.borrow_mut().load(image);
+            let module = self.modules.write().load(image);
             loaded.push(module.map_err(|reason| Problem::new("LoadError", reason))?);
         }
         Ok(())
@@ -230,7 +231,7 @@ impl Agent {
             return Err(Problem::new("OutOfMemory", "there is no memory for a new global").into());
         }
         installed?;
-        let allowed = self.modules.borrow().check_limit(&progress.written);
+        let allowed = self.modules.read_recursive().check_limit(&progress.written);
         allowed.map_err(|reason| Problem::new("TooManyChanges", reason).into())
     }
 
@@ -264,7 +265,7 @@ impl Agent {
     }
 
     fn entry_point(&self, module: ModuleId, name: &str) -> Result<usize, Problem> {
-        let found = self.modules.borrow().symbol(module, name);
+        let found = self.modules.read_recursive().symbol(module, name);
         found.ok_or_else(|| Problem::new("LoadError", format!("the module has no `{name}`")))
     }
 
@@ -274,7 +275,7 @@ impl Agent {
             return Vec::new();
         }
         let mut owners = FxHashSet::from_iter(published.iter().map(|key| owner(key)));
-        let (stacks, modules) = (self.stacks.borrow(), self.modules.borrow());
+        let (stacks, modules) = (self.stacks.borrow(), self.modules.read_recursive());
         let left = stacks.frames(&modules).filter(|it| reentry.is_none_or(|by| !by.replaces(it)));
         let old = left.filter(|frame| owners.remove(owner(&frame.function.key)));
         old.map(|frame| self.fate_of(&frame)).collect()

@@ -1,4 +1,6 @@
-//! Where commands wait for the program's thread. Any thread may leave one.
+//! Where commands wait for the program. Any thread may leave one.
+//!
+//! Tasks are taken in order, so while a thread performs one it has the [`Seat`], and no other takes any.
 
 use std::collections::VecDeque;
 use std::mem;
@@ -8,8 +10,10 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
+use super::threads::{self, ThreadId};
 use super::{Command, Ending, Event, RequestId, Task, Timings};
 use crate::guard::Interrupter;
+use crate::native::threading::presence::{self, Presence};
 
 static MAILBOX: Mutex<Mailbox> = Mutex::new(Mailbox {
     tasks: VecDeque::new(),
@@ -17,14 +21,14 @@ static MAILBOX: Mutex<Mailbox> = Mutex::new(Mailbox {
     input: VecDeque::new(),
     is_resting: false,
     expects_task: false,
-    attends_boundaries: false,
     is_held: false,
+    seats: Vec::new(),
 });
 static CHANGED: Condvar = Condvar::new();
 /// Whether there is a task, or other work: all that a frame boundary looks at.
 static HAS_WORK: AtomicBool = AtomicBool::new(false);
 static LAST_TAKEN: AtomicU64 = AtomicU64::new(0);
-static PROGRAM_THREAD: OnceLock<Interrupter> = OnceLock::new();
+static PROGRAM_THREAD: OnceLock<(Interrupter, &Presence)> = OnceLock::new();
 
 struct Mailbox {
     tasks: VecDeque<Letter>,
@@ -33,10 +37,14 @@ struct Mailbox {
     /// Whether the program's thread is idle or in the break loop, with nothing to interrupt.
     is_resting: bool,
     expects_task: bool,
-    /// Whether the agent has work of its own for a frame boundary.
-    attends_boundaries: bool,
     is_held: bool,
+    /// The last is the thread that takes tasks and interrupts. With none, that is `main`'s.
+    seats: Vec<(ThreadId, Interrupter)>,
 }
+
+/// While it lasts, and no later one does, tasks and interrupts go to the thread that has it.
+#[must_use]
+pub struct Seat(());
 
 pub struct Letter {
     pub id: RequestId,
@@ -96,7 +104,8 @@ pub fn send(command: Command) -> Option<Event> {
     }
     mailbox.update_flags();
     drop(mailbox);
-    CHANGED.notify_one();
+    CHANGED.notify_all();
+    PROGRAM_THREAD.get().inspect(|(_, presence)| threads::wake(presence));
     answer
 }
 
@@ -106,7 +115,7 @@ pub fn expect_task() {
     let mut mailbox = MAILBOX.lock();
     mailbox.expects_task = mailbox.is_resting;
     drop(mailbox);
-    CHANGED.notify_one();
+    CHANGED.notify_all();
 }
 
 /// Stays awake for about as long as a small change takes to compile.
@@ -123,20 +132,40 @@ impl Mailbox {
     }
 
     fn update_flags(&self) {
-        HAS_WORK.store(!self.tasks.is_empty() || self.attends_boundaries || self.is_held, Relaxed);
-        match PROGRAM_THREAD.get() {
+        HAS_WORK.store(!self.tasks.is_empty() || self.is_held, Relaxed);
+        match self.interrupter() {
             Some(thread) if self.interrupts.is_empty() => thread.cancel(),
             Some(thread) => thread.interrupt(),
             None => {}
         }
     }
 
-    fn take_task(&mut self) -> Option<Letter> {
-        let letter = self.tasks.pop_front()?;
+    fn interrupter(&self) -> Option<&Interrupter> {
+        let seated = self.seats.last().map(|(_, interrupter)| interrupter);
+        seated.or_else(|| Some(&PROGRAM_THREAD.get()?.0))
+    }
+
+    fn serves_this_thread(&self) -> bool {
+        self.seats.last().map_or(ThreadId::MAIN, |&(id, _)| id) == threads::own_id()
+    }
+
+    /// Changes the seats, and passes any interrupt on to whoever is then served.
+    fn reseat(&mut self, change: impl FnOnce(&mut Vec<(ThreadId, Interrupter)>)) {
+        self.interrupter().inspect(|thread| thread.cancel());
+        change(&mut self.seats);
+        self.update_flags();
+    }
+
+    fn seize(&mut self) -> Seat {
+        self.reseat(|seats| seats.push((threads::own_id(), Interrupter::for_this_thread())));
+        Seat(())
+    }
+
+    fn take_task(&mut self) -> Option<(Letter, Seat)> {
+        let letter = self.serves_this_thread().then(|| self.tasks.pop_front())??;
         (self.is_resting, self.expects_task) = (false, false);
         LAST_TAKEN.store(letter.id, Relaxed);
-        self.update_flags();
-        Some(letter)
+        Some((letter, self.seize()))
     }
 
     fn take_interrupts(&mut self) -> Interrupts {
@@ -146,16 +175,31 @@ impl Mailbox {
     }
 }
 
-/// Makes this thread the one that interrupts stop.
+impl Drop for Seat {
+    fn drop(&mut self) {
+        MAILBOX.lock().reseat(|seats| {
+            let own = seats.iter().rposition(|&(id, _)| id == threads::own_id());
+            seats.remove(own.expect("a seat stays on its thread"));
+        });
+        CHANGED.notify_all();
+    }
+}
+
+/// Takes the seat, from whichever thread has it.
+pub fn seize() -> Seat {
+    MAILBOX.lock().seize()
+}
+
+/// Makes this thread the one that is served while no other has the seat.
 pub fn open() {
-    PROGRAM_THREAD.get_or_init(Interrupter::for_this_thread);
+    PROGRAM_THREAD.get_or_init(|| (Interrupter::for_this_thread(), presence::own()));
     MAILBOX.lock().update_flags();
 }
 
 /// In a forked child, where no command can come, forgets those that were waiting.
 pub fn close() {
     HAS_WORK.store(false, Relaxed);
-    PROGRAM_THREAD.get().inspect(|thread| thread.cancel());
+    PROGRAM_THREAD.get().inspect(|(thread, _)| thread.cancel());
 }
 
 #[inline]
@@ -163,14 +207,7 @@ pub fn has_work() -> bool {
     HAS_WORK.load(Relaxed)
 }
 
-/// Says whether frame boundaries have work even if there is no task.
-pub fn attend_boundaries(attends: bool) {
-    let mut mailbox = MAILBOX.lock();
-    mailbox.attends_boundaries = attends;
-    mailbox.update_flags();
-}
-
-pub fn take_task() -> Option<Letter> {
+pub fn take_task() -> Option<(Letter, Seat)> {
     MAILBOX.lock().take_task()
 }
 
@@ -180,9 +217,9 @@ pub fn last_taken() -> RequestId {
 }
 
 /// The next task, if the daemon has said that one is sure to come.
-pub fn take_promised_task() -> Option<Letter> {
+pub fn take_promised_task() -> Option<(Letter, Seat)> {
     let mut mailbox = MAILBOX.lock();
-    CHANGED.wait_while(&mut mailbox, |mailbox| mailbox.is_held && mailbox.tasks.is_empty());
+    CHANGED.wait_while(&mut mailbox, |it| it.is_held && it.tasks.is_empty() && it.serves_this_thread());
     mailbox.is_held.then(|| mailbox.take_task()).flatten()
 }
 
@@ -207,10 +244,10 @@ pub fn rest() {
 }
 
 /// Waits for a task, or for the end of some request to be asked for.
-pub fn wait() -> Result<Letter, Interrupts> {
+pub fn wait() -> Result<(Letter, Seat), Interrupts> {
     let mut mailbox = MAILBOX.lock();
     loop {
-        if !mailbox.interrupts.requests.is_empty() {
+        if !mailbox.interrupts.requests.is_empty() && mailbox.serves_this_thread() {
             mailbox.is_resting = false;
             return Err(mailbox.take_interrupts());
         }

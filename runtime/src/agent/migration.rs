@@ -20,7 +20,8 @@ impl Agent {
     /// Whether the migration would succeed if nothing were running on this thread.
     pub(super) fn rehearse(&self, migration: &Migration, change: &Change) -> Result<(), Problem> {
         // The locals that are off the stack would end with their frames.
-        let discarded = waiting::lasting_locals().into_iter().map(|(address, ty)| Root {
+        // SAFETY: they are this thread's.
+        let discarded = unsafe { waiting::LastingLocals::of_this_thread().blocks() }.into_iter().map(|(address, ty)| Root {
             name: "",
             address,
             old: ty.id(),
@@ -39,13 +40,13 @@ impl Agent {
         change: &Change,
         reentry: Option<&mut Reentry>,
     ) -> Result<migrate::Migration, Problem> {
-        let mut frames = Vec::from_iter(self.stacks.borrow().frames(&self.modules.borrow()));
+        let mut frames = Vec::from_iter(self.stacks.borrow().frames(&self.modules.read_recursive()));
         // Nothing says whether C will resume a fiber. A restart is the user's word that it will not.
         if !change.restart_main {
             let running = FxHashSet::from_iter(frames.iter().map(|frame| frame.record));
             // SAFETY: they can be read, and stay as they are while this thread is here.
             let fibers = unsafe { Stacks::over(guard::waiting_frames()) };
-            let modules = self.modules.borrow();
+            let modules = self.modules.read_recursive();
             frames.extend(fibers.frames(&modules).filter(|it| !running.contains(&it.record)));
         }
         frames.retain(|frame| reentry.as_ref().is_none_or(|by| !by.replaces(frame)));
@@ -119,7 +120,7 @@ fn migrate_data<'a>(
     frames: &[RunningFrame],
     runs_code: bool,
 ) -> Result<(migrate::Migration, Globals<'a>), Problem> {
-    if threads::any_inside() {
+    if threads::all().iter().any(|it| it.id != threads::own_id() && it.state != threads::State::Outside) {
         return Err(refusal("another thread is inside Flan code".into()));
     }
     let (mut roots, mut globals, mut copies) = (Vec::new(), Vec::new(), Vec::new());

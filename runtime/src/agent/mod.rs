@@ -1,4 +1,4 @@
-//! The part of `flan dev` that lives beside the program, on the program's own thread.
+//! The part of `flan dev` that lives beside the program, on the program's own threads.
 //!
 //! The daemon leaves [`Command`]s with [`send`], and [`run`] answers with [`Event`]s. A task is
 //! taken in three places: when idle, at a `(frame-boundary)`, and in the break loop. Any of them
@@ -14,6 +14,7 @@
 //!
 //! `change` installs and evaluates, with `registry`, `modules` and `migration`. `break_loop` stops.
 //! `waiting` moves frames into new code. `stack` finds running frames for all of them.
+//! `threads` knows of every thread, and stops them.
 
 mod activity;
 mod break_loop;
@@ -37,6 +38,9 @@ pub mod waiting_abi;
 use std::cell::{Cell, RefCell};
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
+use std::sync::OnceLock;
+
+use parking_lot::RwLock;
 
 pub use mailbox::{expect_task, send};
 pub use process::{is_forked_child, keep_from_children};
@@ -44,13 +48,15 @@ pub use protocol::*;
 pub use unattended::run_unattended;
 
 use crate::guard::{self, Transfer};
+use crate::native::thread;
 use activity::Activity;
 use break_loop::Level;
 use change::Progress;
-use mailbox::Letter;
+use mailbox::{Letter, Seat};
 use modules::Modules;
 use stack::Stacks;
 use streams::Streams;
+use threads::Kind;
 use waiting::{Reentry, Waiting};
 
 pub struct Settings {
@@ -62,12 +68,20 @@ pub struct Settings {
 
 type Deliver = &'static (dyn Fn(Vec<Event>) + Sync);
 
-/// Its parts are borrowed briefly, and never while Flan code runs.
+/// What the agents of all threads have in common.
+struct Shared {
+    deliver: Deliver,
+    modules: RwLock<Modules>,
+}
+
+static SHARED: OnceLock<Shared> = OnceLock::new();
+
+/// One thread's. Its parts are borrowed briefly, and never while Flan code runs.
 struct Agent {
     deliver: Deliver,
     /// Events that are kept back, so that they go together.
     events: RefCell<Vec<Event>>,
-    modules: RefCell<Modules>,
+    modules: &'static RwLock<Modules>,
     stacks: RefCell<Stacks>,
     streams: Streams,
     /// Both outermost first.
@@ -111,42 +125,24 @@ thread_local! {
 
 /// Makes this the program's thread, for ever. `deliver` must not wait long.
 pub fn run(settings: &Settings, deliver: impl Fn(Vec<Event>) + Sync + 'static) -> ! {
-    let agent: &Agent = Box::leak(Box::new(Agent {
+    SHARED.get_or_init(|| Shared {
         deliver: Box::leak(Box::new(deliver)),
-        events: RefCell::default(),
-        modules: RefCell::new(Modules::new(settings.debug)),
-        stacks: RefCell::default(),
-        streams: Streams::new(),
-        activities: RefCell::default(),
-        levels: RefCell::default(),
-        stop_count: Cell::new(0),
-        result: Cell::new(None),
-        leaving: Cell::new(None),
-        postponed: Cell::new(None),
-        unfinished: Cell::new(None),
-        waiting: Waiting::default(),
-        enters_main: Cell::new(false),
-        initialised: Cell::new(0),
-    }));
-    AGENT.set(Some(agent));
-    threads::adopt_program_thread();
+        modules: RwLock::new(Modules::new(settings.debug)),
+    });
+    streams::prepare();
+    thread::current().owns_globals.set(true);
+    threads::adopt(Kind::Main);
+    let agent = Agent::for_this_thread();
     mailbox::open();
     process::prepare();
     libc_locks::watch(agent.deliver);
     guard::set_arguments(settings.arguments.iter().skip(1).map(|argument| argument.as_bytes()));
-    // The first use of a thread-local table calls libc's `malloc`, which an abort may leave locked.
-    waiting::release_within(0..0);
-    guard::on_unwind(|low, high| {
-        // SAFETY: the range is of the stack of the thread that is jumping.
-        unsafe { stack::clear_records(low..high) };
-        waiting::release_within(low..high);
-    });
     loop {
         agent.leaving.set(None);
         if let Some(letter) = agent.postponed.take() {
             agent.perform(letter);
         } else if agent.enters_main.get()
-            && let Some(letter) = agent.take_promised_task()
+            && let Some((letter, _seat)) = agent.take_promised_task()
         {
             agent.perform(letter);
         } else if agent.enters_main.take() {
@@ -162,6 +158,40 @@ impl Agent {
         AGENT.get()
     }
 
+    /// Makes this registered thread's agent, if it has none. That lasts until the thread ends.
+    fn for_this_thread() -> &'static Self {
+        if let Some(agent) = AGENT.get() {
+            return agent;
+        }
+        let Shared { deliver, modules } = SHARED.wait();
+        // On any other thread, it is not the agent that calls Flan code.
+        let is_agents_own = matches!(threads::own_kind(), Kind::Main | Kind::StandIn);
+        let agent = Box::leak(Box::new(Self {
+            deliver: *deliver,
+            events: RefCell::default(),
+            modules,
+            stacks: RefCell::default(),
+            streams: Streams::new(),
+            activities: RefCell::new(Vec::from_iter((!is_agents_own).then(Activity::of_thread))),
+            levels: RefCell::default(),
+            stop_count: Cell::new(0),
+            result: Cell::new(None),
+            leaving: Cell::new(None),
+            postponed: Cell::new(None),
+            unfinished: Cell::new(None),
+            waiting: Waiting::default(),
+            enters_main: Cell::new(false),
+            initialised: Cell::new(0),
+        }));
+        AGENT.set(Some(agent));
+        agent
+    }
+
+    fn forget_this_thread() {
+        // SAFETY: it was boxed, and the thread is ending, so no frame of the agent's is left.
+        drop(AGENT.take().map(|it| unsafe { Box::from_raw(std::ptr::from_ref(it).cast_mut()) }));
+    }
+
     fn perform(&self, Letter { id, task, sent }: Letter) -> Next {
         match task {
             Task::Apply(change) => self.apply(id, change, sent),
@@ -173,14 +203,14 @@ impl Agent {
     fn wait_and_perform(&self) -> Next {
         mailbox::rest();
         self.tidy();
-        match mailbox::wait() {
-            Ok(letter) => self.perform(letter),
+        match threads::resting(mailbox::wait) {
+            Ok((letter, _seat)) => self.perform(letter),
             Err(interrupts) => self.end_requests(&interrupts),
         }
     }
 
     /// While the program is stopped, the change that is promised waits for a restart.
-    fn take_promised_task(&self) -> Option<Letter> {
+    fn take_promised_task(&self) -> Option<(Letter, Seat)> {
         self.flush();
         self.levels.borrow().is_empty().then(mailbox::take_promised_task).flatten()
     }
@@ -188,7 +218,7 @@ impl Agent {
     /// Replies first: nobody need wait for modules to be unloaded.
     fn tidy(&self) {
         self.flush();
-        self.modules.borrow_mut().collect(&self.stacks.borrow());
+        Modules::collect(self.modules, &self.stacks.borrow());
     }
 
     fn report(&self, event: Event) {

@@ -2,13 +2,13 @@
 //!
 //! Nothing may point into an unloaded module. One that exports `flan_reload_transient` claims that
 //! only cells and running frames can. It is *retired* when no cell does, and unloaded once no word
-//! of the program's stacks does either, C's fibers included. Every other module stays.
+//! of any thread's stacks does either, C's fibers included. Every other module stays.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::time::{Duration, Instant};
 
 use flan_linker::{Library, Placed, Scope};
+use parking_lot::RwLock;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::stack::Stacks;
@@ -19,11 +19,10 @@ use crate::guard;
 /// the dynamic linker opens takes up to four.
 const MAX_MODULES: usize = 25_000;
 const MAX_OPENED_FOR_DEBUGGER: usize = 5_000;
-/// How many more may be waiting for a C thread to leave Flan code.
+/// How many more may be waiting for a thread to leave them.
 const MAX_RETIRED: usize = 200;
-
-/// A C thread is in a module for a few instructions before it says so, and a few after.
-const GRACE: Duration = Duration::from_secs(1);
+/// With this many waiting, it is worth asking the threads that only compute.
+const BACKLOG: usize = 32;
 
 /// A module's first address.
 pub type ModuleId = usize;
@@ -34,7 +33,7 @@ pub struct Modules {
     loaded: BTreeMap<ModuleId, Module>,
     /// By a cell's address, the module that it points into.
     cells: FxHashMap<usize, ModuleId>,
-    retired: BTreeMap<ModuleId, Instant>,
+    retired: BTreeSet<ModuleId>,
 }
 
 struct Module {
@@ -50,6 +49,11 @@ enum Code {
     Opened(Library),
     Placed(Placed),
 }
+
+// SAFETY: loaded code belongs to the process, and nothing here is changed through a shared reference.
+unsafe impl Send for Code {}
+// SAFETY: as above.
+unsafe impl Sync for Code {}
 
 impl Code {
     fn symbol(&self, name: &str) -> Option<usize> {
@@ -147,33 +151,41 @@ impl Modules {
         let module = self.loaded.get_mut(&id).expect("a held module is loaded");
         module.holders -= 1;
         if module.holders == 0 {
-            self.retired.insert(id, Instant::now());
+            self.retired.insert(id);
         }
     }
 
-    /// Unloads the retired modules that nothing can be running.
-    pub fn collect(&mut self, stacks: &Stacks) {
-        let (is_shared, is_busy) = (threads::any_ever_inside(), threads::any_inside());
-        let (mut unused, mut doubtful) = (Vec::new(), Vec::new());
-        for (&id, since) in &self.retired {
-            let module = &self.loaded[&id];
-            if !module.was_published {
-                unused.push(id);
-            } else if !is_busy && (!is_shared || since.elapsed() > GRACE) {
-                doubtful.push(module.addresses.clone());
+    /// Unloads the retired modules that nothing can be running. `stacks` are this thread's.
+    pub fn collect(modules: &RwLock<Self>, stacks: &Stacks) {
+        // An answer that has been waited for says nothing of the modules that have retired since.
+        let rounds = 1 + usize::from(threads::is_counting());
+        for _ in 0..rounds {
+            let (mut unused, published) = modules.read().retired_ranges();
+            let is_behind = rounds > 1 && published.len() >= BACKLOG;
+            let mut clear = threads::unmentioned(published, is_behind);
+            // Return addresses, closures, pending defers and restarts are all words on a stack.
+            stacks.retain_unmentioned(&mut clear);
+            if !clear.is_empty() {
+                // SAFETY: they can be read, and stay as they are while this thread is here.
+                unsafe { Stacks::over(guard::waiting_frames()) }.retain_unmentioned(&mut clear);
+            }
+            unused.append(&mut clear);
+            if !unused.is_empty() {
+                modules.write().unload(unused.iter().map(|range| range.start));
+            }
+            if threads::is_counting() {
+                break;
             }
         }
-        // Return addresses, closures, pending defers and restarts are all words on a stack.
-        stacks.retain_unmentioned(&mut doubtful);
-        doubtful.extend(unused.iter().map(|id| self.loaded[id].addresses.clone()));
-        if !doubtful.is_empty() {
-            doubtful.sort_unstable_by_key(|range| range.start);
-            // SAFETY: they can be read, and stay as they are while this thread is here.
-            unsafe { Stacks::over(guard::waiting_frames()) }.retain_unmentioned(&mut doubtful);
-        }
-        for id in doubtful.into_iter().map(|range| range.start) {
-            self.retired.remove(&id);
-            self.loaded.remove(&id);
-        }
+    }
+
+    /// Of those that were never published, and of the others. Both are sorted.
+    fn retired_ranges(&self) -> (Vec<Range<usize>>, Vec<Range<usize>>) {
+        let ranges = self.retired.iter().map(|id| self.loaded[id].addresses.clone());
+        ranges.partition(|range| !self.loaded[&range.start].was_published)
+    }
+
+    fn unload(&mut self, ids: impl Iterator<Item = ModuleId>) {
+        ids.filter(|id| self.retired.remove(id)).for_each(|id| drop(self.loaded.remove(&id)));
     }
 }

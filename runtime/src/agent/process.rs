@@ -11,7 +11,7 @@ use libc::{SIGHUP, SIGINT, SIGPIPE, SIGTERM};
 use parking_lot::Mutex;
 
 use super::activity::Purpose;
-use super::{AGENT, mailbox};
+use super::{AGENT, mailbox, threads};
 use crate::guard::{self, BlockedSignals};
 use crate::native::{failure, faults, output, sys, thread};
 
@@ -93,6 +93,7 @@ extern "C" fn in_child() {
         }
     }
     AGENT.set(None);
+    threads::close();
     mailbox::close();
     output::divert(None);
     thread::current().output_limit.set(0);

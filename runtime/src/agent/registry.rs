@@ -11,8 +11,8 @@ use std::{mem, ptr, slice};
 use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Lasting;
 use super::pool::Pool;
+use super::{Lasting, threads};
 use crate::abi::Site;
 use crate::native::sites;
 
@@ -160,9 +160,7 @@ impl Registry {
         if let Some(&entry) = self.entries.get(&cell) {
             return Some(entry);
         }
-        // `mov r11, cell` and `jmp [r11]`. System V passes nothing in r11.
-        let code = [&[0x49, 0xBB][..], &cell.to_le_bytes(), &[0x41, 0xFF, 0x23]].concat();
-        let entry = self.code.add(&code).ok()?.as_ptr() as usize;
+        let entry = self.code.add(&threads::entry_code(cell)).ok()?.as_ptr() as usize;
         self.entries.insert(cell, entry);
         Some(entry)
     }

@@ -14,10 +14,11 @@ use rustc_hash::FxHashMap;
 use super::frame_abi::{FRAME_MAGIC, FrameDescriptor, Local, Point, decode};
 use super::modules::Modules;
 use crate::guard;
+use crate::native::thread;
 
 const WORD: usize = size_of::<usize>();
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Stacks {
     /// Outermost first.
     segments: Vec<Range<usize>>,
@@ -32,6 +33,11 @@ pub struct Origin {
 }
 
 impl Origin {
+    /// Above every frame of this thread.
+    pub fn of_thread() -> Self {
+        Self { address: thread::own_stack().end, spares: 0 }
+    }
+
     /// Somewhere in the caller's own frame.
     #[inline(always)]
     pub fn here() -> Self {
@@ -73,6 +79,20 @@ impl Stacks {
     /// # Safety
     /// The segments are readable for as long as this lasts.
     pub unsafe fn over(segments: Vec<Range<usize>>) -> Self {
+        Self { segments }
+    }
+
+    /// All of this thread's frames from `low` up, with those that it has left in C's fibers.
+    ///
+    /// # Safety
+    /// They stay as they are for as long as the result is read.
+    pub unsafe fn of_this_thread(low: usize) -> Self {
+        let mut running = Self::default();
+        // SAFETY: as the caller promises.
+        unsafe { running.suspend(Origin::of_thread(), low, 0) };
+        let mut segments = guard::waiting_frames();
+        segments.retain(|fiber| !running.segments.iter().any(|it| it.contains(&fiber.start)));
+        segments.extend(running.segments);
         Self { segments }
     }
 

@@ -7,7 +7,6 @@ use std::sync::OnceLock;
 
 use super::modules::Modules;
 use super::registry::registry;
-use super::threads;
 use crate::native::process::flan_run_main;
 
 static INSTALLER: OnceLock<extern "C" fn()> = OnceLock::new();
@@ -22,7 +21,6 @@ pub fn run_unattended(image: &[u8], arguments: &[OsString]) -> Result<i32, Strin
         modules.symbol(program, "flan_reload_install").ok_or("it is not a dev build")?;
     // SAFETY: an installer takes and gives nothing.
     INSTALLER.get_or_init(|| unsafe { mem::transmute::<usize, extern "C" fn()>(installer) });
-    threads::adopt_program_thread();
 
     let arguments = arguments.iter().map(|argument| CString::new(argument.as_bytes()));
     let arguments: Vec<_> =

@@ -4,9 +4,11 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::iter;
 use std::ops::Range;
+use std::sync::atomic::Ordering::SeqCst;
 
 use super::stacks::{STACK_BYTES, spare_stacks};
 use crate::native::chain::visits;
+use crate::native::threading::presence;
 use crate::native::{sys, thread};
 
 /// A range that is longer than this joins two stacks.
@@ -50,18 +52,24 @@ pub fn stack_parts(low: usize, high: usize) -> impl Iterator<Item = Range<usize>
 
 /// Notes frames that this thread no longer runs in, and tells whether they are surely abandoned.
 pub fn set_aside(frames: Range<usize>, now: usize) -> bool {
-    if frames.end != now {
-        SET_ASIDE.with_borrow_mut(|all| all.insert(frames.end, frames.start));
-    }
     let stack = stack_of(now);
-    stack.is_some() && stack_of(frames.start) == stack && stack_of(frames.end) == stack
+    let is_abandoned =
+        stack.is_some() && stack_of(frames.start) == stack && stack_of(frames.end) == stack;
+    if frames.end != now {
+        let _ = SET_ASIDE.try_with(|all| all.borrow_mut().insert(frames.end, frames.start));
+        presence::own().has_fibers.fetch_or(!is_abandoned, SeqCst);
+    }
+    is_abandoned
 }
 
 /// Frames that C may yet return to. Some may have been abandoned instead; all can be read.
 pub fn waiting_frames() -> Vec<Range<usize>> {
     let mut all = Vec::from_iter(visits::listed());
-    SET_ASIDE.with_borrow_mut(|set_aside| {
+    // A thread that is ending may have dropped its table.
+    let _ = SET_ASIDE.try_with(|set_aside| {
+        let mut set_aside = set_aside.borrow_mut();
         set_aside.retain(|&visit, _| visits::is_sealed(visit));
+        presence::own().has_fibers.fetch_and(!set_aside.is_empty(), SeqCst);
         all.extend(set_aside.iter().map(|(&visit, &low)| low..visit));
     });
     all.retain(is_on_one_stack);

@@ -20,7 +20,8 @@ thread_local! {
 impl Interrupter {
     /// The handle for the thread that calls this.
     pub fn for_this_thread() -> Self {
-        THIS_THREAD.with(Self::clone)
+        // A thread that is ending may have dropped its own.
+        THIS_THREAD.try_with(Self::clone).unwrap_or_else(|_| Self(Arc::default()))
     }
 
     /// Asks the thread to stop, once. The request waits until it is taken or cancelled.

@@ -16,6 +16,7 @@ mod stacks;
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
 use std::{mem, ptr};
 
 pub use self::failure::{Cause, Failure};
@@ -114,7 +115,10 @@ impl<'a> Guard<'a> {
         let protection: &'static Protection<'static> = unsafe { mem::transmute(&protection) };
 
         let thread = thread::current();
-        thread.owns_globals.set(true);
+        // The program's other threads have thread variables of their own.
+        if !thread.presence.is_registered.load(Relaxed) {
+            thread.owns_globals.set(true);
+        }
         let outer_arena = thread.arena.replace(arena);
         let outer_gensyms = self.scratch.map(|(_, seed)| thread.gensyms.replace((seed, 0)));
         let outer_entry = thread.entry.each_ref().map(Cell::take);
@@ -268,7 +272,7 @@ pub fn file_path(file: u16) -> Option<String> {
 /// # Safety
 /// No other thread uses `stdout` from now on: so it is for a program that calls no C of its own.
 pub unsafe fn assume_one_writer() {
-    output::ONE_WRITER.store(true, std::sync::atomic::Ordering::Relaxed);
+    output::ONE_WRITER.store(true, Relaxed);
 }
 
 /// Sends what programs have buffered for standard output.

@@ -9,6 +9,7 @@ use super::conditions::Target;
 use super::faults::Fault;
 use super::machine::Caller;
 use super::text::Text;
+use super::threading::presence;
 use super::{backtrace, output, sites, sys};
 use crate::abi::{Form, Site};
 
@@ -81,6 +82,7 @@ impl Incident<'_> {
     #[cold]
     pub fn fail(self) -> ! {
         output::drop_unfinished();
+        presence::come_back();
         if let Some(protection) = protection() {
             protection.supervisor.take(self, &protection.exit);
         }
@@ -212,6 +214,7 @@ pub static flan_poll_flag: AtomicI32 = AtomicI32::new(0);
 
 /// Stops here if this thread was asked to.
 pub fn poll(site: Site, caller: Caller) {
+    presence::check_in();
     if let Some(protection) = protection()
         && protection.supervisor.take_interrupt()
     {

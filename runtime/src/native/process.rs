@@ -9,6 +9,7 @@ use super::lock::Lock;
 use super::machine::Caller;
 use super::memory::{Slice, borrow};
 use super::sys::{self, Time};
+use super::threading::presence;
 use super::{clock, faults, output};
 use crate::abi::Site;
 
@@ -77,7 +78,7 @@ entry! {
             failure::poll(site, caller);
             let step @ 1.. = (end - clock::system()).min(longest) else { break };
             let time = Time { seconds: step / 1_000_000_000, nanoseconds: step % 1_000_000_000 };
-            sys::nanosleep(&time, None);
+            presence::blocking(|| sys::nanosleep(&time, None));
         }
     }
 }

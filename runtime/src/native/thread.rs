@@ -15,6 +15,7 @@ use super::failure::Protection;
 use super::heap::Cache;
 use super::sys;
 use super::threading::belongings::Belongings;
+use super::threading::presence::{Kind, Presence};
 use crate::abi::edge;
 
 /// It starts as all zeros.
@@ -35,6 +36,8 @@ pub struct Thread {
     pub visits: visits::List,
     /// Whether `flan_adopt_thread` has nothing left to do. It is 0 or 1.
     pub is_adopted: Cell<usize>,
+    pub presence: Presence,
+    pub kind: Cell<Kind>,
     /// Whether its thread variables are the globals themselves: it runs `main`, or macros.
     pub owns_globals: Cell<bool>,
     /// What it frees when it ends, or null. Read it with `threading::belongings::with`.
@@ -61,6 +64,8 @@ const _: () = {
     assert!(offset_of!(Thread, visits.len) == edge::LISTED as usize);
     assert!(offset_of!(Thread, callee) == edge::CALLEE as usize);
     assert!(offset_of!(Thread, is_adopted) == edge::ADOPTED as usize);
+    assert!(offset_of!(Thread, presence.whereabouts) == edge::WHEREABOUTS as usize);
+    assert!(offset_of!(Thread, presence.is_calm) == edge::IS_CALM as usize);
     assert!(offset_of!(Thread, departure) == edge::DEPARTURE as usize);
 };
 

@@ -66,16 +66,6 @@ fn an_idle_pool_blocks_nothing_and_a_queue_is_migrated() {
 #[test]
 fn thread_variables_are_defined_and_migrated_live() {
     live(|client| {
-        // Destructors run in the order of their keys, so a thread that sets this one sleeps in C,
-        // outside Flan code, while it still has its variables.
-        client.value(
-            r#"(defextern create "pthread_create" [t (Ptr u64) a u64 run (Fn [u64] u64) x u64] i32)
-               (defextern new-key "pthread_key_create" [key (Ptr u32) at-end (Fn [u64] i32)] i32)
-               (defextern set-key "pthread_setspecific" [key u32 value u64] i32)
-               (defextern nap "sleep" [seconds u64] i32)
-               (defvar key u32)
-               (new-key (addr key) nap)"#,
-        );
         client.value("(defvar count i64) (defn bump [_ ()] () (+= count 1))");
         let bump_elsewhere = "(do (thread/join (thread/spawn bump ())) count)";
         assert_eq!(client.value(bump_elsewhere), "1");
@@ -86,26 +76,6 @@ fn thread_variables_are_defined_and_migrated_live() {
         client.value("(thread/join (thread/spawn (fn [id i64] () (set current.id id)) 6))");
         client.eval(GROWN).success();
         assert_eq!(client.value("current"), "(Job {:weight 7 :id 5})");
-
-        client.value(
-            "(defthreadvar target (Ptr Job))
-             (defn linger [_ u64] u64
-               (set target (new (zero Job)))
-               (+= count 1)
-               (set-key key 600)
-               (thread/send results 0)
-               0)",
-        );
-        let start = "(let [t (u64 0)] (create (addr t) 0 linger 0))";
-        client.value(&format!("(do {start} (thread/receive results) (sleep-ms 200))"));
-        client
-            .eval("(defthreadvar count i32)")
-            .failure("`count on another thread` has the old type");
-        client
-            .eval("(defstruct Job [id i64 weight i32 more i64])")
-            .failure("target on another thread");
-        client.value("(defstruct Other [a i64]) (defvar other Other)");
-        client.eval("(defstruct Other [b f64 a i64])").success();
     });
 }
 

@@ -7,7 +7,7 @@ mod needless;
 use flan_check::{DefKind, ModuleId, Type};
 use flan_plugin_api::ir::{self, Condition, Op, Opcode, SymbolId, SymbolKind, Value};
 use flan_runtime::abi::edge::{
-    ADOPTED, BEFORE_C, CALLEE, CHAIN, DEPARTURE, LIGHT, LISTED, ROOT_CHAIN, VISIT_CODE,
+    ADOPTED, BEFORE_C, CALLEE, CHAIN, DEPARTURE, IS_CALM, RUNNING, WHEREABOUTS, LIGHT, LISTED, ROOT_CHAIN, VISIT_CODE,
     VISIT_OUTER, VISIT_SIZE,
 };
 use flan_syntax::Name;
@@ -92,9 +92,12 @@ impl Lowerer<'_, '_> {
 
     /// A thread of C's has no stack on which to report an overflow, until it first calls a Fn.
     fn adopt_thread(&mut self, thread: Address) {
-        let is_adopted = self.state_word(thread, ADOPTED);
-        let condition = self.compare_with(Condition::EQ, is_adopted, 0);
-        let callee = self.external("flan_adopt_thread");
+        self.call_if_zero(thread, ADOPTED, "flan_adopt_thread");
+    }
+
+    fn call_if_zero(&mut self, thread: Address, offset: u32, name: &'static str) {
+        let word = self.state_word(thread, offset);
+        let (condition, callee) = (self.compare_with(Condition::EQ, word, 0), self.external(name));
         self.effect(Op::CallIf { condition, callee, arguments: &[] });
     }
 
@@ -151,6 +154,7 @@ impl Lowerer<'_, '_> {
         if self.is_live() {
             let frame = if self.frames.is_empty() { self.stack(8, 8) } else { self.frame() };
             self.store_volatile(thread.plus(DEPARTURE), frame.base);
+            self.store_volatile(thread.plus(WHEREABOUTS), frame.base);
         }
         if let Some(callee) = callee {
             self.store_volatile(thread.plus(CALLEE), callee);
@@ -159,8 +163,15 @@ impl Lowerer<'_, '_> {
     }
 
     fn after_c(&mut self, (thread, before): (Address, Value)) {
+        if self.is_live() {
+            let running = self.word(RUNNING as u64);
+            self.store_volatile(thread.plus(WHEREABOUTS), running);
+        }
         let after = self.state_word(thread, CHAIN);
         self.call_unless_equal(after, before, "flan_after_c", &[before]);
+        if self.is_live() {
+            self.call_if_zero(thread, IS_CALM, "flan_check_in");
+        }
     }
 
     fn thread_state(&mut self) -> Address {

@@ -17,7 +17,7 @@ use std::{mem, ptr, slice};
 use parking_lot::Mutex;
 
 use self::pipes::Pipes;
-use super::{Agent, Deliver, Event, RequestId, Stream, mailbox, stack};
+use super::{Agent, Deliver, Event, RequestId, Stream, mailbox, stack, threads};
 use crate::abi::STDOUT;
 use crate::native::output::{self, Diversion, NOTICE_C};
 use crate::native::{failure, sys, thread};
@@ -41,9 +41,10 @@ unsafe extern "C" {
 static PIPES: Mutex<Option<Arc<Pipes>>> = Mutex::new(None);
 /// What `stdin` is outside an evaluation.
 static TERMINAL_INPUT: AtomicPtr<sys::File> = AtomicPtr::new(ptr::null_mut());
+/// What `stdin` is inside one.
+static REQUESTER_INPUT: AtomicPtr<sys::File> = AtomicPtr::new(ptr::null_mut());
 
 pub struct Streams {
-    input: *mut sys::File,
     requester: Cell<Option<RequestId>>,
     /// The requests that have called C. One that is gone back to may be in the middle of that.
     have_called_c: RefCell<Vec<RequestId>>,
@@ -53,25 +54,25 @@ pub struct Streams {
     unread: RefCell<VecDeque<u8>>,
 }
 
+/// Comes once, before any thread has [`Streams`].
+pub fn prepare() {
+    output::divert(Some(&Diversion { write, before_c }));
+    let none = ptr::null();
+    // SAFETY: `read` is of the type that glibc documents, and the streams are open.
+    unsafe {
+        let functions = CookieFunctions { read, write: none, seek: none, close: none };
+        let input = fopencookie(0, c"r".as_ptr(), functions);
+        assert!(!input.is_null(), "there is memory for a stream");
+        libc::setvbuf(input.cast(), ptr::null_mut(), libc::_IONBF, 0);
+        // A live program's lines should show as they are printed, even through a pipe.
+        libc::setvbuf(sys::stdout.load(Relaxed).cast(), ptr::null_mut(), libc::_IOLBF, 0);
+        REQUESTER_INPUT.store(input, Relaxed);
+    }
+}
+
 impl Streams {
     pub fn new() -> Self {
-        output::divert(Some(&Diversion { write, before_c }));
-        let none = ptr::null();
-        // SAFETY: `read` is of the type that glibc documents, and the streams are open.
-        let input = unsafe {
-            let input = fopencookie(
-                0,
-                c"r".as_ptr(),
-                CookieFunctions { read, write: none, seek: none, close: none },
-            );
-            assert!(!input.is_null(), "there is memory for a stream");
-            libc::setvbuf(input.cast(), ptr::null_mut(), libc::_IONBF, 0);
-            // A live program's lines should show as they are printed, even through a pipe.
-            libc::setvbuf(sys::stdout.load(Relaxed).cast(), ptr::null_mut(), libc::_IOLBF, 0);
-            input
-        };
         Self {
-            input,
             requester: Cell::new(None),
             have_called_c: RefCell::default(),
             is_in_place: Cell::new([true; 2]),
@@ -84,7 +85,9 @@ impl Streams {
 impl Agent {
     /// Makes the streams that request's, or the terminal's. Gives whose they were.
     pub(super) fn direct_streams(&self, requester: Option<RequestId>) -> Option<RequestId> {
-        let streams = &self.streams;
+        let (streams, input) = (&self.streams, REQUESTER_INPUT.load(Relaxed));
+        // The descriptors may be another thread's requester's.
+        requester.or(streams.requester.get())?;
         self.report_output(true);
         if let Some(pipes) = pipes() {
             self.flush();
@@ -95,14 +98,14 @@ impl Agent {
         if requester.is_none() && self.activities.borrow().is_empty() {
             streams.have_called_c.borrow_mut().clear();
         }
-        if sys::stdin.load(Relaxed) != streams.input {
+        if sys::stdin.load(Relaxed) != input {
             TERMINAL_INPUT.store(sys::stdin.load(Relaxed), Relaxed);
         }
         sys::stdin
-            .store(requester.map_or(TERMINAL_INPUT.load(Relaxed), |_| streams.input), Relaxed);
+            .store(requester.map_or(TERMINAL_INPUT.load(Relaxed), |_| input), Relaxed);
         // One requester's end of input is not the next one's.
         // SAFETY: the stream is open.
-        unsafe { sys::clearerr(streams.input) };
+        unsafe { sys::clearerr(input) };
 
         let outer = streams.requester.replace(requester);
         streams.is_in_place.set([true; 2]);
@@ -180,7 +183,7 @@ impl Agent {
             self.report_output(true);
             self.report(Event::NeedInput(id));
             self.flush();
-            self.streams.unread.replace(mailbox::wait_for_input()?.into());
+            self.streams.unread.replace(threads::resting(mailbox::wait_for_input)?.into());
         }
         std::io::Read::read(&mut *self.streams.unread.borrow_mut(), buffer).ok()
     }
@@ -246,8 +249,7 @@ fn write(sink: u64, bytes: &[u8]) -> bool {
     let stream = if sink == STDOUT { Stream::Out } else { Stream::Err };
     let Some((agent, _)) = capturing() else {
         // Another thread keeps the terminal.
-        let is_other_thread = Agent::of_this_thread().is_none();
-        let pipes = is_other_thread.then(pipes).flatten().filter(|it| it.is_in_place(stream));
+        let pipes = pipes().filter(|it| it.is_in_place(stream));
         return pipes.inspect(|pipes| pipes.write_to_terminal(stream, bytes)).is_some();
     };
     agent.catch_up_with_c();

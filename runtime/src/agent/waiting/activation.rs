@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
+use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::ptr;
 use std::rc::Rc;
@@ -53,34 +54,62 @@ pub struct Activation {
 thread_local! {
     /// By the address of each activation that has any. It is off the stack, so that it can still be
     /// freed once C has jumped over the frame.
-    static STORAGE: RefCell<BTreeMap<usize, Storage>> = const { RefCell::new(BTreeMap::new()) };
+    static STORAGE: ManuallyDrop<Table> = const { ManuallyDrop::new(RefCell::new(BTreeMap::new())) };
+}
+
+type Table = RefCell<BTreeMap<usize, Storage>>;
+
+/// The way to the blocks that one thread's frames own.
+#[derive(Clone, Copy)]
+pub struct LastingLocals(usize);
+
+impl LastingLocals {
+    pub fn of_this_thread() -> Self {
+        Self(STORAGE.with(|table| ptr::from_ref::<Table>(table) as usize))
+    }
+
+    /// # Safety
+    /// The thread is this one, or is stopped for as long as the result is used.
+    unsafe fn table(&self) -> &Table {
+        // SAFETY: as the caller promises, and the table is never dropped.
+        unsafe { &*(self.0 as *const Table) }
+    }
+
+    /// The address and the type of each block.
+    ///
+    /// # Safety
+    /// The thread is this one, or is stopped.
+    pub unsafe fn blocks(self) -> FxHashMap<usize, Type> {
+        // SAFETY: as the caller promises.
+        let all = unsafe { self.table() }.borrow();
+        let blocks = all.values().flat_map(|it| it.blocks.values().chain(&it.inherited));
+        blocks.map(|block| (block.address, block.ty())).collect()
+    }
+
+    /// Calls [`Storage::forget_moved`] for every frame.
+    ///
+    /// # Safety
+    /// The thread is this one, or is stopped.
+    pub unsafe fn forget_moved(self) {
+        // SAFETY: as the caller promises.
+        unsafe { self.table() }.borrow_mut().values_mut().for_each(Storage::forget_moved);
+    }
+}
+
+/// Frees what is left when the thread ends.
+pub fn release_all() {
+    STORAGE.with(|all| all.take());
 }
 
 /// Frees the storage of the frames that were on this part of the stack.
 pub fn release_within(stack: Range<usize>) {
     // A signal handler may jump while this thread is in the middle of the table.
-    STORAGE
-        .try_with(|all| {
-            if let Ok(mut all) = all.try_borrow_mut()
-                && !stack.is_empty()
-            {
-                all.extract_if(stack, |_, _| true).for_each(drop);
-            }
-        })
-        .ok();
-}
-
-/// The address and the type of each block that this thread's frames own.
-pub fn lasting_locals() -> FxHashMap<usize, Type> {
-    STORAGE.with_borrow(|all| {
-        let blocks = all.values().flat_map(|it| it.blocks.values().chain(&it.inherited));
-        blocks.map(|block| (block.address, block.ty())).collect()
-    })
-}
-
-/// Calls [`Storage::forget_moved`] for every frame of this thread.
-pub fn forget_moved() {
-    STORAGE.with_borrow_mut(|all| all.values_mut().for_each(Storage::forget_moved));
+    STORAGE.with(|all| {
+        if let Ok(mut all) = all.try_borrow_mut()
+ && !stack.is_empty() {
+            all.extract_if(stack, |_, _| true).for_each(drop);
+        }
+    });
 }
 
 impl Activation {
@@ -93,7 +122,8 @@ impl Activation {
     }
 
     pub fn with_storage<T>(&self, action: impl FnOnce(&mut Storage) -> T) -> T {
-        STORAGE.with_borrow_mut(|all| {
+        STORAGE.with(|all| {
+            let mut all = all.borrow_mut();
             let storage = all.entry(ptr::from_ref(self) as usize).or_default();
             // What is there was left by a frame on a fiber's stack that has been used again.
             if !self.has_storage.replace(true) {

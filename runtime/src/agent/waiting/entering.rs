@@ -7,6 +7,7 @@
 use std::cell::RefCell;
 use std::ptr;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
@@ -23,7 +24,7 @@ const PATIENCE: Duration = Duration::from_secs(1);
 
 /// Where one frame is to go on, and with what.
 pub struct Entry {
-    pub function: Rc<Function>,
+    pub function: Arc<Function>,
     pub place: u32,
     /// By a local's number.
     pub carried: FxHashMap<u32, Rc<Block>>,

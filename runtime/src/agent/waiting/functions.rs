@@ -1,7 +1,7 @@
 //! The latest version of each function that can wait.
 
-use std::rc::Rc;
 use std::slice;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
@@ -32,7 +32,7 @@ impl Function {
     }
 
     /// Which of its definition's `latest` functions this one has become.
-    pub fn successor<'l>(&self, latest: &'l [Rc<Self>]) -> Option<&'l Rc<Self>> {
+    pub fn successor<'l>(&self, latest: &'l [Arc<Self>]) -> Option<&'l Arc<Self>> {
         let (old, new) = (&self.waiting.siblings, &latest.first()?.waiting.siblings);
         let number = match self.waiting.number as usize {
             0 => 0,
@@ -51,7 +51,7 @@ impl Function {
 
 /// By [`Waiting::owner`], a definition's module and its functions.
 #[derive(Default)]
-pub struct Functions(FxHashMap<String, (ModuleId, Vec<Rc<Function>>)>);
+pub struct Functions(FxHashMap<String, (ModuleId, Vec<Arc<Function>>)>);
 
 impl Functions {
     /// Those of a module that has just been loaded.
@@ -65,7 +65,7 @@ impl Functions {
             for &version in slice::from_raw_parts(table.add(1).cast(), *table) {
                 let function = Function::of(version);
                 let owner = functions.0.entry(function.waiting.owner.clone());
-                owner.or_insert((module, Vec::new())).1.push(Rc::new(function));
+                owner.or_insert((module, Vec::new())).1.push(Arc::new(function));
             }
         }
         functions
@@ -76,7 +76,7 @@ impl Functions {
     }
 
     /// A definition's own function if that can wait, and its `fn`s that can.
-    pub fn of(&self, owner: &str) -> Option<&[Rc<Function>]> {
+    pub fn of(&self, owner: &str) -> Option<&[Arc<Function>]> {
         Some(&self.0.get(owner)?.1)
     }
 

@@ -1,6 +1,7 @@
 //! Taking the locals of frames that are entered again through a migration.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use super::Reentry;
 use super::activation;
@@ -90,14 +91,15 @@ pub fn locals_migrated(reentry: Option<&mut Reentry>) {
         }
         reentry.entries.iter_mut().for_each(|entry| entry.storage.forget_moved());
     }
-    activation::forget_moved();
+    // SAFETY: they are this thread's.
+    unsafe { activation::LastingLocals::of_this_thread().forget_moved() };
 }
 
 impl Entry {
     /// Converts the numbers that are still of another type, and lets each other such local run its
     /// initialiser. Gives the names of all that will.
     pub(super) fn fit_types(&mut self) -> Vec<String> {
-        let (function, mut fresh) = (Rc::clone(&self.function), Vec::new());
+        let (function, mut fresh) = (Arc::clone(&self.function), Vec::new());
         for (local, kept) in function.kept_at(self.place).into_iter().flatten() {
             let ty = Type::of(local.ty);
             let fitted = self.carried.remove(&local.number).and_then(|old| {

@@ -15,12 +15,15 @@ mod plan;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::sync::LazyLock;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
+use parking_lot::RwLock;
 use rustc_hash::FxHashSet;
 
 use self::activation::Activation;
-pub use self::activation::{lasting_locals, release_within};
+pub use self::activation::{LastingLocals, release_all, release_within};
 use self::block::Block;
 use self::entering::{Entry, Pass};
 pub use self::entering::{has_stalled, is_under_way};
@@ -30,17 +33,21 @@ pub use self::locals::{Carried, locals_migrated, name_of_local};
 use self::plan::{Failure, Future, LocalsReport, WaitingFrame};
 use super::activity::{Abandoned, Purpose};
 use super::stack::{self, RunningFrame};
-use super::{Agent, Event, Next, RequestId, mailbox};
+use super::{Agent, Event, Next, RequestId};
 use crate::guard::Cause;
 use crate::native::chain::visits;
+use crate::native::threading::presence;
 
 /// How often frames that could not take a change are looked at again. They may have moved on to a
 /// place that the new code has.
 const RETRY_INTERVAL: Duration = Duration::from_millis(50);
 
+/// Whoever needs the modules too locks those first.
+static LATEST: LazyLock<RwLock<Functions>> = LazyLock::new(RwLock::default);
+
+/// One thread's.
 #[derive(Default)]
 pub struct Waiting {
-    latest: RefCell<Functions>,
     /// When to look again, if some frame is behind.
     retry_at: Cell<Option<Instant>>,
     /// Since the last change that frames could take, so that nothing is tried for ever.
@@ -69,6 +76,11 @@ pub fn owner(key: &str) -> &str {
     key.rsplit_once(' ').map_or(key, |(owner, _)| owner)
 }
 
+/// Says whether this thread's frame boundaries have work, even if there is no task.
+pub fn attend(attends: bool) {
+    presence::own().attends.store(attends, SeqCst);
+}
+
 fn owners(published: &[String]) -> impl Iterator<Item = &str> {
     published.iter().map(|key| owner(key))
 }
@@ -83,7 +95,7 @@ impl Agent {
         moves_data: bool,
     ) -> Option<Reentry> {
         let boundary = self.activities.borrow().last()?.boundary?;
-        let (stacks, modules) = (self.stacks.borrow(), self.modules.borrow());
+        let (stacks, modules) = (self.stacks.borrow(), self.modules.read_recursive());
         // C's frames cannot be entered again, and so neither can those that called C.
         let called_by_c = visits::running().next().map(|visit| stack::pointer()..visit);
         let own = stacks.frames(&modules).take_while(|frame| {
@@ -94,7 +106,7 @@ impl Agent {
         let mut frames = unsafe { WaitingFrame::chain(own) };
 
         let (known, replaced) =
-            (self.waiting.latest.borrow(), FxHashSet::from_iter(owners(published)));
+            (LATEST.read_recursive(), FxHashSet::from_iter(owners(published)));
         let latest = |owner: &str| {
             let unchanged = || known.of(owner).filter(|_| !replaced.contains(owner));
             incoming.of(owner).or_else(unchanged).unwrap_or_default()
@@ -150,7 +162,7 @@ impl Agent {
             .zip(fresh)
             .for_each(|(report, fresh)| report.initialised = fresh);
         // A boundary inside an initialiser looks at the clock.
-        mailbox::attend_boundaries(true);
+        attend(true);
         entering::start(std::mem::take(&mut reentry.entries), Pass::Trial);
         let outermost = std::ptr::from_ref(reentry.frames[0].activation) as i64;
         // SAFETY: `enter` takes that address.
@@ -175,12 +187,12 @@ impl Agent {
 
     /// Takes in the functions of a change that has been installed.
     pub(super) fn adopt_functions(&self, incoming: Functions, published: &[String]) {
-        let mut latest = self.waiting.latest.borrow_mut();
+        let (mut modules, mut latest) = (self.modules.write(), LATEST.write());
         if !incoming.is_empty() && !self.activities.borrow().is_empty() {
             self.waiting.retry_at.set(Some(Instant::now()));
-            mailbox::attend_boundaries(true);
+            attend(true);
         }
-        latest.update(incoming, owners(published), &mut self.modules.borrow_mut());
+        latest.update(incoming, owners(published), &mut modules);
     }
 
     /// At a frame boundary, moves the frames that earlier changes have left behind: those that were
@@ -190,7 +202,7 @@ impl Agent {
             Some(due) if due > Instant::now() => return Next::Stay,
             Some(_) => {}
             None => {
-                mailbox::attend_boundaries(false);
+                attend(false);
                 return Next::Stay;
             }
         }
@@ -212,7 +224,7 @@ impl Agent {
                 }
             }
         }
-        let (stacks, modules) = (self.stacks.borrow(), self.modules.borrow());
+        let (stacks, modules) = (self.stacks.borrow(), self.modules.read_recursive());
         let is_behind = stacks.frames(&modules).any(|frame| self.has_successor(&frame));
         self.waiting.retry_at.set(is_behind.then(|| Instant::now() + RETRY_INTERVAL));
         Next::Stay
@@ -245,7 +257,7 @@ impl Agent {
         // SAFETY: the frame is running, which keeps its module loaded.
         let own = unsafe { Activation::of(frame).map(|it| Function::of(it.version.get())) };
         own.is_some_and(|own| {
-            let latest = self.waiting.latest.borrow();
+            let latest = LATEST.read_recursive();
             let new = latest.of(&own.waiting.owner).and_then(|latest| own.successor(latest));
             new.is_some_and(|new| !std::ptr::eq(new.version, own.version))
         })

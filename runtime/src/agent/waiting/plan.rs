@@ -1,6 +1,7 @@
 //! Decides which of the waiting frames are entered again, where, and with which of their locals.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
@@ -15,7 +16,7 @@ use crate::migrate;
 use crate::storage::Type;
 
 /// A place in some version of a function.
-pub type Spot = (Rc<Function>, u32);
+pub type Spot = (Arc<Function>, u32);
 
 /// Calls that are nested deeper than this do not stand in for a frame boundary.
 const MAX_HELPER_DEPTH: usize = 8;
@@ -23,7 +24,7 @@ const MAX_HELPER_DEPTH: usize = 8;
 /// The program as it is once the change is made.
 pub struct Future<'a> {
     /// The functions of the definition with this name.
-    pub latest: &'a dyn Fn(&str) -> &'a [Rc<Function>],
+    pub latest: &'a dyn Fn(&str) -> &'a [Arc<Function>],
     /// What trials have found not to work.
     pub failures: &'a [Failure],
 }
@@ -35,7 +36,7 @@ pub type Failure = (usize, Spot);
 pub struct WaitingFrame {
     pub running: RunningFrame,
     pub activation: &'static Activation,
-    pub function: Rc<Function>,
+    pub function: Arc<Function>,
     pub place: u32,
 }
 
@@ -55,7 +56,7 @@ impl WaitingFrame {
             };
             let version = activation.version.get();
             // SAFETY: a running frame keeps its module loaded.
-            let decode = || Rc::new(unsafe { Function::of(version) });
+            let decode = || Arc::new(unsafe { Function::of(version) });
             let function = decoded.entry(version.code).or_insert_with(decode).clone();
             let leads_on = match (&function.place(place).destination, chain.last()) {
                 (Destination::Boundary | Destination::NextFrame, callee) => callee.is_none(),
@@ -111,11 +112,11 @@ impl Future<'_> {
         (chain.len() - route.len(), route.len(), route)
     }
 
-    fn function(&self, identity: &str) -> Option<Rc<Function>> {
+    fn function(&self, identity: &str) -> Option<Arc<Function>> {
         (self.latest)(identity).iter().find(|function| function.waiting.number == 0).cloned()
     }
 
-    fn successor(&self, frame: &WaitingFrame, caller: Option<&Spot>) -> Option<Rc<Function>> {
+    fn successor(&self, frame: &WaitingFrame, caller: Option<&Spot>) -> Option<Arc<Function>> {
         let old = &frame.function;
         let own = || old.successor((self.latest)(&old.waiting.owner)).cloned();
         match caller.map(|(caller, place)| &caller.place(*place).destination) {
@@ -128,7 +129,7 @@ impl Future<'_> {
         }
     }
 
-    fn spot(&self, frame: &WaitingFrame, new: Rc<Function>, ends_frame: bool) -> Option<Spot> {
+    fn spot(&self, frame: &WaitingFrame, new: Arc<Function>, ends_frame: bool) -> Option<Spot> {
         let place = if frame.is_version(&new) {
             frame.place
         } else {
@@ -137,7 +138,7 @@ impl Future<'_> {
             matching::place(old, &new.waiting.places, index, stands_in)? as u32 + 1
         };
         let has_failed = self.failures.iter().any(|(record, (function, at))| {
-            *record == frame.running.record && Rc::ptr_eq(function, &new) && *at == place
+            *record == frame.running.record && Arc::ptr_eq(function, &new) && *at == place
         });
         (new.kept_at(place).is_some() && !has_failed).then_some((new, place))
     }

@@ -9,6 +9,7 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use super::machine::Caller;
 use super::memory::{Slice, borrow};
 use super::process::POLL_MILLISECONDS;
+use super::threading::presence;
 use super::vec::RawVec;
 use super::{failure, output, strings, sys};
 use crate::abi::Site;
@@ -99,8 +100,8 @@ fn wait_for_input(descriptor: i32, site: Site, caller: Caller) {
         failure::poll(site, caller);
         let mut request = sys::Poll { descriptor, events: sys::POLLIN, returned: 0 };
         // SAFETY: there is one request.
-        let ready =
-            checked(unsafe { sys::poll(&mut request, 1, POLL_MILLISECONDS as i32) } as isize);
+        let wait = || unsafe { sys::poll(&mut request, 1, POLL_MILLISECONDS as i32) };
+        let ready = checked(presence::blocking(wait) as isize);
         if !matches!(ready, Ok(0) | Err(sys::EINTR)) {
             break;
         }

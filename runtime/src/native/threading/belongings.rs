@@ -5,6 +5,7 @@ use alloc::vec::Vec;
 use core::ffi::c_void;
 
 use super::errors::Caught;
+use super::presence;
 use super::variables::Copies;
 use crate::native::any_error::LargeErrors;
 use crate::native::faults::Watch;
@@ -58,6 +59,7 @@ fn make() {
 }
 
 pub(super) fn release() {
+    presence::hooks().inspect(|hooks| (hooks.depart)());
     let own = thread::current().belongings.take();
     if !own.is_null() {
         // SAFETY: `make` boxed them, and the thread has forgotten them.

@@ -4,6 +4,7 @@ use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::SeqCst;
 use core::{hint, ptr};
 
+use super::presence;
 use crate::abi::Site;
 use crate::native::machine::Caller;
 use crate::native::process::POLL_MILLISECONDS;
@@ -24,12 +25,22 @@ pub fn wait(word: &AtomicU32, expected: u32, limit: Option<&sys::Time>) {
 
 /// As [`wait`], but an interrupt from `flan dev` can stop the program here.
 pub fn wait_or_stop(word: &AtomicU32, expected: u32, site: Site, caller: Caller) {
-    if failure::protection().is_none() {
-        return wait(word, expected, None);
-    }
     failure::poll(site, caller);
-    let limit = sys::Time { seconds: 0, nanoseconds: POLL_MILLISECONDS * 1_000_000 };
-    wait(word, expected, Some(&limit));
+    presence::blocking(|| wait(word, expected, poll_interval().as_ref()));
+    presence::hooks().inspect(|hooks| (hooks.has_slept)());
+}
+
+/// As [`wait_or_stop`], where a frame boundary follows.
+pub fn wait_for_boundary(word: &AtomicU32, expected: u32, site: Site, caller: Caller) {
+    failure::poll(site, caller);
+    presence::before_boundary(word, || wait(word, expected, poll_interval().as_ref()));
+    presence::hooks().inspect(|hooks| (hooks.has_slept)());
+}
+
+/// How long a thread may sleep for, if it has to notice interrupts or changes.
+fn poll_interval() -> Option<sys::Time> {
+    let is_watched = failure::protection().is_some() || presence::hooks().is_some();
+    is_watched.then_some(sys::Time { seconds: 0, nanoseconds: POLL_MILLISECONDS * 1_000_000 })
 }
 
 /// Wakes up to `count` sleepers. The word may be gone by now, which at worst wakes someone early.
@@ -63,5 +74,12 @@ entry! {
     /// Sleeps if `word` is `expected`.
     unsafe fn flan_thread_wait(site: Site, word: &AtomicU32, expected: u32) {
         wait_or_stop(word, expected, site, Caller::of_entry());
+    }
+}
+
+entry! {
+    /// As `flan_thread_wait`. The caller passes a frame boundary next.
+    unsafe fn flan_thread_await(site: Site, word: &AtomicU32, expected: u32) {
+        wait_for_boundary(word, expected, site, Caller::of_entry());
     }
 }

@@ -6,8 +6,9 @@
 mod atomic;
 pub mod belongings;
 pub mod errors;
-mod futex;
+pub mod futex;
 mod pool;
+pub mod presence;
 pub mod variables;
 
 use alloc::boxed::Box;
@@ -16,6 +17,7 @@ use core::cell::Cell;
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::SeqCst;
 
+use self::presence::{Kind, Rights};
 use super::lock::Lock;
 use super::machine::Caller;
 use super::{faults, output, sys, thread};
@@ -92,7 +94,9 @@ fn note_end(number: i64) {
 pub unsafe extern "C" fn flan_thread_spawn(task: Task) -> i64 {
     extern "C" fn run(given: usize) -> usize {
         // SAFETY: it is the box made below, which is now this thread's.
-        let (task, number) = *unsafe { Box::from_raw(given as *mut (Task, i64)) };
+        let (task, number, rights) = *unsafe { Box::from_raw(given as *mut (Task, i64, Rights)) };
+        thread::current().kind.set(Kind::Spawned);
+        rights.assume();
         flan_adopt_thread();
         // SAFETY: `spawn` waits until the closure has copied what it needs.
         unsafe { task.run(Caller::default()) };
@@ -105,7 +109,7 @@ pub unsafe extern "C" fn flan_thread_spawn(task: Task) -> i64 {
         running.push(*last);
         *last
     });
-    let given = Box::into_raw(Box::new((task, number)));
+    let given = Box::into_raw(Box::new((task, number, Rights::of_this_thread())));
     let error = start(run, given as usize);
     if error == 0 {
         return number;
@@ -116,16 +120,24 @@ pub unsafe extern "C" fn flan_thread_spawn(task: Task) -> i64 {
     -i64::from(error)
 }
 
+/// Tells the thread that spawned this one, and waits on `started`, that it can go on.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flan_thread_started(started: *const AtomicU32) {
+    presence::own().is_excused.store(false, SeqCst);
+    // SAFETY: the word lasts until it is set.
+    unsafe { (*started).store(1, SeqCst) };
+    futex::flan_thread_wake(started, 1);
+    presence::check_in();
+}
+
 entry! {
-    /// `join`.
-    unsafe fn flan_thread_join(site: Site, number: i64) {
-        let caller = Caller::of_entry();
-        loop {
-            let endings = ENDINGS.load(SeqCst);
-            if SPAWNED.with(|(_, running)| running.binary_search(&number).is_err()) {
-                return;
-            }
-            futex::wait_or_stop(&ENDINGS, endings, site, caller);
+    /// Tells whether a thread has ended. If not it sleeps, and the caller passes a frame boundary next.
+    unsafe fn flan_thread_join(site: Site, number: i64) -> bool {
+        let (caller, endings) = (Caller::of_entry(), ENDINGS.load(SeqCst));
+        let has_ended = SPAWNED.with(|(_, running)| running.binary_search(&number).is_err());
+        if !has_ended {
+            futex::wait_for_boundary(&ENDINGS, endings, site, caller);
         }
+        has_ended
     }
 }

@@ -8,11 +8,13 @@ use alloc::vec::Vec;
 use core::sync::atomic::Ordering::SeqCst;
 use core::sync::atomic::{AtomicI64, AtomicU32};
 
+use super::presence::{self, Rights};
 use super::{Task, flan_adopt_thread, futex, start};
 use crate::abi::Site;
 use crate::native::chain::{self, Kind};
 use crate::native::lock::Lock;
 use crate::native::machine::Caller;
+use crate::native::thread;
 
 unsafe extern "C" {
     fn sched_getaffinity(process: i32, size: usize, processors: &mut [u64; 64]) -> i32;
@@ -21,6 +23,7 @@ unsafe extern "C" {
 /// It lives in its owner's frame.
 struct Job {
     task: Task,
+    rights: Rights,
     /// How many helpers are in it, plus [`OWNER_SLEEPS`].
     helpers: AtomicU32,
 }
@@ -59,6 +62,7 @@ impl Job {
 }
 
 extern "C" fn help(_: usize) -> usize {
+    thread::current().kind.set(presence::Kind::Pool);
     flan_adopt_thread();
     loop {
         let openings = OPENINGS.load(SeqCst);
@@ -71,7 +75,9 @@ extern "C" fn help(_: usize) -> usize {
         if let Some(job) = joined {
             // SAFETY: as above. Once this helper is counted out, only the address is used.
             unsafe {
+                (*job).rights.assume();
                 (*job).task.run(Caller::default());
+                Rights::default().assume();
                 (*job).close();
                 let helpers = &raw const (*job).helpers;
                 if (*helpers).fetch_sub(1, SeqCst) == OWNER_SLEEPS + 1 {
@@ -104,9 +110,10 @@ entry! {
     unsafe fn flan_pool_run(site: Site, task: Task) {
         /// The helpers use the frames that are being left, so nothing may cut this wait short.
         extern "C" fn unwinding(job: &Job) {
-            job.finish(|word, expected| futex::wait(word, expected, None));
+            job.finish(|word, expected| presence::blocking(|| futex::wait(word, expected, None)));
         }
-        let (caller, job) = (Caller::of_entry(), Job { task, helpers: AtomicU32::new(0) });
+        let (caller, rights) = (Caller::of_entry(), Rights::of_this_thread());
+        let job = Job { task, rights, helpers: AtomicU32::new(0) };
         let action = unwinding as *const () as usize;
         chain::with(Kind::Defer { action, environment: job.address() }, || {
             OPEN.with(|open| open.push(job.address()));

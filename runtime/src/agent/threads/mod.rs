@@ -1,0 +1,304 @@
+//! The registry of the threads that run Flan code: `main`'s, those of `std:thread`, and C's.
+//!
+//! A thread joins it at the `door`, by which every Fn is entered, and leaves when it ends. Only a
+//! thread that is *at rest* can be read by another: one that has parked itself, or that is outside
+//! Flan code or blocked in C, and will check in before it comes back. No signal is ever sent.
+//!
+//! `stopping` brings threads to rest, and `census` asks which modules they are in without doing so.
+
+mod census;
+mod door;
+mod stopping;
+
+use std::cell::Cell;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use parking_lot::{Condvar, Mutex};
+
+use self::census::Census;
+pub use self::census::{is_counting, unmentioned};
+pub use self::door::entry_code;
+pub use self::stopping::{Order, Stop, is_stopping, rest_at_boundary, resting, stop, without_deadlock};
+use self::stopping::{Errand, Stopper};
+use super::stack::{self, Stacks};
+use super::waiting::{self, LastingLocals};
+use super::{Agent, process};
+use crate::abi::edge::RUNNING;
+use crate::guard::{self, Interrupter};
+pub use crate::native::threading::presence::Kind;
+use crate::native::threading::presence::{self, Hooks, OUTSIDE, Presence};
+use crate::native::threading::{belongings, futex};
+use crate::native::{sys, thread};
+
+/// Counts from 1, which is `main`'s, and is never used again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ThreadId(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum State {
+    /// It has no frame of Flan code.
+    Outside,
+    Running,
+    /// In a call of C, a sleep or a wait for a lock.
+    Blocked,
+    /// In `receive` or `join`, from where it comes to a boundary as soon as it is asked.
+    Waiting,
+    /// Parked where its waiting frames can be replaced.
+    AtBoundary,
+    /// Parked anywhere else.
+    Held,
+}
+
+/// A thread as it was at one moment.
+#[derive(Clone)]
+pub struct ThreadView {
+    pub id: ThreadId,
+    pub kind: Kind,
+    pub pthread: usize,
+    pub interrupter: Interrupter,
+    pub state: State,
+    /// If it is stopped. They can be read until it is let go.
+    pub stacks: Option<Stacks>,
+    pub(super) locals: LastingLocals,
+}
+
+struct Member {
+    id: ThreadId,
+    kind: Kind,
+    pthread: usize,
+    interrupter: Interrupter,
+    /// It lasts as long as the thread does, which is longer than this.
+    presence: &'static Presence,
+    stack: Range<usize>,
+    locals: LastingLocals,
+    order: Order,
+    /// What the thread itself has said, for as long as it stays there.
+    rest: Option<Rest>,
+    /// Where it was seen to be blocked, since it was ordered to halt.
+    seen: Option<Rest>,
+    errand: Option<Errand>,
+    /// Wakes it where it is parked.
+    bell: Arc<Condvar>,
+    owes_census: bool,
+}
+
+#[derive(Clone)]
+struct Rest {
+    state: State,
+    stacks: Stacks,
+    takes_errands: bool,
+}
+
+struct World {
+    /// In the order of their ids.
+    members: Vec<Member>,
+    last_id: u32,
+    stopper: Option<Stopper>,
+    census: Option<Census>,
+}
+
+static WORLD: Mutex<World> =
+    Mutex::new(World { members: Vec::new(), last_id: 0, stopper: None, census: None });
+
+thread_local! {
+    static OWN_ID: Cell<ThreadId> = const { Cell::new(ThreadId(0)) };
+}
+
+impl ThreadId {
+    pub const MAIN: Self = Self(1);
+}
+
+impl ThreadView {
+    pub fn name(&self) -> String {
+        let ThreadId(number) = self.id;
+        match self.kind {
+            Kind::Main => "the main thread".into(),
+            Kind::Spawned | Kind::StandIn => format!("thread {number}"),
+            Kind::Pool => format!("pool thread {number}"),
+            Kind::Foreign => format!("C's thread {number}"),
+        }
+    }
+}
+
+impl World {
+    fn member(&mut self, id: ThreadId) -> Option<&mut Member> {
+        let index = self.members.binary_search_by_key(&id, |member| member.id).ok()?;
+        Some(&mut self.members[index])
+    }
+
+    fn own(&mut self) -> &mut Member {
+        self.member(own_id()).expect("this thread is registered")
+    }
+
+    fn others(&mut self) -> impl Iterator<Item = &mut Member> {
+        let own = own_id();
+        self.members.iter_mut().filter(move |member| member.id != own)
+    }
+}
+
+impl Member {
+    /// Tells the thread whether it must check in.
+    fn signal(&self) {
+        let is_calm = self.order == Order::Run && !self.owes_census;
+        self.presence.is_calm.store(is_calm.into(), SeqCst);
+    }
+
+    fn is_excused(&self) -> bool {
+        self.presence.is_excused.load(SeqCst)
+    }
+
+    /// Ends its sleep in `receive` or `join`. Any other sleeper on that word only looks again.
+    fn nudge(&self) {
+        wake(self.presence);
+    }
+
+    /// Where it is, as far as it shows. It has stacks if it is out of Flan code and they can be found.
+    fn glance(&self) -> (State, Option<Stacks>) {
+        let Presence { at_door, awaited, whereabouts, has_fibers, .. } = self.presence;
+        // Each is set before the next is cleared, so the order matters.
+        let (is_entering, was_waiting) = (at_door.load(SeqCst) > 0, awaited.load(SeqCst) != 0);
+        let (state, frames) = match whereabouts.load(SeqCst) {
+            _ if is_entering => return (State::Running, None),
+            RUNNING => return (State::Running, None),
+            OUTSIDE => (State::Outside, self.stack.end..self.stack.end),
+            low if was_waiting || awaited.load(SeqCst) != 0 => (State::Waiting, low..self.stack.end),
+            low => (State::Blocked, low..self.stack.end),
+        };
+        let is_on_own_stack = (self.stack.start..=self.stack.end).contains(&frames.start);
+        let is_whole = is_on_own_stack && !has_fibers.load(SeqCst) && !self.is_excused();
+        // SAFETY: a thread's stack is mapped for as long as it is registered.
+        (state, is_whole.then(|| unsafe { Stacks::over(vec![frames]) }))
+    }
+
+    fn view(&self) -> ThreadView {
+        let rest = self.rest.as_ref().or(self.seen.as_ref());
+        ThreadView {
+            id: self.id,
+            kind: self.kind,
+            pthread: self.pthread,
+            interrupter: self.interrupter.clone(),
+            state: rest.map_or_else(|| self.glance().0, |rest| rest.state),
+            stacks: rest.filter(|_| self.order == Order::Halt).map(|rest| rest.stacks.clone()),
+            locals: self.locals,
+        }
+    }
+}
+
+/// Ends that thread's sleep in `receive` or `join`, if it is in one.
+pub(super) fn wake(presence: &Presence) {
+    if let word @ 1.. = presence.awaited.load(SeqCst) {
+        futex::flan_thread_wake(word as *const _, i32::MAX);
+    }
+}
+
+/// Orders this thread's earlier stores before its later loads, and every other thread's likewise.
+fn fence_all_threads() {
+    membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED);
+}
+
+fn membarrier(command: i32) {
+    // SAFETY: it touches no memory.
+    let status = unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) };
+    assert!(status == 0, "threads under `flan dev` need membarrier, which Linux has from 4.14");
+}
+
+/// Zero on a thread that is not registered.
+pub fn own_id() -> ThreadId {
+    OWN_ID.get()
+}
+
+pub fn own_kind() -> Kind {
+    thread::current().kind.get()
+}
+
+/// Every thread, this one included.
+pub fn all() -> Vec<ThreadView> {
+    WORLD.lock().members.iter().map(Member::view).collect()
+}
+
+pub fn is_alone() -> bool {
+    WORLD.lock().members.len() == 1
+}
+
+/// Registers a thread of the agent's own, which counts as running Flan code unless it is [`resting`].
+pub fn adopt(kind: Kind) {
+    presence::set_hooks(&Hooks {
+        check_in: stopping::check_in,
+        has_slept: stopping::has_slept,
+        depart,
+    });
+    thread::current().kind.set(kind);
+    presence::own().whereabouts.store(RUNNING, Relaxed);
+    door::open();
+    register();
+}
+
+fn register() {
+    guard::on_unwind(|low, high| {
+        // SAFETY: the range is of the stack of the thread that is jumping.
+        unsafe { stack::clear_records(low..high) };
+        waiting::release_within(low..high);
+    });
+    // They are what calls `depart`.
+    belongings::with(|_| ());
+    let (presence, stack) = (presence::own(), thread::own_stack());
+    let mut world = WORLD.lock();
+    if world.last_id == ThreadId::MAIN.0 {
+        membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
+    }
+    world.last_id += 1;
+    let member = Member {
+        id: ThreadId(world.last_id),
+        kind: own_kind(),
+        pthread: sys::pthread_self(),
+        interrupter: Interrupter::for_this_thread(),
+        presence,
+        stack,
+        locals: LastingLocals::of_this_thread(),
+        order: world.stopper.as_ref().map_or(Order::Run, |stopper| stopper.newcomers),
+        rest: None,
+        seen: None,
+        errand: None,
+        bell: Arc::default(),
+        owes_census: false,
+    };
+    OWN_ID.set(member.id);
+    presence.is_registered.store(true, SeqCst);
+    // Its first frame boundary looks for newer code.
+    presence.attends.store(true, SeqCst);
+    member.signal();
+    world.members.push(member);
+}
+
+fn depart() {
+    if process::is_forked_child() {
+        return;
+    }
+    let presence = presence::own();
+    presence.is_excused.store(false, SeqCst);
+    // A migration may be using what the thread is about to free.
+    let mut world = stopping::check_in_outside();
+    presence.is_excused.store(true, SeqCst);
+    world.own().seen = None;
+    drop(world);
+    Agent::forget_this_thread();
+    waiting::release_all();
+
+    WORLD.lock().members.retain(|member| member.id != own_id());
+    presence.is_registered.store(false, SeqCst);
+    presence.is_excused.store(false, SeqCst);
+    presence.whereabouts.store(OUTSIDE, SeqCst);
+    // A later destructor of C's may call a Fn, which registers the thread again.
+    presence.is_calm.store(0, SeqCst);
+}
+
+/// In a forked child, which has no other thread and takes no change.
+pub fn close() {
+    let presence = presence::own();
+    presence.is_registered.store(false, SeqCst);
+    presence.attends.store(false, SeqCst);
+    presence.is_calm.store(1, SeqCst);
+    door::close();
+}

@@ -1,0 +1,328 @@
+//! Bringing other threads to rest, and letting them go.
+//!
+//! One thread at a time holds a [`Stop`], and gives each of the others an [`Order`]. A thread reads
+//! its order when it *checks in*: at a poll, a frame boundary, a return from C, or the door.
+
+use std::cell::Cell;
+use std::mem;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, MutexGuard};
+
+use super::{Member, Rest, State, ThreadId, ThreadView, WORLD, World, fence_all_threads, own_id};
+use crate::agent::stack::{self, Stacks};
+use crate::guard::{self, BlockedSignals};
+use crate::native::failure::{self, flan_poll_flag};
+use crate::native::threading::presence;
+
+/// A thread that leaves Flan code tells nobody, so whoever waits for that looks this often.
+const GLANCE_INTERVAL: Duration = Duration::from_micros(100);
+/// How long a call from C waits at the door for a halt that may follow.
+const DOOR_PATIENCE: Duration = Duration::from_micros(300);
+/// How long the stopper's Flan code may sleep on a lock or a channel while the others are held.
+const DEADLOCK_PATIENCE: Duration = Duration::from_secs(1);
+
+/// Told when a thread parks or ends an errand, and when a stop ends.
+static PROGRESS: Condvar = Condvar::new();
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Order {
+    Run,
+    /// Go on, but park at the next frame boundary.
+    ToBoundary,
+    /// Park at once.
+    Halt,
+}
+
+pub(super) struct Stopper {
+    id: ThreadId,
+    /// How many [`Stop`]s it holds.
+    depth: usize,
+    /// The order for threads that are not yet registered.
+    pub newcomers: Order,
+}
+
+pub(super) struct Errand {
+    work: Box<dyn FnOnce() + Send>,
+    /// Whether the thread then goes on, excused, whatever its order.
+    dismisses: bool,
+}
+
+/// The right to give orders. When a thread's outermost one is dropped, all the others go on.
+#[must_use]
+pub struct Stop {
+    is_outermost: bool,
+}
+
+thread_local! {
+    /// Whether this thread runs Flan code for the change that holds the others.
+    static MUST_NOT_WAIT_SINCE: Cell<Option<Option<Instant>>> = const { Cell::new(None) };
+}
+
+/// Waits until no other thread is stopping the world, and obeys that one meanwhile.
+pub fn stop() -> Stop {
+    loop {
+        let mut world = WORLD.lock();
+        match &mut world.stopper {
+            Some(stopper) if stopper.id == own_id() => {
+                stopper.depth += 1;
+                return Stop { is_outermost: false };
+            }
+            Some(_) => {
+                drop(world);
+                resting(|| _ = PROGRESS.wait_for(&mut WORLD.lock(), 10 * GLANCE_INTERVAL));
+            }
+            None => {
+                world.stopper = Some(Stopper { id: own_id(), depth: 1, newcomers: Order::Run });
+                flan_poll_flag.fetch_add(1, SeqCst);
+                return Stop { is_outermost: true };
+            }
+        }
+    }
+}
+
+/// Whether some thread holds a [`Stop`].
+pub fn is_stopping() -> bool {
+    WORLD.lock().stopper.is_some()
+}
+
+impl Stop {
+    /// If not, the threads are held for another purpose too, and none should be let go.
+    pub fn is_outermost(&self) -> bool {
+        self.is_outermost
+    }
+
+    /// Holds every other thread, and those that are yet to come. Tells whether all were at rest
+    /// within `limit`.
+    pub fn halt_all(&self, limit: Duration) -> bool {
+        self.order_each(Order::Halt, |_| Order::Halt);
+        self.wait(limit)
+    }
+
+    pub fn order(&self, id: ThreadId, order: Order) {
+        WORLD.lock().member(id).into_iter().for_each(|member| member.give(order));
+        fence_all_threads();
+    }
+
+    /// Gives each of the other threads its order.
+    pub fn order_each(&self, newcomers: Order, order: impl Fn(&ThreadView) -> Order) {
+        let mut world = WORLD.lock();
+        world.stopper.iter_mut().for_each(|stopper| stopper.newcomers = newcomers);
+        world.others().for_each(|member| member.give(order(&member.view())));
+        if world.members.len() > 1 {
+            drop(world);
+            fence_all_threads();
+        }
+    }
+
+    /// Tells whether every thread has obeyed its order within `limit`.
+    pub fn wait(&self, limit: Duration) -> bool {
+        let (end, mut world) = (Instant::now() + limit, WORLD.lock());
+        loop {
+            let pending = world.others().map(Member::has_obeyed).filter(|has| !has).count();
+            if pending == 0 || Instant::now() >= end {
+                return pending == 0;
+            }
+            PROGRESS.wait_until(&mut world, end.min(Instant::now() + GLANCE_INTERVAL));
+        }
+    }
+
+    /// The other threads.
+    pub fn threads(&self) -> Vec<ThreadView> {
+        WORLD.lock().others().map(|member| member.view()).collect()
+    }
+
+    /// Runs `work` on a thread that is parked, and waits for it. None if the thread is not.
+    ///
+    /// # Safety
+    /// Nothing that `work` uses or gives is tied to a thread, but for needing one user at a time.
+    pub unsafe fn run_on<T>(&self, id: ThreadId, work: impl FnOnce() -> T) -> Option<T> {
+        let mut result = None;
+        let work: Box<dyn FnOnce() + '_> = Box::new(|| result = Some(work()));
+        // SAFETY: as the caller promises, and this waits until the work has ended.
+        let work = unsafe { mem::transmute::<Box<dyn FnOnce() + '_>, Box<dyn FnOnce() + Send>>(work) };
+        let mut world = WORLD.lock();
+        world.member(id)?.send(Errand { work, dismisses: false })?;
+        while world.member(id).is_some_and(|member| member.is_excused()) {
+            PROGRESS.wait(&mut world);
+        }
+        result
+    }
+
+    /// Has a thread that is parked run `work`, and go on. Until it ends its own excuse, it is not
+    /// held again.
+    ///
+    /// # Safety
+    /// Nothing that `work` owns is tied to a thread, or shared with this one.
+    pub unsafe fn dismiss(&self, id: ThreadId, work: impl FnOnce() + 'static) {
+        let work: Box<dyn FnOnce()> = Box::new(work);
+        // SAFETY: as the caller promises.
+        let work = unsafe { mem::transmute::<Box<dyn FnOnce()>, Box<dyn FnOnce() + Send>>(work) };
+        let mut world = WORLD.lock();
+        let sent = world.member(id).and_then(|it| it.send(Errand { work, dismisses: true }));
+        sent.expect("the thread is parked");
+    }
+}
+
+impl Drop for Stop {
+    fn drop(&mut self) {
+        let mut world = WORLD.lock();
+        let stopper = world.stopper.as_mut().expect("this is one of its stops");
+        stopper.depth -= 1;
+        if stopper.depth == 0 {
+            world.stopper = None;
+            flan_poll_flag.fetch_sub(1, SeqCst);
+            // C's threads are the ones with deadlines.
+            let (foreign, own): (Vec<_>, _) =
+                world.others().partition(|member| member.kind == super::Kind::Foreign);
+            foreign.into_iter().chain(own).for_each(|member| member.give(Order::Run));
+            PROGRESS.notify_all();
+        }
+    }
+}
+
+impl Member {
+    fn give(&mut self, order: Order) {
+        if mem::replace(&mut self.order, order) != order {
+            self.seen = None;
+            self.signal();
+            self.bell.notify_one();
+        }
+    }
+
+    fn send(&mut self, errand: Errand) -> Option<()> {
+        let is_parked = self.rest.as_ref().is_some_and(|rest| rest.takes_errands);
+        (is_parked && self.order == Order::Halt && !self.is_excused()).then(|| {
+            self.presence.is_excused.store(true, SeqCst);
+            self.rest.take_if(|_| errand.dismisses);
+            self.errand = Some(errand);
+            self.bell.notify_one();
+        })
+    }
+
+    fn has_obeyed(&mut self) -> bool {
+        match (self.order, self.rest.as_ref().or(self.seen.as_ref())) {
+            (Order::Run, _) | (Order::Halt, Some(_)) => true,
+            (Order::ToBoundary, Some(rest)) => {
+                matches!(rest.state, State::AtBoundary | State::Outside)
+            }
+            (order, None) => match self.glance() {
+                (State::Waiting, _) => {
+                    self.nudge();
+                    false
+                }
+                (state, Some(stacks)) if order == Order::Halt => {
+                    self.seen = Some(Rest { state, stacks, takes_errands: false });
+                    true
+                }
+                (state, _) => order == Order::ToBoundary && state == State::Outside,
+            },
+        }
+    }
+}
+
+/// Does this thread's part, in the given state, and comes back once it may run. Its frames end at
+/// `low`, if it has any.
+fn obey(state: State, low: Option<usize>) -> MutexGuard<'static, World> {
+    let (presence, mut world) = (presence::own(), WORLD.lock());
+    let member = world.own();
+    let door_closes = (state == State::Outside).then(|| Instant::now() + DOOR_PATIENCE);
+    let stays = |order| match order {
+        Order::Run => false,
+        Order::ToBoundary => {
+            state == State::AtBoundary || door_closes.is_some_and(|end| Instant::now() < end)
+        }
+        Order::Halt => true,
+    };
+    if member.is_excused() || !(member.owes_census || stays(member.order)) {
+        return world;
+    }
+    // SAFETY: they are read only while this thread is here.
+    let stacks = low.map(|low| unsafe { Stacks::of_this_thread(low) }).unwrap_or_default();
+    world.answer_census(own_id(), &stacks);
+    let member = world.own();
+    if !stays(member.order) {
+        return world;
+    }
+
+    // A signal handler may be a Fn.
+    let (bell, blocked) = (member.bell.clone(), BlockedSignals::new());
+    (member.rest, member.seen) = (Some(Rest { state, stacks, takes_errands: true }), None);
+    PROGRESS.notify_all();
+    loop {
+        let member = world.own();
+        if let Some(Errand { work, dismisses }) = member.errand.take() {
+            MutexGuard::unlocked(&mut world, work);
+            if dismisses {
+                break;
+            }
+            presence.is_excused.store(false, SeqCst);
+            PROGRESS.notify_all();
+            continue;
+        }
+        match (member.order, door_closes) {
+            (order, _) if !stays(order) => break,
+            (Order::ToBoundary, Some(end)) => _ = bell.wait_until(&mut world, end),
+            _ => bell.wait(&mut world),
+        }
+    }
+    world.own().rest = None;
+    drop(blocked);
+    world
+}
+
+pub(super) fn check_in(low: usize) {
+    if !presence::own().is_excused.load(Relaxed) {
+        drop(obey(State::Held, Some(low)));
+    }
+}
+
+/// For a thread that has no frames. No order comes between this and the end of the lock.
+pub(super) fn check_in_outside() -> MutexGuard<'static, World> {
+    obey(State::Outside, None)
+}
+
+/// Checks in at a frame boundary, below which the thread's frames end at `low`.
+pub fn rest_at_boundary(low: usize) {
+    if presence::own().is_calm.load(SeqCst) == 0 {
+        drop(obey(State::AtBoundary, Some(low)));
+    }
+}
+
+/// Counts this thread as stopped while it does something that leaves the program alone.
+pub fn resting<T>(wait: impl FnOnce() -> T) -> T {
+    // SAFETY: they are read only until the thread has checked in.
+    let stacks = unsafe { Stacks::of_this_thread(stack::pointer()) };
+    let rest = Rest { state: State::Held, stacks, takes_errands: false };
+    let outer = WORLD.lock().own().rest.replace(rest);
+    PROGRESS.notify_all();
+    let result = wait();
+    let mut world = WORLD.lock();
+    let member = world.own();
+    let rest = mem::replace(&mut member.rest, outer);
+    // Whoever has counted on it must go on seeing it at rest, until it has parked.
+    member.seen = rest.filter(|_| member.order == Order::Halt && !member.is_excused());
+    drop(world);
+    presence::check_in();
+    result
+}
+
+/// Runs Flan code for a change that may hold other threads. If it sleeps for long on a lock or a
+/// channel while they are held, it is unwound, and this says so.
+pub fn without_deadlock<T>(run: impl FnOnce() -> T) -> (T, bool) {
+    let outer = MUST_NOT_WAIT_SINCE.replace(Some(None));
+    let result = run();
+    let since = MUST_NOT_WAIT_SINCE.replace(outer).flatten();
+    (result, since.is_some_and(|since| since.elapsed() > DEADLOCK_PATIENCE))
+}
+
+pub(super) fn has_slept() {
+    let Some(since) = MUST_NOT_WAIT_SINCE.get().filter(|_| is_stopping()) else { return };
+    let since = since.unwrap_or_else(Instant::now);
+    MUST_NOT_WAIT_SINCE.set(Some(Some(since)));
+    if since.elapsed() > DEADLOCK_PATIENCE && failure::protection().is_some() {
+        // SAFETY: the sleeper is Flan code in a protected call, and nothing here is left to drop.
+        unsafe { guard::unwind() }
+    }
+}

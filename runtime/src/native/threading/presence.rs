@@ -1,0 +1,156 @@
+//! What a thread of a live program shows of itself, so that another can stop it, or read its stack.
+//!
+//! A thread writes where it is, and then reads whether it is wanted, with no fence between. The
+//! agent writes that it is wanted, has the kernel fence every thread, and then reads where it is.
+//! So either the agent sees the thread in Flan code, or the thread sees that it must check in.
+
+use core::mem;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, compiler_fence};
+
+use crate::abi::edge::RUNNING;
+use crate::native::{machine, sys, thread};
+
+/// The whereabouts of a thread that has no frame of Flan code.
+pub const OUTSIDE: usize = 0;
+
+#[repr(C)]
+pub struct Presence {
+    /// [`OUTSIDE`], [`RUNNING`], or else the end of Flan frames that wait for C or for the system.
+    pub whereabouts: AtomicUsize,
+    /// Zero if it must check in before it runs any more Flan code.
+    pub is_calm: AtomicUsize,
+    /// How many Fns it has called that have not yet said so.
+    pub at_door: AtomicUsize,
+    /// Code that it may still be running, though it has said that it has left.
+    pub last_left: AtomicUsize,
+    /// The word that it sleeps on, if it is at a frame boundary as soon as it wakes.
+    pub awaited: AtomicUsize,
+    /// Whether the agent's registry has it.
+    pub is_registered: AtomicBool,
+    /// Whether its next frame boundary has work.
+    pub attends: AtomicBool,
+    /// Whether it calls the functions of a change that is not yet committed.
+    pub sees_staged: AtomicBool,
+    /// Whether it is doing the agent's work, during which it is never held.
+    pub is_excused: AtomicBool,
+    /// Whether it has left Flan frames in a fiber of C's, which only it can find.
+    pub has_fibers: AtomicBool,
+}
+
+/// Who started a thread.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[repr(u8)]
+pub enum Kind {
+    /// A thread's state starts as zeros.
+    Foreign = 0,
+    Main,
+    Spawned,
+    Pool,
+    /// The agent's own, which takes changes while `main` comes to no frame boundary.
+    StandIn,
+}
+
+/// What a thread passes on to those that it starts or lends work to, since it may wait for them.
+#[derive(Clone, Copy, Default)]
+pub struct Rights {
+    sees_staged: bool,
+    is_excused: bool,
+}
+
+/// The agent's functions.
+pub struct Hooks {
+    /// Takes an address just below the thread's frames.
+    pub check_in: fn(usize),
+    /// An excused thread has slept, for what a thread that is held may have to do.
+    pub has_slept: fn(),
+    pub depart: fn(),
+}
+
+static HOOKS: AtomicUsize = AtomicUsize::new(0);
+
+pub fn set_hooks(hooks: &'static Hooks) {
+    HOOKS.store(core::ptr::from_ref(hooks) as usize, SeqCst);
+}
+
+/// None, unless this thread is registered.
+#[inline]
+pub(super) fn hooks() -> Option<&'static Hooks> {
+    // SAFETY: only `set_hooks` stores to it, and `None` is 0.
+    let hooks = || unsafe { mem::transmute::<usize, Option<&Hooks>>(HOOKS.load(Relaxed)) };
+    own().is_registered.load(Relaxed).then(hooks).flatten()
+}
+
+#[inline(always)]
+pub fn own() -> &'static Presence {
+    &thread::current().presence
+}
+
+impl Rights {
+    pub fn of_this_thread() -> Self {
+        let Presence { sees_staged, is_excused, .. } = own();
+        Self { sees_staged: sees_staged.load(Relaxed), is_excused: is_excused.load(Relaxed) }
+    }
+
+    pub fn assume(self) {
+        own().sees_staged.store(self.sees_staged, SeqCst);
+        own().is_excused.store(self.is_excused, SeqCst);
+    }
+}
+
+/// Does what the agent has asked of this thread, if anything. It may wait here.
+#[inline]
+pub fn check_in() {
+    compiler_fence(SeqCst);
+    if own().is_calm.load(Relaxed) == 0 {
+        flan_check_in();
+    }
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn flan_check_in() {
+    if let Some(hooks) = hooks() {
+        let errno = sys::errno();
+        machine::probe_stack();
+        (hooks.check_in)(machine::stack_pointer());
+        sys::set_errno(errno);
+    }
+}
+
+#[inline(always)]
+fn while_away<T>(call: impl FnOnce() -> T) -> T {
+    let whereabouts = &own().whereabouts;
+    let before = whereabouts.load(Relaxed);
+    compiler_fence(SeqCst);
+    whereabouts.store(machine::stack_pointer(), Relaxed);
+    let result = call();
+    whereabouts.store(before, Relaxed);
+    result
+}
+
+/// Makes a system call that may block. The thread counts as stopped meanwhile, so the call must not
+/// touch the program's data.
+pub fn blocking<T>(call: impl FnOnce() -> T) -> T {
+    let result = while_away(call);
+    check_in();
+    result
+}
+
+/// As [`blocking`], for a sleep on `word` that a frame boundary follows at once. The thread checks
+/// in there, where its frames can be replaced.
+pub fn before_boundary(word: &AtomicU32, sleep: impl FnOnce()) {
+    own().awaited.store(word.as_ptr() as usize, Relaxed);
+    while_away(sleep);
+    compiler_fence(SeqCst);
+    own().awaited.store(0, Relaxed);
+}
+
+/// The thread has failed, perhaps inside C, and will not go on from there.
+pub fn come_back() {
+    if hooks().is_some() {
+        own().whereabouts.store(RUNNING, Relaxed);
+        own().at_door.store(0, Relaxed);
+        check_in();
+    }
+}
