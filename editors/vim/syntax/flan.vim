@@ -11,8 +11,8 @@ syntax keyword flanDefine defn defn- defmacro defmacro- defextern defextern-
       \ nextgroup=flanFunction skipwhite
 syntax keyword flanDefine defthreadvar defthreadvar-
 syntax keyword flanDefine defvar defvar- defconst defconst- defstruct defstruct-
-syntax keyword flanDefine defenum defenum- defunion defunion-
-syntax keyword flanInclude import link
+syntax keyword flanDefine defenum defenum- defunion defunion- deftype deftype-
+syntax keyword flanInclude import link embed
 syntax keyword flanStatement let fn do set update defer return with-arena frame-boundary
 syntax keyword flanStatement -> ->> += -= *= /= %=
 syntax keyword flanConditional if if-let when when-let unless cond match and or
