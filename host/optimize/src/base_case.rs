@@ -4,12 +4,13 @@
 //! than that, or turning calls into loops, would drop frames from backtraces.
 
 use flan_plugin_api::ir::{
-    Block, BlockId, Convention, Function, Inlining, Inst, Opcode, Type, Value,
+    self, Block, Builder, Call, Convention, Function, Inlining, Op, Opcode, Value,
 };
 
 use crate::Callee;
 use crate::callees::Inlinable;
 use crate::shape::Shape;
+use crate::splice::{Exit, Splicer};
 
 /// The most instructions, besides constants, on all the ways to the early exits.
 const LARGEST: u32 = 12;
@@ -43,49 +44,41 @@ pub(crate) fn base_case(callee: Callee<'_>) -> Option<Inlinable> {
     if !returns {
         return None;
     }
-    // The other blocks stay, but nothing leads to them, so the sweep never reads them.
-    let mut body = function.clone();
-    body.slots.clear();
-    let call = BlockId(body.blocks.len() as u32);
-    for (index, block) in function.blocks.iter().enumerate() {
-        for edge in function.op(block.terminator()).edges() {
-            if !early[index] || !early[function.target(edge).index()] {
-                body.edges[edge.index()].target = call;
-            }
-        }
-    }
-    add_call_of_itself(&mut body);
-    Some(Inlinable { body, library, size, ..Inlinable::default() })
+    Some(Inlinable { body: keep_blocks(function, &early), library, size, ..Inlinable::default() })
 }
 
 fn cost(function: &Function, block: &Block) -> Option<u32> {
-    let cost = |value: Value| {
-        let Inst { opcode, flag, .. } = function.insts[value.index()];
-        match opcode {
-            Opcode::CONSTANT | Opcode::SYMBOL_ADDRESS | Opcode::JUMP => Some(0),
-            Opcode::LOAD => (flag == 0).then_some(1),
-            Opcode::FAIL_IF | Opcode::BRANCH | Opcode::SWITCH | Opcode::RETURN => Some(1),
-            _ => Shape::of(opcode).has(Shape::PURE).then_some(1),
-        }
+    let cost = |value: Value| match function.op(value) {
+        Op::Constant(_) | Op::SymbolAddress(_) | Op::Jump(_) => Some(0),
+        Op::Load { volatile, .. } => (!volatile).then_some(1),
+        Op::FailIf { .. } | Op::Branch { .. } | Op::Switch { .. } | Op::Return(_) => Some(1),
+        _ => Shape::of(function.insts[value.index()].opcode).has(Shape::PURE).then_some(1),
     };
     block.body().map(cost).sum()
 }
 
-/// Appends a block that returns what the function returns for its own parameters.
-fn add_call_of_itself(body: &mut Function) {
-    let start = body.insts.len() as u32;
-    let results = (start + 1..).map(Value).take(body.results.len());
-    let mut with_list = |opcode, values: Vec<Value>| {
-        let (b, c) = (body.operands.len() as u32, values.len() as u32);
-        body.operands.extend(values);
-        Inst { opcode, ty: Type::VOID, b, c, ..Inst::default() }
-    };
-    let call = with_list(Opcode::CALL, body.blocks[0].parameters().collect());
-    let finish = with_list(Opcode::RETURN, results.collect());
-    body.insts.push(Inst { a: body.symbol.0, mode: body.convention.0, ..call });
-    for (&ty, a) in body.results.iter().zip(0..) {
-        body.insts.push(Inst { opcode: Opcode::RESULT, ty, a, ..Inst::default() });
+/// The `early` blocks. Their edges to any other lead to a call of the function itself.
+fn keep_blocks(function: &Function, early: &[bool]) -> Function {
+    let mut builder = Builder::default();
+    let mut splicer = Splicer::without_slots(function, &mut builder);
+    for block in splicer.blocks().filter(|block| early[block.index()]) {
+        splicer.copy_block(block);
     }
-    body.insts.push(finish);
-    body.blocks.push(Block { start, end: body.insts.len() as u32, ..Block::default() });
+    let call = splicer.builder.start_block(false);
+    for block in splicer.blocks().filter(|block| !early[block.index()]) {
+        for Exit { edge, .. } in splicer.take_edges_to(block) {
+            splicer.builder.connect(edge, call, &[]);
+        }
+    }
+    let arguments: Vec<_> = function.parameters().map(|value| splicer.get(value)).collect();
+    builder.effect(Op::Call(Call {
+        callee: ir::Callee::Symbol(function.symbol),
+        convention: function.convention,
+        variadic: false,
+        arguments: &arguments,
+    }));
+    let results = function.results.iter().zip(0..);
+    let results: Vec<_> = results.map(|(&ty, index)| builder.push(ty, Op::Result(index))).collect();
+    builder.effect(Op::Return(&results));
+    builder.finish(function.symbol, function.convention, &function.results)
 }

@@ -5,7 +5,7 @@
 
 use std::sync::OnceLock;
 
-use flan_plugin_api::ir::{Function, Inlining, Opcode, SymbolId};
+use flan_plugin_api::ir::{Function, Inlining, Op, Opcode, SymbolId};
 use rustc_hash::FxHashSet;
 
 use crate::leaf::Leaf;
@@ -163,7 +163,7 @@ impl<'a> Visit<'a> {
         let Self { callee: Callee { library, .. }, height, .. } = *self;
         let shapes = body.insts.iter().map(|inst| Shape::of(inst.opcode));
         let (count, all) = shapes.fold((0, Shape::NONE), |(count, all), shape| {
-            (count + u32::from(!shape.has(Shape::FLOATS)), all.with(shape))
+            (count + u32::from(!shape.has(Shape::LITERAL)), all.with(shape))
         });
         let size = count - body.blocks.iter().map(|block| block.parameter_count).sum::<u32>();
         let leaf =
@@ -173,7 +173,9 @@ impl<'a> Visit<'a> {
         let is_inlinable = size <= LARGEST
             && height <= MAX_HEIGHT
             && slot_bytes <= MAX_SLOT_BYTES
-            && body.parameters().all(|parameter| body.insts[parameter.index()].a == 0)
+            && body
+                .parameters()
+                .all(|parameter| body.op(parameter) == Op::Parameter { by_value: 0 })
             && (library || leaf.is_some());
         if !is_inlinable {
             return Verdict::Optimized(body.into());

@@ -3,12 +3,13 @@
 //! A constant or address is emitted before its first use in each block, and a comparison before
 //! each test of it. A block that was left with nothing but a forward jump is skipped.
 
-use flan_plugin_api::ir::{Block, BlockId, Edge, EdgeId, Function, Inst, Opcode, Slot, Value};
+use std::ops::Range;
 
-use crate::draft::{Draft, NO_VALUE, Node};
-use crate::hoist::PINNED;
+use flan_plugin_api::ir::{Block, BlockId, Edge, EdgeId, Function, Inst, Opcode, SlotId, Value};
+
+use crate::draft::{Draft, Node, NodeId, PatternId, Renumbering, View};
+use crate::index::{Id, Link};
 use crate::live::Need;
-use crate::shape::{ALIAS, Shape};
 
 #[derive(Default)]
 pub(crate) struct Emitter {
@@ -19,25 +20,27 @@ pub(crate) struct Emitter {
     edges: Vec<Edge>,
     operands: Vec<Value>,
     /// The node for each slot of the new function.
-    pub slots: Vec<Value>,
-    /// One more than the index of the current block's first instruction.
-    block_start: u32,
+    pub slots: Vec<NodeId>,
+    /// The current block's first instruction.
+    block_start: Value,
 }
 
 #[derive(Clone, Copy, Default)]
 struct NodePlan {
-    /// The next node of its block. For a slot, one more than its new number.
-    next: Value,
-    /// One more than its new number, or 0.
-    emitted: u32,
+    /// The next node of its block.
+    next: Link<NodeId>,
+    /// The newest instruction for it.
+    emitted: Link<Value>,
+    /// The new number of a slot.
+    slot: Link<SlotId>,
     /// It is emitted where it is used.
     on_demand: bool,
 }
 
 #[derive(Clone, Copy, Default)]
 struct BlockPlan {
-    first_parameter: Value,
-    first_node: Value,
+    first_parameter: Link<NodeId>,
+    first_node: Link<NodeId>,
     /// If it is skipped, the edge to take in place of those that lead to it.
     onward: Option<EdgeId>,
     number: BlockId,
@@ -57,7 +60,7 @@ impl Emitter {
             let plan = self.blocks[index];
             if plan.onward.is_none() {
                 let start = self.insts.len() as u32;
-                self.block_start = start + 1;
+                self.block_start = Value(start);
                 self.emit_list(draft, plan.first_parameter);
                 let parameter_count = self.insts.len() as u32 - start;
                 self.emit_list(draft, plan.first_node);
@@ -66,6 +69,10 @@ impl Emitter {
                 self.emitted_blocks.push(Block { start, end, parameter_count, cold: block.cold });
             }
         }
+        let slot = |&address: &NodeId| match draft[address].view() {
+            View::SlotAddress(slot) => slot,
+            _ => unreachable!("only slots are listed"),
+        };
         Function {
             symbol: like.symbol,
             convention: like.convention,
@@ -75,11 +82,7 @@ impl Emitter {
             blocks: self.emitted_blocks.to_vec().into(),
             edges: self.edges.to_vec().into(),
             operands: self.operands.to_vec().into(),
-            slots: self
-                .slots
-                .iter()
-                .map(|&slot| Slot { size: draft[slot].c, align: draft[slot].b.0 })
-                .collect(),
+            slots: self.slots.iter().map(slot).collect(),
         }
     }
 
@@ -90,14 +93,13 @@ impl Emitter {
         self.blocks.resize(draft.blocks.len(), BlockPlan::default());
         let nodes = draft.nodes.iter().zip(needs).zip(&mut self.nodes);
         for (index, ((node, &need), plan)) in nodes.enumerate().rev() {
-            plan.on_demand =
-                node.shape().has(Shape::FLOATS) && node.mode != PINNED || node.opcode == ALIAS;
+            plan.on_demand = node.is_emitted_on_demand();
             if need == Need::Live && !plan.on_demand {
                 let block = &mut self.blocks[node.block.index()];
                 let is_parameter = node.opcode == Opcode::PARAMETER;
                 let first =
                     if is_parameter { &mut block.first_parameter } else { &mut block.first_node };
-                plan.next = std::mem::replace(first, Value(index as u32));
+                plan.next = first.replace(NodeId(index as u32));
             }
         }
     }
@@ -112,141 +114,124 @@ impl Emitter {
     }
 
     fn onward(&self, draft: &Draft, block: BlockId) -> Option<EdgeId> {
-        let (plan, terminator) = (self.blocks[block.index()], &draft[block].terminator);
-        if (plan.first_parameter, plan.first_node, terminator.opcode)
-            != (NO_VALUE, NO_VALUE, Opcode::JUMP)
-        {
+        let plan = self.blocks[block.index()];
+        let View::Jump(edge) = draft[block].terminator.view() else { return None };
+        if !plan.first_parameter.is_none() || !plan.first_node.is_none() {
             return None;
         }
-        let edge = EdgeId(terminator.b.0);
         // Headers, preheaders and latches hold loops in shape.
         let is_header = |block| draft.loop_of(block).header == block;
         if is_header(block) || is_header(draft[edge].target) {
             return None;
         }
         let edge = self.blocks[draft[edge].target.index()].onward.unwrap_or(edge);
-        let has_arguments = self.blocks[draft[edge].target.index()].first_parameter != NO_VALUE;
+        let has_arguments = !self.blocks[draft[edge].target.index()].first_parameter.is_none();
         let is_case = draft.incoming(block).any(|edge| draft.leaves_by(edge) == Opcode::SWITCH);
         (!(has_arguments && is_case)).then_some(edge)
     }
 
-    fn emit_list(&mut self, draft: &Draft, mut value: Value) {
-        while value != NO_VALUE {
-            let inst = self.translate(draft, &draft[value]);
-            self.insts.push(inst);
-            let plan = &mut self.nodes[value.index()];
-            plan.emitted = self.insts.len() as u32;
-            value = plan.next;
+    fn emit_list(&mut self, draft: &Draft, mut next: Link<NodeId>) {
+        while let Some(id) = next.get() {
+            let inst = draft[id].to_inst(&mut Operands { emitter: self, draft });
+            self.nodes[id.index()].emitted = Link::to(self.push(inst));
+            next = self.nodes[id.index()].next;
         }
     }
 
-    /// The instruction for a node, once what it needs just before it has been emitted.
     #[inline(always)]
-    fn translate(&mut self, draft: &Draft, node: &Node) -> Inst {
-        let (mut inst, shape) = (plain(node), node.shape());
-        if shape.has(Shape::B) {
-            inst.b = self.operand(draft, node.b);
-        }
-        if shape.has(Shape::C.with(Shape::LIST).with(Shape::TESTS)) {
-            self.translate_rest(draft, node, &mut inst);
-        } else if shape.has(Shape::A) {
-            inst.a = self.operand(draft, node.a);
-        } else if node.opcode == Opcode::PARAMETER {
-            inst.c = 0;
-        } else if node.opcode == Opcode::CONSTANT {
-            inst.mode = 0;
-        }
-        inst
-    }
-
-    fn translate_rest(&mut self, draft: &Draft, node: &Node, inst: &mut Inst) {
-        let (shape, tests) = (node.shape(), node.shape().has(Shape::TESTS));
-        if shape.has(Shape::C) {
-            inst.c = self.operand(draft, Value(node.c));
-        }
-        if shape.has(Shape::LIST) {
-            let (list, start) = (&draft.operands[node.list()], self.operands.len());
-            inst.b = start as u32;
-            self.operands.extend_from_slice(list);
-            for (position, &value) in list.iter().enumerate().skip(tests.into()) {
-                self.operands[start + position] = Value(self.operand(draft, value));
-            }
-            if tests {
-                self.operands[start] = Value(self.condition(draft, list[0]));
-            }
-        }
-        if shape.has(Shape::A) {
-            inst.a =
-                if tests { self.condition(draft, node.a) } else { self.operand(draft, node.a) };
-        }
+    fn push(&mut self, inst: Inst) -> Value {
+        let value = Value::after(&self.insts);
+        self.insts.push(inst);
+        value
     }
 
     fn emit_terminator(&mut self, draft: &Draft, terminator: &Node) {
-        let first_edge = self.edges.len() as u32;
-        for edge in terminator.edges().map(EdgeId) {
+        let first_edge = EdgeId::after(&self.edges);
+        for edge in terminator.edges() {
             let case = draft[edge].case;
             let edge = self.blocks[draft[edge].target.index()].onward.unwrap_or(edge);
             let target = self.blocks[draft[edge].target.index()];
-            self.edges.push(Edge {
-                target: target.number,
-                arguments: self.operands.len() as u32,
-                case,
-            });
-            let mut parameter = target.first_parameter;
-            while parameter != NO_VALUE {
-                let argument = self.operand(draft, draft.argument(edge, draft[parameter].c));
-                self.operands.push(Value(argument));
-                parameter = self.nodes[parameter.index()].next;
+            let arguments = self.operands.len() as u32;
+            self.edges.push(Edge { target: target.number, arguments, case });
+            let mut next = target.first_parameter;
+            while let Some(parameter) = next.get() {
+                let position = draft[parameter].as_parameter().expect("only parameters are listed");
+                let argument = self.operand(draft, draft.argument(edge, position));
+                self.operands.push(argument);
+                next = self.nodes[parameter.index()].next;
             }
         }
-        let mut inst = self.translate(draft, terminator);
-        if !terminator.edges().is_empty() {
-            inst.b = first_edge;
-        }
-        self.insts.push(inst);
-    }
-
-    fn condition(&mut self, draft: &Draft, value: Value) -> u32 {
-        let node = &draft[value];
-        if node.opcode != Opcode::COMPARE {
-            return self.operand(draft, value);
-        }
-        let (a, b) = (self.operand(draft, node.a), self.operand(draft, node.b));
-        self.insts.push(Inst { a, b, ..plain(node) });
-        self.insts.len() as u32 - 1
+        let inst =
+            terminator.with_edges_from(first_edge).to_inst(&mut Operands { emitter: self, draft });
+        self.push(inst);
     }
 
     #[inline(always)]
-    fn operand(&mut self, draft: &Draft, value: Value) -> u32 {
-        let plan = self.nodes[value.index()];
-        if plan.on_demand && plan.emitted < self.block_start {
-            self.emit_on_demand(draft, value)
-        } else {
-            plan.emitted - 1
+    fn operand(&mut self, draft: &Draft, id: NodeId) -> Value {
+        let plan = self.nodes[id.index()];
+        match plan.emitted.get() {
+            Some(value) if !plan.on_demand || value >= self.block_start => value,
+            _ => self.emit_on_demand(draft, id),
         }
     }
 
-    fn emit_on_demand(&mut self, draft: &Draft, value: Value) -> u32 {
-        let (node, plan) = (&draft[value], &mut self.nodes[value.index()]);
-        let address = Inst { flag: 0, b: 0, c: 0, ..plain(node) };
-        self.insts.push(match node.opcode {
-            Opcode::CONSTANT => plain(node),
-            Opcode::SYMBOL_ADDRESS => address,
-            Opcode::SLOT_ADDRESS => {
-                if plan.next == NO_VALUE {
-                    self.slots.push(value);
-                    plan.next = Value(self.slots.len() as u32);
-                }
-                Inst { a: plan.next.0 - 1, ..address }
-            }
-            _ => return self.operand(draft, node.a),
+    fn emit_on_demand(&mut self, draft: &Draft, id: NodeId) -> Value {
+        if let View::Alias(original) = draft[id].view() {
+            return self.operand(draft, original);
+        }
+        let plan = &mut self.nodes[id.index()];
+        let inst = draft[id].literal_inst(|| {
+            plan.slot.get().unwrap_or_else(|| {
+                let slot = SlotId::after(&self.slots);
+                self.slots.push(id);
+                plan.slot = Link::to(slot);
+                slot
+            })
         });
-        plan.emitted = self.insts.len() as u32;
-        plan.emitted - 1
+        let value = self.push(inst);
+        self.nodes[id.index()].emitted = Link::to(value);
+        value
     }
 }
 
-#[inline(always)]
-fn plain(&Node { opcode, ty, mode, flag, a, b, c, .. }: &Node) -> Inst {
-    Inst { opcode, ty, mode, flag, a: a.0, b: b.0, c }
+/// Emits what a node needs just before it.
+struct Operands<'a> {
+    emitter: &'a mut Emitter,
+    draft: &'a Draft,
+}
+
+impl Renumbering for Operands<'_> {
+    #[inline(always)]
+    fn operand(&mut self, node: NodeId) -> u32 {
+        self.emitter.operand(self.draft, node).0
+    }
+
+    fn condition(&mut self, node: NodeId) -> u32 {
+        let test = &self.draft[node];
+        let Some((_, left, _)) = test.as_comparison().filter(|_| test.sets_flags()) else {
+            return self.operand(node);
+        };
+        // A literal on the left is emitted before one on the right.
+        self.operand(left);
+        let inst = test.to_inst(self);
+        self.emitter.push(inst).0
+    }
+
+    fn list(&mut self, list: Range<usize>, starts_with_condition: bool) -> u32 {
+        let (list, start) = (&self.draft.operands[list], self.emitter.operands.len());
+        self.emitter.operands.resize(start + list.len(), Value::default());
+        for (position, &node) in list.iter().enumerate().skip(starts_with_condition.into()) {
+            self.emitter.operands[start + position] = Value(self.operand(node));
+        }
+        if starts_with_condition {
+            self.emitter.operands[start] = Value(self.condition(list[0]));
+        }
+        start as u32
+    }
+
+    fn pattern(&mut self, pattern: PatternId) -> u32 {
+        let start = self.emitter.operands.len() as u32;
+        self.emitter.operands.extend(self.draft.pattern(pattern).words());
+        start
+    }
 }

@@ -4,25 +4,27 @@
 //! cheap work moves only while the loop has registers to spare, and a node on a side path only if
 //! the loop is small. What can trap moves only from the top of the loop, where it was sure to run.
 
-use flan_plugin_api::ir::{Opcode, Type, Value};
+use flan_plugin_api::ir::{Opcode, Type};
 
-use crate::draft::{Draft, Loop, Node, is_division};
+use crate::draft::{Draft, Loop, LoopId, Node, NodeId};
+use crate::index::{Id, Link};
 use crate::live::Need;
-use crate::shape::Shape;
+use crate::shape::{Shape, is_division};
 
 /// How many loops a node may leave.
 const MAX_LEVELS: usize = 4;
 /// In a loop of at most this many nodes, side paths are taken to run often.
 const SMALL_LOOP: usize = 120;
-/// How many integers, and how many floats, a loop may carry or have hoisted before cheap ones stay.
+/// How many integers, and how many floats or vectors, a loop may carry or have hoisted before cheap ones stay.
 const REGISTERS: [u32; 2] = [10, 12];
 
 #[derive(Default)]
 pub(crate) struct Hoister {
     loops: Vec<State>,
-    /// For each node: the loop that counts it among its hoisted values or, for a constant, the
-    /// newest copy that was pinned to a preheader. 0 is none.
-    marks: Vec<u32>,
+    /// For each node, the loop that counts it among its hoisted values.
+    held_by: Vec<Link<LoopId>>,
+    /// For each constant, the newest copy that was pinned to a preheader.
+    pinned: Vec<Link<NodeId>>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -37,14 +39,14 @@ impl Hoister {
     pub fn run(&mut self, draft: &mut Draft, needs: &mut Vec<Need>) {
         self.loops.clear();
         self.loops.resize(draft.loops.len(), State::default());
-        self.marks.clear();
-        self.marks.resize(draft.nodes.len(), 0);
-        for id in 1..draft.loops.len() {
-            if draft.loops[id].parent == 0 {
-                for value in draft.loops[id].nodes.clone().map(Value) {
-                    if needs[value.index()] != Need::Dead
-                        && !draft[value].shape().has(Shape::FLOATS)
-                    {
+        self.held_by.clear();
+        self.held_by.resize(draft.nodes.len(), Link::NONE);
+        self.pinned.clear();
+        self.pinned.resize(draft.nodes.len(), Link::NONE);
+        for id in LoopId::WHOLE.plus(1).until(LoopId::after(&draft.loops)) {
+            if draft[id].parent == LoopId::WHOLE {
+                for value in draft[id].nodes.start.until(draft[id].nodes.end) {
+                    if needs[value.index()] != Need::Dead && !draft[value].is_literal() {
                         self.place(draft, value, needs[value.index()]);
                         self.pin_constants(draft, value);
                     }
@@ -54,11 +56,11 @@ impl Hoister {
         needs.resize(draft.nodes.len(), Need::Live);
     }
 
-    fn place(&mut self, draft: &mut Draft, value: Value, need: Need) {
+    fn place(&mut self, draft: &mut Draft, value: NodeId, need: Need) {
         let node = draft[value];
-        let (id, class) = (draft[node.block].in_loop, usize::from(node.ty.is_float()));
+        let (id, class) = (draft[node.block].in_loop, register_class(node.ty));
         if node.opcode == Opcode::PARAMETER {
-            self.loops[id as usize].held[class] +=
+            self.loops[id.index()].held[class] +=
                 u32::from(node.block == draft.loop_of(node.block).header);
             return;
         }
@@ -68,7 +70,9 @@ impl Hoister {
         for _ in 0..MAX_LEVELS {
             let (id, repeated) = (draft[block].in_loop, draft.loop_of(block));
             let moved = Node::clone(&draft[value]);
-            if id == 0 || newest >= repeated.header || !self.may_leave(draft, &moved, id, repeated)
+            if id == LoopId::WHOLE
+                || newest >= repeated.header
+                || !self.may_leave(draft, &moved, id, repeated)
             {
                 break;
             }
@@ -79,15 +83,16 @@ impl Hoister {
             block = repeated.preheader();
             draft[value].block = block;
         }
-        if node.shape().has(Shape::EFFECT) || node.opcode == Opcode::LOAD && node.is_volatile() {
-            self.loops[draft[block].in_loop as usize].has_effect = true;
+        if node.shape().has(Shape::EFFECT) || node.is_volatile() {
+            self.loops[draft[block].in_loop.index()].has_effect = true;
         }
     }
 
-    fn may_leave(&self, draft: &Draft, node: &Node, id: u32, repeated: &Loop) -> bool {
+    fn may_leave(&self, draft: &Draft, node: &Node, id: LoopId, repeated: &Loop) -> bool {
         let block = &draft[node.block];
-        let is_first = node.block == repeated.header && !self.loops[id as usize].has_effect;
-        let is_frequent = !block.cold && (block.every_turn || repeated.nodes.len() <= SMALL_LOOP);
+        let is_first = node.block == repeated.header && !self.loops[id.index()].has_effect;
+        let length = repeated.nodes.end.index() - repeated.nodes.start.index();
+        let is_frequent = !block.cold && (block.every_turn || length <= SMALL_LOOP);
         match node.opcode {
             Opcode::FAIL_IF => is_first,
             Opcode::LOAD => {
@@ -104,36 +109,40 @@ impl Hoister {
     }
 
     /// Whether hoisting a value out of a loop is worth a register, which is then taken.
-    fn take_register(&mut self, draft: &Draft, value: Value, id: u32) -> bool {
+    fn take_register(&mut self, draft: &Draft, value: NodeId, id: LoopId) -> bool {
         let node = &draft[value];
-        let (held, class) = (&mut self.loops[id as usize].held, usize::from(node.ty.is_float()));
+        let (held, class) = (&mut self.loops[id.index()].held, register_class(node.ty));
         // A value computed from a hoisted one most often takes its place.
         let mut replaces = false;
         draft.for_each_operand(node, |operand| {
             let is_hoisted =
-                !draft[operand].shape().has(Shape::FLOATS) && self.marks[operand.index()] == id;
+                !draft[operand].is_literal() && self.held_by[operand.index()] == Link::to(id);
             if is_hoisted {
-                self.marks[operand.index()] = 0;
-                held[usize::from(draft[operand].ty.is_float())] -= 1;
+                self.held_by[operand.index()] = Link::NONE;
+                held[register_class(draft[operand].ty)] -= 1;
                 replaces = true;
             }
         });
-        let has_room = held[class] < REGISTERS[class] && !draft.loops[id as usize].has_calls;
+        let has_room = held[class] < REGISTERS[class] && !draft[id].has_calls;
         let is_worth = replaces || has_room || is_slower_than_a_load(node);
         if is_worth {
             held[class] += 1;
-            self.marks[value.index()] = id;
+            self.held_by[value.index()] = Link::to(id);
         }
         is_worth
     }
 
     /// Gives an innermost loop its own copy of each constant that no instruction can hold.
-    fn pin_constants(&mut self, draft: &mut Draft, value: Value) {
+    fn pin_constants(&mut self, draft: &mut Draft, value: NodeId) {
         let node = draft[value];
         let (id, repeated) = (draft[node.block].in_loop, draft.loop_of(node.block));
         let is_arithmetic =
             node.opcode.is_binary() && !is_division(node.opcode) || node.opcode == Opcode::COMPARE;
-        if id == 0
+        // A constant count or divisor must stay where the backend sees it with its instruction.
+        let is_count =
+            matches!(node.opcode, Opcode::SHL | Opcode::USHR | Opcode::SSHR | Opcode::ROTL);
+        if id == LoopId::WHOLE
+            || is_count
             || !is_arithmetic
             || repeated.has_calls
             || repeated.has_loops
@@ -141,34 +150,41 @@ impl Hoister {
         {
             return;
         }
-        let (constant, preheader) = (draft[node.b], repeated.preheader());
-        let Some(number) = draft.signed(node.b) else { return };
-        if !constant.ty.is_float() && i32::try_from(number).is_ok() {
+        let (Some(right), preheader) = (node.right_operand(), repeated.preheader()) else { return };
+        let (constant, Some(number)) = (draft[right], draft.signed(right)) else { return };
+        if !constant.ty.is_float() && !constant.ty.is_vector() && i32::try_from(number).is_ok() {
             return;
         }
-        let (copy, class) = (&mut self.marks[node.b.index()], usize::from(constant.ty.is_float()));
-        if *copy == 0 || draft[Value(*copy)].block != preheader {
-            let held = &mut self.loops[id as usize].held[class];
-            if *held >= REGISTERS[class] {
-                return;
+        let pinned = &mut self.pinned[right.index()];
+        let copy = match pinned.get().filter(|&copy| draft[copy].block == preheader) {
+            Some(copy) => copy,
+            None => {
+                let class = register_class(constant.ty);
+                let held = &mut self.loops[id.index()].held[class];
+                if *held >= REGISTERS[class] {
+                    return;
+                }
+                *held += 1;
+                draft.push_to(preheader, constant.pinned())
             }
-            *held += 1;
-            *copy = draft.push_to(preheader, constant).0;
-            draft[Value(*copy)].mode = PINNED;
-        }
-        draft[value].b = Value(*copy);
+        };
+        *pinned = Link::to(copy);
+        draft[value].set_right_operand(copy);
     }
 }
 
-/// The `mode` of a constant that is emitted in its block, like any other node.
-pub(crate) const PINNED: u8 = 1;
+/// The index into [`REGISTERS`].
+fn register_class(ty: Type) -> usize {
+    (ty.is_float() || ty.is_vector()).into()
+}
 
 /// Such a node gains even if its value is spilled.
 fn is_slower_than_a_load(node: &Node) -> bool {
     match node.opcode {
         Opcode::LOAD => false,
         Opcode::MUL | Opcode::SELECT | Opcode::FLOAT_TO_SINT | Opcode::FLOAT_TO_UINT => true,
-        Opcode::ELEMENT => !matches!(node.c, 1 | 2 | 4 | 8),
-        opcode => is_division(opcode) || node.ty.is_float(),
+        // An address with one of these scales is part of the access that uses it.
+        _ if let Some((_, _, scale)) = node.as_element() => !matches!(scale, 1 | 2 | 4 | 8),
+        opcode => is_division(opcode) || node.ty.is_float() || node.ty.is_vector(),
     }
 }

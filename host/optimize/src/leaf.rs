@@ -6,7 +6,6 @@
 use flan_plugin_api::ir::{Callee, Convention, Function, Op, Opcode, SymbolId, Value};
 
 use crate::Context;
-use crate::survey::MentionKind;
 
 /// What must be inlined along with a function.
 #[derive(Debug, Default)]
@@ -27,9 +26,9 @@ impl Leaf {
             let never_returns =
                 body.insts[block.terminator().index()].opcode == Opcode::UNREACHABLE;
             for value in block.body() {
-                let inst = &body.insts[value.index()];
-                names_code |= MentionKind::of(inst) == Some(MentionKind::Address)
-                    && context.callee(SymbolId(inst.a)).is_some();
+                if let Op::SymbolAddress(symbol) = body.op(value) {
+                    names_code |= context.callee(symbol).is_some();
+                }
                 let Op::Call(call) = body.op(value) else { continue };
                 match call.callee {
                     Callee::Address(address) => leaf.add_closure(body, address, context)?,

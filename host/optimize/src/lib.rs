@@ -15,10 +15,13 @@ mod callees;
 mod draft;
 mod emit;
 mod hoist;
+mod index;
 mod leaf;
 mod live;
+mod passes;
 mod shape;
 mod slots;
+mod splice;
 mod survey;
 mod sweep;
 
@@ -27,7 +30,9 @@ use std::borrow::Cow;
 use flan_plugin_api::ir::{Function, SymbolId, verify_function};
 
 pub use crate::callees::Memo;
+pub use crate::passes::{Pass, Passes};
 
+/// Each round after the first frees one more level of slots that hold slots' addresses.
 const MAX_ROUNDS: usize = 6;
 /// Inlining and unrolling may add this many instructions to any function, and as many again as it
 /// had.
@@ -68,8 +73,9 @@ pub struct Extent {
 /// Scratch space. Keep one for each thread.
 #[derive(Default)]
 pub struct Optimizer {
+    passes: Passes,
     draft: draft::Draft,
-    sweep: sweep::Scratch,
+    sweep: sweep::Buffers,
     slots: slots::Slots,
     liveness: live::Liveness,
     hoister: hoist::Hoister,
@@ -77,6 +83,11 @@ pub struct Optimizer {
 }
 
 impl Optimizer {
+    /// Runs only these passes from now on. A [`Memo`] must not be shared between different sets.
+    pub fn set_passes(&mut self, passes: Passes) {
+        self.passes = passes;
+    }
+
     /// Returns a faster function that does the same. One that already exists is not copied.
     pub fn run<'f>(
         &mut self,
@@ -104,7 +115,8 @@ impl Optimizer {
     fn optimize(&mut self, itself: Callee<'_>, context: &dyn Context) -> Function {
         let (function, base_case) = (itself.function, base_case::base_case(itself));
         let growth = BASE_GROWTH + function.insts.len();
-        let mut job = sweep::Job { context, growth, base_case: base_case.as_ref() };
+        let mut job =
+            sweep::Job { context, passes: self.passes, growth, base_case: base_case.as_ref() };
         let (mut result, mut wants_another) = self.round(function, &mut job, false);
         job.base_case = None;
         for round in 2..=MAX_ROUNDS {
@@ -126,11 +138,11 @@ impl Optimizer {
         let layouts = self.slots.take_layouts(&self.emitter.slots);
         let mut wants_another = sweep::sweep(function, job, &layouts, draft, &mut self.sweep);
         wants_another &= !is_last;
-        if draft.has_slots && !is_last {
+        if draft.has_slots && !is_last && job.passes.has(Pass::Promote) {
             wants_another |= self.slots.run(draft);
         }
         self.liveness.compute(draft);
-        if draft.loops.len() > 1 && !wants_another {
+        if draft.loops.len() > 1 && !wants_another && job.passes.has(Pass::Hoist) {
             self.hoister.run(draft, &mut self.liveness.needs);
         }
         let result = self.emitter.run(draft, &self.liveness.needs, function);

@@ -1,6 +1,6 @@
 //! What a function names, noted once so that no search of the call graph reads instructions.
 
-use flan_plugin_api::ir::{Convention, Function, Inst, Opcode, SymbolId};
+use flan_plugin_api::ir::{Call, Callee, Convention, Function, Op, SymbolId};
 
 #[derive(Debug)]
 pub(crate) struct Survey {
@@ -21,15 +21,17 @@ pub(crate) enum MentionKind {
     Address,
 }
 
-impl MentionKind {
-    #[inline]
-    pub fn of(inst: &Inst) -> Option<Self> {
-        match inst.opcode {
-            Opcode::CALL if Convention(inst.mode) == Convention::C => Some(Self::CCall),
-            Opcode::CALL => Some(Self::PrivateCall),
-            Opcode::SYMBOL_ADDRESS => Some(Self::Address),
-            _ => None,
-        }
+impl Mention {
+    fn of(op: Op<'_>) -> Option<Self> {
+        let (symbol, kind) = match op {
+            Op::Call(Call { callee: Callee::Symbol(symbol), convention, .. }) => {
+                let is_c = convention == Convention::C;
+                (symbol, if is_c { MentionKind::CCall } else { MentionKind::PrivateCall })
+            }
+            Op::SymbolAddress(symbol) => (symbol, MentionKind::Address),
+            _ => return None,
+        };
+        Some(Self { symbol, kind })
     }
 }
 
@@ -37,11 +39,10 @@ impl Survey {
     pub fn of(function: &Function) -> Self {
         let mut mentions = smallvec::SmallVec::<[Mention; 32]>::new();
         for block in function.blocks.iter().rev() {
-            for inst in &function.insts.as_slice()[block.start as usize..block.end as usize] {
-                if let Some(kind) = MentionKind::of(inst) {
-                    mentions.push(Mention { symbol: SymbolId(inst.a), kind });
-                }
-            }
+            // Few instructions name a symbol, and only those are decoded.
+            let naming =
+                block.body().filter(|value| function.insts[value.index()].symbol().is_some());
+            mentions.extend(naming.filter_map(|value| Mention::of(function.op(value))));
         }
         Self { mentions: mentions.as_slice().into() }
     }

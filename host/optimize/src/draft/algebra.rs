@@ -3,26 +3,36 @@
 //! A constant goes on the right, and subtracting one becomes adding. A rule may use another, but
 //! only on operands that are already simplified, so the recursion is shallow.
 
-use flan_plugin_api::ir::{Opcode, Type, Value};
+use flan_plugin_api::ir::{Opcode, Type};
 
-use super::{Draft, NO_VALUE, Node, evaluate};
+use super::{Draft, Node, NodeId, View, evaluate};
 
 impl Draft {
-    pub fn binary(&mut self, opcode: Opcode, ty: Type, left: Value, right: Value) -> Value {
+    pub fn binary(&mut self, opcode: Opcode, ty: Type, left: NodeId, right: NodeId) -> NodeId {
         self.inlined_binary(opcode, ty, left, right)
     }
 
     /// [`Self::binary`], for the sweep's inner loop.
     #[inline(always)]
-    pub fn inlined_binary(&mut self, opcode: Opcode, ty: Type, left: Value, right: Value) -> Value {
+    pub fn inlined_binary(
+        &mut self,
+        opcode: Opcode,
+        ty: Type,
+        left: NodeId,
+        right: NodeId,
+    ) -> NodeId {
+        if ty.is_vector() {
+            return self.vector_binary(opcode, ty, left, right);
+        }
         let simpler = match (self.bits(left), self.bits(right)) {
             (None, None) if ty.is_float() => None,
             (None, None) => self.simplify_variables(opcode, ty, left, right),
             (None, Some(bits)) => self.simplify_by_constant(opcode, ty, left, bits),
-            (Some(_), _) => self.simplify_of_constant(opcode, ty, left, right),
+            (Some(bits), _) => self.simplify_of_constant(opcode, ty, (left, bits), right),
         };
-        simpler
-            .unwrap_or_else(|| self.number(Node::new(opcode, ty, left, right, 0), commutes(opcode)))
+        simpler.unwrap_or_else(|| {
+            self.number(Node::new(ty, View::Binary(opcode, left, right)), commutes(opcode))
+        })
     }
 
     #[inline(never)]
@@ -30,10 +40,9 @@ impl Draft {
         &mut self,
         opcode: Opcode,
         ty: Type,
-        left: Value,
-        right: Value,
-    ) -> Option<Value> {
-        let bits = self[left].bits();
+        (left, bits): (NodeId, u64),
+        right: NodeId,
+    ) -> Option<NodeId> {
         if let Some(other) = self.bits(right) {
             return evaluate::binary(opcode, ty, bits, other).map(|bits| self.constant(ty, bits));
         }
@@ -47,7 +56,7 @@ impl Draft {
         }
     }
 
-    pub fn binary_with(&mut self, opcode: Opcode, left: Value, bits: u64) -> Value {
+    pub fn binary_with(&mut self, opcode: Opcode, left: NodeId, bits: u64) -> NodeId {
         let ty = self[left].ty;
         let right = self.constant(ty, bits);
         self.binary(opcode, ty, left, right)
@@ -55,9 +64,9 @@ impl Draft {
 
     /// The operands of `value`, if it applies `opcode` to a constant.
     #[inline(always)]
-    pub(super) fn by_constant(&self, value: Value, opcode: Opcode) -> Option<(Value, u64)> {
-        let node = &self[value];
-        if node.opcode == opcode { Some((node.a, self.bits(node.b)?)) } else { None }
+    pub(super) fn by_constant(&self, value: NodeId, opcode: Opcode) -> Option<(NodeId, u64)> {
+        let (left, right) = self[value].as_binary(opcode)?;
+        Some((left, self.bits(right)?))
     }
 
     #[inline(never)]
@@ -65,9 +74,9 @@ impl Draft {
         &mut self,
         opcode: Opcode,
         ty: Type,
-        left: Value,
+        left: NodeId,
         bits: u64,
-    ) -> Option<Value> {
+    ) -> Option<NodeId> {
         let (ones, width) = (ty.truncate(u64::MAX), u64::from(ty.bits()));
         let logarithm = u64::from(bits.trailing_zeros());
         Some(match opcode {
@@ -118,7 +127,7 @@ impl Draft {
     }
 
     /// Whether `mask` is a run of low bits that holds all of `value`.
-    fn fits_mask(&self, value: Value, mask: u64) -> bool {
+    fn fits_mask(&self, value: NodeId, mask: u64) -> bool {
         mask & mask.wrapping_add(1) == 0 && {
             let range = self.range(value);
             range.low >= 0 && range.high as u64 <= mask
@@ -130,21 +139,28 @@ impl Draft {
         &mut self,
         opcode: Opcode,
         ty: Type,
-        left: Value,
-        right: Value,
-    ) -> Option<Value> {
+        left: NodeId,
+        right: NodeId,
+    ) -> Option<NodeId> {
         let (first, second) = (&self[left], &self[right]);
         Some(match opcode {
             Opcode::SUB | Opcode::XOR if left == right => self.constant(ty, 0),
             Opcode::AND | Opcode::OR if left == right => left,
-            Opcode::SUB if first.opcode == Opcode::ADD && first.a == right => first.b,
-            Opcode::SUB if first.opcode == Opcode::ADD && first.b == right => first.a,
-            Opcode::ADD if first.opcode == Opcode::SUB && first.b == right => first.a,
-            Opcode::ADD | Opcode::OR | Opcode::XOR => match (first.opcode, second.opcode) {
-                (Opcode::SHL, Opcode::USHR) => self.rotation(opcode, *first, *second)?,
-                (Opcode::USHR, Opcode::SHL) => self.rotation(opcode, *second, *first)?,
+            Opcode::SUB => match first.as_binary(Opcode::ADD)? {
+                (added, rest) | (rest, added) if added == right => rest,
                 _ => return None,
             },
+            Opcode::ADD
+                if let Some((rest, taken)) = first.as_binary(Opcode::SUB)
+                    && taken == right =>
+            {
+                rest
+            }
+            Opcode::ADD | Opcode::OR | Opcode::XOR => {
+                let (up, down) =
+                    if first.opcode == Opcode::SHL { (first, second) } else { (second, first) };
+                self.rotation(opcode, up.as_binary(Opcode::SHL)?, down.as_binary(Opcode::USHR)?)?
+            }
             Opcode::SHL | Opcode::USHR | Opcode::SSHR | Opcode::ROTL => {
                 let (count, mask) = self.by_constant(right, Opcode::AND)?;
                 (!mask & u64::from(ty.bits() - 1) == 0)
@@ -154,74 +170,90 @@ impl Draft {
         })
     }
 
-    /// The rotation that `combine` makes of two shifts.
+    /// The rotation that `combine` makes of a shift up and a shift down, each a value and a count.
     #[inline(never)]
-    fn rotation(&mut self, combine: Opcode, up: Node, down: Node) -> Option<Value> {
-        let width = u64::from(up.ty.bits());
-        let complementary = match (self.bits(up.b), self.bits(down.b)) {
+    fn rotation(
+        &mut self,
+        combine: Opcode,
+        (raised, up): (NodeId, NodeId),
+        (lowered, down): (NodeId, NodeId),
+    ) -> Option<NodeId> {
+        let ty = self[raised].ty;
+        let width = u64::from(ty.bits());
+        let complementary = match (self.bits(up), self.bits(down)) {
             (Some(left), Some(right)) => left + right == width,
             // At a count of 0 both halves are the whole value, which only `or` leaves as it is.
             _ => {
                 combine == Opcode::OR
-                    && (self.is_negated_count(up.b, down.b, width)
-                        || self.is_negated_count(down.b, up.b, width))
+                    && (self.is_negated_count(up, down, width)
+                        || self.is_negated_count(down, up, width))
             }
         };
-        (up.a == down.a && complementary).then(|| self.binary(Opcode::ROTL, up.ty, up.a, up.b))
+        (raised == lowered && complementary).then(|| self.binary(Opcode::ROTL, ty, raised, up))
     }
 
     /// Whether `negated` is minus `count`, modulo `width`.
-    fn is_negated_count(&self, negated: Value, count: Value, width: u64) -> bool {
-        let low_bits = |value: Value| match self[value].opcode {
-            Opcode::SEXT | Opcode::ZEXT | Opcode::TRUNC => self[value].a,
+    fn is_negated_count(&self, negated: NodeId, count: NodeId, width: u64) -> bool {
+        let low_bits = |value: NodeId| match self[value].view() {
+            View::Unary(Opcode::SEXT | Opcode::ZEXT | Opcode::TRUNC, operand) => operand,
             _ => value,
         };
-        let node = &self[low_bits(negated)];
-        let operand = match node.opcode {
-            Opcode::NEG => node.a,
-            Opcode::SUB if self.bits(node.a).is_some_and(|bits| bits % width == 0) => node.b,
+        let operand = match self[low_bits(negated)].view() {
+            View::Unary(Opcode::NEG, operand) => operand,
+            View::Binary(Opcode::SUB, left, right)
+                if self.bits(left).is_some_and(|bits| bits % width == 0) =>
+            {
+                right
+            }
             _ => return false,
         };
         low_bits(operand) == low_bits(count)
     }
 
-    pub fn unary(&mut self, opcode: Opcode, ty: Type, operand: Value) -> Value {
-        let inner = self[operand];
-        match (opcode, inner.opcode) {
-            (_, Opcode::CONSTANT)
-                if let Some(bits) = evaluate::unary(opcode, inner.ty, ty, inner.bits()) =>
+    pub fn unary(&mut self, opcode: Opcode, ty: Type, operand: NodeId) -> NodeId {
+        let from = self[operand].ty;
+        if ty.is_vector() || from.is_vector() {
+            return self.vector_unary(opcode, ty, operand);
+        }
+        match (opcode, self[operand].view()) {
+            (_, View::Constant(bits))
+                if let Some(bits) = evaluate::unary(opcode, from, ty, bits) =>
             {
                 self.constant(ty, bits)
             }
-            (Opcode::NEG | Opcode::NOT | Opcode::FNEG | Opcode::BITCAST, _)
-                if inner.opcode == opcode && self[inner.a].ty == ty =>
-            {
-                inner.a
+            (
+                Opcode::NEG | Opcode::NOT | Opcode::FNEG | Opcode::BITCAST,
+                View::Unary(inner, original),
+            ) if inner == opcode && self[original].ty == ty => original,
+            (
+                Opcode::TRUNC,
+                View::Unary(inner @ (Opcode::SEXT | Opcode::ZEXT | Opcode::TRUNC), original),
+            )
+            | (Opcode::SEXT, View::Unary(inner @ (Opcode::SEXT | Opcode::ZEXT), original))
+            | (Opcode::ZEXT, View::Unary(inner @ Opcode::ZEXT, original)) => {
+                self.resize(inner, ty, original)
             }
-            (Opcode::TRUNC, Opcode::SEXT | Opcode::ZEXT | Opcode::TRUNC)
-            | (Opcode::SEXT, Opcode::SEXT | Opcode::ZEXT)
-            | (Opcode::ZEXT, Opcode::ZEXT) => self.resize(inner.opcode, ty, inner.a),
             // What a narrow store into a wider field leaves, read back.
-            (Opcode::TRUNC, Opcode::OR)
+            (Opcode::TRUNC, View::Binary(Opcode::OR, rest, stored))
                 if self
-                    .by_constant(inner.a, Opcode::AND)
+                    .by_constant(rest, Opcode::AND)
                     .is_some_and(|(_, mask)| ty.truncate(mask) == 0) =>
             {
-                self.unary(Opcode::TRUNC, ty, inner.b)
+                self.unary(Opcode::TRUNC, ty, stored)
             }
             // Zeros are free to bring in on most machines, and so is a signed conversion.
             (Opcode::SEXT, _) if self.range(operand).low >= 0 => {
                 self.unary(Opcode::ZEXT, ty, operand)
             }
-            (Opcode::UINT_TO_FLOAT, _) if inner.ty == Type::I64 && self.range(operand).low >= 0 => {
+            (Opcode::UINT_TO_FLOAT, _) if from == Type::I64 && self.range(operand).low >= 0 => {
                 self.unary(Opcode::SINT_TO_FLOAT, ty, operand)
             }
-            _ => self.number(Node::new(opcode, ty, operand, NO_VALUE, 0), false),
+            _ => self.number(Node::new(ty, View::Unary(opcode, operand)), false),
         }
     }
 
     /// Converts an integer to any width. `extend` is the opcode for a wider one.
-    pub fn resize(&mut self, extend: Opcode, ty: Type, value: Value) -> Value {
+    pub fn resize(&mut self, extend: Opcode, ty: Type, value: NodeId) -> NodeId {
         match self[value].ty.bytes().cmp(&ty.bytes()) {
             std::cmp::Ordering::Less => self.unary(extend, ty, value),
             std::cmp::Ordering::Equal => value,
@@ -231,25 +263,25 @@ impl Draft {
 
     /// The address `base + index * scale`. A constant part is kept outermost, in bytes, where a
     /// load or store can take it as its offset.
-    pub fn element(&mut self, base: Value, index: Value, scale: u32) -> Value {
+    pub fn element(&mut self, base: NodeId, index: NodeId, scale: u32) -> NodeId {
         let (base, offset) = self.by_constant(base, Opcode::ELEMENT).unwrap_or((base, 0));
         let (base, offset) = match self.bits(index) {
             Some(bits) => (base, offset.wrapping_add(bits.wrapping_mul(scale.into()))),
             None if scale == 0 => (base, offset),
             None => {
-                let node = Node::new(Opcode::ELEMENT, Type::PTR, base, index, scale);
+                let node = Node::new(Type::PTR, View::Element { base, index, scale });
                 (self.number(node, false), offset)
             }
         };
         if offset == 0 {
             return base;
         }
-        let offset = self.constant(Type::I64, offset);
-        self.number(Node::new(Opcode::ELEMENT, Type::PTR, base, offset, 1), false)
+        let index = self.constant(Type::I64, offset);
+        self.number(Node::new(Type::PTR, View::Element { base, index, scale: 1 }), false)
     }
 }
 
 #[inline]
-fn commutes(opcode: Opcode) -> bool {
+pub(super) fn commutes(opcode: Opcode) -> bool {
     matches!(opcode, Opcode::ADD | Opcode::MUL | Opcode::AND | Opcode::OR | Opcode::XOR)
 }

@@ -5,12 +5,22 @@
 
 use std::ops::{Index, IndexMut, Range};
 
-use flan_plugin_api::ir::{BlockId, EdgeId, Opcode, Region, Type, Value};
+use flan_plugin_api::ir::{BlockId, EdgeId, Opcode, Region, Type};
 
-use super::memory::WriteKind;
-use super::{Draft, NO_VALUE, Node};
+use super::facts::FactId;
+use super::memory::{WriteId, WriteKind};
+use super::{Draft, ENTRY, Node, NodeId, View};
+use crate::index::{Id, Link, id};
 
-const NO_EDGE: EdgeId = EdgeId(0);
+id! {
+    /// A loop of the draft.
+    LoopId
+}
+
+impl LoopId {
+    /// The whole function, which holds whatever is in no real loop.
+    pub const WHOLE: Self = Self(0);
+}
 
 /// How many of the blocks that run on every turn of a loop are marked as such.
 const EVERY_TURN_MARKED: usize = 64;
@@ -23,18 +33,24 @@ pub(crate) struct Block {
     /// It runs on every complete turn of its loop.
     pub every_turn: bool,
     /// The innermost loop that holds it.
-    pub in_loop: u32,
+    pub in_loop: LoopId,
     /// No node before this one was made for it.
-    pub first_node: Value,
+    pub first_node: NodeId,
     /// The newest edge that leads to it.
-    pub(super) incoming: EdgeId,
+    pub(super) incoming: Link<EdgeId>,
     pub(super) dominator: BlockId,
     pub(super) depth: u32,
     /// The last search for a common dominator that passed through it.
     pub(super) visited: u32,
-    pub(super) first_fact: u32,
+    pub(super) first_fact: FactId,
     /// The newest write on the way to its terminator.
-    pub(super) last_write: u32,
+    pub(super) last_write: Link<WriteId>,
+}
+
+impl Block {
+    pub(super) fn entry(cold: bool) -> Self {
+        Self { cold, ..Self::default() }
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -45,20 +61,20 @@ pub(crate) struct Edge {
     pub arguments: u32,
     pub case: u64,
     /// The next older edge to the same target.
-    next: EdgeId,
+    next: Link<EdgeId>,
 }
 
 /// A run of blocks. The block just before its header is its preheader: the only way in, by a jump.
 #[derive(Clone, Default)]
 pub(crate) struct Loop {
-    pub parent: u32,
+    pub parent: LoopId,
     pub depth: u32,
     pub header: BlockId,
     pub last_block: BlockId,
-    pub nodes: Range<u32>,
+    pub nodes: Range<NodeId>,
     pub has_calls: bool,
     pub has_loops: bool,
-    pub(super) writes: Range<u32>,
+    pub(super) writes: Range<WriteId>,
 }
 
 impl Loop {
@@ -99,6 +115,22 @@ impl IndexMut<EdgeId> for Draft {
     }
 }
 
+impl Index<LoopId> for Draft {
+    type Output = Loop;
+
+    #[inline(always)]
+    fn index(&self, id: LoopId) -> &Loop {
+        &self.loops[id.index()]
+    }
+}
+
+impl IndexMut<LoopId> for Draft {
+    #[inline(always)]
+    fn index_mut(&mut self, id: LoopId) -> &mut Loop {
+        &mut self.loops[id.index()]
+    }
+}
+
 impl Draft {
     #[inline(always)]
     pub fn current(&self) -> BlockId {
@@ -108,7 +140,7 @@ impl Draft {
     /// The innermost loop that holds a block.
     #[inline]
     pub fn loop_of(&self, block: BlockId) -> &Loop {
-        &self.loops[self[block].in_loop as usize]
+        &self[self[block].in_loop]
     }
 
     /// Whether `block` dominates the current block.
@@ -120,13 +152,12 @@ impl Draft {
     /// The edges that lead to a block, newest first.
     #[inline]
     pub fn incoming(&self, block: BlockId) -> impl Iterator<Item = EdgeId> + Clone {
-        let link = |edge: EdgeId| (edge != NO_EDGE).then_some(edge);
-        std::iter::successors(link(self[block].incoming), move |&edge| link(self[edge].next))
+        self[block].incoming.chain(|edge| self[edge].next)
     }
 
     /// The argument of an edge for the parameter at `position`.
     #[inline]
-    pub fn argument(&self, edge: EdgeId, position: u32) -> Value {
+    pub fn argument(&self, edge: EdgeId, position: u32) -> NodeId {
         self.operands[(self[edge].arguments + position) as usize]
     }
 
@@ -142,19 +173,24 @@ impl Draft {
         (block.terminator, block.last_write) = (terminator, self.last_write);
     }
 
-    /// Ends the current block with a jump, branch or switch. Its edges, the first of which is
-    /// returned, lead nowhere yet.
-    pub fn end_with_edges(&mut self, opcode: Opcode, operand: Value, cases: u32) -> EdgeId {
-        let first = self.edges.len() as u32;
-        let terminator = Node::new(opcode, Type::VOID, operand, Value(first), cases);
+    /// Ends the current block with the terminator that `make` gives for a first edge, which is
+    /// returned. The edges lead nowhere yet.
+    #[inline(always)]
+    pub fn end_with_edges(&mut self, make: impl FnOnce(EdgeId) -> View) -> EdgeId {
+        let first = EdgeId::after(&self.edges);
+        let terminator = Node::effect(make(first));
         let edge = Edge { from: self.current, ..Edge::default() };
         self.edges.extend(terminator.edges().map(|_| edge));
         self.end_with(terminator);
-        EdgeId(first)
+        first
     }
 
     pub fn end_with_jump(&mut self) -> EdgeId {
-        self.end_with_edges(Opcode::JUMP, NO_VALUE, 0)
+        self.end_with_edges(View::Jump)
+    }
+
+    pub fn end_unreachable(&mut self) {
+        self.end_with(Node::effect(View::Unreachable));
     }
 
     /// Aims an edge at a block.
@@ -162,9 +198,9 @@ impl Draft {
         &mut self,
         edge: EdgeId,
         target: BlockId,
-        arguments: impl IntoIterator<Item = Value>,
+        arguments: impl IntoIterator<Item = NodeId>,
     ) {
-        let next = std::mem::replace(&mut self[target].incoming, edge);
+        let next = self[target].incoming.replace(edge);
         let start = self.operands.len() as u32;
         self.operands.extend(arguments);
         self[edge] = Edge { target, arguments: start, next, ..self[edge] };
@@ -174,7 +210,7 @@ impl Draft {
     pub fn start_block(
         &mut self,
         edges: impl Iterator<Item = EdgeId> + Clone,
-        in_loop: u32,
+        in_loop: LoopId,
         cold: bool,
     ) -> BlockId {
         let dominator = self.common_dominator(edges.clone());
@@ -185,8 +221,8 @@ impl Draft {
             in_loop,
             dominator,
             depth: self[dominator].depth + 1,
-            first_node: self.next_value(),
-            first_fact: self.facts.len() as u32,
+            first_node: self.next_node(),
+            first_fact: FactId::after(&self.facts),
             ..Block::default()
         });
         self.move_to(block);
@@ -194,7 +230,7 @@ impl Draft {
     }
 
     /// Starts a block that only `edge` leads to, and learns what taking that edge implies.
-    pub fn follow(&mut self, edge: EdgeId, in_loop: u32, cold: bool) {
+    pub fn follow(&mut self, edge: EdgeId, in_loop: LoopId, cold: bool) {
         let Edge { from, case, .. } = self[edge];
         let terminator = self[from].terminator;
         if terminator.opcode == Opcode::JUMP
@@ -205,19 +241,25 @@ impl Draft {
         }
         let block = self.start_block([edge].into_iter(), in_loop, cold);
         self.connect(edge, block, []);
-        let is_first = edge.0 == terminator.b.0;
-        match terminator.opcode {
-            Opcode::BRANCH => self.assume(terminator.a, is_first),
-            Opcode::SWITCH if !is_first => self.assume_equal(terminator.a, case),
+        match terminator.view() {
+            View::Branch { test, if_true } => self.assume(test, edge == if_true),
+            View::Switch { value, default, .. } if edge != default => {
+                self.assume_equal(value, case)
+            }
             _ => {}
         }
     }
 
     /// Adds a parameter to a block. Each edge to it must get one more argument.
-    pub fn add_parameter(&mut self, block: BlockId, ty: Type) -> Value {
+    pub fn add_parameter(&mut self, block: BlockId, ty: Type) -> NodeId {
+        self.add_parameter_by_value(block, ty, 0)
+    }
+
+    /// Adds a parameter that, in a C function, may point to `by_value` bytes of stack arguments.
+    pub fn add_parameter_by_value(&mut self, block: BlockId, ty: Type, by_value: u32) -> NodeId {
         let position = self[block].parameter_count;
         self[block].parameter_count += 1;
-        self.push_to(block, Node::new(Opcode::PARAMETER, ty, NO_VALUE, NO_VALUE, position))
+        self.push_to(block, Node::new(ty, View::Parameter { position, by_value }))
     }
 
     /// Removes the blocks after `head`, which must have no parameters or effects, and goes on in
@@ -238,26 +280,27 @@ impl Draft {
     pub fn open_loop(&mut self, writes: Option<Region>) -> EdgeId {
         let Block { in_loop: parent, cold, .. } = self[self.current];
         let entry = self.end_with_jump();
-        let header = self.start_block([entry].into_iter(), self.loops.len() as u32, cold);
+        let header = self.start_block([entry].into_iter(), LoopId::after(&self.loops), cold);
         if let Some(region) = writes {
             self.log(WriteKind::Loop(region));
         }
-        let outer = &mut self.loops[parent as usize];
+        let outer = &mut self[parent];
         outer.has_loops = true;
         let depth = outer.depth + 1;
-        let (nodes, writes) = (self.next_value().0..0, self.writes.len() as u32..0);
+        let (first_node, first_write) = (self.next_node(), WriteId::after(&self.writes));
+        let (nodes, writes) = (first_node..first_node, first_write..first_write);
         self.loops.push(Loop { parent, depth, header, nodes, writes, ..Loop::default() });
         entry
     }
 
     /// Ends a loop with the current block, and returns the loop around it.
-    pub fn close_loop(&mut self, id: u32) -> u32 {
-        let closed = &mut self.loops[id as usize];
+    pub fn close_loop(&mut self, id: LoopId) -> LoopId {
+        let closed = &mut self.loops[id.index()];
         closed.last_block = self.current;
-        closed.nodes.end = self.nodes.len() as u32;
-        closed.writes.end = self.writes.len() as u32;
+        closed.nodes.end = NodeId::after(&self.nodes);
+        closed.writes.end = WriteId::after(&self.writes);
         let Loop { parent, header, has_calls, .. } = *closed;
-        self.loops[parent as usize].has_calls |= has_calls;
+        self[parent].has_calls |= has_calls;
 
         let mut latches = smallvec::SmallVec::<[EdgeId; 4]>::new();
         latches.extend(self.incoming(header).filter(|&edge| self[edge].from >= header));
@@ -294,7 +337,7 @@ impl Draft {
         self.current = block;
         let depth = self[block].depth as usize;
         // The entry block fills new places, and is on every path at depth 0 alone.
-        self.path.resize(depth + 1, BlockId(0));
+        self.path.resize(depth + 1, ENTRY);
         let mut ancestor = block;
         while !self.dominates_here(ancestor) {
             let Block { depth, dominator, .. } = self[ancestor];

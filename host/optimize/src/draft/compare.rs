@@ -1,13 +1,15 @@
 //! Adds comparisons and selects to a draft.
 
-use flan_plugin_api::ir::{Condition, Opcode, Type, Value};
+use flan_plugin_api::ir::{Condition, Opcode, Type};
 
-use super::{Draft, Node, evaluate};
-use crate::shape::Shape;
+use super::{Draft, Node, NodeId, View, evaluate};
 
 impl Draft {
-    pub fn compare(&mut self, condition: Condition, left: Value, right: Value) -> Value {
+    pub fn compare(&mut self, condition: Condition, left: NodeId, right: NodeId) -> NodeId {
         let ty = self[left].ty;
+        if ty.is_vector() {
+            return self.vector_compare(condition, left, right);
+        }
         let simpler = match (self.bits(left), self.bits(right)) {
             (Some(left), Some(right)) => {
                 Some(self.boolean(evaluate::compare(condition, ty, left, right)))
@@ -23,21 +25,20 @@ impl Draft {
         simpler.unwrap_or_else(|| self.plain_comparison(condition, left, right))
     }
 
-    fn plain_comparison(&mut self, condition: Condition, left: Value, right: Value) -> Value {
-        let node = Node::new(Opcode::COMPARE, Type::I8, left, right, 0);
-        self.number(Node { mode: condition.0, ..node }, false)
+    fn plain_comparison(&mut self, condition: Condition, left: NodeId, right: NodeId) -> NodeId {
+        self.number(Node::new(Type::I8, View::Compare(condition, left, right)), false)
     }
 
-    fn boolean(&mut self, truth: bool) -> Value {
+    fn boolean(&mut self, truth: bool) -> NodeId {
         self.constant(Type::I8, truth.into())
     }
 
     fn compare_with_constant(
         &mut self,
         condition: Condition,
-        left: Value,
+        left: NodeId,
         bits: u64,
-    ) -> Option<Value> {
+    ) -> Option<NodeId> {
         let node = self[left];
         let answer = |option: u64| evaluate::compare(condition, node.ty, option, bits);
         if let Some((test, if_true, if_false)) = self.choice_of_constants(left) {
@@ -50,16 +51,18 @@ impl Draft {
         if !matches!(condition, Condition::EQ | Condition::NE) {
             return None;
         }
-        let (left, bits) = match node.opcode {
-            Opcode::SLOT_ADDRESS | Opcode::SYMBOL_ADDRESS if bits == 0 => {
+        let (left, bits) = match node.view() {
+            View::SlotAddress(_) | View::SymbolAddress(..) if bits == 0 => {
                 return Some(self.boolean(condition == Condition::NE));
             }
             // Whether a remainder is zero does not depend on the sign.
-            Opcode::SREM if bits == 0 => {
-                let divisor = self.bits(node.b).filter(|divisor| divisor.is_power_of_two())?;
-                (self.binary_with(Opcode::AND, node.a, divisor - 1), 0)
+            View::Binary(Opcode::SREM, dividend, divisor) if bits == 0 => {
+                let divisor = self.bits(divisor).filter(|divisor| divisor.is_power_of_two())?;
+                (self.binary_with(Opcode::AND, dividend, divisor - 1), 0)
             }
-            Opcode::ZEXT if self[node.a].ty.truncate(bits) == bits => (node.a, bits),
+            View::Unary(Opcode::ZEXT, narrow) if self[narrow].ty.truncate(bits) == bits => {
+                (narrow, bits)
+            }
             _ => return None,
         };
         let right = self.constant(self[left].ty, bits);
@@ -67,43 +70,47 @@ impl Draft {
     }
 
     /// If `value` is one of two constants: the condition that picks, then the two.
-    pub fn choice_of_constants(&self, value: Value) -> Option<(Value, u64, u64)> {
-        let node = &self[value];
-        match node.opcode {
-            Opcode::COMPARE => Some((value, 1, 0)),
-            Opcode::XOR if self.by_constant(value, Opcode::XOR)?.1 == 1 => {
-                (self[node.a].opcode == Opcode::COMPARE).then_some((node.a, 0, 1))
+    pub fn choice_of_constants(&self, value: NodeId) -> Option<(NodeId, u64, u64)> {
+        let is_comparison = |test: NodeId| self[test].opcode == Opcode::COMPARE;
+        match self[value].view() {
+            View::Compare(..) => Some((value, 1, 0)),
+            View::Binary(Opcode::XOR, test, one) if self.bits(one)? == 1 => {
+                is_comparison(test).then_some((test, 0, 1))
             }
-            Opcode::ZEXT if self[node.a].opcode == Opcode::COMPARE => Some((node.a, 1, 0)),
-            Opcode::SELECT => Some((node.a, self.bits(node.b)?, self.bits(Value(node.c))?)),
+            View::Unary(Opcode::ZEXT, test) if is_comparison(test) => Some((test, 1, 0)),
+            View::Select { test, if_true, if_false } => {
+                Some((test, self.bits(if_true)?, self.bits(if_false)?))
+            }
             _ => None,
         }
     }
 
     /// The opposite of a truth value.
-    fn not(&mut self, test: Value) -> Value {
+    fn not(&mut self, test: NodeId) -> NodeId {
         self.binary_with(Opcode::XOR, test, 1)
     }
 
     /// The opposite of `value` as one comparison, if there is one.
-    pub(super) fn negated_comparison(&mut self, value: Value) -> Option<Value> {
-        let node = self[value];
-        let is_exact = node.opcode == Opcode::COMPARE
-            && (!self[node.a].ty.is_float()
-                || matches!(node.condition(), Condition::EQ | Condition::NE));
-        is_exact.then(|| self.plain_comparison(node.condition().negated(), node.a, node.b))
+    pub(super) fn negated_comparison(&mut self, value: NodeId) -> Option<NodeId> {
+        let (condition, left, right) = self[value].as_comparison()?;
+        let is_exact =
+            !self[left].ty.is_float() || matches!(condition, Condition::EQ | Condition::NE);
+        is_exact.then(|| self.plain_comparison(condition.negated(), left, right))
     }
 
     /// A truth value without its negation, and whether it had one.
     #[inline]
-    pub fn strip_not(&self, test: Value) -> (Value, bool) {
+    pub fn strip_not(&self, test: NodeId) -> (NodeId, bool) {
         match self.by_constant(test, Opcode::XOR) {
             Some((inner, 1)) => (inner, true),
             _ => (test, false),
         }
     }
 
-    pub fn select(&mut self, test: Value, if_true: Value, if_false: Value) -> Value {
+    pub fn select(&mut self, test: NodeId, if_true: NodeId, if_false: NodeId) -> NodeId {
+        if self[test].ty.is_vector() {
+            return self.select_lanes(test, if_true, if_false);
+        }
         let (test, negated) = self.strip_not(test);
         let (if_true, if_false) = if negated { (if_false, if_true) } else { (if_true, if_false) };
         let ty = self[if_true].ty;
@@ -111,6 +118,7 @@ impl Draft {
             (Some(true), ..) => if_true,
             (Some(false), ..) => if_false,
             _ if if_true == if_false => if_true,
+            _ if ty.is_vector() => self.plain_select(test, if_true, if_false),
             (_, Some(1), Some(0)) if ty.is_integer() => self.resize(Opcode::ZEXT, ty, test),
             (_, Some(0), Some(1)) if ty.is_integer() => {
                 let opposite = self.not(test);
@@ -123,12 +131,21 @@ impl Draft {
                 self.binary(Opcode::OR, ty, test, if_false)
             }
             _ if self.by_constant(if_true, Opcode::ADD) == Some((if_false, 1))
-                && !self[if_false].shape().has(Shape::FLOATS) =>
+                && !self[if_false].is_literal() =>
             {
                 let step = self.resize(Opcode::ZEXT, ty, test);
                 self.binary(Opcode::ADD, ty, if_false, step)
             }
-            _ => self.number(Node::new(Opcode::SELECT, ty, test, if_true, if_false.0), false),
+            _ => self.plain_select(test, if_true, if_false),
         }
+    }
+
+    pub(super) fn plain_select(
+        &mut self,
+        test: NodeId,
+        if_true: NodeId,
+        if_false: NodeId,
+    ) -> NodeId {
+        self.number(Node::new(self[if_true].ty, View::Select { test, if_true, if_false }), false)
     }
 }

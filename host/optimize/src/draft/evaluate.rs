@@ -1,8 +1,11 @@
 //! The IR's arithmetic, on the bits of constants. A result may have extra high bits.
 //!
-//! What would trap is left for run time. So is a NaN, whose sign and payload are the machine's.
+//! What would trap is left for run time. So is a NaN, whose sign and payload are the machine's,
+//! and so is any opcode that is not listed here.
 
 use flan_plugin_api::ir::{Condition, Opcode, Type};
+
+use crate::shape::is_division;
 
 pub(super) fn binary(opcode: Opcode, ty: Type, left: u64, right: u64) -> Option<u64> {
     if ty.is_float() {
@@ -12,7 +15,8 @@ pub(super) fn binary(opcode: Opcode, ty: Type, left: u64, right: u64) -> Option<
             Opcode::FADD => left + right,
             Opcode::FSUB => left - right,
             Opcode::FMUL => left * right,
-            _ => left / right,
+            Opcode::FDIV => left / right,
+            _ => return None,
         };
         return float_bits(ty, result);
     }
@@ -29,11 +33,12 @@ pub(super) fn binary(opcode: Opcode, ty: Type, left: u64, right: u64) -> Option<
         Opcode::USHR => left >> count,
         Opcode::SSHR => (signed_left >> count) as u64,
         Opcode::ROTL => left << count | left >> ((ty.bits() - count) % ty.bits()),
-        _ if right == 0 => return None,
+        _ if is_division(opcode) && right == 0 => return None,
         Opcode::SDIV => signed_left.wrapping_div(signed_right) as u64,
         Opcode::SREM => signed_left.wrapping_rem(signed_right) as u64,
         Opcode::UDIV => left / right,
-        _ => left % right,
+        Opcode::UREM => left % right,
+        _ => return None,
     })
 }
 
@@ -56,7 +61,8 @@ pub(super) fn unary(opcode: Opcode, from: Type, to: Type, bits: u64) -> Option<u
         Opcode::UINT_TO_FLOAT => integer_to_float(to, bits.into()),
         Opcode::FLOAT_TO_SINT => (float(from, bits) as i64).clamp(!signed_max, signed_max) as u64,
         Opcode::FLOAT_TO_UINT => (float(from, bits) as u64).min(unsigned_max),
-        _ => bits,
+        Opcode::ZEXT | Opcode::TRUNC | Opcode::BITCAST => bits,
+        _ => return None,
     })
 }
 
@@ -74,14 +80,17 @@ pub(crate) fn compare(condition: Condition, ty: Type, left: u64, right: u64) -> 
         Condition::LT | Condition::ULT => order.is_lt(),
         Condition::LE | Condition::ULE => order.is_le(),
         Condition::GT | Condition::UGT => order.is_gt(),
-        _ => order.is_ge(),
+        Condition::GE | Condition::UGE => order.is_ge(),
+        _ => unreachable!("there is no condition {condition}"),
     })
 }
 
 /// The reciprocal of a float, if multiplying by it is exactly the same as dividing.
 pub(super) fn exact_reciprocal(ty: Type, bits: u64) -> Option<u64> {
     let number = float(ty, bits);
-    let is_power_of_two = number.to_bits() << 12 == 0;
+    let fraction = number.to_bits() & ((1 << (f64::MANTISSA_DIGITS - 1)) - 1);
+    let is_power_of_two = fraction == 0;
+    // Within this range the reciprocal is a normal number even as an `f32`.
     (is_power_of_two && (1e-30..1e30).contains(&number.abs()))
         .then(|| float_bits(ty, 1.0 / number))?
 }

@@ -2,24 +2,37 @@
 //!
 //! A fact relates two values. It holds from where it is learnt, in every block that its own block
 //! dominates. This is what removes bounds and zero checks that cannot fail.
+//!
+//! Facts are about values, never about memory, so nothing that happens later can undo one. Floats
+//! have none, because of NaN. Only the newest few about a value are read, so a question takes
+//! constant time, and an answer of "not known" is always allowed.
 
-use flan_plugin_api::ir::{BlockId, Condition, Opcode, Type, Value};
+use flan_plugin_api::ir::{BlockId, Condition, Opcode, Type};
 
-use super::Draft;
 use super::range::Bounds;
+use super::{Draft, NodeId};
+use crate::index::{Id, Link, id};
+
+id! {
+    /// A fact of the draft.
+    FactId
+}
 
 /// How many of a value's newest facts are looked at.
 const FACTS_SEARCHED: usize = 8;
+/// A comparison among this many newest nodes was tried against the facts when it was made. The
+/// nodes between it and its check are the check's constant arguments.
+const JUST_MADE: usize = 4;
 
 /// `subject condition other`.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Fact {
-    subject: Value,
+    subject: NodeId,
     pub condition: Condition,
-    pub other: Value,
+    pub other: NodeId,
     block: BlockId,
     /// The next older fact about the subject.
-    next: u32,
+    next: Link<FactId>,
 }
 
 // The five ways in which one integer can stand to another, as bits of a set.
@@ -45,7 +58,8 @@ fn ways(condition: Condition) -> u8 {
         Condition::ULT => BELOW | POSITIVE,
         Condition::ULE => BELOW | POSITIVE | EQUAL,
         Condition::UGT => ABOVE | NEGATIVE,
-        _ => ABOVE | NEGATIVE | EQUAL,
+        Condition::UGE => ABOVE | NEGATIVE | EQUAL,
+        _ => unreachable!("there is no condition {condition}"),
     }
 }
 
@@ -63,75 +77,66 @@ fn ways_between(left: Bounds, right: Bounds) -> u8 {
 impl Draft {
     /// The facts about `value` that hold here.
     #[inline(always)]
-    pub(super) fn facts_about(&self, value: Value) -> impl Iterator<Item = &Fact> {
-        let mut next = self[value].fact;
-        let facts = std::iter::from_fn(move || {
-            (next != 0).then(|| {
-                let fact = &self.facts[next as usize];
-                next = fact.next;
-                fact
-            })
-        });
-        facts.take(FACTS_SEARCHED).filter(|fact| self.dominates_here(fact.block))
+    pub(super) fn facts_about(&self, value: NodeId) -> impl Iterator<Item = &Fact> {
+        let facts = self[value].fact.chain(|id| self.facts[id.index()].next);
+        let facts = facts.take(FACTS_SEARCHED).map(|id| &self.facts[id.index()]);
+        facts.filter(|fact| self.dominates_here(fact.block))
     }
 
     #[inline]
-    fn record(&mut self, subject: Value, condition: Condition, other: Value) {
+    fn record(&mut self, subject: NodeId, condition: Condition, other: NodeId) {
         if self[subject].opcode != Opcode::CONSTANT {
-            let id = self.facts.len() as u32;
-            let next = std::mem::replace(&mut self[subject].fact, id);
+            let id = FactId::after(&self.facts);
+            let next = self[subject].fact.replace(id);
             self.facts.push(Fact { subject, condition, other, block: self.current, next });
         }
     }
 
     /// Learns that a comparison of integers or pointers holds from here on.
-    pub fn assume_relation(&mut self, condition: Condition, left: Value, right: Value) {
+    pub fn assume_relation(&mut self, condition: Condition, left: NodeId, right: NodeId) {
         self.record(left, condition, right);
         self.record(right, condition.swapped(), left);
     }
 
-    pub(super) fn assume_equal(&mut self, value: Value, bits: u64) {
+    pub(super) fn assume_equal(&mut self, value: NodeId, bits: u64) {
         let constant = self.constant(self[value].ty, bits);
         self.record(value, Condition::EQ, constant);
     }
 
     /// Learns the truth of a condition from here on.
-    pub fn assume(&mut self, test: Value, truth: bool) {
-        let node = self[test];
-        if self.is_integer_comparison(test) {
-            let condition = if truth { node.condition() } else { node.condition().negated() };
-            self.assume_relation(condition, node.a, node.b);
+    pub fn assume(&mut self, test: NodeId, truth: bool) {
+        if let Some((condition, left, right)) = self.integer_comparison(test) {
+            self.assume_relation(if truth { condition } else { condition.negated() }, left, right);
         } else {
             self.assume_equal(test, truth.into());
         }
     }
 
     #[inline]
-    fn is_integer_comparison(&self, test: Value) -> bool {
-        self[test].opcode == Opcode::COMPARE && !self[self[test].a].ty.is_float()
+    fn integer_comparison(&self, test: NodeId) -> Option<(Condition, NodeId, NodeId)> {
+        self[test].as_comparison().filter(|&(_, left, _)| !self[left].ty.is_float())
     }
 
-    pub(super) fn forget_facts_from(&mut self, first: u32) {
-        for fact in self.facts.drain(first as usize..).rev() {
+    pub(super) fn forget_facts_from(&mut self, first: FactId) {
+        for fact in self.facts.drain(first.index()..).rev() {
             self.nodes[fact.subject.index()].fact = fact.next;
         }
     }
 
     /// The value of a condition here, if it is known.
     #[inline]
-    pub fn truth(&self, test: Value) -> Option<bool> {
-        let node = &self[test];
-        if self.is_integer_comparison(test) {
-            // One that was made just now has already been tried.
-            let is_new = node.block == self.current && test.index() + 4 >= self.nodes.len();
-            return if is_new { None } else { self.decide(node.condition(), node.a, node.b) };
+    pub fn truth(&self, test: NodeId) -> Option<bool> {
+        if let Some((condition, left, right)) = self.integer_comparison(test) {
+            let is_new =
+                self[test].block == self.current && test.index() + JUST_MADE >= self.nodes.len();
+            return if is_new { None } else { self.decide(condition, left, right) };
         }
         self.known_bits(test).map(|bits| bits != 0)
     }
 
     /// The bits of `value`, if it is a constant or was found equal to one.
     #[inline]
-    pub fn known_bits(&self, value: Value) -> Option<u64> {
+    pub fn known_bits(&self, value: NodeId) -> Option<u64> {
         self.bits(value).or_else(|| {
             let mut equalities =
                 self.facts_about(value).filter(|fact| fact.condition == Condition::EQ);
@@ -140,7 +145,7 @@ impl Draft {
     }
 
     /// The answer to a comparison of integers or pointers, if it is known.
-    pub fn decide(&self, condition: Condition, left: Value, right: Value) -> Option<bool> {
+    pub fn decide(&self, condition: Condition, left: NodeId, right: NodeId) -> Option<bool> {
         let wanted = ways(condition);
         let verdict = |possible: u8| match (possible & wanted, possible & !wanted) {
             (_, 0) => Some(true),
@@ -168,10 +173,10 @@ impl Draft {
 
     /// Whether a fact puts its subject below `limit - k` for a constant `k`, as a loop that counts
     /// down from a length does. A subject that is not negative is then below `limit`, unsigned.
-    fn is_just_below(&self, fact: &Fact, limit: Value) -> bool {
-        let other = &self[fact.other];
+    fn is_just_below(&self, fact: &Fact, limit: NodeId) -> bool {
         matches!(fact.condition, Condition::LT | Condition::LE)
-            && (other.opcode, other.a) == (Opcode::ADD, limit)
-            && self.signed(other.b).is_some_and(|step| step < 0)
+            && self[fact.other].as_binary(Opcode::ADD).is_some_and(|(base, step)| {
+                base == limit && self.signed(step).is_some_and(|step| step < 0)
+            })
     }
 }

@@ -2,15 +2,15 @@
 //!
 //! They are worked out on demand, since few values are ever asked about.
 
-use flan_plugin_api::ir::{Condition, Opcode, Type, Value};
+use flan_plugin_api::ir::{Condition, Opcode, Type};
 
-use super::{Draft, Node};
+use super::{Draft, Node, NodeId, View};
 
 /// How many values one question may look at.
 const FUEL: u32 = 10;
 
 /// The least and greatest that a value can be, read as signed.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Bounds {
     pub low: i64,
     pub high: i64,
@@ -23,11 +23,25 @@ impl Bounds {
         Self { low: !high, high }
     }
 
-    fn up_to(high: i64) -> Self {
+    pub fn up_to(high: i64) -> Self {
         Self { low: 0, high }
     }
 
-    fn fits(self, ty: Type) -> bool {
+    /// Itself, if no member is negative.
+    pub fn natural(self) -> Option<Self> {
+        (self.low >= 0).then_some(self)
+    }
+
+    /// Itself, if it says more than the type does.
+    fn bounded(self, ty: Type) -> Option<Self> {
+        (self != Self::full(ty)).then_some(self)
+    }
+
+    pub fn union(self, other: Self) -> Self {
+        Self { low: self.low.min(other.low), high: self.high.max(other.high) }
+    }
+
+    pub fn fits(self, ty: Type) -> bool {
         let full = Self::full(ty);
         full.low <= self.low && self.high <= full.high
     }
@@ -42,7 +56,7 @@ impl Bounds {
         Some(Self { low: self.high.checked_neg()?, high: self.low.checked_neg()? })
     }
 
-    fn times(self, other: Self) -> Option<Self> {
+    pub fn times(self, other: Self) -> Option<Self> {
         let corner = |left: i64, right: i64| left.checked_mul(right);
         let (a, b) = (corner(self.low, other.low)?, corner(self.low, other.high)?);
         let (c, d) = (corner(self.high, other.low)?, corner(self.high, other.high)?);
@@ -73,19 +87,16 @@ impl Bounds {
 impl Draft {
     /// Bounds on an integer that hold here.
     #[inline]
-    pub fn range(&self, value: Value) -> Bounds {
+    pub fn range(&self, value: NodeId) -> Bounds {
         self.range_within(value, &mut { FUEL })
     }
 
     #[inline]
-    fn range_within(&self, value: Value, fuel: &mut u32) -> Bounds {
+    fn range_within(&self, value: NodeId, fuel: &mut u32) -> Bounds {
         let node = &self[value];
         match node.opcode {
-            Opcode::CONSTANT => {
-                let number = node.ty.sign_extend(node.bits());
-                Bounds { low: number, high: number }
-            }
-            Opcode::PARAMETER | Opcode::LOAD | Opcode::RESULT if node.fact == 0 => {
+            _ if let Some(number) = self.signed(value) => Bounds { low: number, high: number },
+            Opcode::PARAMETER | Opcode::LOAD | Opcode::RESULT if node.fact.is_none() => {
                 Bounds::full(node.ty)
             }
             _ if *fuel == 0 => Bounds::full(node.ty),
@@ -93,7 +104,7 @@ impl Draft {
         }
     }
 
-    fn search_range(&self, value: Value, fuel: &mut u32) -> Bounds {
+    fn search_range(&self, value: NodeId, fuel: &mut u32) -> Bounds {
         *fuel -= 1;
         let node = &self[value];
         let computed = self.computed_range(node, fuel).filter(|range| range.fits(node.ty));
@@ -115,52 +126,67 @@ impl Draft {
         range
     }
 
+    /// What the operation alone says. `None` is always right.
     fn computed_range(&self, node: &Node, fuel: &mut u32) -> Option<Bounds> {
         let ty = node.ty;
-        let mut range = |value: Value| self.range_within(value, fuel);
-        let mut bounded = |value| Some(range(value)).filter(|&range| range != Bounds::full(ty));
-        let natural = |range: Bounds| (range.low >= 0).then_some(range);
-        let positive_constant = || self.signed(node.b).filter(|&number| number > 0);
-        Some(match node.opcode {
-            Opcode::COMPARE => Bounds::up_to(1),
-            Opcode::POPCOUNT => Bounds::up_to(ty.bits().into()),
-            Opcode::SEXT | Opcode::TRUNC => range(node.a),
-            Opcode::ZEXT => natural(range(node.a))
-                .unwrap_or(Bounds::up_to(self[node.a].ty.truncate(u64::MAX) as i64)),
-            Opcode::ADD => bounded(node.b)?.plus(bounded(node.a)?, ty)?,
-            Opcode::SUB => bounded(node.b)?.negated()?.plus(bounded(node.a)?, ty)?,
-            Opcode::MUL => bounded(node.b)?.times(bounded(node.a)?)?,
+        let mut range = |value: NodeId| self.range_within(value, fuel);
+        Some(match node.view() {
+            View::Compare(..) => Bounds::up_to(1),
+            View::Unary(Opcode::POPCOUNT, _) => Bounds::up_to(ty.bits().into()),
+            View::Unary(Opcode::SEXT | Opcode::TRUNC, operand) => range(operand),
+            View::Unary(Opcode::ZEXT, operand) => range(operand)
+                .natural()
+                .unwrap_or(Bounds::up_to(self[operand].ty.truncate(u64::MAX) as i64)),
+            View::Binary(opcode, left, right) => self.binary_range(opcode, left, right, fuel)?,
+            View::Select { if_true, if_false, .. } => {
+                range(if_true).bounded(ty)?.union(range(if_false).bounded(ty)?)
+            }
+            _ => return None,
+        })
+    }
+
+    fn binary_range(
+        &self,
+        opcode: Opcode,
+        left: NodeId,
+        right: NodeId,
+        fuel: &mut u32,
+    ) -> Option<Bounds> {
+        let ty = self[left].ty;
+        let mut range = |value: NodeId| self.range_within(value, fuel);
+        let mut bounded = |value| range(value).bounded(ty);
+        let positive_constant = || self.signed(right).filter(|&number| number > 0);
+        Some(match opcode {
+            Opcode::ADD => bounded(right)?.plus(bounded(left)?, ty)?,
+            Opcode::SUB => bounded(right)?.negated()?.plus(bounded(left)?, ty)?,
+            Opcode::MUL => bounded(right)?.times(bounded(left)?)?,
             Opcode::SHL => {
                 let factor = 1 << positive_constant().filter(|&count| count < 63)?;
-                bounded(node.a)?.times(Bounds { low: factor, high: factor })?
+                bounded(left)?.times(Bounds { low: factor, high: factor })?
             }
             Opcode::AND => {
-                Bounds::up_to(natural(range(node.b)).or_else(|| natural(range(node.a)))?.high)
+                Bounds::up_to(range(right).natural().or_else(|| range(left).natural())?.high)
             }
             Opcode::OR | Opcode::XOR => {
-                let bits = natural(range(node.b))?.high | natural(range(node.a))?.high;
+                let bits = range(right).natural()?.high | range(left).natural()?.high;
                 Bounds::up_to(i64::MAX >> (bits.leading_zeros() - 1))
             }
             Opcode::USHR | Opcode::SSHR => {
-                let (count, operand) = (positive_constant()?, range(node.a));
-                if node.opcode == Opcode::USHR && operand.low < 0 {
+                let (count, operand) = (positive_constant()?, range(left));
+                if opcode == Opcode::USHR && operand.low < 0 {
                     Bounds::up_to((ty.truncate(u64::MAX) >> count) as i64)
                 } else {
                     Bounds { low: operand.low >> count, high: operand.high >> count }
                 }
             }
             Opcode::UDIV => {
-                let (divisor, operand) = (positive_constant()?, natural(range(node.a))?);
+                let (divisor, operand) = (positive_constant()?, range(left).natural()?);
                 Bounds { low: operand.low / divisor, high: operand.high / divisor }
             }
             Opcode::UREM => Bounds::up_to(positive_constant()? - 1),
             Opcode::SREM => {
                 let most = positive_constant()? - 1;
                 Bounds { low: -most, high: most }
-            }
-            Opcode::SELECT => {
-                let (left, right) = (bounded(node.b)?, bounded(Value(node.c))?);
-                Bounds { low: left.low.min(right.low), high: left.high.max(right.high) }
             }
             _ => return None,
         })

@@ -3,11 +3,11 @@
 //! Besides keeping such a value in registers, this avoids a wide copy just after narrow stores,
 //! which stalls the processor. Slots that are copied to each other get the same fields.
 
-use flan_plugin_api::ir::{Opcode, Type, Value};
+use flan_plugin_api::ir::{Scalar, Type};
 use smallvec::SmallVec;
 
 use super::{SlotUses, Slots};
-use crate::draft::{Draft, Place};
+use crate::draft::{Draft, NodeId, Place};
 
 /// The largest slot that gets a layout: a set of positions, its end included, fits a `u128`.
 const LARGEST: u32 = 120;
@@ -29,6 +29,7 @@ pub(super) struct Cuts {
     integers: u128,
     floats: u128,
     pointers: u128,
+    vectors: u128,
 }
 
 /// The positions from `start` up to `end`, which is excluded.
@@ -42,10 +43,11 @@ impl Cuts {
         self.wanted |= 1 << start | 1 << end;
         if let Some(ty) = ty {
             self.forbidden |= between(start + 1, end);
-            *match ty {
-                Type::PTR => &mut self.pointers,
-                Type::F32 | Type::F64 => &mut self.floats,
-                _ => &mut self.integers,
+            *match ty.lane().scalar() {
+                _ if ty.is_vector() => &mut self.vectors,
+                Scalar::Ptr => &mut self.pointers,
+                Scalar::F32 | Scalar::F64 => &mut self.floats,
+                Scalar::I8 | Scalar::I16 | Scalar::I32 | Scalar::I64 => &mut self.integers,
             } |= 1 << start;
         }
     }
@@ -58,22 +60,30 @@ impl Cuts {
         self.integers |= moved(other.integers);
         self.floats |= moved(other.floats);
         self.pointers |= moved(other.pointers);
+        self.vectors |= moved(other.vectors);
     }
 
     fn layout(self, size: u32) -> Option<Layout> {
         // A slot that is only ever copied is best copied in wide pieces.
-        if self.integers | self.floats | self.pointers == 0 {
+        if self.integers | self.floats | self.pointers | self.vectors == 0 {
             return None;
         }
         let (mut layout, mut start, size) = (Layout::new(), 0, i64::from(size));
         while start < size {
             let fits = |ty: &Type| {
                 let end = start + i64::from(ty.bytes());
-                start % i64::from(ty.bytes()) == 0
+                start % i64::from(ty.lane().bytes()) == 0
                     && end <= size
                     && self.forbidden & 1 << end == 0
                     && self.wanted & !self.forbidden & between(start + 1, end) == 0
             };
+            if self.vectors & 1 << start != 0 {
+                // Which lanes it has does not matter: a bitcast between vectors is free.
+                let vector = [Type::I32X4, Type::I32X8].into_iter().find(fits)?;
+                layout.push((start as u8, vector));
+                start += i64::from(vector.bytes());
+                continue;
+            }
             let integer = [Type::I64, Type::I32, Type::I16, Type::I8].into_iter().find(fits)?;
             let end = start + i64::from(integer.bytes());
             let is_whole = self.wanted & between(start + 1, end) == 0;
@@ -109,7 +119,7 @@ impl Slots {
         let mut copies = Vec::new();
         for &(value, slot) in &self.accesses {
             let node = &draft[value];
-            let source = (node.opcode == Opcode::COPY).then(|| draft.locate(node.b, 0, node.c));
+            let source = draft.source_of(node);
             let target = draft.place(node);
             for place in source.into_iter().chain([target]) {
                 if self.slot_of(place.address) == Some(slot) {
@@ -137,9 +147,9 @@ impl Slots {
     }
 
     /// The layout of each of these slots, given by their nodes. It is empty if none has one.
-    pub fn take_layouts(&mut self, slots: &[Value]) -> Vec<Option<Layout>> {
+    pub fn take_layouts(&mut self, slots: &[NodeId]) -> Vec<Option<Layout>> {
         let outlines = std::mem::take(&mut self.outlines);
-        let layout = |&node: &Value| {
+        let layout = |&node: &NodeId| {
             let slot = self.slot_of(node)?;
             outlines[slot]?.layout(self.slots[slot].size)
         };

@@ -1,10 +1,13 @@
 //! Turns the fields of slots into SSA values, in one pass over the blocks.
+//!
+//! A join gets a parameter for each field that differs between its edges, and a loop's header one
+//! for each field of a slot that the loop may write. That is more than minimal SSA needs, and it
+//! leaves an alias for each load, so another sweep must follow to clear both away.
 
-use flan_plugin_api::ir::{BlockId, Opcode, Type, Value};
+use flan_plugin_api::ir::{BlockId, Opcode, Type};
 
 use super::Slots;
-use crate::draft::{Draft, NO_VALUE, Node};
-use crate::shape::ALIAS;
+use crate::draft::{Draft, Node, NodeId, View};
 
 /// Renaming keeps each field's value at each block. The number of fields is limited so that this
 /// table, and the work at joins, stays within a multiple of the function's size.
@@ -13,11 +16,11 @@ const TABLE_PER_NODE: usize = 32;
 const MAX_FIELDS: usize = 32;
 
 #[derive(Default)]
-pub(super) struct Scratch {
+pub(super) struct Promotion {
     /// Ordered by slot, then by offset.
     fields: Vec<Field>,
     /// The value of each field at the end of each block.
-    table: Vec<Value>,
+    table: Vec<NodeId>,
     /// The new parameters, by block and field.
     parameters: Vec<(BlockId, usize)>,
 }
@@ -42,7 +45,7 @@ impl Slots {
         fields.clear();
         fields.extend(self.accesses.iter().filter_map(|&(value, slot)| {
             let node = &draft[value];
-            Some(Field { slot, offset: node.offset(), ty: draft.accessed_type(node)? })
+            Some(Field { slot, ty: draft.accessed_type(node)?, offset: draft.place(node).offset })
         }));
         fields.sort_unstable_by_key(|field| (field.slot, field.offset, field.ty.0));
         fields.dedup();
@@ -113,19 +116,20 @@ impl Slots {
             {
                 next_access += 1;
                 let (node, place) = (draft[value], draft.place(&draft[value]));
-                draft[value] = Node::nothing();
+                draft[value] = Node::effect(View::Nothing);
                 for index in self.slots[slot].fields.clone() {
                     let Field { offset, ty, .. } = self.promotion.fields[index];
-                    match node.opcode {
+                    match node.view() {
                         _ if !(place.offset..place.offset + place.size).contains(&offset) => {}
-                        Opcode::LOAD => {
-                            draft[value] = Node::new(ALIAS, ty, values[index], NO_VALUE, 0)
+                        View::Load(_) => draft[value] = Node::new(ty, View::Alias(values[index])),
+                        View::Store(_, stored) => {
+                            values[index] = match draft[stored].view() {
+                                View::Alias(original) => original,
+                                _ => stored,
+                            }
                         }
-                        Opcode::STORE if draft[node.b].opcode == ALIAS => {
-                            values[index] = draft[node.b].a
-                        }
-                        Opcode::STORE => values[index] = node.b,
-                        _ => values[index] = draft.constant(ty, 0),
+                        View::Zero { .. } => values[index] = draft.constant(ty, 0),
+                        _ => unreachable!("a slot that is copied is not promoted"),
                     }
                 }
             }
@@ -136,16 +140,16 @@ impl Slots {
     fn enter(&mut self, draft: &mut Draft, block: BlockId) {
         let count = self.promotion.fields.len();
         let repeated = draft.loop_of(block);
-        let loop_nodes = if repeated.header == block { repeated.nodes.clone() } else { 0..0 };
+        let loop_nodes = (repeated.header == block).then(|| repeated.nodes.clone());
         for (index, field) in self.promotion.fields.iter().enumerate() {
             let sources =
                 draft.incoming(block).map(|edge| draft[edge].from).filter(|&from| from < block);
             let mut values = sources.map(|from| self.promotion.table[from.index() * count + index]);
             let agreed = values.next().filter(|&first| values.all(|other| other == first));
             drop(values);
-            let uses = &self.slots[field.slot];
-            let may_change =
-                uses.first_write < loop_nodes.end && uses.last_write >= loop_nodes.start;
+            let writes = self.slots[field.slot].writes.zip(loop_nodes.as_ref());
+            let may_change = writes
+                .is_some_and(|((first, last), nodes)| first < nodes.end && last >= nodes.start);
             self.promotion.table.push(agreed.filter(|_| !may_change).unwrap_or_else(|| {
                 self.promotion.parameters.push((block, index));
                 draft.add_parameter(block, field.ty)

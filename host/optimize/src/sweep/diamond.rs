@@ -3,24 +3,33 @@
 //! Every arm then always runs, which costs a cycle or two where a branch was predictable and saves
 //! some fifteen each time that it was not.
 
-use flan_plugin_api::ir::{BlockId, Condition, EdgeId, Opcode, Value};
+use flan_plugin_api::ir::{BlockId, Condition, EdgeId, Opcode};
 use smallvec::SmallVec;
 
 use super::Sweep;
 use super::frame::Frame;
 use super::joins::Arrival;
-use crate::draft::{NO_VALUE, Node, is_division};
-use crate::shape::Shape;
+use crate::Pass;
+use crate::draft::{Node, NodeId};
+use crate::index::Id;
+use crate::shape::{Shape, is_division};
 
+/// The most ways that meet: those of an `if` with one more in an arm.
 const MAX_ARMS: usize = 3;
+/// The most nodes in all the arms, literals included. It only bounds the search.
 const MAX_NODES: usize = 16;
+/// The most that the arms may cost together, where an addition costs 1: under half a misprediction.
 const MAX_COST: u32 = 6;
+const SELECT_COST: u32 = 2;
+/// A division by a constant becomes a multiplication and some shifts.
+const DIVISION_COST: u32 = 4;
+/// Each select lengthens a chain that a predicted branch would have cut.
 const MAX_SELECTS: usize = 3;
 
 /// One of the branches of a diamond.
 #[derive(Clone, Copy)]
 struct Choice {
-    test: Value,
+    test: NodeId,
     /// What it picks for true and for false: the row of an arrival or, after those, another choice.
     options: [usize; 2],
 }
@@ -30,7 +39,7 @@ impl Sweep<'_> {
     /// root.
     pub(super) fn diamond(&self, arrivals: &[Arrival]) -> Option<BlockId> {
         let draft = &*self.draft;
-        if !(2..=MAX_ARMS).contains(&arrivals.len()) {
+        if !self.may(Pass::IfConvert) || !(2..=MAX_ARMS).contains(&arrivals.len()) {
             return None;
         }
         // Go back, replacing the edges out of each block by the one into it, until none are left.
@@ -68,10 +77,10 @@ impl Sweep<'_> {
     /// What it costs to run a node needlessly, if that is allowed.
     fn cost(&self, node: &Node) -> Option<u32> {
         match node.opcode {
-            _ if node.shape().has(Shape::FLOATS) => Some(0),
+            _ if node.is_literal() => Some(0),
             Opcode::FDIV | Opcode::SQRT => None,
-            _ if is_division(node.opcode) => self.draft.is_harmless(node).then_some(4),
-            Opcode::SELECT => Some(2),
+            _ if is_division(node.opcode) => self.draft.is_harmless(node).then_some(DIVISION_COST),
+            Opcode::SELECT => Some(SELECT_COST),
             _ => node.shape().has(Shape::PURE).then_some(1),
         }
     }
@@ -88,12 +97,13 @@ impl Sweep<'_> {
         arrivals: &[Arrival],
         choices: &mut Vec<Choice>,
     ) -> usize {
-        let Node { opcode, a: test, b: Value(first), .. } = self.draft[block].terminator;
-        if opcode == Opcode::JUMP {
-            return self.add_choices(EdgeId(first), arrivals, choices);
-        }
+        let terminator = &self.draft[block].terminator;
+        let Some((test, if_true)) = terminator.as_branch() else {
+            let jump = terminator.edges().next().expect("a diamond has only jumps and branches");
+            return self.add_choices(jump, arrivals, choices);
+        };
         let options =
-            [first, first + 1].map(|edge| self.add_choices(EdgeId(edge), arrivals, choices));
+            [if_true, if_true.plus(1)].map(|edge| self.add_choices(edge, arrivals, choices));
         choices.push(Choice { test, options });
         arrivals.len() + choices.len() - 1
     }
@@ -107,31 +117,31 @@ impl Sweep<'_> {
     ) -> bool {
         let mut choices = Vec::new();
         self.add_choices_of(head, arrivals, &mut choices);
-        let mut columns = self.scratch.columns.chunks_exact(arrivals.len());
+        let mut columns = self.buffers.columns.chunks_exact(arrivals.len());
         if columns.len() * choices.len() > MAX_SELECTS
             || !columns.all(|column| self.can_select(choices[0].test, column))
         {
             return false;
         }
         self.draft.collapse_into(head);
-        let columns = self.scratch.columns.chunks_exact(arrivals.len());
-        for (column, &value) in columns.zip(&self.scratch.column_values) {
-            let (mut options, mut result) = (SmallVec::<[Value; 6]>::from_slice(column), NO_VALUE);
+        let columns = self.buffers.columns.chunks_exact(arrivals.len());
+        for (column, &value) in columns.zip(&self.buffers.column_values) {
+            let mut options = SmallVec::<[NodeId; 6]>::from_slice(column);
             for &Choice { test, options: [if_true, if_false] } in &choices {
-                result = self.draft.select(test, options[if_true], options[if_false]);
-                options.push(result);
+                options.push(self.draft.select(test, options[if_true], options[if_false]));
             }
-            frame.define(value, result);
+            frame.define(value, options[options.len() - 1]);
         }
         true
     }
 
-    /// Machines have no conditional move of floats, but they have a minimum and a maximum.
-    fn can_select(&self, test: Value, column: &[Value]) -> bool {
-        let test = &self.draft[test];
-        !self.draft[column[0]].ty.is_float()
-            || test.opcode == Opcode::COMPARE
-                && matches!(test.condition(), Condition::LT | Condition::GT)
-                && (column == [test.a, test.b] || column == [test.b, test.a])
+    /// Machines have no conditional move of floats or vectors, but floats have a minimum and a maximum.
+    fn can_select(&self, test: NodeId, column: &[NodeId]) -> bool {
+        let ty = self.draft[column[0]].ty;
+        !ty.is_float() && !ty.is_vector()
+            || self.draft[test].as_comparison().is_some_and(|(condition, left, right)| {
+                matches!(condition, Condition::LT | Condition::GT)
+                    && (column == [left, right] || column == [right, left])
+            })
     }
 }

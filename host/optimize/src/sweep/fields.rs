@@ -1,15 +1,16 @@
 //! Rewrites the accesses to a slot that has a [`Layout`], so that each is to one whole field.
 
-use flan_plugin_api::ir::{Inst, Opcode, Type, Value};
+use flan_plugin_api::ir::{Op, Opcode, Type, Value};
 
 use super::Sweep;
 use super::frame::Frame;
-use crate::draft::{FIRST_SLOT, Place};
+use crate::draft::{NodeId, Place};
 use crate::slots::Layout;
 
 impl<'a> Sweep<'a> {
     fn layout(&self, place: Place) -> Option<&'a Layout> {
-        self.layouts.get(place.address.0.checked_sub(FIRST_SLOT.0)? as usize)?.as_ref()
+        // The function's slots are the first nodes.
+        self.layouts.get(place.address.index())?.as_ref()
     }
 
     /// The field that holds all of `place`: where it is, its type, and how many of its bits
@@ -22,56 +23,64 @@ impl<'a> Sweep<'a> {
         (skipped + place.size <= field.size).then_some((field, ty, 8 * skipped as u64))
     }
 
-    /// Copies a load, store or copy, if it is to such a slot.
-    pub(super) fn copy_by_fields(
-        &mut self,
-        frame: &mut Frame<'_>,
-        index: u32,
-        inst: Inst,
-    ) -> Option<()> {
-        match inst.opcode {
-            Opcode::LOAD => {
-                let place = self.draft.locate(frame.node(inst.a), inst.c, inst.ty.bytes());
-                frame.define(index, self.load_part(place, inst.ty)?);
+    /// Copies an instruction, if it is a load, store or copy of such a slot.
+    pub(super) fn copy_by_fields(&mut self, frame: &mut Frame<'_>, value: Value) -> Option<()> {
+        match frame.op(value) {
+            Op::Load { address, offset, .. } => {
+                let ty = frame.ty(value);
+                let place = self.draft.locate(frame.node(address), offset, ty.bytes());
+                frame.define(value, self.load_part(place, ty)?);
+                Some(())
             }
-            Opcode::STORE => {
-                let value = frame.node(inst.b);
-                let size = self.draft[value].ty.bytes();
-                self.store_part(self.draft.locate(frame.node(inst.a), inst.c, size), value)?;
+            Op::Store { address, offset, value, .. } => {
+                let place = self.draft.locate(frame.node(address), offset, frame.ty(value).bytes());
+                self.store_part(place, frame.node(value))
             }
-            _ => {
-                let [to, from] = [inst.a, inst.b]
-                    .map(|address| self.draft.locate(frame.node(address), 0, inst.c));
-                self.split_copy(to, from)?;
+            Op::Copy { to, from, size } => {
+                let [to, from] = [to, from].map(|end| self.draft.locate(frame.node(end), 0, size));
+                self.split_copy(to, from)
             }
+            _ => None,
         }
-        Some(())
     }
 
-    fn load_part(&mut self, place: Place, ty: Type) -> Option<Value> {
+    fn load_part(&mut self, place: Place, ty: Type) -> Option<NodeId> {
         let (whole, field_type, shift) = self.field(place)?;
         let field = self.draft.load(field_type, whole, false);
-        if ty == field_type {
-            return Some(field);
+        if ty == field_type || ty.is_vector() && ty.bytes() == field_type.bytes() {
+            return Some(self.draft.bitcast(field, ty));
         }
-        let bits = self.bitcast(field, integer(field_type));
+        if field_type.is_vector() {
+            let (vector, lane) = lane_of(field_type, ty, shift)?;
+            let field = self.draft.bitcast(field, vector);
+            return Some(self.draft.extract(field, lane));
+        }
+        let bits = self.draft.bitcast(field, field_type.mask());
         let shifted = self.draft.binary_with(Opcode::USHR, bits, shift);
-        let part = self.draft.resize(Opcode::ZEXT, integer(ty), shifted);
-        Some(self.bitcast(part, ty))
+        let part = self.draft.resize(Opcode::ZEXT, ty.mask(), shifted);
+        Some(self.draft.bitcast(part, ty))
     }
 
-    fn store_part(&mut self, place: Place, mut value: Value) -> Option<()> {
+    fn store_part(&mut self, place: Place, mut value: NodeId) -> Option<()> {
         let (whole, field_type, shift) = self.field(place)?;
-        let (ty, wide) = (self.draft[value].ty, integer(field_type));
-        if ty != field_type {
-            let part = self.bitcast(value, integer(ty));
+        let (ty, wide) = (self.draft[value].ty, field_type.mask());
+        if field_type.is_vector() {
+            if ty.bytes() != field_type.bytes() {
+                let (vector, lane) = lane_of(field_type, ty, shift)?;
+                let field = self.draft.load(field_type, whole, false);
+                let field = self.draft.bitcast(field, vector);
+                value = self.draft.insert(field, lane, value);
+            }
+            value = self.draft.bitcast(value, field_type);
+        } else if ty != field_type {
+            let part = self.draft.bitcast(value, ty.mask());
             let widened = self.draft.resize(Opcode::ZEXT, wide, part);
             let shifted = self.draft.binary_with(Opcode::SHL, widened, shift);
             let field = self.draft.load(field_type, whole, false);
-            let bits = self.bitcast(field, wide);
+            let bits = self.draft.bitcast(field, wide);
             let rest = self.draft.binary_with(Opcode::AND, bits, !(ty.truncate(u64::MAX) << shift));
             let merged = self.draft.binary(Opcode::OR, wide, rest, shifted);
-            value = self.bitcast(merged, field_type);
+            value = self.draft.bitcast(merged, field_type);
         }
         self.draft.store(whole, value, false);
         Some(())
@@ -102,21 +111,10 @@ impl<'a> Sweep<'a> {
         }
         Some(())
     }
-
-    fn bitcast(&mut self, value: Value, ty: Type) -> Value {
-        if self.draft[value].ty == ty {
-            value
-        } else {
-            self.draft.unary(Opcode::BITCAST, ty, value)
-        }
-    }
 }
 
-/// The integer type of the same size.
-fn integer(ty: Type) -> Type {
-    match ty {
-        Type::F32 => Type::I32,
-        Type::F64 | Type::PTR => Type::I64,
-        _ => ty,
-    }
+/// The vector type as which a field holds `part` in one lane, and that lane.
+fn lane_of(field: Type, part: Type, bits_before: u64) -> Option<(Type, u32)> {
+    let (vector, width) = (Type::vector(part, field.bytes())?, u64::from(part.bits()));
+    bits_before.is_multiple_of(width).then_some((vector, (bits_before / width) as u32))
 }

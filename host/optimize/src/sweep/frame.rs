@@ -5,11 +5,17 @@
 //! Each edge takes a snapshot of the variables that are still wanted, and where snapshots differ
 //! at a join, the variable becomes a parameter. That is all the repair that SSA needs.
 
-use flan_plugin_api::ir::{Block, BlockId, Function, Inst, Opcode, SymbolId, Value};
+use std::ops::Range;
+
+use flan_plugin_api::ir::{Block, BlockId, Function, Op, SymbolId, Type, Value};
 use smallvec::SmallVec;
 
+use super::joins::{ArrivalList, Snapshot};
 use super::loops::OpenLoop;
 use super::outline::Outline;
+use crate::draft::NodeId;
+use crate::index::Id;
+use crate::shape::Shape;
 
 /// With more variables or parameters than this, nothing is copied twice, so snapshots stay small.
 const MAX_VARIABLES: usize = 32;
@@ -17,18 +23,30 @@ const MAX_VARIABLES: usize = 32;
 /// A block, or what is left of one after a call. The call's results are then its parameters.
 #[derive(Clone, Copy)]
 pub(super) struct Stretch {
-    pub start: u32,
+    pub start: Value,
     /// The first instruction after the parameters.
-    pub body: u32,
-    pub terminator: u32,
+    pub body: Value,
+    pub terminator: Value,
     pub block: BlockId,
     pub cold: bool,
 }
 
 impl Stretch {
     #[inline]
-    pub fn parameters(self) -> std::ops::Range<u32> {
-        self.start..self.body
+    pub fn parameters(self) -> impl ExactSizeIterator<Item = Value> + Clone {
+        self.start.until(self.body)
+    }
+
+    /// Its instructions between the parameters and the terminator.
+    #[inline]
+    pub fn work(self) -> impl ExactSizeIterator<Item = Value> + Clone {
+        self.body.until(self.terminator)
+    }
+
+    /// Where `value` stands among the parameters, if it is one.
+    #[inline]
+    pub fn position_of(self, value: Value) -> Option<u32> {
+        (self.start..self.body).contains(&value).then(|| value.0 - self.start.0)
     }
 }
 
@@ -37,11 +55,11 @@ impl Stretch {
 pub(super) struct Tables {
     pub outline: Outline,
     /// The node that each value stands for.
-    pub nodes: Vec<Value>,
-    /// For each block, the newest arrival that waits for it, or 0.
-    pub waiting: Vec<u32>,
+    pub nodes: Vec<NodeId>,
+    /// For each block, the arrivals that wait for it.
+    pub waiting: Vec<ArrivalList>,
     /// The variables on the way to here, ascending.
-    pub variables: Vec<u32>,
+    pub variables: Vec<Value>,
     pub loops: Vec<OpenLoop>,
 }
 
@@ -49,11 +67,11 @@ pub(super) struct Frame<'a> {
     pub source: &'a Function,
     pub tables: Box<Tables>,
     /// The node for its first slot.
-    pub first_slot: Value,
+    pub first_slot: NodeId,
     /// `None` for the function being optimised.
     pub call: Option<InlinedCall>,
-    /// Where the innermost loop that is being unrolled ends, or `u32::MAX`.
-    pub unrolled_end: u32,
+    /// Where the innermost loop that is being unrolled ends.
+    pub unrolled_end: Option<Value>,
 }
 
 /// The call that a frame replaces.
@@ -65,29 +83,39 @@ pub(super) struct InlinedCall {
     /// The inlined functions that a backtrace must still name, outermost first.
     pub names: SmallVec<[SymbolId; 4]>,
     /// The frames that the last check named, without and with these names.
-    pub last_frames: (Value, Value),
+    pub last_frames: Option<(NodeId, NodeId)>,
     /// The caller's snapshot, which each return hands back.
-    pub snapshot: (u32, u32),
-    /// The newest return so far, or 0.
-    pub returns: u32,
+    pub snapshot: Snapshot,
+    /// The returns so far.
+    pub returns: ArrivalList,
 }
 
 impl<'a> Frame<'a> {
-    pub fn new(source: &'a Function, mut tables: Box<Tables>, first_slot: Value) -> Self {
+    pub fn new(source: &'a Function, mut tables: Box<Tables>, first_slot: NodeId) -> Self {
         tables.outline.read(source);
         // Stale entries do no harm: a value is defined before it is used.
         if tables.nodes.len() < source.insts.len() {
-            tables.nodes.resize(source.insts.len(), Value(0));
+            tables.nodes.resize(source.insts.len(), NodeId::default());
         }
         tables.waiting.clear();
-        tables.waiting.resize(source.blocks.len(), 0);
+        tables.waiting.resize(source.blocks.len(), ArrivalList::NONE);
         tables.variables.clear();
-        Self { source, tables, first_slot, call: None, unrolled_end: u32::MAX }
+        Self { source, tables, first_slot, call: None, unrolled_end: None }
     }
 
     #[inline(always)]
-    pub fn inst(&self, index: u32) -> Inst {
-        self.source.insts.as_slice()[index as usize]
+    pub fn op(&self, value: Value) -> Op<'a> {
+        self.source.op(value)
+    }
+
+    #[inline(always)]
+    pub fn ty(&self, value: Value) -> Type {
+        self.source.ty(value)
+    }
+
+    #[inline(always)]
+    pub fn shape(&self, value: Value) -> Shape {
+        Shape::of(self.source.insts.as_slice()[value.index()].opcode)
     }
 
     #[inline(always)]
@@ -95,34 +123,39 @@ impl<'a> Frame<'a> {
         self.source.blocks.as_slice()[id.index()]
     }
 
+    /// The value after a block's terminator.
+    #[inline]
+    pub fn end_of(&self, id: BlockId) -> Value {
+        Value(self.block(id).end)
+    }
+
     /// A value's bits, sign-extended, if it is a constant in the source.
-    pub fn constant(&self, value: u32) -> Option<i64> {
-        let inst = self.inst(value);
-        let bits = u64::from(inst.b) | u64::from(inst.c) << 32;
-        (inst.opcode == Opcode::CONSTANT).then(|| inst.ty.sign_extend(bits))
-    }
-
-    /// The list of a call or return.
-    #[inline(always)]
-    pub fn list(&self, inst: Inst) -> &'a [Value] {
-        &self.source.operands.as_slice()[inst.b as usize..][..inst.c as usize]
+    pub fn constant(&self, value: Value) -> Option<i64> {
+        let Op::Constant(bits) = self.op(value) else { return None };
+        Some(self.ty(value).sign_extend(bits))
     }
 
     #[inline(always)]
-    pub fn node(&self, value: u32) -> Value {
-        self.tables.nodes[value as usize]
+    pub fn node(&self, value: Value) -> NodeId {
+        self.tables.nodes[value.index()]
     }
 
     #[inline(always)]
-    pub fn define(&mut self, value: u32, node: Value) {
-        self.tables.nodes[value as usize] = node;
+    pub fn nodes(&self, values: &[Value]) -> impl Iterator<Item = NodeId> {
+        values.iter().map(|&value| self.node(value))
+    }
+
+    #[inline(always)]
+    pub fn define(&mut self, value: Value, node: NodeId) {
+        self.tables.nodes[value.index()] = node;
     }
 
     #[inline]
     pub fn stretch(&self, id: BlockId) -> Stretch {
         let Block { start, end, parameter_count, cold } = self.block(id);
         let cold = cold || self.call.as_ref().is_some_and(|call| call.cold);
-        Stretch { start, body: start + parameter_count, terminator: end - 1, block: id, cold }
+        let (start, terminator) = (Value(start), Value(end - 1));
+        Stretch { start, body: start.plus(parameter_count), terminator, block: id, cold }
     }
 
     #[inline]
@@ -131,9 +164,10 @@ impl<'a> Frame<'a> {
     }
 
     /// Makes variables of the values in `values` that are used from `position` on.
-    pub fn add_variables(&mut self, values: std::ops::Range<u32>, position: u32) {
+    pub fn add_variables(&mut self, values: Range<Value>, position: Value) {
         let Tables { variables, outline, .. } = &mut *self.tables;
         while variables.pop_if(|variable| *variable >= values.start).is_some() {}
+        let values = values.start.until(values.end);
         variables.extend(values.filter(|&value| outline.is_used_from(value, position)));
     }
 }

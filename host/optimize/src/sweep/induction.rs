@@ -1,11 +1,11 @@
 //! How a loop's parameters change from turn to turn, and what follows from that.
 
-use flan_plugin_api::ir::{BlockId, Condition, Opcode, Value};
+use flan_plugin_api::ir::{BlockId, Condition, Op, Opcode, Value};
 
 use super::Sweep;
 use super::frame::{Frame, Stretch};
 use super::loops::Test;
-use crate::draft::Bounds;
+use crate::draft::{Bounds, NodeId};
 
 /// What each turn does to a parameter.
 #[derive(Clone, Copy)]
@@ -13,31 +13,33 @@ pub(super) enum Step {
     None,
     AddsConstant(i64),
     /// It adds this node, which is from before the loop.
-    Adds(Value),
+    Adds(NodeId),
     Other,
 }
 
 /// The value that every back edge gives to a header's parameter, if they agree.
-fn next_value(frame: &Frame<'_>, header: Stretch, parameter: u32) -> Option<u32> {
-    let position = (parameter - header.start) as usize;
+fn next_value(frame: &Frame<'_>, header: Stretch, parameter: Value) -> Option<Value> {
+    let position = header.position_of(parameter)? as usize;
     let back_edges = frame.tables.outline.back_edges(header.block);
-    let mut values = back_edges.map(|back| frame.source.arguments(back.edge)[position].0);
+    let mut values = back_edges.map(|back| frame.source.arguments(back.edge)[position]);
     values.next().filter(|&first| values.all(|other| other == first))
 }
 
-pub(super) fn step(frame: &Frame<'_>, header: Stretch, parameter: u32) -> Step {
+pub(super) fn step(frame: &Frame<'_>, header: Stretch, parameter: Value) -> Step {
     let Some(next) = next_value(frame, header, parameter) else { return Step::Other };
-    let inst = frame.inst(next);
-    match inst.opcode {
+    match frame.op(next) {
         _ if next == parameter => Step::None,
-        Opcode::ADD | Opcode::SUB if inst.a == parameter => {
-            match (inst.opcode, frame.constant(inst.b)) {
-                (Opcode::ADD, Some(amount)) => Step::AddsConstant(amount),
-                (Opcode::ADD, None) if inst.b < header.start => Step::Adds(frame.node(inst.b)),
-                (_, amount) => {
-                    amount.and_then(i64::checked_neg).map_or(Step::Other, Step::AddsConstant)
-                }
+        _ if frame.ty(parameter).is_vector() => Step::Other,
+        Op::Binary(Opcode::ADD, left, amount) if left == parameter => {
+            match frame.constant(amount) {
+                Some(amount) => Step::AddsConstant(amount),
+                None if amount < header.start => Step::Adds(frame.node(amount)),
+                None => Step::Other,
             }
+        }
+        Op::Binary(Opcode::SUB, left, amount) if left == parameter => {
+            let added = frame.constant(amount).and_then(i64::checked_neg);
+            added.map_or(Step::Other, Step::AddsConstant)
         }
         _ => Step::Other,
     }
@@ -51,24 +53,23 @@ impl Sweep<'_> {
         frame: &Frame<'_>,
         header: Stretch,
         test: Test,
-    ) -> Option<(Condition, u32, Value)> {
-        let inst = frame.inst(test.condition);
-        let ty = (inst.opcode == Opcode::COMPARE).then(|| frame.inst(inst.a).ty)?;
-        let bound = match frame.constant(inst.b) {
+    ) -> Option<(Condition, Value, NodeId)> {
+        let Op::Compare(condition, counter, limit) = frame.op(test.condition) else { return None };
+        let ty = frame.ty(counter);
+        let bound = match frame.constant(limit) {
             _ if !ty.is_integer() => return None,
             Some(number) => self.draft.constant(ty, number as u64),
-            None if inst.b < header.start => frame.node(inst.b),
+            None if limit < header.start => frame.node(limit),
             None => return None,
         };
-        let condition = Condition(inst.mode);
-        Some((if test.stays_if { condition } else { condition.negated() }, inst.a, bound))
+        Some((if test.stays_if { condition } else { condition.negated() }, counter, bound))
     }
 
     /// About how many turns are left in a loop that counts between constants. Unrolling is right
     /// whatever the true number is.
     pub(super) fn turns(&mut self, frame: &Frame<'_>, header: Stretch, test: Test) -> Option<u32> {
         let (condition, counter, bound) = self.relation(frame, header, test)?;
-        let bound = self.draft.signed(bound).filter(|_| header.parameters().contains(&counter))?;
+        let bound = self.draft.signed(bound).filter(|_| header.position_of(counter).is_some())?;
         let distance = bound.checked_sub(self.draft.signed(frame.node(counter))?)?;
         let Step::AddsConstant(step) = step(frame, header, counter) else { return None };
         let distance = match (condition, step.signum()) {
@@ -89,7 +90,7 @@ impl Sweep<'_> {
         header: Stretch,
         last: BlockId,
         test: Test,
-    ) -> Option<(Condition, u32, Value)> {
+    ) -> Option<(Condition, Value, NodeId)> {
         let (condition, next, bound) = self.relation(frame, header, test)?;
         if frame.tables.outline.back_edges(header.block).any(|back| back.from != last) {
             return None;
@@ -103,7 +104,7 @@ impl Sweep<'_> {
 
     /// At the top of a loop: a parameter that always moves one way, and is known to be too far
     /// from the end of its type to wrap, never passes back over its first value.
-    pub(super) fn assume_monotonic(&mut self, parameter: Value, step: Step, first: Value) {
+    pub(super) fn assume_monotonic(&mut self, parameter: NodeId, step: Step, first: NodeId) {
         let step = match step {
             Step::AddsConstant(amount) => Bounds { low: amount, high: amount },
             Step::Adds(amount) => self.draft.range(amount),

@@ -1,15 +1,16 @@
 //! Merges two branches that bound one integer from both sides, such as a test for a digit, into
 //! one unsigned comparison.
 
-use flan_plugin_api::ir::{BlockId, Condition, EdgeId, Opcode, Value};
+use flan_plugin_api::ir::{BlockId, Condition, EdgeId, Opcode};
 
 use super::Sweep;
 use super::frame::Frame;
-use crate::shape::Shape;
+use crate::draft::{Node, NodeId, View};
+use crate::index::Id;
 
 /// The integers for which a branch takes some edge.
 struct HalfLine {
-    subject: Value,
+    subject: NodeId,
     signed: bool,
     is_lower_bound: bool,
     /// The last number that is included.
@@ -28,10 +29,11 @@ impl Sweep<'_> {
             .filter(|&edge| draft[edge].from == first && incoming.next().is_none())?;
         drop(incoming);
         let outer = self.half_line(between)?;
-        let test = draft[second].terminator.a;
-        let mut nodes = (draft[second].first_node.0..draft.next_value().0).map(Value);
+        let (test, _) = draft[second].terminator.as_branch()?;
+        let (_, if_true) = draft[first].terminator.as_branch()?;
+        let mut nodes = draft[second].first_node.until(draft.next_node());
         if draft[first].in_loop != self.in_loop
-            || !nodes.all(|value| value == test || draft[value].shape().has(Shape::FLOATS))
+            || !nodes.all(|value| value == test || draft[value].is_literal())
         {
             return None;
         }
@@ -45,7 +47,8 @@ impl Sweep<'_> {
             (false, true) => (right_list, left_list),
             _ => return None,
         };
-        let inner = self.half_line(self.scratch.arrivals[inside as usize].edge)?;
+        let inside_edge = self.newest(inside).edge;
+        let inner = self.half_line(inside_edge)?;
         let (low, high) = if outer.is_lower_bound { (&outer, &inner) } else { (&inner, &outer) };
         if (low.subject, low.signed) != (high.subject, high.signed)
             || low.is_lower_bound == high.is_lower_bound
@@ -57,29 +60,26 @@ impl Sweep<'_> {
         self.draft.collapse_into(first);
         let distance = self.draft.binary_with(Opcode::SUB, low.subject, low.bound as u64);
         let width = self.draft.constant(self.draft[distance].ty, (high.bound - low.bound) as u64);
-        let is_first = between.0 == self.draft[first].terminator.b.0;
-        let condition = if is_first { Condition::ULE } else { Condition::UGT };
-        self.draft[first].terminator.a = self.draft.compare(condition, distance, width);
-        self.scratch.arrivals[inside as usize].edge = between;
+        let condition = if between == if_true { Condition::ULE } else { Condition::UGT };
+        let test = self.draft.compare(condition, distance, width);
+        self.draft[first].terminator = Node::effect(View::Branch { test, if_true });
+        self.newest(inside).edge = between;
         self.drop_newest_arrival(outside);
         Some(())
     }
 
     fn half_line(&self, edge: EdgeId) -> Option<HalfLine> {
         let draft = &*self.draft;
-        let terminator = &draft[draft[edge].from].terminator;
-        let test = &draft[terminator.a];
-        if (terminator.opcode, test.opcode) != (Opcode::BRANCH, Opcode::COMPARE)
-            || !draft[test.a].ty.is_integer()
-        {
+        let (test, if_true) = draft[draft[edge].from].terminator.as_branch()?;
+        let (condition, subject, limit) = draft[test].as_comparison()?;
+        if !draft[subject].ty.is_integer() {
             return None;
         }
-        let condition =
-            if edge.0 == terminator.b.0 { test.condition() } else { test.condition().negated() };
+        let condition = if edge == if_true { condition } else { condition.negated() };
         let signed =
             matches!(condition, Condition::LT | Condition::LE | Condition::GT | Condition::GE);
         let number =
-            if signed { draft.signed(test.b)?.into() } else { i128::from(draft.bits(test.b)?) };
+            if signed { draft.signed(limit)?.into() } else { i128::from(draft.bits(limit)?) };
         let (is_lower_bound, bound) = match condition {
             Condition::GT | Condition::UGT => (true, number + 1),
             Condition::GE | Condition::UGE => (true, number),
@@ -87,6 +87,6 @@ impl Sweep<'_> {
             Condition::LE | Condition::ULE => (false, number),
             _ => return None,
         };
-        Some(HalfLine { subject: test.a, signed, is_lower_bound, bound })
+        Some(HalfLine { subject, signed, is_lower_bound, bound })
     }
 }

@@ -4,14 +4,22 @@
 //! whose header only tests is *rotated*: the header is read before the loop as a guard, at its
 //! bottom as the real test, and at its top, where the test is assumed and so leaves only facts and
 //! the values that the body wants. Any other loop keeps its shape.
+//!
+//! A loop of the draft is entered by one jump, from the block just before its header, and ends with
+//! a block of its own, never with one of an inner loop. A parameter that no turn changes is not
+//! carried. On entry the log of writes gets one entry for all that the loop will write, so that no
+//! load in it is replaced by an access from before it that a later turn would have overwritten.
 
-use flan_plugin_api::ir::{BlockId, EdgeId, Opcode, Value};
+use flan_plugin_api::ir::{BlockId, EdgeId, Op, Opcode, Value};
 use smallvec::SmallVec;
 
 use super::frame::{Frame, Stretch};
 use super::induction::{Step, step};
-use super::joins::Arrival;
-use super::{Stop, Sweep};
+use super::joins::{Arrival, ArrivalList};
+use super::{Reached, Sweep};
+use crate::Pass;
+use crate::draft::{LoopId, NodeId};
+use crate::index::Id;
 use crate::shape::Shape;
 
 /// The most instructions, besides constants, in a header that is read three times.
@@ -26,20 +34,20 @@ pub(super) struct OpenLoop {
     last: BlockId,
     form: Form,
     /// The parameters that change from turn to turn, and so are parameters in the draft too.
-    carried: SmallVec<[u32; 8]>,
+    carried: SmallVec<[Value; 8]>,
 }
 
 #[derive(Clone, Copy)]
 enum Form {
     Plain,
     Rotated(Test),
-    Unrolled { outer_end: u32 },
+    Unrolled { outer_end: Option<Value> },
 }
 
 /// A branch that decides whether a loop goes on.
 #[derive(Clone, Copy)]
 pub(super) struct Test {
-    pub condition: u32,
+    pub condition: Value,
     /// The truth of the condition that stays in the loop.
     pub stays_if: bool,
     stay: EdgeId,
@@ -49,15 +57,14 @@ pub(super) struct Test {
 impl Test {
     /// The test that ends `block`, in the loop from `header` to `last`.
     pub fn of(frame: &Frame<'_>, block: BlockId, header: BlockId, last: BlockId) -> Option<Self> {
-        let inst = frame.inst(frame.block(block).end - 1);
-        if inst.opcode != Opcode::BRANCH {
+        let Op::Branch { condition, if_true, if_false } = frame.op(frame.block(block).terminator())
+        else {
             return None;
-        }
-        let (if_true, if_false) = (EdgeId(inst.b), EdgeId(inst.b + 1));
+        };
         let stays = |edge| (header..=last).contains(&frame.source.target(edge));
         let stays_if = stays(if_true);
         let (stay, exit) = if stays_if { (if_true, if_false) } else { (if_false, if_true) };
-        (stays_if != stays(if_false)).then_some(Self { condition: inst.a, stays_if, stay, exit })
+        (stays_if != stays(if_false)).then_some(Self { condition, stays_if, stay, exit })
     }
 }
 
@@ -65,12 +72,12 @@ impl Sweep<'_> {
     pub(super) fn open_loop(
         &mut self,
         frame: &mut Frame<'_>,
-        waiting: u32,
+        waiting: ArrivalList,
         header: Stretch,
         last: BlockId,
     ) {
         self.join(frame, &self.collect(waiting), header);
-        let end = frame.block(last).end;
+        let end = frame.end_of(last);
         let bottom_test = Test::of(frame, last, header.block, last);
         let top_test = Test::of(frame, header.block, header.block, last)
             .filter(|_| bottom_test.is_none() && frame.can_repeat(header));
@@ -78,21 +85,21 @@ impl Sweep<'_> {
 
         if top_test.is_some_and(|test| self.should_unroll(frame, &open, test)) {
             open.form = Form::Unrolled { outer_end: frame.unrolled_end };
-            frame.unrolled_end = end;
+            frame.unrolled_end = Some(end);
             frame.tables.loops.push(open);
             return self.read(frame, header);
         }
-        let steps: SmallVec<[(u32, Step); 8]> = header
+        let steps: SmallVec<[(Value, Step); 8]> = header
             .parameters()
             .filter(|&value| frame.tables.outline.is_used(value))
             .map(|value| (value, step(frame, header, value)))
             .filter(|(_, step)| !matches!(step, Step::None))
             .collect();
         open.carried.extend(steps.iter().map(|&(value, _)| value));
-        let initial: SmallVec<[Value; 8]> =
+        let initial: SmallVec<[NodeId; 8]> =
             open.carried.iter().map(|&value| frame.node(value)).collect();
 
-        let top_test = top_test.filter(|_| only_tests(frame, header));
+        let top_test = top_test.filter(|_| self.may(Pass::Rotate) && only_tests(frame, header));
         if let Some(test) = top_test {
             let Some(stay) = self.run_test(frame, &open, test) else { return };
             self.draft.follow(stay, self.in_loop, header.cold);
@@ -105,7 +112,7 @@ impl Sweep<'_> {
         self.in_loop = self.draft[block].in_loop;
         self.draft.connect(entry, block, initial.iter().copied());
         for &value in &open.carried {
-            frame.define(value, self.draft.add_parameter(block, frame.inst(value).ty));
+            frame.define(value, self.draft.add_parameter(block, frame.ty(value)));
         }
         frame.tables.loops.push(open);
 
@@ -129,13 +136,14 @@ impl Sweep<'_> {
 
     /// Decides for one more turn. The answer stays the same as the turns left get fewer.
     fn should_unroll(&mut self, frame: &Frame<'_>, open: &OpenLoop, test: Test) -> bool {
-        let length = frame.block(open.last).end - open.header.start;
+        let length = frame.block(open.last).end - open.header.start.0;
         // Calls cost more than the loop around them, and may grow when inlined.
-        let is_worth = !open.header.cold
-            && (self.in_loop != 0 || !frame.tables.outline.has_calls(open.header.block, open.last))
+        let is_worth = self.may(Pass::Unroll)
+            && !open.header.cold
+            && (self.in_loop != LoopId::WHOLE
+                || !frame.tables.outline.has_calls(open.header.block, open.last))
             && self.turns(frame, open.header, test).is_some_and(|turns| {
-                turns <= UNROLLED_TURNS
-                    && turns.max(1) * length.min(u16::MAX.into()) <= UNROLLED_LENGTH
+                turns <= UNROLLED_TURNS && turns.max(1).saturating_mul(length) <= UNROLLED_LENGTH
             });
         is_worth && self.grow_by(length as usize)
     }
@@ -143,10 +151,10 @@ impl Sweep<'_> {
     /// Reads a rotated loop's header and sends its exit on. Returns the edge that stays.
     fn run_test(&mut self, frame: &mut Frame<'_>, open: &OpenLoop, test: Test) -> Option<EdgeId> {
         let header = open.header;
-        if let Stop::Failure = self.copy(frame, header.body..header.terminator) {
+        if let Reached::Failure = self.copy(frame, header.body..header.terminator) {
             return None;
         }
-        frame.add_variables(header.start..header.terminator, frame.block(open.last).end);
+        frame.add_variables(header.start..header.terminator, frame.end_of(open.last));
         let [if_true, if_false] = self.branch(frame.node(test.condition));
         let (stay, exit) = if test.stays_if { (if_true, if_false) } else { (if_false, if_true) };
         if let Some(exit) = exit {
@@ -157,12 +165,11 @@ impl Sweep<'_> {
 
     /// Reads a header at the top of its rotated loop, where it has just passed its checks.
     fn assume_test(&mut self, frame: &mut Frame<'_>, header: Stretch, test: Test) {
-        for index in header.body..header.terminator {
-            let inst = frame.inst(index);
-            if inst.opcode == Opcode::FAIL_IF {
-                self.draft.assume(frame.node(frame.list(inst)[0].0), false);
+        for value in header.work() {
+            if let Op::FailIf { condition, .. } = frame.op(value) {
+                self.draft.assume(frame.node(condition), false);
             } else {
-                self.copy(frame, index..index + 1);
+                self.copy(frame, value..value.plus(1));
             }
         }
         self.draft.assume(frame.node(test.condition), test.stays_if);
@@ -176,11 +183,11 @@ impl Sweep<'_> {
             match open.form {
                 Form::Unrolled { outer_end } => {
                     frame.unrolled_end = outer_end;
-                    if *waiting != 0 {
+                    if !waiting.is_none() {
                         return open.header.block;
                     }
                 }
-                _ => {
+                Form::Plain | Form::Rotated(_) => {
                     let arrivals = self.collect(std::mem::take(waiting));
                     self.connect_back_edges(frame, &open, &arrivals);
                     self.notice_idle_parameters();
@@ -192,7 +199,7 @@ impl Sweep<'_> {
     }
 
     fn connect_back_edges(&mut self, frame: &mut Frame<'_>, open: &OpenLoop, arrivals: &[Arrival]) {
-        let target = self.draft.loops[self.in_loop as usize].header;
+        let target = self.draft[self.in_loop].header;
         // An edge from an inner loop would make this one end inside it.
         let is_direct = |arrival: &Arrival| {
             self.draft[self.draft[arrival.edge].from].in_loop == self.in_loop
@@ -203,20 +210,20 @@ impl Sweep<'_> {
             || is_plain && arrivals.iter().all(is_direct) && self.diamond(arrivals).is_none()
         {
             for &arrival in arrivals {
-                let positions = open.carried.iter().map(|value| value - open.header.start);
-                let next: SmallVec<[Value; 8]> =
+                let positions = open.carried.iter().map(|value| value.0 - open.header.start.0);
+                let next: SmallVec<[NodeId; 8]> =
                     positions.map(|position| self.argument(arrival, position)).collect();
                 self.draft.connect(arrival.edge, target, next);
             }
             return;
         }
         // The join redefines the parameters, which the blocks after the loop may still use.
-        let parameters = open.header.start as usize..open.header.body as usize;
-        let at_top = SmallVec::<[Value; 16]>::from_slice(&frame.tables.nodes[parameters.clone()]);
+        let parameters = open.header.start.index()..open.header.body.index();
+        let at_top = SmallVec::<[NodeId; 16]>::from_slice(&frame.tables.nodes[parameters.clone()]);
         self.join(frame, arrivals, open.header);
         let edge = match open.form {
             Form::Rotated(test) => self.run_test(frame, open, test),
-            _ => Some(self.draft.end_with_jump()),
+            Form::Plain | Form::Unrolled { .. } => Some(self.draft.end_with_jump()),
         };
         if let Some(edge) = edge {
             self.draft.connect(edge, target, open.carried.iter().map(|&value| frame.node(value)));
@@ -227,10 +234,10 @@ impl Sweep<'_> {
     /// Asks for another sweep if folding has left a parameter of the loop unchanging.
     fn notice_idle_parameters(&mut self) {
         let draft = &*self.draft;
-        let header = draft.loops[self.in_loop as usize].header;
+        let header = draft[self.in_loop].header;
         let back_edges = draft.incoming(header).filter(|&edge| draft[edge].from >= header);
         self.wants_another |= (0..draft[header].parameter_count).any(|position| {
-            let parameter = Value(draft[header].first_node.0 + position);
+            let parameter = draft[header].first_node.plus(position);
             back_edges.clone().all(|edge| draft.argument(edge, position) == parameter)
         });
     }
@@ -238,10 +245,10 @@ impl Sweep<'_> {
 
 /// Whether a header is short, and does nothing that would show if it ran twice.
 fn only_tests(frame: &Frame<'_>, header: Stretch) -> bool {
-    let insts = (header.body..header.terminator).map(|index| frame.inst(index));
-    let mut work = insts.filter(|inst| !Shape::of(inst.opcode).has(Shape::FLOATS));
-    work.by_ref().take(ROTATED_LENGTH).all(|inst| match inst.opcode {
-        Opcode::LOAD => inst.flag == 0,
-        opcode => opcode == Opcode::FAIL_IF || Shape::of(opcode).has(Shape::PURE),
+    let mut work = header.work().filter(|&value| !frame.shape(value).has(Shape::LITERAL));
+    work.by_ref().take(ROTATED_LENGTH).all(|value| match frame.op(value) {
+        Op::Load { volatile, .. } => !volatile,
+        Op::FailIf { .. } => true,
+        _ => frame.shape(value).has(Shape::PURE),
     }) && work.next().is_none()
 }

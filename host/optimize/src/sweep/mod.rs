@@ -4,6 +4,17 @@
 //! known follows one edge, and a block that no edge arrives at is never read. [`joins`] decides
 //! what to do where edges meet, [`loops`] handles headers and back edges, and [`inline`] reads a
 //! callee in place of its call.
+//!
+//! A `Value` here is always an instruction of the function that is read, and a `NodeId` is always
+//! a node of the draft. A [`Frame`] maps the one to the other. These hold between any two steps:
+//!
+//! - Every edge of the draft is connected, or waits as an [`Arrival`] for a later block of the
+//!   source or for the header of an open loop.
+//! - The frame maps each value that dominates the place being read to its node on this path.
+//! - The draft's blocks are made in an order that the verifier accepts, so none ever moves.
+//!
+//! The transformations share the sweep because each would otherwise cost a copy of the function.
+//! Each has one place where it asks [`Sweep::may`], and with none allowed the sweep only folds.
 
 mod diamond;
 mod fields;
@@ -15,35 +26,39 @@ mod joins;
 mod loops;
 mod outline;
 
+use std::ops::Range;
+
 use flan_plugin_api::ir::{
-    BlockId, Condition, EdgeId, Function, Inst, Opcode, Region, SymbolId, Type, Value,
+    BlockId, Call, Callee, Condition, EdgeId, Function, Op, SymbolId, Type, Value,
 };
 
 use self::frame::{Frame, Stretch, Tables};
+use self::inline::Inlined;
 use self::joins::Arrival;
-use crate::Context;
 use crate::callees::Inlinable;
-use crate::draft::{Draft, NO_VALUE, Node, Place};
+use crate::draft::{Draft, ENTRY, Listed, LoopId, Node, NodeId, Place, View};
+use crate::index::Id;
 use crate::slots::Layout;
+use crate::{Context, Pass, Passes};
 
 /// What the sweep keeps from one function to the next, for its capacity.
 #[derive(Default)]
-pub(crate) struct Scratch {
+pub(crate) struct Buffers {
     #[expect(clippy::vec_box, reason = "each moves into a frame and back")]
     tables: Vec<Box<Tables>>,
-    /// Entry 0 ends every list.
     arrivals: Vec<Arrival>,
-    arguments: Vec<Value>,
-    snapshots: Vec<(u32, Value)>,
+    arguments: Vec<NodeId>,
+    snapshots: Vec<(Value, NodeId)>,
     /// At a join, the values that differ: a column for each, with a row for each arrival.
-    columns: Vec<Value>,
-    column_values: Vec<u32>,
+    columns: Vec<NodeId>,
+    column_values: Vec<Value>,
 }
 
 /// What the sweeps of one function share.
 #[derive(Clone, Copy)]
 pub(crate) struct Job<'a> {
     pub context: &'a dyn Context,
+    pub passes: Passes,
     /// How many more instructions inlining and unrolling may add.
     pub growth: usize,
     /// What to inline where the function calls itself.
@@ -52,23 +67,23 @@ pub(crate) struct Job<'a> {
 
 struct Sweep<'a> {
     draft: &'a mut Draft,
-    scratch: &'a mut Scratch,
+    buffers: &'a mut Buffers,
     job: Job<'a>,
     /// For each slot of the function, if any has one.
     layouts: &'a [Option<Layout>],
     /// The draft's innermost open loop.
-    in_loop: u32,
+    in_loop: LoopId,
     has_inlined: bool,
     wants_another: bool,
 }
 
 /// Why [`Sweep::copy`] stopped.
-enum Stop {
+enum Reached {
     Terminator,
     /// A check always fails, and the block was ended there.
     Failure,
-    /// The call at this index is left to the caller, which may inline it.
-    Call(u32),
+    /// This call is left to the caller, which may inline it.
+    Call(Value),
 }
 
 /// Rebuilds `function` in `draft`. Returns whether a second sweep would find more to do.
@@ -77,49 +92,52 @@ pub(crate) fn sweep(
     job: &mut Job<'_>,
     layouts: &[Option<Layout>],
     draft: &mut Draft,
-    scratch: &mut Scratch,
+    buffers: &mut Buffers,
 ) -> bool {
-    draft.reset(function.blocks[0].cold);
-    scratch.arrivals.clear();
-    scratch.arrivals.push(Arrival::default());
-    scratch.arguments.clear();
-    scratch.snapshots.clear();
+    draft.reset(function.blocks[0].cold, job.passes);
+    buffers.arrivals.clear();
+    buffers.arguments.clear();
+    buffers.snapshots.clear();
     let mut sweep = Sweep {
         draft,
-        scratch,
+        buffers,
         job: *job,
         layouts,
-        in_loop: 0,
+        in_loop: LoopId::WHOLE,
         has_inlined: false,
         wants_another: false,
     };
     let mut frame = sweep.new_frame(function);
-    for Value(index) in function.parameters() {
-        let Inst { ty, a: by_value, .. } = frame.inst(index);
-        let parameter = sweep.draft.add_parameter(BlockId(0), ty);
-        sweep.draft[parameter].a = Value(by_value);
-        frame.define(index, parameter);
+    for value in function.parameters() {
+        let Op::Parameter { by_value } = function.op(value) else { unreachable!("it is one") };
+        frame
+            .define(value, sweep.draft.add_parameter_by_value(ENTRY, function.ty(value), by_value));
     }
     sweep.read_blocks(&mut frame);
-    sweep.scratch.tables.push(frame.tables);
+    sweep.buffers.tables.push(frame.tables);
     job.growth = sweep.job.growth;
     sweep.wants_another
 }
 
 impl Sweep<'_> {
+    #[inline(always)]
+    fn may(&self, pass: Pass) -> bool {
+        self.job.passes.has(pass)
+    }
+
     fn new_frame<'f>(&mut self, source: &'f Function) -> Frame<'f> {
-        let first_slot = self.draft.next_value();
+        let first_slot = self.draft.next_node();
         source.slots.iter().for_each(|&slot| self.draft.add_slot(slot));
-        Frame::new(source, self.scratch.tables.pop().unwrap_or_default(), first_slot)
+        Frame::new(source, self.buffers.tables.pop().unwrap_or_default(), first_slot)
     }
 
     /// Reads a whole function, starting in the current block.
     fn read_blocks(&mut self, frame: &mut Frame<'_>) {
-        self.read(frame, frame.stretch(BlockId(0)));
+        self.read(frame, frame.stretch(ENTRY));
         let mut block = BlockId(1);
         while block.index() < frame.source.blocks.len() {
             let waiting = std::mem::take(&mut frame.tables.waiting[block.index()]);
-            if waiting != 0 {
+            if !waiting.is_none() {
                 let stretch = frame.stretch(block);
                 if let Some(last) = frame.tables.outline.loop_end(block) {
                     self.open_loop(frame, waiting, stretch, last);
@@ -136,132 +154,163 @@ impl Sweep<'_> {
         let mut next = stretch.body;
         loop {
             match self.copy(frame, next..stretch.terminator) {
-                Stop::Failure => return,
-                Stop::Terminator => {
+                Reached::Failure => return,
+                Reached::Terminator => {
                     self.keep_for_unrolling(frame, stretch.start..stretch.terminator);
                     return self.terminate(frame, stretch);
                 }
-                Stop::Call(call) => match self.inlinable(frame, call, stretch.cold) {
-                    None => {
-                        self.copy_call(frame, frame.inst(call));
-                        next = call + 1;
-                    }
-                    Some(callee) => {
-                        self.keep_for_unrolling(frame, stretch.start..call);
-                        next = call + 1 + callee.body.results.len() as u32;
-                        let Some(returns) = self.inline(frame, call, callee, stretch.cold) else {
-                            continue;
-                        };
-                        stretch = Stretch { start: call + 1, body: next, ..stretch };
-                        if returns == 0 || !self.arrive(frame, returns, stretch) {
+                Reached::Call(at) => {
+                    let Op::Call(call) = frame.op(at) else { unreachable!("it is one") };
+                    let after = at.plus(1);
+                    let Some(callee) = self.inlinable(frame, at, call, stretch.cold) else {
+                        self.copy_call(frame, call);
+                        next = after;
+                        continue;
+                    };
+                    self.keep_for_unrolling(frame, stretch.start..at);
+                    next = after.plus(callee.body.results.len() as u32);
+                    let inlined = self.inline(frame, at, call.arguments, callee, stretch.cold);
+                    if let Inlined::Returns(returns) = inlined {
+                        stretch = Stretch { start: after, body: next, ..stretch };
+                        if returns.is_none() || !self.arrive(frame, returns, stretch) {
                             return;
                         }
                     }
-                },
+                }
             }
         }
     }
 
     #[inline]
-    fn keep_for_unrolling(&self, frame: &mut Frame<'_>, values: std::ops::Range<u32>) {
-        if frame.unrolled_end != u32::MAX {
-            frame.add_variables(values, frame.unrolled_end);
+    fn keep_for_unrolling(&self, frame: &mut Frame<'_>, values: Range<Value>) {
+        if let Some(end) = frame.unrolled_end {
+            frame.add_variables(values, end);
         }
     }
 
     /// Copies ordinary instructions, up to the first call.
-    fn copy(&mut self, frame: &mut Frame<'_>, range: std::ops::Range<u32>) -> Stop {
-        let insts = &frame.source.insts.as_slice()[range.start as usize..range.end as usize];
-        for (index, &inst) in range.zip(insts) {
-            let Inst { opcode, ty, mode, flag, a, b, c } = inst;
-            if !self.layouts.is_empty()
-                && matches!(opcode, Opcode::LOAD | Opcode::STORE | Opcode::COPY)
-                && self.copy_by_fields(frame, index, inst).is_some()
-            {
+    fn copy(&mut self, frame: &mut Frame<'_>, values: Range<Value>) -> Reached {
+        let source = frame.source;
+        for value in values.start.until(values.end) {
+            if !self.layouts.is_empty() && self.copy_by_fields(frame, value).is_some() {
                 continue;
             }
-            let draft = &mut *self.draft;
-            let node = match opcode {
-                Opcode::CONSTANT => draft.exact_constant(ty, u64::from(b) | u64::from(c) << 32),
-                _ if opcode.is_binary() => {
-                    draft.inlined_binary(opcode, ty, frame.node(a), frame.node(b))
+            let (draft, ty) = (&mut *self.draft, source.ty(value));
+            let node = match source.op(value) {
+                Op::Constant(bits) => draft.exact_constant(ty, bits),
+                Op::Binary(opcode, left, right) => {
+                    draft.inlined_binary(opcode, ty, frame.node(left), frame.node(right))
                 }
-                Opcode::SYMBOL_ADDRESS => draft.symbol_address(SymbolId(a), self.job.context),
-                Opcode::SLOT_ADDRESS => Value(frame.first_slot.0 + a),
-                Opcode::COMPARE => draft.compare(Condition(mode), frame.node(a), frame.node(b)),
-                Opcode::SELECT => draft.select(frame.node(a), frame.node(b), frame.node(c)),
-                Opcode::ELEMENT => draft.element(frame.node(a), frame.node(b), c),
-                Opcode::LOAD => {
-                    let place = draft.locate(frame.node(a), c, ty.bytes());
-                    draft.load(ty, Place { region: Region(mode), ..place }, flag != 0)
+                Op::Unary(opcode, operand) => draft.unary(opcode, ty, frame.node(operand)),
+                Op::SymbolAddress(symbol) => draft.symbol_address(symbol, self.job.context),
+                Op::SlotAddress(slot) => frame.first_slot.plus(slot.0),
+                Op::Compare(condition, left, right) => {
+                    draft.compare(condition, frame.node(left), frame.node(right))
                 }
-                Opcode::STORE => {
-                    let place = draft.locate(frame.node(a), c, draft[frame.node(b)].ty.bytes());
-                    draft.store(Place { region: Region(mode), ..place }, frame.node(b), flag != 0);
+                Op::Select { condition, if_true, if_false } => {
+                    draft.select(frame.node(condition), frame.node(if_true), frame.node(if_false))
+                }
+                Op::Element { base, index, scale } => {
+                    draft.element(frame.node(base), frame.node(index), scale)
+                }
+                Op::Load { address, offset, volatile } => {
+                    let place = draft.locate(frame.node(address), offset, ty.bytes());
+                    draft.load(ty, Place { region: source.region(value), ..place }, volatile)
+                }
+                Op::Store { address, offset, value: stored, volatile } => {
+                    let stored = frame.node(stored);
+                    let place = draft.locate(frame.node(address), offset, draft[stored].ty.bytes());
+                    draft.store(Place { region: source.region(value), ..place }, stored, volatile);
                     continue;
                 }
-                Opcode::COPY | Opcode::ZERO => {
-                    let from = if opcode == Opcode::COPY { frame.node(b) } else { NO_VALUE };
-                    draft.fill(opcode, frame.node(a), from, c);
+                Op::Copy { to, from, size } => {
+                    draft.copy(frame.node(to), frame.node(from), size);
                     continue;
                 }
-                Opcode::ATOMIC => {
-                    let mut node = self.with_list(frame, inst);
-                    node.ty = ty;
-                    self.draft.call(node)
+                Op::Zero { to, size } => {
+                    draft.zero(frame.node(to), size);
+                    continue;
                 }
-                Opcode::CALL | Opcode::CALL_INDIRECT => return Stop::Call(index),
-                Opcode::RESULT => draft.push(Node::new(opcode, ty, Value(a), NO_VALUE, 0)),
-                Opcode::BY_VALUE => draft.push(Node::new(opcode, ty, frame.node(a), NO_VALUE, c)),
-                Opcode::FAIL_IF | Opcode::CALL_IF => {
-                    if self.copy_check(frame, inst) {
+                Op::Atomic { operation, address, operands } => {
+                    let list = [frame.node(address)].into_iter().chain(frame.nodes(operands));
+                    let node = draft.listed(ty, Listed::Atomic(operation), list);
+                    draft.call(node)
+                }
+                Op::Call(_) => return Reached::Call(value),
+                Op::Result(position) => draft.push(Node::new(ty, View::Result(position))),
+                Op::ByValue { address, size } => {
+                    let (address, align) = (frame.node(address), source.by_value_alignment(value));
+                    draft.push(Node::new(ty, View::ByValue { address, size, align }))
+                }
+                Op::Vector(lanes) => draft.vector(ty, &frame.nodes(lanes).collect::<Vec<_>>()),
+                Op::Extract { vector, lane } => draft.extract(frame.node(vector), lane),
+                Op::Insert { vector, lane, value } => {
+                    draft.insert(frame.node(vector), lane, frame.node(value))
+                }
+                Op::Shuffle { left, right, pattern } => {
+                    draft.shuffle(ty, frame.node(left), frame.node(right), pattern)
+                }
+                Op::Reduce(opcode, vector) => draft.reduce(opcode, frame.node(vector)),
+                Op::CallIf { condition, callee, arguments } => {
+                    let test = frame.node(condition);
+                    if draft.truth(test) != Some(false) {
+                        let list = [test].into_iter().chain(frame.nodes(arguments));
+                        let node = draft.listed(Type::VOID, Listed::CallIf(callee), list);
+                        draft.call(node);
+                    }
+                    continue;
+                }
+                Op::FailIf { condition, callee, arguments } => {
+                    if self.copy_check(frame, frame.node(condition), callee, arguments) {
                         continue;
                     }
-                    return Stop::Failure;
+                    return Reached::Failure;
                 }
-                _ => draft.unary(opcode, ty, frame.node(a)),
+                Op::Parameter { .. }
+                | Op::Jump(_)
+                | Op::Branch { .. }
+                | Op::Switch { .. }
+                | Op::Return(_)
+                | Op::Unreachable => unreachable!("it is not in the middle of a block"),
             };
-            frame.define(index, node);
+            frame.define(value, node);
         }
-        Stop::Terminator
+        Reached::Terminator
     }
 
-    /// The node for an instruction with a list. Field `a` is copied as it is.
-    fn with_list(&mut self, frame: &Frame<'_>, inst: Inst) -> Node {
-        let Inst { opcode, mode, flag, a, c, .. } = inst;
-        let start = Value(self.draft.operands.len() as u32);
-        self.draft.operands.extend(frame.list(inst).iter().map(|value| frame.node(value.0)));
-        let mut node = Node::new(opcode, Type::VOID, Value(a), start, c);
-        (node.mode, node.flag) = (mode, flag);
-        node
-    }
-
-    fn copy_call(&mut self, frame: &Frame<'_>, inst: Inst) {
-        let mut node = self.with_list(frame, inst);
-        (node.opcode, node.a) = match self.callee_symbol(frame, inst) {
-            Some(symbol) => (Opcode::CALL, Value(symbol.0)),
-            None => (Opcode::CALL_INDIRECT, frame.node(inst.a)),
+    fn copy_call(&mut self, frame: &Frame<'_>, call: Call<'_>) {
+        let Call { callee, convention, variadic, arguments } = call;
+        let kind = match (self.callee_symbol(frame, callee), callee) {
+            (Some(callee), _) | (None, Callee::Symbol(callee)) => {
+                Listed::Call { callee, convention, variadic }
+            }
+            (None, Callee::Address(address)) => {
+                Listed::CallIndirect { callee: frame.node(address), convention, variadic }
+            }
         };
+        let node = self.draft.listed(Type::VOID, kind, frame.nodes(arguments));
         self.draft.call(node);
     }
 
-    /// Copies a `fail_if` or a `call_if`. Returns whether the block goes on.
-    fn copy_check(&mut self, frame: &mut Frame<'_>, inst: Inst) -> bool {
-        let test = frame.node(frame.list(inst)[0].0);
+    /// Copies a `fail_if`. Returns whether the block goes on.
+    fn copy_check(
+        &mut self,
+        frame: &mut Frame<'_>,
+        test: NodeId,
+        callee: SymbolId,
+        arguments: &[Value],
+    ) -> bool {
         let truth = self.draft.truth(test);
         if truth == Some(false) {
             return true;
         }
-        let node = self.with_list(frame, inst);
-        if inst.opcode == Opcode::CALL_IF {
-            self.draft.call(node);
-            return true;
-        }
+        let list = [test].into_iter().chain(frame.nodes(arguments));
+        let node = self.draft.listed(Type::VOID, Listed::FailIf(callee), list);
         self.notice_missed_thread(test);
         self.name_inlined_frames(frame, &node);
         self.draft.call(node);
         if truth.is_some() {
-            self.draft.end_with(Node::unreachable());
+            self.draft.end_unreachable();
             return false;
         }
         self.draft.assume(test, false);
@@ -270,35 +319,36 @@ impl Sweep<'_> {
 
     /// Copies the terminator of a stretch.
     fn terminate(&mut self, frame: &mut Frame<'_>, stretch: Stretch) {
-        let inst = frame.inst(stretch.terminator);
-        match inst.opcode {
-            Opcode::RETURN if frame.call.is_none() => {
-                let node = self.with_list(frame, inst);
+        match frame.op(stretch.terminator) {
+            Op::Return(results) if frame.call.is_none() => {
+                let node = self.draft.listed(Type::VOID, Listed::Return, frame.nodes(results));
                 self.draft.end_with(node);
             }
-            Opcode::RETURN | Opcode::JUMP => {
+            Op::Return(_) | Op::Jump(_) => {
                 let edge = self.draft.end_with_jump();
                 self.pass_on(frame, stretch, edge);
             }
-            Opcode::BRANCH => {
-                let targets = [EdgeId(inst.b), EdgeId(inst.b + 1)];
-                self.branch_to(frame, stretch, frame.node(inst.a), targets);
+            Op::Branch { condition, if_true, if_false } => {
+                self.branch_to(frame, stretch, frame.node(condition), [if_true, if_false]);
             }
-            Opcode::SWITCH => self.switch(frame, stretch, inst),
-            _ => self.draft.end_with(Node::unreachable()),
+            Op::Switch { value, default, cases } => {
+                self.switch(frame, stretch, frame.node(value), default, cases);
+            }
+            Op::Unreachable => self.draft.end_unreachable(),
+            op => unreachable!("{op:?} is not a terminator"),
         }
     }
 
     /// Ends the current block. Returns the edges for true and for false, if they can be taken.
-    fn branch(&mut self, test: Value) -> [Option<EdgeId>; 2] {
+    fn branch(&mut self, test: NodeId) -> [Option<EdgeId>; 2] {
         let (test, negated) = self.draft.strip_not(test);
         let [if_true, if_false] = match self.draft.truth(test) {
             Some(true) => [Some(self.draft.end_with_jump()), None],
             Some(false) => [None, Some(self.draft.end_with_jump())],
             None => {
                 self.notice_missed_thread(test);
-                let first = self.draft.end_with_edges(Opcode::BRANCH, test, 0);
-                [Some(first), Some(EdgeId(first.0 + 1))]
+                let first = self.draft.end_with_edges(|if_true| View::Branch { test, if_true });
+                [Some(first), Some(first.plus(1))]
             }
         };
         if negated { [if_false, if_true] } else { [if_true, if_false] }
@@ -308,7 +358,7 @@ impl Sweep<'_> {
         &mut self,
         frame: &mut Frame<'_>,
         from: Stretch,
-        test: Value,
+        test: NodeId,
         targets: [EdgeId; 2],
     ) {
         let edges = self.branch(test);
@@ -317,17 +367,26 @@ impl Sweep<'_> {
                 self.depart(frame, from, source_edge, edge);
             }
         }
-        if let [Some(_), Some(_)] = edges {
+        if let [Some(_), Some(_)] = edges
+            && self.may(Pass::Intervals)
+        {
             self.merge_bounds(frame, targets);
         }
     }
 
-    fn switch(&mut self, frame: &mut Frame<'_>, stretch: Stretch, inst: Inst) {
-        let (value, default) = (frame.node(inst.a), inst.b);
-        let cases = &frame.source.edges.as_slice()[default as usize + 1..][..inst.c as usize];
+    fn switch(
+        &mut self,
+        frame: &mut Frame<'_>,
+        stretch: Stretch,
+        value: NodeId,
+        default: EdgeId,
+        count: u32,
+    ) {
+        let first_case = default.plus(1);
+        let cases = &frame.source.edges.as_slice()[first_case.index()..][..count as usize];
         let edge_for = |bits: u64| {
             let found = cases.binary_search_by_key(&bits, |edge| edge.case);
-            EdgeId(found.map_or(default, |position| default + 1 + position as u32))
+            found.map_or(default, |position| first_case.plus(position as u32))
         };
         if let Some(bits) = self.draft.known_bits(value) {
             let edge = self.draft.end_with_jump();
@@ -339,12 +398,13 @@ impl Sweep<'_> {
         if let [only] = cases {
             let constant = self.draft.constant(self.draft[value].ty, only.case);
             let test = self.draft.compare(Condition::EQ, value, constant);
-            return self.branch_to(frame, stretch, test, [EdgeId(default + 1), EdgeId(default)]);
+            return self.branch_to(frame, stretch, test, [first_case, default]);
         }
         self.notice_missed_thread(value);
-        let first = self.draft.end_with_edges(Opcode::SWITCH, value, inst.c);
-        for position in 0..=inst.c {
-            let (source_edge, edge) = (EdgeId(default + position), EdgeId(first.0 + position));
+        let first =
+            self.draft.end_with_edges(|default| View::Switch { value, default, cases: count });
+        for position in 0..=count {
+            let (source_edge, edge) = (default.plus(position), first.plus(position));
             self.draft[edge].case = frame.source.edges[source_edge.index()].case;
             self.depart(frame, stretch, source_edge, edge);
         }

@@ -1,13 +1,22 @@
 //! What the sweep must know in advance about the function that it reads.
 
-use flan_plugin_api::ir::{BlockId, EdgeId, Function, Opcode, Region, Value};
+use flan_plugin_api::ir::{BlockId, EdgeId, Function, Region, Value};
 
-use crate::shape::Shape;
+use crate::index::{Id, Link, id};
+use crate::shape::{Shape, is_content_store, visit_operands_or};
+
+id! {
+    /// An entry of [`Outline::back_edges`].
+    BackEdgeId
+}
+
+/// The first instruction has nothing before it to read, so as a last use it means that there is none.
+const UNUSED: Value = Value(0);
 
 #[derive(Default)]
 pub(super) struct Outline {
-    /// The last instruction that reads each value, or 0.
-    last_use: Vec<u32>,
+    /// The last instruction that reads each value.
+    last_use: Vec<Value>,
     /// One for each block, and one for the end.
     blocks: Vec<BlockOutline>,
     back_edges: Vec<BackEdge>,
@@ -15,8 +24,8 @@ pub(super) struct Outline {
 
 #[derive(Clone, Copy, Default)]
 struct BlockOutline {
-    /// One more than the index of the last back edge to it, or 0.
-    back_edge: u32,
+    /// The last back edge to it.
+    back_edge: Link<BackEdgeId>,
     /// How many earlier blocks write to memory, write beyond its content region, and make calls.
     writers_before: u32,
     free_writers_before: u32,
@@ -27,7 +36,7 @@ struct BlockOutline {
 pub(super) struct BackEdge {
     pub from: BlockId,
     pub edge: EdgeId,
-    previous: u32,
+    previous: Link<BackEdgeId>,
 }
 
 impl Outline {
@@ -38,38 +47,29 @@ impl Outline {
         self.back_edges.clear();
         self.blocks.resize(function.blocks.len() + 1, BlockOutline::default());
         if function.blocks.len() == 1 {
-            return self.last_use.resize(insts.len(), u32::MAX);
+            // Nothing in a lone block is read twice, so it is enough to take all as used.
+            return self.last_use.resize(insts.len(), Value(u32::MAX));
         }
-        // The extra entry takes the stores for fields that are not values, which saves a branch.
-        let spare = insts.len() as u32;
-        self.last_use.resize(insts.len() + 1, 0);
+        let spare = Value::after(insts);
+        self.last_use.resize(insts.len() + 1, UNUSED);
         let last_use = self.last_use.as_mut_slice();
         for (id, block) in function.blocks.iter().enumerate() {
             let (mut seen, mut writes_freely) = (Shape::NONE, false);
-            for Value(index) in block.body() {
-                let inst = &insts[index as usize];
+            for user in block.body() {
+                let inst = &insts[user.index()];
                 let shape = Shape::of(inst.opcode);
                 seen = seen.with(shape);
-                writes_freely |= shape.has(Shape::WRITES)
-                    & ((inst.opcode, Region(inst.mode)) != (Opcode::STORE, Region::CONTENT));
-                last_use[if shape.has(Shape::A) { inst.a } else { spare } as usize] = index;
-                last_use[if shape.has(Shape::B) { inst.b } else { spare } as usize] = index;
-                if shape.has(Shape::C) {
-                    last_use[inst.c as usize] = index;
-                } else if shape.has(Shape::LIST) {
-                    for value in &operands[inst.b as usize..][..inst.c as usize] {
-                        last_use[value.index()] = index;
-                    }
-                }
+                writes_freely |= shape.has(Shape::WRITES) & !is_content_store(inst);
+                visit_operands_or(inst, operands, spare, |value| last_use[value.index()] = user);
             }
             for edge in function.op(block.terminator()).edges() {
                 for value in function.arguments(edge) {
-                    last_use[value.index()] = block.end - 1;
+                    last_use[value.index()] = block.terminator();
                 }
                 let target = function.target(edge).index();
                 if target <= id {
-                    let link = self.back_edges.len() as u32 + 1;
-                    let previous = std::mem::replace(&mut self.blocks[target].back_edge, link);
+                    let newest = BackEdgeId::after(&self.back_edges);
+                    let previous = self.blocks[target].back_edge.replace(newest);
                     self.back_edges.push(BackEdge { from: BlockId(id as u32), edge, previous });
                 }
             }
@@ -85,20 +85,20 @@ impl Outline {
 
     /// Whether the instruction at `position`, or a later one, reads `value`.
     #[inline]
-    pub fn is_used_from(&self, value: u32, position: u32) -> bool {
-        self.last_use[value as usize] >= position
+    pub fn is_used_from(&self, value: Value, position: Value) -> bool {
+        self.last_use[value.index()] >= position
     }
 
     #[inline]
-    pub fn is_used(&self, value: u32) -> bool {
-        self.last_use[value as usize] != 0
+    pub fn is_used(&self, value: Value) -> bool {
+        self.last_use[value.index()] != UNUSED
     }
 
     /// The edges back to a block, last first.
     pub fn back_edges(&self, header: BlockId) -> impl Iterator<Item = BackEdge> + Clone {
-        let follow = |link: u32| link.checked_sub(1).map(|index| self.back_edges[index as usize]);
-        let last = follow(self.blocks[header.index()].back_edge);
-        std::iter::successors(last, move |edge| follow(edge.previous))
+        let ids =
+            self.blocks[header.index()].back_edge.chain(|id| self.back_edges[id.index()].previous);
+        ids.map(|id| self.back_edges[id.index()])
     }
 
     /// The last block of the loop that starts at `header`, if one does.

@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use flan_optimize::{Callee, Context, Extent, Memo, Optimizer};
+use flan_optimize::{Callee, Context, Extent, Memo, Optimizer, Passes};
 use flan_plugin_api::ir::{self, Function, Module, SymbolId, SymbolKind, Visibility};
 
 /// Functions whose names start with this are library code.
@@ -43,17 +43,26 @@ impl Context for Program<'_> {
 }
 
 pub fn optimize(module: &Module) -> Module {
-    optimize_in_order(module, 0..module.functions.len())
+    optimize_with(module, Passes::ALL)
+}
+
+pub fn optimize_with(module: &Module, passes: Passes) -> Module {
+    optimize_in_order(module, passes, 0..module.functions.len())
 }
 
 /// Optimises the functions with these indices, one after the other.
-pub fn optimize_in_order(module: &Module, order: impl Iterator<Item = usize>) -> Module {
+pub fn optimize_in_order(
+    module: &Module,
+    passes: Passes,
+    order: impl Iterator<Item = usize>,
+) -> Module {
     let mut callees: Vec<_> = module.symbols.iter().map(|_| None).collect();
     for function in &module.functions {
         callees[function.symbol.index()] = Some((function, Memo::new(function)));
     }
     let program = Program { module, callees, frames: Mutex::default() };
     let (mut optimizer, mut result) = (Optimizer::default(), module.clone());
+    optimizer.set_passes(passes);
     for index in order {
         result.functions[index] = optimizer.run(&module.functions[index], &program).into_owned();
     }

@@ -1,8 +1,9 @@
 //! Random modules do the same before and after. Set `FLAN_OPTIMIZE_SEEDS` for a longer run.
 
+use flan_optimize::{Pass, Passes};
 use flan_plugin_api::ir::{self, Module};
 
-use crate::program::{optimize, optimize_in_order};
+use crate::program::{optimize, optimize_in_order, optimize_with};
 use crate::{generate, interpret};
 
 fn seeds() -> std::ops::Range<u64> {
@@ -30,13 +31,26 @@ fn outcomes(module: &Module, seed: u64) -> Vec<interpret::Outcome> {
 #[test]
 fn optimised_modules_behave_the_same() {
     for seed in seeds() {
-        let module = generate::module(seed);
-        assert_eq!(ir::verify(&module), Ok(()), "seed {seed}:\n{module}");
-        let optimized = optimize(&module);
-        let runs = outcomes(&module, seed).into_iter().zip(outcomes(&optimized, seed));
-        for (run, (expected, found)) in runs.enumerate() {
-            assert_eq!(expected, found, "seed {seed}, run {run}:\n{module}\n{optimized}");
+        check(seed, Passes::ALL);
+    }
+}
+
+#[test]
+fn each_pass_is_right_alone_after_those_before_it_and_when_left_out() {
+    for (seed, &pass) in seeds().step_by(8).zip(Pass::ALL.iter().cycle()) {
+        for passes in [Passes::NONE.with(pass), Passes::up_to(pass), Passes::ALL.without(pass)] {
+            check(seed, passes);
         }
+    }
+}
+
+fn check(seed: u64, passes: Passes) {
+    let module = generate::module(seed);
+    assert_eq!(ir::verify(&module), Ok(()), "seed {seed}:\n{module}");
+    let optimized = optimize_with(&module, passes);
+    let runs = outcomes(&module, seed).into_iter().zip(outcomes(&optimized, seed));
+    for (run, (expected, found)) in runs.enumerate() {
+        assert_eq!(expected, found, "seed {seed}, {passes:?}, run {run}:\n{module}\n{optimized}");
     }
 }
 
@@ -51,7 +65,7 @@ fn the_order_of_functions_does_not_matter() {
                 .map(|it| optimized.display_function(it).to_string())
                 .collect()
         };
-        let backwards = optimize_in_order(&module, (0..module.functions.len()).rev());
+        let backwards = optimize_in_order(&module, Passes::ALL, (0..module.functions.len()).rev());
         assert_eq!(text(optimize(&module)), text(backwards), "seed {seed}");
     }
 }

@@ -1,5 +1,7 @@
 //! Runs IR directly, sharing no arithmetic with the optimiser, and records all that can be seen.
 
+mod vectors;
+
 use flan_plugin_api::ir::{
     BlockId, Callee, Condition, Function, Module, Op, Opcode, SymbolId, Type, Value,
 };
@@ -30,6 +32,7 @@ struct Machine<'a> {
     /// Nothing, then an object for each symbol, then the live slots.
     objects: Vec<Vec<u8>>,
     trace: Vec<u64>,
+    vectors: Vec<Vec<u64>>,
 }
 
 pub fn run(module: &Module, function: &Function, arguments: &[u64]) -> Outcome {
@@ -38,7 +41,7 @@ pub fn run(module: &Module, function: &Function, arguments: &[u64]) -> Outcome {
         objects[1 + data.symbol.index()] = data.bytes.to_vec();
         objects[1 + data.symbol.index()].resize(data.size as usize, 0);
     }
-    let mut machine = Machine { module, objects, trace: Vec::new() };
+    let mut machine = Machine { module, objects, trace: Vec::new(), vectors: Vec::new() };
     let end = machine.call(function, arguments);
     let data = module.data.iter().map(|data| machine.objects[1 + data.symbol.index()].clone());
     Outcome { data: data.collect(), trace: machine.trace, end }
@@ -107,6 +110,9 @@ impl Machine<'_> {
                 let mut taken = None;
                 let mut bits = 0;
                 match function.op(value) {
+                    _ if let Some(result) = self.run_on_vectors(function, value, get) => {
+                        bits = result
+                    }
                     Op::Parameter { .. } => bits = passed[index],
                     Op::Result(position) => bits = passed[position as usize],
                     Op::Constant(constant) => bits = constant,
@@ -169,12 +175,12 @@ impl Machine<'_> {
                         taken = case.or(Some(default));
                     }
                     Op::Return(results) => return Ok(list(results)),
-                    op @ (Op::Unreachable | Op::ByValue { .. }) => panic!("cannot run {op:?}"),
+                    op => panic!("cannot run {op:?}"),
                 }
                 if let Some(edge) = taken {
                     (block, passed) = (function.target(edge), list(function.arguments(edge)));
                 } else if ty != Type::VOID {
-                    values[value.index()] = ty.truncate(bits);
+                    values[value.index()] = if ty.is_vector() { bits } else { ty.truncate(bits) };
                 }
             }
         }
