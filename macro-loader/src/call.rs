@@ -16,6 +16,7 @@ use rustc_hash::FxHashMap;
 
 use crate::confinement::{FORBIDDEN, noting_refusal};
 use crate::forms::{self, Expansion, Reader};
+use crate::questions::{Dialogue, MAX_QUESTIONS};
 use crate::watchdog::{self, lock};
 
 /// The most bytes that one call of a macro may allocate.
@@ -34,6 +35,23 @@ pub struct MacroModule {
     /// When a call last ran out of time. Locked for each call, since calls share the globals.
     last_overrun: Mutex<Option<Instant>>,
     _library: Library,
+}
+
+/// One use of a macro.
+#[derive(Clone, Copy)]
+pub struct Call<'c> {
+    pub entry: &'c str,
+    pub arguments: &'c [Form<'c>],
+    /// Where it is. Forms with no position get this one.
+    pub span: Span,
+    /// The number that marks the forms from the macro's templates.
+    pub expansion: u32,
+    pub gensym_seed: u64,
+}
+
+enum Outcome<'a> {
+    Expansion(Form<'a>),
+    Question(Form<'a>),
 }
 
 /// Why a macro gave no expansion.
@@ -67,18 +85,33 @@ impl MacroModule {
         }
     }
 
-    /// Expands the use at `call`. Forms from the macro's templates are marked as being of
-    /// `expansion`, and those with no position get the call's. All that the macro allocated is
-    /// freed before this returns.
+    /// Expands a use. All that the macro allocated is freed before this returns. `answer` is given
+    /// what the macro asks, and may itself call macros.
     pub fn call<'a>(
         &self,
-        entry: &str,
-        arguments: &[Form<'_>],
-        call: Span,
-        expansion: u32,
-        gensym_seed: u64,
+        call: Call<'_>,
         arena: &'a Bump,
+        answer: &mut dyn FnMut(Form<'a>) -> Option<Form<'a>>,
     ) -> Result<Form<'a>, MacroFailure> {
+        let mut answers = Vec::new();
+        while answers.len() <= MAX_QUESTIONS {
+            let answer = match self.run(call, &answers, arena)? {
+                Outcome::Expansion(form) => return Ok(form),
+                Outcome::Question(question) => answer(question),
+            };
+            let unanswered = || MacroFailure::at_call("the macro's question has no answer".into());
+            answers.push(answer.ok_or_else(unanswered)?);
+        }
+        Err(MacroFailure::at_call(format!("the macro asked more than {MAX_QUESTIONS} questions")))
+    }
+
+    /// Runs the macro to its end, or to the first question that `answers` does not cover.
+    fn run<'a>(
+        &self,
+        Call { entry, arguments, span: call, expansion, gensym_seed }: Call<'_>,
+        answers: &[Form<'_>],
+        arena: &'a Bump,
+    ) -> Result<Outcome<'a>, MacroFailure> {
         let entry = *self
             .entries
             .get(entry)
@@ -87,6 +120,7 @@ impl MacroModule {
         SCRATCH.with_borrow_mut(|scratch| {
             scratch.reset();
             let arguments = forms::copy_in(arguments, scratch);
+            let dialogue = Dialogue::new(answers, arena, scratch, expansion);
             let body = || {
                 let mut result = abi::Form { tag: -1, ..abi::Form::default() };
                 // SAFETY: the module is loaded, and the guard catches faults.
@@ -97,11 +131,15 @@ impl MacroModule {
             };
             // SAFETY: the body's frames own nothing.
             let run = || unsafe { Guard::default().scratch(MAX_MEMORY, gensym_seed).run(body) };
-            let ((outcome, was_refused), overran) = self.in_turn(|| noting_refusal(run));
+            let ((outcome, was_refused), overran) =
+                dialogue.during(|| self.in_turn(|| noting_refusal(run)));
             match outcome {
                 // Even if it went on, it may not have given what it would in a build.
                 _ if was_refused => Err(MacroFailure::at_call(format!("the macro {FORBIDDEN}"))),
-                Ok(result) => result.map_err(MacroFailure::at_call),
+                _ if let Some(question) = dialogue.unanswered() => {
+                    question.map(Outcome::Question).map_err(MacroFailure::at_call)
+                }
+                Ok(result) => result.map(Outcome::Expansion).map_err(MacroFailure::at_call),
                 Err(failure) => Err(self.explain(failure, overran, expansion)),
             }
         })

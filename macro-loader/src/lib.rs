@@ -16,10 +16,11 @@ mod forms;
 mod isolation;
 mod key;
 mod loader;
+mod questions;
 mod watchdog;
 
 pub use cache::{CACHE_LIMIT, Cleaned, cache_directory, clean_cache};
-pub use call::{MAX_MEMORY, MacroFailure, MacroModule};
+pub use call::{Call, MAX_MEMORY, MacroFailure, MacroModule};
 pub use confinement::confine;
 pub use forms::{MAX_FORMS, MAX_TEXT};
 pub use loader::{LoadError, MacroLoader};

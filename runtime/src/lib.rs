@@ -20,5 +20,7 @@ pub mod library;
 pub mod migrate;
 pub mod storage;
 
+pub use native::forms::answer_macros_with;
+
 /// The core as one ELF object that needs only libc, to link executables with.
 pub const OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/runtime.o"));

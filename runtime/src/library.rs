@@ -14,7 +14,7 @@ pub const PRELUDE: &[(&str, &str)] = files!("prelude":
     "conditions" "option" "tuple" "memory" "vec" "map" "slices" "sort" "strings" "maths" "system" "forms"
 );
 
-const MODULES: &[(&str, &str)] = files!("std": "sdl2" "thread");
+const MODULES: &[(&str, &str)] = files!("std": "data" "math" "sdl2" "thread");
 
 /// The text of the module that is imported as `std:NAME`.
 pub fn module(name: &str) -> Option<&'static str> {

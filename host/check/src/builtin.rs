@@ -16,6 +16,7 @@ pub(crate) enum Builtin {
     Array,
     FnType,
     ClosureType,
+    TypeOf,
 
     Bool(bool),
     Nil,
@@ -64,6 +65,13 @@ pub(crate) enum Builtin {
     AlignOf,
     MinOf,
     MaxOf,
+
+    EachField,
+    EachVariant,
+    TypeCase,
+    TypeName,
+    VariantName,
+    CompileError,
 
     Tuple,
     Len,
@@ -166,6 +174,10 @@ pub(crate) static BUILTINS: LazyLock<FxHashMap<Name, Builtin>> = LazyLock::new(|
         ("zero", B::Zero), ("size-of", B::SizeOf), ("align-of", B::AlignOf),
         ("min-of", B::MinOf), ("max-of", B::MaxOf),
 
+        ("each-field", B::EachField), ("each-variant", B::EachVariant), ("type-case", B::TypeCase),
+        ("type-of", B::TypeOf), ("type-name", B::TypeName), ("variant-name", B::VariantName),
+        ("compile-error", B::CompileError),
+
         ("tuple", B::Tuple),
         ("len", B::Len), ("at", B::At), ("slice", B::Slice), ("slice-from", B::SliceFrom),
         ("bytes", B::Bytes), ("addr", B::Addr), ("deref", B::Deref), ("ptr-add", B::PtrAdd),
@@ -206,7 +218,7 @@ impl Builtin {
 
     /// Whether a list with this head is a type.
     pub fn makes_type(self) -> bool {
-        matches!(self, Self::Ptr | Self::Array | Self::FnType | Self::ClosureType)
+        matches!(self, Self::Ptr | Self::Array | Self::FnType | Self::ClosureType | Self::TypeOf)
     }
 
     pub fn is_constant(self) -> bool {

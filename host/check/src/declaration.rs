@@ -85,7 +85,13 @@ impl Signature {
             && self.parameter_types().eq(other.parameter_types())
     }
 
-    fn parameter_types(&self) -> impl Iterator<Item = Type> {
+    /// Whether its result has a variable that no parameter has. In a generic, the method decides that.
+    pub(crate) fn leaves_result_open(&self) -> bool {
+        let is_given = |name| self.parameter_types().any(|ty| ty.variables().contains(&name));
+        !self.result.variables().into_iter().all(is_given)
+    }
+
+    pub(crate) fn parameter_types(&self) -> impl Iterator<Item = Type> {
         self.parameters.iter().map(|parameter| parameter.ty)
     }
 

@@ -19,11 +19,19 @@ pub trait MacroCompiler: Send + Sync {
 }
 
 pub trait Macro: Send + Sync {
-    fn expand<'a>(&self, call: MacroCall<'_>, arena: &'a Bump) -> Result<Form<'a>, MacroFailure>;
+    fn expand<'a>(
+        &self,
+        call: MacroCall<'_>,
+        arena: &'a Bump,
+        answer: Answerer<'_, 'a>,
+    ) -> Result<Form<'a>, MacroFailure>;
 
     /// Every definition whose code it holds.
     fn reaches(&self) -> &[DefId];
 }
+
+/// Answers what a macro asks, or has reported why it cannot. It may run other macros.
+pub type Answerer<'f, 'a> = &'f mut dyn FnMut(Form<'a>) -> Option<Form<'a>>;
 
 pub struct MacroCall<'f> {
     pub arguments: &'f [Form<'f>],
@@ -125,17 +133,22 @@ impl<'a> Checker<'a> {
         let is_top_level = self.definition.kind == DefKind::Expression;
         let gensym_seed = u64::from(expansion) + if is_top_level { TOP_LEVEL_SEED } else { 0 };
         let call = MacroCall { arguments, span: form.span, expansion, gensym_seed };
-        let result =
-            compiled.expand(call, self.arena).map_err(|MacroFailure { message, span, site }| {
-                let error = self
-                    .diagnostic(span.unwrap_or(form.span), message)
-                    .with_note(
-                        site.unwrap_or(definition.position),
-                        format!("while running the macro `{name}`"),
-                    )
-                    .with_hint(format!("check this use of `{name}`, or the macro itself"));
-                self.report(error)
-            })?;
+        let (arena, mut unanswered) = (self.arena, None);
+        let result = compiled.expand(call, arena, &mut |question| {
+            let answer = self.nested(form.span, |it| it.answer(question, form.span, expansion));
+            answer.inspect_err(|&reported| unanswered = Some(reported)).ok()
+        });
+        unanswered.map_or(Ok(()), Err)?;
+        let result = result.map_err(|MacroFailure { message, span, site }| {
+            let error = self
+                .diagnostic(span.unwrap_or(form.span), message)
+                .with_note(
+                    site.unwrap_or(definition.position),
+                    format!("while running the macro `{name}`"),
+                )
+                .with_hint(format!("check this use of `{name}`, or the macro itself"));
+            self.report(error)
+        })?;
         self.expanded_size += size_of(&result);
         if self.expanded_size > MAX_SIZE {
             return Err(self.endless(form, definition, format!("{MAX_SIZE} forms")));

@@ -7,7 +7,7 @@ use crate::body::placeholder::names_in;
 use crate::builtin::Builtin;
 use crate::checker::Checker;
 use crate::names::{Meaning, builtin_names};
-use crate::{Declaration, DefId, DefKind, Definition, ModuleId, Program, Type, TypeKind};
+use crate::{Declaration, DefId, DefKind, Definition, ModuleId, Program, Role, Type, TypeKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {
@@ -28,6 +28,8 @@ pub struct Occurrence {
     /// The type of a local or a field.
     pub ty: Option<Type>,
     pub is_declaration: bool,
+    /// The method that a call of a generic or an operator goes to, or that is defined here.
+    pub method: Option<DefId>,
 }
 
 pub struct Completion {
@@ -59,11 +61,21 @@ impl Checker<'_> {
         is_declaration: bool,
     ) {
         if let Some(occurrences) = &mut self.occurrences {
-            occurrences.insert(
-                span.position,
-                Occurrence { position: span.position, name, target, ty, is_declaration },
-            );
+            let position = span.position;
+            let occurrence =
+                Occurrence { position, name, target, ty, is_declaration, method: None };
+            occurrences.insert(position, occurrence);
         }
+    }
+
+    /// Notes that `name`, which has been observed, stands for this method.
+    pub(crate) fn observe_method(&mut self, name: &Form<'_>, method: DefId) {
+        let Some(occurrences) = &mut self.occurrences else { return };
+        let span = match name.symbol().map(Name::spelling) {
+            Some(Spelling::Qualified { module, .. }) => after(name.span, module.text()),
+            _ => name.span,
+        };
+        occurrences.entry(span.position).and_modify(|found| found.method = Some(method));
     }
 
     #[inline]
@@ -217,7 +229,8 @@ impl Program {
         checker.occurrences = Some(Occurrences::default());
         checker.explore(if definition.is_generated() { None } else { Some(arena.alloc(form)) });
         let target = Target::Definition(definition.id);
-        if definition.kind != DefKind::Expression && !definition.is_generated() {
+        let has_name = definition.kind != DefKind::Expression && definition.role.family().is_none();
+        if has_name && !definition.is_generated() {
             checker.observe(definition.name, definition.position.into(), target, None, true);
         }
         checker.observe_rest(&form, 0, &mut Locals::default());
@@ -253,7 +266,9 @@ impl Program {
             None => (String::new(), vec![module, ModuleId::PRELUDE]),
         };
         let is_visible = |found: &&Definition| {
-            modules.contains(&found.module) && (found.module == module || !found.private)
+            modules.contains(&found.module)
+                && (found.module == module || !found.private)
+                && !matches!(found.role, Role::Method { .. })
         };
         let visible = self.definitions().filter(is_visible);
         let stem = prefix[qualifier.len()..].split('.').next().unwrap_or_default();

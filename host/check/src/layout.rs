@@ -63,7 +63,8 @@ impl Type {
     #[inline]
     pub fn size(self) -> u32 {
         match self.kind() {
-            TypeKind::Unit | TypeKind::Never | TypeKind::Error | TypeKind::Variable(_) => 0,
+            TypeKind::Unit | TypeKind::Never | TypeKind::Error => 0,
+            TypeKind::Variable(_) | TypeKind::Size(_) | TypeKind::ArrayOf(..) => 0,
             TypeKind::Bool => 1,
             TypeKind::Int(integer) => u32::from(integer.bits / 8),
             TypeKind::Float(bits) => u32::from(bits / 8),
@@ -179,7 +180,9 @@ impl Checker<'_> {
         while let Some(next) = waiting.pop() {
             if !next.is_complete() && seen.insert(next) {
                 self.lay_out(next, span)?;
-                waiting.extend(next.kind().parts().chain(next.member_types()));
+                let takes_sizes = matches!(next.kind(), TypeKind::Nominal(..));
+                let parts = next.kind().parts().filter(|part| !(takes_sizes && part.is_size()));
+                waiting.extend(parts.chain(next.member_types()));
             }
         }
         seen.iter().for_each(|ty| ty.0.complete.store(true, Ordering::Release));
@@ -197,6 +200,7 @@ impl Checker<'_> {
             let hint = "a generic that uses itself must not do so with ever larger types";
             return Err(self.error(span, message, hint));
         }
+        self.refuse_misplaced_size(ty, span)?;
         if !ty.is_aggregate() || ty.0.layout.get().is_some() {
             return Ok(());
         }

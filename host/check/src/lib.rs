@@ -14,10 +14,12 @@ mod declaration;
 mod expand;
 mod index;
 mod layout;
+mod macro_questions;
 mod names;
 mod program;
 mod query;
 pub mod tree;
+mod type_patterns;
 mod type_syntax;
 mod types;
 pub mod walk;
@@ -25,12 +27,12 @@ pub mod walk;
 pub use body::FieldDefault;
 pub use constant::{Constant, Referent};
 pub use declaration::{Declaration, Parameter, Signature};
-pub use expand::{Macro, MacroCall, MacroCompiler, MacroFailure};
+pub use expand::{Answerer, Macro, MacroCall, MacroCompiler, MacroFailure};
 pub use index::{Completion, Occurrence, Target};
 pub use layout::{Field, Shape, Variant};
 pub use program::{
     Batch, DefId, DefKind, Definition, Import, Importer, Isolated, Likeness, Mentions, Mode,
-    ModuleId, Program, Remnant, Revived, TopLevel, defined_twice,
+    ModuleId, Program, Remnant, Revived, Role, TopLevel, defined_twice,
 };
 pub use query::Errors;
 pub use types::{Integer, Known, Nominal, Type, TypeKind, TypeList};

@@ -78,7 +78,8 @@ pub(crate) fn choose_from(
 fn from_other_lisps(name: &str) -> Option<&'static str> {
     Some(match name {
         "defun" | "define" | "def" | "defn" | "defvar" | "defthreadvar" | "defconst"
-        | "defstruct" | "defenum" | "defmacro" | "defextern" | "import" => {
+        | "defgeneric" | "defmethod" | "defstruct" | "defenum" | "defmacro" | "defextern"
+        | "import" => {
             "a definition goes at the top level, as `defn`, `defvar` and their like; is a `)` \
              missing above?"
         }

@@ -56,7 +56,8 @@ impl<'a> Checker<'a> {
     ) -> Checked<Type> {
         let span = form.list().map_or(form.span, |items| items[0].span);
         if name.spelling() == Spelling::Variable && form.list().is_none() {
-            return self.type_variable(name, span);
+            let ty = self.type_variable(name, span)?;
+            return self.refuse_misplaced_size(ty, span).map(|()| ty);
         }
         match (self.type_meaning(name, span)?, arguments) {
             (Some(Meaning::Definition(definition)), _) if definition.kind.is_type() => {
@@ -68,13 +69,11 @@ impl<'a> Checker<'a> {
             }
             (Some(Meaning::Builtin(Builtin::Ptr)), _) => Err(self.malformed(form, "(Ptr Type)")),
             (Some(Meaning::Builtin(Builtin::Array)), [count, element]) => {
-                let length = self.constant_integer(count, "an Array's length")?;
-                let Ok(length) = u64::try_from(length) else {
-                    let message = format!("an Array cannot have the length {length}");
-                    return Err(self.error(count.span, message, "a length is zero or more"));
-                };
-                Ok(Type::new(TypeKind::Array(length, self.stored_type(element)?)))
+                let parts = [self.size(count)?, self.stored_type(element)?];
+                let ty = Type::new(TypeKind::ArrayOf(parts[0], parts[1]).with_parts(&parts));
+                self.refuse_misplaced_size(ty, count.span).map(|()| ty)
             }
+            (Some(Meaning::Builtin(Builtin::TypeOf)), [value]) => self.type_of(value),
             (Some(Meaning::Builtin(Builtin::Array)), _) => {
                 Err(self.malformed(form, "(Array length Type)"))
             }
@@ -90,6 +89,52 @@ impl<'a> Checker<'a> {
             (Some(_), _) => Err(self.not_a_type(form)),
             (None, _) => Err(self.unknown(name, span, Sought::Type)),
         }
+    }
+
+    /// A size variable or a constant.
+    fn size(&mut self, form: &'a Form<'a>) -> Checked<Type> {
+        if let Some(name) = form.symbol().filter(|name| name.spelling() == Spelling::Variable) {
+            return self.type_variable(name, form.span);
+        }
+        let length = self.constant_integer(form, "an Array's length")?;
+        let Ok(length) = u64::try_from(length) else {
+            let message = format!("an Array cannot have the length {length}");
+            return Err(self.error(form.span, message, "a length is zero or more"));
+        };
+        Ok(Type::new(TypeKind::Size(length)))
+    }
+
+    /// What stands for a variable of one of the users' types: a type, or a size.
+    fn type_or_size(&mut self, form: &'a Form<'a>) -> Checked<Type> {
+        let form = self.expanded(form)?;
+        let is_size = match form.symbol() {
+            Some(name) if name.spelling() == Spelling::Variable => true,
+            Some(name) => matches!(self.type_meaning(name, form.span)?,
+                Some(Meaning::Definition(found)) if found.kind == crate::DefKind::Constant),
+            None => self.looks_like_expression(form),
+        };
+        if is_size { self.size(form) } else { self.stored_type(form) }
+    }
+
+    /// Nothing declares which variables are sizes, so a mix-up shows only in the type that it makes.
+    #[inline]
+    pub(crate) fn refuse_misplaced_size(
+        &mut self,
+        ty: Type,
+        span: flan_syntax::Span,
+    ) -> Checked<()> {
+        let message = match ty.kind() {
+            TypeKind::Size(count) => format!("expected a type, found the size {count}"),
+            TypeKind::ArrayOf(size, _) if !matches!(size.kind(), TypeKind::Variable(_)) => {
+                format!("expected an Array's length, found the type {size}")
+            }
+            _ => return Ok(()),
+        };
+        Err(self.error(
+            span,
+            message,
+            "a variable is a size or a type, as in (Array $n $t), not both",
+        ))
     }
 
     fn nominal_type(
@@ -110,7 +155,10 @@ impl<'a> Checker<'a> {
                 format!("`{}` takes {expected} type argument(s), not {found}", nominal.name);
             return Err(self.error(form.span, message, format!("write it as {declared}")));
         }
-        let arguments = arguments.iter().map(|argument| self.stored_type(argument));
+        let arguments = arguments.iter().map(|argument| match definition.module {
+            crate::ModuleId::PRELUDE => self.stored_type(argument),
+            _ => self.type_or_size(argument),
+        });
         Ok(match &arguments.collect::<Checked<Vec<_>>>()?[..] {
             [] => declared,
             arguments => Type::new(TypeKind::Nominal(nominal, Type::list(arguments))),

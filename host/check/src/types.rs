@@ -48,6 +48,10 @@ pub enum TypeKind {
     Nominal(&'static Nominal, TypeList),
     /// `$t` in a declaration. In an expected type it is a part that is not known yet.
     Variable(Name),
+    /// What a size variable stands for. It is only ever an argument, and no value has it.
+    Size(u64),
+    /// `(Array $n T)` while `$n` is not known.
+    ArrayOf(Type, Type),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -176,17 +180,19 @@ const UNPOISONED: &str = "interning does not panic";
 impl TypeKind {
     /// The types that it is written with.
     pub fn parts(self) -> impl Iterator<Item = Type> {
+        let size = if let Self::ArrayOf(size, _) = self { Some(size) } else { None };
         let (list, last): (TypeList, _) = match self {
-            Self::Array(_, element) | Self::Slice(element) | Self::Ptr(element) => {
-                (&[], Some(element))
-            }
+            Self::Array(_, element)
+            | Self::ArrayOf(_, element)
+            | Self::Slice(element)
+            | Self::Ptr(element) => (&[], Some(element)),
             Self::Fn(parameters, result) | Self::Closure(parameters, result) => {
                 (parameters, Some(result))
             }
             Self::Nominal(_, arguments) => (arguments, None),
             _ => (&[], None),
         };
-        list.iter().copied().chain(last)
+        list.iter().copied().chain(size).chain(last)
     }
 
     /// The same kind of type, written with other parts.
@@ -194,6 +200,10 @@ impl TypeKind {
         let Some((&last, others)) = parts.split_last() else { return self };
         match self {
             Self::Array(count, _) => Self::Array(count, last),
+            Self::ArrayOf(..) => match parts[0].kind() {
+                Self::Size(count) => Self::Array(count, last),
+                _ => Self::ArrayOf(parts[0], last),
+            },
             Self::Slice(_) => Self::Slice(last),
             Self::Ptr(_) => Self::Ptr(last),
             Self::Fn(..) => Self::Fn(Type::list(others), last),
@@ -298,6 +308,10 @@ impl Type {
         }
     }
 
+    pub fn is_size(self) -> bool {
+        matches!(self.0.kind, TypeKind::Size(_))
+    }
+
     pub fn is_closure(self) -> bool {
         matches!(self.0.kind, TypeKind::Closure(..))
     }
@@ -305,7 +319,9 @@ impl Type {
     /// The element type of an Array, slice, Vec or string.
     pub fn element(self) -> Option<Self> {
         match self.0.kind {
-            TypeKind::Array(_, element) | TypeKind::Slice(element) => Some(element),
+            TypeKind::Array(_, element)
+            | TypeKind::ArrayOf(_, element)
+            | TypeKind::Slice(element) => Some(element),
             TypeKind::String => Some(Self::U8),
             TypeKind::Nominal(Nominal { known: Some(Known::Vec), .. }, [element]) => Some(*element),
             _ => None,
@@ -381,6 +397,8 @@ impl fmt::Display for Type {
             TypeKind::Array(count, element) => {
                 group(f, &format!("(Array {count} "), &[element], ")")
             }
+            TypeKind::ArrayOf(size, element) => group(f, "(Array ", &[size, element], ")"),
+            TypeKind::Size(count) => write!(f, "{count}"),
             TypeKind::Slice(element) => group(f, "[", &[element], "]"),
             TypeKind::Ptr(pointee) => group(f, "(Ptr ", &[pointee], ")"),
             TypeKind::Fn(parameters, result) | TypeKind::Closure(parameters, result) => {

@@ -76,7 +76,12 @@ impl Describer {
                 return abi::Shape::Array { element: self.index(element), count };
             }
             TypeKind::Slice(element) => return abi::Shape::Slice(self.index(element)),
-            TypeKind::Unit | TypeKind::Never | TypeKind::Error | TypeKind::Variable(_) => {
+            TypeKind::Unit
+            | TypeKind::Never
+            | TypeKind::Error
+            | TypeKind::Variable(_)
+            | TypeKind::Size(_)
+            | TypeKind::ArrayOf(..) => {
                 return abi::Shape::Unit;
             }
         };

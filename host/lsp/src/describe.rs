@@ -1,6 +1,8 @@
 //! Hover, completion, symbols and formatting.
 
-use flan_check::{Completion, Declaration, DefKind, Definition, ModuleId, Program, Target, Type};
+use flan_check::{
+    Completion, Declaration, DefKind, Definition, ModuleId, Program, Role, Target, Type,
+};
 use flan_syntax::Name;
 use lsp_types::{
     CompletionItem, CompletionItemKind, CompletionList, CompletionParams, CompletionResponse,
@@ -23,6 +25,16 @@ impl Workspace {
         let (program, Some(found)) = (cursor.program, cursor.name()) else { return Ok(None) };
         let (name, ty) = (found.name, found.ty.map(|ty| ty.to_string()).unwrap_or_default());
         let (code, prose) = match found.target {
+            target if let Some(method) = found.method.map(|id| program.definition(id)) => {
+                let generic = || match target {
+                    Target::Definition(id) => program.definition(id).documentation(),
+                    _ => None,
+                };
+                (
+                    header(program, method),
+                    method.documentation().or_else(generic).unwrap_or_default(),
+                )
+            }
             Target::Local(_) => (format!("{name} {ty}"), String::new()),
             Target::Member(id, _) if found.ty.is_some() => {
                 (format!("{name} {ty}"), format!("A field of `{}`.", program.definition(id).name))
@@ -145,7 +157,7 @@ impl Workspace {
                 #[expect(deprecated, reason = "the struct cannot be written without the field")]
                 SymbolInformation {
                     name: found.name.to_string(),
-                    kind: symbol_kind(found.kind),
+                    kind: symbol_kind(found),
                     location,
                     tags: None,
                     deprecated: None,
@@ -180,7 +192,13 @@ impl Workspace {
 /// A definition without its body.
 fn header(program: &Program, definition: &Definition) -> String {
     let head = match definition.kind {
-        DefKind::Function => "defn",
+        DefKind::Function => match definition.role {
+            Role::Plain => "defn",
+            Role::Generic { .. } => "defgeneric",
+            Role::Method { generic, .. } => {
+                return format!("(defmethod {generic} {})", program.summary(definition));
+            }
+        },
         DefKind::Macro => "defmacro",
         DefKind::Variable if definition.per_thread => "defthreadvar",
         DefKind::Variable => "defvar",
@@ -239,8 +257,9 @@ fn completion_kind(kind: &str) -> CompletionItemKind {
     }
 }
 
-fn symbol_kind(kind: DefKind) -> SymbolKind {
-    match kind {
+fn symbol_kind(definition: &Definition) -> SymbolKind {
+    match definition.kind {
+        _ if matches!(definition.role, Role::Method { .. }) => SymbolKind::METHOD,
         DefKind::Variable => SymbolKind::VARIABLE,
         DefKind::Constant => SymbolKind::CONSTANT,
         DefKind::Struct | DefKind::Union => SymbolKind::STRUCT,

@@ -154,7 +154,14 @@ impl Workspace {
     ) -> Answer<Option<GotoDefinitionResponse>> {
         let cursor = self.cursor(&params.text_document_position_params)?;
         let (program, Some(found)) = (cursor.program, cursor.name()) else { return Ok(None) };
+        // A call leads to the method that it goes to, and that method's name to its generic.
+        let method = found.method.map(|id| program.definition(id));
+        let method = method.filter(|method| {
+            method.position.line() != found.position.line()
+                || method.position.file() != found.position.file()
+        });
         let (position, name) = match found.target {
+            _ if let Some(method) = method => (Some(method.start()), Name::new("(")),
             Target::Local(position) => (Some(position), found.name),
             Target::Definition(id) => match program.definition(id) {
                 &Definition { kind: DefKind::Import(imported), .. } => {

@@ -158,11 +158,14 @@ impl<'p> Front<'p> {
     }
 
     fn traced(&self, mut error: Diagnostic, index: usize) -> Diagnostic {
-        let is_prelude =
-            |position: Position| self.program.module_of(position.file()) == Some(ModuleId::PRELUDE);
+        let is_shipped = |position: Position| {
+            self.program
+                .source(position.file())
+                .is_some_and(|source| source.path.starts_with("std:"))
+        };
         let instances = self.ancestry(index).take_while(|item| !item.instance.arguments.is_empty());
         let calls: Vec<_> = instances
-            .filter(|item| item.position != Position::NONE && !is_prelude(item.position))
+            .filter(|item| item.position != Position::NONE && !is_shipped(item.position))
             .collect();
         for (depth, item) in calls.iter().enumerate() {
             let generic = self.program.definition(item.instance.definition);
@@ -180,14 +183,15 @@ impl<'p> Front<'p> {
                 generic.name,
                 bindings.collect::<Vec<_>>().join(", ")
             );
-            if is_prelude(error.position) {
+            if is_shipped(error.position) {
                 // The user's call is what is wrong, and what an editor can mark.
                 let inside = std::mem::replace(&mut error.position, item.position);
                 error.message = format!("{}, and {used}", error.message);
-                error.notes.insert(
-                    0,
-                    Note { position: inside, message: "the prelude needs it here".into() },
-                );
+                let message = match self.program.module_of(inside.file()) {
+                    Some(ModuleId::PRELUDE) => "the prelude needs it here",
+                    _ => "the library needs it here",
+                };
+                error.notes.insert(0, Note { position: inside, message: message.into() });
             } else if depth + 1 < MAX_CALLS_SHOWN || depth + 1 == calls.len() {
                 error = error.with_note(item.position, used);
             }

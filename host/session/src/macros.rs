@@ -2,9 +2,11 @@
 
 use std::sync::{Arc, LazyLock, Mutex};
 
-use flan_check::{DefId, Definition, Macro, MacroCall, MacroCompiler, MacroFailure, Program};
+use flan_check::{
+    Answerer, DefId, Definition, Macro, MacroCall, MacroCompiler, MacroFailure, Program,
+};
 use flan_lower::{Lowering, MACRO_ENTRY, Target};
-use flan_macro_loader::{LoadError, MacroLoader, MacroModule, cache_directory};
+use flan_macro_loader::{Call, LoadError, MacroLoader, MacroModule, cache_directory};
 use flan_syntax::{Bump, Diagnostic, Form};
 
 use crate::back::{Part, Plan};
@@ -80,15 +82,14 @@ impl MacroCompiler for Macros {
 }
 
 impl Macro for Loaded {
-    fn expand<'a>(&self, call: MacroCall<'_>, arena: &'a Bump) -> Result<Form<'a>, MacroFailure> {
-        let result = self.module.call(
-            MACRO_ENTRY,
-            call.arguments,
-            call.span,
-            call.expansion,
-            call.gensym_seed,
-            arena,
-        );
+    fn expand<'a>(
+        &self,
+        MacroCall { arguments, span, expansion, gensym_seed }: MacroCall<'_>,
+        arena: &'a Bump,
+        answer: Answerer<'_, 'a>,
+    ) -> Result<Form<'a>, MacroFailure> {
+        let call = Call { entry: MACRO_ENTRY, arguments, span, expansion, gensym_seed };
+        let result = self.module.call(call, arena, answer);
         result.map_err(|failure| MacroFailure {
             message: failure.message,
             span: failure.span,

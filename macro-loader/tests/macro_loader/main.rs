@@ -58,7 +58,14 @@ fn expand<'a>(
     arguments: &str,
     arena: &'a Bump,
 ) -> Result<Form<'a>, MacroFailure> {
-    module.call("flan_macro_0", read(arguments, arena), CALL, EXPANSION, 9, arena)
+    let call = flan_macro_loader::Call {
+        entry: "flan_macro_0",
+        arguments: read(arguments, arena),
+        span: CALL,
+        expansion: EXPANSION,
+        gensym_seed: 9,
+    };
+    module.call(call, arena, &mut |_| None)
 }
 
 fn expand_to_text(module: &MacroModule, arguments: &str) -> Result<String, String> {

@@ -1,13 +1,34 @@
-//! What macros call: quasi-quote, fresh symbols, and `macro-error`.
+//! What macros call: quasi-quote, fresh symbols, questions to the compiler, and `macro-error`.
 
 use alloc::vec::Vec;
 use core::fmt::Write;
+use core::sync::atomic::{AtomicPtr, Ordering};
 
 use super::failure::{Incident, Reason};
 use super::memory::{Slice, borrow, duplicate};
 use super::text::Text;
 use super::thread;
 use crate::abi::{self, Form, Site, Step};
+
+/// Gives the answer to a macro's question, if there is one.
+type Answerer = fn(question: &Form) -> Option<Form>;
+
+/// An [`Answerer`], or null outside the compiler.
+static ANSWERER: AtomicPtr<()> = AtomicPtr::new(core::ptr::null_mut());
+
+/// Sends every question that a macro asks in this process to `answerer`.
+pub fn answer_macros_with(answerer: Answerer) {
+    ANSWERER.store(answerer as *mut (), Ordering::Relaxed);
+}
+
+/// What `type-fields` and its like call.
+#[unsafe(no_mangle)]
+pub extern "C" fn flan_macro_ask(question: &Form, answer: &mut Form) -> bool {
+    let answerer = ANSWERER.load(Ordering::Relaxed);
+    // SAFETY: it is null, or what `answer_macros_with` stored.
+    let answerer = unsafe { core::mem::transmute::<*mut (), Option<Answerer>>(answerer) };
+    answerer.and_then(|answerer| answerer(question)).map(|found| *answer = found).is_some()
+}
 
 fn fresh_name(stem: &[u8]) -> Slice<u8> {
     let gensyms = &thread::current().gensyms;

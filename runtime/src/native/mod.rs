@@ -23,7 +23,7 @@ pub mod failure;
 pub mod faults;
 mod files;
 mod format;
-mod forms;
+pub mod forms;
 pub mod heap;
 pub mod ledger;
 mod lock;

@@ -75,6 +75,12 @@ pub extern "C" fn flan_parse_float(string: Slice<u8>, out: &mut f64) -> bool {
     parse(&string, out)
 }
 
+/// The nearest `f32`, which rounding the nearest `f64` does not always give.
+#[unsafe(no_mangle)]
+pub extern "C" fn flan_parse_f32(string: Slice<u8>, out: &mut f32) -> bool {
+    parse(&string, out)
+}
+
 /// `utf8?`.
 #[unsafe(no_mangle)]
 pub extern "C" fn flan_is_utf8(string: Slice<u8>) -> bool {

@@ -4,10 +4,11 @@ use flan_syntax::{Form, Name, Span};
 use smallvec::{SmallVec, smallvec};
 
 use super::coerce::{Receiver, adapted};
+use super::methods::Generic;
 use super::{Reason, Want};
 use crate::checker::{Checked, Checker};
 use crate::tree::{Callee, ExprKind, Instance, Node};
-use crate::{Declaration, Definition, Known, ModuleId, Parameter, Type, TypeKind, TypeList};
+use crate::{Declaration, Definition, Known, ModuleId, Parameter, Role, Type, TypeKind, TypeList};
 
 /// What has been learnt of a generic's variables.
 #[derive(Clone)]
@@ -19,6 +20,15 @@ pub(super) struct Inference<'v> {
 impl<'v> Inference<'v> {
     pub fn new(variables: &'v [Name]) -> Self {
         Self { variables, types: smallvec![None; variables.len()] }
+    }
+
+    /// What the context says of the variables in a call's result.
+    pub fn from_result(variables: &'v [Name], result: Type, want: Want) -> Self {
+        let mut expected = Self::new(variables);
+        if let Some(wanted) = want.ty() {
+            expected.learn(adapted(result, wanted, Receiver::User), wanted);
+        }
+        expected
     }
 
     /// Learns what `actual` says of the variables in `pattern`. The first word on each one stands;
@@ -33,6 +43,13 @@ impl<'v> Inference<'v> {
                 if let Some(index) = self.variables.iter().position(|&known| known == name) {
                     self.types[index].get_or_insert(actual);
                 }
+            }
+            (TypeKind::ArrayOf(size, element), TypeKind::Array(count, found)) => {
+                self.learn(size, Type::new(TypeKind::Size(count)));
+                self.learn(element, found);
+            }
+            (TypeKind::Array(_, element), TypeKind::ArrayOf(_, found)) => {
+                self.learn(element, found)
             }
             (TypeKind::Nominal(a, _), TypeKind::Nominal(b, _)) if a != b => {}
             (a, b) if std::mem::discriminant(&a) == std::mem::discriminant(&b) => {
@@ -93,15 +110,16 @@ impl<'a> Checker<'a> {
         form: &'a Form<'a>,
         want: Want,
     ) -> Checked<Node<'a>> {
-        let Declaration::Function(signature) = self.declaration(callee.id, form.span)? else {
-            unreachable!("a function has a signature")
-        };
+        let signature = self.signature_of(callee.id, form.span)?;
         self.arity(form, callee, signature.parameters.len(), false)?;
         let forms = &form.list().expect("a call is a list")[1..];
         let arguments: SmallVec<[_; 8]> = signature.parameters.iter().zip(forms).collect();
         let (variables, result, span) = (&*signature.variables, signature.result, form.span);
-        let (nodes, types) = self
-            .apply(Application { callee, variables, arguments: &arguments, result, span }, want)?;
+        let call = Application { callee, variables, arguments: &arguments, result, span };
+        if let Role::Generic { .. } = callee.role {
+            return self.generic_call(call, form, want);
+        }
+        let (nodes, types) = self.apply(call, want)?;
         self.refuse_kept_addresses(callee, &signature.parameters, nodes);
         self.call_node(
             Instance { definition: callee.id, arguments: types },
@@ -137,10 +155,18 @@ impl<'a> Checker<'a> {
                 .map(|&(parameter, form)| self.argument(callee, parameter, parameter.ty, form));
             return Ok((arena.alloc_slice_fill_iter(each), &[]));
         }
-        let (mut known, mut expected) = (Inference::new(variables), Inference::new(variables));
-        if let Some(wanted) = want.ty() {
-            expected.learn(adapted(call.result, wanted, Receiver::User), wanted);
-        }
+        let expected = Inference::from_result(variables, call.result, want);
+        let (nodes, known) = self.generic_arguments(&call, &expected)?;
+        Ok((nodes, self.conclude(callee, &known, &expected, call.span)?))
+    }
+
+    /// Checks the arguments of something that has variables. Returns them, and what they tell of those.
+    pub(super) fn generic_arguments<'c>(
+        &mut self,
+        &Application { callee, variables, arguments, .. }: &Application<'c, 'a>,
+        expected: &Inference<'_>,
+    ) -> Checked<(&'a [Node<'a>], Inference<'c>)> {
+        let mut known = Inference::new(variables);
         let nodes = self.arena.alloc_slice_fill_copy(arguments.len(), self.invalid());
         let mut failure = None;
         let generic_form = |index: usize| {
@@ -151,8 +177,16 @@ impl<'a> Checker<'a> {
             let node = match known.apply(parameter.ty) {
                 ty if !ty.has_variables() => self.argument(callee, parameter, ty, form),
                 ty => {
-                    let hint = expected.apply(ty);
+                    let mut hint = expected.apply(ty);
+                    if let Role::Generic { .. } = callee.role {
+                        let types = Vec::from_iter(nodes.iter().map(|node| node.ty));
+                        let guide =
+                            self.guide(Generic::of(callee), &types, (index, form), Some(hint));
+                        hint = guide.unwrap_or(hint);
+                    }
                     let node = self.expr(form, Want::Like(hint));
+                    // A method's pointer or slice is made once that method has been chosen.
+                    let hint = expected.apply(ty);
                     self.deciding_argument(callee, parameter, node, hint, &mut known, form.span)
                         .unwrap_or_else(|_| self.invalid())
                 }
@@ -160,10 +194,7 @@ impl<'a> Checker<'a> {
             failure = failure.or(self.valid(node).err());
             nodes[index] = node;
         }
-        if let Some(reported) = failure {
-            return Err(reported);
-        }
-        Ok((nodes, self.conclude(callee, &known, &expected, call.span)?))
+        failure.map_or(Ok((nodes, known)), Err)
     }
 
     fn argument(
@@ -183,7 +214,7 @@ impl<'a> Checker<'a> {
     }
 
     /// Learns from an argument whose parameter's type is not wholly known, and converts it.
-    fn deciding_argument(
+    pub(super) fn deciding_argument(
         &mut self,
         callee: &Definition,
         parameter: &Parameter,
@@ -217,7 +248,9 @@ impl<'a> Checker<'a> {
                 let hint = "state the whole type, as in (the (Option i64) None)";
                 return Err(self.error(span, message, hint));
             };
-            self.complete(ty, span)?;
+            if !ty.is_size() {
+                self.complete(ty, span)?;
+            }
             types.push(self.storable(ty, span)?);
         }
         Ok(Type::list(&types))
@@ -240,9 +273,7 @@ impl<'a> Checker<'a> {
                 return Err(self.error(span, message, "give it a Vec or a Map"));
             }
         };
-        let Declaration::Function(signature) = self.declaration(callee.id, span)? else {
-            unreachable!("a function has a signature")
-        };
+        let signature = self.signature_of(callee.id, span)?;
         let (parameter, mut known) =
             (&signature.parameters[0], Inference::new(&signature.variables));
         let argument =

@@ -25,8 +25,9 @@ impl<'a> Checker<'a> {
         if wanted.is_some_and(Type::is_tuple) {
             return self.tuple_literal(items, span, want);
         }
-        let wanted =
-            wanted.filter(|ty| matches!(ty.kind(), TypeKind::Array(..) | TypeKind::Slice(_)));
+        let wanted = wanted.filter(|ty| {
+            matches!(ty.kind(), TypeKind::Array(..) | TypeKind::ArrayOf(..) | TypeKind::Slice(_))
+        });
         let wanted = wanted.and_then(Type::element);
         let element_want = match (wanted, want) {
             (Some(element), Want::Exactly(_, reason)) => Want::Exactly(element, reason),

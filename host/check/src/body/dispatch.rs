@@ -8,7 +8,7 @@ use crate::checker::{Checked, Checker};
 use crate::index::after;
 use crate::names::{Meaning, Sought};
 use crate::tree::{ExprKind, Node};
-use crate::{Declaration, DefKind, Definition, Type};
+use crate::{Declaration, DefKind, Definition, Role, Type};
 
 /// What the head of a list is.
 #[derive(Clone, Copy)]
@@ -104,6 +104,7 @@ impl<'a> Checker<'a> {
                 return self.field(whole, member, span, base.text());
             }
             Spelling::Accessor(_) => return self.as_function(name, span, want),
+            Spelling::Variable => return self.size_variable(name, span),
             _ => {}
         }
         if let Some(variant) = self.expected_variant(name, span, want)? {
@@ -117,7 +118,9 @@ impl<'a> Checker<'a> {
             None => return Err(self.unknown(name, span, Sought::Value)),
         };
         match (definition.kind, self.declaration(definition.id, span)?) {
-            (DefKind::Function, Declaration::Function(signature)) => {
+            (DefKind::Function, Declaration::Function(signature))
+                if definition.role == Role::Plain =>
+            {
                 self.function_value(definition, signature, span, want)
             }
             (_, &Declaration::Global(ty)) => self.global(definition, ty, span, want),
@@ -260,6 +263,7 @@ impl<'a> Checker<'a> {
             B::Binary(operator) => self.binary(operator, form, arguments, want),
             B::Compare(comparison) => self.compare(comparison, form, arguments),
             B::Maths(name, arity) => self.maths(name, arity.into(), form, arguments, want),
+            B::Type(ty) if self.program.is_own_type(ty) => self.literal_of(ty, form),
             B::Type(ty) => self.conversion(ty, form),
             B::The => self.the(form),
             B::Cast => self.cast(form),
@@ -270,6 +274,13 @@ impl<'a> Checker<'a> {
             }
 
             B::Tuple => self.tuple_literal(arguments, form.span, want),
+            B::EachField => self.each_field(form),
+            B::EachVariant => self.each_variant(form),
+            B::TypeCase => self.type_case(form, want),
+            B::TypeName => self.type_name(form),
+            B::VariantName => self.variant_name(form),
+            B::CompileError => Err(self.compile_error(form, arguments)),
+
             B::Len => self.len(form),
             B::At => self.at(form, arguments),
             B::Slice => self.slice(form, arguments, want),
@@ -305,7 +316,7 @@ impl<'a> Checker<'a> {
                 "`~` is outside any quasi-quote",
                 "put a ` before the enclosing form",
             )),
-            B::Ptr | B::Array | B::FnType | B::ClosureType => Err(self.error(
+            B::Ptr | B::Array | B::FnType | B::ClosureType | B::TypeOf => Err(self.error(
                 form.span,
                 format!("`{form}` is a type, not a value"),
                 format!("its zero value is (zero {form})"),

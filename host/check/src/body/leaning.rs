@@ -10,7 +10,7 @@ use crate::builtin::Builtin;
 use crate::checker::{Checked, Checker};
 use crate::names::Meaning;
 use crate::tree::{Binary, Node, Unary};
-use crate::{Declaration, DefKind, Definition, Parameter, Type};
+use crate::{Declaration, DefKind, Definition, Parameter, Role, Type};
 
 /// How much an expression leans on its context for its type.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -135,6 +135,14 @@ impl<'a> Checker<'a> {
                 B::Cond => self.least_leaning(after(1).step_by(2), unbound),
                 B::Do => self.least_leaning(arguments.last(), unbound),
                 B::Let | B::HandlerBind | B::WithArena => self.least_leaning(after(1).last(), true),
+                // Its type may be that of a local which is not in scope yet.
+                B::TypeCase if !unbound => {
+                    let (arm, variables) = self.chosen_arms(form)?.swap_remove(0);
+                    let outer = std::mem::replace(&mut self.variables, variables);
+                    let leaning = self.leaning_within(arm, unbound);
+                    self.variables = outer;
+                    leaning
+                }
                 B::IfLet => self.least_leaning(after(1), true),
                 B::Match => self.least_leaning(after(2).step_by(2), true),
                 B::Return | B::Break | B::Continue | B::Error | B::InvokeRestart => {
@@ -153,6 +161,11 @@ impl<'a> Checker<'a> {
             Head::Definition(definition) => match self.declaration(definition.id, head.span)? {
                 Declaration::Function(signature) if signature.result == Type::NEVER => {
                     Ok(Leaning::Wholly)
+                }
+                Declaration::Function(signature)
+                    if definition.role != Role::Plain && signature.leaves_result_open() =>
+                {
+                    Ok(Leaning::Typed)
                 }
                 Declaration::Function(signature) => self.generic_leaning(
                     signature.result,

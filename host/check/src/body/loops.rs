@@ -82,7 +82,7 @@ impl<'a> Checker<'a> {
     }
 
     /// Checks the repeated part of a loop.
-    fn open_loop(
+    pub(super) fn open_loop(
         &mut self,
         label: Option<Name>,
         span: Span,
@@ -92,7 +92,7 @@ impl<'a> Checker<'a> {
         let (id, first_local, first_assigned) =
             (LoopId(state.loop_count), state.locals.len(), state.assigned.len());
         state.loop_count += 1;
-        state.loops.push(OpenLoop { id, label, broken: false });
+        state.loops.push(OpenLoop { id, label, broken: false, continued: false });
         let checked = self.scoped(|checker| check(checker, id));
         let state = &mut self.body;
         let OpenLoop { broken, .. } = state.loops.pop().expect("it was pushed");
@@ -280,8 +280,9 @@ impl<'a> Checker<'a> {
     }
 
     fn leave_loop(&mut self, id: LoopId, breaks: bool, span: Span) -> Checked<Node<'a>> {
-        self.body.loops.iter_mut().rfind(|open| open.id == id).expect("the loop is open").broken |=
-            breaks;
+        let open =
+            self.body.loops.iter_mut().rfind(|open| open.id == id).expect("the loop is open");
+        *(if breaks { &mut open.broken } else { &mut open.continued }) = true;
         self.node(
             if breaks { ExprKind::Break(id) } else { ExprKind::Continue(id) },
             Type::NEVER,

@@ -18,10 +18,13 @@ mod lambda;
 mod leaning;
 mod loops;
 mod memory;
+mod methods;
 mod operators;
+mod own_operators;
 mod patterns;
 pub(crate) mod placeholder;
 mod quote;
+mod reflect;
 mod scope;
 mod threads;
 mod tuples;
@@ -30,13 +33,14 @@ mod variants;
 use flan_syntax::{Bump, Form, Kind, Position, Span};
 
 pub use defaults::FieldDefault;
+pub(crate) use methods::may_fit;
 pub(crate) use scope::BodyState;
 use scope::Boundary;
 
 use crate::checker::{Checked, Checker};
 use crate::declaration::after_name;
 use crate::tree::{Analysis, Body, Expr, ExprKind, Function, Instance, Node};
-use crate::{Declaration, DefKind, Definition, Program, Signature, Type};
+use crate::{Declaration, DefKind, Definition, Program, Role, Signature, Type};
 
 /// What the context of an expression expects of it.
 #[derive(Clone, Copy)]
@@ -139,7 +143,13 @@ impl<'a> Checker<'a> {
             self.storable(node.ty, form.span)?;
             return Ok(value(node));
         }
-        match self.declaration(definition.id, form.span)? {
+        let declaration = self.declaration(definition.id, form.span)?;
+        if let (Declaration::Function(signature), true) =
+            (declaration, definition.role != Role::Plain)
+        {
+            self.check_role(form, signature, arguments)?;
+        }
+        match declaration {
             Declaration::Function(signature) if signature.variables.len() == arguments.len() => {
                 self.variables =
                     signature.variables.iter().copied().zip(arguments.iter().copied()).collect();
@@ -312,5 +322,8 @@ impl<'a> Checker<'a> {
     fn note_use(&mut self, instance: Instance, span: Span) {
         let position = self.site(span);
         self.body.uses.push((instance, position));
+        if self.is_live() {
+            self.note_prelude_methods(instance);
+        }
     }
 }

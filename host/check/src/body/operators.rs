@@ -4,11 +4,12 @@ use flan_syntax::{Form, Name, Span};
 use rustc_hash::FxHashSet;
 
 use super::Want;
+use super::own_operators::{Agreement, method_name};
 use crate::checker::{Checked, Checker};
 use crate::tree::{Binary, Callee, Comparison, ExprKind, Node, Unary};
 use crate::{Known, Type, TypeKind};
 
-const OPERAND_DECIDES: &str = "the operands have this one's type";
+pub(super) const OPERAND_DECIDES: &str = "the operands have this one's type";
 
 /// What an operator works on.
 #[derive(Clone, Copy)]
@@ -63,6 +64,10 @@ impl<'a> Checker<'a> {
             TypeKind::Bool => "combine bools with `and`, `or` and `not`, or convert with (i64 ...)",
             TypeKind::Int(_) => "convert it with (f64 ...)",
             _ if ty.is_float() || ty.is_plain_enum() => "convert it with (i64 ...)",
+            _ if self.program.is_own_type(ty) => {
+                "give the type an operator with `defmethod`, as in (defmethod + [a V b V] V ...); \
+                 + - * / and < can have methods"
+            }
             _ => "write a function for this type",
         };
         let head = form.list().expect("it is a list")[0];
@@ -105,6 +110,9 @@ impl<'a> Checker<'a> {
             Unary::Sqrt | Unary::Floor | Unary::Ceil => (Operands::Floats, want_float(want)),
         };
         let operand = self.infer(operand, want)?;
+        if operator == Unary::Negate && self.program.is_own_type(operand.ty) {
+            return self.operator_call("-", &[operand], form, want);
+        }
         self.require_operand(operands, operand.ty, form)?;
         self.node(ExprKind::Unary(operator, operand), operand.ty, form.span)
     }
@@ -136,7 +144,12 @@ impl<'a> Checker<'a> {
             (Binary::ShiftLeft | Binary::ShiftRight, _) | (Binary::Remainder, [_]) | (_, []) => {
                 return Err(self.malformed(form, "it with two operands"));
             }
-            _ => self.agreeing_forms(arguments, want, OPERAND_DECIDES),
+            _ => match self.operands(method_name(operator), arguments, want) {
+                Agreement::BuiltIn(operands, ty) => (operands, ty),
+                Agreement::Own(operands) => {
+                    return self.own_binary(operator, &operands, form, want);
+                }
+            },
         };
         self.require_operand(kind, ty, form)?;
         self.node(ExprKind::Binary(operator, operands), ty, form.span)
@@ -151,8 +164,12 @@ impl<'a> Checker<'a> {
         if arguments.len() < 2 {
             return Err(self.malformed(form, "it with two or more operands"));
         }
-        let (operands, ty) = self.agreeing_forms(arguments, Want::Any, OPERAND_DECIDES);
-        if !matches!(comparison, Comparison::Equal | Comparison::NotEqual) {
+        let is_order = !matches!(comparison, Comparison::Equal | Comparison::NotEqual);
+        let (operands, ty) = match self.operands(is_order.then_some("<"), arguments, Want::Any) {
+            Agreement::BuiltIn(operands, ty) => (operands, ty),
+            Agreement::Own(operands) => return self.own_comparison(comparison, &operands, form),
+        };
+        if is_order {
             self.require_operand(Operands::Ordered, ty, form)?;
         } else {
             self.require_comparable(ty, form.span)?;

@@ -26,6 +26,8 @@ pub(crate) struct BodyState<'a> {
     /// The locals that have been given an implicit conversion's address on the stack, with that
     /// conversion.
     pub(super) stack_pointers: FxHashMap<LocalId, Node<'a>>,
+    /// The locals whose names stand for another place, or for a literal.
+    pub(super) aliases: FxHashMap<LocalId, Node<'a>>,
     /// The form that is being checked as a statement of a body, where `defer` may be.
     pub(super) statement: Option<&'a Form<'a>>,
 }
@@ -59,6 +61,7 @@ pub(super) struct OpenLoop {
     pub id: LoopId,
     pub label: Option<Name>,
     pub broken: bool,
+    pub continued: bool,
 }
 
 impl BodyState<'_> {
@@ -214,8 +217,9 @@ impl<'a> Checker<'a> {
         }))
     }
 
+    /// Notes a use of a local, for the boundaries that lie between.
     #[inline]
-    pub(super) fn local(&mut self, local: LocalId, span: Span) -> Checked<Node<'a>> {
+    pub(super) fn capture(&mut self, local: LocalId) {
         let state = &mut self.body;
         let crossed =
             state.enclosing.iter_mut().rev().take_while(|inner| inner.first_local > local.index());
@@ -223,12 +227,20 @@ impl<'a> Checker<'a> {
             inner.captures.get_or_insert(local);
             state.locals[local.index()].captured = true;
         }
-        let Local { name, ty, .. } = state.locals[local.index()];
+    }
+
+    #[inline]
+    pub(super) fn local(&mut self, local: LocalId, span: Span) -> Checked<Node<'a>> {
+        let Local { name, ty, .. } = self.body.locals[local.index()];
         if let (Some(name), Some(_)) = (name, &self.occurrences) {
             let binding = self.body.bindings.iter().rfind(|binding| binding.local == local);
             let target = Target::Local(binding.expect("it is in scope").span.position);
             self.observe(name, span, target, Some(ty), false);
         }
+        if let Some(&meant) = self.body.aliases.get(&local) {
+            return self.aliased(meant, span);
+        }
+        self.capture(local);
         self.node(ExprKind::Local(local), ty, span)
     }
 

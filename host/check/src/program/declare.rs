@@ -11,7 +11,7 @@ use rustc_hash::FxHashSet;
 use super::dependencies::Need;
 use super::generate::Calls;
 use super::invalidate::Change;
-use super::{DefId, DefKind, Definition, Mode, ModuleId, Origin, Program};
+use super::{DefId, DefKind, Definition, Mode, ModuleId, Origin, Program, Role};
 use crate::{Importer, Isolated, Known, Nominal};
 
 /// What one top-level form of the declared text turned out to be.
@@ -85,6 +85,7 @@ impl Program {
     ) -> Batch {
         let mut batch = Batch::default();
         deleted.iter().for_each(|&id| self.delete(id, &mut batch));
+        self.outdate_displaced(&mut batch);
         for (source, extents) in texts {
             let module = self.module_of(source.start.file()).expect("the file has been added");
             let mut arena = Bump::new();
@@ -199,6 +200,7 @@ impl Program {
             batch.outdated.insert(id);
         }
         self.forget(id, |_| true);
+        self.enrol_method(&definition);
         self.replace(id, Some(definition));
         if self.mode == Mode::Live {
             self.note_change(id, false, batch);
@@ -232,10 +234,14 @@ impl Program {
                 return Err(entry.error(items[0].span, "this definition has no name", NAME_HINT));
             }
         };
-        let name = entry.plain_name(name_form)?;
+        let (name, role) = match kind {
+            DefKind::Function => entry.function_role(&items[0], name_form)?,
+            _ => (entry.plain_name(name_form)?, Role::Plain),
+        };
         let id = self.number(entry.module, name, false);
         let mut definition = Definition::new(id, entry.module, name, kind, entry.origin.clone());
         definition.private = private;
+        definition.role = role;
         definition.per_thread =
             items[0].is_symbol("defthreadvar") || items[0].is_symbol("defthreadvar-");
         definition.position = entry.position(name_form.span);

@@ -6,6 +6,7 @@ use flan_syntax::{
     Bump, Diagnostic, Extent, Form, Name, OwnedForm, Position, Reader, Source, Span,
 };
 
+use super::Role;
 use super::forms::rewritten;
 use crate::query::{MacroMemo, Memo};
 use crate::{Constant, Declaration, ModuleId, Nominal, Type, TypeKind};
@@ -44,7 +45,7 @@ impl DefKind {
     pub(crate) fn of_head(head: Name) -> Option<(Self, bool)> {
         let public = head.text().strip_suffix('-');
         let kind = match public.unwrap_or(head.text()) {
-            "defn" => Self::Function,
+            "defn" | "defgeneric" | "defmethod" => Self::Function,
             "defmacro" => Self::Macro,
             "defvar" | "defthreadvar" => Self::Variable,
             "defconst" => Self::Constant,
@@ -165,6 +166,7 @@ pub struct Definition {
     pub private: bool,
     /// Whether it is a variable of which each thread has its own.
     pub per_thread: bool,
+    pub role: Role,
     /// Where its name is, or the macro call that generated it.
     pub position: Position,
     pub(crate) origin: Origin,
@@ -195,6 +197,7 @@ impl Definition {
             kind,
             private: false,
             per_thread: false,
+            role: Role::Plain,
             position: origin.extent.position,
             origin,
             nominal: None,
@@ -231,6 +234,7 @@ impl Definition {
         Self {
             private: self.private,
             per_thread: self.per_thread,
+            role: self.role,
             position: self.position,
             nominal,
             ..blank
@@ -265,6 +269,8 @@ impl Definition {
             self.declaration.get().or(self.earlier_declaration.as_ref()).cloned();
         Self {
             private: self.private,
+            per_thread: self.per_thread,
+            role: self.role,
             position,
             nominal: self.nominal,
             earlier_declaration,

@@ -34,7 +34,8 @@ fn split(form: &Form<'_>) -> Option<[&'static str; 3]> {
 /// The symbol that a form defines.
 fn defined<'a>(form: &Form<'a>) -> Option<&'a Form<'a>> {
     let [head, name, ..] = form.list()? else { return None };
-    DefKind::of_head(head.symbol()?)?;
+    // Many methods have one generic's name.
+    DefKind::of_head(head.symbol().filter(|_| !head.is_symbol("defmethod"))?)?;
     name.list().map_or(Some(name), <[_]>::first).filter(|name| name.symbol().is_some())
 }
 

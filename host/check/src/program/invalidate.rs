@@ -4,7 +4,9 @@
 //! may be worked out and then outdated again. Each lookup and each change has its generation, and a
 //! change outdates only the lookups that came before it, which is also why this ends.
 
-use super::{Batch, DefId, DefKind, Definition, Dependency, Key, Program};
+use flan_syntax::Name;
+
+use super::{Batch, DefId, DefKind, Definition, Dependency, Key, ModuleId, Program};
 use crate::Declaration;
 
 /// A name that has a new meaning, or has lost its old one.
@@ -18,7 +20,37 @@ pub(super) struct Change {
     is_of_body: bool,
 }
 
+/// What code depends on if a macro has asked where a form of it is.
+pub(crate) fn positions_key() -> Key {
+    (ModuleId::MAIN, Name::new("the positions of forms"))
+}
+
 impl Program {
+    /// Outdates what has moved within its file since a macro asked where it was.
+    pub(super) fn outdate_displaced(&mut self, batch: &mut Batch) {
+        for how in [Dependency::Generator, Dependency::Declaration, Dependency::Interface] {
+            for id in self.displaced(positions_key(), how) {
+                match how {
+                    Dependency::Generator => self.retract(id, batch),
+                    Dependency::Declaration => self.refresh(id, batch),
+                    _ => self.outdate(id, batch),
+                }
+            }
+        }
+    }
+
+    /// The dependants that start elsewhere than they did at the last commit.
+    fn displaced(&self, key: Key, how: Dependency) -> Vec<DefId> {
+        let replaced = self.journal.definitions.iter().filter_map(|(_, old)| old.as_deref());
+        let moved =
+            replaced.filter(|old| self.get(old.id).is_some_and(|it| it.start() != old.start()));
+        let moved = rustc_hash::FxHashSet::from_iter(moved.map(|old| old.id));
+        let mut dependants =
+            if moved.is_empty() { Vec::new() } else { self.dependants(key, how, u64::MAX) };
+        dependants.retain(|id| moved.contains(id));
+        dependants
+    }
+
     /// Notes that `id` has just been given its definition, or is about to lose it.
     pub(super) fn note_change(&mut self, id: DefId, is_of_body: bool, batch: &mut Batch) {
         self.generation += 1;
@@ -81,7 +113,19 @@ impl Program {
         }
         let replaced = self.replaced();
         changes.retain(|&Change { id, .. }| !self.keeps_interface(replaced[&id], self.get(id)));
-        changes.into_iter().for_each(|change| self.outdate_users(change, batch));
+        let mut questions = Vec::new();
+        for &change in &changes {
+            let old = replaced[&change.id].and_then(|it| Some((it, it.checked_declaration()?)));
+            let method = self.get(change.id).filter(|found| found.role.family().is_some());
+            let new = method.and_then(|it| Some((it, self.declaration(it).ok()?)));
+            for (method, declaration) in old.into_iter().chain(new) {
+                let keys = self.questions_for(method, declaration).into_iter();
+                questions.extend(keys.map(|key| Change { key, ..change }));
+            }
+        }
+        for change in changes.into_iter().chain(questions) {
+            self.outdate_users(change, batch);
+        }
     }
 
     fn outdate_users(&mut self, Change { key, generation, .. }: Change, batch: &mut Batch) {
@@ -129,6 +173,7 @@ impl Program {
         let (Some(old), Some(new)) = (old, new) else { return false };
         if (old.kind, old.private, old.per_thread, old.key())
             != (new.kind, new.private, new.per_thread, new.key())
+            || !old.role.is_like(new.role)
         {
             return false;
         }

@@ -11,6 +11,7 @@ mod initial_value;
 mod invalidate;
 mod likeness;
 mod mentions;
+mod methods;
 mod moves;
 mod remnants;
 mod renames;
@@ -28,12 +29,16 @@ pub(crate) use dependencies::{Dependency, Key};
 pub(crate) use generate::is_declaration;
 pub(crate) use gensyms::TOP_LEVEL_SEED;
 pub use imports::{Import, Importer, Isolated};
+pub(crate) use invalidate::positions_key;
 pub use likeness::Likeness;
 pub use mentions::Mentions;
+pub use methods::Role;
+pub(crate) use methods::{OPERATORS, Question};
 pub use remnants::{Remnant, Revived};
 
 use crate::{MacroCompiler, Type, TypeKind};
 use dependencies::Dependencies;
+use methods::Methods;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -107,6 +112,7 @@ pub struct Program {
     /// How often a variable with each number has been deleted.
     deletions: FxHashMap<DefId, u32>,
     dependencies: Mutex<Dependencies>,
+    methods: Methods,
     journal: Journal,
     /// Whether any text of the user's has been committed.
     has_history: bool,
@@ -130,6 +136,7 @@ impl Program {
             former: FxHashMap::default(),
             deletions: FxHashMap::default(),
             dependencies: Mutex::default(),
+            methods: Methods::default(),
             journal: Journal::default(),
             has_history: false,
             searched: AtomicUsize::new(0),

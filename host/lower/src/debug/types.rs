@@ -72,9 +72,12 @@ impl Types {
                 Shape::Union(fields) => self.record(Kind::UNION, ty, fields),
                 _ => self.record(Kind::STRUCT, ty, ty.fields()),
             },
-            TypeKind::Unit | TypeKind::Never | TypeKind::Error | TypeKind::Variable(_) => {
-                named(Kind::STRUCT, Type::UNIT)
-            }
+            TypeKind::Unit
+            | TypeKind::Never
+            | TypeKind::Error
+            | TypeKind::Variable(_)
+            | TypeKind::Size(_)
+            | TypeKind::ArrayOf(..) => named(Kind::STRUCT, Type::UNIT),
         }
     }
 

@@ -215,6 +215,9 @@ impl Live {
         facts.extend(
             update.variables.iter().map(|(_, variable)| format!("places {}", variable.key)),
         );
+        let methods =
+            assumed.iter().filter(|found| matches!(found.role, flan_check::Role::Method { .. }));
+        facts.extend(methods.map(|method| format!("calls {}", program.qualified_name(method))));
         facts.push(format!("bounds checks {}", self.compiler.options.bounds_checks));
         facts.sort_unstable();
         manifest.effect = type_id(&facts.join("\n"));

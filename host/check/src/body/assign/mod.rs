@@ -13,6 +13,8 @@ use crate::{DefKind, Type, TypeKind};
 impl<'a> Checker<'a> {
     pub(super) fn require_writable(&mut self, node: Node<'a>, span: Span) -> Checked<()> {
         let root = node.root();
+        let temporary =
+            || ("this is a temporary value, not a place".into(), "bind it with `let` first".into());
         let (message, hint): (String, String) = match root.kind {
             _ if root.ty.is_absent() => return Ok(()),
             ExprKind::Deref(_) | ExprKind::CGlobal(_) => return Ok(()),
@@ -26,8 +28,8 @@ impl<'a> Checker<'a> {
                     "a variable that holds a Closure cannot be changed".into(),
                     "bind the other one with a `let` of its own".into(),
                 ),
-                local => {
-                    let name = local.name.map_or("the value", Name::text);
+                crate::tree::Local { name: None, .. } => temporary(),
+                local @ crate::tree::Local { name: Some(name), .. } => {
                     let hint = format!(
                         "to change the original, bind (addr {name}) in an `each` or a pattern, or \
                          take a (Ptr {}) parameter; to change a copy, write (let [{name} {name}] ...)",
@@ -52,9 +54,7 @@ impl<'a> Checker<'a> {
             ExprKind::Bits(_) => {
                 ("a constant cannot be changed".into(), "use a local, or a `defvar`".into())
             }
-            _ => {
-                ("this is a temporary value, not a place".into(), "bind it with `let` first".into())
-            }
+            _ => temporary(),
         };
         Err(self.error(span, message, hint))
     }
@@ -167,6 +167,11 @@ impl<'a> Checker<'a> {
             return Err(self.malformed(form, "it with a place and a value"));
         };
         let place = self.assigned_place(place);
+        if self.program.has_operator_methods()
+            && let Some(node) = self.own_assignment(operator, place, value, form)?
+        {
+            return Ok(node);
+        }
         self.require_operand(operator.into(), place.ty, form)?;
         let value = self.expr(value, Self::value_for(place));
         self.node(ExprKind::Combine(operator, place, value), Type::UNIT, form.span)

@@ -1,0 +1,240 @@
+//! The table of methods, and what a live program has asked of it.
+//!
+//! A method is a function that no code can name. Its name is made from its generic's and from its
+//! parameters' types, as in `area[Circle]`, so sending it again replaces it.
+//!
+//! A call depends on methods that do not exist yet. So each distinct question, a generic's name and
+//! the arguments' types, gets a key of its own, and a method that comes or goes outdates the keys
+//! whose answers it could change.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, RwLock};
+
+use flan_syntax::{Bump, Diagnostic, Form, Kind, Name, Position, Spelling};
+use rustc_hash::FxHashMap;
+
+use super::declare::Pending;
+use super::forms::rewritten;
+use super::{DefId, Definition, Key, ModuleId, Program};
+use crate::body::may_fit;
+use crate::declaration::after_name;
+use crate::type_patterns::is_more_specific;
+use crate::{Declaration, Errors, Type, TypeKind, TypeList};
+
+/// The built-in operators that can have methods.
+pub(crate) const OPERATORS: [&str; 5] = ["+", "-", "*", "/", "<"];
+/// The head, the name, a doc string, the parameters, the result and the first form of the body.
+const ITEMS_UP_TO_BODY: usize = 6;
+const UNPOISONED: &str = "nothing panics under the methods' locks";
+
+/// How calls come to a function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// By its name. Whatever is not a function has this role too.
+    Plain,
+    /// A `defgeneric`: its calls go to its methods, or else to its body.
+    Generic { has_body: bool },
+    /// A `defmethod`, with its generic's name as that is written, and where.
+    Method { generic: Name, written_at: Position },
+}
+
+impl Role {
+    /// The name of a method's generic, without an import's alias.
+    pub(crate) fn family(self) -> Option<Name> {
+        let Self::Method { generic, .. } = self else { return None };
+        Some(if let Spelling::Qualified { name, .. } = generic.spelling() { name } else { generic })
+    }
+
+    /// Whether calls that were checked against one are right for the other.
+    pub(super) fn is_like(self, other: Self) -> bool {
+        self == other || self.family().is_some() && self.family() == other.family()
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Methods {
+    families: FxHashMap<Name, Family>,
+    has_operators: bool,
+    questions: Mutex<FxHashMap<Name, FxHashMap<Question, Key>>>,
+}
+
+/// The methods of all the generics that have one name.
+#[derive(Default)]
+struct Family {
+    /// Every number that such a method has had.
+    members: BTreeSet<DefId>,
+    /// Good for the generation that is with it.
+    index: RwLock<Option<(u64, Arc<MethodIndex>)>>,
+}
+
+/// Spares a call from trying the methods for types that it does not involve.
+#[derive(Default)]
+pub(crate) struct MethodIndex {
+    /// By the first of the users' types in their parameters, if there is one.
+    by_type: FxHashMap<Option<DefId>, Vec<DefId>>,
+    /// What is wrong with the signature of a method that is left out.
+    pub fault: Option<Errors>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Question {
+    /// An absent type stands for an argument that could have any.
+    pub arguments: TypeList,
+    /// The parameters of the method that fitted them with no conversion.
+    pub answer: Option<TypeList>,
+}
+
+/// The definitions of the users' types that `ty` is written with, from left to right.
+fn own_types(ty: Type, program: &Program, into: &mut Vec<DefId>) {
+    if let TypeKind::Nominal(nominal, _) = ty.kind()
+        && program.is_own_type(ty)
+    {
+        into.push(nominal.definition);
+    }
+    ty.kind().parts().for_each(|part| own_types(part, program, into));
+}
+
+impl MethodIndex {
+    pub fn all(&self) -> Vec<DefId> {
+        let mut all = Vec::from_iter(self.by_type.values().flatten().copied());
+        all.sort_unstable();
+        all
+    }
+
+    /// At least the methods that fit these types, in a fixed order.
+    pub fn near(&self, arguments: &[Type], program: &Program) -> Vec<DefId> {
+        if arguments.iter().any(|ty| ty.is_absent()) {
+            return self.all();
+        }
+        let mut types = Vec::new();
+        arguments.iter().for_each(|&ty| own_types(ty, program, &mut types));
+        let keys = types.into_iter().map(Some).chain([None]);
+        let mut near =
+            Vec::from_iter(keys.filter_map(|key| self.by_type.get(&key)).flatten().copied());
+        near.sort_unstable();
+        near.dedup();
+        near
+    }
+}
+
+impl Program {
+    /// Whether it is a struct, enum or union from outside the prelude.
+    pub(crate) fn is_own_type(&self, ty: Type) -> bool {
+        let TypeKind::Nominal(nominal, _) = ty.kind() else { return false };
+        self.get(nominal.definition).is_some_and(|found| found.module != ModuleId::PRELUDE)
+    }
+
+    /// Whether an operator has, or has had, a method.
+    #[inline]
+    pub(crate) fn has_operator_methods(&self) -> bool {
+        self.methods.has_operators
+    }
+
+    pub(super) fn enrol_method(&mut self, definition: &Definition) {
+        let Some(name) = definition.role.family() else { return };
+        self.methods.families.entry(name).or_default().members.insert(definition.id);
+        self.methods.has_operators |= OPERATORS.contains(&name.text());
+    }
+
+    pub(crate) fn methods_named(&self, name: Name) -> Arc<MethodIndex> {
+        let Some(family) = self.methods.families.get(&name) else { return Arc::default() };
+        if let Some((generation, index)) = &*family.index.read().expect(UNPOISONED)
+            && *generation == self.generation
+        {
+            return index.clone();
+        }
+        let mut index = MethodIndex::default();
+        let members = family.members.iter().filter_map(|&id| self.get(id));
+        for method in members.filter(|found| found.role.family() == Some(name)) {
+            match self.declaration(method) {
+                Ok(declaration) => {
+                    let mut types = Vec::new();
+                    for ty in parameters_of(declaration) {
+                        own_types(ty, self, &mut types);
+                    }
+                    index.by_type.entry(types.first().copied()).or_default().push(method.id);
+                }
+                Err(errors) => index.fault = index.fault.or(Some(errors)),
+            }
+        }
+        let index = Arc::new(index);
+        *family.index.write().expect(UNPOISONED) = Some((self.generation, index.clone()));
+        index
+    }
+
+    /// What the code that asks this of the methods named `name` depends on.
+    pub(crate) fn question_key(&self, name: Name, question: Question) -> Key {
+        let mut questions = self.methods.questions.lock().expect(UNPOISONED);
+        let asked = questions.entry(name).or_default();
+        let number = asked.len();
+        let key = || (ModuleId::MAIN, Name::new(&format!("{name} question {number}")));
+        *asked.entry(question).or_insert_with(key)
+    }
+
+    /// The keys of the questions whose answers this method could be, or could change.
+    pub(super) fn questions_for(&self, method: &Definition, declaration: &Declaration) -> Vec<Key> {
+        let Some(name) = method.role.family() else { return Vec::new() };
+        let parameters = parameters_of(declaration);
+        let questions = self.methods.questions.lock().expect(UNPOISONED);
+        let concerned = questions.get(&name).into_iter().flatten().filter(|(question, _)| {
+            may_fit(&parameters, question.arguments).is_some()
+                && !question.answer.is_some_and(|answer| is_more_specific(answer, &parameters))
+        });
+        concerned.map(|(_, &key)| key).collect()
+    }
+}
+
+fn parameters_of(method: &Declaration) -> Vec<Type> {
+    let Declaration::Function(signature) = method else { unreachable!("it is a function") };
+    signature.parameter_types().collect()
+}
+
+impl Pending {
+    /// The name and role of a function whose form starts with `head` and `name`.
+    pub(super) fn function_role(
+        &self,
+        head: &Form<'_>,
+        name: &Form<'_>,
+    ) -> Result<(Name, Role), Box<Diagnostic>> {
+        let head = head.symbol().map_or("", Name::text).trim_end_matches('-');
+        if !matches!(head, "defgeneric" | "defmethod") {
+            return Ok((self.plain_name(name)?, Role::Plain));
+        }
+        let arena = Bump::new();
+        let items = self.origin.first_items(ITEMS_UP_TO_BODY, &arena);
+        let parts = items.map_or(&[][..], after_name);
+        if head == "defgeneric" {
+            return Ok((self.plain_name(name)?, Role::Generic { has_body: parts.len() > 2 }));
+        }
+        // With a `/`, its symbol could be that of a method in the imported module.
+        let (generic, stem) = match name.symbol().map(|it| (it, it.spelling())) {
+            Some((generic, Spelling::Qualified { module, name })) => {
+                (generic, format!("{module}:{name}"))
+            }
+            _ => self.plain_name(name).map(|name| (name, name.to_string()))?,
+        };
+        let parameters = parts.first().and_then(Form::vector).unwrap_or_default();
+        let name_with_types = Name::new(&format!("{stem}[{}]", types_text(parameters, &arena)));
+        Ok((name_with_types, Role::Method { generic, written_at: name.span.position }))
+    }
+}
+
+/// The types in `[name Type ...]`, with their variables numbered, so that renaming one changes
+/// nothing.
+fn types_text<'a>(parameters: &[Form<'a>], arena: &'a Bump) -> String {
+    let variables = RefCell::new(Vec::new());
+    let numbered = |form: Form<'a>| {
+        let Some(name) = form.symbol().filter(|it| it.spelling() == Spelling::Variable) else {
+            return form;
+        };
+        let mut variables = variables.borrow_mut();
+        let index = variables.iter().position(|&known| known == name).unwrap_or_else(|| {
+            variables.push(name);
+            variables.len() - 1
+        });
+        Form { kind: Kind::Symbol(Name::new(&format!("${}", index + 1))), ..form }
+    };
+    let types = parameters.iter().skip(1).step_by(2);
+    Vec::from_iter(types.map(|ty| rewritten(ty, arena, &numbered).to_string())).join(" ")
+}
