@@ -74,6 +74,7 @@ pub(crate) enum Builtin {
     CompileError,
 
     Tuple,
+    Embed,
     Len,
     At,
     Slice,
@@ -97,6 +98,7 @@ pub(crate) enum Builtin {
     },
     Format,
     FormatTo,
+    Str,
 
     Signal,
     Error,
@@ -178,7 +180,7 @@ pub(crate) static BUILTINS: LazyLock<FxHashMap<Name, Builtin>> = LazyLock::new(|
         ("type-of", B::TypeOf), ("type-name", B::TypeName), ("variant-name", B::VariantName),
         ("compile-error", B::CompileError),
 
-        ("tuple", B::Tuple),
+        ("tuple", B::Tuple), ("embed", B::Embed),
         ("len", B::Len), ("at", B::At), ("slice", B::Slice), ("slice-from", B::SliceFrom),
         ("bytes", B::Bytes), ("addr", B::Addr), ("deref", B::Deref), ("ptr-add", B::PtrAdd),
         ("new", B::New), ("alloc", B::Alloc), ("free", B::Free),
@@ -189,7 +191,7 @@ pub(crate) static BUILTINS: LazyLock<FxHashMap<Name, Builtin>> = LazyLock::new(|
         ("eprint", B::Print { stderr: true, newline: false }),
         ("eprintln", B::Print { stderr: true, newline: true }),
         ("printf", B::Printf { stderr: false }), ("eprintf", B::Printf { stderr: true }),
-        ("format", B::Format), ("format-to", B::FormatTo),
+        ("format", B::Format), ("format-to", B::FormatTo), ("str", B::Str),
 
         ("signal", B::Signal), ("error", B::Error), ("assert", B::Assert),
         ("handler-bind", B::HandlerBind), ("handler-case", B::HandlerCase),

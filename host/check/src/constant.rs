@@ -255,7 +255,7 @@ pub(crate) enum Number {
 }
 
 impl Number {
-    fn new(bits: u64, ty: Type) -> Self {
+    pub fn new(bits: u64, ty: Type) -> Self {
         match ty.as_number().kind() {
             TypeKind::Float(32) => Self::Float(f32::from_bits(bits as u32).into()),
             TypeKind::Float(_) => Self::Float(f64::from_bits(bits)),

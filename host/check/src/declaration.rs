@@ -16,6 +16,11 @@ pub enum Declaration {
     Extern(Name, Signature),
     /// A C variable, with its symbol.
     CGlobal(Name, Type),
+    /// A `deftype`.
+    Alias {
+        parameters: Box<[Name]>,
+        ty: Type,
+    },
     Struct {
         members: Box<[Member]>,
         is_union: bool,
@@ -79,6 +84,20 @@ impl Declaration {
 }
 
 impl Signature {
+    /// That of a function of this type, which is written at `position`.
+    pub(crate) fn of_type(ty: Type, position: Position) -> Option<Self> {
+        let (parameters, result) = ty.callable()?;
+        let parameter =
+            |&ty| Parameter { name: Name::new("_"), ty, position, only_read: false, default: None };
+        Some(Self {
+            variables: Box::default(),
+            parameters: parameters.iter().map(parameter).collect(),
+            result,
+            result_position: position,
+            variadic: false,
+        })
+    }
+
     pub(crate) fn fits(&self, other: &Self) -> bool {
         (&self.variables, self.result, self.variadic)
             == (&other.variables, other.result, other.variadic)
@@ -130,7 +149,11 @@ impl Program {
                 let rest = if signature.variadic { " &" } else { "" };
                 format!("[{}{rest}] {}", typed(&signature.parameters), signature.result)
             }
-            Ok(Declaration::Global(ty) | Declaration::CGlobal(_, ty)) => ty.to_string(),
+            Ok(
+                Declaration::Global(ty)
+                | Declaration::CGlobal(_, ty)
+                | Declaration::Alias { ty, .. },
+            ) => ty.to_string(),
             Ok(Declaration::Struct { members, .. }) => format!("[{}]", typed(members)),
             Ok(Declaration::Enum { cases, tag, .. }) => {
                 let stated = (*tag != Type::I32).then(|| tag.to_string());
@@ -187,11 +210,7 @@ impl<'a> Checker<'a> {
             (DefKind::Macro, _) => {
                 Err(self.malformed(form, "(defmacro name [a b & more] body...)"))
             }
-            (DefKind::Variable | DefKind::Constant, [ty, ..]) => {
-                Ok(Declaration::Global(self.stored_type(ty)?))
-            }
-            (DefKind::Variable, _) => Err(self.malformed(form, "(defvar name Type value)")),
-            (DefKind::Constant, _) => Err(self.malformed(form, "(defconst name Type value)")),
+            (DefKind::Variable | DefKind::Constant, _) => self.global_declaration(form),
             (DefKind::Struct | DefKind::Union, [fields]) if fields.vector().is_some() => {
                 let members = self.members(fields)?;
                 Ok(Declaration::Struct { members, is_union: kind == DefKind::Union })
@@ -202,6 +221,7 @@ impl<'a> Checker<'a> {
                 (_, []) => Err(self.malformed(form, ENUM_USAGE)),
                 (tag, cases) => self.enumeration(tag, cases),
             },
+            (DefKind::Alias, parts) => self.alias_declaration(form, parts),
             (DefKind::Extern, _) => self.external(form, &items[2..]),
             (DefKind::Import(_) | DefKind::Expression, _) => unreachable!("it declares nothing"),
         }
@@ -287,7 +307,10 @@ impl<'a> Checker<'a> {
                     hint,
                 ));
             }
-            let name = self.binding_name(&pair[0])?;
+            let name = match pair[0].vector() {
+                Some(_) if !self.definition.kind.is_type() => Name::new(&pair[0].to_string()),
+                _ => self.binding_name(&pair[0])?,
+            };
             let [_, ty, ..] = pair else {
                 return Err(self.error(pair[0].span, format!("`{name}` has no type"), HINT));
             };

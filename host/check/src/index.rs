@@ -7,6 +7,7 @@ use crate::body::placeholder::names_in;
 use crate::builtin::Builtin;
 use crate::checker::Checker;
 use crate::names::{Meaning, builtin_names};
+use crate::program::Side;
 use crate::{Declaration, DefId, DefKind, Definition, ModuleId, Program, Role, Type, TypeKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -243,14 +244,14 @@ impl Program {
     pub fn resolve(&self, module: ModuleId, name: Name) -> Option<&Definition> {
         match name.spelling() {
             Spelling::Qualified { module: alias, name } => {
-                self.lookup(self.imported(module, alias)?, name)
+                self.offered(self.imported(module, alias)?, name, Side::Outside)
             }
             Spelling::Member { base, .. } => self.resolve(module, base),
             _ if matches!(name.text(), "Some" | "None") => {
                 self.lookup(ModuleId::PRELUDE, Name::new("Option"))
             }
             _ => self
-                .lookup(module, name)
+                .offered(module, name, Side::Inside)
                 .or_else(|| self.lookup(ModuleId::PRELUDE, name).filter(|found| !found.private)),
         }
     }
@@ -270,7 +271,9 @@ impl Program {
                 && (found.module == module || !found.private)
                 && !matches!(found.role, Role::Method { .. })
         };
-        let visible = self.definitions().filter(is_visible);
+        let side = if import.is_some() { Side::Outside } else { Side::Inside };
+        let visible =
+            self.definitions().filter(is_visible).chain(self.all_passed_on(modules[0], side));
         let stem = prefix[qualifier.len()..].split('.').next().unwrap_or_default();
         for definition in visible.filter(|definition| definition.name.text().starts_with(stem)) {
             let name = format!("{qualifier}{}", definition.name);

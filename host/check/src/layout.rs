@@ -189,6 +189,15 @@ impl Checker<'_> {
         Ok(())
     }
 
+    /// Aliases of aliases can double a type's size at each step, before it is ever laid out.
+    pub(crate) fn limit_weight(&mut self, ty: Type, span: Span) -> Checked<()> {
+        if ty.weight() <= MAX_WEIGHT {
+            return Ok(());
+        }
+        let message = format!("this type has more than {MAX_WEIGHT} parts, written out");
+        Err(self.error(span, message, "make some of it a struct"))
+    }
+
     /// Lays out a type and what it holds by value.
     pub(crate) fn lay_out(&mut self, ty: Type, span: Span) -> Checked<()> {
         self.lay_out_within(ty, span, &mut Vec::new())

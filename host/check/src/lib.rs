@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+mod alias;
 mod body;
 mod builtin;
 mod checker;
@@ -31,8 +32,8 @@ pub use expand::{Answerer, Macro, MacroCall, MacroCompiler, MacroFailure};
 pub use index::{Completion, Occurrence, Target};
 pub use layout::{Field, Shape, Variant};
 pub use program::{
-    Batch, DefId, DefKind, Definition, Import, Importer, Isolated, Likeness, Mentions, Mode,
-    ModuleId, Program, Remnant, Revived, Role, TopLevel, defined_twice,
+    Batch, DefId, DefKind, Definition, Embedder, Import, Importer, Isolated, Likeness, Mentions,
+    Mode, ModuleId, Program, Remnant, Revived, Role, TopLevel, defined_twice,
 };
 pub use query::Errors;
 pub use types::{Integer, Known, Nominal, Type, TypeKind, TypeList};

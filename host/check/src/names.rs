@@ -9,7 +9,7 @@ use flan_syntax::{Name, Span, Spelling};
 
 use crate::builtin::{BUILTINS, Builtin};
 use crate::checker::{Checked, Checker, Reported};
-use crate::program::Dependency;
+use crate::program::{Dependency, Side};
 use crate::{DefKind, Definition, ModuleId};
 
 #[derive(Clone, Copy)]
@@ -28,7 +28,7 @@ pub(crate) enum Sought {
 impl Meaning<'_> {
     pub fn is_type(self) -> bool {
         match self {
-            Self::Definition(definition) => definition.kind.is_type(),
+            Self::Definition(definition) => definition.kind.names_type(),
             Self::Builtin(builtin) => builtin.makes_type() || matches!(builtin, Builtin::Type(_)),
         }
     }
@@ -74,20 +74,44 @@ pub(crate) fn choose_from(
     }
 }
 
-/// What to write in place of a name that other Lisps have.
-fn from_other_lisps(name: &str) -> Option<&'static str> {
+/// What to write in place of a name that other languages have.
+pub(crate) fn from_other_lisps(name: &str) -> Option<&'static str> {
     Some(match name {
-        "defun" | "define" | "def" | "defn" | "defvar" | "defthreadvar" | "defconst"
-        | "defgeneric" | "defmethod" | "defstruct" | "defenum" | "defmacro" | "defextern"
-        | "import" => {
+        "defn" | "defvar" | "defthreadvar" | "defconst" | "defgeneric" | "defmethod"
+        | "deftype" | "defstruct" | "defenum" | "defmacro" | "defextern" | "import" => {
             "a definition goes at the top level, as `defn`, `defvar` and their like; is a `)` \
              missing above?"
         }
+        "def" | "define" | "defparameter" => {
+            "define a global with `defvar` or `defconst`, and a function with `defn`"
+        }
+        "defun" => "define a function with `defn`",
+        "defrecord" | "struct" => "write (defstruct Name [field Type ...])",
+        "ns" | "require" | "use" | "include" => {
+            r#"a file is a module; use another with (import name "path")"#
+        }
+        "comment" => "leave a form out with `#_` before it",
+        "case" | "switch" | "condp" => "write (match value pattern result ...)",
+        "doseq" | "foreach" | "dolist" => "write (each [x sequence] body...)",
+        "range" => "count with (dotimes [i n] ...) or (for [i from to] ...)",
+        "try" | "catch" => "write (handler-case form (ConditionType [c] ...)); `_` takes any error",
+        "throw" | "raise" => "write (error (Oops ...)), with any struct",
+        "conj" | "append" => "add to a Vec with `push` or `extend`",
+        "assoc" | "dissoc" => "change a Map with `put` and `remove`, and a field with `set`",
+        "when-not" => "write `unless`",
+        "nil?" => "write (= pointer nil), or (none? option)",
+        "null" | "NULL" => "the pointer to nothing is `nil`",
+        "sizeof" => "write (size-of Type)",
+        "malloc" => "write (new value), or (alloc Type count)",
+        "&&" | "||" | "!" => "the logical forms are `and`, `or` and `not`",
+        "char" | "byte" => "a byte is a u8",
         "lambda" => "write (fn [x i64] i64 body...)",
         "set!" | "setf" | "setq" => "write (set place value)",
         "progn" | "begin" => "write (do ...)",
-        "loop" | "recur" => "loop with `while`, `dotimes`, `for` or `each`",
-        "mod" | "rem" => "the remainder is `%`",
+        "loop" | "recur" => {
+            "loop with (while true ...) and `break`, or with `dotimes`, `for` or `each`"
+        }
+        "rem" | "quot" => "the quotient is `/`, and the remainder `%`",
         "nth" | "aref" | "aget" => "write (at sequence index)",
         "count" | "length" => "write (len sequence)",
         "==" | "eq" | "equal" => "equality is `=`",
@@ -149,21 +173,36 @@ impl<'a> Checker<'a> {
         if let Spelling::Qualified { module: alias, name } = name.spelling() {
             self.depend((module, alias), Dependency::Interface);
             let Some(target) = self.program.imported(module, alias) else { return Ok(None) };
-            self.depend((target, name), Dependency::Interface);
-            return match self.program.lookup(target, name) {
-                Some(found) if found.private => {
-                    let error = self
-                        .diagnostic(span, format!("`{name}` is private to the import `{alias}`"))
-                        .with_note(found.position, "it is defined here")
-                        .with_hint("remove the `-` from the head of its definition to share it");
-                    Err(self.report(error))
-                }
-                found => Ok(found.map(Meaning::Definition)),
-            };
+            return Ok(self.public_meaning(target, alias, name, span)?.map(Meaning::Definition));
         }
         self.depend((module, name), Dependency::Interface);
-        let own = self.program.lookup(module, name).map(Meaning::Definition);
-        Ok(own.or_else(|| self.shared_meaning(name, module)))
+        let own = match self.program.lookup(module, name) {
+            None => self.imported_meaning(module, name, Side::Inside, span)?,
+            own => own,
+        };
+        Ok(own.map(Meaning::Definition).or_else(|| self.shared_meaning(name, module)))
+    }
+
+    /// What `module`, which is imported as `alias`, offers as `name`.
+    pub(crate) fn public_meaning(
+        &mut self,
+        module: ModuleId,
+        alias: Name,
+        name: Name,
+        span: Span,
+    ) -> Checked<Option<&'a Definition>> {
+        self.depend((module, name), Dependency::Interface);
+        match self.program.lookup(module, name) {
+            Some(found) if found.private => {
+                let error = self
+                    .diagnostic(span, format!("`{name}` is private to the import `{alias}`"))
+                    .with_note(found.position, "it is defined here")
+                    .with_hint("remove the `-` from the head of its definition to share it");
+                Err(self.report(error))
+            }
+            None => self.imported_meaning(module, name, Side::Outside, span),
+            found => Ok(found),
+        }
     }
 
     /// Whether the definition that is being checked is in the prelude or a `std:` module.
@@ -211,9 +250,10 @@ impl<'a> Checker<'a> {
         let (program, home) = (self.program, self.home(span));
         let fits = |meaning: Meaning<'_>| sought != Sought::Type || meaning.is_type();
         let names_in = |module: ModuleId| {
-            program.definitions().filter(move |found| {
-                found.module == module
-                    && (module == home || !found.private)
+            let side = if module == home { Side::Inside } else { Side::Outside };
+            let own = program.definitions().filter(move |found| found.module == module);
+            own.chain(program.all_passed_on(module, side)).filter(move |found| {
+                (module == home || !found.private)
                     && !matches!(found.kind, DefKind::Import(_))
                     && fits(Meaning::Definition(found))
             })
@@ -235,7 +275,11 @@ impl<'a> Checker<'a> {
                 _ => false,
             };
             match found.kind {
-                DefKind::Import(target) if program.lookup(target, name).is_some() => {
+                DefKind::Import(target)
+                    if program
+                        .offered(target, name, Side::Outside)
+                        .is_some_and(|it| !it.private) =>
+                {
                     return Some(format!("did you mean `{}/{name}`?", found.name));
                 }
                 DefKind::Enum if sought != Sought::Type && has_variant(found) => {
@@ -244,7 +288,11 @@ impl<'a> Checker<'a> {
                 _ => {}
             }
         }
-        let advice = from_other_lisps(name.text()).map(str::to_owned);
+        let advice = match name.text() {
+            "str" | "String" if sought == Sought::Type => Some("the type of text is `string`"),
+            text => from_other_lisps(text),
+        };
+        let advice = advice.map(str::to_owned);
         let locals = self.body.names_in_scope().filter(|_| sought != Sought::Type);
         let defined = names_in(home).chain(names_in(ModuleId::PRELUDE)).map(|found| found.name);
         let built_in =

@@ -184,6 +184,9 @@ impl Program {
                 "a macro cannot be used by its own body or by what that calls; to recurse, put the \
                  call in the form that it returns"
             }
+            _ if definition.kind == crate::DefKind::Alias => {
+                "a `deftype` only names a type; one that refers to itself needs `defstruct` or `defenum`"
+            }
             _ => "give one of them a value that does not need the others",
         };
         Some(self.cycle_error(&members).with_hint(hint))
@@ -192,12 +195,20 @@ impl Program {
     /// The error for definitions that each need the next, the last needing the first.
     pub fn cycle_error(&self, members: &[DefId]) -> Diagnostic {
         let first = self.definition(members[0]);
-        let names = members.iter().chain(&members[..1]).map(|&id| self.definition(id).name.text());
+        let is_spread = members.iter().any(|&id| self.definition(id).module != first.module);
+        let names = members.iter().chain(&members[..1]).map(|&id| self.definition(id));
+        let names =
+            names.map(|it| if is_spread { self.qualified_name(it) } else { it.name.to_string() });
         let path = names.collect::<Vec<_>>().join(" -> ");
         let message = format!("`{}` depends on itself, in a cycle: {path}", first.name);
-        Diagnostic {
+        let error = Diagnostic {
             source: Some(first.source().clone()),
             ..Diagnostic::new(first.position, message)
+        };
+        let mut others = members.iter().map(|&id| self.definition(id));
+        match others.find(|other| other.module != first.module) {
+            Some(other) => error.with_note(other.position, "it leads through this other file"),
+            None => error,
         }
     }
 }

@@ -377,6 +377,8 @@ pub enum Pattern<'a> {
     Variant(&'static crate::Variant, &'a [Pattern<'a>]),
     /// One pattern for each field of a struct or a tuple, or for each element of an Array.
     Parts(&'a [Field], &'a [Pattern<'a>]),
+    /// A pointer that is not nil, with a pattern for what it points to, as if that were its one field.
+    Pointee(&'a Field, &'a Pattern<'a>),
     Or(&'a [Pattern<'a>]),
 }
 
@@ -386,13 +388,19 @@ impl Pattern<'_> {
         matches!(self, Self::Any | Self::Bind(_) | Self::Address(_))
     }
 
+    /// Whether it points into its subject's own bytes.
     pub fn takes_address(&self) -> bool {
         match self {
             Self::Address(_) => true,
             Self::Variant(_, inner) | Self::Parts(_, inner) | Self::Or(inner) => {
                 inner.iter().any(Self::takes_address)
             }
-            Self::Any | Self::Bind(_) | Self::Bits(_) | Self::Str(_) | Self::Equal(_) => false,
+            Self::Any
+            | Self::Bind(_)
+            | Self::Bits(_)
+            | Self::Str(_)
+            | Self::Equal(_)
+            | Self::Pointee(..) => false,
         }
     }
 }

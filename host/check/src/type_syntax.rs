@@ -63,6 +63,9 @@ impl<'a> Checker<'a> {
             (Some(Meaning::Definition(definition)), _) if definition.kind.is_type() => {
                 self.nominal_type(form, definition, arguments)
             }
+            (Some(Meaning::Definition(alias)), _) if alias.kind == crate::DefKind::Alias => {
+                self.aliased_type(form, alias, arguments)
+            }
             (Some(Meaning::Builtin(Builtin::Type(ty))), []) if form.list().is_none() => Ok(ty),
             (Some(Meaning::Builtin(Builtin::Ptr)), [pointee]) => {
                 Ok(self.stored_type(pointee)?.pointer())
@@ -85,6 +88,9 @@ impl<'a> Checker<'a> {
                 let parameters = Type::list(&parameters.collect::<Checked<Vec<_>>>()?);
                 let make = if which == Builtin::FnType { TypeKind::Fn } else { TypeKind::Closure };
                 Ok(Type::new(make(parameters, self.stored_type(result)?)))
+            }
+            (Some(Meaning::Builtin(Builtin::Str)), _) => {
+                Err(self.unknown(name, span, Sought::Type))
             }
             (Some(_), _) => Err(self.not_a_type(form)),
             (None, _) => Err(self.unknown(name, span, Sought::Type)),
@@ -188,7 +194,7 @@ impl<'a> Checker<'a> {
         };
         match head.symbol().map(|name| self.type_meaning(name, head.span)) {
             Some(Ok(Some(Meaning::Definition(found)))) => {
-                !found.kind.is_type() && found.kind != crate::DefKind::Macro
+                !found.kind.names_type() && found.kind != crate::DefKind::Macro
             }
             Some(Ok(Some(Meaning::Builtin(builtin)))) => !builtin.makes_type(),
             _ => false,

@@ -43,6 +43,9 @@ pub struct Options {
     /// Leave out the checks of indices
     #[arg(long, global = true)]
     no_bounds_checks: bool,
+    /// Look in DIR for an import that is not beside its importer, before the folders in FLAN_PATH
+    #[arg(short = 'I', long, global = true, value_name = "DIR")]
+    import_path: Vec<PathBuf>,
     /// Print how long each phase took
     #[arg(long, global = true)]
     pub timings: bool,
@@ -228,7 +231,10 @@ impl Options {
             bounds_checks: !self.no_bounds_checks,
             debug: self.debug,
         };
-        Ok(Compiler::new(backend, options))
+        let listed = std::env::var_os("FLAN_PATH").unwrap_or_default();
+        let listed = std::env::split_paths(&listed).filter(|it| !it.as_os_str().is_empty());
+        let folders = self.import_path.iter().cloned().chain(listed);
+        Ok(Compiler::new(backend, options).with_import_path(folders))
     }
 
     /// The same options, for another `flan`.
@@ -243,6 +249,7 @@ impl Options {
         flags
             .chain(self.named_backend().map(|name| format!("--backend={name}")))
             .map(OsString::from)
+            .chain(self.import_path.iter().flat_map(|it| ["--import-path".into(), it.into()]))
             .collect()
     }
 }

@@ -50,7 +50,7 @@ pub(crate) fn bound_locals(pattern: &Pattern<'_>, into: &mut Vec<LocalId>) {
         Pattern::Variant(_, fields) | Pattern::Parts(_, fields) => {
             fields.iter().for_each(|field| bound_locals(field, into))
         }
-        Pattern::Or([first, ..]) => bound_locals(first, into),
+        &Pattern::Pointee(_, first) | Pattern::Or([first, ..]) => bound_locals(first, into),
         _ => {}
     }
 }
@@ -208,6 +208,12 @@ impl<'a> Lowerer<'_, 'a> {
                 let pointer = self.pointer(address).into();
                 bindings.push((local, self.place_of(pointer, self.locals[local.index()].ty)));
                 Ok(())
+            }
+            Pattern::Pointee(pointee, pattern) => {
+                let pointer = self.read_scalar(subject, 0, ir::Type::PTR);
+                let is_there = self.compare_with(Condition::NE, pointer, 0);
+                self.unless_jump(is_there, failure)?;
+                self.test(pattern, &Place::Memory(pointer.into()), pointee.ty, failure, bindings)
             }
             Pattern::Parts(..) => self.test_fields(pattern, subject, failure, bindings),
             Pattern::Bits(_) | Pattern::Variant(..) => {

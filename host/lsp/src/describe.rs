@@ -207,7 +207,9 @@ fn header(program: &Program, definition: &Definition) -> String {
         DefKind::Union => "defunion",
         DefKind::Enum => "defenum",
         DefKind::Extern => "defextern",
-        DefKind::Import(_) | DefKind::Expression => return definition.text().into(),
+        DefKind::Alias | DefKind::Import(_) | DefKind::Expression => {
+            return definition.text().into();
+        }
     };
     let name = definition.declared_type().map_or(definition.name.to_string(), |ty| ty.to_string());
     format!("({head} {name} {})", program.summary(definition))
@@ -248,7 +250,7 @@ fn completion_kind(kind: &str) -> CompletionItemKind {
         "field" => CompletionItemKind::FIELD,
         "local" | "global" => CompletionItemKind::VARIABLE,
         "constant" => CompletionItemKind::CONSTANT,
-        "struct" | "union" => CompletionItemKind::STRUCT,
+        "struct" | "union" | "type" => CompletionItemKind::STRUCT,
         "enum" => CompletionItemKind::ENUM,
         "variant" => CompletionItemKind::ENUM_MEMBER,
         "import" => CompletionItemKind::MODULE,
@@ -262,7 +264,7 @@ fn symbol_kind(definition: &Definition) -> SymbolKind {
         _ if matches!(definition.role, Role::Method { .. }) => SymbolKind::METHOD,
         DefKind::Variable => SymbolKind::VARIABLE,
         DefKind::Constant => SymbolKind::CONSTANT,
-        DefKind::Struct | DefKind::Union => SymbolKind::STRUCT,
+        DefKind::Struct | DefKind::Union | DefKind::Alias => SymbolKind::STRUCT,
         DefKind::Enum => SymbolKind::ENUM,
         DefKind::Import(_) => SymbolKind::MODULE,
         _ => SymbolKind::FUNCTION,

@@ -26,7 +26,7 @@ impl Analysis {
     /// Checks the file at `path` and its imports. Their texts come from `unsaved`, or else the
     /// disk.
     pub fn new(compiler: &Compiler, path: &Path, unsaved: Unsaved) -> Result<Self, Report> {
-        let files = Files { unsaved, ..Files::new(Some(path)) };
+        let files = Files { unsaved, ..Files::new(compiler, Some(path)) };
         let mut program = files.empty_program(compiler, Mode::Live);
         let batch = files.declare_main(&mut program)?;
         let (revisions, declaration_errors, failing, errors) = Default::default();

@@ -10,7 +10,7 @@ use flan_plugin_api::{Capabilities, Output};
 use flan_syntax::{Diagnostic, Name, Position, Report};
 
 use crate::back::Plan;
-use crate::files::{Files, is_on_disk};
+use crate::files::Files;
 use crate::front::{Front, Item, Route};
 use crate::libraries::{LibraryCache, check_externs, link_error, link_shared};
 use crate::{Compiler, Timings, assembly, macros};
@@ -45,12 +45,12 @@ fn read(
     compiler: &Compiler,
     path: &Path,
     timings: &mut Timings,
-) -> Result<(ManuallyDrop<Program>, Batch), Report> {
+) -> Result<(ManuallyDrop<Program>, Batch, Files), Report> {
     timings.time("read", || {
-        let files = Files::new(Some(path));
+        let files = Files::new(compiler, Some(path));
         let mut program = files.empty_program(compiler, Mode::Batch);
         let batch = files.declare_main(&mut program)?;
-        Ok((ManuallyDrop::new(program), batch))
+        Ok((ManuallyDrop::new(program), batch, files))
     })
 }
 
@@ -81,7 +81,7 @@ pub(crate) fn main_of(program: &Program) -> Option<DefId> {
 
 impl Compiler {
     pub fn check(&self, path: &Path, timings: &mut Timings) -> Result<(), Report> {
-        let (program, batch) = read(self, path, timings)?;
+        let (program, batch, _) = read(self, path, timings)?;
         check(&program, batch, None, timings)
             .and_then(|_| timings.time("link", || check_externs(&program)))
             .map_err(|errors| program.report(errors))
@@ -89,7 +89,7 @@ impl Compiler {
 
     /// The file's text after macro expansion.
     pub fn expand(&self, path: &Path, timings: &mut Timings) -> Result<String, Report> {
-        let (program, batch) = read(self, path, timings)?;
+        let (program, batch, _) = read(self, path, timings)?;
         let mut errors = batch.errors;
         let own = || program.definitions().filter(|definition| definition.module == ModuleId::MAIN);
         let expansions = own().filter_map(|definition| {
@@ -116,15 +116,11 @@ impl Compiler {
         if artifact == Artifact::BackendIr {
             self.backend.require(Capabilities::BACKEND_IR).map_err(Report::plain)?;
         }
-        let (program, batch) = read(self, path, timings)?;
-        let sources = program.sources().filter(|(source, _)| is_on_disk(&source.path));
-        let sources: Vec<_> = sources.map(|(source, _)| PathBuf::from(&source.path)).collect();
-        if let Artifact::Executable(output) = artifact {
-            Product::protect(&sources, output)?;
-        }
+        let (program, batch, files) = read(self, path, timings)?;
         let bytes = self
-            .pipeline(&program, batch, artifact, timings)
+            .pipeline(&program, batch, &files, artifact, timings)
             .map_err(|errors| program.report(errors))?;
+        let sources = files.inputs(&program);
         let is_c =
             |found: &Definition| found.kind == DefKind::Extern && found.module != ModuleId::PRELUDE;
         let uses_c = program.definitions().any(is_c) || !program.libraries().is_empty();
@@ -135,6 +131,7 @@ impl Compiler {
         &self,
         program: &Program,
         batch: Batch,
+        files: &Files,
         artifact: Artifact<'_>,
         timings: &mut Timings,
     ) -> Failed<Vec<u8>> {
@@ -143,6 +140,11 @@ impl Compiler {
                 .for_debugger(self.options.debug),
         );
         let globals = check(program, batch, Some(&lowering), timings)?;
+        // Only now is it known what the program embeds.
+        if let Artifact::Executable(output) = artifact {
+            Product::refusal(&files.inputs(program), output)
+                .map_or(Ok(()), |why| Err(vec![Diagnostic::new(Position::NONE, why)]))?;
+        }
         if artifact == Artifact::MacroIr {
             return macro_ir(program);
         }
@@ -184,17 +186,16 @@ impl Compiler {
 impl Product {
     /// Refuses an output path that is one of the sources.
     pub fn protect(sources: &[PathBuf], output: &Path) -> Result<(), Report> {
-        let Ok(target) = output.canonicalize() else { return Ok(()) };
-        match sources
-            .iter()
-            .find(|source| source.canonicalize().is_ok_and(|source| source == target))
-        {
-            Some(source) => Err(Report::plain(format!(
-                "the output would overwrite the source file {}; name another with -o",
-                source.display()
-            ))),
-            None => Ok(()),
-        }
+        Self::refusal(sources, output).map_or(Ok(()), |why| Err(Report::plain(why)))
+    }
+
+    fn refusal(sources: &[PathBuf], output: &Path) -> Option<String> {
+        let target = output.canonicalize().ok()?;
+        let source = sources.iter().find(|it| it.canonicalize().is_ok_and(|it| it == target))?;
+        Some(format!(
+            "the output would overwrite the source file {}; name another with -o",
+            source.display()
+        ))
     }
 }
 

@@ -1,13 +1,14 @@
 //! Finds and reads source files.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
-use std::sync::{Arc, Mutex, RwLock};
+use std::sync::{Arc, Mutex, MutexGuard, RwLock};
 
-use flan_check::{Batch, Import, Importer, Mode, ModuleId, Program};
+use flan_check::{Batch, Embedder, Import, Importer, Mode, ModuleId, Program};
 use flan_syntax::{Report, Source, outline};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::macros::Macros;
 use crate::{Compiler, Stamp};
@@ -19,6 +20,8 @@ const SHIPPED: &str = "std:";
 /// The texts that an editor holds, by canonical path. They are read in place of the files.
 pub type Unsaved = Arc<RwLock<FxHashMap<PathBuf, String>>>;
 
+/// A clone notes what it reads in the same place.
+#[derive(Clone)]
 pub(crate) struct Files {
     pub unsaved: Unsaved,
     /// The working directory at the start. A live program may change its own.
@@ -26,20 +29,72 @@ pub(crate) struct Files {
     /// The main file, to which imports in code that has no file are relative.
     pub main: PathBuf,
     /// Each path that was looked for, found or not, with its stamp from the last look.
-    pub sought: Mutex<FxHashMap<PathBuf, Stamp>>,
+    pub sought: Arc<Mutex<FxHashMap<PathBuf, Stamp>>>,
+    /// The absolute path of each file that has been embedded, or could not be.
+    pub embedded: Arc<Mutex<BTreeSet<PathBuf>>>,
+    pub import_path: Arc<[PathBuf]>,
 }
 
 /// The path of code that was sent without one.
 pub(crate) const NO_FILE: &str = "<eval>";
 
 impl Files {
-    pub fn new(main: Option<&Path>) -> Self {
+    pub fn new(compiler: &Compiler, main: Option<&Path>) -> Self {
         Self {
             unsaved: Unsaved::default(),
             directory: std::env::current_dir().unwrap_or_default(),
             main: main.unwrap_or(NO_FILE.as_ref()).into(),
-            sought: Mutex::default(),
+            sought: Arc::default(),
+            embedded: Arc::default(),
+            import_path: compiler.import_path.clone(),
         }
+    }
+
+    /// Whether a new file could come before the one that an import has found.
+    pub fn searches(&self) -> bool {
+        !self.import_path.is_empty()
+    }
+
+    fn embedded(&self) -> MutexGuard<'_, BTreeSet<PathBuf>> {
+        self.embedded.lock().expect("noting a path does not panic")
+    }
+
+    /// What the program knows each embedded file by, of those that have these identities.
+    pub fn embedded_among(&self, identities: &FxHashSet<PathBuf>) -> Vec<String> {
+        let embedded = self.embedded();
+        let found = embedded.iter().filter(|path| identities.contains(&identity(path)));
+        found.map(|path| path.to_string_lossy().into()).collect()
+    }
+
+    /// The files that a program has been made from so far.
+    pub fn inputs(&self, program: &Program) -> Vec<PathBuf> {
+        let sources = program.sources().filter(|(source, _)| is_on_disk(&source.path));
+        let sources = sources.map(|(source, _)| PathBuf::from(&source.path));
+        sources.chain(self.embedded().iter().cloned()).collect()
+    }
+
+    /// The path of a file that is written as `path` in `from`.
+    fn beside(&self, from: &Source, path: &str) -> PathBuf {
+        let mut importer =
+            if is_on_disk(&from.path) { PathBuf::from(&from.path) } else { self.main.clone() };
+        // The files that a linked file names are beside what it is a link to.
+        if self.absolute(&importer).is_symlink() {
+            importer = self.key(&importer).map_or(importer, PathBuf::from);
+        }
+        self.without_detours(importer.with_file_name(path))
+    }
+
+    fn import_at(&self, path: &Path) -> io::Result<Import> {
+        self.note_sought(path);
+        let key = self.key(path).or_else(|error| {
+            // An editor may hold a file that has never been saved.
+            let identity = self.identity(path);
+            match self.unsaved.read().expect("editing does not panic").contains_key(&identity) {
+                true => Ok(identity.to_string_lossy().into()),
+                false => Err(error),
+            }
+        })?;
+        Ok(Import { key, path: path.to_string_lossy().into() })
     }
 
     /// Every path whose saving could change the program or mend it, with its stamp.
@@ -102,6 +157,7 @@ impl Files {
     pub fn empty_program(&self, compiler: &Compiler, mode: Mode) -> Program {
         let key = self.key(&self.main).unwrap_or_else(|_| NO_FILE.into());
         Program::new(mode, Box::new(Macros::new(compiler.clone())), key)
+            .with_embedder(Box::new(self.clone()))
     }
 
     /// Declares the main file, and all that it imports.
@@ -156,6 +212,15 @@ fn unreadable(path: &Path, error: &io::Error) -> String {
     format!("cannot read {}: {error}", path.display())
 }
 
+impl Embedder for Files {
+    fn embed(&self, from: &Source, path: &str) -> (String, Result<Vec<u8>, String>) {
+        let path = self.beside(from, path);
+        let known_as = self.absolute(&path);
+        self.embedded().insert(known_as.clone());
+        (known_as.to_string_lossy().into(), self.read(&path))
+    }
+}
+
 impl Importer for Files {
     fn find(&self, from: &Source, path: &str) -> Result<Import, String> {
         if let Some(name) = path.strip_prefix(SHIPPED) {
@@ -169,23 +234,22 @@ impl Importer for Files {
                 None => Err(format!("no module `{path}` is shipped; there are:{}", shipped())),
             };
         }
-        let mut importer =
-            if is_on_disk(&from.path) { PathBuf::from(&from.path) } else { self.main.clone() };
-        // The files that a linked file imports are beside what it is a link to.
-        if self.absolute(&importer).is_symlink() {
-            importer = self.key(&importer).map_or(importer, PathBuf::from);
-        }
-        let path = self.without_detours(importer.with_file_name(path));
-        self.note_sought(&path);
-        let key = self.key(&path).or_else(|error| {
-            // An editor may hold a file that has never been saved.
-            let identity = self.identity(&path);
-            match self.unsaved.read().expect("editing does not panic").contains_key(&identity) {
-                true => Ok(identity.to_string_lossy().into()),
-                false => Err(unreadable(&path, &error)),
+        // A path that starts with `/`, `.` or `..` says where the file is.
+        let is_open = matches!(Path::new(path).components().next(), Some(Component::Normal(_)));
+        let folders = if is_open { &self.import_path[..] } else { &[] };
+        let beside = self.beside(from, path);
+        let missing = match self.import_at(&beside) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && !folders.is_empty() => error,
+            found => return found.map_err(|error| unreadable(&beside, &error)),
+        };
+        for candidate in folders.iter().map(|folder| folder.join(path)) {
+            match self.import_at(&candidate) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                found => return found.map_err(|error| unreadable(&candidate, &error)),
             }
-        })?;
-        Ok(Import { key, path: path.to_string_lossy().into() })
+        }
+        let folders = Vec::from_iter(folders.iter().map(|folder| folder.to_string_lossy()));
+        Err(format!("{}; nor is it in {}", unreadable(&beside, &missing), folders.join(", ")))
     }
 
     fn read(&self, import: &Import) -> Result<Vec<u8>, String> {

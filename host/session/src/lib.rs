@@ -20,6 +20,9 @@ mod stamp;
 mod timings;
 mod workers;
 
+use std::path::PathBuf;
+use std::sync::Arc;
+
 use flan_plugins::Plugin;
 
 pub use analysis::Analysis;
@@ -43,11 +46,17 @@ pub struct Options {
 pub struct Compiler {
     backend: Plugin,
     options: Options,
+    /// Where to look for an import that is not beside its importer, in order.
+    import_path: Arc<[PathBuf]>,
 }
 
 impl Compiler {
     pub fn new(backend: Plugin, options: Options) -> Self {
-        Self { backend, options }
+        Self { backend, options, import_path: Arc::default() }
+    }
+
+    pub fn with_import_path(self, folders: impl IntoIterator<Item = PathBuf>) -> Self {
+        Self { import_path: folders.into_iter().collect(), ..self }
     }
 
     pub fn backend_name(&self) -> &str {

@@ -7,7 +7,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::mailbox::{self, Interrupts};
 use super::registry::registry;
 use super::stack::{self, Origin};
-use super::{Agent, Event, Leaving, Next, Problem, RequestId, break_loop, streams, threads, waiting};
+use super::{
+    Agent, Event, Leaving, Next, Problem, RequestId, break_loop, streams, threads, waiting,
+};
 use crate::abi::TypeView;
 use crate::guard::{self, Cause, Guard, Resolution};
 use crate::native::threading::presence;
@@ -212,7 +214,8 @@ impl Agent {
             None => self.catch_up(),
         };
         while matches!(next, Next::Stay)
-            && let Some((letter, _seat)) = mailbox::take_task().or_else(|| self.take_promised_task())
+            && let Some((letter, _seat)) =
+                mailbox::take_task().or_else(|| self.take_promised_task())
         {
             next = self.perform(letter);
             self.tidy();
@@ -248,7 +251,8 @@ extern "C" fn flan_dev_frame_boundary() {
         }
     }
     let presence = presence::own();
-    if mailbox::has_work() || presence.attends.load(Relaxed) || presence.is_calm.load(Relaxed) == 0 {
+    if mailbox::has_work() || presence.attends.load(Relaxed) || presence.is_calm.load(Relaxed) == 0
+    {
         take_tasks();
     }
 }

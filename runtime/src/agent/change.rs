@@ -113,7 +113,8 @@ impl Agent {
         timed(&mut progress.timings.load, || self.load(change, &mut progress.modules))?;
 
         let definitions = progress.modules.first().filter(|_| change.definitions.is_some());
-        let incoming = definitions.map(|&it| Functions::in_module(&self.modules.read_recursive(), it));
+        let incoming =
+            definitions.map(|&it| Functions::in_module(&self.modules.read_recursive(), it));
         let incoming = incoming.unwrap_or_default();
         let result = self.publish(progress, &incoming, is_program);
         let words = std::mem::take(&mut progress.written);

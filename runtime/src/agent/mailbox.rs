@@ -219,7 +219,9 @@ pub fn last_taken() -> RequestId {
 /// The next task, if the daemon has said that one is sure to come.
 pub fn take_promised_task() -> Option<(Letter, Seat)> {
     let mut mailbox = MAILBOX.lock();
-    CHANGED.wait_while(&mut mailbox, |it| it.is_held && it.tasks.is_empty() && it.serves_this_thread());
+    CHANGED.wait_while(&mut mailbox, |it| {
+        it.is_held && it.tasks.is_empty() && it.serves_this_thread()
+    });
     mailbox.is_held.then(|| mailbox.take_task()).flatten()
 }
 

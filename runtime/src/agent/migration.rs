@@ -21,13 +21,15 @@ impl Agent {
     pub(super) fn rehearse(&self, migration: &Migration, change: &Change) -> Result<(), Problem> {
         // The locals that are off the stack would end with their frames.
         // SAFETY: they are this thread's.
-        let discarded = unsafe { waiting::LastingLocals::of_this_thread().blocks() }.into_iter().map(|(address, ty)| Root {
-            name: "",
-            address,
-            old: ty.id(),
-            new: None,
-            role: Role::Discarded,
-        });
+        let discarded = unsafe { waiting::LastingLocals::of_this_thread().blocks() }
+            .into_iter()
+            .map(|(address, ty)| Root {
+                name: "",
+                address,
+                old: ty.id(),
+                new: None,
+                role: Role::Discarded,
+            });
         migrate_data(migration, change, discarded.collect(), &[], false)
             .map(|(data, _)| data.undo())
     }
@@ -40,7 +42,8 @@ impl Agent {
         change: &Change,
         reentry: Option<&mut Reentry>,
     ) -> Result<migrate::Migration, Problem> {
-        let mut frames = Vec::from_iter(self.stacks.borrow().frames(&self.modules.read_recursive()));
+        let mut frames =
+            Vec::from_iter(self.stacks.borrow().frames(&self.modules.read_recursive()));
         // Nothing says whether C will resume a fiber. A restart is the user's word that it will not.
         if !change.restart_main {
             let running = FxHashSet::from_iter(frames.iter().map(|frame| frame.record));
@@ -120,7 +123,10 @@ fn migrate_data<'a>(
     frames: &[RunningFrame],
     runs_code: bool,
 ) -> Result<(migrate::Migration, Globals<'a>), Problem> {
-    if threads::all().iter().any(|it| it.id != threads::own_id() && it.state != threads::State::Outside) {
+    if threads::all()
+        .iter()
+        .any(|it| it.id != threads::own_id() && it.state != threads::State::Outside)
+    {
         return Err(refusal("another thread is inside Flan code".into()));
     }
     let (mut roots, mut globals, mut copies) = (Vec::new(), Vec::new(), Vec::new());

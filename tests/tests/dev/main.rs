@@ -9,6 +9,7 @@ mod defaults;
 mod definitions;
 mod expressions;
 mod history;
+mod imports;
 mod layouts;
 mod lifecycle;
 mod manual;
@@ -18,6 +19,7 @@ mod project;
 mod protocol;
 mod renames;
 mod reshaping;
+mod short_forms;
 mod stored;
 mod waiting;
 mod watching;
@@ -72,6 +74,7 @@ fn main() {
         definitions::SCENARIOS,
         expressions::SCENARIOS,
         history::SCENARIOS,
+        imports::SCENARIOS,
         layouts::SCENARIOS,
         lifecycle::SCENARIOS,
         manual::SCENARIOS,
@@ -80,6 +83,7 @@ fn main() {
         protocol::SCENARIOS,
         renames::SCENARIOS,
         reshaping::SCENARIOS,
+        short_forms::SCENARIOS,
         stored::SCENARIOS,
         waiting::SCENARIOS,
         watching::SCENARIOS,

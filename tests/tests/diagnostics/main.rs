@@ -18,7 +18,7 @@ fn errors(source: impl AsRef<[u8]>) -> String {
     let sandbox = Sandbox::new();
     sandbox.write("main.flan", source);
     sandbox.write("geometry.flan", LIBRARY);
-    sandbox.write("circular.flan", "(import top \"main.flan\")\n");
+    sandbox.write("circular.flan", "(import top \"main.flan\")\n(defconst size i64 top/size)\n");
     let errors = sandbox.flan().args(["check", "main.flan"]).run().failure(1);
     // Notes that point into the prelude should not fail a test when its lines move.
     let is_in_prelude =
@@ -145,6 +145,7 @@ refused! {
     imports: r#"(import geo "geometry.flan")
 (import gone "missing.flan")
 (import loop "circular.flan")
+(defconst size i64 loop/size)
 (defn main [] () (println (geo/secret)))
 "#;
 

@@ -211,3 +211,27 @@ fn lists_symbols_and_refuses_what_it_does_not_know() {
     );
     assert_eq!(project.server.request("textDocument/hover", document)["error"]["code"], -32602);
 }
+
+#[test]
+fn names_that_a_library_passes_on_are_found_where_they_are_defined() {
+    let sandbox = Sandbox::new();
+    sandbox.write("libraries/kit.flan", r#"(import shapes "shapes.flan" :export [area Ball])"#);
+    sandbox.write("libraries/shapes.flan", SHAPES);
+    let mut command = sandbox.flan();
+    command.args(["lsp", "--import-path", "libraries"]);
+    let mut server = LanguageServer::spawn(&sandbox, &mut command).initialized();
+    let text = r#"(import kit "kit.flan" :refer [Ball])
+(deftype Size f64)
+(defn f [] Size (kit/area (Ball 1 2)))"#;
+    assert_eq!(server.open("main.flan", text), [] as [Value; 0]);
+    let mut project = Project { sandbox, server };
+    for (marked, place) in [("kit/a|rea", "2:6"), ("(B|all 1", "0:11"), ("[B|all]", "0:11")] {
+        let found = project.ask("definition", text, marked, json!({}));
+        let found = project.place(&found["result"]);
+        assert!(found.starts_with(&format!("libraries/shapes.flan {place}")), "{marked}: {found}");
+    }
+    let hover = project.ask("hover", text, "] Si|ze", json!({})).to_string();
+    assert!(hover.contains("(deftype Size f64)"), "{hover}");
+    let completions = project.ask("completion", text, "kit/|area", json!({})).to_string();
+    assert!(completions.contains("kit/area") && !completions.contains("doubled"), "{completions}");
+}

@@ -83,3 +83,15 @@ fn names_in_templates_and_in_a_macros_arguments_are_renamed() {
 (defn main [] () (show 1))"#,
     );
 }
+
+#[test]
+fn names_in_patterns_and_behind_aliases_are_followed() {
+    check("(defn main [] () (each [[_ (addr §)] (slice [[1 2]])] (println (deref §))))");
+    check("(defn f [[a §] (Array 2 i64)] i64 (+ a §)) (defn main [] () (println (f [1 2])))");
+    check("(defn main [] () (println (map (fn [§] (* § §)) [3])))");
+    check("(deftype § (Ptr i64)) (defvar p §) (defn main [] () (println (size-of §) p))");
+    check(
+        "(defenum E § y) (deftype A E) (defn f [e E] i64 (match e § 1 y 2))
+         (defn main [] () (println (f §) (f A.§)))",
+    );
+}

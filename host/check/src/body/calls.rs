@@ -347,7 +347,7 @@ impl<'a> Checker<'a> {
             );
             return Err(self.error(form.span, message, format!("its type is {}", callee.ty)));
         }
-        let reason = Reason(callee.position, "the type of this function says so");
+        let reason = Reason(callee.position, Reason::CALLED_VALUE);
         let arena = self.arena;
         let arguments = forms
             .iter()
@@ -368,10 +368,6 @@ fn receiver(callee: &Definition, parameter: &Parameter) -> Receiver {
 }
 
 fn reason(callee: &Definition, parameter: &Parameter) -> Reason {
-    let why = if callee.kind.is_type() {
-        "the field is declared here"
-    } else {
-        "the parameter is declared here"
-    };
+    let why = if callee.kind.is_type() { "the field is declared here" } else { Reason::PARAMETER };
     Reason(parameter.position, why)
 }

@@ -24,6 +24,15 @@ pub(super) fn adapted(from: Type, to: Type, receiver: Receiver) -> Type {
             Type::new(TypeKind::Closure(parameters, result))
         }
         (TypeKind::Array(..) | TypeKind::Nominal(..), TypeKind::Ptr(_)) => from.pointer(),
+        // So that `swap` takes any two places. Between pointers, it exchanges what they point to.
+        (
+            TypeKind::Int(_) | TypeKind::Float(_) | TypeKind::Bool | TypeKind::String,
+            TypeKind::Ptr(to),
+        ) if receiver == Receiver::PreludeWriter
+            && (to == from || matches!(to.kind(), TypeKind::Variable(_))) =>
+        {
+            from.pointer()
+        }
         (TypeKind::String, TypeKind::Ptr(_)) => Type::U8.pointer(),
         (TypeKind::String, TypeKind::Slice(_)) if receiver != Receiver::PreludeReader => from,
         (TypeKind::Ptr(pointee), TypeKind::Slice(_))
@@ -119,13 +128,14 @@ impl<'a> Checker<'a> {
             return self.dropped(node);
         }
         let is_computed_string = node.ty == Type::STRING && !matches!(node.kind, ExprKind::Str(_));
-        if adapted(node.ty, to, receiver) != to || (is_computed_string && to.pointee().is_some()) {
+        if adapted(node.ty, to, receiver) != to || (is_computed_string && to == Type::U8.pointer())
+        {
             return Err(self.mismatch(node, to, reason, span));
         }
         let kind = match (node.kind, to.kind()) {
             (ExprKind::Function(_) | ExprKind::Lambda(_), _) => node.kind,
             (_, TypeKind::Closure(..)) => ExprKind::FnToClosure(node),
-            (ExprKind::Str(_), TypeKind::Ptr(_)) => node.kind,
+            (ExprKind::Str(_), TypeKind::Ptr(to)) if to == Type::U8 => node.kind,
             (_, TypeKind::Ptr(_)) => {
                 let is_lent =
                     receiver == Receiver::User && reason.is_of_call() && !node.root().is_place();
@@ -184,6 +194,10 @@ fn mismatch_hint(found: Type, expected: Type) -> String {
         option.known() == Some(Known::Option) && option.kind().parts().eq([of])
     };
     match (found.kind(), expected.kind()) {
+        (TypeKind::Float(_), TypeKind::Int(_)) => format!(
+            "numbers never convert by themselves: make the integer a float, as in ({found} n) or \
+             0.0, or cut this down with ({expected} ...)"
+        ),
         _ if found.is_number() && expected.is_number() => {
             format!("numbers never convert by themselves: write ({expected} ...)")
         }
@@ -201,6 +215,19 @@ fn mismatch_hint(found: Type, expected: Type) -> String {
         (TypeKind::String, TypeKind::Slice(_)) => "view its bytes with (bytes ...)".into(),
         (TypeKind::Closure(..), TypeKind::Fn(..)) => {
             "a function that uses locals can only be passed as a Closure".into()
+        }
+        (_, TypeKind::Ptr(to))
+            if to.known() == Some(Known::Vec) && found.without_pointer().element().is_some()
+                && found.without_pointer().known().is_none() =>
+        {
+            "only a Vec can grow: make one with (vec ...), or (zero (Vec Type))".into()
+        }
+        (_, TypeKind::Slice(_)) if found.without_pointer().known() == Some(Known::Map) => {
+            "look into a Map with `has?`, `get`, `keys` or `values`".into()
+        }
+        (TypeKind::Ptr(_), TypeKind::Ptr(_)) if [found, expected].contains(&Type::UNIT.pointer()) && !expected.has_variables() => {
+            let typed = if found == Type::UNIT.pointer() { expected } else { found };
+            format!("a variable that starts as `nil` needs (the {typed} nil); or write (cast {expected} ...)")
         }
         _ if expected
             .pointee()

@@ -9,8 +9,9 @@
 use flan_syntax::{Form, Kind, Name, Span};
 
 use super::dispatch::Head;
+use super::{Reason, Want};
 use crate::builtin::Builtin;
-use crate::checker::{Checked, Checker};
+use crate::checker::{Checked, Checker, Reported};
 use crate::tree::{ExprKind, LocalId, Node};
 use crate::{DefKind, Field, Type, TypeKind};
 
@@ -125,14 +126,7 @@ impl<'a> Checker<'a> {
             return Err(self.error(form.span, format!("`{form}` cannot bind {}", whole.ty), hint));
         };
         for (index, (field, form)) in fields.iter().zip(forms).enumerate() {
-            let part = match whole.ty.fields().get(index) {
-                Some(field) => ExprKind::Field(whole, field),
-                None => {
-                    let index = self.node(ExprKind::Bits(index as u64), Type::I64, form.span)?;
-                    ExprKind::Index(whole, index)
-                }
-            };
-            let part = self.node(part, field.ty, form.span)?;
+            let part = self.part(whole, index, field.ty, form.span)?;
             self.unpack(form, part, names, into)?;
         }
         Ok(())
@@ -188,9 +182,9 @@ impl<'a> Checker<'a> {
         }
         Ok(match self.head(head)? {
             Head::Builtin(Builtin::Tuple) => ty.is_tuple(),
-            Head::Definition(found) => {
-                found.kind == DefKind::Struct && found.id == nominal.definition
-            }
+            Head::Definition(found) => self
+                .unaliased(found, head.span)?
+                .is_some_and(|it| it.kind == DefKind::Struct && it.id == nominal.definition),
             _ => false,
         })
     }
@@ -200,6 +194,75 @@ impl<'a> Checker<'a> {
         self.require_writable(place, span)?;
         self.take_address(place);
         Ok(())
+    }
+
+    /// The `Let`s for the parameters that are written as patterns.
+    pub(super) fn unpack_parameters(
+        &mut self,
+        forms: impl Iterator<Item = &'a Form<'a>>,
+        parameters: &[LocalId],
+    ) -> Checked<Vec<Node<'a>>> {
+        let (mut names, mut unpacking) = (Vec::new(), Vec::new());
+        for (form, &parameter) in forms.zip(parameters).filter(|(form, _)| form.vector().is_some())
+        {
+            let whole = self.local(parameter, form.span)?;
+            if takes_address(form) && whole.ty.pointee().is_none() {
+                return Err(self.points_into_parameter(form.span));
+            }
+            let whole = self.through_pointer(whole)?;
+            self.unpack(form, whole, &mut names, &mut unpacking)?;
+        }
+        Ok(unpacking)
+    }
+
+    pub(super) fn points_into_parameter(&mut self, span: Span) -> Reported {
+        let message = "a parameter is a copy, so `addr` has no place to point to";
+        self.error(span, message, "pass the function a pointer")
+    }
+
+    /// `(set [a b] value)`. The value comes first, and then each place is assigned in turn.
+    pub(super) fn set_parts(
+        &mut self,
+        places: &'a Form<'a>,
+        value: &'a Form<'a>,
+        span: Span,
+    ) -> Checked<Node<'a>> {
+        let forms = places.vector().expect("it is a vector");
+        let targets = forms.iter().map(|form| {
+            let place = self.assigned_place(form);
+            self.valid(place)
+        });
+        let targets = targets.collect::<Checked<Vec<_>>>()?;
+        let wanted = self.prelude_type("Tuple", &Vec::from_iter(targets.iter().map(|it| it.ty)));
+        let value = self.infer(value, Want::Like(wanted))?;
+        if value.ty == Type::NEVER {
+            return Ok(value);
+        }
+        let Some((fields, _)) = self.parts_pattern(places, value.ty)? else {
+            let message = format!("{} has no parts to assign", value.ty);
+            return Err(self.error(places.span, message, "give a tuple or an Array"));
+        };
+        let local = self.temporary(value.ty);
+        let whole = self.local(local, span)?;
+        let mut statements = vec![self.node(ExprKind::Let(local, value), Type::UNIT, span)?];
+        for (index, (field, place)) in fields.iter().zip(targets).enumerate() {
+            let part = self.part(whole, index, field.ty, forms[index].span)?;
+            if part.ty != place.ty {
+                return Err(self.mismatch(part, place.ty, Reason::NONE, forms[index].span));
+            }
+            statements.push(self.node(ExprKind::Set(place, part), Type::UNIT, span)?);
+        }
+        self.node(ExprKind::Block(self.arena.alloc_slice_copy(&statements)), Type::UNIT, span)
+    }
+
+    fn part(&mut self, whole: Node<'a>, index: usize, ty: Type, span: Span) -> Checked<Node<'a>> {
+        let part = match whole.ty.fields().get(index) {
+            Some(field) => ExprKind::Field(whole, field),
+            None => {
+                ExprKind::Index(whole, self.node(ExprKind::Bits(index as u64), Type::I64, span)?)
+            }
+        };
+        self.node(part, ty, span)
     }
 
     /// One pair of a `let` whose name is a pattern.

@@ -76,8 +76,9 @@ impl<'a> Checker<'a> {
         if self.find_local(name, span)?.is_some() {
             return Ok(None);
         }
-        Ok(match self.meaning(name, span)? {
-            Some(Meaning::Definition(found)) if found.kind == DefKind::Enum => {
+        let Some(Meaning::Definition(found)) = self.meaning(name, span)? else { return Ok(None) };
+        Ok(match self.unaliased(found, span)? {
+            Some(found) if found.kind == DefKind::Enum => {
                 let declared = found.declared_type().expect("it defines a type");
                 self.observe_member(declared, variant, || after(span, name.text()), None);
                 Some(found)
@@ -98,7 +99,9 @@ impl<'a> Checker<'a> {
         match name.spelling() {
             Spelling::Member { base, member } => {
                 if let Some(of) = self.variant_named(base, member, span)? {
-                    return self.bare_variant(of, member, name, span, want);
+                    return self.through_alias(Some(name), span, want, |checker, want| {
+                        checker.bare_variant(of, member, name, span, want)
+                    });
                 }
                 let whole = self.symbol(base, span, Want::Any)?;
                 return self.field(whole, member, span, base.text());
@@ -122,6 +125,10 @@ impl<'a> Checker<'a> {
                 if definition.role == Role::Plain =>
             {
                 self.function_value(definition, signature, span, want)
+            }
+            (_, &Declaration::Global(ty)) if definition.is_literal() => {
+                let node = self.global(definition, ty, span, want)?;
+                self.as_literal(definition, node, span, want)
             }
             (_, &Declaration::Global(ty)) => self.global(definition, ty, span, want),
             (_, &Declaration::CGlobal(symbol, ty)) => {
@@ -187,11 +194,19 @@ impl<'a> Checker<'a> {
                     let expansion = self.expand(form, definition)?;
                     self.in_place_of(form, expansion, want)
                 }
-                DefKind::Function => self.function_call(definition, form, want),
+                DefKind::Function => {
+                    self.refuse_lost_step(definition, form, want)?;
+                    self.function_call(definition, form, want)
+                }
+                DefKind::Alias => self.alias_call(definition, form, want),
                 DefKind::Extern => self.c_call(definition, form),
                 _ => self.struct_literal(definition, form, want),
             },
-            Head::Variant(of, variant) => self.variant_literal(of, variant, form, want),
+            Head::Variant(of, variant) => {
+                self.through_alias(head.symbol(), head.span, want, |checker, want| {
+                    checker.variant_literal(of, variant, form, want)
+                })
+            }
             Head::Accessor(field) => {
                 let [whole] = self.parts(form, "(.field value)")?;
                 let whole = self.infer(whole, Want::Any)?;
@@ -200,6 +215,24 @@ impl<'a> Checker<'a> {
             Head::Value => self.value_call(form),
             Head::Unknown(name) => Err(self.unknown(name, head.span, Sought::Function)),
         }
+    }
+
+    /// Elsewhere `(inc i)` changes `i`. Here it would do nothing, and a loop would never end.
+    #[inline]
+    fn refuse_lost_step(
+        &mut self,
+        callee: &Definition,
+        form: &Form<'_>,
+        want: Want,
+    ) -> Checked<()> {
+        let is_dropped = matches!(want, Want::Unused) && callee.module == crate::ModuleId::PRELUDE;
+        let assignment = match callee.name.text() {
+            "inc" if is_dropped => "+=",
+            "dec" if is_dropped => "-=",
+            _ => return Ok(()),
+        };
+        let message = format!("`{}` changes nothing, and its value is not used", callee.name);
+        Err(self.error(form.span, message, format!("write ({assignment} place 1)")))
     }
 
     /// Checks the form that another one stands for.
@@ -281,6 +314,10 @@ impl<'a> Checker<'a> {
             B::VariantName => self.variant_name(form),
             B::CompileError => Err(self.compile_error(form, arguments)),
 
+            B::Embed => {
+                let bytes = self.embedded(form)?;
+                self.node(ExprKind::Str(bytes), Type::STRING, form.span)
+            }
             B::Len => self.len(form),
             B::At => self.at(form, arguments),
             B::Slice => self.slice(form, arguments, want),
@@ -299,6 +336,7 @@ impl<'a> Checker<'a> {
             }
 
             B::Print { stderr, newline } => self.print(form, arguments, stderr, newline),
+            B::Str => self.concatenation(form, arguments),
             B::Printf { .. } | B::Format | B::FormatTo => self.formatted(builtin, form, arguments),
             B::Signal | B::Error => self.signal(form, builtin == B::Error),
             B::Assert => self.assert(form, arguments),

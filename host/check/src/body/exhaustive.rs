@@ -137,8 +137,8 @@ impl<'a> Search<'a> {
         if !is_complete {
             let bits = absent.flatten().filter(|_| !keyed.is_empty());
             self.choose(Choice { ty, bits, has_fields: false }, wild.clone());
-        } else if ty.is_numbered() {
-            // A number that is no variant's reaches a catch-all, but does not need one.
+        } else if ty.is_numbered() || ty.pointee().is_some() {
+            // Nil, or a number that is no variant's, reaches a catch-all, but does not need one.
             let arms = self.reached.len() - 1;
             let rows = wild.iter().copied().filter(|row| row.arm < arms).collect();
             self.choose(Choice { ty, bits: None, has_fields: false }, rows);
@@ -180,6 +180,10 @@ impl<'a> Search<'a> {
             Pattern::Variant(variant, inner) => {
                 (fields, patterns) = (&variant.fields, inner);
                 Key::Bits(variant.tag)
+            }
+            Pattern::Pointee(field, inner) => {
+                (fields, patterns) = (std::slice::from_ref(field), std::slice::from_ref(inner));
+                Key::Parts
             }
             Pattern::Parts(parts, inner) => {
                 (fields, patterns) = (parts, inner);
@@ -227,6 +231,7 @@ fn written<'c>(path: &mut impl Iterator<Item = &'c Choice>) -> String {
                 TypeKind::Nominal(nominal, _) if !nominal.is_tuple() => {
                     format!("({} {})", nominal.name, parts(ty.fields().len()))
                 }
+                TypeKind::Ptr(_) => parts(1),
                 TypeKind::Array(count, _) => format!("[{}]", parts(count as usize)),
                 _ => format!("[{}]", parts(ty.fields().len())),
             };

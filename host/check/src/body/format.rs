@@ -27,10 +27,30 @@ impl<'a> Checker<'a> {
         stderr: bool,
         newline: bool,
     ) -> Checked<Node<'a>> {
+        let sink = if stderr { Sink::Stderr } else { Sink::Stdout };
+        self.write_all(sink, forms, [" ", if newline { "\n" } else { "" }], form.span)
+    }
+
+    /// `str`.
+    pub(super) fn concatenation(
+        &mut self,
+        form: &'a Form<'a>,
+        forms: &'a [Form<'a>],
+    ) -> Checked<Node<'a>> {
+        self.write_all(Sink::NewString, forms, ["", ""], form.span)
+    }
+
+    fn write_all(
+        &mut self,
+        sink: Sink<'a>,
+        forms: &'a [Form<'a>],
+        [between, after]: [&str; 2],
+        span: Span,
+    ) -> Checked<Node<'a>> {
         let arguments = self.each_expr(forms, Want::Any);
         let (mut pieces, mut text) = (Vec::new(), Vec::new());
         for (argument, node) in arguments.iter().enumerate() {
-            text.extend(b" ".iter().filter(|_| argument > 0));
+            text.extend(between.bytes().filter(|_| argument > 0));
             if let ExprKind::Str(literal) = node.kind
                 && node.ty == Type::STRING
             {
@@ -45,14 +65,9 @@ impl<'a> Checker<'a> {
                 });
             }
         }
-        text.extend(b"\n".iter().filter(|_| newline));
+        text.extend(after.bytes());
         self.flush_text(&mut text, &mut pieces);
-        self.write_node(
-            if stderr { Sink::Stderr } else { Sink::Stdout },
-            arguments,
-            &pieces,
-            form.span,
-        )
+        self.write_node(sink, arguments, &pieces, span)
     }
 
     fn flush_text(&self, text: &mut Vec<u8>, pieces: &mut Vec<Piece<'a>>) {

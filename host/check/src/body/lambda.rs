@@ -8,7 +8,7 @@ use crate::builtin::Builtin;
 use crate::checker::{Checked, Checker};
 use crate::names::Meaning;
 use crate::tree::{ExprKind, Function, LocalId, Node};
-use crate::{Type, TypeKind, TypeList};
+use crate::{Signature, Type, TypeKind, TypeList};
 
 const USAGE: &str = "(fn [parameter Type ...] ResultType body...), or (fn [parameter ...] body...)";
 
@@ -44,6 +44,22 @@ impl<'a> Checker<'a> {
         Ok((function?, captured))
     }
 
+    /// A `fn` that is all that is left of a stored function, whose signature it must still have.
+    pub(super) fn revived_fn(
+        &mut self,
+        form: &'a Form<'a>,
+        signature: &Signature,
+    ) -> Checked<Function<'a>> {
+        let ty = signature.function_type(&[]);
+        self.complete(ty, form.span)?;
+        let node =
+            self.lambda(form, &form.list().expect("it is a `fn`")[1..], Want::exactly(ty))?;
+        match self.coerce(node, ty, Reason::NONE, form.span)?.kind {
+            ExprKind::Lambda(function) => Ok(*function),
+            _ => unreachable!("it is a `fn`"),
+        }
+    }
+
     /// Binds the parameters. Also gives the `Let`s for those that are patterns.
     fn function_parameters(
         &mut self,
@@ -53,7 +69,8 @@ impl<'a> Checker<'a> {
         let items = form.vector().expect("it is a vector");
         let has_pairs = expected.is_some_and(|types| 2 * types.len() == items.len());
         if has_pairs || self.states_types(items)? {
-            return Ok((self.declare_parameters(form)?, Vec::new()));
+            let locals = self.declare_parameters(form)?;
+            return Ok((locals, self.unpack_parameters(items.iter().step_by(2), locals)?));
         }
         let Some(types) = expected.filter(|types| !types.iter().any(|ty| ty.has_variables()))
         else {
@@ -74,8 +91,7 @@ impl<'a> Checker<'a> {
             }
             let binder = self.binder(item, ty);
             if binder.by_address {
-                let message = "a parameter is a copy, so `addr` has no place to point to";
-                return Err(self.error(item.span, message, "pass the function a pointer"));
+                return Err(self.points_into_parameter(item.span));
             }
             locals.push(binder.local);
             unpacking.extend(binder.unpacking);

@@ -90,11 +90,15 @@ impl<'a> Checker<'a> {
                 Some(Meaning::Builtin(Builtin::Nil | Builtin::None)) => true,
                 Some(Meaning::Builtin(Builtin::Bool(_))) => false,
                 None => return Ok(unknown_leaning(name, unbound)),
+                Some(Meaning::Definition(found)) if found.kind == DefKind::Constant => {
+                    return self.global_leaning(found, span);
+                }
                 Some(_) if unbound => false,
                 Some(Meaning::Builtin(_)) => true,
                 Some(Meaning::Definition(found)) if found.kind.is_global() => false,
                 Some(Meaning::Definition(found)) => {
-                    found.kind.is_type() || self.declaration(found.id, span)?.is_generic_function()
+                    found.kind.names_type()
+                        || self.declaration(found.id, span)?.is_generic_function()
                 }
             },
         };

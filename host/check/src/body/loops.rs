@@ -38,7 +38,7 @@ impl<'a> Checker<'a> {
                 Ok((LoopKind::While(checker.condition(header)), body(checker)))
             }),
             (Builtin::WhileLet, [name, option]) => checker.open_loop(label, span, |checker, id| {
-                let option = checker.option(option);
+                let option = checker.option(name, option);
                 let (some, unpacking) = checker.some_pattern(name, option);
                 let turn = body(checker);
                 let arms = [

@@ -82,6 +82,9 @@ impl<'a> Checker<'a> {
 
     pub(super) fn len(&mut self, form: &'a Form<'a>) -> Checked<Node<'a>> {
         let [of] = self.parts(form, "(len sequence)")?;
+        if let Some(count) = self.variant_count(of)? {
+            return self.node(ExprKind::Bits(count as u64), Type::I64, form.span);
+        }
         let node = self.infer(of, Want::Any)?;
         let mut sequence = self.through_pointer(node)?;
         if sequence.ty.known() == Some(Known::Map) {

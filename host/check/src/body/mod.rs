@@ -1,6 +1,7 @@
 //! Checks expressions. What the context expects flows down as a [`Want`], and a typed node comes
 //! back. A wrong expression becomes an invalid node, so checking goes on around it.
 
+mod aliases;
 mod assign;
 mod branches;
 mod calls;
@@ -14,12 +15,14 @@ mod dispatch;
 mod exhaustive;
 mod format;
 mod functions;
+mod globals;
 mod lambda;
 mod leaning;
 mod loops;
 mod memory;
 mod methods;
 mod operators;
+mod ordering;
 mod own_operators;
 mod patterns;
 pub(crate) mod placeholder;
@@ -33,6 +36,7 @@ mod variants;
 use flan_syntax::{Bump, Form, Kind, Position, Span};
 
 pub use defaults::FieldDefault;
+pub(crate) use globals::GlobalParts;
 pub(crate) use methods::may_fit;
 pub(crate) use scope::BodyState;
 use scope::Boundary;
@@ -135,7 +139,8 @@ impl<'a> Checker<'a> {
     fn code_of(&mut self, form: &'a Form<'a>, arguments: &[Type]) -> Checked<Option<Function<'a>>> {
         let definition = self.definition;
         let value = |body: Node<'a>| Some(Function { parameters: &[], result: body.ty, body });
-        if let DefKind::Import(_) = definition.kind {
+        if let DefKind::Import(target) = definition.kind {
+            self.check_opening(form, target);
             return Ok(None);
         }
         if definition.kind == DefKind::Expression {
@@ -164,6 +169,8 @@ impl<'a> Checker<'a> {
                 self.complete(signature.function_type(&[]), form.span).map(|()| None)
             }
             &Declaration::CGlobal(_, ty) => self.complete(ty, form.span).map(|()| None),
+            &Declaration::Alias { ty, .. } if ty.has_variables() => Ok(None),
+            &Declaration::Alias { ty, .. } => self.complete(ty, form.span).map(|()| None),
             Declaration::Struct { .. } | Declaration::Enum { .. } => {
                 let ty = definition.declared_type().expect("it defines a type");
                 self.complete(ty, definition.position.into())?;
@@ -179,7 +186,7 @@ impl<'a> Checker<'a> {
         arguments: &[Type],
     ) -> Checked<Function<'a>> {
         let parts = after_name(form.list().expect("a definition is a list"));
-        let names = parts[0].vector().expect("the signature has been read");
+        let Some(names) = parts[0].vector() else { return self.revived_fn(&parts[0], signature) };
         let is_macro = self.definition.kind == DefKind::Macro;
         let names =
             names.iter().step_by(if is_macro { 1 } else { 2 }).filter(|name| !name.is_symbol("&"));
@@ -199,8 +206,10 @@ impl<'a> Checker<'a> {
         }
         let forms = &parts[if is_macro { 1 } else { 2 }..];
         self.within(Boundary::Function(result, reason), |checker| {
-            let parameters = checker.bind_parameters(names, types)?;
+            let parameters = checker.bind_parameters(names.clone(), types)?;
+            let unpacking = checker.unpack_parameters(names, parameters)?;
             let body = checker.result_of(forms, Want::Exactly(result, reason), form.span);
+            let body = checker.after_unpacking(unpacking, body);
             Ok(Function { parameters, result, body })
         })
     }
@@ -215,19 +224,20 @@ impl<'a> Checker<'a> {
         let &Declaration::Global(ty) = self.declaration(self.definition.id, form.span)? else {
             unreachable!("a global has a type")
         };
-        let parts = after_name(form.list().expect("a definition is a list"));
-        self.complete(ty, parts[0].span)?;
-        let reason = Reason(self.site(parts[0].span), "its type is declared here");
-        match (parts, self.definition.kind) {
-            ([_, value], _) if self.definition.per_thread => Err(self.error(
+        let GlobalParts { ty: stated, value } = self.global_parts(form)?;
+        let span = stated.or(value).expect("it has one of the two").span;
+        self.complete(ty, span)?;
+        match value {
+            Some(value) if self.definition.per_thread => Err(self.error(
                 value.span,
                 "a `defthreadvar` takes no value",
                 "it starts as zero on every thread; `set` it where the thread begins",
             )),
-            ([_, value], _) => Ok(self.expr(value, Want::Exactly(ty, reason))),
-            ([_], DefKind::Variable) => self.node(ExprKind::Zero, ty, form.span),
-            (_, DefKind::Variable) => Err(self.malformed(form, "(defvar name Type value)")),
-            _ => Err(self.malformed(form, "(defconst name Type value)")),
+            Some(value) => {
+                let reason = Reason(self.site(span), "its type is declared here");
+                Ok(self.expr(value, Want::Exactly(ty, reason)))
+            }
+            None => self.node(ExprKind::Zero, ty, form.span),
         }
     }
 

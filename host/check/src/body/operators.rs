@@ -53,16 +53,22 @@ impl<'a> Checker<'a> {
             Operands::Numbers => (ty.is_number(), "numbers"),
             Operands::Integers => (ty.integer().is_some(), "integers"),
             Operands::Floats => (ty.is_float(), "floats"),
-            Operands::Ordered => (ty.is_number() || ty == Type::STRING, "numbers or strings"),
+            Operands::Ordered => (
+                ty.is_number() || ty == Type::STRING,
+                "numbers, strings, tuples or enums without payloads",
+            ),
         };
         if fits || ty.is_absent() {
             return Ok(());
         }
         let hint = match ty.kind() {
-            TypeKind::String => r#"join strings with (format "{}{}" a b)"#,
+            TypeKind::String => r#"join strings with (str a b)"#,
             TypeKind::Ptr(_) => "step a pointer with `ptr-add`, or read through it with `deref`",
             TypeKind::Bool => "combine bools with `and`, `or` and `not`, or convert with (i64 ...)",
             TypeKind::Int(_) => "convert it with (f64 ...)",
+            _ if ty.known() == Some(Known::Option) => {
+                "take the value out with `if-let`, `unwrap` or `unwrap-or`"
+            }
             _ if ty.is_float() || ty.is_plain_enum() => "convert it with (i64 ...)",
             _ if self.program.is_own_type(ty) => {
                 "give the type an operator with `defmethod`, as in (defmethod + [a V b V] V ...); \
@@ -151,6 +157,9 @@ impl<'a> Checker<'a> {
                 }
             },
         };
+        if matches!(operator, Binary::Min | Binary::Max) && (ty.is_plain_enum() || ty.is_tuple()) {
+            return self.extreme(operator, operands, ty, form);
+        }
         self.require_operand(kind, ty, form)?;
         self.node(ExprKind::Binary(operator, operands), ty, form.span)
     }
@@ -170,10 +179,9 @@ impl<'a> Checker<'a> {
             Agreement::Own(operands) => return self.own_comparison(comparison, &operands, form),
         };
         if is_order {
-            self.require_operand(Operands::Ordered, ty, form)?;
-        } else {
-            self.require_comparable(ty, form.span)?;
+            return self.in_order(comparison, operands, ty, form);
         }
+        self.require_comparable(ty, form.span)?;
         self.node(ExprKind::Compare(comparison, operands), Type::BOOL, form.span)
     }
 

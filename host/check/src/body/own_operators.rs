@@ -84,7 +84,7 @@ impl<'a> Checker<'a> {
     }
 
     /// Whether the operator must go to a method for an operand of this type.
-    fn needs_method(&mut self, operator: &str, ty: Type) -> bool {
+    pub(super) fn needs_method(&mut self, operator: &str, ty: Type) -> bool {
         if !self.program.is_own_type(ty) {
             return false;
         }

@@ -31,6 +31,15 @@ fn has_parts(form: &Form<'_>) -> bool {
     }
 }
 
+/// Whether a pattern is a list that starts with a variant of `ty`.
+fn names_variant(form: &Form<'_>, ty: Type) -> bool {
+    let head = form.list().and_then(|items| items.first()?.symbol());
+    head.is_some_and(|head| match head.spelling() {
+        Spelling::Member { member, .. } => ty.variant(member).is_some(),
+        _ => ty.variant(head).is_some(),
+    })
+}
+
 fn has_variant(ty: Type, name: &str) -> bool {
     ty.variant(Name::new(name)).is_some()
 }
@@ -112,7 +121,7 @@ impl<'a> Checker<'a> {
             .filter(|&earlier| earlier < arm)
             .map(|earlier| &arms[earlier][0])
         {
-            Some(name) if !name.is_symbol("_") => error
+            Some(name) if !name.is_symbol("_") && name.keyword().is_none() => error
                 .with_note(self.site(name.span), format!("`{name}` matches anything, and binds it"))
                 .with_hint(
                     "only a `defconst`'s name matches its value; compare with a variable by `cond` \
@@ -145,6 +154,12 @@ impl<'a> Checker<'a> {
 
     fn pattern(&mut self, form: &'a Form<'a>, ty: Type, bound: &mut Bound) -> Checked<Pattern<'a>> {
         match (form.kind, ty.kind()) {
+            (Kind::Keyword(name), _) if name.text() == "else" => Ok(Pattern::Any),
+            (_, TypeKind::Ptr(to)) if self.looks_into(form, to)? => {
+                let pointee = Field { name: Name::new("_"), ty: to, offset: 0 };
+                let pattern = self.pattern(form, to, bound)?;
+                Ok(Pattern::Pointee(self.arena.alloc(pointee), self.arena.alloc(pattern)))
+            }
             (Kind::Int(value), TypeKind::Int(integer)) => {
                 self.integer_literal(value.value(), form.span, Want::Like(ty))?;
                 Ok(Pattern::Bits(integer.wrap(value.value())))
@@ -187,6 +202,19 @@ impl<'a> Checker<'a> {
         }
     }
 
+    /// Whether a pattern for a pointer is about the `pointee`.
+    fn looks_into(&mut self, form: &Form<'_>, pointee: Type) -> Checked<bool> {
+        Ok(match form.kind {
+            _ if !pointee.is_aggregate() || is_or(form) || addressed(form).is_some() => false,
+            Kind::Symbol(name) => match name.spelling() {
+                Spelling::Member { .. } => true,
+                _ if !name.is_capitalised() || pointee.variants().is_empty() => false,
+                _ => self.constant_named(name, form.span)?.is_none(),
+            },
+            _ => form.items().is_some(),
+        })
+    }
+
     fn cannot_match(&mut self, form: &Form<'_>, ty: Type) -> Reported {
         let hint = "a pattern is a variant, an integer, a string, a bool, a constant, a \
                     lower-case name, (addr name), [a b ...], `_` or (or ...)";
@@ -211,7 +239,8 @@ impl<'a> Checker<'a> {
         id: DefId,
         ty: Type,
     ) -> Checked<Pattern<'a>> {
-        let found = self.infer(form, Want::Any)?.ty;
+        let want = if ty.integer().is_some() { Want::Like(ty) } else { Want::Any };
+        let found = self.infer(form, want)?.ty;
         if found != ty {
             let error = self
                 .diagnostic(
@@ -349,19 +378,22 @@ impl<'a> Checker<'a> {
         Ok(self.arena.alloc_slice_copy(&patterns))
     }
 
-    /// An expression that must be an Option, or point to one.
-    pub(super) fn option(&mut self, form: &'a Form<'a>) -> Node<'a> {
+    /// The subject of an `if-let` or its like: an Option, unless the pattern names a variant.
+    pub(super) fn option(&mut self, pattern: &Form<'_>, form: &'a Form<'a>) -> Node<'a> {
         let mut node = self.expr(form, Want::Any);
-        if node.ty.pointee().and_then(Type::known) == Some(Known::Option) {
+        if node.ty.pointee().is_some_and(|to| !to.variants().is_empty()) {
             node = self.through_pointer(node).unwrap_or_else(|_| self.invalid());
         }
-        if node.ty.known() == Some(Known::Option) || node.ty.is_absent() {
+        if node.ty.known() == Some(Known::Option)
+            || node.ty.is_absent()
+            || names_variant(pattern, node.ty)
+        {
             return node;
         }
         self.error(
             form.span,
             format!("expected an Option, found {}", node.ty),
-            "use `let`, or `match`",
+            "use `let`; or for an enum, a variant's pattern, as in (if-let [(Circle r) shape] ...)",
         );
         self.invalid()
     }
@@ -372,6 +404,14 @@ impl<'a> Checker<'a> {
         form: &'a Form<'a>,
         option: Node<'a>,
     ) -> (Pattern<'a>, Vec<Node<'a>>) {
+        if names_variant(form, option.ty) {
+            let pattern = self.pattern(form, option.ty, &mut Bound::default());
+            let pattern = pattern.unwrap_or(Pattern::Any);
+            if pattern.takes_address() {
+                self.point_into(option, option.position.into()).ok();
+            }
+            return (pattern, Vec::new());
+        }
         let [_, some] = option.ty.variants() else {
             return (Pattern::Bind(self.binder(form, option.ty).local), Vec::new());
         };
@@ -403,7 +443,7 @@ impl<'a> Checker<'a> {
             [_, _] if is_if => ([&forms[..1], &forms[1..]], want),
             _ => ([forms, &[]], Want::Unused),
         };
-        let (option, mut some) = (self.option(option), Pattern::Any);
+        let (option, mut some) = (self.option(name, option), Pattern::Any);
         let (results, ty) = self.agreeing(
             2,
             want,

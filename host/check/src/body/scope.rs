@@ -127,7 +127,14 @@ impl<'a> Checker<'a> {
         let mut locals = bumpalo::collections::Vec::new_in(self.arena);
         for (name, ty) in names.zip(types) {
             self.complete(ty, name.span)?;
-            locals.push(self.bind(name, ty));
+            if name.vector().is_none() {
+                locals.push(self.bind(name, ty));
+                continue;
+            }
+            // The whole is shown, and carried over to a new version, under its pattern's text.
+            let whole = self.temporary(ty);
+            self.body.locals[whole.index()].name = Some(Name::new(&name.to_string()));
+            locals.push(whole);
         }
         Ok(locals.into_bump_slice())
     }
@@ -232,9 +239,10 @@ impl<'a> Checker<'a> {
     #[inline]
     pub(super) fn local(&mut self, local: LocalId, span: Span) -> Checked<Node<'a>> {
         let Local { name, ty, .. } = self.body.locals[local.index()];
-        if let (Some(name), Some(_)) = (name, &self.occurrences) {
-            let binding = self.body.bindings.iter().rfind(|binding| binding.local == local);
-            let target = Target::Local(binding.expect("it is in scope").span.position);
+        if let (Some(name), Some(_)) = (name, &self.occurrences)
+            && let Some(binding) = self.body.bindings.iter().rfind(|binding| binding.local == local)
+        {
+            let target = Target::Local(binding.span.position);
             self.observe(name, span, target, Some(ty), false);
         }
         if let Some(&meant) = self.body.aliases.get(&local) {

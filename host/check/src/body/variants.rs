@@ -46,7 +46,7 @@ impl<'a> Checker<'a> {
         let gives_way = match meaning {
             Head::Unknown(_) | Head::Variant(..) | Head::Builtin(Builtin::Type(_)) => true,
             Head::Builtin(builtin) => builtin.makes_type(),
-            Head::Definition(found) => found.kind.is_type(),
+            Head::Definition(found) => found.kind.names_type(),
             Head::Accessor(_) | Head::Value => false,
         };
         let of = want.ty().filter(|_| gives_way).and_then(|ty| self.expected_enum(ty));
@@ -56,6 +56,26 @@ impl<'a> Checker<'a> {
             true => Head::Variant(of, name),
             false => meaning,
         })
+    }
+
+    /// How many variants there are, if `form` names an enum.
+    #[inline]
+    pub(super) fn variant_count(&mut self, form: &'a Form<'a>) -> Checked<Option<usize>> {
+        let Some(name) = form.symbol() else { return Ok(None) };
+        let is_type = match name.spelling() {
+            Spelling::Variable => self.type_variable(name, form.span)?.is_aggregate(),
+            Spelling::Member { .. } | Spelling::Accessor(_) => false,
+            _ if self.find_local(name, form.span)?.is_some() => false,
+            _ => {
+                matches!(self.meaning(name, form.span)?, Some(Meaning::Definition(it)) if it.kind.names_type())
+            }
+        };
+        if !is_type {
+            return Ok(None);
+        }
+        let ty = self.stored_type(form)?;
+        self.lay_out(ty, form.span)?;
+        Ok(Some(ty.variants().len()).filter(|&count| count > 0))
     }
 
     #[inline]

@@ -40,7 +40,10 @@ pub struct Batch {
     pub(super) deleted: Vec<DefId>,
     pub(super) changes_imports: bool,
     pub(super) pending: Vec<Pending>,
-    pub(super) importing: Vec<ModuleId>,
+    /// How many files are in the middle of being imported.
+    pub(super) import_depth: usize,
+    /// The modules in which an import has new options.
+    pub(super) opened: Vec<ModuleId>,
     pub(super) calls: Calls,
 }
 
@@ -89,7 +92,6 @@ impl Program {
         for (source, extents) in texts {
             let module = self.module_of(source.start.file()).expect("the file has been added");
             let mut arena = Bump::new();
-            batch.importing = vec![module];
             self.modules[module.0 as usize].names.reserve(extents.len());
             batch.sent.reserve(extents.len());
             for &extent in extents {
@@ -226,7 +228,7 @@ impl Program {
         private: bool,
     ) -> Result<Definition, Box<Diagnostic>> {
         let (name_form, parameters) = match items.get(1) {
-            Some(form) => match form.list().filter(|_| kind.is_type()) {
+            Some(form) => match form.list().filter(|_| kind.names_type()) {
                 Some([name, parameters @ ..]) => (name, parameters),
                 _ => (form, &[][..]),
             },

@@ -1,5 +1,6 @@
 //! One version of a top-level definition: its name, and where to read the rest.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use flan_syntax::{
@@ -8,6 +9,7 @@ use flan_syntax::{
 
 use super::Role;
 use super::forms::rewritten;
+use super::opening::Opening;
 use crate::query::{MacroMemo, Memo};
 use crate::{Constant, Declaration, ModuleId, Nominal, Type, TypeKind};
 
@@ -34,6 +36,8 @@ pub enum DefKind {
     Struct,
     Union,
     Enum,
+    /// A `deftype`.
+    Alias,
     Extern,
     Import(ModuleId),
     /// Any other top-level form.
@@ -52,6 +56,7 @@ impl DefKind {
             "defstruct" => Self::Struct,
             "defunion" => Self::Union,
             "defenum" => Self::Enum,
+            "deftype" => Self::Alias,
             "defextern" => Self::Extern,
             _ => return None,
         };
@@ -60,6 +65,11 @@ impl DefKind {
 
     pub fn is_type(self) -> bool {
         matches!(self, Self::Struct | Self::Union | Self::Enum)
+    }
+
+    /// Whether it is a type, or another name for one.
+    pub fn names_type(self) -> bool {
+        self.is_type() || self == Self::Alias
     }
 
     pub fn is_global(self) -> bool {
@@ -75,6 +85,7 @@ impl DefKind {
             Self::Struct => "struct",
             Self::Union => "union",
             Self::Enum => "enum",
+            Self::Alias => "type",
             Self::Extern => "C symbol",
             Self::Import(_) => "import",
             Self::Expression => "expression",
@@ -170,8 +181,12 @@ pub struct Definition {
     /// Where its name is, or the macro call that generated it.
     pub position: Position,
     pub(crate) origin: Origin,
+    /// The options of an import.
+    pub(super) opening: Option<Arc<Opening>>,
     pub(crate) nominal: Option<&'static Nominal>,
     plain_type: OnceLock<Type>,
+    /// See [`Self::is_literal`].
+    pub(crate) literal: AtomicBool,
     pub(crate) declaration: Memo<Arc<Declaration>>,
     /// The declaration from before its text moved, in which only the positions are out of date.
     earlier_declaration: Option<Arc<Declaration>>,
@@ -200,8 +215,10 @@ impl Definition {
             role: Role::Plain,
             position: origin.extent.position,
             origin,
+            opening: None,
             nominal: None,
             plain_type: OnceLock::new(),
+            literal: AtomicBool::new(false),
             declaration: Memo::default(),
             earlier_declaration: None,
             value: Memo::default(),
@@ -236,6 +253,7 @@ impl Definition {
             per_thread: self.per_thread,
             role: self.role,
             position: self.position,
+            opening: self.opening.clone(),
             nominal,
             ..blank
         }
@@ -272,8 +290,10 @@ impl Definition {
             per_thread: self.per_thread,
             role: self.role,
             position,
+            opening: self.opening.clone(),
             nominal: self.nominal,
             earlier_declaration,
+            literal: self.is_literal().into(),
             ..blank
         }
     }
@@ -331,7 +351,8 @@ impl Definition {
         let arena = Bump::new();
         let items = self.origin.first_items(4, &arena).ok()?;
         let is_symbol_name = self.kind == DefKind::Extern && items.get(3)?.string().is_none();
-        let text = items.get(2)?.string().filter(|_| !is_symbol_name)?;
+        let is_value = self.kind.is_global() && items.len() == 3;
+        let text = items.get(2)?.string().filter(|_| !is_symbol_name && !is_value)?;
         Some(String::from_utf8_lossy(text).into())
     }
 }

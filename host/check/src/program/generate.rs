@@ -82,7 +82,8 @@ impl Program {
             // The text that was sent has gone first, since it may replace an earlier call.
             let goes_on = self.queue_stale_calls(batch)
                 || self.drop_unimported(batch) | self.adopt_moves(batch, importer)
-                || self.verify_deleted(batch);
+                || self.verify_deleted(batch)
+                || self.follow_openings(batch);
             if !goes_on {
                 break unexpanded;
             }
@@ -240,12 +241,23 @@ impl Program {
         let mut checker = Checker::new(self, expression, &arena);
         if let Ok(form) = checker.read() {
             let head = form.list().and_then(<[_]>::first).and_then(Form::symbol);
-            let heads =
-                ["defn", "defmacro", "defvar", "defconst", "defstruct", "defenum", "defextern"];
-            let hint = match head.and_then(|head| crate::names::closest(head.text(), heads)) {
-                Some(meant) => format!("did you mean `{meant}`?"),
-                None => "move it into a function, such as (defn main [] () ...)".into(),
-            };
+            let heads = [
+                "defn",
+                "defmacro",
+                "defvar",
+                "defconst",
+                "defstruct",
+                "defenum",
+                "deftype",
+                "defextern",
+            ];
+            let advice = head.and_then(|head| crate::names::from_other_lisps(head.text()));
+            let hint =
+                match (advice, head.and_then(|head| crate::names::closest(head.text(), heads))) {
+                    (Some(advice), _) => advice.into(),
+                    (_, Some(meant)) => format!("did you mean `{meant}`?"),
+                    _ => "move it into a function, such as (defn main [] () ...)".into(),
+                };
             checker.error(form.span, "only definitions can be at the top level of a file", hint);
         }
         checker.errors.remove(0)

@@ -1,9 +1,14 @@
-//! Loads imported files, each once, refuses cycles, and drops the modules that nothing imports.
+//! Loads imported files, each once, and drops the modules that nothing imports.
+//!
+//! Reading a file only enters its names, so files may import each other.
+
+use std::sync::Arc;
 
 use flan_syntax::{Bump, Diagnostic, FileId, Form, Source};
 use rustc_hash::FxHashSet;
 
 use super::declare::Pending;
+use super::opening::Opening;
 use super::{Batch, DefId, DefKind, Definition, Header, ModuleId, Program};
 
 /// Finds imported files. It is the front end's only way to the outside.
@@ -37,6 +42,15 @@ impl Importer for Isolated {
 /// How deeply imports may nest.
 const MAX_IMPORT_DEPTH: usize = 2000;
 
+impl Definition {
+    /// The key of the file that this import finds now.
+    fn leads_to(&self, importer: &dyn Importer) -> Option<String> {
+        let arena = Bump::new();
+        let path = self.origin.read(&arena).ok()?.list()?.get(2)?.string()?;
+        Some(importer.find(self.source(), &String::from_utf8_lossy(path)).ok()?.key)
+    }
+}
+
 impl Program {
     pub(super) fn import_from(
         &mut self,
@@ -46,20 +60,23 @@ impl Program {
         importer: &dyn Importer,
     ) -> Result<Definition, Box<Diagnostic>> {
         let form = entry.origin.read(arena)?;
-        let Some([_, alias, Form { kind: flan_syntax::Kind::Str(path), span }]) = form.list()
+        let Some([_, alias, Form { kind: flan_syntax::Kind::Str(path), span }, options @ ..]) =
+            form.list()
         else {
             let hint = r#"write (import geo "geometry.flan")"#;
             return Err(entry.error(form.span, "`import` takes a name and a path", hint));
         };
         let name = entry.plain_name(alias)?;
-        let hint = "a path is relative to the importing file, and \"std:NAME\" is a shipped module";
+        let opening = (!options.is_empty()).then(|| Opening::read(entry, options)).transpose()?;
+        let hint = "a path is relative to the importing file, or to a folder of --import-path or \
+                    FLAN_PATH; \"std:NAME\" is a shipped module";
         let unreadable = |why: String| entry.error(*span, why, hint);
         let path = String::from_utf8_lossy(path);
         let import = importer.find(&entry.origin.source, &path).map_err(unreadable)?;
         let known = self.modules().find(|&(_, key)| key == import.key).map(|(id, _)| id);
         let target = match known {
             Some(target) => target,
-            None if batch.importing.len() > MAX_IMPORT_DEPTH => {
+            None if batch.import_depth >= MAX_IMPORT_DEPTH => {
                 return Err(unreadable(format!("imports nest more than {MAX_IMPORT_DEPTH} deep")));
             }
             None => {
@@ -67,21 +84,30 @@ impl Program {
                 let (target, file) = self
                     .load_module(import)
                     .ok_or_else(|| unreadable("the program has too many files".into()))?;
-                batch.importing.push(target);
+                batch.import_depth += 1;
                 self.enter_file(file, bytes, batch, importer);
-                batch.importing.pop();
+                batch.import_depth -= 1;
                 target
             }
         };
-        if known.is_some_and(|known| self.leads_back(known, batch, entry.module)) {
-            let message = format!("importing {path:?} makes a cycle: it imports this file");
-            let hint = "move what both files need into a third file";
-            return Err(entry.error(*span, message, hint));
+        if target == entry.module {
+            let hint = "remove it; for a library that has this file's name, rename one of the two";
+            return Err(entry.error(*span, format!("{path:?} is this file itself"), hint));
         }
         let id = self.number(entry.module, name, true);
         let mut import =
             Definition::new(id, entry.module, name, DefKind::Import(target), entry.origin.clone());
         import.position = entry.position(alias.span);
+        import.opening = opening.map(Arc::new);
+        if import.opening.is_some() {
+            let is_as_before =
+                |old: &Definition| (old.kind, &old.opening) == (import.kind, &import.opening);
+            if self.has_history && !self.get(id).is_some_and(is_as_before) {
+                batch.opened.push(entry.module);
+            }
+            let opened = &mut self.modules[entry.module.0 as usize].opened;
+            opened.extend((!opened.contains(&id)).then_some(id));
+        }
         Ok(import)
     }
 
@@ -125,22 +151,30 @@ impl Program {
     /// Otherwise this gives the imports that lead elsewhere now, for [`Self::import_again`].
     pub fn follow_path(&mut self, file: FileId, key: &str, importer: &dyn Importer) -> Vec<DefId> {
         let module = self.module_of(file).expect("the file has been added");
-        let imports = self.modules.iter().flat_map(|importing| importing.aliases.values());
-        let imports = imports.filter_map(|&id| self.get(id));
-        let leads_to = |import: &Definition| {
-            let arena = Bump::new();
-            let path =
-                String::from_utf8_lossy(import.origin.read(&arena).ok()?.list()?.get(2)?.string()?);
-            Some(importer.find(import.source(), &path).ok()?.key)
-        };
-        let imports = imports.filter(|import| import.kind == DefKind::Import(module));
+        let imports = self.imports().filter(|import| import.kind == DefKind::Import(module));
         let (staying, astray): (Vec<_>, Vec<_>) =
-            imports.partition(|import| leads_to(import).as_deref() == self.key_of(file));
+            imports.partition(|import| import.leads_to(importer).as_deref() == self.key_of(file));
         if staying.is_empty() && self.modules().all(|(_, known)| known != key) {
             self.header_to_change(module).key = key.into();
             return Vec::new();
         }
         astray.into_iter().map(|import| import.id).collect()
+    }
+
+    fn imports(&self) -> impl Iterator<Item = &Definition> {
+        let imports = self.modules.iter().flat_map(|importing| importing.aliases.values());
+        imports.filter_map(|&id| self.get(id))
+    }
+
+    /// The imports that would now find another file than the one that they have.
+    pub fn overtaken_imports(&self, importer: &dyn Importer) -> Vec<DefId> {
+        let is_overtaken = |import: &&Definition| {
+            let DefKind::Import(target) = import.kind else { return false };
+            import.leads_to(importer).is_some_and(|key| key != self.module(target).header.key)
+        };
+        let mut found = Vec::from_iter(self.imports().filter(is_overtaken).map(|it| it.id));
+        found.sort_unstable();
+        found
     }
 
     /// Looks for the files of these imports again.
@@ -150,7 +184,6 @@ impl Program {
             let Some(Definition { module, origin, .. }) = self.get(id) else { continue };
             let (module, origin, generators) = (*module, origin.clone(), self.needs_of(id));
             self.delete(id, &mut batch);
-            batch.importing = vec![module];
             let entry = Pending { module, origin, form: None, generators };
             self.enter(entry, &Bump::new(), &mut batch, importer);
         }
@@ -167,17 +200,6 @@ impl Program {
             waiting.extend(targets.filter(|&target| seen.insert(target)));
         }
         seen
-    }
-
-    /// Whether `imported`, which was loaded before, itself imports `importing`.
-    fn leads_back(&self, imported: ModuleId, batch: &Batch, importing: ModuleId) -> bool {
-        // While a program is first read, a module is reached only from the stack of its importers.
-        if batch.importing.len() > 1 && !self.has_history {
-            return batch.importing.contains(&imported);
-        }
-        let (reached, loading) = (self.reached_from(imported), &batch.importing);
-        reached.contains(&importing)
-            || loading.len() > 1 && loading.iter().any(|module| reached.contains(module))
     }
 
     /// Deletes all that is in the modules that nothing imports. Returns whether there were any.

@@ -7,23 +7,33 @@ use flan_syntax::{Bump, Diagnostic, FileId, Form, Kind, Name, OwnedForm, Positio
 
 use super::forms::rewritten;
 use super::{DefKind, Definition, Generated, ModuleId, Origin, Program};
-use crate::declaration::after_name;
+use crate::body::GlobalParts;
+use crate::checker::Checker;
 
 const REINITIALISE: &str = "reinitialise";
 
 impl Definition {
     /// Whether this variable is given a first value, and another than `before` was.
-    pub fn starts_otherwise_than(&self, before: &Self) -> bool {
+    pub fn starts_otherwise_than(&self, before: &Self, program: &Program) -> bool {
         let arena = Bump::new();
-        match [self, before].map(|variable| variable.first_value(&arena)) {
+        match [self, before].map(|variable| variable.first_value(program, &arena)) {
             [Some(now), Some(before)] => !now.same_as(&before),
             [now, _] => now.is_some(),
         }
     }
 
+    fn global_parts<'a>(
+        &'a self,
+        program: &'a Program,
+        arena: &'a Bump,
+    ) -> Option<GlobalParts<'a>> {
+        let mut checker = Checker::new(program, self, arena);
+        checker.read().and_then(|form| checker.global_parts(form)).ok()
+    }
+
     /// Each `fn` in it is left empty, since an edit of one takes effect by itself.
-    fn first_value<'a>(&self, arena: &'a Bump) -> Option<Form<'a>> {
-        let value = after_name(self.origin.read(arena).ok()?.list()?).get(1)?;
+    fn first_value<'a>(&'a self, program: &'a Program, arena: &'a Bump) -> Option<Form<'a>> {
+        let value = self.global_parts(program, arena)?.value?;
         Some(rewritten(value, arena, &|form| match form.list() {
             Some(items @ [head, ..]) if head.is_symbol("fn") => form.with_items(&items[..1]),
             _ => form,
@@ -76,9 +86,11 @@ impl Program {
         // Written in the prelude, where no definition of the user's hides it.
         let span = Position::new(FileId(1), 1, 1).into();
         let built_in = |name| Form { span, kind: Kind::Symbol(Name::new(name)) };
-        let value = match *after_name(items) {
-            [_, value] => value,
-            [ty] => whole.with_items(arena.alloc([built_in("zero"), ty])),
+        let value = match variable.global_parts(self, &arena) {
+            Some(GlobalParts { value: Some(value), .. }) => *value,
+            Some(GlobalParts { ty: Some(ty), .. }) => {
+                whole.with_items(arena.alloc([built_in("zero"), *ty]))
+            }
             // Its own error is reported with it.
             _ => return Ok(expression),
         };

@@ -30,11 +30,7 @@ impl Program {
     pub(super) fn outdate_displaced(&mut self, batch: &mut Batch) {
         for how in [Dependency::Generator, Dependency::Declaration, Dependency::Interface] {
             for id in self.displaced(positions_key(), how) {
-                match how {
-                    Dependency::Generator => self.retract(id, batch),
-                    Dependency::Declaration => self.refresh(id, batch),
-                    _ => self.outdate(id, batch),
-                }
+                self.outdate_for(how, id, batch);
             }
         }
     }
@@ -134,6 +130,26 @@ impl Program {
         }
     }
 
+    /// Outdates all that has looked up a name which means something else now, though no definition of
+    /// it has changed.
+    pub(super) fn outdate_lookups(&mut self, key: Key, batch: &mut Batch) {
+        for how in [Dependency::Generator, Dependency::Declaration, Dependency::Interface] {
+            for id in self.dependants(key, how, u64::MAX) {
+                self.outdate_for(how, id, batch);
+            }
+        }
+    }
+
+    fn outdate_for(&mut self, how: Dependency, id: DefId, batch: &mut Batch) {
+        match how {
+            Dependency::Generator => self.retract(id, batch),
+            Dependency::Declaration | Dependency::Code | Dependency::Result => {
+                self.refresh(id, batch)
+            }
+            Dependency::Interface | Dependency::Value => self.outdate(id, batch),
+        }
+    }
+
     /// Forgets all that was worked out from a definition.
     fn refresh(&mut self, id: DefId, batch: &mut Batch) {
         self.forget(id, |how| how != Dependency::Generator);
@@ -178,11 +194,20 @@ impl Program {
             return false;
         }
         if let DefKind::Import(_) | DefKind::Expression = new.kind {
-            return true;
+            return old.opening == new.opening;
         }
         match (old.checked_declaration(), self.declaration(new)) {
             (Some(Declaration::Function(old)), Ok(Declaration::Function(new))) => old.fits(new),
-            (Some(Declaration::Global(old)), Ok(Declaration::Global(new))) => old == new,
+            (
+                Some(Declaration::Alias { parameters: old_parameters, ty: old }),
+                Ok(Declaration::Alias { parameters, ty }),
+            ) => (old_parameters, old) == (parameters, ty),
+            (Some(Declaration::Global(was)), Ok(Declaration::Global(ty))) => {
+                // Another integer may not fit the types that its users give it.
+                was == ty
+                    && old.is_literal() == new.is_literal()
+                    && (!new.is_literal() || ty.is_float())
+            }
             (Some(Declaration::Extern(old_name, old)), Ok(Declaration::Extern(name, new))) => {
                 old_name == name && old.fits(new)
             }

@@ -3,6 +3,7 @@
 mod declare;
 mod definition;
 mod dependencies;
+mod embedded;
 mod forms;
 mod generate;
 mod gensyms;
@@ -13,6 +14,7 @@ mod likeness;
 mod mentions;
 mod methods;
 mod moves;
+mod opening;
 mod remnants;
 mod renames;
 
@@ -26,6 +28,7 @@ pub use declare::{Batch, TopLevel, defined_twice};
 pub use definition::{DefId, DefKind, Definition};
 pub(crate) use definition::{Expansion, Generated, Origin};
 pub(crate) use dependencies::{Dependency, Key};
+pub use embedded::Embedder;
 pub(crate) use generate::is_declaration;
 pub(crate) use gensyms::TOP_LEVEL_SEED;
 pub use imports::{Import, Importer, Isolated};
@@ -34,6 +37,7 @@ pub use likeness::Likeness;
 pub use mentions::Mentions;
 pub use methods::Role;
 pub(crate) use methods::{OPERATORS, Question};
+pub(crate) use opening::Side;
 pub use remnants::{Remnant, Revived};
 
 use crate::{MacroCompiler, Type, TypeKind};
@@ -63,6 +67,8 @@ pub(crate) struct Module {
     /// A name keeps its number for good, even while nothing is defined under it.
     names: FxHashMap<Name, DefId>,
     aliases: FxHashMap<Name, DefId>,
+    /// Those of its imports that have options, or once had.
+    opened: Vec<DefId>,
 }
 
 /// What changes when a module is imported or dropped.
@@ -99,6 +105,7 @@ struct Journal {
 pub struct Program {
     pub(crate) mode: Mode,
     pub(crate) macro_compiler: Box<dyn MacroCompiler>,
+    embedder: Option<Box<dyn Embedder>>,
     /// Counts changes. A failure is remembered only until the next one.
     pub(crate) generation: u64,
     modules: Vec<Module>,
@@ -127,6 +134,7 @@ impl Program {
         let mut program = Self {
             mode,
             macro_compiler,
+            embedder: None,
             generation: 0,
             modules: Vec::new(),
             files: Vec::new(),
@@ -152,7 +160,7 @@ impl Program {
 
     fn add_module(&mut self, link_prefix: String, header: Header) -> ModuleId {
         let (names, aliases) = Default::default();
-        self.modules.push(Module { header, link_prefix, names, aliases });
+        self.modules.push(Module { header, link_prefix, names, aliases, opened: Vec::new() });
         ModuleId(self.modules.len() as u32 - 1)
     }
 
@@ -334,7 +342,7 @@ impl Program {
         let kind = match ty.kind() {
             TypeKind::Nominal(old, arguments) => {
                 let nominal = self.get(old.definition)?.nominal?;
-                (nominal.parameters.len() == arguments.len()).then_some(())?;
+                (nominal.parameters.len() == arguments.len() || nominal.is_tuple()).then_some(())?;
                 TypeKind::Nominal(nominal, arguments)
             }
             kind if kind.parts().next().is_none() => return Some(ty),

@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 use super::forms::{parts, respelled};
 use super::{Batch, DefId, DefKind, Definition, Generated, Key, ModuleId, Origin, Program};
 use crate::declaration::after_name;
+use crate::{Declaration, Signature, Type};
 
 #[derive(Clone)]
 pub struct Remnant {
@@ -21,6 +22,8 @@ pub struct Remnant {
     origin: Origin,
     /// Where it is, if it is a `fn`.
     pub part: Option<Position>,
+    /// The type that a `fn` had, which its text may leave out.
+    pub ty: Option<Type>,
 }
 
 /// What became of the remnants that were to be defined again.
@@ -35,7 +38,13 @@ pub struct Revived {
 impl Definition {
     /// This function, or the `fn` at `part` of any definition.
     pub fn remnant(&self, part: Option<Position>) -> Remnant {
-        Remnant { module: self.module, name: self.name, origin: self.origin.clone(), part }
+        Remnant {
+            module: self.module,
+            name: self.name,
+            origin: self.origin.clone(),
+            part,
+            ty: None,
+        }
     }
 }
 
@@ -144,15 +153,31 @@ impl Program {
             }
         };
         let symbol = |name| Form { kind: Kind::Symbol(name), ..whole };
-        let mut items = vec![symbol(Name::new("defn")), symbol(name)];
-        items.extend(code.iter().map(|form| respelled(form, &arena, &successor)));
-        let form = OwnedForm::new(&whole.with_items(arena.alloc_slice_copy(&items)));
+        let code = Vec::from_iter(code.iter().map(|form| respelled(form, &arena, &successor)));
+        let list = |head: &[Form<'_>], rest: &[Form<'_>]| {
+            OwnedForm::new(&whole.with_items(&[head, rest].concat()))
+        };
+        let head = [symbol(Name::new("defn")), symbol(name)];
+        let id = self.define_from(name, remnant, list(&head, &code));
+        // A `fn` that leaves types out is no `defn`. It is kept whole, and given the type that it had.
+        if self.declaration(self.definition(id)).is_err()
+            && let Some(ty) = remnant.ty.and_then(|ty| self.current_type(ty))
+        {
+            let function = list(&[symbol(Name::new("fn"))], &code);
+            self.define_from(name, remnant, list(&head, &[function.to_form(&arena)]));
+            let signature = Signature::of_type(ty, whole.span.position)?;
+            self.definition(id).declaration.set(Arc::new(Declaration::Function(signature)));
+        }
+        Some(id)
+    }
+
+    fn define_from(&mut self, name: Name, remnant: &Remnant, form: OwnedForm) -> DefId {
         let expansions = remnant.origin.expansions().into();
         let generated = Some(Arc::new(Generated { form, expansions, pass: 0, seed: None }));
         let origin = Origin { generated, ..remnant.origin.clone() };
-        let id = self.number(module, name, false);
-        let definition = Definition::new(id, module, name, DefKind::Function, origin);
+        let id = self.number(remnant.module, name, false);
+        let definition = Definition::new(id, remnant.module, name, DefKind::Function, origin);
         self.define(definition, std::iter::empty(), &mut Batch::default());
-        Some(id)
+        id
     }
 }

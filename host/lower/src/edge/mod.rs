@@ -7,8 +7,8 @@ mod needless;
 use flan_check::{DefKind, ModuleId, Type};
 use flan_plugin_api::ir::{self, Condition, Op, Opcode, SymbolId, SymbolKind, Value};
 use flan_runtime::abi::edge::{
-    ADOPTED, BEFORE_C, CALLEE, CHAIN, DEPARTURE, IS_CALM, RUNNING, WHEREABOUTS, LIGHT, LISTED, ROOT_CHAIN, VISIT_CODE,
-    VISIT_OUTER, VISIT_SIZE,
+    ADOPTED, BEFORE_C, CALLEE, CHAIN, DEPARTURE, IS_CALM, LIGHT, LISTED, ROOT_CHAIN, RUNNING,
+    VISIT_CODE, VISIT_OUTER, VISIT_SIZE, WHEREABOUTS,
 };
 use flan_syntax::Name;
 

@@ -54,7 +54,9 @@ impl Lowering<'_> {
                 Some(signature.function_type(instance.arguments))
             }
             &Declaration::Global(ty) | &Declaration::CGlobal(_, ty) => Some(ty),
-            Declaration::Struct { .. } | Declaration::Enum { .. } => None,
+            Declaration::Alias { .. } | Declaration::Struct { .. } | Declaration::Enum { .. } => {
+                None
+            }
         });
         let mut all = Vec::new();
         ty.iter().chain(instance.arguments).for_each(|&ty| add_layouts(ty, &mut all));

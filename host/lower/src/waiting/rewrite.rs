@@ -232,6 +232,9 @@ impl<'a> Rewriter<'_, 'a> {
             if self.waits(statements[index]) {
                 self.note_neighbours(statements, index);
             }
+            if index < last {
+                self.name_after_parts(&statements[index..]);
+            }
             let statement = match statements[index].kind {
                 _ if index < last => self.earlier_statement(statements[index]),
                 ExprKind::Let(id, value) => {
@@ -245,6 +248,24 @@ impl<'a> Rewriter<'_, 'a> {
         }));
         rewritten.extend(&statements[last + 1..]);
         self.block(&rewritten, ty)
+    }
+
+    /// If the first statement binds a value that the next ones take apart, it goes by their names. So
+    /// an edit of its initialiser does not run that again.
+    fn name_after_parts(&mut self, statements: &[Node<'a>]) {
+        let ExprKind::Let(whole, value) = statements[0].kind else { return };
+        if self.locals[whole.index()].name.is_some() || self.kept.contains_key(&whole) {
+            return;
+        }
+        let parts = statements[1..].iter().map_while(|statement| match statement.kind {
+            ExprKind::Let(id, part) if is_part_of(part, whole) => Some(id),
+            _ => None,
+        });
+        let name = self.names_of("whole", &Vec::from_iter(parts));
+        if !name.is_empty() {
+            let origin = self.wording().of(value);
+            self.kept.insert(whole, Kept::new(name, Some(origin), LocalRole::Hidden));
+        }
     }
 
     fn note_neighbours(&mut self, statements: &[Node<'a>], index: usize) {
@@ -420,6 +441,14 @@ impl<'a> Rewriter<'_, 'a> {
         let mut names = locals.iter().filter_map(|id| self.locals[id.index()].name).peekable();
         let purpose = names.peek().map(|_| purpose);
         Vec::from_iter(purpose.into_iter().chain(names.map(stem))).join(" ")
+    }
+}
+
+fn is_part_of(part: Node<'_>, whole: LocalId) -> bool {
+    match part.root().kind {
+        ExprKind::Address(inner) | ExprKind::Deref(inner) => is_part_of(inner, whole),
+        ExprKind::Local(id) => id == whole,
+        _ => false,
     }
 }
 

@@ -43,7 +43,7 @@ impl Live {
             (Vec::from_iter(batch.sent.iter().copied()), FxHashSet::default());
         while let Some(id) = edited.pop().filter(|_| !kept.is_empty()) {
             let Some(found) = self.program.get(id).filter(|_| seen.insert(id)) else { continue };
-            if !found.kind.is_type() && found.kind != DefKind::Variable {
+            if !found.kind.names_type() && found.kind != DefKind::Variable {
                 kept.remove(&id);
                 edited.extend(self.program.users_of(found));
             }

@@ -48,7 +48,9 @@ impl Live {
             for (function, number) in family.iter().zip(numbers) {
                 let key = lowering.number_anonymous(function, number as u64);
                 let assumptions = lowering.assumptions(function.outermost).into();
-                let source = FnSource::Text(written_in.remnant(Some(function.position)));
+                let mut remnant = written_in.remnant(Some(function.position));
+                remnant.ty = Some(function.ty);
+                let source = FnSource::Text(remnant);
                 let stored = StoredFn { keeper, ty: function.ty, source, heir: None };
                 update.note_fn(key, Code { role: Role::Anonymous, assumptions }, stored);
             }

@@ -116,7 +116,7 @@ impl Live {
 
     fn read(compiler: Compiler, file: Option<&Path>) -> Result<(Self, Batch), Report> {
         compiler.backend.require(Capabilities::LIVE).map_err(Report::plain)?;
-        let files = Files::new(file);
+        let files = Files::new(&compiler, file);
         let mut program = files.empty_program(&compiler, Mode::Live);
         let reload_file =
             program.add_file(NO_FILE.into(), ModuleId::MAIN).expect("it is among the first files");

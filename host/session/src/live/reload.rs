@@ -165,6 +165,7 @@ impl Live {
                 hash_step(of(*ty), value)
             }
             (_, Declaration::Global(ty)) => of(*ty),
+            (_, Declaration::Alias { ty, .. }) => type_id(&format!("{ty:#}")),
             (_, Declaration::Function(signature)) if signature.variables.is_empty() => {
                 of(signature.function_type(&[]))
             }

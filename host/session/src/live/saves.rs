@@ -46,6 +46,14 @@ impl Live {
         let Revision { mut batch, shifted, overridden, emptied } =
             revision.map_err(|error| self.program.report(vec![*error]))?;
 
+        if self.files.searches() && batch.errors.is_empty() {
+            let overtaken = self.program.overtaken_imports(&self.files);
+            batch.append(self.program.import_again(&overtaken, &self.files), &self.program);
+        }
+        let (again, embedding) =
+            self.program.embed_again(&self.files.embedded_among(&keys), &self.files);
+        batch.append(again, &self.program);
+
         let lost_main =
             main_file.filter(|_| main_of(&self.program).is_none()).map(|file| (file, "`main`"));
         let lost = lost_main.or(emptied.first().map(|&file| (file, "all of its definitions")));
@@ -57,10 +65,18 @@ impl Live {
         }
         batch.forms.retain(|form| !form.definitions.is_empty());
         let defined = batch.forms.iter().flat_map(|form| &form.definitions);
+        let embedding = embedding.iter().filter(|id| !batch.sent.contains(id));
+        let (variables, rebuilt): (Vec<_>, Vec<_>) =
+            embedding.partition(|id| self.installed.variables.contains_key(id));
+        let mut moves = self.moves();
+        moves.extend(variables.into_iter().filter_map(|&id| self.program.get(id)).map(|kept| {
+            let (name, code) = (kept.name, self.program.reinitialising_code(kept));
+            format!("`{name}` keeps its old value; evaluate `{code}` to take the new one")
+        }));
         let saved = Saved {
-            defined: self.names(defined),
+            defined: self.names(defined.chain(rebuilt)),
             deleted: self.deleted_names(),
-            moves: self.moves(),
+            moves,
             overridden: self.names(&overridden),
         };
 

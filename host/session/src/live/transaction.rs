@@ -336,7 +336,7 @@ impl Live {
             let (before, now) = ((*replaced.get(id)?)?, program.definition(*id));
             let ty = now.checked_declaration()?.global_type()?;
             if self.keeps_value(*id) {
-                now.starts_otherwise_than(before).then(|| {
+                now.starts_otherwise_than(before, program).then(|| {
                     let code = program.reinitialising_code(now);
                     format!(
                         "`{}` keeps its old value; evaluate `{code}` to take the new one",

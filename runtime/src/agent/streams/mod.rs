@@ -101,8 +101,7 @@ impl Agent {
         if sys::stdin.load(Relaxed) != input {
             TERMINAL_INPUT.store(sys::stdin.load(Relaxed), Relaxed);
         }
-        sys::stdin
-            .store(requester.map_or(TERMINAL_INPUT.load(Relaxed), |_| input), Relaxed);
+        sys::stdin.store(requester.map_or(TERMINAL_INPUT.load(Relaxed), |_| input), Relaxed);
         // One requester's end of input is not the next one's.
         // SAFETY: the stream is open.
         unsafe { sys::clearerr(input) };

@@ -20,8 +20,10 @@ use parking_lot::{Condvar, Mutex};
 use self::census::Census;
 pub use self::census::{is_counting, unmentioned};
 pub use self::door::entry_code;
-pub use self::stopping::{Order, Stop, is_stopping, rest_at_boundary, resting, stop, without_deadlock};
 use self::stopping::{Errand, Stopper};
+pub use self::stopping::{
+    Order, Stop, is_stopping, rest_at_boundary, resting, stop, without_deadlock,
+};
 use super::stack::{self, Stacks};
 use super::waiting::{self, LastingLocals};
 use super::{Agent, process};
@@ -163,7 +165,9 @@ impl Member {
             _ if is_entering => return (State::Running, None),
             RUNNING => return (State::Running, None),
             OUTSIDE => (State::Outside, self.stack.end..self.stack.end),
-            low if was_waiting || awaited.load(SeqCst) != 0 => (State::Waiting, low..self.stack.end),
+            low if was_waiting || awaited.load(SeqCst) != 0 => {
+                (State::Waiting, low..self.stack.end)
+            }
             low => (State::Blocked, low..self.stack.end),
         };
         let is_on_own_stack = (self.stack.start..=self.stack.end).contains(&frames.start);

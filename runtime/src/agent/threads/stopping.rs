@@ -141,7 +141,8 @@ impl Stop {
         let mut result = None;
         let work: Box<dyn FnOnce() + '_> = Box::new(|| result = Some(work()));
         // SAFETY: as the caller promises, and this waits until the work has ended.
-        let work = unsafe { mem::transmute::<Box<dyn FnOnce() + '_>, Box<dyn FnOnce() + Send>>(work) };
+        let work =
+            unsafe { mem::transmute::<Box<dyn FnOnce() + '_>, Box<dyn FnOnce() + Send>>(work) };
         let mut world = WORLD.lock();
         world.member(id)?.send(Errand { work, dismisses: false })?;
         while world.member(id).is_some_and(|member| member.is_excused()) {

@@ -106,7 +106,8 @@ pub fn release_within(stack: Range<usize>) {
     // A signal handler may jump while this thread is in the middle of the table.
     STORAGE.with(|all| {
         if let Ok(mut all) = all.try_borrow_mut()
- && !stack.is_empty() {
+            && !stack.is_empty()
+        {
             all.extract_if(stack, |_, _| true).for_each(drop);
         }
     });

@@ -105,8 +105,7 @@ impl Agent {
         // SAFETY: they wait at the boundary that is taking this change.
         let mut frames = unsafe { WaitingFrame::chain(own) };
 
-        let (known, replaced) =
-            (LATEST.read_recursive(), FxHashSet::from_iter(owners(published)));
+        let (known, replaced) = (LATEST.read_recursive(), FxHashSet::from_iter(owners(published)));
         let latest = |owner: &str| {
             let unchanged = || known.of(owner).filter(|_| !replaced.contains(owner));
             incoming.of(owner).or_else(unchanged).unwrap_or_default()

@@ -129,8 +129,12 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn assigned_place(&mut self, form: &'a Form<'a>) -> Node<'a> {
-        let place = self.expr(form, Want::Any);
+    pub(super) fn assigned_place(&mut self, form: &'a Form<'a>) -> Node<'a> {
+        let mut place = self.expr(form, Want::Any);
+        // The pointer that a call gives is no place, so what it points to is meant.
+        if let ExprKind::Call(..) = place.kind {
+            place = self.through_pointer(place).unwrap_or_else(|_| self.invalid());
+        }
         if self.require_writable(place, form.span).is_ok()
             && let ExprKind::Local(local) = place.root().kind
         {
@@ -151,6 +155,9 @@ impl<'a> Checker<'a> {
 
     pub(super) fn set(&mut self, form: &'a Form<'a>) -> Checked<Node<'a>> {
         let [place, value] = self.parts(form, "(set place value)")?;
+        if place.vector().is_some() {
+            return self.set_parts(place, value, form.span);
+        }
         let place = self.assigned_place(place);
         let value = self.expr(value, Self::value_for(place));
         self.refuse_stored_address(value, Some(place));
