@@ -111,8 +111,10 @@ impl<'a> Lowerer<'_, 'a> {
             };
             if written.is_ok() {
                 if republished {
-                    let size = lowerer.word(ty.size());
-                    lowerer.runtime("flan_dev_publish", &[global, to.base, size]);
+                    let key = lowerer.lowering.global_key(definition.id);
+                    let (size, assumption) =
+                        (lowerer.word(ty.size()), lowerer.word(Lowering::key_assumption(&key)));
+                    lowerer.runtime("flan_dev_set_constant", &[global, to.base, size, assumption]);
                 }
                 lowerer.leave_frame();
                 lowerer.effect(Op::Return(&[]));

@@ -115,14 +115,10 @@ impl Lowerer<'_, '_> {
         entries.extend(redirects.into_iter().map(|(key, to)| (self.registered_cell(key), to)));
         entries.extend(main.map(|entry| (self.registered_cell("main"), entry)));
 
-        let word = self.stack(8, 8);
         let publish = |lowerer: &mut Self, cell: Value, code: SymbolId| {
-            let (code, size) = (lowerer.symbol_address(code), lowerer.word(8u64));
-            lowerer.store(word, code);
-            lowerer.runtime("flan_dev_publish", &[cell, word.base, size]);
+            let code = lowerer.symbol_address(code);
+            lowerer.runtime("flan_dev_publish", &[cell, code]);
         };
-        // Another thread may call a body as soon as it is published. What is new has no callers
-        // yet, so it goes first.
         entries.into_iter().for_each(|(cell, entry)| publish(self, cell, entry));
         for &instance in published {
             let (cell, body) = (self.cell_address(instance), self.symbol(Key::Body(instance)));

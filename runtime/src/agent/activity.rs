@@ -8,10 +8,12 @@ use super::mailbox::{self, Interrupts};
 use super::registry::registry;
 use super::stack::{self, Origin};
 use super::{
-    Agent, Event, Leaving, Next, Problem, RequestId, break_loop, streams, threads, waiting,
+    Agent, Event, Leaving, Next, Problem, RequestId, break_loop, stand_in, streams, threads,
+    waiting,
 };
 use crate::abi::TypeView;
 use crate::guard::{self, Cause, Guard, Resolution};
+use crate::native::sys;
 use crate::native::threading::presence;
 
 /// A longer value is cut short.
@@ -194,7 +196,9 @@ impl Agent {
         let origin = match self.activities.borrow().last() {
             _ if self.leaving.get().is_some() => return Next::Stay,
             Some(&Activity {
-                purpose: Purpose::Main | Purpose::Evaluate { .. }, origin, ..
+                purpose: Purpose::Main | Purpose::Thread | Purpose::Evaluate { .. },
+                origin,
+                ..
             }) => origin,
             Some(Activity { purpose: Purpose::Trial(_), .. }) if waiting::has_stalled() => {
                 return Next::Unwind;
@@ -208,10 +212,9 @@ impl Agent {
             self.activities.borrow_mut().last_mut().expect("it was found").boundary = boundary;
         };
         note_boundary(Some(outer));
-        threads::rest_at_boundary(low);
         let mut next = match self.unfinished.take() {
             Some(progress) => self.finish_after_reentry(*progress),
-            None => self.catch_up(),
+            None => self.catch_up(low),
         };
         while matches!(next, Next::Stay)
             && let Some((letter, _seat)) =
@@ -235,15 +238,15 @@ extern "C" fn flan_dev_frame_boundary() {
             // Nobody can change this program.
             return presence::own().is_calm.store(1, Relaxed);
         }
+        let errno = sys::errno();
         if threads::own_kind() != threads::Kind::Main {
-            waiting::attend(false);
-            return threads::rest_at_boundary(stack::pointer());
+            stand_in::start_if_due();
         }
-        let Some(agent) = Agent::of_this_thread() else { return };
+        let agent = Agent::for_this_thread();
         // SAFETY: only an activity gives anything but `Stay`, and nothing here is left to drop.
         unsafe {
             match agent.at_boundary(stack::pointer()) {
-                Next::Stay | Next::Resume => {}
+                Next::Stay | Next::Resume => sys::set_errno(errno),
                 Next::Unwind => guard::unwind(),
                 Next::Transfer(transfer) => transfer.resume(),
                 Next::Reenter(reentry) => reentry.enter(),

@@ -123,7 +123,7 @@ impl Agent {
         let Problem { place: failed_at, backtrace, .. } = &mut stop.problem;
         let is_innermost = backtrace.first().is_some_and(|first| first.place == *failed_at);
         for (entry, frame) in backtrace.iter_mut().zip(frames) {
-            entry.place = frame.point.and_then(|point| place(Site(point.site)));
+            entry.place = place_of(frame);
         }
         *failed_at = place(site);
         if is_innermost {
@@ -151,7 +151,7 @@ impl Agent {
 
         let entry = |frame: &RunningFrame| Frame {
             function: frame.function.name.clone(),
-            place: frame.point.and_then(|point| place(Site(point.site))),
+            place: place_of(frame),
         };
         problem.backtrace = frames.iter().map(entry).collect();
         // The failure knows its place exactly, where its frame knows only the last point passed.
@@ -279,6 +279,10 @@ pub fn problem_of(failure: &Failure) -> Problem {
         _ => ("Interrupted", failure.cause.to_string()),
     };
     Problem { place: place(failure.site), ..Problem::new(kind, message) }
+}
+
+pub(super) fn place_of(frame: &RunningFrame) -> Option<Place> {
+    frame.point.and_then(|point| place(Site(point.site)))
 }
 
 fn place(site: Site) -> Option<Place> {

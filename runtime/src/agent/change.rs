@@ -1,20 +1,29 @@
 //! Applying a change: load, migrate, install, and only then evaluate.
 //!
-//! Up to [`Event::Installed`] every step can be undone, and a failure undoes them all.
+//! Up to [`Event::Installed`] every step can be undone, and a failure undoes them all. No
+//! other thread sees any of them before then.
 
 use std::rc::Rc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashSet;
 
 use super::activity::{Abandoned, Purpose};
+use super::gathering::{Attempt, Gathering, POLL_PATIENCE, Stopped};
 use super::mailbox::{self, Letter};
 use super::migration::needs_restart;
 use super::modules::ModuleId;
 use super::registry::registry;
-use super::waiting::{self, Functions, Reentry, TrialFailure, owner};
-use super::{Agent, Change, Ending, Event, Leaving, Next, Problem, RequestId, Task, Timings};
+use super::waiting::{self, Functions, LastingLocals, Reentry, TrialFailure, owner};
+use super::{
+    Agent, Change, Ending, Event, Leaving, Next, Problem, RequestId, Task, Timings, threads,
+};
 use crate::guard::Cause;
+use crate::native::threading::presence;
+
+const WAITS_FOR_HELD_THREAD: &str = "an initialiser waits for another thread, and those are held \
+    while a layout or a constant changes; send that global in a change of its own";
 
 /// A change that is being applied.
 pub struct Progress {
@@ -26,12 +35,20 @@ pub struct Progress {
     written: Vec<(usize, usize)>,
     /// The frames that take it at this boundary.
     reentry: Option<Reentry>,
+    /// The other threads, while a migration holds them.
+    world: Option<Gathering>,
+    attempt: Attempt,
     timings: Timings,
 }
 
 /// How a change ended short.
-enum Setback {
+pub enum Setback {
     Refused(Problem),
+    /// Another thread is in the way for now: by one of its locals, or else by its code.
+    Crowded {
+        problem: Problem,
+        by_local: bool,
+    },
     Abandoned(Abandoned),
 }
 
@@ -42,20 +59,44 @@ impl From<Problem> for Setback {
 }
 
 impl Agent {
-    pub(super) fn apply(&self, id: RequestId, change: Box<Change>, sent: Instant) -> Next {
+    pub(super) fn apply(
+        &self,
+        id: RequestId,
+        change: Box<Change>,
+        sent: Instant,
+        attempt: Attempt,
+    ) -> Next {
         change.types.register();
         if change.restart_main && !self.activities.borrow().is_empty() {
             return self.postpone(id, change, sent);
         }
         let timings = Timings { wait: sent.elapsed(), ..Timings::default() };
-        let (modules, written, reentry) = Default::default();
+        let (change, (modules, written, reentry, world)) = (change.into(), Default::default());
         let mut progress =
-            Progress { id, change: change.into(), modules, written, reentry, timings };
-        let installed = self.install(&mut progress);
-        if let Some(reentry) = progress.reentry.take().filter(|_| installed.is_ok()) {
+            Progress { id, change, modules, written, reentry, world, attempt, timings };
+        let mut installed = self.install(&mut progress);
+        while let Err(Setback::Crowded { by_local, .. }) = installed
+            && let Some(mut attempt) = progress.attempt.next()
+        {
+            attempt.needs_boundaries |= by_local;
+            self.release_modules(&mut progress);
+            // Frames that wait here may hold what the others need, so they go on for a while.
+            if self.activities.borrow().last().is_some_and(|it| it.boundary.is_some()) {
+                let change = Rc::into_inner(progress.change).expect("the attempt is over");
+                let (task, due) = (Task::Apply(Box::new(change)), Instant::now() + attempt.pause());
+                if !mailbox::put_back(Letter { id, task, sent, attempt, due }) {
+                    self.finish(id, Ending::Interrupted);
+                }
+                return Next::Stay;
+            }
+            threads::resting(|| std::thread::sleep(attempt.pause()));
+            progress.attempt = attempt;
+            installed = self.install(&mut progress);
+        }
+        if let Some(mut reentry) = progress.reentry.take().filter(|_| installed.is_ok()) {
             // The old frames may point to what has moved, so nothing runs until they are gone.
             self.unfinished.set(Some(Box::new(progress)));
-            waiting::attend(true);
+            reentry.reserve();
             return Next::Reenter(Box::new(reentry));
         }
         self.conclude(progress, installed)
@@ -73,7 +114,7 @@ impl Agent {
     /// Evaluates the change's expressions, if it was installed, and ends its request.
     fn conclude(&self, mut progress: Progress, installed: Result<(), Setback>) -> Next {
         let (id, result) = (progress.id, installed.and_then(|()| self.evaluate(&mut progress)));
-        progress.modules.iter().for_each(|&module| self.modules.write().release(module));
+        self.release_modules(&mut progress);
 
         if self.leaving.get() == Some(Leaving::Through(id)) {
             self.leaving.set(None);
@@ -81,7 +122,9 @@ impl Agent {
         let mut next = if self.leaving.get().is_some() { Next::Unwind } else { Next::Stay };
         let ending = match result {
             Ok(()) => Ending::Done,
-            Err(Setback::Refused(problem)) => Ending::Failed(problem),
+            Err(Setback::Refused(problem) | Setback::Crowded { problem, .. }) => {
+                Ending::Failed(problem)
+            }
             Err(Setback::Abandoned(Abandoned { cause, problem, had_failed })) => match cause {
                 Cause::Interrupted | Cause::Unwound => Ending::Interrupted,
                 Cause::Transfer(transfer) => {
@@ -96,6 +139,10 @@ impl Agent {
         next
     }
 
+    fn release_modules(&self, progress: &mut Progress) {
+        progress.modules.drain(..).for_each(|module| self.modules.write().release(module));
+    }
+
     /// Unwinds everything, so that the change can be applied with no frame in its way.
     fn postpone(&self, id: RequestId, change: Box<Change>, sent: Instant) -> Next {
         // If the data is in the way too, `main` must not be disturbed for nothing.
@@ -103,7 +150,7 @@ impl Agent {
             self.finish(id, Ending::Failed(problem));
             return Next::Stay;
         }
-        self.postponed.set(Some(Letter { id, task: Task::Apply(change), sent }));
+        self.postponed.set(Some(Letter { sent, ..Letter::new(id, Task::Apply(change)) }));
         self.leave_all(true)
     }
 
@@ -116,12 +163,14 @@ impl Agent {
         let incoming =
             definitions.map(|&it| Functions::in_module(&self.modules.read_recursive(), it));
         let incoming = incoming.unwrap_or_default();
+        // The program's own initialisers may stop in the break loop, and it replaces nothing.
+        presence::own().sees_staged.store(!is_program, SeqCst);
         let result = self.publish(progress, &incoming, is_program);
         let words = std::mem::take(&mut progress.written);
         // The program's own definitions stay, whatever became of its initialisers.
         if result.is_ok() || is_program {
-            registry().commit();
-            self.adopt_functions(incoming, &change.published);
+            let commit = || threads::with_staged_shown(|| registry().commit());
+            self.adopt_functions(incoming, &change.published, commit);
             words.into_iter().for_each(|(cell, to)| self.modules.write().published(cell, to));
         } else {
             // An initialiser may have stored a new function somewhere that outlasts the change.
@@ -129,7 +178,12 @@ impl Agent {
             let kept = words.into_iter().filter(|(cell, _)| kept.contains(cell));
             kept.for_each(|(cell, to)| self.modules.write().published(cell, to));
             progress.modules.iter().for_each(|&module| self.modules.write().exposed(module));
+            threads::hide_staged();
         }
+        self.release_readers();
+        let elsewhere = progress.world.take().filter(|_| result.is_ok());
+        let elsewhere =
+            elsewhere.map(|world| release(world, &change.published)).unwrap_or_default();
         let note = |text: &str| self.report(Event::Note(id, text.to_owned()));
         match result {
             Ok(()) if is_program => self.report(Event::StartStopped(None)),
@@ -148,8 +202,10 @@ impl Agent {
 
         self.report(Event::Installed(id));
         let reentry = progress.reentry.as_ref();
-        let notes = reentry.into_iter().flat_map(Reentry::notes);
-        notes.chain(self.running_old_bodies(&change.published, reentry)).for_each(|it| note(&it));
+        let notes = reentry.into_iter().flat_map(Reentry::notes).chain(elsewhere);
+        let mut seen = FxHashSet::default();
+        let notes = notes.chain(self.running_old_bodies(&change.published, reentry));
+        notes.filter(|it| seen.insert(it.clone())).for_each(|it| note(&it));
         if change.restart_main {
             self.enters_main.set(true);
             if !is_program && registry().body("main").is_none() {
@@ -191,30 +247,65 @@ impl Agent {
             }
             return Ok(());
         };
-        progress.reentry = self.plan_reentry(incoming, &change.published, true);
-        let migrate = || self.migrate(migration, change, progress.reentry.as_mut());
-        let data = timed(&mut progress.timings.migrate, migrate)?;
-        let result = self.run_within_limits(progress, is_program).and_then(|()| {
-            self.try_frames(progress).or_else(|failure| match failure {
-                TrialFailure::Abandoned(why) => Err(Setback::Abandoned(why)),
-                TrialFailure::Lost(name) if data.moves_bytes() => {
-                    Err(needs_restart(&format!("the place where `{name}` waits is gone")).into())
-                }
-                TrialFailure::Lost(_) => {
-                    progress.reentry = None;
-                    Ok(())
-                }
-            })
-        });
+        let plan = |agent: &Self| {
+            agent.forget_failed_trials();
+            agent.plan_reentry(incoming, &change.published, true)
+        };
+        let world = progress.world.insert(Gathering::new());
+        progress.reentry = plan(self);
+        let result =
+            self.gather(world, migration, change, progress.attempt, &plan).and_then(|()| {
+                let migrate = || self.migrate(migration, change, progress.reentry.as_mut(), world);
+                timed(&mut progress.timings.migrate, migrate)
+            });
+        let data = result.inspect_err(|_| progress.reentry = None)?;
+        let result = self.run_within_limits(progress, is_program);
+        let result = result.and_then(|()| self.try_all_frames(progress, data.moves_bytes()));
+        let world = progress.world.as_mut().expect("it was gathered");
+        // An initialiser may have started a thread, which runs until it has its argument.
+        world.hold.stop.wait(POLL_PATIENCE);
         if result.is_err() {
-            // The trial's blocks go first, since undoing ends all that are of the new types.
+            // The trials' blocks go first, since undoing ends all that are of the new types.
             progress.reentry = None;
+            world.threads.clear();
             timed(&mut progress.timings.migrate, || data.undo());
             return result;
         }
         data.summary().iter().for_each(|line| self.report(Event::Note(progress.id, line.clone())));
         timed(&mut progress.timings.migrate, || data.commit());
-        waiting::locals_migrated(progress.reentry.as_mut());
+        let others = world.threads.iter_mut().filter_map(|thread| thread.reentry.as_mut());
+        progress.reentry.iter_mut().chain(others).for_each(Reentry::settle_moves);
+        let others = world.threads.iter().map(|thread| thread.view.locals);
+        // SAFETY: the other threads are stopped.
+        others.chain([LastingLocals::of_this_thread()]).for_each(|it| unsafe { it.forget_moved() });
+        Ok(())
+    }
+
+    /// Tries every thread's new frames, each on its own thread, and one thread at a time.
+    fn try_all_frames(&self, progress: &mut Progress, moves_bytes: bool) -> Result<(), Setback> {
+        // Old frames still fit data that has not moved.
+        let judge = |result, reentry: &mut Option<Reentry>, thread: &str| match result {
+            Ok(()) => Ok(()),
+            Err(TrialFailure::Abandoned(why)) => Err(Setback::Abandoned(why)),
+            Err(TrialFailure::Lost(name)) if moves_bytes => {
+                Err(needs_restart(&format!("the place where `{name}` waits{thread} is gone"))
+                    .into())
+            }
+            Err(TrialFailure::Lost(_)) => Ok(*reentry = None),
+        };
+        judge(self.try_frames(progress), &mut progress.reentry, "")?;
+        let Gathering { threads, hold } = progress.world.as_mut().expect("it was gathered");
+        for Stopped { view, reentry, .. } in threads {
+            let Some(frames) = reentry else { continue };
+            let trial = || {
+                presence::own().sees_staged.store(true, SeqCst);
+                Self::for_this_thread().try_reentry(frames, None, false)
+            };
+            // SAFETY: the frames are that thread's own.
+            let run = || unsafe { hold.stop.run_on(view.id, trial) };
+            let result = timed(&mut progress.timings.install, run).expect("it is parked");
+            judge(result, reentry, &format!(" on {}", view.name()))?;
+        }
         Ok(())
     }
 
@@ -228,8 +319,8 @@ impl Agent {
     fn run_within_limits(&self, progress: &mut Progress, is_program: bool) -> Result<(), Setback> {
         let installed = self.run_installers(progress, is_program);
         progress.written = registry().written_words();
-        if registry().is_out_of_memory() {
-            return Err(Problem::new("OutOfMemory", "there is no memory for a new global").into());
+        if let Some(problem) = registry().setback() {
+            return Err(problem.into());
         }
         installed?;
         let allowed = self.modules.read_recursive().check_limit(&progress.written);
@@ -243,7 +334,12 @@ impl Agent {
             let installer = self.entry_point(module, "flan_reload_install")?;
             // SAFETY: an installer takes nothing.
             let install = || unsafe { self.call(purpose, change.capture, installer, 0) };
-            timed(&mut progress.timings.install, install).map_err(Setback::Abandoned)?;
+            match timed(&mut progress.timings.install, || threads::without_deadlock(install)) {
+                (Err(_), true) => {
+                    return Err(Problem::new("Deadlock", WAITS_FOR_HELD_THREAD).into());
+                }
+                (result, _) => result.map_err(Setback::Abandoned)?,
+            };
         }
         Ok(())
     }
@@ -281,6 +377,22 @@ impl Agent {
         let old = left.filter(|frame| owners.remove(owner(&frame.function.key)));
         old.map(|frame| self.fate_of(&frame)).collect()
     }
+}
+
+/// Lets the other threads go on after a migration, and gives sentences about their frames.
+fn release(mut world: Gathering, published: &[String]) -> Vec<String> {
+    let owners = FxHashSet::from_iter(published.iter().map(|key| owner(key)));
+    let mut notes = Vec::new();
+    for thread in &world.threads {
+        notes.extend(thread.reentry.iter().flat_map(Reentry::notes));
+        let old = thread.staying().filter(|frame| owners.contains(owner(&frame.function.key)));
+        notes.extend(old.map(|frame| {
+            let (name, thread) = (&frame.function.name, thread.view.name());
+            format!("a running frame of `{name}`, on {thread}, still has its old body")
+        }));
+    }
+    world.dismiss();
+    notes
 }
 
 fn timed<T>(total: &mut Duration, work: impl FnOnce() -> T) -> T {

@@ -10,10 +10,17 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
+use super::gathering::Attempt;
 use super::threads::{self, ThreadId};
 use super::{Command, Ending, Event, RequestId, Task, Timings};
+use crate::abi::edge::RUNNING;
 use crate::guard::Interrupter;
 use crate::native::threading::presence::{self, Presence};
+
+/// How long a task waits for `main` before a stand-in may take it. One that is running is more likely
+/// to be in a slow frame, where an expression would race with it.
+const PATIENCE_WHILE_BLOCKED: Duration = Duration::from_millis(250);
+const PATIENCE_WHILE_RUNNING: Duration = Duration::from_secs(1);
 
 static MAILBOX: Mutex<Mailbox> = Mutex::new(Mailbox {
     tasks: VecDeque::new(),
@@ -23,6 +30,8 @@ static MAILBOX: Mutex<Mailbox> = Mutex::new(Mailbox {
     expects_task: false,
     is_held: false,
     seats: Vec::new(),
+    has_stand_in: false,
+    is_main_absent: false,
 });
 static CHANGED: Condvar = Condvar::new();
 /// Whether there is a task, or other work: all that a frame boundary looks at.
@@ -40,6 +49,9 @@ struct Mailbox {
     is_held: bool,
     /// The last is the thread that takes tasks and interrupts. With none, that is `main`'s.
     seats: Vec<(ThreadId, Interrupter)>,
+    has_stand_in: bool,
+    /// Whether `main` has passed no frame boundary since a stand-in last took a task.
+    is_main_absent: bool,
 }
 
 /// While it lasts, and no later one does, tasks and interrupts go to the thread that has it.
@@ -50,9 +62,17 @@ pub struct Letter {
     pub id: RequestId,
     pub task: Task,
     pub sent: Instant,
+    pub attempt: Attempt,
+    /// Until then, frame boundaries leave it.
+    pub due: Instant,
 }
 
 impl Letter {
+    pub fn new(id: RequestId, task: Task) -> Self {
+        let sent = Instant::now();
+        Self { id, task, sent, attempt: Attempt::default(), due: sent }
+    }
+
     fn restarts_main(&self) -> bool {
         matches!(&self.task, Task::Apply(change) if change.restart_main)
     }
@@ -80,9 +100,7 @@ pub fn send(command: Command) -> Option<Event> {
     let finished = |id, ending| Some(Event::Finished(id, ending, Timings::default()));
     let mut answer = None;
     match command {
-        Command::Task(id, task) => {
-            mailbox.tasks.push_back(Letter { id, task, sent: Instant::now() })
-        }
+        Command::Task(id, task) => mailbox.tasks.push_back(Letter::new(id, task)),
         Command::Hold(is_held) => mailbox.is_held = is_held,
         Command::Input(bytes) => mailbox.input.push_back(bytes),
         Command::Inquire(id) => {
@@ -162,7 +180,25 @@ impl Mailbox {
     }
 
     fn take_task(&mut self) -> Option<(Letter, Seat)> {
-        let letter = self.serves_this_thread().then(|| self.tasks.pop_front())??;
+        self.serves_this_thread().then(|| self.take_first())?
+    }
+
+    /// Whether the first task has waited for `main` for long enough, and another thread can do it.
+    fn needs_stand_in(&self) -> bool {
+        let Some((letter, (_, main))) = self.tasks.front().zip(PROGRAM_THREAD.get()) else {
+            return false;
+        };
+        let patience = match main.whereabouts.load(Relaxed) {
+            _ if self.is_main_absent => Duration::ZERO,
+            RUNNING => PATIENCE_WHILE_RUNNING,
+            _ => PATIENCE_WHILE_BLOCKED,
+        };
+        let is_free = self.seats.is_empty() && !self.is_resting && main.awaited.load(Relaxed) == 0;
+        is_free && !letter.restarts_main() && Instant::now() >= letter.due + patience
+    }
+
+    fn take_first(&mut self) -> Option<(Letter, Seat)> {
+        let letter = self.tasks.pop_front()?;
         (self.is_resting, self.expects_task) = (false, false);
         LAST_TAKEN.store(letter.id, Relaxed);
         Some((letter, self.seize()))
@@ -208,7 +244,43 @@ pub fn has_work() -> bool {
 }
 
 pub fn take_task() -> Option<(Letter, Seat)> {
-    MAILBOX.lock().take_task()
+    let mut mailbox = MAILBOX.lock();
+    mailbox.is_main_absent &= threads::own_id() != ThreadId::MAIN;
+    (mailbox.tasks.front()?.due <= Instant::now()).then(|| mailbox.take_task())?
+}
+
+/// Leaves a task for a later frame boundary. Tells whether it did, which it does not if the task has
+/// been cancelled meanwhile.
+pub fn put_back(letter: Letter) -> bool {
+    let mut mailbox = MAILBOX.lock();
+    let is_wanted = mailbox.interrupts.requests.iter().all(|&(id, _)| id != letter.id);
+    if is_wanted {
+        mailbox.tasks.push_front(letter);
+        mailbox.update_flags();
+    }
+    is_wanted
+}
+
+/// Tells whether the caller should start a stand-in.
+pub fn appoint_stand_in() -> bool {
+    let mut mailbox = MAILBOX.lock();
+    mailbox.needs_stand_in() && !mem::replace(&mut mailbox.has_stand_in, true)
+}
+
+pub fn dismiss_stand_in() {
+    MAILBOX.lock().has_stand_in = false;
+}
+
+/// The stand-in's next task. If there is none, it is dismissed.
+pub fn take_as_stand_in() -> Option<(Letter, Seat)> {
+    let mut mailbox = MAILBOX.lock();
+    mailbox.has_stand_in = mailbox.needs_stand_in();
+    mailbox.has_stand_in.then(|| {
+        mailbox.is_main_absent = true;
+        // Its next boundary will say that it is back.
+        PROGRAM_THREAD.wait().1.attends.store(true, Relaxed);
+        mailbox.take_first()
+    })?
 }
 
 /// The request that the program's thread is working on, if it has not finished. It takes no lock.

@@ -4,44 +4,122 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::activity::Purpose;
+use super::change::Setback;
+use super::gathering::{Attempt, Gathering, POLL_PATIENCE, Stopped, Wish, judge_by};
 use super::registry::{lasting_memory, registry};
 use super::stack::{RunningFrame, Stacks};
-use super::waiting::{self, Carried, Reentry, name_of_local};
+use super::thread_variables::Copies;
+use super::threads::State;
+use super::waiting::{Carried, LastingLocals, Reentry, name_of_local, owner};
 use super::{
     Agent, Change, ConstantLayout, DefaultValue, GlobalLayout, Heir, Lasting, Migration, Problem,
-    threads,
+    Stale,
 };
 use crate::guard::{self, Guard};
 use crate::migrate::{self, FieldDefault, Obstacle, Request, Role, Root};
-use crate::native::threading::variables;
 use crate::storage::{Type, TypeId};
 
+/// A migration that is in force, and that can still be undone.
+#[must_use = "it must be committed or undone"]
+pub struct Migrated {
+    data: migrate::Migration,
+    copies: Copies,
+}
+
+impl Migrated {
+    pub fn moves_bytes(&self) -> bool {
+        self.data.moves_bytes()
+    }
+
+    pub fn summary(&self) -> &[String] {
+        self.data.summary()
+    }
+
+    pub fn commit(self) {
+        self.data.commit();
+        self.copies.commit();
+    }
+
+    pub fn undo(self) {
+        self.data.undo();
+        self.copies.undo();
+    }
+}
+
+/// A frame that must stay as it is, with what follows the names of its locals.
+type FixedFrame<'a> = (&'a RunningFrame, &'a str);
+
 impl Agent {
-    /// Whether the migration would succeed if nothing were running on this thread.
+    /// Whether the migration would succeed if nothing that `restart-main` ends were running.
     pub(super) fn rehearse(&self, migration: &Migration, change: &Change) -> Result<(), Problem> {
+        let mut world = Gathering::new();
+        let (is_affected, window) = (judge_by(|_| false), POLL_PATIENCE);
+        world.halt_anyway(&Wish { is_affected, spares_blocked: true, window, plan: None }, window);
+        if let Some(reason) = world.threads.iter().find_map(Stopped::why_unread) {
+            return Err(refusal(reason));
+        }
         // The locals that are off the stack would end with their frames.
-        // SAFETY: they are this thread's.
-        let discarded = unsafe { waiting::LastingLocals::of_this_thread().blocks() }
-            .into_iter()
-            .map(|(address, ty)| Root {
-                name: "",
-                address,
-                old: ty.id(),
-                new: None,
-                role: Role::Discarded,
-            });
+        let ending = world.threads.iter().filter(|it| it.ends_with_main()).map(|it| it.view.locals);
+        let ending = ending.chain([LastingLocals::of_this_thread()]);
+        // SAFETY: the other threads are stopped.
+        let discarded = ending.flat_map(|it| unsafe { it.blocks() }).map(|(address, ty)| Root {
+            name: "",
+            address,
+            old: ty.id(),
+            new: None,
+            role: Role::Discarded,
+        });
         migrate_data(migration, change, discarded.collect(), &[], false)
             .map(|(data, _)| data.undo())
     }
 
-    /// Gives the data its new layouts, and with it the locals of `reentry`. The globals' new addresses
-    /// go in the registry's journal.
+    /// Halts the other threads, if it can with those that run stale code at frame boundaries.
+    pub(super) fn gather(
+        &self,
+        world: &mut Gathering,
+        migration: &Migration,
+        change: &Change,
+        attempt: Attempt,
+        plan: &dyn Fn(&Self) -> Option<Reentry>,
+    ) -> Result<(), Setback> {
+        let stale = migration.stale.clone();
+        let retyped = retyped_owners(migration, change);
+        let is_affected = judge_by(move |mut frames| {
+            Iterator::any(&mut frames, |frame| is_affected(&stale, &retyped, &frame))
+        });
+        let wish =
+            Wish { is_affected, spares_blocked: false, window: attempt.window(), plan: Some(plan) };
+        // A pointer to what moves can be in a frame that knows nothing of layouts.
+        let everyone = Wish { is_affected: judge_by(|frames| frames.next().is_some()), ..wish };
+        if (attempt.needs_boundaries && world.gather(&everyone)) || world.gather(&wish) {
+            return Ok(());
+        }
+        // At first the change may prove to move nothing, and at last the threads must be named.
+        if !attempt.is_first() && attempt.next().is_some() {
+            return Err(Setback::Crowded { problem: Problem::default(), by_local: false });
+        }
+        world.halt_anyway(&wish, attempt.window());
+        Ok(())
+    }
+
+    /// Gives the data its new layouts, and with it the locals of `reentry` and of the other threads'.
+    /// The globals' new addresses go in the registry's journal.
     pub(super) fn migrate(
         &self,
         migration: &Migration,
         change: &Change,
         reentry: Option<&mut Reentry>,
-    ) -> Result<migrate::Migration, Problem> {
+        world: &mut Gathering,
+    ) -> Result<Migrated, Setback> {
+        // In a break loop the others stay where they are until a restart is taken.
+        let may_move_on = world.hold.stop.is_outermost();
+        let crowded = |problem, by_local| match may_move_on {
+            true => Setback::Crowded { problem, by_local },
+            false => Problem { kind: Problem::RESTART_NEEDED.into(), ..problem }.into(),
+        };
+        if let Some(reason) = world.threads.iter().find_map(Stopped::why_unread) {
+            return Err(crowded(refusal(reason), false));
+        }
         let mut frames =
             Vec::from_iter(self.stacks.borrow().frames(&self.modules.read_recursive()));
         // Nothing says whether C will resume a fiber. A restart is the user's word that it will not.
@@ -54,28 +132,64 @@ impl Agent {
         }
         frames.retain(|frame| reentry.as_ref().is_none_or(|by| !by.replaces(frame)));
         let in_the_way = self.running_obstacle(migration, &frames);
-        let carried = reentry.as_ref().map(|it| it.carried()).unwrap_or_default();
-        let roots = carried.iter().map(Carried::root).collect();
-        let runs_code =
-            migration.has_initialisers || reentry.as_ref().is_some_and(|it| it.may_run_code());
-        let (data, globals) = match in_the_way {
-            None => migrate_data(migration, change, roots, &frames, runs_code)?,
-            Some(obstacle) => {
-                // What a restart would not get past is said now. And old code still fits types that
-                // are only named otherwise, or have gained a variant.
-                let (data, globals) =
-                    migrate_data(migration, change, roots, &[], runs_code).map_err(|it| {
-                        Problem { message: format!("{}\nalso, {obstacle}", it.message), ..it }
-                    })?;
-                if data.moves_bytes() || migration.types.is_empty() {
-                    data.undo();
-                    return Err(needs_restart(&obstacle));
+        let stragglers = stragglers(migration, change, &world.threads);
+
+        let names =
+            Vec::from_iter(world.threads.iter().map(|it| format!(" on {}", it.view.name())));
+        let others = world.threads.iter().zip(&names);
+        let fixed = others.clone().flat_map(|(it, name)| it.staying().map(move |it| (it, &**name)));
+        let fixed = Vec::from_iter(frames.iter().map(|frame| (frame, "")).chain(fixed));
+        let entered = others.clone().filter_map(|(it, name)| Some((it.reentry.as_ref()?, &**name)));
+        let entered =
+            Vec::from_iter(reentry.as_deref().map(|it| (it, "")).into_iter().chain(entered));
+        let carried = Vec::from_iter(entered.iter().map(|(it, thread)| it.carried(thread)));
+        let roots = carried.iter().flatten().map(Carried::root).collect();
+        let runs_code = migration.has_initialisers || entered.iter().any(|it| it.0.may_run_code());
+
+        let (migrated, globals) = if in_the_way.is_none() && stragglers.is_none() {
+            migrate_data(migration, change, roots, &fixed, runs_code).map_err(|problem| {
+                let is_named =
+                    |(_, name): &(_, &String)| problem.message.contains(&format!("`{name} "));
+                let named =
+                    others.filter(is_named).filter(|_| problem.kind == Problem::RESTART_NEEDED);
+                match String::from_iter(named.map(|(thread, _)| thread.backtrace())) {
+                    backtraces if backtraces.is_empty() => problem.into(),
+                    backtraces => {
+                        crowded(Problem { message: problem.message + &backtraces, ..problem }, true)
+                    }
                 }
-                (data, globals)
+            })?
+        } else {
+            // What a restart would not get past is said now. And old code still fits types that
+            // are only named otherwise, or have gained a variant.
+            let (migrated, globals) = migrate_data(migration, change, roots, &[], runs_code)
+                .map_err(|it| match &in_the_way {
+                    Some(also) => Problem {
+                        message: format!(
+                            "{}
+also, {also}",
+                            it.message
+                        ),
+                        ..it
+                    },
+                    None => it,
+                })?;
+            if migrated.moves_bytes() || migration.types.is_empty() {
+                migrated.undo();
+                return Err(match (in_the_way, stragglers) {
+                    (None, Some(problem)) => crowded(problem, false),
+                    (obstacle, _) => needs_restart(&obstacle.unwrap_or_default()).into(),
+                });
             }
+            (migrated, globals)
         };
-        if let Some(reentry) = reentry {
-            reentry.migrated(carried, |index| data.address(globals.len() + index));
+
+        let (mut first, data) = (globals.len(), &migrated.data);
+        let others = world.threads.iter_mut().filter_map(|thread| thread.reentry.as_mut());
+        for (reentry, carried) in reentry.into_iter().chain(others).zip(carried) {
+            let count = carried.len();
+            reentry.migrated(carried, |index| data.address(first + index));
+            first += count;
         }
         let mut registry = registry();
         for (index, (key, old)) in globals.into_iter().enumerate() {
@@ -83,7 +197,7 @@ impl Agent {
                 registry.bind(key.as_bytes(), new);
             }
         }
-        Ok(data)
+        Ok(migrated)
     }
 
     /// Why code that runs on, in `frames`, would not fit the new layouts.
@@ -112,6 +226,58 @@ impl Agent {
     }
 }
 
+/// The definitions whose waiting frames may have locals that only this migration can convert.
+fn retyped_owners(migration: &Migration, change: &Change) -> FxHashSet<String> {
+    let published = change.published.iter().filter(|_| migration.retypes_locals);
+    published.map(|key| owner(key).to_owned()).collect()
+}
+
+/// Whether a frame of another thread must be entered again, or end, for the migration's sake.
+fn is_affected(stale: &Stale, retyped: &FxHashSet<String>, frame: &RunningFrame) -> bool {
+    let function = &frame.function;
+    stale.includes(function)
+        || (function.activation.is_some() && retyped.contains(owner(&function.key)))
+}
+
+/// Names the other threads whose code would not fit the new layouts, with their backtraces.
+fn stragglers(migration: &Migration, change: &Change, threads: &[Stopped]) -> Option<Problem> {
+    let retyped = retyped_owners(migration, change);
+    let (mut reasons, mut backtraces, mut end_with_main) = (Vec::new(), String::new(), true);
+    for thread in threads {
+        let is_at_boundary = thread.view.state == State::AtBoundary;
+        let stale = thread.staying().filter(|frame| match is_at_boundary {
+            true => migration.stale.includes(&frame.function),
+            false => is_affected(&migration.stale, &retyped, frame),
+        });
+        // The user's own function says more than the library's that it has called.
+        let is_users = |frame: &&RunningFrame| !is_in_library(frame);
+        let stale = Vec::from_iter(stale);
+        let Some(frame) = stale.iter().copied().find(is_users).or(stale.first().copied()) else {
+            continue;
+        };
+        let (name, function) = (thread.view.name(), &frame.function.name);
+        reasons.push(match is_at_boundary {
+            true => format!("`{function}` on {name} cannot go on in new code from where it waits"),
+            false => format!(
+                "{name} has not come to a frame boundary, and its running `{function}` can reach \
+                 code for the old layout"
+            ),
+        });
+        backtraces += &thread.backtrace();
+        end_with_main &= thread.ends_with_main();
+    }
+    let reasons = (!reasons.is_empty()).then(|| reasons.join(", and "))?;
+    let problem = match end_with_main {
+        true => needs_restart(&reasons),
+        false => refusal(format!("{reasons}; let it return to C, or call (frame-boundary)")),
+    };
+    Some(Problem { message: problem.message + &backtraces, ..problem })
+}
+
+fn is_in_library(frame: &RunningFrame) -> bool {
+    super::break_loop::place_of(frame).is_some_and(|place| place.file.starts_with("std:"))
+}
+
 /// The key of each global and constant, and the address that it has led to. They are the first roots.
 type Globals<'a> = Vec<(&'a str, usize)>;
 
@@ -120,29 +286,17 @@ fn migrate_data<'a>(
     migration: &'a Migration,
     change: &Change,
     carried: Vec<Root<'_>>,
-    frames: &[RunningFrame],
+    frames: &[FixedFrame<'_>],
     runs_code: bool,
-) -> Result<(migrate::Migration, Globals<'a>), Problem> {
-    if threads::all()
-        .iter()
-        .any(|it| it.id != threads::own_id() && it.state != threads::State::Outside)
-    {
-        return Err(refusal("another thread is inside Flan code".into()));
-    }
-    let (mut roots, mut globals, mut copies) = (Vec::new(), Vec::new(), Vec::new());
-    let all_copies = variables::with_copies(<[_]>::to_vec);
-    for GlobalLayout { key, name, old, new } in &migration.globals {
-        if let Some(address) = registry().address(key) {
-            roots.push(Root { name, address, old: *old, new: *new, role: Role::Global });
-            globals.push((&**key, address));
-            for copy in all_copies.iter().filter(|copy| copy.global == address) {
-                let name = format!("{name} {ELSEWHERE}");
-                if new.is_some() {
-                    return Err(held_elsewhere(&format!("`{name}` has the old type")));
-                }
-                copies.push((name, copy.address, *old));
-            }
-        }
+) -> Result<(Migrated, Globals<'a>), Problem> {
+    let found = |layout: &'a GlobalLayout| Some((layout, registry().address(&layout.key)?));
+    let variables = Vec::from_iter(migration.globals.iter().filter_map(found));
+    let mut copies =
+        Copies::of(&variables).ok_or_else(|| refusal("there is no memory for it".into()))?;
+    let (mut roots, mut globals) = (Vec::new(), Vec::new());
+    for &(GlobalLayout { key, name, old, new }, address) in &variables {
+        roots.push(Root { name, address, old: *old, new: *new, role: Role::Global });
+        globals.push((&**key, address));
     }
     for ConstantLayout { global, new_key, is_replaced } in &migration.constants {
         let &GlobalLayout { ref key, ref name, old, new } = global;
@@ -155,20 +309,15 @@ fn migrate_data<'a>(
         globals.push((&**new_key, registry().address(new_key).unwrap_or(0)));
     }
     roots.extend(carried);
-    roots.extend(copies.iter().map(|&(ref name, address, old)| Root {
-        name,
-        address,
-        old,
-        new: None,
-        role: Role::Fixed,
-    }));
+    let first_copy = roots.len();
+    roots.extend(copies.roots());
 
     // A recursion has many frames of one function, so each local is named once.
     let (mut names, mut locals) = (FxHashMap::default(), Vec::new());
-    for frame in frames {
+    for &(frame, thread) in frames {
         // SAFETY: the frame waits for this change.
         for (local, address) in unsafe { frame.locals() } {
-            let name = || name_of_local(&local.name, &frame.function.name);
+            let name = || name_of_local(&local.name, &frame.function.name) + thread;
             names.entry(std::ptr::from_ref(local)).or_insert_with(name);
             locals.push((local, address));
         }
@@ -178,7 +327,7 @@ fn migrate_data<'a>(
         Root { name, address, old: local.ty, new: None, role: Role::Fixed }
     }));
 
-    let mut request = Request {
+    let request = Request {
         roots,
         changes: &migration.types,
         defaults: defaults(migration).ok_or_else(|| refusal("there is no memory for it".into()))?,
@@ -188,6 +337,19 @@ fn migrate_data<'a>(
         shown_to_c: migration.shown_to_c.iter().cloned().collect(),
         runs_code,
     };
+    let data = carry_out(request, migration)?;
+    let moved = variables.iter().enumerate();
+    let moved =
+        moved.filter_map(|(index, &(_, old))| data.address(index).filter(|&new| new != old));
+    // SAFETY: the caller has stopped the other threads.
+    unsafe { copies.switch(&data, first_copy, moved.collect()) };
+    Ok((Migrated { data, copies }, globals))
+}
+
+fn carry_out(
+    mut request: Request<'_>,
+    migration: &Migration,
+) -> Result<migrate::Migration, Problem> {
     let attempt = |request: &Request<'_>| {
         // SAFETY: the addresses are of values of those types, and no Flan code is running. A fault only
         // leaks the copies.
@@ -195,7 +357,7 @@ fn migrate_data<'a>(
             .map_err(|failure| refusal(format!("the program's data is damaged: {}", failure.cause)))
     };
     let obstacles = match attempt(&request)? {
-        Ok(data) => return Ok((data, globals)),
+        Ok(data) => return Ok(data),
         Err(obstacles) => obstacles,
     };
     // Old code still fits types that are only named otherwise, or have gained a variant.
@@ -203,7 +365,7 @@ fn migrate_data<'a>(
         request.stale_functions.clear();
         match attempt(&request)? {
             Ok(data) if data.moves_bytes() => data.undo(),
-            Ok(data) => return Ok((data, globals)),
+            Ok(data) => return Ok(data),
             Err(_) => {}
         }
     }
@@ -231,21 +393,7 @@ fn defaults(migration: &Migration) -> Option<Vec<FieldDefault>> {
     migration.defaults.iter().map(filled).collect()
 }
 
-/// Follows the name of a thread variable, for the copy of a thread that cannot be stopped.
-const ELSEWHERE: &str = "on another thread";
-
-fn held_elsewhere(obstacle: &str) -> Problem {
-    refusal(format!(
-        "{obstacle}, and only the main thread's variables can be migrated; end that thread, or \
-         delete the variable and define it again"
-    ))
-}
-
 fn obstructed(obstacles: &[Obstacle]) -> Problem {
-    if let Some(held) = obstacles.iter().map(Obstacle::to_string).find(|it| it.contains(ELSEWHERE))
-    {
-        return held_elsewhere(&held);
-    }
     let (list, which) = match obstacles {
         [only] => {
             (format!("{only}; "), if only.others == 0 { "that value" } else { "those values" })

@@ -14,12 +14,14 @@
 //!
 //! `change` installs and evaluates, with `registry`, `modules` and `migration`. `break_loop` stops.
 //! `waiting` moves frames into new code. `stack` finds running frames for all of them.
-//! `threads` knows of every thread, and stops them.
+//! `threads` knows of every thread, and `gathering` stops them for a change.
 
 mod activity;
 mod break_loop;
 mod change;
+mod constants;
 pub mod frame_abi;
+mod gathering;
 mod libc_locks;
 mod mailbox;
 mod migration;
@@ -29,7 +31,10 @@ mod process;
 mod protocol;
 mod registry;
 mod stack;
+mod staging;
+mod stand_in;
 mod streams;
+mod thread_variables;
 mod threads;
 mod unattended;
 mod waiting;
@@ -52,6 +57,7 @@ use crate::native::thread;
 use activity::Activity;
 use break_loop::Level;
 use change::Progress;
+use gathering::Gathering;
 use mailbox::{Letter, Seat};
 use modules::Modules;
 use stack::Stacks;
@@ -96,6 +102,8 @@ struct Agent {
     /// An installed change whose expressions wait for its frames to be entered.
     unfinished: Cell<Option<Box<Progress>>>,
     waiting: Waiting,
+    /// The stops that the change being installed has made, to give constants new values.
+    held_for_constants: RefCell<Vec<Gathering>>,
     enters_main: Cell<bool>,
     /// How many of the program's own initialisers have finished.
     initialised: Cell<usize>,
@@ -180,6 +188,7 @@ impl Agent {
             postponed: Cell::new(None),
             unfinished: Cell::new(None),
             waiting: Waiting::default(),
+            held_for_constants: RefCell::default(),
             enters_main: Cell::new(false),
             initialised: Cell::new(0),
         }));
@@ -192,9 +201,9 @@ impl Agent {
         drop(AGENT.take().map(|it| unsafe { Box::from_raw(std::ptr::from_ref(it).cast_mut()) }));
     }
 
-    fn perform(&self, Letter { id, task, sent }: Letter) -> Next {
+    fn perform(&self, Letter { id, task, sent, attempt, .. }: Letter) -> Next {
         match task {
-            Task::Apply(change) => self.apply(id, change, sent),
+            Task::Apply(change) => self.apply(id, change, sent, attempt),
             Task::Locals { stop, frame } => self.list_locals(id, stop, frame),
             Task::Restart { stop, index } => self.take_restart(id, stop, index),
         }

@@ -137,7 +137,7 @@ impl Modules {
         old.into_iter().for_each(|id| self.release(id));
     }
 
-    /// Notes that a failed installer may have let other threads into the module for a moment.
+    /// Notes that a failed installer may have started threads in the module.
     pub fn exposed(&mut self, id: ModuleId) {
         self.loaded.entry(id).and_modify(|module| module.was_published = true);
     }

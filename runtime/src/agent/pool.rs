@@ -42,6 +42,12 @@ impl Pool {
         Ok(copy)
     }
 
+    /// As [`Self::add`]. Gives the copy's address for the program, and one where it can be changed.
+    pub fn add_changing(&mut self, bytes: &[u8]) -> io::Result<(usize, usize)> {
+        let visible = self.add(bytes)?.as_ptr() as usize;
+        Ok((visible, self.writable - (self.visible - visible)))
+    }
+
     fn map_chunk(&mut self, size: usize) -> io::Result<()> {
         // SAFETY: the name is a C string, and the new descriptor has no other owner.
         let file = std::fs::File::from(unsafe {

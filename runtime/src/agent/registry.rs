@@ -1,9 +1,11 @@
 //! What outlives every module: cells, globals, Fn entries and interned bytes.
 //!
 //! Installers reach it through the `flan_dev_*` functions here. All that an installer changes goes
-//! in a journal, so that a change which fails half way can be taken back.
+//! in a journal, so that a change which fails half way can be taken back. Other threads see
+//! no cell change until it is committed: see [`staging`](super::staging).
 
 use std::alloc::{self, Layout};
+use std::collections::hash_map::Entry;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::{mem, ptr, slice};
@@ -12,7 +14,8 @@ use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::pool::Pool;
-use super::{Lasting, threads};
+use super::staging::Fork;
+use super::{Lasting, Problem, threads};
 use crate::abi::Site;
 use crate::native::sites;
 
@@ -23,12 +26,14 @@ pub fn registry() -> MutexGuard<'static, Registry> {
         Mutex::new(Registry {
             addresses: FxHashMap::default(),
             entries: FxHashMap::default(),
+            forks: FxHashMap::default(),
             code: Pool::executable(),
             interned: FxHashSet::default(),
             constants: Pool::read_only(),
             journal: Vec::new(),
+            allocated: FxHashSet::default(),
             anchor_moves: 0,
-            is_out_of_memory: false,
+            setback: None,
         })
     });
     REGISTRY.lock()
@@ -39,17 +44,22 @@ pub struct Registry {
     addresses: FxHashMap<Box<[u8]>, usize>,
     /// By the address of the cell that each jumps through.
     entries: FxHashMap<usize, usize>,
+    /// By the address of each cell that has ever been staged.
+    forks: FxHashMap<usize, Fork>,
     code: Pool,
     interned: FxHashSet<&'static [u8]>,
     constants: Pool,
     journal: Vec<Undo>,
+    /// The addresses that it has allocated.
+    allocated: FxHashSet<usize>,
     anchor_moves: u64,
-    /// Whether the current installer was given null for something.
-    is_out_of_memory: bool,
+    /// Why the current installer could not be given what it asked for.
+    setback: Option<Problem>,
 }
 
 enum Undo {
     Write { address: usize, old: Vec<u8> },
+    Stage { cell: usize, fork: Fork },
     Bind { key: Box<[u8]>, old: Option<usize> },
     Anchor { anchor: usize, old: Site },
 }
@@ -87,14 +97,52 @@ impl Registry {
         }
     }
 
-    pub fn is_out_of_memory(&self) -> bool {
-        self.is_out_of_memory
+    pub fn setback(&self) -> Option<Problem> {
+        self.setback.clone()
+    }
+
+    /// Makes the current installer write no more, and its change fail.
+    pub fn give_up(&mut self, kind: &str, message: impl ToString) {
+        self.setback.get_or_insert_with(|| Problem::new(kind, message));
+    }
+
+    /// Whether the current installer has allocated what is at `address`, so that no old code has it.
+    pub fn is_new(&self, address: usize) -> bool {
+        self.allocated.contains(&address)
+    }
+
+    /// Gives a cell a body, for the threads that see what is staged.
+    ///
+    /// # Safety
+    /// `cell` is a cell.
+    unsafe fn stage(&mut self, cell: usize, body: usize) -> Option<()> {
+        // SAFETY: as the caller promises.
+        let old = unsafe { *(cell as *const usize) };
+        if old == 0 {
+            // SAFETY: as above. No code that is running calls through an empty cell.
+            unsafe { self.write(cell, &body.to_ne_bytes()) };
+            return Some(());
+        }
+        let fork = match self.forks.entry(cell) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(room) => *room.insert(Fork::new(&mut self.code).ok()?),
+        };
+        if old == fork.address {
+            fork.set(fork.targets()[0], body);
+        } else {
+            fork.set(old, body);
+            self.journal.push(Undo::Stage { cell, fork });
+            // SAFETY: as above.
+            unsafe { store(cell, &fork.address.to_ne_bytes()) };
+        }
+        Some(())
     }
 
     /// Gives `key` new, zeroed storage, which is never freed.
     fn allocate(&mut self, key: &[u8], size: usize, align: usize) -> usize {
         let address = self.or_null(lasting_memory(size, align));
         self.bind(key, address);
+        self.allocated.insert(address);
         address
     }
 
@@ -113,22 +161,31 @@ impl Registry {
 
     /// The address and the value of each word that the journal has as written.
     pub fn written_words(&self) -> Vec<(usize, usize)> {
-        let words = self.journal.iter().filter_map(|undo| match undo {
-            Undo::Write { address, old } if old.len() == WORD => Some(*address),
-            _ => None,
-        });
-        // SAFETY: it was written, so it is never freed.
-        words.map(|at| (at, unsafe { (at as *const usize).read_unaligned() })).collect()
+        let word = |undo: &Undo| match *undo {
+            // SAFETY: it was written, so it is never freed.
+            Undo::Write { address, ref old } if old.len() == WORD => {
+                Some((address, unsafe { (address as *const usize).read_unaligned() }))
+            }
+            Undo::Stage { cell, fork } => Some((cell, fork.targets()[1])),
+            Undo::Write { .. } | Undo::Bind { .. } | Undo::Anchor { .. } => None,
+        };
+        self.journal.iter().filter_map(word).collect()
     }
 
     pub fn commit(&mut self) {
-        self.journal = Vec::new();
+        self.allocated = FxHashSet::default();
+        for undo in mem::take(&mut self.journal) {
+            if let Undo::Stage { cell, fork } = undo {
+                // SAFETY: it was staged.
+                unsafe { settle(cell, fork, fork.targets()[1]) };
+            }
+        }
     }
 
     /// With `keep_new`, cells that the journal made lose their keys but stay filled. It gives
     /// those.
     pub fn roll_back(&mut self, keep_new: bool) -> FxHashSet<usize> {
-        self.is_out_of_memory = false;
+        (self.setback, self.allocated) = Default::default();
         let kept = FxHashSet::from_iter(self.journal.iter().filter_map(|undo| match undo {
             Undo::Bind { key, old: None } if keep_new => self.addresses.get(key).copied(),
             _ => None,
@@ -138,6 +195,8 @@ impl Registry {
                 Undo::Write { address, .. } if kept.contains(&address) => {}
                 // SAFETY: the same bytes were written before.
                 Undo::Write { address, old } => unsafe { store(address, &old) },
+                // SAFETY: it was staged.
+                Undo::Stage { cell, fork } => unsafe { settle(cell, fork, fork.targets()[0]) },
                 Undo::Bind { key, old: Some(old) } => drop(self.addresses.insert(key, old)),
                 Undo::Bind { key, old: None } => drop(self.addresses.remove(&key)),
                 Undo::Anchor { anchor, old } => _ = sites::set_anchor(anchor, old),
@@ -175,7 +234,9 @@ impl Registry {
     }
 
     fn or_null(&mut self, address: Option<usize>) -> usize {
-        self.is_out_of_memory |= address.is_none();
+        if address.is_none() {
+            self.give_up("OutOfMemory", "there is no memory for a new global");
+        }
         address.unwrap_or(0)
     }
 }
@@ -185,6 +246,13 @@ pub fn lasting_memory(size: usize, align: usize) -> Option<usize> {
     let layout = Layout::from_size_align(size.max(1), align.max(WORD)).ok()?;
     // SAFETY: the size is not zero.
     Some(unsafe { alloc::alloc_zeroed(layout) } as usize).filter(|&address| address != 0)
+}
+
+/// Takes a fork out of its cell. A thread that is in the middle of it comes to `body` too.
+unsafe fn settle(cell: usize, fork: Fork, body: usize) {
+    fork.set(body, body);
+    // SAFETY: the caller gives a cell.
+    unsafe { store(cell, &body.to_ne_bytes()) };
 }
 
 /// Writes a word in one step, since another thread may be calling through it.
@@ -202,7 +270,7 @@ unsafe fn store(address: usize, bytes: &[u8]) {
 
 /// # Safety
 /// `start` is of `length` readable bytes. If there are none it may be null.
-unsafe fn bytes<'a>(start: *const u8, length: usize) -> &'a [u8] {
+pub unsafe fn bytes<'a>(start: *const u8, length: usize) -> &'a [u8] {
     // SAFETY: as the caller promises.
     if length == 0 { &[] } else { unsafe { slice::from_raw_parts(start, length) } }
 }
@@ -270,10 +338,10 @@ extern "C" fn flan_dev_commit() {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn flan_dev_publish(to: usize, from: *const u8, size: usize) {
+unsafe extern "C" fn flan_dev_publish(cell: usize, body: usize) {
     let mut registry = registry();
-    if size > 0 && !registry.is_out_of_memory {
-        // SAFETY: an installer passes a cell or a constant of that size, and its new value.
-        unsafe { registry.write(to, bytes(from, size)) };
+    // SAFETY: an installer passes a cell.
+    if registry.setback.is_none() && unsafe { registry.stage(cell, body) }.is_none() {
+        registry.or_null(None);
     }
 }

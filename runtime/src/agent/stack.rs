@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 use super::frame_abi::{FRAME_MAGIC, FrameDescriptor, Local, Point, decode};
 use super::modules::Modules;
 use crate::guard;
-use crate::native::thread;
+use crate::native::{machine, thread};
 
 const WORD: usize = size_of::<usize>();
 
@@ -186,7 +186,13 @@ pub fn pointer() -> usize {
 /// If the stack is nearly full, makes it overflow now, before the agent has taken any lock.
 #[inline(never)]
 pub fn reserve() {
-    black_box(&mut MaybeUninit::<[u8; 128 << 10]>::uninit());
+    const ROOM: usize = 128 << 10;
+    #[inline(never)]
+    fn touch() {
+        black_box(&mut MaybeUninit::<[u8; ROOM]>::uninit());
+    }
+    // C may give a thread a stack that is hardly larger, and the agent seldom needs a tenth of it.
+    if thread::own_stack().len() > 4 * ROOM { touch() } else { machine::probe_stack() }
 }
 
 fn is_record(address: usize, word: usize) -> bool {

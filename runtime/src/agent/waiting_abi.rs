@@ -34,6 +34,8 @@ pub struct Version {
 pub struct Waiting {
     /// The definition's name, with its type arguments.
     pub owner: String,
+    /// Whether it is of a `std:` module, whose frames users are not told about.
+    pub is_library: bool,
     /// 0 for the definition's own code. Its `fn`s that can wait count from 1.
     pub number: u32,
     /// All those `fn`s, each as a place with its words for landmarks.

@@ -3,8 +3,10 @@
 mod client;
 mod daemon;
 mod message;
+mod ticker;
 
 pub use client::Client;
 pub use daemon::{Daemon, Setup, eventually};
 pub use message::{Message, Reply};
 pub use serde_json::json;
+pub use ticker::add_ticker;

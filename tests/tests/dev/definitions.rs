@@ -260,11 +260,10 @@ fn code_that_a_c_thread_runs_stays_loaded(project: &Project) {
     );
     client.until("(> turns 0)", "true");
     client.value("(defn work [_ (Ptr ())] (Ptr ()) nil)");
-    client.eval("(defstruct Item [b i64 a i64])").failure("thread");
+    client.value("(defstruct Item [b i64 a i64])");
     client.value("(set turns 0)");
     client.until("(> turns 3)", "true");
     client.value("(set leave true) (join-thread thread nil) (defn noop [] ())");
-    client.value("(defstruct Item [b i64 a i64])");
 }
 
 fn modules_for_a_debugger_come_and_go_too(project: &Project) {

@@ -1,7 +1,9 @@
 //! Threads: what they print, and live programs. `tests/programs/threads` has the library's own cases.
 
 mod live;
+mod publishing;
 mod races;
+mod soak;
 
 use flan_tests::{Run, Sandbox};
 

@@ -36,10 +36,15 @@ impl Lowering<'_> {
     /// What any code that mentions `instance` assumes.
     pub fn interface_assumptions(&self, instance: Instance) -> Vec<u64> {
         let mut all = self.layouts_of(instance);
-        match self.program.definition(instance.definition).kind {
+        let definition = self.program.definition(instance.definition);
+        let has_type =
+            definition.checked_declaration().and_then(Declaration::global_type).is_some();
+        match definition.kind {
             DefKind::Function => all.push(Self::key_assumption(&self.cell_key(instance))),
-            DefKind::Variable => {
-                all.push(Self::key_assumption(&self.global_key(instance.definition)))
+            DefKind::Variable => all.push(Self::key_assumption(&self.global_key(definition.id))),
+            // It is never broken, but tells which threads may be reading a constant that changes.
+            DefKind::Constant if has_type => {
+                all.push(Self::key_assumption(&self.global_key(definition.id)))
             }
             _ => {}
         }

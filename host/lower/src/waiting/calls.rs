@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::walk::hash_of;
 use crate::Lowering;
 
-/// What a call leads to. All Fns and Closures with one signature count as one.
+/// What a call leads to. All Fns with one signature count as one, and so do all such Closures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Callable {
     Boundary,
@@ -51,7 +51,7 @@ impl Callable {
     fn of_type(ty: Type) -> Self {
         let (parameters, result) = ty.callable().expect("it is a Fn or a Closure");
         let names = parameters.iter().chain([&result]).map(Type::to_string);
-        Self::Signature(names.fold(0, |hash, name| hash_of((hash, name))))
+        Self::Signature(names.fold(ty.is_closure().into(), |hash, name| hash_of((hash, name))))
     }
 
     /// What the node itself calls. C and the prelude have no places to wait at.
@@ -85,11 +85,23 @@ impl Calls {
                 caller: Callable::of_type(node.ty),
                 is_call: false,
             }),
+            ExprKind::FnToClosure(function) => self.edges.push(Edge {
+                callee: Callable::of_type(function.ty),
+                caller: Callable::of_type(node.ty),
+                is_call: false,
+            }),
             ExprKind::Lambda(_) => inner_caller = Callable::of_type(node.ty),
             _ => {}
         }
         for_each_child(node, |child| self.gather(child, caller, lowering));
         for_each_detached(node, |body| self.gather(body, inner_caller, lowering));
+    }
+
+    /// What outlasts an expression: the functions that it makes into values.
+    pub fn values_made_by(body: &Body<'_>, lowering: &Lowering<'_>) -> Self {
+        let mut calls = Self::of(DefId::EXPRESSION, body, lowering);
+        calls.edges.retain(|edge| !edge.is_call);
+        calls
     }
 
     /// Adds the calls of another instance of the same generic.

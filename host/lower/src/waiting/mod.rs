@@ -251,8 +251,12 @@ impl<'a> Lowerer<'_, 'a> {
         });
 
         let (lowering, code) = (self.lowering, enterable.code);
-        let types = code.parameters.iter().map(|id| self.locals[id.index()].ty);
-        let types = types.chain([code.result]).map(|ty| lowering.live().fingerprints.of(ty));
+        let fingerprint = |ty| lowering.live().fingerprints.of(ty);
+        // A pointer is passed alike whatever it points to, and is migrated with the frame's locals.
+        let passed =
+            |ty: Type| ty.pointee().map_or(fingerprint(ty), |_| hash_of(format!("{ty:#}")));
+        let types = code.parameters.iter().map(|id| passed(self.locals[id.index()].ty));
+        let types = types.chain([fingerprint(code.result)]);
         let kept = self.rewritten.iter().flat_map(|rewritten| &rewritten.kept);
         let instance = match lowering.symbols.get(self.outermost.0).key {
             Key::Body(instance) => instance,
@@ -263,6 +267,12 @@ impl<'a> Lowerer<'_, 'a> {
                 DefId::EXPRESSION => String::new(),
                 _ => lowering.instance_name(instance),
             },
+            is_library: self.definition.is_some_and(|it| {
+                lowering
+                    .program
+                    .source(it.position.file())
+                    .is_some_and(|it| it.path.starts_with("std:"))
+            }),
             number: enterable.number,
             siblings: self.rewritten.iter().flat_map(|it| it.siblings.clone()).collect(),
             signature: (!is_closure).then(|| hash_of(Vec::from_iter(types))),

@@ -3,7 +3,7 @@
 
 use flan_check::tree::Instance;
 use flan_check::{Batch, Declaration, DefId, DefKind, Definition, ModuleId, Type};
-use flan_lower::{Installation, Key, LiveTarget, Lowering, Scratch, Target};
+use flan_lower::{Calls, Installation, Key, LiveTarget, Lowering, Scratch, Target};
 use flan_plugin_api::Output;
 use flan_plugin_api::ir::SymbolId;
 use flan_syntax::{Bump, Diagnostic, FileId, Position, Report};
@@ -33,12 +33,23 @@ pub(super) struct Transaction {
     pub plan_only: bool,
     /// Absent until the change is found to leave stored Fns behind.
     pub revival: Option<Revival>,
+    /// What its expressions add to the call graph.
+    pub evaluated: Calls,
 }
 
 impl Transaction {
     pub fn new(batch: Batch, timings: Timings) -> Self {
-        let (moved, anchors) = Default::default();
-        Self { batch, timings, moved, anchors, manifest: None, plan_only: false, revival: None }
+        let (moved, anchors, evaluated) = Default::default();
+        Self {
+            batch,
+            timings,
+            moved,
+            anchors,
+            manifest: None,
+            plan_only: false,
+            revival: None,
+            evaluated,
+        }
     }
 }
 
@@ -170,7 +181,7 @@ impl Live {
         errors: &mut Vec<Diagnostic>,
         update: &mut Update,
     ) -> (Option<Unit<'_>>, Vec<Item>) {
-        let Transaction { batch, timings, .. } = transaction;
+        let Transaction { batch, timings, evaluated, .. } = transaction;
         let expressions: Vec<_> = batch.forms.iter().flat_map(|form| &form.expressions).collect();
         if expressions.is_empty() {
             return (None, Vec::new());
@@ -182,6 +193,7 @@ impl Live {
             errors.extend(analysis.errors);
             uses.extend(analysis.uses);
             if let Some(body) = analysis.body {
+                evaluated.extend(&Calls::values_made_by(&body, &lowering));
                 let lowered = timings.time("lower", || {
                     lowering.lower_expression(index, expression, &body, &mut scratch)
                 });
@@ -400,7 +412,8 @@ impl Live {
             });
             let unasked: Vec<_> = unasked.map(|root| root.instance).collect();
             if unasked.is_empty() {
-                let (graph, callers) = self.installed.call_graph.revised(program, &front);
+                let (graph, callers) =
+                    self.installed.call_graph.revised(program, &front, &transaction.evaluated);
                 if !callers.is_empty() && graph.waiters != waiters {
                     let is_function =
                         |id: &DefId| program.definition(*id).kind == DefKind::Function;

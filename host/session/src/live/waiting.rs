@@ -20,8 +20,16 @@ impl CallGraph {
     /// What `front` changes of this graph. Also gives the callers of whatever starts or ceases to wait.
     ///
     /// Only a change to which functions can wait costs more than its own size.
-    pub fn revised(&self, program: &Program, front: &Front<'_>) -> (Self, Vec<DefId>) {
-        let mut calls = FxHashMap::<DefId, Calls>::default();
+    pub fn revised(
+        &self,
+        program: &Program,
+        front: &Front<'_>,
+        evaluated: &Calls,
+    ) -> (Self, Vec<DefId>) {
+        // A function that an expression has spawned or stored may be called for ever.
+        let mut by_expressions = self.calls.get(&DefId::EXPRESSION).cloned().unwrap_or_default();
+        by_expressions.extend(evaluated);
+        let mut calls = FxHashMap::from_iter([(DefId::EXPRESSION, by_expressions)]);
         for item in &front.items {
             let (id, Some(own)) = (item.instance.definition, &item.calls) else { continue };
             // A generic has other instances, which may not be among these.

@@ -21,9 +21,7 @@ use self::census::Census;
 pub use self::census::{is_counting, unmentioned};
 pub use self::door::entry_code;
 use self::stopping::{Errand, Stopper};
-pub use self::stopping::{
-    Order, Stop, is_stopping, rest_at_boundary, resting, stop, without_deadlock,
-};
+pub use self::stopping::{Judge, Order, Stop, rest_at_boundary, resting, stop, without_deadlock};
 use super::stack::{self, Stacks};
 use super::waiting::{self, LastingLocals};
 use super::{Agent, process};
@@ -31,7 +29,7 @@ use crate::abi::edge::RUNNING;
 use crate::guard::{self, Interrupter};
 pub use crate::native::threading::presence::Kind;
 use crate::native::threading::presence::{self, Hooks, OUTSIDE, Presence};
-use crate::native::threading::{belongings, futex};
+use crate::native::threading::{belongings, futex, variables};
 use crate::native::{sys, thread};
 
 /// Counts from 1, which is `main`'s, and is never used again.
@@ -61,6 +59,8 @@ pub struct ThreadView {
     pub pthread: usize,
     pub interrupter: Interrupter,
     pub state: State,
+    pub order: Order,
+    pub wants_lock: bool,
     /// If it is stopped. They can be read until it is let go.
     pub stacks: Option<Stacks>,
     pub(super) locals: LastingLocals,
@@ -91,6 +91,8 @@ struct Rest {
     state: State,
     stacks: Stacks,
     takes_errands: bool,
+    /// Whether it is where [`Order::ToBoundary`] sends a thread.
+    is_clear: bool,
 }
 
 struct World {
@@ -184,6 +186,8 @@ impl Member {
             pthread: self.pthread,
             interrupter: self.interrupter.clone(),
             state: rest.map_or_else(|| self.glance().0, |rest| rest.state),
+            order: self.order,
+            wants_lock: self.presence.wants_lock.load(SeqCst),
             stacks: rest.filter(|_| self.order == Order::Halt).map(|rest| rest.stacks.clone()),
             locals: self.locals,
         }
@@ -224,6 +228,24 @@ pub fn all() -> Vec<ThreadView> {
 
 pub fn is_alone() -> bool {
     WORLD.lock().members.len() == 1
+}
+
+/// Runs `commit` once every thread calls the staged bodies, so that each sees all of a change at once.
+pub fn with_staged_shown(commit: impl FnOnce()) {
+    let world = WORLD.lock();
+    world.members.iter().for_each(|member| member.presence.sees_staged.store(true, SeqCst));
+    commit();
+    world.members.iter().for_each(|member| member.presence.sees_staged.store(false, SeqCst));
+}
+
+/// Ends the view of a change that has been undone, for the threads that were lent it too.
+pub fn hide_staged() {
+    WORLD.lock().members.iter().for_each(|member| member.presence.sees_staged.store(false, SeqCst));
+}
+
+/// Has every thread look for newer code at its next frame boundary.
+pub fn announce_new_code() {
+    WORLD.lock().members.iter().for_each(|member| member.presence.attends.store(true, SeqCst));
 }
 
 /// Registers a thread of the agent's own, which counts as running Flan code unless it is [`resting`].
@@ -289,6 +311,7 @@ fn depart() {
     drop(world);
     Agent::forget_this_thread();
     waiting::release_all();
+    variables::release();
 
     WORLD.lock().members.retain(|member| member.id != own_id());
     presence.is_registered.store(false, SeqCst);

@@ -5,23 +5,27 @@
 
 use std::cell::Cell;
 use std::mem;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, MutexGuard};
 
-use super::{Member, Rest, State, ThreadId, ThreadView, WORLD, World, fence_all_threads, own_id};
+use super::{
+    Kind, Member, Rest, State, ThreadId, ThreadView, WORLD, World, fence_all_threads, own_id,
+};
 use crate::agent::stack::{self, Stacks};
 use crate::guard::{self, BlockedSignals};
 use crate::native::failure::{self, flan_poll_flag};
+use crate::native::process::POLL_MILLISECONDS;
 use crate::native::threading::presence;
 
 /// A thread that leaves Flan code tells nobody, so whoever waits for that looks this often.
 const GLANCE_INTERVAL: Duration = Duration::from_micros(100);
 /// How long a call from C waits at the door for a halt that may follow.
 const DOOR_PATIENCE: Duration = Duration::from_micros(300);
-/// How long the stopper's Flan code may sleep on a lock or a channel while the others are held.
-const DEADLOCK_PATIENCE: Duration = Duration::from_secs(1);
+/// How many sleeps in a row may run out, in the stopper's Flan code, while the others are held: a second.
+const MAX_VAIN_SLEEPS: i64 = 1000 / POLL_MILLISECONDS;
 
 /// Told when a thread parks or ends an errand, and when a stop ends.
 static PROGRESS: Condvar = Condvar::new();
@@ -29,11 +33,14 @@ static PROGRESS: Condvar = Condvar::new();
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Order {
     Run,
-    /// Go on, but park at the next frame boundary.
+    /// Go on, but park at the next frame boundary, or where the stop's [`Judge`] has no objection.
     ToBoundary,
     /// Park at once.
     Halt,
 }
+
+/// Tells whether a thread with these stacks is in the way. Any thread may ask.
+pub type Judge = Arc<dyn Fn(&Stacks) -> bool + Send + Sync>;
 
 pub(super) struct Stopper {
     id: ThreadId,
@@ -41,6 +48,7 @@ pub(super) struct Stopper {
     depth: usize,
     /// The order for threads that are not yet registered.
     pub newcomers: Order,
+    judge: Option<Judge>,
 }
 
 pub(super) struct Errand {
@@ -56,8 +64,8 @@ pub struct Stop {
 }
 
 thread_local! {
-    /// Whether this thread runs Flan code for the change that holds the others.
-    static MUST_NOT_WAIT_SINCE: Cell<Option<Option<Instant>>> = const { Cell::new(None) };
+    /// While this thread runs Flan code for a change, how many of its sleeps in a row have run out.
+    static VAIN_SLEEPS: Cell<Option<i64>> = const { Cell::new(None) };
 }
 
 /// Waits until no other thread is stopping the world, and obeys that one meanwhile.
@@ -74,17 +82,13 @@ pub fn stop() -> Stop {
                 resting(|| _ = PROGRESS.wait_for(&mut WORLD.lock(), 10 * GLANCE_INTERVAL));
             }
             None => {
-                world.stopper = Some(Stopper { id: own_id(), depth: 1, newcomers: Order::Run });
+                world.stopper =
+                    Some(Stopper { id: own_id(), depth: 1, newcomers: Order::Run, judge: None });
                 flan_poll_flag.fetch_add(1, SeqCst);
                 return Stop { is_outermost: true };
             }
         }
     }
-}
-
-/// Whether some thread holds a [`Stop`].
-pub fn is_stopping() -> bool {
-    WORLD.lock().stopper.is_some()
 }
 
 impl Stop {
@@ -98,6 +102,10 @@ impl Stop {
     pub fn halt_all(&self, limit: Duration) -> bool {
         self.order_each(Order::Halt, |_| Order::Halt);
         self.wait(limit)
+    }
+
+    pub fn set_judge(&self, judge: Judge) {
+        WORLD.lock().stopper.as_mut().expect("this is one of its stops").judge = Some(judge);
     }
 
     pub fn order(&self, id: ThreadId, order: Order) {
@@ -176,7 +184,7 @@ impl Drop for Stop {
             flan_poll_flag.fetch_sub(1, SeqCst);
             // C's threads are the ones with deadlines.
             let (foreign, own): (Vec<_>, _) =
-                world.others().partition(|member| member.kind == super::Kind::Foreign);
+                world.others().partition(|member| member.kind == Kind::Foreign);
             foreign.into_iter().chain(own).for_each(|member| member.give(Order::Run));
             PROGRESS.notify_all();
         }
@@ -205,16 +213,14 @@ impl Member {
     fn has_obeyed(&mut self) -> bool {
         match (self.order, self.rest.as_ref().or(self.seen.as_ref())) {
             (Order::Run, _) | (Order::Halt, Some(_)) => true,
-            (Order::ToBoundary, Some(rest)) => {
-                matches!(rest.state, State::AtBoundary | State::Outside)
-            }
+            (Order::ToBoundary, Some(rest)) => rest.is_clear,
             (order, None) => match self.glance() {
                 (State::Waiting, _) => {
                     self.nudge();
                     false
                 }
                 (state, Some(stacks)) if order == Order::Halt => {
-                    self.seen = Some(Rest { state, stacks, takes_errands: false });
+                    self.seen = Some(Rest { state, stacks, takes_errands: false, is_clear: false });
                     true
                 }
                 (state, _) => order == Order::ToBoundary && state == State::Outside,
@@ -228,28 +234,35 @@ impl Member {
 fn obey(state: State, low: Option<usize>) -> MutexGuard<'static, World> {
     let (presence, mut world) = (presence::own(), WORLD.lock());
     let member = world.own();
-    let door_closes = (state == State::Outside).then(|| Instant::now() + DOOR_PATIENCE);
-    let stays = |order| match order {
-        Order::Run => false,
-        Order::ToBoundary => {
-            state == State::AtBoundary || door_closes.is_some_and(|end| Instant::now() < end)
-        }
-        Order::Halt => true,
-    };
-    if member.is_excused() || !(member.owes_census || stays(member.order)) {
+    if member.is_excused() || (member.order == Order::Run && !member.owes_census) {
         return world;
     }
     // SAFETY: they are read only while this thread is here.
     let stacks = low.map(|low| unsafe { Stacks::of_this_thread(low) }).unwrap_or_default();
     world.answer_census(own_id(), &stacks);
+    let mut is_clear = matches!(state, State::AtBoundary | State::Outside);
+    if !is_clear
+        && world.own().order == Order::ToBoundary
+        && let Some(judge) = world.stopper.as_ref().and_then(|stopper| stopper.judge.clone())
+    {
+        is_clear = !MutexGuard::unlocked(&mut world, || judge(&stacks));
+    }
     let member = world.own();
+    let is_urgent = member.kind == Kind::Foreign && state != State::AtBoundary;
+    let door_closes = is_urgent.then(|| Instant::now() + DOOR_PATIENCE);
+    let stays = |order| match order {
+        Order::Run => false,
+        Order::ToBoundary => is_clear && door_closes.is_none_or(|end| Instant::now() < end),
+        Order::Halt => true,
+    };
     if !stays(member.order) {
         return world;
     }
 
     // A signal handler may be a Fn.
     let (bell, blocked) = (member.bell.clone(), BlockedSignals::new());
-    (member.rest, member.seen) = (Some(Rest { state, stacks, takes_errands: true }), None);
+    (member.rest, member.seen) =
+        (Some(Rest { state, stacks, takes_errands: true, is_clear }), None);
     PROGRESS.notify_all();
     loop {
         let member = world.own();
@@ -295,7 +308,7 @@ pub fn rest_at_boundary(low: usize) {
 pub fn resting<T>(wait: impl FnOnce() -> T) -> T {
     // SAFETY: they are read only until the thread has checked in.
     let stacks = unsafe { Stacks::of_this_thread(stack::pointer()) };
-    let rest = Rest { state: State::Held, stacks, takes_errands: false };
+    let rest = Rest { state: State::Held, stacks, takes_errands: false, is_clear: false };
     let outer = WORLD.lock().own().rest.replace(rest);
     PROGRESS.notify_all();
     let result = wait();
@@ -312,17 +325,18 @@ pub fn resting<T>(wait: impl FnOnce() -> T) -> T {
 /// Runs Flan code for a change that may hold other threads. If it sleeps for long on a lock or a
 /// channel while they are held, it is unwound, and this says so.
 pub fn without_deadlock<T>(run: impl FnOnce() -> T) -> (T, bool) {
-    let outer = MUST_NOT_WAIT_SINCE.replace(Some(None));
+    let outer = VAIN_SLEEPS.replace(Some(0));
     let result = run();
-    let since = MUST_NOT_WAIT_SINCE.replace(outer).flatten();
-    (result, since.is_some_and(|since| since.elapsed() > DEADLOCK_PATIENCE))
+    (result, VAIN_SLEEPS.replace(outer) > Some(MAX_VAIN_SLEEPS))
 }
 
-pub(super) fn has_slept() {
-    let Some(since) = MUST_NOT_WAIT_SINCE.get().filter(|_| is_stopping()) else { return };
-    let since = since.unwrap_or_else(Instant::now);
-    MUST_NOT_WAIT_SINCE.set(Some(Some(since)));
-    if since.elapsed() > DEADLOCK_PATIENCE && failure::protection().is_some() {
+pub(super) fn has_slept(has_run_out: bool) {
+    let Some(count) = VAIN_SLEEPS.get().filter(|_| presence::own().is_excused.load(Relaxed)) else {
+        return;
+    };
+    let count = if has_run_out || count > MAX_VAIN_SLEEPS { count + 1 } else { 0 };
+    VAIN_SLEEPS.set(Some(count));
+    if count > MAX_VAIN_SLEEPS && failure::protection().is_some() {
         // SAFETY: the sleeper is Flan code in a protected call, and nothing here is left to drop.
         unsafe { guard::unwind() }
     }

@@ -8,6 +8,7 @@ use std::cell::RefCell;
 use std::ptr;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
@@ -15,8 +16,10 @@ use rustc_hash::FxHashMap;
 use super::activation::{Activation, Storage};
 use super::block::Block;
 use super::functions::Function;
+use super::succession::Ticket;
 use crate::agent::waiting_abi::LocalRole;
 use crate::guard;
+use crate::native::threading::presence;
 use crate::storage::Type;
 
 /// How long a trial may pass frame boundaries for.
@@ -31,10 +34,9 @@ pub struct Entry {
     pub storage: Storage,
 }
 
-#[derive(Clone, Copy, PartialEq)]
 pub enum Pass {
     Trial,
-    Real,
+    Real { _ticket: Option<Ticket> },
 }
 
 pub struct Entering {
@@ -65,7 +67,9 @@ pub fn end_trial() -> Entering {
 
 /// Whether old frames are gone, and the new ones are not yet all there.
 pub fn is_under_way() -> bool {
-    ENTERING.with_borrow(|entering| entering.as_ref().is_some_and(|it| it.pass == Pass::Real))
+    ENTERING.with_borrow(|entering| {
+        entering.as_ref().is_some_and(|it| matches!(it.pass, Pass::Real { .. }))
+    })
 }
 
 pub fn begin_frame(activation: &Activation) {
@@ -142,9 +146,11 @@ unsafe extern "C" fn flan_dev_arrive(activation: &Activation, record: usize) -> 
         let entering = state.as_mut().expect("only a frame that is on its way arrives");
         let is_last = entering.begun == entering.entries.len();
         entering.current = ptr::null();
-        if entering.pass == Pass::Real {
+        if let Pass::Real { .. } = entering.pass {
             if is_last {
                 *state = None;
+                // The boundary comes next, and the thread may be held there.
+                presence::own().is_excused.store(false, SeqCst);
             }
             return (0, false);
         }

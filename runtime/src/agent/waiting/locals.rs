@@ -4,7 +4,6 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::Reentry;
-use super::activation;
 use super::block::Block;
 use super::entering::Entry;
 use crate::agent::waiting_abi::LocalRole;
@@ -39,13 +38,14 @@ impl Carried {
 }
 
 impl Reentry {
-    pub fn carried(&self) -> Vec<Carried> {
+    /// `thread` follows each name.
+    pub fn carried(&self, thread: &str) -> Vec<Carried> {
         let mut carried = Vec::new();
         for (index, entry) in self.entries.iter().enumerate() {
             let function = &entry.function.frame.name;
             for (local, _) in entry.function.kept_at(entry.place).into_iter().flatten() {
                 let Some(block) = entry.carried.get(&local.number).cloned() else { continue };
-                let name = name_of_local(&local.name, function);
+                let name = name_of_local(&local.name, function) + thread;
                 carried.push(Carried {
                     name,
                     block,
@@ -80,19 +80,15 @@ impl Reentry {
             self.moves.push((old, new));
         }
     }
-}
 
-/// Settles who owns the memory of locals, straight after a migration has been committed.
-pub fn locals_migrated(reentry: Option<&mut Reentry>) {
-    if let Some(reentry) = reentry {
-        for (old, new) in reentry.moves.drain(..) {
+    /// Settles who owns the memory of locals, straight after a migration has been committed.
+    pub fn settle_moves(&mut self) {
+        for (old, new) in self.moves.drain(..) {
             old.set_owner(false);
             new.iter().for_each(|new| new.set_owner(true));
         }
-        reentry.entries.iter_mut().for_each(|entry| entry.storage.forget_moved());
+        self.entries.iter_mut().for_each(|entry| entry.storage.forget_moved());
     }
-    // SAFETY: they are this thread's.
-    unsafe { activation::LastingLocals::of_this_thread().forget_moved() };
 }
 
 impl Entry {

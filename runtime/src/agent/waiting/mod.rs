@@ -12,14 +12,16 @@ mod functions;
 mod locals;
 mod matching;
 mod plan;
+mod succession;
 
 use std::cell::{Cell, RefCell};
+use std::mem;
 use std::rc::Rc;
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashSet;
 
 use self::activation::Activation;
@@ -29,11 +31,12 @@ use self::entering::{Entry, Pass};
 pub use self::entering::{has_stalled, is_under_way};
 use self::functions::Function;
 pub use self::functions::Functions;
-pub use self::locals::{Carried, locals_migrated, name_of_local};
+pub use self::locals::{Carried, name_of_local};
 use self::plan::{Failure, Future, LocalsReport, WaitingFrame};
+use self::succession::{Generation, Ticket};
 use super::activity::{Abandoned, Purpose};
 use super::stack::{self, RunningFrame};
-use super::{Agent, Event, Next, RequestId};
+use super::{Agent, Event, Next, RequestId, threads};
 use crate::guard::Cause;
 use crate::native::chain::visits;
 use crate::native::threading::presence;
@@ -52,6 +55,10 @@ pub struct Waiting {
     retry_at: Cell<Option<Instant>>,
     /// Since the last change that frames could take, so that nothing is tried for ever.
     failures: RefCell<Vec<Failure>>,
+    /// The [`Generation::of_waiters`] that those two are about.
+    seen: Cell<u64>,
+    /// What a migration on another thread has left this one to enter.
+    assigned: Cell<Option<Box<Reentry>>>,
 }
 
 /// Frames, outermost first, and what is to take their place.
@@ -62,6 +69,7 @@ pub struct Reentry {
     reports: Vec<LocalsReport>,
     /// Each local's memory before and after a migration that is not yet committed.
     moves: Vec<(Rc<Block>, Option<Rc<Block>>)>,
+    ticket: Option<Ticket>,
 }
 
 /// Why a trial ended short.
@@ -134,7 +142,7 @@ impl Agent {
             carried: Default::default(),
             storage: Default::default(),
         }));
-        Some(Reentry { frames, entries, reports, moves: Vec::new() })
+        Some(Reentry { frames, entries, reports, moves: Vec::new(), ticket: None })
     }
 
     /// Lets a new change try what has failed before.
@@ -162,11 +170,12 @@ impl Agent {
             .for_each(|(report, fresh)| report.initialised = fresh);
         // A boundary inside an initialiser looks at the clock.
         attend(true);
-        entering::start(std::mem::take(&mut reentry.entries), Pass::Trial);
+        entering::start(mem::take(&mut reentry.entries), Pass::Trial);
         let outermost = std::ptr::from_ref(reentry.frames[0].activation) as i64;
         // SAFETY: `enter` takes that address.
-        let result =
-            unsafe { self.call(Purpose::Trial(id), capture, enter as *const () as _, outermost) };
+        let (result, _) = threads::without_deadlock(|| unsafe {
+            self.call(Purpose::Trial(id), capture, enter as *const () as _, outermost)
+        });
         let trial = entering::end_trial();
         reentry.entries = trial.entries;
         if trial.has_arrived {
@@ -184,49 +193,105 @@ impl Agent {
         })
     }
 
-    /// Takes in the functions of a change that has been installed.
-    pub(super) fn adopt_functions(&self, incoming: Functions, published: &[String]) {
-        let (mut modules, mut latest) = (self.modules.write(), LATEST.write());
-        if !incoming.is_empty() && !self.activities.borrow().is_empty() {
-            self.waiting.retry_at.set(Some(Instant::now()));
-            attend(true);
+    /// Commits a change, by `commit`, and takes in its functions.
+    pub(super) fn adopt_functions(
+        &self,
+        incoming: Functions,
+        published: &[String],
+        commit: impl FnOnce(),
+    ) {
+        if incoming.is_empty() && published.is_empty() {
+            return commit();
         }
-        latest.update(incoming, owners(published), &mut modules);
+        let brings_waiters = !incoming.is_empty();
+        let generation = succession::between_entries(brings_waiters, || {
+            commit();
+            let (mut modules, mut latest) = (self.modules.write(), LATEST.write());
+            latest.update(incoming, owners(published), &mut modules);
+        });
+        if brings_waiters {
+            // This thread's trials were of this very change.
+            self.waiting.seen.set(generation.of_waiters);
+            self.waiting.retry_at.set(Some(Instant::now()));
+            threads::announce_new_code();
+        }
     }
 
-    /// At a frame boundary, moves the frames that earlier changes have left behind: those that were
-    /// stopped then, or were at a place that is gone.
-    pub(super) fn catch_up(&self) -> Next {
-        match self.waiting.retry_at.get() {
-            Some(due) if due > Instant::now() => return Next::Stay,
-            Some(_) => {}
-            None => {
-                attend(false);
+    /// At a frame boundary, below which the frames end at `low`: waits there if another thread is
+    /// stopping the world, and moves the frames that changes have left behind.
+    pub(super) fn catch_up(&self, low: usize) -> Next {
+        loop {
+            threads::rest_at_boundary(low);
+            if let Some(reentry) = self.waiting.assigned.take() {
+                return Next::Reenter(reentry);
+            }
+            // It is cleared first, so that a change which comes meanwhile sets it again.
+            attend(false);
+            let generation = succession::generation();
+            if self.waiting.seen.replace(generation.of_waiters) != generation.of_waiters {
+                self.forget_failed_trials();
+                self.waiting.retry_at.set(Some(Instant::now()));
+            }
+            let Some(due) = self.waiting.retry_at.get() else { return Next::Stay };
+            if due > Instant::now() {
+                attend(true);
                 return Next::Stay;
             }
+            // A plan has copies of locals that a migration would miss, and code that must stay loaded.
+            let is_excused = &presence::own().is_excused;
+            let was_excused = is_excused.swap(true, SeqCst);
+            if let Some(reentry) = self.follow_changes(generation) {
+                return Next::Reenter(Box::new(reentry));
+            }
+            is_excused.store(was_excused, SeqCst);
         }
+    }
+
+    /// Plans and tries the frames that were stopped or busy when a change came, or were at a place
+    /// that is gone.
+    fn follow_changes(&self, generation: Generation) -> Option<Reentry> {
         while let Some(mut reentry) = self.plan_reentry(&Functions::default(), &[], false) {
-            match self.try_reentry(&mut reentry, None, false) {
+            let result = self.try_reentry(&mut reentry, None, false);
+            reentry.ticket = succession::ticket(generation);
+            if reentry.ticket.is_none() {
+                // Another change has come, so the trial shows nothing.
+                self.forget_failed_trials();
+                return None;
+            }
+            match result {
                 Ok(()) => {
-                    reentry.notes().into_iter().for_each(|note| self.report(Event::Notice(note)));
-                    self.flush();
-                    return Next::Reenter(Box::new(reentry));
+                    self.tell_once(generation, reentry.notes());
+                    return Some(reentry);
                 }
                 Err(TrialFailure::Lost(_)) => {}
                 Err(TrialFailure::Abandoned(Abandoned { problem, .. })) => {
-                    self.report(Event::Notice(format!(
-                        "a waiting frame keeps its old body, since a new local's initialiser \
-                         failed: {}",
-                        problem.message
-                    )));
-                    self.flush();
+                    let why = "a waiting frame keeps its old body, since a new local's initialiser";
+                    self.tell_once(generation, vec![format!("{why} failed: {}", problem.message)]);
                 }
             }
         }
         let (stacks, modules) = (self.stacks.borrow(), self.modules.read_recursive());
-        let is_behind = stacks.frames(&modules).any(|frame| self.has_successor(&frame));
-        self.waiting.retry_at.set(is_behind.then(|| Instant::now() + RETRY_INTERVAL));
-        Next::Stay
+        let behind = Vec::from_iter(stacks.frames(&modules).filter(|it| self.has_successor(it)));
+        self.waiting.retry_at.set((!behind.is_empty()).then(|| Instant::now() + RETRY_INTERVAL));
+        // No reply has said this, as it does for the thread that takes a change.
+        if threads::own_kind() != threads::Kind::Main {
+            let fates = behind.iter().map(|it| format!("on another thread, {}", self.fate_of(it)));
+            self.tell_once(generation, fates.collect());
+        }
+        None
+    }
+
+    /// Tells the terminal, unless another worker of the same pool has.
+    fn tell_once(&self, generation: Generation, mut notices: Vec<String>) {
+        static TOLD: Mutex<(u64, Vec<String>)> = Mutex::new((0, Vec::new()));
+        let (about, told) = &mut *TOLD.lock();
+        if mem::replace(about, generation.of_waiters) != generation.of_waiters {
+            told.clear();
+        }
+        notices.retain(|notice| !told.contains(notice));
+        told.extend_from_slice(&notices);
+        notices.into_iter().for_each(|notice| self.report(Event::Notice(notice)));
+        self.flush();
     }
 
     /// Of a frame that is not entered again, whether it has come to this boundary in vain.
@@ -270,6 +335,17 @@ impl Reentry {
         (innermost..=outermost).contains(&frame.record)
     }
 
+    /// Keeps the cells as they are until it has been entered. They must be as its trial found them.
+    pub fn reserve(&mut self) {
+        self.ticket = succession::ticket(succession::generation());
+    }
+
+    /// What the thread whose frames these are must run, as it leaves the boundary where it is parked.
+    pub fn on_leaving_boundary(mut self) -> impl FnOnce() {
+        self.reserve();
+        move || Agent::for_this_thread().waiting.assigned.set(Some(Box::new(self)))
+    }
+
     /// A sentence about each function that goes on in another version.
     pub fn notes(&self) -> Vec<String> {
         let mut notes = Vec::new();
@@ -280,6 +356,9 @@ impl Reentry {
             let done =
                 Vec::from_iter(lists.map(|(verb, names)| format!("{verb} {}", names.join(", "))));
             let name = &entry.function.frame.name;
+            if entry.function.waiting.is_library {
+                continue;
+            }
             if !frame.is_version(&entry.function) {
                 let colon = if done.is_empty() { "" } else { ": " };
                 notes.push(format!("`{name}` goes on in its new body{colon}{}", done.join("; ")));
@@ -301,7 +380,10 @@ impl Reentry {
     #[expect(clippy::boxed_local, reason = "the box must be freed too")]
     fn start_entering(self: Box<Self>) {
         self.frames.iter().for_each(|frame| frame.activation.release());
-        entering::start(self.entries, Pass::Real);
+        // Half a stack is no place to be held.
+        presence::own().is_excused.store(true, SeqCst);
+        attend(true);
+        entering::start(self.entries, Pass::Real { _ticket: self.ticket });
     }
 
     /// Leaves the old frames, and enters the new ones.

@@ -199,7 +199,15 @@ impl WaitingFrame {
         let [old_typed, new_typed] = [(&old, &types[0]), (&new, &types[1])].map(|(all, types)| {
             Vec::from_iter(all.iter().zip(types).map(|(it, ty)| (it.1, &*ty.name)))
         });
-        let sources = matching::locals(&old_typed, &new_typed);
+        let mut sources = matching::locals(&old_typed, &new_typed);
+        if calls.is_none() {
+            // No caller passes the outermost's arguments again, and the old ones may have moved.
+            for (index, (_, kept)) in new.iter().enumerate() {
+                let is_parameter = matches!(kept.role, LocalRole::Parameter(_));
+                let same = old.iter().position(|(_, it)| is_parameter && it.role == kept.role);
+                sources[index] = sources[index].or(same.filter(|_| !sources.contains(&same)));
+            }
+        }
         let heir =
             |index| sources.iter().position(|&source| source == Some(index)).map(|at| new[at]);
         let origin = |kept: &Kept, side: usize| match kept.role {

@@ -1,7 +1,7 @@
 //! Sleeping until a word changes.
 
 use core::sync::atomic::AtomicU32;
-use core::sync::atomic::Ordering::SeqCst;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::{hint, ptr};
 
 use super::presence;
@@ -14,27 +14,31 @@ const SYS_SCHED_YIELD: i64 = 24;
 const SYS_FUTEX: i64 = 202;
 const WAIT_PRIVATE: usize = 128;
 const WAKE_PRIVATE: usize = 129;
+const ETIMEDOUT: i32 = 110;
 
-/// Sleeps if `word` is `expected`. It may return early for no reason.
-pub fn wait(word: &AtomicU32, expected: u32, limit: Option<&sys::Time>) {
+/// Sleeps if `word` is `expected`. It may return early for no reason. Tells whether the limit ran out.
+pub fn wait(word: &AtomicU32, expected: u32, limit: Option<&sys::Time>) -> bool {
     let (limit, errno) = (limit.map_or(ptr::null(), ptr::from_ref), sys::errno());
     // SAFETY: the kernel only reads the word and the limit.
-    unsafe { sys::syscall(SYS_FUTEX, word.as_ptr(), WAIT_PRIVATE, expected as usize, limit) };
+    let status =
+        unsafe { sys::syscall(SYS_FUTEX, word.as_ptr(), WAIT_PRIVATE, expected as usize, limit) };
+    let has_run_out = status < 0 && sys::errno() == ETIMEDOUT;
     sys::set_errno(errno);
+    has_run_out
 }
 
 /// As [`wait`], but an interrupt from `flan dev` can stop the program here.
 pub fn wait_or_stop(word: &AtomicU32, expected: u32, site: Site, caller: Caller) {
     failure::poll(site, caller);
     presence::blocking(|| wait(word, expected, poll_interval().as_ref()));
-    presence::hooks().inspect(|hooks| (hooks.has_slept)());
 }
 
 /// As [`wait_or_stop`], where a frame boundary follows.
 pub fn wait_for_boundary(word: &AtomicU32, expected: u32, site: Site, caller: Caller) {
     failure::poll(site, caller);
-    presence::before_boundary(word, || wait(word, expected, poll_interval().as_ref()));
-    presence::hooks().inspect(|hooks| (hooks.has_slept)());
+    let sleep = || wait(word, expected, poll_interval().as_ref());
+    let has_run_out = presence::before_boundary(word, sleep);
+    presence::hooks().inspect(|hooks| (hooks.has_slept)(has_run_out));
 }
 
 /// How long a thread may sleep for, if it has to notice interrupts or changes.
@@ -73,7 +77,12 @@ pub fn changes_soon(word: &AtomicU32, expected: u32) -> bool {
 entry! {
     /// Sleeps if `word` is `expected`.
     unsafe fn flan_thread_wait(site: Site, word: &AtomicU32, expected: u32) {
-        wait_or_stop(word, expected, site, Caller::of_entry());
+        failure::poll(site, Caller::of_entry());
+        let wants_lock = &presence::own().wants_lock;
+        wants_lock.store(true, Relaxed);
+        let has_run_out = presence::blocking(|| wait(word, expected, poll_interval().as_ref()));
+        wants_lock.store(false, Relaxed);
+        presence::hooks().inspect(|hooks| (hooks.has_slept)(has_run_out));
     }
 }
 

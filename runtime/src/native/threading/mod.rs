@@ -1,7 +1,7 @@
 //! What `std:thread` and `defthreadvar` need below Flan: starting threads, waiting, and the pool.
 //!
 //! Nothing here holds a value of the program's while its thread is outside Flan code, but for the
-//! copies of thread variables, which [`variables`] lists.
+//! copies of thread variables, which [`variables`] lists. [`presence`] serves `flan dev`.
 
 mod atomic;
 pub mod belongings;
@@ -33,22 +33,22 @@ unsafe extern "C" {
     fn pthread_detach(thread: usize) -> i32;
 }
 
-/// A Closure, with a Fn that calls it. `std:thread` defines the same struct.
+/// A Fn, and two words for it. `std:thread` defines the same struct.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Task {
     call: usize,
-    closure: [usize; 2],
+    arguments: [usize; 2],
 }
 
 impl Task {
     /// # Safety
-    /// The closure's locals are alive.
+    /// What the words lead to is alive.
     unsafe fn run(self, caller: Caller) {
         // No C lies between, so the Fn need not guard against its jumps.
         thread::current().callee.set(self.call);
-        // SAFETY: the Fn takes a closure's two words.
-        unsafe { caller.call(self.call, self.closure, &Cell::new(0)) };
+        // SAFETY: the Fn takes some or all of the words.
+        unsafe { caller.call(self.call, self.arguments, &Cell::new(0)) };
     }
 }
 
@@ -98,7 +98,7 @@ pub unsafe extern "C" fn flan_thread_spawn(task: Task) -> i64 {
         thread::current().kind.set(Kind::Spawned);
         rights.assume();
         flan_adopt_thread();
-        // SAFETY: `spawn` waits until the closure has copied what it needs.
+        // SAFETY: `spawn` waits until the thread has copied what it needs.
         unsafe { task.run(Caller::default()) };
         belongings::release();
         note_end(number);

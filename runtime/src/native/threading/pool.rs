@@ -110,7 +110,7 @@ entry! {
     unsafe fn flan_pool_run(site: Site, task: Task) {
         /// The helpers use the frames that are being left, so nothing may cut this wait short.
         extern "C" fn unwinding(job: &Job) {
-            job.finish(|word, expected| presence::blocking(|| futex::wait(word, expected, None)));
+            job.finish(|word, expected| _ = presence::blocking(|| futex::wait(word, expected, None)));
         }
         let (caller, rights) = (Caller::of_entry(), Rights::of_this_thread());
         let job = Job { task, rights, helpers: AtomicU32::new(0) };

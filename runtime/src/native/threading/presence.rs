@@ -26,6 +26,8 @@ pub struct Presence {
     pub last_left: AtomicUsize,
     /// The word that it sleeps on, if it is at a frame boundary as soon as it wakes.
     pub awaited: AtomicUsize,
+    /// Whether it sleeps on a Mutex.
+    pub wants_lock: AtomicBool,
     /// Whether the agent's registry has it.
     pub is_registered: AtomicBool,
     /// Whether its next frame boundary has work.
@@ -62,8 +64,8 @@ pub struct Rights {
 pub struct Hooks {
     /// Takes an address just below the thread's frames.
     pub check_in: fn(usize),
-    /// An excused thread has slept, for what a thread that is held may have to do.
-    pub has_slept: fn(),
+    /// The thread has slept on a lock, a channel or a thread: to the end of its interval, or not.
+    pub has_slept: fn(bool),
     pub depart: fn(),
 }
 
@@ -139,11 +141,12 @@ pub fn blocking<T>(call: impl FnOnce() -> T) -> T {
 
 /// As [`blocking`], for a sleep on `word` that a frame boundary follows at once. The thread checks
 /// in there, where its frames can be replaced.
-pub fn before_boundary(word: &AtomicU32, sleep: impl FnOnce()) {
+pub fn before_boundary<T>(word: &AtomicU32, sleep: impl FnOnce() -> T) -> T {
     own().awaited.store(word.as_ptr() as usize, Relaxed);
-    while_away(sleep);
+    let result = while_away(sleep);
     compiler_fence(SeqCst);
     own().awaited.store(0, Relaxed);
+    result
 }
 
 /// The thread has failed, perhaps inside C, and will not go on from there.

@@ -2,6 +2,7 @@
 //! Any other thread makes a zeroed copy when it first asks, and knows it by the global's address.
 
 use alloc::vec::Vec;
+use core::mem::{self, ManuallyDrop};
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -20,20 +21,84 @@ pub struct OwnCopy {
 #[derive(Default)]
 pub(super) struct Copies(Vec<OwnCopy>);
 
-static ALL: Lock<Vec<OwnCopy>> = Lock::new(Vec::new());
+/// The address of each thread's [`Copies`], if it has any. A thread changes its own under this lock.
+static OWNERS: Lock<Vec<usize>> = Lock::new(Vec::new());
 
-/// Calls `body` with every thread's copies. None is made or freed meanwhile.
-pub fn with_copies<R>(body: impl FnOnce(&[OwnCopy]) -> R) -> R {
-    ALL.with(|all| body(all))
+/// Zeroed memory for a copy.
+pub struct Room(usize);
+
+impl Room {
+    pub fn new(size: usize) -> Option<Self> {
+        Some(sys::calloc(1, size.max(1)) as usize).filter(|&address| address != 0).map(Self)
+    }
+
+    pub fn address(&self) -> usize {
+        self.0
+    }
+}
+
+impl Drop for Room {
+    fn drop(&mut self) {
+        // SAFETY: it is `calloc`'s.
+        unsafe { sys::free(self.0 as *mut u8) };
+    }
+}
+
+/// Every thread's copies.
+pub fn all_copies() -> Vec<OwnCopy> {
+    // SAFETY: an owner's list lasts while it is listed, and changes only under the lock.
+    let copies = |&owner: &usize| unsafe { (*(owner as *const Copies)).0.iter().copied() };
+    OWNERS.with(|owners| owners.iter().flat_map(copies).collect())
+}
+
+/// Replaces each thread's copies, and forgets those that have no successor.
+///
+/// # Safety
+/// No other thread runs Flan code meanwhile, and each new address is a [`Room`]'s.
+pub unsafe fn replace_copies(successor: impl Fn(OwnCopy) -> Option<OwnCopy>) {
+    OWNERS.with(|owners| {
+        for &owner in owners.iter() {
+            // SAFETY: as the caller promises.
+            let Copies(copies) = unsafe { &mut *(owner as *mut Copies) };
+            copies.retain_mut(|copy| successor(*copy).map(|new| *copy = new).is_some());
+            copies.sort_unstable_by_key(|copy| copy.global);
+        }
+    });
+}
+
+/// Frees this thread's copies, as it ends.
+pub fn release() {
+    belongings::if_any(|own| own.copies.release());
+}
+
+impl Copies {
+    fn address(&self) -> usize {
+        core::ptr::from_ref(self) as usize
+    }
+
+    #[cold]
+    fn add(&mut self, index: usize, global: usize, size: usize) -> Option<usize> {
+        let address = ManuallyDrop::new(Room::new(size)?).address();
+        OWNERS.with(|owners| {
+            if self.0.capacity() == 0 {
+                owners.push(self.address());
+            }
+            self.0.insert(index, OwnCopy { global, address });
+        });
+        Some(address)
+    }
+
+    fn release(&mut self) {
+        if self.0.capacity() > 0 {
+            OWNERS.with(|owners| owners.retain(|&owner| owner != self.address()));
+            mem::take(&mut self.0).into_iter().for_each(|copy| drop(Room(copy.address)));
+        }
+    }
 }
 
 impl Drop for Copies {
     fn drop(&mut self) {
-        if !self.0.is_empty() {
-            ALL.with(|all| all.retain(|copy| !self.0.contains(copy)));
-        }
-        // SAFETY: they are `calloc`'s, and their thread is ending.
-        self.0.iter().for_each(|copy| unsafe { sys::free(copy.address as *mut u8) });
+        self.release();
     }
 }
 
@@ -45,22 +110,13 @@ entry! {
             return global;
         }
         let found = belongings::with(|own| {
-            let copies = &mut own.copies.0;
-            match copies.binary_search_by_key(&global, |copy| copy.global) {
-                Ok(index) => Some(copies[index].address),
-                Err(index) => add_copy(copies, index, global, size),
+            match own.copies.0.binary_search_by_key(&global, |copy| copy.global) {
+                Ok(index) => Some(own.copies.0[index].address),
+                Err(index) => own.copies.add(index, global, size),
             }
         });
         found.unwrap_or_else(|| conditions::out_of_memory(site, size as i64))
     }
-}
-
-#[cold]
-fn add_copy(copies: &mut Vec<OwnCopy>, index: usize, global: usize, size: usize) -> Option<usize> {
-    let address = Some(sys::calloc(1, size) as usize).filter(|&address| address != 0)?;
-    copies.insert(index, OwnCopy { global, address });
-    ALL.with(|all| all.push(OwnCopy { global, address }));
-    Some(address)
 }
 
 /// The state of this thread's random numbers. As a thread variable, but a copy starts with a seed

@@ -1,0 +1,68 @@
+//! Giving a constant a new value while other threads may be reading it.
+//!
+//! It keeps its address, so they are held from the write until the change is committed or undone.
+//! They are held between their uses of it, if they come there soon.
+
+use std::time::Duration;
+
+use super::Agent;
+use super::gathering::{Gathering, POLL_PATIENCE, Wish, judge_by};
+use super::registry::{bytes, registry};
+use super::stack::RunningFrame;
+
+/// How long threads get to leave the functions that name the constant, and then those functions' calls.
+const WINDOW: Duration = Duration::from_millis(300);
+
+impl Agent {
+    /// Holds the other threads. `assumption` is that of the code which names the constant.
+    fn hold_readers(&self, assumption: u64, size: usize) -> Result<(), String> {
+        let names_it = move |frame: RunningFrame| frame.function.assumptions.contains(&assumption);
+        let mut world = Gathering::new();
+        let [unused, unshared] = [0, 1].map(|innermost| Wish {
+            is_affected: judge_by(move |frames| frames.skip(innermost).any(names_it)),
+            spares_blocked: true,
+            window: WINDOW,
+            plan: None,
+        });
+        let is_one_load = size <= size_of::<u64>();
+        let anywhere = Wish { is_affected: judge_by(|_| false), ..unused };
+        let first = if is_one_load { &anywhere } else { &unused };
+        if !(world.gather(first) || world.gather(&unshared)) {
+            world.halt_anyway(&anywhere, POLL_PATIENCE);
+        }
+        let unread = world.threads.iter().find_map(|thread| thread.why_unread());
+        self.held_for_constants.borrow_mut().push(world);
+        unread.map_or(Ok(()), Err)
+    }
+
+    /// Ends what [`flan_dev_set_constant`] began.
+    pub(super) fn release_readers(&self) {
+        self.held_for_constants.take().into_iter().rev().for_each(drop);
+    }
+}
+
+/// How a constant's initialiser ends, in any module but the program's own.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn flan_dev_set_constant(
+    to: usize,
+    from: *const u8,
+    size: usize,
+    assumption: u64,
+) {
+    if size == 0 || registry().setback().is_some() {
+        return;
+    }
+    // SAFETY: an installer passes a constant of that size, and its new value.
+    let (old, new) = unsafe { (bytes(to as *const u8, size), bytes(from, size)) };
+    if old == new {
+        return;
+    }
+    let is_new = registry().is_new(to);
+    if let Some(agent) = Agent::of_this_thread().filter(|_| !is_new && !super::threads::is_alone())
+        && let Err(reason) = agent.hold_readers(assumption, size)
+    {
+        return registry().give_up("Busy", format!("the constant cannot change: {reason}"));
+    }
+    // SAFETY: as above.
+    unsafe { registry().write(to, new) };
+}
