@@ -28,6 +28,8 @@ pub struct Model {
     /// Which of two files, with the same names in them, is imported as `tuning`.
     tuning: usize,
     main_padding: usize,
+    /// Whether constants in two files need each other, which is an error.
+    has_knot: bool,
     /// Each save has its own, so the test can tell when it has been applied.
     pub stamp: u32,
 }
@@ -46,9 +48,10 @@ impl Model {
             paths: ["main", "a", "b", "c"].map(|stem| format!("{stem}.flan")),
             tuning: 0,
             main_padding: 0,
+            has_knot: false,
             stamp: 0,
         };
-        (0..3 * SLOTS.len()).for_each(|_| model.move_item(random, false));
+        (0..3 * SLOTS.len()).for_each(|_| model.move_item(random));
         model
     }
 
@@ -105,6 +108,8 @@ impl Model {
         }
         if module == 0 {
             forms.push((u32::MAX / 2, "\n".repeat(self.main_padding) + MAIN));
+            forms
+                .extend(self.has_knot.then(|| (u32::MAX, "(defconst knot i64 stamp/knot)".into())));
         }
         forms.sort();
         forms.into_iter().map(|(_, text)| text + "\n").collect()
@@ -113,7 +118,12 @@ impl Model {
     pub fn files(&self) -> BTreeMap<String, String> {
         let modules = (0..MODULES).map(|module| (self.paths[module].clone(), self.file(module)));
         let extra = ("extra.flan".into(), EXTRA[self.items[slot_of("optional")].choice].into());
-        let stamp = ("stamp.flan".into(), format!("(defn number [] i64 {})", self.stamp));
+        let knot = if self.has_knot {
+            r#"(import top "main.flan") (defconst knot i64 top/knot)"#
+        } else {
+            ""
+        };
+        let stamp = ("stamp.flan".into(), format!("(defn number [] i64 {}) {knot}", self.stamp));
         modules
             .chain(TUNINGS.map(|(path, text)| (path.into(), text.into())))
             .chain([stamp, extra])
@@ -131,7 +141,7 @@ impl Model {
             let slot = random.usize(..SLOTS.len());
             match random.u32(..100) {
                 0..55 => self.choose(slot, random),
-                55..72 => self.move_item(random, random.clone().u32(..10) == 0),
+                55..72 => self.move_item(random),
                 72..82 => self.items[slot].rank = random.u32(..),
                 82..88 => self.items[slot].padding = random.usize(..4),
                 88..93 => self.main_padding = random.usize(..10),
@@ -144,6 +154,7 @@ impl Model {
                 }
             }
         }
+        self.has_knot = random.u32(..6) == 0;
         // A value cannot go straight from one of its types to the other.
         let (scratch, was) = (slot_of("scratch"), applied.items[slot_of("scratch")].choice);
         if self.items[scratch].choice != was && SCRATCH[was].contains("defvar") {
@@ -167,22 +178,15 @@ impl Model {
         (is_loaded && needs(self) == needs(&before)).then(|| (self.paths[module].clone(), code))
     }
 
-    /// Earlier choices are likelier, since the last ones of a slot seldom fit the rest.
     fn choose(&mut self, slot: usize, random: &mut Rng) {
-        let count = SLOTS[slot].1.len();
-        self.items[slot].choice = random.usize(..count).min(random.usize(..count + 1));
+        self.items[slot].choice = random.usize(..SLOTS[slot].1.len());
     }
 
-    fn move_item(&mut self, random: &mut Rng, may_make_cycle: bool) {
-        for _ in 0..20 {
-            let (slot, mut moved) = (random.usize(..SLOTS.len()), self.clone());
-            moved.items[slot].module = random.usize(..MODULES);
-            let has_cycle = (0..MODULES)
-                .any(|it| moved.reached(it).contains(&it) || moved.imports(it).contains(&0));
-            if !PINNED.contains(&SLOTS[slot].0) && (may_make_cycle || !has_cycle) {
-                *self = moved;
-                return;
-            }
+    /// The files may well come to import each other.
+    fn move_item(&mut self, random: &mut Rng) {
+        let slot = random.usize(..SLOTS.len());
+        if !PINNED.contains(&SLOTS[slot].0) {
+            self.items[slot].module = random.usize(..MODULES);
         }
     }
 }
