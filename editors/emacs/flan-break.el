@@ -5,8 +5,9 @@
 ;;; Commentary:
 
 ;; When the program stops, a buffer appears with the condition, the restarts
-;; and the backtrace, whose frames open to show their locals.  It is not
-;; selected, so that no key typed at that moment takes a restart.
+;; and the backtrace, whose frames open to show their locals, and any other
+;; threads.  It is not selected, so that no key typed at that moment takes a
+;; restart.
 
 ;;; Code:
 
@@ -26,6 +27,7 @@
     (define-key map (kbd "TAB") #'flan-break-toggle-locals)
     (define-key map "n" #'forward-button)
     (define-key map "p" #'backward-button)
+    (define-key map "t" #'flan-break-switch-thread)
     (define-key map "e" #'flan-eval-expression)
     (define-key map (kbd "C-c C-z") #'flan-repl)
     map)
@@ -47,16 +49,20 @@
                         'action #'flan-break-restart 'button-data index)
     (insert (if parameters (format " [%s]" parameters) "") "\n")))
 
+(defun flan-break--insert-place (frame)
+  "Insert the file and line of FRAME, if they are known."
+  (when (> (plist-get frame :line) 0)
+    (insert (propertize (format "  %s:%d" (file-name-nondirectory (plist-get frame :file))
+                                (plist-get frame :line))
+                        'face 'shadow))))
+
 (defun flan-break--insert-frame (index frame)
   "Insert a line for FRAME, which is at INDEX, and its locals if it is open."
   (let ((start (point)))
     (insert-text-button (format "%3d: %s" index (plist-get frame :function))
                         'face 'font-lock-function-name-face 'follow-link t
                         'action #'flan-break--visit 'button-data frame)
-    (when (> (plist-get frame :line) 0)
-      (insert (propertize (format "  %s:%d" (file-name-nondirectory (plist-get frame :file))
-                                  (plist-get frame :line))
-                          'face 'shadow)))
+    (flan-break--insert-place frame)
     (insert "\n")
     (when-let ((reply (alist-get index flan-break--locals)))
       (dolist (local (plist-get reply :locals))
@@ -66,6 +72,21 @@
       (unless (plist-get reply :locals)
         (insert (propertize "       no locals\n" 'face 'shadow))))
     (put-text-property start (point) 'flan-frame index)))
+
+(defun flan-break--insert-thread (thread)
+  "Insert a line for THREAD, with a star if the break loop is on it."
+  (let ((id (plist-get thread :id)))
+    (insert (if (eql id (plist-get flan-break--stop :thread)) "*" " "))
+    (insert-text-button (format "%2d: %s" id (plist-get thread :name))
+                        'face 'font-lock-function-name-face 'follow-link t
+                        'action #'flan-break-switch-thread 'button-data id)
+    (insert "  " (if-let ((condition (plist-get thread :condition)))
+                     (propertize condition 'face 'error)
+                   (plist-get thread :state)))
+    (unless (equal (plist-get thread :function) "")
+      (insert "  " (plist-get thread :function)))
+    (flan-break--insert-place thread)
+    (insert "\n")))
 
 (defun flan-break--draw ()
   "Fill the buffer, keeping point on its line."
@@ -81,6 +102,9 @@
     (insert "\n" (propertize "Backtrace" 'face 'bold) " (TAB shows locals, RET the source)\n")
     (seq-do-indexed (lambda (frame index) (flan-break--insert-frame index frame))
                     (plist-get flan-break--stop :backtrace))
+    (when (cdr (plist-get flan-break--stop :threads))
+      (insert "\n" (propertize "Threads" 'face 'bold) " (RET or t switches to one)\n")
+      (mapc #'flan-break--insert-thread (plist-get flan-break--stop :threads)))
     (goto-char (point-min))
     (forward-line (1- line))))
 
@@ -164,6 +188,18 @@
   "Take the restart whose number is the key that was typed."
   (interactive)
   (flan-break-restart (- last-command-event ?0)))
+
+(defun flan-break--read-thread ()
+  "Ask for one of the stopped program's threads, and return its number."
+  (let ((choices (mapcar (lambda (thread)
+                           (format "%d: %s" (plist-get thread :id) (plist-get thread :description)))
+                         (plist-get flan-break--stop :threads))))
+    (string-to-number (completing-read "Thread: " choices))))
+
+(defun flan-break-switch-thread (id)
+  "Show the frames and restarts of the thread numbered ID, and evaluate on it."
+  (interactive (list (flan-break--read-thread)))
+  (flan-eval-request (list :op "switch-thread" :thread id)))
 
 (provide 'flan-break)
 ;;; flan-break.el ends here

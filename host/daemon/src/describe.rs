@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use flan_runtime::agent::{Frame, Place, Problem, Restart, Stop};
+use flan_runtime::agent::{Frame, Place, Problem, Restart, Stop, ThreadState, ThreadSummary};
 
 /// The frames that are shown unasked.
 const SHORT_BACKTRACE: usize = 12;
@@ -24,21 +24,44 @@ pub fn problem(problem: &Problem) -> String {
 
 /// A line for each frame, each after a line break.
 fn backtrace(frames: &[Frame]) -> String {
-    let line = |(number, frame): (usize, &Frame)| {
-        let at = frame.place.as_ref().map(|at| format!(" at {}", place(at))).unwrap_or_default();
-        format!("\n  frame {number}: {}{at}", frame.function)
-    };
+    let line = |(number, it)| format!("\n  frame {number}: {}", frame(it));
     frames.iter().enumerate().map(line).collect()
+}
+
+fn frame(frame: &Frame) -> String {
+    let at = frame.place.as_ref().map(|at| format!(" at {}", place(at))).unwrap_or_default();
+    format!("{}{at}", frame.function)
 }
 
 /// What happened, and the restarts by number.
 pub fn stop(stop: &Stop) -> String {
     let level = if stop.level > 1 { format!(" (level {})", stop.level) } else { String::new() };
-    let mut text = format!("stopped{level}: {}\nrestarts:", problem(&stop.problem));
+    let (own, others): (Vec<_>, Vec<_>) =
+        stop.threads.iter().partition(|thread| thread.number == stop.thread);
+    let own = own.first().filter(|_| !others.is_empty());
+    let own = own.map(|it| format!(" on thread {} ({})", it.number, it.name)).unwrap_or_default();
+    let mut text = format!("stopped{level}{own}: {}", problem(&stop.problem));
+    for other in others.iter().filter(|it| matches!(it.state, ThreadState::Failed(_))) {
+        write!(text, "\nalso thread {}: {}", other.number, thread(other)).ok();
+    }
+    text += "\nrestarts:";
     for (number, choice) in stop.restarts.iter().enumerate() {
         write!(text, "\n  {number}: {}", restart(choice)).ok();
     }
     text
+}
+
+/// `serve, paused in handle at main.flan:7:3`.
+pub fn thread(thread: &ThreadSummary) -> String {
+    let (state, condition) = match &thread.state {
+        ThreadState::Failed(condition) => ("failed", format!(": {condition}")),
+        ThreadState::Paused => ("paused", String::new()),
+        ThreadState::InC => ("calling C", String::new()),
+        ThreadState::Running => ("running", String::new()),
+        ThreadState::Idle => ("idle", String::new()),
+    };
+    let within = thread.frame.as_ref().map(|it| format!(" in {}", frame(it))).unwrap_or_default();
+    format!("{}, {state}{within}{condition}", thread.name)
 }
 
 /// `use-value [v i64]`.

@@ -56,6 +56,11 @@ impl Lowerer<'_, '_> {
         }
     }
 
+    /// Whether a C function gives a `ty` in memory that its caller lends.
+    pub fn is_returned_in_memory(&mut self, ty: Type) -> bool {
+        matches!(self.classify(ty), Passing::Memory)
+    }
+
     /// How the result and each parameter are passed.
     fn plan(&mut self, parameters: &[Type], result: Type) -> (Passing, SmallVec<[Passing; 8]>) {
         let (result, mut registers) = (self.classify(result), Registers::default());

@@ -198,7 +198,9 @@ impl<'a> Lowerer<'_, 'a> {
 
     /// Lets an interrupt, or a macro's time limit, stop the code here.
     pub fn poll(&mut self, position: Position) {
-        if matches!(self.lowering.target, Target::Program) || self.in_prelude() {
+        // A thread that was unwound in the middle of `std:thread` could leave a lock held.
+        let in_threads = || self.definition.is_some_and(|it| it.source().path == "std:thread");
+        if matches!(self.lowering.target, Target::Program) || self.in_prelude() || in_threads() {
             return;
         }
         self.mark(position);

@@ -49,6 +49,10 @@ impl Lowerer<'_, '_> {
             let token = lowerer
                 .is_live()
                 .then(|| lowerer.runtime_value("flan_dev_enter", &[], ir::Type::I64));
+            if let Some(token) = token.filter(|_| lowerer.is_returned_in_memory(result)) {
+                let size = lowerer.word(result.size());
+                lowerer.runtime("flan_dev_result_in_memory", &[token, size]);
+            }
             let entry = lowerer.current.symbol;
             let run = |lowerer: &mut Self| match lowerer.lowering.symbols.get(target).key {
                 Key::Body(instance) => {

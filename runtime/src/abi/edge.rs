@@ -17,7 +17,7 @@ pub const ADOPTED: u32 = 80;
 /// In a live program, the frame that is calling C, or else [`RUNNING`]. Other threads read it.
 pub const WHEREABOUTS: u32 = 88;
 pub const RUNNING: usize = 1;
-/// Zero if a live program must call `flan_check_in` when C returns.
+/// Zero if a live program must call `flan_back_from_c` when C returns.
 pub const IS_CALM: u32 = 96;
 
 /// Added to a light visit's address, to make the word that stands for the chain meanwhile.

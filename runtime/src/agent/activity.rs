@@ -7,9 +7,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::mailbox::{self, Interrupts};
 use super::registry::registry;
 use super::stack::{self, Origin};
+use super::workers::OutsideMain;
 use super::{
     Agent, Event, Leaving, Next, Problem, RequestId, break_loop, stand_in, streams, threads,
-    waiting,
+    verdicts, waiting,
 };
 use crate::abi::TypeView;
 use crate::guard::{self, Cause, Guard, Resolution};
@@ -23,7 +24,7 @@ const MAX_VALUE_BYTES: usize = 1 << 20;
 #[derive(Clone, Copy)]
 pub struct Activity {
     pub purpose: Purpose,
-    origin: Origin,
+    pub origin: Origin,
     /// While it waits at a frame boundary, what [`Stacks::suspend`](stack::Stacks::suspend) gave.
     pub boundary: Option<usize>,
 }
@@ -69,7 +70,10 @@ impl Purpose {
     }
 
     fn breaks(self) -> bool {
-        matches!(self, Self::Main | Self::Start(_) | Self::Evaluate { breaks: true, .. })
+        matches!(
+            self,
+            Self::Main | Self::Thread | Self::Start(_) | Self::Evaluate { breaks: true, .. }
+        )
     }
 }
 
@@ -80,7 +84,10 @@ impl Agent {
         // SAFETY: that cell holds a function that gives a status, and ignores an argument.
         let ending = match unsafe { self.call(Purpose::Main, false, main, 0) } {
             Ok(status) => format!("main returned {status}"),
-            Err(Abandoned { cause: cause @ Cause::Exit(_), .. }) => format!("the program {cause}"),
+            Err(Abandoned { cause: cause @ Cause::Exit(_), .. }) => {
+                self.leaving.set(Some(Leaving::All));
+                format!("the program {cause}")
+            }
             Err(_) => "main was unwound".to_owned(),
         };
         streams::flush_terminal();
@@ -108,6 +115,8 @@ impl Agent {
         if matches!(purpose, Purpose::Evaluate { breaks, .. } if breaks || is_stopped) {
             guard = guard.inherit_restarts();
         }
+        let is_mains = matches!(purpose, Purpose::Main | Purpose::Trial(_));
+        let _lineage = (!is_mains).then(OutsideMain::new);
         let outer_streams = self.direct_streams(purpose.request().filter(|_| capture));
         // SAFETY: as the caller promises, and the closure owns nothing.
         let result = unsafe {
@@ -132,8 +141,13 @@ impl Agent {
         })
     }
 
+    pub(super) fn is_running_request(&self, id: RequestId) -> bool {
+        self.activities.borrow().iter().any(|activity| activity.purpose.request() == Some(id))
+    }
+
     /// Begins to unwind the outermost activity whose end is asked for, if any is.
     pub(super) fn end_requests(&self, interrupts: &Interrupts) -> Next {
+        self.cancel_elsewhere(interrupts.requests.iter().map(|&(id, _)| id));
         let is_asked = |id: &RequestId| interrupts.requests.iter().any(|(asked, _)| asked == id);
         let activities = self.activities.borrow();
         let mut requests = activities.iter().filter_map(|activity| activity.purpose.request());
@@ -143,7 +157,7 @@ impl Agent {
     }
 
     /// The innermost activity has failed or been interrupted, and its stack is intact.
-    fn decide(&self, stop: &guard::Stop, problem: &mut Option<Problem>) -> Resolution {
+    pub(super) fn decide(&self, stop: &guard::Stop, problem: &mut Option<Problem>) -> Resolution {
         let Some(&Activity { purpose, origin, .. }) = self.activities.borrow().last() else {
             return Resolution::Unwind;
         };
@@ -151,6 +165,9 @@ impl Agent {
             // Half a stack is no place to stop. The boundary that it is on its way to asks again.
             if waiting::is_under_way() {
                 return Resolution::Resume;
+            }
+            if let Some(resolution) = self.take_verdict() {
+                return resolution;
             }
             let interrupts = mailbox::take_interrupts();
             // It is all to be unwound, so any poll will do for a boundary.
@@ -257,6 +274,7 @@ extern "C" fn flan_dev_frame_boundary() {
     if mailbox::has_work() || presence.attends.load(Relaxed) || presence.is_calm.load(Relaxed) == 0
     {
         take_tasks();
+        verdicts::obey_now();
     }
 }
 

@@ -2,18 +2,20 @@
 //! says how to go on.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::activity::Purpose;
+use super::modules::Modules;
 use super::registry::registry;
-use super::stack::RunningFrame;
+use super::stack::{RunningFrame, Stacks};
+use super::threads::{self, Kind, ThreadId};
 use super::waiting_abi::NEXT_FRAME;
 use super::{
-    Agent, Ending, Event, Frame, Leaving, Next, Place, Problem, RequestId, Restart, Stop, Variable,
-    streams,
+    Agent, Ending, Event, Frame, Leaving, Next, Place, Problem, RequestId, Restart, Stop,
+    ThreadState, ThreadSummary, Variable, floor, roster, streams,
 };
 use crate::abi::{Shape, ShapeView, Site, TypeView};
 use crate::guard::{self, Cause, Failure, Fault, Resolution, Transfer};
-use crate::native::clock;
 use crate::storage::Type;
 
 /// A longer backtrace keeps this many of its innermost and of its outermost frames.
@@ -31,13 +33,25 @@ pub struct Level {
     own: Vec<guard::Restart>,
     built_in: Vec<BuiltIn>,
     /// How many activities there were when it began.
-    depth: usize,
+    pub depth: usize,
+    /// Whether the thread cannot simply go on.
+    has_failed: bool,
+    /// Another thread that is shown in its place, since that one cannot run a break loop.
+    guest: Option<Box<Level>>,
+}
+
+/// Tells each stop from every other, on any thread.
+fn next_stop_number() -> u64 {
+    static LAST: AtomicU64 = AtomicU64::new(0);
+    LAST.fetch_add(1, Relaxed) + 1
 }
 
 #[derive(Clone, Copy)]
 enum BuiltIn {
     Continue,
     Abandon,
+    /// Unwinds a thread other than `main`'s. Its name says what becomes of that one.
+    LeaveThread,
     RestartMain,
     Abort,
 }
@@ -47,6 +61,7 @@ impl BuiltIn {
         let offers = [
             (Self::Continue, *cause == Cause::Interrupted),
             (Self::Abandon, matches!(purpose, Purpose::Evaluate { .. })),
+            (Self::LeaveThread, !matches!(threads::own_kind(), Kind::Main | Kind::StandIn)),
             (Self::RestartMain, true),
             (Self::Abort, true),
         ];
@@ -57,6 +72,11 @@ impl BuiltIn {
         let name = match self {
             Self::Continue => "continue",
             Self::Abandon => "abandon",
+            Self::LeaveThread => match threads::own_kind() {
+                Kind::Pool => "abandon-turn",
+                Kind::Foreign if guard::has_caller() => "return-to-c",
+                Kind::Foreign | Kind::Spawned | Kind::Main | Kind::StandIn => "end-thread",
+            },
             Self::RestartMain => "restart-main",
             Self::Abort => "abort",
         };
@@ -78,27 +98,48 @@ impl Agent {
         let built_in = BuiltIn::offered(purpose, &stopped.failure.cause);
         let restarts = own.iter().map(describe).chain(built_in.iter().map(|it| it.describe()));
         let outer = self.levels.borrow().len();
-        self.stop_count.update(|count| count + 1);
         let stop = Stop {
-            number: self.stop_count.get(),
+            number: next_stop_number(),
             level: outer + 1,
             problem,
             restarts: restarts.collect(),
+            thread: threads::own_id().0.into(),
+            threads: Vec::new(),
         };
         let streams = self.direct_streams(None);
         streams::flush_terminal();
         if let Purpose::Start(_) = purpose {
             self.report(Event::StartStopped(Some(self.initialised.get())));
         }
-        self.report(Event::Stopped(stop.clone()));
         let depth = self.activities.borrow().len();
-        clock::set_stopped(true);
-        self.levels.borrow_mut().push(Level { stop, frames, own, built_in, depth });
+        let has_failed = stopped.failure.cause != Cause::Interrupted || outer > 0;
+        let level = Level { stop, frames, own, built_in, depth, has_failed, guest: None };
+        self.levels.borrow_mut().push(level);
+        self.publish_levels();
 
-        let mut moves = registry().anchor_moves();
+        let (mut moves, mut is_news) = (registry().anchor_moves(), true);
         let resolution = loop {
+            let lacks_floor = self.hold.borrow().is_none();
+            let following = match lacks_floor.then(|| self.take_floor()).transpose() {
+                Ok(events) => events,
+                Err(resolution) => break resolution,
+            };
+            if std::mem::take(&mut is_news) || following.is_some() {
+                self.follow_lines(stopped.failure.site, &mut moves);
+                self.show_guest(None);
+                self.events.borrow_mut().extend(following.into_iter().flatten());
+            }
+            if let Some(resolution) = self.take_verdict() {
+                break resolution;
+            }
             match self.wait_and_perform() {
-                Next::Stay => self.follow_lines(stopped.failure.site, &mut moves),
+                Next::Stay if self.hold.borrow().is_none() => {}
+                Next::Stay => {
+                    let has_moved = self.follow_lines(stopped.failure.site, &mut moves);
+                    self.tell_stop(|stop, is_changed| {
+                        (has_moved || is_changed).then(|| Event::Moved(stop))
+                    });
+                }
                 Next::Reenter(_) => unreachable!("stopped code is at no boundary"),
                 Next::Resume => break Resolution::Resume,
                 Next::Unwind => break Resolution::Unwind,
@@ -106,18 +147,66 @@ impl Agent {
             }
         };
         self.keep_levels(outer);
+        if outer == 0 {
+            self.leave_floor();
+        }
         self.flush();
         self.direct_streams(streams);
         resolution
     }
 
+    /// Whether this thread is in a break loop that only a restart can end.
+    pub(super) fn needs_restart(&self) -> bool {
+        self.levels.borrow().last().is_some_and(|level| level.has_failed)
+    }
+
+    /// Lets the other threads know of the innermost level.
+    fn publish_levels(&self) {
+        let own = self.levels.borrow().last().map(Level::summary);
+        self.publish_failure(own.filter(|_| self.needs_restart()));
+    }
+
+    /// Lists the threads afresh, and reports what `event` makes of the stop that is shown, given
+    /// whether the list has changed.
+    fn tell_stop(&self, event: impl FnOnce(Stop, bool) -> Option<Event>) {
+        let mut levels = self.levels.borrow_mut();
+        let Some(level) = levels.last_mut() else { return };
+        let _listing = floor::LISTING.lock();
+        let threads = self.list_threads(level.summary());
+        let stop = match &mut level.guest {
+            Some(guest) => &mut guest.stop,
+            None => &mut level.stop,
+        };
+        let is_changed = std::mem::replace(&mut stop.threads, threads) != stop.threads;
+        let event = event(stop.clone(), is_changed);
+        drop(levels);
+        event.into_iter().for_each(|event| self.report(event));
+        if !threads::is_alone() {
+            self.flush();
+        }
+    }
+
+    /// Announces the innermost level, with that thread's frames in place of its own if one is given.
+    pub(super) fn show_guest(&self, guest: Option<(ThreadId, Problem, Vec<RunningFrame>)>) {
+        if let Some(level) = self.levels.borrow_mut().last_mut() {
+            level.guest = guest.map(|(thread, problem, frames)| {
+                let built_in = vec![BuiltIn::RestartMain, BuiltIn::Abort];
+                let restarts = built_in.iter().map(|restart| restart.describe()).collect();
+                let (number, thread, threads) = (next_stop_number(), thread.0.into(), Vec::new());
+                let stop = Stop { number, problem, restarts, thread, threads, ..level.stop };
+                Box::new(Level { stop, frames, own: Vec::new(), built_in, guest: None, ..*level })
+            });
+        }
+        self.tell_stop(|stop, _| Some(Event::Stopped(stop)));
+    }
+
     /// Gives the innermost stop its new places, if definitions have moved in their files since there
-    /// had been so many `moves`. It failed at `site`.
-    fn follow_lines(&self, site: Site, moves: &mut u64) {
+    /// had been so many `moves`. It failed at `site`. Tells whether they have.
+    fn follow_lines(&self, site: Site, moves: &mut u64) -> bool {
         let now = registry().anchor_moves();
         let mut levels = self.levels.borrow_mut();
         let Some(Level { stop, frames, .. }) = levels.last_mut().filter(|_| now != *moves) else {
-            return;
+            return false;
         };
         *moves = now;
         let Problem { place: failed_at, backtrace, .. } = &mut stop.problem;
@@ -130,30 +219,13 @@ impl Agent {
             *failed_at = failed_at.take().or(backtrace[0].place.take());
             backtrace[0].place.clone_from(failed_at);
         }
-        self.report(Event::Moved(stop.clone()));
+        true
     }
 
     /// Describes a failure of the code whose stack was suspended after `outer`, with its frames.
     pub(super) fn examine(&self, failure: &Failure, outer: usize) -> (Problem, Vec<RunningFrame>) {
         let (stacks, modules) = (self.stacks.borrow(), self.modules.read_recursive());
-        let mut problem = problem_of(failure);
-        let mut all = stacks.frames(&modules);
-        let mut frames = Vec::from_iter(all.by_ref().take(INNERMOST));
-        let mut outermost = VecDeque::new();
-        for frame in all {
-            if outermost.len() == OUTERMOST {
-                outermost.pop_front();
-                problem.omitted_frames += 1;
-            }
-            outermost.push_back(frame);
-        }
-        frames.extend(outermost);
-
-        let entry = |frame: &RunningFrame| Frame {
-            function: frame.function.name.clone(),
-            place: place_of(frame),
-        };
-        problem.backtrace = frames.iter().map(entry).collect();
+        let (mut problem, frames) = describe_frames(problem_of(failure), &stacks, &modules);
         // The failure knows its place exactly, where its frame knows only the last point passed.
         if frames.first().is_some_and(|frame| stacks.is_within(frame, outer)) {
             let innermost = &mut problem.backtrace[0].place;
@@ -197,19 +269,18 @@ impl Agent {
             }
             Err(BuiltIn::Continue) => Next::Resume,
             Err(BuiltIn::Abandon) => Next::Unwind,
-            Err(restart) => self.leave_all(matches!(restart, BuiltIn::RestartMain)),
+            Err(BuiltIn::LeaveThread) => {
+                self.leaving.set(Some(Leaving::All));
+                self.keep_levels(0);
+                Next::Unwind
+            }
+            Err(BuiltIn::RestartMain) => self.end_program(None, true),
+            Err(BuiltIn::Abort) => self.end_program(None, false),
         };
         // Clients hear of the new state before the restart is done, however long unwinding takes.
         self.keep_levels(outer);
         self.finish(id, Ending::Done);
         next
-    }
-
-    pub(super) fn leave_all(&self, then_enter_main: bool) -> Next {
-        self.leaving.set(Some(Leaving::All));
-        self.enters_main.set(then_enter_main);
-        self.keep_levels(0);
-        Next::Unwind
     }
 
     /// A transfer leaves every level that could see its restart.
@@ -219,24 +290,28 @@ impl Agent {
         outermost.into_iter().for_each(|count| self.keep_levels(count));
     }
 
-    fn keep_levels(&self, count: usize) {
-        let mut levels = self.levels.borrow_mut();
-        if count < levels.len() {
-            levels.truncate(count);
-            clock::set_stopped(count > 0);
-            self.report(levels.last().map_or(Event::Resumed, |it| Event::Stopped(it.stop.clone())));
+    pub(super) fn keep_levels(&self, count: usize) {
+        if count < self.levels.borrow().len() {
+            self.levels.borrow_mut().truncate(count);
+            self.publish_levels();
+            match count {
+                0 => self.resume_if_clear(),
+                _ if self.hold.borrow().is_some() => self.show_guest(None),
+                _ => {}
+            }
         }
     }
 
     /// Asks something of the innermost level, or refuses the request if that has no answer.
-    fn with_level<T>(
+    pub(super) fn with_level<T>(
         &self,
         id: RequestId,
         stop: u64,
         ask: impl FnOnce(&Level) -> Option<T>,
     ) -> Option<T> {
         let levels = self.levels.borrow();
-        let answer = levels.last().filter(|level| level.stop.number == stop).and_then(ask);
+        let shown = levels.last().map(|level| level.guest.as_deref().unwrap_or(level));
+        let answer = shown.filter(|level| level.stop.number == stop).and_then(ask);
         if answer.is_none() {
             let problem =
                 Problem::new("NotStopped", "the program is running, or has stopped elsewhere");
@@ -244,6 +319,44 @@ impl Agent {
         }
         answer
     }
+}
+
+impl Level {
+    fn summary(&self) -> ThreadSummary {
+        let Problem { message, backtrace, .. } = &self.stop.problem;
+        let state = if self.has_failed {
+            ThreadState::Failed(message.clone())
+        } else {
+            ThreadState::Paused
+        };
+        roster::summary(threads::own_id(), state, backtrace)
+    }
+}
+
+/// Gives `problem` the backtrace of these stacks, and gives its frames too.
+pub fn describe_frames(
+    mut problem: Problem,
+    stacks: &Stacks,
+    modules: &Modules,
+) -> (Problem, Vec<RunningFrame>) {
+    let mut all = stacks.frames(modules);
+    let mut frames = Vec::from_iter(all.by_ref().take(INNERMOST));
+    let mut outermost = VecDeque::new();
+    for frame in all {
+        if outermost.len() == OUTERMOST {
+            outermost.pop_front();
+            problem.omitted_frames += 1;
+        }
+        outermost.push_back(frame);
+    }
+    frames.extend(outermost);
+
+    let entry = |frame: &RunningFrame| Frame {
+        function: frame.function.name.clone(),
+        place: place_of(frame),
+    };
+    problem.backtrace = frames.iter().map(entry).collect();
+    (problem, frames)
 }
 
 /// A pointer is shown with what it points to: `0x7f00 -> (Ball {:x 1.0})`.

@@ -17,7 +17,7 @@ use super::modules::ModuleId;
 use super::registry::registry;
 use super::waiting::{self, Functions, LastingLocals, Reentry, TrialFailure, owner};
 use super::{
-    Agent, Change, Ending, Event, Leaving, Next, Problem, RequestId, Task, Timings, threads,
+    Agent, Change, Ending, Event, Leaving, Next, Problem, RequestId, Task, Timings, floor, threads,
 };
 use crate::guard::Cause;
 use crate::native::threading::presence;
@@ -67,7 +67,7 @@ impl Agent {
         attempt: Attempt,
     ) -> Next {
         change.types.register();
-        if change.restart_main && !self.activities.borrow().is_empty() {
+        if change.restart_main && self.must_make_way() {
             return self.postpone(id, change, sent);
         }
         let timings = Timings { wait: sent.elapsed(), ..Timings::default() };
@@ -84,6 +84,7 @@ impl Agent {
             if self.activities.borrow().last().is_some_and(|it| it.boundary.is_some()) {
                 let change = Rc::into_inner(progress.change).expect("the attempt is over");
                 let (task, due) = (Task::Apply(Box::new(change)), Instant::now() + attempt.pause());
+                floor::request_ends(id);
                 if !mailbox::put_back(Letter { id, task, sent, attempt, due }) {
                     self.finish(id, Ending::Interrupted);
                 }
@@ -150,8 +151,7 @@ impl Agent {
             self.finish(id, Ending::Failed(problem));
             return Next::Stay;
         }
-        self.postponed.set(Some(Letter { sent, ..Letter::new(id, Task::Apply(change)) }));
-        self.leave_all(true)
+        self.end_program(Some(Letter { sent, ..Letter::new(id, Task::Apply(change)) }), true)
     }
 
     fn install(&self, progress: &mut Progress) -> Result<(), Setback> {

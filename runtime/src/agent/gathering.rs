@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use rustc_hash::FxHashSet;
 
 use super::stack::{RunningFrame, Stacks};
-use super::threads::{self, Judge, Kind, Order, State, Stop, ThreadId, ThreadView};
+use super::threads::{self, Judge, Kind, Order, State, Stop, ThreadView};
 use super::waiting::Reentry;
 use super::{Agent, break_loop};
 use crate::native::threading::presence;
@@ -275,6 +275,6 @@ impl Stopped {
 
     /// Whether `restart-main` gets it out of the way.
     pub fn ends_with_main(&self) -> bool {
-        self.view.kind != Kind::Foreign || self.view.id == ThreadId::MAIN
+        self.view.is_mains || !matches!(self.view.kind, Kind::Spawned | Kind::Foreign)
     }
 }

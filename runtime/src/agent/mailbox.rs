@@ -11,8 +11,8 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::gathering::Attempt;
-use super::threads::{self, ThreadId};
-use super::{Command, Ending, Event, RequestId, Task, Timings};
+use super::threads::{self, Kind, State, ThreadId};
+use super::{Command, Ending, Event, RequestId, Task, Timings, stand_in};
 use crate::abi::edge::RUNNING;
 use crate::guard::Interrupter;
 use crate::native::threading::presence::{self, Presence};
@@ -32,6 +32,8 @@ static MAILBOX: Mutex<Mailbox> = Mutex::new(Mailbox {
     seats: Vec::new(),
     has_stand_in: false,
     is_main_absent: false,
+    is_stopped: false,
+    deputies: Vec::new(),
 });
 static CHANGED: Condvar = Condvar::new();
 /// Whether there is a task, or other work: all that a frame boundary looks at.
@@ -52,6 +54,10 @@ struct Mailbox {
     has_stand_in: bool,
     /// Whether `main` has passed no frame boundary since a stand-in last took a task.
     is_main_absent: bool,
+    /// Whether the program is in the break loop, so that only a seat gets a thread served.
+    is_stopped: bool,
+    /// The other threads that are asked to stop the program, in case the one that is served cannot.
+    deputies: Vec<Interrupter>,
 }
 
 /// While it lasts, and no later one does, tasks and interrupts go to the thread that has it.
@@ -98,7 +104,7 @@ impl Interrupts {
 pub fn send(command: Command) -> Option<Event> {
     let mut mailbox = MAILBOX.lock();
     let finished = |id, ending| Some(Event::Finished(id, ending, Timings::default()));
-    let mut answer = None;
+    let (mut answer, is_inquiry) = (None, matches!(command, Command::Inquire(_)));
     match command {
         Command::Task(id, task) => mailbox.tasks.push_back(Letter::new(id, task)),
         Command::Hold(is_held) => mailbox.is_held = is_held,
@@ -115,14 +121,26 @@ pub fn send(command: Command) -> Option<Event> {
             None => mailbox.interrupts.requests.push((id, may_stop)),
         },
         Command::Interrupt(id) => {
-            let is_running = !mailbox.is_resting || !mailbox.tasks.is_empty();
+            let is_at_work = |thread: &threads::ThreadView| {
+                !matches!(thread.kind, Kind::Main | Kind::StandIn) && thread.state != State::Outside
+            };
+            let workers = threads::all().into_iter().filter(is_at_work).map(|it| it.interrupter);
+            if !mailbox.is_stopped {
+                mailbox.deputies.extend(workers.inspect(Interrupter::interrupt));
+            }
+            let is_running =
+                !mailbox.is_resting || !mailbox.tasks.is_empty() || !mailbox.deputies.is_empty();
             mailbox.interrupts.any |= is_running;
             answer = finished(id, if is_running { Ending::Interrupted } else { Ending::Done });
         }
     }
     mailbox.update_flags();
+    let is_restart_overdue = is_inquiry && mailbox.interrupts.restart;
     drop(mailbox);
     CHANGED.notify_all();
+    if is_restart_overdue {
+        stand_in::start_if_due();
+    }
     PROGRAM_THREAD.get().inspect(|(_, presence)| threads::wake(presence));
     answer
 }
@@ -149,7 +167,10 @@ impl Mailbox {
         self.tasks.iter().position(|letter| letter.id == id)
     }
 
-    fn update_flags(&self) {
+    fn update_flags(&mut self) {
+        if !self.interrupts.any {
+            self.deputies.drain(..).for_each(|deputy| deputy.cancel());
+        }
         HAS_WORK.store(!self.tasks.is_empty() || self.is_held, Relaxed);
         match self.interrupter() {
             Some(thread) if self.interrupts.is_empty() => thread.cancel(),
@@ -164,7 +185,8 @@ impl Mailbox {
     }
 
     fn serves_this_thread(&self) -> bool {
-        self.seats.last().map_or(ThreadId::MAIN, |&(id, _)| id) == threads::own_id()
+        let seated = self.seats.last().map(|&(id, _)| id);
+        seated.or((!self.is_stopped).then_some(ThreadId::MAIN)) == Some(threads::own_id())
     }
 
     /// Changes the seats, and passes any interrupt on to whoever is then served.
@@ -188,13 +210,22 @@ impl Mailbox {
         let Some((letter, (_, main))) = self.tasks.front().zip(PROGRAM_THREAD.get()) else {
             return false;
         };
+        if self.is_stopped {
+            return false;
+        }
+        // `main` takes a restart at any poll, but a call of C may never return to one.
+        if letter.restarts_main() {
+            let is_in_c =
+                main.whereabouts.load(Relaxed) != RUNNING && !main.is_dozing.load(Relaxed);
+            return self.interrupts.restart && is_in_c;
+        }
         let patience = match main.whereabouts.load(Relaxed) {
             _ if self.is_main_absent => Duration::ZERO,
             RUNNING => PATIENCE_WHILE_RUNNING,
             _ => PATIENCE_WHILE_BLOCKED,
         };
         let is_free = self.seats.is_empty() && !self.is_resting && main.awaited.load(Relaxed) == 0;
-        is_free && !letter.restarts_main() && Instant::now() >= letter.due + patience
+        is_free && Instant::now() >= letter.due + patience
     }
 
     fn take_first(&mut self) -> Option<(Letter, Seat)> {
@@ -224,6 +255,27 @@ impl Drop for Seat {
 /// Takes the seat, from whichever thread has it.
 pub fn seize() -> Seat {
     MAILBOX.lock().seize()
+}
+
+/// Takes the seat for the break loop. The program has stopped, as any interrupt was asking it to.
+pub fn seize_for_stop() -> Seat {
+    let mut mailbox = MAILBOX.lock();
+    (mailbox.is_stopped, mailbox.interrupts.any) = (true, false);
+    mailbox.seize()
+}
+
+pub fn end_stop() {
+    MAILBOX.lock().is_stopped = false;
+}
+
+pub fn seated_threads() -> Vec<ThreadId> {
+    MAILBOX.lock().seats.iter().map(|&(id, _)| id).collect()
+}
+
+/// Has each thread that waits here look for a verdict.
+pub fn wake_all() {
+    let _mailbox = MAILBOX.lock();
+    CHANGED.notify_all();
 }
 
 /// Makes this thread the one that is served while no other has the seat.
@@ -276,7 +328,7 @@ pub fn take_as_stand_in() -> Option<(Letter, Seat)> {
     let mut mailbox = MAILBOX.lock();
     mailbox.has_stand_in = mailbox.needs_stand_in();
     mailbox.has_stand_in.then(|| {
-        mailbox.is_main_absent = true;
+        (mailbox.is_main_absent, mailbox.interrupts.restart) = (true, false);
         // Its next boundary will say that it is back.
         PROGRAM_THREAD.wait().1.attends.store(true, Relaxed);
         mailbox.take_first()
@@ -305,22 +357,49 @@ pub fn take_restart() -> Option<Letter> {
     letter
 }
 
+/// A thread that is not served gets only an interrupt of the whole program, and only if the one that
+/// is served leaves it: because that is idle, or in C.
 pub fn take_interrupts() -> Interrupts {
-    MAILBOX.lock().take_interrupts()
+    const DEFERENCE: Duration = Duration::from_millis(100);
+    let mut mailbox = MAILBOX.lock();
+    if mailbox.serves_this_thread() {
+        return mailbox.take_interrupts();
+    }
+    drop(mailbox);
+    let end = Instant::now() + DEFERENCE;
+    loop {
+        mailbox = MAILBOX.lock();
+        let is_open = mailbox.interrupts.any && !mailbox.is_stopped;
+        if !is_open || mailbox.is_resting || Instant::now() > end {
+            mailbox.interrupts.any &= !is_open;
+            mailbox.update_flags();
+            return Interrupts { any: is_open, ..Interrupts::default() };
+        }
+        drop(mailbox);
+        std::thread::sleep(DEFERENCE / 100);
+    }
 }
 
 /// Says that no code is running. An interrupt that came too late for it is forgotten.
 pub fn rest() {
     let mut mailbox = MAILBOX.lock();
-    mailbox.is_resting = true;
-    mailbox.interrupts.any &= !mailbox.tasks.is_empty();
-    mailbox.update_flags();
+    if mailbox.serves_this_thread() {
+        mailbox.is_resting = true;
+        mailbox.interrupts.any &= !mailbox.tasks.is_empty() || !mailbox.deputies.is_empty();
+        mailbox.update_flags();
+    }
 }
 
-/// Waits for a task, or for the end of some request to be asked for.
+/// Waits for a task, for the end of some request to be asked for, or for a verdict.
 pub fn wait() -> Result<(Letter, Seat), Interrupts> {
     let mut mailbox = MAILBOX.lock();
     loop {
+        if has_verdict() {
+            mailbox.is_resting &= !mailbox.serves_this_thread();
+            return Err(Interrupts::default());
+        }
+        // Another thread may have had the seat meanwhile.
+        mailbox.is_resting |= mailbox.serves_this_thread();
         if !mailbox.interrupts.requests.is_empty() && mailbox.serves_this_thread() {
             mailbox.is_resting = false;
             return Err(mailbox.take_interrupts());
@@ -339,6 +418,13 @@ pub fn wait() -> Result<(Letter, Seat), Interrupts> {
 /// Waits for standard input. None if an interrupt comes first.
 pub fn wait_for_input() -> Option<Vec<u8>> {
     let mut mailbox = MAILBOX.lock();
-    CHANGED.wait_while(&mut mailbox, |all| all.input.is_empty() && all.interrupts.is_empty());
+    let is_interrupted = |all: &Mailbox| !all.interrupts.is_empty() && all.serves_this_thread();
+    CHANGED.wait_while(&mut mailbox, |all| {
+        all.input.is_empty() && !is_interrupted(all) && !has_verdict()
+    });
     mailbox.input.pop_front()
+}
+
+fn has_verdict() -> bool {
+    Interrupter::for_this_thread().is_insisting()
 }

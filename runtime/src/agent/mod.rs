@@ -14,12 +14,15 @@
 //!
 //! `change` installs and evaluates, with `registry`, `modules` and `migration`. `break_loop` stops.
 //! `waiting` moves frames into new code. `stack` finds running frames for all of them.
-//! `threads` knows of every thread, and `gathering` stops them for a change.
+//! `threads` knows of every thread, and `gathering` stops them for a change. The break loop can be on
+//! any: `floor` says which, `roster` lists and switches them, `verdicts` unwinds one, and `workers`
+//! ends those of `main`.
 
 mod activity;
 mod break_loop;
 mod change;
 mod constants;
+mod floor;
 pub mod frame_abi;
 mod gathering;
 mod libc_locks;
@@ -30,6 +33,7 @@ mod pool;
 mod process;
 mod protocol;
 mod registry;
+mod roster;
 mod stack;
 mod staging;
 mod stand_in;
@@ -37,8 +41,10 @@ mod streams;
 mod thread_variables;
 mod threads;
 mod unattended;
+mod verdicts;
 mod waiting;
 pub mod waiting_abi;
+mod workers;
 
 use std::cell::{Cell, RefCell};
 use std::ffi::OsString;
@@ -93,7 +99,8 @@ struct Agent {
     /// Both outermost first.
     activities: RefCell<Vec<Activity>>,
     levels: RefCell<Vec<Level>>,
-    stop_count: Cell<u64>,
+    /// While this thread has the floor.
+    hold: RefCell<Option<floor::Hold>>,
     /// The value of the expression that is ending.
     result: Cell<Option<String>>,
     leaving: Cell<Option<Leaving>>,
@@ -105,6 +112,8 @@ struct Agent {
     /// The stops that the change being installed has made, to give constants new values.
     held_for_constants: RefCell<Vec<Gathering>>,
     enters_main: Cell<bool>,
+    /// Whether the task in hand is the change that was postponed.
+    has_made_way: Cell<bool>,
     /// How many of the program's own initialisers have finished.
     initialised: Cell<usize>,
 }
@@ -144,10 +153,16 @@ pub fn run(settings: &Settings, deliver: impl Fn(Vec<Event>) + Sync + 'static) -
     mailbox::open();
     process::prepare();
     libc_locks::watch(agent.deliver);
+    guard::on_stray_fault(workers::adopt_at_fault);
     guard::set_arguments(settings.arguments.iter().skip(1).map(|argument| argument.as_bytes()));
     loop {
-        agent.leaving.set(None);
+        agent.take_verdict();
+        if agent.leaving.take() == Some(Leaving::All) {
+            agent.end_remaining_threads();
+        }
         if let Some(letter) = agent.postponed.take() {
+            agent.has_made_way.set(true);
+            let _seat = mailbox::seize();
             agent.perform(letter);
         } else if agent.enters_main.get()
             && let Some((letter, _seat)) = agent.take_promised_task()
@@ -182,7 +197,7 @@ impl Agent {
             streams: Streams::new(),
             activities: RefCell::new(Vec::from_iter((!is_agents_own).then(Activity::of_thread))),
             levels: RefCell::default(),
-            stop_count: Cell::new(0),
+            hold: RefCell::default(),
             result: Cell::new(None),
             leaving: Cell::new(None),
             postponed: Cell::new(None),
@@ -190,6 +205,7 @@ impl Agent {
             waiting: Waiting::default(),
             held_for_constants: RefCell::default(),
             enters_main: Cell::new(false),
+            has_made_way: Cell::new(false),
             initialised: Cell::new(0),
         }));
         AGENT.set(Some(agent));
@@ -203,7 +219,12 @@ impl Agent {
 
     fn perform(&self, Letter { id, task, sent, attempt, .. }: Letter) -> Next {
         match task {
-            Task::Apply(change) => self.apply(id, change, sent, attempt),
+            Task::Apply(change) => {
+                floor::request_begins(id);
+                self.free_new_threads();
+                self.apply(id, change, sent, attempt)
+            }
+            Task::Switch { stop, thread } => self.switch_thread(id, stop, thread),
             Task::Locals { stop, frame } => self.list_locals(id, stop, frame),
             Task::Restart { stop, index } => self.take_restart(id, stop, index),
         }
@@ -231,6 +252,9 @@ impl Agent {
     }
 
     fn report(&self, event: Event) {
+        if let Event::Finished(id, ..) = event {
+            floor::request_ends(id);
+        }
         self.events.borrow_mut().push(event);
     }
 

@@ -41,6 +41,11 @@ pub enum Task {
         stop: u64,
         index: usize,
     },
+    /// Moves the break loop to one of the `threads` of the [`Stop`] with that number.
+    Switch {
+        stop: u64,
+        thread: u64,
+    },
 }
 
 /// Compiled code to install and to run.
@@ -161,8 +166,12 @@ pub enum Event {
     Finished(RequestId, Ending, Timings),
     /// The innermost break loop is now this one.
     Stopped(Stop),
-    /// It is the same one, but a save has moved the lines of its frames.
+    /// It is the same one, but a save has moved the lines of its frames, or its `threads` differ.
     Moved(Stop),
+    /// Another thread needs a restart, besides those that the stop lists.
+    AlsoFailed(ThreadSummary),
+    /// The program has stopped in the middle of this request, on another thread. It says so in words.
+    HeldUp(RequestId, String),
     /// The program's start has stopped after so many of its initialisers, or else has run them all.
     StartStopped(Option<usize>),
     /// The last break loop has been left.
@@ -227,14 +236,14 @@ pub struct Place {
     pub column: u32,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Frame {
     pub function: String,
     pub place: Option<Place>,
 }
 
 /// One level of the break loop.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Stop {
     /// Tells it from every earlier stop, so that a late command cannot act on the wrong one.
     pub number: u64,
@@ -242,6 +251,35 @@ pub struct Stop {
     pub level: usize,
     pub problem: Problem,
     pub restarts: Vec<Restart>,
+    /// The number of the thread whose stack and restarts these are. It runs the evaluations.
+    pub thread: u64,
+    /// That one, `main`'s, and every other that is inside Flan code, in order.
+    pub threads: Vec<ThreadSummary>,
+}
+
+/// One thread of a program that has stopped.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ThreadSummary {
+    pub number: u64,
+    /// The function that it was started in.
+    pub name: String,
+    pub state: ThreadState,
+    /// Its innermost frame in the program's own code, or else in any.
+    pub frame: Option<Frame>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ThreadState {
+    /// It needs a restart. This is its condition.
+    Failed(String),
+    /// It goes on when no thread needs a restart.
+    Paused,
+    /// It pauses when it comes back to Flan code.
+    InC,
+    /// It is finishing a request, or an evaluation has started it since the stop.
+    Running,
+    /// `main`'s thread has nothing to run.
+    Idle,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

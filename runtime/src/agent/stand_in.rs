@@ -10,7 +10,7 @@ use crate::native::thread;
 /// As large as the main thread's usually is.
 const STACK_BYTES: usize = 8 << 20;
 
-/// Called at the frame boundaries of other threads than `main`'s.
+/// Called at the frame boundaries of other threads than `main`'s, and when a restart is overdue.
 pub fn start_if_due() {
     if mailbox::has_work() && mailbox::appoint_stand_in() {
         let builder = std::thread::Builder::new().name("flan-stand-in".into());

@@ -9,9 +9,16 @@ use crate::native::failure::flan_poll_flag;
 #[derive(Clone, Debug)]
 pub struct Interrupter(Arc<Request>);
 
+#[derive(Debug, Default)]
+struct Request {
+    asked: Flag,
+    /// Apart, so that `cancel` leaves it.
+    insisted: Flag,
+}
+
 /// While it is set, it counts in `flan_poll_flag`.
 #[derive(Debug, Default)]
-struct Request(AtomicBool);
+struct Flag(AtomicBool);
 
 thread_local! {
     static THIS_THREAD: Interrupter = Interrupter(Arc::default());
@@ -26,18 +33,35 @@ impl Interrupter {
 
     /// Asks the thread to stop, once. The request waits until it is taken or cancelled.
     pub fn interrupt(&self) {
-        if !self.0.0.swap(true, SeqCst) {
-            flan_poll_flag.fetch_add(1, SeqCst);
-        }
+        self.0.asked.set();
     }
 
     /// Withdraws a request that has not been taken.
     pub fn cancel(&self) {
-        self.0.take();
+        self.0.asked.take();
+    }
+
+    /// Makes the thread stop at every poll, until [`Self::relent`].
+    pub fn insist(&self) {
+        self.0.insisted.set();
+    }
+
+    pub fn relent(&self) {
+        self.0.insisted.take();
+    }
+
+    pub fn is_insisting(&self) -> bool {
+        self.0.insisted.0.load(SeqCst)
     }
 }
 
-impl Request {
+impl Flag {
+    fn set(&self) {
+        if !self.0.swap(true, SeqCst) {
+            flan_poll_flag.fetch_add(1, SeqCst);
+        }
+    }
+
     fn take(&self) -> bool {
         let was_set = self.0.load(SeqCst) && self.0.swap(false, SeqCst);
         if was_set {
@@ -47,7 +71,7 @@ impl Request {
     }
 }
 
-impl Drop for Request {
+impl Drop for Flag {
     fn drop(&mut self) {
         self.take();
     }
@@ -55,5 +79,5 @@ impl Drop for Request {
 
 /// Takes this thread's request, if there is one.
 pub(super) fn take() -> bool {
-    THIS_THREAD.with(|interrupter| interrupter.0.take())
+    THIS_THREAD.try_with(|own| own.0.asked.take() || own.is_insisting()).unwrap_or(false)
 }

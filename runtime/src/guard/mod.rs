@@ -5,6 +5,7 @@
 //! full. There it asks the hook, if any, what to do; by default it runs the pending defers and
 //! returns.
 
+mod attendance;
 mod failure;
 mod fibers;
 mod interrupt;
@@ -19,6 +20,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{mem, ptr};
 
+pub use self::attendance::{Attendant, attend_thread, has_caller, leave_thread_unattended};
 pub use self::failure::{Cause, Failure};
 pub use self::fibers::{stack_parts, waiting_frames};
 pub use self::interrupt::Interrupter;
@@ -33,6 +35,7 @@ use crate::native::failure::{Incident, Protection, Reason, Supervisor, protectio
 pub use crate::native::faults::Fault;
 use crate::native::machine::{self, Caller};
 use crate::native::text::Text;
+use crate::native::threading::presence;
 use crate::native::{chain, output, print, process, sites, thread};
 
 /// What a hook is shown of a call that has stopped.
@@ -181,19 +184,46 @@ impl Call<'_> {
     }
 }
 
-impl Supervisor for Call<'_> {
-    fn take(&self, incident: Incident<'_>, exit: &Exit) {
+/// Where code that has failed is unwound to.
+#[derive(Clone, Copy)]
+enum Way<'a> {
+    OutOfCall(&'a Exit),
+    OutOfThread,
+}
+
+impl Way<'_> {
+    /// The defers run only if there is a `caller` for them.
+    ///
+    /// # Safety
+    /// Nothing depends on the destructors of the frames that are left.
+    unsafe fn unwind(self, caller: Option<Caller>) -> ! {
+        // SAFETY: as the caller promises.
+        unsafe {
+            match (self, caller) {
+                (Self::OutOfCall(exit), Some(caller)) => exit.transfer(1, &[], caller),
+                (Self::OutOfCall(exit), None) => exit.jump(1),
+                (Self::OutOfThread, _) => attendance::unwind_thread(caller),
+            }
+        }
+    }
+}
+
+impl Call<'_> {
+    fn handle(&self, incident: Incident<'_>, way: Way<'_>) {
         let stack_low = match incident.reason {
             Reason::Fault(_) => stacks::lowest_readable(incident.caller.stack),
             _ => machine::stack_pointer(),
         };
         // The incident is moved, since a fault's is on the signal stack, which the next one reuses.
         let resumed = stacks::on_spare_stack(stack_low, move || {
+            let next = self.decide(&incident, stack_low);
+            // After a fault in C, another thread may be counting on this one to stay at rest.
+            presence::check_in();
             // SAFETY: whoever made the call allows its frames to be abandoned.
             unsafe {
-                match self.decide(&incident, stack_low) {
+                match next {
                     Next::Resume => {}
-                    Next::Unwind => exit.transfer(1, &[], incident.caller),
+                    Next::Unwind => way.unwind(Some(incident.caller)),
                     Next::Transfer(transfer) => transfer.resume(),
                 }
             }
@@ -202,13 +232,42 @@ impl Supervisor for Call<'_> {
             // Failures in defers have used every spare stack, so the remaining defers are skipped.
             self.failure.set(self.failure.take().or_else(|| Some(Failure::of(&incident))));
             // SAFETY: as above.
-            unsafe { exit.jump(1) }
+            unsafe { way.unwind(None) }
         }
+    }
+}
+
+impl Supervisor for Call<'_> {
+    fn take(&self, incident: Incident<'_>, exit: &Exit) {
+        self.handle(incident, Way::OutOfCall(exit));
     }
 
     fn take_interrupt(&self) -> bool {
         interrupt::take()
     }
+}
+
+/// Shows `look` this thread as a hook would be shown it at an interrupt, on a spare stack.
+pub fn pause(look: impl Fn(&Stop)) {
+    let stack_low = machine::stack_pointer();
+    let show = || {
+        let failure = Failure { cause: Cause::Interrupted, site: Site(0), backtrace: Vec::new() };
+        look(&Stop { failure, stack_low, restarts: restarts::visible() });
+    };
+    if !stacks::on_spare_stack(stack_low, show) {
+        show();
+    }
+}
+
+/// Has `adopt` called at a fault on a thread with no protection, which it may [`attend_thread`].
+pub fn on_stray_fault(adopt: fn()) {
+    static ADOPT: OnceLock<fn()> = OnceLock::new();
+    ADOPT.get_or_init(|| adopt);
+    crate::native::faults::on_stray(|fault, instruction| {
+        // Adopting calls `malloc`, which the fault may have left locked.
+        FAULT_OBSERVER.get().inspect(|observer| observer(fault, instruction, usize::MAX));
+        ADOPT.wait()();
+    });
 }
 
 /// Leaves the innermost protected call, running its defers. It gives [`Cause::Unwound`].

@@ -26,6 +26,14 @@ impl BlockedSignals {
         }
     }
 
+    /// Whether this thread's mask is the one that these give, as that of each of Flan's own is.
+    pub fn are_in_force() -> bool {
+        let mask = Self::new().0;
+        // SAFETY: it only reads the set.
+        let is_blocked = |signal| unsafe { libc::sigismember(&mask, signal) == 1 };
+        is_blocked(libc::SIGWINCH) && is_blocked(libc::SIGRTMAX()) && !is_blocked(SIGSYS)
+    }
+
     /// Runs `start`, so that the threads that it starts take no signal.
     pub fn during<T>(start: impl FnOnce() -> T) -> T {
         let _blocked = Self::new();

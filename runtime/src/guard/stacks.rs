@@ -27,7 +27,8 @@ thread_local! {
 
 /// Makes this thread ready for a fault.
 pub(super) fn prepare_thread() {
-    STACKS.with(|_| {});
+    // A destructor of C's may call Flan code when they have been dropped.
+    let _ = STACKS.try_with(|_| {});
 }
 
 fn segments() -> impl Iterator<Item = &'static Segment> {
@@ -53,11 +54,11 @@ pub(super) fn lowest_readable(stack: usize) -> usize {
 /// Moves `body` to the next spare stack and runs it, or gives false if there is none. `departure`
 /// is the lowest address in use on the stack that the program was on.
 pub(super) fn on_spare_stack(departure: usize, body: impl FnOnce()) -> bool {
-    let top = STACKS.with(|stacks| {
+    let top = STACKS.try_with(|stacks| {
         let spare = stacks.spares.get(segments().count())?;
         spare.get_or_init(|| Stack::new(STACK_BYTES)).as_ref().map(Stack::top)
     });
-    let Some(top) = top else { return false };
+    let Ok(Some(top)) = top else { return false };
     let mut start = Some((body, departure, top));
     // SAFETY: no frame is on the stack at this depth.
     unsafe { call_on_stack((&raw mut start).cast(), entry_for(&start), top) };

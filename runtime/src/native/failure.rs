@@ -219,7 +219,9 @@ pub fn poll(site: Site, caller: Caller) {
         && protection.supervisor.take_interrupt()
     {
         let incident = Incident { reason: Reason::Interrupted, site, inlined: ptr::null(), caller };
+        let errno = sys::errno();
         protection.supervisor.take(incident, &protection.exit);
+        sys::set_errno(errno);
     }
 }
 
@@ -227,5 +229,17 @@ entry! {
     /// Called when `flan_poll_flag` is not zero.
     unsafe fn flan_poll(site: Site) {
         poll(site, Caller::of_entry());
+    }
+}
+
+entry! {
+    /// Called when C has returned to a thread that is not calm.
+    unsafe fn flan_back_from_c() {
+        // The call may have been cut short so that the thread can be unwound, and then the program
+        // must not see its result. After any other, it may be about to `defer` something.
+        match sys::errno() {
+            sys::EINTR => poll(Site(0), Caller::of_entry()),
+            _ => presence::check_in(),
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! Turns the signals of a crash into incidents.
 
-use core::sync::atomic::{AtomicBool, Ordering};
-use core::{fmt, ptr};
+use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use core::{fmt, mem, ptr};
 
 use super::failure::{self, Incident, Reason};
 use super::lock::Lock;
@@ -57,10 +57,19 @@ static REPLACED: Lock<Option<[SignalAction; SIGNALS.len()]>> = Lock::new(None);
 /// Whether the process is a Flan program, so that a fault on any thread is its own.
 static WHOLE_PROCESS: AtomicBool = AtomicBool::new(false);
 
+/// Is told of a fault, and its instruction, on a thread that has no protection. It may give it some.
+type Adopter = fn(Fault, usize);
+
+static ADOPTER: AtomicUsize = AtomicUsize::new(0);
+
+pub fn on_stray(adopt: Adopter) {
+    ADOPTER.store(adopt as usize, Ordering::Relaxed);
+}
+
 /// Reports every later fault in this process.
 pub fn watch_process() {
     report_all();
-    core::mem::forget(Watch::start());
+    mem::forget(Watch::start());
 }
 
 /// As [`watch_process`], for a thread that has a [`Watch`].
@@ -152,11 +161,6 @@ fn install(signal: i32) -> SignalAction {
 }
 
 pub extern "C" fn handle(signal: i32, info: &SignalInfo, context: &SignalContext) {
-    if failure::protection().is_none() && !WHOLE_PROCESS.load(Ordering::Relaxed) {
-        return pass_on(signal, info);
-    }
-    // The kernel gives a handler the default modes, and would restore these only if it returned.
-    context.floats.into_iter().for_each(machine::restore_float_modes);
     let [instruction, frame, stack] =
         [sys::REG_RIP, sys::REG_RBP, sys::REG_RSP].map(|register| context.registers[register]);
     let fault = match signal {
@@ -168,6 +172,17 @@ pub extern "C" fn handle(signal: i32, info: &SignalInfo, context: &SignalContext
         _ if info.address.abs_diff(stack) < Stack::GUARD => Fault::StackOverflow,
         _ => Fault::BadPointer(info.address),
     };
+    let is_stray = || failure::protection().is_none() && !WHOLE_PROCESS.load(Ordering::Relaxed);
+    if is_stray() {
+        // SAFETY: only `on_stray` stores to it, and `None` is 0.
+        let adopt: Option<Adopter> = unsafe { mem::transmute(ADOPTER.load(Ordering::Relaxed)) };
+        adopt.inspect(|adopt| adopt(fault, instruction));
+        if is_stray() {
+            return pass_on(signal, info);
+        }
+    }
+    // The kernel gives a handler the default modes, and would restore these only if it returned.
+    context.floats.into_iter().for_each(machine::restore_float_modes);
     // One more, to make it like a return address: just after the instruction that it stands for.
     let caller = Caller { instruction: instruction.wrapping_add(1), frame, stack };
     Incident { reason: Reason::Fault(fault), site: Site(0), inlined: ptr::null(), caller }.fail()

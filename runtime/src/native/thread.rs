@@ -15,6 +15,7 @@ use super::failure::Protection;
 use super::heap::Cache;
 use super::sys;
 use super::threading::belongings::Belongings;
+use super::threading::pool::Job;
 use super::threading::presence::{Kind, Presence};
 use crate::abi::edge;
 
@@ -38,6 +39,8 @@ pub struct Thread {
     pub is_adopted: Cell<usize>,
     pub presence: Presence,
     pub kind: Cell<Kind>,
+    /// The job that it is helping with, if it is one of the pool's, or null.
+    pub(super) job: Cell<*const Job>,
     /// Whether its thread variables are the globals themselves: it runs `main`, or macros.
     pub owns_globals: Cell<bool>,
     /// What it frees when it ends, or null. Read it with `threading::belongings::with`.

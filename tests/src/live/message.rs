@@ -23,6 +23,8 @@ pub struct Message {
     pub condition: String,
     pub restarts: Vec<String>,
     pub backtrace: Vec<Entry>,
+    pub thread: u64,
+    pub threads: Vec<Entry>,
     pub locals: Vec<Entry>,
     pub expansion: String,
     pub completions: Vec<Entry>,
@@ -50,6 +52,9 @@ pub struct Entry {
     pub backend: String,
     pub shape: String,
     pub pid: Option<u32>,
+    pub id: u64,
+    pub state: String,
+    pub condition: String,
 }
 
 impl Message {

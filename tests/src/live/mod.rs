@@ -7,6 +7,6 @@ mod ticker;
 
 pub use client::Client;
 pub use daemon::{Daemon, Setup, eventually};
-pub use message::{Message, Reply};
+pub use message::{Entry, Message, Reply};
 pub use serde_json::json;
 pub use ticker::add_ticker;

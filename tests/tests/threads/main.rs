@@ -1,8 +1,12 @@
 //! Threads: what they print, and live programs. `tests/programs/threads` has the library's own cases.
 
+mod failures;
 mod live;
 mod publishing;
 mod races;
+mod restarting;
+mod server;
+mod session;
 mod soak;
 
 use flan_tests::{Run, Sandbox};

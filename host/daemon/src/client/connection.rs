@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use signal_hook::consts::SIGINT;
 use signal_hook::iterator::Signals;
 
-use crate::bencode::Message;
+use crate::bencode::{Message, Value};
 use crate::socket::{project, unix};
 use crate::terminal;
 
@@ -135,7 +135,7 @@ pub fn is_end_of(message: &Message, id: i64) -> bool {
     message.has_status("done") && message.get("id") == Some(&id.into())
 }
 
-fn is_failure(message: &Message) -> bool {
+pub fn is_failure(message: &Message) -> bool {
     ["eval-error", "error", "interrupted"].iter().any(|status| message.has_status(status))
 }
 
@@ -164,4 +164,19 @@ pub fn remarks_of(message: &Message) -> String {
         ""
     };
     message.text("err").unwrap_or_default().to_owned() + remark
+}
+
+/// A line for each thread in an answer to `break-state`, with a star for the break loop's.
+pub fn threads_of(state: &Message) -> String {
+    let number = |message: &Message, key| message.get(key).and_then(Value::integer);
+    if number(state, "stopped") == Some(0) && state.get("id").is_some() {
+        return "the program is running: an interrupt stops it, with all its threads\n".into();
+    }
+    let line = |thread: &Message| {
+        let (own, description) = (number(thread, "id"), thread.text("description"));
+        let mark = if own == number(state, "thread") { '*' } else { ' ' };
+        format!("{mark} {}: {}\n", own.unwrap_or_default(), description.unwrap_or_default())
+    };
+    let threads = state.list("threads").iter().filter(|_| state.get("id").is_some());
+    threads.filter_map(Value::dictionary).map(line).collect()
 }

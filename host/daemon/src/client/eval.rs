@@ -6,14 +6,14 @@ use std::process::ExitCode;
 
 use flan_syntax::Report;
 
-use super::connection::Connection;
+use super::connection::{self, Connection};
 use crate::bencode::Message;
 use crate::terminal;
 
 #[derive(Debug, clap::Args)]
 pub struct EvalArgs {
     /// Definitions and expressions, or `-` to read them from standard input
-    #[arg(required_unless_present_any = ["file", "restart_main"], allow_negative_numbers = true)]
+    #[arg(required_unless_present_any = ["file", "restart_main", "threads", "thread"], allow_negative_numbers = true)]
     code: Option<String>,
     /// Evaluate this file instead
     #[arg(long, value_name = "FILE", conflicts_with = "code")]
@@ -27,15 +27,39 @@ pub struct EvalArgs {
     /// If an expression fails, stop in the break loop and wait for a restart
     #[arg(long = "break")]
     break_on_failure: bool,
+    /// List the threads of the stopped program
+    #[arg(long, conflicts_with_all = ["code", "file", "restart_main", "thread"])]
+    threads: bool,
+    /// First move the break loop to this thread. With no code, show its frames and restarts
+    #[arg(long, value_name = "NUMBER")]
+    thread: Option<u32>,
 }
 
 /// Prints each form's value. Exits 1 if the code does not compile, fails or is interrupted.
 pub fn eval(args: EvalArgs) -> ExitCode {
-    terminal::conclude(request(&args).and_then(|request| {
-        let request =
-            request.with("restart-main", args.restart_main).with("break", args.break_on_failure);
-        Connection::find(args.socket.as_deref())?.perform(request)
-    }))
+    terminal::conclude(converse(&args))
+}
+
+fn converse(args: &EvalArgs) -> Result<ExitCode, Report> {
+    let request =
+        request(args)?.with("restart-main", args.restart_main).with("break", args.break_on_failure);
+    let mut connection = Connection::find(args.socket.as_deref())?;
+    if let Some(thread) = args.thread {
+        let answer = connection.ask(Message::of("op", "switch-thread").with("thread", thread))?;
+        if connection::is_failure(&answer) {
+            connection::print(&answer);
+            return Ok(ExitCode::FAILURE);
+        }
+    }
+    if args.code.is_some() || args.file.is_some() || args.restart_main {
+        return connection.perform(request);
+    }
+    let state = connection.ask(Message::of("op", "break-state"))?;
+    terminal::write_output(&match state.text("description").filter(|_| !args.threads) {
+        Some(description) => format!("{description}\n"),
+        None => connection::threads_of(&state),
+    });
+    Ok(ExitCode::SUCCESS)
 }
 
 fn request(args: &EvalArgs) -> Result<Message, Report> {

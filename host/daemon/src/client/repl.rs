@@ -32,6 +32,8 @@ While the program is stopped:
   :restarts        show again why it stopped, and the restarts
   :backtrace       list its frames
   :locals [FRAME]  show a frame's locals
+  :threads         list the threads
+  :thread NUMBER   look at that thread, and evaluate on it
 ";
 
 #[derive(Debug, clap::Args)]
@@ -71,7 +73,7 @@ fn converse(args: &ReplArgs, options: Vec<OsString>) -> Result<ExitCode, Report>
         }
         inbox.send(None).ok();
     });
-    let repl = Arc::new(Mutex::new(Repl { sender, messages, level: 0 }));
+    let repl = Arc::new(Mutex::new(Repl { sender, messages, level: 0, thread: None }));
 
     let mut editor = None;
     if io::stdin().is_terminal() && io::stdout().is_terminal() {
@@ -128,11 +130,17 @@ struct Repl {
     messages: mpsc::Receiver<Option<Message>>,
     /// How many break loops the program is in.
     level: i64,
+    /// The thread that the break loop is on, if there are several.
+    thread: Option<i64>,
 }
 
 impl Repl {
     fn prompt(&self) -> String {
-        if self.level == 0 { "flan".into() } else { format!("break {}", self.level) }
+        match (self.level, self.thread) {
+            (0, _) => "flan".into(),
+            (level, None) => format!("break {level}"),
+            (level, Some(thread)) => format!("thread {thread} break {level}"),
+        }
     }
 
     fn obey(&mut self, input: &str) -> Result<(), Report> {
@@ -154,6 +162,8 @@ impl Repl {
             }
             ":restarts" => (op("break-state"), show_stop),
             ":backtrace" => (op("break-state"), show_backtrace),
+            ":threads" => (op("break-state"), connection::threads_of),
+            ":thread" => (op("switch-thread").with("thread", rest), show_nothing),
             ":locals" => {
                 (op("locals").with("frame", if rest.is_empty() { "0" } else { rest }), show_locals)
             }
@@ -214,6 +224,8 @@ impl Repl {
         let message = message.ok_or_else(|| connection::hung_up("the connection closed"))?;
         if message.get("stopped").is_some() {
             self.level = message.get("level").and_then(Value::integer).unwrap_or(0);
+            let thread = message.get("thread").and_then(Value::integer);
+            self.thread = thread.filter(|_| message.list("threads").len() > 1);
         }
         Ok(message)
     }

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use flan_runtime::agent::{
-    Ending, Event, Frame, Problem, RequestId, Restart, Stop, Stream, Timings, Variable,
+    Ending, Event, Frame, Problem, RequestId, Restart, Stop, Stream, ThreadState, ThreadSummary,
+    Timings, Variable,
 };
 use flan_session::Sent;
 use flan_syntax::Report;
@@ -24,8 +25,8 @@ impl Daemon {
         let mut state = self.state.lock();
         let problem = jobs::dead(&death);
         let restarts = vec![Restart { name: "restart-main".into(), parameters: Vec::new() }];
-        let mut events =
-            vec![Event::Stopped(Stop { number: 0, level: 1, problem: problem.clone(), restarts })];
+        let stop = Stop { level: 1, problem: problem.clone(), restarts, ..Stop::default() };
+        let mut events = vec![Event::Stopped(stop)];
         for (&id, job) in &state.active {
             if !matches!(job.phase, Phase::Compiling | Phase::Cancelled) {
                 let ending = Ending::Failed(problem.clone());
@@ -76,6 +77,8 @@ impl State {
                 }
                 Event::Stopped(stop) => self.change_stop(daemon, Some(stop)),
                 Event::Moved(stop) => self.stop = Some(stop),
+                Event::AlsoFailed(thread) => self.add_failure(daemon, thread),
+                Event::HeldUp(id, why) => self.update(id, |job| job.say_parked(&why)),
                 Event::StartStopped(finished) => self.start_stopped = Some(finished),
                 Event::Resumed => self.change_stop(daemon, None),
                 Event::Notice(notice) => terminal::say(notice),
@@ -91,7 +94,8 @@ impl State {
             let nothing = || Value::List(Vec::new());
             return Message::of("stopped", false)
                 .with("restarts", nothing())
-                .with("backtrace", nothing());
+                .with("backtrace", nothing())
+                .with("threads", nothing());
         };
         let names = stop.restarts.iter().map(|restart| restart.name.as_str());
         Message::of("stopped", true)
@@ -103,6 +107,8 @@ impl State {
                 Value::from_iter(stop.restarts.iter().map(describe::parameters)),
             )
             .with("backtrace", Value::from_iter(stop.problem.backtrace.iter().map(frame)))
+            .with("thread", stop.thread as i64)
+            .with("threads", Value::from_iter(stop.threads.iter().map(thread)))
             .with("description", describe::stop(stop))
     }
 
@@ -146,6 +152,21 @@ impl State {
         }
         // What an evaluation printed comes before the news that it stopped.
         self.flush();
+        self.tell_listeners(status);
+    }
+
+    fn add_failure(&mut self, daemon: &Daemon, thread: ThreadSummary) {
+        let Some(Stop { threads, .. }) = &mut self.stop else { return };
+        let words = format!("also thread {}: {}", thread.number, describe::thread(&thread));
+        threads.retain(|other| other.number != thread.number);
+        threads.insert(threads.partition_point(|other| other.number < thread.number), thread);
+        if daemon.settings.describe_stops {
+            terminal::say(words);
+        }
+        self.tell_listeners("stopped");
+    }
+
+    fn tell_listeners(&mut self, status: &str) {
         let news = self.break_state().with("status", Value::from_iter([status]));
         self.listeners.retain(|client| client.upgrade().map(|client| client.tell(&news)).is_some());
     }
@@ -266,6 +287,24 @@ fn diagnostic(at: Option<(&str, u32, u32)>, message: &str) -> Message {
 fn frame(frame: &Frame) -> Message {
     let at = frame.place.as_ref().map(|at| (at.file.as_str(), at.line, at.column));
     place(at).with("function", frame.function.as_str())
+}
+
+fn thread(thread: &ThreadSummary) -> Message {
+    let nowhere = || place(None).with("function", "");
+    let (state, condition) = match &thread.state {
+        ThreadState::Failed(condition) => ("failed", Some(condition.as_str())),
+        ThreadState::Paused => ("paused", None),
+        ThreadState::InC => ("in-c", None),
+        ThreadState::Running => ("running", None),
+        ThreadState::Idle => ("idle", None),
+    };
+    let message = thread.frame.as_ref().map_or_else(nowhere, frame);
+    message
+        .with("id", thread.number as i64)
+        .with("name", thread.name.as_str())
+        .with("state", state)
+        .with_some("condition", condition)
+        .with("description", describe::thread(thread))
 }
 
 /// An unknown place has no file, and is at line 0.

@@ -44,6 +44,7 @@ const OPS: &[Op] = &[
     op("lookup", lookup, "Describes the name `sym`."),
     op("break-state", break_state, "Tells whether and why the program is stopped, from now on."),
     op("locals", locals, "Lists the locals of the backtrace's entry `frame`."),
+    op("switch-thread", switch_thread, "Moves the break loop to the thread numbered `thread`."),
     op("invoke-restart", invoke_restart, "Takes the restart `name`, with the source text `args`."),
     op("interrupt", interrupt, "Ends the request `interrupt-id`, or stops whatever is running."),
     op("stdin", stdin, "Adds `stdin` to what evaluations read. Empty text ends it."),
@@ -201,6 +202,24 @@ fn locals(daemon: &'static Daemon, request: Message, reply: Reply) {
             state.start_task(daemon, Some(reply), task);
         }
         _ => reply.refuse("bad-frame", format!("the backtrace has {frames} frames, from 0")),
+    }
+}
+
+fn switch_thread(daemon: &'static Daemon, request: Message, reply: Reply) {
+    let mut state = daemon.state.lock();
+    let Some(stop) = &state.stop else {
+        return reply.refuse("not-stopped", "the program is not stopped");
+    };
+    let numbers = || stop.threads.iter().map(|thread| thread.number);
+    match numbers().find(|&number| integer(&request, "thread") == Some(number as i64)) {
+        Some(thread) => {
+            let task = Task::Switch { stop: stop.number, thread };
+            state.start_task(daemon, Some(reply), task);
+        }
+        None => {
+            let known = Vec::from_iter(numbers().map(|number| number.to_string())).join(", ");
+            reply.refuse("bad-thread", format!("there is no such thread, only {known}"));
+        }
     }
 }
 

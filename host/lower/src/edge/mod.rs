@@ -170,7 +170,7 @@ impl Lowerer<'_, '_> {
         let after = self.state_word(thread, CHAIN);
         self.call_unless_equal(after, before, "flan_after_c", &[before]);
         if self.is_live() {
-            self.call_if_zero(thread, IS_CALM, "flan_check_in");
+            self.call_if_zero(thread, IS_CALM, "flan_back_from_c");
         }
     }
 

@@ -45,6 +45,16 @@ unsafe extern "C" fn door() {
     naked_asm!(
         ".cfi_startproc",
         "inc qword ptr fs:[flan_thread@tpoff + {at_door}]",
+        "cmp qword ptr fs:[flan_thread@tpoff + {whereabouts}], {outside}",
+        "jne 6f",
+        // The fields of a Doorstep, in order.
+        "mov rax, [rsp]",
+        ".set .Lfield, {doorstep}",
+        ".irp value, rbx, rbp, r12, r13, r14, r15, rsp, rax, rdi, 0",
+        "mov qword ptr fs:[flan_thread@tpoff + .Lfield], \\value",
+        ".set .Lfield, .Lfield + 8",
+        ".endr",
+        "6:",
         "cmp qword ptr fs:[flan_thread@tpoff + {is_calm}], 0",
         "je 2f",
         "jmp qword ptr [r11]",
@@ -93,6 +103,9 @@ unsafe extern "C" fn door() {
         "jmp qword ptr [r11]",
         ".cfi_endproc",
         at_door = const AT_DOOR,
+        whereabouts = const WHEREABOUTS,
+        outside = const OUTSIDE,
+        doorstep = const offset_of!(Thread, presence.doorstep),
         is_calm = const IS_CALM,
         has_avx = sym HAS_AVX,
         knock = sym knock,
@@ -132,6 +145,14 @@ extern "C" fn flan_dev_enter() -> usize {
     compiler_fence(SeqCst);
     presence.at_door.store(presence.at_door.load(Relaxed).saturating_sub(1), Relaxed);
     before
+}
+
+/// Follows [`flan_dev_enter`], which gave `before`, in a Fn that returns `size` bytes in memory.
+#[unsafe(no_mangle)]
+extern "C" fn flan_dev_result_in_memory(before: usize, size: usize) {
+    if before == OUTSIDE {
+        presence::own().doorstep.result_size.store(size, Relaxed);
+    }
 }
 
 /// The entry has a few instructions left after this, so its module is noted.

@@ -2,7 +2,7 @@
 //!
 //! A thread joins it at the `door`, by which every Fn is entered, and leaves when it ends. Only a
 //! thread that is *at rest* can be read by another: one that has parked itself, or that is outside
-//! Flan code or blocked in C, and will check in before it comes back. No signal is ever sent.
+//! Flan code or blocked in C, and will check in before it comes back. That takes no signal.
 //!
 //! `stopping` brings threads to rest, and `census` asks which modules they are in without doing so.
 
@@ -21,10 +21,13 @@ use self::census::Census;
 pub use self::census::{is_counting, unmentioned};
 pub use self::door::entry_code;
 use self::stopping::{Errand, Stopper};
-pub use self::stopping::{Judge, Order, Stop, rest_at_boundary, resting, stop, without_deadlock};
+pub use self::stopping::{
+    Judge, Order, Stop, await_stopper, halt_self, is_stopper, rest_at_boundary, resting, stop,
+    try_stop, without_deadlock,
+};
 use super::stack::{self, Stacks};
 use super::waiting::{self, LastingLocals};
-use super::{Agent, process};
+use super::{Agent, process, workers};
 use crate::abi::edge::RUNNING;
 use crate::guard::{self, Interrupter};
 pub use crate::native::threading::presence::Kind;
@@ -59,7 +62,11 @@ pub struct ThreadView {
     pub pthread: usize,
     pub interrupter: Interrupter,
     pub state: State,
+    /// Whether it is `Blocked` in the program's own C.
+    pub is_in_c: bool,
     pub order: Order,
+    /// Whether `main` has started it, directly or not, rather than an evaluation or an initialiser.
+    pub is_mains: bool,
     pub wants_lock: bool,
     /// If it is stopped. They can be read until it is let go.
     pub stacks: Option<Stacks>,
@@ -75,12 +82,15 @@ struct Member {
     presence: &'static Presence,
     stack: Range<usize>,
     locals: LastingLocals,
+    is_mains: bool,
     order: Order,
     /// What the thread itself has said, for as long as it stays there.
     rest: Option<Rest>,
     /// Where it was seen to be blocked, since it was ordered to halt.
     seen: Option<Rest>,
     errand: Option<Errand>,
+    /// What it is to run where it is parked, as the stopper, before it obeys its order again.
+    visit: Option<fn()>,
     /// Wakes it where it is parked.
     bell: Arc<Condvar>,
     owes_census: bool,
@@ -180,13 +190,16 @@ impl Member {
 
     fn view(&self) -> ThreadView {
         let rest = self.rest.as_ref().or(self.seen.as_ref());
+        let state = rest.map_or_else(|| self.glance().0, |rest| rest.state);
         ThreadView {
             id: self.id,
             kind: self.kind,
             pthread: self.pthread,
             interrupter: self.interrupter.clone(),
-            state: rest.map_or_else(|| self.glance().0, |rest| rest.state),
+            state,
+            is_in_c: state == State::Blocked && !self.presence.is_dozing.load(SeqCst),
             order: self.order,
+            is_mains: self.is_mains,
             wants_lock: self.presence.wants_lock.load(SeqCst),
             stacks: rest.filter(|_| self.order == Order::Halt).map(|rest| rest.stacks.clone()),
             locals: self.locals,
@@ -199,6 +212,17 @@ pub(super) fn wake(presence: &Presence) {
     if let word @ 1.. = presence.awaited.load(SeqCst) {
         futex::flan_thread_wake(word as *const _, i32::MAX);
     }
+}
+
+/// Signals a thread, if it has not ended.
+pub fn send_signal(id: ThreadId, signal: i32) {
+    // SAFETY: a thread is alive for as long as it is registered.
+    WORLD.lock().member(id).map(|it| unsafe { libc::pthread_kill(it.pthread as _, signal) });
+}
+
+/// Lets this thread be calm again, after a signal's handler has told it to check in.
+pub fn forget_signal() {
+    WORLD.lock().own().signal();
 }
 
 /// Orders this thread's earlier stores before its later loads, and every other thread's likewise.
@@ -270,6 +294,7 @@ fn register() {
     // They are what calls `depart`.
     belongings::with(|_| ());
     let (presence, stack) = (presence::own(), thread::own_stack());
+    let is_mains = matches!(own_kind(), Kind::Spawned | Kind::Foreign) && workers::is_of_main();
     let mut world = WORLD.lock();
     if world.last_id == ThreadId::MAIN.0 {
         membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
@@ -283,10 +308,12 @@ fn register() {
         presence,
         stack,
         locals: LastingLocals::of_this_thread(),
+        is_mains,
         order: world.stopper.as_ref().map_or(Order::Run, |stopper| stopper.newcomers),
         rest: None,
         seen: None,
         errand: None,
+        visit: None,
         bell: Arc::default(),
         owes_census: false,
     };
@@ -296,6 +323,10 @@ fn register() {
     presence.attends.store(true, SeqCst);
     member.signal();
     world.members.push(member);
+    drop(world);
+    if !matches!(own_kind(), Kind::Main | Kind::StandIn) {
+        guard::attend_thread::<workers::Worker>();
+    }
 }
 
 fn depart() {
@@ -309,6 +340,7 @@ fn depart() {
     presence.is_excused.store(true, SeqCst);
     world.own().seen = None;
     drop(world);
+    workers::forget_this_thread();
     Agent::forget_this_thread();
     waiting::release_all();
     variables::release();

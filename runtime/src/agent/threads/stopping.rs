@@ -71,23 +71,41 @@ thread_local! {
 /// Waits until no other thread is stopping the world, and obeys that one meanwhile.
 pub fn stop() -> Stop {
     loop {
-        let mut world = WORLD.lock();
-        match &mut world.stopper {
-            Some(stopper) if stopper.id == own_id() => {
-                stopper.depth += 1;
-                return Stop { is_outermost: false };
-            }
-            Some(_) => {
-                drop(world);
-                resting(|| _ = PROGRESS.wait_for(&mut WORLD.lock(), 10 * GLANCE_INTERVAL));
-            }
-            None => {
-                world.stopper =
-                    Some(Stopper { id: own_id(), depth: 1, newcomers: Order::Run, judge: None });
-                flan_poll_flag.fetch_add(1, SeqCst);
-                return Stop { is_outermost: true };
-            }
+        match try_stop() {
+            Some(stop) => return stop,
+            None => await_stopper(),
         }
+    }
+}
+
+/// None while another thread is stopping the world.
+pub fn try_stop() -> Option<Stop> {
+    let mut world = WORLD.lock();
+    let stopper = world.stopper.get_or_insert_with(|| {
+        flan_poll_flag.fetch_add(1, SeqCst);
+        Stopper { id: own_id(), depth: 0, newcomers: Order::Run, judge: None }
+    });
+    (stopper.id == own_id()).then(|| {
+        stopper.depth += 1;
+        Stop { is_outermost: stopper.depth == 1 }
+    })
+}
+
+/// Obeys the thread that is stopping the world, or waits a moment for it to finish.
+pub fn await_stopper() {
+    resting(|| _ = PROGRESS.wait_for(&mut WORLD.lock(), 10 * GLANCE_INTERVAL));
+}
+
+/// Whether this thread holds a [`Stop`], or has been passed one.
+pub fn is_stopper() -> bool {
+    WORLD.lock().stopper.as_ref().is_some_and(|stopper| stopper.id == own_id())
+}
+
+/// Gives this thread the order to halt, if another is stopping the world.
+pub fn halt_self() {
+    let mut world = WORLD.lock();
+    if world.stopper.as_ref().is_some_and(|stopper| stopper.id != own_id()) {
+        world.own().give(Order::Halt);
     }
 }
 
@@ -139,6 +157,29 @@ impl Stop {
     /// The other threads.
     pub fn threads(&self) -> Vec<ThreadView> {
         WORLD.lock().others().map(|member| member.view()).collect()
+    }
+
+    /// Whether a thread is halted in Flan code, where it can be given work.
+    pub fn is_parked(&self, id: ThreadId) -> bool {
+        WORLD.lock().member(id).is_some_and(|member| {
+            let is_ready = |rest: &Rest| rest.takes_errands && rest.state != State::Outside;
+            member.rest.as_ref().is_some_and(is_ready) && member.order == Order::Halt
+        })
+    }
+
+    /// Makes another thread the stopper, with no moment between, and gives this one `own_order`. The
+    /// other must be about to ask for a stop: by itself, or in `visit` if it [`Self::is_parked`].
+    pub fn pass_to(self, id: ThreadId, visit: Option<fn()>, own_order: Order) {
+        assert!(self.is_outermost, "no other purpose holds the threads");
+        mem::forget(self);
+        let mut world = WORLD.lock();
+        let stopper = world.stopper.as_mut().expect("that was its stop");
+        (stopper.id, stopper.depth) = (id, 0);
+        world.own().give(own_order);
+        let member = world.member(id).expect("a thread that waits is registered");
+        member.visit = visit;
+        member.give(Order::Run);
+        PROGRESS.notify_all();
     }
 
     /// Runs `work` on a thread that is parked, and waits for it. None if the thread is not.
@@ -266,6 +307,12 @@ fn obey(state: State, low: Option<usize>) -> MutexGuard<'static, World> {
     PROGRESS.notify_all();
     loop {
         let member = world.own();
+        if let Some(visit) = member.visit.take() {
+            member.rest = None;
+            drop((world, blocked, bell));
+            visit();
+            return obey(state, low);
+        }
         if let Some(Errand { work, dismisses }) = member.errand.take() {
             MutexGuard::unlocked(&mut world, work);
             if dismisses {

@@ -192,23 +192,29 @@ impl Exit {
     /// # Safety
     /// That call is still running on this thread.
     pub unsafe fn jump(&self, value: i64) -> ! {
-        // SAFETY: only `observe_jumps` stores to it, and `None` is 0.
-        let observer: Option<fn(usize, usize)> =
-            unsafe { mem::transmute(OBSERVER.load(Ordering::Relaxed)) };
-        let abandon = |low, high| observer.map_or((), |observer| observer(low, high));
-        let current = &thread::current().segment;
-        let mut low = machine::stack_pointer();
-        while current.get() != self.segment.get() {
-            // SAFETY: a segment lives on its own stack, which is in use until now.
-            let segment = unsafe { &*current.get() };
-            abandon(low, segment.top);
-            low = segment.departure;
-            current.set(segment.outer);
-        }
-        abandon(low, self.landing.get());
+        leave_frames(self.segment.get(), self.landing.get());
         // SAFETY: as the caller promises.
         unsafe { machine::jump(self.landing.get(), value) }
     }
+}
+
+/// Comes just before a jump to `high`, on the spare stack `segment` or else on the thread's own.
+#[inline(always)]
+pub fn leave_frames(segment: *const Segment, high: usize) {
+    // SAFETY: only `observe_jumps` stores to it, and `None` is 0.
+    let observer: Option<fn(usize, usize)> =
+        unsafe { mem::transmute(OBSERVER.load(Ordering::Relaxed)) };
+    let abandon = |low, high| observer.map_or((), |observer| observer(low, high));
+    let current = &thread::current().segment;
+    let mut low = machine::stack_pointer();
+    while current.get() != segment {
+        // SAFETY: a segment lives on its own stack, which is in use until now.
+        let segment = unsafe { &*current.get() };
+        abandon(low, segment.top);
+        low = segment.departure;
+        current.set(segment.outer);
+    }
+    abandon(low, high);
 }
 
 /// Writes `payload` to `out` as it was before `unwind`, since a defer may change either. It is kept
@@ -233,7 +239,7 @@ pub fn unwind_all(caller: Caller) {
 }
 
 /// The defers run only if there is a `caller` for them.
-fn unwind_to(last: *const Record, caller: Option<Caller>) {
+pub fn unwind_to(last: *const Record, caller: Option<Caller>) {
     while let Some(record) = innermost().filter(|&record| !ptr::eq(record, last)) {
         if let Kind::Visit = record.kind {
             // SAFETY: that is its kind.

@@ -31,6 +31,7 @@ pub fn wait(word: &AtomicU32, expected: u32, limit: Option<&sys::Time>) -> bool 
 pub fn wait_or_stop(word: &AtomicU32, expected: u32, site: Site, caller: Caller) {
     failure::poll(site, caller);
     presence::blocking(|| wait(word, expected, poll_interval().as_ref()));
+    failure::poll(site, caller);
 }
 
 /// As [`wait_or_stop`], where a frame boundary follows.
@@ -39,6 +40,7 @@ pub fn wait_for_boundary(word: &AtomicU32, expected: u32, site: Site, caller: Ca
     let sleep = || wait(word, expected, poll_interval().as_ref());
     let has_run_out = presence::before_boundary(word, sleep);
     presence::hooks().inspect(|hooks| (hooks.has_slept)(has_run_out));
+    failure::poll(site, caller);
 }
 
 /// How long a thread may sleep for, if it has to notice interrupts or changes.
@@ -77,12 +79,14 @@ pub fn changes_soon(word: &AtomicU32, expected: u32) -> bool {
 entry! {
     /// Sleeps if `word` is `expected`.
     unsafe fn flan_thread_wait(site: Site, word: &AtomicU32, expected: u32) {
-        failure::poll(site, Caller::of_entry());
+        let caller = Caller::of_entry();
+        failure::poll(site, caller);
         let wants_lock = &presence::own().wants_lock;
         wants_lock.store(true, Relaxed);
         let has_run_out = presence::blocking(|| wait(word, expected, poll_interval().as_ref()));
         wants_lock.store(false, Relaxed);
         presence::hooks().inspect(|hooks| (hooks.has_slept)(has_run_out));
+        failure::poll(site, caller);
     }
 }
 

@@ -7,7 +7,7 @@ mod atomic;
 pub mod belongings;
 pub mod errors;
 pub mod futex;
-mod pool;
+pub mod pool;
 pub mod presence;
 pub mod variables;
 

@@ -6,12 +6,13 @@
 
 use alloc::vec::Vec;
 use core::sync::atomic::Ordering::SeqCst;
-use core::sync::atomic::{AtomicI64, AtomicU32};
+use core::sync::atomic::{AtomicBool, AtomicI64, AtomicU32};
 
 use super::presence::{self, Rights};
 use super::{Task, flan_adopt_thread, futex, start};
 use crate::abi::Site;
 use crate::native::chain::{self, Kind};
+use crate::native::failure::flan_poll_flag;
 use crate::native::lock::Lock;
 use crate::native::machine::Caller;
 use crate::native::thread;
@@ -21,11 +22,15 @@ unsafe extern "C" {
 }
 
 /// It lives in its owner's frame.
-struct Job {
+pub struct Job {
     task: Task,
     rights: Rights,
     /// How many helpers are in it, plus [`OWNER_SLEEPS`].
     helpers: AtomicU32,
+    /// Whether its owner is being unwound, so that in a live program its helpers are too.
+    is_left: AtomicBool,
+    /// Whether a helper was unwound in the middle of a turn.
+    is_cut_short: AtomicBool,
 }
 
 const OWNER_SLEEPS: u32 = 1 << 31;
@@ -61,6 +66,21 @@ impl Job {
     }
 }
 
+fn own_job() -> Option<&'static Job> {
+    // SAFETY: a job lasts while it has helpers.
+    unsafe { thread::current().job.get().as_ref() }
+}
+
+/// Whether this thread is helping with a loop that has been left.
+pub fn owner_has_left() -> bool {
+    own_job().is_some_and(|job| job.is_left.load(SeqCst))
+}
+
+/// Tells the loop that this thread is helping with, if any, that a turn will not finish.
+pub fn cut_short() {
+    own_job().inspect(|job| job.is_cut_short.store(true, SeqCst));
+}
+
 extern "C" fn help(_: usize) -> usize {
     thread::current().kind.set(presence::Kind::Pool);
     flan_adopt_thread();
@@ -76,7 +96,9 @@ extern "C" fn help(_: usize) -> usize {
             // SAFETY: as above. Once this helper is counted out, only the address is used.
             unsafe {
                 (*job).rights.assume();
+                thread::current().job.set(job);
                 (*job).task.run(Caller::default());
+                thread::current().job.take();
                 Rights::default().assume();
                 (*job).close();
                 let helpers = &raw const (*job).helpers;
@@ -106,14 +128,19 @@ pub extern "C" fn flan_pool_size() -> i64 {
 }
 
 entry! {
-    /// Runs a task here and on each helper that is free, until all have returned from it.
-    unsafe fn flan_pool_run(site: Site, task: Task) {
+    /// Runs a task here and on each helper that is free, until all have returned from it. False
+    /// if the break loop unwound one.
+    unsafe fn flan_pool_run(site: Site, task: Task) -> bool {
         /// The helpers use the frames that are being left, so nothing may cut this wait short.
         extern "C" fn unwinding(job: &Job) {
+            job.is_left.store(true, SeqCst);
+            flan_poll_flag.fetch_add(1, SeqCst);
             job.finish(|word, expected| _ = presence::blocking(|| futex::wait(word, expected, None)));
+            flan_poll_flag.fetch_sub(1, SeqCst);
         }
         let (caller, rights) = (Caller::of_entry(), Rights::of_this_thread());
-        let job = Job { task, rights, helpers: AtomicU32::new(0) };
+        let (helpers, is_left, is_cut_short) = Default::default();
+        let job = Job { task, rights, helpers, is_left, is_cut_short };
         let action = unwinding as *const () as usize;
         chain::with(Kind::Defer { action, environment: job.address() }, || {
             OPEN.with(|open| open.push(job.address()));
@@ -125,5 +152,6 @@ entry! {
             unsafe { task.run(caller) };
             job.finish(|word, expected| futex::wait_or_stop(word, expected, site, caller));
         });
+        !job.is_cut_short.load(SeqCst)
     }
 }

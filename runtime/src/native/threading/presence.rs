@@ -38,6 +38,21 @@ pub struct Presence {
     pub is_excused: AtomicBool,
     /// Whether it has left Flan frames in a fiber of C's, which only it can find.
     pub has_fibers: AtomicBool,
+    /// Whether what it waits for is one of the runtime's own system calls, and not the program's C.
+    pub is_dozing: AtomicBool,
+    pub doorstep: Doorstep,
+}
+
+/// What it takes to return from a thread's outermost Fn. The door fills it in.
+#[repr(C)]
+pub struct Doorstep {
+    /// The caller's rbx, rbp and r12 to r15.
+    pub saved: [AtomicUsize; 6],
+    pub stack: AtomicUsize,
+    pub return_address: AtomicUsize,
+    /// Where the result goes, if it has a size: that is, if it is returned in memory.
+    pub result: AtomicUsize,
+    pub result_size: AtomicUsize,
 }
 
 /// Who started a thread.
@@ -105,13 +120,12 @@ impl Rights {
 pub fn check_in() {
     compiler_fence(SeqCst);
     if own().is_calm.load(Relaxed) == 0 {
-        flan_check_in();
+        consult_agent();
     }
 }
 
-#[unsafe(no_mangle)]
 #[inline(never)]
-pub extern "C" fn flan_check_in() {
+fn consult_agent() {
     if let Some(hooks) = hooks() {
         let errno = sys::errno();
         machine::probe_stack();
@@ -125,9 +139,11 @@ fn while_away<T>(call: impl FnOnce() -> T) -> T {
     let whereabouts = &own().whereabouts;
     let before = whereabouts.load(Relaxed);
     compiler_fence(SeqCst);
+    own().is_dozing.store(true, Relaxed);
     whereabouts.store(machine::stack_pointer(), Relaxed);
     let result = call();
     whereabouts.store(before, Relaxed);
+    own().is_dozing.store(false, Relaxed);
     result
 }
 
@@ -149,11 +165,11 @@ pub fn before_boundary<T>(word: &AtomicU32, sleep: impl FnOnce() -> T) -> T {
     result
 }
 
-/// The thread has failed, perhaps inside C, and will not go on from there.
+/// The thread has failed, perhaps inside C, and will not go on from there. It checks in before its
+/// defers run.
 pub fn come_back() {
     if hooks().is_some() {
         own().whereabouts.store(RUNNING, Relaxed);
         own().at_door.store(0, Relaxed);
-        check_in();
     }
 }
