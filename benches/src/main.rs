@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod daemon;
+mod data_twin;
 mod generate;
 mod measure;
 mod peers;
@@ -32,6 +33,10 @@ struct Arguments {
     /// Run one workload of the `threads` section in Rust
     #[arg(long, hide = true, num_args = 2)]
     threads_twin: Vec<String>,
+
+    /// Run one workload of the `generic` section on serde_json
+    #[arg(long, hide = true, num_args = 2)]
+    data_twin: Vec<String>,
 }
 
 fn main() -> std::io::Result<()> {
@@ -41,6 +46,10 @@ fn main() -> std::io::Result<()> {
     }
     if let [workload, size] = &arguments.threads_twin[..] {
         threads_twin::run(workload, size);
+        return Ok(());
+    }
+    if let [workload, turns] = &arguments.data_twin[..] {
+        data_twin::run(workload, turns);
         return Ok(());
     }
     if cfg!(debug_assertions) {

@@ -90,6 +90,7 @@ There is none in a string or a comment."
   '("->" "->>" "and" "break" "cond" "continue" "defer" "do" "dotimes" "each"
     "fn" "for" "frame-boundary" "handler-bind" "handler-case" "if" "if-let"
     "invoke-restart" "let" "match" "or" "restart-case" "return" "set" "unless"
+    "each-field" "each-variant" "type-case"
     "update" "when" "when-let" "while" "while-let" "with-arena"
     "+=" "-=" "*=" "/=" "%=")
   "The built-in forms that bind, assign or change the flow of control.")
@@ -102,7 +103,8 @@ There is none in a string or a comment."
 Group 1 is the head, and group 2 is the name if there is one yet."
   (concat "(\\(" (regexp-opt heads) "-?\\)\\_>[ \t]*(?\\(" flan-syntax--name "\\)?"))
 
-(defconst flan-syntax--functions (flan-syntax--definition "defn" "defmacro" "defextern"))
+(defconst flan-syntax--functions
+  (flan-syntax--definition "defn" "defgeneric" "defmethod" "defmacro" "defextern"))
 (defconst flan-syntax--globals (flan-syntax--definition "defvar" "defthreadvar" "defconst"))
 (defconst flan-syntax--types
   (flan-syntax--definition "defstruct" "defenum" "defunion" "deftype"))
@@ -131,7 +133,7 @@ Group 1 is the head, and group 2 is the name if there is one yet."
     (,flan-syntax--types (1 font-lock-keyword-face) (2 font-lock-type-face nil t))
     (,(concat "(" (regexp-opt `("import" "link" "embed" ,@flan-syntax-special-forms) t) "\\_>")
      (1 font-lock-keyword-face))
-    ("(\\(error\\|signal\\|assert\\|macro-error\\)\\_>" (1 font-lock-warning-face))
+    ("(\\(error\\|signal\\|assert\\|macro-error\\|compile-error\\)\\_>" (1 font-lock-warning-face))
     ("\\\\\\(?:[[:alnum:]]+\\|.\\)" (0 font-lock-string-face))
     (,(concat "\\_<:" flan-syntax--name) (0 font-lock-builtin-face))
     (,(regexp-opt '("true" "false" "nil" "infinity" "nan" "pi") 'symbols)
@@ -149,7 +151,8 @@ Group 1 is the head, and group 2 is the name if there is one yet."
         ((and (nth 1 state)
               (save-excursion
                 (goto-char (nth 1 state))
-                (and (looking-at (concat "(def\\(?:n\\|macro\\)-?[ \t]+" flan-syntax--name "[ \t\n]+"))
+                (and (looking-at (concat "(def\\(?:n\\|macro\\|generic\\|method\\)-?[ \t]+"
+                                         flan-syntax--name "[ \t\n]+"))
                      (= (match-end 0) (nth 8 state)))))
          font-lock-doc-face)
         (t font-lock-string-face)))

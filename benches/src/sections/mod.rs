@@ -1,6 +1,7 @@
 //! The benchmarks, one file each.
 
 mod build_time;
+mod generic;
 mod library;
 mod live;
 mod migration;
@@ -21,6 +22,7 @@ pub struct Section {
 pub const ALL: &[Section] = &[
     Section { name: "run-time", about: "compiled code, beside its C twin", run: run_time::run },
     Section { name: "library", about: "the prelude, beside Rust's std", run: library::run },
+    Section { name: "generic", about: "std:math, generic code and std:data", run: generic::run },
     Section { name: "threads", about: "std:thread, beside Rust and rayon", run: threads::run },
     Section {
         name: "build-time",

@@ -8,6 +8,7 @@ syntax case match
 syntax iskeyword @,48-57,192-255,!,#,$,%,&,',*,+,-,.,/,:,<,=,>,?,_
 
 syntax keyword flanDefine defn defn- defmacro defmacro- defextern defextern-
+      \ defgeneric defgeneric- defmethod
       \ nextgroup=flanFunction skipwhite
 syntax keyword flanDefine defthreadvar defthreadvar-
 syntax keyword flanDefine defvar defvar- defconst defconst- defstruct defstruct-
@@ -15,10 +16,10 @@ syntax keyword flanDefine defenum defenum- defunion defunion- deftype deftype-
 syntax keyword flanInclude import link embed
 syntax keyword flanStatement let fn do set update defer return with-arena frame-boundary
 syntax keyword flanStatement -> ->> += -= *= /= %=
-syntax keyword flanConditional if if-let when when-let unless cond match and or
-syntax keyword flanRepeat while while-let dotimes for each break continue
+syntax keyword flanConditional if if-let when when-let unless cond match type-case and or
+syntax keyword flanRepeat while while-let dotimes for each each-field each-variant break continue
 syntax keyword flanException signal error assert handler-bind handler-case restart-case
-syntax keyword flanException invoke-restart
+syntax keyword flanException invoke-restart compile-error
 syntax keyword flanConstant true false nil infinity nan pi
 syntax keyword flanType i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 bool string
 

@@ -5,10 +5,22 @@ use core::fmt::{self, Debug, LowerExp, UpperExp, Write};
 use super::memory::Slice;
 use super::output::Sink;
 use super::print;
+use super::shortest::{Decimal, shortest};
 use super::text::Text;
 use crate::abi::{Align, Spec, Style, TypeView};
 
-/// The digits of an integer, written from the end.
+/// The two digits of each number below 100.
+static PAIRS: [[u8; 2]; 100] = {
+    let mut pairs = [[0; 2]; 100];
+    let mut value = 0;
+    while value < 100 {
+        pairs[value as usize] = [b'0' + value / 10, b'0' + value % 10];
+        value += 1;
+    }
+    pairs
+};
+
+/// The digits of a number, written from the end.
 struct Digits {
     bytes: [u8; 72],
     start: usize,
@@ -28,15 +40,6 @@ impl Digits {
 
     #[inline(always)]
     fn decimal(&mut self, mut value: u64) {
-        static PAIRS: [[u8; 2]; 100] = {
-            let mut pairs = [[0; 2]; 100];
-            let mut value = 0;
-            while value < 100 {
-                pairs[value as usize] = [b'0' + value / 10, b'0' + value % 10];
-                value += 1;
-            }
-            pairs
-        };
         while value >= 100 {
             self.prepend(PAIRS[(value % 100) as usize]);
             value /= 100;
@@ -83,6 +86,26 @@ impl Digits {
     }
 
     #[inline(always)]
+    fn fixed_point(&mut self, negative: bool, Decimal { mut digits, places }: Decimal) -> &[u8] {
+        for _ in 0..places / 2 {
+            self.prepend(PAIRS[(digits % 100) as usize]);
+            digits /= 100;
+        }
+        if places % 2 == 1 {
+            self.prepend([b'0' + (digits % 10) as u8]);
+            digits /= 10;
+        }
+        if places > 0 {
+            self.prepend(*b".");
+        }
+        self.decimal(digits);
+        if negative {
+            self.prepend(*b"-");
+        }
+        self.as_bytes()
+    }
+
+    #[inline(always)]
     fn as_bytes(&self) -> &[u8] {
         &self.bytes[self.start..]
     }
@@ -120,12 +143,22 @@ where
     if spec.plus && is_number && !negative {
         text.write(b"+")?;
     }
-    let scaled = spec.precision.filter(|_| !has_exponent(spec));
-    match scaled.and_then(|places| Some((scale(wide.abs(), places)?, usize::from(places)))) {
-        Some((scaled, places)) => fixed_point(text, negative, scaled, places)?,
+    let decimal = match spec.precision {
+        _ if has_exponent(spec) => None,
+        Some(places) => {
+            scale(wide.abs(), places).map(|digits| Decimal { digits, places: places.into() })
+        }
+        None => shortest(wide.abs(), precision_of::<T>()),
+    };
+    match decimal {
+        Some(decimal) => text.write(Digits::new().fixed_point(negative, decimal))?,
         None => notation(text, value, spec)?,
     }
     Ok(usize::from(is_number && (negative || spec.plus)))
+}
+
+fn precision_of<T>() -> u32 {
+    if size_of::<T>() == size_of::<f32>() { f32::MANTISSA_DIGITS } else { f64::MANTISSA_DIGITS }
 }
 
 /// `magnitude` times ten to the `places`, rounded to even, if 128 bits are enough to be exact. They
@@ -138,19 +171,6 @@ fn scale(magnitude: f64, places: u16) -> Option<u64> {
     let product = u128::from(mantissa) * u128::from(10u64.checked_pow(places.into())?);
     let (whole, rest, half) = (product >> shift, product & ((1 << shift) - 1), 1 << (shift - 1));
     u64::try_from(whole + u128::from(rest > half || (rest == half && whole & 1 == 1))).ok()
-}
-
-fn fixed_point(text: &mut Text, negative: bool, scaled: u64, places: usize) -> fmt::Result {
-    let mut digits = Digits::new();
-    digits.decimal(scaled);
-    while digits.as_bytes().len() <= places {
-        digits.prepend(*b"0");
-    }
-    let (whole, fraction) = digits.as_bytes().split_at(digits.as_bytes().len() - places);
-    text.write(if negative { b"-" } else { b"" })?;
-    text.write(whole)?;
-    text.write(if places > 0 { b"." } else { b"" })?;
-    text.write(fraction)
 }
 
 fn notation(text: &mut Text, value: impl Debug + LowerExp + UpperExp, spec: Spec) -> fmt::Result {
@@ -243,6 +263,18 @@ fn write_integer(sink: Sink, negative: bool, magnitude: u64, spec: u64) {
     sink.write(digits.as_bytes());
 }
 
+#[inline(always)]
+fn write_float<T>(sink: Sink, value: T, spec: u64)
+where
+    T: Copy + Into<f64> + Debug + LowerExp + UpperExp,
+{
+    let wide: f64 = value.into();
+    match (spec == 0).then(|| shortest(wide.abs(), precision_of::<T>())).flatten() {
+        Some(decimal) => sink.write(Digits::new().fixed_point(wide.is_sign_negative(), decimal)),
+        None => write_field(sink, spec, |text, spec| float(text, value, spec).map(Some)),
+    }
+}
+
 entry! {
     /// Writes a signed integer.
     unsafe fn flan_write_int(sink: Sink, value: i64, spec: u64) {
@@ -260,14 +292,14 @@ entry! {
 entry! {
     /// Writes an `f64`.
     unsafe fn flan_write_f64(sink: Sink, value: f64, spec: u64) {
-        write_field(sink, spec, |text, spec| float(text, value, spec).map(Some));
+        write_float(sink, value, spec);
     }
 }
 
 entry! {
     /// Writes an `f32`.
     unsafe fn flan_write_f32(sink: Sink, value: f32, spec: u64) {
-        write_field(sink, spec, |text, spec| float(text, value, spec).map(Some));
+        write_float(sink, value, spec);
     }
 }
 

@@ -32,6 +32,7 @@ pub mod memory;
 pub mod output;
 pub mod print;
 pub mod process;
+mod shortest;
 pub mod sites;
 mod sort;
 pub mod strings;

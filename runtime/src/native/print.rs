@@ -36,7 +36,12 @@ pub unsafe fn quoted(text: &mut Text, start: *const u8, ty: TypeView) -> fmt::Re
 pub fn string_literal(text: &mut Text, string: &[u8]) -> fmt::Result {
     text.write(b"\"")?;
     for chunk in string.utf8_chunks() {
-        for character in chunk.valid().chars() {
+        let (valid, mut written) = (chunk.valid(), 0);
+        let is_escaped =
+            |character: char| character.is_control() || matches!(character, '\\' | '"');
+        for (index, character) in valid.char_indices().filter(|&(_, it)| is_escaped(it)) {
+            text.write(&valid.as_bytes()[written..index])?;
+            written = index + character.len_utf8();
             match character {
                 '\n' => text.write(b"\\n"),
                 '\t' => text.write(b"\\t"),
@@ -44,10 +49,10 @@ pub fn string_literal(text: &mut Text, string: &[u8]) -> fmt::Result {
                 '\0' => text.write(b"\\0"),
                 '\\' => text.write(b"\\\\"),
                 '"' => text.write(b"\\\""),
-                _ if character.is_control() => write!(text, "\\u{{{:x}}}", u32::from(character)),
-                _ => text.write_char(character),
+                _ => write!(text, "\\u{{{:x}}}", u32::from(character)),
             }?;
         }
+        text.write(&valid.as_bytes()[written..])?;
         chunk.invalid().iter().try_for_each(|byte| write!(text, "\\x{byte:02x}"))?;
     }
     text.write(b"\"")

@@ -13,6 +13,7 @@ mod imports;
 mod layouts;
 mod lifecycle;
 mod manual;
+mod methods;
 mod modules;
 mod pointers;
 mod project;
@@ -78,6 +79,7 @@ fn main() {
         layouts::SCENARIOS,
         lifecycle::SCENARIOS,
         manual::SCENARIOS,
+        methods::SCENARIOS,
         modules::SCENARIOS,
         pointers::SCENARIOS,
         protocol::SCENARIOS,

@@ -162,6 +162,21 @@ refused! {
 
     top_level: "(defun main [] () ())\n(println 1)\n(defvar x i64)\n(defvar x i64)\n";
 
+    methods: "(defstruct Ship [hp i64 name string])
+(defgeneric hit [a $a b $b] ())
+(defmethod hit [a Ship b $b] () ())
+(defmethod hit [a $a b Ship] () ())
+(defn main [] ()
+  (let [ship (zero Ship)]
+    (hit ship ship)
+    (each-field [value ship] (+= value 1))))
+";
+
+    a_pointer_cannot_be_saved: "(import data \"std:data\")
+(defstruct Node [next (Ptr Node)])
+(defn main [] () (println (data/write (zero Node))))
+";
+
     type_contains_itself: "(defstruct Node [value i64 next Node])\n";
 
     generic_grows_for_ever: "(defn grow [x $t] () (grow (Some x)))\n(defn main [] () (grow 1))\n";

@@ -32,7 +32,7 @@ pub const EXTRA: [&str; 2] = ["(defvar value string (", "(defvar value i64 4)"];
 pub const PINNED: [&str; 4] = ["report", "frame", "state", "optional"];
 
 /// The slots that only a save can change, since it deletes a definition or touches another file.
-pub const SAVED_ONLY: [&str; 2] = ["scratch", "optional"];
+pub const SAVED_ONLY: [&str; 4] = ["scratch", "optional", "for-p", "for-any"];
 
 /// A variable that comes and goes.
 pub const SCRATCH: &[&str] = &[
@@ -67,6 +67,13 @@ pub const SLOTS: &[(&str, &[&str])] = &[
     ("through", &["(defn through [p $t] string (format \"{}\" (@get-x p)))", "(defn through [p $t] string (format \"{}\" (Some p)))"]),
     ("call", &["(defn call [f (Fn [@P] string)] string (f (zero @P)))", "(defn call [f (Closure [@P] string)] string (f (@P {:x 9})))"]),
 
+    // Methods, which come and go, and code that follows fields.
+    ("weigh", &["(defgeneric weigh [x $t] i64 (size-of $t))", "(defgeneric weigh [x $t] i64 (let [n 1] (type-case $t :struct (each-field [v x] (+= n (weigh v))) _ ()) n))", "(defgeneric weigh [x $t] i64)"]),
+    ("for-p", &["(defn for-p [] () ())", "(defmethod @weigh [p @P] i64 100)", "(defmethod @weigh [p @P] i64 (+ @width (@weigh p.x)))", "(defmethod @weigh [n i64] i64 1000)"]),
+    ("for-any", &["(defn for-any [] () ())", "(defmethod @weigh [xs (Array $n $t)] i64 $n)", "(defmethod @weigh [xs [u8]] i64 -5)", "(defmethod @weigh [x $t] i64 7)"]),
+    ("order", &["(defmethod < [a @P b @P] bool (< a.x b.x))", "(defmethod < [a @P b @P] bool (> (@weigh a) (i64 b.x)))"]),
+    ("weights", &["(defn weights [] string (format \"{}\" [(@weigh (zero @Q)) (@weigh (zero @P)) (@weigh (.tail (zero @Q)))]))", "(defmacro weights [] `~(+ (@weigh (zero @Q)) (len (type-fields `@P))))", "(defn weights [] string (let [ps [(@P {:x 2}) (@P {:x 1})]] (sort ps) (format \"{ps}\")))"]),
+
     // Macros that use functions, types, constants and other macros.
     ("base", &["(defn base [] i64 10)", "(defn base [] i64 (i64 @n))", "(defn base [] f64 1.5)", "(defmacro base [] `20)", "(defn- base [] i64 (tuning/bonus))"]),
     ("literal", &["(defmacro literal [] `3)", "(defmacro literal [] `5)", "(defmacro literal [] `~(size-of @P))"]),
@@ -100,8 +107,8 @@ pub const SLOTS: &[(&str, &[&str])] = &[
     ("state", &["(defn state [] (Array 3 i64) (+= @held.n 1) [@held.n (@hits 2) (@misses 3)])"]),
 
     ("report", &["(defn report [] string (let [q (@make)]
-         (format \"{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{}\"
-           @m @label @area @late q.tail (@through q.p) (@baked) (@total) (@call @through) (size-of @E) @E.A
+         (format \"{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{}|{}\"
+           (@weights) @m @label @area @late q.tail (@through q.p) (@baked) (@total) (@call @through) (size-of @E) @E.A
            (size-of @R) (@twice-made) (@magnitude) (@scratch) (@optional) tuning/level
            (@named (addr @held)) (@anonymous @held))))"]),
 ];

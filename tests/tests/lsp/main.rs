@@ -2,6 +2,7 @@
 
 mod confinement;
 mod diagnostics;
+mod methods;
 mod neovim;
 mod protocol;
 mod questions;

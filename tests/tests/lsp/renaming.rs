@@ -95,3 +95,16 @@ fn names_in_patterns_and_behind_aliases_are_followed() {
          (defn main [] () (println (f §) (f A.§)))",
     );
 }
+
+#[test]
+fn generics_and_the_names_in_reflection_are_followed() {
+    let program = r#"(defstruct P [a i64 b f32])
+(defgeneric GENERIC [thing $t] i64
+  (each-field [name VALUE thing]
+    (type-case (type-of VALUE) :float (println name VALUE) _ (printf "{VALUE} {}\n" (GENERIC VALUE))))
+  0)
+(defmethod GENERIC [n i64] i64 n)
+(defn main [] () (GENERIC (P 1 2)))"#;
+    check(&program.replace("GENERIC", "§").replace("VALUE", "value"));
+    check(&program.replace("GENERIC", "show").replace("VALUE", "§"));
+}
