@@ -108,6 +108,40 @@ fn nested_code_shows_the_locals_that_it_uses() {
 }
 
 #[test]
+fn a_method_has_a_name_and_each_field_a_turn() {
+    let program = "(defstruct P [x i64 y i64])
+        (defgeneric show [thing $t] ())
+        (defmethod show [p P] ()
+          (each-field [name value p]
+            (println name value)))
+        (defmethod + [a P b P] P (P (+ a.x b.x) a.y))
+        (defn main [] () (show (+ (P 1 2) (P 3 4))))";
+    let transcript = "
+        (gdb) break '+[P P]'
+        Breakpoint 1 at 0x…: file game.flan, line 6.
+        (gdb) break 'show[P]'
+        ...
+        (gdb) run
+        ...
+        (gdb) print b.y
+        $1 = 4
+        (gdb) continue
+        Breakpoint 2, show[P] (p=...) at game.flan:4
+        ...
+        (gdb) break 5
+        ...
+        (gdb) continue
+        ...
+        (gdb) print *name.ptr
+        $2 = 120 'x'
+        (gdb) continue
+        ...
+        (gdb) print *name.ptr
+        $3 = 121 'y'";
+    check(program, transcript);
+}
+
+#[test]
 fn each_failed_check_has_its_own_line() {
     let program = "(defn main [] ()
           (let [xs [1 2] i 1 j 2]

@@ -86,7 +86,7 @@ fn a_change_rebuilds_only_the_calls_that_it_concerns(project: &Project) {
         (r#"(defmethod name [x A] string "a")"#, "a", "a any as any"),
         (r#"(defmethod name [renamed A] string "A")"#, "", "A any as any"),
         (r#"(defmethod name [x (Vec $t)] string "vec")"#, "bs", "A any as vec"),
-        (r#"(defmethod name [x (Vec $other)] string "Vec")"#, "", "A any as Vec"),
+        (r#"(defmethod name [x (Vec $other)] string "Vec")"#, "bs", "A any as Vec"),
         (r#"(defmethod name [x u8] string "byte")"#, "", "A any as Vec"),
         (r#"(defgeneric name [x $t] string "else")"#, "", "A else as Vec"),
         ("(defstruct B [x i64 y i64])", "b bs fields", "A else as Vec"),
@@ -127,12 +127,14 @@ fn the_prelude_and_literals_follow_the_methods(project: &Project) {
         r#"(defstruct (N $t) [n $t]) (defmethod < [a (N $t) b (N $t)] bool (< a.n b.n))
            (defmethod * [a (N $t) k f32] string "f32")
            (defn least [] i64 (let [all [(N 2) (N 1) (N 3)]] (sort all) (.n (at all 0))))
+           (defn least-pair [] i64 (let [all [(tuple (N 2)) (tuple (N 3))]] (sort all) (.n (at all 0 0))))
            (defn scaled [] string (* (N (u8 1)) 2.0))"#,
     );
     assert_eq!(client.value("(tuple (least) (scaled))"), r#"(tuple 1 "f32")"#);
     client.value("(defmethod < [a (N i64) b (N i64)] bool (> a.n b.n))");
     client.value(r#"(defmethod * [a (N $t) k f64] string "f64")"#);
     assert_eq!(client.value("(tuple (least) (scaled))"), r#"(tuple 3 "f64")"#);
+    assert_eq!(client.value("(least-pair)"), "3");
     client.value("(defmethod < [a (N i64) b (N i64)] bool (= a.n 2))");
     assert_eq!(client.value("(least)"), "2");
 }
@@ -141,6 +143,8 @@ fn macros_and_constants_follow_methods_and_fields(project: &Project) {
     let (_daemon, mut client) = project.start(
         "(defstruct Inner [x u8]) (defstruct P [inner Inner]) (defgeneric weight [x $t] i64 1)
          (defconst computed i64 (weight (zero P)))
+         (defgeneric sample [x $t] $result) (defmethod sample [x $t] u8 0)
+         (defconst untyped (sample (zero Inner)))
          (defmacro baked [] `~(weight (zero P)))
          (defmacro defsizes [name type]
            (let [sizes (zero (Vec Form))]
@@ -159,6 +163,7 @@ fn macros_and_constants_follow_methods_and_fields(project: &Project) {
     ] {
         assert_eq!(client.value(&format!("{code} (report)")), format!("{report:?}"));
     }
+    assert_eq!(client.value("(defmethod sample [x Inner] bool true) untyped"), "true");
 }
 
 fn a_macro_that_asked_for_a_position_follows_its_form(project: &Project) {

@@ -20,11 +20,11 @@ fn errors(source: impl AsRef<[u8]>) -> String {
     sandbox.write("geometry.flan", LIBRARY);
     sandbox.write("circular.flan", "(import top \"main.flan\")\n(defconst size i64 top/size)\n");
     let errors = sandbox.flan().args(["check", "main.flan"]).run().failure(1);
-    // Notes that point into the prelude should not fail a test when its lines move.
-    let is_in_prelude =
-        |group: &str| group.lines().nth(1).is_some_and(|line| line.contains("std:prelude"));
+    // Notes that point into shipped code should not fail a test when its lines move.
+    let is_shipped =
+        |group: &str| group.lines().nth(1).is_some_and(|line| line.contains("--> std:"));
     let notes = errors.split("\nnote: ").map(|group| match group.split_once('\n') {
-        Some((title, rest)) if is_in_prelude(group) => {
+        Some((title, rest)) if is_shipped(group) => {
             let after: Vec<_> = rest
                 .lines()
                 .skip_while(|line| !line.contains("= hint"))

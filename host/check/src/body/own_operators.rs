@@ -16,7 +16,7 @@ use super::{Reason, Want};
 use crate::checker::{Checked, Checker};
 use crate::program::Dependency;
 use crate::tree::{Binary, Comparison, ExprKind, Instance, Node, Unary, Update};
-use crate::{ModuleId, Type};
+use crate::{Definition, ModuleId, Type};
 
 /// Stands for an operand that has not been checked.
 const ANY: Type = Type::ERROR;
@@ -51,6 +51,17 @@ pub(super) fn method_name(operator: Binary) -> Option<&'static str> {
         B::Divide => Some("/"),
         B::Min | B::Max => Some("<"),
         B::Remainder | B::And | B::Or | B::Xor | B::ShiftLeft | B::ShiftRight => None,
+    }
+}
+
+/// The operator whose methods a function of the prelude uses. Each live module has its own copy of such
+/// a function, and nothing records what that depends on. So its callers depend on the methods instead,
+/// and no function that is missing here may call one.
+fn prelude_operator(function: &Definition) -> Option<&'static str> {
+    match (function.module, function.name.text()) {
+        (ModuleId::PRELUDE, "sort" | "clamp") => Some("<"),
+        (ModuleId::PRELUDE, "sum") => Some("+"),
+        _ => None,
     }
 }
 
@@ -195,6 +206,10 @@ impl<'a> Checker<'a> {
         form: &Form<'_>,
         want: Want,
     ) -> Checked<Node<'a>> {
+        if self.in_prelude() && prelude_operator(self.definition) != Some(operator) {
+            let message = format!("`{}` takes numbers", self.definition.name);
+            return Err(self.error(form.span, message, format!("use `{operator}` itself")));
+        }
         let call = self.method_call(operator_named(operator), operands, form, want)?;
         Ok(call.expect("an operator has no body"))
     }
@@ -312,22 +327,20 @@ impl<'a> Checker<'a> {
         self.node(ExprKind::Update(self.arena.alloc(update)), Type::UNIT, span).map(Some)
     }
 
-    /// Each live module has its own copy of the prelude's functions, and nothing records what those
-    /// depend on. So their callers depend on the methods that they use.
+    /// Makes a live caller of the prelude depend on the methods that its callee uses.
     pub(super) fn note_prelude_methods(&mut self, instance: Instance) {
-        let (callee, &[ty]) = (self.program.definition(instance.definition), instance.arguments)
-        else {
+        let &[ty] = instance.arguments else { return };
+        let Some(operator) = prelude_operator(self.program.definition(instance.definition)) else {
             return;
         };
-        let operator = match (callee.module, callee.name.text()) {
-            (ModuleId::PRELUDE, "sort" | "clamp") => "<",
-            (ModuleId::PRELUDE, "sum") => "+",
-            _ => return,
-        };
-        if self.program.is_own_type(ty) {
-            for method in self.candidates(operator_named(operator), &[ty, ty]) {
-                let key = (method.definition.module, method.definition.name);
-                self.depend(key, Dependency::Interface);
+        let mut waiting = vec![ty];
+        while let Some(ty) = waiting.pop() {
+            waiting.extend(ty.tuple_elements().unwrap_or_default());
+            if self.program.is_own_type(ty) {
+                for method in self.candidates(operator_named(operator), &[ty, ty]) {
+                    let key = (method.definition.module, method.definition.name);
+                    self.depend(key, Dependency::Interface);
+                }
             }
         }
     }

@@ -86,6 +86,19 @@ impl Program {
         if change.is_of_body {
             return;
         }
+        self.renew_what_is_made_from(change, batch);
+        if kind == DefKind::Macro || kind.is_type() {
+            self.outdate_users(change, batch);
+        } else {
+            batch.unverified.push(change);
+        }
+    }
+
+    fn renew_what_is_made_from(
+        &mut self,
+        Change { key, generation, .. }: Change,
+        batch: &mut Batch,
+    ) {
         for id in self.dependants(key, Dependency::Declaration, generation) {
             self.refresh(id, batch);
         }
@@ -94,11 +107,6 @@ impl Program {
         }
         for id in self.dependants(key, Dependency::Generator, generation) {
             self.retract(id, batch);
-        }
-        if kind == DefKind::Macro || kind.is_type() {
-            self.outdate_users(change, batch);
-        } else {
-            batch.unverified.push(change);
         }
     }
 
@@ -118,6 +126,9 @@ impl Program {
                 let keys = self.questions_for(method, declaration).into_iter();
                 questions.extend(keys.map(|key| Change { key, ..change }));
             }
+        }
+        for &question in &questions {
+            self.renew_what_is_made_from(question, batch);
         }
         for change in changes.into_iter().chain(questions) {
             self.outdate_users(change, batch);
