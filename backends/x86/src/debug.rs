@@ -8,8 +8,8 @@ use flan_plugin_api::dwarf::{Placement, Stretch};
 use flan_plugin_api::elf::{Object, Section};
 use flan_plugin_api::ir::Function;
 
+use crate::assembler::Assembler;
 use crate::encoding as x86;
-use crate::generator::Generator;
 use crate::layout::Label;
 use crate::module::Scratch;
 use crate::select::node::{Node, Operation};
@@ -29,10 +29,16 @@ impl<'a> Marks<'a> {
 
     /// Comes before a node is written.
     #[cold]
-    pub fn note(&mut self, generator: &mut Generator<'_>, node: &Node) {
-        let (row, offset) = (self.source.row_of(node.value), generator.code.offset());
+    pub fn note(
+        &mut self,
+        node: &Node,
+        Label(current): Label,
+        code: &mut Assembler,
+        stubs: &Assembler,
+    ) {
+        let (row, offset) = (self.source.row_of(node.value), code.offset());
         let last = self.code.last().copied();
-        if last.is_none_or(|(block, last)| (block, last.row) != (generator.block, row)) {
+        if last.is_none_or(|(block, last)| (block, last.row) != (current, row)) {
             let line = |row: Option<usize>| {
                 let position = self.source.rows[row?].position;
                 Some((position.file, position.line))
@@ -41,13 +47,13 @@ impl<'a> Marks<'a> {
             let starts_line = last.map_or(row.is_some(), |(_, last)| {
                 line(last.row) != line(row) || (last.starts_line && last.offset == offset)
             });
-            self.code.push((generator.block, Stretch { offset, row, starts_line }));
-            self.stubs.push(Stretch { offset: generator.stubs.offset(), row, starts_line: false });
+            self.code.push((current, Stretch { offset, row, starts_line }));
+            self.stubs.push(Stretch { offset: stubs.offset(), row, starts_line: false });
         }
         // A jump may be left out, and a line such as `(break)` would have nowhere to stop.
         let is_bare = |(_, mark): &(u32, Stretch)| mark.starts_line && mark.offset == offset;
         if matches!(node.operation, Operation::Jump(_)) && self.code.last().is_some_and(is_bare) {
-            generator.code.plain(x86::NOPS[1]);
+            code.plain(x86::NOPS[1]);
         }
     }
 

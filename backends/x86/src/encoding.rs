@@ -1,6 +1,6 @@
-//! The opcodes and condition codes that the backend uses, as Intel's manual gives them.
+//! The opcodes and condition codes for general registers, as Intel's manual gives them.
 
-use flan_plugin_api::ir::{Condition, Type};
+use flan_plugin_api::ir::{Condition, Relation, Scalar, Type};
 
 /// An instruction with a ModRM byte, apart from its operands.
 #[derive(Clone, Copy, Debug)]
@@ -49,12 +49,6 @@ impl Encoding {
         let low_bit = (bytes as u32) << (8 * (self.length - 1));
         Self { opcode: self.opcode & !low_bit, prefix, bytes, ..self.at_least(ty) }
     }
-
-    /// The scalar SSE instruction for a float type.
-    #[inline]
-    pub const fn scalar(self, ty: Type) -> Self {
-        Self { prefix: if matches!(ty, Type::F32) { 0xF3 } else { 0xF2 }, ..self }
-    }
 }
 
 /// Whether an integer or pointer type has 64 bits.
@@ -97,24 +91,6 @@ pub const PUSH_MEMORY: Extended = Extended(Encoding::one(0xFF), 6);
 pub const POP_MEMORY: Extended = Extended(Encoding::one(0x8F), 0);
 pub const BTC_IMMEDIATE: Extended = Extended(Encoding::two(0, 0xBA), 7);
 
-pub const FLOAT_LOAD: Encoding = Encoding::two(0, 0x10);
-pub const FLOAT_STORE: Encoding = Encoding::two(0, 0x11);
-pub const MOVUPS_LOAD: Encoding = FLOAT_LOAD;
-pub const MOVUPS_STORE: Encoding = FLOAT_STORE;
-pub const MOVAPS: Encoding = Encoding::two(0, 0x28);
-pub const MOVD_TO_FLOAT: Encoding = Encoding::two(0x66, 0x6E);
-/// The float register is in the register field.
-pub const MOVD_FROM_FLOAT: Encoding = Encoding::two(0x66, 0x7E);
-pub const INT_TO_FLOAT: Encoding = Encoding::two(0, 0x2A);
-pub const FLOAT_TO_INT: Encoding = Encoding::two(0, 0x2C);
-pub const SQRT: Encoding = Encoding::two(0, 0x51);
-pub const ANDPS: Encoding = Encoding::two(0, 0x54);
-pub const ANDNPS: Encoding = Encoding::two(0, 0x55);
-pub const ORPS: Encoding = Encoding::two(0, 0x56);
-pub const XORPS: Encoding = Encoding::two(0, 0x57);
-pub const FLOAT_RESIZE: Encoding = Encoding::two(0, 0x5A);
-pub const FLOAT_COMPARE_MASK: Encoding = Encoding::two(0, 0xC2);
-
 pub const CALL: u8 = 0xE8;
 pub const JUMP: u8 = 0xE9;
 pub const JUMP_SHORT: u8 = 0xEB;
@@ -124,6 +100,7 @@ pub const LEAVE: &[u8] = &[0xC9];
 pub const UD2: &[u8] = &[0x0F, 0x0B];
 pub const CDQ: &[u8] = &[0x99];
 pub const CQO: &[u8] = &[0x48, 0x99];
+pub const VZEROUPPER: &[u8] = &[0xC5, 0xF8, 0x77];
 pub const REP_MOVSB: &[u8] = &[0xF3, 0xA4];
 pub const REP_STOSB: &[u8] = &[0xF3, 0xAA];
 
@@ -141,29 +118,18 @@ pub const NOPS: [&[u8]; 10] = [
     &[0x66, 0x0F, 0x1F, 0x84, 0x00, 0x00, 0x00, 0x00, 0x00],
 ];
 
-/// `ucomiss` or `ucomisd`.
-#[inline]
-pub const fn float_compare(ty: Type) -> Encoding {
-    Encoding::two(if matches!(ty, Type::F32) { 0 } else { 0x66 }, 0x2E)
-}
-
-/// `roundss` or `roundsd`.
-pub const fn round(ty: Type) -> Encoding {
-    let last = if matches!(ty, Type::F32) { 0x0A } else { 0x0B };
-    Encoding { opcode: 0x3A0F | last << 16, length: 3, ..Encoding::two(0x66, 0) }
-}
-
 /// Reads a value of an integer type into all 64 bits of a register.
 #[inline]
 pub const fn extend(from: Type, signed: bool) -> Encoding {
-    match (from, signed) {
-        (Type::I8, false) => Encoding::two(0, 0xB6).on_bytes(),
-        (Type::I16, false) => Encoding::two(0, 0xB7),
-        (Type::I32, false) => LOAD,
-        (Type::I8, true) => Encoding::two(0, 0xBE).wide(),
-        (Type::I16, true) => Encoding::two(0, 0xBF).wide(),
-        (Type::I32, true) => Encoding::one(0x63).wide(),
-        _ => LOAD.wide(),
+    match (from.scalar(), signed) {
+        (Scalar::I8, false) => Encoding::two(0, 0xB6).on_bytes(),
+        (Scalar::I16, false) => Encoding::two(0, 0xB7),
+        (Scalar::I32, false) => LOAD,
+        (Scalar::I8, true) => Encoding::two(0, 0xBE).wide(),
+        (Scalar::I16, true) => Encoding::two(0, 0xBF).wide(),
+        (Scalar::I32, true) => Encoding::one(0x63).wide(),
+        (Scalar::I64 | Scalar::Ptr, _) => LOAD.wide(),
+        (Scalar::F32 | Scalar::F64, _) => panic!("a float is not extended"),
     }
 }
 
@@ -192,39 +158,13 @@ impl Alu {
     }
 }
 
+/// Shifts, numbered as ModRM's register field has them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shift {
     Rol = 0,
     Shl = 4,
     Shr = 5,
     Sar = 7,
-}
-
-/// Two-operand float arithmetic. `Min` and `Max` give the second operand unless the first wins.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FloatAlu {
-    Add = 0x58,
-    Mul = 0x59,
-    Sub = 0x5C,
-    Min = 0x5D,
-    Div = 0x5E,
-    Max = 0x5F,
-}
-
-impl FloatAlu {
-    #[inline]
-    pub const fn encoding(self, ty: Type) -> Encoding {
-        Encoding::two(0, self as u8).scalar(ty)
-    }
-}
-
-/// What `cmpsd` asks. Only `NotEqual` holds of NaN.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Predicate {
-    Equal = 0,
-    Less = 1,
-    LessOrEqual = 2,
-    NotEqual = 4,
 }
 
 /// A condition code: a test of the flags.
@@ -241,11 +181,24 @@ impl Flags {
     pub const ABOVE: Self = Self(7);
     pub const SIGN: Self = Self(8);
     pub const PARITY: Self = Self(10);
+    const LESS: Self = Self(12);
+    const LESS_OR_EQUAL: Self = Self(14);
 
     /// What `condition` leaves after a `cmp` of integers.
     #[inline]
     pub const fn of(condition: Condition) -> Self {
-        Self([4, 5, 12, 14, 15, 13, 2, 6, 7, 3][condition.0 as usize])
+        match condition.relation() {
+            Relation::Eq => Self::EQUAL,
+            Relation::Ne => Self::NOT_EQUAL,
+            Relation::Lt => Self::LESS,
+            Relation::Le => Self::LESS_OR_EQUAL,
+            Relation::Gt => Self::LESS_OR_EQUAL.negated(),
+            Relation::Ge => Self::LESS.negated(),
+            Relation::Ult => Self::BELOW,
+            Relation::Ule => Self::BELOW_OR_EQUAL,
+            Relation::Ugt => Self::ABOVE,
+            Relation::Uge => Self::ABOVE_OR_EQUAL,
+        }
     }
 
     #[inline]

@@ -15,7 +15,7 @@ use flan_plugin_api::ir::{Function, SlotId, Type};
 
 use crate::assembler::{Assembler, Place};
 use crate::encoding::{self as x86, Alu, Flags};
-use crate::registers::{R11, RBP, RSP, Register, Registers};
+use crate::registers::{R11, RBP, RSP, Register, Registers, Width};
 
 /// The offset from `rbp` of the caller's first stack argument.
 pub const FIRST_STACK_ARGUMENT: i32 = 16;
@@ -30,8 +30,10 @@ const UNPROBED_BYTES: u32 = PAGE / 2 - 16;
 pub struct Frame {
     slot_offsets: Vec<i32>,
     slot_bytes: u64,
-    /// Every spill slot: the position after which it is free again, and its number.
-    spills: BinaryHeap<Reverse<(u32, u32)>>,
+    /// The spill slots of each [`Width`]: the position after which one is free again, and its
+    /// number. The words below the IR's slots are numbered downward, and a slot has its lowest one's.
+    spills: [BinaryHeap<Reverse<(u32, u32)>>; 3],
+    spill_words: u32,
     /// The most that any call passes on the stack.
     argument_bytes: u32,
     /// The registers that are used up to the current block, and those that are used in it.
@@ -43,7 +45,8 @@ pub struct Frame {
 impl Frame {
     pub fn start(&mut self, function: &Function) {
         self.slot_offsets.clear();
-        self.spills.clear();
+        self.spills.iter_mut().for_each(BinaryHeap::clear);
+        self.spill_words = 0;
         let mut bytes = 0u64;
         for slot in &function.slots {
             bytes = (bytes + u64::from(slot.size)).next_multiple_of(slot.align.into());
@@ -65,17 +68,22 @@ impl Frame {
     }
 
     /// The offset of a spill slot that no other value has between these positions.
-    pub fn spill_slot(&mut self, start: u32, end: u32) -> i32 {
+    pub fn spill_slot(&mut self, width: Width, start: u32, end: u32) -> i32 {
         self.require();
-        let reused = self.spills.peek_mut().filter(|first| first.0.0 < start).map(|mut first| {
-            first.0.0 = end;
-            first.0.1
-        });
-        let number = reused.unwrap_or_else(|| {
-            let number = self.spills.len() as u32;
-            self.spills.push(Reverse((end, number)));
-            number
-        });
+        let slots = &mut self.spills[width as usize];
+        let number = match slots.peek() {
+            Some(&Reverse((free_after, number))) if free_after < start => {
+                slots.pop();
+                number
+            }
+            _ => {
+                let depth = self.slot_bytes + u64::from(8 * self.spill_words + width.bytes());
+                let depth = depth.next_multiple_of(width.alignment().into());
+                self.spill_words = ((depth - self.slot_bytes) / 8) as u32;
+                self.spill_words - 1
+            }
+        };
+        slots.push(Reverse((end, number)));
         self.spill_offset(number)
     }
 
@@ -131,7 +139,7 @@ impl Frame {
     /// The bytes between `rbp` and the saved registers, which end on a multiple of 16.
     pub fn local_bytes(&self) -> u64 {
         let saved = 8 * u64::from(self.saved().size());
-        (self.slot_bytes + 8 * self.spills.len() as u64 + saved).next_multiple_of(16) - saved
+        (self.slot_bytes + 8 * u64::from(self.spill_words) + saved).next_multiple_of(16) - saved
     }
 
     /// Whether the prologue probes, for which it needs `r11`.

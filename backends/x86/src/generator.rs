@@ -1,169 +1,151 @@
-//! The forward sweep, which allocates registers and encodes each node in one step.
+//! The forward sweep, which has registers allocated and encodes each node in one step.
 //!
-//! This file holds its state and walks the blocks. [`allocate`](crate::allocate) decides where
-//! values are, and [`emit`](crate::emit) writes each kind of node.
+//! This file walks the nodes and blocks. The [`Allocator`] decides where values are, and
+//! [`emit`](crate::emit) writes each kind of node.
 
-use flan_plugin_api::ir::{Function, Inst, SymbolId, Value};
+use flan_plugin_api::Cpu;
+use flan_plugin_api::ir::{Function, SymbolId};
 
-use crate::allocate::{Allocation, RegisterFile};
+use crate::allocate::{Allocator, Output};
 use crate::assembler::Assembler;
 use crate::debug::Marks;
-use crate::flow::{BlockFlow, Flow, Loop};
+use crate::encoding::Flags;
 use crate::frame::Frame;
 use crate::layout::{Exit, Fragments, Label};
-use crate::liveness::{BlockEntry, Use, ValueState};
 use crate::module::{Linkage, Scratch};
-use crate::registers::Registers;
 use crate::select::Selection;
+use crate::vectors::Vectors;
+use crate::view::Insts;
 
 pub struct Generator<'a> {
     pub function: &'a Function,
-    pub insts: &'a [Inst],
-    pub flow: &'a Flow,
+    pub insts: Insts<'a>,
     pub selection: &'a Selection,
-    pub values: &'a mut [ValueState],
-
-    pub entries: &'a [BlockEntry],
-    /// The uses still to come, last first.
-    pub uses: &'a [Use],
-    pub node_uses: &'a [Use],
-
-    pub code: Assembler,
-    /// Rarely run code, which goes after the rest. See [`Generator::in_stub`].
-    pub stubs: Assembler,
-    pub fragments: &'a mut Fragments,
-    pub frame: Frame,
-    pub linkage: &'a mut Linkage,
-    pub allocation: &'a mut Allocation,
-
-    pub block: u32,
-    pub block_flow: BlockFlow,
-    /// The size of the stubs when the block began.
-    stubs_before: u32,
-    pub innermost: &'a Loop,
-    /// The current node's position, and the value that it defines.
-    pub current: Value,
-    pub file: RegisterFile,
-    /// Those that the current node reads or writes, which must not be handed out again.
-    pub locked: Registers,
-    /// Those that become free once the current node has read them.
-    pub dying: Registers,
-    /// Those that the innermost loop's back edge expects to find values in.
-    pub reserved: Registers,
-    /// The current node has yet to test the flags.
-    pub flags_live: bool,
+    pub vectors: &'a Vectors,
+    pub allocator: Allocator<'a>,
     /// A debugger will be told where this function's code comes from.
     pub is_described: bool,
+    /// Rarely run code, which goes after the rest. See [`Generator::in_stub`].
+    stubs: Assembler,
+    block: Label,
+    /// The size of the stubs when the block began.
+    stubs_before: u32,
 }
 
 /// Writes the code of every block and edge into `scratch`.
 pub fn generate(
     function: &Function,
+    vectors: &Vectors,
+    cpu: Cpu,
     scratch: &mut Scratch,
     linkage: &mut Linkage,
     marks: Option<&mut Marks<'_>>,
 ) {
-    let Scratch { flow, liveness, selection, code, stubs, fragments, frame, allocation, .. } =
-        scratch;
-    code.clear();
-    stubs.clear();
+    let Scratch { flow, liveness, selection, code, stubs, fragments, frame, tables, .. } = scratch;
+    code.start(cpu.includes(Cpu::V3));
+    stubs.start(cpu.includes(Cpu::V3));
     fragments.start(function);
-    allocation.start(function);
+    let out =
+        Output { code: std::mem::take(code), frame: std::mem::take(frame), fragments, linkage };
     let mut generator = Generator {
         function,
-        insts: &function.insts,
-        flow,
+        insts: Insts::of(function),
         selection,
-        values: &mut liveness.values,
-
-        entries: &liveness.entries,
-        uses: &liveness.uses,
-        node_uses: &[],
-        // Owned for the sweep, which saves a load on every access.
-        code: std::mem::take(code),
-        stubs: std::mem::take(stubs),
-        frame: std::mem::take(frame),
-        fragments,
-        linkage,
-        allocation,
-        block: 0,
-        stubs_before: 0,
-        block_flow: flow.blocks[0],
-        innermost: &flow.loops[0],
-        current: Value(0),
-        file: RegisterFile::EMPTY,
-        locked: Registers::NONE,
-        dying: Registers::NONE,
-        reserved: Registers::NONE,
-        flags_live: false,
+        vectors,
+        allocator: Allocator::new(function, flow, liveness, tables, out),
         is_described: marks.is_some(),
+        stubs: std::mem::take(stubs),
+        block: Label(0),
+        stubs_before: 0,
     };
     generator.run(marks);
-    (*code, *stubs, *frame) = (generator.code, generator.stubs, generator.frame);
+    let out = generator.allocator.out;
+    (*code, *stubs, *frame) = (out.code, generator.stubs, out.frame);
 }
 
 impl Generator<'_> {
     fn run(&mut self, mut marks: Option<&mut Marks<'_>>) {
         // Variables are found from the frame, so it is there from the start.
         if self.is_described {
-            self.frame.require();
+            self.frame().require();
         }
-        self.fragments.open(Label(0), &self.code);
+        self.open_block();
         self.receive_parameters();
         for node in self.selection.nodes.iter().rev() {
             if let Some(marks) = &mut marks {
-                marks.note(self, node);
+                marks.note(node, self.block, &mut self.allocator.out.code, &self.stubs);
             }
-            self.current = node.value;
-            self.take_uses(node.first_use);
+            self.allocator.start_node(node.value, node.first_use);
             self.emit(node);
-            self.release_operands();
+            self.allocator.end_node();
         }
+    }
+
+    #[inline(always)]
+    fn open_block(&mut self) {
+        let out = &mut self.allocator.out;
+        out.fragments.open(self.block, &out.code);
     }
 
     /// Ends the current block's code, and moves on to the next block.
     pub fn end_block(&mut self, exit: Exit) {
-        self.fragments.close(Label(self.block), &self.code, exit);
-        (self.locked, self.dying) = (Registers::NONE, Registers::NONE);
-        self.leave_block();
+        let out = &mut self.allocator.out;
+        out.fragments.close(self.block, &out.code, exit);
+        self.allocator.leave_block();
         // Stubs are all described as having the frame, if there is one.
         let has_stubs =
             std::mem::replace(&mut self.stubs_before, self.stubs.offset()) != self.stubs.offset();
-        self.fragments.note_frame_use(Label(self.block), self.frame.end_block() | has_stubs);
-        self.block += 1;
-        if let Some(block) = self.function.blocks.get(self.block as usize) {
-            self.current = Value(block.start);
-            self.block_flow = self.flow.blocks[self.block as usize];
-            self.enter_block(block);
-            self.fragments.open(Label(self.block), &self.code);
+        let out = &mut self.allocator.out;
+        out.fragments.note_frame_use(self.block, out.frame.end_block() | has_stubs);
+        self.block = self.block.next();
+        if let Some(block) = self.function.blocks.get(self.block.0 as usize) {
+            self.allocator.enter_block(block);
+            self.open_block();
         }
     }
 
-    /// Where the next stub will start.
+    /// Jumps to the stub that is written next, if the flags say so.
     #[inline]
-    pub fn next_stub(&self) -> (Label, u32) {
-        (self.fragments.stubs(), self.stubs.offset())
+    pub fn jump_to_stub(&mut self, flags: Flags) {
+        let stub = (self.fragments().stubs(), self.stubs.offset());
+        self.code().jump(Some(flags), stub);
     }
 
     /// Writes out of line. `write` is given the place to jump back to: what comes next in the
     /// block. It must leave the registers as the allocator believes them to be.
     #[inline]
     pub fn in_stub(&mut self, write: impl FnOnce(&mut Self, (Label, u32))) {
-        let block = Label(self.block);
-        let resume = (block, self.code.offset() - self.fragments.start_of(block));
-        std::mem::swap(&mut self.code, &mut self.stubs);
+        let out = &mut self.allocator.out;
+        let resume = (self.block, out.code.offset() - out.fragments.start_of(self.block));
+        std::mem::swap(&mut out.code, &mut self.stubs);
         write(self, resume);
-        std::mem::swap(&mut self.code, &mut self.stubs);
+        std::mem::swap(&mut self.allocator.out.code, &mut self.stubs);
     }
 
     #[inline(always)]
-    pub fn inst(&self, value: Value) -> &Inst {
-        &self.insts[value.index()]
+    pub fn code(&mut self) -> &mut Assembler {
+        &mut self.allocator.out.code
+    }
+
+    #[inline(always)]
+    pub fn frame(&mut self) -> &mut Frame {
+        &mut self.allocator.out.frame
+    }
+
+    #[inline(always)]
+    pub fn fragments(&mut self) -> &mut Fragments {
+        self.allocator.out.fragments
+    }
+
+    #[inline(always)]
+    pub fn linkage(&mut self) -> &mut Linkage {
+        self.allocator.out.linkage
     }
 
     /// Calls a function by its symbol.
     #[inline]
     pub fn call_symbol(&mut self, callee: SymbolId) {
-        self.linkage.call(&mut self.code, callee);
+        let out = &mut self.allocator.out;
+        out.linkage.call(&mut out.code, callee);
     }
 }

@@ -1,13 +1,14 @@
 //! Flan's default backend: IR in, an x86-64 ELF object out, in a few linear passes.
 //!
-//! Start with `Compiler::compile_function` in `module.rs`, which runs them in order:
+//! Start with `Compiler::compile` in `module.rs`, which runs them in order:
 //!
-//! 1. `flow` finds the loops and guesses each block's frequency.
-//! 2. `select` sweeps backward. It folds instructions into machine-like nodes, and records where
+//! 1. `vectors` rewrites any vector arithmetic as single machine instructions.
+//! 2. `flow` finds the loops and guesses each block's frequency.
+//! 3. `select` sweeps backward. It folds instructions into machine-like nodes, and records where
 //!    each value is needed in `liveness`.
-//! 3. `generator` sweeps forward. For each node, `allocate` picks registers and `emit` encodes it,
+//! 4. `generator` sweeps forward. For each node, `allocate` picks registers and `emit` encodes it,
 //!    into a fragment of code for each block and edge.
-//! 4. `layout` orders the fragments, adds the `frame` and the jumps, and has `unwind` describe it.
+//! 5. `layout` orders the fragments, adds the `frame` and the jumps, and has `unwind` describe it.
 
 #![forbid(unsafe_code)]
 
@@ -22,9 +23,13 @@ mod generator;
 mod layout;
 mod liveness;
 mod module;
+mod reciprocal;
 mod registers;
 mod select;
+mod sse;
 mod unwind;
+mod vectors;
+mod view;
 
 use std::sync::Mutex;
 
@@ -49,30 +54,43 @@ impl Backend for X86 {
             name: "x86",
             version: env!("CARGO_PKG_VERSION"),
             convention_version: registers::CONVENTION_VERSION,
-            capabilities: Capabilities::LIVE.with(Capabilities::DEBUG).with(Capabilities::ATOMICS),
+            capabilities: Capabilities::LIVE
+                .with(Capabilities::DEBUG)
+                .with(Capabilities::ATOMICS)
+                .with(Capabilities::VECTORS)
+                .with(Capabilities::WIDE_VECTORS),
         }
     }
 
-    fn compile(&self, module: &Module, _: &Options) -> Result<Vec<u8>, CompileError> {
-        self.object(module, None)
+    fn compile(&self, module: &Module, options: &Options) -> Result<Vec<u8>, CompileError> {
+        self.object(module, None, options)
     }
 
     fn compile_debug(
         &self,
         module: &Module,
         info: &Info,
-        _: &Options,
+        options: &Options,
     ) -> Result<Vec<u8>, CompileError> {
-        self.object(module, Some(info))
+        self.object(module, Some(info), options)
     }
 }
 
 impl X86 {
-    fn object(self, module: &Module, info: Option<&Info>) -> Result<Vec<u8>, CompileError> {
+    fn object(
+        self,
+        module: &Module,
+        info: Option<&Info>,
+        options: &Options,
+    ) -> Result<Vec<u8>, CompileError> {
         let idle = || IDLE.lock().expect("nothing panics under this lock");
         let mut compiler = idle().pop().unwrap_or_default();
-        let object =
-            compiler.compile(&module.functions, &marker::stamp(module, &self.describe()), info)?;
+        let object = compiler.compile(
+            &module.functions,
+            &marker::stamp(module, &self.describe()),
+            info,
+            options.cpu,
+        )?;
         idle().push(compiler);
         Ok(object)
     }

@@ -4,8 +4,16 @@
 //! uses it. An interval cannot tell that a value is dead in one arm of a branch, so up to 63
 //! values at a time also borrow a bit in per-block live sets. That is exact for ordinary functions
 //! and stays linear for huge ones. Erring towards "live" is always safe.
+//!
+//! It relies on the IR's order: a definition comes before its uses, and a loop is a run of blocks.
+//! It keeps true, for the allocator:
+//!
+//! - A position is an instruction's index. A value is unused exactly if its `end` is 0.
+//! - Each node's uses are one run of [`Liveness::uses`], and it reads no value that is not there,
+//!   apart from constants and addresses.
+//! - A use `kills` a value only if no path from there reads it again, round a loop included.
 
-use flan_plugin_api::ir::{Block, Function, Inst, Opcode, Value};
+use flan_plugin_api::ir::{Block, Function, Value};
 
 use crate::flow::{Flow, Loop};
 use crate::registers::{Register, Registers};
@@ -71,18 +79,14 @@ pub struct BlockEntry {
     live: u64,
 }
 
-/// Constants and addresses are made again wherever they are needed, and are never spilled.
-#[inline(always)]
-pub fn is_rematerialized(inst: &Inst) -> bool {
-    matches!(inst.opcode, Opcode::CONSTANT | Opcode::SYMBOL_ADDRESS | Opcode::SLOT_ADDRESS)
-}
-
 #[derive(Default)]
 pub struct Liveness {
     pub values: Vec<ValueState>,
 
     /// Every use, last first.
     pub uses: Vec<Use>,
+    /// For each block, how many uses were recorded when the sweep left it; then 0.
+    pub uses_from: Vec<u32>,
     pub entries: Vec<BlockEntry>,
     live: u64,
     free_bits: u64,
@@ -97,6 +101,8 @@ impl Liveness {
         self.entries.clear();
         self.entries.resize(function.blocks.len(), BlockEntry::default());
         self.uses.clear();
+        self.uses_from.clear();
+        self.uses_from.resize(function.blocks.len() + 1, 0);
         self.free_bits = !1;
     }
 
@@ -119,6 +125,7 @@ impl Liveness {
             true => &flow.loops[self.innermost.parent as usize],
             false => &self.innermost,
         };
+        self.uses_from[index] = self.uses.len() as u32;
         self.entries[index] =
             BlockEntry { start: self.block_start, loop_start: around.start, live: self.live };
     }

@@ -2,12 +2,12 @@
 
 use flan_plugin_api::debug::Info;
 use flan_plugin_api::elf::{self, Object, RelocationKind, Section};
-use flan_plugin_api::ir::{Function, Inst, SymbolId, Type, Visibility};
+use flan_plugin_api::ir::{Function, SymbolId, Type, Visibility};
 use flan_plugin_api::marker::Stamped;
-use flan_plugin_api::{CompileError, dwarf};
+use flan_plugin_api::{CompileError, Cpu, dwarf};
 use rustc_hash::FxHashMap;
 
-use crate::allocate::Allocation;
+use crate::allocate::Tables;
 use crate::assembler::{Assembler, Place, Target};
 use crate::debug::Marks;
 use crate::encoding as x86;
@@ -19,6 +19,7 @@ use crate::liveness::Liveness;
 use crate::registers::Register;
 use crate::select::{Selection, select};
 use crate::unwind::Unwind;
+use crate::vectors::{self, Vectors};
 
 /// Everything that is built for one function. It is cleared, not freed, for the next.
 #[derive(Default)]
@@ -26,7 +27,7 @@ pub struct Scratch {
     pub flow: Flow,
     pub liveness: Liveness,
     pub selection: Selection,
-    pub allocation: Allocation,
+    pub tables: Tables,
     pub frame: Frame,
     pub code: Assembler,
     pub stubs: Assembler,
@@ -47,13 +48,19 @@ impl Compiler {
         functions: &[Function],
         module: &Stamped<'_>,
         info: Option<&Info>,
+        cpu: Cpu,
     ) -> Result<Vec<u8>, CompileError> {
         self.linkage.start(module);
         let mut placements = Vec::new();
         for (index, function) in functions.iter().enumerate() {
             let source = info.and_then(|info| info.functions[index].as_ref().into_option());
+            let lowered = vectors::lower(function, source, cpu);
+            let (function, source, vectors) = match &lowered {
+                Some(lowered) => (&lowered.function, lowered.source.as_ref(), &lowered.vectors),
+                None => (function, source, Vectors::NONE),
+            };
             let mut marks = source.map(Marks::new);
-            self.compile_function(function, marks.as_mut())?;
+            self.compile_function(function, vectors, cpu, marks.as_mut())?;
             let object = &mut self.linkage.object;
             placements.extend(marks.map(|it| it.place(index, function, &self.scratch, object)));
         }
@@ -66,21 +73,24 @@ impl Compiler {
     fn compile_function(
         &mut self,
         function: &Function,
+        vectors: &Vectors,
+        cpu: Cpu,
         marks: Option<&mut Marks<'_>>,
     ) -> Result<(), CompileError> {
         let scratch = &mut self.scratch;
-        warm(function);
         scratch.liveness.start(function);
         scratch.flow.analyze(function);
         select(
             function,
+            vectors,
+            cpu,
             self.linkage.thread_pointer,
             &mut scratch.flow,
             &mut scratch.liveness,
             &mut scratch.selection,
         );
         scratch.frame.start(function);
-        generate(function, scratch, &mut self.linkage, marks);
+        generate(function, vectors, cpu, scratch, &mut self.linkage, marks);
         let bytes = scratch.frame.total_bytes();
         if bytes > frame::MAX_BYTES {
             let limit = frame::MAX_BYTES;
@@ -93,14 +103,6 @@ impl Compiler {
     }
 }
 
-/// Reads each cache line of a function's instructions. The passes hop about in them and go
-/// backwards, so they would wait for one miss at a time; these all overlap.
-fn warm(function: &Function) {
-    const INSTS_IN_LINE: usize = 64 / size_of::<Inst>();
-    let insts = function.insts.as_slice().iter().step_by(INSTS_IN_LINE);
-    std::hint::black_box(insts.fold(0, |sum, inst| sum ^ inst.a));
-}
-
 /// The object, and how code reaches what is outside its own function.
 #[derive(Default)]
 pub struct Linkage {
@@ -109,6 +111,8 @@ pub struct Linkage {
     direct: Vec<bool>,
     /// Offsets in the read-only section, by the bits and the size of what is there.
     constants: FxHashMap<(u64, u8), u32>,
+    /// The same for vectors, by their bytes.
+    literals: FxHashMap<Vec<u8>, u32>,
     /// Direct calls, which wait to see if this module defines their callees.
     calls: Vec<(usize, SymbolId, i32)>,
     /// The function whose calls become one instruction, if the module has it.
@@ -125,6 +129,7 @@ impl Linkage {
             .position(|symbol| *symbol.name == *flan_plugin_api::ir::THREAD_POINTER);
         self.thread_pointer = found.map(|index| SymbolId(index as u32));
         self.constants.clear();
+        self.literals.clear();
         self.calls.clear();
     }
 
@@ -183,6 +188,24 @@ impl Linkage {
     /// The same, as the low half of an aligned vector.
     pub fn mask(&mut self, bits: u64) -> Place {
         self.pooled(bits, 16)
+    }
+
+    /// Read-only memory that holds a constant, all of whose [`Width`](crate::registers::Width) can be read.
+    pub fn typed_constant(&mut self, ty: Type, bits: u64) -> Place {
+        if !ty.is_vector() {
+            return self.constant(bits);
+        }
+        self.literal(&bits.to_le_bytes()[..ty.lane().bytes() as usize].repeat(ty.lanes() as usize))
+    }
+
+    /// Read-only memory that holds a vector, aligned to its size.
+    pub fn literal(&mut self, bytes: &[u8]) -> Place {
+        let offset = *self.literals.entry(bytes.into()).or_insert_with(|| {
+            let offset = self.object.align(Section::ReadOnly, bytes.len());
+            self.object.bytes(Section::ReadOnly).extend_from_slice(bytes);
+            offset as u32
+        });
+        Place::Relative(Target::ReadOnly, offset as i32)
     }
 
     fn pooled(&mut self, bits: u64, size: u8) -> Place {

@@ -48,6 +48,49 @@ impl Register {
     }
 }
 
+/// Floats and vectors share `xmm0` to `xmm15`.
+#[inline(always)]
+pub const fn is_in_float_register(ty: Type) -> bool {
+    ty.is_float() || ty.is_vector()
+}
+
+/// How much of a register or spill slot a value takes, and so how much a move of it copies.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Width {
+    /// Any scalar.
+    #[default]
+    Word,
+    Xmm,
+    Ymm,
+}
+
+impl Width {
+    #[inline(always)]
+    pub const fn of(ty: Type) -> Self {
+        if !ty.is_vector() {
+            Self::Word
+        } else if ty.bytes() == 16 {
+            Self::Xmm
+        } else {
+            Self::Ymm
+        }
+    }
+
+    #[inline(always)]
+    pub const fn bytes(self) -> u32 {
+        8 << self as u32
+    }
+
+    /// Without AVX, a vector in memory can only be an operand if it is aligned to 16.
+    #[inline(always)]
+    pub const fn alignment(self) -> u32 {
+        match self {
+            Self::Word => 8,
+            Self::Xmm | Self::Ymm => 16,
+        }
+    }
+}
+
 /// A set of registers. Iterating goes from the lowest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Registers(u32);
@@ -66,7 +109,7 @@ impl Registers {
     /// Those that can hold a value of this type.
     #[inline]
     pub const fn of(ty: Type) -> Self {
-        if ty.is_float() { Self::FLOAT } else { Self::GENERAL }
+        if is_in_float_register(ty) { Self::FLOAT } else { Self::GENERAL }
     }
 
     #[inline]
@@ -166,33 +209,56 @@ pub const CONVENTION_VERSION: u32 = 1;
 const ARGUMENTS: [Register; 8] = [RDI, RSI, RDX, RCX, R8, R9, R10, RAX];
 const RESULTS: [Register; 8] = [RAX, RDX, RCX, RSI, RDI, R8, R9, R10];
 
-/// Hands out the registers of a signature, in order.
+/// Hands out the registers of a signature in order, and then room on the stack.
 pub struct Assignment {
     general: std::slice::Iter<'static, Register>,
     floats: std::ops::Range<u8>,
+    /// Saturating is enough: a function that needs this much stack is refused.
+    stack_bytes: u32,
 }
 
 impl Assignment {
     #[inline]
     pub fn arguments(convention: Convention) -> Self {
         let (general, floats) = if convention == Convention::C { (6, 8) } else { (8, 14) };
-        Self { general: ARGUMENTS[..general].iter(), floats: 0..floats }
+        Self { general: ARGUMENTS[..general].iter(), floats: 0..floats, stack_bytes: 0 }
     }
 
     /// System V's two results of each class are the first two of the private convention's eight.
     #[inline]
     pub fn results() -> Self {
-        Self { general: RESULTS.iter(), floats: 0..8 }
+        Self { general: RESULTS.iter(), floats: 0..8, stack_bytes: 0 }
     }
 
     /// The register for the next value, or `None` if it goes on the stack.
     #[inline]
     pub fn take(&mut self, ty: Type) -> Option<Register> {
-        if ty.is_float() {
+        if is_in_float_register(ty) {
             self.floats.next().map(|index| Register(16 + index))
         } else {
             self.general.next().copied()
         }
+    }
+
+    /// Where the next argument goes: in a register, or else at an offset among the stack arguments.
+    /// `copied_bytes` is the size of one that is passed by value.
+    #[inline]
+    pub fn place(&mut self, ty: Type, copied_bytes: Option<u32>) -> Result<Register, u32> {
+        if copied_bytes.is_none()
+            && let Some(register) = self.take(ty)
+        {
+            return Ok(register);
+        }
+        let width = Width::of(ty);
+        let offset =
+            self.stack_bytes.checked_next_multiple_of(width.alignment()).unwrap_or(u32::MAX);
+        self.stack_bytes = offset.saturating_add(copied_bytes.unwrap_or(width.bytes()));
+        Err(offset)
+    }
+
+    /// The size of the stack arguments, padded to keep the stack aligned.
+    pub fn stack_bytes(&self) -> u32 {
+        self.stack_bytes.min(u32::MAX - 15).next_multiple_of(16)
     }
 
     pub fn floats_taken(&self) -> u8 {

@@ -1,11 +1,23 @@
 //! Chooses what the registers hold on entry to a block, and writes each edge's code to get there.
+//!
+//! Blocks are entered in order, so every forward edge has arrived by then. On entry, a register holds
+//! only a value that is live there, and is dirty if it is on any edge that has it in a register.
 
 use flan_plugin_api::ir::{Block, EdgeId, Function, Value};
 
-use super::RegisterFile;
-use crate::generator::Generator;
+use super::Allocator;
+use super::file::RegisterFile;
 use crate::layout::Exit;
 use crate::registers::{REGISTER_COUNT, Register, Registers};
+
+/// A block starts from the edge with the most held values times runs. An edge counts as holding this
+/// many more, and more again if code on it would need a jump.
+const PLAIN_EDGE_BONUS: u32 = 8;
+const CONDITIONAL_EDGE_BONUS: u32 = 10;
+/// A value keeps its register at a join unless this share of the runs would have to load it. The
+/// second is for one that the block itself reads.
+const MOST_MISSED: f32 = 0.45;
+const MOST_MISSED_IF_WANTED: f32 = 0.75;
 
 /// An edge whose source has been compiled, and whose own code has yet to be written.
 #[derive(Clone, Copy)]
@@ -39,14 +51,15 @@ impl Joins {
     }
 }
 
-impl Generator<'_> {
-    /// Records the registers for the current terminator's edges.
+impl Allocator<'_> {
+    /// Records the registers for the current terminator's edges, and writes those that close loops.
     pub fn leave_block(&mut self) {
+        (self.locked, self.dying) = (Registers::NONE, Registers::NONE);
         let edges = self.block_flow.edges();
         if edges.len() != 0 {
-            let snapshot = self.allocation.snapshots.len() as u32;
-            self.allocation.snapshots.push(self.file);
-            let (joins, conditional) = (&mut self.allocation.joins, edges.len() > 1);
+            let snapshot = self.tables.snapshots.len() as u32;
+            self.tables.snapshots.push(self.file);
+            let (joins, conditional) = (&mut self.tables.joins, edges.len() > 1);
             for edge in edges {
                 let latest = &mut joins.latest[self.function.target(edge).index()];
                 let previous = latest.replace(joins.arrivals.len() as u32);
@@ -58,10 +71,14 @@ impl Generator<'_> {
         }
     }
 
+    /// Moves on to the next block, and writes the edges into it, unless it is a loop's header.
     pub fn enter_block(&mut self, block: &Block) {
+        self.block += 1;
+        (self.current, self.block_flow) =
+            (Value(block.start), self.flow.blocks[self.block as usize]);
         let base = self.best_arrival();
-        let single = self.allocation.joins.arrivals(self.block).nth(1).is_none();
-        self.file = self.allocation.snapshots[base.snapshot as usize];
+        let single = self.tables.joins.arrivals(self.block).nth(1).is_none();
+        self.file = self.tables.snapshots[base.snapshot as usize];
         let entry = &self.entries[self.block as usize];
         for register in self.file.occupied {
             let value = self.file.value(register);
@@ -88,11 +105,11 @@ impl Generator<'_> {
     #[inline]
     fn best_arrival(&self) -> Arrival {
         let score = |arrival: &Arrival| {
-            let held = self.allocation.snapshots[arrival.snapshot as usize].occupied.size();
-            let bonus = if arrival.conditional { 10 } else { 8 };
+            let held = self.tables.snapshots[arrival.snapshot as usize].occupied.size();
+            let bonus = if arrival.conditional { CONDITIONAL_EDGE_BONUS } else { PLAIN_EDGE_BONUS };
             self.flow.edge_frequencies[arrival.edge.index()] * (held + bonus) as f32
         };
-        let arrivals = self.allocation.joins.arrivals(self.block);
+        let arrivals = self.tables.joins.arrivals(self.block);
         let best =
             arrivals.reduce(|best, next| if score(next) > score(best) { next } else { best });
         *best.expect("every block is reachable")
@@ -102,8 +119,8 @@ impl Generator<'_> {
     fn merge_arrivals(&mut self) {
         let mut missed = [0.0; REGISTER_COUNT];
         let (mut total, mut missing) = (0.0, Registers::NONE);
-        for arrival in self.allocation.joins.arrivals(self.block) {
-            let snapshot = &self.allocation.snapshots[arrival.snapshot as usize];
+        for arrival in self.tables.joins.arrivals(self.block) {
+            let snapshot = &self.tables.snapshots[arrival.snapshot as usize];
             let frequency = self.flow.edge_frequencies[arrival.edge.index()];
             total += frequency;
             for register in self.file.occupied {
@@ -120,7 +137,7 @@ impl Generator<'_> {
         for register in missing {
             let value = self.file.value(register);
             let wanted_soon = self.values[value.index()].next_use < self.block_end();
-            let share = if wanted_soon { 0.75 } else { 0.45 };
+            let share = if wanted_soon { MOST_MISSED_IF_WANTED } else { MOST_MISSED };
             if missed[register.index()] > share * total && !self.is_held_by_loop(value) {
                 self.file.remove(register);
             }
@@ -130,7 +147,7 @@ impl Generator<'_> {
     /// Where the base edge has the argument for a parameter.
     #[inline]
     pub(super) fn argument_register(&self, argument: Value, base: &Arrival) -> Option<Register> {
-        let snapshot = &self.allocation.snapshots[base.snapshot as usize];
+        let snapshot = &self.tables.snapshots[base.snapshot as usize];
         snapshot.find(argument, self.values[argument.index()].register)
     }
 
@@ -162,7 +179,7 @@ impl Generator<'_> {
         if state.end == 0 || self.register_of(parameter).is_some() {
             return;
         }
-        let class = Registers::of(self.inst(parameter).ty);
+        let class = Registers::of(self.insts.ty(parameter));
         if self.free(class).is_empty() {
             let distance = u64::from(state.next_use - self.current.0);
             let Some((victim, _)) = self.victim(class).filter(|it| it.1 > distance) else { return };
@@ -180,22 +197,22 @@ impl Generator<'_> {
 
     /// Writes the code of every edge that has reached a block.
     pub(super) fn connect_arrivals(&mut self, block: u32, to: &RegisterFile) {
-        let snapshots = std::mem::take(&mut self.allocation.snapshots);
-        let mut next = self.allocation.joins.latest[block as usize];
+        let snapshots = std::mem::take(&mut self.tables.snapshots);
+        let mut next = self.tables.joins.latest[block as usize];
         while let Some(index) = next {
-            let arrival = self.allocation.joins.arrivals[index as usize];
+            let arrival = self.tables.joins.arrivals[index as usize];
 
-            let label = self.fragments.edge(arrival.edge);
-            self.fragments.open(label, &self.code);
+            let label = self.out.fragments.edge(arrival.edge);
+            self.out.fragments.open(label, &self.out.code);
             self.connect(arrival.edge, &snapshots[arrival.snapshot as usize], to);
-            self.fragments.close(
+            self.out.fragments.close(
                 label,
-                &self.code,
+                &self.out.code,
                 Exit::Jump(self.function.target(arrival.edge).into()),
             );
             next = arrival.previous;
         }
-        self.allocation.snapshots = snapshots;
+        self.tables.snapshots = snapshots;
     }
 
     fn connect(&mut self, edge: EdgeId, from: &RegisterFile, to: &RegisterFile) {

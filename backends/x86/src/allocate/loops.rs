@@ -4,20 +4,24 @@
 //! all, history is rewritten instead of code being added to the loop: the header and the snapshots
 //! since are told that the value was in its slot all along, and the entry edges will store it.
 //! Each register's value is rewritten at most twice for each loop, so the cost stays linear.
+//!
+//! That is sound because no code has been written for the edges into an open loop, and because a
+//! value is only taken out of the snapshots of a loop whose code has not read it.
 
 use flan_plugin_api::ir::{Block, Value};
 
-use super::RegisterFile;
+use super::Allocator;
+use super::file::RegisterFile;
 use super::joins::Arrival;
 use crate::flow::Loop;
-use crate::generator::Generator;
-use crate::liveness::is_rematerialized;
-use crate::registers::{Register, Registers};
+use crate::registers::{Register, Registers, is_in_float_register};
 
 /// How many of a loop's first uses are weighed. It bounds the cost of deep nests of long loops.
 const USES_WEIGHED: usize = 1024;
 /// A value that is used on fewer of the turns than this is not loaded in advance.
 const WORTH_LOADING: f32 = 0.1;
+/// A use of a constant or address counts for this much, since remaking one is cheap.
+const REMATERIALIZED_SHARE: f32 = 0.5;
 /// How many registers of each class a header always leaves for the loop's own values.
 const LEFT_FREE: u32 = 2;
 /// How many of a loop's first instructions are searched for its greatest need of registers.
@@ -53,17 +57,17 @@ pub(super) struct Loops {
     candidates: Vec<Candidate>,
 }
 
-impl Generator<'_> {
+impl Allocator<'_> {
     /// Turns the registers at the end of the base edge into those at the top of the loop.
     pub(super) fn open_loop(&mut self, block: &Block, base: &Arrival) {
         let extent = &self.flow.loops[self.block_flow.innermost as usize];
         let parameters_end = block.start + block.parameter_count;
-        let mut candidates = std::mem::take(&mut self.allocation.loops.candidates);
+        let mut candidates = std::mem::take(&mut self.tables.loops.candidates);
         self.find_candidates(&mut candidates, block, base, extent);
         candidates.sort_by(|first, second| second.weight.total_cmp(&first.weight));
         self.share_registers(&mut candidates, extent);
         let header = self.assign_registers(&candidates, extent);
-        self.allocation.loops.candidates = candidates;
+        self.tables.loops.candidates = candidates;
 
         // What is left out is given up as often as the loop is entered, not as often as it turns.
         let frequency = self.block_flow.frequency;
@@ -76,9 +80,9 @@ impl Generator<'_> {
         self.block_flow.frequency = frequency;
 
         let open =
-            OpenLoop { extent: *extent, parameters_end, header: self.allocation.snapshots.len() };
-        self.allocation.loops.open.push(open);
-        self.allocation.snapshots.push(header);
+            OpenLoop { extent: *extent, parameters_end, header: self.tables.snapshots.len() };
+        self.tables.loops.open.push(open);
+        self.tables.snapshots.push(header);
         (self.file, self.innermost) = (header, extent);
         for register in header.occupied {
             self.values[header.value(register).index()].register = register;
@@ -88,8 +92,8 @@ impl Generator<'_> {
 
     /// Writes the code of the innermost loop's entry and back edges.
     pub(super) fn close_loop(&mut self) {
-        let closed = self.allocation.loops.open.pop().expect("a loop is open");
-        let header = self.allocation.snapshots[closed.header];
+        let closed = self.tables.loops.open.pop().expect("a loop is open");
+        let header = self.tables.snapshots[closed.header];
         self.connect_arrivals(closed.extent.header, &header);
         self.innermost = &self.flow.loops[closed.extent.parent as usize];
         self.aim_for_header();
@@ -99,8 +103,8 @@ impl Generator<'_> {
     /// to the registers that its back edges need them in.
     fn aim_for_header(&mut self) {
         self.reserved = Registers::NONE;
-        let Some(open) = self.allocation.loops.open.last() else { return };
-        let header = &self.allocation.snapshots[open.header];
+        let Some(open) = self.tables.loops.open.last() else { return };
+        let header = &self.tables.snapshots[open.header];
         self.reserved = header.occupied;
         for register in header.occupied {
             let state = &mut self.values[header.value(register).index()];
@@ -139,7 +143,7 @@ impl Generator<'_> {
         let parameters_end = block.start + block.parameter_count;
         let stop = self.uses.len().saturating_sub(USES_WEIGHED);
         for index in extent.header as usize..=extent.last_block as usize {
-            let bounds = &self.selection.uses_from;
+            let bounds = self.uses_from;
             let (first, end) = (bounds[index + 1] as usize, bounds[index] as usize);
             if end <= stop || index - extent.header as usize > USES_WEIGHED {
                 break;
@@ -162,8 +166,8 @@ impl Generator<'_> {
             if candidate.value.0 >= block.start {
                 // In memory, a parameter would be stored on each turn as well.
                 candidate.weight += extent.frequency;
-            } else if is_rematerialized(&self.insts[candidate.value.index()]) {
-                candidate.weight *= 0.5;
+            } else if self.insts.is_rematerialized(candidate.value) {
+                candidate.weight *= REMATERIALIZED_SHARE;
             } else if state.next_use <= extent.end && !candidate.given.is_empty() {
                 candidate.weight += WORTH_LOADING * extent.frequency;
             }
@@ -180,7 +184,7 @@ impl Generator<'_> {
         let mut spare = [0, 1].map(|index| classes[index].size().saturating_sub(pressure[index]));
         let calls = extent.clobbers == Registers::VOLATILE;
         for candidate in candidates {
-            let index = usize::from(self.inst(candidate.value).ty.is_float());
+            let index = usize::from(is_in_float_register(self.insts.ty(candidate.value)));
             let is_parameter = candidate.value.0 >= extent.start;
             if left[index] == 0
                 || (!is_parameter && spare[index] == 0)
@@ -216,9 +220,9 @@ impl Generator<'_> {
                     return most;
                 };
                 live = [0, 1].map(|class| live[class] - u32::from(ended[class]));
-                let (inst, end) = (self.inst(Value(position)), self.values[position as usize].end);
-                if end != 0 && !is_rematerialized(inst) {
-                    let class = usize::from(inst.ty.is_float());
+                let (value, end) = (Value(position), self.values[position as usize].end);
+                if end != 0 && !self.insts.is_rematerialized(value) {
+                    let class = usize::from(is_in_float_register(self.insts.ty(value)));
                     live[class] += 1;
                     most[class] = most[class].max(if usual { live[class] } else { 0 });
                     if let Some(ending) = ending.get_mut((end - extent.start) as usize) {
@@ -251,7 +255,7 @@ impl Generator<'_> {
                     let register =
                         free.highest().expect("there are no more winners than registers");
                     header.insert(register, it.value, it.dirty);
-                    self.frame.note_use(register);
+                    self.out.frame.note_use(register);
                 }
             }
         }
@@ -266,12 +270,12 @@ impl Generator<'_> {
 
     /// Whether the innermost loop's back edges need a value in a register.
     pub(super) fn is_held_by_loop(&self, value: Value) -> bool {
-        self.allocation.loops.open.last().is_some_and(|open| self.is_held_by(open, value))
+        self.tables.loops.open.last().is_some_and(|open| self.is_held_by(open, value))
     }
 
     fn is_held_by(&self, open: &OpenLoop, value: Value) -> bool {
         let likely = self.values[value.index()].register;
-        self.allocation.snapshots[open.header].find(value, likely).is_some()
+        self.tables.snapshots[open.header].find(value, likely).is_some()
     }
 
     /// Prepares for a value to leave its register. Returns whether it now counts as having been
@@ -280,7 +284,7 @@ impl Generator<'_> {
     pub(super) fn spill_before_loop(&mut self, value: Value, dirty: bool) -> bool {
         // The loops in which it has not been read need never have had it in a register.
         let (mut absent_from, mut clean_from, mut unread) = (None, None, true);
-        for open in self.allocation.loops.open.iter().rev() {
+        for open in self.tables.loops.open.iter().rev() {
             if value.0 >= open.parameters_end {
                 break;
             }
@@ -299,7 +303,7 @@ impl Generator<'_> {
         }
         let Some(clean_from) = clean_from else { return false };
         let mut likely = self.values[value.index()].register;
-        for (index, snapshot) in self.allocation.snapshots.iter_mut().enumerate().skip(clean_from) {
+        for (index, snapshot) in self.tables.snapshots.iter_mut().enumerate().skip(clean_from) {
             let Some(register) = snapshot.find(value, likely) else { continue };
             if absent_from.is_some_and(|first| index >= first) {
                 snapshot.remove(register);
@@ -308,8 +312,8 @@ impl Generator<'_> {
             }
             likely = register;
         }
-        let innermost = self.allocation.loops.open.last().expect("one was found");
-        self.reserved = self.allocation.snapshots[innermost.header].occupied;
+        let innermost = self.tables.loops.open.last().expect("one was found");
+        self.reserved = self.tables.snapshots[innermost.header].occupied;
         true
     }
 }

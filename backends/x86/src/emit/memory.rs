@@ -1,12 +1,14 @@
 //! Address modes, loads and stores, and the copying and clearing of blocks.
 
-use flan_plugin_api::ir::{Atomic, Opcode, SlotId, SymbolId, Type, Value};
+use flan_plugin_api::ir::{Atomic, Type, Value};
 
 use crate::assembler::{Place, Target};
 use crate::encoding::{self as x86, Alu, Shift};
 use crate::generator::Generator;
-use crate::registers::{FLOAT_SCRATCH, RAX, RCX, RDI, RSI, RSP, Register, Registers};
+use crate::registers::{FLOAT_SCRATCH, RAX, RCX, RDI, RSI, RSP, Register, Registers, Width};
 use crate::select::node::{Address, AddressId, Operand};
+use crate::sse;
+use crate::view::Rematerialized;
 
 /// The most bytes that are copied or cleared by straight-line code. The string instructions take
 /// about as long to start as this does to finish.
@@ -19,26 +21,23 @@ impl Generator<'_> {
     pub(super) fn address(&mut self, address: AddressId) -> Place {
         let Address { base, index, scale, offset } = self.selection.addresses[address.0 as usize];
         let Some(base) = base else { return Place::at(RSP, offset) };
-        let mut place = match (self.register_of(base), *self.inst(base)) {
+        let mut place = match (self.allocator.register_of(base), self.insts.rematerialized(base)) {
             (Some(register), _) => Place::at(register, 0),
-            (None, inst) if inst.opcode == Opcode::SLOT_ADDRESS && NEAR.contains(&offset) => {
-                self.frame.slot(SlotId(inst.a))
+            (None, Some(Rematerialized::Slot(slot))) if NEAR.contains(&offset) => {
+                self.frame().slot(slot)
             }
-            (None, inst)
-                if inst.opcode == Opcode::SYMBOL_ADDRESS
-                    && scale == 0
-                    && NEAR.contains(&offset)
-                    && self.linkage.is_direct(SymbolId(inst.a)) =>
+            (None, Some(Rematerialized::Symbol(symbol)))
+                if scale == 0 && NEAR.contains(&offset) && self.linkage().is_direct(symbol) =>
             {
-                Place::Relative(Target::Symbol(SymbolId(inst.a)), 0)
+                Place::Relative(Target::Symbol(symbol), 0)
             }
-            _ => Place::at(self.read(base), 0),
+            _ => Place::at(self.allocator.read(base), 0),
         };
         if scale != 0
             && let Place::Memory { index: scaled, shift, .. } = &mut place
         {
             *shift = scale.trailing_zeros().min(3) as u8;
-            *scaled = self.read(index);
+            *scaled = self.allocator.read(index);
             if scale >> *shift != 1 {
                 *scaled = self.scaled(*scaled, scale >> *shift);
             }
@@ -48,42 +47,52 @@ impl Generator<'_> {
 
     /// A temporary that holds `index * factor`.
     fn scaled(&mut self, index: Register, factor: u32) -> Register {
-        let product = self.temporary(Registers::GENERAL);
+        let product = self.allocator.temporary(Registers::GENERAL);
         if factor.is_power_of_two() && factor > 2 {
-            self.code.load(product, index);
-            self.code.shift(Shift::Shl, Type::I64, product, factor.ilog2());
+            self.code().load(product, index);
+            self.code().shift(Shift::Shl, Type::I64, product, factor.ilog2());
         } else {
-            self.code.multiply(Type::I64, product, index.into(), factor as i32);
+            self.code().multiply(Type::I64, product, index.into(), factor as i32);
         }
         product
     }
 
     pub(super) fn take_address(&mut self, ty: Type, address: AddressId) {
         let place = self.address(address);
-        let result = self.define();
-        self.code.op(x86::LEA.at_least(ty), result, place);
+        let result = self.allocator.define();
+        self.code().op(x86::LEA.at_least(ty), result, place);
     }
 
     #[inline]
     pub(super) fn load(&mut self, ty: Type, address: AddressId) {
         let place = self.address(address);
-        let result = self.define();
-        let encoding =
-            if ty.is_float() { x86::FLOAT_LOAD.scalar(ty) } else { x86::extend(ty, false) };
-        self.code.op(encoding, result, place);
+        let result = self.allocator.define();
+        if result.is_float() {
+            self.access_floats(sse::FLOAT_LOAD, ty, result, place);
+        } else {
+            self.code().op(x86::extend(ty, false), result, place);
+        }
+    }
+
+    /// Loads or stores a float or a vector.
+    fn access_floats(&mut self, op: sse::Sse, ty: Type, register: Register, place: Place) {
+        let op = if ty.is_vector() { op } else { op.scalar(ty) };
+        self.code().sse(op, Width::of(ty), register, place);
     }
 
     #[inline]
     pub(super) fn store(&mut self, ty: Type, address: AddressId, value: Operand) {
-        let encoding =
-            if ty.is_float() { x86::FLOAT_STORE.scalar(ty) } else { x86::STORE.exactly(ty) };
         match (self.address(address), value) {
             (place, Operand::Immediate(immediate)) => {
-                self.code.store_immediate(ty, place, immediate)
+                self.code().store_immediate(ty, place, immediate)
             }
             (place, Operand::Value(value)) => {
-                let value = self.read(value);
-                self.code.op(encoding, value, place);
+                let value = self.allocator.read(value);
+                if value.is_float() {
+                    self.access_floats(sse::FLOAT_STORE, ty, value, place);
+                } else {
+                    self.code().op(x86::STORE.exactly(ty), value, place);
+                }
             }
             (_, Operand::Memory(_)) => unreachable!("a stored value is not folded"),
         }
@@ -92,11 +101,11 @@ impl Generator<'_> {
     pub(super) fn update(&mut self, alu: Alu, ty: Type, address: AddressId, operand: Operand) {
         match (self.address(address), operand) {
             (place, Operand::Immediate(immediate)) => {
-                self.code.alu_immediate(alu, ty, place, immediate)
+                self.code().alu_immediate(alu, ty, place, immediate)
             }
             (place, Operand::Value(value)) => {
-                let value = self.read(value);
-                self.code.op(alu.on_place().exactly(ty), value, place);
+                let value = self.allocator.read(value);
+                self.code().op(alu.on_place().exactly(ty), value, place);
             }
             (_, Operand::Memory(_)) => unreachable!("an update's operand is not folded"),
         }
@@ -113,72 +122,75 @@ impl Generator<'_> {
         let (old, place);
         if operation == Atomic::COMPARE_SWAP {
             // The expected value may be an address's part or the new value too, so it is copied.
-            self.claim(RAX.set());
-            self.copy_to(RAX, expected);
+            self.allocator.claim(RAX.set());
+            self.allocator.copy_to(RAX, expected);
             (old, place) = (RAX, self.address(address));
-            let value = self.read(value);
-            self.code.plain(x86::LOCK);
-            self.code.op(x86::CMPXCHG.exactly(ty), value, place);
+            let value = self.allocator.read(value);
+            self.code().plain(x86::LOCK);
+            self.code().op(x86::CMPXCHG.exactly(ty), value, place);
         } else {
             place = self.address(address);
-            old = self.temporary(Registers::GENERAL);
-            self.copy_to(old, value);
+            old = self.allocator.temporary(Registers::GENERAL);
+            self.allocator.copy_to(old, value);
             if operation == Atomic::ADD {
-                self.code.plain(x86::LOCK);
-                self.code.op(x86::XADD.exactly(ty), old, place);
+                self.code().plain(x86::LOCK);
+                self.code().op(x86::XADD.exactly(ty), old, place);
             } else {
                 // With memory it needs no prefix to be locked.
-                self.code.op(x86::XCHG.exactly(ty), old, place);
+                self.code().op(x86::XCHG.exactly(ty), old, place);
             }
         }
         if operation != Atomic::STORE {
-            self.define_in(old);
+            self.allocator.define_in(old);
         }
     }
 
     pub(super) fn copy(&mut self, to: AddressId, from: AddressId, size: u32) {
         if size > UNROLLED_BYTES {
-            self.claim(RDI.set() | RSI.set() | RCX.set());
+            self.allocator.claim(RDI.set() | RSI.set() | RCX.set());
             self.address_into(RDI, to);
             self.address_into(RSI, from);
-            self.code.constant(RCX, size.into());
-            return self.code.plain(x86::REP_MOVSB);
+            self.code().constant(RCX, size.into());
+            return self.code().plain(x86::REP_MOVSB);
         }
         let (to, from) = (self.address(to), self.address(from));
-        let narrow = (!size.is_multiple_of(16)).then(|| self.temporary(Registers::GENERAL));
+        let narrow =
+            (!size.is_multiple_of(16)).then(|| self.allocator.temporary(Registers::GENERAL));
         for (offset, ty) in pieces(size) {
-            let (load, store, through) = match ty.zip(narrow) {
-                Some((ty, narrow)) => (x86::extend(ty, false), x86::STORE.exactly(ty), narrow),
-                None => (x86::MOVUPS_LOAD, x86::MOVUPS_STORE, FLOAT_SCRATCH),
-            };
-            self.code.op(load, through, from.plus(offset));
-            self.code.op(store, through, to.plus(offset));
+            let (code, to, from) = (self.code(), to.plus(offset), from.plus(offset));
+            if let Some((ty, narrow)) = ty.zip(narrow) {
+                code.op(x86::extend(ty, false), narrow, from);
+                code.op(x86::STORE.exactly(ty), narrow, to);
+            } else {
+                code.load_as(Width::Xmm, FLOAT_SCRATCH, from);
+                code.store_as(Width::Xmm, to, FLOAT_SCRATCH);
+            }
         }
     }
 
     pub(super) fn zero(&mut self, to: AddressId, size: u32) {
         if size > UNROLLED_BYTES {
-            self.claim(RDI.set() | RAX.set() | RCX.set());
+            self.allocator.claim(RDI.set() | RAX.set() | RCX.set());
             self.address_into(RDI, to);
-            self.code.clear_register(RAX);
-            self.code.constant(RCX, size.into());
-            return self.code.plain(x86::REP_STOSB);
+            self.code().clear_register(RAX);
+            self.code().constant(RCX, size.into());
+            return self.code().plain(x86::REP_STOSB);
         }
         let to = self.address(to);
         if size >= 16 {
-            self.code.clear_register(FLOAT_SCRATCH);
+            self.code().clear_register(FLOAT_SCRATCH);
         }
         for (offset, ty) in pieces(size) {
             match ty {
-                Some(ty) => self.code.store_immediate(ty, to.plus(offset), 0),
-                None => self.code.op(x86::MOVUPS_STORE, FLOAT_SCRATCH, to.plus(offset)),
+                Some(ty) => self.code().store_immediate(ty, to.plus(offset), 0),
+                None => self.code().store_as(Width::Xmm, to.plus(offset), FLOAT_SCRATCH),
             }
         }
     }
 
     fn address_into(&mut self, register: Register, address: AddressId) {
         let place = self.address(address);
-        self.code.op(x86::LEA.wide(), register, place);
+        self.code().op(x86::LEA.wide(), register, place);
     }
 }
 

@@ -1,5 +1,8 @@
 //! Strings a function's fragments together. Only now are the prologue, the epilogues and the jumps
 //! between fragments written, so that jumps to the next one vanish and near ones are short.
+//!
+//! A fragment's code is never changed, only copied whole: it holds no distance to another fragment but
+//! through a fixup. No estimated distance is less than the real one, so a short jump always reaches.
 
 mod early_returns;
 mod fragments;

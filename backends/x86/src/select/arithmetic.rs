@@ -1,12 +1,12 @@
 //! Selects arithmetic and conversions.
 
-use flan_plugin_api::ir::{Opcode, Type, Value};
+use flan_plugin_api::ir::{BinaryOp, Opcode, Type, UnaryOp, Value};
 
 use super::Selector;
-use super::node::{Address, Operand, Operation};
-use crate::encoding::{Alu, FloatAlu, Shift};
-use crate::liveness::is_rematerialized;
+use super::node::{Address, Division, FloatUnary, IntegerUnary, Operand, Operation};
+use crate::encoding::{Alu, Shift};
 use crate::registers::{RAX, RCX, Registers};
+use crate::sse::{self, FloatAlu, Rounding};
 
 /// The two-operand instruction for an opcode, if there is one.
 #[inline]
@@ -26,17 +26,23 @@ pub(super) fn alu_of(opcode: Opcode) -> Option<Alu> {
 impl Selector<'_> {
     #[inline(always)]
     pub(super) fn binary(&mut self, opcode: Opcode, ty: Type, left: Value, right: Value) {
-        match opcode {
-            Opcode::MUL => self.multiply(ty, left, right),
-            Opcode::SHL => self.shift(Shift::Shl, ty, left, right),
-            Opcode::USHR => self.shift(Shift::Shr, ty, left, right),
-            Opcode::SSHR => self.shift(Shift::Sar, ty, left, right),
-            Opcode::ROTL => self.shift(Shift::Rol, ty, left, right),
-            Opcode::FADD => self.float(FloatAlu::Add, ty, left, right),
-            Opcode::FSUB => self.float(FloatAlu::Sub, ty, left, right),
-            Opcode::FMUL => self.float(FloatAlu::Mul, ty, left, right),
-            Opcode::FDIV => self.float(FloatAlu::Div, ty, left, right),
-            _ => self.divide(opcode, ty, left, right),
+        use BinaryOp::*;
+        match opcode.binary() {
+            Add | Sub | And | Or | Xor => unreachable!("`{opcode}` is found by `alu_of`"),
+            Mul => self.multiply(ty, left, right),
+            Sdiv => self.divide(Division { signed: true, remainder: false }, ty, left, right),
+            Udiv => self.divide(Division { signed: false, remainder: false }, ty, left, right),
+            Srem => self.divide(Division { signed: true, remainder: true }, ty, left, right),
+            Urem => self.divide(Division { signed: false, remainder: true }, ty, left, right),
+            Shl => self.shift(Shift::Shl, ty, left, right),
+            Ushr => self.shift(Shift::Shr, ty, left, right),
+            Sshr => self.shift(Shift::Sar, ty, left, right),
+            Rotl => self.shift(Shift::Rol, ty, left, right),
+            Fadd => self.float(FloatAlu::Add, ty, left, right),
+            Fsub => self.float(FloatAlu::Sub, ty, left, right),
+            Fmul => self.float(FloatAlu::Mul, ty, left, right),
+            Fdiv => self.float(FloatAlu::Div, ty, left, right),
+            Smin | Smax | Umin | Umax | Fmin | Fmax => unreachable!("`{opcode}` has been lowered"),
         }
     }
 
@@ -44,8 +50,8 @@ impl Selector<'_> {
     /// memory.
     #[inline(always)]
     fn commute(&self, left: Value, right: Value) -> (Value, Value) {
-        let swap = is_rematerialized(self.inst(left))
-            || (self.is_foldable_load(left) && !is_rematerialized(self.inst(right)));
+        let swap = self.insts.is_rematerialized(left)
+            || (self.is_foldable_load(left) && !self.insts.is_rematerialized(right));
         if swap { (right, left) } else { (left, right) }
     }
 
@@ -53,8 +59,10 @@ impl Selector<'_> {
     /// much of a narrower value in memory.
     #[inline(always)]
     fn right_operand(&mut self, ty: Type, value: Value) -> Operand {
-        if self.is_foldable_load(value) && ty.bytes() >= 4 {
-            return self.fold_load(value);
+        if ty.bytes() >= 4
+            && let Some(address) = self.fold_load(value)
+        {
+            return Operand::Memory(address);
         }
         self.simple_operand(value)
     }
@@ -62,7 +70,7 @@ impl Selector<'_> {
     #[inline(always)]
     pub(super) fn alu(&mut self, alu: Alu, ty: Type, left: Value, right: Value) {
         let may_fold = |value| {
-            matches!(self.inst(value).opcode, Opcode::CONSTANT | Opcode::LOAD | Opcode::SHL)
+            matches!(self.insts.opcode(value), Opcode::CONSTANT | Opcode::LOAD | Opcode::SHL)
         };
         let right = match self.immediate(right) {
             Some(immediate) => Operand::Immediate(immediate),
@@ -100,7 +108,7 @@ impl Selector<'_> {
     fn add_scaled(&mut self, ty: Type, base: Value, scaled: Value) -> bool {
         let Some((index, count)) = self.private_binary(scaled, Opcode::SHL) else { return false };
         let Some(count @ 1..=3) = self.constant(count) else { return false };
-        if is_rematerialized(self.inst(base)) {
+        if self.insts.is_rematerialized(base) {
             return false;
         }
         let address =
@@ -125,6 +133,14 @@ impl Selector<'_> {
     }
 
     fn shift(&mut self, shift: Shift, ty: Type, value: Value, count: Value) {
+        if self.is_v3
+            && self.constant(count).is_none()
+            && let Some(op) = sse::shift_without_flags(shift, ty)
+        {
+            let value = self.place_operand(value);
+            self.read(count);
+            return self.push(ty, Operation::ShiftWithoutFlags(op, value, count));
+        }
         self.overwrite(value);
         let count = match self.constant(count) {
             Some(count) => Operand::Immediate(count as i32 & (ty.bits() as i32 - 1)),
@@ -137,7 +153,7 @@ impl Selector<'_> {
         self.push(ty, Operation::Shift(shift, value, count));
     }
 
-    fn divide(&mut self, opcode: Opcode, ty: Type, left: Value, right: Value) {
+    fn divide(&mut self, division: Division, ty: Type, left: Value, right: Value) {
         let divisor = self.constant(right).filter(|&divisor| divisor != 0);
         if divisor.is_none_or(|divisor| ty == Type::I64 && divisor.count_ones() != 1) {
             self.clobber(Registers::RAX_AND_RDX);
@@ -148,55 +164,60 @@ impl Selector<'_> {
         } else {
             self.read(left);
         }
-        let signed = matches!(opcode, Opcode::SDIV | Opcode::SREM);
-        let remainder = matches!(opcode, Opcode::SREM | Opcode::UREM);
-        self.push(ty, Operation::Divide { signed, remainder, left, right });
+        self.push(ty, Operation::Divide(division, left, right));
     }
 
     pub(super) fn float(&mut self, alu: FloatAlu, ty: Type, left: Value, right: Value) {
-        let commutes = matches!(alu, FloatAlu::Add | FloatAlu::Mul);
-        let (left, right) = if commutes { self.commute(left, right) } else { (left, right) };
-        self.overwrite(left);
+        let (left, right) = if alu.commutes() { self.commute(left, right) } else { (left, right) };
+        self.overwrite_unless_v3(left);
         let right = self.place_operand(right);
         self.push(ty, Operation::Float(alu, left, right));
     }
 
     pub(super) fn unary(&mut self, opcode: Opcode, ty: Type, operand: Value) {
+        use UnaryOp::*;
         let from = self.ty(operand);
-        let same_class = from.is_float() == ty.is_float();
-        let operation = match opcode {
-            Opcode::ZEXT | Opcode::SEXT
-                if opcode == Opcode::SEXT
-                    || self.is_foldable_load(operand)
-                    || !self.is_zero_extended(operand) =>
-            {
-                let operand = self.place_operand(operand);
-                Operation::Extend { signed: opcode == Opcode::SEXT, from, operand }
-            }
-            Opcode::ZEXT | Opcode::TRUNC | Opcode::BITCAST if same_class => {
-                self.overwrite(operand);
+        let operation = match opcode.unary() {
+            Neg => Operation::IntegerUnary(IntegerUnary::Negate, operand),
+            Not => Operation::IntegerUnary(IntegerUnary::Complement, operand),
+            Popcount => Operation::IntegerUnary(IntegerUnary::CountOnes, operand),
+            Fneg => Operation::FloatUnary(FloatUnary::Negate, operand),
+            Fabs => Operation::FloatUnary(FloatUnary::Magnitude, operand),
+            Sqrt => Operation::FloatUnary(FloatUnary::SquareRoot, operand),
+            Floor => Operation::FloatUnary(FloatUnary::Round(Rounding::Down), operand),
+            Ceil => Operation::FloatUnary(FloatUnary::Round(Rounding::Up), operand),
+            FloatResize => Operation::FloatUnary(FloatUnary::Resize, operand),
+            Zext if !self.is_foldable_load(operand) && self.is_zero_extended(operand) => {
                 Operation::Move(operand)
             }
-            _ if same_class => {
-                self.overwrite(operand);
-                Operation::Unary(opcode, operand)
+            extension @ (Sext | Zext) => {
+                let (signed, operand) = (extension == Sext, self.place_operand(operand));
+                return self.push(ty, Operation::Extend { signed, from, operand });
             }
-            _ => {
-                self.read(operand);
-                Operation::Unary(opcode, operand)
-            }
+            Bitcast if from.is_float() != ty.is_float() => Operation::ChangeClass(operand),
+            Trunc | Bitcast => Operation::Move(operand),
+            SintToFloat => Operation::ToFloat { signed: true, operand },
+            UintToFloat => Operation::ToFloat { signed: false, operand },
+            FloatToSint => Operation::ToInteger { signed: true, operand },
+            FloatToUint => Operation::ToInteger { signed: false, operand },
+            Abs | Splat | SignBits => unreachable!("`{opcode}` has been lowered"),
         };
+        // Those that stay in one class of register work in place.
+        if from.is_float() == ty.is_float() {
+            self.overwrite(operand);
+        } else {
+            self.read(operand);
+        }
         self.push(ty, operation);
     }
 
     /// Whether the instruction that makes a value clears the bits above its type. Moves and spills
     /// keep all 64.
     fn is_zero_extended(&self, value: Value) -> bool {
-        let inst = self.inst(value);
-        match inst.opcode {
-            Opcode::LOAD | Opcode::COMPARE => true,
-            Opcode::MUL | Opcode::SHL | Opcode::USHR | Opcode::ROTL => inst.ty == Type::I32,
-            opcode => inst.ty == Type::I32 && alu_of(opcode).is_some(),
-        }
+        let opcode = self.insts.opcode(value);
+        let is_arithmetic = alu_of(opcode).is_some()
+            || matches!(opcode, Opcode::MUL | Opcode::SHL | Opcode::USHR | Opcode::ROTL);
+        matches!(opcode, Opcode::LOAD | Opcode::COMPARE)
+            || (is_arithmetic && self.ty(value) == Type::I32)
     }
 }

@@ -1,30 +1,26 @@
 //! Selects calls and returns: which argument goes in which register, and which on the stack.
 
-use flan_plugin_api::ir::{self, Call, Convention, Op, Opcode, SymbolId, Type, Value};
+use flan_plugin_api::ir::{self, Call, Convention, Op, SymbolId, Type, Value};
 
 use super::Selector;
 use super::node::{Address, Callee, Operation, Transfer, Transfers};
 use crate::registers::{Assignment, R11, Register, Registers};
+use crate::view::Access;
 
 impl Selector<'_> {
     pub(super) fn call(&mut self, call: Call<'_>) {
         let start = self.selection.transfers.len() as u32;
         let mut registers = Assignment::arguments(call.convention);
-        let mut stack_bytes = 0u32;
         for &argument in call.arguments {
-            match self.assign(&mut registers, argument) {
-                Ok(register) => {
-                    self.selection.transfers.push(Transfer { value: argument, register })
-                }
-                Err(bytes) => stack_bytes = stack_bytes.saturating_add(bytes),
+            if let Ok(register) = self.assign(&mut registers, argument) {
+                self.selection.transfers.push(Transfer { value: argument, register });
             }
         }
         let callee = match call.callee {
             ir::Callee::Symbol(symbol) => Callee::Symbol(symbol),
             ir::Callee::Address(address) => self.indirect_callee(address),
         };
-        // Saturating is enough: a function that needs this much stack is refused.
-        let stack_bytes = stack_bytes.min(u32::MAX - 15).next_multiple_of(16);
+        let stack_bytes = registers.stack_bytes();
         if stack_bytes != 0 {
             self.push(Type::VOID, Operation::Release(stack_bytes));
         }
@@ -46,19 +42,17 @@ impl Selector<'_> {
 
     #[inline]
     pub(super) fn asks_for_thread_pointer(&self, call: Value) -> bool {
-        self.thread_pointer.is_some() && self.inst(call).symbol() == self.thread_pointer
+        self.thread_pointer.is_some() && self.insts.symbol(call) == self.thread_pointer
     }
 
-    /// An argument's register, or else how many bytes of stack it takes.
+    /// An argument's register, or else its offset among the stack arguments.
     #[inline]
     fn assign(&self, registers: &mut Assignment, argument: Value) -> Result<Register, u32> {
-        let inst = self.inst(argument);
-        if inst.opcode == Opcode::BY_VALUE { Err(inst.c) } else { registers.take(inst.ty).ok_or(8) }
+        registers.place(self.ty(argument), self.insts.copied_bytes(argument))
     }
 
     fn indirect_callee(&mut self, address: Value) -> Callee {
-        if self.is_foldable_load(address)
-            && let Op::Load { address: cell, offset: 0, .. } = self.function.op(address)
+        if let Some(Access { address: cell, offset: 0 }) = self.foldable_load(address)
             && let Op::SymbolAddress(cell) = self.function.op(cell)
         {
             return Callee::Cell(cell);
@@ -69,12 +63,11 @@ impl Selector<'_> {
 
     fn stack_arguments(&mut self, call: Call<'_>) {
         let mut registers = Assignment::arguments(call.convention);
-        let mut offset = 0i32;
         for &argument in call.arguments {
-            let Err(size) = self.assign(&mut registers, argument) else { continue };
+            let Err(offset) = self.assign(&mut registers, argument) else { continue };
+            let offset = offset as i32;
             let to = self.add_address(Address { base: None, index: Value(0), scale: 0, offset });
-            offset = offset.wrapping_add_unsigned(size);
-            if let Op::ByValue { address, .. } = self.function.op(argument) {
+            if let Op::ByValue { address, size } = self.function.op(argument) {
                 let from = self.address(address, 0);
                 self.push(Type::VOID, Operation::Copy { to, from, size });
             } else {

@@ -1,11 +1,12 @@
 //! Selects comparisons, which set the flags right before the node that tests them.
 
-use flan_plugin_api::ir::{Condition, Inst, Opcode, Type, Value};
+use flan_plugin_api::ir::{Condition, Opcode, Type, Value};
 
+use super::Selector;
 use super::node::{Operand, Operation};
-use super::{Selector, constant_bits};
-use crate::encoding::{Flags, FloatAlu, Predicate};
-use crate::liveness::is_rematerialized;
+use crate::encoding::Flags;
+use crate::sse::{FloatAlu, Predicate};
+use crate::view::Comparison;
 
 /// How the flags are to be set.
 #[derive(Clone, Copy)]
@@ -18,18 +19,21 @@ enum Test {
 
 impl Selector<'_> {
     /// A comparison whose truth value is needed.
-    pub(super) fn compare(&mut self) {
-        let (flags, test) = self.comparison(self.current, true);
+    pub(super) fn compare(&mut self, comparison: Comparison) {
+        let (flags, test) = self.comparison(comparison, true);
         self.push(Type::I8, Operation::Set(flags));
         self.test(test);
     }
 
     pub(super) fn select(&mut self, ty: Type, condition: Value, if_true: Value, if_false: Value) {
-        let test = *self.inst(condition);
-        if ty.is_float() && test.opcode == Opcode::COMPARE && self.ty(Value(test.a)) == ty {
-            return match self.as_extreme(&test, if_true, if_false) {
-                Some(alu) => self.float(alu, ty, if_true, if_false),
-                None => self.blend(ty, &test, if_true, if_false),
+        if ty.is_float()
+            && let Some(test) = self.insts.comparison(condition).filter(|it| self.ty(it.left) == ty)
+        {
+            return match self.insts.winner(test, if_true, if_false) {
+                // `a < b ? a : b` is exactly what `minsd` does, NaNs and zeros included.
+                Some(Condition::LT) => self.float(FloatAlu::Min, ty, if_true, if_false),
+                Some(Condition::GT) => self.float(FloatAlu::Max, ty, if_true, if_false),
+                _ => self.blend(ty, test, if_true, if_false),
             };
         }
         self.overwrite(if_false);
@@ -37,43 +41,13 @@ impl Selector<'_> {
         self.on_condition(condition, ty, |flags| Operation::Select { flags, if_true, if_false });
     }
 
-    fn blend(&mut self, ty: Type, compare: &Inst, if_true: Value, if_false: Value) {
-        let (left, right) = (Value(compare.a), Value(compare.b));
-        let (predicate, compared) = match Condition(compare.mode) {
-            Condition::EQ => (Predicate::Equal, [left, right]),
-            Condition::NE => (Predicate::NotEqual, [left, right]),
-            Condition::LT => (Predicate::Less, [left, right]),
-            Condition::LE => (Predicate::LessOrEqual, [left, right]),
-            Condition::GT => (Predicate::Less, [right, left]),
-            _ => (Predicate::LessOrEqual, [right, left]),
-        };
+    fn blend(&mut self, ty: Type, test: Comparison, if_true: Value, if_false: Value) {
+        let (predicate, compared) = Predicate::of(test.condition, test.left, test.right);
         self.overwrite(if_true);
-        for value in [if_false, left, right] {
+        for value in [if_false, test.left, test.right] {
             self.read(value);
         }
         self.push(ty, Operation::Blend { predicate, compared, if_true, if_false });
-    }
-
-    /// `a < b ? a : b` is exactly what `minsd` does, NaNs and zeros included; so with `maxsd`.
-    fn as_extreme(&self, inst: &Inst, if_true: Value, if_false: Value) -> Option<FloatAlu> {
-        let same = |operand: u32, choice: Value| {
-            let (first, second) = (self.inst(Value(operand)), self.inst(choice));
-            operand == choice.0
-                || ([first.opcode, second.opcode] == [Opcode::CONSTANT; 2]
-                    && (first.ty, constant_bits(first)) == (second.ty, constant_bits(second)))
-        };
-        let condition = if same(inst.a, if_true) && same(inst.b, if_false) {
-            Condition(inst.mode)
-        } else if same(inst.b, if_true) && same(inst.a, if_false) {
-            Condition(inst.mode).swapped()
-        } else {
-            return None;
-        };
-        match condition {
-            Condition::LT => Some(FloatAlu::Min),
-            Condition::GT => Some(FloatAlu::Max),
-            _ => None,
-        }
     }
 
     /// Ends a node that tests `condition`, and puts the node that sets the flags before it.
@@ -98,30 +72,28 @@ impl Selector<'_> {
         }
         // Repeating a comparison is no dearer than testing its result, but from further away it
         // would keep two values alive in place of one.
-        let repeat =
-            self.inst(condition).opcode == Opcode::COMPARE && condition.0 >= self.block.start;
-        let (flags, test) = match repeat {
-            true => self.comparison(condition, self.is_private(condition)),
-            false => (Flags::NOT_EQUAL, Test::Truth(condition)),
+        let repeated = self.insts.comparison(condition).filter(|_| condition.0 >= self.block.start);
+        let (flags, test) = match repeated {
+            Some(comparison) => self.comparison(comparison, self.is_private(condition)),
+            None => (Flags::NOT_EQUAL, Test::Truth(condition)),
         };
         (if negated { flags.negated() } else { flags }, test)
     }
 
     #[inline]
-    fn comparison(&self, compare: Value, only_user: bool) -> (Flags, Test) {
-        let inst = self.inst(compare);
-        let (condition, left, right) = (Condition(inst.mode), Value(inst.a), Value(inst.b));
+    fn comparison(&self, comparison: Comparison, only_user: bool) -> (Flags, Test) {
+        let Comparison { condition, left, right } = comparison;
         let equality = matches!(condition, Condition::EQ | Condition::NE);
         let (flags, swap) = if self.ty(left).is_float() {
             // NaN sets the flags as "below" does, so only "above" can stand for an order.
-            let flags = match condition {
-                Condition::EQ => Flags::NOT_EQUAL,
-                Condition::NE => Flags::EQUAL,
-                Condition::LT | Condition::GT => Flags::ABOVE,
-                _ => Flags::ABOVE_OR_EQUAL,
+            let flags = match Predicate::of(condition, left, right).0 {
+                Predicate::Equal => Flags::NOT_EQUAL,
+                Predicate::NotEqual => Flags::EQUAL,
+                Predicate::Less => Flags::ABOVE,
+                Predicate::LessOrEqual => Flags::ABOVE_OR_EQUAL,
             };
             (flags, matches!(condition, Condition::LT | Condition::LE))
-        } else if is_rematerialized(self.inst(left)) {
+        } else if self.insts.is_rematerialized(left) {
             (Flags::of(condition.swapped()), true)
         } else {
             (Flags::of(condition), false)
@@ -175,8 +147,8 @@ impl Selector<'_> {
 
     #[inline(always)]
     fn folded_if(&mut self, may_fold: bool, value: Value) -> Operand {
-        if may_fold && self.is_foldable_load(value) {
-            return self.fold_load(value);
+        if may_fold {
+            return self.place_operand(value);
         }
         self.read(value);
         Operand::Value(value)

@@ -1,32 +1,38 @@
 //! Selects address modes and stores, and folds loads into their users.
 
-use flan_plugin_api::ir::{Atomic, Opcode, Type, Value};
+use flan_plugin_api::ir::{Atomic, Type, Value};
 
 use super::Selector;
 use super::arithmetic::alu_of;
 use super::node::{Address, AddressId, Operand, Operation};
 use crate::encoding::Alu;
 use crate::registers::RAX;
+use crate::view::{Access, Element};
 
 /// How many nested `element`s one address absorbs. The bound keeps long chains linear.
 const FOLD_DEPTH: usize = 4;
 
 impl Selector<'_> {
-    /// Whether `value` is a load that can be done by the current instruction instead.
+    /// Where `value` is loaded from, if the current instruction can do that instead.
+    #[inline(always)]
+    pub(super) fn foldable_load(&self, value: Value) -> Option<Access> {
+        self.insts.load(value).filter(|_| self.is_movable_load(value))
+    }
+
     #[inline(always)]
     pub(super) fn is_foldable_load(&self, value: Value) -> bool {
-        let inst = self.inst(value);
-        inst.opcode == Opcode::LOAD && inst.flag == 0 && self.is_movable_load(value)
+        self.foldable_load(value).is_some()
     }
 
     fn is_movable_load(&self, load: Value) -> bool {
-        self.is_private_across(load, |inst| inst.ty != Type::VOID || inst.opcode == Opcode::FAIL_IF)
+        self.is_near_and_unused(load) && self.insts.can_move(load, self.current, true)
     }
 
-    #[inline]
-    pub(super) fn fold_load(&mut self, load: Value) -> Operand {
-        let inst = self.inst(load);
-        Operand::Memory(self.address(Value(inst.a), inst.c as i32))
+    /// Reads the address of `value`, if that is a foldable load.
+    #[inline(always)]
+    pub(super) fn fold_load(&mut self, value: Value) -> Option<AddressId> {
+        let Access { address, offset } = self.foldable_load(value)?;
+        Some(self.address(address, offset))
     }
 
     /// Reads `pointer + offset` as an address mode.
@@ -34,7 +40,7 @@ impl Selector<'_> {
         self.absorb(pointer, Address { base: None, index: Value(0), scale: 0, offset })
     }
 
-    pub(super) fn element(&mut self, base: Value, index: Value, scale: u32) {
+    pub(super) fn element(&mut self, Element { base, index, scale }: Element) {
         let mut address = Address { base: None, index: Value(0), scale: 0, offset: 0 };
         if !self.add_constant_index(&mut address, index, scale) {
             (address.index, address.scale) = (index, scale);
@@ -47,11 +53,9 @@ impl Selector<'_> {
     #[inline(always)]
     fn absorb(&mut self, mut base: Value, mut address: Address) -> AddressId {
         for _ in 0..FOLD_DEPTH {
-            let inst = self.inst(base);
-            if inst.opcode != Opcode::ELEMENT {
+            let Some(Element { base: inner, index, scale }) = self.insts.element(base) else {
                 break;
-            }
-            let (index, scale) = (Value(inst.b), inst.c);
+            };
             if !self.add_constant_index(&mut address, index, scale) {
                 // An index is free in an address mode, unless it must be multiplied first, or
                 // would hold one more register all through a loop.
@@ -62,7 +66,7 @@ impl Selector<'_> {
                 }
                 (address.index, address.scale) = (index, scale);
             }
-            base = Value(inst.a);
+            base = inner;
         }
         self.add_address(Address { base: Some(base), ..address })
     }
@@ -125,24 +129,22 @@ impl Selector<'_> {
     }
 
     pub(super) fn store_at(&mut self, address: AddressId, value: Value) {
-        let operand = self.simple_operand(value);
-        let ty = match (self.ty(value), operand) {
-            (Type::F32, Operand::Immediate(_)) => Type::I32,
-            (Type::F64, Operand::Immediate(_)) => Type::I64,
-            (ty, _) => ty,
-        };
-        self.push(ty, Operation::Store(address, operand));
+        let ty = self.ty(value);
+        if let Some(bits) = self.immediate(value).filter(|_| !ty.is_vector()) {
+            // The integer type of the same size.
+            return self.push(ty.mask(), Operation::Store(address, Operand::Immediate(bits)));
+        }
+        self.read(value);
+        self.push(ty, Operation::Store(address, Operand::Value(value)));
     }
 
     /// If `value` is what is at the address, combined with another value: how, and with which.
     #[inline]
     fn as_update(&self, pointer: Value, offset: i32, value: Value) -> Option<(Alu, Value)> {
-        let alu = alu_of(self.inst(value).opcode)?;
-        let (left, right) = self.private_binary(value, self.inst(value).opcode)?;
-        let is_old = |operand| {
-            let load = self.inst(operand);
-            (load.a, load.c) == (pointer.0, offset as u32) && self.is_foldable_load(operand)
-        };
+        let opcode = self.insts.opcode(value);
+        let (alu, (left, right)) = (alu_of(opcode)?, self.private_binary(value, opcode)?);
+        let stored = Some(Access { address: pointer, offset });
+        let is_old = |operand| self.insts.load(operand) == stored && self.is_movable_load(operand);
         if is_old(left) {
             Some((alu, right))
         } else {

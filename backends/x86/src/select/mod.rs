@@ -3,35 +3,57 @@
 //! A user is seen before its operands. If it folds one in (a load, an address, a comparison, a
 //! constant) it records uses of that one's operands instead; an instruction left with no recorded
 //! use is skipped like any other dead one. So liveness, dead code and folding are one mechanism.
+//!
+//! It needs a function whose vector arithmetic has been [lowered](crate::vectors), and keeps true:
+//!
+//! - Nodes are pushed last first, each right after its uses are recorded. So one that needs another
+//!   before it, as a branch needs its comparison, is pushed before that one.
+//! - A load is folded only within its block, and past nothing that may write memory. The
+//!   instruction that takes it reads no more bytes than the load would.
+//! - Folding never changes what else uses a value: one that is used too is also computed.
+//! - Bits above a value's type hold anything, unless `is_zero_extended` says otherwise.
 
 mod arithmetic;
 mod calls;
 mod conditions;
 mod memory;
 pub mod node;
+mod vectors;
 
-use flan_plugin_api::ir::{Block, EdgeId, Function, Inst, Op, Opcode, SymbolId, Type, Value};
+use flan_plugin_api::Cpu;
+use flan_plugin_api::ir::{Block, EdgeId, Function, Op, Opcode, SymbolId, Type, Value};
 
-use self::node::{Address, Node, Operand, Operation, Transfer};
+use self::node::{Address, Node, Operand, Operation, Transfer, Transfers};
 use crate::flow::{BlockFlow, Flow};
-use crate::liveness::{Liveness, NEVER, is_rematerialized};
+use crate::liveness::{Liveness, NEVER};
 use crate::registers::{Register, Registers};
+use crate::vectors::Vectors;
+use crate::view::{Comparison, Element, Insts};
 
 /// How far an instruction may move to join its user. The bound keeps the search between linear.
 const FOLD_DISTANCE: u32 = 16;
+/// A later call counts as likely unless it runs this many times less often than the current block.
+const LIKELY_CALL_RATIO: f32 = 3.0;
 
 #[derive(Default)]
 pub struct Selection {
     /// Every node, last first.
     pub nodes: Vec<Node>,
     pub addresses: Vec<Address>,
-    pub transfers: Vec<Transfer>,
-    /// For each block, how many uses were recorded when the sweep left it.
-    pub uses_from: Vec<u32>,
+    transfers: Vec<Transfer>,
+}
+
+impl Selection {
+    #[inline]
+    pub fn transfers(&self, Transfers { start, end }: Transfers) -> &[Transfer] {
+        &self.transfers[start as usize..end as usize]
+    }
 }
 
 pub fn select(
     function: &Function,
+    vectors: &Vectors,
+    cpu: Cpu,
     thread_pointer: Option<SymbolId>,
     flow: &mut Flow,
     liveness: &mut Liveness,
@@ -40,12 +62,12 @@ pub fn select(
     selection.nodes.clear();
     selection.addresses.clear();
     selection.transfers.clear();
-    selection.uses_from.clear();
-    selection.uses_from.resize(function.blocks.len() + 1, 0);
     let mut selector = Selector {
         function,
         thread_pointer,
-        insts: &function.insts,
+        insts: Insts::of(function),
+        vectors,
+        is_v3: cpu.includes(Cpu::V3),
         flow,
         // Owned for the sweep, which saves a load on every access.
         liveness: std::mem::take(liveness),
@@ -66,7 +88,10 @@ pub fn select(
 struct Selector<'a> {
     function: &'a Function,
     thread_pointer: Option<SymbolId>,
-    insts: &'a [Inst],
+    insts: Insts<'a>,
+    vectors: &'a Vectors,
+    /// With AVX2 and BMI2, most instructions need not overwrite an operand.
+    is_v3: bool,
     flow: &'a mut Flow,
     liveness: Liveness,
     selection: Selection,
@@ -86,40 +111,42 @@ impl Selector<'_> {
         (self.block, self.block_flow) = (*block, self.flow.blocks[index]);
         self.liveness.open_block(block, &self.flow.loops[self.block_flow.innermost as usize]);
         let (call, frequency) = self.last_call;
-        self.next_call = if frequency * 3.0 > self.block_flow.frequency { call } else { NEVER };
+        self.next_call =
+            if frequency * LIKELY_CALL_RATIO > self.block_flow.frequency { call } else { NEVER };
 
         self.current = block.terminator();
         self.terminator();
-        let insts = &self.insts[block.start as usize..block.end as usize - 1];
-        for (inst, value) in insts.iter().zip(block.start..block.end - 1).rev() {
-            let value = Value(value);
+        for value in (block.start..block.terminator().0).rev().map(Value) {
             if self.is_used(value) {
                 self.liveness.define(value, self.next_call);
-            } else if (inst.ty != Type::VOID) & (inst.flag == 0) {
+            } else if self.insts.is_pure(value) {
                 continue;
             }
             self.current = value;
-            self.instruction(inst);
+            self.instruction(value);
         }
         self.liveness.close_block(index, self.flow);
-        self.selection.uses_from[index] = self.liveness.uses.len() as u32;
     }
 
     #[inline(always)]
-    fn instruction(&mut self, inst: &Inst) {
-        let ty = inst.ty;
+    fn instruction(&mut self, value: Value) {
+        let (ty, opcode) = (self.ty(value), self.insts.opcode(value));
         // The commonest instructions by far: one test for all five is easier to predict.
-        if let Some(alu) = arithmetic::alu_of(inst.opcode) {
-            return self.alu(alu, ty, Value(inst.a), Value(inst.b));
+        if let Some(alu) = arithmetic::alu_of(opcode)
+            && let Some((left, right)) = self.insts.binary(value, opcode)
+        {
+            return self.alu(alu, ty, left, right);
         }
-        match self.function.op(self.current) {
+        match self.function.op(value) {
             Op::Binary(opcode, left, right) => self.binary(opcode, ty, left, right),
             Op::Unary(opcode, operand) => self.unary(opcode, ty, operand),
-            Op::Compare(..) => self.compare(),
+            Op::Compare(condition, left, right) => {
+                self.compare(Comparison { condition, left, right })
+            }
             Op::Select { condition, if_true, if_false } => {
                 self.select(ty, condition, if_true, if_false);
             }
-            Op::Element { base, index, scale } => self.element(base, index, scale),
+            Op::Element { base, index, scale } => self.element(Element { base, index, scale }),
             Op::Load { address, offset, .. } => {
                 let address = self.address(address, offset);
                 self.push(ty, Operation::Load(address));
@@ -149,8 +176,24 @@ impl Selector<'_> {
             Op::CallIf { condition, callee, arguments } => {
                 self.call_if(condition, callee, arguments, true);
             }
-            // Parameters and results are defined by their block or call.
-            _ => {}
+            Op::Vector(operands) => self.vector(ty, operands),
+            // These are made by their block or call, or where they are used.
+            Op::Parameter { .. }
+            | Op::Result(_)
+            | Op::ByValue { .. }
+            | Op::Constant(_)
+            | Op::SymbolAddress(_)
+            | Op::SlotAddress(_) => {}
+            Op::Extract { .. } | Op::Insert { .. } | Op::Shuffle { .. } | Op::Reduce(..) => {
+                unreachable!("`{opcode}` has been lowered")
+            }
+            Op::Jump(_)
+            | Op::Branch { .. }
+            | Op::Switch { .. }
+            | Op::Return(_)
+            | Op::Unreachable => {
+                unreachable!("`{opcode}` ends its block")
+            }
         }
     }
 
@@ -174,7 +217,8 @@ impl Selector<'_> {
                 self.push(ty, Operation::Switch { value, default, cases });
             }
             Op::Return(results) => self.return_results(results),
-            _ => self.push(Type::VOID, Operation::Trap),
+            Op::Unreachable => self.push(Type::VOID, Operation::Trap),
+            other => unreachable!("{other:?} is not a terminator"),
         }
     }
 
@@ -206,13 +250,8 @@ impl Selector<'_> {
     }
 
     #[inline(always)]
-    fn inst(&self, value: Value) -> &Inst {
-        &self.insts[value.index()]
-    }
-
-    #[inline(always)]
     fn ty(&self, value: Value) -> Type {
-        self.inst(value).ty
+        self.insts.ty(value)
     }
 
     #[inline(always)]
@@ -224,40 +263,25 @@ impl Selector<'_> {
     /// a matter of speed only: what is folded and used as well is computed twice.
     #[inline(always)]
     fn is_private(&self, value: Value) -> bool {
-        self.is_private_across(value, |_| true)
+        self.is_near_and_unused(value) && self.insts.can_move(value, self.current, false)
     }
 
-    /// The same, if every instruction between the two passes a test.
     #[inline(always)]
-    fn is_private_across(&self, value: Value, passes: impl Fn(&Inst) -> bool) -> bool {
-        let is_harmless = |inst: &Inst| {
-            let reads = match inst.opcode {
-                Opcode::CONSTANT => false,
-                Opcode::ATOMIC => return false,
-                Opcode::FAIL_IF => {
-                    self.function.operands[inst.b as usize..][..inst.c as usize].contains(&value)
-                }
-                _ => inst.a == value.0 || inst.b == value.0,
-            };
-            !reads && passes(inst)
-        };
+    fn is_near_and_unused(&self, value: Value) -> bool {
         value.0 >= self.block.start.max(self.current.0.saturating_sub(FOLD_DISTANCE))
             && !self.is_used(value)
-            && self.insts[value.index() + 1..self.current.index()].iter().all(is_harmless)
     }
 
     /// The operands of `value`, if it is a private binary instruction with this opcode.
     #[inline(always)]
     fn private_binary(&self, value: Value, opcode: Opcode) -> Option<(Value, Value)> {
-        let inst = self.inst(value);
-        (inst.opcode == opcode && self.is_private(value)).then_some((Value(inst.a), Value(inst.b)))
+        self.insts.binary(value, opcode).filter(|_| self.is_private(value))
     }
 
-    /// A constant's bits, sign-extended.
+    /// A scalar constant's bits, sign-extended.
     #[inline(always)]
     fn constant(&self, value: Value) -> Option<i64> {
-        let inst = self.inst(value);
-        (inst.opcode == Opcode::CONSTANT).then(|| inst.ty.sign_extend(constant_bits(inst)))
+        self.insts.constant(value).map(|bits| self.ty(value).sign_extend(bits))
     }
 
     #[inline(always)]
@@ -273,7 +297,7 @@ impl Selector<'_> {
 
     #[inline(always)]
     fn read_as(&mut self, value: Value, weak: bool) -> bool {
-        if is_rematerialized(self.inst(value)) {
+        if self.insts.is_rematerialized(value) {
             self.liveness.read_rematerialized(value, self.current.0, weak, self.flow);
             return false;
         }
@@ -290,6 +314,16 @@ impl Selector<'_> {
             if state.leader == 0 {
                 (state.leader, state.preferred) = (result.leader, result.preferred);
             }
+        }
+    }
+
+    /// Reads the first operand of a float or vector instruction.
+    #[inline(always)]
+    fn overwrite_unless_v3(&mut self, value: Value) {
+        if self.is_v3 {
+            self.read(value);
+        } else {
+            self.overwrite(value);
         }
     }
 
@@ -313,11 +347,10 @@ impl Selector<'_> {
     /// An operand in a register or in memory.
     #[inline(always)]
     fn place_operand(&mut self, value: Value) -> Operand {
-        if self.is_foldable_load(value) {
-            return self.fold_load(value);
-        }
-        self.read(value);
-        Operand::Value(value)
+        self.fold_load(value).map(Operand::Memory).unwrap_or_else(|| {
+            self.read(value);
+            Operand::Value(value)
+        })
     }
 
     #[inline]
@@ -331,10 +364,4 @@ impl Selector<'_> {
         let first_use = std::mem::replace(&mut self.first_use, self.liveness.uses.len() as u32);
         self.selection.nodes.push(Node { operation, value: self.current, ty, first_use });
     }
-}
-
-/// The zero-extended bits of a `constant` instruction.
-#[inline(always)]
-pub fn constant_bits(inst: &Inst) -> u64 {
-    u64::from(inst.b) | u64::from(inst.c) << 32
 }

@@ -1,10 +1,12 @@
 //! What selection makes: about one node for each machine instruction, with values where the
 //! registers will be.
 
-use flan_plugin_api::ir::{Atomic, EdgeId, Opcode, SymbolId, Type, Value};
+use flan_plugin_api::ir::{Atomic, EdgeId, SymbolId, Type, Value};
 
-use crate::encoding::{Alu, Flags, FloatAlu, Predicate, Shift};
+use crate::encoding::{Alu, Flags, Shift};
 use crate::registers::Register;
+use crate::sse::{FloatAlu, Predicate, Rounding, Sse};
+use crate::vectors::{Instruction, LiteralId};
 
 /// The order keeps `value` from `first_use`: written as one word, they would be read as one too,
 /// and wait for the two stores that made them.
@@ -43,6 +45,37 @@ pub enum Operand {
     Memory(AddressId),
 }
 
+/// The last operand of a vector instruction.
+#[derive(Clone, Copy)]
+pub enum VectorOperand {
+    Value(Value),
+    Memory(AddressId),
+    Literal(LiteralId),
+}
+
+#[derive(Clone, Copy)]
+pub struct Division {
+    pub signed: bool,
+    pub remainder: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum IntegerUnary {
+    Negate,
+    Complement,
+    CountOnes,
+}
+
+#[derive(Clone, Copy)]
+pub enum FloatUnary {
+    Negate,
+    Magnitude,
+    SquareRoot,
+    Round(Rounding),
+    /// To the other float type.
+    Resize,
+}
+
 /// A run of [`Selection::transfers`](super::Selection::transfers).
 #[derive(Clone, Copy)]
 pub struct Transfers {
@@ -73,12 +106,10 @@ pub enum Operation {
     Alu(Alu, Value, Operand),
     Multiply(Value, Operand),
     Shift(Shift, Value, Operand),
-    Divide {
-        signed: bool,
-        remainder: bool,
-        left: Value,
-        right: Value,
-    },
+    /// BMI2's shift, whose count may be in any register.
+    ShiftWithoutFlags(Sse, Operand, Value),
+    Divide(Division, Value, Value),
+    IntegerUnary(IntegerUnary, Value),
     /// The same bits, of which fewer may count.
     Move(Value),
     Extend {
@@ -86,9 +117,32 @@ pub enum Operation {
         from: Type,
         operand: Operand,
     },
-    /// Any other unary opcode.
-    Unary(Opcode, Value),
+
     Float(FloatAlu, Value, Operand),
+    FloatUnary(FloatUnary, Value),
+    ToFloat {
+        signed: bool,
+        operand: Value,
+    },
+    ToInteger {
+        signed: bool,
+        operand: Value,
+    },
+    /// The same bits, in the other class of register.
+    ChangeClass(Value),
+
+    /// See [`Machine`](crate::vectors::Machine) for these six.
+    Literal(LiteralId),
+    VectorUnary(Instruction, VectorOperand),
+    VectorBinary(Instruction, Value, VectorOperand),
+    VectorShift(Instruction, u8, Value),
+    VectorExtract(Instruction, Value),
+    VectorBlend {
+        instruction: Instruction,
+        mask: Value,
+        if_true: Value,
+        if_false: Value,
+    },
 
     Compare(Operand, Operand),
     Test(Operand, Operand),

@@ -9,6 +9,7 @@ mod unwinding;
 use std::sync::Mutex;
 
 use flan_backend_x86::X86;
+use flan_plugin_api::Cpu;
 use flan_plugin_api::conformance::Suite;
 
 /// A suite forks, and so must not run while another thread is compiling.
@@ -19,10 +20,14 @@ fn alone<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
 
+/// Runs the cases for the oldest processor, and for this one.
 #[track_caller]
-fn assert_passes(suite: Suite) {
-    let report = alone(|| suite.run(&X86));
-    assert!(report.passed(), "\n{report}");
+fn assert_passes(mut suite: Suite) {
+    for cpu in [Cpu::V2, Cpu::native()] {
+        suite = suite.with_cpu(cpu);
+        let report = alone(|| suite.run(&X86));
+        assert!(report.passed(), "\n{report}");
+    }
 }
 
 /// `FLAN_X86_SEEDS` asks for a longer search.
@@ -33,6 +38,11 @@ fn seeds() -> std::ops::Range<u64> {
 #[test]
 fn conforms() {
     assert_passes(Suite::standard().with_random_programs(seeds()));
+}
+
+#[test]
+fn vectors_survive_random_programs() {
+    assert_passes(Suite::empty().with_random_vector_programs(seeds()));
 }
 
 #[test]

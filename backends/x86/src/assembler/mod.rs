@@ -1,10 +1,14 @@
 //! Turns instructions into bytes. Distances that are not known yet become [`Fixup`]s.
 
+mod float;
+mod moves;
+
 use flan_plugin_api::ir::{SymbolId, Type};
 
 use crate::encoding::{self as x86, Alu, Encoding, Extended, Flags, Shift};
 use crate::layout::Label;
-use crate::registers::{RBP, RSP, Register};
+use crate::registers::{RBP, RSP, Register, Width};
+use crate::sse;
 
 /// No instruction is longer.
 const WINDOW: usize = 16;
@@ -82,6 +86,35 @@ pub struct Skip {
     short: bool,
 }
 
+/// What comes before an instruction's ModRM byte.
+pub trait Head: Copy {
+    /// See [`Encoding::bytes`].
+    fn is_on_bytes(self) -> bool;
+
+    /// Writes it, and returns its length. `rex` has the R, X and B bits, and `0x40` if a REX prefix
+    /// is needed even without them.
+    fn write(self, window: &mut [u8; WINDOW], rex: u8) -> usize;
+}
+
+impl Head for Encoding {
+    #[inline(always)]
+    fn is_on_bytes(self) -> bool {
+        self.bytes
+    }
+
+    /// A part that is absent is written and then overwritten, which needs no branch.
+    #[inline(always)]
+    fn write(self, window: &mut [u8; WINDOW], rex: u8) -> usize {
+        let rex = rex | self.rex;
+        window[0] = self.prefix;
+        let mut at = usize::from(self.prefix != 0);
+        window[at] = rex | 0x40;
+        at += usize::from(rex != 0);
+        window[at..at + 4].copy_from_slice(&self.opcode.to_le_bytes());
+        at + usize::from(self.length & 3)
+    }
+}
+
 /// A growing run of code.
 #[derive(Default)]
 pub struct Assembler {
@@ -89,11 +122,13 @@ pub struct Assembler {
     buffer: Vec<u8>,
     length: u32,
     pub fixups: Vec<Fixup>,
+    /// Float and vector instructions are written in VEX. Mixing the two encodings would be slow.
+    has_avx: bool,
 }
 
 impl Assembler {
-    pub fn clear(&mut self) {
-        self.length = 0;
+    pub fn start(&mut self, has_avx: bool) {
+        (self.length, self.has_avx) = (0, has_avx);
         self.fixups.clear();
     }
 
@@ -142,24 +177,18 @@ impl Assembler {
         self.put(0, 4);
     }
 
-    /// Prefixes, opcode, and then `tail`: ModRM and what follows it. `rex` has the R, X and B
-    /// bits. A part that is absent is written and then overwritten, which needs no branch.
+    /// Prefixes, opcode, and then `tail`: ModRM and what follows it.
     #[inline(always)]
-    fn instruction(&mut self, encoding: Encoding, rex: u8, tail: u64, tail_length: u32) {
-        let (window, rex) = (self.window(), rex | encoding.rex);
-        window[0] = encoding.prefix;
-        let mut at = usize::from(encoding.prefix != 0);
-        window[at] = rex | 0x40;
-        at += usize::from(rex != 0);
-        window[at..at + 4].copy_from_slice(&encoding.opcode.to_le_bytes());
-        at += usize::from(encoding.length & 3);
+    fn instruction(&mut self, encoding: impl Head, rex: u8, tail: u64, tail_length: u32) {
+        let window = self.window();
+        let at = encoding.write(window, rex);
         window[at..at + 8].copy_from_slice(&tail.to_le_bytes());
         self.length += at as u32 + tail_length;
     }
 
     /// An instruction with `register` in ModRM's register field.
     #[inline(always)]
-    pub fn op(&mut self, encoding: Encoding, register: Register, place: impl Into<Place>) {
+    pub fn op(&mut self, encoding: impl Head, register: Register, place: impl Into<Place>) {
         match place.into() {
             Place::Register(other) => self.on_registers(encoding, register.0, other.0),
             Place::Memory { base, index, shift, offset } => {
@@ -170,15 +199,15 @@ impl Assembler {
     }
 
     #[inline(always)]
-    fn on_registers(&mut self, encoding: Encoding, register: u8, other: u8) {
-        let needs_rex = encoding.bytes & ((register | other) & 4 != 0);
+    fn on_registers(&mut self, encoding: impl Head, register: u8, other: u8) {
+        let needs_rex = encoding.is_on_bytes() & ((register | other) & 4 != 0);
         let rex = (register & 8) >> 1 | (other & 8) >> 3 | u8::from(needs_rex) << 6;
         self.instruction(encoding, rex, u64::from(0xC0 | (register & 7) << 3 | other & 7), 1);
     }
 
-    fn on_memory(&mut self, encoding: Encoding, register: u8, address: [u8; 3], offset: i32) {
+    fn on_memory(&mut self, encoding: impl Head, register: u8, address: [u8; 3], offset: i32) {
         let [base, index, shift] = address;
-        let needs_rex = encoding.bytes & (register & 4 != 0);
+        let needs_rex = encoding.is_on_bytes() & (register & 4 != 0);
         let rex = (register & 8) >> 1 | (index & 8) >> 2 | base >> 3 | u8::from(needs_rex) << 6;
         // With no displacement, the encoding of rbp and r13 means "no base".
         let displaced = (offset != 0) | (base & 7 == RBP.0);
@@ -197,8 +226,8 @@ impl Assembler {
         self.instruction(encoding, rex, tail, length);
     }
 
-    fn on_target(&mut self, encoding: Encoding, register: u8, target: Target, offset: i32) {
-        let needs_rex = encoding.bytes & (register & 4 != 0);
+    fn on_target(&mut self, encoding: impl Head, register: u8, target: Target, offset: i32) {
+        let needs_rex = encoding.is_on_bytes() & (register & 4 != 0);
         let rex = (register & 8) >> 1 | u8::from(needs_rex) << 6;
         self.instruction(encoding, rex, u64::from((register & 7) << 3 | RBP.0), 1);
         self.distance(target, offset);
@@ -219,7 +248,7 @@ impl Assembler {
     #[inline(always)]
     pub fn op_immediate(
         &mut self,
-        encoding: Encoding,
+        encoding: impl Head,
         register: Register,
         place: impl Into<Place>,
         (immediate, size): (i32, u32),
@@ -270,37 +299,6 @@ impl Assembler {
         }
     }
 
-    /// Copies 64 bits into a register of either class.
-    #[inline]
-    pub fn load(&mut self, to: Register, from: impl Into<Place>) {
-        match from.into() {
-            Place::Register(from) => self.copy(to, from),
-            memory if to.is_float() => self.op(x86::FLOAT_LOAD.scalar(Type::F64), to, memory),
-            memory => self.op(x86::LOAD.wide(), to, memory),
-        }
-    }
-
-    #[inline]
-    fn copy(&mut self, to: Register, from: Register) {
-        match (to.is_float(), from.is_float()) {
-            _ if to == from => {}
-            (false, false) => self.op(x86::LOAD.wide(), to, from),
-            // Unlike movsd, this does not wait for the old value of `to`.
-            (true, true) => self.op(x86::MOVAPS, to, from),
-            (true, false) => self.op(x86::MOVD_TO_FLOAT.wide(), to, from),
-            (false, true) => self.op(x86::MOVD_FROM_FLOAT.wide(), from, to),
-        }
-    }
-
-    /// Copies 64 bits from a register of either class.
-    pub fn store(&mut self, to: Place, from: Register) {
-        match to {
-            Place::Register(to) => self.copy(to, from),
-            _ if from.is_float() => self.op(x86::FLOAT_STORE.scalar(Type::F64), from, to),
-            _ => self.op(x86::STORE.wide(), from, to),
-        }
-    }
-
     pub fn store_immediate(&mut self, ty: Type, to: Place, immediate: i32) {
         let immediate = (immediate, ty.bytes().min(4));
         self.op_immediate(x86::STORE_IMMEDIATE.exactly(ty), Register(0), to, immediate);
@@ -325,7 +323,7 @@ impl Assembler {
     #[inline]
     pub fn clear_register(&mut self, register: Register) {
         if register.is_float() {
-            self.op(x86::XORPS, register, register);
+            self.sse(sse::XORPS, Width::Word, register, register);
         } else {
             self.alu(Alu::Xor, Type::I32, register, register);
         }
