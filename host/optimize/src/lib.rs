@@ -5,29 +5,39 @@
 //! code is found; invariants leave loops; and the draft is emitted as a function again. One round
 //! is the rule. Another follows only when a pass has seen that it would gain.
 //!
+//! What makes code larger waits for [`Optimizer::finish`], so that it is neither inlined nor spent
+//! on functions that are never emitted: like fields are packed into vectors, and loops get
+//! versions with vectors, or without checks.
+//!
 //! The result means exactly the same as the input: floats are never reordered, imports are never
 //! folded, checks fail in the same order, and a backtrace names the same functions.
 
 #![forbid(unsafe_code)]
 
+mod address;
 mod base_case;
 mod callees;
+mod cost;
 mod draft;
 mod emit;
 mod hoist;
 mod index;
 mod leaf;
 mod live;
+mod loops;
+mod pack;
 mod passes;
 mod shape;
 mod slots;
 mod splice;
 mod survey;
 mod sweep;
+mod vectorize;
+mod write;
 
 use std::borrow::Cow;
 
-use flan_plugin_api::ir::{Function, SymbolId, verify_function};
+use flan_plugin_api::ir::{Builder, Function, SymbolId, verify_function};
 
 pub use crate::callees::Memo;
 pub use crate::passes::{Pass, Passes};
@@ -80,6 +90,7 @@ pub struct Optimizer {
     liveness: live::Liveness,
     hoister: hoist::Hoister,
     emitter: emit::Emitter,
+    builder: Builder,
 }
 
 impl Optimizer {
@@ -109,6 +120,32 @@ impl Optimizer {
             callees::settle(callee, context, &mut optimize);
         }
         Cow::Owned(optimize(itself))
+    }
+
+    /// The last passes, for what [`Self::run`] returned, once it is known to be needed. The backend's
+    /// vectors have `vector_bytes`, which is 0, 16 or 32. The result names no new symbol, and is
+    /// `None` if nothing would gain.
+    pub fn finish(
+        &mut self,
+        function: &Function,
+        context: &dyn Context,
+        vector_bytes: u32,
+    ) -> Option<Function> {
+        let packs = vector_bytes > 0 && self.passes.has(Pass::Pack);
+        let packed = packs.then(|| pack::pack(function, context, vector_bytes, &mut self.builder));
+        let packed = packed.flatten().map(|packed| self.tidy(&packed, context));
+        let function = packed.as_ref().unwrap_or(function);
+        let versioned =
+            loops::add_versions(function, context, self.passes, vector_bytes, &mut self.builder);
+        versioned.map(|versioned| self.tidy(&versioned, context)).or(packed)
+    }
+
+    /// The last passes write their code plainly. One more round folds it, prunes it and hoists it.
+    fn tidy(&mut self, function: &Function, context: &dyn Context) -> Function {
+        debug_assert_eq!(verify_function(function), Ok(()), "{function}");
+        let passes = self.passes.among(Passes::NONE.with(Pass::Forward).with(Pass::Hoist));
+        let mut job = sweep::Job { context, passes, growth: 0, base_case: None };
+        self.round(function, &mut job, true).0
     }
 
     /// Optimises a function whose callees are settled.

@@ -48,6 +48,12 @@ passes! {
     Promote "promote",
     /// Moves what a loop does not change out of it.
     Hoist "hoist",
+    /// Does like arithmetic on neighbouring fields in one vector.
+    Pack "pack",
+    /// Gives a counted loop a copy without its bounds checks, behind a test that they would pass.
+    Uncheck "uncheck",
+    /// Gives a counted loop a copy that runs several turns at once, in vectors.
+    Vectorize "vectorize",
 }
 
 /// A set of passes. The default is all of them.
@@ -75,6 +81,10 @@ impl Passes {
     #[must_use]
     pub const fn without(self, pass: Pass) -> Self {
         Self(self.0 & !(1 << pass as u32))
+    }
+
+    pub(crate) const fn among(self, others: Self) -> Self {
+        Self(self.0 & others.0)
     }
 
     /// Whether `pass` is one of them.

@@ -25,7 +25,6 @@ pub(crate) struct Splicer<'a> {
     list: Vec<Value>,
 }
 
-#[expect(dead_code, reason = "the loop passes use the rest")]
 impl<'a> Splicer<'a> {
     pub fn new(source: &'a Function, builder: &'a mut Builder) -> Self {
         for slot in &source.slots {
@@ -56,6 +55,14 @@ impl<'a> Splicer<'a> {
         self.values[value.index()]
     }
 
+    pub fn all(&self, values: &[Value]) -> SmallVec<[Value; 4]> {
+        values.iter().map(|&value| self.get(value)).collect()
+    }
+
+    pub fn newest_copy(&self, block: BlockId) -> BlockId {
+        self.started[block.index()].expect("the block has been copied")
+    }
+
     pub fn define(&mut self, value: Value, new: Value) {
         self.values[value.index()] = new;
     }
@@ -82,12 +89,16 @@ impl<'a> Splicer<'a> {
     }
 
     pub fn copy_block(&mut self, block: BlockId) {
+        self.copy_up_to_terminator(block);
+        self.copy_terminator(block);
+    }
+
+    pub fn copy_up_to_terminator(&mut self, block: BlockId) {
         self.start_block(block);
         let source = self.source.blocks[block.index()];
         Value(source.start + source.parameter_count)
             .until(source.terminator())
             .for_each(|value| self.copy(value));
-        self.copy_terminator(block);
     }
 
     /// Copies an instruction that is not a terminator.
@@ -107,15 +118,21 @@ impl<'a> Splicer<'a> {
     }
 
     pub fn copy_terminator(&mut self, block: BlockId) {
+        self.copy_terminator_passing(block, &[]);
+    }
+
+    /// Copies a terminator, whose edges each also pass their entry of `extra`, if they have one.
+    pub fn copy_terminator_passing(&mut self, block: BlockId, extra: &[Vec<Value>]) {
         let terminator = self.source.blocks[block.index()].terminator();
         let op = self.source.op(terminator);
         let mut first = None;
-        for old in op.edges() {
+        for (position, old) in op.edges().enumerate() {
             let edge = self.builder.case_edge(self.source.edges[old.index()].case);
             first.get_or_insert(edge);
-            let arguments = self.source.arguments(old).iter().map(|&value| self.get(value));
-            let (target, exit) =
-                (self.source.target(old), Exit { edge, arguments: arguments.collect() });
+            let (target, mut arguments) =
+                (self.source.target(old), self.all(self.source.arguments(old)));
+            arguments.extend(extra.get(position).into_iter().flatten().copied());
+            let exit = Exit { edge, arguments };
             match self.started[target.index()].filter(|_| target <= block) {
                 Some(header) => self.builder.connect(edge, header, &exit.arguments),
                 None => self.send_to(target, exit),

@@ -23,6 +23,10 @@ impl Bounds {
         Self { low: !high, high }
     }
 
+    pub fn only(number: i64) -> Self {
+        Self { low: number, high: number }
+    }
+
     pub fn up_to(high: i64) -> Self {
         Self { low: 0, high }
     }
@@ -95,7 +99,7 @@ impl Draft {
     fn range_within(&self, value: NodeId, fuel: &mut u32) -> Bounds {
         let node = &self[value];
         match node.opcode {
-            _ if let Some(number) = self.signed(value) => Bounds { low: number, high: number },
+            _ if let Some(number) = self.signed(value) => Bounds::only(number),
             Opcode::PARAMETER | Opcode::LOAD | Opcode::RESULT if node.fact.is_none() => {
                 Bounds::full(node.ty)
             }
@@ -162,7 +166,7 @@ impl Draft {
             Opcode::MUL => bounded(right)?.times(bounded(left)?)?,
             Opcode::SHL => {
                 let factor = 1 << positive_constant().filter(|&count| count < 63)?;
-                bounded(left)?.times(Bounds { low: factor, high: factor })?
+                bounded(left)?.times(Bounds::only(factor))?
             }
             Opcode::AND => {
                 Bounds::up_to(range(right).natural().or_else(|| range(left).natural())?.high)

@@ -4,10 +4,10 @@
 //! contain `load`, and `;loop 0 mul` that no line in a loop contains `mul`. After `;only hoist`,
 //! the claims must hold with that pass alone, and one of them must fail with no pass.
 
-use flan_optimize::Passes;
+use flan_optimize::{Pass, Passes};
 use flan_plugin_api::ir::{self, Function, Module};
 
-use crate::program::{optimize, optimize_with};
+use crate::program::optimize_with;
 
 /// The lines of a function, each with whether it is in a loop.
 fn lines(module: &Module, function: &Function) -> Vec<(String, bool)> {
@@ -41,10 +41,10 @@ fn refute(claims: &[&str], module: &Module, function: usize) -> Option<String> {
     })
 }
 
-fn check(text: &str) {
+fn check(text: &str, passes: Passes) {
     let module = ir::parse(text).unwrap();
     assert_eq!(ir::verify(&module), Ok(()));
-    let optimized = optimize(&module);
+    let optimized = optimize_with(&module, passes);
     let (mut function, mut claims, mut only) = (0, Vec::new(), None);
     for line in text.lines() {
         if line.starts_with(";=") || line.starts_with(";loop") {
@@ -67,12 +67,14 @@ fn check(text: &str) {
 }
 
 macro_rules! cases {
-    ($($name:ident)*) => {$(
+    ($passes:expr; $($name:ident)*) => {$(
         #[test]
         fn $name() {
-            check(include_str!(concat!("../cases/", stringify!($name), ".ir")));
+            check(include_str!(concat!("../cases/", stringify!($name), ".ir")), $passes);
         }
     )*};
 }
 
-cases!(arithmetic atomics branches checks inlining loops memory passes vectors);
+// The later passes copy loops, which would only obscure these.
+cases!(Passes::up_to(Pass::Hoist); arithmetic atomics branches checks inlining loops memory passes vectors);
+cases!(Passes::ALL; versions);

@@ -3,6 +3,9 @@
 mod cases;
 mod generate;
 mod interpret;
+mod kernels;
 mod large;
 mod program;
 mod random;
+mod structs;
+mod vectorized;

@@ -42,18 +42,34 @@ impl Context for Program<'_> {
     }
 }
 
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub passes: Passes,
+    pub vector_bytes: u32,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { passes: Passes::ALL, vector_bytes: 16 }
+    }
+}
+
 pub fn optimize(module: &Module) -> Module {
     optimize_with(module, Passes::ALL)
 }
 
 pub fn optimize_with(module: &Module, passes: Passes) -> Module {
-    optimize_in_order(module, passes, 0..module.functions.len())
+    optimize_as(module, Settings { passes, ..Settings::default() })
+}
+
+pub fn optimize_as(module: &Module, settings: Settings) -> Module {
+    optimize_in_order(module, settings, 0..module.functions.len())
 }
 
 /// Optimises the functions with these indices, one after the other.
 pub fn optimize_in_order(
     module: &Module,
-    passes: Passes,
+    Settings { passes, vector_bytes }: Settings,
     order: impl Iterator<Item = usize>,
 ) -> Module {
     let mut callees: Vec<_> = module.symbols.iter().map(|_| None).collect();
@@ -64,7 +80,9 @@ pub fn optimize_in_order(
     let (mut optimizer, mut result) = (Optimizer::default(), module.clone());
     optimizer.set_passes(passes);
     for index in order {
-        result.functions[index] = optimizer.run(&module.functions[index], &program).into_owned();
+        let function = optimizer.run(&module.functions[index], &program);
+        let finished = optimizer.finish(&function, &program, vector_bytes);
+        result.functions[index] = finished.unwrap_or_else(|| function.into_owned());
     }
     for name in program.frames.into_inner().unwrap() {
         result.declare(&name, SymbolKind::DATA, Visibility::DEFAULT);

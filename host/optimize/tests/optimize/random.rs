@@ -3,10 +3,10 @@
 use flan_optimize::{Pass, Passes};
 use flan_plugin_api::ir::{self, Module};
 
-use crate::program::{optimize, optimize_in_order, optimize_with};
+use crate::program::{Settings, optimize, optimize_in_order, optimize_with};
 use crate::{generate, interpret};
 
-fn seeds() -> std::ops::Range<u64> {
+pub fn seeds() -> std::ops::Range<u64> {
     0..std::env::var("FLAN_OPTIMIZE_SEEDS").map_or(2000, |count| count.parse().expect("a number"))
 }
 
@@ -65,7 +65,8 @@ fn the_order_of_functions_does_not_matter() {
                 .map(|it| optimized.display_function(it).to_string())
                 .collect()
         };
-        let backwards = optimize_in_order(&module, Passes::ALL, (0..module.functions.len()).rev());
+        let backwards =
+            optimize_in_order(&module, Settings::default(), (0..module.functions.len()).rev());
         assert_eq!(text(optimize(&module)), text(backwards), "seed {seed}");
     }
 }

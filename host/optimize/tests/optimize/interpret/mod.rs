@@ -2,6 +2,8 @@
 
 mod vectors;
 
+use std::ops::Range;
+
 use flan_plugin_api::ir::{
     BlockId, Callee, Condition, Function, Module, Op, Opcode, SymbolId, Type, Value,
 };
@@ -33,18 +35,32 @@ struct Machine<'a> {
     objects: Vec<Vec<u8>>,
     trace: Vec<u64>,
     vectors: Vec<Vec<u64>>,
+    stores: Vec<Range<u64>>,
 }
 
 pub fn run(module: &Module, function: &Function, arguments: &[u64]) -> Outcome {
+    observe(module, function, arguments).0
+}
+
+/// How a run went, in ways that an optimiser may change.
+pub struct Observed {
+    /// The addresses that each store wrote.
+    pub stores: Vec<Range<u64>>,
+    pub made_vectors: bool,
+}
+
+pub fn observe(module: &Module, function: &Function, arguments: &[u64]) -> (Outcome, Observed) {
     let mut objects = vec![Vec::new(); 1 + module.symbols.len()];
     for data in &module.data {
         objects[1 + data.symbol.index()] = data.bytes.to_vec();
         objects[1 + data.symbol.index()].resize(data.size as usize, 0);
     }
-    let mut machine = Machine { module, objects, trace: Vec::new(), vectors: Vec::new() };
+    let mut machine =
+        Machine { module, objects, trace: Vec::new(), vectors: Vec::new(), stores: Vec::new() };
     let end = machine.call(function, arguments);
     let data = module.data.iter().map(|data| machine.objects[1 + data.symbol.index()].clone());
-    Outcome { data: data.collect(), trace: machine.trace, end }
+    let observed = Observed { stores: machine.stores, made_vectors: !machine.vectors.is_empty() };
+    (Outcome { data: data.collect(), trace: machine.trace, end }, observed)
 }
 
 pub fn address_of(symbol: SymbolId) -> u64 {
@@ -60,6 +76,12 @@ impl Machine<'_> {
         let address = address.wrapping_add_signed(offset.into());
         &mut self.objects[(address >> OFFSET_BITS) as usize][address as u32 as usize..]
             [..size as usize]
+    }
+
+    fn store(&mut self, address: u64, offset: i32, bytes: &[u8]) {
+        let start = address.wrapping_add_signed(offset.into());
+        self.stores.push(start..start + bytes.len() as u64);
+        self.bytes(start, 0, bytes.len() as u32).copy_from_slice(bytes);
     }
 
     fn call(&mut self, function: &Function, arguments: &[u64]) -> Result<Vec<u64>, Failure> {
@@ -142,7 +164,7 @@ impl Machine<'_> {
                     Op::Store { address, offset, value, volatile } => {
                         let size = function.ty(value).bytes();
                         let bytes = &get(value).to_le_bytes()[..size as usize];
-                        self.bytes(get(address), offset, size).copy_from_slice(bytes);
+                        self.store(get(address), offset, bytes);
                         self.trace.extend(volatile.then_some(get(value)));
                     }
                     Op::Copy { to, from, size } => {

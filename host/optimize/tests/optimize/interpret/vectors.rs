@@ -76,7 +76,7 @@ impl Machine<'_> {
             }
             Op::Store { address, offset, value, .. } => {
                 let bytes = to_bytes(function.ty(value), &lanes(value));
-                self.bytes(get(address), offset, bytes.len() as u32).copy_from_slice(&bytes);
+                self.store(get(address), offset, &bytes);
                 return Some(0);
             }
             _ => return None,
