@@ -10,7 +10,7 @@ use core::cell::{Cell, RefCell};
 use core::ptr;
 
 use super::lock::Lock;
-use super::memory::Allocator;
+use super::memory::{Allocator, padding};
 use super::{failure, heap, ledger, machine, sys, thread};
 use crate::abi::ARENA_BIT;
 
@@ -194,14 +194,17 @@ impl Region {
         self.end.set(chunk as usize + size);
     }
 
-    /// Memory aligned to 16, or null.
+    /// Memory that is aligned for any type of that size, or null.
     #[inline]
     pub fn allocate(&self, size: usize) -> *mut u8 {
         // Strictly less, so that even an empty block has an address in a chunk.
-        if size >= self.end.get() - self.next.get() && !self.add_chunk(size) {
+        let with_padding = size.saturating_add(ALIGN);
+        if with_padding >= self.end.get() - self.next.get() && !self.add_chunk(with_padding) {
             return ptr::null_mut();
         }
-        self.next.replace(self.next.get() + size.max(1).next_multiple_of(ALIGN)) as *mut u8
+        let start = self.next.get() + padding(self.next.get(), size);
+        self.next.set(start + size.max(1).next_multiple_of(ALIGN));
+        start as *mut u8
     }
 
     /// Makes a block longer where it is, if it is the last one and there is room.

@@ -52,6 +52,16 @@ pub unsafe fn borrow<'a, T>(start: *const T, len: usize) -> &'a [T] {
     if len == 0 { &[] } else { unsafe { slice::from_raw_parts(start, len) } }
 }
 
+/// The most that a type can be aligned to. Its size is a multiple of its alignment, so an allocator need
+/// not be told that: a block is aligned to this if its size allows, and otherwise to half of it.
+pub const WIDEST_ALIGNMENT: usize = 32;
+
+/// The bytes to skip at `address`, which is aligned to 16, for a block whose size is a multiple of `size`.
+#[inline(always)]
+pub fn padding(address: usize, size: usize) -> usize {
+    if size.is_multiple_of(WIDEST_ALIGNMENT) { address % WIDEST_ALIGNMENT } else { 0 }
+}
+
 /// The heap, which is zero, or an arena as it was at some time between two resets.
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -76,7 +86,7 @@ impl Allocator {
         !self.is_heap() && Region::of(self).is_none()
     }
 
-    /// Memory aligned to 16, or null.
+    /// Memory that is aligned for any type of that size, or null.
     #[inline]
     pub fn try_allocate(self, size: usize) -> *mut u8 {
         if self.is_heap() {
@@ -108,7 +118,7 @@ impl Allocator {
             && !ledger::get().is_some_and(|it| it.owns(block));
         if is_large && heap::pins::of(block).is_none() {
             // SAFETY: a heap block of this size is a large one.
-            return unsafe { heap::large::grow(block, new_size) };
+            return unsafe { heap::large::grow(block, size, new_size) };
         }
         if !self.is_heap() && Region::of(self).is_some_and(|it| it.extend(block, size, new_size)) {
             return block;

@@ -161,6 +161,7 @@ unsafe extern "C" {
 
     pub safe fn malloc(size: usize) -> *mut u8;
     pub safe fn calloc(count: usize, size: usize) -> *mut u8;
+    pub safe fn aligned_alloc(alignment: usize, size: usize) -> *mut u8;
     pub fn realloc(block: *mut u8, size: usize) -> *mut u8;
     pub fn free(block: *mut u8);
     pub fn mmap(at: usize, size: usize, access: i32, flags: i32, file: i32, from: i64) -> *mut u8;

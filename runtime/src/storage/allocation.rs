@@ -11,7 +11,7 @@ use crate::abi::{Element, Site};
 use crate::native::arena::Region;
 use crate::native::heap::{self, bad_free, pins};
 use crate::native::ledger::{self, Ledger};
-use crate::native::memory::{Allocator, array_size, obtained};
+use crate::native::memory::{Allocator, WIDEST_ALIGNMENT, array_size, obtained};
 use crate::native::vec::{RawVec, copy_bytes};
 use crate::native::{chain, thread};
 
@@ -145,7 +145,11 @@ unsafe fn free(unit: &pages::Unit, block: usize) {
                 unsafe { slots.free(slot) }
             }
         }
-        Some(Span::Freed) if block % pages::UNIT == size_of::<Header>() => bad_free(block),
+        Some(Span::Freed)
+            if [size_of::<Header>(), WIDEST_ALIGNMENT].contains(&(block % pages::UNIT)) =>
+        {
+            bad_free(block)
+        }
         _ => {}
     }
 }

@@ -14,7 +14,7 @@ use super::pages::{self, Span, UNIT};
 use super::{Kind, Owner, Run, given, slots, take_back};
 use crate::native::arena::{ALIGN, LARGEST_CHUNK, Region};
 use crate::native::machine;
-use crate::native::memory::Allocator;
+use crate::native::memory::{Allocator, padding};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Form {
@@ -173,10 +173,12 @@ impl Log {
     #[inline(always)]
     pub fn allocate(&'static self, kind: Kind, count: usize, form: Form) -> Option<usize> {
         let size = footprint(count.checked_mul(kind.size())?, form)?;
-        if size > self.end.get() - self.next.get() {
+        let mut start = self.next.get() + padding(self.next.get(), kind.size());
+        if size > self.end.get().saturating_sub(start) {
             self.add_chunk(size)?;
+            start = self.next.get();
         }
-        let start = self.next.replace(self.next.get() + size);
+        self.next.set(start + size);
         let entries = self.newest.get()?.entries();
         match entries.last_mut() {
             Some(last) if (last.kind, last.form, form) == (kind, Form::Singles, Form::Singles) => {

@@ -80,7 +80,7 @@ pub fn find(address: usize) -> Found {
     let Some(unit) = pages::unit(address) else { return Found::Elsewhere };
     let run = match unit.span() {
         Some(Span::Slots(slots)) => {
-            let offset = (address - slots.memory.start).checked_sub(slots.class.header_size());
+            let offset = address.checked_sub(slots.memory.start + slots.class.header_size());
             offset.and_then(|offset| run_of(slots, offset / slots.stride))
         }
         Some(Span::Chunk(chunk)) => chunk.run_at(address),

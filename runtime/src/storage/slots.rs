@@ -19,6 +19,7 @@ use super::Kind;
 use super::kinds::MAX_KINDS;
 use super::pages::{self, Span, UNIT};
 use crate::native::heap::{FREE_MARK, FreeBlock, bad_free};
+use crate::native::memory::padding;
 use crate::native::{machine, thread};
 
 const GRAIN: usize = 16;
@@ -59,7 +60,13 @@ impl Class {
             return kind.size().max(1).next_multiple_of(GRAIN);
         };
         let doublings = (step / 4).saturating_sub(1);
-        size_of::<Header>() + ((step - 4 * doublings + 1) << doublings) * GRAIN
+        let stride = size_of::<Header>() + ((step - 4 * doublings + 1) << doublings) * GRAIN;
+        stride + padding(stride, kind.size())
+    }
+
+    /// What a span skips before its first slot, so that the block after a header is aligned.
+    pub fn lead(self, kind: Kind) -> usize {
+        padding(self.header_size(), kind.size())
     }
 }
 
@@ -88,6 +95,7 @@ impl Header {
 }
 
 pub struct Slots {
+    /// From the first slot on.
     pub memory: Range<usize>,
     pub kind: Kind,
     pub class: Class,
@@ -144,24 +152,25 @@ impl Bins {
         &mut self.classes[class.0]
     }
 
-    fn add_span(&mut self, memory: Range<usize>, kind: Kind, class: Class) -> &'static Slots {
+    fn add_span(&mut self, units: Range<usize>, kind: Kind, class: Class) -> &'static Slots {
+        let memory = units.start + class.lead(kind)..units.end;
         let is_large = class == Class::LARGE;
         let stride = if is_large { memory.len() } else { class.stride(kind) };
         let (reciprocal, carved) = (u64::MAX / stride as u64 + 1, usize::from(is_large).into());
-        let slots = Slots { memory: memory.clone(), kind, class, stride, reciprocal, carved };
+        let slots = Slots { memory, kind, class, stride, reciprocal, carved };
         let span = Box::leak(Box::new(Span::Slots(slots)));
-        pages::assign(memory.clone(), Some(span));
-        self.spans.insert(memory.start, span);
+        pages::assign(units.clone(), Some(span));
+        self.spans.insert(units.start, span);
         slots_of(span)
     }
 
-    /// Forgets a span, and gives its memory.
+    /// Forgets the span that has its first slot at `first`, and gives its memory.
     ///
     /// # Safety
     /// No reference to the span is used again.
-    unsafe fn remove_span(&mut self, start: usize) -> Range<usize> {
-        let span = self.spans.remove(&start).expect("it is this kind's");
-        let memory = slots_of(span).memory.clone();
+    unsafe fn remove_span(&mut self, first: usize) -> Range<usize> {
+        let span = self.spans.remove(&(first / UNIT * UNIT)).expect("it is this kind's");
+        let memory = slots_of(span).units();
         pages::assign(memory.clone(), None);
         // SAFETY: `add_span` boxed it.
         drop(unsafe { Box::from_raw(ptr::from_ref(span).cast_mut()) });
@@ -340,12 +349,16 @@ pub fn take_large(kind: Kind, size: usize) -> Option<(usize, bool)> {
     Some((kind.lock_bins().add_span(memory, kind, Class::LARGE).memory.start, is_zero))
 }
 
-/// One more byte keeps the address of its end inside its span.
+/// With room for a lead. One more byte keeps the address of its end inside its span.
 fn large_slot_size(size: usize) -> usize {
-    size.saturating_add(size_of::<Header>() + 1)
+    size.saturating_add(GRAIN + size_of::<Header>() + 1)
 }
 
 impl Slots {
+    fn units(&self) -> Range<usize> {
+        self.memory.start - self.class.lead(self.kind)..self.memory.end
+    }
+
     /// What [`pages::Unit::blocks`] holds. The test is exact in 32 bits only for small slots.
     pub fn for_units(&self) -> [u32; 3] {
         let is_exact = self.stride.saturating_mul(self.memory.len() + self.stride) <= 1 << 32;
@@ -409,7 +422,7 @@ impl Slots {
     /// # Safety
     /// This span is not used again.
     pub unsafe fn extend(&self, size: usize) -> bool {
-        let (Range { start, end }, kind) = (self.memory.clone(), self.kind);
+        let (Range { start, end }, kind) = (self.units(), self.kind);
         let new_end = start.saturating_add(large_slot_size(size)).checked_next_multiple_of(UNIT);
         let Some(new_end) = new_end.filter(|_| self.class == Class::LARGE) else { return false };
         if new_end <= end {

@@ -11,8 +11,10 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::owners::Owners;
 use super::{GRAIN, LARGEST_SMALL, bad_free, machine, sys};
 use crate::native::ledger;
+use crate::native::memory::WIDEST_ALIGNMENT;
 
-const PREFIX: usize = GRAIN;
+/// A block starts one grain or two into its memory, whichever aligns it to this.
+const LONGEST_PREFIX: usize = WIDEST_ALIGNMENT;
 /// Added to a block's mark once it is freed.
 const FREED: u8 = 0x80;
 
@@ -20,14 +22,18 @@ fn mark(address: usize) -> u8 {
     (address % LARGEST_SMALL / GRAIN + 1) as u8
 }
 
+fn prefix(memory: *mut u8) -> usize {
+    LONGEST_PREFIX - memory as usize % LONGEST_PREFIX
+}
+
 /// Makes a block of what malloc gave. If there is no memory to note it, it can never be freed.
 fn adopt(memory: *mut u8) -> *mut u8 {
     if memory.is_null() {
         return memory;
     }
-    let block = memory.wrapping_add(PREFIX);
+    let block = memory.wrapping_add(prefix(memory));
     // SAFETY: the word is in the prefix.
-    unsafe { block.cast::<usize>().sub(1).write(0) };
+    unsafe { block.cast::<usize>().sub(1).write(prefix(memory) / GRAIN) };
     if let Some(owners) = Owners::make_for(block as usize) {
         owners.large_start(block as usize).store(mark(block as usize), Relaxed);
     }
@@ -41,7 +47,9 @@ fn disown(block: *mut u8) -> Option<*mut u8> {
     let entry = Owners::of(address)?.large_start(address);
     if entry.load(Relaxed) == mark(address) {
         entry.store(mark(address) | FREED, Relaxed);
-        return Some(block.wrapping_sub(PREFIX));
+        // SAFETY: `adopt` wrote it.
+        let grains = unsafe { block.cast::<usize>().sub(1).read() };
+        return Some(block.wrapping_sub(grains * GRAIN));
     }
     if entry.load(Relaxed) == mark(address) | FREED && !could_be_mallocs(address) {
         bad_free(address);
@@ -50,7 +58,7 @@ fn disown(block: *mut u8) -> Option<*mut u8> {
 }
 
 /// Whether the word before `address` could be the size that glibc keeps before each of its blocks,
-/// above three flags. Before a freed block of ours it is zero, or a link in a list of free memory.
+/// above three flags. Before a freed block of ours it is a count of grains, or a link in a list of free memory.
 #[cold]
 fn could_be_mallocs(address: usize) -> bool {
     let word = address - size_of::<usize>();
@@ -68,30 +76,34 @@ pub fn forget_freed(memory: Range<usize>) {
     }
 }
 
-/// Memory aligned to 16, or null.
+/// Memory that is aligned for any type, or null.
 #[inline(never)]
 pub fn allocate(size: usize) -> *mut u8 {
     machine::probe_stack();
-    adopt(sys::malloc(size.saturating_add(PREFIX)))
+    adopt(sys::malloc(size.saturating_add(LONGEST_PREFIX)))
 }
 
 pub fn allocate_zeroed(size: usize) -> *mut u8 {
     machine::probe_stack();
-    adopt(sys::calloc(1, size.saturating_add(PREFIX)))
+    adopt(sys::calloc(1, size.saturating_add(LONGEST_PREFIX)))
 }
 
 /// Grows a block, or gives null and leaves it as it was.
 ///
 /// # Safety
-/// If it moves, its old address is not used again.
-pub unsafe fn grow(block: *mut u8, size: usize) -> *mut u8 {
+/// It has `old_size` bytes. If it moves, its old address is not used again.
+pub unsafe fn grow(block: *mut u8, old_size: usize, size: usize) -> *mut u8 {
     machine::probe_stack();
     let Some(memory) = disown(block) else { bad_free(block as usize) };
     // SAFETY: it is malloc's.
-    let moved = unsafe { sys::realloc(memory, size.saturating_add(PREFIX)) };
+    let moved = unsafe { sys::realloc(memory, size.saturating_add(LONGEST_PREFIX)) };
     if moved.is_null() {
         adopt(memory);
         return ptr::null_mut();
+    }
+    if prefix(moved) != prefix(memory) {
+        // SAFETY: there is room for the longer prefix.
+        unsafe { ptr::copy(moved.add(prefix(memory)), moved.add(prefix(moved)), old_size) };
     }
     adopt(moved)
 }
