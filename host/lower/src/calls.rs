@@ -32,25 +32,33 @@ impl<'a> Lowerer<'_, 'a> {
         };
         let operands = self.arguments(arguments, !matches!(callee, tree::Callee::C { .. }))?;
         let types = || arguments.iter().map(|argument| argument.ty).collect::<SmallVec<[_; 8]>>();
-        self.mark(node.position);
+        if let tree::Callee::Function(instance) = callee
+            && let Some(result) = self.inlined_call(node, instance, &operands, destination)
+        {
+            return result;
+        }
         let result = match (callee, function) {
             (tree::Callee::Function(instance), _) => {
+                self.mark(node.position);
                 self.call_instance(instance, &operands, node.ty, node.position, destination)
             }
             (tree::Callee::C { symbol, variadic }, _) => {
-                let callee =
-                    Callee::Symbol(self.symbol(Key::External(symbol, SymbolKind::FUNCTION)));
-                self.give_to_c(arguments, &operands);
-                let result = self.around_extern(symbol, |lowerer| {
-                    lowerer.call_c(callee, variadic, &operands, &types(), node.ty, destination)
-                });
-                self.take_back_from_c(arguments, &operands, node.ty);
-                self.received_from_c(result, node.ty)
+                self.marked_for_c(symbol, node.position, |lowerer| {
+                    let callee =
+                        Callee::Symbol(lowerer.symbol(Key::External(symbol, SymbolKind::FUNCTION)));
+                    lowerer.give_to_c(arguments, &operands);
+                    let result = lowerer.around_extern(symbol, |lowerer| {
+                        lowerer.call_c(callee, variadic, &operands, &types(), node.ty, destination)
+                    });
+                    lowerer.take_back_from_c(arguments, &operands, node.ty);
+                    lowerer.received_from_c(result, node.ty)
+                })
             }
             (_, Some((closure, ty))) if matches!(ty.kind(), TypeKind::Closure(..)) => {
                 let &[code, environment] = closure.scalars() else {
                     unreachable!("a closure is two words")
                 };
+                self.mark(node.position);
                 self.call_private(
                     Callee::Address(code),
                     Some(environment),
@@ -79,6 +87,7 @@ impl<'a> Lowerer<'_, 'a> {
         let (parameters, result) = ty.callable().expect("it is a Fn");
         let is_nil = self.compare_with(Condition::EQ, pointer, 0);
         self.fail_if(is_nil, "flan_nil_call", position, &[]);
+        self.mark(position);
         self.around_fn(pointer, ty, |lowerer| {
             lowerer.call_c(
                 Callee::Address(pointer),
@@ -191,7 +200,7 @@ impl<'a> Lowerer<'_, 'a> {
         for (&local, value) in code.parameters.iter().zip(parameters) {
             self.bind_in_place(local, value);
         }
-        if self.current.stops == Stops::Anywhere {
+        if self.current.stops == Stops::Anywhere && !self.is_smooth(code.body) {
             self.poll(position);
         }
         self.return_node(code.body);

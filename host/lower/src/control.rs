@@ -41,10 +41,11 @@ pub(crate) struct Escapes {
 }
 
 /// Where the arms of a branching form meet.
+#[derive(Clone, Copy)]
 pub(crate) struct Join {
-    label: Label,
+    pub label: Label,
     ty: Type,
-    memory: Option<Address>,
+    pub memory: Option<Address>,
     row: Option<Row>,
 }
 
@@ -88,7 +89,7 @@ impl<'a> Lowerer<'_, 'a> {
         let (last, rest) = statements.split_last().expect("a block has a value");
         self.cleaned(|lowerer| {
             lowerer.scope(|lowerer| {
-                rest.iter().try_for_each(|statement| lowerer.discard(statement))?;
+                lowerer.statements(rest)?;
                 lowerer.value_for(last, ty, destination)
             })
         })
@@ -111,6 +112,7 @@ impl<'a> Lowerer<'_, 'a> {
             let Cleanup { record, action } = self.current.cleanups[index];
             self.runtime("flan_pop", &[record]);
             if let Some(action) = action {
+                self.save_locals();
                 let environment = self.environment();
                 self.call(Callee::Symbol(action), Convention::C, &[environment]);
                 self.current.last_point = None;
@@ -214,6 +216,9 @@ impl<'a> Lowerer<'_, 'a> {
     }
 
     pub fn return_node(&mut self, value: Node<'a>) -> Diverged {
+        if let Some(diverged) = self.inlined_return(value) {
+            return diverged;
+        }
         let ty = self.innermost_frame().result;
         if self.current.escapes.is_none() {
             let value = self.value_for(value, ty, self.current.result_address);

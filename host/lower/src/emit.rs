@@ -12,7 +12,9 @@ use rustc_hash::FxHashMap;
 
 use crate::control::{Cleanup, Escapes, OpenLoop};
 use crate::frames::{Frame, FrameBase, Home};
+use crate::live::{Findings, InlinedCall, Inlinees, Premise, Style};
 use crate::operands::Watched;
+use crate::records::{LastPoint, OuterLoop};
 use crate::scalars::Scalars;
 use crate::ssa::{Diverged, Ssa, Values};
 use crate::stops::Stops;
@@ -101,15 +103,19 @@ pub(crate) struct Current {
     pub loops: Vec<OpenLoop>,
     /// In a body that was cut out of its function, the ways that it leaves.
     pub escapes: Option<Escapes>,
-    /// The block, line and innermost local that the frame record last showed.
-    pub last_point: Option<(u32, u32, Option<u32>)>,
+    pub last_point: Option<LastPoint>,
+    /// Absent outside loops, and in a function that has no record.
+    pub outer_loop: Option<OuterLoop>,
+    pub style: Style,
+    /// The calls that are being inlined, outermost first.
+    pub inlined: Vec<InlinedCall>,
     pub notes: Option<Box<Notes>>,
 }
 
 pub(crate) struct Lowerer<'l, 'a> {
     pub lowering: &'l Lowering<'l>,
     pub scratch: &'l mut Scratch,
-    pub definition: Option<&'l Definition>,
+    pub definition: Option<&'a Definition>,
     pub locals: &'a [Local],
     pub rewritten: Option<&'a Rewritten<'a>>,
     pub homes: Vec<Home>,
@@ -120,6 +126,13 @@ pub(crate) struct Lowerer<'l, 'a> {
     pub outermost: (SymbolId, u32),
     /// Helpers that this lowerer was the first to name, and so must define.
     pub derived: Vec<SymbolId>,
+    pub inlinees: Option<&'a Inlinees<'a>>,
+    /// How many nodes inlining has added to the definition.
+    pub inlined_nodes: u32,
+    pub findings: Findings,
+    /// The definition's guard, once some code has asked it, and what that code counts on.
+    pub guard: Option<SymbolId>,
+    pub premises: Vec<Premise>,
     frame_too_large: bool,
 }
 
@@ -127,7 +140,7 @@ impl<'l, 'a> Lowerer<'l, 'a> {
     pub fn new(
         lowering: &'l Lowering<'l>,
         scratch: &'l mut Scratch,
-        definition: Option<&'l Definition>,
+        definition: Option<&'a Definition>,
         locals: &'a [Local],
     ) -> Self {
         Self {
@@ -141,12 +154,18 @@ impl<'l, 'a> Lowerer<'l, 'a> {
             frames: Vec::new(),
             outermost: Default::default(),
             derived: Vec::new(),
+            inlinees: None,
+            inlined_nodes: 0,
+            findings: Findings::default(),
+            guard: None,
+            premises: Vec::new(),
             frame_too_large: false,
         }
     }
 
     pub fn finish(mut self) -> Result<(), Box<Diagnostic>> {
         let definition = self.definition;
+        self.finish_guard();
         self.define_derived();
         let Some(definition) = definition.filter(|_| self.frame_too_large) else {
             return Ok(());
@@ -415,12 +434,11 @@ impl<'l, 'a> Lowerer<'l, 'a> {
         position: Position,
         rest: &[Value],
     ) {
-        self.mark(position);
         let mut arguments =
-            smallvec::SmallVec::<[_; 6]>::from_slice(&[self.site(position), self.null()]);
+            smallvec::SmallVec::<[_; 6]>::from_slice(&[self.site(position), self.inlined_frames()]);
         arguments.extend_from_slice(rest);
         let callee = self.external(name);
-        self.effect(Op::FailIf { condition, callee, arguments: &arguments });
+        self.check(condition, callee, &arguments, position);
     }
 
     pub fn unreachable(&mut self) -> Diverged {

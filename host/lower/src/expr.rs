@@ -2,9 +2,9 @@
 
 use flan_check::tree::{Callee, ExprKind, Node, Update};
 use flan_check::{Field, Shape, Type};
-use flan_plugin_api::ir::{self, Op, SymbolKind, Value};
+use flan_plugin_api::ir::{self, SymbolKind, Value};
 
-use flan_syntax::Position;
+use flan_syntax::{Name, Position};
 
 use crate::control::Exit;
 use crate::emit::{Address, Lowerer, Operand};
@@ -12,6 +12,7 @@ use crate::places::Place;
 use crate::regions::Pun;
 use crate::scalars::{scalar_type, tag_scalar};
 use crate::ssa::{Flow, Values};
+use crate::storage::CHECK_ALLOCATOR;
 use crate::{Key, Target};
 
 /// An Array literal of more constants than this is copied from read-only data.
@@ -31,7 +32,13 @@ impl<'a> Lowerer<'_, 'a> {
             ExprKind::Local(local) if let Some(variable) = self.variables_of(local) => {
                 Ok(self.current.ssa.get(variable))
             }
-            ExprKind::Binary(operator, operands) => self.binary_chain(operator, operands, node),
+            ExprKind::Binary(operator, operands) => match self.smooth_piece(node) {
+                Some(pace) => {
+                    let lower = |lowerer: &mut Self, _| lowerer.value(node);
+                    Ok(self.smooth_value(pace, node.ty, None, lower)?.scalars()[0])
+                }
+                None => self.binary_chain(operator, operands, node),
+            },
             _ => Ok(self.value(node)?.scalars()[0]),
         }
     }
@@ -48,6 +55,9 @@ impl<'a> Lowerer<'_, 'a> {
             return self.value(node);
         }
         self.note_node(node);
+        if let Some(value) = self.folded(node) {
+            return Ok(value);
+        }
         let place = self.place(node)?;
         let value = self.read(&place, node.ty);
         Ok(self.after_load(value, node))
@@ -98,6 +108,9 @@ impl<'a> Lowerer<'_, 'a> {
     fn lower(&mut self, node: Node<'a>, destination: Option<Address>) -> Flow<Operand> {
         self.note_node(node);
         let (ty, position) = (node.ty, node.position);
+        if let Some(pace) = self.smooth_piece(node) {
+            return self.smooth_value(pace, ty, destination, |it, to| it.lower(node, to));
+        }
         let unit = |()| Operand::unit();
         Ok(match node.kind {
             ExprKind::Bits(_) | ExprKind::Binary(..) => self.scalar(node)?.into(),
@@ -142,7 +155,7 @@ impl<'a> Lowerer<'_, 'a> {
                 self.element(base, count, size).into()
             }
             ExprKind::Len(sequence) => {
-                let place = self.place(sequence)?;
+                let place = self.place_for_len(sequence)?;
                 self.check_storage(&place, sequence.ty, position);
                 self.len(&place, sequence.ty).into()
             }
@@ -234,14 +247,7 @@ impl<'a> Lowerer<'_, 'a> {
                 Operand::unit()
             }
             ExprKind::Rarely { test, symbol, arguments } => {
-                let (condition, callee) =
-                    (self.scalar(test)?, self.symbol(Key::External(symbol, SymbolKind::FUNCTION)));
-                let arguments = arguments
-                    .iter()
-                    .map(|argument| self.scalar(argument))
-                    .collect::<Flow<Values>>()?;
-                self.effect(Op::CallIf { condition, callee, arguments: &arguments });
-                Operand::unit()
+                self.rare_call(test, symbol, arguments, position).map(unit)?
             }
             ExprKind::HandlerBind(handlers, body) => {
                 self.handler_bind(handlers, body, destination)?
@@ -270,6 +276,27 @@ impl<'a> Lowerer<'_, 'a> {
                 .constant(ir::Type::I8, matches!(self.lowering.target, Target::Live(_)).into())
                 .into(),
         })
+    }
+
+    fn rare_call(
+        &mut self,
+        test: Node<'a>,
+        symbol: Name,
+        arguments: &[Node<'a>],
+        position: Position,
+    ) -> Flow<()> {
+        // The prelude's collections make the check that indexing does.
+        if let (CHECK_ALLOCATOR, [.., allocator]) = (symbol.text(), arguments) {
+            let allocator = self.scalar(allocator)?;
+            self.check_allocator(allocator, position);
+            return Ok(());
+        }
+        let (condition, callee) =
+            (self.scalar(test)?, self.symbol(Key::External(symbol, SymbolKind::FUNCTION)));
+        let arguments = arguments.iter().map(|argument| self.scalar(argument));
+        let arguments = arguments.collect::<Flow<Values>>()?;
+        self.call_rarely(condition, callee, &arguments, position);
+        Ok(())
     }
 
     pub fn zero(&mut self, ty: Type, destination: Option<Address>) -> Operand {

@@ -3,23 +3,22 @@
 //! A local that fits is SSA variables, and any other has a stack slot. One that is used from
 //! another IR function is also, or only, in the *frame*: a single slot, whose address is what
 //! closures, handlers and `defer`s take as their environment. In a live program the frame starts
-//! with the record that the break loop reads, and holds a copy or the address of every local.
+//! with the record that the break loop reads, and has room for a copy or the address of every local.
 
 use flan_check::Type;
 use flan_check::tree::{LocalId, Node};
-use flan_plugin_api::ir::{self, Function, Op, Opcode, SlotId, SymbolId, SymbolKind, Value};
-use flan_runtime::agent::frame_abi::{self, FRAME_MAGIC, FrameDescriptor, Point};
-use flan_syntax::{Name, Position};
+use flan_plugin_api::ir::{self, Function, SlotId, SymbolId, Value};
+use flan_runtime::agent::frame_abi;
+use flan_syntax::Position;
 
 use crate::emit::{Address, Lowerer, Operand};
 use crate::places::Place;
+use crate::records::{Depth, Record, Storage};
 use crate::ssa::Flow;
 use crate::symbols::read_only;
 use crate::waiting::WaitingFrame;
-use crate::{Content, Key, Target};
+use crate::{Content, Key};
 
-const RECORD_DESCRIPTOR: u32 = 8;
-const RECORD_POINT: u32 = 16;
 /// Where a frame holds the address of the enclosing function's.
 pub(crate) const LINK: u32 = 24;
 
@@ -28,9 +27,7 @@ pub(crate) struct Frame {
     /// The function's result type, and where a cut-out body leaves the value of a `return`.
     pub result: Type,
     pub returned: Option<u32>,
-    record: Option<FrameDescriptor>,
-    /// The record's index for the last local to have come into scope.
-    pub innermost_local: Option<u32>,
+    pub record: Option<Record>,
     pub waiting: Option<WaitingFrame>,
 }
 
@@ -58,6 +55,8 @@ pub(crate) struct Home {
     framed: Option<(u32, u32)>,
     /// Whether the frame holds its address instead, since it is off the stack.
     is_lasting: bool,
+    /// Absent unless the frame's record shows it.
+    depth: Option<Depth>,
 }
 
 #[derive(Clone, Copy)]
@@ -71,39 +70,19 @@ impl<'a> Lowerer<'_, 'a> {
     pub fn start_frame(&mut self, result: Type, outer: Option<Value>, position: Position) {
         self.current.frame_base = FrameBase::Own { slot: None, outer };
         self.start_notes(position);
-        let record = self.frame_identity();
+        self.current.style = self.first_style();
+        let record = self.frame_identity().map(Record::new);
         let has_record = record.is_some();
-        self.frames.push(Frame {
-            size: LINK + 8,
-            result,
-            returned: None,
-            record,
-            innermost_local: None,
-            waiting: None,
-        });
+        self.frames.push(Frame { size: LINK + 8, result, returned: None, record, waiting: None });
         if let Some(activation) = self.current.activation {
             let (offset, frame) = (self.reserve(8, 8), self.frame());
             self.store_volatile(frame.plus(offset), activation);
             let frame = self.innermost_frame();
             frame.waiting = Some(WaitingFrame::new(offset));
-            frame.record.iter_mut().for_each(|record| record.activation = Some(offset));
+            frame.record.iter_mut().for_each(|record| record.descriptor.activation = Some(offset));
         }
         if has_record {
-            let (frame, symbol) = (self.frame(), self.symbol(Key::Frame(self.current.symbol)));
-            let descriptor = self.symbol_address(symbol);
-            self.store_volatile(frame.plus(RECORD_DESCRIPTOR), descriptor);
-            self.mark(position);
-            let address = self.bitcast(frame.base, ir::Type::I64);
-            let seal = self.binary_with(Opcode::XOR, address, FRAME_MAGIC);
-            self.store_volatile(frame, seal);
-        }
-    }
-
-    /// Comes before each `return` of a function that has its own frame.
-    pub fn leave_frame(&mut self) {
-        if self.has_record() {
-            let (frame, zero) = (self.frame(), self.word(0u64));
-            self.store_volatile(frame, zero);
+            self.open_record(position);
         }
     }
 
@@ -113,15 +92,11 @@ impl<'a> Lowerer<'_, 'a> {
         }
         if let Some(record) = frame.record {
             let symbol = self.symbol(Key::Frame(function.symbol));
-            self.lowering
-                .symbols
-                .define(symbol, Content::Data(read_only(symbol, frame_abi::encode(&record))));
+            self.lowering.symbols.define(
+                symbol,
+                Content::Data(read_only(symbol, frame_abi::encode(&record.descriptor))),
+            );
         }
-    }
-
-    #[inline]
-    fn has_record(&self) -> bool {
-        self.frames.last().is_some_and(|frame| frame.record.is_some())
     }
 
     pub fn innermost_frame(&mut self) -> &mut Frame {
@@ -172,46 +147,6 @@ impl<'a> Lowerer<'_, 'a> {
         offset
     }
 
-    /// Notes in the frame record that the code is now at `position`.
-    #[inline]
-    pub fn mark(&mut self, position: Position) {
-        self.note_position(position);
-        if self.has_record() {
-            self.mark_record(position);
-        }
-    }
-
-    fn mark_record(&mut self, position: Position) {
-        let Frame { innermost_local, ref waiting, .. } = *self.innermost_frame();
-        let place = waiting.as_ref().and_then(|waiting| waiting.place);
-        let point = Some((self.current.ssa.blocks, position.line(), innermost_local));
-        if std::mem::replace(&mut self.current.last_point, point) != point {
-            let site = self.lasting_site(position);
-            let points =
-                &mut self.innermost_frame().record.as_mut().expect("it has a record").points;
-            let index = points.len() as u64;
-            points.push(Point { site, innermost_local, place });
-            let (frame, index) = (self.frame(), self.constant(ir::Type::I32, index));
-            self.store_volatile(frame.plus(RECORD_POINT), index);
-        }
-    }
-
-    /// Lets an interrupt, or a macro's time limit, stop the code here.
-    pub fn poll(&mut self, position: Position) {
-        // A thread that was unwound in the middle of `std:thread` could leave a lock held.
-        let in_threads = || self.definition.is_some_and(|it| it.source().path == "std:thread");
-        if matches!(self.lowering.target, Target::Program) || self.in_prelude() || in_threads() {
-            return;
-        }
-        self.mark(position);
-        let flag = self.symbol(Key::External(Name::new("flan_poll_flag"), SymbolKind::DATA));
-        let flag = self.symbol_address(flag);
-        let flag = self.load_volatile(ir::Type::I32, flag);
-        let condition = self.compare_with(ir::Condition::NE, flag, 0);
-        let (callee, site) = (self.external("flan_poll"), self.site(position));
-        self.effect(Op::CallIf { condition, callee, arguments: &[site] });
-    }
-
     /// Brings a local into scope with the value of `node`.
     pub fn initialise(&mut self, local: LocalId, node: Node<'a>) -> Flow<()> {
         if self.scratch.scalars(node.ty).is_some() {
@@ -228,13 +163,10 @@ impl<'a> Lowerer<'_, 'a> {
     /// Brings a local into scope with a copy of `value`.
     pub fn bind(&mut self, id: LocalId, value: Operand) {
         let local = &self.locals[id.index()];
-        let needs_memory =
-            local.address_taken || self.is_noted(id) || (local.captured && local.assigned);
         match &value {
-            Operand::Scalars(values) if !needs_memory => {
+            Operand::Scalars(values) if self.fits_variables(id) => {
                 let direct = Some(Direct::Variables(self.current.ssa.declare(values)));
-                let is_shown = self.has_record() && (local.name.is_some() || self.is_kept(id));
-                let framed = (local.captured || is_shown).then(|| self.frame_home(local.ty));
+                let framed = local.captured.then(|| self.frame_home(local.ty));
                 self.homes[id.index()] = self.home(direct, framed);
                 if let Some((_, offset)) = framed {
                     let copy = self.frame().plus(offset);
@@ -247,6 +179,14 @@ impl<'a> Lowerer<'_, 'a> {
             }
         }
         self.show(id);
+    }
+
+    /// Whether a local is SSA variables, and so has no address.
+    #[inline]
+    pub fn fits_variables(&mut self, id: LocalId) -> bool {
+        let local = &self.locals[id.index()];
+        !(local.address_taken || self.is_noted(id) || (local.captured && local.assigned))
+            && self.scratch.scalars(local.ty).is_some()
     }
 
     /// As [`Self::bind`], for a value that nothing else changes while the local is in scope.
@@ -263,7 +203,7 @@ impl<'a> Lowerer<'_, 'a> {
     }
 
     fn home(&self, direct: Option<Direct>, framed: Option<(u32, u32)>) -> Home {
-        Home { function: self.current.symbol, direct, framed, is_lasting: false }
+        Home { function: self.current.symbol, direct, framed, is_lasting: false, depth: None }
     }
 
     fn frame_home(&mut self, ty: Type) -> (u32, u32) {
@@ -301,34 +241,37 @@ impl<'a> Lowerer<'_, 'a> {
             self.note_local(id, address);
         }
         let local = &self.locals[id.index()];
-        if !self.has_record() || (local.name.is_none() && !self.is_kept(id)) {
+        let is_shown = self.has_record()
+            && (local.name.is_some() || self.is_kept(id))
+            && self.current.inlined.last().is_none_or(|call| call.has_locals);
+        if !is_shown {
             return;
         }
-        let (offset, indirect) = match self.homes[id.index()] {
-            Home { framed: Some((_, offset)), is_lasting, .. } => (offset, is_lasting),
-            Home { direct: Some(Direct::Memory(address)), .. } => {
-                let offset = self.reserve(8, 8);
-                let (frame, pointer) = (self.frame(), self.pointer(address));
-                self.store(frame.plus(offset), pointer);
-                (offset, true)
+        let storage = match self.homes[id.index()] {
+            Home { framed: Some((_, offset)), is_lasting, .. } => {
+                Storage::Frame { offset, indirect: is_lasting }
             }
-            _ => unreachable!("variables that are shown have a copy in the frame"),
+            Home { direct: Some(Direct::Memory(address)), .. } => Storage::Memory(address),
+            Home { direct: Some(Direct::Variables(first)), .. } => {
+                let scalars = self.scratch.scalars(local.ty).expect("it is variables");
+                Storage::Variables { first, scalars }
+            }
+            Home { direct: None, framed: None, .. } => unreachable!("a local is somewhere"),
         };
-        let ty = self.type_id(local.ty);
-        let frame = self.innermost_frame();
-        let locals = &mut frame.record.as_mut().expect("it has a record").locals;
-        let outer = frame.innermost_local.replace(locals.len() as u32);
-        let name = local.name.map_or("", Name::text).into();
-        locals.push(frame_abi::Local { name, number: id.0, outer, offset, indirect, ty });
+        self.homes[id.index()].depth = Some(self.show_in_record(id, storage));
+    }
+
+    /// Where the innermost frame's record shows a local, if it does.
+    pub fn depth_of(&self, id: LocalId) -> Option<Depth> {
+        self.homes[id.index()].depth.filter(|&depth| self.shows_at(depth, id))
     }
 
     /// Runs `lower`, then ends the scope of the locals that it bound.
     #[inline]
     pub fn scope<T>(&mut self, lower: impl FnOnce(&mut Self) -> T) -> T {
-        let outer = self.innermost_frame().innermost_local;
-        let noted = self.noted_scope();
+        let (outer, noted) = (self.shown_locals(), self.noted_scope());
         let result = lower(self);
-        self.innermost_frame().innermost_local = outer;
+        self.hide_locals(outer);
         self.restore_scope(noted);
         result
     }
@@ -348,12 +291,12 @@ impl<'a> Lowerer<'_, 'a> {
 
     #[inline]
     pub fn local_place(&mut self, id: LocalId) -> Place {
-        let Home { function, direct, framed, is_lasting } = self.homes[id.index()];
+        let Home { function, direct, framed, is_lasting, depth } = self.homes[id.index()];
         match direct.filter(|_| function == self.current.symbol) {
             Some(Direct::Variables(first)) => {
                 let whole =
                     self.scratch.scalars(self.locals[id.index()].ty).expect("it is variables");
-                Place::Variables { first, whole, offset: 0, copy: framed.map(|(_, offset)| offset) }
+                Place::Variables { first, whole, offset: 0, depth }
             }
             Some(Direct::Memory(address)) => Place::Memory(address),
             None => {

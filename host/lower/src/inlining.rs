@@ -32,6 +32,10 @@ impl Context for Lowering<'_> {
     fn extent(&self, symbol: SymbolId) -> Option<Extent> {
         let symbol = self.symbols.get(symbol);
         match (symbol.content.get(), &symbol.key) {
+            // Only the installer writes a slot, and it does so before it reads one.
+            (Some(Content::Data(data)), Key::Slot(_)) => {
+                Some(Extent { size: data.size, writable: false })
+            }
             (Some(Content::Data(data)), _) => {
                 Some(Extent { size: data.size, writable: data.writable })
             }

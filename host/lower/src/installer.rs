@@ -49,7 +49,7 @@ impl Lowering<'_> {
             if installation.expressions > 0 {
                 roots.push(lowerer.expression_entry(installation.expressions));
             }
-            roots.extend(self.versions());
+            roots.extend(self.versions().into_iter().chain(self.guards()));
             let is_program = self.live().is_program();
             let transient = (!is_program).then(|| ("flan_reload_transient", vec![1]));
             for (name, bytes) in transient.into_iter().chain(installation.manifest) {

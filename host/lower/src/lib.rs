@@ -28,6 +28,7 @@ mod matching;
 mod nested;
 mod operands;
 mod places;
+mod records;
 mod regions;
 mod scalars;
 mod specialise;
@@ -54,7 +55,8 @@ pub use describe::type_table;
 pub use emit::Scratch;
 pub use fingerprints::Fingerprints;
 pub use installer::Installation;
-pub use live::LiveTarget;
+pub use live::{Inlinees, LiveTarget, Premise};
+pub use regions::{Holder, Puns};
 pub use startup::MACRO_ENTRY;
 pub use storage::Mentions;
 pub use symbols::{Content, Key, Symbol, Symbols};
@@ -115,6 +117,7 @@ impl<'l> Lowering<'l> {
         &self,
         instance: Instance,
         body: &Body<'_>,
+        inlinees: &Inlinees<'_>,
         scratch: &mut Scratch,
     ) -> Result<Option<Calls>, Box<Diagnostic>> {
         let (definition, arena) = (self.program.definition(instance.definition), Bump::new());
@@ -126,6 +129,7 @@ impl<'l> Lowering<'l> {
             calls.as_mut().and_then(|calls| self.rewritten(definition.id, body, calls, &arena));
         let mut lowerer = Lowerer::new(self, scratch, Some(definition), &body.locals)
             .with_rewritten(rewritten.as_ref());
+        lowerer.inlinees = Some(inlinees);
         match definition.kind {
             DefKind::Variable | DefKind::Constant => lowerer.global(definition, body),
             _ => lowerer.body(instance, body.code),
@@ -139,6 +143,7 @@ impl<'l> Lowering<'l> {
         index: u32,
         expression: &Definition,
         body: &Body<'_>,
+        inlinees: &Inlinees<'_>,
         scratch: &mut Scratch,
     ) -> Result<(), Box<Diagnostic>> {
         let (calls, arena) = (self.calls_of(expression, body), Bump::new());
@@ -147,6 +152,7 @@ impl<'l> Lowering<'l> {
         self.note_assumptions(Key::Thunk(index), &body.mentions);
         let mut lowerer = Lowerer::new(self, scratch, Some(expression), &body.locals)
             .with_rewritten(rewritten.as_ref());
+        lowerer.inlinees = Some(inlinees);
         lowerer.thunk(index, lowerer.with_restartable_turns(body.code));
         lowerer.finish()
     }

@@ -3,8 +3,15 @@
 //! The program itself defines its cells and globals. A later module imports those, and reaches
 //! every other cell and global, and all Fn entries and literals, through a slot that its installer
 //! fills from the runtime's registry. So nothing lasting ever points into such a module.
+//!
+//! `smooth` says how its hot code is nevertheless that of a plain build.
 
 mod assumptions;
+mod guards;
+mod inlinees;
+mod pace;
+mod smooth;
+mod strips;
 
 use flan_check::tree::{self, Instance};
 use flan_check::{DefId, DefKind, Definition, Type};
@@ -13,6 +20,12 @@ use flan_runtime::abi::type_id;
 use flan_runtime::agent::frame_abi::{FrameDescriptor, anchored_site};
 use flan_syntax::Position;
 use rustc_hash::{FxHashMap, FxHashSet};
+
+pub use guards::Premise;
+pub(crate) use inlinees::InlinedCall;
+pub use inlinees::Inlinees;
+pub(crate) use pace::Findings;
+pub(crate) use smooth::Style;
 
 use crate::emit::Lowerer;
 use crate::stops::Stops;
@@ -26,6 +39,10 @@ pub struct LiveTarget<'l> {
     pub fingerprints: &'l Fingerprints,
     /// The names of the types whose old addresses C may write in memory that the program reads.
     pub forwarded: &'l FxHashSet<String>,
+    /// Whether its code may hold other functions' bodies and constants' values, under guards.
+    pub may_assume: bool,
+    /// The functions that are built again only because their guards are set.
+    pub refreshed: &'l FxHashSet<DefId>,
 }
 
 /// A `fn` that is used as a Fn value.

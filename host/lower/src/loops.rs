@@ -8,20 +8,46 @@ use smallvec::SmallVec;
 
 use crate::control::OpenLoop;
 use crate::emit::{Address, Lowerer};
+use crate::live::Style;
 use crate::places::Place;
-use crate::ssa::{Flow, Label};
+use crate::ssa::{Diverged, Flow, Header, Label};
 
 /// A variable of the loop's own, with what each turn adds to it.
-type Counter = (u32, Value);
+pub(crate) type Counter = (u32, Value);
+
+/// How a loop's first counter says when it is done.
+#[derive(Clone, Copy)]
+pub(crate) enum Count {
+    /// It rises by one from `first`, for as long as it is `below` the limit.
+    UpTo {
+        below: Condition,
+        first: Value,
+        limit: Value,
+    },
+    /// It rises by one from zero, up to the length that a sequence has at each turn.
+    Elements,
+    Unknown,
+}
+
+/// Jumps to the label if the loop is done, or if its first counter has reached the value that may be
+/// given. Otherwise it binds the loop's variables.
+pub(crate) trait StartTurn<L>: Fn(&mut L, Label, Option<Value>) -> Flow<()> {}
+
+impl<L, F: Fn(&mut L, Label, Option<Value>) -> Flow<()>> StartTurn<L> for F {}
 
 impl<'a> Lowerer<'_, 'a> {
     pub fn loop_node(&mut self, repeated: &Loop<'a>, position: Position) -> Flow<()> {
         match repeated.kind {
-            LoopKind::While(test) => self.turns(repeated, &[], position, |lowerer, end| {
-                let body = lowerer.label();
-                lowerer.branch(test, body, end);
-                lowerer.reach(body)
-            }),
+            LoopKind::While(test) => self.turns(
+                repeated,
+                (&[], Count::Unknown),
+                position,
+                |lowerer: &mut Self, end, _| {
+                    let body = lowerer.label();
+                    lowerer.branch(test, body, end);
+                    lowerer.reach(body)
+                },
+            ),
             LoopKind::Range { variable, from, to, step } => {
                 self.range(repeated, variable, [from, to], step, position)
             }
@@ -34,14 +60,49 @@ impl<'a> Lowerer<'_, 'a> {
         }
     }
 
-    /// `start_turn` jumps to the label that it is given, or else binds the loop's variables.
     fn turns(
         &mut self,
         repeated: &Loop<'a>,
-        counters: &[Counter],
+        (counters, count): (&[Counter], Count),
         position: Position,
-        start_turn: impl FnOnce(&mut Self, Label) -> Flow<()>,
+        start_turn: impl StartTurn<Self>,
     ) -> Flow<()> {
+        let is_brief = matches!(self.current.style, Style::Smooth { .. });
+        self.recorded_loop(repeated, position, is_brief, |lowerer| {
+            if let Some(turn) = lowerer.pace_of_strips(repeated) {
+                return lowerer.strips(repeated, (counters, count), turn, position, &start_turn);
+            }
+            let header = lowerer.start_loop(repeated, counters);
+            let end = lowerer.label();
+            if lowerer.turn(repeated, end, |lowerer| start_turn(lowerer, end, None)).is_ok() {
+                lowerer.note_position(position);
+                if !is_brief {
+                    lowerer.poll(position);
+                }
+                lowerer.step(counters);
+                lowerer.current.ssa.repeat(&header);
+            }
+            lowerer.reach(end)
+        })
+    }
+
+    /// Emits a loop that never polls. Only `start_turn` and a `break`, which jumps to `end`, leave it.
+    pub fn repeat(
+        &mut self,
+        repeated: &Loop<'a>,
+        counters: &[Counter],
+        end: Label,
+        start_turn: impl FnOnce(&mut Self) -> Flow<()>,
+    ) -> Diverged {
+        let header = self.start_loop(repeated, counters);
+        if self.turn(repeated, end, start_turn).is_ok() {
+            self.step(counters);
+            self.current.ssa.repeat(&header);
+        }
+        Diverged
+    }
+
+    pub fn start_loop(&mut self, repeated: &Loop<'a>, counters: &[Counter]) -> Header {
         let mut variables: SmallVec<_> = counters.iter().map(|&(variable, _)| variable).collect();
         for &local in repeated.assigned {
             if let Some(first) = self.variables_of(local) {
@@ -50,8 +111,18 @@ impl<'a> Lowerer<'_, 'a> {
                 variables.extend(first..first + scalars.len() as u32);
             }
         }
-        let header = self.current.ssa.start_loop(variables);
-        let (end, next) = (self.label(), self.label());
+        self.note_assignments(repeated);
+        self.current.ssa.start_loop(variables)
+    }
+
+    /// Emits one turn, up to where the counters step. A `break` jumps to `end`.
+    pub fn turn(
+        &mut self,
+        repeated: &Loop<'a>,
+        end: Label,
+        start_turn: impl FnOnce(&mut Self) -> Flow<()>,
+    ) -> Flow<()> {
+        let next = self.label();
         self.current.loops.push(OpenLoop {
             id: repeated.id,
             next,
@@ -59,23 +130,17 @@ impl<'a> Lowerer<'_, 'a> {
             cleanups: self.current.cleanups.len(),
         });
         let turn = self.scope(|lowerer| {
-            start_turn(lowerer, end)?;
+            start_turn(lowerer)?;
             lowerer.discard(repeated.body)
         });
         if turn.is_ok() {
             self.jump(next);
         }
         self.current.loops.pop();
-        if self.reach(next).is_ok() {
-            self.note_position(position);
-            self.poll(position);
-            self.step(counters);
-            self.current.ssa.repeat(&header);
-        }
-        self.reach(end)
+        self.reach(next)
     }
 
-    fn step(&mut self, counters: &[Counter]) {
+    pub fn step(&mut self, counters: &[Counter]) {
         for &(variable, step) in counters {
             let stepped = self.binary(Opcode::ADD, self.current.ssa.get(variable), step);
             self.current.ssa.set(variable, stepped);
@@ -83,7 +148,7 @@ impl<'a> Lowerer<'_, 'a> {
     }
 
     /// Counts from zero, by one.
-    fn counter(&mut self) -> Counter {
+    pub fn counter(&mut self) -> Counter {
         let zero = self.word(0u64);
         (self.current.ssa.declare(&[zero]), self.word(1u64))
     }
@@ -139,12 +204,23 @@ impl<'a> Lowerer<'_, 'a> {
                 (SmallVec::from_slice(&[self.counter(), value]), Condition::ULT, turns)
             }
         };
-        self.turns(repeated, &counters, position, |lowerer, end| {
-            let goes_on = lowerer.compare(relation, lowerer.current.ssa.get(counters[0].0), limit);
-            lowerer.unless_jump(goes_on, end)?;
-            lowerer.bind(variable, lowerer.current.ssa.get(value.0).into());
-            Ok(())
-        })
+        let count = match known_step {
+            Some(-1) => Count::Unknown,
+            _ => Count::UpTo { below: relation, first: self.current.ssa.get(counters[0].0), limit },
+        };
+        self.turns(
+            repeated,
+            (&counters, count),
+            position,
+            |lowerer: &mut Self, end, stop: Option<Value>| {
+                let limit = stop.unwrap_or(limit);
+                let goes_on =
+                    lowerer.compare(relation, lowerer.current.ssa.get(counters[0].0), limit);
+                lowerer.unless_jump(goes_on, end)?;
+                lowerer.bind(variable, lowerer.current.ssa.get(value.0).into());
+                Ok(())
+            },
+        )
     }
 
     fn turn_count(
@@ -183,15 +259,21 @@ impl<'a> Lowerer<'_, 'a> {
         position: Position,
     ) -> Flow<()> {
         let (path, counter) = (self.sequence_path(sequence)?, self.counter());
-        self.turns(repeated, &[counter], position, |lowerer, end| {
-            let (place, index) = (lowerer.follow(&path), lowerer.current.ssa.get(counter.0));
-            let element = lowerer.element_or_jump(&place, sequence.ty, index, end, position)?;
-            if let Some(local) = index_local {
-                lowerer.bind(local, index.into());
-            }
-            lowerer.bind_element(element_local, element, by_address);
-            Ok(())
-        })
+        self.turns(
+            repeated,
+            (&[counter], Count::Elements),
+            position,
+            |lowerer: &mut Self, end, stop| {
+                let (place, index) = (lowerer.follow(&path), lowerer.current.ssa.get(counter.0));
+                let element =
+                    lowerer.element_or_jump(&place, sequence.ty, (index, stop), end, position)?;
+                if let Some(local) = index_local {
+                    lowerer.bind(local, index.into());
+                }
+                lowerer.bind_element(element_local, element, by_address);
+                Ok(())
+            },
+        )
     }
 
     fn entries(
@@ -206,21 +288,29 @@ impl<'a> Lowerer<'_, 'a> {
         let [entries, _, identity] = map.ty.fields() else { unreachable!("it is a Map") };
         let path = self.path(map)?;
         let counter = cursor.is_none().then(|| self.counter());
-        self.turns(repeated, counter.as_slice(), position, |lowerer, end| {
-            let place = lowerer.follow(&path);
-            let index = match (cursor, counter) {
-                (Some(cursor), _) => {
-                    let identity = lowerer.read_scalar(&place, identity.offset, ir::Type::I64);
-                    lowerer.advance_cursor(cursor, identity)
-                }
-                (None, counter) => lowerer.current.ssa.get(counter.expect("it has no cursor").0),
-            };
-            let entry = lowerer.element_or_jump(&place, entries.ty, index, end, position)?;
-            let fields = entries.ty.element().expect("entries are a Vec").fields();
-            lowerer.bind_element(key, entry.plus(fields[0].offset), false);
-            lowerer.bind_element(value, entry.plus(fields[1].offset), by_address);
-            Ok(())
-        })
+        self.turns(
+            repeated,
+            (counter.as_slice(), Count::Unknown),
+            position,
+            |lowerer: &mut Self, end, _| {
+                let place = lowerer.follow(&path);
+                let index = match (cursor, counter) {
+                    (Some(cursor), _) => {
+                        let identity = lowerer.read_scalar(&place, identity.offset, ir::Type::I64);
+                        lowerer.advance_cursor(cursor, identity)
+                    }
+                    (None, counter) => {
+                        lowerer.current.ssa.get(counter.expect("it has no cursor").0)
+                    }
+                };
+                let entry =
+                    lowerer.element_or_jump(&place, entries.ty, (index, None), end, position)?;
+                let fields = entries.ty.element().expect("entries are a Vec").fields();
+                lowerer.bind_element(key, entry.plus(fields[0].offset), false);
+                lowerer.bind_element(value, entry.plus(fields[1].offset), by_address);
+                Ok(())
+            },
+        )
     }
 
     /// Steps a `MapCursor` in the Map of this identity, and gives the index that it was at.
@@ -236,19 +326,21 @@ impl<'a> Lowerer<'_, 'a> {
         index
     }
 
-    /// The address of a sequence's element. Jumps to `end` if there is none at that index.
+    /// The address of a sequence's element. Jumps to `end` if there is none at that index, or if
+    /// the index has reached `stop`.
     fn element_or_jump(
         &mut self,
         sequence: &Place,
         ty: Type,
-        index: Value,
+        (index, stop): (Value, Option<Value>),
         end: Label,
         position: Position,
     ) -> Flow<Address> {
         let len = self.len(sequence, ty);
-        let goes_on = self.compare(Condition::LT, index, len);
+        let limit = stop.map_or(len, |stop| self.lesser(stop, len, Condition::LT));
+        let goes_on = self.compare(Condition::LT, index, limit);
         self.unless_jump(goes_on, end)?;
-        self.mark(position);
+        self.mark_access(position);
         let elements = self.elements(sequence, ty, position);
         Ok(self.element_at(elements, index, ty))
     }

@@ -52,7 +52,10 @@ impl<'a> Lowerer<'_, 'a> {
     /// A C function of the innermost frame, whose code `write` emits.
     fn sharing_frame(&mut self, position: Position, write: impl FnOnce(&mut Self)) -> SymbolId {
         let symbol = self.nested_symbol();
+        // It cannot save the locals around it, which its points show too.
+        self.save_locals();
         self.function(symbol, Convention::C, |lowerer| {
+            lowerer.current.style = lowerer.first_style();
             lowerer.current.frame_base = FrameBase::Shared(lowerer.parameter(ir::Type::PTR));
             lowerer.start_notes(position);
             write(lowerer);

@@ -12,6 +12,7 @@ use smallvec::SmallVec;
 
 use crate::Key;
 use crate::emit::{Address, Lowerer, Operand};
+use crate::records::Depth;
 use crate::regions::{Pun, is_header};
 use crate::scalars::Scalars;
 use crate::ssa::{Flow, Values};
@@ -21,12 +22,12 @@ const VEC_ALLOCATOR: u32 = 24;
 
 #[derive(Clone)]
 pub(crate) enum Place {
-    /// Part of a local. `copy` is where the frame keeps it too.
+    /// Part of a local. `depth` is where the frame's record shows it.
     Variables {
         first: u32,
         whole: Scalars,
         offset: u32,
-        copy: Option<u32>,
+        depth: Option<Depth>,
     },
     /// Part of a temporary.
     Values {
@@ -79,6 +80,10 @@ enum Start {
 enum Step {
     Field(u32),
     Index { sequence: Type, index: Value, position: Position },
+}
+
+fn is_array(ty: Type) -> bool {
+    matches!(ty.kind(), TypeKind::Array(..))
 }
 
 impl<'a> Lowerer<'_, 'a> {
@@ -151,12 +156,26 @@ impl<'a> Lowerer<'_, 'a> {
         }
     }
 
+    /// The place at the end of a path, which is about to be read or written.
+    #[inline]
     pub fn follow(&mut self, path: &Path) -> Place {
+        self.follow_for(path, true)
+    }
+
+    /// Taking an address is no use of the pointers on the way, which may then be nil.
+    fn follow_for(&mut self, path: &Path, is_used: bool) -> Place {
         let mut place = match &path.start {
             Start::Local(local) => self.local_place(*local),
             Start::Fixed(place) => place.clone(),
             Start::Pointer(pointer) => {
-                self.mark(path.position);
+                let reads_header = |step: &Step| matches!(step, Step::Index { sequence, .. } if !is_array(*sequence));
+                if is_used || path.steps.iter().any(reads_header) {
+                    let fields = path.steps.iter().map_while(|step| match *step {
+                        Step::Field(offset) => Some(offset),
+                        Step::Index { .. } => None,
+                    });
+                    self.mark_dereference(*pointer, fields.sum(), path.position);
+                }
                 Place::Memory((*pointer).into())
             }
         };
@@ -180,6 +199,12 @@ impl<'a> Lowerer<'_, 'a> {
         }
         let path = self.path(node)?;
         Ok(self.follow(&path))
+    }
+
+    /// The place of a sequence whose length is wanted. An Array's is in its type.
+    pub fn place_for_len(&mut self, sequence: Node<'a>) -> Flow<Place> {
+        let path = self.path(sequence)?;
+        Ok(self.follow_for(&path, !is_array(sequence.ty)))
     }
 
     /// Signals a `BoundsError` for `index` in `len` elements if it stands in `relation` to `limit`.
@@ -214,11 +239,8 @@ impl<'a> Lowerer<'_, 'a> {
     pub fn check_storage(&mut self, place: &Place, ty: Type, position: Position) {
         // A Map starts with the Vec of its entries.
         if self.is_live() && matches!(ty.known(), Some(Known::Vec | Known::Map)) {
-            self.mark(position);
             let allocator = self.read_header(place, VEC_ALLOCATOR, ir::Type::I64);
-            let condition = self.compare_with(Condition::LT, allocator, 0);
-            let (callee, site) = (self.external("flan_check_allocator"), self.site(position));
-            self.effect(Op::CallIf { condition, callee, arguments: &[site, allocator] });
+            self.check_allocator(allocator, position);
         }
     }
 
@@ -258,15 +280,12 @@ impl<'a> Lowerer<'_, 'a> {
 
     pub fn write(&mut self, place: &Place, ty: Type, value: &Operand) {
         match *place {
-            Place::Variables { first, whole, offset, copy } => {
+            Place::Variables { first, whole, offset, depth } => {
                 let scalars = self.scratch.scalars(ty).expect("a part of scalars is scalars");
                 for ((within, _), &value) in scalars.iter().zip(value.scalars()) {
                     self.current.ssa.set(first + whole.at(offset + within).0 as u32, value);
                 }
-                if let Some(copy) = copy {
-                    let copy = self.frame().plus(copy + offset);
-                    self.store_value(copy, ty, value);
-                }
+                depth.into_iter().for_each(|depth| self.note_change(depth));
             }
             Place::Memory(address) => self.store_value(address, ty, value),
             Place::Values { .. } => unreachable!("a temporary is not assigned"),
@@ -320,7 +339,7 @@ impl<'a> Lowerer<'_, 'a> {
     }
 
     fn address_at(&mut self, path: &Path, ty: Type) -> Value {
-        match self.follow(path) {
+        match self.follow_for(path, false) {
             Place::Memory(address) => self.pointer(address),
             place => {
                 let value = self.read(&place, ty);
@@ -335,7 +354,7 @@ impl<'a> Lowerer<'_, 'a> {
         if conversion.ty.pointee().is_some() {
             return self.address_at(path, of).into();
         }
-        let place = self.follow(path);
+        let place = self.follow_for(path, !is_array(of));
         let (elements, len) =
             (self.elements(&place, of, conversion.position), self.len(&place, of));
         Operand::pair(self.pointer(elements), len)
@@ -345,7 +364,7 @@ impl<'a> Lowerer<'_, 'a> {
     /// that it needs.
     pub fn anchored(&mut self, path: &Path) -> Option<Path> {
         let start = Path { steps: SmallVec::new(), ..path.clone() };
-        let address = match self.follow(&start) {
+        let address = match self.follow_for(&start, false) {
             Place::Memory(address) => address,
             Place::Variables { .. } => return None,
             Place::Values { values, whole, offset } => {
@@ -367,7 +386,7 @@ impl<'a> Lowerer<'_, 'a> {
         let path = self.lasting(|lowerer| lowerer.viewed_path(of))?;
         let from = from.map(|from| self.scalar(from)).transpose()?;
         let to = to.map(|to| self.scalar(to)).transpose()?;
-        let place = self.follow(&path);
+        let place = self.follow_for(&path, !is_array(of.ty));
         let (mut elements, len) =
             (self.elements(&place, of.ty, node.position), self.len(&place, of.ty));
         let mut count = to.unwrap_or(len);

@@ -4,9 +4,10 @@
 //! Numbers and a header share bytes only if the program *puns*: it sees one memory as two types,
 //! through a union, a cast, or a pointer from C. Any body may do so, so lowering only notes the puns
 //! and the stores, and [`Lowering::mark_content_stores`] decides once all bodies are lowered. Live
-//! code can be joined by any other, so none of its stores is marked.
+//! code can be joined by any other, so only its guarded stores are marked, and a change that brings
+//! a pun sets the guards.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use flan_check::tree::{ExprKind, Node};
 use flan_check::{Known, Shape, Type, TypeKind};
@@ -14,6 +15,7 @@ use flan_plugin_api::ir::{self, Region, SymbolId, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::emit::{Lowerer, Operand};
+use crate::live::Premise;
 use crate::places::Place;
 use crate::{Content, Lowering, Target};
 
@@ -32,7 +34,7 @@ struct NumberStore {
 
 /// The whole value that a place is a part of.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Holder {
+pub struct Holder {
     ty: Type,
     /// A pointer or a slice leads to it. Otherwise it is a variable, or an element of a Vec.
     is_indirect: bool,
@@ -48,42 +50,80 @@ pub(crate) enum Pun {
     To(Type),
 }
 
+/// All that a program's puns can do.
+#[derive(Clone, Default)]
+pub struct Puns {
+    all: FxHashSet<Pun>,
+    /// Memory that a pun exposes, and the types that a pointer into such memory can have.
+    exposed: FxHashSet<Type>,
+    viewed: FxHashSet<Type>,
+}
+
+impl Puns {
+    fn add(&mut self, pun: Pun) {
+        self.all.insert(pun);
+        let (Pun::Union(ty) | Pun::From(ty) | Pun::To(ty)) = pun;
+        let parts = parts_in_place(ty);
+        let mut waiting: Vec<_> = parts.iter().filter_map(|&part| target(part)).collect();
+        if !matches!(pun, Pun::To(_)) {
+            self.exposed.extend(waiting.iter().copied());
+        }
+        if matches!(pun, Pun::Union(_))
+            && parts.iter().any(|&part| is_header(part) || part.known() == Some(Known::Map))
+        {
+            waiting.push(ty);
+        }
+        while let Some(next) = waiting.pop() {
+            if self.viewed.insert(next) {
+                waiting.extend(members(next).chain(target(next)));
+            }
+        }
+    }
+
+    /// Whether a store in such a value could be led to a header.
+    pub fn reach(&self, holder: Holder) -> bool {
+        (holder.is_indirect && self.viewed.contains(&holder.ty))
+            || (!self.exposed.is_empty() && !parts_in_place(holder.ty).is_disjoint(&self.exposed))
+    }
+}
+
 impl Lowering<'_> {
     /// Puts each store of a number in the content region, unless a pun could lead it to a header.
     pub fn mark_content_stores(&mut self) {
-        let Regions { stores, puns } = std::mem::take(&mut self.regions);
-        // Memory that a pun exposes, and the types that a pointer into such memory can have.
-        let (mut exposed, mut viewed) = (FxHashSet::default(), FxHashSet::default());
-        for pun in puns.into_inner().expect("noting does not panic") {
-            let (Pun::Union(ty) | Pun::From(ty) | Pun::To(ty)) = pun;
-            let parts = parts_in_place(ty);
-            let mut waiting: Vec<_> = parts.iter().filter_map(|&part| target(part)).collect();
-            if !matches!(pun, Pun::To(_)) {
-                exposed.extend(waiting.iter().copied());
-            }
-            if matches!(pun, Pun::Union(_))
-                && parts.iter().any(|&part| is_header(part) || part.known() == Some(Known::Map))
-            {
-                waiting.push(ty);
-            }
-            while let Some(next) = waiting.pop() {
-                if viewed.insert(next) {
-                    waiting.extend(members(next).chain(target(next)));
-                }
+        let mut puns = Arc::default();
+        self.add_puns(&mut puns);
+        self.mark_stores_beside(&puns);
+    }
+
+    /// Adds the puns of this code to those of the rest of the program. It copies them only if any is new.
+    pub fn add_puns(&self, puns: &mut Arc<Puns>) {
+        for &pun in &*self.regions.puns.lock().expect("noting does not panic") {
+            if !puns.all.contains(&pun) {
+                Arc::make_mut(puns).add(pun);
             }
         }
+    }
+
+    /// As [`Self::mark_content_stores`], given all the puns. Returns the holders of the stores that it marks.
+    pub fn mark_stores_beside(&mut self, puns: &Puns) -> Vec<Holder> {
         let mut verdicts = FxHashMap::default();
-        for NumberStore { function, store, within } in stores {
-            let is_punned = *verdicts.entry(within).or_insert_with(|| {
-                (within.is_indirect && viewed.contains(&within.ty))
-                    || (!exposed.is_empty() && !parts_in_place(within.ty).is_disjoint(&exposed))
-            });
+        for NumberStore { function, store, within } in std::mem::take(&mut self.regions.stores) {
+            let is_punned = *verdicts.entry(within).or_insert_with(|| puns.reach(within));
             if let (false, Some(Content::Function { function, .. })) =
                 (is_punned, self.symbols.content_mut(function))
             {
                 function.insts[store.index()].mode = Region::CONTENT.0;
             }
         }
+        verdicts
+            .into_iter()
+            .filter_map(|(holder, is_punned)| (!is_punned).then_some(holder))
+            .collect()
+    }
+
+    /// What a live program's stores in such a value count on.
+    pub fn premise_of(&self, holder: Holder) -> Premise {
+        Premise::of_stores(self.live().fingerprints.of(holder.ty) ^ u64::from(holder.is_indirect))
     }
 }
 
@@ -122,14 +162,15 @@ impl<'a> Lowerer<'_, 'a> {
     }
 
     fn has_regions(&self) -> bool {
-        matches!(self.lowering.target, Target::Program)
+        matches!(self.lowering.target, Target::Program) || self.is_guarded()
     }
 
     /// The prelude's own casts only hand memory to the runtime, or read it.
     pub fn note_pun(&mut self, pun: Pun) {
         let (Pun::Union(ty) | Pun::From(ty) | Pun::To(ty)) = pun;
         self.note_shared(ty);
-        if self.has_regions() && !self.in_prelude() && !ty.is_number() && ty.size() >= 8 {
+        let has_regions = !matches!(self.lowering.target, Target::MacroModule);
+        if has_regions && !self.in_prelude() && !ty.is_number() && ty.size() >= 8 {
             self.lowering.regions.puns.lock().expect("noting does not panic").insert(pun);
         }
     }
@@ -147,6 +188,9 @@ impl<'a> Lowerer<'_, 'a> {
                     _ => true,
                 };
                 let within = Holder { ty: root.ty, is_indirect };
+                if self.is_live() {
+                    self.premises.push(self.lowering.premise_of(within));
+                }
                 let scalars = self.scratch.scalars(place.ty).expect("it is scalars");
                 for ((offset, _), &value) in scalars.iter().zip(values) {
                     let (function, store) =
@@ -165,7 +209,7 @@ pub(crate) fn is_header(ty: Type) -> bool {
 }
 
 /// A bare pointer may lead anywhere, and a slice of bytes may be a view of anything.
-fn is_content(place: Node<'_>) -> bool {
+pub(crate) fn is_content(place: Node<'_>) -> bool {
     let is_typed = match place.kind {
         ExprKind::Index(sequence, _) => sequence.ty.is_aggregate() || place.ty.size() > 1,
         ExprKind::Field(..) | ExprKind::Global(_) => true,

@@ -27,6 +27,8 @@ struct Mark {
 struct Pending {
     mark: Mark,
     arrivals: SmallVec<[Arrival; 2]>,
+    /// What is unsaved at any of them.
+    unsaved: u64,
 }
 
 /// One jump to a label. Its changes, then the values that it carries, are in `Ssa::recorded`.
@@ -54,6 +56,10 @@ pub(crate) struct Ssa {
     pub builder: Builder,
     /// How many blocks have been started, for telling whether two points share one.
     pub blocks: u32,
+    /// Whether every block that is started rarely runs.
+    pub is_cold: bool,
+    /// A bit for each local whose copy in the frame record may be out of date here.
+    pub unsaved: u64,
     variables: Vec<Variable>,
     /// Each variable's number, with what it was before.
     trail: Vec<(u32, Variable)>,
@@ -72,6 +78,7 @@ pub(crate) struct Header {
 
 impl Ssa {
     pub fn clear(&mut self) {
+        self.unsaved = 0;
         self.variables.clear();
         self.trail.clear();
         self.labels.clear();
@@ -81,7 +88,7 @@ impl Ssa {
 
     pub fn start_block(&mut self, cold: bool) -> BlockId {
         self.blocks += 1;
-        self.builder.start_block(cold)
+        self.builder.start_block(cold || self.is_cold)
     }
 
     /// Makes a variable for each value, and returns the number of the first.
@@ -115,13 +122,14 @@ impl Ssa {
     pub fn label(&mut self) -> Label {
         let mark = Mark { trail: self.trail.len() as u32, variables: self.variables.len() as u32 };
         self.open.push(mark);
-        self.labels.push(Pending { mark, arrivals: SmallVec::new() });
+        self.labels.push(Pending { mark, arrivals: SmallVec::new(), unsaved: 0 });
         Label(self.labels.len() as u32 - 1)
     }
 
     /// Records that `edge` leads to `label`.
     pub fn arrive(&mut self, edge: EdgeId, label: Label, carried: &[Value]) {
-        let Pending { mark, arrivals } = &mut self.labels[label.0 as usize];
+        let Pending { mark, arrivals, unsaved } = &mut self.labels[label.0 as usize];
+        *unsaved |= self.unsaved;
         let start = self.recorded.len() as u32;
         let changed =
             self.trail[mark.trail as usize..].iter().filter(|(number, _)| *number < mark.variables);
@@ -154,7 +162,8 @@ impl Ssa {
 
     /// Starts the label's block, if anything jumps to it, and returns the values carried there.
     pub fn place(&mut self, label: Label, cold: bool) -> Flow<Values> {
-        let Pending { mark, arrivals } = &mut self.labels[label.0 as usize];
+        let Pending { mark, arrivals, unsaved } = &mut self.labels[label.0 as usize];
+        self.unsaved = *unsaved;
         let arrivals = std::mem::take(arrivals);
         for (number, before) in self.trail.drain(mark.trail as usize..).rev() {
             self.variables[number as usize] = before;

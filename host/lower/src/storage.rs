@@ -3,11 +3,17 @@
 
 use flan_check::tree::{ExprKind, Instance, Node};
 use flan_check::{Shape, Type, TypeKind};
-use flan_plugin_api::ir::{self, Value};
+use flan_plugin_api::ir::{self, Condition, Opcode, Region, Value};
+use flan_runtime::abi::{REGION_ADDRESS_MASK, REGION_ALIGNMENT_BITS};
 use flan_runtime::storage::TypeId;
+use flan_syntax::Position;
 
 use crate::emit::{Lowerer, Operand};
+use crate::live::Style;
 use crate::{Key, Lowering};
+
+/// The runtime's test of whether a collection's arena has been reset. Code makes the test itself.
+pub(crate) const CHECK_ALLOCATOR: &str = "flan_check_allocator";
 
 /// The types that a live module's code has dealings with. Each may be listed many times.
 #[derive(Default)]
@@ -52,6 +58,39 @@ impl Lowering<'_> {
 }
 
 impl<'a> Lowerer<'_, 'a> {
+    /// Signals an error if a collection's allocator is an arena that has been reset.
+    pub fn check_allocator(&mut self, allocator: Value, position: Position) {
+        let is_arena = self.compare_with(Condition::LT, allocator, 0);
+        let region = |lowerer: &mut Self| {
+            let bits = lowerer.binary_with(Opcode::AND, allocator, REGION_ADDRESS_MASK);
+            let address = lowerer.binary_with(Opcode::SHL, bits, REGION_ALIGNMENT_BITS.into());
+            lowerer.bitcast(address, ir::Type::PTR)
+        };
+        let is_renamed = |lowerer: &mut Self, region: Value| {
+            let name = lowerer.load(ir::Type::I64, region.into());
+            // Like a header, it is no number of the program's.
+            lowerer.current.ssa.builder.set_region(Region::HEADER);
+            lowerer.compare(Condition::NE, name, allocator)
+        };
+        let fail_if = |lowerer: &mut Self, was_reset| {
+            lowerer.fail_if(was_reset, "flan_arena_was_reset", position, &[]);
+        };
+        if self.current.outer_loop.is_none() || !matches!(self.current.style, Style::Smooth { .. })
+        {
+            return self.rarely(is_arena, |lowerer| {
+                let region = region(lowerer);
+                let was_reset = is_renamed(lowerer, region);
+                fail_if(lowerer, was_reset);
+            });
+        }
+        // With no branch, the optimiser can take it out of the loop like any other check.
+        let (region, readable) = (region(self), self.bytes(&[0; size_of::<u64>()]));
+        let region = self.select(is_arena, region, readable);
+        let is_renamed = is_renamed(self, region);
+        let was_reset = self.binary(Opcode::AND, is_arena, is_renamed);
+        fail_if(self, was_reset);
+    }
+
     /// The word that the runtime allocates values of a type by: an `abi::Element`.
     pub fn element_word(&mut self, ty: Type) -> Value {
         if !self.is_live() {

@@ -15,7 +15,7 @@ use flan_syntax::Name;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::edge::Crossings;
-use crate::live::AnonymousFn;
+use crate::live::{AnonymousFn, Premise};
 use crate::{Lowering, Notes};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -37,6 +37,10 @@ pub enum Key {
     Waiting(SymbolId, WaitingPart),
     /// The descriptor of a function's frame record.
     Frame(SymbolId),
+    /// The guard of a live program's body, initialiser or thunk, and of all that is cut out of it.
+    Guard(SymbolId),
+    /// What a check carries until its failing path is written out. It never reaches a backend.
+    FailingPath(Arc<crate::records::Plan>),
     /// A C function that calls a body or a `fn` of the given type: what a Fn value points to.
     Entry(SymbolId, Type),
     /// A closure's code that calls a body of the given type.
@@ -96,6 +100,8 @@ pub struct Symbols {
     /// Its `fn`s that are Fn values, and the key of each one's entry once it has been chosen.
     pub(crate) anonymous: boxcar::Vec<AnonymousFn>,
     pub(crate) anonymous_keys: Mutex<FxHashMap<SymbolId, String>>,
+    /// Its guards, each with what it stands for.
+    pub(crate) guards: boxcar::Vec<(SymbolId, Box<[Premise]>)>,
     /// Where a whole program's Fns may meet C.
     pub(crate) crossings: Crossings,
 }
@@ -171,6 +177,8 @@ impl Key {
             Self::External(_, kind) => *kind,
             Self::Global(_)
             | Self::Frame(_)
+            | Self::Guard(_)
+            | Self::FailingPath(_)
             | Self::Waiting(_, WaitingPart::Version)
             | Self::Bytes(_)
             | Self::Inlined(..)
@@ -223,13 +231,14 @@ impl Lowering<'_> {
             Key::Waiting(shell, WaitingPart::Caller) => part(shell, "(caller)"),
             Key::Waiting(shell, WaitingPart::Version) => part(shell, "(version)"),
             Key::Frame(owner) => part(owner, "(frame)"),
+            Key::Guard(owner) => part(owner, "(guard)"),
             Key::Entry(target, _) => part(target, "(entry)"),
             Key::Closure(instance, _) => Some(flan("flan.", instance)? + "#(closure)"),
             Key::FnClosure(ty) => Some(format!("flan.std/closure#({ty:#})")),
             Key::Equal(ty) => Some(format!("flan.std/=#({ty:#})")),
             Key::Hash(ty) => Some(format!("flan.std/hash#({ty:#})")),
             Key::Element(ty) => Some(format!("flan.std/element#({ty:#})")),
-            Key::Bytes(_) | Key::Inlined(..) => None,
+            Key::Bytes(_) | Key::Inlined(..) | Key::FailingPath(_) => None,
             Key::Cell(instance) => flan("flan.cell.", instance),
             Key::Slot(of) => match self.symbols.get(of).key {
                 Key::Cell(instance) => flan("flan.cellp.", instance),
@@ -246,7 +255,10 @@ impl Lowering<'_> {
             Key::Body(instance) | Key::Cell(instance) => Some(instance.definition),
             Key::Global(id) | Key::Initialiser(id) => Some(id),
             Key::Thunk(_) => Some(DefId::EXPRESSION),
-            Key::Nested(owner, _) | Key::Frame(owner) | Key::Waiting(owner, _) => self.owner(owner),
+            Key::Nested(owner, _)
+            | Key::Frame(owner)
+            | Key::Guard(owner)
+            | Key::Waiting(owner, _) => self.owner(owner),
             _ => None,
         }
     }

@@ -24,16 +24,20 @@ fn installer_calls(text: &str) -> Vec<String> {
     let batch = program.declare(&[(source, extents)], &[], &Isolated);
 
     let (resident, fingerprints) = (Default::default(), Fingerprints::default());
-    let forwarded = Default::default();
+    let (forwarded, refreshed) = Default::default();
     let target = Target::Live(LiveTarget {
         resident: Some(&resident),
         fingerprints: &fingerprints,
         forwarded: &forwarded,
+        may_assume: true,
+        refreshed: &refreshed,
     });
     let (lowering, arena) = (Lowering::new(&program, target, true), Bump::new());
     for &id in &batch.outdated {
         let body = program.check(program.definition(id), &[], &arena).body.expect("it checks");
-        lowering.lower(id.into(), &body, &mut Scratch::default()).unwrap();
+        lowering
+            .lower(id.into(), &body, &flan_lower::Inlinees::new(&arena), &mut Scratch::default())
+            .unwrap();
     }
     let (functions, globals): (Vec<_>, Vec<_>) =
         batch.outdated.iter().partition(|&&id| program.definition(id).kind == DefKind::Function);

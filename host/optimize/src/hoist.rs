@@ -18,6 +18,25 @@ const SMALL_LOOP: usize = 120;
 /// How many integers, and how many floats or vectors, a loop may carry or have hoisted before cheap ones stay.
 const REGISTERS: [u32; 2] = [10, 12];
 
+/// A check's operands are its condition, its callee's arguments, and then any values that it only shows.
+const FIRST_SHOWN: usize = 1 + flan_plugin_api::sysv::INTEGER_REGISTERS;
+
+/// Where those of a node are among the draft's operands.
+fn shown_operands(node: &Node) -> std::ops::Range<usize> {
+    match node.opcode {
+        Opcode::FAIL_IF => node.list().start + FIRST_SHOWN..node.list().end,
+        _ => 0..0,
+    }
+}
+
+/// What a value is in a loop's first turn, which is when a check that can leave the loop would fail.
+fn on_first_turn(draft: &Draft, value: NodeId, repeated: &Loop) -> NodeId {
+    let position = draft[value].as_parameter().filter(|_| draft[value].block == repeated.header);
+    let mut entries = draft.incoming(repeated.header);
+    let entry = position.and_then(|_| entries.find(|&edge| draft[edge].from < repeated.header));
+    entry.zip(position).map_or(value, |(edge, position)| draft.argument(edge, position))
+}
+
 #[derive(Default)]
 pub(crate) struct Hoister {
     loops: Vec<State>,
@@ -64,11 +83,16 @@ impl Hoister {
                 u32::from(node.block == draft.loop_of(node.block).header);
             return;
         }
-        let mut newest = Default::default();
-        draft.for_each_operand(&node, |operand| newest = draft[operand].block.max(newest));
-        let mut block = node.block;
+        let (mut block, shown) = (node.block, shown_operands(&node));
         for _ in 0..MAX_LEVELS {
             let (id, repeated) = (draft[block].in_loop, draft.loop_of(block));
+            let (mut newest, mut position) = (Default::default(), 0);
+            draft.for_each_operand(&node, |operand| {
+                let is_shown = position >= FIRST_SHOWN && !shown.is_empty();
+                let operand =
+                    if is_shown { on_first_turn(draft, operand, repeated) } else { operand };
+                (newest, position) = (draft[operand].block.max(newest), position + 1);
+            });
             let moved = Node::clone(&draft[value]);
             if id == LoopId::WHOLE
                 || newest >= repeated.header
@@ -81,6 +105,10 @@ impl Hoister {
                 break;
             }
             block = repeated.preheader();
+            for index in shown.clone() {
+                let repeated = draft.loop_of(draft[value].block);
+                draft.operands[index] = on_first_turn(draft, draft.operands[index], repeated);
+            }
             draft[value].block = block;
         }
         if node.shape().has(Shape::EFFECT) || node.is_volatile() {

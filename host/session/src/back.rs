@@ -136,6 +136,9 @@ impl<'l> Plan<'l> {
         };
         // Copying here, a module at a time, uses the same memory over and over.
         let mut functions: Vec<_> = functions.into_iter().map(Cow::into_owned).collect();
+        if let Target::Live(_) = self.lowering.target {
+            functions.iter_mut().for_each(|function| self.lowering.write_failing_paths(function));
+        }
         functions.iter_mut().for_each(|function| function.map_symbols(&mut number));
         let data = data.iter().map(|&symbol| {
             let Some(Content::Data(data)) = self.lowering.symbols.get(symbol).content.get() else {

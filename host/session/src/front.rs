@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use flan_check::tree::Instance;
 use flan_check::{DefId, DefKind, ModuleId, Program};
-use flan_lower::{Calls, Lowering, Scratch};
+use flan_lower::{Calls, Inlinees, Lowering, Scratch};
 use flan_syntax::{Bump, Diagnostic, Note, Position};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -227,6 +227,8 @@ fn analyse(
     route: &impl Fn(Instance) -> Route,
 ) -> (Vec<Item>, [Duration; 2]) {
     let (mut arena, mut scratch) = (Bump::with_capacity(1 << 14), Scratch::default());
+    let trees = Bump::new();
+    let mut inlinees = Inlinees::new(&trees);
     let (mut mentioned, mut seen, mut spent) =
         (Vec::new(), FxHashSet::default(), [Duration::ZERO; 2]);
     let mut clock = Instant::now();
@@ -245,7 +247,12 @@ fn analyse(
         if let Some(body) = analysis.body {
             (item.has_body, item.is_computed) = (true, body.constant.is_none());
             if let Some(lowering) = lowering.filter(|_| !item.check_only) {
-                match lowering.lower(item.instance, &body, &mut scratch) {
+                inlinees.prepare(
+                    lowering,
+                    program.definition(item.instance.definition),
+                    &item.uses,
+                );
+                match lowering.lower(item.instance, &body, &inlinees, &mut scratch) {
                     Ok(calls) => item.calls = calls,
                     Err(error) => item.errors.push(*error),
                 }

@@ -35,6 +35,11 @@ pub const ANY_ERROR: &str = "std/AnyError";
 
 /// Set in a Vec's `allocator` when its storage is an arena's.
 pub const ARENA_BIT: u64 = 1 << 63;
+/// The low bits of such a word are the address of its region, without the zeros that alignment puts at
+/// the end. The region starts with that same word, until it is reset.
+pub const REGION_ALIGNMENT_BITS: u32 = 4;
+/// Those low bits. An address has 47.
+pub const REGION_ADDRESS_MASK: u64 = (1 << (47 - REGION_ALIGNMENT_BITS)) - 1;
 
 /// What is allocated: the size of an element, and in a dev build the number of its kind above that.
 #[repr(transparent)]

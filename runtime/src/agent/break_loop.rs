@@ -23,6 +23,8 @@ const INNERMOST: usize = 900;
 const OUTERMOST: usize = 100;
 /// A longer value of a local is cut short.
 const MAX_LOCAL_BYTES: usize = 8 << 10;
+/// What is shown for a local whose copy in its frame may be out of date.
+const UNKNOWN_VALUE: &str = "<unknown>";
 
 /// One break loop that has not been left.
 pub struct Level {
@@ -225,9 +227,16 @@ impl Agent {
     /// Describes a failure of the code whose stack was suspended after `outer`, with its frames.
     pub(super) fn examine(&self, failure: &Failure, outer: usize) -> (Problem, Vec<RunningFrame>) {
         let (stacks, modules) = (self.stacks.borrow(), self.modules.read_recursive());
-        let (mut problem, frames) = describe_frames(problem_of(failure), &stacks, &modules);
+        let (mut problem, mut frames) = describe_frames(problem_of(failure), &stacks, &modules);
+        let is_own = frames.first().is_some_and(|frame| stacks.is_within(frame, outer));
+        let is_unchecked =
+            failure.site == Site(0) && matches!(failure.cause, Cause::Fault(Fault::BadPointer(_)));
+        if is_own && is_unchecked {
+            RunningFrame::allow_for_fault(&mut frames);
+            problem.backtrace = frames.iter().map(describe_frame).collect();
+        }
         // The failure knows its place exactly, where its frame knows only the last point passed.
-        if frames.first().is_some_and(|frame| stacks.is_within(frame, outer)) {
+        if is_own {
             let innermost = &mut problem.backtrace[0].place;
             problem.place = problem.place.take().or(innermost.take());
             innermost.clone_from(&problem.place);
@@ -245,7 +254,8 @@ impl Agent {
             let descriptor = Type::of(local.ty).encode();
             let kind = TypeView::new(&descriptor);
             // SAFETY: as above.
-            let value = unsafe { print_local(address, kind) };
+            let value = frame.knows(local).then(|| unsafe { print_local(address, kind) });
+            let value = value.unwrap_or_else(|| UNKNOWN_VALUE.into());
             Variable { name: local.name.clone(), type_name: kind.name().to_owned(), value }
         });
         self.report(Event::Locals(id, variables.collect()));
@@ -350,13 +360,12 @@ pub fn describe_frames(
         outermost.push_back(frame);
     }
     frames.extend(outermost);
-
-    let entry = |frame: &RunningFrame| Frame {
-        function: frame.function.name.clone(),
-        place: place_of(frame),
-    };
-    problem.backtrace = frames.iter().map(entry).collect();
+    problem.backtrace = frames.iter().map(describe_frame).collect();
     (problem, frames)
+}
+
+fn describe_frame(frame: &RunningFrame) -> Frame {
+    Frame { function: frame.name().to_owned(), place: place_of(frame) }
 }
 
 /// A pointer is shown with what it points to: `0x7f00 -> (Ball {:x 1.0})`.

@@ -11,6 +11,7 @@ use rustc_hash::FxHashSet;
 
 use super::activity::{Abandoned, Purpose};
 use super::gathering::{Attempt, Gathering, POLL_PATIENCE, Stopped};
+use super::guards;
 use super::mailbox::{self, Letter};
 use super::migration::needs_restart;
 use super::modules::ModuleId;
@@ -165,6 +166,9 @@ impl Agent {
         let incoming = incoming.unwrap_or_default();
         // The program's own initialisers may stop in the break loop, and it replaces nothing.
         presence::own().sees_staged.store(!is_program, SeqCst);
+        // The initialisers must already call new code. The change's own guards are not concerned.
+        guards::outdate(&change.broken_premises);
+        progress.modules.iter().for_each(|&it| self.modules.read_recursive().adopt_guards(it));
         let result = self.publish(progress, &incoming, is_program);
         let words = std::mem::take(&mut progress.written);
         // The program's own definitions stay, whatever became of its initialisers.

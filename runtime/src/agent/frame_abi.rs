@@ -32,18 +32,41 @@ pub struct FrameDescriptor {
     pub assumptions: Vec<u64>,
     pub points: Vec<Point>,
     pub locals: Vec<Local>,
+    pub inlined: Vec<InlinedCall>,
+    pub loops: Vec<Loop>,
     /// If the function can wait, where the frame holds the address of its activation.
     pub activation: Option<u32>,
 }
 
 /// A place where the function can be found waiting or stopped.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Point {
     pub site: u64,
     /// The last local to have come into scope. The rest follow through [`Local::outer`].
     pub innermost_local: Option<u32>,
     /// The number of the [`Place`](super::waiting_abi::Place) whose call this is.
     pub place: Option<u32>,
+    /// The innermost [`InlinedCall`] that it is in. Its site and its locals are then the callee's.
+    pub inlined: Option<u32>,
+    /// The [`Loop`] that it is in, if code goes on from it there without bringing the record up to date.
+    pub in_loop: Option<u32>,
+}
+
+/// A call whose callee's code is part of the function.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct InlinedCall {
+    /// The callee's.
+    pub name: String,
+    /// Where its caller is meanwhile.
+    pub call: Point,
+}
+
+/// An outermost loop. In it the record is true only during a call, and once a check has failed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Loop {
+    /// The point that is true anywhere in it, but for the values of the locals that are `changing`.
+    pub start: u32,
+    pub changing: Vec<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -11,6 +11,7 @@ use flan_linker::{Library, Placed, Scope};
 use parking_lot::RwLock;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::guards;
 use super::stack::Stacks;
 use super::threads;
 use crate::guard;
@@ -43,6 +44,12 @@ struct Module {
     holders: usize,
     /// Whether any cell ever did. If not, its code ran only as part of that task.
     was_published: bool,
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        guards::forget(self.addresses.clone());
+    }
 }
 
 enum Code {
@@ -97,6 +104,14 @@ impl Modules {
         self.loaded[&id].code.symbol(name)
     }
 
+    /// Lets later changes set a module's guards.
+    pub fn adopt_guards(&self, id: ModuleId) {
+        if let Some(table) = self.symbol(id, guards::TABLE) {
+            // SAFETY: they are forgotten when the module is dropped.
+            unsafe { guards::adopt(table) };
+        }
+    }
+
     pub fn containing(&self, address: usize) -> Option<ModuleId> {
         let (&id, module) = self.loaded.range(..=address).next_back()?;
         module.addresses.contains(&address).then_some(id)
@@ -139,7 +154,10 @@ impl Modules {
 
     /// Notes that a failed installer may have started threads in the module.
     pub fn exposed(&mut self, id: ModuleId) {
-        self.loaded.entry(id).and_modify(|module| module.was_published = true);
+        if let Some(module) = self.loaded.get_mut(&id) {
+            module.was_published = true;
+            guards::outdate_module(module.addresses.clone());
+        }
     }
 
     /// Keeps a module loaded until [`Self::release`].

@@ -56,6 +56,8 @@ pub struct Change {
     pub definitions: Option<Vec<u8>>,
     /// The keys of the cells that `definitions` writes.
     pub published: Vec<String>,
+    /// Those of running code's [guards](super::guards) that it makes untrue.
+    pub broken_premises: Vec<u64>,
     /// The types that it names, and that no earlier change has described.
     pub types: TypeTable,
     pub migration: Option<Migration>,

@@ -11,7 +11,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::frame_abi::{FRAME_MAGIC, FrameDescriptor, Local, Point, decode};
+use super::frame_abi::{FRAME_MAGIC, FrameDescriptor, InlinedCall, Local, Point, decode};
 use super::modules::Modules;
 use crate::guard;
 use crate::native::{machine, thread};
@@ -49,12 +49,14 @@ impl Origin {
     }
 }
 
-/// A function that has been entered and not left.
+/// A function that has been entered and not left. One that was inlined shares its caller's record.
 #[derive(Clone)]
 pub struct RunningFrame {
     pub record: usize,
     pub function: Rc<FrameDescriptor>,
     pub point: Option<Point>,
+    /// The loop that it is somewhere in, if no more than that is known.
+    lags_in: Option<u32>,
 }
 
 impl Stacks {
@@ -109,7 +111,7 @@ impl Stacks {
     pub fn frames<'a>(&'a self, modules: &'a Modules) -> impl Iterator<Item = RunningFrame> + 'a {
         let mut decoded = FxHashMap::default();
         let records = self.words().filter(|&(address, word)| is_record(address, word));
-        records.filter_map(move |(record, _)| {
+        let frames = records.filter_map(move |(record, _)| {
             // SAFETY: a record's other two words follow its first.
             let (descriptor, point) =
                 unsafe { (read(record + WORD), read(record + 2 * WORD) as u32) };
@@ -121,8 +123,9 @@ impl Stacks {
                 .or_insert_with(|| unsafe { decode::<FrameDescriptor>(descriptor) }.map(Rc::new));
             let function = function.clone()?;
             let point = function.points.get(point as usize).copied();
-            Some(RunningFrame { record, function, point })
-        })
+            Some(RunningFrame { record, function, point, lags_in: None })
+        });
+        frames.flat_map(RunningFrame::with_callers)
     }
 
     /// Drops those of the sorted `ranges` that some word points into.
@@ -149,6 +152,39 @@ impl Stacks {
 }
 
 impl RunningFrame {
+    pub fn name(&self) -> &str {
+        self.inlined_call().map_or(&self.function.name, |call| &call.name)
+    }
+
+    fn inlined_call(&self) -> Option<&InlinedCall> {
+        self.function.inlined.get(self.point?.inlined? as usize)
+    }
+
+    /// This frame, then those of the same record that it was inlined in.
+    fn with_callers(self) -> impl Iterator<Item = Self> {
+        let caller = |it: &Self| Some(Self { point: Some(it.inlined_call()?.call), ..it.clone() });
+        std::iter::successors(Some(self), caller)
+    }
+
+    /// Corrects `frames`, whose innermost has met a bad pointer that it had not checked. In a loop its
+    /// record may be from an earlier turn.
+    pub fn allow_for_fault(frames: &mut Vec<Self>) {
+        let Some(first) = frames.first() else { return };
+        let Some(index) = first.point.and_then(|point| point.in_loop) else { return };
+        let start = first.function.loops[index as usize].start;
+        let point = Some(first.function.points[start as usize]);
+        let at_loop = Self { point, lags_in: Some(index), ..first.clone() };
+        let own = frames.iter().take_while(|frame| frame.record == at_loop.record).count();
+        frames.splice(..own, at_loop.with_callers());
+    }
+
+    /// Whether the record has the value that one of its locals has now.
+    pub fn knows(&self, local: &Local) -> bool {
+        let FrameDescriptor { loops, locals, .. } = &*self.function;
+        let mut changing = self.lags_in.iter().flat_map(|&it| &loops[it as usize].changing);
+        !changing.any(|&index| std::ptr::eq(&locals[index as usize], local))
+    }
+
     /// The locals that are in scope, outermost first, each with the address of its value.
     ///
     /// # Safety

@@ -38,6 +38,8 @@ pub struct Waiting {
     pub is_library: bool,
     /// 0 for the definition's own code. Its `fn`s that can wait count from 1.
     pub number: u32,
+    /// It was built again only to be faster, so the user need not hear that a frame goes on in it.
+    pub is_refreshed: bool,
     /// All those `fn`s, each as a place with its words for landmarks.
     pub siblings: Vec<Place>,
     /// Equal for two versions if one's shell can serve the other. A closure has none, since it

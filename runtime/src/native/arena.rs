@@ -12,12 +12,7 @@ use core::ptr;
 use super::lock::Lock;
 use super::memory::{Allocator, padding};
 use super::{failure, heap, ledger, machine, sys, thread};
-use crate::abi::ARENA_BIT;
-
-const ADDRESS_BITS: u32 = 47;
-/// A region's alignment leaves these low bits of its address to the generation.
-const ALIGNMENT_BITS: u32 = 4;
-const ADDRESS_MASK: u64 = (1 << (ADDRESS_BITS - ALIGNMENT_BITS)) - 1;
+use crate::abi::{ARENA_BIT, REGION_ADDRESS_MASK, REGION_ALIGNMENT_BITS};
 
 /// Every block is aligned as the heap's are, which C's vector loads rely on.
 pub const ALIGN: usize = 16;
@@ -36,7 +31,7 @@ struct Chunk {
     size: usize,
 }
 
-#[repr(align(16))]
+#[repr(C, align(16))]
 #[derive(Default)]
 pub struct Region {
     /// The one word that names it now.
@@ -119,7 +114,7 @@ impl Region {
     #[inline]
     pub fn in_any_generation(allocator: Allocator) -> &'static Self {
         // SAFETY: the word was made by `start`, and regions are never freed.
-        unsafe { &*(((allocator.0 & ADDRESS_MASK) << ALIGNMENT_BITS) as *const Self) }
+        unsafe { &*(((allocator.0 & REGION_ADDRESS_MASK) << REGION_ALIGNMENT_BITS) as *const Self) }
     }
 
     #[inline]
@@ -132,7 +127,7 @@ impl Region {
         let kept = Some(thread::current().cache.idle_region.take()).filter(|it| !it.is_heap());
         let allocator = kept.or_else(|| POOL.with(Vec::pop)).unwrap_or_else(|| {
             let region = Box::leak(Box::<Self>::default());
-            region.name.set(ARENA_BIT | ptr::from_ref(region) as u64 >> ALIGNMENT_BITS);
+            region.name.set(ARENA_BIT | ptr::from_ref(region) as u64 >> REGION_ALIGNMENT_BITS);
             Allocator(region.name.get())
         });
         if let Some(scratch) = Scratch::current() {
@@ -145,7 +140,7 @@ impl Region {
 
     fn release(&'static self) {
         let pin = heap::pins::of_arena(self.name());
-        self.name.set(self.name.get().wrapping_add(ADDRESS_MASK + 1) | ARENA_BIT);
+        self.name.set(self.name.get().wrapping_add(REGION_ADDRESS_MASK + 1) | ARENA_BIT);
         match pin {
             Some(is_reset) => is_reset.set(true),
             None => self.recycle(),

@@ -7,6 +7,7 @@ use core::ptr;
 use super::any_error::{self, AnyError, Describe};
 use super::chain::{self, Exit, Kind, Record};
 use super::failure::{Incident, Reason};
+use super::faults::Fault;
 use super::machine::Caller;
 use super::memory::{Slice, borrow};
 use super::print;
@@ -263,6 +264,21 @@ entry! {
     /// An integer division by zero.
     unsafe fn flan_divide_by_zero(site: Site, inlined: *const u8) -> ! {
         builtin_error(site, inlined, "std/DivideByZero", [])
+    }
+}
+
+entry! {
+    /// A dev build's use of a collection whose arena has been reset.
+    unsafe fn flan_arena_was_reset(site: Site, inlined: *const u8) -> ! {
+        builtin_error(site, inlined, "std/ArenaReset", [])
+    }
+}
+
+entry! {
+    /// A dev build's loop has found that using a pointer, `offset` bytes on, would be a fault.
+    unsafe fn flan_bad_pointer(site: Site, inlined: *const u8, pointer: usize, offset: usize) -> ! {
+        let reason = Reason::Fault(Fault::BadPointer(pointer.wrapping_add(offset)));
+        Incident { inlined, ..Incident::here(reason, site) }.fail()
     }
 }
 

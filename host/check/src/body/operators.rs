@@ -5,6 +5,7 @@ use rustc_hash::FxHashSet;
 
 use super::Want;
 use super::own_operators::{Agreement, method_name};
+use crate::builtin::{BUILTINS, Builtin};
 use crate::checker::{Checked, Checker};
 use crate::tree::{Binary, Callee, Comparison, ExprKind, Node, Unary};
 use crate::{Known, Type, TypeKind};
@@ -224,6 +225,14 @@ impl<'a> Checker<'a> {
         self.require_operand(Operands::Floats, ty, form)?;
         let symbol = Name::new(&[name, if ty == Type::F32 { "f" } else { "" }].concat());
         self.node(ExprKind::Call(Callee::C { symbol, variadic: false }, operands), ty, form.span)
+    }
+}
+
+impl Callee<'_> {
+    /// Whether a C function is one that the built-in maths calls, for either size of float.
+    pub fn is_maths(symbol: Name) -> bool {
+        let is_maths = |name| matches!(BUILTINS.get(&name), Some(Builtin::Maths(..)));
+        is_maths(symbol) || symbol.text().strip_suffix('f').map(Name::new).is_some_and(is_maths)
     }
 }
 

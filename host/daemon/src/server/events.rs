@@ -50,6 +50,7 @@ impl State {
                     });
                     self.queue.iter_mut().for_each(Job::say_waiting);
                     self.let_restart_pass(daemon);
+                    self.let_requests_pass(daemon);
                 }
                 Event::Installed(id) => self.installed(daemon, id),
                 Event::Note(id, note) => self.update(id, |job| job.note(&note)),
@@ -174,6 +175,9 @@ impl State {
 
 impl Job {
     pub(super) fn say_waiting(&mut self) {
+        if self.is_refresh() {
+            return;
+        }
         match &mut self.reply {
             Some(reply) => {
                 reply.push_status("waiting-for-frame");

@@ -105,6 +105,7 @@ impl Daemon {
         }
         state.queue.push_back(job);
         state.let_restart_pass(self);
+        state.let_requests_pass(self);
         if state.queue.len() == 1 && state.transaction.is_none() {
             self.compile_next(state);
         }
@@ -183,7 +184,7 @@ impl Daemon {
         Ok(())
     }
 
-    fn compile_next(&'static self, mut state: MutexGuard<'_, State>) {
+    pub(super) fn compile_next(&'static self, mut state: MutexGuard<'_, State>) {
         let Some(job) = state.next_job() else { return };
         let (request, options) = (job.request.clone().expect("it was queued"), job.options);
         let id = state.add(job);
@@ -250,6 +251,9 @@ impl State {
 
     /// Sends a staged change to the agent, or ends its job if it goes no further.
     fn dispatch(&mut self, daemon: &Daemon, id: RequestId, staged: Result<Change, Report>) {
+        if staged.as_ref().is_ok_and(|change| change.leaves_slow_code) {
+            self.note_slow_code(daemon);
+        }
         let job = self.active.get_mut(&id).expect("only its compiler ends a job that is compiling");
         let options = job.options;
         let staged = staged.and_then(|change| match change.forms[..] {
@@ -289,6 +293,7 @@ impl State {
                 let change = agent::Change {
                     definitions: change.definitions,
                     published: change.published,
+                    broken_premises: change.broken_premises,
                     types: change.types,
                     migration: change.migration,
                     expressions: change.expressions,

@@ -18,6 +18,7 @@ mod events;
 mod jobs;
 mod ops;
 mod parked;
+mod refresh;
 mod saves;
 mod watch;
 
@@ -62,6 +63,8 @@ pub struct Daemon {
     state: Mutex<State>,
     /// Signalled when the job at the head of the queue can be compiled.
     turn: Condvar,
+    /// Signalled when a change leaves slow code.
+    slowed: Condvar,
 }
 
 #[derive(Default)]
@@ -79,6 +82,8 @@ struct State {
     start_stopped: Option<Option<usize>>,
     saves: Saves,
     parked: Parked,
+    /// Whether a refresh may have something to do.
+    has_slow_code: bool,
 
     program: Program,
     stop: Option<Stop>,
@@ -100,7 +105,7 @@ impl Daemon {
     /// The daemon lasts as long as its process.
     pub fn new(settings: Settings, live: Live) -> &'static Self {
         let (live, state, turn) = (Mutex::new(live), Mutex::default(), Condvar::new());
-        Box::leak(Box::new(Self { settings, live, state, turn }))
+        Box::leak(Box::new(Self { settings, live, state, turn, slowed: Condvar::new() }))
     }
 
     /// Starts `program` and serves clients for ever.
@@ -130,6 +135,7 @@ impl Daemon {
             spawn_compiler("flan-watch", || self.watch(watcher))?;
         }
         spawn_compiler("flan-compile", || self.work())?;
+        spawn_compiler("flan-refresh", || self.refresh())?;
         spawn("flan-remind", || self.remind())?;
 
         if self.settings.two_process {

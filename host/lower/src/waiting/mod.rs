@@ -141,7 +141,7 @@ impl<'l> Lowering<'l> {
         })
     }
 
-    fn define_addresses(&self, symbol: SymbolId, header: &[u8], of: &[SymbolId]) {
+    pub(crate) fn define_addresses(&self, symbol: SymbolId, header: &[u8], of: &[SymbolId]) {
         let offsets = (header.len() as u32..).step_by(8);
         let relocation = |(&symbol, offset)| Relocation { offset, symbol, addend: 0 };
         let bytes = [header, &vec![0; 8 * of.len()]].concat();
@@ -274,6 +274,7 @@ impl<'a> Lowerer<'_, 'a> {
                     .is_some_and(|it| it.path.starts_with("std:"))
             }),
             number: enterable.number,
+            is_refreshed: lowering.live().refreshed.contains(&instance.definition),
             siblings: self.rewritten.iter().flat_map(|it| it.siblings.clone()).collect(),
             signature: (!is_closure).then(|| hash_of(Vec::from_iter(types))),
             places: enterable.places.clone(),
@@ -307,7 +308,7 @@ impl<'a> Lowerer<'_, 'a> {
 
     /// Memory off the stack for an aggregate that is no place, if its address could outlast the frame.
     pub fn lasting_view(&mut self, array: Node<'a>) -> Option<Address> {
-        self.frames.last()?.waiting.as_ref()?;
+        self.frames.last()?.waiting.as_ref().filter(|_| self.current.inlined.is_empty())?;
         if !array.ty.is_aggregate() || array.root().is_place() {
             return None;
         }
@@ -337,7 +338,11 @@ impl<'a> Lowerer<'_, 'a> {
             Reentry::IsNewParameter(index) => {
                 ("flan_dev_is_new_parameter", Some(self.word(index)), ir::Type::I8)
             }
-            Reentry::Arrive => ("flan_dev_arrive", Some(self.frame().base), ir::Type::I64),
+            Reentry::Arrive => {
+                // A trial's new locals are read from its frame there.
+                self.save_locals();
+                ("flan_dev_arrive", Some(self.frame().base), ir::Type::I64)
+            }
             Reentry::Lost => {
                 self.runtime("flan_dev_lost", &[]);
                 return Err(self.unreachable());

@@ -10,7 +10,7 @@
 use flan_plugin_api::ir::{BlockId, Condition, Opcode, Type};
 
 use super::range::Bounds;
-use super::{Draft, NodeId};
+use super::{Draft, NodeId, View};
 use crate::index::{Id, Link, id};
 
 id! {
@@ -158,6 +158,8 @@ impl Draft {
                 possible &= ways(fact.condition);
             } else if self.is_just_below(fact, right) && self.range(left).low >= 0 {
                 possible &= ways(Condition::ULT);
+            } else if self.is_below_through_minimum(fact, right) {
+                possible &= ways(fact.condition);
             }
         }
         if self[left].ty == Type::PTR || verdict(possible).is_some() {
@@ -169,6 +171,25 @@ impl Draft {
             return None;
         }
         verdict(possible & ways_between(self.range(left), bound))
+    }
+
+    /// Whether a fact puts its subject below the lesser of `limit` and something else.
+    fn is_below_through_minimum(&self, fact: &Fact, limit: NodeId) -> bool {
+        let order = match fact.condition {
+            Condition::LT | Condition::LE => Condition::LT,
+            Condition::ULT | Condition::ULE => Condition::ULT,
+            _ => return false,
+        };
+        self.as_extreme(fact.other, order).is_some_and(|operands| operands.contains(&limit))
+    }
+
+    /// The two integers of which `value` is the one that comes first in `order`.
+    pub(super) fn as_extreme(&self, value: NodeId, order: Condition) -> Option<[NodeId; 2]> {
+        let View::Select { test, if_true, if_false } = self[value].view() else { return None };
+        let (condition, left, right) = self[test].as_comparison()?;
+        let is_first = (condition, left, right) == (order, if_true, if_false)
+            || (condition, left, right) == (order.swapped(), if_false, if_true);
+        (is_first && self[value].ty.is_integer()).then_some([if_true, if_false])
     }
 
     /// Whether a fact puts its subject below `limit - k` for a constant `k`, as a loop that counts

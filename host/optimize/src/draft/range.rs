@@ -4,7 +4,7 @@
 
 use flan_plugin_api::ir::{Condition, Opcode, Type};
 
-use super::{Draft, Node, NodeId, View};
+use super::{Draft, NodeId, View};
 
 /// How many values one question may look at.
 const FUEL: u32 = 10;
@@ -111,7 +111,7 @@ impl Draft {
     fn search_range(&self, value: NodeId, fuel: &mut u32) -> Bounds {
         *fuel -= 1;
         let node = &self[value];
-        let computed = self.computed_range(node, fuel).filter(|range| range.fits(node.ty));
+        let computed = self.computed_range(value, fuel).filter(|range| range.fits(node.ty));
         let mut range = computed.unwrap_or(Bounds::full(node.ty));
         for fact in self.facts_about(value) {
             // The other side's facts would mostly lead back here.
@@ -123,6 +123,7 @@ impl Draft {
                 {
                     Some(self.range_within(fact.other, fuel))
                 }
+                Opcode::SELECT if fact.other < value => Some(self.range_within(fact.other, fuel)),
                 _ => None,
             };
             range.restrict(fact.condition, bound.unwrap_or(Bounds::full(node.ty)));
@@ -131,7 +132,8 @@ impl Draft {
     }
 
     /// What the operation alone says. `None` is always right.
-    fn computed_range(&self, node: &Node, fuel: &mut u32) -> Option<Bounds> {
+    fn computed_range(&self, value: NodeId, fuel: &mut u32) -> Option<Bounds> {
+        let node = &self[value];
         let ty = node.ty;
         let mut range = |value: NodeId| self.range_within(value, fuel);
         Some(match node.view() {
@@ -142,6 +144,14 @@ impl Draft {
                 .natural()
                 .unwrap_or(Bounds::up_to(self[operand].ty.truncate(u64::MAX) as i64)),
             View::Binary(opcode, left, right) => self.binary_range(opcode, left, right, fuel)?,
+            View::Select { .. } if let Some(both) = self.as_extreme(value, Condition::LT) => {
+                let [left, right] = both.map(range);
+                Bounds { low: left.low.min(right.low), high: left.high.min(right.high) }
+            }
+            View::Select { .. } if let Some(both) = self.as_extreme(value, Condition::GT) => {
+                let [left, right] = both.map(range);
+                Bounds { low: left.low.max(right.low), high: left.high.max(right.high) }
+            }
             View::Select { if_true, if_false, .. } => {
                 range(if_true).bounded(ty)?.union(range(if_false).bounded(ty)?)
             }

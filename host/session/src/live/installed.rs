@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::waiting::CallGraph;
 
 use super::anonymous::Family;
+use super::guarded::{Guarded, GuardedUpdate};
 use super::stored::StoredFn;
 use super::types::{KnownTypes, TypeUpdate};
 
@@ -46,6 +47,7 @@ pub(super) struct Installed {
     pub deleted_types: FxHashMap<DefId, DeletedType>,
     pub types: KnownTypes,
     pub call_graph: CallGraph,
+    pub guarded: Guarded,
     /// How many of the program's files the runtime has been told of.
     pub known_files: usize,
 }
@@ -109,6 +111,7 @@ pub(super) struct Update {
     pub notes: Vec<String>,
     pub types: TypeUpdate,
     pub call_graph: Option<CallGraph>,
+    pub guarded: GuardedUpdate,
     pub known_files: usize,
 }
 
@@ -130,6 +133,7 @@ impl Installed {
             self.uninitialised.retain(|id| !self.initialised_later.contains(id));
         }
         update.call_graph.into_iter().for_each(|revision| self.call_graph.apply(revision));
+        self.guarded.apply(update.guarded);
         let resident = self.resident.get_or_insert_default();
         for (id, variable) in update.variables {
             // Any later mention of a variable comes from moving it.

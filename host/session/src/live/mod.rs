@@ -7,6 +7,7 @@ mod anonymous;
 mod constants;
 mod defaults;
 mod entries;
+mod guarded;
 mod installed;
 mod layout;
 mod lookup;
@@ -21,13 +22,13 @@ mod waiting;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use flan_check::{Batch, Mode, ModuleId, Program};
+use flan_check::{Batch, DefId, Mode, ModuleId, Program};
 use flan_lower::Fingerprints;
 use flan_plugin_api::Capabilities;
 use flan_runtime::agent::Migration;
 use flan_runtime::storage::TypeTable;
 use flan_syntax::{Diagnostic, Extent, FileId, Position, Report, Source, outline};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use lookup::Information;
 pub use reload::build_reload;
@@ -49,6 +50,8 @@ pub enum Request {
     Saves,
     /// What `flan reload` built.
     Module(Vec<u8>),
+    /// Some of the functions that earlier changes have left slow.
+    Refresh,
 }
 
 impl Request {
@@ -81,6 +84,10 @@ pub struct Change {
     pub saved: Saved,
     /// The keys of the cells that get a new meaning.
     pub published: Vec<String>,
+    /// The premises of running code that it makes untrue.
+    pub broken_premises: Vec<u64>,
+    /// Whether a [`Request::Refresh`] would have something to do after it.
+    pub leaves_slow_code: bool,
     pub types: TypeTable,
     pub migration: Option<Migration>,
     /// What the user should know, as sentences.
@@ -102,6 +109,9 @@ pub struct Live {
     reload_file: FileId,
     /// Whether `main` is to be entered after the change that is being staged.
     restarts_main: bool,
+    /// These two are of that change too, and are as in [`flan_lower::LiveTarget`].
+    may_assume: bool,
+    refreshed: FxHashSet<DefId>,
     staged: Option<Update>,
 }
 
@@ -134,6 +144,8 @@ impl Live {
             sent_files,
             reload_file,
             restarts_main: false,
+            may_assume: true,
+            refreshed: FxHashSet::default(),
             staged: None,
         };
         Ok((live, batch))
@@ -175,6 +187,7 @@ impl Live {
             [] => (Transaction::new(Batch::default(), Timings::default()), Saved::default()),
             paths => self.declare_saved(paths)?,
         };
+        transaction.is_refresh = matches!(request, Request::Refresh);
         if let Request::Code { text, file, line, column } = request {
             let Transaction { batch, timings, moved, .. } = &mut transaction;
             let code = timings.time("read", || self.declare_code(text, file, line, column))?;

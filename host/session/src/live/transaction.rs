@@ -3,7 +3,7 @@
 
 use flan_check::tree::Instance;
 use flan_check::{Batch, Declaration, DefId, DefKind, Definition, ModuleId, Type};
-use flan_lower::{Calls, Installation, Key, LiveTarget, Lowering, Scratch, Target};
+use flan_lower::{Calls, Inlinees, Installation, Key, LiveTarget, Lowering, Scratch, Target};
 use flan_plugin_api::Output;
 use flan_plugin_api::ir::SymbolId;
 use flan_syntax::{Bump, Diagnostic, FileId, Position, Report};
@@ -25,6 +25,10 @@ pub(super) struct Transaction {
     pub timings: Timings,
     /// Functions that are rebuilt only because their text has moved within its file.
     pub moved: FxHashSet<DefId>,
+    /// Those that are rebuilt only to be fast again. They count as moved too.
+    pub refreshed: FxHashSet<DefId>,
+    /// Whether that is all that it is for.
+    pub is_refresh: bool,
     /// The new places of definitions that the change does not send.
     pub anchors: Vec<(DefId, Position)>,
     /// For a `flan reload` module, what to put in it.
@@ -39,11 +43,13 @@ pub(super) struct Transaction {
 
 impl Transaction {
     pub fn new(batch: Batch, timings: Timings) -> Self {
-        let (moved, anchors, evaluated) = Default::default();
+        let (moved, refreshed, anchors, evaluated) = Default::default();
         Self {
             batch,
             timings,
             moved,
+            refreshed,
+            is_refresh: false,
             anchors,
             manifest: None,
             plan_only: false,
@@ -72,9 +78,16 @@ impl Live {
             self.installed.stage_deletions(&self.program);
             transaction.batch.outdated.extend(self.generics_behind_entries());
         }
+        self.add_refreshed(&mut transaction);
+        // Code from `flan reload` may be given to a program whose other functions differ.
+        self.may_assume = transaction.manifest.is_none();
+        self.refreshed.clone_from(&transaction.refreshed);
         self.evict_moving_variables();
         self.note_forwarded_types();
         let built = self.build_with_stored_fns(&mut transaction);
+        if built.is_err() && transaction.is_refresh {
+            self.give_up_refreshing(&transaction);
+        }
         let (change, update) = built.map_err(|errors| self.program.report(errors))?;
         self.staged = Some(update);
         Ok(Change { timings: transaction.timings.0, ..change })
@@ -85,6 +98,8 @@ impl Live {
             resident: self.installed.resident.as_ref(),
             fingerprints: &self.fingerprints,
             forwarded: &self.installed.types.forwarded,
+            may_assume: self.may_assume,
+            refreshed: &self.refreshed,
         };
         Lowering::new(&self.program, Target::Live(live), self.compiler.options.bounds_checks)
             .for_debugger(self.compiler.options.debug)
@@ -104,10 +119,19 @@ impl Live {
         let mut change = Change { forms: self.sent_forms(&transaction.batch), ..Change::default() };
         let mut errors = std::mem::take(&mut transaction.batch.errors);
 
-        let (expressions, needed) = self.expressions(transaction, &files, &mut errors, &mut update);
-        let definitions =
+        let (mut expressions, needed) =
+            self.expressions(transaction, &files, &mut errors, &mut update);
+        let mut definitions =
             self.definitions(transaction, &needed, &files, errors, &mut change, &mut update)?;
         let libraries = libraries?;
+        let units = definitions.iter_mut().chain(&mut expressions);
+        let mut lowerings = Vec::from_iter(units.map(|unit| &mut unit.lowering));
+        update.guarded = self.installed.guarded.revised(transaction, &mut lowerings);
+        change.leaves_slow_code = self.installed.guarded.has_slow_code_after(&update.guarded);
+        if !update.is_program {
+            change.broken_premises =
+                update.guarded.broken.iter().map(|premise| premise.0).collect();
+        }
         let first = transaction.batch.forms.iter().flat_map(|form| &form.expressions).next();
         let place = first
             .or_else(|| program.get(*transaction.batch.outdated.first()?))
@@ -188,18 +212,21 @@ impl Live {
         }
         let (lowering, arena, mut scratch, mut uses) =
             (self.lowering(), Bump::new(), Scratch::default(), Vec::new());
+        let mut inlinees = Inlinees::new(&arena);
         for (expression, index) in expressions.iter().zip(0..) {
             let analysis = timings.time("check", || self.program.check(expression, &[], &arena));
             errors.extend(analysis.errors);
-            uses.extend(analysis.uses);
             if let Some(body) = analysis.body {
                 evaluated.extend(&Calls::values_made_by(&body, &lowering));
                 let lowered = timings.time("lower", || {
-                    lowering.lower_expression(index, expression, &body, &mut scratch)
+                    inlinees.prepare(&lowering, expression, &analysis.uses);
+                    lowering.lower_expression(index, expression, &body, &inlinees, &mut scratch)
                 });
                 errors.extend(lowered.err().map(|error| *error));
             }
+            uses.extend(analysis.uses);
         }
+        drop(inlinees);
         let rebuilt = batch.outdated.iter().copied().collect();
         let route = |instance| self.route(instance, &rebuilt, Route::Elsewhere);
         let wanted = uses

@@ -13,8 +13,9 @@ use std::fmt;
 use rustc_hash::FxHashSet;
 
 use super::{
-    Convention, Data, Function, Module, Op, Opcode, SymbolId, SymbolKind, Value, Visibility,
+    Convention, Data, Function, Module, Op, Opcode, SymbolId, SymbolKind, Type, Value, Visibility,
 };
+use crate::sysv::INTEGER_REGISTERS;
 
 /// The first broken rule, and where it is broken.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -62,7 +63,8 @@ macro_rules! ensure {
 }
 use ensure;
 
-/// Checks one function, apart from what it assumes of its symbols.
+/// Checks one function, apart from its symbols and what it passes to those that it rarely calls. The
+/// host's own passes give a `fail_if` more arguments than a backend takes.
 pub fn verify_function(function: &Function) -> Result<(), VerifyError> {
     shape::check(function)?;
     let dominators = flow::check(function)?;
@@ -152,8 +154,14 @@ fn check_reference(
     }
     let name = &module.symbol(id).name;
     ensure!(module.symbol(id).kind == SymbolKind::FUNCTION, "`{name}` is called, but is data");
-    let Some(callee) = bodies[id.index()] else { return Ok(()) };
     let op = function.op(value);
+    if let Op::FailIf { arguments, .. } | Op::CallIf { arguments, .. } = op {
+        ensure!(arguments.len() <= INTEGER_REGISTERS, "a rare call has over six arguments");
+        let is_word = |ty: Type| ty.is_integer() || ty == Type::PTR;
+        let are_words = arguments.iter().all(|&argument| is_word(function.ty(argument)));
+        ensure!(are_words, "a rare call cannot take a float or a vector");
+    }
+    let Some(callee) = bodies[id.index()] else { return Ok(()) };
     let convention = if let Op::Call(call) = op { call.convention } else { Convention::C };
     ensure!(convention == callee.convention, "`{name}` has the {} convention", callee.convention);
     // A C call may differ from its callee, since its narrow arguments are widened.

@@ -7,7 +7,7 @@ use crate::ir::{
     Atomic, BinaryOp, Call, Callee, Condition, Convention, EdgeId, Function, Op, Opcode, Relation,
     Type, UnaryOp, Value,
 };
-use crate::sysv::{INTEGER_REGISTERS, Registers, Stack};
+use crate::sysv::{Registers, Stack};
 
 pub(super) fn check(function: &Function, dominators: &Dominators) -> Checked {
     if function.convention == Convention::C {
@@ -201,12 +201,7 @@ impl Checker<'_> {
             Op::Call(call) => self.call(value, call)?,
             Op::FailIf { condition, arguments, .. } | Op::CallIf { condition, arguments, .. } => {
                 self.expect(condition, Type::I8)?;
-                ensure!(arguments.len() <= INTEGER_REGISTERS, "a rare call has over six arguments");
-                for &argument in arguments {
-                    let ty = self.operand(argument)?;
-                    ensure!(!ty.is_float(), "a rare call cannot take a float");
-                    ensure!(!ty.is_vector(), "a rare call cannot take a vector");
-                }
+                arguments.iter().try_for_each(|&argument| self.operand(argument).map(drop))?;
             }
             Op::Branch { condition, .. } => self.expect(condition, Type::I8)?,
             Op::Switch { value, .. } => self.switch(value, op.edges())?,

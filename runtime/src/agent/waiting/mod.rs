@@ -359,7 +359,8 @@ impl Reentry {
             if entry.function.waiting.is_library {
                 continue;
             }
-            if !frame.is_version(&entry.function) {
+            let is_news = !(entry.function.waiting.is_refreshed && done.is_empty());
+            if !frame.is_version(&entry.function) && is_news {
                 let colon = if done.is_empty() { "" } else { ": " };
                 notes.push(format!("`{name}` goes on in its new body{colon}{}", done.join("; ")));
             }

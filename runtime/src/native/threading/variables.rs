@@ -9,6 +9,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::belongings;
 use crate::abi::Site;
 use crate::native::lock::Lock;
+use crate::native::memory::WIDEST_ALIGNMENT;
 use crate::native::{conditions, sys, thread};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -29,7 +30,13 @@ pub struct Room(usize);
 
 impl Room {
     pub fn new(size: usize) -> Option<Self> {
-        Some(sys::calloc(1, size.max(1)) as usize).filter(|&address| address != 0).map(Self)
+        let size = size.max(1).next_multiple_of(WIDEST_ALIGNMENT);
+        let room = sys::aligned_alloc(WIDEST_ALIGNMENT, size);
+        (!room.is_null()).then(|| {
+            // SAFETY: it was just allocated with this size.
+            unsafe { room.write_bytes(0, size) };
+            Self(room as usize)
+        })
     }
 
     pub fn address(&self) -> usize {
@@ -39,7 +46,7 @@ impl Room {
 
 impl Drop for Room {
     fn drop(&mut self) {
-        // SAFETY: it is `calloc`'s.
+        // SAFETY: it is libc's.
         unsafe { sys::free(self.0 as *mut u8) };
     }
 }

@@ -1,0 +1,62 @@
+//! Rebuilds, while nobody is asking for anything, the functions that had inlined one that has changed.
+//! Until then they call it through its cell.
+
+use std::thread;
+use std::time::Duration;
+
+use flan_runtime::agent::Command;
+use flan_session::Request;
+use parking_lot::MutexGuard;
+
+use super::jobs::{Job, Options, Phase};
+use super::{Daemon, Program, State};
+
+/// How long there must have been no request. Changes that come in a burst are then refreshed once.
+const QUIET: Duration = Duration::from_millis(30);
+
+impl Daemon {
+    pub(super) fn refresh(&'static self) {
+        loop {
+            let mut state = self.state.lock();
+            self.slowed.wait_while(&mut state, |state| !state.has_slow_code);
+            let last_request = state.last_request;
+            MutexGuard::unlocked(&mut state, || thread::sleep(QUIET));
+            if let Program::Dead(_) = state.program {
+                state.has_slow_code = false;
+            }
+            let is_quiet = state.last_request == last_request
+                && state.transaction.is_none()
+                && state.queue.is_empty()
+                && state.parked.jobs.is_empty();
+            if is_quiet && std::mem::take(&mut state.has_slow_code) {
+                let job = Job::new(None, Request::Refresh, Options::default());
+                state.queue.push_back(Job { leaves_saves: true, ..job });
+                self.compile_next(state);
+            }
+        }
+    }
+}
+
+impl Job {
+    pub(super) fn is_refresh(&self) -> bool {
+        matches!(self.request, Some(Request::Refresh))
+    }
+}
+
+impl State {
+    pub(super) fn note_slow_code(&mut self, daemon: &Daemon) {
+        if !std::mem::replace(&mut self.has_slow_code, true) {
+            daemon.slowed.notify_one();
+        }
+    }
+
+    /// A refresh may wait for ever for a frame boundary, so it gives way to any request.
+    pub(super) fn let_requests_pass(&mut self, daemon: &Daemon) {
+        let is_waiting = |job: &Job| job.is_refresh() && job.phase == Phase::Waiting;
+        let ahead = self.transaction.filter(|id| self.active.get(id).is_some_and(is_waiting));
+        if let Some(id) = ahead.filter(|_| !self.queue.is_empty()) {
+            self.command(daemon, Command::Cancel { id, may_stop: false });
+            self.note_slow_code(daemon);
+        }
+    }
+}
