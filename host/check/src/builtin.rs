@@ -16,6 +16,7 @@ pub(crate) enum Builtin {
     Array,
     FnType,
     ClosureType,
+    CallbackType,
     TypeOf,
 
     Bool(bool),
@@ -45,6 +46,9 @@ pub(crate) enum Builtin {
     IfLet,
     WhenLet,
     Fn,
+    Callback,
+    Coroutine,
+    Yield,
     Set,
     Assign(Binary),
     Update,
@@ -140,6 +144,7 @@ pub(crate) static BUILTINS: LazyLock<FxHashMap<Name, Builtin>> = LazyLock::new(|
         ("f64", B::Type(Type::F64)), ("bool", B::Type(Type::BOOL)),
         ("string", B::Type(Type::STRING)),
         ("Ptr", B::Ptr), ("Array", B::Array), ("Fn", B::FnType), ("Closure", B::ClosureType),
+        ("Callback", B::CallbackType),
 
         ("true", B::Bool(true)), ("false", B::Bool(false)), ("nil", B::Nil),
         ("infinity", B::Float(f64::INFINITY)), ("nan", B::Float(f64::NAN)),
@@ -150,6 +155,7 @@ pub(crate) static BUILTINS: LazyLock<FxHashMap<Name, Builtin>> = LazyLock::new(|
         ("while-let", B::WhileLet), ("dotimes", B::Dotimes), ("for", B::For), ("each", B::Each),
         ("break", B::Break), ("continue", B::Continue), ("return", B::Return), ("defer", B::Defer),
         ("match", B::Match), ("if-let", B::IfLet), ("when-let", B::WhenLet), ("fn", B::Fn),
+        ("callback", B::Callback), ("coroutine", B::Coroutine), ("yield", B::Yield),
         ("set", B::Set), ("update", B::Update), ("->", B::ThreadFirst), ("->>", B::ThreadLast),
         ("+=", B::Assign(Binary::Add)), ("-=", B::Assign(Binary::Subtract)),
         ("*=", B::Assign(Binary::Multiply)), ("/=", B::Assign(Binary::Divide)),
@@ -220,7 +226,15 @@ impl Builtin {
 
     /// Whether a list with this head is a type.
     pub fn makes_type(self) -> bool {
-        matches!(self, Self::Ptr | Self::Array | Self::FnType | Self::ClosureType | Self::TypeOf)
+        matches!(
+            self,
+            Self::Ptr
+                | Self::Array
+                | Self::FnType
+                | Self::ClosureType
+                | Self::CallbackType
+                | Self::TypeOf
+        )
     }
 
     pub fn is_constant(self) -> bool {

@@ -68,7 +68,7 @@ impl Type {
             TypeKind::Bool => 1,
             TypeKind::Int(integer) => u32::from(integer.bits / 8),
             TypeKind::Float(bits) => u32::from(bits / 8),
-            TypeKind::Ptr(_) | TypeKind::Fn(..) => 8,
+            TypeKind::Ptr(_) | TypeKind::Fn(..) | TypeKind::Callback(..) => 8,
             TypeKind::String | TypeKind::Slice(_) | TypeKind::Closure(..) => 16,
             TypeKind::Array(..) | TypeKind::Nominal(..) => self.layout().size,
         }

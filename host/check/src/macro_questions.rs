@@ -96,8 +96,14 @@ impl<'a> Checker<'a> {
             TypeKind::ArrayOf(..) => list(&[symbol("Array"), parts[0], parts[1]]),
             TypeKind::Slice(_) => self.vector(&parts, span),
             TypeKind::Ptr(_) => list(&[symbol("Ptr"), parts[0]]),
-            TypeKind::Fn(parameters, _) | TypeKind::Closure(parameters, _) => {
-                let head = symbol(if ty.is_closure() { "Closure" } else { "Fn" });
+            TypeKind::Fn(parameters, _)
+            | TypeKind::Closure(parameters, _)
+            | TypeKind::Callback(parameters, _) => {
+                let head = symbol(match ty {
+                    _ if ty.is_closure() => "Closure",
+                    _ if ty.is_callback() => "Callback",
+                    _ => "Fn",
+                });
                 let (parameters, result) = parts.split_at(parameters.len());
                 list(&[head, self.vector(parameters, span), result[0]])
             }

@@ -1,9 +1,12 @@
 //! The typed tree: what the checker hands to lowering. It holds no names to look up, no macros, no
 //! type variables and no implicit conversions.
 
+mod resumable;
+
 use flan_runtime::abi::Spec;
 use flan_syntax::{Diagnostic, Name, Position};
 
+pub use self::resumable::{Callback, Resumption};
 use crate::{Constant, DefId, Field, Type, TypeKind, TypeList};
 
 /// A definition, with the types for its variables if it is generic.
@@ -204,7 +207,7 @@ pub enum ExprKind<'a> {
     },
     New(Node<'a>),
     Alloc(Node<'a>),
-    /// Of a pointer, slice or string.
+    /// Of a pointer, slice, string, Callback or Coroutine.
     Free(Node<'a>),
 
     Unary(Unary, Node<'a>),
@@ -225,12 +228,25 @@ pub enum ExprKind<'a> {
     CFunction(Name),
     /// A `fn`, as a Fn or a Closure.
     Lambda(&'a Function<'a>),
+    /// Of a Fn or a Callback.
     FnToClosure(Node<'a>),
+    Callback(&'a Callback<'a>),
+    /// In a callback, a pointer to its copy of a local, which is the one at that index.
+    Captured {
+        local: LocalId,
+        index: u32,
+    },
+    /// A Fn or a Callback, and its arguments.
+    Coroutine(Node<'a>, &'a [Node<'a>]),
+    Yield,
+    Resumption(&'a Resumption<'a>),
 
     /// A scope. Its value is that of its last statement.
     Block(&'a [Node<'a>]),
     /// Only a statement of a block. The local lasts to the block's end.
     Let(LocalId, Node<'a>),
+    /// Likewise, but the local is what a pointer points to.
+    Alias(LocalId, Node<'a>),
     /// Only a statement of a block.
     Defer(Node<'a>),
     Set(Node<'a>, Node<'a>),
@@ -310,7 +326,7 @@ pub enum Callee<'a> {
         symbol: Name,
         variadic: bool,
     },
-    /// A Fn or Closure.
+    /// A Fn, a Closure or a Callback.
     Value(Node<'a>),
 }
 

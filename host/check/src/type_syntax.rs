@@ -17,7 +17,7 @@ impl<'a> Checker<'a> {
     pub(crate) fn storable(&mut self, ty: Type, span: flan_syntax::Span) -> Checked<Type> {
         if ty.is_closure() {
             let hint = "it can only be called, named by `let`, or passed to a Closure parameter; a \
-                        `fn` that uses no locals is a Fn, which can be kept";
+                        `callback` can be kept, and so can a `fn` that uses no locals";
             return Err(self.error(span, "a Closure cannot be stored or returned", hint));
         }
         Ok(ty)
@@ -80,13 +80,22 @@ impl<'a> Checker<'a> {
             (Some(Meaning::Builtin(Builtin::Array)), _) => {
                 Err(self.malformed(form, "(Array length Type)"))
             }
-            (Some(Meaning::Builtin(which @ (Builtin::FnType | Builtin::ClosureType))), _) => {
+            (
+                Some(Meaning::Builtin(
+                    which @ (Builtin::FnType | Builtin::ClosureType | Builtin::CallbackType),
+                )),
+                _,
+            ) => {
                 let [Form { kind: Kind::Vector(parameters), .. }, result] = arguments else {
                     return Err(self.malformed(form, &format!("({name} [Type ...] Result)")));
                 };
                 let parameters = parameters.iter().map(|parameter| self.parameter_type(parameter));
                 let parameters = Type::list(&parameters.collect::<Checked<Vec<_>>>()?);
-                let make = if which == Builtin::FnType { TypeKind::Fn } else { TypeKind::Closure };
+                let make = match which {
+                    Builtin::FnType => TypeKind::Fn,
+                    Builtin::ClosureType => TypeKind::Closure,
+                    _ => TypeKind::Callback,
+                };
                 Ok(Type::new(make(parameters, self.stored_type(result)?)))
             }
             (Some(Meaning::Builtin(Builtin::Str)), _) => {

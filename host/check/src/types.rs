@@ -45,6 +45,7 @@ pub enum TypeKind {
     Ptr(Type),
     Fn(TypeList, Type),
     Closure(TypeList, Type),
+    Callback(TypeList, Type),
     Nominal(&'static Nominal, TypeList),
     /// `$t` in a declaration. In an expected type it is a part that is not known yet.
     Variable(Name),
@@ -102,6 +103,7 @@ pub enum Known {
     Vec,
     Map,
     Arena,
+    Coroutine,
     Form,
 }
 
@@ -186,9 +188,9 @@ impl TypeKind {
             | Self::ArrayOf(_, element)
             | Self::Slice(element)
             | Self::Ptr(element) => (&[], Some(element)),
-            Self::Fn(parameters, result) | Self::Closure(parameters, result) => {
-                (parameters, Some(result))
-            }
+            Self::Fn(parameters, result)
+            | Self::Closure(parameters, result)
+            | Self::Callback(parameters, result) => (parameters, Some(result)),
             Self::Nominal(_, arguments) => (arguments, None),
             _ => (&[], None),
         };
@@ -208,6 +210,7 @@ impl TypeKind {
             Self::Ptr(_) => Self::Ptr(last),
             Self::Fn(..) => Self::Fn(Type::list(others), last),
             Self::Closure(..) => Self::Closure(Type::list(others), last),
+            Self::Callback(..) => Self::Callback(Type::list(others), last),
             Self::Nominal(nominal, _) => Self::Nominal(nominal, Type::list(parts)),
             _ => self,
         }
@@ -298,18 +301,22 @@ impl Type {
         if let TypeKind::Nominal(nominal, _) = self.0.kind { nominal.known } else { None }
     }
 
-    /// The parameters and result of a Fn or Closure.
+    /// The parameters and result of a Fn, a Closure or a Callback.
     pub fn callable(self) -> Option<(TypeList, Type)> {
         match self.0.kind {
-            TypeKind::Fn(parameters, result) | TypeKind::Closure(parameters, result) => {
-                Some((parameters, result))
-            }
+            TypeKind::Fn(parameters, result)
+            | TypeKind::Closure(parameters, result)
+            | TypeKind::Callback(parameters, result) => Some((parameters, result)),
             _ => None,
         }
     }
 
     pub fn is_size(self) -> bool {
         matches!(self.0.kind, TypeKind::Size(_))
+    }
+
+    pub fn is_callback(self) -> bool {
+        matches!(self.0.kind, TypeKind::Callback(..))
     }
 
     pub fn is_closure(self) -> bool {
@@ -401,8 +408,15 @@ impl fmt::Display for Type {
             TypeKind::Size(count) => write!(f, "{count}"),
             TypeKind::Slice(element) => group(f, "[", &[element], "]"),
             TypeKind::Ptr(pointee) => group(f, "(Ptr ", &[pointee], ")"),
-            TypeKind::Fn(parameters, result) | TypeKind::Closure(parameters, result) => {
-                group(f, if self.is_closure() { "(Closure [" } else { "(Fn [" }, parameters, "]")?;
+            TypeKind::Fn(parameters, result)
+            | TypeKind::Closure(parameters, result)
+            | TypeKind::Callback(parameters, result) => {
+                let open = match self {
+                    _ if self.is_closure() => "(Closure [",
+                    _ if self.is_callback() => "(Callback [",
+                    _ => "(Fn [",
+                };
+                group(f, open, parameters, "]")?;
                 group(f, " ", &[result], ")")
             }
             TypeKind::Nominal(nominal, arguments) => {

@@ -1,9 +1,9 @@
 //! The children of each kind of node in the [typed tree](crate::tree), listed once for every pass.
 
-use crate::tree::{Callee, ExprKind, LoopKind, Node, Reentry, Sink};
+use crate::tree::{Callee, ExprKind, LoopKind, Node, Reentry, Resumption, Sink};
 
 /// Visits a node's operands and statements in the order that they run. The code of a `fn`, a
-/// handler or a `defer` runs elsewhere, and is left out: see [`for_each_detached`].
+/// callback, a handler or a `defer` runs elsewhere, and is left out: see [`for_each_detached`].
 pub fn for_each_child<'a>(node: Node<'a>, mut visit: impl FnMut(Node<'a>)) {
     use ExprKind as E;
     let mut all = |nodes: &[Node<'a>]| nodes.iter().for_each(|node| visit(node));
@@ -17,6 +17,9 @@ pub fn for_each_child<'a>(node: Node<'a>, mut visit: impl FnMut(Node<'a>)) {
         | E::Function(_)
         | E::CFunction(_)
         | E::Lambda(_)
+        | E::Callback(_)
+        | E::Captured { .. }
+        | E::Yield
         | E::Defer(_)
         | E::Break(_)
         | E::Continue(_)
@@ -38,12 +41,26 @@ pub fn for_each_child<'a>(node: Node<'a>, mut visit: impl FnMut(Node<'a>)) {
         | E::Hash(only)
         | E::FnToClosure(only)
         | E::Let(_, only)
+        | E::Alias(_, only)
         | E::Return(only)
         | E::Signal(only)
         | E::Error(only)
         | E::HandlerBind(_, only)
         | E::Reentry(Reentry::Place(_, only)) => all(&[only]),
         E::Reentry(_) => {}
+        E::Resumption(&step) => match step {
+            Resumption::Keep(_, setup) => all(setup.as_slice()),
+            Resumption::Call { is_new: first, call: second, .. }
+            | Resumption::Follow { early: first, place: second } => all(&[first, second]),
+            Resumption::Place
+            | Resumption::Argument(_)
+            | Resumption::Reserve(_)
+            | Resumption::Home(_)
+            | Resumption::Suspend(_)
+            | Resumption::Resume
+            | Resumption::EndCallee
+            | Resumption::Unreachable => {}
+        },
         E::Index(first, second)
         | E::PointerAdd(first, second)
         | E::View { pointer: first, len: second }
@@ -60,7 +77,9 @@ pub fn for_each_child<'a>(node: Node<'a>, mut visit: impl FnMut(Node<'a>)) {
         | E::InvokeRestart(_, nodes)
         | E::Quote(_, nodes)
         | E::Call(Callee::Function(_) | Callee::C { .. }, nodes) => all(nodes),
-        E::Call(Callee::Value(first), rest) | E::Rarely { test: first, arguments: rest, .. } => {
+        E::Call(Callee::Value(first), rest)
+        | E::Coroutine(first, rest)
+        | E::Rarely { test: first, arguments: rest, .. } => {
             all(&[first]);
             all(rest);
         }
@@ -111,6 +130,7 @@ pub fn for_each_child<'a>(node: Node<'a>, mut visit: impl FnMut(Node<'a>)) {
 pub fn for_each_detached<'a>(node: Node<'a>, mut visit: impl FnMut(Node<'a>)) {
     match node.kind {
         ExprKind::Lambda(function) => visit(function.body),
+        ExprKind::Callback(callback) => visit(callback.code.body),
         ExprKind::Defer(action) => visit(action),
         ExprKind::HandlerBind(handlers, _) => handlers.iter().for_each(|code| visit(code.body)),
         _ => {}

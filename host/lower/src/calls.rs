@@ -5,7 +5,7 @@
 //! for a prelude function, the position of the user's call, then what `specialise` needs.
 
 use flan_check::tree::{self, Instance, Node};
-use flan_check::{DefKind, Type, TypeKind};
+use flan_check::{DefKind, Type};
 use flan_plugin_api::ir::{self, Callee, Condition, Convention, Op, SymbolKind, Value};
 use flan_syntax::Position;
 use smallvec::SmallVec;
@@ -54,29 +54,39 @@ impl<'a> Lowerer<'_, 'a> {
                     lowerer.received_from_c(result, node.ty)
                 })
             }
-            (_, Some((closure, ty))) if matches!(ty.kind(), TypeKind::Closure(..)) => {
-                let &[code, environment] = closure.scalars() else {
-                    unreachable!("a closure is two words")
-                };
-                self.mark(node.position);
-                self.call_private(
-                    Callee::Address(code),
-                    Some(environment),
-                    &operands,
-                    &[],
-                    node.ty,
-                    destination,
-                )
-            }
-            (_, function) => {
-                let (pointer, ty) = function.expect("the callee is a value");
-                self.call_fn(pointer.scalars()[0], ty, &operands, node.position, destination)
+            (tree::Callee::Value(_), function) => {
+                let (value, ty) = function.expect("the callee is a value");
+                self.call_value(&value, ty, &operands, node.position, destination)
             }
         };
         if node.ty == Type::NEVER { Err(self.unreachable()) } else { Ok(result) }
     }
 
-    pub fn call_fn(
+    /// Calls a Fn, a Closure or a Callback.
+    pub fn call_value(
+        &mut self,
+        function: &Operand,
+        ty: Type,
+        operands: &[Operand],
+        position: Position,
+        destination: Option<Address>,
+    ) -> Operand {
+        self.note_value_call();
+        let (_, result) = ty.callable().expect("it is a function");
+        match *function.scalars() {
+            [code, environment] => {
+                self.mark(position);
+                let (code, environment) = (Callee::Address(code), Some(environment));
+                self.call_private(code, environment, operands, &[], result, destination)
+            }
+            [handle] if ty.is_callback() => {
+                self.call_callback(handle, operands, result, position, destination)
+            }
+            ref pointer => self.call_fn(pointer[0], ty, operands, position, destination),
+        }
+    }
+
+    fn call_fn(
         &mut self,
         pointer: Value,
         ty: Type,
@@ -118,6 +128,7 @@ impl<'a> Lowerer<'_, 'a> {
         let (mut body, mut last) =
             (self.symbol(Key::Body(instance)), Values::from_slice(&[self.site(position)]));
         if let Some(index) = self.lowering.repeated_closure(instance) {
+            self.note_value_call();
             let code = operands[index].scalars()[0];
             match self.current.ssa.builder.op(code) {
                 Op::SymbolAddress(code) => body = self.symbol(Key::Specialised { body, code }),

@@ -31,6 +31,8 @@ pub(crate) enum Exit {
     Continue(LoopId),
     /// The value is in the frame.
     Return,
+    /// A resumable form yields.
+    Suspend,
 }
 
 /// How a cut-out body tells its function to go on leaving: it stores 0 if it ran to its end, or
@@ -236,26 +238,38 @@ impl<'a> Lowerer<'_, 'a> {
 
     fn return_values(&mut self, values: &[Value]) -> Diverged {
         self.clean_up_to(0);
+        if self.current.heap_entry.passed.is_some() {
+            return self.return_resumed(values);
+        }
         self.leave_frame();
         self.effect(Op::Return(values));
         Diverged
     }
 
     pub fn exit(&mut self, exit: Exit) -> Diverged {
+        if exit == Exit::Suspend {
+            return self.suspend();
+        }
         let is_target =
             |open: &&OpenLoop| exit == Exit::Break(open.id) || exit == Exit::Continue(open.id);
         if let Some(&open) = self.current.loops.iter().rfind(is_target) {
             self.clean_up_to(open.cleanups);
             return self.jump(if let Exit::Break(_) = exit { open.end } else { open.next });
         }
-        let Some(Escapes { exits, .. }) = &mut self.current.escapes else {
+        if self.current.escapes.is_none() {
             let frame = self.innermost_frame();
             let (ty, offset) = (frame.result, frame.returned.expect("a cut-out body has returned"));
             let returned = Place::Memory(self.frame().plus(offset));
             let value = self.read(&returned, ty);
             let value = self.owned(value, ty, self.current.result_address);
             return self.return_values(value.scalars());
-        };
+        }
+        self.escape_to(exit)
+    }
+
+    /// Ends a cut-out body, and has its function go on leaving.
+    pub fn escape_to(&mut self, exit: Exit) -> Diverged {
+        let exits = &mut self.current.escapes.as_mut().expect("the body is cut out").exits;
         if !exits.contains(&exit) {
             exits.push(exit);
         }

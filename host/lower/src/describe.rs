@@ -72,6 +72,7 @@ impl Describer {
             }
             TypeKind::Fn(..) => return abi::Shape::Function,
             TypeKind::Closure(..) => return abi::Shape::Closure,
+            TypeKind::Callback(..) => return abi::Shape::Callback,
             TypeKind::Array(count, element) => {
                 return abi::Shape::Array { element: self.index(element), count };
             }
@@ -93,6 +94,7 @@ impl Describer {
                 abi::Shape::Map { entry: self.index(element(ty.fields()[0].ty)) }
             }
             (Some(Known::Arena), _) => abi::Shape::Arena,
+            (Some(Known::Coroutine), _) => abi::Shape::Coroutine,
             (Some(Known::Form), _) => abi::Shape::Form,
             (known, Shape::Enum(variants)) => {
                 let variants = variants.iter().map(|variant| abi::Variant {

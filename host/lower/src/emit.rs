@@ -15,6 +15,7 @@ use crate::frames::{Frame, FrameBase, Home};
 use crate::live::{Findings, InlinedCall, Inlinees, Premise, Style};
 use crate::operands::Watched;
 use crate::records::{LastPoint, OuterLoop};
+use crate::resumable::{HeapEntry, Resumables};
 use crate::scalars::Scalars;
 use crate::ssa::{Diverged, Ssa, Values};
 use crate::stops::Stops;
@@ -95,6 +96,7 @@ pub(crate) struct Current {
     pub result_address: Option<Address>,
     /// In a function that can wait, the runtime's record of this call.
     pub activation: Option<Value>,
+    pub heap_entry: HeapEntry,
     /// In the prelude, the position of the user's call.
     pub site: Option<Value>,
     pub cleanups: Vec<Cleanup>,
@@ -118,6 +120,7 @@ pub(crate) struct Lowerer<'l, 'a> {
     pub definition: Option<&'a Definition>,
     pub locals: &'a [Local],
     pub rewritten: Option<&'a Rewritten<'a>>,
+    pub resumables: Resumables<'a>,
     pub homes: Vec<Home>,
     pub current: Current,
     /// The frame of each enclosing function or `fn`, outermost first.
@@ -149,6 +152,7 @@ impl<'l, 'a> Lowerer<'l, 'a> {
             definition,
             locals,
             rewritten: None,
+            resumables: Resumables::default(),
             homes: vec![Home::default(); locals.len()],
             current: Current::default(),
             frames: Vec::new(),
@@ -225,6 +229,7 @@ impl<'l, 'a> Lowerer<'l, 'a> {
                 Key::Entry(..)
                     | Key::Closure(..)
                     | Key::FnClosure(_)
+                    | Key::Starter(_)
                     | Key::Equal(_)
                     | Key::Hash(_)
                     | Key::Slot(_)

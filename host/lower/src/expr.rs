@@ -175,6 +175,9 @@ impl<'a> Lowerer<'_, 'a> {
                     count,
                 )
             }
+            ExprKind::Free(handle) if handle.ty.is_callback() || handle.ty.known().is_some() => {
+                self.free_handle(handle, position).map(unit)?
+            }
             ExprKind::Free(storage) => self.free(storage, position).map(unit)?,
 
             ExprKind::Unary(operator, operand) => self.unary(operator, operand)?.into(),
@@ -207,11 +210,26 @@ impl<'a> Lowerer<'_, 'a> {
             ExprKind::FnToClosure(function) => {
                 let (pointer, code) =
                     (self.scalar(function)?, self.symbol(Key::FnClosure(function.ty)));
-                Operand::pair(self.symbol_address(code), pointer)
+                Operand::pair(self.symbol_address(code), self.bitcast(pointer, ir::Type::PTR))
             }
+            ExprKind::Callback(callback) => self.callback(callback, node),
+            ExprKind::Captured { index, .. } => self.captured(index).into(),
+            ExprKind::Coroutine(function, arguments) => {
+                self.releasing(|lowerer| lowerer.coroutine(function, arguments, position))?
+            }
+            ExprKind::Yield => {
+                self.stray_yield(position);
+                Operand::unit()
+            }
+            ExprKind::Resumption(&step) => self.resumption(step, node, destination)?,
 
             ExprKind::Block(statements) => self.block(statements, ty, destination)?,
             ExprKind::Let(local, value) => self.initialise(local, value).map(unit)?,
+            ExprKind::Alias(local, pointer) => {
+                let address = self.scalar(pointer)?;
+                self.alias(local, address);
+                Operand::unit()
+            }
             ExprKind::Defer(action) => {
                 self.defer(action);
                 Operand::unit()

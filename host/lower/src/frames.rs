@@ -210,13 +210,27 @@ impl<'a> Lowerer<'_, 'a> {
         (self.frames.len() as u32 - 1, self.reserve(ty.size(), ty.align()))
     }
 
+    /// Brings a local into scope as the value at `address`, which is not on the stack.
+    pub fn alias(&mut self, id: LocalId, address: Value) {
+        self.home_off_stack(id, address);
+        self.show(id);
+    }
+
+    fn home_off_stack(&mut self, id: LocalId, address: Value) {
+        let local = &self.locals[id.index()];
+        let framed = (local.captured || self.has_record()).then(|| {
+            let (framed, frame) = (self.frame_home(local.ty.pointer()), self.frame());
+            self.store(frame.plus(framed.1), address);
+            framed
+        });
+        let home = self.home(Some(Direct::Memory(address.into())), framed);
+        self.homes[id.index()] = Home { is_lasting: true, ..home };
+    }
+
     fn allocate_home(&mut self, id: LocalId) -> Address {
         let local = &self.locals[id.index()];
         if let Some(address) = self.lasting_home(id) {
-            let (framed, frame) = (self.frame_home(local.ty.pointer()), self.frame());
-            self.store(frame.plus(framed.1), address);
-            let home = self.home(Some(Direct::Memory(address.into())), Some(framed));
-            self.homes[id.index()] = Home { is_lasting: true, ..home };
+            self.home_off_stack(id, address);
             return address.into();
         }
         let framed = local.captured.then(|| self.frame_home(local.ty));

@@ -43,7 +43,7 @@ impl Lowering<'_> {
                 entry
             });
             lowerer.function(roots[0], Convention::C, |lowerer| {
-                lowerer.install(&installation, main);
+                roots.extend(lowerer.install(&installation, main));
                 Vec::new()
             });
             if installation.expressions > 0 {
@@ -71,7 +71,12 @@ impl Lowering<'_> {
 }
 
 impl Lowerer<'_, '_> {
-    fn install(&mut self, installation: &Installation<'_>, main: Option<SymbolId>) {
+    /// Returns the tables of the module's routines, which it defines on the way.
+    fn install(
+        &mut self,
+        installation: &Installation<'_>,
+        main: Option<SymbolId>,
+    ) -> Vec<SymbolId> {
         let (lowering, is_program) = (self.lowering, self.lowering.live().is_program());
         let published = if is_program { &[] } else { installation.functions };
         self.register_files(installation.files);
@@ -95,6 +100,8 @@ impl Lowerer<'_, '_> {
             }
             self.slot_for(global);
         }
+        self.define_derived();
+        let tables = self.live_routines();
         self.define_derived();
 
         let slots = lowering.symbols.iter().filter_map(|(slot, symbol)| match symbol.key {
@@ -131,6 +138,7 @@ impl Lowerer<'_, '_> {
         }
         self.initialise_globals(installation.globals);
         self.effect(Op::Return(&[]));
+        tables
     }
 
     fn entry_of(&mut self, instance: Instance) -> SymbolId {

@@ -30,6 +30,7 @@ mod operands;
 mod places;
 mod records;
 mod regions;
+mod resumable;
 mod scalars;
 mod specialise;
 mod ssa;
@@ -128,13 +129,23 @@ impl<'l> Lowering<'l> {
         let rewritten =
             calls.as_mut().and_then(|calls| self.rewritten(definition.id, body, calls, &arena));
         let mut lowerer = Lowerer::new(self, scratch, Some(definition), &body.locals)
-            .with_rewritten(rewritten.as_ref());
+            .with_rewritten(rewritten.as_ref())
+            .with_root(body);
         lowerer.inlinees = Some(inlinees);
         match definition.kind {
             DefKind::Variable | DefKind::Constant => lowerer.global(definition, body),
             _ => lowerer.body(instance, body.code),
         }
-        lowerer.finish().map(|()| calls)
+        lowerer.finish()?;
+        // A whole program learns which functions can yield only once all have been lowered.
+        let can_yield = match &calls {
+            Some(calls) => calls.can_yield(&self.waiters),
+            None => self.passes_on_yields(instance, &self.waiters),
+        };
+        if can_yield {
+            self.lower_resumable(instance, body, &self.waiters, calls.as_mut(), scratch)?;
+        }
+        Ok(calls)
     }
 
     /// Defines the function that evaluates the `index`th expression of a request.
@@ -151,10 +162,12 @@ impl<'l> Lowering<'l> {
             calls.and_then(|mut calls| self.rewritten(expression.id, body, &mut calls, &arena));
         self.note_assumptions(Key::Thunk(index), &body.mentions);
         let mut lowerer = Lowerer::new(self, scratch, Some(expression), &body.locals)
-            .with_rewritten(rewritten.as_ref());
+            .with_rewritten(rewritten.as_ref())
+            .with_root(body);
         lowerer.inlinees = Some(inlinees);
         lowerer.thunk(index, lowerer.with_restartable_turns(body.code));
-        lowerer.finish()
+        lowerer.finish()?;
+        self.lower_resumable_expression(index, expression, body, scratch)
     }
 
     /// Writes code that belongs to no definition, once all that do have been lowered.
@@ -164,6 +177,7 @@ impl<'l> Lowering<'l> {
         let roots = write(&mut lowerer);
         lowerer.define_derived();
         self.define_specialisations();
+        self.define_program_leads();
         roots
     }
 }

@@ -45,7 +45,7 @@ pub struct LiveTarget<'l> {
     pub refreshed: &'l FxHashSet<DefId>,
 }
 
-/// A `fn` that is used as a Fn value.
+/// A `fn` that is used as a Fn value, or a `callback`.
 #[derive(Clone, Copy)]
 pub struct AnonymousFn {
     /// The body, initialiser or thunk that it is written in.
@@ -171,6 +171,10 @@ impl Lowering<'_> {
         })
     }
 
+    pub(crate) fn key_of_anonymous(&self, code: SymbolId) -> String {
+        self.anonymous_keys().get(&code).expect("each `fn` is numbered").clone()
+    }
+
     fn anonymous_keys(&self) -> std::sync::MutexGuard<'_, FxHashMap<SymbolId, String>> {
         self.symbols.anonymous_keys.lock().expect("inserting does not panic")
     }
@@ -183,7 +187,7 @@ impl Lowering<'_> {
             Key::Element(_) => self.name(symbol),
             Key::Entry(target, _) => Some(match self.symbols.get(target).key {
                 Key::Body(instance) => self.fn_key(instance),
-                _ => self.anonymous_keys().get(&target).expect("each `fn` is numbered").clone(),
+                _ => self.key_of_anonymous(target),
             }),
             _ => None,
         }
@@ -254,8 +258,8 @@ impl<'a> Lowerer<'_, 'a> {
         }
     }
 
-    /// The Fn value for the `fn` at `node`, whose code is `code`.
-    pub fn anonymous_address(&mut self, code: SymbolId, node: tree::Node<'a>) -> Value {
+    /// Notes the `fn` or the `callback` at `node`, whose code is `code`, so that it is given a key.
+    pub fn note_anonymous(&mut self, code: SymbolId, node: tree::Node<'a>) {
         if self.is_live() {
             let (outermost, position, signature) =
                 (self.outermost.0, node.position, signature_hash(node.ty));
@@ -269,7 +273,6 @@ impl<'a> Lowerer<'_, 'a> {
                 index: 0,
             });
         }
-        self.entry_address(code, node.ty)
     }
 
     fn owner_of_functions(&self) -> Owner {
@@ -316,7 +319,8 @@ impl<'a> Lowerer<'_, 'a> {
             Key::Initialiser(id) => (lowering.shown_name(id.into()), lowering.global_key(id)),
             _ => ("expression".into(), Lowering::EXPRESSION_KEY.into()),
         };
-        let name = if self.frames.is_empty() { name } else { format!("fn in {name}") };
+        let label = self.current.heap_entry.label.or((!self.frames.is_empty()).then_some("fn"));
+        let name = label.map_or_else(|| name.clone(), |label| format!("{label} in {name}"));
         let assumptions = lowering.assumptions(self.outermost.0).to_vec();
         Some(FrameDescriptor { name, key, assumptions, ..FrameDescriptor::default() })
     }

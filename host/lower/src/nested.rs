@@ -14,23 +14,34 @@ use crate::frames::FrameBase;
 use crate::places::Place;
 
 impl<'a> Lowerer<'_, 'a> {
-    fn nested_symbol(&mut self) -> SymbolId {
+    pub fn nested_symbol(&mut self) -> SymbolId {
         self.outermost.1 += 1;
-        self.symbol(Key::Nested(self.outermost.0, self.outermost.1))
+        let owner = self.nesting_symbol();
+        self.symbol(Key::Nested(owner, self.outermost.1))
     }
 
     pub fn lambda(&mut self, code: &tree::Function<'a>, node: Node<'a>) -> Operand {
+        if node.ty.is_closure() {
+            let symbol = self.lambda_code(code, node);
+            self.resumable_closure(symbol, node);
+            return Operand::pair(self.symbol_address(symbol), self.environment());
+        }
+        let symbol = self.stored_code(*code, |lowerer| {
+            let symbol = lowerer.lambda_code(code, node);
+            lowerer.note_anonymous(symbol, node);
+            symbol
+        });
+        self.entry_address(symbol, node.ty).into()
+    }
+
+    fn lambda_code(&mut self, code: &tree::Function<'a>, node: Node<'a>) -> SymbolId {
         let symbol = self.nested_symbol();
         self.private_function(symbol, *code, node.ty.is_closure(), |lowerer, code| {
             let outer = lowerer.parameter(ir::Type::PTR);
             let parameters = lowerer.parameters_of(code);
             lowerer.run(code, parameters, Some(outer), node.position);
         });
-        if node.ty.is_closure() {
-            Operand::pair(self.symbol_address(symbol), self.environment())
-        } else {
-            self.anonymous_address(symbol, node).into()
-        }
+        symbol
     }
 
     /// A C function of an environment and the address of a condition.

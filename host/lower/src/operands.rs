@@ -233,7 +233,7 @@ impl<'a> Lowerer<'_, 'a> {
     /// A Vec or Map that was read in its turn. If it has grown since, its old storage is gone, so a
     /// Vec takes as many elements from the new. A Map's table leads to all its entries, so it is read
     /// again whole, for as long as it is the same Map.
-    fn follow_growth(&mut self, early: &Operand, ty: Type, path: &Path) -> Operand {
+    pub fn follow_growth(&mut self, early: &Operand, ty: Type, path: &Path) -> Operand {
         let place = self.follow(path);
         let late = self.read(&place, ty);
         let (early, mut late) = (early.scalars(), Values::from_slice(late.scalars()));

@@ -69,7 +69,7 @@ pub(crate) fn tag_scalar(ty: Type) -> ir::Type {
     integer_of(ty.tag_type().size())
 }
 
-/// The IR type of a number, bool, pointer, Fn or enum without payloads.
+/// The IR type of a number, bool, pointer, Fn, Callback or enum without payloads.
 #[inline]
 pub(crate) fn scalar_type(ty: Type) -> Option<ir::Type> {
     match ty.kind() {
@@ -78,6 +78,7 @@ pub(crate) fn scalar_type(ty: Type) -> Option<ir::Type> {
         TypeKind::Float(32) => Some(ir::Type::F32),
         TypeKind::Float(_) => Some(ir::Type::F64),
         TypeKind::Ptr(_) | TypeKind::Fn(..) => Some(ir::Type::PTR),
+        TypeKind::Callback(..) => Some(ir::Type::I64),
         TypeKind::Nominal(..) if ty.is_plain_enum() => Some(tag_scalar(ty)),
         _ => None,
     }

@@ -16,6 +16,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::edge::Crossings;
 use crate::live::{AnonymousFn, Premise};
+use crate::resumable::Routines;
 use crate::{Lowering, Notes};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -35,6 +36,14 @@ pub enum Key {
     Nested(SymbolId, u32),
     /// A part of a function that can wait, whose shell is that symbol.
     Waiting(SymbolId, WaitingPart),
+    /// The resumable form of a body, a `fn` or a callback that can yield.
+    Resumable(SymbolId),
+    /// The code of a coroutine that has not started, and that will call a function of this type.
+    Starter(Type),
+    /// What the runtime knows of code that has heap frames.
+    Routine(SymbolId),
+    /// A whole program's table of the function values that can yield.
+    Leads,
     /// The descriptor of a function's frame record.
     Frame(SymbolId),
     /// The guard of a live program's body, initialiser or thunk, and of all that is cut out of it.
@@ -45,7 +54,7 @@ pub enum Key {
     Entry(SymbolId, Type),
     /// A closure's code that calls a body of the given type.
     Closure(Instance, Type),
-    /// A closure's code that calls the Fn in its environment.
+    /// A closure's code that calls the Fn or the Callback in its environment.
     FnClosure(Type),
     Equal(Type),
     Hash(Type),
@@ -104,6 +113,7 @@ pub struct Symbols {
     pub(crate) guards: boxcar::Vec<(SymbolId, Box<[Premise]>)>,
     /// Where a whole program's Fns may meet C.
     pub(crate) crossings: Crossings,
+    pub(crate) routines: Routines,
 }
 
 impl Symbols {
@@ -179,6 +189,8 @@ impl Key {
             | Self::Frame(_)
             | Self::Guard(_)
             | Self::FailingPath(_)
+            | Self::Routine(_)
+            | Self::Leads
             | Self::Waiting(_, WaitingPart::Version)
             | Self::Bytes(_)
             | Self::Inlined(..)
@@ -232,6 +244,10 @@ impl Lowering<'_> {
             Key::Waiting(shell, WaitingPart::Version) => part(shell, "(version)"),
             Key::Frame(owner) => part(owner, "(frame)"),
             Key::Guard(owner) => part(owner, "(guard)"),
+            Key::Resumable(code) => part(code, "(resumable)"),
+            Key::Starter(ty) => Some(format!("flan.std/coroutine#({ty:#})")),
+            Key::Routine(code) => part(code, "(routine)"),
+            Key::Leads => Some("flan.std/coroutine#(leads)".into()),
             Key::Entry(target, _) => part(target, "(entry)"),
             Key::Closure(instance, _) => Some(flan("flan.", instance)? + "#(closure)"),
             Key::FnClosure(ty) => Some(format!("flan.std/closure#({ty:#})")),
@@ -258,6 +274,7 @@ impl Lowering<'_> {
             Key::Nested(owner, _)
             | Key::Frame(owner)
             | Key::Guard(owner)
+            | Key::Resumable(owner)
             | Key::Waiting(owner, _) => self.owner(owner),
             _ => None,
         }

@@ -6,6 +6,7 @@ use flan_plugin_api::ir::{self, Callee, Convention, Data, Op, SymbolId, Value};
 use flan_syntax::Position;
 
 use crate::emit::{Lowerer, Operand};
+use crate::scalars::scalar_type;
 use crate::{Content, Key};
 
 impl Lowerer<'_, '_> {
@@ -17,6 +18,7 @@ impl Lowerer<'_, '_> {
                 Key::Entry(target, ty) => self.define_entry(symbol, target, ty, true),
                 Key::Closure(instance, ty) => self.closure_code(symbol, ty, Some(instance)),
                 Key::FnClosure(ty) => self.closure_code(symbol, ty, None),
+                Key::Starter(ty) => self.define_starter(symbol, ty),
                 Key::Equal(ty) => self
                     .function(symbol, Convention::PRIVATE, |lowerer| lowerer.equality_helper(ty)),
                 Key::Hash(ty) => {
@@ -78,7 +80,7 @@ impl Lowerer<'_, '_> {
         })
     }
 
-    /// A closure's code that calls `instance`, or else the Fn that is its environment.
+    /// A closure's code that calls `instance`, or else the Fn or the Callback that is its environment.
     fn closure_code(&mut self, symbol: SymbolId, ty: Type, instance: Option<Instance>) {
         let (parameters, result) = ty.callable().expect("it is a function");
         self.function(symbol, Convention::PRIVATE, |lowerer| {
@@ -89,7 +91,11 @@ impl Lowerer<'_, '_> {
                 Some(instance) => {
                     lowerer.call_instance(instance, &operands, result, Position::NONE, destination)
                 }
-                None => lowerer.call_fn(environment, ty, &operands, Position::NONE, destination),
+                None => {
+                    let scalar = scalar_type(ty).expect("it is a Fn or a Callback");
+                    let function = lowerer.bitcast(environment, scalar).into();
+                    lowerer.call_value(&function, ty, &operands, Position::NONE, destination)
+                }
             };
             lowerer.effect(Op::Return(value.scalars()));
             lowerer.private_results(result)

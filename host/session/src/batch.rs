@@ -67,7 +67,12 @@ fn check(
     let (order, mut errors) = (front.initialisation_order(), batch.errors);
     errors.extend(front.errors());
     match order {
-        Ok(order) if errors.is_empty() => Ok(order),
+        Ok(order) if errors.is_empty() => {
+            if let Some(lowering) = lowering {
+                timings.time("lower", || front.lower_resumable_forms(lowering))?;
+            }
+            Ok(order)
+        }
         order => Err(errors.into_iter().chain(order.err().into_iter().flatten()).collect()),
     }
 }

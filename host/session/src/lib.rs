@@ -15,6 +15,7 @@ mod initialisers;
 mod libraries;
 mod live;
 mod macros;
+mod resumable;
 mod revisions;
 mod stamp;
 mod timings;

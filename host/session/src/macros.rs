@@ -55,6 +55,7 @@ pub(crate) fn with_module<T>(
         &mut Timings::default(),
     );
     front.succeeded()?;
+    front.lower_resumable_forms(&lowering)?;
     let roots = lowering.macro_entry(definition.id, &front.initialisation_order()?);
     let part = Plan::new(&lowering, &roots, true).modules(|part| part).remove(0);
     finish(&lowering, part, front.items.iter().map(|item| item.instance.definition).collect())

@@ -44,6 +44,10 @@ pub enum Shape {
     Function,
     /// A Closure.
     Closure,
+    /// A Callback.
+    Callback,
+    /// A Coroutine.
+    Coroutine,
     /// An Array.
     Array {
         /// The type of its elements.

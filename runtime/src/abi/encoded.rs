@@ -37,6 +37,8 @@ mod kind {
     pub const STRUCT: u32 = 15;
     pub const UNION: u32 = 16;
     pub const ENUM: u32 = 17;
+    pub const CALLBACK: u32 = 18;
+    pub const COROUTINE: u32 = 19;
 }
 
 struct Encoder(Vec<u8>);
@@ -94,6 +96,8 @@ impl Encoder {
             Shape::Pointer(target) => plain(kind::POINTER, target.unwrap_or(ABSENT)),
             Shape::Function => plain(kind::FUNCTION, 0),
             Shape::Closure => plain(kind::CLOSURE, 0),
+            Shape::Callback => plain(kind::CALLBACK, 0),
+            Shape::Coroutine => plain(kind::COROUTINE, 0),
             &Shape::Array { element, count } => {
                 [kind::ARRAY, element, count as u32, (count >> 32) as u32, 0]
             }
@@ -187,6 +191,8 @@ pub enum ShapeView<'a> {
     Pointer(Option<TypeView<'a>>),
     Function,
     Closure,
+    Callback,
+    Coroutine,
     Array { element: TypeView<'a>, count: u64 },
     Slice(TypeView<'a>),
     Vec(TypeView<'a>),
@@ -244,6 +250,8 @@ impl<'a> TypeView<'a> {
             kind::POINTER => ShapeView::Pointer(present.then_some(inner)),
             kind::FUNCTION => ShapeView::Function,
             kind::CLOSURE => ShapeView::Closure,
+            kind::CALLBACK => ShapeView::Callback,
+            kind::COROUTINE => ShapeView::Coroutine,
             kind::ARRAY => {
                 let count = u64::from(node.word(6)) | u64::from(node.word(7)) << 32;
                 ShapeView::Array { element: inner, count }
@@ -290,6 +298,8 @@ impl<'a> TypeView<'a> {
             ShapeView::Pointer(target) => Shape::Pointer(target.map(Self::index)),
             ShapeView::Function => Shape::Function,
             ShapeView::Closure => Shape::Closure,
+            ShapeView::Callback => Shape::Callback,
+            ShapeView::Coroutine => Shape::Coroutine,
             ShapeView::Array { element, count } => Shape::Array { element: element.index(), count },
             ShapeView::Slice(element) => Shape::Slice(element.index()),
             ShapeView::Vec(element) => Shape::Vec(element.index()),

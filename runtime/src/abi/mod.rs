@@ -5,6 +5,7 @@ pub mod edge;
 mod encoded;
 mod form;
 mod hash;
+pub mod resumable;
 mod spec;
 mod vector_call;
 

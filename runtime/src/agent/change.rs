@@ -16,6 +16,7 @@ use super::mailbox::{self, Letter};
 use super::migration::needs_restart;
 use super::modules::ModuleId;
 use super::registry::registry;
+use super::resumable;
 use super::waiting::{self, Functions, LastingLocals, Reentry, TrialFailure, owner};
 use super::{
     Agent, Change, Ending, Event, Leaving, Next, Problem, RequestId, Task, Timings, floor, threads,
@@ -51,6 +52,12 @@ pub enum Setback {
         by_local: bool,
     },
     Abandoned(Abandoned),
+}
+
+impl Progress {
+    fn definitions(&self) -> Option<ModuleId> {
+        self.modules.first().copied().filter(|_| self.change.definitions.is_some())
+    }
 }
 
 impl From<Problem> for Setback {
@@ -160,9 +167,9 @@ impl Agent {
         let is_program = self.modules.read_recursive().is_empty();
         timed(&mut progress.timings.load, || self.load(change, &mut progress.modules))?;
 
-        let definitions = progress.modules.first().filter(|_| change.definitions.is_some());
+        let definitions = progress.definitions();
         let incoming =
-            definitions.map(|&it| Functions::in_module(&self.modules.read_recursive(), it));
+            definitions.map(|it| Functions::in_module(&self.modules.read_recursive(), it));
         let incoming = incoming.unwrap_or_default();
         // The program's own initialisers may stop in the break loop, and it replaces nothing.
         presence::own().sees_staged.store(!is_program, SeqCst);
@@ -176,6 +183,9 @@ impl Agent {
             let commit = || threads::with_staged_shown(|| registry().commit());
             self.adopt_functions(incoming, &change.published, commit);
             words.into_iter().for_each(|(cell, to)| self.modules.write().published(cell, to));
+            let replaced = Vec::from_iter(change.published.iter().map(|key| owner(key)));
+            let notes = resumable::adopt(definitions, &replaced, change.migration.is_some());
+            notes.into_iter().for_each(|note| self.report(Event::Note(id, note)));
         } else {
             // An initialiser may have stored a new function somewhere that outlasts the change.
             let kept = registry().roll_back(matches!(result, Err(Setback::Abandoned(_))));
@@ -255,11 +265,13 @@ impl Agent {
             agent.forget_failed_trials();
             agent.plan_reentry(incoming, &change.published, true)
         };
+        let module = progress.definitions();
         let world = progress.world.insert(Gathering::new());
         progress.reentry = plan(self);
         let result =
             self.gather(world, migration, change, progress.attempt, &plan).and_then(|()| {
-                let migrate = || self.migrate(migration, change, progress.reentry.as_mut(), world);
+                let migrate =
+                    || self.migrate(migration, change, module, progress.reentry.as_mut(), world);
                 timed(&mut progress.timings.migrate, migrate)
             });
         let data = result.inspect_err(|_| progress.reentry = None)?;
@@ -276,7 +288,8 @@ impl Agent {
             return result;
         }
         data.summary().iter().for_each(|line| self.report(Event::Note(progress.id, line.clone())));
-        timed(&mut progress.timings.migrate, || data.commit());
+        let notes = timed(&mut progress.timings.migrate, || data.commit());
+        notes.into_iter().for_each(|note| self.report(Event::Note(progress.id, note)));
         let others = world.threads.iter_mut().filter_map(|thread| thread.reentry.as_mut());
         progress.reentry.iter_mut().chain(others).for_each(Reentry::settle_moves);
         let others = world.threads.iter().map(|thread| thread.view.locals);

@@ -6,7 +6,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::activity::Purpose;
 use super::change::Setback;
 use super::gathering::{Attempt, Gathering, POLL_PATIENCE, Stopped, Wish, judge_by};
+use super::modules::ModuleId;
 use super::registry::{lasting_memory, registry};
+use super::resumable::HeapFrames;
 use super::stack::{RunningFrame, Stacks};
 use super::thread_variables::Copies;
 use super::threads::State;
@@ -24,6 +26,7 @@ use crate::storage::{Type, TypeId};
 pub struct Migrated {
     data: migrate::Migration,
     copies: Copies,
+    heap_frames: HeapFrames,
 }
 
 impl Migrated {
@@ -35,12 +38,16 @@ impl Migrated {
         self.data.summary()
     }
 
-    pub fn commit(self) {
+    /// Gives what the user should know of coroutines and callbacks.
+    pub fn commit(self) -> Vec<String> {
+        let moves_bytes = self.moves_bytes();
         self.data.commit();
         self.copies.commit();
+        self.heap_frames.commit(moves_bytes)
     }
 
     pub fn undo(self) {
+        drop(self.heap_frames);
         self.data.undo();
         self.copies.undo();
     }
@@ -69,7 +76,7 @@ impl Agent {
             new: None,
             role: Role::Discarded,
         });
-        migrate_data(migration, change, discarded.collect(), &[], false)
+        migrate_data(migration, change, discarded.collect(), HeapFrames::default(), &[], false)
             .map(|(data, _)| data.undo())
     }
 
@@ -103,11 +110,12 @@ impl Agent {
     }
 
     /// Gives the data its new layouts, and with it the locals of `reentry` and of the other threads'.
-    /// The globals' new addresses go in the registry's journal.
+    /// The globals' new addresses go in the registry's journal. `module` has the change's definitions.
     pub(super) fn migrate(
         &self,
         migration: &Migration,
         change: &Change,
+        module: Option<ModuleId>,
         reentry: Option<&mut Reentry>,
         world: &mut Gathering,
     ) -> Result<Migrated, Setback> {
@@ -131,8 +139,14 @@ impl Agent {
             frames.extend(fibers.frames(&modules).filter(|it| !running.contains(&it.record)));
         }
         frames.retain(|frame| reentry.as_ref().is_none_or(|by| !by.replaces(frame)));
-        let in_the_way = self.running_obstacle(migration, &frames);
         let stragglers = stragglers(migration, change, &world.threads);
+        let replaced = Vec::from_iter(change.published.iter().map(|key| owner(key)));
+        // SAFETY: the other threads are stopped until the migration is committed or undone.
+        let mut heap_frames = unsafe { HeapFrames::prepare(migration, module, &replaced) };
+        // Only some of the frames of a coroutine that is running may be on a stack.
+        let running =
+            heap_frames.running.take().filter(|_| !change.restart_main && stragglers.is_none());
+        let in_the_way = self.running_obstacle(migration, &frames).or(running);
 
         let names =
             Vec::from_iter(world.threads.iter().map(|it| format!(" on {}", it.view.name())));
@@ -147,33 +161,38 @@ impl Agent {
         let runs_code = migration.has_initialisers || entered.iter().any(|it| it.0.may_run_code());
 
         let (migrated, globals) = if in_the_way.is_none() && stragglers.is_none() {
-            migrate_data(migration, change, roots, &fixed, runs_code).map_err(|problem| {
-                let is_named =
-                    |(_, name): &(_, &String)| problem.message.contains(&format!("`{name} "));
-                let named =
-                    others.filter(is_named).filter(|_| problem.kind == Problem::RESTART_NEEDED);
-                match String::from_iter(named.map(|(thread, _)| thread.backtrace())) {
-                    backtraces if backtraces.is_empty() => problem.into(),
-                    backtraces => {
-                        crowded(Problem { message: problem.message + &backtraces, ..problem }, true)
+            migrate_data(migration, change, roots, heap_frames, &fixed, runs_code).map_err(
+                |problem| {
+                    let is_named =
+                        |(_, name): &(_, &String)| problem.message.contains(&format!("`{name} "));
+                    let named =
+                        others.filter(is_named).filter(|_| problem.kind == Problem::RESTART_NEEDED);
+                    match String::from_iter(named.map(|(thread, _)| thread.backtrace())) {
+                        backtraces if backtraces.is_empty() => problem.into(),
+                        backtraces => crowded(
+                            Problem { message: problem.message + &backtraces, ..problem },
+                            true,
+                        ),
                     }
-                }
-            })?
+                },
+            )?
         } else {
             // What a restart would not get past is said now. And old code still fits types that
             // are only named otherwise, or have gained a variant.
-            let (migrated, globals) = migrate_data(migration, change, roots, &[], runs_code)
-                .map_err(|it| match &in_the_way {
-                    Some(also) => Problem {
-                        message: format!(
-                            "{}
+            let (migrated, globals) =
+                migrate_data(migration, change, roots, heap_frames, &[], runs_code).map_err(
+                    |it| match &in_the_way {
+                        Some(also) => Problem {
+                            message: format!(
+                                "{}
 also, {also}",
-                            it.message
-                        ),
-                        ..it
+                                it.message
+                            ),
+                            ..it
+                        },
+                        None => it,
                     },
-                    None => it,
-                })?;
+                )?;
             if migrated.moves_bytes() || migration.types.is_empty() {
                 migrated.undo();
                 return Err(match (in_the_way, stragglers) {
@@ -286,6 +305,7 @@ fn migrate_data<'a>(
     migration: &'a Migration,
     change: &Change,
     carried: Vec<Root<'_>>,
+    mut heap_frames: HeapFrames,
     frames: &[FixedFrame<'_>],
     runs_code: bool,
 ) -> Result<(Migrated, Globals<'a>), Problem> {
@@ -311,6 +331,10 @@ fn migrate_data<'a>(
     roots.extend(carried);
     let first_copy = roots.len();
     roots.extend(copies.roots());
+    let first_in_heap = roots.len();
+    roots.extend(heap_frames.roots());
+    let mut stale_functions = entries_left_behind(migration, change);
+    stale_functions.extend(heap_frames.stale_handles());
 
     // A recursion has many frames of one function, so each local is named once.
     let (mut names, mut locals) = (FxHashMap::default(), Vec::new());
@@ -331,7 +355,7 @@ fn migrate_data<'a>(
         roots,
         changes: &migration.types,
         defaults: defaults(migration).ok_or_else(|| refusal("there is no memory for it".into()))?,
-        stale_functions: entries_left_behind(migration, change),
+        stale_functions,
         heirs: heirs(migration),
         cast_targets: migration.cast_targets.iter().cloned().collect(),
         shown_to_c: migration.shown_to_c.iter().cloned().collect(),
@@ -343,7 +367,8 @@ fn migrate_data<'a>(
         moved.filter_map(|(index, &(_, old))| data.address(index).filter(|&new| new != old));
     // SAFETY: the caller has stopped the other threads.
     unsafe { copies.switch(&data, first_copy, moved.collect()) };
-    Ok((Migrated { data, copies }, globals))
+    heap_frames.migrated(|index| data.address(first_in_heap + index));
+    Ok((Migrated { data, copies, heap_frames }, globals))
 }
 
 fn carry_out(
@@ -414,7 +439,8 @@ fn obstructed(obstacles: &[Obstacle]) -> Problem {
 fn entries_left_behind(migration: &Migration, change: &Change) -> FxHashMap<usize, String> {
     let (registry, published) = (registry(), FxHashSet::from_iter(&change.published));
     let left = migration.stale_fns.iter().filter(|(key, _)| !published.contains(key));
-    left.filter_map(|(key, what)| Some((registry.entry(key)?, what.clone()))).collect()
+    left.filter_map(|(key, what)| Some((registry.entry(key)?, format!("a Fn that {what}"))))
+        .collect()
 }
 
 pub(super) fn needs_restart(obstacle: &str) -> Problem {

@@ -34,6 +34,8 @@ mod pool;
 mod process;
 mod protocol;
 mod registry;
+mod resumable;
+pub mod resumable_abi;
 mod roster;
 mod stack;
 mod staging;

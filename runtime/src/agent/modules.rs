@@ -12,6 +12,7 @@ use parking_lot::RwLock;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::guards;
+use super::resumable;
 use super::stack::Stacks;
 use super::threads;
 use crate::guard;
@@ -95,6 +96,7 @@ impl Modules {
             }
         };
         let (id, stays) = (addresses.start, code.symbol("flan_reload_transient").is_none());
+        resumable::loaded(addresses.clone(), |name| code.symbol(name));
         let holders = 1 + usize::from(stays);
         self.loaded.insert(id, Module { code, addresses, holders, was_published: false });
         Ok(id)
@@ -189,7 +191,7 @@ impl Modules {
             }
             unused.append(&mut clear);
             if !unused.is_empty() {
-                modules.write().unload(unused.iter().map(|range| range.start));
+                modules.write().unload(unused);
             }
             if threads::is_counting() {
                 break;
@@ -203,7 +205,13 @@ impl Modules {
         ranges.partition(|range| !self.loaded[&range.start].was_published)
     }
 
-    fn unload(&mut self, ids: impl Iterator<Item = ModuleId>) {
-        ids.filter(|id| self.retired.remove(id)).for_each(|id| drop(self.loaded.remove(&id)));
+    /// Those that coroutines or callbacks are in stay retired.
+    fn unload(&mut self, mut unused: Vec<Range<usize>>) {
+        unused.retain(|module| self.retired.contains(&module.start));
+        resumable::release_unused(&mut unused);
+        for module in unused {
+            self.retired.remove(&module.start);
+            self.loaded.remove(&module.start);
+        }
     }
 }

@@ -81,6 +81,15 @@ impl Registry {
         self.entries.get(&self.address(key)?).copied()
     }
 
+    /// The cell that the code at this address jumps through, if it is a Fn value.
+    pub fn cell_of_entry(&self, code: usize) -> Option<usize> {
+        self.entries.iter().find_map(|(&cell, &entry)| (entry == code).then_some(cell))
+    }
+
+    pub fn fork_at(&self, code: usize) -> Option<Fork> {
+        self.forks.values().find(|fork| fork.address == code).copied()
+    }
+
     /// How many changes have moved definitions in their files.
     pub fn anchor_moves(&self) -> u64 {
         self.anchor_moves

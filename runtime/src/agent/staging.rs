@@ -51,6 +51,12 @@ impl Fork {
         self.code.staged.store(staged, SeqCst);
     }
 
+    /// The address of the word that the calling thread is led by.
+    pub fn word_for_this_thread(self) -> usize {
+        let sees_staged = presence::own().sees_staged.load(SeqCst);
+        (if sees_staged { &self.code.staged } else { &self.code.current }).as_ptr() as usize
+    }
+
     /// What other threads are led to, and what the installing one is.
     pub fn targets(self) -> [usize; 2] {
         [&self.code.current, &self.code.staged].map(|word| word.load(SeqCst))

@@ -24,6 +24,7 @@ pub struct Link {
 pub enum Parts {
     /// Bytes that mean what they did.
     Plain,
+    /// A Fn, a Callback or a Coroutine, whose code may be stale.
     Function,
     /// A union whose members keep their bytes.
     Union,
@@ -185,7 +186,8 @@ impl<'a> Links<'a> {
                 target: Target::Bytes,
                 retypes: false,
             }),
-            (Shape::Function, Shape::Function)
+            (Shape::Coroutine, Shape::Coroutine) => Parts::Function,
+            (Shape::Function, Shape::Function) | (Shape::Callback, Shape::Callback)
                 if old.name == new.name
                     || self.succession.of(old) == new
                     || self.succession.is_gone(old) =>
@@ -195,7 +197,7 @@ impl<'a> Links<'a> {
             (old_shape, new_shape)
                 if old_shape == new_shape
                     && old.size() == new.size()
-                    && *old_shape != Shape::Function =>
+                    && !matches!(old_shape, Shape::Function | Shape::Callback) =>
             {
                 Parts::Plain
             }

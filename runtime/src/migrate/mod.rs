@@ -52,6 +52,7 @@ use self::reach::Fallback;
 use self::snapshot::Snapshot;
 pub use self::succession::current;
 use self::succession::{Relabelling, Succession};
+pub use self::summary::grouped;
 use self::survey::{Fate, Survey};
 use self::types::Pair;
 use crate::abi::Shape;
@@ -121,7 +122,7 @@ pub struct Request<'a> {
     /// Each type that changes, with what it becomes unless its definition is gone.
     pub changes: &'a [(TypeId, Option<TypeId>)],
     pub defaults: Vec<FieldDefault>,
-    /// The Fns that must not be stored anywhere, each with words that follow "holds a Fn that".
+    /// The Fns and handles that must not be stored anywhere, each with words that follow "holds".
     pub stale_functions: FxHashMap<usize, String>,
     /// The Fn that each becomes where its type changes, with the type that this is right for.
     pub heirs: FxHashMap<usize, (usize, TypeId)>,

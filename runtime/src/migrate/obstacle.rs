@@ -146,7 +146,7 @@ impl Issue {
                 format!("is the union {old_name}, which may point into storage that would move")
             }
             Cause::Function(entry) => {
-                format!("holds a Fn that {}", request.stale_functions[&entry])
+                format!("holds {}", request.stale_functions[&entry])
             }
             Cause::Fixed => "would have to move".into(),
             Cause::FixedReference => "points into storage that would move".into(),

@@ -55,9 +55,11 @@ impl Moving {
 }
 
 fn holds_addresses(ty: Type) -> bool {
-    use Shape::{Function, Map, Pointer, Slice, String, Vec};
-    matches!(ty.shape(), String | Pointer(_) | Function | Slice(_) | Vec(_) | Map { .. })
-        || ty.members().into_iter().any(holds_addresses)
+    use Shape::{Callback, Coroutine, Function, Map, Pointer, Slice, String, Vec};
+    matches!(
+        ty.shape(),
+        String | Pointer(_) | Function | Callback | Coroutine | Slice(_) | Vec(_) | Map { .. }
+    ) || ty.members().into_iter().any(holds_addresses)
 }
 
 impl Scope {

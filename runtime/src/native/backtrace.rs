@@ -68,7 +68,7 @@ impl<'a> Lines<'a, '_> {
             self.flush();
         }
         self.count += usize::from(!self.is_part);
-        (self.name, self.is_part) = (name, name.len() < symbol.len());
+        (self.name, self.is_part) = (name, !matches!(&symbol[name.len()..], b"" | b"#(resumable)"));
     }
 
     fn flush(&mut self) {

@@ -173,7 +173,7 @@ pub(super) unsafe fn error(
 
 /// Signals a condition of the prelude's whose fields are all `i64`.
 #[cold]
-fn builtin_error<const N: usize>(
+pub(super) fn builtin_error<const N: usize>(
     site: Site,
     inlined: *const u8,
     name: &str,

@@ -3,13 +3,16 @@
 //! A loop has visited the entries before its cursor, and no others. Only a loop whose body might
 //! remove a key has a cursor. Cursors belong to the thread and not to the Map, so that a loop writes
 //! nothing that other readers share, and they are off the stack, so that one that is never closed
-//! does no harm.
+//! does no harm. A loop that can yield may go on in another thread, so its cursor is *shared* by all.
 
 use alloc::boxed::Box;
+use alloc::collections::BTreeSet;
+use alloc::vec::Vec;
 use core::cell::Cell;
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use core::{iter, ptr};
 
+use super::lock::Lock;
 use super::thread;
 
 /// Loops that are nested deeper than this allocate their cursors.
@@ -51,20 +54,32 @@ fn open() -> impl Iterator<Item = &'static Cursor> {
     iter::successors(thread::current().cursors.innermost.get(), |cursor| cursor.outer.get())
 }
 
-/// This thread's cursors in the Map with this identity.
-#[inline]
-pub fn of(map: u64) -> impl Iterator<Item = &'static Cursor> {
-    open().filter(move |cursor| cursor.map.get() == map)
+/// The addresses of the shared cursors.
+static SHARED: Lock<BTreeSet<usize>> = Lock::new(BTreeSet::new());
+static ANY_SHARED: AtomicBool = AtomicBool::new(false);
+
+#[cold]
+fn shared_in(map: u64) -> Vec<&'static Cursor> {
+    // SAFETY: a cursor is listed until it is freed. Those in this Map are not closed while it changes.
+    let cursor = |&address: &usize| unsafe { &*(address as *const Cursor) };
+    SHARED.with(|all| all.iter().map(cursor).filter(|cursor| cursor.map.get() == map).collect())
 }
 
-/// The first cursor after the entry at `index`, among this thread's in the Map with this identity.
+/// The cursors in the Map with this identity: this thread's, and the shared ones.
+#[inline]
+pub fn of(map: u64) -> impl Iterator<Item = &'static Cursor> {
+    let shared = ANY_SHARED.load(Relaxed).then(|| shared_in(map));
+    open().filter(move |cursor| cursor.map.get() == map).chain(shared.into_iter().flatten())
+}
+
+/// The first cursor after the entry at `index`, among those in the Map with this identity.
 #[inline]
 pub fn nearest_beyond(map: u64, index: usize) -> Option<&'static Cursor> {
     #[inline(never)]
     fn search(map: u64, index: usize) -> Option<&'static Cursor> {
         of(map).filter(|cursor| cursor.next.get() > index).min_by_key(|cursor| cursor.next.get())
     }
-    open().next().and_then(|_| search(map, index))
+    (open().next().is_some() || ANY_SHARED.load(Relaxed)).then(|| search(map, index))?
 }
 
 /// Starts a loop.
@@ -79,6 +94,17 @@ pub extern "C" fn flan_cursor_open() -> &'static Cursor {
         Some(spare) => link(spare),
         None => open_allocated(),
     }
+}
+
+/// Starts a loop that can yield.
+#[unsafe(no_mangle)]
+pub extern "C" fn flan_cursor_open_shared() -> *mut Cursor {
+    let cursor = Box::into_raw(Box::default());
+    SHARED.with(|all| {
+        all.insert(cursor as usize);
+        ANY_SHARED.store(true, Relaxed);
+    });
+    cursor
 }
 
 #[inline(always)]
@@ -110,6 +136,15 @@ unsafe extern "C" fn close_any(cursor: *mut Cursor) {
     let cursors = &thread::current().cursors;
     let mut links = iter::once(&cursors.innermost).chain(open().map(|inner| &inner.outer));
     let Some(link) = links.find(|link| link.get().is_some_and(|next| ptr::eq(next, cursor))) else {
+        let was_shared = SHARED.with(|all| {
+            let was_shared = all.remove(&(cursor as usize));
+            ANY_SHARED.store(!all.is_empty(), Relaxed);
+            was_shared
+        });
+        if was_shared {
+            // SAFETY: `flan_cursor_open_shared` made it, and nothing else leads to it now.
+            drop(unsafe { Box::from_raw(cursor) });
+        }
         return;
     };
     // SAFETY: it is open, and once it is unlinked nothing else leads to it.

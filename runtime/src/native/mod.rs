@@ -32,6 +32,7 @@ pub mod memory;
 pub mod output;
 pub mod print;
 pub mod process;
+pub mod resumable;
 mod shortest;
 pub mod sites;
 mod sort;

@@ -5,6 +5,7 @@ use core::fmt::{self, Write};
 use super::any_error::AnyError;
 use super::format;
 use super::memory::{Slice, borrow};
+use super::resumable;
 use super::text::Text;
 use super::vec::RawVec;
 use crate::abi::{
@@ -95,7 +96,13 @@ impl Printer<'_> {
         use ShapeView as Shape;
         let (size, spec) = (ty.size(), self.spec);
         match ty.shape() {
-            Shape::String | Shape::Slice(_) | Shape::Vec(_) | Shape::Map { .. } | Shape::Form
+            Shape::String
+            | Shape::Slice(_)
+            | Shape::Vec(_)
+            | Shape::Map { .. }
+            | Shape::Form
+            | Shape::Callback
+            | Shape::Coroutine
                 if self.in_union =>
             {
                 self.text.write(b"...")
@@ -129,6 +136,8 @@ impl Printer<'_> {
                 self.elements(Place(vec.items), vec.len, element)
             }
             Shape::Map { entry } => self.entries(place.read(), entry),
+            Shape::Callback => resumable::print_callback(self.text, place.read()),
+            Shape::Coroutine => resumable::print_coroutine(self.text, place.read()),
             Shape::Arena => self.text.write(b"#<Arena>"),
             Shape::Form => self.form(&place.read()),
             Shape::Struct { label: TUPLE, fields } => {

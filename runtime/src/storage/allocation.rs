@@ -105,8 +105,12 @@ fn pointer(block: Option<usize>) -> *mut u8 {
 /// the borrower makes it a root of each.
 pub fn lend(ty: Type) -> Option<usize> {
     // Code that has outlasted a rename asks by the old type.
-    let kind = Kind::of(crate::migrate::current(ty.id()));
-    Request { is_lent: true, ..Request::new(kind.element(), 1) }.zeroed_single()
+    lend_element(Kind::of(crate::migrate::current(ty.id())).element())
+}
+
+/// As [`lend`], by the word that compiled code has for the type.
+pub fn lend_element(element: Element) -> Option<usize> {
+    Request { is_lent: true, ..Request::new(element, 1) }.zeroed_single()
 }
 
 /// Frees what [`lend`] or a migration gave. It ignores memory that is not typed storage.

@@ -18,7 +18,7 @@ mod slots;
 mod types;
 
 pub(crate) use allocation::{Request, discard};
-pub use allocation::{lend, take_back};
+pub use allocation::{lend, lend_element, take_back};
 pub(crate) use arenas::{adopt, arenas_in_use, replace_adopted};
 pub use blocks::{Block, Found, Owner, Run, find, runs};
 pub use kinds::Kind;

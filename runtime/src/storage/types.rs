@@ -140,6 +140,8 @@ fn renumber(shape: &mut Shape, mut number: impl FnMut(u32) -> u32) {
         | Shape::String
         | Shape::Function
         | Shape::Closure
+        | Shape::Callback
+        | Shape::Coroutine
         | Shape::Arena
         | Shape::Form => {}
     }

@@ -20,9 +20,10 @@ pub(super) enum Receiver {
 /// for. Whether that conversion is allowed may also depend on the value.
 pub(super) fn adapted(from: Type, to: Type, receiver: Receiver) -> Type {
     match (from.kind(), to.kind()) {
-        (TypeKind::Fn(parameters, result), TypeKind::Closure(..)) => {
-            Type::new(TypeKind::Closure(parameters, result))
-        }
+        (
+            TypeKind::Fn(parameters, result) | TypeKind::Callback(parameters, result),
+            TypeKind::Closure(..),
+        ) => Type::new(TypeKind::Closure(parameters, result)),
         (TypeKind::Array(..) | TypeKind::Nominal(..), TypeKind::Ptr(_)) => from.pointer(),
         // So that `swap` takes any two places. Between pointers, it exchanges what they point to.
         (
@@ -93,7 +94,9 @@ impl<'a> Checker<'a> {
     }
 
     pub(super) fn nil(&mut self, span: Span, want: Want) -> Checked<Node<'a>> {
-        let is_address = |ty: &Type| matches!(ty.kind(), TypeKind::Ptr(_) | TypeKind::Fn(..));
+        let is_address = |ty: &Type| {
+            matches!(ty.kind(), TypeKind::Ptr(_) | TypeKind::Fn(..) | TypeKind::Callback(..))
+        };
         let ty = want.ty().filter(|ty| is_address(ty) && !ty.has_variables());
         self.node(ExprKind::Zero, ty.unwrap_or(Type::UNIT.pointer()), span)
     }
@@ -213,6 +216,12 @@ fn mismatch_hint(found: Type, expected: Type) -> String {
             "point to its first element with (ptr-of ...)".into()
         }
         (TypeKind::String, TypeKind::Slice(_)) => "view its bytes with (bytes ...)".into(),
+        (TypeKind::Fn(..) | TypeKind::Closure(..), TypeKind::Callback(..)) => {
+            "write `callback` in place of `fn`, or call the function in a (callback [...] ...)".into()
+        }
+        (TypeKind::Callback(..), TypeKind::Fn(..)) => {
+            "a Fn has no room for the locals that a `callback` copies: keep it as a Callback".into()
+        }
         (TypeKind::Closure(..), TypeKind::Fn(..)) => {
             "a function that uses locals can only be passed as a Closure".into()
         }

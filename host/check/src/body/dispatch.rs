@@ -284,6 +284,9 @@ impl<'a> Checker<'a> {
             B::Break | B::Continue => self.loop_exit(form, arguments, builtin == B::Break),
             B::FrameBoundary => self.frame_boundary(form),
             B::Fn => self.lambda(form, arguments, want),
+            B::Callback => self.callback(form, arguments, want),
+            B::Coroutine => self.coroutine(form, arguments),
+            B::Yield => self.yield_form(form),
             B::Set => self.set(form),
             B::Assign(operator) => self.compound_assignment(operator, form, arguments),
             B::Update => self.update(form, arguments),
@@ -354,11 +357,13 @@ impl<'a> Checker<'a> {
                 "`~` is outside any quasi-quote",
                 "put a ` before the enclosing form",
             )),
-            B::Ptr | B::Array | B::FnType | B::ClosureType | B::TypeOf => Err(self.error(
-                form.span,
-                format!("`{form}` is a type, not a value"),
-                format!("its zero value is (zero {form})"),
-            )),
+            B::Ptr | B::Array | B::FnType | B::ClosureType | B::CallbackType | B::TypeOf => {
+                Err(self.error(
+                    form.span,
+                    format!("`{form}` is a type, not a value"),
+                    format!("its zero value is (zero {form})"),
+                ))
+            }
             B::Bool(_) | B::Nil | B::Float(_) | B::Some | B::None => self.value_call(form),
         }
     }

@@ -47,7 +47,7 @@ impl<'a> Checker<'a> {
             return Err(self.error(
                 form.span,
                 message,
-                format!("pass `{name}` as a parameter, or keep it in a global"),
+                format!("pass `{name}` as a parameter, keep it in a global, or use a `callback` and a Callback"),
             ));
         }
         self.lambda_node(function, captured.is_some(), form.span)

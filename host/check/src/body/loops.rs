@@ -228,7 +228,7 @@ impl<'a> Checker<'a> {
     pub(super) fn note_call(&mut self, callee: DefId, arguments: &[Node<'a>]) {
         let callee = self.program.definition(callee);
         let might_remove = callee.module != ModuleId::PRELUDE
-            || matches!(callee.name.text(), "remove" | "clear-map" | "free-map")
+            || matches!(callee.name.text(), "remove" | "clear-map" | "free-map" | "resume")
             || arguments.iter().any(|argument| argument.ty.callable().is_some());
         self.body.possible_removals += u32::from(might_remove);
     }

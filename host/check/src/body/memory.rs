@@ -240,12 +240,16 @@ impl<'a> Checker<'a> {
             TypeKind::Ptr(_) | TypeKind::Slice(_) | TypeKind::String | TypeKind::Never => {
                 self.node(ExprKind::Free(node), Type::UNIT, form.span)
             }
+            _ if node.ty.is_callback() || node.ty.known() == Some(Known::Coroutine) => {
+                // A coroutine's `defer`s run.
+                self.body.possible_removals += 1;
+                self.node(ExprKind::Free(node), Type::UNIT, form.span)
+            }
             _ if matches!(node.ty.known(), Some(Known::Vec | Known::Map)) => {
                 self.collection_call("free", node, form)
             }
             _ => {
-                let hint =
-                    "it takes what `new` or `alloc` gave, a Vec, a Map or an allocated string";
+                let hint = "it takes what `new` or `alloc` gave, an allocated string, a Vec, a Map, a Callback or a Coroutine";
                 Err(self.error(storage.span, format!("`free` does not apply to {}", node.ty), hint))
             }
         }

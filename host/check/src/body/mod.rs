@@ -28,6 +28,7 @@ mod patterns;
 pub(crate) mod placeholder;
 mod quote;
 mod reflect;
+mod resumable;
 mod scope;
 mod threads;
 mod tuples;

@@ -200,7 +200,9 @@ impl<'a> Checker<'a> {
         let is_unfit = |part: Type| {
             matches!(part.kind(), TypeKind::Float(_) | TypeKind::Slice(_) | TypeKind::Closure(..))
                 || matches!(part.shape(), crate::Shape::Union(_))
-                || part.known().is_some_and(|known| known != Known::Option)
+                || part
+                    .known()
+                    .is_some_and(|known| ![Known::Option, Known::Coroutine].contains(&known))
         };
         if let Some(part) = find_part(key.ty, is_unfit) {
             let hint = "keys are integers, bools, strings, pointers, and enums, structs and \

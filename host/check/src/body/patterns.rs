@@ -170,7 +170,9 @@ impl<'a> Checker<'a> {
                 ("true" | "false", TypeKind::Bool) => {
                     Ok(Pattern::Bits((name.text() == "true").into()))
                 }
-                ("nil", TypeKind::Ptr(_) | TypeKind::Fn(..)) => Ok(Pattern::Bits(0)),
+                ("nil", TypeKind::Ptr(_) | TypeKind::Fn(..) | TypeKind::Callback(..)) => {
+                    Ok(Pattern::Bits(0))
+                }
                 ("true" | "false" | "nil", _) => Err(self.cannot_match(form, ty)),
                 _ if ty.variant(name).is_some() => self.variant_pattern(form, name, &[], ty, bound),
                 _ if let Some(id) = self.constant_named(name, form.span)? => {

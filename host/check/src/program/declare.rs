@@ -331,6 +331,7 @@ fn known_type(name: Name) -> Option<Known> {
         "Vec" => Some(Known::Vec),
         "Map" => Some(Known::Map),
         "Arena" => Some(Known::Arena),
+        "Coroutine" => Some(Known::Coroutine),
         "Form" => Some(Known::Form),
         _ => None,
     }

@@ -35,7 +35,9 @@ impl Definition {
     fn first_value<'a>(&'a self, program: &'a Program, arena: &'a Bump) -> Option<Form<'a>> {
         let value = self.global_parts(program, arena)?.value?;
         Some(rewritten(value, arena, &|form| match form.list() {
-            Some(items @ [head, ..]) if head.is_symbol("fn") => form.with_items(&items[..1]),
+            Some(items @ [head, ..]) if head.is_symbol("fn") || head.is_symbol("callback") => {
+                form.with_items(&items[..1])
+            }
             _ => form,
         }))
     }

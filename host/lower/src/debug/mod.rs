@@ -127,6 +127,7 @@ impl<'a> Lowerer<'_, 'a> {
         notes.result = code.result;
         notes.is_plain = notes.environment.is_none()
             && self.current.activation.is_none()
+            && self.current.heap_entry.is_plain()
             && code.parameters.len() <= MOST_PLAIN_PARAMETERS
             && code.parameters.iter().all(is_plain)
             && (code.result == Type::UNIT || scalar_type(code.result).is_some());

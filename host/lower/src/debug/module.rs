@@ -94,7 +94,7 @@ impl Lowering<'_> {
     fn function_name(&self, symbol: SymbolId) -> String {
         match self.symbols.get(symbol).key {
             Key::Body(instance) => self.source_name(instance.definition),
-            Key::Waiting(shell, _) => self.function_name(shell),
+            Key::Waiting(usual, _) | Key::Resumable(usual) => self.function_name(usual),
             Key::Nested(owner, index) => format!("{}#{index}", self.function_name(owner)),
             Key::Initialiser(id) => self.source_name(id) + "#initialiser",
             _ => Self::EXPRESSION_KEY.into(),

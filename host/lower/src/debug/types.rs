@@ -55,6 +55,10 @@ impl Types {
             TypeKind::Int(_) => named(Kind::UNSIGNED, ty),
             TypeKind::Float(_) => named(Kind::FLOAT, ty),
             TypeKind::Fn(..) => named(Kind::POINTER, ty),
+            TypeKind::Callback(..) => {
+                let members = vec![self.field("handle", Type::U64, 0)].into();
+                debug::Type { members, ..named(Kind::STRUCT, ty) }
+            }
             TypeKind::Ptr(to) => {
                 let element = (to != Type::UNIT).then(|| self.index(to)).into();
                 debug::Type { kind: Kind::POINTER, size: 8, element, ..debug::Type::default() }

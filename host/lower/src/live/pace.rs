@@ -191,6 +191,8 @@ impl Pacer<'_, '_> {
             | E::RequireBounds { .. } => fails,
             // It grows a Vec or a Map, which is quick on average.
             E::Rarely { .. } => fails,
+            // That runs its `defer`s.
+            E::Free(coroutine) if coroutine.ty.known().is_some() => return None,
             E::New(_) | E::Free(_) => in_runtime,
             E::Call(Callee::C { symbol, .. }, _) => (BRIEF_FUNCTIONS.contains(&symbol.text())
                 || Callee::is_maths(symbol))

@@ -42,7 +42,8 @@ impl<'a> Lowerer<'_, 'a> {
     /// How a function of the current definition starts out.
     pub fn first_style(&self) -> Style {
         let is_users = self.is_live() && self.definition.is_some() && !self.in_prelude();
-        if is_users && !self.lowering.debug { Style::Searching } else { Style::AsWritten }
+        let may_search = !self.lowering.debug && !self.lowers_resumable_forms();
+        if is_users && may_search { Style::Searching } else { Style::AsWritten }
     }
 
     #[inline]

@@ -1,6 +1,6 @@
-//! Which code can reach `(frame-boundary)`.
+//! Which code can reach `(frame-boundary)`, and which `(yield)`.
 
-use flan_check::tree::{self, Body, ExprKind, Node};
+use flan_check::tree::{self, Body, Expr, ExprKind, Node};
 use flan_check::walk::{for_each_child, for_each_detached};
 use flan_check::{DefId, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -12,8 +12,11 @@ use crate::Lowering;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Callable {
     Boundary,
+    Yield,
     Function(DefId),
     Signature(u64),
+    /// A prelude function that is given a closure of this signature. It can yield, but has no boundary.
+    PreludeWith(u64),
 }
 
 /// If `callee` can wait, so can `caller`.
@@ -44,7 +47,31 @@ pub(super) struct KeptLocal {
 
 /// The functions and signatures that can wait.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Waiters(FxHashSet<Callable>);
+pub struct Waiters {
+    at_boundary: Reaching,
+    at_yield: Reaching,
+}
+
+/// Those that can reach one of the two.
+#[derive(Clone, Debug, Default, PartialEq)]
+struct Reaching(FxHashSet<Callable>);
+
+/// Which calls a body that is rewritten to yield takes for places.
+#[derive(Clone, Copy)]
+pub(crate) enum Yielders<'w> {
+    Among(&'w Waiters),
+    /// An expression is never built again, so what it stores must be ready for any callee to yield.
+    All,
+}
+
+impl Yielders<'_> {
+    pub(super) fn contains(self, callable: Callable) -> bool {
+        match self {
+            Self::Among(waiters) => waiters.yields(callable),
+            Self::All => callable != Callable::Boundary,
+        }
+    }
+}
 
 impl Callable {
     /// Types go by their names, so that a new layout leaves the signature as it was.
@@ -54,21 +81,34 @@ impl Callable {
         Self::Signature(names.fold(ty.is_closure().into(), |hash, name| hash_of((hash, name))))
     }
 
-    /// What the node itself calls. C and the prelude have no places to wait at.
-    pub(super) fn called_by(node: Node<'_>, lowering: &Lowering<'_>) -> Option<Self> {
+    /// Visits what the node itself calls. C has no places to wait at.
+    pub(super) fn each_called_by(
+        node: Node<'_>,
+        lowering: &Lowering<'_>,
+        mut visit: impl FnMut(Self),
+    ) {
         match node.kind {
-            ExprKind::FrameBoundary => Some(Self::Boundary),
-            ExprKind::Call(tree::Callee::Value(value), _) => Some(Self::of_type(value.ty)),
-            ExprKind::Call(tree::Callee::Function(instance), _) => (!lowering
-                .in_prelude(instance.definition))
-            .then_some(Self::Function(instance.definition)),
-            _ => None,
+            ExprKind::FrameBoundary => visit(Self::Boundary),
+            ExprKind::Yield => visit(Self::Yield),
+            ExprKind::Call(tree::Callee::Value(value), _) => visit(Self::of_type(value.ty)),
+            ExprKind::Call(tree::Callee::Function(instance), arguments) => {
+                if !lowering.in_prelude(instance.definition) {
+                    return visit(Self::Function(instance.definition));
+                }
+                let closures = arguments.iter().filter(|argument| argument.ty.is_closure());
+                closures.filter_map(|it| Self::of_type(it.ty).through_prelude()).for_each(visit);
+            }
+            _ => {}
         }
+    }
+
+    fn through_prelude(self) -> Option<Self> {
+        if let Self::Signature(hash) = self { Some(Self::PreludeWith(hash)) } else { None }
     }
 }
 
 impl Calls {
-    pub(crate) fn of(id: DefId, body: &Body<'_>, lowering: &Lowering<'_>) -> Self {
+    pub fn of(id: DefId, body: &Body<'_>, lowering: &Lowering<'_>) -> Self {
         let mut calls = Self::default();
         calls.gather(body.code.body, Callable::Function(id), lowering);
         calls.tidy();
@@ -76,8 +116,9 @@ impl Calls {
     }
 
     fn gather(&mut self, node: Node<'_>, caller: Callable, lowering: &Lowering<'_>) {
-        let called = Callable::called_by(node, lowering);
-        self.edges.extend(called.map(|callee| Edge { callee, caller, is_call: true }));
+        Callable::each_called_by(node, lowering, |callee| {
+            self.edges.push(Edge { callee, caller, is_call: true });
+        });
         let mut inner_caller = caller;
         match node.kind {
             ExprKind::Function(instance) => self.edges.push(Edge {
@@ -90,7 +131,13 @@ impl Calls {
                 caller: Callable::of_type(node.ty),
                 is_call: false,
             }),
-            ExprKind::Lambda(_) => inner_caller = Callable::of_type(node.ty),
+            ExprKind::Lambda(_) | ExprKind::Callback(_) => {
+                inner_caller = Callable::of_type(node.ty)
+            }
+            // Only the coroutine itself calls that value.
+            ExprKind::Coroutine(&Expr { kind: ExprKind::Function(_), .. }, arguments) => {
+                return arguments.iter().for_each(|it| self.gather(it, caller, lowering));
+            }
             _ => {}
         }
         for_each_child(node, |child| self.gather(child, caller, lowering));
@@ -146,19 +193,36 @@ impl Calls {
         self.edges.iter().any(|edge| edge.is_call && waiters.contains(edge.callee))
     }
 
+    /// Whether the definition, or a `fn` or a `callback` in it, needs a resumable form.
+    pub fn can_yield(&self, waiters: &Waiters) -> bool {
+        self.edges.iter().any(|edge| edge.is_call && waiters.yields(edge.callee))
+    }
+
     /// Whether the definition is lowered differently under the two.
     pub fn tell_apart(&self, old: &Waiters, new: &Waiters) -> bool {
-        let differs = |edge: &Edge| old.contains(edge.callee) != new.contains(edge.callee);
-        self.edges.iter().any(|edge| edge.is_call && differs(edge))
+        let differs = |it| (old.contains(it), old.yields(it)) != (new.contains(it), new.yields(it));
+        self.edges.iter().any(|edge| edge.is_call && differs(edge.callee))
     }
 
     /// Those that this definition makes into waiters, in order.
-    fn spread(&self, waiters: &Waiters) -> Vec<Callable> {
-        let edges = self.edges.iter().filter(|edge| waiters.contains(edge.callee));
+    fn spread(&self, waits: impl Fn(Callable) -> bool) -> Vec<Callable> {
+        let edges = self.edges.iter().filter(|edge| waits(edge.callee));
         let mut callers = Vec::from_iter(edges.map(|edge| edge.caller));
         callers.sort_unstable();
         callers.dedup();
         callers
+    }
+}
+
+impl Reaching {
+    fn of(end: Callable, callers: &FxHashMap<Callable, Vec<Callable>>) -> Self {
+        let (mut found, mut unvisited) = (FxHashSet::default(), vec![end]);
+        while let Some(callee) = unvisited.pop() {
+            let prelude = callee.through_prelude().filter(|_| end == Callable::Yield);
+            let callers = callers.get(&callee).into_iter().flatten().copied();
+            unvisited.extend(callers.chain(prelude).filter(|&caller| found.insert(caller)));
+        }
+        Self(found)
     }
 }
 
@@ -168,22 +232,41 @@ impl Waiters {
         for edge in definitions.flat_map(|calls| &calls.edges) {
             callers.entry(edge.callee).or_default().push(edge.caller);
         }
-        let (mut found, mut unvisited) = (FxHashSet::default(), vec![Callable::Boundary]);
-        while let Some(callee) = unvisited.pop() {
-            let callers = callers.remove(&callee).unwrap_or_default();
-            unvisited.extend(callers.into_iter().filter(|&caller| found.insert(caller)));
-        }
-        Self(found)
+        let [at_boundary, at_yield] =
+            [Callable::Boundary, Callable::Yield].map(|end| Reaching::of(end, &callers));
+        Self { at_boundary, at_yield }
     }
 
+    /// Whether it can reach `(frame-boundary)`.
     pub(crate) fn contains(&self, callable: Callable) -> bool {
-        callable == Callable::Boundary || self.0.contains(&callable)
+        callable == Callable::Boundary || self.at_boundary.0.contains(&callable)
+    }
+
+    fn yields(&self, callable: Callable) -> bool {
+        callable == Callable::Yield || self.at_yield.0.contains(&callable)
+    }
+
+    pub(crate) fn any_yields(&self) -> bool {
+        !self.at_yield.0.is_empty()
+    }
+
+    /// Whether some Fn, Closure or Callback can yield.
+    pub fn any_value_yields(&self) -> bool {
+        self.at_yield.0.iter().any(|it| matches!(it, Callable::Signature(_)))
+    }
+
+    /// Whether a value of this function type can.
+    pub(crate) fn yields_through(&self, ty: Type) -> bool {
+        self.yields(Callable::of_type(ty))
     }
 
     /// Whether they stay the same when a definition's calls go from `old` to `new`.
     pub fn outlast(&self, old: Option<&Calls>, new: &Calls) -> bool {
-        let (old, new) = (old.map(|old| old.spread(self)).unwrap_or_default(), new.spread(self));
-        new.iter().all(|&caller| self.contains(caller))
-            && old.iter().all(|caller| new.contains(caller))
+        [Self::contains, Self::yields].into_iter().all(|reaches| {
+            let waits = |callable| reaches(self, callable);
+            let (old, new) =
+                (old.map(|old| old.spread(waits)).unwrap_or_default(), new.spread(waits));
+            new.iter().all(|&caller| waits(caller)) && old.iter().all(|caller| new.contains(caller))
+        })
     }
 }

@@ -3,7 +3,7 @@
 
 use flan_check::Type;
 use flan_check::tree::{
-    Binary, Clause, Comparison, Expr, ExprKind, LocalId, Loop, LoopKind, Node, Reentry,
+    Binary, Clause, Comparison, Expr, ExprKind, LocalId, Loop, LoopKind, Node, Reentry, Resumption,
 };
 use flan_runtime::agent::waiting_abi::{Kept, LocalRole, NEXT_FRAME};
 use flan_syntax::Name;
@@ -138,13 +138,24 @@ impl<'a> Rewriter<'_, 'a> {
     ) -> Node<'a> {
         self.after(before, Type::UNIT, |rewriter| {
             let from = rewriter.carried_or(variable, from);
-            let to = step.map_or_else(|| rewriter.including_turn(variable, from, to), |_| to);
+            let to = match step {
+                None if rewriter.is_live() => rewriter.including_turn(variable, from, to),
+                _ => to,
+            };
             let kind = LoopKind::Range { variable, from, to, step };
             rewriter.scope.push(variable);
             let turns = rewriter.turns(node, repeated, kind, turn);
             // A new loop may have no turns, and one with a step may leave that turn out.
-            let has_arrived = rewriter.when(rewriter.not(rewriter.is_running()), rewriter.lost());
-            rewriter.block(&[turns, has_arrived], Type::UNIT)
+            let is_astray = rewriter.not(rewriter.is_running());
+            if !rewriter.is_yielding() {
+                return rewriter
+                    .block(&[turns, rewriter.when(is_astray, rewriter.lost())], Type::UNIT);
+            }
+            let room = rewriter.step(Resumption::Reserve(variable), Type::UNIT);
+            let has_arrived =
+                rewriter.is_live().then(|| rewriter.when(is_astray, rewriter.give_up_place()));
+            rewriter
+                .block(&Vec::from_iter([room, turns].into_iter().chain(has_arrived)), Type::UNIT)
         })
     }
 
@@ -156,7 +167,7 @@ impl<'a> Rewriter<'_, 'a> {
         self.either(self.any(&[self.is_fresh(variable), is_within]), [to, next], to.ty)
     }
 
-    /// Each turn offers `next-frame`. That restart lands at a place, so that the next turn has
+    /// Each turn of a loop round a boundary offers `next-frame`. That restart lands at a place, so that the next turn has
     /// whatever was changed while the program was stopped.
     fn turns(
         &mut self,
@@ -173,7 +184,11 @@ impl<'a> Rewriter<'_, 'a> {
             at_loop(ExprKind::Reentry(Reentry::Place(0, at_loop(ExprKind::FrameBoundary))));
         let clause =
             Clause { restart: Some(Name::new(NEXT_FRAME)), parameters: &[], body: landing };
-        let turn = at_loop(ExprKind::Catch(turn, self.arena.alloc([clause])));
+        let turn = if self.is_yielding() {
+            turn
+        } else {
+            at_loop(ExprKind::Catch(turn, self.arena.alloc([clause])))
+        };
         self.loop_depth += 1;
         let body = self.rewritten(turn);
         self.loop_depth -= 1;

@@ -11,6 +11,7 @@ mod nodes;
 mod operands;
 mod rewrite;
 mod walk;
+mod yielding;
 
 use std::sync::Arc;
 
@@ -23,8 +24,11 @@ use flan_syntax::{Bump, Name};
 use rustc_hash::FxHashMap;
 
 use calls::KeptLocal;
+pub(crate) use calls::Yielders;
 pub use calls::{Calls, Waiters};
-use walk::{Wording, hash_of, stem};
+use walk::hash_of;
+pub(crate) use walk::{Wording, stem};
+use yielding::Contents;
 
 use crate::emit::{Address, Lowerer, Operand};
 use crate::ssa::Flow;
@@ -39,16 +43,24 @@ pub(crate) struct Rewritten<'a> {
     /// By the original function's body.
     functions: FxHashMap<*const Expr<'a>, Enterable<'a>>,
     /// See [`Waiting::siblings`].
-    siblings: Vec<Place>,
-    locals: Vec<Local>,
+    pub siblings: Vec<Place>,
+    pub locals: Vec<Local>,
     kept: FxHashMap<LocalId, Kept>,
 }
 
-struct Enterable<'a> {
-    code: tree::Function<'a>,
+pub(crate) struct Enterable<'a> {
+    pub code: tree::Function<'a>,
     /// See [`Waiting::number`].
-    number: u32,
-    places: Vec<Place>,
+    pub number: u32,
+    pub places: Vec<Place>,
+    /// Empty unless it can yield.
+    pub contents: Contents,
+}
+
+impl<'a> Rewritten<'a> {
+    pub fn enterable(&self, code: tree::Function<'a>) -> Option<&Enterable<'a>> {
+        self.functions.get(&std::ptr::from_ref(code.body))
+    }
 }
 
 /// What a frame has if it can be entered again.
@@ -103,7 +115,7 @@ impl<'l> Lowering<'l> {
         arena: &'a Bump,
     ) -> Option<Rewritten<'a>> {
         let mut rewritten =
-            calls.wait(&self.waiters).then(|| rewrite::rewrite(self, body, arena))?;
+            calls.wait(&self.waiters).then(|| rewrite::rewrite(self, body, None, arena))?;
         let running = self.running_calls.and_then(|all| all.get(&definition));
         let mut named = Vec::new();
         for (id, kept) in &mut rewritten.kept {
@@ -123,6 +135,32 @@ impl<'l> Lowering<'l> {
         }
         calls.note_kept(named.into_iter());
         Some(rewritten)
+    }
+
+    /// The trees of a body's resumable forms. Its own is among them only if it is that of a `function`.
+    pub(crate) fn rewritten_to_yield<'a>(
+        &self,
+        function: Option<DefId>,
+        body: &tree::Body<'a>,
+        yielders: Yielders<'_>,
+        calls: Option<&mut Calls>,
+        arena: &'a Bump,
+    ) -> Rewritten<'a> {
+        let mut rewritten = rewrite::rewrite(self, body, Some((yielders, function)), arena);
+        let mut named = Vec::new();
+        for (id, (kept, _)) in rewritten.functions.values().flat_map(|it| &it.contents.kept) {
+            let local = &mut rewritten.locals[id.index()];
+            // That keeps it in memory, where its home is then the heap frame's.
+            local.address_taken = true;
+            named.extend((calls.is_some() && !kept.name.is_empty()).then(|| KeptLocal {
+                name: hash_of(&kept.name),
+                ty: self.live().fingerprints.of(local.ty),
+                is_number: local.ty.is_number(),
+                is_pointed_to: kept.is_pointed_to,
+            }));
+        }
+        calls.into_iter().for_each(|calls| calls.note_kept(named.drain(..)));
+        rewritten
     }
 
     /// Defines the module's table of versions, if it has any.
@@ -168,7 +206,7 @@ impl<'a> Lowerer<'_, 'a> {
     }
 
     fn enterable(&self, code: tree::Function<'a>) -> Option<&'a Enterable<'a>> {
-        self.rewritten?.functions.get(&std::ptr::from_ref(code.body))
+        self.rewritten?.enterable(code)
     }
 
     /// For code that is never entered again, but whose loops still offer `next-frame`.
@@ -301,6 +339,9 @@ impl<'a> Lowerer<'_, 'a> {
 
     /// Memory off the stack for a local, if it needs that.
     pub fn lasting_home(&mut self, id: LocalId) -> Option<Value> {
+        if self.is_resumable() {
+            return self.heap_home(id);
+        }
         let Local { ty, address_taken, .. } = self.locals[id.index()];
         let needs_it = self.is_kept(id) && (address_taken || ty.size() > MAX_COPIED_BYTES);
         needs_it.then(|| self.lasting_storage(id.0.into(), ty))
@@ -308,10 +349,14 @@ impl<'a> Lowerer<'_, 'a> {
 
     /// Memory off the stack for an aggregate that is no place, if its address could outlast the frame.
     pub fn lasting_view(&mut self, array: Node<'a>) -> Option<Address> {
-        self.frames.last()?.waiting.as_ref().filter(|_| self.current.inlined.is_empty())?;
+        self.current.inlined.is_empty().then_some(())?;
         if !array.ty.is_aggregate() || array.root().is_place() {
             return None;
         }
+        if self.is_resumable() {
+            return self.heap_temporary(array);
+        }
+        self.frames.last()?.waiting.as_ref()?;
         let wording = Wording { program: self.lowering.program, locals: self.locals }.of(array);
         let count = self.innermost_frame().waiting.as_mut()?.views.entry(wording).or_default();
         *count += 1;

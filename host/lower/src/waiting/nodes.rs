@@ -1,7 +1,9 @@
 //! Makes the nodes that a rewritten body is built of.
 
 use flan_check::Type;
-use flan_check::tree::{Comparison, Expr, ExprKind, Local, LocalId, Node, Reentry, Unary};
+use flan_check::tree::{
+    Comparison, Expr, ExprKind, Local, LocalId, Node, Reentry, Resumption, Unary,
+};
 use flan_syntax::Position;
 
 use super::rewrite::{Places, Rewriter};
@@ -113,11 +115,17 @@ impl<'a> Rewriter<'_, 'a> {
     }
 
     pub(super) fn lost(&self) -> Node<'a> {
-        self.ask(Reentry::Lost, Type::NEVER)
+        match self.is_yielding() {
+            true => self.step(Resumption::Unreachable, Type::NEVER),
+            false => self.ask(Reentry::Lost, Type::NEVER),
+        }
     }
 
     /// `body`, which a frame that is being entered has gone astray to reach.
     pub(super) fn once_entered(&self, body: Node<'a>) -> Node<'a> {
+        if self.is_yielding() {
+            return self.block(&[self.give_up_place(), body], body.ty);
+        }
         self.block(&[self.when(self.local(self.is_entering), self.lost()), body], body.ty)
     }
 

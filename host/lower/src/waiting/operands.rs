@@ -2,7 +2,7 @@
 //! hidden locals, so that it is carried over like any other.
 
 use flan_check::Type;
-use flan_check::tree::{Callee, ExprKind, Node, Reentry, Sink, Write};
+use flan_check::tree::{Callee, ExprKind, Instance, Node, Reentry, Sink, Write};
 use flan_check::walk::for_each_child;
 use flan_runtime::agent::waiting_abi::{Destination, Kept, LocalRole};
 
@@ -15,12 +15,18 @@ type Before<'a> = Vec<Node<'a>>;
 
 impl<'a> Rewriter<'_, 'a> {
     pub(super) fn operation(&mut self, node: Node<'a>) -> Node<'a> {
+        if let Some(simpler) = self.is_yielding().then(|| self.simplified(node)).flatten() {
+            return self.rewritten(simpler);
+        }
         let mut before = Vec::new();
         let Some(flat) = self.flattened(node, &mut before) else { return node };
         match flat.kind {
             ExprKind::Call(callee, arguments) if self.is_waiting_call(flat) => {
                 self.landmarks.push(hash_of(("call", self.wording().of(node))));
-                self.waiting_call(flat, callee, arguments, before)
+                match self.is_yielding() {
+                    true => self.yielding_call(flat, callee, arguments, before),
+                    false => self.waiting_call(flat, callee, arguments, before),
+                }
             }
             _ => {
                 // A block's value is a copy, which must be taken before its locals are gone.
@@ -81,7 +87,7 @@ impl<'a> Rewriter<'_, 'a> {
     }
 
     /// The same place, with its pointers and indices settled.
-    fn settled_place(&mut self, place: Node<'a>, before: &mut Before<'a>) -> Node<'a> {
+    pub(super) fn settled_place(&mut self, place: Node<'a>, before: &mut Before<'a>) -> Node<'a> {
         let kind = match place.kind {
             ExprKind::Local(_) | ExprKind::Global(_) | ExprKind::CGlobal(_) => return place,
             ExprKind::Field(whole, field) => {
@@ -121,8 +127,13 @@ impl<'a> Rewriter<'_, 'a> {
         if children.iter().any(|child| child.ty.is_closure() && !is_plain_closure(child)) {
             return None;
         }
-        let last_write = children.iter().rposition(|child| !is_pure(child)).unwrap_or(0);
-        let is_read_late = matches!(node.kind, E::Write(_) | E::Compare(..));
+        // Operands after the last that waits stay where they are.
+        let early = children.iter().rposition(|child| self.waits(child)).map_or(0, |last| last + 1);
+        let last_write = match self.is_yielding() {
+            true => early.saturating_sub(1),
+            false => children.iter().rposition(|child| !is_pure(child)).unwrap_or(0),
+        };
+        let is_read_late = matches!(node.kind, E::Write(_) | E::Compare(..)) && !self.is_yielding();
         let is_remade = |child: &Node<'a>| {
             (child.implicit_place().is_none() && has_conversions(child))
                 || (is_read_late && is_fixed_collection(child))
@@ -130,8 +141,6 @@ impl<'a> Rewriter<'_, 'a> {
         if children[..last_write].iter().any(is_remade) {
             return None;
         }
-        // Operands after the last that waits stay where they are.
-        let early = children.iter().rposition(|child| self.waits(child)).map_or(0, |last| last + 1);
         for (index, child) in children[..early].iter_mut().enumerate() {
             *child = match node.kind {
                 E::Set(..) | E::Combine(..) | E::Field(..) | E::Address(_) if index == 0 => {
@@ -139,6 +148,9 @@ impl<'a> Rewriter<'_, 'a> {
                 }
                 E::Index(..) | E::Slice { .. } | E::Len(_) if index == 0 => {
                     self.settled_sequence(child, before)
+                }
+                E::Call(..) | E::Coroutine(..) | E::Write(_) | E::Compare(..) => {
+                    self.settled_operand(child, before)
                 }
                 _ => self.settled(child, before),
             };
@@ -152,6 +164,8 @@ impl<'a> Rewriter<'_, 'a> {
             E::New(_) => E::New(new[0]),
             E::Alloc(_) => E::Alloc(new[0]),
             E::Free(_) => E::Free(new[0]),
+            E::Hash(_) => E::Hash(new[0]),
+            E::Coroutine(..) => E::Coroutine(new[0], &new[1..]),
             E::Unary(operator, _) => E::Unary(operator, new[0]),
             E::Convert(_) => E::Convert(new[0]),
             E::Reinterpret(_) => E::Reinterpret(new[0]),
@@ -200,11 +214,7 @@ impl<'a> Rewriter<'_, 'a> {
     ) -> Node<'a> {
         let wordings = arguments.iter().map(|argument| self.wording().of(argument)).collect();
         let destination = match &mut callee {
-            Callee::Function(instance) => {
-                let name = self.lowering.program.definition(instance.definition).name;
-                let identity = self.lowering.instance_name(*instance);
-                Destination::Function { name: super::stem(name).into(), identity }
-            }
+            Callee::Function(instance) => self.destination_of(*instance),
             Callee::Value(value) => {
                 *value = self.settled(value, &mut before);
                 Destination::Value
@@ -237,6 +247,12 @@ impl<'a> Rewriter<'_, 'a> {
         })
     }
 
+    pub(super) fn destination_of(&self, instance: Instance) -> Destination {
+        let name = self.lowering.program.definition(instance.definition).name;
+        let identity = self.lowering.instance_name(instance);
+        Destination::Function { name: super::stem(name).into(), identity }
+    }
+
     fn if_needed(&self, argument: Node<'a>, index: u32) -> Node<'a> {
         let (ty, is_new) = (argument.ty, self.ask(Reentry::IsNewParameter(index), Type::BOOL));
         if leaves_loop(argument) {
@@ -247,7 +263,7 @@ impl<'a> Rewriter<'_, 'a> {
     }
 }
 
-fn is_plain_closure(node: Node<'_>) -> bool {
+pub(super) fn is_plain_closure(node: Node<'_>) -> bool {
     use ExprKind::{FnToClosure, Function, Lambda, Local};
     matches!(node.kind, Lambda(_) | Function(_) | Local(_) | FnToClosure(_))
 }

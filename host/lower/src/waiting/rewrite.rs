@@ -14,28 +14,34 @@
 //! ```
 //!
 //! So loops keep one entry, and the frame's `defer`s, handlers, restarts and arenas are set up
-//! again by the code that always does so.
+//! again by the code that always does so. A function that can yield is rewritten in the same way, but
+//! for what `yielding` says.
 
 use std::ops::Range;
 
-use flan_check::Type;
-use flan_check::tree::{self, ExprKind, Local, LocalId, Node, Pattern, Reentry};
-use flan_check::walk::{for_each_child, for_each_detached};
+use flan_check::tree::{self, ExprKind, Local, LocalId, Node, Pattern, Reentry, Resumption};
+use flan_check::walk::for_each_child;
+use flan_check::{DefId, Type};
+use flan_runtime::agent::resumable_abi::Renewal;
 use flan_runtime::agent::waiting_abi::{Destination, Kept, LocalRole, Place};
 use flan_syntax::Bump;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::calls::Callable;
+use super::calls::{Callable, Yielders};
 use super::walk::{Wording, hash_of, leaves_loop, stem};
+use super::yielding::Contents;
 use super::{Enterable, Rewritten};
-use crate::Lowering;
+use crate::resumable::{code_of, inner_functions};
 use crate::scalars::scalar_type;
+use crate::{Lowering, Target};
 
 pub(super) type Places = Range<u32>;
 
 pub(super) struct Rewriter<'l, 'a> {
     pub lowering: &'l Lowering<'l>,
     pub arena: &'a Bump,
+    /// Present if the places are those of `(yield)`, and not of `(frame-boundary)`.
+    yielders: Option<Yielders<'l>>,
     pub locals: Vec<Local>,
     /// How to tell the locals that are in scope at some place from others, in another version.
     pub kept: FxHashMap<LocalId, Kept>,
@@ -51,26 +57,27 @@ pub(super) struct Rewriter<'l, 'a> {
     pub loop_depth: usize,
     pub scope: Vec<LocalId>,
     places: Vec<Place>,
+    /// If it can yield: the locals that are in scope at each place, and how new ones get their values.
+    pub scopes: Vec<Vec<LocalId>>,
+    pub renewals: FxHashMap<LocalId, Renewal>,
     /// Hashes of the code around the current node, by which a place is known in another version.
     pub landmarks: Vec<u64>,
 }
 
-/// Rewrites each function in the body that can wait: the body's own, and its `fn`s.
+/// Rewrites each function in the body that can wait: the body's own, and its `fn`s. With `yielders`, it
+/// is those that can yield, callbacks too, and the body's own only if it is that of the `function`.
 pub(super) fn rewrite<'a>(
     lowering: &Lowering<'_>,
     body: &tree::Body<'a>,
+    yielders: Option<(Yielders<'_>, Option<DefId>)>,
     arena: &'a Bump,
 ) -> Rewritten<'a> {
-    fn gather<'a>(node: Node<'a>, functions: &mut Vec<tree::Function<'a>>) {
-        if let ExprKind::Lambda(function) = node.kind {
-            functions.push(*function);
-        }
-        for_each_child(node, |child| gather(child, functions));
-        for_each_detached(node, |body| gather(body, functions));
-    }
     let mut rewriter = Rewriter {
         lowering,
         arena,
+        yielders: yielders.map(|(yielders, _)| yielders),
+        scopes: Vec::new(),
+        renewals: FxHashMap::default(),
         locals: body.locals.clone(),
         kept: FxHashMap::default(),
         scratch: FxHashSet::default(),
@@ -82,15 +89,23 @@ pub(super) fn rewrite<'a>(
         places: Vec::new(),
         landmarks: Vec::new(),
     };
-    let mut lambdas = Vec::new();
-    gather(body.code.body, &mut lambdas);
+    let inner = inner_functions(body.code.body).into_iter();
+    let inner = inner.filter(|node| yielders.is_some() || !node.ty.is_callback());
+    let mut lambdas = Vec::from_iter(inner.filter_map(code_of));
     lambdas.retain(|code| rewriter.waits(code.body));
     let siblings = Vec::from_iter(lambdas.iter().map(|code| {
         let mut words = Vec::new();
         rewriter.wording().vocabulary(code.body, &mut words);
         place_among(words, Destination::Value)
     }));
-    let own = rewriter.waits(body.code.body).then_some((body.code, 0));
+    let has_places = rewriter.waits(body.code.body);
+    // Callers go by the definition, so each instance of a generic has the form if one of them needs it.
+    let is_wanted = yielders.map_or(has_places, |(yielders, function)| {
+        function.is_some_and(|id| {
+            has_places || lowering.in_prelude(id) || yielders.contains(Callable::Function(id))
+        })
+    });
+    let own = is_wanted.then_some((body.code, 0));
     let functions = own.into_iter().chain(lambdas.into_iter().zip(1..));
     let functions = functions
         .map(|(code, number)| (std::ptr::from_ref(code.body), rewriter.function(code, number)))
@@ -111,8 +126,22 @@ impl<'a> Rewriter<'_, 'a> {
 
     /// Whether the node itself is a call that can wait.
     pub fn is_waiting_call(&self, node: Node<'a>) -> bool {
-        Callable::called_by(node, self.lowering)
-            .is_some_and(|it| self.lowering.waiters.contains(it))
+        let mut waits = false;
+        Callable::each_called_by(node, self.lowering, |callee| {
+            waits |= match self.yielders {
+                Some(yielders) => yielders.contains(callee),
+                None => self.lowering.waiters.contains(callee),
+            };
+        });
+        waits
+    }
+
+    pub fn is_yielding(&self) -> bool {
+        self.yielders.is_some()
+    }
+
+    pub fn is_live(&self) -> bool {
+        matches!(self.lowering.target, Target::Live(_))
     }
 
     pub fn waits(&mut self, node: Node<'a>) -> bool {
@@ -127,6 +156,11 @@ impl<'a> Rewriter<'_, 'a> {
 
     /// Each parameter becomes a local whose initialiser is the argument.
     fn function(&mut self, code: tree::Function<'a>, number: u32) -> Enterable<'a> {
+        if self.is_yielding() {
+            let code = tree::Function { body: self.resumable_body(code), ..code };
+            let (places, contents) = (std::mem::take(&mut self.places), self.contents());
+            return Enterable { code, number, places, contents };
+        }
         self.target = self.new_variable(Type::I64);
         self.is_entering = self.new_variable(Type::BOOL);
         self.scope.clear();
@@ -150,7 +184,12 @@ impl<'a> Rewriter<'_, 'a> {
         let is_entering = self.bind(self.is_entering, self.not(self.is_running()));
         let body = self.block(&[start, is_entering, body], code.result);
         let code = tree::Function { parameters: self.list(&parameters), body, ..code };
-        Enterable { code, number, places: std::mem::take(&mut self.places) }
+        Enterable {
+            code,
+            number,
+            places: std::mem::take(&mut self.places),
+            contents: Contents::default(),
+        }
     }
 
     pub fn keep_named(&mut self, id: LocalId, role: LocalRole, origin: Option<u64>) {
@@ -176,6 +215,7 @@ impl<'a> Rewriter<'_, 'a> {
         let (scope, landmarks) = (self.scope.len(), self.landmarks.len());
         let rewritten = match node.kind {
             ExprKind::FrameBoundary => self.place(node, Destination::Boundary, Vec::new()),
+            ExprKind::Yield => self.yield_place(node),
             // A loop has made this, around the boundary that its `next-frame` passes.
             ExprKind::Reentry(Reentry::Place(_, call)) => {
                 self.place(call, Destination::NextFrame, Vec::new())
@@ -185,6 +225,9 @@ impl<'a> Rewriter<'_, 'a> {
             ExprKind::If(arms, otherwise) => self.conditional(node, arms, otherwise),
             ExprKind::And(tests) => self.logic(node, tests, true),
             ExprKind::Or(tests) => self.logic(node, tests, false),
+            ExprKind::Match(subject, arms) if self.is_yielding() => {
+                self.yielding_match(node, subject, arms)
+            }
             ExprKind::Match(subject, arms) => self.match_node(node, subject, arms),
             ExprKind::Loop(repeated) => self.loop_node(node, repeated),
             ExprKind::Catch(body, clauses) => self.catch(node, body, clauses),
@@ -207,13 +250,20 @@ impl<'a> Rewriter<'_, 'a> {
         rewritten
     }
 
-    /// Makes `call`, whose operands have no effect, the next place.
-    pub fn place(&mut self, call: Node<'a>, to: Destination, arguments: Vec<u64>) -> Node<'a> {
+    /// Notes the next place, and gives its number.
+    pub fn add_place(&mut self, to: Destination, arguments: Vec<u64>) -> u32 {
         let mut landmarks = self.landmarks.clone();
         let names = self.scope.iter().filter_map(|id| self.locals[id.index()].name);
         landmarks.extend(names.map(|name| hash_of(("in scope", stem(name)))));
         let (number, is_in_loop) = (self.next_place(), self.loop_depth > 0);
         self.places.push(Place { is_in_loop, arguments, ..place_among(landmarks, to) });
+        self.scopes.extend(self.is_yielding().then(|| self.scope.clone()));
+        number
+    }
+
+    /// Makes `call`, whose operands have no effect, the next place.
+    pub fn place(&mut self, call: Node<'a>, to: Destination, arguments: Vec<u64>) -> Node<'a> {
+        let number = self.add_place(to, arguments);
         let arrive = [
             self.set(self.target, self.ask(Reentry::Arrive, Type::I64)),
             self.set(self.is_entering, self.not(self.is_running())),
@@ -288,8 +338,18 @@ impl<'a> Rewriter<'_, 'a> {
     }
 
     /// A statement that has a place after it in its block.
-    fn earlier_statement(&mut self, statement: Node<'a>) -> Node<'a> {
+    pub fn earlier_statement(&mut self, statement: Node<'a>) -> Node<'a> {
         match statement.kind {
+            ExprKind::Let(id, value) if self.is_yielding() && !self.is_made_anew(id) => {
+                let statement = self.kept_local(id, value);
+                self.scope.push(id);
+                statement
+            }
+            ExprKind::Alias(id, _) => {
+                self.scope.push(id);
+                statement
+            }
+            ExprKind::Defer(_) if self.is_yielding() => statement,
             ExprKind::Let(id, value) => {
                 let value = self.first_value(id, value);
                 self.scope.push(id);
@@ -305,6 +365,10 @@ impl<'a> Rewriter<'_, 'a> {
                 self.when(self.enters(&places), statement)
             }
         }
+    }
+
+    fn is_made_anew(&self, id: LocalId) -> bool {
+        self.locals[id.index()].ty.is_closure() || self.scratch.contains(&id)
     }
 
     /// What a local that is in scope at some place starts as.
@@ -353,13 +417,24 @@ impl<'a> Rewriter<'_, 'a> {
     /// The value that the waiting frame had for the local, if there is one.
     pub fn carried_or(&self, id: LocalId, otherwise: Node<'a>) -> Node<'a> {
         let ty = self.locals[id.index()].ty;
-        let carried = self.node(ExprKind::Deref(self.ask(Reentry::Carried(id), ty.pointer())), ty);
+        let carried = self.node(ExprKind::Deref(self.carried(id)), ty);
         self.either(self.is_fresh(id), [otherwise, carried], ty)
+    }
+
+    fn carried(&self, id: LocalId) -> Node<'a> {
+        let ty = self.locals[id.index()].ty.pointer();
+        match self.is_yielding() {
+            true => self.step(Resumption::Home(id), ty),
+            false => self.ask(Reentry::Carried(id), ty),
+        }
     }
 
     /// Whether nothing is carried over for the local.
     pub fn is_fresh(&self, id: LocalId) -> Node<'a> {
-        let address = self.ask(Reentry::Carried(id), self.locals[id.index()].ty.pointer());
+        if !self.is_live() {
+            return self.is_running();
+        }
+        let address = self.carried(id);
         let is_new = self.compare(tree::Comparison::Equal, &[address, self.zero(address.ty)]);
         self.any(&[self.is_running(), is_new])
     }
@@ -400,22 +475,37 @@ impl<'a> Rewriter<'_, 'a> {
         subject: Node<'a>,
         arms: &'a [(Pattern<'a>, Node<'a>)],
     ) -> Node<'a> {
+        let mut before = Vec::new();
+        let subject = self.kept_subject(subject, arms, &mut before);
+        self.after(before, node.ty, |rewriter| {
+            let arms = Vec::from_iter(arms.iter().map(|arm| rewriter.arm(arm)));
+            rewriter.like(node, ExprKind::Match(subject, rewriter.list(&arms)))
+        })
+    }
+
+    pub fn kept_subject(
+        &mut self,
+        subject: Node<'a>,
+        arms: &'a [(Pattern<'a>, Node<'a>)],
+        before: &mut Vec<Node<'a>>,
+    ) -> Node<'a> {
         let mut bound = Vec::new();
         for (pattern, result) in arms {
             if self.waits(result) {
                 crate::matching::bound_locals(pattern, &mut bound);
             }
         }
-        let mut before = Vec::new();
         // A pattern that points into the subject needs the place itself, and not a copy.
         let by_address = arms.iter().any(|(pattern, _)| pattern.takes_address());
         let name = self.names_of(if by_address { "place" } else { "subject" }, &bound);
-        let kept = self.hidden(self.address_if(by_address, subject), name, &mut before);
-        let subject = if by_address { self.like(subject, ExprKind::Deref(kept)) } else { kept };
-        self.after(before, node.ty, |rewriter| {
-            let arms = Vec::from_iter(arms.iter().map(|arm| rewriter.arm(arm)));
-            rewriter.like(node, ExprKind::Match(subject, rewriter.list(&arms)))
-        })
+        let kept = self.hidden(self.address_if(by_address, subject), name, before);
+        if by_address { self.like(subject, ExprKind::Deref(kept)) } else { kept }
+    }
+
+    pub fn note_arm(&mut self, pattern: Pattern<'a>) {
+        if let Pattern::Variant(variant, _) = pattern {
+            self.landmarks.push(hash_of(("arm", variant.name.text())));
+        }
     }
 
     fn arm(&mut self, &(pattern, result): &(Pattern<'a>, Node<'a>)) -> (Pattern<'a>, Node<'a>) {
@@ -427,9 +517,7 @@ impl<'a> Rewriter<'_, 'a> {
                 self.keep_named(self.scope[index], LocalRole::Variable, None);
             }
         }
-        if let Pattern::Variant(variant, _) = pattern {
-            self.landmarks.push(hash_of(("arm", variant.name.text())));
-        }
+        self.note_arm(pattern);
         let (result, places) = self.with_places(result);
         self.scope.truncate(scope);
         self.landmarks.truncate(landmarks);
@@ -452,7 +540,7 @@ fn is_part_of(part: Node<'_>, whole: LocalId) -> bool {
     }
 }
 
-fn is_plain(value: Node<'_>) -> bool {
+pub(super) fn is_plain(value: Node<'_>) -> bool {
     match value.kind {
         ExprKind::Bits(_) | ExprKind::Str(_) => true,
         ExprKind::Zero => scalar_type(value.ty).is_some(),

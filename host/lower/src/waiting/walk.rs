@@ -39,7 +39,7 @@ pub(crate) fn stem(name: Name) -> &'static str {
 
 /// Hashes code by the names and numbers in it, so that the same text hashes alike wherever it
 /// stands and whatever its types' layouts.
-pub(super) struct Wording<'w> {
+pub(crate) struct Wording<'w> {
     pub program: &'w Program,
     pub locals: &'w [flan_check::tree::Local],
 }
@@ -82,7 +82,7 @@ impl Wording<'_> {
             ExprKind::Bits(bits) => variant(bits).unwrap_or(hash_of(bits)),
             ExprKind::Str(text) => hash_of(text),
             ExprKind::Aggregate { tag, .. } => variant(tag?)?,
-            ExprKind::Local(id) | ExprKind::Let(id, _) => {
+            ExprKind::Local(id) | ExprKind::Let(id, _) | ExprKind::Captured { local: id, .. } => {
                 hash_of(stem(self.locals[id.index()].name?))
             }
             ExprKind::Global(id) => defined(id),

@@ -28,7 +28,10 @@ impl Live {
                 Some(name) => {
                     let (positions, signatures) =
                         family.iter().map(|it| (it.position, it.signature)).unzip();
-                    let revised = self.number_family(owner, name, positions, signatures, update);
+                    let has_callback = family.iter().any(|it| it.ty.is_callback());
+                    let what = if has_callback { "`fn` or `callback`" } else { "`fn`" };
+                    let revised =
+                        self.number_family(owner, what, name, positions, signatures, update);
                     (revised.numbers, revised.heirs)
                 }
                 // Only the very same expression makes the same functions again.
@@ -47,6 +50,12 @@ impl Live {
             }
             for (function, number) in family.iter().zip(numbers) {
                 let key = lowering.number_anonymous(function, number as u64);
+                // The agent itself judges each stored callback, by the code that it has.
+                if function.ty.is_callback() {
+                    let code = Code { role: Role::Callback, assumptions: Box::default() };
+                    update.keys.push((keeper, key, code));
+                    continue;
+                }
                 let assumptions = lowering.assumptions(function.outermost).into();
                 let mut remnant = written_in.remnant(Some(function.position));
                 remnant.ty = Some(function.ty);
@@ -143,6 +152,7 @@ impl Live {
     fn number_family(
         &self,
         owner: DefId,
+        what: &str,
         name: String,
         positions: Vec<Position>,
         signatures: Vec<u64>,
@@ -155,7 +165,7 @@ impl Live {
         let revised = family.revise(&traits.collect::<Vec<_>>());
         if revised.is_in_doubt {
             update.notes.push(format!(
-                "a `fn` in `{}` is taken for a new one, so stored copies of the one that has gone \
+                "a {what} in `{}` is taken for a new one, so stored copies of the one that has gone \
                  keep its code",
                 definition.name
             ));

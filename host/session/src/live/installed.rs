@@ -78,6 +78,8 @@ pub(super) enum Role {
     Entry,
     /// That of a `fn`.
     Anonymous,
+    /// A `callback`. It has no cell.
+    Callback,
     /// That of a function that has gone. It calls another, and no rebuild of its keeper renews it.
     Redirected,
 }

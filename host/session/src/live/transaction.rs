@@ -442,8 +442,11 @@ impl Live {
                 let (graph, callers) =
                     self.installed.call_graph.revised(program, &front, &transaction.evaluated);
                 if !callers.is_empty() && graph.waiters != waiters {
-                    let is_function =
-                        |id: &DefId| program.definition(*id).kind == DefKind::Function;
+                    // A variable's initialiser is lowered again only for the `fn`s that it has made.
+                    let is_function = |id: &DefId| {
+                        program.get(*id).is_some_and(|it| it.kind == DefKind::Function)
+                            || self.keeps_value(*id)
+                    };
                     let known = FxHashSet::from_iter(outdated.iter().copied());
                     outdated.extend(
                         callers.into_iter().filter(|id| is_function(id) && !known.contains(id)),

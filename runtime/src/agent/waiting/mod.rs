@@ -10,7 +10,7 @@ mod block;
 mod entering;
 mod functions;
 mod locals;
-mod matching;
+pub(super) mod matching;
 mod plan;
 mod succession;
 
