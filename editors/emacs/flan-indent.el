@@ -52,7 +52,7 @@ arguments follow the head without a line break."
     ((or "handler-case" "restart-case") 'clauses)
     ("handler-bind" 'handler-bind)
     ((or "let" "fn" "when" "unless" "match" "while" "dotimes" "for" "each" "parallel-for"
-         "type-case")
+         "type-case" "callback")
      'body)
     ((and (rx bos "def") (pred (not (string-prefix-p "default")))) 'body)
     ((rx bos (or "with" "when" "while" "if" "do" "for" "each") "-") 'body)

@@ -90,7 +90,7 @@ There is none in a string or a comment."
   '("->" "->>" "and" "break" "cond" "continue" "defer" "do" "dotimes" "each"
     "fn" "for" "frame-boundary" "handler-bind" "handler-case" "if" "if-let"
     "invoke-restart" "let" "match" "or" "restart-case" "return" "set" "unless"
-    "each-field" "each-variant" "type-case"
+    "each-field" "each-variant" "type-case" "callback" "coroutine" "yield"
     "update" "when" "when-let" "while" "while-let" "with-arena"
     "+=" "-=" "*=" "/=" "%=")
   "The built-in forms that bind, assign or change the flow of control.")

@@ -1,6 +1,7 @@
 //! The benchmarks, one file each.
 
 mod build_time;
+mod coroutines;
 mod generic;
 mod library;
 mod live;
@@ -24,6 +25,7 @@ pub const ALL: &[Section] = &[
     Section { name: "library", about: "the prelude, beside Rust's std", run: library::run },
     Section { name: "generic", about: "std:math, generic code and std:data", run: generic::run },
     Section { name: "threads", about: "std:thread, beside Rust and rayon", run: threads::run },
+    Section { name: "coroutines", about: "their time and memory", run: coroutines::run },
     Section {
         name: "build-time",
         about: "large programs, beside their C twins",

@@ -11,6 +11,6 @@ setlocal lisp autoindent expandtab
 setlocal lispwords=defn,defn-,defmacro,defmacro-,defvar,defthreadvar,defconst,defstruct,defenum,defunion
 setlocal lispwords+=deftype,defextern,let,fn,if,if-let,when,when-let,unless,match,while,while-let,dotimes
 setlocal lispwords+=for,each,handler-bind,handler-case,restart-case,with-arena
-setlocal lispwords+=defgeneric,defmethod,each-field,each-variant,type-case
+setlocal lispwords+=defgeneric,defmethod,each-field,each-variant,type-case,callback
 
 let b:undo_ftplugin = 'setlocal comments< commentstring< iskeyword< lisp< autoindent< expandtab< lispwords<'

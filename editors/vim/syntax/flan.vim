@@ -15,7 +15,7 @@ syntax keyword flanDefine defvar defvar- defconst defconst- defstruct defstruct-
 syntax keyword flanDefine defenum defenum- defunion defunion- deftype deftype-
 syntax keyword flanInclude import link embed
 syntax keyword flanStatement let fn do set update defer return with-arena frame-boundary
-syntax keyword flanStatement -> ->> += -= *= /= %=
+syntax keyword flanStatement callback coroutine yield -> ->> += -= *= /= %=
 syntax keyword flanConditional if if-let when when-let unless cond match type-case and or
 syntax keyword flanRepeat while while-let dotimes for each each-field each-variant break continue
 syntax keyword flanException signal error assert handler-bind handler-case restart-case

@@ -33,7 +33,7 @@ impl BodyMacros {
             "handler-case" | "restart-case" => Style::Clauses,
             "handler-bind" => Style::HandlerBind,
             "let" | "fn" | "when" | "unless" | "match" | "while" | "dotimes" | "for" | "each"
-            | "parallel-for" | "type-case" => Style::Body,
+            | "parallel-for" | "type-case" | "callback" => Style::Body,
             _ if name.starts_with("def") && !name.starts_with("default") => Style::Body,
             _ if BODY_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) => Style::Body,
             _ if self.0.contains(head) => Style::Body,

@@ -3,8 +3,10 @@
 //! A scenario is a function of a [`Project`]. Most run in every setup, and must see the same there.
 
 mod break_loop;
+mod callbacks;
 mod casts;
 mod clients;
+mod coroutines;
 mod defaults;
 mod definitions;
 mod expressions;
@@ -69,8 +71,10 @@ macro_rules! scenarios {
 fn main() {
     let modules = [
         break_loop::SCENARIOS,
+        callbacks::SCENARIOS,
         casts::SCENARIOS,
         clients::SCENARIOS,
+        coroutines::SCENARIOS,
         defaults::SCENARIOS,
         definitions::SCENARIOS,
         expressions::SCENARIOS,

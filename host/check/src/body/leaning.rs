@@ -131,7 +131,7 @@ impl<'a> Checker<'a> {
                     }
                     Ok(if most == Leaning::Wholly { most } else { most.min(Leaning::Partly) })
                 }
-                B::Fn => match arguments.first().and_then(Form::vector) {
+                B::Fn | B::Callback => match arguments.first().and_then(Form::vector) {
                     Some(parameters) if !self.states_types(parameters)? => Ok(Leaning::Wholly),
                     _ => Ok(Leaning::Typed),
                 },
