@@ -302,4 +302,28 @@
   (flan-test--shows "dev" "started again")
   (should (equal (flan-test--evaluate "total") " => 7")))
 
+(flan-test-live flan-lists-threads-and-switches-among-them
+  (let ((source (current-buffer)))
+    (flan-test--evaluate "(import thread \"std:thread\")")
+    (flan-test--evaluate "(defthreadvar mine i64)")
+    (flan-test--evaluate "(defn work [n i64] () (set mine n) (set total (fetch \"b.png\")))")
+    (flan-test--evaluate "(thread/spawn work 5)")
+    (flan-test--shows "break" "  1: main  paused  main  main.flan:")
+    (flan-test--shows "break" "* 2: work  (Missing {:path \"b.png\"})  fetch  main.flan:")
+    (should (equal (flan-test--evaluate "mine") " => 5"))
+    (flan-test--press "C-c C-s")
+    (flan-test--shows "break" "tries i64 = 3")
+    (flan-test--go-after "  1: mai")
+    (flan-test--press "RET")
+    (flan-test--shows "break" "* 1: main")
+    (with-current-buffer source
+      (should (equal (flan-test--evaluate "mine") " => 0")))
+    (set-buffer (flan-test--buffer "break"))
+    (flan-test--press "t 2 RET")
+    (flan-test--shows "break" "0: use-value")
+    (flan-test--press "0 1 RET")
+    (flan-test-until (not (flan-test--buffer "break")))
+    (set-buffer source)
+    (flan-test-until (equal (flan-test--evaluate "total") " => 4"))))
+
 ;;; flan-live-test.el ends here

@@ -199,6 +199,8 @@ impl Agent {
                 found.message
             )));
             Resolution::Unwind
+        } else if let Some(resolution) = self.take_verdict() {
+            resolution
         } else if purpose.breaks() {
             self.break_loop(purpose, stop, found, frames)
         } else {

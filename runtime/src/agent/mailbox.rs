@@ -261,6 +261,7 @@ pub fn seize() -> Seat {
 pub fn seize_for_stop() -> Seat {
     let mut mailbox = MAILBOX.lock();
     (mailbox.is_stopped, mailbox.interrupts.any) = (true, false);
+    CHANGED.notify_all();
     mailbox.seize()
 }
 
@@ -344,7 +345,7 @@ pub fn last_taken() -> RequestId {
 pub fn take_promised_task() -> Option<(Letter, Seat)> {
     let mut mailbox = MAILBOX.lock();
     CHANGED.wait_while(&mut mailbox, |it| {
-        it.is_held && it.tasks.is_empty() && it.serves_this_thread()
+        it.is_held && it.tasks.is_empty() && it.serves_this_thread() && !has_verdict()
     });
     mailbox.is_held.then(|| mailbox.take_task()).flatten()
 }

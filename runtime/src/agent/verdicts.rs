@@ -10,12 +10,12 @@ use parking_lot::Mutex;
 
 use super::mailbox::{self, Letter};
 use super::threads::{self, ThreadId};
-use super::{Agent, Leaving, RequestId};
+use super::{Agent, Leaving, RequestId, workers};
 use crate::abi::Site;
 use crate::guard::{Interrupter, Resolution};
 use crate::native::failure;
 use crate::native::machine::Caller;
-use crate::native::threading::{pool, presence};
+use crate::native::threading::presence;
 
 /// Programs seldom use it, and by default it is ignored.
 const WAKING_SIGNAL: i32 = libc::SIGURG;
@@ -100,7 +100,7 @@ pub fn hurry(id: ThreadId) {
 impl Agent {
     /// Takes this thread's verdict, if it has one, and says how its innermost activity goes on.
     pub(super) fn take_verdict(&self) -> Option<Resolution> {
-        let is_orphaned = self.leaving.get().is_none() && pool::owner_has_left();
+        let is_orphaned = self.leaving.get().is_none() && workers::is_orphaned();
         let verdict = {
             let mut verdicts = VERDICTS.lock();
             Interrupter::for_this_thread().relent();

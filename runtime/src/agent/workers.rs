@@ -1,6 +1,7 @@
 //! The threads that the program starts: their failures, and their end when `main` is unwound.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -24,6 +25,9 @@ const GLANCE_INTERVAL: Duration = Duration::from_micros(200);
 
 /// The threads that have been told to end, and are still in Flan code.
 static DOOMED: Mutex<BTreeSet<ThreadId>> = Mutex::new(BTreeSet::new());
+
+/// Whether `main` and its threads are being unwound.
+static IS_ENDING: AtomicBool = AtomicBool::new(false);
 
 /// While it lasts, the threads that this one starts are not `main`'s.
 ///
@@ -86,6 +90,11 @@ impl Attendant for Worker {
     }
 }
 
+/// Whether this thread is helping with a loop that has been left, or that is about to be.
+pub fn is_orphaned() -> bool {
+    pool::owner_has_left() || (threads::own_kind() == Kind::Pool && IS_ENDING.load(SeqCst))
+}
+
 pub fn forget_this_thread() {
     guard::leave_thread_unattended();
     verdicts::withdraw(threads::own_id());
@@ -104,6 +113,7 @@ impl Agent {
     /// applies `change`, if there is one, and perhaps enters `main` again.
     pub(super) fn end_program(&self, change: Option<Letter>, enters_main: bool) -> Next {
         self.leaving.set(Some(Leaving::All));
+        IS_ENDING.store(true, SeqCst);
         let entangled = floor::entangled_threads();
         floor::forget_failures();
         self.keep_levels(0);
@@ -136,10 +146,12 @@ impl Agent {
 
     /// `main` has been unwound, or has exited. Ends what threads are left of it.
     pub(super) fn end_remaining_threads(&self) {
-        if threads::is_alone() {
-            return;
-        }
-        for thread in self.end_threads(&threads::stop(), &[], PATIENCE_AFTER_MAIN) {
+        let left = match threads::is_alone() {
+            true => Vec::new(),
+            false => self.end_threads(&threads::stop(), &[], PATIENCE_AFTER_MAIN),
+        };
+        IS_ENDING.store(false, SeqCst);
+        for thread in left {
             self.report(Event::Notice(match verdicts::is_pending(thread.id) {
                 true => format!("{} is inside C, and ends when that call returns", thread.name()),
                 false => format!("{} has not yet finished its defers", thread.name()),

@@ -215,6 +215,11 @@ pub static flan_poll_flag: AtomicI32 = AtomicI32::new(0);
 /// Stops here if this thread was asked to.
 pub fn poll(site: Site, caller: Caller) {
     presence::check_in();
+    take_interrupt(site, caller);
+}
+
+/// As [`poll`], for a thread that is about to check in somewhere better.
+pub fn take_interrupt(site: Site, caller: Caller) {
     if let Some(protection) = protection()
         && protection.supervisor.take_interrupt()
     {

@@ -1,10 +1,12 @@
-//! The runtime's core and `std:thread` under ThreadSanitizer.
+//! The runtime's core, `std:thread` and the stopping of threads, under ThreadSanitizer.
 //!
-//! Both are instrumented as they are written: the core by asking rustc for LLVM's pass, which stable
+//! All are instrumented as they are written: the core by asking rustc for LLVM's pass, which stable
 //! Rust allows, and the Flan code by giving clang its LLVM IR. The library is gcc's.
 
 use std::path::PathBuf;
+use std::process::Command;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use flan_tests::{Output, Run, Sandbox, binaries};
 
@@ -13,23 +15,39 @@ const GLUE: &str = "#include <string.h>
 void *__tsan_memcpy(void *to, const void *from, size_t size) { return memcpy(to, from, size); }
 void *__tsan_memmove(void *to, const void *from, size_t size) { return memmove(to, from, size); }
 void *__tsan_memset(void *to, int byte, size_t size) { return memset(to, byte, size); }
-void rust_eh_personality(void) {}";
+__attribute__((weak)) void rust_eh_personality(void) {}";
 
-/// The instrumented core, as an archive.
-static CORE: LazyLock<PathBuf> = LazyLock::new(|| {
-    let directory = PathBuf::from(env!("CARGO_TARGET_TMPDIR"));
+const COMPILE_LIMIT: Duration = Duration::from_secs(600);
+
+/// rustc, told to instrument the crate at `root`.
+fn sanitizing_rustc(root: &str) -> Command {
     let mut rustc = binaries::tool("rustc", "rustup");
-    rustc.current_dir(binaries::repository()).arg("runtime/src/standalone.rs");
-    rustc.args(["--crate-name=sanitized", "--edition=2024", "--crate-type=staticlib"]);
-    rustc.args(["--cap-lints=allow", "-Copt-level=1", "-Ccodegen-units=1", "-Cpanic=abort"]);
+    rustc.current_dir(binaries::repository()).args([root, "--edition=2024", "--cap-lints=allow"]);
+    rustc.args(["-Copt-level=1", "-Ccodegen-units=1", "-Cpanic=abort"]);
     rustc.args(["-Cforce-frame-pointers=yes", "-Cdebuginfo=line-tables-only"]);
     rustc.args([
         "-Cpasses=forceattrs function(tsan)",
         "-Cllvm-args=-force-attribute=sanitize_thread",
     ]);
-    rustc.arg("--out-dir").arg(&directory).run().success();
-    directory.join("libsanitized.a")
+    rustc
+}
+
+/// The instrumented core, as an archive.
+static CORE: LazyLock<PathBuf> = LazyLock::new(|| {
+    let archive = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("libsanitized.a");
+    let mut rustc = sanitizing_rustc("runtime/src/standalone.rs");
+    rustc
+        .args(["--crate-type=staticlib", "-o"])
+        .arg(&archive)
+        .run_within(b"", COMPILE_LIMIT)
+        .success();
+    archive
 });
+
+fn run_main(sandbox: &Sandbox, arguments: &[&str]) -> Output {
+    let mut main = sandbox.command(sandbox.path().join("main"));
+    main.env("TSAN_OPTIONS", "atexit_sleep_ms=0").args(arguments).run()
+}
 
 fn run_sanitized(source: &str) -> Output {
     let sandbox = Sandbox::new();
@@ -51,7 +69,7 @@ fn run_sanitized(source: &str) -> Output {
     let mut gcc = sandbox.tool("gcc", "gcc");
     gcc.args(["-fsanitize=thread", "glue.c", "main.o"]).arg(&*CORE).args(["-lm", "-o", "main"]);
     gcc.run().success();
-    sandbox.command(sandbox.path().join("main")).env("TSAN_OPTIONS", "atexit_sleep_ms=0").run()
+    run_main(&sandbox, &[])
 }
 
 #[test]
@@ -89,4 +107,20 @@ fn a_race_is_seen_in_flan_code_and_in_the_core() {
     .stderr;
     assert!(report.contains("Location is global 'flan.count'"), "{report}");
     assert!(report.contains("native/arena.rs"), "{report}");
+}
+
+#[test]
+fn stopping_the_world_has_no_race_unless_it_is_hasty() {
+    let sandbox = Sandbox::new();
+    let mut rustc = sanitizing_rustc("tests/tests/threads/stopping/main.rs");
+    let glue = sandbox.write("glue.c", GLUE);
+    rustc.args(["-Clinker=gcc", "-Clink-arg=-fsanitize=thread", "-Cdefault-linker-libraries"]);
+    rustc.arg(format!("-Clink-arg={}", glue.display())).arg("-o").arg(sandbox.path().join("main"));
+    rustc.run_within(b"", COMPILE_LIMIT).success();
+
+    let output = run_main(&sandbox, &[]);
+    assert_eq!(output.stderr, "");
+    output.success();
+    let report = run_main(&sandbox, &["hasty"]).stderr;
+    assert!(report.contains("data race") && report.contains("CELLS"), "{report}");
 }

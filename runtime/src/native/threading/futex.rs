@@ -36,11 +36,11 @@ pub fn wait_or_stop(word: &AtomicU32, expected: u32, site: Site, caller: Caller)
 
 /// As [`wait_or_stop`], where a frame boundary follows.
 pub fn wait_for_boundary(word: &AtomicU32, expected: u32, site: Site, caller: Caller) {
-    failure::poll(site, caller);
+    failure::take_interrupt(site, caller);
     let sleep = || wait(word, expected, poll_interval().as_ref());
     let has_run_out = presence::before_boundary(word, sleep);
     presence::hooks().inspect(|hooks| (hooks.has_slept)(has_run_out));
-    failure::poll(site, caller);
+    failure::take_interrupt(site, caller);
 }
 
 /// How long a thread may sleep for, if it has to notice interrupts or changes.

@@ -5,7 +5,7 @@
 //! So either the agent sees the thread in Flan code, or the thread sees that it must check in.
 
 use core::mem;
-use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, compiler_fence};
 
 use crate::abi::edge::RUNNING;
@@ -119,7 +119,7 @@ impl Rights {
 #[inline]
 pub fn check_in() {
     compiler_fence(SeqCst);
-    if own().is_calm.load(Relaxed) == 0 {
+    if own().is_calm.load(Acquire) == 0 {
         consult_agent();
     }
 }
@@ -140,7 +140,7 @@ fn while_away<T>(call: impl FnOnce() -> T) -> T {
     let before = whereabouts.load(Relaxed);
     compiler_fence(SeqCst);
     own().is_dozing.store(true, Relaxed);
-    whereabouts.store(machine::stack_pointer(), Relaxed);
+    whereabouts.store(machine::stack_pointer(), Release);
     let result = call();
     whereabouts.store(before, Relaxed);
     own().is_dozing.store(false, Relaxed);
