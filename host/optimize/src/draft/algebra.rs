@@ -3,7 +3,7 @@
 //! A constant goes on the right, and subtracting one becomes adding. A rule may use another, but
 //! only on operands that are already simplified, so the recursion is shallow.
 
-use flan_plugin_api::ir::{Opcode, Type};
+use flan_plugin_api::ir::{Condition, Opcode, Type};
 
 use super::{Draft, Node, NodeId, View, evaluate};
 
@@ -98,6 +98,7 @@ impl Draft {
                 self.binary_with(Opcode::USHR, left, logarithm)
             }
             Opcode::UREM if bits.is_power_of_two() => self.binary_with(Opcode::AND, left, bits - 1),
+            Opcode::UREM => self.small_remainder(left, bits)?,
             Opcode::SDIV if bits == 1 => left,
             Opcode::SREM if bits == 1 || bits == ones => self.constant(ty, 0),
             Opcode::SDIV | Opcode::SREM
@@ -126,6 +127,22 @@ impl Draft {
         })
     }
 
+    /// A remainder that takes at most one subtraction, as stepping round a ring does.
+    fn small_remainder(&mut self, dividend: NodeId, divisor: u64) -> Option<NodeId> {
+        let high = self.range(dividend).natural()?.high as u64;
+        if high < divisor {
+            return Some(dividend);
+        }
+        if high / 2 >= divisor {
+            return None;
+        }
+        let limit = self.constant(self[dividend].ty, divisor);
+        let (is_below, rest) = (self.compare(Condition::ULT, dividend, limit), self.binary_with(Opcode::SUB, dividend, divisor));
+        let remainder = self.select(is_below, dividend, rest);
+        self.assume_relation(Condition::ULT, remainder, limit);
+        Some(remainder)
+    }
+
     /// Whether `mask` is a run of low bits that holds all of `value`.
     fn fits_mask(&self, value: NodeId, mask: u64) -> bool {
         mask & mask.wrapping_add(1) == 0 && {
@@ -146,6 +163,7 @@ impl Draft {
         Some(match opcode {
             Opcode::SUB | Opcode::XOR if left == right => self.constant(ty, 0),
             Opcode::AND | Opcode::OR if left == right => left,
+            Opcode::AND | Opcode::OR if first.sets_flags() => self.merge_tests(opcode, left, right)?,
             Opcode::SUB => match first.as_binary(Opcode::ADD)? {
                 (added, rest) | (rest, added) if added == right => rest,
                 _ => return None,

@@ -1,10 +1,83 @@
 //! Adds comparisons and selects to a draft.
 
-use flan_plugin_api::ir::{Condition, Opcode, Type};
+use flan_plugin_api::ir::{Condition, Opcode, Relation, Type};
 
 use super::{Draft, Node, NodeId, View, evaluate};
+use crate::Pass;
+
+/// How deep in `and`s and `or`s comparisons are looked for.
+pub(super) const LOGIC_DEPTH: u32 = 3;
+
+/// The integers for which a comparison with a constant has some answer.
+pub(crate) struct HalfLine {
+    subject: NodeId,
+    signed: bool,
+    is_lower_bound: bool,
+    /// The last number that is included.
+    bound: i128,
+}
+
+/// The integers from `low` to `low + width`.
+pub(crate) struct Interval {
+    subject: NodeId,
+    low: u64,
+    width: u64,
+}
+
+impl HalfLine {
+    /// What the two have in common, if they bound one integer from both sides.
+    pub fn meet(&self, other: &Self) -> Option<Interval> {
+        let (low, high) = if self.is_lower_bound { (self, other) } else { (other, self) };
+        let is_interval = (low.subject, low.signed) == (high.subject, high.signed)
+            && low.is_lower_bound != high.is_lower_bound
+            && low.bound <= high.bound;
+        let width = (high.bound - low.bound) as u64;
+        is_interval.then_some(Interval { subject: low.subject, low: low.bound as u64, width })
+    }
+}
 
 impl Draft {
+    /// The integers for which `test` is `truth`, if it compares one with a constant.
+    pub fn half_line(&self, test: NodeId, truth: bool) -> Option<HalfLine> {
+        let (condition, subject, limit) = self[test].as_comparison()?;
+        if !self[subject].ty.is_integer() {
+            return None;
+        }
+        let condition = if truth { condition } else { condition.negated() };
+        let signed = matches!(condition, Condition::LT | Condition::LE | Condition::GT | Condition::GE);
+        let number = if signed { self.signed(limit)?.into() } else { i128::from(self.bits(limit)?) };
+        let (is_lower_bound, bound) = match condition.relation() {
+            Relation::Gt | Relation::Ugt => (true, number + 1),
+            Relation::Ge | Relation::Uge => (true, number),
+            Relation::Lt | Relation::Ult => (false, number - 1),
+            Relation::Le | Relation::Ule => (false, number),
+            Relation::Eq | Relation::Ne => return None,
+        };
+        Some(HalfLine { subject, signed, is_lower_bound, bound })
+    }
+
+    /// One comparison that is `truth` just within an interval.
+    pub fn test_interval(&mut self, Interval { subject, low, width }: Interval, truth: bool) -> NodeId {
+        let distance = self.binary_with(Opcode::SUB, subject, low);
+        let width = self.constant(self[subject].ty, width);
+        self.compare(if truth { Condition::ULE } else { Condition::UGT }, distance, width)
+    }
+
+    /// The `and` of two bounds on one integer, or the `or` of their opposites, as one comparison.
+    #[inline(never)]
+    pub(super) fn merge_tests(&mut self, opcode: Opcode, left: NodeId, right: NodeId) -> Option<NodeId> {
+        let truth = opcode == Opcode::AND;
+        let interval = self.half_line(left, truth)?.meet(&self.half_line(right, truth)?)?;
+        self.passes.has(Pass::Intervals).then(|| self.test_interval(interval, truth))
+    }
+
+    /// Whether a value is made of comparisons alone, and so is 0 or 1.
+    pub(super) fn is_truth(&self, value: NodeId, depth: u32) -> bool {
+        let node = &self[value];
+        let parts = node.as_binary(Opcode::AND).or(node.as_binary(Opcode::OR)).filter(|_| depth > 0);
+        node.sets_flags() || parts.is_some_and(|(left, right)| self.is_truth(left, depth - 1) && self.is_truth(right, depth - 1))
+    }
+
     pub fn compare(&mut self, condition: Condition, left: NodeId, right: NodeId) -> NodeId {
         let ty = self[left].ty;
         if ty.is_vector() {
@@ -124,10 +197,10 @@ impl Draft {
                 let opposite = self.not(test);
                 self.resize(Opcode::ZEXT, ty, opposite)
             }
-            (_, None, Some(0)) if self[if_true].opcode == Opcode::COMPARE => {
+            (_, None, Some(0)) if self.is_truth(if_true, LOGIC_DEPTH) => {
                 self.binary(Opcode::AND, ty, test, if_true)
             }
-            (_, Some(1), None) if self[if_false].opcode == Opcode::COMPARE => {
+            (_, Some(1), None) if self.is_truth(if_false, LOGIC_DEPTH) => {
                 self.binary(Opcode::OR, ty, test, if_false)
             }
             _ if self.by_constant(if_true, Opcode::ADD) == Some((if_false, 1))

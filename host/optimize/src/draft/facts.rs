@@ -9,6 +9,7 @@
 
 use flan_plugin_api::ir::{BlockId, Condition, Opcode, Type};
 
+use super::compare::LOGIC_DEPTH;
 use super::range::Bounds;
 use super::{Draft, NodeId, View};
 use crate::index::{Id, Link, id};
@@ -105,6 +106,17 @@ impl Draft {
 
     /// Learns the truth of a condition from here on.
     pub fn assume(&mut self, test: NodeId, truth: bool) {
+        self.assume_within(test, truth, LOGIC_DEPTH);
+    }
+
+    fn assume_within(&mut self, test: NodeId, truth: bool, depth: u32) {
+        // An `and` that holds, or an `or` that does not, says the same of both its sides.
+        if let Some((left, right)) = self[test].as_binary(if truth { Opcode::AND } else { Opcode::OR })
+            && self.is_truth(test, depth)
+        {
+            self.assume_within(left, truth, depth - 1);
+            self.assume_within(right, truth, depth - 1);
+        }
         if let Some((condition, left, right)) = self.integer_comparison(test) {
             self.assume_relation(if truth { condition } else { condition.negated() }, left, right);
         } else {

@@ -28,6 +28,7 @@ use flan_plugin_api::ir::{BlockId, Pattern, Slot, SymbolId, Type};
 use rustc_hash::FxHashMap;
 
 pub(crate) use self::blocks::{Block, Edge, Loop, LoopId};
+pub(crate) use self::compare::HalfLine;
 use self::facts::Fact;
 pub(crate) use self::memory::Place;
 use self::memory::{Write, WriteId};

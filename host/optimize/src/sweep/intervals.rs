@@ -1,21 +1,12 @@
 //! Merges two branches that bound one integer from both sides, such as a test for a digit, into
 //! one unsigned comparison.
 
-use flan_plugin_api::ir::{BlockId, Condition, EdgeId, Opcode};
+use flan_plugin_api::ir::{BlockId, EdgeId};
 
 use super::Sweep;
 use super::frame::Frame;
-use crate::draft::{Node, NodeId, View};
+use crate::draft::{HalfLine, Node, View};
 use crate::index::Id;
-
-/// The integers for which a branch takes some edge.
-struct HalfLine {
-    subject: NodeId,
-    signed: bool,
-    is_lower_bound: bool,
-    /// The last number that is included.
-    bound: i128,
-}
 
 impl Sweep<'_> {
     /// Call it when the current block has just branched to `targets`, edges of the source.
@@ -48,20 +39,10 @@ impl Sweep<'_> {
             _ => return None,
         };
         let inside_edge = self.newest(inside).edge;
-        let inner = self.half_line(inside_edge)?;
-        let (low, high) = if outer.is_lower_bound { (&outer, &inner) } else { (&inner, &outer) };
-        if (low.subject, low.signed) != (high.subject, high.signed)
-            || low.is_lower_bound == high.is_lower_bound
-            || low.bound > high.bound
-        {
-            return None;
-        }
+        let interval = outer.meet(&self.half_line(inside_edge)?)?;
 
         self.draft.collapse_into(first);
-        let distance = self.draft.binary_with(Opcode::SUB, low.subject, low.bound as u64);
-        let width = self.draft.constant(self.draft[distance].ty, (high.bound - low.bound) as u64);
-        let condition = if between == if_true { Condition::ULE } else { Condition::UGT };
-        let test = self.draft.compare(condition, distance, width);
+        let test = self.draft.test_interval(interval, between == if_true);
         self.draft[first].terminator = Node::effect(View::Branch { test, if_true });
         self.newest(inside).edge = between;
         self.drop_newest_arrival(outside);
@@ -71,22 +52,6 @@ impl Sweep<'_> {
     fn half_line(&self, edge: EdgeId) -> Option<HalfLine> {
         let draft = &*self.draft;
         let (test, if_true) = draft[draft[edge].from].terminator.as_branch()?;
-        let (condition, subject, limit) = draft[test].as_comparison()?;
-        if !draft[subject].ty.is_integer() {
-            return None;
-        }
-        let condition = if edge == if_true { condition } else { condition.negated() };
-        let signed =
-            matches!(condition, Condition::LT | Condition::LE | Condition::GT | Condition::GE);
-        let number =
-            if signed { draft.signed(limit)?.into() } else { i128::from(draft.bits(limit)?) };
-        let (is_lower_bound, bound) = match condition {
-            Condition::GT | Condition::UGT => (true, number + 1),
-            Condition::GE | Condition::UGE => (true, number),
-            Condition::LT | Condition::ULT => (false, number - 1),
-            Condition::LE | Condition::ULE => (false, number),
-            _ => return None,
-        };
-        Some(HalfLine { subject, signed, is_lower_bound, bound })
+        draft.half_line(test, edge == if_true)
     }
 }
