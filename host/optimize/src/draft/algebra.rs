@@ -137,7 +137,10 @@ impl Draft {
             return None;
         }
         let limit = self.constant(self[dividend].ty, divisor);
-        let (is_below, rest) = (self.compare(Condition::ULT, dividend, limit), self.binary_with(Opcode::SUB, dividend, divisor));
+        let (is_below, rest) = (
+            self.compare(Condition::ULT, dividend, limit),
+            self.binary_with(Opcode::SUB, dividend, divisor),
+        );
         let remainder = self.select(is_below, dividend, rest);
         self.assume_relation(Condition::ULT, remainder, limit);
         Some(remainder)
@@ -163,7 +166,9 @@ impl Draft {
         Some(match opcode {
             Opcode::SUB | Opcode::XOR if left == right => self.constant(ty, 0),
             Opcode::AND | Opcode::OR if left == right => left,
-            Opcode::AND | Opcode::OR if first.sets_flags() => self.merge_tests(opcode, left, right)?,
+            Opcode::AND | Opcode::OR if first.sets_flags() => {
+                self.merge_tests(opcode, left, right)?
+            }
             Opcode::SUB => match first.as_binary(Opcode::ADD)? {
                 (added, rest) | (rest, added) if added == right => rest,
                 _ => return None,

@@ -44,8 +44,10 @@ impl Draft {
             return None;
         }
         let condition = if truth { condition } else { condition.negated() };
-        let signed = matches!(condition, Condition::LT | Condition::LE | Condition::GT | Condition::GE);
-        let number = if signed { self.signed(limit)?.into() } else { i128::from(self.bits(limit)?) };
+        let signed =
+            matches!(condition, Condition::LT | Condition::LE | Condition::GT | Condition::GE);
+        let number =
+            if signed { self.signed(limit)?.into() } else { i128::from(self.bits(limit)?) };
         let (is_lower_bound, bound) = match condition.relation() {
             Relation::Gt | Relation::Ugt => (true, number + 1),
             Relation::Ge | Relation::Uge => (true, number),
@@ -57,7 +59,11 @@ impl Draft {
     }
 
     /// One comparison that is `truth` just within an interval.
-    pub fn test_interval(&mut self, Interval { subject, low, width }: Interval, truth: bool) -> NodeId {
+    pub fn test_interval(
+        &mut self,
+        Interval { subject, low, width }: Interval,
+        truth: bool,
+    ) -> NodeId {
         let distance = self.binary_with(Opcode::SUB, subject, low);
         let width = self.constant(self[subject].ty, width);
         self.compare(if truth { Condition::ULE } else { Condition::UGT }, distance, width)
@@ -65,7 +71,12 @@ impl Draft {
 
     /// The `and` of two bounds on one integer, or the `or` of their opposites, as one comparison.
     #[inline(never)]
-    pub(super) fn merge_tests(&mut self, opcode: Opcode, left: NodeId, right: NodeId) -> Option<NodeId> {
+    pub(super) fn merge_tests(
+        &mut self,
+        opcode: Opcode,
+        left: NodeId,
+        right: NodeId,
+    ) -> Option<NodeId> {
         let truth = opcode == Opcode::AND;
         let interval = self.half_line(left, truth)?.meet(&self.half_line(right, truth)?)?;
         self.passes.has(Pass::Intervals).then(|| self.test_interval(interval, truth))
@@ -74,8 +85,12 @@ impl Draft {
     /// Whether a value is made of comparisons alone, and so is 0 or 1.
     pub(super) fn is_truth(&self, value: NodeId, depth: u32) -> bool {
         let node = &self[value];
-        let parts = node.as_binary(Opcode::AND).or(node.as_binary(Opcode::OR)).filter(|_| depth > 0);
-        node.sets_flags() || parts.is_some_and(|(left, right)| self.is_truth(left, depth - 1) && self.is_truth(right, depth - 1))
+        let parts =
+            node.as_binary(Opcode::AND).or(node.as_binary(Opcode::OR)).filter(|_| depth > 0);
+        node.sets_flags()
+            || parts.is_some_and(|(left, right)| {
+                self.is_truth(left, depth - 1) && self.is_truth(right, depth - 1)
+            })
     }
 
     pub fn compare(&mut self, condition: Condition, left: NodeId, right: NodeId) -> NodeId {

@@ -111,7 +111,8 @@ impl Draft {
 
     fn assume_within(&mut self, test: NodeId, truth: bool, depth: u32) {
         // An `and` that holds, or an `or` that does not, says the same of both its sides.
-        if let Some((left, right)) = self[test].as_binary(if truth { Opcode::AND } else { Opcode::OR })
+        if let Some((left, right)) =
+            self[test].as_binary(if truth { Opcode::AND } else { Opcode::OR })
             && self.is_truth(test, depth)
         {
             self.assume_within(left, truth, depth - 1);

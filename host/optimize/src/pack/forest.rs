@@ -312,7 +312,7 @@ impl<'a> Forest<'a> {
             gain -= weight
                 * i64::from(match op {
                     Op::Load { .. } => scalar,
-                    _ if first < pack.last => return None,
+                    _ if first <= pack.last => return None,
                     _ => {
                         cost(function, pack.ty.lane(), Op::Extract { vector: lane, lane: position })
                     }
