@@ -94,9 +94,9 @@ pub struct Optimizer {
 }
 
 impl Optimizer {
-    /// Runs only these passes from now on. A [`Memo`] must not be shared between different sets.
-    pub fn set_passes(&mut self, passes: Passes) {
-        self.passes = passes;
+    /// One that runs only these passes. A [`Memo`] must not be shared between different sets.
+    pub fn new(passes: Passes) -> Self {
+        Self { passes, ..Self::default() }
     }
 
     /// Returns a faster function that does the same. One that already exists is not copied.

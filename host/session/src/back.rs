@@ -3,12 +3,13 @@
 
 use std::borrow::Cow;
 use std::cell::RefCell;
+use std::sync::LazyLock;
 
 use flan_lower::{Content, Key, Lowering, Target};
-use flan_optimize::Optimizer;
+use flan_optimize::{Optimizer, Passes};
 use flan_plugin_api::debug::Info;
 use flan_plugin_api::ir::{Function, MarkerUse, Module, Symbol, SymbolId, Visibility};
-use flan_plugin_api::{CompileError, Options, Output};
+use flan_plugin_api::{CompileError, Cpu, Options, Output};
 use flan_syntax::{Diagnostic, Position};
 use rustc_hash::FxHashMap;
 
@@ -39,6 +40,8 @@ pub(crate) struct Plan<'l> {
     shared: Vec<bool>,
     /// How many symbols were reached before it, which names the ones that have no name.
     ordinals: Vec<u32>,
+    /// The size of the backend's vectors, or 0.
+    vector_bytes: u32,
 }
 
 #[derive(Default)]
@@ -48,8 +51,12 @@ struct Members<'l> {
     instructions: usize,
 }
 
+/// The passes that `FLAN_PASSES` names, or else all of them.
+static PASSES: LazyLock<Result<Passes, String>> =
+    LazyLock::new(|| std::env::var("FLAN_PASSES").map_or(Ok(Passes::ALL), |list| list.parse()));
+
 thread_local! {
-    static OPTIMIZER: RefCell<Optimizer> = RefCell::default();
+    static OPTIMIZER: RefCell<Optimizer> = Optimizer::new(PASSES.clone().unwrap_or_default()).into();
 }
 
 /// A function after optimising, with the symbols that it still names.
@@ -92,6 +99,7 @@ impl<'l> Plan<'l> {
             homes: vec![UNREACHED; count],
             shared: vec![false; count],
             ordinals: vec![0; count],
+            vector_bytes: 0,
         };
         let mut reached = 0..;
         let kept = lowering.kept_globals();
@@ -135,7 +143,7 @@ impl<'l> Plan<'l> {
             })
         };
         // Copying here, a module at a time, uses the same memory over and over.
-        let mut functions: Vec<_> = functions.into_iter().map(Cow::into_owned).collect();
+        let mut functions: Vec<_> = functions.into_iter().map(|it| self.finish(it)).collect();
         if let Target::Live(_) = self.lowering.target {
             functions.iter_mut().for_each(|function| self.lowering.write_failing_paths(function));
         }
@@ -165,6 +173,14 @@ impl<'l> Plan<'l> {
             panic!("{error}\n{module}");
         }
         Part { debug: self.lowering.describe(&module, &origins), module, origins }
+    }
+
+    /// Runs the passes that are worth their time only on a function that is emitted.
+    fn finish(&self, function: Cow<'_, Function>) -> Function {
+        let finished = self.lowering.notes(function.symbol).is_none().then(|| {
+            OPTIMIZER.with_borrow_mut(|it| it.finish(&function, self.lowering, self.vector_bytes))
+        });
+        finished.flatten().unwrap_or_else(|| function.into_owned())
     }
 
     fn declaration(&self, id: SymbolId) -> Symbol {
@@ -231,6 +247,18 @@ impl Part {
 }
 
 impl Compiler {
+    /// Lets a plan use the backend's vectors. A refusal is put at `place`.
+    pub(crate) fn fit<'l>(
+        &self,
+        plan: Plan<'l>,
+        place: Position,
+    ) -> Result<Plan<'l>, Vec<Diagnostic>> {
+        PASSES
+            .as_ref()
+            .map_err(|error| vec![Diagnostic::new(place, format!("FLAN_PASSES: {error}"))])?;
+        Ok(Plan { vector_bytes: self.backend.vector_bytes(Cpu::V2), ..plan })
+    }
+
     /// Compiles each module of a plan. A refusal that names no definition is put at `place`.
     pub(crate) fn compile(
         &self,
@@ -239,6 +267,7 @@ impl Compiler {
         place: Position,
         timings: &mut Timings,
     ) -> Result<Vec<Vec<u8>>, Vec<Diagnostic>> {
+        let plan = self.fit(plan, place)?;
         let (lowering, options) = (
             plan.lowering,
             Options { optimize: self.options.optimize, output, ..Options::default() },

@@ -77,8 +77,7 @@ pub fn optimize_in_order(
         callees[function.symbol.index()] = Some((function, Memo::new(function)));
     }
     let program = Program { module, callees, frames: Mutex::default() };
-    let (mut optimizer, mut result) = (Optimizer::default(), module.clone());
-    optimizer.set_passes(passes);
+    let (mut optimizer, mut result) = (Optimizer::new(passes), module.clone());
     for index in order {
         let function = optimizer.run(&module.functions[index], &program);
         let finished = optimizer.finish(&function, &program, vector_bytes);
