@@ -297,6 +297,8 @@ impl<'a> Checker<'a> {
         let defined = names_in(home).chain(names_in(ModuleId::PRELUDE)).map(|found| found.name);
         let built_in =
             builtin_names().filter(|&text| fits(Meaning::Builtin(BUILTINS[&Name::new(text)])));
+        // `(count xs)` is not a misspelling of the local `counts`.
+        let locals = locals.filter(|_| advice.is_none() || sought != Sought::Function);
         let meant = closest(name.text(), locals.map(Name::text)).or_else(|| {
             closest(name.text(), defined.map(Name::text).chain(built_in))
                 .filter(|_| advice.is_none())

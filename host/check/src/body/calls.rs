@@ -368,6 +368,11 @@ fn receiver(callee: &Definition, parameter: &Parameter) -> Receiver {
 }
 
 fn reason(callee: &Definition, parameter: &Parameter) -> Reason {
-    let why = if callee.kind.is_type() { "the field is declared here" } else { Reason::PARAMETER };
+    let why = match parameter.ty.kind() {
+        _ if callee.kind.is_type() => "the field is declared here",
+        // It is lent no temporary: a function that takes any type may well keep it, as `spawn` does.
+        TypeKind::Variable(_) => "the parameter is declared here, with a type variable",
+        _ => Reason::PARAMETER,
+    };
     Reason(parameter.position, why)
 }

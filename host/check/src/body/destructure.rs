@@ -12,6 +12,8 @@ use super::dispatch::Head;
 use super::{Reason, Want};
 use crate::builtin::Builtin;
 use crate::checker::{Checked, Checker, Reported};
+use crate::index::after;
+use crate::names::choose_from;
 use crate::tree::{ExprKind, LocalId, Node};
 use crate::{DefKind, Field, Type, TypeKind};
 
@@ -68,7 +70,7 @@ impl<'a> Checker<'a> {
     /// Gives the names of a faulty pattern a meaning, so that their uses are not errors too.
     fn bind_unchecked(&mut self, form: &Form<'_>, ty: Type) {
         match form.kind {
-            Kind::Vector(items) | Kind::List([_, items @ ..]) => {
+            Kind::Vector(items) | Kind::Braces(items) | Kind::List([_, items @ ..]) => {
                 items.iter().for_each(|item| self.bind_unchecked(item, ty));
             }
             Kind::Symbol(name) if name.text() != "&" => drop(self.bind(form, ty)),
@@ -161,10 +163,14 @@ impl<'a> Checker<'a> {
                 return Err(self.error(form.span, message, "read its elements with (at xs i)"));
             }
             (Kind::List([head, forms @ ..]), _) if self.constructs(head, ty)? => {
-                (forms, ty.fields().len())
+                (self.in_field_order(forms, ty, ty.fields())?, ty.fields().len())
             }
             _ => return Ok(None),
         };
+        if let Some(marker) = forms.iter().find(|form| form.is_symbol("&")) {
+            let hint = "name every part, or take the rest with (slice xs from)";
+            return Err(self.error(marker.span, "a pattern has no `&`", hint));
+        }
         if forms.len() != count {
             let message = format!("{ty} has {count} part(s), not {}", forms.len());
             return Err(self.error(form.span, message, "give each part a name, or `_`"));
@@ -172,6 +178,32 @@ impl<'a> Checker<'a> {
         let TypeKind::Array(_, ty) = ty.kind() else { return Ok(Some((ty.fields(), forms))) };
         let element = |index| Field { name: Name::new("_"), ty, offset: index as u32 * ty.size() };
         Ok(Some((self.arena.alloc_slice_fill_with(count, element), forms)))
+    }
+
+    /// The pattern for each field, if they are given by name, as in `{:x 0 :y y}`. The rest take `_`.
+    pub(super) fn in_field_order(
+        &mut self,
+        forms: &'a [Form<'a>],
+        ty: Type,
+        fields: &[Field],
+    ) -> Checked<&'a [Form<'a>]> {
+        let &[Form { kind: Kind::Braces(pairs), span }] = forms else { return Ok(forms) };
+        let (any, mut given) = (Form { span, kind: Kind::Symbol(Name::new("_")) }, Vec::new());
+        let ordered = self.arena.alloc_slice_fill_copy(fields.len(), any);
+        for pair in pairs.chunks(2) {
+            let &[Form { kind: Kind::Keyword(name), span }, pattern] = pair else {
+                let hint = "write {:field pattern ...}";
+                return Err(self.error(pair[0].span, "expected a keyword and its pattern", hint));
+            };
+            let Some(index) = fields.iter().position(|field| field.name == name) else {
+                let hint = choose_from(name, "fields", fields.iter().map(|field| field.name));
+                return Err(self.error(span, format!("there is no field `{name}` here"), hint));
+            };
+            self.note_bound(name, span, &mut given)?;
+            self.observe_member(ty, name, || after(span, ""), Some(fields[index].ty));
+            ordered[index] = pattern;
+        }
+        Ok(ordered)
     }
 
     /// Whether `head` is the constructor of the tuple or struct `ty`.

@@ -145,6 +145,7 @@ impl<'a> Checker<'a> {
         for pair in parameters.as_chunks::<2>().0 {
             // `[a (Point x y)]` is a pattern: a type's arguments are types.
             let is_pattern = match pair[1].list() {
+                Some([_, Form { kind: Kind::Braces(_), .. }]) => true,
                 Some([_, .., last]) => last.symbol().is_some_and(|name| {
                     !name.is_capitalised() && matches!(self.is_type(last), Ok(false))
                 }),

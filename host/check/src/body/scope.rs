@@ -3,6 +3,7 @@
 use flan_syntax::{Form, Name, Position, Span};
 use rustc_hash::FxHashMap;
 
+use super::assign::Undecided;
 use super::{Reason, Want};
 use crate::checker::{Checked, Checker};
 use crate::names::Meaning;
@@ -28,6 +29,7 @@ pub(crate) struct BodyState<'a> {
     pub(super) stack_pointers: FxHashMap<LocalId, Node<'a>>,
     /// The locals whose names stand for another place, or for a literal.
     pub(super) aliases: FxHashMap<LocalId, Node<'a>>,
+    pub(super) undecided: Undecided<'a>,
     /// The form that is being checked as a statement of a body, where `defer` may be.
     pub(super) statement: Option<&'a Form<'a>>,
 }
@@ -307,7 +309,7 @@ impl<'a> Checker<'a> {
             let usage = "(let [name value ...] body...); to state a type, write (the Type value)";
             return Err(self.malformed(form, usage));
         };
-        self.scoped(|checker| {
+        let check = |checker: &mut Self| {
             let capacity = pairs.len() / 2 + arguments.len();
             let mut statements =
                 bumpalo::collections::Vec::with_capacity_in(capacity, checker.arena);
@@ -316,7 +318,7 @@ impl<'a> Checker<'a> {
                     statements.push(checker.expr(value, Want::Unused));
                     continue;
                 }
-                let node = checker.expr(value, Want::Any);
+                let node = checker.expr(value, checker.first_value_want(value));
                 if name.items().is_some() {
                     statements.extend(checker.let_pattern(name, node, value.span)?);
                     continue;
@@ -324,11 +326,13 @@ impl<'a> Checker<'a> {
                 let ty = checker.let_type(node, value.span).unwrap_or(Type::ERROR);
                 let local = checker.bind(name, ty);
                 checker.body.locals[local.index()].writable = !ty.is_closure();
+                checker.note_first_value(local, value, node);
                 checker.note_held_address(local, node);
                 statements.push(checker.node(ExprKind::Let(local, node), Type::UNIT, name.span)?);
             }
             Ok(checker.block(statements, &arguments[1..], want, form.span))
-        })
+        };
+        self.until_decided(pairs, |checker| checker.scoped(check))
     }
 
     pub(super) fn defer(

@@ -1,13 +1,16 @@
 //! Assignment, and which places can be written or pointed to.
 
 mod stored;
+mod undecided;
 
 use flan_syntax::{Form, Kind, Name, Span};
+
+pub(super) use undecided::Undecided;
 
 use super::dispatch::Head;
 use super::{Reason, Want};
 use crate::checker::{Checked, Checker};
-use crate::tree::{Binary, Callee, Expr, ExprKind, Node, Update};
+use crate::tree::{Binary, Callee, Expr, ExprKind, Local, Node, Update};
 use crate::{DefKind, Type, TypeKind};
 
 impl<'a> Checker<'a> {
@@ -24,6 +27,14 @@ impl<'a> Checker<'a> {
             }
             ExprKind::Local(local) => match &self.body.locals[local.index()] {
                 local if local.writable => return Ok(()),
+                &Local { name: Some(name), ty, .. } if ty.pointee().is_some() => (
+                    format!(
+                        "the pointer `{name}` is read-only, as parameters, loop variables and pattern variables are"
+                    ),
+                    format!(
+                        "change what it points to with (deref {name}), or copy it with (let [{name} {name}] ...)"
+                    ),
+                ),
                 local if local.ty.is_closure() => (
                     "a variable that holds a Closure cannot be changed".into(),
                     "bind the other one with a `let` of its own".into(),
@@ -159,7 +170,11 @@ impl<'a> Checker<'a> {
             return self.set_parts(place, value, form.span);
         }
         let place = self.assigned_place(place);
-        let value = self.expr(value, Self::value_for(place));
+        let value = match (self.deciding_value(place, value)?, Self::value_for(place)) {
+            (Some(node), Want::Exactly(ty, reason)) => self.coerce(node, ty, reason, value.span)?,
+            (Some(node), _) => node,
+            (None, want) => self.expr(value, want),
+        };
         self.refuse_stored_address(value, Some(place));
         self.node(ExprKind::Set(place, value), Type::UNIT, form.span)
     }
