@@ -1,32 +1,39 @@
 //! The pure opcodes. Most are one Cranelift instruction; the rest are where it would trap.
 
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
-use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Type, Value, types};
+use cranelift_codegen::ir::{Endianness, InstBuilder, MemFlagsData, Type, Value, types};
 use cranelift_frontend::FunctionBuilder;
-use flan_plugin_api::ir::{Condition, Opcode};
+use flan_plugin_api::ir::{BinaryOp, Condition, Opcode, Relation, UnaryOp};
+
+use crate::vectors;
 
 pub fn binary(builder: &mut FunctionBuilder, opcode: Opcode, left: Value, right: Value) -> Value {
     let ins = builder.ins();
-    match opcode {
-        Opcode::ADD => ins.iadd(left, right),
-        Opcode::SUB => ins.isub(left, right),
-        Opcode::MUL => ins.imul(left, right),
-        Opcode::SDIV => wrapping_divide(builder, left, right),
-        Opcode::UDIV => ins.udiv(left, right),
-        Opcode::SREM => ins.srem(left, right),
-        Opcode::UREM => ins.urem(left, right),
-        Opcode::AND => ins.band(left, right),
-        Opcode::OR => ins.bor(left, right),
-        Opcode::XOR => ins.bxor(left, right),
-        Opcode::SHL => ins.ishl(left, right),
-        Opcode::USHR => ins.ushr(left, right),
-        Opcode::SSHR => ins.sshr(left, right),
-        Opcode::ROTL => ins.rotl(left, right),
-        Opcode::FADD => ins.fadd(left, right),
-        Opcode::FSUB => ins.fsub(left, right),
-        Opcode::FMUL => ins.fmul(left, right),
-        Opcode::FDIV => ins.fdiv(left, right),
-        _ => unreachable!("`{opcode}` is not binary"),
+    match opcode.binary() {
+        BinaryOp::Add => ins.iadd(left, right),
+        BinaryOp::Sub => ins.isub(left, right),
+        BinaryOp::Mul => ins.imul(left, right),
+        BinaryOp::Sdiv => wrapping_divide(builder, left, right),
+        BinaryOp::Udiv => ins.udiv(left, right),
+        BinaryOp::Srem => ins.srem(left, right),
+        BinaryOp::Urem => ins.urem(left, right),
+        BinaryOp::And => ins.band(left, right),
+        BinaryOp::Or => ins.bor(left, right),
+        BinaryOp::Xor => ins.bxor(left, right),
+        BinaryOp::Shl => ins.ishl(left, right),
+        BinaryOp::Ushr => ins.ushr(left, right),
+        BinaryOp::Sshr => ins.sshr(left, right),
+        BinaryOp::Rotl => ins.rotl(left, right),
+        BinaryOp::Fadd => ins.fadd(left, right),
+        BinaryOp::Fsub => ins.fsub(left, right),
+        BinaryOp::Fmul => ins.fmul(left, right),
+        BinaryOp::Fdiv => ins.fdiv(left, right),
+        BinaryOp::Smin => ins.smin(left, right),
+        BinaryOp::Smax => ins.smax(left, right),
+        BinaryOp::Umin => ins.umin(left, right),
+        BinaryOp::Umax => ins.umax(left, right),
+        BinaryOp::Fmin => vectors::extreme(builder, FloatCC::LessThan, left, right),
+        BinaryOp::Fmax => vectors::extreme(builder, FloatCC::GreaterThan, left, right),
     }
 }
 
@@ -42,23 +49,23 @@ fn wrapping_divide(builder: &mut FunctionBuilder, left: Value, right: Value) -> 
 
 pub fn unary(builder: &mut FunctionBuilder, opcode: Opcode, to: Type, operand: Value) -> Value {
     let ins = builder.ins();
-    match opcode {
-        Opcode::NEG => ins.ineg(operand),
-        Opcode::NOT => ins.bnot(operand),
-        Opcode::POPCOUNT => ins.popcnt(operand),
-        Opcode::FNEG => ins.fneg(operand),
-        Opcode::FABS => ins.fabs(operand),
-        Opcode::SQRT => ins.sqrt(operand),
-        Opcode::FLOOR => ins.floor(operand),
-        Opcode::CEIL => ins.ceil(operand),
-        Opcode::SEXT => ins.sextend(to, operand),
-        Opcode::ZEXT => ins.uextend(to, operand),
-        Opcode::TRUNC => ins.ireduce(to, operand),
-        Opcode::SINT_TO_FLOAT => ins.fcvt_from_sint(to, operand),
-        Opcode::UINT_TO_FLOAT => ins.fcvt_from_uint(to, operand),
-        Opcode::FLOAT_TO_SINT if to.bits() >= 32 => ins.fcvt_to_sint_sat(to, operand),
-        Opcode::FLOAT_TO_UINT if to.bits() >= 32 => ins.fcvt_to_uint_sat(to, operand),
-        Opcode::FLOAT_TO_SINT | Opcode::FLOAT_TO_UINT => {
+    match opcode.unary() {
+        UnaryOp::Neg => ins.ineg(operand),
+        UnaryOp::Not => ins.bnot(operand),
+        UnaryOp::Popcount => ins.popcnt(operand),
+        UnaryOp::Fneg => ins.fneg(operand),
+        UnaryOp::Fabs => ins.fabs(operand),
+        UnaryOp::Sqrt => ins.sqrt(operand),
+        UnaryOp::Floor => ins.floor(operand),
+        UnaryOp::Ceil => ins.ceil(operand),
+        UnaryOp::Sext => ins.sextend(to, operand),
+        UnaryOp::Zext => ins.uextend(to, operand),
+        UnaryOp::Trunc => ins.ireduce(to, operand),
+        UnaryOp::SintToFloat => ins.fcvt_from_sint(to, operand),
+        UnaryOp::UintToFloat => ins.fcvt_from_uint(to, operand),
+        UnaryOp::FloatToSint if to.bits() >= 32 => ins.fcvt_to_sint_sat(to, operand),
+        UnaryOp::FloatToUint if to.bits() >= 32 => ins.fcvt_to_uint_sat(to, operand),
+        UnaryOp::FloatToSint | UnaryOp::FloatToUint => {
             let wide = ins.fcvt_to_sint_sat(types::I32, operand);
             let (least, most) = to.bounds(opcode == Opcode::FLOAT_TO_SINT);
             let [least, most] = [least, most]
@@ -67,10 +74,12 @@ pub fn unary(builder: &mut FunctionBuilder, opcode: Opcode, to: Type, operand: V
             let clamped = builder.ins().smin(raised, most);
             builder.ins().ireduce(to, clamped)
         }
-        Opcode::FLOAT_RESIZE if to == types::F64 => ins.fpromote(to, operand),
-        Opcode::FLOAT_RESIZE => ins.fdemote(to, operand),
-        Opcode::BITCAST => bitcast(builder, to, operand),
-        _ => unreachable!("`{opcode}` is not unary"),
+        UnaryOp::FloatResize if to == types::F64 => ins.fpromote(to, operand),
+        UnaryOp::FloatResize => ins.fdemote(to, operand),
+        UnaryOp::Bitcast => bitcast(builder, to, operand),
+        UnaryOp::Abs => ins.iabs(operand),
+        UnaryOp::Splat => ins.splat(to, operand),
+        UnaryOp::SignBits => ins.vhigh_bits(to, operand),
     }
 }
 
@@ -78,7 +87,7 @@ pub fn bitcast(builder: &mut FunctionBuilder, to: Type, value: Value) -> Value {
     if builder.func.dfg.value_type(value) == to {
         return value;
     }
-    builder.ins().bitcast(to, MemFlagsData::new(), value)
+    builder.ins().bitcast(to, MemFlagsData::new().with_endianness(Endianness::Little), value)
 }
 
 pub fn compare(
@@ -87,28 +96,31 @@ pub fn compare(
     left: Value,
     right: Value,
 ) -> Value {
-    if builder.func.dfg.value_type(left).is_float() {
-        let condition = match condition {
-            Condition::EQ => FloatCC::Equal,
-            Condition::NE => FloatCC::NotEqual,
-            Condition::LT => FloatCC::LessThan,
-            Condition::LE => FloatCC::LessThanOrEqual,
-            Condition::GT => FloatCC::GreaterThan,
-            _ => FloatCC::GreaterThanOrEqual,
+    if builder.func.dfg.value_type(left).lane_type().is_float() {
+        let condition = match condition.relation() {
+            Relation::Eq => FloatCC::Equal,
+            Relation::Ne => FloatCC::NotEqual,
+            Relation::Lt => FloatCC::LessThan,
+            Relation::Le => FloatCC::LessThanOrEqual,
+            Relation::Gt => FloatCC::GreaterThan,
+            Relation::Ge => FloatCC::GreaterThanOrEqual,
+            Relation::Ult | Relation::Ule | Relation::Ugt | Relation::Uge => {
+                unreachable!("floats have no `{condition}`")
+            }
         };
         return builder.ins().fcmp(condition, left, right);
     }
-    let condition = match condition {
-        Condition::EQ => IntCC::Equal,
-        Condition::NE => IntCC::NotEqual,
-        Condition::LT => IntCC::SignedLessThan,
-        Condition::LE => IntCC::SignedLessThanOrEqual,
-        Condition::GT => IntCC::SignedGreaterThan,
-        Condition::GE => IntCC::SignedGreaterThanOrEqual,
-        Condition::ULT => IntCC::UnsignedLessThan,
-        Condition::ULE => IntCC::UnsignedLessThanOrEqual,
-        Condition::UGT => IntCC::UnsignedGreaterThan,
-        _ => IntCC::UnsignedGreaterThanOrEqual,
+    let condition = match condition.relation() {
+        Relation::Eq => IntCC::Equal,
+        Relation::Ne => IntCC::NotEqual,
+        Relation::Lt => IntCC::SignedLessThan,
+        Relation::Le => IntCC::SignedLessThanOrEqual,
+        Relation::Gt => IntCC::SignedGreaterThan,
+        Relation::Ge => IntCC::SignedGreaterThanOrEqual,
+        Relation::Ult => IntCC::UnsignedLessThan,
+        Relation::Ule => IntCC::UnsignedLessThanOrEqual,
+        Relation::Ugt => IntCC::UnsignedGreaterThan,
+        Relation::Uge => IntCC::UnsignedGreaterThanOrEqual,
     };
     builder.ins().icmp(condition, left, right)
 }

@@ -133,7 +133,7 @@ impl Translator<'_> {
     ) -> clif::Inst {
         let (mut registers, mut stack_bytes) = (Registers::default(), 0);
         for parameter in &signature.params {
-            let class = if parameter.value_type.is_float() { Type::F64 } else { Type::I64 };
+            let class = if parameter.value_type.is_int() { Type::I64 } else { Type::F64 };
             stack_bytes += match parameter.purpose {
                 ArgumentPurpose::StructArgument(size) => size,
                 _ if registers.take(&[class]) => 0,

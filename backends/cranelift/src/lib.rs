@@ -2,7 +2,7 @@
 //! Flan but `flan-plugin-api`. `docs/writing-a-backend.md` walks through it.
 //!
 //! Start with [`Cranelift::compile`]. `translate` turns each function into Cranelift's IR, with
-//! help from `arithmetic` and `calls`; `object_file` gathers the code and data, and `unwind` the
+//! help from `arithmetic`, `calls` and `vectors`; `object_file` gathers the code and data, and `unwind` the
 //! tables that debuggers walk the stack with.
 
 #![forbid(unsafe_code)]
@@ -12,6 +12,7 @@ mod calls;
 mod object_file;
 mod translate;
 mod unwind;
+mod vectors;
 
 use std::error::Error;
 
@@ -20,8 +21,10 @@ use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
-use flan_plugin_api::ir::Module;
-use flan_plugin_api::{Backend, Capabilities, CompileError, Description, Options, Output, marker};
+use flan_plugin_api::ir::{Module, lanes};
+use flan_plugin_api::{
+    Backend, Capabilities, CompileError, Cpu, Description, Options, Output, marker,
+};
 
 use object_file::ObjectFile;
 
@@ -40,7 +43,8 @@ impl Backend for Cranelift {
             capabilities: Capabilities::LIVE
                 .with(Capabilities::OPTIMIZE)
                 .with(Capabilities::BACKEND_IR)
-                .with(Capabilities::ATOMICS),
+                .with(Capabilities::ATOMICS)
+                .with(Capabilities::VECTORS),
         }
     }
 
@@ -50,6 +54,8 @@ impl Backend for Cranelift {
         let mut listing = String::new();
         let (mut context, mut scratch) = (Context::new(), FunctionBuilderContext::new());
         for function in &module.functions {
+            let expanded = lanes::expand(function, |value| vectors::is_missing(function, value));
+            let function = expanded.as_ref().map_or(function, |expanded| &expanded.function);
             context.clear();
             let builder = FunctionBuilder::new(&mut context.func, &mut scratch);
             translate::translate(function, builder, isa.frontend_config());
@@ -91,6 +97,6 @@ fn target(options: &Options) -> Fallible<OwnedTargetIsa> {
     // Flan's jump tables guard no sandbox.
     flags.set("enable_table_access_spectre_mitigation", "false")?;
     let mut target = isa::lookup_by_name("x86_64-unknown-linux-gnu")?;
-    target.enable("x86-64-v2")?;
+    target.enable(if options.cpu.includes(Cpu::V3) { "x86-64-v3" } else { "x86-64-v2" })?;
     Ok(target.finish(settings::Flags::new(flags))?)
 }

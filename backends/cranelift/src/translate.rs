@@ -8,9 +8,9 @@ use cranelift_codegen::ir::{
 };
 use cranelift_codegen::isa::TargetFrontendConfig;
 use cranelift_frontend::{FunctionBuilder, Switch};
-use flan_plugin_api::ir::{Atomic, EdgeId, Function, Op, Type, Value};
+use flan_plugin_api::ir::{Atomic, EdgeId, Function, Op, Scalar, Type, Value};
 
-use crate::{arithmetic, calls};
+use crate::{arithmetic, calls, vectors};
 
 /// Accesses may be unaligned. They may also trap, which keeps Cranelift from moving them.
 const ACCESS: MemFlagsData = MemFlagsData::new();
@@ -19,14 +19,15 @@ const ACCESS: MemFlagsData = MemFlagsData::new();
 const INLINE_BYTES: u32 = 128;
 
 pub fn clif_type(ty: Type) -> clif::Type {
-    match ty {
-        Type::I8 => types::I8,
-        Type::I16 => types::I16,
-        Type::I32 => types::I32,
-        Type::F32 => types::F32,
-        Type::F64 => types::F64,
-        _ => types::I64,
-    }
+    let lane = match ty.lane().scalar() {
+        Scalar::I8 => types::I8,
+        Scalar::I16 => types::I16,
+        Scalar::I32 => types::I32,
+        Scalar::I64 | Scalar::Ptr => types::I64,
+        Scalar::F32 => types::F32,
+        Scalar::F64 => types::F64,
+    };
+    lane.by(ty.lanes()).expect("Cranelift has vectors of every size")
 }
 
 pub struct Translator<'a> {
@@ -104,18 +105,34 @@ impl Translator<'_> {
         let builder = &mut self.builder;
         match op {
             Op::Constant(bits) => match ty {
+                _ if ty.is_vector() => vectors::constant(builder, ty, bits),
                 types::F32 => builder.ins().f32const(Ieee32::with_bits(bits as u32)),
                 types::F64 => builder.ins().f64const(Ieee64::with_bits(bits)),
                 _ => builder.ins().iconst(ty, bits as i64),
             },
             Op::SymbolAddress(symbol) => calls::address_of(builder, symbol),
             Op::SlotAddress(slot) => builder.ins().stack_addr(ty, self.slots[slot.index()], 0),
+            Op::Binary(opcode, left, right) if ty.is_vector() => {
+                self.vector_binary(opcode, left, right)
+            }
             Op::Binary(opcode, left, right) => {
                 arithmetic::binary(builder, opcode, get(left), get(right))
             }
+            Op::Unary(opcode, operand) if ty.is_vector() => self.vector_unary(opcode, ty, operand),
             Op::Unary(opcode, operand) => arithmetic::unary(builder, opcode, ty, get(operand)),
             Op::Compare(condition, left, right) => {
                 arithmetic::compare(builder, condition, get(left), get(right))
+            }
+            Op::Vector(scalars) => self.vector(ty, scalars),
+            Op::Extract { vector, lane } => builder.ins().extractlane(get(vector), lane as u8),
+            Op::Insert { vector, lane, value } => {
+                builder.ins().insertlane(get(vector), get(value), lane as u8)
+            }
+            Op::Shuffle { left, right, pattern } => self.shuffle(ty, [left, right], pattern),
+            Op::Select { condition, if_true, if_false }
+                if self.function.ty(condition).is_vector() =>
+            {
+                vectors::select(builder, get(condition), get(if_true), get(if_false))
             }
             Op::Select { condition, if_true, if_false } => {
                 builder.ins().select(get(condition), get(if_true), get(if_false))

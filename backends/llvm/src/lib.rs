@@ -27,7 +27,10 @@ impl Backend for Llvm {
                 .with(Capabilities::OPTIMIZE)
                 .with(Capabilities::BACKEND_IR)
                 .with(Capabilities::DEBUG)
-                .with(Capabilities::ATOMICS),
+                .with(Capabilities::ATOMICS)
+                .with(Capabilities::VECTORS)
+                .with(Capabilities::WIDE_VECTORS)
+                .with(Capabilities::WIDE_ALIGNMENT),
         }
     }
 
@@ -60,7 +63,7 @@ impl Llvm {
             return Err(CompileError::new("the llvm backend cannot produce this kind of output"));
         }
         let stamped = marker::stamp(module, &self.describe());
-        let text = text::write(&stamped, &module.functions, info, options.optimize);
+        let text = text::write(&stamped, &module.functions, info, options);
         driver::compile(text, *options).map_err(CompileError::new)
     }
 }

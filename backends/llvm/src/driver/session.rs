@@ -12,6 +12,7 @@ use flan_plugin_api::{Options, Output};
 use super::api::{Api, Handle, Message};
 
 const TRIPLE: &CStr = c"x86_64-unknown-linux-gnu";
+/// Each function's own attribute may ask for a later one.
 const PROCESSOR: &CStr = c"x86-64-v2";
 const PIPELINE: &CStr = c"default<O2>";
 

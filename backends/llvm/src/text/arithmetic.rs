@@ -1,32 +1,55 @@
 //! Arithmetic, with what LLVM leaves undefined made definite.
 
-use flan_plugin_api::ir::{Condition, Opcode, Type, Value};
+use std::fmt::Display;
+
+use flan_plugin_api::ir::{BinaryOp, Condition, Opcode, Relation, Type, UnaryOp, Value};
 
 use super::function::FunctionWriter;
-use super::spelling::{Operand, Typed, type_name};
+use super::spelling::{Operand, Typed, suffix, truth_name, type_name};
 
 impl<'a> FunctionWriter<'_, 'a> {
     pub(super) fn binary(&mut self, value: Value, opcode: Opcode, left: Value, right: Value) {
+        use BinaryOp::*;
         let (left, right) = (self.typed(left), self.typed(right));
-        let (name, right) = match opcode {
-            Opcode::ROTL => return self.intrinsic(value, "fshl", &[left, left, right]),
-            Opcode::SDIV | Opcode::SREM => return self.divide(value, opcode, left, right),
-            Opcode::SHL => ("shl", self.shift_count(value, right)),
-            Opcode::USHR => ("lshr", self.shift_count(value, right)),
-            Opcode::SSHR => ("ashr", self.shift_count(value, right)),
-            // The rest have the same names in both languages.
-            _ => (opcode.name().expect("the opcode is known"), right.1),
+        let (name, right) = match opcode.binary() {
+            Rotl => return self.intrinsic(value, "fshl", &[left, left, right]),
+            Sdiv | Srem => return self.divide(value, opcode, left, right),
+            Smin | Smax | Umin | Umax => {
+                return self.intrinsic(value, &opcode.to_string(), &[left, right]);
+            }
+            Fmin | Fmax => return self.float_extreme(Operand::Value(value), opcode, left, right),
+            Shl => ("shl", self.shift_count(value, right)),
+            Ushr => ("lshr", self.shift_count(value, right)),
+            Sshr => ("ashr", self.shift_count(value, right)),
+            // These have the same names in both languages.
+            Add | Sub | Mul | Udiv | Urem | And | Or | Xor | Fadd | Fsub | Fmul | Fdiv => {
+                (opcode.name().expect("the opcode is known"), right.1)
+            }
         };
         put!(self.module.out, "  %v{} = {name} {left}, {right}\n", value.0);
     }
 
+    /// LLVM's own minimum and maximum treat NaN otherwise.
+    pub(super) fn float_extreme(
+        &mut self,
+        result: impl Display,
+        opcode: Opcode,
+        left: impl Display,
+        right: Typed<'a>,
+    ) {
+        let (wins, truth) =
+            (if opcode == Opcode::FMIN { "olt" } else { "ogt" }, truth_name(right.0));
+        put!(self.module.out, "  {result}.wins = fcmp {wins} {left}, {}\n", right.1);
+        put!(self.module.out, "  {result} = select {truth} {result}.wins, {left}, {right}\n");
+    }
+
     fn shift_count(&mut self, shift: Value, count: Typed<'a>) -> Operand<'a> {
-        let mask = u64::from(count.0.bits() - 1);
+        let mask = u64::from(count.0.lane().bits() - 1);
         if let Operand::Constant(ty, bits) = count.1 {
             return Operand::Constant(ty, bits & mask);
         }
         let masked = Operand::Step('m', shift);
-        put!(self.module.out, "  {masked} = and {count}, {mask}\n");
+        put!(self.module.out, "  {masked} = and {count}, {}\n", Operand::Constant(count.0, mask));
         masked
     }
 
@@ -36,55 +59,75 @@ impl<'a> FunctionWriter<'_, 'a> {
         if matches!(right.1, Operand::Constant(ty, bits) if ty.sign_extend(bits) != -1) {
             return put!(out, "  %v{n} = {opcode} {left}, {}\n", right.1);
         }
-        put!(out, "  %c{n} = icmp eq {right}, -1\n  %d{n} = select i1 %c{n}, {ty} 1, {right}\n");
+        let [minus_one, zero, one] = [u64::MAX, 0, 1].map(|bits| Typed::constant(left.0, bits));
+        let select = format!("select {} %c{n}", truth_name(left.0));
+        put!(
+            out,
+            "  %c{n} = icmp eq {right}, {}\n  %d{n} = {select}, {one}, {right}\n",
+            minus_one.1
+        );
         if opcode == Opcode::SREM {
             return put!(out, "  %v{n} = srem {left}, %d{n}\n");
         }
-        put!(
-            out,
-            "  %n{n} = sub {ty} 0, {}\n  %m{n} = select i1 %c{n}, {ty} %n{n}, {left}\n",
-            left.1
-        );
+        put!(out, "  %n{n} = sub {zero}, {}\n  %m{n} = {select}, {ty} %n{n}, {left}\n", left.1);
         put!(out, "  %v{n} = sdiv {ty} %m{n}, %d{n}\n");
     }
 
     pub(super) fn unary(&mut self, value: Value, opcode: Opcode, operand: Value) {
+        use UnaryOp::*;
         let (operand, to, n) = (self.typed(operand), self.function.ty(value), value.0);
-        let conversion = match opcode {
-            Opcode::NEG => {
-                return put!(self.module.out, "  %v{n} = sub {} 0, {}\n", type_name(to), operand.1);
+        let conversion = match opcode.unary() {
+            Neg => {
+                return put!(
+                    self.module.out,
+                    "  %v{n} = sub {}, {}\n",
+                    Typed::constant(to, 0),
+                    operand.1
+                );
             }
-            Opcode::NOT => return put!(self.module.out, "  %v{n} = xor {operand}, -1\n"),
-            Opcode::FNEG => return put!(self.module.out, "  %v{n} = fneg {operand}\n"),
-            Opcode::POPCOUNT => return self.intrinsic(value, "ctpop", &[operand]),
-            Opcode::FABS => return self.intrinsic(value, "fabs", &[operand]),
-            Opcode::SQRT => return self.intrinsic(value, "sqrt", &[operand]),
-            Opcode::FLOOR => return self.intrinsic(value, "floor", &[operand]),
-            Opcode::CEIL => return self.intrinsic(value, "ceil", &[operand]),
-            Opcode::FLOAT_TO_SINT => {
-                return self.intrinsic(value, &format!("fptosi.sat.{to}"), &[operand]);
+            Not => {
+                return put!(
+                    self.module.out,
+                    "  %v{n} = xor {operand}, {}\n",
+                    Typed::constant(to, u64::MAX).1
+                );
             }
-            Opcode::FLOAT_TO_UINT => {
-                return self.intrinsic(value, &format!("fptoui.sat.{to}"), &[operand]);
+            Fneg => return put!(self.module.out, "  %v{n} = fneg {operand}\n"),
+            Popcount => return self.intrinsic(value, "ctpop", &[operand]),
+            Fabs | Sqrt | Floor | Ceil => {
+                return self.intrinsic(value, &opcode.to_string(), &[operand]);
             }
-            Opcode::SEXT => "sext",
-            Opcode::ZEXT => "zext",
-            Opcode::TRUNC => "trunc",
-            Opcode::SINT_TO_FLOAT => "sitofp",
-            Opcode::UINT_TO_FLOAT => "uitofp",
-            Opcode::FLOAT_RESIZE if to == Type::F64 => "fpext",
-            Opcode::FLOAT_RESIZE => "fptrunc",
-            _ if to == Type::PTR => "inttoptr",
-            _ if operand.0 == Type::PTR => "ptrtoint",
-            _ => "bitcast",
+            Abs => return self.magnitude(value, operand),
+            Splat => return self.splat(value, operand),
+            SignBits => return self.sign_bits(value, operand),
+            Bitcast if to == Type::PTR => "inttoptr",
+            Bitcast if operand.0 == Type::PTR => "ptrtoint",
+            Bitcast => {
+                return put!(self.module.out, "  %v{n} = bitcast {operand} to {}\n", type_name(to));
+            }
+            FloatToSint => "fptosi",
+            FloatToUint => "fptoui",
+            Sext => "sext",
+            Zext => "zext",
+            Trunc => "trunc",
+            SintToFloat => "sitofp",
+            UintToFloat => "uitofp",
+            FloatResize if to.lane() == Type::F64 => "fpext",
+            FloatResize => "fptrunc",
         };
-        put!(self.module.out, "  %v{n} = {conversion} {operand} to {}\n", type_name(to));
+        if to.is_vector() {
+            self.convert_lanes(value, opcode, conversion, operand);
+        } else if matches!(opcode, Opcode::FLOAT_TO_SINT | Opcode::FLOAT_TO_UINT) {
+            self.intrinsic(value, &format!("{conversion}.sat.{to}"), &[operand]);
+        } else {
+            put!(self.module.out, "  %v{n} = {conversion} {operand} to {}\n", type_name(to));
+        }
     }
 
     /// Calls an intrinsic whose arguments all have one type, which ends its name.
-    fn intrinsic(&mut self, value: Value, name: &str, arguments: &[Typed<'a>]) {
+    pub(super) fn intrinsic(&mut self, value: Value, name: &str, arguments: &[Typed<'a>]) {
         let (result, ty) = (type_name(self.function.ty(value)), arguments[0].0);
-        let callee = format!("{result} @llvm.{name}.{ty}");
+        let callee = format!("{result} @llvm.{name}.{}", suffix(ty));
         let list: Vec<_> = arguments.iter().map(Typed::to_string).collect();
         put!(self.module.out, "  %v{} = call {callee}({})\n", value.0, list.join(", "));
         let parameters = vec![type_name(ty); arguments.len()].join(", ");
@@ -98,16 +141,19 @@ impl<'a> FunctionWriter<'_, 'a> {
         left: Value,
         right: Value,
     ) {
+        use Relation::*;
         let (left, right, n) = (self.typed(left), self.operand(right), value.0);
-        let prefix = match condition {
-            Condition::NE if left.0.is_float() => "fcmp u",
-            _ if left.0.is_float() => "fcmp o",
-            Condition::LT | Condition::LE | Condition::GT | Condition::GE => "icmp s",
-            _ => "icmp ",
+        let prefix = match (condition.relation(), left.0.lane().is_float()) {
+            (Ne, true) => "fcmp u",
+            (_, true) => "fcmp o",
+            (Lt | Le | Gt | Ge, false) => "icmp s",
+            (Eq | Ne | Ult | Ule | Ugt | Uge, false) => "icmp ",
         };
         put!(self.module.out, "  %c{n} = {prefix}{condition} {left}, {right}\n");
         if self.uses[value.index()].as_number {
-            put!(self.module.out, "  %v{n} = zext i1 %c{n} to i8\n");
+            let (truth, ty) = (truth_name(left.0), self.function.ty(value));
+            let extend = if ty.is_vector() { "sext" } else { "zext" };
+            put!(self.module.out, "  %v{n} = {extend} {truth} %c{n} to {}\n", type_name(ty));
         }
     }
 }

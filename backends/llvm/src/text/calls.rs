@@ -1,10 +1,13 @@
 //! Calls and returns.
 
-use flan_plugin_api::ir::{Call, Callee, Op, SymbolId, THREAD_POINTER, Type, Value};
+use flan_plugin_api::ir::{Call, Callee, Op, Opcode, SymbolId, THREAD_POINTER, Type, Value};
 
-use super::function::FunctionWriter;
+use super::function::{FunctionWriter, MEMCPY};
 use super::spelling::{Operand, result_type};
 use super::uses::Label;
+
+/// The one alignment of a stack argument that the stack does not have by itself.
+const WIDE: u32 = 32;
 
 /// The private convention is C's, which LLVM selects fastest, until there are more results than C
 /// has registers for. Swift's differs in returning four integers and four floats.
@@ -14,32 +17,53 @@ pub fn convention(results: &[Type]) -> &'static str {
 
 impl FunctionWriter<'_, '_> {
     pub(super) fn parameters(&self) -> String {
-        self.list(self.function.parameters().map(|value| match self.function.op(value) {
-            Op::Parameter { by_value } => (value, by_value),
-            _ => (value, 0),
-        }))
+        self.list(self.function.parameters())
     }
 
-    fn arguments(&self, arguments: &[Value]) -> String {
-        self.list(arguments.iter().map(|&value| match self.function.op(value) {
-            Op::ByValue { address, size } => (address, size),
-            _ => (value, 0),
-        }))
-    }
-
-    /// Each value comes with how many bytes at it are copied to the stack.
-    fn list(&self, values: impl Iterator<Item = (Value, u32)>) -> String {
+    /// A list of parameters or arguments.
+    fn list(&self, values: impl Iterator<Item = Value>) -> String {
         let mut list = String::new();
-        for (value, copied) in values {
+        for value in values {
             if !list.is_empty() {
                 list.push_str(", ");
             }
-            match copied {
-                0 => put!(list, "{}", self.typed(value)),
-                size => put!(list, "ptr byval([{size} x i8]) align 8 {}", self.operand(value)),
-            }
+            let (size, align, source) = match self.function.op(value) {
+                Op::Parameter { by_value: size @ 1.. } => (size, 8, self.operand(value)),
+                Op::ByValue { size, .. } if self.is_wide(value) => {
+                    (size, WIDE, Operand::Value(value))
+                }
+                Op::ByValue { address, size } => (size, 8, self.operand(address)),
+                _ => {
+                    put!(list, "{}", self.typed(value));
+                    continue;
+                }
+            };
+            put!(list, "ptr byval([{size} x i8]) align {align} {source}");
         }
         list
+    }
+
+    fn is_wide(&self, by_value: Value) -> bool {
+        self.function.by_value_alignment(by_value) == WIDE
+    }
+
+    /// LLVM takes the source of a `byval` to be aligned as its copy is, so a wide one is first copied
+    /// to one of these.
+    pub(super) fn aligned_sources(&mut self) {
+        for (value, inst) in (0..).map(Value).zip(&self.function.insts) {
+            if inst.opcode == Opcode::BY_VALUE
+                && let Op::ByValue { size, .. } = self.function.op(value)
+                && self.is_wide(value)
+            {
+                put!(self.module.out, "  %v{} = alloca [{size} x i8], align {WIDE}\n", value.0);
+            }
+        }
+    }
+
+    pub(super) fn align_source(&mut self, by_value: Value, address: Value, size: u32) {
+        if self.is_wide(by_value) {
+            self.write_bytes(MEMCPY, false, self.typed(by_value), self.typed(address), size);
+        }
     }
 
     pub(super) fn call(&mut self, value: Value, call: Call<'_>) {
@@ -57,7 +81,7 @@ impl FunctionWriter<'_, '_> {
             Callee::Symbol(symbol) => Operand::Global(self.module.global(symbol)),
             Callee::Address(address) => self.operand(address),
         };
-        let arguments = self.arguments(call.arguments);
+        let arguments = self.list(call.arguments.iter().copied());
         let variadic = if call.variadic { " (...)" } else { "" };
         let out = &mut self.module.out;
         match types.len() {
@@ -87,7 +111,8 @@ impl FunctionWriter<'_, '_> {
             self.module.out,
             "  br i1 {condition}, label %rare{number}, label %{after}, !prof !0\n{after}:\n"
         );
-        let (callee, arguments) = (self.module.global(callee), self.arguments(arguments));
+        let (callee, arguments) =
+            (self.module.global(callee), self.list(arguments.iter().copied()));
         put!(self.rare_blocks, "rare{number}:\n  call void {callee}({arguments}) cold");
         if returns {
             put!(self.rare_blocks, "\n  br label %{after}\n");

@@ -10,12 +10,14 @@ use flan_plugin_api::ir::{
 use super::ModuleWriter;
 use super::calls::convention;
 use super::debug::Subprogram;
-use super::spelling::{Operand, Typed, result_type, type_name};
+use super::spelling::{Operand, Typed, result_type, truth_name, type_name};
 use super::uses::{self, Arrival, Label, Use};
 
 /// Several of LLVM's passes are quadratic, and take minutes on a function much larger than this
 /// many instructions. Such a function keeps only what the host's optimiser did for it.
 const MAX_OPTIMISED_SIZE: usize = 30_000;
+
+pub const MEMCPY: &str = "memcpy.p0.p0.i64";
 
 pub struct FunctionWriter<'w, 'a> {
     pub(super) module: &'w mut ModuleWriter<'a>,
@@ -93,6 +95,7 @@ impl<'w, 'a> FunctionWriter<'w, 'a> {
                 slot.align
             );
         }
+        self.aligned_sources();
     }
 
     fn phis(&mut self, block: &Block, arrivals: &[Arrival]) {
@@ -128,13 +131,19 @@ impl<'w, 'a> FunctionWriter<'w, 'a> {
         Typed(self.function.ty(value), self.operand(value))
     }
 
-    /// The `i1` of a truth value that the instruction `user` tests.
+    /// The `i1`s of a truth value or mask that the instruction `user` tests.
     pub(super) fn condition(&mut self, condition: Value, user: Value) -> Operand<'a> {
         if self.function.insts[condition.index()].opcode == Opcode::COMPARE {
             return Operand::Step('c', condition);
         }
         let (truth, condition) = (Operand::Step('c', user), self.typed(condition));
-        put!(self.module.out, "  {truth} = icmp ne {condition}, 0\n");
+        // The processor chooses lanes by their top bits.
+        let test = if condition.0.is_vector() { "slt" } else { "ne" };
+        put!(
+            self.module.out,
+            "  {truth} = icmp {test} {condition}, {}\n",
+            Operand::Constant(condition.0, 0)
+        );
         truth
     }
 
@@ -146,17 +155,18 @@ impl<'w, 'a> FunctionWriter<'w, 'a> {
             | Op::Constant(_)
             | Op::SymbolAddress(_)
             | Op::SlotAddress(_)
-            | Op::Result(_)
-            | Op::ByValue { .. } => {}
+            | Op::Result(_) => {}
+            Op::ByValue { address, size } => self.align_source(value, address, size),
             Op::Binary(opcode, left, right) => self.binary(value, opcode, left, right),
             Op::Unary(opcode, operand) => self.unary(value, opcode, operand),
             Op::Compare(condition, left, right) => self.compare(value, condition, left, right),
             Op::Select { condition, if_true, if_false } => {
+                let truth = truth_name(self.function.ty(condition));
                 let condition = self.condition(condition, value);
                 let (if_true, if_false) = (self.typed(if_true), self.typed(if_false));
                 put!(
                     self.module.out,
-                    "  {result} = select i1 {condition}, {if_true}, {if_false}\n"
+                    "  {result} = select {truth} {condition}, {if_true}, {if_false}\n"
                 );
             }
             Op::Element { base, index, scale } => {
@@ -186,23 +196,28 @@ impl<'w, 'a> FunctionWriter<'w, 'a> {
                     "  store {manner}{stored}, ptr {address}, align {align}{region}\n"
                 );
             }
-            Op::Copy { to, from, size } => {
-                self.write_bytes("memcpy.p0.p0.i64", to, self.typed(from), size)
-            }
+            Op::Copy { to, from, size } => self.write_bytes(
+                MEMCPY,
+                self.must_fault(to),
+                self.typed(to),
+                self.typed(from),
+                size,
+            ),
             Op::Zero { to, size } => self.write_bytes(
                 "memset.p0.i64",
-                to,
-                Typed(Type::I8, Operand::Constant(Type::I8, 0)),
+                self.must_fault(to),
+                self.typed(to),
+                Typed::constant(Type::I8, 0),
                 size,
             ),
             Op::Atomic { operation, address, operands } => {
                 self.atomic(value, operation, address, operands)
             }
-            Op::Vector(_)
-            | Op::Extract { .. }
-            | Op::Insert { .. }
-            | Op::Shuffle { .. }
-            | Op::Reduce(..) => unreachable!("this backend does not declare vectors"),
+            Op::Vector(scalars) => self.vector(value, scalars),
+            Op::Extract { vector, lane } => self.extract(value, vector, lane),
+            Op::Insert { vector, lane, value: scalar } => self.insert(value, vector, lane, scalar),
+            Op::Shuffle { left, right, pattern } => self.shuffle(value, left, right, pattern),
+            Op::Reduce(opcode, vector) => self.reduce(value, opcode, vector),
             Op::Call(call) => self.call(value, call),
             Op::FailIf { condition, callee, arguments } => {
                 self.rare_call(value, condition, callee, arguments, false)
@@ -269,8 +284,14 @@ impl<'w, 'a> FunctionWriter<'w, 'a> {
         self.uses[address.index()].is_read_only
     }
 
-    fn write_bytes(&mut self, intrinsic: &str, to: Value, source: Typed<'a>, size: u32) {
-        let (volatile, to) = (self.must_fault(to), self.typed(to));
+    pub(super) fn write_bytes(
+        &mut self,
+        intrinsic: &str,
+        volatile: bool,
+        to: Typed<'a>,
+        source: Typed<'a>,
+        size: u32,
+    ) {
         put!(
             self.module.out,
             "  call void @llvm.{intrinsic}({to}, {source}, i64 {size}, i1 {volatile})\n"

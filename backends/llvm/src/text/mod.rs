@@ -18,9 +18,11 @@ mod debug;
 mod function;
 mod spelling;
 mod uses;
+mod vectors;
 
 use std::collections::BTreeSet;
 
+use flan_plugin_api::Options;
 use flan_plugin_api::debug::Info;
 use flan_plugin_api::ir::{Data, Function, Symbol, SymbolId, SymbolKind, Visibility};
 use flan_plugin_api::marker::Stamped;
@@ -31,10 +33,12 @@ use spelling::{Escaped, Global};
 
 const PROLOGUE: &str = "source_filename = \"flan\"\n";
 
-/// Attribute group 0 is for every definition and 1 for every import. Metadata 0 and 1 weigh a
-/// branch whose first or second target is rare, and 6 and 7 are the two regions.
-const EPILOGUE: &str = r#"attributes #0 = { nobuiltin nounwind uwtable null_pointer_is_valid "frame-pointer"="non-leaf" "probe-stack"="inline-asm" "tune-cpu"="generic" "no-builtin-strlen" "no-builtin-wcslen" }
-attributes #1 = { nobuiltin nounwind nonlazybind }
+/// With the processor, these are attribute group 0, which every definition has.
+const ATTRIBUTES: &str = r#"nobuiltin nounwind uwtable null_pointer_is_valid "frame-pointer"="non-leaf" "probe-stack"="inline-asm" "tune-cpu"="generic" "no-builtin-strlen" "no-builtin-wcslen""#;
+
+/// Attribute group 1 is for every import. Metadata 0 and 1 weigh a branch whose first or second
+/// target is rare, and 6 and 7 are the two regions.
+const EPILOGUE: &str = r#"attributes #1 = { nobuiltin nounwind nonlazybind }
 !0 = !{!"branch_weights", i32 1, i32 2000}
 !1 = !{!"branch_weights", i32 2000, i32 1}
 !2 = !{i32 1, !"SemanticInterposition", i32 1}
@@ -66,7 +70,7 @@ pub fn write(
     module: &Stamped<'_>,
     functions: &[Function],
     info: Option<&Info>,
-    optimize: bool,
+    &Options { optimize, cpu, .. }: &Options,
 ) -> String {
     let instructions: usize = functions.iter().map(|function| function.insts.len()).sum();
     let defined = module.defined();
@@ -101,6 +105,7 @@ pub fn write(
     let mut out = writer.out;
     out.extend(writer.intrinsics);
     out.extend(writer.metadata.map(Metadata::finish));
+    put!(out, "attributes #0 = {{ {ATTRIBUTES} \"target-cpu\"=\"{cpu}\" }}\n");
     out + EPILOGUE
 }
 

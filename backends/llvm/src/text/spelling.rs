@@ -1,8 +1,9 @@
 //! How names, types and operands are spelt.
 
+use std::borrow::Cow;
 use std::fmt::{self, Display, Formatter, Write};
 
-use flan_plugin_api::ir::{SlotId, Type, Value};
+use flan_plugin_api::ir::{Scalar, SlotId, Type, Value};
 
 /// Bytes between quotes.
 pub struct Escaped<'a>(pub &'a [u8]);
@@ -28,17 +29,43 @@ impl Display for Global<'_> {
     }
 }
 
-pub fn type_name(ty: Type) -> &'static str {
+pub fn type_name(ty: Type) -> Cow<'static, str> {
     match ty {
-        Type::I8 => "i8",
-        Type::I16 => "i16",
-        Type::I32 => "i32",
-        Type::I64 => "i64",
-        Type::PTR => "ptr",
-        Type::F32 => "float",
-        Type::F64 => "double",
-        _ => "void",
+        Type::VOID => "void".into(),
+        _ if ty.is_vector() => vector_name(ty.lanes(), lane_name(ty)).into(),
+        _ => lane_name(ty).into(),
     }
+}
+
+pub fn lane_name(ty: Type) -> &'static str {
+    match ty.lane().scalar() {
+        Scalar::I8 => "i8",
+        Scalar::I16 => "i16",
+        Scalar::I32 => "i32",
+        Scalar::I64 => "i64",
+        Scalar::Ptr => "ptr",
+        Scalar::F32 => "float",
+        Scalar::F64 => "double",
+    }
+}
+
+pub fn vector_name(lanes: u32, lane: &str) -> String {
+    format!("<{lanes} x {lane}>")
+}
+
+/// The type of a comparison of two values of this type.
+pub fn truth_name(ty: Type) -> Cow<'static, str> {
+    if ty.is_vector() { vector_name(ty.lanes(), "i1").into() } else { "i1".into() }
+}
+
+/// A type as it ends an intrinsic's name.
+pub fn suffix(ty: Type) -> String {
+    if ty.is_vector() { format!("v{}{}", ty.lanes(), ty.lane()) } else { ty.to_string() }
+}
+
+/// A vector constant with these lanes.
+pub fn lanes(lanes: impl IntoIterator<Item: Display>) -> String {
+    format!("<{}>", lanes.into_iter().map(|it| it.to_string()).collect::<Vec<_>>().join(", "))
 }
 
 /// The type of a function's results: none, one, or a struct.
@@ -63,6 +90,8 @@ pub enum Operand<'a> {
     Value(Value),
     /// A step on the way to a value, named by a letter.
     Step(char, Value),
+    /// A lane that a reduction has taken from its operand.
+    Lane(Value, u32),
 }
 
 impl Display for Operand<'_> {
@@ -70,8 +99,13 @@ impl Display for Operand<'_> {
         match *self {
             Self::Value(value) => write!(f, "%v{}", value.0),
             Self::Step(letter, value) => write!(f, "%{letter}{}", value.0),
+            Self::Lane(value, lane) => write!(f, "%v{}.lane{lane}", value.0),
             Self::Slot(slot) => write!(f, "%slot{}", slot.0),
             Self::Global(global) => global.fmt(f),
+            Self::Constant(ty, 0) if ty.is_vector() => f.write_str("zeroinitializer"),
+            Self::Constant(ty, bits) if ty.is_vector() => {
+                lanes((0..ty.lanes()).map(|_| Typed::constant(ty.lane(), bits))).fmt(f)
+            }
             Self::Constant(Type::PTR, 0) => f.write_str("null"),
             Self::Constant(Type::PTR, bits) => write!(f, "inttoptr (i64 {} to ptr)", bits as i64),
             Self::Constant(Type::F64, bits) => write!(f, "0x{bits:016X}"),
@@ -85,6 +119,12 @@ impl Display for Operand<'_> {
 /// An operand after its type.
 #[derive(Clone, Copy)]
 pub struct Typed<'a>(pub Type, pub Operand<'a>);
+
+impl Typed<'_> {
+    pub fn constant(ty: Type, bits: u64) -> Self {
+        Self(ty, Operand::Constant(ty, ty.truncate(bits)))
+    }
+}
 
 impl Display for Typed<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
