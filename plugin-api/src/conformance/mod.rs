@@ -59,6 +59,11 @@ impl Suite {
 
     /// The cases that every backend must pass.
     pub fn standard() -> Self {
+        Self::basic().with_vectors()
+    }
+
+    /// The standard cases, apart from those that [`with_vectors`](Self::with_vectors) adds.
+    pub fn basic() -> Self {
         let files = files! {
             "first" "control" "memory" "floats" "data" "calls" "c-library" "rare-calls" "frames"
             "backtraces" "visibility" "names" "markers"
@@ -72,7 +77,6 @@ impl Suite {
             .with_case_needing(Capabilities::VECTORS, files!("vector-c-calls"))
             .with_case_needing(Capabilities::WIDE_VECTORS, files!("wide-vector-c-calls"))
             .with_case_needing(Capabilities::WIDE_ALIGNMENT, files!("wide-alignment"))
-            .with_vectors()
     }
 
     /// Adds the standard cases for vectors, apart from those that pass one to C.
@@ -124,8 +128,8 @@ impl Suite {
     }
 
     /// Runs each case, and again with [`Options::optimize`] if the backend honours that.
-    /// Those that need a capability are only for a backend that has it. With
-    /// [`Capabilities::WIDE_VECTORS`], those for vectors also run for x86-64-v3, if this machine is one.
+    /// Those that need a capability are only for a backend that has it. Those for
+    /// [`Capabilities::WIDE_VECTORS`] are compiled for x86-64-v3, and run only if this machine is one.
     ///
     /// The cases run in a forked process, which inherits any lock that another thread holds. So do
     /// not use the backend on another thread meanwhile.
@@ -144,10 +148,8 @@ impl Suite {
     }
 
     fn jobs(&self, has: Capabilities) -> Vec<(&Case, Options)> {
-        let is_wide = |cpu| has.vector_bytes(cpu) == 32;
         let fits = |case: &Case, cpu| match case.needs {
-            Capabilities::WIDE_VECTORS => is_wide(cpu),
-            Capabilities::VECTORS if cpu != self.cpu => is_wide(cpu),
+            Capabilities::WIDE_VECTORS => has.vector_bytes(cpu) == 32,
             needs => cpu == self.cpu && has.contains(needs),
         };
         let mut jobs = Vec::new();

@@ -17,18 +17,20 @@ pub fn convention(results: &[Type]) -> &'static str {
 
 impl FunctionWriter<'_, '_> {
     pub(super) fn parameters(&self) -> String {
-        self.list(self.function.parameters())
+        self.list(self.function.parameters(), true)
     }
 
     /// A list of parameters or arguments.
-    fn list(&self, values: impl Iterator<Item = Value>) -> String {
+    fn list(&self, values: impl Iterator<Item = Value>, are_parameters: bool) -> String {
         let mut list = String::new();
         for value in values {
             if !list.is_empty() {
                 list.push_str(", ");
             }
             let (size, align, source) = match self.function.op(value) {
-                Op::Parameter { by_value: size @ 1.. } => (size, 8, self.operand(value)),
+                Op::Parameter { by_value: size @ 1.. } if are_parameters => {
+                    (size, 8, self.operand(value))
+                }
                 Op::ByValue { size, .. } if self.is_wide(value) => {
                     (size, WIDE, Operand::Value(value))
                 }
@@ -81,7 +83,7 @@ impl FunctionWriter<'_, '_> {
             Callee::Symbol(symbol) => Operand::Global(self.module.global(symbol)),
             Callee::Address(address) => self.operand(address),
         };
-        let arguments = self.list(call.arguments.iter().copied());
+        let arguments = self.list(call.arguments.iter().copied(), false);
         let variadic = if call.variadic { " (...)" } else { "" };
         let out = &mut self.module.out;
         match types.len() {
@@ -112,7 +114,7 @@ impl FunctionWriter<'_, '_> {
             "  br i1 {condition}, label %rare{number}, label %{after}, !prof !0\n{after}:\n"
         );
         let (callee, arguments) =
-            (self.module.global(callee), self.list(arguments.iter().copied()));
+            (self.module.global(callee), self.list(arguments.iter().copied(), false));
         put!(self.rare_blocks, "rare{number}:\n  call void {callee}({arguments}) cold");
         if returns {
             put!(self.rare_blocks, "\n  br label %{after}\n");

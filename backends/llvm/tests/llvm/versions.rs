@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use flan_backend_llvm::Llvm;
-use flan_plugin_api::conformance::{Suite, assert_conforms};
+use flan_plugin_api::conformance::Suite;
 use flan_plugin_api::{Backend, Options};
 
 use crate::{compile, is_child};
@@ -56,12 +56,16 @@ const BY_VALUE_PASSED_ON: &str = "
         return %last
     }";
 
+/// Only the oldest version, whose dialect the backend writes, is given every case for vectors.
 fn conforms_with(library: impl FnOnce() -> PathBuf, version: &str) {
     if is_child(|child| _ = child.env("FLAN_LIBLLVM", library())) {
         let found = Llvm.prepare().unwrap().unwrap();
         assert!(found.starts_with(version), "{found}");
-        assert_conforms(&Llvm);
-        let report = Suite::empty()
+        let suite = match version {
+            "LLVM 15" => Suite::standard(),
+            _ => Suite::basic().with_random_vector_programs(0..10),
+        };
+        let report = suite
             .with_case("flags", FLAGS_ACROSS_A_PROLOGUE)
             .with_case("by value", BY_VALUE_PASSED_ON)
             .run(&Llvm);

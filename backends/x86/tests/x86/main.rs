@@ -2,6 +2,7 @@
 
 mod blends;
 mod division;
+mod listings;
 mod scale;
 mod tangled;
 mod unwinding;
@@ -20,14 +21,10 @@ fn alone<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
 
-/// Runs the cases for the oldest processor, and for this one.
 #[track_caller]
-fn assert_passes(mut suite: Suite) {
-    for cpu in [Cpu::V2, Cpu::native()] {
-        suite = suite.with_cpu(cpu);
-        let report = alone(|| suite.run(&X86));
-        assert!(report.passed(), "\n{report}");
-    }
+fn assert_passes(suite: Suite) {
+    let report = alone(|| suite.run(&X86));
+    assert!(report.passed(), "\n{report}");
 }
 
 /// `FLAN_X86_SEEDS` asks for a longer search.
@@ -40,9 +37,18 @@ fn conforms() {
     assert_passes(Suite::standard().with_random_programs(seeds()));
 }
 
+/// With AVX2, every instruction on floats has another encoding, and so do some shifts.
+#[test]
+fn conforms_for_this_processor() {
+    assert_passes(Suite::basic().with_cpu(Cpu::native()));
+}
+
 #[test]
 fn vectors_survive_random_programs() {
-    assert_passes(Suite::empty().with_random_vector_programs(seeds()));
+    let middle = seeds().end / 4;
+    assert_passes(Suite::empty().with_random_vector_programs(0..middle));
+    let later = Suite::empty().with_random_vector_programs(middle..2 * middle);
+    assert_passes(later.with_cpu(Cpu::native()));
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use flan_plugin_api::conformance::{Report, Suite};
 use flan_plugin_api::ir::{Inst, MarkerUse, Module, Opcode, Visibility};
-use flan_plugin_api::{Backend, Capabilities, CompileError, Description, Options};
+use flan_plugin_api::{Backend, CompileError, Description, Options};
 use flan_plugins::Plugin;
 
 use crate::{alone, assert_mentions, backend};
@@ -29,8 +29,7 @@ impl Wrapped {
 
 impl Backend for Wrapped {
     fn describe(&self) -> Description {
-        let own = self.plugin.description().clone();
-        Description { capabilities: own.capabilities.with(Capabilities::VECTORS), ..own }
+        self.plugin.description().clone()
     }
 
     fn compile(&self, module: &Module, options: &Options) -> Result<Vec<u8>, CompileError> {

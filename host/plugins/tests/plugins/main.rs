@@ -1,6 +1,7 @@
 //! Loads real plugins: the backends of this workspace, and the broken ones in `fixtures/`, which
 //! cargo builds as examples.
 
+mod c_vectors;
 mod conformance;
 mod docs;
 mod lowering;
