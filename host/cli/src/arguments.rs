@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::error::ErrorKind;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use flan_daemon::{ChildArgs, DevArgs, EvalArgs, ReloadArgs, ReplArgs};
-use flan_plugin_api::Capabilities;
+use flan_plugin_api::{Capabilities, Cpu};
 use flan_session::Compiler;
 use flan_syntax::Report;
 
@@ -37,6 +37,9 @@ pub struct Options {
     /// Spend time on faster code
     #[arg(long, global = true)]
     release: bool,
+    /// The oldest processor to run on [default: x86-64-v2 for build, otherwise native]
+    #[arg(long, global = true, value_enum)]
+    cpu: Option<Processor>,
     /// Add DWARF debug information
     #[arg(long, global = true)]
     debug: bool,
@@ -49,6 +52,28 @@ pub struct Options {
     /// Print how long each phase took
     #[arg(long, global = true)]
     pub timings: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Processor {
+    /// Any with SSE4.2
+    #[value(name = "x86-64-v2")]
+    V2,
+    /// Any with AVX2
+    #[value(name = "x86-64-v3")]
+    V3,
+    /// The later of those that this one is
+    Native,
+}
+
+impl From<Processor> for Cpu {
+    fn from(processor: Processor) -> Self {
+        match processor {
+            Processor::V2 => Self::V2,
+            Processor::V3 => Self::V3,
+            Processor::Native => Self::native(),
+        }
+    }
 }
 
 #[derive(Subcommand)]
@@ -214,12 +239,24 @@ impl Options {
         self.backend.as_deref().or(self.x86.then_some("x86")).or(self.llvm.then_some("llvm"))
     }
 
+    /// A compiler for code that runs on this machine.
     pub fn compiler(&self) -> Result<Compiler, Report> {
-        self.compiler_preferring(if self.release { "llvm" } else { "x86" })
+        let cpu = self.cpu.unwrap_or(Processor::Native).into();
+        if !Cpu::native().includes(cpu) {
+            return Err(Report::plain(format!(
+                "--cpu={cpu} cannot be used: this processor lacks AVX2 or another of its features"
+            )));
+        }
+        self.compiler_for(cpu, false)
     }
 
-    /// A compiler with `default` as its backend, unless another is named.
-    pub fn compiler_preferring(&self, default: &str) -> Result<Compiler, Report> {
+    /// A compiler for code that may run on another machine.
+    pub fn portable_compiler(&self, prefers_llvm: bool) -> Result<Compiler, Report> {
+        self.compiler_for(self.cpu.unwrap_or(Processor::V2).into(), prefers_llvm)
+    }
+
+    fn compiler_for(&self, cpu: Cpu, prefers_llvm: bool) -> Result<Compiler, Report> {
+        let default = if prefers_llvm || self.release { "llvm" } else { "x86" };
         let backend =
             flan_plugins::find(self.named_backend().unwrap_or(default)).map_err(Report::plain)?;
         if self.debug {
@@ -230,6 +267,7 @@ impl Options {
             optimize: self.release,
             bounds_checks: !self.no_bounds_checks,
             debug: self.debug,
+            cpu,
         };
         let listed = std::env::var_os("FLAN_PATH").unwrap_or_default();
         let listed = std::env::split_paths(&listed).filter(|it| !it.as_os_str().is_empty());
@@ -248,6 +286,7 @@ impl Options {
             flags.into_iter().filter(|&(_, is_set)| is_set).map(|(flag, _)| flag.to_owned());
         flags
             .chain(self.named_backend().map(|name| format!("--backend={name}")))
+            .chain(self.cpu.map(|processor| format!("--cpu={}", Cpu::from(processor))))
             .map(OsString::from)
             .chain(self.import_path.iter().flat_map(|it| ["--import-path".into(), it.into()]))
             .collect()

@@ -61,13 +61,8 @@ pub fn build(options: &Options, Build { file, output, emit }: &Build) -> Result<
         (Emit::LlvmIr, _) => Artifact::BackendIr,
     };
     let product = timed(options, |timings| {
-        let compiler = timings.time("backend", || {
-            if *emit == Emit::LlvmIr {
-                options.compiler_preferring("llvm")
-            } else {
-                options.compiler()
-            }
-        })?;
+        let compiler =
+            timings.time("backend", || options.portable_compiler(*emit == Emit::LlvmIr))?;
         compiler.build(file, artifact, timings)
     })?;
     match output.filter(|path| *emit == Emit::Exe || path != Path::new("-")) {

@@ -2,6 +2,7 @@
 
 use flan_check::tree::Instance;
 use flan_check::{Declaration, DefId, Signature, Type};
+use flan_plugin_api::Cpu;
 use flan_plugin_api::ir::{self, Callee, Convention, Op, SymbolId, Value};
 use flan_syntax::{FileId, Position};
 
@@ -25,9 +26,9 @@ impl Lowering<'_> {
         self.signature(instance.definition).function_type(instance.arguments)
     }
 
-    /// Defines C's `main`, which initialises `globals` in order and calls Flan's. Returns the roots
-    /// of the image.
-    pub fn program_entry(&self, main: DefId, globals: &[DefId]) -> Vec<SymbolId> {
+    /// Defines C's `main`, which initialises `globals` in order and calls Flan's. It first makes
+    /// sure that the processor is a `cpu`. Returns the roots of the image.
+    pub fn program_entry(&self, main: DefId, globals: &[DefId], cpu: Cpu) -> Vec<SymbolId> {
         self.glue(|lowerer| {
             let entry = lowerer.external("main");
             let start = lowerer.symbol(Key::Nested(entry, 1));
@@ -42,6 +43,9 @@ impl Lowering<'_> {
                     lowerer.parameter(ir::Type::PTR),
                     lowerer.symbol_address(start),
                 ];
+                if cpu.includes(Cpu::V3) {
+                    lowerer.runtime("flan_require_x86_64_v3", &[]);
+                }
                 let status = lowerer.runtime_value("flan_run_main", &arguments, ir::Type::I32);
                 lowerer.effect(Op::Return(&[status]));
                 vec![ir::Type::I32]

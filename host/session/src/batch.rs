@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use flan_check::{Batch, DefId, DefKind, Definition, Mode, ModuleId, Program};
 use flan_linker::Libraries;
 use flan_lower::{Lowering, Target};
-use flan_plugin_api::{Capabilities, Output};
+use flan_plugin_api::{Capabilities, Cpu, Output};
 use flan_syntax::{Diagnostic, Name, Position, Report};
 
 use crate::back::Plan;
@@ -155,8 +155,10 @@ impl Compiler {
         }
         lowering.mark_content_stores();
         lowering.remove_needless_guards();
-        let roots =
-            lowering.program_entry(main_of(program).ok_or_else(|| no_main(program))?, &globals);
+        // An image runs in this process, whose processor is known to be good enough.
+        let checked = if artifact == Artifact::Image { Cpu::V2 } else { self.options.cpu };
+        let main = main_of(program).ok_or_else(|| no_main(program))?;
+        let roots = lowering.program_entry(main, &globals, checked);
 
         let is_linked = matches!(artifact, Artifact::Image | Artifact::Executable(_));
         let plan = timings

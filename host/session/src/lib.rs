@@ -24,6 +24,7 @@ mod workers;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use flan_plugin_api::Cpu;
 use flan_plugins::Plugin;
 
 pub use analysis::Analysis;
@@ -40,6 +41,8 @@ pub struct Options {
     pub optimize: bool,
     pub bounds_checks: bool,
     pub debug: bool,
+    /// The oldest processor that the program's code must run on. Macros' code runs on any.
+    pub cpu: Cpu,
 }
 
 /// A backend and the options to use it with. Call it on a thread with [`STACK_SIZE`] of stack.

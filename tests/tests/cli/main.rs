@@ -4,6 +4,7 @@ mod commands;
 mod files;
 mod hashing;
 mod limits;
+mod processors;
 mod saved_data;
 
 use flan_tests::Sandbox;

@@ -23,6 +23,8 @@ pub(super) const MANIFEST: &str = "flan_reload_manifest";
 pub(super) struct Manifest {
     /// The compiler's version: another one lays out its code and keys as it likes.
     compiler: String,
+    /// The processor that it is for, on which the way that vectors are passed depends.
+    cpu: String,
     path: String,
     text: String,
     /// A hash of each signature, layout, constant and macro that its code depends on, by name.
@@ -50,7 +52,7 @@ pub fn build_reload(
     file: &Path,
     changes: &Path,
 ) -> Result<(Vec<u8>, Phases), Report> {
-    let mut timings = Timings::default();
+    let (mut timings, cpu) = (Timings::default(), compiler.options.cpu.to_string());
     let mut live = timings.time("program", || {
         let (mut live, batch) = Live::read(compiler, Some(file))?;
         live.transact(Transaction {
@@ -69,6 +71,7 @@ pub fn build_reload(
         .map_err(|error| live.program.report(vec![*error]))?;
     let manifest = Manifest {
         compiler: env!("CARGO_PKG_VERSION").into(),
+        cpu,
         path,
         text: source.text.clone(),
         ..Manifest::default()
@@ -126,6 +129,7 @@ impl Live {
         // The program may have gained what the module would create, or callers that it does not
         // rebuild. Its code is right only if it does just what its definitions now call for.
         let effect = manifest.effect;
+        let is_for_this_cpu = manifest.cpu == self.compiler.options.cpu.to_string();
         let mut change = self.stage_manifest(manifest, timings)?;
         // Code from the program's own files counts its lines by numbers that are this process's own.
         let is_portable = self.staged.as_ref().is_some_and(|update| {
@@ -136,6 +140,7 @@ impl Live {
             })
         });
         if is_portable
+            && is_for_this_cpu
             && change
                 .definitions
                 .as_deref()
