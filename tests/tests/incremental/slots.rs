@@ -46,16 +46,18 @@ pub const SCRATCH: &[&str] = &[
 #[rustfmt::skip]
 pub const SLOTS: &[(&str, &[&str])] = &[
     // Types and constants that are made from each other.
-    ("P", &["(defstruct P [x i64])", "(defstruct P [w f32 x i64])", "(defstruct P [x i32 y tuning/Odds])", "(defstruct P [y i64])"]),
+    ("P", &["(defstruct P [x i64])", "(defstruct P [w f32 x i64])", "(defstruct P [x i32 y tuning/Odds])", "(defstruct P [x @Num both @Two])", "(defstruct P [y i64])"]),
+    ("Num", &["(deftype Num i64)", "(deftype Num u16)", "(deftype Num @Two)"]),
+    ("Two", &["(deftype Two (Tuple u8 @Num))", "(deftype Two (Tuple u8 @Num (Array @n u8)))", "(deftype Two (Tuple u8 i64 (Ptr @Q)))"]),
     ("Q", &["(defstruct Q [p @P tail (Array @n u8)])", "(defstruct Q [tail (Array @area u8) p @P])", "(defstruct Q [tail (Array @m u8) p @P])"]),
     ("E", &["(defenum E A (B [q @Q]))", "(defenum E (B [q @Q]) C A)", "(defenum E A (B [q @P]))", "(defenum E C)"]),
     ("K", &["(defenum K A B)", "(defenum K Z A B)", "(defenum K A (B @width))"]),
-    ("n", &["(defconst n i64 2)", "(defconst n i64 (size-of @P))", "(defconst n i32 3)", "(defconst n i64 tuning/rate)", "(defconst n i64 @m)"]),
+    ("n", &["(defconst n i64 2)", "(defconst n i64 (size-of @P))", "(defconst n i32 3)", "(defconst n 5)", "(defconst n i64 tuning/rate)", "(defconst n i64 @m)"]),
     ("m", &["(defconst m i64 (* 2 (i64 @n)))", "(defconst m i64 7)", "(defconst m i64 (@m-of))"]),
-    ("width", &["(defconst width i64 10)", "(defconst width i64 4)", "(defconst width i64 (@literal))", "(defconst width i64 (+ 1 tuning/rate))"]),
-    ("area", &["(defconst area i64 (* @width 2))", "(defconst area i64 3)", "(defconst area i64 (+ @width (size-of @K)))"]),
+    ("width", &["(defconst width i64 10)", "(defconst width 4)", "(defconst width (+ 1 @area))", "(defconst width i64 (@literal))", "(defconst width i64 (+ 1 tuning/rate))"]),
+    ("area", &["(defconst area i64 (* @width 2))", "(defconst area 3)", "(defconst area i64 (+ @width (size-of @K)))"]),
     ("m-of", &["(defn m-of [] i64 (+ 1 (i64 @n)))", "(defn m-of [] i64 (@leaf))", "(defn m-of [] i64 5)", "(defn m-of [] i64 @late)"]),
-    ("leaf", &["(defn leaf [] i64 1)", "(defn leaf [] i64 @area)", "(defn leaf [] i64 (size-of @P))", "(defmacro leaf [] `6)"]),
+    ("leaf", &["(defn leaf [] i64 1)", "(defn leaf [] i64 @area)", "(defn leaf [] i64 (i64 (+ (u8 1) @width)))", "(defn leaf [] i64 (len @K))", "(defn leaf [] i64 (size-of @P))", "(defmacro leaf [] `6)"]),
     ("late", &["(defconst late i64 (+ (@m-of) (@leaf)))", "(defconst late i64 ((at @table 0)))", "(defconst late i64 9)"]),
     ("leaf-of", &["(defn leaf-of [] i64 8)", "(defn leaf-of [] i64 (+ @area (@literal)))"]),
     ("table", &["(defconst table (Array 1 (Fn [] i64)) [@leaf-of])", "(defconst table (Array 2 (Fn [] i64)) [(fn [] i64 @width) @leaf-of])"]),
