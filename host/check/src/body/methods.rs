@@ -348,7 +348,7 @@ impl<'a> Checker<'a> {
         if let Some(errors) = &index.fault {
             return self.inherit(errors);
         }
-        let mut others = self.methods_among(generic, index.all(), |_| true);
+        let mut others = self.methods_among(generic, index.all.clone(), |_| true);
         let differences = |it: &Method<'_>| {
             it.parameters.iter().zip(types).filter(|(a, b)| !covers(&[**a], &[**b])).count()
         };

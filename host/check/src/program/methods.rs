@@ -9,6 +9,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, RwLock};
 
 use flan_syntax::{Bump, Diagnostic, Form, Kind, Name, Position, Spelling};
@@ -16,7 +17,7 @@ use rustc_hash::FxHashMap;
 
 use super::declare::Pending;
 use super::forms::rewritten;
-use super::{DefId, Definition, Key, ModuleId, Program};
+use super::{DefId, Definition, Key, Mode, ModuleId, Program};
 use crate::body::may_fit;
 use crate::declaration::after_name;
 use crate::type_patterns::is_more_specific;
@@ -56,6 +57,8 @@ impl Role {
 pub(super) struct Methods {
     families: FxHashMap<Name, Family>,
     has_operators: bool,
+    /// Whether any code has been checked against them since the last one was defined.
+    were_asked: AtomicBool,
     questions: Mutex<FxHashMap<Name, FxHashMap<Question, Key>>>,
 }
 
@@ -71,8 +74,9 @@ struct Family {
 /// Spares a call from trying the methods for types that it does not involve.
 #[derive(Default)]
 pub(crate) struct MethodIndex {
-    /// By the first of the users' types in their parameters, if there is one.
-    by_type: FxHashMap<Option<DefId>, Vec<DefId>>,
+    pub all: Vec<DefId>,
+    /// By a parameter's position, and the first of the users' types in it if there is one.
+    by_parameter: FxHashMap<(usize, Option<DefId>), Vec<DefId>>,
     /// What is wrong with the signature of a method that is left out.
     pub fault: Option<Errors>,
 }
@@ -96,22 +100,18 @@ fn own_types(ty: Type, program: &Program, into: &mut Vec<DefId>) {
 }
 
 impl MethodIndex {
-    pub fn all(&self) -> Vec<DefId> {
-        let mut all = Vec::from_iter(self.by_type.values().flatten().copied());
-        all.sort_unstable();
-        all
-    }
-
     /// At least the methods that fit these types, in a fixed order.
     pub fn near(&self, arguments: &[Type], program: &Program) -> Vec<DefId> {
-        if arguments.iter().any(|ty| ty.is_absent()) {
-            return self.all();
-        }
-        let mut types = Vec::new();
-        arguments.iter().for_each(|&ty| own_types(ty, program, &mut types));
-        let keys = types.into_iter().map(Some).chain([None]);
+        let known = arguments.iter().enumerate().filter(|(_, ty)| !ty.is_absent());
+        let lists = known.map(|(position, &ty)| {
+            let mut types = Vec::new();
+            own_types(ty, program, &mut types);
+            let keys = types.into_iter().map(Some).chain([None]);
+            Vec::from_iter(keys.filter_map(|key| self.by_parameter.get(&(position, key))))
+        });
+        let fewest = lists.min_by_key(|lists| lists.iter().map(|list| list.len()).sum::<usize>());
         let mut near =
-            Vec::from_iter(keys.filter_map(|key| self.by_type.get(&key)).flatten().copied());
+            Vec::from_iter(fewest.unwrap_or(vec![&self.all]).into_iter().flatten().copied());
         near.sort_unstable();
         near.dedup();
         near
@@ -135,9 +135,15 @@ impl Program {
         let Some(name) = definition.role.family() else { return };
         self.methods.families.entry(name).or_default().members.insert(definition.id);
         self.methods.has_operators |= OPERATORS.contains(&name.text());
+        // A live program knows which macros this outdates. A build only knows that one may have asked.
+        if self.mode == Mode::Batch && std::mem::take(self.methods.were_asked.get_mut()) {
+            let compiled = self.journal.macros.get_mut().expect(UNPOISONED).clone();
+            compiled.into_iter().filter_map(|id| self.get(id)).for_each(|it| it.compiled.forget());
+        }
     }
 
     pub(crate) fn methods_named(&self, name: Name) -> Arc<MethodIndex> {
+        self.methods.were_asked.store(true, Ordering::Relaxed);
         let Some(family) = self.methods.families.get(&name) else { return Arc::default() };
         if let Some((generation, index)) = &*family.index.read().expect(UNPOISONED)
             && *generation == self.generation
@@ -149,11 +155,13 @@ impl Program {
         for method in members.filter(|found| found.role.family() == Some(name)) {
             match self.declaration(method) {
                 Ok(declaration) => {
-                    let mut types = Vec::new();
-                    for ty in parameters_of(declaration) {
+                    for (position, ty) in parameters_of(declaration).into_iter().enumerate() {
+                        let mut types = Vec::new();
                         own_types(ty, self, &mut types);
+                        let key = (position, types.first().copied());
+                        index.by_parameter.entry(key).or_default().push(method.id);
                     }
-                    index.by_type.entry(types.first().copied()).or_default().push(method.id);
+                    index.all.push(method.id);
                 }
                 Err(errors) => index.fault = index.fault.or(Some(errors)),
             }
