@@ -75,8 +75,8 @@ struct Family {
 #[derive(Default)]
 pub(crate) struct MethodIndex {
     pub all: Vec<DefId>,
-    /// By a parameter's position, and the first of the users' types in it if there is one.
-    by_parameter: FxHashMap<(usize, Option<DefId>), Vec<DefId>>,
+    /// By each parameter's position, and what an argument there must have.
+    by_parameter: FxHashMap<(usize, Need), Vec<DefId>>,
     /// What is wrong with the signature of a method that is left out.
     pub fault: Option<Errors>,
 }
@@ -89,14 +89,31 @@ pub(crate) struct Question {
     pub answer: Option<TypeList>,
 }
 
-/// The definitions of the users' types that `ty` is written with, from left to right.
-fn own_types(ty: Type, program: &Program, into: &mut Vec<DefId>) {
-    if let TypeKind::Nominal(nominal, _) = ty.kind()
-        && program.is_own_type(ty)
-    {
-        into.push(nominal.definition);
+/// Something that a parameter asks of its argument, whatever conversion lies between them.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Need {
+    /// Its type is written with this one of the users' types.
+    Mentions(DefId),
+    /// It has this type, to which nothing converts.
+    Is(Type),
+    Nothing,
+}
+
+impl Need {
+    /// The most telling comes first.
+    fn met_by(ty: Type, program: &Program) -> Vec<Self> {
+        let (mut needs, mut waiting) = (Vec::new(), vec![ty]);
+        while let Some(part) = waiting.pop() {
+            if let (TypeKind::Nominal(nominal, _), true) = (part.kind(), program.is_own_type(part))
+            {
+                needs.push(Self::Mentions(nominal.definition));
+            }
+            waiting.extend(part.kind().parts());
+        }
+        let is_plain = ty.is_number() || ty == Type::BOOL || ty == Type::STRING;
+        needs.extend(is_plain.then_some(Self::Is(ty)).into_iter().chain([Self::Nothing]));
+        needs
     }
-    ty.kind().parts().for_each(|part| own_types(part, program, into));
 }
 
 impl MethodIndex {
@@ -104,10 +121,8 @@ impl MethodIndex {
     pub fn near(&self, arguments: &[Type], program: &Program) -> Vec<DefId> {
         let known = arguments.iter().enumerate().filter(|(_, ty)| !ty.is_absent());
         let lists = known.map(|(position, &ty)| {
-            let mut types = Vec::new();
-            own_types(ty, program, &mut types);
-            let keys = types.into_iter().map(Some).chain([None]);
-            Vec::from_iter(keys.filter_map(|key| self.by_parameter.get(&(position, key))))
+            let needs = Need::met_by(ty, program).into_iter();
+            Vec::from_iter(needs.filter_map(|need| self.by_parameter.get(&(position, need))))
         });
         let fewest = lists.min_by_key(|lists| lists.iter().map(|list| list.len()).sum::<usize>());
         let mut near =
@@ -156,9 +171,7 @@ impl Program {
             match self.declaration(method) {
                 Ok(declaration) => {
                     for (position, ty) in parameters_of(declaration).into_iter().enumerate() {
-                        let mut types = Vec::new();
-                        own_types(ty, self, &mut types);
-                        let key = (position, types.first().copied());
+                        let key = (position, Need::met_by(ty, self)[0]);
                         index.by_parameter.entry(key).or_default().push(method.id);
                     }
                     index.all.push(method.id);
