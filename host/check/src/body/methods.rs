@@ -256,7 +256,12 @@ impl<'a> Checker<'a> {
 
     /// Whether it makes a value of a generic type, and leaves that type's arguments to its context.
     pub(super) fn is_open_constructor(&mut self, form: &'a Form<'a>) -> bool {
-        matches!(self.look_of(form), Some(Look::Constructor(_)))
+        let constructs = match form.list().and_then(<[_]>::first).map(|head| self.head(head)) {
+            Some(Ok(Head::Definition(of))) => of.kind.is_type(),
+            Some(Ok(Head::Variant(..))) => true,
+            _ => false,
+        };
+        constructs && self.leaning(form) != Leaning::Typed
     }
 
     /// The type that the methods ask of `form`, the argument at `index`, if it is a literal or the

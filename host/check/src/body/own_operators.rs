@@ -8,6 +8,7 @@
 //! ```
 
 use flan_syntax::{Form, Kind, Name, Span};
+use smallvec::SmallVec;
 
 use super::leaning::Leaning;
 use super::methods::Generic;
@@ -131,11 +132,15 @@ impl<'a> Checker<'a> {
         forms: &'a [Form<'a>],
         want: Want,
     ) -> Agreement<'a> {
-        let mut operands = Vec::from_iter(forms.iter().map(Operand::Waiting));
+        let mut operands = SmallVec::<[_; 4]>::from_iter(forms.iter().map(Operand::Waiting));
+        let order = match self.leaning(&forms[0]) {
+            Leaning::Typed => (0..forms.len()).collect(),
+            _ => self.deciding_order(forms.len(), |index| forms.get(index)),
+        };
         let (mut decider, mut is_own) = (None::<Node<'a>>, false);
-        for index in self.deciding_order(forms.len(), |index| forms.get(index)) {
+        for index in order {
             if is_own && self.leaning(&forms[index]) != Leaning::Typed {
-                break;
+                continue;
             }
             let form = &forms[index];
             let node = match decider.map(|it| it.ty) {
@@ -160,17 +165,17 @@ impl<'a> Checker<'a> {
                     *operand = Operand::Waiting(form);
                 }
             }
-            return Agreement::Own(operands);
+            return Agreement::Own(operands.into_vec());
         }
         let absent = if operands.iter().any(|it| it.ty() == ANY) { ANY } else { Type::NEVER };
-        let nodes = operands.into_iter().zip(forms).map(|(operand, form)| {
+        let arena = self.arena;
+        let nodes = operands.iter().zip(forms).map(|(&operand, form)| {
             let Operand::Checked(node) = operand else { unreachable!("none was put off") };
             let Some(decider) = decider else { return node };
             let reason = Reason(decider.position, OPERAND_DECIDES);
             self.coerce(node, decider.ty, reason, form.span).unwrap_or_else(|_| self.invalid())
         });
-        let nodes = Vec::from_iter(nodes);
-        Agreement::BuiltIn(self.arena.alloc_slice_copy(&nodes), decider.map_or(absent, |it| it.ty))
+        Agreement::BuiltIn(arena.alloc_slice_fill_iter(nodes), decider.map_or(absent, |it| it.ty))
     }
 
     /// Checks the operand on the left or the right `side` of one whose type is `other`.
