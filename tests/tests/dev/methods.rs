@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use flan_tests::live::{Client, json};
+use flan_tests::live::{Client, Daemon, json};
 
 use crate::project::{Project, next_frame};
 
@@ -14,6 +14,8 @@ crate::scenarios! {
         the_prelude_and_literals_follow_the_methods,
         macros_and_constants_follow_methods_and_fields,
         a_macro_that_asked_for_a_position_follows_its_form,
+        a_frame_that_waits_among_fields_goes_on,
+        values_with_size_variables_are_migrated,
         a_method_and_its_field_show_in_the_break_loop,
     ],
 }
@@ -76,7 +78,10 @@ fn a_change_rebuilds_only_the_calls_that_it_concerns(project: &Project) {
            (defn count [x $t] i64 (let [n 0] (each-field [_ x] (+= n 1)) n))
            (defn fields [] i64 (built "fields") (count (zero B)))"#
     );
-    let (_daemon, mut client) = project.start(&source);
+    // With `--debug` nothing is inlined, so only what is rebuilt gets checked.
+    let daemon =
+        Daemon::start(project.dev().arg("--debug").arg(project.write("main.flan", &source)));
+    let mut client = daemon.connect();
     built(project);
     let change = |client: &mut Client, code: &str| {
         client.eval(code).success();
@@ -184,6 +189,41 @@ fn a_macro_that_asked_for_a_position_follows_its_form(project: &Project) {
         client.until("[(inside) (generated) constant]", lines);
     }
     assert_eq!(built(project), "");
+}
+
+fn a_frame_that_waits_among_fields_goes_on(project: &Project) {
+    let source = |fields: &str, step: &str| {
+        format!(
+            "(defstruct P [{fields}]) (defvar all (Vec P)) (defvar entries i64)
+             (defn main [] ()
+               (+= entries 1) (push all (zero P))
+               (while true
+                 (each-field [name value (at all 0)]
+                   (set value {step}) (sleep-ms 1) (frame-boundary))))"
+        )
+    };
+    let (_daemon, mut client) = project.start(&source("a i64 b u8", "1"));
+    client.until("all", "[(P {:a 1 :b 1})]");
+    client.value(&source("a i64 b u8", "2"));
+    client.until("all", "[(P {:a 2 :b 2})]");
+    client.value("(defstruct P [new f32 a i64 b u8])");
+    client.until("all", "[(P {:new 2.0 :a 2 :b 2})]");
+    assert_eq!(client.value("entries"), "1");
+}
+
+fn values_with_size_variables_are_migrated(project: &Project) {
+    let (_daemon, mut client) = project.start(
+        "(defconst slots i64 2) (defstruct (Ring $n $t) [items (Array $n $t)])
+         (defvar ring (Ring slots u8) (Ring [1 2])) (defvar far (Ptr (Ring 1 u8)) (new (Ring [7])))
+         (defn room [r (Ptr (Ring $n $t))] i64 $n) (defn both [] (Array 2 i64) [(room ring) (room far)])",
+    );
+    client.value("(defstruct (Ring $n $t) [(next i64 $n) items (Array $n $t)])");
+    assert_eq!(client.value("(deref far)"), "(Ring {:next 1 :items [7]})");
+    client.value("(defconst slots i64 3)");
+    assert_eq!(
+        client.value("(tuple (both) ring)"),
+        "(tuple [3 1] (Ring {:next 2 :items [1 2 0]}))"
+    );
 }
 
 fn a_method_and_its_field_show_in_the_break_loop(project: &Project) {

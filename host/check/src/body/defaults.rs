@@ -62,8 +62,10 @@ impl<'a> Checker<'a> {
             Vec::new(),
         );
         for (variant, members) in declaration.records().into_iter().enumerate() {
-            for (field, _) in members.iter().enumerate().filter(|(_, it)| it.default.is_some()) {
-                if !ty.record(variant)[field].ty.has_variables() {
+            for (field, member) in members.iter().enumerate() {
+                let Some(text) = member.default.map(Name::text) else { continue };
+                let names_a_variable = ty.has_variables() && text.contains('$');
+                if !ty.record(variant)[field].ty.has_variables() && !names_a_variable {
                     let form = *form.insert(form.map_or_else(|| self.read(), Ok)?);
                     let (node, span) = self.default_node(form, ty, variant, field);
                     defaults.extend(
