@@ -81,6 +81,7 @@ pub fn run() {
     daemon("x86, two processes", Setup { two_process: true, ..Setup::DEFAULT }, SMALL);
     let llvm = daemon("llvm", Setup { backend: Backend::Llvm, ..Setup::DEFAULT }, SMALL);
     daemon("cranelift", Setup { backend: Backend::Cranelift, ..Setup::DEFAULT }, SMALL);
+    let inlined = inlined_widely();
     println!();
 
     target("redefinition speed over Chez Scheme's", chez / small.redefine, "x", AtLeast(2.0));
@@ -99,6 +100,7 @@ pub fn run() {
         AtMost(1.2),
     );
     target("an evaluation over a redefinition", small.evaluate / small.redefine, "x", AtMost(1.0));
+    target("a redefinition that 1,000 functions inline", inlined * 1e3, "ms", AtMost(16.0));
     target("a redefinition on llvm", llvm.redefine * 1e3, "ms", AtMost(2.0));
 }
 
@@ -109,6 +111,28 @@ fn peer(name: &str, mut command: Command, script: &str) -> f64 {
     let samples: Vec<f64> =
         output.lines().map(|line| line.parse().expect("the script prints numbers")).collect();
     row(name, [time(median(&samples)), time(percentile(&samples, 99))]);
+    median(&samples)
+}
+
+/// The median time to change a function that a thousand others have inlined.
+fn inlined_widely() -> f64 {
+    let inlinee = |version: usize| format!("(defn weight [n i64] i64 (+ n {version}))");
+    let callers = (0..1000).map(|n| {
+        format!("(defn total-{n} [n i64] i64 (let [t 0] (dotimes [i n] (+= t (weight i))) t))\n")
+    });
+    let sandbox = Sandbox::new();
+    let program = format!("(defn main [] ())\n{}\n{}", inlinee(0), String::from_iter(callers));
+    let path = sandbox.write("main.flan", program);
+    let daemon = Daemon::start(Setup::DEFAULT.command(&sandbox).arg(path));
+    let mut client = daemon.connect();
+    let samples = Vec::from_iter((1..=10).map(|version| {
+        // The daemon rebuilds the callers meanwhile, so that they inline the last version.
+        std::thread::sleep(std::time::Duration::from_millis(500));
+        let taken = seconds(|| drop(client.value(&inlinee(version))));
+        assert_eq!(client.value("(total-999 1)"), version.to_string());
+        taken
+    }));
+    row("x86, inlined 1,000 times", [time(median(&samples))]);
     median(&samples)
 }
 

@@ -12,6 +12,7 @@ mod definitions;
 mod expressions;
 mod history;
 mod imports;
+mod inlining;
 mod layouts;
 mod lifecycle;
 mod manual;
@@ -80,6 +81,7 @@ fn main() {
         expressions::SCENARIOS,
         history::SCENARIOS,
         imports::SCENARIOS,
+        inlining::SCENARIOS,
         layouts::SCENARIOS,
         lifecycle::SCENARIOS,
         manual::SCENARIOS,

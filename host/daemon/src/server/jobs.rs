@@ -251,6 +251,9 @@ impl State {
 
     /// Sends a staged change to the agent, or ends its job if it goes no further.
     fn dispatch(&mut self, daemon: &Daemon, id: RequestId, staged: Result<Change, Report>) {
+        if staged.as_ref().is_ok_and(|change| !change.broken_premises.is_empty()) {
+            self.last_change = id;
+        }
         if staged.as_ref().is_ok_and(|change| change.leaves_slow_code) {
             self.note_slow_code(daemon);
         }

@@ -84,6 +84,8 @@ struct State {
     parked: Parked,
     /// Whether a refresh may have something to do.
     has_slow_code: bool,
+    /// The last request that redefined anything.
+    last_change: RequestId,
 
     program: Program,
     stop: Option<Stop>,

@@ -11,7 +11,7 @@ use parking_lot::MutexGuard;
 use super::jobs::{Job, Options, Phase};
 use super::{Daemon, Program, State};
 
-/// How long there must have been no request. Changes that come in a burst are then refreshed once.
+/// How long the program must have gone unchanged. Changes that come in a burst are then refreshed once.
 const QUIET: Duration = Duration::from_millis(30);
 
 impl Daemon {
@@ -19,12 +19,12 @@ impl Daemon {
         loop {
             let mut state = self.state.lock();
             self.slowed.wait_while(&mut state, |state| !state.has_slow_code);
-            let last_request = state.last_request;
+            let last_change = state.last_change;
             MutexGuard::unlocked(&mut state, || thread::sleep(QUIET));
             if let Program::Dead(_) = state.program {
                 state.has_slow_code = false;
             }
-            let is_quiet = state.last_request == last_request
+            let is_quiet = state.last_change == last_change
                 && state.transaction.is_none()
                 && state.queue.is_empty()
                 && state.parked.jobs.is_empty();

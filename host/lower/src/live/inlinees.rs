@@ -3,7 +3,8 @@
 //! A live build inlines here, and not in the optimiser, so that the callee's locals and lines go in its
 //! caller's frame record like any others.
 
-use flan_check::tree::{Body, Instance, Node};
+use flan_check::tree::{Body, ExprKind, Instance, LoopId, Node};
+use flan_check::walk::{for_each_child, for_each_detached};
 use flan_check::{DefKind, Definition, Type};
 use flan_optimize::Context;
 use flan_plugin_api::ir::{SymbolId, Value};
@@ -16,7 +17,7 @@ use super::smooth::Style;
 use crate::control::Join;
 use crate::emit::{Address, Lowerer, Operand};
 use crate::records::ShownCall;
-use crate::ssa::{Diverged, Flow};
+use crate::ssa::{Diverged, Flow, Label};
 use crate::{Key, Lowering, Target};
 
 /// The longest chain of inlined calls.
@@ -34,6 +35,8 @@ pub(super) struct Inlinee<'t> {
     definition: &'t Definition,
     body: Body<'t>,
     pub pace: Pace,
+    /// Those of its own loops that may give up.
+    unbounded: Vec<LoopId>,
     /// The length of its longest chain of calls, itself included.
     height: u32,
 }
@@ -68,6 +71,13 @@ impl<'t> Inlinees<'t> {
         }
     }
 
+    /// The same for code that runs once, which inlines only in its loops.
+    pub fn prepare_expression(&mut self, lowering: &Lowering<'t>, user: &Definition, body: &Body<'_>, uses: &[(Instance, Position)]) {
+        if repeats(body.code.body) {
+            self.prepare(lowering, user, uses);
+        }
+    }
+
     fn look_at(
         &mut self,
         lowering: &Lowering<'t>,
@@ -96,16 +106,27 @@ impl<'t> Inlinees<'t> {
             height = height.max(self.get(used).map_or(0, |callee| callee.height + 1));
         }
         let pace = pace(lowering, Some(self), &body).filter(|_| height <= MAX_HEIGHT);
-        self.known.insert(instance, pace.map(|pace| Inlinee { definition, body, pace, height }));
+        self.known.insert(instance, pace.map(|(pace, unbounded)| Inlinee { definition, body, pace, unbounded, height }));
         Ok(())
     }
 }
 
-/// That of a body which is smooth, and small enough to be inlined somewhere.
-fn pace(lowering: &Lowering<'_>, inlinees: Option<&Inlinees<'_>>, body: &Body<'_>) -> Option<Pace> {
+/// Whether some part of a node may run more often than the node does.
+fn repeats(node: Node<'_>) -> bool {
+    let mut found = matches!(node.kind, ExprKind::Loop(_));
+    for_each_detached(node, |_| found = true);
+    for_each_child(node, |child| found = found || repeats(child));
+    found
+}
+
+/// That of a body which is smooth, and small enough to be inlined somewhere. Also gives
+/// its loops that may give up.
+fn pace(lowering: &Lowering<'_>, inlinees: Option<&Inlinees<'_>>, body: &Body<'_>) -> Option<(Pace, Vec<LoopId>)> {
     let (locals, findings) = (&body.locals[..], &mut Findings::default());
-    let mut pacer = Pacer { lowering, inlinees, locals, findings, in_loop: true, can_wait: false };
-    pacer.of(body.code.body).filter(|pace| pace.nodes <= INLINED_NODES_IN_LOOP)
+    let mut pacer = Pacer { lowering, inlinees, locals, findings, in_loop: true, is_callee: true, runs_once: false, can_wait: false };
+    let pace = pacer.of(body.code.body)?;
+    let fits = pace.nodes <= INLINED_NODES_IN_LOOP && !(pace.may_give_up && pace.has_effects);
+    fits.then(|| (pace, std::mem::take(&mut findings.unbounded)))
 }
 
 /// A call whose callee is being lowered in its place.
@@ -116,6 +137,7 @@ pub(crate) struct InlinedCall {
     pub has_locals: bool,
     /// The callee, unless it is the prelude's.
     symbol: Option<SymbolId>,
+    unbounded: Vec<LoopId>,
     /// Where its `return`s meet.
     join: Join,
 }
@@ -141,9 +163,11 @@ impl<'a> Lowerer<'_, 'a> {
         match self.current.style {
             Style::AsWritten => None,
             Style::Smooth { .. } => Some(lower(self, destination)),
-            // Its operands were not smooth.
+            // Its operands were not smooth, or it may give up. The optimiser does as well with the
+            // prelude's loops, which have no polls.
             Style::Searching => {
-                let pace = self.pacer().of_callee(instance)?;
+                let pace = self.pacer().of_callee(instance);
+                let pace = pace.filter(|pace| pace.needs_guard || !pace.may_give_up)?;
                 Some(self.smooth_value(pace, call.ty, destination, lower))
             }
         }
@@ -157,7 +181,7 @@ impl<'a> Lowerer<'_, 'a> {
         destination: Option<Address>,
     ) -> Flow<Operand> {
         let inlinee = self.inlinees.and_then(|all| all.get(instance));
-        let Inlinee { definition, body, pace, .. } =
+        let Inlinee { definition, body, pace, unbounded, .. } =
             inlinee.expect("smooth code has no other call");
         let is_users = !self.lowering.in_prelude(instance.definition);
         if is_users {
@@ -175,8 +199,8 @@ impl<'a> Lowerer<'_, 'a> {
             entry: None,
         };
         let symbol = has_locals.then(|| self.symbol(Key::Body(instance)));
-        let position = call.position;
-        self.current.inlined.push(InlinedCall { shown, position, has_locals, symbol, join });
+        let (position, unbounded) = (call.position, unbounded.clone());
+        self.current.inlined.push(InlinedCall { shown, position, has_locals, symbol, unbounded, join });
 
         let caller = (self.definition, self.locals, self.rewritten.take(), self.current.site);
         let homes = std::mem::replace(&mut self.homes, vec![Default::default(); body.locals.len()]);
@@ -192,6 +216,12 @@ impl<'a> Lowerer<'_, 'a> {
         (self.homes, self.current.conversions) = (homes, conversions);
         self.current.inlined.pop();
         self.end_join(join)
+    }
+
+    /// Where a loop goes if it gives up, if it is one that may.
+    pub fn way_to_give_up(&self, repeated: LoopId) -> Option<Label> {
+        let Style::Smooth { as_written } = self.current.style else { return None };
+        as_written.filter(|_| self.current.inlined.last().is_some_and(|it| it.unbounded.contains(&repeated)))
     }
 
     /// Emits a `return`, if it is an inlined function's.

@@ -1,10 +1,10 @@
 //! Says whether code is smooth (see `smooth`), and how long it can take at most.
 
 use flan_check::tree::{
-    Binary, Callee, Expr, ExprKind, Instance, Local, LocalId, Loop, LoopKind, Node,
+    Binary, Callee, Expr, ExprKind, Instance, Local, LocalId, Loop, LoopId, Update, LoopKind, Node,
 };
 use flan_check::walk::for_each_child;
-use flan_check::{DefId, TypeKind};
+use flan_check::{DefId, DefKind, TypeKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::guards::bits_at;
@@ -13,6 +13,7 @@ use crate::Lowering;
 use crate::emit::Lowerer;
 use crate::regions::{is_content, is_header};
 use crate::scalars::scalar_type;
+use crate::storage::CHECK_ALLOCATOR;
 
 /// The most steps that smooth code takes. A step is a node, which takes under a nanosecond as a rule and
 /// 100 ns if it misses every cache. So polls come every 0.1 ms or so, and within 30 ms at worst.
@@ -24,6 +25,11 @@ const BYTES_A_STEP: u32 = 16;
 /// The most nodes of a function that is inlined, with all that it inlines: outside loops, and in one.
 const INLINED_NODES: u32 = 120;
 pub(super) const INLINED_NODES_IN_LOOP: u32 = 700;
+
+/// How many turns an inlined loop with no bound takes before it gives up. They are wasted then, so it is
+/// many. Few such loops come near it, so they count as fewer.
+pub(super) const TURNS_BEFORE_GIVING_UP: u32 = 4096;
+const TURNS_COUNTED: u32 = TURNS_BEFORE_GIVING_UP / 16;
 
 /// The C functions that soon return, and never lead to Flan code or to another thread.
 const BRIEF_FUNCTIONS: [&str; 2] = ["flan_thread_random", "flan_thread_variable"];
@@ -39,6 +45,9 @@ pub(crate) struct Pace {
     pub can_fail: bool,
     /// Whether it is faster for counting on something that a change could alter.
     pub needs_guard: bool,
+    /// Whether it has a loop that may give up, and whether it writes anything but its own locals.
+    pub may_give_up: bool,
+    pub has_effects: bool,
     stores_numbers: bool,
     loads_headers: bool,
 }
@@ -51,6 +60,8 @@ impl Pace {
             nodes: self.nodes + next.nodes,
             can_fail: self.can_fail || next.can_fail,
             needs_guard: self.needs_guard || next.needs_guard,
+            may_give_up: self.may_give_up || next.may_give_up,
+            has_effects: self.has_effects || next.has_effects,
             stores_numbers: self.stores_numbers || next.stores_numbers,
             loads_headers: self.loads_headers || next.loads_headers,
         })
@@ -75,6 +86,8 @@ pub(crate) struct Findings {
     intervals: FxHashMap<LocalId, Interval>,
     /// The constants that some loop is bounded by.
     pub constants: Vec<DefId>,
+    /// The loops that may give up.
+    pub unbounded: Vec<LoopId>,
 }
 
 pub(super) struct Pacer<'p, 't> {
@@ -84,6 +97,10 @@ pub(super) struct Pacer<'p, 't> {
     pub locals: &'p [Local],
     pub findings: &'p mut Findings,
     pub in_loop: bool,
+    /// Whether it is the body of a function to be inlined, whose call could start again.
+    pub is_callee: bool,
+    /// Whether it is an expression's or an initialiser's own code, where only loops are worth any work.
+    pub runs_once: bool,
     /// Whether the frame can wait, and so keeps an Array that it views off the stack.
     pub can_wait: bool,
 }
@@ -109,7 +126,8 @@ impl Pacer<'_, '_> {
     }
 
     fn of_parts(&mut self, node: Node<'_>) -> Option<Pace> {
-        let mut pace = self.of_own_work(node);
+        let own = self.of_own_work(node);
+        let mut pace = own.map(|own| Pace { has_effects: own.has_effects || has_effect(node), ..own });
         for_each_child(node, |child| pace = pace.and_then(|pace| pace.then(self.of(child)?)));
         pace
     }
@@ -200,7 +218,7 @@ impl Pacer<'_, '_> {
             E::Call(Callee::Function(instance), arguments) => {
                 let sizes = arguments.iter().map(|argument| argument.ty.size() / BYTES_A_STEP);
                 let steps = sizes.fold(plain.steps, u32::saturating_add);
-                self.of_callee(instance)?.then(Pace { steps, ..plain })?
+                self.of_callee(instance).filter(|it| self.is_callee || !it.may_give_up)?.then(Pace { steps, ..plain })?
             }
             // It is always safe to say so.
             _ => return None,
@@ -224,24 +242,31 @@ impl Pacer<'_, '_> {
     /// That of a function's body, if it is to be inlined here.
     pub fn of_callee(&self, instance: Instance) -> Option<Pace> {
         let Some(inlinees) = self.inlinees else { return Some(Pace::default()) };
-        let pace = inlinees.get(instance)?.pace;
+        let pace = inlinees.get(instance).filter(|_| self.in_loop || !self.runs_once)?.pace;
+        // Beside a loop of its own, a call that is not repeated costs little.
+        (self.in_loop || !pace.may_give_up).then_some(())?;
         let most = if self.in_loop { INLINED_NODES_IN_LOOP } else { INLINED_NODES };
         let needs_guard = !self.lowering.in_prelude(instance.definition);
         (pace.nodes <= most).then_some(Pace { needs_guard, ..pace })
     }
 
     fn of_loop(&mut self, repeated: &Loop<'_>) -> Option<Pace> {
-        let (turns, has_constant_bound) = self.most_turns(repeated)?;
+        let bound = self.most_turns(repeated);
+        let (turns, has_constant_bound) = bound.or(self.is_callee.then_some((TURNS_COUNTED, false)))?;
+        self.findings.unbounded.extend(bound.is_none().then_some(repeated.id));
         let before = match repeated.kind {
             LoopKind::Range { from, to, step, .. } => {
                 self.of_all([from, to].into_iter().chain(step))
             }
             LoopKind::Each { sequence, .. } => self.of(sequence),
-            LoopKind::While(_) | LoopKind::Entries { .. } => None,
+            LoopKind::While(_) => Some(Pace::default()),
+            LoopKind::Entries { .. } => None,
         };
         let turn = self.of_turn(repeated)?;
         let steps = turn.steps.checked_mul(turns)?;
-        before?.then(Pace { steps, needs_guard: turn.needs_guard || has_constant_bound, ..turn })
+        let needs_guard = turn.needs_guard || has_constant_bound;
+        let may_give_up = turn.may_give_up || bound.is_none();
+        before?.then(Pace { steps, needs_guard, may_give_up, ..turn })
     }
 
     /// That of one turn of a loop, with its test.
@@ -251,7 +276,7 @@ impl Pacer<'_, '_> {
         let outer = std::mem::replace(&mut self.in_loop, true);
         let own = Pace { steps: 1, nodes: 1, can_fail: true, ..Pace::default() };
         let start = match repeated.kind {
-            LoopKind::While(test) => self.of(test),
+            LoopKind::While(test) => self.of(test).and_then(|test| test.then(own)),
             LoopKind::Range { .. } => Some(own),
             LoopKind::Each { sequence, .. } | LoopKind::Entries { map: sequence, .. } => {
                 let size = sequence.ty.element().map_or(0, |element| element.size());
@@ -328,6 +353,18 @@ impl Pacer<'_, '_> {
     }
 }
 
+/// Whether a node that is smooth does something that must not be done twice.
+fn has_effect(node: Node<'_>) -> bool {
+    match node.kind {
+        ExprKind::Set(place, _)
+        | ExprKind::Combine(_, place, _)
+        | ExprKind::Update(&Update { place, .. }) => !matches!(place.root().kind, ExprKind::Local(_)),
+        ExprKind::Rarely { symbol, .. } => symbol.text() != CHECK_ALLOCATOR,
+        ExprKind::Call(Callee::C { symbol, .. }, _) => !Callee::is_maths(symbol),
+        _ => matches!(node.kind, ExprKind::New(_) | ExprKind::Free(_)),
+    }
+}
+
 impl Interval {
     fn of(number: i128) -> Self {
         Self { base: None, low: number, high: number, needs_guard: false }
@@ -358,6 +395,9 @@ impl<'a> Lowerer<'_, 'a> {
             inlinees: self.inlinees,
             locals: self.locals,
             findings: &mut self.findings,
+            is_callee: false,
+            runs_once: self.frames.len() == 1
+                && self.definition.is_some_and(|it| it.kind != DefKind::Function),
             in_loop: !self.current.loops.is_empty(),
             can_wait: self.frames.last().is_some_and(|frame| frame.waiting.is_some()),
         }

@@ -15,6 +15,9 @@
 //!
 //! Each largest smooth piece gets one guard, so no code is lowered more than twice. `strips` cuts a
 //! long loop into smooth pieces.
+//!
+//! A function that writes nothing is inlined even if it has a loop with no bound, as searches do. Should
+//! that go on for long, it *gives up*: the call is made after all, as written, and starts again.
 
 use flan_check::Type;
 use flan_check::tree::{ExprKind, LocalId, Node};
@@ -34,8 +37,9 @@ pub(crate) enum Style {
     AsWritten,
     /// Likewise, but for the smooth pieces that are still to be found in it.
     Searching,
-    /// It is smooth. Only if it `is_guarded` may it count on what a change could alter.
-    Smooth { is_guarded: bool },
+    /// It is smooth. Only under a guard may it count on what a change could alter, and then it has the
+    /// label of its copy that is `as_written`.
+    Smooth { as_written: Option<Label> },
 }
 
 impl<'a> Lowerer<'_, 'a> {
@@ -48,7 +52,7 @@ impl<'a> Lowerer<'_, 'a> {
 
     #[inline]
     pub fn is_guarded(&self) -> bool {
-        self.current.style == Style::Smooth { is_guarded: true }
+        matches!(self.current.style, Style::Smooth { as_written: Some(_) })
     }
 
     /// Whether a node is smooth, and will be lowered so.
@@ -69,14 +73,14 @@ impl<'a> Lowerer<'_, 'a> {
     /// Emits smooth code by `lower`, which ends in jumps. If it needs a guard, it does so twice.
     pub fn guarded(&mut self, pace: Pace, lower: impl Fn(&mut Self) -> Diverged) -> Diverged {
         if !pace.needs_guard {
-            return self.in_style(Style::Smooth { is_guarded: false }, lower);
+            return self.in_style(Style::Smooth { as_written: None }, lower);
         }
         if self.inlined_nodes > MAX_INLINED_NODES {
             return self.in_style(Style::AsWritten, lower);
         }
         let outdated = self.label();
         if self.unless_outdated(outdated).is_ok() {
-            self.in_style(Style::Smooth { is_guarded: true }, &lower);
+            self.in_style(Style::Smooth { as_written: Some(outdated) }, &lower);
         }
         let was_cold = std::mem::replace(&mut self.current.ssa.is_cold, true);
         if self.reach(outdated).is_ok() {
@@ -95,7 +99,7 @@ impl<'a> Lowerer<'_, 'a> {
         lower: impl Fn(&mut Self, Option<Address>) -> Flow<Operand>,
     ) -> Flow<Operand> {
         if !pace.needs_guard {
-            return self.in_style(Style::Smooth { is_guarded: false }, |it| lower(it, destination));
+            return self.in_style(Style::Smooth { as_written: None }, |it| lower(it, destination));
         }
         let join = self.start_join(ty, destination);
         self.guarded(pace, |lowerer| match lower(lowerer, join.memory) {
@@ -145,7 +149,7 @@ impl<'a> Lowerer<'_, 'a> {
 
     fn smooth_run(&mut self, run: &[Node<'a>], pace: Pace) -> Flow<()> {
         if !pace.needs_guard {
-            return self.in_style(Style::Smooth { is_guarded: false }, |it| it.statements(run));
+            return self.in_style(Style::Smooth { as_written: None }, |it| it.statements(run));
         }
         let bound = || run.iter().filter_map(|statement| bound_by(statement));
         let after = self.label();

@@ -189,7 +189,7 @@ impl Calls {
         })
     }
 
-    pub(crate) fn wait(&self, waiters: &Waiters) -> bool {
+    pub fn wait(&self, waiters: &Waiters) -> bool {
         self.edges.iter().any(|edge| edge.is_call && waiters.contains(edge.callee))
     }
 

@@ -13,6 +13,7 @@ use flan_lower::{Holder, Lowering, Premise, Puns};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Live;
+use super::installed::Installed;
 use super::transaction::Transaction;
 
 /// How many functions one refresh rebuilds. A request that comes meanwhile waits for it.
@@ -127,14 +128,16 @@ impl Live {
             (false, true) => REFRESHED_BEFORE_RUNNING,
             (false, false) => return,
         };
-        let (guarded, program) = (&mut self.installed.guarded, &self.program);
+        let (Installed { guarded, call_graph, .. }, program) = (&mut self.installed, &self.program);
         guarded.drop_deleted(program, most);
         let slow = guarded.slowed_by(batch.outdated.iter().map(|&id| Premise::of_definition(id)));
         let is_wanted = |id: &DefId| {
             !batch.outdated.contains(id)
                 && program.get(*id).is_some_and(|it| it.kind == DefKind::Function)
         };
-        let slow = BTreeSet::from_iter(slow.filter(is_wanted).take(most));
+        // Moving a waiting frame takes longer, and a request does not wait for that frame's work.
+        let is_urgent = |id: &DefId| *is_refresh || !call_graph.calls.get(id).is_some_and(|it| it.wait(&call_graph.waiters));
+        let slow = BTreeSet::from_iter(slow.filter(is_wanted).filter(is_urgent).take(most));
         batch.outdated.extend(&slow);
         moved.extend(&slow);
         refreshed.extend(slow);

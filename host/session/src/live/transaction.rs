@@ -219,7 +219,7 @@ impl Live {
             if let Some(body) = analysis.body {
                 evaluated.extend(&Calls::values_made_by(&body, &lowering));
                 let lowered = timings.time("lower", || {
-                    inlinees.prepare(&lowering, expression, &analysis.uses);
+                    inlinees.prepare_expression(&lowering, expression, &body, &analysis.uses);
                     lowering.lower_expression(index, expression, &body, &inlinees, &mut scratch)
                 });
                 errors.extend(lowered.err().map(|error| *error));

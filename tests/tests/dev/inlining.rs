@@ -1,0 +1,322 @@
+//! Live code inlines small functions and constants, and saves its locals late. None of that may show.
+
+use std::time::Duration;
+
+use flan_tests::live::{Client, eventually, json};
+
+use crate::project::{Project, next_frame};
+
+crate::scenarios! {
+    EVERYWHERE: [
+        a_failure_names_inlined_functions_and_shows_their_locals,
+        an_interrupted_loop_goes_on_with_the_new_body,
+        a_frame_that_is_resumed_calls_the_new_body,
+        bad_pointers_in_a_loop_show_nothing_stale,
+        a_waiting_frame_takes_a_changed_inlinee_quietly,
+    ],
+    BOTH_SHAPES: [
+        every_kind_of_loop_can_be_interrupted,
+        an_inlined_search_that_goes_on_for_long_starts_again,
+        changes_to_a_chain_of_inlinees_survive_failures,
+        old_versions_and_stored_fns_call_the_new_body,
+        another_thread_in_a_long_loop_calls_the_new_body,
+        outdated_code_is_made_fast_again,
+        a_new_pun_outdates_loops_that_keep_a_length,
+    ],
+}
+
+fn locals(client: &mut Client, frame: usize) -> Vec<String> {
+    let locals = client.request(json!({"op": "locals", "frame": frame})).success().first().locals;
+    locals.iter().map(|local| format!("{} {}", local.name, local.value)).collect()
+}
+
+fn backtrace(client: &mut Client) -> Vec<String> {
+    let frames = client.stopped(1).backtrace.into_iter();
+    frames.map(|frame| format!("{}:{}", frame.function, frame.line)).collect()
+}
+
+fn interrupt(client: &mut Client) {
+    assert!(client.request(json!({"op": "interrupt"})).has("interrupted"));
+    client.stopped(1);
+}
+
+/// Whether `caller` runs with `callee` inlined. `callee` must store to a wild pointer when it is given
+/// 1: that fault is the one thing whose backtrace can tell.
+fn has_inlined(client: &mut Client, call: &str, callee: &str) -> bool {
+    let id = client.send(json!({"op": "eval", "code": call, "break": 1}));
+    let is_named = backtrace(client)[0].starts_with(callee);
+    client.restart("abandon");
+    client.finish(&id).failure("pointer");
+    !is_named
+}
+
+fn a_failure_names_inlined_functions_and_shows_their_locals(project: &Project) {
+    let (_daemon, mut client) = project.start(
+        "(defstruct V2 [x f32 y f32])
+         (defn twice [v V2] V2 (V2 (* 2.0 v.x) (* 2.0 v.y)))
+         (defn pick [items [i64] index i64] i64
+           (let [unused (* index 100) pair [index 0]]
+             (at items index)))
+         (defn weigh [items [i64] turn i64 way V2] i64
+           (let [far (twice way)]
+             (+ (i64 far.x) (pick items (* turn 2)))))
+         (defn main [] ()
+           (let [items (alloc i64 5) total 0 best 0.5]
+             (dotimes [turn (* 2 (len items))]
+               (+= total (weigh items turn (V2 1.0 (f32 turn))))
+               (set best (* best 2.0)))))",
+    );
+    assert_eq!(backtrace(&mut client), ["pick:5", "weigh:8", "main:12"]);
+    let items = "items [0 0 0 0 0]";
+    assert_eq!(locals(&mut client, 0), [items, "index 6", "unused 600", "pair [6 0]"]);
+    let vectors = ["way (V2 {:x 1.0 :y 3.0})", "far (V2 {:x 2.0 :y 6.0})"];
+    assert_eq!(locals(&mut client, 1), [items, "turn 3", vectors[0], vectors[1]]);
+    assert_eq!(locals(&mut client, 2), [items, "total 6", "best 4.0", "turn 3"]);
+}
+
+fn an_interrupted_loop_goes_on_with_the_new_body(project: &Project) {
+    let (daemon, mut client) = project.start(
+        r#"(defconst worth i64 1)
+           (defvar calls i64) (defvar total i64) (defvar last i64 (max-of i64))
+           (defn amount [] i64 worth)
+           (defn add [] () (+= calls 1) (+= total (amount)))
+           (defn main [] ()
+             (println "begun")
+             (dotimes [_ last]
+               (dotimes [_ last] (add) (when (>= calls last) (break)))
+               (add)
+               (break))
+             (println "ended" calls total))"#,
+    );
+    daemon.wait_for_terminal("begun");
+    interrupt(&mut client);
+    client.value("(defn amount [] i64 (* 10 worth))");
+    client.value("(defconst worth i64 7)");
+    client.value("(do (set calls 0) (set total 0) (set last 100000))");
+    client.restart("continue");
+    daemon.wait_for_terminal("ended 100001 7000070");
+}
+
+fn a_frame_that_is_resumed_calls_the_new_body(project: &Project) {
+    let (daemon, mut client) = project.start(
+        r#"(defstruct Stuck [])
+           (defn scale [n i64] i64 n)
+           (defn pause [turn i64] i64 (when (= turn 1) (restart-case (error (Stuck)) (go-on [] ()))) 1)
+           (defn main [] ()
+             (dotimes [turn 3]
+               (let [before (scale 1)]
+                 (print before (+ (scale 2) (scale (pause turn)) (scale 4)) ""))) 
+             (println "ended"))"#,
+    );
+    client.stopped(1);
+    client.value("(defn scale [n i64] i64 (* n 10))");
+    client.restart("go-on");
+    daemon.wait_for_terminal("1 52 10 70 ended");
+}
+
+fn bad_pointers_in_a_loop_show_nothing_stale(project: &Project) {
+    let (_daemon, mut client) = project.start(
+        r#"(defextern strlen "strlen" [text (Ptr u8)] i64)
+           (defn read [from (Ptr u8)] i64
+             (i64 (deref from)))
+           (defn walk [bad u64 in-c bool] i64
+             (let [byte (u8 0) total 0]
+               (dotimes [turn (+ 5 (len (args)))]
+                 (let [from (if (= turn 3) (cast (Ptr u8) bad) (addr byte))]
+                   (+= total (+ 1 (if in-c (strlen from) (read from))))))
+               total))
+           (defn once [bad u64] i64 (let [first 1] (+ first (read (cast (Ptr u8) bad)))))
+           (defn main [] ())"#,
+    );
+    let mut stop = |code: &str, frame| {
+        let id = client.send(json!({"op": "eval", "code": code, "break": 1}));
+        let shown = (backtrace(&mut client), locals(&mut client, frame));
+        client.restart("abandon");
+        client.finish(&id).failure("bad pointer");
+        shown
+    };
+    let (frames, shown) = stop("(walk 0 false)", 1);
+    assert_eq!(frames[..2], ["read:3", "walk:8"]);
+    assert_eq!(shown[..5], ["bad 0", "in-c false", "byte 0", "total 3", "turn 3"]);
+    let (frames, shown) = stop("(walk 8192 true)", 0);
+    assert_eq!((&*frames[0], &shown[3..5]), ("walk:8", &["total 3".into(), "turn 3".into()][..]));
+    let (frames, shown) = stop("(once 8192)", 1);
+    assert_eq!((&frames[..2], &*shown[1]), (&["read:3".into(), "once:10".into()][..], "first 1"));
+    // Only here is less known: the loop, and what it cannot have changed.
+    let (frames, shown) = stop("(walk 8192 false)", 0);
+    assert_eq!(frames[0], "walk:6");
+    assert_eq!(shown, ["bad 8192", "in-c false", "byte 0", "total <unknown>"]);
+}
+
+fn a_waiting_frame_takes_a_changed_inlinee_quietly(project: &Project) {
+    let (daemon, mut client) = project.start(
+        "(defvar frames i64) (defvar latest i64)
+         (defn amount [] i64 1)
+         (defn main [] ()
+           (let [cells (alloc i64 100) turns 0]
+             (while true
+               (dotimes [i (len cells)] (set (at cells i) (amount)))
+               (+= turns 1)
+               (set frames turns)
+               (set latest (at cells 99))
+               (sleep-ms 1)
+               (frame-boundary))))",
+    );
+    client.until("latest", "1");
+    for amount in 2..5 {
+        let reply = client.eval(&format!("(defn amount [] i64 {amount})")).success();
+        assert_eq!(reply.err(), "");
+        if amount == 3 {
+            // Long enough for the daemon to rebuild `main` unasked.
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        let reply = client.eval("frames").success();
+        assert_eq!(reply.err(), "");
+        next_frame(&mut client);
+        assert_eq!(client.value("latest"), amount.to_string());
+    }
+    assert!(!daemon.terminal().contains("new body"), "{}", daemon.terminal());
+}
+
+fn every_kind_of_loop_can_be_interrupted(project: &Project) {
+    let (_daemon, mut client) = project.start(
+        "(defvar count i64) (defvar many i64 (max-of i64)) (defvar items (Vec i64))
+         (defconst few i64 3)
+         (defn bump [] () (+= count 1))
+         (defn few-turns [] () (dotimes [_ few] (bump)))
+         (defn main [] () (dotimes [i 1000] (push items i)))",
+    );
+    let loops = [
+        "(dotimes [_ many] (bump))",
+        "(for [_ many 0 -1] (bump))",
+        "(for [_ 0 many 3] (bump))",
+        "(while true (bump) (continue))",
+        "(dotimes [_ many] (dotimes [_ (len items)] (bump)))",
+        "(dotimes [_ 4000] (dotimes [_ 4000] (dotimes [_ 4000] (dotimes [_ 4000] (bump)))))",
+        "(each [_ items] (each [_ items] (each [_ items] (each [_ items] (each [_ items] (bump))))))",
+        "(while true (for [_ (u8 0) 255] (bump)))",
+        "(few-turns)",
+    ];
+    for code in loops {
+        if code == "(few-turns)" {
+            client.value("(defconst few i64 (max-of i64))");
+        }
+        let id = client.send(json!({"op": "eval", "code": format!("(println 1) {code}")}));
+        client.wait_for(&id, |message| message.out.contains('1'));
+        client.request(json!({"op": "interrupt", "interrupt-id": id}));
+        assert!(client.finish(&id).has("interrupted"), "{code}");
+    }
+}
+
+fn an_inlined_search_that_goes_on_for_long_starts_again(project: &Project) {
+    let (_daemon, mut client) = project.start(
+        "(defvar calls i64)
+         (defn count-to [end i64] i64 (let [n 0] (while (< n end) (+= n 1)) n))
+         (defn sum-to [end i64] i64 (let [total 0] (for [i -2 end] (+= total i)) total))
+         (defn both [end i64] i64 (+ (count-to end) (sum-to end)))
+         (defn counted [end i64] i64 (+= calls 1) (count-to end))
+         (defn main [] ())",
+    );
+    let code = "(each [end [-9 3 4094 4097 100000]] (print (both end) (counted end) calls \"\"))";
+    let expected = "0 0 1 3 3 2 8382462 4094 3 8394750 4097 4 5000049997 100000 5 ";
+    assert_eq!(client.eval(code).success().out(), expected);
+    for call in ["count-to", "sum-to"] {
+        let code = format!("(println 1) ({call} (max-of i64))");
+        let id = client.send(json!({"op": "eval", "code": code}));
+        client.wait_for(&id, |message| message.out.contains('1'));
+        client.request(json!({"op": "interrupt", "interrupt-id": id}));
+        assert!(client.finish(&id).has("interrupted"), "{call}");
+    }
+}
+
+fn changes_to_a_chain_of_inlinees_survive_failures(project: &Project) {
+    let (_daemon, mut client) = project.start(
+        "(defn inner [n i64] i64 (+ n 1))
+         (defn middle [n i64] i64 (* 2 (inner n)))
+         (defn outer [count i64] i64 (let [total 0] (dotimes [i count] (+= total (middle i))) total))
+         (defn main [] ())",
+    );
+    let mut step = |code: &str, error: Option<&str>, expected: &str| {
+        match error {
+            Some(error) => drop(client.eval(code).failure(error)),
+            None => drop(client.eval(code).success()),
+        }
+        assert_eq!(client.value("(outer 3)"), expected, "after {code}");
+    };
+    step("(defn inner [n i64] i64 (+ n 2))", None, "18");
+    step("(defn inner [n i64] i64 true)", Some("bool"), "18");
+    // Its initialiser sees the new body through both callers, and then all is taken back.
+    let failing = "(defn inner [n i64] i64 0) (defvar fails i64 (/ 1 (outer 3)))";
+    step(failing, Some("DivideByZero"), "18");
+    step("(defn middle [n i64] i64 (* 3 (inner n)))", None, "27");
+    step("(defn inner [n i64 m i64] i64 (* n m))", Some("argument"), "27");
+    step("(defn inner [n i64 m i64] i64 (* n m)) (defn middle [n i64] i64 (inner n 5))", None, "15");
+    step("(defn inner [n i64 m i64] i64 (if (= n 0) m (inner (- n 1) (+ m 1))))", None, "18");
+    step("(defn inner [n $t m $t] $t (- m n))", None, "12");
+    step("(defn inner [n $t m $t] $t (+ m n))", None, "18");
+}
+
+fn old_versions_and_stored_fns_call_the_new_body(project: &Project) {
+    let (_daemon, mut client) = project.start(
+        "(defn helper [] i64 1)
+         (defn named [] i64 (+ 10 (helper)))
+         (defvar kept (Array 4 (Fn [] i64)))
+         (defvar made (Fn [] i64) (fn [] i64 (+ 20 (helper))))
+         (defn main [] () (set (at kept 0) named) (set (at kept 1) made))",
+    );
+    client.until("(= (at kept 1) made)", "true");
+    client.value("(set (at kept 2) (fn [] i64 (+ 30 (helper))))");
+    client.eval("(defn main [] ()) (defn named [more i64] i64 more)").success();
+    // This one is stored by a change that then fails, and had inlined that change's `helper`.
+    let failing = "(defn helper [] i64 9) (defn late [] i64 (+ 40 (helper)))
+                   (defvar fails i64 (do (set (at kept 3) late) (/ 1 (- (helper) 9))))";
+    client.eval(failing).failure("DivideByZero");
+    let all = "[((at kept 0)) ((at kept 1)) ((at kept 2)) ((at kept 3))]";
+    assert_eq!(client.value(all), "[11 21 31 41]");
+    client.value("(defn helper [] i64 2)");
+    assert_eq!(client.value(all), "[12 22 32 42]");
+}
+
+fn another_thread_in_a_long_loop_calls_the_new_body(project: &Project) {
+    let (_daemon, mut client) = project.start(
+        r#"(import thread "std:thread")
+           (defvar results (thread/Channel i64))
+           (defn done? [] bool false)
+           (defn work [_ ()] ()
+             (thread/send results 1)
+             (dotimes [_ (max-of i64)] (when (done?) (break)))
+             (thread/send results 2))
+           (defn main [] () (thread/spawn work ()))"#,
+    );
+    client.until("(thread/try-receive results)", "(Some 1)");
+    client.value("(defn done? [] bool true)");
+    client.until("(thread/try-receive results)", "(Some 2)");
+}
+
+fn outdated_code_is_made_fast_again(project: &Project) {
+    let poke = |value| {
+        format!("(defn poke [n i64] () (when (= n 1) (set (deref (cast (Ptr i64) 8192)) {value})))")
+    };
+    let callers = (0..300).map(|n| format!("(defn caller-{n} [n i64] () (dotimes [i n] (poke i)))"));
+    let source = Vec::from_iter([poke(1), "(defn main [] ())".into()].into_iter().chain(callers));
+    let (_daemon, mut client) = project.start(&source.join("\n"));
+    assert!(has_inlined(&mut client, "(caller-299 2)", "poke"));
+    client.value(&poke(2));
+    eventually("the last caller is rebuilt", || {
+        std::thread::sleep(Duration::from_millis(100));
+        has_inlined(&mut client, "(caller-299 2)", "poke")
+    });
+}
+
+fn a_new_pun_outdates_loops_that_keep_a_length(project: &Project) {
+    let (_daemon, mut client) = project.start(
+        "(defvar items (Vec i64))
+         (defn clear-beside [words [i64]] i64
+           (let [turns 0]
+             (each [_ items] (set (at words 1) 0) (+= turns 1))
+             turns))
+         (defn main [] () (dotimes [i 5] (push items i)))",
+    );
+    client.until("(clear-beside (alloc i64 2))", "5");
+    assert_eq!(client.value("(clear-beside (slice-from (cast (Ptr i64) (addr items)) 2))"), "1");
+}
