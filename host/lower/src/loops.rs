@@ -1,7 +1,7 @@
 //! Loops. Each is a header that tests, a body, and a latch that steps and jumps back.
 
-use flan_check::Type;
-use flan_check::tree::{LocalId, Loop, LoopKind, Node};
+use flan_check::tree::{ExprKind, LocalId, Loop, LoopKind, Node};
+use flan_check::{Type, TypeKind};
 use flan_plugin_api::ir::{self, Condition, Opcode, Value};
 use flan_syntax::Position;
 use smallvec::SmallVec;
@@ -259,7 +259,14 @@ impl<'a> Lowerer<'_, 'a> {
         position: Position,
     ) -> Flow<()> {
         let (path, counter) = (self.sequence_path(sequence)?, self.counter());
-        self.turns(
+        let outer = self.shown_locals();
+        let is_unnamed = !matches!(sequence.kind, ExprKind::Local(_));
+        if is_unnamed && matches!(sequence.ty.kind(), TypeKind::Slice(_)) && self.has_record() {
+            let place = self.follow(&path);
+            let slice = self.read(&place, sequence.ty);
+            self.show_temporary(sequence.ty, slice.scalars());
+        }
+        let flow = self.turns(
             repeated,
             (&[counter], Count::Elements),
             position,
@@ -273,7 +280,9 @@ impl<'a> Lowerer<'_, 'a> {
                 lowerer.bind_element(element_local, element, by_address);
                 Ok(())
             },
-        )
+        );
+        self.hide_locals(outer);
+        flow
     }
 
     fn entries(

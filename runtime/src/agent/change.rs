@@ -10,10 +10,11 @@ use std::time::{Duration, Instant};
 use rustc_hash::FxHashSet;
 
 use super::activity::{Abandoned, Purpose};
-use super::gathering::{Attempt, Gathering, POLL_PATIENCE, Stopped};
+use super::gathering::{Attempt, Gathering, POLL_PATIENCE};
+use super::glimpse::functions_elsewhere;
 use super::guards;
 use super::mailbox::{self, Letter};
-use super::migration::needs_restart;
+use super::migration::{Affected, needs_restart};
 use super::modules::ModuleId;
 use super::registry::registry;
 use super::resumable;
@@ -195,9 +196,8 @@ impl Agent {
             threads::hide_staged();
         }
         self.release_readers();
-        let elsewhere = progress.world.take().filter(|_| result.is_ok());
-        let elsewhere =
-            elsewhere.map(|world| release(world, &change.published)).unwrap_or_default();
+        let world = progress.world.take().filter(|_| result.is_ok());
+        let elsewhere = world.map(release).unwrap_or_default();
         let note = |text: &str| self.report(Event::Note(id, text.to_owned()));
         match result {
             Ok(()) if is_program => self.report(Event::StartStopped(None)),
@@ -219,6 +219,8 @@ impl Agent {
         let notes = reentry.into_iter().flat_map(Reentry::notes).chain(elsewhere);
         let mut seen = FxHashSet::default();
         let notes = notes.chain(self.running_old_bodies(&change.published, reentry));
+        let notes = notes
+            .chain(self.old_bodies_elsewhere(&change.published, progress.modules.first().copied()));
         notes.filter(|it| seen.insert(it.clone())).for_each(|it| note(&it));
         if change.restart_main {
             self.enters_main.set(true);
@@ -266,14 +268,21 @@ impl Agent {
             agent.plan_reentry(incoming, &change.published, true)
         };
         let module = progress.definitions();
+        let affected = Affected::new(migration, incoming);
         let world = progress.world.insert(Gathering::new());
         progress.reentry = plan(self);
-        let result =
-            self.gather(world, migration, change, progress.attempt, &plan).and_then(|()| {
-                let migrate =
-                    || self.migrate(migration, change, module, progress.reentry.as_mut(), world);
-                timed(&mut progress.timings.migrate, migrate)
-            });
+        let result = self.gather(world, affected.clone(), progress.attempt, &plan).and_then(|()| {
+            let migrate = || {
+                self.migrate(
+                    migration,
+                    change,
+                    module,
+                    progress.reentry.as_mut(),
+                    (world, &affected),
+                )
+            };
+            timed(&mut progress.timings.migrate, migrate)
+        });
         let data = result.inspect_err(|_| progress.reentry = None)?;
         let result = self.run_within_limits(progress, is_program);
         let result = result.and_then(|()| self.try_all_frames(progress, data.moves_bytes()));
@@ -282,9 +291,11 @@ impl Agent {
         world.hold.stop.wait(POLL_PATIENCE);
         if result.is_err() {
             // The trials' blocks go first, since undoing ends all that are of the new types.
-            progress.reentry = None;
-            world.threads.clear();
+            let others = world.threads.drain(..).filter_map(|thread| thread.reentry);
+            let plans = progress.reentry.take().into_iter().chain(others);
+            let originals = Vec::from_iter(plans.map(Reentry::into_originals));
             timed(&mut progress.timings.migrate, || data.undo());
+            drop(originals);
             return result;
         }
         data.summary().iter().for_each(|line| self.report(Event::Note(progress.id, line.clone())));
@@ -298,31 +309,33 @@ impl Agent {
         Ok(())
     }
 
-    /// Tries every thread's new frames, each on its own thread, and one thread at a time.
+    /// Tries every thread's new frames, each on its own thread.
     fn try_all_frames(&self, progress: &mut Progress, moves_bytes: bool) -> Result<(), Setback> {
-        // Old frames still fit data that has not moved.
-        let judge = |result, reentry: &mut Option<Reentry>, thread: &str| match result {
-            Ok(()) => Ok(()),
-            Err(TrialFailure::Abandoned(why)) => Err(Setback::Abandoned(why)),
-            Err(TrialFailure::Lost(name)) if moves_bytes => {
-                Err(needs_restart(&format!("the place where `{name}` waits{thread} is gone"))
-                    .into())
+        let Progress { id, change, reentry, world, timings, .. } = progress;
+        let world = world.as_mut().expect("it was gathered");
+        let others = world.threads.iter().filter_map(|thread| thread.reentry.as_ref());
+        let runs_code = reentry.iter().chain(others).any(Reentry::may_run_code);
+        let try_own = |frames: &mut Reentry| self.try_reentry(frames, Some(*id), change.capture);
+        let own = || reentry.as_mut().map_or(Ok(()), try_own);
+        let (own, others) = timed(&mut timings.install, || world.try_frames(own, runs_code));
+
+        let others = others.into_iter().zip(&mut world.threads);
+        let others = others.map(|(result, it)| (result, &mut it.reentry, Some(&it.view)));
+        let mut lost = Vec::new();
+        for (result, reentry, thread) in [(own, reentry, None)].into_iter().chain(others) {
+            match result {
+                Ok(()) => {}
+                Err(TrialFailure::Abandoned(why)) => return Err(Setback::Abandoned(why)),
+                Err(TrialFailure::Lost(name)) if moves_bytes => {
+                    let on = thread.map(|it| format!(" on {}", it.name())).unwrap_or_default();
+                    let gone = format!("the place where `{name}` waits{on} is gone");
+                    return Err(needs_restart(&gone).into());
+                }
+                Err(TrialFailure::Lost(_)) => lost.push(reentry),
             }
-            Err(TrialFailure::Lost(_)) => Ok(*reentry = None),
-        };
-        judge(self.try_frames(progress), &mut progress.reentry, "")?;
-        let Gathering { threads, hold } = progress.world.as_mut().expect("it was gathered");
-        for Stopped { view, reentry, .. } in threads {
-            let Some(frames) = reentry else { continue };
-            let trial = || {
-                presence::own().sees_staged.store(true, SeqCst);
-                Self::for_this_thread().try_reentry(frames, None, false)
-            };
-            // SAFETY: the frames are that thread's own.
-            let run = || unsafe { hold.stop.run_on(view.id, trial) };
-            let result = timed(&mut progress.timings.install, run).expect("it is parked");
-            judge(result, reentry, &format!(" on {}", view.name()))?;
         }
+        // Old frames still fit data that has not moved.
+        lost.into_iter().for_each(|reentry| *reentry = None);
         Ok(())
     }
 
@@ -383,6 +396,20 @@ impl Agent {
         found.ok_or_else(|| Problem::new("LoadError", format!("the module has no `{name}`")))
     }
 
+    /// A sentence about each of those functions that another thread is in, and will finish as it is.
+    /// A thread whose frames can wait says itself what becomes of them.
+    fn old_bodies_elsewhere(&self, published: &[String], new: Option<ModuleId>) -> Vec<String> {
+        if published.is_empty() || threads::is_alone() {
+            return Vec::new();
+        }
+        let owners = FxHashSet::from_iter(published.iter().map(|key| owner(key)));
+        let mut running = functions_elsewhere(self.modules, new);
+        running.retain(|it| it.activation.is_none() && owners.contains(owner(&it.key)));
+        let fate =
+            |name| format!("a running frame of `{name}` on another thread finishes its old body");
+        running.into_iter().map(|function| fate(function.name)).collect()
+    }
+
     /// A sentence about each of those functions that has a frame which does not take the change.
     fn running_old_bodies(&self, published: &[String], reentry: Option<&Reentry>) -> Vec<String> {
         if published.is_empty() || self.activities.borrow().is_empty() {
@@ -396,18 +423,11 @@ impl Agent {
     }
 }
 
-/// Lets the other threads go on after a migration, and gives sentences about their frames.
-fn release(mut world: Gathering, published: &[String]) -> Vec<String> {
-    let owners = FxHashSet::from_iter(published.iter().map(|key| owner(key)));
-    let mut notes = Vec::new();
-    for thread in &world.threads {
-        notes.extend(thread.reentry.iter().flat_map(Reentry::notes));
-        let old = thread.staying().filter(|frame| owners.contains(owner(&frame.function.key)));
-        notes.extend(old.map(|frame| {
-            let (name, thread) = (&frame.function.name, thread.view.name());
-            format!("a running frame of `{name}`, on {thread}, still has its old body")
-        }));
-    }
+/// Lets the other threads go on after a migration, and gives sentences about their new frames.
+fn release(mut world: Gathering) -> Vec<String> {
+    world.release_urgent();
+    let entered = world.threads.iter().filter_map(|thread| thread.reentry.as_ref());
+    let notes = entered.flat_map(Reentry::notes).collect();
     world.dismiss();
     notes
 }

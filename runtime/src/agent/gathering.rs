@@ -11,13 +11,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::stack::{RunningFrame, Stacks};
 use super::threads::{self, Judge, Kind, Order, State, Stop, ThreadView};
-use super::waiting::Reentry;
+use super::waiting::{Reentry, TrialFailure};
 use super::{Agent, break_loop};
-use crate::native::threading::presence;
+use crate::native::threading::presence::{self, Rights};
 
 /// How long a thread may take to come to its next poll, when nothing else will do.
 pub const POLL_PATIENCE: Duration = Duration::from_secs(2);
@@ -201,18 +201,72 @@ impl Gathering {
     /// Lists the halted threads that are not yet listed, with their plans.
     fn plan(&mut self, wish: &Wish<'_>) {
         let (stop, modules) = (&self.hold.stop, Agent::for_this_thread().modules);
-        for view in stop.threads().into_iter().filter(|view| view.order == Order::Halt) {
-            if self.threads.iter().any(|thread| thread.view.id == view.id) {
-                continue;
-            }
+        let mut views = stop.threads();
+        views.retain(|view| {
+            view.order == Order::Halt && self.threads.iter().all(|it| it.view.id != view.id)
+        });
+        let errand = |view: &ThreadView| {
+            let plan = wish.plan.filter(|_| view.state == State::AtBoundary)?;
+            Some((view.id, move || plan(Agent::for_this_thread())))
+        };
+        let errands = Vec::from_iter(views.iter().filter_map(errand));
+        let ids = Vec::from_iter(errands.iter().map(|&(id, _)| id));
+        // SAFETY: a plan shares blocks with its own thread, which is held for as long as it lasts.
+        let (plans, ()) = unsafe { stop.run_on_each(errands, || ()) };
+        let mut plans = FxHashMap::from_iter(ids.into_iter().zip(plans));
+        for view in views {
             let frames = |stacks: &Stacks| stacks.frames(&modules.read_recursive()).collect();
             let frames = view.stacks.as_ref().map(frames).unwrap_or_default();
-            let plan = wish.plan.filter(|_| view.state == State::AtBoundary);
-            // SAFETY: the plan shares blocks with that thread, which is held for as long as it lasts.
-            let run = |plan: &dyn Fn(&Agent) -> _| unsafe {
-                stop.run_on(view.id, || plan(Agent::for_this_thread()))?
-            };
-            self.threads.push(Stopped { reentry: plan.and_then(run), view, frames });
+            let reentry = plans.remove(&view.id).flatten().flatten();
+            self.threads.push(Stopped { view, frames, reentry });
+        }
+    }
+
+    /// Tries each thread's new frames on that thread, and runs `own`. Gives the threads' results in
+    /// their order, with `Ok` for those that have no plan. Initialisers run one thread at a time, and
+    /// none after a failure.
+    pub fn try_frames(
+        &mut self,
+        own: impl FnOnce() -> Result<(), TrialFailure>,
+        runs_code: bool,
+    ) -> (Result<(), TrialFailure>, Vec<Result<(), TrialFailure>>) {
+        let (stop, rights) = (&self.hold.stop, Rights::of_this_thread());
+        let errands = Vec::from_iter(self.threads.iter_mut().filter_map(|thread| {
+            let reentry = thread.reentry.as_mut()?;
+            // SAFETY: this thread waits for the trial.
+            Some((thread.view.id, move || unsafe {
+                rights.assume();
+                let result = Agent::for_this_thread().try_reentry(reentry, None, false);
+                Rights::after_errand().assume();
+                result
+            }))
+        }));
+        // SAFETY: each plan is its thread's own.
+        let (tried, own) = unsafe {
+            if runs_code {
+                let own = own();
+                let mut goes_on = !matches!(own, Err(TrialFailure::Abandoned(_)));
+                let tried = errands.into_iter().map(|(id, trial)| {
+                    let result = goes_on.then(|| stop.run_on(id, trial)).unwrap_or(Some(Ok(())));
+                    goes_on &= !matches!(result, Some(Err(TrialFailure::Abandoned(_))));
+                    result
+                });
+                (tried.collect(), own)
+            } else {
+                stop.run_on_each(errands, own)
+            }
+        };
+        let mut tried = tried.into_iter().map(|result| result.expect("the thread is parked"));
+        let result =
+            |it: &Stopped| it.reentry.as_ref().and_then(|_| tried.next()).unwrap_or(Ok(()));
+        (own, self.threads.iter().map(result).collect())
+    }
+
+    /// Lets C's callbacks go first, since they are the ones with deadlines.
+    pub fn release_urgent(&self) {
+        let stop = &self.hold.stop;
+        if stop.is_outermost() && self.threads.iter().any(|thread| is_urgent(&thread.view)) {
+            stop.release(is_urgent);
         }
     }
 

@@ -12,7 +12,7 @@ use super::resumable::HeapFrames;
 use super::stack::{RunningFrame, Stacks};
 use super::thread_variables::Copies;
 use super::threads::State;
-use super::waiting::{Carried, LastingLocals, Reentry, name_of_local, owner};
+use super::waiting::{Carried, Functions, LastingLocals, Reentry, name_of_local, owner};
 use super::{
     Agent, Change, ConstantLayout, DefaultValue, GlobalLayout, Heir, Lasting, Migration, Problem,
     Stale,
@@ -84,15 +84,12 @@ impl Agent {
     pub(super) fn gather(
         &self,
         world: &mut Gathering,
-        migration: &Migration,
-        change: &Change,
+        affected: Affected,
         attempt: Attempt,
         plan: &dyn Fn(&Self) -> Option<Reentry>,
     ) -> Result<(), Setback> {
-        let stale = migration.stale.clone();
-        let retyped = retyped_owners(migration, change);
         let is_affected = judge_by(move |mut frames| {
-            Iterator::any(&mut frames, |frame| is_affected(&stale, &retyped, &frame))
+            Iterator::any(&mut frames, |frame| affected.includes(&frame))
         });
         let wish =
             Wish { is_affected, spares_blocked: false, window: attempt.window(), plan: Some(plan) };
@@ -117,7 +114,7 @@ impl Agent {
         change: &Change,
         module: Option<ModuleId>,
         reentry: Option<&mut Reentry>,
-        world: &mut Gathering,
+        (world, affected): (&mut Gathering, &Affected),
     ) -> Result<Migrated, Setback> {
         // In a break loop the others stay where they are until a restart is taken.
         let may_move_on = world.hold.stop.is_outermost();
@@ -139,7 +136,7 @@ impl Agent {
             frames.extend(fibers.frames(&modules).filter(|it| !running.contains(&it.record)));
         }
         frames.retain(|frame| reentry.as_ref().is_none_or(|by| !by.replaces(frame)));
-        let stragglers = stragglers(migration, change, &world.threads);
+        let stragglers = stragglers(affected, &world.threads);
         let replaced = Vec::from_iter(change.published.iter().map(|key| owner(key)));
         // SAFETY: the other threads are stopped until the migration is committed or undone.
         let mut heap_frames = unsafe { HeapFrames::prepare(migration, module, &replaced) };
@@ -245,28 +242,43 @@ also, {also}",
     }
 }
 
-/// The definitions whose waiting frames may have locals that only this migration can convert.
-fn retyped_owners(migration: &Migration, change: &Change) -> FxHashSet<String> {
-    let published = change.published.iter().filter(|_| migration.retypes_locals);
-    published.map(|key| owner(key).to_owned()).collect()
+/// Tells the frames of other threads that must be entered again, or end, for a migration's sake.
+#[derive(Clone)]
+pub struct Affected {
+    stale: Stale,
+    /// By definition, the name and type of each local of its new code, if some local has a new type.
+    new_locals: FxHashMap<String, Vec<(String, TypeId)>>,
 }
 
-/// Whether a frame of another thread must be entered again, or end, for the migration's sake.
-fn is_affected(stale: &Stale, retyped: &FxHashSet<String>, frame: &RunningFrame) -> bool {
-    let function = &frame.function;
-    stale.includes(function)
-        || (function.activation.is_some() && retyped.contains(owner(&function.key)))
+impl Affected {
+    pub fn new(migration: &Migration, incoming: &Functions) -> Self {
+        let new_locals = migration.retypes_locals.then(|| incoming.named_locals());
+        Self { stale: migration.stale.clone(), new_locals: new_locals.unwrap_or_default() }
+    }
+
+    fn includes(&self, frame: &RunningFrame) -> bool {
+        let function = &frame.function;
+        // Only a migration can convert a local, so its frame cannot be left to follow later.
+        let is_retyped = |new: &Vec<(String, TypeId)>| {
+            function.locals.iter().any(|old| {
+                let mut namesakes = new.iter().filter(|(name, _)| *name == old.name).peekable();
+                namesakes.peek().is_some() && namesakes.all(|&(_, ty)| ty != old.ty)
+            })
+        };
+        let new =
+            self.new_locals.get(owner(&function.key)).filter(|_| function.activation.is_some());
+        self.stale.includes(function) || new.is_some_and(is_retyped)
+    }
 }
 
 /// Names the other threads whose code would not fit the new layouts, with their backtraces.
-fn stragglers(migration: &Migration, change: &Change, threads: &[Stopped]) -> Option<Problem> {
-    let retyped = retyped_owners(migration, change);
+fn stragglers(affected: &Affected, threads: &[Stopped]) -> Option<Problem> {
     let (mut reasons, mut backtraces, mut end_with_main) = (Vec::new(), String::new(), true);
     for thread in threads {
         let is_at_boundary = thread.view.state == State::AtBoundary;
         let stale = thread.staying().filter(|frame| match is_at_boundary {
-            true => migration.stale.includes(&frame.function),
-            false => is_affected(&migration.stale, &retyped, frame),
+            true => affected.stale.includes(&frame.function),
+            false => affected.includes(frame),
         });
         // The user's own function says more than the library's that it has called.
         let is_users = |frame: &&RunningFrame| !is_in_library(frame);

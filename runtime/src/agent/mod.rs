@@ -25,6 +25,7 @@ mod constants;
 mod floor;
 pub mod frame_abi;
 mod gathering;
+mod glimpse;
 pub mod guards;
 mod libc_locks;
 mod mailbox;

@@ -128,6 +128,35 @@ fn a_failing_initialiser_on_one_worker_undoes_it_for_all() {
 }
 
 #[test]
+fn migrations_that_are_undone_leave_waiting_frames_whole() {
+    live(SERVER, |_, client| {
+        client.value("(defvar one i64 1) (dotimes [_ 4] (thread/spawn serve ()))");
+        // The slots of freed locals are used again only after hundreds more have been freed.
+        for size in 1..40 {
+            let change = format!("(defstruct Job [pad (Array {size} u8) id i64])");
+            client.eval(&format!("{change} (defvar bad i64 (at [0] one))")).failure("BoundsError");
+        }
+        client.value(GROWN);
+        assert_eq!(client.value("(+ (ask 1) (ask 2) (ask 3) (ask 4))"), "10");
+    });
+}
+
+#[test]
+fn one_spawn_is_no_concern_of_anothers() {
+    let source = format!(
+        "{SERVER}{PIPES}
+         (defn listen [n i64] () (while true (read-byte) (frame-boundary)))
+         (defn keep [job Job] () (while-let [_ (thread/receive jobs)] (thread/send results job.id)))
+         (defn main [] () (open-pipe) (thread/spawn listen 1))"
+    );
+    live(&source, |_, client| {
+        client.value("(thread/spawn keep (Job {:id 9}))");
+        client.value(GROWN);
+        assert_eq!(client.value("(ask 1)"), "9");
+    });
+}
+
+#[test]
 fn blocked_threads_hold_up_only_what_affects_them() {
     let source = format!(
         "{SERVER}{PIPES}
@@ -180,7 +209,14 @@ fn a_pointer_into_what_moves_is_in_the_way_wherever_it_is() {
          (defn keep-adding [_ ()] ()
            (dotimes [_ 40]
              (let [points target] (sleep-ms 3) (+= (deref points) 1))
-             (frame-boundary)))"
+             (frame-boundary)))
+         (defstruct Board [cells (Array 40 i64)])
+         (defvar board Board)
+         (defn cells [] [i64] board.cells)
+         (defn fill-in [_ ()] ()
+           (thread/store is-ready false)
+           (each [_ (cells)] (sleep-ms 10))
+           (thread/store is-ready true))"
     );
     live(&source, |_, client| {
         client.value("(open-pipe) (set worker (thread/spawn add-byte ()))");
@@ -191,6 +227,12 @@ fn a_pointer_into_what_moves_is_in_the_way_wherever_it_is() {
         client.value("(set worker (thread/spawn keep-adding ()))");
         client.value(grown);
         assert_eq!(client.value("(thread/join worker) score"), "(Score {:bonus 0 :points 42})");
+
+        // No local has the slice that this loop is over, and still the change waits for it.
+        client.value("(set worker (thread/spawn fill-in ()))");
+        client.until("(thread/load is-ready)", "false");
+        client.value("(defstruct Board [pad i64 cells (Array 40 i64)])");
+        assert_eq!(client.value("(thread/load is-ready)"), "true");
     });
 }
 
@@ -225,6 +267,10 @@ fn a_lock_that_is_held_across_a_boundary_is_no_deadlock() {
         client.value("(defvar never (thread/Channel i64))");
         let change = "(defstruct Counter [n i64]) (defvar got i64 (unwrap (thread/receive never)))";
         client.eval(change).failure("an initialiser waits for another thread");
+        let change = "(defstruct Counter [n i64])
+                      (defvar ghost thread/Thread (thread/spawn (fn [n i64] () (thread/send never n)) 1))
+                      (defvar bad i64 (at [0] ghost.number))";
+        client.eval(change).failure("BoundsError");
         client.value(
             "(defstruct Counter [n i64])
              (defvar sum i64

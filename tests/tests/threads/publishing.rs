@@ -79,7 +79,9 @@ fn old_code_goes_while_threads_are_busy_and_not_from_under_them() {
     let (_sandbox, daemon, mut client) = start(&source, Setup::DEFAULT);
     client.value("(defn linger [_ ()] () (while (= (thread/load worst) 0) (sleep-ms 1)) (thread/send gate 42))");
     client.value("(thread/spawn linger ()) (ticker-start tick 0)");
-    client.value("(defn linger [_ ()] ())");
+    let note = "a running frame of `linger` on another thread finishes its old body";
+    client.value("(sleep-ms 20)");
+    assert!(client.eval("(defn linger [_ ()] ())").success().err().contains(note));
     let mut mappings_after = |count| {
         for n in 0..count {
             client.value(&format!(

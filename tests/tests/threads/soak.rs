@@ -101,7 +101,7 @@ impl Editor {
         // Any job that ran this would count as damaged.
         let poison = "(defn handle [job Job] () (check false))";
         let failing = "(defvar bad i64 (at [0] (len workers)))";
-        match self.random.u32(..92) {
+        match self.random.u32(..100) {
             0..30 => drop(client.value(&self.any_function())),
             30..55 => drop(client.value(&self.any_layout())),
             55..65 => drop(client.value(&(self.any_layout() + &self.any_function()))),
@@ -124,7 +124,16 @@ impl Editor {
                 let change = format!("{}{poison}(defvar large i8)", self.any_layout());
                 client.eval(&change).failure("would be lost");
             }
-            92.. => unreachable!("that is the range"),
+            92..100 => {
+                let kind = if self.random.bool() { "errors" } else { "faults" };
+                client.value(&format!("(thread/store {kind} 1)"));
+                client.stopped(1);
+                if self.random.bool() {
+                    client.value(&self.function("handle"));
+                }
+                client.restart("carry-on");
+            }
+            100.. => unreachable!("that is the range"),
         }
     }
 }

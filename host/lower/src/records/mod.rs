@@ -139,10 +139,23 @@ impl<'a> Lowerer<'_, 'a> {
 
     /// Adds a local to those that the record shows.
     pub fn show_in_record(&mut self, id: LocalId, storage: Storage) -> Depth {
-        let (local, count) = (self.locals[id.index()], self.shown_locals());
+        let local = self.locals[id.index()];
+        self.show_as(id, local.name, local.ty, storage)
+    }
+
+    /// Shows a value that has no name, so that a migration does not move what it points to.
+    pub fn show_temporary(&mut self, ty: Type, values: &[Value]) {
+        const NO_LOCAL: LocalId = LocalId(u32::MAX);
+        let (first, scalars) = (self.current.ssa.declare(values), self.scratch.scalars(ty));
+        let storage = Storage::Variables { first, scalars: scalars.expect("it is scalars") };
+        self.show_as(NO_LOCAL, None, ty, storage);
+    }
+
+    fn show_as(&mut self, id: LocalId, name: Option<Name>, ty: Type, storage: Storage) -> Depth {
+        let count = self.shown_locals();
         let starts_call =
             self.current.inlined.last().is_some_and(|call| call.shown.outer_locals == count);
-        let (name, ty, depth) = (local.name, local.ty, Depth(count as u32));
+        let depth = Depth(count as u32);
         let shown = ShownLocal { id, name, ty, storage, starts_call, entry: 0, offset: 0 };
         self.record().scope.push(shown);
         self.note_change(depth);

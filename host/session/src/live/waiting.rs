@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use flan_check::{DefId, Program};
 use flan_lower::{Calls, Waiters};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::front::Front;
 
@@ -13,6 +13,8 @@ use crate::front::Front;
 #[derive(Clone, Default)]
 pub(super) struct CallGraph {
     pub calls: FxHashMap<DefId, Calls>,
+    /// Those of each instance of a generic, by its type arguments as they are written.
+    instances: FxHashMap<(DefId, String), Calls>,
     pub waiters: Arc<Waiters>,
 }
 
@@ -30,14 +32,20 @@ impl CallGraph {
         let mut by_expressions = self.calls.get(&DefId::EXPRESSION).cloned().unwrap_or_default();
         by_expressions.extend(evaluated);
         let mut calls = FxHashMap::from_iter([(DefId::EXPRESSION, by_expressions)]);
+        let mut instances = FxHashMap::default();
         for item in &front.items {
             let (id, Some(own)) = (item.instance.definition, &item.calls) else { continue };
+            let is_generic = !item.instance.arguments.is_empty();
+            if is_generic {
+                let names = item.instance.arguments.iter().map(|ty| format!("{ty:#} "));
+                instances.insert((id, names.collect()), own.clone());
+            }
             // A generic has other instances, which may not be among these.
-            let others = self.calls.get(&id).filter(|_| !item.instance.arguments.is_empty());
+            let others = self.calls.get(&id).filter(|_| is_generic);
             calls.entry(id).or_insert_with(|| others.cloned().unwrap_or_default()).extend(own);
         }
         if calls.iter().all(|(id, new)| self.waiters.outlast(self.calls.get(id), new)) {
-            return (Self { calls, waiters: self.waiters.clone() }, Vec::new());
+            return (Self { calls, instances, waiters: self.waiters.clone() }, Vec::new());
         }
         let is_left = |id: &DefId| !calls.contains_key(id) && program.get(*id).is_some();
         let all = || calls.iter().chain(self.calls.iter().filter(|(id, _)| is_left(id)));
@@ -45,18 +53,23 @@ impl CallGraph {
         let wrong = all().filter(|(_, calls)| calls.tell_apart(&self.waiters, &waiters));
         let mut wrong = Vec::from_iter(wrong.map(|(&id, _)| id));
         wrong.sort_unstable();
-        (Self { calls, waiters: Arc::new(waiters) }, wrong)
+        (Self { calls, instances, waiters: Arc::new(waiters) }, wrong)
     }
 
     /// Whether some local may have to be converted, which takes a migration.
     pub fn has_locals_retyped_by(&self, revision: &Self) -> bool {
-        let mut known =
-            revision.calls.iter().filter_map(|(id, new)| Some((self.calls.get(id)?, new)));
-        known.any(|(old, new)| new.retypes_a_local_of(old))
+        // One instance's locals say nothing of another's.
+        let generics = FxHashSet::from_iter(revision.instances.keys().map(|&(id, _)| id));
+        let plain = revision.calls.iter().filter(|(id, _)| !generics.contains(id));
+        let plain = plain.filter_map(|(id, new)| Some((self.calls.get(id)?, new)));
+        let instances = revision.instances.iter();
+        let instances = instances.filter_map(|(key, new)| Some((self.instances.get(key)?, new)));
+        plain.chain(instances).any(|(old, new)| new.retypes_a_local_of(old))
     }
 
     pub fn apply(&mut self, revision: Self) {
         self.calls.extend(revision.calls);
+        self.instances.extend(revision.instances);
         self.waiters = revision.waiters;
     }
 }

@@ -59,7 +59,6 @@ pub enum State {
 pub struct ThreadView {
     pub id: ThreadId,
     pub kind: Kind,
-    pub pthread: usize,
     pub interrupter: Interrupter,
     pub state: State,
     /// Whether it is `Blocked` in the program's own C.
@@ -171,6 +170,7 @@ impl Member {
     /// Where it is, as far as it shows. It has stacks if it is out of Flan code and they can be found.
     fn glance(&self) -> (State, Option<Stacks>) {
         let Presence { at_door, awaited, whereabouts, has_fibers, .. } = self.presence;
+        let was_excused = self.is_excused();
         // Each is set before the next is cleared, so the order matters.
         let (is_entering, was_waiting) = (at_door.load(SeqCst) > 0, awaited.load(SeqCst) != 0);
         let (state, frames) = match whereabouts.load(SeqCst) {
@@ -183,7 +183,8 @@ impl Member {
             low => (State::Blocked, low..self.stack.end),
         };
         let is_on_own_stack = (self.stack.start..=self.stack.end).contains(&frames.start);
-        let is_whole = is_on_own_stack && !has_fibers.load(SeqCst) && !self.is_excused();
+        let is_whole =
+            is_on_own_stack && !has_fibers.load(SeqCst) && !was_excused && !self.is_excused();
         // SAFETY: a thread's stack is mapped for as long as it is registered.
         (state, is_whole.then(|| unsafe { Stacks::over(vec![frames]) }))
     }
@@ -194,7 +195,6 @@ impl Member {
         ThreadView {
             id: self.id,
             kind: self.kind,
-            pthread: self.pthread,
             interrupter: self.interrupter.clone(),
             state,
             is_in_c: state == State::Blocked && !self.presence.is_dozing.load(SeqCst),
@@ -250,6 +250,17 @@ pub fn all() -> Vec<ThreadView> {
     WORLD.lock().members.iter().map(Member::view).collect()
 }
 
+/// Shows `read` up to `bytes` of the outer end of the Flan frames of each other thread that is running
+/// or blocked. They stay mapped meanwhile, but may change.
+pub fn read_outer_frames(bytes: usize, mut read: impl FnMut(Range<usize>)) {
+    let is_busy = |it: &&mut Member| matches!(it.glance().0, State::Running | State::Blocked);
+    for Member { presence, stack, .. } in WORLD.lock().others().filter(is_busy) {
+        let entered_at = presence.doorstep.stack.load(Relaxed);
+        let end = if stack.contains(&entered_at) { entered_at } else { stack.end };
+        read(end.saturating_sub(bytes).max(stack.start)..end);
+    }
+}
+
 pub fn is_alone() -> bool {
     WORLD.lock().members.len() == 1
 }
@@ -262,9 +273,14 @@ pub fn with_staged_shown(commit: impl FnOnce()) {
     world.members.iter().for_each(|member| member.presence.sees_staged.store(false, SeqCst));
 }
 
-/// Ends the view of a change that has been undone, for the threads that were lent it too.
+/// Ends the view of a change that has been undone. A thread that it spawned, and that has been held
+/// since, does not start: its argument may be of a layout that is gone.
 pub fn hide_staged() {
-    WORLD.lock().members.iter().for_each(|member| member.presence.sees_staged.store(false, SeqCst));
+    let world = WORLD.lock();
+    for Member { presence, order, .. } in &world.members {
+        let was_shown = presence.sees_staged.swap(false, SeqCst);
+        presence.is_called_off.store(was_shown && *order == Order::Halt, SeqCst);
+    }
 }
 
 /// Has every thread look for newer code at its next frame boundary.

@@ -131,6 +131,12 @@ impl Stop {
         fence_all_threads();
     }
 
+    /// Lets these threads go on.
+    pub fn release(&self, is_released: impl Fn(&ThreadView) -> bool) {
+        let mut world = WORLD.lock();
+        world.others().filter(|it| is_released(&it.view())).for_each(|it| it.give(Order::Run));
+    }
+
     /// Gives each of the other threads its order.
     pub fn order_each(&self, newcomers: Order, order: impl Fn(&ThreadView) -> Order) {
         let mut world = WORLD.lock();
@@ -187,17 +193,34 @@ impl Stop {
     /// # Safety
     /// Nothing that `work` uses or gives is tied to a thread, but for needing one user at a time.
     pub unsafe fn run_on<T>(&self, id: ThreadId, work: impl FnOnce() -> T) -> Option<T> {
-        let mut result = None;
-        let work: Box<dyn FnOnce() + '_> = Box::new(|| result = Some(work()));
-        // SAFETY: as the caller promises, and this waits until the work has ended.
-        let work =
-            unsafe { mem::transmute::<Box<dyn FnOnce() + '_>, Box<dyn FnOnce() + Send>>(work) };
+        // SAFETY: as the caller promises.
+        unsafe { self.run_on_each(vec![(id, work)], || ()) }.0.pop()?
+    }
+
+    /// As [`Self::run_on`], on several threads at once, while this one runs `meanwhile`.
+    ///
+    /// # Safety
+    /// As for that, and `meanwhile` returns.
+    pub unsafe fn run_on_each<T, M>(
+        &self,
+        errands: Vec<(ThreadId, impl FnOnce() -> T)>,
+        meanwhile: impl FnOnce() -> M,
+    ) -> (Vec<Option<T>>, M) {
+        let (mut results, mut sent) = (Vec::from_iter(errands.iter().map(|_| None)), Vec::new());
         let mut world = WORLD.lock();
-        world.member(id)?.send(Errand { work, dismisses: false })?;
-        while world.member(id).is_some_and(|member| member.is_excused()) {
+        for ((id, work), result) in errands.into_iter().zip(&mut results) {
+            let work: Box<dyn FnOnce() + '_> = Box::new(move || *result = Some(work()));
+            // SAFETY: as the caller promises, and this waits until the work has ended.
+            let work =
+                unsafe { mem::transmute::<Box<dyn FnOnce() + '_>, Box<dyn FnOnce() + Send>>(work) };
+            let errand = Errand { work, dismisses: false };
+            sent.extend(world.member(id).and_then(|member| member.send(errand)).map(|()| id));
+        }
+        let own = MutexGuard::unlocked(&mut world, meanwhile);
+        while sent.iter().any(|&id| world.member(id).is_some_and(|member| member.is_excused())) {
             PROGRESS.wait(&mut world);
         }
-        result
+        (results, own)
     }
 
     /// Has a thread that is parked run `work`, and go on. Until it ends its own excuse, it is not

@@ -9,6 +9,7 @@ use super::matching;
 use crate::agent::frame_abi::{FrameDescriptor, Local, decode};
 use crate::agent::modules::{ModuleId, Modules};
 use crate::agent::waiting_abi::{Kept, Place, VERSIONS, Version, Waiting};
+use crate::storage::TypeId;
 
 /// A [`Version`], decoded.
 pub struct Function {
@@ -78,6 +79,15 @@ impl Functions {
     /// A definition's own function if that can wait, and its `fn`s that can.
     pub fn of(&self, owner: &str) -> Option<&[Arc<Function>]> {
         Some(&self.0.get(owner)?.1)
+    }
+
+    /// By definition, the name and the type of each local of its functions that has a name.
+    pub fn named_locals(&self) -> FxHashMap<String, Vec<(String, TypeId)>> {
+        let of = |functions: &[Arc<Function>]| {
+            let all = functions.iter().flat_map(|function| &function.frame.locals);
+            all.filter(|it| !it.name.is_empty()).map(|it| (it.name.clone(), it.ty)).collect()
+        };
+        self.0.iter().map(|(owner, (_, functions))| (owner.clone(), of(functions))).collect()
     }
 
     /// Takes in a change that has installed `new`, and has given the `replaced` definitions new code.

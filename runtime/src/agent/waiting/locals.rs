@@ -81,6 +81,11 @@ impl Reentry {
         }
     }
 
+    /// Gives up a migration. What it gives must outlast the undoing, which writes the old values back.
+    pub fn into_originals(self) -> impl Sized {
+        Vec::from_iter(self.moves.into_iter().map(|(old, _)| old))
+    }
+
     /// Settles who owns the memory of locals, straight after a migration has been committed.
     pub fn settle_moves(&mut self) {
         for (old, new) in self.moves.drain(..) {

@@ -3,15 +3,29 @@
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
-use core::cell::Cell;
 use core::ptr;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::native::arena::Region;
 use crate::native::memory::Allocator;
 use crate::native::thread;
 
 /// Addresses of blocks and names of arenas, in order, each with whether the program has ended it.
-pub(super) struct Table(Vec<(usize, Cell<bool>)>);
+pub(super) struct Table(Vec<(usize, Mark)>);
+
+/// Threads that have a [`Loan`] share these.
+#[derive(Default)]
+pub struct Mark(AtomicBool);
+
+impl Mark {
+    pub fn get(&self) -> bool {
+        self.0.load(Relaxed)
+    }
+
+    pub fn set(&self, is_ended: bool) {
+        self.0.store(is_ended, Relaxed);
+    }
+}
 
 /// While it lasts, this thread neither frees nor moves what is pinned. There is one at a time.
 pub struct Pins(Box<Table>);
@@ -22,7 +36,7 @@ impl Pins {
         blocks.extend(arenas.into_iter().map(|arena| arena.0 as usize));
         blocks.sort_unstable();
         blocks.dedup();
-        let table = Box::new(Table(blocks.into_iter().map(|it| (it, Cell::new(false))).collect()));
+        let table = Box::new(Table(blocks.into_iter().map(|it| (it, Mark::default())).collect()));
         thread::current().cache.pins.set(&raw const *table);
         Self(table)
     }
@@ -55,9 +69,25 @@ impl Drop for Pins {
     }
 }
 
+/// One thread's pins, or none, for another that runs Flan code on its behalf.
+#[derive(Clone, Copy, Default)]
+pub struct Loan(usize);
+
+impl Loan {
+    pub fn of_this_thread() -> Self {
+        Self(thread::current().cache.pins.get() as usize)
+    }
+
+    /// # Safety
+    /// This thread takes another loan before the pins are dropped.
+    pub unsafe fn take(self) {
+        thread::current().cache.pins.set(self.0 as *const Table);
+    }
+}
+
 impl Table {
     #[cold]
-    fn find(&self, word: usize) -> Option<&Cell<bool>> {
+    fn find(&self, word: usize) -> Option<&Mark> {
         let index = self.0.binary_search_by_key(&word, |pin| pin.0).ok()?;
         Some(&self.0[index].1)
     }
@@ -76,11 +106,11 @@ pub fn any() -> bool {
 
 /// If the block is pinned, the mark that says that it was freed.
 #[inline(always)]
-pub fn of<'a>(block: *mut u8) -> Option<&'a Cell<bool>> {
+pub fn of<'a>(block: *mut u8) -> Option<&'a Mark> {
     table()?.find(block as usize)
 }
 
 /// If the arena is pinned, the mark that says that it was reset.
-pub fn of_arena<'a>(arena: Allocator) -> Option<&'a Cell<bool>> {
+pub fn of_arena<'a>(arena: Allocator) -> Option<&'a Mark> {
     table()?.find(arena.0 as usize)
 }

@@ -96,7 +96,8 @@ pub unsafe extern "C" fn flan_thread_spawn(task: Task) -> i64 {
         // SAFETY: it is the box made below, which is now this thread's.
         let (task, number, rights) = *unsafe { Box::from_raw(given as *mut (Task, i64, Rights)) };
         thread::current().kind.set(Kind::Spawned);
-        rights.assume();
+        // SAFETY: `spawn` waits for `flan_thread_started`.
+        unsafe { rights.assume() };
         flan_adopt_thread();
         // SAFETY: `spawn` waits until the thread has copied what it needs.
         unsafe { task.run(Caller::default()) };
@@ -120,14 +121,18 @@ pub unsafe extern "C" fn flan_thread_spawn(task: Task) -> i64 {
     -i64::from(error)
 }
 
-/// Tells the thread that spawned this one, and waits on `started`, that it can go on.
+/// Tells the thread that spawned this one, and waits on `started`, that it can go on. Gives whether
+/// this one should.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn flan_thread_started(started: *const AtomicU32) {
-    presence::own().is_excused.store(false, SeqCst);
-    // SAFETY: the word lasts until it is set.
-    unsafe { (*started).store(1, SeqCst) };
+pub unsafe extern "C" fn flan_thread_started(started: *const AtomicU32) -> bool {
+    // SAFETY: those rights borrow nothing, and the word lasts until it is set.
+    unsafe {
+        Rights::of_this_thread().unattended().assume();
+        (*started).store(1, SeqCst);
+    }
     futex::flan_thread_wake(started, 1);
     presence::check_in();
+    !presence::own().is_called_off.load(SeqCst)
 }
 
 entry! {

@@ -9,6 +9,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, compiler_fence};
 
 use crate::abi::edge::RUNNING;
+use crate::native::heap::pins::Loan;
 use crate::native::{machine, sys, thread};
 
 /// The whereabouts of a thread that has no frame of Flan code.
@@ -36,6 +37,8 @@ pub struct Presence {
     pub sees_staged: AtomicBool,
     /// Whether it is doing the agent's work, during which it is never held.
     pub is_excused: AtomicBool,
+    /// Whether the change whose initialiser spawned it has been undone, while it was held at its start.
+    pub is_called_off: AtomicBool,
     /// Whether it has left Flan frames in a fiber of C's, which only it can find.
     pub has_fibers: AtomicBool,
     /// Whether what it waits for is one of the runtime's own system calls, and not the program's C.
@@ -73,6 +76,7 @@ pub enum Kind {
 pub struct Rights {
     sees_staged: bool,
     is_excused: bool,
+    pins: Loan,
 }
 
 /// The agent's functions.
@@ -106,10 +110,25 @@ pub fn own() -> &'static Presence {
 impl Rights {
     pub fn of_this_thread() -> Self {
         let Presence { sees_staged, is_excused, .. } = own();
-        Self { sees_staged: sees_staged.load(Relaxed), is_excused: is_excused.load(Relaxed) }
+        let (sees_staged, is_excused) = (sees_staged.load(Relaxed), is_excused.load(Relaxed));
+        Self { sees_staged, is_excused, pins: Loan::of_this_thread() }
     }
 
-    pub fn assume(self) {
+    /// Those of a thread that goes on by itself, but has to find the code that it was started for.
+    pub fn unattended(self) -> Self {
+        Self { sees_staged: self.sees_staged, ..Self::default() }
+    }
+
+    /// Those of a thread that has done an errand, and is excused until the agent says otherwise.
+    pub fn after_errand() -> Self {
+        Self { is_excused: true, ..Self::default() }
+    }
+
+    /// # Safety
+    /// The thread that they are from waits until this one has assumed others.
+    pub unsafe fn assume(self) {
+        // SAFETY: as the caller promises.
+        unsafe { self.pins.take() };
         own().sees_staged.store(self.sees_staged, SeqCst);
         own().is_excused.store(self.is_excused, SeqCst);
     }
