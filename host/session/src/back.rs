@@ -9,7 +9,7 @@ use flan_lower::{Content, Key, Lowering, Target};
 use flan_optimize::{Optimizer, Passes};
 use flan_plugin_api::debug::Info;
 use flan_plugin_api::ir::{Function, MarkerUse, Module, Symbol, SymbolId, Visibility};
-use flan_plugin_api::{CompileError, Cpu, Options, Output};
+use flan_plugin_api::{CompileError, Options, Output};
 use flan_syntax::{Diagnostic, Position};
 use rustc_hash::FxHashMap;
 
@@ -256,7 +256,7 @@ impl Compiler {
         PASSES
             .as_ref()
             .map_err(|error| vec![Diagnostic::new(place, format!("FLAN_PASSES: {error}"))])?;
-        Ok(Plan { vector_bytes: self.backend.vector_bytes(Cpu::V2), ..plan })
+        Ok(Plan { vector_bytes: self.backend.vector_bytes(self.options.cpu), ..plan })
     }
 
     /// Compiles each module of a plan. A refusal that names no definition is put at `place`.
@@ -270,7 +270,7 @@ impl Compiler {
         let plan = self.fit(plan, place)?;
         let (lowering, options) = (
             plan.lowering,
-            Options { optimize: self.options.optimize, output, ..Options::default() },
+            Options { optimize: self.options.optimize, output, cpu: self.options.cpu },
         );
         let compile = |part: Part| {
             self.backend
