@@ -20,6 +20,8 @@ pub struct Description {
     pub name: String,
     /// It is the prelude's or the compiler's, so a change to it is no news.
     pub is_library: bool,
+    /// Whether it was built again only to be faster, which is no news.
+    pub is_refreshed: bool,
     /// A hash of the layouts of its parameters and its result.
     pub signature: u64,
     /// As in a [`FrameDescriptor`](super::frame_abi::FrameDescriptor).

@@ -202,3 +202,30 @@ fn flan_run_stops_in_macros_imports_and_generics() {
         gdb::follow(&sandbox, arguments, transcript);
     }
 }
+
+#[test]
+fn a_coroutine_stops_only_at_the_lines_that_it_runs() {
+    let program = "(defn script [first i64] ()
+          (let [second (+ first 1)]
+            (println first)
+            (yield)
+            (println second)))
+        (defn main [] ()
+          (let [task (coroutine script 1)]
+            (while (resume task))))";
+    let transcript = "
+        (gdb) break 3
+        ...
+        (gdb) break 5
+        ...
+        (gdb) run
+        ...
+        3 (println first)
+        (gdb) continue
+        ...
+        5 (println second)))
+        (gdb) info locals
+        second = 2
+        first = 1";
+    check(program, transcript);
+}

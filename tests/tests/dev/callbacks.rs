@@ -15,6 +15,9 @@ crate::scenarios! {
         siblings_are_told_apart,
         a_failed_change_leaves_them_as_they_were,
         one_that_is_suspended_goes_on_in_its_new_body,
+        one_outlives_the_code_that_made_it,
+        a_copy_of_another_type_is_not_misread,
+        a_type_in_its_signature_takes_a_new_layout,
     ],
 }
 
@@ -119,4 +122,42 @@ fn one_that_is_suspended_goes_on_in_its_new_body(project: &Project) {
     client.eval("(set task (coroutine stored)) (resume task)").success();
     client.eval(&with("sum b")).success();
     assert_eq!(client.eval("(resume task)").success().out(), "21 20\n");
+}
+
+fn one_outlives_the_code_that_made_it(project: &Project) {
+    let source = format!("(defn scale [n i64] i64 n) {}", maker("(scale b)"));
+    let (_daemon, mut client) = start(project, &source);
+    let note = client.eval("(defn make [] ())").success().err();
+    assert!(note.contains("1 callback made in `make` keeps its old code"), "{note}");
+    client.eval("(defvar other (Callback [] i64))").success();
+    client.eval("(let [n 7] (set other (callback [] i64 (scale n))))").success();
+    for factor in 2..5 {
+        client.eval(&format!("(defn scale [n i64] i64 (* n {factor}))")).success();
+        let expected = [20 * factor, 7 * factor].map(|value: i64| value.to_string());
+        assert_eq!(client.eval("(stored) (other)").success().values(), expected);
+    }
+}
+
+fn a_copy_of_another_type_is_not_misread(project: &Project) {
+    let with = |value: &str, body: &str| {
+        format!(
+            "(defn make [a i64 b i64] (Callback [] i64) (let [x {value}] (callback [] i64 {body})))"
+        )
+    };
+    let (_daemon, mut client) = start(project, &with("b", "x"));
+    let note = client.eval(&with(r#""text""#, "(len x)")).success().err();
+    assert!(note.contains("keeps its old code") && note.contains("`x`"), "{note}");
+    assert_eq!(client.value("(stored)"), "20");
+}
+
+fn a_type_in_its_signature_takes_a_new_layout(project: &Project) {
+    let source = "(defstruct Point [x i64])
+        (defvar moves (Map string (Callback [Point] Point)))
+        (defn add-move [by i64] ()
+          (put moves \"right\" (callback [p Point] Point (Point {:x (+ p.x by)}))))";
+    let (_daemon, mut client) = project.start(&format!("{IDLE} {source}"));
+    client.eval("(add-move 5)").success();
+    client.eval("(defstruct Point [w i64 y i64 x i64])").success();
+    let moved = client.value("((unwrap (get moves \"right\")) (Point {:x 1}))");
+    assert_eq!(moved, "(Point {:w 0 :y 0 :x 6})");
 }

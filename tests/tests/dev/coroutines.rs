@@ -19,6 +19,11 @@ crate::scenarios! {
         old_code_that_can_be_reached_refuses_a_layout_change,
         free_runs_the_defers_of_the_new_body,
         a_coroutine_that_waits_at_a_boundary_takes_the_change_later,
+        an_inlined_callee_gains_a_yield,
+        a_callee_takes_a_new_parameter,
+        a_failed_initialiser_of_a_new_local_is_an_error_of_the_resume,
+        one_that_has_not_started_runs_the_latest_body,
+        other_threads_resume_them_through_changes,
     ],
     ONCE: [replacing_every_frame_in_every_form_changes_nothing, many_take_a_change],
 }
@@ -244,4 +249,85 @@ fn many_take_a_change(project: &Project) {
     assert_eq!(client.value("(turn)"), "4999950000");
     client.eval("(defstruct Point [w i64 x i64])").success();
     assert_eq!(client.value("(turn)"), "4999950000");
+}
+
+fn an_inlined_callee_gains_a_yield(project: &Project) {
+    let source = "(defvar total i64)
+                  (defn add [n i64] () (+= total n))
+                  (defn add-all [] () (dotimes [n 3] (add n)))
+                  (defn script [] () (while true (yield) (add-all) (println total)))";
+    let (_daemon, mut client) = start(project, source);
+    assert_eq!(step(&mut client), "3");
+    let note = client.eval("(defn add [n i64] () (+= total (* n 10)))").success().err();
+    assert_eq!(note, "");
+    assert_eq!(step(&mut client), "33");
+    client.eval("(defn add [n i64] () (println n) (when (= n 1) (yield)))").success();
+    assert_eq!(step(&mut client), "0\n1");
+    assert_eq!(step(&mut client), "2\n33");
+}
+
+fn a_callee_takes_a_new_parameter(project: &Project) {
+    let source = "(defn say [n i64] () (while true (yield) (println n)))
+                  (defn script [] () (say 1))";
+    let (_daemon, mut client) = start(project, source);
+    let edited = r#"(defn say [word string n i64] () (while true (yield) (println word n)))
+                    (defn script [] () (say "new" 2))"#;
+    change(&mut client, edited, "initialised word");
+    assert_eq!(step(&mut client), "new 1");
+}
+
+fn a_failed_initialiser_of_a_new_local_is_an_error_of_the_resume(project: &Project) {
+    let with = |locals: &str| {
+        format!(
+            r#"(defn script [] () (defer (println "ends")) (let [{locals}] (yield) (println n)))"#
+        )
+    };
+    let (_daemon, mut client) = start(project, &with("n 0"));
+    client.eval(&with("n 0 bad (/ 1 n)")).success();
+    let reply = client.eval("(handler-case (resume task) (DivideByZero [_] true)) task").success();
+    assert_eq!(reply.values(), ["true", "#<Coroutine, finished>"]);
+    assert_eq!(reply.out(), "ends\n");
+}
+
+fn one_that_has_not_started_runs_the_latest_body(project: &Project) {
+    let (_daemon, mut client) =
+        project.start(&format!("{IDLE} (defn show [n i64] () (println n))"));
+    client.eval("(set task (coroutine show 1))").success();
+    client.eval("(defn show [n i64] () (yield) (println (- n)))").success();
+    assert_eq!(step(&mut client), "");
+    assert_eq!(step(&mut client), "-1");
+
+    // Its arguments do not fit the new parameters.
+    client.eval("(set task (coroutine show 2))").success();
+    client.eval("(defn show [word string] () (println word))").success();
+    assert_eq!(step(&mut client), "");
+    assert_eq!(step(&mut client), "-2");
+}
+
+fn other_threads_resume_them_through_changes(project: &Project) {
+    let with = |turn: usize| {
+        format!(
+            "(defstruct Counter [padding (Array {turn} i64) count i64])
+             (defn count [slot i64] ()
+               (let [counter (zero Counter) own 0 extra-{turn} {turn}]
+                 (while true
+                   (yield)
+                   (+= counter.count 1)
+                   (+= own 1)
+                   (assert (= own counter.count))
+                   (set (at seen slot) extra-{turn}))))"
+        )
+    };
+    let source = format!(
+        r#"(import thread "std:thread") (defvar seen (Array 2 i64)) {}
+           (defn work [slot i64] ()
+             (let [task (coroutine count slot)] (while (resume task) (frame-boundary))))
+           (defn main [] () (thread/spawn work 1) (work 0))"#,
+        with(1)
+    );
+    let (_daemon, mut client) = project.start(&source);
+    for turn in 2..8 {
+        client.eval(&with(turn)).success();
+        client.until("seen", &format!("[{turn} {turn}]"));
+    }
 }

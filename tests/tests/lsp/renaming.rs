@@ -108,3 +108,14 @@ fn generics_and_the_names_in_reflection_are_followed() {
     check(&program.replace("GENERIC", "§").replace("VALUE", "value"));
     check(&program.replace("GENERIC", "show").replace("VALUE", "§"));
 }
+
+#[test]
+fn a_local_is_renamed_in_the_callbacks_that_copy_it() {
+    check(
+        "(defn main [] ()
+  (let [§ 1 outer (callback [] () (+= § 1) (yield) ((callback [] () (println §))))
+        task (coroutine outer)]
+    (while (resume task) (println §))))",
+    );
+    check("(defn § [n i64] () (println n)) (defn main [] () (resume (coroutine § 1)))");
+}

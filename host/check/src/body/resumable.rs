@@ -146,6 +146,7 @@ impl<'a> Checker<'a> {
             let hint = "give that parameter a Fn or a Callback type";
             return Err(self.error(operands[index].position.into(), message, hint));
         }
+        operands.iter().for_each(|operand| self.refuse_stored_address(operand, None));
         let ty = self.prelude_type("Coroutine", &[]);
         self.node(ExprKind::Coroutine(function, operands), ty, form.span)
     }

@@ -4,7 +4,7 @@
 use std::mem::offset_of;
 use std::sync::{Mutex, MutexGuard};
 
-use flan_check::tree::Callback;
+use flan_check::tree::{Callback, Instance};
 use flan_check::{DefId, Type};
 use flan_plugin_api::ir::{self, Data, Relocation, SymbolId};
 use flan_runtime::abi::hash_step;
@@ -141,11 +141,13 @@ impl<'a> Lowerer<'_, 'a> {
             Key::Initialiser(id) => Some(id.into()),
             _ => None,
         };
+        let is_refreshed = |it: Instance| lowering.live().refreshed.contains(&it.definition);
         Description {
             owner: instance.map(|it| lowering.instance_name(it)).unwrap_or_default(),
             part,
             name: instance.map_or(Lowering::EXPRESSION_KEY.into(), |it| lowering.shown_name(it)),
             is_library: self.in_prelude(),
+            is_refreshed: self.is_live() && instance.is_some_and(is_refreshed),
             assumptions: lowering.assumptions(outermost).to_vec(),
             ..Description::default()
         }

@@ -125,6 +125,8 @@ fn about_locals(old: &[Word], moved: &Move) -> Vec<Remark> {
     let lists = lists.iter().filter(|(_, names)| !names.is_empty());
     let done = Vec::from_iter(lists.map(|(verb, names)| format!("{verb} {}", names.join(", "))));
     let locals = if done.is_empty() { String::new() } else { format!(": {}", done.join("; ")) };
-    remarks.push(Remark::GoesOn { function: function.clone(), locals });
+    if !(moved.to.description.is_refreshed && done.is_empty()) {
+        remarks.push(Remark::GoesOn { function: function.clone(), locals });
+    }
     remarks
 }
