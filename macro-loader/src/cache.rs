@@ -54,8 +54,8 @@ pub fn clean_cache(directory: &Path) -> io::Result<Cleaned> {
     }
 }
 
-/// One backend's part of the cache.
-pub(crate) struct Cache {
+/// One backend's part of the cache, or the part that holds C headers as Flan.
+pub struct Cache {
     root: PathBuf,
     directory: PathBuf,
     limit: u64,

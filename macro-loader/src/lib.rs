@@ -19,9 +19,10 @@ mod loader;
 mod questions;
 mod watchdog;
 
-pub use cache::{CACHE_LIMIT, Cleaned, cache_directory, clean_cache};
+pub use cache::{CACHE_LIMIT, Cache, Cleaned, cache_directory, clean_cache};
 pub use call::{Call, MAX_MEMORY, MacroFailure, MacroModule};
 pub use confinement::confine;
 pub use forms::{MAX_FORMS, MAX_TEXT};
+pub use key::{Key, compiler_build};
 pub use loader::{LoadError, MacroLoader};
 pub use watchdog::TIME_LIMIT;

@@ -90,8 +90,21 @@ pub struct Member {
     pub ty: u32,
     /// Where that starts, in bytes.
     pub offset: u32,
-    /// The value that has this name.
+    /// The value that has this name. For a field it is 0, or what [`Self::bits`] reads.
     pub value: i64,
+}
+
+impl Member {
+    /// Makes it a bit-field, which starts so many bits into the byte at its offset.
+    pub fn with_bits(self, start: u8, width: u8) -> Self {
+        Self { value: u16::from_le_bytes([width, start]).into(), ..self }
+    }
+
+    /// A bit-field's offset from the start of its struct, and its width, both in bits.
+    pub fn bits(&self) -> Option<(u64, u8)> {
+        let [width, start, ..] = self.value.to_le_bytes();
+        (width > 0).then_some((8 * u64::from(self.offset) + u64::from(start), width))
+    }
 }
 
 /// A variable that lasts as long as the program.

@@ -66,6 +66,8 @@ pub(crate) enum Builtin {
     FromInt,
     Zero,
     SizeOf,
+    OffsetOf,
+    Errno,
     AlignOf,
     MinOf,
     MaxOf,
@@ -179,7 +181,7 @@ pub(crate) static BUILTINS: LazyLock<FxHashMap<Name, Builtin>> = LazyLock::new(|
         maths("log", 1), maths("log2", 1), maths("log10", 1), maths("pow", 2),
 
         ("the", B::The), ("cast", B::Cast), ("bit-cast", B::BitCast), ("from-int", B::FromInt),
-        ("zero", B::Zero), ("size-of", B::SizeOf), ("align-of", B::AlignOf),
+        ("zero", B::Zero), ("size-of", B::SizeOf), ("offset-of", B::OffsetOf), ("errno", B::Errno), ("align-of", B::AlignOf),
         ("min-of", B::MinOf), ("max-of", B::MaxOf),
 
         ("each-field", B::EachField), ("each-variant", B::EachVariant), ("type-case", B::TypeCase),

@@ -117,6 +117,7 @@ impl<'a> Checker<'a> {
                     into.write(offset + 8, &text.len().to_le_bytes());
                 }
             }
+            ExprKind::Aggregate { .. } if node.ty.has_bit_fields() => return Err(Stop::Dynamic),
             ExprKind::Aggregate { tag, fields } => {
                 if let Some(tag) = tag {
                     into.write(offset, &tag.to_le_bytes()[..node.ty.tag_type().size() as usize]);
@@ -160,7 +161,7 @@ impl<'a> Checker<'a> {
             }
             // Another field of a union may be an address.
             ExprKind::Field(whole, field)
-                if matches!(whole.ty.shape(), crate::Shape::Struct(_)) =>
+                if matches!(whole.ty.shape(), crate::Shape::Struct(_)) && field.bits.is_none() =>
             {
                 self.place_of(whole).map(|(constant, offset)| (constant, offset + field.offset))
             }

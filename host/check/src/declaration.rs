@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 
 use crate::builtin::{BUILTINS, Builtin};
 use crate::checker::{Checked, Checker};
-use crate::{DefKind, Definition, Program, Type, TypeKind};
+use crate::{DefKind, Definition, Program, RecordOptions, Type, TypeKind};
 
 pub enum Declaration {
     /// A function or a macro.
@@ -24,7 +24,10 @@ pub enum Declaration {
     Struct {
         members: Box<[Member]>,
         is_union: bool,
+        options: RecordOptions,
     },
+    /// A `defmissing`, with the reason why it cannot be used.
+    Missing(String),
     Enum {
         cases: Box<[Case]>,
         /// The integer type of its tags.
@@ -162,7 +165,7 @@ impl Program {
                     members => format!("({} [{}])", case.name, typed(members)),
                 })))
             }
-            Err(_) => String::new(),
+            Ok(Declaration::Missing(_)) | Err(_) => String::new(),
         }
     }
 }
@@ -211,12 +214,13 @@ impl<'a> Checker<'a> {
                 Err(self.malformed(form, "(defmacro name [a b & more] body...)"))
             }
             (DefKind::Variable | DefKind::Constant, _) => self.global_declaration(form),
-            (DefKind::Struct | DefKind::Union, [fields]) if fields.vector().is_some() => {
-                let members = self.members(fields)?;
-                Ok(Declaration::Struct { members, is_union: kind == DefKind::Union })
-            }
-            (DefKind::Struct, _) => Err(self.malformed(form, "(defstruct Name [field Type ...])")),
-            (DefKind::Union, _) => Err(self.malformed(form, "(defunion Name [field Type ...])")),
+            (DefKind::Struct | DefKind::Union, parts) => self.record(form, parts),
+            (DefKind::Missing, _) => match items {
+                [_, _, Form { kind: Kind::Str(why), .. }] => {
+                    Ok(Declaration::Missing(String::from_utf8_lossy(why).into()))
+                }
+                _ => Err(self.malformed(form, r#"(defmissing name "why")"#)),
+            },
             (DefKind::Enum, parts) => match self.tag_type(parts)? {
                 (_, []) => Err(self.malformed(form, ENUM_USAGE)),
                 (tag, cases) => self.enumeration(tag, cases),
@@ -282,7 +286,7 @@ impl<'a> Checker<'a> {
     }
 
     /// Reads `[name Type ...]`.
-    fn typed_names(
+    pub(crate) fn typed_names(
         &mut self,
         form: &'a Form<'a>,
         read_type: impl Fn(&mut Self, &'a Form<'a>) -> Checked<(Type, bool)>,

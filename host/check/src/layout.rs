@@ -5,12 +5,13 @@
 
 use std::sync::atomic::Ordering;
 
+use flan_runtime::abi::BitRange;
 use flan_syntax::{Name, Span};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::checker::{Checked, Checker};
 use crate::declaration::{Declaration, Member};
-use crate::{Type, TypeKind};
+use crate::{Definition, Type, TypeKind};
 
 /// The largest value, in bytes. Offsets within one stay well inside 32 bits.
 pub(crate) const MAX_SIZE: u64 = 1 << 30;
@@ -23,6 +24,9 @@ pub(crate) struct Layout {
     tagging: Option<Tagging>,
     /// The index of each field or variant.
     members: FxHashMap<Name, u32>,
+    /// What C calls it.
+    c_name: Option<Name>,
+    is_opaque: bool,
 }
 
 /// How an enum tells its variants apart.
@@ -46,6 +50,16 @@ pub struct Field {
     pub ty: Type,
     /// From the start of the whole value, for a variant's field too.
     pub offset: u32,
+    /// For a bit-field, its bits from that byte on.
+    pub bits: Option<BitRange>,
+    /// Its own fields can be named as if they were those of the struct around it.
+    pub is_inline: bool,
+}
+
+impl Field {
+    pub fn new(name: Name, ty: Type, offset: u32) -> Self {
+        Self { name, ty, offset, bits: None, is_inline: false }
+    }
 }
 
 pub struct Variant {
@@ -111,6 +125,19 @@ impl Type {
         self.variants().get(self.member_index(name)?)
     }
 
+    pub fn has_bit_fields(self) -> bool {
+        self.fields().iter().any(|field| field.bits.is_some())
+    }
+
+    pub(crate) fn c_name(self) -> Option<Name> {
+        self.0.layout.get()?.c_name
+    }
+
+    /// Whether it is a struct whose fields only C knows. It must have been laid out.
+    pub(crate) fn is_opaque(self) -> bool {
+        self.0.layout.get().is_some_and(|layout| layout.is_opaque)
+    }
+
     /// The integer type that an enum starts with.
     pub fn tag_type(self) -> Type {
         self.layout().tagging.expect("it is an enum").ty
@@ -151,18 +178,18 @@ impl Type {
 
 /// The space that a run of fields takes.
 #[derive(Clone, Copy)]
-struct Extent {
-    end: u64,
-    align: u64,
+pub(crate) struct Extent {
+    pub end: u64,
+    pub align: u64,
 }
 
 impl Extent {
-    /// Gives each field its offset: one after another from `start`, or all at `start`.
-    fn place(&mut self, fields: &mut [Field], start: u64, overlapping: bool) {
+    /// Gives each field its offset: one after another from `start`.
+    fn place(&mut self, fields: &mut [Field], start: u64) {
         let mut next = start;
         for field in fields {
             let align = u64::from(field.ty.align());
-            let offset = if overlapping { start } else { next.next_multiple_of(align) };
+            let offset = next.next_multiple_of(align);
             field.offset = offset as u32;
             next = offset + u64::from(field.ty.size());
             *self = Self { end: self.end.max(next), align: self.align.max(align) };
@@ -238,7 +265,25 @@ impl Checker<'_> {
             Shape::Enum(variants) => variants.iter().map(|variant| variant.name).zip(0..).collect(),
         };
         let (size, align) = (size as u32, extent.align as u32);
-        ty.0.layout.get_or_init(|| Layout { size, align, shape, tagging, members });
+        let declaration = match ty.kind() {
+            TypeKind::Nominal(nominal, _) => {
+                self.program.get(nominal.definition).and_then(Definition::checked_declaration)
+            }
+            _ => None,
+        };
+        let (c_name, is_opaque) = match declaration {
+            Some(Declaration::Struct { options, .. }) => (options.c_name, options.is_opaque),
+            _ => (None, false),
+        };
+        ty.0.layout.get_or_init(|| Layout {
+            size,
+            align,
+            shape,
+            tagging,
+            members,
+            c_name,
+            is_opaque,
+        });
         Ok(())
     }
 
@@ -253,19 +298,17 @@ impl Checker<'_> {
                 elements
                     .iter()
                     .try_for_each(|&element| self.lay_out_within(element, span, outer))?;
-                let field = |(index, &ty): (usize, _)| Field {
-                    name: Name::new(&index.to_string()),
-                    ty,
-                    offset: 0,
-                };
+                let field =
+                    |(index, &ty): (usize, _)| Field::new(Name::new(&index.to_string()), ty, 0);
                 let mut fields: Box<[_]> = elements.iter().enumerate().map(field).collect();
                 let mut extent = Extent { end: 0, align: 1 };
-                extent.place(&mut fields, 0, false);
+                extent.place(&mut fields, 0);
                 return Ok((Shape::Struct(fields), extent, None));
             }
             TypeKind::Nominal(nominal, arguments) => (nominal, arguments),
             TypeKind::Array(count, element) => {
                 self.lay_out_within(element, span, outer)?;
+                self.refuse_opaque(element, span)?;
                 let end = count.saturating_mul(element.size().into()).min(MAX_SIZE + 1);
                 return Ok((Shape::Plain, Extent { end, align: element.align().into() }, None));
             }
@@ -278,20 +321,20 @@ impl Checker<'_> {
                 // A fault in a plain type belongs to its definition, not to each use.
                 let span = if arguments.is_empty() { member.position.into() } else { span };
                 self.lay_out_within(ty, span, outer)?;
-                Ok(Field { name: member.name, ty, offset: 0 })
+                self.refuse_opaque(ty, span)?;
+                Ok(Field::new(member.name, ty, 0))
             });
             fields.collect()
         };
-        let (mut extent, mut tagging) = (Extent { end: 0, align: 1 }, None);
-        let shape = match declaration {
-            Declaration::Struct { members, is_union } => {
+        Ok(match declaration {
+            Declaration::Struct { members, is_union, options } => {
                 let mut fields = fields_of(members)?;
-                extent.place(&mut fields, 0, *is_union);
-                if *is_union { Shape::Union(fields) } else { Shape::Struct(fields) }
+                let extent = options.place(&mut fields, *is_union);
+                (if *is_union { Shape::Union(fields) } else { Shape::Struct(fields) }, extent, None)
             }
             Declaration::Enum { cases, tag, numbered } => {
                 let tag_size = u64::from(tag.size());
-                tagging = Some(Tagging { ty: *tag, is_numbered: *numbered });
+                let tagging = Some(Tagging { ty: *tag, is_numbered: *numbered });
                 let variants = cases.iter().map(|case| {
                     Ok(Variant {
                         name: case.name,
@@ -302,14 +345,13 @@ impl Checker<'_> {
                 let mut variants = variants.collect::<Checked<Box<[_]>>>()?;
                 let payloads = variants.iter().flat_map(|variant| &variant.fields);
                 let start = payloads.map(|field| field.ty.align().into()).fold(tag_size, u64::max);
-                extent = Extent { end: tag_size, align: tag_size };
+                let mut extent = Extent { end: tag_size, align: tag_size };
                 for variant in &mut variants {
-                    extent.place(&mut variant.fields, start, false);
+                    extent.place(&mut variant.fields, start);
                 }
-                Shape::Enum(variants)
+                (Shape::Enum(variants), extent, tagging)
             }
             _ => unreachable!("a nominal type is declared as one"),
-        };
-        Ok((shape, extent, tagging))
+        })
     }
 }

@@ -19,6 +19,7 @@ mod macro_questions;
 mod names;
 mod program;
 mod query;
+mod records;
 pub mod tree;
 mod type_patterns;
 mod type_syntax;
@@ -32,8 +33,10 @@ pub use expand::{Answerer, Macro, MacroCall, MacroCompiler, MacroFailure};
 pub use index::{Completion, Occurrence, Target};
 pub use layout::{Field, Shape, Variant};
 pub use program::{
-    Batch, DefId, DefKind, Definition, Embedder, Import, Importer, Isolated, Likeness, Mentions,
-    Mode, ModuleId, Program, Remnant, Revived, Role, TopLevel, defined_twice,
+    Batch, DefId, DefKind, Definition, Embedder, FROM_HEADER, HeaderOptions, Import, Importer,
+    Isolated, Likeness, Mentions, Mode, ModuleId, Program, Remnant, Revived, Role, TopLevel,
+    defined_twice,
 };
 pub use query::Errors;
+pub use records::RecordOptions;
 pub use types::{Integer, Known, Nominal, Type, TypeKind, TypeList};

@@ -10,7 +10,7 @@ use flan_syntax::{Name, Span, Spelling};
 use crate::builtin::{BUILTINS, Builtin};
 use crate::checker::{Checked, Checker, Reported};
 use crate::program::{Dependency, Side};
-use crate::{DefKind, Definition, ModuleId};
+use crate::{Declaration, DefKind, Definition, ModuleId};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Meaning<'a> {
@@ -78,7 +78,8 @@ pub(crate) fn choose_from(
 pub(crate) fn from_other_lisps(name: &str) -> Option<&'static str> {
     Some(match name {
         "defn" | "defvar" | "defthreadvar" | "defconst" | "defgeneric" | "defmethod"
-        | "deftype" | "defstruct" | "defenum" | "defmacro" | "defextern" | "import" => {
+        | "deftype" | "defstruct" | "defenum" | "defmacro" | "defextern" | "import"
+        | "import-c" => {
             "a definition goes at the top level, as `defn`, `defvar` and their like; is a `)` \
              missing above?"
         }
@@ -141,7 +142,39 @@ impl<'a> Checker<'a> {
         if let (Some(meaning), Some(_)) = (meaning, &self.occurrences) {
             self.observe_meaning(name, span, meaning);
         }
-        Ok(meaning)
+        match meaning {
+            Some(Meaning::Definition(found)) if found.kind == DefKind::Missing => {
+                Err(self.missing(found, name, span))
+            }
+            meaning => Ok(meaning),
+        }
+    }
+
+    #[cold]
+    fn missing(&mut self, found: &Definition, name: Name, span: Span) -> Reported {
+        match self.declaration(found.id, span) {
+            Ok(Declaration::Missing(why)) => {
+                let hint = "write what it does in Flan, or call it from a C function of your own";
+                self.error(span, format!("`{name}` cannot be used, because {why}"), hint)
+            }
+            Ok(_) => unreachable!("it is declared as missing"),
+            Err(reported) => reported,
+        }
+    }
+
+    /// The struct or union that C has under the name of a function or a variable, as with `stat`.
+    fn tagged_namesake(&mut self, meaning: Meaning<'a>) -> Option<Meaning<'a>> {
+        let Meaning::Definition(found @ Definition { kind: DefKind::Extern, .. }) = meaning else {
+            return None;
+        };
+        ["struct", "union"].into_iter().find_map(|keyword| {
+            let name = Name::new(&format!("{keyword}_{}", found.name));
+            self.depend((found.module, name), Dependency::Interface);
+            self.program
+                .lookup(found.module, name)
+                .filter(|it| it.kind.is_type())
+                .map(Meaning::Definition)
+        })
     }
 
     /// What `name` means in the file where it was written, and nowhere else.
@@ -159,6 +192,7 @@ impl<'a> Checker<'a> {
             Some(meaning) if !meaning.is_type() => self
                 .shared_meaning(name, self.home(span))
                 .filter(|other| other.is_type())
+                .or_else(|| self.tagged_namesake(meaning))
                 .or(Some(meaning)),
             meaning => meaning,
         })

@@ -27,6 +27,7 @@ impl<'a> Checker<'a> {
     pub(crate) fn complete_type(&mut self, form: &'a Form<'a>) -> Checked<Type> {
         let ty = self.stored_type(form)?;
         self.complete(ty, form.span)?;
+        self.refuse_opaque(ty, form.span)?;
         Ok(ty)
     }
 

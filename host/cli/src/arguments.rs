@@ -101,6 +101,8 @@ pub enum Command {
     Reload(ReloadArgs),
     /// Fix the indentation and spacing of source files
     Fmt(Fmt),
+    /// Print what a C header declares, as a Flan module
+    Bindgen(Bindgen),
     /// List the backends, or check one
     Backends(Backends),
     /// Serve the Language Server Protocol on the standard streams
@@ -109,7 +111,7 @@ pub enum Command {
         #[arg(long, hide = true)]
         confined: bool,
     },
-    /// Manage the cache of compiled macros
+    /// Manage the cache of compiled macros and imported headers
     #[command(subcommand)]
     Cache(Cache),
     /// Print the manual page, as roff
@@ -160,6 +162,21 @@ pub enum Emit {
     Asm,
     /// LLVM's IR
     LlvmIr,
+}
+
+#[derive(Args)]
+pub struct Bindgen {
+    /// A path, or a name that is in the system's or the given folders
+    pub header: String,
+    /// A folder in which to look for headers
+    #[arg(long, value_name = "DIR")]
+    pub include: Vec<String>,
+    /// A macro to define first
+    #[arg(short = 'D', long, value_name = "NAME[=VALUE]")]
+    pub define: Vec<String>,
+    /// A pkg-config package, whose flags and libraries are used
+    #[arg(long, value_name = "NAME")]
+    pub package: Vec<String>,
 }
 
 #[derive(Args)]

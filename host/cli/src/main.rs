@@ -43,6 +43,7 @@ fn execute(Arguments { options, command }: Arguments) -> Result<ExitCode, Report
         Command::Repl(repl) => Ok(flan_daemon::repl(repl, options.as_typed())),
         Command::Reload(reload) => Ok(flan_daemon::reload(reload, || options.compiler())),
         Command::Fmt(fmt) => Ok(format::format(&fmt)),
+        Command::Bindgen(bindgen) => tools::bindgen(bindgen),
         Command::Backends(backends) => tools::backends(&backends),
         Command::Lsp { confined } => tools::language_server(&options, confined),
         Command::Manual => tools::manual(),

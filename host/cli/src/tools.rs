@@ -7,7 +7,7 @@ use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
 use flan_syntax::Report;
 
-use crate::arguments::{Arguments, Backends, BackendsAction, Cache, Options};
+use crate::arguments::{Arguments, Backends, BackendsAction, Bindgen, Cache, Options};
 use crate::compile::timed;
 use crate::terminal::print;
 
@@ -23,6 +23,12 @@ pub fn backends(Backends { json, action }: &Backends) -> Result<ExitCode, Report
         ),
         None => print(flan_plugins::render(&flan_plugins::list())),
     }
+}
+
+pub fn bindgen(Bindgen { header, include, define, package }: Bindgen) -> Result<ExitCode, Report> {
+    let options = flan_session::HeaderOptions { include, define, packages: package };
+    let text = flan_session::bindgen(&header, options)?;
+    print(flan_format::format(&text).unwrap_or(text))
 }
 
 pub fn language_server(options: &Options, confined: bool) -> Result<ExitCode, Report> {

@@ -19,7 +19,7 @@ fn packed(arguments: impl Iterator<Item = (Option<Name>, Type)>) -> (Vec<Field>,
     let fields = arguments.map(|(name, ty)| {
         let offset = size.next_multiple_of(ty.align());
         size = offset + ty.size();
-        Field { name: name.unwrap_or_else(|| Name::new("_")), ty, offset }
+        Field::new(name.unwrap_or_else(|| Name::new("_")), ty, offset)
     });
     (fields.collect(), size)
 }

@@ -79,9 +79,8 @@ impl Lowerer<'_, '_> {
         unequal: Label,
     ) -> Flow<()> {
         fields.iter().try_for_each(|field| {
-            let [left, right] = places
-                .each_ref()
-                .map(|place| self.read(&place.clone().plus(field.offset), field.ty));
+            let [left, right] =
+                places.each_ref().map(|place| self.read(&place.clone().field(field), field.ty));
             self.require_equal(&left, &right, field.ty, unequal)
         })
     }
@@ -190,9 +189,7 @@ impl Lowerer<'_, '_> {
             lowerer.current.ssa.set(hash, folded);
         };
         let fold_fields = |lowerer: &mut Self, fields: &[Field]| {
-            fields
-                .iter()
-                .for_each(|field| fold(lowerer, &key.clone().plus(field.offset), field.ty));
+            fields.iter().for_each(|field| fold(lowerer, &key.clone().field(field), field.ty));
             Ok(())
         };
         let folded = match (ty.kind(), ty.shape()) {

@@ -41,6 +41,7 @@ impl Describer {
         let field = |field: &Field| abi::Field {
             name: field.name.to_string(),
             offset: field.offset,
+            bits: field.bits,
             node: self.index(field.ty),
         };
         fields.iter().map(field).collect()

@@ -338,14 +338,22 @@ impl<'a> Lowerer<'_, 'a> {
             let to = self.destination(destination, ty);
             // Only an enum with payloads lives in memory, and its tags are its variants' indices.
             let declared = tag.map_or(ty.fields(), |(tag, _)| &ty.variants()[tag as usize].fields);
-            if fields.len() < declared.len() || matches!(ty.shape(), Shape::Union(_)) {
+            if fields.len() < declared.len()
+                || matches!(ty.shape(), Shape::Union(_))
+                || ty.has_bit_fields()
+            {
                 self.clear(to, ty.size());
             }
             if let Some((_, tag)) = tag {
                 self.store(to, tag);
             }
             for (field, value) in fields {
-                self.value_into(value, to.plus(field.offset))?;
+                match Place::Memory(to).field(field) {
+                    Place::Bits(bits) => {
+                        self.scalar(value).map(|value| self.write_bits(bits, value))?
+                    }
+                    _ => self.value_into(value, to.plus(field.offset))?,
+                }
             }
             return Ok(Operand::Memory(to));
         };

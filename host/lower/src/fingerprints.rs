@@ -77,13 +77,13 @@ fn hash_group(group: &[Type], known: &mut FxHashMap<Type, u64>) {
 fn own_hash(ty: Type) -> u64 {
     let is_union = matches!(ty.shape(), flan_check::Shape::Union(_));
     // A type that has been renamed keeps its link name.
-    let mut text = format!("{ty} {ty:#} {is_union};");
+    let mut text = format!("{ty} {ty:#} {is_union} {} {};", ty.size(), ty.align());
     let variants = ty.variants().iter().map(|variant| (Some(variant), &*variant.fields));
     for (variant, fields) in variants.chain([(None, ty.fields())]) {
         let variant = variant.map(|variant| (variant.name, variant.tag, ty.tag_type()));
         write!(text, "{variant:?}").expect("a String has room");
-        for Field { name, ty, offset } in fields {
-            write!(text, " {name} {ty:#} {offset}").expect("a String has room");
+        for Field { name, ty, offset, bits, .. } in fields {
+            write!(text, " {name} {ty:#} {offset} {bits:?}").expect("a String has room");
         }
     }
     type_id(&text)

@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 mod arithmetic;
+mod bit_fields;
 mod c_abi;
 mod calls;
 mod conditions;

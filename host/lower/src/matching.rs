@@ -253,7 +253,7 @@ impl<'a> Lowerer<'_, 'a> {
             _ => return Ok(()),
         };
         (fields.iter().zip(patterns)).try_for_each(|(field, pattern)| {
-            self.test(pattern, &subject.clone().plus(field.offset), field.ty, failure, bindings)
+            self.test(pattern, &subject.clone().field(field), field.ty, failure, bindings)
         })
     }
 

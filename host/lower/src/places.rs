@@ -5,12 +5,13 @@
 //! the two, so a Vec that grows meanwhile is still indexed rightly.
 
 use flan_check::tree::{ExprKind, LocalId, Node};
-use flan_check::{Known, Shape, Type, TypeKind};
+use flan_check::{Field, Known, Shape, Type, TypeKind};
 use flan_plugin_api::ir::{self, Condition, Op, SymbolKind, Value};
 use flan_syntax::Position;
 use smallvec::SmallVec;
 
 use crate::Key;
+use crate::bit_fields::BitField;
 use crate::emit::{Address, Lowerer, Operand};
 use crate::records::Depth;
 use crate::regions::{Pun, is_header};
@@ -36,15 +37,27 @@ pub(crate) enum Place {
         offset: u32,
     },
     Memory(Address),
+    Bits(BitField),
 }
 
 impl Place {
     pub fn plus(mut self, bytes: u32) -> Self {
         let (Self::Variables { offset, .. }
         | Self::Values { offset, .. }
-        | Self::Memory(Address { offset, .. })) = &mut self;
+        | Self::Memory(Address { offset, .. })
+        | Self::Bits(BitField { address: Address { offset, .. }, .. })) = &mut self;
         *offset += bytes;
         self
+    }
+
+    pub fn field(self, field: &Field) -> Self {
+        match (self.plus(field.offset), field.bits) {
+            (place, None) => place,
+            (Self::Memory(address), Some(range)) => {
+                Self::Bits(BitField { address, range, ty: field.ty })
+            }
+            _ => unreachable!("a struct with bit-fields lives in memory"),
+        }
     }
 }
 
@@ -78,7 +91,7 @@ enum Start {
 
 #[derive(Clone, Copy)]
 enum Step {
-    Field(u32),
+    Field(Field),
     Index { sequence: Type, index: Value, position: Position },
 }
 
@@ -102,7 +115,7 @@ impl<'a> Lowerer<'_, 'a> {
                     self.note_pun(Pun::Union(whole.ty));
                 }
                 let mut path = self.path(whole)?;
-                path.steps.push(Step::Field(field.offset));
+                path.steps.push(Step::Field(*field));
                 return Ok(path);
             }
             ExprKind::Index(sequence, index) => {
@@ -174,14 +187,18 @@ impl<'a> Lowerer<'_, 'a> {
                         Step::Field(offset) => Some(offset),
                         Step::Index { .. } => None,
                     });
-                    self.mark_dereference(*pointer, fields.sum(), path.position);
+                    self.mark_dereference(
+                        *pointer,
+                        fields.map(|field| field.offset).sum(),
+                        path.position,
+                    );
                 }
                 Place::Memory((*pointer).into())
             }
         };
         for &step in &path.steps {
             place = match step {
-                Step::Field(offset) => place.plus(offset),
+                Step::Field(field) => place.field(&field),
                 Step::Index { sequence, index, position } => {
                     let elements = self.elements(&place, sequence, position);
                     let len = self.len(&place, sequence);
@@ -259,6 +276,7 @@ impl<'a> Lowerer<'_, 'a> {
             }
             Place::Values { values, whole, offset } => values[whole.at(offset + within).0],
             Place::Memory(address) => return self.load(ty, address.plus(within)),
+            Place::Bits(field) => self.read_bits(*field),
         };
         self.bitcast(value, ty)
     }
@@ -288,6 +306,7 @@ impl<'a> Lowerer<'_, 'a> {
                 depth.into_iter().for_each(|depth| self.note_change(depth));
             }
             Place::Memory(address) => self.store_value(address, ty, value),
+            Place::Bits(field) => self.write_bits(field, value.scalars()[0]),
             Place::Values { .. } => unreachable!("a temporary is not assigned"),
         }
     }
@@ -366,7 +385,7 @@ impl<'a> Lowerer<'_, 'a> {
         let start = Path { steps: SmallVec::new(), ..path.clone() };
         let address = match self.follow_for(&start, false) {
             Place::Memory(address) => address,
-            Place::Variables { .. } => return None,
+            Place::Variables { .. } | Place::Bits(_) => return None,
             Place::Values { values, whole, offset } => {
                 let copy = self.stack(8 * whole.len() as u32, 8);
                 whole.iter().zip(values).for_each(|((at, _), it)| self.store(copy.plus(at), it));

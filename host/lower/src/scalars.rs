@@ -2,7 +2,7 @@
 //!
 //! A value of up to [`MAX_RESULTS`] scalars is that many SSA values. An enum is its tag, then the
 //! scalars of all its variants merged by offset. Arrays, which are indexed, and unions stay in
-//! memory, and so does an enum whose variants do not line up.
+//! memory, and so do a struct with bit-fields and an enum whose variants do not line up.
 
 use flan_check::{Shape, Type, TypeKind};
 use flan_plugin_api::ir::{self, MAX_RESULTS};
@@ -106,10 +106,11 @@ pub(crate) fn each_scalar(
                 visit(offset, tag_scalar(ty))?;
             }
             let payloads = ty.variants().iter().flat_map(|variant| &variant.fields);
-            ty.fields()
-                .iter()
-                .chain(payloads)
-                .try_for_each(|field| each_scalar(field.ty, offset + field.offset, visit))
+            ty.fields().iter().chain(payloads).try_for_each(|field| match field.bits {
+                Some(range) => (0..range.bytes() as u32)
+                    .try_for_each(|byte| visit(offset + field.offset + byte, ir::Type::I8)),
+                None => each_scalar(field.ty, offset + field.offset, visit),
+            })
         }
     }
 }
@@ -134,6 +135,7 @@ impl Scratch {
         let mut scalars = Scalars::default();
         let is_flat = !matches!(ty.kind(), TypeKind::Array(..))
             && !matches!(ty.shape(), Shape::Union(_))
+            && !ty.has_bit_fields()
             && ty.member_types().all(|member| self.scalars(member).is_some())
             && each_scalar(ty, 0, &mut |offset, scalar| scalars.add(offset, scalar)).is_some();
         let scalars = is_flat.then_some(scalars);

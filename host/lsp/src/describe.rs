@@ -207,6 +207,7 @@ fn header(program: &Program, definition: &Definition) -> String {
         DefKind::Union => "defunion",
         DefKind::Enum => "defenum",
         DefKind::Extern => "defextern",
+        DefKind::Missing => "defmissing",
         DefKind::Alias | DefKind::Import(_) | DefKind::Expression => {
             return definition.text().into();
         }

@@ -160,6 +160,17 @@ impl Workspace {
             method.position.line() != found.position.line()
                 || method.position.file() != found.position.file()
         });
+        let analysis = self.analysis(&params.text_document_position_params.text_document.uri)?;
+        if let Target::Definition(id) | Target::Member(id, _) = found.target
+            && let Some((path, line, column)) = analysis.origin_in_c(program.definition(id))
+        {
+            let start = lsp_types::Position::new(line - 1, column - 1);
+            let location = |uri| Location::new(uri, lsp_types::Range::new(start, start));
+            return Ok(self
+                .uri(&path.to_string_lossy())
+                .map(location)
+                .map(GotoDefinitionResponse::Scalar));
+        }
         let (position, name) = match found.target {
             _ if let Some(method) = method => (Some(method.start()), Name::new("(")),
             Target::Local(position) => (Some(position), found.name),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use flan_check::{Batch, Declaration, DefId, DefKind, Mode, Program};
+use flan_check::{Batch, Declaration, DefId, DefKind, Definition, Mode, Program};
 use flan_syntax::{Diagnostic, FileId, Report};
 
 use crate::files::{Files, Unsaved};
@@ -39,8 +39,13 @@ impl Analysis {
     pub fn update(&mut self, path: &Path) {
         let is_faulty = !self.declaration_errors.is_empty();
         let changed = self.file_at(path);
-        let files = self.revisions.files().into_iter().map(|(file, _)| file);
-        let files: Vec<_> = files.filter(|&file| Some(file) == changed || is_faulty).collect();
+        let is_outdated = |&(file, module): &(FileId, &str)| {
+            Some(file) == changed
+                || is_faulty
+                || self.files.headers.depends_on(module, &[path.into()])
+        };
+        let files = self.revisions.files().into_iter().filter(is_outdated);
+        let files: Vec<_> = files.map(|(file, _)| file).collect();
         if files.is_empty() {
             return;
         }
@@ -56,6 +61,7 @@ impl Analysis {
     fn check(&mut self, batch: Batch) {
         let program = &self.program;
         let mut roots = batch.outdated;
+        roots.retain(|&id| !program.is_on_demand(program.definition(id)));
         // A generic is checked through its users, and so through theirs if they are generic too.
         let mut waiting: Vec<_> = roots.iter().copied().collect();
         while let Some(id) = waiting.pop() {
@@ -97,6 +103,11 @@ impl Analysis {
         let wanted = self.files.identity(path);
         let mut files = self.revisions.files().into_iter();
         files.find(|(_, known)| self.files.identity(known.as_ref()) == wanted).map(|(file, _)| file)
+    }
+
+    /// The file, line and column at which C declares a definition that `import-c` has made.
+    pub fn origin_in_c(&self, definition: &Definition) -> Option<(PathBuf, u32, u32)> {
+        self.files.headers.origin(definition)
     }
 
     pub fn report(&self) -> Report {

@@ -62,7 +62,8 @@ fn check(
     timings: &mut Timings,
 ) -> Failed<Vec<DefId>> {
     let route = |instance| Route::in_batch(program, instance);
-    let roots = batch.outdated.iter().map(|&id| Item::from(id)).collect();
+    let roots = batch.outdated.iter().filter(|&&id| !program.is_on_demand(program.definition(id)));
+    let roots = roots.map(|&id| Item::from(id)).collect();
     let front = ManuallyDrop::new(Front::run(program, lowering, roots, route, timings));
     let (order, mut errors) = (front.initialisation_order(), batch.errors);
     errors.extend(front.errors());
@@ -164,6 +165,7 @@ impl Compiler {
         let plan = timings
             .time("optimize", || Plan::new(&lowering, &roots, self.options.optimize || !is_linked));
         if artifact == Artifact::Ir {
+            let plan = self.fit(plan, Position::NONE)?;
             return Ok(plan.modules(|part| part.module.to_string()).remove(0).into_bytes());
         }
 

@@ -6,10 +6,13 @@ use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, RwLock};
 
-use flan_check::{Batch, Embedder, Import, Importer, Mode, ModuleId, Program};
+use flan_check::{
+    Batch, Embedder, FROM_HEADER, HeaderOptions, Import, Importer, Mode, ModuleId, Program,
+};
 use flan_syntax::{Report, Source, outline};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::headers::{self, Headers};
 use crate::macros::Macros;
 use crate::{Compiler, Stamp};
 
@@ -33,6 +36,7 @@ pub(crate) struct Files {
     /// The absolute path of each file that has been embedded, or could not be.
     pub embedded: Arc<Mutex<BTreeSet<PathBuf>>>,
     pub import_path: Arc<[PathBuf]>,
+    pub headers: Arc<Headers>,
 }
 
 /// The path of code that was sent without one.
@@ -46,6 +50,7 @@ impl Files {
             main: main.unwrap_or(NO_FILE.as_ref()).into(),
             sought: Arc::default(),
             embedded: Arc::default(),
+            headers: Arc::default(),
             import_path: compiler.import_path.clone(),
         }
     }
@@ -141,6 +146,9 @@ impl Files {
     }
 
     pub fn read(&self, path: &Path) -> Result<Vec<u8>, String> {
+        if let Some(module) = path.to_str().filter(|path| path.starts_with(FROM_HEADER)) {
+            return self.headers.read(module, |input| self.note_sought(input));
+        }
         let unsaved = self.unsaved.read().expect("editing does not panic");
         if !unsaved.is_empty()
             && let Some(text) = unsaved.get(&self.identity(path))
@@ -203,9 +211,9 @@ pub(crate) fn refuse_expressions(program: &Program, batch: &mut Batch) {
     batch.errors.extend(expressions.map(|expression| program.not_a_definition(&expression)));
 }
 
-/// Whether a path names a file, not a shipped module or code that was sent without one.
+/// Whether a path names a file, not a shipped module, a header's, or code that was sent without one.
 pub(crate) fn is_on_disk(path: &str) -> bool {
-    !path.starts_with(SHIPPED) && path != NO_FILE
+    !path.starts_with(SHIPPED) && !path.starts_with(FROM_HEADER) && path != NO_FILE
 }
 
 fn unreadable(path: &Path, error: &io::Error) -> String {
@@ -250,6 +258,19 @@ impl Importer for Files {
         }
         let folders = Vec::from_iter(folders.iter().map(|folder| folder.to_string_lossy()));
         Err(format!("{}; nor is it in {}", unreadable(&beside, &missing), folders.join(", ")))
+    }
+
+    fn find_header(
+        &self,
+        from: &Source,
+        header: &str,
+        options: HeaderOptions,
+    ) -> Result<Import, String> {
+        let beside = self.absolute(&self.beside(from, "_"));
+        let folder = beside.parent().expect("a file is in a folder");
+        self.note_sought(&folder.join(header));
+        let path = self.headers.path_for(headers::request(folder, header, options));
+        Ok(Import { key: path.clone(), path })
     }
 
     fn read(&self, import: &Import) -> Result<Vec<u8>, String> {

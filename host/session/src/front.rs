@@ -33,8 +33,10 @@ pub(crate) enum Route {
 impl Route {
     /// For a run whose roots stand for all of the user's definitions.
     pub fn in_batch(program: &Program, instance: Instance) -> Self {
+        let definition = program.definition(instance.definition);
         let is_root = instance.arguments.is_empty()
-            && program.definition(instance.definition).module != ModuleId::PRELUDE;
+            && definition.module != ModuleId::PRELUDE
+            && !program.is_on_demand(definition);
         if is_root { Self::Have } else { Self::Build }
     }
 }

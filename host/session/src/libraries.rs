@@ -63,7 +63,8 @@ pub(crate) fn check_externs(program: &Program) -> Result<(), Vec<Diagnostic>> {
     }
     // Only lowering tells which are mentioned, so a sound program does not pay for it.
     let lowering = Lowering::new(program, Target::Program, false);
-    let roots = own().map(|definition| definition.id.into()).collect();
+    let roots = own().filter(|definition| !program.is_on_demand(definition));
+    let roots = roots.map(|definition| definition.id.into()).collect();
     let route = |instance| Route::in_batch(program, instance);
     Front::run(program, Some(&lowering), roots, route, &mut Timings::default());
     let is_mentioned = |symbol| {
@@ -97,12 +98,7 @@ fn at_declaration(declaring: Option<&Definition>, error: &LinkError) -> Diagnost
         ),
         LinkError::ThreadLocalMismatch { symbol } => (
             format!("`{symbol}` is a thread-local C variable, which `defextern` cannot name"),
-            if symbol == "errno" {
-                "declare (defextern errno-address \"__errno_location\" [] (Ptr i32)), and read \
-                 (deref (errno-address))"
-            } else {
-                "call a C function that returns its value or its address"
-            },
+            "call a C function that returns its value or its address",
         ),
         _ => return Diagnostic::new(Position::NONE, error.to_string()),
     };

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use flan_check::{Batch, DefId, DefKind, Definition, Program, defined_twice};
+use flan_check::{Batch, DefId, DefKind, Definition, FROM_HEADER, Program, defined_twice};
 use flan_syntax::{Diagnostic, Extent, FileId, Position, Source, outline};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
@@ -209,7 +209,7 @@ impl Revisions {
         let mut new = FxHashMap::default();
         for file in program.files_read().filter(|file| !self.applied.contains_key(file)) {
             let source = program.source(file).expect("it has been read").clone();
-            if is_on_disk(&source.path) {
+            if is_on_disk(&source.path) || source.path.starts_with(FROM_HEADER) {
                 new.insert(file, Text { source, definitions: Vec::new() });
             }
         }

@@ -3,13 +3,16 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
 
 /// What a path led to at one moment. It differs once the file is written, made or removed, or a
 /// link or a folder on the way leads elsewhere.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stamp(Option<Version>);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct Version {
     device: u64,
     inode: u64,
@@ -26,6 +29,12 @@ impl Stamp {
             size: file.size(),
             changed_at: (file.ctime(), file.ctime_nsec()),
         }))
+    }
+
+    pub(crate) fn has_changed_since(self, time: SystemTime) -> bool {
+        self.0.is_some_and(|Version { changed_at: (seconds, nanoseconds), .. }| {
+            SystemTime::UNIX_EPOCH + Duration::new(seconds as u64, nanoseconds as u32) >= time
+        })
     }
 
     pub fn is_missing(self) -> bool {

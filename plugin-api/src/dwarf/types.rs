@@ -56,6 +56,12 @@ impl Unit<'_> {
     fn member(&mut self, parent: UnitEntryId, member: &Member) {
         let entry = self.add_named(parent, gimli::DW_TAG_member, &member.name);
         self.set_type(entry, member.ty);
-        self.set_number(entry, gimli::DW_AT_data_member_location, member.offset);
+        match member.bits() {
+            Some((offset, width)) => {
+                self.set_number(entry, gimli::DW_AT_data_bit_offset, offset);
+                self.set_number(entry, gimli::DW_AT_bit_size, width);
+            }
+            None => self.set_number(entry, gimli::DW_AT_data_member_location, member.offset),
+        }
     }
 }

@@ -3,6 +3,8 @@
 use alloc::string::String;
 use alloc::vec::Vec;
 
+use super::BitRange;
+
 /// A type and all that it holds.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Descriptor {
@@ -123,6 +125,8 @@ pub struct Field {
     pub name: String,
     /// Its offset from the start of the struct, union or enum.
     pub offset: u32,
+    /// For a bit-field, its bits from that byte on.
+    pub bits: Option<BitRange>,
     /// Its type.
     pub node: u32,
 }

@@ -8,13 +8,13 @@ use alloc::string::ToString;
 use alloc::vec::Vec;
 use core::marker::PhantomData;
 
-use super::{Descriptor, Field, Node, Shape, Tag, Variant};
+use super::{BitRange, Descriptor, Field, Node, Shape, Tag, Variant};
 
 const HEADER_BYTES: usize = 8;
 /// Name (two words), size, alignment, kind, four words that depend on the kind, and for an enum the
 /// size and signedness of its tag.
 const NODE_BYTES: usize = 44;
-/// Name (two words), then offset and node for a field, or tag and fields (two each) for a variant.
+/// Name (two words), then offset, node, first bit and width for a field, or tag and fields (two each) for a variant.
 const ITEM_BYTES: usize = 24;
 const ABSENT: u32 = u32::MAX;
 
@@ -73,7 +73,8 @@ impl Encoder {
 
     fn field(&mut self, field: &Field) -> [u32; 6] {
         let [name, name_len] = self.text(&field.name);
-        [name, name_len, field.offset, field.node, 0, 0]
+        let [start, width] = field.bits.map_or([0, 0], |bits| [bits.start, bits.width]);
+        [name, name_len, field.offset, field.node, start.into(), width.into()]
     }
 
     fn variant(&mut self, variant: &Variant) -> [u32; 6] {
@@ -284,6 +285,7 @@ impl<'a> TypeView<'a> {
             let own = |field: FieldView| Field {
                 name: field.name().to_string(),
                 offset: field.offset() as u32,
+                bits: field.bits(),
                 node: field.ty().index(),
             };
             fields.map(own).collect()
@@ -338,6 +340,12 @@ impl<'a> FieldView<'a> {
     /// Its offset from the start of the struct, union or enum.
     pub fn offset(self) -> usize {
         self.0.word(2) as usize
+    }
+
+    /// For a bit-field, its bits from that byte on.
+    pub fn bits(self) -> Option<BitRange> {
+        let (start, width) = (self.0.word(4) as u8, self.0.word(5) as u8);
+        (width > 0).then_some(BitRange { start, width })
     }
 
     /// Its type.

@@ -1,5 +1,6 @@
 //! What compiled code and the runtime agree on. The compiler writes these; the runtime reads them.
 
+mod bits;
 mod descriptor;
 pub mod edge;
 mod encoded;
@@ -9,6 +10,7 @@ pub mod resumable;
 mod spec;
 mod vector_call;
 
+pub use bits::BitRange;
 pub use descriptor::{Descriptor, Field, Node, Shape, Tag, Variant};
 pub use encoded::{FieldView, List, ShapeView, TypeView, VariantView};
 pub use form::{Form, ORIGIN_TEMPLATE, ORIGIN_UNSIGNED, Step, Template, steps, tag};

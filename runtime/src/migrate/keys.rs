@@ -48,7 +48,18 @@ fn flatten(ty: Type, key: Address, scalars: &mut Vec<Scalar>) {
         }
         Shape::Struct { .. } | Shape::Enum { .. } => {
             scalars.extend(ty.tag_at(key).map(Scalar::Bits));
-            ty.fields_at(key).iter().for_each(|it| flatten(it.ty(), key.at(it.start()), scalars));
+            for field in ty.fields_at(key) {
+                let (ty, place) = (field.ty(), key.at(field.start()));
+                match field.bits {
+                    Some(range) => {
+                        let number =
+                            range.read(place.bytes(range.bytes()), *ty.shape() == Shape::Signed);
+                        scalars
+                            .push(Scalar::Bits(number as u64 & u64::MAX >> (64 - 8 * ty.size())));
+                    }
+                    None => flatten(ty, place, scalars),
+                }
+            }
         }
         _ if ty.size() == 0 => {}
         _ => scalars.push(Scalar::Bits(key.unsigned(ty.size()))),

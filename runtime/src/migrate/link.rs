@@ -347,8 +347,9 @@ impl Record {
     }
 
     fn keeps_old_fields(&self) -> bool {
-        let stays =
-            self.kept().filter(|(old, new, link)| old.start() == new.start() && link.keeps_bytes);
+        let stays = self.kept().filter(|(old, new, link)| {
+            (old.start(), old.field.bits) == (new.start(), new.field.bits) && link.keeps_bytes
+        });
         stays.count() == self.old.len()
     }
 

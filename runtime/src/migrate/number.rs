@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::address::Address;
-use crate::abi::Shape;
+use crate::abi::{BitRange, Field, Shape};
 use crate::storage::Type;
 
 /// A numeric type, with its size in bytes.
@@ -12,6 +12,8 @@ pub enum Numeric {
     Signed(u8),
     Unsigned(u8),
     Float(u8),
+    /// A bit-field, and whether it is signed.
+    Bits(BitRange, bool),
 }
 
 #[derive(Clone, Copy)]
@@ -31,6 +33,15 @@ impl Numeric {
         }
     }
 
+    /// How a field holds a number. Here a `bool` is one too, since a bit-field can be a `bool`.
+    pub fn of_field(field: &Field) -> Option<Self> {
+        match (field.bits, field.ty().shape()) {
+            (Some(range), shape) => Some(Self::Bits(range, *shape == Shape::Signed)),
+            (None, Shape::Bool) => Some(Self::Bits(BitRange { start: 0, width: 1 }, false)),
+            (None, _) => Self::of(field.ty()),
+        }
+    }
+
     #[inline]
     pub fn read(self, from: Address) -> Number {
         match self {
@@ -39,6 +50,9 @@ impl Numeric {
                 Number::Integer(((from.unsigned(size.into()) << unused) as i64 >> unused).into())
             }
             Self::Unsigned(size) => Number::Integer(from.unsigned(size.into()).into()),
+            Self::Bits(range, is_signed) => {
+                Number::Integer(range.read(from.bytes(range.bytes()), is_signed))
+            }
             Self::Float(4) => Number::Float(from.read::<f32>().into()),
             Self::Float(_) => Number::Float(from.read()),
         }
@@ -50,6 +64,11 @@ impl Numeric {
         let (size, range) = match self {
             Self::Signed(size) => (size, -1 << (8 * size - 1)..1 << (8 * size - 1)),
             Self::Unsigned(size) => (size, 0..1 << (8 * size)),
+            Self::Bits(range, is_signed) => {
+                let (integer, mut bytes) = (number.to_integer()?, to.bytes(range.bytes()).to_vec());
+                range.write(&mut bytes, integer);
+                return (range.read(&bytes, is_signed) == integer).then(|| to.write_bytes(&bytes));
+            }
             Self::Float(4) => {
                 let wide = number.to_float()?;
                 return (f64::from(wide as f32) == wide || wide.is_nan())

@@ -184,7 +184,16 @@ impl<'a> Planner<'a> {
         copies: bool,
     ) {
         for (old, new, link) in record.kept() {
-            self.value(plan, [from + old.start(), to + new.start()], link, copies);
+            let (from, to, types) = (from + old.start(), to + new.start(), link.types);
+            if old.field.bits.or(new.field.bits).is_none() {
+                self.value(plan, [from, to], link, copies);
+            } else if copies {
+                // A bit-field shares its bytes, so it is never copied by them.
+                let numbers = Numeric::of_field(old.field).zip(Numeric::of_field(new.field));
+                let unrelated = Action::RequireZero(1, Cause::Unrelated);
+                let action = numbers.map_or(unrelated, |(old, new)| Action::Number(old, new));
+                plan.steps.push(Step { from, to, types, action });
+            }
         }
         for (old, _) in
             record.old.iter().zip(&record.fates).filter(|it| matches!(it.1, Fate::Homeless))

@@ -188,7 +188,12 @@ impl Printer<'_> {
     }
 
     fn field(&mut self, whole: Place, field: FieldView) -> fmt::Result {
-        self.value(whole.at(field.offset()), field.ty())
+        let (place, ty) = (whole.at(field.offset()), field.ty());
+        let Some(bits) = field.bits() else { return self.value(place, ty) };
+        // SAFETY: the descriptor says that the field has these bytes.
+        let bytes = unsafe { core::slice::from_raw_parts(place.0, bits.bytes()) };
+        let number = bits.read(bytes, matches!(ty.shape(), ShapeView::Signed)).to_le_bytes();
+        self.value(Place(number.as_ptr()), ty)
     }
 
     fn fields(&mut self, place: Place, label: &str, fields: List<FieldView>) -> fmt::Result {

@@ -155,14 +155,21 @@ impl<'a> Metadata<'a> {
     }
 
     fn member(&self, owner: u32, member: &Member) -> String {
+        let start = 8 * u64::from(member.offset);
+        let place = match member.bits() {
+            Some((offset, width)) => format!(
+                "size: {width}, offset: {offset}, flags: DIFlagBitField, extraData: i64 {start}"
+            ),
+            None => format!(
+                "size: {}, offset: {start}",
+                8 * u64::from(self.info.types[member.ty as usize].size)
+            ),
+        };
         format!(
-            "!DIDerivedType(tag: DW_TAG_member, name: {}, scope: {}, baseType: {}, size: {}, \
-             offset: {})",
+            "!DIDerivedType(tag: DW_TAG_member, name: {}, scope: {}, baseType: {}, {place})",
             quoted(&member.name),
             self.ty(owner),
             self.ty(member.ty),
-            8 * u64::from(self.info.types[member.ty as usize].size),
-            8 * u64::from(member.offset),
         )
     }
 

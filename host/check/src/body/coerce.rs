@@ -133,7 +133,8 @@ impl<'a> Checker<'a> {
         let is_computed_string = node.ty == Type::STRING && !matches!(node.kind, ExprKind::Str(_));
         if adapted(node.ty, to, receiver) != to || (is_computed_string && to == Type::U8.pointer())
         {
-            return Err(self.mismatch(node, to, reason, span));
+            let converted = self.converted_as_in_c(receiver, node, to, reason, span)?;
+            return converted.ok_or_else(|| self.mismatch(node, to, reason, span));
         }
         let kind = match (node.kind, to.kind()) {
             (ExprKind::Function(_) | ExprKind::Lambda(_), _) => node.kind,

@@ -64,7 +64,7 @@ impl<'a> Checker<'a> {
     ) -> Checked<Node<'a>> {
         let name = definition.name;
         let (members, is_union) = match self.declaration(definition.id, form.span)? {
-            Declaration::Struct { members, is_union } => (members, *is_union),
+            Declaration::Struct { members, is_union, .. } => (members, *is_union),
             Declaration::Enum { cases, .. } => {
                 let hint = format!(
                     "name a variant, as in {name}.{}, or use (from-int {name} n)",
@@ -97,6 +97,16 @@ impl<'a> Checker<'a> {
                 hint,
             ));
         }
+        if let Some(ty) = definition.declared_type().filter(|ty| !ty.has_variables()) {
+            self.complete(ty, form.span)?;
+            self.refuse_opaque(ty, form.span)?;
+            if let Some([_, Form { kind: Kind::Braces(pairs), .. }]) = form.list()
+                && ty.fields().iter().any(|field| field.is_inline)
+                && let Some(literal) = self.literal_with_inline_fields(ty, pairs, form.span)?
+            {
+                return Ok(literal);
+            }
+        }
         let is_one_named =
             matches!(form.list(), Some([_, Form { kind: Kind::Braces([] | [_, _]), .. }]));
         if is_union && !is_one_named {
@@ -113,7 +123,7 @@ impl<'a> Checker<'a> {
     }
 
     /// A literal that does not give every field.
-    fn with_defaults(
+    pub(super) fn with_defaults(
         &mut self,
         of: &'a Definition,
         ty: Type,

@@ -100,6 +100,7 @@ impl<'a> Checker<'a> {
     ) -> Checked<()> {
         let (name, value) = match addressed(form) {
             Some(name) => {
+                self.take_address(place);
                 (name, self.node(ExprKind::Address(place), place.ty.pointer(), form.span)?)
             }
             None if form.symbol().is_some() => (form, place),
@@ -176,7 +177,7 @@ impl<'a> Checker<'a> {
             return Err(self.error(form.span, message, "give each part a name, or `_`"));
         }
         let TypeKind::Array(_, ty) = ty.kind() else { return Ok(Some((ty.fields(), forms))) };
-        let element = |index| Field { name: Name::new("_"), ty, offset: index as u32 * ty.size() };
+        let element = |index| Field::new(Name::new("_"), ty, index as u32 * ty.size());
         Ok(Some((self.arena.alloc_slice_fill_with(count, element), forms)))
     }
 

@@ -131,6 +131,7 @@ impl<'a> Checker<'a> {
                 self.as_literal(definition, node, span, want)
             }
             (_, &Declaration::Global(ty)) => self.global(definition, ty, span, want),
+            (_, Declaration::CGlobal(symbol, _)) if symbol.text() == "errno" => self.errno(span),
             (_, &Declaration::CGlobal(symbol, ty)) => {
                 self.node(ExprKind::CGlobal(symbol), ty, span)
             }
@@ -172,6 +173,7 @@ impl<'a> Checker<'a> {
             Builtin::Bool(value) => self.node(ExprKind::Bits(value.into()), Type::BOOL, span),
             Builtin::Float(value) => self.float_literal(value, span, want),
             Builtin::Nil => self.nil(span, want),
+            Builtin::Errno => self.errno(span),
             Builtin::Some | Builtin::None => {
                 self.bare_variant(self.prelude("Option"), name, name, span, want)
             }
@@ -321,6 +323,8 @@ impl<'a> Checker<'a> {
                 let bytes = self.embedded(form)?;
                 self.node(ExprKind::Str(bytes), Type::STRING, form.span)
             }
+            B::OffsetOf => self.offset_of(form),
+            B::Errno => self.parts(form, "errno").and_then(|[]| self.errno(form.span)),
             B::Len => self.len(form),
             B::At => self.at(form, arguments),
             B::Slice => self.slice(form, arguments, want),

@@ -10,7 +10,7 @@ use crate::checker::{Checked, Checker};
 use crate::index::after;
 use crate::names::choose_from;
 use crate::tree::{Callee, ExprKind, Node};
-use crate::{Known, Type, TypeKind};
+use crate::{Field, Known, Type, TypeKind};
 
 impl<'a> Checker<'a> {
     /// What a pointer points to, or any other value as it is.
@@ -37,7 +37,14 @@ impl<'a> Checker<'a> {
             self.observe_member(whole.ty, name, || after(span, before), Some(field.ty));
             return self.node(ExprKind::Field(whole, field), field.ty, span);
         }
+        if let Some(route) = whole.ty.route_to(name).filter(|_| !is_opaque) {
+            let step = |whole, field: &'static Field| {
+                self.node(ExprKind::Field(whole, field), field.ty, span)
+            };
+            return route.into_iter().try_fold(whole, step);
+        }
         let hint = match whole.ty {
+            ty if ty.is_opaque() => "only C knows its fields".into(),
             ty if ty.is_absent() => return Ok(whole),
             ty if ty.element().is_some() || ty.known() == Some(Known::Map) => {
                 "use (len ...), (at ...) and the prelude's functions".into()
@@ -196,12 +203,14 @@ impl<'a> Checker<'a> {
     pub(super) fn deref(&mut self, form: &'a Form<'a>) -> Checked<Node<'a>> {
         let [pointer] = self.parts(form, "(deref pointer)")?;
         let (pointer, pointee) = self.pointer(pointer)?;
+        self.refuse_opaque(pointee, form.span)?;
         self.node(ExprKind::Deref(pointer), pointee, form.span)
     }
 
     pub(super) fn pointer_add(&mut self, form: &'a Form<'a>) -> Checked<Node<'a>> {
         let [pointer, count] = self.parts(form, "(ptr-add pointer count)")?;
         let (pointer, count) = (self.pointer(pointer)?.0, self.index(count)?);
+        pointer.ty.pointee().map_or(Ok(()), |target| self.refuse_opaque(target, form.span))?;
         self.node(ExprKind::PointerAdd(pointer, count), pointer.ty, form.span)
     }
 

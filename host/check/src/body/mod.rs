@@ -13,6 +13,7 @@ mod defaults;
 mod destructure;
 mod dispatch;
 mod exhaustive;
+mod foreign;
 mod format;
 mod functions;
 mod globals;
@@ -161,9 +162,10 @@ impl<'a> Checker<'a> {
                     signature.variables.iter().copied().zip(arguments.iter().copied()).collect();
                 self.function(form, signature, arguments).map(Some)
             }
-            Declaration::Function(_) => Ok(None),
+            Declaration::Function(_) | Declaration::Missing(_) => Ok(None),
             &Declaration::Global(ty) => {
                 let body = self.initial_value(form)?;
+                self.refuse_opaque(ty, form.span)?;
                 Ok(Some(Function { parameters: &[], result: ty, body }))
             }
             Declaration::Extern(_, signature) => {

@@ -156,7 +156,7 @@ impl<'a> Checker<'a> {
         match (form.kind, ty.kind()) {
             (Kind::Keyword(name), _) if name.text() == "else" => Ok(Pattern::Any),
             (_, TypeKind::Ptr(to)) if self.looks_into(form, to)? => {
-                let pointee = Field { name: Name::new("_"), ty: to, offset: 0 };
+                let pointee = Field::new(Name::new("_"), to, 0);
                 let pattern = self.pattern(form, to, bound)?;
                 Ok(Pattern::Pointee(self.arena.alloc(pointee), self.arena.alloc(pattern)))
             }
@@ -358,6 +358,7 @@ impl<'a> Checker<'a> {
         if name == written {
             self.observe_member(ty, name, || head, None);
         }
+        let fields = self.in_field_order(fields, ty, &variant.fields)?;
         if fields.len() != variant.fields.len() {
             let names: String =
                 variant.fields.iter().map(|field| format!(" {}", field.name)).collect();

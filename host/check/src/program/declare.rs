@@ -151,7 +151,7 @@ impl Program {
         let head = items.first().and_then(Form::symbol);
         let entered = match (head.and_then(DefKind::of_head), head.map(Name::text)) {
             (Some((kind, private)), _) => self.definition_from(&entry, items, kind, private),
-            (_, Some("import")) => self.import_from(&entry, arena, batch, importer),
+            (_, Some("import" | "import-c")) => self.import_from(&entry, arena, batch, importer),
             (_, Some("link")) => {
                 return batch.errors.extend(self.link(&entry, arena).err().map(|e| *e));
             }

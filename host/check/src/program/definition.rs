@@ -39,6 +39,8 @@ pub enum DefKind {
     /// A `deftype`.
     Alias,
     Extern,
+    /// A `defmissing`: a name that is an error wherever it is used.
+    Missing,
     Import(ModuleId),
     /// Any other top-level form.
     Expression,
@@ -58,6 +60,7 @@ impl DefKind {
             "defenum" => Self::Enum,
             "deftype" => Self::Alias,
             "defextern" => Self::Extern,
+            "defmissing" => Self::Missing,
             _ => return None,
         };
         Some((kind, public.is_some()))
@@ -87,6 +90,7 @@ impl DefKind {
             Self::Enum => "enum",
             Self::Alias => "type",
             Self::Extern => "C symbol",
+            Self::Missing => "unusable name",
             Self::Import(_) => "import",
             Self::Expression => "expression",
         }

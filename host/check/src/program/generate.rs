@@ -267,7 +267,7 @@ impl Program {
 pub(crate) fn is_declaration(form: &Form<'_>) -> bool {
     let head = form.list().and_then(<[_]>::first).and_then(Form::symbol);
     head.is_some_and(|head| {
-        DefKind::of_head(head).is_some() || matches!(head.text(), "import" | "link")
+        DefKind::of_head(head).is_some() || matches!(head.text(), "import" | "import-c" | "link")
     })
 }
 

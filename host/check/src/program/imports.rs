@@ -9,12 +9,20 @@ use rustc_hash::FxHashSet;
 
 use super::declare::Pending;
 use super::opening::Opening;
-use super::{Batch, DefId, DefKind, Definition, Header, ModuleId, Program};
+use super::{Batch, DefId, DefKind, Definition, Header, HeaderOptions, ModuleId, Program};
 
 /// Finds imported files. It is the front end's only way to the outside.
 pub trait Importer {
     /// Finds `path`, as it is written in `from`. The error is a sentence for the user.
     fn find(&self, from: &Source, path: &str) -> Result<Import, String>;
+
+    /// The same for the module that is made from a C header.
+    fn find_header(
+        &self,
+        from: &Source,
+        header: &str,
+        options: HeaderOptions,
+    ) -> Result<Import, String>;
 
     fn read(&self, import: &Import) -> Result<Vec<u8>, String>;
 }
@@ -34,6 +42,10 @@ impl Importer for Isolated {
         Err("nothing can be imported here".into())
     }
 
+    fn find_header(&self, from: &Source, header: &str, _: HeaderOptions) -> Result<Import, String> {
+        self.find(from, header)
+    }
+
     fn read(&self, _: &Import) -> Result<Vec<u8>, String> {
         unreachable!("nothing is found")
     }
@@ -46,7 +58,8 @@ impl Definition {
     /// The key of the file that this import finds now.
     fn leads_to(&self, importer: &dyn Importer) -> Option<String> {
         let arena = Bump::new();
-        let path = self.origin.read(&arena).ok()?.list()?.get(2)?.string()?;
+        let [head, _, path, ..] = self.origin.read(&arena).ok()?.list()? else { return None };
+        let path = path.string().filter(|_| head.is_symbol("import"))?;
         Some(importer.find(self.source(), &String::from_utf8_lossy(path)).ok()?.key)
     }
 }
@@ -60,19 +73,34 @@ impl Program {
         importer: &dyn Importer,
     ) -> Result<Definition, Box<Diagnostic>> {
         let form = entry.origin.read(arena)?;
-        let Some([_, alias, Form { kind: flan_syntax::Kind::Str(path), span }, options @ ..]) =
+        let Some([head, alias, Form { kind: flan_syntax::Kind::Str(path), span }, options @ ..]) =
             form.list()
         else {
-            let hint = r#"write (import geo "geometry.flan")"#;
+            let hint = r#"write (import geo "geometry.flan"), or (import-c z "zlib.h")"#;
             return Err(entry.error(form.span, "`import` takes a name and a path", hint));
         };
         let name = entry.plain_name(alias)?;
+        let header =
+            head.is_symbol("import-c").then(|| HeaderOptions::read(entry, options)).transpose()?;
+        let options = header.as_ref().map_or(options, |(_, others)| others);
         let opening = (!options.is_empty()).then(|| Opening::read(entry, options)).transpose()?;
-        let hint = "a path is relative to the importing file, or to a folder of --import-path or \
-                    FLAN_PATH; \"std:NAME\" is a shipped module";
+        let hint = match header {
+            Some(_) => {
+                "a header is looked for beside this file, in the folders of :include and \
+                        :package, and in the system's"
+            }
+            None => {
+                "a path is relative to the importing file, or to a folder of --import-path or \
+                     FLAN_PATH; \"std:NAME\" is a shipped module"
+            }
+        };
         let unreadable = |why: String| entry.error(*span, why, hint);
         let path = String::from_utf8_lossy(path);
-        let import = importer.find(&entry.origin.source, &path).map_err(unreadable)?;
+        let import = match header {
+            Some((options, _)) => importer.find_header(&entry.origin.source, &path, options),
+            None => importer.find(&entry.origin.source, &path),
+        };
+        let import = import.map_err(unreadable)?;
         let known = self.modules().find(|&(_, key)| key == import.key).map(|(id, _)| id);
         let target = match known {
             Some(target) => target,

@@ -90,7 +90,14 @@ impl Types {
     }
 
     fn record(&mut self, kind: Kind, ty: Type, fields: &[Field]) -> debug::Type {
-        let members = fields.iter().map(|it| self.field(it.name.text(), it.ty, it.offset));
+        let members = fields.iter().map(|it| {
+            // A debugger takes C's names, and `t.0` is not one.
+            let name = format!("{}{}", if ty.is_tuple() { "_" } else { "" }, it.name);
+            let member = self.field(&name, it.ty, it.offset);
+            it.bits
+                .into_iter()
+                .fold(member, |member, bits| member.with_bits(bits.start, bits.width))
+        });
         debug::Type { members: members.collect(), ..named(kind, ty) }
     }
 

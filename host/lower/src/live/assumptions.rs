@@ -59,9 +59,10 @@ impl Lowering<'_> {
                 Some(signature.function_type(instance.arguments))
             }
             &Declaration::Global(ty) | &Declaration::CGlobal(_, ty) => Some(ty),
-            Declaration::Alias { .. } | Declaration::Struct { .. } | Declaration::Enum { .. } => {
-                None
-            }
+            Declaration::Alias { .. }
+            | Declaration::Struct { .. }
+            | Declaration::Enum { .. }
+            | Declaration::Missing(_) => None,
         });
         let mut all = Vec::new();
         ty.iter().chain(instance.arguments).for_each(|&ty| add_layouts(ty, &mut all));

@@ -4,7 +4,7 @@ use flan_check::{Completion, Definition};
 use flan_syntax::{Name, Position, Report, Source, outline};
 
 use super::Live;
-use crate::files::NO_FILE;
+use crate::files::{NO_FILE, is_on_disk};
 
 pub struct Information {
     pub name: String,
@@ -41,19 +41,20 @@ impl Live {
 
     pub fn lookup(&self, name: &str, file: Option<&str>) -> Option<Information> {
         let definition = self.program.resolve(self.module_for(file), Name::new(name))?;
+        let (file, line, column) = self.files.headers.origin(definition).unwrap_or_else(|| {
+            let (path, start) = (&definition.source().path, definition.start());
+            let file =
+                if is_on_disk(path) { self.files.absolute(path.as_ref()) } else { path.into() };
+            (file, start.line(), start.column())
+        });
         Some(Information {
             name: definition.name.to_string(),
             kind: definition.kind.noun(),
             signature: self.program.summary(definition),
             doc: definition.documentation(),
-            file: match definition.source().path.as_str() {
-                path if crate::files::is_on_disk(path) => {
-                    self.files.absolute(path.as_ref()).to_string_lossy().into()
-                }
-                path => path.into(),
-            },
-            line: definition.start().line(),
-            column: definition.start().column(),
+            file: file.to_string_lossy().into(),
+            line,
+            column,
         })
     }
 }

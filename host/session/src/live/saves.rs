@@ -34,6 +34,7 @@ impl Live {
         let keys: FxHashSet<_> = paths.iter().map(|path| self.files.identity(path)).collect();
         let is_saved = |&(file, path): &(FileId, &str)| {
             paths.contains(&self.files.absolute(path.as_ref()))
+                || self.files.headers.depends_on(path, paths)
                 || self.program.key_of(file).is_some_and(|key| keys.contains(Path::new(key)))
         };
         let changed: Vec<_> =

@@ -231,8 +231,12 @@ impl Schema {
         let (size, align, offsets) = self.layout(ty);
         let mut variants: Vec<_> = (self.variants(ty).into_iter().zip(offsets).zip(0..))
             .map(|(((name, fields), offsets), tag)| {
-                let field =
-                    |((name, ty), offset)| Field { name, offset: offset as u32, node: index(&ty) };
+                let field = |((name, ty), offset)| Field {
+                    name,
+                    offset: offset as u32,
+                    bits: None,
+                    node: index(&ty),
+                };
                 Variant { name, tag, fields: fields.into_iter().zip(offsets).map(field).collect() }
             })
             .collect();

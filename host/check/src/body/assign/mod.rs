@@ -72,6 +72,9 @@ impl<'a> Checker<'a> {
 
     /// Notes that a place must be in memory.
     pub(super) fn take_address(&mut self, place: Node<'a>) {
+        if let ExprKind::Field(_, field) = place.kind {
+            _ = self.refuse_bit_field(field, place.position.into());
+        }
         if let ExprKind::Local(local) = place.root().kind {
             self.body.locals[local.index()].address_taken = true;
         }

@@ -1,0 +1,248 @@
+//! Finds what each macro means by having clang compile a use of it, and makes copies of the code
+//! that is to be translated, with no macros left in them.
+
+use std::fmt::Write;
+use std::ops::Range;
+
+use clang_sys::*;
+use rustc_hash::FxHashMap;
+
+use crate::Why;
+use crate::clang::{Cursor, Location, Number};
+use crate::macros::{Macro, Macros};
+use crate::parser::{Parser, is_appended};
+use crate::types::keyword;
+
+/// Starts the name of the copy of a function or a variable.
+pub const COPY: &str = "__flan_copy_";
+/// Starts the name of the variable or function that stands for a macro.
+pub const PROBE: &str = "__flan_macro_";
+/// Starts the names of that function's parameters, which must capture none in the macro's body.
+pub const ARGUMENT: &str = "__flan_argument_";
+
+/// A probe is written as `#ifdef`, one line, and `#endif`.
+const LINES_IN_A_PROBE: usize = 3;
+
+pub enum Meaning {
+    /// It is empty, or was undefined again.
+    Nothing,
+    Number(Number),
+    /// As clang prints it.
+    Text(String),
+    /// It is a variable or a function among the copies.
+    Copied,
+    Unusable(Why),
+}
+
+#[derive(Default)]
+pub struct Probed {
+    /// For each macro.
+    pub meanings: Vec<Meaning>,
+    /// C that defines each macro that is code, and a copy of each definition in the header.
+    pub copies: String,
+    /// The name of each of those, with its bytes in that text.
+    extents: Vec<(String, Range<usize>)>,
+    /// The first error in each function of the header that has one.
+    pub broken: FxHashMap<String, String>,
+}
+
+pub fn probe(parser: &Parser, macros: &Macros) -> Result<Probed, String> {
+    let obstacles: Vec<_> = macros.all.iter().map(|it| macros.obstacle(it)).collect();
+    let mut text = String::new();
+    for (it, obstacle) in macros.all.iter().zip(&obstacles) {
+        let probe = if obstacle.is_some() || it.is_empty() { String::new() } else { use_of(it) };
+        _ = writeln!(text, "#ifdef {}\n{probe}\n#endif", it.name);
+    }
+    let unit = parser.parse(&text)?;
+    let (mut failures, mut header_errors) = (FxHashMap::default(), Vec::new());
+    for (location, message) in unit.errors() {
+        if is_appended(location) {
+            failures.entry((location.line as usize - 1) / LINES_IN_A_PROBE).or_insert(message);
+        } else {
+            header_errors.push((location, message));
+        }
+    }
+
+    let mut probed = Probed::default();
+    for it in &macros.all {
+        _ = writeln!(probed.copies, "#undef {}", it.name);
+    }
+    // clang prints the type by this name if it was a macro.
+    probed.copies.push_str(if macros.all.iter().any(|it| it.name == "bool") {
+        "#define bool _Bool\n"
+    } else {
+        ""
+    });
+    let mut probes = FxHashMap::default();
+    for cursor in unit.top_level() {
+        if matches!(cursor.kind(), CXCursor_FunctionDecl | CXCursor_VarDecl)
+            && cursor.is_definition()
+        {
+            match cursor.name().strip_prefix(PROBE) {
+                Some(name) => _ = probes.insert(name.to_owned(), cursor),
+                None => probed.copy_definition(cursor, &header_errors),
+            }
+        }
+    }
+    for (index, (it, obstacle)) in macros.all.iter().zip(obstacles).enumerate() {
+        let meaning = match (obstacle, failures.remove(&index), probes.get(&it.name)) {
+            (Some(why), ..) => Meaning::Unusable(why),
+            (_, Some(error), _) if it.parameters.is_some() => Meaning::Unusable(format!(
+                "it is a macro that does not work as a function of numbers and pointers ({error})"
+            )),
+            (_, Some(_), _) => Meaning::Unusable("it is a macro that is not a constant".into()),
+            (.., None) => Meaning::Nothing,
+            (.., Some(&probe)) if it.parameters.is_some() => probed.function_macro(probe),
+            (.., Some(&probe)) => probed.constant_macro(probe),
+        };
+        probed.meanings.push(meaning);
+    }
+    Ok(probed)
+}
+
+/// A definition that compiles if the macro is a constant, or works on `int`s. Since an `int` converts
+/// to any number or pointer, the conversions that clang then adds tell what the parameters are.
+fn use_of(Macro { name, parameters, .. }: &Macro) -> String {
+    let Some(parameters) = parameters else {
+        return format!("static __auto_type {PROBE}{name} = {name};");
+    };
+    let list = |ty: &str| {
+        parameters.iter().map(|it| format!("{ty}{ARGUMENT}{it}")).collect::<Vec<_>>().join(", ")
+    };
+    format!("static void {PROBE}{name}({}) {{ {name}({}); }}", list("int "), list(""))
+}
+
+impl Probed {
+    fn add_copy(&mut self, name: String, text: &str) {
+        let start = self.copies.len();
+        _ = writeln!(self.copies, "{text};");
+        self.extents.push((name, start..self.copies.len()));
+    }
+
+    /// The name of the copy that holds a byte of [`Self::copies`].
+    pub fn copy_at(&self, offset: usize) -> Option<&str> {
+        let index = self.extents.partition_point(|(_, extent)| extent.end <= offset);
+        self.extents.get(index).map(|(name, _)| name.as_str())
+    }
+
+    fn copy_definition(&mut self, definition: Cursor<'_>, errors: &[(Location<'_>, String)]) {
+        let (name, file, extent) =
+            (definition.name(), definition.location().file, definition.extent());
+        // clang drops what it cannot compile, so the printed body would do something else.
+        if let Some((_, message)) =
+            errors.iter().find(|(at, _)| at.file == file && extent.contains(&at.offset))
+        {
+            self.broken.insert(name, message.clone());
+            return;
+        }
+        let mut text = definition.printed();
+        spell_nameless_types(definition, &mut text);
+        let is_word = |c: char| c == '_' || c.is_alphanumeric();
+        let declared = text.match_indices(&name).map(|(start, _)| start).find(|&start| {
+            let (before, after) = (&text[..start], &text[start + name.len()..]);
+            !before.ends_with(is_word)
+                && !after.starts_with(is_word)
+                && !["struct ", "union ", "enum ", "__attribute__(("]
+                    .iter()
+                    .any(|it| before.ends_with(it))
+        });
+        if let Some(start) = declared {
+            text.insert_str(start, COPY);
+            self.add_copy(format!("{COPY}{name}"), &text);
+        }
+    }
+
+    fn constant_macro(&mut self, probe: Cursor<'_>) -> Meaning {
+        let Some(value) = probe.initialiser() else { return Meaning::Nothing };
+        let literal = value.stripped();
+        if literal.kind() == CXCursor_StringLiteral {
+            return Meaning::Text(literal.name());
+        }
+        let is_wide_integer = matches!(value.c_type().kind(), CXType_Int128 | CXType_UInt128);
+        if let Some(number) = value.number().filter(|_| !is_wide_integer) {
+            return Meaning::Number(number);
+        }
+        self.add_copy(probe.name(), &probe.printed());
+        Meaning::Copied
+    }
+
+    fn function_macro(&mut self, probe: Cursor<'_>) -> Meaning {
+        let body = *probe.children().last().expect("the probe has a body");
+        let declares =
+            body.children().iter().any(|statement| statement.kind() == CXCursor_DeclStmt);
+        let mut parameters = Vec::new();
+        for parameter in probe.arguments() {
+            let mut uses = Vec::new();
+            find_uses(parameter, body, &mut Vec::new(), &mut uses);
+            let Some(uses) = uses.into_iter().collect::<Option<Vec<_>>>().filter(|_| !declares)
+            else {
+                return Meaning::Unusable(
+                    "it is a macro that needs more of its arguments than their values".into(),
+                );
+            };
+            let widest = uses
+                .into_iter()
+                .max_by_key(|it| (it.c_type().kind() == CXType_Pointer, it.c_type().size()));
+            let ty = widest.map_or("int".into(), |it| it.c_type().spelling());
+            parameters.push(format!("__typeof__({ty}) {}", parameter.name()));
+        }
+        let (name, printed) = (probe.name(), probe.printed());
+        let body = &printed[printed.find('{').expect("the probe has a body")..];
+        let parameters = if parameters.is_empty() { "void".into() } else { parameters.join(", ") };
+        let text = format!("static void {name}({parameters}) {body}");
+        self.add_copy(name, &text);
+        Meaning::Copied
+    }
+}
+
+/// Some versions of clang print a local's struct that has no tag by its place, and not its fields.
+fn spell_nameless_types(cursor: Cursor<'_>, text: &mut String) {
+    for child in cursor.children() {
+        let Location { file, line, column, .. } = child.location();
+        match file.filter(|_| matches!(child.kind(), CXCursor_StructDecl | CXCursor_UnionDecl)) {
+            Some(file) => {
+                let place = format!(
+                    "{} (unnamed at {}:{line}:{column})",
+                    keyword(child),
+                    file.path().display()
+                );
+                *text = text.replacen(&place, &child.printed(), 1);
+            }
+            None => spell_nameless_types(child, text),
+        }
+    }
+}
+
+/// Lists, for each use of a parameter, the expression that has the type which that use calls for.
+/// A use that depends on the argument's own type, as `sizeof` and a variadic call do, has none.
+fn find_uses<'u>(
+    parameter: Cursor<'u>,
+    cursor: Cursor<'u>,
+    ancestors: &mut Vec<Cursor<'u>>,
+    uses: &mut Vec<Option<Cursor<'u>>>,
+) {
+    if cursor.kind() == CXCursor_DeclRefExpr && cursor.referenced() == Some(parameter) {
+        let passes_value =
+            |it: &&Cursor<'_>| it.kind() == CXCursor_ParenExpr || it.converted().is_some();
+        let wrappers = ancestors.iter().rev().take_while(passes_value).count();
+        let converted = if wrappers == 0 { cursor } else { ancestors[ancestors.len() - wrappers] };
+        let user = ancestors[ancestors.len() - wrappers - 1];
+        let is_variadic_argument = || {
+            let callee = user.operands()[0].c_type().pointee();
+            user.arguments().iter().skip(callee.parameters().len()).any(|it| {
+                it.extent() == converted.extent() && it.stripped().referenced() == Some(parameter)
+            })
+        };
+        uses.push(match user.kind() {
+            _ if ancestors.iter().any(|it| it.kind() == CXCursor_UnaryExpr) => None,
+            CXCursor_CallExpr if is_variadic_argument() => None,
+            CXCursor_CStyleCastExpr if user.c_type().kind() != CXType_Void => Some(user),
+            _ => Some(converted),
+        });
+    }
+    ancestors.push(cursor);
+    for child in cursor.children() {
+        find_uses(parameter, child, ancestors, uses);
+    }
+    ancestors.pop();
+}
