@@ -82,6 +82,7 @@ impl Live {
         // Code from `flan reload` may be given to a program whose other functions differ.
         self.may_assume = transaction.manifest.is_none();
         self.refreshed.clone_from(&transaction.refreshed);
+        transaction.batch.outdated.retain(|&id| !self.awaits_demand(id));
         self.evict_moving_variables();
         self.note_forwarded_types();
         let built = self.build_with_stored_fns(&mut transaction);
@@ -91,6 +92,13 @@ impl Live {
         let (change, update) = built.map_err(|errors| self.program.report(errors))?;
         self.staged = Some(update);
         Ok(Change { timings: transaction.timings.0, ..change })
+    }
+
+    /// Whether a definition is a header's, and nothing has used it yet.
+    fn awaits_demand(&self, id: DefId) -> bool {
+        self.program.is_on_demand(self.program.definition(id))
+            && !self.installed.keys.contains_key(&id)
+            && !self.installed.variables.contains_key(&id)
     }
 
     fn lowering(&self) -> Lowering<'_> {
@@ -189,6 +197,7 @@ impl Live {
                 installed.variables.contains_key(&definition.id)
                     || installed.prelude_constants.contains(&definition.id)
             }
+            _ if self.awaits_demand(definition.id) => false,
             _ => {
                 instance.arguments.is_empty()
                     || (installed.has_instance(instance) && !rebuilt.contains(&definition.id))
