@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use flan_tests::{Run, Sandbox, flan};
+use flan_tests::{Run, Sandbox};
 
 use crate::with_main;
 
@@ -47,7 +47,11 @@ fn an_executable_needs_only_the_processor_that_it_was_built_for() {
 fn running_uses_what_the_processor_has() {
     let sandbox = with_main(PROGRAM);
     let run = |options: &[&str]| {
-        without_avx(&sandbox).arg(flan()).args(["run", "main.flan"]).args(options).run()
+        without_avx(&sandbox)
+            .arg(sandbox.flan().get_program())
+            .args(["run", "main.flan"])
+            .args(options)
+            .run()
     };
     assert_eq!(run(&[]).success(), OUTPUT);
     let refused = run(&["--cpu=x86-64-v3"]);

@@ -250,7 +250,11 @@ fn changes_to_a_chain_of_inlinees_survive_failures(project: &Project) {
     step(failing, Some("DivideByZero"), "18");
     step("(defn middle [n i64] i64 (* 3 (inner n)))", None, "27");
     step("(defn inner [n i64 m i64] i64 (* n m))", Some("argument"), "27");
-    step("(defn inner [n i64 m i64] i64 (* n m)) (defn middle [n i64] i64 (inner n 5))", None, "15");
+    step(
+        "(defn inner [n i64 m i64] i64 (* n m)) (defn middle [n i64] i64 (inner n 5))",
+        None,
+        "15",
+    );
     step("(defn inner [n i64 m i64] i64 (if (= n 0) m (inner (- n 1) (+ m 1))))", None, "18");
     step("(defn inner [n $t m $t] $t (- m n))", None, "12");
     step("(defn inner [n $t m $t] $t (+ m n))", None, "18");
@@ -297,7 +301,8 @@ fn outdated_code_is_made_fast_again(project: &Project) {
     let poke = |value| {
         format!("(defn poke [n i64] () (when (= n 1) (set (deref (cast (Ptr i64) 8192)) {value})))")
     };
-    let callers = (0..300).map(|n| format!("(defn caller-{n} [n i64] () (dotimes [i n] (poke i)))"));
+    let callers =
+        (0..300).map(|n| format!("(defn caller-{n} [n i64] () (dotimes [i n] (poke i)))"));
     let source = Vec::from_iter([poke(1), "(defn main [] ())".into()].into_iter().chain(callers));
     let (_daemon, mut client) = project.start(&source.join("\n"));
     assert!(has_inlined(&mut client, "(caller-299 2)", "poke"));

@@ -72,7 +72,13 @@ impl<'t> Inlinees<'t> {
     }
 
     /// The same for code that runs once, which inlines only in its loops.
-    pub fn prepare_expression(&mut self, lowering: &Lowering<'t>, user: &Definition, body: &Body<'_>, uses: &[(Instance, Position)]) {
+    pub fn prepare_expression(
+        &mut self,
+        lowering: &Lowering<'t>,
+        user: &Definition,
+        body: &Body<'_>,
+        uses: &[(Instance, Position)],
+    ) {
         if repeats(body.code.body) {
             self.prepare(lowering, user, uses);
         }
@@ -106,7 +112,10 @@ impl<'t> Inlinees<'t> {
             height = height.max(self.get(used).map_or(0, |callee| callee.height + 1));
         }
         let pace = pace(lowering, Some(self), &body).filter(|_| height <= MAX_HEIGHT);
-        self.known.insert(instance, pace.map(|(pace, unbounded)| Inlinee { definition, body, pace, unbounded, height }));
+        self.known.insert(
+            instance,
+            pace.map(|(pace, unbounded)| Inlinee { definition, body, pace, unbounded, height }),
+        );
         Ok(())
     }
 }
@@ -121,9 +130,22 @@ fn repeats(node: Node<'_>) -> bool {
 
 /// That of a body which is smooth, and small enough to be inlined somewhere. Also gives
 /// its loops that may give up.
-fn pace(lowering: &Lowering<'_>, inlinees: Option<&Inlinees<'_>>, body: &Body<'_>) -> Option<(Pace, Vec<LoopId>)> {
+fn pace(
+    lowering: &Lowering<'_>,
+    inlinees: Option<&Inlinees<'_>>,
+    body: &Body<'_>,
+) -> Option<(Pace, Vec<LoopId>)> {
     let (locals, findings) = (&body.locals[..], &mut Findings::default());
-    let mut pacer = Pacer { lowering, inlinees, locals, findings, in_loop: true, is_callee: true, runs_once: false, can_wait: false };
+    let mut pacer = Pacer {
+        lowering,
+        inlinees,
+        locals,
+        findings,
+        in_loop: true,
+        is_callee: true,
+        runs_once: false,
+        can_wait: false,
+    };
     let pace = pacer.of(body.code.body)?;
     let fits = pace.nodes <= INLINED_NODES_IN_LOOP && !(pace.may_give_up && pace.has_effects);
     fits.then(|| (pace, std::mem::take(&mut findings.unbounded)))
@@ -200,7 +222,14 @@ impl<'a> Lowerer<'_, 'a> {
         };
         let symbol = has_locals.then(|| self.symbol(Key::Body(instance)));
         let (position, unbounded) = (call.position, unbounded.clone());
-        self.current.inlined.push(InlinedCall { shown, position, has_locals, symbol, unbounded, join });
+        self.current.inlined.push(InlinedCall {
+            shown,
+            position,
+            has_locals,
+            symbol,
+            unbounded,
+            join,
+        });
 
         let caller = (self.definition, self.locals, self.rewritten.take(), self.current.site);
         let homes = std::mem::replace(&mut self.homes, vec![Default::default(); body.locals.len()]);
@@ -221,7 +250,9 @@ impl<'a> Lowerer<'_, 'a> {
     /// Where a loop goes if it gives up, if it is one that may.
     pub fn way_to_give_up(&self, repeated: LoopId) -> Option<Label> {
         let Style::Smooth { as_written } = self.current.style else { return None };
-        as_written.filter(|_| self.current.inlined.last().is_some_and(|it| it.unbounded.contains(&repeated)))
+        as_written.filter(|_| {
+            self.current.inlined.last().is_some_and(|it| it.unbounded.contains(&repeated))
+        })
     }
 
     /// Emits a `return`, if it is an inlined function's.

@@ -1,7 +1,7 @@
 //! Says whether code is smooth (see `smooth`), and how long it can take at most.
 
 use flan_check::tree::{
-    Binary, Callee, Expr, ExprKind, Instance, Local, LocalId, Loop, LoopId, Update, LoopKind, Node,
+    Binary, Callee, Expr, ExprKind, Instance, Local, LocalId, Loop, LoopId, LoopKind, Node, Update,
 };
 use flan_check::walk::for_each_child;
 use flan_check::{DefId, DefKind, TypeKind};
@@ -127,7 +127,8 @@ impl Pacer<'_, '_> {
 
     fn of_parts(&mut self, node: Node<'_>) -> Option<Pace> {
         let own = self.of_own_work(node);
-        let mut pace = own.map(|own| Pace { has_effects: own.has_effects || has_effect(node), ..own });
+        let mut pace =
+            own.map(|own| Pace { has_effects: own.has_effects || has_effect(node), ..own });
         for_each_child(node, |child| pace = pace.and_then(|pace| pace.then(self.of(child)?)));
         pace
     }
@@ -218,7 +219,9 @@ impl Pacer<'_, '_> {
             E::Call(Callee::Function(instance), arguments) => {
                 let sizes = arguments.iter().map(|argument| argument.ty.size() / BYTES_A_STEP);
                 let steps = sizes.fold(plain.steps, u32::saturating_add);
-                self.of_callee(instance).filter(|it| self.is_callee || !it.may_give_up)?.then(Pace { steps, ..plain })?
+                self.of_callee(instance)
+                    .filter(|it| self.is_callee || !it.may_give_up)?
+                    .then(Pace { steps, ..plain })?
             }
             // It is always safe to say so.
             _ => return None,
@@ -252,7 +255,8 @@ impl Pacer<'_, '_> {
 
     fn of_loop(&mut self, repeated: &Loop<'_>) -> Option<Pace> {
         let bound = self.most_turns(repeated);
-        let (turns, has_constant_bound) = bound.or(self.is_callee.then_some((TURNS_COUNTED, false)))?;
+        let (turns, has_constant_bound) =
+            bound.or(self.is_callee.then_some((TURNS_COUNTED, false)))?;
         self.findings.unbounded.extend(bound.is_none().then_some(repeated.id));
         let before = match repeated.kind {
             LoopKind::Range { from, to, step, .. } => {
@@ -358,7 +362,9 @@ fn has_effect(node: Node<'_>) -> bool {
     match node.kind {
         ExprKind::Set(place, _)
         | ExprKind::Combine(_, place, _)
-        | ExprKind::Update(&Update { place, .. }) => !matches!(place.root().kind, ExprKind::Local(_)),
+        | ExprKind::Update(&Update { place, .. }) => {
+            !matches!(place.root().kind, ExprKind::Local(_))
+        }
         ExprKind::Rarely { symbol, .. } => symbol.text() != CHECK_ALLOCATOR,
         ExprKind::Call(Callee::C { symbol, .. }, _) => !Callee::is_maths(symbol),
         _ => matches!(node.kind, ExprKind::New(_) | ExprKind::Free(_)),

@@ -30,8 +30,8 @@ impl<'a> Lowerer<'_, 'a> {
     /// strip, whatever its pace.
     pub fn pace_of_strips(&mut self, repeated: &Loop<'a>) -> Option<Pace> {
         if self.way_to_give_up(repeated.id).is_some() {
- return Some(Pace::default());
- }
+            return Some(Pace::default());
+        }
         (self.current.style == Style::Searching).then(|| self.pacer().of_turn(repeated))?
     }
 
@@ -44,8 +44,8 @@ impl<'a> Lowerer<'_, 'a> {
         start_turn: &impl StartTurn<Self>,
     ) -> Flow<()> {
         if let Some(give_up) = self.way_to_give_up(repeated.id) {
- return self.loop_or_give_up(repeated, (counters, count), give_up, start_turn);
- }
+            return self.loop_or_give_up(repeated, (counters, count), give_up, start_turn);
+        }
         // A power of two, so that vectors fill a strip exactly.
         let length = 1 << (MAX_STEPS / turn.steps.max(LEAST_STEPS)).ilog2();
         let header = self.start_loop(repeated, counters);

@@ -136,7 +136,9 @@ impl Live {
                 && program.get(*id).is_some_and(|it| it.kind == DefKind::Function)
         };
         // Moving a waiting frame takes longer, and a request does not wait for that frame's work.
-        let is_urgent = |id: &DefId| *is_refresh || !call_graph.calls.get(id).is_some_and(|it| it.wait(&call_graph.waiters));
+        let is_urgent = |id: &DefId| {
+            *is_refresh || !call_graph.calls.get(id).is_some_and(|it| it.wait(&call_graph.waiters))
+        };
         let slow = BTreeSet::from_iter(slow.filter(is_wanted).filter(is_urgent).take(most));
         batch.outdated.extend(&slow);
         moved.extend(&slow);
