@@ -47,6 +47,7 @@ pub(crate) struct Inlinable {
     pub height: u32,
     /// It is one block, without calls, that returns.
     pub is_straight: bool,
+    pub has_loops: bool,
     /// Only library code and base cases are inlined without one.
     pub leaf: Option<Leaf>,
 }
@@ -183,6 +184,11 @@ impl<'a> Visit<'a> {
         let is_straight = body.blocks.len() == 1
             && !all.has(Shape::CALLS)
             && body.insts.last().is_some_and(|inst| inst.opcode == Opcode::RETURN);
-        Verdict::Inlinable(Inlinable { body, library, size, height, is_straight, leaf }.into())
+        let has_loops = body.blocks.iter().enumerate().any(|(index, block)| {
+            body.op(block.terminator()).edges().any(|edge| body.target(edge).index() <= index)
+        });
+        Verdict::Inlinable(
+            Inlinable { body, library, size, height, is_straight, has_loops, leaf }.into(),
+        )
     }
 }

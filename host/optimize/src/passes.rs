@@ -1,6 +1,6 @@
 //! The transformations by name, so that each can be run, dumped and tested without the others.
 //!
-//! The first seven share one sweep over the function, for speed, but each asks [`Passes`] before it
+//! The first eight share one sweep over the function, for speed, but each asks [`Passes`] before it
 //! acts. So the IR "after" a pass is what the optimiser gives with that pass and those before it.
 //! Folding, value numbering and the removal of dead code have no switch: they are how a draft is
 //! built and emitted.
@@ -40,6 +40,8 @@ passes! {
     Intervals "intervals",
     /// Replaces branches around a little arithmetic by selects.
     IfConvert "if-convert",
+    /// Branches on each side of an `and` or an `or` of comparisons.
+    Split "split",
     /// Repeats the body of a loop that has a few known turns.
     Unroll "unroll",
     /// Moves a loop's test from its top to its bottom.

@@ -17,6 +17,8 @@ pub(crate) struct Exit {
 pub(crate) struct Splicer<'a> {
     pub source: &'a Function,
     pub builder: &'a mut Builder,
+    /// The blocks that are copied meanwhile are cold, whatever they were.
+    pub chills: bool,
     /// What stands for each value of the source.
     values: Vec<Value>,
     /// For each block of the source, its newest copy.
@@ -38,6 +40,7 @@ impl<'a> Splicer<'a> {
         Self {
             source,
             builder,
+            chills: false,
             values: vec![Value::default(); source.insts.len()],
             started: vec![None; source.blocks.len()],
             waiting: source.blocks.iter().map(|_| Vec::new()).collect(),
@@ -80,7 +83,7 @@ impl<'a> Splicer<'a> {
     /// Starts a copy of a block, with its parameters, and connects the edges that wait for it.
     pub fn start_block(&mut self, block: BlockId) {
         let source = self.source.blocks[block.index()];
-        let new = self.builder.start_block(source.cold);
+        let new = self.builder.start_block(source.cold || self.chills);
         self.started[block.index()] = Some(new);
         for Exit { edge, arguments } in self.take_edges_to(block) {
             self.builder.connect(edge, new, &arguments);

@@ -83,13 +83,17 @@ impl Draft {
     }
 
     /// Whether a value is made of comparisons alone, and so is 0 or 1.
-    pub(super) fn is_truth(&self, value: NodeId, depth: u32) -> bool {
+    pub fn is_logic(&self, value: NodeId) -> bool {
+        self.is_logic_within(value, LOGIC_DEPTH)
+    }
+
+    pub(super) fn is_logic_within(&self, value: NodeId, depth: u32) -> bool {
         let node = &self[value];
         let parts =
             node.as_binary(Opcode::AND).or(node.as_binary(Opcode::OR)).filter(|_| depth > 0);
         node.sets_flags()
             || parts.is_some_and(|(left, right)| {
-                self.is_truth(left, depth - 1) && self.is_truth(right, depth - 1)
+                self.is_logic_within(left, depth - 1) && self.is_logic_within(right, depth - 1)
             })
     }
 
@@ -212,10 +216,10 @@ impl Draft {
                 let opposite = self.not(test);
                 self.resize(Opcode::ZEXT, ty, opposite)
             }
-            (_, None, Some(0)) if self.is_truth(if_true, LOGIC_DEPTH) => {
+            (_, None, Some(0)) if self.is_logic(if_true) => {
                 self.binary(Opcode::AND, ty, test, if_true)
             }
-            (_, Some(1), None) if self.is_truth(if_false, LOGIC_DEPTH) => {
+            (_, Some(1), None) if self.is_logic(if_false) => {
                 self.binary(Opcode::OR, ty, test, if_false)
             }
             _ if self.by_constant(if_true, Opcode::ADD) == Some((if_false, 1))

@@ -113,7 +113,7 @@ impl Draft {
         // An `and` that holds, or an `or` that does not, says the same of both its sides.
         if let Some((left, right)) =
             self[test].as_binary(if truth { Opcode::AND } else { Opcode::OR })
-            && self.is_truth(test, depth)
+            && self.is_logic_within(test, depth)
         {
             self.assume_within(left, truth, depth - 1);
             self.assume_within(right, truth, depth - 1);

@@ -226,10 +226,26 @@ impl<'g, 'a> Guard<'g, 'a> {
         for (Relation { subject, condition, limit }, _, low, high) in groups {
             let (least, greatest) = self.ends(subject, self.last_turn());
             let least = self.binary_with(Opcode::ADD, least, low);
-            let greatest = self.binary_with(Opcode::ADD, greatest, high);
             let limit = self.first(limit);
-            self.require_that(Condition::ULE, least, greatest);
-            self.require_that(condition, greatest, limit);
+            if let (Some(_), Some(step)) =
+                (counted.likely_turns(), counted.evolution(subject).constant_step())
+            {
+                // A short inner loop is entered often. This way all but one comparison can be hoisted.
+                let span = self.binary_with(Opcode::MUL, self.last_turn(), step.abs());
+                let span = self.binary_with(
+                    Opcode::ADD,
+                    span,
+                    high - low - i64::from(condition == Condition::ULE),
+                );
+                let fits = self.compare(Condition::ULT, span, limit);
+                let (room, none) = (self.difference(limit, span), self.number(Type::I64, 0));
+                let room = self.write_select(Type::I64, fits, room, none);
+                self.require_that(Condition::ULT, least, room);
+            } else {
+                let greatest = self.binary_with(Opcode::ADD, greatest, high);
+                self.require_that(Condition::ULE, least, greatest);
+                self.require_that(condition, greatest, limit);
+            }
         }
     }
 

@@ -115,8 +115,14 @@ fn write_versions(
         Version::Unchecked(plan) => Some(plan.write(&mut guard, results)),
     };
 
+    // Where the fast loop is known to run every turn, the old one is there only to fail.
+    splicer.chills = counted.likely_turns().is_some_and(|turns| match version {
+        Version::Vectorized(plan) => fast_exit.is_some() && plan.leaves_none_of(turns),
+        Version::Unchecked(_) => true,
+    });
     counted.header.until(counted.latch).for_each(|block| splicer.copy_block(block));
     splicer.copy_up_to_terminator(counted.latch);
+    splicer.chills = false;
     let header = splicer.newest_copy(counted.header);
     let slow_exit = end_turn(splicer, counted, header, &[], results);
 

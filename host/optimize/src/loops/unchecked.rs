@@ -1,6 +1,7 @@
 //! A scalar copy of a loop, without the checks that the guard proves or the loads that it makes.
 //!
 //! Each stream's address is kept ready, so the arithmetic on indices mostly goes with the checks.
+//! A product of the counter and an invariant becomes a sum that each turn adds to.
 
 use flan_plugin_api::ir::{Op, Opcode, Type, Value};
 
@@ -21,6 +22,8 @@ const TEST_COST: u32 = 4;
 
 pub(super) struct Unchecked {
     hazards: Hazards,
+    /// The affine values that are carried from turn to turn, and not computed again.
+    stepped: Vec<Value>,
     /// With fewer, the guard would cost more than it saves.
     least_turns: u32,
 }
@@ -32,7 +35,10 @@ impl Unchecked {
         let invariants =
             counted.values().filter(|&value| counted.evolution(value) == Evolution::Invariant);
         let checks = counted.proven.iter().map(|check| cost(check.instruction) + cost(check.fails));
-        let saving: u32 = invariants.map(cost).chain(checks).sum();
+        let products = counted.values().filter(|&value| is_product(counted, value));
+        let stepped = stepped(counted);
+        let saving: u32 = invariants.chain(products).map(cost).chain(checks).sum();
+        let saving = saving.saturating_sub(stepped.len() as u32);
         if saving * LEAST_SHARE < counted.values().map(cost).sum() {
             return None;
         }
@@ -40,7 +46,7 @@ impl Unchecked {
         let tests = (counted.proven.len() + hazards.0.len() + counted.streams.all.len()) as u32;
         let least_turns = (COUNTING_COST + tests * TEST_COST).div_ceil(saving);
         let is_long_enough = counted.likely_turns().is_none_or(|turns| turns > least_turns.into());
-        is_long_enough.then_some(Self { hazards, least_turns })
+        is_long_enough.then_some(Self { hazards, stepped, least_turns })
     }
 
     /// Writes the guard and the copy. Returns the edge out, which passes the results.
@@ -57,7 +63,9 @@ impl Unchecked {
         });
         let mut initial: Vec<_> =
             counted.carried().map(|(parameter, _)| guard.first(parameter)).collect();
-        let (carried, mut steps) = (initial.len(), Vec::new());
+        initial.extend(self.stepped.iter().map(|&value| guard.first(value)));
+        let mut steps: Vec<_> = self.stepped.iter().map(|&value| guard.step(value)).collect();
+        let carried = counted.carried().count();
         let cursors = counted.streams.all.iter().map(|stream| {
             let first = guard.first(stream.origin);
             match (stream.stride, counter) {
@@ -82,23 +90,54 @@ impl Unchecked {
             .values()
             .zip(&parameters[..carried])
             .for_each(|(old, &new)| guard.splicer.define(old, new));
+        self.stepped
+            .iter()
+            .zip(&parameters[carried..])
+            .for_each(|(&old, &new)| guard.splicer.define(old, new));
         for block in counted.blocks() {
             if block != counted.header {
                 guard.splicer.start_block(block);
             }
             let source = function.blocks[block.index()];
             for value in Value(source.start + source.parameter_count).until(source.terminator()) {
-                copy(guard, value, &cursors, &parameters);
+                if !self.stepped.contains(&value) {
+                    copy(guard, value, &cursors, &parameters);
+                }
             }
             if block != counted.latch {
                 guard.splicer.copy_terminator(block);
             }
         }
         let moved =
-            parameters[carried..].iter().zip(steps).map(|(&at, step)| guard.element(at, step, 1));
+            parameters[carried..].iter().zip(steps).map(|(&at, step)| match guard.type_of(at) {
+                Type::PTR => guard.element(at, step, 1),
+                _ => guard.binary(Opcode::ADD, at, step),
+            });
         let moved: Vec<_> = moved.collect();
         end_turn(guard.splicer, counted, header, &moved, results)
     }
+}
+
+/// Whether an integer is computed in each turn, and moves by a step that is not a constant.
+fn is_product(counted: &Counted<'_>, value: Value) -> bool {
+    counted.evolution(value) == Evolution::Affine(Step::Unknown)
+        && matches!(counted.function.op(value), Op::Binary(..))
+        && !counted.carried().any(|(_, next)| next == value)
+}
+
+/// The products that the loop's own work uses. The rest lead only to addresses and proven checks.
+fn stepped(counted: &Counted<'_>) -> Vec<Value> {
+    let mut stepped = Vec::new();
+    for user in counted.values().filter(|&user| counted.evolution(user) == Evolution::Varying) {
+        if !counted.proven.iter().any(|check| check.instruction == user || check.fails == user) {
+            counted.function.op(user).for_each_operand(|value| {
+                if is_product(counted, value) && !stepped.contains(&value) {
+                    stepped.push(value);
+                }
+            });
+        }
+    }
+    stepped
 }
 
 /// How a stream's origin is found in each turn.

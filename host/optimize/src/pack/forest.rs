@@ -28,6 +28,8 @@ const LEAST_GAIN: i64 = 3;
 /// What is in a loop counts this many times as much as what is just outside, to a depth of four.
 const LOOP_WEIGHT: i64 = 8;
 const DEEPEST_WEIGHED: i32 = 4;
+/// Each edge that jumps over a block halves what it counts, up to this many times.
+const MOST_HALVINGS: i32 = 6;
 
 pub(super) type Lanes = SmallVec<[Value; 4]>;
 
@@ -84,7 +86,10 @@ pub(super) struct Forest<'a> {
     uses: Vec<Use>,
     /// For each block, the edges to it, each with the terminator that it leaves by.
     incoming: Vec<SmallVec<[(EdgeId, Value); 2]>>,
+    /// For each block, a guess at how often it runs.
     weights: Vec<i64>,
+    /// Whether packs may be made outside the block of their seed.
+    crosses_blocks: bool,
 }
 
 impl Index<PackId> for Forest<'_> {
@@ -101,6 +106,7 @@ impl<'a> Forest<'a> {
         let mut incoming = vec![SmallVec::new(); count];
         // How the depth of loops changes at each block. A loop with two latches counts twice.
         let mut changes = vec![0; count + 1];
+        let mut bypasses = changes.clone();
         for (index, block) in function.blocks.iter().enumerate() {
             for user in block.body() {
                 function
@@ -117,14 +123,21 @@ impl<'a> Forest<'a> {
                 if target <= index {
                     changes[target] += 1;
                     changes[index + 1] -= 1;
+                } else {
+                    bypasses[index + 1] += 1;
+                    bypasses[target] -= 1;
                 }
             }
         }
         uses.sort_unstable_by_key(|it| it.value);
-        let weights = changes.into_iter().scan(0, |depth, change| {
-            *depth += change;
-            Some(LOOP_WEIGHT.pow(DEEPEST_WEIGHED.min(*depth) as u32))
-        });
+        let weights =
+            changes.into_iter().zip(bypasses).scan((0, 0), |(depth, halvings), change| {
+                (*depth, *halvings) = (*depth + change.0, *halvings + change.1);
+                Some(
+                    LOOP_WEIGHT.pow(DEEPEST_WEIGHED.min(*depth) as u32)
+                        << (MOST_HALVINGS - *halvings).max(0),
+                )
+            });
         let weights = weights.collect();
         Self {
             function,
@@ -134,6 +147,7 @@ impl<'a> Forest<'a> {
             uses,
             incoming,
             weights,
+            crosses_blocks: false,
         }
     }
 
@@ -161,22 +175,38 @@ impl<'a> Forest<'a> {
     /// Adds the packs that grow from these seeds, if together they pay.
     pub fn try_to_add(&mut self, seeds: &[Lanes]) -> bool {
         let first = PackId::after(&self.packs);
+        // Packing in a busier block may lose more there than it saves here.
+        let near = self.grow(seeds, false);
+        self.remove_from(first);
+        let far = self.grow(seeds, true);
+        let pays = near.max(far) >= Some(LEAST_GAIN * self.weight(seeds[0][0]));
+        if !pays || near > far {
+            self.remove_from(first);
+        }
+        if pays && near > far {
+            self.grow(seeds, false);
+        }
+        pays
+    }
+
+    /// Adds packs, and returns what they gain.
+    fn grow(&mut self, seeds: &[Lanes], crosses_blocks: bool) -> Option<i64> {
+        let first = PackId::after(&self.packs);
+        self.crosses_blocks = crosses_blocks;
         for seed in seeds {
             if self.can_move(seed, seed) {
                 self.add(seed, seed, MAX_DEPTH);
             }
         }
-        let gain: Option<i64> =
-            first.until(PackId::after(&self.packs)).map(|id| self.gain(id)).sum();
-        let pays = gain.is_some_and(|gain| gain >= LEAST_GAIN * self.weight(seeds[0][0]));
-        if !pays {
-            for pack in self.packs.split_off(first.index()) {
-                for lane in pack.lanes.iter().flat_map(|&lane| replaced(self.function, lane)) {
-                    self.owners.remove(&lane);
-                }
+        first.until(PackId::after(&self.packs)).map(|id| self.gain(id)).sum()
+    }
+
+    fn remove_from(&mut self, first: PackId) {
+        for pack in self.packs.drain(first.index()..) {
+            for lane in pack.lanes.iter().flat_map(|&lane| replaced(self.function, lane)) {
+                self.owners.remove(&lane);
             }
         }
-        pays
     }
 
     fn add(&mut self, lanes: &Lanes, seed: &Lanes, depth: u32) -> PackId {
@@ -261,7 +291,8 @@ impl<'a> Forest<'a> {
             (Op::Load { .. }, Op::Load { volatile, .. }) => !volatile,
             _ => false,
         };
-        lanes.iter().enumerate().all(is_free)
+        (self.crosses_blocks || block == self.block_of(seed[0]))
+            && lanes.iter().enumerate().all(is_free)
             && lanes.iter().all(is_like)
             && (!matches!(function.op(lanes[0]), Op::Load { .. })
                 || self.are_adjacent(lanes) && self.can_move(lanes, seed))
@@ -302,6 +333,8 @@ impl<'a> Forest<'a> {
             cost(function, function.ty(pack.last), op) + u32::from(matches!(op, Op::Select { .. }));
         let vector = match op {
             Op::Binary(..) | Op::Unary(..) => cost(&AsVectors(self, pack), pack.ty, op),
+            // Half a vector is loaded, and then repeated.
+            Op::Load { .. } if pack.lanes.len() < pack.ty.lanes() as usize => 2 * scalar,
             _ => scalar,
         };
         let mut gain = weight * (i64::from(scalar) * pack.lanes.len() as i64 - i64::from(vector));

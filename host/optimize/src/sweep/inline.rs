@@ -19,6 +19,9 @@ const MAX_DEPTH: u32 = 3;
 /// The largest callee that is inlined in a cold block, outside loops, in a loop, and deeper.
 const COLD_SIZE: u32 = 4;
 const SIZES: [u32; 3] = [40, 160, crate::callees::LARGEST];
+/// A callee with a loop may be this much larger for each constant that it is given, since that often
+/// becomes a step or a number of turns.
+const CONSTANT_BONUS: u32 = 24;
 
 /// What is left to do after a callee was read.
 pub(super) enum Inlined {
@@ -67,7 +70,10 @@ impl<'a> Sweep<'a> {
         // The call and its arguments go away.
         let saved = call.arguments.len() as u32 + 1;
         let growth = self.size_here(frame, call.arguments, callee)?.saturating_sub(saved);
-        let is_wanted = growth <= largest
+        let constants = frame.nodes(call.arguments).filter(|&node| self.draft.bits(node).is_some());
+        let bonus =
+            if callee.has_loops && !cold { CONSTANT_BONUS * constants.count() as u32 } else { 0 };
+        let is_wanted = growth <= largest + bonus
             && frame.call.as_ref().is_none_or(|outer| outer.depth < MAX_DEPTH)
             && has_signature(frame, at, call, callee);
         (is_wanted && self.grow_by(growth as usize)).then_some(callee)

@@ -155,7 +155,9 @@ impl Sweep<'_> {
             return None;
         }
         frame.add_variables(header.start..header.terminator, frame.end_of(open.last));
-        let [if_true, if_false] = self.branch(frame.node(test.condition));
+        let condition = frame.node(test.condition);
+        let rest = self.split_test(frame, header, condition, [test.exit; 2], &[!test.stays_if])?;
+        let [if_true, if_false] = self.branch(rest);
         let (stay, exit) = if test.stays_if { (if_true, if_false) } else { (if_false, if_true) };
         if let Some(exit) = exit {
             self.depart(frame, header, test.exit, exit);

@@ -29,7 +29,7 @@ mod outline;
 use std::ops::Range;
 
 use flan_plugin_api::ir::{
-    BlockId, Call, Callee, Condition, EdgeId, Function, Op, SymbolId, Type, Value,
+    BlockId, Call, Callee, Condition, EdgeId, Function, Op, Opcode, SymbolId, Type, Value,
 };
 
 use self::frame::{Frame, Stretch, Tables};
@@ -354,6 +354,36 @@ impl Sweep<'_> {
         if negated { [if_false, if_true] } else { [if_true, if_false] }
     }
 
+    /// Branches on the first sides of an `and` or an `or` of comparisons, each of which a machine can
+    /// do in one step. Only the outcomes in `may_leave` are sent on to their targets, which are those
+    /// for true and for false. Returns the test that is left, unless nothing gets that far.
+    fn split_test(
+        &mut self,
+        frame: &mut Frame<'_>,
+        from: Stretch,
+        test: NodeId,
+        targets: [EdgeId; 2],
+        may_leave: &[bool],
+    ) -> Option<NodeId> {
+        let sides = |opcode| self.draft[test].as_binary(opcode);
+        let (outcome, (first, second)) = match (sides(Opcode::OR), sides(Opcode::AND)) {
+            (Some(sides), _) => (true, sides),
+            (_, Some(sides)) => (false, sides),
+            _ => return Some(test),
+        };
+        if !self.may(Pass::Split) || !may_leave.contains(&outcome) || !self.draft.is_logic(test) {
+            return Some(test);
+        }
+        let first = self.split_test(frame, from, first, targets, &[outcome])?;
+        let [if_true, if_false] = self.branch(first);
+        let (leaves, stays) = if outcome { (if_true, if_false) } else { (if_false, if_true) };
+        if let Some(edge) = leaves {
+            self.depart(frame, from, targets[usize::from(!outcome)], edge);
+        }
+        self.draft.follow(stays?, self.in_loop, from.cold);
+        self.split_test(frame, from, second, targets, may_leave)
+    }
+
     fn branch_to(
         &mut self,
         frame: &mut Frame<'_>,
@@ -361,6 +391,8 @@ impl Sweep<'_> {
         test: NodeId,
         targets: [EdgeId; 2],
     ) {
+        let rest = self.split_test(frame, from, test, targets, &[false, true]);
+        let Some(test) = rest else { return };
         let edges = self.branch(test);
         for (edge, source_edge) in edges.into_iter().zip(targets) {
             if let Some(edge) = edge {

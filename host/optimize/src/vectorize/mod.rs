@@ -129,6 +129,10 @@ impl Vectorized {
         Some(plan)
     }
 
+    pub fn leaves_none_of(&self, turns: u64) -> bool {
+        self.stages.iter().any(|stage| turns.is_multiple_of(stage.turns().into()))
+    }
+
     fn needed(&self) -> impl Iterator<Item = LaneId> {
         LaneId(0).until(LaneId::after(&self.plans)).filter(|id| self.plans[id.index()].demand > 0)
     }

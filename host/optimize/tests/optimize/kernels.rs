@@ -286,7 +286,7 @@ impl Generator {
                     let index = self.out.random.usize(..self.totals.len());
                     self.update(index);
                 }
-                9 if self.out.one_in(4) => self.oddity(),
+                9 if self.out.one_in(2) => self.oddity(),
                 _ => {
                     let ty =
                         if self.out.one_in(5) { self.out.pick(&TYPES) } else { self.main_type };
@@ -298,7 +298,20 @@ impl Generator {
 
     /// What a vectoriser must notice and leave alone, or else get right.
     fn oddity(&mut self) {
-        match self.out.random.u8(..4) {
+        match self.out.random.u8(..6) {
+            4 => {
+                let name = self.out.define(Type::I32, "mul %ramp, %i32");
+                self.out.values.push(Operand { name, ty: Type::I32 });
+            }
+            // A column of a table, whose rows' length is known only when it runs.
+            5 => {
+                let row = self.out.define(Type::I64, "srem %i64, i64 3");
+                let index = self.out.define(Type::I64, format!("mul %index, {row}"));
+                let (element, test) = self.element(0, &index);
+                self.out.line(format!("fail_if {test}, @fail(i64 3, ptr 0, %index)"));
+                self.load_from(0, &element);
+                self.store_to(0, &element);
+            }
             0 => self.out.values.extend(self.totals.first().map(|(total, _)| total.clone())),
             1 => {
                 let value = self.out.operand(Type::I8);
