@@ -199,7 +199,9 @@ impl Agent {
                 found.message
             )));
             Resolution::Unwind
-        } else if let Some(resolution) = self.take_verdict() {
+        } else if let Some(resolution) =
+            self.take_verdict().filter(|it| !matches!(it, Resolution::Resume))
+        {
             resolution
         } else if purpose.breaks() {
             self.break_loop(purpose, stop, found, frames)

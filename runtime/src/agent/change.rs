@@ -90,7 +90,10 @@ impl Agent {
             attempt.needs_boundaries |= by_local;
             self.release_modules(&mut progress);
             // Frames that wait here may hold what the others need, so they go on for a while.
-            if self.activities.borrow().last().is_some_and(|it| it.boundary.is_some()) {
+            // And if another thread has stopped the program, its break loop takes the change.
+            let waits_here =
+                self.activities.borrow().last().is_some_and(|it| it.boundary.is_some());
+            if waits_here || floor::is_stopped() {
                 let change = Rc::into_inner(progress.change).expect("the attempt is over");
                 let (task, due) = (Task::Apply(Box::new(change)), Instant::now() + attempt.pause());
                 floor::request_ends(id);
@@ -269,7 +272,10 @@ impl Agent {
         };
         let module = progress.definitions();
         let affected = Affected::new(migration, incoming);
-        let world = progress.world.insert(Gathering::new());
+        let problem = needs_restart("another thread has stopped the program");
+        let world =
+            Gathering::unless_stopped().ok_or(Setback::Crowded { problem, by_local: false })?;
+        let world = progress.world.insert(world);
         progress.reentry = plan(self);
         let result = self.gather(world, affected.clone(), progress.attempt, &plan).and_then(|()| {
             let migrate = || {

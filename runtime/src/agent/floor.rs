@@ -28,6 +28,7 @@ static FLOOR: Mutex<Floor> = Mutex::new(Floor {
     requests: BTreeMap::new(),
     passed: None,
     is_stopped: false,
+    holder: None,
 });
 
 /// Held from listing the threads until the list has been delivered, so no failure falls between.
@@ -42,6 +43,8 @@ struct Floor {
     /// news.
     passed: Option<(ThreadId, Vec<Event>)>,
     is_stopped: bool,
+    /// The thread that took it last.
+    holder: Option<ThreadId>,
 }
 
 /// What the thread that has the floor holds.
@@ -63,6 +66,30 @@ pub fn entangled_threads() -> Vec<ThreadId> {
 /// Nothing needs a restart any more, since every thread that did is about to be unwound.
 pub fn forget_failures() {
     FLOOR.lock().failures.clear();
+}
+
+/// Stops the world for some other purpose, unless another thread has the break loop: that may last
+/// until this thread's request has ended.
+pub fn stop_unless_stopped() -> Option<threads::Stop> {
+    loop {
+        let stop = threads::try_stop();
+        if stop.is_some() || is_stopped() {
+            return stop;
+        }
+        threads::await_stopper();
+    }
+}
+
+/// Has the thread that has the break loop go on, if it has not failed.
+pub fn end_interrupt() {
+    let floor = FLOOR.lock();
+    if let Some(holder) = floor.holder.filter(|_| floor.is_stopped && floor.failures.is_empty()) {
+        verdicts::give(holder, Verdict::Restart(Resolution::Resume));
+    }
+}
+
+pub fn is_stopped() -> bool {
+    FLOOR.lock().is_stopped
 }
 
 pub fn request_begins(id: RequestId) {
@@ -114,7 +141,7 @@ impl Agent {
                 return Err(resolution);
             }
             if let Some(stop) = threads::try_stop() {
-                floor.is_stopped = true;
+                (floor.is_stopped, floor.holder) = (true, Some(threads::own_id()));
                 break (stop, floor.passed.take());
             }
             drop(floor);

@@ -16,7 +16,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::stack::{RunningFrame, Stacks};
 use super::threads::{self, Judge, Kind, Order, State, Stop, ThreadView};
 use super::waiting::{Reentry, TrialFailure};
-use super::{Agent, break_loop};
+use super::{Agent, break_loop, floor};
 use crate::native::threading::presence::{self, Rights};
 
 /// How long a thread may take to come to its next poll, when nothing else will do.
@@ -66,8 +66,7 @@ pub struct Hold {
 }
 
 impl Hold {
-    pub fn new() -> Self {
-        let stop = threads::stop();
+    fn of(stop: Stop) -> Self {
         Self { stop, was_excused: presence::own().is_excused.swap(true, SeqCst) }
     }
 }
@@ -122,7 +121,13 @@ fn is_urgent(thread: &ThreadView) -> bool {
 
 impl Gathering {
     pub fn new() -> Self {
-        Self { threads: Vec::new(), hold: Hold::new() }
+        Self { threads: Vec::new(), hold: Hold::of(threads::stop()) }
+    }
+
+    /// None if another thread has the break loop.
+    pub fn unless_stopped() -> Option<Self> {
+        let stop = floor::stop_unless_stopped()?;
+        Some(Self { threads: Vec::new(), hold: Hold::of(stop) })
     }
 
     /// Tells whether the wish has come true, with every thread halted. If not, some are running.

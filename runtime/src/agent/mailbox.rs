@@ -252,9 +252,15 @@ impl Drop for Seat {
     }
 }
 
-/// Takes the seat, from whichever thread has it.
+/// Takes the seat, from whichever thread has it, unless that has the break loop.
 pub fn seize() -> Seat {
-    MAILBOX.lock().seize()
+    let mut mailbox = MAILBOX.lock();
+    if mailbox.is_stopped && !mailbox.serves_this_thread() {
+        mailbox
+            .reseat(|seats| seats.insert(0, (threads::own_id(), Interrupter::for_this_thread())));
+        return Seat(());
+    }
+    mailbox.seize()
 }
 
 /// Takes the seat for the break loop. The program has stopped, as any interrupt was asking it to.

@@ -59,7 +59,8 @@ type FixedFrame<'a> = (&'a RunningFrame, &'a str);
 impl Agent {
     /// Whether the migration would succeed if nothing that `restart-main` ends were running.
     pub(super) fn rehearse(&self, migration: &Migration, change: &Change) -> Result<(), Problem> {
-        let mut world = Gathering::new();
+        // A thread has failed just now, and the restart is needed in any case.
+        let Some(mut world) = Gathering::unless_stopped() else { return Ok(()) };
         let (is_affected, window) = (judge_by(|_| false), POLL_PATIENCE);
         world.halt_anyway(&Wish { is_affected, spares_blocked: true, window, plan: None }, window);
         if let Some(reason) = world.threads.iter().find_map(Stopped::why_unread) {

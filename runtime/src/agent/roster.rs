@@ -10,7 +10,7 @@ use super::floor::{self, PATIENCE};
 use super::stack::{self, Stacks};
 use super::threads::{self, Kind, Order, State, ThreadId, ThreadView};
 use super::verdicts::{self, Verdict};
-use super::{Agent, Ending, Frame, Next, Problem, RequestId, ThreadState, ThreadSummary};
+use super::{Agent, Ending, Frame, Leaving, Next, Problem, RequestId, ThreadState, ThreadSummary};
 use crate::guard::{self, Resolution};
 
 /// `backtrace` is innermost first.
@@ -147,6 +147,10 @@ fn visit() {
         problem.place = problem.backtrace.first().and_then(|frame| frame.place.clone());
         match agent.break_loop(purpose, stopped, problem, frames) {
             Resolution::Resume => {}
+            // No later verdict may take the place of this one.
+            _ if agent.leaving.get() == Some(Leaving::All) => {
+                verdicts::give(threads::own_id(), Verdict::End);
+            }
             restart => verdicts::give(threads::own_id(), Verdict::Restart(restart)),
         }
 

@@ -108,6 +108,7 @@ impl Agent {
         };
         threads::forget_signal();
         match verdict {
+            Verdict::Restart(Resolution::Resume) if self.needs_restart() => return None,
             Verdict::Restart(resolution) => return Some(resolution),
             Verdict::Cancel(id) if self.is_running_request(id) => {
                 self.leaving.set(self.leaving.get().or(Some(Leaving::Through(id))));

@@ -114,11 +114,13 @@ impl Agent {
     pub(super) fn end_program(&self, change: Option<Letter>, enters_main: bool) -> Next {
         self.leaving.set(Some(Leaving::All));
         IS_ENDING.store(true, SeqCst);
+        // Held throughout, or `main` would go on as if its threads had finished.
+        let stop = stop_for_ending();
+        // One that is left from an earlier time is told again.
+        DOOMED.lock().clear();
         let entangled = floor::entangled_threads();
         floor::forget_failures();
         self.keep_levels(0);
-        // Held throughout, or `main` would go on as if its threads had finished.
-        let stop = threads::stop();
         self.end_threads(&stop, &entangled, PATIENCE_BEFORE_MAIN);
         let is_main = threads::own_kind() == Kind::Main;
         if is_main {
@@ -148,7 +150,7 @@ impl Agent {
     pub(super) fn end_remaining_threads(&self) {
         let left = match threads::is_alone() {
             true => Vec::new(),
-            false => self.end_threads(&threads::stop(), &[], PATIENCE_AFTER_MAIN),
+            false => self.end_threads(&stop_for_ending(), &[], PATIENCE_AFTER_MAIN),
         };
         IS_ENDING.store(false, SeqCst);
         for thread in left {
@@ -212,6 +214,23 @@ impl Agent {
             doomed.contains(&thread.id)
         };
         wait_for(is_left, patience)
+    }
+}
+
+/// Stops the world. A break loop that has just begun on another thread is ended first.
+fn stop_for_ending() -> threads::Stop {
+    loop {
+        if let Some(stop) = floor::stop_unless_stopped() {
+            return stop;
+        }
+        let failures = floor::failures();
+        for &id in failures.keys().filter(|&&id| id != threads::own_id()) {
+            if id == ThreadId::MAIN { verdicts::give(id, Verdict::End) } else { doom(id) }
+        }
+        if failures.is_empty() {
+            floor::end_interrupt();
+        }
+        threads::await_stopper();
     }
 }
 

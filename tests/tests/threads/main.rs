@@ -1,6 +1,7 @@
 //! Threads: what they print, and live programs. `tests/programs/threads` has the library's own cases.
 
 mod failures;
+mod histories;
 mod live;
 mod publishing;
 mod races;
