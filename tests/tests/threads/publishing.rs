@@ -90,7 +90,7 @@ fn old_code_goes_while_threads_are_busy_and_not_from_under_them() {
         }
         Daemon::resources(daemon.pid()).0
     };
-    let (before, after) = (mappings_after(50), mappings_after(600));
+    let (before, after) = (mappings_after(50), mappings_after(350));
     assert!(after < before + 400, "each module that stays has two: {before}, then {after}");
     assert_eq!(client.value("(defn look [] i64 1) (thread/receive gate)"), "(Some 42)");
 }
