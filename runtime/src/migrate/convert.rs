@@ -11,6 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::address::Address;
 use super::link::{Form, Link, Links, Reference, Target};
+use super::number::Numeric;
 use super::obstacle::{Cause, Issue};
 use super::plan::{Action, Case, Plan, Planner, Step};
 use super::scope::Scope;
@@ -279,7 +280,8 @@ impl<'a, 'l> Converter<'a, 'l> {
         match step.action {
             Action::Number(old, new) => {
                 if new.write(old.read(from), to).is_none() {
-                    self.issue(from, types, Cause::Number);
+                    let bits = |it| if let Numeric::Bits(bits, _) = it { Some(bits) } else { None };
+                    self.issue(from, types, Cause::Number([old, new].map(bits)));
                 }
             }
             Action::Reference(ref reference) => self.reference(reference, types, from, to),

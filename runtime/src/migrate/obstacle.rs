@@ -12,7 +12,7 @@ use super::number::Numeric;
 use super::reach::{Area, Fallback, Origin, fallback_within};
 use super::types::Pair;
 use super::{Request, summary};
-use crate::abi::Shape;
+use crate::abi::{BitRange, Shape};
 use crate::storage::Type;
 
 /// A longer path shows only this many steps at each end.
@@ -52,7 +52,8 @@ pub struct Issue {
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Cause {
-    Number,
+    /// With the bits of the old field and of the new one, if they are bit-fields.
+    Number([Option<BitRange>; 2]),
     Variant,
     /// An enum holds a number that is no variant's.
     Tag,
@@ -78,13 +79,20 @@ pub enum Cause {
 }
 
 impl Issue {
+    fn goal(&self) -> Goal {
+        let bits = if let Cause::Number([bits, _]) = self.cause { bits } else { None };
+        Goal { address: self.address, ty: self.types.old, bits }
+    }
+
     fn reason(&self, request: &Request<'_>) -> String {
         let (Pair { old, new }, address) = (self.types, self.address);
         let (old_name, new_name) = (&old.name, &new.name);
         match self.cause {
-            Cause::Number => {
-                let number = Numeric::of(old).expect("it is a number").read(address);
-                format!("is {number}, which would be lost as {new_name}")
+            Cause::Number([old_bits, new_bits]) => {
+                let field = old_bits.map(|bits| Numeric::Bits(bits, *old.shape() == Shape::Signed));
+                let number = field.or(Numeric::of(old)).expect("it is a number").read(address);
+                let width = new_bits.map_or(String::new(), |bits| format!("{} bits of ", bits.width));
+                format!("is {number}, which would be lost as {width}{new_name}")
             }
             Cause::Variant => {
                 let label = old.label().map_or(String::new(), |label| format!("{label}."));
@@ -163,8 +171,16 @@ struct Descent {
     fallback: Option<Fallback>,
 }
 
-/// Goes down to the value of type `goal` at `address`. The text is made only if it `is_shown`.
-fn descend(area: &Area, address: Address, goal: Type, is_shown: bool) -> (usize, Descent) {
+/// A value to go down to.
+#[derive(Clone, Copy)]
+struct Goal {
+    address: Address,
+    ty: Type,
+    bits: Option<BitRange>,
+}
+
+/// The text is made only if it `is_shown`.
+fn descend(area: &Area, Goal { address, ty: goal, bits }: Goal, is_shown: bool) -> (usize, Descent) {
     let mut link: &Link = &area.link;
     let index = (address.get() - area.start.get()).checked_div(link.types.old.size()).unwrap_or(0);
     let mut start = area.start.at(index * link.types.old.size());
@@ -183,7 +199,10 @@ fn descend(area: &Area, address: Address, goal: Type, is_shown: bool) -> (usize,
             link = element;
         } else {
             let Some(record) = link.record_at(start) else { break };
-            let covers = |field: &Member| offset.wrapping_sub(field.start()) < field.ty().size();
+            let covers = |member: &Member| match member.field.bits {
+                Some(own) => (offset, bits) == (member.start(), Some(own)),
+                None => offset.wrapping_sub(member.start()) < member.ty().size(),
+            };
             let Some(index) = record.old.iter().rposition(covers) else { break };
             let field = &record.old[index];
             if is_shown {
@@ -203,12 +222,11 @@ fn path(
     request: &Request<'_>,
     areas: &[Area],
     mut area: usize,
-    mut address: Address,
-    mut goal: Type,
+    mut goal: Goal,
 ) -> String {
     let (mut steps, mut within, mut place) = (Vec::new(), Vec::new(), None);
     loop {
-        let (index, Descent { text, .. }) = descend(&areas[area], address, goal, true);
+        let (index, Descent { text, .. }) = descend(&areas[area], goal, true);
         let Area { origin, count, ref link, .. } = areas[area];
         let index = |is_shown| {
             if is_shown || index > 0 || count > 1 { format!("[{index}]") } else { String::new() }
@@ -241,7 +259,7 @@ fn path(
                     index(is_sequence)
                 ));
                 within.extend(is_within.then_some(&link.types.old.name));
-                (area, address, goal) = (outer, holder, types.old);
+                (area, goal) = (outer, Goal { address: holder, ty: types.old, bits: None });
             }
         }
     }
@@ -277,7 +295,7 @@ pub fn judge(
                 continue;
             }
             let (_, Descent { field, fallback, .. }) =
-                descend(area, issue.address, issue.types.old, false);
+                descend(area, issue.goal(), false);
             if let Some(fallback) = fallback.filter(|_| !is_fixed) {
                 fallbacks.extend(Some(fallback).filter(|it| !fallbacks.contains(it)));
                 continue;
@@ -291,7 +309,7 @@ pub fn judge(
             match obstacles.get_mut(group) {
                 Some(first) => first.others += 1,
                 None => obstacles.push(Obstacle {
-                    path: path(request, areas, index, issue.address, issue.types.old),
+                    path: path(request, areas, index, issue.goal()),
                     reason: issue.reason(request),
                     others: 0,
                     is_fixed,

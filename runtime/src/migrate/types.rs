@@ -131,8 +131,8 @@ impl Type {
                 }
                 _ => {
                     let fields = self.fields_at(start);
-                    let covers =
-                        |field: &Field| offset.wrapping_sub(field.start()) < field.ty().size();
+                    // Nothing points to a bit-field.
+                    let covers = |field: &Field| field.bits.is_none() && offset.wrapping_sub(field.start()) < field.ty().size();
                     let Some(index) = fields.iter().position(covers) else {
                         return Located { ty: self, offset, is_accepted: false, is_element };
                     };
