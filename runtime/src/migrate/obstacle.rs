@@ -91,7 +91,8 @@ impl Issue {
             Cause::Number([old_bits, new_bits]) => {
                 let field = old_bits.map(|bits| Numeric::Bits(bits, *old.shape() == Shape::Signed));
                 let number = field.or(Numeric::of(old)).expect("it is a number").read(address);
-                let width = new_bits.map_or(String::new(), |bits| format!("{} bits of ", bits.width));
+                let width =
+                    new_bits.map_or(String::new(), |bits| format!("{} bits of ", bits.width));
                 format!("is {number}, which would be lost as {width}{new_name}")
             }
             Cause::Variant => {
@@ -180,7 +181,11 @@ struct Goal {
 }
 
 /// The text is made only if it `is_shown`.
-fn descend(area: &Area, Goal { address, ty: goal, bits }: Goal, is_shown: bool) -> (usize, Descent) {
+fn descend(
+    area: &Area,
+    Goal { address, ty: goal, bits }: Goal,
+    is_shown: bool,
+) -> (usize, Descent) {
     let mut link: &Link = &area.link;
     let index = (address.get() - area.start.get()).checked_div(link.types.old.size()).unwrap_or(0);
     let mut start = area.start.at(index * link.types.old.size());
@@ -218,12 +223,7 @@ fn descend(area: &Area, Goal { address, ty: goal, bits }: Goal, is_shown: bool) 
     (area.first + index, descent)
 }
 
-fn path(
-    request: &Request<'_>,
-    areas: &[Area],
-    mut area: usize,
-    mut goal: Goal,
-) -> String {
+fn path(request: &Request<'_>, areas: &[Area], mut area: usize, mut goal: Goal) -> String {
     let (mut steps, mut within, mut place) = (Vec::new(), Vec::new(), None);
     loop {
         let (index, Descent { text, .. }) = descend(&areas[area], goal, true);
@@ -294,8 +294,7 @@ pub fn judge(
             {
                 continue;
             }
-            let (_, Descent { field, fallback, .. }) =
-                descend(area, issue.goal(), false);
+            let (_, Descent { field, fallback, .. }) = descend(area, issue.goal(), false);
             if let Some(fallback) = fallback.filter(|_| !is_fixed) {
                 fallbacks.extend(Some(fallback).filter(|it| !fallbacks.contains(it)));
                 continue;

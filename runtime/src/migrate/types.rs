@@ -132,7 +132,10 @@ impl Type {
                 _ => {
                     let fields = self.fields_at(start);
                     // Nothing points to a bit-field.
-                    let covers = |field: &Field| field.bits.is_none() && offset.wrapping_sub(field.start()) < field.ty().size();
+                    let covers = |field: &Field| {
+                        field.bits.is_none()
+                            && offset.wrapping_sub(field.start()) < field.ty().size()
+                    };
                     let Some(index) = fields.iter().position(covers) else {
                         return Located { ty: self, offset, is_accepted: false, is_element };
                     };

@@ -76,8 +76,8 @@ fn assertions(definition: &Form) -> String {
         ("link" | "defn", _) => String::new(),
         _ if NOT_SDL.contains(&type_name.as_str()) => String::new(),
         // An opaque type: what points to it shows that SDL has it.
-        ("defstruct", [fields]) if pairs(fields).count() == 0 => String::new(),
-        ("defstruct", [fields]) => aggregate("struct", &type_name, fields),
+        ("defstruct", [_, _]) | ("defconst", [_]) => String::new(),
+        ("defstruct", [.., fields]) => aggregate("struct", &type_name, fields),
         ("defunion", [fields]) => aggregate("union", &type_name, fields),
         ("defconst", [_, value]) => fact(format!("SDL_{} == {value}", c_name(name).to_uppercase())),
         ("defenum", variants) => {
