@@ -142,7 +142,10 @@ impl Access {
 
     /// Whether the two are in different objects or regions, whatever their indices are.
     pub fn is_apart_from(&self, other: &Self, function: &Function, context: &dyn Context) -> bool {
-        let is_read_only = |root| matches!(root, Term::Symbol(symbol) if context.extent(symbol).is_some_and(|it| !it.writable));
+        let is_read_only = |root| match root {
+            Term::Symbol(symbol) => context.extent(symbol).is_some_and(|extent| !extent.writable),
+            Term::Slot(_) | Term::Value(_) => false,
+        };
         let objects_differ = match (self.root, other.root) {
             (Term::Slot(_), Term::Value(pointer)) | (Term::Value(pointer), Term::Slot(_)) => {
                 pointer.0 < function.blocks[0].parameter_count

@@ -15,10 +15,12 @@ use crate::shape::{Shape, is_division};
 const MAX_LEVELS: usize = 4;
 /// In a loop of at most this many nodes, side paths are taken to run often.
 const SMALL_LOOP: usize = 120;
-/// How many integers, and how many floats or vectors, a loop may carry or have hoisted before cheap ones stay.
+/// How many integers, and how many floats or vectors, a loop may carry or have hoisted before cheap
+/// ones stay.
 const REGISTERS: [u32; 2] = [10, 12];
 
-/// A check's operands are its condition, its callee's arguments, and then any values that it only shows.
+/// A check's operands are its condition, its callee's arguments, and then any values that it only
+/// shows.
 const FIRST_SHOWN: usize = 1 + flan_plugin_api::sysv::INTEGER_REGISTERS;
 
 /// Where those of a node are among the draft's operands.
@@ -29,7 +31,8 @@ fn shown_operands(node: &Node) -> std::ops::Range<usize> {
     }
 }
 
-/// What a value is in a loop's first turn, which is when a check that can leave the loop would fail.
+/// What a value is in a loop's first turn, which is when a check that can leave the loop would
+/// fail.
 fn on_first_turn(draft: &Draft, value: NodeId, repeated: &Loop) -> NodeId {
     let position = draft[value].as_parameter().filter(|_| draft[value].block == repeated.header);
     let mut entries = draft.incoming(repeated.header);

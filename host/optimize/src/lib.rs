@@ -122,9 +122,9 @@ impl Optimizer {
         Cow::Owned(optimize(itself))
     }
 
-    /// The last passes, for what [`Self::run`] returned, once it is known to be needed. The backend's
-    /// vectors have `vector_bytes`, which is 0, 16 or 32. The result names no new symbol, and is
-    /// `None` if nothing would gain.
+    /// The last passes, for what [`Self::run`] returned, once it is known to be needed. The
+    /// backend's vectors have `vector_bytes`, which is 0, 16 or 32. The result names no new symbol,
+    /// and is `None` if nothing would gain.
     pub fn finish(
         &mut self,
         function: &Function,

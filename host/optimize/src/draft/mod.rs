@@ -10,7 +10,8 @@
 //! - Blocks are in layout order, and each knows its immediate dominator as soon as it starts.
 //!
 //! Nodes are added through methods that simplify as they go ([`algebra`], [`compare`], [`lanes`],
-//! [`memory`]). They rely on what is known *here*, which is the end of the newest block ([`facts`]).
+//! [`memory`]). They rely on what is known *here*, which is the end of the newest block
+//! ([`facts`]).
 
 mod algebra;
 mod blocks;
@@ -178,7 +179,8 @@ impl Draft {
 
     #[inline(always)]
     pub fn exact_constant(&mut self, ty: Type, bits: u64) -> NodeId {
-        // Fibonacci hashing. The type goes above the bits of small numbers, which are the most used.
+        // Fibonacci hashing. The type goes above the bits of small numbers, which are the most
+        // used.
         let key = (bits ^ u64::from(ty.0) << 20).wrapping_mul(0x9E37_79B9_7F4A_7C15);
         let entry = (key >> (u64::BITS - CONSTANT_CACHE_BITS)) as usize;
         let cached = self.constants[entry];

@@ -379,7 +379,8 @@ impl<'a> Counted<'a> {
         self.evolution(access.instruction) == Evolution::Invariant
     }
 
-    /// The invariant loads that a store does overwrite, or that one at an unforeseeable address may.
+    /// The invariant loads that a store does overwrite, or that one at an unforeseeable address
+    /// may.
     fn unstable_loads(&self) -> impl Iterator<Item = Value> {
         let loads = self.accesses.iter().filter(|load| self.is_invariant_load(load));
         let unstable = loads.filter(|load| {

@@ -1,7 +1,7 @@
 //! Writes the tests that stand before a loop's fast version.
 //!
-//! The guard is a chain of blocks, each of which ends in a test that goes on or falls back to the old
-//! loop. So all that it computes is available in the fast loop. It never does anything that the
+//! The guard is a chain of blocks, each of which ends in a test that goes on or falls back to the
+//! old loop. So all that it computes is available in the fast loop. It never does anything that the
 //! loop's first turn would not have done: a load or a division that could fault is computed only
 //! after the first turn's earlier checks have been tried.
 //!
@@ -47,8 +47,8 @@ impl<'g, 'a> Guard<'g, 'a> {
         Self { splicer, counted, initial, early, last_turn: None, limited: Vec::new() }
     }
 
-    /// Tests all that [`Counted`] takes for granted, that the loop has `least_turns`, and that there
-    /// is none of the hazards.
+    /// Tests all that [`Counted`] takes for granted, that the loop has `least_turns`, and that
+    /// there is none of the hazards.
     pub fn test(&mut self, least_turns: u32, hazards: &Hazards) {
         let counted = self.counted;
         // A short loop should find out as soon as it can.
@@ -230,7 +230,8 @@ impl<'g, 'a> Guard<'g, 'a> {
             if let (Some(_), Some(step)) =
                 (counted.likely_turns(), counted.evolution(subject).constant_step())
             {
-                // A short inner loop is entered often. This way all but one comparison can be hoisted.
+                // A short inner loop is entered often. This way all but one comparison can be
+                // hoisted.
                 let span = self.binary_with(Opcode::MUL, self.last_turn(), step.abs());
                 let span = self.binary_with(
                     Opcode::ADD,

@@ -8,12 +8,12 @@
 //!
 //! The [`guard`] has no effect. It proves, for all the turns at once, that the checks which the
 //! fast loop leaves out would pass, and that the accesses which it reorders do not overlap. If it
-//! cannot, the old loop runs from the start. So a check that fails does so at the same turn, with the
-//! same memory, as it would have without this pass.
+//! cannot, the old loop runs from the start. So a check that fails does so at the same turn, with
+//! the same memory, as it would have without this pass.
 //!
 //! [`counted`] finds out how the loop's values change, [`streams`] how its addresses do, and
-//! [`unchecked`] or [`vectorize`](crate::vectorize) writes the fast loop. Nothing here simplifies or
-//! hoists what it writes: one more round of the optimiser does.
+//! [`unchecked`] or [`vectorize`](crate::vectorize) writes the fast loop. Nothing here simplifies
+//! or hoists what it writes: one more round of the optimiser does.
 
 pub(crate) mod counted;
 pub(crate) mod guard;
@@ -136,8 +136,8 @@ fn write_versions(
     splicer.send_to(counted.function.target(counted.exit), Exit { edge, arguments });
 }
 
-/// Copies the latch's branch. The edge back to `header` also passes `extra`, and the edge out, which
-/// is returned, passes the results.
+/// Copies the latch's branch. The edge back to `header` also passes `extra`, and the edge out,
+/// which is returned, passes the results.
 fn end_turn(
     splicer: &mut Splicer<'_>,
     counted: &Counted<'_>,

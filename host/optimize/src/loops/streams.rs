@@ -1,7 +1,9 @@
-//! Groups a counted loop's accesses by address, and works out what overlaps the guard must rule out.
+//! Groups a counted loop's accesses by address, and works out what overlaps the guard must rule
+//! out.
 //!
-//! A *stream* is a set of accesses whose addresses are invariant or affine, and differ by constants:
-//! the fields of one element, or the neighbours in a stencil. It needs one register and one test.
+//! A *stream* is a set of accesses whose addresses are invariant or affine, and differ by
+//! constants: the fields of one element, or the neighbours in a stencil. It needs one register and
+//! one test.
 
 use flan_plugin_api::ir::Value;
 

@@ -1,7 +1,8 @@
 //! Grows packs from seeds, and keeps those that pay.
 //!
 //! An instruction is in at most one pack, and all of a pack's are in one block. A pack's operands
-//! are therefore ready where its last instruction stands: each lane's operand came before that lane.
+//! are therefore ready where its last instruction stands: each lane's operand came before that
+//! lane.
 
 use std::ops::Index;
 
@@ -279,11 +280,14 @@ impl<'a> Forest<'a> {
                     && function.ty(operand) != Type::I64
             }
             (Op::Select { condition: first, .. }, Op::Select { condition, .. }) => {
-                matches!((function.op(first), function.op(condition)), (Op::Compare(wanted, model, _), Op::Compare(found, left, _))
-                    if (wanted, function.ty(model)) == (found, function.ty(left))
-                        && function.ty(left) == function.ty(lane)
-                        && self.uses_of(condition).len() == 1
-                        && self.block_of(condition) == block)
+                let test = |condition| match function.op(condition) {
+                    Op::Compare(relation, left, _) => Some((relation, function.ty(left))),
+                    _ => None,
+                };
+                test(condition) == test(first)
+                    && test(condition).is_some_and(|(_, compared)| compared == function.ty(lane))
+                    && self.uses_of(condition).len() == 1
+                    && self.block_of(condition) == block
             }
             (Op::Parameter { .. }, Op::Parameter { .. }) => {
                 (1..=MAX_SEARCHED).contains(&self.edges_to(block).len())
@@ -304,10 +308,12 @@ impl<'a> Forest<'a> {
         accesses.windows(2).all(|pair| pair[1].start.past(&pair[0].start) == Some(pair[0].size))
     }
 
-    /// Whether each of some loads or stores can wait for the last of them. The stores of `seed`
-    /// are in nobody's way: they wait for their own last one, which needs every load.
+    /// Whether each of some loads or stores can wait for the last of them. The stores of `seed` are
+    /// in nobody's way if they wait at least as long. They may not, where a load is for a loop's
+    /// next turn.
     fn can_move(&self, lanes: &Lanes, seed: &Lanes) -> bool {
         let (function, last) = (self.function, *lanes.iter().max().expect("a pack has lanes"));
+        let waiting: &[Value] = if seed.iter().any(|&store| store >= last) { seed } else { &[] };
         lanes.iter().all(|&lane| {
             let moved = Access::of(function, lane).remove(0);
             let is_in_the_way = |other: Value| {
@@ -319,7 +325,8 @@ impl<'a> Forest<'a> {
                 };
                 let op = function.op(other);
                 is_barrier(op) && (moved.writes || !matches!(op, Op::FailIf { .. }))
-                    || !seed.contains(&other) && Access::of(function, other).iter().any(conflicts)
+                    || !waiting.contains(&other)
+                        && Access::of(function, other).iter().any(conflicts)
             };
             last.0 - lane.0 <= FURTHEST_MOVE && !lane.plus(1).until(last).any(is_in_the_way)
         })
@@ -374,7 +381,10 @@ impl<'a> Forest<'a> {
     /// Whether a use of a packed value still takes it as a scalar.
     fn needs_scalar(&self, used: &Use) -> bool {
         self.owner(used.user).is_none_or(|user| {
-            let is_gathered = |operand: &Operand| matches!(operand, Operand::Gathered(lanes) if lanes.contains(&used.value));
+            let is_gathered = |operand: &Operand| match operand {
+                Operand::Gathered(lanes) => lanes.contains(&used.value),
+                Operand::Packed(_) => false,
+            };
             self[user].operands.iter().any(is_gathered)
         })
     }

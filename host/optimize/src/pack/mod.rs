@@ -1,12 +1,12 @@
 //! The straight-line vectoriser: does like arithmetic on neighbouring fields in one vector.
 //!
-//! It starts from stores to adjacent places ([`seeds`]), and follows their values back for as long as
-//! all lanes are made in the same way ([`forest`]). Where that costs less than the scalars, the
+//! It starts from stores to adjacent places ([`seeds`]), and follows their values back for as long
+//! as all lanes are made in the same way ([`forest`]). Where that costs less than the scalars, the
 //! function is copied with each *pack* of instructions replaced by one, which stands where the last
 //! of them stood. So an instruction only ever moves later, and never out of its block.
 //!
-//! Each lane keeps its own operations in their order, so the results are exactly the scalar ones. No
-//! byte is read or written that was not before, and no store moves past a check or a call.
+//! Each lane keeps its own operations in their order, so the results are exactly the scalar ones.
+//! No byte is read or written that was not before, and no store moves past a check or a call.
 
 mod forest;
 mod seeds;

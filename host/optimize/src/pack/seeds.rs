@@ -1,6 +1,7 @@
 //! Finds the stores of a block that together fill a vector.
 //!
-//! Every block of every function comes through here, so the first look reads only opcodes and types.
+//! Every block of every function comes through here, so the first look reads only opcodes and
+//! types.
 
 use flan_plugin_api::ir::{Block, Function, Op, Opcode, Type, Value};
 

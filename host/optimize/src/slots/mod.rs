@@ -5,8 +5,8 @@
 //! that, [`layout`] chooses fields, and the next sweep rewrites every access in terms of them.
 //!
 //! A slot *escapes* if its address is used for anything but a plain access or an `element`: as an
-//! argument, a stored value, an operand of a select, or in a volatile access. Nothing else can reach
-//! a slot that does not, so the accesses that are listed here are all that it has.
+//! argument, a stored value, an operand of a select, or in a volatile access. Nothing else can
+//! reach a slot that does not, so the accesses that are listed here are all that it has.
 
 mod layout;
 mod promote;

@@ -135,7 +135,8 @@ impl Sweep<'_> {
         true
     }
 
-    /// Machines have no conditional move of floats or vectors, but floats have a minimum and a maximum.
+    /// Machines have no conditional move of floats or vectors, but floats have a minimum and a
+    /// maximum.
     fn can_select(&self, test: NodeId, column: &[NodeId]) -> bool {
         let ty = self.draft[column[0]].ty;
         !ty.is_float() && !ty.is_vector()

@@ -19,8 +19,8 @@ const MAX_DEPTH: u32 = 3;
 /// The largest callee that is inlined in a cold block, outside loops, in a loop, and deeper.
 const COLD_SIZE: u32 = 4;
 const SIZES: [u32; 3] = [40, 160, crate::callees::LARGEST];
-/// A callee with a loop may be this much larger for each constant that it is given, since that often
-/// becomes a step or a number of turns.
+/// A callee with a loop may be this much larger for each constant that it is given, since that
+/// often becomes a step or a number of turns.
 const CONSTANT_BONUS: u32 = 24;
 
 /// What is left to do after a callee was read.

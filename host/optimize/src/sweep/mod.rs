@@ -354,9 +354,9 @@ impl Sweep<'_> {
         if negated { [if_false, if_true] } else { [if_true, if_false] }
     }
 
-    /// Branches on the first sides of an `and` or an `or` of comparisons, each of which a machine can
-    /// do in one step. Only the outcomes in `may_leave` are sent on to their targets, which are those
-    /// for true and for false. Returns the test that is left, unless nothing gets that far.
+    /// Branches on the first sides of an `and` or an `or` of comparisons, each of which a machine
+    /// can do in one step. Only the outcomes in `may_leave` are sent on to their targets, which are
+    /// those for true and for false. Returns the test that is left, unless nothing gets that far.
     fn split_test(
         &mut self,
         frame: &mut Frame<'_>,

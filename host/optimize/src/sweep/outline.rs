@@ -10,7 +10,8 @@ id! {
     BackEdgeId
 }
 
-/// The first instruction has nothing before it to read, so as a last use it means that there is none.
+/// The first instruction has nothing before it to read, so as a last use it means that there is
+/// none.
 const UNUSED: Value = Value(0);
 
 #[derive(Default)]

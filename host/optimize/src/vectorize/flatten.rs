@@ -1,8 +1,8 @@
 //! Turns the body of a counted loop into a [`Graph`], its stores and its reductions.
 //!
 //! Every block gets a mask of the turns that run it, and its parameters become selects. All of the
-//! arithmetic then runs in all turns, which is harmless, since only division by a constant is taken.
-//! Loads and stores are for [`memory`](super::memory).
+//! arithmetic then runs in all turns, which is harmless, since only division by a constant is
+//! taken. Loads and stores are for [`memory`](super::memory).
 
 use flan_plugin_api::ir::{BinaryOp, BlockId, Condition, EdgeId, Op, Opcode, Type, UnaryOp, Value};
 

@@ -1,9 +1,9 @@
 //! The loop vectoriser: runs several turns of a [counted loop](crate::loops) at once.
 //!
 //! [`flatten`] makes one turn a [`graph`] without branches, [`memory`] places its accesses,
-//! [`reduction`] finds its totals, and [`widths`] chooses its lanes. [`widen`] then writes it, first
-//! on trial to learn its cost, and this file puts loops around it: a main one, and for what that
-//! leaves, a narrower one. The scalar loop runs any turns after those.
+//! [`reduction`] finds its totals, and [`widths`] chooses its lanes. [`widen`] then writes it,
+//! first on trial to learn its cost, and [`stages`] puts loops around it: a main one, and for what
+//! that leaves, a narrower one. The scalar loop runs any turns after those.
 //!
 //! Every lane gets exactly the scalar result. Floats are never reordered or fused. The loop has no
 //! check left in it, so it cannot stop half way, and only other threads could tell the order of its
@@ -13,30 +13,30 @@ mod flatten;
 mod graph;
 mod memory;
 mod reduction;
+mod stages;
 mod transfer;
 mod widen;
 mod widths;
 
-use flan_plugin_api::ir::{Builder, Condition, Op, Opcode, Type, Value};
+use flan_plugin_api::ir::{Builder, Op, Opcode, Type, Value};
 
 use self::flatten::Turn;
 use self::graph::{Kind, LaneId};
-use self::reduction::{Reduction, identity};
-use self::widen::{Inputs, LEAST_BYTES, Span, Widener, splat};
+use self::reduction::Reduction;
+use self::widen::{Inputs, LEAST_BYTES, Span, Widener};
 use self::widths::Plan;
 use crate::cost::cost;
 use crate::index::Id;
 use crate::loops::counted::{Counted, Evolution};
-use crate::loops::guard::Guard;
 use crate::loops::streams::Hazards;
-use crate::splice::Exit;
 use crate::write::Write;
 
 /// Vectors must take at most this many hundredths of the scalar cost, as both are estimates.
 const WORTHWHILE_PERCENT: u32 = 75;
 /// Counting and branching, in each round of either loop.
 const LOOP_COST: u32 = 2;
-/// The main loop repeats its body until it costs about this much, so that `LOOP_COST` hardly counts.
+/// The main loop repeats its body until it costs about this much, so that `LOOP_COST` hardly
+/// counts.
 const ROUND_COST: u32 = 24;
 const MAX_REPEATS: u32 = 4;
 /// A body that costs more is written for fewer turns, to keep the code small.
@@ -191,7 +191,8 @@ impl Vectorized {
         cost.max(u32::from(waits) * together * ADDITION_LATENCY)
     }
 
-    /// Writes the body of a stage. Returns its next totals followed by its next ramps, and its cost.
+    /// Writes the body of a stage. Returns its next totals followed by its next ramps, and its
+    /// cost.
     fn write_round(
         &self,
         builder: &mut Builder,
@@ -240,183 +241,21 @@ impl Vectorized {
         next.extend(self.ramps().map(|(id, _)| widener.advance_ramp(id, stage.turns())));
         (next, widener.cost)
     }
-
-    /// Writes the guard and the vector loops. Returns the edge that is taken if they have run every
-    /// turn, which passes the results.
-    pub fn write(&self, guard: &mut Guard<'_, '_>, results: &[Value]) -> Option<Exit> {
-        let (counted, reductions) = (guard.counted, &self.turn.reductions);
-        let total_at =
-            |result: Value| reductions.iter().position(|reduction| reduction.next == result);
-        let is_known = |&result: &Value| {
-            counted.evolution(result) != Evolution::Varying || total_at(result).is_some()
-        };
-        let leaves_a_turn = self.turn.reads_ahead || !results.iter().all(is_known);
-
-        let fewest =
-            self.stages.iter().map(|stage| stage.turns()).min().expect("there is a main loop");
-        guard.test(fewest + u32::from(leaves_a_turn), &self.hazards);
-        self.turn
-            .assumptions
-            .iter()
-            .for_each(|&(value, bounds)| guard.require_within(value, bounds));
-        guard.compute_all();
-        let last_turn = guard.last_turn();
-        let available = guard.binary_with(Opcode::ADD, last_turn, (!leaves_a_turn).into());
-        let mut progress = Progress {
-            done: guard.number(Type::I64, 0),
-            totals: reductions.iter().map(|reduction| guard.first(reduction.parameter)).collect(),
-        };
-        let staging = self.needs_staging().then(|| {
-            let slot = guard.builder().slot(self.vector_bytes, LEAST_BYTES);
-            guard.builder().push(Type::PTR, Op::SlotAddress(slot))
-        });
-        for (index, &stage) in self.stages.iter().enumerate() {
-            let is_one_round = index == 0
-                && counted.likely_turns().is_some_and(|turns| turns < (2 * stage.turns()).into());
-            progress = self.write_stage(guard, stage, progress, available, staging, is_one_round);
-        }
-
-        let Progress { done, totals } = progress;
-        let mut exit = None;
-        if !leaves_a_turn {
-            let is_done = guard.compare(Condition::EQ, done, available);
-            let [finished, unfinished] = guard.branch(is_done);
-            guard.follow(finished);
-            let result = |&result: &Value| {
-                total_at(result).map_or_else(|| guard.at_turn(result, last_turn), |at| totals[at])
-            };
-            let arguments = results.iter().map(result).collect();
-            exit = Some(Exit { edge: guard.jump(), arguments });
-            guard.follow(unfinished);
-        }
-        let arguments = counted.carried().map(|(parameter, _)| {
-            let total = reductions.iter().position(|reduction| reduction.parameter == parameter);
-            total.map_or_else(|| guard.at_turn(parameter, done), |at| totals[at])
-        });
-        let arguments = arguments.collect();
-        let edge = guard.jump();
-        guard.resume(edge, arguments);
-        exit
-    }
-
-    fn needs_staging(&self) -> bool {
-        let is_masked = |id: LaneId| matches!(self.turn.graph[id].kind, Kind::Load(load) if load.mask.is_some());
-        self.needed().any(is_masked) || self.turn.stores.iter().any(|store| store.mask.is_some())
-    }
-
-    /// Writes a loop that runs as many whole rounds as the `available` turns allow, or just one.
-    fn write_stage(
-        &self,
-        guard: &mut Guard<'_, '_>,
-        stage: Stage,
-        before: Progress,
-        available: Value,
-        staging: Option<Value>,
-        is_one_round: bool,
-    ) -> Progress {
-        let (counted, reductions, turns) =
-            (guard.counted, &self.turn.reductions, i64::from(stage.turns()));
-        // Each earlier stage ran a multiple of this one's turns.
-        let end = guard.binary_with(Opcode::AND, available, -turns);
-        let has_round = guard.compare(Condition::LT, before.done, end);
-        let [enter, skip] = guard.branch(has_round);
-        guard.follow(enter);
-
-        let mut initial = vec![before.done];
-        for (reduction, &total) in reductions.iter().zip(&before.totals) {
-            let ty = self.total_type(reduction, stage.together);
-            let neutral = guard.builder().constant(ty, identity(reduction.opcode, ty));
-            initial.push(if reduction.is_ordered() { total } else { neutral });
-        }
-        let mut inputs = Inputs { staging, ..Inputs::default() };
-        for id in self.needed() {
-            match self.turn.graph[id].kind {
-                Kind::Uniform(value) => _ = inputs.scalars.insert(id, guard.first(value)),
-                Kind::Ramp(value) => {
-                    inputs.scalars.insert(id, guard.step(value));
-                    let ty = self.vector(self.plans[id.index()].lane, stage.together);
-                    initial.push(first_lanes(guard, value, before.done, ty));
-                }
-                _ => {}
-            }
-        }
-        let (header, parameters) = guard.start_loop(false, &initial);
-        let (done, (totals, ramps)) = (parameters[0], parameters[1..].split_at(reductions.len()));
-        inputs.ramps.extend(self.ramps().map(|(id, _)| id).zip(ramps.iter().copied()));
-        for stream in &counted.streams.all {
-            // The largest scale that an address can apply, so that like streams share the product.
-            let stride = stream.stride.expect("a vectorised stream has a stride");
-            let scale = 1 << stride.trailing_zeros().min(3);
-            let (first, index) =
-                (guard.first(stream.origin), guard.binary_with(Opcode::MUL, done, stride / scale));
-            inputs.streams.push((guard.element(first, index, scale as u32), stride));
-        }
-        let (mut next, _) = self.write_round(guard.builder(), inputs, stage, totals);
-        next.insert(0, guard.binary_with(Opcode::ADD, done, turns));
-        if !is_one_round {
-            let goes_on = guard.compare(Condition::LT, next[0], end);
-            let [again, out] = guard.branch(goes_on);
-            guard.builder().connect(again, header, &next);
-            guard.follow(out);
-        }
-
-        let mut after = vec![if is_one_round { next[0] } else { end }];
-        for ((reduction, &total), &lanes) in reductions.iter().zip(&before.totals).zip(&next[1..]) {
-            after.push(if reduction.is_ordered() {
-                lanes
-            } else {
-                let ty = guard.type_of(total);
-                let reduced = guard.builder().push(ty, Op::Reduce(reduction.opcode, lanes));
-                flan_plugin_api::ir::lanes::binary(
-                    guard.builder(),
-                    reduction.opcode,
-                    total,
-                    reduced,
-                )
-            });
-        }
-        let (ran, skipped) = (guard.jump(), [&[before.done], &before.totals[..]].concat());
-        let mut merged = guard.meet(false, &[(ran, &after), (skip, &skipped)]);
-        Progress { done: merged.remove(0), totals: merged }
-    }
-}
-
-/// How many turns have run, and each reduction's total after them.
-struct Progress {
-    done: Value,
-    totals: Vec<Value>,
-}
-
-/// A vector of an affine value in the turns from `turn` on.
-fn first_lanes(guard: &mut Guard<'_, '_>, value: Value, turn: Value, ty: Type) -> Value {
-    let step = guard.counted.evolution(value).constant_step();
-    let offsets =
-        (0..ty.lanes()).map(|lane| guard.number(ty.lane(), i64::from(lane) * step.unwrap_or(1)));
-    let offsets: Vec<_> = offsets.collect();
-    let mut offsets = guard.builder().push(ty, Op::Vector(&offsets));
-    if step.is_none() {
-        let step = guard.step(value);
-        let steps = splat(guard.builder(), ty, step);
-        offsets = guard.binary(Opcode::MUL, offsets, steps);
-    }
-    let first = guard.at_turn(value, turn);
-    let firsts = splat(guard.builder(), ty, first);
-    guard.binary(Opcode::ADD, firsts, offsets)
 }
 
 /// What a turn would cost without its checks. A block that may be skipped counts half.
 fn scalar_cost(counted: &Counted<'_>) -> u32 {
     let function = counted.function;
+    let varies = |value| counted.evolution(value) == Evolution::Varying;
+    let is_work = |&value: &Value| match function.op(value) {
+        Op::FailIf { .. } => false,
+        Op::Compare(_, left, right) => varies(left) || varies(right),
+        _ => varies(value) && value.plus(1) != counted.end,
+    };
     let doubled = counted.blocks().map(|block| {
-        let is_work = |&value: &Value| {
-            counted.evolution(value) == Evolution::Varying
-                && value.plus(1) != counted.end
-                && !matches!(function.op(value), Op::Compare(_, left, right)
-                    if counted.evolution(left) != Evolution::Varying && counted.evolution(right) != Evolution::Varying)
-                && !matches!(function.op(value), Op::FailIf { .. })
-        };
         let work = function.blocks[block.index()].body().filter(is_work);
-        let cost: u32 = work.map(|value| cost(function, function.ty(value), function.op(value))).sum();
+        let cost: u32 =
+            work.map(|value| cost(function, function.ty(value), function.op(value))).sum();
         if counted.always_reaches(|other| other == block) { 2 * cost } else { cost }
     });
     doubled.sum::<u32>() / 2 + LOOP_COST

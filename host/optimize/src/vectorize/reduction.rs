@@ -1,9 +1,9 @@
 //! Recognises a value that each turn combines with something of its own: a sum, a minimum, a mask.
 //!
 //! The next value is rewritten as `total ⊕ contribution`, where the contribution does not depend on
-//! any total. A turn that leaves the total alone contributes the operation's identity. Integers wrap,
-//! so their contributions may be combined in any order. Those of a float sum are added one at a
-//! time, in the order of the turns, and only the work that leads to them is done in lanes.
+//! any total. A turn that leaves the total alone contributes the operation's identity. Integers
+//! wrap, so their contributions may be combined in any order. Those of a float sum are added one at
+//! a time, in the order of the turns, and only the work that leads to them is done in lanes.
 
 use flan_plugin_api::ir::{Opcode, Type, Value};
 

@@ -13,8 +13,8 @@ use crate::write::Write;
 const PAGE_BYTES: i64 = 4096;
 
 impl Widener<'_> {
-    /// Writes the stores of turns that run at once. A load is put off until its value is needed, but
-    /// never past a store.
+    /// Writes the stores of turns that run at once. A load is put off until its value is needed,
+    /// but never past a store.
     pub fn write_stores(&mut self, turns: Span) {
         let graph = &self.turn.graph;
         self.stores_written = 0;
@@ -37,7 +37,8 @@ impl Widener<'_> {
         }
     }
 
-    /// Whether reading part of a vector from memory is right, and better than a shuffle of the whole.
+    /// Whether reading part of a vector from memory is right, and better than a shuffle of the
+    /// whole.
     pub fn can_load_part(&self, load: Load) -> bool {
         load.stores_before == self.stores_written
             && load.mask.is_none()
@@ -249,7 +250,8 @@ impl Widener<'_> {
         self.follow(all);
         self.store_bytes(store, (origin, offset), value, span.count * lane.bytes());
         let stored = self.jump();
-        // A mixed mask costs a few instructions for half the lanes, and is met in about half the cases.
+        // A mixed mask costs a few instructions for half the lanes, and is met in about half the
+        // cases.
         self.cost += span.count;
         let builder = self.builder();
         builder.follow(mixed);

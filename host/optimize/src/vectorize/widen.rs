@@ -1,8 +1,8 @@
 //! Writes the vector instructions for several turns of a [`Turn`], and counts what they cost.
 //!
 //! A node's lanes for those turns may fill several vectors, or only the low part of one. The other
-//! lanes then hold anything, and are never stored or reduced. Each vector is written when it is first
-//! asked for, so that one runs from its loads to its store before the next needs registers.
+//! lanes then hold anything, and are never stored or reduced. Each vector is written when it is
+//! first asked for, so that one runs from its loads to its store before the next needs registers.
 
 use flan_plugin_api::ir::{Builder, Condition, Op, Opcode, Pattern, Type, Value};
 use rustc_hash::FxHashMap;
@@ -250,8 +250,8 @@ impl<'a> Widener<'a> {
         self.shuffle(ty, halves, (0..used).chain(each..each + used))
     }
 
-    /// Adds up vectors of a node's lanes, into one of the node's own type. The lanes lose their order,
-    /// and stay narrow for as long as the sums fit.
+    /// Adds up vectors of a node's lanes, into one of the node's own type. The lanes lose their
+    /// order, and stay narrow for as long as the sums fit.
     pub fn add_up(&mut self, id: LaneId, mut parts: Vec<Value>) -> Value {
         let (whole, mut bounds) = (self.turn.graph[id].ty, self.turn.graph[id].bounds);
         loop {

@@ -6,9 +6,9 @@
 //! - no user looks at more bits than that, as when the result is stored in a byte;
 //! - its bounds fit them, so that the rest is zeros or copies of the sign.
 //!
-//! An operation that high bits have a say in, such as a comparison, needs the second of its operands.
-//! Changing width costs shuffles, so a node stays as wide as its operands are, except where a narrower
-//! instruction is much faster.
+//! An operation that high bits have a say in, such as a comparison, needs its operands' bounds to
+//! fit. Changing width costs shuffles, so a node stays as wide as its operands are, except where a
+//! narrower instruction is much faster.
 
 use flan_plugin_api::ir::{BinaryOp, Opcode, Type};
 
@@ -143,7 +143,8 @@ fn lane_type(graph: &Graph, plans: &[Plan], id: LaneId) -> Type {
                 && holds(ty, both)
                 && (both.low >= 0 || matches!(opcode, Opcode::SDIV | Opcode::SREM))
         }
-        // Extending the sign keeps both orders. An unsigned extreme that is negative would not say so.
+        // Extending the sign keeps both orders. An unsigned extreme that is negative would not say
+        // so.
         Kind::Binary(Opcode::UMIN | Opcode::UMAX, left, right) => {
             bounds(left).union(bounds(right)).natural().is_some_and(|both| holds(ty, both))
         }
