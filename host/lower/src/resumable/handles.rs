@@ -26,7 +26,7 @@ impl<'a> Lowerer<'_, 'a> {
     /// The offsets of values that are side by side in a frame, and the frame's size.
     pub(super) fn lay_out_values(&self, types: &[Type]) -> (Vec<u32>, u32) {
         let mut room = Room::new(self.is_live());
-        (types.iter().map(|&ty| room.add(ty)).collect(), room.end)
+        (types.iter().map(|&ty| room.add(ty)).collect(), room.size())
     }
 
     pub(super) fn captured_types(&self, callback: &Callback<'_>) -> Vec<Type> {

@@ -22,18 +22,25 @@ const WORD: u32 = 8;
 #[derive(Clone, Copy)]
 pub(super) struct Room {
     is_live: bool,
-    pub end: u32,
+    end: u32,
+    align: u32,
 }
 
 impl Room {
     pub fn new(is_live: bool) -> Self {
-        Self { is_live, end: FRAME_LOCALS }
+        Self { is_live, end: FRAME_LOCALS, align: WORD }
+    }
+
+    /// The heap aligns a block for any type of its size.
+    pub fn size(self) -> u32 {
+        self.end.next_multiple_of(self.align)
     }
 
     /// Gives the offset.
     pub fn add(&mut self, ty: Type) -> u32 {
         let (size, align) = if self.is_live { (WORD, WORD) } else { (ty.size(), ty.align()) };
         let offset = self.end.next_multiple_of(align);
+        self.align = self.align.max(align);
         // A frame this large cannot be allocated.
         self.end = offset.saturating_add(size).min(u32::MAX / 2);
         offset
@@ -110,6 +117,7 @@ impl<'a> Lowerer<'_, 'a> {
                 }
                 frame.offsets.insert(id, taken.add(ty));
                 frame.room.end = frame.room.end.max(taken.end);
+                frame.room.align = frame.room.align.max(taken.align);
             }
             self.place_locals(child, taken, frame);
         });

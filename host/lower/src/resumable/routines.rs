@@ -185,7 +185,7 @@ impl<'a> Lowerer<'_, 'a> {
             waits: frame.waits,
             ..self.description(part)
         };
-        self.add_routine(form, usual, frame.room.end, description);
+        self.add_routine(form, usual, frame.room.size(), description);
     }
 
     /// The words of values that a frame is made with. A whole program needs none.
