@@ -24,6 +24,8 @@ use crate::{Key, Lowering, Target};
 const MAX_HEIGHT: u32 = 12;
 /// A definition with more text than this is not checked again just to find it too large.
 const MAX_TEXT_BYTES: usize = 6000;
+/// A larger local or temporary would take its room in every frame of a caller that recurses.
+const MAX_VALUE_BYTES: u32 = 1024;
 
 /// The functions that one thread has looked at for inlining, within one [`Lowering`].
 pub struct Inlinees<'t> {
@@ -128,6 +130,12 @@ fn repeats(node: Node<'_>) -> bool {
     found
 }
 
+fn makes_large_value(node: Node<'_>) -> bool {
+    let mut found = !node.is_place() && node.ty.size() > MAX_VALUE_BYTES;
+    for_each_child(node, |child| found = found || makes_large_value(child));
+    found
+}
+
 /// That of a body which is smooth, and small enough to be inlined somewhere. Also gives
 /// its loops that may give up.
 fn pace(
@@ -135,6 +143,10 @@ fn pace(
     inlinees: Option<&Inlinees<'_>>,
     body: &Body<'_>,
 ) -> Option<(Pace, Vec<LoopId>)> {
+    let has_large_local = body.locals.iter().any(|local| local.ty.size() > MAX_VALUE_BYTES);
+    if has_large_local || makes_large_value(body.code.body) {
+        return None;
+    }
     let (locals, findings) = (&body.locals[..], &mut Findings::default());
     let mut pacer = Pacer {
         lowering,
