@@ -11,7 +11,7 @@ macro_rules! files {
 
 /// The name and text of each file of the prelude. Together they form one module.
 pub const PRELUDE: &[(&str, &str)] = files!("prelude":
-    "conditions" "option" "coroutine" "tuple" "memory" "vec" "map" "slices" "sort" "strings" "maths" "system" "forms"
+    "conditions" "option" "coroutine" "tuple" "memory" "vec" "map" "slices" "sort" "strings" "maths" "simd" "system" "forms"
 );
 
 const MODULES: &[(&str, &str)] = files!("std": "data" "math" "sdl2" "thread");

@@ -6,6 +6,7 @@ use flan_syntax::Name;
 use rustc_hash::FxHashMap;
 
 use crate::Type;
+use crate::body::SimdForm;
 use crate::tree::{Binary, Comparison, Unary};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -60,6 +61,7 @@ pub(crate) enum Builtin {
     Compare(Comparison),
     /// A libm function with this many parameters.
     Maths(&'static str, u8),
+    Simd(SimdForm),
     The,
     Cast,
     BitCast,
@@ -138,6 +140,8 @@ pub(crate) enum Intrinsic {
 #[rustfmt::skip]
 pub(crate) static BUILTINS: LazyLock<FxHashMap<Name, Builtin>> = LazyLock::new(|| {
     use Builtin as B;
+    use SimdForm as S;
+    let lanes = |name, comparison| (name, B::Simd(S::Compare(comparison)));
     let maths = |name, arity| (name, B::Maths(name, arity));
     [
         ("i8", B::Type(Type::I8)), ("i16", B::Type(Type::I16)), ("i32", B::Type(Type::I32)),
@@ -179,6 +183,14 @@ pub(crate) static BUILTINS: LazyLock<FxHashMap<Name, Builtin>> = LazyLock::new(|
         maths("round", 1), maths("trunc", 1), maths("sin", 1), maths("cos", 1), maths("tan", 1),
         maths("asin", 1), maths("acos", 1), maths("atan", 1), maths("atan2", 2), maths("exp", 1),
         maths("log", 1), maths("log2", 1), maths("log10", 1), maths("pow", 2),
+
+        ("simd", B::Simd(S::Make)), ("simd-load", B::Simd(S::Load)),
+        ("simd-convert", B::Simd(S::Convert)), ("simd-shuffle", B::Simd(S::Shuffle)),
+        ("simd-select", B::Simd(S::Select)), ("simd-bits", B::Simd(S::Bits)),
+        ("simd-min", B::Simd(S::Reduce(Binary::Min))), ("simd-max", B::Simd(S::Reduce(Binary::Max))),
+        lanes("simd=", Comparison::Equal), lanes("simd!=", Comparison::NotEqual),
+        lanes("simd<", Comparison::Less), lanes("simd<=", Comparison::LessOrEqual),
+        lanes("simd>", Comparison::Greater), lanes("simd>=", Comparison::GreaterOrEqual),
 
         ("the", B::The), ("cast", B::Cast), ("bit-cast", B::BitCast), ("from-int", B::FromInt),
         ("zero", B::Zero), ("size-of", B::SizeOf), ("offset-of", B::OffsetOf), ("errno", B::Errno), ("align-of", B::AlignOf),

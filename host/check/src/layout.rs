@@ -244,9 +244,15 @@ impl Checker<'_> {
             let hint = format!("hold the inner one through a pointer or a Vec, as in (Ptr {ty})");
             return Err(self.error(span, format!("{ty} contains itself, so it has no size"), hint));
         }
+        if ty.is_simd() {
+            self.require_simd_shape(ty, span)?;
+        }
         outer.push(ty);
-        let (shape, extent, tagging) = self.shape_of(ty, span, outer)?;
+        let (shape, mut extent, tagging) = self.shape_of(ty, span, outer)?;
         outer.pop();
+        if ty.is_simd() {
+            extent.align = extent.end.max(1);
+        }
 
         let size = extent.end.next_multiple_of(extent.align);
         if size > MAX_SIZE {

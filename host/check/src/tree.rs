@@ -217,6 +217,8 @@ pub enum ExprKind<'a> {
     Compare(Comparison, &'a [Node<'a>]),
     /// Between numbers, or from a bool or an enum without payloads.
     Convert(Node<'a>),
+    /// What only a Simd has. The operators above work on each of its lanes too.
+    Lanewise(Lanewise<'a>, &'a [Node<'a>]),
     /// The same bytes as another type.
     Reinterpret(Node<'a>),
     /// The fingerprint of a Map's key.
@@ -340,6 +342,22 @@ pub enum Unary {
     Sqrt,
     Floor,
     Ceil,
+}
+
+#[derive(Clone, Copy)]
+pub enum Lanewise<'a> {
+    /// A number, in every lane.
+    Spread,
+    /// A mask: -1 in each lane where it holds of two Simds, and 0 in the others.
+    Compare(Comparison),
+    /// The second operand's lane where the first's has its top bit set, or else the third's.
+    Select,
+    /// These lanes of one Simd, or of two end to end.
+    Shuffle(&'a [u32]),
+    /// A `u32` with the top bit of each lane.
+    SignBits,
+    /// The first lane, combined with each of the rest in turn.
+    Reduce(Binary),
 }
 
 /// A shift's count has any integer type. All other operands have the result's type.

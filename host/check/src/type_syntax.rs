@@ -172,7 +172,7 @@ impl<'a> Checker<'a> {
             return Err(self.error(form.span, message, format!("write it as {declared}")));
         }
         let arguments = arguments.iter().map(|argument| match definition.module {
-            crate::ModuleId::PRELUDE => self.stored_type(argument),
+            crate::ModuleId::PRELUDE if !declared.is_simd() => self.stored_type(argument),
             _ => self.type_or_size(argument),
         });
         Ok(match &arguments.collect::<Checked<Vec<_>>>()?[..] {

@@ -103,6 +103,7 @@ pub enum Known {
     Vec,
     Map,
     Arena,
+    Simd,
     Coroutine,
     Form,
 }

@@ -71,6 +71,7 @@ pub fn for_each_child<'a>(node: Node<'a>, mut visit: impl FnMut(Node<'a>)) {
         E::Array(nodes)
         | E::Binary(_, nodes)
         | E::Compare(_, nodes)
+        | E::Lanewise(_, nodes)
         | E::Block(nodes)
         | E::And(nodes)
         | E::Or(nodes)

@@ -29,13 +29,14 @@ impl<'a> Lowerer<'_, 'a> {
     }
 
     pub fn unary(&mut self, operator: Unary, operand: Node<'a>) -> Flow<Value> {
-        let (value, ty) = (self.scalar(operand)?, operand.ty);
+        let (value, ty) = (self.scalar(operand)?, operand.ty.lane());
         let opcode = match operator {
             Unary::Not => return Ok(self.not(value)),
             Unary::Negate if ty.is_float() => Opcode::FNEG,
             Unary::Negate => Opcode::NEG,
             Unary::Abs if ty.is_float() => Opcode::FABS,
             Unary::Abs if !ty.is_signed() => return Ok(value),
+            Unary::Abs if operand.ty.is_simd() => Opcode::ABS,
             Unary::Abs => return Ok(self.magnitude(value)),
             Unary::BitNot => Opcode::NOT,
             Unary::Popcount => Opcode::POPCOUNT,
@@ -76,6 +77,9 @@ impl<'a> Lowerer<'_, 'a> {
         ty: Type,
         position: Position,
     ) -> Value {
+        if let Some((_, lane)) = ty.lanes() {
+            return self.lane_arithmetic(operator, [left, right], lane, position);
+        }
         let opcode = match (operator, ty.is_float()) {
             (Binary::Min | Binary::Max, _) => {
                 let comparison =
@@ -162,6 +166,9 @@ impl<'a> Lowerer<'_, 'a> {
 
     pub fn convert(&mut self, operand: Node<'a>, to: Type) -> Flow<Value> {
         let (value, from) = (self.scalar(operand)?, operand.ty);
+        if to.is_simd() {
+            return Ok(self.convert_lanes(value, from, to));
+        }
         let (target, is_signed) =
             (scalar_type(to).expect("it is a number"), from.as_number().is_signed());
         let opcode = match (from.is_float(), to.is_float()) {

@@ -24,6 +24,9 @@ enum Passing {
     Memory,
 }
 
+/// How an argument is passed, and how many bytes of the stack are skipped to align it there.
+type Argument = (Passing, u32);
+
 /// The size of a value's memory in whole eightbytes.
 fn padded(ty: Type) -> u32 {
     ty.size().next_multiple_of(8)
@@ -35,13 +38,14 @@ fn widened(ty: ir::Type) -> ir::Type {
 
 impl Lowerer<'_, '_> {
     fn classify(&mut self, ty: Type) -> Passing {
-        if ty.size() > 16 {
+        // Only a vector of that size has a register.
+        if ty.size() > 16 && ty.size() != 32 {
             return Passing::Memory;
         }
         if let Some(scalars) = self
             .scratch
             .scalars(ty)
-            .filter(|scalars| scalars.iter().all(|(offset, _)| offset % 8 == 0))
+            .filter(|scalars| ty.size() <= 16 && scalars.iter().all(|(offset, _)| offset % 8 == 0))
         {
             return Passing::Scalars(scalars.iter().map(|(_, ty)| ty).collect());
         }
@@ -50,7 +54,10 @@ impl Lowerer<'_, '_> {
             scalars.push((offset, ty));
             Some(())
         });
-        match sysv::classify(ty.size(), scalars) {
+        // An eightbyte that only alignment has added takes no register.
+        let end = scalars.iter().map(|&(offset, scalar)| offset + scalar.bytes()).max();
+        let size = if ty.size() == 16 && end.is_some_and(|end| end <= 8) { 8 } else { ty.size() };
+        match sysv::classify(size, scalars) {
             Class::Registers(types) => Passing::Eightbytes(types),
             Class::Memory => Passing::Memory,
         }
@@ -62,19 +69,22 @@ impl Lowerer<'_, '_> {
     }
 
     /// How the result and each parameter are passed.
-    fn plan(&mut self, parameters: &[Type], result: Type) -> (Passing, SmallVec<[Passing; 8]>) {
+    fn plan(&mut self, parameters: &[Type], result: Type) -> (Passing, SmallVec<[Argument; 8]>) {
         let (result, mut registers) = (self.classify(result), Registers::default());
         if let Passing::Memory = result {
             registers.take(&[ir::Type::PTR]);
         }
-        let passing = |&ty: &Type| match self.classify(ty) {
-            // A scalar that finds no register goes on the stack by itself.
-            Passing::Scalars(types) | Passing::Eightbytes(types)
-                if !registers.take(&types) && scalar_type(ty).is_none() =>
-            {
-                Passing::Memory
+        let mut stack = sysv::Stack::default();
+        let passing = |&ty: &Type| {
+            let passing = self.classify(ty);
+            match &passing {
+                Passing::Scalars(types) | Passing::Eightbytes(types) if registers.take(types) => {
+                    (passing, 0)
+                }
+                // A scalar that finds no register goes on the stack by itself.
+                _ if scalar_type(ty).is_some() => (passing, stack.place(ty.size(), ty.align())),
+                _ => (Passing::Memory, stack.place(ty.size(), ty.align())),
             }
-            passing => passing,
         };
         (result, parameters.iter().map(passing).collect())
     }
@@ -117,8 +127,11 @@ impl Lowerer<'_, '_> {
         if let Passing::Scalars(_) = passing {
             return Operand::Scalars(registers);
         }
-        let memory = self.table(&registers);
-        self.read(&Place::Memory(memory.into()), ty)
+        let memory = self.stack(padded(ty), ty.align().max(8));
+        for (register, index) in registers.into_iter().zip(0..) {
+            self.store(memory.plus(8 * index), register);
+        }
+        self.read(&Place::Memory(memory), ty)
     }
 
     pub fn call_c(
@@ -138,11 +151,15 @@ impl Lowerer<'_, '_> {
             matches!(returning, Passing::Memory).then(|| self.destination(destination, result));
         let mut arguments: SmallVec<[Value; 8]> =
             memory.map(|memory| self.pointer(memory)).into_iter().collect();
-        for ((value, &ty), passing) in operands.iter().zip(types).zip(&passings) {
+        for ((value, &ty), &(ref passing, size)) in operands.iter().zip(types).zip(&passings) {
             if let Passing::Memory = passing {
                 let copy = self.padded_copy(value, ty);
                 let address = self.pointer(copy);
+                if size > 0 {
+                    arguments.push(self.push(ir::Type::PTR, Op::ByValue { address, size }));
+                }
                 arguments.push(self.push(ir::Type::PTR, Op::ByValue { address, size: padded(ty) }));
+                self.current.ssa.builder.set_by_value_alignment(ty.align().max(8));
             } else {
                 arguments.extend(self.split(value, ty, passing));
             }
@@ -177,17 +194,23 @@ impl Lowerer<'_, '_> {
         let (types, result) = ty.callable().expect("it is a Fn");
         let (returning, passings) = self.plan(types, result);
         let memory = matches!(returning, Passing::Memory).then(|| self.parameter(ir::Type::PTR));
-        let received = types.iter().zip(&passings).map(|(&ty, passing)| match passing {
-            Passing::Scalars(types) | Passing::Eightbytes(types) => {
-                types.iter().map(|&ty| self.parameter(ty)).collect()
-            }
-            Passing::Memory => Values::from_slice(&[
-                self.push(ir::Type::PTR, Op::Parameter { by_value: padded(ty) })
-            ]),
-        });
+        let received =
+            types.iter().zip(&passings).map(|(&ty, &(ref passing, skipped))| match passing {
+                Passing::Scalars(types) | Passing::Eightbytes(types) => {
+                    types.iter().map(|&ty| self.parameter(ty)).collect()
+                }
+                Passing::Memory => {
+                    if skipped > 0 {
+                        self.push(ir::Type::PTR, Op::Parameter { by_value: skipped });
+                    }
+                    Values::from_slice(&[
+                        self.push(ir::Type::PTR, Op::Parameter { by_value: padded(ty) })
+                    ])
+                }
+            });
         let received: Vec<Values> = received.collect();
         let operands =
-            received.into_iter().zip(types).zip(&passings).map(|((values, &ty), passing)| {
+            received.into_iter().zip(types).zip(&passings).map(|((values, &ty), (passing, _))| {
                 let value = match passing {
                     Passing::Memory => self.read(&Place::Memory(values[0].into()), ty),
                     _ => self.join(values, ty, passing),

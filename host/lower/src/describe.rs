@@ -113,7 +113,7 @@ impl Describer {
                 }
             }
             (_, Shape::Union(fields)) => abi::Shape::Union { label, fields: self.fields(fields) },
-            _ if [abi::TUPLE, abi::ANY_ERROR].contains(&&*nominal.qualified) => {
+            _ if [abi::TUPLE, abi::SIMD, abi::ANY_ERROR].contains(&&*nominal.qualified) => {
                 let fields = self.fields(ty.fields());
                 abi::Shape::Struct { label: nominal.qualified.clone(), fields }
             }

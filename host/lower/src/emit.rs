@@ -330,7 +330,7 @@ impl<'l, 'a> Lowerer<'l, 'a> {
         if from == to {
             return value;
         }
-        if !from.is_integer() && !to.is_integer() {
+        if !from.is_integer() && !to.is_integer() && !to.is_vector() {
             value = self.push(ir::Type::I64, Op::Unary(Opcode::BITCAST, value));
         }
         self.push(to, Op::Unary(Opcode::BITCAST, value))

@@ -123,6 +123,7 @@ impl<'a> Lowerer<'_, 'a> {
                     pointer.into()
                 }
             }
+            ExprKind::Aggregate { fields, .. } if ty.is_simd() => self.simd_literal(ty, fields)?,
             ExprKind::Aggregate { tag, fields } => {
                 let parts = fields.iter().map(|&(field, value)| (value, field.offset));
                 self.literal(ty, parts, |lowerer| lowerer.aggregate(ty, tag, fields, destination))?
@@ -185,6 +186,9 @@ impl<'a> Lowerer<'_, 'a> {
                 self.comparison(comparison, operands)?.into()
             }
             ExprKind::Convert(operand) => self.convert(operand, ty)?.into(),
+            ExprKind::Lanewise(operation, operands) => {
+                self.lanewise(operation, operands, ty)?.into()
+            }
             ExprKind::Reinterpret(operand) => self.reinterpret(operand, ty, destination)?,
             ExprKind::Hash(key) => {
                 let value = self.borrowed(key)?;
@@ -421,7 +425,7 @@ impl<'a> Lowerer<'_, 'a> {
             }
         }
         // Padding reads as zero, so that every backend gives the same bytes.
-        let memory = self.stack(ty.size(), 8);
+        let memory = self.stack(ty.size(), ty.align().max(8));
         self.clear(memory, ty.size());
         self.store_value(memory, operand.ty, &value);
         let value = self.read(&Place::Memory(memory), ty);

@@ -24,6 +24,7 @@ pub(crate) const LINK: u32 = 24;
 
 pub(crate) struct Frame {
     size: u32,
+    align: u32,
     /// The function's result type, and where a cut-out body leaves the value of a `return`.
     pub result: Type,
     pub returned: Option<u32>,
@@ -73,7 +74,14 @@ impl<'a> Lowerer<'_, 'a> {
         self.current.style = self.first_style();
         let record = self.frame_identity().map(Record::new);
         let has_record = record.is_some();
-        self.frames.push(Frame { size: LINK + 8, result, returned: None, record, waiting: None });
+        self.frames.push(Frame {
+            size: LINK + 8,
+            align: 8,
+            result,
+            returned: None,
+            record,
+            waiting: None,
+        });
         if let Some(activation) = self.current.activation {
             let (offset, frame) = (self.reserve(8, 8), self.frame());
             self.store_volatile(frame.plus(offset), activation);
@@ -88,7 +96,7 @@ impl<'a> Lowerer<'_, 'a> {
 
     pub fn finish_frame(&mut self, frame: Frame, base: FrameBase, function: &mut Function) {
         if let FrameBase::Own { slot: Some(slot), .. } = base {
-            function.slots[slot.index()].size = frame.size;
+            function.slots[slot.index()] = ir::Slot { size: frame.size, align: frame.align };
         }
         if let Some(record) = frame.record {
             let symbol = self.symbol(Key::Frame(function.symbol));
@@ -142,6 +150,7 @@ impl<'a> Lowerer<'_, 'a> {
     pub fn reserve(&mut self, size: u32, align: u32) -> u32 {
         let frame = self.innermost_frame();
         let offset = frame.size.next_multiple_of(align);
+        frame.align = frame.align.max(align);
         // A frame this large is refused when its function is finished.
         frame.size = (offset + size).min(1 << 30 | 8);
         offset

@@ -33,6 +33,7 @@ mod records;
 mod regions;
 mod resumable;
 mod scalars;
+mod simd;
 mod specialise;
 mod ssa;
 mod startup;

@@ -76,7 +76,7 @@ impl Path {
             if let Start::Pointer(pointer) = &mut self.start { Some(pointer) } else { None };
         pointer.into_iter().chain(self.steps.iter_mut().filter_map(|step| match step {
             Step::Index { index, .. } => Some(index),
-            Step::Field(_) => None,
+            Step::Field(_) | Step::Lanes => None,
         }))
     }
 }
@@ -92,7 +92,13 @@ enum Start {
 #[derive(Clone, Copy)]
 enum Step {
     Field(Field),
-    Index { sequence: Type, index: Value, position: Position },
+    /// From a Simd to its Array.
+    Lanes,
+    Index {
+        sequence: Type,
+        index: Value,
+        position: Position,
+    },
 }
 
 fn is_array(ty: Type) -> bool {
@@ -115,7 +121,7 @@ impl<'a> Lowerer<'_, 'a> {
                     self.note_pun(Pun::Union(whole.ty));
                 }
                 let mut path = self.path(whole)?;
-                path.steps.push(Step::Field(*field));
+                path.steps.push(if whole.ty.is_simd() { Step::Lanes } else { Step::Field(*field) });
                 return Ok(path);
             }
             ExprKind::Index(sequence, index) => {
@@ -185,7 +191,7 @@ impl<'a> Lowerer<'_, 'a> {
                 if is_used || path.steps.iter().any(reads_header) {
                     let fields = path.steps.iter().map_while(|step| match *step {
                         Step::Field(offset) => Some(offset),
-                        Step::Index { .. } => None,
+                        Step::Lanes | Step::Index { .. } => None,
                     });
                     self.mark_dereference(
                         *pointer,
@@ -199,6 +205,7 @@ impl<'a> Lowerer<'_, 'a> {
         for &step in &path.steps {
             place = match step {
                 Step::Field(field) => place.field(&field),
+                Step::Lanes => Place::Memory(self.lanes_in_memory(&place)),
                 Step::Index { sequence, index, position } => {
                     let elements = self.elements(&place, sequence, position);
                     let len = self.len(&place, sequence);
@@ -292,7 +299,8 @@ impl<'a> Lowerer<'_, 'a> {
                 scalars.iter().map(|(offset, ty)| self.read_scalar(place, offset, ty)).collect(),
             ),
             (None, Place::Memory(address)) => Operand::Memory(*address),
-            (None, _) => unreachable!("a part of scalars is scalars"),
+            // Any other part of scalars is scalars.
+            (None, simd) => Operand::Memory(self.lanes_in_memory(simd)),
         }
     }
 
@@ -387,7 +395,8 @@ impl<'a> Lowerer<'_, 'a> {
             Place::Memory(address) => address,
             Place::Variables { .. } | Place::Bits(_) => return None,
             Place::Values { values, whole, offset } => {
-                let copy = self.stack(8 * whole.len() as u32, 8);
+                let size = whole.iter().last().map_or(0, |(at, ty)| at + ty.bytes());
+                let copy = self.stack(size.next_multiple_of(8), 8);
                 whole.iter().zip(values).for_each(|((at, _), it)| self.store(copy.plus(at), it));
                 copy.plus(offset)
             }

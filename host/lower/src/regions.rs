@@ -187,7 +187,10 @@ impl<'a> Lowerer<'_, 'a> {
                     ExprKind::Local(_) | ExprKind::Global(_) => false,
                     _ => true,
                 };
-                let within = Holder { ty: root.ty, is_indirect };
+                let within = Holder {
+                    ty: if is_simd_store(place) { root.ty.lane() } else { root.ty },
+                    is_indirect,
+                };
                 if self.is_live() {
                     self.premises.push(self.lowering.premise_of(within));
                 }
@@ -213,15 +216,22 @@ pub(crate) fn is_content(place: Node<'_>) -> bool {
     let is_typed = match place.kind {
         ExprKind::Index(sequence, _) => sequence.ty.is_aggregate() || place.ty.size() > 1,
         ExprKind::Field(..) | ExprKind::Global(_) => true,
+        _ if is_simd_store(place) => place.ty.lane().size() > 1,
         _ => false,
     };
     is_typed && is_numbers(place.ty) && !may_overlay_header(place)
 }
 
+/// Whether it is a slice's elements, seen as one Simd. The same cast in the user's code is a pun.
+fn is_simd_store(place: Node<'_>) -> bool {
+    place.ty.is_simd()
+        && matches!(place.kind, ExprKind::Deref(to) if matches!(to.kind, ExprKind::Reinterpret(_)))
+}
+
 fn is_numbers(ty: Type) -> bool {
     match ty.kind() {
         TypeKind::Bool | TypeKind::Int(_) | TypeKind::Float(_) => true,
-        TypeKind::Nominal(..) => ty.member_types().all(is_numbers),
+        TypeKind::Nominal(..) => ty.is_simd() || ty.member_types().all(is_numbers),
         _ => false,
     }
 }

@@ -2,12 +2,13 @@
 //!
 //! A value of up to [`MAX_RESULTS`] scalars is that many SSA values. An enum is its tag, then the
 //! scalars of all its variants merged by offset. Arrays, which are indexed, and unions stay in
-//! memory, and so do a struct with bit-fields and an enum whose variants do not line up.
+//! memory, and so do a struct with bit-fields and an enum whose variants do not line up. A Simd is one scalar.
 
 use flan_check::{Shape, Type, TypeKind};
 use flan_plugin_api::ir::{self, MAX_RESULTS};
 
 use crate::Scratch;
+use crate::simd::vector_type;
 
 /// The scalars of a type, by ascending offset.
 #[derive(Clone, Copy, Default)]
@@ -40,7 +41,10 @@ impl Scalars {
             |(at, other): (u32, ir::Type)| at < offset + ty.bytes() && offset < at + other.bytes();
         if let Some(index) = self.iter().position(overlaps) {
             let (at, other) = &mut self.items[index];
-            if u32::from(*at) != offset || other.bytes() != ty.bytes() {
+            if u32::from(*at) != offset
+                || other.bytes() != ty.bytes()
+                || (ty.is_vector() && *other != ty)
+            {
                 return None;
             }
             if *other != ty {
@@ -90,7 +94,7 @@ pub(crate) fn each_scalar(
     offset: u32,
     visit: &mut impl FnMut(u32, ir::Type) -> Option<()>,
 ) -> Option<()> {
-    if let Some(scalar) = scalar_type(ty) {
+    if let Some(scalar) = scalar_type(ty).or_else(|| vector_type(ty)) {
         return visit(offset, scalar);
     }
     match ty.kind() {
@@ -136,7 +140,7 @@ impl Scratch {
         let is_flat = !matches!(ty.kind(), TypeKind::Array(..))
             && !matches!(ty.shape(), Shape::Union(_))
             && !ty.has_bit_fields()
-            && ty.member_types().all(|member| self.scalars(member).is_some())
+            && (ty.is_simd() || ty.member_types().all(|member| self.scalars(member).is_some()))
             && each_scalar(ty, 0, &mut |offset, scalar| scalars.add(offset, scalar)).is_some();
         let scalars = is_flat.then_some(scalars);
         self.flattened.insert(ty, scalars);

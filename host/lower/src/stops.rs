@@ -35,6 +35,7 @@ fn own_stops(node: Node<'_>) -> Stops {
         | E::Field(..)
         | E::Unary(..)
         | E::Convert(_)
+        | E::Lanewise(..)
         | E::Reinterpret(_)
         | E::Address(_)
         | E::Implicit(_)

@@ -3,7 +3,7 @@
 //! Such a value is dead once its call or its statement ends, so the next one takes the same slot.
 //! Without this, a frame would grow with the number of calls in its function.
 
-use flan_plugin_api::ir::{Function, SlotId};
+use flan_plugin_api::ir::{Function, Slot, SlotId};
 
 use crate::emit::{Address, Lowerer};
 
@@ -16,6 +16,7 @@ struct Shared {
     slot: SlotId,
     /// That of the largest value that has been there.
     size: u32,
+    align: u32,
 }
 
 /// The shared slots of one function.
@@ -30,8 +31,8 @@ pub(crate) struct Temporaries {
 
 impl Temporaries {
     pub fn set_sizes(self, function: &mut Function) {
-        for Shared { slot, size } in self.busy.into_iter().chain(self.free) {
-            function.slots[slot.index()].size = size;
+        for Shared { slot, size, align } in self.busy.into_iter().chain(self.free) {
+            function.slots[slot.index()] = Slot { size, align };
         }
     }
 }
@@ -46,8 +47,12 @@ impl Lowerer<'_, '_> {
         // The smallest that fits, or else the one that must grow least.
         let fit = |index: &usize| (free[*index].size < size, free[*index].size.abs_diff(size));
         let shared = match (0..free.len()).min_by_key(fit).map(|index| free.swap_remove(index)) {
-            Some(shared) => Shared { size: size.max(shared.size), ..shared },
-            None => Shared { slot: self.current.ssa.builder.slot(size, align.max(8)), size },
+            Some(shared) => {
+                Shared { size: size.max(shared.size), align: align.max(shared.align), ..shared }
+            }
+            None => {
+                Shared { slot: self.current.ssa.builder.slot(size, 8), size, align: align.max(8) }
+            }
         };
         busy.push(shared);
         self.slot_address(shared.slot).into()

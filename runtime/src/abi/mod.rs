@@ -33,6 +33,8 @@ pub const ATOMIC_PREFIX: &str = "flan_atomic.";
 
 /// The qualified name of the prelude's tuples, which their descriptors have as a label.
 pub const TUPLE: &str = "std/Tuple";
+/// Likewise for its Simds.
+pub const SIMD: &str = "std/Simd";
 /// Likewise for what a catch-all handler is given.
 pub const ANY_ERROR: &str = "std/AnyError";
 

@@ -9,7 +9,8 @@ use super::resumable;
 use super::text::Text;
 use super::vec::RawVec;
 use crate::abi::{
-    ANY_ERROR, FieldView, Form, List, ORIGIN_UNSIGNED, ShapeView, Spec, Style, TUPLE, TypeView, tag,
+    ANY_ERROR, FieldView, Form, List, ORIGIN_UNSIGNED, SIMD, ShapeView, Spec, Style, TUPLE,
+    TypeView, tag,
 };
 
 /// Prints a value as `print` does: a string is quoted only inside another value.
@@ -142,6 +143,9 @@ impl Printer<'_> {
             Shape::Form => self.form(&place.read()),
             Shape::Struct { label: TUPLE, fields } => {
                 self.spaced(["(tuple ", ")"], fields, |this, field| this.field(place, field))
+            }
+            Shape::Struct { label: SIMD, fields } => {
+                self.spaced(["(simd ", ")"], fields, |this, field| this.field(place, field))
             }
             Shape::Struct { label: ANY_ERROR, .. } => {
                 self.text.write(place.read::<AnyError>().text())

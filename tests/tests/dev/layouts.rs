@@ -14,6 +14,7 @@ crate::scenarios! {
         pointers_to_deleted_fields_and_lost_values_are_obstacles,
         a_failed_initialiser_undoes_the_migration,
         an_undone_migration_keeps_nested_storage_whole,
+        simds_migrate_and_are_shown,
     ],
     BOTH_SHAPES: [a_local_pointer_is_an_obstacle, a_layout_change_waits_for_a_suspended_evaluation],
 }
@@ -23,6 +24,24 @@ const BALLS: &str = "
 (defvar balls (Vec Ball))
 (defvar favourite Ball (Ball 7 8))
 ";
+
+fn simds_migrate_and_are_shown(project: &Project) {
+    let (_daemon, mut client) = project.start(
+        "(defstruct Body [tag u8 at (Simd 4 f32)])
+         (defvar bodies (Vec Body) (vec (Body 1 (simd [1 2 3 4]))))
+         (defn total [numbers [f32]] f32
+           (let [sums (simd 4 (f32 0.5))]
+             (for [i 0 (len numbers) 4] (+= sums (simd-load 4 numbers i)))
+             (sum sums)))",
+    );
+    client.value("(defstruct Body [tag u8 at (Simd 4 f64)])");
+    assert_eq!(client.value("bodies"), "[(Body {:tag 1 :at (simd [1.0 2.0 3.0 4.0])})]");
+    assert_eq!(client.value("(% (cast u64 (ptr-of bodies)) 32)"), "0");
+    client.send(json!({"op": "eval", "code": "(total [1 2 3 4 5])", "break": 1}));
+    client.stopped(1);
+    let locals = client.request(json!({"op": "locals", "frame": 0})).success().first().locals;
+    assert_eq!((&*locals[1].name, &*locals[1].value), ("sums", "(simd [1.5 2.5 3.5 4.5])"));
+}
 
 fn callers_are_rebuilt_with_a_new_signature(project: &Project) {
     let source = LOOPING.replace("i64 1)", "i64 (i64 (scale 3)))") + "(defn scale [n i32] i32 n)";

@@ -113,6 +113,13 @@ impl<'a> Checker<'a> {
         let signature = self.signature_of(callee.id, form.span)?;
         self.arity(form, callee, signature.parameters.len(), false)?;
         let forms = &form.list().expect("a call is a list")[1..];
+        if callee.module == ModuleId::PRELUDE
+            && callee.name.text() == "sum"
+            && forms[0].vector().is_none()
+            && self.leaning(&forms[0]) <= super::leaning::Leaning::Partly
+        {
+            return self.sum(callee, form);
+        }
         let arguments: SmallVec<[_; 8]> = signature.parameters.iter().zip(forms).collect();
         let (variables, result, span) = (&*signature.variables, signature.result, form.span);
         let call = Application { callee, variables, arguments: &arguments, result, span };
@@ -273,6 +280,17 @@ impl<'a> Checker<'a> {
                 return Err(self.error(span, message, "give it a Vec or a Map"));
             }
         };
+        self.call_with(callee, node, form)
+    }
+
+    /// Calls a generic of one parameter, whose argument has been checked.
+    pub(super) fn call_with(
+        &mut self,
+        callee: &'a Definition,
+        node: Node<'a>,
+        form: &'a Form<'a>,
+    ) -> Checked<Node<'a>> {
+        let span = form.list().expect("a call is a list")[1].span;
         let signature = self.signature_of(callee.id, span)?;
         let (parameter, mut known) =
             (&signature.parameters[0], Inference::new(&signature.variables));
@@ -315,6 +333,10 @@ impl<'a> Checker<'a> {
             TypeKind::Slice(_) | TypeKind::Array(..) | TypeKind::Closure(..) | TypeKind::Unit => {
                 let message = format!("{} cannot be a variadic argument", node.ty);
                 Err(self.error(form.span, message, "pass a pointer, as in (addr (at xs 0))"))
+            }
+            _ if node.ty.align() > 16 => {
+                let message = format!("{} cannot be a variadic argument", node.ty);
+                Err(self.error(form.span, message, "pass a pointer, or 16 bytes at a time"))
             }
             _ => Ok(node),
         }

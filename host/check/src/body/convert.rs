@@ -34,6 +34,9 @@ impl<'a> Checker<'a> {
             }
             _ => self.infer(operand, Want::Any)?,
         };
+        if node.ty.is_simd() {
+            return self.lane_conversion(node, to, form.span);
+        }
         if !node.ty.is_bits() && !node.ty.is_absent() {
             let hint = match node.ty.kind() {
                 TypeKind::String => "read a number from text with `parse-int` or `parse-float`",

@@ -303,6 +303,7 @@ impl<'a> Checker<'a> {
             B::Maths(name, arity) => self.maths(name, arity.into(), form, arguments, want),
             B::Type(ty) if self.program.is_own_type(ty) => self.literal_of(ty, form),
             B::Type(ty) => self.conversion(ty, form),
+            B::Simd(which) => self.simd_form(which, form, arguments, want),
             B::The => self.the(form),
             B::Cast => self.cast(form),
             B::BitCast => self.bit_cast(form),

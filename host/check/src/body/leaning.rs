@@ -135,6 +135,9 @@ impl<'a> Checker<'a> {
                     Some(parameters) if !self.states_types(parameters)? => Ok(Leaning::Wholly),
                     _ => Ok(Leaning::Typed),
                 },
+                B::Simd(super::SimdForm::Make) => {
+                    Ok(self.least_leaning(arguments.last(), unbound)?.min(Leaning::Partly))
+                }
                 B::If => self.least_leaning(after(1), unbound),
                 B::Cond => self.least_leaning(after(1).step_by(2), unbound),
                 B::Do => self.least_leaning(arguments.last(), unbound),

@@ -161,7 +161,7 @@ impl<'a> Checker<'a> {
         form: &'a Form<'a>,
     ) -> Checked<(LoopKind<'a>, Vec<Node<'a>>)> {
         let node = self.expr(form, Want::Any);
-        let sequence = self.through_pointer(node)?;
+        let sequence = self.as_sequence(node)?;
         if sequence.ty.known() == Some(Known::Map) {
             return self.entries(names, sequence);
         }

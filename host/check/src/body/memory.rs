@@ -21,6 +21,12 @@ impl<'a> Checker<'a> {
         }
     }
 
+    /// What is indexed when a value is: a pointer's target, a Simd's lanes, or else the value itself.
+    pub(super) fn as_sequence(&mut self, node: Node<'a>) -> Checked<Node<'a>> {
+        let whole = self.through_pointer(node)?;
+        self.through_lanes(whole)
+    }
+
     /// `before` is the part of the symbol at `span` that comes before the field's dot.
     pub(super) fn field(
         &mut self,
@@ -32,7 +38,9 @@ impl<'a> Checker<'a> {
         let whole = self.through_pointer(whole)?;
         let is_any_error =
             matches!(whole.ty.kind(), TypeKind::Nominal(it, _) if it.qualified == ANY_ERROR);
-        let is_opaque = (whole.ty.known().is_some() || is_any_error) && !self.in_prelude();
+        let is_opaque = (whole.ty.known().is_some() || is_any_error)
+            && !whole.ty.is_simd()
+            && !self.in_prelude();
         if let Some(field) = whole.ty.field(name).filter(|_| !is_opaque) {
             self.observe_member(whole.ty, name, || after(span, before), Some(field.ty));
             return self.node(ExprKind::Field(whole, field), field.ty, span);
@@ -83,7 +91,7 @@ impl<'a> Checker<'a> {
 
     fn sequence(&mut self, form: &'a Form<'a>, want: Want) -> Checked<(Node<'a>, Type)> {
         let node = self.infer(form, want)?;
-        let sequence = self.through_pointer(node)?;
+        let sequence = self.as_sequence(node)?;
         Ok((sequence, self.element_type(sequence, form.span)?))
     }
 
@@ -93,7 +101,7 @@ impl<'a> Checker<'a> {
             return self.node(ExprKind::Bits(count as u64), Type::I64, form.span);
         }
         let node = self.infer(of, Want::Any)?;
-        let mut sequence = self.through_pointer(node)?;
+        let mut sequence = self.as_sequence(node)?;
         if sequence.ty.known() == Some(Known::Map) {
             sequence = self.map_entries(sequence)?;
         }
@@ -114,7 +122,7 @@ impl<'a> Checker<'a> {
         }
         let mut node = self.infer(of, Want::Any)?;
         for index in indices {
-            let sequence = self.through_pointer(node)?;
+            let sequence = self.as_sequence(node)?;
             if sequence.ty.is_tuple() {
                 node = self.tuple_element(sequence, index)?;
                 continue;

@@ -31,6 +31,7 @@ mod quote;
 mod reflect;
 mod resumable;
 mod scope;
+mod simd;
 mod threads;
 mod tuples;
 mod variants;
@@ -42,6 +43,7 @@ pub(crate) use globals::GlobalParts;
 pub(crate) use methods::may_fit;
 pub(crate) use scope::BodyState;
 use scope::Boundary;
+pub(crate) use simd::SimdForm;
 
 use crate::checker::{Checked, Checker};
 use crate::declaration::after_name;

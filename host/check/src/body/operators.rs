@@ -34,12 +34,12 @@ impl From<Binary> for Operands {
 
 /// A float is wanted, so an integer literal becomes one.
 fn want_float(want: Want) -> Want {
-    Want::Like(want.ty().filter(|ty| ty.is_float()).unwrap_or(Type::F64))
+    Want::Like(want.ty().map(Type::lane).filter(|ty| ty.is_float()).unwrap_or(Type::F64))
 }
 
 /// An integer is wanted, whatever the result will be used as.
 fn want_integer(want: Want) -> Want {
-    want.ty().filter(|ty| ty.integer().is_some()).map_or(Want::Any, Want::Like)
+    want.ty().map(Type::lane).filter(|ty| ty.integer().is_some()).map_or(Want::Any, Want::Like)
 }
 
 impl<'a> Checker<'a> {
@@ -61,6 +61,9 @@ impl<'a> Checker<'a> {
         };
         if fits || ty.is_absent() {
             return Ok(());
+        }
+        if ty.is_simd() {
+            return self.require_lanes(operands, ty, form);
         }
         let hint = match ty.kind() {
             TypeKind::String => r#"join strings with (str a b)"#,
@@ -88,6 +91,15 @@ impl<'a> Checker<'a> {
             return Err(self.mismatch(node, Type::I64, super::Reason::NONE, form.span));
         }
         Ok(node)
+    }
+
+    /// An integer or, for a Simd, a count for each of its lanes.
+    fn shift_count(&mut self, form: &'a Form<'a>, shifted: Type) -> Checked<Node<'a>> {
+        if !shifted.is_simd() {
+            return self.integer(form);
+        }
+        let count = self.infer(form, Want::Like(shifted))?;
+        if count.ty.integer().is_some() { Ok(count) } else { self.spread(count, shifted) }
     }
 
     /// An expression of any integer type, as an `i64`.
@@ -140,12 +152,13 @@ impl<'a> Checker<'a> {
             (Binary::Subtract, [_]) => return self.unary(Unary::Negate, form, want),
             (Binary::Divide, [divisor]) => {
                 let divisor = self.infer(divisor, want)?;
-                let one = self.integer_literal(1, form.span, Want::Like(divisor.ty))?;
+                let one = self.integer_literal(1, form.span, Want::Like(divisor.ty.lane()))?;
+                let one = if divisor.ty.is_simd() { self.spread(one, divisor.ty)? } else { one };
                 (self.nodes([one, divisor]), divisor.ty)
             }
             (Binary::ShiftLeft | Binary::ShiftRight, [value, count]) => {
                 let value = self.expr(value, want);
-                let count = self.integer(count)?;
+                let count = self.shift_count(count, value.ty)?;
                 (self.nodes([value, count]), value.ty)
             }
             (Binary::ShiftLeft | Binary::ShiftRight, _) | (Binary::Remainder, [_]) | (_, []) => {
@@ -224,6 +237,10 @@ impl<'a> Checker<'a> {
             return Err(self.malformed(form, &format!("({name}{})", &" x y"[..2 * arity])));
         }
         let (operands, ty) = self.agreeing_forms(arguments, want_float(want), OPERAND_DECIDES);
+        if ty.is_simd() {
+            let message = format!("`{name}` takes floats, not {ty}");
+            return Err(self.error(form.span, message, "take each lane with `at`"));
+        }
         self.require_operand(Operands::Floats, ty, form)?;
         let symbol = Name::new(&[name, if ty == Type::F32 { "f" } else { "" }].concat());
         self.node(ExprKind::Call(Callee::C { symbol, variadic: false }, operands), ty, form.span)

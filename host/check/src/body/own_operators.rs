@@ -118,7 +118,7 @@ impl<'a> Checker<'a> {
         if let Some(operator) = operator.filter(|_| self.program.has_operator_methods()) {
             return self.mixed_operands(operator, forms, want);
         }
-        let (nodes, ty) = self.agreeing_forms(forms, want, OPERAND_DECIDES);
+        let (nodes, ty) = self.agreeing_numbers(forms, want);
         if let Some(operator) = operator.filter(|_| ty.is_aggregate()) {
             // A live program may be given such a method later.
             self.candidates(operator_named(operator), &[ty, ty]);
@@ -152,7 +152,7 @@ impl<'a> Checker<'a> {
                         .or_else(|| self.guide(operator_named(operator), &types, (1, form), None));
                     self.expr(form, guide.map_or(Want::Any, Want::Like))
                 }
-                decided => self.expr(form, decided.map_or(want, Want::Like)),
+                decided => self.expr(form, decided.map(Type::lane).map_or(want, Want::Like)),
             };
             decider = decider.or(Some(node).filter(|node| !node.ty.is_absent()));
             is_own = is_own || self.needs_method(operator, node.ty);
@@ -166,6 +166,12 @@ impl<'a> Checker<'a> {
                 }
             }
             return Agreement::Own(operands.into_vec());
+        }
+        if let Some(simd) = operands.iter().map(|it| it.ty()).find(|ty| ty.is_simd()) {
+            let checked =
+                |it: &Operand<'a>| if let Operand::Checked(node) = *it { Some(node) } else { None };
+            let nodes = Vec::from_iter(operands.iter().filter_map(checked));
+            return Agreement::BuiltIn(self.spread_all(&nodes, simd), simd);
         }
         let absent = if operands.iter().any(|it| it.ty() == ANY) { ANY } else { Type::NEVER };
         let arena = self.arena;

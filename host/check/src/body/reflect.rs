@@ -25,7 +25,7 @@ pub(super) type ChosenArm<'a> = (&'a Form<'a>, Vec<(Name, Type)>);
 
 /// Whether a type's fields are for users to see.
 fn is_open_struct(ty: Type) -> bool {
-    matches!(ty.shape(), Shape::Struct(_)) && ty.known().is_none()
+    matches!(ty.shape(), Shape::Struct(_)) && (ty.known().is_none() || ty.is_simd())
 }
 
 impl<'a> Checker<'a> {

@@ -330,6 +330,7 @@ fn known_type(name: Name) -> Option<Known> {
         "Option" => Some(Known::Option),
         "Vec" => Some(Known::Vec),
         "Map" => Some(Known::Map),
+        "Simd" => Some(Known::Simd),
         "Arena" => Some(Known::Arena),
         "Coroutine" => Some(Known::Coroutine),
         "Form" => Some(Known::Form),

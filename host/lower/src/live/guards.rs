@@ -101,6 +101,7 @@ impl<'a> Lowerer<'_, 'a> {
         }
         let ExprKind::Global(id) = whole.kind else { return None };
         let (value, scalars) = (self.lowering.foldable(id)?, self.scratch.scalars(place.ty)?);
+        scalars.iter().all(|(_, ty)| !ty.is_vector()).then_some(())?;
         self.premises.push(Premise::of_definition(id));
         let scalar = |(within, ty): (u32, ir::Type)| {
             self.constant(ty, bits_at(value, offset + within, ty.bytes()))

@@ -189,6 +189,7 @@ impl Pacer<'_, '_> {
             | E::Compare(..)
             | E::Hash(_)
             | E::Convert(_)
+            | E::Lanewise(..)
             | E::Reinterpret(_)
             | E::Block(_)
             | E::If(..)
@@ -232,7 +233,7 @@ impl Pacer<'_, '_> {
         if !matches!(operator, Binary::Divide | Binary::Remainder) {
             return plain;
         }
-        if right[0].ty.is_float() {
+        if right[0].ty.lane().is_float() {
             let steps = if operator == Binary::Divide { plain.steps } else { RUNTIME_STEPS };
             return Pace { steps, ..plain };
         }

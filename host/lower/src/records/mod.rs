@@ -201,7 +201,7 @@ impl<'a> Lowerer<'_, 'a> {
         for depth in self.record().described..self.shown_locals() {
             let ShownLocal { id, name, ty, storage, starts_call, .. } = self.record().scope[depth];
             let (offset, indirect) = match storage {
-                Storage::Variables { .. } => (self.reserve(ty.size(), ty.align()), false),
+                Storage::Variables { .. } => (self.reserve(ty.size(), ty.align().min(8)), false),
                 Storage::Memory(_) => (self.reserve(8, 8), true),
                 Storage::Frame { offset, indirect } => (offset, indirect),
             };

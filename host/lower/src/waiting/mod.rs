@@ -79,6 +79,18 @@ impl WaitingFrame {
     }
 }
 
+/// What a value takes in a shell's table.
+fn room_for(ty: &ir::Type) -> u32 {
+    ty.bytes().max(8)
+}
+
+/// Where each value goes in such a table.
+fn entries(table: Address, types: Vec<ir::Type>) -> impl Iterator<Item = Address> {
+    types
+        .into_iter()
+        .scan(table, |next, ty| Some(std::mem::replace(next, next.plus(room_for(&ty)))))
+}
+
 fn holds_collection(ty: Type) -> bool {
     match ty.kind() {
         TypeKind::Array(_, element) => holds_collection(element),
@@ -247,14 +259,16 @@ impl<'a> Lowerer<'_, 'a> {
         [parameters.collect(), function.results.to_vec()]
     }
 
-    /// The arguments go in a table of words, and the results come back in the words after them.
+    /// The arguments go in a table, and the results come back after them.
     fn shell(&mut self, symbol: SymbolId, body: SymbolId, version: SymbolId) {
         let [parameters, results] = self.passed_types(body);
         self.function(symbol, Convention::PRIVATE, |lowerer| {
             let arguments = Vec::from_iter(parameters.iter().map(|&ty| lowerer.parameter(ty)));
-            let table = lowerer.stack(8 * (parameters.len() + results.len()) as u32, 8);
-            let mut words = (0..).map(|index| table.plus(8 * index));
-            arguments.into_iter().for_each(|it| lowerer.store(words.next().expect("endless"), it));
+            let table = lowerer.stack(parameters.iter().chain(&results).map(room_for).sum(), 8);
+            let mut words = entries(table, parameters.iter().chain(&results).copied().collect());
+            arguments
+                .into_iter()
+                .for_each(|it| lowerer.store(words.next().expect("it has one"), it));
             let version = lowerer.symbol_address(version);
             lowerer.runtime("flan_dev_wait_in", &[version, table.base]);
             let values = results.iter().zip(words).map(|(&ty, word)| lowerer.load(ty, word));
@@ -276,7 +290,7 @@ impl<'a> Lowerer<'_, 'a> {
         self.function(caller, Convention::C, |lowerer| {
             let activation = lowerer.parameter(ir::Type::PTR);
             let table = Address::from(lowerer.load(ir::Type::PTR, activation.into()));
-            let mut words = (0..).map(|index| table.plus(8 * index));
+            let mut words = entries(table, parameters.iter().chain(&results).copied().collect());
             let mut arguments = vec![activation];
             let passed = parameters.iter().zip(&mut words);
             arguments.extend(passed.map(|(&ty, word)| lowerer.load(ty, word)));

@@ -153,6 +153,7 @@ impl<'a> Checker<'a> {
             && let ExprKind::Local(local) = place.root().kind
         {
             self.body.locals[local.index()].assigned = true;
+            self.body.locals[local.index()].address_taken |= Self::is_in_lanes(place);
             if !self.body.loops.is_empty() {
                 self.body.assigned.push(local);
             }
@@ -198,7 +199,12 @@ impl<'a> Checker<'a> {
             return Ok(node);
         }
         self.require_operand(operator.into(), place.ty, form)?;
-        let value = self.expr(value, Self::value_for(place));
+        let value = match place.ty.lanes() {
+            Some((_, lane)) => {
+                self.infer(value, Want::Like(lane)).and_then(|it| self.spread(it, place.ty))?
+            }
+            None => self.expr(value, Self::value_for(place)),
+        };
         self.node(ExprKind::Combine(operator, place, value), Type::UNIT, form.span)
     }
 
