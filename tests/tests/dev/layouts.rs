@@ -28,7 +28,7 @@ const BALLS: &str = "
 fn simds_migrate_and_are_shown(project: &Project) {
     let (_daemon, mut client) = project.start(
         "(defstruct Body [tag u8 at (Simd 4 f32)])
-         (defvar bodies (Vec Body) (vec (Body 1 (simd [1 2 3 4]))))
+         (defvar bodies (Vec Body) (vec [(Body 1 (simd [1 2 3 4]))]))
          (defn total [numbers [f32]] f32
            (let [sums (simd 4 (f32 0.5))]
              (for [i 0 (len numbers) 4] (+= sums (simd-load 4 numbers i)))
