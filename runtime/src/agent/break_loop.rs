@@ -139,7 +139,7 @@ impl Agent {
                 Next::Stay => {
                     let has_moved = self.follow_lines(stopped.failure.site, &mut moves);
                     self.tell_stop(|stop, is_changed| {
-                        (has_moved || is_changed).then(|| Event::Moved(stop))
+                        (has_moved || is_changed).then_some(Event::Moved(stop))
                     });
                 }
                 Next::Reenter(_) => unreachable!("stopped code is at no boundary"),

@@ -171,8 +171,8 @@ impl Registry {
     /// The address and the value of each word that the journal has as written.
     pub fn written_words(&self) -> Vec<(usize, usize)> {
         let word = |undo: &Undo| match *undo {
-            // SAFETY: it was written, so it is never freed.
             Undo::Write { address, ref old } if old.len() == WORD => {
+                // SAFETY: it was written, so it is never freed.
                 Some((address, unsafe { (address as *const usize).read_unaligned() }))
             }
             Undo::Stage { cell, fork } => Some((cell, fork.targets()[1])),

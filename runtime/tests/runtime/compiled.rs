@@ -111,7 +111,7 @@ pub fn on_bounds_error<T>(action: Body, body: impl FnOnce() -> T) -> T {
 
 /// A `restart-case` with one restart that takes an `i64`, which it gives if it is invoked.
 pub fn restart_case(name: &str, body: Body) -> Option<i64> {
-    let fields = vec![Field { name: "value".into(), offset: 0, node: 1 }];
+    let fields = vec![Field { bits: None, name: "value".into(), offset: 0, node: 1 }];
     let node = |name: &str, shape| Node { name: name.into(), size: 8, align: 8, shape };
     let nodes =
         vec![node("", Shape::Struct { label: String::new(), fields }), node("i64", Shape::Signed)];

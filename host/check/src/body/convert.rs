@@ -163,6 +163,7 @@ impl<'a> Checker<'a> {
         let [of] = self.parts(form, "it with one type")?;
         let ty = self.stored_type(of)?;
         self.lay_out(ty, of.span)?;
+        self.refuse_opaque(ty, of.span)?;
         let least = which == Builtin::MinOf;
         let (value, ty) = match (which, ty.kind()) {
             (Builtin::Zero, _) => return self.node(ExprKind::Zero, ty, form.span),

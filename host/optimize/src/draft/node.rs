@@ -460,8 +460,8 @@ impl Node {
 
     /// The instruction for it, with what `renumbering` makes of the indices in it.
     #[inline(always)]
-    pub fn to_inst(&self, renumbering: &mut impl Renumbering) -> Inst {
-        let Self { opcode, ty, mode, flag, first, second, third, .. } = *self;
+    pub fn to_inst(self, renumbering: &mut impl Renumbering) -> Inst {
+        let Self { opcode, ty, mode, flag, first, second, third, .. } = self;
         let mut inst = Inst { opcode, ty, mode, flag, a: first, b: second, c: third };
         let shape = self.shape();
         if shape.has(Shape::SECOND) {
