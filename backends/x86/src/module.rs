@@ -77,7 +77,7 @@ impl Compiler {
         cpu: Cpu,
         marks: Option<&mut Marks<'_>>,
     ) -> Result<(), CompileError> {
-        let scratch = &mut self.scratch;
+        let (scratch, is_described) = (&mut self.scratch, marks.is_some());
         scratch.liveness.start(function);
         scratch.flow.analyze(function);
         select(
@@ -98,7 +98,7 @@ impl Compiler {
                 format!("this function needs {bytes} bytes of stack; the limit is {limit}");
             return Err(CompileError::new(message).at(function.symbol));
         }
-        lay_out(function, scratch, &mut self.linkage);
+        lay_out(function, is_described, scratch, &mut self.linkage);
         Ok(())
     }
 }

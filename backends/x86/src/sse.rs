@@ -125,6 +125,7 @@ macro_rules! by_lane {
 pub const FLOAT_LOAD: Sse = float(0x10, One);
 pub const FLOAT_STORE: Sse = float(0x11, One);
 pub const MOVAPS: Sse = float(0x28, One);
+pub const MOVDDUP: Sse = Sse { prefix: Prefix::XF2, ..float(0x12, One) };
 pub const MOVD_TO_FLOAT: Sse = packed(X0F, 0x6E, One);
 /// The float register is in the register field.
 pub const MOVD_FROM_FLOAT: Sse = packed(X0F, 0x7E, One);

@@ -43,9 +43,13 @@ impl Generator<'_> {
             Operand::Value(right) if let Some(right) = self.allocator.register_of(right) => {
                 self.code().alu(alu, ty, result, right);
             }
-            _ => {
-                let right = self.operand(right);
+            Operand::Value(right) => {
+                let right = self.allocator.place(right);
                 self.code().alu(alu, ty, result, right);
+            }
+            Operand::Memory(address) => {
+                let place = self.address(address);
+                self.code().op(alu.on_register().exactly(ty), result, place);
             }
         }
     }

@@ -57,6 +57,10 @@ pub(super) struct Fragment {
     pub address: u32,
     pub written: bool,
     pub aligned: bool,
+    /// It is a loop's header, and has been given an address: any later jump to it goes back.
+    pub is_placed_header: bool,
+    /// A copy of the header that it jumps to takes the jump's place.
+    pub copies_dispatch: bool,
     /// A block's code uses the frame or a preserved register.
     pub uses_frame: bool,
     /// It starts before the frame has been made.

@@ -17,6 +17,7 @@ pub use self::fragments::{Exit, Fragments, Label};
 use self::order::Order;
 use crate::assembler::{Assembler, Fixup, Target};
 use crate::encoding::{self as x86, Flags};
+use crate::flow::{BlockFlow, Flow};
 use crate::frame::{Frame, link_frame};
 use crate::module::{Linkage, Scratch};
 use crate::unwind::Unwind;
@@ -25,16 +26,26 @@ const FUNCTION_ALIGNMENT: usize = 16;
 const LOOP_ALIGNMENT: u32 = 16;
 /// The size of a long unconditional jump. A conditional one has a byte more.
 const LONG_JUMP: u32 = 5;
+/// A loop's header that ends in a switch, and is no longer than this, is copied in place of each jump
+/// back to it. An interpreter then makes one jump for each instruction, which is predicted by itself.
+const COPIED_DISPATCH_BYTES: u32 = 80;
 
 #[derive(Default)]
 pub struct Layout {
     order: Order,
     /// Jumps to be completed: where each one ends, whether it is short, and its target.
     distances: Vec<(usize, bool, Label)>,
+    /// Each copy of a fragment's code that has fixups, and its address.
+    copies: Vec<(Label, u32)>,
 }
 
-/// Appends the function that `scratch` holds to the object.
-pub fn lay_out(function: &Function, scratch: &mut Scratch, linkage: &mut Linkage) {
+/// Appends the function that `scratch` holds to the object. If it `is_described`, no code is copied.
+pub fn lay_out(
+    function: &Function,
+    is_described: bool,
+    scratch: &mut Scratch,
+    linkage: &mut Linkage,
+) {
     let Scratch { flow, code, stubs, fragments, frame, layout, unwind, .. } = scratch;
     if frame.exists() && !frame.is_probed() {
         early_returns::find(function, flow, fragments);
@@ -48,15 +59,18 @@ pub fn lay_out(function: &Function, scratch: &mut Scratch, linkage: &mut Linkage
     let (prologue, epilogue) = (assemble(Frame::prologue), assemble(Frame::epilogue));
 
     let base = linkage.object.align(Section::Text, FUNCTION_ALIGNMENT);
-    let distances = &mut layout.distances;
+    let (distances, copies) = (&mut layout.distances, &mut layout.copies);
     let mut writer = Writer {
         fragments,
+        flow,
         order,
         code,
         frame,
         unwind,
         linkage,
         distances,
+        copies,
+        is_described,
         base,
         prologue,
         epilogue,
@@ -80,12 +94,15 @@ struct Jump {
 
 struct Writer<'a> {
     fragments: &'a mut Fragments,
+    flow: &'a Flow,
     order: &'a [Label],
     code: &'a Assembler,
     frame: &'a Frame,
     unwind: &'a mut Unwind,
     linkage: &'a mut Linkage,
     distances: &'a mut Vec<(usize, bool, Label)>,
+    copies: &'a mut Vec<(Label, u32)>,
+    is_described: bool,
     /// Where the function starts in the text section.
     base: usize,
     /// Where these are in `code`.
@@ -132,18 +149,35 @@ impl Writer<'_> {
         first.into_iter().chain(second)
     }
 
+    /// The header to copy after a fragment, if that jumps back to one that dispatches. Neither is
+    /// without the frame, since no loop is.
+    #[inline]
+    fn dispatch_after(&self, label: Label) -> Option<Label> {
+        let Exit::Jump(to) = self.fragments.all[label.index()].exit else { return None };
+        let to = self.fragments.stand_in(to);
+        let header = &self.fragments.all[to.index()];
+        let is_short_dispatch = matches!(header.exit, Exit::Switch)
+            && header.end - header.start <= COPIED_DISPATCH_BYTES;
+        (header.is_placed_header && is_short_dispatch && !self.is_described).then_some(to)
+    }
+
     /// Gives each fragment an address such that no distance is less than it will be.
     fn estimate(&mut self) {
         let mut address = 0;
-        for label in self.order {
+        for &label in self.order {
+            let copied =
+                self.dispatch_after(label).map(|header| self.fragments.all[header.index()]);
             let fragment = &mut self.fragments.all[label.index()];
+            fragment.copies_dispatch = copied.is_some();
+            fragment.is_placed_header =
+                self.flow.blocks.get(label.index()).is_some_and(BlockFlow::is_header);
             address += if fragment.aligned { LOOP_ALIGNMENT - 1 } else { 0 };
             fragment.address = address;
             address += if fragment.has_prologue { self.prologue.len() as u32 } else { 0 };
             address += fragment.end - fragment.start;
             address += match fragment.exit {
                 Exit::None | Exit::Switch => 0,
-                Exit::Jump(_) => LONG_JUMP,
+                Exit::Jump(_) => copied.map_or(LONG_JUMP, |header| header.end - header.start),
                 Exit::Branch(..) => 2 * LONG_JUMP + 1,
                 Exit::Return => self.epilogue.len() as u32,
             };
@@ -155,7 +189,7 @@ impl Writer<'_> {
         if !self.fragments.all[0].frameless {
             self.write_prologue();
         }
-        for (position, label) in self.order.iter().enumerate() {
+        for (position, &label) in self.order.iter().enumerate() {
             let fragment = self.fragments.all[label.index()];
             let has_frame = self.frame.exists() && !fragment.frameless;
             let offset = self.offset();
@@ -169,13 +203,27 @@ impl Writer<'_> {
             if fragment.has_prologue {
                 self.write_prologue();
             }
-            self.copy(fragment.start as usize..fragment.end as usize);
-            if let Exit::Return = fragment.exit {
-                self.write_return(has_frame);
+            self.write_code(label);
+            match fragment.exit {
+                Exit::Return => self.write_return(has_frame),
+                Exit::Jump(header) if fragment.copies_dispatch => {
+                    self.write_code(self.fragments.stand_in(header));
+                    continue;
+                }
+                Exit::None | Exit::Switch | Exit::Jump(_) | Exit::Branch(..) => {}
             }
             let estimated_end = fragment.address + fragment.end - fragment.start;
             self.jumps(position).for_each(|jump| self.write_jump(jump, estimated_end));
         }
+    }
+
+    #[inline(always)]
+    fn write_code(&mut self, label: Label) {
+        let (fragment, address) = (self.fragments.all[label.index()], self.offset());
+        if fragment.first_fixup != fragment.end_fixup {
+            self.copies.push((label, address));
+        }
+        self.copy(fragment.start as usize..fragment.end as usize);
     }
 
     fn write_prologue(&mut self) {
@@ -250,17 +298,13 @@ impl Writer<'_> {
                 false => text[end - 4..end].copy_from_slice(&distance.to_le_bytes()),
             }
         }
-        for label in self.order {
+        for index in 0..self.copies.len() {
+            let (label, address) = self.copies[index];
             let fragment = &self.fragments.all[label.index()];
-            if fragment.first_fixup != fragment.end_fixup {
-                let fixups = fragment.first_fixup as usize..fragment.end_fixup as usize;
-                let prologue = if fragment.has_prologue { self.prologue.len() as u32 } else { 0 };
-                self.fix(
-                    &self.code.fixups[fixups],
-                    (fragment.address + prologue).wrapping_sub(fragment.start),
-                );
-            }
+            let fixups = fragment.first_fixup as usize..fragment.end_fixup as usize;
+            self.fix(&self.code.fixups[fixups], address.wrapping_sub(fragment.start));
         }
+        self.copies.clear();
         self.fix(&stubs.fixups, self.fragments.address(self.fragments.stubs()));
         for &(table, index, label) in &self.fragments.table_entries {
             let (entry, text) = ((table + 4 * index) as usize, elf::Target::Section(Section::Text));

@@ -55,13 +55,9 @@ impl Selector<'_> {
         if swap { (right, left) } else { (left, right) }
     }
 
-    /// The right operand of an instruction that works in at least 32 bits, and so would read too
-    /// much of a narrower value in memory.
     #[inline(always)]
-    fn right_operand(&mut self, ty: Type, value: Value) -> Operand {
-        if ty.bytes() >= 4
-            && let Some(address) = self.fold_load(value)
-        {
+    fn right_operand(&mut self, may_fold: bool, value: Value) -> Operand {
+        if may_fold && let Some(address) = self.fold_load(value) {
             return Operand::Memory(address);
         }
         self.simple_operand(value)
@@ -98,7 +94,7 @@ impl Selector<'_> {
             if (alu, ty, self.constant(right)) == (Alu::And, Type::I64, Some(u32::MAX.into())) {
                 Operation::Extend { signed: false, from: Type::I32, operand: Operand::Value(left) }
             } else {
-                Operation::Alu(alu, left, self.right_operand(ty, right))
+                Operation::Alu(alu, left, self.right_operand(true, right))
             };
         self.push(ty, operation);
     }
@@ -126,7 +122,8 @@ impl Selector<'_> {
             }
             _ => {
                 self.overwrite(left);
-                Operation::Multiply(left, self.right_operand(ty, right))
+                // It works in at least 32 bits, and so would read too much of a narrower value.
+                Operation::Multiply(left, self.right_operand(ty.bytes() >= 4, right))
             }
         };
         self.push(ty, operation);

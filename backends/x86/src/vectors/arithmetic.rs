@@ -1,6 +1,6 @@
 //! Arithmetic on lanes, apart from shifts and division.
 
-use flan_plugin_api::ir::{BinaryOp, Condition, Scalar, Type, Value};
+use flan_plugin_api::ir::{BinaryOp, Condition, Function, Op, Opcode, Scalar, Type, Value};
 
 use super::ranges::{self, Range};
 use super::shifts::Count;
@@ -8,6 +8,28 @@ use super::writer::{Writer, sign_bit, with_lane};
 use super::{Instruction, Machine};
 use crate::select::node::Division;
 use crate::sse::{self, FloatAlu, LaneShift, Rounding};
+
+/// If two old vectors are the low and the high halves of another's lanes: what that was made from,
+/// before any `bitcast`.
+fn halves_of(function: &Function, first: Value, second: Value) -> Option<Value> {
+    let half = u64::from(function.ty(first).lane().bits() / 2);
+    let operand = |old, wanted, bits| match function.op(old) {
+        Op::Binary(opcode, left, right)
+            if (opcode, function.op(right)) == (wanted, Op::Constant(bits)) =>
+        {
+            Some(left)
+        }
+        _ => None,
+    };
+    let mut whole = [(first, second), (second, first)].into_iter().find_map(|(low, high)| {
+        operand(low, Opcode::AND, (1 << half) - 1)
+            .filter(|&it| operand(high, Opcode::USHR, half) == Some(it))
+    })?;
+    while let Op::Unary(Opcode::BITCAST, inner) = function.op(whole) {
+        whole = inner;
+    }
+    Some(whole)
+}
 
 impl Writer<'_, '_> {
     pub(super) fn binary(
@@ -20,6 +42,7 @@ impl Writer<'_, '_> {
         use BinaryOp::*;
         let (left, right) = (self.operand(old_left), self.operand(old_right));
         match op {
+            Add if let Some(sum) = self.sum_of_parts(ty, old_left, old_right) => Some(sum),
             Mul => {
                 let [first, second] = [old_left, old_right]
                     .map(|old| ranges::integers(self.function, old, ty.lane()));
@@ -39,6 +62,28 @@ impl Writer<'_, '_> {
             Add | Sub | And | Or | Xor | Fadd | Fsub | Fmul | Fdiv | Smin | Smax | Umin | Umax
             | Fmin | Fmax => Some(self.combine(op, ty, left, right)),
         }
+    }
+
+    /// For the sum of the two halves of each lane, or of all eight bytes of one.
+    fn sum_of_parts(&mut self, ty: Type, old_left: Value, old_right: Value) -> Option<Value> {
+        let function = self.function;
+        let whole = halves_of(function, old_left, old_right)?;
+        let inner = |old, lane| match function.op(old) {
+            Op::Binary(Opcode::ADD, left, right) if function.ty(old).lane() == lane => {
+                halves_of(function, left, right)
+            }
+            _ => None,
+        };
+        let (op, parts, operand, bits) = match ty.lane().scalar() {
+            Scalar::I16 => (sse::PMADDUBSW, Type::I8, whole, 1),
+            // It takes the words as signed.
+            Scalar::I32 if ranges::integers(function, whole, Type::I16).least >= 0 => {
+                (sse::PMADDWD, Type::I16, whole, 1)
+            }
+            Scalar::I64 => (sse::PSADBW, Type::I8, inner(inner(whole, Type::I32)?, Type::I16)?, 0),
+            Scalar::I8 | Scalar::I32 | Scalar::Ptr | Scalar::F32 | Scalar::F64 => return None,
+        };
+        Some(self.apply_constant(op, with_lane(ty, parts), self.operand(operand), bits))
     }
 
     /// Any binary opcode but a shift or a division of integers.

@@ -57,8 +57,9 @@ impl Writer<'_, '_> {
 
     /// Fills a vector with the first `size` bytes of a value.
     pub(super) fn broadcast(&mut self, ty: Type, size: u32, value: Value) -> Value {
-        if self.has_avx() {
-            let instruction = Instruction::new(sse::VPBROADCAST.of_bytes(size), ty).reading(size);
+        if self.has_avx() || size == 8 {
+            let op = if self.has_avx() { sse::VPBROADCAST.of_bytes(size) } else { sse::MOVDDUP };
+            let instruction = Instruction::new(op, ty).reading(size);
             return self.write(Machine::Unary(instruction), ty, &[value]);
         }
         let codes: Vec<_> = (0..16).map(|byte| byte % size as u8).collect();

@@ -3,11 +3,12 @@
 use std::process::Command;
 
 use flan_backend_x86::X86;
+use flan_plugin_api::conformance::Suite;
 use flan_plugin_api::ir::{self, Opcode, Type};
 use flan_plugin_api::{Backend, Cpu, Options};
 
 /// Each instruction, in Intel's syntax.
-fn listing(text: &str, cpu: Cpu) -> Vec<String> {
+pub fn listing(text: &str, cpu: Cpu) -> Vec<String> {
     let module = ir::parse(text).unwrap();
     ir::verify(&module).unwrap();
     let path = concat!(env!("CARGO_TARGET_TMPDIR"), "/listing.o");
@@ -52,6 +53,7 @@ fn narrow_lanes_are_widened_straight_from_memory() {
                  %r: i32x8 = sext %b";
     check(Cpu::V3, upper, "vpmovsxwd vmovups vzeroupper");
     check(Cpu::V3, "%a: f32 = load [%q]  %r: f32x8 = splat %a", "vpbroadcastd vmovups vzeroupper");
+    check(Cpu::V2, "%a: f64 = load [%q]  %r: f64x2 = splat %a", "movddup movups");
 }
 
 #[test]
@@ -74,6 +76,36 @@ fn clamping_takes_the_place_of_a_conversion_s_checks() {
         "%a: f32x4 = load [%q]  %low = compare gt %a, f32x4 0  %b = select %low, %a, f32x4 0
                    %c = fmin %b, f32x4 255  %r: i32x4 = float_to_sint %c";
     check(Cpu::V2, clamped, "movups maxps minps cvttps2dq movups");
+}
+
+#[test]
+fn the_parts_of_a_lane_are_summed_in_one_instruction() {
+    let step = |from: &str, to: &str, ty: &str, half: u32| {
+        format!(
+            "{to}0: {ty} = bitcast {from}  {to}1 = and {to}0, {ty} {}  {to}2 = ushr {to}0, {ty} {half}
+             {to} = add {to}1, {to}2 ",
+            (1u64 << half) - 1
+        )
+    };
+    let mut suite = Suite::empty();
+    let mut body = "%a: i8x16 = load [%q] ".to_owned();
+    // The last column is eight bytes of the result, when every byte was 255.
+    for (ty, half, from, to, mnemonics, sum) in [
+        ("i16x8", 8, "%a", "%b", "pmaddubsw", 0x01FE_01FE_01FE_01FE_u64),
+        ("i32x4", 16, "%b", "%c", "pmaddubsw pmaddwd", 0x03FC_0000_03FC),
+        ("i64x2", 32, "%c", "%d", "psadbw", 0x07F8),
+    ] {
+        body += &step(from, to, ty, half);
+        let body = format!("{body} %r: i8x16 = bitcast {to}");
+        check(Cpu::V2, &body, &format!("movups {mnemonics} movups"));
+        let case = format!(
+            "function c @f() -> i64 {{ slot $q size 16 align 1  %q = slot_address $q
+                 store [%q], i8x16 -1  {body}  store [%q], %r  %sum: i64 = load [%q + 8]  return %sum }}
+             ; run: @f() == {sum}"
+        );
+        suite = suite.with_case(ty, &case);
+    }
+    crate::assert_passes(suite);
 }
 
 #[test]
