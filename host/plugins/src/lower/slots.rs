@@ -56,3 +56,35 @@ fn describe(builder: &mut Builder, source: &mut debug::Function) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use flan_plugin_api::debug::{self, Variable};
+    use flan_plugin_api::ir::{self, SlotId};
+
+    #[test]
+    fn a_debugger_finds_a_variable_through_the_aligned_address() {
+        let function = |text: &str| {
+            ir::parse(&format!("function @f() {{ {text} }}")).unwrap().functions.remove(0)
+        };
+        let variable = |slot, offsets: &[u32]| Variable {
+            name: "v".into(),
+            ty: 0,
+            scope: 0,
+            is_parameter: false,
+            slot: SlotId(slot),
+            offsets: offsets.into(),
+        };
+        let mut source =
+            debug::Function { variables: vec![variable(0, &[8])].into(), ..Default::default() };
+        let aligned =
+            super::align(&function("slot $v size 64 align 32  return"), Some(&mut source));
+        let expected = function(
+            "slot $v size 80 align 16  slot $pointer size 8 align 8
+             %base = slot_address $v  %bits: i64 = bitcast %base  %odd = and %bits, i64 16
+             %start = element %base, %odd, 1  store volatile [$pointer], %start  return",
+        );
+        assert_eq!(aligned.function.to_string(), expected.to_string());
+        assert_eq!(source.variables[0], variable(1, &[0, 8]));
+    }
+}

@@ -68,6 +68,10 @@ unsafe extern "C" fn door() {
         ".irp n, 0, 1, 2, 3, 4, 5, 6, 7",
         "movups [rsp + \\n * 32], xmm\\n",
         ".endr",
+        // Without AVX, Flan passes the upper halves of wide vectors in these.
+        ".irp n, 8, 9, 10, 11, 12, 13, 14, 15",
+        "movups [rsp + (\\n - 8) * 32 + 16], xmm\\n",
+        ".endr",
         "cmp byte ptr [rip + {has_avx}], 0",
         "je 3f",
         ".irp n, 0, 1, 2, 3, 4, 5, 6, 7",
@@ -77,6 +81,9 @@ unsafe extern "C" fn door() {
         "call {knock}",
         ".irp n, 0, 1, 2, 3, 4, 5, 6, 7",
         "movups xmm\\n, [rsp + \\n * 32]",
+        ".endr",
+        ".irp n, 8, 9, 10, 11, 12, 13, 14, 15",
+        "movups xmm\\n, [rsp + (\\n - 8) * 32 + 16]",
         ".endr",
         // Filling the upper halves slows SSE code, so it is done only if one was in use.
         "cmp byte ptr [rip + {has_avx}], 0",
