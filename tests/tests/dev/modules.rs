@@ -7,7 +7,7 @@ use crate::project::{LOOPING, Project};
 crate::scenarios! {
     EVERYWHERE: [a_module_is_built_and_installed, a_module_of_another_backend_is_refused],
     BOTH_SHAPES: [a_stale_module_is_refused],
-    ONCE: [bad_input_is_explained],
+    ONCE: [bad_input_is_explained, a_module_for_another_processor_passes_vectors_rightly],
 }
 
 fn build(project: &Project, backend: Backend, changes: &str) -> Output {
@@ -44,6 +44,17 @@ fn a_module_of_another_backend_is_refused(project: &Project) {
         "{refusal}"
     );
     assert_eq!(client.eval("(step) entries").success().values(), ["1", "1"]);
+}
+
+/// A vector of 32 bytes is passed in one register with AVX2, and otherwise in two.
+fn a_module_for_another_processor_passes_vectors_rightly(project: &Project) {
+    let (_daemon, mut client) =
+        project.start(&format!("{LOOPING}(defn total [v (Simd 4 i64)] i64 (sum v))"));
+    project.write("changes.flan", "(defn step [] i64 (total (simd [1 20 300 4000])))");
+    let arguments = ["reload", "--cpu=x86-64-v2", "main.flan", "changes.flan", "-o", "module.so"];
+    project.flan_on(project.setup.backend).args(arguments).run().success();
+    hand_over(project).success();
+    assert_eq!(client.value("(step)"), "4321");
 }
 
 fn a_stale_module_is_refused(project: &Project) {
