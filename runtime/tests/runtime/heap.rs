@@ -93,9 +93,10 @@ fn freeing_what_is_not_the_heaps_changes_nothing() {
     let mut arena = 0;
     let in_arena = with_arena(&mut arena, || flan_allocate(Site(0), 4096));
     let foreign = vec![0; 8192].leak().as_mut_ptr();
-    for start in [in_arena, foreign] {
+    // Further into C's block may be where another test's block was, which makes it a double free.
+    for (start, addresses) in [(in_arena, 4096), (foreign, 1)] {
         bytes(start as usize, 4096).fill(7);
-        (0..4096).for_each(|offset| free(start.wrapping_add(offset)));
+        (0..addresses).for_each(|offset| free(start.wrapping_add(offset)));
         assert_eq!(bytes(start as usize, 4096), [7; 4096]);
     }
     [std::ptr::null(), "literal".as_ptr(), flan_allocate_zeroed(Site(0), 0, 8)]
