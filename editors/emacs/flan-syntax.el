@@ -131,7 +131,7 @@ Group 1 is the head, and group 2 is the name if there is one yet."
   `((,flan-syntax--functions (1 font-lock-keyword-face) (2 font-lock-function-name-face nil t))
     (,flan-syntax--globals (1 font-lock-keyword-face) (2 font-lock-variable-name-face nil t))
     (,flan-syntax--types (1 font-lock-keyword-face) (2 font-lock-type-face nil t))
-    (,(concat "(" (regexp-opt `("import" "link" "embed" ,@flan-syntax-special-forms) t) "\\_>")
+    (,(concat "(" (regexp-opt `("import" "import-c" "link" "embed" ,@flan-syntax-special-forms) t) "\\_>")
      (1 font-lock-keyword-face))
     ("(\\(error\\|signal\\|assert\\|macro-error\\|compile-error\\)\\_>" (1 font-lock-warning-face))
     ("\\\\\\(?:[[:alnum:]]+\\|.\\)" (0 font-lock-string-face))

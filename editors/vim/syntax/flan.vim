@@ -13,7 +13,7 @@ syntax keyword flanDefine defn defn- defmacro defmacro- defextern defextern-
 syntax keyword flanDefine defthreadvar defthreadvar-
 syntax keyword flanDefine defvar defvar- defconst defconst- defstruct defstruct-
 syntax keyword flanDefine defenum defenum- defunion defunion- deftype deftype-
-syntax keyword flanInclude import link embed
+syntax keyword flanInclude import import-c link embed
 syntax keyword flanStatement let fn do set update defer return with-arena frame-boundary
 syntax keyword flanStatement callback coroutine yield -> ->> += -= *= /= %=
 syntax keyword flanConditional if if-let when when-let unless cond match type-case and or
