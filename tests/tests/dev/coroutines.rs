@@ -24,6 +24,8 @@ crate::scenarios! {
         a_failed_initialiser_of_a_new_local_is_an_error_of_the_resume,
         one_that_has_not_started_runs_the_latest_body,
         other_threads_resume_them_through_changes,
+        a_loop_goes_on_with_its_edited_items,
+        a_computed_sequence_is_kept_unless_its_length_changes,
     ],
     ONCE: [replacing_every_frame_in_every_form_changes_nothing, many_take_a_change],
 }
@@ -232,6 +234,36 @@ fn a_coroutine_that_waits_at_a_boundary_takes_the_change_later(project: &Project
     client.eval(&with(2)).success();
     client.eval("(set is-held false)").success();
     client.until("seen", "2");
+}
+
+fn a_loop_goes_on_with_its_edited_items(project: &Project) {
+    let with = |lines: &[&str]| {
+        let items = lines.iter().map(|line| format!("(tuple ada {line:?}) "));
+        format!(
+            r#"(defn script [] ()
+                 (let [ada "Ada"] (each [[who line] [{}]] (println who line) (yield))))"#,
+            String::from_iter(items)
+        )
+    };
+    let (_daemon, mut client) = start(project, &with(&["a", "b", "c"]));
+    assert_eq!(step(&mut client), "Ada b");
+    client.eval(&with(&["a", "b", "C"])).success();
+    assert_eq!(step(&mut client), "Ada C");
+    client.eval(&with(&["a", "b", "C", "D", "E"])).success();
+    assert_eq!(step(&mut client), "Ada D");
+    client.eval(&with(&["a"])).success();
+    assert_eq!(client.value("(resume task)"), "false");
+}
+
+fn a_computed_sequence_is_kept_unless_its_length_changes(project: &Project) {
+    let with =
+        |items: &str| format!("(defn script [] () (each [n [{items}]] (println n) (yield)))");
+    let counter = "(defvar drawn i64) (defn draw [] i64 (+= drawn 1) drawn)";
+    let (_daemon, mut client) = start(project, &format!("{counter} {}", with("(draw) (draw)")));
+    client.eval(&with("(draw) (* 10 (draw))")).success();
+    assert_eq!(step(&mut client), "2");
+    client.eval(&with("(draw) (draw) (draw)")).success();
+    assert_eq!(step(&mut client), "5");
 }
 
 fn many_take_a_change(project: &Project) {

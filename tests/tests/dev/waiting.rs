@@ -33,6 +33,7 @@ crate::scenarios! {
         a_new_local_may_wait_or_have_a_way_out,
         the_boundary_moves_into_a_helper_and_back,
         a_shortened_loop_finishes_its_turn,
+        a_loop_goes_on_with_its_edited_items,
         a_renamed_local_keeps_its_value,
         a_waiting_fn_is_told_from_its_siblings,
         a_function_that_can_wait_can_overflow,
@@ -454,6 +455,23 @@ fn the_boundary_moves_into_a_helper_and_back(project: &Project) {
     client.value(&version(20));
     client.until("seen", "21");
     assert_eq!(client.value("entries"), "1");
+}
+
+fn a_loop_goes_on_with_its_edited_items(project: &Project) {
+    let version = |levels| {
+        format!(
+            "(defn main [] ()
+               (each [level [{levels}]]
+                 (set seen level)
+                 (while (= seen level) (pause) (frame-boundary))))"
+        )
+    };
+    let (_daemon, mut client) = start(project, &version("10 20"));
+    client.eval(&version("10 21 31")).success();
+    for level in ["21", "31"] {
+        client.eval("(set seen -1)").success();
+        client.until("seen", level);
+    }
 }
 
 fn a_shortened_loop_finishes_its_turn(project: &Project) {

@@ -1,15 +1,26 @@
 //! Loops and `restart-case`s with places in them. Each is put in simpler forms, which `rewrite`
 //! then steers through.
 
-use flan_check::Type;
 use flan_check::tree::{
     Binary, Clause, Comparison, Expr, ExprKind, LocalId, Loop, LoopKind, Node, Reentry, Resumption,
 };
+use flan_check::{Type, TypeKind};
 use flan_runtime::agent::waiting_abi::{Kept, LocalRole, NEXT_FRAME};
 use flan_syntax::Name;
 
 use super::rewrite::Rewriter;
 use super::walk::hash_of;
+use crate::operands::is_pure;
+
+/// Whether making the value again has no effect.
+fn is_written_out(node: Node<'_>) -> bool {
+    match node.kind {
+        ExprKind::Array(items) => items.iter().all(|item| is_written_out(item)),
+        ExprKind::Aggregate { fields, .. } => fields.iter().all(|(_, value)| is_written_out(value)),
+        ExprKind::Function(_) => true,
+        _ => is_pure(node),
+    }
+}
 
 impl<'a> Rewriter<'_, 'a> {
     pub(super) fn loop_node(&mut self, node: Node<'a>, repeated: &'a Loop<'a>) -> Node<'a> {
@@ -49,10 +60,14 @@ impl<'a> Rewriter<'_, 'a> {
             LoopKind::Each { sequence, index, element, by_address } => {
                 let counter = self.new_local(Type::I64);
                 let origin = self.wording().of(sequence);
-                self.keep_counter(counter, self.names_of("turn", &[element]), origin);
+                // An element that is taken apart or ignored has no name to find the counter by.
+                let name = Some(self.names_of("turn", &[element])).filter(|name| !name.is_empty());
+                self.keep_counter(counter, name.unwrap_or_else(|| "each turn".into()), origin);
                 let sequence = match sequence.root().is_place() {
                     true => self.settled_sequence(sequence, &mut before),
-                    false => self.hidden(sequence, self.names_of("each", &[element]), &mut before),
+                    false => {
+                        self.hidden(sequence, self.sequence_name(sequence, element), &mut before)
+                    }
                 };
                 let [at_end, item] = self.element(sequence, self.local(counter));
                 let mut turn = vec![self.when(at_end, leave)];
@@ -62,6 +77,17 @@ impl<'a> Rewriter<'_, 'a> {
                 let bounds = bounds.map(|bound| self.number(bound));
                 self.counted(node, repeated, before, counter, bounds, None, turn)
             }
+        }
+    }
+
+    /// What finds the hidden copy of a loop's sequence in a version where that has been edited. Items
+    /// that are written out get no name, so that the loop goes on with the edited ones. An Array's
+    /// length is in its name, since a copy that was made longer would end in zeros.
+    fn sequence_name(&self, sequence: Node<'a>, element: LocalId) -> String {
+        match sequence.ty.kind() {
+            _ if is_written_out(sequence) => String::new(),
+            TypeKind::Array(length, _) => format!("{length} {}", self.names_of("each", &[element])),
+            _ => self.names_of("each", &[element]),
         }
     }
 
