@@ -6,7 +6,7 @@ use flan_syntax::{Bump, Diagnostic, Form, Kind, Position, Span};
 
 use crate::checker::{Checked, Checker};
 use crate::names::Meaning;
-use crate::program::{TOP_LEVEL_SEED, is_declaration};
+use crate::program::{TOP_LEVEL_SEED, is_never_a_macro_call};
 use crate::{Declaration, DefId, DefKind, Definition, Program};
 
 /// Builds a macro, with all that it calls, into something that can be run.
@@ -177,7 +177,8 @@ impl<'a> Checker<'a> {
     }
 
     fn expanded_throughout(&mut self, form: &'a Form<'a>, quoted: usize) -> Checked<Form<'a>> {
-        let form = if quoted > 0 || is_declaration(form) { form } else { self.expanded(form)? };
+        let form =
+            if quoted > 0 || is_never_a_macro_call(form) { form } else { self.expanded(form)? };
         let Some(items) = form.items() else { return Ok(*form) };
         let quoted =
             match form.list().and_then(<[_]>::first).and_then(Form::symbol).map(|head| head.text())

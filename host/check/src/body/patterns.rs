@@ -174,6 +174,12 @@ impl<'a> Checker<'a> {
                     Ok(Pattern::Bits(0))
                 }
                 ("true" | "false" | "nil", _) => Err(self.cannot_match(form, ty)),
+                _ if name.spelling() == Spelling::Variable && ty == Type::I64 => {
+                    match self.size_variable(name, form.span)?.kind {
+                        ExprKind::Bits(size) => Ok(Pattern::Bits(size)),
+                        _ => unreachable!("a size is a number"),
+                    }
+                }
                 _ if ty.variant(name).is_some() => self.variant_pattern(form, name, &[], ty, bound),
                 _ if let Some(id) = self.constant_named(name, form.span)? => {
                     self.constant_pattern(form, id, ty)

@@ -1,10 +1,13 @@
 //! Code that follows the shape of a type: `each-field`, `each-variant`, `type-case` and the names of
 //! types and variants. All of it is unrolled or chosen here, so lowering sees ordinary code.
 
+use std::cell::Cell;
+
 use flan_syntax::{Form, Kind, Name, Span};
 
 use super::{Reason, Want};
 use crate::checker::{Checked, Checker, Reported};
+use crate::program::rewritten;
 use crate::tree::{Expr, ExprKind, LoopKind, Node, Pattern};
 use crate::type_patterns::Fit;
 use crate::{Field, Known, Shape, Type, TypeKind, Variant};
@@ -325,6 +328,13 @@ impl<'a> Checker<'a> {
             let usage = "(type-case Type pattern result ...); group several forms with `do`";
             return Err(self.malformed(form, usage));
         };
+        if let Some(name) = subject.symbol()
+            && self.type_meaning(name, subject.span)?.is_none()
+            && self.find_local(name, subject.span)?.is_some()
+        {
+            let message = format!("`type-case` takes a type, and `{name}` is a variable");
+            return Err(self.error(subject.span, message, format!("write (type-of {name})")));
+        }
         let (ty, mut chosen) = (self.parameter_type(subject)?, Vec::new());
         self.complete(ty, subject.span)?;
         // Every pattern is read, so that a misspelt one shows whatever the type is.
@@ -373,6 +383,7 @@ impl<'a> Checker<'a> {
             }
             None if pattern.is_symbol("_") => true,
             None => {
+                let pattern = self.with_wildcards_named(pattern);
                 let outer = std::mem::replace(&mut self.declares_variables, true);
                 let read = self.parameter_type(pattern);
                 self.declares_variables = outer;
@@ -380,6 +391,18 @@ impl<'a> Checker<'a> {
             }
         };
         Ok(fits.then(Fit::default))
+    }
+
+    /// Makes each `_` in a pattern a new variable, with a name that no program can write.
+    fn with_wildcards_named(&self, pattern: &Form<'a>) -> &'a Form<'a> {
+        let count = Cell::new(self.variables.len());
+        self.arena.alloc(rewritten(pattern, self.arena, &|form| {
+            if !form.is_symbol("_") {
+                return form;
+            }
+            let name = format!("$_ {}", count.replace(count.get() + 1));
+            Form { kind: Kind::Symbol(Name::new(&name)), ..form }
+        }))
     }
 
     /// `(compile-error "text" Type ...)`, which joins the texts and the types' names.

@@ -91,17 +91,15 @@ impl Program {
         self.outdate_displaced(&mut batch);
         for (source, extents) in texts {
             let module = self.module_of(source.start.file()).expect("the file has been added");
-            let mut arena = Bump::new();
             self.modules[module.0 as usize].names.reserve(extents.len());
             batch.sent.reserve(extents.len());
-            for &extent in extents {
+            let first = batch.forms.len();
+            batch.forms.resize_with(first + extents.len(), TopLevel::default);
+            let entries = extents.iter().zip(first..).map(|(&extent, form)| {
                 let origin = Origin { source: source.clone(), extent, generated: None };
-                let form = Some(batch.forms.len());
-                batch.forms.push(TopLevel::default());
-                let entry = Pending { module, origin, form, generators: Vec::new() };
-                self.enter(entry, &arena, &mut batch, importer);
-                arena.reset();
-            }
+                Pending { module, origin, form: Some(form), generators: Vec::new() }
+            });
+            self.enter_written(entries, &mut batch, importer);
         }
         self.settle(&mut batch, importer);
         batch
@@ -130,12 +128,37 @@ impl Program {
             Ok(source) => source,
             Err(error) => return batch.errors.push(*error),
         };
-        let mut arena = Bump::new();
-        for extent in outline(&source, &mut batch.errors) {
+        let entries = outline(&source, &mut batch.errors).into_iter().map(|extent| {
             let origin = Origin { source: source.clone(), extent, generated: None };
-            let entry = Pending { module, origin, form: None, generators: Vec::new() };
-            self.enter(entry, &arena, batch, importer);
+            Pending { module, origin, form: None, generators: Vec::new() }
+        });
+        self.enter_written(entries, batch, importer);
+    }
+
+    /// Enters the forms of one text. Those whose head a macro could hide go last, when its macros are
+    /// known.
+    fn enter_written(
+        &mut self,
+        entries: impl Iterator<Item = Pending>,
+        batch: &mut Batch,
+        importer: &dyn Importer,
+    ) {
+        let (mut arena, mut last) = (Bump::new(), Vec::new());
+        for entry in entries {
+            let items = entry.origin.first_items(2, &arena).unwrap_or_default();
+            match items.first().and_then(Form::symbol) {
+                Some(head) if DefKind::can_be_hidden(head) => last.push((head, entry)),
+                _ => self.enter_with(entry, items, &arena, batch, importer),
+            }
             arena.reset();
+        }
+        for (head, entry) in last {
+            if self.lookup(entry.module, head).is_some_and(|own| own.kind == DefKind::Macro) {
+                batch.pending.push(entry);
+            } else {
+                self.enter(entry, &arena, batch, importer);
+                arena.reset();
+            }
         }
     }
 
@@ -148,6 +171,18 @@ impl Program {
         importer: &dyn Importer,
     ) {
         let items = entry.origin.first_items(2, arena).unwrap_or_default();
+        self.enter_with(entry, items, arena, batch, importer);
+    }
+
+    /// `items` are the form's head and name.
+    fn enter_with(
+        &mut self,
+        entry: Pending,
+        items: &[Form<'_>],
+        arena: &Bump,
+        batch: &mut Batch,
+        importer: &dyn Importer,
+    ) {
         let head = items.first().and_then(Form::symbol);
         let entered = match (head.and_then(DefKind::of_head), head.map(Name::text)) {
             (Some((kind, private)), _) => self.definition_from(&entry, items, kind, private),

@@ -66,6 +66,13 @@ impl DefKind {
         Some((kind, public.is_some()))
     }
 
+    /// Whether a file's own macro can take this head's place. Programs had macros by these names
+    /// before the language had the forms.
+    pub(crate) fn can_be_hidden(head: Name) -> bool {
+        let head = head.text().trim_end_matches('-');
+        matches!(head, "deftype" | "defgeneric" | "defmethod" | "defthreadvar" | "defmissing")
+    }
+
     pub fn is_type(self) -> bool {
         matches!(self, Self::Struct | Self::Union | Self::Enum)
     }

@@ -3,7 +3,7 @@
 use flan_syntax::{Bump, Form, Kind, Name, Spelling};
 
 /// A copy of `form` in which `change` has been applied to every part, innermost first.
-pub(super) fn rewritten<'a>(
+pub(crate) fn rewritten<'a>(
     form: &Form<'a>,
     arena: &'a Bump,
     change: &impl Fn(Form<'a>) -> Form<'a>,

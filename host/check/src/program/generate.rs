@@ -264,7 +264,12 @@ impl Program {
     }
 }
 
-pub(crate) fn is_declaration(form: &Form<'_>) -> bool {
+pub(crate) fn is_never_a_macro_call(form: &Form<'_>) -> bool {
+    let head = form.list().and_then(<[_]>::first).and_then(Form::symbol);
+    is_declaration(form) && !head.is_some_and(DefKind::can_be_hidden)
+}
+
+fn is_declaration(form: &Form<'_>) -> bool {
     let head = form.list().and_then(<[_]>::first).and_then(Form::symbol);
     head.is_some_and(|head| {
         DefKind::of_head(head).is_some() || matches!(head.text(), "import" | "import-c" | "link")
@@ -274,7 +279,7 @@ pub(crate) fn is_declaration(form: &Form<'_>) -> bool {
 impl<'a> Checker<'a> {
     /// Expands a top-level form and flattens each `do`.
     fn splice(&mut self, form: &'a Form<'a>, into: &mut Vec<&'a Form<'a>>) -> Checked<()> {
-        let form = if is_declaration(form) { form } else { self.expanded(form)? };
+        let form = if is_never_a_macro_call(form) { form } else { self.expanded(form)? };
         match form.list() {
             Some([head, parts @ ..]) if head.is_symbol("do") => self.nested(form.span, |checker| {
                 parts.iter().try_for_each(|part| checker.splice(part, into))
