@@ -9,6 +9,7 @@ use crate::project::{Project, next_frame};
 crate::scenarios! {
     EVERYWHERE: [
         a_failure_names_inlined_functions_and_shows_their_locals,
+        a_method_under_the_prelude_has_a_frame_of_its_own,
         an_interrupted_loop_goes_on_with_the_new_body,
         a_frame_that_is_resumed_calls_the_new_body,
         bad_pointers_in_a_loop_show_nothing_stale,
@@ -16,8 +17,10 @@ crate::scenarios! {
     ],
     BOTH_SHAPES: [
         every_kind_of_loop_can_be_interrupted,
+        a_comparison_of_any_length_is_left_between_polls,
         an_inlined_search_that_goes_on_for_long_starts_again,
         changes_to_a_chain_of_inlinees_survive_failures,
+        a_method_that_the_prelude_calls_can_be_changed,
         old_versions_and_stored_fns_call_the_new_body,
         another_thread_in_a_long_loop_calls_the_new_body,
         outdated_code_is_made_fast_again,
@@ -72,6 +75,19 @@ fn a_failure_names_inlined_functions_and_shows_their_locals(project: &Project) {
     let vectors = ["way (V2 {:x 1.0 :y 3.0})", "far (V2 {:x 2.0 :y 6.0})"];
     assert_eq!(locals(&mut client, 1), [items, "turn 3", vectors[0], vectors[1]]);
     assert_eq!(locals(&mut client, 2), [items, "total 6", "best 4.0", "turn 3"]);
+}
+
+fn a_method_under_the_prelude_has_a_frame_of_its_own(project: &Project) {
+    let (_daemon, mut client) = project.start(
+        "(defstruct Card [n i64]) (defvar ranks (Array 2 i64))
+         (defmethod < [a Card b Card] bool (< (at ranks a.n) b.n))
+         (defn limit [n i64] i64
+           (.n (clamp (Card n) (Card 0) (Card 1))))
+         (defn main [] () (dotimes [turn 5] (limit turn)))",
+    );
+    assert_eq!(backtrace(&mut client), ["<[Card Card]:2", "limit:4", "main:5"]);
+    assert_eq!(locals(&mut client, 0), ["a (Card {:n 2})", "b (Card {:n 0})"]);
+    assert_eq!(locals(&mut client, 1), ["n 2"]);
 }
 
 fn an_interrupted_loop_goes_on_with_the_new_body(project: &Project) {
@@ -195,6 +211,7 @@ fn every_kind_of_loop_can_be_interrupted(project: &Project) {
         "(dotimes [_ 4000] (dotimes [_ 4000] (dotimes [_ 4000] (dotimes [_ 4000] (bump)))))",
         "(each [_ items] (each [_ items] (each [_ items] (each [_ items] (each [_ items] (bump))))))",
         "(while true (for [_ (u8 0) 255] (bump)))",
+        "(let [zero (u64 (- many many))] (for [_ zero (- zero 1)] (bump)))",
         "(few-turns)",
     ];
     for code in loops {
@@ -205,6 +222,30 @@ fn every_kind_of_loop_can_be_interrupted(project: &Project) {
         client.wait_for(&id, |message| message.out.contains('1'));
         client.request(json!({"op": "interrupt", "interrupt-id": id}));
         assert!(client.finish(&id).has("interrupted"), "{code}");
+    }
+}
+
+/// Only code that surely ends soon is inlined, or is repeated without a poll.
+fn a_comparison_of_any_length_is_left_between_polls(project: &Project) {
+    let (_daemon, mut client) = project.start(
+        "(defstruct Page [words (Array 2 (Option string))])
+         (defvar text string) (defvar numbers (Vec i64)) (defvar page Page) (defvar pair [1 2])
+         (defn main [] ())",
+    );
+    for (test, is_brief) in [
+        ("(= pair pair)", true),
+        ("(< text \"z\")", true),
+        ("(<= text text)", false),
+        ("(= numbers numbers)", false),
+        ("(= page page)", false),
+    ] {
+        let poke = "(set (deref (cast (Ptr i64) 8192)) 1)";
+        client.value(&format!("(defn poke [n i64] () (when (and (= n 1) {test}) {poke}))"));
+        assert_eq!(
+            has_inlined(&mut client, "(dotimes [i 2] (poke i))", "poke"),
+            is_brief,
+            "{test}"
+        );
     }
 }
 
@@ -258,6 +299,24 @@ fn changes_to_a_chain_of_inlinees_survive_failures(project: &Project) {
     step("(defn inner [n i64 m i64] i64 (if (= n 0) m (inner (- n 1) (+ m 1))))", None, "18");
     step("(defn inner [n $t m $t] $t (- m n))", None, "12");
     step("(defn inner [n $t m $t] $t (+ m n))", None, "18");
+}
+
+fn a_method_that_the_prelude_calls_can_be_changed(project: &Project) {
+    let (_daemon, mut client) = project.start(
+        "(defstruct Money [cents i64])
+         (defmethod < [a Money b Money] bool (< a.cents b.cents))
+         (defmethod + [a Money b Money] Money (Money (+ a.cents b.cents)))
+         (defn capped [] i64 (.cents (clamp (Money 9) (Money 0) (Money 5))))
+         (defn total [] i64 (let [n 0] (dotimes [_ 2] (+= n (.cents (sum [(Money 1) (Money 2)])))) n))
+         (defn main [] ())",
+    );
+    assert_eq!(client.value("[(capped) (total)]"), "[5 6]");
+    for (less, extra, expected) in [("false", 10, "[9 46]"), ("(< a.cents b.cents)", 1, "[5 10]")] {
+        client.value(&format!("(defmethod < [a Money b Money] bool {less})"));
+        let sum = format!("(Money (+ {extra} a.cents b.cents))");
+        client.value(&format!("(defmethod + [a Money b Money] Money {sum})"));
+        assert_eq!(client.value("[(capped) (total)]"), expected);
+    }
 }
 
 fn old_versions_and_stored_fns_call_the_new_body(project: &Project) {

@@ -105,7 +105,9 @@ impl<'t> Inlinees<'t> {
             return Ok(());
         }
         let analysis = lowering.program.check(definition, instance.arguments, self.arena);
-        let Some(body) = analysis.body.filter(|body| pace(lowering, None, body).is_some()) else {
+        let Some(body) =
+            analysis.body.filter(|body| pace(lowering, None, definition, body).is_some())
+        else {
             return Ok(());
         };
         let mut height = 1;
@@ -113,7 +115,7 @@ impl<'t> Inlinees<'t> {
             self.look_at(lowering, used, room).inspect_err(|_| _ = self.known.remove(&instance))?;
             height = height.max(self.get(used).map_or(0, |callee| callee.height + 1));
         }
-        let pace = pace(lowering, Some(self), &body).filter(|_| height <= MAX_HEIGHT);
+        let pace = pace(lowering, Some(self), definition, &body).filter(|_| height <= MAX_HEIGHT);
         self.known.insert(
             instance,
             pace.map(|(pace, unbounded)| Inlinee { definition, body, pace, unbounded, height }),
@@ -141,6 +143,7 @@ fn makes_large_value(node: Node<'_>) -> bool {
 fn pace(
     lowering: &Lowering<'_>,
     inlinees: Option<&Inlinees<'_>>,
+    definition: &Definition,
     body: &Body<'_>,
 ) -> Option<(Pace, Vec<LoopId>)> {
     let has_large_local = body.locals.iter().any(|local| local.ty.size() > MAX_VALUE_BYTES);
@@ -155,6 +158,7 @@ fn pace(
         findings,
         in_loop: true,
         is_callee: true,
+        in_prelude: lowering.in_prelude(definition.id),
         runs_once: false,
         can_wait: false,
     };

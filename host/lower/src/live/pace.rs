@@ -4,7 +4,7 @@ use flan_check::tree::{
     Binary, Callee, Expr, ExprKind, Instance, Local, LocalId, Loop, LoopId, LoopKind, Node, Update,
 };
 use flan_check::walk::for_each_child;
-use flan_check::{DefId, DefKind, TypeKind};
+use flan_check::{DefId, DefKind, Type, TypeKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::guards::bits_at;
@@ -18,7 +18,7 @@ use crate::storage::CHECK_ALLOCATOR;
 /// The most steps that smooth code takes. A step is a node, which takes under a nanosecond as a rule and
 /// 100 ns if it misses every cache. So polls come every 0.1 ms or so, and within 30 ms at worst.
 pub(super) const MAX_STEPS: u32 = 1 << 18;
-/// What a call of the allocator or of libm counts as, or a comparison of strings.
+/// What a call of the allocator or of libm counts as, or a comparison of aggregates.
 const RUNTIME_STEPS: u32 = 256;
 /// A value in memory is copied at about this many bytes a step.
 const BYTES_A_STEP: u32 = 16;
@@ -45,6 +45,8 @@ pub(crate) struct Pace {
     pub can_fail: bool,
     /// Whether it is faster for counting on something that a change could alter.
     pub needs_guard: bool,
+    /// Whether it inlines a function from outside the prelude, as `clamp` may a method of `<`.
+    inlines_changeable: bool,
     /// Whether it has a loop that may give up, and whether it writes anything but its own locals.
     pub may_give_up: bool,
     pub has_effects: bool,
@@ -60,6 +62,7 @@ impl Pace {
             nodes: self.nodes + next.nodes,
             can_fail: self.can_fail || next.can_fail,
             needs_guard: self.needs_guard || next.needs_guard,
+            inlines_changeable: self.inlines_changeable || next.inlines_changeable,
             may_give_up: self.may_give_up || next.may_give_up,
             has_effects: self.has_effects || next.has_effects,
             stores_numbers: self.stores_numbers || next.stores_numbers,
@@ -99,6 +102,8 @@ pub(super) struct Pacer<'p, 't> {
     pub in_loop: bool,
     /// Whether it is the body of a function to be inlined, whose call could start again.
     pub is_callee: bool,
+    /// Whether it is the prelude's code, which is never interrupted.
+    pub in_prelude: bool,
     /// Whether it is an expression's or an initialiser's own code, where only loops are worth any work.
     pub runs_once: bool,
     /// Whether the frame can wait, and so keeps an Array that it views off the stack.
@@ -173,6 +178,9 @@ impl Pacer<'_, '_> {
                 ..self.of_operator(operator, &[right], plain)
             },
             E::Binary(operator, operands) => self.of_operator(operator, &operands[1..], plain),
+            E::Compare(_, operands) if !self.in_prelude && may_compare_long(operands) => {
+                return None;
+            }
             E::Compare(_, &[only, ..]) | E::Hash(only) if scalar_type(only.ty).is_none() => {
                 Pace { steps: RUNTIME_STEPS + only.ty.size(), ..fails }
             }
@@ -250,8 +258,9 @@ impl Pacer<'_, '_> {
         // Beside a loop of its own, a call that is not repeated costs little.
         (self.in_loop || !pace.may_give_up).then_some(())?;
         let most = if self.in_loop { INLINED_NODES_IN_LOOP } else { INLINED_NODES };
-        let needs_guard = !self.lowering.in_prelude(instance.definition);
-        (pace.nodes <= most).then_some(Pace { needs_guard, ..pace })
+        let can_change = pace.inlines_changeable || !self.lowering.in_prelude(instance.definition);
+        let pace = Pace { needs_guard: can_change, inlines_changeable: can_change, ..pace };
+        (pace.nodes <= most).then_some(pace)
     }
 
     fn of_loop(&mut self, repeated: &Loop<'_>) -> Option<Pace> {
@@ -308,6 +317,8 @@ impl Pacer<'_, '_> {
                 let (first, last) = if step.low > 0 { (from, to) } else { (to, from) };
                 let needs_guard = from.needs_guard || to.needs_guard || step.needs_guard;
                 (from.base == to.base && (step.low > 0 || step.high < 0)).then_some(())?;
+                // Bounds on one base that are the wrong way round span the whole type if one wraps.
+                (from.base.is_none() || first.high <= last.low).then_some(())?;
                 let values = Interval { low: first.low, high: last.high, needs_guard, ..from };
                 self.findings.intervals.insert(variable, values);
                 Some(((values.high - values.low).max(0).try_into().ok()?, needs_guard))
@@ -349,12 +360,28 @@ impl Pacer<'_, '_> {
             let local = &self.locals[id.index()];
             !local.assigned && !local.address_taken
         };
-        // Two bounds on one base that wrap round give a loop no turns, or the same number.
+        // Two ordered bounds on one base that wrap round give a loop no turns, or the same number.
         let fits = |bound: i128| integer.value(bound as u64) == bound;
         interval
             .base
             .map_or(fits(interval.low) && fits(interval.high), is_fixed)
             .then_some(interval)
+    }
+}
+
+/// Whether a comparison may read any number of elements. A literal string limits it.
+fn may_compare_long(operands: &[Node<'_>]) -> bool {
+    let is_long = |operand: &Node<'_>| {
+        !matches!(operand.kind, ExprKind::Str(_)) && holds_sequence(operand.ty)
+    };
+    operands.windows(2).any(|pair| pair.iter().all(is_long))
+}
+
+/// Whether a value's content includes that of a string, a slice or a Vec.
+fn holds_sequence(ty: Type) -> bool {
+    match ty.kind() {
+        TypeKind::Array(_, element) => holds_sequence(element),
+        _ => ty.element().is_some() || ty.member_types().any(holds_sequence),
     }
 }
 
@@ -398,6 +425,7 @@ impl Interval {
 impl<'a> Lowerer<'_, 'a> {
     pub(super) fn pacer(&mut self) -> Pacer<'_, 'a> {
         Pacer {
+            in_prelude: self.in_prelude(),
             lowering: self.lowering,
             inlinees: self.inlinees,
             locals: self.locals,

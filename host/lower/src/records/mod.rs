@@ -19,6 +19,7 @@ use smallvec::SmallVec;
 pub use failing_paths::Plan;
 
 use crate::emit::{Address, Lowerer};
+use crate::live::InlinedCall;
 use crate::scalars::Scalars;
 use crate::{Key, Target};
 
@@ -260,8 +261,13 @@ impl<'a> Lowerer<'_, 'a> {
 
     /// The site that the record shows for `position`. In the prelude it is that of the user's call.
     pub fn shown_site(&self, position: Position) -> u64 {
-        let mut calls = self.current.inlined.iter().map(|call| &call.shown);
-        calls.find(|call| call.name.is_none()).map_or(self.lasting_site(position), |it| it.site)
+        self.hidden_call().map_or(self.lasting_site(position), |call| call.shown.site)
+    }
+
+    /// The call by which the innermost function that is shown has led here, if this is not its own code.
+    /// Calls further out may be hidden too, since the prelude calls the user's methods.
+    fn hidden_call(&self) -> Option<&InlinedCall> {
+        self.current.inlined.iter().rev().take_while(|call| call.shown.name.is_none()).last()
     }
 
     /// The innermost local in scope and the innermost inlined call, as the descriptor numbers them.
@@ -271,7 +277,7 @@ impl<'a> Lowerer<'_, 'a> {
         let Record { descriptor, scope, .. } = record.expect("it has a record");
         let (mut first_local, mut inlined) = (0, None);
         for call in self.current.inlined.iter_mut().map(|call| &mut call.shown) {
-            let Some(name) = &call.name else { break };
+            let Some(name) = &call.name else { continue };
             let innermost_local = scope[first_local..call.outer_locals].last().map(|it| it.entry);
             inlined = Some(*call.entry.get_or_insert_with(|| {
                 let call = Point { site: call.site, innermost_local, inlined, ..Point::default() };
@@ -309,8 +315,7 @@ impl<'a> Lowerer<'_, 'a> {
     fn mark_record(&mut self, position: Position) {
         self.save_locals();
         let (innermost_local, inlined) = self.surroundings();
-        let line = self.current.inlined.iter().find(|call| call.shown.name.is_none());
-        let line = line.map_or(position, |call| call.position).line();
+        let line = self.hidden_call().map_or(position, |call| call.position).line();
         let point = LastPoint { block: self.current.ssa.blocks, line, innermost_local, inlined };
         if self.current.last_point.replace(point) != Some(point) {
             let point = self.add_point(position, self.current.outer_loop.map(|it| it.entry));
