@@ -61,7 +61,7 @@ impl Activity {
 }
 
 impl Purpose {
-    fn request(self) -> Option<RequestId> {
+    pub fn request(self) -> Option<RequestId> {
         match self {
             Self::Main | Self::Thread => None,
             Self::Trial(id) => id,
@@ -238,6 +238,7 @@ impl Agent {
             None => self.catch_up(low),
         };
         while matches!(next, Next::Stay)
+            && !verdicts::is_due()
             && let Some((letter, _seat)) =
                 mailbox::take_task().or_else(|| self.take_promised_task())
         {
@@ -264,13 +265,17 @@ extern "C" fn flan_dev_frame_boundary() {
             stand_in::start_if_due();
         }
         let agent = Agent::for_this_thread();
+        let errno = agent.waiting.errno.take().unwrap_or(errno);
         // SAFETY: only an activity gives anything but `Stay`, and nothing here is left to drop.
         unsafe {
             match agent.at_boundary(stack::pointer()) {
                 Next::Stay | Next::Resume => sys::set_errno(errno),
                 Next::Unwind => guard::unwind(),
                 Next::Transfer(transfer) => transfer.resume(),
-                Next::Reenter(reentry) => reentry.enter(),
+                Next::Reenter(reentry) => {
+                    agent.waiting.errno.set(Some(errno));
+                    reentry.enter()
+                }
             }
         }
     }

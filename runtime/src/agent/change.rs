@@ -4,7 +4,6 @@
 //! other thread sees any of them before then.
 
 use std::rc::Rc;
-use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashSet;
@@ -23,7 +22,6 @@ use super::{
     Agent, Change, Ending, Event, Leaving, Next, Problem, RequestId, Task, Timings, floor, threads,
 };
 use crate::guard::Cause;
-use crate::native::threading::presence;
 
 const WAITS_FOR_HELD_THREAD: &str = "an initialiser waits for another thread, and those are held \
     while a layout or a constant changes; send that global in a change of its own";
@@ -176,7 +174,9 @@ impl Agent {
             definitions.map(|it| Functions::in_module(&self.modules.read_recursive(), it));
         let incoming = incoming.unwrap_or_default();
         // The program's own initialisers may stop in the break loop, and it replaces nothing.
-        presence::own().sees_staged.store(!is_program, SeqCst);
+        if !is_program {
+            threads::show_staged_here();
+        }
         // The initialisers must already call new code. The change's own guards are not concerned.
         guards::outdate(&change.broken_premises);
         progress.modules.iter().for_each(|&it| self.modules.read_recursive().adopt_guards(it));

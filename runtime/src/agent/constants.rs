@@ -17,7 +17,8 @@ impl Agent {
     /// Holds the other threads. `assumption` is that of the code which names the constant.
     fn hold_readers(&self, assumption: u64, size: usize) -> Result<(), String> {
         let names_it = move |frame: RunningFrame| frame.function.assumptions.contains(&assumption);
-        let mut world = Gathering::new();
+        let mut world = Gathering::unless_stopped()
+            .ok_or("another thread has stopped the program meanwhile; send the change again")?;
         let [unused, unshared] = [0, 1].map(|innermost| Wish {
             is_affected: judge_by(move |frames| frames.skip(innermost).any(names_it)),
             spares_blocked: true,

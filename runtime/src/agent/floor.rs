@@ -63,6 +63,10 @@ pub fn entangled_threads() -> Vec<ThreadId> {
     floor.failures.keys().chain(floor.requests.values()).copied().collect()
 }
 
+pub fn runs_request(thread: ThreadId) -> bool {
+    FLOOR.lock().requests.values().any(|&owner| owner == thread)
+}
+
 /// Nothing needs a restart any more, since every thread that did is about to be unwound.
 pub fn forget_failures() {
     FLOOR.lock().failures.clear();

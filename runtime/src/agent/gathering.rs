@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::stack::{RunningFrame, Stacks};
-use super::threads::{self, Judge, Kind, Order, State, Stop, ThreadView};
+use super::threads::{Judge, Kind, Order, State, Stop, ThreadView};
 use super::waiting::{Reentry, TrialFailure};
 use super::{Agent, break_loop, floor};
 use crate::native::threading::presence::{self, Rights};
@@ -120,10 +120,6 @@ fn is_urgent(thread: &ThreadView) -> bool {
 }
 
 impl Gathering {
-    pub fn new() -> Self {
-        Self { threads: Vec::new(), hold: Hold::of(threads::stop()) }
-    }
-
     /// None if another thread has the break loop.
     pub fn unless_stopped() -> Option<Self> {
         let stop = floor::stop_unless_stopped()?;

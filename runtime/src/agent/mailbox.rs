@@ -12,7 +12,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::gathering::Attempt;
 use super::threads::{self, Kind, State, ThreadId};
-use super::{Command, Ending, Event, RequestId, Task, Timings, stand_in};
+use super::{Command, Ending, Event, RequestId, Task, Timings, stand_in, verdicts};
 use crate::abi::edge::RUNNING;
 use crate::guard::Interrupter;
 use crate::native::threading::presence::{self, Presence};
@@ -215,9 +215,7 @@ impl Mailbox {
         }
         // `main` takes a restart at any poll, but a call of C may never return to one.
         if letter.restarts_main() {
-            let is_in_c =
-                main.whereabouts.load(Relaxed) != RUNNING && !main.is_dozing.load(Relaxed);
-            return self.interrupts.restart && is_in_c;
+            return self.interrupts.restart && main.is_in_c();
         }
         let patience = match main.whereabouts.load(Relaxed) {
             _ if self.is_main_absent => Duration::ZERO,
@@ -351,7 +349,7 @@ pub fn last_taken() -> RequestId {
 pub fn take_promised_task() -> Option<(Letter, Seat)> {
     let mut mailbox = MAILBOX.lock();
     CHANGED.wait_while(&mut mailbox, |it| {
-        it.is_held && it.tasks.is_empty() && it.serves_this_thread() && !has_verdict()
+        it.is_held && it.tasks.is_empty() && it.serves_this_thread() && !verdicts::is_due()
     });
     mailbox.is_held.then(|| mailbox.take_task()).flatten()
 }
@@ -367,23 +365,26 @@ pub fn take_restart() -> Option<Letter> {
 /// A thread that is not served gets only an interrupt of the whole program, and only if the one that
 /// is served leaves it: because that is idle, or in C.
 pub fn take_interrupts() -> Interrupts {
-    const DEFERENCE: Duration = Duration::from_millis(100);
+    const DEFERENCE_TO_C: Duration = Duration::from_millis(100);
+    /// `main` is about to poll, unless it is in a loop of the prelude's.
+    const DEFERENCE_TO_FLAN: Duration = Duration::from_secs(1);
     let mut mailbox = MAILBOX.lock();
     if mailbox.serves_this_thread() {
         return mailbox.take_interrupts();
     }
     drop(mailbox);
-    let end = Instant::now() + DEFERENCE;
+    let (start, (_, main)) = (Instant::now(), PROGRAM_THREAD.wait());
     loop {
         mailbox = MAILBOX.lock();
         let is_open = mailbox.interrupts.any && !mailbox.is_stopped;
-        if !is_open || mailbox.is_resting || Instant::now() > end {
+        let deference = if main.is_in_c() { DEFERENCE_TO_C } else { DEFERENCE_TO_FLAN };
+        if !is_open || mailbox.is_resting || start.elapsed() > deference {
             mailbox.interrupts.any &= !is_open;
             mailbox.update_flags();
             return Interrupts { any: is_open, ..Interrupts::default() };
         }
         drop(mailbox);
-        std::thread::sleep(DEFERENCE / 100);
+        std::thread::sleep(Duration::from_millis(1));
     }
 }
 
@@ -401,7 +402,7 @@ pub fn rest() {
 pub fn wait() -> Result<(Letter, Seat), Interrupts> {
     let mut mailbox = MAILBOX.lock();
     loop {
-        if has_verdict() {
+        if verdicts::is_due() {
             mailbox.is_resting &= !mailbox.serves_this_thread();
             return Err(Interrupts::default());
         }
@@ -427,11 +428,7 @@ pub fn wait_for_input() -> Option<Vec<u8>> {
     let mut mailbox = MAILBOX.lock();
     let is_interrupted = |all: &Mailbox| !all.interrupts.is_empty() && all.serves_this_thread();
     CHANGED.wait_while(&mut mailbox, |all| {
-        all.input.is_empty() && !is_interrupted(all) && !has_verdict()
+        all.input.is_empty() && !is_interrupted(all) && !verdicts::is_due()
     });
     mailbox.input.pop_front()
-}
-
-fn has_verdict() -> bool {
-    Interrupter::for_this_thread().is_insisting()
 }

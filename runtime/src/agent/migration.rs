@@ -3,7 +3,6 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::activity::Purpose;
 use super::change::Setback;
 use super::gathering::{Attempt, Gathering, POLL_PATIENCE, Stopped, Wish, judge_by};
 use super::modules::ModuleId;
@@ -11,11 +10,11 @@ use super::registry::{lasting_memory, registry};
 use super::resumable::HeapFrames;
 use super::stack::{RunningFrame, Stacks};
 use super::thread_variables::Copies;
-use super::threads::State;
+use super::threads::{Kind, State};
 use super::waiting::{Carried, Functions, LastingLocals, Reentry, name_of_local, owner};
 use super::{
     Agent, Change, ConstantLayout, DefaultValue, GlobalLayout, Heir, Lasting, Migration, Problem,
-    Stale,
+    Stale, floor,
 };
 use crate::guard::{self, Guard};
 use crate::migrate::{self, FieldDefault, Obstacle, Request, Role, Root};
@@ -144,7 +143,7 @@ impl Agent {
         // Only some of the frames of a coroutine that is running may be on a stack.
         let running =
             heap_frames.running.take().filter(|_| !change.restart_main && stragglers.is_none());
-        let in_the_way = self.running_obstacle(migration, &frames).or(running);
+        let in_the_way = self.running_obstacle(migration, &frames, &world.threads).or(running);
 
         let names =
             Vec::from_iter(world.threads.iter().map(|it| format!(" on {}", it.view.name())));
@@ -218,7 +217,12 @@ also, {also}",
     }
 
     /// Why code that runs on, in `frames`, would not fit the new layouts.
-    fn running_obstacle(&self, migration: &Migration, frames: &[RunningFrame]) -> Option<String> {
+    fn running_obstacle(
+        &self,
+        migration: &Migration,
+        frames: &[RunningFrame],
+        others: &[Stopped],
+    ) -> Option<String> {
         let stale = frames.iter().rev().filter(|frame| migration.stale.includes(&frame.function));
         let mut seen = FxHashSet::default();
         let stale = stale.filter(|frame| seen.insert(&frame.function.name));
@@ -232,7 +236,9 @@ also, {also}",
             }
         }));
         // Its later expressions are compiled already, and have no frames to be judged by.
-        if self.activities.borrow().iter().any(|activity| activity.purpose != Purpose::Main) {
+        if self.activities.borrow().iter().any(|activity| activity.purpose.request().is_some())
+            || others.iter().any(|thread| floor::runs_request(thread.view.id))
+        {
             obstacles.push("an evaluation has not ended".into());
         }
         // Only at a boundary can they be converted.
@@ -274,7 +280,9 @@ impl Affected {
 
 /// Names the other threads whose code would not fit the new layouts, with their backtraces.
 fn stragglers(affected: &Affected, threads: &[Stopped]) -> Option<Problem> {
-    let (mut reasons, mut backtraces, mut end_with_main) = (Vec::new(), String::new(), true);
+    let (mut reasons, mut backtraces) = (Vec::new(), String::new());
+    // The kind of one that `restart-main` would leave.
+    let mut lasting = None;
     for thread in threads {
         let is_at_boundary = thread.view.state == State::AtBoundary;
         let stale = thread.staying().filter(|frame| match is_at_boundary {
@@ -296,12 +304,18 @@ fn stragglers(affected: &Affected, threads: &[Stopped]) -> Option<Problem> {
             ),
         });
         backtraces += &thread.backtrace();
-        end_with_main &= thread.ends_with_main();
+        lasting = lasting.or((!thread.ends_with_main()).then_some(thread.view.kind));
     }
     let reasons = (!reasons.is_empty()).then(|| reasons.join(", and "))?;
-    let problem = match end_with_main {
-        true => needs_restart(&reasons),
-        false => refusal(format!("{reasons}; let it return to C, or call (frame-boundary)")),
+    let problem = match lasting {
+        None => needs_restart(&reasons),
+        Some(Kind::Foreign) => {
+            refusal(format!("{reasons}; let it return to C, or call (frame-boundary)"))
+        }
+        Some(_) => refusal(format!(
+            "{reasons}; `main` did not start it, so let it finish, or interrupt the program and take \
+             that thread's `end-thread`"
+        )),
     };
     Some(Problem { message: problem.message + &backtraces, ..problem })
 }

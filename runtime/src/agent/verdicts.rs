@@ -65,11 +65,16 @@ pub fn is_pending(id: ThreadId) -> bool {
     VERDICTS.lock().contains_key(&id)
 }
 
+/// Whether this thread's next poll will find a verdict. It takes no lock.
+pub fn is_due() -> bool {
+    Interrupter::for_this_thread().is_insisting()
+}
+
 /// Polls if this thread has a verdict, so that one that was told to end while it rested at a frame
 /// boundary begins no other job.
 #[cold]
 pub fn obey_now() {
-    if Interrupter::for_this_thread().is_insisting() {
+    if is_due() {
         failure::poll(Site(0), Caller::default());
     }
 }

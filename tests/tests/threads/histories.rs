@@ -79,9 +79,8 @@ fn step(session: &mut Session, random: &mut fastrand::Rng) -> Option<String> {
 }
 
 #[test]
-#[ignore = "a long run: its history depends on how threads are scheduled"]
 fn after_any_history_a_restart_gives_one_working_pool() {
-    let steps = std::env::var("FLAN_BREAK_STEPS").map_or(300, |text| text.parse().unwrap());
+    let steps = std::env::var("FLAN_BREAK_STEPS").map_or(60, |text| text.parse().unwrap());
     let seeds = std::cell::Cell::new(steps);
     each_setup(PROGRAM, |session| {
         let mut random = fastrand::Rng::with_seed(seeds.replace(seeds.get() + 1));

@@ -3,6 +3,7 @@
 mod failures;
 mod histories;
 mod live;
+mod meetings;
 mod publishing;
 mod races;
 mod restarting;

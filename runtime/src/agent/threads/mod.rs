@@ -22,8 +22,8 @@ pub use self::census::{is_counting, unmentioned};
 pub use self::door::entry_code;
 use self::stopping::{Errand, Stopper};
 pub use self::stopping::{
-    Judge, Order, Stop, await_stopper, halt_self, is_stopper, rest_at_boundary, resting, stop,
-    try_stop, without_deadlock,
+    Judge, Order, Stop, await_stopper, halt_self, is_stopper, rest_at_boundary, resting, try_stop,
+    without_deadlock,
 };
 use super::stack::{self, Stacks};
 use super::waiting::{self, LastingLocals};
@@ -197,7 +197,7 @@ impl Member {
             kind: self.kind,
             interrupter: self.interrupter.clone(),
             state,
-            is_in_c: state == State::Blocked && !self.presence.is_dozing.load(SeqCst),
+            is_in_c: state == State::Blocked && self.presence.is_in_c(),
             order: self.order,
             is_mains: self.is_mains,
             wants_lock: self.presence.wants_lock.load(SeqCst),
@@ -263,6 +263,13 @@ pub fn read_outer_frames(bytes: usize, mut read: impl FnMut(Range<usize>)) {
 
 pub fn is_alone() -> bool {
     WORLD.lock().members.len() == 1
+}
+
+/// Shows what is about to be staged to this thread, and to no other. One that was being started as the
+/// last change was committed may have inherited the view of that.
+pub fn show_staged_here() {
+    let (world, own) = (WORLD.lock(), own_id());
+    world.members.iter().for_each(|it| it.presence.sees_staged.store(it.id == own, SeqCst));
 }
 
 /// Runs `commit` once every thread calls the staged bodies, so that each sees all of a change at once.

@@ -68,16 +68,6 @@ thread_local! {
     static VAIN_SLEEPS: Cell<Option<i64>> = const { Cell::new(None) };
 }
 
-/// Waits until no other thread is stopping the world, and obeys that one meanwhile.
-pub fn stop() -> Stop {
-    loop {
-        match try_stop() {
-            Some(stop) => return stop,
-            None => await_stopper(),
-        }
-    }
-}
-
 /// None while another thread is stopping the world.
 pub fn try_stop() -> Option<Stop> {
     let mut world = WORLD.lock();

@@ -36,7 +36,7 @@ use self::plan::{Failure, Future, LocalsReport, WaitingFrame};
 use self::succession::{Generation, Ticket};
 use super::activity::{Abandoned, Purpose};
 use super::stack::{self, RunningFrame};
-use super::{Agent, Event, Next, RequestId, threads};
+use super::{Agent, Event, Next, RequestId, threads, verdicts};
 use crate::guard::Cause;
 use crate::native::chain::visits;
 use crate::native::threading::presence;
@@ -59,6 +59,8 @@ pub struct Waiting {
     seen: Cell<u64>,
     /// What a migration on another thread has left this one to enter.
     assigned: Cell<Option<Box<Reentry>>>,
+    /// The old frames' `errno`, until the new ones are at their boundary.
+    pub errno: Cell<Option<i32>>,
 }
 
 /// Frames, outermost first, and what is to take their place.
@@ -225,6 +227,14 @@ impl Agent {
             if let Some(reentry) = self.waiting.assigned.take() {
                 return Next::Reenter(reentry);
             }
+            // The verdict is for the frames that wait here, so no trial or task may poll first.
+            if verdicts::is_due() {
+                return Next::Stay;
+            }
+            // A verdict that came during a trial has unwound only that.
+            if self.leaving.get().is_some() {
+                return Next::Unwind;
+            }
             // It is cleared first, so that a change which comes meanwhile sets it again.
             attend(false);
             let generation = succession::generation();
@@ -252,6 +262,10 @@ impl Agent {
     fn follow_changes(&self, generation: Generation) -> Option<Reentry> {
         while let Some(mut reentry) = self.plan_reentry(&Functions::default(), &[], false) {
             let result = self.try_reentry(&mut reentry, None, false);
+            // It was cut short because the old frames are to be unwound.
+            if self.leaving.get().is_some() {
+                return None;
+            }
             reentry.ticket = succession::ticket(generation);
             if reentry.ticket.is_none() {
                 // Another change has come, so the trial shows nothing.

@@ -107,6 +107,15 @@ pub fn own() -> &'static Presence {
     &thread::current().presence
 }
 
+impl Presence {
+    /// Whether it is in the program's own C, rather than in Flan code or one of the runtime's waits.
+    pub fn is_in_c(&self) -> bool {
+        // A doze begins before the thread says that it is away, and ends after it is back.
+        let is_away = || self.whereabouts.load(SeqCst) != RUNNING;
+        is_away() && !self.is_dozing.load(SeqCst) && is_away()
+    }
+}
+
 impl Rights {
     pub fn of_this_thread() -> Self {
         let Presence { sees_staged, is_excused, .. } = own();

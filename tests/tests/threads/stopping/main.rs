@@ -130,7 +130,12 @@ fn visit() {
 
 extern "C" fn keep_stopping(_: usize) {
     for round in 0..STOPS {
-        let stop = registry::stop();
+        let stop = loop {
+            match registry::try_stop() {
+                Some(stop) => break stop,
+                None => registry::await_stopper(),
+            }
+        };
         if round % 3 == 0 {
             stop.order_each(Order::Run, |_| Order::ToBoundary);
             stop.wait(Duration::from_micros(300));
