@@ -92,6 +92,9 @@ pub struct Gathering {
     pub hold: Hold,
 }
 
+/// Plans the new frames of the thread that calls it.
+type Planner<'a> = dyn Fn(&Agent) -> Option<Reentry> + 'a;
+
 /// What one gathering is after.
 pub(super) struct Wish<'a> {
     /// Tells the stacks that are in the way, unless their thread is at a boundary.
@@ -100,7 +103,7 @@ pub(super) struct Wish<'a> {
     pub spares_blocked: bool,
     pub window: Duration,
     /// Runs on each thread that is at a boundary, as early as it can.
-    pub plan: Option<&'a dyn Fn(&Agent) -> Option<Reentry>>,
+    pub plan: Option<&'a Planner<'a>>,
 }
 
 impl Wish<'_> {
@@ -248,7 +251,7 @@ impl Gathering {
                 let own = own();
                 let mut goes_on = !matches!(own, Err(TrialFailure::Abandoned(_)));
                 let tried = errands.into_iter().map(|(id, trial)| {
-                    let result = goes_on.then(|| stop.run_on(id, trial)).unwrap_or(Some(Ok(())));
+                    let result = if goes_on { stop.run_on(id, trial) } else { Some(Ok(())) };
                     goes_on &= !matches!(result, Some(Err(TrialFailure::Abandoned(_))));
                     result
                 });
