@@ -515,16 +515,21 @@ fn a_waiting_fn_is_told_from_its_siblings(project: &Project) {
 }
 
 fn a_function_that_can_wait_can_overflow(project: &Project) {
-    let deeper = |padding| {
+    // `row` is allocated, since it is pointed to, and `ballast` is on the stack.
+    let deeper = |(row, ballast)| {
         format!(
-            "(defn deeper [n i64] () (let [row (zero (Array {padding} i64))]
-               (set watched (addr (at row 0))) (when (< n 0) (frame-boundary)) (deeper (+ n 1))))"
+            "(defn deeper [n i64] ()
+               (let [row (zero (Array {row} i64)) ballast (zero (Array {ballast} i64))]
+                 (set (at ballast (% n 2)) n)
+                 (set watched (addr (at row 0)))
+                 (when (< n 0) (frame-boundary))
+                 (deeper (+ 1 (at ballast (% n 2))))))"
         )
     };
     let main = main_with("n 0", "(when (= seen 1) (set seen 0) (deeper 0))");
-    let (_daemon, mut client) = start(project, &(main + &deeper(1)));
-    for padding in 2..6 {
-        client.value(&(deeper(padding) + "(set seen 1)"));
+    let (_daemon, mut client) = start(project, &(main + &deeper((1, 2))));
+    for lengths in [(2, 2), (3, 5), (2, 2000), (5000, 500), (5000, 600)] {
+        client.value(&(deeper(lengths) + "(set seen 1)"));
         assert!(client.stopped(1).condition.contains("overflow"));
         client.restart("next-frame");
         next_frame(&mut client);

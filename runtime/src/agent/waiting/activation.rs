@@ -103,14 +103,16 @@ pub fn release_all() {
 
 /// Frees the storage of the frames that were on this part of the stack.
 pub fn release_within(stack: Range<usize>) {
+    if stack.is_empty() {
+        return;
+    }
     // A signal handler may jump while this thread is in the middle of the table.
-    STORAGE.with(|all| {
-        if let Ok(mut all) = all.try_borrow_mut()
-            && !stack.is_empty()
-        {
-            all.extract_if(stack, |_, _| true).for_each(drop);
-        }
-    });
+    let take_one =
+        |all: &Table| all.try_borrow_mut().ok()?.extract_if(stack.clone(), |_, _| true).next();
+    // Freeing may overflow the stack, so the table is not borrowed meanwhile.
+    while let Some(storage) = STORAGE.with(|all| take_one(all)) {
+        drop(storage);
+    }
 }
 
 impl Activation {
@@ -181,16 +183,21 @@ pub unsafe extern "C-unwind" fn flan_dev_wait_in(version: &'static Version, argu
 /// Where a local lives if the program can point to it. It is the same place on every turn of a loop.
 #[unsafe(no_mangle)]
 extern "C" fn flan_dev_local(activation: &Activation, key: u64, ty: TypeId) -> usize {
-    activation.with_storage(|storage| {
-        if let Some(block) = storage.blocks.get(&key).filter(|block| block.ty().id() == ty) {
-            return block.address;
-        }
+    // The function's own frame may have used up the room that `flan_dev_wait_in` found.
+    machine::probe_stack();
+    let known = activation.with_storage(|storage| {
+        storage.blocks.get(&key).filter(|block| block.ty().id() == ty).map(|block| block.address)
+    });
+    known.unwrap_or_else(|| {
+        // The allocator probes the stack again, so the table must not be borrowed meanwhile.
         let carried =
             u32::try_from(key).ok().and_then(|number| entering::carried(activation, number));
         let block = carried.unwrap_or_else(|| Block::zeroed(Type::of(ty)));
         let address = block.address;
-        let replaced = storage.blocks.insert(key, block);
-        storage.inherited.extend(replaced);
+        activation.with_storage(|storage| {
+            let replaced = storage.blocks.insert(key, block);
+            storage.inherited.extend(replaced);
+        });
         address
     })
 }
