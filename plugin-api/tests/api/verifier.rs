@@ -82,7 +82,7 @@ fn each_rule_of_a_body_is_checked() {
         ("%x = reduce jump i64x2 0  return", "`jump` cannot reduce i64x2"),
         ("%x: i64x2 = load volatile [%p]  return", "cannot be volatile"),
         ("store volatile [%p], i64x2 0  return", "cannot be volatile"),
-        ("call_if %c, @g(i64x2 0)  return", "cannot take a vector"),
+        ("call_if %c, @g(i64x2 0)  return", "cannot take a float or a vector"),
         ("%x: i64x2, %y: i64 = call c @g()  return", "only be a function's one result"),
         (
             "%x: f64 = constant 0  call c @g(%x, %x, %x, %x, %x, %x, %x, %x, f32x4 0)  return",
