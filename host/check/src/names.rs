@@ -132,11 +132,11 @@ impl<'a> Checker<'a> {
     }
 
     /// What `name` means at the top level, as written at `span`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn meaning(&mut self, name: Name, span: Span) -> Checked<Option<Meaning<'a>>> {
         let (home, own) = (self.home(span), self.definition.module);
         let meaning = match self.meaning_in(home, name, span)? {
-            None if home != own => self.meaning_in(own, name, span)?,
+            None if home != own => self.meaning_for_caller(name, span)?,
             meaning => meaning,
         };
         if let (Some(meaning), Some(_)) = (meaning, &self.occurrences) {
@@ -148,6 +148,12 @@ impl<'a> Checker<'a> {
             }
             meaning => Ok(meaning),
         }
+    }
+
+    /// What a name from a macro's template means in the file that uses the macro.
+    #[cold]
+    fn meaning_for_caller(&mut self, name: Name, span: Span) -> Checked<Option<Meaning<'a>>> {
+        self.meaning_in(self.definition.module, name, span)
     }
 
     #[cold]
@@ -198,6 +204,7 @@ impl<'a> Checker<'a> {
         })
     }
 
+    #[inline(always)]
     fn meaning_in(
         &mut self,
         module: ModuleId,
@@ -245,7 +252,7 @@ impl<'a> Checker<'a> {
     }
 
     /// What the compiler or the prelude defines as `name`, if `module` may see it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn shared_meaning(&self, name: Name, module: ModuleId) -> Option<Meaning<'a>> {
         match BUILTINS.get(&name) {
             Some(&builtin) => {

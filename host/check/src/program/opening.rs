@@ -154,7 +154,7 @@ impl Program {
 
 impl<'a> Checker<'a> {
     /// What a name that `module` does not define means through its imports.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn imported_meaning(
         &mut self,
         module: ModuleId,
@@ -162,10 +162,21 @@ impl<'a> Checker<'a> {
         side: Side,
         span: Span,
     ) -> Checked<Option<&'a Definition>> {
-        let program = self.program;
-        if program.module(module).opened.is_empty() {
+        if self.program.module(module).opened.is_empty() {
             return Ok(None);
         }
+        self.passed_on_meaning(module, name, side, span)
+    }
+
+    #[inline(never)]
+    fn passed_on_meaning(
+        &mut self,
+        module: ModuleId,
+        name: Name,
+        side: Side,
+        span: Span,
+    ) -> Checked<Option<&'a Definition>> {
+        let program = self.program;
         match *program.passed_on(module, name, side, |key| self.depend(key, Dependency::Interface))
         {
             [first, second, ..] => {
