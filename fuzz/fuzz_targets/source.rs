@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use flan_check::tree::Instance;
 use flan_check::{Definition, Isolated, Macro, MacroCompiler, Mode, ModuleId, Program};
-use flan_lower::{Content, Lowering, Scratch, Target};
+use flan_lower::{Content, Inlinees, Lowering, Scratch, Target};
 use flan_syntax::{Bump, Diagnostic, outline};
 
 /// Runs no code of the fuzzer's.
@@ -42,7 +42,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             program.check(program.definition(instance.definition), instance.arguments, &arena);
         errors.extend(analysis.errors);
         if let Some(body) = analysis.body {
-            errors.extend(lowering.lower(instance, &body, &mut scratch).err().map(|error| *error));
+            let lowered = lowering.lower(instance, &body, &Inlinees::default(), &mut scratch);
+            errors.extend(lowered.err().map(|error| *error));
         }
         for (used, _) in analysis.uses {
             if !instances.contains(&used) {
