@@ -42,7 +42,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             program.check(program.definition(instance.definition), instance.arguments, &arena);
         errors.extend(analysis.errors);
         if let Some(body) = analysis.body {
-            let lowered = lowering.lower(instance, &body, &Inlinees::default(), &mut scratch);
+            let lowered = lowering.lower(instance, &body, &Inlinees::new(&arena), &mut scratch);
             errors.extend(lowered.err().map(|error| *error));
         }
         for (used, _) in analysis.uses {
