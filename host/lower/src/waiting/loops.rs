@@ -24,6 +24,9 @@ fn is_written_out(node: Node<'_>) -> bool {
 
 impl<'a> Rewriter<'_, 'a> {
     pub(super) fn loop_node(&mut self, node: Node<'a>, repeated: &'a Loop<'a>) -> Node<'a> {
+        if !matches!(repeated.kind, LoopKind::While(_)) && !self.waits(repeated.body) {
+            return self.loop_after_operands(node, repeated);
+        }
         let mut words = Vec::new();
         self.wording().vocabulary(node, &mut words);
         // A word counts once for each loop around the place that has it.
@@ -78,6 +81,31 @@ impl<'a> Rewriter<'_, 'a> {
                 self.counted(node, repeated, before, counter, bounds, None, turn)
             }
         }
+    }
+
+    /// A loop whose only places are in its bounds or its sequence. Once those are settled, it is an
+    /// ordinary one.
+    fn loop_after_operands(&mut self, node: Node<'a>, repeated: &'a Loop<'a>) -> Node<'a> {
+        let mut before = Vec::new();
+        let kind = match repeated.kind {
+            LoopKind::Range { variable, from, to, step } => {
+                let [from, to] = [from, to].map(|bound| self.settled(bound, &mut before));
+                let step = step.map(|step| self.settled(step, &mut before));
+                LoopKind::Range { variable, from, to, step }
+            }
+            LoopKind::Each { sequence, index, element, by_address } => {
+                let sequence = self.settled_sequence(sequence, &mut before);
+                LoopKind::Each { sequence, index, element, by_address }
+            }
+            LoopKind::Entries { map, bindings, by_address, cursor } => {
+                let map = self.settled_sequence(map, &mut before);
+                LoopKind::Entries { map, bindings, by_address, cursor }
+            }
+            LoopKind::While(_) => unreachable!("its test is part of each turn"),
+        };
+        self.after(before, Type::UNIT, |rewriter| {
+            rewriter.like(node, ExprKind::Loop(rewriter.arena.alloc(Loop { kind, ..*repeated })))
+        })
     }
 
     /// What finds the hidden copy of a loop's sequence in a version where that has been edited. Items
