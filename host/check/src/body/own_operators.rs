@@ -108,7 +108,7 @@ impl<'a> Checker<'a> {
     }
 
     /// Checks the operands of an operator that would use the methods of `operator`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn operands(
         &mut self,
         operator: Option<&str>,

@@ -332,7 +332,7 @@ impl<'a> Checker<'a> {
 
     /// Checks the operands of arithmetic, which have one type but for numbers beside a Simd. Returns them
     /// all as that type.
-    #[inline]
+    #[inline(always)]
     pub(super) fn agreeing_numbers(
         &mut self,
         forms: &'a [Form<'a>],
@@ -353,6 +353,9 @@ impl<'a> Checker<'a> {
             }
             // It may turn out to be the other of a Simd and a number.
             let node = checker.expr(form, Want::Like(lane));
+            if node.ty == decided && lane == decided {
+                return node;
+            }
             if node.ty.lane() == lane {
                 simd = simd.or([decided, node.ty].into_iter().find(|ty| ty.is_simd()));
                 return node;
