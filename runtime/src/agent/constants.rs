@@ -1,7 +1,7 @@
 //! Giving a constant a new value while other threads may be reading it.
 //!
 //! It keeps its address, so they are held from the write until the change is committed or undone.
-//! They are held between their uses of it, if they come there soon.
+//! They are held between their uses of it, or else the change is refused.
 
 use std::time::Duration;
 
@@ -12,6 +12,9 @@ use super::stack::RunningFrame;
 
 /// How long threads get to leave the functions that name the constant, and then those functions' calls.
 const WINDOW: Duration = Duration::from_millis(300);
+
+const IN_USE: &str = "another thread stays in a call from a function that names it; send the \
+                      change again when that call has returned, or with `restart-main`";
 
 impl Agent {
     /// Holds the other threads. `assumption` is that of the code which names the constant.
@@ -28,12 +31,15 @@ impl Agent {
         let is_one_load = size <= size_of::<u64>();
         let anywhere = Wish { is_affected: judge_by(|_| false), ..unused };
         let first = if is_one_load { &anywhere } else { &unused };
-        if !(world.gather(first) || world.gather(&unshared)) {
+        let is_clear = world.gather(first) || world.gather(&unshared);
+        if !is_clear {
             world.halt_anyway(&anywhere, POLL_PATIENCE);
         }
         let unread = world.threads.iter().find_map(|thread| thread.why_unread());
+        // A call may have been given the constant by its address, and would see half of each value.
+        let in_use = (!is_clear && !is_one_load).then(|| IN_USE.into());
         self.held_for_constants.borrow_mut().push(world);
-        unread.map_or(Ok(()), Err)
+        unread.or(in_use).map_or(Ok(()), Err)
     }
 
     /// Ends what [`flan_dev_set_constant`] began.

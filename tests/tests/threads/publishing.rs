@@ -69,6 +69,26 @@ fn a_constant_is_never_torn() {
 }
 
 #[test]
+fn a_constant_that_a_long_call_holds_is_not_changed_under_it() {
+    let table = |n| format!("(defconst table (Array 300 i64) [{}])", format!("{n} ").repeat(300));
+    let source = "(defvar stage (thread/Atomic i64))
+                  (defn ends-apart [numbers (Array 300 i64)] i64
+                    (let [first (at numbers 0)]
+                      (thread/store stage 1)
+                      (while (= (thread/load stage) 1))
+                      (abs (- (at numbers 299) first))))
+                  (defn look [] i64 (if (= (thread/load stage) 0) (ends-apart table) 0))";
+    let (_sandbox, _daemon, mut client) =
+        start(&format!("{}{source}{WATCHER}", table(0)), Setup::DEFAULT);
+    client.until("(thread/load stage)", "1");
+    let refusal = client.eval(&table(7)).err();
+    assert!(refusal.contains("another thread stays in a call"), "{refusal}");
+    client.value("(thread/store stage 2) (await-turns)");
+    client.value(&table(7));
+    assert_eq!(client.value("[(thread/load worst) (at table 299)]"), "[0 7]");
+}
+
+#[test]
 fn old_code_goes_while_threads_are_busy_and_not_from_under_them() {
     let source = format!(
         "(defn look [] i64 0){WATCHER}
