@@ -141,19 +141,19 @@ impl Agent {
         })
     }
 
-    pub(super) fn is_running_request(&self, id: RequestId) -> bool {
-        self.activities.borrow().iter().any(|activity| activity.purpose.request() == Some(id))
+    /// Begins to unwind the outermost activity whose end is asked for. None if there is no such.
+    pub(super) fn leave_requests(&self, is_asked: impl Fn(&RequestId) -> bool) -> Option<()> {
+        let activities = self.activities.borrow();
+        let id = activities.iter().filter_map(|it| it.purpose.request()).find(is_asked)?;
+        self.leaving.set(self.leaving.get().or(Some(Leaving::Through(id))));
+        Some(())
     }
 
-    /// Begins to unwind the outermost activity whose end is asked for, if any is.
+    /// Has those requests unwound, on whichever threads they are running.
     pub(super) fn end_requests(&self, interrupts: &Interrupts) -> Next {
         self.cancel_elsewhere(interrupts.requests.iter().map(|&(id, _)| id));
         let is_asked = |id: &RequestId| interrupts.requests.iter().any(|(asked, _)| asked == id);
-        let activities = self.activities.borrow();
-        let mut requests = activities.iter().filter_map(|activity| activity.purpose.request());
-        let Some(id) = requests.find(is_asked) else { return Next::Stay };
-        self.leaving.set(self.leaving.get().or(Some(Leaving::Through(id))));
-        Next::Unwind
+        self.leave_requests(is_asked).map_or(Next::Stay, |()| Next::Unwind)
     }
 
     /// The innermost activity has failed or been interrupted, and its stack is intact.

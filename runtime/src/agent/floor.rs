@@ -7,7 +7,7 @@
 //! A thread that is in the middle of a request goes on until that ends, or until a frame boundary.
 //! So the evaluation that sent a bad job still gets its reply.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -26,6 +26,7 @@ pub(super) const PATIENCE: Duration = Duration::from_secs(1);
 static FLOOR: Mutex<Floor> = Mutex::new(Floor {
     failures: BTreeMap::new(),
     requests: BTreeMap::new(),
+    cancelled: BTreeSet::new(),
     passed: None,
     is_stopped: false,
     holder: None,
@@ -39,6 +40,8 @@ struct Floor {
     failures: BTreeMap<ThreadId, ThreadSummary>,
     /// The thread that each unfinished request is running on.
     requests: BTreeMap<RequestId, ThreadId>,
+    /// Those of them that their threads have been let go to unwind.
+    cancelled: BTreeSet<RequestId>,
     /// While the floor is on its way to a thread: whose it was, and the events that must follow the
     /// news.
     passed: Option<(ThreadId, Vec<Event>)>,
@@ -101,9 +104,11 @@ pub fn request_begins(id: RequestId) {
 }
 
 pub fn request_ends(id: RequestId) {
-    let mut floor = FLOOR.lock();
-    let was_own = floor.requests.remove(&id) == Some(threads::own_id());
-    if was_own && floor.is_stopped {
+    let (mut floor, own) = (FLOOR.lock(), threads::own_id());
+    let was_own = floor.requests.remove(&id) == Some(own);
+    floor.cancelled.remove(&id);
+    let has_more_to_unwind = floor.cancelled.iter().any(|other| floor.requests[other] == own);
+    if was_own && floor.is_stopped && !has_more_to_unwind {
         threads::halt_self();
     }
 }
@@ -149,6 +154,8 @@ impl Agent {
                 break (stop, floor.passed.take());
             }
             drop(floor);
+            // A request that has just been unwound here must not wait for a restart to be answered.
+            self.flush();
             threads::await_stopper();
         };
         clock::set_stopped(true);
@@ -211,10 +218,12 @@ impl Agent {
 
     /// Has each of these requests that another thread is running unwound there.
     pub(super) fn cancel_elsewhere(&self, ids: impl Iterator<Item = RequestId>) {
-        let (floor, hold) = (FLOOR.lock(), self.hold.borrow());
-        let owners = ids.filter_map(|id| Some((id, *floor.requests.get(&id)?)));
+        let (mut floor, hold) = (FLOOR.lock(), self.hold.borrow());
+        let Floor { requests, cancelled, .. } = &mut *floor;
+        let owners = ids.filter_map(|id| Some((id, *requests.get(&id)?)));
         for (id, owner) in owners.filter(|&(_, owner)| owner != threads::own_id()) {
-            verdicts::give(owner, Verdict::Cancel(id));
+            cancelled.insert(id);
+            verdicts::give(owner, Verdict::Cancel(vec![id]));
             hold.iter().for_each(|hold| hold.stop.order(owner, Order::Run));
         }
     }

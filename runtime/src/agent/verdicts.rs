@@ -25,8 +25,8 @@ static VERDICTS: Mutex<BTreeMap<ThreadId, Verdict>> = Mutex::new(BTreeMap::new()
 pub enum Verdict {
     /// A restart that was chosen while the thread was parked, where it could not jump.
     Restart(Resolution),
-    /// Unwind this request.
-    Cancel(RequestId),
+    /// Unwind these requests.
+    Cancel(Vec<RequestId>),
     /// Unwind everything.
     End,
     /// For `main`'s thread: as `End`, and then apply any change, and perhaps enter `main` again.
@@ -48,8 +48,10 @@ impl Verdict {
 pub fn give(id: ThreadId, verdict: Verdict) {
     let mut verdicts = VERDICTS.lock();
     let Some(thread) = threads::all().into_iter().find(|thread| thread.id == id) else { return };
-    if verdicts.get(&id).is_none_or(|earlier| earlier.weight() <= verdict.weight()) {
-        verdicts.insert(id, verdict);
+    match (verdicts.get_mut(&id), verdict) {
+        (Some(Verdict::Cancel(earlier)), Verdict::Cancel(requests)) => earlier.extend(requests),
+        (Some(earlier), verdict) if earlier.weight() > verdict.weight() => {}
+        (_, verdict) => _ = verdicts.insert(id, verdict),
     }
     thread.interrupter.insist();
     drop(verdicts);
@@ -115,10 +117,7 @@ impl Agent {
         match verdict {
             Verdict::Restart(Resolution::Resume) if self.needs_restart() => return None,
             Verdict::Restart(resolution) => return Some(resolution),
-            Verdict::Cancel(id) if self.is_running_request(id) => {
-                self.leaving.set(self.leaving.get().or(Some(Leaving::Through(id))));
-            }
-            Verdict::Cancel(_) => return None,
+            Verdict::Cancel(requests) => self.leave_requests(|id| requests.contains(id))?,
             Verdict::End => self.leaving.set(Some(Leaving::All)),
             Verdict::EndProgram { change, enters_main } => {
                 self.leaving.set(Some(Leaving::All));

@@ -142,6 +142,34 @@ fn a_paused_thread_is_looked_into_evaluated_on_and_ended() {
 }
 
 #[test]
+fn requests_that_stopped_on_one_thread_are_ended_from_another() {
+    each_setup(POOL, |session| {
+        session.client.value("(thread/send jobs -1)");
+        let worker = session.stopped().thread;
+        let own = session.client.request(json!({"op": "clone"})).first().new_session;
+        let fail = json!({"op": "eval", "code": "(deref nowhere)", "break": 1, "session": own});
+        let nested = [2, 3, 4].map(|level| {
+            let id = session.client.send(fail.clone());
+            assert_eq!(session.client.stopped(level).thread, worker);
+            id
+        });
+        session.switch(1);
+
+        let interrupt = json!({"op": "interrupt", "interrupt-id": nested[2], "session": own});
+        session.client.request(interrupt);
+        session.client.finish(&nested[2]).failure("bad pointer");
+        // This ends both of the others at once.
+        session.client.request(json!({"op": "close", "session": own}));
+        nested[..2].iter().for_each(|id| _ = session.client.finish(id).failure("bad pointer"));
+
+        assert_eq!(session.client.break_state().thread, 1);
+        assert_eq!(session.switch(worker).level, 1);
+        session.client.restart("end-thread");
+        assert_eq!(session.client.value("(ask 2)"), "4");
+    });
+}
+
+#[test]
 fn threads_that_fail_together_each_get_their_turn() {
     let program = r#"
         (defvar arrived (thread/Atomic i64))
