@@ -38,6 +38,8 @@ pub struct Progress {
     reentry: Option<Reentry>,
     /// The other threads, while a migration holds them.
     world: Option<Gathering>,
+    /// Whether a migration has moved values, and so has left no frame that fits their old layout.
+    has_moved_values: bool,
     attempt: Attempt,
     timings: Timings,
 }
@@ -79,8 +81,18 @@ impl Agent {
         }
         let timings = Timings { wait: sent.elapsed(), ..Timings::default() };
         let (change, (modules, written, reentry, world)) = (change.into(), Default::default());
-        let mut progress =
-            Progress { id, change, modules, written, reentry, world, attempt, timings };
+        let has_moved_values = false;
+        let mut progress = Progress {
+            id,
+            change,
+            modules,
+            written,
+            reentry,
+            world,
+            has_moved_values,
+            attempt,
+            timings,
+        };
         let mut installed = self.install(&mut progress);
         while let Err(Setback::Crowded { by_local, .. }) = installed
             && let Some(mut attempt) = progress.attempt.next()
@@ -217,7 +229,12 @@ impl Agent {
         }
         result?;
 
-        self.report(Event::Installed(id));
+        let migration = change.migration.as_ref().filter(|_| progress.has_moved_values);
+        for key in migration.iter().flat_map(|it| &it.stale.spent_cells) {
+            let cell = registry().empty_cell(key);
+            cell.into_iter().for_each(|cell| self.modules.write().published(cell, 0));
+        }
+        self.report(Event::Installed { id, has_emptied_cells: migration.is_some() });
         let reentry = progress.reentry.as_ref();
         let notes = reentry.into_iter().flat_map(Reentry::notes).chain(elsewhere);
         let mut seen = FxHashSet::default();
@@ -304,6 +321,7 @@ impl Agent {
             drop(originals);
             return result;
         }
+        progress.has_moved_values = data.moves_bytes();
         data.summary().iter().for_each(|line| self.report(Event::Note(progress.id, line.clone())));
         let notes = timed(&mut progress.timings.migrate, || data.commit());
         notes.into_iter().for_each(|note| self.report(Event::Note(progress.id, note)));

@@ -101,6 +101,9 @@ pub struct Stale {
     pub assumptions: Vec<u64>,
     /// The keys of the Fn entries that go on leading to such code.
     pub entries: Vec<String>,
+    /// The keys of the cells that hold such code, but for those that `entries` can reach. Once values
+    /// have moved, no frame can call them either, so they are emptied.
+    pub spent_cells: Vec<String>,
 }
 
 /// A function that has taken another's place, with another signature.
@@ -157,7 +160,11 @@ pub struct GlobalLayout {
 pub enum Event {
     Waiting(RequestId),
     /// The change's definitions are in place. A request that finishes without this changed none.
-    Installed(RequestId),
+    Installed {
+        id: RequestId,
+        /// Whether its [`Stale::spent_cells`] have been emptied.
+        has_emptied_cells: bool,
+    },
     /// Something that the requester should know, as a sentence.
     Note(RequestId, String),
     Output(RequestId, Stream, String),

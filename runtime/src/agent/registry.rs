@@ -76,6 +76,12 @@ impl Registry {
         Some(unsafe { *(self.address(key)? as *const usize) }).filter(|&body| body != 0)
     }
 
+    /// Empties a cell that nothing can call any more, and gives its address.
+    pub fn empty_cell(&mut self, key: &str) -> Option<usize> {
+        // SAFETY: a cell is an aligned word that is never freed.
+        self.address(key).inspect(|&cell| unsafe { store(cell, &[0; WORD]) })
+    }
+
     /// The Fn value of the function with that key, if one was ever made.
     pub fn entry(&self, key: &str) -> Option<usize> {
         self.entries.get(&self.address(key)?).copied()

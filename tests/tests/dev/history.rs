@@ -28,6 +28,7 @@ crate::scenarios! {
         code_that_was_left_behind_is_still_an_obstacle,
         anonymous_functions_are_told_apart,
         an_edited_anonymous_function_leaves_nothing_loaded,
+        code_for_old_layouts_is_unloaded,
         a_renamed_type_is_the_same_type,
         a_new_first_value_can_be_taken,
         a_repointed_link_takes_only_its_own_imports_along,
@@ -392,6 +393,32 @@ fn an_edited_anonymous_function_leaves_nothing_loaded(project: &Project) {
     };
     let (before, after) = (edit(0..5, "(wire)"), edit(5..60, ""));
     assert!(after < before + 20, "{before} mappings, then {after}");
+}
+
+fn code_for_old_layouts_is_unloaded(project: &Project) {
+    let (_daemon, mut client) = project.start(
+        "(defstruct Unit [hp i64])
+         (defvar unit Unit (Unit 7))
+         (defvar hook (Fn [(Ptr Unit)] i64) health)
+         (defn same [x $t] $t x)
+         (defn health [u (Ptr Unit)] i64 (if (< u.hp 0) (heal u) (same u.hp)))
+         (defn heal [u (Ptr Unit)] i64 (set (deref u) (same (deref u))) (health u))
+         (defn main [] () (while true (heal unit) (sleep-ms 1) (frame-boundary)))",
+    );
+    let pid = program_pid(&mut client);
+    let mut reshape = |sizes: std::ops::Range<i32>| {
+        for size in sizes {
+            client.value(&format!("(defstruct Unit [spare-{size} (Array {size} i64) hp i64])"));
+            // The two functions call each other, and are then in different modules.
+            client.value(&format!("(defn heal [u (Ptr Unit)] i64 (+ {size} (health u)))"));
+            assert_eq!(client.value("(+ (hook (addr unit)) (heal unit))"), (14 + size).to_string());
+        }
+        Daemon::resources(pid).0
+    };
+    let (before, after) = (reshape(1..5), reshape(5..30));
+    assert!(after < before + 20, "{before} mappings, then {after}");
+    // These layouts' cells have been emptied.
+    reshape(1..5);
 }
 
 fn a_new_first_value_can_be_taken(project: &Project) {

@@ -52,7 +52,10 @@ impl State {
                     self.let_restart_pass(daemon);
                     self.let_requests_pass(daemon);
                 }
-                Event::Installed(id) => self.installed(daemon, id),
+                Event::Installed { id, has_emptied_cells } => {
+                    self.settle(daemon, id, Verdict::Commit { has_emptied_cells });
+                    self.installed(id);
+                }
                 Event::Note(id, note) => self.update(id, |job| job.note(&note)),
                 Event::Output(id, stream, text) => self.update(id, |job| job.output(stream, text)),
                 Event::NeedInput(id) => self.need_input(daemon, id),
@@ -124,8 +127,7 @@ impl State {
             .for_each(|reply| reply.flush());
     }
 
-    fn installed(&mut self, daemon: &Daemon, id: RequestId) {
-        self.settle(daemon, id, Verdict::Commit);
+    fn installed(&mut self, id: RequestId) {
         let Some(job) = self.active.get_mut(&id) else { return };
         (job.phase, job.request) = (Phase::Running, None);
         self.saves.applied(job);

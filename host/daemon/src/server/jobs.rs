@@ -74,7 +74,7 @@ pub enum Phase {
 
 #[derive(Clone, Copy)]
 pub enum Verdict {
-    Commit,
+    Commit { has_emptied_cells: bool },
     Rollback,
 }
 
@@ -155,7 +155,12 @@ impl Daemon {
         let mut live = self.live.lock();
         let verdict = self.state.lock().verdict.take();
         match verdict {
-            Some(Verdict::Commit) => live.commit(),
+            Some(Verdict::Commit { has_emptied_cells }) => {
+                if has_emptied_cells {
+                    live.forget_spent_cells();
+                }
+                live.commit();
+            }
             Some(Verdict::Rollback) => live.rollback(),
             None => {}
         }
@@ -286,10 +291,14 @@ impl State {
             Program::Dead(death) if runs_code => vec![finished(Ending::Failed(dead(death)))],
             Program::Dead(_) => {
                 let note = "the program is not running: `restart-main` starts it with this change";
-                vec![Event::Note(id, note.into()), Event::Installed(id), finished(Ending::Done)]
+                vec![
+                    Event::Note(id, note.into()),
+                    Event::Installed { id, has_emptied_cells: false },
+                    finished(Ending::Done),
+                ]
             }
             _ if !runs_code && change.definitions.is_none() && change.migration.is_none() => {
-                vec![Event::Installed(id), finished(Ending::Done)]
+                vec![Event::Installed { id, has_emptied_cells: false }, finished(Ending::Done)]
             }
             _ => {
                 job.phase = Phase::Sent(Instant::now());

@@ -31,7 +31,7 @@ pub(super) struct Installed {
     initialised_later: FxHashSet<DefId>,
     /// The prelude's constants that have storage.
     pub prelude_constants: FxHashSet<DefId>,
-    /// Every cell, Fn entry and constant that a definition has had, by key.
+    /// Every cell, Fn entry and constant that a definition has had, by key, but for emptied cells.
     pub keys: FxHashMap<DefId, FxHashMap<String, Code>>,
     /// Every Fn value that has been made, by key.
     pub stored_fns: FxHashMap<String, StoredFn>,
@@ -97,6 +97,8 @@ pub(super) struct Update {
     pub constants: Vec<(DefId, Variable)>,
     pub prelude_constants: Vec<DefId>,
     pub keys: Vec<(DefId, String, Code)>,
+    /// The cells that are emptied if it moves values.
+    pub spent_cells: Vec<(DefId, String)>,
     pub stored_fns: FxHashMap<String, StoredFn>,
     /// Why the Fn with each of these keys cannot be rebuilt.
     pub unrevived: FxHashMap<String, String>,

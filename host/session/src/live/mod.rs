@@ -204,6 +204,13 @@ impl Live {
         self.installed.start_stopped(finished);
     }
 
+    /// The agent has emptied the cells that the staged change has left with code for old layouts.
+    pub fn forget_spent_cells(&mut self) {
+        for (id, key) in self.staged.iter().flat_map(|update| &update.spent_cells) {
+            self.installed.keys.get_mut(id).and_then(|keys| keys.remove(key));
+        }
+    }
+
     pub fn commit(&mut self) {
         if let Some(update) = self.staged.take() {
             let is_program = update.is_program;

@@ -96,28 +96,41 @@ impl Live {
     }
 
     /// Adds to what is `broken` each cell that keeps a body with a broken assumption.
-    fn stale(&self, mut broken: Vec<u64>, update: &Update) -> Stale {
+    fn stale(&self, mut broken: Vec<u64>, update: &mut Update) -> Stale {
         let installed = &self.installed;
         let published: FxHashSet<_> = update.keys.iter().map(|(_, key, _)| key).collect();
         let owners =
             installed.superseded.iter().chain(&update.touched).chain(installed.instances.keys());
         let owners: FxHashSet<_> = owners.collect();
         let mut left = FxHashMap::<u64, Vec<_>>::default();
-        for (key, code) in owners.into_iter().filter_map(|id| installed.keys.get(id)).flatten() {
-            for &assumption in code.assumptions.iter().filter(|_| !published.contains(key)) {
-                left.entry(assumption).or_default().push((key, code.role));
-            }
-        }
-        let mut stale = Stale::default();
-        while let Some(assumption) = broken.pop() {
-            stale.assumptions.push(assumption);
-            for (key, role) in left.remove(&assumption).unwrap_or_default() {
-                match role {
-                    Role::Cell => broken.push(Lowering::key_assumption(key)),
-                    _ => stale.entries.push(key.clone()),
+        for &owner in owners {
+            for (key, code) in installed.keys.get(&owner).into_iter().flatten() {
+                for &assumption in code.assumptions.iter().filter(|_| !published.contains(key)) {
+                    left.entry(assumption).or_default().push((owner, key, code));
                 }
             }
         }
+        let (mut stale, mut cells) = (Stale::default(), FxHashMap::default());
+        let mut called_by_entries = Vec::new();
+        while let Some(assumption) = broken.pop() {
+            stale.assumptions.push(assumption);
+            for (owner, key, code) in left.remove(&assumption).unwrap_or_default() {
+                if code.role == Role::Cell {
+                    broken.push(Lowering::key_assumption(key));
+                    cells.insert(Lowering::key_assumption(key), (owner, key, code));
+                } else {
+                    stale.entries.push(key.clone());
+                    called_by_entries.extend(&code.assumptions);
+                }
+            }
+        }
+        // C may hold a Fn where no migration sees it.
+        while let Some(assumption) = called_by_entries.pop() {
+            let cell = cells.remove(assumption);
+            called_by_entries.extend(cell.into_iter().flat_map(|(.., code)| &code.assumptions));
+        }
+        update.spent_cells = cells.into_values().map(|(id, key, _)| (id, key.clone())).collect();
+        stale.spent_cells = update.spent_cells.iter().map(|(_, key)| key.clone()).collect();
         stale.assumptions.sort_unstable();
         stale.assumptions.dedup();
         stale.entries.sort_unstable();
