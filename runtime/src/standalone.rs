@@ -43,6 +43,9 @@ fn panic(_: &core::panic::PanicInfo) -> ! {
     abort()
 }
 
+/// An undefined instruction: `udf`, or `ud2` twice.
+const TRAP: u32 = if cfg!(target_arch = "aarch64") { 0 } else { 0x0B0F_0B0F };
+
 // The precompiled `core` and `alloc` name these, but nothing unwinds. They are local symbols, so
 // that the object needs no unwinder and takes the place of none.
-core::arch::global_asm!(".text", "_Unwind_Resume:", "rust_eh_personality:", "ud2");
+core::arch::global_asm!(".text", ".p2align 2", "_Unwind_Resume:", "rust_eh_personality:", ".long {}", const TRAP);

@@ -43,8 +43,10 @@ pub const ARENA_BIT: u64 = 1 << 63;
 /// The low bits of such a word are the address of its region, without the zeros that alignment puts at
 /// the end. The region starts with that same word, until it is reset.
 pub const REGION_ALIGNMENT_BITS: u32 = 4;
-/// Those low bits. An address has 47.
-pub const REGION_ADDRESS_MASK: u64 = (1 << (47 - REGION_ALIGNMENT_BITS)) - 1;
+/// How many bits an address of the program's has.
+pub const ADDRESS_BITS: u32 = if cfg!(target_arch = "aarch64") { 48 } else { 47 };
+/// The low bits of a region's word. Only dev builds, which run on the host, have this in their code.
+pub const REGION_ADDRESS_MASK: u64 = (1 << (ADDRESS_BITS - REGION_ALIGNMENT_BITS)) - 1;
 
 /// What is allocated: the size of an element, and in a dev build the number of its kind above that.
 #[repr(transparent)]

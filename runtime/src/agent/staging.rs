@@ -8,7 +8,7 @@ use std::mem::offset_of;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use super::pool::Pool;
-use crate::native::thread;
+use crate::native::machine;
 use crate::native::threading::presence;
 
 /// A fork as it lies in memory. It changes no register, so it suits every calling convention.
@@ -34,7 +34,7 @@ impl Fork {
         const JNE_PAST_JMP: &[u8] = &[0x75, JMP_BYTES as u8];
 
         let flag = presence::own().sees_staged.as_ptr() as usize;
-        let flag = flag.wrapping_sub(thread::flan_thread_pointer()) as u32;
+        let flag = flag.wrapping_sub(machine::flan_thread_pointer()) as u32;
         let mut bytes = [CMP_BYTE_AT_FS, &flag.to_le_bytes(), &[0], JNE_PAST_JMP].concat();
         for word in [offset_of!(Code, current), offset_of!(Code, staged)] {
             let distance = (word - bytes.len() - JMP_BYTES) as u32;

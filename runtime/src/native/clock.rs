@@ -4,7 +4,7 @@
 use core::hint;
 use core::sync::atomic::{AtomicI64, Ordering::SeqCst};
 
-use super::sys::{self, Time};
+use super::sys;
 
 /// If positive, the time at which the clock stands. Otherwise what to add to the system's.
 static STATE: AtomicI64 = AtomicI64::new(0);
@@ -13,9 +13,7 @@ const CHANGING: i64 = i64::MIN;
 
 /// Nanoseconds on the system's monotonic clock.
 pub fn system() -> i64 {
-    let mut now = Time::default();
-    sys::clock_gettime(sys::CLOCK_MONOTONIC, &mut now);
-    now.seconds * 1_000_000_000 + now.nanoseconds
+    sys::now()
 }
 
 fn reading(state: i64, system: i64) -> i64 {

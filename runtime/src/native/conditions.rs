@@ -330,11 +330,14 @@ entry! {
     unsafe fn flan_invoke_restart(
         site: Site,
         inlined: *const u8,
-        name: Slice<u8>,
+        name: *const u8,
+        name_len: usize,
         signature: u64,
         arguments: *const u8,
         size: usize,
     ) -> ! {
+        // SAFETY: it is a string.
+        let name = Slice::new(unsafe { borrow(name, name_len) });
         let found = restarts().find(|target| *target.restart.name == *name);
         if let Some(target) = found.filter(|target| target.restart.signature == signature) {
             // SAFETY: equal signatures mean equal parameter types.

@@ -98,7 +98,7 @@ impl Incident<'_> {
             // Memory may be corrupt, so no more of the program runs.
             sys::_exit(status);
         }
-        let _ = REPORTING.compare_exchange(sys::pthread_self(), 0, SeqCst, SeqCst);
+        let _ = REPORTING.compare_exchange(sys::thread_id(), 0, SeqCst, SeqCst);
         chain::unwind_all(self.caller);
         sys::exit(last_status(output::finish(status)))
     }
@@ -134,41 +134,32 @@ static LAST_FAILED: AtomicUsize = AtomicUsize::new(0);
 /// Waits until no other thread is reporting or ending the process, but for at most two seconds: that
 /// one may be waiting for this one.
 fn take_turn() {
-    let own = sys::pthread_self();
+    let own = sys::thread_id();
     for _ in 0..2000 {
         if !REPORTING.compare_exchange(0, own, SeqCst, SeqCst).is_err_and(|holder| holder != own) {
             return;
         }
-        sys::nanosleep(&sys::Time { seconds: 0, nanoseconds: 1_000_000 }, None);
+        sys::sleep(1_000_000);
     }
 }
 
 fn take_turn_to_report() {
     take_turn();
-    LAST_FAILED.store(sys::pthread_self(), SeqCst);
+    LAST_FAILED.store(sys::thread_id(), SeqCst);
 }
 
 /// Comes just before C's `exit`, which two threads must not run at once. A failing thread's defers
 /// may be what let this one finish, so that failure decides the status.
 pub fn last_status(status: i32) -> i32 {
     take_turn();
-    if [0, sys::pthread_self()].contains(&LAST_FAILED.load(SeqCst)) { status } else { FAILED }
+    if [0, sys::thread_id()].contains(&LAST_FAILED.load(SeqCst)) { status } else { FAILED }
 }
 
 /// Ends the process in a few seconds, in case this thread comes to wait on a lock that a fault has
 /// left held.
 pub fn end_in_any_case() {
-    extern "C" fn end(_: i32) {
-        sys::_exit(FAILED)
-    }
     const PATIENCE_SECONDS: u32 = 5;
-    let action = sys::SignalAction { handler: end as *const () as usize, ..Default::default() };
-    let mut alarm = [0; 16];
-    alarm[0] = 1 << (sys::SIGALRM - 1);
-    // SAFETY: `end` is a signal handler.
-    unsafe { sys::sigaction(sys::SIGALRM, &action, None) };
-    sys::sigprocmask(sys::SIG_UNBLOCK, &alarm, None);
-    sys::alarm(PATIENCE_SECONDS);
+    sys::faults::fail_after(PATIENCE_SECONDS);
 }
 
 /// Ends a process in which nothing can go on, not even a break loop.

@@ -2,7 +2,7 @@
 
 use core::fmt::{self, Debug, LowerExp, UpperExp, Write};
 
-use super::memory::Slice;
+use super::memory::borrow;
 use super::output::Sink;
 use super::print;
 use super::shortest::{Decimal, shortest};
@@ -323,10 +323,12 @@ fn write_string_with_options(sink: Sink, string: &[u8], packed: u64) {
 
 entry! {
     /// Writes a string.
-    unsafe fn flan_write_string(sink: Sink, string: Slice<u8>, spec: u64) {
+    unsafe fn flan_write_string(sink: Sink, bytes: *const u8, len: usize, spec: u64) {
+        // SAFETY: it is a string.
+        let string = unsafe { borrow(bytes, len) };
         match spec {
-            0 => sink.write(&string),
-            _ => write_string_with_options(sink, &string, spec),
+            0 => sink.write(string),
+            _ => write_string_with_options(sink, string, spec),
         }
     }
 }

@@ -5,7 +5,7 @@ use core::cell::UnsafeCell;
 use super::{machine, sys};
 
 pub struct Lock<T> {
-    mutex: UnsafeCell<sys::Mutex>,
+    mutex: sys::Mutex,
     value: UnsafeCell<T>,
 }
 
@@ -14,16 +14,16 @@ unsafe impl<T: Send> Sync for Lock<T> {}
 
 impl<T> Lock<T> {
     pub const fn new(value: T) -> Self {
-        Self { mutex: UnsafeCell::new([0; 5]), value: UnsafeCell::new(value) }
+        Self { mutex: sys::Mutex::new(), value: UnsafeCell::new(value) }
     }
 
     pub fn with<R>(&'static self, body: impl FnOnce(&mut T) -> R) -> R {
         machine::probe_stack();
-        // SAFETY: a static mutex never moves, and it is held while the value is borrowed.
+        self.mutex.lock();
+        // SAFETY: the mutex is held while the value is borrowed.
         unsafe {
-            sys::pthread_mutex_lock(self.mutex.get());
             let result = body(&mut *self.value.get());
-            sys::pthread_mutex_unlock(self.mutex.get());
+            self.mutex.unlock();
             result
         }
     }

@@ -11,7 +11,7 @@ use super::conditions::out_of_memory;
 use super::memory::obtained;
 use super::vec::{RawVec, copy_bytes};
 use super::{cursors, ledger, sys};
-use crate::abi::{Element, FINGERPRINT_SHIFT, Site, hash_step};
+use crate::abi::{Element, FINGERPRINT_SHIFT, Site};
 
 const LEAST_CAPACITY: usize = 4;
 const MAX_ENTRIES: usize = 1 << 31;
@@ -39,14 +39,7 @@ static SEED: AtomicU64 = AtomicU64::new(0);
 pub fn seed() -> u64 {
     #[cold]
     fn choose() -> u64 {
-        const AT_RANDOM: u64 = 25;
-        unsafe extern "C" {
-            safe fn getauxval(kind: u64) -> *const [u64; 2];
-        }
-        // SAFETY: the kernel gives each process sixteen random bytes.
-        let random = unsafe { getauxval(AT_RANDOM).read_unaligned() };
-        // glibc makes a secret of each half, and the two mixed give away neither.
-        let seed = random.into_iter().fold(0, hash_step) | 1;
+        let seed = sys::process_secret() | 1;
         SEED.store(seed, Relaxed);
         seed
     }
@@ -90,10 +83,7 @@ fn place(slots: &mut [u64], slot: u64) {
 /// A large Map is read all over, so with small pages most look-ups would miss the TLB too.
 fn prefer_huge_pages(start: *mut u8, size: usize) {
     if size >= LEAST_FOR_HUGE_PAGES {
-        // All of its pages, since a mapping that advice has split cannot grow in place.
-        let lead = start as usize % sys::PAGE;
-        // SAFETY: only advice.
-        unsafe { sys::madvise(start.wrapping_sub(lead), lead + size, sys::MADV_HUGEPAGE) };
+        sys::prefer_huge_pages(start, size);
     }
 }
 

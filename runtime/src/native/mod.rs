@@ -1,6 +1,7 @@
 //! The `no_std` core: every `flan_*` function that compiled code and the prelude call.
 //!
-//! It is compiled twice: into this crate, and into the object that executables are linked with.
+//! It is compiled into this crate, and for each target into the object that executables are linked
+//! with. Only [`machine`] and [`sys`] know a processor or a system.
 //! Start with [`chain`], the per-thread list behind `defer`, handlers and restarts; then
 //! [`conditions`], and [`failure`] for what happens when no handler takes one.
 //!
@@ -8,6 +9,9 @@
 //! what their Flan types say, and if the program forged one the result is a fault that [`faults`]
 //! reports. And a transfer jumps over Rust frames, so no lock is held across a call that can
 //! signal.
+//!
+//! A function that lowering calls by name takes only scalars, and a `Slice` as its two words. Not every
+//! C convention passes the struct that way.
 
 #[macro_use]
 pub mod machine;
@@ -37,10 +41,8 @@ mod shortest;
 pub mod sites;
 mod sort;
 pub mod strings;
-mod symbols;
 pub mod sys;
 pub mod text;
 pub mod thread;
 pub mod threading;
 pub mod vec;
-mod vector_calls;

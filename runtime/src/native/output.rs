@@ -160,13 +160,12 @@ fn write_past_limit(bytes: &[u8]) {
     if diversion().is_some_and(|diversion| (diversion.write)(STDOUT, bytes)) {
         return;
     }
-    let file = sys::stdout.load(Relaxed);
+    let file = sys::standard_output();
     if MAY_GATHER.load(Relaxed) && has_one_writer() {
         hand_over();
         // A light visit would go back to C without handing the text over.
         super::chain::visits::settled_chain();
-        // SAFETY: the stream is open. One that is unbuffered has a buffer of one byte.
-        if unsafe { sys::__flbf(file) == 0 && sys::__fbufsize(file) > 1 } {
+        if sys::is_output_fully_buffered() {
             GATHERED.len.store(0, Relaxed);
             GATHERED.sent.store(0, Relaxed);
             thread::current().output_limit.set(CAPACITY);
@@ -180,7 +179,7 @@ fn write_past_limit(bytes: &[u8]) {
 }
 
 fn has_one_writer() -> bool {
-    sys::__libc_single_threaded.load(Relaxed) != 0 || ONE_WRITER.load(Relaxed)
+    sys::is_single_threaded() || ONE_WRITER.load(Relaxed)
 }
 
 /// Gives `stdout` what has gathered.
@@ -200,7 +199,7 @@ extern "C" fn hand_over() {
         unsafe {
             let text =
                 slice::from_raw_parts(GATHERED.bytes.get().cast::<u8>().add(sent), len - sent);
-            sys::fwrite_unlocked(text.as_ptr(), 1, text.len(), sys::stdout.load(Relaxed));
+            sys::fwrite_unlocked(text.as_ptr(), 1, text.len(), sys::standard_output());
         }
         sys::set_errno(errno);
     }
@@ -247,14 +246,12 @@ impl Stderr {
     /// be waiting for a lock that the fault left held.
     pub fn after_fault() -> Self {
         const TRIES: usize = 1000;
-        let file = sys::stdout.load(Relaxed);
         for _ in 0..TRIES {
-            // SAFETY: the stream is open.
-            if unsafe { sys::ftrylockfile(file) } == 0 {
+            if sys::seize_output() {
                 flush();
                 break;
             }
-            sys::nanosleep(&sys::Time { seconds: 0, nanoseconds: 1_000_000 }, None);
+            sys::sleep(1_000_000);
         }
         Self::Descriptor
     }
@@ -262,13 +259,12 @@ impl Stderr {
     #[inline(never)]
     pub fn write(&mut self, bytes: &[u8]) {
         if let Self::Descriptor = self {
-            // SAFETY: the pointer and length are a slice's.
-            unsafe { sys::write(2, bytes.as_ptr(), bytes.len()) };
+            sys::write_error(bytes);
         } else if !diversion().is_some_and(|diversion| (diversion.write)(STDERR, bytes)) {
             // Both streams often lead to one place, where the order should hold.
             flush();
             // SAFETY: the stream is open.
-            unsafe { write_stream(sys::stderr.load(Relaxed), bytes) }
+            unsafe { write_stream(sys::standard_error(), bytes) }
         }
     }
 }
@@ -284,16 +280,11 @@ impl Write for Stderr {
 pub fn start() {
     const BUFFER: usize = 64 << 10;
     // C may end the process from a signal handler.
-    MAY_GATHER.store(sys::__cxa_atexit(hand_over, 0, 0) == 0, Relaxed);
+    MAY_GATHER.store(sys::at_exit(hand_over), Relaxed);
     if sys::isatty(1) == 0 {
         // SAFETY: the buffer is never freed.
         unsafe {
-            sys::setvbuf(
-                sys::stdout.load(Relaxed),
-                sys::malloc(BUFFER),
-                sys::FULLY_BUFFERED,
-                BUFFER,
-            )
+            sys::setvbuf(sys::standard_output(), sys::malloc(BUFFER), sys::FULLY_BUFFERED, BUFFER)
         };
     }
 }
@@ -303,7 +294,7 @@ pub fn flush() {
     hand_over();
     machine::probe_stack();
     // SAFETY: the stream is open.
-    unsafe { sys::fflush(sys::stdout.load(Relaxed)) };
+    unsafe { sys::fflush(sys::standard_output()) };
 }
 
 /// `flush`.
@@ -315,7 +306,7 @@ pub extern "C" fn flan_flush() {
 /// Flushes, and gives the status to exit with: output that was lost is a failure.
 pub fn finish(status: i32) -> i32 {
     hand_over();
-    let file = sys::stdout.load(Relaxed);
+    let file = sys::standard_output();
     // SAFETY: the stream is open.
     let (last_failed, any_failed) = unsafe { (sys::fflush(file) != 0, sys::ferror(file) != 0) };
     if !any_failed {

@@ -1,17 +1,15 @@
 //! The start and end of a program, its arguments, and time.
 
 use alloc::vec::Vec;
-use core::arch::x86_64::{__cpuid, __cpuid_count, _xgetbv};
 use core::cell::Cell;
 use core::ffi::{CStr, c_char};
 
 use super::failure::{self, Incident, Reason};
 use super::lock::Lock;
 use super::machine::Caller;
-use super::memory::{Slice, borrow};
-use super::sys::{self, Time};
+use super::memory::Slice;
 use super::threading::presence;
-use super::{clock, faults, output};
+use super::{clock, faults, output, sys};
 use crate::abi::Site;
 
 /// How long a blocking call may take to notice an interrupt.
@@ -35,31 +33,6 @@ pub extern "C" fn flan_arguments() -> Slice<Slice<u8>> {
     ARGUMENTS.with(|arguments| *arguments).unwrap_or(Slice::new(&[]))
 }
 
-/// Ends the program with a message, unless the processor has all that the psABI lists for x86-64-v3.
-#[unsafe(no_mangle)]
-pub extern "C" fn flan_require_x86_64_v3() {
-    const MESSAGE: &str = "error: this program was built for x86-64-v3, and this processor lacks \
-        AVX2 or another of its features; build it again without --cpu\n";
-    /// FMA, MOVBE, OSXSAVE, AVX and F16C, in leaf 1.
-    const FEATURES: u32 = 1 << 12 | 1 << 22 | 1 << 27 | 1 << 28 | 1 << 29;
-    /// BMI1, AVX2 and BMI2, in leaf 7.
-    const LATER_FEATURES: u32 = 1 << 3 | 1 << 5 | 1 << 8;
-    const LZCNT: u32 = 1 << 5;
-    const SYSTEM_SAVES_YMM: u64 = 0b110;
-    let is_v3 = __cpuid(1).ecx & FEATURES == FEATURES
-        // SAFETY: OSXSAVE says that the instruction can be used.
-        && unsafe { _xgetbv(0) } & SYSTEM_SAVES_YMM == SYSTEM_SAVES_YMM
-        && __cpuid_count(7, 0).ebx & LATER_FEATURES == LATER_FEATURES
-        && __cpuid(0x8000_0001).ecx & LZCNT != 0;
-    if !is_v3 {
-        // SAFETY: the message has that length, and nothing has started that must be finished.
-        unsafe {
-            sys::write(2, MESSAGE.as_ptr(), MESSAGE.len());
-            sys::_exit(1);
-        }
-    }
-}
-
 /// Runs a program from its C `main`, and gives its exit status.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flan_run_main(
@@ -72,14 +45,12 @@ pub unsafe extern "C" fn flan_run_main(
     }
     faults::watch_process();
     super::thread::current().owns_globals.set(true);
+    sys::start_program();
     output::start();
     let mut status = 0;
     // SAFETY: these are `main`'s arguments, and `run` takes the two that it is given.
     unsafe {
-        // A closed pipe ends the program quietly, even if its parent ignores the signal.
-        sys::sigaction(sys::SIGPIPE, &sys::SignalAction::default(), None);
-        let arguments = borrow(arguments, count as usize).iter().skip(1);
-        set_arguments(arguments.map(|&argument| CStr::from_ptr(argument).to_bytes()));
+        set_arguments(sys::arguments(count, arguments).skip(1));
         let words = [start as usize, &raw mut status as usize];
         Caller::default().call(run as *const () as usize, words, &Cell::new(0));
     }
@@ -103,8 +74,7 @@ entry! {
         loop {
             failure::poll(site, caller);
             let step @ 1.. = (end - clock::system()).min(longest) else { break };
-            let time = Time { seconds: step / 1_000_000_000, nanoseconds: step % 1_000_000_000 };
-            presence::blocking(|| sys::nanosleep(&time, None));
+            presence::blocking(|| sys::sleep(step));
         }
     }
 }

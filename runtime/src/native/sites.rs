@@ -9,7 +9,7 @@ use alloc::vec::Vec;
 use core::fmt;
 
 use super::lock::Lock;
-use super::memory::Slice;
+use super::memory::borrow;
 use crate::abi::Site;
 
 static PATHS: Lock<Vec<Option<&'static [u8]>>> = Lock::new(Vec::new());
@@ -68,8 +68,10 @@ pub fn path(file: u16) -> Option<&'static [u8]> {
 
 /// Names the file that has this number. The path is copied.
 #[unsafe(no_mangle)]
-pub extern "C" fn flan_register_file(file: u16, name: Slice<u8>) {
-    if path(file) != Some(&*name) {
+pub unsafe extern "C" fn flan_register_file(file: u16, name: *const u8, len: usize) {
+    // SAFETY: it is a string.
+    let name = unsafe { borrow(name, len) };
+    if path(file) != Some(name) {
         let name = name.to_vec().leak();
         let index = usize::from(file);
         PATHS.with(|paths| {

@@ -2,20 +2,27 @@
 
 use core::str::FromStr;
 
-use super::memory::Slice;
+use super::memory::{Slice, borrow};
 use super::{map, sys};
 use crate::abi::HASH_MULTIPLIER;
 
 /// Negative, zero or positive, as `left` sorts before, with or after `right`.
 #[unsafe(no_mangle)]
-pub extern "C" fn flan_compare_bytes(left: Slice<u8>, right: Slice<u8>) -> i32 {
-    (*left).cmp(&*right) as i32
+pub unsafe extern "C" fn flan_compare_bytes(
+    left: *const u8,
+    left_len: usize,
+    right: *const u8,
+    right_len: usize,
+) -> i32 {
+    // SAFETY: each is a string.
+    unsafe { borrow(left, left_len).cmp(borrow(right, right_len)) as i32 }
 }
 
 /// A string's hash under this process's seed.
 #[unsafe(no_mangle)]
-pub extern "C" fn flan_hash_bytes(string: Slice<u8>) -> u64 {
-    hash(&string)
+pub unsafe extern "C" fn flan_hash_bytes(bytes: *const u8, len: usize) -> u64 {
+    // SAFETY: it is a string.
+    hash(unsafe { borrow(bytes, len) })
 }
 
 #[inline]
@@ -46,7 +53,7 @@ pub fn find(bytes: &[u8], part: &[u8]) -> Option<usize> {
     let found = unsafe {
         match part {
             [byte] => sys::memchr(bytes.as_ptr(), (*byte).into(), bytes.len()),
-            _ => sys::memmem(bytes.as_ptr(), bytes.len(), part.as_ptr(), part.len()),
+            _ => sys::find_bytes(bytes, part),
         }
     };
     (!found.is_null()).then(|| found as usize - bytes.as_ptr() as usize)

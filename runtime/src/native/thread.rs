@@ -1,9 +1,7 @@
 //! Each thread's state.
 //!
-//! Stable `no_std` Rust has no thread-local statics, so it is declared in assembly. The runtime is
-//! always part of the executable, which makes its address a constant offset from `fs`.
+//! Stable `no_std` Rust has no thread-local statics, so [`machine`] declares it in assembly.
 
-use core::arch::{asm, global_asm, naked_asm};
 use core::cell::Cell;
 use core::mem::offset_of;
 use core::ops::Range;
@@ -13,16 +11,16 @@ use super::chain::{Record, Segment, visits};
 use super::cursors::Cursors;
 use super::failure::Protection;
 use super::heap::Cache;
-use super::sys;
 use super::threading::belongings::Belongings;
 use super::threading::pool::Job;
 use super::threading::presence::{Kind, Presence};
+use super::{machine, sys};
 use crate::abi::edge;
 
 /// It starts as all zeros.
 #[repr(C)]
 pub struct Thread {
-    /// The caller's `rbp` and `rsp` at the last `entry!` function, which stores them by offset.
+    /// What the last `entry!` function noted of its caller. It stores them by offset.
     pub entry: [Cell<usize>; 2],
     /// The innermost record. Read it through `visits::settled_chain`.
     pub chain: Cell<*const Record>,
@@ -72,46 +70,12 @@ const _: () = {
     assert!(offset_of!(Thread, departure) == edge::DEPARTURE as usize);
 };
 
-global_asm!(
-    ".pushsection .tbss.flan_thread,\"awT\",@nobits",
-    ".p2align 4",
-    ".globl flan_thread",
-    ".hidden flan_thread",
-    ".type flan_thread,@tls_object",
-    "flan_thread: .zero {size}",
-    ".size flan_thread,{size}",
-    ".popsection",
-    size = const size_of::<Thread>(),
-);
-
-/// Not code, but an `i64`: how far a thread's state is from its thread pointer. Stable Rust has no
-/// other way to export a word that only the linker knows. It is negative, so its upper half is -1.
-#[unsafe(no_mangle)]
-#[unsafe(naked)]
-pub unsafe extern "C" fn flan_thread_offset() {
-    naked_asm!(".long flan_thread@tpoff", ".long -1")
-}
-
-/// For a backend that does not read the thread pointer itself.
-#[unsafe(no_mangle)]
-#[unsafe(naked)]
-pub extern "C" fn flan_thread_pointer() -> usize {
-    naked_asm!(".cfi_startproc", "mov rax, qword ptr fs:[0]", "ret", ".cfi_endproc")
-}
-
 /// The stack that this thread began on, or nothing if libc cannot say.
 pub fn own_stack() -> Range<usize> {
     let known = &current().stack;
     if known.get() == (0, 0) {
-        let (mut attributes, mut start, mut size) = ([0; 7], 1, 0);
-        if sys::pthread_getattr_np(sys::pthread_self(), &mut attributes) == 0 {
-            // SAFETY: they have just been filled in.
-            unsafe {
-                sys::pthread_attr_getstack(&attributes, &mut start, &mut size);
-                sys::pthread_attr_destroy(&mut attributes);
-            }
-        }
-        known.set((start, start + size));
+        let Range { start, end } = sys::stack_bounds().unwrap_or(1..1);
+        known.set((start, end));
     }
     known.get().0..known.get().1
 }
@@ -119,15 +83,6 @@ pub fn own_stack() -> Range<usize> {
 /// This thread's state. It is not `Sync`, so the reference cannot outlive the thread.
 #[inline(always)]
 pub fn current() -> &'static Thread {
-    let thread: *const Thread;
-    // SAFETY: `fs:0` is the thread pointer, and all zeros is a valid `Thread`.
-    unsafe {
-        asm!(
-            "mov {0}, qword ptr fs:[0]",
-            "lea {0}, [{0} + flan_thread@tpoff]",
-            out(reg) thread,
-            options(pure, nomem, nostack, preserves_flags),
-        );
-        &*thread
-    }
+    // SAFETY: all zeros is a valid `Thread`.
+    unsafe { &*machine::thread_state() }
 }

@@ -26,7 +26,6 @@ use core::{iter, mem, ptr, slice};
 use super::{Kind, Record, UNKNOWN_ARENA, unwinder};
 use crate::abi::edge::{LIGHT, VISIT_CODE, VISIT_OUTER, VISIT_SIZE};
 use crate::native::arena::Arena;
-use crate::native::lock::Lock;
 use crate::native::{failure, faults, output, sys, thread};
 
 /// More than an 8 MB stack can nest. Past it, a visit does not see the one that encloses it.
@@ -214,21 +213,14 @@ impl List {
             List::of_thread().entries.set(ptr::null_mut());
             List::of_thread().len.set(0);
             // SAFETY: the thread is ending, so it has left all its visits.
-            unsafe { sys::munmap(entries.cast(), LIST_BYTES) };
+            unsafe { sys::unmap_pages(entries.cast(), LIST_BYTES) };
         }
-        static KEY: Lock<Option<u32>> = Lock::new(None);
+        static UNMAP: sys::AtThreadEnd = sys::AtThreadEnd::new(unmap);
         let Some(entries) = sys::map_pages(LIST_BYTES) else {
             failure::end_now("there is no memory for C to call Flan code")
         };
         self.entries.set(entries.cast());
-        let key = KEY.with(|key| {
-            *key.get_or_insert_with(|| {
-                let mut new = 0;
-                sys::pthread_key_create(&mut new, unmap);
-                new
-            })
-        });
-        sys::pthread_setspecific(key, entries as usize);
+        UNMAP.request(entries as usize);
     }
 }
 

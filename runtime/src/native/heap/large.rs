@@ -2,7 +2,7 @@
 //!
 //! The note outlasts the block, so that a second `free` is caught. Meanwhile `malloc` may give the
 //! same address to C, and `free` must leave that alone. So each block starts a little way into what
-//! `malloc` gave, where C's memory seldom starts, and [`could_be_mallocs`] settles the rest.
+//! `malloc` gave, where C's memory seldom starts, and [`sys::could_be_mallocs`] settles the rest.
 
 use core::ops::Range;
 use core::ptr;
@@ -51,20 +51,10 @@ fn disown(block: *mut u8) -> Option<*mut u8> {
         let grains = unsafe { block.cast::<usize>().sub(1).read() };
         return Some(block.wrapping_sub(grains * GRAIN));
     }
-    if entry.load(Relaxed) == mark(address) | FREED && !could_be_mallocs(address) {
+    if entry.load(Relaxed) == mark(address) | FREED && !sys::could_be_mallocs(address) {
         bad_free(address);
     }
     None
-}
-
-/// Whether the word before `address` could be the size that glibc keeps before each of its blocks,
-/// above three flags. Before a freed block of ours it is a count of grains, or a link in a list of free memory.
-#[cold]
-fn could_be_mallocs(address: usize) -> bool {
-    let word = address - size_of::<usize>();
-    // SAFETY: it is aligned, and can be read.
-    let size = sys::is_readable(word).then(|| unsafe { (word as *const usize).read() } & !7);
-    size.is_some_and(|size| size.is_multiple_of(GRAIN) && (2 * GRAIN..1 << 40).contains(&size))
 }
 
 /// Forgets the freed blocks in memory that an arena has taken since: any address there is valid.

@@ -74,15 +74,12 @@ struct Pool {
     /// What is left of each class's newest span, and of the newest chunk.
     spans: [(usize, usize); CLASSES],
     chunk: (usize, usize),
-    /// The key whose destructor empties a cache when its thread ends.
-    key: Option<u32>,
 }
 
 static POOL: Lock<Pool> = Lock::new(Pool {
     batches: [const { Vec::new() }; CLASSES],
     spans: [(0, 0); CLASSES],
     chunk: (0, 0),
-    key: None,
 });
 
 /// For each class, the `m` such that an offset is a multiple of its size if `offset * m < m`.
@@ -113,10 +110,10 @@ fn batch_limit(class: usize) -> usize {
 impl Pool {
     fn new_span(&mut self, class: usize) -> Option<usize> {
         if self.chunk.0 == self.chunk.1 {
-            let start = map_chunk()?;
+            let start = sys::map_aligned_pages(CHUNK)? as usize;
             if self.chunk.1 != 0 {
-                // SAFETY: only advice. The first chunk has none, so a small program stays small.
-                unsafe { sys::madvise(start as *mut u8, CHUNK, sys::MADV_HUGEPAGE) };
+                // Not for the first chunk, so that a small program stays small.
+                sys::prefer_huge_pages(start as *mut u8, CHUNK);
             }
             self.chunk = (start, start + CHUNK);
         }
@@ -149,29 +146,12 @@ impl Pool {
     }
 }
 
-fn map_chunk() -> Option<usize> {
-    let mapping = sys::map_pages(2 * CHUNK)? as usize;
-    let start = mapping.next_multiple_of(CHUNK);
-    // SAFETY: both ends are ours and unused.
-    unsafe {
-        sys::munmap(mapping as *mut u8, start - mapping);
-        sys::munmap((start + CHUNK) as *mut u8, mapping + CHUNK - start);
-    }
-    Some(start)
-}
-
 impl Cache {
     /// Has it emptied when its thread ends.
     pub fn register(&self) {
         if !self.registered.replace(true) {
-            let key = POOL.with(|pool| {
-                *pool.key.get_or_insert_with(|| {
-                    let mut key = u32::MAX;
-                    sys::pthread_key_create(&mut key, thread_ends);
-                    key
-                })
-            });
-            sys::pthread_setspecific(key, 1);
+            static EMPTY: sys::AtThreadEnd = sys::AtThreadEnd::new(thread_ends);
+            EMPTY.request(1);
         }
     }
 

@@ -5,6 +5,7 @@ use core::sync::atomic::Ordering::{AcqRel, Acquire};
 use core::sync::atomic::{AtomicPtr, AtomicU8};
 
 use super::{LARGEST_SMALL, SPAN, sys};
+use crate::abi::ADDRESS_BITS;
 
 /// What is known of 4 GiB of addresses. Only the pages that are written take memory.
 pub struct Owners {
@@ -12,7 +13,9 @@ pub struct Owners {
     large_starts: [AtomicU8; (1 << 32) / LARGEST_SMALL],
 }
 
-static TABLES: [AtomicPtr<Owners>; 1 << 15] = [const { AtomicPtr::new(ptr::null_mut()) }; 1 << 15];
+const TABLE_COUNT: usize = 1 << (ADDRESS_BITS - 32);
+
+static TABLES: [AtomicPtr<Owners>; TABLE_COUNT] = [const { AtomicPtr::new(ptr::null_mut()) }; _];
 
 impl Owners {
     #[inline]
@@ -28,7 +31,7 @@ impl Owners {
             let table = sys::map_pages(size_of::<Self>())?;
             if entry.compare_exchange(ptr::null_mut(), table.cast(), AcqRel, Acquire).is_err() {
                 // SAFETY: another thread's table was stored, so nothing has seen this one.
-                unsafe { sys::munmap(table, size_of::<Self>()) };
+                unsafe { sys::unmap_pages(table, size_of::<Self>()) };
             }
             Self::of(address)
         })

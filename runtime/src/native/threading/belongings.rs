@@ -9,7 +9,6 @@ use super::presence;
 use super::variables::Copies;
 use crate::native::any_error::LargeErrors;
 use crate::native::faults::Watch;
-use crate::native::lock::Lock;
 use crate::native::{sys, thread};
 
 #[derive(Default)]
@@ -46,15 +45,8 @@ fn make() {
     extern "C" fn thread_ends(_: *mut c_void) {
         release();
     }
-    static KEY: Lock<Option<u32>> = Lock::new(None);
-    let key = KEY.with(|key| {
-        *key.get_or_insert_with(|| {
-            let mut new = u32::MAX;
-            sys::pthread_key_create(&mut new, thread_ends);
-            new
-        })
-    });
-    sys::pthread_setspecific(key, 1);
+    static RELEASE: sys::AtThreadEnd = sys::AtThreadEnd::new(thread_ends);
+    RELEASE.request(1);
     thread::current().belongings.set(Box::into_raw(Box::default()));
 }
 

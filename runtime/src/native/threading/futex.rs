@@ -1,8 +1,8 @@
 //! Sleeping until a word changes.
 
+use core::hint;
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use core::{hint, ptr};
 
 use super::presence;
 use crate::abi::Site;
@@ -10,19 +10,10 @@ use crate::native::machine::Caller;
 use crate::native::process::POLL_MILLISECONDS;
 use crate::native::{failure, sys};
 
-const SYS_SCHED_YIELD: i64 = 24;
-const SYS_FUTEX: i64 = 202;
-const WAIT_PRIVATE: usize = 128;
-const WAKE_PRIVATE: usize = 129;
-const ETIMEDOUT: i32 = 110;
-
 /// Sleeps if `word` is `expected`. It may return early for no reason. Tells whether the limit ran out.
-pub fn wait(word: &AtomicU32, expected: u32, limit: Option<&sys::Time>) -> bool {
-    let (limit, errno) = (limit.map_or(ptr::null(), ptr::from_ref), sys::errno());
-    // SAFETY: the kernel only reads the word and the limit.
-    let status =
-        unsafe { sys::syscall(SYS_FUTEX, word.as_ptr(), WAIT_PRIVATE, expected as usize, limit) };
-    let has_run_out = status < 0 && sys::errno() == ETIMEDOUT;
+pub fn wait(word: &AtomicU32, expected: u32, nanoseconds: Option<i64>) -> bool {
+    let errno = sys::errno();
+    let has_run_out = sys::wait_on(word, expected, nanoseconds);
     sys::set_errno(errno);
     has_run_out
 }
@@ -30,30 +21,29 @@ pub fn wait(word: &AtomicU32, expected: u32, limit: Option<&sys::Time>) -> bool 
 /// As [`wait`], but an interrupt from `flan dev` can stop the program here.
 pub fn wait_or_stop(word: &AtomicU32, expected: u32, site: Site, caller: Caller) {
     failure::poll(site, caller);
-    presence::blocking(|| wait(word, expected, poll_interval().as_ref()));
+    presence::blocking(|| wait(word, expected, poll_interval()));
     failure::poll(site, caller);
 }
 
 /// As [`wait_or_stop`], where a frame boundary follows.
 pub fn wait_for_boundary(word: &AtomicU32, expected: u32, site: Site, caller: Caller) {
     failure::take_interrupt(site, caller);
-    let sleep = || wait(word, expected, poll_interval().as_ref());
+    let sleep = || wait(word, expected, poll_interval());
     let has_run_out = presence::before_boundary(word, sleep);
     presence::hooks().inspect(|hooks| (hooks.has_slept)(has_run_out));
     failure::take_interrupt(site, caller);
 }
 
-/// How long a thread may sleep for, if it has to notice interrupts or changes.
-fn poll_interval() -> Option<sys::Time> {
+/// How many nanoseconds a thread may sleep for, if it has to notice interrupts or changes.
+fn poll_interval() -> Option<i64> {
     let is_watched = failure::protection().is_some() || presence::hooks().is_some();
-    is_watched.then_some(sys::Time { seconds: 0, nanoseconds: POLL_MILLISECONDS * 1_000_000 })
+    is_watched.then_some(POLL_MILLISECONDS * 1_000_000)
 }
 
 /// Wakes up to `count` sleepers. The word may be gone by now, which at worst wakes someone early.
 #[unsafe(no_mangle)]
 pub extern "C" fn flan_thread_wake(word: *const AtomicU32, count: i32) {
-    // SAFETY: the kernel does not touch the word.
-    unsafe { sys::syscall(SYS_FUTEX, word, WAKE_PRIVATE, count as usize) };
+    sys::wake(word, count);
 }
 
 /// Passes a moment that grows with `round`, for a wait that is likely to be shorter than a sleep. It
@@ -65,8 +55,7 @@ pub extern "C" fn flan_thread_spin(round: i64) -> bool {
     if round < PAUSING_ROUNDS {
         (0..2 << round).for_each(|_| hint::spin_loop());
     } else if round < PAUSING_ROUNDS + YIELDING_ROUNDS {
-        // SAFETY: it takes no arguments.
-        unsafe { sys::syscall(SYS_SCHED_YIELD) };
+        sys::yield_processor();
     }
     round < PAUSING_ROUNDS + YIELDING_ROUNDS
 }
@@ -83,7 +72,7 @@ entry! {
         failure::poll(site, caller);
         let wants_lock = &presence::own().wants_lock;
         wants_lock.store(true, Relaxed);
-        let has_run_out = presence::blocking(|| wait(word, expected, poll_interval().as_ref()));
+        let has_run_out = presence::blocking(|| wait(word, expected, poll_interval()));
         wants_lock.store(false, Relaxed);
         presence::hooks().inspect(|hooks| (hooks.has_slept)(has_run_out));
         failure::poll(site, caller);

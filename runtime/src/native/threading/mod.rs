@@ -23,16 +23,6 @@ use super::machine::Caller;
 use super::{faults, output, sys, thread};
 use crate::abi::Site;
 
-unsafe extern "C" {
-    fn pthread_create(
-        thread: &mut usize,
-        attributes: usize,
-        run: extern "C" fn(usize) -> usize,
-        argument: usize,
-    ) -> i32;
-    fn pthread_detach(thread: usize) -> i32;
-}
-
 /// A Fn, and two words for it. `std:thread` defines the same struct.
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -67,14 +57,7 @@ pub extern "C" fn flan_adopt_thread() {
 fn start(run: extern "C" fn(usize) -> usize, argument: usize) -> i32 {
     // Text that has gathered is only safe while there is one thread.
     output::flan_before_c();
-    let mut thread = 0;
-    // SAFETY: the default attributes are null, and the thread is detached once.
-    unsafe {
-        match pthread_create(&mut thread, 0, run, argument) {
-            0 => pthread_detach(thread),
-            error => error,
-        }
-    }
+    sys::start_thread(run, argument)
 }
 
 /// The number of the last thread to be spawned, and those of the ones that have not ended, in order.

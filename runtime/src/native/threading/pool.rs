@@ -15,11 +15,7 @@ use crate::native::chain::{self, Kind};
 use crate::native::failure::flan_poll_flag;
 use crate::native::lock::Lock;
 use crate::native::machine::Caller;
-use crate::native::thread;
-
-unsafe extern "C" {
-    fn sched_getaffinity(process: i32, size: usize, processors: &mut [u64; 64]) -> i32;
-}
+use crate::native::{sys, thread};
 
 /// It lives in its owner's frame.
 pub struct Job {
@@ -118,10 +114,7 @@ extern "C" fn help(_: usize) -> usize {
 #[unsafe(no_mangle)]
 pub extern "C" fn flan_pool_size() -> i64 {
     if SIZE.load(SeqCst) == 0 && SIZE.compare_exchange(0, 1, SeqCst, SeqCst).is_ok() {
-        let mut processors = [0; 64];
-        // SAFETY: that is the size of the set.
-        unsafe { sched_getaffinity(0, size_of_val(&processors), &mut processors) };
-        let count: u32 = processors.iter().map(|word| word.count_ones()).sum();
+        let count = sys::processor_count();
         SIZE.fetch_add((1..count).filter(|_| start(help, 0) == 0).count() as i64, SeqCst);
     }
     SIZE.load(SeqCst)

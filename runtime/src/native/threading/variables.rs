@@ -31,7 +31,7 @@ pub struct Room(usize);
 impl Room {
     pub fn new(size: usize) -> Option<Self> {
         let size = size.max(1).next_multiple_of(WIDEST_ALIGNMENT);
-        let room = sys::aligned_alloc(WIDEST_ALIGNMENT, size);
+        let room = sys::allocate_aligned(WIDEST_ALIGNMENT, size);
         (!room.is_null()).then(|| {
             // SAFETY: it was just allocated with this size.
             unsafe { room.write_bytes(0, size) };
@@ -47,7 +47,7 @@ impl Room {
 impl Drop for Room {
     fn drop(&mut self) {
         // SAFETY: it is libc's.
-        unsafe { sys::free(self.0 as *mut u8) };
+        unsafe { sys::free_aligned(self.0 as *mut u8) };
     }
 }
 

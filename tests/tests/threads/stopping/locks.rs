@@ -10,14 +10,14 @@ use crate::native::sys::{self, Time};
 type Condition = [u64; 6];
 
 unsafe extern "C" {
-    fn pthread_cond_wait(condition: *mut Condition, mutex: *mut sys::Mutex) -> i32;
-    fn pthread_cond_timedwait(condition: *mut Condition, mutex: *mut sys::Mutex, end: &Time)
+    fn pthread_cond_wait(condition: *mut Condition, mutex: &sys::Mutex) -> i32;
+    fn pthread_cond_timedwait(condition: *mut Condition, mutex: &sys::Mutex, end: &Time)
     -> i32;
     fn pthread_cond_signal(condition: *mut Condition) -> i32;
     fn pthread_cond_broadcast(condition: *mut Condition) -> i32;
 }
 
-pub struct Mutex<T>(UnsafeCell<sys::Mutex>, UnsafeCell<T>);
+pub struct Mutex<T>(sys::Mutex, UnsafeCell<T>);
 pub struct MutexGuard<'a, T>(&'a Mutex<T>);
 #[derive(Default)]
 pub struct Condvar(UnsafeCell<Condition>);
@@ -28,27 +28,27 @@ unsafe impl Sync for Condvar {}
 
 impl<T> Mutex<T> {
     pub const fn new(value: T) -> Self {
-        Self(UnsafeCell::new([0; 5]), UnsafeCell::new(value))
+        Self(sys::Mutex::new(), UnsafeCell::new(value))
     }
 
     pub fn lock(&self) -> MutexGuard<'_, T> {
-        unsafe { sys::pthread_mutex_lock(self.0.get()) };
+        self.0.lock();
         MutexGuard(self)
     }
 }
 
 impl<T> MutexGuard<'_, T> {
     pub fn unlocked<R>(guard: &mut Self, work: impl FnOnce() -> R) -> R {
-        unsafe { sys::pthread_mutex_unlock(guard.0.0.get()) };
+        unsafe { guard.0.0.unlock() };
         let result = work();
-        unsafe { sys::pthread_mutex_lock(guard.0.0.get()) };
+        guard.0.0.lock();
         result
     }
 }
 
 impl<T> Drop for MutexGuard<'_, T> {
     fn drop(&mut self) {
-        unsafe { sys::pthread_mutex_unlock(self.0.0.get()) };
+        unsafe { self.0.0.unlock() };
     }
 }
 
@@ -72,13 +72,13 @@ impl Condvar {
     }
 
     pub fn wait<T>(&self, guard: &mut MutexGuard<'_, T>) {
-        unsafe { pthread_cond_wait(self.0.get(), guard.0.0.get()) };
+        unsafe { pthread_cond_wait(self.0.get(), &guard.0.0) };
     }
 
     pub fn wait_for<T>(&self, guard: &mut MutexGuard<'_, T>, limit: Duration) {
         let end = SystemTime::now().duration_since(UNIX_EPOCH).unwrap() + limit;
         let end = Time { seconds: end.as_secs() as i64, nanoseconds: end.subsec_nanos().into() };
-        unsafe { pthread_cond_timedwait(self.0.get(), guard.0.0.get(), &end) };
+        unsafe { pthread_cond_timedwait(self.0.get(), &guard.0.0, &end) };
     }
 
     pub fn wait_until<T>(&self, guard: &mut MutexGuard<'_, T>, end: Instant) {

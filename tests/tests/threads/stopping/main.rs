@@ -84,8 +84,8 @@ extern "C" fn job(cell: usize) {
     presence::blocking(|| usleep(20));
     touch(cell);
 
-    let (word, limit) = (AtomicU32::new(0), native::sys::Time { seconds: 0, nanoseconds: 50_000 });
-    presence::before_boundary(&word, || futex::wait(&word, 0, Some(&limit)));
+    let (word, limit) = (AtomicU32::new(0), 50_000);
+    presence::before_boundary(&word, || futex::wait(&word, 0, Some(limit)));
     registry::rest_at_boundary(machine::stack_pointer());
     touch(cell);
 

@@ -1,15 +1,29 @@
-//! What the core uses of glibc on x86-64. The stand-alone object cannot depend on the `libc` crate.
+//! Linux with glibc. What differs between its processors is in `processor`.
 
-use core::ffi::{c_char, c_void};
-use core::sync::atomic::{AtomicPtr, AtomicU8};
+pub mod faults;
+pub mod files;
+pub mod frames;
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+mod processor;
+mod replace;
+mod symbols;
+mod threads;
 
-pub const PAGE: usize = 4096;
+use core::ffi::{CStr, c_char, c_void};
+use core::sync::atomic::{AtomicPtr, AtomicU8, Ordering::Relaxed};
+
+use self::processor::SYS_RT_SIGPROCMASK;
+pub use self::processor::SignalContext;
+pub use self::symbols::Symbols;
+pub use self::threads::*;
+use super::{Errno, PAGE, errno, free};
+use crate::abi::hash_step;
+use crate::native::memory::borrow;
 
 pub const ENOENT: i32 = 2;
-pub const EINTR: i32 = 4;
 pub const EFAULT: i32 = 14;
 pub const EEXIST: i32 = 17;
-pub const EINVAL: i32 = 22;
 pub const EFBIG: i32 = 27;
 pub const ENOSPC: i32 = 28;
 pub const ERANGE: i32 = 34;
@@ -27,8 +41,6 @@ pub const SEEK_END: i32 = 2;
 pub const S_IFMT: u32 = 0o170_000;
 pub const S_IFREG: u32 = 0o100_000;
 pub const FALLOC_FL_KEEP_SIZE: i32 = 1;
-pub const SYS_FSTAT: i64 = 5;
-pub const SYS_LSTAT: i64 = 6;
 
 pub const PROT_READ: i32 = 1;
 pub const PROT_WRITE: i32 = 2;
@@ -50,11 +62,9 @@ pub const SA_SIGINFO: i32 = 4;
 pub const SA_ONSTACK: i32 = 0x0800_0000;
 pub const SA_NODEFER: i32 = 0x4000_0000;
 pub const SS_DISABLE: i32 = 2;
-pub const SYS_RT_SIGPROCMASK: i64 = 14;
 
 pub const CLOCK_MONOTONIC: i32 = 1;
 pub const POLLIN: i16 = 1;
-pub const FULLY_BUFFERED: i32 = 0;
 pub const RTLD_NOW: i32 = 2;
 pub const RTLD_DL_LINKMAP: i32 = 2;
 
@@ -65,21 +75,6 @@ pub struct File {
     flags: i32,
     pub read_next: *const u8,
     pub read_end: *const u8,
-}
-
-/// The kernel's `struct stat`.
-#[repr(C)]
-#[derive(Default)]
-pub struct Status {
-    device: u64,
-    inode: u64,
-    pub links: u64,
-    pub mode: u32,
-    pub owner: u32,
-    pub group: u32,
-    special_device: u64,
-    pub size: i64,
-    rest: [u64; 11],
 }
 
 #[repr(C)]
@@ -107,28 +102,6 @@ pub struct SignalStack {
     pub size: usize,
 }
 
-/// The start of `ucontext_t`.
-#[repr(C)]
-pub struct SignalContext {
-    flags: u64,
-    link: usize,
-    stack: SignalStack,
-    pub registers: [usize; 23],
-    pub floats: Option<&'static FloatState>,
-}
-
-/// The start of what `fxsave` writes.
-#[repr(C)]
-pub struct FloatState {
-    pub x87_control: u16,
-    rest_of_x87: [u16; 11],
-    pub mxcsr: u32,
-}
-
-pub const REG_RBP: usize = 10;
-pub const REG_RSP: usize = 15;
-pub const REG_RIP: usize = 16;
-
 #[repr(C)]
 #[derive(Default)]
 pub struct Time {
@@ -150,44 +123,30 @@ pub struct LinkMap {
     pub path: *const c_char,
 }
 
-/// `pthread_mutex_t`. All zeros is an unlocked one.
-pub type Mutex = [u64; 5];
-
 unsafe extern "C" {
     pub safe static stdin: AtomicPtr<File>;
     pub safe static stdout: AtomicPtr<File>;
     pub safe static stderr: AtomicPtr<File>;
     pub safe static __libc_single_threaded: AtomicU8;
 
-    pub safe fn malloc(size: usize) -> *mut u8;
-    pub safe fn calloc(count: usize, size: usize) -> *mut u8;
-    pub safe fn aligned_alloc(alignment: usize, size: usize) -> *mut u8;
-    pub fn realloc(block: *mut u8, size: usize) -> *mut u8;
-    pub fn free(block: *mut u8);
+    #[link_name = "aligned_alloc"]
+    pub safe fn allocate_aligned(alignment: usize, size: usize) -> *mut u8;
     pub fn mmap(at: usize, size: usize, access: i32, flags: i32, file: i32, from: i64) -> *mut u8;
     pub fn munmap(start: *mut u8, size: usize) -> i32;
     pub fn mprotect(start: *mut u8, size: usize, access: i32) -> i32;
     pub fn madvise(start: *mut u8, size: usize, advice: i32) -> i32;
 
-    pub fn memchr(bytes: *const u8, byte: i32, len: usize) -> *const u8;
     pub fn memmem(bytes: *const u8, len: usize, part: *const u8, part_len: usize) -> *const u8;
-    pub safe fn strerror(errno: i32) -> *const c_char;
 
-    pub fn fwrite(bytes: *const u8, size: usize, count: usize, file: *mut File) -> usize;
     pub fn fwrite_unlocked(bytes: *const u8, size: usize, count: usize, file: *mut File) -> usize;
     pub fn fread_unlocked(to: *mut u8, size: usize, count: usize, file: *mut File) -> usize;
     pub fn __flbf(file: *mut File) -> i32;
     pub fn __fbufsize(file: *mut File) -> usize;
     pub fn ftrylockfile(file: *mut File) -> i32;
-    pub fn fflush(file: *mut File) -> i32;
-    pub fn ferror(file: *mut File) -> i32;
-    pub fn clearerr(file: *mut File);
     pub fn fileno(file: *mut File) -> i32;
-    pub fn getc(file: *mut File) -> i32;
     pub fn ungetc(byte: i32, file: *mut File) -> i32;
     pub fn flockfile(file: *mut File);
     pub fn funlockfile(file: *mut File);
-    pub fn setvbuf(file: *mut File, buffer: *mut u8, mode: i32, size: usize) -> i32;
 
     pub fn open(path: *const c_char, flags: i32, ...) -> i32;
     pub fn close(descriptor: i32) -> i32;
@@ -202,19 +161,17 @@ unsafe extern "C" {
     pub safe fn fallocate(descriptor: i32, mode: i32, offset: i64, len: i64) -> i32;
     pub fn access(path: *const c_char, mode: i32) -> i32;
     pub safe fn lseek(descriptor: i32, offset: i64, whence: i32) -> i64;
-    pub safe fn isatty(descriptor: i32) -> i32;
     pub fn poll(descriptors: &mut Poll, count: u64, milliseconds: i32) -> i32;
 
     pub safe fn clock_gettime(clock: i32, time: &mut Time) -> i32;
     pub safe fn nanosleep(time: &Time, left: Option<&mut Time>) -> i32;
-    pub safe fn exit(status: i32) -> !;
     pub safe fn quick_exit(status: i32) -> !;
     pub safe fn __cxa_atexit(action: extern "C" fn(), argument: usize, module: usize) -> i32;
     pub safe fn getpid() -> i32;
     pub safe fn alarm(seconds: u32) -> u32;
-    pub safe fn _exit(status: i32) -> !;
     pub fn syscall(number: i64, ...) -> i64;
-    safe fn __errno_location() -> *mut i32;
+    #[link_name = "__errno_location"]
+    pub(super) safe fn errno_address() -> *mut Errno;
 
     pub fn sigaction(signal: i32, new: &SignalAction, old: Option<&mut SignalAction>) -> i32;
     pub fn sigaltstack(new: Option<&SignalStack>, old: Option<&mut SignalStack>) -> i32;
@@ -223,26 +180,7 @@ unsafe extern "C" {
     pub fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
     pub safe fn raise(signal: i32) -> i32;
     pub fn dladdr1(at: usize, info: &mut [usize; 4], map: &mut *const LinkMap, flags: i32) -> i32;
-
-    pub safe fn pthread_self() -> usize;
-    pub safe fn pthread_getattr_np(thread: usize, attributes: &mut [u64; 7]) -> i32;
-    pub fn pthread_attr_getstack(attributes: &[u64; 7], start: &mut usize, size: &mut usize)
-    -> i32;
-    pub fn pthread_attr_destroy(attributes: &mut [u64; 7]) -> i32;
-    pub fn pthread_mutex_lock(mutex: *mut Mutex) -> i32;
-    pub fn pthread_mutex_unlock(mutex: *mut Mutex) -> i32;
-    pub safe fn pthread_key_create(key: &mut u32, at_exit: extern "C" fn(*mut c_void)) -> i32;
-    pub safe fn pthread_setspecific(key: u32, value: usize) -> i32;
-}
-
-pub fn errno() -> i32 {
-    // SAFETY: glibc gives the address of this thread's errno.
-    unsafe { *__errno_location() }
-}
-
-pub fn set_errno(errno: i32) {
-    // SAFETY: as in `errno`.
-    unsafe { *__errno_location() = errno }
+    safe fn getauxval(kind: u64) -> *const [u64; 2];
 }
 
 /// Maps fresh, zeroed, writable pages.
@@ -261,4 +199,137 @@ pub fn is_readable(address: usize) -> bool {
         && unsafe {
             syscall(SYS_RT_SIGPROCMASK, -1, page, 0usize, 8usize) == 0 || errno() != EFAULT
         }
+}
+
+/// As [`map_pages`], at a multiple of `size`.
+pub fn map_aligned_pages(size: usize) -> Option<*mut u8> {
+    let mapping = map_pages(2 * size)? as usize;
+    let start = mapping.next_multiple_of(size);
+    // SAFETY: both ends are ours and unused.
+    unsafe {
+        munmap(mapping as *mut u8, start - mapping);
+        munmap((start + size) as *mut u8, mapping + size - start);
+    }
+    Some(start as *mut u8)
+}
+
+/// # Safety
+/// They are all that one call of [`map_pages`] gave, and are not used again.
+pub unsafe fn unmap_pages(start: *mut u8, size: usize) {
+    // SAFETY: as the caller promises.
+    unsafe { munmap(start, size) };
+}
+
+pub fn prefer_huge_pages(start: *mut u8, size: usize) {
+    // All of its pages, since a mapping that advice has split cannot grow in place.
+    let lead = start as usize % PAGE;
+    // SAFETY: only advice.
+    unsafe { madvise(start.wrapping_sub(lead), lead + size, MADV_HUGEPAGE) };
+}
+
+/// # Safety
+/// The block is from [`allocate_aligned`], and is not used again.
+pub unsafe fn free_aligned(block: *mut u8) {
+    // SAFETY: as the caller promises.
+    unsafe { free(block) }
+}
+
+/// Whether the word before `address` could be the size that glibc keeps before each of its blocks,
+/// above three flags. Before a freed block of the heap's it is a count of grains, or a link in a list
+/// of free memory.
+#[cold]
+pub fn could_be_mallocs(address: usize) -> bool {
+    const ALIGNMENT: usize = 16;
+    let word = address - size_of::<usize>();
+    // SAFETY: it is aligned, and can be read.
+    let size = is_readable(word).then(|| unsafe { (word as *const usize).read() } & !7);
+    size.is_some_and(|it| it.is_multiple_of(ALIGNMENT) && (2 * ALIGNMENT..1 << 40).contains(&it))
+}
+
+/// Where `part` first is in `bytes`, or null.
+#[inline]
+pub fn find_bytes(bytes: &[u8], part: &[u8]) -> *const u8 {
+    // SAFETY: the pointers and lengths are slices'.
+    unsafe { memmem(bytes.as_ptr(), bytes.len(), part.as_ptr(), part.len()) }
+}
+
+/// A random number, which is the same on every thread of this process.
+pub fn process_secret() -> u64 {
+    const AT_RANDOM: u64 = 25;
+    // SAFETY: the kernel gives each process sixteen random bytes.
+    let random = unsafe { getauxval(AT_RANDOM).read_unaligned() };
+    // glibc makes a secret of each half, and the two mixed give away neither.
+    random.into_iter().fold(0, hash_step)
+}
+
+const NANOSECONDS: i64 = 1_000_000_000;
+
+impl Time {
+    fn from_nanoseconds(nanoseconds: i64) -> Self {
+        Self { seconds: nanoseconds / NANOSECONDS, nanoseconds: nanoseconds % NANOSECONDS }
+    }
+}
+
+/// Nanoseconds on the monotonic clock.
+pub fn now() -> i64 {
+    let mut now = Time::default();
+    clock_gettime(CLOCK_MONOTONIC, &mut now);
+    now.seconds * NANOSECONDS + now.nanoseconds
+}
+
+/// It may return early.
+pub fn sleep(nanoseconds: i64) {
+    nanosleep(&Time::from_nanoseconds(nanoseconds), None);
+}
+
+/// Readies a process that is a Flan program.
+pub fn start_program() {
+    // SAFETY: the default action needs no handler. With it a closed pipe ends the program quietly,
+    // even if its parent ignores the signal.
+    unsafe { sigaction(SIGPIPE, &SignalAction::default(), None) };
+}
+
+/// The program's name and arguments.
+///
+/// # Safety
+/// These are the arguments of C's `main`.
+pub unsafe fn arguments(
+    count: i32,
+    arguments: *const *const c_char,
+) -> impl Iterator<Item = &'static [u8]> {
+    // SAFETY: as the caller promises.
+    unsafe { borrow(arguments, count as usize).iter().map(|&it| CStr::from_ptr(it).to_bytes()) }
+}
+
+/// Has `exit` call `action`, and tells whether it will.
+pub fn at_exit(action: extern "C" fn()) -> bool {
+    __cxa_atexit(action, 0, 0) == 0
+}
+
+#[inline]
+pub fn standard_output() -> *mut File {
+    stdout.load(Relaxed)
+}
+
+#[inline]
+pub fn standard_error() -> *mut File {
+    stderr.load(Relaxed)
+}
+
+/// Writes to standard error's descriptor, which has no lock.
+pub fn write_error(bytes: &[u8]) {
+    // SAFETY: the pointer and length are a slice's.
+    unsafe { write(2, bytes.as_ptr(), bytes.len()) };
+}
+
+/// Whether standard output waits for a full buffer.
+pub fn is_output_fully_buffered() -> bool {
+    // SAFETY: the stream is open. One that is unbuffered has a buffer of one byte.
+    unsafe { __flbf(standard_output()) == 0 && __fbufsize(standard_output()) > 1 }
+}
+
+/// Locks standard output for good, unless another thread has it.
+pub fn seize_output() -> bool {
+    // SAFETY: the stream is open.
+    unsafe { ftrylockfile(standard_output()) == 0 }
 }

@@ -11,10 +11,9 @@ use core::fmt::Write;
 use core::ptr;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::{Errno, checked, open, retrying, write_all};
-use crate::native::memory::Slice;
-use crate::native::output;
-use crate::native::sys::{self, O_CREAT, O_EXCL, O_RDONLY, O_WRONLY, Status};
+use super::files::{checked, open_with, retrying, write_all};
+use super::processor::{SYS_FSTAT, SYS_NEWFSTATAT, Status};
+use crate::native::sys::{self, Errno, O_CREAT, O_EXCL, O_RDONLY, O_WRONLY};
 use crate::native::text::Text;
 
 /// An open file. Nothing here signals, so it is always dropped.
@@ -22,13 +21,13 @@ struct File(i32);
 
 impl File {
     fn open(path: &CStr, flags: i32, permissions: u32) -> Result<Self, Errno> {
-        open(path, flags, permissions).map(Self)
+        open_with(path, flags, permissions).map(Self)
     }
 
     fn status(&self) -> Result<Status, Errno> {
         let mut status = Status::default();
         // SAFETY: the kernel fills it in.
-        checked(unsafe { sys::syscall(sys::SYS_FSTAT, self.0, &raw mut status) } as isize)?;
+        checked(unsafe { sys::syscall(SYS_FSTAT, self.0, &raw mut status) } as isize)?;
         Ok(status)
     }
 
@@ -59,16 +58,7 @@ impl Drop for File {
     }
 }
 
-/// `write-file`. It gives 0 or an error number.
-#[unsafe(no_mangle)]
-pub extern "C" fn flan_file_replace(path: Slice<u8>, content: Slice<u8>) -> Errno {
-    // The file may be standard output, by another name.
-    output::flan_before_c();
-    output::flush();
-    CString::new(&*path).map_or(sys::EINVAL, |path| replace(&path, &content).err().unwrap_or(0))
-}
-
-fn replace(path: &CStr, content: &[u8]) -> Result<(), Errno> {
+pub fn replace(path: &CStr, content: &[u8]) -> Result<(), Errno> {
     // Opening it proves that it may be written, which renaming would not ask.
     let file = match File::open(path, O_WRONLY, 0) {
         Err(sys::ENOENT) => return create(path, content),
@@ -90,9 +80,14 @@ fn is_regular(status: &Status) -> bool {
 }
 
 fn link_status(path: &CStr) -> Option<Status> {
+    const AT_FDCWD: i64 = -100;
+    const AT_SYMLINK_NOFOLLOW: i64 = 0x100;
     let mut status = Status::default();
     // SAFETY: the path is a C string, and the kernel fills in the status.
-    (unsafe { sys::syscall(sys::SYS_LSTAT, path.as_ptr(), &raw mut status) } == 0).then_some(status)
+    let result = unsafe {
+        sys::syscall(SYS_NEWFSTATAT, AT_FDCWD, path.as_ptr(), &raw mut status, AT_SYMLINK_NOFOLLOW)
+    };
+    (result == 0).then_some(status)
 }
 
 fn remove(path: &CStr) {

@@ -5,7 +5,7 @@
 use core::ffi::CStr;
 use core::{ptr, slice};
 
-use super::sys::{self, LinkMap};
+use crate::native::sys::{self, LinkMap};
 
 const SHT_SYMTAB: usize = 2;
 const STT_FUNC: u8 = 2;
