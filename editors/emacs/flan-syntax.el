@@ -104,7 +104,7 @@ Group 1 is the head, and group 2 is the name if there is one yet."
   (concat "(\\(" (regexp-opt heads) "-?\\)\\_>[ \t]*(?\\(" flan-syntax--name "\\)?"))
 
 (defconst flan-syntax--functions
-  (flan-syntax--definition "defn" "defgeneric" "defmethod" "defmacro" "defextern"))
+  (flan-syntax--definition "defn" "defgeneric" "defmethod" "defmacro" "defextern" "defexport"))
 (defconst flan-syntax--globals (flan-syntax--definition "defvar" "defthreadvar" "defconst"))
 (defconst flan-syntax--types
   (flan-syntax--definition "defstruct" "defenum" "defunion" "deftype"))

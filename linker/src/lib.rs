@@ -13,6 +13,7 @@ mod error;
 mod input;
 mod layout;
 mod libraries;
+mod library;
 mod load;
 mod relocations;
 mod sections;
@@ -24,10 +25,11 @@ mod unwind;
 use std::fs::{self, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub use error::{LinkError, LoadError};
 pub use libraries::Libraries;
+pub use library::{forwarding_object, imports_of, link_archive, link_library};
 pub use load::{Library, Placed, Scope, restart_if_short_of_thread_room};
 
 use dynamic::DynamicTables;
@@ -43,6 +45,8 @@ enum Target<'p> {
     Shared,
     /// A program that is to be written into this directory.
     Executable(&'p Path),
+    /// A shared library for other programs, that is to be written into this directory.
+    Library(&'p Path),
     /// What the loader makes of such a list: see [`load::linked`].
     Libraries,
 }
@@ -62,14 +66,19 @@ pub fn link_executable(
     libraries: &Libraries,
     output: &Path,
 ) -> Result<(), LinkError> {
-    let directory = std::path::absolute(output)
-        .and_then(|output| output.parent().unwrap_or(&output).canonicalize())
-        .map_err(|cause| LinkError::Write { path: output.into(), cause })?;
+    let directory = directory_of(output)?;
     let mut inputs = Inputs::of(objects)?;
     startup::add_entry(&mut inputs)?;
     libraries.add_members(&mut inputs)?;
+    libraries.offer_to_shared(&mut inputs);
     let image = link(inputs, libraries, Target::Executable(&directory))?;
     write_output(output, &image, 0o777)
+}
+
+fn directory_of(output: &Path) -> Result<PathBuf, LinkError> {
+    std::path::absolute(output)
+        .and_then(|output| output.parent().unwrap_or(&output).canonicalize())
+        .map_err(|cause| LinkError::Write { path: output.into(), cause })
 }
 
 /// Replaces the file at `path` all at once, with these permissions less the umask.

@@ -32,7 +32,7 @@ pub struct Symbol<'a> {
     pub visibility: SymbolVisibility,
     pub definition: Option<Location>,
     pub size: u64,
-    /// Whether a static library defines it.
+    /// Whether a static library defines it, or it is offered to shared ones as if one did.
     pub is_from_library: bool,
 }
 
@@ -52,11 +52,15 @@ impl<'a> Symbol<'a> {
     }
 
     /// Whether it is for others to bind to. An executable offers shared libraries what it has
-    /// from static ones.
+    /// from static ones, and a library for other programs keeps that to itself.
     pub fn is_exported(&self, target: Target<'_>) -> bool {
         self.is_visible()
             && self.definition.is_some()
-            && (self.is_from_library || !matches!(target, Target::Executable(_)))
+            && match target {
+                Target::Executable(_) => self.is_from_library,
+                Target::Library(_) => !self.is_from_library,
+                Target::Shared | Target::Libraries => true,
+            }
     }
 
     /// Whether other shared objects can see it, as an import or an export.

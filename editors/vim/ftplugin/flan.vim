@@ -9,6 +9,7 @@ setlocal comments=:;;;,:;;,:; commentstring=;\ %s
 setlocal iskeyword=@,48-57,192-255,!,#,$,%,&,*,+,-,/,<,=,>,?,_
 setlocal lisp autoindent expandtab
 setlocal lispwords=defn,defn-,defmacro,defmacro-,defvar,defthreadvar,defconst,defstruct,defenum,defunion
+setlocal lispwords+=defexport
 setlocal lispwords+=deftype,defextern,let,fn,if,if-let,when,when-let,unless,match,while,while-let,dotimes
 setlocal lispwords+=for,each,handler-bind,handler-case,restart-case,with-arena
 setlocal lispwords+=defgeneric,defmethod,each-field,each-variant,type-case,callback

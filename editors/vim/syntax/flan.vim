@@ -7,7 +7,7 @@ endif
 syntax case match
 syntax iskeyword @,48-57,192-255,!,#,$,%,&,',*,+,-,.,/,:,<,=,>,?,_
 
-syntax keyword flanDefine defn defn- defmacro defmacro- defextern defextern-
+syntax keyword flanDefine defn defn- defmacro defmacro- defextern defextern- defexport
       \ defgeneric defgeneric- defmethod
       \ nextgroup=flanFunction skipwhite
 syntax keyword flanDefine defthreadvar defthreadvar-

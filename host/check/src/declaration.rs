@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 
 use crate::builtin::{BUILTINS, Builtin};
 use crate::checker::{Checked, Checker};
-use crate::{DefKind, Definition, Program, RecordOptions, Type, TypeKind};
+use crate::{DefKind, Definition, Program, RecordOptions, Type, TypeKind, exports};
 
 pub enum Declaration {
     /// A function or a macro.
@@ -173,6 +173,11 @@ impl Program {
 /// What follows a definition's name and documentation.
 pub(crate) fn after_name<'a>(items: &'a [Form<'a>]) -> &'a [Form<'a>] {
     match &items[2..] {
+        [Form { kind: Kind::Str(_), .. }, Form { kind: Kind::Str(_), .. }, rest @ ..]
+            if items[0].is_symbol("defexport") =>
+        {
+            rest
+        }
         [Form { kind: Kind::Str(_), .. }, rest @ ..] => rest,
         rest => rest,
     }
@@ -190,6 +195,7 @@ impl<'a> Checker<'a> {
     pub(crate) fn read_declaration(&mut self) -> Checked<Declaration> {
         let kind = self.definition.kind;
         let form = match kind {
+            DefKind::Function if self.definition.export.is_some() => self.read_header(5)?,
             DefKind::Function | DefKind::Macro => self.read_header(4)?,
             DefKind::Variable | DefKind::Constant => self.read_header(3)?,
             _ => self.read()?,
@@ -203,6 +209,9 @@ impl<'a> Checker<'a> {
             (DefKind::Function, [parameters, result, ..]) if parameters.vector().is_some() => {
                 self.declares_variables = true;
                 Ok(Declaration::Function(self.signature(parameters, result)?))
+            }
+            (DefKind::Function, _) if self.definition.export.is_some() => {
+                Err(self.malformed(form, exports::USAGE))
             }
             (DefKind::Function, _) => {
                 Err(self.malformed(form, "(defn name [parameter Type ...] ResultType body...)"))

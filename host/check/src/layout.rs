@@ -129,7 +129,8 @@ impl Type {
         self.fields().iter().any(|field| field.bits.is_some())
     }
 
-    pub(crate) fn c_name(self) -> Option<Name> {
+    /// What C calls a type that C itself declares.
+    pub fn c_name(self) -> Option<Name> {
         self.0.layout.get()?.c_name
     }
 

@@ -13,6 +13,7 @@ mod checker;
 mod constant;
 mod declaration;
 mod expand;
+mod exports;
 mod index;
 mod layout;
 mod macro_questions;
@@ -30,6 +31,7 @@ pub use body::FieldDefault;
 pub use constant::{Constant, Referent};
 pub use declaration::{Declaration, Parameter, Signature};
 pub use expand::{Answerer, Macro, MacroCall, MacroCompiler, MacroFailure};
+pub use exports::is_c_name;
 pub use index::{Completion, Occurrence, Target};
 pub use layout::{Field, Shape, Variant};
 pub use program::{

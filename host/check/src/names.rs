@@ -78,8 +78,8 @@ pub(crate) fn choose_from(
 pub(crate) fn from_other_lisps(name: &str) -> Option<&'static str> {
     Some(match name {
         "defn" | "defvar" | "defthreadvar" | "defconst" | "defgeneric" | "defmethod"
-        | "deftype" | "defstruct" | "defenum" | "defmacro" | "defextern" | "import"
-        | "import-c" => {
+        | "deftype" | "defstruct" | "defenum" | "defmacro" | "defextern" | "defexport"
+        | "import" | "import-c" => {
             "a definition goes at the top level, as `defn`, `defvar` and their like; is a `)` \
              missing above?"
         }

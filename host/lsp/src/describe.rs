@@ -191,6 +191,10 @@ impl Workspace {
 
 /// A definition without its body.
 fn header(program: &Program, definition: &Definition) -> String {
+    if let Some(symbol) = definition.export {
+        let (name, summary) = (definition.name, program.summary(definition));
+        return format!("(defexport {name} \"{symbol}\" {summary})");
+    }
     let head = match definition.kind {
         DefKind::Function => match definition.role {
             Role::Plain => "defn",

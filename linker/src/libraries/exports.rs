@@ -127,8 +127,10 @@ impl SharedLibrary {
     /// What an output that needs it calls it.
     pub fn needed_as(&self, target: Target<'_>) -> &[u8] {
         match (self.name(), target) {
-            (Name::Standard, _) | (Name::Soname, Target::Executable(_)) => self.soname(),
-            (Name::File, Target::Executable(_)) => self.file_name(),
+            (Name::Standard, _) | (Name::Soname, Target::Executable(_) | Target::Library(_)) => {
+                self.soname()
+            }
+            (Name::File, Target::Executable(_) | Target::Library(_)) => self.file_name(),
             // The process may already have another library of its name.
             (_, Target::Shared | Target::Libraries) => self.path.as_os_str().as_bytes(),
         }

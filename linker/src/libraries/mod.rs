@@ -41,6 +41,7 @@ pub struct Libraries {
     preloaded: Vec<Vec<u8>>,
     /// For the loader: the modules that hold the members of static libraries that it has already.
     pub(crate) residents: Vec<Arc<SharedLibrary>>,
+    has_host: bool,
 }
 
 #[derive(Clone)]
@@ -116,6 +117,26 @@ impl Libraries {
             self.named.push(file);
         }
         Ok(())
+    }
+
+    /// Leaves whatever none of them defines to the program that will load the output.
+    pub fn with_rest_from_host(self) -> Self {
+        Self { has_host: true, ..self }
+    }
+
+    pub(crate) fn has_host(&self) -> bool {
+        self.has_host
+    }
+
+    /// Has an executable export those of its own symbols that its shared libraries need.
+    pub(crate) fn offer_to_shared(&self, inputs: &mut Inputs<'_>) {
+        let is_unmet = |name: &&[u8]| matches!(self.find(name, Target::Shared), Ok(None));
+        for name in self.named.iter().filter_map(File::shared).flat_map(SharedLibrary::imports) {
+            let own = inputs.symbols.global_mut(name).filter(|it| it.definition.is_some());
+            if let Some(symbol) = own.filter(|_| is_unmet(&name)) {
+                symbol.is_from_library = true;
+            }
+        }
     }
 
     /// Checks that a program could use `symbol` as a function or an ordinary variable.

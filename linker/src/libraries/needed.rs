@@ -52,7 +52,7 @@ impl Libraries {
             .filter_map(|library| library.path().parent())
             .collect();
         let mut directories = Vec::new();
-        if let Target::Executable(origin) = target
+        if let Target::Executable(origin) | Target::Library(origin) = target
             && !now.is_empty()
         {
             directories.extend(now.iter().filter_map(|directory| from_origin(origin, directory)));

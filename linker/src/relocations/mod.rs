@@ -366,11 +366,12 @@ impl Planner<'_, '_, '_> {
         let provider = match self.uses[id.index()].import {
             Some(index) => self.plan.imports[index as usize].1,
             None => {
-                let from_process = !matches!(self.target, Target::Executable(_))
+                let from_process = matches!(self.target, Target::Shared | Target::Libraries)
                     && crate::load::is_left_to_process(name);
                 let provider =
                     if from_process { None } else { self.libraries.find(name, self.target)? };
-                if provider.is_none() && !from_process && !is_optional {
+                let may_be_absent = from_process || is_optional || self.libraries.has_host();
+                if provider.is_none() && !may_be_absent {
                     return Err(undefined());
                 }
                 self.uses[id.index()].import = Some(self.plan.imports.len() as u32);

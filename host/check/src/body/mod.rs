@@ -158,6 +158,9 @@ impl<'a> Checker<'a> {
         {
             self.check_role(form, signature, arguments)?;
         }
+        if let (Declaration::Function(signature), Some(symbol)) = (declaration, definition.export) {
+            self.check_export(symbol, signature)?;
+        }
         match declaration {
             Declaration::Function(signature) if signature.variables.len() == arguments.len() => {
                 self.variables =

@@ -12,6 +12,7 @@ use super::dependencies::Need;
 use super::generate::Calls;
 use super::invalidate::Change;
 use super::{DefId, DefKind, Definition, Mode, ModuleId, Origin, Program, Role};
+use crate::exports;
 use crate::{Importer, Isolated, Known, Nominal};
 
 /// What one top-level form of the declared text turned out to be.
@@ -282,6 +283,11 @@ impl Program {
         definition.per_thread =
             items[0].is_symbol("defthreadvar") || items[0].is_symbol("defthreadvar-");
         definition.position = entry.position(name_form.span);
+        if items[0].is_symbol("defexport") {
+            let hint = format!("write {}", exports::USAGE);
+            let unnamed = || entry.error(name_form.span, "this export has no symbol", &hint);
+            definition.export = Some(exports::strings_of(&entry.origin).ok_or_else(unnamed)?.0);
+        }
         if kind.is_type() {
             definition.nominal = Some(Box::leak(Box::new(Nominal {
                 name,

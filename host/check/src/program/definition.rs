@@ -52,6 +52,7 @@ impl DefKind {
         let public = head.text().strip_suffix('-');
         let kind = match public.unwrap_or(head.text()) {
             "defn" | "defgeneric" | "defmethod" => Self::Function,
+            "defexport" if public.is_none() => Self::Function,
             "defmacro" => Self::Macro,
             "defvar" | "defthreadvar" => Self::Variable,
             "defconst" => Self::Constant,
@@ -70,7 +71,10 @@ impl DefKind {
     /// before the language had the forms.
     pub(crate) fn can_be_hidden(head: Name) -> bool {
         let head = head.text().trim_end_matches('-');
-        matches!(head, "deftype" | "defgeneric" | "defmethod" | "defthreadvar" | "defmissing")
+        matches!(
+            head,
+            "deftype" | "defgeneric" | "defmethod" | "defthreadvar" | "defmissing" | "defexport"
+        )
     }
 
     pub fn is_type(self) -> bool {
@@ -189,6 +193,8 @@ pub struct Definition {
     /// Whether it is a variable of which each thread has its own.
     pub per_thread: bool,
     pub role: Role,
+    /// The symbol by which C calls it, if it is a `defexport`.
+    pub export: Option<Name>,
     /// Where its name is, or the macro call that generated it.
     pub position: Position,
     pub(crate) origin: Origin,
@@ -224,6 +230,7 @@ impl Definition {
             private: false,
             per_thread: false,
             role: Role::Plain,
+            export: None,
             position: origin.extent.position,
             origin,
             opening: None,
@@ -263,6 +270,7 @@ impl Definition {
             private: self.private,
             per_thread: self.per_thread,
             role: self.role,
+            export: self.export,
             position: self.position,
             opening: self.opening.clone(),
             nominal,
@@ -300,6 +308,7 @@ impl Definition {
             private: self.private,
             per_thread: self.per_thread,
             role: self.role,
+            export: self.export,
             position,
             opening: self.opening.clone(),
             nominal: self.nominal,
@@ -359,6 +368,9 @@ impl Definition {
 
     /// The string after its name.
     pub fn documentation(&self) -> Option<String> {
+        if self.export.is_some() {
+            return crate::exports::strings_of(&self.origin)?.1;
+        }
         let arena = Bump::new();
         let items = self.origin.first_items(4, &arena).ok()?;
         let is_symbol_name = self.kind == DefKind::Extern && items.get(3)?.string().is_none();
