@@ -17,6 +17,8 @@ mod library;
 mod load;
 mod relocations;
 mod sections;
+#[cfg(feature = "source")]
+pub mod source;
 mod startup;
 mod symbol_table;
 mod symbols;

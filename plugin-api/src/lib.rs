@@ -18,6 +18,9 @@ pub mod elf;
 pub mod ir;
 pub mod marker;
 mod panic;
+#[cfg(feature = "source")]
+#[doc(hidden)]
+pub mod source;
 pub mod sysv;
 pub mod table;
 

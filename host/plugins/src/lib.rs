@@ -2,11 +2,13 @@
 //!
 //! Start with [`Search`], which knows where plugins live, then [`Plugin`]. `library` is the one
 //! place that opens a shared object, `lower` takes out of a module what a backend does not
-//! declare, and `listing` is what `flan backends` shows. Nothing here knows any backend: those linked into the executable register themselves.
+//! declare, `listing` is what `flan backends` shows, and `kit` starts a new one. Nothing here knows
+//! any backend: those linked into the executable register themselves.
 
 #![deny(unsafe_code)]
 
 mod error;
+mod kit;
 #[allow(unsafe_code)]
 mod library;
 mod listing;
@@ -16,6 +18,7 @@ mod search;
 
 pub use error::{PluginError, Reason};
 pub use flan_plugin_api::marker::MarkerError;
+pub use kit::{KitError, new_backend};
 pub use listing::{Listing, render};
 pub use lower::{Lowered, lower};
 pub use plugin::Plugin;

@@ -184,7 +184,7 @@ fn is_same_file(left: &Path, right: &Path) -> bool {
 }
 
 /// Cargo writes `_` for `-` in the name of a library.
-fn as_crate_name(name: &str) -> String {
+pub(crate) fn as_crate_name(name: &str) -> String {
     name.replace('-', "_")
 }
 

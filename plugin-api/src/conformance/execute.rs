@@ -6,7 +6,7 @@ use flan_linker::{Libraries, Library, Scope, link_shared};
 
 use super::case::{self, Case, Expected, Run, Unit};
 use super::machine::{Machine, Outcome};
-use super::{Failure, inspect};
+use super::{Failure, inspect, unwinding};
 use crate::ir::{Function, Literal, MarkerUse, Module, Type};
 use crate::panic::catch;
 use crate::{Backend, CompileError, Options};
@@ -27,7 +27,8 @@ impl Executor<'_> {
         let mut loaded = Vec::new();
         let mut checks = 0;
         for units in &libraries {
-            let library = self.build(units, options, case.compile_twice).map_err(|failure| {
+            let built = self.build(units, options, case.compile_twice);
+            let (library, image) = built.map_err(|failure| {
                 if failure.ir.is_empty() { failure.showing(&units[0].module) } else { failure }
             })?;
             self.machine.restart_clock();
@@ -39,17 +40,28 @@ impl Executor<'_> {
                 }
                 checks += runs.len();
             }
+            let unwound = std::mem::take(&mut self.machine.return_addresses);
+            if !unwound.is_empty() {
+                unwinding::check(&library, &image, &unwound)?;
+            }
             loaded.push(library);
         }
         Ok(checks)
     }
 
-    fn build(&self, units: &[Unit<'_>], options: Options, twice: bool) -> Verdict<Library> {
+    /// Gives the library with its image.
+    fn build(
+        &self,
+        units: &[Unit<'_>],
+        options: Options,
+        twice: bool,
+    ) -> Verdict<(Library, Vec<u8>)> {
         let description = self.backend.describe();
         let mut objects = Vec::new();
         for Unit { module, imports, .. } in units {
             let object = compile(self.backend, module, options)?;
             inspect::check_object(&object, module, imports, &description)
+                .and_then(|()| inspect::check_code(&object, options.cpu))
                 .map_err(|failure| failure.showing(module))?;
             if twice {
                 check_repeatable(self.backend, module, options, &object)?;
@@ -61,8 +73,9 @@ impl Executor<'_> {
             .map_err(|error| Failure::new("linking", "a shared object", error))?;
         let usage = units.iter().map(|unit| unit.module.marker).find(|&it| it != MarkerUse::NONE);
         inspect::check_marker(&image, usage.unwrap_or(MarkerUse::NONE), &description)?;
-        Library::load(&image, Scope::Global)
-            .map_err(|error| Failure::new("loading", "a library that loads", error))
+        let library = Library::load(&image, Scope::Global)
+            .map_err(|error| Failure::new("loading", "a library that loads", error))?;
+        Ok((library, image))
     }
 
     fn call(

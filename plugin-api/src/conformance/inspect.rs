@@ -1,14 +1,14 @@
 //! What must be true of every object, whatever its code does.
 
 use object::read::elf::ElfFile64;
-use object::{LittleEndian, Object, ObjectKind, ObjectSymbol, elf};
+use object::{LittleEndian, Object, ObjectKind, ObjectSection, ObjectSymbol, elf};
 use rustc_hash::FxHashMap;
 
-use super::Failure;
 use super::execute::Verdict;
-use crate::Description;
+use super::{Failure, instructions};
 use crate::ir::{MarkerUse, Module, SymbolKind, Visibility};
 use crate::marker::{self, Marker};
+use crate::{Cpu, Description};
 
 const ALWAYS_ALLOWED: [&str; 4] = ["memcpy", "memmove", "memset", "_GLOBAL_OFFSET_TABLE_"];
 
@@ -72,6 +72,25 @@ pub(super) fn check_object(
         return wrong(name, "no global symbol, since the module has none", "one");
     }
     check_marker(object, module.marker, backend)
+}
+
+/// Checks each function of an object that [`check_object`] has passed.
+pub(super) fn check_code(object: &[u8], cpu: Cpu) -> Verdict {
+    let file = ElfFile64::<LittleEndian>::parse(object).expect("it has been read before");
+    for symbol in file.symbols().filter(|it| it.kind() == object::SymbolKind::Text) {
+        let Some(section) = symbol.section_index() else { continue };
+        let action = format!("reading the code of {:?}", symbol.name().unwrap_or_default());
+        let code = file.section_by_index(section).ok();
+        let code = code.and_then(|it| it.data_range(symbol.address(), symbol.size()).ok()?);
+        let Some(code) = code.filter(|code| !code.is_empty()) else {
+            let expected = "the size of its code in its symbol, by which backtraces name it";
+            return Err(Failure::new(action, expected, format!("a size of {}", symbol.size())));
+        };
+        if let Some(instruction) = instructions::first_beyond(cpu, code) {
+            return Err(Failure::new(action, format!("the instructions of {cpu}"), instruction));
+        }
+    }
+    Ok(())
 }
 
 pub(super) fn check_marker(file: &[u8], usage: MarkerUse, backend: &Description) -> Verdict {

@@ -10,12 +10,14 @@
 #![allow(unsafe_code)]
 
 use std::arch::naked_asm;
+use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::io;
 use std::mem::offset_of;
 use std::ptr::{self, NonNull};
 
 use super::case::Argument;
+use super::unwinding::{self, Walk};
 use crate::ir::{Literal, Type};
 use crate::sysv::Registers;
 
@@ -61,8 +63,15 @@ struct State {
 // SAFETY: all zeros is valid for each field.
 static mut STATE: State = unsafe { std::mem::zeroed() };
 
+thread_local! {
+    /// What `flan.test.unwind` has found in the current call.
+    static WALK: Cell<Option<Walk>> = const { Cell::new(None) };
+}
+
 pub(super) struct Machine {
     guard: usize,
+    /// Those that `flan.test.unwind` has met, until they are taken.
+    pub(super) return_addresses: Vec<usize>,
 }
 
 impl Machine {
@@ -89,7 +98,7 @@ impl Machine {
             for signal in [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGVTALRM] {
                 libc::sigaction(signal, &action, ptr::null_mut());
             }
-            Ok(Self { guard: guard as usize })
+            Ok(Self { guard: guard as usize, return_addresses: Vec::new() })
         }
     }
 
@@ -121,6 +130,14 @@ impl Machine {
             enter();
             (&raw const STATE).read()
         };
+        if let Some(Walk { return_addresses, registers }) = WALK.take() {
+            self.return_addresses.extend(return_addresses);
+            // The stack pointer comes last, and tells whether the walk got to the caller at all.
+            if let Some(index) = (0..kept.len()).rfind(|&index| registers[index] != kept[index]) {
+                let lost = KEPT_NAMES[index];
+                return Outcome::Broke(format!(".eh_frame does not lead to the caller's {lost}"));
+            }
+        }
         match state.signal {
             _ if state.misaligned => Outcome::Broke("a call with a misaligned stack".into()),
             0 if state.failed => Outcome::Failed(state.integers),
@@ -257,6 +274,11 @@ pub(super) unsafe extern "C" fn fail(a: u64, b: u64, c: u64, d: u64, e: u64, f: 
         (STATE.failed, STATE.integers) = (true, [a, b, c, d, e, f]);
         leave()
     }
+}
+
+/// `flan.test.unwind`. [`enter`] has no unwind table, so the walk ends in its frame.
+pub(super) extern "C" fn unwind() {
+    WALK.set(Some(unwinding::walk()));
 }
 
 /// `flan.test.depth`: how many frames the caller's `rbp` chain holds, or -1 if it is broken.

@@ -9,22 +9,25 @@
 //!
 //! Every case is IR text with directives in its comments, which `case` reads. Some are files, in
 //! this crate's `conformance/`; `generate` writes the rest from tables and seeds, and `interpret`
-//! knows their results. `execute` takes one case from text to verdict, `machine` calls its code,
+//! knows their results. `execute` takes one case from text to verdict. For that `inspect`,
+//! `instructions` and `unwinding` read the object, `machine` calls its code,
 //! and `worker` keeps all that in a child process, so that a crash or a hang fails one case alone.
 
 mod case;
 mod execute;
 mod generate;
 mod inspect;
+mod instructions;
 mod interpret;
 mod machine;
 mod report;
 mod support;
+mod unwinding;
 mod worker;
 
 use std::time::Duration;
 
-pub use report::{Failure, Report};
+pub use report::{Failure, Progress, Report};
 
 use crate::{Backend, Capabilities, Cpu, Options};
 use case::Case;
@@ -49,12 +52,14 @@ pub struct Suite {
     cases: Vec<Case>,
     time_limit: Duration,
     cpu: Cpu,
+    watcher: Box<dyn Fn(Progress<'_>)>,
 }
 
 impl Suite {
     /// No cases: add your own with [`with_case`](Self::with_case).
     pub fn empty() -> Self {
-        Self { cases: Vec::new(), time_limit: Duration::from_secs(60), cpu: Cpu::V2 }
+        let (time_limit, watcher) = (Duration::from_secs(60), Box::new(|_: Progress<'_>| ()));
+        Self { cases: Vec::new(), time_limit, cpu: Cpu::V2, watcher }
     }
 
     /// The cases that every backend must pass.
@@ -66,7 +71,7 @@ impl Suite {
     pub fn basic() -> Self {
         let files = files! {
             "first" "control" "memory" "floats" "data" "calls" "c-library" "rare-calls" "frames"
-            "backtraces" "visibility" "names" "markers"
+            "backtraces" "unwinding" "visibility" "names" "markers"
         };
         let mut suite = files
             .into_iter()
@@ -127,6 +132,11 @@ impl Suite {
         Self { time_limit, ..self }
     }
 
+    /// Has `watcher` told as each case begins.
+    pub fn with_progress(self, watcher: impl Fn(Progress<'_>) + 'static) -> Self {
+        Self { watcher: Box::new(watcher), ..self }
+    }
+
     /// Runs each case, and again with [`Options::optimize`] if the backend honours that.
     /// Those that need a capability are only for a backend that has it. Those for
     /// [`Capabilities::WIDE_VECTORS`] are compiled for x86-64-v3, and run only if this machine is one.
@@ -143,7 +153,7 @@ impl Suite {
             return report;
         }
         let jobs = self.jobs(description.capabilities);
-        worker::run_all(backend, &jobs, self.time_limit, &mut report);
+        worker::run_all(backend, &jobs, self.time_limit, &self.watcher, &mut report);
         report
     }
 

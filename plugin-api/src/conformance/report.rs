@@ -15,6 +15,19 @@ pub struct Report {
     pub failures: Vec<Failure>,
 }
 
+/// How far a run has got.
+#[derive(Clone, Copy, Debug)]
+pub struct Progress<'a> {
+    /// The name of the case that is beginning.
+    pub case: &'a str,
+    /// How many have ended.
+    pub done: usize,
+    /// How many of those have failed.
+    pub failed: usize,
+    /// How many the run has.
+    pub total: usize,
+}
+
 /// One way in which a backend does not conform.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Failure {
@@ -79,6 +92,9 @@ impl fmt::Display for Report {
         failures.iter().take(SHOWN_IN_FULL).try_for_each(|failure| writeln!(f, "{failure}"))?;
         for Failure { case, action, expected, actual, .. } in failures.iter().skip(SHOWN_IN_FULL) {
             writeln!(f, "FAILED {case}: {action}: expected {expected}, got {actual}")?;
+        }
+        if *cases == 0 && failures.is_empty() {
+            return writeln!(f, "{backend}: no case for this backend has such a name");
         }
         let (passed, failed) = (cases.saturating_sub(failures.len()), failures.len());
         writeln!(f, "{backend}: {passed} cases passed, {failed} failed ({checks} calls checked)")

@@ -5,6 +5,7 @@
 //! | `answer()`, `number` | a function that gives 42, and writable data that holds it |
 //! | `fail(a, ...)` | never returns; see `fails` in [`case`](super::case) |
 //! | `depth()`, `store_depth(address)`, `fail_with_depth()` | count the frames of the `rbp` chain |
+//! | `unwind()`, `unwind_and_fail()` | walk the stack by `.eh_frame`, which must lead to the caller's registers |
 //! | `set_later(address)` | another thread soon stores the `i32` 1 there |
 //! | `spy(...)` | notes its arguments, and overwrites every register that it may |
 //! | `spied()` | the address of those notes |
@@ -22,7 +23,7 @@ use object::{Architecture, BinaryFormat, Endianness, SymbolFlags, SymbolKind, Sy
 
 use super::Failure;
 use super::execute::Verdict;
-use super::machine::{depth, fail, gate};
+use super::machine::{depth, fail, gate, unwind};
 
 /// The spy's notes are words: six integer registers, eight float registers, `rax`, the stack.
 pub(super) const SPIED_FLOATS: usize = 6;
@@ -47,6 +48,8 @@ pub(super) fn load() -> Verdict<Library> {
         ("depth", depth as _),
         ("store_depth", store_depth as _),
         ("fail_with_depth", fail_with_depth as _),
+        ("unwind", unwind as _),
+        ("unwind_and_fail", unwind_and_fail as _),
         ("set_later", set_later as _),
         ("spy", spy as _),
         ("spied", spied as _),
@@ -99,6 +102,12 @@ unsafe extern "C" fn store_depth(to: &mut i64) {
 unsafe extern "C" fn fail_with_depth() -> ! {
     // SAFETY: only compiled code calls this.
     unsafe { fail(depth() as u64, 0, 0, 0, 0, 0) }
+}
+
+unsafe extern "C" fn unwind_and_fail() -> ! {
+    unwind();
+    // SAFETY: only compiled code calls this.
+    unsafe { fail(0, 0, 0, 0, 0, 0) }
 }
 
 extern "C" fn set_later(flag: &'static AtomicI32) {

@@ -12,7 +12,7 @@ use std::time::Duration;
 use super::case::Case;
 use super::execute::{self, Executor, Verdict};
 use super::machine::Machine;
-use super::{Failure, Report, support};
+use super::{Failure, Progress, Report, support};
 use crate::ir::Module;
 use crate::panic::catch;
 use crate::{Backend, Cpu, Options};
@@ -27,6 +27,7 @@ pub(super) fn run_all(
     backend: &dyn Backend,
     jobs: &[Job<'_>],
     limit: Duration,
+    watcher: &dyn Fn(Progress<'_>),
     report: &mut Report,
 ) {
     while report.cases < jobs.len() {
@@ -38,6 +39,8 @@ pub(super) fn run_all(
             Err(failure) => return report.failures.push(*failure),
         };
         for (case, options) in remaining {
+            let (done, failed) = (report.cases, report.failures.len());
+            watcher(Progress { case: &case.name, done, failed, total: jobs.len() });
             report.cases += 1;
             match worker.receive(limit) {
                 Ok(checks) => report.checks += checks,

@@ -1,5 +1,6 @@
 //! The suite can fail: a sound backend is given one fault at a time, and each must be found.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
@@ -7,6 +8,8 @@ use flan_plugin_api::conformance::{Report, Suite};
 use flan_plugin_api::ir::{Inst, MarkerUse, Module, Opcode, Visibility};
 use flan_plugin_api::{Backend, CompileError, Description, Options};
 use flan_plugins::Plugin;
+use object::elf::Sym64;
+use object::{LittleEndian as LE, Object, ObjectSection};
 
 use crate::{alone, assert_mentions, backend};
 
@@ -170,6 +173,63 @@ fn code_that_misbehaves_is_reported() {
     assert_mentions(with_code(|it| patch(it, b"\x31\xc0\x8b\x00")), &["a fault at address 0x0"]);
     assert_mentions(with_code(|it| patch(it, b"\x0f\x0b")), &["an illegal instruction"]);
     assert_mentions(with_code(|it| patch(it, b"\xeb\xfe")), &["it does not end"]);
+}
+
+#[test]
+fn instructions_that_the_processor_lacks_are_found_though_they_run_here() {
+    let _turn = alone();
+    assert_mentions(
+        with_code(|it| patch(it, b"\xb8\x01\0\0\0\xc5\xf8\x57\xc0")),
+        &["expected: the instructions of x86-64-v2", "`vxorps` at offset", "needs AVX"],
+    );
+    let jumped_over = with_code(|it| patch(it, b"\xb8\x01\0\0\0\xeb\x03\xc5\xf8\x77"));
+    assert!(jumped_over.passed(), "data among the code is no instruction: {jumped_over}");
+}
+
+/// Where an object has the contents of a section.
+fn section(object: &[u8], name: &str) -> Range<usize> {
+    let file = object::File::parse(object).unwrap();
+    let (start, size) = file.section_by_name(name).and_then(|it| it.file_range()).unwrap_or((0, 0));
+    start as usize..(start + size) as usize
+}
+
+fn resize_functions(object: &mut [u8], size: u64) {
+    let table = section(object, ".symtab");
+    let symbols = object::pod::slice_from_all_bytes_mut::<Sym64<LE>>(&mut object[table]).unwrap();
+    let functions = symbols.iter_mut().filter(|it| it.st_type() == object::elf::STT_FUNC);
+    functions.for_each(|it| it.st_size.set(LE, size));
+}
+
+#[test]
+fn what_backtraces_and_unwinders_need_is_demanded() {
+    /// `DW_CFA_offset` for `rbx`, and for `rcx`, which no caller keeps a value in.
+    const SAVES_RBX: u8 = 0x83;
+    const SAVES_RCX: u8 = 0x82;
+    let _turn = alone();
+    type Fault = fn(&mut [u8]);
+    let faults: [(Fault, &str); 4] = [
+        (|it| resize_functions(it, 0), "a size of 0"),
+        (|it| resize_functions(it, 1), "whose size covers the call"),
+        (
+            |it| {
+                let names = section(it, ".shstrtab");
+                let names = it[names].split_mut(|&byte| byte == 0);
+                names.filter(|name| name.ends_with(b".eh_frame")).for_each(|name| name.fill(b'x'));
+            },
+            ".eh_frame does not lead to the caller's rsp",
+        ),
+        (
+            |it| {
+                let table = section(it, ".eh_frame");
+                it[table].iter_mut().filter(|it| **it == SAVES_RBX).for_each(|it| *it = SAVES_RCX);
+            },
+            ".eh_frame does not lead to the caller's rbx",
+        ),
+    ];
+    for (object, expected) in faults {
+        let faulty = Wrapped { object, ..Wrapped::changing(|_| {}) };
+        assert_mentions(Suite::basic().only("unwinding").run(&faulty), &["FAILED", expected]);
+    }
 }
 
 #[test]
