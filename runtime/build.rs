@@ -1,8 +1,8 @@
-//! Compiles the `no_std` core a second time, to the one object that executables are linked with.
+//! Compiles the `no_std` core by itself, to the objects that executables and libraries are linked with.
 
 use std::path::PathBuf;
 use std::process::Command;
-use std::{env, fs};
+use std::{env, fs, thread};
 
 use object::build::elf::{Builder, SectionData};
 use object::elf::SHT_STRTAB;
@@ -11,13 +11,25 @@ fn main() {
     for source in ["src/standalone.rs", "src/abi", "src/native"] {
         println!("cargo::rerun-if-changed={source}");
     }
+    // They choose how a thread's state is found.
+    println!("cargo::rustc-check-cfg=cfg(flan_library, flan_loadable)");
+    println!("cargo::rustc-cfg=flan_loadable");
+    thread::scope(|scope| {
+        scope.spawn(|| compile("runtime", &[]));
+        compile("library", &["--cfg=flan_library"]);
+    });
+}
+
+/// Writes the object `name`.o.
+fn compile(name: &str, options: &[&str]) {
     let variable = |name| env::var_os(name).expect("cargo sets it for build scripts");
-    let directory = PathBuf::from(variable("OUT_DIR"));
+    let directory = PathBuf::from(variable("OUT_DIR")).join(name);
     let status = Command::new(variable("RUSTC"))
         .args(["src/standalone.rs", "--crate-name=flan_runtime", "--edition=2024"])
         .args(["--crate-type=staticlib", "--cap-lints=allow"])
         .args(["-Copt-level=3", "-Clto=fat", "-Ccodegen-units=1", "-Cpanic=abort"])
         .args(["-Cforce-frame-pointers=yes", "-Crelocation-model=pic"])
+        .args(options)
         .arg("--target")
         .arg(variable("TARGET"))
         // Only linking runs LTO, which is what brings `core` into the object.
@@ -29,7 +41,7 @@ fn main() {
     assert!(status.success(), "the runtime's core does not compile on its own");
 
     let compiled = fs::read(directory.join("flan_runtime.o")).expect("rustc wrote the object");
-    fs::write(directory.join("runtime.o"), without_debug_sections(&compiled))
+    fs::write(directory.with_extension("o"), without_debug_sections(&compiled))
         .expect("the build directory is writable");
 }
 

@@ -16,7 +16,8 @@
 //! `waiting` moves frames into new code. `stack` finds running frames for all of them.
 //! `threads` knows of every thread, and `gathering` stops them for a change. The break loop can be on
 //! any: `floor` says which, `roster` lists and switches them, `verdicts` unwinds one, and `workers`
-//! ends those of `main`.
+//! ends those of `main`. [`remote`] reaches a daemon in another process, and [`hosted`] lives in
+//! another program.
 
 mod activity;
 mod break_loop;
@@ -27,6 +28,7 @@ pub mod frame_abi;
 mod gathering;
 mod glimpse;
 pub mod guards;
+pub mod hosted;
 mod libc_locks;
 mod mailbox;
 mod migration;
@@ -35,6 +37,7 @@ mod pool;
 mod process;
 mod protocol;
 mod registry;
+pub mod remote;
 mod resumable;
 pub mod resumable_abi;
 mod roster;
@@ -159,6 +162,7 @@ pub fn run(settings: &Settings, deliver: impl Fn(Vec<Event>) + Sync + 'static) -
     libc_locks::watch(agent.deliver);
     guard::on_stray_fault(workers::adopt_at_fault);
     guard::set_arguments(settings.arguments.iter().skip(1).map(|argument| argument.as_bytes()));
+    hosted::agent_is_ready();
     loop {
         agent.take_verdict();
         if agent.leaving.take() == Some(Leaving::All) {
@@ -167,11 +171,11 @@ pub fn run(settings: &Settings, deliver: impl Fn(Vec<Event>) + Sync + 'static) -
         if let Some(letter) = agent.postponed.take() {
             agent.has_made_way.set(true);
             let _seat = mailbox::seize();
-            agent.perform(letter);
+            agent.perform_in_turn(letter);
         } else if agent.enters_main.get()
             && let Some((letter, _seat)) = agent.take_promised_task()
         {
-            agent.perform(letter);
+            agent.perform_in_turn(letter);
         } else if agent.enters_main.take() {
             agent.run_main();
         } else {
@@ -238,7 +242,7 @@ impl Agent {
         mailbox::rest();
         self.tidy();
         match threads::resting(mailbox::wait) {
-            Ok((letter, _seat)) => self.perform(letter),
+            Ok((letter, _seat)) => self.perform_in_turn(letter),
             Err(interrupts) => self.end_requests(&interrupts),
         }
     }

@@ -11,7 +11,7 @@ use libc::{SIGHUP, SIGINT, SIGPIPE, SIGTERM};
 use parking_lot::Mutex;
 
 use super::activity::Purpose;
-use super::{AGENT, mailbox, threads};
+use super::{AGENT, hosted, mailbox, threads};
 use crate::guard::{self, BlockedSignals};
 use crate::native::{failure, faults, output, sys, thread};
 
@@ -45,13 +45,19 @@ pub(super) fn prepare() {
     extern "C" fn in_parent() {
         WHILE_FORKING.take();
     }
+    // SAFETY: the functions are of the type that this asks for.
+    unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+    if hosted::is_hosted() {
+        // Every handler is the host's own.
+        HANDLERS.get_or_init(|| SIGNALS.map(|_| libc::SIG_IGN));
+        return;
+    }
     // Rust ignores the signal, which the programs that this one runs would inherit.
     let flags = sys::SA_SIGINFO | sys::SA_ONSTACK | sys::SA_NODEFER;
     let handler = at_broken_pipe as *const () as usize;
-    // SAFETY: the functions are of the types that these ask for.
+    // SAFETY: the handler is of the type that this asks for.
     unsafe {
         sys::sigaction(SIGPIPE, &sys::SignalAction { handler, flags, ..Default::default() }, None);
-        libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child));
     }
     HANDLERS.get_or_init(|| SIGNALS.map(handler_of));
 }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::mailbox::Letter;
 use super::threads::{self, Kind, Order, State, ThreadId, ThreadView};
 use super::verdicts::{self, Verdict};
-use super::{Agent, Event, Leaving, Next, floor, process};
+use super::{Agent, Event, Leaving, Next, floor, hosted, process};
 use crate::guard::{self, Attendant, BlockedSignals, Cause, Failure, Resolution};
 use crate::native::threading::pool;
 
@@ -74,7 +74,10 @@ impl Attendant for Worker {
 
     fn has_unwound(failure: Failure) {
         let agent = Agent::for_this_thread();
-        if matches!(failure.cause, Cause::Exit(_)) && agent.leaving.get().is_none() {
+        if let Cause::Exit(status) = failure.cause
+            && agent.leaving.get().is_none()
+        {
+            hosted::exit_if_hosted(status);
             let (cause, thread) = (failure.cause, threads::own_id().0);
             agent.report(Event::Notice(format!("the program {cause}, on thread {thread}")));
             agent.end_program(None, false);

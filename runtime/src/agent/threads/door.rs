@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, compiler_fence};
 
 use super::stopping;
 use crate::abi::edge::{IS_CALM, RUNNING, WHEREABOUTS};
+use crate::agent::hosted;
 use crate::native::thread::Thread;
 use crate::native::threading::presence::{self, OUTSIDE};
 use crate::native::{machine, sys};
@@ -44,18 +45,20 @@ pub fn entry_code(cell: usize) -> Vec<u8> {
 unsafe extern "C" fn door() {
     naked_asm!(
         ".cfi_startproc",
-        "inc qword ptr fs:[flan_thread@tpoff + {at_door}]",
-        "cmp qword ptr fs:[flan_thread@tpoff + {whereabouts}], {outside}",
+        // System V passes a Fn nothing in r10 either.
+        "mov r10, qword ptr [rip + flan_thread@gottpoff]",
+        "inc qword ptr fs:[r10 + {at_door}]",
+        "cmp qword ptr fs:[r10 + {whereabouts}], {outside}",
         "jne 6f",
         // The fields of a Doorstep, in order.
         "mov rax, [rsp]",
         ".set .Lfield, {doorstep}",
-        ".irp value, rbx, rbp, r12, r13, r14, r15, rsp, rax, rdi, 0",
-        "mov qword ptr fs:[flan_thread@tpoff + .Lfield], \\value",
+        ".irp value, rbx, rbp, r12, r13, r14, r15, rsp, rax, rdi, 0, 0",
+        "mov qword ptr fs:[r10 + .Lfield], \\value",
         ".set .Lfield, .Lfield + 8",
         ".endr",
         "6:",
-        "cmp qword ptr fs:[flan_thread@tpoff + {is_calm}], 0",
+        "cmp qword ptr fs:[r10 + {is_calm}], 0",
         "je 2f",
         "jmp qword ptr [r11]",
         "2:",
@@ -121,6 +124,13 @@ unsafe extern "C" fn door() {
 
 extern "C" fn knock() {
     let (presence, errno) = (presence::own(), sys::errno());
+    if !presence.is_registered.load(Relaxed) && hosted::is_hosts_thread() {
+        hosted::await_start(|| {
+            presence::own().whereabouts.store(RUNNING, SeqCst);
+            super::register();
+        });
+        presence.whereabouts.store(OUTSIDE, SeqCst);
+    }
     if !IS_OPEN.load(Relaxed) {
         return presence.is_calm.store(1, Relaxed);
     }
@@ -169,8 +179,9 @@ unsafe extern "C" fn flan_dev_leave(before: usize) {
     naked_asm!(
         ".cfi_startproc",
         "mov rax, [rsp]",
-        "mov qword ptr fs:[flan_thread@tpoff + {last_left}], rax",
-        "mov qword ptr fs:[flan_thread@tpoff + {whereabouts}], rdi",
+        "mov rcx, qword ptr [rip + flan_thread@gottpoff]",
+        "mov qword ptr fs:[rcx + {last_left}], rax",
+        "mov qword ptr fs:[rcx + {whereabouts}], rdi",
         "ret",
         ".cfi_endproc",
         last_left = const LAST_LEFT,

@@ -5,9 +5,11 @@
 //! Flan code or blocked in C, and will check in before it comes back. That takes no signal.
 //!
 //! `stopping` brings threads to rest, and `census` asks which modules they are in without doing so.
+//! `gate` holds a host's threads between their calls.
 
 mod census;
 mod door;
+mod gate;
 mod stopping;
 
 use std::cell::Cell;
@@ -20,6 +22,7 @@ use parking_lot::{Condvar, Mutex};
 use self::census::Census;
 pub use self::census::{is_counting, unmentioned};
 pub use self::door::entry_code;
+pub use self::gate::{Gate, close_gate, hold_gate};
 use self::stopping::{Errand, Stopper};
 pub use self::stopping::{
     Judge, Order, Stop, await_stopper, halt_self, is_stopper, rest_at_boundary, resting, try_stop,
@@ -93,6 +96,8 @@ struct Member {
     /// Wakes it where it is parked.
     bell: Arc<Condvar>,
     owes_census: bool,
+    /// Whether it waits at the gate.
+    is_barred: bool,
 }
 
 #[derive(Clone)]
@@ -110,10 +115,16 @@ struct World {
     last_id: u32,
     stopper: Option<Stopper>,
     census: Option<Census>,
+    gate: gate::Reasons,
 }
 
-static WORLD: Mutex<World> =
-    Mutex::new(World { members: Vec::new(), last_id: 0, stopper: None, census: None });
+static WORLD: Mutex<World> = Mutex::new(World {
+    members: Vec::new(),
+    last_id: 0,
+    stopper: None,
+    census: None,
+    gate: gate::Reasons::NONE,
+});
 
 thread_local! {
     static OWN_ID: Cell<ThreadId> = const { Cell::new(ThreadId(0)) };
@@ -154,8 +165,11 @@ impl World {
 impl Member {
     /// Tells the thread whether it must check in.
     fn signal(&self) {
-        let is_calm = self.order == Order::Run && !self.owes_census;
-        self.presence.is_calm.store(is_calm.into(), SeqCst);
+        self.presence.is_calm.store(self.is_calm().into(), SeqCst);
+    }
+
+    fn is_calm(&self) -> bool {
+        self.order == Order::Run && !self.owes_census && !self.is_barred
     }
 
     fn is_excused(&self) -> bool {
@@ -323,7 +337,7 @@ fn register() {
         membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
     }
     world.last_id += 1;
-    let member = Member {
+    let mut member = Member {
         id: ThreadId(world.last_id),
         kind: own_kind(),
         pthread: sys::pthread_self(),
@@ -339,7 +353,9 @@ fn register() {
         visit: None,
         bell: Arc::default(),
         owes_census: false,
+        is_barred: false,
     };
+    member.is_barred = world.gate.any() && member.is_hosts();
     OWN_ID.set(member.id);
     presence.is_registered.store(true, SeqCst);
     // Its first frame boundary looks for newer code.

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, MutexGuard};
 
 use super::{
-    Kind, Member, Rest, State, ThreadId, ThreadView, WORLD, World, fence_all_threads, own_id,
+    Kind, Member, Rest, State, ThreadId, ThreadView, WORLD, World, fence_all_threads, gate, own_id,
 };
 use crate::agent::stack::{self, Stacks};
 use crate::guard::{self, BlockedSignals};
@@ -288,13 +288,14 @@ impl Member {
 fn obey(state: State, low: Option<usize>) -> MutexGuard<'static, World> {
     let (presence, mut world) = (presence::own(), WORLD.lock());
     let member = world.own();
-    if member.is_excused() || (member.order == Order::Run && !member.owes_census) {
+    if member.is_excused() || member.is_calm() {
         return world;
     }
     // SAFETY: they are read only while this thread is here.
     let stacks = low.map(|low| unsafe { Stacks::of_this_thread(low) }).unwrap_or_default();
     world.answer_census(own_id(), &stacks);
-    let mut is_clear = matches!(state, State::AtBoundary | State::Outside);
+    let is_between_calls = matches!(state, State::AtBoundary | State::Outside);
+    let mut is_clear = is_between_calls;
     if !is_clear
         && world.own().order == Order::ToBoundary
         && let Some(judge) = world.stopper.as_ref().and_then(|stopper| stopper.judge.clone())
@@ -304,12 +305,14 @@ fn obey(state: State, low: Option<usize>) -> MutexGuard<'static, World> {
     let member = world.own();
     let is_urgent = member.kind == Kind::Foreign && state != State::AtBoundary;
     let door_closes = is_urgent.then(|| Instant::now() + DOOR_PATIENCE);
-    let stays = |order| match order {
+    let is_at_gate = |member: &Member| member.is_barred && is_between_calls;
+    let stays = |member: &Member| match member.order {
+        _ if is_at_gate(member) => true,
         Order::Run => false,
         Order::ToBoundary => is_clear && door_closes.is_none_or(|end| Instant::now() < end),
         Order::Halt => true,
     };
-    if !stays(member.order) {
+    if !stays(member) {
         return world;
     }
 
@@ -336,7 +339,11 @@ fn obey(state: State, low: Option<usize>) -> MutexGuard<'static, World> {
             continue;
         }
         match (member.order, door_closes) {
-            (order, _) if !stays(order) => break,
+            _ if !stays(member) => break,
+            _ if is_at_gate(member) => {
+                bell.wait_for(&mut world, gate::RELIEF_INTERVAL);
+                world.relieve_gate();
+            }
             (Order::ToBoundary, Some(end)) => _ = bell.wait_until(&mut world, end),
             _ => bell.wait(&mut world),
         }

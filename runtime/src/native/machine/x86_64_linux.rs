@@ -1,25 +1,18 @@
-//! x86-64 under System V. The runtime is part of the executable, which puts a thread's state at a
-//! constant offset from `fs`.
+//! x86-64 under System V. How a thread's state is found depends on what the runtime is a part of.
 
-use core::arch::{asm, global_asm, naked_asm};
+#[cfg_attr(flan_library, path = "x86_64_linux/library.rs")]
+#[cfg_attr(flan_loadable, path = "x86_64_linux/loadable.rs")]
+#[cfg_attr(not(any(flan_library, flan_loadable)), path = "x86_64_linux/executable.rs")]
+#[macro_use]
+mod thread_local;
+
+use core::arch::{global_asm, naked_asm};
 use core::cell::Cell;
 
+pub use self::thread_local::thread_state;
 use super::Caller;
 pub use super::x86_64::stack_pointer;
 use crate::native::thread::Thread;
-
-macro_rules! note_caller_and_jump {
-    ($body:path) => {
-        core::arch::naked_asm!(
-            ".cfi_startproc",
-            "mov qword ptr fs:[flan_thread@tpoff], rbp",
-            "mov qword ptr fs:[flan_thread@tpoff + 8], rsp",
-            "jmp {}",
-            ".cfi_endproc",
-            sym $body,
-        )
-    };
-}
 
 #[inline]
 pub(super) fn noted_caller([frame, stack]: [usize; 2]) -> Caller {
@@ -42,34 +35,11 @@ global_asm!(
     size = const size_of::<Thread>(),
 );
 
-/// Not code, but an `i64`: how far a thread's state is from its thread pointer. Stable Rust has no
-/// other way to export a word that only the linker knows. It is negative, so its upper half is -1.
-#[unsafe(no_mangle)]
-#[unsafe(naked)]
-pub unsafe extern "C" fn flan_thread_offset() {
-    naked_asm!(".long flan_thread@tpoff", ".long -1")
-}
-
 /// For a backend that does not read the thread pointer itself.
 #[unsafe(no_mangle)]
 #[unsafe(naked)]
 pub extern "C" fn flan_thread_pointer() -> usize {
     naked_asm!(".cfi_startproc", "mov rax, qword ptr fs:[0]", "ret", ".cfi_endproc")
-}
-
-#[inline(always)]
-pub fn thread_state() -> *const Thread {
-    let thread;
-    // SAFETY: `fs:0` is the thread pointer.
-    unsafe {
-        asm!(
-            "mov {0}, qword ptr fs:[0]",
-            "lea {0}, [{0} + flan_thread@tpoff]",
-            out(reg) thread,
-            options(pure, nomem, nostack, preserves_flags),
-        );
-    }
-    thread
 }
 
 #[unsafe(naked)]

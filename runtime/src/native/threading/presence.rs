@@ -56,6 +56,8 @@ pub struct Doorstep {
     /// Where the result goes, if it has a size: that is, if it is returned in memory.
     pub result: AtomicUsize,
     pub result_size: AtomicUsize,
+    /// Not zero once changes have given up waiting for this call to return.
+    pub is_overdue: AtomicUsize,
 }
 
 /// Who started a thread.

@@ -12,6 +12,14 @@ unsafe extern "C" {
 
 pub mod agent {
     pub use super::stack;
+
+    pub mod hosted {
+        pub fn is_hosts_thread() -> bool {
+            false
+        }
+
+        pub fn await_start(_: fn()) {}
+    }
 }
 
 pub mod stack {

@@ -1,5 +1,9 @@
 //! Threads, and the ways in which they wait.
 
+#[cfg(flan_library)]
+#[path = "library.rs"]
+mod library;
+
 use core::cell::UnsafeCell;
 use core::ffi::c_void;
 use core::ops::Range;
@@ -33,6 +37,8 @@ type Start = extern "C" fn(usize) -> usize;
 
 /// Starts a thread that frees itself when it ends. It gives 0 or an error number.
 pub fn start_thread(run: Start, argument: usize) -> Errno {
+    #[cfg(flan_library)]
+    library::stay_loaded();
     let mut thread = 0;
     // SAFETY: the default attributes are null, and the thread is detached once.
     unsafe {
@@ -114,6 +120,8 @@ impl AtThreadEnd {
             *key.get_or_insert_with(|| {
                 let mut new = u32::MAX;
                 pthread_key_create(&mut new, self.action);
+                #[cfg(flan_library)]
+                library::delete_when_unloaded(new);
                 new
             })
         });
