@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use flan_syntax::{Bump, Diagnostic, Form, Name, Position, Span};
+use flan_syntax::{Bump, Diagnostic, Form, Hint, Name, Position, Span};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::body::BodyState;
@@ -139,8 +139,13 @@ impl<'a> Checker<'a> {
         &mut self,
         span: Span,
         message: impl Into<String>,
-        hint: impl Into<String>,
+        hint: impl Into<Hint>,
     ) -> Reported {
+        let mut hint = hint.into();
+        // A macro's template is not the place to mend one use of it, and `std:` is not the user's.
+        if span.expansion != 0 || self.is_shipped() {
+            hint.fixes.clear();
+        }
         let error = self.diagnostic(span, message).with_hint(hint);
         self.report(error)
     }
@@ -203,6 +208,9 @@ impl<'a> Checker<'a> {
     #[cold]
     pub fn malformed(&mut self, form: &Form<'_>, usage: &str) -> Reported {
         let head = form.list().and_then(<[_]>::first).unwrap_or(form);
-        self.error(form.span, format!("this `{head}` is malformed"), format!("write {usage}"))
+        let written = self.written(form.span).filter(|it| it.form().same_as(form));
+        let habit = written.and_then(|_| crate::advice::for_misshapen(form));
+        let hint = habit.unwrap_or_else(|| format!("write {usage}").into());
+        self.error(form.span, format!("this `{head}` is malformed"), hint)
     }
 }

@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+mod advice;
 mod alias;
 mod body;
 mod builtin;
@@ -27,6 +28,7 @@ mod type_syntax;
 mod types;
 pub mod walk;
 
+pub use advice::{Reviewer, habit_advice};
 pub use body::FieldDefault;
 pub use constant::{Constant, Referent};
 pub use declaration::{Declaration, Parameter, Signature};

@@ -1,9 +1,7 @@
-//! What a top-level name means, and what a misspelt one was meant to be.
+//! What a top-level name means.
 //!
 //! A symbol is resolved in the module of the file where it was written. For a symbol from a macro's
 //! template that is the macro's module, which is all that hygiene needs here.
-
-use std::cmp::Reverse;
 
 use flan_syntax::{Name, Span, Spelling};
 
@@ -37,92 +35,6 @@ impl Meaning<'_> {
 /// The names that every program has without a definition in the prelude.
 pub(crate) fn builtin_names() -> impl Iterator<Item = &'static str> {
     BUILTINS.iter().filter(|(_, builtin)| !builtin.is_for_prelude()).map(|(name, _)| name.text())
-}
-
-/// The candidate that `text` is most likely a misspelling of.
-pub(crate) fn closest<'n>(
-    text: &str,
-    candidates: impl IntoIterator<Item = &'n str>,
-) -> Option<&'n str> {
-    let normal = |name: &str| name.to_lowercase().replace('_', "-");
-    let (wanted, allowed) = (normal(text), (text.chars().count() / 3).max(1));
-    let near = candidates.into_iter().filter(|name| name.len().abs_diff(text.len()) <= allowed);
-    let scored = near.map(|name| (strsim::osa_distance(&wanted, &normal(name)), name));
-    let plausible = |&(distance, name): &(usize, &str)| {
-        name != text && distance <= allowed && distance < text.chars().count()
-    };
-    // A letter is more often left out than added.
-    scored
-        .filter(plausible)
-        .min_by_key(|&(distance, name)| (distance, Reverse(name.len()), name))
-        .map(|(_, name)| name)
-}
-
-/// A hint that suggests one of `candidates`, or else lists them.
-pub(crate) fn choose_from(
-    name: Name,
-    what: &str,
-    candidates: impl Iterator<Item = Name>,
-) -> String {
-    const SHOWN: usize = 12;
-    let names: Vec<_> = candidates.map(Name::text).collect();
-    match (closest(name.text(), names.iter().copied()), names.len()) {
-        (Some(meant), _) => format!("did you mean `{meant}`?"),
-        (None, 0) => format!("it has no {what}"),
-        (None, ..=SHOWN) => format!("its {what} are: {}", names.join(" ")),
-        (None, _) => format!("its {what} include: {}", names[..SHOWN].join(" ")),
-    }
-}
-
-/// What to write in place of a name that other languages have.
-pub(crate) fn from_other_lisps(name: &str) -> Option<&'static str> {
-    Some(match name {
-        "defn" | "defvar" | "defthreadvar" | "defconst" | "defgeneric" | "defmethod"
-        | "deftype" | "defstruct" | "defenum" | "defmacro" | "defextern" | "defexport"
-        | "import" | "import-c" => {
-            "a definition goes at the top level, as `defn`, `defvar` and their like; is a `)` \
-             missing above?"
-        }
-        "def" | "define" | "defparameter" => {
-            "define a global with `defvar` or `defconst`, and a function with `defn`"
-        }
-        "defun" => "define a function with `defn`",
-        "defrecord" | "struct" => "write (defstruct Name [field Type ...])",
-        "ns" | "require" | "use" | "include" => {
-            r#"a file is a module; use another with (import name "path")"#
-        }
-        "comment" => "leave a form out with `#_` before it",
-        "case" | "switch" | "condp" => "write (match value pattern result ...)",
-        "doseq" | "foreach" | "dolist" => "write (each [x sequence] body...)",
-        "range" => "count with (dotimes [i n] ...) or (for [i from to] ...)",
-        "try" | "catch" => "write (handler-case form (ConditionType [c] ...)); `_` takes any error",
-        "throw" | "raise" => "write (error (Oops ...)), with any struct",
-        "conj" | "append" => "add to a Vec with `push` or `extend`",
-        "assoc" | "dissoc" => "change a Map with `put` and `remove`, and a field with `set`",
-        "when-not" => "write `unless`",
-        "nil?" => "write (= pointer nil), or (none? option)",
-        "null" | "NULL" => "the pointer to nothing is `nil`",
-        "sizeof" => "write (size-of Type)",
-        "malloc" => "write (new value), or (alloc Type count)",
-        "&&" | "||" | "!" => "the logical forms are `and`, `or` and `not`",
-        "char" | "byte" => "a byte is a u8",
-        "lambda" => "write (fn [x i64] i64 body...)",
-        "set!" | "setf" | "setq" => "write (set place value)",
-        "progn" | "begin" => "write (do ...)",
-        "loop" | "recur" => {
-            "loop with (while true ...) and `break`, or with `dotimes`, `for` or `each`"
-        }
-        "rem" | "quot" => "the quotient is `/`, and the remainder `%`",
-        "nth" | "aref" | "aget" => "write (at sequence index)",
-        "count" | "length" => "write (len sequence)",
-        "==" | "eq" | "equal" => "equality is `=`",
-        "not=" => "inequality is `!=`",
-        "int" | "long" => "the integer types are i8 to i64 and u8 to u64",
-        "float" | "double" => "the float types are f32 and f64",
-        "void" => "the type of nothing is ()",
-        "else" => "the last arm of `cond` starts with `:else`",
-        _ => return None,
-    })
 }
 
 impl<'a> Checker<'a> {
@@ -269,81 +181,5 @@ impl<'a> Checker<'a> {
     pub(crate) fn prelude(&self, name: &str) -> &'a Definition {
         let found = self.program.lookup(ModuleId::PRELUDE, Name::new(name));
         found.unwrap_or_else(|| panic!("the prelude has no `{name}`"))
-    }
-
-    #[cold]
-    pub(crate) fn unknown(&mut self, name: Name, span: Span, sought: Sought) -> Reported {
-        let what = match sought {
-            Sought::Type => "type",
-            Sought::Value => "name",
-            Sought::Function => "function",
-        };
-        let hint = self.program.may_suggest().then(|| self.suggest(name, span, sought));
-        let hint = hint.flatten().unwrap_or_else(|| match sought {
-            Sought::Type => "define it with `defstruct` or `defenum`".into(),
-            Sought::Value => "bind it with `let`, or define it with `defvar` or `defconst`".into(),
-            Sought::Function => "define it with `defn`, or declare it with `defextern`".into(),
-        });
-        self.error(span, format!("unknown {what} `{name}`"), hint)
-    }
-
-    fn suggest(&self, name: Name, span: Span, sought: Sought) -> Option<String> {
-        let (program, home) = (self.program, self.home(span));
-        let fits = |meaning: Meaning<'_>| sought != Sought::Type || meaning.is_type();
-        let names_in = |module: ModuleId| {
-            let side = if module == home { Side::Inside } else { Side::Outside };
-            let own = program.definitions().filter(move |found| found.module == module);
-            own.chain(program.all_passed_on(module, side)).filter(move |found| {
-                (module == home || !found.private)
-                    && !matches!(found.kind, DefKind::Import(_))
-                    && fits(Meaning::Definition(found))
-            })
-        };
-        if let Spelling::Qualified { module: alias, name } = name.spelling() {
-            let Some(target) = program.imported(home, alias) else {
-                return Some(format!(
-                    "nothing is imported as `{alias}`: add (import {alias} \"...\")"
-                ));
-            };
-            let meant = closest(name.text(), names_in(target).map(|found| found.name.text()))?;
-            return Some(format!("did you mean `{alias}/{meant}`?"));
-        }
-        for found in program.definitions().filter(|found| found.module == home) {
-            let has_variant = |ty: &Definition| match program.declaration(ty) {
-                Ok(crate::Declaration::Enum { cases, .. }) => {
-                    cases.iter().any(|case| case.name == name)
-                }
-                _ => false,
-            };
-            match found.kind {
-                DefKind::Import(target)
-                    if program
-                        .offered(target, name, Side::Outside)
-                        .is_some_and(|it| !it.private) =>
-                {
-                    return Some(format!("did you mean `{}/{name}`?", found.name));
-                }
-                DefKind::Enum if sought != Sought::Type && has_variant(found) => {
-                    return Some(format!("did you mean `{}.{name}`?", found.name));
-                }
-                _ => {}
-            }
-        }
-        let advice = match name.text() {
-            "str" | "String" if sought == Sought::Type => Some("the type of text is `string`"),
-            text => from_other_lisps(text),
-        };
-        let advice = advice.map(str::to_owned);
-        let locals = self.body.names_in_scope().filter(|_| sought != Sought::Type);
-        let defined = names_in(home).chain(names_in(ModuleId::PRELUDE)).map(|found| found.name);
-        let built_in =
-            builtin_names().filter(|&text| fits(Meaning::Builtin(BUILTINS[&Name::new(text)])));
-        // `(count xs)` is not a misspelling of the local `counts`.
-        let locals = locals.filter(|_| advice.is_none() || sought != Sought::Function);
-        let meant = closest(name.text(), locals.map(Name::text)).or_else(|| {
-            closest(name.text(), defined.map(Name::text).chain(built_in))
-                .filter(|_| advice.is_none())
-        });
-        meant.map(|meant| format!("did you mean `{meant}`?")).or(advice)
     }
 }

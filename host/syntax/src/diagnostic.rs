@@ -1,15 +1,26 @@
-//! Errors as data. [`Report`](crate::Report) draws them.
+//! Errors and warnings as data. [`Report`](crate::Report) draws them.
 
 use std::sync::Arc;
 
-use crate::{Position, Source};
+use serde::Serialize;
+
+use crate::{Hint, Position, Source};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Error,
+    /// The program can run, but probably does not do what was meant.
+    Warning,
+}
 
 #[derive(Clone, Debug)]
 pub struct Diagnostic {
+    pub severity: Severity,
     pub position: Position,
     pub message: String,
     pub notes: Vec<Note>,
-    pub hint: Option<String>,
+    pub hint: Option<Hint>,
     /// The text that was being checked, which may be newer than its file.
     pub source: Option<Arc<Source>>,
 }
@@ -23,10 +34,15 @@ pub struct Note {
 
 impl Diagnostic {
     pub fn new(position: Position, message: impl Into<String>) -> Self {
-        Self { position, message: message.into(), notes: Vec::new(), hint: None, source: None }
+        let (severity, message) = (Severity::Error, message.into());
+        Self { severity, position, message, notes: Vec::new(), hint: None, source: None }
     }
 
-    pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
+    pub fn warning(position: Position, message: impl Into<String>) -> Self {
+        Self { severity: Severity::Warning, ..Self::new(position, message) }
+    }
+
+    pub fn with_hint(mut self, hint: impl Into<Hint>) -> Self {
         self.hint = Some(hint.into());
         self
     }

@@ -7,6 +7,7 @@
 
 mod diagnostic;
 mod form;
+mod hint;
 mod literal;
 mod name;
 mod outline;
@@ -17,8 +18,9 @@ mod report;
 mod source;
 
 pub use bumpalo::Bump;
-pub use diagnostic::{Diagnostic, Note};
+pub use diagnostic::{Diagnostic, Note, Severity};
 pub use form::{Form, Integer, Kind, OwnedForm};
+pub use hint::{Edit, Fix, Hint, Piece, TextEdit};
 pub use name::{Name, Spelling};
 pub use outline::{Extent, outline};
 pub use position::{FileId, Position, Span};

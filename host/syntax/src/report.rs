@@ -8,9 +8,9 @@ use annotate_snippets::{AnnotationKind, Level, Origin, Renderer, Snippet};
 use serde::Serialize;
 
 use crate::read::ends_token;
-use crate::{Diagnostic, FileId, Position, Source};
+use crate::{Diagnostic, FileId, Fix, Hint, Position, Severity, Source, TextEdit};
 
-/// Errors that are ready to show: they hold their own source lines.
+/// Errors and warnings that are ready to show: they hold their own source lines.
 #[derive(Clone, Debug, Default)]
 pub struct Report {
     pub messages: Vec<Message>,
@@ -18,11 +18,17 @@ pub struct Report {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Message {
+    /// A note has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub severity: Option<Severity>,
     #[serde(flatten)]
     pub location: Option<Location>,
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
+    /// Ways to follow the hint, the likeliest first. They edit the file of `location`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub fixes: Vec<Fix<TextEdit>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<Message>,
 }
@@ -48,32 +54,41 @@ struct Excerpt {
 const MAX_MESSAGES: usize = 200;
 
 impl Report {
-    /// Puts diagnostics in source order, drops repeats, and finds their lines.
+    /// Puts errors and then warnings in source order, drops repeats, and finds their lines.
     pub fn new(
         mut diagnostics: Vec<Diagnostic>,
         source_of: impl Fn(FileId) -> Option<Arc<Source>>,
     ) -> Self {
         let key = |error: &Diagnostic| {
             let notes: Vec<_> = error.notes.iter().map(|note| note.position).collect();
-            (error.position, error.message.clone(), notes)
+            (error.severity, error.position, error.message.clone(), notes)
         };
         diagnostics.sort_by_cached_key(key);
         diagnostics.dedup_by(|a, b| a.position == b.position && a.message == b.message);
-        let hidden = diagnostics.len().saturating_sub(MAX_MESSAGES);
-        diagnostics.truncate(MAX_MESSAGES);
+        let hidden = diagnostics.split_off(diagnostics.len().min(MAX_MESSAGES));
 
         let mut messages = Vec::new();
-        for Diagnostic { position, message, notes, hint, source } in diagnostics {
+        for Diagnostic { severity, position, message, notes, hint, source } in diagnostics {
             let located = |position: Position, message| {
                 let file = source_of(position.file());
                 let location = Location::find(position, source.iter().chain(&file));
-                Message { location, ..Message::plain(message) }
+                Message { location, severity: None, ..Message::plain(message) }
             };
             let notes = notes.into_iter().map(|note| located(note.position, note.message));
-            messages.push(Message { hint, notes: notes.collect(), ..located(position, message) });
+            let (hint, fixes) = hint.map(|Hint { text, fixes }| (text, fixes)).unzip();
+            let fixes = fixes.iter().flatten().filter_map(|fix| {
+                fix.in_text(&*source.clone().or_else(|| source_of(position.file()))?, position)
+            });
+            let (severity, fixes, notes) = (Some(severity), fixes.collect(), notes.collect());
+            messages.push(Message { severity, hint, fixes, notes, ..located(position, message) });
         }
-        if hidden > 0 {
-            messages.push(Message::plain(format!("{hidden} more errors are not shown")));
+        for alike in hidden.chunk_by(|a, b| a.severity == b.severity) {
+            let what = match alike[0].severity {
+                Severity::Error => "errors",
+                Severity::Warning => "warnings",
+            };
+            let count = Message::plain(format!("{} more {what} are not shown", alike.len()));
+            messages.push(Message { severity: Some(alike[0].severity), ..count });
         }
         Self { messages }
     }
@@ -83,9 +98,12 @@ impl Report {
         Self { messages: vec![Message::plain(message.to_string())] }
     }
 
+    pub fn has_errors(&self) -> bool {
+        self.messages.iter().any(|message| message.severity == Some(Severity::Error))
+    }
+
     pub fn render(&self, colour: bool) -> String {
-        let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
-        let drawn: Vec<_> = self.messages.iter().map(|message| message.render(&renderer)).collect();
+        let drawn: Vec<_> = self.messages.iter().map(|message| message.render(colour)).collect();
         drawn.join("\n\n")
     }
 }
@@ -100,11 +118,15 @@ impl std::error::Error for Report {}
 
 impl Message {
     fn plain(message: String) -> Self {
-        Self { location: None, message, hint: None, notes: Vec::new() }
+        let (location, hint, fixes, notes) = Default::default();
+        Self { severity: Some(Severity::Error), location, message, hint, fixes, notes }
     }
 
-    fn render(&self, renderer: &Renderer) -> String {
-        let mut groups = vec![self.group(Level::ERROR.primary_title(self.message.as_str()))];
+    pub fn render(&self, colour: bool) -> String {
+        let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
+        let level =
+            if self.severity == Some(Severity::Warning) { Level::WARNING } else { Level::ERROR };
+        let mut groups = vec![self.group(level.primary_title(self.message.as_str()))];
         for note in &self.notes {
             groups.push(note.group(Level::NOTE.secondary_title(note.message.as_str())));
         }

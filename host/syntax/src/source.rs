@@ -45,7 +45,7 @@ impl Source {
     }
 
     /// The position of a byte offset. It takes time in proportion to the offset.
-    fn position_of(&self, offset: usize) -> Position {
+    pub(crate) fn position_of(&self, offset: usize) -> Position {
         let before = &self.text[..offset];
         let line = self.start.line() + before.matches('\n').count() as u32;
         let column = match before.rsplit_once('\n') {
@@ -53,6 +53,12 @@ impl Source {
             None => self.start.column() + before.chars().count() as u32,
         };
         Position::new(self.start.file(), line, column)
+    }
+
+    /// The byte offset of a position, if this text covers it.
+    pub(crate) fn offset_of(&self, position: Position) -> Option<usize> {
+        let (line, offset) = self.line_at(position)?;
+        Some(line.as_ptr().addr() - self.text.as_ptr().addr() + offset)
     }
 
     /// The line that holds a position and the byte offset within it, if this text covers it.

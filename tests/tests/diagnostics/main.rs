@@ -1,5 +1,7 @@
 //! What compile errors look like. Review a change with `cargo insta review`.
 
+mod fixes;
+
 use flan_tests::{Run, Sandbox};
 
 /// Checks `source`, which must be refused, and compares the errors with the test's snapshot.

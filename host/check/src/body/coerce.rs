@@ -6,7 +6,7 @@ use super::{Reason, Want};
 use crate::checker::{Checked, Checker, Reported};
 use crate::constant::Number;
 use crate::tree::{ExprKind, Node};
-use crate::{Known, Type, TypeKind};
+use crate::{Type, TypeKind};
 
 /// Who receives a value. The prelude takes more, and says which parameters it only reads.
 #[derive(Clone, Copy, PartialEq)]
@@ -178,7 +178,8 @@ impl<'a> Checker<'a> {
             true => format!("expected {expected:#}, found {found:#}"),
             false => format!("expected {expected}, found {found}"),
         };
-        let error = self.diagnostic(span, message).with_hint(mismatch_hint(found, expected));
+        let hint = self.mismatch_hint(node, expected, reason, span);
+        let error = self.diagnostic(span, message).with_hint(hint);
         self.report_wanted(error, Want::Exactly(expected, reason))
     }
 
@@ -190,71 +191,5 @@ impl<'a> Checker<'a> {
             }
             _ => error,
         })
-    }
-}
-
-fn mismatch_hint(found: Type, expected: Type) -> String {
-    let is_option_of = |option: Type, of: Type| {
-        option.known() == Some(Known::Option) && option.kind().parts().eq([of])
-    };
-    match (found.kind(), expected.kind()) {
-        (TypeKind::Float(_), TypeKind::Int(_)) => format!(
-            "numbers never convert by themselves: make the integer a float, as in ({found} n) or \
-             0.0, or cut this down with ({expected} ...)"
-        ),
-        _ if found.is_number() && expected.is_number() => {
-            format!("numbers never convert by themselves: write ({expected} ...)")
-        }
-        (TypeKind::Unit, _) => {
-            "this gives no value, as with `when`, a loop, or a `cond` without `:else`".into()
-        }
-        (TypeKind::Int(_), TypeKind::Bool) => "compare it, as in (!= x 0)".into(),
-        (TypeKind::Ptr(_), TypeKind::Bool) => "compare it, as in (!= p nil)".into(),
-        (TypeKind::String, TypeKind::Ptr(_)) => {
-            "only a literal ends in NUL: convert it with (to-c ...), or point to the bare bytes with (ptr-of ...)".into()
-        }
-        (TypeKind::Slice(element), TypeKind::Ptr(to)) if element == to => {
-            "point to its first element with (ptr-of ...)".into()
-        }
-        (TypeKind::String, TypeKind::Slice(_)) => "view its bytes with (bytes ...)".into(),
-        (TypeKind::Fn(..) | TypeKind::Closure(..), TypeKind::Callback(..)) => {
-            "write `callback` in place of `fn`, or call the function in a (callback [...] ...)".into()
-        }
-        (TypeKind::Callback(..), TypeKind::Fn(..)) => {
-            "a Fn has no room for the locals that a `callback` copies: keep it as a Callback".into()
-        }
-        (TypeKind::Closure(..), TypeKind::Fn(..)) => {
-            "a function that uses locals can only be passed as a Closure".into()
-        }
-        (_, TypeKind::Ptr(to))
-            if to.known() == Some(Known::Vec) && found.without_pointer().element().is_some()
-                && found.without_pointer().known().is_none() =>
-        {
-            "only a Vec can grow: make one with (vec ...), or (zero (Vec Type))".into()
-        }
-        (_, TypeKind::Slice(_)) if found.without_pointer().known() == Some(Known::Map) => {
-            "look into a Map with `has?`, `get`, `keys` or `values`".into()
-        }
-        (TypeKind::Ptr(_), TypeKind::Ptr(_)) if [found, expected].contains(&Type::UNIT.pointer()) && !expected.has_variables() => {
-            let typed = if found == Type::UNIT.pointer() { expected } else { found };
-            format!("a variable that starts as `nil` needs (the {typed} nil); or write (cast {expected} ...)")
-        }
-        _ if expected
-            .pointee()
-            .is_some_and(|to| to == found || (to.has_variables() && found.pointee().is_none())) =>
-        {
-            "point to it with (addr ...)".into()
-        }
-        _ if found.pointee() == Some(expected) => {
-            "read through the pointer with (deref ...)".into()
-        }
-        (TypeKind::Ptr(_), TypeKind::Ptr(_)) if !expected.has_variables() => {
-            format!("write (cast {expected} ...)")
-        }
-        _ if is_option_of(expected, found) => "wrap it in (Some ...)".into(),
-        _ if is_option_of(found, expected) => {
-            "take the value out with `if-let`, `unwrap` or `unwrap-or`".into()
-        }
-        _ => format!("give a value of type {expected} here"),
     }
 }

@@ -5,10 +5,10 @@ use rustc_hash::FxHashSet;
 
 use super::Want;
 use super::calls::Application;
+use crate::advice::choose_from;
 use crate::checker::{Checked, Checker};
 use crate::declaration::{Case, Member};
 use crate::index::after;
-use crate::names::choose_from;
 use crate::tree::{ExprKind, Node};
 use crate::{Declaration, Definition, Field, Type, TypeKind, Variant};
 

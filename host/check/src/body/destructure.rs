@@ -10,10 +10,10 @@ use flan_syntax::{Form, Kind, Name, Span};
 
 use super::dispatch::Head;
 use super::{Reason, Want};
+use crate::advice::choose_from;
 use crate::builtin::Builtin;
 use crate::checker::{Checked, Checker, Reported};
 use crate::index::after;
-use crate::names::choose_from;
 use crate::tree::{ExprKind, LocalId, Node};
 use crate::{DefKind, Field, Type, TypeKind};
 

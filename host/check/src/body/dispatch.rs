@@ -234,7 +234,8 @@ impl<'a> Checker<'a> {
             _ => return Ok(()),
         };
         let message = format!("`{}` changes nothing, and its value is not used", callee.name);
-        Err(self.error(form.span, message, format!("write ({assignment} place 1)")))
+        let hint = self.step_hint(assignment, form);
+        Err(self.error(form.span, message, hint))
     }
 
     /// Checks the form that another one stands for.

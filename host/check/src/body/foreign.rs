@@ -5,8 +5,8 @@ use flan_syntax::{Form, Kind, Name, Span};
 
 use super::coerce::Receiver;
 use super::{Reason, Want};
+use crate::advice::choose_from;
 use crate::checker::{Checked, Checker};
-use crate::names::choose_from;
 use crate::tree::{Callee, ExprKind, Node};
 use crate::{Field, Referent, Type, TypeKind};
 

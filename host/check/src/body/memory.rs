@@ -5,10 +5,10 @@ use flan_syntax::{Form, Name, Span};
 
 use super::coerce::Receiver;
 use super::{Reason, Want};
+use crate::advice::choose_from;
 use crate::builtin::Intrinsic;
 use crate::checker::{Checked, Checker};
 use crate::index::after;
-use crate::names::choose_from;
 use crate::tree::{Callee, ExprKind, Node};
 use crate::{Field, Known, Type, TypeKind};
 
@@ -58,7 +58,7 @@ impl<'a> Checker<'a> {
                 "use (len ...), (at ...) and the prelude's functions".into()
             }
             _ if is_any_error => "print it, or signal it again to a handler for its type".into(),
-            ty if !ty.variants().is_empty() => "take an enum apart with `match`".into(),
+            ty if !ty.variants().is_empty() => self.enum_field_hint(ty, name),
             ty if ty.pointee().is_some() => {
                 "a field looks through one pointer only: add (deref ...)".into()
             }

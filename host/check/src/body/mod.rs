@@ -17,6 +17,7 @@ mod foreign;
 mod format;
 mod functions;
 mod globals;
+mod hints;
 mod lambda;
 mod leaning;
 mod loops;
@@ -290,11 +291,7 @@ impl<'a> Checker<'a> {
             Kind::Vector(items) => {
                 self.nested(form.span, |checker| checker.array_literal(items, form.span, want))
             }
-            Kind::Keyword(name) => {
-                let hint = "a keyword names a field, a loop or a restart; for a set of values, \
-                            use `defenum`";
-                Err(self.error(form.span, format!("`:{name}` is not a value"), hint))
-            }
+            Kind::Keyword(name) => Err(self.keyword_as_value(name, form.span)),
             Kind::Braces(_) => {
                 let hint = "braces give a struct its fields: (Point {:x 1.0}); an empty Map is \
                             (zero (Map K V))";

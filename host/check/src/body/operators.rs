@@ -65,21 +65,7 @@ impl<'a> Checker<'a> {
         if ty.is_simd() {
             return self.require_lanes(operands, ty, form);
         }
-        let hint = match ty.kind() {
-            TypeKind::String => r#"join strings with (str a b)"#,
-            TypeKind::Ptr(_) => "step a pointer with `ptr-add`, or read through it with `deref`",
-            TypeKind::Bool => "combine bools with `and`, `or` and `not`, or convert with (i64 ...)",
-            TypeKind::Int(_) => "convert it with (f64 ...)",
-            _ if ty.known() == Some(Known::Option) => {
-                "take the value out with `if-let`, `unwrap` or `unwrap-or`"
-            }
-            _ if ty.is_float() || ty.is_plain_enum() => "convert it with (i64 ...)",
-            _ if self.program.is_own_type(ty) => {
-                "give the type an operator with `defmethod`, as in (defmethod + [a V b V] V ...); \
-                 + - * / and < can have methods"
-            }
-            _ => "write a function for this type",
-        };
+        let hint = self.operand_hint(ty, form);
         let head = form.list().expect("it is a list")[0];
         Err(self.error(form.span, format!("`{head}` takes {what}, not {ty}"), hint))
     }

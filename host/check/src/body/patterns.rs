@@ -5,8 +5,9 @@ use flan_syntax::{Form, Kind, Name, Span, Spelling};
 use super::branches::BRANCH_DECIDES;
 use super::destructure::{Binder, addressed};
 use super::{Want, exhaustive};
+use crate::advice::choose_from;
 use crate::checker::{Checked, Checker, Reported};
-use crate::names::{Meaning, choose_from};
+use crate::names::Meaning;
 use crate::tree::{ExprKind, LocalId, Node, Pattern};
 use crate::{Constant, DefId, DefKind, Field, Known, Referent, Type, TypeKind};
 

@@ -32,6 +32,7 @@ pub(crate) struct BodyState<'a> {
     pub(super) undecided: Undecided<'a>,
     /// The form that is being checked as a statement of a body, where `defer` may be.
     pub(super) statement: Option<&'a Form<'a>>,
+    pub(super) hinting: super::hints::Hinting<'a>,
 }
 
 struct Binding {
@@ -69,6 +70,15 @@ pub(super) struct OpenLoop {
 impl BodyState<'_> {
     pub fn names_in_scope(&self) -> impl Iterator<Item = Name> {
         self.bindings.iter().map(|binding| binding.name)
+    }
+
+    /// Where a local that is in scope is bound.
+    pub(super) fn bound_at(&self, local: LocalId) -> Option<Span> {
+        Some(self.bindings.iter().rfind(|binding| binding.local == local)?.span)
+    }
+
+    pub(super) fn innermost_named(&self, name: Name) -> Option<LocalId> {
+        Some(self.bindings[*self.innermost.get(&name)? as usize].local)
     }
 
     /// The innermost function's result type. It has variables while it is still to be inferred.

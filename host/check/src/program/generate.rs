@@ -13,6 +13,7 @@ use super::{
     Batch, DefId, DefKind, Definition, Dependency, Generated, Importer, Mode, ModuleId, Origin,
     Program,
 };
+use crate::advice::{closest, did_you_mean, for_top_level};
 use crate::checker::{Checked, Checker};
 
 /// How often one batch may expand a call again. Only calls that redefine each other's macros need
@@ -251,13 +252,11 @@ impl Program {
                 "deftype",
                 "defextern",
             ];
-            let advice = head.and_then(|head| crate::names::from_other_lisps(head.text()));
-            let hint =
-                match (advice, head.and_then(|head| crate::names::closest(head.text(), heads))) {
-                    (Some(advice), _) => advice.into(),
-                    (_, Some(meant)) => format!("did you mean `{meant}`?"),
-                    _ => "move it into a function, such as (defn main [] () ...)".into(),
-                };
+            let meant = || Some(did_you_mean(head?, closest(head?.text(), heads)?));
+            let mut hint = for_top_level(form)
+                .or_else(meant)
+                .unwrap_or_else(|| "move it into a function, such as (defn main [] () ...)".into());
+            hint.fixes.retain(|_| !expression.is_generated());
             checker.error(form.span, "only definitions can be at the top level of a file", hint);
         }
         checker.errors.remove(0)

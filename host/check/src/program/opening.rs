@@ -10,8 +10,9 @@ use smallvec::SmallVec;
 
 use super::declare::Pending;
 use super::{Batch, DefKind, Definition, Dependency, Key, ModuleId, Program};
+use crate::advice::{closest, did_you_mean};
 use crate::checker::{Checked, Checker};
-use crate::names::{Meaning, closest};
+use crate::names::Meaning;
 
 const HINT: &str = "after the path, write :refer or :export, then [name ...] or :all";
 
@@ -210,7 +211,7 @@ impl<'a> Checker<'a> {
             let names =
                 names.filter(|&&it| program.lookup(target, it).is_some_and(|it| !it.private));
             let hint = match closest(name.text(), names.map(|it| it.text())) {
-                Some(meant) => format!("did you mean `{meant}`?"),
+                Some(meant) => did_you_mean(name, meant),
                 None => "define it there, or take it out of this list".into(),
             };
             let message = format!("the import `{}` has no `{name}`", self.definition.name);

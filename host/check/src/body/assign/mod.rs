@@ -10,64 +10,31 @@ pub(super) use undecided::Undecided;
 use super::dispatch::Head;
 use super::{Reason, Want};
 use crate::checker::{Checked, Checker};
-use crate::tree::{Binary, Callee, Expr, ExprKind, Local, Node, Update};
-use crate::{DefKind, Type, TypeKind};
+use crate::tree::{Binary, Callee, Expr, ExprKind, Node, Update};
+use crate::{DefKind, Program, Type, TypeKind};
+
+impl Expr<'_> {
+    /// Whether it is a place that can be written, for a root that is not a local.
+    #[inline]
+    pub(crate) fn is_writable_outside_frame(&self, program: &Program) -> bool {
+        match self.kind {
+            ExprKind::Global(id) => program.definition(id).kind == DefKind::Variable,
+            ExprKind::Index(sequence, _) => sequence.ty != Type::STRING,
+            kind => matches!(kind, ExprKind::Deref(_) | ExprKind::CGlobal(_)),
+        }
+    }
+}
 
 impl<'a> Checker<'a> {
+    #[inline]
     pub(super) fn require_writable(&mut self, node: Node<'a>, span: Span) -> Checked<()> {
         let root = node.root();
-        let temporary =
-            || ("this is a temporary value, not a place".into(), "bind it with `let` first".into());
-        let (message, hint): (String, String) = match root.kind {
-            _ if root.ty.is_absent() => return Ok(()),
-            ExprKind::Deref(_) | ExprKind::CGlobal(_) => return Ok(()),
-            ExprKind::Index(sequence, _) if sequence.ty != Type::STRING => return Ok(()),
-            ExprKind::Index(..) => {
-                ("a string is read-only".into(), "build the text in a (Vec u8)".into())
-            }
-            ExprKind::Local(local) => match &self.body.locals[local.index()] {
-                local if local.writable => return Ok(()),
-                &Local { name: Some(name), ty, .. } if ty.pointee().is_some() => (
-                    format!(
-                        "the pointer `{name}` is read-only, as parameters, loop variables and pattern variables are"
-                    ),
-                    format!(
-                        "change what it points to with (deref {name}), or copy it with (let [{name} {name}] ...)"
-                    ),
-                ),
-                local if local.ty.is_closure() => (
-                    "a variable that holds a Closure cannot be changed".into(),
-                    "bind the other one with a `let` of its own".into(),
-                ),
-                crate::tree::Local { name: None, .. } => temporary(),
-                local @ crate::tree::Local { name: Some(name), .. } => {
-                    let hint = format!(
-                        "to change the original, bind (addr {name}) in an `each` or a pattern, or \
-                         take a (Ptr {}) parameter; to change a copy, write (let [{name} {name}] ...)",
-                        local.ty
-                    );
-                    (
-                        format!(
-                            "`{name}` is read-only: parameters, loop variables and pattern \
-                             variables are copies"
-                        ),
-                        hint,
-                    )
-                }
-            },
-            ExprKind::Global(id) => match self.program.definition(id) {
-                global if global.kind == DefKind::Variable => return Ok(()),
-                constant => (
-                    format!("`{}` is a constant", constant.name),
-                    "define it with `defvar` to change it".into(),
-                ),
-            },
-            ExprKind::Bits(_) => {
-                ("a constant cannot be changed".into(), "use a local, or a `defvar`".into())
-            }
-            _ => temporary(),
+        let is_writable = match root.kind {
+            _ if root.ty.is_absent() => true,
+            ExprKind::Local(local) => self.body.locals[local.index()].writable,
+            _ => root.is_writable_outside_frame(self.program),
         };
-        Err(self.error(span, message, hint))
+        if is_writable { Ok(()) } else { Err(self.read_only(root, span)) }
     }
 
     /// Notes that a place must be in memory.

@@ -1,0 +1,345 @@
+//! The Flan way to write what people bring from Clojure, Common Lisp, Scheme and C.
+
+use flan_syntax::{Bump, Edit, Form, Hint, Kind, Name, Piece, Position, Reader, Source, outline};
+
+use super::written::{head, shown};
+use crate::DefKind;
+use crate::program::is_never_a_macro_call;
+
+/// The names that have it, with spaces between, then the advice, then the rewrites to try in turn.
+type Habit = (&'static str, &'static str, &'static [Rewrite]);
+
+/// A pattern for a list's arguments, and what to write in place of the list.
+///
+/// `$x` stands for any form and `$x...` for one or more. `$name`, `$int` and `$text` fit only a
+/// symbol, an integer and a string. A rewrite must keep the meaning that the other language gives.
+type Rewrite = (&'static str, &'static str);
+
+const DEFINE_GLOBAL: &str =
+    "define a global with `defvar` or `defconst`, and a function with `defn`";
+
+#[rustfmt::skip]
+const AT_TOP_LEVEL: &[Habit] = &[
+    ("def define defparameter defonce", DEFINE_GLOBAL, &[
+        ("$name $value", "(defvar $name $value)"),
+        ("$name $text $value", "(defvar $name $text $value)"),
+    ]),
+    ("defconstant", "write (defconst name value)", &[("$name $value", "(defconst $name $value)")]),
+    ("defun func", "write (defn name [parameter Type ...] ResultType body...)", &[
+        ("$name [] $rest...", "(defn $name [] $rest...)"),
+        ("$name [$parameters...] $rest...", "(defn $name [$parameters...] $rest...)"),
+        ("main () $body...", "(defn main [] () $body...)"),
+    ]),
+    ("defrecord defclass struct define-condition", "write (defstruct Name [field Type ...])", &[]),
+    ("defmulti defprotocol extend-type extend-protocol", "write (defgeneric name [x $t] Result), and a `defmethod` for each type", &[]),
+    ("ns in-package defpackage module", r#"a file is a module, with no name to declare; use another with (import alias "path")"#, &[
+        ("$only", ""),
+    ]),
+    ("require use include load load-file use-package", r#"use another file with (import alias "path")"#, &[]),
+    ("declare declaim", "definitions can be in any order, so none needs declaring", &[("$any...", "")]),
+];
+
+#[rustfmt::skip]
+const IN_CODE: &[Habit] = &[
+    ("comment", "leave a form out with `#_` before it", &[("$any...", "#_(comment $any...)")]),
+    ("def define defparameter", "bind a local with `let`, or define a global at the top level with `defvar`", &[]),
+    ("let* letrec binding", "write (let [name value ...] body...), which binds in turn", &[
+        ("(($a $x)) $body...", "(let [$a $x] $body...)"),
+        ("(($a $x) ($b $y)) $body...", "(let [$a $x $b $y] $body...)"),
+    ]),
+    ("letfn flet labels", "name a function with (let [f (fn [x i64] ...)] ...); one that calls itself needs `defn`", &[]),
+    ("lambda", "write (fn [x i64] body...)", &[
+        ("() $body...", "(fn [] $body...)"),
+        ("($parameters...) $body...", "(fn [$parameters...] $body...)"),
+    ]),
+    ("funcall", "call a function value directly, as in (f x)", &[("$call...", "($call...)")]),
+    ("apply", "a call has a fixed number of arguments; go through a sequence with `reduce`, `sum` or `each`", &[
+        ("+ $xs", "(sum $xs)"),
+        ("str $xs", r#"(join $xs "")"#),
+    ]),
+    ("partial comp complement constantly", "write the function out, as in (fn [x] (f a x))", &[]),
+    ("progn begin", "write (do ...)", &[("$body...", "(do $body...)")]),
+    ("when-not", "write `unless`", &[("$rest...", "(unless $rest...)")]),
+    ("if-not", "write (if (not test) ...)", &[("$test $rest...", "(if (not $test) $rest...)")]),
+    ("if-some", "write `if-let`", &[("$rest...", "(if-let $rest...)")]),
+    ("when-some", "write `when-let`", &[("$rest...", "(when-let $rest...)")]),
+    ("case ecase switch condp", "write (match value pattern result ... _ default)", &[]),
+    ("typecase etypecase instance? typep", "tell variants apart with `match`, and types with `type-case`", &[]),
+    ("doseq foreach dolist for-each run! mapc", "write (each [x sequence] body...)", &[
+        ("[$i (range $n)] $body...", "(dotimes [$i $n] $body...)"),
+        ("[$i (range $from $bounds...)] $body...", "(for [$i $from $bounds...] $body...)"),
+        ("[$x $xs] $body...", "(each [$x $xs] $body...)"),
+        ("[$x $xs $y $ys] $body...", "(each [$x $xs] (each [$y $ys] $body...))"),
+        ("($name $xs) $body...", "(each [$name $xs] $body...)"),
+    ]),
+    ("range", "count with (dotimes [i n] ...) or (for [i from to] ...)", &[]),
+    ("loop recur", "loop with (while true ...) and `break`, or with `dotimes`, `for` or `each`", &[]),
+    ("return-from", "leave a function with (return value), and a loop with (break)", &[]),
+    ("try catch finally ignore-errors", "write (handler-case form (ConditionType [c] ...)), where `_` takes any error; `defer` runs code however a body is left", &[
+        ("$form (catch Exception $name $clause...)", "(handler-case $form (_ [$name] $clause...))"),
+        ("$form (catch Throwable $name $clause...)", "(handler-case $form (_ [$name] $clause...))"),
+        ("$form (catch $type $name $clause...)", "(handler-case $form ($type [$name] $clause...))"),
+        ("$form (finally $last...)", "(do (defer $last...) $form)"),
+    ]),
+    ("unwind-protect with-open", "`defer` runs code however a body is left", &[
+        ("$form $last...", "(do (defer $last...) $form)"),
+    ]),
+    ("throw raise", "write (error (Oops ...)), with any struct", &[("$c", "(error $c)")]),
+    ("ex-info make-condition", "a condition is a value of any struct: (error (Oops ...))", &[]),
+    ("set! setf setq reset! vreset!", "write (set place value)", &[("$place $value", "(set $place $value)")]),
+    ("swap! vswap!", "write (update place function arguments...)", &[("$rest...", "(update $rest...)")]),
+    ("atom volatile! ref", "any local or `defvar` can be changed with `set`; threads share an Atomic, from std:thread", &[]),
+    ("incf inc! ++", "write (+= place 1)", &[("$place", "(+= $place 1)"), ("$place $n", "(+= $place $n)")]),
+    ("decf dec! --", "write (-= place 1)", &[("$place", "(-= $place 1)"), ("$place $n", "(-= $place $n)")]),
+    ("nth", "write (at sequence index)", &[("$int $xs", "(at $xs $int)"), ("$xs $i", "(at $xs $i)")]),
+    ("aref aget elt svref vector-ref char-at", "write (at sequence index)", &[("$xs $indices...", "(at $xs $indices...)")]),
+    ("aset vector-set!", "write (set (at sequence index) value)", &[("$xs $i $x", "(set (at $xs $i) $x)")]),
+    ("count length size strlen alength", "write (len sequence)", &[("$xs", "(len $xs)")]),
+    ("car", "write (at sequence 0), or `first` for an Option", &[("$xs", "(at $xs 0)")]),
+    ("second cadr", "write (at sequence 1)", &[("$xs", "(at $xs 1)")]),
+    ("rest cdr next", "write (slice sequence 1)", &[("$xs", "(slice $xs 1)")]),
+    ("subs subvec subseq substring", "write (slice sequence from to)", &[("$rest...", "(slice $rest...)")]),
+    ("take drop", "write (slice sequence from to), whose bounds must be in range", &[]),
+    ("list vector", "an Array is written [a b c], and (vec [a b c]) can grow", &[("$items...", "[$items...]")]),
+    ("conj cons append into concat", "a Vec is changed in place: add to it with `push` or `extend`; join strings with `str`", &[]),
+    ("assoc dissoc assoc-in update-in", "values are changed in place: a Map with `put` and `remove`, and a field with `set`", &[]),
+    ("hash-map make-hash-table hash-set", "an empty Map is (zero (Map Key Value))", &[]),
+    ("gethash", "write (get map key), which gives an Option", &[("$key $map", "(get $map $key)")]),
+    ("get-in", "a field is read as a.b.c, and an element as (at grid i j)", &[]),
+    ("vals", "write `values`", &[("$map", "(values $map)")]),
+    ("mapcar mapv", "write `map`", &[("$f $xs", "(map $f $xs)")]),
+    ("filterv remove-if-not", "write `filter`", &[("$f $xs", "(filter $f $xs)")]),
+    ("every? every", "write (all? sequence test?)", &[("$f $xs", "(all? $xs $f)")]),
+    ("some", "write (any? sequence test?); an Option is made with `Some`", &[("$f $xs", "(any? $xs $f)"), ("$x", "(Some $x)")]),
+    ("seq not-empty", "write (not (empty? sequence))", &[]),
+    ("nil? null null?", "write (= pointer nil), (none? option) or (empty? sequence)", &[]),
+    ("== eq eql equal equalp eq? equal? string=", "equality is `=`", &[("$rest...", "(= $rest...)")]),
+    ("not= <>", "inequality is `!=`", &[("$rest...", "(!= $rest...)")]),
+    ("&&", "write `and`", &[("$rest...", "(and $rest...)")]),
+    ("||", "write `or`", &[("$rest...", "(or $rest...)")]),
+    ("!", "write `not`", &[("$x", "(not $x)")]),
+    ("zerop", "write `zero?`", &[("$x", "(zero? $x)")]),
+    ("evenp", "write `even?`", &[("$x", "(even? $x)")]),
+    ("oddp", "write `odd?`", &[("$x", "(odd? $x)")]),
+    ("quot quotient", "`/` of integers gives the quotient", &[("$a $b", "(/ $a $b)")]),
+    ("rem remainder", "the remainder is `%`", &[("$a $b", "(% $a $b)")]),
+    ("expt", "write `pow`, which takes floats", &[("$a $b", "(pow $a $b)")]),
+    ("bit-shift-left", "write `<<`", &[("$a $b", "(<< $a $b)")]),
+    ("bit-shift-right", "write `>>`", &[("$a $b", "(>> $a $b)")]),
+    ("logand", "write `bit-and`", &[("$rest...", "(bit-and $rest...)")]),
+    ("logior", "write `bit-or`", &[("$rest...", "(bit-or $rest...)")]),
+    ("logxor", "write `bit-xor`", &[("$rest...", "(bit-xor $rest...)")]),
+    ("int long truncate", "convert with the name of a type, from i8 to i64 or u8 to u64", &[("$x", "(i64 $x)")]),
+    ("float double", "convert with (f64 x) or (f32 x)", &[("$x", "(f64 $x)")]),
+    ("rand random", "write (rand-float), or (rand-int below)", &[("", "(rand-float)")]),
+    ("prn write-line", "write `println`", &[("$rest...", "(println $rest...)")]),
+    ("pr princ display", "write `print`", &[("$rest...", "(print $rest...)")]),
+    ("newline terpri", "write (println)", &[("", "(println)")]),
+    ("string-append", "write `str`", &[("$rest...", "(str $rest...)")]),
+    ("parse-long parse-integer", "write `parse-int`, which gives an Option", &[]),
+    ("slurp", "write `read-file`", &[("$path", "(read-file $path)")]),
+    ("spit", "write `write-file`", &[("$path $content", "(write-file $path $content)")]),
+    ("sizeof", "write (size-of Type)", &[("$type", "(size-of $type)")]),
+    ("malloc", "write (new value), or (alloc Type count)", &[]),
+    ("quote", "a form is quoted with a ` before it", &[]),
+];
+
+/// Forms that Flan has, in the shapes that they have elsewhere.
+#[rustfmt::skip]
+const MISSHAPEN: &[Habit] = &[
+    ("let", "a `let` has names and values in one vector: (let [x 1 y 2] body...)", &[
+        ("(($a $x)) $body...", "(let [$a $x] $body...)"),
+        ("(($a $x) ($b $y)) $body...", "(let [$a $x $b $y] $body...)"),
+        ("(($a $x) ($b $y) ($c $z)) $body...", "(let [$a $x $b $y $c $z] $body...)"),
+    ]),
+    ("dotimes", "write (dotimes [i count] body...)", &[("($i $n) $body...", "(dotimes [$i $n] $body...)")]),
+    ("for", "`for` counts, as in (for [i from to] ...); visit elements with `each`, or collect results with `map`", &[
+        ("[$i (range $n)] $body...", "(dotimes [$i $n] $body...)"),
+        ("[$i (range $from $bounds...)] $body...", "(for [$i $from $bounds...] $body...)"),
+        ("[$x $xs] $body...", "(each [$x $xs] $body...)"),
+    ]),
+];
+
+/// Names for types and for values, each with the advice and the name that Flan has.
+type Renaming = (&'static str, &'static str, &'static str);
+
+const TYPES: &[Renaming] = &[
+    ("str String", "the type of text is `string`", "string"),
+    (
+        "int long Int Long Integer integer fixnum",
+        "the integer types are i8 to i64 and u8 to u64",
+        "i64",
+    ),
+    ("usize size_t", "lengths and indices are i64", "i64"),
+    ("float double Float Double", "the float types are f32 and f64", "f64"),
+    ("char byte", "a byte is a u8", "u8"),
+    ("boolean Boolean", "the type of `true` and `false` is `bool`", "bool"),
+    ("void Void Unit unit", "the type of nothing is ()", "()"),
+];
+
+const VALUES: &[Renaming] = &[
+    ("null NULL nullptr", "the pointer to nothing is `nil`", "nil"),
+    ("else", "the last arm of `cond` starts with `:else`", ":else"),
+];
+
+const AT_TOP_LEVEL_ONLY: &str = "a definition goes at the top level, as `defn`, `defvar` and their like; is a `)` missing above?";
+
+fn find<'h>(habits: &'h [Habit], name: &str) -> Option<&'h Habit> {
+    habits.iter().find(|(names, ..)| names.split(' ').any(|known| known == name))
+}
+
+/// What to write in place of a name that other languages have.
+pub fn habit_advice(name: &str) -> Option<&'static str> {
+    find(AT_TOP_LEVEL, name).or_else(|| find(IN_CODE, name)).map(|habit| habit.1)
+}
+
+pub(super) fn for_type(name: Name) -> Option<Hint> {
+    renamed(TYPES, name)
+}
+
+pub(super) fn for_value(name: Name) -> Option<Hint> {
+    renamed(VALUES, name)
+}
+
+fn renamed(names: &[Renaming], name: Name) -> Option<Hint> {
+    let is_it = |(names, ..): &&Renaming| names.split(' ').any(|known| known == name.text());
+    let &(_, advice, meant) = names.iter().find(is_it)?;
+    let edits = vec![Edit::Respell(name, meant.into())];
+    Some(Hint::from(advice).with_fix(format!("Write `{meant}`"), Some(edits)))
+}
+
+/// For a top-level form whose head is unknown.
+pub(crate) fn for_top_level(form: &Form<'_>) -> Option<Hint> {
+    find(AT_TOP_LEVEL, head(form)).map(|habit| follow(habit, form)).or_else(|| for_list(form))
+}
+
+/// For a list that has the wrong shape for its head.
+pub(crate) fn for_misshapen(form: &Form<'_>) -> Option<Hint> {
+    Some(follow(find(MISSHAPEN, head(form))?, form)).filter(|hint| !hint.fixes.is_empty())
+}
+
+/// For `(:x p)`.
+pub(crate) fn for_keyword_call(form: &Form<'_>) -> Option<Hint> {
+    let [Form { kind: Kind::Keyword(field), .. }, whole] = form.list()? else { return None };
+    let written = Piece::Forms(whole.span.position, whole.span.position);
+    let (pieces, result) = match whole.symbol() {
+        Some(name) => (vec![written, Piece::Text(format!(".{field}"))], format!("{name}.{field}")),
+        None => (
+            vec![Piece::Text(format!("(.{field} ")), written, Piece::Text(")".into())],
+            format!("(.{field} {})", shown(whole)),
+        ),
+    };
+    let edits = vec![Edit::Replace(form.span.position, pieces)];
+    let hint = Hint::from(format!("to read a field, write {result}"));
+    Some(hint.with_fix(format!("Write {result}"), Some(edits)))
+}
+
+/// For a list in a body whose head is unknown.
+pub(super) fn for_list(form: &Form<'_>) -> Option<Hint> {
+    let name = head(form);
+    match find(IN_CODE, name) {
+        Some(habit) if matches!(name, "case" | "ecase") => {
+            Some(Hint::from(habit.1).with_fix("Write `match`", case_as_match(form.list()?)))
+        }
+        Some(habit) => Some(follow(habit, form)),
+        None if is_never_a_macro_call(form) || DefKind::of_head(Name::new(name)).is_some() => {
+            Some(AT_TOP_LEVEL_ONLY.into())
+        }
+        None => habit_advice(name).map(Hint::from),
+    }
+}
+
+fn follow(&(_, advice, rewrites): &Habit, form: &Form<'_>) -> Hint {
+    let (arena, arguments) = (Bump::new(), &form.list().expect("it has a head")[1..]);
+    for &(pattern, replacement) in rewrites {
+        let source = Source::new(String::new(), format!("({pattern})"), Position::NONE);
+        let extent = outline(&source, &mut Vec::new())[0];
+        let pattern = Reader::new(&source, extent, &arena).whole().expect("a pattern reads");
+        let mut bound = Vec::new();
+        if fits(pattern.list().expect("it was put in brackets"), arguments, &mut bound) {
+            let title: String = match replacement.trim_start_matches('(').split([' ', ')']).next() {
+                Some("") => "Remove it".into(),
+                Some(head) if !head.contains(['$', '#']) => format!("Write `{head}`"),
+                _ => "Write it the Flan way".into(),
+            };
+            return Hint::from(advice)
+                .with_fix(title, Some(vec![filled(replacement, &bound, form)]));
+        }
+    }
+    advice.into()
+}
+
+type Bound<'a> = Vec<(Name, &'a [Form<'a>])>;
+
+fn fits<'a>(patterns: &[Form<'_>], forms: &'a [Form<'a>], bound: &mut Bound<'a>) -> bool {
+    let ([pattern, later_patterns @ ..], [form, later @ ..]) = (patterns, forms) else {
+        return patterns.is_empty() && forms.is_empty();
+    };
+    let is_fit = match (pattern.kind, form.kind) {
+        (Kind::Symbol(name), _) if name.text().ends_with("...") => {
+            bound.push((name, forms));
+            return true;
+        }
+        (Kind::Symbol(name), kind) if name.text().starts_with('$') => {
+            bound.push((name, &forms[..1]));
+            match name.text() {
+                "$name" => matches!(kind, Kind::Symbol(_)),
+                "$int" => matches!(kind, Kind::Int(_)),
+                "$text" => matches!(kind, Kind::Str(_)),
+                _ => true,
+            }
+        }
+        (Kind::List(patterns), Kind::List(forms))
+        | (Kind::Vector(patterns), Kind::Vector(forms)) => fits(patterns, forms, bound),
+        _ => pattern.same_as(form),
+    };
+    is_fit && fits(later_patterns, later, bound)
+}
+
+/// Replaces `form` by `template`, with the forms that its variables stand for.
+fn filled(template: &str, bound: &[(Name, &[Form<'_>])], form: &Form<'_>) -> Edit {
+    let position = form.span.position;
+    let (mut pieces, mut rest) = (Vec::new(), template);
+    while let Some(start) = rest.find('$') {
+        let starts_here = bound.iter().filter(|(name, _)| rest[start..].starts_with(name.text()));
+        let (name, forms) =
+            starts_here.max_by_key(|(name, _)| name.text().len()).expect("the pattern binds it");
+        pieces.push(Piece::Text(rest[..start].into()));
+        pieces.push(Piece::Forms(forms[0].span.position, forms[forms.len() - 1].span.position));
+        rest = &rest[start + name.text().len()..];
+    }
+    pieces.push(Piece::Text(rest.into()));
+    if template.is_empty() {
+        Edit::Remove(position, position)
+    } else {
+        Edit::Replace(position, pieces)
+    }
+}
+
+/// Clojure's `(case x 1 a (2 3) b default)`, or Common Lisp's `(case x (1 a) ((2 3) b) (t c))`.
+fn case_as_match(items: &[Form<'_>]) -> Option<Vec<Edit>> {
+    let [head, _, clauses @ ..] = items else { return None };
+    let mut edits = vec![Edit::replace(head.span.position, "match")];
+    let written = |form: &Form<'_>| Piece::Forms(form.span.position, form.span.position);
+    let text = |text: &str| Piece::Text(text.into());
+    let pattern = |keys: &Form<'_>| match keys.list() {
+        _ if keys.is_symbol("t") || keys.is_symbol("otherwise") => vec![text("_")],
+        Some([first, .., last]) => {
+            vec![text("(or "), Piece::Forms(first.span.position, last.span.position), text(")")]
+        }
+        Some([only]) => vec![written(only)],
+        _ => vec![written(keys)],
+    };
+    if clauses.iter().all(|clause| matches!(clause.list(), Some([_, _]))) {
+        for clause in clauses {
+            let [keys, result] = clause.list()? else { return None };
+            let arm = [pattern(keys), vec![text(" "), written(result)]].concat();
+            edits.push(Edit::Replace(clause.span.position, arm));
+        }
+        return Some(edits);
+    }
+    let (arms, default) = clauses.as_chunks();
+    edits.extend(arms.iter().map(|[keys, _]| Edit::Replace(keys.span.position, pattern(keys))));
+    edits.extend(default.iter().map(|form| Edit::Before(form.span.position, "_ ".into())));
+    Some(edits)
+}

@@ -1,0 +1,18 @@
+//! Advice about a program: warnings, and the hints that take some working out.
+//!
+//! None of it runs while a right program is built. A fix is offered only for text that the user
+//! wrote in the definition itself, so most of this starts from a position, and finds the forms
+//! around it with [`Path`]. The hints that need to know types are in `body/hints`.
+
+mod habits;
+mod pointing;
+mod spelling;
+mod warnings;
+mod written;
+
+pub use habits::habit_advice;
+pub(crate) use habits::{for_keyword_call, for_misshapen, for_top_level};
+pub(crate) use pointing::{Binding, through_pointer};
+pub(crate) use spelling::{choose_from, closest, did_you_mean};
+pub use warnings::Reviewer;
+pub(crate) use written::{Path, head, shown};

@@ -1,0 +1,82 @@
+//! The hints that depend on types and on the locals in scope. They are worked out only for an error.
+
+mod conversions;
+mod read_only;
+
+use std::cell::OnceCell;
+
+use flan_syntax::{Edit, Form, Hint, Name, Span};
+
+use super::Want;
+use crate::advice::{Path, for_keyword_call, shown};
+use crate::checker::{Checked, Checker, Reported};
+use crate::tree::Node;
+
+/// Past so many errors in one definition, hints come without fixes, since each may read all of it.
+const MAX_ERRORS_FIXED: usize = 50;
+
+#[derive(Default)]
+pub(crate) struct Hinting<'a> {
+    /// The definition's form, once a hint has needed it.
+    root: OnceCell<Option<&'a Form<'a>>>,
+    /// Whether code is being checked again for a hint's sake, so that its errors will be dropped.
+    is_probing: bool,
+}
+
+impl<'a> Checker<'a> {
+    /// The form at `span`, if a fix could edit it.
+    #[cold]
+    pub(crate) fn written(&self, span: Span) -> Option<Path<'a>> {
+        let Hinting { root, is_probing } = &self.body.hinting;
+        if span.expansion != 0
+            || *is_probing
+            || self.is_shipped()
+            || self.errors.len() > MAX_ERRORS_FIXED
+        {
+            return None;
+        }
+        Path::to((*root.get_or_init(|| self.definition.written(self.arena)))?, span.position)
+    }
+
+    #[cold]
+    pub(super) fn keyword_as_value(&mut self, name: Name, span: Span) -> Reported {
+        let call = self.written(span).and_then(|path| path.headed()).filter(|it| !it.is_step());
+        let hint = call.and_then(|call| for_keyword_call(call.form())).unwrap_or_else(|| {
+            "a keyword names a field, a loop or a restart; for a set of values, use `defenum`"
+                .into()
+        });
+        self.error(span, format!("`:{name}` is not a value"), hint)
+    }
+
+    /// For `(inc i)` as a statement, where `assignment` is `+=`.
+    #[cold]
+    pub(super) fn step_hint(&mut self, assignment: &str, form: &Form<'_>) -> Hint {
+        let written = self.written(form.span).map(|path| path.form());
+        let Some([head, place]) = written.filter(|it| it.same_as(form)).and_then(Form::list) else {
+            return format!("write ({assignment} place 1)").into();
+        };
+        let result = format!("({assignment} {} 1)", shown(place));
+        let edits = vec![
+            Edit::replace(head.span.position, assignment),
+            Edit::After(place.span.position, " 1".into()),
+        ];
+        let is_place = self.probe_value(place).is_some_and(|node| node.is_place());
+        Hint::from(format!("write {result}"))
+            .with_fix(format!("Write {result}"), is_place.then_some(edits))
+    }
+
+    /// Whether `check` passes, and with what. It leaves no error.
+    fn probe<T>(&mut self, check: impl FnOnce(&mut Self) -> Checked<T>) -> Option<T> {
+        let (errors, expanded) = (self.errors.len(), std::mem::take(&mut self.expanded));
+        self.body.hinting.is_probing = true;
+        let result = check(self).ok().filter(|_| self.errors.len() == errors);
+        self.body.hinting.is_probing = false;
+        self.errors.truncate(errors);
+        self.expanded = expanded;
+        result
+    }
+
+    fn probe_value(&mut self, form: &'a Form<'a>) -> Option<Node<'a>> {
+        self.probe(|checker| checker.infer(form, Want::Any))
+    }
+}

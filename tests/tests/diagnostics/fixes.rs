@@ -1,0 +1,196 @@
+//! Hints, tested by following them: each program is mended by its first fix, again and again, until
+//! nothing is reported. It must then print what its author meant.
+
+use flan_tests::fixes::check;
+use flan_tests::{Run, Sandbox};
+
+/// What every program here may use.
+const SHARED: &str = "(defstruct Ball [x i64 speed i64])
+(defenum Job (Idle [count i64]) Done)
+(defstruct Oops [code i64])
+(defn step [ball (Ptr Ball)] () (+= ball.x 1))
+";
+
+const MAX_ROUNDS: usize = 8;
+
+fn mended(sandbox: &Sandbox, broken: &str) -> String {
+    let mut text = broken.to_owned();
+    for round in 0..MAX_ROUNDS {
+        sandbox.write("main.flan", &text);
+        let Some(first) = check(sandbox, "main.flan").into_iter().next() else {
+            assert!(round > 0, "nothing is wrong with:\n{text}");
+            return text;
+        };
+        let fix = first.fixes.first().unwrap_or_else(|| panic!("no fix: {first:#?}\n{text}"));
+        text = fix.applied_to(&text);
+    }
+    panic!("the fixes never end:\n{broken}\nhas become:\n{text}")
+}
+
+/// Each case is the body of `main`, or else whole definitions, with its output once mended.
+pub(crate) fn assert_mended(cases: &[(&str, &str)]) {
+    let sandbox = Sandbox::new();
+    for (code, expected) in cases {
+        let program = match code.contains(" main ") {
+            true => format!("{SHARED}{code}\n"),
+            false => format!("{SHARED}(defn main [] ()\n  {code})\n"),
+        };
+        let text = mended(&sandbox, &program);
+        let output = sandbox.flan().arg("main.flan").run().success();
+        assert_eq!(output.trim_end(), *expected, "{code}\nwas mended as:\n{text}");
+    }
+}
+
+#[test]
+fn a_conversion_loses_nothing() {
+    assert_mended(&[
+        ("(let [n 3 x 1.5] (println (* n x)))", "4.5"),
+        ("(let [n 3 x 1.5] (println (* x n) (< n x)))", "4.5 false"),
+        ("(let [a (u8 200) b 300] (println (+ a b)))", "500"),
+        ("(let [a (u8 200) b (i8 -100)] (println (- b a)))", "-300"),
+        ("(let [b (Ball 3 0)] (println (* (.x b) (sqrt 0.25))))", "1.5"),
+        ("(let [n 1 x 2.5] (println (if (> n 1) n x) [n x]))", "2.5 [1.0 2.5]"),
+        ("(let [total 0 x 0.75] (+= total x) (+= total x) (println total))", "1.5"),
+        ("(let [n 3 x 2.0] (println (* x (/ n 2))))", "3.0"),
+        ("(let [n 9] (println (sqrt n)))", "3.0"),
+        ("(let [n 3 x 0.5] (println (* x (-> n (+ 1)))))", "2.0"),
+        ("(let [größe 3 x 0.5] (println \"ö😀\" (* größe\n x)))", "ö😀 1.5"),
+    ]);
+}
+
+#[test]
+fn a_value_is_put_in_or_taken_out() {
+    assert_mended(&[
+        (r#"(println (+ 1 (parse-int "1")))"#, "2"),
+        (r#"(let [n 1] (println (+ n (parse-int "2")) (< (first [1]) (last [2]))))"#, "3 true"),
+        ("(println (the (Option i64) 4) (the (Option i64) nil))", "(Some 4) None"),
+        (r#"(let [n 2] (when (and n (find "ab" "b") (new 1)) (println "yes")))"#, "yes"),
+        (r#"(println (+ "a" "b") (to-upper 12))"#, "ab 12"),
+        ("(let [p (new 2)] (println (* p 3) (the i64 p)))", "6 2"),
+        ("(let [v [1 2 3]] (push v 4) (println v))", "[1 2 3 4]"),
+        ("(let [v [1 2 3]] (push (addr v) 4) (println v))", "[1 2 3 4]"),
+        (r#"(let [s (trim " a")] (println (from-c s) (len (the [u8] s))))"#, "a 1"),
+        ("(let [n 1] (println ((the (Callback [] i64) (fn [] i64 n)))))", "1"),
+        (
+            "(defn bump [n (Ptr i64)] () (+= (deref n) 1))
+             (defstruct Holder [n (Ptr i64)])
+             (defn hold [] Holder (let [n 7] (Holder n)))
+             (defn main [] () (let [n 1 held (hold)] (bump n) (println n (deref held.n))))",
+            "2 7",
+        ),
+    ]);
+}
+
+#[test]
+fn a_write_to_what_is_read_only_reaches_the_original() {
+    assert_mended(&[
+        (
+            "(let [balls [(Ball 0 0)]] (each [ball balls] (step ball)) (println (.x (at balls 0))))",
+            "1",
+        ),
+        (
+            "(let [balls [(Ball 0 2)]]
+               (each [i ball balls] (+= ball.x ball.speed) (println i ball))
+               (println (.x (at balls 0))))",
+            "0 (Ball {:x 2 :speed 2})\n2",
+        ),
+        ("(let [ns [1 2]] (each [n ns] (set n (* n n 2))) (println ns))", "[2 8]"),
+        (
+            "(defn wait [job (Ptr Job)] () (match job (Idle count) (-= count 1) Done ()))
+             (defn main [] () (let [job (Job.Idle 3)] (wait job) (println job)))",
+            "(Job.Idle 2)",
+        ),
+        (
+            "(let [job (Job.Idle 3)]
+               (match job (Idle count) (let [p (addr count)] (-= (deref p) 1)) Done ())
+               (println job))",
+            "(Job.Idle 2)",
+        ),
+        ("(let [o (Some 1)] (when-let [n o] (+= n 1)) (println o))", "(Some 2)"),
+        (
+            "(defn stop [ball Ball] () (set ball.speed 0))
+             (defn add [v (Vec i64)] () (push v (len v)))
+             (defn main [] ()
+               (let [b (Ball 1 1) v (vec [7])] (stop b) (add v) (println b.speed v)))",
+            "0 [7 1]",
+        ),
+        (
+            "(defn digits [n i64] i64 (let [count 0] (while (> n 0) (/= n 10) (+= count 1)) count))
+             (defn main [] () (let [n 120] (println (digits n) n)))",
+            "3 120",
+        ),
+    ]);
+}
+
+#[test]
+fn a_name_is_spelt_again() {
+    assert_mended(&[
+        ("(let [count 1] (printn cuont))", "1"),
+        ("(let [b (Ball {:sped 2})] (println b.sped (.sped b)))", "2 2"),
+        (r#"(let [ball (Ball 1 2)] (printf "{bal.x} {ball.sped:>2}"))"#, "1  2"),
+        ("(println (match (Job.Idel 1) (Idel n) n Don 0))", "1"),
+        ("(defn f [n int s str] void (println n s)) (defn main [] () (f 1 \"a\"))", "1 a"),
+        ("(println (cond false 1 else 2))", "2"),
+        ("(println (math/dot (math/V2 1 2) (V2 3 4)))", "11.0"),
+    ]);
+}
+
+#[test]
+fn habits_from_clojure() {
+    assert_mended(&[
+        (
+            "(ns app.core)\n(declare f)\n(comment (foo))\n(def x 1)\n(def y \"Doc.\" 2)
+             (defn main [] () (println x y))",
+            "1 2",
+        ),
+        ("(doseq [x [1 2]] ; Each one.\n (print x)) (doseq [i (range 2)] (print i))", "1201"),
+        ("(doseq [i (range 3 9 2)] (print i)) (for [x [8]] (print x))", "3578"),
+        (r#"(each [n [1 3 9]] (print (case n 1 "a" (2 3) "b" "c")))"#, "abc"),
+        ("(println (try (throw (Oops 4)) (catch Oops e e.code)))", "4"),
+        (r#"(try (println (/ 1 (len (args)))) (catch Exception e (println "no")))"#, "no"),
+        ("(try (print 1) (finally (print 2)))", "12"),
+        ("(let [b (Ball 1 2)] (println (:x b) (:speed (Ball 3 4))))", "1 4"),
+        ("(let [i 0] (inc i) (swap! i * 5) (dec i) (println i))", "4"),
+        ("(let [xs [4 5]] (println (count xs) (nth xs 1) (rest xs) (apply + xs)))", "2 5 [5] 9"),
+        (
+            r#"(when-not (not= 1 1) (prn (subs "abc" 1) (every? even? [2]) (quot 7 2)))"#,
+            "bc true 3",
+        ),
+    ]);
+}
+
+#[test]
+fn habits_from_common_lisp() {
+    assert_mended(&[
+        ("(defconstant limit 3) (defun main () (dotimes (i limit) (princ i)))", "012"),
+        ("(let ((x 1) (y 2)) (incf x) (setf y 5) (decf y 2) (println x y))", "2 3"),
+        ("(let* ((xs [1 2])) (dolist (x xs) (print x)) (print (nth 0 xs) (length xs)))", "121 2"),
+        (r#"(each [n [1 3 9]] (print (case n (1 "a") ((2 3) "b") (t "c"))))"#, "abc"),
+        ("(println (mapcar (lambda (x) (* x x)) [2 3]))", "[4 9]"),
+        ("(unwind-protect (progn (print 1) (print 2)) (print 3))", "123"),
+        ("(let [n 2] (when (/= n 3) (println n)))", "2"),
+    ]);
+}
+
+/// An edit there would change every use of the macro, or every instance of the generic.
+#[test]
+fn no_fix_is_offered_where_it_could_be_wrong() {
+    let sandbox = Sandbox::new();
+    for code in [
+        "(defmacro half [x] `(* ~x (sqrt 0.25))) (defn f [n i64] f64 (half n))",
+        "(defmacro show [x] `(printn ~x)) (defn f [] () (show 1))",
+        "(defn half [x $t y f64] f64 (* y x)) (defn f [] f64 (half 1 0.5))",
+        "(defn f [n i64 m (Map i64 Ball)] () (when-let [ball (get m n)] (set ball.x 1)))",
+        "(defn f [ns (Array 2 i64)] () (each [n ns] (+= n 1)))",
+        r#"(defn f [ns [i64]] () (each [n ns] (+= n 1) (printf "{n}")))"#,
+        "(defn f [ns [i64]] () (each [n ns] (+= n 1) (dotimes [n 2] (print n))))",
+        "(defn f [p (Ptr i64)] (Ptr Ball) p)",
+    ] {
+        sandbox.write("main.flan", format!("{SHARED}{code}"));
+        let found = check(&sandbox, "main.flan");
+        assert!(
+            !found.is_empty() && found.iter().all(|it| it.fixes.is_empty()),
+            "{code}\n{found:#?}"
+        );
+    }
+}
