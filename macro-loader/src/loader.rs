@@ -1,13 +1,13 @@
 //! From a macro module's IR to its loaded code, by way of the cache.
 
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use flan_linker::{Libraries, Library, LinkError, Scope, link_shared};
 use flan_plugin_api::debug::Info;
 use flan_plugin_api::ir::Module;
-use flan_plugin_api::{Capabilities, CompileError, Options};
+use flan_plugin_api::{Capabilities, CompileError, Options, Settings};
 use flan_plugins::{MarkerError, Plugin, PluginError};
 
 use crate::cache::{CACHE_LIMIT, Cache};
@@ -44,6 +44,9 @@ pub enum LoadError {
 /// Makes macro modules with one backend. Any number of threads may use it at once.
 pub struct MacroLoader {
     plugin: Plugin,
+    settings: Settings,
+    /// What the backend loads, such as a version of LLVM, which decides its code too.
+    uses: OnceLock<Option<String>>,
     /// With the build of the compiler, without which an entry could not be trusted.
     cache: Option<(Cache, [i64; 4])>,
     time_limit: Duration,
@@ -56,7 +59,18 @@ impl MacroLoader {
         let cache = cache_directory.and_then(|directory| {
             Some((Cache::new(directory, plugin.name(), CACHE_LIMIT), compiler_build().ok()?))
         });
-        Self { plugin, cache, time_limit: TIME_LIMIT }
+        Self {
+            plugin,
+            settings: Settings::default(),
+            uses: OnceLock::new(),
+            cache,
+            time_limit: TIME_LIMIT,
+        }
+    }
+
+    /// Gives the backend its options.
+    pub fn with_settings(self, settings: Settings) -> Self {
+        Self { settings, ..self }
     }
 
     /// Gives each call this long, rather than [`TIME_LIMIT`].
@@ -81,9 +95,11 @@ impl MacroLoader {
         }
         self.plugin.require(Capabilities::LIVE)?;
         // A macro runs for microseconds: optimising it would never pay.
-        let options = Options::default();
+        let options = Options { settings: self.settings, ..Options::default() };
         let entry = self.cache.as_ref().map(|(cache, compiler)| {
-            (cache, Key::of(&(module, debug, options, libraries, self.plugin.build_id(), compiler)))
+            let uses = self.uses.get_or_init(|| self.plugin.prepare().ok().flatten());
+            let backend = (self.plugin.build_id(), uses);
+            (cache, Key::of(&(module, debug, options, libraries, backend, compiler)))
         });
         // An entry that no longer loads, say after a change of C library, is a miss like any other.
         if let Some(image) = entry.as_ref().and_then(|(cache, key)| cache.get(key))

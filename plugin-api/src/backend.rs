@@ -4,6 +4,7 @@ use abi_stable::StableAbi;
 
 use crate::debug::Info;
 use crate::ir::{Module, SymbolId, codes};
+use crate::{Setting, Settings, Target};
 
 /// A code generator. The host calls it from several threads at once.
 pub trait Backend: Send + Sync + 'static {
@@ -33,6 +34,51 @@ pub trait Backend: Send + Sync + 'static {
     ) -> Result<Vec<u8>, CompileError> {
         Err(CompileError::new("it cannot write debug information"))
     }
+
+    /// What it compiles for. [`Options::target`] is always one of these.
+    ///
+    /// Since API 1.5.
+    fn targets(&self) -> Vec<Target> {
+        vec![Target::HOST]
+    }
+
+    /// Says what to install, if it cannot compile or link for one of its targets on this machine.
+    /// `flan targets` shows the answer.
+    ///
+    /// Since API 1.5.
+    fn check_target(&self, _target: Target) -> Result<(), CompileError> {
+        self.prepare().map(drop)
+    }
+
+    /// The options that it takes. The host refuses any other key.
+    ///
+    /// Since API 1.5.
+    fn settings(&self) -> Vec<Setting> {
+        Vec::new()
+    }
+
+    /// Gives the bytes of an executable. The host calls it only if the backend has
+    /// [`Capabilities::LINK`].
+    ///
+    /// Since API 1.5.
+    fn link(&self, _link: &Link<'_>) -> Result<Vec<u8>, CompileError> {
+        Err(CompileError::new("it cannot link"))
+    }
+}
+
+/// What an executable is made from. Since API 1.5.
+#[derive(Clone, Debug, Default)]
+pub struct Link<'a> {
+    /// Those that the objects were compiled with.
+    pub options: Options,
+    /// Whether to keep debug information.
+    pub debug: bool,
+    /// What the backend compiled. One of them defines C's `main`.
+    pub objects: Vec<&'a [u8]>,
+    /// An object that defines the `flan_*` functions, if the target is [known](Target::KNOWN).
+    pub runtime: Option<&'a [u8]>,
+    /// What the program links: each a path if it has a `/`, and else a name.
+    pub libraries: Vec<&'a str>,
 }
 
 /// A backend's account of itself.
@@ -82,6 +128,10 @@ impl Capabilities {
     ///
     /// Since API 1.4.
     pub const WIDE_ALIGNMENT: Self = Self(128);
+    /// It implements [`Backend::link`], which then makes every executable that it has compiled.
+    ///
+    /// Since API 1.5.
+    pub const LINK: Self = Self(256);
 
     /// The size of the largest vector that a backend with these abilities is given: 0, 16 or 32.
     pub const fn vector_bytes(self, cpu: Cpu) -> u32 {
@@ -105,6 +155,7 @@ impl Capabilities {
             (Self::VECTORS, "vectors"),
             (Self::WIDE_VECTORS, "wide-vectors"),
             (Self::WIDE_ALIGNMENT, "wide-alignment"),
+            (Self::LINK, "link"),
         ]
         .into_iter()
         .filter_map(move |(ability, name)| self.contains(ability).then_some(name))
@@ -127,7 +178,7 @@ impl Capabilities {
 pub struct Output(pub u32);
 
 impl Output {
-    /// A position-independent x86-64 ELF relocatable object.
+    /// A position-independent relocatable object, in the [`Target`]'s format.
     pub const OBJECT: Self = Self(0);
     /// The backend's own intermediate form, as UTF-8 text.
     pub const BACKEND_IR: Self = Self(1);
@@ -174,8 +225,12 @@ pub struct Options {
     /// The form of the result.
     pub output: Output,
     /// What the code may ask of the processor. Modules that call each other's private functions
-    /// have the same. Since API 1.4.
+    /// have the same. It says nothing unless the target is an x86-64. Since API 1.4.
     pub cpu: Cpu,
+    /// What to compile for. Since API 1.5.
+    pub target: Target,
+    /// The backend's own options. Since API 1.5.
+    pub settings: Settings,
 }
 
 /// A backend's refusal.

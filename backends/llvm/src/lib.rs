@@ -6,11 +6,19 @@
 #![deny(unsafe_code)]
 
 mod driver;
+mod target;
 mod text;
 
 use flan_plugin_api::debug::Info;
 use flan_plugin_api::ir::Module;
-use flan_plugin_api::{Backend, Capabilities, CompileError, Description, Options, Output, marker};
+use flan_plugin_api::{
+    Backend, Capabilities, CompileError, Description, Options, Output, Setting, Target, marker,
+};
+
+use target::Platform;
+
+/// The option that chooses among LLVM's levels of optimisation.
+const LEVEL: &str = "level";
 
 /// The backend.
 pub struct Llvm;
@@ -50,6 +58,21 @@ impl Backend for Llvm {
     fn prepare(&self) -> Result<Option<String>, CompileError> {
         driver::version().map(Some).map_err(CompileError::new)
     }
+
+    fn targets(&self) -> Vec<Target> {
+        Platform::ALL.map(Platform::target).into()
+    }
+
+    fn check_target(&self, target: Target) -> Result<(), CompileError> {
+        Platform::of(target).and_then(driver::check).map_err(CompileError::new)
+    }
+
+    fn settings(&self) -> Vec<Setting> {
+        vec![Setting::new(
+            LEVEL,
+            "LLVM's level of optimisation under --release: 1, 2 (the default) or 3",
+        )]
+    }
 }
 
 impl Llvm {
@@ -63,7 +86,18 @@ impl Llvm {
             return Err(CompileError::new("the llvm backend cannot produce this kind of output"));
         }
         let stamped = marker::stamp(module, &self.describe());
-        let text = text::write(&stamped, &module.functions, info, options);
-        driver::compile(text, *options).map_err(CompileError::new)
+        let platform = Platform::of(options.target).map_err(CompileError::new)?;
+        let pipeline = match options.settings.get(LEVEL) {
+            Some("1") => c"default<O1>",
+            Some("2") | None => c"default<O2>",
+            Some("3") => c"default<O3>",
+            Some(other) => {
+                return Err(CompileError::new(format!("-B {LEVEL} is 1, 2 or 3, not {other:?}")));
+            }
+        };
+        let text = text::write(&stamped, &module.functions, info, options, platform);
+        let pipeline = options.optimize.then_some(pipeline);
+        driver::compile(text, driver::Recipe { platform, pipeline, output: options.output })
+            .map_err(CompileError::new)
     }
 }

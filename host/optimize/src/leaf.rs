@@ -3,7 +3,7 @@
 //! Only then may its frame go. A backtrace can start in it only at a `fail_if`, which names the
 //! inlined frames itself. It may call C, unless that reports an error or is handed Flan code.
 
-use flan_plugin_api::ir::{Callee, Convention, Function, Op, Opcode, SymbolId, Value};
+use flan_plugin_api::ir::{Callee, Function, Op, Opcode, SymbolId, Value};
 
 use crate::Context;
 
@@ -44,7 +44,7 @@ impl Leaf {
                             )?;
                         }
                     }
-                    _ if call.convention == Convention::C && !never_returns => calls_c = true,
+                    _ if call.convention.is_c() && !never_returns => calls_c = true,
                     _ => return None,
                 }
             }

@@ -1,6 +1,6 @@
 //! What a function names, noted once so that no search of the call graph reads instructions.
 
-use flan_plugin_api::ir::{Call, Callee, Convention, Function, Op, SymbolId};
+use flan_plugin_api::ir::{Call, Callee, Function, Op, SymbolId};
 
 #[derive(Debug)]
 pub(crate) struct Survey {
@@ -25,7 +25,7 @@ impl Mention {
     fn of(op: Op<'_>) -> Option<Self> {
         let (symbol, kind) = match op {
             Op::Call(Call { callee: Callee::Symbol(symbol), convention, .. }) => {
-                let is_c = convention == Convention::C;
+                let is_c = convention.is_c();
                 (symbol, if is_c { MentionKind::CCall } else { MentionKind::PrivateCall })
             }
             Op::SymbolAddress(symbol) => (symbol, MentionKind::Address),

@@ -17,6 +17,17 @@ pub enum PluginError {
     Refused { path: Option<PathBuf>, reason: Reason },
     #[error("the {name} backend is missing a capability that this needs: {}", missing.join(", "))]
     MissingCapability { name: &'static str, missing: Vec<&'static str> },
+    #[error(
+        "the {name} backend has no target `{target}` (it has: {}); `flan targets` lists the backends \
+         of each",
+        known.join(", ")
+    )]
+    MissingTarget { name: &'static str, target: String, known: Vec<&'static str> },
+    #[error(
+        "the {name} backend has no option `{key}` (it has{})",
+        if known.is_empty() { " none".into() } else { format!(": {}", known.join(", ")) }
+    )]
+    UnknownSetting { name: &'static str, key: &'static str, known: Vec<&'static str> },
 }
 
 /// What is wrong with one plugin.

@@ -1,5 +1,6 @@
 //! What `flan backends` shows.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use flan_plugin_api::marker;
@@ -17,6 +18,9 @@ pub struct Listing {
     pub marker: Option<String>,
     pub convention_version: Option<u32>,
     pub capabilities: Vec<&'static str>,
+    pub targets: Vec<&'static str>,
+    /// The key and the help of each option for `-B`.
+    pub options: BTreeMap<&'static str, &'static str>,
     /// `None` for a backend that is built into the executable.
     pub path: Option<String>,
     /// What the backend itself loads, such as a version of LLVM.
@@ -46,6 +50,8 @@ impl Listing {
             marker: Some(marker::symbol_name(description.name)),
             convention_version: Some(description.convention_version),
             capabilities: description.capabilities.names().collect(),
+            targets: plugin.targets().iter().map(|target| target.name()).collect(),
+            options: plugin.settings().into_iter().map(|it| (it.key(), it.help())).collect(),
             unavailable: prepared.as_ref().err().map(ToString::to_string),
             uses: prepared.ok().flatten(),
             ..found
@@ -87,6 +93,7 @@ pub fn render(listings: &[Listing]) -> String {
                 text += &format!("  {label}: {remark}\n");
             }
         }
+        text.extend(listing.options.iter().map(|(key, help)| format!("  -B {key}=: {help}\n")));
     }
     text
 }

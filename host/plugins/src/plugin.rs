@@ -12,11 +12,15 @@ use flan_plugin_api::debug::Info;
 use flan_plugin_api::ir::{MarkerUse, Module};
 use flan_plugin_api::marker::MarkerError;
 use flan_plugin_api::table::{BuiltIn, Connection, LibHeader};
-use flan_plugin_api::{Backend, Capabilities, CompileError, Cpu, Description, Options, Output};
+use flan_plugin_api::{
+    Backend, Capabilities, CompileError, Cpu, Description, Link, Options, Output, Setting,
+    Settings, Target,
+};
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, SectionHeader};
 
+use crate::lower::stranded_c_vector;
 use crate::{PluginError, Reason, library, lower};
 
 /// A backend that has passed the handshake. It stays loaded, and is cheap to clone.
@@ -26,6 +30,7 @@ pub struct Plugin(Arc<Loaded>);
 struct Loaded {
     connection: Connection,
     description: Description,
+    targets: Vec<Target>,
     path: Option<PathBuf>,
     build_id: Vec<u8>,
 }
@@ -53,12 +58,12 @@ impl Plugin {
         file: &Metadata,
     ) -> Result<Self, Reason> {
         let connection = Connection::open(header)?;
-        let description = connection.describe();
+        let (description, targets) = (connection.describe(), connection.targets());
         // The change time moves with every write, and unlike the others it cannot be set back.
         let identity = [file.ino(), file.len(), file.ctime() as u64, file.ctime_nsec() as u64];
         let mut build_id = identity.map(u64::to_le_bytes).concat();
         build_id.extend(description.name.bytes());
-        Ok(Self(Arc::new(Loaded { connection, description, path, build_id })))
+        Ok(Self(Arc::new(Loaded { connection, description, targets, path, build_id })))
     }
 
     /// The name that selects it.
@@ -102,6 +107,48 @@ impl Plugin {
         }
     }
 
+    /// What it compiles for.
+    pub fn targets(&self) -> &[Target] {
+        &self.0.targets
+    }
+
+    /// Its target of this name.
+    pub fn target(&self, name: &str) -> Result<Target, PluginError> {
+        let found = self.targets().iter().find(|target| target.name() == name);
+        found.copied().ok_or_else(|| PluginError::MissingTarget {
+            name: self.name(),
+            target: name.into(),
+            known: self.targets().iter().map(|target| target.name()).collect(),
+        })
+    }
+
+    /// Says what the backend itself lacks on this machine for one of its targets.
+    pub fn check_target(&self, target: Target) -> Result<(), CompileError> {
+        self.0.connection.check_target(target)
+    }
+
+    /// The options that it takes.
+    pub fn settings(&self) -> Vec<Setting> {
+        self.0.connection.settings()
+    }
+
+    /// Refuses an option that it does not take.
+    pub fn check_settings(&self, given: Settings) -> Result<(), PluginError> {
+        let known: Vec<_> = self.settings().into_iter().map(Setting::key).collect();
+        match given.iter().find(|(key, _)| !known.contains(key)) {
+            Some((key, _)) => Err(PluginError::UnknownSetting { name: self.name(), key, known }),
+            None => Ok(()),
+        }
+    }
+
+    /// Has it make an executable. The error names the backend.
+    pub fn link(&self, link: &Link<'_>) -> Result<Vec<u8>, CompileError> {
+        let failed = |error| {
+            CompileError::new(format!("the {} backend could not link: {error}", self.name()))
+        };
+        self.0.connection.link(link).map_err(failed)
+    }
+
     /// Bytes for a cache key, which change whenever the plugin's binary does.
     pub fn build_id(&self) -> &[u8] {
         &self.0.build_id
@@ -129,7 +176,14 @@ impl Plugin {
         if options.output == Output::BACKEND_IR {
             require(Capabilities::BACKEND_IR)?;
         }
-        let lowered = lower(module, debug, self.capabilities(), options.cpu);
+        if let Some(symbol) = stranded_c_vector(module, self.capabilities(), options) {
+            let target = options.target;
+            let message = format!(
+                "the {name} backend has no vectors, so on {target} it cannot pass one to C or take one from it"
+            );
+            return Err(CompileError::new(message).at(symbol));
+        }
+        let lowered = lower(module, debug, self.capabilities(), options);
         let symbols = module.symbols.len();
         let (module, debug) =
             lowered.as_ref().map_or((module, debug), |it| (&it.module, it.debug.as_ref()));
@@ -145,7 +199,7 @@ impl Plugin {
             symbol: error.symbol.filter(|symbol| symbol.index() < symbols),
         })?;
         if options.output == Output::OBJECT {
-            self.check_object(&bytes, module.marker).map_err(|error| {
+            self.check_object(&bytes, module.marker, options.target).map_err(|error| {
                 CompileError::new(format!("the {name} backend wrote a malformed object: {error}"))
             })?;
         }
@@ -153,10 +207,26 @@ impl Plugin {
     }
 
     /// Checks an object's outline and marker. The linker checks each symbol and relocation.
-    fn check_object(&self, object: &[u8], marker: MarkerUse) -> Result<(), Box<dyn Error>> {
+    fn check_object(
+        &self,
+        object: &[u8],
+        marker: MarkerUse,
+        target: Target,
+    ) -> Result<(), Box<dyn Error>> {
+        /// A COFF object starts with its machine.
+        const COFF_X86_64: [u8; 2] = 0x8664_u16.to_le_bytes();
+        let (machine, name) = if target == Target::HOST {
+            (elf::EM_X86_64, "x86-64")
+        } else if target == Target::AARCH64_LINUX {
+            (elf::EM_AARCH64, "AArch64")
+        } else if target == Target::X86_64_WINDOWS && !object.starts_with(&COFF_X86_64) {
+            return Err("it is not an x86-64 COFF object".into());
+        } else {
+            return Ok(());
+        };
         let header = FileHeader64::<LE>::parse(object)?;
-        if header.e_type(LE) != elf::ET_REL || header.e_machine(LE) != elf::EM_X86_64 {
-            return Err("it is not an x86-64 relocatable object".into());
+        if header.e_type(LE) != elf::ET_REL || header.e_machine(LE) != machine {
+            return Err(format!("it is not an {name} relocatable object").into());
         }
         let sections = header.sections(header.endian()?, object)?;
         sections.iter().try_for_each(|section| section.data(LE, object).map(drop))?;

@@ -86,14 +86,18 @@ impl Search {
                 }
             }
         }
-        let known = self.open_all().into_iter().filter_map(|(_, plugin)| plugin.ok());
-        let known = known.map(|plugin| plugin.name().into()).collect();
+        let known = self.usable().into_iter().map(|plugin| plugin.name().into()).collect();
         Err(PluginError::NotFound { name: name.into(), known })
     }
 
     /// Loads every plugin, in the order of the search, and reports on each.
     pub fn list(&self) -> Vec<Listing> {
         self.open_all().into_iter().map(|(path, plugin)| Listing::new(path, plugin)).collect()
+    }
+
+    /// Every plugin that is not refused, in the order of the search.
+    pub fn usable(&self) -> Vec<Plugin> {
+        self.open_all().into_iter().filter_map(|(_, plugin)| plugin.ok()).collect()
     }
 
     fn open_all(&self) -> Vec<(Option<PathBuf>, Result<Plugin, Reason>)> {

@@ -270,7 +270,12 @@ impl Compiler {
         let plan = self.fit(plan, place)?;
         let (lowering, options) = (
             plan.lowering,
-            Options { optimize: self.options.optimize, output, cpu: self.options.cpu },
+            Options {
+                optimize: self.options.optimize,
+                output,
+                cpu: self.options.cpu,
+                ..Options::default()
+            },
         );
         let compile = |part: Part| {
             self.backend

@@ -10,10 +10,21 @@ codes! {
     /// How a function is called.
     Convention {
         /// The backend's own choice, the same in all that it compiles, since private calls cross
-        /// modules and go through pointers. It keeps at least what System V keeps.
+        /// modules and go through pointers. It keeps at least what C keeps.
         PRIVATE = 0 "private",
-        /// System V. A narrow parameter's upper bits are unknown.
+        /// The target's [`CConvention`](crate::CConvention). A narrow parameter's upper bits are unknown.
         C = 1 "c",
+        /// As `c`, where the first argument is the address for the result, and has a register of its
+        /// own. Only AAPCS64 has it, with `x8`. Since API 1.5.
+        C_INDIRECT = 2 "c_indirect",
+    }
+}
+
+impl Convention {
+    /// Whether it is one that C has.
+    #[inline]
+    pub const fn is_c(self) -> bool {
+        matches!(self, Self::C | Self::C_INDIRECT)
     }
 }
 

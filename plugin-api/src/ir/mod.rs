@@ -15,8 +15,8 @@
 //!
 //! In return, a backend must:
 //!
-//! - keep the `rbp` chain in every function that makes any kind of call, and make no tail calls,
-//!   for backtraces;
+//! - on Linux keep the chain of frame pointers in every function that makes any kind of call, on
+//!   Windows write unwind tables, and make no tail calls, for backtraces;
 //! - probe a frame larger than a page, outgoing arguments included, so that it cannot jump the
 //!   stack's guard;
 //! - use nothing beyond [`Options::cpu`](crate::Options::cpu), and import nothing but `memcpy`,
@@ -45,12 +45,15 @@ pub use rewrite::{Parts, Rewriter, Rewritten};
 pub use text::{Literal, ParseError, parse};
 pub(crate) use types::codes;
 pub use types::{BlockId, Condition, EdgeId, Region, SlotId, SymbolId, Type, Value};
-pub use verify::{VerifyError, verify, verify_function};
+pub use verify::{VerifyError, verify, verify_for, verify_function};
 pub use views::{BinaryOp, Relation, Scalar, UnaryOp};
 
-/// The most results that a private function has. A C function has at most two.
+/// The most results that a private function has.
 pub const MAX_RESULTS: usize = 8;
 
-/// An imported C function of no arguments, which gives the thread pointer as an `i64`. A backend may
-/// read `fs:0` in place of calling it, which makes calls of C cheaper.
+/// The most that a C function has on any target.
+pub const MAX_C_RESULTS: usize = 4;
+
+/// An imported C function of no arguments, which gives the thread pointer as an `i64`. For x86-64 Linux,
+/// a backend may read `fs:0` in place of calling it, which makes calls of C cheaper.
 pub const THREAD_POINTER: &str = "flan_thread_pointer";

@@ -243,8 +243,8 @@ pub enum Callee {
 /// A call. It carries its own signature: the types of its arguments and of the [`Op::Result`]s
 /// that follow it.
 ///
-/// In a C call the host has already applied System V's rules for aggregates and widened narrow
-/// integers. What remains: integers and pointers take `rdi rsi rdx rcx r8 r9`, floats and
+/// In a C call the host has already applied the target's rules for aggregates and widened narrow
+/// integers. [`CConvention`](crate::CConvention) says what remains. For System V: integers and pointers take `rdi rsi rdx rcx r8 r9`, floats and
 /// vectors take `xmm0` to `xmm7` (or `ymm`), the rest go on the stack in order, and results are in
 /// `rax rdx xmm0 xmm1`. A vector always finds a register, and as a result it is the only one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -5,15 +5,17 @@
 use abi_stable::StableAbi;
 use abi_stable::abi_stability::abi_checking::{AbiInstabilityErrors, check_layout_compatibility};
 use abi_stable::prefix_type::WithMetadata;
-use abi_stable::std_types::RString;
+use abi_stable::std_types::{RSlice, RStr, RString};
 use abi_stable::type_layout::TLFieldOrFunction;
 use semver::Version;
 
-use super::{API_VERSION, LibHeader, Refusal, Request, RequestRef, TableRef};
+use super::{
+    API_VERSION, LibHeader, LinkRequest, LinkRequestRef, Refusal, Request, RequestRef, TableRef,
+};
 use crate::debug::Info;
 use crate::ir::Module;
 use crate::marker::{self, MarkerError};
-use crate::{Backend, CompileError, Description, Options};
+use crate::{Backend, CompileError, Description, Link, Options, Setting, Target};
 
 /// Why a plugin cannot be used. Each reads as a clause about the plugin.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -41,6 +43,8 @@ pub struct Connection {
     table: TableRef,
     api_version: Version,
     description: Description,
+    targets: Vec<Target>,
+    settings: Vec<Setting>,
 }
 
 impl Connection {
@@ -75,7 +79,19 @@ impl Connection {
             capabilities: identity.capabilities,
         };
         description.validate().map_err(HandshakeError::Description)?;
-        Ok(Self { table, api_version, description })
+        let failed = |refusal: Refusal| HandshakeError::Start(refusal.message.into());
+        let mut targets = match table.targets() {
+            Some(targets) => targets().into_result().map_err(failed)?.into_vec(),
+            None => vec![Target::HOST],
+        };
+        targets.iter().try_for_each(|it| it.validate()).map_err(HandshakeError::Description)?;
+        // A newer plugin may have a target whose C this host cannot call.
+        targets.retain(|target| target.convention().name().is_some());
+        let settings = match table.settings() {
+            Some(settings) => settings().into_result().map_err(failed)?.into_vec(),
+            None => Vec::new(),
+        };
+        Ok(Self { table, api_version, description, targets, settings })
     }
 
     /// The version of the API that the plugin was built against.
@@ -94,8 +110,13 @@ impl Connection {
         debug: Option<&Info>,
         options: &Options,
     ) -> Result<Vec<u8>, CompileError> {
-        let Options { optimize, output, cpu } = *options;
-        let request = WithMetadata::new(Request { module, optimize, output, debug, cpu });
+        let Options { optimize, output, cpu, target, settings } = *options;
+        // An older plugin would not read the target, and would compile for the host.
+        if !self.targets.contains(&target) {
+            return Err(CompileError::new(format!("it has no target {target}")));
+        }
+        let request =
+            WithMetadata::new(Request { module, optimize, output, debug, cpu, target, settings });
         // SAFETY: `request` outlives the call, and the plugin's side keeps no pointer to it.
         let request = RequestRef(unsafe { request.as_prefix() });
         Ok(self.table.compile()(request).into_result()?.into())
@@ -123,6 +144,41 @@ impl Backend for Connection {
     fn prepare(&self) -> Result<Option<String>, CompileError> {
         let Some(prepare) = self.table.prepare() else { return Ok(None) };
         Ok(prepare().into_result()?.map(String::from).into())
+    }
+
+    fn targets(&self) -> Vec<Target> {
+        self.targets.clone()
+    }
+
+    fn check_target(&self, target: Target) -> Result<(), CompileError> {
+        match self.table.check_target() {
+            Some(check) => Ok(check(target).into_result()?),
+            None => self.prepare().map(drop),
+        }
+    }
+
+    fn settings(&self) -> Vec<Setting> {
+        self.settings.clone()
+    }
+
+    fn link(&self, link: &Link<'_>) -> Result<Vec<u8>, CompileError> {
+        let Some(run) = self.table.link() else { return Err(CompileError::new("it cannot link")) };
+        let Options { optimize, cpu, target, settings, output: _ } = link.options;
+        let objects: Vec<RSlice<'_, u8>> = link.objects.iter().map(|&it| it.into()).collect();
+        let libraries: Vec<RStr<'_>> = link.libraries.iter().map(|&it| it.into()).collect();
+        let request = WithMetadata::new(LinkRequest {
+            optimize,
+            cpu,
+            target,
+            settings,
+            debug: link.debug,
+            objects: objects.as_slice().into(),
+            runtime: link.runtime.map(RSlice::from).into(),
+            libraries: libraries.as_slice().into(),
+        });
+        // SAFETY: `request` outlives the call, and the plugin's side keeps no pointer to it.
+        let request = LinkRequestRef(unsafe { request.as_prefix() });
+        Ok(run(request).into_result()?.into())
     }
 }
 

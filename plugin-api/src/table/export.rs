@@ -6,10 +6,10 @@ use abi_stable::library::{CheckTypeLayout, RootModuleResult};
 use abi_stable::prefix_type::{PrefixRefTrait, PrefixTypeTrait};
 use abi_stable::std_types::{ROk, ROption, RResult, RSlice, RString, RVec};
 
-use super::{Identity, LibHeader, Refusal, RequestRef, Table, TableRef};
+use super::{Identity, LibHeader, LinkRequestRef, Refusal, RequestRef, Table, TableRef};
 use crate::ir::Module;
 use crate::panic::catch;
-use crate::{Backend, CompileError, Description, Options, marker};
+use crate::{Backend, CompileError, Description, Link, Options, Output, Setting, Target, marker};
 
 /// Makes a crate into a plugin. The argument is an expression whose type implements [`Backend`];
 /// it is evaluated once, on first use.
@@ -61,6 +61,10 @@ extern "C" fn table<E: Exported>() -> RootModuleResult {
         compile: compile::<E>,
         check_marker: check_marker::<E>,
         prepare: prepare::<E>,
+        targets: targets::<E>,
+        check_target: check_target::<E>,
+        settings: settings::<E>,
+        link: link::<E>,
     };
     // SAFETY: the host casts it back only after it has checked the layout in the header.
     ROk(unsafe { table.leak_into_prefix().to_prefix_ref().cast() })
@@ -76,10 +80,19 @@ extern "C" fn describe<E: Exported>() -> RResult<Identity, RString> {
 }
 
 extern "C" fn compile<E: Exported>(request: RequestRef<'_>) -> RResult<RVec<u8>, Refusal> {
-    let cpu = request.cpu().unwrap_or_default();
-    let options = Options { optimize: request.optimize(), output: request.output(), cpu };
+    let options = Options {
+        optimize: request.optimize(),
+        output: request.output(),
+        cpu: request.cpu().unwrap_or_default(),
+        target: request.target().unwrap_or_default(),
+        settings: request.settings().unwrap_or_default(),
+    };
     answer(|| {
         check_codes(request.module())?;
+        // A host from before 1.5 cannot know that the backend lacks its target.
+        if request.target().is_none() && !E::backend().targets().contains(&Target::HOST) {
+            return Err(CompileError::new(format!("it has no target {}", Target::HOST)));
+        }
         let compiled = match request.debug().flatten() {
             Some(info) => E::backend().compile_debug(request.module(), info, &options),
             None => E::backend().compile(request.module(), &options),
@@ -90,6 +103,35 @@ extern "C" fn compile<E: Exported>(request: RequestRef<'_>) -> RResult<RVec<u8>,
 
 extern "C" fn prepare<E: Exported>() -> RResult<ROption<RString>, Refusal> {
     answer(|| Ok(E::backend().prepare()?.map(RString::from).into()))
+}
+
+extern "C" fn targets<E: Exported>() -> RResult<RVec<Target>, Refusal> {
+    answer(|| Ok(E::backend().targets().into()))
+}
+
+extern "C" fn check_target<E: Exported>(target: Target) -> RResult<(), Refusal> {
+    answer(|| E::backend().check_target(target))
+}
+
+extern "C" fn settings<E: Exported>() -> RResult<RVec<Setting>, Refusal> {
+    answer(|| Ok(E::backend().settings().into()))
+}
+
+extern "C" fn link<E: Exported>(request: LinkRequestRef<'_>) -> RResult<RVec<u8>, Refusal> {
+    let link = Link {
+        options: Options {
+            optimize: request.optimize(),
+            output: Output::OBJECT,
+            cpu: request.cpu(),
+            target: request.target(),
+            settings: request.settings(),
+        },
+        debug: request.debug(),
+        objects: request.objects().as_slice().iter().map(RSlice::as_slice).collect(),
+        runtime: request.runtime().into_option().map(|object| object.as_slice()),
+        libraries: request.libraries().as_slice().iter().map(|name| name.as_str()).collect(),
+    };
+    answer(|| E::backend().link(&link).map(RVec::from))
 }
 
 fn answer<T>(work: impl FnOnce() -> Result<T, CompileError>) -> RResult<T, Refusal> {

@@ -3,7 +3,7 @@
 //! [`Connection`].
 //!
 //! A host and a plugin work together if their API versions have the same major number. A minor
-//! version may append fields to [`Table`] and [`Request`], and add members to sets of codes; it
+//! version may append fields to [`Table`] and to the requests, and add members to sets of codes; it
 //! changes nothing else here or in the IR's layout. A new option, or a side table such as debug
 //! information, is a new field of the request, which an older plugin never reads.
 
@@ -23,7 +23,7 @@ pub use export::{BuiltIn, Exported, header};
 
 use crate::debug::Info;
 use crate::ir::{Module, SymbolId};
-use crate::{Capabilities, Cpu, Output};
+use crate::{Capabilities, Cpu, Output, Setting, Settings, Target};
 
 /// The version of this API.
 pub const API_VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -46,6 +46,14 @@ pub struct Table {
     pub check_marker: extern "C" fn(RSlice<'_, u8>) -> RResult<(), RString>,
     /// Calls [`Backend::prepare`](crate::Backend::prepare). Since 1.1.
     pub prepare: extern "C" fn() -> RResult<ROption<RString>, Refusal>,
+    /// Calls [`Backend::targets`](crate::Backend::targets). Since 1.5.
+    pub targets: extern "C" fn() -> RResult<RVec<Target>, Refusal>,
+    /// Calls [`Backend::check_target`](crate::Backend::check_target). Since 1.5.
+    pub check_target: extern "C" fn(Target) -> RResult<(), Refusal>,
+    /// Calls [`Backend::settings`](crate::Backend::settings). Since 1.5.
+    pub settings: extern "C" fn() -> RResult<RVec<Setting>, Refusal>,
+    /// Calls [`Backend::link`](crate::Backend::link). Since 1.5.
+    pub link: extern "C" fn(LinkRequestRef<'_>) -> RResult<RVec<u8>, Refusal>,
 }
 
 impl RootModule for TableRef {
@@ -72,6 +80,27 @@ pub struct Request<'a> {
     pub debug: Option<&'a Info>,
     /// See [`Options::cpu`](crate::Options::cpu). Since 1.4.
     pub cpu: Cpu,
+    /// See [`Options::target`](crate::Options::target). Since 1.5.
+    pub target: Target,
+    /// See [`Options::settings`](crate::Options::settings). Since 1.5.
+    pub settings: Settings,
+}
+
+/// A [`Link`](crate::Link), as it crosses the boundary.
+#[repr(C)]
+#[derive(StableAbi)]
+#[sabi(kind(Prefix(prefix_ref = LinkRequestRef)), missing_field(option))]
+#[allow(missing_docs, reason = "the fields are those of Link and its Options")]
+pub struct LinkRequest<'a> {
+    pub optimize: bool,
+    pub cpu: Cpu,
+    pub target: Target,
+    pub settings: Settings,
+    pub debug: bool,
+    pub objects: RSlice<'a, RSlice<'a, u8>>,
+    pub runtime: ROption<RSlice<'a, u8>>,
+    #[sabi(last_prefix_field)]
+    pub libraries: RSlice<'a, RStr<'a>>,
 }
 
 /// A [`Description`](crate::Description), as it crosses the boundary.

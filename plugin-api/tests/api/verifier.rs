@@ -221,3 +221,27 @@ fn a_million_blocks_are_verified() {
         assert_eq!(ir::verify_function(&graph(&successors, 0, last)), Ok(()));
     }
 }
+
+#[test]
+fn each_c_convention_has_its_own_limits() {
+    use flan_plugin_api::CConvention;
+    use flan_plugin_api::ir::{parse, verify_for};
+    let [system_v, aapcs64, win64] =
+        [CConvention::SYSTEM_V, CConvention::AAPCS64, CConvention::WIN64];
+    for (function, allowing) in [
+        ("c @f(%x: f32) -> f32, f32, f32 { return %x, %x, %x }", &[aapcs64][..]),
+        ("c @f(%x: i64) -> i64, i64, i64 { return %x, %x, %x }", &[]),
+        ("c @f(%x: i64) -> i64, i64 { return %x, %x }", &[system_v, aapcs64]),
+        ("c @f(%x: f32x4) { return }", &[system_v, aapcs64]),
+        ("c @f(%x: f32x8) { return }", &[system_v]),
+        ("c @f(%x: ptr by_value 24) { return }", &[system_v]),
+        ("c @f() -> f32x4 { return f32x4 0 }", &[system_v, aapcs64, win64]),
+        ("c_indirect @f(%to: ptr) { call c_indirect @f(%to) return }", &[aapcs64]),
+        ("c_indirect @f(%to: i64) { return }", &[]),
+    ] {
+        let module = parse(&format!("function {function}")).unwrap();
+        assert_eq!(parse(&module.to_string()).unwrap(), module);
+        let allowed = CConvention::ALL.iter().filter(|&&it| verify_for(&module, it).is_ok());
+        assert!(allowed.eq(allowing), "{function}");
+    }
+}

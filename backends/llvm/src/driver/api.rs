@@ -15,13 +15,14 @@ macro_rules! functions {
     ($(fn $name:ident($($parameter:ty),*) $(-> $result:ty)?;)*) => {
         pub struct Api {
             pub version: String,
+            pub has_aarch64: bool,
             $(pub $name: unsafe extern "C" fn($($parameter),*) $(-> $result)?,)*
         }
 
         impl Api {
             fn bind(library: &Library, version: String) -> Result<Self, libloading::Error> {
                 // SAFETY: these are the types in LLVM's headers, from version 15 on.
-                unsafe { Ok(Self { version, $($name: *library.get(stringify!($name))?,)* }) }
+                unsafe { Ok(Self { version, has_aarch64: false, $($name: *library.get(stringify!($name))?,)* }) }
             }
         }
     };
@@ -67,7 +68,7 @@ functions! {
 }
 
 impl Api {
-    /// Opens a libLLVM, for good, and readies its x86 target.
+    /// Opens a libLLVM, for good, and readies its targets.
     pub fn open(name: &OsStr) -> Result<Self, String> {
         let describe = |error: libloading::Error| {
             std::error::Error::source(&error).unwrap_or(&error).to_string()
@@ -77,13 +78,21 @@ impl Api {
         // Even one that is refused stays: its destructors are not written for unloading.
         let library = Box::leak(Box::new(library));
         let version = version(library).ok_or("it is not libLLVM 15 or later")?;
-        let api = Self::bind(library, version).map_err(describe)?;
+        let mut api = Self::bind(library, version).map_err(describe)?;
         // SAFETY: this happens once, before any other use of the library.
         unsafe {
             (api.LLVMInitializeX86TargetInfo)();
             (api.LLVMInitializeX86Target)();
             (api.LLVMInitializeX86TargetMC)();
             (api.LLVMInitializeX86AsmPrinter)();
+            api.has_aarch64 =
+                ["TargetInfo", "Target", "TargetMC", "AsmPrinter"].iter().all(|part| {
+                    let name = format!("LLVMInitializeAArch64{part}");
+                    library
+                        .get::<unsafe extern "C" fn()>(name.as_str())
+                        .map(|start| start())
+                        .is_ok()
+                });
             (api.LLVMInstallFatalErrorHandler)(fatal_error);
             if api.version == "15" {
                 // It may move a probing prologue between a comparison and its branch, where the

@@ -9,12 +9,14 @@ mod locate;
 mod session;
 
 use std::cell::RefCell;
+use std::ffi::CStr;
 use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::{process, thread};
 
-use flan_plugin_api::Options;
+use flan_plugin_api::Output;
 
+use crate::target::Platform;
 use api::Api;
 use session::Session;
 
@@ -30,9 +32,18 @@ thread_local! {
     static CLIENT: RefCell<Option<SyncSender<Outcome>>> = const { RefCell::new(None) };
 }
 
+/// What to do with a module's text.
+#[derive(Clone, Copy)]
+pub struct Recipe {
+    pub platform: Platform,
+    /// The optimiser's passes, if it is to run.
+    pub pipeline: Option<&'static CStr>,
+    pub output: Output,
+}
+
 struct Job {
     text: String,
-    options: Options,
+    recipe: Recipe,
     client: SyncSender<Outcome>,
 }
 
@@ -49,14 +60,33 @@ pub fn version() -> Result<String, String> {
     Ok(format!("LLVM {}", api()?.version))
 }
 
-pub fn compile(text: String, options: Options) -> Result<Vec<u8>, String> {
+/// Says what to install, unless the libLLVM in use can compile for `platform`.
+pub fn check(platform: Platform) -> Result<(), String> {
+    /// Before this one, LLVM lets a large frame jump the stack's guard on AArch64.
+    const FIRST_FOR_AARCH64: u32 = 18;
+    let api = api()?;
+    let major = api.version.split('.').next().and_then(|major| major.parse().ok());
+    if platform == Platform::Aarch64Linux && !(api.has_aarch64 && major >= Some(FIRST_FOR_AARCH64))
+    {
+        return Err(format!(
+            "{} needs libLLVM {FIRST_FOR_AARCH64} or later with its AArch64 target, and the one in use is \
+             {}: install a package such as libllvm19, or set FLAN_LIBLLVM",
+            platform.target(),
+            api.version
+        ));
+    }
+    Ok(())
+}
+
+pub fn compile(text: String, recipe: Recipe) -> Result<Vec<u8>, String> {
+    check(recipe.platform)?;
     let api = api()?;
     let idle_workers = || IDLE_WORKERS.lock().unwrap_or_else(PoisonError::into_inner);
     let process = process::id();
     let idle = idle_workers().pop_if(|(owner, _)| *owner == process);
     let worker = idle.map_or_else(|| start_worker(api), |(_, worker)| Ok(worker))?;
     let (client, outcome) = mpsc::sync_channel(1);
-    worker.send(Job { text, options, client }).expect("an idle worker waits for jobs");
+    worker.send(Job { text, recipe, client }).expect("an idle worker waits for jobs");
     let result = match outcome.recv().expect("a worker answers") {
         Outcome::Finished(result) => {
             idle_workers().push((process, worker));
@@ -78,9 +108,9 @@ fn start_worker(api: &'static Api) -> Result<Sender<Job>, String> {
 
 fn work(api: &'static Api, inbox: &Receiver<Job>) {
     let mut session = Session::new(api);
-    for Job { text, options, client } in inbox {
+    for Job { text, recipe, client } in inbox {
         CLIENT.set(Some(client));
-        answer(Outcome::Finished(session.compile(text, options)));
+        answer(Outcome::Finished(session.compile(text, recipe)));
     }
 }
 
@@ -104,7 +134,9 @@ mod tests {
 
     #[test]
     fn the_process_survives_every_kind_of_error() {
-        let compile = |text: &str| compile(text.into(), Options::default());
+        let recipe =
+            Recipe { platform: Platform::X86Linux, pipeline: None, output: Output::OBJECT };
+        let compile = |text: &str| compile(text.into(), recipe);
         let foreign = "declare void @llvm.aarch64.hint(i32)
             define void @f() { call void @llvm.aarch64.hint(i32 0)  ret void }";
         let warned = "declare void @g() \"dontcall-error\"=\"not this one\"

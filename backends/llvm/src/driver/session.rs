@@ -7,14 +7,11 @@ use std::ffi::{CStr, c_int, c_void};
 use std::ptr::null_mut;
 use std::slice;
 
-use flan_plugin_api::{Options, Output};
+use flan_plugin_api::Output;
 
+use super::Recipe;
 use super::api::{Api, Handle, Message};
-
-const TRIPLE: &CStr = c"x86_64-unknown-linux-gnu";
-/// Each function's own attribute may ask for a later one.
-const PROCESSOR: &CStr = c"x86-64-v2";
-const PIPELINE: &CStr = c"default<O2>";
+use crate::target::Platform;
 
 // Members of LLVM's enumerations.
 const CODE_LEVEL_NONE: c_int = 0;
@@ -30,12 +27,13 @@ const SEVERITY_ERROR: c_int = 0;
 struct Machine {
     handle: Handle,
     layout: Handle,
+    triple: &'static CStr,
 }
 
 pub struct Session {
     api: &'static Api,
-    /// For quick and for optimised code. Making one costs more than compiling a small module.
-    machines: [Option<Machine>; 2],
+    /// For each platform's quick and optimised code. Making one costs more than compiling a small module.
+    machines: [[Option<Machine>; 2]; Platform::ALL.len()],
 }
 
 /// The errors that LLVM reports while it goes on. With no handler it would exit.
@@ -59,27 +57,27 @@ struct Module<'c> {
 
 impl Session {
     pub fn new(api: &'static Api) -> Self {
-        Self { api, machines: [None; 2] }
+        Self { api, machines: Default::default() }
     }
 
-    pub fn compile(&mut self, text: String, options: Options) -> Result<Vec<u8>, String> {
-        let machine = self.machine(options.optimize)?;
+    pub fn compile(&mut self, text: String, recipe: Recipe) -> Result<Vec<u8>, String> {
+        let machine = self.machine(recipe.platform, recipe.pipeline.is_some())?;
         let context = Context::new(self.api);
         let module = context.parse(text, machine)?;
-        if options.optimize || cfg!(debug_assertions) {
+        if recipe.pipeline.is_some() || cfg!(debug_assertions) {
             module.verify()?;
         }
-        if options.optimize {
-            module.optimize()?;
+        if let Some(pipeline) = recipe.pipeline {
+            module.optimize(pipeline)?;
         }
         let output =
-            if options.output == Output::BACKEND_IR { module.print() } else { module.emit()? };
+            if recipe.output == Output::BACKEND_IR { module.print() } else { module.emit()? };
         let errors = context.diagnostics.errors.take();
         if errors.is_empty() { Ok(output) } else { Err(errors.join("; ")) }
     }
 
-    fn machine(&mut self, optimize: bool) -> Result<Machine, String> {
-        let (api, known) = (self.api, &mut self.machines[usize::from(optimize)]);
+    fn machine(&mut self, platform: Platform, optimize: bool) -> Result<Machine, String> {
+        let (api, known) = (self.api, &mut self.machines[platform as usize][usize::from(optimize)]);
         if let Some(machine) = *known {
             return Ok(machine);
         }
@@ -88,9 +86,10 @@ impl Session {
         // SAFETY: the strings are C strings, and the target is used only if it was found.
         let machine = unsafe {
             checked(api, |message| {
-                (api.LLVMGetTargetFromTriple)(TRIPLE.as_ptr(), &mut target, message)
+                (api.LLVMGetTargetFromTriple)(platform.triple().as_ptr(), &mut target, message)
             })?;
-            let [triple, processor, features] = [TRIPLE, PROCESSOR, c""].map(CStr::as_ptr);
+            let [triple, processor, features] =
+                [platform.triple(), platform.processor(), c""].map(CStr::as_ptr);
             let handle = (api.LLVMCreateTargetMachine)(
                 target,
                 triple,
@@ -100,7 +99,11 @@ impl Session {
                 RELOCATION_PIC,
                 CODE_MODEL_SMALL,
             );
-            Machine { handle, layout: (api.LLVMCreateTargetDataLayout)(handle) }
+            Machine {
+                handle,
+                layout: (api.LLVMCreateTargetDataLayout)(handle),
+                triple: platform.triple(),
+            }
         };
         Ok(*known.insert(machine))
     }
@@ -145,7 +148,7 @@ impl Context {
             checked(api, |message| {
                 (api.LLVMParseIRInContext)(self.handle, buffer, &mut handle, message)
             })?;
-            (api.LLVMSetTarget)(handle, TRIPLE.as_ptr());
+            (api.LLVMSetTarget)(handle, machine.triple.as_ptr());
             (api.LLVMSetModuleDataLayout)(handle, machine.layout);
         }
         Ok(Module { handle, context: self, machine })
@@ -172,14 +175,14 @@ impl Module<'_> {
         }
     }
 
-    fn optimize(&self) -> Result<(), String> {
+    fn optimize(&self, pipeline: &CStr) -> Result<(), String> {
         let api = self.api();
         // SAFETY: the module and machine are alive, and an error's message is freed once.
         unsafe {
             let options = (api.LLVMCreatePassBuilderOptions)();
             (api.LLVMPassBuilderOptionsSetSLPVectorization)(options, 1);
             let error =
-                (api.LLVMRunPasses)(self.handle, PIPELINE.as_ptr(), self.machine.handle, options);
+                (api.LLVMRunPasses)(self.handle, pipeline.as_ptr(), self.machine.handle, options);
             (api.LLVMDisposePassBuilderOptions)(options);
             if error.is_null() {
                 return Ok(());

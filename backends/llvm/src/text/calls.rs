@@ -1,23 +1,36 @@
 //! Calls and returns.
 
-use flan_plugin_api::ir::{Call, Callee, Op, Opcode, SymbolId, THREAD_POINTER, Type, Value};
+use flan_plugin_api::ir::{
+    Call, Callee, Convention, Op, Opcode, SymbolId, THREAD_POINTER, Type, Value,
+};
 
 use super::function::{FunctionWriter, MEMCPY};
 use super::spelling::{Operand, result_type};
 use super::uses::Label;
+use crate::target::Platform;
 
 /// The one alignment of a stack argument that the stack does not have by itself.
 const WIDE: u32 = 32;
 
 /// The private convention is C's, which LLVM selects fastest, until there are more results than C
-/// has registers for. Swift's differs in returning four integers and four floats.
-pub fn convention(results: &[Type]) -> &'static str {
-    if results.len() > 2 { "swiftcc " } else { "" }
+/// has registers for. Swift's differs in returning four integers and four floats. On AArch64, C's
+/// has registers for all.
+pub fn convention(results: &[Type], platform: Platform) -> &'static str {
+    if results.len() > 2 && platform != Platform::Aarch64Linux { "swiftcc " } else { "" }
+}
+
+/// Marks the first of a list of parameters or arguments, if it is where the result goes.
+fn with_result_address(list: String, convention: Convention) -> String {
+    if convention == Convention::C_INDIRECT {
+        list.replacen("ptr ", "ptr sret(i8) ", 1)
+    } else {
+        list
+    }
 }
 
 impl FunctionWriter<'_, '_> {
     pub(super) fn parameters(&self) -> String {
-        self.list(self.function.parameters(), true)
+        with_result_address(self.list(self.function.parameters(), true), self.function.convention)
     }
 
     /// A list of parameters or arguments.
@@ -72,19 +85,26 @@ impl FunctionWriter<'_, '_> {
         let results = || self.function.results_of(value);
         let types: Vec<Type> = results().map(|result| self.function.ty(result)).collect();
         if let (Callee::Symbol(symbol), [Type::I64]) = (call.callee, &types[..])
+            && self.module.platform == Platform::X86Linux
             && *self.module.module.symbol(symbol).name == *THREAD_POINTER
         {
             // Address space 257 is the `fs` segment.
             put!(self.module.out, "  %v{} = load i64, ptr addrspace(257) null\n", value.0 + 1);
             return;
         }
-        let (convention, ty) = (convention(&types), result_type(&types));
+        let (convention, ty) = (convention(&types, self.module.platform), result_type(&types));
         let callee = match call.callee {
             Callee::Symbol(symbol) => Operand::Global(self.module.global(symbol)),
             Callee::Address(address) => self.operand(address),
         };
         let arguments = self.list(call.arguments.iter().copied(), false);
-        let variadic = if call.variadic { " (...)" } else { "" };
+        let arguments = with_result_address(arguments, call.convention);
+        // On AArch64 it would change nothing, and LLVM allows a variadic argument no `sret`.
+        let variadic = if call.variadic && self.module.platform != Platform::Aarch64Linux {
+            " (...)"
+        } else {
+            ""
+        };
         let out = &mut self.module.out;
         match types.len() {
             0 => out.push_str("  "),

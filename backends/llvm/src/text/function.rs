@@ -68,7 +68,8 @@ impl<'w, 'a> FunctionWriter<'w, 'a> {
         let function = self.function;
         let (visibility, name) =
             (self.module.visibility(function.symbol), self.module.global(function.symbol));
-        let (convention, results) = (convention(&function.results), result_type(&function.results));
+        let (convention, results) =
+            (convention(&function.results, self.module.platform), result_type(&function.results));
         let parameters = self.parameters();
         put!(self.module.out, "define {visibility}{convention}{results} {name}({parameters}) #0");
         if self.module.optimize && function.insts.len() > MAX_OPTIMISED_SIZE {

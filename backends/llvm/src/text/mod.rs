@@ -27,14 +27,15 @@ use flan_plugin_api::debug::Info;
 use flan_plugin_api::ir::{Data, Function, Symbol, SymbolId, SymbolKind, Visibility};
 use flan_plugin_api::marker::Stamped;
 
+use crate::target::Platform;
 use debug::Metadata;
 use function::FunctionWriter;
 use spelling::{Escaped, Global};
 
 const PROLOGUE: &str = "source_filename = \"flan\"\n";
 
-/// With the processor, these are attribute group 0, which every definition has.
-const ATTRIBUTES: &str = r#"nobuiltin nounwind uwtable null_pointer_is_valid "frame-pointer"="non-leaf" "probe-stack"="inline-asm" "tune-cpu"="generic" "no-builtin-strlen" "no-builtin-wcslen""#;
+/// With the platform's, these are attribute group 0, which every definition has.
+const ATTRIBUTES: &str = r#"nobuiltin nounwind uwtable null_pointer_is_valid "tune-cpu"="generic" "no-builtin-strlen" "no-builtin-wcslen""#;
 
 /// Attribute group 1 is for every import. Metadata 0 and 1 weigh a branch whose first or second
 /// target is rare, and 6 and 7 are the two regions.
@@ -53,6 +54,7 @@ const EPILOGUE: &str = r#"attributes #1 = { nobuiltin nounwind nonlazybind }
 /// What the writers of all a module's functions share.
 struct ModuleWriter<'a> {
     module: &'a Stamped<'a>,
+    platform: Platform,
     optimize: bool,
     /// For each symbol, whether it is read-only data of this module.
     is_constant: Vec<bool>,
@@ -71,11 +73,13 @@ pub fn write(
     functions: &[Function],
     info: Option<&Info>,
     &Options { optimize, cpu, .. }: &Options,
+    platform: Platform,
 ) -> String {
     let instructions: usize = functions.iter().map(|function| function.insts.len()).sum();
     let defined = module.defined();
     let mut writer = ModuleWriter {
         module,
+        platform,
         optimize,
         is_constant: vec![false; defined.len()],
         escapes: vec![false; defined.len()],
@@ -105,7 +109,7 @@ pub fn write(
     let mut out = writer.out;
     out.extend(writer.intrinsics);
     out.extend(writer.metadata.map(Metadata::finish));
-    put!(out, "attributes #0 = {{ {ATTRIBUTES} \"target-cpu\"=\"{cpu}\" }}\n");
+    put!(out, "attributes #0 = {{ {ATTRIBUTES} {} }}\n", platform.attributes(cpu));
     out + EPILOGUE
 }
 
@@ -189,12 +193,12 @@ impl<'a> ModuleWriter<'a> {
         // The optimiser deletes a write that it traces to a constant, where the program must fault.
         // So if a pointer to one gets about, it is shown a variable, which the loader protects.
         let (kind, section) = if data.writable {
-            ("global", "")
+            ("global", String::new())
         } else if self.optimize && self.escapes[data.symbol.index()] {
             self.kept.push(format!("ptr {name}"));
-            ("global", ", section \".data.rel.ro\"")
+            ("global", format!(", section \"{}\"", self.platform.protected_section()))
         } else {
-            ("constant", "")
+            ("constant", String::new())
         };
         let (types, values, align) = (types.join(", "), values.join(", "), data.align);
         put!(

@@ -33,7 +33,7 @@ pub(super) fn as_calls(function: &Function, runtime: &mut Runtime<'_>) -> Rewrit
 
 #[cfg(test)]
 mod tests {
-    use flan_plugin_api::{Capabilities, Cpu, ir};
+    use flan_plugin_api::{Capabilities, Options, ir};
 
     use crate::lower;
 
@@ -57,7 +57,7 @@ mod tests {
                     %wide: i64 = zext %new
                     %old: i8 = call c @flan_atomic(%code, %size, %p, %wide, %unused)";
         let expected = ir::parse(&(function(call) + "import function @flan_atomic")).unwrap();
-        let as_calls = |module| lower(module, None, Capabilities::NONE, Cpu::V2);
+        let as_calls = |module| lower(module, None, Capabilities::NONE, &Options::default());
         let lowered = as_calls(&module).unwrap().module;
         assert_eq!(ir::verify(&lowered), Ok(()));
         assert_eq!(lowered.to_string(), expected.to_string());

@@ -15,7 +15,7 @@ use flan_plugin_api::ir::{
     Builder, Call, Callee, Convention, Function, Module, Op, Opcode, Rewritten, SymbolId,
     SymbolKind, Value, Visibility,
 };
-use flan_plugin_api::{Capabilities, Cpu};
+use flan_plugin_api::{CConvention, Capabilities, Options};
 
 /// A copy of a module and its description, for a backend that cannot take the original.
 pub struct Lowered {
@@ -31,6 +31,7 @@ struct Target {
     atomics: bool,
     vector_bytes: u32,
     wide_alignment: bool,
+    convention: CConvention,
 }
 
 impl Target {
@@ -52,11 +53,12 @@ pub fn lower(
     module: &Module,
     debug: Option<&Info>,
     capabilities: Capabilities,
-    cpu: Cpu,
+    options: &Options,
 ) -> Option<Lowered> {
     let target = Target {
         atomics: capabilities.contains(Capabilities::ATOMICS),
-        vector_bytes: capabilities.vector_bytes(cpu),
+        vector_bytes: capabilities.vector_bytes(options.cpu),
+        convention: options.target.convention(),
         wide_alignment: capabilities.contains(Capabilities::WIDE_ALIGNMENT),
     };
     let first = module.functions.iter().position(|function| !target.takes(function))?;
@@ -72,6 +74,34 @@ pub fn lower(
     }
     module.functions = functions;
     Some(Lowered { module, debug })
+}
+
+/// The first function that passes a vector to C or from it, if the backend has no vectors and the
+/// runtime cannot stand in for it, as it does for System V.
+pub(crate) fn stranded_c_vector(
+    module: &Module,
+    capabilities: Capabilities,
+    options: &Options,
+) -> Option<SymbolId> {
+    if capabilities.contains(Capabilities::VECTORS)
+        || options.target.convention() == CConvention::SYSTEM_V
+    {
+        return None;
+    }
+    let passes_vector = |function: &&Function| {
+        let is_vector = |value: Value| function.ty(value).is_vector();
+        let is_in_call = |value: Value| match function.op(value) {
+            Op::Call(call) if call.convention.is_c() => {
+                call.arguments.iter().copied().chain(function.results_of(value)).any(is_vector)
+            }
+            _ => false,
+        };
+        let is_in_signature = function.parameters().any(is_vector)
+            || function.results.iter().any(|ty| ty.is_vector());
+        (function.convention.is_c() && is_in_signature)
+            || (0..function.insts.len() as u32).map(Value).any(is_in_call)
+    };
+    module.functions.iter().find(passes_vector).map(|function| function.symbol)
 }
 
 fn lower_function(
@@ -101,8 +131,10 @@ fn lower_function(
         replace(function, source.as_deref_mut(), new);
     }
     // After the last pass that writes at a function's start, and before vectors are cut up.
-    let new = c_vectors::through_runtime(function, target, runtime);
-    replace(function, source.as_deref_mut(), new);
+    if target.convention == CConvention::SYSTEM_V {
+        let new = c_vectors::through_runtime(function, target, runtime);
+        replace(function, source.as_deref_mut(), new);
+    }
     if function.widest_vector() > target.vector_bytes {
         let new = split::split(function, target.vector_bytes);
         replace(function, source, new);

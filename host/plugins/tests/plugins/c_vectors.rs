@@ -164,7 +164,9 @@ fn every_backend_agrees_with_gcc() {
     gcc(&["-mavx2", "-c", "c.c"]);
     for (name, optimize) in [("x86", false), ("llvm", false), ("llvm", true)] {
         for (has_vectors, cpu) in [(false, Cpu::V2), (true, Cpu::V2), (true, Cpu::V3)] {
-            let lowered = lower(&module, None, Capabilities::NONE, cpu).filter(|_| !has_vectors);
+            let lowered =
+                lower(&module, None, Capabilities::NONE, &Options { cpu, ..Options::default() })
+                    .filter(|_| !has_vectors);
             let module = lowered.as_ref().map_or(&module, |lowered| &lowered.module);
             ir::verify(module).unwrap();
             let options = Options { optimize, cpu, ..Options::default() };

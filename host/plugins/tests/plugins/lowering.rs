@@ -20,7 +20,7 @@ impl Backend for Lowering {
     }
 
     fn compile(&self, module: &Module, options: &Options) -> Result<Vec<u8>, CompileError> {
-        let lowered = lower(module, None, self.capabilities, options.cpu);
+        let lowered = lower(module, None, self.capabilities, options);
         let module = lowered.as_ref().map_or(module, |lowered| &lowered.module);
         ir::verify(module).map_err(|error| CompileError::new(error.to_string()))?;
         let width = self.capabilities.vector_bytes(options.cpu);

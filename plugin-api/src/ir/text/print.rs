@@ -118,7 +118,7 @@ impl Display for Printer<'_> {
             f,
             "{}function {}{}{}{}({})",
             names.visibility(function.symbol),
-            word(function.convention == Convention::C, "c "),
+            convention(function.convention),
             word(function.inlining == Inlining::NEVER, "noinline "),
             word(entry.cold, "cold "),
             names.name(function.symbol),
@@ -219,7 +219,7 @@ impl Printer<'_> {
                 operands.iter().try_for_each(|operand| write!(f, ", {operand}"))
             }
             Op::Call(call) => {
-                let c = word(call.convention == Convention::C, "c ");
+                let c = convention(call.convention);
                 write!(f, " {c}{}", word(call.variadic, "variadic "))?;
                 match call.callee {
                     Callee::Symbol(symbol) => names.name(symbol).fmt(f)?,
@@ -245,4 +245,9 @@ impl Printer<'_> {
         }?;
         writeln!(f)
     }
+}
+
+/// The private one is not written.
+fn convention(convention: Convention) -> String {
+    if convention == Convention::PRIVATE { String::new() } else { format!("{convention} ") }
 }

@@ -2,8 +2,9 @@
 //!
 //! Each pass makes the next one's indexing safe: `shape` shows that every index is in range,
 //! `flow` that blocks are well ordered, and `typing` that each instruction is used rightly. This
-//! file checks what needs the symbol table.
+//! file checks what needs the symbol table, and `c_calls` what needs the target.
 
+mod c_calls;
 mod flow;
 mod shape;
 mod typing;
@@ -15,6 +16,7 @@ use rustc_hash::FxHashSet;
 use super::{
     Convention, Data, Function, Module, Op, Opcode, SymbolId, SymbolKind, Type, Value, Visibility,
 };
+use crate::CConvention;
 use crate::sysv::INTEGER_REGISTERS;
 
 /// The first broken rule, and where it is broken.
@@ -63,16 +65,21 @@ macro_rules! ensure {
 }
 use ensure;
 
-/// Checks one function, apart from its symbols and what it passes to those that it rarely calls. The
-/// host's own passes give a `fail_if` more arguments than a backend takes.
+/// Checks one function, apart from its target, its symbols and what it passes to those that it rarely
+/// calls. The host's own passes give a `fail_if` more arguments than a backend takes.
 pub fn verify_function(function: &Function) -> Result<(), VerifyError> {
     shape::check(function)?;
     let dominators = flow::check(function)?;
     typing::check(function, &dominators)
 }
 
-/// Checks a whole module.
+/// Checks a whole module for the host.
 pub fn verify(module: &Module) -> Result<(), VerifyError> {
+    verify_for(module, CConvention::SYSTEM_V)
+}
+
+/// Checks a whole module for a target with this convention.
+pub fn verify_for(module: &Module, target: CConvention) -> Result<(), VerifyError> {
     ensure!(module.marker.name().is_some(), "unknown marker use {}", module.marker);
     check_symbols(module)?;
     let name = |symbol| module.symbol(symbol).name.as_str();
@@ -81,7 +88,9 @@ pub fn verify(module: &Module) -> Result<(), VerifyError> {
     }
     let mut bodies = vec![None; module.symbols.len()];
     for function in &module.functions {
-        verify_function(function).map_err(|error| error.within(name(function.symbol)))?;
+        verify_function(function)
+            .and_then(|()| c_calls::check(function, target))
+            .map_err(|error| error.within(name(function.symbol)))?;
         bodies[function.symbol.index()] = Some(function);
     }
     for function in &module.functions {

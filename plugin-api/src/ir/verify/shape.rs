@@ -3,8 +3,8 @@
 
 use super::{Checked, ensure};
 use crate::ir::{
-    Atomic, Block, Condition, Convention, Function, Inst, MAX_RESULTS, Op, Opcode, Pattern, Type,
-    Value,
+    Atomic, Block, Condition, Convention, Function, Inst, MAX_C_RESULTS, MAX_RESULTS, Op, Opcode,
+    Pattern, Type, Value,
 };
 
 pub(super) fn check(function: &Function) -> Checked {
@@ -42,7 +42,7 @@ pub(super) fn check(function: &Function) -> Checked {
 }
 
 pub(super) fn check_results(convention: Convention, count: usize) -> Checked {
-    let most = if convention == Convention::C { 2 } else { MAX_RESULTS };
+    let most = if convention.is_c() { MAX_C_RESULTS } else { MAX_RESULTS };
     ensure!(count <= most, "a {convention} function has at most {most} results");
     Ok(())
 }

@@ -7,13 +7,8 @@ use crate::ir::{
     Atomic, BinaryOp, Call, Callee, Condition, Convention, EdgeId, Function, Op, Opcode, Relation,
     Type, UnaryOp, Value,
 };
-use crate::sysv::{Registers, Stack};
 
 pub(super) fn check(function: &Function, dominators: &Dominators) -> Checked {
-    if function.convention == Convention::C {
-        let parameters = function.parameters().map(|parameter| function.ty(parameter));
-        check_c_vectors(parameters, &function.results)?;
-    }
     let mut checker = Checker {
         function,
         dominators,
@@ -222,7 +217,7 @@ impl Checker<'_> {
     }
 
     fn call(&mut self, value: Value, call: Call<'_>) -> Checked {
-        let is_c = call.convention == Convention::C;
+        let is_c = call.convention.is_c();
         ensure!(is_c || !call.variadic, "only a C call can be variadic");
         ensure!(is_c || self.by_values.is_empty(), "only a C call can take a `by_value`");
         check_results(call.convention, self.function.results_of(value).len())?;
@@ -241,23 +236,6 @@ impl Checker<'_> {
         passed.sort_unstable();
         ensure!(passed == self.by_values, "the next call must take each `by_value` once");
         self.by_values.clear();
-        if is_c { self.c_call(value, call) } else { Ok(()) }
-    }
-
-    /// Checks that the host has left a backend no vector to put on the stack, and nothing to pad.
-    fn c_call(&self, value: Value, call: Call<'_>) -> Checked {
-        let function = self.function;
-        let results: Vec<_> = function.results_of(value).map(|it| function.ty(it)).collect();
-        check_c_vectors(call.arguments.iter().map(|&argument| function.ty(argument)), &results)?;
-        let (mut registers, mut stack) = (Registers::default(), Stack::default());
-        for &argument in call.arguments {
-            if let Op::ByValue { size, .. } = function.op(argument) {
-                let padding = stack.place(size, function.by_value_alignment(argument));
-                ensure!(padding == 0, "%{} needs {padding} bytes before it", argument.0);
-            } else if !registers.take(&[function.ty(argument)]) {
-                stack.place(8, 8);
-            }
-        }
         Ok(())
     }
 
@@ -280,16 +258,6 @@ impl Checker<'_> {
 
 fn check_by_value_size(size: u32) -> Checked {
     ensure!(size > 0 && size.is_multiple_of(8), "{size} is not a positive multiple of 8");
-    Ok(())
-}
-
-fn check_c_vectors(arguments: impl Iterator<Item = Type>, results: &[Type]) -> Checked {
-    let mut registers = Registers::default();
-    for ty in arguments {
-        ensure!(registers.take(&[ty]) || !ty.is_vector(), "C has no register left for a {ty}");
-    }
-    let is_alone = results.len() == 1 || !results.iter().any(|ty| ty.is_vector());
-    ensure!(is_alone, "in C, a vector can only be a function's one result");
     Ok(())
 }
 

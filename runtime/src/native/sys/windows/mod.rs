@@ -96,6 +96,12 @@ unsafe extern "C" {
     safe fn SetConsoleOutputCP(code_page: u32) -> i32;
 }
 
+/// The name by which compiled code asks for `errno`, which is glibc's.
+#[unsafe(no_mangle)]
+extern "C" fn __errno_location() -> *mut Errno {
+    errno_address()
+}
+
 /// Maps fresh, zeroed, writable pages.
 pub fn map_pages(size: usize) -> Option<*mut u8> {
     map_at(0, size)
