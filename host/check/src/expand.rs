@@ -7,7 +7,7 @@ use flan_syntax::{Bump, Diagnostic, Form, Kind, Position, Span};
 use crate::checker::{Checked, Checker};
 use crate::names::Meaning;
 use crate::program::{TOP_LEVEL_SEED, is_never_a_macro_call};
-use crate::{Declaration, DefId, DefKind, Definition, Program};
+use crate::{Declaration, DefId, DefKind, Definition, ModuleId, Program};
 
 /// Builds a macro, with all that it calls, into something that can be run.
 pub trait MacroCompiler: Send + Sync {
@@ -119,7 +119,6 @@ impl<'a> Checker<'a> {
         if self.expanded_size > MAX_SIZE {
             return Err(self.already_reported());
         }
-        let (name, arguments) = (definition.name, &form.list().expect("a call is a list")[1..]);
         let Declaration::Function(signature) = self.declaration(definition.id, form.span)? else {
             unreachable!("a macro has a signature")
         };
@@ -128,7 +127,30 @@ impl<'a> Checker<'a> {
         let compiled =
             self.program.compiled_macro(definition).map_err(|errors| self.inherit(&errors))?;
 
-        let expansion = self.add_expansion(name, form.span);
+        let expansion = self.add_expansion(definition.name, form.span);
+        let (user, arena) = (self.definition, self.arena);
+        // The prelude's macros always give the same.
+        let may_differ = self.is_live()
+            && user.kind == DefKind::Function
+            && definition.module != ModuleId::PRELUDE;
+        let mut run = || self.run_macro(&*compiled, definition, form, expansion);
+        let result =
+            if may_differ { user.expansion_of(form, expansion, arena, run)? } else { run()? };
+        self.expanded_size += size_of(&result);
+        if self.expanded_size > MAX_SIZE {
+            return Err(self.endless(form, definition, format!("{MAX_SIZE} forms")));
+        }
+        Ok(self.arena.alloc(result))
+    }
+
+    fn run_macro(
+        &mut self,
+        compiled: &dyn Macro,
+        definition: &Definition,
+        form: &'a Form<'a>,
+        expansion: u32,
+    ) -> Checked<Form<'a>> {
+        let (name, arguments) = (definition.name, &form.list().expect("a call is a list")[1..]);
         // Symbols that are made at the top level meet those of other forms, and are renamed for that.
         let is_top_level = self.definition.kind == DefKind::Expression;
         let gensym_seed = u64::from(expansion) + if is_top_level { TOP_LEVEL_SEED } else { 0 };
@@ -139,7 +161,7 @@ impl<'a> Checker<'a> {
             answer.inspect_err(|&reported| unanswered = Some(reported)).ok()
         });
         unanswered.map_or(Ok(()), Err)?;
-        let result = result.map_err(|MacroFailure { message, span, site }| {
+        result.map_err(|MacroFailure { message, span, site }| {
             let error = self
                 .diagnostic(span.unwrap_or(form.span), message)
                 .with_note(
@@ -148,12 +170,7 @@ impl<'a> Checker<'a> {
                 )
                 .with_hint(format!("check this use of `{name}`, or the macro itself"));
             self.report(error)
-        })?;
-        self.expanded_size += size_of(&result);
-        if self.expanded_size > MAX_SIZE {
-            return Err(self.endless(form, definition, format!("{MAX_SIZE} forms")));
-        }
-        Ok(self.arena.alloc(result))
+        })
     }
 
     fn endless(

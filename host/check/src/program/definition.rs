@@ -10,6 +10,7 @@ use flan_syntax::{
 use super::Role;
 use super::forms::rewritten;
 use super::opening::Opening;
+use super::transcripts::Transcripts;
 use crate::query::{MacroMemo, Memo};
 use crate::{Constant, Declaration, ModuleId, Nominal, Type, TypeKind};
 
@@ -184,6 +185,14 @@ impl Generated {
     }
 }
 
+/// Where a position in a form goes, when the form moves from one start to another.
+pub(super) fn shifted(position: Position, from: Position, to: Position) -> Position {
+    match position.line() - from.line() {
+        0 => Position::new(to.file(), to.line(), position.column() - from.column() + to.column()),
+        below => Position::new(to.file(), to.line() + below, position.column()),
+    }
+}
+
 pub struct Definition {
     pub id: DefId,
     pub module: ModuleId,
@@ -210,6 +219,7 @@ pub struct Definition {
     /// A constant's value, if it can be worked out without running anything.
     pub(crate) value: Memo<Option<Constant>>,
     pub(crate) compiled: MacroMemo,
+    pub(super) transcripts: OnceLock<Arc<Transcripts>>,
     /// For lowering to fill: what code that mentions this version takes for granted.
     pub assumptions: OnceLock<Box<[u64]>>,
 }
@@ -241,6 +251,7 @@ impl Definition {
             earlier_declaration: None,
             value: Memo::default(),
             compiled: MacroMemo::default(),
+            transcripts: OnceLock::new(),
             assumptions: OnceLock::new(),
         }
     }
@@ -280,12 +291,7 @@ impl Definition {
 
     pub(super) fn relocated(&self, source: Arc<Source>, extent: Extent) -> Self {
         let (from, to) = (self.start(), extent.position);
-        let shifted = |position: Position| match position.line() - from.line() {
-            0 => {
-                Position::new(to.file(), to.line(), position.column() - from.column() + to.column())
-            }
-            below => Position::new(to.file(), to.line() + below, position.column()),
-        };
+        let shifted = |position| shifted(position, from, to);
         let mut generated = self.origin.generated.clone();
         if let Some(old) = generated.as_mut().filter(|_| from != to) {
             // What came from the macro's own text stays where it is.
@@ -313,6 +319,7 @@ impl Definition {
             opening: self.opening.clone(),
             nominal: self.nominal,
             earlier_declaration,
+            transcripts: self.transcripts.clone(),
             literal: self.is_literal().into(),
             ..blank
         }

@@ -176,6 +176,7 @@ impl Program {
             return self.refresh(id, batch);
         }
         self.forget(id, Dependency::is_of_body);
+        self.outdate_transcripts(id);
         batch.outdated.insert(id);
         self.note_change(id, true, batch);
     }

@@ -18,6 +18,7 @@ mod moves;
 mod opening;
 mod remnants;
 mod renames;
+mod transcripts;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
@@ -103,6 +104,7 @@ struct Journal {
     /// Pairs of names that have exchanged their numbers.
     swaps: Vec<(Key, Key)>,
     libraries: usize,
+    transcripts: Vec<transcripts::Outdated>,
 }
 
 pub struct Program {
@@ -395,6 +397,7 @@ impl Program {
             self.swap_numbers(first, second);
         }
         self.roll_back_dependencies(journal.definitions.iter().map(|&(id, _)| id));
+        journal.transcripts.into_iter().rev().for_each(transcripts::Outdated::restore);
         for source in journal.sources.into_iter().rev() {
             let file = usize::from(source.start.file().0);
             self.files[file - 1].source = source;
