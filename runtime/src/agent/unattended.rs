@@ -4,10 +4,12 @@ use std::ffi::{CString, OsString};
 use std::mem;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::modules::Modules;
 use super::registry::registry;
 use crate::native::process::flan_run_main;
+use crate::native::threading::presence;
 
 static INSTALLER: OnceLock<extern "C" fn()> = OnceLock::new();
 
@@ -31,6 +33,8 @@ pub fn run_unattended(image: &[u8], arguments: &[OsString]) -> Result<i32, Strin
 }
 
 extern "C" fn start() -> i32 {
+    // Nobody will ever ask this thread anything, so it need not check in after each call of C.
+    presence::own().is_calm.store(1, Relaxed);
     INSTALLER.wait()();
     let main = registry().body("main");
     // SAFETY: that cell holds a function that gives the status.
