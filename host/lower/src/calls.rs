@@ -25,6 +25,9 @@ impl<'a> Lowerer<'_, 'a> {
         arguments: &[Node<'a>],
         destination: Option<Address>,
     ) -> Flow<Operand> {
+        if let Some(plan) = self.plan_to_inline(callee, arguments) {
+            return self.inlined_value(&plan, node, arguments, destination);
+        }
         let function = if let tree::Callee::Value(function) = callee {
             Some((self.value(function)?, function.ty))
         } else {
@@ -32,11 +35,6 @@ impl<'a> Lowerer<'_, 'a> {
         };
         let operands = self.arguments(arguments, !matches!(callee, tree::Callee::C { .. }))?;
         let types = || arguments.iter().map(|argument| argument.ty).collect::<SmallVec<[_; 8]>>();
-        if let tree::Callee::Function(instance) = callee
-            && let Some(result) = self.inlined_call(node, instance, &operands, destination)
-        {
-            return result;
-        }
         let result = match (callee, function) {
             (tree::Callee::Function(instance), _) => {
                 self.mark(node.position);
@@ -59,6 +57,8 @@ impl<'a> Lowerer<'_, 'a> {
                 self.call_value(&value, ty, &operands, node.position, destination)
             }
         };
+        // An atomic access is no call in the IR, but another thread may tell of a change through one.
+        self.current.ssa.guard_holds = false;
         if node.ty == Type::NEVER { Err(self.unreachable()) } else { Ok(result) }
     }
 
@@ -125,6 +125,7 @@ impl<'a> Lowerer<'_, 'a> {
             };
             return self.call_private(callee, None, operands, &[], result, destination);
         }
+        self.note_callee(instance);
         let (mut body, mut last) =
             (self.symbol(Key::Body(instance)), Values::from_slice(&[self.site(position)]));
         if let Some(index) = self.lowering.repeated_closure(instance) {
@@ -206,6 +207,7 @@ impl<'a> Lowerer<'_, 'a> {
         if self.is_live() {
             self.current.stops = stops(code.body);
         }
+        self.early_exit(code, &parameters);
         self.start_frame(code.result, outer, position);
         self.note_signature(code);
         for (&local, value) in code.parameters.iter().zip(parameters) {
@@ -244,6 +246,10 @@ impl<'a> Lowerer<'_, 'a> {
 
     pub fn function_value(&mut self, instance: Instance, ty: Type) -> Operand {
         if ty.is_closure() {
+            if let Some(value) = self.needless_closure() {
+                return value;
+            }
+            self.note_callee(instance);
             let code = self.symbol(Key::Closure(instance, ty));
             return Operand::pair(self.symbol_address(code), self.null());
         }

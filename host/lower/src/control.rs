@@ -6,6 +6,7 @@ use flan_plugin_api::ir::{self, Callee, Convention, Op, SymbolId, Value};
 
 use crate::debug::Row;
 use crate::emit::{Address, Lowerer, Operand};
+use crate::live::{Outcome, Style};
 use crate::places::Place;
 use crate::ssa::{Diverged, Flow, Label};
 
@@ -175,7 +176,32 @@ impl<'a> Lowerer<'_, 'a> {
 
     /// Evaluates a bool by jumping to one of two labels.
     pub fn branch(&mut self, test: Node<'a>, on_true: Label, on_false: Label) -> Diverged {
+        if let Some(pace) = self.smooth_piece(test) {
+            return self.guarded(pace, |lowerer| lowerer.branch(test, on_true, on_false));
+        }
+        // A plain build inlines what has been optimised, so its tests are never this deep.
+        let is_inlined = !self.current.inlined.is_empty() && self.current.style != Style::AsWritten;
         match test.kind {
+            ExprKind::Call(callee, arguments)
+                if let Some(plan) = self.plan_to_inline(callee, arguments) =>
+            {
+                self.inlined_branch(&plan, test, arguments, Outcome::Branch(on_true, on_false))
+            }
+            ExprKind::Block([rest @ .., last]) if is_inlined => self.scope(|lowerer| {
+                let done = lowerer.statements(rest);
+                done.map_or(Diverged, |()| lowerer.branch(last, on_true, on_false))
+            }),
+            ExprKind::If(arms, otherwise) if is_inlined => {
+                let rest = arms.iter().try_for_each(|&(test, result)| {
+                    let (next, then) = (self.label(), self.label());
+                    self.branch(test, then, next);
+                    if self.current.ssa.place(then, is_cold(result)).is_ok() {
+                        self.branch(result, on_true, on_false);
+                    }
+                    self.reach(next)
+                });
+                rest.map_or(Diverged, |()| self.branch(otherwise, on_true, on_false))
+            }
             ExprKind::Bits(0) | ExprKind::Or([]) => self.jump(on_false),
             ExprKind::Bits(_) | ExprKind::And([]) => self.jump(on_true),
             ExprKind::Unary(Unary::Not, inner) => self.branch(inner, on_false, on_true),

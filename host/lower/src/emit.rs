@@ -1,6 +1,6 @@
 //! The state of lowering one definition, and the small steps that every other file is made of.
 
-use flan_check::tree::Local;
+use flan_check::tree::{Instance, Local};
 use flan_check::{Definition, ModuleId, Type};
 use flan_optimize::Memo;
 use flan_plugin_api::ir::{
@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 
 use crate::control::{Cleanup, Escapes, OpenLoop};
 use crate::frames::{Frame, FrameBase, Home};
-use crate::live::{Findings, InlinedCall, Inlinees, Premise, Style};
+use crate::live::{self, Findings, InlinedCall, Inlinees, Premise, Style};
 use crate::operands::Watched;
 use crate::records::{LastPoint, OuterLoop};
 use crate::resumable::{HeapEntry, Resumables};
@@ -35,6 +35,14 @@ pub struct Scratch {
     symbols: FxHashMap<Key, SymbolId>,
     runtime: FxHashMap<&'static str, SymbolId>,
     spare: Vec<Ssa>,
+    pub(crate) called_by_inlinees: Vec<Instance>,
+}
+
+impl Scratch {
+    /// The functions that must be built besides those that the bodies mention, since this was last asked.
+    pub fn more_uses(&mut self) -> impl Iterator<Item = (Instance, Position)> {
+        self.called_by_inlinees.drain(..).map(|callee| (callee, Position::NONE))
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -130,8 +138,7 @@ pub(crate) struct Lowerer<'l, 'a> {
     /// Helpers that this lowerer was the first to name, and so must define.
     pub derived: Vec<SymbolId>,
     pub inlinees: Option<&'a Inlinees<'a>>,
-    /// How many nodes inlining has added to the definition.
-    pub inlined_nodes: u32,
+    pub inlining: live::Inlining<'a>,
     pub findings: Findings,
     /// The definition's guard, once some code has asked it, and what that code counts on.
     pub guard: Option<SymbolId>,
@@ -159,7 +166,7 @@ impl<'l, 'a> Lowerer<'l, 'a> {
             outermost: Default::default(),
             derived: Vec::new(),
             inlinees: None,
-            inlined_nodes: 0,
+            inlining: live::Inlining::default(),
             findings: Findings::default(),
             guard: None,
             premises: Vec::new(),
@@ -405,6 +412,7 @@ impl<'l, 'a> Lowerer<'l, 'a> {
     }
 
     pub fn call(&mut self, callee: Callee, convention: Convention, arguments: &[Value]) {
+        self.current.ssa.guard_holds = false;
         self.effect(Op::Call(Call { callee, convention, variadic: false, arguments }));
     }
 

@@ -32,6 +32,12 @@ pub(crate) struct Frame {
     pub waiting: Option<WaitingFrame>,
 }
 
+impl Frame {
+    pub fn new(result: Type, record: Option<Record>) -> Self {
+        Self { size: LINK + 8, align: 8, result, returned: None, record, waiting: None }
+    }
+}
+
 /// How the current IR function reaches the innermost frame.
 #[derive(Clone, Copy)]
 pub(crate) enum FrameBase {
@@ -74,14 +80,7 @@ impl<'a> Lowerer<'_, 'a> {
         self.current.style = self.first_style();
         let record = self.frame_identity().map(Record::new);
         let has_record = record.is_some();
-        self.frames.push(Frame {
-            size: LINK + 8,
-            align: 8,
-            result,
-            returned: None,
-            record,
-            waiting: None,
-        });
+        self.frames.push(Frame::new(result, record));
         if let Some(activation) = self.current.activation {
             let (offset, frame) = (self.reserve(8, 8), self.frame());
             self.store_volatile(frame.plus(offset), activation);
@@ -161,6 +160,9 @@ impl<'a> Lowerer<'_, 'a> {
         if self.scratch.scalars(node.ty).is_some() {
             let value = self.value(node)?;
             self.bind(local, value);
+            if node.ty.is_closure() {
+                self.note_named_closure(local, node);
+            }
         } else {
             let address = self.allocate_home(local);
             self.value_into(node, address)?;
@@ -266,7 +268,7 @@ impl<'a> Lowerer<'_, 'a> {
         let local = &self.locals[id.index()];
         let is_shown = self.has_record()
             && (local.name.is_some() || self.is_kept(id))
-            && self.current.inlined.last().is_none_or(|call| call.has_locals);
+            && self.current.inlined.last().is_none_or(|call| call.symbol.is_some());
         if !is_shown {
             return;
         }

@@ -8,7 +8,9 @@
 
 mod assumptions;
 mod guards;
+mod inline;
 mod inlinees;
+mod movable;
 mod pace;
 mod smooth;
 mod strips;
@@ -17,12 +19,12 @@ use flan_check::tree::{self, Instance};
 use flan_check::{DefId, DefKind, Definition, Type};
 use flan_plugin_api::ir::{self, Convention, Data, Op, Relocation, SymbolId, Value};
 use flan_runtime::abi::type_id;
-use flan_runtime::agent::frame_abi::{FrameDescriptor, anchored_site};
+use flan_runtime::agent::frame_abi::{FrameDescriptor, Version, anchored_site};
 use flan_syntax::Position;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use guards::Premise;
-pub(crate) use inlinees::InlinedCall;
+pub(crate) use inline::{InlinedCall, Inlining, Outcome};
 pub use inlinees::Inlinees;
 pub(crate) use pace::Findings;
 pub(crate) use smooth::Style;
@@ -127,6 +129,24 @@ impl Lowering<'_> {
                 self.live().fingerprints.of(self.global_type(id))
             ),
         }
+    }
+
+    /// What a backtrace calls a body, an initialiser or an expression.
+    fn shown_owner(&self, code: SymbolId) -> String {
+        match self.symbols.get(code).key {
+            Key::Body(instance) => self.shown_name(instance),
+            Key::Initialiser(id) => self.shown_name(id.into()),
+            _ => "expression".into(),
+        }
+    }
+
+    fn version_of(&self, code: SymbolId) -> Version {
+        let key = match self.symbols.get(code).key {
+            Key::Body(instance) => self.cell_key(instance),
+            Key::Initialiser(id) => self.global_key(id),
+            _ => Self::EXPRESSION_KEY.into(),
+        };
+        Version { key, assumptions: self.assumptions(code).to_vec() }
     }
 
     /// The registry's name for the cell behind a Fn entry.
@@ -311,17 +331,16 @@ impl<'a> Lowerer<'_, 'a> {
 
     /// What the current function's frame record starts out as, if it has one.
     pub fn frame_identity(&self) -> Option<FrameDescriptor> {
-        let lowering = self.lowering;
-        let (name, key) = match lowering.symbols.get(self.outermost.0).key {
-            _ if !self.is_live() || self.in_prelude() => return None,
-            _ if self.current.stops == Stops::Never => return None,
-            Key::Body(instance) => (lowering.shown_name(instance), lowering.cell_key(instance)),
-            Key::Initialiser(id) => (lowering.shown_name(id.into()), lowering.global_key(id)),
-            _ => ("expression".into(), Lowering::EXPRESSION_KEY.into()),
+        if !self.is_live() || self.in_prelude() || self.current.stops == Stops::Never {
+            return None;
+        }
+        let (lowering, own) = (self.lowering, self.outermost.0);
+        let (name, Version { key, assumptions }) = match self.inlined_owner() {
+            Some((instance, version)) => (lowering.shown_name(instance), version),
+            None => (lowering.shown_owner(own), lowering.version_of(own)),
         };
         let label = self.current.heap_entry.label.or((!self.frames.is_empty()).then_some("fn"));
         let name = label.map_or_else(|| name.clone(), |label| format!("{label} in {name}"));
-        let assumptions = lowering.assumptions(self.outermost.0).to_vec();
         Some(FrameDescriptor { name, key, assumptions, ..FrameDescriptor::default() })
     }
 

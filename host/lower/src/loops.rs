@@ -68,6 +68,7 @@ impl<'a> Lowerer<'_, 'a> {
         start_turn: impl StartTurn<Self>,
     ) -> Flow<()> {
         let is_brief = matches!(self.current.style, Style::Smooth { .. });
+        self.current.ssa.guard_holds &= is_brief;
         self.recorded_loop(repeated, position, is_brief, |lowerer| {
             if let Some(turn) = lowerer.pace_of_strips(repeated) {
                 return lowerer.strips(repeated, (counters, count), turn, position, &start_turn);

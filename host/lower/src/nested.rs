@@ -22,6 +22,9 @@ impl<'a> Lowerer<'_, 'a> {
 
     pub fn lambda(&mut self, code: &tree::Function<'a>, node: Node<'a>) -> Operand {
         if node.ty.is_closure() {
+            if let Some(value) = self.needless_closure() {
+                return value;
+            }
             let symbol = self.lambda_code(code, node);
             self.resumable_closure(symbol, node);
             return Operand::pair(self.symbol_address(symbol), self.environment());

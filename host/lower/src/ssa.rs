@@ -29,6 +29,8 @@ struct Pending {
     arrivals: SmallVec<[Arrival; 2]>,
     /// What is unsaved at any of them.
     unsaved: u64,
+    /// Whether the guard holds at all of them.
+    guard_holds: bool,
 }
 
 /// One jump to a label. Its changes, then the values that it carries, are in `Ssa::recorded`.
@@ -60,6 +62,9 @@ pub(crate) struct Ssa {
     pub is_cold: bool,
     /// A bit for each local whose copy in the frame record may be out of date here.
     pub unsaved: u64,
+    /// Whether every way here has found the definition's guard clear, and has since met nothing through
+    /// which it could learn of a change: no call, no poll and no loop that is rough.
+    pub guard_holds: bool,
     variables: Vec<Variable>,
     /// Each variable's number, with what it was before.
     trail: Vec<(u32, Variable)>,
@@ -78,7 +83,7 @@ pub(crate) struct Header {
 
 impl Ssa {
     pub fn clear(&mut self) {
-        self.unsaved = 0;
+        (self.unsaved, self.guard_holds) = (0, false);
         self.variables.clear();
         self.trail.clear();
         self.labels.clear();
@@ -122,14 +127,20 @@ impl Ssa {
     pub fn label(&mut self) -> Label {
         let mark = Mark { trail: self.trail.len() as u32, variables: self.variables.len() as u32 };
         self.open.push(mark);
-        self.labels.push(Pending { mark, arrivals: SmallVec::new(), unsaved: 0 });
+        self.labels.push(Pending {
+            mark,
+            arrivals: SmallVec::new(),
+            unsaved: 0,
+            guard_holds: true,
+        });
         Label(self.labels.len() as u32 - 1)
     }
 
     /// Records that `edge` leads to `label`.
     pub fn arrive(&mut self, edge: EdgeId, label: Label, carried: &[Value]) {
-        let Pending { mark, arrivals, unsaved } = &mut self.labels[label.0 as usize];
+        let Pending { mark, arrivals, unsaved, guard_holds } = &mut self.labels[label.0 as usize];
         *unsaved |= self.unsaved;
+        *guard_holds &= self.guard_holds;
         let start = self.recorded.len() as u32;
         let changed =
             self.trail[mark.trail as usize..].iter().filter(|(number, _)| *number < mark.variables);
@@ -162,8 +173,8 @@ impl Ssa {
 
     /// Starts the label's block, if anything jumps to it, and returns the values carried there.
     pub fn place(&mut self, label: Label, cold: bool) -> Flow<Values> {
-        let Pending { mark, arrivals, unsaved } = &mut self.labels[label.0 as usize];
-        self.unsaved = *unsaved;
+        let Pending { mark, arrivals, unsaved, guard_holds } = &mut self.labels[label.0 as usize];
+        (self.unsaved, self.guard_holds) = (*unsaved, *guard_holds);
         let arrivals = std::mem::take(arrivals);
         for (number, before) in self.trail.drain(mark.trail as usize..).rev() {
             self.variables[number as usize] = before;

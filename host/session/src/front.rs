@@ -252,12 +252,14 @@ fn analyse(
                 inlinees.prepare(
                     lowering,
                     program.definition(item.instance.definition),
+                    &body,
                     &item.uses,
                 );
                 match lowering.lower(item.instance, &body, &inlinees, &mut scratch) {
                     Ok(calls) => item.calls = calls,
                     Err(error) => item.errors.push(*error),
                 }
+                item.uses.extend(scratch.more_uses());
                 lap(1);
             }
         }

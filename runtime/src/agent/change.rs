@@ -442,7 +442,7 @@ impl Agent {
         let mut owners = FxHashSet::from_iter(published.iter().map(|key| owner(key)));
         let (stacks, modules) = (self.stacks.borrow(), self.modules.read_recursive());
         let left = stacks.frames(&modules).filter(|it| reentry.is_none_or(|by| !by.replaces(it)));
-        let old = left.filter(|frame| owners.remove(owner(&frame.function.key)));
+        let old = left.filter(|frame| owners.remove(owner(frame.key())));
         old.map(|frame| self.fate_of(&frame)).collect()
     }
 }

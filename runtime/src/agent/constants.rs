@@ -19,7 +19,7 @@ const IN_USE: &str = "another thread stays in a call from a function that names 
 impl Agent {
     /// Holds the other threads. `assumption` is that of the code which names the constant.
     fn hold_readers(&self, assumption: u64, size: usize) -> Result<(), String> {
-        let names_it = move |frame: RunningFrame| frame.function.assumptions.contains(&assumption);
+        let names_it = move |frame: RunningFrame| frame.assumptions().contains(&assumption);
         let mut world = Gathering::unless_stopped()
             .ok_or("another thread has stopped the program meanwhile; send the change again")?;
         let [unused, unshared] = [0, 1].map(|innermost| Wish {

@@ -57,8 +57,17 @@ pub struct Point {
 pub struct InlinedCall {
     /// The callee's.
     pub name: String,
+    /// Absent if the call never goes on once it has stopped, and so cannot outlast a change.
+    pub version: Option<Version>,
     /// Where its caller is meanwhile.
     pub call: Point,
+}
+
+/// What an inlined function's own [`FrameDescriptor`] would say.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Version {
+    pub key: String,
+    pub assumptions: Vec<u64>,
 }
 
 /// An outermost loop. In it the record is true only during a call, and once a check has failed.

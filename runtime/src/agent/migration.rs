@@ -223,11 +223,12 @@ also, {also}",
         frames: &[RunningFrame],
         others: &[Stopped],
     ) -> Option<String> {
-        let stale = frames.iter().rev().filter(|frame| migration.stale.includes(&frame.function));
+        let stale =
+            frames.iter().rev().filter(|frame| migration.stale.includes(frame.assumptions()));
         let mut seen = FxHashSet::default();
-        let stale = stale.filter(|frame| seen.insert(&frame.function.name));
+        let stale = stale.filter(|frame| seen.insert(frame.owner_name()));
         let mut obstacles = Vec::from_iter(stale.map(|frame| {
-            let name = &frame.function.name;
+            let name = frame.owner_name();
             match self.has_lost_its_place(frame) {
                 true => {
                     format!("the running `{name}` cannot go on in new code from where it waits")
@@ -274,7 +275,7 @@ impl Affected {
         };
         let new =
             self.new_locals.get(owner(&function.key)).filter(|_| function.activation.is_some());
-        self.stale.includes(function) || new.is_some_and(is_retyped)
+        self.stale.includes(frame.assumptions()) || new.is_some_and(is_retyped)
     }
 }
 
@@ -286,7 +287,7 @@ fn stragglers(affected: &Affected, threads: &[Stopped]) -> Option<Problem> {
     for thread in threads {
         let is_at_boundary = thread.view.state == State::AtBoundary;
         let stale = thread.staying().filter(|frame| match is_at_boundary {
-            true => affected.stale.includes(&frame.function),
+            true => affected.stale.includes(frame.assumptions()),
             false => affected.includes(frame),
         });
         // The user's own function says more than the library's that it has called.
@@ -295,7 +296,7 @@ fn stragglers(affected: &Affected, threads: &[Stopped]) -> Option<Problem> {
         let Some(frame) = stale.iter().copied().find(is_users).or(stale.first().copied()) else {
             continue;
         };
-        let (name, function) = (thread.view.name(), &frame.function.name);
+        let (name, function) = (thread.view.name(), frame.owner_name());
         reasons.push(match is_at_boundary {
             true => format!("`{function}` on {name} cannot go on in new code from where it waits"),
             false => format!(

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::frame_abi::FrameDescriptor;
 use crate::migrate::FieldDefault;
 use crate::storage::{TypeId, TypeTable};
 
@@ -117,9 +116,9 @@ pub struct Heir {
 }
 
 impl Stale {
-    /// Whether a frame of this version of a function can.
-    pub fn includes(&self, function: &FrameDescriptor) -> bool {
-        function.assumptions.iter().any(|it| self.assumptions.binary_search(it).is_ok())
+    /// Whether code with these assumptions can.
+    pub fn includes(&self, assumptions: &[u64]) -> bool {
+        assumptions.iter().any(|it| self.assumptions.binary_search(it).is_ok())
     }
 }
 

@@ -11,7 +11,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::frame_abi::{FRAME_MAGIC, FrameDescriptor, InlinedCall, Local, Point, decode};
+use super::frame_abi::{FRAME_MAGIC, FrameDescriptor, InlinedCall, Local, Point, Version, decode};
 use super::modules::Modules;
 use crate::guard;
 use crate::native::{machine, thread};
@@ -154,6 +154,30 @@ impl Stacks {
 impl RunningFrame {
     pub fn name(&self) -> &str {
         self.inlined_call().map_or(&self.function.name, |call| &call.name)
+    }
+
+    /// The key of its function's cell.
+    pub fn key(&self) -> &str {
+        self.inlined_version().map_or(&self.function.key, |version| &version.key)
+    }
+
+    /// What its code counts on.
+    pub fn assumptions(&self) -> &[u64] {
+        self.inlined_version().map_or(&self.function.assumptions, |version| &version.assumptions)
+    }
+
+    /// The name of the function whose key and assumptions it has.
+    pub fn owner_name(&self) -> &str {
+        self.inlined_version().map_or(&self.function.name, |_| self.name())
+    }
+
+    /// Whether it runs a version of its own within the record of another function.
+    pub fn is_guest(&self) -> bool {
+        self.inlined_version().is_some()
+    }
+
+    fn inlined_version(&self) -> Option<&Version> {
+        self.inlined_call()?.version.as_ref()
     }
 
     fn inlined_call(&self) -> Option<&InlinedCall> {

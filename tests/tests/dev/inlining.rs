@@ -14,11 +14,18 @@ crate::scenarios! {
         a_frame_that_is_resumed_calls_the_new_body,
         bad_pointers_in_a_loop_show_nothing_stale,
         a_waiting_frame_takes_a_changed_inlinee_quietly,
+        an_inlined_loop_that_is_interrupted_is_a_frame_of_its_old_body,
+        a_failure_in_an_inlined_closure_names_every_frame,
     ],
     BOTH_SHAPES: [
         every_kind_of_loop_can_be_interrupted,
         a_comparison_of_any_length_is_left_between_polls,
-        an_inlined_search_that_goes_on_for_long_starts_again,
+        an_inlined_search_may_go_on_for_long,
+        an_inlined_frame_is_judged_by_its_own_layouts,
+        closures_follow_changes_to_what_they_call_and_are_given_to,
+        inlined_code_calls_the_new_body_after_a_stop_within_it,
+        an_early_exit_is_taken_once,
+        a_macro_runs_once_for_each_version_of_a_function,
         changes_to_a_chain_of_inlinees_survive_failures,
         a_method_that_the_prelude_calls_can_be_changed,
         old_versions_and_stored_fns_call_the_new_body,
@@ -225,31 +232,31 @@ fn every_kind_of_loop_can_be_interrupted(project: &Project) {
     }
 }
 
-/// Only code that surely ends soon is inlined, or is repeated without a poll.
+/// A strip of any of these loops would take minutes.
 fn a_comparison_of_any_length_is_left_between_polls(project: &Project) {
     let (_daemon, mut client) = project.start(
         "(defstruct Page [words (Array 2 (Option string))])
-         (defvar text string) (defvar numbers (Vec i64)) (defvar page Page) (defvar pair [1 2])
-         (defn main [] ())",
+         (defvar texts (Array 2 string)) (defvar numbers (Array 2 [i64])) (defvar pages (Array 2 Page))
+         (defvar count i64)
+         (defn main [] ()
+           (dotimes [i 2]
+             (set (at texts i) (string (alloc u8 200000000)))
+             (set (at numbers i) (alloc i64 25000000))
+             (set (at pages i) (Page [None (Some (at texts i))])))
+           (set count 1))",
     );
-    for (test, is_brief) in [
-        ("(= pair pair)", true),
-        ("(< text \"z\")", true),
-        ("(<= text text)", false),
-        ("(= numbers numbers)", false),
-        ("(= page page)", false),
-    ] {
-        let poke = "(set (deref (cast (Ptr i64) 8192)) 1)";
-        client.value(&format!("(defn poke [n i64] () (when (and (= n 1) {test}) {poke}))"));
-        assert_eq!(
-            has_inlined(&mut client, "(dotimes [i 2] (poke i))", "poke"),
-            is_brief,
-            "{test}"
-        );
+    client.until("count", "1");
+    for (operator, pair) in [("<=", "texts"), ("=", "numbers"), ("=", "pages")] {
+        let test = format!("({operator} (at {pair} 0) (at {pair} 1))");
+        client.value(&format!("(defn tally [] () (when {test} (+= count 1)))"));
+        let id = client.send(json!({"op": "eval", "code": "(println 1) (while true (tally))"}));
+        client.wait_for(&id, |message| message.out.contains('1'));
+        client.request(json!({"op": "interrupt", "interrupt-id": id}));
+        assert!(client.finish(&id).has("interrupted"), "{test}");
     }
 }
 
-fn an_inlined_search_that_goes_on_for_long_starts_again(project: &Project) {
+fn an_inlined_search_may_go_on_for_long(project: &Project) {
     let (_daemon, mut client) = project.start(
         "(defvar calls i64)
          (defn count-to [end i64] i64 (let [n 0] (while (< n end) (+= n 1)) n))
@@ -383,4 +390,210 @@ fn a_new_pun_outdates_loops_that_keep_a_length(project: &Project) {
     );
     client.until("(clear-beside (alloc i64 2))", "5");
     assert_eq!(client.value("(clear-beside (slice-from (cast (Ptr i64) (addr items)) 2))"), "1");
+}
+
+/// `main` waits in `spin`, inlined in a loop, until `released` is set.
+const SPINNING: &str = r#"(defstruct Gear [teeth i64])
+(defvar released bool) (defvar gear Gear)
+(defn amount [] i64 1)
+(defn spin [turn i64] i64
+  (let [spins 0]
+    (println "spinning" turn)
+    (while (not released) (set spins (bit-and (+ spins gear.teeth) 0)))
+    (+ 100 (amount))))
+(defn main [] ()
+  (dotimes [turn (+ 2 (len (args)))]
+    (println "gave" (spin turn))))"#;
+
+/// Stops the program at `place`, a function and a line, and gives the backtrace.
+fn interrupt_at(client: &mut Client, place: &str) -> Vec<String> {
+    loop {
+        interrupt(client);
+        let frames = backtrace(client);
+        if frames[0] == place {
+            return frames;
+        }
+        client.restart("continue");
+    }
+}
+
+fn an_inlined_loop_that_is_interrupted_is_a_frame_of_its_old_body(project: &Project) {
+    let (daemon, mut client) = project.start(SPINNING);
+    daemon.wait_for_terminal("spinning 0");
+    assert_eq!(interrupt_at(&mut client, "spin:7"), ["spin:7", "main:11"]);
+    assert_eq!(locals(&mut client, 0), ["turn 0", "spins 0"]);
+    assert_eq!(locals(&mut client, 1), ["turn 0"]);
+    let notes = client.eval("(defn spin [turn i64] i64 (+ 200 (amount)))").success().err();
+    assert!(notes.contains("a running frame of `spin` finishes its old body"), "{notes}");
+    client.value("(defn amount [] i64 2)");
+    client.value("(set released true)");
+    client.restart("continue");
+    daemon.wait_for_terminal("gave 102\ngave 202");
+}
+
+fn an_inlined_frame_is_judged_by_its_own_layouts(project: &Project) {
+    let (daemon, mut client) = project.start(
+        r#"(defstruct Gear [teeth i64])
+           (defvar stage i64) (defvar gear Gear (Gear 7))
+           (defn spin [] i64 (while (= stage 0)) gear.teeth)
+           (defn main [] ()
+             (println "begun")
+             (dotimes [turn (+ 2 (len (args)))]
+               (println "gave" (spin))
+               (while (= stage 1))))"#,
+    );
+    let wider = "(defstruct Gear [size i64 teeth i64])";
+    daemon.wait_for_terminal("begun");
+    interrupt_at(&mut client, "spin:3");
+    let id = client.send(json!({"op": "eval", "code": wider}));
+    client.wait_for(&id, |message| message.has("waiting-for-frame"));
+    client.request(json!({"op": "interrupt", "interrupt-id": id}));
+    assert!(client.finish(&id).has("interrupted"));
+    client.value("(set stage 1)");
+    client.restart("continue");
+    daemon.wait_for_terminal("gave 7");
+    // `main` holds the old code of `spin`, but will not run it.
+    interrupt_at(&mut client, "main:8");
+    client.eval(wider).success();
+    client.value("(do (+= gear.teeth 1) (set stage 2))");
+    client.restart("continue");
+    daemon.wait_for_terminal("gave 8");
+}
+
+fn a_failure_in_an_inlined_closure_names_every_frame(project: &Project) {
+    let (_daemon, mut client) = project.start(
+        "(defn ratio [a i64 b i64] i64 (/ a b))
+         (defn divides? [items [i64] whole i64] bool
+           (any? items (fn [item i64] bool
+                         (= 0 (ratio whole item)))))
+         (defn twice [visit (Closure [i64] ())] () (dotimes [round 2] (visit round)))
+         (defn counted [] ()
+           (let [total 0]
+             (twice (fn [n] (+= total (ratio 6 (- 1 n)))))))
+         (defn search [] () (dotimes [turn (+ 1 (len (args)))] (divides? [1 0] (+ turn 9))))
+         (defn main [] ())",
+    );
+    let mut stop = |code: &str| {
+        let id = client.send(json!({"op": "eval", "code": code, "break": 1}));
+        let frames = backtrace(&mut client);
+        let shown = Vec::from_iter((0..4).map(|frame| locals(&mut client, frame).join(", ")));
+        client.restart("abandon");
+        client.finish(&id).failure("DivideByZero");
+        (frames[..4].join(", "), shown)
+    };
+    let (frames, shown) = stop("(search)");
+    assert_eq!(frames, "ratio:1, fn in divides?:4, divides?:3, search:9");
+    assert_eq!(shown, ["a 9, b 0", "item 0", "items [1 0], whole 9", "turn 0"]);
+    let (frames, shown) = stop("(counted)");
+    assert_eq!(frames, "ratio:1, fn in counted:8, twice:5, counted:8");
+    assert_eq!([&shown[0], &shown[1], &shown[3]], ["a 6, b 0", "n 1", "total 6"]);
+    assert!(shown[2].ends_with("round 1"), "{shown:?}");
+}
+
+fn closures_follow_changes_to_what_they_call_and_are_given_to(project: &Project) {
+    let (daemon, mut client) = project.start(
+        r#"(defvar released bool)
+           (defn weight [n i64] i64 n)
+           (defn each-of [items [i64] visit (Closure [i64] ())] () (each [item items] (visit item)))
+           (defn thrice [visit (Closure [i64] ())] () (dotimes [i 3] (visit i)))
+           (defn heavy? [n i64] bool (> (weight n) 5))
+           (defn weigh [items [i64] more i64] i64
+             (let [total 0 add (fn [n i64] (+= total (weight n)))]
+               (each-of items add)
+               (thrice (fn [i] (add (+ i more))))
+               (when (any? items heavy?) (+= total 1000))
+               (+ total (reduce (fn [sum i64 n i64] i64 (+ sum more (weight n))) 0 items))))
+           (defn main [] ()
+             (dotimes [turn (+ 2 (len (args)))]
+               (println "gave" (weigh [1 2] 1))
+               (while (not released))))"#,
+    );
+    daemon.wait_for_terminal("gave 14");
+    interrupt(&mut client);
+    let changes = [
+        ("(defn weight [n i64] i64 (* 10 n))", "1122"),
+        ("(defn thrice [visit (Closure [i64] ())] () (visit 0))", "1072"),
+        ("(defn each-of [items [i64] visit (Closure [i64] ())] () (visit (len items)))", "1062"),
+        ("(defn heavy? [n i64] bool false)", "62"),
+    ];
+    for (change, expected) in changes {
+        client.value(change);
+        assert_eq!(client.value("(weigh [1 2] 1)"), expected, "after {change}");
+    }
+    client.value("(set released true)");
+    client.restart("continue");
+    daemon.wait_for_terminal("gave 62");
+}
+
+/// The guard that let `step` be inlined says nothing once `step` has made a call.
+fn inlined_code_calls_the_new_body_after_a_stop_within_it(project: &Project) {
+    let (daemon, mut client) = project.start(
+        r#"(defstruct Stuck [])
+           (defn scale [n i64] i64 n)
+           (defn pause [] () (restart-case (error (Stuck)) (go-on [] ())))
+           (defn step [turn i64 seen (Ptr (Vec i64))] bool
+             (push seen (scale 1))
+             (when (= turn 0) (pause))
+             (push seen (scale 2))
+             (any? (deref seen) (fn [n] (= (scale n) (+ turn 200)))))
+           (defn main [] ()
+             (let [seen (zero (Vec i64))]
+               (dotimes [turn (+ 2 (len (args)))] (when (step turn seen) (print "found" turn "")))
+               (println seen)))"#,
+    );
+    assert_eq!(backtrace(&mut client)[1..], ["step:6", "main:11"]);
+    client.value("(defn scale [n i64] i64 (* n 10))");
+    client.restart("go-on");
+    daemon.wait_for_terminal("found 0 [1 20 10 20]");
+}
+
+fn an_early_exit_is_taken_once(project: &Project) {
+    let (_daemon, mut client) = project.start(
+        "(defvar leaves i64)
+         (defn split [n i64] () (if (< n 1) (+= leaves 1) (do (split (- n 1)) (split (- n 1)))))
+         (defn down [n i64] i64 (when (= n 0) (return leaves)) (/ (down (- n 1)) (- n 1)))
+         (defn main [] ())",
+    );
+    assert_eq!(client.value("(do (split 4) (down 0))"), "16");
+    client.send(json!({"op": "eval", "code": "(down 2)", "break": 1}));
+    assert_eq!(backtrace(&mut client)[..2], ["down:3", "down:3"]);
+    assert_eq!([locals(&mut client, 0), locals(&mut client, 1)], [["n 1"], ["n 2"]]);
+}
+
+fn a_macro_runs_once_for_each_version_of_a_function(project: &Project) {
+    let source = r#"(defstruct Hero [hp i64])
+        (defmacro tuned [] `~(unwrap (parse-int (read-file "tuning.txt"))))
+        (defmacro fields [ty] `~(+ (len (type-fields ty)) (* 100 (len (read-file "tuning.txt")))))
+        (defn helper [] i64 0)
+        (defn speed [by i64] i64 (+ (helper) (/ (tuned) by)))
+        (defn breadth [] i64 (fields Hero))
+        (defn main [] ())"#;
+    project.write("tuning.txt", "1");
+    let (_daemon, mut client) = project.start(source);
+    let check = |client: &mut Client, expected: &str| {
+        client.value("(defn both [] (Array 2 i64) [(speed 1) (breadth)])");
+        assert_eq!(client.value("(both)"), expected);
+        assert_eq!(client.value("[(speed 1) (breadth)]"), expected);
+    };
+    project.write("tuning.txt", "22");
+    check(&mut client, "[1 101]");
+    project.write("main.flan", format!("(defvar moved bool true)\n\n{source}"));
+    eventually("the save is applied", || client.eval("moved").values() == ["true"]);
+    check(&mut client, "[1 101]");
+    let id = client.send(json!({"op": "eval", "code": "(dotimes [i 1] (speed i))", "break": 1}));
+    assert_eq!(backtrace(&mut client)[0], "speed:7");
+    client.restart("abandon");
+    client.finish(&id).failure("DivideByZero");
+    // That has `speed` built again, though it is the same function.
+    client.value("(defn helper [] i64 (- 1 1))");
+    check(&mut client, "[1 101]");
+    client.eval("(defmacro tuned [] `5) (defvar wrong i64 true)").failure("bool");
+    check(&mut client, "[1 101]");
+    client.value("(defstruct Hero [hp i64 mana i64])");
+    check(&mut client, "[1 202]");
+    client.value("(defn speed [by i64] i64 (/ (tuned) by))");
+    project.write("tuning.txt", "333");
+    check(&mut client, "[22 202]");
+    client.value(r#"(defmacro tuned [] `~(- (unwrap (parse-int (read-file "tuning.txt")))))"#);
+    check(&mut client, "[-333 202]");
 }

@@ -78,9 +78,7 @@ fn a_change_rebuilds_only_the_calls_that_it_concerns(project: &Project) {
            (defn count [x $t] i64 (let [n 0] (each-field [_ x] (+= n 1)) n))
            (defn fields [] i64 (built "fields") (count (zero B)))"#
     );
-    // With `--debug` nothing is inlined, so only what is rebuilt gets checked.
-    let daemon =
-        Daemon::start(project.dev().arg("--debug").arg(project.write("main.flan", &source)));
+    let daemon = Daemon::start(project.dev().arg(project.write("main.flan", &source)));
     let mut client = daemon.connect();
     built(project);
     let change = |client: &mut Client, code: &str| {

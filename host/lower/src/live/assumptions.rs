@@ -80,7 +80,17 @@ impl Lowering<'_> {
         if is_prelude || !matches!(self.target, Target::Live(_)) {
             return;
         }
-        let mut all = instance.map_or(Vec::new(), |own| self.layouts_of(own));
+        // A global's own value is computed again, so it is no code that could be running.
+        if !matches!(code, Key::Global(_)) {
+            mentions.values.iter().for_each(|&constant| _ = self.symbols.folded.push(constant));
+        }
+        let all = self.assumptions_of(instance, mentions);
+        self.symbols.get(self.symbols.intern(code).0).assumptions.get_or_init(|| all.into());
+    }
+
+    /// Those of the code of `own`, or of an expression, in order.
+    pub(super) fn assumptions_of(&self, own: Option<Instance>, mentions: &Mentions) -> Vec<u64> {
+        let mut all = own.map_or(Vec::new(), |own| self.layouts_of(own));
         for &used in &mentions.interfaces {
             if used.arguments.is_empty() {
                 let remembered = &self.program.definition(used.definition).assumptions;
@@ -89,16 +99,10 @@ impl Lowering<'_> {
                 all.extend(self.interface_assumptions(used));
             }
         }
-        for &constant in &mentions.values {
-            all.push(self.value_assumption(constant));
-            // A global's own value is computed again, so it is no code that could be running.
-            if !matches!(code, Key::Global(_)) {
-                self.symbols.folded.push(constant);
-            }
-        }
+        all.extend(mentions.values.iter().map(|&constant| self.value_assumption(constant)));
         all.sort_unstable();
         all.dedup();
-        self.symbols.get(self.symbols.intern(code).0).assumptions.get_or_init(|| all.into());
+        all
     }
 
     /// What the code of a body, an initialiser or an expression assumes, with all that it holds.

@@ -1,45 +1,47 @@
-//! Lowers a small function's tree in place of its call.
+//! Finds the functions that live code may inline, and keeps their trees.
 //!
-//! A live build inlines here, and not in the optimiser, so that the callee's locals and lines go in its
-//! caller's frame record like any others.
+//! A small function that is smooth (see `smooth`) is inlined wherever it fits. A *rough* one, which has a
+//! loop with no bound or makes a call, is inlined only where that is likely to pay: in a loop, or
+//! where it is given a closure. Those are chosen for each definition, within a budget, so that a change
+//! to one function never checks much of the program again.
 
-use flan_check::tree::{Body, ExprKind, Instance, LoopId, Node};
+use flan_check::tree::{Body, Callee, ExprKind, Instance, Node};
 use flan_check::walk::{for_each_child, for_each_detached};
-use flan_check::{DefKind, Definition, Type};
-use flan_optimize::Context;
-use flan_plugin_api::ir::{SymbolId, Value};
+use flan_check::{DefKind, Definition, ModuleId};
 use flan_syntax::{Bump, Position};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::guards::Premise;
+use super::movable::movable_nodes;
 use super::pace::{Findings, INLINED_NODES_IN_LOOP, Pace, Pacer};
-use super::smooth::Style;
-use crate::control::Join;
-use crate::emit::{Address, Lowerer, Operand};
-use crate::records::ShownCall;
-use crate::ssa::{Diverged, Flow, Label};
-use crate::{Key, Lowering, Target};
+use crate::{Lowering, Target};
 
-/// The longest chain of inlined calls.
+/// The longest chain of inlined calls of smooth functions.
 const MAX_HEIGHT: u32 = 12;
 /// A definition with more text than this is not checked again just to find it too large.
 const MAX_TEXT_BYTES: usize = 6000;
-/// A larger local or temporary would take its room in every frame of a caller that recurses.
-const MAX_VALUE_BYTES: u32 = 1024;
+/// The most nodes of a rough function that is inlined, with the smooth ones that it inlines.
+const MAX_ROUGH_NODES: u32 = 500;
+/// No more rough functions are looked into for one definition, once those so far have this many nodes.
+const ROUGH_NODES_SEARCHED: u32 = 2000;
 
 /// The functions that one thread has looked at for inlining, within one [`Lowering`].
 pub struct Inlinees<'t> {
     arena: &'t Bump,
     known: FxHashMap<Instance, Option<Inlinee<'t>>>,
+    /// The rough ones that the definition at hand may inline.
+    chosen: FxHashSet<Instance>,
 }
 
-pub(super) struct Inlinee<'t> {
-    definition: &'t Definition,
-    body: Body<'t>,
-    pub pace: Pace,
-    /// Those of its own loops that may give up.
-    unbounded: Vec<LoopId>,
-    /// The length of its longest chain of calls, itself included.
+pub(crate) struct Inlinee<'t> {
+    pub(super) instance: Instance,
+    pub(super) definition: &'t Definition,
+    pub(super) body: Body<'t>,
+    uses: Vec<Instance>,
+    /// Its own, without those of what it calls.
+    pub(super) nodes: u32,
+    /// Absent if it is rough. Any closure that it takes counts as doing nothing.
+    pub(super) pace: Option<Pace>,
+    /// The length of its longest chain of smooth calls, itself included.
     height: u32,
 }
 
@@ -49,11 +51,16 @@ struct TooHigh;
 impl<'t> Inlinees<'t> {
     /// `arena` keeps their trees.
     pub fn new(arena: &'t Bump) -> Self {
-        Self { arena, known: FxHashMap::default() }
+        Self { arena, known: FxHashMap::default(), chosen: FxHashSet::default() }
     }
 
     pub(super) fn get(&self, instance: Instance) -> Option<&Inlinee<'t>> {
         self.known.get(&instance)?.as_ref()
+    }
+
+    /// A function that is worth inlining in the definition at hand, even where it is rough.
+    pub(super) fn get_chosen(&self, instance: Instance) -> Option<&Inlinee<'t>> {
+        self.get(instance).filter(|_| self.chosen.contains(&instance))
     }
 
     /// Looks at all that `user` mentions. The answers do not depend on what was asked before.
@@ -61,28 +68,26 @@ impl<'t> Inlinees<'t> {
         &mut self,
         lowering: &Lowering<'t>,
         user: &Definition,
-        uses: &[(Instance, Position)],
-    ) {
-        let is_live = matches!(lowering.target, Target::Live(_));
-        if is_live && !lowering.debug && user.module != flan_check::ModuleId::PRELUDE {
-            for &(used, _) in uses {
-                if let Err(TooHigh) = self.look_at(lowering, used, MAX_HEIGHT) {
-                    self.known.insert(used, None);
-                }
-            }
-        }
-    }
-
-    /// The same for code that runs once, which inlines only in its loops.
-    pub fn prepare_expression(
-        &mut self,
-        lowering: &Lowering<'t>,
-        user: &Definition,
         body: &Body<'_>,
         uses: &[(Instance, Position)],
     ) {
-        if repeats(body.code.body) {
-            self.prepare(lowering, user, uses);
+        self.chosen.clear();
+        let is_live = matches!(lowering.target, Target::Live(_));
+        // An expression runs once, and inlines only in its loops.
+        let may_gain = || user.kind != DefKind::Expression || repeats(body.code.body);
+        if !is_live || lowering.debug || user.module == ModuleId::PRELUDE || !may_gain() {
+            return;
+        }
+        uses.iter().for_each(|&(used, _)| self.look_from(lowering, used));
+        let mut wanted = Vec::new();
+        add_hot_callees(body.code.body, false, &mut wanted);
+        wanted.retain(|callee| callee.definition != user.id);
+        self.choose(lowering, wanted);
+    }
+
+    fn look_from(&mut self, lowering: &Lowering<'t>, root: Instance) {
+        if let Err(TooHigh) = self.look_at(lowering, root, MAX_HEIGHT) {
+            self.known.insert(root, None);
         }
     }
 
@@ -97,31 +102,143 @@ impl<'t> Inlinees<'t> {
             return Ok(());
         }
         let room = room.checked_sub(1).ok_or(TooHigh)?;
-        // A function that leads back to this one finds that it cannot be inlined, which is true of both.
+        // A function that leads back to this one finds that it is rough, which is true of both.
         self.known.insert(instance, None);
-        let may_be_inlined = (lowering.may_assume() || lowering.in_prelude(definition.id))
-            && definition.text().len() <= MAX_TEXT_BYTES;
-        if !may_be_inlined {
-            return Ok(());
-        }
-        let analysis = lowering.program.check(definition, instance.arguments, self.arena);
-        let Some(body) =
-            analysis.body.filter(|body| pace(lowering, None, definition, body).is_some())
-        else {
+        let Some(mut inlinee) = Inlinee::check(lowering, instance, self.arena) else {
             return Ok(());
         };
-        let mut height = 1;
-        for &(used, _) in &analysis.uses {
-            self.look_at(lowering, used, room).inspect_err(|_| _ = self.known.remove(&instance))?;
-            height = height.max(self.get(used).map_or(0, |callee| callee.height + 1));
+        inlinee.pace = inlinee.pace_among(lowering, None);
+        if inlinee.pace.is_some() && !inlinee.uses.is_empty() {
+            for &used in &inlinee.uses {
+                let looked = self.look_at(lowering, used, room);
+                looked.inspect_err(|_| _ = self.known.remove(&instance))?;
+                let below = self.get(used).map_or(0, |callee| callee.height);
+                inlinee.height = inlinee.height.max(below + 1);
+            }
+            inlinee.pace = inlinee.pace_among(lowering, Some(self));
         }
-        let pace = pace(lowering, Some(self), definition, &body).filter(|_| height <= MAX_HEIGHT);
-        self.known.insert(
-            instance,
-            pace.map(|(pace, unbounded)| Inlinee { definition, body, pace, unbounded, height }),
-        );
+        self.known.insert(instance, (inlinee.height <= MAX_HEIGHT).then_some(inlinee));
         Ok(())
     }
+
+    /// Chooses among the `wanted` functions, and then among those that they call.
+    fn choose(&mut self, lowering: &Lowering<'t>, mut wanted: Vec<Instance>) {
+        let (mut next, mut searched, mut seen) = (0, 0, FxHashSet::default());
+        while let Some(&instance) = wanted.get(next).filter(|_| searched < ROUGH_NODES_SEARCHED) {
+            next += 1;
+            let may_gain = |callee: &&Inlinee<'_>| callee.may_gain_if_rough(lowering);
+            let Some(callee) = self.get(instance).filter(may_gain) else { continue };
+            if !seen.insert(instance) {
+                continue;
+            }
+            searched += callee.nodes;
+            callee.uses.clone().into_iter().for_each(|used| self.look_from(lowering, used));
+            let callee = self.get(instance).expect("it was there");
+            if callee.is_worth_inlining(lowering, self) {
+                add_hot_callees(callee.body.code.body, true, &mut wanted);
+                self.chosen.insert(instance);
+            }
+        }
+    }
+}
+
+impl<'t> Inlinee<'t> {
+    /// The function, if it is small and its code could run in another's frame.
+    fn check(lowering: &Lowering<'t>, instance: Instance, arena: &'t Bump) -> Option<Self> {
+        let definition = lowering.program.definition(instance.definition);
+        let in_prelude = lowering.in_prelude(definition.id);
+        let may_be_inlined = (in_prelude || lowering.may_assume())
+            && definition.text().len() <= MAX_TEXT_BYTES
+            && !lowering.can_be_suspended(definition.id);
+        may_be_inlined.then_some(())?;
+        let analysis = lowering.program.check(definition, instance.arguments, arena);
+        let body = analysis.body?;
+        let nodes = movable_nodes(&body, in_prelude).filter(|&it| it <= INLINED_NODES_IN_LOOP)?;
+        let uses = analysis.uses.into_iter().map(|(used, _)| used);
+        let is_function = |used: &Instance| {
+            lowering.program.definition(used.definition).kind == DefKind::Function
+        };
+        let uses = uses.filter(is_function).collect();
+        Some(Self { instance, definition, body, uses, nodes, pace: None, height: 1 })
+    }
+
+    /// Its parameters that are closures, each with its index.
+    pub(super) fn closure_parameters(
+        &self,
+    ) -> impl Iterator<Item = (usize, flan_check::tree::LocalId)> {
+        let parameters = self.body.code.parameters.iter().copied().enumerate();
+        parameters.filter(|(_, local)| self.body.locals[local.index()].ty.is_closure())
+    }
+
+    pub(super) fn takes_closure(&self) -> bool {
+        self.closure_parameters().next().is_some()
+    }
+
+    /// What finds the pace of its code.
+    pub(super) fn pacer<'p>(
+        &'p self,
+        lowering: &'p Lowering<'p>,
+        inlinees: Option<&'p Inlinees<'t>>,
+        findings: &'p mut Findings,
+    ) -> Pacer<'p, 't> {
+        Pacer {
+            lowering,
+            inlinees,
+            locals: &self.body.locals,
+            findings,
+            in_loop: true,
+            in_prelude: lowering.in_prelude(self.definition.id),
+            runs_once: false,
+            can_wait: false,
+        }
+    }
+
+    fn pace_among(&self, lowering: &Lowering<'_>, inlinees: Option<&Inlinees<'t>>) -> Option<Pace> {
+        let mut findings = Findings::default();
+        findings.closures.extend(self.closure_parameters().map(|(_, it)| (it, Pace::default())));
+        let pace = self.pacer(lowering, inlinees, &mut findings).of(self.body.code.body)?;
+        (pace.nodes <= INLINED_NODES_IN_LOOP).then_some(pace)
+    }
+
+    /// The optimiser inlines the prelude's functions itself, but not the user's code that they call.
+    fn may_gain_if_rough(&self, lowering: &Lowering<'_>) -> bool {
+        let is_users = |it: &Instance| !lowering.in_prelude(it.definition);
+        let leads_to_users = is_users(&self.instance) || self.uses.iter().any(is_users);
+        self.nodes <= MAX_ROUGH_NODES
+            && (self.takes_closure() || (self.pace.is_none() && leads_to_users))
+    }
+
+    /// Beside a loop whose own turns are rough, the cost of a call is lost.
+    fn is_worth_inlining(&self, lowering: &Lowering<'_>, inlinees: &Inlinees<'t>) -> bool {
+        let callees = self.uses.iter().filter_map(|&used| inlinees.get(used)?.pace);
+        let nodes = self.nodes + callees.map(|pace| pace.nodes).sum::<u32>();
+        let mut findings = Findings::default();
+        let mut pacer = self.pacer(lowering, Some(inlinees), &mut findings);
+        nodes <= MAX_ROUGH_NODES
+            && !self.uses.contains(&self.instance)
+            && (self.takes_closure() || has_only_smooth_turns(self.body.code.body, &mut pacer))
+    }
+}
+
+fn has_only_smooth_turns(node: Node<'_>, pacer: &mut Pacer<'_, '_>) -> bool {
+    if let ExprKind::Loop(repeated) = node.kind {
+        return pacer.of_turn(repeated).is_some();
+    }
+    let mut holds = true;
+    for_each_child(node, |child| holds = holds && has_only_smooth_turns(child, pacer));
+    holds
+}
+
+/// Adds the functions that are called in a loop, or with a closure.
+fn add_hot_callees(node: Node<'_>, in_loop: bool, into: &mut Vec<Instance>) {
+    if let ExprKind::Call(Callee::Function(instance), arguments) = node.kind
+        && (in_loop || arguments.iter().any(|argument| argument.ty.is_closure()))
+    {
+        into.push(instance);
+    }
+    let in_loop = in_loop || matches!(node.kind, ExprKind::Loop(_));
+    for_each_child(node, |child| add_hot_callees(child, in_loop, into));
+    for_each_detached(node, |body| add_hot_callees(body, false, into));
 }
 
 /// Whether some part of a node may run more often than the node does.
@@ -130,159 +247,4 @@ fn repeats(node: Node<'_>) -> bool {
     for_each_detached(node, |_| found = true);
     for_each_child(node, |child| found = found || repeats(child));
     found
-}
-
-fn makes_large_value(node: Node<'_>) -> bool {
-    let mut found = !node.is_place() && node.ty.size() > MAX_VALUE_BYTES;
-    for_each_child(node, |child| found = found || makes_large_value(child));
-    found
-}
-
-/// That of a body which is smooth, and small enough to be inlined somewhere. Also gives
-/// its loops that may give up.
-fn pace(
-    lowering: &Lowering<'_>,
-    inlinees: Option<&Inlinees<'_>>,
-    definition: &Definition,
-    body: &Body<'_>,
-) -> Option<(Pace, Vec<LoopId>)> {
-    let has_large_local = body.locals.iter().any(|local| local.ty.size() > MAX_VALUE_BYTES);
-    if has_large_local || makes_large_value(body.code.body) {
-        return None;
-    }
-    let (locals, findings) = (&body.locals[..], &mut Findings::default());
-    let mut pacer = Pacer {
-        lowering,
-        inlinees,
-        locals,
-        findings,
-        in_loop: true,
-        is_callee: true,
-        in_prelude: lowering.in_prelude(definition.id),
-        runs_once: false,
-        can_wait: false,
-    };
-    let pace = pacer.of(body.code.body)?;
-    let fits = pace.nodes <= INLINED_NODES_IN_LOOP && !(pace.may_give_up && pace.has_effects);
-    fits.then(|| (pace, std::mem::take(&mut findings.unbounded)))
-}
-
-/// A call whose callee is being lowered in its place.
-pub(crate) struct InlinedCall {
-    pub shown: ShownCall,
-    pub position: Position,
-    /// Whether the record shows its locals.
-    pub has_locals: bool,
-    /// The callee, unless it is the prelude's.
-    symbol: Option<SymbolId>,
-    unbounded: Vec<LoopId>,
-    /// Where its `return`s meet.
-    join: Join,
-}
-
-impl<'a> Lowerer<'_, 'a> {
-    /// Emits a call of a function whose operands are ready, if it is to be inlined.
-    pub fn inlined_call(
-        &mut self,
-        call: Node<'a>,
-        instance: Instance,
-        operands: &[Operand],
-        destination: Option<Address>,
-    ) -> Option<Flow<Operand>> {
-        let lower = |lowerer: &mut Self, destination| match lowerer.current.style {
-            Style::Smooth { .. } => lowerer.inline(call, instance, operands, destination),
-            Style::AsWritten | Style::Searching => {
-                lowerer.mark(call.position);
-                let result =
-                    lowerer.call_instance(instance, operands, call.ty, call.position, destination);
-                if call.ty == Type::NEVER { Err(lowerer.unreachable()) } else { Ok(result) }
-            }
-        };
-        match self.current.style {
-            Style::AsWritten => None,
-            Style::Smooth { .. } => Some(lower(self, destination)),
-            // Its operands were not smooth, or it may give up. The optimiser does as well with the
-            // prelude's loops, which have no polls.
-            Style::Searching => {
-                let pace = self.pacer().of_callee(instance);
-                let pace = pace.filter(|pace| pace.needs_guard || !pace.may_give_up)?;
-                Some(self.smooth_value(pace, call.ty, destination, lower))
-            }
-        }
-    }
-
-    fn inline(
-        &mut self,
-        call: Node<'a>,
-        instance: Instance,
-        operands: &[Operand],
-        destination: Option<Address>,
-    ) -> Flow<Operand> {
-        let inlinee = self.inlinees.and_then(|all| all.get(instance));
-        let Inlinee { definition, body, pace, unbounded, .. } =
-            inlinee.expect("smooth code has no other call");
-        let is_users = !self.lowering.in_prelude(instance.definition);
-        if is_users {
-            self.premises.push(Premise::of_definition(instance.definition));
-        }
-        if self.current.inlined.is_empty() {
-            self.inlined_nodes += pace.nodes;
-        }
-        let site = (!is_users).then(|| self.site(call.position));
-        let (join, has_locals) = (self.start_join(call.ty, destination), is_users && pace.can_fail);
-        let shown = ShownCall {
-            name: has_locals.then(|| self.lowering.shown_name(instance)),
-            site: self.shown_site(call.position),
-            outer_locals: self.shown_locals(),
-            entry: None,
-        };
-        let symbol = has_locals.then(|| self.symbol(Key::Body(instance)));
-        let (position, unbounded) = (call.position, unbounded.clone());
-        self.current.inlined.push(InlinedCall {
-            shown,
-            position,
-            has_locals,
-            symbol,
-            unbounded,
-            join,
-        });
-
-        let caller = (self.definition, self.locals, self.rewritten.take(), self.current.site);
-        let homes = std::mem::replace(&mut self.homes, vec![Default::default(); body.locals.len()]);
-        let conversions = std::mem::take(&mut self.current.conversions);
-        (self.definition, self.locals, self.current.site) = (Some(*definition), &body.locals, site);
-        self.scope(|lowerer| {
-            for (&local, value) in body.code.parameters.iter().zip(operands) {
-                lowerer.bind_in_place(local, value.clone());
-            }
-            lowerer.arm(&join, body.code.body)
-        });
-        (self.definition, self.locals, self.rewritten, self.current.site) = caller;
-        (self.homes, self.current.conversions) = (homes, conversions);
-        self.current.inlined.pop();
-        self.end_join(join)
-    }
-
-    /// Where a loop goes if it gives up, if it is one that may.
-    pub fn way_to_give_up(&self, repeated: LoopId) -> Option<Label> {
-        let Style::Smooth { as_written } = self.current.style else { return None };
-        as_written.filter(|_| {
-            self.current.inlined.last().is_some_and(|it| it.unbounded.contains(&repeated))
-        })
-    }
-
-    /// Emits a `return`, if it is an inlined function's.
-    pub fn inlined_return(&mut self, value: Node<'a>) -> Option<Diverged> {
-        let join = self.current.inlined.last()?.join;
-        Some(self.arm(&join, value))
-    }
-
-    /// The names of the inlined calls around here, for the backtrace of a program that nobody attends.
-    pub fn inlined_frames(&mut self) -> Value {
-        let callees = self.current.inlined.iter().rev().filter_map(|call| call.symbol);
-        match callees.fold(None, |inner, it| Some(self.lowering.inlined_frames(inner, it))) {
-            Some(names) => self.symbol_address(names),
-            None => self.null(),
-        }
-    }
 }

@@ -1,7 +1,7 @@
 //! Says whether code is smooth (see `smooth`), and how long it can take at most.
 
 use flan_check::tree::{
-    Binary, Callee, Expr, ExprKind, Instance, Local, LocalId, Loop, LoopId, LoopKind, Node, Update,
+    Binary, Callee, Expr, ExprKind, Instance, Local, LocalId, Loop, LoopKind, Node,
 };
 use flan_check::walk::for_each_child;
 use flan_check::{DefId, DefKind, Type, TypeKind};
@@ -9,11 +9,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::guards::bits_at;
 use super::inlinees::Inlinees;
+use super::movable::is_movable;
 use crate::Lowering;
 use crate::emit::Lowerer;
 use crate::regions::{is_content, is_header};
 use crate::scalars::scalar_type;
-use crate::storage::CHECK_ALLOCATOR;
 
 /// The most steps that smooth code takes. A step is a node, which takes under a nanosecond as a rule and
 /// 100 ns if it misses every cache. So polls come every 0.1 ms or so, and within 30 ms at worst.
@@ -25,11 +25,6 @@ const BYTES_A_STEP: u32 = 16;
 /// The most nodes of a function that is inlined, with all that it inlines: outside loops, and in one.
 const INLINED_NODES: u32 = 120;
 pub(super) const INLINED_NODES_IN_LOOP: u32 = 700;
-
-/// How many turns an inlined loop with no bound takes before it gives up. They are wasted then, so it is
-/// many. Few such loops come near it, so they count as fewer.
-pub(super) const TURNS_BEFORE_GIVING_UP: u32 = 4096;
-const TURNS_COUNTED: u32 = TURNS_BEFORE_GIVING_UP / 16;
 
 /// The C functions that soon return, and never lead to Flan code or to another thread.
 const BRIEF_FUNCTIONS: [&str; 2] = ["flan_thread_random", "flan_thread_variable"];
@@ -47,9 +42,6 @@ pub(crate) struct Pace {
     pub needs_guard: bool,
     /// Whether it inlines a function from outside the prelude, as `clamp` may a method of `<`.
     inlines_changeable: bool,
-    /// Whether it has a loop that may give up, and whether it writes anything but its own locals.
-    pub may_give_up: bool,
-    pub has_effects: bool,
     stores_numbers: bool,
     loads_headers: bool,
 }
@@ -63,8 +55,6 @@ impl Pace {
             can_fail: self.can_fail || next.can_fail,
             needs_guard: self.needs_guard || next.needs_guard,
             inlines_changeable: self.inlines_changeable || next.inlines_changeable,
-            may_give_up: self.may_give_up || next.may_give_up,
-            has_effects: self.has_effects || next.has_effects,
             stores_numbers: self.stores_numbers || next.stores_numbers,
             loads_headers: self.loads_headers || next.loads_headers,
         })
@@ -89,8 +79,8 @@ pub(crate) struct Findings {
     intervals: FxHashMap<LocalId, Interval>,
     /// The constants that some loop is bounded by.
     pub constants: Vec<DefId>,
-    /// The loops that may give up.
-    pub unbounded: Vec<LoopId>,
+    /// The locals that are smooth closures, each with the pace of one call.
+    pub closures: FxHashMap<LocalId, Pace>,
 }
 
 pub(super) struct Pacer<'p, 't> {
@@ -100,8 +90,6 @@ pub(super) struct Pacer<'p, 't> {
     pub locals: &'p [Local],
     pub findings: &'p mut Findings,
     pub in_loop: bool,
-    /// Whether it is the body of a function to be inlined, whose call could start again.
-    pub is_callee: bool,
     /// Whether it is the prelude's code, which is never interrupted.
     pub in_prelude: bool,
     /// Whether it is an expression's or an initialiser's own code, where only loops are worth any work.
@@ -116,9 +104,10 @@ impl Pacer<'_, '_> {
         if !node.is_place() && self.findings.rough.contains(&address) {
             return None;
         }
-        let pace = match node.kind {
-            ExprKind::Loop(repeated) => self.of_loop(repeated),
-            _ => self.of_parts(node),
+        let pace = if let ExprKind::Loop(repeated) = node.kind {
+            self.of_loop(repeated)
+        } else {
+            (!node.ty.is_closure()).then(|| self.of_parts(node)).flatten()
         };
         if pace.is_none() {
             self.findings.rough.insert(address);
@@ -131,10 +120,14 @@ impl Pacer<'_, '_> {
     }
 
     fn of_parts(&mut self, node: Node<'_>) -> Option<Pace> {
-        let own = self.of_own_work(node);
-        let mut pace =
-            own.map(|own| Pace { has_effects: own.has_effects || has_effect(node), ..own });
-        for_each_child(node, |child| pace = pace.and_then(|pace| pace.then(self.of(child)?)));
+        let mut pace = self.of_own_work(node);
+        // The closures of a call are part of its own work.
+        let is_call = matches!(node.kind, ExprKind::Call(..));
+        for_each_child(node, |child| {
+            if !(is_call && child.ty.is_closure()) {
+                pace = pace.and_then(|pace| pace.then(self.of(child)?));
+            }
+        });
         pace
     }
 
@@ -226,14 +219,37 @@ impl Pacer<'_, '_> {
                 || Callee::is_maths(symbol))
             .then_some(in_runtime)?,
             E::Call(Callee::Function(instance), arguments) => {
-                let sizes = arguments.iter().map(|argument| argument.ty.size() / BYTES_A_STEP);
-                let steps = sizes.fold(plain.steps, u32::saturating_add);
-                self.of_callee(instance)
-                    .filter(|it| self.is_callee || !it.may_give_up)?
-                    .then(Pace { steps, ..plain })?
+                self.of_callee(instance, arguments)?.then(of_passing(arguments, plain))?
             }
-            // It is always safe to say so.
-            _ => return None,
+            E::Call(Callee::Value(closure), arguments) => {
+                let takes_closure = arguments.iter().any(|argument| argument.ty.is_closure());
+                let pace = self.of_closure(closure).filter(|_| !takes_closure)?;
+                pace.then(of_passing(arguments, plain))?
+            }
+            // The time of these has no bound, or they may run any code.
+            E::Alloc(_)
+            | E::Write(_)
+            | E::Quote(..)
+            | E::Signal(_)
+            | E::InvokeRestart(..)
+            | E::FrameBoundary
+            | E::Reentry(_)
+            | E::Yield
+            | E::Resumption(_)
+            | E::Coroutine(..) => return None,
+            // Lowering makes a function or a lasting home for these, which it must not do twice.
+            E::Function(_)
+            | E::CFunction(_)
+            | E::Lambda(_)
+            | E::FnToClosure(_)
+            | E::Callback(_)
+            | E::Captured { .. }
+            | E::Alias(..)
+            | E::Defer(_)
+            | E::HandlerBind(..)
+            | E::Catch(..)
+            | E::WithArena(..) => return None,
+            E::Loop(_) => unreachable!("a loop's pace is not the sum of its parts'"),
         })
     }
 
@@ -251,23 +267,48 @@ impl Pacer<'_, '_> {
         Pace { can_fail, needs_guard: right.iter().any(is_constant), ..plain }
     }
 
-    /// That of a function's body, if it is to be inlined here.
-    pub fn of_callee(&self, instance: Instance) -> Option<Pace> {
+    /// That of a function's body, if it is smooth with these arguments, and is to be inlined here.
+    pub fn of_callee(&mut self, instance: Instance, arguments: &[Node<'_>]) -> Option<Pace> {
         let Some(inlinees) = self.inlinees else { return Some(Pace::default()) };
-        let pace = inlinees.get(instance).filter(|_| self.in_loop || !self.runs_once)?.pace;
-        // Beside a loop of its own, a call that is not repeated costs little.
-        (self.in_loop || !pace.may_give_up).then_some(())?;
-        let most = if self.in_loop { INLINED_NODES_IN_LOOP } else { INLINED_NODES };
+        let callee = inlinees.get(instance).filter(|_| self.in_loop || !self.runs_once)?;
+        let mut pace = callee.pace?;
+        if callee.takes_closure() {
+            let mut findings = Findings::default();
+            for (index, local) in callee.closure_parameters() {
+                findings.closures.insert(local, self.of_closure(arguments.get(index)?)?);
+            }
+            let mut pacer = callee.pacer(self.lowering, self.inlinees, &mut findings);
+            pace = pacer.of(callee.body.code.body)?;
+        }
+        // A call that is given a closure is as a rule a loop itself.
+        let is_hot = self.in_loop || callee.takes_closure();
+        let most = if is_hot { INLINED_NODES_IN_LOOP } else { INLINED_NODES };
         let can_change = pace.inlines_changeable || !self.lowering.in_prelude(instance.definition);
         let pace = Pace { needs_guard: can_change, inlines_changeable: can_change, ..pace };
         (pace.nodes <= most).then_some(pace)
     }
 
+    /// That of one call of a closure, if it is known and smooth.
+    pub fn of_closure(&mut self, closure: Node<'_>) -> Option<Pace> {
+        closure.ty.is_closure().then_some(())?;
+        if let ExprKind::Local(local) = closure.kind {
+            return self.findings.closures.get(&local).copied();
+        }
+        let outer = std::mem::replace(&mut self.in_loop, true);
+        let pace = if let ExprKind::Lambda(code) = closure.kind {
+            self.of(code.body).filter(|_| is_movable(code.body))
+        } else if let ExprKind::Function(instance) = closure.kind {
+            self.of_callee(instance, &[])
+        } else {
+            None
+        };
+        self.in_loop = outer;
+        let pace = pace.filter(|pace| pace.nodes <= INLINED_NODES_IN_LOOP)?;
+        Some(Pace { inlines_changeable: pace.needs_guard, ..pace })
+    }
+
     fn of_loop(&mut self, repeated: &Loop<'_>) -> Option<Pace> {
-        let bound = self.most_turns(repeated);
-        let (turns, has_constant_bound) =
-            bound.or(self.is_callee.then_some((TURNS_COUNTED, false)))?;
-        self.findings.unbounded.extend(bound.is_none().then_some(repeated.id));
+        let (turns, has_constant_bound) = self.most_turns(repeated)?;
         let before = match repeated.kind {
             LoopKind::Range { from, to, step, .. } => {
                 self.of_all([from, to].into_iter().chain(step))
@@ -279,8 +320,7 @@ impl Pacer<'_, '_> {
         let turn = self.of_turn(repeated)?;
         let steps = turn.steps.checked_mul(turns)?;
         let needs_guard = turn.needs_guard || has_constant_bound;
-        let may_give_up = turn.may_give_up || bound.is_none();
-        before?.then(Pace { steps, needs_guard, may_give_up, ..turn })
+        before?.then(Pace { steps, needs_guard, ..turn })
     }
 
     /// That of one turn of a loop, with its test.
@@ -323,38 +363,29 @@ impl Pacer<'_, '_> {
                 self.findings.intervals.insert(variable, values);
                 Some(((values.high - values.low).max(0).try_into().ok()?, needs_guard))
             }
-            LoopKind::Each { sequence, .. } => match sequence.ty.kind() {
-                TypeKind::Array(count, _) => Some((count.try_into().ok()?, false)),
-                _ => None,
-            },
+            LoopKind::Each { sequence, .. } => {
+                let TypeKind::Array(count, _) = sequence.ty.kind() else { return None };
+                Some((count.try_into().ok()?, false))
+            }
             LoopKind::While(_) | LoopKind::Entries { .. } => None,
         }
     }
 
     fn interval(&mut self, node: Node<'_>) -> Option<Interval> {
         let integer = node.ty.integer()?;
-        let interval = match node.kind {
-            ExprKind::Zero => Interval::of(0),
-            ExprKind::Bits(bits) => Interval::of(integer.value(bits)),
-            ExprKind::Global(id) => {
-                let bits = bits_at(self.lowering.foldable(id)?, 0, node.ty.size());
-                self.findings.constants.push(id);
-                Interval { needs_guard: true, ..Interval::of(integer.value(bits)) }
-            }
-            ExprKind::Local(id) => match self.findings.intervals.get(&id) {
-                Some(&known) => known,
-                None => Interval { base: Some(id), ..Interval::of(0) },
-            },
-            ExprKind::Len(array) if let TypeKind::Array(count, _) = array.ty.kind() => {
-                Interval::of(count.into())
-            }
-            ExprKind::Convert(operand) => self.interval(operand).filter(|it| it.base.is_none())?,
-            ExprKind::Binary(operator, [first, rest @ ..]) => {
-                let first = self.interval(first)?;
-                rest.iter()
-                    .try_fold(first, |left, right| left.with(operator, self.interval(right)?))?
-            }
-            _ => return None,
+        let interval = if let ExprKind::Zero = node.kind {
+            Interval::of(0)
+        } else if let ExprKind::Bits(bits) = node.kind {
+            Interval::of(integer.value(bits))
+        } else if let ExprKind::Global(id) = node.kind {
+            let bits = bits_at(self.lowering.foldable(id)?, 0, node.ty.size());
+            self.findings.constants.push(id);
+            Interval { needs_guard: true, ..Interval::of(integer.value(bits)) }
+        } else if let ExprKind::Local(id) = node.kind {
+            let unknown = Interval { base: Some(id), ..Interval::of(0) };
+            self.findings.intervals.get(&id).copied().unwrap_or(unknown)
+        } else {
+            self.computed_interval(node)?
         };
         let is_fixed = |id: LocalId| {
             let local = &self.locals[id.index()];
@@ -366,6 +397,20 @@ impl Pacer<'_, '_> {
             .base
             .map_or(fits(interval.low) && fits(interval.high), is_fixed)
             .then_some(interval)
+    }
+
+    /// Nothing is known of any other computation, which is true whatever it is.
+    fn computed_interval(&mut self, node: Node<'_>) -> Option<Interval> {
+        if let ExprKind::Len(array) = node.kind {
+            let TypeKind::Array(count, _) = array.ty.kind() else { return None };
+            return Some(Interval::of(count.into()));
+        }
+        if let ExprKind::Convert(operand) = node.kind {
+            return self.interval(operand).filter(|it| it.base.is_none());
+        }
+        let ExprKind::Binary(operator, [first, rest @ ..]) = node.kind else { return None };
+        let first = self.interval(first)?;
+        rest.iter().try_fold(first, |left, right| left.with(operator, self.interval(right)?))
     }
 }
 
@@ -379,24 +424,16 @@ fn may_compare_long(operands: &[Node<'_>]) -> bool {
 
 /// Whether a value's content includes that of a string, a slice or a Vec.
 fn holds_sequence(ty: Type) -> bool {
-    match ty.kind() {
-        TypeKind::Array(_, element) => holds_sequence(element),
-        _ => ty.element().is_some() || ty.member_types().any(holds_sequence),
+    if let TypeKind::Array(_, element) = ty.kind() {
+        return holds_sequence(element);
     }
+    ty.element().is_some() || ty.member_types().any(holds_sequence)
 }
 
-/// Whether a node that is smooth does something that must not be done twice.
-fn has_effect(node: Node<'_>) -> bool {
-    match node.kind {
-        ExprKind::Set(place, _)
-        | ExprKind::Combine(_, place, _)
-        | ExprKind::Update(&Update { place, .. }) => {
-            !matches!(place.root().kind, ExprKind::Local(_))
-        }
-        ExprKind::Rarely { symbol, .. } => symbol.text() != CHECK_ALLOCATOR,
-        ExprKind::Call(Callee::C { symbol, .. }, _) => !Callee::is_maths(symbol),
-        _ => matches!(node.kind, ExprKind::New(_) | ExprKind::Free(_)),
-    }
+/// That of a call's own node, with the copying of its arguments.
+fn of_passing(arguments: &[Node<'_>], plain: Pace) -> Pace {
+    let sizes = arguments.iter().map(|argument| argument.ty.size() / BYTES_A_STEP);
+    Pace { steps: sizes.fold(plain.steps, u32::saturating_add), ..plain }
 }
 
 impl Interval {
@@ -416,7 +453,16 @@ impl Interval {
             Binary::Divide if are_natural => {
                 (self.low.checked_div(right.high)?, self.high.checked_div(right.low)?)
             }
-            _ => return None,
+            Binary::Multiply
+            | Binary::Divide
+            | Binary::Remainder
+            | Binary::And
+            | Binary::Or
+            | Binary::Xor
+            | Binary::ShiftLeft
+            | Binary::ShiftRight
+            | Binary::Min
+            | Binary::Max => return None,
         };
         Some(Self { low, high, needs_guard: self.needs_guard || right.needs_guard, ..self })
     }
@@ -430,7 +476,6 @@ impl<'a> Lowerer<'_, 'a> {
             inlinees: self.inlinees,
             locals: self.locals,
             findings: &mut self.findings,
-            is_callee: false,
             runs_once: self.frames.len() == 1
                 && self.definition.is_some_and(|it| it.kind != DefKind::Function),
             in_loop: !self.current.loops.is_empty(),

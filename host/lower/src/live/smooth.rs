@@ -16,8 +16,7 @@
 //! Each largest smooth piece gets one guard, so no code is lowered more than twice. `strips` cuts a
 //! long loop into smooth pieces.
 //!
-//! A function that writes nothing is inlined even if it has a loop with no bound, as searches do. Should
-//! that go on for long, it *gives up*: the call is made after all, as written, and starts again.
+//! Code that is not smooth is *rough*. `inline` says how a rough function is inlined all the same.
 
 use flan_check::Type;
 use flan_check::tree::{ExprKind, LocalId, Node};
@@ -25,9 +24,6 @@ use flan_check::tree::{ExprKind, LocalId, Node};
 use super::pace::Pace;
 use crate::emit::{Address, Lowerer, Operand};
 use crate::ssa::{Diverged, Flow, Label, Values};
-
-/// Once inlining has made so many nodes of one definition, the rest of it is lowered as it is written.
-const MAX_INLINED_NODES: u32 = 20_000;
 
 /// How the code at hand is being lowered.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -37,9 +33,8 @@ pub(crate) enum Style {
     AsWritten,
     /// Likewise, but for the smooth pieces that are still to be found in it.
     Searching,
-    /// It is smooth. Only under a guard may it count on what a change could alter, and then it has the
-    /// label of its copy that is `as_written`.
-    Smooth { as_written: Option<Label> },
+    /// It is smooth. Only under a guard may it count on what a change could alter.
+    Smooth { is_guarded: bool },
 }
 
 impl<'a> Lowerer<'_, 'a> {
@@ -52,7 +47,7 @@ impl<'a> Lowerer<'_, 'a> {
 
     #[inline]
     pub fn is_guarded(&self) -> bool {
-        matches!(self.current.style, Style::Smooth { as_written: Some(_) })
+        self.current.style == Style::Smooth { is_guarded: true }
     }
 
     /// Whether a node is smooth, and will be lowered so.
@@ -72,15 +67,26 @@ impl<'a> Lowerer<'_, 'a> {
 
     /// Emits smooth code by `lower`, which ends in jumps. If it needs a guard, it does so twice.
     pub fn guarded(&mut self, pace: Pace, lower: impl Fn(&mut Self) -> Diverged) -> Diverged {
-        if !pace.needs_guard {
-            return self.in_style(Style::Smooth { as_written: None }, lower);
+        match (pace.needs_guard, self.may_inline_more()) {
+            (false, _) => self.in_style(Style::Smooth { is_guarded: false }, lower),
+            (true, true) => self.under_guard(Style::Smooth { is_guarded: true }, lower),
+            (true, false) => self.in_style(Style::AsWritten, lower),
         }
-        if self.inlined_nodes > MAX_INLINED_NODES {
-            return self.in_style(Style::AsWritten, lower);
+    }
+
+    /// Emits code in this style if the guard holds, and as it is written if not.
+    pub(super) fn under_guard(
+        &mut self,
+        style: Style,
+        lower: impl Fn(&mut Self) -> Diverged,
+    ) -> Diverged {
+        if self.current.ssa.guard_holds {
+            return self.in_style(style, lower);
         }
         let outdated = self.label();
         if self.unless_outdated(outdated).is_ok() {
-            self.in_style(Style::Smooth { as_written: Some(outdated) }, &lower);
+            self.current.ssa.guard_holds = true;
+            self.in_style(style, &lower);
         }
         let was_cold = std::mem::replace(&mut self.current.ssa.is_cold, true);
         if self.reach(outdated).is_ok() {
@@ -99,7 +105,7 @@ impl<'a> Lowerer<'_, 'a> {
         lower: impl Fn(&mut Self, Option<Address>) -> Flow<Operand>,
     ) -> Flow<Operand> {
         if !pace.needs_guard {
-            return self.in_style(Style::Smooth { as_written: None }, |it| lower(it, destination));
+            return self.in_style(Style::Smooth { is_guarded: false }, |it| lower(it, destination));
         }
         let join = self.start_join(ty, destination);
         self.guarded(pace, |lowerer| match lower(lowerer, join.memory) {
@@ -149,7 +155,7 @@ impl<'a> Lowerer<'_, 'a> {
 
     fn smooth_run(&mut self, run: &[Node<'a>], pace: Pace) -> Flow<()> {
         if !pace.needs_guard {
-            return self.in_style(Style::Smooth { as_written: None }, |it| it.statements(run));
+            return self.in_style(Style::Smooth { is_guarded: false }, |it| it.statements(run));
         }
         let bound = || run.iter().filter_map(|statement| bound_by(statement));
         let after = self.label();

@@ -15,7 +15,7 @@ use flan_check::tree::Loop;
 use flan_plugin_api::ir::{self, Condition, Opcode, Value};
 use flan_syntax::Position;
 
-use super::pace::{MAX_STEPS, Pace, TURNS_BEFORE_GIVING_UP};
+use super::pace::{MAX_STEPS, Pace};
 use super::smooth::Style;
 use crate::emit::Lowerer;
 use crate::loops::{Count, Counter, StartTurn};
@@ -26,12 +26,8 @@ use crate::ssa::{Diverged, Flow, Label};
 const LEAST_STEPS: u32 = 16;
 
 impl<'a> Lowerer<'_, 'a> {
-    /// The pace of a loop's turn, if the loop is to be cut into strips. One that may give up has a single
-    /// strip, whatever its pace.
+    /// The pace of a loop's turn, if the loop is to be cut into strips.
     pub fn pace_of_strips(&mut self, repeated: &Loop<'a>) -> Option<Pace> {
-        if self.way_to_give_up(repeated.id).is_some() {
-            return Some(Pace::default());
-        }
         (self.current.style == Style::Searching).then(|| self.pacer().of_turn(repeated))?
     }
 
@@ -43,8 +39,13 @@ impl<'a> Lowerer<'_, 'a> {
         position: Position,
         start_turn: &impl StartTurn<Self>,
     ) -> Flow<()> {
-        if let Some(give_up) = self.way_to_give_up(repeated.id) {
-            return self.loop_or_give_up(repeated, (counters, count), give_up, start_turn);
+        // The prelude never polls, so only a guard would come between its strips.
+        if self.in_prelude() && !turn.needs_guard {
+            let end = self.label();
+            self.guarded(turn, |lowerer| {
+                lowerer.repeat(repeated, counters, end, |it| start_turn(it, end, None))
+            });
+            return self.reach(end);
         }
         // A power of two, so that vectors fill a strip exactly.
         let length = 1 << (MAX_STEPS / turn.steps.max(LEAST_STEPS)).ilog2();
@@ -63,31 +64,6 @@ impl<'a> Lowerer<'_, 'a> {
         if self.reach(again).is_ok() {
             self.poll(position);
             self.current.ssa.repeat(&header);
-        }
-        self.reach(end)
-    }
-
-    /// Emits an inlined loop that jumps to `give_up` rather than go on for long.
-    fn loop_or_give_up(
-        &mut self,
-        repeated: &Loop<'a>,
-        (counters, count): (&[Counter], Count),
-        give_up: Label,
-        start_turn: &impl StartTurn<Self>,
-    ) -> Flow<()> {
-        let (most, end) = (u64::from(TURNS_BEFORE_GIVING_UP), self.label());
-        if let Count::UpTo { below, first, limit } = count {
-            let has_turns = self.compare(below, first, limit);
-            if self.unless_jump(has_turns, end).is_ok() {
-                let turns = self.binary(Opcode::SUB, limit, first);
-                let turns = self.resize(turns, ir::Type::I64, false);
-                let is_brief = self.compare_with(Condition::ULE, turns, most);
-                if self.unless_jump(is_brief, give_up).is_ok() {
-                    self.repeat(repeated, counters, end, |it| start_turn(it, end, None));
-                }
-            }
-        } else {
-            self.repeat_at_most(repeated, counters, most, [end, give_up], start_turn);
         }
         self.reach(end)
     }

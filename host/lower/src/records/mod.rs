@@ -7,6 +7,7 @@
 //! (`failing_paths`), a pointer is checked for nil, and only calls are marked. So any other bad
 //! pointer in a loop finds the record as the loop's start left it, which [`frame_abi::Loop`] describes.
 
+mod early_exit;
 mod failing_paths;
 
 use flan_check::Type;
@@ -83,6 +84,7 @@ pub(crate) enum Storage {
 pub(crate) struct ShownCall {
     /// Absent for the prelude's functions, which are no part of a backtrace.
     pub name: Option<String>,
+    pub version: Option<frame_abi::Version>,
     pub site: u64,
     /// How many locals were in scope at the call.
     pub outer_locals: usize,
@@ -280,8 +282,9 @@ impl<'a> Lowerer<'_, 'a> {
             let Some(name) = &call.name else { continue };
             let innermost_local = scope[first_local..call.outer_locals].last().map(|it| it.entry);
             inlined = Some(*call.entry.get_or_insert_with(|| {
+                let (name, version) = (name.clone(), call.version.take());
                 let call = Point { site: call.site, innermost_local, inlined, ..Point::default() };
-                descriptor.inlined.push(frame_abi::InlinedCall { name: name.clone(), call });
+                descriptor.inlined.push(frame_abi::InlinedCall { name, version, call });
                 descriptor.inlined.len() as u32 - 1
             }));
             first_local = call.outer_locals;
@@ -474,6 +477,7 @@ impl<'a> Lowerer<'_, 'a> {
         if matches!(self.lowering.target, Target::Program) || self.in_prelude() || in_threads() {
             return;
         }
+        self.current.ssa.guard_holds = false;
         let is_asked = |lowerer: &mut Self| {
             let flag = Key::External(Name::new("flan_poll_flag"), SymbolKind::DATA);
             let flag = lowerer.symbol(flag);

@@ -107,6 +107,14 @@ impl Callable {
     }
 }
 
+impl Lowering<'_> {
+    /// Whether a function can reach `(frame-boundary)` or `(yield)`.
+    pub(crate) fn can_be_suspended(&self, function: DefId) -> bool {
+        let function = Callable::Function(function);
+        self.waiters.contains(function) || self.waiters.yields(function)
+    }
+}
+
 impl Calls {
     pub fn of(id: DefId, body: &Body<'_>, lowering: &Lowering<'_>) -> Self {
         let mut calls = Self::default();

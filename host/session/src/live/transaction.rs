@@ -228,12 +228,12 @@ impl Live {
             if let Some(body) = analysis.body {
                 evaluated.extend(&Calls::values_made_by(&body, &lowering));
                 let lowered = timings.time("lower", || {
-                    inlinees.prepare_expression(&lowering, expression, &body, &analysis.uses);
+                    inlinees.prepare(&lowering, expression, &body, &analysis.uses);
                     lowering.lower_expression(index, expression, &body, &inlinees, &mut scratch)
                 });
                 errors.extend(lowered.err().map(|error| *error));
             }
-            uses.extend(analysis.uses);
+            uses.extend(analysis.uses.into_iter().chain(scratch.more_uses()));
         }
         drop(inlinees);
         let rebuilt = batch.outdated.iter().copied().collect();

@@ -317,13 +317,13 @@ impl Agent {
 
     /// A sentence about a frame whose function has just changed under it.
     pub(super) fn fate_of(&self, frame: &RunningFrame) -> String {
-        let name = &frame.function.name;
+        let name = frame.owner_name();
         if self.has_lost_its_place(frame) {
             format!(
                 "the running `{name}` finishes its old body, since it cannot go on in the new one \
                  from where it waits; `restart-main` enters that"
             )
-        } else if self.has_successor(frame) {
+        } else if !frame.is_guest() && self.has_successor(frame) {
             format!("the running `{name}` leaves its old body at its next frame boundary")
         } else {
             format!("a running frame of `{name}` finishes its old body")
