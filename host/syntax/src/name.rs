@@ -52,7 +52,7 @@ thread_local! {
         const { [const { Cell::new(None) }; 1 << RECENT_BITS] };
 }
 
-/// A text's first and last bytes. A short text's also holds its length, and so says all of it.
+/// A short text's bytes and length, which say all of it, or a longer text's first and last bytes.
 #[derive(Clone, Copy, PartialEq)]
 struct Digest(u64, u64);
 
@@ -64,14 +64,15 @@ impl Digest {
         if let (Some(first), Some(last)) = (bytes.first_chunk(), bytes.last_chunk()) {
             return Self(u64::from_le_bytes(*first), u64::from_le_bytes(*last));
         }
+        let word = bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
+        Self::of_short(word, bytes.len())
+    }
+
+    /// That of the lowest `length` bytes of a word.
+    #[inline]
+    fn of_short(word: u64, length: usize) -> Self {
         // No UTF-8 has the byte 0xFF, so no longer text's digest looks like these.
-        let length = !(bytes.len() as u64);
-        if let (Some(first), Some(last)) = (bytes.first_chunk(), bytes.last_chunk()) {
-            let [first, last] = [first, last].map(|half| u64::from(u32::from_le_bytes(*half)));
-            return Self(first | last << 32, length);
-        }
-        let byte = |index: usize| bytes.get(index).copied().map_or(0, u64::from);
-        Self(byte(0) | byte(1) << 8 | byte(2) << 16, length)
+        Self(word & ((1 << (8 * length)) - 1), !(length as u64))
     }
 
     #[inline]
@@ -93,6 +94,15 @@ impl Name {
             Some((_, name)) => name,
             None => Self::intern(text, digest),
         }
+    }
+
+    /// The name in the first `length` bytes of `window`, which are fewer than all, if this thread has
+    /// met it lately.
+    #[inline(always)]
+    pub(crate) fn recent(window: &[u8; 8], length: usize) -> Option<Self> {
+        let digest = Digest::of_short(u64::from_le_bytes(*window), length);
+        let (known, name) = RECENT.with(|recent| recent[digest.slot()].get())?;
+        (known == digest).then_some(name)
     }
 
     #[cold]

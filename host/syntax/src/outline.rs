@@ -76,35 +76,53 @@ pub fn outline(source: &Source, errors: &mut Vec<Diagnostic>) -> Vec<Extent> {
     }
 }
 
+/// How many bytes are tested together for the end of a list.
+const BLOCK: usize = 8;
+
 /// The offset after the bracket that closes the one at `start`.
 fn list_end(text: &[u8], start: usize) -> Option<usize> {
-    // Brackets are too frequent to branch on: add each byte's effect on the depth instead.
-    static DEPTH_CHANGE: [i8; 256] = {
-        let mut change = [0; 256];
-        (change[b'(' as usize], change[b'[' as usize], change[b'{' as usize]) = (1, 1, 1);
-        (change[b')' as usize], change[b']' as usize], change[b'}' as usize]) = (-1, -1, -1);
-        change
-    };
-    let (mut offset, mut depth) = (start, 0isize);
+    let (mut offset, mut depth) = (start + 1, 1u32);
     loop {
-        let rest = text.get(offset..)?;
-        // A window keeps a long stretch with no string or comment from being searched repeatedly.
-        let window = &rest[..rest.len().min(256)];
-        let plain = memchr::memchr3(b'"', b';', b'\\', window).unwrap_or(window.len());
-        for (index, &byte) in window[..plain].iter().enumerate() {
-            depth += isize::from(DEPTH_CHANGE[usize::from(byte)]);
-            if depth == 0 {
-                return Some(offset + index + 1);
+        while let Some(after) = text.get(offset..)?.first_chunk().and_then(|it| skim(it, depth)) {
+            (offset, depth) = (offset + BLOCK, after);
+        }
+        for _ in 0..BLOCK {
+            let byte = *text.get(offset)?;
+            offset += 1;
+            match byte {
+                b'(' | b'[' | b'{' => depth += 1,
+                b')' | b']' | b'}' if depth == 1 => return Some(offset),
+                b')' | b']' | b'}' => depth -= 1,
+                b'\\' => offset += 1,
+                b';' => offset += memchr::memchr(b'\n', &text[offset..])?,
+                b'"' => offset = string_end(text, offset)?,
+                _ => {}
             }
         }
-        offset += plain;
-        match *text.get(offset)? {
-            b'\\' => offset += 2,
-            b';' => offset += memchr::memchr(b'\n', &text[offset..])?,
-            b'"' => offset = string_end(text, offset + 1)?,
-            _ => {}
-        }
     }
+}
+
+/// The depth of brackets after a block, unless the list may end in it, or a string, a comment or a
+/// character starts. Brackets are too frequent to branch on, so this adds them up.
+#[inline]
+fn skim(block: &[u8; BLOCK], depth: u32) -> Option<u32> {
+    /// One sum counts all three kinds, each in a byte of its own.
+    static WEIGHTS: [u32; 256] = {
+        let (mut weights, mut byte) = ([0; 256], 0);
+        while byte < 0x80 {
+            weights[byte as usize] = u32::from_le_bytes(match byte {
+                b'(' | b'[' | b'{' => [1, 0, 0, 0],
+                b')' | b']' | b'}' => [0, 1, 0, 0],
+                b'"' | b';' | b'\\' => [0, 0, 1, 0],
+                _ => [0; 4],
+            });
+            byte += 1;
+        }
+        weights
+    };
+    let sum: u32 = block.iter().map(|&byte| WEIGHTS[usize::from(byte)]).sum();
+    let [openers, closers, others, _] = sum.to_le_bytes().map(u32::from);
+    (others == 0 && closers < depth).then(|| depth + openers - closers)
 }
 
 fn string_end(text: &[u8], mut offset: usize) -> Option<usize> {
@@ -114,5 +132,27 @@ fn string_end(text: &[u8], mut offset: usize) -> Option<usize> {
             return Some(offset + 1);
         }
         offset += 2;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_ends_at_its_bracket_wherever_the_blocks_fall() {
+        let insides = ["", "[{(a)}]", "((((((((((x))))))))))", r#""))\")""#, r"\) \( \;", ";)))\n"];
+        for (inside, before, after) in insides.into_iter().flat_map(|inside| {
+            (0..2 * BLOCK)
+                .flat_map(move |before| (0..BLOCK).map(move |after| (inside, before, after)))
+        }) {
+            let list = format!("((f){:before$}{inside}{:after$})", "", "");
+            assert_eq!(
+                list_end(format!("{list}((((((((").as_bytes(), 0),
+                Some(list.len()),
+                "{list}"
+            );
+            assert_eq!(list_end(&list.as_bytes()[..list.len() - 1], 0), None, "{list}");
+        }
     }
 }

@@ -159,6 +159,49 @@ impl<'a, 's> Reader<'a, 's> {
         }
     }
 
+    #[inline(always)]
+    fn skip_spaces(&mut self) {
+        // Indentation is a third of most texts, so it is passed a word at a time.
+        const SPACES: u64 = u64::from_le_bytes([b' '; 8]);
+        while let Some(window) = self.window() {
+            let count = (u64::from_le_bytes(*window) ^ SPACES).trailing_zeros() as usize / 8;
+            self.offset += count;
+            if count < window.len() {
+                return;
+            }
+        }
+        while self.peek() == Some(b' ') {
+            self.offset += 1;
+        }
+    }
+
+    /// The next bytes, unless the end is near.
+    #[inline(always)]
+    fn window(&self) -> Option<&'s [u8; 8]> {
+        self.text.as_bytes().get(self.offset..)?.first_chunk()
+    }
+
+    /// Reads a short decimal number, or a short symbol that has been read before. Most forms are one
+    /// of the two. For anything else it stays where it is.
+    #[inline(always)]
+    fn short_atom(&mut self) -> Option<Kind<'a>> {
+        let window = self.window()?;
+        let length = window.iter().position(|&byte| CLASSES[usize::from(byte)] != PLAIN)?;
+        let kind = match window {
+            _ if length == 0 || !ends_token(window[length]) => return None,
+            [b'0'..=b'9', ..] => {
+                let mut digits = window[..length].iter().map(|&byte| char::from(byte).to_digit(10));
+                let value = digits.try_fold(0, |value, digit| Some(value * 10 + digit?))?;
+                Kind::Int(i64::from(value).into())
+            }
+            [b':' | b'\'' | b'#', ..] => return None,
+            _ if literal::starts_number(window) => return None,
+            _ => Kind::Symbol(Name::recent(window, length)?),
+        };
+        self.offset += length;
+        Some(kind)
+    }
+
     pub(crate) fn skip_line(&mut self) {
         let rest = &self.text.as_bytes()[self.offset..];
         self.offset += memchr::memchr(b'\n', rest).unwrap_or(rest.len());
@@ -198,12 +241,18 @@ impl<'a, 's> Reader<'a, 's> {
         self.offset += 1;
         let first = self.pending.len();
         while self.pending.len() - first < limit {
-            self.skip_blank()?;
+            self.skip_spaces();
             match self.peek() {
                 Some(byte) if byte == closer => {
                     self.offset += 1;
                     break;
                 }
+                Some(b'\n') => {
+                    self.offset += 1;
+                    self.start_line();
+                }
+                Some(b'\t' | b',' | 0x0C | b';') => self.skip_blank()?,
+                Some(b'#') if self.text[self.offset..].starts_with("#_") => self.skip_blank()?,
                 None | Some(b')' | b']' | b'}') if self.is_unfinished => break,
                 None | Some(b')' | b']' | b'}') => return Err(self.unclosed(open, opener, closer)),
                 Some(byte) => {
@@ -211,18 +260,17 @@ impl<'a, 's> Reader<'a, 's> {
                     if here.column() <= open.column() && self.outdented.is_none() {
                         self.outdented = Some((open, here));
                     }
-                    // Most forms are atoms, which need no call.
-                    let item = match byte {
-                        b'(' | b'[' | b'{' | b'"' | b'\\' | b'`' | b'~' => self.form()?,
-                        _ => Form { span: here.into(), kind: self.atom(here)? },
+                    let kind = match byte {
+                        b'(' => Kind::List(self.items(b')', usize::MAX)?),
+                        _ if let Some(kind) = self.short_atom() => kind,
+                        _ => self.form()?.kind,
                     };
-                    self.pending.push(item);
+                    self.pending.push(Form { span: here.into(), kind });
                 }
             }
         }
         self.depth -= 1;
-        // Lists are short, so a loop beats a call of `memcpy`.
-        let items = self.arena.alloc_slice_fill_iter(self.pending[first..].iter().copied());
+        let items = self.arena.alloc_slice_copy(&self.pending[first..]);
         self.pending.truncate(first);
         Ok(items)
     }
@@ -381,5 +429,28 @@ pub fn read_atom(text: &str) -> Result<Kind<'static>, String> {
         Kind::Int(value) => Ok(Kind::Int(value)),
         Kind::Float(value) => Ok(Kind::Float(value)),
         _ => Err(not_a_symbol()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::FileId;
+
+    /// Near the end of the text there is no window, so a form there is read the long way.
+    #[test]
+    fn short_atoms_are_read_as_all_others_are() {
+        let arena = Bump::new();
+        let read = |text: &str| {
+            let form = Reader::over(text, Position::new(FileId(1), 1, 1), &arena).whole();
+            format!("{:?}", form.map_err(|error| (error.position, error.message)))
+        };
+        let pieces =
+            ["", "a", "7", "0", "-", ".", ":", "#", "'", "_", "x", " ", ",", "\\", "é", "\n"];
+        for number in 0..pieces.len().pow(3) {
+            let piece = |place| pieces[number / pieces.len().pow(place) % pieces.len()];
+            let text = format!("({}{}{} )", piece(0), piece(1), piece(2));
+            assert_eq!(read(&text), read(&format!("{text}        ")), "{text}");
+        }
     }
 }
