@@ -16,8 +16,8 @@ use std::time::{Duration, SystemTime};
 
 use crate::key::Key;
 
-/// The most that the entries of all backends take together.
-pub const CACHE_LIMIT: u64 = 64 << 20;
+/// The most that the entries of all backends take together. A release of a million lines takes a sixth.
+pub const CACHE_LIMIT: u64 = 256 << 20;
 const PAGE: u64 = 4096;
 const USAGE: &str = "usage";
 /// An entry's time is its last use, to within this, so that most hits write nothing.
@@ -54,7 +54,7 @@ pub fn clean_cache(directory: &Path) -> io::Result<Cleaned> {
     }
 }
 
-/// One backend's part of the cache, or the part that holds C headers as Flan.
+/// One backend's macros, or its objects for `--release`, or the C headers as Flan.
 pub struct Cache {
     root: PathBuf,
     directory: PathBuf,

@@ -25,24 +25,30 @@ pub fn timed_then<T: Send, U>(
     then: impl FnOnce(T, &mut Timings) -> Result<U, Report>,
 ) -> Result<U, Report> {
     let mut timings = Timings::default();
-    let result = std::thread::scope(|scope| {
-        let builder = std::thread::Builder::new().stack_size(STACK_SIZE);
-        // The threads that it starts inherit this, and some last into `flan run`'s program.
-        let thread = flan_runtime::guard::BlockedSignals::during(|| {
-            builder.spawn_scoped(scope, || work(&mut timings))
-        });
-        let thread = thread.map_err(|error| {
-            Report::plain(format!("cannot start the compiler's thread: {error}"))
-        })?;
-        thread.join().unwrap_or_else(|_| {
-            Err(Report::plain("the compiler failed on this program, which is a bug in Flan"))
-        })
+    let result = flan_daemon::with_progress(|progress| {
+        timings.progress = progress;
+        on_large_stack(|| work(&mut timings))
     });
     let result = result.and_then(|done| then(done, &mut timings));
     if options.timings {
         write!(std::io::stderr(), "{timings}").ok();
     }
     result
+}
+
+fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T, Report> + Send) -> Result<T, Report> {
+    std::thread::scope(|scope| {
+        let builder = std::thread::Builder::new().stack_size(STACK_SIZE);
+        // The threads that it starts inherit this, and some last into `flan run`'s program.
+        let thread =
+            flan_runtime::guard::BlockedSignals::during(|| builder.spawn_scoped(scope, work));
+        let thread = thread.map_err(|error| {
+            Report::plain(format!("cannot start the compiler's thread: {error}"))
+        })?;
+        thread.join().unwrap_or_else(|_| {
+            Err(Report::plain("the compiler failed on this program, which is a bug in Flan"))
+        })
+    })
 }
 
 pub fn build(options: &Options, Build { file, output, emit }: &Build) -> Result<ExitCode, Report> {

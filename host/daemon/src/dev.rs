@@ -7,14 +7,14 @@ use std::process::ExitCode;
 use flan_linker::restart_if_short_of_thread_room;
 use flan_runtime::agent;
 use flan_runtime::guard::BlockedSignals;
-use flan_session::{Compiler, Live};
+use flan_session::{Change, Compiler, Live};
 use flan_syntax::Report;
 use rustix::process::{Signal, set_parent_process_death_signal};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use crate::server::{self, Daemon, Endpoints, Settings, Watcher, with_compiler_stack};
-use crate::{process, terminal};
+use crate::{process, terminal, with_progress};
 
 #[derive(Debug, clap::Args)]
 pub struct DevArgs {
@@ -68,13 +68,17 @@ fn serve(args: DevArgs, compiler: Compiler) -> Result<ExitCode, Report> {
         .map_err(|error| {
             Report::plain(format!("cannot watch files: {error}; `--no-watch` runs without"))
         })?;
-    let (live, program) = with_compiler_stack(|| Live::start(compiler, args.file.as_deref()))?;
+    let (live, program) = compile(compiler, args.file.as_deref())?;
     restart_if_short_of_thread_room(program.definitions.as_deref().unwrap_or_default());
 
     let directory = file.parent().unwrap_or(&file);
     let endpoints =
         Endpoints::open(directory, args.socket.as_deref(), args.port).map_err(Report::plain)?;
     Daemon::new(settings, live).serve(endpoints, program, watcher)
+}
+
+fn compile(compiler: Compiler, file: Option<&Path>) -> Result<(Live, Change), Report> {
+    with_progress(|progress| with_compiler_stack(|| Live::start(compiler, file, progress)))
 }
 
 /// Arranges that no file or child is left behind, however the process is asked to end.
@@ -104,7 +108,7 @@ fn end_cleanly(with_parent: bool) -> std::io::Result<()> {
 
 /// Runs a dev build of `file` as `flan run` would run a plain one, with no daemon.
 pub fn run_to_completion(compiler: Compiler, file: &Path, arguments: Vec<OsString>) -> ExitCode {
-    let started = with_compiler_stack(|| Live::start(compiler, Some(file)));
+    let started = compile(compiler, Some(file));
     terminal::conclude(started.and_then(|(_live, program)| {
         let image = program.definitions.unwrap_or_default();
         restart_if_short_of_thread_room(&image);

@@ -14,10 +14,12 @@ mod client;
 mod describe;
 mod dev;
 mod process;
+mod progress;
 mod server;
 mod socket;
 mod terminal;
 
 pub use client::{EvalArgs, ReloadArgs, ReplArgs, eval, reload, repl};
 pub use dev::{DevArgs, dev, run_to_completion};
+pub use progress::with_progress;
 pub use server::child::{ChildArgs, dev_child};

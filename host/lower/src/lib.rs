@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+mod anchors;
 mod arithmetic;
 mod bit_fields;
 mod c_abi;
@@ -81,6 +82,7 @@ pub struct Lowering<'l> {
     pub symbols: Symbols,
     pub mentions: Mentions,
     regions: regions::Regions,
+    anchors: anchors::Anchors,
     bounds_checks: bool,
     debug: bool,
     waiters: Arc<Waiters>,
@@ -98,6 +100,7 @@ impl<'l> Lowering<'l> {
             symbols,
             mentions,
             regions,
+            anchors: anchors::Anchors::default(),
             bounds_checks,
             debug: false,
             waiters: Arc::default(),

@@ -95,9 +95,11 @@ impl Lowering<'_> {
     /// Whether every position in a definition fits a site that is counted from its start. If not, its
     /// code must be rebuilt when it moves within its file.
     pub fn follows_its_file(definition: &Definition) -> bool {
-        let widest = definition.text().lines().map(str::len).max().unwrap_or(0) as u32;
-        let lines = definition.text().lines().count() as u32;
-        anchored_site(definition.id.index(), lines, widest).is_some()
+        let (text, anchor) = (definition.text(), definition.id.index());
+        let fits = |lines, widest| anchored_site(anchor, lines as u32, widest as u32).is_some();
+        // Most are too short to have too many lines or columns, and a save asks this of them all.
+        fits(text.len(), text.len())
+            || fits(text.lines().count(), text.lines().map(str::len).max().unwrap_or(0))
     }
 
     pub(crate) fn live(&self) -> LiveTarget<'_> {
@@ -311,22 +313,19 @@ impl<'a> Lowerer<'_, 'a> {
         }
     }
 
-    /// A position as the code holds it. In a file of a live program it is counted from the start of
+    /// A position as the code holds it. In a live program or a release it is counted from the start of
     /// its definition, so that the code stays right when lines are added above.
     pub fn lasting_site(&self, position: Position) -> u64 {
         let anchored = |definition: &Definition| {
-            let start = definition.start();
+            let (anchor, start) = (self.lowering.anchor(definition.id)?, definition.start());
             let lines = position.line().checked_sub(start.line())?;
             let column =
                 position.column().checked_sub(if lines == 0 { start.column() } else { 0 })?;
             let is_within =
                 position.file() == start.file() && self.lowering.program.is_from_file(definition);
-            anchored_site(definition.id.index(), lines, column).filter(|_| is_within)
+            anchored_site(anchor, lines, column).filter(|_| is_within)
         };
-        self.definition
-            .filter(|_| self.is_live())
-            .and_then(anchored)
-            .map_or(position.0, |site| site.0)
+        self.definition.and_then(anchored).map_or(position.0, |site| site.0)
     }
 
     /// What the current function's frame record starts out as, if it has one.

@@ -34,6 +34,7 @@ impl Lowering<'_> {
             let start = lowerer.symbol(Key::Nested(entry, 1));
             lowerer.function(start, Convention::C, |lowerer| {
                 lowerer.register_files(&self.program.files().collect::<Vec<_>>());
+                lowerer.register_anchors();
                 lowerer.initialise_globals(globals);
                 lowerer.call_main(main)
             });

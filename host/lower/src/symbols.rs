@@ -44,6 +44,8 @@ pub enum Key {
     Routine(SymbolId),
     /// A whole program's table of the function values that can yield.
     Leads,
+    /// Where the definitions of a `--release` build start.
+    Anchors,
     /// The descriptor of a function's frame record.
     Frame(SymbolId),
     /// The guard of a live program's body, initialiser or thunk, and of all that is cut out of it.
@@ -142,6 +144,12 @@ impl Symbols {
         &self.all[id.index()]
     }
 
+    /// Whether it is a function of this image.
+    #[inline]
+    pub fn is_function(&self, id: SymbolId) -> bool {
+        matches!(self.get(id).content.get(), Some(Content::Function { .. }))
+    }
+
     pub(crate) fn content_mut(&mut self, id: SymbolId) -> Option<&mut Content> {
         self.all.get_mut(id.index())?.content.get_mut()
     }
@@ -191,6 +199,7 @@ impl Key {
             | Self::FailingPath(_)
             | Self::Routine(_)
             | Self::Leads
+            | Self::Anchors
             | Self::Waiting(_, WaitingPart::Version)
             | Self::Bytes(_)
             | Self::Inlined(..)
@@ -203,6 +212,37 @@ impl Key {
 }
 
 impl Lowering<'_> {
+    fn function_and_memo(&self, symbol: SymbolId) -> (&Function, &Memo) {
+        match self.symbols.get(symbol).content.get() {
+            Some(Content::Function { function, memo, .. }) => (function, memo),
+            Some(Content::Data(_)) | None => unreachable!("it is a function"),
+        }
+    }
+
+    /// A function as it was lowered, until [`Self::supersede`].
+    pub fn lowered(&self, symbol: SymbolId) -> &Function {
+        self.function_and_memo(symbol).0
+    }
+
+    /// Frees the lowered body of a function that has been optimised. `optimized` is the new one, unless
+    /// the function's memo has that, or it is to stay as it is.
+    pub fn supersede(&mut self, symbol: SymbolId, optimized: Option<Function>) {
+        let Some(Content::Function { function, memo, .. }) = self.symbols.content_mut(symbol)
+        else {
+            unreachable!("it is a function")
+        };
+        let blank = || memo.optimized().map(|_| Function { symbol, ..Function::default() });
+        if let Some(successor) = optimized.or_else(blank) {
+            *function = successor;
+        }
+    }
+
+    /// A function after [`Self::supersede`].
+    pub fn optimized(&self, symbol: SymbolId) -> &Function {
+        let (function, memo) = self.function_and_memo(symbol);
+        memo.optimized().unwrap_or(function)
+    }
+
     /// An instance's name in symbols and keys.
     pub fn instance_name(&self, instance: Instance) -> String {
         self.prefixed_name("", instance)
@@ -248,6 +288,7 @@ impl Lowering<'_> {
             Key::Starter(ty) => Some(format!("flan.std/coroutine#({ty:#})")),
             Key::Routine(code) => part(code, "(routine)"),
             Key::Leads => Some("flan.std/coroutine#(leads)".into()),
+            Key::Anchors => Some("flan.std/sites#(anchors)".into()),
             Key::Entry(target, _) => part(target, "(entry)"),
             Key::Closure(instance, _) => Some(flan("flan.", instance)? + "#(closure)"),
             Key::FnClosure(ty) => Some(format!("flan.std/closure#({ty:#})")),

@@ -71,7 +71,8 @@ impl Memo {
         }
     }
 
-    pub(crate) fn optimized(&self) -> Option<&Function> {
+    /// The optimised body, if the memo is what keeps that.
+    pub fn optimized(&self) -> Option<&Function> {
         match self.verdict.get()? {
             Verdict::Inlinable(inlinable) => Some(&inlinable.body),
             Verdict::Optimized(body) => Some(body),

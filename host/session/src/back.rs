@@ -1,26 +1,24 @@
 //! From lowered functions to objects: optimises them, drops what nothing reaches, cuts the rest
 //! into modules, and hands each to the backend.
 
-use std::borrow::Cow;
-use std::cell::RefCell;
-use std::sync::LazyLock;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::ops::Range;
 
 use flan_lower::{Content, Key, Lowering, Target};
-use flan_optimize::{Optimizer, Passes};
 use flan_plugin_api::debug::Info;
-use flan_plugin_api::ir::{Function, MarkerUse, Module, Symbol, SymbolId, Visibility};
+use flan_plugin_api::ir::{Data, MarkerUse, Module, Symbol, SymbolId, Visibility};
 use flan_plugin_api::{CompileError, Options, Output};
 use flan_syntax::{Diagnostic, Position};
 use rustc_hash::FxHashMap;
 
-use crate::{Compiler, Timings, workers};
+use crate::cut::Cut;
+use crate::objects::Objects;
+use crate::optimize::{Named, PASSES, finished, optimize};
+use crate::{Compiler, Progress, Timings, workers};
 
-/// How many functions a thread optimises at a time.
-const OPTIMIZED_TOGETHER: usize = 256;
-/// A module ends after this many instructions. It does not depend on the number of threads, so
-/// neither does the output.
-const MODULE_INSTRUCTIONS: usize = 30_000;
 const UNREACHED: u32 = u32::MAX;
+/// LLVM takes about as long over this much data as over an instruction.
+const BYTES_AN_INSTRUCTION: usize = 256;
 
 /// A module, and which of the lowering's symbols each of its own is.
 pub(crate) struct Part {
@@ -33,108 +31,133 @@ pub(crate) struct Part {
 /// What is reachable, and which module will hold it.
 pub(crate) struct Plan<'l> {
     lowering: &'l Lowering<'l>,
-    members: Vec<Members<'l>>,
-    /// The module that defines each symbol.
-    homes: Vec<u32>,
+    cut: Cut,
+    /// Depth first from the roots, each with its size.
+    reached: Vec<SymbolId>,
+    sizes: Vec<usize>,
+    /// The stretch of those that each module defines.
+    modules: Vec<Range<usize>>,
+    /// Each symbol's place among them, which names the ones that have no name.
+    ordinals: Vec<u32>,
     /// Whether another module uses it.
     shared: Vec<bool>,
-    /// How many symbols were reached before it, which names the ones that have no name.
-    ordinals: Vec<u32>,
     /// The size of the backend's vectors, or 0.
     vector_bytes: u32,
 }
 
-#[derive(Default)]
-struct Members<'l> {
-    functions: Vec<Cow<'l, Function>>,
-    data: Vec<SymbolId>,
-    instructions: usize,
-}
-
-/// The passes that `FLAN_PASSES` names, or else all of them.
-static PASSES: LazyLock<Result<Passes, String>> =
-    LazyLock::new(|| std::env::var("FLAN_PASSES").map_or(Ok(Passes::ALL), |list| list.parse()));
-
-thread_local! {
-    static OPTIMIZER: RefCell<Optimizer> = Optimizer::new(PASSES.clone().unwrap_or_default()).into();
-}
-
-/// A function after optimising, with the symbols that it still names.
-type Optimized<'l> = (Cow<'l, Function>, Vec<SymbolId>);
-
-fn optimized<'l>(lowering: &'l Lowering<'l>) -> impl Iterator<Item = Optimized<'l>> {
-    let functions =
-        lowering.symbols.iter().filter_map(|(_, symbol)| match symbol.content.get()? {
-            Content::Function { function, .. } => Some(function),
-            Content::Data(_) => None,
-        });
-    let functions: Vec<_> = functions.collect();
-    let pieces = workers::map(functions.chunks(OPTIMIZED_TOGETHER).collect(), |functions| {
-        let optimize = |&function: &&'l Function| {
-            let function = match lowering.notes(function.symbol) {
-                Some(_) => Cow::Borrowed(function),
-                None => OPTIMIZER.with_borrow_mut(|optimizer| optimizer.run(function, lowering)),
-            };
-            let named = function.insts.iter().filter_map(|inst| inst.symbol()).collect();
-            (function, named)
-        };
-        functions.iter().map(optimize).collect::<Vec<_>>()
-    });
-    pieces.into_iter().flatten()
-}
-
 impl<'l> Plan<'l> {
-    /// With `whole`, everything goes into one module.
-    pub fn new(lowering: &'l Lowering<'l>, roots: &[SymbolId], whole: bool) -> Self {
-        let all = optimized(lowering);
+    pub fn new(
+        lowering: &'l mut Lowering<'_>,
+        roots: &[SymbolId],
+        cut: Cut,
+        progress: &Progress,
+    ) -> Self {
+        let named = optimize(lowering, progress);
         let count = lowering.symbols.count();
-        let mut functions: Vec<_> = (0..count).map(|_| None).collect();
-        for (function, named) in all {
-            let index = function.symbol.index();
-            functions[index] = Some((function, named));
-        }
         let mut plan = Self {
             lowering,
-            members: vec![Members::default()],
-            homes: vec![UNREACHED; count],
+            cut,
+            reached: Vec::new(),
+            sizes: Vec::new(),
+            modules: Vec::new(),
+            ordinals: vec![UNREACHED; count],
             shared: vec![false; count],
-            ordinals: vec![0; count],
             vector_bytes: 0,
         };
-        let mut reached = 0..;
-        let kept = lowering.kept_globals();
-        let mut waiting: Vec<_> =
-            roots.iter().chain(&kept).rev().map(|&root| (root, None)).collect();
-        while let Some((symbol, user)) = waiting.pop() {
-            if plan.homes[symbol.index()] == UNREACHED {
-                if !whole
-                    && plan
-                        .members
-                        .last()
-                        .is_some_and(|last| last.instructions > MODULE_INSTRUCTIONS)
-                {
-                    plan.members.push(Members::default());
-                }
-                let home = plan.members.len() - 1;
-                plan.homes[symbol.index()] = home as u32;
-                plan.ordinals[symbol.index()] = reached.next().expect("it is endless");
-                let named =
-                    plan.members[home].take(lowering, symbol, functions[symbol.index()].take());
-                waiting.extend(named.into_iter().rev().map(|named| (named, Some(home as u32))));
-            }
-            plan.shared[symbol.index()] |=
-                user.is_some_and(|user| user != plan.homes[symbol.index()]);
-        }
+        plan.reach(roots, &named);
+        plan.sizes = plan.reached.iter().map(|&symbol| plan.size(symbol)).collect();
+        plan.modules = cut.modules(&plan.sizes, |at| plan.hash(plan.reached[at]));
+        plan.set_anchors_apart();
+        plan.find_shared(&named);
         plan
     }
 
-    /// Builds each module and applies `finish` to it, in parallel.
-    pub fn modules<R: Send>(mut self, finish: impl Fn(Part) -> R + Sync + Send) -> Vec<R> {
-        let members: Vec<_> = std::mem::take(&mut self.members).into_iter().enumerate().collect();
-        workers::map(members, |(index, members)| finish(self.part(index, members)))
+    fn data(&self, symbol: SymbolId) -> Option<&'l Data> {
+        match self.lowering.symbols.get(symbol).content.get()? {
+            Content::Data(data) => Some(data),
+            Content::Function { .. } => None,
+        }
     }
 
-    fn part(&self, index: usize, Members { functions, data, .. }: Members<'_>) -> Part {
+    fn named_by<'n>(
+        &self,
+        symbol: SymbolId,
+        named: &'n Named,
+    ) -> impl DoubleEndedIterator<Item = SymbolId> + use<'n, 'l> {
+        let relocations = self.data(symbol).into_iter().flat_map(|data| &data.relocations);
+        named[symbol.index()].iter().copied().chain(relocations.map(|relocation| relocation.symbol))
+    }
+
+    fn reach(&mut self, roots: &[SymbolId], named: &Named) {
+        let kept = self.lowering.kept_globals();
+        let mut waiting = Vec::from_iter(roots.iter().chain(&kept).rev().copied());
+        while let Some(symbol) = waiting.pop() {
+            if self.ordinals[symbol.index()] == UNREACHED {
+                self.ordinals[symbol.index()] = self.reached.len() as u32;
+                self.reached.push(symbol);
+                waiting.extend(self.named_by(symbol, named).rev());
+            }
+        }
+    }
+
+    /// In instructions.
+    fn size(&self, symbol: SymbolId) -> usize {
+        let entry = self.lowering.symbols.get(symbol);
+        match entry.content.get() {
+            Some(Content::Function { .. }) => self.lowering.optimized(symbol).insts.len(),
+            Some(Content::Data(data)) if self.cut == Cut::Stable && entry.key != Key::Anchors => {
+                data.bytes.len() / BYTES_AN_INSTRUCTION
+            }
+            Some(Content::Data(_)) | None => 0,
+        }
+    }
+
+    /// Of a symbol's name, or else of its bytes. Neither depends on the rest of the program.
+    fn hash(&self, symbol: SymbolId) -> u64 {
+        let name = self.lowering.name(symbol).ok_or_else(|| self.data(symbol).map(|it| &it.bytes));
+        BuildHasherDefault::<DefaultHasher>::new().hash_one(name)
+    }
+
+    /// Nearly every edit changes the table of anchors, so it gets a module to itself.
+    fn set_anchors_apart(&mut self) {
+        let Some(table) = self.lowering.symbols.find(&Key::Anchors) else { return };
+        let at = self.ordinals[table.index()] as usize;
+        self.reached[at..].rotate_left(1);
+        self.sizes[at..].rotate_left(1);
+        let ends = self.modules.iter_mut().flat_map(|module| [&mut module.start, &mut module.end]);
+        ends.filter(|end| **end > at).for_each(|end| *end -= 1);
+        self.modules.push(self.reached.len() - 1..self.reached.len());
+        for (symbol, ordinal) in self.reached.iter().zip(0..) {
+            self.ordinals[symbol.index()] = ordinal;
+        }
+    }
+
+    fn find_shared(&mut self, named: &Named) {
+        for module in &self.modules {
+            for &user in &self.reached[module.clone()] {
+                for used in self.named_by(user, named).map(SymbolId::index) {
+                    self.shared[used] |= !module.contains(&(self.ordinals[used] as usize));
+                }
+            }
+        }
+    }
+
+    /// Builds each module and applies `finish` to it, in parallel.
+    pub fn modules<R: Send>(
+        self,
+        progress: &Progress,
+        finish: impl Fn(Part) -> R + Sync + Send,
+    ) -> Vec<R> {
+        progress.begin("generating code", self.sizes.iter().sum());
+        workers::map(self.modules.clone(), |module| {
+            let result = finish(self.part(module.clone()));
+            progress.advance(self.sizes[module].iter().sum());
+            result
+        })
+    }
+
+    fn part(&self, module: Range<usize>) -> Part {
+        let (members, is_first) = (&self.reached[module.clone()], module.start == 0);
         let (mut origins, mut numbers) = (Vec::new(), FxHashMap::default());
         let mut number = |symbol| {
             *numbers.entry(symbol).or_insert_with(|| {
@@ -143,17 +166,15 @@ impl<'l> Plan<'l> {
             })
         };
         // Copying here, a module at a time, uses the same memory over and over.
-        let mut functions: Vec<_> = functions.into_iter().map(|it| self.finish(it)).collect();
+        let functions = members.iter().filter(|&&symbol| self.lowering.symbols.is_function(symbol));
+        let mut functions =
+            Vec::from_iter(functions.map(|&it| finished(self.lowering, it, self.vector_bytes)));
         if let Target::Live(_) = self.lowering.target {
             functions.iter_mut().for_each(|function| self.lowering.write_failing_paths(function));
         }
         functions.iter_mut().for_each(|function| function.map_symbols(&mut number));
-        let data = data.iter().map(|&symbol| {
-            let Some(Content::Data(data)) = self.lowering.symbols.get(symbol).content.get() else {
-                unreachable!()
-            };
-            let mut data = data.clone();
-            data.symbol = number(symbol);
+        let data = members.iter().filter_map(|&symbol| self.data(symbol)).map(|data| {
+            let mut data = Data { symbol: number(data.symbol), ..data.clone() };
             data.relocations
                 .iter_mut()
                 .for_each(|relocation| relocation.symbol = number(relocation.symbol));
@@ -161,11 +182,12 @@ impl<'l> Plan<'l> {
         });
         let data = data.collect();
         let marker = match self.lowering.target {
-            _ if index > 0 => MarkerUse::NONE,
+            _ if !is_first => MarkerUse::NONE,
             Target::Live(live) if live.resident.is_some() => MarkerUse::REQUIRE,
             _ => MarkerUse::DEFINE,
         };
-        let symbols = origins.iter().map(|&symbol| self.declaration(symbol)).collect();
+        let symbols =
+            origins.iter().enumerate().map(|(at, &id)| self.declaration(id, at)).collect();
         let module = Module { marker, symbols, data, functions: functions.into() };
         if cfg!(debug_assertions)
             && let Err(error) = flan_plugin_api::ir::verify(&module)
@@ -175,15 +197,8 @@ impl<'l> Plan<'l> {
         Part { debug: self.lowering.describe(&module, &origins), module, origins }
     }
 
-    /// Runs the passes that are worth their time only on a function that is emitted.
-    fn finish(&self, function: Cow<'_, Function>) -> Function {
-        let finished = self.lowering.notes(function.symbol).is_none().then(|| {
-            OPTIMIZER.with_borrow_mut(|it| it.finish(&function, self.lowering, self.vector_bytes))
-        });
-        finished.flatten().unwrap_or_else(|| function.into_owned())
-    }
-
-    fn declaration(&self, id: SymbolId) -> Symbol {
+    /// How a module declares a symbol, which has that `number` there.
+    fn declaration(&self, id: SymbolId, number: usize) -> Symbol {
         let symbol = self.lowering.symbols.get(id);
         let visibility = match (&symbol.key, self.lowering.target) {
             _ if symbol.content.get().is_none() => Visibility::DEFAULT,
@@ -198,32 +213,16 @@ impl<'l> Plan<'l> {
             _ if self.shared[id.index()] => Visibility::HIDDEN,
             _ => Visibility::LOCAL,
         };
-        let name = self
-            .lowering
-            .name(id)
-            .unwrap_or_else(|| format!("flan.data.{}", self.ordinals[id.index()]));
+        let name = self.lowering.name(id).unwrap_or_else(|| match self.cut {
+            Cut::Stable if self.shared[id.index()] => {
+                let bytes = self.data(id).map(|data| &data.bytes);
+                let content = (std::mem::discriminant(&symbol.key), bytes);
+                format!("flan.data.{}", flan_macro_loader::Key::of(&content))
+            }
+            Cut::Stable => format!("flan.data.{number}"),
+            Cut::Whole | Cut::BySize => format!("flan.data.{}", self.ordinals[id.index()]),
+        });
         Symbol { name: name.into(), kind: symbol.key.kind(), visibility }
-    }
-}
-
-impl<'l> Members<'l> {
-    /// Adds a symbol's definition, if it has one, and returns the symbols that it names.
-    fn take(
-        &mut self,
-        lowering: &Lowering<'_>,
-        symbol: SymbolId,
-        function: Option<Optimized<'l>>,
-    ) -> Vec<SymbolId> {
-        if let Some((function, named)) = function {
-            self.instructions += function.insts.len();
-            self.functions.push(function);
-            return named;
-        }
-        let Some(Content::Data(data)) = lowering.symbols.get(symbol).content.get() else {
-            return Vec::new();
-        };
-        self.data.push(symbol);
-        data.relocations.iter().map(|relocation| relocation.symbol).collect()
     }
 }
 
@@ -277,11 +276,18 @@ impl Compiler {
                 ..Options::default()
             },
         );
-        let compile = |part: Part| {
-            self.backend
-                .compile_with(&part.module, part.debug.as_ref(), &options)
-                .map_err(|error| vec![part.refusal(lowering, error, place)])
+        let cache = (plan.cut == Cut::Stable).then(|| Objects::of(&self.backend)).flatten();
+        let object_of = |part: Part| {
+            let compile = || self.backend.compile_with(&part.module, part.debug.as_ref(), &options);
+            let object = match &cache {
+                Some(cache) => cache.get_or_compile(&part, &options, compile),
+                None => compile(),
+            };
+            object.map_err(|error| vec![part.refusal(lowering, error, place)])
         };
-        timings.time("codegen", || plan.modules(compile)).into_iter().collect()
+        let progress = timings.progress.clone();
+        let objects = timings.time("codegen", || plan.modules(&progress, object_of));
+        progress.begin("linking", 0);
+        objects.into_iter().collect()
     }
 }

@@ -10,6 +10,7 @@ use flan_plugin_api::{Capabilities, Cpu, Output};
 use flan_syntax::{Diagnostic, Name, Position, Report};
 
 use crate::back::Plan;
+use crate::cut::Cut;
 use crate::files::Files;
 use crate::front::{Front, Item, Route};
 use crate::libraries::{LibraryCache, check_externs, link_error, link_shared};
@@ -54,19 +55,33 @@ fn read(
     })
 }
 
-/// Checks every definition of the user's, and returns the order of the globals.
+/// Whether a definition has code that can run although nothing mentions it.
+fn is_entry(definition: &Definition) -> bool {
+    definition.is_main() || definition.export.is_some() || definition.kind.is_global()
+}
+
+/// Checks every definition of the user's, lowers those that can run, and returns the order of the globals.
 fn check(
     program: &Program,
     batch: Batch,
     lowering: Option<&Lowering<'_>>,
     timings: &mut Timings,
 ) -> Failed<Vec<DefId>> {
-    let route = |instance| Route::in_batch(program, instance);
-    let roots = batch.outdated.iter().filter(|&&id| !program.is_on_demand(program.definition(id)));
-    let roots = roots.map(|&id| Item::from(id)).collect();
-    let front = ManuallyDrop::new(Front::run(program, lowering, roots, route, timings));
+    let own = batch.outdated.iter().map(|&id| program.definition(id));
+    let own = own.filter(|definition| !program.is_on_demand(definition));
+    let (front, unreached_errors) = match lowering {
+        Some(lowering) => {
+            let (entries, others) = own.partition(|definition| is_entry(definition));
+            Front::run_from_entries(program, lowering, entries, others, timings)
+        }
+        None => {
+            let roots = own.map(|definition| Item::from(definition.id)).collect();
+            let route = |instance| Route::in_batch(program, instance);
+            (Front::run(program, None, roots, route, timings), Vec::new())
+        }
+    };
     let (order, mut errors) = (front.initialisation_order(), batch.errors);
-    errors.extend(front.errors());
+    errors.extend(front.errors().into_iter().chain(unreached_errors));
     match order {
         Ok(order) if errors.is_empty() => {
             if let Some(lowering) = lowering {
@@ -141,9 +156,16 @@ impl Compiler {
         artifact: Artifact<'_>,
         timings: &mut Timings,
     ) -> Failed<Vec<u8>> {
+        let is_linked = matches!(artifact, Artifact::Image | Artifact::Executable(_));
+        let cut = match (is_linked, self.options.optimize) {
+            (false, _) => Cut::Whole,
+            (true, false) => Cut::BySize,
+            (true, true) => Cut::Stable,
+        };
         let mut lowering = ManuallyDrop::new(
             Lowering::new(program, Target::Program, self.options.bounds_checks)
-                .for_debugger(self.options.debug),
+                .for_debugger(self.options.debug)
+                .anchored(cut == Cut::Stable && !self.options.debug),
         );
         let globals = check(program, batch, Some(&lowering), timings)?;
         // Only now is it known what the program embeds.
@@ -161,12 +183,14 @@ impl Compiler {
         let main = main_of(program).ok_or_else(|| no_main(program))?;
         let roots = lowering.program_entry(main, &globals, checked);
 
-        let is_linked = matches!(artifact, Artifact::Image | Artifact::Executable(_));
-        let plan = timings
-            .time("optimize", || Plan::new(&lowering, &roots, self.options.optimize || !is_linked));
+        let progress = timings.progress.clone();
+        let plan = timings.time("optimize", || Plan::new(&mut lowering, &roots, cut, &progress));
         if artifact == Artifact::Ir {
             let plan = self.fit(plan, Position::NONE)?;
-            return Ok(plan.modules(|part| part.module.to_string()).remove(0).into_bytes());
+            return Ok(plan
+                .modules(&progress, |part| part.module.to_string())
+                .remove(0)
+                .into_bytes());
         }
 
         let output =

@@ -6,15 +6,20 @@
 use std::time::{Duration, Instant};
 
 use flan_check::tree::Instance;
-use flan_check::{DefId, DefKind, ModuleId, Program};
+use flan_check::{DefId, DefKind, Definition, ModuleId, Program};
 use flan_lower::{Calls, Inlinees, Lowering, Scratch};
 use flan_syntax::{Bump, Diagnostic, Note, Position};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{Timings, workers};
 
-/// How many bodies a thread takes at a time.
+/// How many bodies a thread takes at a time. A job of no more than that starts no thread.
 const PIECE: usize = 256;
+/// In a larger job, a narrow wave is cut into this many pieces, if each then has so many bodies.
+const PIECES_OF_WAVE: usize = 8;
+const LEAST_PIECE: usize = 16;
+/// A chain of calls is followed on one thread. So after this many waves, all functions count as reached.
+const MAX_SEARCHING_WAVES: usize = 24;
 /// The most instances of one generic in one build. It stops a generic that branches for ever.
 const MAX_INSTANCES: usize = 20_000;
 /// The most instantiating calls that one error shows.
@@ -72,11 +77,25 @@ impl From<DefId> for Item {
     }
 }
 
+/// An instance that the item with the index `parent` mentions.
+struct Mention {
+    instance: Instance,
+    position: Position,
+    parent: usize,
+}
+
 pub(crate) struct Front<'p> {
     pub program: &'p Program,
     pub items: Vec<Item>,
     /// The mentions that were routed elsewhere.
     pub elsewhere: Vec<Item>,
+    /// How many items have been checked, and how many there are likely to be.
+    done: usize,
+    expected: usize,
+    /// The instances that have been taken on, but for roots that are routed as to hand.
+    seen: FxHashSet<Instance>,
+    /// How many of those each generic has.
+    counts: FxHashMap<DefId, usize>,
 }
 
 impl<'p> Front<'p> {
@@ -88,30 +107,108 @@ impl<'p> Front<'p> {
         route: impl Fn(Instance) -> Route + Sync,
         timings: &mut Timings,
     ) -> Self {
-        let start = Instant::now();
-        let mut front = Self { program, items: roots, elsewhere: Vec::new() };
-        let mut seen = FxHashSet::default();
+        timings.progress.begin("checking", roots.len());
+        let mut front = Self::new(program, roots.len());
+        front.add_roots(roots, &route);
+        front.run_waves(usize::MAX, lowering, &route, timings);
         front
-            .items
-            .retain(|item| route(item.instance) == Route::Have || seen.insert(item.instance));
-        let (mut done, mut counts, mut shares) =
-            (0, FxHashMap::<DefId, usize>::default(), [Duration::ZERO; 2]);
-        while done < front.items.len() {
-            let pieces: Vec<_> =
-                front.items[done..].chunks_mut(PIECE).zip((done..).step_by(PIECE)).collect();
-            let results = workers::map(pieces, |(items, first)| {
-                analyse(program, lowering, items, first, &route)
+    }
+
+    /// Lowers what the `entries` reach. The rest of the `others` are only checked, and give their errors.
+    pub fn run_from_entries(
+        program: &'p Program,
+        lowering: &Lowering<'_>,
+        entries: Vec<&Definition>,
+        others: Vec<&Definition>,
+        timings: &mut Timings,
+    ) -> (Self, Vec<Diagnostic>) {
+        let mut front = Self::new(program, entries.len() + others.len());
+        timings.progress.begin("checking", front.expected);
+        let (item, build) = (|it: &&Definition| Item::from(it.id), |_| Route::Build);
+        front.seen.reserve(front.expected);
+        front.add_roots(entries.iter().map(item).collect(), &build);
+        front.run_waves(MAX_SEARCHING_WAVES, Some(lowering), &build, timings);
+        if front.done < front.items.len() {
+            front.add_roots(others.iter().map(item).collect(), &build);
+            front.run_waves(usize::MAX, Some(lowering), &build, timings);
+        }
+
+        let is_reached = |instance| front.seen.contains(&instance);
+        let route = |it| if is_reached(it) { Route::Have } else { Route::in_batch(program, it) };
+        let mut rest = Self::new(program, front.expected);
+        rest.items.extend(others.iter().filter(|it| !is_reached(it.id.into())).map(item));
+        rest.run_waves(usize::MAX, None, &route, timings);
+        let errors = rest.errors();
+        (front, errors)
+    }
+
+    fn new(program: &'p Program, expected: usize) -> Self {
+        Self {
+            program,
+            items: Vec::new(),
+            elsewhere: Vec::new(),
+            done: 0,
+            expected,
+            seen: FxHashSet::default(),
+            counts: FxHashMap::default(),
+        }
+    }
+
+    fn add_roots(&mut self, mut roots: Vec<Item>, route: &impl Fn(Instance) -> Route) {
+        roots.retain(|item| route(item.instance) == Route::Have || self.seen.insert(item.instance));
+        if self.items.is_empty() {
+            self.items = roots;
+        } else {
+            self.items.append(&mut roots);
+        }
+    }
+
+    fn take_on(&mut self, mention: Mention, route: &impl Fn(Instance) -> Route) {
+        let Mention { instance, position, parent } = mention;
+        let item = Item { parent: Some(parent), ..Item::new(instance, position) };
+        let is_one_too_many = !instance.arguments.is_empty() && {
+            let count = self.counts.entry(instance.definition).or_default();
+            *count += 1;
+            *count > MAX_INSTANCES
+        };
+        match route(instance) {
+            _ if is_one_too_many => self.refuse_instance(&item),
+            Route::Elsewhere => self.elsewhere.push(Item { parent: None, ..item }),
+            Route::Have | Route::Build => self.items.push(item),
+        }
+    }
+
+    fn run_waves(
+        &mut self,
+        most: usize,
+        lowering: Option<&Lowering<'_>>,
+        route: &(impl Fn(Instance) -> Route + Sync),
+        timings: &mut Timings,
+    ) {
+        let (start, mut shares) = (Instant::now(), [Duration::ZERO; 2]);
+        for _ in 0..most {
+            let wave = self.done..self.items.len();
+            if wave.is_empty() {
+                break;
+            }
+            let piece = match self.expected.max(wave.len()) {
+                ..=PIECE => PIECE,
+                _ => wave.len().div_ceil(PIECES_OF_WAVE).clamp(LEAST_PIECE, PIECE),
+            };
+            let pieces =
+                self.items[wave.clone()].chunks_mut(piece).zip(wave.clone().step_by(piece));
+            let is_wanted = |used| route(used) != Route::Have && !self.seen.contains(&used);
+            let results = workers::map(pieces.collect(), |(items, first)| {
+                let result = analyse(self.program, lowering, items, first, &is_wanted);
+                timings.progress.advance(items.len());
+                result
             });
-            done = front.items.len();
+            self.done = wave.end;
             for (mentioned, [checking, lowering]) in results {
                 shares = [shares[0] + checking, shares[1] + lowering];
-                for item in mentioned.into_iter().filter(|item| seen.insert(item.instance)) {
-                    let count = counts.entry(item.instance.definition).or_default();
-                    *count += 1;
-                    match route(item.instance) {
-                        _ if *count > MAX_INSTANCES => front.refuse_instance(&item),
-                        Route::Elsewhere => front.elsewhere.push(Item { parent: None, ..item }),
-                        _ => front.items.push(item),
+                for mention in mentioned {
+                    if self.seen.insert(mention.instance) {
+                        self.take_on(mention, route);
                     }
                 }
             }
@@ -125,7 +222,6 @@ impl<'p> Front<'p> {
         if lowering.is_some() {
             timings.add("lower", lower);
         }
-        front
     }
 
     fn refuse_instance(&mut self, item: &Item) {
@@ -226,8 +322,8 @@ fn analyse(
     lowering: Option<&Lowering<'_>>,
     items: &mut [Item],
     first: usize,
-    route: &impl Fn(Instance) -> Route,
-) -> (Vec<Item>, [Duration; 2]) {
+    is_wanted: &impl Fn(Instance) -> bool,
+) -> (Vec<Mention>, [Duration; 2]) {
     let (mut arena, mut scratch) = (Bump::with_capacity(1 << 14), Scratch::default());
     let trees = Bump::new();
     let mut inlinees = Inlinees::new(&trees);
@@ -263,13 +359,15 @@ fn analyse(
                 lap(1);
             }
         }
-        let wanted = item.uses.iter().filter(|&&(used, _)| {
-            !item.check_only && route(used) != Route::Have && seen.insert(used)
-        });
-        mentioned.extend(
-            wanted
-                .map(|&(used, position)| Item { parent: Some(index), ..Item::new(used, position) }),
-        );
+        let wanted = item
+            .uses
+            .iter()
+            .filter(|&&(used, _)| !item.check_only && is_wanted(used) && seen.insert(used));
+        mentioned.extend(wanted.map(|&(instance, position)| Mention {
+            instance,
+            position,
+            parent: index,
+        }));
         arena.reset();
     }
     (mentioned, spent)

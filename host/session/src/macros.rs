@@ -10,9 +10,10 @@ use flan_macro_loader::{Call, LoadError, MacroLoader, MacroModule, cache_directo
 use flan_syntax::{Bump, Diagnostic, Form};
 
 use crate::back::{Part, Plan};
+use crate::cut::Cut;
 use crate::front::{Front, Route};
 use crate::libraries::{LibraryCache, link_error};
-use crate::{Compiler, Timings};
+use crate::{Compiler, Progress, Timings};
 
 type Deferred<T> = LazyLock<T, Box<dyn FnOnce() -> T + Send>>;
 
@@ -46,7 +47,7 @@ pub(crate) fn with_module<T>(
     debug: bool,
     finish: impl FnOnce(&Lowering<'_>, Part, Vec<DefId>) -> Result<T, Vec<Diagnostic>>,
 ) -> Result<T, Vec<Diagnostic>> {
-    let lowering = Lowering::new(program, Target::MacroModule, true).for_debugger(debug);
+    let mut lowering = Lowering::new(program, Target::MacroModule, true).for_debugger(debug);
     let front = Front::run(
         program,
         Some(&lowering),
@@ -57,7 +58,9 @@ pub(crate) fn with_module<T>(
     front.succeeded()?;
     front.lower_resumable_forms(&lowering)?;
     let roots = lowering.macro_entry(definition.id, &front.initialisation_order()?);
-    let part = Plan::new(&lowering, &roots, true).modules(|part| part).remove(0);
+    let unseen = Progress::default();
+    let plan = Plan::new(&mut lowering, &roots, Cut::Whole, &unseen);
+    let part = plan.modules(&unseen, |part| part).remove(0);
     finish(&lowering, part, front.items.iter().map(|item| item.instance.definition).collect())
 }
 

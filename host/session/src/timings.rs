@@ -1,19 +1,28 @@
-//! How long each phase took.
+//! How long each phase took, and how far the current one has come.
 
 use std::fmt;
 use std::time::{Duration, Instant};
 
-/// Wall-clock time by phase, in the order in which the phases first ran.
-#[derive(Clone, Debug, Default)]
-pub struct Timings(pub Phases);
+use crate::Progress;
 
+#[derive(Clone, Debug, Default)]
+pub struct Timings {
+    pub phases: Phases,
+    pub progress: Progress,
+}
+
+/// Wall-clock time by phase, in the order in which the phases first ran.
 pub type Phases = Vec<(&'static str, Duration)>;
 
 impl Timings {
+    pub fn showing(progress: Progress) -> Self {
+        Self { phases: Phases::new(), progress }
+    }
+
     pub fn add(&mut self, phase: &'static str, time: Duration) {
-        match self.0.iter_mut().find(|(known, _)| *known == phase) {
+        match self.phases.iter_mut().find(|(known, _)| *known == phase) {
             Some((_, total)) => *total += time,
-            None => self.0.push((phase, time)),
+            None => self.phases.push((phase, time)),
         }
     }
 
@@ -27,8 +36,8 @@ impl Timings {
 
 impl fmt::Display for Timings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let total = ("total", self.0.iter().map(|&(_, time)| time).sum());
-        (self.0.iter().chain([&total])).try_for_each(|(phase, time)| {
+        let total = ("total", self.phases.iter().map(|&(_, time)| time).sum());
+        (self.phases.iter().chain([&total])).try_for_each(|(phase, time)| {
             writeln!(f, "{phase:<10}{:>10.3} ms", time.as_secs_f64() * 1e3)
         })
     }

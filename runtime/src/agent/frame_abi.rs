@@ -16,7 +16,7 @@ use std::{iter, slice};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-pub use crate::native::sites::anchored_site;
+pub use crate::native::sites::{ANCHOR_COUNT, anchored_site};
 use crate::storage::TypeId;
 
 /// Its top bits keep word 0 from ever being an address or a small number.

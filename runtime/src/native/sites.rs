@@ -3,7 +3,8 @@
 //!
 //! A live program's site may be *anchored*: its file is 0, and its other bits are the number of a
 //! definition, the lines from that one's start, and a column. On the first line the column is counted
-//! from the start too. So when a definition moves in its file, only its anchor changes.
+//! from the start too. So when a definition moves in its file, only its anchor changes. A `--release`
+//! build has such sites as well, with a fixed table of anchors.
 
 use alloc::vec::Vec;
 use core::fmt;
@@ -17,10 +18,15 @@ static PATHS: Lock<Vec<Option<&'static [u8]>>> = Lock::new(Vec::new());
 /// Where each definition starts.
 static ANCHORS: Lock<Vec<Site>> = Lock::new(Vec::new());
 
+/// The same for a `--release` build, whose numbers are far apart: each with its start, in order.
+static FIXED_ANCHORS: Lock<&[[u64; 2]]> = Lock::new(&[]);
+
 // Together they fill the 48 bits below a site's file.
 const ANCHOR_BITS: u32 = 22;
 const LINE_BITS: u32 = 14;
 const COLUMN_BITS: u32 = 12;
+
+pub const ANCHOR_COUNT: usize = 1 << ANCHOR_BITS;
 
 /// What a line adds to an ordinary site.
 const ONE_LINE: u64 = 1 << 22;
@@ -28,7 +34,7 @@ const _: () = assert!(Site(ONE_LINE).line() == 1);
 
 /// The site that is so many lines below an anchor, if the numbers fit.
 pub fn anchored_site(anchor: usize, lines: u32, column: u32) -> Option<Site> {
-    let fits = (1..1 << ANCHOR_BITS).contains(&anchor)
+    let fits = (1..ANCHOR_COUNT).contains(&anchor)
         && lines >> LINE_BITS == 0
         && column >> COLUMN_BITS == 0;
     fits.then(|| {
@@ -44,6 +50,23 @@ pub fn set_anchor(anchor: usize, start: Site) -> Site {
     })
 }
 
+/// Takes a count, which is followed by that many anchors.
+///
+/// # Safety
+/// The table lasts as long as any code of the program runs.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flan_register_anchors(table: *const u64) {
+    // SAFETY: as the caller promises.
+    let anchors = unsafe { core::slice::from_raw_parts(table.add(1).cast(), *table as usize) };
+    FIXED_ANCHORS.with(|fixed| *fixed = anchors);
+}
+
+fn fixed_start(anchor: usize) -> Option<Site> {
+    let anchors = FIXED_ANCHORS.with(|fixed| *fixed);
+    let index = anchors.binary_search_by_key(&(anchor as u64), |&[number, _]| number).ok()?;
+    Some(Site(anchors[index][1]))
+}
+
 /// The file, line and column that a site stands for now.
 pub fn absolute(site: Site) -> Site {
     if site.file() != 0 || site == Site(0) {
@@ -52,7 +75,7 @@ pub fn absolute(site: Site) -> Site {
     let bits = |from: u32, count: u32| (site.0 >> from) as u32 & ((1 << count) - 1);
     let (lines, column) = (bits(COLUMN_BITS, LINE_BITS), bits(0, COLUMN_BITS));
     let anchor = bits(COLUMN_BITS + LINE_BITS, ANCHOR_BITS) as usize;
-    match ANCHORS.with(|anchors| anchors.get(anchor).copied()) {
+    match fixed_start(anchor).or_else(|| ANCHORS.with(|anchors| anchors.get(anchor).copied())) {
         None | Some(Site(0)) => Site(0),
         Some(start) if lines == 0 => Site(start.0 + u64::from(column)),
         Some(start) => {

@@ -5,6 +5,8 @@ mod files;
 mod hashing;
 mod limits;
 mod processors;
+mod progress;
+mod releases;
 mod saved_data;
 
 use flan_tests::Sandbox;

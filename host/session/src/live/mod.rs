@@ -38,7 +38,7 @@ use crate::files::{Files, NO_FILE};
 use crate::libraries::LibraryCache;
 use crate::revisions::Revisions;
 use crate::timings::Phases;
-use crate::{Compiler, Timings};
+use crate::{Compiler, Progress, Timings};
 use installed::{Installed, Update};
 use transaction::Transaction;
 
@@ -117,8 +117,12 @@ pub struct Live {
 
 impl Live {
     /// Compiles the program that is to be changed, or an empty one.
-    pub fn start(compiler: Compiler, file: Option<&Path>) -> Result<(Self, Change), Report> {
-        let mut timings = Timings::default();
+    pub fn start(
+        compiler: Compiler,
+        file: Option<&Path>,
+        progress: Progress,
+    ) -> Result<(Self, Change), Report> {
+        let mut timings = Timings::showing(progress);
         let (mut live, batch) = timings.time("read", || Self::read(compiler, file))?;
         let change = live.start_program(batch, timings)?;
         Ok((live, change))

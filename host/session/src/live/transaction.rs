@@ -17,6 +17,7 @@ use super::{Change, Live, Sent};
 use crate::Timings;
 use crate::back::Plan;
 use crate::batch::main_of;
+use crate::cut::Cut;
 use crate::front::{Front, Item, Route};
 use crate::libraries::link_shared;
 
@@ -91,7 +92,7 @@ impl Live {
         }
         let (change, update) = built.map_err(|errors| self.program.report(errors))?;
         self.staged = Some(update);
-        Ok(Change { timings: transaction.timings.0, ..change })
+        Ok(Change { timings: transaction.timings.phases, ..change })
     }
 
     /// Whether a definition is a header's, and nothing has used it yet.
@@ -150,12 +151,14 @@ impl Live {
         for (unit, image) in
             [(definitions, &mut change.definitions), (expressions, &mut change.expressions)]
         {
-            let Some(Unit { lowering, roots }) = unit else { continue };
+            let Some(Unit { mut lowering, roots }) = unit else { continue };
             update.folded.extend(lowering.folded_constants());
             update.types.note(&lowering);
             if has_code {
                 let timings = &mut transaction.timings;
-                let plan = timings.time("optimize", || Plan::new(&lowering, &roots, false));
+                let progress = timings.progress.clone();
+                let plan = timings
+                    .time("optimize", || Plan::new(&mut lowering, &roots, Cut::BySize, &progress));
                 let objects = self.compiler.compile(plan, Output::OBJECT, place, timings)?;
                 *image = Some(timings.time("link", || link_shared(program, &objects, &libraries))?);
             }
