@@ -59,7 +59,7 @@ pub use describe::type_table;
 pub use emit::Scratch;
 pub use fingerprints::Fingerprints;
 pub use installer::Installation;
-pub use live::{Inlinees, LiveTarget, Premise};
+pub use live::{Deferred, Effort, Inlinees, LiveTarget, Premise};
 pub use regions::{Holder, Puns};
 pub use startup::MACRO_ENTRY;
 pub use storage::Mentions;
@@ -85,6 +85,7 @@ pub struct Lowering<'l> {
     anchors: anchors::Anchors,
     bounds_checks: bool,
     debug: bool,
+    effort: Effort,
     waiters: Arc<Waiters>,
     running_calls: Option<&'l FxHashMap<DefId, Calls>>,
     /// Whether the user's code has a `defextern`.
@@ -103,6 +104,7 @@ impl<'l> Lowering<'l> {
             anchors: anchors::Anchors::default(),
             bounds_checks,
             debug: false,
+            effort: Effort::Full,
             waiters: Arc::default(),
             running_calls: None,
             declares_c,
@@ -127,6 +129,9 @@ impl<'l> Lowering<'l> {
         scratch: &mut Scratch,
     ) -> Result<Option<Calls>, Box<Diagnostic>> {
         let (definition, arena) = (self.program.definition(instance.definition), Bump::new());
+        if let Effort::CallsOnly = self.effort {
+            return Ok(self.calls_of(definition, body));
+        }
         let is_global = definition.kind.is_global();
         let code = if is_global { Key::Global(definition.id) } else { Key::Body(instance) };
         self.note_assumptions(code, &body.mentions);

@@ -7,6 +7,7 @@
 //! `smooth` says how its hot code is nevertheless that of a plain build.
 
 mod assumptions;
+mod effort;
 mod guards;
 mod inline;
 mod inlinees;
@@ -23,6 +24,7 @@ use flan_runtime::agent::frame_abi::{FrameDescriptor, Version, anchored_site};
 use flan_syntax::Position;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub use effort::{Deferred, Effort};
 pub use guards::Premise;
 pub(crate) use inline::{InlinedCall, Inlining, Outcome};
 pub use inlinees::Inlinees;

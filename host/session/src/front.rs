@@ -334,24 +334,30 @@ fn analyse(
         let now = Instant::now();
         spent[phase] += now - std::mem::replace(&mut clock, now);
     };
+    // A function is likely to be inlined by its neighbours, which then need not check it again.
+    let shares_trees = lowering.filter(|_| items.len() > 1);
     for (item, index) in items.iter_mut().zip(first..) {
-        let analysis = program.check(
-            program.definition(item.instance.definition),
-            item.instance.arguments,
-            &arena,
-        );
+        arena.reset();
+        let (shared, own);
+        let definition = program.definition(item.instance.definition);
+        let body = match shares_trees.and_then(|lowering| inlinees.check(lowering, item.instance)) {
+            Some(checked) => {
+                let checked = checked.clone();
+                (item.uses, item.errors, shared) = (checked.uses, checked.errors, checked.body);
+                shared.as_deref()
+            }
+            None => {
+                let checked = program.check(definition, item.instance.arguments, &arena);
+                (item.uses, item.errors, own) = (checked.uses, checked.errors, checked.body);
+                own.as_ref()
+            }
+        };
         lap(0);
-        (item.uses, item.errors) = (analysis.uses, analysis.errors);
-        if let Some(body) = analysis.body {
+        if let Some(body) = body {
             (item.has_body, item.is_computed) = (true, body.constant.is_none());
             if let Some(lowering) = lowering.filter(|_| !item.check_only) {
-                inlinees.prepare(
-                    lowering,
-                    program.definition(item.instance.definition),
-                    &body,
-                    &item.uses,
-                );
-                match lowering.lower(item.instance, &body, &inlinees, &mut scratch) {
+                inlinees.prepare(lowering, definition, body, &item.uses);
+                match lowering.lower(item.instance, body, &inlinees, &mut scratch) {
                     Ok(calls) => item.calls = calls,
                     Err(error) => item.errors.push(*error),
                 }
@@ -368,7 +374,6 @@ fn analyse(
             position,
             parent: index,
         }));
-        arena.reset();
     }
     (mentioned, spent)
 }

@@ -68,7 +68,8 @@ fn optimized(lowering: &Lowering<'_>, symbol: SymbolId) -> (Option<Function>, Bo
 /// backend's vectors have `vector_bytes`.
 pub(crate) fn finished(lowering: &Lowering<'_>, symbol: SymbolId, vector_bytes: u32) -> Function {
     let function = lowering.optimized(symbol);
-    let finished = lowering.notes(symbol).is_none().then(|| {
+    let is_deferred = lowering.owner(symbol).is_some_and(|id| lowering.is_deferred(id));
+    let finished = (lowering.notes(symbol).is_none() && !is_deferred).then(|| {
         OPTIMIZER.with_borrow_mut(|optimizer| optimizer.finish(function, lowering, vector_bytes))
     });
     finished.flatten().unwrap_or_else(|| function.clone())

@@ -146,12 +146,14 @@ pub fn send(command: Command) -> Option<Event> {
 }
 
 /// Says that a task is being compiled. Waking a thread takes as long as compiling a function, so a
-/// resting one wakes meanwhile.
-pub fn expect_task() {
+/// resting one wakes meanwhile. Tells whether the program is idle: only a task can have it run any code.
+pub fn expect_task() -> bool {
     let mut mailbox = MAILBOX.lock();
     mailbox.expects_task = mailbox.is_resting;
+    let is_idle = mailbox.is_resting && !mailbox.is_stopped && mailbox.tasks.is_empty();
     drop(mailbox);
     CHANGED.notify_all();
+    is_idle && threads::is_alone()
 }
 
 /// Stays awake for about as long as a small change takes to compile.

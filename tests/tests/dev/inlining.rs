@@ -31,6 +31,7 @@ crate::scenarios! {
         old_versions_and_stored_fns_call_the_new_body,
         another_thread_in_a_long_loop_calls_the_new_body,
         outdated_code_is_made_fast_again,
+        code_for_an_idle_program_is_fast_before_it_runs,
         a_new_pun_outdates_loops_that_keep_a_length,
     ],
 }
@@ -363,10 +364,12 @@ fn another_thread_in_a_long_loop_calls_the_new_body(project: &Project) {
     client.until("(thread/try-receive results)", "(Some 2)");
 }
 
+/// A callee for [`has_inlined`].
+fn poke(value: i64) -> String {
+    format!("(defn poke [n i64] () (when (= n 1) (set (deref (cast (Ptr i64) 8192)) {value})))")
+}
+
 fn outdated_code_is_made_fast_again(project: &Project) {
-    let poke = |value| {
-        format!("(defn poke [n i64] () (when (= n 1) (set (deref (cast (Ptr i64) 8192)) {value})))")
-    };
     let callers =
         (0..300).map(|n| format!("(defn caller-{n} [n i64] () (dotimes [i n] (poke i)))"));
     let source = Vec::from_iter([poke(1), "(defn main [] ())".into()].into_iter().chain(callers));
@@ -377,6 +380,25 @@ fn outdated_code_is_made_fast_again(project: &Project) {
         std::thread::sleep(Duration::from_millis(100));
         has_inlined(&mut client, "(caller-299 2)", "poke")
     });
+}
+
+fn code_for_an_idle_program_is_fast_before_it_runs(project: &Project) {
+    let (_daemon, mut client) = project.start(&format!("{}\n(defn main [] ())", poke(1)));
+    let caller = |n| format!("(defn caller-{n} [n i64] () (dotimes [i n] (poke i)))");
+    client.value("0");
+    // More than can be deferred at once, with no pause for a refresh.
+    for count in [1, 40] {
+        (0..count).for_each(|n| drop(client.value(&caller(n))));
+        client.eval("(caller-0 true)").failure("bool");
+        for n in [count - 1, 0, count / 3] {
+            assert!(has_inlined(&mut client, &format!("(caller-{n} 2)"), "poke"), "{n} of {count}");
+        }
+    }
+    client.value("(defn sum [n i64] i64 (let [total 0] (dotimes [i n] (+= total i)) total))");
+    client.value("(defvar first-sum i64 (sum 5))");
+    client.value("(defn sum [n i64] i64 (let [total 1] (dotimes [i n] (+= total i)) total))");
+    client.value("(defconst sum 7)");
+    assert_eq!(client.value("(+ first-sum sum)"), "17");
 }
 
 fn a_new_pun_outdates_loops_that_keep_a_length(project: &Project) {

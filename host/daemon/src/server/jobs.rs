@@ -196,11 +196,10 @@ impl Daemon {
         state.transaction = Some(id);
         let needs_child = options.restart_main && matches!(state.program, Program::Dead(_));
         drop(state);
-        if !self.settings.two_process {
-            agent::expect_task();
-        }
+        let is_idle = !self.settings.two_process && agent::expect_task();
 
         let mut live = self.compiler();
+        live.note_idleness(is_idle);
         let takes_saves = options.restart_main || matches!(request, Request::Saves);
         let sources = if takes_saves { live.source_paths() } else { Vec::new() };
         let saved = {

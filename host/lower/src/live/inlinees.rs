@@ -5,15 +5,17 @@
 //! where it is given a closure. Those are chosen for each definition, within a budget, so that a change
 //! to one function never checks much of the program again.
 
-use flan_check::tree::{Body, Callee, ExprKind, Instance, Node};
+use std::rc::Rc;
+
+use flan_check::tree::{Analysis, Body, Callee, ExprKind, Instance, Node};
 use flan_check::walk::{for_each_child, for_each_detached};
 use flan_check::{DefKind, Definition, ModuleId};
-use flan_syntax::{Bump, Position};
+use flan_syntax::{Bump, Diagnostic, Position};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::movable::movable_nodes;
 use super::pace::{Findings, INLINED_NODES_IN_LOOP, Pace, Pacer};
-use crate::{Lowering, Target};
+use crate::{Effort, Lowering, Target};
 
 /// The longest chain of inlined calls of smooth functions.
 const MAX_HEIGHT: u32 = 12;
@@ -27,15 +29,24 @@ const ROUGH_NODES_SEARCHED: u32 = 2000;
 /// The functions that one thread has looked at for inlining, within one [`Lowering`].
 pub struct Inlinees<'t> {
     arena: &'t Bump,
+    checked: FxHashMap<Instance, Checked<'t>>,
     known: FxHashMap<Instance, Option<Inlinee<'t>>>,
     /// The rough ones that the definition at hand may inline.
     chosen: FxHashSet<Instance>,
 }
 
+/// An [`Analysis`] that serves a function's own code and its callers' alike.
+#[derive(Clone)]
+pub struct Checked<'t> {
+    pub body: Option<Rc<Body<'t>>>,
+    pub uses: Vec<(Instance, Position)>,
+    pub errors: Vec<Diagnostic>,
+}
+
 pub(crate) struct Inlinee<'t> {
     pub(super) instance: Instance,
     pub(super) definition: &'t Definition,
-    pub(super) body: Body<'t>,
+    pub(super) body: Rc<Body<'t>>,
     uses: Vec<Instance>,
     /// Its own, without those of what it calls.
     pub(super) nodes: u32,
@@ -48,10 +59,37 @@ pub(crate) struct Inlinee<'t> {
 /// A search has gone down a chain that is too long for the function that it began at.
 struct TooHigh;
 
+impl Lowering<'_> {
+    /// Whether trees are inlined. In any other build that is the optimiser's work.
+    fn inlines(&self) -> bool {
+        matches!(self.target, Target::Live(_))
+            && !self.debug
+            && !matches!(self.effort, Effort::CallsOnly)
+    }
+}
+
 impl<'t> Inlinees<'t> {
     /// `arena` keeps their trees.
     pub fn new(arena: &'t Bump) -> Self {
-        Self { arena, known: FxHashMap::default(), chosen: FxHashSet::default() }
+        let (checked, known) = Default::default();
+        Self { arena, checked, known, chosen: FxHashSet::default() }
+    }
+
+    /// Checks a function once and keeps its tree, if it is one that may be inlined.
+    pub fn check(&mut self, lowering: &Lowering<'t>, instance: Instance) -> Option<&Checked<'t>> {
+        let definition = lowering.program.definition(instance.definition);
+        let may_be_inlined = lowering.inlines()
+            && definition.kind == DefKind::Function
+            && (lowering.in_prelude(definition.id) || lowering.may_assume())
+            && definition.text().len() <= MAX_TEXT_BYTES
+            && !lowering.can_be_suspended(definition.id);
+        may_be_inlined.then(|| {
+            &*self.checked.entry(instance).or_insert_with(|| {
+                let Analysis { body, uses, errors } =
+                    lowering.program.check(definition, instance.arguments, self.arena);
+                Checked { body: body.map(Rc::new), uses, errors }
+            })
+        })
     }
 
     pub(super) fn get(&self, instance: Instance) -> Option<&Inlinee<'t>> {
@@ -72,10 +110,10 @@ impl<'t> Inlinees<'t> {
         uses: &[(Instance, Position)],
     ) {
         self.chosen.clear();
-        let is_live = matches!(lowering.target, Target::Live(_));
         // An expression runs once, and inlines only in its loops.
         let may_gain = || user.kind != DefKind::Expression || repeats(body.code.body);
-        if !is_live || lowering.debug || user.module == ModuleId::PRELUDE || !may_gain() {
+        let may_inline = lowering.inlines() && user.module != ModuleId::PRELUDE && may_gain();
+        if !may_inline || lowering.defer(user, body) {
             return;
         }
         uses.iter().for_each(|&(used, _)| self.look_from(lowering, used));
@@ -104,7 +142,8 @@ impl<'t> Inlinees<'t> {
         let room = room.checked_sub(1).ok_or(TooHigh)?;
         // A function that leads back to this one finds that it is rough, which is true of both.
         self.known.insert(instance, None);
-        let Some(mut inlinee) = Inlinee::check(lowering, instance, self.arena) else {
+        let checked = self.check(lowering, instance);
+        let Some(mut inlinee) = checked.and_then(|it| Inlinee::new(lowering, instance, it)) else {
             return Ok(());
         };
         inlinee.pace = inlinee.pace_among(lowering, None);
@@ -144,17 +183,11 @@ impl<'t> Inlinees<'t> {
 
 impl<'t> Inlinee<'t> {
     /// The function, if it is small and its code could run in another's frame.
-    fn check(lowering: &Lowering<'t>, instance: Instance, arena: &'t Bump) -> Option<Self> {
+    fn new(lowering: &Lowering<'t>, instance: Instance, checked: &Checked<'t>) -> Option<Self> {
         let definition = lowering.program.definition(instance.definition);
-        let in_prelude = lowering.in_prelude(definition.id);
-        let may_be_inlined = (in_prelude || lowering.may_assume())
-            && definition.text().len() <= MAX_TEXT_BYTES
-            && !lowering.can_be_suspended(definition.id);
-        may_be_inlined.then_some(())?;
-        let analysis = lowering.program.check(definition, instance.arguments, arena);
-        let body = analysis.body?;
+        let (body, in_prelude) = (checked.body.clone()?, lowering.in_prelude(definition.id));
         let nodes = movable_nodes(&body, in_prelude).filter(|&it| it <= INLINED_NODES_IN_LOOP)?;
-        let uses = analysis.uses.into_iter().map(|(used, _)| used);
+        let uses = checked.uses.iter().map(|&(used, _)| used);
         let is_function = |used: &Instance| {
             lowering.program.definition(used.definition).kind == DefKind::Function
         };

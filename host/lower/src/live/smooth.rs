@@ -41,7 +41,8 @@ impl<'a> Lowerer<'_, 'a> {
     /// How a function of the current definition starts out.
     pub fn first_style(&self) -> Style {
         let is_users = self.is_live() && self.definition.is_some() && !self.in_prelude();
-        let may_search = !self.lowering.debug && !self.lowers_resumable_forms();
+        let is_deferred = self.definition.is_some_and(|it| self.lowering.is_deferred(it.id));
+        let may_search = !self.lowering.debug && !self.lowers_resumable_forms() && !is_deferred;
         if is_users && may_search { Style::Searching } else { Style::AsWritten }
     }
 

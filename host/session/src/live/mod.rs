@@ -109,6 +109,10 @@ pub struct Live {
     reload_file: FileId,
     /// Whether `main` is to be entered after the change that is being staged.
     restarts_main: bool,
+    /// See [`Self::note_idleness`].
+    is_idle: bool,
+    /// Whether that change may defer its functions.
+    defers: bool,
     /// These two are of that change too, and are as in [`flan_lower::LiveTarget`].
     may_assume: bool,
     refreshed: FxHashSet<DefId>,
@@ -148,6 +152,8 @@ impl Live {
             sent_files,
             reload_file,
             restarts_main: false,
+            is_idle: false,
+            defers: false,
             may_assume: true,
             refreshed: FxHashSet::default(),
             staged: None,
@@ -201,6 +207,11 @@ impl Live {
             batch.append(code, &self.program);
         }
         Ok(Change { saved, ..self.transact(transaction)? })
+    }
+
+    /// Learns whether the program will run no code until a request has it do so.
+    pub fn note_idleness(&mut self, is_idle: bool) {
+        self.is_idle = is_idle;
     }
 
     /// Learns that the program's start has stopped after so many initialisers, or has run them all.

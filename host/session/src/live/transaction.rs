@@ -3,7 +3,9 @@
 
 use flan_check::tree::Instance;
 use flan_check::{Batch, Declaration, DefId, DefKind, Definition, ModuleId, Type};
-use flan_lower::{Calls, Inlinees, Installation, Key, LiveTarget, Lowering, Scratch, Target};
+use flan_lower::{
+    Calls, Deferred, Effort, Inlinees, Installation, Key, LiveTarget, Lowering, Scratch, Target,
+};
 use flan_plugin_api::Output;
 use flan_plugin_api::ir::SymbolId;
 use flan_syntax::{Bump, Diagnostic, FileId, Position, Report};
@@ -13,6 +15,7 @@ use super::installed::{Code, Role, Update, Variable};
 use super::reload::{MANIFEST, Manifest};
 use super::stale::holds_pointer;
 use super::stored::Revival;
+use super::waiting::may_wait;
 use super::{Change, Live, Sent};
 use crate::Timings;
 use crate::back::Plan;
@@ -79,6 +82,7 @@ impl Live {
             self.installed.stage_deletions(&self.program);
             transaction.batch.outdated.extend(self.generics_behind_entries());
         }
+        self.defers = self.may_defer(&transaction);
         self.add_refreshed(&mut transaction);
         // Code from `flan reload` may be given to a program whose other functions differ.
         self.may_assume = transaction.manifest.is_none();
@@ -112,6 +116,11 @@ impl Live {
         };
         Lowering::new(&self.program, Target::Live(live), self.compiler.options.bounds_checks)
             .for_debugger(self.compiler.options.debug)
+            .with_effort(if self.defers {
+                Effort::Deferring(Deferred::default())
+            } else {
+                Effort::Full
+            })
             .after_calls(&self.installed.call_graph.calls)
             .with_waiters(self.installed.call_graph.waiters.clone())
     }
@@ -418,6 +427,8 @@ impl Live {
         let (program, outdated) = (&self.program, &mut transaction.batch.outdated);
         let mut dropped = FxHashSet::default();
         let mut waiters = self.installed.call_graph.waiters.clone();
+        // Finding the waiters first takes a quarter of the time that lowering everything twice would.
+        let mut is_survey = update.is_program && may_wait(program);
         loop {
             let rebuilt: FxHashSet<_> = outdated
                 .iter()
@@ -441,10 +452,18 @@ impl Live {
                     .map(|instance| Item::new(instance, Position::NONE)),
             );
 
-            let lowering = self.lowering().with_waiters(waiters.clone());
+            let mut lowering = self.lowering().with_waiters(waiters.clone());
+            if is_survey {
+                lowering = lowering.with_effort(Effort::CallsOnly);
+            }
             let route = |instance| self.route(instance, &rebuilt, Route::Build);
             let front =
                 Front::run(program, Some(&lowering), roots, route, &mut transaction.timings);
+            if std::mem::take(&mut is_survey) {
+                let graph = &self.installed.call_graph;
+                waiters = graph.revised(program, &front, &transaction.evaluated).0.waiters;
+                continue;
+            }
             let origins = front.failures().filter_map(|index| front.ancestry(index).last());
             let unasked = origins.filter(|root| {
                 root.position == Position::NONE && !root.instance.arguments.is_empty()

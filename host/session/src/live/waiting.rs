@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use flan_check::{DefId, Program};
+use flan_check::{DefId, ModuleId, Program};
 use flan_lower::{Calls, Waiters};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -16,6 +16,12 @@ pub(super) struct CallGraph {
     /// Those of each instance of a generic, by its type arguments as they are written.
     instances: FxHashMap<(DefId, String), Calls>,
     pub waiters: Arc<Waiters>,
+}
+
+/// A guess, from its text, at whether any of a program's functions can wait or yield.
+pub(super) fn may_wait(program: &Program) -> bool {
+    let mut own = program.sources().filter(|&(_, module)| module != ModuleId::PRELUDE);
+    own.any(|(source, _)| ["(frame-boundary", "(yield"].iter().any(|it| source.text.contains(it)))
 }
 
 impl CallGraph {
