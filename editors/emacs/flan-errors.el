@@ -6,11 +6,13 @@
 
 ;; A failed request underlines each place that it blames, with the message
 ;; beside it, and puts its whole report where `next-error' finds it.
+;; Warnings are marked likewise.
 
 ;;; Code:
 
 (require 'compile)
 (require 'flan-connection)
+(require 'flan-fix)
 
 (defface flan-error
   '((((supports :underline (:style wave))) :underline (:style wave :color "Red1"))
@@ -22,8 +24,18 @@
   "The face of the message beside an error."
   :group 'flan)
 
+(defface flan-warning
+  '((((supports :underline (:style wave))) :underline (:style wave :color "DarkOrange"))
+    (t :inherit warning :underline t))
+  "The face of a form that has a warning."
+  :group 'flan)
+
+(defface flan-warning-message '((t :inherit warning :weight normal))
+  "The face of the message beside a warning."
+  :group 'flan)
+
 (defvar flan-errors--marks nil
-  "The overlays of the last failure.")
+  "The overlays of the last request's errors or warnings.")
 
 (defun flan-errors-setup ()
   "Make the places in Flan's reports count as errors in this buffer."
@@ -47,8 +59,8 @@
   "Remove OVERLAY and its message, since its text is being edited."
   (mapc #'delete-overlay (overlay-get overlay 'flan-errors-pair)))
 
-(defun flan-errors--mark (diagnostic)
-  "Mark DIAGNOSTIC in the current buffer."
+(defun flan-errors--mark (diagnostic is-warning)
+  "Mark DIAGNOSTIC in the current buffer, as an error unless it IS-WARNING."
   (save-excursion
     (goto-char (flan-connection-position diagnostic))
     (let* ((text (plist-get diagnostic :message))
@@ -56,26 +68,28 @@
            (form-end (or (ignore-error scan-error (scan-sexps (point) 1)) (1+ (point))))
            (form (make-overlay (point) (min form-end line-end)))
            (note (make-overlay line-end line-end)))
-      (overlay-put form 'face 'flan-error)
-      (overlay-put form 'help-echo text)
+      (overlay-put form 'face (if is-warning 'flan-warning 'flan-error))
+      (overlay-put form 'help-echo (or (plist-get diagnostic :hint) text))
+      (overlay-put form 'flan-fixes (flan-fix-anchor diagnostic))
       (overlay-put form 'flan-errors-pair (list form note))
       (dolist (hook '(modification-hooks insert-behind-hooks))
         (overlay-put form hook '(flan-errors--unmark)))
       (overlay-put note 'after-string
-                   (propertize (concat "  " text) 'face 'flan-error-message 'cursor t))
+                   (propertize (concat "  " text) 'cursor t
+                               'face (if is-warning 'flan-warning-message 'flan-error-message)))
       (push form flan-errors--marks)
       (push note flan-errors--marks))))
 
-(defun flan-errors-mark (connection failure &optional origin)
-  "Mark the diagnostics of FAILURE, a reply on CONNECTION, in the open buffers.
+(defun flan-errors-mark (connection reply &optional origin)
+  "Mark the errors or warnings of REPLY, on CONNECTION, in the open buffers.
 ORIGIN is the buffer that the code came from, in case that has no file."
-  (dolist (diagnostic (plist-get failure :diagnostics))
+  (dolist (diagnostic (or (plist-get reply :diagnostics) (plist-get reply :warnings)))
     (let ((buffer (if-let ((file (flan-connection-file connection diagnostic)))
                       (find-buffer-visiting file)
                     (and (equal (plist-get diagnostic :file) "<eval>") origin))))
       (when (buffer-live-p buffer)
         (with-current-buffer buffer
-          (flan-errors--mark diagnostic))))))
+          (flan-errors--mark diagnostic (plist-get reply :warnings)))))))
 
 (defun flan-errors-show (connection failure)
   "Display the report of FAILURE, a reply on CONNECTION."

@@ -24,6 +24,12 @@
   "Return a request for what NAME means in this buffer's file."
   (list :op "lookup" :sym name :file buffer-file-name))
 
+(defun flan-lookup--info (connection name)
+  "Ask CONNECTION about NAME, and wait.  Return nil if it is unknown."
+  (plist-get (or (flan-connection-wait connection (flan-lookup--request name))
+                 (user-error "The daemon is busy"))
+             :info))
+
 ;;;; Completion
 
 (defun flan-lookup--candidates (connection prefix)
@@ -104,6 +110,20 @@ Each is a request, then the index of the argument to highlight."
     (flan-lookup--document connection questions callback)
     t))
 
+(defun flan-doc (name)
+  "Show the entry of NAME, which may be built in.  The default is the name at point."
+  (interactive
+   (let ((default (flan-syntax-name-at-point)))
+     (list (completing-read (format-prompt "Describe" default)
+                            (xref-backend-identifier-completion-table 'flan)
+                            nil nil nil nil default))))
+  (let ((info (flan-lookup--info (flan-connection-ensure) name)))
+    (unless info
+      (user-error "Nothing is named `%s'" name))
+    (with-help-window "*flan doc*"
+      (princ (format "%s: %s\n%s\n\n%s\n" name (plist-get info :type)
+                     (plist-get info :arglists-str) (or (plist-get info :doc) ""))))))
+
 ;;;; Xref
 
 (defun flan-lookup-xref-backend ()
@@ -122,12 +142,9 @@ Each is a request, then the index of the argument to highlight."
 (cl-defmethod xref-backend-definitions ((_backend (eql flan)) name)
   "Return where the live program's NAME is defined."
   (when-let ((connection (flan-connection-ensure))
-             (reply (or (flan-connection-wait connection (flan-lookup--request name))
-                        (user-error "The daemon is busy")))
-             (info (plist-get reply :info)))
+             (info (flan-lookup--info connection name)))
     (let ((file (or (flan-connection-file connection info)
-                    (user-error "`%s' is defined in %s, which is no file"
-                                name (plist-get info :file)))))
+                    (user-error "`%s' is a %s that is in no file" name (plist-get info :type)))))
       (list (xref-make name (xref-make-file-location
                              file (plist-get info :line) (1- (plist-get info :column))))))))
 

@@ -19,6 +19,7 @@
 (require 'flan-connection)
 (require 'flan-daemon)
 (require 'flan-eval)
+(require 'flan-fix)
 (require 'flan-indent)
 (require 'flan-lookup)
 (require 'flan-repl)
@@ -57,6 +58,8 @@
     (define-key map (kbd "C-c C-b") #'flan-interrupt)
     (define-key map (kbd "C-c C-s") #'flan-break)
     (define-key map (kbd "C-c C-f") #'flan-format-buffer)
+    (define-key map (kbd "C-c C-a") #'flan-fix)
+    (define-key map (kbd "C-c C-d") #'flan-doc)
     (define-key map [remap indent-sexp] #'prog-indent-sexp)
     map)
   "The keys of `flan-mode'.")
@@ -79,6 +82,8 @@
     ["Break Loop" flan-break]
     ["Restart Main" flan-restart-main]
     "--"
+    ["Describe Name" flan-doc]
+    ["Follow Hint" flan-fix]
     ["Format Buffer" flan-format-buffer]))
 
 ;;;###autoload

@@ -116,6 +116,9 @@ A stray quote or bracket above the prompt must not change how it parses."
     (flan-repl--insert connection text 'font-lock-string-face))
   (when-let ((text (plist-get message :err)))
     (flan-repl--insert connection text 'flan-error-message))
+  (dolist (warning (plist-get message :warnings))
+    (flan-repl--insert connection (concat (plist-get warning :description) "\n")
+                       'flan-warning-message))
   (cond ((flan-connection-status-p message "waiting-for-frame")
          (message "Waiting for the program's next (frame-boundary); %s stops it"
                   (substitute-command-keys "\\[flan-interrupt]")))

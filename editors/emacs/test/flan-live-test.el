@@ -179,6 +179,16 @@
   (should (equal (flan-test--answer "C-c C-c") " => fetch"))
   (should-not (flan-test--buffer "errors")))
 
+(flan-test-live flan-describes-built-ins-and-opens-the-prelude
+  (flan-test-until (ignore-error user-error (flan-doc "dotimes") t))
+  (with-current-buffer "*flan doc*"
+    (should (string-search "Counts from 0" (buffer-string))))
+  (let* ((found (flan-test-until (ignore-error user-error (xref-backend-definitions 'flan "push"))))
+         (marker (xref-location-marker (xref-item-location (car found)))))
+    (set-buffer (marker-buffer marker))
+    (goto-char marker)
+    (should (looking-at-p "(defn push"))))
+
 (flan-test-live flan-marks-a-failure-in-a-buffer-with-no-file
   (set-buffer (generate-new-buffer "notes"))
   (flan-mode)

@@ -38,6 +38,11 @@ pub struct Completion {
     pub kind: &'static str,
 }
 
+/// Every name that the compiler itself gives a meaning to, in a body or at the top level.
+pub fn built_in_names() -> impl Iterator<Item = &'static str> {
+    builtin_names().chain(DefKind::heads()).chain(["import", "import-c", "link"])
+}
+
 pub(crate) type Occurrences = FxHashMap<Position, Occurrence>;
 /// The latest binding of each name, in the order of the text.
 type Locals = FxHashMap<Name, Occurrence>;
@@ -256,6 +261,20 @@ impl Program {
         }
     }
 
+    /// What a module offers to its importers, with its methods. It may export another's definitions.
+    pub fn public_definitions(&self, module: ModuleId) -> Vec<&Definition> {
+        let own = self.definitions().filter(|found| found.module == module);
+        let all = own.chain(self.all_passed_on(module, Side::Outside));
+        let is_name = |it: &Definition| !matches!(it.kind, DefKind::Import(_) | DefKind::Missing);
+        let is_offered = |it: &Definition| {
+            it.module == module
+                || self
+                    .offered(module, it.name, Side::Outside)
+                    .is_some_and(|found| found.id == it.id)
+        };
+        all.filter(|found| !found.private && is_name(found) && is_offered(found)).collect()
+    }
+
     /// The top-level names that code in `module` can use and that start with `prefix`, in order.
     pub fn completions(&self, module: ModuleId, prefix: &str) -> Vec<Completion> {
         let mut found = Vec::new();
@@ -292,8 +311,9 @@ impl Program {
                 kind => found.push(Completion { name, kind: kind.noun() }),
             }
         }
-        found
-            .extend(builtin_names().map(|name| Completion { name: name.into(), kind: "built-in" }));
+        found.extend(
+            built_in_names().map(|name| Completion { name: name.into(), kind: "built-in" }),
+        );
         found.retain(|completion| completion.name.starts_with(prefix));
         found.sort_by(|a, b| a.name.cmp(&b.name));
         found.dedup_by(|a, b| a.name == b.name);

@@ -28,13 +28,13 @@ mod type_syntax;
 mod types;
 pub mod walk;
 
-pub use advice::{Reviewer, habit_advice};
+pub use advice::{Reviewer, closest, habit_advice};
 pub use body::FieldDefault;
 pub use constant::{Constant, Referent};
 pub use declaration::{Declaration, Parameter, Signature};
 pub use expand::{Answerer, Macro, MacroCall, MacroCompiler, MacroFailure};
 pub use exports::is_c_name;
-pub use index::{Completion, Occurrence, Target};
+pub use index::{Completion, Occurrence, Target, built_in_names};
 pub use layout::{Field, Shape, Variant};
 pub use program::{
     Batch, DefId, DefKind, Definition, Embedder, FROM_HEADER, HeaderOptions, Import, Importer,

@@ -1,8 +1,9 @@
 //! Hover, completion, symbols and formatting.
 
 use flan_check::{
-    Completion, Declaration, DefKind, Definition, ModuleId, Program, Role, Target, Type,
+    Completion, Declaration, DefKind, Definition, Occurrence, Program, Role, Target, Type,
 };
+use flan_manual::{Builtin, entry, header};
 use flan_syntax::Name;
 use lsp_types::{
     CompletionItem, CompletionItemKind, CompletionList, CompletionParams, CompletionResponse,
@@ -12,8 +13,8 @@ use lsp_types::{
 };
 
 use crate::Answer;
-use crate::navigate::{Cursor, main_source};
-use crate::text::Lines;
+use crate::navigate::{Cursor, is_shipped};
+use crate::text::{Lines, is_delimiter};
 use crate::workspace::Workspace;
 
 /// The most completions or workspace symbols in one answer.
@@ -22,42 +23,30 @@ const MAX_LISTED: usize = 500;
 impl Workspace {
     pub fn hover(&self, params: HoverParams) -> Answer<Option<Hover>> {
         let cursor = self.cursor(&params.text_document_position_params)?;
-        let (program, Some(found)) = (cursor.program, cursor.name()) else { return Ok(None) };
-        let (name, ty) = (found.name, found.ty.map(|ty| ty.to_string()).unwrap_or_default());
-        let (code, prose) = match found.target {
-            target if let Some(method) = found.method.map(|id| program.definition(id)) => {
-                let generic = || match target {
-                    Target::Definition(id) => program.definition(id).documentation(),
-                    _ => None,
-                };
-                (
-                    header(program, method),
-                    method.documentation().or_else(generic).unwrap_or_default(),
-                )
+        let (range, value) = match cursor.name() {
+            Some(found) => {
+                let range = cursor.lines.name_range(found.position, found.name.text());
+                (range, description(cursor.program, found))
             }
-            Target::Local(_) => (format!("{name} {ty}"), String::new()),
-            Target::Member(id, _) if found.ty.is_some() => {
-                (format!("{name} {ty}"), format!("A field of `{}`.", program.definition(id).name))
+            // The checker does not look up the head of a definition.
+            None => {
+                let (range, symbol) =
+                    cursor.lines.symbol_at(params.text_document_position_params.position);
+                let is_head = cursor.lines.before(range.start).trim_start() == "(";
+                let entry = flan_manual::builtin(symbol.trim_end_matches('-')).filter(|_| is_head);
+                (range, entry.map(Builtin::markdown))
             }
-            Target::Definition(id) | Target::Member(id, _) => {
-                let definition = program.definition(id);
-                (header(program, definition), definition.documentation().unwrap_or_default())
-            }
-            Target::Builtin => (name.to_string(), "Built in.".into()),
         };
-        let value = format!("```flan\n{code}\n```\n{prose}");
-        let contents = HoverContents::Markup(MarkupContent { kind: MarkupKind::Markdown, value });
-        Ok(Some(Hover {
-            contents,
-            range: Some(cursor.lines.name_range(found.position, name.text())),
+        let markdown = |value| MarkupContent { kind: MarkupKind::Markdown, value };
+        Ok(value.map(|value| Hover {
+            contents: HoverContents::Markup(markdown(value)),
+            range: Some(range),
         }))
     }
 
     pub fn completion(&self, params: CompletionParams) -> Answer<Option<CompletionResponse>> {
         let (cursor, end) =
             (self.cursor(&params.text_document_position)?, params.text_document_position.position);
-        let is_delimiter =
-            |character: char| character.is_whitespace() || "()[]{}\",;`~@".contains(character);
         let prefix = cursor.lines.before(end).rsplit(is_delimiter).next().unwrap_or_default();
         let start = lsp_types::Position::new(
             end.line,
@@ -87,14 +76,13 @@ impl Workspace {
                 .collect::<Vec<_>>(),
         };
         found.retain(|(completion, _)| completion.name.starts_with(prefix));
-        let top_level = cursor.program.completions(ModuleId::MAIN, prefix);
+        let top_level = cursor.program.completions(cursor.module, prefix);
         let is_incomplete = top_level.len() > MAX_LISTED;
         found.extend(top_level.into_iter().take(MAX_LISTED).map(|completion| {
-            let definition = cursor.program.resolve(ModuleId::MAIN, Name::new(&completion.name));
-            (
-                completion,
-                definition.map(|definition| cursor.program.summary(definition)).unwrap_or_default(),
-            )
+            let definition = cursor.program.resolve(cursor.module, Name::new(&completion.name));
+            let built_in = || flan_manual::builtin(&completion.name).map(Builtin::summary);
+            let detail = definition.map(|found| cursor.program.summary(found)).or_else(built_in);
+            (completion, detail.unwrap_or_default())
         }));
         let mut seen = rustc_hash::FxHashSet::default();
         let items = found
@@ -111,10 +99,9 @@ impl Workspace {
     }
 
     pub fn symbols(&self, params: DocumentSymbolParams) -> Answer<Option<DocumentSymbolResponse>> {
-        let analysis = self.analysis(&params.text_document.uri)?;
-        Ok(Some(DocumentSymbolResponse::Flat(
-            self.symbols_of(analysis.program(), |found| found.module == ModuleId::MAIN),
-        )))
+        let (program, source) = self.source(&params.text_document.uri)?;
+        let is_here = |found: &Definition| found.start().file() == source.start.file();
+        Ok(Some(DocumentSymbolResponse::Flat(self.symbols_of(program, is_here))))
     }
 
     pub fn all_symbols(
@@ -122,7 +109,9 @@ impl Workspace {
         params: WorkspaceSymbolParams,
     ) -> Answer<Option<WorkspaceSymbolResponse>> {
         let query = params.query.to_lowercase();
-        let matches = |found: &Definition| found.name.text().to_lowercase().contains(&query);
+        let matches = |found: &Definition| {
+            !is_shipped(found) && found.name.text().to_lowercase().contains(&query)
+        };
         let mut symbols = Vec::new();
         for symbol in
             self.analyses().flat_map(|analysis| self.symbols_of(analysis.program(), matches))
@@ -169,7 +158,7 @@ impl Workspace {
     }
 
     pub fn formatting(&self, params: DocumentFormattingParams) -> Answer<Option<Vec<TextEdit>>> {
-        let path = &main_source(self.analysis(&params.text_document.uri)?).path;
+        let path = &self.source(&params.text_document.uri)?.1.path;
         let unsaved = self.unsaved.read().expect("editing does not panic");
         let text = &unsaved[&self.path_of(&params.text_document.uri)];
         let formatted = flan_format::format(text).map_err(|errors| {
@@ -189,35 +178,25 @@ impl Workspace {
     }
 }
 
-/// A definition without its body.
-fn header(program: &Program, definition: &Definition) -> String {
-    if let Some(symbol) = definition.export {
-        let (name, summary) = (definition.name, program.summary(definition));
-        return format!("(defexport {name} \"{symbol}\" {summary})");
-    }
-    let head = match definition.kind {
-        DefKind::Function => match definition.role {
-            Role::Plain => "defn",
-            Role::Generic { .. } => "defgeneric",
-            Role::Method { generic, .. } => {
-                return format!("(defmethod {generic} {})", program.summary(definition));
-            }
-        },
-        DefKind::Macro => "defmacro",
-        DefKind::Variable if definition.per_thread => "defthreadvar",
-        DefKind::Variable => "defvar",
-        DefKind::Constant => "defconst",
-        DefKind::Struct => "defstruct",
-        DefKind::Union => "defunion",
-        DefKind::Enum => "defenum",
-        DefKind::Extern => "defextern",
-        DefKind::Missing => "defmissing",
-        DefKind::Alias | DefKind::Import(_) | DefKind::Expression => {
-            return definition.text().into();
+fn description(program: &Program, found: Occurrence) -> Option<String> {
+    let (name, ty) = (found.name, found.ty.map(|ty| ty.to_string()).unwrap_or_default());
+    let block = |code: String, prose: &str| format!("```flan\n{code}\n```\n{prose}");
+    Some(match found.target {
+        target if let Some(method) = found.method.map(|id| program.definition(id)) => {
+            let generic = || match target {
+                Target::Definition(id) => program.definition(id).documentation(),
+                _ => None,
+            };
+            let prose = method.documentation().or_else(generic).unwrap_or_default();
+            block(header(program, method), &prose)
         }
-    };
-    let name = definition.declared_type().map_or(definition.name.to_string(), |ty| ty.to_string());
-    format!("({head} {name} {})", program.summary(definition))
+        Target::Local(_) => block(format!("{name} {ty}"), ""),
+        Target::Member(id, _) if found.ty.is_some() => {
+            block(format!("{name} {ty}"), &format!("A field of `{}`.", program.definition(id).name))
+        }
+        Target::Definition(id) | Target::Member(id, _) => entry(program, program.definition(id)),
+        Target::Builtin => flan_manual::builtin(name.text())?.markdown(),
+    })
 }
 
 /// The locals that are bound before the cursor, latest first.
@@ -239,7 +218,7 @@ fn type_of(cursor: &Cursor<'_>, name: Name) -> Option<Type> {
     if let flan_syntax::Spelling::Member { base, member } = name.spelling() {
         return Some(through_pointer(type_of(cursor, base)?).field(member)?.ty);
     }
-    let global = || match cursor.program.resolve(ModuleId::MAIN, name)?.checked_declaration()? {
+    let global = || match cursor.program.resolve(cursor.module, name)?.checked_declaration()? {
         Declaration::Global(ty) | Declaration::CGlobal(_, ty) => Some(*ty),
         _ => None,
     };

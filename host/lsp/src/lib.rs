@@ -2,13 +2,15 @@
 //!
 //! Each open file is the main file of a program that is kept checked. Checking runs macros, so it is
 //! done by a confined process, behind `relay`. There [`serve_confined`] reads messages, `workspace`
-//! keeps the programs current, and `navigate` and `describe` answer questions.
+//! keeps the programs current, and the other modules answer questions.
 
 #![forbid(unsafe_code)]
 
 mod describe;
+mod fixes;
 mod navigate;
 mod relay;
+mod signature;
 mod text;
 mod transport;
 mod workspace;
@@ -27,7 +29,8 @@ use lsp_server::{ErrorCode, Message, Notification, Request, Response};
 use lsp_types::notification::{self as notice, Notification as _};
 use lsp_types::request::{self as ask, Request as _};
 use lsp_types::{
-    CompletionOptions, OneOf, RenameOptions, ServerCapabilities, TextDocumentSyncKind,
+    CodeActionKind, CodeActionOptions, CodeActionProviderCapability, CompletionOptions, OneOf,
+    RenameOptions, ServerCapabilities, SignatureHelpOptions, TextDocumentSyncKind,
     TextDocumentSyncOptions, Url, WorkspaceFoldersServerCapabilities, WorkspaceServerCapabilities,
 };
 use rustix::process::{Signal, set_parent_process_death_signal};
@@ -156,6 +159,12 @@ fn respond(workspace: &mut Workspace, Request { id, method, params }: Request) -
             ask::HoverRequest::METHOD => {
                 handle::<ask::HoverRequest>(workspace, params, Workspace::hover)
             }
+            ask::SignatureHelpRequest::METHOD => {
+                handle::<ask::SignatureHelpRequest>(workspace, params, Workspace::signature_help)
+            }
+            ask::CodeActionRequest::METHOD => {
+                handle::<ask::CodeActionRequest>(workspace, params, Workspace::code_actions)
+            }
             ask::Completion::METHOD => {
                 handle::<ask::Completion>(workspace, params, Workspace::completion)
             }
@@ -224,6 +233,15 @@ fn initialize(workspace: &mut Workspace, params: &Value) -> Value {
             trigger_characters: Some(vec![".".into(), "/".into()]),
             ..CompletionOptions::default()
         }),
+        signature_help_provider: Some(SignatureHelpOptions {
+            trigger_characters: Some(vec![" ".into()]),
+            retrigger_characters: Some(vec![")".into()]),
+            ..SignatureHelpOptions::default()
+        }),
+        code_action_provider: Some(CodeActionProviderCapability::Options(CodeActionOptions {
+            code_action_kinds: Some(vec![CodeActionKind::QUICKFIX]),
+            ..CodeActionOptions::default()
+        })),
         definition_provider: Some(OneOf::Left(true)),
         references_provider: Some(OneOf::Left(true)),
         document_symbol_provider: Some(OneOf::Left(true)),

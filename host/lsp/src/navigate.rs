@@ -24,6 +24,8 @@ const MAX_EXPANSIONS_TRIED: usize = 50;
 /// A place in an open file, and the names of the top-level form around it.
 pub(crate) struct Cursor<'w> {
     pub program: &'w Program,
+    pub source: &'w Arc<Source>,
+    pub module: ModuleId,
     pub lines: Lines<'w>,
     pub position: Position,
     pub names: Vec<Occurrence>,
@@ -66,9 +68,8 @@ impl Cursor<'_> {
     }
 }
 
-pub(crate) fn main_source(analysis: &Analysis) -> &Arc<Source> {
-    let mut sources = analysis.program().sources();
-    sources.find(|&(_, module)| module == ModuleId::MAIN).expect("a program has a main file").0
+pub(crate) fn is_shipped(definition: &Definition) -> bool {
+    definition.source().path.starts_with("std:")
 }
 
 /// The names in the top-level form of `source` that starts last before `position`.
@@ -116,12 +117,12 @@ fn uses(program: &Program, name: Name, target: Target) -> Vec<Occurrence> {
 
 impl Workspace {
     pub fn cursor(&self, at: &TextDocumentPositionParams) -> Answer<Cursor<'_>> {
-        let analysis = self.analysis(&at.text_document.uri)?;
-        let (program, source) = (analysis.program(), main_source(analysis));
+        let (program, source) = self.source(&at.text_document.uri)?;
+        let module = program.module_of(source.start.file()).expect("it is the program's");
         let lines = self.lines(source);
         let position = lines.to_compiler(source.start.file(), at.position);
         let names = names_around(program, source, position);
-        let mut cursor = Cursor { program, lines, position, names };
+        let mut cursor = Cursor { program, source, module, lines, position, names };
         if cursor.name().is_none() {
             cursor.learn_from_expansions();
         }
@@ -285,9 +286,10 @@ impl Workspace {
     fn renamable(&self, cursor: &Cursor<'_>) -> Answer<Occurrence> {
         let found = cursor.name().ok_or("there is no name here")?;
         let is_own = match found.target {
-            Target::Local(_) => true,
+            Target::Local(_) => !cursor.source.path.starts_with("std:"),
             Target::Definition(id) | Target::Member(id, _) => {
-                self.uri(&cursor.program.definition(id).source().path).is_some()
+                let definition = cursor.program.definition(id);
+                !is_shipped(definition) && self.uri(&definition.source().path).is_some()
             }
             Target::Builtin => false,
         };

@@ -14,6 +14,8 @@ use crate::transport::{read_body, write_body};
 
 /// Serves one client on the standard streams. `checker` runs [`serve_confined`](crate::serve_confined).
 pub fn serve(checker: &mut Command) -> io::Result<ExitCode> {
+    // The checker cannot write them.
+    flan_manual::shipped::write();
     let mut child =
         checker.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     let (Some(mut requests), Some(replies), Some(mut log)) =

@@ -11,6 +11,10 @@ pub(crate) struct Lines<'t> {
     has_mark: bool,
 }
 
+pub(crate) fn is_delimiter(character: char) -> bool {
+    character.is_whitespace() || "()[]{}\",;`~@".contains(character)
+}
+
 impl<'t> Lines<'t> {
     pub fn new(text: &'t str) -> Self {
         let bytes = text.as_bytes();
@@ -44,6 +48,15 @@ impl<'t> Lines<'t> {
             units > position.character
         });
         &line[..end.map_or(line.len(), |(offset, _)| offset)]
+    }
+
+    /// The range of the symbol that a position is in or beside, and its text.
+    pub fn symbol_at(&self, position: lsp_types::Position) -> (Range, &'t str) {
+        let (line, before) = (self.line(position.line), self.before(position));
+        let start = before.trim_end_matches(|it| !is_delimiter(it)).len();
+        let symbol = line.1[start..].split(is_delimiter).next().unwrap_or_default();
+        let [from, to] = [0, symbol.len()].map(|length| self.at_offset(line.0 + start + length));
+        (Range::new(from, to), symbol)
     }
 
     pub fn offset(&self, position: lsp_types::Position) -> usize {

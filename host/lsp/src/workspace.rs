@@ -2,9 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use flan_check::{ModuleId, Program};
+use flan_manual::shipped;
 use flan_session::{Analysis, Compiler, Stamp, Unsaved, identity};
-use flan_syntax::{Location, Message, Source};
+use flan_syntax::{Fix, Location, Message, Severity, Source, TextEdit};
 use lsp_types::{
     Diagnostic, DiagnosticRelatedInformation, DiagnosticSeverity, DidChangeTextDocumentParams,
     DidCloseTextDocumentParams, DidOpenTextDocumentParams, PublishDiagnosticsParams, Url,
@@ -12,6 +15,12 @@ use lsp_types::{
 
 use crate::Answer;
 use crate::text::Lines;
+
+/// As a main file it is empty, so that its program is the prelude alone.
+const PRELUDE: &str = "std:prelude";
+
+/// The diagnostics of each file, with their fixes.
+type Findings = BTreeMap<Url, Vec<(Diagnostic, Vec<Fix<TextEdit>>)>>;
 
 pub(crate) struct Workspace {
     pub compiler: Compiler,
@@ -35,6 +44,8 @@ pub(crate) struct Workspace {
 struct Document {
     uri: Url,
     version: i32,
+    /// What programs know it by, if it is a file of the prelude or of a `std:` module.
+    shipped: Option<String>,
     analysis: Option<Analysis>,
 }
 
@@ -74,7 +85,9 @@ impl Workspace {
         let Some((version, text)) = self.eclipsed.remove(uri) else { return };
         let path = self.path_of(uri);
         let text = self.unsaved.write().expect("editing does not panic").insert(path.clone(), text);
-        let document = Document { uri: uri.clone(), version, analysis: None };
+        let shipped =
+            shipped::path_of(|file| file.file_name() == path.file_name() && identity(file) == path);
+        let document = Document { uri: uri.clone(), version, shipped, analysis: None };
         if let Some((other, text)) = self.documents.insert(path.clone(), document).zip(text)
             && other.uri != *uri
         {
@@ -142,8 +155,13 @@ impl Workspace {
             match document.analysis.as_mut().filter(|_| !outdated.contains(path)) {
                 Some(analysis) => changed.iter().for_each(|path| analysis.update(path)),
                 None => {
+                    let main = match &document.shipped {
+                        Some(known_as) if known_as.starts_with(PRELUDE) => PRELUDE.as_ref(),
+                        Some(known_as) => known_as.as_ref(),
+                        None => path.as_path(),
+                    };
                     document.analysis =
-                        Analysis::new(&self.compiler, path, self.unsaved.clone()).ok()
+                        Analysis::new(&self.compiler, main, self.unsaved.clone()).ok()
                 }
             }
         }
@@ -173,9 +191,21 @@ impl Workspace {
         analysis.ok_or_else(|| format!("{uri} is not open"))
     }
 
-    /// The editor's name for a source's path. The prelude has none.
+    /// An open document as its program has it.
+    pub fn source(&self, uri: &Url) -> Answer<(&Program, &Arc<Source>)> {
+        let (program, shipped) =
+            (self.analysis(uri)?.program(), &self.documents[&self.path_of(uri)].shipped);
+        let found = program.sources().find(|&(source, module)| match shipped {
+            Some(path) => source.path == *path,
+            None => module == ModuleId::MAIN,
+        });
+        Ok((program, found.expect("a program has its main file, and the prelude").0))
+    }
+
+    /// The editor's name for a source's path.
     pub fn uri(&self, path: &str) -> Option<Url> {
-        let path = identity(Path::new(path));
+        let file = shipped::file_of(path).filter(|file| file.exists());
+        let path = identity(file.as_deref().unwrap_or(path.as_ref()));
         if let Some(document) = self.documents.get(&path) {
             return Some(document.uri.clone());
         }
@@ -192,16 +222,8 @@ impl Workspace {
         Lines::new(&source.text).after_mark(sent.is_some_and(|text| text.starts_with('\u{feff}')))
     }
 
-    /// What to tell the editor, if anything has changed.
-    pub fn diagnostics(&mut self) -> Vec<PublishDiagnosticsParams> {
-        self.refresh();
-        if std::mem::replace(&mut self.is_published, true) {
-            return Vec::new();
-        }
-        let cleared =
-            self.marked.iter().chain(self.documents.values().map(|document| &document.uri));
-        let mut by_file: BTreeMap<_, Vec<_>> =
-            cleared.map(|uri| (uri.clone(), Vec::new())).collect();
+    pub fn findings(&self) -> Findings {
+        let mut findings = Findings::new();
         for analysis in self.analyses() {
             let mut lines = BTreeMap::new();
             let mut locate = |place: &Location| {
@@ -215,18 +237,30 @@ impl Workspace {
                 );
                 Some(lsp_types::Location::new(self.uri(&place.file)?, range))
             };
-            for (uri, diagnostic) in analysis
-                .report()
-                .messages
-                .iter()
-                .filter_map(|message| convert(message, &mut locate))
-            {
+            for message in analysis.report().messages {
+                let Some((uri, diagnostic)) = convert(&message, &mut locate) else { continue };
                 // A file that two programs share has its errors once.
-                let known = by_file.entry(uri).or_default();
-                if !known.contains(&diagnostic) {
-                    known.push(diagnostic);
+                let known = findings.entry(uri).or_default();
+                if known.iter().all(|(other, _)| *other != diagnostic) {
+                    known.push((diagnostic, message.fixes));
                 }
             }
+        }
+        findings
+    }
+
+    /// What to tell the editor, if anything has changed.
+    pub fn diagnostics(&mut self) -> Vec<PublishDiagnosticsParams> {
+        self.refresh();
+        if std::mem::replace(&mut self.is_published, true) {
+            return Vec::new();
+        }
+        let cleared =
+            self.marked.iter().chain(self.documents.values().map(|document| &document.uri));
+        let mut by_file: BTreeMap<_, Vec<_>> =
+            cleared.map(|uri| (uri.clone(), Vec::new())).collect();
+        for (uri, found) in self.findings() {
+            by_file.insert(uri, found.into_iter().map(|(diagnostic, _)| diagnostic).collect());
         }
         self.marked = by_file
             .iter()
@@ -262,7 +296,10 @@ fn convert(
     let hint = message.hint.as_ref().map(|hint| format!("\nhint: {hint}")).unwrap_or_default();
     let diagnostic = Diagnostic {
         range,
-        severity: Some(DiagnosticSeverity::ERROR),
+        severity: message.severity.map(|severity| match severity {
+            Severity::Error => DiagnosticSeverity::ERROR,
+            Severity::Warning => DiagnosticSeverity::WARNING,
+        }),
         source: Some("flan".into()),
         message: message.message.clone() + &hint,
         related_information: Some(related.collect()),

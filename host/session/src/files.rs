@@ -149,6 +149,10 @@ impl Files {
         if let Some(module) = path.to_str().filter(|path| path.starts_with(FROM_HEADER)) {
             return self.headers.read(module, |input| self.note_sought(input));
         }
+        if let Some(name) = path.to_str().and_then(|path| path.strip_prefix(SHIPPED)) {
+            // Every program has the prelude already.
+            return if name == "prelude" { Ok(Vec::new()) } else { shipped(name).map(Vec::from) };
+        }
         let unsaved = self.unsaved.read().expect("editing does not panic");
         if !unsaved.is_empty()
             && let Some(text) = unsaved.get(&self.identity(path))
@@ -216,6 +220,15 @@ pub(crate) fn is_on_disk(path: &str) -> bool {
     !path.starts_with(SHIPPED) && !path.starts_with(FROM_HEADER) && path != NO_FILE
 }
 
+/// The text of `std:NAME`.
+fn shipped(name: &str) -> Result<&'static str, String> {
+    flan_runtime::library::module(name).ok_or_else(|| {
+        let names = flan_runtime::library::modules().filter(|(name, _)| !name.contains('/'));
+        let names = String::from_iter(names.map(|(name, _)| format!(" {SHIPPED}{name}")));
+        format!("no module `{SHIPPED}{name}` is shipped; there are:{names}")
+    })
+}
+
 fn unreadable(path: &Path, error: &io::Error) -> String {
     format!("cannot read {}: {error}", path.display())
 }
@@ -232,15 +245,7 @@ impl Embedder for Files {
 impl Importer for Files {
     fn find(&self, from: &Source, path: &str) -> Result<Import, String> {
         if let Some(name) = path.strip_prefix(SHIPPED) {
-            let shipped = || {
-                flan_runtime::library::modules()
-                    .map(|(name, _)| format!(" {SHIPPED}{name}"))
-                    .collect::<String>()
-            };
-            return match flan_runtime::library::module(name) {
-                Some(_) => Ok(Import { key: path.into(), path: path.into() }),
-                None => Err(format!("no module `{path}` is shipped; there are:{}", shipped())),
-            };
+            return shipped(name).map(|_| Import { key: path.into(), path: path.into() });
         }
         // A path that starts with `/`, `.` or `..` says where the file is.
         let is_open = matches!(Path::new(path).components().next(), Some(Component::Normal(_)));
@@ -274,9 +279,6 @@ impl Importer for Files {
     }
 
     fn read(&self, import: &Import) -> Result<Vec<u8>, String> {
-        match import.key.strip_prefix(SHIPPED).and_then(flan_runtime::library::module) {
-            Some(text) => Ok(text.into()),
-            None => self.read(import.path.as_ref()),
-        }
+        self.read(import.path.as_ref())
     }
 }

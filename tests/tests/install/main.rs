@@ -1,5 +1,7 @@
 //! An installed Flan works away from the checkout.
 
+mod links;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -82,6 +84,8 @@ fn the_archive_works_wherever_it_is_unpacked() {
             "{file}"
         );
     }
+
+    links::assert_none_is_dead(&prefix.join("share/doc/flan"));
 
     let plugins = sandbox.data_home().join("flan/backends");
     fs::create_dir_all(&plugins).unwrap();

@@ -1,5 +1,6 @@
 //! `flan lsp`, through its protocol and through Neovim.
 
+mod advice;
 mod confinement;
 mod diagnostics;
 mod methods;

@@ -13,6 +13,7 @@ mod written;
 pub use habits::habit_advice;
 pub(crate) use habits::{for_keyword_call, for_misshapen, for_top_level};
 pub(crate) use pointing::{Binding, through_pointer};
-pub(crate) use spelling::{choose_from, closest, did_you_mean};
+pub use spelling::closest;
+pub(crate) use spelling::{choose_from, did_you_mean};
 pub use warnings::Reviewer;
 pub(crate) use written::{Path, head, shown};

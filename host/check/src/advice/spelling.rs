@@ -11,10 +11,7 @@ use crate::program::Side;
 use crate::{Declaration, DefKind, Definition, ModuleId};
 
 /// The candidate that `text` is most likely a misspelling of.
-pub(crate) fn closest<'n>(
-    text: &str,
-    candidates: impl IntoIterator<Item = &'n str>,
-) -> Option<&'n str> {
+pub fn closest<'n>(text: &str, candidates: impl IntoIterator<Item = &'n str>) -> Option<&'n str> {
     let normal = |name: &str| name.to_lowercase().replace('_', "-");
     let (wanted, allowed) = (normal(text), (text.chars().count() / 3).max(1));
     let near = candidates.into_iter().filter(|name| name.len().abs_diff(text.len()) <= allowed);

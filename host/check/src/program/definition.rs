@@ -47,24 +47,34 @@ pub enum DefKind {
     Expression,
 }
 
+const HEADS: &[(&str, DefKind)] = &[
+    ("defn", DefKind::Function),
+    ("defgeneric", DefKind::Function),
+    ("defmethod", DefKind::Function),
+    ("defexport", DefKind::Function),
+    ("defmacro", DefKind::Macro),
+    ("defvar", DefKind::Variable),
+    ("defthreadvar", DefKind::Variable),
+    ("defconst", DefKind::Constant),
+    ("defstruct", DefKind::Struct),
+    ("defunion", DefKind::Union),
+    ("defenum", DefKind::Enum),
+    ("deftype", DefKind::Alias),
+    ("defextern", DefKind::Extern),
+    ("defmissing", DefKind::Missing),
+];
+
 impl DefKind {
+    /// The heads of the forms that define a name.
+    pub(crate) fn heads() -> impl Iterator<Item = &'static str> {
+        HEADS.iter().map(|&(head, _)| head)
+    }
+
     /// The kind that a form with this head defines, and whether it is private.
     pub(crate) fn of_head(head: Name) -> Option<(Self, bool)> {
-        let public = head.text().strip_suffix('-');
-        let kind = match public.unwrap_or(head.text()) {
-            "defn" | "defgeneric" | "defmethod" => Self::Function,
-            "defexport" if public.is_none() => Self::Function,
-            "defmacro" => Self::Macro,
-            "defvar" | "defthreadvar" => Self::Variable,
-            "defconst" => Self::Constant,
-            "defstruct" => Self::Struct,
-            "defunion" => Self::Union,
-            "defenum" => Self::Enum,
-            "deftype" => Self::Alias,
-            "defextern" => Self::Extern,
-            "defmissing" => Self::Missing,
-            _ => return None,
-        };
+        let public = head.text().strip_suffix('-').filter(|&public| public != "defexport");
+        let &(_, kind) =
+            HEADS.iter().find(|&&(known, _)| known == public.unwrap_or(head.text()))?;
         Some((kind, public.is_some()))
     }
 

@@ -163,7 +163,10 @@ pub fn remarks_of(message: &Message) -> String {
     } else {
         ""
     };
-    message.text("err").unwrap_or_default().to_owned() + remark
+    let warnings = message.list("warnings").iter().filter_map(Value::dictionary);
+    let warnings =
+        warnings.filter_map(|warning| Some(format!("{}\n", warning.text("description")?)));
+    String::from_iter(warnings) + message.text("err").unwrap_or_default() + remark
 }
 
 /// A line for each thread in an answer to `break-state`, with a star for the break loop's.

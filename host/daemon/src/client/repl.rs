@@ -259,8 +259,14 @@ fn show_info(message: &Message) -> String {
     match message.get("info").and_then(Value::dictionary) {
         Some(info) if info.get("name").is_none() => "nothing has that name\n".into(),
         Some(info) => {
-            let doc = info.text("doc").map(|doc| format!("  {doc}\n")).unwrap_or_default();
+            let doc = info
+                .text("doc")
+                .map(|doc| format!("  {}\n", doc.replace('\n', "\n  ")))
+                .unwrap_or_default();
             let (name, signature) = (field(info, "name"), field(info, "arglists-str"));
+            if field(info, "type") == "built-in" {
+                return format!("{signature}\n{doc}  built in\n");
+            }
             format!("{name} {signature}\n{doc}  {} at {}\n", field(info, "type"), place(info))
         }
         None => String::new(),

@@ -264,10 +264,7 @@ impl Job {
 }
 
 pub fn compile_error(report: &Report) -> Message {
-    let diagnostics = report.messages.iter().map(|error| {
-        let at = error.location.as_ref().map(|at| (at.file.as_str(), at.line, at.column));
-        diagnostic(at, &error.message).with_some("hint", error.hint.as_deref())
-    });
+    let diagnostics = report.messages.iter().map(super::advice::diagnostic);
     failure("CompileError", report.to_string(), diagnostics.collect())
 }
 

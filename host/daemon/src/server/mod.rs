@@ -10,6 +10,7 @@
 //! Hence the rule: **handling an event never waits**, for the compiler or for a client. The
 //! compiler's lock is taken before the state's, and the state's is only ever held briefly.
 
+mod advice;
 pub mod child;
 mod client;
 mod control;

@@ -13,7 +13,7 @@ use super::client::{Reply, status_of};
 use super::control::Input;
 use super::events::compile_error;
 use super::jobs::{Job, Options, compile};
-use super::{Daemon, Program};
+use super::{Daemon, Program, advice};
 use crate::bencode::{MAX_MESSAGE_BYTES, Message, Value};
 
 /// Flan has one namespace, and clients expect it to have a name.
@@ -168,7 +168,8 @@ fn completions(daemon: &'static Daemon, mut request: Message, reply: Reply) {
 
 fn lookup(daemon: &'static Daemon, mut request: Message, reply: Reply) {
     let name = required!(request, reply, "sym");
-    let info = daemon.compiler().lookup(&name, request.text("file")).map(|found| {
+    let defined = daemon.compiler().lookup(&name, request.text("file"));
+    let info = advice::information(&name, defined).map(|found| {
         Message::of("name", found.name)
             .with("ns", NAMESPACE)
             .with("type", found.kind)
