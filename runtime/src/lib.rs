@@ -6,6 +6,7 @@
 //! - [`guard`] runs Flan code so that its failure does not end the process.
 //! - [`agent`] takes changes into a live program, and holds it in the break loop.
 //! - [`storage`] knows the type of each of a live program's blocks.
+//! - [`census`] counts those that are alive.
 //! - [`migrate`] carries a live program's data over to new layouts.
 
 extern crate alloc;
@@ -15,6 +16,7 @@ mod native;
 
 pub mod abi;
 pub mod agent;
+pub mod census;
 pub mod guard;
 pub mod library;
 pub mod migrate;

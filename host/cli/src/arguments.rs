@@ -46,6 +46,9 @@ pub struct Options {
     /// Leave out the checks of indices
     #[arg(long, global = true)]
     no_bounds_checks: bool,
+    /// Make any use of freed, moved or reset memory an error, at that use
+    #[arg(long, global = true)]
+    check_memory: bool,
     /// Look in DIR for an import that is not beside its importer, before the folders in FLAN_PATH
     #[arg(short = 'I', long, global = true, value_name = "DIR")]
     import_path: Vec<PathBuf>,
@@ -283,6 +286,7 @@ impl Options {
         let options = flan_session::Options {
             optimize: self.release,
             bounds_checks: !self.no_bounds_checks,
+            check_memory: self.check_memory,
             debug: self.debug,
             cpu,
         };
@@ -298,6 +302,7 @@ impl Options {
             ("--release", self.release),
             ("--debug", self.debug),
             ("--no-bounds-checks", self.no_bounds_checks),
+            ("--check-memory", self.check_memory),
         ];
         let flags =
             flags.into_iter().filter(|&(_, is_set)| is_set).map(|(flag, _)| flag.to_owned());

@@ -136,6 +136,9 @@ impl<'a> Lowerer<'_, 'a> {
             return Ok(self.compare(condition(comparison, ty), left, right));
         }
         let values = self.arguments(operands, false)?;
+        for (value, operand) in values.iter().zip(operands) {
+            self.check_contents(value, ty, operand.position);
+        }
         let results = values.windows(2).map(|pair| match comparison {
             Comparison::Equal | Comparison::NotEqual => self.equal(&pair[0], &pair[1], ty),
             _ => self.ordered(comparison, &pair[0], &pair[1], ty),

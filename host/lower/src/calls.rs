@@ -41,6 +41,7 @@ impl<'a> Lowerer<'_, 'a> {
                 self.call_instance(instance, &operands, node.ty, node.position, destination)
             }
             (tree::Callee::C { symbol, variadic }, _) => {
+                self.check_arguments(symbol, arguments, &operands, node.position);
                 self.marked_for_c(symbol, node.position, |lowerer| {
                     let callee =
                         Callee::Symbol(lowerer.symbol(Key::External(symbol, SymbolKind::FUNCTION)));

@@ -111,6 +111,8 @@ pub(crate) struct Current {
     pub temporaries: Temporaries,
     pub conversions: Vec<Watched>,
     pub loops: Vec<OpenLoop>,
+    /// Of the arm whose pattern is being tested, since a pattern has none.
+    pub arm_position: Position,
     /// In a body that was cut out of its function, the ways that it leaves.
     pub escapes: Option<Escapes>,
     pub last_point: Option<LastPoint>,

@@ -192,6 +192,7 @@ impl<'a> Lowerer<'_, 'a> {
             ExprKind::Reinterpret(operand) => self.reinterpret(operand, ty, destination)?,
             ExprKind::Hash(key) => {
                 let value = self.borrowed(key)?;
+                self.check_contents(&value, key.ty, position);
                 self.fingerprint(value, key.ty).into()
             }
 
@@ -474,7 +475,11 @@ impl<'a> Lowerer<'_, 'a> {
         let contents = self.borrowed(value)?;
         self.mark(node.position);
         let arguments = [self.site(node.position), self.element_word(value.ty)];
-        let allocate = if self.is_live() { "flan_dev_allocate" } else { "flan_allocate" };
+        let allocate = match (self.is_live(), self.checks_memory()) {
+            (true, _) => "flan_dev_allocate",
+            (false, true) => "flan_checked_allocate",
+            (false, false) => "flan_allocate",
+        };
         let pointer = self.runtime_value(allocate, &arguments, ir::Type::PTR);
         self.store_value(pointer.into(), value.ty, &contents);
         Ok(pointer)
@@ -498,7 +503,12 @@ impl<'a> Lowerer<'_, 'a> {
             ref pointer => pointer[0],
         };
         self.mark(position);
-        self.runtime(if self.is_live() { "flan_dev_free" } else { "flan_free" }, &[pointer]);
+        if self.checks_memory() {
+            let site = self.site(position);
+            self.runtime("flan_checked_free", &[site, pointer]);
+        } else {
+            self.runtime(if self.is_live() { "flan_dev_free" } else { "flan_free" }, &[pointer]);
+        }
         Ok(())
     }
 

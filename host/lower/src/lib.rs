@@ -27,6 +27,7 @@ mod installer;
 mod live;
 mod loops;
 mod matching;
+mod memory_checks;
 mod nested;
 mod operands;
 mod places;
@@ -84,6 +85,7 @@ pub struct Lowering<'l> {
     regions: regions::Regions,
     anchors: anchors::Anchors,
     bounds_checks: bool,
+    checks_memory: bool,
     debug: bool,
     effort: Effort,
     waiters: Arc<Waiters>,
@@ -103,12 +105,18 @@ impl<'l> Lowering<'l> {
             regions,
             anchors: anchors::Anchors::default(),
             bounds_checks,
+            checks_memory: false,
             debug: false,
             effort: Effort::Full,
             waiters: Arc::default(),
             running_calls: None,
             declares_c,
         }
+    }
+
+    /// With `checks_memory`, each use of memory first asks whether that is dead.
+    pub fn checking_memory(self, checks_memory: bool) -> Self {
+        Self { checks_memory, ..self }
     }
 
     /// With `debug`, the user's functions are lowered so that [`Self::describe`] can describe them.

@@ -352,6 +352,7 @@ impl<'a> Lowerer<'_, 'a> {
         self.unless_jump(goes_on, end)?;
         self.mark_access(position);
         let elements = self.elements(sequence, ty, position);
+        self.check_elements(elements, ty, position);
         Ok(self.element_at(elements, index, ty))
     }
 

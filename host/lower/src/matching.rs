@@ -95,6 +95,7 @@ impl<'a> Lowerer<'_, 'a> {
         let rest = arms.iter().try_for_each(|(pattern, result)| {
             let next = self.label();
             let mut bindings = Bindings::new();
+            self.current.arm_position = result.position;
             if self.test(pattern, subject, ty, next, &mut bindings).is_ok() {
                 self.matched(bindings, result, join);
             }
@@ -138,6 +139,7 @@ impl<'a> Lowerer<'_, 'a> {
 
         for (index, (pattern, result)) in arms.iter().enumerate() {
             let mut bindings = Bindings::new();
+            self.current.arm_position = result.position;
             let matches =
                 self.current.ssa.place(labels[index], is_cold(result)).and_then(
                     |_| match pattern {
@@ -213,6 +215,7 @@ impl<'a> Lowerer<'_, 'a> {
                 let pointer = self.read_scalar(subject, 0, ir::Type::PTR);
                 let is_there = self.compare_with(Condition::NE, pointer, 0);
                 self.unless_jump(is_there, failure)?;
+                self.check_alive(pointer, self.current.arm_position);
                 self.test(pattern, &Place::Memory(pointer.into()), pointee.ty, failure, bindings)
             }
             Pattern::Parts(..) => self.test_fields(pattern, subject, failure, bindings),
@@ -228,10 +231,12 @@ impl<'a> Lowerer<'_, 'a> {
                     self.read(subject, ty),
                     Operand::pair(self.bytes(text), self.word(text.len() as u64)),
                 );
+                self.check_contents(&value, ty, self.current.arm_position);
                 self.require_equal(&value, &literal, ty, failure)
             }
             Pattern::Equal(constant) => {
                 let (value, constant) = (self.read(subject, ty), self.borrowed(constant)?);
+                self.check_contents(&value, ty, self.current.arm_position);
                 self.require_equal(&value, &constant, ty, failure)
             }
             Pattern::Or(alternatives) => {

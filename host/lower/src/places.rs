@@ -183,11 +183,12 @@ impl<'a> Lowerer<'_, 'a> {
 
     /// Taking an address is no use of the pointers on the way, which may then be nil.
     fn follow_for(&mut self, path: &Path, is_used: bool) -> Place {
+        let reads_header =
+            |step: &Step| matches!(step, Step::Index { sequence, .. } if !is_array(*sequence));
         let mut place = match &path.start {
             Start::Local(local) => self.local_place(*local),
             Start::Fixed(place) => place.clone(),
             Start::Pointer(pointer) => {
-                let reads_header = |step: &Step| matches!(step, Step::Index { sequence, .. } if !is_array(*sequence));
                 if is_used || path.steps.iter().any(reads_header) {
                     let fields = path.steps.iter().map_while(|step| match *step {
                         Step::Field(offset) => Some(offset),
@@ -198,11 +199,12 @@ impl<'a> Lowerer<'_, 'a> {
                         fields.map(|field| field.offset).sum(),
                         path.position,
                     );
+                    self.check_alive(*pointer, path.position);
                 }
                 Place::Memory((*pointer).into())
             }
         };
-        for &step in &path.steps {
+        for (done, &step) in (1..).zip(&path.steps) {
             place = match step {
                 Step::Field(field) => place.field(&field),
                 Step::Lanes => Place::Memory(self.lanes_in_memory(&place)),
@@ -210,6 +212,9 @@ impl<'a> Lowerer<'_, 'a> {
                     let elements = self.elements(&place, sequence, position);
                     let len = self.len(&place, sequence);
                     self.check_bounds(Condition::UGE, [index, len], len, position);
+                    if is_used || path.steps[done..].iter().any(reads_header) {
+                        self.check_elements(elements, sequence, position);
+                    }
                     Place::Memory(self.element_at(elements, index, sequence))
                 }
             };

@@ -102,6 +102,7 @@ impl Lowerer<'_, '_> {
     }
 
     pub fn initialise_globals(&mut self, globals: &[DefId]) {
+        self.start_memory_checks();
         let symbols = &self.lowering.symbols;
         for initialiser in globals.iter().filter_map(|&id| symbols.find(&Key::Initialiser(id))) {
             self.call(Callee::Symbol(initialiser), Convention::PRIVATE, &[]);

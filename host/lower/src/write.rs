@@ -37,6 +37,16 @@ impl<'a> Lowerer<'_, 'a> {
             let place = self.place_of(value.clone(), argument.ty);
             self.check_storage(&place, argument.ty, position);
         }
+        for (value, argument) in values.iter().zip(write.arguments) {
+            self.check_contents(value, argument.ty, position);
+        }
+        if let Sink::Buffer(_) = write.sink {
+            self.check_buffer(sink, position);
+        }
+        let allocates = matches!(write.sink, Sink::Buffer(_) | Sink::NewString);
+        if allocates && (self.is_live() || self.checks_memory()) {
+            self.note_site(position);
+        }
         // A stream keeps the parts until one write ends them, and padding takes several writes.
         let unfinished = match write.sink {
             Sink::Stdout => self.constant(ir::Type::PTR, abi::STDOUT + abi::UNFINISHED),

@@ -164,6 +164,7 @@ impl Compiler {
         };
         let mut lowering = ManuallyDrop::new(
             Lowering::new(program, Target::Program, self.options.bounds_checks)
+                .checking_memory(self.options.check_memory)
                 .for_debugger(self.options.debug)
                 .anchored(cut == Cut::Stable && !self.options.debug),
         );

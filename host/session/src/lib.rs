@@ -48,6 +48,8 @@ pub struct Options {
     /// Ask the backend to spend time on faster code.
     pub optimize: bool,
     pub bounds_checks: bool,
+    /// Make any use of freed, moved or reset memory an error.
+    pub check_memory: bool,
     pub debug: bool,
     /// The oldest processor that the program's code must run on. Macros' code runs on any.
     pub cpu: Cpu,
@@ -69,6 +71,10 @@ impl Compiler {
 
     pub fn with_import_path(self, folders: impl IntoIterator<Item = PathBuf>) -> Self {
         Self { import_path: folders.into_iter().collect(), ..self }
+    }
+
+    pub fn checking_memory(self) -> Self {
+        Self { options: Options { check_memory: true, ..self.options }, ..self }
     }
 
     pub fn backend_name(&self) -> &str {

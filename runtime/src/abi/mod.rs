@@ -6,6 +6,7 @@ pub mod edge;
 mod encoded;
 mod form;
 mod hash;
+pub mod notes;
 pub mod resumable;
 mod spec;
 mod vector_call;

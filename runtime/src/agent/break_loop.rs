@@ -395,6 +395,7 @@ pub fn problem_of(failure: &Failure) -> Problem {
         }
         Cause::Fault(Fault::StackOverflow) => ("StackOverflow", failure.cause.to_string()),
         Cause::Fault(Fault::BadPointer(_)) => ("BadPointer", failure.cause.to_string()),
+        Cause::Fault(Fault::Misuse(_)) => ("BadMemory", failure.cause.to_string()),
         Cause::Fault(_) => ("Fault", failure.cause.to_string()),
         Cause::Exit(_) => ("Exit", failure.cause.to_string()),
         Cause::Macro { .. } => ("MacroError", failure.cause.to_string()),

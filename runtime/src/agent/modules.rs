@@ -16,6 +16,7 @@ use super::resumable;
 use super::stack::Stacks;
 use super::threads;
 use crate::guard;
+use crate::native::tracking;
 
 /// Linux allows a process 65,530 mappings by default. A [`Placed`] module takes two, and one that
 /// the dynamic linker opens takes up to four.
@@ -74,6 +75,7 @@ impl Code {
 
 impl Modules {
     pub fn new(debug: bool) -> Self {
+        tracking::start(tracking::Mode::Noting);
         let max_opened = if debug { MAX_OPENED_FOR_DEBUGGER } else { 1 };
         let (loaded, cells, retired) = Default::default();
         Self { max_opened, loaded, cells, retired }

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use super::link::Link;
 use super::types::Pair;
 use crate::native::memory::Allocator;
+use crate::native::tracking;
 use crate::storage::pages::{self, UNIT};
 use crate::storage::{self, Kind, Owner, Request, Run};
 
@@ -185,7 +186,11 @@ impl Survey {
                 (Some(request), _) => {
                     let block =
                         if is_single { request.zeroed_single() } else { request.zeroed_elements() };
-                    block.ok_or(count.saturating_mul(request.kind.size()))?
+                    let (old, size) =
+                        (start + index * stride, count.saturating_mul(request.kind.size()));
+                    let block = block.ok_or(size)?;
+                    tracking::begin_copy(old, block, size, request.kind.element());
+                    block
                 }
                 (None, Fate::MovesTo(destination)) => destination,
                 (None, _) => start + index * stride,

@@ -7,10 +7,12 @@
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::cell::{Cell, RefCell};
+use core::ops::Range;
 use core::ptr;
 
 use super::lock::Lock;
-use super::memory::{Allocator, padding};
+use super::memory::{Allocator, WIDEST_ALIGNMENT, padding};
+use super::tracking::{self, Mode};
 use super::{failure, heap, ledger, machine, sys, thread};
 use crate::abi::{ARENA_BIT, REGION_ADDRESS_MASK, REGION_ALIGNMENT_BITS};
 
@@ -19,6 +21,22 @@ pub const ALIGN: usize = 16;
 const FIRST_CHUNK: usize = 16 << 10;
 /// Chunks double up to this size, and a pooled region keeps one that is no larger.
 pub const LARGEST_CHUNK: usize = 32 << 20;
+/// Where dead memory is held back, the rest of a chunk is of little use, so only a small one is kept.
+const LARGEST_KEPT_IF_HELD_BACK: usize = 256 << 10;
+
+/// The size of the largest chunk that a region keeps at its reset.
+pub fn largest_kept() -> usize {
+    if tracking::holds_back() { LARGEST_KEPT_IF_HELD_BACK } else { LARGEST_CHUNK }
+}
+
+/// Where a tracked region goes on after a reset, in the chunk that it keeps. The next blocks lie clear
+/// of those that it has `used`, so that a pointer to one of those is seen to dangle.
+pub fn restart_at(chunk: Range<usize>, used: Range<usize>) -> usize {
+    // With room for as much on neither side, it goes on into a larger chunk.
+    let may_go_back = used.start - chunk.start >= used.len() || chunk.len() > LARGEST_CHUNK / 2;
+    let goes_back = may_go_back && chunk.end - used.end < used.len() && !tracking::holds_back();
+    if goes_back { chunk.start } else { used.end }
+}
 
 /// The prelude's `Arena`.
 #[repr(C)]
@@ -41,6 +59,9 @@ pub struct Region {
     newest: Cell<*mut Chunk>,
     /// In a dev build, the ledger's record of its typed blocks, or null.
     pub log: Cell<*const ()>,
+    /// Whether its blocks are tracked, and then where they start in its oldest chunk.
+    is_tracked: Cell<bool>,
+    first: Cell<usize>,
     /// Keeps the next region, which may be another thread's, out of these fields' cache line.
     _gap: [u64; 8],
 }
@@ -70,6 +91,12 @@ impl Scratch {
 
     fn current() -> Option<&'static Self> {
         failure::protection()?.scratch
+    }
+
+    /// Whether this thread is running a macro.
+    #[inline]
+    pub fn is_in_use() -> bool {
+        Self::current().is_some()
     }
 }
 
@@ -128,8 +155,16 @@ impl Region {
         let allocator = kept.or_else(|| POOL.with(Vec::pop)).unwrap_or_else(|| {
             let region = Box::leak(Box::<Self>::default());
             region.name.set(ARENA_BIT | ptr::from_ref(region) as u64 >> REGION_ALIGNMENT_BITS);
+            if tracking::mode() == Mode::Valgrind {
+                // No word that names a region looks like its address, so it would seem to have leaked.
+                static ALL: Lock<Vec<usize>> = Lock::new(Vec::new());
+                ALL.with(|all| all.push(ptr::from_ref(region) as usize));
+            }
             Allocator(region.name.get())
         });
+        let region = Self::in_any_generation(allocator);
+        region.is_tracked.set(tracking::is_on());
+        region.first.set(region.next.get());
         if let Some(scratch) = Scratch::current() {
             let mut regions = scratch.regions.borrow_mut();
             regions.pop_if(|last| last.is_stale());
@@ -156,19 +191,36 @@ impl Region {
     pub fn recycle(&'static self) {
         machine::probe_stack();
         ledger::get().filter(|_| !self.log.get().is_null()).inspect(|ledger| ledger.reset(self));
-        let mut chunk = self.newest.take();
+        let (mut chunk, is_tracked) = (self.newest.get(), self.is_tracked.get());
+        let used = if is_tracked { self.end_blocks() } else { 0..0 };
+        self.newest.take();
         self.next.set(0);
         self.end.set(0);
+        let may_keep = match tracking::mode() {
+            Mode::Off | Mode::Noting => true,
+            Mode::Valgrind => false,
+            Mode::Checking => is_tracked,
+        };
         // SAFETY: the chunks are malloc's, and this region's alone.
         unsafe {
             // Keeping the newest means that an arena reset every frame soon stops calling malloc.
-            if let Some(newest) = chunk.as_ref().filter(|newest| newest.size <= LARGEST_CHUNK) {
+            if let Some(newest) = chunk.as_ref().filter(|it| may_keep && it.size <= largest_kept())
+            {
                 let older = newest.older;
                 self.adopt(chunk, newest.size);
+                if is_tracked {
+                    self.next.set(restart_at(self.next.get()..self.end.get(), used));
+                }
                 chunk = older;
             }
             while let Some(&Chunk { older, size }) = chunk.as_ref() {
-                sys::free(chunk.cast());
+                let memory = chunk as usize..chunk as usize + size;
+                if is_tracked && tracking::holds_back() {
+                    tracking::hold_chunk(memory);
+                } else {
+                    tracking::forget_dead(memory);
+                    sys::free(chunk.cast());
+                }
                 chunk = older;
                 if let Some(scratch) = Scratch::current() {
                     scratch.bytes_left.set(scratch.bytes_left.get().saturating_add(size));
@@ -179,6 +231,40 @@ impl Region {
         let cache = &thread::current().cache;
         cache.register();
         cache.idle_region.set(self.name());
+    }
+
+    /// Tells the tracker that every untyped block has ended. Gives what they took of the newest chunk.
+    #[inline(never)]
+    fn end_blocks(&self) -> Range<usize> {
+        let (mut chunk, mut newest) = (self.newest.get(), None);
+        // SAFETY: the chunks are alive, and their blocks are done with.
+        while let Some(&Chunk { older, size }) = unsafe { chunk.as_ref() } {
+            let all = chunk as usize + size_of::<Chunk>()..chunk as usize + size;
+            let within = |at: usize| Some(at).filter(|at| (all.start..=all.end).contains(at));
+            let start = within(self.first.get()).unwrap_or(all.start);
+            let used = start..within(self.next.get()).unwrap_or(all.end);
+            // SAFETY: as above.
+            unsafe { tracking::end_arena(used.clone()) };
+            newest.get_or_insert(used);
+            chunk = older;
+        }
+        newest.unwrap_or_default()
+    }
+
+    /// A block in a chunk of its own, so that valgrind can say who allocated it, or null.
+    pub fn allocate_alone(&self, size: usize) -> *mut u8 {
+        let with_header = size.max(1).saturating_add(WIDEST_ALIGNMENT);
+        let Some(size) = with_header.checked_next_multiple_of(WIDEST_ALIGNMENT) else {
+            return ptr::null_mut();
+        };
+        let chunk = sys::allocate_aligned(WIDEST_ALIGNMENT, size);
+        if chunk.is_null() {
+            return chunk;
+        }
+        // SAFETY: it was just allocated with this size.
+        unsafe { self.adopt(chunk.cast(), size) };
+        self.next.set(self.end.get());
+        chunk.wrapping_add(WIDEST_ALIGNMENT)
     }
 
     /// Allocates from `chunk` from now on.

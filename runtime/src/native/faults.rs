@@ -4,6 +4,7 @@ use core::fmt;
 
 use super::sys;
 pub use super::sys::faults::*;
+use super::tracking::misuse::Misuse;
 
 /// A crash.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,6 +21,8 @@ pub enum Fault {
     Abort,
     /// `free` was given this address twice, or it is in the middle of an allocation.
     BadFree(usize),
+    /// `--check-memory` has found a use of memory that is dead.
+    Misuse(Misuse),
     /// A live program wrote to a pipe that nobody reads, which would end an executable.
     BrokenPipe,
 }
@@ -30,9 +33,14 @@ impl fmt::Display for Fault {
             Self::BadPointer(address) if address < sys::PAGE => {
                 write!(f, "bad pointer: nil or invalid (segmentation fault at {address:#x})")
             }
+            Self::BadPointer(address) if super::tracking::is_poisoned(address) => f.write_str(
+                "bad pointer: it was read from memory that was freed, moved or reset \
+                 (--check-memory says where)",
+            ),
             Self::BadPointer(address) => {
                 write!(f, "bad pointer (segmentation fault at {address:#x})")
             }
+            Self::Misuse(misuse) => misuse.fmt(f),
             Self::StackOverflow => f.write_str("stack overflow"),
             Self::Arithmetic => f.write_str("arithmetic fault (SIGFPE)"),
             Self::IllegalInstruction => f.write_str("illegal instruction (SIGILL)"),

@@ -1,11 +1,13 @@
 //! Where the core meets a dev build's typed storage, which is not part of it. In any other build
 //! there is no ledger, and no element asks for one.
 
+use core::ops::Range;
 use core::ptr;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Acquire, Release};
 
 use super::arena::Region;
+use super::tracking::Origin;
 use super::vec::RawVec;
 use crate::abi::Element;
 
@@ -15,8 +17,8 @@ pub trait Ledger: Sync {
     /// Moves or extends a Vec's storage, or gives null and leaves it as it was.
     ///
     /// # Safety
-    /// It is a valid Vec of such elements, whose allocator is settled.
-    unsafe fn grow(&self, vec: &RawVec, element: Element, capacity: usize) -> *mut u8;
+    /// It is a valid Vec of the origin's elements, whose allocator is settled.
+    unsafe fn grow(&self, vec: &RawVec, origin: Origin, capacity: usize) -> *mut u8;
 
     /// Says whether the block was its own.
     ///
@@ -27,6 +29,25 @@ pub trait Ledger: Sync {
     /// # Safety
     /// They are the two blocks of one Map.
     unsafe fn note_table(&self, entries: *mut u8, table: *mut u64);
+
+    /// Has a block count as freed, though its memory is not to be used until [`Self::release`]. If it is
+    /// the ledger's, this gives the bytes that say so.
+    ///
+    /// # Safety
+    /// The block is live, and is not used again.
+    unsafe fn hold(&self, block: *mut u8) -> Option<Range<usize>>;
+
+    /// Says whether the block was its own.
+    ///
+    /// # Safety
+    /// It has been held, and this is its one release.
+    unsafe fn release(&self, block: *mut u8) -> bool;
+
+    /// Frees a chunk that [`Self::reset`] has put in the quarantine.
+    fn release_chunk(&self, memory: Range<usize>);
+
+    /// Forgets a block that an arena's Vec has grown out of, unless the arena must yet free it itself.
+    fn leave(&self, block: *mut u8) -> bool;
 
     /// Ends an arena's typed blocks.
     fn reset(&self, region: &'static Region);

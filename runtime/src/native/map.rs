@@ -9,6 +9,7 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::conditions::out_of_memory;
 use super::memory::obtained;
+use super::tracking::{Ending, Form, Origin, misuse};
 use super::vec::{RawVec, copy_bytes};
 use super::{cursors, ledger, sys};
 use crate::abi::{Element, FINGERPRINT_SHIFT, Site};
@@ -118,18 +119,19 @@ impl RawMap {
         }
         let allocator = self.entries.settle_allocator(site);
         let bytes = Self::table_size(capacity);
-        let slots = obtained(allocator.try_allocate_zeroed(bytes), site, bytes).cast::<u64>();
+        let slots = allocator.try_allocate_zeroed(bytes, Origin::new(site, Form::Map, entry));
+        let slots = obtained(slots, site, bytes).cast::<u64>();
         // SAFETY: the Map changes only once both allocations have succeeded.
         unsafe {
             let old = self.table();
-            self.entries.grow_to(site, capacity, entry);
+            self.entries.grow_to(site, capacity, Form::Map, entry);
             prefer_huge_pages(slots.cast(), bytes);
             prefer_huge_pages(self.entries.items, capacity * entry.size());
             ledger::of(entry).inspect(|ledger| ledger.note_table(self.entries.items, slots));
             let old_start = core::mem::replace(&mut self.slots, slots);
             let new = self.table();
             old.iter().filter(|&&slot| slot != 0).for_each(|&slot| place(new, slot));
-            allocator.free(old_start.cast());
+            allocator.free(old_start.cast(), Ending::Moved);
         }
     }
 }
@@ -205,6 +207,7 @@ entry! {
     /// `clear` of a Map.
     unsafe fn flan_map_clear(site: Site, map: &mut RawMap) {
         map.entries.allocator.check(site);
+        misuse::check(site, map.entries.items);
         map.rewind_loops();
         if core::mem::take(&mut map.entries.len) > 0 {
             // SAFETY: the prelude gives a valid Map.
@@ -217,6 +220,7 @@ entry! {
     /// `clone` of a Map, into an empty one.
     unsafe fn flan_map_clone(site: Site, copy: &mut RawMap, map: &RawMap, entry: Element) {
         map.entries.allocator.check(site);
+        misuse::check(site, map.entries.items);
         if map.entries.len > 0 {
             // SAFETY: the prelude gives a valid Map, and the type of its entries.
             unsafe {
@@ -237,7 +241,7 @@ entry! {
         // SAFETY: the program is done with it.
         unsafe {
             map.entries.free();
-            allocator.free(core::mem::take(&mut map.slots).cast());
+            allocator.free(core::mem::take(&mut map.slots).cast(), Ending::Freed);
         }
     }
 }

@@ -5,6 +5,7 @@ use core::{ptr, slice};
 
 use super::arena::Region;
 use super::conditions::{arena_reset, out_of_memory};
+use super::tracking::{self, Ending, Form, Mode, Origin};
 use super::{heap, ledger, thread};
 use crate::abi::{ARENA_BIT, Site};
 
@@ -88,7 +89,15 @@ impl Allocator {
 
     /// Memory that is aligned for any type of that size, or null.
     #[inline]
-    pub fn try_allocate(self, size: usize) -> *mut u8 {
+    pub fn try_allocate(self, size: usize, origin: Origin) -> *mut u8 {
+        if tracking::is_on() {
+            return tracking::allocate(self, size, false, origin);
+        }
+        self.try_untracked(size)
+    }
+
+    #[inline]
+    pub(super) fn try_untracked(self, size: usize) -> *mut u8 {
         if self.is_heap() {
             return heap::allocate(size);
         }
@@ -96,11 +105,19 @@ impl Allocator {
     }
 
     /// Zeroed memory, or null.
-    pub fn try_allocate_zeroed(self, size: usize) -> *mut u8 {
+    #[inline]
+    pub fn try_allocate_zeroed(self, size: usize, origin: Origin) -> *mut u8 {
+        if tracking::is_on() {
+            return tracking::allocate(self, size, true, origin);
+        }
+        self.try_untracked_zeroed(size)
+    }
+
+    pub(super) fn try_untracked_zeroed(self, size: usize) -> *mut u8 {
         if self.is_heap() && size > heap::LARGEST_SMALL {
             return heap::large::allocate_zeroed(size);
         }
-        let block = self.try_allocate(size);
+        let block = self.try_untracked(size);
         if !block.is_null() {
             // SAFETY: it was just allocated with this size.
             unsafe { block.write_bytes(0, size) };
@@ -112,19 +129,29 @@ impl Allocator {
     ///
     /// # Safety
     /// The block is null with size 0, or is this allocator's, with at least that size.
-    pub unsafe fn try_grow(self, block: *mut u8, size: usize, new_size: usize) -> *mut u8 {
-        let is_large = self.is_heap()
-            && size > heap::LARGEST_SMALL
-            && !ledger::get().is_some_and(|it| it.owns(block));
-        if is_large && heap::pins::of(block).is_none() {
+    #[inline]
+    pub unsafe fn try_grow(
+        self,
+        block: *mut u8,
+        size: usize,
+        new_size: usize,
+        origin: Origin,
+    ) -> *mut u8 {
+        let is_tracked = tracking::is_on();
+        // `realloc` would free the old block with no poison in it.
+        if self.is_heap() && size > heap::LARGEST_SMALL && !is_tracked {
             // SAFETY: a heap block of this size is a large one.
             return unsafe { heap::large::grow(block, size, new_size) };
         }
-        if !self.is_heap() && Region::of(self).is_some_and(|it| it.extend(block, size, new_size)) {
+        let extend = |region: &Region| region.extend(block, size, new_size);
+        if !self.is_heap() && !tracking::holds_back() && Region::of(self).is_some_and(extend) {
+            if is_tracked {
+                tracking::begin(block as usize, new_size, origin.of(self));
+            }
             return block;
         }
         // SAFETY: as the caller promises.
-        unsafe { self.move_to(block, size, self.try_allocate(new_size)) }
+        unsafe { self.move_to(block, size, self.try_allocate(new_size, origin)) }
     }
 
     /// Copies a block to a new one and frees it, unless the new one is null. Gives the new one.
@@ -137,7 +164,7 @@ impl Allocator {
             // SAFETY: both blocks hold `size` bytes, and the old one is done with.
             unsafe {
                 ptr::copy_nonoverlapping(block, moved, size);
-                self.free(block);
+                self.free(block, Ending::Moved);
             }
         }
         moved
@@ -145,10 +172,32 @@ impl Allocator {
 
     /// # Safety
     /// The block is this allocator's or null, and is not used again.
-    pub unsafe fn free(self, block: *mut u8) {
-        if self.is_heap() {
-            // SAFETY: as the caller promises.
-            unsafe { heap::free(block) }
+    #[inline]
+    pub unsafe fn free(self, block: *mut u8, ending: Ending) {
+        // SAFETY: as the caller promises.
+        unsafe {
+            if tracking::mode() != Mode::Off {
+                self.free_tracked(block, ending);
+            } else if self.is_heap() {
+                heap::free(block);
+            }
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn free_tracked(self, block: *mut u8, ending: Ending) {
+        // SAFETY: as for `free`.
+        unsafe {
+            if self.is_heap() {
+                if tracking::before_free(block as usize, ending) {
+                    heap::free(block);
+                }
+            } else if ending == Ending::Moved
+                && !heap::pins::any()
+                && ledger::get().is_none_or(|ledger| ledger.leave(block))
+            {
+                tracking::leave_in_arena(block as usize, ending);
+            }
         }
     }
 
@@ -185,7 +234,8 @@ pub fn duplicate<T: Copy>(site: Site, items: &[T]) -> Slice<T> {
         return Slice { start: ptr::dangling(), len: 0 };
     }
     let size = size_of_val(items);
-    let start = obtained(Allocator::current().try_allocate(size), site, size).cast();
+    let origin = Origin::untyped(site, Form::Elements);
+    let start = obtained(Allocator::current().try_allocate(size, origin), site, size).cast();
     // SAFETY: it was just allocated with this size.
     unsafe { ptr::copy_nonoverlapping(items.as_ptr(), start, items.len()) };
     Slice { start, len: items.len() }
@@ -197,7 +247,8 @@ entry! {
         /// Apart, so that the usual case saves no register.
         #[inline(never)]
         fn otherwise(site: Site, size: usize) -> *mut u8 {
-            obtained(Allocator::current().try_allocate(size), site, size)
+            let origin = Origin::untyped(site, Form::Single);
+            obtained(Allocator::current().try_allocate(size, origin), site, size)
         }
         if thread::current().arena.get().is_null()
             && let Some(block) = heap::take_cached(size)
@@ -211,9 +262,10 @@ entry! {
 entry! {
     /// `alloc`.
     unsafe fn flan_allocate_zeroed(site: Site, count: i64, size: usize) -> *mut u8 {
+        let origin = Origin::untyped(site, Form::Elements);
         match array_size(site, count, size) {
             0 => ptr::dangling_mut::<u64>().cast(),
-            size => obtained(Allocator::current().try_allocate_zeroed(size), site, size),
+            size => obtained(Allocator::current().try_allocate_zeroed(size, origin), site, size),
         }
     }
 }

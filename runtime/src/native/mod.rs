@@ -45,4 +45,5 @@ pub mod sys;
 pub mod text;
 pub mod thread;
 pub mod threading;
+pub mod tracking;
 pub mod vec;

@@ -75,6 +75,12 @@ impl Place {
         Self(self.0.wrapping_add(offset))
     }
 
+    /// Whether `--check-memory` knows the storage of the string, slice, Vec or Map here to be dead.
+    fn is_dead_view(self) -> bool {
+        let [first, len] = self.read::<[usize; 2]>();
+        len > 0 && super::tracking::misuse::is_dead(first)
+    }
+
     fn unsigned(self, size: usize) -> u64 {
         match size {
             1 => self.read::<u8>().into(),
@@ -107,6 +113,11 @@ impl Printer<'_> {
                 if self.in_union =>
             {
                 self.text.write(b"...")
+            }
+            Shape::String | Shape::Slice(_) | Shape::Vec(_) | Shape::Map { .. }
+                if place.is_dead_view() =>
+            {
+                self.text.write(b"#<freed>")
             }
             Shape::Unit => self.text.write(b"()"),
             Shape::Bool => write!(self.text, "{}", place.read::<u8>() != 0),

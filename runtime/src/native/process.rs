@@ -46,6 +46,7 @@ pub unsafe extern "C" fn flan_run_main(
     faults::watch_process();
     super::thread::current().owns_globals.set(true);
     sys::start_program();
+    super::tracking::start(super::tracking::Mode::Off);
     output::start();
     let mut status = 0;
     // SAFETY: these are `main`'s arguments, and `run` takes the two that it is given.

@@ -5,6 +5,7 @@ use core::ptr;
 use super::conditions::out_of_memory;
 use super::ledger;
 use super::memory::{Allocator, array_size, borrow, obtained};
+use super::tracking::{self, Ending, Form, Mode, Origin, misuse};
 use crate::abi::{Element, Site};
 
 const BYTE: Element = Element::typed(1, 0);
@@ -50,22 +51,29 @@ impl RawVec {
             };
             let capacity = self.len.saturating_add(more).max(2 * self.capacity).max(least);
             // SAFETY: as the caller promises.
-            unsafe { self.grow_to(site, capacity, element) }
+            unsafe { self.grow_to(site, capacity, Form::Vec, element) }
         }
     }
 
     #[inline(never)]
-    pub unsafe fn grow_to(&mut self, site: Site, capacity: usize, element: Element) {
+    pub unsafe fn grow_to(&mut self, site: Site, capacity: usize, form: Form, element: Element) {
         let Ok(count) = i64::try_from(capacity) else { out_of_memory(site, i64::MAX) };
         let (used, bytes) =
             (self.capacity * element.size(), array_size(site, count, element.size()));
         let allocator = self.settle_allocator(site);
+        let mut origin = Origin::new(site, form, element);
+        if tracking::mode() != Mode::Off {
+            // A write of text has no site of its own.
+            origin.site = if site == Site(0) { tracking::noted_site() } else { site };
+            tracking::flan_note_site(origin.site);
+            misuse::check(origin.site, self.items);
+        }
         // SAFETY: the storage is that allocator's, with this capacity.
         let items = unsafe {
             match ledger::of(element) {
-                Some(ledger) => ledger.grow(self, element, capacity),
+                Some(ledger) => ledger.grow(self, origin, capacity),
                 None if element.size() == 0 && self.capacity > 0 => self.items,
-                None => allocator.try_grow(self.items, used, bytes),
+                None => allocator.try_grow(self.items, used, bytes, origin),
             }
         };
         (self.items, self.capacity) = (obtained(items, site, bytes), capacity);
@@ -112,7 +120,7 @@ impl RawVec {
     pub unsafe fn free(&mut self) {
         let old = core::mem::take(self);
         // SAFETY: the storage is that allocator's.
-        unsafe { old.allocator.free(old.items) }
+        unsafe { old.allocator.free(old.items, Ending::Freed) }
     }
 }
 
@@ -166,6 +174,8 @@ entry! {
         count: usize,
         element: Element,
     ) {
+        vec.allocator.check(site);
+        misuse::check(site, vec.items);
         // SAFETY: the prelude gives a slice, and the type of its elements.
         unsafe { vec.extend(site, from, count, element) }
     }

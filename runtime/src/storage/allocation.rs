@@ -1,17 +1,19 @@
 //! Allocating and freeing typed blocks: for compiled code, for the core's Vec and Map, and for the
 //! agent.
 
+use std::ops::Range;
 use std::ptr;
 
 use super::arenas::{Form, Log};
 use super::pages::{self, Span};
-use super::slots::{self, Class, Header, LARGEST_SLOTTED};
+use super::slots::{self, Class, Header, LARGEST_SLOTTED, Slots};
 use super::{Kind, Type};
 use crate::abi::{Element, Site};
 use crate::native::arena::Region;
 use crate::native::heap::{self, bad_free, pins};
 use crate::native::ledger::{self, Ledger};
 use crate::native::memory::{Allocator, WIDEST_ALIGNMENT, array_size, obtained};
+use crate::native::tracking::{self, Ending, Origin};
 use crate::native::vec::{RawVec, copy_bytes};
 use crate::native::{chain, thread};
 
@@ -110,7 +112,8 @@ pub fn lend(ty: Type) -> Option<usize> {
 
 /// As [`lend`], by the word that compiled code has for the type.
 pub fn lend_element(element: Element) -> Option<usize> {
-    Request { is_lent: true, ..Request::new(element, 1) }.zeroed_single()
+    let block = Request { is_lent: true, ..Request::new(element, 1) }.zeroed_single();
+    block.inspect(|&block| tracking::begin_variable(block, element.size()))
 }
 
 /// Frees what [`lend`] or a migration gave. It ignores memory that is not typed storage.
@@ -119,7 +122,7 @@ pub fn lend_element(element: Element) -> Option<usize> {
 /// It is not used again.
 pub unsafe fn take_back(block: usize) {
     // SAFETY: as the caller promises.
-    unsafe { discard(block, false) }
+    unsafe { end_block(block, Ending::Left) }
 }
 
 /// Ends a block, whoever owns it. If it `is_kept`, its memory is never used again.
@@ -127,15 +130,42 @@ pub unsafe fn take_back(block: usize) {
 /// # Safety
 /// The block is live, and is not used again.
 pub unsafe fn discard(block: usize, is_kept: bool) {
-    match pages::unit(block).and_then(pages::Unit::span) {
-        // SAFETY: as the caller promises.
-        Some(Span::Slots(slots)) => unsafe {
-            let slot = slots.slot_to_free(block);
-            if is_kept { slots.abandon(slot) } else { slots.free(slot) }
-        },
-        Some(Span::Chunk(chunk)) => chunk.end_block(block),
-        Some(Span::Freed) | None => {}
+    if is_kept {
+        tracking::forget_live(block..block + 1);
     }
+    // SAFETY: as the caller promises.
+    unsafe {
+        match span_of(block) {
+            Some(Span::Slots(slots)) if is_kept => slots.abandon(slots.slot_to_free(block)),
+            _ => end_block(block, Ending::Migrated),
+        }
+    }
+}
+
+/// # Safety
+/// As for [`discard`].
+pub(super) unsafe fn end_block(block: usize, ending: Ending) {
+    // SAFETY: as the caller promises.
+    unsafe {
+        match span_of(block) {
+            Some(Span::Slots(slots)) => {
+                let slot = slots.slot_to_free(block);
+                if tracking::before_discard(block, ending) {
+                    slots.free(slot);
+                }
+            }
+            Some(Span::Chunk(chunk)) => {
+                tracking::leave_in_arena(block, ending);
+                chunk.end_block(block);
+            }
+            Some(Span::Freed) | None => {}
+        }
+    }
+}
+
+#[inline]
+fn span_of(address: usize) -> Option<&'static Span> {
+    pages::unit(address)?.span()
 }
 
 /// The program's `free`, of an address in `unit`.
@@ -160,7 +190,7 @@ unsafe fn free(unit: &pages::Unit, block: usize) {
 
 /// The program's `free`, of any address.
 #[inline(always)]
-unsafe fn free_any(block: *mut u8) {
+unsafe fn free_any(block: *mut u8, ending: Ending) {
     /// Apart, so that the usual case saves no register.
     #[inline(never)]
     unsafe fn otherwise(block: *mut u8) {
@@ -169,7 +199,9 @@ unsafe fn free_any(block: *mut u8) {
     }
     // SAFETY: the program is done with it.
     unsafe {
-        if pins::any() || slots::free_quickly(block as usize).is_none() {
+        if tracking::before_free(block as usize, ending)
+            && (pins::any() || slots::free_quickly(block as usize).is_none())
+        {
             otherwise(block);
         }
     }
@@ -177,7 +209,7 @@ unsafe fn free_any(block: *mut u8) {
 
 /// Makes a large Vec's storage longer where it is, if it can.
 unsafe fn extend(block: *mut u8, capacity: usize) -> bool {
-    let span = pages::unit(block as usize).and_then(pages::Unit::span);
+    let span = span_of(block as usize).filter(|_| !tracking::holds_back());
     let Some(Span::Slots(slots)) = span.filter(|_| pins::of(block).is_none()) else { return false };
     let header = slots.slot_to_free(block as usize) as *mut Header;
     // SAFETY: a Vec's block follows a header, and the span is not used once it has grown.
@@ -200,7 +232,8 @@ unsafe fn grow_anyhow(vec: &RawVec, element: Element, capacity: usize) -> *mut u
     unsafe {
         if !allocator.is_heap() {
             let extend = |region| Log::of(region).extend(block as usize, capacity);
-            return match Region::of(allocator).filter(|_| !pins::any()).and_then(extend) {
+            let may_extend = !pins::any() && !tracking::holds_back();
+            return match Region::of(allocator).filter(|_| may_extend).and_then(extend) {
                 Some(()) => block,
                 None => allocator.move_to(
                     block,
@@ -215,7 +248,7 @@ unsafe fn grow_anyhow(vec: &RawVec, element: Element, capacity: usize) -> *mut u
         let moved = pointer(request.headed(false));
         if !moved.is_null() && !block.is_null() {
             copy_bytes(block, moved, size);
-            free_any(block);
+            free_any(block, Ending::Moved);
         }
         moved
     }
@@ -234,19 +267,27 @@ impl Ledger for Storage {
         pages::offset(block as usize).is_some()
     }
 
-    unsafe fn grow(&self, vec: &RawVec, element: Element, capacity: usize) -> *mut u8 {
+    unsafe fn grow(&self, vec: &RawVec, origin: Origin, capacity: usize) -> *mut u8 {
+        let element = origin.contents.element();
         let request = Request { grows: true, ..Request::new(element, capacity) };
         let size = capacity * element.size();
         let cached = vec.allocator.is_heap().then(|| request.headed_from_cache(size)).flatten();
         // SAFETY: as the caller promises.
-        unsafe {
-            let Some(moved) = cached else { return grow_anyhow(vec, element, capacity) };
-            if !vec.items.is_null() {
-                copy_bytes(vec.items, moved as *mut u8, vec.capacity * element.size());
-                free_any(vec.items);
+        let moved = unsafe {
+            match cached {
+                Some(moved) if !vec.items.is_null() => {
+                    copy_bytes(vec.items, moved as *mut u8, vec.capacity * element.size());
+                    free_any(vec.items, Ending::Moved);
+                    moved as *mut u8
+                }
+                Some(first) => first as *mut u8,
+                None => grow_anyhow(vec, element, capacity),
             }
-            moved as *mut u8
+        };
+        if !moved.is_null() {
+            tracking::begin(moved as usize, size, origin.of(vec.allocator));
         }
+        moved
     }
 
     unsafe fn free(&self, block: *mut u8) -> bool {
@@ -257,8 +298,38 @@ impl Ledger for Storage {
         pages::unit(block as usize).map(free).is_some()
     }
 
+    unsafe fn hold(&self, block: *mut u8) -> Option<Range<usize>> {
+        let Some(Span::Slots(slots)) = span_of(block as usize) else { return None };
+        let slot = block as usize - slots.class.header_size();
+        // SAFETY: as the caller promises.
+        unsafe { slots.abandon(slot) };
+        Some(Slots::mark_of(slot))
+    }
+
+    unsafe fn release(&self, block: *mut u8) -> bool {
+        // A migration may have retired its span meanwhile.
+        if let Some(Span::Slots(slots)) = span_of(block as usize) {
+            // SAFETY: as the caller promises.
+            unsafe { slots.free(block as usize - slots.class.header_size()) };
+        }
+        self.owns(block)
+    }
+
+    fn release_chunk(&self, memory: Range<usize>) {
+        pages::release(memory);
+    }
+
+    fn leave(&self, block: *mut u8) -> bool {
+        match span_of(block as usize) {
+            Some(Span::Slots(_)) => return false,
+            Some(Span::Chunk(chunk)) => chunk.end_block(block as usize),
+            Some(Span::Freed) | None => {}
+        }
+        true
+    }
+
     unsafe fn note_table(&self, entries: *mut u8, table: *mut u64) {
-        match pages::unit(entries as usize).and_then(pages::Unit::span) {
+        match span_of(entries as usize) {
             // SAFETY: a Map's entries follow a header.
             Some(Span::Slots(_)) => unsafe {
                 (*entries.cast::<Header>().sub(1)).table = table as usize
@@ -273,6 +344,14 @@ impl Ledger for Storage {
     }
 }
 
+/// Notes a block of the program's, or signals OutOfMemory if there is none.
+#[inline(always)]
+fn noted(block: Option<usize>, size: usize, origin: Origin) -> *mut u8 {
+    let block = obtained(pointer(block), origin.site, size);
+    tracking::begin(block as usize, size, origin);
+    block
+}
+
 entry! {
     /// `new`.
     unsafe fn flan_dev_allocate(site: Site, element: Element) -> *mut u8 {
@@ -284,15 +363,22 @@ entry! {
                 true => request.single(),
                 false => request.in_arena(allocator, Form::Singles),
             };
-            obtained(pointer(block), site, element.size())
+            let origin = Origin::new(site, tracking::Form::Single, element);
+            noted(block, element.size(), origin.of(allocator))
         }
-        let kind = Kind::in_element(element);
+        let (kind, origin) = (Kind::in_element(element), Origin::new(site, tracking::Form::Single, element));
         // SAFETY: a `with-arena` keeps its arena alive.
         let block = chain::known_arena().and_then(|arena| match unsafe { arena.as_ref() } {
-            None => slots::take_cached(kind, Class::SINGLE),
-            Some(arena) => Log::add_to_row(arena.region()?, kind),
+            None => Some((slots::take_cached(kind, Class::SINGLE)?, origin)),
+            Some(arena) => {
+                let region = arena.region()?;
+                Some((Log::add_to_row(region, kind)?, origin.of(region.name())))
+            }
         });
-        block.map_or_else(|| otherwise(site, element), |block| block as *mut u8)
+        match block {
+            Some((block, origin)) => noted(Some(block), element.size(), origin),
+            None => otherwise(site, element),
+        }
     }
 }
 
@@ -304,18 +390,20 @@ entry! {
         fn otherwise(site: Site, count: i64, element: Element) -> *mut u8 {
             let size = array_size(site, count, element.size());
             let request = Request::new(element, count as usize);
-            let block = match Allocator::current() {
+            let allocator = Allocator::current();
+            let block = match allocator {
                 _ if count == 0 => return ptr::dangling_mut::<u64>().cast(),
                 heap if heap.is_heap() => request.zeroed_elements(),
                 arena => request.in_arena(arena, Form::Elements).map(|block| cleared(block, size)),
             };
-            obtained(pointer(block), site, size)
+            noted(block, size, Origin::new(site, tracking::Form::Elements, element).of(allocator))
         }
         if thread::current().arena.get().is_null()
             && let Some(size) = (count as usize).checked_mul(element.size())
             && let Some(block) = Request::new(element, count as usize).headed_from_cache(size)
         {
-            return cleared(block, size) as *mut u8;
+            let origin = Origin::new(site, tracking::Form::Elements, element);
+            return noted(Some(cleared(block, size)), size, origin);
         }
         otherwise(site, count, element)
     }
@@ -325,6 +413,6 @@ entry! {
     /// `free`.
     unsafe fn flan_dev_free(block: *mut u8) {
         // SAFETY: the program is done with it.
-        unsafe { free_any(block) }
+        unsafe { free_any(block, Ending::Freed) }
     }
 }

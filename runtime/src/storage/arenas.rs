@@ -10,11 +10,13 @@ use std::ptr;
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::allocation::end_block;
 use super::pages::{self, Span, UNIT};
-use super::{Kind, Owner, Run, given, slots, take_back};
-use crate::native::arena::{ALIGN, LARGEST_CHUNK, Region};
+use super::{Kind, Owner, Run, given, slots};
+use crate::native::arena::{ALIGN, LARGEST_CHUNK, Region, largest_kept, restart_at};
 use crate::native::machine;
 use crate::native::memory::{Allocator, padding};
+use crate::native::tracking::{self, Ending};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Form {
@@ -119,6 +121,11 @@ impl Chunk {
             owner: Owner::Arena(self.log.region.name()),
             has_free_slots: false,
         }
+    }
+
+    fn used(&self) -> Range<usize> {
+        let ends = self.entries().first().zip(self.entries().last());
+        ends.map_or(0..0, |(first, last)| first.start..last.memory().end.min(self.memory.end))
     }
 
     fn entry_at(&self, address: usize) -> Option<&mut Entry> {
@@ -247,8 +254,7 @@ impl Log {
         self.end.set(chunk.memory.end);
     }
 
-    /// Ends every block. Like the untyped part of the arena, it keeps its newest chunk. The next
-    /// blocks lie clear of the last ones, so that a pointer to one of those is seen to dangle.
+    /// Ends every block. Like the untyped part of the arena, it keeps its newest chunk.
     pub fn reset(&self) {
         // A macro's arena may be given this region, and must not write what a migration is reading.
         let is_unused = self.newest.get().is_none_or(|newest| newest.entries().is_empty());
@@ -259,12 +265,19 @@ impl Log {
         kinds.drain(..).for_each(|kind| has_kind[kind.number()] = false);
         tables.clear();
         // SAFETY: the program is done with all that is in the arena.
-        std::mem::take(adopted).into_iter().for_each(|block| unsafe { take_back(block) });
-        let kept = chunks.pop_if(|newest| chunk_of(newest).memory.len() <= LARGEST_CHUNK);
+        unsafe {
+            std::mem::take(adopted).into_iter().for_each(|it| end_block(it, Ending::Reset));
+            chunks.iter().for_each(|&span| tracking::end_arena(chunk_of(span).used()));
+        }
+        let kept = chunks.pop_if(|newest| chunk_of(newest).memory.len() <= largest_kept());
         for span in chunks.drain(..) {
             let memory = chunk_of(span).memory.clone();
             pages::assign(memory.clone(), None);
-            pages::release(memory);
+            if tracking::holds_back() {
+                tracking::hold_chunk(memory)
+            } else {
+                pages::release(memory)
+            }
             // SAFETY: `add_chunk` boxed it, and its units have forgotten it.
             drop(unsafe { Box::from_raw(ptr::from_ref(span).cast_mut()) });
         }
@@ -275,12 +288,7 @@ impl Log {
             chunk.entries().clear();
             given::forget(used.start / UNIT * UNIT..end.next_multiple_of(UNIT));
             self.allocate_from(span);
-            // With room for as much on neither side, it goes on into a larger chunk.
-            let has_room_before = used.start - memory.start >= used.len();
-            if memory.end - end >= used.len() || !(has_room_before || memory.len() == LARGEST_CHUNK)
-            {
-                self.next.set(end);
-            }
+            self.next.set(restart_at(memory.clone(), used));
         } else {
             self.newest.set(None);
             self.end.set(self.next.get());
@@ -316,6 +324,7 @@ pub fn add_runs(kinds: &[Kind], runs: &mut Vec<Run>) {
 /// The arenas' part of [`Kind::retire`].
 pub fn retire(kinds: &[Kind], kept: &[Range<usize>]) {
     each_entry(kinds, |_, entry| {
+        tracking::end_all(entry.memory(), Ending::Migrated);
         if entry.memory().len() >= UNIT {
             slots::units_between(entry.memory(), kept).into_iter().for_each(pages::zero);
         }

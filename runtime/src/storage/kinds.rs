@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use super::slots::{self, Bins};
 use super::{Type, TypeId, allocation, arenas, pages};
 use crate::abi::Element;
-use crate::native::machine;
+use crate::native::{machine, tracking};
 
 /// Each thread has a sparse table with an entry for each.
 pub(super) const MAX_KINDS: usize = 1 << 20;
@@ -65,7 +65,7 @@ impl Kind {
 
     /// The kind in the word that compiled code passes.
     #[inline(always)]
-    pub(super) fn in_element(element: Element) -> Self {
+    pub(crate) fn in_element(element: Element) -> Self {
         Self(element)
     }
 
@@ -116,6 +116,7 @@ impl Kind {
     /// # Safety
     /// No thread is allocating or freeing them, and nothing uses the blocks again.
     pub unsafe fn retire(kinds: &[Self], kept: &[Range<usize>]) {
+        kept.iter().cloned().for_each(tracking::forget_live);
         // SAFETY: as the caller promises.
         kinds.iter().for_each(|&kind| unsafe { slots::retire(kind, kept) });
         arenas::retire(kinds, kept);

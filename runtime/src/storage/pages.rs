@@ -16,6 +16,7 @@ use super::arenas::Chunk;
 use super::given;
 use super::slots::Slots;
 use crate::native::sys::PAGE;
+use crate::native::tracking;
 
 pub const UNIT: usize = 16 << 10;
 const LARGEST_RESERVATION: usize = 256 << 30;
@@ -24,6 +25,9 @@ const HUGE_PAGE: usize = 2 << 20;
 const MAX_KEPT: usize = 64 << 20;
 /// A freed range up to this size waits for the next one, so that it is not reused at once.
 const MAX_QUARANTINED: usize = 1 << 20;
+/// Freed memory that goes back to the system reads as zeros, which look plausible. From this size it is
+/// made unreadable instead. That takes a mapping, of which a process has some 65,000.
+const LEAST_FORBIDDEN: usize = 256 << 10;
 
 /// What a unit is part of.
 pub enum Span {
@@ -213,6 +217,12 @@ impl Pages {
         Some(std::mem::replace(&mut self.fresh.start, end))
     }
 
+    fn take_returned(&mut self, size: usize) -> Option<usize> {
+        let start = self.returned.take(size)?;
+        tracking::forget_dead(start..start + size);
+        make_writable(start, size).map(|()| start)
+    }
+
     fn give_to_system(&mut self, memory: Range<usize>) {
         zero(memory.clone());
         self.returned.insert(memory);
@@ -229,7 +239,7 @@ pub fn zero(memory: Range<usize>) {
 pub fn take(size: usize) -> Option<(Range<usize>, bool)> {
     let (size, mut pages) = (size.checked_next_multiple_of(UNIT)?, PAGES.lock());
     let kept = pages.kept.take(size);
-    let start = kept.or_else(|| pages.take_fresh(size)).or_else(|| pages.returned.take(size))?;
+    let start = kept.or_else(|| pages.take_fresh(size)).or_else(|| pages.take_returned(size))?;
     Some((start..start + size, kept.is_none()))
 }
 
@@ -251,7 +261,13 @@ pub fn release(memory: Range<usize>) {
         false => Some(memory),
     };
     match ready {
-        Some(memory) if pages.kept.bytes + memory.len() > MAX_KEPT => pages.give_to_system(memory),
+        Some(memory) if pages.kept.bytes + memory.len() > MAX_KEPT => {
+            if memory.len() >= LEAST_FORBIDDEN {
+                // SAFETY: nothing that is alive is there.
+                unsafe { libc::mprotect(memory.start as *mut _, memory.len(), libc::PROT_NONE) };
+            }
+            pages.give_to_system(memory);
+        }
         Some(memory) => pages.kept.insert(memory),
         None => {}
     }

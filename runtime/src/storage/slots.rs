@@ -20,6 +20,7 @@ use super::kinds::MAX_KINDS;
 use super::pages::{self, Span, UNIT};
 use crate::native::heap::{FREE_MARK, FreeBlock, bad_free};
 use crate::native::memory::padding;
+use crate::native::tracking::{self, Ending, POISON};
 use crate::native::{machine, thread};
 
 const GRAIN: usize = 16;
@@ -199,10 +200,12 @@ impl Bins {
     }
 }
 
-/// Marks a slot as free, and puts it before a list.
+/// Marks a slot as free, and puts it before a list. The link is disguised, so that a stale pointer finds
+/// neither a plausible number there nor another slot.
 #[inline(always)]
 unsafe fn link(slot: usize, next: Batch) -> Batch {
-    let free = FreeBlock { next: next as *mut FreeBlock, mark: slot ^ FREE_MARK };
+    let free =
+        FreeBlock { next: (next ^ POISON as usize) as *mut FreeBlock, mark: slot ^ FREE_MARK };
     // SAFETY: the caller gives a slot that is done with.
     unsafe { (slot as *mut FreeBlock).write(free) };
     slot
@@ -325,7 +328,7 @@ pub fn take_cached(kind: Kind, class: Class) -> Option<usize> {
     // SAFETY: a listed slot is free, and ours.
     let slot = unsafe { (shelf.free.get() as *mut FreeBlock).as_mut() }?;
     slot.mark = 0;
-    Some(shelf.free.replace(slot.next as usize))
+    Some(shelf.free.replace(slot.next as usize ^ POISON as usize))
 }
 
 #[inline(always)]
@@ -417,6 +420,11 @@ impl Slots {
         unsafe { (*(slot as *mut FreeBlock)).mark = slot ^ FREE_MARK };
     }
 
+    /// The bytes that [`is_live`] reads.
+    pub fn mark_of(slot: usize) -> Range<usize> {
+        slot + std::mem::offset_of!(FreeBlock, mark)..slot + size_of::<FreeBlock>()
+    }
+
     /// Makes room for `size` bytes in a large block where it is, if the memory after it is free.
     ///
     /// # Safety
@@ -487,6 +495,7 @@ pub unsafe fn retire(kind: Kind, kept: &[Range<usize>]) {
     while let Some((&start, _)) = bins.spans.first_key_value() {
         // SAFETY: as the caller promises.
         let memory = unsafe { bins.remove_span(start) };
+        tracking::end_all(memory.clone(), Ending::Migrated);
         match joined.last_mut() {
             Some(last) if last.end == start => last.end = memory.end,
             _ => joined.push(memory),

@@ -4,6 +4,7 @@ mod commands;
 mod files;
 mod hashing;
 mod limits;
+mod memory;
 mod processors;
 mod progress;
 mod releases;

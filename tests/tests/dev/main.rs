@@ -16,6 +16,7 @@ mod inlining;
 mod layouts;
 mod lifecycle;
 mod manual;
+mod memory;
 mod methods;
 mod modules;
 mod pointers;
@@ -85,6 +86,7 @@ fn main() {
         layouts::SCENARIOS,
         lifecycle::SCENARIOS,
         manual::SCENARIOS,
+        memory::SCENARIOS,
         methods::SCENARIOS,
         modules::SCENARIOS,
         pointers::SCENARIOS,

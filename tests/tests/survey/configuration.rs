@@ -16,6 +16,8 @@ enum Build {
     Dev,
     Debug,
     Executable,
+    Checked,
+    CheckedDev,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -35,7 +37,8 @@ enum Verdict {
 static TALLY: LazyLock<Mutex<HashMap<Configuration, [usize; 3]>>> = LazyLock::new(Mutex::default);
 
 impl Configuration {
-    /// Every backend, plain and as a dev build. The first also makes a stand-alone executable.
+    /// Every backend, plain and as a dev build. The first also makes a stand-alone executable, and has
+    /// its memory checked.
     /// Those that have `--debug` use it too, but for the slow optimised one.
     pub fn all() -> Vec<Self> {
         let backends = Backend::selected();
@@ -44,7 +47,9 @@ impl Configuration {
         let debuggable = backends.iter().filter(|it| matches!(it, Backend::X86 | Backend::Llvm));
         builds
             .chain(debuggable.map(|&backend| (backend, Build::Debug)))
-            .chain([(backends[0], Build::Executable)])
+            .chain(
+                [Build::Executable, Build::Checked, Build::CheckedDev].map(|it| (backends[0], it)),
+            )
             .map(|(backend, build)| Self { backend, build })
             .collect()
     }
@@ -71,6 +76,9 @@ impl Configuration {
     fn flan(self, sandbox: &Sandbox, expectation: &Expectation) -> Command {
         let mut command = sandbox.flan_on(self.backend);
         command.args(&expectation.options).args((self.build == Build::Debug).then_some("--debug"));
+        command.args(
+            matches!(self.build, Build::Checked | Build::CheckedDev).then_some("--check-memory"),
+        );
         command
     }
 
@@ -88,7 +96,7 @@ impl Configuration {
         } else {
             let mut flan = self.flan(sandbox, expectation);
             flan.arg("run")
-                .args((self.build == Build::Dev).then_some("--dev-build"))
+                .args(matches!(self.build, Build::Dev | Build::CheckedDev).then_some("--dev-build"))
                 .arg(program)
                 .arg("--");
             flan
@@ -107,6 +115,8 @@ impl fmt::Display for Configuration {
             Build::Dev => "dev",
             Build::Debug => "debug",
             Build::Executable => "executable",
+            Build::Checked => "checked",
+            Build::CheckedDev => "checked-dev",
         };
         formatter.pad(&format!("{} {build}", self.backend))
     }

@@ -225,6 +225,7 @@ impl Live {
             assumed.iter().filter(|found| matches!(found.role, flan_check::Role::Method { .. }));
         facts.extend(methods.map(|method| format!("calls {}", program.qualified_name(method))));
         facts.push(format!("bounds checks {}", self.compiler.options.bounds_checks));
+        facts.push(format!("memory checks {}", self.compiler.options.check_memory));
         facts.sort_unstable();
         manifest.effect = type_id(&facts.join("\n"));
     }

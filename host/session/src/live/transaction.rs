@@ -115,6 +115,7 @@ impl Live {
             refreshed: &self.refreshed,
         };
         Lowering::new(&self.program, Target::Live(live), self.compiler.options.bounds_checks)
+            .checking_memory(self.compiler.options.check_memory)
             .for_debugger(self.compiler.options.debug)
             .with_effort(if self.defers {
                 Effort::Deferring(Deferred::default())

@@ -145,7 +145,7 @@ entry! {
     unsafe fn flan_dev_heap_frame_for(site: Site, code: usize, passed: &mut Passed) -> *mut HeapFrame {
         machine::probe_stack();
         // SAFETY: compiled code gives the environment of that code.
-        let made = unsafe { catalogue::with_resumable(code, passed, |it| (frames::allocate(it), it.size)) };
+        let made = unsafe { catalogue::with_resumable(code, passed, |it| (frames::allocate(site, it), it.size)) };
         made.map_or(ptr::null_mut(), |(frame, size)| obtained(frame.cast(), site, size).cast())
     }
 }

@@ -13,9 +13,10 @@ use super::plan::{Fate, Fit, FramePlan, Move, Plan, Value, why_lacking};
 use crate::abi::resumable::{FRAME_LOCALS, HeapFrame, Routine};
 use crate::agent::resumable_abi::Part;
 use crate::migrate;
-use crate::native::heap;
+use crate::native::memory::Allocator;
 use crate::native::resumable::frames;
 use crate::native::resumable::holders::Holder;
+use crate::native::tracking::{self, Ending};
 use crate::storage::{self, Found, Type};
 
 /// What a callback has from its earlier versions.
@@ -51,7 +52,7 @@ pub unsafe fn release_leftovers(frame: *mut HeapFrame) {
         // SAFETY: only the callback led to them.
         unsafe {
             spares.into_iter().for_each(|(_, block)| storage::take_back(block));
-            frames.into_iter().for_each(|frame| heap::free(frame as *mut u8));
+            frames.into_iter().for_each(|frame| Allocator(0).free(frame as *mut u8, Ending::Left));
         }
     }
 }
@@ -130,7 +131,7 @@ impl Journal {
         planned: &FramePlan,
         moved: &Move,
     ) -> Result<(), Arc<str>> {
-        let new = frames::allocate(moved.to.routine);
+        let new = frames::allocate(tracking::site_of(old as usize), moved.to.routine);
         if new.is_null() {
             return Err("there is no memory for a new frame".into());
         }

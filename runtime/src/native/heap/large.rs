@@ -12,6 +12,7 @@ use super::owners::Owners;
 use super::{GRAIN, LARGEST_SMALL, bad_free, machine, sys};
 use crate::native::ledger;
 use crate::native::memory::WIDEST_ALIGNMENT;
+use crate::native::tracking::{self, Mode};
 
 /// A block starts one grain or two into its memory, whichever aligns it to this.
 const LONGEST_PREFIX: usize = WIDEST_ALIGNMENT;
@@ -106,7 +107,10 @@ pub unsafe fn grow(block: *mut u8, old_size: usize, size: usize) -> *mut u8 {
 pub unsafe fn free(block: *mut u8) {
     // SAFETY: as the caller promises.
     let is_typed = ledger::get().is_some_and(|ledger| unsafe { ledger.free(block) });
-    if !is_typed && let Some(memory) = disown(block) {
+    if !is_typed && tracking::mode() == Mode::Valgrind {
+        // SAFETY: as the caller promises.
+        unsafe { tracking::free_under_valgrind(block) }
+    } else if !is_typed && let Some(memory) = disown(block) {
         machine::probe_stack();
         // SAFETY: it is malloc's.
         unsafe { sys::free(memory) }

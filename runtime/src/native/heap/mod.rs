@@ -20,7 +20,7 @@ use super::failure::{Incident, Reason};
 use super::faults::Fault;
 use super::lock::Lock;
 use super::memory::Allocator;
-use super::{arena, machine, sys, thread};
+use super::{arena, machine, sys, thread, tracking};
 use crate::abi::Site;
 
 pub const LARGEST_SMALL: usize = 1024;
@@ -67,6 +67,7 @@ pub struct Cache {
     pub typed: Cell<*mut ()>,
     /// The arena's region that it reset last, or the heap for none.
     pub idle_region: Cell<Allocator>,
+    pub tracking: tracking::Local,
 }
 
 struct Pool {
@@ -201,6 +202,7 @@ impl Shelf {
 extern "C" fn thread_ends(_: *mut c_void) {
     let cache = &thread::current().cache;
     cache.registered.set(false);
+    tracking::hand_over();
     arena::share_idle_region();
     POOL.with(|pool| {
         for class in 1..CLASSES {

@@ -9,6 +9,7 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use crate::native::arena::Region;
 use crate::native::memory::Allocator;
 use crate::native::thread;
+use crate::native::tracking::Ending;
 
 /// Addresses of blocks and names of arenas, in order, each with whether the program has ended it.
 pub(super) struct Table(Vec<(usize, Mark)>);
@@ -47,7 +48,7 @@ impl Pins {
             match Allocator(word as u64) {
                 arena if !arena.is_heap() => Region::in_any_generation(arena).recycle(),
                 // SAFETY: the program is done with it.
-                _ => unsafe { super::free(word as *mut u8) },
+                _ => unsafe { Allocator(0).free(word as *mut u8, Ending::Freed) },
             }
         }
     }

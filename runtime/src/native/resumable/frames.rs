@@ -8,9 +8,9 @@ use super::holders::Handle;
 use super::watcher;
 use crate::abi::Site;
 use crate::abi::resumable::{HeapFrame, Lead, LeadKind, Leads, NOWHERE, Passed, Routine};
-use crate::native::heap;
 use crate::native::lock::Lock;
-use crate::native::memory::obtained;
+use crate::native::memory::{Allocator, obtained};
+use crate::native::tracking::{Ending, Form, Origin};
 
 /// # Safety
 /// It is a frame.
@@ -23,8 +23,10 @@ pub unsafe fn is_live(frame: *const HeapFrame) -> bool {
 /// A frame that has not started, or null if there is no memory. It never comes from an arena, since
 /// it outlasts the code that makes it.
 #[inline]
-pub fn allocate(routine: &'static Routine) -> *mut HeapFrame {
-    let frame = heap::allocate(routine.size).cast::<HeapFrame>();
+pub fn allocate(site: Site, routine: &'static Routine) -> *mut HeapFrame {
+    let frame = Allocator(0)
+        .try_allocate(routine.size, Origin::untyped(site, Form::Frame))
+        .cast::<HeapFrame>();
     if frame.is_null() {
         return frame;
     }
@@ -55,7 +57,7 @@ pub unsafe fn free_alone(frame: *mut HeapFrame) {
         if is_live(frame) {
             (*frame).routine.frames.fetch_sub(1, Release);
         }
-        heap::free(frame.cast());
+        Allocator(0).free(frame.cast(), Ending::Left);
     }
 }
 
@@ -150,7 +152,7 @@ impl Leads {
 entry! {
     /// A frame for a callback, for a coroutine's arguments, or for a call of a known function.
     unsafe fn flan_heap_frame(site: Site, routine: &'static Routine) -> *mut HeapFrame {
-        obtained(allocate(routine).cast(), site, routine.size).cast()
+        obtained(allocate(site, routine).cast(), site, routine.size).cast()
     }
 }
 
@@ -168,7 +170,7 @@ entry! {
             let index = |code| leads.binary_search_by_key(&code, |lead| lead.code).ok();
             follow(code, passed, |code| Some(leads[index(code)?]))
         };
-        routine.map_or(ptr::null_mut(), |it| obtained(allocate(it).cast(), site, it.size).cast())
+        routine.map_or(ptr::null_mut(), |it| obtained(allocate(site, it).cast(), site, it.size).cast())
     }
 }
 

@@ -49,6 +49,11 @@ struct Registers {
 }
 
 impl SignalContext {
+    /// None, since this processor reports the address of every fault.
+    pub fn unreported_addresses(&self, _: &super::SignalInfo) -> &[usize] {
+        &[]
+    }
+
     /// The instruction that the signal came at, and its frame.
     pub fn place(&self) -> Caller {
         let Registers { instruction, frame, stack, .. } = self.registers;

@@ -9,6 +9,7 @@ use crate::native::faults::Fault;
 use crate::native::lock::Lock;
 use crate::native::machine::Caller;
 use crate::native::sys::{self, SignalAction, SignalContext, SignalInfo, SignalStack};
+use crate::native::tracking;
 
 const SIGNALS: [i32; 5] = [sys::SIGSEGV, sys::SIGBUS, sys::SIGFPE, sys::SIGILL, sys::SIGABRT];
 
@@ -130,7 +131,12 @@ pub extern "C" fn handle(signal: i32, info: &SignalInfo, context: &SignalContext
         sys::SIGPIPE => Fault::BrokenPipe,
         // Frames are probed a page at a time, so an overflow faults close to the stack pointer.
         _ if info.address.abs_diff(stack) < Stack::GUARD => Fault::StackOverflow,
-        _ => Fault::BadPointer(info.address),
+        _ => {
+            let mut unreported = context.unreported_addresses(info).iter().copied();
+            Fault::BadPointer(
+                unreported.find(|&it| tracking::is_poisoned(it)).unwrap_or(info.address),
+            )
+        }
     };
     let is_stray = || failure::protection().is_none() && !WHOLE_PROCESS.load(Ordering::Relaxed);
     if is_stray() {

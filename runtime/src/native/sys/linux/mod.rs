@@ -191,6 +191,20 @@ pub fn map_pages(size: usize) -> Option<*mut u8> {
     (start != MAP_FAILED).then_some(start)
 }
 
+/// Maps pages that read as zeros, and take no memory until [`make_writable`] is given them.
+pub fn map_readable(size: usize) -> Option<*mut u8> {
+    // SAFETY: as in `map_pages`.
+    let start = unsafe { mmap(0, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) };
+    (start != MAP_FAILED).then_some(start)
+}
+
+/// # Safety
+/// The pages are part of what [`map_readable`] gave.
+pub unsafe fn make_writable(start: *mut u8, size: usize) -> bool {
+    // SAFETY: as the caller promises.
+    unsafe { mprotect(start, size, PROT_READ | PROT_WRITE) == 0 }
+}
+
 /// Whether the page that holds `address` can be read.
 pub fn is_readable(address: usize) -> bool {
     let page = address & !(PAGE - 1);

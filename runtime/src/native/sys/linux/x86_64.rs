@@ -46,6 +46,14 @@ struct FloatState {
 }
 
 impl SignalContext {
+    /// The registers that may hold the address of a fault, if no page could ever have that address.
+    /// The processor then does not say which it was.
+    pub fn unreported_addresses(&self, info: &super::SignalInfo) -> &[usize] {
+        const SI_KERNEL: i32 = 0x80;
+        const GENERAL_REGISTERS: usize = 16;
+        if info.code == SI_KERNEL { &self.registers[..GENERAL_REGISTERS] } else { &[] }
+    }
+
     /// The instruction that the signal came at, and its frame.
     pub fn place(&self) -> Caller {
         const RBP: usize = 10;

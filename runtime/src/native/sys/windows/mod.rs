@@ -107,6 +107,17 @@ pub fn map_pages(size: usize) -> Option<*mut u8> {
     map_at(0, size)
 }
 
+/// Pages that read as zeros. They are writable already, since Windows charges for them in any case.
+pub fn map_readable(size: usize) -> Option<*mut u8> {
+    map_pages(size)
+}
+
+/// # Safety
+/// The pages are part of what [`map_readable`] gave.
+pub unsafe fn make_writable(_start: *mut u8, _size: usize) -> bool {
+    true
+}
+
 fn map_at(address: usize, size: usize) -> Option<*mut u8> {
     // SAFETY: reserving fails where anything is mapped.
     let start = unsafe { VirtualAlloc(address, size, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE) };
