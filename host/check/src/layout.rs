@@ -11,6 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::checker::{Checked, Checker};
 use crate::declaration::{Declaration, Member};
+use crate::records::Alias;
 use crate::{Definition, Type, TypeKind};
 
 /// The largest value, in bytes. Offsets within one stay well inside 32 bits.
@@ -27,6 +28,7 @@ pub(crate) struct Layout {
     /// What C calls it.
     c_name: Option<Name>,
     is_opaque: bool,
+    aliases: Box<[Alias]>,
 }
 
 /// How an enum tells its variants apart.
@@ -132,6 +134,10 @@ impl Type {
     /// What C calls a type that C itself declares.
     pub fn c_name(self) -> Option<Name> {
         self.0.layout.get()?.c_name
+    }
+
+    pub(crate) fn aliases(self) -> &'static [Alias] {
+        self.0.layout.get().map_or(&[], |layout| &layout.aliases)
     }
 
     /// Whether it is a struct whose fields only C knows. It must have been laid out.
@@ -278,10 +284,15 @@ impl Checker<'_> {
             }
             _ => None,
         };
-        let (c_name, is_opaque) = match declaration {
-            Some(Declaration::Struct { options, .. }) => (options.c_name, options.is_opaque),
-            _ => (None, false),
+        let (c_name, is_opaque, aliases) = match declaration {
+            Some(Declaration::Struct { options, .. }) => {
+                (options.c_name, options.is_opaque, options.aliases.clone())
+            }
+            _ => (None, false, Box::default()),
         };
+        if let Shape::Struct(fields) | Shape::Union(fields) = &shape {
+            self.check_aliases(&aliases, fields)?;
+        }
         ty.0.layout.get_or_init(|| Layout {
             size,
             align,
@@ -290,6 +301,7 @@ impl Checker<'_> {
             members,
             c_name,
             is_opaque,
+            aliases,
         });
         Ok(())
     }

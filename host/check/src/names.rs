@@ -153,9 +153,21 @@ impl<'a> Checker<'a> {
                     .with_hint("remove the `-` from the head of its definition to share it");
                 Err(self.report(error))
             }
-            None => self.imported_meaning(module, name, Side::Outside, span),
+            None => {
+                let passed_on = self.imported_meaning(module, name, Side::Outside, span)?;
+                Ok(passed_on.or_else(|| self.starred(module, name)))
+            }
             found => Ok(found),
         }
+    }
+
+    /// A module that needs a built-in name for itself, as a header's does, offers `name*` under it.
+    #[cold]
+    fn starred(&mut self, module: ModuleId, name: Name) -> Option<&'a Definition> {
+        self.shared_meaning(name, module)?;
+        let starred = Name::new(&format!("{name}*"));
+        self.depend((module, starred), Dependency::Interface);
+        self.program.lookup(module, starred).filter(|found| !found.private)
     }
 
     /// Whether the definition that is being checked is in the prelude or a `std:` module.

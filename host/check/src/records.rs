@@ -20,8 +20,36 @@ pub struct RecordOptions {
     pub(crate) c_name: Option<Name>,
     /// It has no list of fields.
     pub(crate) is_opaque: bool,
+    pub(crate) aliases: Box<[Alias]>,
     /// One for each member and each gap, in order. It is empty if they are all `Whole`.
     placings: Box<[Placing]>,
+}
+
+/// Another name for a field, or for one inside it.
+#[derive(Clone)]
+pub(crate) struct Alias {
+    name: Name,
+    path: Box<[Name]>,
+    span: Span,
+}
+
+impl Alias {
+    /// The fields that it goes through, starting among `fields`.
+    fn route<'f>(&self, mut fields: &'f [Field]) -> Option<Vec<&'f Field>> {
+        let step = |&name: &Name| {
+            let field = fields.iter().find(|field| field.name == name)?;
+            fields = if field.ty.known().is_none() { field.ty.fields() } else { &[] };
+            Some(field)
+        };
+        self.path.iter().map(step).collect()
+    }
+}
+
+impl Type {
+    /// The fields that the alias with this name goes through.
+    pub(crate) fn route_of_alias(self, name: Name) -> Option<Vec<&'static Field>> {
+        self.aliases().iter().find(|alias| alias.name == name)?.route(self.fields())
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -99,8 +127,12 @@ impl<'a> Checker<'a> {
                     options.c_name = Some(Name::new(&String::from_utf8_lossy(name)));
                     rest
                 }
+                ("alias", [pairs, rest @ ..]) => {
+                    options.aliases = self.aliases(pairs)?;
+                    rest
+                }
                 _ => {
-                    let hint = r#"the options are :packed, :align 16 and :c "struct name""#;
+                    let hint = r#"the options are :packed, :align 16, :c "struct name" and :alias [name field]"#;
                     return Err(self.error(
                         *span,
                         format!("expected an option, found `:{option}`"),
@@ -121,6 +153,37 @@ impl<'a> Checker<'a> {
             _ => return Err(self.malformed(form, "(defstruct Name [field Type ...])")),
         };
         Ok(Declaration::Struct { members, is_union, options })
+    }
+
+    fn aliases(&mut self, form: &Form<'_>) -> Checked<Box<[Alias]>> {
+        let alias = |pair: &[Form<'_>]| {
+            let [name, path] = pair else { return None };
+            let steps = path.symbol()?.text().split('.').map(Name::new);
+            Some(Alias { name: name.symbol()?, path: steps.collect(), span: path.span })
+        };
+        let aliases = form.vector().and_then(|pairs| pairs.chunks(2).map(alias).collect());
+        aliases.ok_or_else(|| self.malformed(form, ":alias [name field.inner ...]"))
+    }
+
+    pub(crate) fn check_aliases(&mut self, aliases: &[Alias], fields: &[Field]) -> Checked<()> {
+        for alias @ &Alias { name, span, .. } in aliases {
+            if fields.iter().any(|field| field.name == name) {
+                return Err(self.error(
+                    span,
+                    format!("`{name}` is a field already"),
+                    "rename the alias",
+                ));
+            }
+            if alias.route(fields).is_none() {
+                let hint = "name one of this type's fields, or one inside it, as in `a.b`";
+                return Err(self.error(
+                    span,
+                    format!("the alias `{name}` leads to no field"),
+                    hint,
+                ));
+            }
+        }
+        Ok(())
     }
 
     fn alignment(&mut self, form: &'a Form<'a>) -> Checked<u64> {

@@ -12,6 +12,7 @@
 #![allow(non_upper_case_globals, reason = "the constants of libclang, in patterns")]
 
 mod clang;
+mod guesses;
 mod macros;
 mod module;
 mod names;
@@ -27,6 +28,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 pub use package::PACKAGE_VARIABLES;
+pub use parser::is_installed;
 
 /// A header, and how to read it. Every path is absolute.
 #[derive(Clone, Hash)]
@@ -46,17 +48,19 @@ pub struct Bindings {
     pub text: String,
     /// The files that were read, and the paths where a new file would be read in place of one.
     pub inputs: Vec<PathBuf>,
-    /// Where C declares each definition of the text.
-    pub origins: Vec<Origin>,
+    /// Where C declares each definition of the text: a line of its name, the index of its file among
+    /// the inputs, its line and its column. Every run loads this and few look in it, so it stays text.
+    origins: String,
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct Origin {
-    pub name: String,
-    /// An index into [`Bindings::inputs`].
-    pub file: u32,
-    pub line: u32,
-    pub column: u32,
+impl Bindings {
+    /// The file, line and column at which C declares a definition.
+    pub fn origin(&self, name: &str) -> Option<(PathBuf, u32, u32)> {
+        let place = self.origins.lines().find_map(|it| it.strip_prefix(name)?.strip_prefix(' '))?;
+        let mut numbers = place.split(' ').map(|number| number.parse::<u32>().ok());
+        let file = self.inputs.get(numbers.next()?? as usize)?;
+        Some((file.clone(), numbers.next()??, numbers.next()??))
+    }
 }
 
 /// Why a header could not be read.
@@ -87,9 +91,10 @@ pub fn read(request: &Request) -> Result<Bindings, Failure> {
         return Err(Failure { message, inputs });
     }
     let macros = macros::collect(&header);
+    let declared = guesses::Declared::new(&header);
     drop(header);
 
-    let probed = probes::probe(&parser, &macros)?;
+    let probed = probes::probe(&parser, &macros, &declared)?;
     let unit = parser.parse(&probed.copies)?;
     let (text, origins) = module::write(&unit, &macros, &probed, &packages.libraries, &inputs);
     Ok(Bindings { text, inputs, origins })

@@ -12,7 +12,7 @@ pub struct Macro {
     pub name: String,
     /// Nothing if it is not written like a function.
     pub parameters: Option<Vec<String>>,
-    body: Vec<String>,
+    pub body: Vec<String>,
     pub file: PathBuf,
     pub line: u32,
     pub column: u32,
@@ -60,6 +60,13 @@ impl Macro {
         self.body.is_empty()
     }
 
+    /// The names in a body such as `st_mtim.tv_sec`.
+    pub fn field_path(&self) -> Option<Vec<&str>> {
+        let steps = Vec::from_iter(self.body.split(|token| token == "."));
+        (self.parameters.is_none() && steps.iter().all(|step| step.len() == 1))
+            .then(|| steps.iter().map(|step| step[0].as_str()).collect())
+    }
+
     fn is_balanced(&self) -> bool {
         let mut open = Vec::new();
         self.body.iter().all(|token| match token.as_str() {
@@ -93,13 +100,23 @@ impl Macros {
         }
     }
 
+    /// A macro, and those that it names, directly or not.
+    pub fn reached_from<'m>(&'m self, start: &'m Macro) -> Vec<&'m Macro> {
+        let (mut seen, mut reached, mut done) = (FxHashSet::default(), vec![start], 0);
+        while let Some(&next) = reached.get(done) {
+            let named = next.body.iter().filter_map(|token| self.get(token));
+            reached.extend(named.filter(|named| seen.insert(&named.name)));
+            done += 1;
+        }
+        reached
+    }
+
     /// Why a use of it would derail the parser, or would mean something else at each use.
     pub fn obstacle(&self, start: &Macro) -> Option<Why> {
         if start.parameters.iter().flatten().any(|parameter| parameter == "...") {
             return Some("it is a macro with any number of arguments".into());
         }
-        let (mut seen, mut waiting) = (FxHashSet::default(), vec![start]);
-        while let Some(next) = waiting.pop() {
+        for next in self.reached_from(start) {
             if !next.is_balanced() {
                 return Some("it is a macro whose brackets do not match".into());
             }
@@ -123,7 +140,7 @@ impl Macros {
                             "it is a macro that uses `{token}`, as no function can"
                         ));
                     }
-                    _ => waiting.extend(self.get(token).filter(|named| seen.insert(&named.name))),
+                    _ => {}
                 }
             }
         }

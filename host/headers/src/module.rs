@@ -13,7 +13,7 @@ use crate::parser::{is_appended, is_own};
 use crate::probes::{COPY, Meaning, PROBE, Probed};
 use crate::translate::{self, Translated};
 use crate::types::{Type, Types, tag};
-use crate::{Origin, Why, records};
+use crate::{Why, records};
 
 /// Functions whose second return would find a Flan frame that has moved on.
 const RETURN_TWICE: [&str; 6] =
@@ -64,7 +64,7 @@ pub fn write(
     probed: &Probed,
     libraries: &[String],
     inputs: &[PathBuf],
-) -> (String, Vec<Origin>) {
+) -> (String, String) {
     let (appended, top_level): (Vec<_>, Vec<_>) =
         unit.top_level().into_iter().partition(|cursor| is_appended(cursor.location()));
     let mut copies: FxHashMap<_, _> = appended.into_iter().map(|it| (it.name(), Ok(it))).collect();
@@ -89,10 +89,14 @@ pub fn write(
     module.name_records_by_typedefs(&declarations);
     declarations.into_iter().for_each(|declaration| module.declare(declaration));
     let declared = module.entries.len();
-    meant.for_each(|(it, meaning)| {
-        module.define_macro(it, meaning, macros.final_name(it), declared)
-    });
-    module.write_records();
+    for (it, meaning) in meant.clone() {
+        let other = match meaning {
+            Meaning::Variable(name) => Some(name.as_str()),
+            _ => macros.final_name(it),
+        };
+        module.define_macro(it, meaning, other, declared);
+    }
+    module.write_records(&records::Aliases::new(meant.map(|(it, _)| it)));
     module.spread_failures();
     module.finish(libraries, inputs)
 }
@@ -218,15 +222,23 @@ impl<'u> Module<'u> {
     }
 
     fn variable(&mut self, cursor: Cursor<'u>) -> Result<Definition, Why> {
-        if cursor.is_thread_local() {
-            return Err("it is thread-local; call a C function that gives its address".into());
-        }
         let ty = cursor.c_type();
+        if cursor.is_thread_local() {
+            let value = cursor.definition().and_then(Cursor::initialiser);
+            return match !cursor.is_external() && value.is_none_or(translate::is_zero) {
+                true => Ok(Definition::new("defthreadvar", self.types.of(ty)?.to_string())),
+                false => Err("it is thread-local; call a C function that gives its address".into()),
+            };
+        }
         if ty.kind() == CXType_Record && ty.size().is_none() {
             return Err("the header does not give its fields".into());
         }
-        let is_constant_here = ty.is_const() && cursor.initialiser().is_some();
-        match (cursor.is_external() && !is_constant_here, cursor.definition()) {
+        // A header that gives the value is its library's source. A weak one may lose to another.
+        let is_defined_here = cursor.definition().is_some_and(|it| {
+            let is_weak = it.printed().contains("__attribute__((weak))");
+            it.initialiser().is_some() && (ty.is_const() || !is_weak)
+        });
+        match (cursor.is_external() && !is_defined_here, cursor.definition()) {
             (true, _) => Ok(Definition::new(
                 "defextern",
                 format!("{} {}", symbol(cursor)?, self.types.of(ty)?),
@@ -282,16 +294,15 @@ impl<'u> Module<'u> {
             }
             // A second `defvar` would be a second variable.
             (_, Some(Entry { definition: Some(same), .. }))
-                if !same.as_ref().is_ok_and(|it| it.head == "defvar") =>
+                if !same.as_ref().is_ok_and(|it| matches!(it.head, "defvar" | "defthreadvar")) =>
             {
                 same.clone()
             }
             (Meaning::Nothing, _) => return,
             _ if name == "errno" => Ok(Definition::new("defextern", r#""errno" i32"#.into())),
             (Meaning::Number(number), _) => Ok(Definition::new("defconst", names::number(*number))),
-            (Meaning::Text(text), _) => {
-                names::string_literal(text).map(|text| Definition::new("defconst", text))
-            }
+            (Meaning::Text(text), _) => Ok(Definition::new("defconst", text.clone())),
+            (Meaning::Variable(name), _) => Err(format!("it is a macro for the variable `{name}`")),
             (Meaning::Copied, _) => self.translate(PROBE, &it.name),
             (Meaning::Unusable(why), _) => Err(why.clone()),
         };
@@ -303,12 +314,12 @@ impl<'u> Module<'u> {
         }
     }
 
-    fn write_records(&mut self) {
+    fn write_records(&mut self, aliases: &records::Aliases<'_>) {
         // Writing one may name more.
         while !self.types.unwritten.is_empty() {
             for record in std::mem::take(&mut self.types.unwritten) {
                 let name = self.types.record_name(record);
-                let rest = records::write(&mut self.types, record, &name);
+                let rest = records::write(&mut self.types, aliases, record, &name);
                 let head =
                     if record.kind() == CXCursor_UnionDecl { "defunion" } else { "defstruct" };
                 let (shown, definition) =
@@ -331,24 +342,31 @@ impl<'u> Module<'u> {
                 users.entry(used.clone()).or_default().push(index);
             }
         }
-        let mut waiting: Vec<_> = users.keys().cloned().collect();
-        waiting.sort_unstable();
-        while let Some(name) = waiting.pop() {
+        let mut names: Vec<_> = users.keys().cloned().collect();
+        names.sort_unstable();
+        let cause = |name: String| {
             let why = match self.by_name.get(&name).map(|&index| &self.entries[index].definition) {
                 None => format!("it uses `{name}`, which Flan cannot call"),
-                Some(Some(Err(_))) => format!("it uses `{name}`, which cannot be imported"),
-                Some(_) => continue,
+                Some(Some(Err(why))) => {
+                    format!("it uses `{name}`, which cannot be imported: {why}")
+                }
+                Some(_) => return None,
             };
+            Some((name, why))
+        };
+        // Each is told the first cause, however many calls away that is.
+        let mut waiting: Vec<_> = names.into_iter().filter_map(cause).collect();
+        while let Some((name, why)) = waiting.pop() {
             for user in users.remove(&name).unwrap_or_default() {
                 self.entries[user].definition = Some(Err(why.clone()));
-                waiting.push(self.entries[user].name.clone());
+                waiting.push((self.entries[user].name.clone(), why.clone()));
             }
         }
     }
 
-    fn finish(self, libraries: &[String], inputs: &[PathBuf]) -> (String, Vec<Origin>) {
+    fn finish(self, libraries: &[String], inputs: &[PathBuf]) -> (String, String) {
         let files: FxHashMap<&Path, u32> = inputs.iter().map(PathBuf::as_path).zip(0..).collect();
-        let (mut text, mut origins) = (String::new(), Vec::new());
+        let (mut text, mut origins) = (String::new(), String::new());
         for library in libraries {
             _ = writeln!(text, "(link {})", quoted(library));
         }
@@ -369,13 +387,10 @@ impl<'u> Module<'u> {
                     _ = writeln!(text, "({head} {name}{documentation} {rest})");
                 }
             }
-            if let Some((path, line, column)) = place {
-                origins.extend(files.get(path.as_path()).map(|&file| Origin {
-                    name,
-                    file,
-                    line,
-                    column,
-                }));
+            if let Some((path, line, column)) = place
+                && let Some(file) = files.get(path.as_path())
+            {
+                _ = writeln!(origins, "{name} {file} {line} {column}");
             }
         }
         (text, origins)

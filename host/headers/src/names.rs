@@ -9,22 +9,23 @@ use crate::clang::Number;
 const RESERVED: &[&str] = &[
     "_", "true", "false", "nil", "bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64",
     "f32", "f64", "let", "set", "when", "unless", "match", "and", "or", "not", "addr", "deref",
-    "at", "cast", "the", "zero", "popcount",
+    "at", "cast", "the", "zero", "popcount", "Array", "Fn", "Ptr", "Simd",
 ];
 
 pub fn is_reserved(name: &str) -> bool {
     RESERVED.contains(&name)
 }
 
-/// The name of a definition or a parameter: C's own, unless that is reserved.
+/// The name of a definition or a parameter: C's own, unless that is reserved. No name in C has a
+/// `*`, so two never become one.
 pub fn definition_name(name: &str) -> String {
     // A `$` would start a type variable.
-    let name = name.replace('$', "_");
-    if is_reserved(&name) { name + "_" } else { name }
+    let name = name.replace('$', "*S");
+    if is_reserved(&name) { name + "*" } else { name }
 }
 
 pub fn field_name(name: &str) -> String {
-    if matches!(name, "_" | "true" | "false" | "nil") { format!("{name}_") } else { name.into() }
+    if matches!(name, "_" | "true" | "false" | "nil") { format!("{name}*") } else { name.into() }
 }
 
 pub fn number(number: Number) -> String {
@@ -75,7 +76,7 @@ pub fn string_bytes(printed: &str) -> Result<Vec<u8>, Why> {
     Ok(bytes)
 }
 
-pub fn string_literal(printed: &str) -> Result<String, Why> {
-    let text = String::from_utf8(string_bytes(printed)?);
-    Ok(quoted(&text.map_err(|_| "it has a string that is not UTF-8")?))
+/// The same as a Flan literal, which it can be only if it is UTF-8.
+pub fn string_literal(printed: &str) -> Option<String> {
+    Some(quoted(&String::from_utf8(string_bytes(printed).ok()?).ok()?))
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::ffi::CString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use clang_sys::*;
 
@@ -17,11 +18,14 @@ const MAIN_FILE: &str = "/flan-import-c/main.c";
 const FIRST_FILE: &str = "/flan-import-c/first.h";
 
 /// The headers that come with a C compiler, and not with libclang.
-const COMPILER_HEADERS: [(&str, &str); 8] = [
+const COMPILER_HEADERS: [(&str, &str); 11] = [
+    ("cpuid.h", ""),
     ("float.h", include_str!("../include/float.h")),
+    ("iso646.h", include_str!("../include/iso646.h")),
     ("limits.h", include_str!("../include/limits.h")),
     ("stdalign.h", include_str!("../include/stdalign.h")),
     ("stdarg.h", include_str!("../include/stdarg.h")),
+    ("stdatomic.h", include_str!("../include/stdatomic.h")),
     ("stdbool.h", include_str!("../include/stdbool.h")),
     ("stddef.h", include_str!("../include/stddef.h")),
     ("stdnoreturn.h", include_str!("../include/stdnoreturn.h")),
@@ -55,12 +59,29 @@ pub struct Parser {
     index: Index,
     arguments: Vec<CString>,
     first_file: String,
-    /// The include directories that come before the system's.
+    /// The include directories in which a new file could come before one that was found.
     directories: Vec<PathBuf>,
 }
 
 pub fn is_own(path: &Path) -> bool {
     path.starts_with(OWN_FOLDER)
+}
+
+/// Whether a path is among the system's headers and libraries, which nobody edits.
+pub fn is_installed(path: &Path) -> bool {
+    let inside = path.strip_prefix("/usr/local").or_else(|_| path.strip_prefix("/usr"));
+    inside
+        .is_ok_and(|it| ["include", "lib", "lib64", "share"].iter().any(|top| it.starts_with(top)))
+}
+
+/// The names that a file asks about with `__has_include`, of which libclang keeps no record.
+fn names_asked_about(file: &Path) -> Vec<String> {
+    let text = String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).into_owned();
+    let name = |rest: &str| {
+        let quoted = rest.trim_start().strip_prefix('(')?.trim_start().strip_prefix(['"', '<'])?;
+        Some(quoted.split_once(['"', '>'])?.0.to_owned())
+    };
+    text.split("__has_include").skip(1).filter_map(name).collect()
 }
 
 /// Whether a location is in the text that was given to [`Parser::parse`].
@@ -91,7 +112,17 @@ impl Parser {
             arguments.push(c_string(argument)?);
         }
         let first_file = format!("#include <{}>\n", request.header);
-        Ok(Self { index, arguments, first_file, directories: request.include.clone() })
+        let of_packages = package_flags.iter().map(|flag| {
+            PathBuf::from(flag.strip_prefix("-I").or(flag.strip_prefix("-isystem")).unwrap_or(flag))
+        });
+        let lists = ["CPATH", "C_INCLUDE_PATH"].into_iter().filter_map(env::var_os);
+        let listed = lists.flat_map(|list| Vec::from_iter(env::split_paths(&list)));
+        let directories = (of_packages.filter(|path| path.is_absolute() && !is_installed(path)))
+            .chain(listed)
+            .chain(request.include.iter().cloned())
+            .chain(["/usr/local/include".into()])
+            .collect();
+        Ok(Self { index, arguments, first_file, directories })
     }
 
     /// The header with its macros and includes, but without the bodies of its functions.
@@ -146,6 +177,12 @@ impl Parser {
             inputs.extend(self.directories.iter().map(|directory| directory.join(&name)));
             let includer = directive.location().file.filter(|_| !directive.is_in_system_header());
             inputs.extend(includer.map(|file| file.path().with_file_name(&name)));
+        }
+        for file in Vec::from_iter(inputs.iter().filter(|path| !is_installed(path)).cloned()) {
+            for name in names_asked_about(&file) {
+                inputs.extend(self.directories.iter().map(|directory| directory.join(&name)));
+                inputs.extend([file.with_file_name(&name), Path::new("/usr/include").join(&name)]);
+            }
         }
         inputs.into_iter().filter(|path| !is_own(path)).collect()
     }

@@ -9,7 +9,9 @@ use rustc_hash::FxHashMap;
 
 use crate::Why;
 use crate::clang::{Cursor, Location, Number};
+use crate::guesses::{Declared, Guess};
 use crate::macros::{Macro, Macros};
+use crate::names::string_literal;
 use crate::parser::{Parser, is_appended};
 use crate::types::keyword;
 
@@ -27,8 +29,10 @@ pub enum Meaning {
     /// It is empty, or was undefined again.
     Nothing,
     Number(Number),
-    /// As clang prints it.
+    /// As a Flan literal.
     Text(String),
+    /// It comes down to the name of this variable.
+    Variable(String),
     /// It is a variable or a function among the copies.
     Copied,
     Unusable(Why),
@@ -46,11 +50,21 @@ pub struct Probed {
     pub broken: FxHashMap<String, String>,
 }
 
-pub fn probe(parser: &Parser, macros: &Macros) -> Result<Probed, String> {
+/// Probes are numbered: first the usual one of each macro, and then those of the guesses.
+pub fn probe(parser: &Parser, macros: &Macros, declared: &Declared) -> Result<Probed, String> {
     let obstacles: Vec<_> = macros.all.iter().map(|it| macros.obstacle(it)).collect();
-    let mut text = String::new();
-    for (it, obstacle) in macros.all.iter().zip(&obstacles) {
-        let probe = if obstacle.is_some() || it.is_empty() { String::new() } else { use_of(it) };
+    let (mut text, mut guesses) = (String::new(), Vec::new());
+    for (index, (it, obstacle)) in macros.all.iter().zip(&obstacles).enumerate() {
+        let mut probe = String::new();
+        if obstacle.is_none() && !it.is_empty() {
+            probe = use_of(it, None, &it.name);
+            guesses.extend(declared.guesses(it, macros).into_iter().map(|guess| (index, guess)));
+        }
+        _ = writeln!(text, "#ifdef {}\n{probe}\n#endif", it.name);
+    }
+    for (number, (index, guess)) in (macros.all.len()..).zip(&guesses) {
+        let it = &macros.all[*index];
+        let probe = use_of(it, Some(guess), &number.to_string());
         _ = writeln!(text, "#ifdef {}\n{probe}\n#endif", it.name);
     }
     let unit = parser.parse(&text)?;
@@ -84,15 +98,26 @@ pub fn probe(parser: &Parser, macros: &Macros) -> Result<Probed, String> {
             }
         }
     }
+    let mut working: FxHashMap<usize, Vec<Cursor<'_>>> = FxHashMap::default();
+    for (number, (index, _)) in (macros.all.len()..).zip(&guesses) {
+        let probe = probes.get(&number.to_string()).filter(|_| !failures.contains_key(&number));
+        working.entry(*index).or_default().extend(probe);
+    }
     for (index, (it, obstacle)) in macros.all.iter().zip(obstacles).enumerate() {
         let meaning = match (obstacle, failures.remove(&index), probes.get(&it.name)) {
             (Some(why), ..) => Meaning::Unusable(why),
+            (_, Some(_), _)
+                if let Some(meaning) =
+                    working.get(&index).and_then(|all| probed.guessed(it, all)) =>
+            {
+                meaning
+            }
             (_, Some(error), _) if it.parameters.is_some() => Meaning::Unusable(format!(
                 "it is a macro that does not work as a function of numbers and pointers ({error})"
             )),
             (_, Some(_), _) => Meaning::Unusable("it is a macro that is not a constant".into()),
             (.., None) => Meaning::Nothing,
-            (.., Some(&probe)) if it.parameters.is_some() => probed.function_macro(probe),
+            (.., Some(&probe)) if it.parameters.is_some() => probed.function_macro(it, probe),
             (.., Some(&probe)) => probed.constant_macro(probe),
         };
         probed.meanings.push(meaning);
@@ -102,14 +127,22 @@ pub fn probe(parser: &Parser, macros: &Macros) -> Result<Probed, String> {
 
 /// A definition that compiles if the macro is a constant, or works on `int`s. Since an `int` converts
 /// to any number or pointer, the conversions that clang then adds tell what the parameters are.
-fn use_of(Macro { name, parameters, .. }: &Macro) -> String {
+fn use_of(Macro { name, parameters, .. }: &Macro, guess: Option<&Guess>, probe: &str) -> String {
     let Some(parameters) = parameters else {
-        return format!("static __auto_type {PROBE}{name} = {name};");
+        let value = if guess.is_some() { format!("&({name})") } else { name.clone() };
+        return format!("static __auto_type {PROBE}{probe} = {value};");
     };
-    let list = |ty: &str| {
-        parameters.iter().map(|it| format!("{ty}{ARGUMENT}{it}")).collect::<Vec<_>>().join(", ")
-    };
-    format!("static void {PROBE}{name}({}) {{ {name}({}); }}", list("int "), list(""))
+    let arguments = Vec::from_iter(parameters.iter().map(|it| format!("{ARGUMENT}{it}")));
+    let typed = arguments.iter().enumerate().map(|(index, argument)| match guess {
+        Some(Guess::Parameters(types)) => format!("{} {argument}", types[index]),
+        Some(Guess::Variable) | None => format!("int {argument}"),
+    });
+    let (typed, arguments) = (Vec::from_iter(typed).join(", "), arguments.join(", "));
+    format!("static void {PROBE}{probe}({typed}) {{ {name}({arguments}); }}")
+}
+
+fn is_pointer(cursor: Cursor<'_>) -> bool {
+    cursor.c_type().kind() == CXType_Pointer
 }
 
 impl Probed {
@@ -155,8 +188,10 @@ impl Probed {
     fn constant_macro(&mut self, probe: Cursor<'_>) -> Meaning {
         let Some(value) = probe.initialiser() else { return Meaning::Nothing };
         let literal = value.stripped();
-        if literal.kind() == CXCursor_StringLiteral {
-            return Meaning::Text(literal.name());
+        if literal.kind() == CXCursor_StringLiteral
+            && let Some(text) = string_literal(&literal.name())
+        {
+            return Meaning::Text(text);
         }
         let is_wide_integer = matches!(value.c_type().kind(), CXType_Int128 | CXType_UInt128);
         if let Some(number) = value.number().filter(|_| !is_wide_integer) {
@@ -166,7 +201,24 @@ impl Probed {
         Meaning::Copied
     }
 
-    fn function_macro(&mut self, probe: Cursor<'_>) -> Meaning {
+    /// What a macro means, given the probes of its guesses that compile. A pointer also passes for a
+    /// number, so the guess with the fewest is taken, if there is just one.
+    fn guessed(&mut self, it: &Macro, probes: &[Cursor<'_>]) -> Option<Meaning> {
+        let pointers = |probe: &&Cursor<'_>| {
+            probe.arguments().into_iter().filter(|&it| is_pointer(it)).count()
+        };
+        let fewest = probes.iter().map(|probe| pointers(&probe)).min()?;
+        let [&probe] = Vec::from_iter(probes.iter().filter(|it| pointers(it) == fewest))[..] else {
+            return None;
+        };
+        if it.parameters.is_some() {
+            return Some(self.function_macro(it, probe));
+        }
+        let place = probe.initialiser()?.stripped().operands().pop()?.stripped();
+        (place.kind() == CXCursor_DeclRefExpr).then(|| Meaning::Variable(place.name()))
+    }
+
+    fn function_macro(&mut self, it: &Macro, probe: Cursor<'_>) -> Meaning {
         let body = *probe.children().last().expect("the probe has a body");
         let declares =
             body.children().iter().any(|statement| statement.kind() == CXCursor_DeclStmt);
@@ -180,13 +232,14 @@ impl Probed {
                     "it is a macro that needs more of its arguments than their values".into(),
                 );
             };
-            let widest = uses
-                .into_iter()
-                .max_by_key(|it| (it.c_type().kind() == CXType_Pointer, it.c_type().size()));
+            let widest = match is_pointer(parameter) {
+                true => Some(parameter),
+                false => uses.into_iter().max_by_key(|&it| (is_pointer(it), it.c_type().size())),
+            };
             let ty = widest.map_or("int".into(), |it| it.c_type().spelling());
             parameters.push(format!("__typeof__({ty}) {}", parameter.name()));
         }
-        let (name, printed) = (probe.name(), probe.printed());
+        let (name, printed) = (format!("{PROBE}{}", it.name), probe.printed());
         let body = &printed[printed.find('{').expect("the probe has a body")..];
         let parameters = if parameters.is_empty() { "void".into() } else { parameters.join(", ") };
         let text = format!("static void {name}({parameters}) {body}");

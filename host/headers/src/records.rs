@@ -6,13 +6,15 @@
 use std::fmt::Write;
 
 use clang_sys::*;
+use rustc_hash::FxHashMap;
 
 use crate::clang::{CType, Cursor};
+use crate::macros::Macro;
 use crate::names::{field_name, quoted};
 use crate::types::{Type, Types, keyword, tag};
 
 /// The greatest alignment that a Flan type can have.
-const MAX_ALIGNMENT: u64 = 32;
+pub const MAX_ALIGNMENT: u64 = 32;
 
 struct Field {
     /// Nothing for a bit-field that is only a gap.
@@ -30,12 +32,49 @@ pub fn name_of_field(field: Cursor<'_>, index: usize) -> String {
     if is_anonymous(field) { format!("anonymous-{index}") } else { field_name(&field.name()) }
 }
 
-fn is_anonymous(field: Cursor<'_>) -> bool {
+pub fn is_anonymous(field: Cursor<'_>) -> bool {
     field.c_type().kind() == CXType_Record && field.c_type().declaration().is_anonymous_member()
 }
 
+/// The macros that may be other names for fields, as `st_mtime` is for `st_mtim.tv_sec`. Each is
+/// listed with its path, under the first name in that.
+pub struct Aliases<'m>(FxHashMap<&'m str, Vec<(&'m str, Vec<&'m str>)>>);
+
+impl<'m> Aliases<'m> {
+    pub fn new(macros: impl Iterator<Item = &'m Macro>) -> Self {
+        let mut aliases = FxHashMap::<_, Vec<_>>::default();
+        for (name, path) in macros.filter_map(|it| Some((it.name.as_str(), it.field_path()?))) {
+            aliases.entry(path[0]).or_default().push((name, path));
+        }
+        Self(aliases)
+    }
+
+    /// The `:alias` option of a record, if it needs one.
+    fn option(&self, record: CType<'_>) -> String {
+        fn field_type<'u>(record: CType<'u>, name: &str) -> Option<CType<'u>> {
+            record.fields().into_iter().find(|field| field.name() == name).map(Cursor::c_type)
+        }
+        let candidates =
+            record.fields().into_iter().filter_map(|it| self.0.get(it.name().as_str()));
+        let real = candidates.flatten().filter(|(name, path)| {
+            field_type(record, name).is_none()
+                && path.iter().copied().try_fold(record, field_type).is_some()
+        });
+        let pairs = Vec::from_iter(real.map(|(name, path)| {
+            let path = Vec::from_iter(path.iter().map(|step| field_name(step)));
+            format!("{} {}", field_name(name), path.join("."))
+        }));
+        if pairs.is_empty() { String::new() } else { format!("\n  :alias [{}]", pairs.join(" ")) }
+    }
+}
+
 /// What follows the name and documentation in the record's definition.
-pub fn write<'u>(types: &mut Types<'u>, record: Cursor<'u>, name: &str) -> String {
+pub fn write<'u>(
+    types: &mut Types<'u>,
+    aliases: &Aliases<'_>,
+    record: Cursor<'u>,
+    name: &str,
+) -> String {
     let ty = record.c_type();
     let known_as = match tag(record) {
         Some(tag) => format!("{} {tag}", keyword(record)),
@@ -46,7 +85,7 @@ pub fn write<'u>(types: &mut Types<'u>, record: Cursor<'u>, name: &str) -> Strin
     let (Some(size), Some(align @ ..=MAX_ALIGNMENT)) = (ty.size(), ty.align()) else { return text };
     let is_union = record.kind() == CXCursor_UnionDecl;
     let fields = ty.fields().into_iter().enumerate();
-    let mut fields: Vec<_> = fields.map(|(index, it)| field(types, it, index, name)).collect();
+    let mut fields: Vec<_> = fields.map(|(index, it)| field(types, it, index)).collect();
 
     let named = fields.iter().filter(|field| field.name.is_some());
     let mut own_align = named.map(|field| field.unit / 8).max().unwrap_or(1);
@@ -61,12 +100,11 @@ pub fn write<'u>(types: &mut Types<'u>, record: Cursor<'u>, name: &str) -> Strin
     }
     let lines =
         fields.iter().map(|it| format!("{} {}", it.name.as_deref().unwrap_or("_"), it.written));
-    text + "\n  [" + &lines.collect::<Vec<_>>().join("\n   ") + "]"
+    text + &aliases.option(ty) + "\n  [" + &lines.collect::<Vec<_>>().join("\n   ") + "]"
 }
 
-fn field<'u>(types: &mut Types<'u>, cursor: Cursor<'u>, index: usize, record: &str) -> Field {
+fn field<'u>(types: &mut Types<'u>, cursor: Cursor<'u>, index: usize) -> Field {
     let (ty, name) = (cursor.c_type(), name_of_field(cursor, index));
-    types.owner = format!("{record}-{name}");
     let (size, offset) = (ty.size().unwrap_or(0), cursor.bit_offset());
     let name = Some(name).filter(|name| !name.is_empty());
     let mut field = Field {

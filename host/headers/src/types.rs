@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::Why;
 use crate::clang::{CType, Cursor};
 use crate::names::definition_name;
+use crate::records::name_of_field;
 
 #[derive(Clone, PartialEq)]
 pub enum Type {
@@ -100,8 +101,26 @@ impl<'u> Types<'u> {
     }
 
     pub fn name_record(&mut self, record: Cursor<'u>, name: String) {
-        self.records.insert(record, name);
+        self.records.insert(record, name.clone());
         self.unwritten.push(record);
+        // The nameless records inside it are named after its fields, whatever code meets them first.
+        let outer = std::mem::take(&mut self.owner);
+        for (index, field) in record.c_type().fields().into_iter().enumerate() {
+            let mut ty = field.c_type();
+            loop {
+                ty = match ty.kind() {
+                    CXType_Pointer => ty.pointee(),
+                    CXType_ConstantArray | CXType_IncompleteArray => ty.element(),
+                    CXType_Atomic => ty.value_type(),
+                    _ => break,
+                };
+            }
+            if ty.kind() == CXType_Record && ty.declaration().is_nameless() {
+                self.owner = format!("{name}-{}", name_of_field(field, index));
+                self.record_name(ty.declaration());
+            }
+        }
+        self.owner = outer;
     }
 
     pub fn is_named(&self, record: Cursor<'u>) -> bool {

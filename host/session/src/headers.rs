@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::SystemTime;
 
 use flan_check::{Definition, FROM_HEADER, HeaderOptions};
-use flan_headers::{Bindings, Failure, PACKAGE_VARIABLES, Request};
+use flan_headers::{Bindings, Failure, PACKAGE_VARIABLES, Request, is_installed};
 use flan_macro_loader::{CACHE_LIMIT, Cache, Key, cache_directory, compiler_build};
 use flan_syntax::Report;
 use rustc_hash::FxHashMap;
@@ -45,9 +45,7 @@ impl Headers {
             Ok(bindings) => &bindings.inputs,
             Err(failure) => &failure.inputs,
         };
-        let is_of_interest =
-            |path: &&PathBuf| !path.starts_with("/usr") && (outcome.is_err() || path.exists());
-        inputs.iter().filter(is_of_interest).for_each(|path| watch(path));
+        inputs.iter().filter(|path| !is_installed(path)).for_each(|path| watch(path));
         let mut bindings = outcome.map_err(|failure| failure.message)?;
         let text = std::mem::take(&mut bindings.text);
         self.known().insert(path.into(), Header { request, bindings: Some(bindings.into()) });
@@ -63,9 +61,7 @@ impl Headers {
     /// The file, line and column at which C declares an imported definition.
     pub fn origin(&self, definition: &Definition) -> Option<(PathBuf, u32, u32)> {
         let bindings = self.known().get(&definition.source().path)?.bindings.clone()?;
-        let origin =
-            bindings.origins.iter().find(|origin| origin.name == definition.name.text())?;
-        Some((bindings.inputs[origin.file as usize].clone(), origin.line, origin.column))
+        bindings.origin(definition.name.text())
     }
 }
 

@@ -31,4 +31,15 @@ fn it_goes_stale_with_any_input() {
     check("23");
     std::fs::remove_file(sandbox.path().join("early/inner.h")).unwrap();
     check("22");
+    sandbox.write("pc/extra.pc", "Cflags: -DEXTRA=20 -I${pcfiledir}/one -I${pcfiledir}/two\n");
+    sandbox.write("pc/two/far.h", "#define VALUE 1\n");
+    sandbox.write(
+        "outer.h",
+        "#if __has_include(\"mine.h\")\n#define VALUE 3\n#else\n#include <far.h>\n#endif\n",
+    );
+    check("1");
+    sandbox.write("pc/one/far.h", "#define VALUE 2\n");
+    check("2");
+    sandbox.write("mine.h", "");
+    check("3");
 }

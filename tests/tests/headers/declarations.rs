@@ -117,7 +117,7 @@ fn what_cannot_be_imported_is_an_error_only_where_it_is_used() {
             "(c/too_wide)",
             "`c/too_wide` cannot be used, because Flan has no type like C's `long double`",
         ),
-        ("(c/uses_fence)", "it uses `fence`, which cannot be imported"),
+        ("(c/uses_fence)", "it uses `fence`, which cannot be imported: its definition has C"),
         ("(c/fence)", "does not translate: `asm"),
         ("(c/broken)", "undeclared identifier 'undeclared'"),
         ("c/own", "it is thread-local"),

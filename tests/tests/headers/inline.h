@@ -103,4 +103,51 @@ CASE(builtins) {
   if (__builtin_expect(a == 0, 0)) return __builtin_fabs(b);
   return __builtin_bswap32(a) + __builtin_bswap16(b) + __builtin_clzl(a) + __builtin_ctzll(a) * 100 + __builtin_popcount(b) + LARGER(a, b);
 }
+static inline long moves_calls(void) { calls += 10; return 1; }
+CASE(compound_with_a_call) { calls = a; calls += moves_calls(); long *p = &calls; *p -= moves_calls(); return calls; }
+static inline long apart(int first[], const long second[2], int *start) { return (first - start) * 100 + (second + 1 - second); }
+CASE(array_parameters) { int xs[4]; long ys[2]; return apart(xs + (a & 3), ys, xs); }
+typedef struct { int pair[2]; union { int whole; short part; }; struct { char text[4]; Vec at; } inner; int last; } Nest;
+CASE(initialisers) {
+  char braced[4] = {"abc"};
+  int grid[2][2] = {1, a, b}, scalar = {7};
+  Vec v = {5, 6};
+  Nest flat = {1, 2, a, "xy", v, b}, named = {.part = 3, "q", .inner.at.y = 8, 9, .pair[1] = a, .whole = b};
+  Nest again = {.inner = {"ab", {1, 2}}, .inner.text[1] = 'z'}, many[2] = {[1].last = 4, [0] = {{1}}};
+  return braced[1] + grid[0][1] * 3 + grid[1][0] * 5 + grid[1][1] + scalar + flat.whole * 7 + flat.inner.text[1] + flat.inner.at.y
+    + flat.last + named.whole * 11 + named.inner.text[0] + named.inner.at.y + named.last + named.pair[1]
+    + again.inner.text[0] + again.inner.text[1] + again.inner.at.y + many[1].last + many[0].pair[0];
+}
+CASE(returns_after_a_label) { long r = a; if (b > 1) goto out; r++; out: r *= 2; return r; }
+CASE(jumps_into_blocks) {
+  long r = 0, i = 5;
+  if (a == 1) goto in_loop;
+  if (a == 2) goto in_else;
+  if (a == 3) goto in_switch;
+  if (a == 7) goto bare;
+  r += 1000;
+  for (i = 0; r += 2, i < 3; i++) {
+    r += 10;
+    if (r++ > b) { r += 100; in_loop: r *= 2; }
+    else { r -= 7; in_else: r += 3; if (b == 2 && r < 50) goto in_loop; }
+  }
+  switch (r++ & 1) {
+    case 0: r += 5; { r += 6; in_switch: r += 70; }
+    case 1: r += 800; break;
+    default: r = 0;
+  }
+  if (b == 3) bare: r += 9;
+  return r + i;
+}
+#define SIGNATURE "\x89PNG"
+CASE(bytes) { return (unsigned char)SIGNATURE[a & 3] + strlen("\xff\xfe"); }
+CASE(aligned_locals) {
+  char pad = a, x[3] __attribute__((aligned(64)));
+  int y __attribute__((aligned(32)));
+  x[2] = b; y = 4;
+  return ((long)x & 63) + ((long)&y & 31) + pad + x[2] + y;
+}
+static _Thread_local long own;
+long with_a_value = 3;
+CASE(variables) { own += a; return own + with_a_value++; }
 CASE(awkward_names) { long set = a, at = b, u8 = 1, Vec = 2, loop = 3; { long set = 9; at += set; } (void)loop; return set + at + u8 + Vec + loop; }

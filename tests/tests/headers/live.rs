@@ -61,6 +61,31 @@ fn a_header_can_be_added_and_edited_live() {
 }
 
 #[test]
+fn a_new_file_that_hides_an_included_one_is_a_change() {
+    let sandbox = Sandbox::new();
+    let game = "#include <step.h>\ntypedef struct { union { int whole; float real; }; } Cell;\n";
+    sandbox.write("game.h", game);
+    sandbox.write("late/step.h", "#define STEP 1\n");
+    sandbox.write(
+        "main.flan",
+        r#"(import-c c "game.h" :include ["early" "late"]) (defvar latest i64) (defvar cell c/Cell)
+           (defn main [] () (while true (set latest c/STEP) (sleep-ms 1) (frame-boundary)))"#,
+    );
+    let setup = Setup { backend: Backend::X86, two_process: false };
+    let daemon = Daemon::start(setup.command(&sandbox).arg("main.flan"));
+    let client = &mut daemon.connect();
+    client.until("latest", "1");
+    sandbox.write("early/step.h", "#define STEP 2\n");
+    client.until("latest", "2");
+
+    // Code that is the first to meet the nameless union does not rename it.
+    let printed = client.value("cell");
+    sandbox.write("game.h", format!("{game}static const Cell one = {{{{1}}}};\n#define STEP 3\n"));
+    client.until("latest", "3");
+    assert_eq!(client.value("cell"), printed);
+}
+
+#[test]
 fn imported_names_have_hover_completion_and_definitions() {
     let sandbox = Sandbox::new();
     sandbox.write("game.h", header("unsigned level : 3; int depth : 4;", 1));

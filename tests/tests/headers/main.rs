@@ -4,6 +4,7 @@ mod cache;
 mod declarations;
 mod layouts;
 mod live;
+mod names;
 mod real;
 mod translation;
 

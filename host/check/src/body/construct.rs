@@ -101,7 +101,7 @@ impl<'a> Checker<'a> {
             self.complete(ty, form.span)?;
             self.refuse_opaque(ty, form.span)?;
             if let Some([_, Form { kind: Kind::Braces(pairs), .. }]) = form.list()
-                && ty.fields().iter().any(|field| field.is_inline)
+                && (ty.fields().iter().any(|field| field.is_inline) || !ty.aliases().is_empty())
                 && let Some(literal) = self.literal_with_inline_fields(ty, pairs, form.span)?
             {
                 return Ok(literal);

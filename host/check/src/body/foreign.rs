@@ -35,13 +35,15 @@ fn same_in_c(one: Type, other: Type) -> bool {
 }
 
 impl Type {
-    /// The field with this name, after the inline fields that lead to it.
+    /// The field with this name, or that it is an alias of, after the fields that lead to it.
     pub fn route_to(self, name: Name) -> Option<Vec<&'static Field>> {
         if let Some(field) = self.field(name) {
             return Some(vec![field]);
         }
         let mut inline = self.fields().iter().filter(|field| field.is_inline);
-        inline.find_map(|outer| Some([vec![outer], outer.ty.route_to(name)?].concat()))
+        let inside =
+            inline.find_map(|outer| Some([vec![outer], outer.ty.route_to(name)?].concat()));
+        inside.or_else(|| self.route_of_alias(name))
     }
 }
 
@@ -82,7 +84,7 @@ impl<'a> Checker<'a> {
         Err(self.error(span, message, "read and assign it through its struct"))
     }
 
-    /// A literal that names fields of inline fields, if `pairs` does.
+    /// A literal that names aliases, or fields of inline fields, if `pairs` does.
     pub(super) fn literal_with_inline_fields(
         &mut self,
         ty: Type,
@@ -94,7 +96,10 @@ impl<'a> Checker<'a> {
             _ => None,
         };
         let given = pairs.chunks(2).map(route).collect::<Option<Vec<_>>>();
-        let Some(given) = given.filter(|given| given.iter().any(|(route, _)| route.len() > 1))
+        let is_indirect = |((route, _), pair): (&(Vec<&Field>, _), &[Form<'_>])| {
+            route.len() > 1 || pair[0].keyword() != Some(route[0].name)
+        };
+        let Some(given) = given.filter(|given| given.iter().zip(pairs.chunks(2)).any(is_indirect))
         else {
             return Ok(None);
         };
@@ -141,6 +146,14 @@ impl<'a> Checker<'a> {
         self.with_defaults(self.program.definition(nominal.definition), ty, None, fields, span)
     }
 
+    /// Whether it is a constant `(Ptr ())` that points to nothing.
+    fn is_null_constant(&mut self, node: Node<'a>) -> Checked<bool> {
+        let (ExprKind::Global(id), true) = (node.kind, node.ty == Type::UNIT.pointer()) else {
+            return Ok(false);
+        };
+        Ok(self.value_of(id)?.is_some_and(|it| it.addresses.is_empty() && it.bits(0, node.ty) == 0))
+    }
+
     /// The conversions that C would make, for a value that no other conversion makes a `to`.
     pub(super) fn converted_as_in_c(
         &mut self,
@@ -162,6 +175,12 @@ impl<'a> Checker<'a> {
         {
             let literal = self.node(ExprKind::Str(text), Type::STRING, span)?;
             return self.coerce_for(receiver, literal, to, reason, span).map(Some);
+        }
+        // C's `NULL` is any pointer.
+        if matches!(to.kind(), TypeKind::Ptr(_) | TypeKind::Fn(..))
+            && self.is_null_constant(node)?
+        {
+            return self.node(ExprKind::Zero, to, span).map(Some);
         }
         let is_untyped = reason.is_of_call() && to == Type::UNIT.pointer();
         let decays = reason.is_of_call()

@@ -129,7 +129,10 @@ impl Program {
             Ok(source) => source,
             Err(error) => return batch.errors.push(*error),
         };
-        let entries = outline(&source, &mut batch.errors).into_iter().map(|extent| {
+        let extents = outline(&source, &mut batch.errors);
+        self.modules[module.0 as usize].names.reserve(extents.len());
+        batch.sent.reserve(extents.len());
+        let entries = extents.into_iter().map(|extent| {
             let origin = Origin { source: source.clone(), extent, generated: None };
             Pending { module, origin, form: None, generators: Vec::new() }
         });

@@ -11,6 +11,13 @@ pub const FROM_HEADER: &str = "c:";
 const HINT: &str =
     r#"after the header, write :include ["folder" ...], :define ["NAME=1" ...] or :package "name""#;
 
+/// The functions of C's library that have a namesake in Flan. Nearly every header includes some.
+const IN_BOTH: [&str; 24] = [
+    "abs", "acos", "asin", "atan", "atan2", "ceil", "cos", "error", "exit", "exp", "floor", "free",
+    "log", "log10", "log2", "nan", "pow", "remove", "round", "signal", "sin", "sqrt", "tan",
+    "trunc",
+];
+
 /// How to read a header, as it is written.
 #[derive(Default)]
 pub struct HeaderOptions {
@@ -60,6 +67,12 @@ impl HeaderOptions {
 }
 
 impl Program {
+    /// Whether `:all` passes over a definition. Flan's own has no other name to be reached by, and
+    /// C's `free` must not get Flan's memory.
+    pub(super) fn yields_to_prelude(&self, definition: &Definition) -> bool {
+        self.is_on_demand(definition) && IN_BOTH.contains(&definition.name.text())
+    }
+
     /// Whether a definition is checked and built only when something uses it. A header has
     /// thousands, and some name symbols that no library has.
     pub fn is_on_demand(&self, definition: &Definition) -> bool {

@@ -108,6 +108,7 @@ impl Program {
                 look((target, name));
                 match self.lookup(target, name) {
                     _ if !seen.insert(target) => {}
+                    Some(defined) if !is_listed && self.yields_to_prelude(defined) => {}
                     Some(defined) => found.extend((!defined.private).then_some(defined)),
                     None => waiting.push((target, Side::Outside)),
                 }

@@ -6,6 +6,7 @@ use super::{Code, Translator, enum_value};
 use crate::Why;
 use crate::clang::{CType, Cursor, Number};
 use crate::names::{self, definition_name, field_name, quoted};
+use crate::records::{MAX_ALIGNMENT, is_anonymous};
 use crate::types::{Type, is_function};
 
 /// What is done with a place.
@@ -14,6 +15,14 @@ pub enum Access {
     Read,
     /// It is assigned, or its address is taken.
     Write,
+}
+
+/// What a pointer points to. A parameter that is written as an array is a pointer too.
+pub fn target_of(ty: CType<'_>) -> Option<CType<'_>> {
+    match ty.kind() {
+        CXType_Pointer => Some(ty.pointee()),
+        _ => is_array(ty).then(|| ty.element()),
+    }
 }
 
 fn is_array(ty: CType<'_>) -> bool {
@@ -41,6 +50,8 @@ pub fn convert(code: Code, to: &Type) -> Result<Code, Why> {
         }
         _ if to.is_number() && from.is_address() => format!("({to} (cast u64 {code}))"),
         _ if to.is_address() && from.is_address() => format!("(cast {to} {code})"),
+        // Unlike a cast, this is a constant.
+        _ if to.is_address() && code.text == format!("({from} 0)") => format!("(zero {to})"),
         _ if to.is_address() && from.is_number() => format!("(cast {to} (u64 {code}))"),
         _ => return Err(format!("its definition converts {from} to {to}")),
     };
@@ -85,7 +96,8 @@ impl<'u> Translator<'_, 'u> {
                 // `__func__` holds the name of the copy.
                 let text = match self.text(expression).starts_with("__") {
                     true => quoted(self.name),
-                    false => names::string_literal(&expression.name())?,
+                    false if let Some(text) = names::string_literal(&expression.name()) => text,
+                    false => self.bytes(names::string_bytes(&expression.name())?),
                 };
                 Code { text: format!("(the (Ptr u8) {text})"), ty: Type::U8.pointer() }
             }
@@ -120,6 +132,13 @@ impl<'u> Translator<'_, 'u> {
         convert(code, &ty)
     }
 
+    /// A pointer to a C string that no Flan literal can hold.
+    fn bytes(&mut self, bytes: Vec<u8>) -> String {
+        let listed: String = bytes.iter().map(|byte| format!("{byte} ")).collect();
+        let rest = format!("(Array {} u8) [{listed}0]", bytes.len() + 1);
+        format!("(cast (Ptr u8) (addr {}))", self.helper_variable("bytes", rest))
+    }
+
     fn constant(&mut self, expression: Cursor<'u>, ty: &Type) -> Result<Code, Why> {
         Ok(literal(expression.number().ok_or_else(|| self.unsupported(expression))?, ty.clone()))
     }
@@ -143,14 +162,18 @@ impl<'u> Translator<'_, 'u> {
             (CXCursor_ParenExpr, &[inner]) => self.place(inner, access),
             (CXCursor_DeclRefExpr, _) => self.variable(expression, access),
             (CXCursor_MemberRefExpr, &[whole]) => {
+                if target_of(whole.c_type()).unwrap_or(whole.c_type()).align() > Some(MAX_ALIGNMENT)
+                {
+                    return Err(format!(
+                        "it uses a struct that is aligned to more than {MAX_ALIGNMENT} bytes"
+                    ));
+                }
                 let is_place = whole.c_type().kind() == CXType_Record && self.is_place(whole);
                 let whole = if is_place { self.place(whole, access)? } else { self.value(whole)? };
                 let field = expression.referenced().ok_or_else(|| self.unsupported(expression))?;
                 let ty = self.types.of(field.c_type())?;
                 // Flan finds the fields of an anonymous member by itself.
-                let is_anonymous = field.c_type().kind() == CXType_Record
-                    && field.c_type().declaration().is_anonymous_member();
-                let text = if is_anonymous {
+                let text = if is_anonymous(field) {
                     whole.text
                 } else {
                     format!("(.{} {whole})", field_name(&field.name()))

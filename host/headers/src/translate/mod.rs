@@ -9,6 +9,7 @@ mod builtins;
 mod expressions;
 mod initialisers;
 mod operators;
+mod seeking;
 mod statements;
 
 use std::fmt;
@@ -22,6 +23,8 @@ use crate::module::Definition;
 use crate::names::definition_name;
 use crate::probes::ARGUMENT;
 use crate::types::{Type, Types};
+
+pub use initialisers::is_zero;
 
 pub struct Translated {
     pub definition: Definition,
@@ -59,6 +62,7 @@ struct Translator<'t, 'u> {
     /// The parameters that are assigned or pointed to, which Flan's cannot be.
     written: FxHashSet<Cursor<'u>>,
     jumps: statements::Jumps,
+    seeking: seeking::Seeking,
     uses: Vec<String>,
     helpers: Vec<(String, Definition)>,
     addressed: Vec<String>,
@@ -83,6 +87,7 @@ pub fn definition<'u>(
         bindings: Vec::new(),
         written: FxHashSet::default(),
         jumps: statements::Jumps::default(),
+        seeking: seeking::Seeking::default(),
         uses: Vec::new(),
         helpers: Vec::new(),
         addressed: Vec::new(),
@@ -175,6 +180,13 @@ impl<'u> Translator<'_, 'u> {
         let name = self.fresh(wanted);
         self.bindings.push(format!("{name} (zero {ty})"));
         Code { text: name, ty }
+    }
+
+    /// A private global. `rest` is its type and its value.
+    fn helper_variable(&mut self, wanted: &str, rest: String) -> String {
+        let name = self.types.take(&format!("{}-{wanted}", definition_name(self.name)));
+        self.helpers.push((name.clone(), Definition::new("defvar-", rest)));
+        name
     }
 
     fn text(&self, cursor: Cursor<'_>) -> &str {

@@ -2,10 +2,10 @@
 
 use clang_sys::*;
 
-use super::expressions::{Access, convert, literal};
+use super::expressions::{Access, convert, literal, target_of};
 use super::{Code, Translator};
 use crate::Why;
-use crate::clang::{Cursor, Number};
+use crate::clang::{CType, Cursor, Number};
 use crate::types::{Type, is_function};
 
 fn is_comparison(operator: &str) -> bool {
@@ -96,8 +96,7 @@ impl<'t, 'u> Translator<'t, 'u> {
             (CXCursor_BinaryOperator | CXCursor_CompoundAssignOperator, &[left, right])
                 if let Some(operator) = assigned_with(self.binary_operator(left, right)) =>
             {
-                let value = self.value(right)?;
-                Ok(self.assign(left, operator, value, Gives::Nothing)?.text)
+                Ok(self.assignment(left, operator, right, Gives::Nothing)?.text)
             }
             _ if self.is_pure(expression) => Ok(String::new()),
             _ => Ok(self.value(expression)?.text),
@@ -171,12 +170,13 @@ impl<'t, 'u> Translator<'t, 'u> {
             return Ok(Code { text, ty: ty.clone() });
         }
         if let Some(operator) = assigned_with(operator) {
-            let value = self.value(right)?;
-            return self.assign(left, operator, value, Gives::New);
+            return self.assignment(left, operator, right, Gives::New);
         }
         let (first, second) = (self.value(left)?, self.value(right)?);
         if first.ty.is_address() && second.ty.is_address() {
-            let size = left.c_type().pointee().size().unwrap_or(1);
+            self.check_steps(left)?;
+            // GNU C steps a `void *` by bytes.
+            let size = target_of(left.c_type()).and_then(CType::size).unwrap_or(1);
             let [first, second] = [convert(first, &Type::I64)?, convert(second, &Type::I64)?];
             return Ok(Code { text: format!("(/ (- {first} {second}) {size})"), ty: Type::I64 });
         }
@@ -187,8 +187,7 @@ impl<'t, 'u> Translator<'t, 'u> {
 
     /// A pointer to what Flan has no type for is a `(Ptr ())`, which would step by single bytes.
     fn check_steps(&mut self, operand: Cursor<'u>) -> Result<(), Why> {
-        let ty = operand.c_type();
-        if ty.kind() == CXType_Pointer { self.types.of(ty.pointee()).map(drop) } else { Ok(()) }
+        target_of(operand.c_type()).map_or(Ok(()), |target| self.types.of(target).map(drop))
     }
 
     /// A pointer, `count` elements on.
@@ -232,6 +231,23 @@ impl<'t, 'u> Translator<'t, 'u> {
         let one =
             literal(Number::Integer(1), if ty.is_number() { promoted(&ty) } else { Type::I32 });
         self.assign(target, &operator[..1], one, gives)
+    }
+
+    fn assignment(
+        &mut self,
+        target: Cursor<'u>,
+        operator: &str,
+        right: Cursor<'u>,
+        gives: Gives,
+    ) -> Result<Code, Why> {
+        let value = self.value(right)?;
+        if operator.is_empty() || self.is_pure(right) {
+            return self.assign(target, operator, value, gives);
+        }
+        // In `x += f()`, the call may change `x`, which C reads after it.
+        let operand = self.local("operand", value.ty.clone());
+        let rest = self.assign(target, operator, operand.clone(), gives)?;
+        Ok(Code { text: format!("(do (set {operand} {value}) {rest})"), ty: rest.ty })
     }
 
     fn assign(

@@ -5,6 +5,7 @@
 
 use clang_sys::*;
 
+use super::seeking::is_label;
 use super::{Code, Translator};
 use crate::Why;
 use crate::clang::{Cursor, Number};
@@ -32,9 +33,6 @@ struct Sections<'u> {
 impl<'u> Sections<'u> {
     fn new(statements: Vec<Cursor<'u>>) -> Self {
         let mut sections = Self { statements: vec![Vec::new()], labels: Vec::new() };
-        let is_label = |it: Cursor<'_>| {
-            matches!(it.kind(), CXCursor_CaseStmt | CXCursor_DefaultStmt | CXCursor_LabelStmt)
-        };
         for mut statement in statements {
             if is_label(statement) {
                 sections.statements.push(Vec::new());
@@ -57,18 +55,26 @@ fn lines(forms: impl IntoIterator<Item = String>) -> String {
 impl<'u> Translator<'_, 'u> {
     pub(super) fn function_body(&mut self, block: Cursor<'u>) -> Result<String, Why> {
         let ends_in_return =
-            block.children().last().is_some_and(|it| it.kind() == CXCursor_ReturnStmt);
+            block.children().last().is_some_and(|it| it.kind() == CXCursor_ReturnStmt)
+                && !block.holds(&|it| it.kind() == CXCursor_LabelStmt);
         let last = match &self.result {
             _ if ends_in_return => String::new(),
             Type::Unit => "()".into(),
             result => format!("(zero {result})"),
         };
-        Ok(lines([self.statement(block)?, last]))
+        self.prepare_seeking(block);
+        let forms = self.statement(block)?;
+        Ok(lines([self.restartable(forms), last]))
     }
 
     pub(super) fn statements(&mut self, statements: &[Cursor<'u>]) -> Result<String, Why> {
-        let forms = statements.iter().map(|&statement| self.statement(statement));
-        Ok(lines(forms.collect::<Result<Vec<_>, _>>()?))
+        let last_sought = statements.iter().rposition(|&it| self.leads_into(it).is_some());
+        let forms = statements.iter().enumerate().map(|(index, &statement)| {
+            let forms = self.statement(statement)?;
+            let is_passed = last_sought.is_some_and(|last| index < last);
+            Ok(if is_passed { self.skippable(statement, forms) } else { forms })
+        });
+        Ok(lines(forms.collect::<Result<Vec<_>, Why>>()?))
     }
 
     fn statement(&mut self, statement: Cursor<'u>) -> Result<String, Why> {
@@ -89,11 +95,13 @@ impl<'u> Translator<'_, 'u> {
                 lines(variables.map(|&it| self.declare(it)).collect::<Result<Vec<_>, _>>()?)
             }
             (CXCursor_IfStmt, &[test, yes]) => {
-                format!("(when {}\n  {})", self.condition(test)?, self.statement(yes)?)
+                let (test, forms) = (self.condition(test)?, self.statement(yes)?);
+                format!("(when {}\n  {forms})", self.test_before(test, yes, statement))
             }
             (CXCursor_IfStmt, &[test, yes, no]) => {
-                let (test, yes, no) =
-                    (self.condition(test)?, self.statement(yes)?, self.statement(no)?);
+                let test = self.condition(test)?;
+                let test = self.test_before(test, yes, statement);
+                let (yes, no) = (self.statement(yes)?, self.statement(no)?);
                 format!("(if {test}\n  (do {yes} ())\n  (do {no} ()))")
             }
             (CXCursor_WhileStmt, &[test, body]) => {
@@ -118,7 +126,11 @@ impl<'u> Translator<'_, 'u> {
             }
             (CXCursor_GotoStmt, &[label]) => {
                 let found = self.jumps.gotos.iter().find(|(name, _)| *name == label.name());
-                found.ok_or("it has a `goto` into a block")?.1.clone()
+                let jump = found.map(|(_, jump)| jump.clone()).or_else(|| self.seek(&label.name()));
+                jump.ok_or_else(|| self.unsupported(statement))?
+            }
+            (CXCursor_LabelStmt, &[.., inner]) => {
+                lines([self.arrive(statement), self.statement(inner)?])
             }
             (CXCursor_ReturnStmt, []) if self.result == Type::Unit => "(return)".into(),
             (CXCursor_ReturnStmt, &[value]) if self.result == Type::Unit => {
@@ -158,10 +170,30 @@ impl<'u> Translator<'_, 'u> {
             ));
             return Ok(String::new());
         }
-        let local = self.local(&variable.name(), ty);
+        let local =
+            match variable.children().into_iter().find(|it| it.kind() == CXCursor_AlignedAttr) {
+                Some(attribute) => self.aligned_local(variable, attribute, ty)?,
+                None => self.local(&variable.name(), ty),
+            };
         self.variables.insert(variable, local.clone());
         let Some(value) = variable.initialiser() else { return Ok(String::new()) };
         Ok(format!("(set {local} {})", self.initialiser(value, variable.c_type())?))
+    }
+
+    /// A place for a local that asks for more alignment than its type has, inside a larger one.
+    fn aligned_local(
+        &mut self,
+        variable: Cursor<'u>,
+        attribute: Cursor<'u>,
+        ty: Type,
+    ) -> Result<Code, Why> {
+        let argument = self.source[attribute.extent().start..].split(['(', ')']).nth(1);
+        let align = argument.and_then(|it| it.parse::<u64>().ok()).zip(variable.c_type().size());
+        let (align, size) = align.ok_or_else(|| self.unsupported(variable))?;
+        let align = align.max(variable.c_type().align().unwrap_or(1));
+        let room = self.local(&variable.name(), Type::Array(size + align, Type::U8.into()));
+        let address = format!("(* {align} (+ 1 (/ (cast u64 (addr {room})) {align})))");
+        Ok(Code { text: format!("(deref (cast (Ptr {ty}) {address}))"), ty })
     }
 
     /// libclang lists only the parts that are there, so the text around each tells which it is.
@@ -171,6 +203,9 @@ impl<'u> Translator<'_, 'u> {
             let extent = part.extent();
             if self.source[..extent.start].trim_end().ends_with('(') {
                 start = self.statement(part)?;
+                if self.leads_into(body).is_some() {
+                    start = self.skippable(part, start);
+                }
             } else if self.source[extent.end..].trim_start().starts_with(';') {
                 test = self.condition(part)?;
             } else {
@@ -200,6 +235,7 @@ impl<'u> Translator<'_, 'u> {
         }
         let exit = after.map(|test| self.condition(test)).transpose()?;
         let exit = exit.map_or(String::new(), |test| format!("(unless {test} (break :{label}))"));
+        let before = self.test_before(before.into(), body, body);
         Ok(format!("(while :{label} {before}\n  {})", lines([forms, step, exit])))
     }
 
@@ -223,7 +259,7 @@ impl<'u> Translator<'_, 'u> {
                 _ => return Err(self.unsupported(cursor)),
             }
         }
-        let first = match subject {
+        let mut first = match subject {
             Some(subject) => {
                 self.jumps.breaks.push(format!("(break :{label})"));
                 format!("(match {subject} {} _ {otherwise})", arms.join(" "))
@@ -232,7 +268,15 @@ impl<'u> Translator<'_, 'u> {
         };
         let mut forms = Vec::new();
         for (index, statements) in sections.statements.iter().enumerate() {
-            let section = self.statements(statements)?;
+            let labels = sections
+                .labels
+                .iter()
+                .filter(|&&(it, at)| at == index && it.kind() == CXCursor_LabelStmt);
+            let labels = Vec::from_iter(labels.map(|&(label, _)| label));
+            let ways_in = labels.iter().chain(statements).filter_map(|&it| self.leads_into(it));
+            first = ways_in.fold(first, |other, sought| format!("(if {sought} {index} {other})"));
+            let arrivals = lines(labels.into_iter().map(|label| self.arrive(label)));
+            let section = lines([arrivals, self.statements(statements)?]);
             forms.extend(
                 (!section.is_empty()).then(|| format!("(when (<= {start} {index})\n  {section})")),
             );
