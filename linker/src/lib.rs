@@ -31,7 +31,7 @@ use std::path::{Path, PathBuf};
 
 pub use error::{LinkError, LoadError};
 pub use libraries::Libraries;
-pub use library::{forwarding_object, imports_of, link_archive, link_library};
+pub use library::{Filler, forwarding_object, imports_of, link_archive, link_library};
 pub use load::{Library, Placed, Scope, restart_if_short_of_thread_room};
 
 use dynamic::DynamicTables;

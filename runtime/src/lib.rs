@@ -26,3 +26,6 @@ pub use native::forms::answer_macros_with;
 
 /// The core as one ELF object that needs only libc, to link executables with.
 pub const OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/runtime.o"));
+
+/// The same, for libraries that other programs load.
+pub const LIBRARY_OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/library.o"));

@@ -141,9 +141,9 @@ pub struct Run {
 
 #[derive(Args)]
 pub struct Build {
-    /// The file that defines `main`
+    /// The file that defines `main`, or a library's exports
     pub file: PathBuf,
-    /// Where to write it [default: FILE's name for exe, with .o for obj; otherwise standard output]
+    /// Where to write it [default: named after FILE for exe, shared, static and obj; otherwise standard output]
     #[arg(short, long, value_name = "OUT")]
     pub output: Option<PathBuf>,
     /// What to make
@@ -155,6 +155,10 @@ pub struct Build {
 pub enum Emit {
     /// An executable
     Exe,
+    /// A shared library of the exports, with its C header beside it
+    Shared,
+    /// A static library of the exports, with its C header beside it
+    Static,
     /// An ELF relocatable object, without the runtime
     Obj,
     /// The IR that the backend is given

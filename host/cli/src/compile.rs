@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use flan_session::{Artifact, Product, STACK_SIZE, Timings};
+use flan_session::{Artifact, Library, Linkage, Product, STACK_SIZE, Timings};
 use flan_syntax::Report;
 
 use crate::arguments::{Build, Check, Emit, MessageFormat, Options};
@@ -55,12 +55,16 @@ pub fn build(options: &Options, Build { file, output, emit }: &Build) -> Result<
     let stem = Path::new(file.file_stem().unwrap_or_default());
     let output = output.clone().or_else(|| match emit {
         Emit::Exe => Some(stem.into()),
+        Emit::Shared => Some(format!("lib{}.so", stem.display()).into()),
+        Emit::Static => Some(format!("lib{}.a", stem.display()).into()),
         Emit::Obj => Some(stem.with_added_extension("o")),
         _ => None,
     });
     let artifact = match (emit, &output) {
         (Emit::Exe, Some(path)) => Artifact::Executable(path),
-        (Emit::Exe | Emit::Obj, _) => Artifact::Object,
+        (Emit::Shared, Some(path)) => Artifact::Library(Library { path, linkage: Linkage::Shared }),
+        (Emit::Static, Some(path)) => Artifact::Library(Library { path, linkage: Linkage::Static }),
+        (Emit::Exe | Emit::Shared | Emit::Static | Emit::Obj, _) => Artifact::Object,
         (Emit::Ir, _) => Artifact::Ir,
         (Emit::MacroIr, _) => Artifact::MacroIr,
         (Emit::Asm, _) => Artifact::Assembly,
@@ -71,8 +75,9 @@ pub fn build(options: &Options, Build { file, output, emit }: &Build) -> Result<
             timings.time("backend", || options.portable_compiler(*emit == Emit::LlvmIr))?;
         compiler.build(file, artifact, timings)
     })?;
-    match output.filter(|path| *emit == Emit::Exe || path != Path::new("-")) {
-        Some(_) if *emit == Emit::Exe => Ok(ExitCode::SUCCESS),
+    let is_written = matches!(emit, Emit::Exe | Emit::Shared | Emit::Static);
+    match output.filter(|path| path != Path::new("-")) {
+        _ if is_written => Ok(ExitCode::SUCCESS),
         Some(path) => write_whole(&product, path),
         None => terminal::print(product.bytes),
     }

@@ -23,6 +23,9 @@ use arguments::{Arguments, Command};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// The runtime and the agent, for `flan dev --host` to put in another program's process.
+static AGENT: &[u8] = flan_embed::shared_library!(flan_agent);
+
 fn main() -> ExitCode {
     terminal::explain_panics();
     execute(Arguments::from_command_line()).unwrap_or_else(|report| terminal::fail(&report))
@@ -37,7 +40,7 @@ fn execute(Arguments { options, command }: Arguments) -> Result<ExitCode, Report
         Command::Build(build) => compile::build(&options, &build),
         Command::Check(check) => compile::check(&options, &check),
         Command::Expand { file } => compile::expand(&options, &file),
-        Command::Dev(dev) => Ok(flan_daemon::dev(dev, options.compiler()?)),
+        Command::Dev(dev) => Ok(flan_daemon::dev(dev, options.compiler()?, AGENT)),
         Command::DevChild(child) => Ok(flan_daemon::dev_child(child)),
         Command::Eval(eval) => Ok(flan_daemon::eval(eval)),
         Command::Repl(repl) => Ok(flan_daemon::repl(repl, options.as_typed())),

@@ -13,7 +13,7 @@ use rustix::process::{Signal, set_parent_process_death_signal};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use crate::server::{self, Daemon, Endpoints, Settings, Watcher, with_compiler_stack};
+use crate::server::{self, Daemon, Endpoints, Host, Settings, Watcher, with_compiler_stack};
 use crate::{process, terminal, with_progress};
 
 #[derive(Debug, clap::Args)]
@@ -23,6 +23,12 @@ pub struct DevArgs {
     /// Run the program in a child process, which the daemon outlives
     #[arg(long)]
     two_process: bool,
+    /// Make the file a live library, and run this program, which links or opens that
+    #[arg(long, value_name = "PROGRAM", requires_all = ["file", "output"])]
+    host: Option<OsString>,
+    /// Where to write the live library, with its C header beside it
+    #[arg(short, long, value_name = "LIBRARY", requires = "host")]
+    output: Option<PathBuf>,
     /// Where to listen [default: in a new private directory]
     #[arg(long, value_name = "PATH")]
     socket: Option<PathBuf>,
@@ -35,30 +41,32 @@ pub struct DevArgs {
     /// Started by `flan repl`: end when it does, and leave it to describe the break loop
     #[arg(long, hide = true)]
     for_repl: bool,
-    /// The program's arguments
+    /// The program's arguments, or the host's
     #[arg(last = true, value_name = "ARGS")]
     arguments: Vec<OsString>,
 }
 
 /// Runs the daemon, and returns only if it cannot start. Call it on the main thread, which a
-/// merged program is given.
-pub fn dev(args: DevArgs, compiler: Compiler) -> ExitCode {
-    terminal::conclude(serve(args, compiler))
+/// merged program is given. `agent` is the shared library that goes into a host.
+pub fn dev(args: DevArgs, compiler: Compiler, agent: &'static [u8]) -> ExitCode {
+    terminal::conclude(serve(args, compiler, agent))
 }
 
-fn serve(args: DevArgs, compiler: Compiler) -> Result<ExitCode, Report> {
+fn serve(args: DevArgs, compiler: Compiler, agent: &'static [u8]) -> Result<ExitCode, Report> {
     terminal::keep();
     end_cleanly(args.for_repl).map_err(Report::plain)?;
     let here = std::env::current_dir()
         .map_err(|error| Report::plain(format!("cannot find the working directory: {error}")))?;
     let file = here.join(args.file.as_deref().unwrap_or("nameless".as_ref()));
-    let settings = Settings {
+    let library = args.output.map(|output| here.join(output));
+    let mut settings = Settings {
         directory: here,
         backend: compiler.backend_name().to_owned(),
-        two_process: args.two_process,
+        two_process: args.two_process || args.host.is_some(),
+        host: None,
         describe_stops: !args.for_repl,
         agent: agent::Settings {
-            arguments: command_line(args.file.as_deref(), args.arguments),
+            arguments: command_line(args.file.as_deref(), args.arguments.clone()),
             debug: compiler.debug(),
         },
     };
@@ -68,17 +76,31 @@ fn serve(args: DevArgs, compiler: Compiler) -> Result<ExitCode, Report> {
         .map_err(|error| {
             Report::plain(format!("cannot watch files: {error}; `--no-watch` runs without"))
         })?;
-    let (live, program) = compile(compiler, args.file.as_deref())?;
-    restart_if_short_of_thread_room(program.definitions.as_deref().unwrap_or_default());
+    let (mut live, program) = compile(compiler, args.file.as_deref(), library.is_some())?;
+    if library.is_none() {
+        restart_if_short_of_thread_room(program.definitions.as_deref().unwrap_or_default());
+    }
 
     let directory = file.parent().unwrap_or(&file);
     let endpoints =
         Endpoints::open(directory, args.socket.as_deref(), args.port).map_err(Report::plain)?;
+    // Only now is it known that no other daemon has the library.
+    if let Some((program, library)) = args.host.zip(library) {
+        let (variable, arguments) = (Host::new_variable(), args.arguments);
+        let exports = with_compiler_stack(|| live.write_library(&library, &variable))?;
+        settings.host = Some(Host { program, arguments, library, variable, exports, agent });
+    }
     Daemon::new(settings, live).serve(endpoints, program, watcher)
 }
 
-fn compile(compiler: Compiler, file: Option<&Path>) -> Result<(Live, Change), Report> {
-    with_progress(|progress| with_compiler_stack(|| Live::start(compiler, file, progress)))
+fn compile(
+    compiler: Compiler,
+    file: Option<&Path>,
+    has_host: bool,
+) -> Result<(Live, Change), Report> {
+    with_progress(|progress| {
+        with_compiler_stack(|| Live::start(compiler, file, has_host, progress))
+    })
 }
 
 /// Arranges that no file or child is left behind, however the process is asked to end.
@@ -108,7 +130,7 @@ fn end_cleanly(with_parent: bool) -> std::io::Result<()> {
 
 /// Runs a dev build of `file` as `flan run` would run a plain one, with no daemon.
 pub fn run_to_completion(compiler: Compiler, file: &Path, arguments: Vec<OsString>) -> ExitCode {
-    let started = compile(compiler, Some(file));
+    let started = compile(compiler, Some(file), false);
     terminal::conclude(started.and_then(|(_live, program)| {
         let image = program.definitions.unwrap_or_default();
         restart_if_short_of_thread_room(&image);

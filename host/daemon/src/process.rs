@@ -4,9 +4,12 @@
 
 use std::os::fd::{FromRawFd, RawFd};
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::{fs, io};
 
 use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::process::{Signal, set_parent_process_death_signal};
 
 unsafe extern "C" {
     fn at_quick_exit(action: extern "C" fn()) -> i32;
@@ -26,6 +29,16 @@ pub fn at_exit(action: extern "C" fn()) {
 pub fn unblock_signals() {
     // SAFETY: all zeros is the empty set.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &std::mem::zeroed(), std::ptr::null_mut()) };
+}
+
+/// Has the process that `command` starts take every signal, and be killed when this thread ends.
+pub fn tie_to_this_thread(command: &mut Command) {
+    let prepare = || {
+        unblock_signals();
+        Ok(set_parent_process_death_signal(Some(Signal::KILL))?)
+    };
+    // SAFETY: it only makes system calls.
+    unsafe { command.pre_exec(prepare) };
 }
 
 /// Takes the socket that the parent process left open as `descriptor`. Call it once, at the start.

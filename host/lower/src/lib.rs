@@ -18,6 +18,7 @@ mod debug;
 mod describe;
 mod edge;
 mod emit;
+mod exports;
 mod expr;
 mod fingerprints;
 mod frames;
@@ -87,10 +88,11 @@ pub struct Lowering<'l> {
     bounds_checks: bool,
     checks_memory: bool,
     debug: bool,
+    is_library: bool,
     effort: Effort,
     waiters: Arc<Waiters>,
     running_calls: Option<&'l FxHashMap<DefId, Calls>>,
-    /// Whether the user's code has a `defextern`.
+    /// Whether the user's code has a `defextern` or a `defexport`.
     declares_c: std::sync::OnceLock<bool>,
 }
 
@@ -107,6 +109,7 @@ impl<'l> Lowering<'l> {
             bounds_checks,
             checks_memory: false,
             debug: false,
+            is_library: false,
             effort: Effort::Full,
             waiters: Arc::default(),
             running_calls: None,
@@ -150,6 +153,9 @@ impl<'l> Lowering<'l> {
             .with_rewritten(rewritten.as_ref())
             .with_root(body);
         lowerer.inlinees = Some(inlinees);
+        if definition.export.is_some() {
+            lowerer.note_export(instance);
+        }
         match definition.kind {
             DefKind::Variable | DefKind::Constant => lowerer.global(definition, body),
             _ => lowerer.body(instance, body.code),

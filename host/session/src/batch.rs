@@ -11,6 +11,7 @@ use flan_syntax::{Diagnostic, Name, Position, Report};
 
 use crate::back::Plan;
 use crate::cut::Cut;
+use crate::exports::{Library, check_symbols};
 use crate::files::Files;
 use crate::front::{Front, Item, Route};
 use crate::libraries::{LibraryCache, check_externs, link_error, link_shared};
@@ -23,6 +24,8 @@ pub enum Artifact<'p> {
     Image,
     /// It is written to the path, and the product's bytes are empty.
     Executable(&'p Path),
+    /// It is written likewise, with its header.
+    Library(Library<'p>),
     Object,
     Ir,
     /// The IR of each macro's module.
@@ -82,6 +85,7 @@ fn check(
     };
     let (order, mut errors) = (front.initialisation_order(), batch.errors);
     errors.extend(front.errors().into_iter().chain(unreached_errors));
+    errors.extend(check_symbols(program));
     match order {
         Ok(order) if errors.is_empty() => {
             if let Some(lowering) = lowering {
@@ -142,9 +146,8 @@ impl Compiler {
             .pipeline(&program, batch, &files, artifact, timings)
             .map_err(|errors| program.report(errors))?;
         let sources = files.inputs(&program);
-        let is_c =
-            |found: &Definition| found.kind == DefKind::Extern && found.module != ModuleId::PRELUDE;
-        let uses_c = program.definitions().any(is_c) || !program.libraries().is_empty();
+        let uses_c =
+            program.definitions().any(Definition::crosses_to_c) || !program.libraries().is_empty();
         Ok(Product { bytes, sources, uses_c })
     }
 
@@ -156,16 +159,24 @@ impl Compiler {
         artifact: Artifact<'_>,
         timings: &mut Timings,
     ) -> Failed<Vec<u8>> {
-        let is_linked = matches!(artifact, Artifact::Image | Artifact::Executable(_));
+        let is_linked =
+            matches!(artifact, Artifact::Image | Artifact::Executable(_) | Artifact::Library(_));
         let cut = match (is_linked, self.options.optimize) {
             (false, _) => Cut::Whole,
             (true, false) => Cut::BySize,
             (true, true) => Cut::Stable,
         };
+        // What shows a program's code shows a library's, if there is no `main`.
+        let is_library = match artifact {
+            Artifact::Library(_) => true,
+            Artifact::Image | Artifact::Executable(_) => false,
+            _ => main_of(program).is_none() && !program.exports().is_empty(),
+        };
         let mut lowering = ManuallyDrop::new(
             Lowering::new(program, Target::Program, self.options.bounds_checks)
                 .checking_memory(self.options.check_memory)
                 .for_debugger(self.options.debug)
+                .for_library(is_library)
                 .anchored(cut == Cut::Stable && !self.options.debug),
         );
         let globals = check(program, batch, Some(&lowering), timings)?;
@@ -174,6 +185,9 @@ impl Compiler {
             Product::refusal(&files.inputs(program), output)
                 .map_or(Ok(()), |why| Err(vec![Diagnostic::new(Position::NONE, why)]))?;
         }
+        if let Artifact::Library(library) = artifact {
+            library.check(program, files)?;
+        }
         if artifact == Artifact::MacroIr {
             return macro_ir(program);
         }
@@ -181,8 +195,12 @@ impl Compiler {
         lowering.remove_needless_guards();
         // An image runs in this process, whose processor is known to be good enough.
         let checked = if artifact == Artifact::Image { Cpu::V2 } else { self.options.cpu };
-        let main = main_of(program).ok_or_else(|| no_main(program))?;
-        let roots = lowering.program_entry(main, &globals, checked);
+        let roots = if is_library {
+            lowering.library_entries(&globals, checked)
+        } else {
+            let main = main_of(program).ok_or_else(|| no_main(program))?;
+            [lowering.program_exports(), lowering.program_entry(main, &globals, checked)].concat()
+        };
 
         let progress = timings.progress.clone();
         let plan = timings.time("optimize", || Plan::new(&mut lowering, &roots, cut, &progress));
@@ -204,6 +222,9 @@ impl Compiler {
             }
             Artifact::Executable(path) => timings
                 .time("link", || link_executable(program, &objects, libraries.of(program)?, path)),
+            Artifact::Library(library) => timings.time("link", || {
+                library.write(program, files, &objects, libraries.of(program)?).map(|()| Vec::new())
+            }),
             Artifact::Assembly => {
                 assembly::listing(&objects[0]).map(String::into_bytes).map_err(|error| {
                     vec![Diagnostic::new(
@@ -223,7 +244,7 @@ impl Product {
         Self::refusal(sources, output).map_or(Ok(()), |why| Err(Report::plain(why)))
     }
 
-    fn refusal(sources: &[PathBuf], output: &Path) -> Option<String> {
+    pub(crate) fn refusal(sources: &[PathBuf], output: &Path) -> Option<String> {
         let target = output.canonicalize().ok()?;
         let source = sources.iter().find(|it| it.canonicalize().is_ok_and(|it| it == target))?;
         Some(format!(
@@ -257,8 +278,11 @@ fn macro_ir(program: &Program) -> Failed<Vec<u8>> {
 
 fn no_main(program: &Program) -> Vec<Diagnostic> {
     let start = program.files().next().map_or(Position::NONE, |file| Position::new(file, 1, 1));
-    vec![
-        Diagnostic::new(start, "this program has no `main` function")
-            .with_hint("add (defn main [] () ...)"),
-    ]
+    let hint = match program.exports()[..] {
+        [] => "add (defn main [] () ...)",
+        _ => {
+            "make a library of its exports with `flan build --emit=shared`, or add (defn main [] () ...)"
+        }
+    };
+    vec![Diagnostic::new(start, "this program has no `main` function").with_hint(hint)]
 }

@@ -58,6 +58,15 @@ impl Headers {
         bindings.is_some_and(|bindings| files.iter().any(|file| bindings.inputs.contains(file)))
     }
 
+    /// What follows `#include` for the header that a definition was imported from, if it was.
+    pub fn include_for(&self, definition: &Definition) -> Option<String> {
+        let header = PathBuf::from(&self.known().get(&definition.source().path)?.request.header);
+        Some(match header.is_absolute() {
+            true => format!("\"{}\"", header.file_name()?.display()),
+            false => format!("<{}>", header.display()),
+        })
+    }
+
     /// The file, line and column at which C declares an imported definition.
     pub fn origin(&self, definition: &Definition) -> Option<(PathBuf, u32, u32)> {
         let bindings = self.known().get(&definition.source().path)?.bindings.clone()?;

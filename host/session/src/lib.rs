@@ -10,6 +10,7 @@ mod assembly;
 mod back;
 mod batch;
 mod cut;
+mod exports;
 mod files;
 mod front;
 mod headers;
@@ -34,6 +35,7 @@ use flan_plugins::Plugin;
 
 pub use analysis::Analysis;
 pub use batch::{Artifact, Product};
+pub use exports::{Library, Linkage};
 pub use files::{Unsaved, identity, read_source};
 pub use flan_check::HeaderOptions;
 pub use headers::bindgen;

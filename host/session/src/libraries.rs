@@ -9,6 +9,7 @@ use flan_plugin_api::ir::SymbolKind;
 use flan_syntax::{Diagnostic, Name, Position};
 
 use crate::Timings;
+use crate::batch::main_of;
 use crate::front::{Front, Route};
 
 /// The libraries that were last asked for, since finding one reads the disk.
@@ -51,10 +52,16 @@ impl LibraryCache {
 pub(crate) fn check_externs(program: &Program) -> Result<(), Vec<Diagnostic>> {
     let mut cache = LibraryCache::default();
     let libraries = cache.of(program)?;
+    let exports = program.exports();
+    // A library may use what its host defines.
+    if main_of(program).is_none() && !exports.is_empty() {
+        return Ok(());
+    }
     let own = || program.definitions().filter(|definition| definition.module != ModuleId::PRELUDE);
     let missing: Vec<_> = own()
         .filter_map(|definition| {
-            let symbol = symbol_of(definition)?;
+            let symbol =
+                symbol_of(definition).filter(|&it| exports.iter().all(|own| own.0 != it))?;
             Some((definition, symbol, libraries.check(symbol.text()).err()?))
         })
         .collect();

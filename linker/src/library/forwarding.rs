@@ -14,15 +14,26 @@ const LEA_RDI: &[u8] = &[0x48, 0x8d, 0x3d];
 const LEA_RSI: &[u8] = &[0x48, 0x8d, 0x35];
 const JMP: &[u8] = &[0xe9];
 
-/// Defines each of `functions` as a jump through its word of a table. A constructor calls the C
-/// function `fill`, which another object defines, with the table and with `argument` as a C string.
-pub fn forwarding_object(functions: &[&str], fill: &str, argument: &str) -> Vec<u8> {
+/// The symbol of the table.
+pub const TABLE: &str = "flan.forwarded";
+
+/// A C function of another object's that is called, as the object is loaded, with its table and with
+/// `argument` as a C string.
+#[derive(Clone, Copy)]
+pub struct Filler<'f> {
+    /// Its symbol.
+    pub function: &'f str,
+    /// It has no NUL.
+    pub argument: &'f str,
+}
+
+/// Defines each of `functions` as a jump through its word of a table.
+pub fn forwarding_object(functions: &[&str], filler: Option<Filler<'_>>) -> Vec<u8> {
     let mut object = Object::new(BinaryFormat::Elf, Architecture::X86_64, Endianness::Little);
     let [text, table, constants] =
         [StandardSection::Text, StandardSection::Data, StandardSection::ReadOnlyData]
             .map(|section| object.section_id(section));
     object.append_section_data(table, &vec![0; WORD * functions.len()], WORD as u64);
-    object.append_section_data(constants, &[argument.as_bytes(), &[0]].concat(), 1);
     let function = |name: &str, section, value, size| Symbol {
         name: name.into(),
         value,
@@ -47,22 +58,26 @@ pub fn forwarding_object(functions: &[&str], fill: &str, argument: &str) -> Vec<
         (start, code.len() as u64)
     };
 
-    let [code, table, constants] = [text, table, constants].map(|it| object.section_symbol(it));
-    let fill = object.add_symbol(function(fill, SymbolSection::Undefined, 0, 0));
-    let (constructor, _) = emit(&mut object, LEA_RDI, table, 0);
-    emit(&mut object, LEA_RSI, constants, 0);
-    emit(&mut object, JMP, fill, 0);
+    let whole = function(TABLE, SymbolSection::Section(table), 0, (WORD * functions.len()) as u64);
+    object.add_symbol(Symbol { kind: SymbolKind::Data, ..whole });
+    let table = object.section_symbol(table);
     for (index, name) in functions.iter().enumerate() {
         let (start, size) = emit(&mut object, JMP_THROUGH_RIP, table, WORD * index);
         object.add_symbol(function(name, SymbolSection::Section(text), start, size));
     }
 
-    let constructors = object.add_section(Vec::new(), b".init_array".into(), SectionKind::Data);
-    object.section_mut(constructors).flags = SectionFlags::Elf {
-        sh_type: elf::SHT_INIT_ARRAY,
-        sh_flags: elf::SHF_ALLOC | elf::SHF_WRITE,
-    };
-    object.append_section_data(constructors, &[0; WORD], WORD as u64);
-    relocate(&mut object, constructors, 0, code, constructor as i64, elf::R_X86_64_64);
+    if let Some(filler) = filler {
+        object.append_section_data(constants, &[filler.argument.as_bytes(), &[0]].concat(), 1);
+        let [code, argument] = [text, constants].map(|section| object.section_symbol(section));
+        let fill = object.add_symbol(function(filler.function, SymbolSection::Undefined, 0, 0));
+        let (constructor, _) = emit(&mut object, LEA_RDI, table, 0);
+        emit(&mut object, LEA_RSI, argument, 0);
+        emit(&mut object, JMP, fill, 0);
+        let list = object.add_section(Vec::new(), b".init_array".into(), SectionKind::Data);
+        let (sh_type, sh_flags) = (elf::SHT_INIT_ARRAY, elf::SHF_ALLOC | elf::SHF_WRITE);
+        object.section_mut(list).flags = SectionFlags::Elf { sh_type, sh_flags };
+        object.append_section_data(list, &[0; WORD], WORD as u64);
+        relocate(&mut object, list, 0, code, constructor as i64, elf::R_X86_64_64);
+    }
     object.write().expect("the object is well formed")
 }

@@ -3,12 +3,12 @@
 //! The objects are first merged into one in which nothing but the exports has a global name. So two
 //! libraries that define the same names inside can be in one process, however each is linked.
 
-mod forwarding;
+pub(crate) mod forwarding;
 mod merge;
 
 use std::path::Path;
 
-pub use forwarding::forwarding_object;
+pub use forwarding::{Filler, forwarding_object};
 pub use merge::imports_of;
 
 use crate::error::LinkError;

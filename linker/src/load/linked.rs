@@ -18,7 +18,7 @@ use object::elf::{self, FileHeader64, Sym64};
 use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym};
 use object::{LittleEndian as LE, pod};
 
-use super::{Library, dl, exported_by_process, is_left_to_process};
+use super::{Library, dl, exported_by_process, is_left_to_process, offered};
 use crate::error::{LinkError, LoadError};
 use crate::input::Inputs;
 use crate::libraries::{Archive, Libraries, SharedLibrary};
@@ -186,7 +186,7 @@ fn link_stand_in(
         }));
     }
     let wanted = imports.symbols.iter().map(|(name, _)| Symbol::wanted(name));
-    for symbol in allocator.iter().copied().chain(wanted) {
+    for symbol in allocator.iter().copied().chain(offered::symbols()).chain(wanted) {
         inputs.symbols.add(symbol)?;
     }
     let archives = libraries.add_members(&mut inputs)?;

@@ -5,6 +5,7 @@
 mod arena;
 mod image_file;
 pub(crate) mod linked;
+mod offered;
 mod placed;
 mod thread_room;
 
@@ -58,7 +59,10 @@ impl Library {
             Scope::Local => dl::RTLD_LOCAL,
             Scope::Global => dl::RTLD_GLOBAL,
         };
-        Self::open(&linked::bind(image)?, scope)
+        let offer = offered::Offer::make(image)?;
+        let library = Self::open(&linked::bind(image)?, scope)?;
+        offer.into_iter().for_each(|offer| offer.lead_to(&library));
+        Ok(library)
     }
 
     fn open(image: &[u8], flags: c_int) -> Result<Self, LoadError> {

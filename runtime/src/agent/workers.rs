@@ -74,10 +74,7 @@ impl Attendant for Worker {
 
     fn has_unwound(failure: Failure) {
         let agent = Agent::for_this_thread();
-        if let Cause::Exit(status) = failure.cause
-            && agent.leaving.get().is_none()
-        {
-            hosted::exit_if_hosted(status);
+        if matches!(failure.cause, Cause::Exit(_)) && agent.leaving.get().is_none() {
             let (cause, thread) = (failure.cause, threads::own_id().0);
             agent.report(Event::Notice(format!("the program {cause}, on thread {thread}")));
             agent.end_program(None, false);
@@ -90,6 +87,10 @@ impl Attendant for Worker {
             DOOMED.lock().remove(&threads::own_id());
         }
         floor::pause_if_stopped();
+    }
+
+    fn may_exit() -> bool {
+        hosted::is_hosted()
     }
 }
 

@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use super::{Call, Failure, Resolution, Stop, Way, interrupt, stacks};
 use crate::native::chain::{self, Exit};
-use crate::native::failure::{Incident, Protection, Supervisor};
+use crate::native::failure::{Incident, Protection, Reason, Supervisor};
 use crate::native::machine::Caller;
 use crate::native::thread;
 use crate::native::threading::pool;
@@ -25,11 +25,15 @@ pub trait Attendant {
 
     /// The thread's defers have run, and it is about to leave Flan code.
     fn has_unwound(failure: Failure);
+
+    /// Whether `exit` ends the process, as it does where there is no protection.
+    fn may_exit() -> bool;
 }
 
 struct Attendance {
     call: Call<'static>,
     has_unwound: fn(Failure),
+    may_exit: bool,
     protection: Cell<Option<Protection<'static>>>,
 }
 
@@ -39,7 +43,9 @@ thread_local! {
 
 impl Supervisor for Attendance {
     fn take(&self, incident: Incident<'_>, _: &Exit) {
-        self.call.handle(incident, Way::OutOfThread);
+        if !(self.may_exit && matches!(incident.reason, Reason::Exit(_))) {
+            self.call.handle(incident, Way::OutOfThread);
+        }
     }
 
     fn take_interrupt(&self) -> bool {
@@ -53,7 +59,12 @@ pub fn attend_thread<A: Attendant + 'static>() {
     // A function has no size, so its box allocates nothing.
     let hook = Box::leak(Box::new(A::decide));
     let call = Call { hook: Cell::new(Some(hook)), failure: Cell::new(None) };
-    let attendance = Attendance { call, has_unwound: A::has_unwound, protection: Cell::new(None) };
+    let attendance = Attendance {
+        call,
+        has_unwound: A::has_unwound,
+        may_exit: A::may_exit(),
+        protection: Cell::new(None),
+    };
     ATTENDANCE.set(Box::into_raw(Box::new(attendance)));
     // SAFETY: it is freed only once the thread has forgotten its protection, which is set once.
     unsafe {

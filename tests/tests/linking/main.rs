@@ -4,6 +4,7 @@ mod archives;
 mod binding;
 mod diagnostics;
 mod executables;
+mod exports;
 mod unwinding;
 
 use flan_tests::live::{Client, Daemon, Setup};

@@ -1,23 +1,18 @@
 //! The two-process shape: the agent in a child, at the other end of a socket pair.
-//!
-//! Each message is its length, then its `postcard` encoding. Both ends are the same executable.
 
+use std::env;
 use std::ffi::OsString;
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, BufReader};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{self, ExitCode, ExitStatus};
 use std::sync::Arc;
-use std::{env, thread};
 
-use flan_runtime::agent::{self, Command, Event};
-use flan_runtime::guard::BlockedSignals;
+use flan_runtime::agent::{self, Command, remote};
 use flan_syntax::Report;
 use parking_lot::Mutex;
 use rustix::io::{FdFlags, fcntl_setfd};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use signal_hook::low_level;
 
 use super::{Daemon, spawn};
@@ -30,7 +25,7 @@ static PROCESS: Mutex<Option<process::Child>> = Mutex::new(None);
 /// The daemon's end.
 pub(super) struct Child {
     pub pid: u32,
-    socket: Arc<Outbox>,
+    pub socket: Arc<Outbox>,
 }
 
 impl Child {
@@ -39,21 +34,18 @@ impl Child {
             .map_err(|error| Report::plain(format!("cannot start the program: {error}")))?;
         let socket = child.socket.clone();
         spawn("flan-child", move || {
-            let mut input = BufReader::with_capacity(1 << 16, &*socket);
-            while let Some(events) = receive(&mut input) {
-                daemon.handle(events);
-            }
+            relay(daemon, &socket);
             // A child that has only closed the socket is of no more use. One that has ended
             // keeps its own status.
             if let Some(status) = kill() {
-                daemon.mourn(describe_death(status));
+                daemon.mourn(describe_death("the program's process", status));
             }
         })?;
         Ok(child)
     }
 
     pub fn send(&self, command: &Command) {
-        self.socket.send(&encode(command));
+        self.socket.send(&remote::encode(command));
     }
 
     fn spawn(settings: &agent::Settings) -> io::Result<Self> {
@@ -67,9 +59,26 @@ impl Child {
             .args(settings.debug.then_some("--for-debugger"))
             .arg("--")
             .args(&settings.arguments);
-        let pid = PROCESS.lock().insert(command.spawn()?).id();
+        let pid = keep(command.spawn()?);
         Ok(Self { pid, socket: Outbox::new(own) })
     }
+}
+
+/// Gives the daemon the agent's events, until the socket closes.
+pub(super) fn relay(daemon: &Daemon, socket: &Outbox) {
+    let mut input = BufReader::with_capacity(remote::BUFFER_BYTES, socket);
+    while let Some(events) = remote::receive(&mut input) {
+        daemon.handle(events);
+    }
+}
+
+/// Makes a process the child, and gives its id.
+pub(super) fn keep(child: process::Child) -> u32 {
+    PROCESS.lock().insert(child).id()
+}
+
+pub(super) fn has_ended() -> bool {
+    PROCESS.lock().as_mut().is_none_or(|child| !matches!(child.try_wait(), Ok(None)))
 }
 
 /// Ends the child, if there is one, and waits for it.
@@ -79,13 +88,13 @@ pub fn kill() -> Option<ExitStatus> {
     child.kill().and_then(|()| child.wait()).ok()
 }
 
-fn describe_death(status: ExitStatus) -> String {
+pub(super) fn describe_death(who: &str, status: ExitStatus) -> String {
     match (status.signal(), status.code()) {
         (Some(signal), _) => {
             let name = low_level::signal_name(signal).unwrap_or("unnamed");
-            format!("the program's process was killed by signal {signal} ({name})")
+            format!("{who} was killed by signal {signal} ({name})")
         }
-        (None, code) => format!("the program's process exited with status {}", code.unwrap_or(0)),
+        (None, code) => format!("{who} exited with status {}", code.unwrap_or(0)),
     }
 }
 
@@ -109,44 +118,11 @@ pub fn dev_child(args: ChildArgs) -> ExitCode {
 }
 
 fn serve(args: ChildArgs) -> io::Result<ExitCode> {
-    let socket: &UnixStream =
-        Box::leak(Box::new(crate::process::inherited_socket(args.descriptor)?));
+    let socket = crate::process::inherited_socket(args.descriptor)?;
     // Ctrl-C reaches both processes. It is the daemon's to act on.
     signal_hook::flag::register(signal_hook::consts::SIGINT, Arc::default())?;
     crate::process::unblock_signals();
-    agent::keep_from_children(socket);
     rustix::thread::set_name(c"flan")?;
-    let output: &Mutex<_> = Box::leak(Box::new(Mutex::new(socket)));
-    let tell = move |events: Vec<Event>| drop(output.lock().write_all(&encode(&events)));
-    let builder = thread::Builder::new().name("flan-commands".into());
-    BlockedSignals::during(|| {
-        builder.spawn(move || {
-            let mut input = BufReader::with_capacity(1 << 16, socket);
-            while let Some(command) = receive(&mut input) {
-                if let Some(answer) = agent::send(command) {
-                    tell(vec![answer]);
-                }
-            }
-            // The daemon has gone, perhaps killed outright.
-            low_level::exit(0)
-        })
-    })?;
-    agent::run(&agent::Settings { arguments: args.arguments, debug: args.for_debugger }, tell)
-}
-
-fn encode(message: &impl Serialize) -> Vec<u8> {
-    let mut bytes = postcard::to_extend(message, vec![0; 8]).expect("a Vec has room");
-    let length = bytes.len() as u64 - 8;
-    bytes[..8].copy_from_slice(&length.to_le_bytes());
-    bytes
-}
-
-/// None once the other end has gone, or has written nonsense.
-fn receive<T: DeserializeOwned>(input: &mut impl Read) -> Option<T> {
-    let mut length = [0; 8];
-    input.read_exact(&mut length).ok()?;
-    let length = u64::from_le_bytes(length);
-    let mut bytes = Vec::with_capacity(length.min(1 << 20) as usize);
-    input.take(length).read_to_end(&mut bytes).ok()?;
-    postcard::from_bytes(&bytes).ok()
+    let settings = agent::Settings { arguments: args.arguments, debug: args.for_debugger };
+    agent::run(&settings, remote::attend(socket)?)
 }

@@ -173,7 +173,10 @@ impl Daemon {
     /// Gives a whole program to a new agent.
     pub(super) fn launch(&'static self, program: Change, enter_main: bool) -> Result<(), Report> {
         let mut state = self.state.lock();
-        if self.settings.two_process {
+        if let Some(host) = &self.settings.host {
+            host.start(self)?;
+            state.program = Program::Awaited(Vec::new());
+        } else if self.settings.two_process {
             state.program = Program::Child(Child::start(self)?);
         }
         if state.stop.is_some() {
@@ -182,7 +185,7 @@ impl Daemon {
         let change = agent::Change {
             definitions: program.definitions,
             types: program.types,
-            restart_main: enter_main,
+            restart_main: enter_main && self.settings.host.is_none(),
             ..agent::Change::default()
         };
         state.start_task(self, None, Task::Apply(Box::new(change)));
@@ -214,7 +217,12 @@ impl Daemon {
             }
             live.stage(&saved, request, options.restart_main)
         });
-        self.state.lock().dispatch(self, id, staged);
+        let mut state = self.state.lock();
+        if let Some(job) = state.active.get_mut(&id).filter(|_| needs_child) {
+            // A host that has just started must be left to go on.
+            job.options.restart_main &= self.settings.host.is_none();
+        }
+        state.dispatch(self, id, staged);
     }
 }
 

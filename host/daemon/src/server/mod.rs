@@ -3,7 +3,7 @@
 //! 1. Its client's thread reads it (`client`) and finds its op (`ops`).
 //! 2. Code becomes a job. That same thread compiles it, unless an earlier change is still
 //!    undecided: then it queues for the worker (`jobs`).
-//! 3. The module goes to the agent, by a call or over a socket (`child`).
+//! 3. The module goes to the agent, by a call or over a socket (`child`, `host`).
 //! 4. The thread that brings the agent's events writes the reply (`events`). In a merged daemon
 //!    that is the program's own, so a redefinition passes between threads just once.
 //!
@@ -16,6 +16,7 @@ mod client;
 mod control;
 mod endpoints;
 mod events;
+mod host;
 mod jobs;
 mod ops;
 mod parked;
@@ -37,6 +38,7 @@ use flan_syntax::Report;
 use parking_lot::{Condvar, Mutex};
 
 pub use endpoints::{Endpoints, remove_files};
+pub use host::Host;
 pub use watch::Watcher;
 
 use crate::socket::{Outbox, loopback, unix};
@@ -52,6 +54,8 @@ pub struct Settings {
     /// What relative paths mean, even after a merged program has changed directory.
     pub directory: PathBuf,
     pub two_process: bool,
+    /// The other program that the second process runs, if it does.
+    pub host: Option<Host>,
     /// Whether the terminal is told of the break loop.
     pub describe_stops: bool,
     pub agent: agent::Settings,
@@ -100,6 +104,8 @@ enum Program {
     #[default]
     Merged,
     Child(Child),
+    /// A host that has yet to load the library, and the commands that wait for that.
+    Awaited(Vec<Command>),
     /// It was a child, and this is how it ended.
     Dead(String),
 }
@@ -170,7 +176,11 @@ impl Daemon {
 impl State {
     /// Gives the agent a command. What a merged one answers at once is handled here.
     fn command(&mut self, daemon: &Daemon, command: Command) {
-        match &self.program {
+        match &mut self.program {
+            Program::Awaited(kept) => {
+                let answers = host::keep_or_answer(kept, command);
+                self.handle(daemon, answers);
+            }
             Program::Merged => self.handle(daemon, agent::send(command)),
             Program::Child(child) => child.send(&command),
             Program::Dead(_) => {}

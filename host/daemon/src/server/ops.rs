@@ -283,8 +283,9 @@ fn describe(daemon: &'static Daemon, request: Message, reply: Reply) {
     let (shape, pid) = match &daemon.state.lock().program {
         Program::Merged => ("merged", Some(std::process::id())),
         Program::Child(child) => ("two-process", Some(child.pid)),
-        Program::Dead(_) => ("two-process", None),
+        Program::Awaited(_) | Program::Dead(_) => ("two-process", None),
     };
+    let shape = if daemon.settings.host.is_some() { "hosted" } else { shape };
     let aux = Message::of("backend", daemon.settings.backend.as_str())
         .with("shape", shape)
         .with_some("pid", pid)

@@ -4,7 +4,7 @@
 
 mod needless;
 
-use flan_check::{DefKind, ModuleId, Type};
+use flan_check::{Definition, Type};
 use flan_plugin_api::ir::{self, Condition, Op, Opcode, SymbolId, SymbolKind, Value};
 use flan_runtime::abi::edge::{
     ADOPTED, BEFORE_C, CALLEE, CHAIN, DEPARTURE, IS_CALM, LIGHT, LISTED, ROOT_CHAIN, RUNNING,
@@ -22,10 +22,9 @@ impl Lowering<'_> {
         match self.target {
             Target::MacroModule => false,
             Target::Live(_) => true,
-            Target::Program => *self.declares_c.get_or_init(|| {
-                let mut all = self.program.definitions();
-                all.any(|it| it.kind == DefKind::Extern && it.module != ModuleId::PRELUDE)
-            }),
+            Target::Program => *self
+                .declares_c
+                .get_or_init(|| self.program.definitions().any(Definition::crosses_to_c)),
         }
     }
 }
@@ -175,6 +174,9 @@ impl Lowerer<'_, '_> {
     }
 
     fn thread_state(&mut self) -> Address {
+        if self.lowering.is_library {
+            return self.thread_state_in_library();
+        }
         let pointer = self.runtime_value(ir::THREAD_POINTER, &[], ir::Type::I64);
         let offset = self.symbol(Key::External(Name::new("flan_thread_offset"), SymbolKind::DATA));
         let offset = self.symbol_address(offset);

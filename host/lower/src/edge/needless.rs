@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use flan_check::{Type, TypeKind};
+use flan_check::{DefKind, Definition, Type, TypeKind};
 use flan_optimize::Memo;
 use flan_plugin_api::ir::{self, Callee, Function, Inst, Op, Opcode, SymbolId, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -26,6 +26,8 @@ pub(crate) struct Crossings {
     /// The types of values that go to C, come from it, or are punned.
     shared: boxcar::Vec<Type>,
     calls: boxcar::Vec<GuardedCall>,
+    /// Whether it has been found that no code calls C, which then has no frames of ours to jump over.
+    never_calls_c: bool,
 }
 
 /// A call of a Fn.
@@ -62,8 +64,12 @@ impl Lowering<'_> {
         if !self.shares_fns_with_c() {
             return;
         }
-        let Crossings { shared, calls } = std::mem::take(&mut self.symbols.crossings);
+        let Crossings { shared, calls, .. } = std::mem::take(&mut self.symbols.crossings);
         let shared = reachable(shared.into_iter().collect());
+
+        let is_c = |it: &Definition| it.kind == DefKind::Extern && it.crosses_to_c();
+        self.symbols.crossings.never_calls_c = !self.program.definitions().any(is_c)
+            && calls.iter().all(|(_, call)| !shared.contains(&call.ty));
 
         let mut needless: FxHashMap<_, Vec<_>> = FxHashMap::default();
         for call in calls.into_iter().filter(|call| !shared.contains(&call.ty)) {
@@ -91,6 +97,11 @@ impl Lowering<'_> {
             lowerer.define_entry(entry, target, ty, false);
         }
         lowerer.define_derived();
+    }
+
+    /// Whether a call of this body by C must be a visit. The needless guards must have been removed.
+    pub(crate) fn export_needs_visit(&self, body: SymbolId) -> bool {
+        !self.symbols.crossings.never_calls_c && !self.ignores_chain(body)
     }
 
     /// Whether a function only computes: it reaches no check, and neither the runtime nor C. It may

@@ -8,6 +8,7 @@ mod constants;
 mod defaults;
 mod entries;
 mod guarded;
+mod hosted;
 mod installed;
 mod layout;
 mod lookup;
@@ -117,17 +118,23 @@ pub struct Live {
     may_assume: bool,
     refreshed: FxHashSet<DefId>,
     staged: Option<Update>,
+    /// Whether it is a library in another program, and what that has been promised.
+    has_host: bool,
+    hosted: Option<hosted::Hosted>,
 }
 
 impl Live {
-    /// Compiles the program that is to be changed, or an empty one.
+    /// Compiles the program that is to be changed, or an empty one. If it `has_host`, it is a library, and
+    /// [`Self::write_library`] must follow.
     pub fn start(
         compiler: Compiler,
         file: Option<&Path>,
+        has_host: bool,
         progress: Progress,
     ) -> Result<(Self, Change), Report> {
         let mut timings = Timings::showing(progress);
         let (mut live, batch) = timings.time("read", || Self::read(compiler, file))?;
+        live.has_host = has_host;
         let change = live.start_program(batch, timings)?;
         Ok((live, change))
     }
@@ -157,6 +164,8 @@ impl Live {
             may_assume: true,
             refreshed: FxHashSet::default(),
             staged: None,
+            has_host: false,
+            hosted: None,
         };
         Ok((live, batch))
     }

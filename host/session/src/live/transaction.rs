@@ -106,7 +106,7 @@ impl Live {
             && !self.installed.variables.contains_key(&id)
     }
 
-    fn lowering(&self) -> Lowering<'_> {
+    pub(super) fn lowering(&self) -> Lowering<'_> {
         let live = LiveTarget {
             resident: self.installed.resident.as_ref(),
             fingerprints: &self.fingerprints,
@@ -142,7 +142,7 @@ impl Live {
             self.expressions(transaction, &files, &mut errors, &mut update);
         let mut definitions =
             self.definitions(transaction, &needed, &files, errors, &mut change, &mut update)?;
-        let libraries = libraries?;
+        let libraries = if self.has_host { libraries?.with_rest_from_host() } else { libraries? };
         let units = definitions.iter_mut().chain(&mut expressions);
         let mut lowerings = Vec::from_iter(units.map(|unit| &mut unit.lowering));
         update.guarded = self.installed.guarded.revised(transaction, &mut lowerings);
@@ -325,6 +325,7 @@ impl Live {
         let has_initialiser = |id: &DefId| lowering.symbols.find(&Key::Initialiser(*id)).is_some();
         update.initialised = globals.iter().copied().filter(has_initialiser).collect();
         let mut entries = self.entries_to_renew(&lowering, &functions, update);
+        entries.extend(self.entries_for_host(&lowering, &transaction.batch, update)?);
         self.note_entries(&lowering, &[], update);
         let new_first = self.note_cells(&lowering, functions, &transaction.moved, change, update);
         let bodies = front.built(|kind| kind == DefKind::Function).map(|item| {
@@ -350,8 +351,10 @@ impl Live {
         if is_empty && manifest.is_none() && !update.is_program {
             return Ok(None);
         }
-        let main = main_of(&self.program).filter(|&main| new_first.contains(&main.into()));
+        let main = main_of(&self.program)
+            .filter(|&main| !self.has_host && new_first.contains(&main.into()));
         let files = if manifest.is_some() { &[self.reload_file] } else { files };
+        let exports = if update.is_program { lowering.program_exports() } else { Vec::new() };
         let mut roots = lowering.installer(Installation {
             files,
             functions: &new_first,
@@ -363,6 +366,7 @@ impl Live {
             expressions: 0,
             manifest,
         });
+        roots.extend(exports);
         if update.is_program {
             // The program exports every body, those of the prelude that it has inlined too.
             let bodies =

@@ -24,7 +24,7 @@ use super::registry::registry;
 use super::threads::{self, Gate, Kind};
 use super::{Agent, Command, Ending, Event, Lasting, Next, Settings, Task, floor, remote, workers};
 use crate::guard::BlockedSignals;
-use crate::native::{failure, output, sys};
+use crate::native::failure;
 
 /// The runtime's function that such a library's constructor calls, with its table and the daemon's name.
 pub const GO_LIVE: &str = "flan_library_go_live";
@@ -150,13 +150,6 @@ pub(super) fn await_start(register: fn()) {
         faults::share_with_host();
         register();
         Agent::for_this_thread().start_program(program);
-    }
-}
-
-/// `exit` in an export ends the host, as it does in a plain library.
-pub(super) fn exit_if_hosted(status: i32) {
-    if is_hosted() {
-        sys::exit(output::finish(status));
     }
 }
 

@@ -32,8 +32,8 @@ macro_rules! note_caller_and_jump {
 
 /// For compiled code.
 #[unsafe(no_mangle)]
-extern "C" fn flan_thread_state() -> *const Thread {
-    thread_state()
+extern "C" fn flan_thread_state(state: &mut *const Thread) {
+    *state = thread_state();
 }
 
 #[inline(always)]

@@ -7,7 +7,7 @@ use core::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use core::sync::atomic::{AtomicU32, AtomicUsize};
 
 use crate::native::lock::Lock;
-use crate::native::{failure, sys};
+use crate::native::{failure, machine, sys};
 
 const RTLD_NOLOAD: i32 = 0x4;
 const RTLD_GLOBAL: i32 = 0x100;
@@ -26,6 +26,22 @@ static HAS_STARTED: AtomicU32 = AtomicU32::new(0);
 /// The thread that has begun to start the library, or 0.
 static STARTER: AtomicUsize = AtomicUsize::new(0);
 
+/// That thread's pointer until it ends, and its state. It is usually the one that makes most calls, and
+/// compiled code finds its state here with no call.
+#[unsafe(export_name = "flan_library_first_thread")]
+static FIRST_THREAD: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
+
+fn note_first_thread() {
+    // A later thread may get the same pointer.
+    extern "C" fn forget(_: *mut c_void) {
+        FIRST_THREAD[0].store(0, SeqCst);
+    }
+    static FORGET: sys::AtThreadEnd = sys::AtThreadEnd::new(forget);
+    FIRST_THREAD[1].store(machine::thread_state() as usize, SeqCst);
+    FIRST_THREAD[0].store(machine::flan_thread_pointer(), SeqCst);
+    FORGET.request(1);
+}
+
 /// Has one thread call `start`, while any others wait. An initialiser may itself come to an export,
 /// through C, and that call goes on.
 #[unsafe(no_mangle)]
@@ -33,6 +49,7 @@ extern "C" fn flan_library_start(start: extern "C" fn()) {
     let (own, errno) = (sys::thread_id(), sys::errno());
     match STARTER.compare_exchange(0, own, SeqCst, SeqCst) {
         Ok(_) => {
+            note_first_thread();
             start();
             HAS_STARTED.store(1, Release);
             sys::wake(&HAS_STARTED, i32::MAX);
