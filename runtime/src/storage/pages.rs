@@ -16,7 +16,7 @@ use super::arenas::Chunk;
 use super::given;
 use super::slots::Slots;
 use crate::native::sys::PAGE;
-use crate::native::tracking;
+use crate::native::tracking::{self, Mode};
 
 pub const UNIT: usize = 16 << 10;
 const LARGEST_RESERVATION: usize = 256 << 30;
@@ -231,8 +231,13 @@ impl Pages {
 
 /// Gives the system the memory of whole units. They read as zeros afterwards.
 pub fn zero(memory: Range<usize>) {
-    // SAFETY: the callers own the range, and are done with what it holds.
-    unsafe { libc::madvise(memory.start as *mut _, memory.len(), libc::MADV_DONTNEED) };
+    // A unit's notes fill a page. They are blank too, unless they say that the memory is dead.
+    let notes =
+        tracking::notes::addresses(memory.clone()).filter(|_| tracking::mode() != Mode::Checking);
+    for pages in notes.chain([memory]) {
+        // SAFETY: the callers own the range, and are done with what it holds.
+        unsafe { libc::madvise(pages.start as *mut _, pages.len(), libc::MADV_DONTNEED) };
+    }
 }
 
 /// Whole units for at least `size` bytes, and whether they are all zeros.

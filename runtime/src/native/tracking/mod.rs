@@ -204,7 +204,7 @@ pub(super) fn note_start(block: usize, size: usize, origin: Origin) {
 #[inline(always)]
 pub unsafe fn before_free(block: usize, ending: Ending) -> bool {
     match notes::read(block).state() {
-        State::Start(note) if !note.is_kept() && notes::starts_granule(block) => {
+        State::Start(note) if note.is_freed_by(block) => {
             let is_mallocs = mode() == Mode::Valgrind && !is_typed(block);
             // SAFETY: as the caller promises.
             is_mallocs
@@ -236,21 +236,18 @@ fn is_typed(block: usize) -> bool {
 /// Ends a block of the heap's, and says whether it can be freed at once.
 #[inline(always)]
 unsafe fn end(block: usize, note: Note, ending: Ending) -> bool {
+    /// So that a dev build's usual `free` saves no register.
     #[inline(never)]
-    unsafe fn hold(block: usize, note: Note, size: usize, ending: Ending) {
+    unsafe fn hold_apart(block: usize, note: Note, size: usize, ending: Ending) {
         // SAFETY: as for `end`.
-        let free_word = ledger::get().and_then(|ledger| unsafe { ledger.hold(block as *mut u8) });
-        mark_dead(block, note, size, ending);
-        // Typed storage reads that word to tell which of its slots are in use.
-        free_word.filter(|_| mode() == Mode::Valgrind).into_iter().for_each(valgrind::allow);
-        quarantine::hold_block(block, size);
+        unsafe { hold(block, note, size, ending) }
     }
     let size = notes::size(block, note);
     // SAFETY: the block has that size, and is done with.
     unsafe {
         poison(block, size);
         if holds_back() {
-            hold(block, note, size, ending);
+            hold_apart(block, note, size, ending);
             return false;
         }
     }
@@ -258,7 +255,18 @@ unsafe fn end(block: usize, note: Note, ending: Ending) -> bool {
     true
 }
 
-#[inline]
+/// Puts a block of the heap's in the quarantine.
+#[inline(always)]
+unsafe fn hold(block: usize, note: Note, size: usize, ending: Ending) {
+    // SAFETY: the caller gives a block that is done with.
+    let free_word = ledger::get().and_then(|ledger| unsafe { ledger.hold(block as *mut u8) });
+    mark_dead(block, note, size, ending);
+    // Typed storage reads that word to tell which of its slots are in use.
+    free_word.filter(|_| mode() == Mode::Valgrind).into_iter().for_each(valgrind::allow);
+    quarantine::hold_block(block, size);
+}
+
+#[inline(always)]
 fn mark_dead(block: usize, note: Note, size: usize, ending: Ending) {
     if mode() == Mode::Checking {
         let history = origins::history_id(note.id(), ending, noted_site());
@@ -297,7 +305,7 @@ unsafe fn poison(block: usize, size: usize) {
 pub unsafe fn free_under_valgrind(block: *mut u8) {
     let address = block as usize;
     match notes::read(address).state() {
-        State::Start(note) if !note.is_kept() && notes::starts_granule(address) => {
+        State::Start(note) if note.is_freed_by(address) => {
             notes::erase_start(address);
             // SAFETY: as the caller promises.
             unsafe { sys::free(block) }
@@ -383,10 +391,16 @@ entry! {
     /// `free`, in any build that checks memory.
     unsafe fn flan_checked_free(site: Site, block: *mut u8) {
         flan_note_site(site);
+        let address = block as usize;
         // SAFETY: the program is done with it.
         unsafe {
-            if before_free(block as usize, Ending::Freed) {
-                heap::free(block);
+            match notes::read(address).state() {
+                State::Start(note) if note.is_freed_by(address) && !pins::any() => {
+                    let size = notes::size(address, note);
+                    poison(address, size);
+                    hold(address, note, size, Ending::Freed);
+                }
+                State::Start(_) | State::Dead(_) | State::Other => Allocator(0).free(block, Ending::Freed),
             }
         }
     }

@@ -68,6 +68,12 @@ impl Note {
         self.0 & Self::KEPT != 0
     }
 
+    /// Whether the program's `free` of an address that has this note ends a block.
+    #[inline(always)]
+    pub fn is_freed_by(self, address: usize) -> bool {
+        !self.is_kept() && address.is_multiple_of(GRANULE)
+    }
+
     /// Of a live block's origin, or of a dead one's history.
     #[inline(always)]
     pub fn id(self) -> Id {
@@ -199,11 +205,6 @@ fn parts(memory: Range<usize>, step: usize) -> impl Iterator<Item = Range<usize>
 }
 
 #[inline(always)]
-pub fn starts_granule(address: usize) -> bool {
-    address.is_multiple_of(GRANULE)
-}
-
-#[inline(always)]
 pub fn read(address: usize) -> Note {
     Note(leaf(address).map_or(0, |leaf| leaf.note(address).load(Relaxed)))
 }
@@ -251,7 +252,7 @@ pub fn erase_start(block: usize) {
 }
 
 /// Gives one note to each granule of a block.
-#[inline(always)]
+#[inline(never)]
 fn fill(block: usize, size: usize, note: u32) {
     #[inline(never)]
     fn in_pieces(memory: Range<usize>, note: u32) {
@@ -269,14 +270,21 @@ fn fill(block: usize, size: usize, note: u32) {
 
 #[inline(always)]
 pub fn set_dead(block: usize, size: usize, history: Id, is_kept: bool) {
-    fill(block, size.min(LONGEST_DEAD), Note::new(history, is_kept, Note::DEAD).0);
+    let note = Note::new(history, is_kept, Note::DEAD).0;
+    match leaf(block).filter(|_| size <= GRANULE) {
+        // The block's own note shows that this one can be written.
+        Some(leaf) => leaf.note(block).store(note, Relaxed),
+        None => fill(block, size.min(LONGEST_DEAD), note),
+    }
 }
 
-/// Clears what an earlier block has left where this one is, and in its gap if it `has_gap`.
+/// Clears what an earlier block has left after this one's first granule, and in its gap if it `has_gap`.
 #[inline(always)]
 pub fn revive(block: usize, size: usize, has_gap: bool) {
     // The notes of a block that waits in the quarantine by itself are erased when it leaves.
-    fill(block, size.min(super::quarantine::LARGEST_BATCHED), 0);
+    if size > GRANULE {
+        fill(block, size.min(super::quarantine::LARGEST_BATCHED), 0);
+    }
     if has_gap && matches!(read(block + size).state(), State::Dead(_)) {
         write(block + size, 0);
     }
@@ -288,6 +296,15 @@ pub fn erase(memory: Range<usize>) {
         let written = leaf(part.start).filter(|leaf| leaf.is_writable(part.start).load(Acquire));
         written.inspect(|leaf| leaf.fill(part, 0));
     }
+}
+
+/// Where the notes of some memory are, as far as any has been written.
+pub fn addresses(memory: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    parts(memory, PIECE).filter_map(|part| {
+        let leaf = leaf(part.start).filter(|leaf| leaf.is_writable(part.start).load(Acquire))?;
+        let first = leaf.note(part.start).as_ptr() as usize;
+        Some(first..first + part.len() / GRANULE * size_of::<Note>())
+    })
 }
 
 fn stretches_with_starts(
