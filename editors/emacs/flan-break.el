@@ -6,13 +6,20 @@
 
 ;; When the program stops, a buffer appears with the condition, the restarts
 ;; and the backtrace, whose frames open to show their locals, and any other
-;; threads.  It is not selected, so that no key typed at that moment takes a
-;; restart.
+;; threads.  It takes the focus, and for a moment ignores digits, so that a
+;; key that was meant for another buffer takes no restart.
 
 ;;; Code:
 
 (require 'flan-connection)
 (require 'flan-eval)
+(require 'flan-values)
+
+(defconst flan-break--grace 0.5
+  "For how many seconds a digit is ignored once the buffer has taken the focus.")
+
+(defvar-local flan-break--focused-at 0
+  "When this buffer last took the focus from another.")
 
 (defvar-local flan-break--stop nil
   "The state of the break loop that this buffer shows.")
@@ -28,7 +35,9 @@
     (define-key map "n" #'forward-button)
     (define-key map "p" #'backward-button)
     (define-key map "t" #'flan-break-switch-thread)
-    (define-key map "e" #'flan-eval-expression)
+    (define-key map "e" #'flan-break-eval)
+    (define-key map "i" #'flan-break-inspect)
+    (define-key map ":" #'flan-break-type-of)
     (define-key map (kbd "C-c C-z") #'flan-repl)
     map)
   "The keys of `flan-break-mode'.")
@@ -66,8 +75,12 @@
     (insert "\n")
     (when-let ((reply (alist-get index flan-break--locals)))
       (dolist (local (plist-get reply :locals))
-        (insert "       " (propertize (plist-get local :name) 'face 'font-lock-variable-name-face)
-                " " (propertize (plist-get local :type) 'face 'font-lock-type-face)
+        (insert "       ")
+        (insert-text-button (plist-get local :name)
+                            'face 'font-lock-variable-name-face 'follow-link t
+                            'action (lambda (name) (flan-inspect name index))
+                            'button-data (plist-get local :name))
+        (insert " " (propertize (plist-get local :type) 'face 'font-lock-type-face)
                 " = " (plist-get local :value) "\n"))
       (unless (plist-get reply :locals)
         (insert (propertize "       no locals\n" 'face 'shadow))))
@@ -99,7 +112,7 @@
             "\n" (propertize "Restarts" 'face 'bold) " (a digit or RET takes one)\n")
     (seq-do-indexed (lambda (name index) (flan-break--insert-restart index name))
                     (plist-get flan-break--stop :restarts))
-    (insert "\n" (propertize "Backtrace" 'face 'bold) " (TAB shows locals, RET the source)\n")
+    (insert "\n" (propertize "Backtrace" 'face 'bold) " (TAB shows locals, RET the source, e evaluates there)\n")
     (seq-do-indexed (lambda (frame index) (flan-break--insert-frame index frame))
                     (plist-get flan-break--stop :backtrace))
     (when (cdr (plist-get flan-break--stop :threads))
@@ -107,6 +120,13 @@
       (mapc #'flan-break--insert-thread (plist-get flan-break--stop :threads)))
     (goto-char (point-min))
     (forward-line (1- line))))
+
+(defun flan-break--take-focus ()
+  "Select this buffer's window, unless the user is typing in the minibuffer."
+  (cond ((active-minibuffer-window) (display-buffer (current-buffer)))
+        ((not (eq (window-buffer) (current-buffer)))
+         (setq flan-break--focused-at (float-time))
+         (pop-to-buffer (current-buffer)))))
 
 (defun flan-break--follow (connection)
   "Make the break buffer of CONNECTION agree with its program's state."
@@ -118,7 +138,7 @@
         (flan-break--draw)
         (when (plist-get stop :backtrace)
           (flan-break--open-frame 0))
-        (display-buffer (current-buffer))
+        (flan-break--take-focus)
         (message "Stopped: %s" (plist-get stop :condition)))
     (when-let ((buffer (get-buffer (flan-connection-buffer-name connection "break"))))
       (quit-windows-on buffer t)
@@ -187,7 +207,41 @@
 (defun flan-break-restart-by-key ()
   "Take the restart whose number is the key that was typed."
   (interactive)
+  (when (and (not executing-kbd-macro)
+             (not noninteractive)
+             (< (float-time) (+ flan-break--focused-at flan-break--grace)))
+    (user-error "The program has just stopped; type the digit again to take that restart"))
   (flan-break-restart (- last-command-event ?0)))
+
+(defun flan-break--read-in-frame (prompt)
+  "Read code after PROMPT, and return a list of it and the frame at point.
+Away from any frame, that is the innermost, if there is one."
+  (let ((frame (or (get-text-property (point) 'flan-frame)
+                   (and (plist-get flan-break--stop :backtrace) 0))))
+    (list (read-string (if frame (format "%s in frame %d: " prompt frame) (concat prompt ": ")))
+          frame)))
+
+(defun flan-break-eval (code frame)
+  "Evaluate CODE with the locals of FRAME, and show those that are open afresh."
+  (interactive (flan-break--read-in-frame "Evaluate"))
+  (let ((buffer (current-buffer))
+        (stop flan-break--stop))
+    (flan-eval-request
+     (list :op "eval" :code code :frame frame) nil
+     (lambda ()
+       (when (and (buffer-live-p buffer) (eq stop (buffer-local-value 'flan-break--stop buffer)))
+         (with-current-buffer buffer
+           (mapc #'flan-break--open-frame (mapcar #'car flan-break--locals))))))))
+
+(defun flan-break-inspect (code frame)
+  "List the parts of the value of CODE, which can use the locals of FRAME."
+  (interactive (flan-break--read-in-frame "Inspect"))
+  (flan-inspect code frame))
+
+(defun flan-break-type-of (code frame)
+  "Show the type of CODE, which can use the locals of FRAME."
+  (interactive (flan-break--read-in-frame "Type of"))
+  (flan-type-of code frame))
 
 (defun flan-break--read-thread ()
   "Ask for one of the stopped program's threads, and return its number."

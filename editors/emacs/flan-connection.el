@@ -41,6 +41,9 @@
 (defvar flan-connection-stop-functions nil
   "Functions to call with a connection when its program stops, resumes or is lost.")
 
+(defvar flan-connection-news-functions nil
+  "Functions to call with a connection and any other message that comes unasked.")
+
 ;;;; Opening and closing
 
 (defun flan-connection-open (socket root)
@@ -217,7 +220,8 @@ Emacs's interfaces that cannot take a callback."
     ;; One callback's failure must not lose the messages behind it.
     (with-demoted-errors "Flan: %S"
       (cond (callback (funcall callback message))
-            ((plist-get message :stopped) (flan-connection--set-stop connection message))))))
+            ((plist-get message :stopped) (flan-connection--set-stop connection message))
+            (t (run-hook-with-args 'flan-connection-news-functions connection message))))))
 
 (defun flan-connection--set-stop (connection state)
   "Record that the break loop of CONNECTION's program is in STATE."

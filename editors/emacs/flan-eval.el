@@ -62,9 +62,10 @@ They go in the echo area, and at MARKER unless that is nil."
       (flan-eval--show-value shown marker))
     (message "%s=> %s" (replace-regexp-in-string "[^\n]\\'" "\\&\n" printed) shown)))
 
-(defun flan-eval-request (request &optional position)
+(defun flan-eval-request (request &optional position next)
   "Send REQUEST, an evaluation or a restart, and show what comes of it.
-Its value goes on the line of POSITION, if that is not nil."
+Its value goes on the line of POSITION, if that is not nil.
+If it succeeds, then call NEXT, unless that is nil."
   (let ((connection (flan-connection-ensure))
         (origin (and position (not buffer-file-name) (current-buffer)))
         (marker (and position (copy-marker position)))
@@ -92,9 +93,10 @@ Its value goes on the line of POSITION, if that is not nil."
                              (concat printed (plist-get message :out) (plist-get message :err))
                              flan-eval--widest-value t)))
              ((and values (not has-failed))
-              (flan-eval--succeed connection values printed marker)))))))
+              (flan-eval--succeed connection values printed marker)
+              (when next (funcall next))))))))
 
-(defun flan-eval--code (bounds)
+(defun flan-eval-code (bounds)
   "Return the keys of a request for the text within BOUNDS, and its place."
   (save-excursion
     (save-restriction
@@ -110,7 +112,7 @@ Its value goes on the line of POSITION, if that is not nil."
 With prefix argument BREAK, a failure stops in the break loop."
   (interactive "P")
   (let ((bounds (flan-syntax-form-before-point)))
-    (flan-eval-request `(:op "eval" :break ,(and break 1) ,@(flan-eval--code bounds))
+    (flan-eval-request `(:op "eval" :break ,(and break 1) ,@(flan-eval-code bounds))
                        (cdr bounds))))
 
 (defun flan-eval-region (start end &optional restart-main)
@@ -118,7 +120,7 @@ With prefix argument BREAK, a failure stops in the break loop."
 With prefix argument RESTART-MAIN, unwind `main' first and enter it again after."
   (interactive "r\nP")
   (flan-eval-request
-   `(:op "eval" :restart-main ,(and restart-main 1) ,@(flan-eval--code (cons start end)))
+   `(:op "eval" :restart-main ,(and restart-main 1) ,@(flan-eval-code (cons start end)))
    end))
 
 (defun flan-eval-defun (&optional restart-main)
@@ -155,7 +157,7 @@ Just after a list, show that one."
   (interactive)
   (let* ((connection (flan-connection-ensure))
          (origin (and (not buffer-file-name) (current-buffer)))
-         (form (flan-eval--code (flan-syntax-list-at-point)))
+         (form (flan-eval-code (flan-syntax-list-at-point)))
          ;; This op takes no line or column, so white space puts the form in its place.
          (code (concat (make-string (1- (plist-get form :line)) ?\n)
                        (make-string (1- (plist-get form :column)) ?\s)

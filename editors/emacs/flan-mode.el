@@ -24,6 +24,7 @@
 (require 'flan-lookup)
 (require 'flan-repl)
 (require 'flan-syntax)
+(require 'flan-values)
 
 (defun flan-format-buffer ()
   "Format the buffer with `flan fmt'.  Text that does not read is left alone."
@@ -60,6 +61,12 @@
     (define-key map (kbd "C-c C-f") #'flan-format-buffer)
     (define-key map (kbd "C-c C-a") #'flan-fix)
     (define-key map (kbd "C-c C-d") #'flan-doc)
+    (define-key map (kbd "C-c M-i") #'flan-inspect)
+    (define-key map (kbd "C-c M-y") #'flan-type-of)
+    (define-key map (kbd "C-c M-t") #'flan-trace)
+    (define-key map (kbd "C-c M-u") #'flan-untrace)
+    (define-key map (kbd "C-c M-w") #'flan-watch)
+    (define-key map (kbd "C-c C-t") #'flan-run-tests)
     (define-key map [remap indent-sexp] #'prog-indent-sexp)
     map)
   "The keys of `flan-mode'.")
@@ -77,6 +84,13 @@
     ["Evaluate Buffer" flan-eval-buffer]
     ["Expand Macros" flan-macroexpand]
     ["REPL" flan-repl]
+    "--"
+    ["Inspect" flan-inspect]
+    ["Show Type" flan-type-of]
+    ["Trace" flan-trace]
+    ["Stop Tracing" flan-untrace]
+    ["Watch" flan-watch]
+    ["Run Tests" flan-run-tests]
     "--"
     ["Interrupt" flan-interrupt]
     ["Break Loop" flan-break]

@@ -104,7 +104,8 @@ Group 1 is the head, and group 2 is the name if there is one yet."
   (concat "(\\(" (regexp-opt heads) "-?\\)\\_>[ \t]*(?\\(" flan-syntax--name "\\)?"))
 
 (defconst flan-syntax--functions
-  (flan-syntax--definition "defn" "defgeneric" "defmethod" "defmacro" "defextern" "defexport"))
+  (flan-syntax--definition "defn" "defgeneric" "defmethod" "defmacro" "defextern" "defexport"
+                           "deftest"))
 (defconst flan-syntax--globals (flan-syntax--definition "defvar" "defthreadvar" "defconst"))
 (defconst flan-syntax--types
   (flan-syntax--definition "defstruct" "defenum" "defunion" "deftype"))
@@ -151,7 +152,7 @@ Group 1 is the head, and group 2 is the name if there is one yet."
         ((and (nth 1 state)
               (save-excursion
                 (goto-char (nth 1 state))
-                (and (looking-at (concat "(def\\(?:n\\|macro\\|generic\\|method\\)-?[ \t]+"
+                (and (looking-at (concat "(def\\(?:n\\|macro\\|generic\\|method\\|test\\)-?[ \t]+"
                                          flan-syntax--name "[ \t\n]+"))
                      (= (match-end 0) (nth 8 state)))))
          font-lock-doc-face)

@@ -1,4 +1,5 @@
-"""Makes gdb show Flan's strings, slices, Vecs, Maps and enums by their contents.
+"""Makes gdb show Flan's strings, slices, Vecs, Maps and enums by their contents, and go to the
+Flan code that has failed when an error is not handled.
 
 Load it with `source flan.py`. `print -raw-values -- x` still shows the fields.
 """
@@ -82,4 +83,19 @@ def printer_for(value):
     return None
 
 
+def show_failed_frame(event):
+    """An unhandled error stops with SIGTRAP, some frames inside the runtime."""
+    if getattr(event, "stop_signal", None) != "SIGTRAP":
+        return
+    frame = gdb.newest_frame()
+    while frame is not None:
+        table = frame.find_sal().symtab
+        if table is not None and table.filename.endswith(".flan"):
+            frame.select()
+            gdb.execute("frame")
+            return
+        frame = frame.older()
+
+
 gdb.pretty_printers.append(printer_for)
+gdb.events.stop.connect(show_failed_frame)

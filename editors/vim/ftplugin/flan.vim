@@ -12,6 +12,6 @@ setlocal lispwords=defn,defn-,defmacro,defmacro-,defvar,defthreadvar,defconst,de
 setlocal lispwords+=defexport
 setlocal lispwords+=deftype,defextern,let,fn,if,if-let,when,when-let,unless,match,while,while-let,dotimes
 setlocal lispwords+=for,each,handler-bind,handler-case,restart-case,with-arena
-setlocal lispwords+=defgeneric,defmethod,each-field,each-variant,type-case,callback
+setlocal lispwords+=deftest,defgeneric,defmethod,each-field,each-variant,type-case,callback
 
 let b:undo_ftplugin = 'setlocal comments< commentstring< iskeyword< lisp< autoindent< expandtab< lispwords<'

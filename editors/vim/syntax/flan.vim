@@ -8,7 +8,7 @@ syntax case match
 syntax iskeyword @,48-57,192-255,!,#,$,%,&,',*,+,-,.,/,:,<,=,>,?,_
 
 syntax keyword flanDefine defn defn- defmacro defmacro- defextern defextern- defexport
-      \ defgeneric defgeneric- defmethod
+      \ defgeneric defgeneric- defmethod deftest
       \ nextgroup=flanFunction skipwhite
 syntax keyword flanDefine defthreadvar defthreadvar-
 syntax keyword flanDefine defvar defvar- defconst defconst- defstruct defstruct-

@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 
 use crate::builtin::{BUILTINS, Builtin};
 use crate::checker::{Checked, Checker};
-use crate::{DefKind, Definition, Program, RecordOptions, Type, TypeKind, exports};
+use crate::{DefKind, Definition, Program, RecordOptions, Role, Type, TypeKind, exports};
 
 pub enum Declaration {
     /// A function or a macro.
@@ -193,6 +193,11 @@ pub(crate) fn split_fields<'a>(mut items: &'a [Form<'a>]) -> impl Iterator<Item 
 
 impl<'a> Checker<'a> {
     pub(crate) fn read_declaration(&mut self) -> Checked<Declaration> {
+        if self.definition.role == Role::Test {
+            let ty = Type::new(TypeKind::Fn(&[], Type::UNIT));
+            let signature = Signature::of_type(ty, self.definition.position);
+            return Ok(Declaration::Function(signature.expect("it is a Fn")));
+        }
         let kind = self.definition.kind;
         let form = match kind {
             DefKind::Function if self.definition.export.is_some() => self.read_header(5)?,

@@ -288,7 +288,7 @@ impl Program {
         let is_visible = |found: &&Definition| {
             modules.contains(&found.module)
                 && (found.module == module || !found.private)
-                && !matches!(found.role, Role::Method { .. })
+                && !matches!(found.role, Role::Method { .. } | Role::Test)
         };
         let side = if import.is_some() { Side::Outside } else { Side::Inside };
         let visible =

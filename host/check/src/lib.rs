@@ -29,7 +29,7 @@ mod types;
 pub mod walk;
 
 pub use advice::{Reviewer, closest, habit_advice};
-pub use body::FieldDefault;
+pub use body::{FieldDefault, Limit, OuterLocal, OuterSource, Refusal, Surroundings};
 pub use constant::{Constant, Referent};
 pub use declaration::{Declaration, Parameter, Signature};
 pub use expand::{Answerer, Macro, MacroCall, MacroCompiler, MacroFailure};

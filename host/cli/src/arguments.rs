@@ -5,7 +5,9 @@ use std::path::PathBuf;
 
 use clap::error::ErrorKind;
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use flan_daemon::{ChildArgs, DevArgs, EvalArgs, ReloadArgs, ReplArgs};
+use flan_daemon::{
+    ChildArgs, DevArgs, EvalArgs, InspectArgs, ReloadArgs, ReplArgs, TestArgs, TraceArgs, WatchArgs,
+};
 use flan_plugin_api::{Capabilities, Cpu};
 use flan_session::Compiler;
 use flan_syntax::Report;
@@ -87,6 +89,8 @@ pub enum Command {
     Build(Build),
     /// Report every error in a program
     Check(Check),
+    /// Run the tests that `deftest` defines
+    Test(TestArgs),
     /// Print a file after macro expansion
     Expand {
         /// The file to expand
@@ -100,6 +104,14 @@ pub enum Command {
     Eval(EvalArgs),
     /// Talk to a live program, starting one if there is none
     Repl(ReplArgs),
+    /// List the parts of a value of a live program
+    Inspect(InspectArgs),
+    /// Show the calls and results of a live program's functions
+    Trace(TraceArgs),
+    /// Stop tracing those functions, or all
+    Untrace(TraceArgs),
+    /// Show the values of expressions at each frame of a live program where they change
+    Watch(WatchArgs),
     /// Build a redefinition module, or hand one to a live program
     Reload(ReloadArgs),
     /// Fix the indentation and spacing of source files

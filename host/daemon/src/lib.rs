@@ -17,9 +17,14 @@ mod process;
 mod progress;
 mod server;
 mod socket;
+mod tally;
 mod terminal;
 
-pub use client::{EvalArgs, ReloadArgs, ReplArgs, eval, reload, repl};
+pub use client::{
+    EvalArgs, InspectArgs, ReloadArgs, ReplArgs, TraceArgs, WatchArgs, eval, inspect, reload, repl,
+    trace, watch,
+};
 pub use dev::{DevArgs, dev, run_to_completion};
 pub use progress::with_progress;
 pub use server::child::{ChildArgs, dev_child};
+pub use server::test_run::{TestArgs, test};

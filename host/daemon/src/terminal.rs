@@ -45,8 +45,13 @@ pub fn has_colour() -> bool {
 }
 
 pub fn write_output(text: &str) {
+    try_output(text);
+}
+
+/// False if nobody is reading any more.
+pub fn try_output(text: &str) -> bool {
     let mut output = io::stdout().lock();
-    output.write_all(text.as_bytes()).and_then(|()| output.flush()).ok();
+    output.write_all(text.as_bytes()).and_then(|()| output.flush()).is_ok()
 }
 
 pub fn write_error(text: &str) {

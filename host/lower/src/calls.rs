@@ -215,7 +215,7 @@ impl<'a> Lowerer<'_, 'a> {
             self.bind_in_place(local, value);
         }
         if self.current.stops == Stops::Anywhere && !self.is_smooth(code.body) {
-            self.poll(position);
+            self.poll(position, &[]);
         }
         self.return_node(code.body);
     }

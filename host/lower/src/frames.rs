@@ -8,7 +8,7 @@
 use flan_check::Type;
 use flan_check::tree::{LocalId, Node};
 use flan_plugin_api::ir::{self, Function, SlotId, SymbolId, Value};
-use flan_runtime::agent::frame_abi;
+use flan_runtime::agent::frame_abi::{self, LINK};
 use flan_syntax::Position;
 
 use crate::emit::{Address, Lowerer, Operand};
@@ -18,9 +18,6 @@ use crate::ssa::Flow;
 use crate::symbols::read_only;
 use crate::waiting::WaitingFrame;
 use crate::{Content, Key};
-
-/// Where a frame holds the address of the enclosing function's.
-pub(crate) const LINK: u32 = 24;
 
 pub(crate) struct Frame {
     size: u32,
@@ -89,6 +86,7 @@ impl<'a> Lowerer<'_, 'a> {
             frame.record.iter_mut().for_each(|record| record.descriptor.activation = Some(offset));
         }
         if has_record {
+            outer.into_iter().for_each(|outer| self.link_record(outer));
             self.open_record(position);
         }
     }
@@ -196,7 +194,11 @@ impl<'a> Lowerer<'_, 'a> {
     #[inline]
     pub fn fits_variables(&mut self, id: LocalId) -> bool {
         let local = &self.locals[id.index()];
-        !(local.address_taken || self.is_noted(id) || (local.captured && local.assigned))
+        // The break loop may assign it, and the turns of a loop round a boundary read it from the frame.
+        let waits = || local.writable && self.frames.last().is_some_and(|it| it.waiting.is_some());
+        !(local.address_taken
+            || self.is_noted(id)
+            || (local.captured && (local.assigned || waits())))
             && self.scratch.scalars(local.ty).is_some()
     }
 

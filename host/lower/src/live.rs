@@ -17,7 +17,7 @@ mod smooth;
 mod strips;
 
 use flan_check::tree::{self, Instance};
-use flan_check::{DefId, DefKind, Definition, Type};
+use flan_check::{DefId, DefKind, Definition, Role, Type};
 use flan_plugin_api::ir::{self, Convention, Data, Op, Relocation, SymbolId, Value};
 use flan_runtime::abi::type_id;
 use flan_runtime::agent::frame_abi::{FrameDescriptor, Version, anchored_site};
@@ -338,6 +338,9 @@ impl<'a> Lowerer<'_, 'a> {
         let (lowering, own) = (self.lowering, self.outermost.0);
         let (name, Version { key, assumptions }) = match self.inlined_owner() {
             Some((instance, version)) => (lowering.shown_name(instance), version),
+            None if let Some(test) = self.definition.filter(|it| it.role == Role::Test) => {
+                (test.written_name().into(), lowering.version_of(own))
+            }
             None => (lowering.shown_owner(own), lowering.version_of(own)),
         };
         let label = self.current.heap_entry.label.or((!self.frames.is_empty()).then_some("fn"));

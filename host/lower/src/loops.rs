@@ -78,7 +78,7 @@ impl<'a> Lowerer<'_, 'a> {
             if lowerer.turn(repeated, end, |lowerer| start_turn(lowerer, end, None)).is_ok() {
                 lowerer.note_position(position);
                 if !is_brief {
-                    lowerer.poll(position);
+                    lowerer.poll(position, repeated.assigned);
                 }
                 lowerer.step(counters);
                 lowerer.current.ssa.repeat(&header);

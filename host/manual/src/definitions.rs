@@ -16,6 +16,7 @@ pub fn header(program: &Program, definition: &Definition) -> String {
         DefKind::Function => match definition.role {
             Role::Plain => "defn",
             Role::Generic { .. } => "defgeneric",
+            Role::Test => return format!("(deftest {})", definition.written_name()),
             Role::Method { generic, .. } => return format!("(defmethod {generic} {summary})"),
         },
         DefKind::Macro => "defmacro",

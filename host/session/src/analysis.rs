@@ -61,7 +61,7 @@ impl Analysis {
     fn check(&mut self, batch: Batch) {
         let program = &self.program;
         let mut roots = batch.outdated;
-        roots.retain(|&id| !program.is_on_demand(program.definition(id)));
+        roots.retain(|&id| program.is_always_checked(program.definition(id)));
         // A generic is checked through its users, and so through theirs if they are generic too.
         let mut waiting: Vec<_> = roots.iter().copied().collect();
         while let Some(id) = waiting.pop() {

@@ -71,7 +71,10 @@ fn check(
     timings: &mut Timings,
 ) -> Failed<Vec<DefId>> {
     let own = batch.outdated.iter().map(|&id| program.definition(id));
-    let own = own.filter(|definition| !program.is_on_demand(definition));
+    let own = own.filter(|definition| match lowering {
+        Some(_) => !program.is_on_demand(definition),
+        None => program.is_always_checked(definition),
+    });
     let (front, unreached_errors) = match lowering {
         Some(lowering) => {
             let (entries, others) = own.partition(|definition| is_entry(definition));

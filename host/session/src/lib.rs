@@ -39,7 +39,10 @@ pub use exports::{Library, Linkage};
 pub use files::{Unsaved, identity, read_source};
 pub use flan_check::HeaderOptions;
 pub use headers::bindgen;
-pub use live::{Change, Information, Live, Request, Saved, Sent, build_reload};
+pub use live::{
+    Change, Information, Live, RECENT_NAMES, RecentValue, Request, Saved, Scope, Sent, Test,
+    TestChoice, Tracing, ValueType, build_reload,
+};
 pub use progress::Progress;
 pub use stamp::Stamp;
 pub use timings::Timings;

@@ -10,15 +10,11 @@ use super::stack::{self, Origin};
 use super::workers::OutsideMain;
 use super::{
     Agent, Event, Leaving, Next, Problem, RequestId, break_loop, stand_in, streams, threads,
-    verdicts, waiting,
+    values, verdicts, waiting,
 };
-use crate::abi::TypeView;
 use crate::guard::{self, Cause, Guard, Resolution};
 use crate::native::sys;
 use crate::native::threading::presence;
-
-/// A longer value is cut short.
-const MAX_VALUE_BYTES: usize = 1 << 20;
 
 /// One call of Flan code that has not returned.
 #[derive(Clone, Copy)]
@@ -245,6 +241,11 @@ impl Agent {
             next = self.perform(letter);
             self.tidy();
         }
+        let is_mains =
+            self.activities.borrow().last().is_some_and(|it| it.purpose == Purpose::Main);
+        if matches!(next, Next::Stay) && is_mains && values::are_watches_set() {
+            next = self.run_watches();
+        }
         note_boundary(None);
         self.stacks.borrow_mut().resume(outer);
         next
@@ -280,21 +281,13 @@ extern "C" fn flan_dev_frame_boundary() {
         }
     }
     let presence = presence::own();
-    if mailbox::has_work() || presence.attends.load(Relaxed) || presence.is_calm.load(Relaxed) == 0
+    if mailbox::has_work()
+        || values::are_watches_set()
+        || presence.attends.load(Relaxed)
+        || presence.is_calm.load(Relaxed) == 0
     {
         take_tasks();
         verdicts::obey_now();
-    }
-}
-
-/// How an expression's thunk ends.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn flan_dev_result(value: *const u8, descriptor: *const u8) {
-    if let Some(agent) = Agent::of_this_thread() {
-        // SAFETY: the thunk passes its value, and the descriptor of that value's type.
-        let text =
-            unsafe { guard::print_value(value, TypeView::from_raw(descriptor), MAX_VALUE_BYTES) };
-        agent.result.set(Some(text));
     }
 }
 

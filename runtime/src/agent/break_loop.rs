@@ -12,17 +12,17 @@ use super::threads::{self, Kind, ThreadId};
 use super::waiting_abi::NEXT_FRAME;
 use super::{
     Agent, Ending, Event, Frame, Leaving, Next, Place, Problem, RequestId, Restart, Stop,
-    ThreadState, ThreadSummary, Variable, floor, roster, streams,
+    ThreadState, ThreadSummary, Variable, floor, roster, streams, values,
 };
-use crate::abi::{Shape, ShapeView, Site, TypeView};
+use crate::abi::{Shape, Site, TypeView};
 use crate::guard::{self, Cause, Failure, Fault, Resolution, Transfer};
 use crate::storage::Type;
 
 /// A longer backtrace keeps this many of its innermost and of its outermost frames.
 const INNERMOST: usize = 900;
 const OUTERMOST: usize = 100;
-/// A longer value of a local is cut short.
-const MAX_LOCAL_BYTES: usize = 8 << 10;
+/// A longer value of a local is summarised.
+const LOCAL_BYTES: usize = 400;
 /// What is shown for a local whose copy in its frame may be out of date.
 const UNKNOWN_VALUE: &str = "<unknown>";
 
@@ -253,8 +253,7 @@ impl Agent {
         let variables = named.map(|(local, address)| {
             let descriptor = Type::of(local.ty).encode();
             let kind = TypeView::new(&descriptor);
-            // SAFETY: as above.
-            let value = frame.knows(local).then(|| unsafe { print_local(address, kind) });
+            let value = frame.knows(local).then(|| values::summary(address, kind, LOCAL_BYTES));
             let value = value.unwrap_or_else(|| UNKNOWN_VALUE.into());
             Variable { name: local.name.clone(), type_name: kind.name().to_owned(), value }
         });
@@ -312,6 +311,11 @@ impl Agent {
         }
     }
 
+    /// The number of the stop whose frames are shown.
+    pub(super) fn shown_stop(&self) -> Option<u64> {
+        self.levels.borrow().last().map(|level| level.guest.as_deref().unwrap_or(level).stop.number)
+    }
+
     /// Asks something of the innermost level, or refuses the request if that has no answer.
     pub(super) fn with_level<T>(
         &self,
@@ -332,6 +336,18 @@ impl Agent {
 }
 
 impl Level {
+    pub(super) fn frame(&self, index: usize) -> Option<&RunningFrame> {
+        self.frames.get(index)
+    }
+
+    /// Whether more of a frame's code could run, other than its `defer`s. `stacks` are this thread's.
+    pub(super) fn may_resume(&self, frame: &RunningFrame, stacks: &Stacks) -> bool {
+        let can_continue = self.built_in.iter().any(|it| matches!(it, BuiltIn::Continue));
+        // What is on another stack is another thread's, or lies beneath the code that has failed.
+        let Some(inner) = stacks.innermost_part_below(frame) else { return true };
+        can_continue || self.own.iter().any(|restart| inner.contains(&restart.address()))
+    }
+
     fn summary(&self) -> ThreadSummary {
         let Problem { message, backtrace, .. } = &self.stop.problem;
         let state = if self.has_failed {
@@ -368,30 +384,12 @@ fn describe_frame(frame: &RunningFrame) -> Frame {
     Frame { function: frame.name().to_owned(), place: place_of(frame) }
 }
 
-/// A pointer is shown with what it points to: `0x7f00 -> (Ball {:x 1.0})`.
-///
-/// # Safety
-/// `address` is of a local of that type.
-unsafe fn print_local(address: usize, kind: TypeView<'_>) -> String {
-    // SAFETY: as the caller promises; and printing survives a bad pointer.
-    unsafe {
-        let print = |at: usize, kind| guard::print_value(at as *const u8, kind, MAX_LOCAL_BYTES);
-        let value = print(address, kind);
-        match kind.shape() {
-            ShapeView::Pointer(Some(target)) if value.starts_with("0x") && target.size() > 0 => {
-                format!("{value} -> {}", print(*(address as *const usize), target))
-            }
-            _ => value,
-        }
-    }
-}
-
 /// A failure, without its backtrace.
 pub fn problem_of(failure: &Failure) -> Problem {
     let (kind, message) = match &failure.cause {
         Cause::Error(condition) => {
             let name = condition.split(['(', ')', ' ']).find(|word| !word.is_empty());
-            (name.unwrap_or("Error"), condition.clone())
+            (name.unwrap_or("Error"), condition.clone() + &values::compared_values(failure.site))
         }
         Cause::Fault(Fault::StackOverflow) => ("StackOverflow", failure.cause.to_string()),
         Cause::Fault(Fault::BadPointer(_)) => ("BadPointer", failure.cause.to_string()),

@@ -17,6 +17,7 @@ use super::migration::{Affected, needs_restart};
 use super::modules::ModuleId;
 use super::registry::registry;
 use super::resumable;
+use super::values::Thunks;
 use super::waiting::{self, Functions, LastingLocals, Reentry, TrialFailure, owner};
 use super::{
     Agent, Change, Ending, Event, Leaving, Next, Problem, RequestId, Task, Timings, floor, threads,
@@ -229,6 +230,9 @@ impl Agent {
         }
         result?;
 
+        if change.migration.is_some() {
+            self.end_all_watches();
+        }
         let migration = change.migration.as_ref().filter(|_| progress.has_moved_values);
         for key in migration.iter().flat_map(|it| &it.stale.spent_cells) {
             let cell = registry().empty_cell(key);
@@ -399,20 +403,13 @@ impl Agent {
     }
 
     fn evaluate(&self, progress: &mut Progress) -> Result<(), Setback> {
-        let (id, change) = (progress.id, &*progress.change.clone());
+        let (id, change) = (progress.id, &progress.change.clone());
         let module = progress.modules.last().filter(|_| change.expressions.is_some());
         let Some(&module) = module else { return Ok(()) };
-        let thunk = self.entry_point(module, "flan_reload_call")?;
-        let purpose = Purpose::Evaluate { id, breaks: change.break_on_failure };
-        for index in 0..change.expression_count {
-            // It may run for ever, and others can have their turn at its frame boundaries.
-            self.flush();
-            // SAFETY: the thunk takes the number of one of its expressions.
-            let run = || unsafe { self.call(purpose, change.capture, thunk, index as i64) };
-            timed(&mut progress.timings.run, run).map_err(Setback::Abandoned)?;
-            self.report(Event::Value(id, self.result.take().unwrap_or_default()));
-        }
-        Ok(())
+        let entry = self.entry_point(module, "flan_reload_call")?;
+        timed(&mut progress.timings.run, || {
+            self.run_expressions(Thunks { id, change, module, entry })
+        })
     }
 
     fn entry_point(&self, module: ModuleId, name: &str) -> Result<usize, Problem> {

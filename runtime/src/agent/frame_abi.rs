@@ -22,6 +22,9 @@ use crate::storage::TypeId;
 /// Its top bits keep word 0 from ever being an address or a small number.
 pub const FRAME_MAGIC: u64 = 0xF1A9_F4A3_E5C0_7D35;
 
+/// Where the frame of a closure or a handler holds the address of the enclosing function's.
+pub const LINK: u32 = 24;
+
 /// What is known of one version of a function.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct FrameDescriptor {
@@ -34,6 +37,9 @@ pub struct FrameDescriptor {
     pub locals: Vec<Local>,
     pub inlined: Vec<InlinedCall>,
     pub loops: Vec<Loop>,
+    pub reloads: Vec<Reload>,
+    /// For a closure or a handler, how many locals were in scope in the frame that [`LINK`] leads to.
+    pub enclosing_locals: Option<u32>,
     /// If the function can wait, where the frame holds the address of its activation.
     pub activation: Option<u32>,
 }
@@ -61,6 +67,8 @@ pub struct InlinedCall {
     pub version: Option<Version>,
     /// Where its caller is meanwhile.
     pub call: Point,
+    /// For a closure, what was in scope where it was made.
+    pub born: Option<Point>,
 }
 
 /// What an inlined function's own [`FrameDescriptor`] would say.
@@ -90,6 +98,25 @@ pub struct Local {
     /// Whether the slot holds the value's address rather than the value.
     pub indirect: bool,
     pub ty: TypeId,
+    pub access: Access,
+}
+
+/// What a local's slot is to the function's own code.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Access {
+    /// The language does not let the local be assigned.
+    ReadOnly,
+    /// The code has the value in registers too.
+    Copy,
+    /// The value lives there, or where the slot leads.
+    Home,
+}
+
+/// At a point that is a poll, the code goes on with what the copy of this local then holds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reload {
+    pub point: u32,
+    pub local: u32,
 }
 
 impl FrameDescriptor {

@@ -16,7 +16,7 @@
 //! `waiting` moves frames into new code. `stack` finds running frames for all of them.
 //! `threads` knows of every thread, and `gathering` stops them for a change. The break loop can be on
 //! any: `floor` says which, `roster` lists and switches them, `verdicts` unwinds one, and `workers`
-//! ends those of `main`. [`remote`] reaches a daemon in another process, and [`hosted`] lives in
+//! ends those of `main`. `values` evaluates in frames, inspects, traces, watches and runs tests. [`remote`] reaches a daemon in another process, and [`hosted`] lives in
 //! another program.
 
 mod activity;
@@ -48,6 +48,7 @@ mod streams;
 mod thread_variables;
 mod threads;
 mod unattended;
+mod values;
 mod verdicts;
 mod waiting;
 pub mod waiting_abi;
@@ -64,6 +65,10 @@ pub use mailbox::{expect_task, send};
 pub use process::{is_forked_child, keep_from_children};
 pub use protocol::*;
 pub use unattended::run_unattended;
+pub use values::{
+    FrameScope, MAX_KEPT_BYTES, Manner, Part, Parts, Reach, Route, ScopedLocal, Sighting,
+    TestResult, Viewpoint, WatchId,
+};
 
 use crate::guard::{self, Transfer};
 use crate::native::thread;
@@ -109,7 +114,8 @@ struct Agent {
     /// While this thread has the floor.
     hold: RefCell<Option<floor::Hold>>,
     /// The value of the expression that is ending.
-    result: Cell<Option<String>>,
+    result: Cell<Option<values::Shown>>,
+    recipient: RefCell<Option<values::Recipient>>,
     leaving: Cell<Option<Leaving>>,
     /// A change that waits for `main` to be unwound.
     postponed: Cell<Option<Letter>>,
@@ -207,6 +213,7 @@ impl Agent {
             levels: RefCell::default(),
             hold: RefCell::default(),
             result: Cell::new(None),
+            recipient: RefCell::default(),
             leaving: Cell::new(None),
             postponed: Cell::new(None),
             unfinished: Cell::new(None),
@@ -234,6 +241,8 @@ impl Agent {
             }
             Task::Switch { stop, thread } => self.switch_thread(id, stop, thread),
             Task::Locals { stop, frame } => self.list_locals(id, stop, frame),
+            Task::Scope(viewpoint) => self.tell_scope(id, viewpoint),
+            Task::Unwatch(number) => self.end_watch(id, number),
             Task::Restart { stop, index } => self.take_restart(id, stop, index),
         }
     }

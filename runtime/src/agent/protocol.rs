@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::values::{Manner, Sighting, Viewpoint, WatchId};
 use crate::migrate::FieldDefault;
 use crate::storage::{TypeId, TypeTable};
 
@@ -35,6 +36,9 @@ pub enum Task {
         stop: u64,
         frame: usize,
     },
+    /// Tells what an expression could see from there.
+    Scope(Viewpoint),
+    Unwatch(WatchId),
     /// Takes one of the restarts of the [`Stop`] with that number. It has no parameters.
     Restart {
         stop: u64,
@@ -64,6 +68,9 @@ pub struct Change {
     #[serde(with = "serde_bytes")]
     pub expressions: Option<Vec<u8>>,
     pub expression_count: usize,
+    pub manner: Manner,
+    /// The number of the [`Stop`] whose frame they use. They do not run once that is left.
+    pub stop: Option<u64>,
     /// Whether its code's standard streams are the requester's rather than the terminal's.
     pub capture: bool,
     /// Whether an expression that fails stops in the break loop.
@@ -171,6 +178,11 @@ pub enum Event {
     /// The next expression's printed value.
     Value(RequestId, String),
     Locals(RequestId, Vec<Variable>),
+    Seen(RequestId, Box<Sighting>),
+    /// A line about a call of a traced function, which no evaluation made.
+    Traced(String),
+    /// A watch has another value, or fails.
+    Watched(WatchId, Result<String, String>),
     Finished(RequestId, Ending, Timings),
     /// The innermost break loop is now this one.
     Stopped(Stop),

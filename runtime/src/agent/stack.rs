@@ -11,7 +11,9 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::frame_abi::{FRAME_MAGIC, FrameDescriptor, InlinedCall, Local, Point, Version, decode};
+use super::frame_abi::{
+    FRAME_MAGIC, FrameDescriptor, InlinedCall, LINK, Local, Point, Version, decode,
+};
 use super::modules::Modules;
 use crate::guard;
 use crate::native::{machine, thread};
@@ -105,6 +107,13 @@ impl Stacks {
     /// Whether a frame is among those that were added since `outer`.
     pub fn is_within(&self, frame: &RunningFrame, outer: usize) -> bool {
         self.segments[outer..].iter().any(|segment| segment.contains(&frame.record))
+    }
+
+    /// The stack from a frame down, if that is in the innermost segment. The restarts that it has set up
+    /// are there, with those of the functions that it has called.
+    pub fn innermost_part_below(&self, frame: &RunningFrame) -> Option<Range<usize>> {
+        let segment = self.segments.last().filter(|segment| segment.contains(&frame.record))?;
+        Some(segment.start..frame.record)
     }
 
     /// Innermost first.
@@ -207,6 +216,33 @@ impl RunningFrame {
         let FrameDescriptor { loops, locals, .. } = &*self.function;
         let mut changing = self.lags_in.iter().flat_map(|&it| &loops[it as usize].changing);
         !changing.any(|&index| std::ptr::eq(&locals[index as usize], local))
+    }
+
+    /// Whether it loads a local back from the record, if it goes on from where it is.
+    pub fn reloads(&self, local: &Local) -> bool {
+        // SAFETY: the frame is still running.
+        let point = unsafe { read(self.record + 2 * WORD) } as u32;
+        let FrameDescriptor { reloads, locals, .. } = &*self.function;
+        reloads
+            .iter()
+            .any(|it| it.point == point && std::ptr::eq(&locals[it.local as usize], local))
+    }
+
+    /// For a closure or a handler, the frame that it was made in, and how many of its locals it sees.
+    ///
+    /// # Safety
+    /// The frame is still running.
+    pub unsafe fn enclosing(&self, modules: &Modules) -> Option<(Self, usize)> {
+        if let Some(call) = self.inlined_call() {
+            return Some((Self { point: Some(call.born?), ..self.clone() }, usize::MAX));
+        }
+        let visible = self.function.enclosing_locals?;
+        // SAFETY: a frame lasts as long as the closures that it has made.
+        unsafe {
+            let record = Some(read(self.record + LINK as usize)).filter(|&it| it != 0)?;
+            let stack = Stacks::over(Vec::from_iter(std::iter::once(record..record + WORD)));
+            stack.frames(modules).last().map(|frame| (frame, visible as usize))
+        }
     }
 
     /// The locals that are in scope, outermost first, each with the address of its value.

@@ -52,6 +52,11 @@ pub(super) fn visible() -> Vec<Restart> {
 }
 
 impl Restart {
+    /// Where on the stack it was set up: just below the frame of its `restart-case`.
+    pub fn address(&self) -> usize {
+        self.identity.record
+    }
+
     /// Whether this is the restart that `transfer` invokes.
     pub fn is_target_of(&self, transfer: &Transfer) -> bool {
         self.identity == transfer.identity

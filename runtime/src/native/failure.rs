@@ -83,7 +83,14 @@ impl Incident<'_> {
     pub fn fail(self) -> ! {
         output::drop_unfinished();
         presence::come_back();
+        // A debugger sees a fault by itself.
+        let tell_debugger = || {
+            if let Reason::Error(_) = self.reason {
+                sys::debugger::stop_if_attached();
+            }
+        };
         if let Some(protection) = protection() {
+            tell_debugger();
             protection.supervisor.take(self, &protection.exit);
         }
         let status = match self.reason {
@@ -91,6 +98,7 @@ impl Incident<'_> {
             _ => {
                 take_turn_to_report();
                 self.report();
+                tell_debugger();
                 FAILED
             }
         };

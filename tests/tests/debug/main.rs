@@ -49,6 +49,32 @@ fn the_manual_s_session_runs() {
 }
 
 #[test]
+fn an_unhandled_error_stops_in_its_frame() {
+    let program = r#"(defn pick [index i64] i64
+        (defer (println "left"))
+        (at [1 2] index))
+        (defn main [] () (handler-case (pick 5) (_ [] 0)) (pick 7))"#;
+    let script = repository().join("editors/gdb/flan.py");
+    let transcript = format!(
+        "(gdb) source {}
+        (gdb) run
+        ...
+        Program received signal SIGTRAP, Trace/breakpoint trap.
+        ...
+        3 (at [1 2] index))
+        ...
+        (gdb) output index
+        7
+        (gdb) continue
+        ...
+        (gdb) output $_exitcode
+        1",
+        script.display()
+    );
+    check(program, &transcript);
+}
+
+#[test]
 fn a_backend_without_the_capability_refuses() {
     let sandbox = Sandbox::new();
     sandbox.write("game.flan", "(defn main [] ())");

@@ -9,7 +9,9 @@ mod clients;
 mod coroutines;
 mod defaults;
 mod definitions;
+mod deftest;
 mod expressions;
+mod frames;
 mod history;
 mod imports;
 mod inlining;
@@ -19,6 +21,7 @@ mod manual;
 mod memory;
 mod methods;
 mod modules;
+mod observing;
 mod pointers;
 mod project;
 mod protocol;
@@ -79,7 +82,9 @@ fn main() {
         coroutines::SCENARIOS,
         defaults::SCENARIOS,
         definitions::SCENARIOS,
+        deftest::SCENARIOS,
         expressions::SCENARIOS,
+        frames::SCENARIOS,
         history::SCENARIOS,
         imports::SCENARIOS,
         inlining::SCENARIOS,
@@ -89,6 +94,7 @@ fn main() {
         memory::SCENARIOS,
         methods::SCENARIOS,
         modules::SCENARIOS,
+        observing::SCENARIOS,
         pointers::SCENARIOS,
         protocol::SCENARIOS,
         renames::SCENARIOS,

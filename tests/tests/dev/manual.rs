@@ -16,7 +16,12 @@ fn the_dev_loops_session_runs(project: &Project) {
     let page = page("dev-loop.md");
     project.write("counter.flan", blocks(&page, "lisp")[0]);
     let _daemon = Daemon::start(project.dev().arg("counter.flan"));
-    let sessions = blocks(&page, "console").concat();
+    follow_console(project, &page);
+}
+
+/// Runs each command in a page's `console` blocks, and compares what it prints.
+pub fn follow_console(project: &Project, page: &str) {
+    let sessions = blocks(page, "console").concat();
     let steps: Vec<_> = sessions.split("$ flan ").skip(1).collect();
     assert!(!steps.is_empty());
     for step in steps {

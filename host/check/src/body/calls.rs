@@ -127,6 +127,7 @@ impl<'a> Checker<'a> {
             return self.generic_call(call, form, want);
         }
         let (nodes, types) = self.apply(call, want)?;
+        self.note_call_of(callee);
         self.refuse_kept_addresses(callee, &signature.parameters, nodes);
         self.call_node(
             Instance { definition: callee.id, arguments: types },

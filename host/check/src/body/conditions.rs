@@ -67,7 +67,7 @@ impl<'a> Checker<'a> {
             }
             _ => return Err(self.malformed(form, "(assert condition) or (assert condition text)")),
         };
-        self.node(ExprKind::Require { test, condition }, Type::UNIT, form.span)
+        self.requirement(test, condition, form.span)
     }
 
     /// Binds the variable of `(Type [name] body...)`, and returns it with the body.
@@ -129,6 +129,9 @@ impl<'a> Checker<'a> {
         let [body, clauses @ ..] = arguments else {
             return Err(self.malformed(form, "it with one form, then its clauses"));
         };
+        if restarts {
+            self.note_pause();
+        }
         let mut heads = vec![(None, &[][..]); clauses.len()];
         let last_form = |index: usize| match index {
             0 => Some(body),

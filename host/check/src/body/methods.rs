@@ -143,7 +143,7 @@ impl<'a> Checker<'a> {
         let written @ &Form { span, .. } = &form.list().expect("a definition is a list")[1];
         let parameters = Vec::from_iter(signature.parameter_types());
         let generic = match self.definition.role {
-            Role::Plain => return Ok(()),
+            Role::Plain | Role::Test => return Ok(()),
             // A live program has such an instance if the generic has just lost its body.
             Role::Generic { has_body: false } if arguments.iter().any(|ty| !ty.has_variables()) => {
                 return Err(self.error(span, "this generic has no body", "define a method"));

@@ -23,10 +23,13 @@ mod leaning;
 mod loops;
 mod memory;
 mod methods;
+mod observed;
 mod operators;
 mod ordering;
+mod outer;
 mod own_operators;
 mod patterns;
+mod pauses;
 pub(crate) mod placeholder;
 mod quote;
 mod reflect;
@@ -42,6 +45,7 @@ use flan_syntax::{Bump, Form, Kind, Position, Span};
 pub use defaults::FieldDefault;
 pub(crate) use globals::GlobalParts;
 pub(crate) use methods::may_fit;
+pub use outer::{Limit, OuterLocal, OuterSource, Refusal, Surroundings};
 pub(crate) use scope::BodyState;
 use scope::Boundary;
 pub(crate) use simd::SimdForm;
@@ -106,6 +110,7 @@ impl Program {
     ) -> Analysis<'a> {
         let mut checker = Checker::new(self, definition, arena);
         let code = checker.code(arguments).ok().flatten();
+        code.iter().for_each(|code| checker.expose_paused_locals(code.body));
         let initialiser = code.filter(|_| definition.kind.is_global());
         let constant = initialiser.and_then(|code| checker.evaluate(code.body).ok());
         let used = checker.body.uses.iter().map(|&(used, _)| used);
@@ -148,8 +153,14 @@ impl<'a> Checker<'a> {
             self.check_opening(form, target);
             return Ok(None);
         }
+        if definition.role == Role::Test {
+            return Ok(Some(self.test(form)));
+        }
         if definition.kind == DefKind::Expression {
-            let node = self.infer(form, Want::Any)?;
+            let node = match &definition.surroundings {
+                Some(outer) => self.surrounded(form, outer)?,
+                None => self.infer(form, Want::Any)?,
+            };
             self.storable(node.ty, form.span)?;
             return Ok(value(node));
         }
@@ -166,7 +177,8 @@ impl<'a> Checker<'a> {
             Declaration::Function(signature) if signature.variables.len() == arguments.len() => {
                 self.variables =
                     signature.variables.iter().copied().zip(arguments.iter().copied()).collect();
-                self.function(form, signature, arguments).map(Some)
+                let function = self.function(form, signature, arguments)?;
+                self.with_tracing(function).map(Some)
             }
             Declaration::Function(_) | Declaration::Missing(_) => Ok(None),
             &Declaration::Global(ty) => {

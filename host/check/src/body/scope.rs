@@ -1,9 +1,10 @@
 //! Locals and their scopes, and the boundaries between code that is lowered to separate functions.
 
 use flan_syntax::{Form, Name, Position, Span};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::assign::Undecided;
+use super::outer::Limit;
 use super::{Reason, Want};
 use crate::checker::{Checked, Checker};
 use crate::names::Meaning;
@@ -30,6 +31,10 @@ pub(crate) struct BodyState<'a> {
     /// The locals whose names stand for another place, or for a literal.
     pub(super) aliases: FxHashMap<LocalId, Node<'a>>,
     pub(super) undecided: Undecided<'a>,
+    /// What cannot be done with the locals that are not the expression's own.
+    pub(super) limits: FxHashMap<LocalId, &'a Limit>,
+    /// Those that were in scope at a [pause](super::pauses).
+    pub(super) paused: FxHashSet<LocalId>,
     /// The form that is being checked as a statement of a body, where `defer` may be.
     pub(super) statement: Option<&'a Form<'a>>,
     pub(super) hinting: super::hints::Hinting<'a>,
@@ -79,6 +84,15 @@ impl BodyState<'_> {
 
     pub(super) fn innermost_named(&self, name: Name) -> Option<LocalId> {
         Some(self.bindings[*self.innermost.get(&name)? as usize].local)
+    }
+
+    pub(super) fn locals_in_scope(&self) -> impl Iterator<Item = LocalId> {
+        self.bindings.iter().map(|binding| binding.local)
+    }
+
+    /// How many functions the code is in: 1 for a definition's own.
+    pub(super) fn function_depth(&self) -> usize {
+        self.enclosing.iter().filter(|it| matches!(it.boundary, Boundary::Function(..))).count()
     }
 
     /// The innermost function's result type. It has variables while it is still to be inferred.
@@ -260,6 +274,7 @@ impl<'a> Checker<'a> {
         if let Some(&meant) = self.body.aliases.get(&local) {
             return self.aliased(meant, span);
         }
+        self.require_usable(local, span)?;
         self.capture(local);
         self.node(ExprKind::Local(local), ty, span)
     }
@@ -383,6 +398,7 @@ impl<'a> Checker<'a> {
         }
         let value = self.body_of(arguments, want, form.span);
         let value = self.returned(value, form.span)?;
+        let value = self.traced_return(value)?;
         self.node(ExprKind::Return(value), Type::NEVER, form.span)
     }
 

@@ -12,7 +12,7 @@ use super::forms::rewritten;
 use super::opening::Opening;
 use super::transcripts::Transcripts;
 use crate::query::{MacroMemo, Memo};
-use crate::{Constant, Declaration, ModuleId, Nominal, Type, TypeKind};
+use crate::{Constant, Declaration, ModuleId, Nominal, Surroundings, Type, TypeKind};
 
 /// A name of a module. It stays the same across redefinitions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -52,6 +52,7 @@ const HEADS: &[(&str, DefKind)] = &[
     ("defgeneric", DefKind::Function),
     ("defmethod", DefKind::Function),
     ("defexport", DefKind::Function),
+    ("deftest", DefKind::Function),
     ("defmacro", DefKind::Macro),
     ("defvar", DefKind::Variable),
     ("defthreadvar", DefKind::Variable),
@@ -84,7 +85,13 @@ impl DefKind {
         let head = head.text().trim_end_matches('-');
         matches!(
             head,
-            "deftype" | "defgeneric" | "defmethod" | "defthreadvar" | "defmissing" | "defexport"
+            "deftest"
+                | "deftype"
+                | "defgeneric"
+                | "defmethod"
+                | "defthreadvar"
+                | "defmissing"
+                | "defexport"
         )
     }
 
@@ -217,6 +224,8 @@ pub struct Definition {
     /// Where its name is, or the macro call that generated it.
     pub position: Position,
     pub(crate) origin: Origin,
+    /// What an expression can use besides the program.
+    pub surroundings: Option<Arc<Surroundings>>,
     /// The options of an import.
     pub(super) opening: Option<Arc<Opening>>,
     pub(crate) nominal: Option<&'static Nominal>,
@@ -253,6 +262,7 @@ impl Definition {
             export: None,
             position: origin.extent.position,
             origin,
+            surroundings: None,
             opening: None,
             nominal: None,
             plain_type: OnceLock::new(),

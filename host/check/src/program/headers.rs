@@ -74,8 +74,9 @@ impl Program {
     }
 
     /// Whether a definition is checked and built only when something uses it. A header has
-    /// thousands, and some name symbols that no library has.
+    /// thousands, and some name symbols that no library has. Nothing uses a test.
     pub fn is_on_demand(&self, definition: &Definition) -> bool {
-        self.module(definition.module).header.key.starts_with(FROM_HEADER)
+        definition.role == super::Role::Test
+            || self.module(definition.module).header.key.starts_with(FROM_HEADER)
     }
 }

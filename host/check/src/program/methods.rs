@@ -17,6 +17,7 @@ use rustc_hash::FxHashMap;
 
 use super::declare::Pending;
 use super::forms::rewritten;
+use super::observation::test_key;
 use super::{DefId, Definition, Key, Mode, ModuleId, Program};
 use crate::body::may_fit;
 use crate::declaration::after_name;
@@ -38,6 +39,8 @@ pub enum Role {
     Generic { has_body: bool },
     /// A `defmethod`, with its generic's name as that is written, and where.
     Method { generic: Name, written_at: Position },
+    /// A `deftest`, which no code calls.
+    Test,
 }
 
 impl Role {
@@ -219,6 +222,9 @@ impl Pending {
         name: &Form<'_>,
     ) -> Result<(Name, Role), Box<Diagnostic>> {
         let head = head.symbol().map_or("", Name::text).trim_end_matches('-');
+        if head == "deftest" {
+            return Ok((test_key(self.plain_name(name)?), Role::Test));
+        }
         if !matches!(head, "defgeneric" | "defmethod") {
             return Ok((self.plain_name(name)?, Role::Plain));
         }

@@ -15,11 +15,13 @@ mod likeness;
 mod mentions;
 mod methods;
 mod moves;
+mod observation;
 mod opening;
 mod remnants;
 mod renames;
 mod transcripts;
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -103,6 +105,7 @@ struct Journal {
     headers: Vec<(ModuleId, Header)>,
     /// Pairs of names that have exchanged their numbers.
     swaps: Vec<(Key, Key)>,
+    traced: Option<BTreeSet<DefId>>,
     libraries: usize,
     transcripts: Vec<transcripts::Outdated>,
 }
@@ -125,6 +128,10 @@ pub struct Program {
     deletions: FxHashMap<DefId, u32>,
     dependencies: Mutex<Dependencies>,
     methods: Methods,
+    /// The functions that show their calls.
+    traced: BTreeSet<DefId>,
+    /// Whether it only runs its tests, so that any `assert` of the user's shows what it compares.
+    pub is_for_tests: bool,
     journal: Journal,
     /// Whether any text of the user's has been committed.
     has_history: bool,
@@ -150,6 +157,8 @@ impl Program {
             deletions: FxHashMap::default(),
             dependencies: Mutex::default(),
             methods: Methods::default(),
+            traced: BTreeSet::new(),
+            is_for_tests: false,
             journal: Journal::default(),
             has_history: false,
             searched: AtomicUsize::new(0),
@@ -409,6 +418,7 @@ impl Program {
         for (id, header) in journal.headers.into_iter().rev() {
             self.modules[id.0 as usize].header = header;
         }
+        journal.traced.into_iter().for_each(|traced| self.traced = traced);
         self.libraries.truncate(journal.libraries);
         self.generation += 1;
         self.commit();

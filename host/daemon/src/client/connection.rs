@@ -136,7 +136,9 @@ pub fn is_end_of(message: &Message, id: i64) -> bool {
 }
 
 pub fn is_failure(message: &Message) -> bool {
-    ["eval-error", "error", "interrupted"].iter().any(|status| message.has_status(status))
+    ["eval-error", "error", "interrupted", "test-failed"]
+        .iter()
+        .any(|status| message.has_status(status))
 }
 
 /// Values and printed output go to standard output, and the rest to standard error.
@@ -152,7 +154,8 @@ pub fn output_of(message: &Message) -> String {
         return format!("{}{result}\n", if IS_MID_LINE.swap(false, Relaxed) { "\n" } else { "" });
     }
     let printed = message.text("out");
-    printed.inspect(|text| IS_MID_LINE.store(!text.ends_with('\n'), Relaxed)).unwrap_or("").into()
+    let printed = printed.inspect(|text| IS_MID_LINE.store(!text.ends_with('\n'), Relaxed));
+    printed.map_or_else(|| super::values::findings_of(message), Into::into)
 }
 
 pub fn remarks_of(message: &Message) -> String {
@@ -167,6 +170,16 @@ pub fn remarks_of(message: &Message) -> String {
     let warnings =
         warnings.filter_map(|warning| Some(format!("{}\n", warning.text("description")?)));
     String::from_iter(warnings) + message.text("err").unwrap_or_default() + remark
+}
+
+/// A line for each local in an answer to `locals`.
+pub fn locals_of(message: &Message) -> String {
+    let line = |local: &Message| {
+        let [name, ty, value] =
+            ["name", "type", "value"].map(|key| local.text(key).unwrap_or_default());
+        format!("{name} {ty} = {value}\n")
+    };
+    message.list("locals").iter().filter_map(Value::dictionary).map(line).collect()
 }
 
 /// A line for each thread in an answer to `break-state`, with a star for the break loop's.

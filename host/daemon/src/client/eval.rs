@@ -13,7 +13,7 @@ use crate::terminal;
 #[derive(Debug, clap::Args)]
 pub struct EvalArgs {
     /// Definitions and expressions, or `-` to read them from standard input
-    #[arg(required_unless_present_any = ["file", "restart_main", "threads", "thread"], allow_negative_numbers = true)]
+    #[arg(required_unless_present_any = ["file", "restart_main", "threads", "thread", "frame"], allow_negative_numbers = true)]
     code: Option<String>,
     /// Evaluate this file instead
     #[arg(long, value_name = "FILE", conflicts_with = "code")]
@@ -33,6 +33,9 @@ pub struct EvalArgs {
     /// First move the break loop to this thread. With no code, show its frames and restarts
     #[arg(long, value_name = "NUMBER")]
     thread: Option<u32>,
+    /// Evaluate with the locals of this frame of the stopped program. With no code, list them
+    #[arg(long, value_name = "N", conflicts_with_all = ["file", "restart_main", "threads"])]
+    frame: Option<u32>,
 }
 
 /// Prints each form's value. Exits 1 if the code does not compile, fails or is interrupted.
@@ -52,7 +55,17 @@ fn converse(args: &EvalArgs) -> Result<ExitCode, Report> {
         }
     }
     if args.code.is_some() || args.file.is_some() || args.restart_main {
-        return connection.perform(request);
+        return connection.perform(request.with_some("frame", args.frame));
+    }
+    if let Some(frame) = args.frame {
+        let answer = connection.ask(Message::of("op", "locals").with("frame", frame))?;
+        connection::print(&answer);
+        terminal::write_output(&connection::locals_of(&answer));
+        return Ok(if connection::is_failure(&answer) {
+            ExitCode::FAILURE
+        } else {
+            ExitCode::SUCCESS
+        });
     }
     let state = connection.ask(Message::of("op", "break-state"))?;
     terminal::write_output(&match state.text("description").filter(|_| !args.threads) {

@@ -7,7 +7,10 @@ mod own_daemon;
 mod reload;
 mod repl;
 mod tokens;
+mod values;
+mod viewing;
 
 pub use eval::{EvalArgs, eval};
 pub use reload::{ReloadArgs, reload};
 pub use repl::{ReplArgs, repl};
+pub use values::{InspectArgs, TraceArgs, WatchArgs, inspect, run_live_tests, trace, watch};

@@ -16,13 +16,19 @@ use super::connection::{self, Connection, Sender};
 use super::editor::Editor;
 use super::own_daemon::OwnDaemon;
 use super::tokens::is_whole;
+use super::viewing::Viewing;
 use crate::bencode::{Message, Value};
 use crate::terminal;
 
 const HELP: &str = "\
-Definitions and expressions are evaluated in the program. Also:
+Definitions and expressions are evaluated in the program, where *1, *2 and *3 are the last values. Also:
   :doc NAME        describe a name
   :expand FORM     expand its macros
+  :type FORM       show its type, without evaluating it
+  :inspect [FORM]  list the parts of its value; then `:in STEP...`, `:out` and `:more`
+  :trace [NAME...]   show those functions' calls and results; `:untrace [NAME...]` stops
+  :watch FORM      show its value at each frame where that changes; `:unwatch [NUMBER]` stops
+  :test [FILTER]   run the tests whose names contain that
   :break FORM      evaluate it, and stop in the break loop if it fails
   :interrupt       stop the program in the break loop
   :restart-main [FORM...]   unwind main, evaluate the forms, and enter main again
@@ -31,6 +37,7 @@ While the program is stopped:
   NUMBER [ARG...]  take that restart
   :restarts        show again why it stopped, and the restarts
   :backtrace       list its frames
+  :frame NUMBER    evaluate in that frame, and show its locals
   :locals [FRAME]  show a frame's locals
   :threads         list the threads
   :thread NUMBER   look at that thread, and evaluate on it
@@ -73,7 +80,13 @@ fn converse(args: &ReplArgs, options: Vec<OsString>) -> Result<ExitCode, Report>
         }
         inbox.send(None).ok();
     });
-    let repl = Arc::new(Mutex::new(Repl { sender, messages, level: 0, thread: None }));
+    let repl = Arc::new(Mutex::new(Repl {
+        sender,
+        messages,
+        level: 0,
+        thread: None,
+        viewing: Viewing::default(),
+    }));
 
     let mut editor = None;
     if io::stdin().is_terminal() && io::stdout().is_terminal() {
@@ -132,6 +145,7 @@ struct Repl {
     level: i64,
     /// The thread that the break loop is on, if there are several.
     thread: Option<i64>,
+    viewing: Viewing,
 }
 
 impl Repl {
@@ -155,7 +169,7 @@ impl Repl {
             }
             ":doc" => (op("lookup").with("sym", rest), show_info),
             ":expand" => (op("macroexpand").with("code", rest), show_nothing),
-            ":break" => (op("eval").with("code", rest).with("break", true), show_nothing),
+            ":break" => (self.viewing.about("eval", rest).with("break", true), show_nothing),
             ":interrupt" => (op("interrupt"), show_nothing),
             ":restart-main" => {
                 (op("eval").with("code", rest).with("restart-main", true), show_nothing)
@@ -164,14 +178,18 @@ impl Repl {
             ":backtrace" => (op("break-state"), show_backtrace),
             ":threads" => (op("break-state"), connection::threads_of),
             ":thread" => (op("switch-thread").with("thread", rest), show_nothing),
-            ":locals" => {
-                (op("locals").with("frame", if rest.is_empty() { "0" } else { rest }), show_locals)
+            ":locals" if rest.is_empty() => {
+                (op("locals").with_some("frame", self.viewing.frame()), connection::locals_of)
             }
-            _ if word.starts_with(':') => {
-                terminal::write_output(HELP);
-                return Ok(());
-            }
-            _ => (op("eval").with("code", input), show_nothing),
+            ":locals" => (op("locals").with("frame", rest), connection::locals_of),
+            _ if word.starts_with(':') => match self.viewing.command(word, rest) {
+                Some(Ok(request)) => (request, connection::locals_of),
+                words => {
+                    terminal::write_output(&words.and_then(Result::err).unwrap_or(HELP.into()));
+                    return Ok(());
+                }
+            },
+            _ => (self.viewing.about("eval", input), show_nothing),
         };
         self.perform(request, show)
     }
@@ -222,6 +240,7 @@ impl Repl {
     /// Keeps track of the break loop.
     fn note(&mut self, message: Option<Message>) -> Result<Message, Report> {
         let message = message.ok_or_else(|| connection::hung_up("the connection closed"))?;
+        self.viewing.note(&message);
         if message.get("stopped").is_some() {
             self.level = message.get("level").and_then(Value::integer).unwrap_or(0);
             let thread = message.get("thread").and_then(Value::integer);
@@ -246,13 +265,6 @@ fn show_backtrace(message: &Message) -> String {
         format!("frame {number}: {} at {}\n", field(frame, "function"), place(frame))
     };
     frames.enumerate().map(line).collect()
-}
-
-fn show_locals(message: &Message) -> String {
-    let line = |local| {
-        format!("{} {} = {}\n", field(local, "name"), field(local, "type"), field(local, "value"))
-    };
-    message.list("locals").iter().filter_map(Value::dictionary).map(line).collect()
 }
 
 fn show_info(message: &Message) -> String {

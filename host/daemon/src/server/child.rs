@@ -48,7 +48,7 @@ impl Child {
         self.socket.send(&remote::encode(command));
     }
 
-    fn spawn(settings: &agent::Settings) -> io::Result<Self> {
+    pub fn spawn(settings: &agent::Settings) -> io::Result<Self> {
         let (own, theirs) = UnixStream::pair()?;
         fcntl_setfd(&theirs, FdFlags::empty())?;
         // This names the daemon's own executable, even after an upgrade has replaced its file.

@@ -68,7 +68,9 @@ impl Client {
             }
         }
         self.is_sending.store(false, Relaxed);
-        daemon.state.lock().supply_input(daemon);
+        let mut state = daemon.state.lock();
+        state.end_watches(daemon, &self, None);
+        state.supply_input(daemon);
     }
 
     /// Sends a message that answers no request.
@@ -76,6 +78,18 @@ impl Client {
         let mut bytes = Vec::new();
         message.encode(&mut bytes);
         self.send(&bytes);
+    }
+
+    /// As [`Self::tell`], for what the client misses if it is far behind.
+    pub fn tell_output(&self, message: &Message) {
+        if self.socket.unsent() <= MAX_UNREAD_OUTPUT {
+            self.tell(message);
+        }
+    }
+
+    /// For work that is done for the client unasked. Nothing of it is sent.
+    pub fn muted_reply(self: &Arc<Self>) -> Reply {
+        Reply { is_muted: true, ..self.anonymous_reply() }
     }
 
     fn send(&self, bytes: &[u8]) {
@@ -100,6 +114,7 @@ impl Client {
             last: Message::default(),
             unsent: Vec::new(),
             is_missing_output: false,
+            is_muted: false,
         }
     }
 }
@@ -121,6 +136,7 @@ pub struct Reply {
     pub last: Message,
     unsent: Vec<u8>,
     is_missing_output: bool,
+    pub is_muted: bool,
 }
 
 impl Reply {
@@ -150,7 +166,7 @@ impl Reply {
     }
 
     pub fn flush(&mut self) {
-        if !self.unsent.is_empty() {
+        if !self.unsent.is_empty() && !self.is_muted {
             self.client.send(&self.unsent);
             self.unsent.clear();
         }

@@ -43,7 +43,7 @@ impl Input {
 impl Job {
     /// Whether `asker` speaks for this job's sender: by session, or without one by connection.
     fn belongs_to(&self, asker: &Reply) -> bool {
-        self.reply.as_ref().is_some_and(|own| match asker.session() {
+        self.reply.as_ref().filter(|own| !own.is_muted).is_some_and(|own| match asker.session() {
             Some(session) => own.session() == Some(session),
             None => Arc::ptr_eq(&own.client, &asker.client),
         })
@@ -130,6 +130,7 @@ impl State {
     pub(super) fn close_session(&mut self, daemon: &Daemon, asker: &Reply) {
         if let Some(session) = asker.session() {
             self.sessions.remove(session);
+            self.forget_values_of(session);
             self.cancel_all(daemon, |job| job.belongs_to(asker), false);
         }
     }

@@ -54,16 +54,23 @@ impl State {
                 }
                 Event::Installed { id, has_emptied_cells } => {
                     self.settle(daemon, id, Verdict::Commit { has_emptied_cells });
+                    self.outdate_watches_after(id);
                     self.installed(id);
                 }
                 Event::Note(id, note) => self.update(id, |job| job.note(&note)),
                 Event::Output(id, stream, text) => self.update(id, |job| job.output(stream, text)),
                 Event::NeedInput(id) => self.need_input(daemon, id),
-                Event::Value(id, value) => self.update(id, |job| {
-                    job.forms.pop_front();
-                    job.push(Message::of("value", value));
-                    job.push_definitions();
-                }),
+                Event::Value(id, value) => {
+                    self.remember_value(id);
+                    self.update(id, |job| {
+                        job.forms.pop_front();
+                        job.push(Message::of("value", value));
+                        job.push_definitions();
+                    });
+                }
+                Event::Seen(id, sighting) => self.note_sighting(id, *sighting),
+                Event::Traced(line) => self.show_traced(line),
+                Event::Watched(number, value) => self.show_watched(number, value),
                 Event::Locals(id, locals) => self.update(id, |job| {
                     if let Some(reply) = &mut job.reply {
                         let locals = Value::from_iter(locals.into_iter().map(local));
@@ -73,7 +80,9 @@ impl State {
                 Event::Finished(id, ending, timings) => {
                     self.settle(daemon, id, Verdict::Rollback);
                     let job = self.active.remove(&id);
+                    let job = job.and_then(|job| self.requeue_if_scoped(daemon, job, &ending));
                     if let Some(job) = job.and_then(|job| self.park_if_blocked(job, &ending)) {
+                        self.settle_watch(daemon, &job, Ok(&ending));
                         self.end_job(daemon, job, Some(&ending), |job| {
                             job.finish(ending.clone(), timings)
                         });
@@ -84,10 +93,14 @@ impl State {
                 Event::AlsoFailed(thread) => self.add_failure(daemon, thread),
                 Event::HeldUp(id, why) => self.update(id, |job| job.say_parked(&why)),
                 Event::StartStopped(finished) => self.start_stopped = Some(finished),
-                Event::Resumed => self.change_stop(daemon, None),
+                Event::Resumed => {
+                    self.change_stop(daemon, None);
+                    self.retry_failed_watches();
+                }
                 Event::Notice(notice) => terminal::say(notice),
             }
         }
+        self.renew_watch(daemon);
         self.update_hold(daemon);
         self.flush();
     }
@@ -210,6 +223,9 @@ impl Job {
     pub(super) fn finish(mut self, ending: Ending, timings: Timings) {
         if matches!(ending, Ending::Transferred) && !self.options.invokes_restart {
             self.note("a restart ended this evaluation");
+        }
+        if matches!(ending, Ending::Done) {
+            self.conclude_look();
         }
         let Some(mut reply) = self.reply else {
             if let Ending::Failed(problem) = ending {

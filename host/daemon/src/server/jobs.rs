@@ -16,6 +16,7 @@ use parking_lot::MutexGuard;
 
 use super::child::Child;
 use super::client::Reply;
+use super::values::Look;
 use super::{Daemon, Program, State};
 
 /// How long a task waits for the program's thread before its sender is told.
@@ -30,6 +31,7 @@ pub struct Job {
     /// Where its code starts, for a refusal that has no place of its own.
     pub place: Option<Place>,
     pub options: Options,
+    pub look: Look,
     /// The files whose saving this applies, and what that does.
     pub saved: Vec<PathBuf>,
     pub summary: Saved,
@@ -203,6 +205,7 @@ impl Daemon {
 
         let mut live = self.compiler();
         live.note_idleness(is_idle);
+        let Some(scope) = self.state.lock().scope_for(self, id) else { return };
         let takes_saves = options.restart_main || matches!(request, Request::Saves);
         let sources = if takes_saves { live.source_paths() } else { Vec::new() };
         let saved = {
@@ -215,6 +218,7 @@ impl Daemon {
             if needs_child {
                 self.launch(live.rebuild()?, false)?;
             }
+            live.look_from(scope);
             live.stage(&saved, request, options.restart_main)
         });
         let mut state = self.state.lock();
@@ -273,19 +277,22 @@ impl State {
         let options = job.options;
         let staged = staged.and_then(|change| match change.forms[..] {
             [Sent::Expression(_)] => Ok(change),
-            _ if options.one_expression => Err(Report::plain("`eval-expr` takes one expression")),
+            _ if options.one_expression => Err(Report::plain("this op takes one expression")),
             _ => Ok(change),
         });
-        let change = match staged {
+        let mut change = match staged {
             Ok(change) => change,
             Err(report) => {
                 let job = self.active.remove(&id).expect("it was just found");
                 self.settle(daemon, id, Verdict::Rollback);
+                self.settle_watch(daemon, &job, Err(&report));
                 self.end_job(daemon, job, None, |job| job.reject(&report));
+                self.renew_watch(daemon);
                 return self.update_hold(daemon);
             }
         };
 
+        let is_to_be_applied = job.note_staged(&mut change);
         let expression_count =
             change.forms.iter().filter(|form| matches!(form, Sent::Expression(_))).count();
         (job.forms, job.compile_times, job.summary) =
@@ -295,6 +302,7 @@ impl State {
         let finished = |ending| Event::Finished(id, ending, Timings::default());
         let events = match &self.program {
             _ if job.phase == Phase::Cancelled => vec![finished(Ending::Interrupted)],
+            _ if !is_to_be_applied => vec![finished(Ending::Done)],
             Program::Dead(death) if runs_code => vec![finished(Ending::Failed(dead(death)))],
             Program::Dead(_) => {
                 let note = "the program is not running: `restart-main` starts it with this change";
@@ -317,6 +325,8 @@ impl State {
                     migration: change.migration,
                     expressions: change.expressions,
                     expression_count,
+                    manner: job.look.manner(change.globals),
+                    stop: job.look.stop(),
                     capture: job.reply.is_some(),
                     break_on_failure: options.break_on_failure,
                     restart_main: options.restart_main,

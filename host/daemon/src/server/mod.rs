@@ -22,6 +22,8 @@ mod ops;
 mod parked;
 mod refresh;
 mod saves;
+pub mod test_run;
+mod values;
 mod watch;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -87,6 +89,7 @@ struct State {
     start_stopped: Option<Option<usize>>,
     saves: Saves,
     parked: Parked,
+    values: values::Values,
     /// Whether a refresh may have something to do.
     has_slow_code: bool,
     /// The last request that redefined anything.

@@ -13,6 +13,7 @@ use super::client::{Reply, status_of};
 use super::control::Input;
 use super::events::compile_error;
 use super::jobs::{Job, Options, compile};
+use super::values::{self, Aim, Look};
 use super::{Daemon, Program, advice};
 use crate::bencode::{MAX_MESSAGE_BYTES, Message, Value};
 
@@ -44,6 +45,29 @@ const OPS: &[Op] = &[
     op("lookup", lookup, "Describes the name `sym`."),
     op("break-state", break_state, "Tells whether and why the program is stopped, from now on."),
     op("locals", locals, "Lists the locals of the backtrace's entry `frame`."),
+    op(
+        "type-of",
+        values::ops::type_of,
+        "Gives the type of the expression `code`, without running it.",
+    ),
+    op(
+        "inspect",
+        values::ops::inspect,
+        "Lists the parts of what `path` leads to in the value of `code`.",
+    ),
+    op("trace", values::ops::trace, "Shows the calls and results of the functions `names`."),
+    op("untrace", values::ops::untrace, "Stops tracing the functions `names`, or all."),
+    op(
+        "watch",
+        values::ops::watch,
+        "Evaluates `code` at each frame boundary, and tells of each new value.",
+    ),
+    op(
+        "unwatch",
+        values::ops::unwatch,
+        "Ends the client's watch numbered `watch`, or all of them.",
+    ),
+    op("test", values::ops::test, "Runs the tests whose names contain `filter`."),
     op("switch-thread", switch_thread, "Moves the break loop to the thread numbered `thread`."),
     op("invoke-restart", invoke_restart, "Takes the restart `name`, with the source text `args`."),
     op("interrupt", interrupt, "Ends the request `interrupt-id`, or stops whatever is running."),
@@ -86,7 +110,7 @@ fn integer(request: &Message, key: &str) -> Option<i64> {
     request.get(key)?.integer()
 }
 
-fn options(request: &Message) -> Options {
+pub(super) fn options(request: &Message) -> Options {
     let asks = |key| integer(request, key).map_or(request.text(key) == Some("true"), |n| n != 0);
     Options {
         break_on_failure: asks("break"),
@@ -96,14 +120,20 @@ fn options(request: &Message) -> Options {
 }
 
 fn eval(daemon: &'static Daemon, request: Message, reply: Reply) {
-    evaluate(daemon, request, reply, false);
+    evaluate(daemon, request, reply, false, Aim::Print);
 }
 
 fn eval_expr(daemon: &'static Daemon, request: Message, reply: Reply) {
-    evaluate(daemon, request, reply, true);
+    evaluate(daemon, request, reply, true, Aim::Print);
 }
 
-fn evaluate(daemon: &'static Daemon, mut request: Message, mut reply: Reply, one_expression: bool) {
+pub(super) fn evaluate(
+    daemon: &'static Daemon,
+    mut request: Message,
+    mut reply: Reply,
+    one_expression: bool,
+    aim: Aim,
+) {
     reply.namespace = Some(NAMESPACE);
     let text = required!(request, reply, "code");
     let options = Options { one_expression, ..options(&request) };
@@ -113,7 +143,11 @@ fn evaluate(daemon: &'static Daemon, mut request: Message, mut reply: Reply, one
     let from_one = |key| integer(&request, key).unwrap_or(1).clamp(1, i32::MAX.into()) as u32;
     let file = request.text("file").filter(|file| !file.is_empty()).map(str::to_owned);
     let code = Request::Code { text, file, line: from_one("line"), column: from_one("column") };
-    daemon.submit(Job::new(Some(reply), code, options));
+    match values::ops::viewpoint(daemon, &request) {
+        Ok(frame) => daemon
+            .submit(Job { look: Look::new(aim, frame), ..Job::new(Some(reply), code, options) }),
+        Err((status, reason)) => reply.refuse(status, reason),
+    }
 }
 
 fn load_file(daemon: &'static Daemon, mut request: Message, mut reply: Reply) {

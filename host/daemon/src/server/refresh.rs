@@ -50,9 +50,10 @@ impl State {
         }
     }
 
-    /// A refresh may wait for ever for a frame boundary, so it gives way to any request.
+    /// A refresh may wait for ever for a frame boundary, so it gives way to any request. So does a watch's renewal.
     pub(super) fn let_requests_pass(&mut self, daemon: &Daemon) {
-        let is_waiting = |job: &Job| job.is_refresh() && job.phase == Phase::Waiting;
+        let is_waiting =
+            |job: &Job| (job.is_refresh() || job.renews_watch()) && job.phase == Phase::Waiting;
         let ahead = self.transaction.filter(|id| self.active.get(id).is_some_and(is_waiting));
         if let Some(id) = ahead.filter(|_| !self.queue.is_empty()) {
             self.command(daemon, Command::Cancel { id, may_stop: false });

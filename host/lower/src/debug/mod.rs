@@ -12,11 +12,12 @@ use flan_check::Type;
 use flan_check::tree::{self, ExprKind, LocalId, Node};
 use flan_plugin_api::debug::MAX_SCOPE_DEPTH;
 use flan_plugin_api::ir::{Inlining, Op, SlotId, Value};
+use flan_runtime::agent::frame_abi::LINK;
 use flan_syntax::{Name, Position};
 use rustc_hash::FxHashSet;
 
 use crate::emit::{Address, Lowerer};
-use crate::frames::{FrameBase, LINK};
+use crate::frames::FrameBase;
 use crate::scalars::scalar_type;
 
 /// The most arguments that System V passes in general registers.

@@ -25,7 +25,7 @@ use crate::Key;
 use crate::control::Join;
 use crate::emit::{Address, Lowerer, Operand};
 use crate::frames::Home;
-use crate::records::ShownCall;
+use crate::records::{Birthplace, ShownCall};
 use crate::ssa::{Diverged, Flow, Label};
 use crate::waiting::Rewritten;
 
@@ -68,7 +68,7 @@ struct Source<'a> {
 #[derive(Clone, Copy)]
 enum Code<'a> {
     Function(Instance),
-    Closure(&'a tree::Function<'a>, SourceId),
+    Closure(&'a tree::Function<'a>, SourceId, Birthplace),
 }
 
 /// That a call is to be inlined, and how.
@@ -182,7 +182,9 @@ impl<'a> Lowerer<'_, 'a> {
                 lowerer.call_as_written(instance, call, outcome)
             }
             (Code::Function(instance), _) => lowerer.inline_function(instance, call, outcome),
-            (Code::Closure(code, source), _) => lowerer.inline_closure(code, source, call, outcome),
+            (Code::Closure(code, source, born), _) => {
+                lowerer.inline_closure(code, (source, born), call, outcome)
+            }
         };
         match (&plan.way, plan.code) {
             (Way::Smooth(pace), _) => self.guarded(*pace, lower),
@@ -236,7 +238,7 @@ impl<'a> Lowerer<'_, 'a> {
     fn inline_closure(
         &mut self,
         code: &tree::Function<'a>,
-        source: SourceId,
+        (source, born): (SourceId, Birthplace),
         call: Call<'_, 'a>,
         to: Outcome,
     ) -> Diverged {
@@ -248,6 +250,7 @@ impl<'a> Lowerer<'_, 'a> {
         let owner = inlinee.map_or(self.outermost.0, |it| self.symbol(Key::Body(it.instance)));
         inlined.symbol = Some(self.symbol(Key::Nested(owner, 0)));
         inlined.shown.name = Some(format!("fn in {}", self.lowering.shown_owner(owner)));
+        inlined.shown.born = Some(born);
         self.lower_inlined(inlined, (source, None), code, call.operands);
         Diverged
     }
@@ -256,7 +259,8 @@ impl<'a> Lowerer<'_, 'a> {
     fn start_inlined(&mut self, call: Node<'a>, outcome: Outcome) -> InlinedCall {
         let (position, nodes_before) = (call.position, self.inlining.nodes);
         let (site, outer_locals) = (self.shown_site(position), self.shown_locals());
-        let shown = ShownCall { name: None, version: None, site, outer_locals, entry: None };
+        let shown =
+            ShownCall { name: None, version: None, born: None, site, outer_locals, entry: None };
         InlinedCall { shown, position, symbol: None, instance: None, outcome, nodes_before }
     }
 
@@ -334,7 +338,7 @@ impl<'a> Lowerer<'_, 'a> {
 
     fn known_code(&self, closure: Node<'a>) -> Option<Code<'a>> {
         if let ExprKind::Lambda(code) = closure.kind {
-            return Some(Code::Closure(code, self.inlining.current));
+            return Some(Code::Closure(code, self.inlining.current, self.birthplace()));
         }
         if let ExprKind::Function(instance) = closure.kind {
             return Some(Code::Function(instance));

@@ -62,7 +62,7 @@ impl<'a> Lowerer<'_, 'a> {
             lowerer.strip(repeated, (counters, count), length, [end, again], start_turn)
         });
         if self.reach(again).is_ok() {
-            self.poll(position);
+            self.poll(position, repeated.assigned);
             self.current.ssa.repeat(&header);
         }
         self.reach(end)

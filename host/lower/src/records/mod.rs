@@ -7,16 +7,18 @@
 //! (`failing_paths`), a pointer is checked for nil, and only calls are marked. So any other bad
 //! pointer in a loop finds the record as the loop's start left it, which [`frame_abi::Loop`] describes.
 
+mod assignable;
 mod early_exit;
 mod failing_paths;
 
 use flan_check::Type;
 use flan_check::tree::{LocalId, Loop};
 use flan_plugin_api::ir::{self, Condition, Op, Opcode, Region, SymbolKind, Value};
-use flan_runtime::agent::frame_abi::{self, FRAME_MAGIC, FrameDescriptor, Point};
+use flan_runtime::agent::frame_abi::{self, Access, FRAME_MAGIC, FrameDescriptor, Point};
 use flan_syntax::{Name, Position};
 use smallvec::SmallVec;
 
+pub(crate) use assignable::Birthplace;
 pub use failing_paths::Plan;
 
 use crate::emit::{Address, Lowerer};
@@ -62,6 +64,7 @@ struct ShownLocal {
     name: Option<Name>,
     ty: Type,
     storage: Storage,
+    access: Access,
     /// Whether it is the first of an inlined call, which does not see those before it.
     starts_call: bool,
     /// Its index in the descriptor, and where its copy is in the frame, once it is described.
@@ -85,6 +88,8 @@ pub(crate) struct ShownCall {
     /// Absent for the prelude's functions, which are no part of a backtrace.
     pub name: Option<String>,
     pub version: Option<frame_abi::Version>,
+    /// If the callee is a closure.
+    pub born: Option<Birthplace>,
     pub site: u64,
     /// How many locals were in scope at the call.
     pub outer_locals: usize,
@@ -143,7 +148,12 @@ impl<'a> Lowerer<'_, 'a> {
     /// Adds a local to those that the record shows.
     pub fn show_in_record(&mut self, id: LocalId, storage: Storage) -> Depth {
         let local = self.locals[id.index()];
-        self.show_as(id, local.name, local.ty, storage)
+        let access = match self.variables_of(id) {
+            _ if !local.writable => Access::ReadOnly,
+            Some(_) => Access::Copy,
+            None => Access::Home,
+        };
+        self.show_as(id, local.name, local.ty, (storage, access))
     }
 
     /// Shows a value that has no name, so that a migration does not move what it points to.
@@ -151,15 +161,21 @@ impl<'a> Lowerer<'_, 'a> {
         const NO_LOCAL: LocalId = LocalId(u32::MAX);
         let (first, scalars) = (self.current.ssa.declare(values), self.scratch.scalars(ty));
         let storage = Storage::Variables { first, scalars: scalars.expect("it is scalars") };
-        self.show_as(NO_LOCAL, None, ty, storage);
+        self.show_as(NO_LOCAL, None, ty, (storage, Access::ReadOnly));
     }
 
-    fn show_as(&mut self, id: LocalId, name: Option<Name>, ty: Type, storage: Storage) -> Depth {
+    fn show_as(
+        &mut self,
+        id: LocalId,
+        name: Option<Name>,
+        ty: Type,
+        (storage, access): (Storage, Access),
+    ) -> Depth {
         let count = self.shown_locals();
         let starts_call =
             self.current.inlined.last().is_some_and(|call| call.shown.outer_locals == count);
         let depth = Depth(count as u32);
-        let shown = ShownLocal { id, name, ty, storage, starts_call, entry: 0, offset: 0 };
+        let shown = ShownLocal { id, name, ty, storage, access, starts_call, entry: 0, offset: 0 };
         self.record().scope.push(shown);
         self.note_change(depth);
         depth
@@ -202,7 +218,8 @@ impl<'a> Lowerer<'_, 'a> {
     /// Puts the locals in scope in the descriptor, and gives them room in the frame.
     fn describe_locals(&mut self) {
         for depth in self.record().described..self.shown_locals() {
-            let ShownLocal { id, name, ty, storage, starts_call, .. } = self.record().scope[depth];
+            let ShownLocal { id, name, ty, storage, access, starts_call, .. } =
+                self.record().scope[depth];
             let (offset, indirect) = match storage {
                 Storage::Variables { .. } => (self.reserve(ty.size(), ty.align().min(8)), false),
                 Storage::Memory(_) => (self.reserve(8, 8), true),
@@ -212,7 +229,8 @@ impl<'a> Lowerer<'_, 'a> {
             let Record { descriptor, scope, described } = self.record();
             let outer = scope[..depth].last().filter(|_| !starts_call).map(|outer| outer.entry);
             (scope[depth].entry, scope[depth].offset) = (descriptor.locals.len() as u32, offset);
-            let local = frame_abi::Local { name, number: id.0, outer, offset, indirect, ty };
+            let local =
+                frame_abi::Local { name, number: id.0, outer, offset, indirect, ty, access };
             descriptor.locals.push(local);
             *described = depth + 1;
         }
@@ -278,13 +296,21 @@ impl<'a> Lowerer<'_, 'a> {
         let record = self.frames.last_mut().and_then(|frame| frame.record.as_mut());
         let Record { descriptor, scope, .. } = record.expect("it has a record");
         let (mut first_local, mut inlined) = (0, None);
+        // Those two as they are around each call.
+        let mut around = SmallVec::<[_; 8]>::new();
         for call in self.current.inlined.iter_mut().map(|call| &mut call.shown) {
+            around.push((first_local, inlined));
             let Some(name) = &call.name else { continue };
             let innermost_local = scope[first_local..call.outer_locals].last().map(|it| it.entry);
             inlined = Some(*call.entry.get_or_insert_with(|| {
                 let (name, version) = (name.clone(), call.version.take());
+                let born = call.born.map(|Birthplace { calls, locals }| {
+                    let (first_local, inlined) = around[calls];
+                    let innermost_local = scope[first_local..locals].last().map(|it| it.entry);
+                    Point { innermost_local, inlined, ..Point::default() }
+                });
                 let call = Point { site: call.site, innermost_local, inlined, ..Point::default() };
-                descriptor.inlined.push(frame_abi::InlinedCall { name, version, call });
+                descriptor.inlined.push(frame_abi::InlinedCall { name, version, call, born });
                 descriptor.inlined.len() as u32 - 1
             }));
             first_local = call.outer_locals;
@@ -470,8 +496,9 @@ impl<'a> Lowerer<'_, 'a> {
         self.reach(after).ok();
     }
 
-    /// Lets an interrupt, or a macro's time limit, stop the code here.
-    pub fn poll(&mut self, position: Position) {
+    /// Lets an interrupt, or a macro's time limit, stop the code here. At the end of a loop's turn, the
+    /// locals that the loop has `assigned` can then be assigned from the break loop too.
+    pub fn poll(&mut self, position: Position, assigned: &[LocalId]) {
         // A thread that was unwound in the middle of `std:thread` could leave a lock held.
         let in_threads = || self.definition.is_some_and(|it| it.source().path == "std:thread");
         if matches!(self.lowering.target, Target::Program) || self.in_prelude() || in_threads() {
@@ -494,7 +521,10 @@ impl<'a> Lowerer<'_, 'a> {
         };
         if self.has_record() && !self.lowering.debug {
             let condition = is_asked(self);
-            self.rarely(condition, stop);
+            self.rarely(condition, |lowerer| {
+                stop(lowerer);
+                lowerer.reload_locals(assigned);
+            });
         } else {
             stop(self);
         }

@@ -21,7 +21,7 @@ impl Live {
     /// Each form of `code`, with every macro call in it expanded.
     pub fn macroexpand(&mut self, code: &str, file: Option<&str>) -> Result<String, Report> {
         let (module, path) = (self.module_for(file), file.unwrap_or(NO_FILE));
-        let start = Position::new(self.sent_file(path)?, 1, 1);
+        let start = Position::new(self.sent_file(path, module)?, 1, 1);
         let (source, mut errors) =
             (std::sync::Arc::new(Source::new(path.into(), code.into(), start)), Vec::new());
         let mut texts = Vec::new();

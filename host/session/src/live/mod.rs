@@ -12,8 +12,10 @@ mod hosted;
 mod installed;
 mod layout;
 mod lookup;
+mod observing;
 mod reload;
 mod saves;
+mod scope;
 mod stale;
 mod stored;
 mod transaction;
@@ -32,8 +34,10 @@ use flan_syntax::{Diagnostic, Extent, FileId, Position, Report, Source, outline}
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use lookup::Information;
+pub use observing::{Test, TestChoice, Tracing};
 pub use reload::build_reload;
 pub use saves::Saved;
+pub use scope::{RECENT_NAMES, RecentValue, Scope, ValueType};
 
 use crate::files::{Files, NO_FILE};
 use crate::libraries::LibraryCache;
@@ -46,19 +50,27 @@ use transaction::Transaction;
 #[derive(Clone)]
 pub enum Request {
     /// Definitions and expressions, and where they are in the editor's file.
-    Code { text: String, file: Option<String>, line: u32, column: u32 },
+    Code {
+        text: String,
+        file: Option<String>,
+        line: u32,
+        column: u32,
+    },
     /// Nothing but the files that have been saved.
     Saves,
     /// What `flan reload` built.
     Module(Vec<u8>),
     /// Some of the functions that earlier changes have left slow.
     Refresh,
+    /// An expression for each of these tests.
+    Tests(TestChoice),
+    Trace(Tracing),
 }
 
 impl Request {
     /// False if it is seen to be expressions alone, without expanding it.
     pub fn may_define(&self) -> bool {
-        let Self::Code { text, .. } = self else { return true };
+        let Self::Code { text, .. } = self else { return !matches!(self, Self::Tests(_)) };
         let source = Source::new(String::new(), text.clone(), Position::default());
         let is_definition = |extent: Extent| {
             let head = source.text[extent.range()].trim_start_matches('(').trim_start();
@@ -82,6 +94,14 @@ pub struct Change {
     /// A linked module of thunks.
     pub expressions: Option<Vec<u8>>,
     pub forms: Vec<Sent>,
+    /// That of each expression's value.
+    pub value_types: Vec<ValueType>,
+    /// The tests that its expressions are, if they are.
+    pub tests: Vec<Test>,
+    /// With tests, the key and the size of each global. What those lead to has not leaked.
+    pub globals: Vec<(String, usize)>,
+    /// If it changes which functions are traced, those that then are.
+    pub traced: Vec<String>,
     pub saved: Saved,
     /// The keys of the cells that get a new meaning.
     pub published: Vec<String>,
@@ -104,8 +124,8 @@ pub struct Live {
     fingerprints: Fingerprints,
     installed: Installed,
     saved: Revisions,
-    /// The file for each path that code has been sent under.
-    sent_files: FxHashMap<String, FileId>,
+    /// The file for each path that code has been sent under, in each module.
+    sent_files: FxHashMap<(String, ModuleId), FileId>,
     /// The file of the changes in a `flan reload` module. Its number is the same in every process.
     reload_file: FileId,
     /// Whether `main` is to be entered after the change that is being staged.
@@ -117,6 +137,10 @@ pub struct Live {
     /// These two are of that change too, and are as in [`flan_lower::LiveTarget`].
     may_assume: bool,
     refreshed: FxHashSet<DefId>,
+    /// What that change's expressions see besides the program.
+    scope: Scope,
+    /// Counts the changes that may have moved values, and the processes that the program has had.
+    upheavals: u64,
     staged: Option<Update>,
     /// Whether it is a library in another program, and what that has been promised.
     has_host: bool,
@@ -163,6 +187,8 @@ impl Live {
             defers: false,
             may_assume: true,
             refreshed: FxHashSet::default(),
+            scope: Scope::default(),
+            upheavals: 0,
             staged: None,
             has_host: false,
             hosted: None,
@@ -179,6 +205,7 @@ impl Live {
 
     /// Compiles the program as it is now, for a process that starts afresh.
     pub fn rebuild(&mut self) -> Result<Change, Report> {
+        self.upheavals += 1;
         let mut batch = Batch::default();
         let own =
             self.program.definitions().filter(|definition| definition.module != ModuleId::PRELUDE);
@@ -198,6 +225,8 @@ impl Live {
             Request::Module(image) => self.stage_module(image, Timings::default()),
             request => self.stage_text(saved, request),
         };
+        self.scope = Scope::default();
+        self.upheavals += u64::from(change.as_ref().is_ok_and(|it| it.migration.is_some()));
         change.inspect_err(|_| self.rollback())
     }
 
@@ -207,15 +236,26 @@ impl Live {
             paths => self.declare_saved(paths)?,
         };
         transaction.is_refresh = matches!(request, Request::Refresh);
-        if let Request::Code { text, file, line, column } = request {
-            let Transaction { batch, timings, moved, .. } = &mut transaction;
-            let code = timings.time("read", || self.declare_code(text, file, line, column))?;
-            moved.retain(|id| !code.outdated.contains(id));
-            // The sender gets one value for each of its own forms.
-            batch.forms.clear();
-            batch.append(code, &self.program);
+        let (mut tests, mut globals, mut traced) = Default::default();
+        let Transaction { batch, timings, moved, .. } = &mut transaction;
+        let frames_module = self.module_of_frame().filter(|_| !request.may_define());
+        match request {
+            Request::Code { text, file, line, column } => {
+                let place = (file.filter(|path| !path.is_empty()), line, column);
+                let code =
+                    timings.time("read", || self.declare_code(text, place, frames_module))?;
+                moved.retain(|id| !code.outdated.contains(id));
+                // The sender gets one value for each of its own forms.
+                batch.forms.clear();
+                batch.append(code, &self.program);
+            }
+            Request::Tests(choice) => {
+                (tests, globals) = (self.add_tests(&choice, batch)?, self.global_sizes());
+            }
+            Request::Trace(tracing) => traced = self.change_tracing(&tracing, batch)?,
+            Request::Saves | Request::Module(_) | Request::Refresh => {}
         }
-        Ok(Change { saved, ..self.transact(transaction)? })
+        Ok(Change { saved, tests, globals, traced, ..self.transact(transaction)? })
     }
 
     /// Learns whether the program will run no code until a request has it do so.
@@ -260,16 +300,21 @@ impl Live {
         self.files.sought()
     }
 
+    /// Its names are those of `module`, if one is given, and then those of its file's.
     fn declare_code(
         &mut self,
         text: String,
-        file: Option<String>,
-        line: u32,
-        column: u32,
+        (file, line, column): (Option<String>, u32, u32),
+        module: Option<ModuleId>,
     ) -> Result<Batch, Report> {
-        let path = file.filter(|path| !path.is_empty()).unwrap_or_else(|| NO_FILE.into());
-        let file = self.sent_file(&path)?;
-        Ok(self.declare(Source::new(path, text, Position::new(file, line.max(1), column.max(1)))))
+        let path = file.unwrap_or_else(|| NO_FILE.into());
+        let own = self.module_for(Some(&path));
+        let file = self.sent_file(&path, module.unwrap_or(own))?;
+        let start = Position::new(file, line.max(1), column.max(1));
+        let mut batch = self.declare(Source::new(path, text, start));
+        self.surround(&mut batch, own);
+        self.check_sent_tests(&mut batch);
+        Ok(batch)
     }
 
     fn declare(&mut self, source: Source) -> Batch {
@@ -282,16 +327,16 @@ impl Live {
         batch
     }
 
-    fn sent_file(&mut self, path: &str) -> Result<FileId, Report> {
-        let module = self.module_for(Some(path));
-        let known = self.sent_files.get(path).copied().or_else(|| self.saved.file_at(path));
+    fn sent_file(&mut self, path: &str, module: ModuleId) -> Result<FileId, Report> {
+        let key = (path.to_owned(), module);
+        let known = self.sent_files.get(&key).copied().or_else(|| self.saved.file_at(path));
         if let Some(file) = known.filter(|&file| self.program.module_of(file) == Some(module)) {
             return Ok(file);
         }
         let file = self.program.add_file(path.into(), module);
         let file =
             file.ok_or_else(|| Report::plain("code has been sent from more than 65,000 files"))?;
-        self.sent_files.insert(path.into(), file);
+        self.sent_files.insert(key, file);
         Ok(file)
     }
 

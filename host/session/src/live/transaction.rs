@@ -99,7 +99,7 @@ impl Live {
         Ok(Change { timings: transaction.timings.phases, ..change })
     }
 
-    /// Whether a definition is a header's, and nothing has used it yet.
+    /// Whether a definition is a test, or is a header's and nothing has used it yet.
     fn awaits_demand(&self, id: DefId) -> bool {
         self.program.is_on_demand(self.program.definition(id))
             && !self.installed.keys.contains_key(&id)
@@ -139,7 +139,7 @@ impl Live {
         let mut errors = std::mem::take(&mut transaction.batch.errors);
 
         let (mut expressions, needed) =
-            self.expressions(transaction, &files, &mut errors, &mut update);
+            self.expressions(transaction, &files, &mut errors, &mut change, &mut update);
         let mut definitions =
             self.definitions(transaction, &needed, &files, errors, &mut change, &mut update)?;
         let libraries = if self.has_host { libraries?.with_rest_from_host() } else { libraries? };
@@ -184,7 +184,7 @@ impl Live {
             let names: Vec<_> = form
                 .definitions
                 .iter()
-                .filter_map(|&id| Some(self.program.get(id)?.name.text()))
+                .filter_map(|&id| Some(self.program.get(id)?.written_name()))
                 .collect();
             if !names.is_empty() || form.expressions.is_empty() {
                 forms.push(Sent::Definition(if names.is_empty() {
@@ -225,6 +225,7 @@ impl Live {
         transaction: &mut Transaction,
         files: &[FileId],
         errors: &mut Vec<Diagnostic>,
+        change: &mut Change,
         update: &mut Update,
     ) -> (Option<Unit<'_>>, Vec<Item>) {
         let Transaction { batch, timings, evaluated, .. } = transaction;
@@ -239,6 +240,8 @@ impl Live {
             let analysis = timings.time("check", || self.program.check(expression, &[], &arena));
             errors.extend(analysis.errors);
             if let Some(body) = analysis.body {
+                change.value_types.push(self.value_type(body.code.result));
+                update.types.named.extend(self.scope.describes_values.then_some(body.code.result));
                 evaluated.extend(&Calls::values_made_by(&body, &lowering));
                 let lowered = timings.time("lower", || {
                     inlinees.prepare(&lowering, expression, &body, &analysis.uses);

@@ -41,6 +41,11 @@ impl TypeUpdate {
 }
 
 impl KnownTypes {
+    /// None if no value can have that layout any more.
+    pub fn get(&self, id: TypeId) -> Option<Type> {
+        self.described.get(&id).copied()
+    }
+
     pub fn apply(&mut self, update: TypeUpdate) {
         update.superseded.iter().for_each(|id| _ = self.described.remove(id));
         self.described.extend(update.described);

@@ -115,6 +115,11 @@ impl Agent {
         outer
     }
 
+    /// Prints as the evaluation that is running would. False if none is.
+    pub(super) fn print_to_requester(&self, text: &str) -> bool {
+        self.streams.requester.get().is_some() && write(STDOUT, text.as_bytes())
+    }
+
     fn let_c_write(&self, id: RequestId) {
         self.report_output(true);
         self.flush();

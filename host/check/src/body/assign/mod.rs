@@ -34,7 +34,10 @@ impl<'a> Checker<'a> {
             ExprKind::Local(local) => self.body.locals[local.index()].writable,
             _ => root.is_writable_outside_frame(self.program),
         };
-        if is_writable { Ok(()) } else { Err(self.read_only(root, span)) }
+        if is_writable {
+            return Ok(());
+        }
+        Err(self.refuse_outer_write(root, span).unwrap_or_else(|| self.read_only(root, span)))
     }
 
     /// Notes that a place must be in memory.

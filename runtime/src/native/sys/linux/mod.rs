@@ -1,5 +1,6 @@
 //! Linux with glibc. What differs between its processors is in `processor`.
 
+pub mod debugger;
 pub mod faults;
 pub mod files;
 pub mod frames;

@@ -3,6 +3,7 @@
 //! Flan's text is UTF-8 and the system's is UTF-16. The system allows a surrogate without its
 //! partner, and that is written as UTF-8 would write it, so every name survives a round trip.
 
+pub mod debugger;
 pub mod faults;
 pub mod files;
 pub mod frames;

@@ -1,0 +1,136 @@
+//! Requests that look at the program and leave its definitions as they are: running tests, and tracing.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use flan_check::{Batch, DefId, DefKind, Definition, ModuleId, Role, TopLevel};
+use flan_syntax::{Bump, Name, Report};
+
+use super::{Change, Live};
+use crate::{Compiler, Timings};
+
+/// Which tests to run.
+#[derive(Clone, Default)]
+pub struct TestChoice {
+    /// Those whose names, with their modules, contain this.
+    pub filter: String,
+    /// Only the one of exactly that name in its module.
+    pub name: Option<String>,
+    /// Only those of this file's module.
+    pub file: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Test {
+    /// With its module.
+    pub name: String,
+    pub file: String,
+    pub line: u32,
+    pub column: u32,
+}
+
+#[derive(Clone)]
+pub struct Tracing {
+    /// Functions, as code in `file` names them.
+    pub names: Vec<String>,
+    pub file: Option<String>,
+    /// Otherwise they stop being traced, or all do if none is named.
+    pub starts: bool,
+}
+
+impl Live {
+    /// As [`Self::start`], for a program that is only to run its tests.
+    pub fn start_for_tests(compiler: Compiler, file: &Path) -> Result<(Self, Change), Report> {
+        let (mut live, batch) = Self::read(compiler, Some(file))?;
+        live.program.is_for_tests = true;
+        let change = live.start_program(batch, Timings::default())?;
+        Ok((live, change))
+    }
+
+    /// Makes an expression of each test that is chosen.
+    pub(super) fn add_tests(
+        &self,
+        choice: &TestChoice,
+        batch: &mut Batch,
+    ) -> Result<Vec<Test>, Report> {
+        let module = choice.file.as_deref().map(|file| self.module_for(Some(file)));
+        let mut chosen = self.program.tests();
+        chosen.retain(|test| {
+            self.program.test_name(test).contains(&choice.filter)
+                && module.is_none_or(|module| module == test.module)
+                && choice.name.as_ref().is_none_or(|name| name == test.written_name())
+        });
+        // A misspelt filter must not pass for success.
+        let sought = choice.name.as_ref().unwrap_or(&choice.filter);
+        if chosen.is_empty() && !sought.is_empty() {
+            return Err(Report::plain(format!("no test's name matches `{sought}`")));
+        }
+        let form = |test: &&Definition| TopLevel {
+            definitions: Vec::new(),
+            expressions: vec![test.as_test_expression()],
+        };
+        batch.forms = chosen.iter().map(form).collect();
+        let describe = |test: &Definition| Test {
+            name: self.program.test_name(test),
+            file: test.source().path.clone(),
+            line: test.start().line(),
+            column: test.start().column(),
+        };
+        Ok(chosen.into_iter().map(describe).collect())
+    }
+
+    pub(super) fn global_sizes(&self) -> Vec<(String, usize)> {
+        let globals = self.installed.variables.values().chain(self.installed.constants.values());
+        globals.map(|global| (global.key.clone(), global.ty.size() as usize)).collect()
+    }
+
+    /// Adds the errors of the tests that a request defines. A test is no part of the running program, so
+    /// one that a later change breaks does not hold that change up.
+    pub(super) fn check_sent_tests(&self, batch: &mut Batch) {
+        let sent = batch.forms.iter().flat_map(|form| &form.definitions);
+        for test in sent.filter_map(|&id| self.program.get(id)).filter(|it| it.role == Role::Test) {
+            let (expression, arena) = (test.as_test_expression(), Bump::new());
+            batch.errors.extend(self.program.check(&expression, &[], &arena).errors);
+        }
+    }
+
+    /// Has the functions whose tracing changes rebuilt. That also sets the guards of those that had
+    /// inlined them. Gives the names of those that are then traced.
+    pub(super) fn change_tracing(
+        &mut self,
+        tracing: &Tracing,
+        batch: &mut Batch,
+    ) -> Result<Vec<String>, Report> {
+        let module = self.module_for(tracing.file.as_deref());
+        let named = tracing.names.iter().map(|name| self.traceable(name, module));
+        let named = named.collect::<Result<BTreeSet<_>, _>>()?;
+        let traced = match tracing.starts {
+            true => self.program.traced() | &named,
+            false if named.is_empty() => BTreeSet::new(),
+            false => self.program.traced() - &named,
+        };
+        batch.outdated.extend(self.program.set_traced(traced));
+        Ok(self.traced_names())
+    }
+
+    /// A function is named as code would name it, or as a backtrace does. So it may be private.
+    fn traceable(&self, name: &str, module: ModuleId) -> Result<DefId, Report> {
+        let as_shown =
+            || self.program.definitions().find(|it| self.program.qualified_name(it) == name);
+        let why = match self.program.resolve(module, Name::new(name)).or_else(as_shown) {
+            Some(found) if found.module == ModuleId::PRELUDE => "it is the prelude's".into(),
+            Some(found) if found.kind == DefKind::Function => return Ok(found.id),
+            Some(found) => format!("it is a {}", found.kind.noun()),
+            None => "the program has no function of that name".into(),
+        };
+        Err(Report::plain(format!("`{name}` cannot be traced: {why}")))
+    }
+
+    /// The names of the functions that are traced, in order.
+    fn traced_names(&self) -> Vec<String> {
+        let traced = self.program.traced().iter().filter_map(|&id| self.program.get(id));
+        let mut names = Vec::from_iter(traced.map(|it| self.program.qualified_name(it)));
+        names.sort();
+        names
+    }
+}
