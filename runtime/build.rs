@@ -1,14 +1,34 @@
 //! Compiles the `no_std` core by itself, to the objects that executables and libraries are linked with.
+//! It also lists the core's source, from which `flan` has it compiled for other targets.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, thread};
 
 use object::build::elf::{Builder, SectionData};
 use object::elf::SHT_STRTAB;
 
+const ROOT: &str = "src/standalone.rs";
+const SOURCES: [&str; 3] = [ROOT, "src/abi", "src/native"];
+
+const OPTIONS: &[&str] = &[
+    "--crate-name=flan_runtime",
+    "--edition=2024",
+    "--crate-type=staticlib",
+    "--cap-lints=allow",
+    "-Copt-level=3",
+    "-Clto=fat",
+    "-Ccodegen-units=1",
+    "-Cpanic=abort",
+    "-Cforce-frame-pointers=yes",
+    "-Crelocation-model=pic",
+    // Only linking runs LTO, which is what brings `core` into the object.
+    "--emit=obj,link",
+];
+
 fn main() {
-    for source in ["src/standalone.rs", "src/abi", "src/native"] {
+    describe_source();
+    for source in SOURCES {
         println!("cargo::rerun-if-changed={source}");
     }
     // They choose how a thread's state is found.
@@ -20,20 +40,40 @@ fn main() {
     });
 }
 
+/// Writes the module `core_source`.
+fn describe_source() {
+    fn add_files(path: &Path, files: &mut Vec<PathBuf>) {
+        match path.read_dir() {
+            Ok(entries) => entries.flatten().for_each(|entry| add_files(&entry.path(), files)),
+            Err(_) => files.extend(path.extension().filter(|&it| it == "rs").map(|_| path.into())),
+        }
+    }
+    let mut files = Vec::new();
+    SOURCES.iter().for_each(|source| add_files(source.as_ref(), &mut files));
+    files.sort();
+    let entry = |path: &PathBuf| {
+        format!("({path:?}, include_str!(concat!(env!(\"CARGO_MANIFEST_DIR\"), \"/\", {path:?}))),")
+    };
+    let files: String = files.iter().map(entry).collect();
+    let text = format!(
+        "pub const ROOT: &str = {ROOT:?};
+         pub const OPTIONS: &[&str] = &{OPTIONS:?};
+         pub static FILES: &[(&str, &str)] = &[{files}];"
+    );
+    let directory = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it for build scripts"));
+    fs::write(directory.join("core_source.rs"), text).expect("the build directory is writable");
+}
+
 /// Writes the object `name`.o.
 fn compile(name: &str, options: &[&str]) {
     let variable = |name| env::var_os(name).expect("cargo sets it for build scripts");
     let directory = PathBuf::from(variable("OUT_DIR")).join(name);
     let status = Command::new(variable("RUSTC"))
-        .args(["src/standalone.rs", "--crate-name=flan_runtime", "--edition=2024"])
-        .args(["--crate-type=staticlib", "--cap-lints=allow"])
-        .args(["-Copt-level=3", "-Clto=fat", "-Ccodegen-units=1", "-Cpanic=abort"])
-        .args(["-Cforce-frame-pointers=yes", "-Crelocation-model=pic"])
+        .arg(ROOT)
+        .args(OPTIONS)
         .args(options)
         .arg("--target")
         .arg(variable("TARGET"))
-        // Only linking runs LTO, which is what brings `core` into the object.
-        .arg("--emit=obj,link")
         .arg("--out-dir")
         .arg(&directory)
         .status()

@@ -1,4 +1,4 @@
-//! Writes an x86-64 ELF relocatable object, for backends that encode their own instructions.
+//! Writes a 64-bit ELF relocatable object, for backends that encode their own instructions.
 //!
 //! Symbols are the IR's own: relocations and definitions name them by [`SymbolId`], and their
 //! names are read once, by [`Object::finish`]. An [`Object`] keeps its capacity, so a backend that
@@ -67,6 +67,33 @@ pub enum RelocationKind {
     GotLoad,
     /// The offset of a place in a section that is not loaded, in 4 bytes.
     Offset,
+    /// One of the [`Machine`]'s own, by its number in ELF. Since API 1.5.
+    Numbered(u32),
+}
+
+/// What an object says of its processor, by the numbers in that processor's supplement to ELF.
+/// [`RelocationKind::Call`] and the two for the GOT are x86-64's alone. Since API 1.5.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Machine {
+    /// `e_machine`.
+    pub number: u16,
+    /// The relocation for [`RelocationKind::Absolute`].
+    pub absolute: u32,
+    /// For [`RelocationKind::Relative`].
+    pub relative: u32,
+    /// For [`RelocationKind::Offset`].
+    pub offset: u32,
+    /// A byte that code is padded with, since it traps.
+    pub trap: u8,
+}
+
+impl Default for Machine {
+    /// x86-64.
+    fn default() -> Self {
+        let [absolute, relative, offset] =
+            [elf::R_X86_64_64, elf::R_X86_64_PC32, elf::R_X86_64_32].map(|kind| kind.0);
+        Self { number: elf::EM_X86_64.0, absolute, relative, offset, trap: 0xCC }
+    }
 }
 
 #[derive(Debug)]
@@ -97,6 +124,7 @@ struct Entry {
 /// An object that is being written.
 #[derive(Debug, Default)]
 pub struct Object {
+    machine: Machine,
     sections: [Contents; SECTIONS.len()],
     unloaded: Vec<(&'static str, Contents)>,
     zeroed_size: usize,
@@ -104,6 +132,11 @@ pub struct Object {
 }
 
 impl Object {
+    /// An object for another processor than x86-64, which the default one is for.
+    pub fn for_machine(machine: Machine) -> Self {
+        Self { machine, ..Self::default() }
+    }
+
     /// Empties the object, for a module with this many symbols.
     pub fn start(&mut self, symbol_count: usize) {
         for contents in &mut self.sections {
@@ -132,7 +165,7 @@ impl Object {
             self.zeroed_size = self.zeroed_size.next_multiple_of(align);
             return self.zeroed_size;
         }
-        let padding = if section == Section::Text { 0xCC } else { 0 };
+        let padding = if section == Section::Text { self.machine.trap } else { 0 };
         contents.bytes.resize(contents.bytes.len().next_multiple_of(align), padding);
         contents.bytes.len()
     }
@@ -248,7 +281,7 @@ impl Object {
         }
         // Without this note, linkers make the stack executable.
         file.section(&[".note.GNU-stack"], elf::SHT_PROGBITS, 1, |_| {});
-        file.finish()
+        file.finish(self.machine)
     }
 
     fn size_bound<'a>(&self, symbols: impl Iterator<Item = &'a Symbol>) -> usize {
@@ -321,12 +354,13 @@ impl Object {
                 Target::Unloaded(index) => (1 + SECTIONS.len() + index) as u32,
             };
             let kind = match relocation.kind {
-                RelocationKind::Absolute => elf::R_X86_64_64,
-                RelocationKind::Relative => elf::R_X86_64_PC32,
+                RelocationKind::Absolute => elf::RelocationType(self.machine.absolute),
+                RelocationKind::Relative => elf::RelocationType(self.machine.relative),
                 RelocationKind::Call => elf::R_X86_64_PLT32,
                 RelocationKind::GotCall => elf::R_X86_64_GOTPCRELX,
                 RelocationKind::GotLoad => elf::R_X86_64_REX_GOTPCRELX,
-                RelocationKind::Offset => elf::R_X86_64_32,
+                RelocationKind::Offset => elf::RelocationType(self.machine.offset),
+                RelocationKind::Numbered(number) => elf::RelocationType(number),
             };
             table.extend_from_slice(bytes_of(&Rela64 {
                 r_offset: U64::new(LE, relocation.offset),
@@ -390,7 +424,7 @@ impl File {
         })
     }
 
-    fn finish(mut self) -> Vec<u8> {
+    fn finish(mut self, machine: Machine) -> Vec<u8> {
         // The table of section names comes last, since it holds its own name too.
         let names_index = self.headers.len();
         self.section(&[".shstrtab"], elf::SHT_STRTAB, 1, |_| {});
@@ -411,7 +445,7 @@ impl File {
                 padding: [0; 7],
             },
             e_type: U16::new(LE, elf::ET_REL),
-            e_machine: U16::new(LE, elf::EM_X86_64),
+            e_machine: U16::new(LE, elf::Machine(machine.number)),
             e_version: U32::new(LE, elf::EV_CURRENT.0.into()),
             e_entry: U64::new(LE, 0),
             e_phoff: U64::new(LE, 0),

@@ -29,3 +29,9 @@ pub const OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/runtime.o"))
 
 /// The same, for libraries that other programs load.
 pub const LIBRARY_OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/library.o"));
+
+/// What it takes to compile the core for another target: the path and text of each file, the path of
+/// the root among them, and the options with which `rustc` writes `flan_runtime.o`.
+pub mod core_source {
+    include!(concat!(env!("OUT_DIR"), "/core_source.rs"));
+}

@@ -7,6 +7,7 @@
 
 mod backend;
 pub mod binaries;
+pub mod cross;
 pub mod fixes;
 pub mod live;
 pub mod lsp;

@@ -3,12 +3,14 @@
 //! For each signature there is a function in C that Flan calls, and one in Flan that C calls back.
 //! Both ends print every scalar that they receive, and the generator knows what was sent.
 
+use std::path::Path;
 use std::rc::Rc;
 
 use fastrand::Rng;
 
 use crate::binaries::tool;
-use crate::{Backend, Run, Sandbox};
+use crate::cross::Cross;
+use crate::{Backend, Output, Run, Sandbox};
 
 /// A scalar type, as Flan and C spell it.
 #[derive(Clone, Copy)]
@@ -37,6 +39,8 @@ const INTEGERS: [Scalar; 9] = [
 #[derive(Clone)]
 enum Type {
     Scalar(Scalar),
+    /// Sixteen bytes of them.
+    Vector(Scalar, usize),
     /// Only as a field.
     Array(Rc<Type>, usize),
     /// A struct or a union. A union's value is in its member `active`.
@@ -51,6 +55,7 @@ impl Type {
     fn flan(&self) -> String {
         match self {
             Self::Scalar(scalar) => scalar.flan.to_owned(),
+            Self::Vector(lane, count) => format!("(Simd {count} {})", lane.flan),
             Self::Array(element, count) => format!("(Array {count} {})", element.flan()),
             Self::Record { name, .. } => name.clone(),
         }
@@ -60,6 +65,7 @@ impl Type {
     fn c(&self, name: &str) -> String {
         match self {
             Self::Scalar(scalar) => format!("{} {name}", scalar.c),
+            Self::Vector(lane, _) => format!("vector_{} {name}", lane.c),
             Self::Array(element, count) => element.c(&format!("{name}[{count}]")),
             Self::Record { name: own, .. } => format!("{own} {name}"),
         }
@@ -80,6 +86,8 @@ struct Sample {
 struct Generator {
     random: Rng,
     records: usize,
+    /// Whether to make vectors, and records whose fields are all alike, which AAPCS64 treats apart.
+    has_homogeneous: bool,
     flan: String,
     c: String,
     main: String,
@@ -88,53 +96,47 @@ struct Generator {
 
 /// Checks `count` signatures from `seed` on each backend, plain and as a dev build.
 pub fn check(seed: u64, count: usize, backends: &[Backend]) -> Result<(), String> {
-    let mut generator = Generator { random: Rng::with_seed(seed), ..Generator::default() };
-    for index in 0..count {
-        generator.signature(index);
-    }
-    let Generator { flan, c, main, expected, .. } = generator;
-
-    let sandbox = Sandbox::new();
-    let c = sandbox.write("peer.c", format!("{C_HEADER}{c}"));
+    let (sandbox, peers) = (Sandbox::new(), Generator::run(seed, count, false));
+    let c = sandbox.write("peer.c", format!("{C_HEADER}{}", peers.c));
     let library = sandbox.path().join("libpeer.so");
     tool("gcc", "gcc")
-        .args(["-O1", "-w", "-Wno-psabi", "-shared", "-fPIC", "-o"])
+        .args(C_OPTIONS)
+        .args(["-shared", "-fPIC", "-o"])
         .arg(&library)
         .arg(c)
         .run()
         .success();
-    let flan = format!("(link {library:?})\n{flan}(defn main [] (){main})\n");
-    let program = sandbox.write("signatures.flan", &flan);
+    let program = sandbox.write("signatures.flan", peers.program(&library));
     for (backend, dev) in
         backends.iter().flat_map(|&backend| [(backend, None), (backend, Some("--dev-build"))])
     {
         let output = sandbox.flan_on(backend).arg("run").args(dev).arg(&program).run();
-        let mut actual = output.stdout.lines();
-        let wrong = expected
-            .lines()
-            .map(|line| (line, actual.next()))
-            .find(|(line, actual)| Some(*line) != *actual);
-        if wrong.is_some() || !output.status.success() {
-            let (line, actual) = wrong.unwrap_or_default();
-            let function = format!(" {} ", line.split(' ').next().unwrap_or_default());
-            let definition = flan.lines().find(|line| line.contains(&function)).unwrap_or_default();
-            return Err(format!(
-                "seed {seed} on {backend} {}: {}\n\
-                 expected {line:?}\n     got {:?}\n{definition}\n{}",
-                dev.unwrap_or_default(),
-                output.status,
-                actual.unwrap_or_default(),
-                output.stderr
-            ));
-        }
+        peers.judge(&output, &format!("seed {seed} on {backend} {}", dev.unwrap_or_default()))?;
     }
     Ok(())
 }
+
+/// As [`check`], against another target's gcc.
+pub fn check_cross(seed: u64, count: usize, target: Cross, backend: Backend) -> Result<(), String> {
+    let (sandbox, peers) = (Sandbox::new(), Generator::run(seed, count, true));
+    sandbox.write("peer.c", format!("{C_HEADER}{}", peers.c));
+    target.tool(&sandbox, "gcc").args(C_OPTIONS).args(["-c", "peer.c"]).run().success();
+    target.tool(&sandbox, "ar").args(["rcs", "libpeer.a", "peer.o"]).run().success();
+    sandbox.write("signatures.flan", peers.program("./libpeer.a".as_ref()));
+    let mut flan = target.flan(&sandbox);
+    flan.args(backend.options()).args(["build", "signatures.flan", "-o", "main.exe"]).run().success();
+    peers.judge(&target.runner(&sandbox, "main.exe").run(), &format!("seed {seed} on {backend} for {target}"))
+}
+
+const C_OPTIONS: [&str; 3] = ["-O1", "-w", "-Wno-psabi"];
 
 /// `KEEP` holds six values across a callback: gcc leaves them in the callee-saved registers.
 const C_HEADER: &str = "#include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
+typedef float vector_float __attribute__((vector_size(16)));
+typedef double vector_double __attribute__((vector_size(16)));
+typedef int32_t vector_int32_t __attribute__((vector_size(16)));
 static volatile long source = 1;
 #define KEEP(call) long a = source, b = source, c = source, d = source, e = source, f = source; \\
   call; \\
@@ -143,6 +145,47 @@ static volatile long source = 1;
 ";
 
 impl Generator {
+    fn run(seed: u64, count: usize, has_homogeneous: bool) -> Self {
+        let mut generator =
+            Self { random: Rng::with_seed(seed), has_homogeneous, ..Self::default() };
+        (0..count).for_each(|index| generator.signature(index));
+        generator
+    }
+
+    fn program(&self, library: &Path) -> String {
+        format!("(link {library:?})\n{}(defn main [] (){})\n", self.flan, self.main)
+    }
+
+    /// Shows the first line that is wrong, with its function.
+    fn judge(&self, output: &Output, run: &str) -> Result<(), String> {
+        let mut actual = output.stdout.lines();
+        let wrong = (self.expected.lines().map(|line| (line, actual.next())))
+            .find(|(line, actual)| Some(*line) != *actual);
+        if wrong.is_none() && output.status.success() {
+            return Ok(());
+        }
+        let (line, actual) = wrong.unwrap_or_default();
+        let function = format!(" {} ", line.split(' ').next().unwrap_or_default());
+        let definition =
+            self.flan.lines().find(|line| line.contains(&function)).unwrap_or_default();
+        Err(format!(
+            "{run}: {}\nexpected {line:?}\n     got {:?}\n{definition}\n{}",
+            output.status,
+            actual.unwrap_or_default(),
+            output.stderr
+        ))
+    }
+
+    fn vector(&mut self) -> Type {
+        let (lane, count) =
+            [(FLOATS[0], 4), (FLOATS[1], 2), (scalar("i32", "int32_t"), 4)][self.random.usize(..3)];
+        Type::Vector(lane, count)
+    }
+
+    fn is_homogeneous(&mut self, one_in: u32) -> bool {
+        self.has_homogeneous && self.random.u32(0..one_in) == 0
+    }
+
     fn scalar(&mut self) -> Scalar {
         let choices: &[Scalar] = if self.random.bool() { &FLOATS } else { &INTEGERS };
         choices[self.random.usize(..choices.len())]
@@ -151,8 +194,15 @@ impl Generator {
     /// Defines a struct or a union. Most are small enough to travel in registers.
     fn record(&mut self, depth: u32) -> Type {
         let count = [1, 2, 2, 2, 3, 3, 4, 6][self.random.usize(..8)];
+        let member = self.is_homogeneous(3).then(|| match self.random.usize(..=FLOATS.len()) {
+            index if index < FLOATS.len() => Type::Scalar(FLOATS[index]),
+            _ => self.vector(),
+        });
         let fields: Vec<Type> = (0..count)
             .map(|_| match self.random.u32(0..10) {
+                0 if let Some(member) = &member => Type::Array(Rc::new(member.clone()), 2),
+                _ if let Some(member) = &member => member.clone(),
+                2 if self.is_homogeneous(2) => self.vector(),
                 0 if depth > 0 => self.record(depth - 1),
                 1 => Type::Array(Rc::new(Type::Scalar(self.scalar())), self.random.usize(1..5)),
                 _ => Type::Scalar(self.scalar()),
@@ -170,6 +220,9 @@ impl Generator {
     }
 
     fn any_type(&mut self) -> Type {
+        if self.is_homogeneous(10) {
+            return self.vector();
+        }
         if self.random.bool() { self.record(1) } else { Type::Scalar(self.scalar()) }
     }
 
@@ -177,6 +230,10 @@ impl Generator {
     fn sample(&mut self, of: &Type, flan: &str, c: &str) -> Sample {
         let parts: Vec<Sample> = match of {
             Type::Scalar(scalar) => return self.scalar_sample(scalar.flan, flan, c),
+            &Type::Vector(lane, count) => {
+                let lanes = self.sample(&Type::Array(Rc::new(Type::Scalar(lane)), count), flan, c);
+                return Sample { flan: format!("(simd {})", lanes.flan), ..lanes };
+            }
             Type::Array(element, count) => (0..*count)
                 .map(|index| {
                     self.sample(element, &format!("(at {flan} {index})"), &format!("{c}[{index}]"))
@@ -211,8 +268,8 @@ impl Generator {
                 "%.2f",
                 "double",
             ),
-            "i" => ((self.random.i64(..) >> spare_bits).to_string(), "%ld", "long"),
-            _ => ((self.random.u64(..) >> spare_bits).to_string(), "%lu", "unsigned long"),
+            "i" => ((self.random.i64(..) >> spare_bits).to_string(), "%lld", "long long"),
+            _ => ((self.random.u64(..) >> spare_bits).to_string(), "%llu", "unsigned long long"),
         };
         let (literal, flan_print) = match name {
             "bool" => ((text == "1").to_string(), format!(" (printf \" {{}}\" (u8 {flan}))")),

@@ -6,6 +6,7 @@ use cranelift_codegen::ir::{
 };
 use cranelift_codegen::isa::CallConv;
 use cranelift_frontend::FunctionBuilder;
+use flan_plugin_api::CConvention;
 use flan_plugin_api::ir::{Call, Callee, Convention, Function, Op, SymbolId, Type, Value};
 use flan_plugin_api::sysv::{INTEGER_REGISTERS, Registers};
 
@@ -65,9 +66,13 @@ fn signature(
     results: impl Iterator<Item = Type>,
 ) -> Signature {
     // Cranelift's `tail` convention returns eight results in registers.
-    let call_conv = if convention == Convention::C { CallConv::SystemV } else { CallConv::Tail };
+    let call_conv = if convention.is_c() { CallConv::SystemV } else { CallConv::Tail };
     let returns = results.map(|ty| parameter(ty, 0)).collect();
-    Signature { params: parameters.collect(), returns, call_conv }
+    let mut params: Vec<_> = parameters.collect();
+    if convention == Convention::C_INDIRECT {
+        params[0].purpose = ArgumentPurpose::StructReturn;
+    }
+    Signature { params, returns, call_conv }
 }
 
 pub fn signature_of(function: &Function) -> Signature {
@@ -88,12 +93,13 @@ impl Translator<'_> {
         let results = function.results_of(inst).map(|result| function.ty(result));
         let signature = signature(call.convention, parameters, results);
         let arguments: Vec<_> = call.arguments.iter().map(|&value| self.get(value)).collect();
+        let sets_al = call.variadic && self.c_convention == CConvention::SYSTEM_V;
         let made = match call.callee {
-            Callee::Symbol(symbol) if call.variadic => {
+            Callee::Symbol(symbol) if sets_al => {
                 let address = address_of(&mut self.builder, symbol);
                 self.call_variadic(address, signature, arguments)
             }
-            Callee::Address(address) if call.variadic => {
+            Callee::Address(address) if sets_al => {
                 self.call_variadic(self.get(address), signature, arguments)
             }
             Callee::Symbol(symbol) => {

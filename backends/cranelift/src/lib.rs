@@ -7,6 +7,7 @@
 
 #![forbid(unsafe_code)]
 
+mod aarch64;
 mod arithmetic;
 mod calls;
 mod object_file;
@@ -21,9 +22,10 @@ use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
+use flan_plugin_api::elf::Machine;
 use flan_plugin_api::ir::{Module, lanes};
 use flan_plugin_api::{
-    Backend, Capabilities, CompileError, Cpu, Description, Options, Output, marker,
+    Backend, Capabilities, CompileError, Cpu, Description, Options, Output, Target, marker,
 };
 
 use object_file::ObjectFile;
@@ -48,9 +50,14 @@ impl Backend for Cranelift {
         }
     }
 
+    fn targets(&self) -> Vec<Target> {
+        vec![Target::HOST, Target::AARCH64_LINUX]
+    }
+
     fn compile(&self, module: &Module, options: &Options) -> Result<Vec<u8>, CompileError> {
         let isa = target(options).map_err(refusal)?;
-        let mut object = ObjectFile::new(marker::stamp(module, &self.describe()), &*isa);
+        let machine = if options.target == Target::AARCH64_LINUX { aarch64::MACHINE } else { Machine::default() };
+        let mut object = ObjectFile::new(marker::stamp(module, &self.describe()), &*isa, machine);
         let mut listing = String::new();
         let (mut context, mut scratch) = (Context::new(), FunctionBuilderContext::new());
         for function in &module.functions {
@@ -58,7 +65,7 @@ impl Backend for Cranelift {
             let function = expanded.as_ref().map_or(function, |expanded| &expanded.function);
             context.clear();
             let builder = FunctionBuilder::new(&mut context.func, &mut scratch);
-            translate::translate(function, builder, isa.frontend_config());
+            translate::translate(function, builder, isa.frontend_config(), options.target.convention());
             if options.output == Output::BACKEND_IR {
                 let name = &module.symbol(function.symbol).name;
                 listing += &format!("; {}\n{}\n", name.escape_debug(), context.func);
@@ -96,7 +103,12 @@ fn target(options: &Options) -> Fallible<OwnedTargetIsa> {
     flags.enable("enable_multi_ret_implicit_sret")?;
     // Flan's jump tables guard no sandbox.
     flags.set("enable_table_access_spectre_mitigation", "false")?;
-    let mut target = isa::lookup_by_name("x86_64-unknown-linux-gnu")?;
-    target.enable(if options.cpu.includes(Cpu::V3) { "x86-64-v3" } else { "x86-64-v2" })?;
+    let target = if options.target == Target::AARCH64_LINUX {
+        isa::lookup_by_name("aarch64-unknown-linux-gnu")?
+    } else {
+        let mut target = isa::lookup_by_name("x86_64-unknown-linux-gnu")?;
+        target.enable(if options.cpu.includes(Cpu::V3) { "x86-64-v3" } else { "x86-64-v2" })?;
+        target
+    };
     Ok(target.finish(settings::Flags::new(flags))?)
 }

@@ -6,11 +6,11 @@ use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::{ExternalName, LibCall};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{Context, FinalizedRelocTarget};
-use flan_plugin_api::elf::{self, Object, RelocationKind, Section};
+use flan_plugin_api::elf::{self, Machine, Object, RelocationKind, Section};
 use flan_plugin_api::ir::SymbolId;
 use flan_plugin_api::marker::Stamped;
 
-use crate::Fallible;
+use crate::{Fallible, aarch64};
 use crate::calls::{Target, variadic_thunk};
 use crate::unwind::UnwindTable;
 
@@ -28,9 +28,9 @@ pub struct ObjectFile<'a> {
 }
 
 impl<'a> ObjectFile<'a> {
-    pub fn new(mut stamped: Stamped<'a>, isa: &'a dyn TargetIsa) -> Self {
+    pub fn new(mut stamped: Stamped<'a>, isa: &'a dyn TargetIsa, machine: Machine) -> Self {
         let library_calls = LIBRARY_CALLS.map(|(call, name)| (call, stamped.import(name))).into();
-        let mut object = Object::default();
+        let mut object = Object::for_machine(machine);
         object.start(stamped.symbols().count());
         let unwind = UnwindTable::new(isa);
         Self { stamped, isa, object, library_calls, thunks: HashMap::new(), unwind }
@@ -45,6 +45,9 @@ impl<'a> ObjectFile<'a> {
             let kind = match relocation.kind {
                 Reloc::X86CallPCRel4 => RelocationKind::Call,
                 Reloc::X86GOTPCRel4 => RelocationKind::GotLoad,
+                Reloc::Arm64Call => aarch64::CALL26,
+                Reloc::Aarch64AdrGotPage21 => aarch64::ADR_GOT_PAGE,
+                Reloc::Aarch64Ld64GotLo12Nc => aarch64::LD64_GOT_LO12_NC,
                 other => return Err(format!("unexpected relocation {other}").into()),
             };
             let (target, past) = self.target(&relocation.target, context)?;

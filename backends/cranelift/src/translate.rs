@@ -8,6 +8,7 @@ use cranelift_codegen::ir::{
 };
 use cranelift_codegen::isa::TargetFrontendConfig;
 use cranelift_frontend::{FunctionBuilder, Switch};
+use flan_plugin_api::CConvention;
 use flan_plugin_api::ir::{Atomic, EdgeId, Function, Op, Scalar, Type, Value};
 
 use crate::{arithmetic, calls, vectors};
@@ -33,6 +34,7 @@ pub fn clif_type(ty: Type) -> clif::Type {
 pub struct Translator<'a> {
     pub function: &'a Function,
     pub builder: FunctionBuilder<'a>,
+    pub c_convention: CConvention,
     config: TargetFrontendConfig,
     /// Indexed by our values. A definition comes before its uses, so an entry is there in time.
     values: Vec<Option<clif::Value>>,
@@ -44,6 +46,7 @@ pub fn translate<'a>(
     function: &'a Function,
     mut builder: FunctionBuilder<'a>,
     config: TargetFrontendConfig,
+    c_convention: CConvention,
 ) {
     builder.func.signature = calls::signature_of(function);
     let slots = function.slots.iter().map(|slot| {
@@ -57,7 +60,7 @@ pub fn translate<'a>(
     let slots = slots.collect();
     let blocks = function.blocks.iter().map(|_| builder.create_block()).collect();
     let values = vec![None; function.insts.len()];
-    let mut translator = Translator { function, builder, config, values, blocks, slots };
+    let mut translator = Translator { function, builder, c_convention, config, values, blocks, slots };
     translator.blocks();
     translator.builder.seal_all_blocks();
     translator.builder.finalize(config);

@@ -17,7 +17,7 @@ pub struct UnwindTable {
 
 impl UnwindTable {
     pub fn new(isa: &dyn TargetIsa) -> Self {
-        let mut common = isa.create_systemv_cie().expect("the target is x86-64 System V");
+        let mut common = isa.create_systemv_cie().expect("each target is a Linux");
         common.fde_address_encoding = gimli::DW_EH_PE_pcrel | gimli::DW_EH_PE_sdata4;
         let mut table = FrameTable::default();
         Self { common: table.add_cie(common), table }

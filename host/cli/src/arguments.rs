@@ -8,7 +8,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use flan_daemon::{
     ChildArgs, DevArgs, EvalArgs, InspectArgs, ReloadArgs, ReplArgs, TestArgs, TraceArgs, WatchArgs,
 };
-use flan_plugin_api::{Capabilities, Cpu};
+use flan_plugin_api::{Capabilities, Cpu, Settings, Target};
 use flan_session::Compiler;
 use flan_syntax::Report;
 
@@ -36,6 +36,12 @@ pub struct Options {
     /// Short for --backend=llvm
     #[arg(long, global = true, overrides_with_all = BACKEND_OPTIONS)]
     llvm: bool,
+    /// An option for the backend; `flan backends` lists them
+    #[arg(short = 'B', long = "backend-option", global = true, value_name = "KEY=VALUE", value_parser = key_and_value)]
+    settings: Vec<(String, String)>,
+    /// The system to build for; `flan targets` lists them. The backend is then llvm, unless one is named
+    #[arg(long, global = true)]
+    target: Option<String>,
     /// Spend time on faster code
     #[arg(long, global = true)]
     release: bool,
@@ -57,6 +63,11 @@ pub struct Options {
     /// Print how long each phase took
     #[arg(long, global = true)]
     pub timings: bool,
+}
+
+fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("it needs the form key=value")?;
+    Ok((key.into(), value.into()))
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -120,6 +131,8 @@ pub enum Command {
     Bindgen(Bindgen),
     /// List the backends, or check one
     Backends(Backends),
+    /// List the systems that can be built for, and what is missing for each
+    Targets(Targets),
     /// Serve the Language Server Protocol on the standard streams
     Lsp {
         /// Be the process that `flan lsp` starts to check files
@@ -242,6 +255,16 @@ pub enum BackendsAction {
     },
 }
 
+#[derive(Args)]
+pub struct Targets {
+    /// Print the list as JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Write each other target's runtime into DIR, as the release archive has them in lib/flan
+    #[arg(long, value_name = "DIR", conflicts_with = "json")]
+    pub write_runtimes: Option<PathBuf>,
+}
+
 #[derive(Clone, Copy, Subcommand)]
 pub enum Cache {
     /// Delete every cached module
@@ -275,8 +298,19 @@ impl Options {
         self.backend.as_deref().or(self.x86.then_some("x86")).or(self.llvm.then_some("llvm"))
     }
 
+    /// The target, unless it is this machine's.
+    pub fn other_target(&self) -> Option<&str> {
+        self.target.as_deref().filter(|&name| name != Target::HOST.name())
+    }
+
     /// A compiler for code that runs on this machine.
     pub fn compiler(&self) -> Result<Compiler, Report> {
+        if let Some(target) = self.other_target() {
+            return Err(Report::plain(format!(
+                "--target={target} cannot be used: this command runs the program here. `flan build` \
+                 makes an executable for it"
+            )));
+        }
         let cpu = self.cpu.unwrap_or(Processor::Native).into();
         if !Cpu::native().includes(cpu) {
             return Err(Report::plain(format!(
@@ -291,8 +325,17 @@ impl Options {
         self.compiler_for(self.cpu.unwrap_or(Processor::V2).into(), prefers_llvm)
     }
 
+    /// A compiler for a command that makes no code.
+    pub fn checker(&self) -> Result<Compiler, Report> {
+        if self.other_target().is_some() { self.portable_compiler(false) } else { self.compiler() }
+    }
+
     fn compiler_for(&self, cpu: Cpu, prefers_llvm: bool) -> Result<Compiler, Report> {
-        let default = if prefers_llvm || self.release { "llvm" } else { "x86" };
+        let default = if prefers_llvm || self.release || self.other_target().is_some() {
+            "llvm"
+        } else {
+            "x86"
+        };
         let backend =
             flan_plugins::find(self.named_backend().unwrap_or(default)).map_err(Report::plain)?;
         if self.debug {
@@ -309,7 +352,18 @@ impl Options {
         let listed = std::env::var_os("FLAN_PATH").unwrap_or_default();
         let listed = std::env::split_paths(&listed).filter(|it| !it.as_os_str().is_empty());
         let folders = self.import_path.iter().cloned().chain(listed);
-        Ok(Compiler::new(backend, options).with_import_path(folders))
+        let settings = Settings::leak(self.settings.iter().map(|(key, value)| (&**key, &**value)));
+        let compiler = Compiler::new(backend, options)
+            .with_import_path(folders)
+            .with_settings(settings)?
+            .with_target(self.other_target().unwrap_or(Target::HOST.name()))?;
+        if self.cpu.is_some() && !compiler.target().is_x86_64() {
+            let target = compiler.target();
+            return Err(Report::plain(format!(
+                "--cpu cannot be used for {target}: it names an x86-64 processor"
+            )));
+        }
+        Ok(compiler)
     }
 
     /// The same options, for another `flan`.
@@ -325,6 +379,10 @@ impl Options {
         flags
             .chain(self.named_backend().map(|name| format!("--backend={name}")))
             .chain(self.cpu.map(|processor| format!("--cpu={}", Cpu::from(processor))))
+            .chain(self.target.iter().map(|name| format!("--target={name}")))
+            .chain(
+                self.settings.iter().map(|(key, value)| format!("--backend-option={key}={value}")),
+            )
             .map(OsString::from)
             .chain(self.import_path.iter().flat_map(|it| ["--import-path".into(), it.into()]))
             .collect()

@@ -54,6 +54,9 @@ fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T, Report> + Send) -> R
 pub fn build(options: &Options, Build { file, output, emit }: &Build) -> Result<ExitCode, Report> {
     let stem = Path::new(file.file_stem().unwrap_or_default());
     let output = output.clone().or_else(|| match emit {
+        Emit::Exe if options.other_target().is_some_and(|name| name.ends_with("-windows")) => {
+            Some(stem.with_added_extension("exe"))
+        }
         Emit::Exe => Some(stem.into()),
         Emit::Shared => Some(format!("lib{}.so", stem.display()).into()),
         Emit::Static => Some(format!("lib{}.a", stem.display()).into()),
@@ -94,7 +97,7 @@ pub fn check(
     options: &Options,
     Check { file, message_format }: &Check,
 ) -> Result<ExitCode, Report> {
-    match timed(options, |timings| options.compiler()?.check(file, timings)) {
+    match timed(options, |timings| options.checker()?.check(file, timings)) {
         Err(report) if *message_format == MessageFormat::Json => {
             let line = |message| serde_json::to_string(message).expect("it is plain data") + "\n";
             terminal::print(report.messages.iter().map(line).collect::<String>())
@@ -105,5 +108,5 @@ pub fn check(
 }
 
 pub fn expand(options: &Options, file: &Path) -> Result<ExitCode, Report> {
-    terminal::print(timed(options, |timings| options.compiler()?.expand(file, timings))?)
+    terminal::print(timed(options, |timings| options.checker()?.expand(file, timings))?)
 }

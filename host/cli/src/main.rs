@@ -7,6 +7,7 @@ mod arguments;
 mod compile;
 mod format;
 mod run;
+mod targets;
 mod terminal;
 mod tools;
 
@@ -51,8 +52,9 @@ fn execute(Arguments { options, command }: Arguments) -> Result<ExitCode, Report
         Command::Watch(watch) => Ok(flan_daemon::watch(watch)),
         Command::Reload(reload) => Ok(flan_daemon::reload(reload, || options.compiler())),
         Command::Fmt(fmt) => Ok(format::format(&fmt)),
-        Command::Bindgen(bindgen) => tools::bindgen(bindgen),
+        Command::Bindgen(bindgen) => tools::bindgen(&options, bindgen),
         Command::Backends(backends) => tools::backends(&backends),
+        Command::Targets(targets) => targets::targets(&targets),
         Command::Lsp { confined } => tools::language_server(&options, confined),
         Command::Manual => tools::manual(),
         Command::Cache(cache) => tools::cache(cache),

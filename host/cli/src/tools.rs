@@ -25,16 +25,20 @@ pub fn backends(Backends { json, action }: &Backends) -> Result<ExitCode, Report
     }
 }
 
-pub fn bindgen(Bindgen { header, include, define, package }: Bindgen) -> Result<ExitCode, Report> {
+pub fn bindgen(
+    options: &Options,
+    Bindgen { header, include, define, package }: Bindgen,
+) -> Result<ExitCode, Report> {
+    let target = options.checker()?.target();
     let options = flan_session::HeaderOptions { include, define, packages: package };
-    let text = flan_session::bindgen(&header, options)?;
+    let text = flan_session::bindgen(&header, options, target)?;
     print(flan_format::format(&text).unwrap_or(text))
 }
 
 pub fn language_server(options: &Options, confined: bool) -> Result<ExitCode, Report> {
     let failed = |error| Report::plain(format!("the language server stopped: {error}"));
     if confined {
-        let compiler = options.compiler()?;
+        let compiler = options.checker()?;
         return timed(options, |_| flan_lsp::serve_confined(compiler).map_err(failed));
     }
     let mut checker = std::process::Command::new(std::env::current_exe().map_err(failed)?);

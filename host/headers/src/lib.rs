@@ -40,6 +40,17 @@ pub struct Request {
     pub define: Vec<String>,
     /// The names of `.pc` files.
     pub packages: Vec<String>,
+    /// Nothing for this machine.
+    pub cross: Option<Cross>,
+}
+
+/// How to read headers for another target.
+#[derive(Clone, Hash)]
+pub struct Cross {
+    /// For clang: the target, and the folders of its headers.
+    pub flags: Vec<String>,
+    /// Where its `.pc` files are.
+    pub package_folders: Vec<PathBuf>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -81,7 +92,7 @@ impl From<String> for Failure {
 type Why = String;
 
 pub fn read(request: &Request) -> Result<Bindings, Failure> {
-    let packages = package::Packages::find(&request.packages)?;
+    let packages = package::Packages::find(&request.packages, request.cross.as_ref())?;
     let parser = parser::Parser::new(request, &packages.flags)?;
 
     let header = parser.parse_declarations()?;

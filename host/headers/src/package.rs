@@ -8,6 +8,8 @@ use std::{env, fs};
 
 use rustc_hash::FxHashMap;
 
+use crate::Cross;
+
 /// The environment variables that change what a header's name or a package leads to.
 pub const PACKAGE_VARIABLES: [&str; 4] =
     ["PKG_CONFIG_PATH", "PKG_CONFIG_LIBDIR", "CPATH", "C_INCLUDE_PATH"];
@@ -33,11 +35,14 @@ pub struct Packages {
     pub files: Vec<PathBuf>,
     /// Each package that has been added, and whether its libraries were.
     added: Vec<(String, bool)>,
+    system_folders: Vec<PathBuf>,
 }
 
 impl Packages {
-    pub fn find(names: &[String]) -> Result<Self, String> {
-        let mut found = Self::default();
+    pub fn find(names: &[String], cross: Option<&Cross>) -> Result<Self, String> {
+        let own = || SYSTEM_FOLDERS.map(PathBuf::from).into();
+        let system_folders = cross.map_or_else(own, |cross| cross.package_folders.clone());
+        let mut found = Self { system_folders, ..Self::default() };
         names.iter().try_for_each(|name| found.add(name, true))?;
         Ok(found)
     }
@@ -71,8 +76,7 @@ impl Packages {
         let listed = |variable| {
             env::var_os(variable).map(|list| env::split_paths(&list).collect::<Vec<_>>())
         };
-        let system =
-            listed("PKG_CONFIG_LIBDIR").unwrap_or_else(|| SYSTEM_FOLDERS.map(PathBuf::from).into());
+        let system = listed("PKG_CONFIG_LIBDIR").unwrap_or_else(|| self.system_folders.clone());
         let mut folders = listed("PKG_CONFIG_PATH").into_iter().flatten().chain(system);
         let found = folders.find_map(|folder| {
             let folder = std::path::absolute(folder).ok()?;
@@ -119,7 +123,8 @@ fn required(list: &str) -> impl Iterator<Item = &str> {
 fn locate(library: &str, directories: &[&str]) -> String {
     let own =
         directories.iter().filter(|directory| !directory.starts_with("/usr/lib/x86_64-linux-gnu"));
-    let mut paths = own
-        .flat_map(|directory| ["so", "a"].map(|kind| format!("{directory}/lib{library}.{kind}")));
+    let mut paths = own.flat_map(|directory| {
+        ["so", "dll.a", "a"].map(|kind| format!("{directory}/lib{library}.{kind}"))
+    });
     paths.find(|path| Path::new(path).exists()).unwrap_or_else(|| library.into())
 }

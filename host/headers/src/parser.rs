@@ -108,7 +108,8 @@ impl Parser {
         }
         let defines = request.define.iter().map(|definition| format!("-D{definition}"));
         let fixed = OPTIONS.iter().map(|&option| option.to_owned());
-        for argument in package_flags.iter().cloned().chain(defines).chain(fixed) {
+        let cross = request.cross.iter().flat_map(|cross| &cross.flags);
+        for argument in cross.chain(package_flags).cloned().chain(defines).chain(fixed) {
             arguments.push(c_string(argument)?);
         }
         let first_file = format!("#include <{}>\n", request.header);

@@ -52,6 +52,7 @@ use std::sync::Arc;
 
 use flan_check::tree::{Body, Instance};
 use flan_check::{DefId, DefKind, Definition, Program};
+use flan_plugin_api::CConvention;
 use flan_plugin_api::ir::SymbolId;
 use flan_syntax::{Bump, Diagnostic};
 use rustc_hash::FxHashMap;
@@ -83,6 +84,7 @@ pub struct Lowering<'l> {
     pub target: Target<'l>,
     pub symbols: Symbols,
     pub mentions: Mentions,
+    pub c_convention: CConvention,
     regions: regions::Regions,
     anchors: anchors::Anchors,
     bounds_checks: bool,
@@ -104,6 +106,7 @@ impl<'l> Lowering<'l> {
             target,
             symbols,
             mentions,
+            c_convention: CConvention::SYSTEM_V,
             regions,
             anchors: anchors::Anchors::default(),
             bounds_checks,
@@ -120,6 +123,11 @@ impl<'l> Lowering<'l> {
     /// With `checks_memory`, each use of memory first asks whether that is dead.
     pub fn checking_memory(self, checks_memory: bool) -> Self {
         Self { checks_memory, ..self }
+    }
+
+    /// Calls C as another target does.
+    pub fn with_c_convention(self, c_convention: CConvention) -> Self {
+        Self { c_convention, ..self }
     }
 
     /// With `debug`, the user's functions are lowered so that [`Self::describe`] can describe them.

@@ -42,7 +42,8 @@ impl Lowerer<'_, '_> {
 
     /// With `may_visit`, a call of it by C is a visit.
     pub fn define_entry(&mut self, entry: SymbolId, target: SymbolId, ty: Type, may_visit: bool) {
-        self.function(entry, Convention::C, |lowerer| lowerer.entry(target, ty, may_visit));
+        let convention = self.c_convention(ty.callable().expect("it is a Fn").1);
+        self.function(entry, convention, |lowerer| lowerer.entry(target, ty, may_visit));
     }
 
     fn entry(&mut self, target: SymbolId, ty: Type, may_visit: bool) -> Vec<ir::Type> {

@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use flan_plugin_api::conformance::{Report, Suite};
+use flan_plugin_api::conformance::{Report, Runner, Suite};
 use flan_plugin_api::debug::Info;
 use flan_plugin_api::ir::{MarkerUse, Module};
 use flan_plugin_api::marker::MarkerError;
@@ -240,6 +240,11 @@ impl Plugin {
     /// Checks that this backend, and no other, built a relocatable or shared object.
     pub fn check_marker(&self, elf: &[u8]) -> Result<(), MarkerError> {
         self.0.connection.check_marker(elf)
+    }
+
+    /// Runs a suite for another target.
+    pub fn check_for(&self, suite: &Suite, target: Target, runner: Runner<'_>) -> Report {
+        suite.run_for(&self.0.connection, target, runner)
     }
 
     /// Runs the conformance suite. It forks, so no other thread should be using this plugin.

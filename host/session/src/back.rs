@@ -7,7 +7,7 @@ use std::ops::Range;
 use flan_lower::{Content, Key, Lowering, Target};
 use flan_plugin_api::debug::Info;
 use flan_plugin_api::ir::{Data, MarkerUse, Module, Symbol, SymbolId, Visibility};
-use flan_plugin_api::{CompileError, Options, Output};
+use flan_plugin_api::{CompileError, Output};
 use flan_syntax::{Diagnostic, Position};
 use rustc_hash::FxHashMap;
 
@@ -190,7 +190,7 @@ impl<'l> Plan<'l> {
             origins.iter().enumerate().map(|(at, &id)| self.declaration(id, at)).collect();
         let module = Module { marker, symbols, data, functions: functions.into() };
         if cfg!(debug_assertions)
-            && let Err(error) = flan_plugin_api::ir::verify(&module)
+            && let Err(error) = flan_plugin_api::ir::verify_for(&module, self.lowering.c_convention)
         {
             panic!("{error}\n{module}");
         }
@@ -267,15 +267,7 @@ impl Compiler {
         timings: &mut Timings,
     ) -> Result<Vec<Vec<u8>>, Vec<Diagnostic>> {
         let plan = self.fit(plan, place)?;
-        let (lowering, options) = (
-            plan.lowering,
-            Options {
-                optimize: self.options.optimize,
-                output,
-                cpu: self.options.cpu,
-                ..Options::default()
-            },
-        );
+        let (lowering, options) = (plan.lowering, self.backend_options(output));
         let cache = (plan.cut == Cut::Stable).then(|| Objects::of(&self.backend)).flatten();
         let object_of = |part: Part| {
             let compile = || self.backend.compile_with(&part.module, part.debug.as_ref(), &options);

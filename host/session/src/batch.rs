@@ -111,7 +111,10 @@ impl Compiler {
     pub fn check(&self, path: &Path, timings: &mut Timings) -> Result<(), Report> {
         let (program, batch, _) = read(self, path, timings)?;
         check(&program, batch, None, timings)
-            .and_then(|_| timings.time("link", || check_externs(&program)))
+            .and_then(|_| {
+                timings
+                    .time("link", || if self.is_cross() { Ok(()) } else { check_externs(&program) })
+            })
             .map_err(|errors| program.report(errors))
     }
 
@@ -144,6 +147,7 @@ impl Compiler {
         if artifact == Artifact::BackendIr {
             self.backend.require(Capabilities::BACKEND_IR).map_err(Report::plain)?;
         }
+        self.check_artifact(artifact)?;
         let (program, batch, files) = read(self, path, timings)?;
         let bytes = self
             .pipeline(&program, batch, &files, artifact, timings)
@@ -177,6 +181,7 @@ impl Compiler {
         };
         let mut lowering = ManuallyDrop::new(
             Lowering::new(program, Target::Program, self.options.bounds_checks)
+                .with_c_convention(self.target().convention())
                 .checking_memory(self.options.check_memory)
                 .for_debugger(self.options.debug)
                 .for_library(is_library)
@@ -222,6 +227,9 @@ impl Compiler {
         match artifact {
             Artifact::Image => {
                 timings.time("link", || link_shared(program, &objects, libraries.of(program)?))
+            }
+            Artifact::Executable(path) if self.links_elsewhere() => {
+                timings.time("link", || self.link_elsewhere(program, &objects, path))
             }
             Artifact::Executable(path) => timings
                 .time("link", || link_executable(program, &objects, libraries.of(program)?, path)),

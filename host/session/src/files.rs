@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, RwLock};
 use flan_check::{
     Batch, Embedder, FROM_HEADER, HeaderOptions, Import, Importer, Mode, ModuleId, Program,
 };
+use flan_plugin_api::Target;
 use flan_syntax::{Report, Source, outline};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -37,6 +38,8 @@ pub(crate) struct Files {
     pub embedded: Arc<Mutex<BTreeSet<PathBuf>>>,
     pub import_path: Arc<[PathBuf]>,
     pub headers: Arc<Headers>,
+    /// Whose C headers are read.
+    pub target: Target,
 }
 
 /// The path of code that was sent without one.
@@ -51,6 +54,7 @@ impl Files {
             sought: Arc::default(),
             embedded: Arc::default(),
             headers: Arc::default(),
+            target: compiler.target(),
             import_path: compiler.import_path.clone(),
         }
     }
@@ -274,7 +278,7 @@ impl Importer for Files {
         let beside = self.absolute(&self.beside(from, "_"));
         let folder = beside.parent().expect("a file is in a folder");
         self.note_sought(&folder.join(header));
-        let path = self.headers.path_for(headers::request(folder, header, options));
+        let path = self.headers.path_for(headers::request(folder, header, options, self.target)?);
         Ok(Import { key: path.clone(), path })
     }
 

@@ -7,10 +7,12 @@ use std::time::SystemTime;
 use flan_check::{Definition, FROM_HEADER, HeaderOptions};
 use flan_headers::{Bindings, Failure, PACKAGE_VARIABLES, Request, is_installed};
 use flan_macro_loader::{CACHE_LIMIT, Cache, Key, cache_directory, compiler_build};
+use flan_plugin_api::Target;
 use flan_syntax::Report;
 use rustc_hash::FxHashMap;
 
 use crate::Stamp;
+use crate::cross::Toolchain;
 
 /// libclang's parser recurses as deeply as the header nests, and so does the translation.
 const STACK_BYTES: usize = 256 << 20;
@@ -107,22 +109,34 @@ fn bindings(request: &Request) -> Result<Bindings, Failure> {
 }
 
 /// A header and its options as a user gives them, with paths that are relative to `folder`.
-pub(crate) fn request(folder: &Path, header: &str, options: HeaderOptions) -> Request {
+pub(crate) fn request(
+    folder: &Path,
+    header: &str,
+    options: HeaderOptions,
+    target: Target,
+) -> Result<Request, String> {
+    let cross = match Toolchain::of(target) {
+        Some(toolchain) => Some(toolchain.headers()?),
+        None if target == Target::HOST => None,
+        None => return Err(format!("Flan does not know where the C headers of {target} are")),
+    };
     let HeaderOptions { include, define, packages } = options;
     let beside = folder.join(header);
     let found = beside.canonicalize().ok().filter(|path| path.is_file());
     let tidy = |path: PathBuf| path.canonicalize().unwrap_or(path);
-    Request {
+    Ok(Request {
         header: found.map_or(header.into(), |path| path.to_string_lossy().into()),
         include: include.iter().map(|directory| tidy(folder.join(directory))).collect(),
         define,
         packages,
-    }
+        cross,
+    })
 }
 
 /// The text that `import-c` would read in a file of the working directory.
-pub fn bindgen(header: &str, options: HeaderOptions) -> Result<String, Report> {
-    let request = request(&std::env::current_dir().unwrap_or_default(), header, options);
+pub fn bindgen(header: &str, options: HeaderOptions, target: Target) -> Result<String, Report> {
+    let request = request(&std::env::current_dir().unwrap_or_default(), header, options, target)
+        .map_err(Report::plain)?;
     bindings(&request)
         .map(|bindings| bindings.text)
         .map_err(|failure| Report::plain(failure.message))

@@ -11,6 +11,7 @@ mod back;
 mod batch;
 mod cut;
 mod exports;
+mod cross;
 mod files;
 mod front;
 mod headers;
@@ -36,6 +37,7 @@ use flan_plugins::Plugin;
 pub use analysis::Analysis;
 pub use batch::{Artifact, Product};
 pub use exports::{Library, Linkage};
+pub use cross::{link_plain, missing_for, write_runtimes};
 pub use files::{Unsaved, identity, read_source};
 pub use flan_check::HeaderOptions;
 pub use headers::bindgen;
@@ -65,13 +67,19 @@ pub struct Options {
 pub struct Compiler {
     backend: Plugin,
     options: Options,
+    destination: cross::Destination,
     /// Where to look for an import that is not beside its importer, in order.
     import_path: Arc<[PathBuf]>,
 }
 
 impl Compiler {
     pub fn new(backend: Plugin, options: Options) -> Self {
-        Self { backend, options, import_path: Arc::default() }
+        Self {
+            backend,
+            options,
+            destination: cross::Destination::default(),
+            import_path: Arc::default(),
+        }
     }
 
     pub fn with_import_path(self, folders: impl IntoIterator<Item = PathBuf>) -> Self {

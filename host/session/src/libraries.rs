@@ -28,11 +28,7 @@ impl LibraryCache {
         for (name, position) in &wanted[self.names.len()..] {
             let hint = "a library is looked for in LIBRARY_PATH, LD_LIBRARY_PATH and the system's \
                         directories";
-            // A path is relative to the file that names it, as an import's is.
-            let source = program.source(position.file()).filter(|_| name.contains('/'));
-            let path = source.map(|source| Path::new(&source.path).with_file_name(name));
-            let wanted = path.as_deref().and_then(Path::to_str).unwrap_or(name);
-            self.found.add(wanted).map_err(|error| {
+            self.found.add(&located(program, name, *position)).map_err(|error| {
                 vec![Diagnostic::new(*position, error.to_string()).with_hint(hint)]
             })?;
             self.names.push(name.clone());
@@ -45,6 +41,13 @@ impl LibraryCache {
         self.of(program).ok();
         self.found.clone()
     }
+}
+
+/// What a `link` at `position` names. A path is relative to the file that holds it, as an import's is.
+pub(crate) fn located(program: &Program, name: &str, position: Position) -> String {
+    let source = program.source(position.file()).filter(|_| name.contains('/'));
+    let path = source.map(|source| Path::new(&source.path).with_file_name(name));
+    path.as_deref().and_then(Path::to_str).unwrap_or(name).into()
 }
 
 /// Checks that the libraries can be found, and have every symbol that the program's code mentions.

@@ -11,6 +11,7 @@ use flan_syntax::{Bump, Diagnostic, Form};
 
 use crate::back::{Part, Plan};
 use crate::cut::Cut;
+use crate::cross::Destination;
 use crate::front::{Front, Route};
 use crate::libraries::{LibraryCache, link_error};
 use crate::{Compiler, Progress, Timings};
@@ -32,10 +33,15 @@ struct Loaded {
 impl Macros {
     pub fn new(compiler: Compiler) -> Self {
         let debug = compiler.options.debug;
-        let loader =
-            LazyLock::new(
-                Box::new(|| MacroLoader::new(compiler.backend, cache_directory())) as Box<_>
-            );
+        let loader = LazyLock::new(Box::new(move || {
+            let Destination { settings, macro_backend, .. } = compiler.destination;
+            match macro_backend {
+                Some(backend) => MacroLoader::new(backend, cache_directory()),
+                None => {
+                    MacroLoader::new(compiler.backend, cache_directory()).with_settings(settings)
+                }
+            }
+        }) as Box<_>);
         Self { loader, libraries: LazyLock::default(), debug }
     }
 }

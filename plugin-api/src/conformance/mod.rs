@@ -12,9 +12,11 @@
 //! knows their results. `execute` takes one case from text to verdict. For that `inspect`,
 //! `instructions` and `unwinding` read the object, `machine` calls its code,
 //! and `worker` keeps all that in a child process, so that a crash or a hang fails one case alone.
+//! `foreign` runs cases for another target.
 
 mod case;
 mod execute;
+mod foreign;
 mod generate;
 mod inspect;
 mod instructions;
@@ -27,6 +29,7 @@ mod worker;
 
 use std::time::Duration;
 
+pub use foreign::Runner;
 pub use report::{Failure, Progress, Report};
 
 use crate::{Backend, Capabilities, Cpu, Options};

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use flan_tests::{Backend, random, signatures};
+use flan_tests::{Backend, cross, random, signatures};
 use rayon::prelude::*;
 
 /// Enough programs in a file that starting `flan` costs little.
@@ -24,13 +24,17 @@ struct Arguments {
     #[arg(long)]
     signatures: bool,
 
+    /// Check them for the other targets, against the cross compilers
+    #[arg(long, requires = "signatures")]
+    cross: bool,
+
     /// Print this seed's program with its expected output, and run nothing
     #[arg(long, value_name = "SEED")]
     show: Option<u64>,
 }
 
 fn main() -> ExitCode {
-    let Arguments { from, count, signatures, show } = Arguments::parse();
+    let Arguments { from, count, signatures, cross, show } = Arguments::parse();
     if let Some(seed) = show {
         print!("{}", random::show(seed));
         return ExitCode::SUCCESS;
@@ -39,7 +43,10 @@ fn main() -> ExitCode {
     let check = |batch: u64| {
         let seeds = from + batch * BATCH..from + count.min((batch + 1) * BATCH);
         let dev = backends[batch as usize % backends.len()];
-        let result = if signatures {
+        let result = if cross {
+            let check = |(target, backend)| signatures::check_cross(seeds.start, seeds.clone().count(), target, backend);
+            cross::configurations().into_iter().try_for_each(check)
+        } else if signatures {
             signatures::check(seeds.start, seeds.count(), &backends)
         } else {
             random::check(seeds, &backends, dev)

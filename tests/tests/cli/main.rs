@@ -9,6 +9,7 @@ mod processors;
 mod progress;
 mod releases;
 mod saved_data;
+mod targets;
 
 use flan_tests::Sandbox;
 

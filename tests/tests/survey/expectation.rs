@@ -9,6 +9,7 @@
 //! | `;args a b` | the program's arguments |
 //! | `;options a b` | options for `flan` |
 //! | `;check-only` | check it, and do not run it |
+//! | `;targets a b` | the only other targets whose C library has what it uses |
 
 use flan_tests::Output;
 
@@ -21,6 +22,7 @@ pub struct Expectation {
     pub arguments: Vec<String>,
     pub options: Vec<String>,
     pub check_only: bool,
+    targets: Option<Vec<String>>,
 }
 
 impl Expectation {
@@ -43,11 +45,17 @@ impl Expectation {
                 expectation.arguments.extend(text.split_whitespace().map(String::from));
             } else if let Some(text) = after(";options") {
                 expectation.options.extend(text.split_whitespace().map(String::from));
+            } else if let Some(text) = after(";targets") {
+                expectation.targets = Some(text.split_whitespace().map(String::from).collect());
             } else if after(";check-only").is_some() {
                 expectation.check_only = true;
             }
         }
         Ok(expectation)
+    }
+
+    pub fn runs_on(&self, target: &str) -> bool {
+        self.targets.as_ref().is_none_or(|targets| targets.iter().any(|it| it == target))
     }
 
     /// Says how `output` falls short, if it does.

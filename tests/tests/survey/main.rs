@@ -8,6 +8,7 @@ mod configuration;
 mod expectation;
 mod generated;
 mod rejected;
+mod targets;
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;
@@ -25,6 +26,7 @@ fn main() -> ExitCode {
     for program in collect::programs() {
         trials.push(Trial::test(program.name.clone(), move || survey(&program)));
     }
+    trials.extend(targets::trials());
     let conclusion = libtest_mimic::run(&Arguments::from_args(), trials);
     configuration::print_tally();
     conclusion.exit_code()

@@ -101,7 +101,7 @@ impl Run {
         let ((sender, events), socket) = (mpsc::channel(), child.socket.clone());
         spawn("flan-child", move || {
             let mut input = BufReader::new(&*socket);
-            while let Some(events) = child::receive::<Vec<Event>>(&mut input) {
+            while let Some(events) = remote::receive::<Vec<Event>>(&mut input) {
                 events.into_iter().for_each(|event| _ = sender.send(event));
             }
         })?;
@@ -183,7 +183,7 @@ impl Run {
             }
             RecvTimeoutError::Disconnected => Problem::new(
                 "ProgramDied",
-                child::kill().map(child::describe_death).unwrap_or_default(),
+                child::kill().map(|status| child::describe_death("the program", status)).unwrap_or_default(),
             ),
         })
     }

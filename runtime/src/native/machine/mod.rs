@@ -80,6 +80,18 @@ impl Caller {
     }
 }
 
+/// A struct of two words.
+#[repr(C, align(16))]
+pub struct Pair(pub [usize; 2]);
+
+impl Pair {
+    /// The arguments that pass it to a C function.
+    #[inline]
+    pub fn as_arguments(&mut self) -> [usize; 2] {
+        if cfg!(windows) { [&raw mut *self as usize, 0] } else { self.0 }
+    }
+}
+
 /// Overflows the stack now, if what follows would do so while it holds a lock, ours or libc's.
 #[inline(never)]
 pub fn probe_stack() {

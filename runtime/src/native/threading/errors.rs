@@ -91,7 +91,7 @@ entry! {
     unsafe fn flan_thread_catch(first: *const AtomicPtr<Caught>, task: Task) {
         extern "C" fn run(&(task, caller): &(Task, Caller)) {
             // SAFETY: the closure's maker is waiting for this call.
-            unsafe { task.run(caller) };
+            unsafe { task.run_closure(caller) };
         }
         let caller = Caller::of_entry();
         let (catcher, given) = (Catcher { exit: Exit::new(ptr::null_mut()), first }, (task, caller));

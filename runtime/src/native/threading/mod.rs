@@ -19,7 +19,7 @@ use core::sync::atomic::Ordering::SeqCst;
 
 use self::presence::{Kind, Rights};
 use super::lock::Lock;
-use super::machine::Caller;
+use super::machine::{Caller, Pair};
 use super::{faults, output, sys, thread};
 use crate::abi::Site;
 
@@ -39,6 +39,13 @@ impl Task {
         thread::current().callee.set(self.call);
         // SAFETY: the Fn takes some or all of the words.
         unsafe { caller.call(self.call, self.arguments, &Cell::new(0)) };
+    }
+
+    /// As [`Self::run`], where the two words are one Closure.
+    unsafe fn run_closure(self, caller: Caller) {
+        let mut copy = Pair(self.arguments);
+        // SAFETY: as the caller promises.
+        unsafe { Self { arguments: copy.as_arguments(), ..self }.run(caller) }
     }
 }
 

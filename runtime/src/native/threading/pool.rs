@@ -93,7 +93,7 @@ extern "C" fn help(_: usize) -> usize {
             unsafe {
                 (*job).rights.assume();
                 thread::current().job.set(job);
-                (*job).task.run(Caller::default());
+                (*job).task.run_closure(Caller::default());
                 thread::current().job.take();
                 Rights::default().assume();
                 (*job).close();
@@ -142,7 +142,7 @@ entry! {
                 futex::flan_thread_wake(&OPENINGS, i32::MAX);
             }
             // SAFETY: the closure's maker is waiting for this call.
-            unsafe { task.run(caller) };
+            unsafe { task.run_closure(caller) };
             job.finish(|word, expected| futex::wait_or_stop(word, expected, site, caller));
         });
         !job.is_cut_short.load(SeqCst)

@@ -3,6 +3,7 @@
 use core::{mem, ptr};
 
 use super::frames::Context;
+use super::{PAGE_GUARD, PAGE_READWRITE};
 use crate::abi::Site;
 use crate::native::failure::{self, Incident, Reason};
 use crate::native::faults::Fault;
@@ -42,6 +43,7 @@ struct Exception<'a> {
 unsafe extern "C" {
     safe fn SetUnhandledExceptionFilter(filter: extern "C" fn(&Exception<'_>) -> i32) -> usize;
     safe fn SetThreadStackGuarantee(size: &mut u32) -> i32;
+    fn VirtualProtect(start: usize, size: usize, protection: u32, old: &mut u32) -> i32;
     safe fn signal(signal: i32, handler: extern "C" fn(i32)) -> usize;
 }
 
@@ -70,7 +72,17 @@ pub struct Watch;
 
 impl Watch {
     pub fn start() -> Self {
-        SetThreadStackGuarantee(&mut (128 << 10));
+        const ROOM: usize = 128 << 10;
+        let stack = sys::stack_bounds().unwrap_or_default();
+        let room = ROOM.min(stack.len() / 4) & !(sys::PAGE - 1);
+        if SetThreadStackGuarantee(&mut (room as u32)) != 0 {
+            // Wine commits a whole stack and guards only its last page, which would leave no room.
+            // On Windows this page is not committed yet, so the call fails and changes nothing.
+            // SAFETY: the page is far below any frame.
+            unsafe {
+                VirtualProtect(stack.start + room, sys::PAGE, PAGE_READWRITE | PAGE_GUARD, &mut 0)
+            };
+        }
         Self
     }
 }
