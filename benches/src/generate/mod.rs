@@ -1,5 +1,6 @@
 //! Programs too large to keep in the repository. The same size always gives the same text.
 
+pub mod copies;
 pub mod large;
 pub mod shapes;
 mod twin;
@@ -15,6 +16,7 @@ pub fn write_all(directory: &Path) -> io::Result<()> {
         fs::write(directory.join(format!("large-{lines}.flan")), program.flan)?;
         fs::write(directory.join(format!("large-{lines}.c")), program.c)?;
     }
+    copies::write(&directory.join("copies"), 100_000)?;
     for shape in shapes::ALL {
         let directory = directory.join(shape.name);
         fs::create_dir_all(&directory)?;

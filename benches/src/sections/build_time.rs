@@ -5,7 +5,7 @@ use std::process::Command;
 use flan_tests::binaries::tool;
 use flan_tests::{Backend, Run, Sandbox};
 
-use crate::generate::large;
+use crate::generate::{copies, large};
 use crate::measure::{self, peak_megabytes, side_by_side};
 use crate::peers;
 use crate::report::Bound::{AtLeast, AtMost};
@@ -60,6 +60,22 @@ impl Sources {
     }
 }
 
+/// It has no twin. The first build also compiles the macros.
+fn real_code() {
+    let sandbox = Sandbox::new();
+    let main = copies::write(sandbox.path(), 100_000).expect("the sandbox can be written");
+    let flan = |arguments: &[&str]| {
+        let mut command = sandbox.flan();
+        command.args(arguments).arg(&main);
+        command
+    };
+    let first = measure::command(&mut flan(&["build"]));
+    let [build, check, dev] =
+        side_by_side(5, [&["build"][..], &["check"], &["run", "--dev-build"]].map(flan));
+    row("100,000 lines of the examples", ["first build", "build", "check", "dev build"]);
+    row("x86", [first, build, check, dev].map(time));
+}
+
 pub fn run() {
     let sources = Sources::new(100_000);
     let (x86, tcc, memory) = sources.race_tcc(11);
@@ -73,12 +89,15 @@ pub fn run() {
         );
     }
     println!();
-    let (x86_million, ..) = Sources::new(1_000_000).race_tcc(3);
+    let (x86_million, _, memory_million) = Sources::new(1_000_000).race_tcc(3);
+    println!();
+    real_code();
     println!();
 
     target("build speed over clang -O0's", clang / x86, "x", AtLeast(10.0));
-    target("build time over tcc's", x86 / tcc, "x", AtMost(1.5));
+    target("build time over tcc's", x86 / tcc, "x", AtMost(1.0));
     target("memory for 100,000 lines", memory, "MB", AtMost(200.0));
+    target("memory for 1,000,000 lines", memory_million, "MB", AtMost(300.0));
     target(
         "time per line at 1,000,000 lines over 100,000",
         x86_million / x86 / 10.0,

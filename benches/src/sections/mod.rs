@@ -3,11 +3,13 @@
 mod build_time;
 mod coroutines;
 mod generic;
+mod large_changes;
 mod library;
 mod live;
 mod migration;
 mod plugins;
 mod redefinition;
+mod release;
 mod run_time;
 mod shapes;
 mod start_up;
@@ -31,6 +33,7 @@ pub const ALL: &[Section] = &[
         about: "large programs, beside their C twins",
         run: build_time::run,
     },
+    Section { name: "release", about: "--release, cold and after an edit", run: release::run },
     Section {
         name: "redefinition",
         about: "live changes, beside other Lisps",
@@ -41,5 +44,6 @@ pub const ALL: &[Section] = &[
     Section { name: "tools", about: "check, expand, fmt and the language server", run: tools::run },
     Section { name: "plugins", about: "x86 beside Cranelift, on the same IR", run: plugins::run },
     Section { name: "live", about: "a daemon over a long day", run: live::run },
+    Section { name: "large-changes", about: "a struct with many users, and a save", run: large_changes::run },
     Section { name: "migration", about: "layout changes over much data", run: migration::run },
 ];

@@ -1,6 +1,9 @@
 //! The time from sending a change to its `done`, at the socket, with the program idle.
 //!
-//! The other Lisps compile the same function, and time that themselves: they pay for no socket.
+//! The other Lisps compile the same function, and time that themselves: they pay for no socket. Like
+//! theirs, the code that is timed has nothing inlined and no vectors. An idle program gets those afterwards,
+//! so a call that comes at once pays for them: that is the column "first call". A running program gets
+//! them with the change.
 
 use std::process::Command;
 
@@ -72,19 +75,20 @@ struct Latency {
 
 pub fn run() {
     const SMALL: &str = "(defn main [] ())";
-    row("", ["redefine", "p99", "evaluate", "start-up"]);
+    row("", ["redefine", "p99", "first call", "evaluate", "start-up"]);
     let chez = peer("Chez Scheme", tool("chezscheme", "chezscheme"), CHEZ);
     peer("SBCL", tool("sbcl", "sbcl"), SBCL);
     let small = daemon("x86", Setup::DEFAULT, SMALL);
     let large = daemon("x86, 100,000 lines", Setup::DEFAULT, &large::program(100_000).flan);
     let huge = daemon("x86, 1,000,000 lines", Setup::DEFAULT, &large::program(1_000_000).flan);
+    daemon("x86, running", Setup::DEFAULT, "(defn main [] () (while true (frame-boundary)))");
     daemon("x86, two processes", Setup { two_process: true, ..Setup::DEFAULT }, SMALL);
     let llvm = daemon("llvm", Setup { backend: Backend::Llvm, ..Setup::DEFAULT }, SMALL);
     daemon("cranelift", Setup { backend: Backend::Cranelift, ..Setup::DEFAULT }, SMALL);
     let inlined = inlined_widely();
     println!();
 
-    target("redefinition speed over Chez Scheme's", chez / small.redefine, "x", AtLeast(2.0));
+    target("redefinition speed over Chez Scheme's", chez / small.redefine, "x", AtLeast(3.0));
     target("a redefinition", small.redefine * 1e3, "ms", AtMost(0.2));
     target("a redefinition, p99", small.slowest * 1e3, "ms", AtMost(2.0));
     target(
@@ -145,20 +149,22 @@ fn daemon(label: &str, setup: Setup, program: &str) -> Latency {
     let started = std::time::Instant::now();
     let daemon = Daemon::start(command.arg(path));
     let mut client = daemon.connect();
-    // The answer comes once `main` has returned.
+    // The answer comes once `main` has returned, or has reached a frame boundary.
     assert_eq!(client.value("(play 9)"), "27");
     let start_up = started.elapsed().as_secs_f64();
 
-    let (mut redefinitions, mut evaluations) = (Vec::new(), Vec::new());
+    let [mut redefinitions, mut first_calls, mut evaluations] = [const { Vec::new() }; 3];
     for version in 1..=SAMPLES {
         let (definition, expression) = (function(version), format!("(play {})", 9 + version));
         let mut value = String::new();
         redefinitions.push(seconds(|| value = client.value(&definition)));
-        evaluations.push(seconds(|| value = client.value(&expression)));
-        assert_eq!(value, (27 + version).to_string(), "the old caller runs the new body");
+        for times in [&mut first_calls, &mut evaluations] {
+            times.push(seconds(|| value = client.value(&expression)));
+            assert_eq!(value, (27 + version).to_string(), "the old caller runs the new body");
+        }
     }
     let (redefine, slowest, evaluate) =
         (median(&redefinitions), percentile(&redefinitions, 99), median(&evaluations));
-    row(label, [redefine, slowest, evaluate, start_up].map(time));
+    row(label, [redefine, slowest, median(&first_calls), evaluate, start_up].map(time));
     Latency { redefine, slowest, evaluate }
 }
