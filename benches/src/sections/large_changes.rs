@@ -14,7 +14,12 @@ use crate::report::target;
 const SAMPLES: usize = 9;
 
 pub fn run() {
-    target("a change to a struct that 5,000 functions use", struct_change() * 1e3, "ms", AtMost(150.0));
+    target(
+        "a change to a struct that 5,000 functions use",
+        struct_change() * 1e3,
+        "ms",
+        AtMost(150.0),
+    );
     target("a save that adds a line above 100,000", save() * 1e3, "ms", AtMost(30.0));
 }
 

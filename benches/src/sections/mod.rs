@@ -44,6 +44,10 @@ pub const ALL: &[Section] = &[
     Section { name: "tools", about: "check, expand, fmt and the language server", run: tools::run },
     Section { name: "plugins", about: "x86 beside Cranelift, on the same IR", run: plugins::run },
     Section { name: "live", about: "a daemon over a long day", run: live::run },
-    Section { name: "large-changes", about: "a struct with many users, and a save", run: large_changes::run },
+    Section {
+        name: "large-changes",
+        about: "a struct with many users, and a save",
+        run: large_changes::run,
+    },
     Section { name: "migration", about: "layout changes over much data", run: migration::run },
 ];

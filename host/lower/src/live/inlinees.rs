@@ -148,16 +148,38 @@ impl<'t> Inlinees<'t> {
         };
         inlinee.pace = inlinee.pace_among(lowering, None);
         if inlinee.pace.is_some() && !inlinee.uses.is_empty() {
-            for &used in &inlinee.uses {
-                let looked = self.look_at(lowering, used, room);
-                looked.inspect_err(|_| _ = self.known.remove(&instance))?;
-                let below = self.get(used).map_or(0, |callee| callee.height);
-                inlinee.height = inlinee.height.max(below + 1);
-            }
-            inlinee.pace = inlinee.pace_among(lowering, Some(self));
+            let below = self.look_below(lowering, &inlinee, room);
+            let below = below.inspect_err(|_| _ = self.known.remove(&instance))?;
+            inlinee.height += below.unwrap_or(0);
+            inlinee.pace = below.and_then(|_| inlinee.pace_among(lowering, Some(self)));
         }
         self.known.insert(instance, (inlinee.height <= MAX_HEIGHT).then_some(inlinee));
         Ok(())
+    }
+
+    /// Looks at what a function calls, and gives the greatest height among those. It gives up once the
+    /// function cannot be smooth, or else a look at `main`'s callees would check the whole program again.
+    fn look_below(
+        &mut self,
+        lowering: &Lowering<'t>,
+        caller: &Inlinee<'t>,
+        room: u32,
+    ) -> Result<Option<u32>, TooHigh> {
+        let (mut height, mut nodes) = (0, 0);
+        for &used in &caller.uses {
+            self.look_at(lowering, used, room)?;
+            let callee = self.get(used);
+            height = height.max(callee.map_or(0, |callee| callee.height));
+            if !lowering.in_prelude(used.definition) {
+                match callee.and_then(|callee| callee.pace) {
+                    Some(pace) if nodes + pace.nodes <= INLINED_NODES_IN_LOOP => {
+                        nodes += pace.nodes
+                    }
+                    _ => return Ok(None),
+                }
+            }
+        }
+        Ok(Some(height))
     }
 
     /// Chooses among the `wanted` functions, and then among those that they call.
