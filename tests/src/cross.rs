@@ -50,7 +50,8 @@ pub fn with_runtimes(command: &mut Command) -> &mut Command {
 
 /// Each selected backend with each other target that it has.
 pub fn configurations() -> Vec<(Cross, Backend)> {
-    let llvm = Cross::ALL.into_iter().flat_map(|it| [(it, Backend::Llvm), (it, Backend::LlvmRelease)]);
+    let llvm =
+        Cross::ALL.into_iter().flat_map(|it| [(it, Backend::Llvm), (it, Backend::LlvmRelease)]);
     let all = llvm.chain([(Cross::Aarch64Linux, Backend::Cranelift)]);
     all.filter(|(_, backend)| Backend::selected().contains(backend)).collect()
 }

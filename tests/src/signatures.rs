@@ -124,8 +124,14 @@ pub fn check_cross(seed: u64, count: usize, target: Cross, backend: Backend) -> 
     target.tool(&sandbox, "ar").args(["rcs", "libpeer.a", "peer.o"]).run().success();
     sandbox.write("signatures.flan", peers.program("./libpeer.a".as_ref()));
     let mut flan = target.flan(&sandbox);
-    flan.args(backend.options()).args(["build", "signatures.flan", "-o", "main.exe"]).run().success();
-    peers.judge(&target.runner(&sandbox, "main.exe").run(), &format!("seed {seed} on {backend} for {target}"))
+    flan.args(backend.options())
+        .args(["build", "signatures.flan", "-o", "main.exe"])
+        .run()
+        .success();
+    peers.judge(
+        &target.runner(&sandbox, "main.exe").run(),
+        &format!("seed {seed} on {backend} for {target}"),
+    )
 }
 
 const C_OPTIONS: [&str; 3] = ["-O1", "-w", "-Wno-psabi"];

@@ -214,7 +214,7 @@ impl Signature {
             Role::Method { generic, .. } => {
                 program.resolve(definition.module, generic)?.documentation()
             }
-            Role::Plain | Role::Generic { .. } => None,
+            Role::Plain | Role::Generic { .. } | Role::Test => None,
         };
         let result = result.map(|ty| format!(" {ty}")).unwrap_or_default();
         let doc = definition.documentation().or_else(generic);

@@ -89,7 +89,7 @@ pub fn module_manual(program: &Program, module: ModuleId, title: &str) -> String
     for found in offered {
         let name = match found.role {
             Role::Method { generic, .. } => generic.text(),
-            Role::Plain | Role::Generic { .. } => found.name.text(),
+            Role::Plain | Role::Generic { .. } | Role::Test => found.name.text(),
         };
         let index = *indices.entry(name).or_insert(groups.len());
         groups.resize_with(groups.len().max(index + 1), || (name, Vec::new()));

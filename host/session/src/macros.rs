@@ -10,8 +10,8 @@ use flan_macro_loader::{Call, LoadError, MacroLoader, MacroModule, cache_directo
 use flan_syntax::{Bump, Diagnostic, Form};
 
 use crate::back::{Part, Plan};
-use crate::cut::Cut;
 use crate::cross::Destination;
+use crate::cut::Cut;
 use crate::front::{Front, Route};
 use crate::libraries::{LibraryCache, link_error};
 use crate::{Compiler, Progress, Timings};

@@ -44,7 +44,9 @@ fn main() -> ExitCode {
         let seeds = from + batch * BATCH..from + count.min((batch + 1) * BATCH);
         let dev = backends[batch as usize % backends.len()];
         let result = if cross {
-            let check = |(target, backend)| signatures::check_cross(seeds.start, seeds.clone().count(), target, backend);
+            let check = |(target, backend)| {
+                signatures::check_cross(seeds.start, seeds.clone().count(), target, backend)
+            };
             cross::configurations().into_iter().try_for_each(check)
         } else if signatures {
             signatures::check(seeds.start, seeds.count(), &backends)

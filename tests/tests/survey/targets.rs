@@ -29,20 +29,27 @@ const SIGNATURES: usize = 40;
 pub fn trials() -> Vec<Trial> {
     let is_whole = std::env::var_os("FLAN_TEST_TARGETS").is_some_and(|value| value == "all");
     let programs: Vec<_> = collect::programs().into_iter().map(Arc::new).collect();
-    let is_named = |program: &Program, start| program.name.starts_with(&format!("tests/programs/{start}"));
+    let is_named =
+        |program: &Program, start| program.name.starts_with(&format!("tests/programs/{start}"));
     for start in SAMPLE {
         assert!(programs.iter().any(|program| is_named(program, start)), "there is no {start}");
     }
     let mut trials = Vec::new();
     for (target, backend) in cross::configurations() {
         for program in &programs {
-            let runs = Expectation::read(&program.text).is_ok_and(|it| !it.check_only && it.runs_on(&target.to_string()));
-            if runs && !program.is_fragment() && (is_whole || SAMPLE.iter().any(|start| is_named(program, start))) {
-                let (name, program) = (format!("{target}/{backend}/{}", program.name), program.clone());
+            let runs = Expectation::read(&program.text)
+                .is_ok_and(|it| !it.check_only && it.runs_on(&target.to_string()));
+            if runs
+                && !program.is_fragment()
+                && (is_whole || SAMPLE.iter().any(|start| is_named(program, start)))
+            {
+                let (name, program) =
+                    (format!("{target}/{backend}/{}", program.name), program.clone());
                 trials.push(Trial::test(name, move || check(&program, target, backend)));
             }
         }
-        let check = move || Ok(signatures::check_cross(backend as u64, SIGNATURES, target, backend)?);
+        let check =
+            move || Ok(signatures::check_cross(backend as u64, SIGNATURES, target, backend)?);
         trials.push(Trial::test(format!("{target}/{backend}/c-signatures"), check));
     }
     trials
@@ -57,5 +64,6 @@ fn check(program: &Program, target: Cross, backend: Backend) -> Result<(), Faile
         return Err(built.into());
     }
     let mut runner = target.runner(&sandbox, "program.exe");
-    Ok(expectation.judge(&runner.args(&expectation.arguments).run_with_input(&expectation.stdin))?)
+    Ok(expectation
+        .judge(&runner.args(&expectation.arguments).run_with_input(&expectation.stdin))?)
 }

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use flan_runtime::agent::{
     self, Command, Ending, Event, Manner, Problem, RequestId, Sighting, Stream, Task, TestResult,
+    remote,
 };
 use flan_session::{Change, Compiler, Live, Request, TestChoice};
 use flan_syntax::Report;
@@ -183,7 +184,9 @@ impl Run {
             }
             RecvTimeoutError::Disconnected => Problem::new(
                 "ProgramDied",
-                child::kill().map(|status| child::describe_death("the program", status)).unwrap_or_default(),
+                child::kill()
+                    .map(|status| child::describe_death("the program's process", status))
+                    .unwrap_or_default(),
             ),
         })
     }

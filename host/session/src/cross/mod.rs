@@ -71,7 +71,7 @@ impl Compiler {
             Artifact::Assembly => Err(Report::plain(format!(
                 "Flan cannot disassemble code for {target}: use --emit=obj, and that target's objdump"
             ))),
-            Artifact::Image => {
+            Artifact::Image | Artifact::Library(_) => {
                 Err(Report::plain(format!("only an executable can be linked for {target}")))
             }
         }

@@ -51,7 +51,7 @@ impl Note {
 
     #[inline(always)]
     fn new(id: Id, is_kept: bool, low_bits: u32) -> Self {
-        Self(u32::from(is_kept) * Self::KEPT | u32::from(id.0) << Self::SIZE_BITS | low_bits)
+        Self((u32::from(is_kept) * Self::KEPT) | (u32::from(id.0) << Self::SIZE_BITS) | low_bits)
     }
 
     #[inline(always)]

@@ -166,7 +166,7 @@ impl State {
                     self.handle(daemon, finished(Ending::Interrupted))
                 }
                 Program::Dead(death) => self.handle(daemon, finished(Ending::Failed(dead(death)))),
-                Program::Merged | Program::Child(_) => {
+                Program::Merged | Program::Child(_) | Program::Awaited(_) => {
                     (job.phase, job.look.is_asking) = (Phase::Sent(Instant::now()), true);
                     self.command(daemon, Command::Task(id, Task::Scope(viewpoint)));
                 }
