@@ -1,11 +1,13 @@
 //! Where the programs under test are. Cargo refreshes each once per process, so none is ever stale.
 
-use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
+use std::{env, fs};
 
 use crate::Run;
+
+const CRANELIFT: &str = "backends/cranelift";
 
 /// The root of the checkout.
 pub fn repository() -> &'static Path {
@@ -32,14 +34,29 @@ pub fn flan() -> &'static Path {
 /// The Cranelift plugin, built from its own workspace, or the one that `FLAN_CRANELIFT` names.
 pub fn cranelift() -> &'static Path {
     static PATH: LazyLock<PathBuf> = LazyLock::new(|| {
-        env::var_os("FLAN_CRANELIFT").map(PathBuf::from).unwrap_or_else(|| {
-            let target = target_directory().join("cranelift");
-            build(&repository().join("backends/cranelift"), &target, &[]);
-            let profile = profile_directory().file_name().expect("a profile has a name");
-            target.join(profile).join("libflan_backend_cranelift.so")
-        })
+        let built = || build_plugin(&repository().join(CRANELIFT), "cranelift");
+        env::var_os("FLAN_CRANELIFT").map_or_else(built, PathBuf::from)
     });
     &PATH
+}
+
+/// Builds a backend's crate that is outside the checkout. It is given Cranelift's lock file and
+/// profile, so that the libraries which both use are compiled once.
+pub fn plugin_of_crate(folder: &Path, name: &str) -> PathBuf {
+    let cranelift = repository().join(CRANELIFT);
+    fs::copy(cranelift.join("Cargo.lock"), folder.join("Cargo.lock")).unwrap();
+    let manifest = fs::read_to_string(cranelift.join("Cargo.toml")).unwrap();
+    let profiles = &manifest[manifest.find("[profile.").expect("it has a profile")..];
+    fs::create_dir(folder.join(".cargo")).unwrap();
+    fs::write(folder.join(".cargo/config.toml"), profiles).unwrap();
+    build_plugin(folder, name)
+}
+
+fn build_plugin(workspace: &Path, name: &str) -> PathBuf {
+    let target = target_directory().join("cranelift");
+    build(workspace, &target, &[]);
+    let profile = profile_directory().file_name().expect("a profile has a name");
+    target.join(profile).join(format!("libflan_backend_{name}.so"))
 }
 
 /// A command for an outside program. Panics, naming the Debian package, if it is not installed.

@@ -12,6 +12,8 @@ use flan_plugin_api::{Capabilities, Cpu, Settings, Target};
 use flan_session::Compiler;
 use flan_syntax::Report;
 
+use crate::backends::Backends;
+
 #[derive(Parser)]
 #[command(name = "flan", version, about, after_help = "`flan FILE` is short for `flan run FILE`.")]
 pub struct Arguments {
@@ -129,7 +131,7 @@ pub enum Command {
     Fmt(Fmt),
     /// Print what a C header declares, as a Flan module
     Bindgen(Bindgen),
-    /// List the backends, or check one
+    /// List the backends, check one, or start a new one
     Backends(Backends),
     /// List the systems that can be built for, and what is missing for each
     Targets(Targets),
@@ -192,6 +194,8 @@ pub enum Emit {
     MacroIr,
     /// The backend's machine code, disassembled
     Asm,
+    /// The backend's own intermediate form, or its assembly if it has none
+    BackendIr,
     /// LLVM's IR
     LlvmIr,
 }
@@ -234,25 +238,6 @@ pub struct Fmt {
     /// Each is rewritten in place; `-` formats standard input to standard output
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
-}
-
-#[derive(Args)]
-pub struct Backends {
-    /// Print the list as JSON
-    #[arg(long)]
-    pub json: bool,
-    #[command(subcommand)]
-    pub action: Option<BackendsAction>,
-}
-
-#[derive(Subcommand)]
-pub enum BackendsAction {
-    /// Run the conformance suite on a backend
-    Check {
-        /// The backend, by name or by the path of its plugin
-        #[arg(value_name = "NAME|PATH")]
-        plugin: String,
-    },
 }
 
 #[derive(Args)]

@@ -71,12 +71,14 @@ pub fn build(options: &Options, Build { file, output, emit }: &Build) -> Result<
         (Emit::Ir, _) => Artifact::Ir,
         (Emit::MacroIr, _) => Artifact::MacroIr,
         (Emit::Asm, _) => Artifact::Assembly,
-        (Emit::LlvmIr, _) => Artifact::BackendIr,
+        (Emit::BackendIr | Emit::LlvmIr, _) => Artifact::BackendIr,
     };
     let product = timed(options, |timings| {
         let compiler =
             timings.time("backend", || options.portable_compiler(*emit == Emit::LlvmIr))?;
-        compiler.build(file, artifact, timings)
+        // The machine code is the only form of its own that some backends have.
+        let shows_code = *emit == Emit::BackendIr && !compiler.has_backend_ir();
+        compiler.build(file, if shows_code { Artifact::Assembly } else { artifact }, timings)
     })?;
     let is_written = matches!(emit, Emit::Exe | Emit::Shared | Emit::Static);
     match output.filter(|path| path != Path::new("-")) {

@@ -4,6 +4,7 @@
 #![deny(unsafe_code)]
 
 mod arguments;
+mod backends;
 mod compile;
 mod format;
 mod run;
@@ -53,7 +54,7 @@ fn execute(Arguments { options, command }: Arguments) -> Result<ExitCode, Report
         Command::Reload(reload) => Ok(flan_daemon::reload(reload, || options.compiler())),
         Command::Fmt(fmt) => Ok(format::format(&fmt)),
         Command::Bindgen(bindgen) => tools::bindgen(&options, bindgen),
-        Command::Backends(backends) => tools::backends(&backends),
+        Command::Backends(backends) => backends::backends(&options, backends),
         Command::Targets(targets) => targets::targets(&targets),
         Command::Lsp { confined } => tools::language_server(&options, confined),
         Command::Manual => tools::manual(),

@@ -7,23 +7,9 @@ use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
 use flan_syntax::Report;
 
-use crate::arguments::{Arguments, Backends, BackendsAction, Bindgen, Cache, Options};
+use crate::arguments::{Arguments, Bindgen, Cache, Options};
 use crate::compile::timed;
 use crate::terminal::print;
-
-pub fn backends(Backends { json, action }: &Backends) -> Result<ExitCode, Report> {
-    match action {
-        Some(BackendsAction::Check { plugin }) => {
-            let report = flan_plugins::find(plugin).map_err(Report::plain)?.check();
-            print(report.to_string())
-                .map(|success| if report.passed() { success } else { ExitCode::FAILURE })
-        }
-        None if *json => print(
-            serde_json::to_string_pretty(&flan_plugins::list()).expect("it is plain data") + "\n",
-        ),
-        None => print(flan_plugins::render(&flan_plugins::list())),
-    }
-}
 
 pub fn bindgen(
     options: &Options,

@@ -25,6 +25,6 @@ pub use client::{
     trace, watch,
 };
 pub use dev::{DevArgs, dev, run_to_completion};
-pub use progress::with_progress;
+pub use progress::{StatusLine, with_progress};
 pub use server::child::{ChildArgs, dev_child};
 pub use server::test_run::{TestArgs, test};

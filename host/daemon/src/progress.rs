@@ -1,5 +1,7 @@
-//! Shows on a terminal how far a long build has come.
+//! Shows on a terminal how far a long job has come.
 
+use std::cell::Cell;
+use std::fmt::Display;
 use std::io::{self, IsTerminal};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
@@ -15,31 +17,51 @@ const DELAY: Duration = Duration::from_secs(1);
 const INTERVAL: Duration = Duration::from_millis(100);
 const ERASE_LINE: &str = "\r\x1b[K";
 
+/// A line on the terminal that is written over, and erased when this is dropped.
+pub struct StatusLine {
+    is_shown: Cell<bool>,
+}
+
+impl StatusLine {
+    /// None unless standard error is a terminal that can erase a line.
+    pub fn on_terminal() -> Option<Self> {
+        let is_dumb = env::var_os("TERM").is_some_and(|name| name == "dumb");
+        (io::stderr().is_terminal() && !is_dumb).then(|| Self { is_shown: Cell::new(false) })
+    }
+
+    pub fn show(&self, status: impl Display) {
+        self.is_shown.set(true);
+        write_error(&format!("{ERASE_LINE}flan: {status}"));
+    }
+}
+
+impl Drop for StatusLine {
+    fn drop(&mut self) {
+        if self.is_shown.get() {
+            write_error(ERASE_LINE);
+        }
+    }
+}
+
 /// Runs `build`. Nothing of what is shown is left when it returns.
 pub fn with_progress<T>(build: impl FnOnce(Progress) -> T) -> T {
-    if !io::stderr().is_terminal() || env::var_os("TERM").is_some_and(|name| name == "dumb") {
-        return build(Progress::default());
-    }
+    let Some(line) = StatusLine::on_terminal() else { return build(Progress::default()) };
     let progress = Progress::watched();
     thread::scope(|scope| {
         let ((_building, ended), shown) = (mpsc::channel(), progress.clone());
         // The build can do without it.
         BlockedSignals::during(|| {
-            thread::Builder::new().spawn_scoped(scope, move || show(&shown, &ended))
+            thread::Builder::new().spawn_scoped(scope, move || show(&line, &shown, &ended))
         })
         .ok();
         build(progress)
     })
 }
 
-fn show(progress: &Progress, ended: &Receiver<()>) {
-    let goes_on_after = |pause| ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout);
-    let mut goes_on = goes_on_after(DELAY);
-    while goes_on {
-        write_error(&format!("{ERASE_LINE}flan: {progress}"));
-        goes_on = goes_on_after(INTERVAL);
-        if !goes_on {
-            write_error(ERASE_LINE);
-        }
+fn show(line: &StatusLine, progress: &Progress, ended: &Receiver<()>) {
+    let mut pause = DELAY;
+    while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+        line.show(progress);
+        pause = INTERVAL;
     }
 }

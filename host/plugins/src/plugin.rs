@@ -247,9 +247,9 @@ impl Plugin {
         suite.run_for(&self.0.connection, target, runner)
     }
 
-    /// Runs the conformance suite. It forks, so no other thread should be using this plugin.
-    pub fn check(&self) -> Report {
-        Suite::standard().run(&self.0.connection)
+    /// Runs a suite. It forks, so no other thread should be using this plugin.
+    pub fn check(&self, suite: &Suite) -> Report {
+        suite.run(&self.0.connection)
     }
 }
 

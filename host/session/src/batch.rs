@@ -138,6 +138,11 @@ impl Compiler {
         if errors.is_empty() { Ok(text) } else { Err(program.report(errors)) }
     }
 
+    /// Whether it can build an [`Artifact::BackendIr`].
+    pub fn has_backend_ir(&self) -> bool {
+        self.backend.capabilities().contains(Capabilities::BACKEND_IR)
+    }
+
     pub fn build(
         &self,
         path: &Path,

@@ -55,6 +55,9 @@ fn emits_each_stage() {
         emit("asm").lines().any(|line| line.contains("call") && line.contains("flan_write_string"))
     );
     assert!(emit("llvm-ir").contains("define "));
+    assert_eq!(emit("backend-ir"), emit("asm"));
+    let of_llvm = ["build", "main.flan", "--llvm", "--emit=backend-ir"];
+    assert_eq!(sandbox.flan().args(of_llvm).run().success(), emit("llvm-ir"));
     emit("obj");
     assert!(fs::read(sandbox.path().join("main.o")).unwrap().starts_with(b"\x7fELF"));
 }

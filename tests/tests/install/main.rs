@@ -1,5 +1,6 @@
 //! An installed Flan works away from the checkout.
 
+mod kit;
 mod links;
 
 use std::fs;

@@ -57,7 +57,7 @@ fn run(cases: &str, fault: fn(&mut Module)) -> Report {
 #[test]
 fn a_plugin_is_checked_through_its_table() {
     let _turn = alone();
-    let report = backend("x86").check();
+    let report = backend("x86").check(&Suite::standard());
     assert!(report.passed(), "{report}");
     assert!(report.cases > 250 && report.checks > 100_000, "{report}");
 }
