@@ -1,6 +1,6 @@
 //! What a definition tells its users: a signature, a type, or fields.
 
-use flan_syntax::{Form, Kind, Name, Position, Spelling};
+use flan_syntax::{Edit, Form, Hint, Kind, Name, Position, Spelling};
 use rustc_hash::FxHashSet;
 
 use crate::builtin::{BUILTINS, Builtin};
@@ -277,7 +277,11 @@ impl<'a> Checker<'a> {
     /// Reads a function's result type, which people new to Flan leave out.
     pub(crate) fn result_type(&mut self, form: &'a Form<'a>) -> Checked<Type> {
         if self.looks_like_expression(form) {
-            let hint = "the result type comes after the parameters; write () for none";
+            // Only of `main` is it known that no value is meant.
+            let is_main = self.definition.is_main() && self.written(form.span).is_some();
+            let edits = is_main.then(|| vec![Edit::Before(form.span.position, "() ".into())]);
+            let hint = Hint::from("the result type comes after the parameters; write () for none")
+                .with_fix("Write `()`", edits);
             return Err(self.error(form.span, "expected the result type here", hint));
         }
         self.stored_type(form)

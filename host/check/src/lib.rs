@@ -28,7 +28,7 @@ mod type_syntax;
 mod types;
 pub mod walk;
 
-pub use advice::{Reviewer, closest, habit_advice};
+pub use advice::{Review, Reviewer, closest, habit_advice};
 pub use body::{FieldDefault, Limit, OuterLocal, OuterSource, Refusal, Surroundings};
 pub use constant::{Constant, Referent};
 pub use declaration::{Declaration, Parameter, Signature};

@@ -100,8 +100,10 @@ pub enum Command {
     Run(Run),
     /// Compile a program to a stand-alone executable
     Build(Build),
-    /// Report every error in a program
+    /// Report every error and warning in a program
     Check(Check),
+    /// Print a module's manual, or the entry of a name, as Markdown
+    Doc(Doc),
     /// Run the tests that `deftest` defines
     Test(TestArgs),
     /// Print a file after macro expansion
@@ -219,9 +221,19 @@ pub struct Bindgen {
 pub struct Check {
     /// The file to check, with all that it imports. It needs no `main`
     pub file: PathBuf,
-    /// With json, each error is one line on standard output
+    /// With json, each error or warning is one line on standard output
     #[arg(long, value_enum, default_value_t = MessageFormat::Human)]
     pub message_format: MessageFormat,
+}
+
+#[derive(Args)]
+pub struct Doc {
+    /// A file, a module such as std:math, or one of Flan's names [default: list those names]
+    #[arg(value_name = "FILE|NAME", allow_hyphen_values = true)]
+    pub subject: Option<String>,
+    /// A name, as code in that file would write it
+    #[arg(allow_hyphen_values = true)]
+    pub name: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

@@ -99,14 +99,17 @@ pub fn check(
     options: &Options,
     Check { file, message_format }: &Check,
 ) -> Result<ExitCode, Report> {
-    match timed(options, |timings| options.checker()?.check(file, timings)) {
-        Err(report) if *message_format == MessageFormat::Json => {
+    let (Ok(report) | Err(report)) =
+        timed(options, |timings| options.checker()?.check(file, timings));
+    match message_format {
+        MessageFormat::Human if report.messages.is_empty() => {}
+        MessageFormat::Human => terminal::show(&report),
+        MessageFormat::Json => {
             let line = |message| serde_json::to_string(message).expect("it is plain data") + "\n";
-            terminal::print(report.messages.iter().map(line).collect::<String>())
-                .map(|_| ExitCode::FAILURE)
+            terminal::print(report.messages.iter().map(line).collect::<String>())?;
         }
-        checked => checked.map(|()| ExitCode::SUCCESS),
     }
+    Ok(if report.has_errors() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
 pub fn expand(options: &Options, file: &Path) -> Result<ExitCode, Report> {

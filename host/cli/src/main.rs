@@ -6,6 +6,7 @@
 mod arguments;
 mod backends;
 mod compile;
+mod doc;
 mod format;
 mod run;
 mod targets;
@@ -41,6 +42,7 @@ fn execute(Arguments { options, command }: Arguments) -> Result<ExitCode, Report
         Command::Run(run) => run::run(&options, run),
         Command::Build(build) => compile::build(&options, &build),
         Command::Check(check) => compile::check(&options, &check),
+        Command::Doc(doc) => doc::doc(&options, &doc),
         Command::Expand { file } => compile::expand(&options, &file),
         Command::Dev(dev) => Ok(flan_daemon::dev(dev, options.compiler()?, AGENT)),
         Command::DevChild(child) => Ok(flan_daemon::dev_child(child)),

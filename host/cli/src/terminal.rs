@@ -6,10 +6,14 @@ use std::process::ExitCode;
 use flan_syntax::Report;
 
 pub fn fail(report: &Report) -> ExitCode {
+    show(report);
+    ExitCode::FAILURE
+}
+
+pub fn show(report: &Report) {
     let colour = io::stderr().is_terminal()
         && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     writeln!(io::stderr(), "{}", report.render(colour)).ok();
-    ExitCode::FAILURE
 }
 
 /// Writes to standard output. A reader that has seen enough is no error.

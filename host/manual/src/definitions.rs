@@ -79,18 +79,46 @@ fn introduction(source: &Source) -> String {
     Vec::from_iter(lines.map(|line| line.strip_prefix(' ').unwrap_or(line))).join("\n")
 }
 
-/// All that a module offers to its importers, in the order of the text. The methods of one generic or
-/// operator stand together.
-pub fn module_manual(program: &Program, module: ModuleId, title: &str) -> String {
+/// The name that a definition is found under: a method's is its generic's or operator's.
+pub fn heading(definition: &Definition) -> &'static str {
+    match definition.role {
+        Role::Method { generic, .. } => generic.text(),
+        Role::Plain | Role::Generic { .. } | Role::Test => definition.name.text(),
+    }
+}
+
+/// What a module offers to its importers, in the order of the text.
+fn offered(program: &Program, module: ModuleId) -> Vec<&Definition> {
     let mut offered = program.public_definitions(module);
+    offered.retain(|found| found.role != Role::Test);
     offered.sort_by_key(|found| (found.module != module, found.start()));
+    offered
+}
+
+/// Neighbours that have no doc string share a block.
+fn entries(program: &Program, definitions: &[&Definition]) -> String {
+    let blocks =
+        definitions.chunk_by(|a, b| a.documentation().is_none() && b.documentation().is_none());
+    let block = |block: &[&Definition]| {
+        let headers = Vec::from_iter(block.iter().map(|found| header(program, found)));
+        described(&headers.join("\n"), block[0])
+    };
+    Vec::from_iter(blocks.map(block)).join("\n\n")
+}
+
+/// The entry of what a module offers as `name`, with its methods there.
+pub fn entries_named(program: &Program, module: ModuleId, name: &str) -> Option<String> {
+    let mut found = offered(program, module);
+    found.retain(|found| heading(found) == name);
+    (!found.is_empty()).then(|| entries(program, &found))
+}
+
+/// All that a module offers. The methods of one generic or operator stand together.
+pub fn module_manual(program: &Program, module: ModuleId, title: &str) -> String {
     let mut groups: Vec<(&str, Vec<&Definition>)> = Vec::new();
     let mut indices = std::collections::HashMap::new();
-    for found in offered {
-        let name = match found.role {
-            Role::Method { generic, .. } => generic.text(),
-            Role::Plain | Role::Generic { .. } | Role::Test => found.name.text(),
-        };
+    for found in offered(program, module) {
+        let name = heading(found);
         let index = *indices.entry(name).or_insert(groups.len());
         groups.resize_with(groups.len().max(index + 1), || (name, Vec::new()));
         groups[index].1.push(found);
@@ -100,14 +128,7 @@ pub fn module_manual(program: &Program, module: ModuleId, title: &str) -> String
         program.sources().filter(|&(_, of)| of == module && module != ModuleId::PRELUDE);
     parts.extend(files.next().map(|(source, _)| introduction(source)).filter(|it| !it.is_empty()));
     for (name, members) in groups {
-        parts.push(format!("## `{name}`"));
-        // Neighbours that have no doc string share a block.
-        for block in
-            members.chunk_by(|a, b| a.documentation().is_none() && b.documentation().is_none())
-        {
-            let headers = Vec::from_iter(block.iter().map(|found| header(program, found)));
-            parts.push(described(&headers.join("\n"), block[0]));
-        }
+        parts.push(format!("## `{name}`\n\n{}", entries(program, &members)));
     }
     parts.join("\n\n") + "\n"
 }

@@ -11,4 +11,5 @@ mod definitions;
 pub mod shipped;
 
 pub use builtins::{Builtin, Usage, builtin, builtins};
-pub use definitions::{entry, header, module_manual};
+pub use definitions::{entries_named, entry, header, heading, module_manual};
+pub use flan_check::habit_advice;

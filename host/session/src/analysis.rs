@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use flan_check::{Batch, Declaration, DefId, DefKind, Definition, Mode, Program};
 use flan_syntax::{Diagnostic, FileId, Report};
+use rustc_hash::FxHashSet;
 
 use crate::files::{Files, Unsaved};
 use crate::front::{Front, Item, Route};
@@ -17,9 +18,12 @@ pub struct Analysis {
     revisions: Revisions,
     /// The errors in top-level forms themselves. While there are any, each update reads every file.
     declaration_errors: Vec<Diagnostic>,
-    /// The definitions with errors, in them or in their instances. They are checked at each update.
+    /// The definitions with errors, in them or in their instances, or with warnings. They are checked at each update.
     failing: BTreeSet<DefId>,
     errors: Vec<Diagnostic>,
+    warnings: Vec<Diagnostic>,
+    /// The functions whose bodies have been read to find their callers' warnings.
+    consulted: FxHashSet<DefId>,
 }
 
 impl Analysis {
@@ -29,8 +33,18 @@ impl Analysis {
         let files = Files { unsaved, ..Files::new(compiler, Some(path)) };
         let mut program = files.empty_program(compiler, Mode::Live);
         let batch = files.declare_main(&mut program)?;
-        let (revisions, declaration_errors, failing, errors) = Default::default();
-        let mut analysis = Self { files, program, revisions, declaration_errors, failing, errors };
+        let (revisions, declaration_errors, failing, errors, warnings, consulted) =
+            Default::default();
+        let mut analysis = Self {
+            files,
+            program,
+            revisions,
+            declaration_errors,
+            failing,
+            errors,
+            warnings,
+            consulted,
+        };
         analysis.check(batch);
         Ok(analysis)
     }
@@ -61,20 +75,21 @@ impl Analysis {
     fn check(&mut self, batch: Batch) {
         let program = &self.program;
         let mut roots = batch.outdated;
+        roots.extend(self.failing.iter().filter(|&&id| program.get(id).is_some()));
         roots.retain(|&id| program.is_always_checked(program.definition(id)));
-        // A generic is checked through its users, and so through theirs if they are generic too.
+        // A generic is checked through its users, and so through theirs if they are generic too. The
+        // warnings of a consulted function's users may change with it.
         let mut waiting: Vec<_> = roots.iter().copied().collect();
         while let Some(id) = waiting.pop() {
             let definition = program.definition(id);
             let is_generic = definition.kind == DefKind::Function
                 && program.declaration(definition).is_ok_and(Declaration::is_generic_function);
-            if is_generic {
+            if is_generic || self.consulted.contains(&id) {
                 waiting.extend(program.users_of(definition).filter(|&user| roots.insert(user)));
             }
         }
-        roots.extend(self.failing.iter().filter(|&&id| program.get(id).is_some()));
 
-        let roots = roots.into_iter().map(Item::from).collect();
+        let roots = roots.into_iter().map(Item::reviewed).collect();
         let front = Front::run(
             program,
             None,
@@ -85,6 +100,11 @@ impl Analysis {
         let origins = front.failures().filter_map(|index| front.ancestry(index).last());
         self.failing = origins.map(|root| root.instance.definition).collect();
         self.errors = front.errors();
+        let (warned, warnings): (Vec<_>, _) = front.warnings().into_iter().unzip();
+        self.failing.extend(warned);
+        self.warnings = warnings;
+        self.warnings.extend(program.unused_definitions(program.definitions()));
+        self.consulted.extend(front.consulted());
         self.declaration_errors = batch.errors;
         self.revisions.commit(&self.program);
         self.program.commit();
@@ -110,7 +130,12 @@ impl Analysis {
         self.files.headers.origin(definition)
     }
 
+    /// The errors, and then the warnings.
     pub fn report(&self) -> Report {
+        self.program.report([&self.declaration_errors[..], &self.errors, &self.warnings].concat())
+    }
+
+    pub fn errors(&self) -> Report {
         self.program.report([&self.declaration_errors[..], &self.errors].concat())
     }
 }

@@ -64,10 +64,12 @@ fn is_entry(definition: &Definition) -> bool {
 }
 
 /// Checks every definition of the user's, lowers those that can run, and returns the order of the globals.
+/// With no `lowering`, it also finds the `warnings`.
 fn check(
     program: &Program,
     batch: Batch,
     lowering: Option<&Lowering<'_>>,
+    warnings: &mut Vec<Diagnostic>,
     timings: &mut Timings,
 ) -> Failed<Vec<DefId>> {
     let own = batch.outdated.iter().map(|&id| program.definition(id));
@@ -81,9 +83,14 @@ fn check(
             Front::run_from_entries(program, lowering, entries, others, timings)
         }
         None => {
-            let roots = own.map(|definition| Item::from(definition.id)).collect();
+            let roots = own.map(|definition| Item::reviewed(definition.id)).collect();
             let route = |instance| Route::in_batch(program, instance);
-            (Front::run(program, None, roots, route, timings), Vec::new())
+            let front = Front::run(program, None, roots, route, timings);
+            warnings.extend(front.warnings().into_iter().map(|(_, warning)| warning));
+            warnings.extend(
+                timings.time("check", || program.unused_definitions(program.definitions())),
+            );
+            (front, Vec::new())
         }
     };
     let (order, mut errors) = (front.initialisation_order(), batch.errors);
@@ -108,14 +115,15 @@ pub(crate) fn main_of(program: &Program) -> Option<DefId> {
 }
 
 impl Compiler {
-    pub fn check(&self, path: &Path, timings: &mut Timings) -> Result<(), Report> {
+    /// A program's errors and warnings.
+    pub fn check(&self, path: &Path, timings: &mut Timings) -> Result<Report, Report> {
         let (program, batch, _) = read(self, path, timings)?;
-        check(&program, batch, None, timings)
-            .and_then(|_| {
-                timings
-                    .time("link", || if self.is_cross() { Ok(()) } else { check_externs(&program) })
-            })
-            .map_err(|errors| program.report(errors))
+        let mut found = Vec::new();
+        let checked = check(&program, batch, None, &mut found, timings).and_then(|_| {
+            timings.time("link", || if self.is_cross() { Ok(()) } else { check_externs(&program) })
+        });
+        found.extend(checked.err().into_iter().flatten());
+        Ok(program.report(found))
     }
 
     /// The file's text after macro expansion.
@@ -192,7 +200,7 @@ impl Compiler {
                 .for_library(is_library)
                 .anchored(cut == Cut::Stable && !self.options.debug),
         );
-        let globals = check(program, batch, Some(&lowering), timings)?;
+        let globals = check(program, batch, Some(&lowering), &mut Vec::new(), timings)?;
         // Only now is it known what the program embeds.
         if let Artifact::Executable(output) = artifact {
             Product::refusal(&files.inputs(program), output)

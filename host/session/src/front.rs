@@ -6,7 +6,7 @@
 use std::time::{Duration, Instant};
 
 use flan_check::tree::Instance;
-use flan_check::{DefId, DefKind, Definition, ModuleId, Program};
+use flan_check::{DefId, DefKind, Definition, ModuleId, Program, Review, Reviewer};
 use flan_lower::{Calls, Inlinees, Lowering, Scratch};
 use flan_syntax::{Bump, Diagnostic, Note, Position};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -62,12 +62,32 @@ pub(crate) struct Item {
     /// What it calls, if it was lowered for a live program.
     pub calls: Option<Calls>,
     pub errors: Vec<Diagnostic>,
+    /// Whether to look for warnings in it, and in the instances that it is the first to mention.
+    pub is_reviewed: bool,
+    pub review: Option<Box<Review>>,
 }
 
 impl Item {
     pub fn new(instance: Instance, position: Position) -> Self {
         let (parent, check_only, uses, has_body, is_computed, calls, errors) = Default::default();
-        Self { instance, position, parent, check_only, uses, has_body, is_computed, calls, errors }
+        let (is_reviewed, review) = Default::default();
+        Self {
+            instance,
+            position,
+            parent,
+            check_only,
+            uses,
+            has_body,
+            is_computed,
+            calls,
+            errors,
+            is_reviewed,
+            review,
+        }
+    }
+
+    pub fn reviewed(id: DefId) -> Self {
+        Self { is_reviewed: true, ..id.into() }
     }
 }
 
@@ -165,7 +185,8 @@ impl<'p> Front<'p> {
 
     fn take_on(&mut self, mention: Mention, route: &impl Fn(Instance) -> Route) {
         let Mention { instance, position, parent } = mention;
-        let item = Item { parent: Some(parent), ..Item::new(instance, position) };
+        let is_reviewed = self.items[parent].is_reviewed;
+        let item = Item { parent: Some(parent), is_reviewed, ..Item::new(instance, position) };
         let is_one_too_many = !instance.arguments.is_empty() && {
             let count = self.counts.entry(instance.definition).or_default();
             *count += 1;
@@ -326,7 +347,7 @@ fn analyse(
 ) -> (Vec<Mention>, [Duration; 2]) {
     let (mut arena, mut scratch) = (Bump::with_capacity(1 << 14), Scratch::default());
     let trees = Bump::new();
-    let mut inlinees = Inlinees::new(&trees);
+    let (mut inlinees, mut reviewer) = (Inlinees::new(&trees), Reviewer::new(program));
     let (mut mentioned, mut seen, mut spent) =
         (Vec::new(), FxHashSet::default(), [Duration::ZERO; 2]);
     let mut clock = Instant::now();
@@ -352,6 +373,9 @@ fn analyse(
                 own.as_ref()
             }
         };
+        if let Some(body) = body.filter(|_| item.is_reviewed) {
+            item.review = reviewer.review(definition, body).map(Box::new);
+        }
         lap(0);
         if let Some(body) = body {
             (item.has_body, item.is_computed) = (true, body.constant.is_none());

@@ -26,6 +26,7 @@ mod resumable;
 mod revisions;
 mod stamp;
 mod timings;
+mod warnings;
 mod workers;
 
 use std::path::PathBuf;

@@ -18,7 +18,10 @@ pub(crate) fn number(token: &str) -> Result<Kind<'static>, Malformed> {
     }
     let malformed = || Malformed {
         message: format!("`{token}` is not a number"),
-        hint: "numbers look like 42, 0xFF, 0b101, 0.5 or 2e-3; a name cannot start with a digit",
+        hint: match token {
+            "1+" | "1-" => "one more is (inc x), and one less (dec x)",
+            _ => "numbers look like 42, 0xFF, 0b101, 0.5 or 2e-3; a name cannot start with a digit",
+        },
     };
     let too_large = |hint| Malformed { message: format!("`{token}` is too large"), hint };
 

@@ -358,7 +358,8 @@ impl<'a, 's> Reader<'a, 's> {
             [b'#', ..] => Err(error(
                 position,
                 "a name cannot start with `#`",
-                "a comment starts with `;`, and `#_` drops the next form",
+                "write a function as (fn [x] ...), or by its name alone; a comment starts with `;`, \
+                 and `#_` drops the next form",
             )),
             _ => Ok(Kind::Symbol(Name::new(token))),
         }

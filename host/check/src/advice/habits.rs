@@ -152,6 +152,9 @@ const MISSHAPEN: &[Habit] = &[
         ("(($a $x) ($b $y)) $body...", "(let [$a $x $b $y] $body...)"),
         ("(($a $x) ($b $y) ($c $z)) $body...", "(let [$a $x $b $y $c $z] $body...)"),
     ]),
+    ("let", "a local has its value's type; to state one, write (the Type value)", &[
+        ("[$name $type $int] $body...", "(let [$name (the $type $int)] $body...)"),
+    ]),
     ("dotimes", "write (dotimes [i count] body...)", &[("($i $n) $body...", "(dotimes [$i $n] $body...)")]),
     ("for", "`for` counts, as in (for [i from to] ...); visit elements with `each`, or collect results with `map`", &[
         ("[$i (range $n)] $body...", "(dotimes [$i $n] $body...)"),
@@ -215,7 +218,16 @@ pub(crate) fn for_top_level(form: &Form<'_>) -> Option<Hint> {
 
 /// For a list that has the wrong shape for its head.
 pub(crate) fn for_misshapen(form: &Form<'_>) -> Option<Hint> {
-    Some(follow(find(MISSHAPEN, head(form))?, form)).filter(|hint| !hint.fixes.is_empty())
+    if head(form) == "cond" {
+        let hint =
+            Hint::from("the arms of `cond` have no brackets: (cond test result ... :else result)");
+        return Some(hint.with_fix(
+            "Take the arms out of their brackets",
+            Some(cond_unbracketed(form.list()?)?),
+        ));
+    }
+    let habits = MISSHAPEN.iter().filter(|habit| habit.0 == head(form));
+    habits.map(|habit| follow(habit, form)).find(|hint| !hint.fixes.is_empty())
 }
 
 /// For `(:x p)`.
@@ -314,6 +326,27 @@ fn filled(template: &str, bound: &[(Name, &[Form<'_>])], form: &Form<'_>) -> Edi
     } else {
         Edit::Replace(position, pieces)
     }
+}
+
+/// Common Lisp's `(cond ((test) a) (t b c))`.
+fn cond_unbracketed(items: &[Form<'_>]) -> Option<Vec<Edit>> {
+    let arm = |clause: &Form<'_>| {
+        let [test, results @ ..] = clause.list().filter(|items| items.len() > 1)? else {
+            return None;
+        };
+        let is_last = test.is_symbol("t") || test.is_symbol("else");
+        let template = match (is_last, results.len()) {
+            (false, _) if test.list().is_none() => return None,
+            (false, 1) => "$test $results",
+            (false, _) => "$test (do $results)",
+            (true, 1) => ":else $results",
+            (true, _) => ":else (do $results)",
+        };
+        let bound =
+            [(Name::new("$test"), std::slice::from_ref(test)), (Name::new("$results"), results)];
+        Some(filled(template, &bound, clause))
+    };
+    items[1..].iter().map(arm).collect()
 }
 
 /// Clojure's `(case x 1 a (2 3) b default)`, or Common Lisp's `(case x (1 a) ((2 3) b) (t c))`.

@@ -15,5 +15,5 @@ pub(crate) use habits::{for_keyword_call, for_misshapen, for_top_level};
 pub(crate) use pointing::{Binding, through_pointer};
 pub use spelling::closest;
 pub(crate) use spelling::{choose_from, did_you_mean};
-pub use warnings::Reviewer;
+pub use warnings::{Review, Reviewer};
 pub(crate) use written::{Path, head, shown};

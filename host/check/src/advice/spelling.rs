@@ -76,13 +76,27 @@ impl<'a> Checker<'a> {
         let home = self.home(span);
         if let Spelling::Qualified { module: alias, name: member } = name.spelling() {
             let Some(target) = self.program.imported(home, alias) else {
-                return Some(self.missing_import(alias, member));
+                // `str/join` and `Math/sqrt` are the prelude's here.
+                let is_shared = self.shared_meaning(member, home).is_some();
+                let is_module = flan_runtime::library::module(alias.text()).is_some();
+                return Some(
+                    match is_shared
+                        && !is_module
+                        && matches!(alias.text(), "str" | "string" | "Math")
+                    {
+                        true => did_you_mean(name, member.text()),
+                        false => self.missing_import(alias, member),
+                    },
+                );
             };
             let meant = closest(member.text(), self.names_in(target, home, sought))?;
             return Some(did_you_mean(name, &format!("{alias}/{meant}")));
         }
         if let Some(meant) = self.with_qualifier(name, home, sought) {
             return Some(did_you_mean(name, &meant));
+        }
+        if let Some(hint) = self.undecorated(name, span, sought) {
+            return Some(hint);
         }
         let habit = self.habit(name, span, sought);
         // `(count xs)` is not a misspelling of the local `counts`.
@@ -104,6 +118,16 @@ impl<'a> Checker<'a> {
             .or_else(|| {
                 closest(name.text(), shared.chain(builtin_names().filter(fits))).map(respelt)
             })
+    }
+
+    fn type_names(&self, span: Span) -> impl Iterator<Item = &'static str> {
+        let home = self.home(span);
+        let is_type = move |&text: &&str| {
+            self.shared_meaning(Name::new(text), home).is_some_and(Meaning::is_type)
+        };
+        let defined =
+            [home, ModuleId::PRELUDE].map(|module| self.names_in(module, home, Sought::Type));
+        defined.into_iter().flatten().chain(builtin_names().filter(is_type))
     }
 
     /// What `module` offers to code in `home`.
@@ -142,6 +166,39 @@ impl<'a> Checker<'a> {
         })
     }
 
+    /// For the names that other Lisps make from a struct's or a variable's: `->P`, `make-P`, `P-x` and `@p`.
+    fn undecorated(&self, name: Name, span: Span, sought: Sought) -> Option<Hint> {
+        let text = name.text();
+        if let Some(pointer) = text.strip_prefix('@').filter(|rest| !rest.is_empty()) {
+            let hint =
+                format!("read through a pointer with (deref {pointer}); a variable needs nothing");
+            return Some(hint.into());
+        }
+        let members = |name: &str| match self.program.declaration(
+            self.program
+                .resolve(self.home(span), Name::new(name))
+                .filter(|it| it.kind == DefKind::Struct)?,
+        ) {
+            Ok(Declaration::Struct { members, .. }) => Some(members),
+            _ => None,
+        };
+        let bare =
+            ["->", "map->", "make-"].into_iter().find_map(|prefix| text.strip_prefix(prefix));
+        let constructor = bare.or(text.strip_suffix('.')).filter(|it| members(it).is_some());
+        let accessor = || {
+            let mut splits = text.match_indices('-').map(|(at, _)| (&text[..at], &text[at + 1..]));
+            let has = |&(ty, field): &(&str, &str)| {
+                members(ty).is_some_and(|all| all.iter().any(|it| it.name.text() == field))
+            };
+            splits.find(has).map(|(_, field)| format!(".{field}"))
+        };
+        let meant = constructor
+            .map(str::to_owned)
+            .or_else(accessor)
+            .filter(|_| sought == Sought::Function)?;
+        Some(did_you_mean(name, &meant))
+    }
+
     fn habit(&self, name: Name, span: Span, sought: Sought) -> Option<Hint> {
         let call = self.written(span).and_then(|path| path.headed());
         match (sought, call) {
@@ -150,7 +207,13 @@ impl<'a> Checker<'a> {
             }
             (Sought::Function, Some(call)) if !call.is_step() => habits::for_list(call.form()),
             (Sought::Function, _) => habit_advice(name.text()).map(Hint::from),
-            (Sought::Type, _) => habits::for_type(name),
+            (Sought::Type, _) => habits::for_type(name).or_else(|| {
+                // `[x y]` is one parameter here.
+                let (list, _) = self.written(span)?.around().next()?;
+                let is_misspelt = closest(name.text(), self.type_names(span)).is_some();
+                let is_untyped = list.vector()?.len() > 1 && !name.is_capitalised() && !is_misspelt;
+                is_untyped.then(|| "each name is followed by its type, as in [x f64 y f64]".into())
+            }),
             (Sought::Value, _) => habits::for_value(name),
         }
     }

@@ -96,11 +96,7 @@ impl<'a> Checker<'a> {
                 format!("`{head}` takes {least}{fixed} argument{plural}, not {given}"),
             )
             .with_note(callee.position, "it is defined here")
-            .with_hint(if given < fixed {
-                "add what is missing"
-            } else {
-                "remove what is extra, or check the brackets"
-            });
+            .with_hint(self.arity_hint(form, callee));
         Err(self.report(error))
     }
 
@@ -350,12 +346,7 @@ impl<'a> Checker<'a> {
             if callee.ty.is_absent() {
                 return Ok(callee);
             }
-            let hint = match callee.ty.element() {
-                Some(_) if callee.ty != Type::STRING => "to index it, write (at sequence index)",
-                _ => {
-                    "a list starts with its function or operator, as in (+ a b); check the brackets"
-                }
-            };
+            let hint = self.uncallable_hint(callee.ty, head.span);
             return Err(self.error(
                 head.span,
                 format!("a value of type {} cannot be called", callee.ty),

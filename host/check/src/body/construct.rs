@@ -44,7 +44,7 @@ impl<'a> Checker<'a> {
                 return Err(self.error(
                     span,
                     "nothing here tells the type of `[]`",
-                    "state it, as in (the [i64] [])",
+                    "state it, as in (the [i64] []); an empty sequence that can grow is (zero (Vec i64))",
                 ));
             }
             _ => self.storable(found, span)?,

@@ -225,8 +225,13 @@ impl<'a> Checker<'a> {
     }
 
     fn cannot_match(&mut self, form: &Form<'_>, ty: Type) -> Reported {
-        let hint = "a pattern is a variant, an integer, a string, a bool, a constant, a \
-                    lower-case name, (addr name), [a b ...], `_` or (or ...)";
+        let variants = ty.variants().iter().map(|variant| variant.name);
+        let hint = match form.keyword().filter(|_| !ty.variants().is_empty()) {
+            Some(name) => choose_from(Name::new(&format!(":{name}")), "variants", variants),
+            None => "a pattern is a variant, an integer, a string, a bool, a constant, a \
+                     lower-case name, (addr name), [a b ...], `_` or (or ...)"
+                .into(),
+        };
         self.error(form.span, format!("the pattern `{form}` cannot match {ty}"), hint)
     }
 

@@ -28,6 +28,8 @@ pub struct TopLevel {
 pub struct Batch {
     pub forms: Vec<TopLevel>,
     pub errors: Vec<Diagnostic>,
+    /// Those that checking it has found.
+    pub warnings: Vec<Diagnostic>,
     /// Every definition that must be checked: the new ones, and those that they affect.
     pub outdated: BTreeSet<DefId>,
     /// The definitions that the text itself holds or generates.
@@ -53,6 +55,7 @@ impl Batch {
     pub fn append(&mut self, later: Self, program: &Program) {
         self.forms.extend(later.forms);
         self.errors.extend(later.errors);
+        self.warnings.extend(later.warnings);
         self.outdated.extend(later.outdated);
         self.outdated.retain(|&id| program.get(id).is_some());
         self.sent.extend(later.sent);

@@ -269,7 +269,10 @@ fn show_backtrace(message: &Message) -> String {
 
 fn show_info(message: &Message) -> String {
     match message.get("info").and_then(Value::dictionary) {
-        Some(info) if info.get("name").is_none() => "nothing has that name\n".into(),
+        Some(info) if info.get("name").is_none() => match message.text("hint") {
+            Some(hint) => format!("nothing has that name: {hint}\n"),
+            None => "nothing has that name\n".into(),
+        },
         Some(info) => {
             let doc = info
                 .text("doc")

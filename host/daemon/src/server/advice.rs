@@ -2,7 +2,7 @@
 
 use flan_manual::shipped;
 use flan_session::Information;
-use flan_syntax::{Fix, TextEdit};
+use flan_syntax::{Fix, Report, TextEdit};
 
 use crate::bencode::{Message, Value};
 
@@ -16,6 +16,11 @@ pub fn diagnostic(found: &flan_syntax::Message) -> Message {
         .with("message", found.message.as_str())
         .with_some("hint", found.hint.as_deref())
         .with("fixes", Value::from_iter(found.fixes.iter().map(fix)))
+}
+
+pub fn warnings(report: &Report) -> Message {
+    let warning = |found| diagnostic(found).with("description", found.render(false));
+    Message::of("warnings", Value::from_iter(report.messages.iter().map(warning)))
 }
 
 fn fix(Fix { title, edits }: &Fix<TextEdit>) -> Message {

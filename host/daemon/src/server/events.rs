@@ -147,6 +147,7 @@ impl State {
         for note in std::mem::take(&mut job.notes) {
             job.note(&note);
         }
+        job.warn();
         job.push_definitions();
     }
 
@@ -265,6 +266,15 @@ impl Job {
         match &mut self.reply {
             Some(reply) => reply.push(Message::of("err", format!("note: {note}\n"))),
             None => terminal::say(format_args!("note: {note}")),
+        }
+    }
+
+    fn warn(&mut self) {
+        let report = std::mem::take(&mut self.warnings);
+        match &mut self.reply {
+            _ if report.messages.is_empty() => {}
+            Some(reply) => reply.push(super::advice::warnings(&report)),
+            None => terminal::say(report.render(terminal::has_colour())),
         }
     }
 

@@ -44,6 +44,7 @@ pub struct Job {
     pub compile_times: Vec<(&'static str, Duration)>,
     /// What the compiler has to say of the change, if it is installed.
     pub notes: Vec<String>,
+    pub warnings: Report,
     pub phase: Phase,
     /// Whether it has had to wait for the program to leave the break loop.
     pub was_parked: bool,
@@ -298,6 +299,7 @@ impl State {
         (job.forms, job.compile_times, job.summary) =
             (change.forms.into(), change.timings, change.saved);
         job.notes.extend(change.notes);
+        job.warnings = change.warnings;
         let runs_code = expression_count > 0 || options.restart_main;
         let finished = |ending| Event::Finished(id, ending, Timings::default());
         let events = match &self.program {

@@ -213,7 +213,8 @@ fn lookup(daemon: &'static Daemon, mut request: Message, reply: Reply) {
             .with("line", found.line)
             .with("column", found.column)
     });
-    reply.answer(Message::of("info", info.unwrap_or_default()));
+    let hint = flan_manual::habit_advice(&name).filter(|_| info.is_none());
+    reply.answer(Message::of("info", info.unwrap_or_default()).with_some("hint", hint));
 }
 
 fn break_state(daemon: &'static Daemon, _: Message, reply: Reply) {

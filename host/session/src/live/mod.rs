@@ -113,6 +113,8 @@ pub struct Change {
     pub migration: Option<Migration>,
     /// What the user should know, as sentences.
     pub notes: Vec<String>,
+    /// Those of the definitions that were sent or saved.
+    pub warnings: Report,
     pub timings: Phases,
 }
 
@@ -235,6 +237,12 @@ impl Live {
             [] => (Transaction::new(Batch::default(), Timings::default()), Saved::default()),
             paths => self.declare_saved(paths)?,
         };
+        let saved_definitions =
+            transaction.batch.sent.iter().filter_map(|&id| self.program.get(id));
+        let is_unnamed = |found: &&_| self.program.users_of(found).next().is_none();
+        // Only a file is whole: what is sent alone is often sent before its first user.
+        let unused = self.program.unused_definitions(saved_definitions.filter(is_unnamed));
+        transaction.batch.warnings.extend(unused);
         transaction.is_refresh = matches!(request, Request::Refresh);
         let (mut tests, mut globals, mut traced) = Default::default();
         let Transaction { batch, timings, moved, .. } = &mut transaction;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use flan_check::{Batch, DefId, DefKind, Definition, ModuleId, Role, TopLevel};
+use flan_check::{Batch, DefId, DefKind, Definition, ModuleId, Reviewer, Role, TopLevel};
 use flan_syntax::{Bump, Name, Report};
 
 use super::{Change, Live};
@@ -90,7 +90,10 @@ impl Live {
         let sent = batch.forms.iter().flat_map(|form| &form.definitions);
         for test in sent.filter_map(|&id| self.program.get(id)).filter(|it| it.role == Role::Test) {
             let (expression, arena) = (test.as_test_expression(), Bump::new());
-            batch.errors.extend(self.program.check(&expression, &[], &arena).errors);
+            let checked = self.program.check(&expression, &[], &arena);
+            let review = checked.body.and_then(|it| Reviewer::new(&self.program).review(test, &it));
+            batch.warnings.extend(review.into_iter().flat_map(|review| review.warnings));
+            batch.errors.extend(checked.errors);
         }
     }
 

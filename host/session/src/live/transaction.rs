@@ -96,7 +96,8 @@ impl Live {
         }
         let (change, update) = built.map_err(|errors| self.program.report(errors))?;
         self.staged = Some(update);
-        Ok(Change { timings: transaction.timings.phases, ..change })
+        let warnings = self.program.report(transaction.batch.warnings);
+        Ok(Change { timings: transaction.timings.phases, warnings, ..change })
     }
 
     /// Whether a definition is a test, or is a header's and nothing has used it yet.
@@ -318,6 +319,9 @@ impl Live {
         if !errors.is_empty() {
             return Err(errors);
         }
+        let Batch { sent, warnings, .. } = &mut transaction.batch;
+        let found = front.warnings().into_iter().filter(|(id, _)| sent.contains(id));
+        warnings.extend(found.map(|(_, warning)| warning));
 
         let mut functions: Vec<_> =
             front.built(|kind| kind == DefKind::Function).map(|item| item.instance).collect();
@@ -459,6 +463,10 @@ impl Live {
                     .filter(|instance| !dropped.contains(instance))
                     .map(|instance| Item::new(instance, Position::NONE)),
             );
+            // A program's start is a build, and does not wait for warnings.
+            for root in roots.iter_mut().filter(|_| !update.is_program) {
+                root.is_reviewed = transaction.batch.sent.contains(&root.instance.definition);
+            }
 
             let mut lowering = self.lowering().with_waiters(waiters.clone());
             if is_survey {

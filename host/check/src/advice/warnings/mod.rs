@@ -18,7 +18,7 @@ use rustc_hash::FxHashMap;
 
 use super::Path;
 use crate::tree::{Body, ExprKind, Instance, Node};
-use crate::{DefKind, Definition, ModuleId, Program};
+use crate::{DefId, DefKind, Definition, ModuleId, Program};
 
 /// How many other functions the warnings for one definition may check again. It keeps the cost of a
 /// redefinition in proportion to its size.
@@ -31,6 +31,14 @@ pub struct Reviewer<'p> {
     /// What a function does through its parameter with an index.
     loans: FxHashMap<(Instance, usize), Option<accesses::Loan>>,
     callees_left: u32,
+    consulted: Vec<DefId>,
+}
+
+/// What was found in one instance of a definition.
+pub struct Review {
+    pub warnings: Vec<Diagnostic>,
+    /// The functions whose bodies were read for it, and that this reviewer had not read before.
+    pub consulted: Vec<DefId>,
 }
 
 /// The definition that is being reviewed.
@@ -46,7 +54,7 @@ impl Program {
     /// Whether a module is the user's to mend. A `std:` module is, when it is checked by itself.
     fn is_reviewed(&self, definition: &Definition) -> bool {
         let is_shipped = definition.source().path.starts_with("std:");
-        definition.module == ModuleId::MAIN || !(is_shipped || self.is_on_demand(definition))
+        definition.module == ModuleId::MAIN || (!is_shipped && self.is_always_checked(definition))
     }
 }
 
@@ -57,22 +65,24 @@ impl<'p> Reviewer<'p> {
             is_pure: FxHashMap::default(),
             loans: FxHashMap::default(),
             callees_left: 0,
+            consulted: Vec::new(),
         }
     }
 
-    /// The warnings within one checked instance of a definition.
-    pub fn review(&mut self, definition: &Definition, body: &Body<'_>) -> Vec<Diagnostic> {
+    /// Looks through one checked instance of a definition. Most have nothing to tell.
+    pub fn review(&mut self, definition: &Definition, body: &Body<'_>) -> Option<Review> {
         let program = self.program;
         let is_code = definition.kind != DefKind::Expression;
         if !is_code || definition.is_generated() || !program.is_reviewed(definition) {
-            return Vec::new();
+            return None;
         }
         self.callees_left = MAX_CALLEES_READ;
         let (arena, mut warnings) = (Bump::new(), Vec::new());
         let reviewed = Reviewed { program, definition, body, arena: &arena, root: OnceCell::new() };
         discarded::find(self, &reviewed, &mut warnings);
         locals::find(self, &reviewed, &mut warnings);
-        warnings
+        let consulted = std::mem::take(&mut self.consulted);
+        (!warnings.is_empty() || !consulted.is_empty()).then_some(Review { warnings, consulted })
     }
 
     /// Looks at another function's body, if that can still be afforded.
@@ -82,6 +92,7 @@ impl<'p> Reviewer<'p> {
         look: impl FnOnce(&mut Self, &Body<'_>) -> T,
     ) -> Option<T> {
         self.callees_left = self.callees_left.checked_sub(1)?;
+        self.consulted.push(callee.definition);
         let (program, arena) = (self.program, Bump::new());
         let analysis = program.check(program.get(callee.definition)?, callee.arguments, &arena);
         Some(look(self, &analysis.body?))

@@ -11,10 +11,14 @@ use crate::advice::written::{base_of, each_name};
 use crate::{DefKind, Definition, ModuleId, Program, Role};
 
 impl Program {
-    /// The warnings for unused private definitions, of those that `is_wanted` accepts.
-    pub fn unused_definitions(&self, is_wanted: impl Fn(&Definition) -> bool) -> Vec<Diagnostic> {
-        let suspects = self.definitions().filter(|it| self.may_be_unused(it) && is_wanted(it));
-        let modules = FxHashSet::from_iter(suspects.map(|found| found.module));
+    /// The warnings for the unused private definitions `among` these.
+    pub fn unused_definitions<'p>(
+        &self,
+        among: impl Iterator<Item = &'p Definition>,
+    ) -> Vec<Diagnostic> {
+        let suspects = among.filter(|found| self.may_be_unused(found));
+        let (suspects, modules): (FxHashSet<_>, FxHashSet<_>) =
+            suspects.map(|found| (found.id, found.module)).unzip();
         if modules.is_empty() {
             return Vec::new();
         }
@@ -25,14 +29,16 @@ impl Program {
         let is_macro = |it: &Definition| it.kind == DefKind::Macro && self.is_reviewed(it);
         let has_macros = self.definitions().any(is_macro);
         let unused = by_module.into_values().flat_map(|all| self.unused_in(&all, has_macros));
-        let wanted = unused.filter(|(found, _)| is_wanted(found));
+        let wanted = unused.filter(|(found, _)| suspects.contains(&found.id));
         wanted.map(|(found, is_named)| unused_warning(found, is_named)).collect()
     }
 
     fn may_be_unused(&self, found: &Definition) -> bool {
         found.private
             && found.module != ModuleId::PRELUDE
-            && !matches!(found.role, Role::Method { .. })
+            && !matches!(found.role, Role::Method { .. } | Role::Test)
+            && !matches!(found.kind, DefKind::Import(_))
+            && found.export.is_none()
             && !found.is_generated()
             && !found.is_main()
             && !found.name.text().starts_with('_')
@@ -42,7 +48,6 @@ impl Program {
     /// Each comes with whether another of them names it.
     fn unused_in<'p>(
         &'p self,
-
         all: &[&'p Definition],
         has_macros: bool,
     ) -> Vec<(&'p Definition, bool)> {

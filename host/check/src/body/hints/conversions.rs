@@ -138,6 +138,23 @@ impl<'a> Checker<'a> {
             {
                 self.growth_hint(node)
             }
+            (_, TypeKind::Ptr(to))
+                if to.known() == Some(Known::Vec)
+                    && form.is_some_and(|it| it.place() == ("push", 1)) =>
+            {
+                "the Vec comes first: (push vec item)".into()
+            }
+            (TypeKind::String, TypeKind::Int(_))
+                if let Some(form) = form
+                    && let Some(&[byte]) = form.form().string()
+                    && byte.is_ascii_graphic() =>
+            {
+                let character = format!("\\{}", char::from(byte));
+                Hint::from(format!("a character is written {character}")).with_fix(
+                    format!("Write {character}"),
+                    Some(vec![Edit::replace(form.position(), character)]),
+                )
+            }
             (_, TypeKind::Slice(_)) if found.without_pointer().known() == Some(Known::Map) => {
                 "look into a Map with `has?`, `get`, `keys` or `values`".into()
             }
@@ -160,6 +177,7 @@ impl<'a> Checker<'a> {
             _ if is_option_of(expected, found) => called("wrap it:", form, "Some"),
             (TypeKind::Ptr(_), _)
                 if expected.known() == Some(Known::Option)
+                    && !expected.has_variables()
                     && form.is_some_and(|it| it.form().is_symbol("nil")) =>
             {
                 let edits = form.map(|form| vec![Edit::replace(form.position(), "None")]);
@@ -193,6 +211,19 @@ impl<'a> Checker<'a> {
         }
         if wide == expected {
             return called(&advice, form, &expected.to_string());
+        }
+        // `(let [speed 2.0] ...)` is an f64 only for want of a context.
+        let literal =
+            |path: &Path<'_>| self.first_value(self.body.innermost_named(path.form().symbol()?)?);
+        if let Some(first) = form
+            .and_then(literal)
+            .filter(|it| expected == Type::F32 && matches!(it.form().kind, Kind::Float(_)))
+        {
+            return called(
+                &format!("{NEVER_CONVERTS}: start the variable as"),
+                Some(&first),
+                "f32",
+            );
         }
         let other = self.written(reason.0.into()).zip(form).and_then(|(it, form)| it.beside(form));
         let is_array =

@@ -1,5 +1,6 @@
 //! The hints that depend on types and on the locals in scope. They are worked out only for an error.
 
+mod calls;
 mod conversions;
 mod read_only;
 
