@@ -208,9 +208,7 @@ impl<'a> Checker<'a> {
     #[cold]
     pub fn malformed(&mut self, form: &Form<'_>, usage: &str) -> Reported {
         let head = form.list().and_then(<[_]>::first).unwrap_or(form);
-        let written = self.written(form.span).filter(|it| it.form().same_as(form));
-        let habit = written.and_then(|_| crate::advice::for_misshapen(form));
-        let hint = habit.unwrap_or_else(|| format!("write {usage}").into());
+        let hint = self.misshapen_hint(form).unwrap_or_else(|| format!("write {usage}").into());
         self.error(form.span, format!("this `{head}` is malformed"), hint)
     }
 }

@@ -370,7 +370,15 @@ impl<'a> Checker<'a> {
             }
             _ => {
                 let message = format!("expected a name, found `{form}`");
-                Err(self.error(form.span, message, "a name is a symbol with no `.` or `/` in it"))
+                let hint = match self.definition.kind {
+                    DefKind::Function if form.is_symbol("&") => {
+                        "a function has a fixed number of parameters: take a slice, as in \
+                         [xs [i64]]; the program's arguments are (args)"
+                    }
+                    DefKind::Enum => "variants are bare names: (defenum Colour Red Green)",
+                    _ => "a name is a symbol with no `.` or `/` in it",
+                };
+                Err(self.error(form.span, message, hint))
             }
         }
     }

@@ -1,6 +1,6 @@
 //! Reads types from forms.
 
-use flan_syntax::{Form, Kind, Name, Spelling};
+use flan_syntax::{Edit, Form, Hint, Kind, Name, Spelling};
 
 use crate::builtin::Builtin;
 use crate::checker::{Checked, Checker, Reported};
@@ -45,7 +45,14 @@ impl<'a> Checker<'a> {
     }
 
     fn not_a_type(&mut self, form: &Form<'_>) -> Reported {
-        let hint = "types look like i64, string, [u8], (Ptr Ball) and (Array 3 f32)";
+        let hint = match self.written(form.span).filter(|_| form.is_symbol("->")) {
+            Some(arrow) => Hint::from("the result type follows the parameters, with no arrow")
+                .with_fix(
+                    "Remove `->`",
+                    Some(vec![Edit::Remove(arrow.position(), arrow.position())]),
+                ),
+            None => "types look like i64, string, [u8], (Ptr Ball) and (Array 3 f32)".into(),
+        };
         self.error(form.span, format!("expected a type, found `{form}`"), hint)
     }
 

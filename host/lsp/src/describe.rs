@@ -33,7 +33,7 @@ impl Workspace {
                 let (range, symbol) =
                     cursor.lines.symbol_at(params.text_document_position_params.position);
                 let is_head = cursor.lines.before(range.start).trim_start() == "(";
-                let entry = flan_manual::builtin(symbol.trim_end_matches('-')).filter(|_| is_head);
+                let entry = flan_manual::builtin(symbol).filter(|_| is_head);
                 (range, entry.map(Builtin::markdown))
             }
         };

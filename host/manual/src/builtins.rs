@@ -64,7 +64,10 @@ static ENTRIES: LazyLock<BTreeMap<&str, Builtin>> = LazyLock::new(|| {
 });
 
 pub fn builtin(name: &str) -> Option<&'static Builtin> {
-    ENTRIES.get(name)
+    // `defn-` is the private `defn`.
+    ENTRIES
+        .get(name)
+        .or_else(|| ENTRIES.get(name.strip_suffix('-').filter(|it| it.starts_with("def"))?))
 }
 
 /// All of them, by name.

@@ -39,6 +39,8 @@ pub fn header(program: &Program, definition: &Definition) -> String {
     };
     // Only the prelude can use the fields of its Vec, Map and the like.
     let is_opaque = definition.kind == DefKind::Struct && ty.known().is_some();
+    let is_opaque =
+        is_opaque || (definition.module, definition.name.text()) == (ModuleId::PRELUDE, "Tuple");
     if is_opaque { format!("({head} {ty})") } else { format!("({head} {ty} {summary})") }
 }
 

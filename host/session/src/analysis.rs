@@ -103,7 +103,9 @@ impl Analysis {
         let (warned, warnings): (Vec<_>, _) = front.warnings().into_iter().unzip();
         self.failing.extend(warned);
         self.warnings = warnings;
-        self.warnings.extend(program.unused_definitions(program.definitions()));
+        if self.errors.is_empty() && batch.errors.is_empty() {
+            self.warnings.extend(program.unused_definitions(program.definitions()));
+        }
         self.consulted.extend(front.consulted());
         self.declaration_errors = batch.errors;
         self.revisions.commit(&self.program);

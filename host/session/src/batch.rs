@@ -87,9 +87,6 @@ fn check(
             let route = |instance| Route::in_batch(program, instance);
             let front = Front::run(program, None, roots, route, timings);
             warnings.extend(front.warnings().into_iter().map(|(_, warning)| warning));
-            warnings.extend(
-                timings.time("check", || program.unused_definitions(program.definitions())),
-            );
             (front, Vec::new())
         }
     };
@@ -122,7 +119,9 @@ impl Compiler {
         let checked = check(&program, batch, None, &mut found, timings).and_then(|_| {
             timings.time("link", || if self.is_cross() { Ok(()) } else { check_externs(&program) })
         });
-        found.extend(checked.err().into_iter().flatten());
+        // Beside an error, a definition may seem unused because its use is misspelt.
+        let unused = || program.unused_definitions(program.definitions());
+        found.extend(checked.err().unwrap_or_else(|| timings.time("check", unused)));
         Ok(program.report(found))
     }
 

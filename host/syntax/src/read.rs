@@ -341,6 +341,29 @@ impl<'a, 's> Reader<'a, 's> {
         Ok(())
     }
 
+    /// The error for a token that starts as other Lisps' reader macros do.
+    #[cold]
+    fn foreign_syntax(&self, token: &str, position: Position) -> Box<Diagnostic> {
+        let hint = match (token, self.peek()) {
+            ("'", Some(b'(' | b'[')) => "an Array is [1 2 3], and a macro quotes a form with `",
+            ("#", Some(b'(')) => "write a function as (fn [x] ...)",
+            ("#", Some(b'{')) => "a set is a Map to bool: (zero (Map Key bool))",
+            ("#include" | "#import", _) => r#"read a C header with (import-c alias "header.h")"#,
+            ("#define", _) => "write `defconst` or `defmacro`",
+            _ if token.starts_with("#'") => "a function's name alone is its value",
+            _ if token.starts_with('#') => {
+                "a comment starts with `;`, and `#_` drops the next form"
+            }
+            _ => r#"a character is \a, a string is "a", and a form is quoted with `"#,
+        };
+        let is_quote = token.starts_with('\'');
+        error(
+            position,
+            if is_quote { "Flan has no quote" } else { "a name cannot start with `#`" },
+            hint,
+        )
+    }
+
     #[inline(always)]
     fn atom(&mut self, position: Position) -> Read<Kind<'a>> {
         let token = self.token()?;
@@ -350,17 +373,7 @@ impl<'a, 's> Reader<'a, 's> {
             }
             [b':'] => Err(error(position, "a keyword needs a name", "write it as `:name`")),
             [b':', ..] => Ok(Kind::Keyword(Name::new(&token[1..]))),
-            [b'\'', ..] => Err(error(
-                position,
-                "Flan has no quote",
-                r#"a character is \a, a string is "a", and a form is quoted with `"#,
-            )),
-            [b'#', ..] => Err(error(
-                position,
-                "a name cannot start with `#`",
-                "write a function as (fn [x] ...), or by its name alone; a comment starts with `;`, \
-                 and `#_` drops the next form",
-            )),
+            [b'\'' | b'#', ..] => Err(self.foreign_syntax(token, position)),
             _ => Ok(Kind::Symbol(Name::new(token))),
         }
     }

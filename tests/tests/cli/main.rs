@@ -1,6 +1,7 @@
 //! The `flan` command: its options, its outputs, and the files and limits that it meets.
 
 mod commands;
+mod doc;
 mod files;
 mod hashing;
 mod limits;

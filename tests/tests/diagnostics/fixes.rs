@@ -183,6 +183,54 @@ fn habits_from_common_lisp() {
     ]);
 }
 
+#[test]
+fn habits_from_c() {
+    assert_mended(&[
+        (r#"(printf "%d%% of %s is %.2f\n" 5 "ten" 0.5)"#, "5% of ten is 0.50"),
+        ("(let [b (Ball 1 2) p (new 3) q (new b)] (step &b) (println *p q->x b.x))", "3 1 2"),
+        ("(let [i 0] (while 1 i++ (when (i > 2) (break))) (i--) (puts (& i 6)))", "2"),
+        (
+            "(defn f [int n f64 x] -> f64 (x * (f64 n))) (defn main [] () (println (f 2 1.5)))",
+            "3.0",
+        ),
+    ]);
+}
+
+#[test]
+fn a_call_is_given_the_shape_that_it_has_here() {
+    assert_mended(&[
+        (r#"(let [v (vec [1])] (push 2 v) (println (join "+" v) (contains? 2 v)))"#, "1+2 true"),
+        (r#"(format t "~a-~d~%" (format nil "~a" 1) 2)"#, "1-2"),
+        (r#"(println (or (parse-int "x") 7) (get (zero (Map i64 i64)) 1 8))"#, "7 8"),
+        ("(println (for [x [2 3]] (* x x)) (cond false 1 :default 2))", "[4 9] 2"),
+        (r#"(let [b (Ball 1 2)] (println (b :speed) (str/upper-case "a")))"#, "2 A"),
+    ]);
+}
+
+#[test]
+fn a_habit_that_has_no_fix_gets_advice() {
+    let sandbox = Sandbox::new();
+    for (code, advice) in [
+        ("(defmacro m [x] `(+ ,x 1)) (defn f [] i64 (m 2))", "unquote with ~x"),
+        ("(defn f [x i64] i64 x-1)", "(- x 1)"),
+        ("(defn f [x i64] i64 x++)", "(+= x 1)"),
+        ("(defn f [x i64] () (x = 1))", "(set x ...)"),
+        ("(defn f [x y] () ())", "followed by its type"),
+        ("(defn f [& xs] () ())", "take a slice"),
+        ("(defn f [] () (inc 1))", "use its value"),
+        ("(defn f [] () (println (when true 1)))", "both branches"),
+        ("(defn f [] () (some-> 1 inc))", "if-let"),
+        ("(defn f [] () (map #(* % 2) [1]))", "(fn [x]"),
+        ("(defenum Colour :red)", "bare names"),
+        ("// Note", "starts with `;`"),
+        ("#include <math.h>", "import-c"),
+    ] {
+        sandbox.write("main.flan", code);
+        let first = check(&sandbox, "main.flan").swap_remove(0);
+        assert!(first.hint.contains(advice) && first.fixes.is_empty(), "{code}\n{first:#?}");
+    }
+}
+
 /// An edit there would change every use of the macro, or every instance of the generic.
 #[test]
 fn no_fix_is_offered_where_it_could_be_wrong() {

@@ -1,6 +1,7 @@
 //! What compile errors look like. Review a change with `cargo insta review`.
 
 mod fixes;
+mod warnings;
 
 use flan_tests::{Run, Sandbox};
 

@@ -133,3 +133,30 @@ fn shipped_definitions_are_in_files_that_open() {
         );
     }
 }
+
+#[test]
+fn warnings_follow_the_text_and_the_functions_that_it_calls() {
+    let sandbox = Sandbox::new();
+    let mut server = LanguageServer::start(&sandbox);
+    let text = |inner: &str, use_of_spare: &str| {
+        format!(
+            "(defvar all (Array 2 i64))\n(defn inner [p (Ptr i64)] () {inner})
+(defn outer [p (Ptr i64)] () (inner p))
+(defn f [] () (let [n (at all 0)] (outer n)))
+(defn- spare [] () ())\n{use_of_spare}"
+        )
+    };
+    let lines = |found: Vec<Value>| {
+        assert!(found.iter().all(|it| it["severity"] == 2), "{found:?}");
+        Vec::from_iter(found.iter().map(|it| it["range"]["start"]["line"].as_u64().unwrap()))
+    };
+    let (reads, writes) = ("(println (deref p))", "(set (deref p) 1)");
+    assert_eq!(lines(server.open("main.flan", &text(reads, ""))), [4]);
+    assert_eq!(lines(server.replace("main.flan", &text(writes, ""))), [3, 4]);
+    assert_eq!(lines(server.edit("main.flan", (0, 0), (0, 0), "\n\n")), [5, 6]);
+    assert_eq!(lines(server.replace("main.flan", &text(reads, "(defn g [] () (spare))"))), [0; 0]);
+
+    let marked = text(writes, "").replace("(outer n)", "(ou|ter n)");
+    let actions = ask(&mut server, "codeAction", &marked);
+    assert_eq!(actions["result"][0]["title"], "Bind (addr (at all 0))");
+}

@@ -2,7 +2,7 @@
 
 use flan_syntax::{Bump, Edit, Form, Hint, Kind, Name, Piece, Position, Reader, Source, outline};
 
-use super::written::{head, shown};
+use super::written::{Path, head, shown};
 use crate::DefKind;
 use crate::program::is_never_a_macro_call;
 
@@ -15,6 +15,7 @@ type Habit = (&'static str, &'static str, &'static [Rewrite]);
 /// symbol, an integer and a string. A rewrite must keep the meaning that the other language gives.
 type Rewrite = (&'static str, &'static str);
 
+pub(super) const COMMENT: &str = "a comment starts with `;`, and `#_` drops the next form";
 const DEFINE_GLOBAL: &str =
     "define a global with `defvar` or `defconst`, and a function with `defn`";
 
@@ -123,7 +124,7 @@ const IN_CODE: &[Habit] = &[
     ("oddp", "write `odd?`", &[("$x", "(odd? $x)")]),
     ("quot quotient", "`/` of integers gives the quotient", &[("$a $b", "(/ $a $b)")]),
     ("rem remainder", "the remainder is `%`", &[("$a $b", "(% $a $b)")]),
-    ("expt", "write `pow`, which takes floats", &[("$a $b", "(pow $a $b)")]),
+    ("expt **", "write `pow`, which takes floats", &[("$a $b", "(pow $a $b)")]),
     ("bit-shift-left", "write `<<`", &[("$a $b", "(<< $a $b)")]),
     ("bit-shift-right", "write `>>`", &[("$a $b", "(>> $a $b)")]),
     ("logand", "write `bit-and`", &[("$rest...", "(bit-and $rest...)")]),
@@ -141,6 +142,27 @@ const IN_CODE: &[Habit] = &[
     ("spit", "write `write-file`", &[("$path $content", "(write-file $path $content)")]),
     ("sizeof", "write (size-of Type)", &[("$type", "(size-of $type)")]),
     ("malloc", "write (new value), or (alloc Type count)", &[]),
+    ("calloc make-array make-vector repeat", "an Array of zeros is (zero (Array count Type)), and `fill` gives it another value; a Vec has `resize`", &[]),
+    ("realloc", "a Vec grows by itself, with `push` or `resize`", &[]),
+    ("memcpy memmove", "write (copy to from), with slices; `set` copies a struct or an Array whole", &[]),
+    ("memset", "write (fill sequence value), or (set place (zero Type))", &[]),
+    ("strcmp strncmp", "strings compare with `=` and `<`", &[]),
+    ("strcat strcpy strdup", "(str a b ...) makes a new string", &[]),
+    ("sprintf snprintf", r#"(format "{}" value) makes a new string"#, &[]),
+    ("fprintf", "`eprintf` prints to the standard error, and `write-file` to a file", &[]),
+    ("puts", "write `println`", &[("$x", "(println $x)")]),
+    ("atoi atol strtol", "write `parse-int`, which gives an Option", &[]),
+    ("atof strtod parse-double", "write `parse-float`, which gives an Option", &[]),
+    ("&", "the bits of both are (bit-and a b), and an address is (addr place)", &[("$place", "(addr $place)"), ("$rest...", "(bit-and $rest...)")]),
+    ("|", "write `bit-or`", &[("$rest...", "(bit-or $rest...)")]),
+    ("^", "write `bit-xor`, or `pow` for a power", &[]),
+    ("goto", "leave a loop with `break` or `continue`, which can name it; `defer` cleans up", &[]),
+    ("identity", "write (fn [x] x); the identity matrix is in std:math", &[("$x", "$x")]),
+    ("some-> some->>", "take each Option apart with `if-let` or `when-let`", &[]),
+    ("cond-> cond->> as-> doto", "name the value with `let`, and change it with `set`; only `->` and `->>` thread one", &[]),
+    ("map-indexed keep-indexed", "(each [i x sequence] ...) gives each index too", &[]),
+    ("frequencies group-by zipmap distinct", "fill a Map in a loop, with `put` or `entry`", &[]),
+    ("multiple-value-bind destructuring-bind", "give a (tuple a b), and take it apart with (let [[a b] value] ...)", &[]),
     ("quote", "a form is quoted with a ` before it", &[]),
 ];
 
@@ -156,12 +178,25 @@ const MISSHAPEN: &[Habit] = &[
         ("[$name $type $int] $body...", "(let [$name (the $type $int)] $body...)"),
     ]),
     ("dotimes", "write (dotimes [i count] body...)", &[("($i $n) $body...", "(dotimes [$i $n] $body...)")]),
-    ("for", "`for` counts, as in (for [i from to] ...); visit elements with `each`, or collect results with `map`", &[
+    ("format", "`format` gives a string, and `printf` prints; neither takes a destination", &[
+        ("t $rest...", "(printf $rest...)"),
+        ("nil $rest...", "(format $rest...)"),
+    ]),
+    ("get", "`get` gives an Option, and `unwrap-or` a default for that", &[
+        ("$map $key $default", "(unwrap-or (get $map $key) $default)"),
+    ]),
+    ("for", FOR_COUNTS, &[
         ("[$i (range $n)] $body...", "(dotimes [$i $n] $body...)"),
         ("[$i (range $from $bounds...)] $body...", "(for [$i $from $bounds...] $body...)"),
         ("[$x $xs] $body...", "(each [$x $xs] $body...)"),
     ]),
 ];
+
+const FOR_COUNTS: &str = "`for` counts, as in (for [i from to] ...); visit elements with `each`, or collect results with `map`";
+
+/// Clojure's `for`, where its value may be used.
+const FOR_WITH_VALUE: Habit =
+    ("for", FOR_COUNTS, &[("[$name $xs] $body", "(map (fn [$name] $body) $xs)")]);
 
 /// Names for types and for values, each with the advice and the name that Flan has.
 type Renaming = (&'static str, &'static str, &'static str);
@@ -182,6 +217,8 @@ const TYPES: &[Renaming] = &[
 
 const VALUES: &[Renaming] = &[
     ("null NULL nullptr", "the pointer to nothing is `nil`", "nil"),
+    ("True", "the values of a `bool` are `true` and `false`", "true"),
+    ("False", "the values of a `bool` are `true` and `false`", "false"),
     ("else", "the last arm of `cond` starts with `:else`", ":else"),
 ];
 
@@ -201,7 +238,9 @@ pub(super) fn for_type(name: Name) -> Option<Hint> {
 }
 
 pub(super) fn for_value(name: Name) -> Option<Hint> {
-    renamed(VALUES, name)
+    // It is as likely to be a variable that was never bound.
+    let truth = || "bind it with `let`; the values of a `bool` are `true` and `false`".into();
+    renamed(VALUES, name).or_else(|| (name.text() == "t").then(truth))
 }
 
 fn renamed(names: &[Renaming], name: Name) -> Option<Hint> {
@@ -213,11 +252,18 @@ fn renamed(names: &[Renaming], name: Name) -> Option<Hint> {
 
 /// For a top-level form whose head is unknown.
 pub(crate) fn for_top_level(form: &Form<'_>) -> Option<Hint> {
+    if form.symbol().is_some_and(|it| it.text().starts_with("//") || it.text().starts_with("/*")) {
+        return Some(COMMENT.into());
+    }
     find(AT_TOP_LEVEL, head(form)).map(|habit| follow(habit, form)).or_else(|| for_list(form))
 }
 
 /// For a list that has the wrong shape for its head.
-pub(crate) fn for_misshapen(form: &Form<'_>) -> Option<Hint> {
+pub(crate) fn for_misshapen(path: &Path<'_>) -> Option<Hint> {
+    let form = path.form();
+    if head(form) == "for" && !path.is_statement() {
+        return Some(follow(&FOR_WITH_VALUE, form));
+    }
     if head(form) == "cond" {
         let hint =
             Hint::from("the arms of `cond` have no brackets: (cond test result ... :else result)");
@@ -233,6 +279,11 @@ pub(crate) fn for_misshapen(form: &Form<'_>) -> Option<Hint> {
 /// For `(:x p)`.
 pub(crate) fn for_keyword_call(form: &Form<'_>) -> Option<Hint> {
     let [Form { kind: Kind::Keyword(field), .. }, whole] = form.list()? else { return None };
+    Some(field_read(form, whole, *field))
+}
+
+/// For a `form` that is meant to read a field of `whole`.
+pub(crate) fn field_read(form: &Form<'_>, whole: &Form<'_>, field: Name) -> Hint {
     let written = Piece::Forms(whole.span.position, whole.span.position);
     let (pieces, result) = match whole.symbol() {
         Some(name) => (vec![written, Piece::Text(format!(".{field}"))], format!("{name}.{field}")),
@@ -243,7 +294,7 @@ pub(crate) fn for_keyword_call(form: &Form<'_>) -> Option<Hint> {
     };
     let edits = vec![Edit::Replace(form.span.position, pieces)];
     let hint = Hint::from(format!("to read a field, write {result}"));
-    Some(hint.with_fix(format!("Write {result}"), Some(edits)))
+    hint.with_fix(format!("Write {result}"), Some(edits))
 }
 
 /// For a list in a body whose head is unknown.

@@ -4,6 +4,7 @@
 //! wrote in the definition itself, so most of this starts from a position, and finds the forms
 //! around it with [`Path`]. The hints that need to know types are in `body/hints`.
 
+mod decorated;
 mod habits;
 mod pointing;
 mod spelling;
@@ -11,7 +12,7 @@ mod warnings;
 mod written;
 
 pub use habits::habit_advice;
-pub(crate) use habits::{for_keyword_call, for_misshapen, for_top_level};
+pub(crate) use habits::{field_read, for_keyword_call, for_misshapen, for_top_level};
 pub(crate) use pointing::{Binding, through_pointer};
 pub use spelling::closest;
 pub(crate) use spelling::{choose_from, did_you_mean};

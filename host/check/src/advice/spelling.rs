@@ -76,18 +76,10 @@ impl<'a> Checker<'a> {
         let home = self.home(span);
         if let Spelling::Qualified { module: alias, name: member } = name.spelling() {
             let Some(target) = self.program.imported(home, alias) else {
-                // `str/join` and `Math/sqrt` are the prelude's here.
-                let is_shared = self.shared_meaning(member, home).is_some();
-                let is_module = flan_runtime::library::module(alias.text()).is_some();
-                return Some(
-                    match is_shared
-                        && !is_module
-                        && matches!(alias.text(), "str" | "string" | "Math")
-                    {
-                        true => did_you_mean(name, member.text()),
-                        false => self.missing_import(alias, member),
-                    },
-                );
+                return Some(match alias.text() {
+                    "str" | "string" | "Math" => self.without_namespace(name, member, home),
+                    _ => self.missing_import(alias, member),
+                });
             };
             let meant = closest(member.text(), self.names_in(target, home, sought))?;
             return Some(did_you_mean(name, &format!("{alias}/{meant}")));
@@ -166,39 +158,6 @@ impl<'a> Checker<'a> {
         })
     }
 
-    /// For the names that other Lisps make from a struct's or a variable's: `->P`, `make-P`, `P-x` and `@p`.
-    fn undecorated(&self, name: Name, span: Span, sought: Sought) -> Option<Hint> {
-        let text = name.text();
-        if let Some(pointer) = text.strip_prefix('@').filter(|rest| !rest.is_empty()) {
-            let hint =
-                format!("read through a pointer with (deref {pointer}); a variable needs nothing");
-            return Some(hint.into());
-        }
-        let members = |name: &str| match self.program.declaration(
-            self.program
-                .resolve(self.home(span), Name::new(name))
-                .filter(|it| it.kind == DefKind::Struct)?,
-        ) {
-            Ok(Declaration::Struct { members, .. }) => Some(members),
-            _ => None,
-        };
-        let bare =
-            ["->", "map->", "make-"].into_iter().find_map(|prefix| text.strip_prefix(prefix));
-        let constructor = bare.or(text.strip_suffix('.')).filter(|it| members(it).is_some());
-        let accessor = || {
-            let mut splits = text.match_indices('-').map(|(at, _)| (&text[..at], &text[at + 1..]));
-            let has = |&(ty, field): &(&str, &str)| {
-                members(ty).is_some_and(|all| all.iter().any(|it| it.name.text() == field))
-            };
-            splits.find(has).map(|(_, field)| format!(".{field}"))
-        };
-        let meant = constructor
-            .map(str::to_owned)
-            .or_else(accessor)
-            .filter(|_| sought == Sought::Function)?;
-        Some(did_you_mean(name, &meant))
-    }
-
     fn habit(&self, name: Name, span: Span, sought: Sought) -> Option<Hint> {
         let call = self.written(span).and_then(|path| path.headed());
         match (sought, call) {
@@ -207,14 +166,45 @@ impl<'a> Checker<'a> {
             }
             (Sought::Function, Some(call)) if !call.is_step() => habits::for_list(call.form()),
             (Sought::Function, _) => habit_advice(name.text()).map(Hint::from),
-            (Sought::Type, _) => habits::for_type(name).or_else(|| {
-                // `[x y]` is one parameter here.
-                let (list, _) = self.written(span)?.around().next()?;
-                let is_misspelt = closest(name.text(), self.type_names(span)).is_some();
-                let is_untyped = list.vector()?.len() > 1 && !name.is_capitalised() && !is_misspelt;
-                is_untyped.then(|| "each name is followed by its type, as in [x f64 y f64]".into())
-            }),
+            (Sought::Type, _) => habits::for_type(name).or_else(|| self.misplaced_name(name, span)),
             (Sought::Value, _) => habits::for_value(name),
+        }
+    }
+
+    /// For a parameter's or a field's name that stands where a type belongs, as in `[x y]` or `[int x]`.
+    fn misplaced_name(&self, name: Name, span: Span) -> Option<Hint> {
+        let (list, index) = self.written(span)?.around().next()?;
+        let before = list.vector()?.get(index.checked_sub(1)?)?;
+        let is_type = |text: &str| {
+            self.type_names(span).any(|it| it == text)
+                || habits::for_type(Name::new(text)).is_some()
+        };
+        let hint = Hint::from("each name is followed by its type, as in [x f64 y f64]");
+        match before.symbol().map(|it| it.text().trim_start_matches('^')) {
+            _ if name.is_capitalised() => None,
+            Some(ty) if is_type(ty) => {
+                let edits = vec![
+                    Edit::replace(before.span.position, name.text()),
+                    Edit::replace(span.position, ty),
+                ];
+                Some(hint.with_fix("Put the name first", Some(edits)))
+            }
+            _ => closest(name.text(), self.type_names(span)).is_none().then_some(hint),
+        }
+    }
+
+    /// `str/join` and `Math/sqrt` are the prelude's here.
+    fn without_namespace(&self, name: Name, member: Name, home: ModuleId) -> Hint {
+        let meant = match member.text() {
+            "upper-case" => "to-upper",
+            "lower-case" => "to-lower",
+            "split-lines" => "lines",
+            "PI" => "pi",
+            same => same,
+        };
+        match self.shared_meaning(Name::new(meant), home) {
+            Some(_) => did_you_mean(name, meant),
+            None => super::decorated::NO_NAMESPACE.into(),
         }
     }
 

@@ -8,6 +8,24 @@ use crate::Definition;
 #[derive(Clone)]
 pub(crate) struct Path<'a>(Vec<&'a Form<'a>>);
 
+/// The forms whose bodies give nothing.
+pub(super) const WITHOUT_VALUE: [&str; 11] = [
+    "when",
+    "unless",
+    "when-let",
+    "while",
+    "while-let",
+    "dotimes",
+    "for",
+    "each",
+    "each-field",
+    "each-variant",
+    "defer",
+];
+/// Those that give their last form's value.
+pub(super) const WITH_VALUE: [&str; 6] =
+    ["do", "let", "fn", "callback", "with-arena", "handler-bind"];
+
 impl Definition {
     /// Its form, unless a macro made that.
     pub(crate) fn written<'a>(&self, arena: &'a Bump) -> Option<&'a Form<'a>> {
@@ -60,6 +78,38 @@ impl<'a> Path<'a> {
     /// Whether it is a step of `->` or `->>`, and so lacks one of its arguments.
     pub fn is_step(&self) -> bool {
         matches!(self.place(), ("->" | "->>", 2..))
+    }
+
+    /// Whether it is plain from the text that its value is not used.
+    pub fn is_statement(&self) -> bool {
+        for (form, index) in self.around() {
+            let (items, head) = (form.items().unwrap_or_default(), head(form));
+            let is_last = index + 1 == items.len();
+            match head {
+                "while" | "when" | "unless" if index == 1 => return false,
+                _ if WITHOUT_VALUE.contains(&head) => return true,
+                "defn" | "defn-" if is_last => {
+                    return crate::declaration::after_name(items)
+                        .get(1)
+                        .and_then(Form::list)
+                        .is_some_and(<[_]>::is_empty);
+                }
+                "defn" | "defn-" | "deftest" => return true,
+                _ if WITH_VALUE.contains(&head) && !is_last => return true,
+                "do" | "let" | "with-arena" => {}
+                "if" | "if-let" if index > 1 => {}
+                "cond" if index % 2 == 0 => {}
+                "match" if index > 1 && index % 2 == 1 => {}
+                _ => return false,
+            }
+        }
+        false
+    }
+
+    /// Whether it is plain from the text that its value is used: it is bound, printed or stored.
+    pub fn is_operand(&self) -> bool {
+        let is_in_vector = self.parent().is_some_and(|it| it.form().vector().is_some());
+        is_in_vector || matches!(self.place().0, "print" | "println" | "str" | "set")
     }
 
     /// The form that gives the value of a node at this position. The node of `(.x p)` is at `.x`, that

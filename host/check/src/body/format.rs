@@ -121,6 +121,7 @@ impl<'a> Checker<'a> {
         let template = self.expanded(template)?;
         let Some(text) = template.string() else {
             let hint = r#"it is checked when compiling; to print a string, write "{}" before it"#;
+            let hint = self.misshapen_hint(form).unwrap_or(hint.into());
             return Err(self.error(template.span, "a format string must be a literal", hint));
         };
         let text = str::from_utf8(text)
@@ -129,11 +130,8 @@ impl<'a> Checker<'a> {
         let mut arguments = Arguments { nodes, used, next: 0, text, span: template.span };
         let pieces = self.pieces(text, &mut arguments)?;
         if let Some(unused) = arguments.used.iter().position(|used| !used) {
-            return Err(self.error(
-                values[unused].span,
-                "no placeholder uses this value",
-                "add a {} to the format string",
-            ));
+            let hint = self.unused_value_hint(template);
+            return Err(self.error(values[unused].span, "no placeholder uses this value", hint));
         }
         self.write_node(sink, self.arena.alloc_slice_copy(&arguments.nodes), &pieces, form.span)
     }

@@ -3,28 +3,12 @@
 use flan_syntax::{Diagnostic, Edit, Form, Hint, Piece};
 
 use super::{Reviewed, Reviewer, warning};
+use crate::advice::written::{WITH_VALUE, WITHOUT_VALUE};
 use crate::advice::{Path, head, shown};
 use crate::declaration::after_name;
 use crate::tree::{Binary, Callee, ExprKind, Node};
 use crate::walk::{for_each_child, for_each_detached};
 use crate::{DefKind, Type};
-
-/// The forms whose bodies give nothing.
-const WITHOUT_VALUE: [&str; 11] = [
-    "when",
-    "unless",
-    "when-let",
-    "while",
-    "while-let",
-    "dotimes",
-    "for",
-    "each",
-    "each-field",
-    "each-variant",
-    "defer",
-];
-/// Those that give their last form's value.
-const WITH_VALUE: [&str; 6] = ["do", "let", "fn", "callback", "with-arena", "handler-bind"];
 
 pub(super) fn find(reviewer: &mut Reviewer<'_>, code: &Reviewed<'_>, found: &mut Vec<Diagnostic>) {
     Search { reviewer, code, found }.within(code.body.code.body, false);
@@ -133,7 +117,24 @@ impl<'a> Search<'_, '_, 'a> {
         if let Some(hint) = self.as_result(node, path).or_else(|| self.as_assignment(node, form)) {
             return hint;
         }
+        if head(form) == "=" {
+            return "to test it, write (assert ...); to change a place, write `set`".into();
+        }
         let (parent, index) = path.place();
+        let holder =
+            path.parent().filter(|it| it.form().list().is_some_and(|all| all.len() == index + 1));
+        if holder.is_some_and(|it| it.is_operand()) {
+            match parent {
+                "when" | "unless" | "when-let" | "if" => {
+                    return "only an `if` that has both branches gives a value".into();
+                }
+                "each" | "for" | "dotimes" | "while" => {
+                    return "a loop gives no value: collect results with `map`, or `push` them"
+                        .into();
+                }
+                _ => {}
+            }
+        }
         let is_top = path.around().count() == 1;
         let items = self.code.root().and_then(Form::list).unwrap_or_default();
         if is_top && form.string().is_some() && index <= 4 && items[2].string().is_none() {

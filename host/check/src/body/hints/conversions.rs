@@ -67,6 +67,10 @@ impl<'a> Checker<'a> {
         let path = self.convertible(span).filter(|path| !is_placeholder(path));
         let form = path.as_ref();
         let untyped = Type::UNIT.pointer();
+        let may_be_swapped = reason.is_of_call() && !(found.is_number() && expected.is_number());
+        if let Some(hint) = form.filter(|_| may_be_swapped).and_then(|it| self.swapping_hint(it)) {
+            return hint;
+        }
         match (found.kind(), expected.kind()) {
             _ if found.is_number() && expected.is_number() => {
                 self.number_hint(found, expected, reason, form)
@@ -80,6 +84,21 @@ impl<'a> Checker<'a> {
                 "this gives no value, as with `when`, a loop, or a `cond` without `:else`".into()
             }
             _ if is_option_of(found, expected) => self.unwrapping(form.map(Path::form)),
+            (_, TypeKind::Bool)
+                if let Some(hint) = form.and_then(|it| self.default_hint(found, it)) =>
+            {
+                hint
+            }
+            (TypeKind::Int(_), TypeKind::Bool)
+                if let Some(form) = form
+                    && let Kind::Int(value) = form.form().kind =>
+            {
+                let truth = (value != 0.into()).to_string();
+                Hint::from("a test is a `bool`, whose values are `true` and `false`").with_fix(
+                    format!("Write `{truth}`"),
+                    Some(vec![Edit::replace(form.position(), truth)]),
+                )
+            }
             (TypeKind::Int(_) | TypeKind::Float(_), TypeKind::Bool) => {
                 wrapped("compare it:", form, "(!= ", " 0)")
             }
@@ -138,12 +157,6 @@ impl<'a> Checker<'a> {
             {
                 self.growth_hint(node)
             }
-            (_, TypeKind::Ptr(to))
-                if to.known() == Some(Known::Vec)
-                    && form.is_some_and(|it| it.place() == ("push", 1)) =>
-            {
-                "the Vec comes first: (push vec item)".into()
-            }
             (TypeKind::String, TypeKind::Int(_))
                 if let Some(form) = form
                     && let Some(&[byte]) = form.form().string()
@@ -186,6 +199,17 @@ impl<'a> Checker<'a> {
             }
             _ => format!("give a value of type {expected} here").into(),
         }
+    }
+
+    /// For the Option in `(or option default)`.
+    fn default_hint(&mut self, option: Type, form: &Path<'a>) -> Option<Hint> {
+        let whole = form.parent().filter(|_| form.place() == ("or", 1))?;
+        let [or, _, default] = whole.form().list()? else { return None };
+        let default = self.probe_value(default)?.ty;
+        let edits = vec![Edit::replace(or.span.position, "unwrap-or")];
+        let hint = Hint::from("`or` is for bools; give an Option a default with `unwrap-or`");
+        (option.known() == Some(Known::Option) && default != Type::BOOL && default != option)
+            .then(|| hint.with_fix("Write `unwrap-or`", Some(edits)))
     }
 
     /// Converts whichever side loses nothing by it.
@@ -353,6 +377,9 @@ impl<'a> Checker<'a> {
                 "give the type an operator with `defmethod`, as in (defmethod + [a V b V] V ...); \
                  + - * / and < can have methods"
                     .into()
+            }
+            _ if ty.element().is_some() => {
+                "go through a sequence with `reduce`, `sum` or `each`".into()
             }
             _ => "write a function for this type".into(),
         }

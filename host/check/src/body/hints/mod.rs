@@ -2,6 +2,7 @@
 
 mod calls;
 mod conversions;
+mod directives;
 mod read_only;
 
 use std::cell::OnceCell;
@@ -41,11 +42,24 @@ impl<'a> Checker<'a> {
 
     #[cold]
     pub(super) fn keyword_as_value(&mut self, name: Name, span: Span) -> Reported {
-        let call = self.written(span).and_then(|path| path.headed()).filter(|it| !it.is_step());
-        let hint = call.and_then(|call| for_keyword_call(call.form())).unwrap_or_else(|| {
-            "a keyword names a field, a loop or a restart; for a set of values, use `defenum`"
-                .into()
-        });
+        let path = self.written(span);
+        let call = path.as_ref().and_then(Path::headed).filter(|it| !it.is_step());
+        let hint = match (
+            call.and_then(|it| for_keyword_call(it.form())),
+            path.map(|it| it.place()),
+        ) {
+            (Some(hint), _) => hint,
+            (None, Some(("cond", index))) if index % 2 == 1 => {
+                Hint::from("the last arm of `cond` starts with `:else`")
+                    .with_fix("Write `:else`", Some(vec![Edit::replace(span.position, ":else")]))
+            }
+            (None, Some(("get" | "update", 2))) => format!(
+                "a struct's field is the place p.{name}; a Map's keys are values, such as strings"
+            )
+            .into(),
+            _ => "a keyword names a field, a loop or a restart; for a set of values, use `defenum`"
+                .into(),
+        };
         self.error(span, format!("`:{name}` is not a value"), hint)
     }
 
@@ -61,9 +75,10 @@ impl<'a> Checker<'a> {
             Edit::replace(head.span.position, assignment),
             Edit::After(place.span.position, " 1".into()),
         ];
-        let is_place = self.probe_value(place).is_some_and(|node| node.is_place());
-        Hint::from(format!("write {result}"))
-            .with_fix(format!("Write {result}"), is_place.then_some(edits))
+        if !self.probe_value(place).is_some_and(|node| node.is_place()) {
+            return "use its value, or remove it".into();
+        }
+        Hint::from(format!("write {result}")).with_fix(format!("Write {result}"), Some(edits))
     }
 
     /// Whether `check` passes, and with what. It leaves no error.
