@@ -43,7 +43,7 @@ impl Lowering<'_> {
 
     /// Defines the exports of a program that has a `main`, or of a live one, and returns them.
     pub fn program_exports(&self) -> Vec<SymbolId> {
-        self.glue(|lowerer| lowerer.define_exports(None))
+        self.more_glue(|lowerer| lowerer.define_exports(None))
     }
 }
 

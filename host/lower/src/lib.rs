@@ -203,11 +203,17 @@ impl<'l> Lowering<'l> {
     }
 
     /// Writes code that belongs to no definition, once all that do have been lowered.
-    fn glue(&self, write: impl FnOnce(&mut Lowerer<'_, '_>) -> Vec<SymbolId>) -> Vec<SymbolId> {
+    fn more_glue<T>(&self, write: impl FnOnce(&mut Lowerer<'_, '_>) -> T) -> T {
         let mut scratch = Scratch::default();
         let mut lowerer = Lowerer::new(self, &mut scratch, None, &[]);
         let roots = write(&mut lowerer);
         lowerer.define_derived();
+        roots
+    }
+
+    /// Writes the last of an image's glue, and then defines what depends on all of its code.
+    fn glue(&self, write: impl FnOnce(&mut Lowerer<'_, '_>) -> Vec<SymbolId>) -> Vec<SymbolId> {
+        let roots = self.more_glue(write);
         self.define_specialisations();
         self.define_program_leads();
         roots

@@ -48,11 +48,10 @@ fn addresses(ty: Type, offset: u32, found: &mut Vec<(u32, Type)>) {
 impl Lowering<'_> {
     /// Has the module's installer make a function's Fn value, although none of its code uses that.
     pub fn provide_entry(&self, instance: Instance) {
-        self.glue(|lowerer| {
+        self.more_glue(|lowerer| {
             let body = lowerer.symbol(Key::Body(instance));
             let entry = lowerer.symbol(Key::Entry(body, self.function_type(instance)));
             lowerer.slot_for(entry);
-            Vec::new()
         });
     }
 }
