@@ -21,6 +21,8 @@ pub struct BlockFlow {
     pub innermost: u32,
     /// For a loop's header, the loop's last block. Otherwise 0.
     last_of_loop: u32,
+    /// For a header, whether any back edge to it is not cold.
+    repeats: bool,
     pub cold: bool,
     pub returns: bool,
     first_edge: u32,
@@ -52,6 +54,8 @@ pub struct Loop {
     pub parent: u32,
     /// Its header's.
     pub frequency: f32,
+    /// How often it is entered.
+    pub entries: f32,
     /// What the instructions of a usual turn overwrite, whatever is allocated.
     pub clobbers: Registers,
     pub has_inner: bool,
@@ -91,6 +95,7 @@ impl Flow {
             for edge in edges {
                 if let Some(header) = self.blocks.get_mut(function.target(edge).index()) {
                     header.last_of_loop = index;
+                    header.repeats |= !block.cold;
                 }
             }
         }
@@ -108,7 +113,9 @@ impl Flow {
             // Long chains of branches and deep nests would otherwise reach zero or infinity.
             flow.frequency = flow.frequency.clamp(1e-12, 1e12);
             if flow.is_header() {
-                flow.frequency *= TURNS;
+                let entries = flow.frequency;
+                // One that goes round only through cold code is as a rule done in one turn.
+                flow.frequency *= if flow.repeats || flow.cold { TURNS } else { 1.0 };
                 self.loops[innermost].has_inner = true;
                 self.loops.push(Loop {
                     start: block.start,
@@ -117,6 +124,7 @@ impl Flow {
                     last_block: flow.last_of_loop,
                     parent: innermost as u32,
                     frequency: flow.frequency,
+                    entries,
                     ..Loop::default()
                 });
                 innermost = self.loops.len() - 1;
@@ -129,15 +137,14 @@ impl Flow {
     /// Divides a block's runs among its edges.
     fn share_out(&mut self, function: &Function, index: u32) {
         let block @ BlockFlow { frequency, innermost, .. } = self.blocks[index as usize];
-        let last_block = self.loops[innermost as usize].last_block;
+        let Loop { last_block, header, .. } = self.loops[innermost as usize];
+        let repeats = self.blocks[header as usize].repeats;
         let mut total = 0.0;
         for edge in block.edges() {
             let target = function.target(edge);
             let share = if self.blocks[target.index()].cold {
                 COLD_SHARE
-            } else if target.0 > last_block
-                || (innermost != 0 && self.blocks[target.index()].returns)
-            {
+            } else if repeats && (target.0 > last_block || self.blocks[target.index()].returns) {
                 1.0 / (TURNS - 1.0)
             } else {
                 1.0

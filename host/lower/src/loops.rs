@@ -69,8 +69,10 @@ impl<'a> Lowerer<'_, 'a> {
     ) -> Flow<()> {
         let is_brief = matches!(self.current.style, Style::Smooth { .. });
         self.current.ssa.guard_holds &= is_brief;
-        self.recorded_loop(repeated, position, is_brief, |lowerer| {
-            if let Some(turn) = lowerer.pace_of_strips(repeated) {
+        let turn = self.pace_of_strips(repeated);
+        let makes_calls = !is_brief && turn.is_none();
+        self.recorded_loop(repeated, position, makes_calls, |lowerer| {
+            if let Some(turn) = turn {
                 return lowerer.strips(repeated, (counters, count), turn, position, &start_turn);
             }
             let header = lowerer.start_loop(repeated, counters);

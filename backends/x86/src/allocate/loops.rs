@@ -26,6 +26,8 @@ const REMATERIALIZED_SHARE: f32 = 0.5;
 const LEFT_FREE: u32 = 2;
 /// How many of a loop's first instructions are searched for its greatest need of registers.
 const PRESSURE_WINDOW: usize = 256;
+/// Code that runs on fewer of a loop's entries than this makes its own spills, as a cold call does.
+const RARE_SHARE: f32 = 0.25;
 /// A header with no more candidates than this need not ask.
 const FEW_CANDIDATES: usize = 6;
 
@@ -285,7 +287,8 @@ impl Allocator<'_> {
         // The loops in which it has not been read need never have had it in a register.
         let (mut absent_from, mut clean_from, mut unread) = (None, None, true);
         for open in self.tables.loops.open.iter().rev() {
-            if value.0 >= open.parameters_end {
+            let is_rare = self.block_flow.frequency < RARE_SHARE * open.extent.entries;
+            if value.0 >= open.parameters_end || is_rare {
                 break;
             }
             unread = unread

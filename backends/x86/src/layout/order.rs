@@ -64,6 +64,18 @@ impl Order {
         }
         let [order, rest @ ..] = &mut self.lists;
         order.reverse();
+        // A prologue that an early return has displaced goes between that return and its own block.
+        rest[DETOURS - 1].retain(|&edge| {
+            let fragment = &fragments.all[edge.index()];
+            let (true, Exit::Jump(target)) = (fragment.has_prologue, fragment.exit) else {
+                return true;
+            };
+            let follows_return = |pair: &[Label]| {
+                pair[1] == target && matches!(fragments.all[pair[0].index()].exit, Exit::Return)
+            };
+            let before = order.windows(2).position(follows_return);
+            before.inspect(|before| order.insert(before + 1, edge)).is_none()
+        });
         rest.iter().for_each(|list| order.extend(list.iter().rev()));
         order
     }

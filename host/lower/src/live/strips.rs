@@ -61,10 +61,13 @@ impl<'a> Lowerer<'_, 'a> {
             }
             lowerer.strip(repeated, (counters, count), length, [end, again], start_turn)
         });
+        // Most loops have only one strip, and a backend should spend no register on the next.
+        let was_cold = std::mem::replace(&mut self.current.ssa.is_cold, true);
         if self.reach(again).is_ok() {
             self.poll(position, repeated.assigned);
             self.current.ssa.repeat(&header);
         }
+        self.current.ssa.is_cold = was_cold;
         self.reach(end)
     }
 
