@@ -25,7 +25,7 @@ use crate::Key;
 use crate::control::Join;
 use crate::emit::{Address, Lowerer, Operand};
 use crate::frames::Home;
-use crate::records::{Birthplace, ShownCall};
+use crate::records::{Birthplace, EarlyExit, ShownCall};
 use crate::ssa::{Diverged, Flow, Label};
 use crate::waiting::Rewritten;
 
@@ -74,15 +74,17 @@ enum Code<'a> {
 /// That a call is to be inlined, and how.
 pub(crate) struct Plan<'a> {
     code: Code<'a>,
-    way: Way,
+    way: Way<'a>,
 }
 
-enum Way {
+enum Way<'a> {
     /// The call is part of smooth code.
     Within,
     /// The callee is smooth, though the operands are not.
     Smooth(Pace),
     Rough,
+    /// The function calls itself, and only this is inlined.
+    Exit(EarlyExit<'a>),
 }
 
 /// Where the value of a call goes.
@@ -123,7 +125,8 @@ impl<'a> Lowerer<'_, 'a> {
             (Style::Searching, Callee::Function(instance)) => {
                 let way = self.pacer().of_callee(instance, arguments).map(Way::Smooth);
                 let is_rough = way.is_none() && self.inlines_rough(instance, arguments);
-                (Code::Function(instance), way.or(is_rough.then_some(Way::Rough))?)
+                let way = way.or(is_rough.then_some(Way::Rough));
+                (Code::Function(instance), way.or_else(|| self.own_exit(instance).map(Way::Exit))?)
             }
         };
         Some(Plan { code, way })
@@ -147,6 +150,13 @@ impl<'a> Lowerer<'_, 'a> {
                 .all(|(index, _)| self.pacer().of_closure(arguments[index]).is_some()),
             false => !self.current.loops.is_empty(),
         }
+    }
+
+    /// The early exit of a callee, if that is the function at hand.
+    fn own_exit(&self, instance: Instance) -> Option<EarlyExit<'a>> {
+        (self.definition?.id == instance.definition && self.may_inline_more()).then_some(())?;
+        let callee = self.inlinees?.get(instance).filter(|it| !it.takes_closure())?;
+        EarlyExit::of(&callee.body.code, &callee.body.locals)
     }
 
     pub fn inlined_value(
@@ -181,7 +191,7 @@ impl<'a> Lowerer<'_, 'a> {
             (Code::Function(instance), Style::AsWritten) => {
                 lowerer.call_as_written(instance, call, outcome)
             }
-            (Code::Function(instance), _) => lowerer.inline_function(instance, call, outcome),
+            (Code::Function(instance), _) => lowerer.inline_function(instance, None, call, outcome),
             (Code::Closure(code, source, born), _) => {
                 lowerer.inline_closure(code, (source, born), call, outcome)
             }
@@ -191,8 +201,30 @@ impl<'a> Lowerer<'_, 'a> {
             (Way::Rough, Code::Function(it)) if !self.lowering.in_prelude(it.definition) => {
                 self.under_guard(Style::Searching, lower)
             }
-            (Way::Within | Way::Rough, _) => lower(self),
+            (&Way::Exit(exit), Code::Function(instance)) => {
+                let calls = self.label();
+                if self.current.ssa.guard_holds || self.unless_outdated_to(calls).is_ok() {
+                    self.in_style(Style::AsWritten, |lowerer| {
+                        lowerer.inline_function(instance, Some((exit, calls)), call, outcome)
+                    });
+                }
+                self.reach(calls)
+                    .map_or(Diverged, |()| self.call_as_written(instance, call, outcome))
+            }
+            (Way::Within | Way::Rough | Way::Exit(_), _) => lower(self),
         }
+    }
+
+    /// As [`Self::unless_outdated`], for a label that usual code jumps to as well.
+    fn unless_outdated_to(&mut self, otherwise: Label) -> Flow<()> {
+        let (holds, outdated) = (self.label(), self.label());
+        if self.unless_outdated(outdated).is_ok() {
+            self.jump(holds);
+        }
+        if self.current.ssa.place(outdated, true).is_ok() {
+            self.jump(otherwise);
+        }
+        self.reach(holds)
     }
 
     fn call_as_written(&mut self, callee: Instance, call: Call<'_, 'a>, to: Outcome) -> Diverged {
@@ -207,7 +239,14 @@ impl<'a> Lowerer<'_, 'a> {
         }
     }
 
-    fn inline_function(&mut self, instance: Instance, call: Call<'_, 'a>, to: Outcome) -> Diverged {
+    /// With an `exit`, only that is inlined, and the rest is a jump to its label.
+    fn inline_function(
+        &mut self,
+        instance: Instance,
+        exit: Option<(EarlyExit<'a>, Label)>,
+        call: Call<'_, 'a>,
+        to: Outcome,
+    ) -> Diverged {
         let callee = self.inlinees.and_then(|all| all.get(instance)).expect("it is an inlinee");
         let is_users = !self.lowering.in_prelude(instance.definition);
         self.premises.extend(is_users.then(|| Premise::of_definition(instance.definition)));
@@ -216,7 +255,7 @@ impl<'a> Lowerer<'_, 'a> {
             is_rough || callee.takes_closure() || callee.pace.is_none_or(|it| it.can_fail);
         let mut inlined = self.start_inlined(call.node, to);
         inlined.instance = Some(instance);
-        if is_users && can_stop {
+        if is_users && can_stop && exit.is_none() {
             inlined.symbol = Some(self.symbol(Key::Body(instance)));
             inlined.shown.name = Some(self.lowering.shown_name(instance));
             inlined.shown.version = is_rough.then(|| self.version_of(callee));
@@ -229,7 +268,11 @@ impl<'a> Lowerer<'_, 'a> {
         sources.resize_with(sources.len().max(1), Source::default);
         let id = SourceId(sources.len());
         sources.push(source);
-        self.lower_inlined(inlined, (id, site), &callee.body.code, call.operands);
+        let code = &callee.body.code;
+        self.lower_inlined(inlined, (id, site), code, call.operands, |lowerer| match exit {
+            Some((exit, stays)) => lowerer.unless_staying(exit, stays).map(|()| exit.result),
+            None => Ok(code.body),
+        });
         let done = self.inlining.sources.pop().expect("it was pushed");
         self.premises.extend(done.findings.constants.into_iter().map(Premise::of_definition));
         Diverged
@@ -251,7 +294,7 @@ impl<'a> Lowerer<'_, 'a> {
         inlined.symbol = Some(self.symbol(Key::Nested(owner, 0)));
         inlined.shown.name = Some(format!("fn in {}", self.lowering.shown_owner(owner)));
         inlined.shown.born = Some(born);
-        self.lower_inlined(inlined, (source, None), code, call.operands);
+        self.lower_inlined(inlined, (source, None), code, call.operands, |_| Ok(code.body));
         Diverged
     }
 
@@ -283,13 +326,15 @@ impl<'a> Lowerer<'_, 'a> {
         source
     }
 
-    /// `site` is that of the user's call, if the code is the prelude's.
+    /// `site` is that of the user's call, if the code is the prelude's. Once the parameters are bound,
+    /// `start` gives the node whose value is the call's.
     fn lower_inlined(
         &mut self,
         call: InlinedCall,
         (source, site): (SourceId, Option<Value>),
         code: &tree::Function<'a>,
         operands: &[Operand],
+        start: impl FnOnce(&mut Self) -> Flow<Node<'a>>,
     ) {
         let (outcome, caller) = (call.outcome, self.inlining.current);
         self.current.inlined.push(call);
@@ -300,7 +345,7 @@ impl<'a> Lowerer<'_, 'a> {
             for (&local, value) in code.parameters.iter().zip(operands) {
                 lowerer.bind_in_place(local, value.clone());
             }
-            lowerer.conclude(outcome, code.body)
+            start(lowerer).map_or(Diverged, |result| lowerer.conclude(outcome, result))
         });
         (self.current.site, self.current.conversions) = (outer_site, conversions);
         self.enter_source(caller);

@@ -3,19 +3,29 @@
 //! About half the calls of a tree recursion only test their arguments and return. The test is made once
 //! more in its usual place, where the optimiser knows its outcome.
 
-use flan_check::tree::{self, ExprKind, Node};
+use flan_check::tree::{self, ExprKind, Local, LocalId, Node};
 use flan_check::walk::for_each_child;
 
 use crate::emit::{Lowerer, Operand};
 use crate::frames::Frame;
 use crate::live::Style;
+use crate::ssa::{Flow, Label};
 use crate::stops::{Stops, stops};
 
 /// If `test` comes out as `outcome`, the function returns `result`. Neither can stop.
-struct EarlyExit<'a> {
+#[derive(Clone, Copy)]
+pub(crate) struct EarlyExit<'a> {
     test: Node<'a>,
     outcome: bool,
-    result: Node<'a>,
+    pub result: Node<'a>,
+}
+
+impl<'a> EarlyExit<'a> {
+    /// The one that a function starts with. It needs no frame, so none of its parameters is in one.
+    pub fn of(code: &tree::Function<'a>, locals: &[Local]) -> Option<Self> {
+        let is_framed = |local: &LocalId| locals[local.index()].captured;
+        early_exit(code.body, true).filter(|_| !code.parameters.iter().any(is_framed))
+    }
 }
 
 /// The exit that a node starts with. If the node `is_last`, its value is the function's.
@@ -56,24 +66,28 @@ impl<'a> Lowerer<'_, 'a> {
             && self.first_style() == Style::Searching
             && self.current.activation.is_none()
             && self.frames.is_empty();
-        let Some(exit) = may_gain.then(|| early_exit(code.body, true)).flatten() else { return };
-        if code.parameters.iter().any(|local| self.locals[local.index()].captured) {
+        let Some(exit) = may_gain.then(|| EarlyExit::of(&code, self.locals)).flatten() else {
             return;
-        }
+        };
         self.frames.push(Frame::new(code.result, None));
         for (&local, value) in code.parameters.iter().zip(parameters) {
             self.bind_in_place(local, value.clone());
         }
-        let (stays, leaves) = (self.label(), self.label());
-        let Ok(truth) = self.scalar(exit.test) else { unreachable!("the test has no `return`") };
-        match exit.outcome {
-            true => self.current.ssa.branch(truth, leaves, stays),
-            false => self.current.ssa.branch(truth, stays, leaves),
-        };
-        if self.reach(leaves).is_ok() {
+        let stays = self.label();
+        if self.unless_staying(exit, stays).is_ok() {
             self.return_node(exit.result);
         }
         self.frames.pop();
         self.reach(stays).ok();
+    }
+
+    /// Goes on if the exit is taken, and otherwise jumps.
+    pub fn unless_staying(&mut self, exit: EarlyExit<'a>, stays: Label) -> Flow<()> {
+        let (truth, leaves) = (self.scalar(exit.test)?, self.label());
+        match exit.outcome {
+            true => self.current.ssa.branch(truth, leaves, stays),
+            false => self.current.ssa.branch(truth, stays, leaves),
+        };
+        self.reach(leaves)
     }
 }

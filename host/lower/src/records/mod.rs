@@ -19,6 +19,7 @@ use flan_syntax::{Name, Position};
 use smallvec::SmallVec;
 
 pub(crate) use assignable::Birthplace;
+pub(crate) use early_exit::EarlyExit;
 pub use failing_paths::Plan;
 
 use crate::emit::{Address, Lowerer};
@@ -32,6 +33,8 @@ const RECORD_POINT: u32 = 16;
 const FIRST_MAPPED_ADDRESS: u64 = 4096;
 /// With more unsaved scalars than this, a check saves them rather than keep them all in registers.
 const MAX_CARRIED_SCALARS: usize = 48;
+/// With more than this, they are saved before an inner loop, since each of its checks would carry them.
+const MAX_UNSAVED_AT_LOOP: usize = 24;
 
 pub(crate) struct Record {
     pub descriptor: FrameDescriptor,
@@ -409,19 +412,20 @@ impl<'a> Lowerer<'_, 'a> {
         result
     }
 
-    /// Runs `lower`, which lowers a loop. If the loop `is_brief`, locals stay unsaved through it.
+    /// Runs `lower`, which lowers a loop. Within another, locals stay unsaved through it, unless it
+    /// `makes_calls` and would save them in every turn.
     pub fn recorded_loop<T>(
         &mut self,
         repeated: &Loop<'a>,
         position: Position,
-        is_brief: bool,
+        makes_calls: bool,
         lower: impl FnOnce(&mut Self) -> T,
     ) -> T {
         if !self.has_record() {
             return lower(self);
         }
         let outer = self.current.outer_loop;
-        if outer.is_none() || !is_brief {
+        if outer.is_none() || makes_calls || self.unsaved_copies().len() > MAX_UNSAVED_AT_LOOP {
             self.save_locals();
         }
         if outer.is_none() && !self.lowering.debug {
