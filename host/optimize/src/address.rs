@@ -92,6 +92,38 @@ pub(crate) fn constant(function: &Function, value: Value) -> Option<i64> {
     Some(function.ty(value).sign_extend(bits))
 }
 
+/// Whether an instruction may read or write more than its [`Access`]es say, or lets others see the order
+/// of accesses. A check does neither unless it fails.
+pub(crate) fn is_opaque(op: Op<'_>) -> bool {
+    match op {
+        Op::Call(_) | Op::CallIf { .. } | Op::Atomic { .. } | Op::ByValue { .. } => true,
+        Op::Load { volatile, .. } | Op::Store { volatile, .. } => volatile,
+        Op::Parameter { .. }
+        | Op::Constant(_)
+        | Op::SymbolAddress(_)
+        | Op::SlotAddress(_)
+        | Op::Element { .. }
+        | Op::Binary(..)
+        | Op::Unary(..)
+        | Op::Compare(..)
+        | Op::Select { .. }
+        | Op::Vector(_)
+        | Op::Extract { .. }
+        | Op::Insert { .. }
+        | Op::Shuffle { .. }
+        | Op::Reduce(..)
+        | Op::Copy { .. }
+        | Op::Zero { .. }
+        | Op::Result(_)
+        | Op::FailIf { .. }
+        | Op::Jump(_)
+        | Op::Branch { .. }
+        | Op::Switch { .. }
+        | Op::Return(_)
+        | Op::Unreachable => false,
+    }
+}
+
 /// What one instruction reads or writes.
 #[derive(Clone, Debug)]
 pub(crate) struct Access {

@@ -94,7 +94,13 @@ fn binary(opcode: BinaryOp, ty: Type, right: Op<'_>) -> u32 {
                 Scalar::I16 if is_constant => scalar + remainder,
                 // Even and odd lanes are multiplied apart.
                 Scalar::I32 if is_constant => 2 * scalar + remainder,
-                _ => by_lane(scalar),
+                Scalar::I8
+                | Scalar::I16
+                | Scalar::I32
+                | Scalar::I64
+                | Scalar::Ptr
+                | Scalar::F32
+                | Scalar::F64 => by_lane(scalar),
             }
         }
         Mul | Shl | Ushr | Sshr | Rotl if !ty.is_vector() => 1 + u32::from(opcode == Mul),
@@ -102,7 +108,7 @@ fn binary(opcode: BinaryOp, ty: Type, right: Op<'_>) -> u32 {
         Mul => match lane {
             Scalar::I16 => 1,
             Scalar::I32 => 2,
-            _ => 8,
+            Scalar::I8 | Scalar::I64 | Scalar::Ptr | Scalar::F32 | Scalar::F64 => 8,
         },
         Shl | Ushr | Sshr | Rotl => {
             let shifts = if opcode == Rotl { 3 } else { 1 };
@@ -111,7 +117,12 @@ fn binary(opcode: BinaryOp, ty: Type, right: Op<'_>) -> u32 {
                 _ if !is_uniform => by_lane(1),
                 Scalar::I8 | Scalar::I64 if opcode == Sshr => 4,
                 Scalar::I8 => 2 * shifts,
-                _ => shifts,
+                Scalar::I16
+                | Scalar::I32
+                | Scalar::I64
+                | Scalar::Ptr
+                | Scalar::F32
+                | Scalar::F64 => shifts,
             }
         }
         Smin | Smax | Umin | Umax => {

@@ -13,7 +13,7 @@ use flan_plugin_api::ir::{BlockId, Condition, EdgeId, Function, Op, Opcode, Type
 
 use super::streams::Streams;
 use crate::Context;
-use crate::address::{Access, constant};
+use crate::address::{Access, constant, is_opaque};
 use crate::index::Id;
 use crate::shape::{Shape, is_division};
 
@@ -181,11 +181,7 @@ impl<'a> Counted<'a> {
                     .all(|edge| (block.plus(1)..=self.latch).contains(&function.target(edge)))
         };
         self.header.until(self.latch).all(stays_inside)
-            && self.values().all(|value| match function.op(value) {
-                Op::Load { volatile, .. } | Op::Store { volatile, .. } => !volatile,
-                Op::Call(_) | Op::CallIf { .. } | Op::Atomic { .. } => false,
-                _ => true,
-            })
+            && !self.values().any(|value| is_opaque(function.op(value)))
     }
 
     pub fn values(&self) -> impl Iterator<Item = Value> + use<> {
@@ -261,13 +257,18 @@ impl<'a> Counted<'a> {
     fn induction(&self, parameter: Value) -> Evolution {
         let (function, ty) = (self.function, self.function.ty(parameter));
         let next = function.arguments(self.back)[self.position(parameter)];
-        let (amount, sign) = match function.op(next) {
-            _ if next == parameter => return Evolution::Invariant,
+        if next == parameter {
+            return Evolution::Invariant;
+        }
+        let Op::Binary(opcode @ (Opcode::ADD | Opcode::SUB), left, right) = function.op(next)
+        else {
+            return Evolution::Varying;
+        };
+        let (amount, sign) = match (left == parameter, opcode == Opcode::ADD) {
             _ if !ty.is_integer() => return Evolution::Varying,
-            Op::Binary(Opcode::ADD, left, right) if left == parameter => (right, 1),
-            Op::Binary(Opcode::ADD, left, right) if right == parameter => (left, 1),
-            Op::Binary(Opcode::SUB, left, right) if left == parameter => (right, -1),
-            _ => return Evolution::Varying,
+            (true, adds) => (right, if adds { 1 } else { -1 }),
+            (false, true) if right == parameter => (left, 1),
+            (false, _) => return Evolution::Varying,
         };
         match constant(function, amount) {
             None if self.holds(amount) => Evolution::Varying,
@@ -276,14 +277,16 @@ impl<'a> Counted<'a> {
     }
 
     fn note_check(&mut self, instruction: Value, fails: Value) -> Evolution {
-        let bound = match self.function.op(fails) {
-            Op::Constant(_) => None,
-            _ if self.evolution(fails) == Evolution::Invariant => Some(None),
-            Op::Compare(condition, left, right) if self.function.ty(left) == Type::I64 => self
-                .relation(condition.negated(), left, right)
+        let bound = if self.evolution(fails) == Evolution::Invariant {
+            constant(self.function, fails).is_none().then_some(None)
+        } else if let Op::Compare(condition, left, right) = self.function.op(fails)
+            && self.function.ty(left) == Type::I64
+        {
+            self.relation(condition.negated(), left, right)
                 .filter(|bound| matches!(bound.condition, Condition::ULT | Condition::ULE))
-                .map(Some),
-            _ => None,
+                .map(Some)
+        } else {
+            None
         };
         self.proven.extend(bound.map(|bound| Check { instruction, fails, bound }));
         self.has_other_checks |= bound.is_none();
@@ -315,12 +318,12 @@ impl<'a> Counted<'a> {
             varies |= self.evolution(operand) == Evolution::Varying;
         });
         if is_invariant {
-            let is_risky = match op {
-                Op::Load { .. } => !self.access(value).is_always_valid(function, self.context),
-                Op::Binary(_, _, divisor) if is_division(opcode) => {
-                    constant(function, divisor).is_none_or(|divisor| divisor == 0)
-                }
-                _ => false,
+            let is_risky = if let Op::Binary(_, _, divisor) = op {
+                is_division(opcode)
+                    && constant(function, divisor).is_none_or(|divisor| divisor == 0)
+            } else {
+                opcode == Opcode::LOAD
+                    && !self.access(value).is_always_valid(function, self.context)
             };
             self.risky.extend((is_risky && is_sure).then_some(value));
             return if is_risky && !is_sure { Evolution::Varying } else { Evolution::Invariant };
@@ -350,7 +353,34 @@ impl<'a> Counted<'a> {
             {
                 step(operand)
             }
-            _ => return Evolution::Varying,
+            Op::Binary(..)
+            | Op::Unary(..)
+            | Op::Compare(..)
+            | Op::Select { .. }
+            | Op::Constant(_)
+            | Op::SymbolAddress(_)
+            | Op::SlotAddress(_)
+            | Op::Vector(_)
+            | Op::Extract { .. }
+            | Op::Insert { .. }
+            | Op::Shuffle { .. }
+            | Op::Reduce(..)
+            | Op::Parameter { .. }
+            | Op::Load { .. }
+            | Op::Store { .. }
+            | Op::Copy { .. }
+            | Op::Zero { .. }
+            | Op::Atomic { .. }
+            | Op::Call(_)
+            | Op::ByValue { .. }
+            | Op::Result(_)
+            | Op::CallIf { .. }
+            | Op::FailIf { .. }
+            | Op::Jump(_)
+            | Op::Branch { .. }
+            | Op::Switch { .. }
+            | Op::Return(_)
+            | Op::Unreachable => return Evolution::Varying,
         };
         Evolution::by(step, ty)
     }

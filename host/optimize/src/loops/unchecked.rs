@@ -108,11 +108,12 @@ impl Unchecked {
                 guard.splicer.copy_terminator(block);
             }
         }
-        let moved =
-            parameters[carried..].iter().zip(steps).map(|(&at, step)| match guard.type_of(at) {
-                Type::PTR => guard.element(at, step, 1),
-                _ => guard.binary(Opcode::ADD, at, step),
-            });
+        let moved = parameters[carried..].iter().zip(steps).map(|(&at, step)| {
+            match guard.type_of(at) == Type::PTR {
+                true => guard.element(at, step, 1),
+                false => guard.binary(Opcode::ADD, at, step),
+            }
+        });
         let moved: Vec<_> = moved.collect();
         end_turn(guard.splicer, counted, header, &moved, results)
     }
@@ -156,31 +157,30 @@ enum Cursor {
 fn copy(guard: &mut Guard<'_, '_>, value: Value, cursors: &[Cursor], parameters: &[Value]) {
     let (counted, function) = (guard.counted, guard.counted.function);
     let op = function.op(value);
-    match op {
-        _ if counted.evolution(value) == Evolution::Invariant => {
-            let first = guard.first(value);
-            guard.splicer.define(value, first);
-        }
-        Op::FailIf { .. } if counted.proven.iter().any(|check| check.instruction == value) => {}
-        Op::Load { .. } | Op::Store { .. }
-            if let Some(Location { stream, offset }) =
-                counted.streams.locations[counted.access_index(value)] =>
-        {
-            let address = match cursors[stream.index()] {
-                Cursor::Fixed(address) => address,
-                Cursor::Indexed { base, counter, scale } => {
-                    guard.element(base, guard.splicer.get(counter), scale)
-                }
-                Cursor::Moving(position) => parameters[position],
-            };
-            if let Op::Store { value: stored, .. } = op {
-                guard.store(address, offset as i32, guard.splicer.get(stored));
-            } else {
-                let loaded = guard.load(function.ty(value), address, offset as i32);
-                guard.splicer.define(value, loaded);
-            }
-            guard.builder().set_region(function.region(value));
-        }
-        _ => guard.splicer.copy(value),
+    if counted.evolution(value) == Evolution::Invariant {
+        let first = guard.first(value);
+        return guard.splicer.define(value, first);
     }
+    if counted.proven.iter().any(|check| check.instruction == value) {
+        return;
+    }
+    let location = matches!(op, Op::Load { .. } | Op::Store { .. })
+        .then(|| counted.streams.locations[counted.access_index(value)]);
+    let Some(Location { stream, offset }) = location.flatten() else {
+        return guard.splicer.copy(value);
+    };
+    let address = match cursors[stream.index()] {
+        Cursor::Fixed(address) => address,
+        Cursor::Indexed { base, counter, scale } => {
+            guard.element(base, guard.splicer.get(counter), scale)
+        }
+        Cursor::Moving(position) => parameters[position],
+    };
+    if let Op::Store { value: stored, .. } = op {
+        guard.store(address, offset as i32, guard.splicer.get(stored));
+    } else {
+        let loaded = guard.load(function.ty(value), address, offset as i32);
+        guard.splicer.define(value, loaded);
+    }
+    guard.builder().set_region(function.region(value));
 }

@@ -129,26 +129,26 @@ impl Flattener<'_> {
 
     fn leave(&mut self, terminator: Op<'_>, reach: Reach) -> Option<()> {
         let mut ways = Vec::new();
-        match terminator {
-            Op::Jump(edge) => self.edges.push((edge, reach)),
-            Op::Branch { condition, if_true, if_false } => {
-                let mask = self.mask(condition)?;
-                ways.extend([(if_true, mask), (if_false, self.graph.not(mask))]);
+        if let Op::Jump(edge) = terminator {
+            self.edges.push((edge, reach));
+        } else if let Op::Branch { condition, if_true, if_false } = terminator {
+            let mask = self.mask(condition)?;
+            ways.extend([(if_true, mask), (if_false, self.graph.not(mask))]);
+        } else {
+            let Op::Switch { value, default, cases: ..=MAX_CASES } = terminator else {
+                return None;
+            };
+            let value = self.lane(value)?;
+            for edge in terminator.edges().skip(1) {
+                let case = self.counted.function.edges[edge.index()].case;
+                let case = self.graph.constant(self.graph[value].ty, case);
+                ways.push((edge, self.graph.compare(Condition::EQ, value, case)));
             }
-            Op::Switch { value, default, cases } if cases <= MAX_CASES => {
-                let value = self.lane(value)?;
-                for edge in terminator.edges().skip(1) {
-                    let case = self.counted.function.edges[edge.index()].case;
-                    let case = self.graph.constant(self.graph[value].ty, case);
-                    ways.push((edge, self.graph.compare(Condition::EQ, value, case)));
-                }
-                let any = ways
-                    .iter()
-                    .map(|way| way.1)
-                    .reduce(|all, one| self.graph.binary(Opcode::OR, all, one))?;
-                ways.push((default, self.graph.not(any)));
-            }
-            _ => return None,
+            let any = ways
+                .iter()
+                .map(|way| way.1)
+                .reduce(|all, one| self.graph.binary(Opcode::OR, all, one))?;
+            ways.push((default, self.graph.not(any)));
         }
         for (edge, mask) in ways {
             let mask = reach.map_or(mask, |reach| self.graph.binary(Opcode::AND, reach, mask));
@@ -230,7 +230,31 @@ impl Flattener<'_> {
                     (self.mask(condition)?, self.lane(if_true)?, self.lane(if_false)?);
                 self.graph.select(mask, if_true, if_false)
             }
-            _ => return None,
+            Op::Constant(_)
+            | Op::SymbolAddress(_)
+            | Op::SlotAddress(_)
+            | Op::Element { .. }
+            | Op::Vector(_)
+            | Op::Extract { .. }
+            | Op::Insert { .. }
+            | Op::Shuffle { .. }
+            | Op::Reduce(..)
+            | Op::Parameter { .. }
+            | Op::Load { .. }
+            | Op::Store { .. }
+            | Op::Copy { .. }
+            | Op::Zero { .. }
+            | Op::Atomic { .. }
+            | Op::Call(_)
+            | Op::ByValue { .. }
+            | Op::Result(_)
+            | Op::CallIf { .. }
+            | Op::FailIf { .. }
+            | Op::Jump(_)
+            | Op::Branch { .. }
+            | Op::Switch { .. }
+            | Op::Return(_)
+            | Op::Unreachable => return None,
         })
     }
 
@@ -285,9 +309,9 @@ impl Flattener<'_> {
             }
             FloatToSint | FloatToUint if ty.bytes() < 4 => {
                 // Saturating to 32 bits and then to fewer is the same as saturating once.
-                let range = match opcode {
-                    Opcode::FLOAT_TO_SINT => Bounds::full(ty),
-                    _ => Bounds::up_to(ty.truncate(u64::MAX) as i64),
+                let range = match opcode == Opcode::FLOAT_TO_SINT {
+                    true => Bounds::full(ty),
+                    false => Bounds::up_to(ty.truncate(u64::MAX) as i64),
                 };
                 let wide = self.graph.add(Type::I32, Kind::Convert(Opcode::FLOAT_TO_SINT, lane));
                 let wide = self.graph.binary_with(Opcode::SMAX, wide, range.low as u64);

@@ -5,7 +5,7 @@
 //! a truth value is the negation of one, so that `(+= count (i64 (> x 0)))` is one subtraction.
 //! Equal nodes are one node, and a node's operands come before it.
 
-use flan_plugin_api::ir::{BinaryOp, Condition, Opcode, Type, Value};
+use flan_plugin_api::ir::{BinaryOp, Condition, Opcode, Relation, Type, Value};
 use rustc_hash::FxHashMap;
 
 use crate::draft::Bounds;
@@ -157,27 +157,24 @@ impl Graph {
 
     pub fn binary(&mut self, opcode: Opcode, left: LaneId, right: LaneId) -> LaneId {
         let ty = self[left].ty;
-        match (opcode, self.mask_in(left), self.mask_in(right)) {
-            (Opcode::AND | Opcode::OR | Opcode::XOR, Some(left), Some(right)) => {
-                let mask = self.binary(opcode, left, right);
-                self.truth(ty, mask)
+        let is_logic = matches!(opcode, Opcode::AND | Opcode::OR | Opcode::XOR);
+        let is_shift = matches!(opcode, Opcode::SHL | Opcode::USHR | Opcode::SSHR);
+        let mask = match (self.mask_in(left), self.mask_in(right)) {
+            (Some(left), Some(right)) if is_logic => self.binary(opcode, left, right),
+            (Some(mask), _) if opcode == Opcode::XOR && self.number(right) == Some(1) => {
+                self.not(mask)
             }
-            (Opcode::XOR, Some(mask), _) if self.number(right) == Some(1) => {
-                let opposite = self.not(mask);
-                self.truth(ty, opposite)
-            }
-            (Opcode::SHL | Opcode::USHR | Opcode::SSHR, ..) if self.number(right) == Some(0) => {
-                left
-            }
-            _ => self.add(ty, Kind::Binary(opcode, left, right)),
-        }
+            _ if is_shift && self.number(right) == Some(0) => return left,
+            (Some(_) | None, _) => return self.add(ty, Kind::Binary(opcode, left, right)),
+        };
+        self.truth(ty, mask)
     }
 
     pub fn not(&mut self, mask: LaneId) -> LaneId {
-        match self[mask].kind {
-            Kind::Unary(Opcode::NOT, opposite) => opposite,
-            _ => self.add(MASK, Kind::Unary(Opcode::NOT, mask)),
+        if let Kind::Unary(Opcode::NOT, opposite) = self[mask].kind {
+            return opposite;
         }
+        self.add(MASK, Kind::Unary(Opcode::NOT, mask))
     }
 
     pub fn compare(&mut self, condition: Condition, left: LaneId, right: LaneId) -> LaneId {
@@ -205,33 +202,37 @@ impl Graph {
     /// Converts an integer to any width.
     pub fn resize(&mut self, ty: Type, operand: LaneId, signed: bool) -> LaneId {
         let from = self[operand].ty;
-        match self[operand].kind {
-            _ if ty == from => operand,
-            _ if let Some(mask) = self.mask_in(operand) => self.truth(ty, mask),
-            // A field that was cut from a wider word need not be packed and spread again.
-            Kind::Resize { operand: word, .. }
-                if !signed && ty.bytes() > from.bytes() && self[word].ty.bytes() > from.bytes() =>
-            {
-                let field = self.binary_with(Opcode::AND, word, from.truncate(u64::MAX));
-                self.resize(ty, field, false)
-            }
-            _ => self.add(ty, Kind::Resize { operand, signed }),
+        if ty == from {
+            return operand;
         }
+        if let Some(mask) = self.mask_in(operand) {
+            return self.truth(ty, mask);
+        }
+        // A field that was cut from a wider word need not be packed and spread again.
+        if let Kind::Resize { operand: word, .. } = self[operand].kind
+            && !signed
+            && ty.bytes() > from.bytes()
+            && self[word].ty.bytes() > from.bytes()
+        {
+            let field = self.binary_with(Opcode::AND, word, from.truncate(u64::MAX));
+            return self.resize(ty, field, false);
+        }
+        self.add(ty, Kind::Resize { operand, signed })
     }
 
     pub fn select(&mut self, mask: LaneId, if_true: LaneId, if_false: LaneId) -> LaneId {
-        let kind = self[mask].kind;
-        match kind {
-            _ if if_true == if_false => if_true,
-            Kind::Unary(Opcode::NOT, opposite) => self.select(opposite, if_false, if_true),
-            Kind::Compare(condition, left, right)
-                if let Some(simpler) =
-                    self.extreme(condition, [left, right], [if_true, if_false]) =>
-            {
-                simpler
-            }
-            _ => self.add(self[if_true].ty, Kind::Select { mask, if_true, if_false }),
+        if if_true == if_false {
+            return if_true;
         }
+        if let Kind::Unary(Opcode::NOT, opposite) = self[mask].kind {
+            return self.select(opposite, if_false, if_true);
+        }
+        if let Kind::Compare(condition, left, right) = self[mask].kind
+            && let Some(simpler) = self.extreme(condition, [left, right], [if_true, if_false])
+        {
+            return simpler;
+        }
+        self.add(self[if_true].ty, Kind::Select { mask, if_true, if_false })
     }
 
     /// The minimum, maximum or magnitude that a select by a comparison comes to.
@@ -250,19 +251,16 @@ impl Graph {
         {
             return Some(self.magnitude(left));
         }
-        let condition = match chosen {
-            _ if chosen == [left, right] => condition,
-            _ if chosen == [right, left] => condition.swapped(),
-            _ => return None,
-        };
-        let opcode = match (condition, is_float) {
-            (Condition::LT, true) => Opcode::FMIN,
-            (Condition::GT, true) => Opcode::FMAX,
-            (Condition::LT | Condition::LE, false) => Opcode::SMIN,
-            (Condition::GT | Condition::GE, false) => Opcode::SMAX,
-            (Condition::ULT | Condition::ULE, false) => Opcode::UMIN,
-            (Condition::UGT | Condition::UGE, false) => Opcode::UMAX,
-            _ => return None,
+        (chosen == [left, right] || chosen == [right, left]).then_some(())?;
+        let condition = if chosen == [left, right] { condition } else { condition.swapped() };
+        let opcode = match (condition.relation(), is_float) {
+            (Relation::Lt, true) => Opcode::FMIN,
+            (Relation::Gt, true) => Opcode::FMAX,
+            (Relation::Lt | Relation::Le, false) => Opcode::SMIN,
+            (Relation::Gt | Relation::Ge, false) => Opcode::SMAX,
+            (Relation::Ult | Relation::Ule, _) => Opcode::UMIN,
+            (Relation::Ugt | Relation::Uge, _) => Opcode::UMAX,
+            (Relation::Le | Relation::Ge, true) | (Relation::Eq | Relation::Ne, _) => return None,
         };
         Some(self.binary(opcode, if_true, if_false))
     }

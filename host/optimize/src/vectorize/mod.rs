@@ -160,9 +160,9 @@ impl Vectorized {
     }
 
     fn ramps(&self) -> impl Iterator<Item = (LaneId, Value)> {
-        self.needed().filter_map(|id| match self.turn.graph[id].kind {
-            Kind::Ramp(value) => Some((id, value)),
-            _ => None,
+        self.needed().filter_map(|id| {
+            let Kind::Ramp(value) = self.turn.graph[id].kind else { return None };
+            Some((id, value))
         })
     }
 
@@ -231,9 +231,9 @@ impl Vectorized {
                     widener.binary(opcode, total, scalar)
                 })
             } else {
-                let all = match opcode {
-                    Opcode::ADD => widener.add_up(reduction.contribution, parts),
-                    _ => widener.combine(opcode, parts),
+                let all = match opcode == Opcode::ADD {
+                    true => widener.add_up(reduction.contribution, parts),
+                    false => widener.combine(opcode, parts),
                 };
                 widener.binary(opcode, total, all)
             });
@@ -247,10 +247,12 @@ impl Vectorized {
 fn scalar_cost(counted: &Counted<'_>) -> u32 {
     let function = counted.function;
     let varies = |value| counted.evolution(value) == Evolution::Varying;
-    let is_work = |&value: &Value| match function.op(value) {
-        Op::FailIf { .. } => false,
-        Op::Compare(_, left, right) => varies(left) || varies(right),
-        _ => varies(value) && value.plus(1) != counted.end,
+    let is_work = |&value: &Value| {
+        if let Op::Compare(_, left, right) = function.op(value) {
+            return varies(left) || varies(right);
+        }
+        let is_check = matches!(function.op(value), Op::FailIf { .. });
+        !is_check && varies(value) && value.plus(1) != counted.end
     };
     let doubled = counted.blocks().map(|block| {
         let work = function.blocks[block.index()].body().filter(is_work);

@@ -5,7 +5,7 @@
 //! wrap, so their contributions may be combined in any order. Those of a float sum are added one at
 //! a time, in the order of the turns, and only the work that leads to them is done in lanes.
 
-use flan_plugin_api::ir::{Opcode, Type, Value};
+use flan_plugin_api::ir::{BinaryOp, Opcode, Type, Value};
 
 use super::graph::{Graph, Kind, LaneId};
 
@@ -35,15 +35,22 @@ impl Reduction {
 
 /// The bits that `opcode` combines with any others to give those others.
 pub(super) fn identity(opcode: Opcode, ty: Type) -> u64 {
+    identity_of(opcode, ty).expect("it reduces")
+}
+
+/// The same for any operation, which has none unless its operands can be taken in any order.
+fn identity_of(opcode: Opcode, ty: Type) -> Option<u64> {
+    use BinaryOp::*;
     let sign = 1 << (ty.lane().bits() - 1);
-    match opcode {
-        Opcode::ADD | Opcode::OR | Opcode::XOR | Opcode::UMAX => 0,
-        Opcode::MUL => 1,
-        Opcode::AND | Opcode::UMIN => ty.truncate(u64::MAX),
-        Opcode::SMIN => sign - 1,
+    match opcode.binary() {
+        Add | Or | Xor | Umax => Some(0),
+        Mul => Some(1),
+        And | Umin => Some(ty.truncate(u64::MAX)),
+        Smin => Some(sign - 1),
         // For floats that is -0.0, since 0.0 would change a total of -0.0.
-        Opcode::SMAX | Opcode::FADD => sign,
-        _ => unreachable!("{opcode} does not reduce"),
+        Smax | Fadd => Some(sign),
+        Sub | Sdiv | Udiv | Srem | Urem | Shl | Ushr | Sshr | Rotl => None,
+        Fsub | Fmul | Fdiv | Fmin | Fmax => None,
     }
 }
 
@@ -84,27 +91,25 @@ impl Search<'_> {
             Kind::Binary(Opcode::FSUB, total, taken) if !is_carried(taken) => {
                 (Opcode::FADD, total, self.graph.add(ty, Kind::Unary(Opcode::FNEG, taken)))
             }
-            Kind::Binary(
-                opcode @ (Opcode::ADD
-                | Opcode::MUL
-                | Opcode::AND
-                | Opcode::OR
-                | Opcode::XOR
-                | Opcode::FADD
-                | Opcode::SMIN
-                | Opcode::SMAX
-                | Opcode::UMIN
-                | Opcode::UMAX),
-                left,
-                right,
-            ) if is_carried(left) != is_carried(right) => {
+            Kind::Binary(opcode, left, right)
+                if identity_of(opcode, ty).is_some() && is_carried(left) != is_carried(right) =>
+            {
                 if is_carried(left) {
                     (opcode, left, right)
                 } else {
                     (opcode, right, left)
                 }
             }
-            _ => return None,
+            Kind::Constant(_)
+            | Kind::Uniform(_)
+            | Kind::Ramp(_)
+            | Kind::Load(_)
+            | Kind::Binary(..)
+            | Kind::Unary(..)
+            | Kind::Resize { .. }
+            | Kind::Convert(..)
+            | Kind::Compare(..)
+            | Kind::Select { .. } => return None,
         };
         if *self.opcode.get_or_insert(opcode) != opcode {
             return None;

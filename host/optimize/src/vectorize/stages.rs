@@ -115,7 +115,15 @@ impl Vectorized {
                     let ty = self.vector(self.plans[id.index()].lane, stage.together);
                     initial.push(first_lanes(guard, value, before.done, ty));
                 }
-                _ => {}
+                Kind::Constant(_)
+                | Kind::Carried(_)
+                | Kind::Load(_)
+                | Kind::Binary(..)
+                | Kind::Unary(..)
+                | Kind::Resize { .. }
+                | Kind::Convert(..)
+                | Kind::Compare(..)
+                | Kind::Select { .. } => {}
             }
         }
         let (header, parameters) = guard.start_loop(false, &initial);

@@ -4,7 +4,7 @@
 //! lanes then hold anything, and are never stored or reduced. Each vector is written when it is
 //! first asked for, so that one runs from its loads to its store before the next needs registers.
 
-use flan_plugin_api::ir::{Builder, Condition, Op, Opcode, Pattern, Type, Value};
+use flan_plugin_api::ir::{BinaryOp, Builder, Condition, Op, Opcode, Pattern, Scalar, Type, Value};
 use rustc_hash::FxHashMap;
 
 use super::flatten::Turn;
@@ -137,7 +137,15 @@ impl<'a> Widener<'a> {
             _ if lane != native => self.narrowed(id, lane, span),
             _ if span.count == self.capacity(lane) => self.compute(id, span),
             Kind::Load(load) if self.can_load_part(load) => self.load_lanes(load, lane, span),
-            _ => {
+            Kind::Ramp(_)
+            | Kind::Carried(_)
+            | Kind::Load(_)
+            | Kind::Binary(..)
+            | Kind::Unary(..)
+            | Kind::Resize { .. }
+            | Kind::Convert(..)
+            | Kind::Compare(..)
+            | Kind::Select { .. } => {
                 let count = self.capacity(lane);
                 let skipped = span.first % count;
                 let whole = self.lanes(id, lane, Span { first: span.first - skipped, count });
@@ -306,24 +314,29 @@ pub(super) fn splat(builder: &mut Builder, ty: Type, scalar: Value) -> Value {
 }
 
 fn doubled(integer: Type) -> Type {
-    match integer {
-        Type::I8 => Type::I16,
-        Type::I16 => Type::I32,
-        Type::I32 => Type::I64,
-        _ => unreachable!("{integer} has no double"),
+    match integer.scalar() {
+        Scalar::I8 => Type::I16,
+        Scalar::I16 => Type::I32,
+        Scalar::I32 => Type::I64,
+        Scalar::I64 | Scalar::Ptr | Scalar::F32 | Scalar::F64 => {
+            unreachable!("{integer} has no double")
+        }
     }
 }
 
 /// A number that is not negative may fill the top bit of narrow lanes, so there it is unsigned.
 fn opcode_in_lanes(opcode: Opcode, left: Bounds, right: Bounds) -> Opcode {
-    match opcode {
-        Opcode::SSHR if left.low >= 0 => Opcode::USHR,
-        _ if left.union(right).low < 0 => opcode,
-        Opcode::SDIV => Opcode::UDIV,
-        Opcode::SREM => Opcode::UREM,
-        Opcode::SMIN => Opcode::UMIN,
-        Opcode::SMAX => Opcode::UMAX,
-        _ => opcode,
+    use BinaryOp::*;
+    let are_natural = left.union(right).low >= 0;
+    match opcode.binary() {
+        Sshr if left.low >= 0 => Opcode::USHR,
+        Sdiv if are_natural => Opcode::UDIV,
+        Srem if are_natural => Opcode::UREM,
+        Smin if are_natural => Opcode::UMIN,
+        Smax if are_natural => Opcode::UMAX,
+        Sshr | Sdiv | Srem | Smin | Smax => opcode,
+        Add | Sub | Mul | And | Or | Xor | Shl | Ushr | Rotl | Udiv | Urem | Umin | Umax => opcode,
+        Fadd | Fsub | Fmul | Fdiv | Fmin | Fmax => opcode,
     }
 }
 
@@ -343,6 +356,6 @@ fn condition_in_lanes(condition: Condition, lane: Type, both: Bounds) -> Conditi
                 unsigned
             }
         }
-        _ => condition,
+        Some(_) | None => condition,
     }
 }

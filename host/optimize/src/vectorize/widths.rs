@@ -76,7 +76,17 @@ fn operand_demand(graph: &Graph, lane: &Lane, demand: u32) -> u32 {
             demand + count as u32
         }
         _ if keeps_low_bits(graph, lane) => demand,
-        _ => u64::BITS,
+        Kind::Constant(_)
+        | Kind::Uniform(_)
+        | Kind::Ramp(_)
+        | Kind::Carried(_)
+        | Kind::Load(_)
+        | Kind::Binary(..)
+        | Kind::Unary(..)
+        | Kind::Resize { .. }
+        | Kind::Convert(..)
+        | Kind::Compare(..)
+        | Kind::Select { .. } => u64::BITS,
     }
 }
 
@@ -109,6 +119,17 @@ fn narrowest(is_enough: impl Fn(Type) -> bool) -> Type {
     INTEGERS.into_iter().find(|&ty| is_enough(ty)).unwrap_or(Type::I64)
 }
 
+/// The widest lanes in which an operation is still fast. Those of 64 bits lack many instructions.
+fn fastest_bytes(opcode: Opcode) -> u32 {
+    use BinaryOp::*;
+    match opcode.binary() {
+        Mul | Sdiv | Srem | Udiv | Urem => 2,
+        Smin | Smax | Umin | Umax | Sshr => 4,
+        Add | Sub | And | Or | Xor | Shl | Ushr | Rotl => 8,
+        Fadd | Fsub | Fmul | Fdiv | Fmin | Fmax => 8,
+    }
+}
+
 fn lane_type(graph: &Graph, plans: &[Plan], id: LaneId) -> Type {
     let (lane, demand) = (&graph[id], plans[id.index()].demand);
     let bounds = |id: LaneId| graph[id].bounds;
@@ -119,7 +140,16 @@ fn lane_type(graph: &Graph, plans: &[Plan], id: LaneId) -> Type {
             graph[operand].ty
         }
         _ if lane.ty.is_float() => return lane.ty,
-        _ => lane.ty,
+        Kind::Constant(_)
+        | Kind::Uniform(_)
+        | Kind::Ramp(_)
+        | Kind::Carried(_)
+        | Kind::Load(_)
+        | Kind::Binary(..)
+        | Kind::Unary(..)
+        | Kind::Resize { .. }
+        | Kind::Convert(..)
+        | Kind::Select { .. } => lane.ty,
     };
     let count = |right| graph.number(right).map(|count| count as u32);
     let is_enough = |ty: Type| match lane.kind {
@@ -152,23 +182,21 @@ fn lane_type(graph: &Graph, plans: &[Plan], id: LaneId) -> Type {
             holds(ty, bounds(left).union(bounds(right)))
         }
         Kind::Unary(Opcode::ABS, operand) => bounds(operand).fits(ty),
-        _ => false,
+        Kind::Constant(_)
+        | Kind::Uniform(_)
+        | Kind::Ramp(_)
+        | Kind::Carried(_)
+        | Kind::Load(_)
+        | Kind::Binary(..)
+        | Kind::Unary(..)
+        | Kind::Resize { .. }
+        | Kind::Convert(..)
+        | Kind::Select { .. } => false,
     };
     let least = narrowest(is_enough);
     let operands = lane.kind.operands().filter(|&operand| !graph[operand].is_uniform());
     let given = operands.map(|operand| plans[operand.index()].lane.bytes()).max().unwrap_or(0);
-    // The widest that is still fast. Lanes of 64 bits lack many instructions.
-    let fast = match lane.kind {
-        Kind::Binary(
-            Opcode::MUL | Opcode::SDIV | Opcode::SREM | Opcode::UDIV | Opcode::UREM,
-            ..,
-        ) => 2,
-        Kind::Binary(
-            Opcode::SMIN | Opcode::SMAX | Opcode::UMIN | Opcode::UMAX | Opcode::SSHR,
-            ..,
-        ) => 4,
-        _ => 8,
-    };
+    let fast = if let Kind::Binary(opcode, ..) = lane.kind { fastest_bytes(opcode) } else { 8 };
     let bytes = given.min(fast).min(whole.bytes()).max(least.bytes());
     narrowest(|ty| ty.bytes() == bytes)
 }
