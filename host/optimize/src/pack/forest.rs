@@ -10,6 +10,7 @@ use flan_plugin_api::ir::{BlockId, EdgeId, Function, Op, Opcode, Region, Type, V
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::packable::Packable;
 use super::seeds::is_barrier;
 use super::vector_type;
 use crate::Context;
@@ -26,6 +27,8 @@ const FURTHEST_MOVE: u32 = 256;
 const MAX_SEARCHED: usize = 32;
 /// Packs must save this much, since moving between scalars and vectors also takes time.
 const LEAST_GAIN: i64 = 3;
+/// What it costs to blend two vectors, or to reorder one.
+const SHUFFLE: u32 = 1;
 /// What is in a loop counts this many times as much as what is just outside, to a depth of four.
 const LOOP_WEIGHT: i64 = 8;
 const DEEPEST_WEIGHED: i32 = 4;
@@ -41,6 +44,8 @@ id! {
 
 pub(super) enum Operand {
     Packed(PackId),
+    /// All the lanes of a pack, in this order.
+    Reordered(PackId, SmallVec<[u32; 4]>),
     /// A vector is made of these scalars where it is used.
     Gathered(Lanes),
 }
@@ -57,6 +62,13 @@ pub(super) struct Pack {
 }
 
 impl Pack {
+    /// That of the lanes which add where the first subtracts, or the other way round.
+    pub fn other_opcode(&self, function: &Function) -> Option<Opcode> {
+        let mut opcodes = self.lanes.iter().map(|lane| function.insts[lane.index()].opcode);
+        let first = opcodes.next()?;
+        opcodes.find(|&opcode| opcode != first)
+    }
+
     /// The region of loads or stores.
     pub fn region(&self, function: &Function) -> Region {
         let first = function.region(self.last);
@@ -226,30 +238,47 @@ impl<'a> Forest<'a> {
         }
         for position in 0..reads[0].len() {
             let lanes: Lanes = reads.iter().map(|read| read[position]).collect();
-            let operand = match self.owner(lanes[0]) {
-                Some(known) if self[known].lanes == lanes => Operand::Packed(known),
-                _ if depth > 0 && self.can_pack(&lanes, seed) => {
-                    Operand::Packed(self.add(&lanes, seed, depth - 1))
-                }
-                _ => Operand::Gathered(lanes),
-            };
+            let operand = self.operand(lanes, seed, depth);
             self.packs[id.index()].operands.push(operand);
         }
         id
     }
 
+    fn operand(&mut self, lanes: Lanes, seed: &Lanes, depth: u32) -> Operand {
+        if self.owner(lanes[0]).is_none() && depth > 0 {
+            // Loads become one only in the order of their addresses.
+            let mut sorted = lanes.clone();
+            sorted.sort_by_key(|&lane| {
+                let Op::Load { offset, .. } = self.function.op(lane) else { return 0 };
+                offset
+            });
+            let packable = [&lanes, &sorted].into_iter().find(|it| self.can_pack(it, seed));
+            if let Some(packable) = packable {
+                self.add(packable, seed, depth - 1);
+            }
+        }
+        let Some(id) = self.owner(lanes[0]) else { return Operand::Gathered(lanes) };
+        let packed = &self[id].lanes;
+        if *packed == lanes {
+            return Operand::Packed(id);
+        }
+        // With every lane among them, the pack is ready before its user.
+        let is_whole = packed.len() == lanes.len() && packed.iter().all(|it| lanes.contains(it));
+        let position = |lane| packed.iter().position(|it| it == lane).map(|it| it as u32);
+        match lanes.iter().map(position).collect::<Option<_>>().filter(|_| is_whole) {
+            Some(order) => Operand::Reordered(id, order),
+            None => Operand::Gathered(lanes),
+        }
+    }
+
     /// What a lane reads that a pack reads as vectors, in the order of [`Pack::operands`].
     fn reads(&self, lane: Value) -> Lanes {
         let function = self.function;
-        match function.op(lane) {
-            Op::Binary(_, left, right) => Lanes::from_slice(&[left, right]),
-            Op::Unary(_, value) | Op::Store { value, .. } => Lanes::from_slice(&[value]),
-            Op::Select { condition, if_true, if_false }
-                if let Op::Compare(_, left, right) = function.op(condition) =>
-            {
-                [if_true, if_false, left, right].into()
-            }
-            Op::Parameter { .. } => {
+        match Packable::of(function, lane).expect("it is in a pack") {
+            Packable::Binary(_, operands) => Lanes::from_slice(&operands),
+            Packable::Unary(_, value) | Packable::Store(value) => Lanes::from_slice(&[value]),
+            Packable::Select { operands, .. } => operands.into(),
+            Packable::Parameter => {
                 let block = self.block_of(lane);
                 let position = (lane.0 - function.blocks[block.index()].start) as usize;
                 self.edges_to(block)
@@ -257,7 +286,7 @@ impl<'a> Forest<'a> {
                     .map(|&(edge, _)| function.arguments(edge)[position])
                     .collect()
             }
-            _ => Lanes::new(),
+            Packable::Load => Lanes::new(),
         }
     }
 
@@ -270,30 +299,31 @@ impl<'a> Forest<'a> {
         };
         let same_size =
             |operand: Value| function.ty(operand).bytes() == function.ty(lanes[0]).bytes();
-        let is_like = |&lane: &Value| match (function.op(lanes[0]), function.op(lane)) {
-            (Op::Binary(opcode, ..), Op::Binary(other, ..)) => {
-                opcode == other && !is_division(opcode)
+        let first = Packable::of(function, lanes[0]);
+        let is_like = |&lane: &Value| match Packable::of(function, lane) {
+            Some(Packable::Binary(opcode, _)) => {
+                !is_division(opcode)
+                    && matches!(first, Some(Packable::Binary(first, _)) if can_mix(first, opcode))
             }
-            (Op::Unary(opcode, first), Op::Unary(other, operand)) => {
-                (opcode, function.ty(first)) == (other, function.ty(operand))
-                    && same_size(operand)
-                    && function.ty(operand) != Type::I64
+            Some(Packable::Unary(opcode, operand)) => {
+                let ty = function.ty(operand);
+                same_size(operand)
+                    && ty != Type::I64
+                    && matches!(first, Some(Packable::Unary(first, its))
+                        if (first, function.ty(its)) == (opcode, ty))
             }
-            (Op::Select { condition: first, .. }, Op::Select { condition, .. }) => {
-                let test = |condition| match function.op(condition) {
-                    Op::Compare(relation, left, _) => Some((relation, function.ty(left))),
-                    _ => None,
-                };
-                test(condition) == test(first)
-                    && test(condition).is_some_and(|(_, compared)| compared == function.ty(lane))
-                    && self.uses_of(condition).len() == 1
-                    && self.block_of(condition) == block
+            Some(Packable::Select { test, relation, operands: [.., compared] }) => {
+                matches!(first, Some(Packable::Select { relation: first, .. }) if first == relation)
+                    && function.ty(compared) == function.ty(lane)
+                    && self.uses_of(test).len() == 1
+                    && self.block_of(test) == block
             }
-            (Op::Parameter { .. }, Op::Parameter { .. }) => {
-                (1..=MAX_SEARCHED).contains(&self.edges_to(block).len())
+            Some(Packable::Parameter) => {
+                matches!(first, Some(Packable::Parameter))
+                    && (1..=MAX_SEARCHED).contains(&self.edges_to(block).len())
             }
-            (Op::Load { .. }, Op::Load { volatile, .. }) => !volatile,
-            _ => false,
+            Some(Packable::Load) => matches!(first, Some(Packable::Load)),
+            Some(Packable::Store(_)) | None => false,
         };
         (self.crosses_blocks || block == self.block_of(seed[0]))
             && lanes.iter().enumerate().all(is_free)
@@ -338,31 +368,34 @@ impl<'a> Forest<'a> {
         let (op, weight) = (function.op(pack.last), self.weight(pack.last));
         let scalar =
             cost(function, function.ty(pack.last), op) + u32::from(matches!(op, Op::Select { .. }));
-        let vector = match op {
-            Op::Binary(..) | Op::Unary(..) => cost(&AsVectors(self, pack), pack.ty, op),
+        let vector = match Packable::of(function, pack.last)? {
+            // Both operations are done in all lanes, and the results are blended.
+            Packable::Binary(..) if pack.other_opcode(function).is_some() => 2 * scalar + SHUFFLE,
+            Packable::Binary(..) | Packable::Unary(..) => cost(&AsVectors(self, pack), pack.ty, op),
             // Half a vector is loaded, and then repeated.
-            Op::Load { .. } if pack.lanes.len() < pack.ty.lanes() as usize => 2 * scalar,
-            _ => scalar,
+            Packable::Load if pack.lanes.len() < pack.ty.lanes() as usize => 2 * scalar,
+            Packable::Load | Packable::Store(_) | Packable::Select { .. } | Packable::Parameter => {
+                scalar
+            }
         };
+        let reordered = pack.operands.iter().filter(|it| matches!(it, Operand::Reordered(..)));
+        let vector = vector + SHUFFLE * reordered.count() as u32;
         let mut gain = weight * (i64::from(scalar) * pack.lanes.len() as i64 - i64::from(vector));
         for (&lane, position) in pack.lanes.iter().zip(0..) {
             let uses = Some(self.uses_of(lane)).filter(|uses| uses.len() <= MAX_SEARCHED)?;
             let outside = uses.iter().filter(|it| self.needs_scalar(it));
             let Some(first) = outside.map(|it| it.place).min() else { continue };
-            gain -= weight
-                * i64::from(match op {
-                    Op::Load { .. } => scalar,
-                    _ if first <= pack.last => return None,
-                    _ => {
-                        cost(function, pack.ty.lane(), Op::Extract { vector: lane, lane: position })
-                    }
-                });
+            let is_load = matches!(op, Op::Load { .. });
+            (is_load || first > pack.last).then_some(())?;
+            let extract = Op::Extract { vector: lane, lane: position };
+            let again = if is_load { scalar } else { cost(function, pack.ty.lane(), extract) };
+            gain -= weight * i64::from(again);
         }
         for (operand, position) in pack.operands.iter().zip(0..) {
             let Operand::Gathered(lanes) = operand else { continue };
-            let place = match op {
-                Op::Parameter { .. } => self.edges_to(self.block_of(pack.last))[position].1,
-                _ => pack.last,
+            let place = match matches!(op, Op::Parameter { .. }) {
+                true => self.edges_to(self.block_of(pack.last))[position].1,
+                false => pack.last,
             };
             // It is hoisted as far as the scalars allow, and constants are one load at most.
             let variables = lanes.iter().filter(|&&lane| constant(function, lane).is_none());
@@ -383,7 +416,7 @@ impl<'a> Forest<'a> {
         self.owner(used.user).is_none_or(|user| {
             let is_gathered = |operand: &Operand| match operand {
                 Operand::Gathered(lanes) => lanes.contains(&used.value),
-                Operand::Packed(_) => false,
+                Operand::Packed(_) | Operand::Reordered(..) => false,
             };
             self[user].operands.iter().any(is_gathered)
         })
@@ -409,16 +442,23 @@ impl Operands for AsVectors<'_> {
             Some(Operand::Gathered(lanes)) if lanes.iter().all(is_same) => {
                 Op::Unary(Opcode::SPLAT, value)
             }
-            _ => Op::Vector(&self.1.lanes),
+            Some(Operand::Gathered(_) | Operand::Packed(_) | Operand::Reordered(..)) | None => {
+                Op::Vector(&self.1.lanes)
+            }
         }
     }
 }
 
 /// The instructions that go when a lane is packed: itself, and a select's comparison.
 fn replaced(function: &Function, lane: Value) -> impl Iterator<Item = Value> + use<> {
-    let comparison = match function.op(lane) {
-        Op::Select { condition, .. } => Some(condition),
-        _ => None,
+    let Op::Select { condition, .. } = function.op(lane) else {
+        return [lane].into_iter().chain(None);
     };
-    [lane].into_iter().chain(comparison)
+    [lane].into_iter().chain(Some(condition))
+}
+
+/// Whether lanes with these opcodes can share a pack.
+fn can_mix(first: Opcode, second: Opcode) -> bool {
+    const PAIRS: [[Opcode; 2]; 2] = [[Opcode::ADD, Opcode::SUB], [Opcode::FADD, Opcode::FSUB]];
+    first == second || PAIRS.iter().any(|pair| pair.contains(&first) && pair.contains(&second))
 }

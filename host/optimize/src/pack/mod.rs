@@ -5,13 +5,17 @@
 //! function is copied with each *pack* of instructions replaced by one, which stands where the last
 //! of them stood. So an instruction only ever moves later, and never out of its block.
 //!
+//! Some lanes of a pack may add where the others subtract, and an operand may be a pack's lanes in another
+//! order, as both happen in a rotation or a complex product.
+//!
 //! Each lane keeps its own operations in their order, so the results are exactly the scalar ones.
 //! No byte is read or written that was not before, and no store moves past a check or a call.
 
 mod forest;
+mod packable;
 mod seeds;
 
-use flan_plugin_api::ir::{BlockId, Builder, Function, Op, Opcode, Type, Value};
+use flan_plugin_api::ir::{BlockId, Builder, Function, Op, Opcode, Pattern, Type, Value};
 use rustc_hash::FxHashMap;
 
 use self::forest::{Forest, Operand, PackId};
@@ -115,7 +119,19 @@ impl Writer<'_> {
         let operands: Vec<_> = pack.operands.iter().map(|operand| self.operand(operand)).collect();
         let is_half = pack.lanes.len() < pack.ty.lanes() as usize;
         let vector = match function.op(pack.lanes[0]) {
-            Op::Binary(opcode, ..) => self.binary(opcode, operands[0], operands[1]),
+            Op::Binary(opcode, ..) => {
+                let first = self.binary(opcode, operands[0], operands[1]);
+                pack.other_opcode(function).map_or(first, |other| {
+                    let second = self.binary(other, operands[0], operands[1]);
+                    let count = pack.ty.lanes();
+                    let is_other = |lane: &Value| function.insts[lane.index()].opcode == other;
+                    let lanes = pack.lanes.iter().cycle().zip(0..count);
+                    let pattern = Pattern::new(
+                        lanes.map(|(lane, at)| at + count * u32::from(is_other(lane))),
+                    );
+                    self.write(pack.ty, Op::Shuffle { left: first, right: second, pattern })
+                })
+            }
             Op::Unary(opcode, _) => self.write(pack.ty, Op::Unary(opcode, operands[0])),
             Op::Select { condition, .. } => {
                 let Op::Compare(condition, ..) = function.op(condition) else {
@@ -168,6 +184,11 @@ impl Writer<'_> {
     fn operand(&mut self, operand: &Operand) -> Value {
         match operand {
             Operand::Packed(id) => self.vectors[id],
+            Operand::Reordered(id, order) => {
+                let (vector, ty) = (self.vectors[id], self.forest[*id].ty);
+                let pattern = Pattern::new(order.iter().copied().cycle().take(ty.lanes() as usize));
+                self.write(ty, Op::Shuffle { left: vector, right: vector, pattern })
+            }
             Operand::Gathered(lanes) => {
                 let ty = vector_type(self.splicer.source.ty(lanes[0]), lanes.len());
                 let scalars = lanes

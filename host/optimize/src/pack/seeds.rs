@@ -3,10 +3,10 @@
 //! Every block of every function comes through here, so the first look reads only opcodes and
 //! types.
 
-use flan_plugin_api::ir::{Block, Function, Op, Opcode, Type, Value};
+use flan_plugin_api::ir::{Block, Function, Op, Opcode, Scalar, Type, Value};
 
 use super::forest::Lanes;
-use crate::address::Access;
+use crate::address::{Access, is_opaque};
 use crate::shape::Shape;
 
 /// How many runs of stores, to different addresses, are collected at a time.
@@ -17,12 +17,13 @@ const LONGEST_RUN: usize = 32;
 /// How many lanes a pack of this type may have, best first. Structs rarely have more than four like
 /// fields, and two `i64`s are as fast in ordinary registers.
 fn lane_counts(ty: Type, vector_bytes: u32) -> &'static [usize] {
-    match ty {
-        Type::F64 if vector_bytes < 32 => &[2],
-        Type::F32 | Type::F64 => &[4, 2],
-        Type::I32 => &[4],
-        Type::I16 => &[8],
-        _ => &[],
+    match ty.lane().scalar() {
+        _ if ty.is_vector() => &[],
+        Scalar::F64 if vector_bytes < 32 => &[2],
+        Scalar::F32 | Scalar::F64 => &[4, 2],
+        Scalar::I32 => &[4],
+        Scalar::I16 => &[8],
+        Scalar::I8 | Scalar::I64 | Scalar::Ptr => &[],
     }
 }
 
@@ -72,16 +73,7 @@ pub(super) fn find(function: &Function, block: &Block, vector_bytes: u32) -> Vec
 
 /// Whether it may read or write any memory, or let others see the order of accesses.
 pub(super) fn is_barrier(op: Op<'_>) -> bool {
-    matches!(
-        op,
-        Op::Call(_)
-            | Op::CallIf { .. }
-            | Op::FailIf { .. }
-            | Op::Atomic { .. }
-            | Op::ByValue { .. }
-            | Op::Load { volatile: true, .. }
-            | Op::Store { volatile: true, .. }
-    )
+    is_opaque(op) || matches!(op, Op::FailIf { .. })
 }
 
 /// Cuts stores of one type, at known distances from each other, into seeds.

@@ -77,6 +77,19 @@ impl Generator {
                     self.fields.iter_mut().for_each(|values| values.push(shared.clone()));
                     self.statement(true, true, false);
                 }
+                // Each field takes its neighbour's value, and adds or subtracts it, as in a rotation.
+                8 => {
+                    let newest = self.fields.iter().map(|values| values[values.len() - 1].clone());
+                    let mut others = Vec::from_iter(newest);
+                    others.rotate_left(1);
+                    let (ty, prefix) = (self.ty, if self.ty.is_float() { "f" } else { "" });
+                    for (values, other) in self.fields.iter_mut().zip(others) {
+                        let (own, opcode) =
+                            (&values[values.len() - 1], self.out.pick(&["add", "sub"]));
+                        let code = format!("{prefix}{opcode} {}, {}", own.name, other.name);
+                        values.push(Operand { name: self.out.define(ty, code), ty });
+                    }
+                }
                 7 => self.for_each_field(|out, field| {
                     if field == 1 {
                         let (value, pointer) =
