@@ -25,6 +25,8 @@ use crate::shape::Shape;
 /// The most instructions, besides constants, in a header that is read three times.
 const ROTATED_LENGTH: usize = 8;
 const UNROLLED_TURNS: u32 = 8;
+/// The same for a loop that leaves memory alone, as one over bits does. It could not use vectors.
+const UNROLLED_TURNS_OF_ARITHMETIC: u32 = 32;
 /// The most instructions in all the turns of an unrolled loop.
 const UNROLLED_LENGTH: u32 = 320;
 
@@ -137,13 +139,22 @@ impl Sweep<'_> {
     /// Decides for one more turn. The answer stays the same as the turns left get fewer.
     fn should_unroll(&mut self, frame: &Frame<'_>, open: &OpenLoop, test: Test) -> bool {
         let length = frame.block(open.last).end - open.header.start.0;
+        let is_arithmetic = || {
+            let mut values = open.header.start.until(frame.end_of(open.last));
+            values.all(|value| {
+                !frame.shape(value).has(Shape::WRITES)
+                    && !matches!(frame.op(value), Op::Load { .. })
+            })
+        };
         // Calls cost more than the loop around them, and may grow when inlined.
         let is_worth = self.may(Pass::Unroll)
             && !open.header.cold
             && (self.in_loop != LoopId::WHOLE
                 || !frame.tables.outline.has_calls(open.header.block, open.last))
             && self.turns(frame, open.header, test).is_some_and(|turns| {
-                turns <= UNROLLED_TURNS && turns.max(1).saturating_mul(length) <= UNROLLED_LENGTH
+                turns.max(1).saturating_mul(length) <= UNROLLED_LENGTH
+                    && (turns <= UNROLLED_TURNS
+                        || turns <= UNROLLED_TURNS_OF_ARITHMETIC && is_arithmetic())
             });
         is_worth && self.grow_by(length as usize)
     }
