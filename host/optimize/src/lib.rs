@@ -131,13 +131,17 @@ impl Optimizer {
         context: &dyn Context,
         vector_bytes: u32,
     ) -> Option<Function> {
+        let carries = self.passes.has(Pass::Carry);
+        let carried = carries.then(|| loops::carry(function, context, &mut self.builder));
+        let carried = carried.flatten().map(|carried| self.tidy(&carried, context));
+        let function = carried.as_ref().unwrap_or(function);
         let packs = vector_bytes > 0 && self.passes.has(Pass::Pack);
         let packed = packs.then(|| pack::pack(function, context, vector_bytes, &mut self.builder));
         let packed = packed.flatten().map(|packed| self.tidy(&packed, context));
         let function = packed.as_ref().unwrap_or(function);
         let versioned =
             loops::add_versions(function, context, self.passes, vector_bytes, &mut self.builder);
-        versioned.map(|versioned| self.tidy(&versioned, context)).or(packed)
+        versioned.map(|versioned| self.tidy(&versioned, context)).or(packed).or(carried)
     }
 
     /// The last passes write their code plainly. One more round folds it, prunes it and hoists it.

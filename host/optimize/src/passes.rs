@@ -50,6 +50,8 @@ passes! {
     Promote "promote",
     /// Moves what a loop does not change out of it.
     Hoist "hoist",
+    /// Keeps in a register what a loop reads and writes at one address.
+    Carry "carry",
     /// Does like arithmetic on neighbouring fields in one vector.
     Pack "pack",
     /// Gives a counted loop a copy without its bounds checks, behind a test that they would pass.

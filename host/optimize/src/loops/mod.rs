@@ -15,6 +15,7 @@
 //! [`unchecked`] or [`vectorize`](crate::vectorize) writes the fast loop. Nothing here simplifies
 //! or hoists what it writes: one more round of the optimiser does.
 
+mod carry;
 pub(crate) mod counted;
 pub(crate) mod guard;
 pub(crate) mod streams;
@@ -22,6 +23,7 @@ mod unchecked;
 
 use flan_plugin_api::ir::{BlockId, Builder, Function, Op, Value};
 
+pub(crate) use self::carry::carry;
 use self::counted::Counted;
 use self::guard::Guard;
 use self::unchecked::Unchecked;
