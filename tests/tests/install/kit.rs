@@ -14,11 +14,7 @@ fn this_flan_writes_a_crate_that_builds_alone() {
 
     let checked = backends(&["check", plugin.to_str().unwrap(), "first"]);
     assert!(!checked.status.success());
-    assert!(
-        checked.stdout.contains("the tiny-vm backend failed: Binary(add"),
-        "{}",
-        checked.stdout
-    );
+    assert!(checked.stdout.contains("Value(1)) is still to do"), "{}", checked.stdout);
     assert!(checked.stdout.ends_with("tiny-vm: 0 cases passed, 1 failed (0 calls checked)\n"));
 }
 
