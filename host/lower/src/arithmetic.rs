@@ -132,7 +132,7 @@ impl<'a> Lowerer<'_, 'a> {
     pub fn comparison(&mut self, comparison: Comparison, operands: &[Node<'a>]) -> Flow<Value> {
         let ty = operands[0].ty;
         if let ([left, right], Some(_)) = (operands, scalar_type(ty)) {
-            let (left, right) = (self.scalar(left)?, self.scalar(right)?);
+            let (left, right) = self.scalar_pair(left, right)?;
             return Ok(self.compare(condition(comparison, ty), left, right));
         }
         let values = self.arguments(operands, false)?;

@@ -35,6 +35,13 @@ impl<'a> Lowerer<'_, 'a> {
         };
         let operands = self.arguments(arguments, !matches!(callee, tree::Callee::C { .. }))?;
         let types = || arguments.iter().map(|argument| argument.ty).collect::<SmallVec<[_; 8]>>();
+        // The user's functions show their parameters themselves.
+        let is_users = matches!(callee, tree::Callee::Function(instance)
+            if !self.lowering.in_prelude(instance.definition));
+        let outer = self.shown_locals();
+        if !is_users {
+            self.hold_all(arguments, &operands);
+        }
         let result = match (callee, function) {
             (tree::Callee::Function(instance), _) => {
                 self.mark(node.position);
@@ -58,6 +65,7 @@ impl<'a> Lowerer<'_, 'a> {
                 self.call_value(&value, ty, &operands, node.position, destination)
             }
         };
+        self.hide_locals(outer);
         // An atomic access is no call in the IR, but another thread may tell of a change through one.
         self.current.ssa.guard_holds = false;
         if node.ty == Type::NEVER { Err(self.unreachable()) } else { Ok(result) }

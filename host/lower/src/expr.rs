@@ -8,6 +8,7 @@ use flan_syntax::{Name, Position};
 
 use crate::control::Exit;
 use crate::emit::{Address, Lowerer, Operand};
+use crate::operands::is_pure;
 use crate::places::Place;
 use crate::regions::Pun;
 use crate::scalars::{scalar_type, tag_scalar};
@@ -148,7 +149,7 @@ impl<'a> Lowerer<'_, 'a> {
             ExprKind::Address(of) => self.address(of)?.into(),
             ExprKind::Implicit(conversion) => self.implicit(node, conversion)?,
             ExprKind::PointerAdd(pointer, count) => {
-                let (base, count) = (self.scalar(pointer)?, self.scalar(count)?);
+                let (base, count) = self.scalar_pair(pointer, count)?;
                 // `(Ptr ())` steps by bytes, as C compilers let `void *` do.
                 let pointee = ty.pointee().expect("it is a pointer");
                 let size =
@@ -163,7 +164,7 @@ impl<'a> Lowerer<'_, 'a> {
             ExprKind::Slice { of, from, to } => self.slice(node, of, from, to)?,
 
             ExprKind::View { pointer, len } => {
-                let (pointer, len) = (self.scalar(pointer)?, self.scalar(len)?);
+                let (pointer, len) = self.scalar_pair(pointer, len)?;
                 let zero = self.word(0u64);
                 self.check_bounds(ir::Condition::LT, [len, zero], zero, position);
                 Operand::pair(pointer, len)
@@ -241,7 +242,9 @@ impl<'a> Lowerer<'_, 'a> {
             }
             ExprKind::Set(place, value) => self.set(place, value).map(unit)?,
             ExprKind::Combine(operator, place, value) => {
-                let (path, right) = (self.path(place)?, self.scalar(value)?);
+                let path = self.path(place)?;
+                let right =
+                    self.with_path_waiting((place, &path), [value], |it| it.scalar(value))?;
                 let target = self.follow(&path);
                 let left = self.read(&target, place.ty).scalars()[0];
                 let result = self.arithmetic(operator, left, right, place.ty, position);
@@ -331,6 +334,18 @@ impl<'a> Lowerer<'_, 'a> {
         Operand::Memory(to)
     }
 
+    /// Evaluates a part of a literal that is in memory.
+    fn part_into(
+        &mut self,
+        part: Node<'a>,
+        to: Address,
+        later: impl Iterator<Item = Node<'a>>,
+    ) -> Flow<()> {
+        self.value_into(part, to)?;
+        self.hold_across(part, &Operand::Memory(to), later);
+        Ok(())
+    }
+
     fn aggregate(
         &mut self,
         ty: Type,
@@ -338,6 +353,7 @@ impl<'a> Lowerer<'_, 'a> {
         fields: &[(&Field, Node<'a>)],
         destination: Option<Address>,
     ) -> Flow<Operand> {
+        let after = |done: usize| fields[done..].iter().map(|&(_, value)| value);
         let tag = tag.map(|tag| (tag, self.constant(tag_scalar(ty), tag)));
         let Some(whole) = self.scratch.scalars(ty) else {
             let to = self.destination(destination, ty);
@@ -352,20 +368,21 @@ impl<'a> Lowerer<'_, 'a> {
             if let Some((_, tag)) = tag {
                 self.store(to, tag);
             }
-            for (field, value) in fields {
+            for (done, (field, value)) in (1..).zip(fields) {
                 match Place::Memory(to).field(field) {
                     Place::Bits(bits) => {
                         self.scalar(value).map(|value| self.write_bits(bits, value))?
                     }
-                    _ => self.value_into(value, to.plus(field.offset))?,
+                    _ => self.part_into(value, to.plus(field.offset), after(done))?,
                 }
             }
             return Ok(Operand::Memory(to));
         };
         let mut values = [None; ir::MAX_RESULTS];
         values[0] = tag.map(|(_, tag)| tag);
-        for (field, value) in fields {
-            let value = self.value(value)?;
+        for (done, (field, node)) in (1..).zip(fields) {
+            let value = self.value(node)?;
+            self.hold_across(node, &value, after(done));
             let scalars = self.scratch.scalars(field.ty).expect("a part of scalars is scalars");
             for ((within, _), &scalar) in scalars.iter().zip(value.scalars()) {
                 let (index, carrier) = whole.at(field.offset + within);
@@ -397,8 +414,10 @@ impl<'a> Lowerer<'_, 'a> {
             let from = self.bytes(&bytes.collect::<Vec<_>>());
             self.copy(to, from.into(), ty.size());
         } else {
+            let last_write = items.iter().rposition(|item| !is_pure(item)).unwrap_or(0);
             for (item, index) in items.iter().zip(0..) {
-                self.value_into(item, to.plus(index * size))?;
+                let later = &items[index as usize + 1..=last_write.max(index as usize)];
+                self.part_into(item, to.plus(index * size), later.iter().rev().copied())?;
             }
         }
         Ok(Operand::Memory(to))
@@ -437,7 +456,8 @@ impl<'a> Lowerer<'_, 'a> {
         let path = self.path(place)?;
         let is_clearing =
             matches!(value.kind, ExprKind::Zero) && self.scratch.scalars(place.ty).is_none();
-        let value = if is_clearing { None } else { Some(self.borrowed(value)?) };
+        let evaluate = |it: &mut Self| (!is_clearing).then(|| it.borrowed(value)).transpose();
+        let value = self.with_path_waiting((place, &path), [value], evaluate)?;
         match (self.follow(&path), value) {
             (target, Some(value)) => self.assign(place, &target, &value),
             (Place::Memory(address), None) => self.clear(address, place.ty.size()),
@@ -448,11 +468,14 @@ impl<'a> Lowerer<'_, 'a> {
 
     fn update(&mut self, &Update { place, setup, current, value }: &Update<'a>) -> Flow<()> {
         let path = self.path(place)?;
-        setup.iter().try_for_each(|statement| self.discard(statement))?;
-        let before = self.follow(&path);
-        let before = self.read(&before, place.ty);
-        self.bind(current, before);
-        let value = self.value(value)?;
+        let later = setup.iter().copied().chain([value]);
+        let value = self.with_path_waiting((place, &path), later, |lowerer| {
+            setup.iter().try_for_each(|statement| lowerer.discard(statement))?;
+            let before = lowerer.follow(&path);
+            let before = lowerer.read(&before, place.ty);
+            lowerer.bind(current, before);
+            lowerer.value(value)
+        })?;
         // The function may have moved the place, by growing a Vec.
         let after = self.follow(&path);
         self.assign(place, &after, &value);

@@ -1,7 +1,7 @@
 //! Loops. Each is a header that tests, a body, and a latch that steps and jumps back.
 
-use flan_check::tree::{ExprKind, LocalId, Loop, LoopKind, Node};
-use flan_check::{Type, TypeKind};
+use flan_check::Type;
+use flan_check::tree::{LocalId, Loop, LoopKind, Node};
 use flan_plugin_api::ir::{self, Condition, Opcode, Value};
 use flan_syntax::Position;
 use smallvec::SmallVec;
@@ -263,12 +263,7 @@ impl<'a> Lowerer<'_, 'a> {
     ) -> Flow<()> {
         let (path, counter) = (self.sequence_path(sequence)?, self.counter());
         let outer = self.shown_locals();
-        let is_unnamed = !matches!(sequence.kind, ExprKind::Local(_));
-        if is_unnamed && matches!(sequence.ty.kind(), TypeKind::Slice(_)) && self.has_record() {
-            let place = self.follow(&path);
-            let slice = self.read(&place, sequence.ty);
-            self.show_temporary(sequence.ty, slice.scalars());
-        }
+        self.hold_start(sequence, &path, [repeated.body]);
         let flow = self.turns(
             repeated,
             (&[counter], Count::Elements),
@@ -300,29 +295,37 @@ impl<'a> Lowerer<'_, 'a> {
         let [entries, _, identity] = map.ty.fields() else { unreachable!("it is a Map") };
         let path = self.path(map)?;
         let counter = cursor.is_none().then(|| self.counter());
-        self.turns(
-            repeated,
-            (counter.as_slice(), Count::Unknown),
-            position,
-            |lowerer: &mut Self, end, _| {
-                let place = lowerer.follow(&path);
-                let index = match (cursor, counter) {
-                    (Some(cursor), _) => {
-                        let identity = lowerer.read_scalar(&place, identity.offset, ir::Type::I64);
-                        lowerer.advance_cursor(cursor, identity)
-                    }
-                    (None, counter) => {
-                        lowerer.current.ssa.get(counter.expect("it has no cursor").0)
-                    }
-                };
-                let entry =
-                    lowerer.element_or_jump(&place, entries.ty, (index, None), end, position)?;
-                let fields = entries.ty.element().expect("entries are a Vec").fields();
-                lowerer.bind_element(key, entry.plus(fields[0].offset), false);
-                lowerer.bind_element(value, entry.plus(fields[1].offset), by_address);
-                Ok(())
-            },
-        )
+        self.with_path_waiting((map, &path), [repeated.body], |lowerer| {
+            lowerer.turns(
+                repeated,
+                (counter.as_slice(), Count::Unknown),
+                position,
+                |lowerer: &mut Self, end, _| {
+                    let place = lowerer.follow(&path);
+                    let index = match (cursor, counter) {
+                        (Some(cursor), _) => {
+                            let identity =
+                                lowerer.read_scalar(&place, identity.offset, ir::Type::I64);
+                            lowerer.advance_cursor(cursor, identity)
+                        }
+                        (None, counter) => {
+                            lowerer.current.ssa.get(counter.expect("it has no cursor").0)
+                        }
+                    };
+                    let entry = lowerer.element_or_jump(
+                        &place,
+                        entries.ty,
+                        (index, None),
+                        end,
+                        position,
+                    )?;
+                    let fields = entries.ty.element().expect("entries are a Vec").fields();
+                    lowerer.bind_element(key, entry.plus(fields[0].offset), false);
+                    lowerer.bind_element(value, entry.plus(fields[1].offset), by_address);
+                    Ok(())
+                },
+            )
+        })
     }
 
     /// Steps a `MapCursor` in the Map of this identity, and gives the index that it was at.

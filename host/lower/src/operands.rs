@@ -9,7 +9,7 @@
 
 use flan_check::tree::{Expr, ExprKind, Node};
 use flan_check::{Known, Type};
-use flan_plugin_api::ir::{self, Condition, Opcode};
+use flan_plugin_api::ir::{self, Condition, Opcode, Value};
 use smallvec::SmallVec;
 
 use crate::calls::Operands;
@@ -102,19 +102,27 @@ enum Remainder<'a> {
 impl<'a> Lowerer<'_, 'a> {
     /// `for_user_code` says that other code runs while the operands are in use.
     pub fn arguments(&mut self, nodes: &[Node<'a>], for_user_code: bool) -> Flow<Operands> {
+        self.holding(|lowerer| lowerer.in_turn(nodes, for_user_code))
+    }
+
+    fn in_turn(&mut self, nodes: &[Node<'a>], for_user_code: bool) -> Flow<Operands> {
         let last_write =
             nodes.iter().skip(1).rposition(|node| !is_pure(node)).map_or(0, |it| it + 1);
         let (mut operands, mut remainders) = (Operands::new(), Vec::new());
         for (index, &node) in nodes.iter().enumerate() {
+            let later = nodes[index + 1..].iter().copied();
             let operand = if index >= last_write {
                 self.operand(node, true, for_user_code)?
             } else if leads_into_vec(node) {
                 let place = node.implicit_place().expect("it is a conversion");
-                remainders.push((index, Remainder::Convert(self.lasting(|it| it.path(place))?)));
+                let path = self.lasting(|lowerer| lowerer.path(place))?;
+                self.hold_start(place, &path, later);
+                remainders.push((index, Remainder::Convert(path)));
                 Operand::unit()
             } else if is_fixed_collection(node) {
                 let path = self.path(node)?;
                 let place = self.follow(&path);
+                self.hold_start(node, &path, later);
                 remainders.push((index, Remainder::FollowGrowth(path)));
                 self.read(&place, node.ty)
             } else {
@@ -123,7 +131,9 @@ impl<'a> Lowerer<'_, 'a> {
                     self.watch(&found);
                     remainders.push((index, Remainder::Remake(found)));
                 }
-                self.operand(node, false, for_user_code)?
+                let operand = self.operand(node, false, for_user_code)?;
+                self.hold_across(node, &operand, later);
+                operand
             };
             operands.push(operand);
         }
@@ -136,6 +146,29 @@ impl<'a> Lowerer<'_, 'a> {
             };
         }
         Ok(operands)
+    }
+
+    /// Two operands of one scalar each, of which the first may be a pointer.
+    pub fn scalar_pair(&mut self, first: Node<'a>, second: Node<'a>) -> Flow<(Value, Value)> {
+        let left = self.scalar(first)?;
+        self.holding(|lowerer| {
+            lowerer.hold_across(first, &left.into(), [second]);
+            Ok((left, lowerer.scalar(second)?))
+        })
+    }
+
+    /// Runs `lower`, which evaluates the `later` nodes, between the two steps of handling a place.
+    #[inline]
+    pub fn with_path_waiting<T>(
+        &mut self,
+        (place, path): (Node<'a>, &Path),
+        later: impl IntoIterator<Item = Node<'a>>,
+        lower: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        self.holding(|lowerer| {
+            lowerer.hold_start(place, path, later);
+            lower(lowerer)
+        })
     }
 
     /// A value in memory is copied unless nothing can change it before it is used.
@@ -168,10 +201,10 @@ impl<'a> Lowerer<'_, 'a> {
     ) -> Flow<Operand> {
         let found = conversions(parts.rev().skip_while(|&(part, _)| is_pure(part)).skip(1));
         if found.is_empty() {
-            return build(self);
+            return self.holding(build);
         }
         self.watch(&found);
-        let value = build(self)?;
+        let value = self.holding(build)?;
         Ok(self.remake(value, ty, &found))
     }
 

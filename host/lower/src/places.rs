@@ -70,6 +70,25 @@ pub(crate) struct Path {
 }
 
 impl Path {
+    /// The node of the pointer or value that the path of `place` starts from, and what that gave.
+    pub fn origin<'a>(&self, place: Node<'a>) -> Option<(Node<'a>, Operand)> {
+        let whole = |part: Node<'a>, _| match part.kind {
+            ExprKind::Field(whole, _) | ExprKind::Index(whole, _) => whole,
+            _ => unreachable!("each step is a field or an element"),
+        };
+        let start = self.steps.iter().fold(place, whole);
+        match (&self.start, start.kind) {
+            (&Start::Pointer(value), ExprKind::Deref(pointer)) => Some((pointer, value.into())),
+            (Start::Fixed(Place::Values { values, .. }), _) => {
+                Some((start, Operand::Scalars(values.clone())))
+            }
+            (&Start::Fixed(Place::Memory(address)), _) if !start.is_place() => {
+                Some((start, Operand::Memory(address)))
+            }
+            _ => None,
+        }
+    }
+
     /// The pointer that it starts from, and its indices.
     pub fn operands(&mut self) -> impl Iterator<Item = &mut Value> {
         let pointer =
@@ -126,7 +145,8 @@ impl<'a> Lowerer<'_, 'a> {
             }
             ExprKind::Index(sequence, index) => {
                 let mut path = self.sequence_path(sequence)?;
-                let index = self.scalar(index)?;
+                let index =
+                    self.with_path_waiting((sequence, &path), [index], |it| it.scalar(index))?;
                 path.steps.push(Step::Index {
                     sequence: sequence.ty,
                     index,
@@ -417,8 +437,10 @@ impl<'a> Lowerer<'_, 'a> {
         to: Option<Node<'a>>,
     ) -> Flow<Operand> {
         let path = self.lasting(|lowerer| lowerer.viewed_path(of))?;
-        let from = from.map(|from| self.scalar(from)).transpose()?;
-        let to = to.map(|to| self.scalar(to)).transpose()?;
+        let (from, to) = self.with_path_waiting((of, &path), from.into_iter().chain(to), |it| {
+            let from = from.map(|from| it.scalar(from)).transpose()?;
+            Ok((from, to.map(|to| it.scalar(to)).transpose()?))
+        })?;
         let place = self.follow_for(&path, !is_array(of.ty));
         let (mut elements, len) =
             (self.elements(&place, of.ty, node.position), self.len(&place, of.ty));

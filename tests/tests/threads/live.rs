@@ -237,6 +237,61 @@ fn a_pointer_into_what_moves_is_in_the_way_wherever_it_is() {
 }
 
 #[test]
+fn a_pointer_that_no_local_has_is_in_the_way_too() {
+    // Each adds the byte that it waits for to the score, through a pointer that it has worked out before.
+    let jobs = [
+        "(+= (deref (points)) (next))",
+        "(set (at (all-points) 0) (plus-next))",
+        "(+= (at (all-points) (* 0 (next))) 1)",
+        "(add-to (points) (next))",
+        "(apply (Job {:to (points) :amount (next)}))",
+        "(add-to (at [(points) (do (next) nil)] 0) 1)",
+        "(update (deref (points)) add-next)",
+        "(add-to (addr (at (slice (all-points) 0 (next)) 0)) 1)",
+        "(any? (all-points) (fn [_] (next) (add-to (points) 1) true))",
+        "(read-into (do (thread/store is-ready true) (at ends 0)) (points) 1)",
+    ];
+    let source = format!(
+        "{PIPES}
+         (defextern read-into \"read\" [descriptor i32 bytes (Ptr ()) count u64] i64)
+         (defstruct Score [points (Array 1 i64)])
+         (defstruct Job [to (Ptr i64) amount i64])
+         (defvar score Score)
+         (defvar target [i64] score.points)
+         (defvar is-ready (thread/Atomic bool))
+         (defvar worker thread/Thread)
+         (defn all-points [] [i64] target)
+         (defn points [] (Ptr i64) (ptr-of target))
+         (defn next [] i64 (thread/store is-ready true) (i64 (read-byte)))
+         (defn plus-next [] i64 (let [old (at target 0)] (add-next old)))
+         (defn add-next [old i64] i64 (+ old (next)))
+         (defn add-to [to (Ptr i64) amount i64] () (+= (deref to) amount))
+         (defn apply [job Job] () (add-to job.to job.amount))
+         (defn main [] () (open-pipe))"
+    );
+    // A refusal takes three seconds, so the workers are blocked side by side.
+    std::thread::scope(|scope| {
+        for job in jobs {
+            let source = &source;
+            scope.spawn(move || {
+                let setup = Setup { backend: Backend::X86, two_process: false };
+                let (_sandbox, _daemon, mut client) = start(source, setup);
+                client.value(&format!(
+                    "(defn work [_ ()] () {job}) (set worker (thread/spawn work ()))"
+                ));
+                client.until("(thread/load is-ready)", "true");
+                let grown = "(defstruct Score [bonus i64 points (Array 1 i64)])";
+                let refusal = client.eval(grown).err();
+                assert!(refusal.contains(" on thread "), "{job}: {refusal}");
+                client.value("(write-byte 1) (thread/join worker)");
+                client.value(grown);
+                assert_eq!(client.value("score"), "(Score {:bonus 0 :points [1]})", "{job}");
+            });
+        }
+    });
+}
+
+#[test]
 fn a_lock_that_is_held_across_a_boundary_is_no_deadlock() {
     let source = r#"
         (defstruct Counter [n i64])

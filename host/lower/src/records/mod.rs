@@ -10,6 +10,7 @@
 mod assignable;
 mod early_exit;
 mod failing_paths;
+mod held;
 
 use flan_check::Type;
 use flan_check::tree::{LocalId, Loop};
@@ -157,14 +158,6 @@ impl<'a> Lowerer<'_, 'a> {
             None => Access::Home,
         };
         self.show_as(id, local.name, local.ty, (storage, access))
-    }
-
-    /// Shows a value that has no name, so that a migration does not move what it points to.
-    pub fn show_temporary(&mut self, ty: Type, values: &[Value]) {
-        const NO_LOCAL: LocalId = LocalId(u32::MAX);
-        let (first, scalars) = (self.current.ssa.declare(values), self.scratch.scalars(ty));
-        let storage = Storage::Variables { first, scalars: scalars.expect("it is scalars") };
-        self.show_as(NO_LOCAL, None, ty, (storage, Access::ReadOnly));
     }
 
     fn show_as(
