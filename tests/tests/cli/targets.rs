@@ -70,6 +70,24 @@ fn names_and_arguments_keep_every_character() {
 }
 
 #[test]
+fn a_file_on_windows_is_replaced_by_any_kind_of_path() {
+    let sandbox = with_main(
+        r#"(defn main [] ()
+             (each [name (args)]
+               (write-file name "old")
+               (write-file name "new")
+               (println (read-file name))))"#,
+    );
+    let folder = "a folder with a long name/".repeat(12);
+    sandbox.write(format!("{folder}other"), "");
+    build(&sandbox, Cross::Windows).run().success();
+    let names = ["plain", r".\back", &format!("{folder}deep")];
+    let printed = Cross::Windows.runner(&sandbox, "main.exe").args(names).run().success();
+    assert_eq!(printed, "new\n".repeat(3));
+    assert_eq!(fs::read_dir(sandbox.path().join(folder)).unwrap().count(), 2);
+}
+
+#[test]
 fn a_header_has_the_targets_layouts_and_a_shared_library_is_found_beside_the_executable() {
     let sandbox = with_main(
         r#"(import-c c "peer.h")

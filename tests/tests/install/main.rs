@@ -6,6 +6,7 @@ mod links;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use flan_tests::cross::{self, Cross};
 use flan_tests::live::Daemon;
 use flan_tests::{Run, Sandbox, binaries};
 use serde_json::Value;
@@ -57,7 +58,8 @@ fn this_flan_works_by_itself() {
 fn the_archive_works_wherever_it_is_unpacked() {
     let sandbox = Sandbox::new();
     let mut pack = sandbox.command(binaries::repository().join("packaging/archive"));
-    let archive = pack.arg(binaries::flan()).arg(sandbox.path()).run().success();
+    let archive =
+        cross::with_runtimes(&mut pack).arg(binaries::flan()).arg(sandbox.path()).run().success();
     let prefix = sandbox.path().join("my tools");
     fs::create_dir(&prefix).unwrap();
     sandbox
@@ -73,6 +75,13 @@ fn the_archive_works_wherever_it_is_unpacked() {
             plugin_path(&flan, &sandbox, backend).unwrap().starts_with(prefix.join("lib/flan"))
         );
         assert_works(&flan, &sandbox, backend);
+    }
+    for target in Cross::ALL {
+        // This folder has no Rust library, so the runtime can only be the archive's.
+        let mut build = sandbox.command(&flan);
+        build.env("FLAN_RUST_SYSROOT", sandbox.path()).arg(format!("--target={target}"));
+        build.args(["build", "main.flan", "-o", "main.exe"]).run().success();
+        assert_eq!(target.runner(&sandbox, "main.exe").run().success(), "42\n");
     }
     for (file, word) in [
         ("man/man1/flan.1", "FLAN DEV"),

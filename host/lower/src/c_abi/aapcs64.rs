@@ -35,10 +35,12 @@ fn homogeneous_members(ty: Type) -> Option<Types> {
         .then(|| Types::from_elem(member, count as usize))
 }
 
-/// Whether its members make it so. An alignment that is asked of the whole does not count (B.6).
+/// Whether it is a vector, or its members make it so. An alignment that is asked of the whole does not
+/// count (B.6).
 fn is_aligned_to_16(ty: Type) -> bool {
     let fields = ty.fields();
-    ty.align() >= 16 && (fields.is_empty() || fields.iter().any(|field| field.ty.align() >= 16))
+    let is_natural = ty.lanes().is_some() || fields.is_empty();
+    ty.align() >= 16 && (is_natural || fields.iter().any(|field| field.ty.align() >= 16))
 }
 
 fn classify(scratch: &mut Scratch, ty: Type) -> Passing {

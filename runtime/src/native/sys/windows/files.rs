@@ -42,6 +42,7 @@ unsafe extern "C" {
     fn _close(descriptor: i32) -> i32;
     fn _get_osfhandle(descriptor: i32) -> Handle;
     fn GetFileType(file: Handle) -> u32;
+    fn GetFullPathNameW(path: *const u16, room: u32, full: *mut u16, name: usize) -> u32;
     fn GetFileAttributesW(path: *const u16) -> u32;
     fn ReplaceFileW(
         old: *const u16,
@@ -61,8 +62,21 @@ unsafe extern "C" {
 struct Path(Vec<u16>);
 
 impl Path {
+    /// It is made absolute, with backslashes: Wine can replace no other, and only such a path can be long.
     fn new(bytes: &[u8]) -> Result<Self, Errno> {
-        wide(bytes).map(Self).ok_or(EINVAL)
+        let (given, mut full) = (wide(bytes).ok_or(EINVAL)?, Vec::new());
+        loop {
+            // SAFETY: the path ends in NUL, and there is that much room.
+            let len = unsafe {
+                GetFullPathNameW(given.as_ptr(), full.len() as u32, full.as_mut_ptr(), 0) as usize
+            };
+            match len {
+                0 => return Err(ENOENT),
+                // It has asked for room, with the NUL.
+                _ if len >= full.len() => full.resize(len + 1, 0),
+                _ => return Ok(Self(without_limit(&full[..=len]))),
+            }
+        }
     }
 
     fn attributes(&self) -> Option<u32> {
@@ -94,6 +108,18 @@ impl Path {
         // SAFETY: the path ends in NUL.
         unsafe { _wunlink(self.0.as_ptr()) };
     }
+}
+
+/// An absolute path, with the prefix that lets it be longer than `MAX_PATH` if it needs that.
+fn without_limit(full: &[u16]) -> Vec<u16> {
+    const MAX_PATH: usize = 260;
+    let starts_with = |start: &str| start.encode_utf16().eq(full.iter().copied().take(start.len()));
+    let (prefix, rest) = match full {
+        _ if full.len() <= MAX_PATH || starts_with(r"\\?\") || starts_with(r"\\.\") => ("", full),
+        [_, _, share @ ..] if starts_with(r"\\") => (r"\\?\UNC\", share),
+        _ => (r"\\?\", full),
+    };
+    prefix.encode_utf16().chain(rest.iter().copied()).collect()
 }
 
 fn checked(result: i32) -> Result<usize, Errno> {
