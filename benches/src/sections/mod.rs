@@ -2,6 +2,7 @@
 
 mod build_time;
 mod coroutines;
+mod exports;
 mod generic;
 mod large_changes;
 mod library;
@@ -27,6 +28,7 @@ pub const ALL: &[Section] = &[
     Section { name: "library", about: "the prelude, beside Rust's std", run: library::run },
     Section { name: "generic", about: "std:math, generic code and std:data", run: generic::run },
     Section { name: "threads", about: "std:thread, beside Rust and rayon", run: threads::run },
+    Section { name: "exports", about: "calls from C, plain and live", run: exports::run },
     Section { name: "coroutines", about: "their time and memory", run: coroutines::run },
     Section {
         name: "build-time",

@@ -60,10 +60,13 @@ enum BuiltIn {
 
 impl BuiltIn {
     fn offered(purpose: Purpose, cause: &Cause) -> Vec<Self> {
+        // A host's thread runs the program's start for the agent, on its way to its first call.
+        let can_leave = !matches!(threads::own_kind(), Kind::Main | Kind::StandIn)
+            && !matches!(purpose, Purpose::Start(_));
         let offers = [
             (Self::Continue, *cause == Cause::Interrupted),
             (Self::Abandon, matches!(purpose, Purpose::Evaluate { .. })),
-            (Self::LeaveThread, !matches!(threads::own_kind(), Kind::Main | Kind::StandIn)),
+            (Self::LeaveThread, can_leave),
             (Self::RestartMain, true),
             (Self::Abort, true),
         ];

@@ -12,6 +12,7 @@ use super::activity::{Abandoned, Purpose};
 use super::gathering::{Attempt, Gathering, POLL_PATIENCE};
 use super::glimpse::functions_elsewhere;
 use super::guards;
+use super::hosted;
 use super::mailbox::{self, Letter};
 use super::migration::{Affected, needs_restart};
 use super::modules::ModuleId;
@@ -248,7 +249,7 @@ impl Agent {
         notes.filter(|it| seen.insert(it.clone())).for_each(|it| note(&it));
         if change.restart_main {
             self.enters_main.set(true);
-            if !is_program && registry().body("main").is_none() {
+            if !is_program && registry().body("main").is_none() && !hosted::is_hosted() {
                 note("there is no `main` to enter");
             }
         }

@@ -9,6 +9,7 @@
 
 mod faults;
 
+use std::cell::Cell;
 use std::ffi::{CStr, c_char};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
@@ -22,7 +23,9 @@ use serde::{Deserialize, Serialize};
 use super::mailbox::{self, Letter};
 use super::registry::registry;
 use super::threads::{self, Gate, Kind};
-use super::{Agent, Command, Ending, Event, Lasting, Next, Settings, Task, floor, remote, workers};
+use super::{
+    Agent, Command, Ending, Event, Lasting, Next, RequestId, Settings, Task, floor, remote, workers,
+};
 use crate::guard::BlockedSignals;
 use crate::native::failure;
 
@@ -72,6 +75,19 @@ struct Progress {
 static PROGRESS: Mutex<Progress> =
     Mutex::new(Progress { has_agent: false, start: Start::UnderWay });
 static PROGRESSED: Condvar = Condvar::new();
+
+/// How long a change has been tried for, while calls kept it out.
+#[derive(Clone, Copy)]
+struct Wait {
+    id: RequestId,
+    since: Instant,
+    /// Whether its sender knows.
+    has_told: bool,
+}
+
+thread_local! {
+    static LAST_WAIT: Cell<Option<Wait>> = const { Cell::new(None) };
+}
 
 pub(super) fn is_hosted() -> bool {
     CONNECTION.get().is_some()
@@ -214,7 +230,10 @@ impl Agent {
     }
 
     fn close_gate_for(&self, letter: Letter) -> Option<(Letter, Option<Gate>)> {
-        let (id, sent, waited) = (letter.id, letter.sent, letter.sent.elapsed());
+        let id = letter.id;
+        let first = Wait { id, since: Instant::now(), has_told: false };
+        let wait = LAST_WAIT.get().filter(|wait| wait.id == id).unwrap_or(first);
+        let waited = wait.since.elapsed();
         let window = (waited / 2).clamp(WINDOWS.0, WINDOWS.1);
         // The task goes back before this thread can be halted, so that a break loop finds it.
         threads::resting(|| {
@@ -230,7 +249,9 @@ impl Agent {
                 return Some((letter, Some(gate)));
             }
             drop(gate);
-            if (waited..sent.elapsed() + PAUSE).contains(&SILENCE) {
+            let is_due = wait.since.elapsed() >= SILENCE;
+            LAST_WAIT.set(Some(Wait { has_told: is_due, ..wait }));
+            if is_due && !wait.has_told {
                 self.report(Event::Waiting(id));
             }
             self.try_later(letter);

@@ -66,8 +66,12 @@ fn accept(listener: &UnixListener) -> BufReader<UnixStream> {
 impl Session {
     /// The host has not opened the library.
     fn unopened(backend: Backend, host: &[&str]) -> Self {
+        Self::of(GAME, backend, host)
+    }
+
+    fn of(game: &str, backend: Backend, host: &[&str]) -> Self {
         let sandbox = Sandbox::new();
-        sandbox.write("game.flan", GAME);
+        sandbox.write("game.flan", game);
         sandbox.write("host.c", include_str!("host.c"));
         compile(&sandbox, "gcc -D_GNU_SOURCE -rdynamic host.c -o host");
         let listener = UnixListener::bind(sandbox.path().join("control")).unwrap();
@@ -140,6 +144,30 @@ fn an_idle_host_takes_changes_and_its_handles_follow_them() {
         assert_eq!((session.ask("close"), session.ask("open")), (0, 1));
         assert_eq!((session.ask("fork 7"), session.ask("add 0")), (140, 133));
     }
+}
+
+#[test]
+fn a_value_that_only_the_host_holds_is_not_lost() {
+    let mut session = Session::new();
+    assert_eq!(session.ask("add 200"), 300);
+    let narrower = r#"(defstruct Game [total u8])
+        (defexport add "add" [_ (Ptr Game) _ i64] i64 0)
+        (defexport share "share" [_ (Ptr Game) _ i64] i64 0)
+        (defexport play "play" [_ (Ptr Game) _ i64] i64 0)"#;
+    session.client.eval(narrower).failure("(the Game that C holds).total` is 300");
+    assert_eq!(session.ask("add 1"), 301);
+}
+
+#[test]
+fn an_initialiser_that_fails_stops_the_first_call() {
+    let game = format!("{GAME} (defvar ratio i64 (/ 10 left))");
+    let mut session = Session::of(&game, Backend::X86, &["./host"]);
+    assert_eq!(session.ask("open"), 1);
+    assert_eq!(session.fail("create", "DivideByZero"), ["restart-main", "abort"]);
+    session.client.eval("(set left 2)").success();
+    session.client.restart("restart-main");
+    assert_eq!((session.answer(), session.ask("add 1")), (1, 101));
+    assert_eq!(session.client.value("ratio"), "5");
 }
 
 #[test]

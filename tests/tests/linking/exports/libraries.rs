@@ -85,9 +85,7 @@ fn two_libraries_serve_many_threads_however_they_are_linked() {
             assert_eq!(names, "a_add\na_show\na_starts\n", "{backend}: {library}");
         }
         let report = sandbox.tool("eu-elflint", "elfutils").args(["--gnu-ld", "liba.so"]).run();
-        // It does not know that a TLS descriptor's relocation belongs in a shared library.
-        let complaints = report.stdout.lines().filter(|line| !line.contains("invalid type"));
-        assert!(complaints.eq(["No errors"]) || report.stdout.lines().count() == 1, "{report}");
+        assert_eq!(report.stdout, "No errors\n", "{backend}");
     }
 }
 
