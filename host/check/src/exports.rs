@@ -46,16 +46,27 @@ pub(crate) fn strings_of(origin: &Origin) -> Option<(Name, Option<String>)> {
 }
 
 impl Definition {
-    /// Whether it lets the user's code call C, or C call that.
-    pub fn crosses_to_c(&self) -> bool {
-        self.export.is_some() || (self.kind == DefKind::Extern && self.module != ModuleId::PRELUDE)
+    /// Whether it names a C symbol for the user's code.
+    pub fn declares_c(&self) -> bool {
+        self.kind == DefKind::Extern && self.module != ModuleId::PRELUDE
     }
 }
 
 impl Program {
+    /// Whether the user's code has a C symbol to use.
+    pub fn declares_c(&self) -> bool {
+        self.has_shelved(DefKind::Extern) || self.definitions_at_hand().any(Definition::declares_c)
+    }
+
+    /// Whether the user's code can call C, or C call that.
+    pub fn crosses_to_c(&self) -> bool {
+        self.declares_c() || self.definitions_at_hand().any(|it| it.export.is_some())
+    }
+
     /// Every `defexport` with its symbol, in the order of the source.
     pub fn exports(&self) -> Vec<(Name, &Definition)> {
-        let mut all = Vec::from_iter(self.definitions().filter_map(|it| Some((it.export?, it))));
+        let mut all =
+            Vec::from_iter(self.definitions_at_hand().filter_map(|it| Some((it.export?, it))));
         all.sort_by_key(|(symbol, definition)| (definition.position, symbol.text()));
         all
     }

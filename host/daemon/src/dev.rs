@@ -54,7 +54,7 @@ pub fn dev(args: DevArgs, compiler: Compiler, agent: &'static [u8]) -> ExitCode 
 
 fn serve(args: DevArgs, compiler: Compiler, agent: &'static [u8]) -> Result<ExitCode, Report> {
     terminal::keep();
-    end_cleanly(args.for_repl).map_err(Report::plain)?;
+    end_cleanly(args.for_repl, args.host.is_some()).map_err(Report::plain)?;
     let here = std::env::current_dir()
         .map_err(|error| Report::plain(format!("cannot find the working directory: {error}")))?;
     let file = here.join(args.file.as_deref().unwrap_or("nameless".as_ref()));
@@ -104,7 +104,7 @@ fn compile(
 }
 
 /// Arranges that no file or child is left behind, however the process is asked to end.
-fn end_cleanly(with_parent: bool) -> std::io::Result<()> {
+fn end_cleanly(with_parent: bool, has_host: bool) -> std::io::Result<()> {
     extern "C" fn clean_up() {
         if !agent::is_forked_child() {
             server::remove_files();
@@ -117,6 +117,9 @@ fn end_cleanly(with_parent: bool) -> std::io::Result<()> {
     BlockedSignals::during(|| {
         builder.spawn(move || {
             for signal in &mut signals {
+                if has_host {
+                    server::child::end_by(signal);
+                }
                 clean_up();
                 signal_hook::low_level::emulate_default_handler(signal).ok();
             }

@@ -41,6 +41,12 @@ pub fn tie_to_this_thread(command: &mut Command) {
     unsafe { command.pre_exec(prepare) };
 }
 
+/// Whether the keys of a terminal send their signals to this process, and so to its children.
+pub fn is_in_foreground() -> bool {
+    // SAFETY: both only give a number.
+    (0..=2).any(|descriptor| unsafe { libc::tcgetpgrp(descriptor) == libc::getpgrp() })
+}
+
 /// Takes the socket that the parent process left open as `descriptor`. Call it once, at the start.
 pub fn inherited_socket(descriptor: RawFd) -> io::Result<UnixStream> {
     fs::symlink_metadata(format!("/proc/self/fd/{descriptor}"))?;

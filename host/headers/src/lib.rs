@@ -55,7 +55,8 @@ pub struct Cross {
 
 #[derive(Serialize, Deserialize)]
 pub struct Bindings {
-    /// The Flan module.
+    /// The Flan module. Each form starts a line, no other line starts with a bracket, and no name is
+    /// defined twice. A build relies on that to pass over what it does not use.
     pub text: String,
     /// The files that were read, and the paths where a new file would be read in place of one.
     pub inputs: Vec<PathBuf>,

@@ -22,9 +22,11 @@ impl Lowering<'_> {
     /// With `is_anchored`, a whole program's code holds no line numbers.
     pub fn anchored(mut self, is_anchored: bool) -> Self {
         let has_code = |it: &&Definition| {
-            (it.kind == DefKind::Function || it.kind.is_global()) && it.module != ModuleId::PRELUDE
+            (it.kind == DefKind::Function || it.kind.is_global())
+                && it.module != ModuleId::PRELUDE
+                && !self.program.is_on_demand(it)
         };
-        let definitions = is_anchored.then(|| self.program.definitions().filter(has_code));
+        let definitions = is_anchored.then(|| self.program.definitions_at_hand().filter(has_code));
         // No anchor is 0.
         let mut taken = FxHashSet::from_iter([0]);
         for definition in definitions.into_iter().flatten().take(MOST_ANCHORS) {

@@ -120,7 +120,7 @@ impl Compiler {
             timings.time("link", || if self.is_cross() { Ok(()) } else { check_externs(&program) })
         });
         // Beside an error, a definition may seem unused because its use is misspelt.
-        let unused = || program.unused_definitions(program.definitions());
+        let unused = || program.unused_definitions(program.definitions_at_hand());
         found.extend(checked.err().unwrap_or_else(|| timings.time("check", unused)));
         Ok(program.report(found))
     }
@@ -166,7 +166,7 @@ impl Compiler {
             .map_err(|errors| program.report(errors))?;
         let sources = files.inputs(&program);
         let uses_c =
-            program.definitions().any(Definition::crosses_to_c) || !program.libraries().is_empty();
+            program.crosses_to_c() || !program.libraries().is_empty();
         Ok(Product { bytes, sources, uses_c })
     }
 

@@ -60,7 +60,9 @@ pub(crate) fn check_externs(program: &Program) -> Result<(), Vec<Diagnostic>> {
     if main_of(program).is_none() && !exports.is_empty() {
         return Ok(());
     }
-    let own = || program.definitions().filter(|definition| definition.module != ModuleId::PRELUDE);
+    let own = || {
+        program.definitions_at_hand().filter(|definition| definition.module != ModuleId::PRELUDE)
+    };
     let missing: Vec<_> = own()
         .filter_map(|definition| {
             let symbol =

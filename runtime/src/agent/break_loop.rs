@@ -282,6 +282,7 @@ impl Agent {
             Err(BuiltIn::Continue) => Next::Resume,
             Err(BuiltIn::Abandon) => Next::Unwind,
             Err(BuiltIn::LeaveThread) => {
+                guard::leave_only_innermost_call();
                 self.leaving.set(Some(Leaving::All));
                 self.keep_levels(0);
                 Next::Unwind

@@ -40,10 +40,12 @@ pub fn is_forked_child() -> bool {
 
 pub(super) fn prepare() {
     extern "C" fn before() {
+        hosted::forks::before();
         WHILE_FORKING.set(Some(BlockedSignals::new()));
     }
     extern "C" fn in_parent() {
         WHILE_FORKING.take();
+        hosted::forks::after();
     }
     // SAFETY: the functions are of the type that this asks for.
     unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
@@ -105,6 +107,7 @@ extern "C" fn in_child() {
     thread::current().output_limit.set(0);
     guard::stop_protecting();
     WHILE_FORKING.take();
+    hosted::forks::after();
 }
 
 /// Passes on what an activity gave, except in a forked child, which ends with it.

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Command, Event, hosted, keep_from_children, send};
 use crate::guard::BlockedSignals;
-use crate::native::sys;
+use crate::native::{failure, sys};
 
 const LENGTH_BYTES: usize = size_of::<u64>();
 /// What is set aside for a message before it has come, since its length may be nonsense.
@@ -41,6 +41,9 @@ pub fn attend(socket: UnixStream) -> io::Result<impl Fn(Vec<Event>) + Copy + Sen
                 if let Some(answer) = send(command) {
                     tell(vec![answer]);
                 }
+            }
+            if hosted::is_hosted() {
+                failure::end_now("the live library has lost its connection to `flan dev`");
             }
             // The daemon has gone, perhaps killed outright.
             sys::_exit(0)

@@ -29,16 +29,19 @@ static DOOMED: Mutex<BTreeSet<ThreadId>> = Mutex::new(BTreeSet::new());
 /// Whether `main` and its threads are being unwound.
 static IS_ENDING: AtomicBool = AtomicBool::new(false);
 
+/// No round number ends in it, nor does 1, which a program that wants exact sleeps sets for itself.
+const SLACK_MARK: u8 = 0x5B;
+
 /// While it lasts, the threads that this one starts are not `main`'s.
 ///
 /// C does not say who has started a thread. But a thread inherits its timer slack, a number of
-/// nanoseconds whose last bit matters to nobody, so that bit carries the mark.
+/// nanoseconds whose last byte matters to nobody, so that byte carries the mark.
 pub struct OutsideMain(libc::c_ulong);
 
 impl OutsideMain {
     pub fn new() -> Self {
         let slack = timer_slack();
-        set_timer_slack(slack | 1);
+        set_timer_slack(slack & !0xFF | libc::c_ulong::from(SLACK_MARK));
         Self(slack)
     }
 }
@@ -51,7 +54,7 @@ impl Drop for OutsideMain {
 
 /// Whether this thread was started with no [`OutsideMain`].
 pub fn is_of_main() -> bool {
-    timer_slack() & 1 == 0
+    timer_slack() as u8 != SLACK_MARK
 }
 
 fn timer_slack() -> libc::c_ulong {
@@ -91,6 +94,10 @@ impl Attendant for Worker {
 
     fn may_exit() -> bool {
         hosted::is_hosted()
+    }
+
+    fn can_leave_inner_calls() -> bool {
+        hosted::is_hosts_thread()
     }
 }
 

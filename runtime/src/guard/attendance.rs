@@ -2,7 +2,8 @@
 //!
 //! No record marks such protection, so C may jump and throw out of its calls as in an executable.
 //! When Flan code is unwound, the thread's outermost Fn returns zero to its caller, whose registers
-//! the door has kept in a [`Doorstep`].
+//! the door has kept in a [`Doorstep`]. A host's thread can also return from an inner one, so that the
+//! host's frames between the two finish, and release their locks.
 
 use std::arch::naked_asm;
 use std::cell::Cell;
@@ -11,12 +12,13 @@ use std::ptr;
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::{Call, Failure, Resolution, Stop, Way, interrupt, stacks};
+use crate::native::chain::visits::{self, Visit};
 use crate::native::chain::{self, Exit};
 use crate::native::failure::{Incident, Protection, Reason, Supervisor};
 use crate::native::machine::Caller;
 use crate::native::thread;
 use crate::native::threading::pool;
-use crate::native::threading::presence::{self, Doorstep, Kind, OUTSIDE};
+use crate::native::threading::presence::{self, Doorstep, Kind, MOST_DOORSTEPS};
 
 /// Who decides for a thread.
 pub trait Attendant {
@@ -28,12 +30,17 @@ pub trait Attendant {
 
     /// Whether `exit` ends the process, as it does where there is no protection.
     fn may_exit() -> bool;
+
+    /// Whether [`leave_only_innermost_call`] counts on this thread. It makes inner calls a little slower.
+    fn can_leave_inner_calls() -> bool;
 }
 
 struct Attendance {
     call: Call<'static>,
     has_unwound: fn(Failure),
     may_exit: bool,
+    inner_doorsteps: Option<Box<[Doorstep; MOST_DOORSTEPS]>>,
+    leaves_only_innermost: Cell<bool>,
     protection: Cell<Option<Protection<'static>>>,
 }
 
@@ -63,12 +70,16 @@ pub fn attend_thread<A: Attendant + 'static>() {
         call,
         has_unwound: A::has_unwound,
         may_exit: A::may_exit(),
+        inner_doorsteps: A::can_leave_inner_calls().then(Box::default),
+        leaves_only_innermost: Cell::new(false),
         protection: Cell::new(None),
     };
     ATTENDANCE.set(Box::into_raw(Box::new(attendance)));
     // SAFETY: it is freed only once the thread has forgotten its protection, which is set once.
     unsafe {
         let attendance = &*ATTENDANCE.get();
+        let inner = attendance.inner_doorsteps.as_deref().map_or(ptr::null(), ptr::from_ref);
+        presence::own().inner_doorsteps.store(inner.cast_mut(), SeqCst);
         attendance.protection.set(Some(Protection {
             supervisor: attendance,
             exit: Exit::new(ptr::null_mut()),
@@ -85,6 +96,7 @@ pub fn leave_thread_unattended() {
     let attendance = ATTENDANCE.replace(ptr::null_mut());
     if !attendance.is_null() {
         thread::current().protection.set(None);
+        presence::own().inner_doorsteps.store(ptr::null_mut(), SeqCst);
         // SAFETY: it was boxed, and nothing leads to it now.
         drop(unsafe { Box::from_raw(attendance) });
     }
@@ -94,26 +106,48 @@ pub fn leave_thread_unattended() {
 /// in C alone, or C has moved its stack.
 pub fn has_caller() -> bool {
     let thread = thread::current();
-    let Doorstep { stack, return_address, .. } = &thread.presence.doorstep;
     let is_inside = thread.kind.get() != Kind::Foreign || thread.visits.len.get() > 0;
-    // SAFETY: the word is on this thread's stack.
-    let is_intact =
-        || unsafe { *(stack.load(SeqCst) as *const usize) } == return_address.load(SeqCst);
-    is_inside && thread::own_stack().contains(&stack.load(SeqCst)) && is_intact()
+    is_inside && is_intact(&thread.presence.doorstep)
 }
 
-/// Runs the pending defers, if there is a `caller` for them, and leaves Flan code.
+fn is_intact(Doorstep { stack, return_address, .. }: &Doorstep) -> bool {
+    let stack = stack.load(SeqCst);
+    // SAFETY: the word is on this thread's stack.
+    thread::own_stack().contains(&stack)
+        && unsafe { *(stack as *const usize) } == return_address.load(SeqCst)
+}
+
+/// Has the unwinding that is about to begin end at the nearest C code that has called a Fn.
+pub fn leave_only_innermost_call() {
+    // SAFETY: it is this thread's, and is freed only as that ends.
+    unsafe { ATTENDANCE.get().as_ref() }.inspect(|it| it.leaves_only_innermost.set(true));
+}
+
+/// The innermost call of a Fn by C, if it is inside another and can be returned from.
+fn inner_call() -> Option<(&'static Visit, &'static Doorstep)> {
+    let (visit, index) = visits::innermost_enclosed()?;
+    let doorstep = presence::own().inner_doorstep(index)?;
+    // If C has jumped out of an earlier visit, the door did not know this one's index.
+    let frames = ptr::from_ref(visit) as usize..visit.departure_before();
+    (frames.contains(&doorstep.stack.load(SeqCst)) && is_intact(doorstep))
+        .then_some((visit, doorstep))
+}
+
+/// Runs the pending defers, if there is a `caller` for them, and returns to C.
 ///
 /// # Safety
 /// The thread is attended, and nothing depends on the destructors of the frames that are left.
 pub(super) unsafe fn unwind_thread(caller: Option<Caller>) -> ! {
-    let returns = has_caller();
-    chain::unwind_to(ptr::null(), caller);
     // SAFETY: as the caller promises.
     let attendance = unsafe { &*ATTENDANCE.get() };
+    let inner = attendance.leaves_only_innermost.get().then(inner_call).flatten();
+    let returns = inner.is_some() || has_caller();
+    chain::unwind_to(inner.map_or(ptr::null(), |(visit, _)| ptr::from_ref(visit).cast()), caller);
+    attendance.leaves_only_innermost.set(false);
     attendance.call.failure.take().map(attendance.has_unwound);
+    inner.inspect(|(visit, _)| visits::flan_visit_end(visit));
 
-    let doorstep = &presence::own().doorstep;
+    let doorstep = inner.map_or(&presence::own().doorstep, |(_, doorstep)| doorstep);
     let high = if returns { doorstep.stack.load(SeqCst) } else { thread::own_stack().end };
     chain::leave_frames(ptr::null(), high);
     let (result, size) = (doorstep.result.load(SeqCst), doorstep.result_size.load(SeqCst));
@@ -122,7 +156,7 @@ pub(super) unsafe fn unwind_thread(caller: Option<Caller>) -> ! {
         // SAFETY: the caller lent that much for the result.
         unsafe { (result as *mut u8).write_bytes(0, size) };
     }
-    presence::own().whereabouts.store(OUTSIDE, SeqCst);
+    presence::own().whereabouts.store(doorstep.whereabouts.load(SeqCst), SeqCst);
     // SAFETY: the caller's frame is as it was at the door.
     unsafe { if returns { return_to(doorstep, result) } else { end_thread() } }
 }

@@ -20,7 +20,9 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{mem, ptr};
 
-pub use self::attendance::{Attendant, attend_thread, has_caller, leave_thread_unattended};
+pub use self::attendance::{
+    Attendant, attend_thread, has_caller, leave_only_innermost_call, leave_thread_unattended,
+};
 pub use self::failure::{Cause, Failure};
 pub use self::fibers::{stack_parts, waiting_frames};
 pub use self::interrupt::Interrupter;

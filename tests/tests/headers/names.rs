@@ -97,3 +97,28 @@ fn a_library_that_is_one_header_needs_no_other_file() {
           (println (slice-from (in/stbi_load "two.png" (addr width) (addr other) (addr other) 0) 6) width)))"#;
     assert_eq!(run(&Sandbox::new(), program).success(), "[97 98 99 100 101 102] 2\n");
 }
+
+#[test]
+fn a_build_finds_names_that_it_has_not_read() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "own.h",
+        "/** The first. */\nenum { FIRST = 1 };\n#define SECOND 2\nint third(int);",
+    );
+    let made = r#"(import-c c "own.h" :refer :all)
+      (defmacro joined [a b] (symbol (format "{}{}" a b)))
+      (defn main [] () (println (joined SEC OND) c/FIRST))"#;
+    assert_eq!(run(&sandbox, made).success(), "2 1\n");
+    for (options, form, expected) in [
+        ("", "c/SECOMD", "SECOND"),
+        (":refer :all", "SECOMD", "`SECOND`"),
+        (":refer [SECOMD]", "1", "`SECOND`"),
+        ("", "(c/third)", "own.h:"),
+        ("", "(c/third 1)", "no linked library defines `third`"),
+    ] {
+        let program =
+            format!(r#"(import-c c "own.h" {options}) (defn main [] () (println {form}))"#);
+        let error = run(&sandbox, &program).failure(1);
+        assert!(error.contains(expected), "{error}");
+    }
+}

@@ -6,13 +6,13 @@ use flan_syntax::{Form, Kind, Name, Span};
 use super::Want;
 use crate::checker::{Checked, Checker};
 use crate::tree::{Callee, ExprKind, Instance, Node};
-use crate::{Definition, Type, TypeKind};
+use crate::{Type, TypeKind};
 
 impl<'a> Checker<'a> {
     /// False only if the program has no way to start a thread: it declares and exports no C symbol, not even by
     /// importing `std:thread`, and cannot come to.
     pub(super) fn may_have_threads(&self) -> bool {
-        self.is_live() || self.program.definitions().any(Definition::crosses_to_c)
+        self.is_live() || self.program.crosses_to_c()
     }
 
     /// The running thread's copy of the thread variable `global`, as a place.

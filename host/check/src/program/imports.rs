@@ -9,7 +9,9 @@ use rustc_hash::FxHashSet;
 
 use super::declare::Pending;
 use super::opening::Opening;
-use super::{Batch, DefId, DefKind, Definition, Header, HeaderOptions, ModuleId, Program};
+use super::{
+    Batch, DefId, DefKind, Definition, FROM_HEADER, Header, HeaderOptions, Mode, ModuleId, Program,
+};
 
 /// Finds imported files. It is the front end's only way to the outside.
 pub trait Importer {
@@ -109,11 +111,15 @@ impl Program {
             }
             None => {
                 let bytes = importer.read(&import).map_err(unreadable)?;
+                let is_shelved = self.mode == Mode::Batch && import.key.starts_with(FROM_HEADER);
                 let (target, file) = self
                     .load_module(import)
                     .ok_or_else(|| unreadable("the program has too many files".into()))?;
                 batch.import_depth += 1;
-                self.enter_file(file, bytes, batch, importer);
+                match is_shelved {
+                    true => self.shelve_file(file, bytes, batch, importer),
+                    false => self.enter_file(file, bytes, batch, importer),
+                }
                 batch.import_depth -= 1;
                 target
             }
@@ -244,6 +250,7 @@ impl Program {
                 module.names.values().chain(module.aliases.values()).copied().collect();
             members.sort_unstable();
             members.into_iter().for_each(|member| self.delete(member, batch));
+            self.shelves.retain(|shelf| shelf.module != id);
             self.header_to_change(id).is_loaded = false;
         }
         if dropped.is_empty() {

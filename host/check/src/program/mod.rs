@@ -19,6 +19,7 @@ mod observation;
 mod opening;
 mod remnants;
 mod renames;
+mod shelf;
 mod transcripts;
 
 use std::collections::BTreeSet;
@@ -119,6 +120,7 @@ pub struct Program {
     modules: Vec<Module>,
     files: Vec<File>,
     definitions: Vec<Option<Arc<Definition>>>,
+    shelves: Vec<shelf::Shelf>,
     libraries: Vec<(String, Position)>,
     /// The name that each number was given out for, if it has had another since.
     first_keys: FxHashMap<DefId, Key>,
@@ -151,6 +153,7 @@ impl Program {
             modules: Vec::new(),
             files: Vec::new(),
             definitions: Vec::new(),
+            shelves: Vec::new(),
             libraries: Vec::new(),
             first_keys: FxHashMap::default(),
             former: FxHashMap::default(),
@@ -268,7 +271,7 @@ impl Program {
     /// The current definition with this number, unless it has been deleted.
     #[inline]
     pub fn get(&self, id: DefId) -> Option<&Definition> {
-        self.definitions[id.index()].as_deref()
+        self.definitions[id.index()].as_deref().or_else(|| self.shelved(id))
     }
 
     /// The definition behind a number that came from a current tree or lookup.
@@ -280,7 +283,10 @@ impl Program {
     /// What `module` itself defines as `name`.
     #[inline]
     pub fn lookup(&self, module: ModuleId, name: Name) -> Option<&Definition> {
-        self.get(*self.module(module).names.get(&name)?)
+        match self.module(module).names.get(&name) {
+            Some(&id) => self.get(id),
+            None => self.shelved_as(module, name),
+        }
     }
 
     /// The `import` that gives `module` the name `alias`.
@@ -296,9 +302,11 @@ impl Program {
         }
     }
 
-    /// Every definition and import, in the order in which their names first appeared.
+    /// Every definition and import, in the order in which their names first appeared. With a large
+    /// header that is slow, and [`Self::definitions_at_hand`] is not.
     pub fn definitions(&self) -> impl Iterator<Item = &Definition> {
-        self.entries().filter(|found| found.kind != DefKind::Expression)
+        let all = (0..self.definitions.len() as u32).filter_map(|id| self.get(DefId(id)));
+        all.filter(|found| found.kind != DefKind::Expression)
     }
 
     /// What macro calls have defined, and a stand-in for each call that defined nothing.

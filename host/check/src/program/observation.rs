@@ -28,7 +28,8 @@ impl Definition {
 impl Program {
     /// In the order of their files, and then as they are written.
     pub fn tests(&self) -> Vec<&Definition> {
-        let mut tests = Vec::from_iter(self.definitions().filter(|it| it.role == Role::Test));
+        let mut tests =
+            Vec::from_iter(self.definitions_at_hand().filter(|it| it.role == Role::Test));
         tests.sort_by_key(|test| (test.module, test.start()));
         tests
     }

@@ -129,10 +129,10 @@ impl Program {
             let targets = self.openings(module).map(|(.., target)| target);
             waiting.extend(targets.filter(|&target| reached.insert(target)));
         }
-        let names = reached.into_iter().flat_map(|module| self.module(module).names.keys());
-        let names = names.filter(|&&name| self.lookup(module, name).is_none());
+        let names = reached.into_iter().flat_map(|module| self.names_of(module));
+        let names = names.filter(|&name| self.lookup(module, name).is_none());
         let mut all =
-            Vec::from_iter(names.flat_map(|&name| self.passed_on(module, name, side, drop)));
+            Vec::from_iter(names.flat_map(|name| self.passed_on(module, name, side, drop)));
         all.sort_unstable_by_key(|found| found.id);
         all.dedup_by_key(|found| found.id);
         all
@@ -208,9 +208,9 @@ impl<'a> Checker<'a> {
         let Some(name) = listed.symbol() else { return Ok(()) };
         self.depend((own, name), Dependency::Interface);
         let Some(found) = self.public_meaning(target, self.definition.name, name, span)? else {
-            let names = program.module(target).names.keys();
+            let names = program.names_of(target);
             let names =
-                names.filter(|&&it| program.lookup(target, it).is_some_and(|it| !it.private));
+                names.filter(|&it| program.lookup(target, it).is_some_and(|it| !it.private));
             let hint = match closest(name.text(), names.map(|it| it.text())) {
                 Some(meant) => did_you_mean(name, meant),
                 None => "define it there, or take it out of this list".into(),

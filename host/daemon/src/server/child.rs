@@ -8,11 +8,14 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{self, ExitCode, ExitStatus};
 use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use flan_runtime::agent::{self, Command, remote};
 use flan_syntax::Report;
 use parking_lot::Mutex;
 use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::low_level;
 
 use super::{Daemon, spawn};
@@ -86,6 +89,26 @@ pub fn kill() -> Option<ExitStatus> {
     let mut slot = PROCESS.lock();
     let mut child = slot.take()?;
     child.kill().and_then(|()| child.wait()).ok()
+}
+
+/// Passes on a signal that is ending the daemon, and gives the child a moment to tidy up first.
+pub fn end_by(signal: i32) {
+    const PATIENCE: Duration = Duration::from_secs(1);
+    const GLANCE_INTERVAL: Duration = Duration::from_millis(2);
+    let mut slot = PROCESS.lock();
+    let Some(mut child) = slot.take() else { return };
+    let pid = Pid::from_child(&child);
+    let mut is_running = || matches!(child.try_wait(), Ok(None));
+    // Ctrl-C has reached it already.
+    let is_told = signal == libc::SIGINT && crate::process::is_in_foreground();
+    if let Some(signal) = Signal::from_named_raw(signal).filter(|_| !is_told && is_running()) {
+        kill_process(pid, signal).ok();
+    }
+    let end = Instant::now() + PATIENCE;
+    while is_running() && Instant::now() < end {
+        thread::sleep(GLANCE_INTERVAL);
+    }
+    child.kill().and_then(|()| child.wait()).ok();
 }
 
 pub(super) fn describe_death(who: &str, status: ExitStatus) -> String {

@@ -115,7 +115,12 @@ impl Host {
             while !child::has_ended() && Instant::now() < end {
                 thread::sleep(GLANCE_INTERVAL);
             }
-            ending.clear();
+            ending = match child::has_ended() {
+                true => String::new(),
+                false => {
+                    ", since the process that had the library has ended or called `exec`".into()
+                }
+            };
         }
         if let Some(status) = child::kill() {
             daemon.mourn(child::describe_death("the host", status) + &ending);

@@ -4,7 +4,7 @@
 
 mod needless;
 
-use flan_check::{Definition, Type};
+use flan_check::Type;
 use flan_plugin_api::ir::{self, Condition, Op, Opcode, SymbolId, SymbolKind, Value};
 use flan_runtime::abi::edge::{
     ADOPTED, BEFORE_C, CALLEE, CHAIN, DEPARTURE, IS_CALM, LIGHT, LISTED, ROOT_CHAIN, RUNNING,
@@ -24,7 +24,7 @@ impl Lowering<'_> {
             Target::Live(_) => true,
             Target::Program => *self
                 .declares_c
-                .get_or_init(|| self.program.definitions().any(Definition::crosses_to_c)),
+                .get_or_init(|| self.program.crosses_to_c()),
         }
     }
 }

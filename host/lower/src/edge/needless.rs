@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use flan_check::{DefKind, Definition, Type, TypeKind};
+use flan_check::{Type, TypeKind};
 use flan_optimize::Memo;
 use flan_plugin_api::ir::{self, Callee, Function, Inst, Op, Opcode, SymbolId, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -67,8 +67,7 @@ impl Lowering<'_> {
         let Crossings { shared, calls, .. } = std::mem::take(&mut self.symbols.crossings);
         let shared = reachable(shared.into_iter().collect());
 
-        let is_c = |it: &Definition| it.kind == DefKind::Extern && it.crosses_to_c();
-        self.symbols.crossings.never_calls_c = !self.program.definitions().any(is_c)
+        self.symbols.crossings.never_calls_c = !self.program.declares_c()
             && calls.iter().all(|(_, call)| !shared.contains(&call.ty));
 
         let mut needless: FxHashMap<_, Vec<_>> = FxHashMap::default();

@@ -40,7 +40,7 @@ pub(crate) fn check_symbols(program: &Program) -> Vec<Diagnostic> {
     if exports.is_empty() {
         return Vec::new();
     }
-    let prelude = program.definitions().filter(|it| it.module == ModuleId::PRELUDE);
+    let prelude = program.definitions_at_hand().filter(|it| it.module == ModuleId::PRELUDE);
     let prelude = prelude.filter(|it| it.kind == DefKind::Extern);
     let prelude = prelude.filter_map(|it| Some(program.declaration(it).ok()?.symbol()?.text()));
     let needed = Vec::from_iter(imports_of(LIBRARY_OBJECT).into_iter().chain(prelude));
@@ -130,7 +130,7 @@ impl Library<'_> {
 /// A sentence about the C symbols that the code uses, and that none of its libraries defines.
 fn wanted_of_host(program: &Program, objects: &[&[u8]], libraries: &Libraries) -> Option<String> {
     let imports = FxHashSet::from_iter(objects.iter().flat_map(|it| imports_of(it)));
-    let declared = program.definitions().filter(|it| it.crosses_to_c());
+    let declared = program.definitions_at_hand().filter(|it| it.declares_c());
     let declared = declared.filter_map(|it| it.checked_declaration().and_then(Declaration::symbol));
     let missing = declared.map(|symbol| symbol.text()).filter(|symbol| {
         imports.contains(symbol) && !symbol.starts_with("flan_") && libraries.check(symbol).is_err()

@@ -8,6 +8,7 @@
 //! The constructor may hold the dynamic linker's lock, so it waits for no other thread.
 
 mod faults;
+pub(super) mod forks;
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_char};
@@ -203,7 +204,7 @@ impl Agent {
                 // A restart ends the calls itself.
                 let waits = !change.restart_main || self.has_made_way.get();
                 self.between_calls(letter, waits)
-                    .map_or(Next::Stay, |(letter, _gate)| self.perform(letter))
+                    .map_or(Next::Stay, |(letter, _gate)| forks::put_off(|| self.perform(letter)))
             }
             _ => self.perform(letter),
         }

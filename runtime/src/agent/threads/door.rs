@@ -9,10 +9,10 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, compiler_fence};
 
 use super::stopping;
-use crate::abi::edge::{IS_CALM, RUNNING, WHEREABOUTS};
+use crate::abi::edge::{IS_CALM, LISTED, RUNNING, WHEREABOUTS};
 use crate::agent::hosted;
-use crate::native::thread::Thread;
-use crate::native::threading::presence::{self, OUTSIDE};
+use crate::native::thread::{self, Thread};
+use crate::native::threading::presence::{self, Doorstep, MOST_DOORSTEPS, OUTSIDE};
 use crate::native::{machine, sys};
 
 const AT_DOOR: usize = offset_of!(Thread, presence.at_door);
@@ -49,7 +49,7 @@ unsafe extern "C" fn door() {
         "mov r10, qword ptr [rip + flan_thread@gottpoff]",
         "inc qword ptr fs:[r10 + {at_door}]",
         "cmp qword ptr fs:[r10 + {whereabouts}], {outside}",
-        "jne 6f",
+        "jne 7f",
         // The fields of a Doorstep, in order.
         "mov rax, [rsp]",
         ".set .Lfield, {doorstep}",
@@ -61,6 +61,26 @@ unsafe extern "C" fn door() {
         "cmp qword ptr fs:[r10 + {is_calm}], 0",
         "je 2f",
         "jmp qword ptr [r11]",
+        // The thread is inside another Fn.
+        "7:",
+        "mov rax, qword ptr fs:[r10 + {inner_doorsteps}]",
+        "test rax, rax",
+        "jz 6b",
+        "cmp qword ptr fs:[r10 + {listed}], {most_doorsteps}",
+        "jae 6b",
+        "imul r10, qword ptr fs:[r10 + {listed}], {doorstep_size}",
+        "add rax, r10",
+        "mov r10, [rsp]",
+        ".set .Lfield, 0",
+        ".irp value, rbx, rbp, r12, r13, r14, r15, rsp, r10, rdi, 0, 0",
+        "mov qword ptr [rax + .Lfield], \\value",
+        ".set .Lfield, .Lfield + 8",
+        ".endr",
+        "mov r10, qword ptr [rip + flan_thread@gottpoff]",
+        "mov r10, qword ptr fs:[r10 + {whereabouts}]",
+        "mov [rax + .Lfield], r10",
+        "mov r10, qword ptr [rip + flan_thread@gottpoff]",
+        "jmp 6b",
         "2:",
         ".irp register, rdi, rsi, rdx, rcx, r8, r9, r11",
         "push \\register",
@@ -116,6 +136,10 @@ unsafe extern "C" fn door() {
         whereabouts = const WHEREABOUTS,
         outside = const OUTSIDE,
         doorstep = const offset_of!(Thread, presence.doorstep),
+        inner_doorsteps = const offset_of!(Thread, presence.inner_doorsteps),
+        listed = const LISTED,
+        most_doorsteps = const MOST_DOORSTEPS,
+        doorstep_size = const size_of::<Doorstep>(),
         is_calm = const IS_CALM,
         has_avx = sym HAS_AVX,
         knock = sym knock,
@@ -167,9 +191,12 @@ extern "C" fn flan_dev_enter() -> usize {
 /// Follows [`flan_dev_enter`], which gave `before`, in a Fn that returns `size` bytes in memory.
 #[unsafe(no_mangle)]
 extern "C" fn flan_dev_result_in_memory(before: usize, size: usize) {
-    if before == OUTSIDE {
-        presence::own().doorstep.result_size.store(size, Relaxed);
-    }
+    let Thread { presence, visits, .. } = thread::current();
+    let doorstep = match before {
+        OUTSIDE => Some(&presence.doorstep),
+        _ => presence.inner_doorstep(visits.len.get()),
+    };
+    doorstep.inspect(|doorstep| doorstep.result_size.store(size, Relaxed));
 }
 
 /// The entry has a few instructions left after this, so its module is noted.

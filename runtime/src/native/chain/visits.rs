@@ -237,6 +237,11 @@ impl Visit {
         Place { visit: ptr::from_ref(self) as usize, code: self.code }
     }
 
+    /// In a live program, the frame whose call of C has led to it.
+    pub fn departure_before(&self) -> usize {
+        self.before.get().departure
+    }
+
     #[inline]
     fn leave(&self) {
         self.seal.set(0);
@@ -351,6 +356,14 @@ pub fn running() -> impl Iterator<Item = usize> {
     let own = super::records().take_while(|record| !matches!(record.kind, Kind::Protected(_)));
     let visits = own.filter(|record| matches!(record.kind, Kind::Visit));
     visits.map(|record| ptr::from_ref(record) as usize)
+}
+
+/// The innermost visit that is running, with its index in the list, if another encloses it.
+pub fn innermost_enclosed() -> Option<(&'static Visit, usize)> {
+    let mut running = running();
+    // SAFETY: its frame is running.
+    let visit = unsafe { &*(running.next()? as *const Visit) };
+    running.next().map(|_| (visit, visit.index.get() as usize))
 }
 
 /// The frame of the root that called C last.

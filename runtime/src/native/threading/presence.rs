@@ -6,7 +6,7 @@
 
 use core::mem;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, compiler_fence};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize, compiler_fence};
 
 use crate::abi::edge::RUNNING;
 use crate::native::heap::pins::Loan;
@@ -44,9 +44,15 @@ pub struct Presence {
     /// Whether what it waits for is one of the runtime's own system calls, and not the program's C.
     pub is_dozing: AtomicBool,
     pub doorstep: Doorstep,
+    /// Null, or where the door notes the calls inside that one, each at the index that its visit gets.
+    pub inner_doorsteps: AtomicPtr<[Doorstep; MOST_DOORSTEPS]>,
 }
 
-/// What it takes to return from a thread's outermost Fn. The door fills it in.
+/// Engines and their modules seldom call each other more than a few deep.
+pub const MOST_DOORSTEPS: usize = 16;
+
+/// What it takes to return from a Fn that C has called. The door fills it in.
+#[derive(Default)]
 #[repr(C)]
 pub struct Doorstep {
     /// The caller's rbx, rbp and r12 to r15.
@@ -58,6 +64,16 @@ pub struct Doorstep {
     pub result_size: AtomicUsize,
     /// Not zero once changes have given up waiting for this call to return.
     pub is_overdue: AtomicUsize,
+    /// The thread's, before an inner call. Before the outermost they are [`OUTSIDE`].
+    pub whereabouts: AtomicUsize,
+}
+
+impl Presence {
+    /// That of the inner call whose visit has this index, if the thread keeps one.
+    pub fn inner_doorstep(&self, index: usize) -> Option<&Doorstep> {
+        // SAFETY: the thread frees them only as it ends, after it has stored null.
+        unsafe { self.inner_doorsteps.load(Relaxed).as_ref() }?.get(index)
+    }
 }
 
 /// Who started a thread.

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <sys/wait.h>
@@ -20,6 +21,7 @@ static FILE *input;
 static int control;
 static sigjmp_buf recovery;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t depths[3];
 static pthread_t threads[3];
 static atomic_long has_locked, is_spinning, wrong_results;
 
@@ -42,6 +44,18 @@ int64_t host_take_lock(void) {
     return pthread_mutex_unlock(&lock);
 }
 
+typedef struct { int64_t first, second, third; } Wide;
+
+/* Calls the library back with the lock held, and gives 1 more than the sum of the result. */
+int64_t host_call_locked(Wide (*function)(int64_t), int64_t argument) {
+    pthread_mutex_lock(&depths[argument]);
+    Wide result = function(argument);
+    pthread_mutex_unlock(&depths[argument]);
+    return 1 + result.first + result.second + result.third;
+}
+
+static void save(int signal) { _exit(dprintf(control, "%d\n", signal)); }
+
 static void recover(int signal) { siglongjmp(recovery, signal); }
 
 static void *spin(void *unused) {
@@ -59,6 +73,10 @@ static int64_t obey(const char *word, int64_t argument) {
     if (!strcmp(word, "quit")) exit(argument);
     if (!strcmp(word, "recover")) return signal(SIGSEGV, recover) != SIG_ERR;
     if (!strcmp(word, "crash")) return sigsetjmp(recovery, 1) ? SIGSEGV : *(volatile int *)argument;
+    if (!strcmp(word, "saves")) return signal(SIGTERM, save) != SIG_ERR;
+    if (!strcmp(word, "slack")) return prctl(PR_SET_TIMERSLACK, argument);
+    if (!strcmp(word, "exec")) return execlp("sleep", "sleep", "60", NULL);
+    if (!strcmp(word, "release-and-fork")) return has_locked = 1, obey("fork", argument);
     if (!strcmp(word, "fork")) {
         if (fork() == 0) _exit(export("add")(game, argument));
         return wait(&status), WEXITSTATUS(status);

@@ -6,6 +6,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use flan_tests::binaries::repository;
 use flan_tests::live::{Client, Daemon, Setup, eventually, json};
 use flan_tests::{Backend, Run, Sandbox, TIMEOUT};
+use rustix::process::Signal;
 
 use super::{compile, run};
 
@@ -46,8 +47,14 @@ struct Session {
     sandbox: Sandbox,
 }
 
-fn dev(sandbox: &Sandbox, backend: Backend, host: &[&str]) -> std::process::Command {
+fn dev(
+    sandbox: &Sandbox,
+    backend: Backend,
+    options: &[&str],
+    host: &[&str],
+) -> std::process::Command {
     let mut command = Setup { backend, two_process: false }.command(sandbox);
+    command.args(options);
     command.args(["game.flan", "-o", "libgame.so", "--host", host[0], "--"]).args(&host[1..]);
     command
 }
@@ -70,13 +77,17 @@ impl Session {
     }
 
     fn of(game: &str, backend: Backend, host: &[&str]) -> Self {
+        Self::with_options(game, backend, &[], host)
+    }
+
+    fn with_options(game: &str, backend: Backend, options: &[&str], host: &[&str]) -> Self {
         let sandbox = Sandbox::new();
         sandbox.write("game.flan", game);
         sandbox.write("host.c", include_str!("host.c"));
         compile(&sandbox, "gcc -D_GNU_SOURCE -rdynamic host.c -o host");
         let listener = UnixListener::bind(sandbox.path().join("control")).unwrap();
         listener.set_nonblocking(true).unwrap();
-        let daemon = Daemon::start(&mut dev(&sandbox, backend, host));
+        let daemon = Daemon::start(&mut dev(&sandbox, backend, options, host));
         Self { client: daemon.connect(), host: accept(&listener), daemon, listener, sandbox }
     }
 
@@ -277,6 +288,81 @@ fn a_failure_stops_and_a_restart_returns_to_the_host() {
 }
 
 #[test]
+fn a_restart_returns_to_the_innermost_of_the_hosts_frames() {
+    let game = GAME.to_owned()
+        + r#"(defstruct Wide [first i64 second i64 third i64])
+        (defextern call-locked "host_call_locked" [f (Fn [i64] Wide) depth i64] i64)
+        (defn descend [depth i64] Wide
+          (defer (+= right 1))
+          (Wide 10 (if (> depth 0) (call-locked descend (- depth 1)) 0) (/ 100 (- depth left))))
+        (defexport nest "nest" [game (Ptr Game) depth i64] i64 (+ (call-locked descend depth) game.total))"#;
+    for backend in Backend::selected().into_iter().filter(|&it| it != Backend::LlvmRelease) {
+        let mut session = Session::of(&game, backend, &["./host"]);
+        session.create();
+        // Each call takes the locks that the last had when it failed.
+        for (failing, expected) in [(0, 273), (1, 212), (2, 101)] {
+            session.client.eval(&format!("(set left {failing}) (set right 0)")).success();
+            session.fail("nest 2", "DivideByZero");
+            session.client.restart("return-to-c");
+            assert_eq!(session.answer(), expected, "{backend}");
+            assert_eq!(session.client.value("right"), "3");
+        }
+        session.client.eval("(defstruct Game [before f64 total i64]) (set left 0)").success();
+        session.fail("nest 1", "DivideByZero");
+        session.client.restart("abort");
+        assert_eq!((session.answer(), session.ask("add 0")), (0, 100));
+    }
+}
+
+#[test]
+fn frames_traces_and_memory_checks_work_in_a_host() {
+    let game = GAME.to_owned()
+        + r#"(defexport end "end" [game (Ptr Game) _ i64] i64 (free game) 1)
+        (defexport retry "retry" [game (Ptr Game) n i64] i64
+          (let [parts n]
+            (restart-case (/ game.total parts) (again [] (/ game.total parts)))))"#;
+    let mut session = Session::with_options(&game, Backend::X86, &["--check-memory"], &["./host"]);
+    session.create();
+    session.fail("retry 0", "DivideByZero");
+    let reply = session
+        .client
+        .request(json!({"op": "eval", "code": "(set parts 4) game.total", "frame": 0}));
+    assert_eq!(reply.values(), ["()", "100"]);
+    session.client.restart("again");
+    assert_eq!(session.answer(), 25);
+
+    let mut tracer = session.daemon.connect();
+    tracer.request(json!({"op": "trace", "names": "add"})).success();
+    drop(tracer);
+    eventually("a call is shown", || {
+        session.ask("add 0") == 100 && session.daemon.terminal().contains("add => 100")
+    });
+
+    assert_eq!(session.ask("end"), 1);
+    session.fail("share 1", "use of freed memory: allocated at game.flan:14");
+}
+
+#[test]
+fn a_host_keeps_its_own_habits() {
+    let mut session = Session::unopened(Backend::X86, &["./host"]);
+    assert_eq!((session.ask("slack 1"), session.ask("saves")), (0, 1));
+    session.create();
+
+    // A child has all of an evaluation's work, or none.
+    let id = session.send(
+        r#"(defn bonus [] i64 left)
+           (do (set left 1) (take-lock) (set left 2))"#,
+    );
+    assert_eq!(session.answer(), -2);
+    session.tell("release-and-fork");
+    assert_eq!(session.answer(), 102);
+    session.client.finish(&id).success();
+
+    session.daemon.end_with(Signal::TERM);
+    assert_eq!(session.answer(), i64::from(Signal::TERM.as_raw()));
+}
+
+#[test]
 fn a_host_that_ends_is_started_again_with_every_change() {
     let mut session = Session::unopened(Backend::X86, &["sh", "-c", "./host; exit $?"]);
     session.create();
@@ -302,6 +388,13 @@ fn a_host_that_ends_is_started_again_with_every_change() {
 }
 
 #[test]
+fn a_host_that_becomes_another_program_is_ended() {
+    let mut session = Session::new();
+    session.tell("exec");
+    session.daemon.wait_for_terminal("the process that had the library has ended or called `exec`");
+}
+
+#[test]
 fn requests_wait_for_the_library_and_the_host_keeps_its_own_faults() {
     let mut session = Session::unopened(Backend::X86, &["./host"]);
     let id = session.send("(set left 5) started-on-main");
@@ -321,18 +414,18 @@ fn a_host_that_cannot_serve_is_explained() {
         "game.flan",
         r#"(defextern absent "absent" [] ()) (defexport f "f" [] () (absent))"#,
     );
-    let error = dev(&sandbox, Backend::X86, &["./missing"]).run().failure(1);
+    let error = dev(&sandbox, Backend::X86, &[], &["./missing"]).run().failure(1);
     assert!(error.contains("cannot start the host `./missing`"), "{error}");
     assert!(!sandbox.path().join(".flan-dev").exists());
 
-    let daemon = Daemon::start(&mut dev(&sandbox, Backend::X86, &["true"]));
+    let daemon = Daemon::start(&mut dev(&sandbox, Backend::X86, &[], &["true"]));
     daemon.wait_for_terminal("the host exited with status 0, and never loaded");
     drop(daemon);
 
     sandbox.write("host.c", "#include \"libgame.h\"\nint main(void) { f(); }");
     compile(&sandbox, "gcc host.c ./libgame.so -o host");
     assert!(run(&sandbox, "host").failure(1).contains("works only under the `flan dev --host`"));
-    let daemon = Daemon::start(&mut dev(&sandbox, Backend::X86, &["./host"]));
+    let daemon = Daemon::start(&mut dev(&sandbox, Backend::X86, &[], &["./host"]));
     eventually("both are said", || {
         ["undefined symbol: absent", "exited with status 1"]
             .iter()
@@ -353,7 +446,7 @@ fn the_example_engine_runs_plain_and_live() {
     let frame = sandbox.command("./engine").env("LD_LIBRARY_PATH", ".").arg("1").run().success();
     assert_eq!((frame.lines().count(), frame.matches('o').count()), (11, 4), "{frame}");
 
-    let daemon = Daemon::start(&mut dev(&sandbox, Backend::X86, &["./engine"]));
+    let daemon = Daemon::start(&mut dev(&sandbox, Backend::X86, &[], &["./engine"]));
     daemon.wait_for_terminal("score");
     let edited =
         game.replace("\\o", "\\@").replace("[x f32 y f32 vx", "[(mass f32 1.0) x f32 y f32 vx");

@@ -195,6 +195,17 @@ int main() {
 }
 
 #[test]
+fn a_library_can_check_its_memory() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("a.flan", r#"(defexport f "f" [] i64 (let [box (new 1)] (free box) (deref box)))"#);
+    sandbox.flan().args(["build", "a.flan", "--emit=shared", "--check-memory"]).run().success();
+    sandbox.write("main.c", "#include \"liba.h\"\nint main(void) { f(); }");
+    compile(&sandbox, "gcc main.c ./liba.so -o main");
+    assert!(run(&sandbox, "main").failure(1).contains("use of freed memory"));
+}
+
+#[test]
 fn rust_links_both_kinds() {
     let sandbox = Sandbox::new();
     build(&sandbox, Backend::X86, &counter("a", 10), "liba.a");
