@@ -136,8 +136,8 @@
               flan-break--locals nil)
         (goto-char (point-min))
         (flan-break--draw)
-        (when (plist-get stop :backtrace)
-          (flan-break--open-frame 0))
+        (when-let ((frame (flan-connection-frame connection)))
+          (flan-break--open-frame frame))
         (flan-break--take-focus)
         (message "Stopped: %s" (plist-get stop :condition)))
     (when-let ((buffer (get-buffer (flan-connection-buffer-name connection "break"))))
@@ -215,9 +215,9 @@
 
 (defun flan-break--read-in-frame (prompt)
   "Read code after PROMPT, and return a list of it and the frame at point.
-Away from any frame, that is the innermost, if there is one."
+Away from any frame, that is the program's innermost, if there is one."
   (let ((frame (or (get-text-property (point) 'flan-frame)
-                   (and (plist-get flan-break--stop :backtrace) 0))))
+                   (flan-connection-frame flan-connection-chosen))))
     (list (read-string (if frame (format "%s in frame %d: " prompt frame) (concat prompt ": ")))
           frame)))
 

@@ -147,6 +147,12 @@
         (propertize "[stopped]" 'face 'error)
       (format "[%s]" (or (flan-connection-backend connection) "...")))))
 
+(defun flan-connection-frame (connection)
+  "Return the frame to evaluate in, or nil unless CONNECTION's program is stopped.
+It is the innermost that is not a `std:' module's."
+  (cl-position-if-not (lambda (frame) (string-prefix-p "std:" (plist-get frame :file)))
+                      (plist-get (flan-connection-stop connection) :backtrace)))
+
 ;;;; Places
 
 (defun flan-connection-file (connection place)

@@ -24,11 +24,10 @@
   "Return a request for what NAME means in this buffer's file."
   (list :op "lookup" :sym name :file buffer-file-name))
 
-(defun flan-lookup--info (connection name)
-  "Ask CONNECTION about NAME, and wait.  Return nil if it is unknown."
-  (plist-get (or (flan-connection-wait connection (flan-lookup--request name))
-                 (user-error "The daemon is busy"))
-             :info))
+(defun flan-lookup--ask (connection name)
+  "Ask CONNECTION about NAME, and wait for the reply."
+  (or (flan-connection-wait connection (flan-lookup--request name))
+      (user-error "The daemon is busy")))
 
 ;;;; Completion
 
@@ -111,15 +110,18 @@ Each is a request, then the index of the argument to highlight."
     t))
 
 (defun flan-doc (name)
-  "Show the entry of NAME, which may be built in.  The default is the name at point."
+  "Show the entry of NAME, which may be built in.
+The default is the name at point."
   (interactive
    (let ((default (flan-syntax-name-at-point)))
      (list (completing-read (format-prompt "Describe" default)
                             (xref-backend-identifier-completion-table 'flan)
                             nil nil nil nil default))))
-  (let ((info (flan-lookup--info (flan-connection-ensure) name)))
+  (let* ((reply (flan-lookup--ask (flan-connection-ensure) name))
+         (info (plist-get reply :info))
+         (hint (plist-get reply :hint)))
     (unless info
-      (user-error "Nothing is named `%s'" name))
+      (user-error "Nothing is named `%s'%s" name (if hint (concat ": " hint) "")))
     (with-help-window "*flan doc*"
       (princ (format "%s: %s\n%s\n\n%s\n" name (plist-get info :type)
                      (plist-get info :arglists-str) (or (plist-get info :doc) ""))))))
@@ -142,7 +144,7 @@ Each is a request, then the index of the argument to highlight."
 (cl-defmethod xref-backend-definitions ((_backend (eql flan)) name)
   "Return where the live program's NAME is defined."
   (when-let ((connection (flan-connection-ensure))
-             (info (flan-lookup--info connection name)))
+             (info (plist-get (flan-lookup--ask connection name) :info)))
     (let ((file (or (flan-connection-file connection info)
                     (user-error "`%s' is a %s that is in no file" name (plist-get info :type)))))
       (list (xref-make name (xref-make-file-location

@@ -165,6 +165,13 @@ A stray quote or bracket above the prompt must not change how it parses."
     (user-error "Nothing is reading"))
   (flan-repl--give ""))
 
+(defun flan-repl--frame (connection input)
+  "Return the frame of CONNECTION's stopped program that INPUT is for, or nil.
+A definition has none, since it may have to wait until the program goes on."
+  (unless (and (string-match-p "\\`[ \t\n]*(\\(?:def\\|import\\|link \\)" input)
+               (not (string-match-p "\\`[ \t\n]*(default" input)))
+    (flan-connection-frame connection)))
+
 (defun flan-repl--send (_process input)
   "Evaluate INPUT, or give it to the evaluation that is reading."
   (flan-repl--show-prompt)
@@ -172,7 +179,7 @@ A stray quote or bracket above the prompt must not change how it parses."
         ((not (string-blank-p input))
          (let ((connection (flan-connection-ensure)))
            (flan-connection-send
-            connection (list :op "eval" :code input)
+            connection (list :op "eval" :code input :frame (flan-repl--frame connection input))
             (lambda (message)
               (flan-repl-relay connection message)
               (when-let ((value (plist-get message :value)))

@@ -130,7 +130,7 @@
                         (message "Nothing is traced")))))
 
 (defun flan-trace (names)
-  "Show in the REPL the calls and results of the functions NAMES."
+  "Show in the REPL each call of the functions NAMES, and its result."
   (interactive (list (flan-values--read "Trace")))
   (flan-values--trace "trace" names))
 
@@ -231,7 +231,7 @@
         (cons (match-string-no-properties 1) bounds)))))
 
 (defun flan-values--run-tests (keys)
-  "Run the tests that the request's KEYS choose, and list the results."
+  "Run each test that the request's KEYS choose, and list the results."
   (let* ((connection (flan-connection-ensure))
          (buffer (flan-connection-buffer connection "tests" #'compilation-mode)))
     (with-current-buffer buffer
@@ -256,7 +256,7 @@
              (message "%d passed, %d failed" passed (plist-get message :failed)))))))))
 
 (defun flan-run-tests (&optional all)
-  "Send the `deftest' at point and run it, or else run this file's tests.
+  "Send the `deftest' at point and run it, or else each test of this file.
 With prefix argument ALL, run all of the program's."
   (interactive "P")
   (pcase (and (not all) (flan-values--test-at-point))

@@ -6,6 +6,8 @@ Load it with `source flan.py`. `print -raw-values -- x` still shows the fields.
 
 import gdb
 
+SIGTRAP, SI_TKILL = 5, -6
+
 
 class String:
     def __init__(self, value):
@@ -83,9 +85,18 @@ def printer_for(value):
     return None
 
 
-def show_failed_frame(event):
+def is_raised_trap():
+    """Breakpoints and steps are SIGTRAPs too, and a stop's event does not name that signal."""
+    try:
+        signal = gdb.parse_and_eval("$_siginfo")
+        return (int(signal["si_signo"]), int(signal["si_code"])) == (SIGTRAP, SI_TKILL)
+    except gdb.error:
+        return False
+
+
+def show_failed_frame(_event):
     """An unhandled error stops with SIGTRAP, some frames inside the runtime."""
-    if getattr(event, "stop_signal", None) != "SIGTRAP":
+    if not is_raised_trap():
         return
     frame = gdb.newest_frame()
     while frame is not None:

@@ -9,7 +9,7 @@ use crate::Run;
 
 const CRANELIFT: &str = "backends/cranelift";
 
-/// The root of the checkout.
+/// The root of the checkout that this was compiled in.
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("tests/ is inside the checkout")
 }

@@ -179,6 +179,14 @@
   (should (equal (flan-test--answer "C-c C-c") " => fetch"))
   (should-not (flan-test--buffer "errors")))
 
+(flan-test-live flan-marks-a-warning-and-follows-its-hint
+  (insert "(defn reset-total [] () (= total 7) (println total))")
+  (backward-char 3)
+  (flan-test--press "C-c C-c")
+  (flan-test--shows "repl" "warning: ")
+  (flan-test--press "C-c C-a")
+  (should (string-search "() (set total 7) (println" (buffer-string))))
+
 (flan-test-live flan-describes-built-ins-and-opens-the-prelude
   (flan-test-until (ignore-error user-error (flan-doc "dotimes") t))
   (with-current-buffer "*flan doc*"
@@ -345,6 +353,10 @@
     (flan-test--go-after "   pat")
     (flan-test--press "RET")
     (flan-test--shows "inspect" "string = \"a.png\"")
+    (flan-repl)
+    (insert "(* tries 1111)")
+    (flan-test--press "RET")
+    (flan-test--shows "repl" "5555")
     (set-buffer (flan-test--buffer "break"))
     (flan-test--press "0 100 RET")
     (flan-test-until (not (flan-test--buffer "break")))

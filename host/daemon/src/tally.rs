@@ -46,6 +46,7 @@ impl Tally {
 pub fn leak(Usage { type_name, place, blocks, bytes, .. }: &Usage) -> String {
     let at =
         place.as_ref().map(|at| format!(", allocated at {}:{}:{}", at.file, at.line, at.column));
-    let plural = if *blocks == 1 { "" } else { "s" };
-    format!("leaked {blocks} block{plural} of {type_name}, {bytes} bytes{}", at.unwrap_or_default())
+    let blocks = format!("{blocks} block{}", if *blocks == 1 { "" } else { "s" });
+    let bytes = format!("{bytes} byte{}", if *bytes == 1 { "" } else { "s" });
+    format!("leaked {blocks} of {type_name}, {bytes}{}", at.unwrap_or_default())
 }

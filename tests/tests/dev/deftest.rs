@@ -78,8 +78,9 @@ fn each_failure_is_kept_to_its_own_test(project: &Project) {
     assert_eq!(output, "ok   first\nok   last\n2 passed, 0 failed\n");
     let refusal = flan_test(project, source, &["--filter", "nope"]).failure(1);
     assert!(refusal.contains("no test's name matches `nope`"), "{refusal}");
-    let endless = flan_test(project, "(deftest endless (while true))", &["--timeout", "1"]);
-    assert!(endless.to_string().contains("still running after 1 s") && endless.code() == Some(1));
+    let endless = "(defn spin [] () (while true)) (deftest endless (spin))";
+    let endless = flan_test(project, endless, &["--timeout", "1"]);
+    assert!(endless.stdout.contains("still running after 1 s") && endless.code() == Some(1));
     let unready =
         flan_test(project, "(defvar x i64 (at [1] (+ 1 (len (args))))) (deftest a x)", &[]);
     assert!(unready.failure(1).contains("globals cannot be initialised"));
@@ -97,6 +98,11 @@ fn a_comparison_shows_its_values(project: &Project) {
            (deftest chain (assert (< (next) (next) (- (five) 4))))
            (deftest negated (assert (and (= 1 1) (not (= "x" "x")))))
            (deftest helper (expect [1.5] [2.5]))
+           (deftest bound (assert (let [n 2] (not (or (< n 0) (= n 2))))))
+           (deftest large
+             (let [all (zero (Array 500 P)) others all]
+               (set (.name (at all 400)) "up") (set (.name (at others 400)) "us")
+               (assert (= all others))))
            (deftest handled (handler-case (expect 1 2) (_ [] ())) (assert (zero? 1)))"#,
         &[],
     );
@@ -109,6 +115,9 @@ fn a_comparison_shows_its_values(project: &Project) {
     assert_eq!(values("chain"), "value 1: 1, value 2: 2, value 3: 1");
     assert_eq!(values("negated"), r#"left: "x", right: "x""#);
     assert_eq!(values("helper"), "left: [1.5], right: [2.5]");
+    assert_eq!(values("bound"), "left: 2, right: 2");
+    let large = values("large");
+    assert!(large.ends_with(r#"at [400].name[1]:, left: "up", right: "us""#), "{large}");
     assert_eq!(values("handled"), "");
 }
 
@@ -163,7 +172,7 @@ fn a_live_program_runs_its_tests(project: &Project) {
     ));
     next_frame(&mut client);
     assert_eq!(outcomes(&mut client, ""), "step failed, exits failed, state passed");
-    let output = project.flan().args(["test", "--live", "--filter", "step"]).run();
+    let output = project.flan().args(["test", "--live", "step"]).run();
     assert!(output.stdout.contains("left: 1") && output.code() == Some(1), "{output}");
     assert_eq!(client.value("(defn step [] i64 2) (deftest exits)"), "exits");
     assert_eq!(outcomes(&mut client, ""), "step passed, state passed, exits passed");

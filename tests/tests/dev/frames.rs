@@ -143,7 +143,7 @@ fn a_register_is_refused_unless_under_debug(project: &Project) {
 fn every_kind_of_frame_can_be_evaluated_in(project: &Project) {
     project.write(
         "shapes.flan",
-        "(defn- secret [] i64 42)
+        "(defn- secret [] i64 42) (defn- default-size [] i64 3)
          (defn pick [xs [$t] index i64] $t (let [next (+ index 1)] (at xs next)))",
     );
     let (_daemon, mut client) = project.start(
@@ -164,6 +164,7 @@ fn every_kind_of_frame_can_be_evaluated_in(project: &Project) {
     let pick = frame_of(&mut client, "shapes/pick");
     let code = "(tuple (at xs 0) next (type-name $t) (secret) mine)";
     assert_eq!(value_in(&mut client, pick, code), "(tuple 1.5 4 \"f64\" 42 7)");
+    assert_eq!(value_in(&mut client, pick, "(default-size)"), "3");
     assert_eq!(value_in(&mut client, pick, "(set next 0) (at xs next)"), "1.5");
     // The closure sees the call that made it, and not the `x` that was bound after it.
     let closure = frame_of(&mut client, "fn in visit");

@@ -107,6 +107,15 @@ fn a_write_to_what_is_read_only_reaches_the_original() {
                (println job))",
             "(Job.Idle 2)",
         ),
+        ("(let [m (zero (Map i64 i64))] (+= (get m 1) 2) (println m))", "{1 2}"),
+        (
+            "(let [m (zero (Map i64 Ball))]
+               (put m 1 (Ball 0 0))
+               (set (.x (get m 1)) 5)
+               (step (unwrap (get m 1)))
+               (println (.x (get m 1))))",
+            "6",
+        ),
         ("(let [o (Some 1)] (when-let [n o] (+= n 1)) (println o))", "(Some 2)"),
         (
             "(defn stop [ball Ball] () (set ball.speed 0))
@@ -150,6 +159,11 @@ fn habits_from_clojure() {
         ("(println (try (throw (Oops 4)) (catch Oops e e.code)))", "4"),
         (r#"(try (println (/ 1 (len (args)))) (catch Exception e (println "no")))"#, "no"),
         ("(try (print 1) (finally (print 2)))", "12"),
+        ("(try (print 1) (throw (Oops 2)) (catch Oops e (print e.code)) (finally (print 3)))", "123"),
+        ("(each [n [2 4 5]] (case n (1 2) (print 1) (3 4) (print 2) (print 3)))", "123"),
+        ("(doseq [x [1 2] :when (> x 1)] (print x))", "2"),
+        ("(let [b (Ball 1 2)] (println (get b :x) (-> b :speed) (map :x [b])))", "1 2 [1]"),
+        (r#"(testing "it" (is (= 1 1)) (assert-eq 2 2) (print 3))"#, "3"),
         ("(let [b (Ball 1 2)] (println (:x b) (:speed (Ball 3 4))))", "1 4"),
         (
             "(println (->Ball 1 2) (.x (Ball. 3 4)) (.x (map->Ball {:x 5})))",
@@ -174,6 +188,8 @@ fn habits_from_common_lisp() {
         ("(let ((x 1) (y 2)) (incf x) (setf y 5) (decf y 2) (println x y))", "2 3"),
         ("(let* ((xs [1 2])) (dolist (x xs) (print x)) (print (nth 0 xs) (length xs)))", "121 2"),
         (r#"(each [n [1 3 9]] (print (case n (1 "a") ((2 3) "b") (t "c"))))"#, "abc"),
+        ("(each [n [1 2]] (case n (1 (print 1) (print 2)) (t (print 3))))", "123"),
+        ("(let ((a 1) (b 2) (c 3) (i 0)) (let* ((xs [a b c]) (n (nth i xs))) (print n)))", "1"),
         ("(let [n 1] (cond ((> n 1) (print 1)) (t (print 2) (print 3))))", "23"),
         ("(println (cond ((> 1 2) 1) ((> 2 1) 2) (t 3)))", "2"),
         ("(println (Ball-speed (make-Ball :x 1 :speed 2)))", "2"),
@@ -219,6 +235,8 @@ fn a_habit_that_has_no_fix_gets_advice() {
         ("(defn f [& xs] () ())", "take a slice"),
         ("(defn f [] () (inc 1))", "use its value"),
         ("(defn f [] () (println (when true 1)))", "both branches"),
+        ("(defn f [b bool] () (println (cond b 1)))", ":else"),
+        ("(defn f [x i64] () (let ((x 2) (y x)) (println x y)))", "in turn"),
         ("(defn f [] () (some-> 1 inc))", "if-let"),
         ("(defn f [] () (map #(* % 2) [1]))", "(fn [x]"),
         ("(defenum Colour :red)", "bare names"),

@@ -61,6 +61,7 @@ fn a_fix_does_what_was_meant() {
         ("(let [ns [1 2]] (let [n (at ns 1)] (*= n 5)) (println ns))", "[1 10]"),
         (r#"(let [x 1 s " a"] (= x 2) (+ x 3) (trim s) (println x s))"#, "5 a"),
         (r#"(let [a 1 b (print "b") c 3] (println c))"#, "b3"),
+        ("(defn greet [] () (print 1)) (defn main [] () greet (println 2))", "12"),
         ("(defn- spare [] i64 1) (defn main [] () (println 2))", "2"),
         ("(defn sign [n i64] i64 (when (< n 0) -1) 1) (defn main [] () (println (sign -5)))", "-1"),
         (r#"(defn twice [n i64] () "Doc." (* n 2)) (defn main [] () (println (twice 2)))"#, "4"),

@@ -2,6 +2,9 @@
 
 use flan_syntax::{Bump, Edit, Form, Hint, Kind, Name, Piece, Position, Reader, Source, outline};
 
+use super::reshaping::{
+    case_as_match, cond_unbracketed, let_in_vector, listed_bindings, try_as_handlers,
+};
 use super::written::{Path, head, shown};
 use crate::DefKind;
 use crate::program::is_never_a_macro_call;
@@ -11,7 +14,7 @@ type Habit = (&'static str, &'static str, &'static [Rewrite]);
 
 /// A pattern for a list's arguments, and what to write in place of the list.
 ///
-/// `$x` stands for any form and `$x...` for one or more. `$name`, `$int` and `$text` fit only a
+/// `$x` stands for any form but a keyword, and `$x...` for one or more. `$name`, `$int` and `$text` fit only a
 /// symbol, an integer and a string. A rewrite must keep the meaning that the other language gives.
 type Rewrite = (&'static str, &'static str);
 
@@ -44,10 +47,7 @@ const AT_TOP_LEVEL: &[Habit] = &[
 const IN_CODE: &[Habit] = &[
     ("comment", "leave a form out with `#_` before it", &[("$any...", "#_(comment $any...)")]),
     ("def define defparameter", "bind a local with `let`, or define a global at the top level with `defvar`", &[]),
-    ("let* letrec binding", "write (let [name value ...] body...), which binds in turn", &[
-        ("(($a $x)) $body...", "(let [$a $x] $body...)"),
-        ("(($a $x) ($b $y)) $body...", "(let [$a $x $b $y] $body...)"),
-    ]),
+    ("let* letrec binding", "write (let [name value ...] body...), which binds in turn", &[]),
     ("letfn flet labels", "name a function with (let [f (fn [x i64] ...)] ...); one that calls itself needs `defn`", &[]),
     ("lambda", "write (fn [x i64] body...)", &[
         ("() $body...", "(fn [] $body...)"),
@@ -70,18 +70,14 @@ const IN_CODE: &[Habit] = &[
         ("[$i (range $n)] $body...", "(dotimes [$i $n] $body...)"),
         ("[$i (range $from $bounds...)] $body...", "(for [$i $from $bounds...] $body...)"),
         ("[$x $xs] $body...", "(each [$x $xs] $body...)"),
+        ("[$x $xs :when $test] $body...", "(each [$x $xs] (when $test $body...))"),
         ("[$x $xs $y $ys] $body...", "(each [$x $xs] (each [$y $ys] $body...))"),
         ("($name $xs) $body...", "(each [$name $xs] $body...)"),
     ]),
     ("range", "count with (dotimes [i n] ...) or (for [i from to] ...)", &[]),
     ("loop recur", "loop with (while true ...) and `break`, or with `dotimes`, `for` or `each`", &[]),
     ("return-from", "leave a function with (return value), and a loop with (break)", &[]),
-    ("try catch finally ignore-errors", "write (handler-case form (ConditionType [c] ...)), where `_` takes any error; `defer` runs code however a body is left", &[
-        ("$form (catch Exception $name $clause...)", "(handler-case $form (_ [$name] $clause...))"),
-        ("$form (catch Throwable $name $clause...)", "(handler-case $form (_ [$name] $clause...))"),
-        ("$form (catch $type $name $clause...)", "(handler-case $form ($type [$name] $clause...))"),
-        ("$form (finally $last...)", "(do (defer $last...) $form)"),
-    ]),
+    ("try catch finally ignore-errors", "write (handler-case form (ConditionType [c] ...)), where `_` takes any error; `defer` runs code however a body is left", &[]),
     ("unwind-protect with-open", "`defer` runs code however a body is left", &[
         ("$form $last...", "(do (defer $last...) $form)"),
     ]),
@@ -137,6 +133,12 @@ const IN_CODE: &[Habit] = &[
     ("pr princ display", "write `print`", &[("$rest...", "(print $rest...)")]),
     ("newline terpri", "write (println)", &[("", "(println)")]),
     ("string-append", "write `str`", &[("$rest...", "(str $rest...)")]),
+    ("rand-nth", "write (at sequence (rand-int (len sequence)))", &[("$name", "(at $name (rand-int (len $name)))")]),
+    ("is check expect should", "a test checks with (assert test)", &[("$test", "(assert $test)"), ("$test $text", "(assert $test $text)")]),
+    ("assert-eq assert-equal assert=", "write (assert (= a b)), which shows both values if it fails in a test", &[
+        ("$a $b", "(assert (= $a $b))"),
+    ]),
+    ("testing", "a test has no sections: write another `deftest`, or give `assert` a reason", &[("$text $body...", "(do $body...)")]),
     ("parse-long parse-integer", "write `parse-int`, which gives an Option", &[]),
     ("slurp", "write `read-file`", &[("$path", "(read-file $path)")]),
     ("spit", "write `write-file`", &[("$path $content", "(write-file $path $content)")]),
@@ -169,11 +171,6 @@ const IN_CODE: &[Habit] = &[
 /// Forms that Flan has, in the shapes that they have elsewhere.
 #[rustfmt::skip]
 const MISSHAPEN: &[Habit] = &[
-    ("let", "a `let` has names and values in one vector: (let [x 1 y 2] body...)", &[
-        ("(($a $x)) $body...", "(let [$a $x] $body...)"),
-        ("(($a $x) ($b $y)) $body...", "(let [$a $x $b $y] $body...)"),
-        ("(($a $x) ($b $y) ($c $z)) $body...", "(let [$a $x $b $y $c $z] $body...)"),
-    ]),
     ("let", "a local has its value's type; to state one, write (the Type value)", &[
         ("[$name $type $int] $body...", "(let [$name (the $type $int)] $body...)"),
     ]),
@@ -272,6 +269,12 @@ pub(crate) fn for_misshapen(path: &Path<'_>) -> Option<Hint> {
             Some(cond_unbracketed(form.list()?)?),
         ));
     }
+    if let Some(bindings) = listed_bindings(form).filter(|_| head(form) == "let") {
+        let hint = Hint::from(
+            "a `let` has names and values in one vector, and binds them in turn: (let [x 1 y 2] body...)",
+        );
+        return Some(hint.with_fix("Write a vector", let_in_vector(form, &bindings)));
+    }
     let habits = MISSHAPEN.iter().filter(|habit| habit.0 == head(form));
     habits.map(|habit| follow(habit, form)).find(|hint| !hint.fixes.is_empty())
 }
@@ -303,6 +306,13 @@ pub(super) fn for_list(form: &Form<'_>) -> Option<Hint> {
     match find(IN_CODE, name) {
         Some(habit) if matches!(name, "case" | "ecase") => {
             Some(Hint::from(habit.1).with_fix("Write `match`", case_as_match(form.list()?)))
+        }
+        Some(habit) if name == "try" => {
+            Some(Hint::from(habit.1).with_fix("Write it the Flan way", try_as_handlers(form)))
+        }
+        Some(habit) if name == "let*" => {
+            let edits = listed_bindings(form).and_then(|bindings| let_in_vector(form, &bindings));
+            Some(Hint::from(habit.1).with_fix("Write `let`", edits))
         }
         Some(habit) => Some(follow(habit, form)),
         None if is_never_a_macro_call(form) || DefKind::of_head(Name::new(name)).is_some() => {
@@ -349,7 +359,7 @@ fn fits<'a>(patterns: &[Form<'_>], forms: &'a [Form<'a>], bound: &mut Bound<'a>)
                 "$name" => matches!(kind, Kind::Symbol(_)),
                 "$int" => matches!(kind, Kind::Int(_)),
                 "$text" => matches!(kind, Kind::Str(_)),
-                _ => true,
+                _ => !matches!(kind, Kind::Keyword(_)),
             }
         }
         (Kind::List(patterns), Kind::List(forms))
@@ -360,7 +370,7 @@ fn fits<'a>(patterns: &[Form<'_>], forms: &'a [Form<'a>], bound: &mut Bound<'a>)
 }
 
 /// Replaces `form` by `template`, with the forms that its variables stand for.
-fn filled(template: &str, bound: &[(Name, &[Form<'_>])], form: &Form<'_>) -> Edit {
+pub(super) fn filled(template: &str, bound: &[(Name, &[Form<'_>])], form: &Form<'_>) -> Edit {
     let position = form.span.position;
     let (mut pieces, mut rest) = (Vec::new(), template);
     while let Some(start) = rest.find('$') {
@@ -377,53 +387,4 @@ fn filled(template: &str, bound: &[(Name, &[Form<'_>])], form: &Form<'_>) -> Edi
     } else {
         Edit::Replace(position, pieces)
     }
-}
-
-/// Common Lisp's `(cond ((test) a) (t b c))`.
-fn cond_unbracketed(items: &[Form<'_>]) -> Option<Vec<Edit>> {
-    let arm = |clause: &Form<'_>| {
-        let [test, results @ ..] = clause.list().filter(|items| items.len() > 1)? else {
-            return None;
-        };
-        let is_last = test.is_symbol("t") || test.is_symbol("else");
-        let template = match (is_last, results.len()) {
-            (false, _) if test.list().is_none() => return None,
-            (false, 1) => "$test $results",
-            (false, _) => "$test (do $results)",
-            (true, 1) => ":else $results",
-            (true, _) => ":else (do $results)",
-        };
-        let bound =
-            [(Name::new("$test"), std::slice::from_ref(test)), (Name::new("$results"), results)];
-        Some(filled(template, &bound, clause))
-    };
-    items[1..].iter().map(arm).collect()
-}
-
-/// Clojure's `(case x 1 a (2 3) b default)`, or Common Lisp's `(case x (1 a) ((2 3) b) (t c))`.
-fn case_as_match(items: &[Form<'_>]) -> Option<Vec<Edit>> {
-    let [head, _, clauses @ ..] = items else { return None };
-    let mut edits = vec![Edit::replace(head.span.position, "match")];
-    let written = |form: &Form<'_>| Piece::Forms(form.span.position, form.span.position);
-    let text = |text: &str| Piece::Text(text.into());
-    let pattern = |keys: &Form<'_>| match keys.list() {
-        _ if keys.is_symbol("t") || keys.is_symbol("otherwise") => vec![text("_")],
-        Some([first, .., last]) => {
-            vec![text("(or "), Piece::Forms(first.span.position, last.span.position), text(")")]
-        }
-        Some([only]) => vec![written(only)],
-        _ => vec![written(keys)],
-    };
-    if clauses.iter().all(|clause| matches!(clause.list(), Some([_, _]))) {
-        for clause in clauses {
-            let [keys, result] = clause.list()? else { return None };
-            let arm = [pattern(keys), vec![text(" "), written(result)]].concat();
-            edits.push(Edit::Replace(clause.span.position, arm));
-        }
-        return Some(edits);
-    }
-    let (arms, default) = clauses.as_chunks();
-    edits.extend(arms.iter().map(|[keys, _]| Edit::Replace(keys.span.position, pattern(keys))));
-    edits.extend(default.iter().map(|form| Edit::Before(form.span.position, "_ ".into())));
-    Some(edits)
 }

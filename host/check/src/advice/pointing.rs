@@ -1,6 +1,6 @@
 //! The edits that make a variable point to a value, where it held a copy of it.
 
-use flan_syntax::{Edit, Form, Name, Spelling};
+use flan_syntax::{Edit, Form, Hint, Name, Piece, Spelling};
 
 use super::written::{Path, base_of, each_name, head, placeholders};
 use crate::{Declaration, ModuleId, Program, Type};
@@ -190,4 +190,15 @@ impl Pointing<'_> {
                 _ => argument == 0 && matches!(callee.text(), "at" | "len" | "slice"),
             }
     }
+}
+
+/// For a write to what `(get map key)` or `(unwrap (get map key))` gives.
+pub(crate) fn entry_hint(form: &Form<'_>) -> Option<Hint> {
+    let lookup = if head(form) == "unwrap" { form.list()?.get(1)? } else { form };
+    let [_, map, key] = lookup.list().filter(|_| head(lookup) == "get")? else { return None };
+    let arguments = Piece::Forms(map.span.position, key.span.position);
+    let pieces = vec![Piece::Text("(entry ".into()), arguments, Piece::Text(")".into())];
+    let hint = "`get` gives a copy; (entry map key) points to the Map's own value, and adds a zero one if there is none";
+    let edits = vec![Edit::Replace(form.span.position, pieces)];
+    Some(Hint::from(hint).with_fix("Write `entry`", Some(edits)))
 }

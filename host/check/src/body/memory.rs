@@ -58,7 +58,7 @@ impl<'a> Checker<'a> {
                 "use (len ...), (at ...) and the prelude's functions".into()
             }
             _ if is_any_error => "print it, or signal it again to a handler for its type".into(),
-            ty if !ty.variants().is_empty() => self.enum_field_hint(ty, name),
+            ty if !ty.variants().is_empty() => self.enum_field_hint(whole, name),
             ty if ty.pointee().is_some() => {
                 "a field looks through one pointer only: add (deref ...)".into()
             }
@@ -85,6 +85,7 @@ impl<'a> Checker<'a> {
                 ExprKind::Deref(_) => "make a slice of a pointer with (slice-from pointer count)",
                 _ => "the sequences are Arrays, slices, Vecs and strings",
             };
+            let hint = self.misplaced_index_hint(span).unwrap_or_else(|| hint.into());
             self.error(span, format!("{ty} is not a sequence"), hint)
         })
     }

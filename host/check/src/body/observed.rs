@@ -123,6 +123,15 @@ impl<'a> Checker<'a> {
                 let all = all.collect::<Checked<Vec<_>>>()?;
                 ExprKind::And(self.arena.alloc_slice_copy(&all))
             }
+            ExprKind::Or(all) if failure => {
+                let all = all.iter().map(|part| self.explained(part, failure, span));
+                let all = all.collect::<Checked<Vec<_>>>()?;
+                ExprKind::Or(self.arena.alloc_slice_copy(&all))
+            }
+            ExprKind::Block([before @ .., last]) => {
+                let last = self.explained(last, failure, span)?;
+                ExprKind::Block(self.arena.alloc_slice_copy(&[before, &[last]].concat()))
+            }
             ExprKind::Compare(comparison, operands)
                 if operands.iter().all(|it| !it.ty.is_absent()) =>
             {

@@ -36,6 +36,9 @@ pub struct EvalArgs {
     /// Evaluate with the locals of this frame of the stopped program. With no code, list them
     #[arg(long, value_name = "N", conflicts_with_all = ["file", "restart_main", "threads"])]
     frame: Option<u32>,
+    /// Print the type of one expression, and do not evaluate it
+    #[arg(long = "type", requires = "code", conflicts_with_all = ["restart_main", "break_on_failure"])]
+    wants_type: bool,
 }
 
 /// Prints each form's value. Exits 1 if the code does not compile, fails or is interrupted.
@@ -85,5 +88,5 @@ fn request(args: &EvalArgs) -> Result<Message, Report> {
         Some("-") => io::read_to_string(io::stdin()).map_err(unreadable)?,
         code => code.unwrap_or_default().to_owned(),
     };
-    Ok(Message::of("op", "eval").with("code", code))
+    Ok(Message::of("op", if args.wants_type { "type-of" } else { "eval" }).with("code", code))
 }

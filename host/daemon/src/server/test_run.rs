@@ -22,10 +22,13 @@ use crate::{describe, terminal};
 
 const START: RequestId = 1;
 const TEST: RequestId = 2;
+const INTERRUPT: RequestId = 3;
+/// How long a test that has run out of time is given to say where it is. One that is inside C never does.
+const TIME_TO_HALT: Duration = Duration::from_secs(1);
 
 #[derive(Debug, clap::Args)]
 pub struct TestArgs {
-    /// The file whose tests, and whose imports' tests, are run. It needs no `main`
+    /// The file whose tests, and whose imports' tests, are run. It needs no `main`. `--live` takes none
     #[arg(required_unless_present = "live")]
     file: Option<PathBuf>,
     /// Run only the tests whose names contain this
@@ -41,7 +44,7 @@ pub struct TestArgs {
     #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = clap::value_parser!(u32).range(1..))]
     timeout: u32,
     /// Run the tests of the live program, in that program
-    #[arg(long, conflicts_with_all = ["file", "deny_leaks", "timeout"])]
+    #[arg(long, conflicts_with_all = ["wanted", "deny_leaks", "timeout"])]
     live: bool,
     /// The daemon's socket [default: the one in the nearest .flan-dev]
     #[arg(long, value_name = "PATH", requires = "live")]
@@ -52,7 +55,14 @@ pub struct TestArgs {
 pub fn test(args: TestArgs, compiler: impl FnOnce() -> Result<Compiler, Report>) -> ExitCode {
     let filter = args.wanted.clone().or(args.filter.clone()).unwrap_or_default();
     terminal::conclude(match &args.file {
-        Some(file) => compiler().and_then(|compiler| run_all(compiler, file, filter, &args)),
+        Some(file) if !args.live => {
+            compiler().and_then(|compiler| run_all(compiler, file, filter, &args))
+        }
+        Some(word) if args.filter.is_some() || word.extension().is_some_and(|it| it == "flan") => {
+            Err(Report::plain("`--live` takes no file: it runs the live program's tests"))
+        }
+        // With no file, the first word is the filter.
+        Some(word) => run_live_tests(args.socket.as_deref(), word.to_string_lossy().into()),
         None => run_live_tests(args.socket.as_deref(), filter),
     })
 }
@@ -172,16 +182,41 @@ impl Run {
         }
     }
 
-    fn next_event(&self, deadline: Instant) -> Result<Event, Problem> {
+    fn event_before(&self, deadline: Instant) -> Result<Event, RecvTimeoutError> {
         let left = deadline.checked_duration_since(Instant::now()).ok_or(RecvTimeoutError::Timeout);
-        left.and_then(|left| self.events.recv_timeout(left)).map_err(|error| match error {
-            RecvTimeoutError::Timeout => {
-                let seconds = self.patience.as_secs();
-                Problem::new(
-                    "Timeout",
-                    format!("it was still running after {seconds} s; see --timeout"),
-                )
+        self.events.recv_timeout(left?)
+    }
+
+    /// Interrupts the child, to learn where it is.
+    fn timed_out(&self) -> Problem {
+        let seconds = self.patience.as_secs();
+        let why = format!("it was still running after {seconds} s; see --timeout");
+        let mut problem = Problem::new("Timeout", why);
+        self.child.send(&Command::Interrupt(INTERRUPT));
+        let deadline = Instant::now() + TIME_TO_HALT;
+        while let Ok(event) = self.event_before(deadline) {
+            match event {
+                Event::Seen(_, sighting) if let Sighting::Halted(at) = &*sighting => {
+                    (problem.place, problem.backtrace) = (at.place.clone(), at.backtrace.clone());
+                    problem.omitted_frames = at.omitted_frames;
+                }
+                // Its other threads stop in the break loop.
+                Event::Stopped(stop) => {
+                    for thread in stop.threads.iter().filter(|it| it.frame.is_some()) {
+                        let (number, what) = (thread.number, describe::thread(thread));
+                        problem.message += &format!("\n  thread {number}: {what}");
+                    }
+                    break;
+                }
+                _ => {}
             }
+        }
+        problem
+    }
+
+    fn next_event(&self, deadline: Instant) -> Result<Event, Problem> {
+        self.event_before(deadline).map_err(|error| match error {
+            RecvTimeoutError::Timeout => self.timed_out(),
             RecvTimeoutError::Disconnected => Problem::new(
                 "ProgramDied",
                 child::kill()

@@ -75,6 +75,7 @@ impl Request {
         let is_definition = |extent: Extent| {
             let head = source.text[extent.range()].trim_start_matches('(').trim_start();
             ["def", "import ", "link "].iter().any(|start| head.starts_with(start))
+                && !["default", "defer"].iter().any(|start| head.starts_with(start))
         };
         outline(&source, &mut Vec::new()).into_iter().any(is_definition)
     }

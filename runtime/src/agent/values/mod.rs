@@ -4,6 +4,7 @@
 //! `summary` and `inspect` show values that are too large to print. `trace` and `watch` report them as
 //! the program runs, and `tests` runs expressions that are tests.
 
+mod difference;
 mod inspect;
 mod protocol;
 mod scope;

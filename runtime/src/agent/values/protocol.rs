@@ -53,6 +53,8 @@ pub enum Sighting {
     Bytes(#[serde(with = "serde_bytes")] Vec<u8>),
     Parts(Parts),
     Tested(TestResult),
+    /// Where a test was when an interrupt ended the run.
+    Halted(Problem),
 }
 
 /// What an expression can see from a [`Viewpoint`].

@@ -71,7 +71,7 @@ impl<'t> Value<'t> {
     }
 
     /// The one that an enum holds.
-    fn variant(self) -> Option<VariantView<'t>> {
+    pub fn variant(self) -> Option<VariantView<'t>> {
         let ShapeView::Enum { tag, mut variants, .. } = self.ty.shape() else { return None };
         let mut bits = [0; size_of::<u64>()];
         for (offset, byte) in bits[..tag.size.into()].iter_mut().enumerate() {
@@ -116,10 +116,19 @@ impl<'t> Value<'t> {
         Self { address: &raw const number as usize, ..place }.within(room)
     }
 
+    fn printed(self, room: usize) -> String {
+        // SAFETY: printing survives a bad pointer, and only reads.
+        unsafe { guard::print_value(self.address as *const u8, self.ty, room) }
+    }
+
+    /// Whether it can be shown whole.
+    pub fn fits(self, room: usize) -> bool {
+        !self.printed(room).ends_with(ELISION)
+    }
+
     pub fn within(self, room: usize) -> String {
         let room = room.max(LEAST_ROOM);
-        // SAFETY: printing survives a bad pointer, and only reads.
-        let whole = unsafe { guard::print_value(self.address as *const u8, self.ty, room) };
+        let whole = self.printed(room);
         if whole.ends_with(ELISION) { self.abridged(room).unwrap_or(whole) } else { whole }
     }
 
@@ -139,9 +148,7 @@ impl<'t> Value<'t> {
         match self.ty.shape() {
             ShapeView::String => {
                 let [_, len] = read::<[usize; 2]>(self.address)?;
-                // SAFETY: as in `within`.
-                let start = unsafe { guard::print_value(self.address as _, self.ty, room / 2) };
-                Some(format!("{start}\" ({len} bytes)"))
+                Some(format!("{}\" ({len} bytes)", self.printed(room / 2)))
             }
             ShapeView::Array { .. } | ShapeView::Slice(_) | ShapeView::Vec(_) => {
                 self.first_elements(room, ["[", "elements]"], Self::within)

@@ -68,6 +68,19 @@ pub(super) struct Loan {
     writes: Vec<(Bytes, bool)>,
 }
 
+impl Loan {
+    pub fn has_unseen_write(&self) -> bool {
+        self.writes.iter().any(|&(_, is_seen)| !is_seen)
+    }
+}
+
+/// A function's result whose address goes to a call, as a [`Lending`] does.
+pub(super) struct Temporary<'a> {
+    pub callee: Instance,
+    pub parameter: usize,
+    pub value: Node<'a>,
+}
+
 #[derive(Default)]
 pub(super) struct Variable<'a> {
     /// Its `Let`, if it has one.
@@ -84,6 +97,8 @@ pub(super) struct Variable<'a> {
     reads: SmallVec<[(Bytes, Time); 2]>,
     /// The first write of each part.
     writes: Vec<Write<'a>>,
+    /// The last `set` of a field.
+    last_set: Option<Write<'a>>,
     lendings: Vec<Lending<'a>>,
     escapes: bool,
 }
@@ -135,17 +150,19 @@ impl<'a> Variable<'a> {
         }
     }
 
-    /// The writes to parts of which no write can be seen. The last step of a cursor is not among them.
+    /// The writes to parts of which no write can be seen. The last step of a cursor is not among them,
+    /// but a last `set` of a field is.
     pub fn lost_writes(&self) -> Vec<Write<'a>> {
         let (seen, mut lost): (Vec<_>, Vec<_>) =
             self.writes.iter().copied().partition(|write| self.escapes || self.can_be_seen(write));
         lost.retain(|write| !seen.iter().any(|other| other.bytes.overlaps(write.bytes)));
+        lost.extend(self.last_set.filter(|write| !self.escapes && !self.can_be_seen(write)));
         lost
     }
 }
 
 impl Reviewer<'_> {
-    fn loan(&mut self, callee: Instance, index: usize) -> Option<Loan> {
+    pub(super) fn loan(&mut self, callee: Instance, index: usize) -> Option<Loan> {
         let definition = self.program.definition(callee.definition);
         let Declaration::Function(signature) = self.program.declaration(definition).ok()? else {
             return None;
@@ -189,6 +206,7 @@ pub(super) struct Accesses<'a> {
     pub variables: Vec<Variable<'a>>,
     /// The copies that callbacks have.
     pub copies: Vec<(LocalId, Variable<'a>)>,
+    pub temporaries: Vec<Temporary<'a>>,
     /// A parameter whose variable stands for what it points to.
     lent: Option<LocalId>,
     now: Time,
@@ -201,9 +219,17 @@ pub(super) struct Accesses<'a> {
 impl<'a> Accesses<'a> {
     pub fn of(body: &Body<'a>, lent: Option<LocalId>) -> Self {
         let variables = body.locals.iter().map(|_| Variable::default()).collect();
-        let (copies, loops) = Default::default();
-        let mut accesses =
-            Self { variables, copies, lent, now: 0, loops, detached: 0, last_growth: 0 };
+        let (copies, temporaries, loops) = Default::default();
+        let mut accesses = Self {
+            variables,
+            copies,
+            temporaries,
+            lent,
+            now: 0,
+            loops,
+            detached: 0,
+            last_growth: 0,
+        };
         accesses.visit(body.code.body);
         accesses
     }
@@ -377,7 +403,11 @@ impl<'a> Accesses<'a> {
         self.indices(place);
         self.new_value(value, (local, bytes));
         let write = self.write_now(local, bytes, assignment);
-        self.variables[local.index()].write(write);
+        let variable = &mut self.variables[local.index()];
+        variable.write(write);
+        if matches!((assignment.kind, place.kind), (ExprKind::Set(..), ExprKind::Field(..))) {
+            variable.last_set = Some(write);
+        }
     }
 
     /// As with `(+= x 1)`, the `x` that `(set x (+ x 1))` reads is seen by nothing else.
@@ -401,7 +431,18 @@ impl<'a> Accesses<'a> {
                     self.indices(place);
                     lent.push((parameter, local, bytes));
                 }
-                None => self.visit(argument),
+                None => {
+                    let is_result = |it: &Node<'_>| matches!(it.root().kind, ExprKind::Call(..));
+                    let value = argument
+                        .implicit_place()
+                        .filter(|it| argument.ty.pointee().is_some() && is_result(it));
+                    self.temporaries.extend(value.map(|value| Temporary {
+                        callee,
+                        parameter,
+                        value,
+                    }));
+                    self.visit(argument);
+                }
             }
         }
         for (parameter, local, bytes) in lent {
@@ -449,6 +490,7 @@ impl<'a> Accesses<'a> {
         for (&local, original) in captures.iter().zip(originals) {
             let mut copy = std::mem::replace(&mut self.variables[local.index()], original);
             copy.writes.iter_mut().for_each(|write| write.since = 0);
+            copy.last_set = None;
             copy.lendings.iter_mut().for_each(|lending| lending.write.since = 0);
             self.copies.push((local, copy));
         }

@@ -117,15 +117,24 @@ impl<'a> Search<'_, '_, 'a> {
         if let Some(hint) = self.as_result(node, path).or_else(|| self.as_assignment(node, form)) {
             return hint;
         }
+        if let (ExprKind::Function(_), Some((parameters, _))) = (node.kind, node.ty.callable()) {
+            let call = format!("({form}{})", if parameters.is_empty() { "" } else { " ..." });
+            let edits = parameters.is_empty().then(|| vec![Edit::replace(position, &call)]);
+            return Hint::from(format!("to call it, write {call}"))
+                .with_fix(format!("Write {call}"), edits);
+        }
         if head(form) == "=" {
             return "to test it, write (assert ...); to change a place, write `set`".into();
         }
         let (parent, index) = path.place();
+        if parent == "cond" && path.parent().is_some_and(|it| it.is_operand()) {
+            return "only a `cond` that ends with `:else` gives a value".into();
+        }
         let holder =
             path.parent().filter(|it| it.form().list().is_some_and(|all| all.len() == index + 1));
         if holder.is_some_and(|it| it.is_operand()) {
             match parent {
-                "when" | "unless" | "when-let" | "if" => {
+                "when" | "unless" | "when-let" | "if" | "if-let" => {
                     return "only an `if` that has both branches gives a value".into();
                 }
                 "each" | "for" | "dotimes" | "while" => {

@@ -9,12 +9,13 @@ use flan_syntax::{Diagnostic, Edit, Form, Hint, Name, Position};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::accesses::{Accesses, Variable};
+use super::temporaries::{self, is_unwrapping};
 use super::{Reviewed, Reviewer, warning};
 use crate::advice::written::each_name;
 use crate::advice::{Binding, Path, head, shown, through_pointer};
 use crate::tree::{Callee, ExprKind, LocalId, Node};
 use crate::walk::{for_each_child, for_each_detached};
-use crate::{DefKind, ModuleId, Type};
+use crate::{DefKind, Type};
 
 /// Where a variable's first value is from.
 #[derive(Clone, Copy)]
@@ -28,7 +29,7 @@ enum Origin<'a> {
 }
 
 pub(super) fn find(reviewer: &mut Reviewer<'_>, code: &Reviewed<'_>, found: &mut Vec<Diagnostic>) {
-    let Accesses { mut variables, copies, .. } = Accesses::of(code.body, None);
+    let Accesses { mut variables, copies, temporaries, .. } = Accesses::of(code.body, None);
     let search = Search { code, unexplained: OnceCell::new() };
     for (index, local) in code.body.locals.iter().enumerate() {
         let variable = &mut variables[index];
@@ -39,10 +40,6 @@ pub(super) fn find(reviewer: &mut Reviewer<'_>, code: &Reviewed<'_>, found: &mut
         if (variable.is_used() && !may_be_lost) || name.text().starts_with('_') {
             continue;
         }
-        if matches!(origin, Origin::Given) && variable.is_used() && variable.first_write().is_none()
-        {
-            continue;
-        }
         variable.follow_calls(reviewer);
         let suspect = Suspect { name, ty: local.ty, binding, value, origin };
         let variable = &variables[index];
@@ -50,8 +47,10 @@ pub(super) fn find(reviewer: &mut Reviewer<'_>, code: &Reviewed<'_>, found: &mut
         let mut lost = variable.lost_writes().into_iter().map(|write| write.by);
         let lost = match origin {
             Origin::Place(_) | Origin::Unwrapped => lost.next(),
-            Origin::Given => lost.find(is_assignment).filter(|_| local.ty.is_aggregate()),
-            Origin::Made => None,
+            Origin::Given if local.ty.is_aggregate() => {
+                lost.find(|by| is_assignment(by) || reviewer.is_fetched(value))
+            }
+            Origin::Given | Origin::Made => None,
         };
         found.extend(match lost {
             Some(write) => search.lost_write(&suspect, write, &variables, index),
@@ -59,6 +58,9 @@ pub(super) fn find(reviewer: &mut Reviewer<'_>, code: &Reviewed<'_>, found: &mut
             None => search.unused(&suspect, variable, reviewer),
         });
     }
+    found.extend(
+        temporaries.into_iter().filter_map(|it| temporaries::lost_write(reviewer, code, it)),
+    );
     for (local, mut copy) in copies {
         copy.follow_calls(reviewer);
         let lost = copy.lost_writes().first().map(|write| write.by);
@@ -94,13 +96,8 @@ impl<'a> Search<'_, 'a> {
                 Origin::Given
             }
             _ if value.root().is_place() => Origin::Place(value),
-            ExprKind::Call(Callee::Function(callee), _) => {
-                let callee = program.definition(callee.definition);
-                match (callee.module, callee.name.text()) {
-                    (ModuleId::PRELUDE, "unwrap" | "unwrap-or") => Origin::Unwrapped,
-                    _ => Origin::Given,
-                }
-            }
+            _ if is_unwrapping(program, value.root()) => Origin::Unwrapped,
+            ExprKind::Call(Callee::Function(_), _) => Origin::Given,
             _ => Origin::Made,
         }
     }

@@ -10,6 +10,7 @@ mod discarded;
 mod locals;
 mod private;
 mod purity;
+mod temporaries;
 
 use std::cell::OnceCell;
 

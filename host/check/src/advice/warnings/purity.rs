@@ -95,7 +95,7 @@ impl Reviewer<'_> {
         }
     }
 
-    fn is_pure_function(&mut self, callee: Instance) -> bool {
+    pub(super) fn is_pure_function(&mut self, callee: Instance) -> bool {
         let definition = self.program.definition(callee.definition);
         if definition.module == ModuleId::PRELUDE {
             return PURE_IN_PRELUDE.split(' ').any(|name| name == definition.name.text());

@@ -2,7 +2,7 @@
 
 use flan_syntax::{Edit, Form, Hint, Kind, Name, Span};
 
-use crate::advice::{Binding, Path, head, shown};
+use crate::advice::{Binding, Path, entry_hint, field_read, head, shown};
 use crate::body::Reason;
 use crate::body::branches::BRANCH_DECIDES;
 use crate::body::operators::OPERAND_DECIDES;
@@ -107,6 +107,17 @@ impl<'a> Checker<'a> {
             }
             (_, TypeKind::Bool) if found.known() == Some(Known::Option) => {
                 called("bind its value with `if-let` or `when-let`, or test it with", form, "some?")
+            }
+            (_, TypeKind::Bool) if found.element().is_some() => {
+                "only a `bool` is a test, and a sequence is never nil; ask `empty?` about it".into()
+            }
+            (_, TypeKind::Ptr(to))
+                if to.known() == Some(Known::Map)
+                    && let Some(call) = form.and_then(Path::parent).filter(|it| !it.is_step())
+                    && let Some([get, whole, key]) = call.form().list()
+                    && let Some(field) = key.keyword().filter(|_| get.is_symbol("get")) =>
+            {
+                field_read(call.form(), whole, field)
             }
             (TypeKind::String, TypeKind::Ptr(to)) if to == Type::U8 => called(
                 "only a literal ends in NUL: point to the bare bytes with `ptr-of`, or make a C \
@@ -262,7 +273,7 @@ impl<'a> Checker<'a> {
             return hint;
         }
         let loss = if expected.integer().is_some() && found.is_float() {
-            "fraction"
+            "the fraction"
         } else {
             "precision or range"
         };
@@ -315,10 +326,16 @@ impl<'a> Checker<'a> {
 
     /// For a field that is sought in an enum.
     #[cold]
-    pub(in crate::body) fn enum_field_hint(&self, ty: Type, name: Name) -> Hint {
+    pub(in crate::body) fn enum_field_hint(&self, whole: Node<'a>, name: Name) -> Hint {
+        let ty = whole.ty;
         let has_it = |variant: &&crate::Variant| variant.fields.iter().any(|it| it.name == name);
         match ty.variants().iter().find(has_it).map(|variant| variant.name) {
-            _ if ty.known() == Some(Known::Option) => TAKE_OUT.into(),
+            _ if ty.known() == Some(Known::Option) => {
+                // The `o` of `o.x` is no form of its own.
+                let path = self.convertible(whole.position.into());
+                let path = path.filter(|it| it.place().0.starts_with('.') && it.place().1 == 1);
+                self.unwrapping(path.map(|it| it.form()))
+            }
             Some(variant) => format!(
                 "only `{variant}` has it: write (when-let [({variant} {{:{name} {name}}}) ...] ...) \
                  or a `match`, with (addr {name}) to change it"
@@ -369,7 +386,10 @@ impl<'a> Checker<'a> {
             TypeKind::Int(_) => {
                 Hint::from("convert it with (f64 ...)").with_fix("Write `f64`", each_in("f64"))
             }
-            _ if ty.known() == Some(Known::Option) => self.unwrapping(wrong),
+            _ if ty.known() == Some(Known::Option) => {
+                let place = operands.first().filter(|_| is_assignment);
+                place.and_then(entry_hint).unwrap_or_else(|| self.unwrapping(wrong))
+            }
             _ if ty.is_float() || ty.is_plain_enum() => {
                 Hint::from("convert it with (i64 ...)").with_fix("Write `i64`", each_in("i64"))
             }

@@ -53,6 +53,11 @@ impl<'a> Checker<'a> {
                 Hint::from("the last arm of `cond` starts with `:else`")
                     .with_fix("Write `:else`", Some(vec![Edit::replace(span.position, ":else")]))
             }
+            (None, Some(("->" | "->>", 2..) | ("map" | "filter", 1))) => {
+                let edits = vec![Edit::replace(span.position, format!(".{name}"))];
+                Hint::from(format!("the function that reads a field is .{name}"))
+                    .with_fix(format!("Write .{name}"), Some(edits))
+            }
             (None, Some(("get" | "update", 2))) => format!(
                 "a struct's field is the place p.{name}; a Map's keys are values, such as strings"
             )
@@ -61,6 +66,13 @@ impl<'a> Checker<'a> {
                 .into(),
         };
         self.error(span, format!("`:{name}` is not a value"), hint)
+    }
+
+    /// For the `i` of `(at i xs)`.
+    #[cold]
+    pub(super) fn misplaced_index_hint(&mut self, span: Span) -> Option<Hint> {
+        let path = self.written(span).filter(|it| it.place() == ("at", 1))?;
+        self.swapping_hint(&path)
     }
 
     /// For `(inc i)` as a statement, where `assignment` is `+=`.

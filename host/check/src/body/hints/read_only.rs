@@ -3,7 +3,7 @@
 use flan_syntax::{Edit, Form, Hint, Name, Span};
 
 use crate::Type;
-use crate::advice::{Binding, head, through_pointer};
+use crate::advice::{Binding, entry_hint, head, through_pointer};
 use crate::checker::{Checker, Reported};
 use crate::tree::{Expr, ExprKind, Local, LocalId};
 
@@ -12,8 +12,13 @@ impl<'a> Checker<'a> {
     #[cold]
     pub(in crate::body) fn read_only(&mut self, root: &Expr<'a>, span: Span) -> Reported {
         const COPIES: &str = "parameters, loop variables and pattern variables";
-        let temporary =
-            || ("this is a temporary value, not a place".into(), "bind it with `let` first".into());
+        let temporary = |checker: &Self| {
+            let path = checker.written(root.position.into()).and_then(|it| it.expression());
+            let hint = path.and_then(|path| entry_hint(path.form())).unwrap_or_else(|| {
+                "to change a copy, bind it with `let`; the original needs a pointer to it".into()
+            });
+            ("this is a temporary value, not a place".into(), hint)
+        };
         let (message, hint): (String, Hint) = match root.kind {
             ExprKind::Index(..) => {
                 ("a string is read-only".into(), "build the text in a (Vec u8)".into())
@@ -30,7 +35,7 @@ impl<'a> Checker<'a> {
                     "a variable that holds a Closure cannot be changed".into(),
                     "bind the other one with a `let` of its own".into(),
                 ),
-                Local { name: None, .. } => temporary(),
+                Local { name: None, .. } => temporary(self),
                 Local { name: Some(name), ty, .. } => (
                     format!("`{name}` is read-only: {COPIES} are copies"),
                     self.copy_hint(local, name, ty),
@@ -43,7 +48,7 @@ impl<'a> Checker<'a> {
             ExprKind::Bits(_) => {
                 ("a constant cannot be changed".into(), "use a local, or a `defvar`".into())
             }
-            _ => temporary(),
+            _ => temporary(self),
         };
         self.error(span, message, hint)
     }

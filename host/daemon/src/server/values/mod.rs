@@ -211,6 +211,7 @@ impl State {
                 job.reply.iter_mut().for_each(|it| it.last = describe_parts(&parts))
             }
             Sighting::Tested(result) => job.report_test(&result),
+            Sighting::Halted(_) => {}
         }
     }
 
