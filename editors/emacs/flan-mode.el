@@ -24,6 +24,7 @@
 (require 'flan-lookup)
 (require 'flan-repl)
 (require 'flan-syntax)
+(require 'flan-usage)
 (require 'flan-values)
 
 (defun flan-format-buffer ()
@@ -66,6 +67,8 @@
     (define-key map (kbd "C-c M-t") #'flan-trace)
     (define-key map (kbd "C-c M-u") #'flan-untrace)
     (define-key map (kbd "C-c M-w") #'flan-watch)
+    (define-key map (kbd "C-c M-h") #'flan-heap)
+    (define-key map (kbd "C-c M-p") #'flan-profile)
     (define-key map (kbd "C-c C-t") #'flan-run-tests)
     (define-key map [remap indent-sexp] #'prog-indent-sexp)
     map)
@@ -91,6 +94,8 @@
     ["Stop Tracing" flan-untrace]
     ["Watch" flan-watch]
     ["Run Tests" flan-run-tests]
+    ["Heap" flan-heap]
+    ["Profile" flan-profile]
     "--"
     ["Interrupt" flan-interrupt]
     ["Break Loop" flan-break]

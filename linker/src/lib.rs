@@ -32,7 +32,7 @@ use std::path::{Path, PathBuf};
 pub use error::{LinkError, LoadError};
 pub use libraries::Libraries;
 pub use library::{Filler, forwarding_object, imports_of, link_archive, link_library};
-pub use load::{Library, Placed, Scope, restart_if_short_of_thread_room};
+pub use load::{Library, Placed, Scope, profilers, restart_if_short_of_thread_room};
 
 use dynamic::DynamicTables;
 use input::Inputs;

@@ -42,7 +42,7 @@ impl Mark {
 
     /// The blocks that are alive now and were not then, with the most bytes first.
     pub fn allocated_since(&self) -> Vec<Usage> {
-        count(|block, note| !self.has(block, note))
+        Totals::of(|block, note| !self.has(block, note)).usages()
     }
 
     /// Those of them that nothing leads to, from `roots` or from the older blocks. Any word that could be
@@ -70,7 +70,7 @@ impl Mark {
                 }
             });
         }
-        count(|block, _| unreached.contains_key(&block))
+        Totals::of(|block, _| unreached.contains_key(&block)).usages()
     }
 
     fn has(&self, block: usize, note: Note) -> bool {
@@ -101,23 +101,32 @@ impl Reader {
     }
 }
 
-/// Every live block, with the most bytes first.
-pub fn live_blocks() -> Vec<Usage> {
-    count(|_, _| true)
-}
+/// How many blocks and bytes each origin had at some time. Its place is worked out only when it is read, so
+/// two of these agree even if a save has moved lines between them.
+pub struct Totals(Vec<(Id, u64, u64)>);
 
-fn count(mut is_wanted: impl FnMut(usize, Note) -> bool) -> Vec<Usage> {
-    let mut totals = vec![(0, 0); Id::COUNT];
-    notes::each_block(|block, note| {
-        if is_wanted(block, note) {
-            let (blocks, bytes) = &mut totals[usize::from(note.id().0)];
-            (*blocks, *bytes) = (*blocks + 1, *bytes + notes::size(block, note) as u64);
-        }
-    });
+impl Totals {
+    pub fn now() -> Self {
+        Self::of(|_, _| true)
+    }
+
+    fn of(mut is_wanted: impl FnMut(usize, Note) -> bool) -> Self {
+        let mut totals = Vec::from_iter((0..=u16::MAX).map(|id| (Id(id), 0, 0)));
+        notes::each_block(|block, note| {
+            if is_wanted(block, note) {
+                let (_, blocks, bytes) = &mut totals[usize::from(note.id().0)];
+                (*blocks, *bytes) = (*blocks + 1, *bytes + notes::size(block, note) as u64);
+            }
+        });
+        Self(totals.iter().copied().filter(|&(_, blocks, _)| blocks > 0).collect())
+    }
+
+    /// With the most bytes first.
+    pub fn usages(&self) -> Vec<Usage> {
     // Origins that differ may read alike, as those of two versions of a function do.
     let mut usages = FxHashMap::default();
-    for (id, (blocks, bytes)) in (0..=u16::MAX).zip(totals).filter(|(_, total)| total.0 > 0) {
-        let origin = Origin::with_id(Id(id));
+    for &(id, blocks, bytes) in &self.0 {
+        let origin = Origin::with_id(id);
         let Some(type_name) = type_name(origin) else { continue };
         let (place, in_arena) = (place_of(origin.site), origin.contents.is_in_arena());
         let key =
@@ -129,6 +138,7 @@ fn count(mut is_wanted: impl FnMut(usize, Note) -> bool) -> Vec<Usage> {
     let mut usages = Vec::from_iter(usages);
     usages.sort_by(|(a_key, a), (b_key, b)| b.bytes.cmp(&a.bytes).then(a_key.cmp(b_key)));
     usages.into_iter().map(|(_, usage)| usage).collect()
+}
 }
 
 /// Nothing for a variable, which the program neither allocates nor frees.

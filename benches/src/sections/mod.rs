@@ -8,6 +8,7 @@ mod large_changes;
 mod library;
 mod live;
 mod migration;
+mod observing;
 mod plugins;
 mod redefinition;
 mod release;
@@ -52,4 +53,5 @@ pub const ALL: &[Section] = &[
         run: large_changes::run,
     },
     Section { name: "migration", about: "layout changes over much data", run: migration::run },
+    Section { name: "observing", about: "--check-memory and flan profile", run: observing::run },
 ];

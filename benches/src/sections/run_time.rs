@@ -12,10 +12,10 @@ use crate::report::Bound::AtMost;
 use crate::report::{ratio, row, target, time};
 
 #[derive(Clone, Copy)]
-struct Program {
-    name: &'static str,
+pub(super) struct Program {
+    pub name: &'static str,
     /// Its argument, which gives a tenth of a second or more of optimised C.
-    size: &'static str,
+    pub size: &'static str,
     /// Most of its time is in loops whose turns are independent.
     vectorises: bool,
     /// The compiler is never tuned on it, so it shows what a new program can expect.
@@ -38,7 +38,7 @@ impl Program {
 
 const TREE_DEPTH: &str = "16";
 
-const PROGRAMS: &[Program] = &[
+pub(super) const PROGRAMS: &[Program] = &[
     Program::new("n-body", "5000000"),
     Program::new("fannkuch-redux", "10"),
     Program::new("spectral-norm", "2500"),

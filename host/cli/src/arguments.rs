@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::error::ErrorKind;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use flan_daemon::{
-    ChildArgs, DevArgs, EvalArgs, InspectArgs, ReloadArgs, ReplArgs, TestArgs, TraceArgs, WatchArgs,
+    ChildArgs, DevArgs, EvalArgs, HeapArgs, InspectArgs, ProfileArgs, ReloadArgs, ReplArgs, TestArgs, TraceArgs, WatchArgs,
 };
 use flan_plugin_api::{Capabilities, Cpu, Settings, Target};
 use flan_session::Compiler;
@@ -127,6 +127,10 @@ pub enum Command {
     Untrace(TraceArgs),
     /// Show the values of expressions at each frame of a live program where they change
     Watch(WatchArgs),
+    /// Count a live program's blocks by type and by place, and their growth since the last time
+    Heap(HeapArgs),
+    /// Sample a live program, and show its time by function
+    Profile(ProfileArgs),
     /// Build a redefinition module, or hand one to a live program
     Reload(ReloadArgs),
     /// Fix the indentation and spacing of source files

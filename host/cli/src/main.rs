@@ -53,6 +53,8 @@ fn execute(Arguments { options, command }: Arguments) -> Result<ExitCode, Report
         Command::Trace(trace) => Ok(flan_daemon::trace("trace", trace)),
         Command::Untrace(trace) => Ok(flan_daemon::trace("untrace", trace)),
         Command::Watch(watch) => Ok(flan_daemon::watch(watch)),
+        Command::Heap(heap) => Ok(flan_daemon::heap(heap)),
+        Command::Profile(profile) => Ok(flan_daemon::profile(profile)),
         Command::Reload(reload) => Ok(flan_daemon::reload(reload, || options.compiler())),
         Command::Fmt(fmt) => Ok(format::format(&fmt)),
         Command::Bindgen(bindgen) => tools::bindgen(&options, bindgen),

@@ -24,7 +24,8 @@ pub fn run(options: &Options, Run { file, arguments, .. }: Run) -> Result<ExitCo
     let (library, uses_c) = timed_then(options, build, |product, timings| {
         let library = timings.time("load", || {
             flan_linker::restart_if_short_of_thread_room(&product.bytes);
-            Library::load(&product.bytes, Scope::Local)
+            let library = Library::load(&product.bytes, Scope::Local);
+            library.inspect(|it| it.name_functions_if_under_perf(&product.bytes))
         });
         Ok((library.map_err(Report::plain)?, product.uses_c))
     })?;

@@ -19,9 +19,10 @@ mod server;
 mod socket;
 mod tally;
 mod terminal;
+mod usage;
 
 pub use client::{
-    EvalArgs, InspectArgs, ReloadArgs, ReplArgs, TraceArgs, WatchArgs, eval, inspect, reload, repl,
+    EvalArgs, HeapArgs, InspectArgs, ProfileArgs, ReloadArgs, ReplArgs, TraceArgs, WatchArgs, eval, heap, inspect, profile, reload, repl,
     trace, watch,
 };
 pub use dev::{DevArgs, dev, run_to_completion};

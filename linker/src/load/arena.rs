@@ -17,7 +17,7 @@ use std::{mem, ptr};
 use object::elf::{self, FileHeader64, ProgramHeader64};
 use object::{LittleEndian as LE, pod};
 
-use super::Library;
+use super::{Library, profilers};
 use crate::input::Inputs;
 use crate::sections::{UNWIND_INDEX, ZEROS};
 use crate::{Libraries, Target, layout, link, unwind};
@@ -117,7 +117,11 @@ impl Pages {
 impl Drop for Pages {
     fn drop(&mut self) {
         self.describe(&[]);
-        if self.protect(self.addresses.len(), libc::PROT_WRITE) {
+        if profilers::is_under_perf() {
+            // Its map has one name for an address, so no other code may come here.
+            // SAFETY: nothing refers to the pages any more.
+            unsafe { libc::madvise(self.addresses.start as _, self.addresses.len(), libc::MADV_DONTNEED) };
+        } else if self.protect(self.addresses.len(), libc::PROT_WRITE) {
             let mut free = FREE.lock().unwrap_or_else(PoisonError::into_inner);
             let runs = free.runs.entry(self.addresses.len()).or_default();
             runs.push((self.arena, self.addresses.start));

@@ -7,6 +7,7 @@ mod image_file;
 pub(crate) mod linked;
 mod offered;
 mod placed;
+pub mod profilers;
 mod thread_room;
 
 use std::ffi::{CStr, CString, OsStr, c_int, c_void};

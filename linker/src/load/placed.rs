@@ -2,7 +2,7 @@
 //!
 //! `dlopen` and `dlclose` cost more than compiling a function does, and grow with the modules that
 //! are open. Here a module is copied into recycled pages and relocated, with one system call and no
-//! page fault. The price is that debuggers and profilers cannot see it.
+//! page fault. The price is that debuggers cannot see it.
 
 use std::ops::Range;
 use std::slice;

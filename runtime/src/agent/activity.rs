@@ -280,6 +280,7 @@ extern "C" fn flan_dev_frame_boundary() {
             }
         }
     }
+    super::profile::note_boundary();
     let presence = presence::own();
     if mailbox::has_work()
         || values::are_watches_set()

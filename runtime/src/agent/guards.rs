@@ -6,6 +6,7 @@
 //! makes untrue. So a change costs nothing for code that it does not concern.
 
 use std::collections::BTreeSet;
+use std::mem::offset_of;
 use std::ops::Range;
 use std::slice;
 
@@ -16,18 +17,27 @@ use super::registry::registry;
 /// The symbol of a module's table: a count, then the address of each guard.
 pub const TABLE: &str = "flan_reload_guards";
 
-const OUTDATED: [u8; 4] = 1u32.to_le_bytes();
+/// For a guard's first byte.
+const OUTDATED: [u8; 1] = [1];
 
-/// A guard's first bytes. Its premises follow.
+/// A guard's first bytes. Its premises follow. Code tests the first four as one word, in which a change
+/// and a profile have a byte each, so that neither undoes the other.
 #[repr(C)]
 struct Header {
-    is_outdated: u32,
-    premise_count: u32,
+    is_outdated: u8,
+    is_unfolded: u8,
+    unused: u16,
+    /// How many more of its rough calls are to be real ones, for a profile. Such a call tests the first
+    /// eight bytes, and counts this down.
+    real_calls: u32,
+    premise_count: u64,
 }
+
+pub const REAL_CALLS_OFFSET: u32 = offset_of!(Header, real_calls) as u32;
 
 /// A guard that is not set.
 pub fn encode(premises: impl ExactSizeIterator<Item = u64>) -> Vec<u8> {
-    let header = [0, premises.len() as u32].map(u32::to_le_bytes);
+    let header = [0, premises.len() as u64].map(u64::to_le_bytes);
     header.into_iter().flatten().chain(premises.flat_map(u64::to_le_bytes)).collect()
 }
 
@@ -88,6 +98,25 @@ pub(super) fn outdate(premises: &[u64]) {
 pub(super) fn outdate_module(module: Range<usize>) {
     for &guard in GUARDS.lock().all.range(module) {
         // SAFETY: its module is loaded.
-        unsafe { (guard as *mut [u8; 4]).write_volatile(OUTDATED) };
+        unsafe { (guard as *mut [u8; 1]).write_volatile(OUTDATED) };
+    }
+}
+
+/// Gives each guard a new count of real calls, from its address and what it has left.
+pub(super) fn update_real_calls(mut new_count: impl FnMut(usize, u32) -> u32) {
+    for &guard in &GUARDS.lock().all {
+        // SAFETY: its module is loaded. Any count is safe, so one that is lost in a race does no harm.
+        unsafe {
+            let count = &raw mut (*(guard as *mut Header)).real_calls;
+            count.write_volatile(new_count(guard, count.read_volatile()));
+        }
+    }
+}
+
+/// Has all code run as it is written, or no longer.
+pub(super) fn set_unfolded(is_unfolded: bool) {
+    for &guard in &GUARDS.lock().all {
+        // SAFETY: its module is loaded.
+        unsafe { (&raw mut (*(guard as *mut Header)).is_unfolded).write_volatile(is_unfolded.into()) };
     }
 }

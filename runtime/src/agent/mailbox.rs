@@ -12,7 +12,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::gathering::Attempt;
 use super::threads::{self, Kind, State, ThreadId};
-use super::{Command, Ending, Event, RequestId, Task, Timings, stand_in, verdicts};
+use super::{Command, Ending, Event, RequestId, Task, Timings, observing, stand_in, verdicts};
 use crate::abi::edge::RUNNING;
 use crate::guard::Interrupter;
 use crate::native::threading::presence::{self, Presence};
@@ -109,6 +109,10 @@ pub fn send(command: Command) -> Option<Event> {
         Command::Task(id, task) => mailbox.tasks.push_back(Letter::new(id, task)),
         Command::Hold(is_held) => mailbox.is_held = is_held,
         Command::Input(bytes) => mailbox.input.push_back(bytes),
+        Command::Observe(id, observation) => {
+            drop(mailbox);
+            return observing::begin(id, observation);
+        }
         Command::Inquire(id) => {
             answer = mailbox.position(id).map(|_| Event::Waiting(id));
             mailbox.interrupts.restart |= mailbox.tasks.iter().any(Letter::restarts_main);

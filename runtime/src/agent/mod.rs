@@ -16,12 +16,14 @@
 //! `waiting` moves frames into new code. `stack` finds running frames for all of them.
 //! `threads` knows of every thread, and `gathering` stops them for a change. The break loop can be on
 //! any: `floor` says which, `roster` lists and switches them, `verdicts` unwinds one, and `workers`
-//! ends those of `main`. `values` evaluates in frames, inspects, traces, watches and runs tests. [`remote`] reaches a daemon in another process, and [`hosted`] lives in
+//! ends those of `main`. `values` evaluates in frames, inspects, traces, watches and runs tests.
+//! `observing` counts the heap and takes a `profile`. [`remote`] reaches a daemon in another process, and [`hosted`] lives in
 //! another program.
 
 mod activity;
 mod break_loop;
 mod change;
+mod code_names;
 mod constants;
 mod floor;
 pub mod frame_abi;
@@ -33,8 +35,10 @@ mod libc_locks;
 mod mailbox;
 mod migration;
 mod modules;
+mod observing;
 mod pool;
 mod process;
+mod profile;
 mod protocol;
 mod registry;
 pub mod remote;
@@ -62,7 +66,9 @@ use std::sync::OnceLock;
 use parking_lot::RwLock;
 
 pub use mailbox::{expect_task, send};
+pub use observing::{Findings, Heap, Observation};
 pub use process::{is_forked_child, keep_from_children};
+pub use profile::{Call, FrameTimes, Profile, Stack};
 pub use protocol::*;
 pub use unattended::run_unattended;
 pub use values::{

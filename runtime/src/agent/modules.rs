@@ -11,6 +11,7 @@ use flan_linker::{Library, Placed, Scope};
 use parking_lot::RwLock;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::code_names;
 use super::guards;
 use super::resumable;
 use super::stack::Stacks;
@@ -94,11 +95,17 @@ impl Modules {
                 // The first is the program, which the others bind to.
                 let scope = if self.is_empty() { Scope::Global } else { Scope::Local };
                 let library = Library::load(image, scope).map_err(|error| error.to_string())?;
+                if code_names::is_wanted() {
+                    library.make_code_anonymous(image);
+                } else {
+                    library.name_functions_if_under_perf(image);
+                }
                 (library.address_range(), Code::Opened(library))
             }
         };
         let (id, stays) = (addresses.start, code.symbol("flan_reload_transient").is_none());
         resumable::loaded(addresses.clone(), |name| code.symbol(name));
+        code_names::loaded(addresses.clone(), image);
         let holders = 1 + usize::from(stays);
         self.loaded.insert(id, Module { code, addresses, holders, was_published: false });
         Ok(id)

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::observing::{Findings, Observation};
 use super::values::{Manner, Sighting, Viewpoint, WatchId};
 use crate::migrate::FieldDefault;
 use crate::storage::{TypeId, TypeTable};
@@ -26,6 +27,8 @@ pub enum Command {
     Hold(bool),
     /// Answers [`Event::NeedInput`]. No bytes is the end of the input.
     Input(Vec<u8>),
+    /// Waits for nothing, and is answered by [`Event::Observed`] alone.
+    Observe(RequestId, Observation),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -183,6 +186,7 @@ pub enum Event {
     Traced(String),
     /// A watch has another value, or fails.
     Watched(WatchId, Result<String, String>),
+    Observed(RequestId, Findings),
     Finished(RequestId, Ending, Timings),
     /// The innermost break loop is now this one.
     Stopped(Stop),

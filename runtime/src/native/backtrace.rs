@@ -4,6 +4,7 @@ use core::ffi::CStr;
 use core::fmt::{self, Display};
 
 use super::failure::{Incident, Reason};
+use super::faults::Fault;
 use super::sys::Symbols;
 use super::sys::frames::Trace;
 use super::text::Lossy;
@@ -15,7 +16,8 @@ const OUTERMOST: usize = 20;
 /// Gives each line of an incident's backtrace, innermost first.
 pub fn walk(incident: &Incident<'_>, emit: &mut dyn FnMut(&dyn Display)) {
     let mut symbols = Symbols::default();
-    let is_fault = matches!(incident.reason, Reason::Fault(_));
+    // The runtime finds those two itself, in a call from a frame that is whole.
+    let is_fault = matches!(incident.reason, Reason::Fault(fault) if !matches!(fault, Fault::Misuse(_) | Fault::BadFree(_)));
     let trace = Trace::new(incident.caller, is_fault, &mut symbols);
     let mut count: usize = 0;
     trace.each_address(|_| count += 1);

@@ -282,10 +282,12 @@ pub fn start() {
     // C may end the process from a signal handler.
     MAY_GATHER.store(sys::at_exit(hand_over), Relaxed);
     if sys::isatty(1) == 0 {
+        // Valgrind has the stream let go of it at the end, and would then call it lost.
+        static KEPT: AtomicUsize = AtomicUsize::new(0);
+        let buffer = sys::malloc(BUFFER);
+        core::hint::black_box(&KEPT).store(buffer as usize, Relaxed);
         // SAFETY: the buffer is never freed.
-        unsafe {
-            sys::setvbuf(sys::standard_output(), sys::malloc(BUFFER), sys::FULLY_BUFFERED, BUFFER)
-        };
+        unsafe { sys::setvbuf(sys::standard_output(), buffer, sys::FULLY_BUFFERED, BUFFER) };
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use flan_tests::binaries::repository;
 use flan_tests::{Backend, Run, Sandbox};
 
 const MISUSES: &str = include_str!("misuses.flan");
@@ -143,4 +144,14 @@ fn a_dev_build_leaves_nothing_plausible_in_dead_memory() {
     assert!(
         output.failure(1).starts_with("error: bad pointer: it was read from memory that was freed")
     );
+}
+
+#[test]
+fn the_manual_s_example_gives_its_error() {
+    let page = std::fs::read_to_string(repository().join("docs/memory.md")).unwrap();
+    let block = |start| page.split("```").find_map(|it| it.strip_prefix(start)).unwrap();
+    let sandbox = Sandbox::new();
+    sandbox.write("stale.flan", block("lisp\n"));
+    let report = sandbox.flan().args(["run", "--check-memory", "stale.flan"]).run().failure(1);
+    assert_eq!(report, format!("{}backtrace:\n  main\n", block("text\n$ flan run --check-memory stale.flan\n")));
 }

@@ -1,5 +1,6 @@
-//! `--check-memory` in a live program.
+//! `--check-memory` in a live program, and `flan heap`.
 
+use flan_tests::Run;
 use flan_tests::live::{Client, Daemon, json};
 
 use crate::Project;
@@ -7,6 +8,7 @@ use crate::Project;
 crate::scenarios! {
     EVERYWHERE: [a_misuse_opens_the_break_loop],
     ONCE: [checks_hold_through_migrations],
+    BOTH_SHAPES: [the_heap_is_counted_by_type_and_place],
 }
 
 fn start_checked(project: &Project, source: &str) -> (Daemon, Client) {
@@ -59,4 +61,46 @@ fn checks_hold_through_migrations(project: &Project) {
     client.eval("kept.value").failure("use of freed memory: allocated at main.flan:3:36");
     client.eval("scratch.value").failure("use of reset memory: allocated at main.flan:4:57");
     client.eval("(free kept)").failure("double free");
+}
+
+/// The figures in the row of a table that ends with `name`.
+fn row<'a>(table: &'a str, name: &str) -> Vec<&'a str> {
+    let figures = table.lines().find_map(|line| line.strip_suffix(&format!("  {name}")));
+    figures.unwrap_or_else(|| panic!("no row has `{name}`:\n{table}")).split_whitespace().collect()
+}
+
+fn the_heap_is_counted_by_type_and_place(project: &Project) {
+    let (_daemon, mut client) = project.start(
+        r#"(defstruct Node [value i64 other i64 third i64])
+           (defvar arena Arena)
+           (defvar table (Map i64 i64))
+           (defvar numbers (Vec f32))
+           (defn leak [count i64] ()
+             (dotimes [index count]
+               (new (Node {:value index}))
+               (free (new (Node {:value index})))
+               (format "{:016}" index)
+               (with-arena arena (alloc u8 100000))))
+           (defn main [] () (leak 10) (put table 1 2) (reserve numbers 100))"#,
+    );
+    let heap = || project.flan().arg("heap").run().success();
+    client.until("(len table)", "1");
+    let first = heap();
+    assert!(first.starts_with("1.0 MB in 33 blocks\n"), "{first}");
+    assert_eq!(row(&first, "Node"), ["240", "10"]);
+    assert_eq!(row(&first, "(Map i64 i64)"), ["128", "2"]);
+    assert_eq!(row(&first, "(Vec f32)"), ["400", "1"]);
+    assert_eq!(row(&first, "main.flan:9:16  string"), ["160", "10"]);
+    assert_eq!(row(&first, "main.flan:10:34  [u8], in an arena"), ["1,000,000", "10"]);
+
+    client.value("(leak 5) (reset arena) (free numbers)");
+    let second = heap();
+    assert_eq!(row(&second, "main.flan:7:16  Node"), ["360", "15", "+120", "+5"]);
+    assert_eq!(row(&second, "[u8], in an arena"), ["0", "0", "-1,000,000", "-10"]);
+    assert_eq!(row(&second, "(Vec f32)"), ["0", "0", "-400", "-1"]);
+
+    // A migrated block is still its first place's.
+    client.eval("(defstruct Node [value i64 other i64 third i64 fourth i64])").success();
+    let third = project.flan().arg("repl").run_with_input(":heap\n").success();
+    assert_eq!(row(&third, "main.flan:7:16  Node"), ["480", "15", "+120", "0"]);
 }

@@ -91,3 +91,40 @@ fn a_live_program_through_changes_and_a_migration() {
     daemon.end_with(rustix::process::Signal::TERM);
     assert_eq!(findings(&sandbox), "");
 }
+
+#[test]
+fn valgrind_knows_the_heap_and_arenas() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "main.flan",
+        r#"(defstruct Node [value i64 other i64 next (Ptr Node)])
+           (defvar arena Arena)
+           (defvar kept (Vec i64))
+           (defvar total i64)
+           (defn lose [] () (new (Node 1 2 (new (Node 3 4 nil)))) ())
+           (defn main [] ()
+             (let [node (new (Node 1 2 nil)) small (with-arena arena (new (i32 1)))]
+               (lose)
+               (push kept 1)
+               (free node)
+               (reset arena)
+               (free small)
+               (with-arena arena (new 5))
+               (set total (+ node.value (i64 (deref small))))))"#,
+    );
+    sandbox.flan().args(["build", "main.flan"]).run().success();
+    let mut live = under_valgrind(&sandbox, binaries::flan());
+    live.args(["run", "--dev-build", "main.flan"]);
+    let mut built = under_valgrind(&sandbox, "--leak-check=full");
+    built.arg("./main");
+    for mut command in [live, built] {
+        command.run().success();
+        let findings = findings(&sandbox);
+        assert_eq!(findings.matches("Invalid ").count(), 2, "{findings}");
+        assert!(findings.contains("Invalid read of size 4"), "{findings}");
+        assert!(findings.contains("0 bytes inside a block of size 24 free'd"), "{findings}");
+    }
+    let findings = findings(&sandbox);
+    assert_eq!(findings.matches(" lost in ").count(), 1, "{findings}");
+    assert!(findings.contains("48 (24 direct, 24 indirect) bytes in 1 blocks are definitely"), "{findings}");
+}

@@ -14,6 +14,7 @@ use reedline::ExternalOutput;
 
 use super::connection::{self, Connection, Sender};
 use super::editor::Editor;
+use super::observe::description_of;
 use super::own_daemon::OwnDaemon;
 use super::tokens::is_whole;
 use super::viewing::Viewing;
@@ -29,6 +30,8 @@ Definitions and expressions are evaluated in the program, where *1, *2 and *3 ar
   :trace [NAME...]   show those functions' calls and results; `:untrace [NAME...]` stops
   :watch FORM      show its value at each frame where that changes; `:unwatch [NUMBER]` stops
   :test [FILTER]   run the tests whose names contain that
+  :heap            count the live blocks, and their growth since the last time
+  :profile [SECONDS]   sample the program, and show its time by function
   :break FORM      evaluate it, and stop in the break loop if it fails
   :interrupt       stop the program in the break loop
   :restart-main [FORM...]   unwind main, evaluate the forms, and enter main again
@@ -170,6 +173,11 @@ impl Repl {
             ":doc" => (op("lookup").with("sym", rest), show_info),
             ":expand" => (op("macroexpand").with("code", rest), show_nothing),
             ":break" => (self.viewing.about("eval", rest).with("break", true), show_nothing),
+            ":heap" => (op("heap"), description_of),
+            ":profile" => {
+                let seconds = Some(rest).filter(|it| !it.is_empty());
+                (op("profile").with_some("seconds", seconds), description_of)
+            }
             ":interrupt" => (op("interrupt"), show_nothing),
             ":restart-main" => {
                 (op("eval").with("code", rest).with("restart-main", true), show_nothing)

@@ -40,13 +40,19 @@ impl Input {
     }
 }
 
+impl Reply {
+    /// Whether `asker` speaks for this request's sender: by session, or without one by connection.
+    pub(super) fn belongs_to(&self, asker: &Reply) -> bool {
+        match asker.session() {
+            Some(session) => self.session() == Some(session),
+            None => Arc::ptr_eq(&self.client, &asker.client),
+        }
+    }
+}
+
 impl Job {
-    /// Whether `asker` speaks for this job's sender: by session, or without one by connection.
     fn belongs_to(&self, asker: &Reply) -> bool {
-        self.reply.as_ref().filter(|own| !own.is_muted).is_some_and(|own| match asker.session() {
-            Some(session) => own.session() == Some(session),
-            None => Arc::ptr_eq(&own.client, &asker.client),
-        })
+        self.reply.as_ref().is_some_and(|own| !own.is_muted && own.belongs_to(asker))
     }
 
     fn may_evaluate(&self) -> bool {
@@ -61,6 +67,9 @@ impl Job {
 impl State {
     /// nREPL's `interrupt`, of the request `id` if one is named.
     pub(super) fn interrupt(&mut self, daemon: &Daemon, asker: Reply, id: Option<&Value>) {
+        if self.end_profile(daemon, &asker, id) {
+            return asker.answer(status_of(["interrupted"]));
+        }
         let mut jobs = self.active.values().chain(&self.queue).chain(&self.parked.jobs);
         let has_work = jobs.any(|job| job.belongs_to(&asker));
         if id.is_some() {

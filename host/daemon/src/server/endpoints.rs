@@ -137,6 +137,7 @@ fn remove_at_exit(path: &Path) {
 
 /// Removes what the daemon made, except where another file has since taken its place.
 pub fn remove_files() {
+    flan_linker::profilers::remove_perf_map(std::process::id());
     for (path, inode) in MADE.lock().drain(..).rev() {
         match fs::symlink_metadata(&path) {
             Ok(file) if file.ino() == inode && file.is_dir() => fs::remove_dir(path).ok(),

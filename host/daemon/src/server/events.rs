@@ -33,6 +33,7 @@ impl Daemon {
                 events.push(Event::Finished(id, ending, Timings::default()));
             }
         }
+        state.observers.mourn(&death);
         state.program = Program::Dead(death);
         state.handle(self, events);
     }
@@ -69,6 +70,7 @@ impl State {
                     });
                 }
                 Event::Seen(id, sighting) => self.note_sighting(id, *sighting),
+                Event::Observed(id, findings) => self.observers.answer(id, findings),
                 Event::Traced(line) => self.show_traced(line),
                 Event::Watched(number, value) => self.show_watched(number, value),
                 Event::Locals(id, locals) => self.update(id, |job| {

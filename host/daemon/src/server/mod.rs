@@ -18,6 +18,7 @@ mod endpoints;
 mod events;
 mod host;
 mod jobs;
+mod observers;
 mod ops;
 mod parked;
 mod refresh;
@@ -90,6 +91,7 @@ struct State {
     saves: Saves,
     parked: Parked,
     values: values::Values,
+    observers: observers::Observers,
     /// Whether a refresh may have something to do.
     has_slow_code: bool,
     /// The last request that redefined anything.

@@ -14,7 +14,7 @@ use super::control::Input;
 use super::events::compile_error;
 use super::jobs::{Job, Options, compile};
 use super::values::{self, Aim, Look};
-use super::{Daemon, Program, advice};
+use super::{Daemon, Program, advice, observers};
 use crate::bencode::{MAX_MESSAGE_BYTES, Message, Value};
 
 /// Flan has one namespace, and clients expect it to have a name.
@@ -68,6 +68,8 @@ const OPS: &[Op] = &[
         "Ends the client's watch numbered `watch`, or all of them.",
     ),
     op("test", values::ops::test, "Runs the tests whose names contain `filter`."),
+    op("heap", observers::heap, "Counts the live blocks, and their growth since the last time."),
+    op("profile", observers::profile, "Samples the program for `seconds`, and gives time by function."),
     op("switch-thread", switch_thread, "Moves the break loop to the thread numbered `thread`."),
     op("invoke-restart", invoke_restart, "Takes the restart `name`, with the source text `args`."),
     op("interrupt", interrupt, "Ends the request `interrupt-id`, or stops whatever is running."),

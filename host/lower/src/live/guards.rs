@@ -7,7 +7,7 @@ use flan_plugin_api::ir::{self, Condition, Data, SymbolId, SymbolKind};
 use flan_runtime::agent::guards;
 use flan_syntax::Name;
 
-use crate::emit::{Lowerer, Operand};
+use crate::emit::{Address, Lowerer, Operand};
 use crate::ssa::{Flow, Label};
 use crate::{Content, Key, Lowering, Target};
 
@@ -68,13 +68,29 @@ impl Lowering<'_> {
 
 impl<'a> Lowerer<'_, 'a> {
     /// Goes on if all that the definition's guarded code counts on is still true, and otherwise jumps.
-    pub(super) fn unless_outdated(&mut self, otherwise: Label) -> Flow<()> {
-        let guard = self.symbol(Key::Guard(self.outermost.0));
-        self.guard = Some(guard);
-        let guard = self.symbol_address(guard);
-        let is_outdated = self.load_volatile(ir::Type::I32, guard);
+    /// A rough call also jumps while a profile wants real calls.
+    pub(super) fn unless_outdated(&mut self, otherwise: Label, is_rough: bool) -> Flow<()> {
+        let guard = self.guard_address();
+        let tested = if is_rough { ir::Type::I64 } else { ir::Type::I32 };
+        let is_outdated = self.load_volatile(tested, guard);
         let holds = self.compare_with(Condition::EQ, is_outdated, 0);
         self.unless_jump(holds, otherwise)
+    }
+
+    /// Counts one of the real calls that a profile wants, if it wants any.
+    pub(super) fn count_real_call(&mut self) {
+        let count = Address::from(self.guard_address()).plus(guards::REAL_CALLS_OFFSET);
+        let left = self.load(ir::Type::I32, count);
+        let is_spent = self.compare_with(Condition::EQ, left, 0);
+        let fewer = self.binary_with(ir::Opcode::SUB, left, 1);
+        let left = self.select(is_spent, left, fewer);
+        self.store(count, left);
+    }
+
+    fn guard_address(&mut self) -> ir::Value {
+        let guard = self.symbol(Key::Guard(self.outermost.0));
+        self.guard = Some(guard);
+        self.symbol_address(guard)
     }
 
     /// Defines the guard, if any code has asked it.

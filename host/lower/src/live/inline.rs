@@ -218,7 +218,7 @@ impl<'a> Lowerer<'_, 'a> {
     /// As [`Self::unless_outdated`], for a label that usual code jumps to as well.
     fn unless_outdated_to(&mut self, otherwise: Label) -> Flow<()> {
         let (holds, outdated) = (self.label(), self.label());
-        if self.unless_outdated(outdated).is_ok() {
+        if self.unless_outdated(outdated, false).is_ok() {
             self.jump(holds);
         }
         if self.current.ssa.place(outdated, true).is_ok() {

@@ -84,13 +84,16 @@ impl<'a> Lowerer<'_, 'a> {
         if self.current.ssa.guard_holds {
             return self.in_style(style, lower);
         }
-        let outdated = self.label();
-        if self.unless_outdated(outdated).is_ok() {
+        let (outdated, is_rough) = (self.label(), style == Style::Searching);
+        if self.unless_outdated(outdated, is_rough).is_ok() {
             self.current.ssa.guard_holds = true;
             self.in_style(style, &lower);
         }
         let was_cold = std::mem::replace(&mut self.current.ssa.is_cold, true);
         if self.reach(outdated).is_ok() {
+            if is_rough {
+                self.count_real_call();
+            }
             self.in_style(Style::AsWritten, &lower);
         }
         self.current.ssa.is_cold = was_cold;

@@ -30,7 +30,7 @@ pub use self::stopping::{
 };
 use super::stack::{self, Stacks};
 use super::waiting::{self, LastingLocals};
-use super::{Agent, process, workers};
+use super::{Agent, process, profile, workers};
 use crate::abi::edge::RUNNING;
 use crate::guard::{self, Interrupter};
 pub use crate::native::threading::presence::Kind;
@@ -363,6 +363,7 @@ fn register() {
     member.signal();
     world.members.push(member);
     drop(world);
+    profile::thread_starts();
     if !matches!(own_kind(), Kind::Main | Kind::StandIn) {
         guard::attend_thread::<workers::Worker>();
     }
@@ -379,6 +380,7 @@ fn depart() {
     presence.is_excused.store(true, SeqCst);
     world.own().seen = None;
     drop(world);
+    profile::thread_ends();
     workers::forget_this_thread();
     Agent::forget_this_thread();
     waiting::release_all();

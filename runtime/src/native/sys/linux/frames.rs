@@ -34,12 +34,12 @@ impl Trace {
 
 /// Reads words that may not be there.
 #[derive(Default)]
-pub(super) struct Reader {
+pub struct Reader {
     good_page: Option<usize>,
 }
 
 impl Reader {
-    pub(super) fn word(&mut self, address: usize) -> Option<usize> {
+    pub fn word(&mut self, address: usize) -> Option<usize> {
         let page = Some(address / sys::PAGE);
         if !address.is_multiple_of(8) || (page != self.good_page && !sys::is_readable(address)) {
             return None;
