@@ -123,22 +123,25 @@ impl Totals {
 
     /// With the most bytes first.
     pub fn usages(&self) -> Vec<Usage> {
-    // Origins that differ may read alike, as those of two versions of a function do.
-    let mut usages = FxHashMap::default();
-    for &(id, blocks, bytes) in &self.0 {
-        let origin = Origin::with_id(id);
-        let Some(type_name) = type_name(origin) else { continue };
-        let (place, in_arena) = (place_of(origin.site), origin.contents.is_in_arena());
-        let key =
-            (type_name.clone(), place.clone().map(|it| (it.file, it.line, it.column)), in_arena);
-        let none = Usage { type_name, place, in_arena, blocks: 0, bytes: 0 };
-        let usage = usages.entry(key).or_insert(none);
-        (usage.blocks, usage.bytes) = (usage.blocks + blocks, usage.bytes + bytes);
+        // Origins that differ may read alike, as those of two versions of a function do.
+        let mut usages = FxHashMap::default();
+        for &(id, blocks, bytes) in &self.0 {
+            let origin = Origin::with_id(id);
+            let Some(type_name) = type_name(origin) else { continue };
+            let (place, in_arena) = (place_of(origin.site), origin.contents.is_in_arena());
+            let key = (
+                type_name.clone(),
+                place.clone().map(|it| (it.file, it.line, it.column)),
+                in_arena,
+            );
+            let none = Usage { type_name, place, in_arena, blocks: 0, bytes: 0 };
+            let usage = usages.entry(key).or_insert(none);
+            (usage.blocks, usage.bytes) = (usage.blocks + blocks, usage.bytes + bytes);
+        }
+        let mut usages = Vec::from_iter(usages);
+        usages.sort_by(|(a_key, a), (b_key, b)| b.bytes.cmp(&a.bytes).then(a_key.cmp(b_key)));
+        usages.into_iter().map(|(_, usage)| usage).collect()
     }
-    let mut usages = Vec::from_iter(usages);
-    usages.sort_by(|(a_key, a), (b_key, b)| b.bytes.cmp(&a.bytes).then(a_key.cmp(b_key)));
-    usages.into_iter().map(|(_, usage)| usage).collect()
-}
 }
 
 /// Nothing for a variable, which the program neither allocates nor frees.

@@ -58,7 +58,15 @@ fn checked_over_plain(name: &str, size: &str) -> [f64; BUILDS.len()] {
     let source = repository().join("benches/programs").join(name).with_extension("flan");
     let built = |backend: Backend, option: Option<&str>| {
         let output = sandbox.path().join(format!("{backend}{}", option.unwrap_or("")));
-        sandbox.flan_on(backend).arg("build").args(option).arg(&source).arg("-o").arg(&output).run().success();
+        sandbox
+            .flan_on(backend)
+            .arg("build")
+            .args(option)
+            .arg(&source)
+            .arg("-o")
+            .arg(&output)
+            .run()
+            .success();
         Command::new(output)
     };
     let live = |option: Option<&str>| {

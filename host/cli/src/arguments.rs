@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use clap::error::ErrorKind;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use flan_daemon::{
-    ChildArgs, DevArgs, EvalArgs, HeapArgs, InspectArgs, ProfileArgs, ReloadArgs, ReplArgs, TestArgs, TraceArgs, WatchArgs,
+    ChildArgs, DevArgs, EvalArgs, HeapArgs, InspectArgs, ProfileArgs, ReloadArgs, ReplArgs,
+    TestArgs, TraceArgs, WatchArgs,
 };
 use flan_plugin_api::{Capabilities, Cpu, Settings, Target};
 use flan_session::Compiler;

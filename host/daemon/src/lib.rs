@@ -22,8 +22,8 @@ mod terminal;
 mod usage;
 
 pub use client::{
-    EvalArgs, HeapArgs, InspectArgs, ProfileArgs, ReloadArgs, ReplArgs, TraceArgs, WatchArgs, eval, heap, inspect, profile, reload, repl,
-    trace, watch,
+    EvalArgs, HeapArgs, InspectArgs, ProfileArgs, ReloadArgs, ReplArgs, TraceArgs, WatchArgs, eval,
+    heap, inspect, profile, reload, repl, trace, watch,
 };
 pub use dev::{DevArgs, dev, run_to_completion};
 pub use progress::{StatusLine, with_progress};

@@ -165,8 +165,7 @@ impl Compiler {
             .pipeline(&program, batch, &files, artifact, timings)
             .map_err(|errors| program.report(errors))?;
         let sources = files.inputs(&program);
-        let uses_c =
-            program.crosses_to_c() || !program.libraries().is_empty();
+        let uses_c = program.crosses_to_c() || !program.libraries().is_empty();
         Ok(Product { bytes, sources, uses_c })
     }
 

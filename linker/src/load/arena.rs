@@ -120,7 +120,9 @@ impl Drop for Pages {
         if profilers::is_under_perf() {
             // Its map has one name for an address, so no other code may come here.
             // SAFETY: nothing refers to the pages any more.
-            unsafe { libc::madvise(self.addresses.start as _, self.addresses.len(), libc::MADV_DONTNEED) };
+            unsafe {
+                libc::madvise(self.addresses.start as _, self.addresses.len(), libc::MADV_DONTNEED)
+            };
         } else if self.protect(self.addresses.len(), libc::PROT_WRITE) {
             let mut free = FREE.lock().unwrap_or_else(PoisonError::into_inner);
             let runs = free.runs.entry(self.addresses.len()).or_default();

@@ -51,7 +51,8 @@ impl Library {
             let first = self.addresses.start + code.address() as usize;
             let start = first / PAGE * PAGE;
             let size = (first + code.size() as usize).next_multiple_of(PAGE) - start;
-            let (writable, runnable) = (libc::PROT_READ | libc::PROT_WRITE, libc::PROT_READ | libc::PROT_EXEC);
+            let (writable, runnable) =
+                (libc::PROT_READ | libc::PROT_WRITE, libc::PROT_READ | libc::PROT_EXEC);
             let fresh = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_POPULATE;
             // SAFETY: the pages are this library's code, and the same bytes replace them in one step.
             unsafe {
@@ -78,8 +79,9 @@ impl Library {
 /// Whether `perf` started this process, for it gives its children that variable, or the user says that it
 /// will attach.
 pub fn is_under_perf() -> bool {
-    static ANSWER: LazyLock<bool> =
-        LazyLock::new(|| ["PERF_BUILDID_DIR", "FLAN_PERF"].into_iter().any(|name| std::env::var_os(name).is_some()));
+    static ANSWER: LazyLock<bool> = LazyLock::new(|| {
+        ["PERF_BUILDID_DIR", "FLAN_PERF"].into_iter().any(|name| std::env::var_os(name).is_some())
+    });
     *ANSWER
 }
 
@@ -106,7 +108,9 @@ pub fn remove_perf_map(pid: u32) {
 }
 
 /// Replaces this process's map.
-pub fn write_perf_map<'a>(mut functions: impl Iterator<Item = (Range<usize>, &'a str)>) -> io::Result<()> {
+pub fn write_perf_map<'a>(
+    mut functions: impl Iterator<Item = (Range<usize>, &'a str)>,
+) -> io::Result<()> {
     let (path, is_removed) = (map_path(process::id()), IS_REMOVED.lock());
     if is_removed.as_deref().is_ok_and(|&it| it) {
         return Ok(());

@@ -83,7 +83,10 @@ fn keep_map_written() {
             if std::mem::take(&mut names.is_unwritten) {
                 let functions = names.functions.iter();
                 // With no room for it, only `perf` is the worse.
-                profilers::write_perf_map(functions.map(|(&start, (end, name))| (start..*end, &**name))).ok();
+                profilers::write_perf_map(
+                    functions.map(|(&start, (end, name))| (start..*end, &**name)),
+                )
+                .ok();
             }
             last_took = start.elapsed();
         });

@@ -117,6 +117,8 @@ pub(super) fn update_real_calls(mut new_count: impl FnMut(usize, u32) -> u32) {
 pub(super) fn set_unfolded(is_unfolded: bool) {
     for &guard in &GUARDS.lock().all {
         // SAFETY: its module is loaded.
-        unsafe { (&raw mut (*(guard as *mut Header)).is_unfolded).write_volatile(is_unfolded.into()) };
+        unsafe {
+            (&raw mut (*(guard as *mut Header)).is_unfolded).write_volatile(is_unfolded.into())
+        };
     }
 }

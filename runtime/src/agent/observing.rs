@@ -55,12 +55,20 @@ pub(super) fn begin(id: RequestId, observation: Observation) -> Option<Event> {
         Observation::Profile(length) => {
             // There is one at a time, and whoever asked for the last may have gone.
             let must_end = Arc::<AtomicBool>::default();
-            PROFILE.lock().replace((id, must_end.clone())).inspect(|(_, last)| last.store(true, Relaxed));
-            Box::new(move || profile::take(length, &must_end).map_or_else(Findings::Refused, Findings::Profile))
+            PROFILE
+                .lock()
+                .replace((id, must_end.clone()))
+                .inspect(|(_, last)| last.store(true, Relaxed));
+            Box::new(move || {
+                profile::take(length, &must_end).map_or_else(Findings::Refused, Findings::Profile)
+            })
         }
         Observation::EndProfile => {
             let profile = PROFILE.lock();
-            profile.iter().filter(|(own, _)| *own == id).for_each(|(_, end)| end.store(true, Relaxed));
+            profile
+                .iter()
+                .filter(|(own, _)| *own == id)
+                .for_each(|(_, end)| end.store(true, Relaxed));
             return None;
         }
     };

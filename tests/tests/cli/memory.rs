@@ -153,5 +153,8 @@ fn the_manual_s_example_gives_its_error() {
     let sandbox = Sandbox::new();
     sandbox.write("stale.flan", block("lisp\n"));
     let report = sandbox.flan().args(["run", "--check-memory", "stale.flan"]).run().failure(1);
-    assert_eq!(report, format!("{}backtrace:\n  main\n", block("text\n$ flan run --check-memory stale.flan\n")));
+    assert_eq!(
+        report,
+        format!("{}backtrace:\n  main\n", block("text\n$ flan run --check-memory stale.flan\n"))
+    );
 }

@@ -159,7 +159,10 @@ fn habits_from_clojure() {
         ("(println (try (throw (Oops 4)) (catch Oops e e.code)))", "4"),
         (r#"(try (println (/ 1 (len (args)))) (catch Exception e (println "no")))"#, "no"),
         ("(try (print 1) (finally (print 2)))", "12"),
-        ("(try (print 1) (throw (Oops 2)) (catch Oops e (print e.code)) (finally (print 3)))", "123"),
+        (
+            "(try (print 1) (throw (Oops 2)) (catch Oops e (print e.code)) (finally (print 3)))",
+            "123",
+        ),
         ("(each [n [2 4 5]] (case n (1 2) (print 1) (3 4) (print 2) (print 3)))", "123"),
         ("(doseq [x [1 2] :when (> x 1)] (print x))", "2"),
         ("(let [b (Ball 1 2)] (println (get b :x) (-> b :speed) (map :x [b])))", "1 2 [1]"),

@@ -126,5 +126,8 @@ fn valgrind_knows_the_heap_and_arenas() {
     }
     let findings = findings(&sandbox);
     assert_eq!(findings.matches(" lost in ").count(), 1, "{findings}");
-    assert!(findings.contains("48 (24 direct, 24 indirect) bytes in 1 blocks are definitely"), "{findings}");
+    assert!(
+        findings.contains("48 (24 direct, 24 indirect) bytes in 1 blocks are definitely"),
+        "{findings}"
+    );
 }

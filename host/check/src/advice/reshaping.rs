@@ -103,7 +103,8 @@ pub(super) fn try_as_handlers(form: &Form<'_>) -> Option<Vec<Edit>> {
         pieces = [vec![text("(handler-case ")], pieces, vec![text(")")]].concat();
     }
     if !last.is_empty() {
-        pieces = [vec![text("(do (defer "), written(last), text(") ")], pieces, vec![text(")")]].concat();
+        pieces = [vec![text("(do (defer "), written(last), text(") ")], pieces, vec![text(")")]]
+            .concat();
     }
     Some(vec![Edit::Replace(form.span.position, pieces)])
 }
@@ -125,6 +126,7 @@ pub(super) fn let_in_vector(form: &Form<'_>, bindings: &[&[Form<'_>; 2]]) -> Opt
         pieces.extend([text(if index == 0 { "" } else { " " }), written(binding)]);
     }
     pieces.push(text("]"));
-    let edits = [Edit::replace(name.span.position, "let"), Edit::Replace(list.span.position, pieces)];
+    let edits =
+        [Edit::replace(name.span.position, "let"), Edit::Replace(list.span.position, pieces)];
     (!sees_earlier || head(form) == "let*").then(|| edits.into())
 }

@@ -77,7 +77,9 @@ impl<'a> Checker<'a> {
         if let Spelling::Qualified { module: alias, name: member } = name.spelling() {
             let Some(target) = self.program.imported(home, alias) else {
                 return Some(match alias.text() {
-                    "str" | "string" | "clojure.string" | "Math" => self.without_namespace(name, member, home),
+                    "str" | "string" | "clojure.string" | "Math" => {
+                        self.without_namespace(name, member, home)
+                    }
                     _ => self.missing_import(alias, member),
                 });
             };

@@ -31,7 +31,8 @@ pub struct ProfileArgs {
 }
 
 pub fn heap(args: HeapArgs) -> ExitCode {
-    let answer = Connection::find(args.socket.as_deref()).and_then(|mut it| it.ask(Message::of("op", "heap")));
+    let answer = Connection::find(args.socket.as_deref())
+        .and_then(|mut it| it.ask(Message::of("op", "heap")));
     terminal::conclude(answer.map(|answer| show(&answer)))
 }
 
@@ -40,9 +41,13 @@ pub fn profile(args: ProfileArgs) -> ExitCode {
 }
 
 fn sample(args: &ProfileArgs) -> Result<ExitCode, Report> {
-    let is_svg = |path: &&PathBuf| path.extension().is_some_and(|it| it.eq_ignore_ascii_case("svg"));
+    let is_svg =
+        |path: &&PathBuf| path.extension().is_some_and(|it| it.eq_ignore_ascii_case("svg"));
     if let Some(path) = args.output.as_ref().filter(|path| !is_svg(path)) {
-        return Err(Report::plain(format!("a flame graph is SVG, so {} must end in .svg", path.display())));
+        return Err(Report::plain(format!(
+            "a flame graph is SVG, so {} must end in .svg",
+            path.display()
+        )));
     }
     let request = Message::of("op", "profile")
         .with_some("seconds", args.seconds.map(|it| it.to_string()))
@@ -56,7 +61,8 @@ fn sample(args: &ProfileArgs) -> Result<ExitCode, Report> {
     }
     let status = show(&answer);
     if let Some((path, graph)) = args.output.as_ref().zip(answer.text("svg")) {
-        fs::write(path, graph).map_err(|error| Report::plain(format!("cannot write {}: {error}", path.display())))?;
+        fs::write(path, graph)
+            .map_err(|error| Report::plain(format!("cannot write {}: {error}", path.display())))?;
     }
     Ok(status)
 }

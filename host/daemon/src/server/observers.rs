@@ -35,11 +35,18 @@ pub fn profile(daemon: &'static Daemon, request: Message, reply: Reply) {
         None => Some(USUAL_PROFILE),
     };
     let Some(length) = length.filter(|it| !it.is_zero() && *it <= LONGEST_PROFILE) else {
-        let reason = format!("`seconds` must be a number above 0, and at most {}", LONGEST_PROFILE.as_secs());
+        let reason = format!(
+            "`seconds` must be a number above 0, and at most {}",
+            LONGEST_PROFILE.as_secs()
+        );
         return reply.refuse("bad-request", reason);
     };
     let wants_graph = request.get("svg").is_some_and(|it| it.integer() != Some(0));
-    daemon.state.lock().observe(daemon, Observer { reply, wants_graph }, Observation::Profile(length));
+    daemon.state.lock().observe(
+        daemon,
+        Observer { reply, wants_graph },
+        Observation::Profile(length),
+    );
 }
 
 impl State {
@@ -53,7 +60,12 @@ impl State {
     }
 
     /// Ends early the profile that an `interrupt` names, if it names one.
-    pub(super) fn end_profile(&mut self, daemon: &Daemon, asker: &Reply, id: Option<&Value>) -> bool {
+    pub(super) fn end_profile(
+        &mut self,
+        daemon: &Daemon,
+        asker: &Reply,
+        id: Option<&Value>,
+    ) -> bool {
         let is_meant = |own: &Reply| id.is_some() && own.id.as_ref() == id && own.belongs_to(asker);
         let found = self.observers.waiting.iter().find(|(_, it)| is_meant(&it.reply));
         let end = found.map(|(&request, _)| Command::Observe(request, Observation::EndProfile));

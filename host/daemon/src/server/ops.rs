@@ -69,7 +69,11 @@ const OPS: &[Op] = &[
     ),
     op("test", values::ops::test, "Runs the tests whose names contain `filter`."),
     op("heap", observers::heap, "Counts the live blocks, and their growth since the last time."),
-    op("profile", observers::profile, "Samples the program for `seconds`, and gives time by function."),
+    op(
+        "profile",
+        observers::profile,
+        "Samples the program for `seconds`, and gives time by function.",
+    ),
     op("switch-thread", switch_thread, "Moves the break loop to the thread numbered `thread`."),
     op("invoke-restart", invoke_restart, "Takes the restart `name`, with the source text `args`."),
     op("interrupt", interrupt, "Ends the request `interrupt-id`, or stops whatever is running."),

@@ -23,7 +23,8 @@ pub fn draw(title: &str, stacks: &[Stack]) -> String {
     stacks.sort_by_key(|stack| &stack.calls);
     let depth = stacks.iter().map(|stack| stack.calls.len()).max().unwrap_or(0);
     let height = (depth + 2) as f64 * ROW + 2.0 * MARGIN;
-    let mut canvas = Canvas { boxes: String::new(), all_samples: samples(&stacks), bottom: height - MARGIN };
+    let mut canvas =
+        Canvas { boxes: String::new(), all_samples: samples(&stacks), bottom: height - MARGIN };
     canvas.add_callees(&stacks, 0, MARGIN);
     format!(
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n\
@@ -59,7 +60,8 @@ impl Canvas {
         let (name, mark) = (&call.function, if call.is_inlined { ", inlined" } else { "" });
         // A function has one colour wherever it is: warm, or green where it is inlined.
         let shade = 130 + type_id(name) % 90;
-        let colour = if call.is_inlined { format!("{shade},225,150") } else { format!("250,{shade},90") };
+        let colour =
+            if call.is_inlined { format!("{shade},225,150") } else { format!("250,{shade},90") };
         let room = ((width - 2.0 * PADDING) / CHARACTER_WIDTH) as usize;
         let label = match room {
             _ if name.chars().count() <= room => name.clone(),

@@ -28,8 +28,11 @@ pub fn reply(profile: &Profile, wants_graph: bool) -> Message {
             .with("inlined", share.is_inlined)
     };
     let stack = |stack: &Stack| {
-        Message::of("functions", Value::from_iter(stack.calls.iter().map(|it| it.function.as_str())))
-            .with("self-us", microseconds(stack.samples))
+        Message::of(
+            "functions",
+            Value::from_iter(stack.calls.iter().map(|it| it.function.as_str())),
+        )
+        .with("self-us", microseconds(stack.samples))
     };
     let frames = profile.frames.map(|FrameTimes { count, median, worst }| {
         Message::of("count", count as i64)
@@ -42,7 +45,10 @@ pub fn reply(profile: &Profile, wants_graph: bool) -> Message {
         .with("functions", Value::from_iter(shares.iter().map(function)))
         .with("stacks", Value::from_iter(profile.stacks.iter().map(stack)))
         .with_some("frames", frames)
-        .with_some("svg", wants_graph.then(|| flame_graph::draw(&summary(profile), &profile.stacks)))
+        .with_some(
+            "svg",
+            wants_graph.then(|| flame_graph::draw(&summary(profile), &profile.stacks)),
+        )
         .with("description", describe(profile, &shares))
 }
 
@@ -67,17 +73,25 @@ fn shares(stacks: &[Stack]) -> Vec<(&str, Share)> {
 fn summary(profile: &Profile) -> String {
     let seconds = profile.length.as_secs_f64();
     if profile.samples == 0 {
-        return format!("no samples in {seconds:.1} s: the program was waiting, or has nothing to run");
+        return format!(
+            "no samples in {seconds:.1} s: the program was waiting, or has nothing to run"
+        );
     }
     let busy = profile.samples as f64 * profile.interval.as_secs_f64() / seconds;
-    let (samples, threads) = (counted(profile.samples, "sample"), counted(profile.threads, "thread"));
+    let (samples, threads) =
+        (counted(profile.samples, "sample"), counted(profile.threads, "thread"));
     format!("{samples} in {seconds:.1} s, on {threads}: {:.0}% of one processor", 100.0 * busy)
 }
 
 fn describe(profile: &Profile, shares: &[(&str, Share)]) -> String {
     let mut text = summary(profile) + "\n";
     if let Some(FrameTimes { count, median, worst }) = profile.frames {
-        text += &format!("{}: median {}, worst {}\n", counted(count, "frame"), time(median), time(worst));
+        text += &format!(
+            "{}: median {}, worst {}\n",
+            counted(count, "frame"),
+            time(median),
+            time(worst)
+        );
     }
     let percent = |samples: f64| format!("{:.1}%", 100.0 * samples / profile.samples as f64);
     let row = |(name, share): &(&str, Share)| {
@@ -85,7 +99,8 @@ fn describe(profile: &Profile, shares: &[(&str, Share)]) -> String {
         vec![percent(share.own), percent(share.total), format!("{name}{mark}")]
     };
     if !shares.is_empty() {
-        text += &(String::from("\n") + &table(&["self", "total", "function"], shares.iter().map(row)));
+        text +=
+            &(String::from("\n") + &table(&["self", "total", "function"], shares.iter().map(row)));
     }
     text
 }

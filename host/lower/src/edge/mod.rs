@@ -22,9 +22,7 @@ impl Lowering<'_> {
         match self.target {
             Target::MacroModule => false,
             Target::Live(_) => true,
-            Target::Program => *self
-                .declares_c
-                .get_or_init(|| self.program.crosses_to_c()),
+            Target::Program => *self.declares_c.get_or_init(|| self.program.crosses_to_c()),
         }
     }
 }

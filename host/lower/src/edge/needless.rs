@@ -67,8 +67,8 @@ impl Lowering<'_> {
         let Crossings { shared, calls, .. } = std::mem::take(&mut self.symbols.crossings);
         let shared = reachable(shared.into_iter().collect());
 
-        self.symbols.crossings.never_calls_c = !self.program.declares_c()
-            && calls.iter().all(|(_, call)| !shared.contains(&call.ty));
+        self.symbols.crossings.never_calls_c =
+            !self.program.declares_c() && calls.iter().all(|(_, call)| !shared.contains(&call.ty));
 
         let mut needless: FxHashMap<_, Vec<_>> = FxHashMap::default();
         for call in calls.into_iter().filter(|call| !shared.contains(&call.ty)) {

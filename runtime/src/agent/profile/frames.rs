@@ -74,7 +74,8 @@ fn end_span(span: Span, round: u64) -> Span {
     let mut next = Span { round, start: clock::flan_now(), frames: 0, planned: 1, usual: 0 };
     if span.round >= FIRST_ROUND.load(Relaxed).max(1) {
         crate::native::machine::probe_stack();
-        let (length, errno) = ((next.start - span.start).max(0) as u64, crate::native::sys::errno());
+        let (length, errno) =
+            ((next.start - span.start).max(0) as u64, crate::native::sys::errno());
         next.usual = length / span.frames;
         next.planned = (LEAST_SPAN_NANOSECONDS / next.usual.max(1)).clamp(1, MOST_AT_ONCE);
         let dropped = next.usual.max(1).ilog2().saturating_sub(PRECISION_BITS);

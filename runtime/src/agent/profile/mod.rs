@@ -80,7 +80,9 @@ pub(super) fn take(length: Duration, must_end: &AtomicBool) -> Result<Profile, S
     let mut granted = FxHashSet::default();
     while clock::system() < end && !must_end.load(Relaxed) {
         // A guard that has once run out gets no more.
-        guards::update_real_calls(|guard, left| if granted.insert(guard) || left > 0 { REAL_CALLS } else { 0 });
+        guards::update_real_calls(
+            |guard, left| if granted.insert(guard) || left > 0 { REAL_CALLS } else { 0 },
+        );
         match sampler.tick_after(clock::system() + LEAD_NANOSECONDS) {
             Some(tick) if next_unfolding <= tick && tick < end => {
                 sleep_until(tick - LEAD_NANOSECONDS);
@@ -91,11 +93,19 @@ pub(super) fn take(length: Duration, must_end: &AtomicBool) -> Result<Profile, S
         tally.add(sampler.read());
         frames::end_round();
     }
-    let (length, frames) = (Duration::from_nanos((clock::system() - start) as u64), frames::finish());
+    let (length, frames) =
+        (Duration::from_nanos((clock::system() - start) as u64), frames::finish());
     guards::update_real_calls(|_, _| 0);
     let interval = sampler.interval();
     tally.add(sampler.finish());
-    Ok(Profile { length, samples: tally.samples(), interval, threads: tally.threads(), stacks: tally.stacks(), frames })
+    Ok(Profile {
+        length,
+        samples: tally.samples(),
+        interval,
+        threads: tally.threads(),
+        stacks: tally.stacks(),
+        frames,
+    })
 }
 
 /// Gives the nanoseconds for which that has slowed the program.

@@ -68,7 +68,8 @@ struct Member {
     timer: Option<Timer>,
 }
 
-static THREADS: Mutex<Threads> = Mutex::new(Threads { is_sampling: false, members: BTreeMap::new() });
+static THREADS: Mutex<Threads> =
+    Mutex::new(Threads { is_sampling: false, members: BTreeMap::new() });
 
 struct Timer(usize);
 
@@ -147,7 +148,8 @@ impl Sampler {
     /// When the first tick after `time` will come, if the program has been running lately.
     pub fn tick_after(&self, time: i64) -> Option<i64> {
         const LATELY_NANOSECONDS: i64 = 100_000_000;
-        let last = Some(LAST_SAMPLE.load(Relaxed)).filter(|last| time - last < LATELY_NANOSECONDS)?;
+        let last =
+            Some(LAST_SAMPLE.load(Relaxed)).filter(|last| time - last < LATELY_NANOSECONDS)?;
         Some(last + ((time - last) / self.tick_nanoseconds + 1) * self.tick_nanoseconds)
     }
 
@@ -178,7 +180,8 @@ fn take_samples() -> Vec<Sample> {
     let full = RING.iter().filter(|slot| slot.state.load(Acquire) == Slot::FULL);
     let take = |slot: &Slot| {
         // SAFETY: no handler writes a slot that is full.
-        let &Contents { thread, is_unfolded, depth, ref addresses } = unsafe { &*slot.contents.get() };
+        let &Contents { thread, is_unfolded, depth, ref addresses } =
+            unsafe { &*slot.contents.get() };
         let sample = Sample { thread, is_unfolded, addresses: addresses[..depth].to_vec() };
         slot.state.store(Slot::EMPTY, Release);
         sample
@@ -198,7 +201,8 @@ fn install_handler() -> Result<(), String> {
         unwinding::prepare();
         let flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART;
         // With every signal blocked, no other handler can jump out of it.
-        let action = sys::SignalAction { handler: own, flags, mask: [u64::MAX; 16], ..Default::default() };
+        let action =
+            sys::SignalAction { handler: own, flags, mask: [u64::MAX; 16], ..Default::default() };
         sys::sigaction(libc::SIGPROF, &action, None);
     }
     Ok(())

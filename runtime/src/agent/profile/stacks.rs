@@ -64,7 +64,9 @@ impl Tally {
             let whole = || vec![(functions.iter().map(real).collect(), 1)];
             let parts = parts.remove(functions).unwrap_or_else(whole);
             let each = count as f64 * scale / parts.iter().map(|it| it.1).sum::<u64>() as f64;
-            parts.into_iter().map(move |(calls, share)| Stack { calls, samples: each * share as f64 })
+            parts
+                .into_iter()
+                .map(move |(calls, share)| Stack { calls, samples: each * share as f64 })
         });
         divided.collect()
     }
@@ -119,7 +121,8 @@ fn functions_of(addresses: &[usize], names: &Names) -> Option<Functions> {
             None if symbol.is_some_and(|it| it.starts_with("flan")) => {}
             None if std::mem::take(&mut is_after_flan) => {
                 // A module has the symbols of the static libraries that it links.
-                foreign = Some(symbol.map_or_else(|| foreign_name(address), |name| format!("[{name}]")));
+                foreign =
+                    Some(symbol.map_or_else(|| foreign_name(address), |name| format!("[{name}]")));
             }
             None => {}
         }
@@ -139,7 +142,9 @@ fn foreign_name(address: usize) -> String {
     let find = |address: usize| {
         let mut info = MaybeUninit::<libc::Dl_info>::uninit();
         // SAFETY: it is read only once it has been filled in.
-        unsafe { (libc::dladdr(address as *const _, info.as_mut_ptr()) != 0).then(|| info.assume_init()) }
+        unsafe {
+            (libc::dladdr(address as *const _, info.as_mut_ptr()) != 0).then(|| info.assume_init())
+        }
     };
     let Some(info) = find(address) else { return "[unknown]".into() };
     if find(foreign_name as *const () as usize).is_some_and(|own| own.dli_fbase == info.dli_fbase) {
@@ -156,16 +161,22 @@ mod tests {
     use super::*;
 
     fn counts(stacks: &[(&str, u64)]) -> BTreeMap<Functions, u64> {
-        stacks.iter().map(|&(it, count)| (it.split(' ').map(String::from).collect(), count)).collect()
+        stacks
+            .iter()
+            .map(|&(it, count)| (it.split(' ').map(String::from).collect(), count))
+            .collect()
     }
 
     #[test]
     fn time_is_divided_as_the_unfolded_samples_are() {
         let plain = counts(&[("main step", 40), ("main step [sin]", 20), ("main draw", 40)]);
-        let unfolded = counts(&[("main step", 10), ("main step mix", 30), ("main step wave [sin]", 60)]);
+        let unfolded =
+            counts(&[("main step", 10), ("main step mix", 30), ("main step wave [sin]", 60)]);
         let stacks = Tally { plain, unfolded, threads: BTreeSet::new() }.stacks();
         let lines = stacks.iter().map(|Stack { calls, samples }| {
-            let names = calls.iter().map(|it| format!("{}{} ", it.function, ["", "*"][usize::from(it.is_inlined)]));
+            let names = calls
+                .iter()
+                .map(|it| format!("{}{} ", it.function, ["", "*"][usize::from(it.is_inlined)]));
             format!("{}{samples}", String::from_iter(names))
         });
         assert_eq!(

@@ -9,8 +9,8 @@ use std::sync::OnceLock;
 use std::{mem, slice};
 
 use gimli::{
-    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, LittleEndian, Register, RegisterRule, UnwindContext,
-    UnwindContextStorage, UnwindSection, UnwindTableRow, X86_64,
+    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, LittleEndian, Register, RegisterRule,
+    UnwindContext, UnwindContextStorage, UnwindSection, UnwindTableRow, X86_64,
 };
 
 use crate::native::machine::Caller;
@@ -54,7 +54,8 @@ pub fn walk(mut frame: Caller, addresses: &mut [usize]) -> usize {
             _ if depth == 0 => innermost_rule(frame, &mut reader),
             Some(&(_, rule)) => rule,
             None => {
-                known[depth % REMEMBERED] = (address, Rule::in_table(address).unwrap_or(Rule::LINKED));
+                known[depth % REMEMBERED] =
+                    (address, Rule::in_table(address).unwrap_or(Rule::LINKED));
                 known[depth % REMEMBERED].1
             }
         };
@@ -99,8 +100,10 @@ impl UnwindContextStorage<usize> for Storage {
 }
 
 impl Rule {
-    const LINKED: Self = Self { is_linked: true, top: 16, return_address: Some(-8), frame_pointer: Some(-16) };
-    const FRAMELESS: Self = Self { is_linked: false, top: 8, return_address: Some(-8), frame_pointer: None };
+    const LINKED: Self =
+        Self { is_linked: true, top: 16, return_address: Some(-8), frame_pointer: Some(-16) };
+    const FRAMELESS: Self =
+        Self { is_linked: false, top: 8, return_address: Some(-8), frame_pointer: None };
 
     /// Nothing if there is no table, or if its rule needs more than those two pointers.
     fn in_table(address: usize) -> Option<Self> {
@@ -108,16 +111,30 @@ impl Rule {
         // SAFETY: it only fills in the object.
         (unsafe { find(address, &mut object) } == 0 && object.index != 0).then_some(())?;
         // SAFETY: the tables are loaded, and are read only as far as their own lengths and offsets lead.
-        let table_at = |start: u64| unsafe { slice::from_raw_parts(start as *const u8, i32::MAX as usize) };
+        let table_at =
+            |start: u64| unsafe { slice::from_raw_parts(start as *const u8, i32::MAX as usize) };
         let bases = BaseAddresses::default().set_eh_frame_hdr(object.index as u64);
-        let index = EhFrameHdr::new(table_at(object.index as u64), LittleEndian).parse(&bases, WORD as u8).ok()?;
+        let index = EhFrameHdr::new(table_at(object.index as u64), LittleEndian)
+            .parse(&bases, WORD as u8)
+            .ok()?;
         let start = index.eh_frame_ptr().direct().ok()?;
-        let (records, bases) = (EhFrame::new(table_at(start), LittleEndian), bases.set_eh_frame(start));
+        let (records, bases) =
+            (EhFrame::new(table_at(start), LittleEndian), bases.set_eh_frame(start));
         let (table, mut context) = (index.table()?, UnwindContext::<usize, Storage>::new_in());
         let row = table
-            .unwind_info_for_address(&records, &bases, &mut context, address as u64, EhFrame::cie_from_offset)
+            .unwind_info_for_address(
+                &records,
+                &bases,
+                &mut context,
+                address as u64,
+                EhFrame::cie_from_offset,
+            )
             .ok()?;
-        let &CfaRule::RegisterAndOffset { register: base @ (X86_64::RBP | X86_64::RSP), offset: top } = row.cfa() else {
+        let &CfaRule::RegisterAndOffset {
+            register: base @ (X86_64::RBP | X86_64::RSP),
+            offset: top,
+        } = row.cfa()
+        else {
             return None;
         };
         let saved = |register| match row.register(register) {
@@ -133,6 +150,10 @@ impl Rule {
         let top = base.checked_add_signed(self.top as isize).filter(|&top| top > frame.stack)?;
         let mut saved = |offset: i64| reader.word(top.checked_add_signed(offset as isize)?);
         let instruction = saved(self.return_address?).filter(|&address| address != 0)?;
-        Some(Caller { instruction, stack: top, frame: self.frame_pointer.map_or(Some(frame.frame), saved)? })
+        Some(Caller {
+            instruction,
+            stack: top,
+            frame: self.frame_pointer.map_or(Some(frame.frame), saved)?,
+        })
     }
 }
