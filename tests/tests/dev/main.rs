@@ -23,6 +23,7 @@ mod methods;
 mod modules;
 mod observing;
 mod pointers;
+mod profiles;
 mod project;
 mod protocol;
 mod renames;
@@ -96,6 +97,7 @@ fn main() {
         modules::SCENARIOS,
         observing::SCENARIOS,
         pointers::SCENARIOS,
+        profiles::SCENARIOS,
         protocol::SCENARIOS,
         renames::SCENARIOS,
         reshaping::SCENARIOS,

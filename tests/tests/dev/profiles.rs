@@ -31,10 +31,12 @@ const BUSY: &str = r#"(import thread "std:thread")
 fn time_is_found_on_each_thread(project: &Project) {
     let (_daemon, mut client) = project.start(BUSY);
     client.value("total");
-    let mut unseen = vec!["  help\n", "  crunch", "  main\n", "  mix<&>", "frames: median ", "on 2 threads"];
+    let mut unseen =
+        vec!["  help\n", "  crunch", "  main\n", "  mix<&>", "frames: median ", "on 2 threads"];
     let mut has_graph = false;
     eventually("profiles have shown it all", || {
-        let text = project.flan().args(["profile", "--seconds", "0.3", "-o", "graph.svg"]).run().success();
+        let text =
+            project.flan().args(["profile", "--seconds", "0.3", "-o", "graph.svg"]).run().success();
         unseen.retain(|part| !text.contains(part));
         let graph = fs::read_to_string(project.path().join("graph.svg")).unwrap();
         has_graph |= graph.contains("<title>mix&lt;&amp;&gt; (");
@@ -94,9 +96,12 @@ fn perf_is_told_of_redefinitions(project: &Project) {
         let line = map.lines().find(|line| line.ends_with(name)).unwrap();
         let address = number(line.split(' ').next().unwrap());
         let holds = |mapping: &Vec<&str>| {
-            mapping[0].split_once('-').is_some_and(|(start, end)| (number(start)..number(end)).contains(&address))
+            mapping[0]
+                .split_once('-')
+                .is_some_and(|(start, end)| (number(start)..number(end)).contains(&address))
         };
-        let mapping = mappings.lines().map(|line| Vec::from_iter(line.split_whitespace())).find(holds);
+        let mapping =
+            mappings.lines().map(|line| Vec::from_iter(line.split_whitespace())).find(holds);
         assert_eq!(mapping.unwrap()[1..], ["r-xp", "00000000", "00:00", "0"], "{name}");
     }
     daemon.end_with(Signal::TERM);

@@ -55,13 +55,14 @@ impl Shelf {
 fn extents(source: &Source) -> impl Iterator<Item = Extent> {
     let (text, file) = (source.text.as_bytes(), source.start.file());
     let (mut start, mut position) = (0, source.start);
-    memchr::memchr_iter(b'\n', text).zip(2..).filter_map(move |(end, next_line)| {
-        matches!(text.get(end + 1), None | Some(b'(')).then(|| {
+    let lines = memchr::memchr_iter(b'\n', text).zip(2..);
+    lines.filter(|&(end, _)| matches!(text.get(end + 1), None | Some(b'('))).map(
+        move |(end, next_line)| {
             let extent = Extent { start, end: end as u32, position };
             (start, position) = (extent.end + 1, Position::new(file, next_line, 1));
             extent
-        })
-    })
+        },
+    )
 }
 
 impl Program {

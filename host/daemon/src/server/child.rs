@@ -87,8 +87,13 @@ pub(super) fn has_ended() -> bool {
 /// Ends the child, if there is one, and waits for it.
 pub fn kill() -> Option<ExitStatus> {
     let mut slot = PROCESS.lock();
-    let mut child = slot.take()?;
-    child.kill().and_then(|()| child.wait()).ok()
+    finish(slot.take()?)
+}
+
+fn finish(mut child: process::Child) -> Option<ExitStatus> {
+    let status = child.kill().and_then(|()| child.wait()).ok();
+    flan_linker::profilers::remove_perf_map(child.id());
+    status
 }
 
 /// Passes on a signal that is ending the daemon, and gives the child a moment to tidy up first.
@@ -108,7 +113,7 @@ pub fn end_by(signal: i32) {
     while is_running() && Instant::now() < end {
         thread::sleep(GLANCE_INTERVAL);
     }
-    child.kill().and_then(|()| child.wait()).ok();
+    finish(child);
 }
 
 pub(super) fn describe_death(who: &str, status: ExitStatus) -> String {

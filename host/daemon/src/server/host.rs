@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use std::{env, process, thread};
 
 use flan_runtime::agent::hosted::Greeting;
-use flan_runtime::agent::{Command, Ending, Event, Timings, remote};
+use flan_runtime::agent::{Command, Ending, Event, Findings, Timings, remote};
 use flan_syntax::Report;
 use rustix::fs::{MemfdFlags, memfd_create};
 
@@ -172,6 +172,10 @@ pub(super) fn keep_or_answer(kept: &mut Vec<Command>, command: Command) -> Vec<E
         }
         Command::Interrupt(id) => finished(id, Ending::Done),
         Command::Inquire(_) | Command::Cancel { .. } => Vec::new(),
+        Command::Observe(id, _) => {
+            let reason = "the host has not loaded the library yet".into();
+            vec![Event::Observed(id, Findings::Refused(reason))]
+        }
         Command::Task(..) | Command::Hold(_) | Command::Input(_) => {
             kept.push(command);
             Vec::new()

@@ -196,7 +196,7 @@ impl Run {
         let deadline = Instant::now() + TIME_TO_HALT;
         while let Ok(event) = self.event_before(deadline) {
             match event {
-                Event::Seen(_, sighting) if let Sighting::Halted(at) = &*sighting => {
+                Event::Seen(_, ref sighting) if let Sighting::Halted(at) = &**sighting => {
                     (problem.place, problem.backtrace) = (at.place.clone(), at.backtrace.clone());
                     problem.omitted_frames = at.omitted_frames;
                 }

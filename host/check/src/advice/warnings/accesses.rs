@@ -114,7 +114,8 @@ impl<'a> Variable<'a> {
     }
 
     pub fn may_be_written(&self) -> bool {
-        !self.escapes && !(self.writes.is_empty() && self.lendings.is_empty())
+        let is_untouched = self.writes.is_empty() && self.lendings.is_empty();
+        !self.escapes && !is_untouched
     }
 
     fn read(&mut self, bytes: Bytes, time: Time) {
