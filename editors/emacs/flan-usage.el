@@ -23,7 +23,7 @@
     (goto-char (flan-connection-position place))))
 
 (defun flan-usage--link (connection places)
-  "Make a link of each of PLACES, from CONNECTION, that this buffer shows."
+  "Make a link of each of PLACES, from CONNECTION, in this buffer."
   (dolist (place places)
     (goto-char (point-min))
     (when-let (((plist-get place :file))

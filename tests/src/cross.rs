@@ -24,13 +24,16 @@ fn shared(name: &str) -> PathBuf {
     repository().join("target/cross").join(name)
 }
 
+/// The `XDG_CACHE_HOME` that [`with_runtimes`] sets.
+pub fn cache() -> PathBuf {
+    shared("cache")
+}
+
 /// Lets a command's `flan` find each target's runtime, which the first call compiles.
 pub fn with_runtimes(command: &mut Command) -> &mut Command {
     fn configure(command: &mut Command) -> &mut Command {
         let sysroot = Some(repository().join("target/sysroot")).filter(|it| it.exists());
-        command
-            .env("XDG_CACHE_HOME", shared("cache"))
-            .envs(sysroot.map(|it| ("FLAN_RUST_SYSROOT", it)))
+        command.env("XDG_CACHE_HOME", cache()).envs(sysroot.map(|it| ("FLAN_RUST_SYSROOT", it)))
     }
     static COMPILED: LazyLock<crate::Output> = LazyLock::new(|| {
         let libraries =

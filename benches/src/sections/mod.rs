@@ -15,6 +15,7 @@ mod release;
 mod run_time;
 mod shapes;
 mod start_up;
+mod targets;
 mod threads;
 mod tools;
 
@@ -36,6 +37,7 @@ pub const ALL: &[Section] = &[
         about: "large programs, beside their C twins",
         run: build_time::run,
     },
+    Section { name: "targets", about: "cross-builds, and code under wine", run: targets::run },
     Section { name: "release", about: "--release, cold and after an edit", run: release::run },
     Section {
         name: "redefinition",

@@ -67,11 +67,16 @@ pub(super) const PROGRAMS: &[Program] = &[
     Program::new("entities", "70000").vectorises(),
     Program::new("video", "3500").vectorises(),
     Program::new("connect-four", "12"),
-    Program::new("cloth", "2500").held_out(),
-    Program::new("scanner", "2000").held_out(),
-    Program::new("spectrum", "20000").held_out(),
-    Program::new("culling", "12000").held_out(),
-    Program::new("network", "150000").vectorises().held_out(),
+    Program::new("cloth", "2500"),
+    Program::new("scanner", "2000"),
+    Program::new("spectrum", "20000"),
+    Program::new("culling", "12000"),
+    Program::new("network", "150000").vectorises(),
+    Program::new("broadphase", "1000").held_out(),
+    Program::new("tweens", "50000").held_out(),
+    Program::new("dither", "600").held_out(),
+    Program::new("maze", "800").held_out(),
+    Program::new("lighting", "3000").vectorises().held_out(),
 ];
 
 const COLUMNS: [&str; 7] =

@@ -14,7 +14,7 @@ use crate::control::{Cleanup, Escapes, OpenLoop};
 use crate::frames::{Frame, FrameBase, Home};
 use crate::live::{self, Findings, InlinedCall, Inlinees, Premise, Style};
 use crate::operands::Watched;
-use crate::records::{LastPoint, OuterLoop};
+use crate::records::{Birthplace, LastPoint, OuterLoop};
 use crate::resumable::{HeapEntry, Resumables};
 use crate::scalars::Scalars;
 use crate::ssa::{Diverged, Ssa, Values};
@@ -100,6 +100,8 @@ pub(crate) struct Current {
     pub inlining: Inlining,
     pub stops: Stops,
     pub frame_base: FrameBase,
+    /// Where in another function this one is written, if it is.
+    pub birthplace: Birthplace,
     /// Where a result that lives in memory goes.
     pub result_address: Option<Address>,
     /// In a function that can wait, the runtime's record of this call.
@@ -203,8 +205,8 @@ impl<'l, 'a> Lowerer<'l, 'a> {
     ) {
         let mut ssa = self.scratch.spare.pop().unwrap_or_default();
         ssa.start_block(false);
-        let outer =
-            std::mem::replace(&mut self.current, Current { ssa, symbol, ..Current::default() });
+        let own = Current { ssa, symbol, birthplace: self.birthplace(), ..Current::default() };
+        let outer = std::mem::replace(&mut self.current, own);
         let outer_frames = self.frames.len();
         let results = write(self);
         let Current { mut ssa, frame_base, inlining, notes, temporaries, .. } =

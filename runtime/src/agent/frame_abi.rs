@@ -38,8 +38,8 @@ pub struct FrameDescriptor {
     pub inlined: Vec<InlinedCall>,
     pub loops: Vec<Loop>,
     pub reloads: Vec<Reload>,
-    /// For a closure or a handler, how many locals were in scope in the frame that [`LINK`] leads to.
-    pub enclosing_locals: Option<u32>,
+    /// For a closure or a handler, which then has a [`LINK`].
+    pub enclosing: Option<Enclosing>,
     /// If the function can wait, where the frame holds the address of its activation.
     pub activation: Option<u32>,
 }
@@ -67,8 +67,19 @@ pub struct InlinedCall {
     pub version: Option<Version>,
     /// Where its caller is meanwhile.
     pub call: Point,
-    /// For a closure, what was in scope where it was made.
-    pub born: Option<Point>,
+    /// For a closure.
+    pub enclosing: Option<Enclosing>,
+}
+
+/// The frame that a closure was made in, which is still running.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Enclosing {
+    /// How many [`LINK`]s lead to its record.
+    pub links: u32,
+    /// How many inlined calls deep it is in that record.
+    pub calls: u32,
+    /// How many of its locals were in scope.
+    pub locals: u32,
 }
 
 /// What an inlined function's own [`FrameDescriptor`] would say.

@@ -12,7 +12,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::frame_abi::{
-    FRAME_MAGIC, FrameDescriptor, InlinedCall, LINK, Local, Point, Version, decode,
+    Enclosing, FRAME_MAGIC, FrameDescriptor, InlinedCall, LINK, Local, Point, Version, decode,
 };
 use super::modules::Modules;
 use crate::guard;
@@ -233,16 +233,20 @@ impl RunningFrame {
     /// # Safety
     /// The frame is still running.
     pub unsafe fn enclosing(&self, modules: &Modules) -> Option<(Self, usize)> {
-        if let Some(call) = self.inlined_call() {
-            return Some((Self { point: Some(call.born?), ..self.clone() }, usize::MAX));
+        let Enclosing { links, calls, locals } =
+            self.inlined_call().map_or(self.function.enclosing, |call| call.enclosing)?;
+        let mut innermost = self.clone();
+        for _ in 0..links {
+            innermost.function.enclosing?;
+            // SAFETY: a frame lasts as long as the closures that it has made.
+            innermost = unsafe {
+                let record = Some(read(innermost.record + LINK as usize)).filter(|&it| it != 0)?;
+                let stack = Stacks::over(Vec::from_iter(std::iter::once(record..record + WORD)));
+                stack.frames(modules).next()?
+            };
         }
-        let visible = self.function.enclosing_locals?;
-        // SAFETY: a frame lasts as long as the closures that it has made.
-        unsafe {
-            let record = Some(read(self.record + LINK as usize)).filter(|&it| it != 0)?;
-            let stack = Stacks::over(Vec::from_iter(std::iter::once(record..record + WORD)));
-            stack.frames(modules).last().map(|frame| (frame, visible as usize))
-        }
+        let frames = Vec::from_iter(innermost.with_callers());
+        Some((frames.into_iter().rev().nth(calls as usize)?, locals as usize))
     }
 
     /// The locals that are in scope, outermost first, each with the address of its value.

@@ -450,7 +450,8 @@ fn an_inlined_loop_that_is_interrupted_is_a_frame_of_its_old_body(project: &Proj
     client.value("(defn amount [] i64 2)");
     client.value("(set released true)");
     client.restart("continue");
-    daemon.wait_for_terminal("gave 102\ngave 202");
+    daemon.wait_for_terminal("gave 102\n");
+    daemon.wait_for_terminal("gave 202\n");
 }
 
 fn an_inlined_frame_is_judged_by_its_own_layouts(project: &Project) {

@@ -95,7 +95,7 @@ fn a_trace_shows_calls_and_how_they_end(project: &Project) {
            (defn same [x $t] $t x)
            (defgeneric area [shape $t] i64)
            (defmethod area [c Circle] i64 (* 3 c.r c.r))
-           (defmacro three [] (Form (Syntax.Int (same 3)) 0 0))"#,
+           (defmacro three [] (same `3))"#,
     );
     assert_eq!(trace(&mut client, "trace", "same down area"), ["area", "down", "same"]);
     let calls = "(down 2)\n| (down 1)\n| | (down 0)\n| | down was unwound\n| down was unwound\ndown => -1\n";
@@ -201,9 +201,9 @@ fn a_watch_neither_stops_the_program_nor_takes_its_interrupt(project: &Project) 
     client.value("(defn step [] i64 3)");
     assert_eq!(watcher.news().result, "3");
 
-    let endless = "(while (= latest 4) (when (= runs 0) (println \"caught\")) (set runs 1))";
+    let endless = "(while (= entries 4) (when (= runs 0) (println \"caught\")) (set runs 1))";
     watcher.request(json!({"op": "watch", "code": endless})).success();
-    client.value("(defn step [] i64 4)");
+    client.value("(set entries 4)");
     daemon.wait_for_terminal("caught");
     client.request(json!({"op": "interrupt"}));
     assert_eq!(client.stopped(1).backtrace.last().unwrap().function, "main");

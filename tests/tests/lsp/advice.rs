@@ -142,7 +142,7 @@ fn warnings_follow_the_text_and_the_functions_that_it_calls() {
         format!(
             "(defvar all (Array 2 i64))\n(defn inner [p (Ptr i64)] () {inner})
 (defn outer [p (Ptr i64)] () (inner p))
-(defn f [] () (let [n (at all 0)] (outer n)))
+(defn f [] () (let [n (at all 0)] (outer (addr n))))
 (defn- spare [] () ())\n{use_of_spare}"
         )
     };

@@ -293,7 +293,7 @@ impl<'a> Lowerer<'_, 'a> {
         let owner = inlinee.map_or(self.outermost.0, |it| self.symbol(Key::Body(it.instance)));
         inlined.symbol = Some(self.symbol(Key::Nested(owner, 0)));
         inlined.shown.name = Some(format!("fn in {}", self.lowering.shown_owner(owner)));
-        inlined.shown.born = Some(born);
+        inlined.shown.enclosing = Some(self.way_to(born));
         self.lower_inlined(inlined, (source, None), code, call.operands, |_| Ok(code.body));
         Diverged
     }
@@ -302,8 +302,14 @@ impl<'a> Lowerer<'_, 'a> {
     fn start_inlined(&mut self, call: Node<'a>, outcome: Outcome) -> InlinedCall {
         let (position, nodes_before) = (call.position, self.inlining.nodes);
         let (site, outer_locals) = (self.shown_site(position), self.shown_locals());
-        let shown =
-            ShownCall { name: None, version: None, born: None, site, outer_locals, entry: None };
+        let shown = ShownCall {
+            name: None,
+            version: None,
+            enclosing: None,
+            site,
+            outer_locals,
+            entry: None,
+        };
         InlinedCall { shown, position, symbol: None, instance: None, outcome, nodes_before }
     }
 

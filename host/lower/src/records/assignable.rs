@@ -2,24 +2,37 @@
 
 use flan_check::tree::LocalId;
 use flan_plugin_api::ir::Value;
-use flan_runtime::agent::frame_abi::{LINK, Reload};
+use flan_runtime::agent::frame_abi::{Enclosing, LINK, Reload};
 
 use super::Storage;
 use crate::emit::Lowerer;
+use crate::frames::Frame;
 
 /// A poll loads back no more locals than this, to keep its code short.
 const MAX_RELOADED: usize = 8;
 
-/// Where a closure that is inlined was made: within so many inlined calls, and with so many locals shown.
-#[derive(Clone, Copy)]
+/// Where a closure was made.
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Birthplace {
-    pub calls: usize,
-    pub locals: usize,
+    /// How many frames were open.
+    frames: usize,
+    /// As in [`Enclosing`].
+    calls: u32,
+    locals: u32,
 }
 
 impl Lowerer<'_, '_> {
     pub fn birthplace(&self) -> Birthplace {
-        Birthplace { calls: self.current.inlined.len(), locals: self.shown_locals() }
+        let shown =
+            self.current.inlined.iter().map(|call| &call.shown).filter(|it| it.name.is_some());
+        let callers_locals = shown.clone().next_back().map_or(0, |call| call.outer_locals);
+        let locals = (self.shown_locals() - callers_locals) as u32;
+        Birthplace { frames: self.frames.len(), calls: shown.count() as u32, locals }
+    }
+
+    /// The way from the current frame's record to where a closure was made.
+    pub fn way_to(&self, Birthplace { frames, calls, locals }: Birthplace) -> Enclosing {
+        Enclosing { links: (self.frames.len() - frames) as u32, calls, locals }
     }
 
     /// Comes just after a loop's poll has returned. The loop has a parameter for each of the locals that
@@ -43,9 +56,8 @@ impl Lowerer<'_, '_> {
 
     /// Leads from the record of a closure or a handler to the frame that it was made in.
     pub fn link_record(&mut self, outer: Value) {
-        let Some([enclosing, _]) = self.frames.last_chunk() else { return };
-        let Some(count) = enclosing.record.as_ref().map(|it| it.scope.len() as u32) else { return };
-        self.record().descriptor.enclosing_locals = Some(count);
+        let Some([Frame { record: Some(_), .. }, _]) = self.frames.last_chunk() else { return };
+        self.record().descriptor.enclosing = Some(self.way_to(self.current.birthplace));
         let frame = self.frame();
         self.store_volatile(frame.plus(LINK), outer);
     }

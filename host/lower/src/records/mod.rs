@@ -93,7 +93,7 @@ pub(crate) struct ShownCall {
     pub name: Option<String>,
     pub version: Option<frame_abi::Version>,
     /// If the callee is a closure.
-    pub born: Option<Birthplace>,
+    pub enclosing: Option<frame_abi::Enclosing>,
     pub site: u64,
     /// How many locals were in scope at the call.
     pub outer_locals: usize,
@@ -292,21 +292,14 @@ impl<'a> Lowerer<'_, 'a> {
         let record = self.frames.last_mut().and_then(|frame| frame.record.as_mut());
         let Record { descriptor, scope, .. } = record.expect("it has a record");
         let (mut first_local, mut inlined) = (0, None);
-        // Those two as they are around each call.
-        let mut around = SmallVec::<[_; 8]>::new();
         for call in self.current.inlined.iter_mut().map(|call| &mut call.shown) {
-            around.push((first_local, inlined));
             let Some(name) = &call.name else { continue };
             let innermost_local = scope[first_local..call.outer_locals].last().map(|it| it.entry);
             inlined = Some(*call.entry.get_or_insert_with(|| {
-                let (name, version) = (name.clone(), call.version.take());
-                let born = call.born.map(|Birthplace { calls, locals }| {
-                    let (first_local, inlined) = around[calls];
-                    let innermost_local = scope[first_local..locals].last().map(|it| it.entry);
-                    Point { innermost_local, inlined, ..Point::default() }
-                });
+                let (name, version, enclosing) =
+                    (name.clone(), call.version.take(), call.enclosing);
                 let call = Point { site: call.site, innermost_local, inlined, ..Point::default() };
-                descriptor.inlined.push(frame_abi::InlinedCall { name, version, call, born });
+                descriptor.inlined.push(frame_abi::InlinedCall { name, version, call, enclosing });
                 descriptor.inlined.len() as u32 - 1
             }));
             first_local = call.outer_locals;

@@ -76,7 +76,10 @@ static int64_t obey(const char *word, int64_t argument) {
     if (!strcmp(word, "saves")) return signal(SIGTERM, save) != SIG_ERR;
     if (!strcmp(word, "slack")) return prctl(PR_SET_TIMERSLACK, argument);
     if (!strcmp(word, "exec")) return execlp("sleep", "sleep", "60", NULL);
-    if (!strcmp(word, "release-and-fork")) return has_locked = 1, obey("fork", argument);
+    if (!strcmp(word, "release-and-fork")) {
+        has_locked = 1;
+        return obey("fork", argument);
+    }
     if (!strcmp(word, "fork")) {
         if (fork() == 0) _exit(export("add")(game, argument));
         return wait(&status), WEXITSTATUS(status);

@@ -97,6 +97,12 @@ pub mod workers {
     pub fn forget_this_thread() {}
 }
 
+pub mod profile {
+    pub fn thread_starts() {}
+
+    pub fn thread_ends() {}
+}
+
 pub mod process {
     pub fn is_forked_child() -> bool {
         false
