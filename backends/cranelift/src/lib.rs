@@ -56,7 +56,11 @@ impl Backend for Cranelift {
 
     fn compile(&self, module: &Module, options: &Options) -> Result<Vec<u8>, CompileError> {
         let isa = target(options).map_err(refusal)?;
-        let machine = if options.target == Target::AARCH64_LINUX { aarch64::MACHINE } else { Machine::default() };
+        let machine = if options.target == Target::AARCH64_LINUX {
+            aarch64::MACHINE
+        } else {
+            Machine::default()
+        };
         let mut object = ObjectFile::new(marker::stamp(module, &self.describe()), &*isa, machine);
         let mut listing = String::new();
         let (mut context, mut scratch) = (Context::new(), FunctionBuilderContext::new());
@@ -65,7 +69,12 @@ impl Backend for Cranelift {
             let function = expanded.as_ref().map_or(function, |expanded| &expanded.function);
             context.clear();
             let builder = FunctionBuilder::new(&mut context.func, &mut scratch);
-            translate::translate(function, builder, isa.frontend_config(), options.target.convention());
+            translate::translate(
+                function,
+                builder,
+                isa.frontend_config(),
+                options.target.convention(),
+            );
             if options.output == Output::BACKEND_IR {
                 let name = &module.symbol(function.symbol).name;
                 listing += &format!("; {}\n{}\n", name.escape_debug(), context.func);

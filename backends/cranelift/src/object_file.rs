@@ -10,9 +10,9 @@ use flan_plugin_api::elf::{self, Machine, Object, RelocationKind, Section};
 use flan_plugin_api::ir::SymbolId;
 use flan_plugin_api::marker::Stamped;
 
-use crate::{Fallible, aarch64};
 use crate::calls::{Target, variadic_thunk};
 use crate::unwind::UnwindTable;
+use crate::{Fallible, aarch64};
 
 const LIBRARY_CALLS: [(LibCall, &str); 3] =
     [(LibCall::Memcpy, "memcpy"), (LibCall::Memmove, "memmove"), (LibCall::Memset, "memset")];

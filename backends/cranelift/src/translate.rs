@@ -60,7 +60,8 @@ pub fn translate<'a>(
     let slots = slots.collect();
     let blocks = function.blocks.iter().map(|_| builder.create_block()).collect();
     let values = vec![None; function.insts.len()];
-    let mut translator = Translator { function, builder, c_convention, config, values, blocks, slots };
+    let mut translator =
+        Translator { function, builder, c_convention, config, values, blocks, slots };
     translator.blocks();
     translator.builder.seal_all_blocks();
     translator.builder.finalize(config);
