@@ -172,7 +172,7 @@ fn every_kind_of_frame_can_be_evaluated_in(project: &Project) {
     let script = frame_of(&mut client, "script");
     assert_eq!(value_in(&mut client, script, "(*= steps 2) (+ start steps)"), "62");
     let typed = client.request(json!({"op": "type-of", "code": "(at xs 99)", "frame": pick}));
-    assert_eq!(typed.success().first().r#type, "f64");
+    assert_eq!(typed.success().0.pop().unwrap().r#type, "f64");
 }
 
 fn other_threads_frames_can_be_assigned(project: &Project) {

@@ -72,6 +72,10 @@ fn assertions(definition: &Form) -> String {
         panic!("{definition} has no name");
     };
     let type_name = name.to_string();
+    let rest = match rest {
+        [doc, rest @ ..] if doc.string().is_some_and(|text| text.contains(&b' ')) => rest,
+        _ => rest,
+    };
     match (head.to_string().trim_end_matches('-'), rest) {
         ("link" | "defn", _) => String::new(),
         _ if NOT_SDL.contains(&type_name.as_str()) => String::new(),

@@ -156,7 +156,7 @@ fn warnings_follow_the_text_and_the_functions_that_it_calls() {
     assert_eq!(lines(server.edit("main.flan", (0, 0), (0, 0), "\n\n")), [5, 6]);
     assert_eq!(lines(server.replace("main.flan", &text(reads, "(defn g [] () (spare))"))), [0; 0]);
 
-    let marked = text(writes, "").replace("(outer n)", "(ou|ter n)");
+    let marked = text(writes, "").replace("(addr n)", "(addr |n)");
     let actions = ask(&mut server, "codeAction", &marked);
     assert_eq!(actions["result"][0]["title"], "Bind (addr (at all 0))");
 }

@@ -31,6 +31,8 @@ pub fn coroutine_error(site: Site, inlined: *const u8, reason: &'static str) -> 
 }
 
 /// Ends a coroutine that a condition or a restart has left. On the chain, it marks one that runs.
+// A function that can be inlined may have several addresses.
+#[inline(never)]
 unsafe extern "C" fn unwound(coroutine: &'static Holder) {
     // SAFETY: its frames have been unwound.
     unsafe { coroutine.vacate() }
@@ -38,6 +40,7 @@ unsafe extern "C" fn unwound(coroutine: &'static Holder) {
 
 /// On the chain, it marks where the unwinding of a coroutine that is being freed ends. It does
 /// something, so that no other function can share its address.
+#[inline(never)]
 extern "C" fn cancelling(exit: &Exit) {
     core::hint::black_box(exit);
 }
