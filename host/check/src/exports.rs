@@ -60,7 +60,11 @@ impl Program {
 
     /// Whether the user's code can call C, or C call that.
     pub fn crosses_to_c(&self) -> bool {
-        self.declares_c() || self.definitions_at_hand().any(|it| it.export.is_some())
+        self.declares_c() || self.has_exports()
+    }
+
+    pub fn has_exports(&self) -> bool {
+        self.definitions_at_hand().any(|it| it.export.is_some())
     }
 
     /// Every `defexport` with its symbol, in the order of the source.

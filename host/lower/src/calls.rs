@@ -107,16 +107,14 @@ impl<'a> Lowerer<'_, 'a> {
         let is_nil = self.compare_with(Condition::EQ, pointer, 0);
         self.fail_if(is_nil, "flan_nil_call", position, &[]);
         self.mark(position);
-        self.around_fn(pointer, ty, |lowerer| {
-            lowerer.call_c(
-                Callee::Address(pointer),
-                false,
-                operands,
-                parameters,
-                result,
-                destination,
-            )
-        })
+        let operands = operands.iter().zip(parameters);
+        let operands: Operands =
+            operands.map(|(operand, &ty)| self.as_host_knows(operand.clone(), ty)).collect();
+        let value = self.around_fn(pointer, ty, |lowerer| {
+            let callee = Callee::Address(pointer);
+            lowerer.call_c(callee, false, &operands, parameters, result, destination)
+        });
+        self.up_to_date(value, result)
     }
 
     pub fn call_instance(

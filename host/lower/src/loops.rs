@@ -364,7 +364,11 @@ impl<'a> Lowerer<'_, 'a> {
     fn bind_element(&mut self, local: LocalId, element: Address, by_address: bool) {
         let value = match by_address {
             true => self.pointer(element).into(),
-            false => self.read(&Place::Memory(element), self.locals[local.index()].ty),
+            false => {
+                let ty = self.locals[local.index()].ty;
+                let value = self.read(&Place::Memory(element), ty);
+                self.up_to_date(value, ty)
+            }
         };
         self.bind(local, value);
     }

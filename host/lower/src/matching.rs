@@ -183,7 +183,9 @@ impl<'a> Lowerer<'_, 'a> {
     fn matched(&mut self, bindings: Bindings, result: Node<'a>, join: &Join) -> Diverged {
         self.scope(|lowerer| {
             for (local, place) in bindings {
-                let value = lowerer.read(&place, lowerer.locals[local.index()].ty);
+                let ty = lowerer.locals[local.index()].ty;
+                let value = lowerer.read(&place, ty);
+                let value = lowerer.up_to_date(value, ty);
                 lowerer.bind(local, value);
             }
             lowerer.arm(join, result)

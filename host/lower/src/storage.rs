@@ -143,24 +143,47 @@ impl<'a> Lowerer<'_, 'a> {
         }
     }
 
-    /// The value that was read from a place, brought up to date if C may have put an old address there.
-    /// Code pays for that only once the layout behind the address has changed.
+    /// What a pointer or slice leads to, if C may hold such addresses from before a change of that layout.
+    #[inline]
+    fn forwarded_target(&self, ty: Type) -> Option<Type> {
+        let forwarded = self.is_live().then(|| self.lowering.live().forwarded)?;
+        target(ty).filter(|it| !forwarded.is_empty() && forwarded.contains(&it.to_string()))
+    }
+
+    /// A value that may have come from C, brought up to date if it is an old address. Code pays for that
+    /// only once the layout behind the address has changed.
+    #[inline]
+    pub fn up_to_date(&mut self, value: Operand, ty: Type) -> Operand {
+        if self.forwarded_target(ty).is_some() { self.forward(value, ty) } else { value }
+    }
+
+    /// The same for the value that was read from a place. A variable's is up to date already.
     #[inline]
     pub fn after_load(&mut self, value: Operand, place: Node<'a>) -> Operand {
-        let may_be_old = self.tracks_addresses()
-            && !self.lowering.live().forwarded.is_empty()
-            && !matches!(place.kind, ExprKind::Local(_) | ExprKind::Global(_))
-            && target(place.ty)
-                .is_some_and(|it| self.lowering.live().forwarded.contains(&it.to_string()));
-        if may_be_old { self.received_from_c(value, place.ty) } else { value }
+        let is_variable = matches!(place.kind, ExprKind::Local(_) | ExprKind::Global(_));
+        if is_variable { value } else { self.up_to_date(value, place.ty) }
+    }
+
+    /// A value for a host, which compares handles and so must see the address that it was first given.
+    pub fn as_host_knows(&mut self, value: Operand, ty: Type) -> Operand {
+        let has_host = || self.lowering.program.has_exports();
+        match ty.pointee().and(self.forwarded_target(ty)).filter(|_| has_host()) {
+            Some(target) => {
+                let arguments = [value.scalars()[0], self.wanted(target)];
+                self.runtime_value("flan_dev_first_address", &arguments, ir::Type::PTR).into()
+            }
+            None => value,
+        }
     }
 
     /// A value that C has made, with each address in it brought up to date.
-    pub fn received_from_c(&mut self, mut value: Operand, ty: Type) -> Operand {
+    pub fn received_from_c(&mut self, value: Operand, ty: Type) -> Operand {
+        if self.tracks_addresses() { self.forward(value, ty) } else { value }
+    }
+
+    fn forward(&mut self, mut value: Operand, ty: Type) -> Operand {
         let mut found = Vec::new();
-        if self.tracks_addresses() {
-            addresses(ty, 0, &mut found);
-        }
+        addresses(ty, 0, &mut found);
         for (offset, target) in found {
             match &mut value {
                 Operand::Scalars(values) => {

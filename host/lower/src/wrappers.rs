@@ -74,6 +74,7 @@ impl Lowerer<'_, '_> {
                 }
             };
             let value = if may_visit { lowerer.as_visit(entry, run) } else { run(lowerer) };
+            let value = lowerer.as_host_knows(value, result);
             if let Some(token) = token {
                 lowerer.runtime("flan_dev_leave", &[token]);
             }

@@ -69,6 +69,12 @@ impl Headers {
         })
     }
 
+    /// Whether any header that has been read declares this name.
+    pub fn declares(&self, name: &str) -> bool {
+        let known = self.known();
+        known.values().filter_map(|it| it.bindings.as_ref()).any(|it| it.origin(name).is_some())
+    }
+
     /// The file, line and column at which C declares an imported definition.
     pub fn origin(&self, definition: &Definition) -> Option<(PathBuf, u32, u32)> {
         let bindings = self.known().get(&definition.source().path)?.bindings.clone()?;

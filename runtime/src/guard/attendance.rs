@@ -110,11 +110,8 @@ pub fn has_caller() -> bool {
     is_inside && is_intact(&thread.presence.doorstep)
 }
 
-fn is_intact(Doorstep { stack, return_address, .. }: &Doorstep) -> bool {
-    let stack = stack.load(SeqCst);
-    // SAFETY: the word is on this thread's stack.
-    thread::own_stack().contains(&stack)
-        && unsafe { *(stack as *const usize) } == return_address.load(SeqCst)
+fn is_intact(doorstep: &Doorstep) -> bool {
+    doorstep.is_intact(&thread::own_stack()) == Some(true)
 }
 
 /// Has the unwinding that is about to begin end at the nearest C code that has called a Fn.

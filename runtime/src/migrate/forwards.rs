@@ -1,6 +1,7 @@
 //! Old addresses that come back from C. Storage whose address was given away is never used again,
 //! so an address in it can always be told from a new one.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -32,8 +33,8 @@ struct Forward {
 pub struct Forwards {
     /// In the order of their addresses.
     all: Vec<Forward>,
-    /// Where they lead, in order.
-    targets: Vec<usize>,
+    /// Where they lead, in order, each with the oldest address that leads there.
+    targets: Vec<(usize, usize)>,
 }
 
 static FORWARDS: RwLock<Forwards> = RwLock::new(Forwards { all: Vec::new(), targets: Vec::new() });
@@ -48,7 +49,7 @@ fn has_any(page: usize) -> &'static AtomicBool {
 
 /// Whether C may still come to the block at `start`, by its address or by an older one.
 pub fn is_reached_by_c(request: &Request<'_>, block: Range<usize>, ty: Type) -> bool {
-    FORWARDS.read().targets.binary_search(&block.start).is_ok() || request.may_be_held(block, ty)
+    FORWARDS.read().oldest_address(block.start).is_some() || request.may_be_held(block, ty)
 }
 
 impl Forwards {
@@ -109,9 +110,16 @@ impl Forwards {
         }
         all.sort_by_key(|forward| forward.memory.start);
         all.dedup_by_key(|forward| forward.memory.start);
-        let mut targets = Vec::from_iter(all.iter().map(|forward| forward.to));
-        targets.sort_unstable();
+        let mut by_target = Vec::from_iter(&all);
+        by_target.sort_unstable_by_key(|forward| (forward.to, Reverse(forward.history.len())));
+        by_target.dedup_by_key(|forward| forward.to);
+        let targets = by_target.iter().map(|forward| (forward.to, forward.memory.start)).collect();
         (Self { all, targets }, kept)
+    }
+
+    fn oldest_address(&self, block: usize) -> Option<usize> {
+        let index = self.targets.binary_search_by_key(&block, |&(target, _)| target).ok()?;
+        Some(self.targets[index].1)
     }
 
     /// Exchanges it with the one in force. Doing it again undoes it.
@@ -184,7 +192,16 @@ extern "C" fn flan_dev_receive(address: usize, wanted: TypeId) -> usize {
     if has_any(address / PAGE).load(Relaxed) { look_up(address, wanted) } else { address }
 }
 
-/// The same for an address that C may have written at `place`, which may be nil.
+/// The opposite, for the start of a block: the address that it had when C could first see it.
+#[unsafe(no_mangle)]
+extern "C" fn flan_dev_first_address(address: usize, ty: TypeId) -> usize {
+    machine::probe_stack();
+    let forwards = FORWARDS.read();
+    let leads_back = |&old: &usize| forwards.find(old, ty) == Some(address);
+    forwards.oldest_address(address).filter(leads_back).unwrap_or(address)
+}
+
+/// As [`flan_dev_receive`], for an address that C may have written at `place`, which may be nil.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn flan_dev_receive_at(place: *mut usize, wanted: TypeId) {
     if place.is_null() {

@@ -44,7 +44,7 @@ pub struct Thread {
     /// What it frees when it ends, or null. Read it with `threading::belongings::with`.
     pub(super) belongings: Cell<*mut Belongings>,
     /// The bounds of the stack that it began on, once they have been asked for.
-    stack: Cell<(usize, usize)>,
+    pub stack: Cell<[usize; 2]>,
     /// The innermost protected call, which is also on the chain.
     pub protection: Cell<Option<&'static Protection<'static>>>,
     /// Where allocations go, or null for the heap. Read it with `chain::arena`.
@@ -73,11 +73,11 @@ const _: () = {
 /// The stack that this thread began on, or nothing if libc cannot say.
 pub fn own_stack() -> Range<usize> {
     let known = &current().stack;
-    if known.get() == (0, 0) {
+    if known.get() == [0, 0] {
         let Range { start, end } = sys::stack_bounds().unwrap_or(1..1);
-        known.set((start, end));
+        known.set([start, end]);
     }
-    known.get().0..known.get().1
+    known.get()[0]..known.get()[1]
 }
 
 /// This thread's state. It is not `Sync`, so the reference cannot outlive the thread.

@@ -13,6 +13,8 @@ const PREFIXES: [&str; 2] = ["MouseWheelEvent", "MouseButtonEvent"];
 /// Flan has no `const`, so SDL's is defined away.
 const PRELUDE: &str = "#include <stddef.h>
 #include <SDL2/SDL_stdinc.h>
+#undef SDL_platform_h_
+#define SDL_GetPlatform platform_without_const
 #define const
 #include <SDL2/SDL.h>
 #define SAME(a, b) __builtin_types_compatible_p(__typeof__(a), __typeof__(b))

@@ -292,7 +292,17 @@ impl Program {
         if items[0].is_symbol("defexport") {
             let hint = format!("write {}", exports::USAGE);
             let unnamed = || entry.error(name_form.span, "this export has no symbol", &hint);
-            definition.export = Some(exports::strings_of(&entry.origin).ok_or_else(unnamed)?.0);
+            let (symbol, doc) = exports::strings_of(&entry.origin).ok_or_else(unnamed)?;
+            if let Some(other) = doc.filter(|doc| exports::is_c_name(doc)) {
+                let message =
+                    format!("both \"{other}\" and \"{symbol}\" could be this export's symbol");
+                return Err(entry.error(
+                    name_form.span,
+                    &message,
+                    "end the doc string with a full stop",
+                ));
+            }
+            definition.export = Some(symbol);
         }
         if kind.is_type() {
             definition.nominal = Some(Box::leak(Box::new(Nominal {

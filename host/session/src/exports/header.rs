@@ -205,6 +205,10 @@ impl Writer<'_> {
                 format!("{} *{declarator}", self.name(target))
             }
             _ if !is_readable => format!("void *{declarator}"),
+            TypeKind::Array(_, element) if ends_in_struct(element) => {
+                // C has no array of a struct that is not yet complete, such as a tree's own node.
+                self.declare_pointer(element, declarator)
+            }
             TypeKind::Array(..) => self.declare(target, &format!("(*{declarator})")),
             _ => self.declare(target, &format!("*{declarator}")),
         }
@@ -223,10 +227,8 @@ impl Writer<'_> {
         }
         let name = match (ty.c_name(), ty.kind()) {
             (Some(name), _) => name.text().into(),
-            (None, TypeKind::String) => self.globals.take_global("flan_string"),
-            _ => self
-                .globals
-                .take_global(&ty.to_string().replace('[', "Slice ").replace("()", "void")),
+            (None, TypeKind::String) => self.take_global("flan_string"),
+            _ => self.take_global(&ty.to_string().replace('[', "Slice ").replace("()", "void")),
         };
         self.names.insert(ty, name.clone());
         self.type_names.take_global(&name);
@@ -240,6 +242,12 @@ impl Writer<'_> {
             self.declarations += &format!("{about}typedef {keyword} {name} {name};\n");
         }
         name
+    }
+
+    /// A name like `flan` that neither this header nor an imported one has.
+    fn take_global(&mut self, flan: &str) -> String {
+        let mut names = std::iter::repeat_with(|| self.globals.take_global(flan));
+        names.find(|name| !self.headers.declares(name)).expect("there is no end of them")
     }
 
     fn opacity_comment(&self, ty: Type) -> Option<String> {
@@ -301,7 +309,7 @@ impl Writer<'_> {
     /// The constants for an enum's variants. C's own enums hold only an `int`.
     fn tags(&mut self, ty: Type, name: &str) -> String {
         let tags = ty.variants().iter().map(|variant| {
-            (self.globals.take_global(&format!("{name}_{}", variant.name)), ty.number_of(variant))
+            (self.take_global(&format!("{name}_{}", variant.name)), ty.number_of(variant))
         });
         let tags = Vec::from_iter(tags);
         if tags.is_empty() {
@@ -441,6 +449,13 @@ fn breaks_alignment(field: &Field, holder: Type) -> bool {
         None => field.offset.is_multiple_of(align),
     };
     !fits || align > holder.align()
+}
+
+fn ends_in_struct(ty: Type) -> bool {
+    match ty.kind() {
+        TypeKind::Array(_, element) => ends_in_struct(element),
+        kind => matches!(kind, TypeKind::Nominal(..)),
+    }
 }
 
 fn keyword_of(ty: Type) -> &'static str {

@@ -30,7 +30,21 @@ pub(super) fn spelled(flan: &str) -> String {
     match name.chars().next() {
         None => "unnamed".into(),
         Some('0'..='9') => format!("_{name}"),
-        Some(_) if is_c_name(&name) => name,
+        Some(_) if is_c_name(&name) && !is_standard(&name) => name,
         Some(_) => name + "_",
     }
+}
+
+/// Whether `<stddef.h>` or `<stdint.h>` may define it, by the patterns that C reserves for them.
+fn is_standard(name: &str) -> bool {
+    let fits = |starts: &[&str], ends: &[&str]| {
+        starts.iter().any(|start| name.starts_with(start))
+            && ends.iter().any(|end| name.ends_with(end))
+    };
+    name == "NULL"
+        || fits(&["int", "uint", "size_", "ptrdiff_", "max_align_"], &["_t"])
+        || fits(
+            &["INT", "UINT", "SIZE_", "PTRDIFF_", "WCHAR_", "WINT_"],
+            &["_MAX", "_MIN", "_WIDTH"],
+        )
 }

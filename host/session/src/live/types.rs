@@ -56,21 +56,30 @@ impl KnownTypes {
 
 /// The names of the types whose addresses C can read in values of the types that it is `passed`, or
 /// in those that the Fns among them take and give. An address that is itself an argument is noted
-/// when it is passed.
+/// when it is passed, and one that C passes to a Fn of the program's was given to it before.
 fn shown_through(passed: FxHashSet<Type>) -> FxHashSet<String> {
     let target = |ty: Type| match ty.kind() {
         TypeKind::Ptr(target) | TypeKind::Slice(target) => Some(target),
         _ => None,
     };
-    let mut waiting = Vec::from_iter(passed.into_iter().map(|ty| target(ty).unwrap_or(ty)));
+    let behind = |ty: Type| target(ty).unwrap_or(ty);
+    let mut waiting = Vec::new();
+    for ty in passed {
+        match ty.kind() {
+            TypeKind::Fn(parameters, result) => {
+                waiting.extend(parameters.iter().copied().map(behind).chain([result]));
+            }
+            _ => waiting.push(behind(ty)),
+        }
+    }
     let (mut seen, mut shown) = (FxHashSet::default(), FxHashSet::default());
     while let Some(ty) = waiting.pop() {
         if seen.insert(ty) {
             shown.extend(target(ty).map(|target| target.to_string()));
             match ty.kind() {
+                // This one may be C's.
                 TypeKind::Fn(parameters, result) => {
-                    waiting.extend(parameters.iter().map(|&ty| target(ty).unwrap_or(ty)));
-                    waiting.push(result);
+                    waiting.extend(parameters.iter().chain([&result]))
                 }
                 TypeKind::Nominal(..) => waiting.extend(ty.member_types()),
                 kind => waiting.extend(kind.parts()),

@@ -2,13 +2,12 @@
 
 use std::ffi::c_void;
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::Relaxed;
 use std::{mem, ptr};
 
 use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, sigaction, siginfo_t};
 
 use crate::native::faults::Watch;
-use crate::native::threading::presence::{self, OUTSIDE};
+use crate::native::threading::presence;
 
 const SIGNALS: [i32; 5] = [SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT];
 
@@ -47,7 +46,10 @@ extern "C" fn at_fault(signal: i32, info: *mut siginfo_t, context: *mut c_void) 
     type Handler = extern "C" fn(i32, *mut siginfo_t, *mut c_void);
     let index = SIGNALS.iter().position(|&known| known == signal).unwrap_or(0);
     let Actions { hosts, flans } = &ACTIONS.wait()[index];
-    let action = if presence::own().whereabouts.load(Relaxed) == OUTSIDE { hosts } else { flans };
+    // SAFETY: the kernel gives a handler its context.
+    let registers = unsafe { &(*context.cast::<libc::ucontext_t>()).uc_mcontext.gregs };
+    let is_hosts = presence::is_outside(registers[libc::REG_RSP as usize] as usize);
+    let action = if is_hosts { hosts } else { flans };
     // SAFETY: each action was in force for this signal. A handler of one argument ignores the others.
     unsafe {
         if ![libc::SIG_DFL, libc::SIG_IGN].contains(&action.sa_sigaction) {

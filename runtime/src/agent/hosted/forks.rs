@@ -2,12 +2,12 @@
 //! with locks that a thread which it lacks had taken.
 
 use std::cell::Cell;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{RwLock, RwLockWriteGuard};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::native::threading::presence::{self, OUTSIDE};
+use crate::native::machine;
+use crate::native::threading::presence;
 
 /// An evaluation may be waiting for the thread that forks.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -28,7 +28,7 @@ pub fn put_off<T>(task: impl FnOnce() -> T) -> T {
 
 pub fn before() {
     // Flan code that forks is a part of the task, or else is what a task waits for.
-    if presence::own().whereabouts.load(Relaxed) != OUTSIDE {
+    if !presence::is_outside(machine::stack_pointer()) {
         return;
     }
     let end = Instant::now() + PATIENCE;

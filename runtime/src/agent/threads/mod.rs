@@ -190,7 +190,9 @@ impl Member {
         let (state, frames) = match whereabouts.load(SeqCst) {
             _ if is_entering => return (State::Running, None),
             RUNNING => return (State::Running, None),
-            OUTSIDE => (State::Outside, self.stack.end..self.stack.end),
+            low if self.presence.is_outside(low, self.kind, &self.stack, None) => {
+                (State::Outside, self.stack.end..self.stack.end)
+            }
             low if was_waiting || awaited.load(SeqCst) != 0 => {
                 (State::Waiting, low..self.stack.end)
             }

@@ -5,6 +5,7 @@
 //! So either the agent sees the thread in Flan code, or the thread sees that it must check in.
 
 use core::mem;
+use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize, compiler_fence};
 
@@ -68,7 +69,36 @@ pub struct Doorstep {
     pub whereabouts: AtomicUsize,
 }
 
+impl Doorstep {
+    /// Whether the call's return address is still in its place, if that is on the thread's own `stack`.
+    pub fn is_intact(&self, stack: &Range<usize>) -> Option<bool> {
+        let place = self.stack.load(SeqCst);
+        // SAFETY: a thread's stack is mapped for as long as its state is.
+        let word = || unsafe { (place as *const usize).read_volatile() };
+        stack.contains(&place).then(|| word() == self.return_address.load(SeqCst))
+    }
+}
+
 impl Presence {
+    /// Whether a thread has no frame of Flan code, going by its `whereabouts`. C may have jumped or thrown
+    /// out of the outermost, unseen. Then the thread has used that part of its `stack` again, or is `now` above it.
+    pub fn is_outside(
+        &self,
+        whereabouts: usize,
+        kind: Kind,
+        stack: &Range<usize>,
+        now: Option<usize>,
+    ) -> bool {
+        let is_above =
+            now.is_some_and(|now| (self.doorstep.stack.load(SeqCst)..stack.end).contains(&now));
+        match whereabouts {
+            OUTSIDE => true,
+            RUNNING => false,
+            _ if kind != Kind::Foreign => false,
+            _ => self.doorstep.is_intact(stack).is_some_and(|is_intact| is_above || !is_intact),
+        }
+    }
+
     /// That of the inner call whose visit has this index, if the thread keeps one.
     pub fn inner_doorstep(&self, index: usize) -> Option<&Doorstep> {
         // SAFETY: the thread frees them only as it ends, after it has stored null.
@@ -87,6 +117,13 @@ pub enum Kind {
     Pool,
     /// The agent's own, which takes changes while `main` comes to no frame boundary.
     StandIn,
+}
+
+/// Whether this thread, whose stack pointer was `now`, has no frame of Flan code.
+pub fn is_outside(now: usize) -> bool {
+    let thread::Thread { presence, kind, stack, .. } = thread::current();
+    let (whereabouts, [start, end]) = (presence.whereabouts.load(Relaxed), stack.get());
+    presence.is_outside(whereabouts, kind.get(), &(start..end), Some(now))
 }
 
 /// What a thread passes on to those that it starts or lends work to, since it may wait for them.
@@ -217,5 +254,9 @@ pub fn come_back() {
     if hooks().is_some() {
         own().whereabouts.store(RUNNING, Relaxed);
         own().at_door.store(0, Relaxed);
+        // The code that it runs now is no sign that C has jumped out of an earlier call.
+        if own().doorstep.is_intact(&thread::own_stack()) == Some(false) {
+            own().doorstep.stack.store(0, SeqCst);
+        }
     }
 }

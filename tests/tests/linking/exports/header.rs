@@ -111,3 +111,33 @@ fn every_kind_of_type_means_the_same_to_c_and_cxx() {
     assert!(header.contains(documented), "{header}");
     assert!(header.contains("FLAN_ASSERT(offsetof(Shape, as.Box.h) == 16);"), "{header}");
 }
+
+#[test]
+fn recursive_types_and_names_that_c_has_taken_compile() {
+    let sandbox = Sandbox::new();
+    sandbox.write("own.h", "typedef struct { int w; } Color; typedef struct { short h; } Size;");
+    sandbox.write(
+        "main.c",
+        r#"#include "liba.h"
+           int main(void) {
+               Node leaves[4] = {{0, 1}, {0, 2}}, root = {leaves, 0};
+               Color_2 color = {3};
+               Size size = {4};
+               Odd odd = {5, 6, 0};
+               return sum(&root, color, size, odd, 0) != 14;
+           }"#,
+    );
+    let source = r#"(import-c own "own.h")
+        (defstruct Node [kids (Ptr (Array 4 Node)) value i32])
+        (defstruct Outer [inners (Ptr (Array 2 Inner))])
+        (defstruct Inner [outer Outer])
+        (defstruct Color [r i32])
+        (defstruct Odd [NULL i32 int32_t i32 SIZE_MAX i32])
+        (defexport sum "sum" [node (Ptr Node) color Color size own/Size odd Odd _ (Ptr Outer)] i32
+          (+ (.value (at (deref node.kids) 1)) color.r (i32 size.h) odd.NULL))"#;
+    build(&sandbox, Backend::X86, source, "liba.so");
+    for compiler in ["gcc", "g++ -xc++"] {
+        compile(&sandbox, &format!("{compiler} -I. main.c -xnone ./liba.so -o main"));
+        run(&sandbox, "main").success();
+    }
+}

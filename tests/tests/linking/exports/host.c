@@ -65,8 +65,25 @@ static void *spin(void *unused) {
     return unused;
 }
 
+static void *host_game(void) { return game; }
+static int64_t host_is_game(void *handle) { return handle == game; }
+void host_jump(void) { siglongjmp(recovery, 1); }
+
+/* Makes a call that is jumped out of, from so many frames down. */
+static int64_t jump_from(int64_t depth) {
+    volatile char room[1024] = {0};
+    return (depth > 0 ? jump_from(depth - 1) : export("jump")(game, 0)) + room[0];
+}
+
 static int64_t obey(const char *word, int64_t argument) {
     int status;
+    if (!strcmp(word, "jump")) return sigsetjmp(recovery, 1) ? 1 : jump_from(argument);
+    if (!strcmp(word, "handles")) {
+        struct { void *(*give)(void); int64_t (*is_game)(void *); } api = {host_game, host_is_game};
+        struct { int64_t is_some; void *game; } option = {1, game};
+        return ((int64_t (*)(void **, void *, void *))dlsym(library, "handles"))(&game, &api, &option);
+    }
+    if (!strcmp(word, "same")) return ((void *(*)(void *))dlsym(library, "same"))(game) == game;
     if (!strcmp(word, "open")) return (library = dlopen("libgame.so", RTLD_NOW)) != NULL;
     if (!strcmp(word, "close")) return dlclose(library);
     if (!strcmp(word, "create")) return (game = ((void *(*)(void))dlsym(library, "create"))()) != NULL;

@@ -158,6 +158,52 @@ fn an_idle_host_takes_changes_and_its_handles_follow_them() {
 }
 
 #[test]
+fn a_handle_stays_itself_by_every_way_in_and_out() {
+    let handles = r#"
+        (defstruct Api [give (Fn [] (Ptr Game)) is-game (Fn [(Ptr Game)] i64)])
+        (defexport same "same" [game (Ptr Game) _ i64] (Ptr Game) game)
+        (defexport handles "handles" [place (Ptr (Ptr Game)) api (Ptr Api) option (Ptr (Option (Ptr Game)))] i64
+          (let [all (slice-from place 1) game (deref place)]
+            (each [it all] (+= it.total 1))
+            (+= (.total (api.give)) 1)
+            (when-let [it (deref option)] (+= it.total 1))
+            (+= (.total (unwrap (deref option))) 1)
+            (when (contains? all game) (+= game.total 1))
+            (+ game.total (* 1000 (api.is-game game)))))"#;
+    let mut session = Session::of(&format!("{GAME}{handles}"), Backend::X86, &["./host"]);
+    session.create();
+    assert_eq!((session.ask("handles"), session.ask("same")), (1105, 1));
+    for (fields, total) in [("name string total i64", 1110), ("more (Array 9 f64) total i64", 1115)]
+    {
+        session.client.eval(&format!("(defstruct Game [{fields}])")).success();
+        assert_eq!((session.ask("handles"), session.ask("same")), (total, 1));
+    }
+}
+
+#[test]
+fn a_thread_that_has_jumped_out_of_a_call_is_between_calls() {
+    let jump = r#"(defextern host-jump "host_jump" [] ())
+                  (defexport jump "jump" [_ (Ptr Game) _ i64] i64 (host-jump) 0)"#;
+    let mut session = Session::of(&format!("{GAME}{jump}"), Backend::X86, &["./host"]);
+    session.ask("recover");
+    session.create();
+    for depth in [0, 40] {
+        let jump = format!("jump {depth}");
+        assert_eq!((session.ask(&jump), session.ask("crash 0")), (1, 11));
+        assert_eq!((session.ask(&jump), session.ask("share 1")), (1, 100));
+        let reply = session.client.eval(&format!("(defn bonus [] i64 {depth})")).success();
+        assert_eq!(reply.err(), "");
+        session.ask(&jump);
+        assert_eq!(session.fail("share 0", "DivideByZero")[0], "return-to-c");
+        session.client.restart("return-to-c");
+        assert_eq!(session.answer(), 0);
+    }
+    // The host has used that part of its stack again, so no call need show that it has left.
+    session.ask("jump 0");
+    assert_eq!(session.client.eval("(defn bonus [] i64 1)").success().err(), "");
+}
+
+#[test]
 fn a_value_that_only_the_host_holds_is_not_lost() {
     let mut session = Session::new();
     assert_eq!(session.ask("add 200"), 300);
