@@ -193,7 +193,7 @@ pub enum Emit {
     Shared,
     /// A static library of the exports, with its C header beside it
     Static,
-    /// An ELF relocatable object, without the runtime
+    /// A relocatable object, without the runtime
     Obj,
     /// The IR that the backend is given
     Ir,

@@ -77,8 +77,10 @@ pub fn check_backend(
         let mut words = runner.split_whitespace().map(OsStr::new).chain([executable.as_os_str()]);
         let mut command = Command::new(words.next().expect("the executable is among them"));
         let output = command.args(words).stdin(Stdio::null()).output();
-        let output =
-            output.map_err(|error| format!("cannot run {:?}: {error}", command.get_program()))?;
+        let output = output.map_err(|error| match runner {
+            "" => format!("cannot run code for {target}: name an emulator with --runner ({error})"),
+            _ => format!("cannot run {:?}: {error}", command.get_program()),
+        })?;
         match output.status.success() {
             true => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
             false => Err(format!(

@@ -18,8 +18,10 @@ const MAIN_FILE: &str = "/flan-import-c/main.c";
 const FIRST_FILE: &str = "/flan-import-c/first.h";
 
 /// The headers that come with a C compiler, and not with libclang.
-const COMPILER_HEADERS: [(&str, &str); 11] = [
+const COMPILER_HEADERS: [(&str, &str); 13] = [
     ("cpuid.h", ""),
+    ("mm_malloc.h", ""),
+    ("mm3dnow.h", ""),
     ("float.h", include_str!("../include/float.h")),
     ("iso646.h", include_str!("../include/iso646.h")),
     ("limits.h", include_str!("../include/limits.h")),

@@ -178,6 +178,7 @@ impl Agent {
             if !asks_to_stop {
                 match self.end_requests(&interrupts) {
                     Next::Unwind => return Resolution::Unwind,
+                    _ if self.runs_overdue_watch() => return Resolution::Unwind,
                     // It was for a request that has since ended by itself.
                     _ if !interrupts.any => return Resolution::Resume,
                     _ => {}

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -45,8 +46,15 @@ fn count_heap() -> Heap {
     Heap { usages, last }
 }
 
-/// The last profile to be asked for, with the flag that ends it.
-static PROFILE: Mutex<Option<(RequestId, Arc<AtomicBool>)>> = Mutex::new(None);
+/// The last profile to be asked for.
+static PROFILE: Mutex<Option<Asked>> = Mutex::new(None);
+
+struct Asked {
+    id: RequestId,
+    must_end: Arc<AtomicBool>,
+    /// It is disconnected when the profile has ended.
+    ending: Receiver<()>,
+}
 
 /// Gives the answer, if there is one at once.
 pub(super) fn begin(id: RequestId, observation: Observation) -> Option<Event> {
@@ -54,21 +62,20 @@ pub(super) fn begin(id: RequestId, observation: Observation) -> Option<Event> {
         Observation::Heap => Box::new(|| Findings::Heap(count_heap())),
         Observation::Profile(length) => {
             // There is one at a time, and whoever asked for the last may have gone.
-            let must_end = Arc::<AtomicBool>::default();
-            PROFILE
-                .lock()
-                .replace((id, must_end.clone()))
-                .inspect(|(_, last)| last.store(true, Relaxed));
+            let (must_end, (running, ending)) = (Arc::<AtomicBool>::default(), mpsc::channel());
+            let last = PROFILE.lock().replace(Asked { id, must_end: must_end.clone(), ending });
             Box::new(move || {
+                let _running = running;
+                if let Some(last) = last {
+                    last.must_end.store(true, Relaxed);
+                    last.ending.recv().ok();
+                }
                 profile::take(length, &must_end).map_or_else(Findings::Refused, Findings::Profile)
             })
         }
         Observation::EndProfile => {
             let profile = PROFILE.lock();
-            profile
-                .iter()
-                .filter(|(own, _)| *own == id)
-                .for_each(|(_, end)| end.store(true, Relaxed));
+            profile.iter().filter(|it| it.id == id).for_each(|it| it.must_end.store(true, Relaxed));
             return None;
         }
     };

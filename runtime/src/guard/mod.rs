@@ -12,7 +12,7 @@ mod interrupt;
 mod landing;
 mod restarts;
 mod signals;
-mod stacks;
+pub(crate) mod stacks;
 
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};

@@ -79,8 +79,12 @@ fn entry_for<F: FnOnce()>(_: &Start<F>) -> usize {
     enter::<F> as *const () as usize
 }
 
+/// Calls `function` with `argument`, on the stack that ends at `top`.
+///
+/// # Safety
+/// It is a C function of one pointer, and that stack has room for it and no other use.
 #[unsafe(naked)]
-unsafe extern "C" fn call_on_stack(argument: *mut u8, function: usize, top: usize) {
+pub(crate) unsafe extern "C" fn call_on_stack(argument: *mut u8, function: usize, top: usize) {
     naked_asm!(
         ".cfi_startproc",
         "push rbp",

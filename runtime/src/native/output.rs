@@ -230,7 +230,9 @@ unsafe fn write_stream(file: *mut sys::File, bytes: &[u8]) {
         for byte in bytes.iter().step_by(sys::PAGE).chain(bytes.last()) {
             ptr::read_volatile(byte);
         }
-        sys::fwrite(bytes.as_ptr(), 1, bytes.len(), file);
+        if sys::fwrite(bytes.as_ptr(), 1, bytes.len(), file) < bytes.len() {
+            sys::end_if_pipe_is_closed();
+        }
     }
 }
 
@@ -296,7 +298,9 @@ pub fn flush() {
     hand_over();
     machine::probe_stack();
     // SAFETY: the stream is open.
-    unsafe { sys::fflush(sys::standard_output()) };
+    if unsafe { sys::fflush(sys::standard_output()) } != 0 {
+        sys::end_if_pipe_is_closed();
+    }
 }
 
 /// `flush`.
@@ -314,6 +318,7 @@ pub fn finish(status: i32) -> i32 {
     if !any_failed {
         return status;
     }
+    sys::end_if_pipe_is_closed();
     let reason = process::flan_describe_errno(sys::errno());
     let out = &mut Stderr::Stream;
     out.write(b"error: could not write to standard output");

@@ -28,6 +28,8 @@ const MAX_QUARANTINED: usize = 1 << 20;
 /// Freed memory that goes back to the system reads as zeros, which look plausible. From this size it is
 /// made unreadable instead. That takes a mapping, of which a process has some 65,000.
 const LEAST_FORBIDDEN: usize = 256 << 10;
+/// So is smaller memory, while there are fewer ranges of it than this.
+const FEW_RANGES: usize = 2048;
 
 /// What a unit is part of.
 pub enum Span {
@@ -224,6 +226,10 @@ impl Pages {
     }
 
     fn give_to_system(&mut self, memory: Range<usize>) {
+        if memory.len() >= LEAST_FORBIDDEN || self.returned.ends.len() < FEW_RANGES {
+            // SAFETY: nothing that is alive is there.
+            unsafe { libc::mprotect(memory.start as *mut _, memory.len(), libc::PROT_NONE) };
+        }
         zero(memory.clone());
         self.returned.insert(memory);
     }
@@ -266,13 +272,7 @@ pub fn release(memory: Range<usize>) {
         false => Some(memory),
     };
     match ready {
-        Some(memory) if pages.kept.bytes + memory.len() > MAX_KEPT => {
-            if memory.len() >= LEAST_FORBIDDEN {
-                // SAFETY: nothing that is alive is there.
-                unsafe { libc::mprotect(memory.start as *mut _, memory.len(), libc::PROT_NONE) };
-            }
-            pages.give_to_system(memory);
-        }
+        Some(memory) if pages.kept.bytes + memory.len() > MAX_KEPT => pages.give_to_system(memory),
         Some(memory) => pages.kept.insert(memory),
         None => {}
     }

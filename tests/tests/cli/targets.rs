@@ -1,9 +1,11 @@
 //! Building for other targets, and a backend's own targets and options. The survey runs programs on them.
 
 use std::fs;
-use std::process::Command;
+use std::io::Read;
+use std::process::{Command, Stdio};
 
 use flan_tests::cross::Cross;
+use flan_tests::live::eventually;
 use flan_tests::{Run, Sandbox, binaries};
 use serde_json::{Value, json};
 
@@ -18,6 +20,13 @@ fn build(sandbox: &Sandbox, target: Cross) -> Command {
 fn build_and_run(sandbox: &Sandbox, target: Cross) -> String {
     build(sandbox, target).run().success();
     target.runner(sandbox, "main.exe").run().success()
+}
+
+/// Makes `libpeer.a` of `peer.c`.
+fn archive_peer(sandbox: &Sandbox, target: Cross) {
+    fs::remove_file(sandbox.path().join("libpeer.a")).ok();
+    target.tool(sandbox, "gcc").args(["-O1", "-c", "peer.c"]).run().success();
+    target.tool(sandbox, "ar").args(["rcs", "libpeer.a", "peer.o"]).run().success();
 }
 
 fn with_paper(sandbox: &Sandbox) -> Command {
@@ -163,11 +172,67 @@ fn c_can_jump_over_flan_frames_and_call_from_its_own_threads() {
          #endif",
     );
     for target in Cross::ALL {
-        target.tool(&sandbox, "gcc").args(["-O1", "-c", "peer.c"]).run().success();
-        target.tool(&sandbox, "ar").args(["rcs", "libpeer.a", "peer.o"]).run().success();
+        archive_peer(&sandbox, target);
         assert_eq!(build_and_run(&sandbox, target), "(Oops {:code 7})\n".repeat(2));
-        fs::remove_file(sandbox.path().join("libpeer.a")).unwrap();
     }
+}
+
+#[test]
+fn empty_structs_and_flexible_members_are_passed_as_gcc_does() {
+    let sandbox = with_main(
+        r#"(import-c c "peer.h")
+           (link "./libpeer.a")
+           (defn main [] ()
+             (println (c/around 1 (c/nothing 7) 2) (c/sum (c/Open {:a 1 :b 2}) 3)))"#,
+    );
+    let header = "typedef struct {} Empty;
+        typedef struct { float a, b, rest[]; } Open;
+        Empty nothing(int kept);
+        int around(int first, Empty empty, int last);
+        float sum(Open open, float more);";
+    sandbox.write("peer.h", header);
+    sandbox.write(
+        "peer.c",
+        "#include \"peer.h\"
+         static int last_kept;
+         Empty nothing(int kept) { last_kept = kept; return (Empty){}; }
+         int around(int first, Empty empty, int last) { return 100 * first + 10 * last_kept + last; }
+         float sum(Open open, float more) { return open.a + 10 * open.b + 100 * more; }",
+    );
+    for target in Cross::ALL {
+        archive_peer(&sandbox, target);
+        assert_eq!(build_and_run(&sandbox, target), "172 321.0\n", "on {target}");
+    }
+}
+
+#[test]
+fn the_headers_of_windows_import_and_a_thread_of_its_own_has_a_true_backtrace() {
+    let sandbox = with_main(
+        r#"(import-c w "windows.h")
+           (import-c io "stdio.h")
+           (import-c lib "stdlib.h")
+           (defstruct Oops [])
+           (defn worker [_ (Ptr ())] u32 (error (Oops)))
+           (defn main [] ()
+             (io/printf "%d\n" (lib/atoi "42"))
+             (w/WaitForSingleObject (w/CreateThread nil 0 worker nil 0 nil) w/INFINITE))"#,
+    );
+    build(&sandbox, Cross::Windows).run().success();
+    let output = Cross::Windows.runner(&sandbox, "main.exe").run();
+    assert_eq!(output.stdout, "42\n");
+    let report = output.failure(1);
+    assert_eq!(report.matches("worker").count(), 1, "{report}");
+}
+
+#[test]
+fn a_closed_pipe_ends_a_windows_program_quietly() {
+    let sandbox = with_main(r#"(defn main [] () (while true (println "y")))"#);
+    build(&sandbox, Cross::Windows).run().success();
+    let mut runner = Cross::Windows.runner(&sandbox, "main.exe");
+    let mut child = runner.stdout(Stdio::piped()).spawn().unwrap();
+    child.stdout.take().unwrap().read_exact(&mut [0; 2]).unwrap();
+    eventually("it has ended", || child.try_wait().unwrap().is_some());
+    assert_eq!(child.wait().unwrap().code(), Some(141));
 }
 
 #[test]

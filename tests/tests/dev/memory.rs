@@ -8,7 +8,7 @@ use crate::Project;
 crate::scenarios! {
     EVERYWHERE: [a_misuse_opens_the_break_loop],
     ONCE: [checks_hold_through_migrations],
-    BOTH_SHAPES: [the_heap_is_counted_by_type_and_place],
+    BOTH_SHAPES: [the_heap_is_counted_by_type_and_place, dead_memory_stays_implausible_after_a_migration],
 }
 
 fn start_checked(project: &Project, source: &str) -> (Daemon, Client) {
@@ -61,6 +61,15 @@ fn checks_hold_through_migrations(project: &Project) {
     client.eval("kept.value").failure("use of freed memory: allocated at main.flan:3:36");
     client.eval("scratch.value").failure("use of reset memory: allocated at main.flan:4:57");
     client.eval("(free kept)").failure("double free");
+}
+
+fn dead_memory_stays_implausible_after_a_migration(project: &Project) {
+    let (_daemon, mut client) = project.start(
+        "(defstruct Node [value i64]) (defvar stale (Ptr Node))
+         (defn main [] () (set stale (new (Node {:value 1}))) (free stale))",
+    );
+    client.eval("(defstruct Node [value i64 more i64])").success();
+    client.eval("stale.value").failure("bad pointer");
 }
 
 /// The figures in the row of a table that ends with `name`.

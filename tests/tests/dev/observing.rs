@@ -210,6 +210,11 @@ fn a_watch_neither_stops_the_program_nor_takes_its_interrupt(project: &Project) 
     watcher.request(json!({"op": "unwatch"})).success();
     client.restart("continue");
     next_frame(&mut client);
+
+    let mut watcher = daemon.connect();
+    watcher.request(json!({"op": "watch", "code": "(while true (do))"})).success();
+    assert_eq!(watcher.news().condition, "it takes over a second");
+    next_frame(&mut client);
 }
 
 fn the_manuals_session_runs(project: &Project) {

@@ -13,7 +13,7 @@ use crate::project::program_pid;
 
 crate::scenarios! {
     EVERYWHERE: [time_is_found_on_each_thread],
-    ONCE: [system_calls_are_not_cut_short, a_profile_can_be_ended_or_refused],
+    ONCE: [system_calls_are_not_cut_short, a_profile_can_be_ended_or_refused, a_small_signal_stack_is_enough],
     BOTH_SHAPES: [perf_is_told_of_redefinitions],
 }
 
@@ -80,6 +80,23 @@ fn a_profile_can_be_ended_or_refused(project: &Project) {
            (c-signal 27 own-handler)"#,
     );
     assert!(project.flan().arg("profile").run().failure(1).contains("own handler for SIGPROF"));
+}
+
+fn a_small_signal_stack_is_enough(project: &Project) {
+    let (_daemon, mut client) = project.start(
+        r#"(import-c c "signal.h") (import-c m "sys/mman.h") (import-c u "unistd.h")
+           (defn main [] ()
+             ; It has room for the kernel's frame and little more, above a page that cannot be written.
+             (let [size (+ (u/sysconf u/_SC_MINSIGSTKSZ) 1024)
+                   pages (m/mmap nil 65536 m/PROT_NONE (bit-or m/MAP_PRIVATE m/MAP_ANONYMOUS) -1 0)
+                   stack (cast (Ptr ()) (ptr-add (cast (Ptr u8) pages) 4096))]
+               (m/mprotect stack 61440 (bit-or m/PROT_READ m/PROT_WRITE))
+               (c/sigaltstack (c/stack_t {:ss_sp stack :ss_size (u64 size)}) nil))
+             (while true (now-ns) (frame-boundary)))"#,
+    );
+    client.value("1");
+    let report = project.flan().args(["profile", "--seconds", "0.3"]).run().success();
+    assert!(report.contains("  main"), "{report}");
 }
 
 /// perf reads the map only for addresses that are in anonymous memory.

@@ -52,6 +52,8 @@ fn a_conversion_loses_nothing() {
         ("(let [n 1 x 2.5] (println (if (> n 1) n x) [n x]))", "2.5 [1.0 2.5]"),
         ("(let [total 0 x 0.75] (+= total x) (+= total x) (println total))", "1.5"),
         ("(let [n 3 x 2.0] (println (* x (/ n 2))))", "3.0"),
+        ("(let [n 3 x 2.0] (println (* (/ n 2) x)))", "3.0"),
+        ("(let [h (u64 -1) xs [4 5]] (println (at xs (% h (len xs))) (< (len xs) h)))", "5 true"),
         ("(let [x (f32 0.1) by 3.0] (println (* x by)))", "0.3"),
         ("(let [n 9] (println (sqrt n)))", "3.0"),
         ("(let [n 3 x 0.5] (println (* x (-> n (+ 1)))))", "2.0"),
@@ -273,4 +275,41 @@ fn no_fix_is_offered_where_it_could_be_wrong() {
             "{code}\n{found:#?}"
         );
     }
+}
+
+#[test]
+fn no_fix_loses_a_write_or_leaves_a_stale_pointer() {
+    assert_mended(&[
+        (
+            "(defn add [v (Vec i64)] i64 (push v 5) (len v))
+             (defn main [] () (let [v (vec [1 2 3 4])] (add v) (println v)))",
+            "[1 2 3 4 5]",
+        ),
+        (
+            "(defn hurt [b Ball] bool (-= b.x 1) (= b.x 0))
+             (defn main [] () (let [b (Ball 2 0)] (hurt b) (println (hurt b))))",
+            "true",
+        ),
+        ("(doseq [i (range 2) j [7]] (print i j \"\"))", "0 7 1 7"),
+    ]);
+    let sandbox = Sandbox::new();
+    for (code, advice) in [
+        ("(let [v (vec [(Ball 1 0)])] (each [b v] (push v b) (+= b.x 1)))", "change (at v i)"),
+        (r#"(format t "hello~%")"#, "is ~%"),
+        ("(println (for [i (range 3)] i))", "`push` each result"),
+    ] {
+        sandbox.write("main.flan", format!("{SHARED}(defn main [] () {code})"));
+        let first = check(&sandbox, "main.flan").remove(0);
+        assert!(first.hint.contains(advice) && first.fixes.is_empty(), "{first:#?}");
+    }
+}
+
+#[test]
+fn a_test_that_forgets_to_assert_is_told_so() {
+    let sandbox = Sandbox::new();
+    let forgetful = "(deftest sum (let [a 1] (println a) (= a 9)))";
+    sandbox.write("main.flan", forgetful);
+    let output = sandbox.flan().args(["test", "main.flan"]).run();
+    assert!(output.stderr.contains("gives to `assert`"), "{}", output.stderr);
+    assert!(mended(&sandbox, forgetful).contains("(assert (= a 9))"));
 }

@@ -39,7 +39,9 @@ pub fn trials() -> Vec<Trial> {
         for program in &programs {
             let runs = Expectation::read(&program.text)
                 .is_ok_and(|it| !it.check_only && it.runs_on(&target.to_string()));
+            // No package is installed for them.
             if runs
+                && !program.text.contains(":package")
                 && !program.is_fragment()
                 && (is_whole || SAMPLE.iter().any(|start| is_named(program, start)))
             {

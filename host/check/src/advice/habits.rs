@@ -71,7 +71,7 @@ const IN_CODE: &[Habit] = &[
         ("[$i (range $from $bounds...)] $body...", "(for [$i $from $bounds...] $body...)"),
         ("[$x $xs] $body...", "(each [$x $xs] $body...)"),
         ("[$x $xs :when $test] $body...", "(each [$x $xs] (when $test $body...))"),
-        ("[$x $xs $y $ys] $body...", "(each [$x $xs] (each [$y $ys] $body...))"),
+        ("[$x $xs $y $ys] $body...", "(doseq [$x $xs] (doseq [$y $ys] $body...))"),
         ("($name $xs) $body...", "(each [$name $xs] $body...)"),
     ]),
     ("range", "count with (dotimes [i n] ...) or (for [i from to] ...)", &[]),
@@ -259,7 +259,19 @@ pub(crate) fn for_top_level(form: &Form<'_>) -> Option<Hint> {
 pub(crate) fn for_misshapen(path: &Path<'_>) -> Option<Hint> {
     let form = path.form();
     if head(form) == "for" && !path.is_statement() {
-        return Some(follow(&FOR_WITH_VALUE, form));
+        let binding = form.list()?.get(1).and_then(Form::vector).unwrap_or_default();
+        return Some(match binding.iter().any(|it| head(it) == "range") {
+            true => "`for` gives no value: count with `dotimes`, and `push` each result onto a Vec"
+                .into(),
+            false => follow(&FOR_WITH_VALUE, form),
+        });
+    }
+    // With no value left over, nothing would point out the directives later.
+    if let ("format", Some([_, destination, text])) = (head(form), form.list())
+        && ["t", "nil"].iter().any(|name| destination.is_symbol(name))
+        && text.string().is_some_and(|text| text.contains(&b'~'))
+    {
+        return Some(r"write `print` or `println`, with no destination; \n is ~%".into());
     }
     if head(form) == "cond" {
         let hint =

@@ -79,6 +79,9 @@ fn run_all(
         let choice = TestChoice { filter, ..TestChoice::default() };
         Ok((program, live.stage(&[], Request::Tests(choice), false)?))
     })?;
+    if !tests.warnings.messages.is_empty() {
+        terminal::write_error(&(tests.warnings.render(terminal::has_colour()) + "\n"));
+    }
     let mut tally = Tally::default();
     for (index, test) in tests.tests.iter().enumerate() {
         let patience = Duration::from_secs(args.timeout.into());

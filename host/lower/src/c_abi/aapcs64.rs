@@ -5,7 +5,7 @@
 //! backend can only put on the stack. For instance, after seven integers a struct of two is one
 //! filler, for `x7`, and two `i64`s.
 
-use flan_check::Type;
+use flan_check::{Type, TypeKind};
 use flan_plugin_api::ir;
 
 use super::{Argument, Passing, Plan, Types};
@@ -20,7 +20,7 @@ const MAX_MEMBERS: u32 = 4;
 /// padding. Those of a union may overlap. A float or a vector by itself is one too.
 fn homogeneous_members(ty: Type) -> Option<Types> {
     const SHORT_VECTOR: u32 = 16;
-    if ty.size() > MAX_MEMBERS * SHORT_VECTOR {
+    if ty.size() > MAX_MEMBERS * SHORT_VECTOR || holds_empty_array(ty) {
         return None;
     }
     let (mut member, mut filled) = (None, 0_u64);
@@ -33,6 +33,14 @@ fn homogeneous_members(ty: Type) -> Option<Types> {
     let (member, count) = (member?, filled.count_ones());
     (count <= MAX_MEMBERS && count * member.bytes() == ty.size())
         .then(|| Types::from_elem(member, count as usize))
+}
+
+/// To gcc and clang that is a flexible member, whose length is not known.
+fn holds_empty_array(ty: Type) -> bool {
+    match ty.kind() {
+        TypeKind::Array(count, element) => count == 0 || holds_empty_array(element),
+        _ => ty.fields().iter().any(|field| holds_empty_array(field.ty)),
+    }
 }
 
 /// Whether it is a vector, or its members make it so. An alignment that is asked of the whole does not

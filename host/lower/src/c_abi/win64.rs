@@ -12,7 +12,7 @@ fn classify(ty: Type) -> Passing {
         (Some(scalar), _) => Passing::Scalars(Types::from_elem(scalar, 1)),
         _ if ty == Type::UNIT => Passing::Scalars(Types::new()),
         // An aggregate of these sizes is an integer, even if it holds floats.
-        (None, 0 | 1 | 2 | 4 | 8) => Passing::words(ty, ir::Type::I64),
+        (None, 1 | 2 | 4 | 8) => Passing::words(ty, ir::Type::I64),
         (None, _) => Passing::Reference,
     }
 }
@@ -21,6 +21,7 @@ fn classify(ty: Type) -> Passing {
 fn classify_result(ty: Type) -> Passing {
     match vector_type(ty) {
         Some(vector) if vector.bytes() == 16 => Passing::Scalars(Types::from_elem(vector, 1)),
+        _ if ty.size() == 0 => Passing::Scalars(Types::new()),
         _ => classify(ty),
     }
 }

@@ -19,6 +19,7 @@ pub(crate) struct Toolchain {
     library_package: &'static str,
     /// The C library's first object, which shows that it is installed.
     start_file: &'static str,
+    header_options: &'static [&'static str],
     link_options: &'static [&'static str],
 }
 
@@ -39,6 +40,7 @@ impl Toolchain {
             compiler_package: "gcc-aarch64-linux-gnu",
             library_package: "libc6-dev-arm64-cross",
             start_file: "Scrt1.o",
+            header_options: &[],
             link_options: &["-pie", "-Wl,--gc-sections,-z,relro,-z,now,-rpath,$ORIGIN", "-lm"],
         },
         Self {
@@ -48,6 +50,8 @@ impl Toolchain {
             compiler_package: "gcc-mingw-w64-x86-64-win32",
             library_package: "mingw-w64-x86-64-dev",
             start_file: "crt2.o",
+            // Otherwise `printf` and its like are inline and variadic, which Flan cannot call.
+            header_options: &["-D__USE_MINGW_ANSI_STDIO=0"],
             // Each thread has the 8 MB of stack that it would on Linux.
             link_options: &[
                 "-static-libgcc",
@@ -105,6 +109,7 @@ impl Toolchain {
             folder.ends_with("include-fixed") || folder.join("stdatomic.h").exists()
         };
         let mut flags = vec![format!("--target={}", self.triple), "-nostdinc".into()];
+        flags.extend(self.header_options.iter().map(|&option| option.into()));
         flags.extend(
             folders.filter(|it| !is_compilers(it)).map(|it| format!("-idirafter{}", it.display())),
         );

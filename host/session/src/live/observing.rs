@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use flan_check::{Batch, DefId, DefKind, Definition, ModuleId, Reviewer, Role, TopLevel};
-use flan_syntax::{Bump, Name, Report};
+use flan_syntax::{Bump, Diagnostic, Name, Report};
 
 use super::{Change, Live};
 use crate::{Compiler, Timings};
@@ -70,6 +70,8 @@ impl Live {
             expressions: vec![test.as_test_expression()],
         };
         batch.forms = chosen.iter().map(form).collect();
+        // Their errors are found as they are compiled.
+        batch.warnings.extend(chosen.iter().flat_map(|test| self.check_test(test).1));
         let describe = |test: &Definition| Test {
             name: self.program.test_name(test),
             file: test.source().path.clone(),
@@ -89,12 +91,18 @@ impl Live {
     pub(super) fn check_sent_tests(&self, batch: &mut Batch) {
         let sent = batch.forms.iter().flat_map(|form| &form.definitions);
         for test in sent.filter_map(|&id| self.program.get(id)).filter(|it| it.role == Role::Test) {
-            let (expression, arena) = (test.as_test_expression(), Bump::new());
-            let checked = self.program.check(&expression, &[], &arena);
-            let review = checked.body.and_then(|it| Reviewer::new(&self.program).review(test, &it));
-            batch.warnings.extend(review.into_iter().flat_map(|review| review.warnings));
-            batch.errors.extend(checked.errors);
+            let (errors, warnings) = self.check_test(test);
+            batch.warnings.extend(warnings);
+            batch.errors.extend(errors);
         }
+    }
+
+    /// Its errors, and its warnings.
+    fn check_test(&self, test: &Definition) -> (Vec<Diagnostic>, Vec<Diagnostic>) {
+        let (expression, arena) = (test.as_test_expression(), Bump::new());
+        let checked = self.program.check(&expression, &[], &arena);
+        let review = checked.body.and_then(|it| Reviewer::new(&self.program).review(test, &it));
+        (checked.errors, review.map(|review| review.warnings).unwrap_or_default())
     }
 
     /// Has the functions whose tracing changes rebuilt. That also sets the guards of those that had

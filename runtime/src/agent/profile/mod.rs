@@ -20,7 +20,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
@@ -66,10 +65,8 @@ pub struct Call {
     pub is_inlined: bool,
 }
 
-/// Samples the program for so long, or until it `must_end`.
+/// Samples the program for so long, or until it `must_end`. No other profile may be under way.
 pub(super) fn take(length: Duration, must_end: &AtomicBool) -> Result<Profile, String> {
-    static TURN: Mutex<()> = Mutex::new(());
-    let _turn = TURN.lock();
     // The first reading of the names is the slow one.
     super::code_names::with(|_| ());
     let (sampler, mut tally) = (Sampler::start()?, Tally::default());

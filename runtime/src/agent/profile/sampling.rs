@@ -14,10 +14,12 @@ use std::{io, mem, ptr};
 use parking_lot::Mutex;
 
 use super::unwinding;
+use crate::guard::stacks::call_on_stack;
 use crate::native::{clock, sys};
 
 const DEEPEST: usize = 200;
-/// Enough for 64 busy threads and a reader that is 64 ms late, at 250 ticks a second.
+const BUSY_THREADS: usize = 64;
+/// Enough for that many and a reader that is 64 ms late, at 250 ticks a second.
 const SLOTS: usize = 1024;
 /// Less than any tick, so that a timer expires at each one that finds its thread running.
 const TIMER_NANOSECONDS: i64 = 100_000;
@@ -208,7 +210,29 @@ fn install_handler() -> Result<(), String> {
     Ok(())
 }
 
+/// A thread's signal stack may be as small as 8 KB, of which the kernel takes half. So a handler borrows one of these.
+#[repr(C, align(16))]
+struct WalkingStack {
+    bytes: UnsafeCell<[u8; 32 << 10]>,
+    is_taken: AtomicBool,
+}
+
+// SAFETY: only the handler that has taken it uses its bytes.
+unsafe impl Sync for WalkingStack {}
+
+// SAFETY: all zeros is a free stack.
+static WALKING_STACKS: [WalkingStack; BUSY_THREADS] = unsafe { mem::zeroed() };
+
 extern "C" fn take_sample(_: c_int, _: &sys::SignalInfo, context: &sys::SignalContext) {
+    let free = WALKING_STACKS.iter().find(|stack| !stack.is_taken.swap(true, Acquire));
+    let Some(WalkingStack { bytes, is_taken }) = free else { return };
+    let (context, top) = (ptr::from_ref(context).cast_mut(), bytes.get().wrapping_add(1));
+    // SAFETY: the stack is this handler's, and no other signal can come meanwhile.
+    unsafe { call_on_stack(context.cast(), fill_slot as *const () as usize, top as usize) };
+    is_taken.store(false, Release);
+}
+
+extern "C" fn fill_slot(context: &sys::SignalContext) {
     let (errno, is_unfolded) = (sys::errno(), IS_UNFOLDED.load(Relaxed));
     LAST_SAMPLE.store(clock::system(), Relaxed);
     let slot = &RING[NEXT_SLOT.fetch_add(1, Relaxed) % SLOTS];

@@ -7,6 +7,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
@@ -15,11 +17,13 @@ use crate::agent::activity::{Abandoned, Purpose};
 use crate::agent::change::Setback;
 use crate::agent::modules::ModuleId;
 use crate::agent::{Agent, Command, Ending, Event, Next, RequestId, SHARED, mailbox};
-use crate::guard::{self, Cause};
+use crate::guard::{self, BlockedSignals, Cause, Interrupter};
 
 pub const VALUE_BYTES: usize = 400;
 /// The request that a watch runs as. The daemon counts its own from 1.
 const NO_REQUEST: RequestId = 0;
+/// A watch that takes longer is ended, since it may never finish, and the program waits for it.
+const TIME_LIMIT: Duration = Duration::from_secs(1);
 
 pub struct Watch {
     number: WatchId,
@@ -28,6 +32,32 @@ pub struct Watch {
     /// Those that were in scope when it was compiled.
     locals: Vec<ScopedLocal>,
     last: Mutex<Option<Result<String, String>>>,
+    run: Arc<Run>,
+}
+
+/// When the evaluation that is under way began, and on which thread.
+#[derive(Default)]
+struct Run(Mutex<Option<(Instant, Interrupter)>>);
+
+impl Run {
+    fn overdue_thread(&self) -> Option<Interrupter> {
+        self.0.lock().clone().filter(|(start, _)| start.elapsed() > TIME_LIMIT).map(|it| it.1)
+    }
+
+    /// Starts a thread that interrupts it whenever it is overdue.
+    fn timed() -> Arc<Self> {
+        let run = Arc::<Self>::default();
+        let own = Arc::downgrade(&run);
+        let keep_time = move || {
+            while let Some(run) = own.upgrade() {
+                run.overdue_thread().inspect(Interrupter::interrupt);
+                thread::sleep(TIME_LIMIT / 4);
+            }
+        };
+        let builder = thread::Builder::new().name("flan-watch".into());
+        BlockedSignals::during(|| builder.spawn(keep_time)).ok();
+        run
+    }
 }
 
 impl Drop for Watch {
@@ -58,7 +88,8 @@ impl Agent {
         locals: Vec<ScopedLocal>,
     ) -> Result<(), Setback> {
         self.modules.write().hold(module);
-        let watch = Arc::new(Watch { number, module, entry, locals, last: Mutex::new(None) });
+        let (last, run) = (Mutex::new(None), Run::timed());
+        let watch = Arc::new(Watch { number, module, entry, locals, last, run });
         change_watches(|watches| _ = watches.insert(number, watch.clone()));
         self.run_watch(&watch, id).map_err(Setback::Abandoned)
     }
@@ -97,8 +128,18 @@ impl Agent {
         let purpose = Purpose::Evaluate { id, breaks: false };
         // SAFETY: the entry takes the number of its one expression, and its module is held.
         let call = || unsafe { self.call(purpose, false, watch.entry, 0) };
-        let value = match self.showing(Recipient::Watch(watch.clone()), call) {
+        *watch.run.0.lock() = Some((Instant::now(), Interrupter::for_this_thread()));
+        let outcome = self.showing(Recipient::Watch(watch.clone()), call);
+        let is_overdue = watch.run.overdue_thread().is_some();
+        *watch.run.0.lock() = None;
+        let value = match outcome {
             Ok(shown) => shown.map_err(|problem| problem.message),
+            Err(Abandoned { cause: Cause::Interrupted, .. })
+                if is_overdue && self.leaving.get().is_none() =>
+            {
+                change_watches(|watches| _ = watches.remove(&watch.number));
+                Err("it takes over a second".into())
+            }
             // It needs a local of a frame that is not waiting here.
             Err(Abandoned { cause: Cause::Unwound, .. }) if self.leaving.get().is_none() => {
                 return Ok(());
@@ -117,6 +158,10 @@ impl Agent {
             self.report(Event::Watched(watch.number, value));
         }
         Ok(())
+    }
+
+    pub(in crate::agent) fn runs_overdue_watch(&self) -> bool {
+        matches!(&*self.recipient.borrow(), Some(Recipient::Watch(watch)) if watch.run.overdue_thread().is_some())
     }
 
     fn watched_local(&self, index: usize) -> Option<u64> {

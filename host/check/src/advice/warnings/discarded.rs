@@ -8,7 +8,7 @@ use crate::advice::{Path, head, shown};
 use crate::declaration::after_name;
 use crate::tree::{Binary, Callee, ExprKind, Node};
 use crate::walk::{for_each_child, for_each_detached};
-use crate::{DefKind, Type};
+use crate::{DefKind, Role, Type};
 
 pub(super) fn find(reviewer: &mut Reviewer<'_>, code: &Reviewed<'_>, found: &mut Vec<Diagnostic>) {
     Search { reviewer, code, found }.within(code.body.code.body, false);
@@ -114,6 +114,10 @@ impl<'a> Search<'_, '_, 'a> {
 
     fn hint(&self, node: Node<'a>, path: &Path<'a>) -> Hint {
         let (form, position) = (path.form(), path.position());
+        if self.code.definition.role == Role::Test && node.ty == Type::BOOL {
+            return Hint::from("a test checks only what it gives to `assert`")
+                .with_fix("Write `assert`", Some(Edit::call("assert", position)));
+        }
         if let Some(hint) = self.as_result(node, path).or_else(|| self.as_assignment(node, form)) {
             return hint;
         }

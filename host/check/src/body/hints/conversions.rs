@@ -45,6 +45,18 @@ fn common_type(a: Type, b: Type) -> Type {
     [a, b, Type::I16, Type::I32].into_iter().find(holds_both).unwrap_or(Type::I64)
 }
 
+/// For a division of integers where a float is wanted. Around the whole, a conversion would come after
+/// the fraction is lost.
+fn dividing_hint(form: &Path<'_>, wanted: Type) -> Option<Hint> {
+    let is_division = head(form.form()) == "/" && wanted.is_float();
+    let [_, operands @ ..] = form.form().list().filter(|_| is_division)? else { return None };
+    let typed = operands.iter().filter(|it| !matches!(it.kind, Kind::Int(_)));
+    let edits = typed.flat_map(|it| Edit::call(&wanted.to_string(), it.span.position));
+    let hint =
+        format!("{NEVER_CONVERTS}: to keep the fraction, write ({wanted} ...) around each operand");
+    Some(Hint::from(hint).with_fix(format!("Divide as {wanted}"), Some(edits.collect())))
+}
+
 impl<'a> Checker<'a> {
     /// The expression at `span`, if a conversion could be put around it. In a generic, that would be
     /// right only for the types that it has this time.
@@ -232,18 +244,25 @@ impl<'a> Checker<'a> {
         form: Option<&Path<'a>>,
     ) -> Hint {
         let (wide, advice) = (common_type(found, expected), format!("{NEVER_CONVERTS}: write"));
-        let division = form.map(Path::form).filter(|it| head(it) == "/").and_then(Form::list);
-        if let Some([_, operands @ ..]) =
-            division.filter(|_| expected.is_float() && !found.is_float())
+        if let Some(hint) =
+            form.and_then(|it| dividing_hint(it, expected)).filter(|_| !found.is_float())
         {
-            // Around the whole, the conversion would come after the fraction is lost.
-            let typed = operands.iter().filter(|it| !matches!(it.kind, Kind::Int(_)));
-            let edits = typed.flat_map(|it| Edit::call(&expected.to_string(), it.span.position));
-            return Hint::from(format!(
-                "{NEVER_CONVERTS}: to keep the fraction, write ({expected} ...) around each operand"
-            ))
-            .with_fix(format!("Divide as {expected}"), Some(edits.collect()));
+            return hint;
         }
+        // No type holds both a u64 and an i64, but a length is never negative.
+        let is_length = |path: &Path<'_>| head(path.form()) == "len";
+        if expected == Type::U64 && form.is_some_and(is_length) {
+            return called(&advice, form, "u64");
+        }
+        let other = self.written(reason.0.into()).zip(form).and_then(|(it, form)| it.beside(form));
+        let is_operand = [OPERAND_DECIDES, BRANCH_DECIDES].contains(&reason.1);
+        if found == Type::U64 && is_operand && other.as_ref().is_some_and(is_length) {
+            return called(&advice, other.as_ref(), "u64");
+        }
+        let advice = match [found, expected].contains(&Type::U64) && wide == Type::I64 {
+            true => format!("{NEVER_CONVERTS}; if the u64 is under 2^63, write"),
+            false => advice,
+        };
         if wide == expected {
             return called(&advice, form, &expected.to_string());
         }
@@ -260,10 +279,13 @@ impl<'a> Checker<'a> {
                 "f32",
             );
         }
-        let other = self.written(reason.0.into()).zip(form).and_then(|(it, form)| it.beside(form));
         let is_array =
             other.as_ref().and_then(Path::parent).is_some_and(|it| it.form().vector().is_some());
-        if [OPERAND_DECIDES, BRANCH_DECIDES].contains(&reason.1) || is_array {
+        if is_operand || is_array {
+            let dividing = other.as_ref().and_then(|it| dividing_hint(it, wide));
+            if let Some(hint) = dividing.filter(|_| !expected.is_float()) {
+                return hint;
+            }
             let mut hint = called(&advice, other.as_ref(), &wide.to_string());
             if let Some(form) = form.filter(|_| wide != found) {
                 hint.text += &format!(" and ({wide} {})", shown(form.form()));

@@ -2,10 +2,18 @@
 
 use flan_syntax::{Edit, Form, Hint, Name, Span};
 
-use crate::Type;
-use crate::advice::{Binding, entry_hint, head, through_pointer};
+use crate::advice::{Binding, entry_hint, head, shown, through_pointer};
 use crate::checker::{Checker, Reported};
 use crate::tree::{Expr, ExprKind, Local, LocalId};
+use crate::{Known, Type};
+
+/// Whether `code` plainly adds to the Vec `whole`.
+fn grows(code: &Form<'_>, whole: &Form<'_>) -> bool {
+    let parts = code.list().or(code.vector()).unwrap_or_default();
+    let adds = matches!(head(code), "push" | "extend" | "insert" | "reserve" | "resize");
+    (adds && parts.get(1).is_some_and(|it| it.same_as(whole)))
+        || parts.iter().any(|part| grows(part, whole))
+}
 
 impl<'a> Checker<'a> {
     /// The error for a write to a place whose `root` cannot be written.
@@ -76,8 +84,14 @@ impl<'a> Checker<'a> {
                 let pointer = format!("(Ptr {stated})");
                 let edits = pointing(scope, Edit::call("Ptr", stated.span.position));
                 let title = format!("Take a {pointer}");
-                // A function that gives nothing can only mean to change its caller's value.
-                return if ty.is_aggregate() && result.list().is_some_and(<[_]>::is_empty) {
+                // A function that gives no more than a verdict means to change its caller's value. And
+                // growing a copy of a Vec would free the caller's storage, unless the copy is given back.
+                let gives_little = result.list().is_some_and(<[_]>::is_empty)
+                    || (result.is_symbol("bool") && ty.element().is_none());
+                let can_grow = matches!(ty.known(), Some(Known::Vec | Known::Map));
+                return if ty.is_aggregate()
+                    && (gives_little || (can_grow && !result.same_as(stated)))
+                {
                     Hint::from(format!("to change the caller's value, take a {pointer}"))
                         .with_fix(title, edits)
                 } else {
@@ -97,6 +111,14 @@ impl<'a> Checker<'a> {
                 return format!("change it through a pointer, or change a copy with {copy}").into();
             }
         };
+        if is_element && scope.iter().any(|form| grows(form, whole)) {
+            let whole = shown(whole);
+            return format!(
+                "to change the original, write (each [i {name} {whole}] ...) and change (at {whole} i): a \
+                 pointer would not last, since this loop grows the Vec"
+            )
+            .into();
+        }
         if self.can_point_into(whole, is_element) {
             let edits = pointing(scope, Edit::call("addr", bound.position()));
             let through = match ty.is_aggregate() {

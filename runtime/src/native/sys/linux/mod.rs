@@ -297,6 +297,9 @@ pub fn sleep(nanoseconds: i64) {
     nanosleep(&Time::from_nanoseconds(nanoseconds), None);
 }
 
+/// SIGPIPE has done so, unless the program handles that.
+pub fn end_if_pipe_is_closed() {}
+
 /// Readies a process that is a Flan program.
 pub fn start_program() {
     // SAFETY: the default action needs no handler. With it a closed pipe ends the program quietly,

@@ -59,9 +59,9 @@ struct Frame {
 }
 
 /// Gives each frame from this one outward, while `visit` is true. The system's frames that deliver an
-/// exception lead on to the one that faulted.
+/// exception lead on to the one that faulted, whose stack pointer is `nil_call` if it is at address 0.
 #[inline(never)]
-fn walk(visit: &mut dyn FnMut(Frame) -> bool) {
+fn walk(nil_call: usize, visit: &mut dyn FnMut(Frame) -> bool) {
     let bounds = sys::stack_bounds().unwrap_or_default();
     // SAFETY: any bytes are a context. Each frame is unwound only while it lies within the stack.
     unsafe {
@@ -89,7 +89,9 @@ fn walk(visit: &mut dyn FnMut(Frame) -> bool) {
                 }
             };
             let frame = Frame { instruction, addresses: bottom..context.stack, function };
-            let is_last = context.stack <= bottom || (context.instruction == 0 && function == 0);
+            // A thread's first frame returns to 0. So may the system's, if a call of nil has faulted.
+            let is_outermost = context.instruction == 0 && context.stack != nil_call;
+            let is_last = context.stack <= bottom || is_outermost;
             if !visit(frame) || is_last {
                 break;
             }
@@ -110,7 +112,7 @@ impl Trace {
 
     /// Gives the address just after each frame's instruction, innermost first.
     pub fn each_address(&self, mut visit: impl FnMut(usize)) {
-        walk(&mut |Frame { instruction, addresses, .. }| {
+        walk(self.fault.stack, &mut |Frame { instruction, addresses, .. }| {
             match addresses.start.cmp(&self.fault.stack) {
                 Ordering::Less => {}
                 Ordering::Equal => visit(self.fault.instruction),
@@ -123,5 +125,5 @@ impl Trace {
 
 /// Gives the addresses and the function of each frame, innermost first, while `visit` is true.
 pub fn unwind(mut visit: impl FnMut(Range<usize>, usize) -> bool) {
-    walk(&mut |frame| visit(frame.addresses, frame.function));
+    walk(0, &mut |frame| visit(frame.addresses, frame.function));
 }

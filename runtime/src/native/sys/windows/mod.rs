@@ -7,6 +7,7 @@ pub mod debugger;
 pub mod faults;
 pub mod files;
 pub mod frames;
+mod maths;
 mod symbols;
 mod threads;
 
@@ -302,6 +303,17 @@ pub fn standard_output() -> *mut File {
 
 pub fn standard_error() -> *mut File {
     __acrt_iob_func(2)
+}
+
+/// Follows a write that has failed. Windows has no SIGPIPE, so this ends the program as that would.
+pub fn end_if_pipe_is_closed() {
+    const ERROR_BROKEN_PIPE: u32 = 109;
+    const ERROR_NO_DATA: u32 = 232;
+    const ERROR_PIPE_NOT_CONNECTED: u32 = 233;
+    const AS_AFTER_SIGPIPE: i32 = 141;
+    if matches!(GetLastError(), ERROR_BROKEN_PIPE | ERROR_NO_DATA | ERROR_PIPE_NOT_CONNECTED) {
+        quick_exit(AS_AFTER_SIGPIPE);
+    }
 }
 
 /// Writes to standard error's handle, which has no lock.
