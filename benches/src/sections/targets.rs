@@ -43,7 +43,7 @@ fn time_builds(sandbox: &Sandbox, lines: usize) -> [f64; 3] {
     sandbox.write("large.flan", &large::program(lines).flan);
     let times = ["x86_64-linux", "aarch64-linux", "x86_64-windows"].map(|name| {
         measure::median_of(ROUNDS, || {
-            fs::remove_dir_all(cross::cache().join("flan/objcache/llvm")).ok();
+            fs::remove_dir_all(cross::cache().join("flan/objcache/llvm release")).ok();
             let mut flan = sandbox.flan();
             flan.args(["build", "--release", "large.flan", "--target", name]);
             measure::command(cross::with_runtimes(&mut flan))

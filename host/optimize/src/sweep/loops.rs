@@ -24,6 +24,8 @@ use crate::shape::Shape;
 
 /// The most instructions, besides constants, in a header that is read three times.
 const ROTATED_LENGTH: usize = 8;
+/// The same for one that has a check, which rotation may take out of the loop.
+const ROTATED_LENGTH_WITH_CHECK: usize = 24;
 const UNROLLED_TURNS: u32 = 8;
 /// The same for a loop that leaves memory alone, as one over bits does. It could not use vectors.
 const UNROLLED_TURNS_OF_ARITHMETIC: u32 = 32;
@@ -259,7 +261,9 @@ impl Sweep<'_> {
 /// Whether a header is short, and does nothing that would show if it ran twice.
 fn only_tests(frame: &Frame<'_>, header: Stretch) -> bool {
     let mut work = header.work().filter(|&value| !frame.shape(value).has(Shape::LITERAL));
-    work.by_ref().take(ROTATED_LENGTH).all(|value| match frame.op(value) {
+    let has_check = header.work().any(|value| matches!(frame.op(value), Op::FailIf { .. }));
+    let most = if has_check { ROTATED_LENGTH_WITH_CHECK } else { ROTATED_LENGTH };
+    work.by_ref().take(most).all(|value| match frame.op(value) {
         Op::Load { volatile, .. } => !volatile,
         Op::FailIf { .. } => true,
         _ => frame.shape(value).has(Shape::PURE),
