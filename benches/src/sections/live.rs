@@ -14,6 +14,7 @@ pub fn run() {
     waiting_main();
     stored_function();
     cycles();
+    interrupts();
 }
 
 fn timed(client: &mut Client, code: &str) -> f64 {
@@ -166,4 +167,41 @@ fn interrupt_finds_pending(client: &mut Client) -> bool {
     client.request(json!({"op": "interrupt"}));
     client.stopped(1);
     client.value("pending") != "0"
+}
+
+/// The longest wait for an interrupt, in loops that poll as seldom as any.
+fn interrupts() {
+    const LOOPS: [(&str, &str); 4] = [
+        ("arithmetic", "(while true (set total (+ (* total 3) 1)))"),
+        ("vectors", "(while true (dotimes [i (len all)] (+= (at all i) 1)))"),
+        (
+            "cache misses",
+            "(while true (set total (bit-and (+ (at all total) (* total 1664525) 1) 0x1ffffff)))",
+        ),
+        ("libm", "(while true (set total (i64 (* 1e9 (sin (f64 (+ total 1)))))))"),
+    ];
+    let longest = LOOPS.map(|(_, code)| {
+        let sandbox = Sandbox::new();
+        let start_up = "(set all (alloc i64 0x2000000)) (dotimes [i (len all)] (set (at all i) 2))";
+        let program = format!("(defvar total i64) (defvar all [i64]) (defn main [] () {start_up} (frame-boundary) {code})");
+        let (_daemon, mut client) = start(&sandbox, &program);
+        let waits = (0..40).map(|_| {
+            std::thread::sleep(std::time::Duration::from_millis(20));
+            let wait = seconds(|| {
+                client.request(json!({"op": "interrupt"}));
+                client.stopped(1);
+            });
+            client.restart("continue");
+            wait
+        });
+        waits.fold(0.0, f64::max)
+    });
+    row("interrupting a loop of", LOOPS.map(|(name, _)| name));
+    row("longest of 40", longest.map(time));
+    target(
+        "an interrupt",
+        longest.into_iter().fold(0.0, f64::max) * 1e3,
+        "ms",
+        Bound::AtMost(50.0),
+    );
 }

@@ -74,8 +74,9 @@ pub(super) struct Interval {
 /// What has been found out about one body.
 #[derive(Default)]
 pub(crate) struct Findings {
-    /// The nodes that are not smooth. Each is asked about once for every node around it.
-    rough: FxHashSet<usize>,
+    /// The nodes that are not smooth. Each is asked about once for every node around it. More is inlined
+    /// in a loop, so the answer holds only for code that is in one, or that is not.
+    rough: FxHashSet<(usize, bool)>,
     intervals: FxHashMap<LocalId, Interval>,
     /// The constants that some loop is bounded by.
     pub constants: Vec<DefId>,
@@ -100,8 +101,8 @@ pub(super) struct Pacer<'p, 't> {
 
 impl Pacer<'_, '_> {
     pub fn of(&mut self, node: Node<'_>) -> Option<Pace> {
-        let address = std::ptr::from_ref::<Expr<'_>>(node).addr();
-        if !node.is_place() && self.findings.rough.contains(&address) {
+        let question = (std::ptr::from_ref::<Expr<'_>>(node).addr(), self.in_loop);
+        if !node.is_place() && self.findings.rough.contains(&question) {
             return None;
         }
         let pace = if let ExprKind::Loop(repeated) = node.kind {
@@ -110,7 +111,7 @@ impl Pacer<'_, '_> {
             (!node.ty.is_closure()).then(|| self.of_parts(node)).flatten()
         };
         if pace.is_none() {
-            self.findings.rough.insert(address);
+            self.findings.rough.insert(question);
         }
         pace
     }
