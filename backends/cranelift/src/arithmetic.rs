@@ -108,7 +108,7 @@ pub fn compare(
                 unreachable!("floats have no `{condition}`")
             }
         };
-        return builder.ins().fcmp(condition, left, right);
+        return compare_floats(builder, condition, left, right);
     }
     let condition = match condition.relation() {
         Relation::Eq => IntCC::Equal,
@@ -123,4 +123,17 @@ pub fn compare(
         Relation::Uge => IntCC::UnsignedGreaterThanOrEqual,
     };
     builder.ins().icmp(condition, left, right)
+}
+
+pub fn compare_floats(
+    builder: &mut FunctionBuilder,
+    condition: FloatCC,
+    left: Value,
+    right: Value,
+) -> Value {
+    // Cranelift 0.135 would fold an unaligned load into `cmpps`, which faults. No load moves past this.
+    if builder.func.dfg.value_type(left).is_vector() {
+        builder.ins().sequence_point();
+    }
+    builder.ins().fcmp(condition, left, right)
 }

@@ -61,7 +61,7 @@ pub fn extreme(
     left: clif::Value,
     right: clif::Value,
 ) -> clif::Value {
-    let mask = builder.ins().fcmp(left_wins, left, right);
+    let mask = arithmetic::compare_floats(builder, left_wins, left, right);
     select(builder, mask, left, right)
 }
 
