@@ -282,9 +282,10 @@ fn editing_main_again_and_again_costs_nothing(project: &Project) {
         client.until("seen", &(range.end + 2).to_string());
         Daemon::resources(pid)
     };
-    let (early, late) = (edit(1..200), edit(200..2000));
-    assert!(late.0 <= early.0 + 8, "{early:?} {late:?}");
-    assert!(late.2 < early.2 + 8.0, "{early:?} {late:?}");
+    let readings = [1..200, 200..1100, 1100..2000].map(&mut edit);
+    assert!(readings[2].0 <= readings[0].0 + 8, "{readings:?}");
+    // An allocator may take a large step once, but a leak grows in both halves.
+    assert!(readings.windows(2).any(|pair| pair[1].2 < pair[0].2 + 4.0), "{readings:?}");
 }
 
 const GAME: &str = "

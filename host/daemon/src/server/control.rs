@@ -130,9 +130,12 @@ impl State {
     }
 
     fn cancel(&mut self, daemon: &Daemon, id: RequestId, may_stop: bool) {
-        match self.active.get_mut(&id).map(|job| &mut job.phase) {
-            Some(phase @ (Phase::Compiling | Phase::Cancelled)) => *phase = Phase::Cancelled,
-            _ => self.command(daemon, Command::Cancel { id, may_stop }),
+        let Some(job) = self.active.get_mut(&id) else { return };
+        if let Phase::Compiling | Phase::Cancelled = job.phase {
+            job.phase = Phase::Cancelled;
+        } else {
+            job.is_cancelled = true;
+            self.command(daemon, Command::Cancel { id, may_stop });
         }
     }
 

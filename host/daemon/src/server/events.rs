@@ -82,6 +82,12 @@ impl State {
                 Event::Finished(id, ending, timings) => {
                     self.settle(daemon, id, Verdict::Rollback);
                     let job = self.active.remove(&id);
+                    let is_dropped = |job: &Job| job.is_cancelled && job.would_go_on(&ending);
+                    let ending = if job.as_ref().is_some_and(is_dropped) {
+                        Ending::Interrupted
+                    } else {
+                        ending
+                    };
                     let job = job.and_then(|job| self.requeue_if_scoped(daemon, job, &ending));
                     if let Some(job) = job.and_then(|job| self.park_if_blocked(job, &ending)) {
                         self.settle_watch(daemon, &job, Ok(&ending));
@@ -192,6 +198,11 @@ impl State {
 }
 
 impl Job {
+    /// Whether it could be queued again, or parked, after it has ended so.
+    fn would_go_on(&self, ending: &Ending) -> bool {
+        self.look.is_asking || super::parked::is_blocked(ending)
+    }
+
     pub(super) fn say_waiting(&mut self) {
         if self.is_refresh() {
             return;

@@ -48,6 +48,8 @@ pub struct Job {
     pub phase: Phase,
     /// Whether it has had to wait for the program to leave the break loop.
     pub was_parked: bool,
+    /// Whether it was interrupted once it had gone to the program, which may have set it aside meanwhile.
+    pub is_cancelled: bool,
 }
 
 #[derive(Clone, Copy, Default)]

@@ -20,11 +20,18 @@ pub struct Parked {
     is_holding: bool,
 }
 
+pub(super) fn is_blocked(ending: &Ending) -> bool {
+    matches!(ending, Ending::Failed(problem) if problem.kind == Problem::RESTART_NEEDED)
+}
+
 impl State {
     /// Parks a job that has ended so, if a restart may let it through. Otherwise gives it back.
     pub(super) fn park_if_blocked(&mut self, mut job: Job, ending: &Ending) -> Option<Job> {
-        let is_blocked = matches!(ending, Ending::Failed(it) if it.kind == Problem::RESTART_NEEDED);
-        if !is_blocked || self.stop.is_none() || job.request.is_none() || job.options.restart_main {
+        if !is_blocked(ending)
+            || self.stop.is_none()
+            || job.request.is_none()
+            || job.options.restart_main
+        {
             return Some(job);
         }
         self.saves.await_restart(&mut job);

@@ -46,7 +46,7 @@ pub struct Look {
     aim: Aim,
     viewpoint: Option<Viewpoint>,
     /// Whether the agent has it only to say what is in scope there.
-    is_asking: bool,
+    pub(super) is_asking: bool,
     /// The answer.
     frame: Option<FrameScope>,
     /// Those of the values that are still to come.
