@@ -235,6 +235,8 @@ impl Mailbox {
     fn take_first(&mut self) -> Option<(Letter, Seat)> {
         let letter = self.tasks.pop_front()?;
         (self.is_resting, self.expects_task) = (false, false);
+        // An interrupt that has not yet taken effect was for the run that a restart ends.
+        self.interrupts.any &= !letter.restarts_main();
         LAST_TAKEN.store(letter.id, Relaxed);
         Some((letter, self.seize()))
     }
