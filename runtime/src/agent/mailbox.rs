@@ -106,7 +106,12 @@ pub fn send(command: Command) -> Option<Event> {
     let finished = |id, ending| Some(Event::Finished(id, ending, Timings::default()));
     let (mut answer, is_inquiry) = (None, matches!(command, Command::Inquire(_)));
     match command {
-        Command::Task(id, task) => mailbox.tasks.push_back(Letter::new(id, task)),
+        Command::Task(id, task) => {
+            let letter = Letter::new(id, task);
+            // An interrupt that has not yet taken effect was for the run that a restart ends.
+            mailbox.interrupts.any &= !letter.restarts_main();
+            mailbox.tasks.push_back(letter);
+        }
         Command::Hold(is_held) => mailbox.is_held = is_held,
         Command::Input(bytes) => mailbox.input.push_back(bytes),
         Command::Observe(id, observation) => {
@@ -235,8 +240,6 @@ impl Mailbox {
     fn take_first(&mut self) -> Option<(Letter, Seat)> {
         let letter = self.tasks.pop_front()?;
         (self.is_resting, self.expects_task) = (false, false);
-        // An interrupt that has not yet taken effect was for the run that a restart ends.
-        self.interrupts.any &= !letter.restarts_main();
         LAST_TAKEN.store(letter.id, Relaxed);
         Some((letter, self.seize()))
     }
