@@ -362,14 +362,11 @@ impl<'a> Lowerer<'_, 'a> {
     }
 
     fn bind_element(&mut self, local: LocalId, element: Address, by_address: bool) {
-        let value = match by_address {
-            true => self.pointer(element).into(),
-            false => {
-                let ty = self.locals[local.index()].ty;
-                let value = self.read(&Place::Memory(element), ty);
-                self.up_to_date(value, ty)
-            }
-        };
-        self.bind(local, value);
+        if by_address {
+            let address = self.pointer(element).into();
+            self.bind(local, address);
+        } else {
+            self.bind_copy(local, &Place::Memory(element));
+        }
     }
 }

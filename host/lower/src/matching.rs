@@ -180,13 +180,18 @@ impl<'a> Lowerer<'_, 'a> {
         Diverged
     }
 
+    /// Binds a pattern's or a loop's variable to what a place holds.
+    pub fn bind_copy(&mut self, local: LocalId, place: &Place) {
+        let ty = self.locals[local.index()].ty;
+        let value = self.read(place, ty);
+        let value = self.up_to_date(value, ty);
+        self.bind(local, value);
+    }
+
     fn matched(&mut self, bindings: Bindings, result: Node<'a>, join: &Join) -> Diverged {
         self.scope(|lowerer| {
             for (local, place) in bindings {
-                let ty = lowerer.locals[local.index()].ty;
-                let value = lowerer.read(&place, ty);
-                let value = lowerer.up_to_date(value, ty);
-                lowerer.bind(local, value);
+                lowerer.bind_copy(local, &place);
             }
             lowerer.arm(join, result)
         })
