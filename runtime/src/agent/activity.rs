@@ -140,8 +140,17 @@ impl Agent {
     /// Begins to unwind the outermost activity whose end is asked for. None if there is no such.
     pub(super) fn leave_requests(&self, is_asked: impl Fn(&RequestId) -> bool) -> Option<()> {
         let activities = self.activities.borrow();
-        let id = activities.iter().filter_map(|it| it.purpose.request()).find(is_asked)?;
-        self.leaving.set(self.leaving.get().or(Some(Leaving::Through(id))));
+        let mut requests = activities.iter().filter_map(|it| it.purpose.request());
+        let id = requests.find(is_asked)?;
+        // Those that are left lie inside it, so their unwinding is now only a part of its own.
+        let goes_further = match self.leaving.get() {
+            None => true,
+            Some(Leaving::Through(earlier)) => requests.any(|inner| inner == earlier),
+            Some(Leaving::All) => false,
+        };
+        if goes_further {
+            self.leaving.set(Some(Leaving::Through(id)));
+        }
         Some(())
     }
 

@@ -82,16 +82,14 @@ impl Agent {
             return self.postpone(id, change, sent);
         }
         let timings = Timings { wait: sent.elapsed(), ..Timings::default() };
-        let (change, (modules, written, reentry, world)) = (change.into(), Default::default());
-        let has_moved_values = false;
         let mut progress = Progress {
             id,
-            change,
-            modules,
-            written,
-            reentry,
-            world,
-            has_moved_values,
+            change: change.into(),
+            modules: Vec::new(),
+            written: Vec::new(),
+            reentry: None,
+            world: None,
+            has_moved_values: false,
             attempt,
             timings,
         };
@@ -108,8 +106,8 @@ impl Agent {
             if waits_here || floor::is_stopped() {
                 let change = Rc::into_inner(progress.change).expect("the attempt is over");
                 let (task, due) = (Task::Apply(Box::new(change)), Instant::now() + attempt.pause());
-                floor::request_ends(id);
-                if !mailbox::put_back(Letter { id, task, sent, attempt, due }) {
+                let is_cancelled = floor::request_ends(id);
+                if is_cancelled || !mailbox::put_back(Letter { id, task, sent, attempt, due }) {
                     self.finish(id, Ending::Interrupted);
                 }
                 return Next::Stay;

@@ -40,7 +40,7 @@ struct Floor {
     failures: BTreeMap<ThreadId, ThreadSummary>,
     /// The thread that each unfinished request is running on.
     requests: BTreeMap<RequestId, ThreadId>,
-    /// Those of them that their threads have been let go to unwind.
+    /// The requests that are to be unwound. One may have left the mailbox, and not yet begun.
     cancelled: BTreeSet<RequestId>,
     /// While the floor is on its way to a thread: whose it was, and the events that must follow the
     /// news.
@@ -48,6 +48,13 @@ struct Floor {
     is_stopped: bool,
     /// The thread that took it last.
     holder: Option<ThreadId>,
+}
+
+impl Floor {
+    /// The threads that have a cancelled request to unwind.
+    fn unwinding_threads(&self) -> impl Iterator<Item = ThreadId> {
+        self.cancelled.iter().filter_map(|id| self.requests.get(id).copied())
+    }
 }
 
 /// What the thread that has the floor holds.
@@ -99,18 +106,22 @@ pub fn is_stopped() -> bool {
     FLOOR.lock().is_stopped
 }
 
-pub fn request_begins(id: RequestId) {
-    FLOOR.lock().requests.insert(id, threads::own_id());
+/// False if the request was cancelled on its way here from the mailbox.
+pub fn request_begins(id: RequestId) -> bool {
+    let mut floor = FLOOR.lock();
+    let had_begun = floor.requests.insert(id, threads::own_id()).is_some();
+    had_begun || !floor.cancelled.contains(&id)
 }
 
-pub fn request_ends(id: RequestId) {
+/// Tells whether it had been cancelled.
+pub fn request_ends(id: RequestId) -> bool {
     let (mut floor, own) = (FLOOR.lock(), threads::own_id());
     let was_own = floor.requests.remove(&id) == Some(own);
-    floor.cancelled.remove(&id);
-    let has_more_to_unwind = floor.cancelled.iter().any(|other| floor.requests[other] == own);
-    if was_own && floor.is_stopped && !has_more_to_unwind {
+    let was_cancelled = floor.cancelled.remove(&id);
+    if was_own && floor.is_stopped && floor.unwinding_threads().all(|thread| thread != own) {
         threads::halt_self();
     }
+    was_cancelled
 }
 
 /// Makes this thread pause when it can, if the program is stopped.
@@ -218,13 +229,23 @@ impl Agent {
 
     /// Has each of these requests that another thread is running unwound there.
     pub(super) fn cancel_elsewhere(&self, ids: impl Iterator<Item = RequestId>) {
-        let (mut floor, hold) = (FLOOR.lock(), self.hold.borrow());
-        let Floor { requests, cancelled, .. } = &mut *floor;
-        let owners = ids.filter_map(|id| Some((id, *requests.get(&id)?)));
-        for (id, owner) in owners.filter(|&(_, owner)| owner != threads::own_id()) {
-            cancelled.insert(id);
-            verdicts::give(owner, Verdict::Cancel(vec![id]));
-            hold.iter().for_each(|hold| hold.stop.order(owner, Order::Run));
+        let mut floor = FLOOR.lock();
+        for id in ids {
+            floor.cancelled.insert(id);
+            if let Some(&owner) = floor.requests.get(&id).filter(|&&it| it != threads::own_id()) {
+                verdicts::give(owner, Verdict::Cancel(vec![id]));
+            }
+        }
+        drop(floor);
+        self.free_unwinding_threads();
+    }
+
+    /// Lets threads unwind their cancelled requests, although the program is stopped. A change or
+    /// a new stop halts them again, so the thread that has the floor does this before each wait.
+    pub(super) fn free_unwinding_threads(&self) {
+        if let Some(Hold { stop, .. }) = &*self.hold.borrow() {
+            let floor = FLOOR.lock();
+            floor.unwinding_threads().for_each(|thread| stop.order(thread, Order::Run));
         }
     }
 

@@ -241,7 +241,10 @@ impl Agent {
     fn perform(&self, Letter { id, task, sent, attempt, .. }: Letter) -> Next {
         match task {
             Task::Apply(change) => {
-                floor::request_begins(id);
+                if !floor::request_begins(id) {
+                    self.finish(id, Ending::Interrupted);
+                    return Next::Stay;
+                }
                 self.free_new_threads();
                 self.apply(id, change, sent, attempt)
             }
@@ -254,6 +257,7 @@ impl Agent {
     }
 
     fn wait_and_perform(&self) -> Next {
+        self.free_unwinding_threads();
         mailbox::rest();
         self.tidy();
         match threads::resting(mailbox::wait) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use flan_tests::Run;
 use flan_tests::live::{Message, json};
 
-use crate::session::{each_setup, each_setup_with, thread_named};
+use crate::session::{Session, each_setup, each_setup_with, thread_named};
 
 const POOL: &str = r#"
 (defstruct Refused [job i64])
@@ -166,6 +166,54 @@ fn requests_that_stopped_on_one_thread_are_ended_from_another() {
         assert_eq!(session.switch(worker).level, 1);
         session.client.restart("end-thread");
         assert_eq!(session.client.value("(ask 2)"), "4");
+    });
+}
+
+const LINGERING: &str = r#"
+(defstruct Spot [x i64])
+(defvar spot Spot)
+(defvar is-unwinding (thread/Atomic bool))
+(defvar may-finish (thread/Atomic bool))
+(defn linger [] i64
+  (defer (thread/store is-unwinding true)
+         (while (not (thread/load may-finish)) (sleep-ms 1)))
+  (deref nowhere))"#;
+
+/// Nests two failed evaluations on a worker, and from `main` interrupts the inner one, whose
+/// `defer` then waits for `may-finish`. Gives their ids, outer first.
+fn begin_slow_unwinding(session: &mut Session) -> [String; 2] {
+    session.client.value("(thread/send jobs -1)");
+    session.stopped();
+    let ids = [("(deref nowhere)", 2), ("(linger)", 3)].map(|(code, level)| {
+        let id = session.client.send(json!({"op": "eval", "code": code, "break": 1}));
+        session.client.stopped(level);
+        id
+    });
+    session.switch(1);
+    session.client.request(json!({"op": "interrupt", "interrupt-id": ids[1]}));
+    session.client.until("(thread/load is-unwinding)", "true");
+    ids
+}
+
+#[test]
+fn unwinding_a_request_goes_on_after_a_layout_change_has_halted_its_thread() {
+    each_setup(&format!("{POOL}{LINGERING}"), |session| {
+        let [_, inner] = begin_slow_unwinding(session);
+        let change = json!({"op": "eval", "code": "(defstruct Spot [y i64 x i64])"});
+        let change = session.client.send(change);
+        session.client.wait_for(&change, |it| it.has("done") || it.has("waiting-for-frame"));
+        session.client.value("(thread/store may-finish true)");
+        session.client.finish(&inner).failure("bad pointer");
+    });
+}
+
+#[test]
+fn unwinding_a_request_goes_further_if_an_outer_one_is_interrupted() {
+    each_setup(&format!("{POOL}{LINGERING}"), |session| {
+        let [outer, inner] = begin_slow_unwinding(session);
+        session.client.request(json!({"op": "interrupt", "interrupt-id": outer}));
+        assert!(session.client.finish(&inner).has("interrupted"));
+        session.client.finish(&outer).failure("bad pointer");
     });
 }
 

@@ -36,11 +36,14 @@ const PROGRAM: &str = r#"
   (while true (sleep-ms 1) (frame-boundary)))
 "#;
 
+const MAX_STEPS: u32 = 40;
+
 /// Gives the id of a request that may have to wait.
 fn step(session: &mut Session, random: &mut fastrand::Rng) -> Option<String> {
     let state = session.client.break_state();
     // The stop may have ended since, so these may be refused.
-    let request = match (state.stopped == 1, random.u32(..20)) {
+    let choice = random.u32(..20);
+    let request = match (state.stopped == 1, choice) {
         (true, 0..8) => {
             json!({"op": "invoke-restart", "index": random.usize(..state.restarts.len())})
         }
@@ -50,14 +53,10 @@ fn step(session: &mut Session, random: &mut fastrand::Rng) -> Option<String> {
         (true, 13) => json!({"op": "locals"}),
         (false, 0..2) => json!({"op": "interrupt"}),
         (false, 2..4) => json!({"op": "invoke-restart", "name": "restart-main"}),
-        (_, 17) => {
-            let code = json!({"op": "eval", "code": "(deref nowhere)", "break": 1});
-            return Some(session.client.send(code));
-        }
+        (_, 17) => json!({"op": "eval", "code": "(deref nowhere)", "break": 1}),
         (_, 18) => {
             let fields = ["[kind i64]", "[extra u8 kind i64]"][random.usize(..2)];
-            let code = json!({"op": "eval", "code": format!("(defstruct Job {fields})")});
-            return Some(session.client.send(code));
+            json!({"op": "eval", "code": format!("(defstruct Job {fields})")})
         }
         (_, 19) => json!({"op": "eval", "code": "(thread/load alive)"}),
         _ => {
@@ -67,34 +66,50 @@ fn step(session: &mut Session, random: &mut fastrand::Rng) -> Option<String> {
         }
     };
     let is_code = request["op"] == "eval" || request["name"] == "restart-main";
-    eprintln!("{request} on thread {} with {:?}", state.thread, state.restarts);
-    let id = session.client.send(request);
-    // Code may wait behind a layout change, which may wait for a restart.
-    if is_code {
-        session.client.wait_for(&id, |it| it.has("done") || it.has("waiting-for-frame"));
-        return Some(id);
+    let id = session.client.send(request.clone());
+    eprintln!("{id}: {request} on thread {} with {:?}", state.thread, state.restarts);
+    match choice {
+        // These may end only with a restart.
+        17 | 18 => {}
+        // Code may wait behind a layout change, which may wait for a restart.
+        _ if is_code => {
+            session.client.wait_for(&id, |it| it.has("done") || it.has("waiting-for-frame"));
+        }
+        _ => {
+            session.client.finish(&id);
+            return None;
+        }
     }
-    session.client.finish(&id);
-    None
+    Some(id)
+}
+
+/// Ends the requests that are `unfinished`, and restarts `main`.
+fn recover(session: &mut Session, unfinished: Vec<String>) {
+    for id in unfinished {
+        eprintln!("interrupting {id}");
+        session.client.request(json!({"op": "interrupt", "interrupt-id": id}));
+        session.client.finish(&id);
+    }
+    eprintln!("restarting");
+    session.client.restart("restart-main");
+    session.client.until("(thread/load alive)", "5");
+    assert!(session.is_running());
+    let balance = "(thread/with-lock lock (- (at pair 0) (at pair 1)))";
+    assert_eq!(session.client.value(balance), "0");
+    let answer = "(do (thread/send jobs (Job {:kind 9})) (thread/receive results))";
+    assert_eq!(session.client.value(answer), "(Some 9)");
 }
 
 #[test]
 fn after_any_history_a_restart_gives_one_working_pool() {
-    let steps = std::env::var("FLAN_BREAK_STEPS").map_or(60, |text| text.parse().unwrap());
-    let seeds = std::cell::Cell::new(steps);
+    let count = std::env::var("FLAN_BREAK_HISTORIES").map_or(3, |text| text.parse().unwrap());
+    let seeds = std::cell::Cell::new(count);
     each_setup(PROGRAM, |session| {
         let mut random = fastrand::Rng::with_seed(seeds.replace(seeds.get() + 1));
-        let unfinished = Vec::from_iter((0..steps).filter_map(|_| step(session, &mut random)));
-        for id in unfinished {
-            session.client.request(json!({"op": "interrupt", "interrupt-id": id}));
-            session.client.finish(&id);
+        for _ in 0..count {
+            let steps = 0..random.u32(1..MAX_STEPS);
+            let unfinished = Vec::from_iter(steps.filter_map(|_| step(session, &mut random)));
+            recover(session, unfinished);
         }
-        session.client.restart("restart-main");
-        session.client.until("(thread/load alive)", "5");
-        assert!(session.is_running());
-        let balance = "(thread/with-lock lock (- (at pair 0) (at pair 1)))";
-        assert_eq!(session.client.value(balance), "0");
-        let answer = "(do (thread/send jobs (Job {:kind 9})) (thread/receive results))";
-        assert_eq!(session.client.value(answer), "(Some 9)");
     });
 }
