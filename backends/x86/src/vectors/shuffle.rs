@@ -187,7 +187,8 @@ impl Writer<'_, '_> {
         if from.bytes() == to.bytes() {
             return vector;
         }
-        self.write(Machine::Unary(Instruction::new(sse::MOVAPS, from)), to, &[vector])
+        // A 16-byte move clears the upper half. `movaps` would fault if it took in an unaligned load.
+        self.write(Machine::Unary(Instruction::new(sse::FLOAT_LOAD, from)), to, &[vector])
     }
 
     /// A value that starts with a vector's bytes from `start` to the end of their half.

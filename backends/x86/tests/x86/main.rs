@@ -1,6 +1,7 @@
 //! The conformance suite, and cases aimed at this backend's own decisions.
 
 mod blends;
+mod chains;
 mod dispatch;
 mod division;
 mod listings;
