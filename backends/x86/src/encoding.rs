@@ -2,6 +2,11 @@
 
 use flan_plugin_api::ir::{Condition, Relation, Scalar, Type};
 
+/// The REX prefix, and the same with the bit for 64-bit operands, or for a base of `r8` to `r15`.
+pub const REX: u8 = 0x40;
+pub const REX_W: u8 = REX | 8;
+pub const REX_B: u8 = REX | 1;
+
 /// An instruction with a ModRM byte, apart from its operands.
 #[derive(Clone, Copy, Debug)]
 pub struct Encoding {
@@ -27,7 +32,7 @@ impl Encoding {
 
     #[inline]
     pub const fn wide(self) -> Self {
-        Self { rex: 0x48, ..self }
+        Self { rex: REX_W, ..self }
     }
 
     const fn on_bytes(self) -> Self {
@@ -38,7 +43,7 @@ impl Encoding {
     /// anything, so this is right wherever they cannot reach the lower ones.
     #[inline]
     pub const fn at_least(self, ty: Type) -> Self {
-        Self { rex: if is_wide(ty) { 0x48 } else { 0 }, ..self }
+        Self { rex: if is_wide(ty) { REX_W } else { 0 }, ..self }
     }
 
     /// At exactly the width of an integer type, for an opcode whose low bit means "not a byte".
@@ -91,6 +96,11 @@ pub const PUSH_MEMORY: Extended = Extended(Encoding::one(0xFF), 6);
 pub const POP_MEMORY: Extended = Extended(Encoding::one(0x8F), 0);
 pub const BTC_IMMEDIATE: Extended = Extended(Encoding::two(0, 0xBA), 7);
 
+// These three have their register in the opcode's low bits.
+pub const MOVE_IMMEDIATE: u8 = 0xB8;
+pub const PUSH: u8 = 0x50;
+pub const POP: u8 = 0x58;
+
 pub const CALL: u8 = 0xE8;
 pub const JUMP: u8 = 0xE9;
 pub const JUMP_SHORT: u8 = 0xEB;
@@ -99,7 +109,7 @@ pub const RET: &[u8] = &[0xC3];
 pub const LEAVE: &[u8] = &[0xC9];
 pub const UD2: &[u8] = &[0x0F, 0x0B];
 pub const CDQ: &[u8] = &[0x99];
-pub const CQO: &[u8] = &[0x48, 0x99];
+pub const CQO: &[u8] = &[REX_W, 0x99];
 pub const VZEROUPPER: &[u8] = &[0xC5, 0xF8, 0x77];
 pub const REP_MOVSB: &[u8] = &[0xF3, 0xA4];
 pub const REP_STOSB: &[u8] = &[0xF3, 0xAA];

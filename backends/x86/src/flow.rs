@@ -52,7 +52,7 @@ pub struct Loop {
     pub header: u32,
     pub last_block: u32,
     pub parent: u32,
-    /// Its header's.
+    /// How often its header runs.
     pub frequency: f32,
     /// How often it is entered.
     pub entries: f32,

@@ -23,7 +23,8 @@ pub const FIRST_STACK_ARGUMENT: i32 = 16;
 pub const MAX_BYTES: u64 = (1 << 31) - (1 << 20);
 
 const PAGE: u32 = 4096;
-/// A frame and a call's arguments can each be this large without being touched.
+/// A frame and a call's arguments can each be this large without a probe: together with the return
+/// address and `rbp`, they stay within a page.
 const UNPROBED_BYTES: u32 = PAGE / 2 - 16;
 
 #[derive(Default)]

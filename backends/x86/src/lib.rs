@@ -9,6 +9,8 @@
 //! 4. `generator` sweeps forward. For each node, `allocate` picks registers and `emit` encodes it,
 //!    into a fragment of code for each block and edge.
 //! 5. `layout` orders the fragments, adds the `frame` and the jumps, and has `unwind` describe it.
+//!
+//! The code goes into the object that `linkage` holds, with its constants and relocations.
 
 #![forbid(unsafe_code)]
 
@@ -21,6 +23,7 @@ mod flow;
 mod frame;
 mod generator;
 mod layout;
+mod linkage;
 mod liveness;
 mod module;
 mod reciprocal;

@@ -162,6 +162,7 @@ impl Liveness {
     /// Meets the last use of a value from another block. Returns whether it dies there.
     fn begin_across_blocks(&mut self, value: Value, position: u32, flow: &Flow) -> bool {
         let state = &mut self.values[value.index()];
+        // With no bit free this gives 0, the one that is always set.
         (state.end, state.bit) = (position, self.free_bits.trailing_zeros() as u8 % 64);
         self.free_bits &= !(1 << state.bit);
         self.live |= 1 << state.bit;

@@ -2,7 +2,8 @@
 
 use std::ops::{BitAnd, BitAndAssign, BitOr, BitOrAssign, Not};
 
-use flan_plugin_api::ir::{Convention, Type};
+use flan_plugin_api::ir::{Convention, MAX_RESULTS, Type};
+use flan_plugin_api::sysv;
 
 /// 0 to 15 are the general registers, by their encodings; 16 to 31 are `xmm0` to `xmm15`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -23,6 +24,7 @@ pub const R9: Register = Register(9);
 pub const R10: Register = Register(10);
 /// Carries no argument, so it is free for the address of a callee, and in a prologue.
 pub const R11: Register = Register(11);
+const XMM0: Register = Register(16);
 /// `xmm15` is never allocated. No general register is set aside: loops need them more.
 pub const FLOAT_SCRATCH: Register = Register(31);
 
@@ -34,7 +36,7 @@ impl Register {
 
     #[inline]
     pub const fn is_float(self) -> bool {
-        self.0 >= 16
+        self.0 >= XMM0.0
     }
 
     #[inline]
@@ -207,7 +209,8 @@ impl BitOrAssign for Registers {
 pub const CONVENTION_VERSION: u32 = 1;
 
 const ARGUMENTS: [Register; 8] = [RDI, RSI, RDX, RCX, R8, R9, R10, RAX];
-const RESULTS: [Register; 8] = [RAX, RDX, RCX, RSI, RDI, R8, R9, R10];
+const PRIVATE_FLOAT_ARGUMENTS: u8 = 14;
+const RESULTS: [Register; MAX_RESULTS] = [RAX, RDX, RCX, RSI, RDI, R8, R9, R10];
 
 /// Hands out the registers of a signature in order, and then room on the stack.
 pub struct Assignment {
@@ -220,21 +223,25 @@ pub struct Assignment {
 impl Assignment {
     #[inline]
     pub fn arguments(convention: Convention) -> Self {
-        let (general, floats) = if convention == Convention::C { (6, 8) } else { (8, 14) };
+        let (general, floats) = if convention == Convention::C {
+            (sysv::INTEGER_REGISTERS, sysv::FLOAT_REGISTERS as u8)
+        } else {
+            (ARGUMENTS.len(), PRIVATE_FLOAT_ARGUMENTS)
+        };
         Self { general: ARGUMENTS[..general].iter(), floats: 0..floats, stack_bytes: 0 }
     }
 
     /// System V's two results of each class are the first two of the private convention's eight.
     #[inline]
     pub fn results() -> Self {
-        Self { general: RESULTS.iter(), floats: 0..8, stack_bytes: 0 }
+        Self { general: RESULTS.iter(), floats: 0..MAX_RESULTS as u8, stack_bytes: 0 }
     }
 
     /// The register for the next value, or `None` if it goes on the stack.
     #[inline]
     pub fn take(&mut self, ty: Type) -> Option<Register> {
         if is_in_float_register(ty) {
-            self.floats.next().map(|index| Register(16 + index))
+            self.floats.next().map(|index| Register(XMM0.0 + index))
         } else {
             self.general.next().copied()
         }

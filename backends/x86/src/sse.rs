@@ -124,6 +124,7 @@ macro_rules! by_lane {
 // Moves. `FLOAT_LOAD` and `FLOAT_STORE` are `movups` until they are made `scalar`.
 pub const FLOAT_LOAD: Sse = float(0x10, One);
 pub const FLOAT_STORE: Sse = float(0x11, One);
+/// Only between registers: it faults on unaligned memory, even in VEX.
 pub const MOVAPS: Sse = float(0x28, One);
 pub const MOVDDUP: Sse = Sse { prefix: Prefix::XF2, ..float(0x12, One) };
 pub const MOVD_TO_FLOAT: Sse = packed(X0F, 0x6E, One);
@@ -270,7 +271,8 @@ pub fn extend_lanes(signed: bool, from_bytes: u32, to_bytes: u32) -> Sse {
     packed(X0F38, if signed { 0x20 } else { 0x30 } + index as u8, One)
 }
 
-/// Shifts of lanes of two bytes or more. None is `Arithmetic` on eight.
+/// Shifts of lanes of two bytes or more, but for `Arithmetic` on eight. Each is numbered by its opcode
+/// extension, and its other opcodes are evenly spaced by that number and the lane's size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum LaneShift {
     Right = 2,
@@ -303,9 +305,15 @@ pub const PSHUFB: Sse = packed(X0F38, 0x00, Two);
 pub const PSHUFD: Sse = packed(X0F, 0x70, One);
 pub const SHUFPS: Sse = float(0xC6, Two);
 pub const PALIGNR: Sse = packed(X0F3A, 0x0F, Two);
+/// These two take the lanes of their second operand whose bits are set in the immediate.
 pub const BLENDPS: Sse = packed(X0F3A, 0x0C, Two);
 pub const PBLENDW: Sse = packed(X0F3A, 0x0E, Two);
 pub const INSERTPS: Sse = packed(X0F3A, 0x21, Two);
+
+/// The immediate of [`INSERTPS`], which copies lane `from` of its second operand to lane `to`.
+pub const fn insertion(from: u8, to: u8) -> u8 {
+    from << 6 | to << 4
+}
 
 // AVX2.
 by_lane! {

@@ -7,6 +7,7 @@ use flan_plugin_api::elf::{Object, RelocationKind, Section, Target};
 
 use crate::frame::Frame;
 
+// DWARF's `DW_CFA_*` rules. The CFA is the caller's `rsp`, and `OFFSET` counts words below it.
 const ADVANCE: u8 = 0x40;
 const ADVANCE_4: u8 = 0x04;
 const OFFSET: u8 = 0x80;
@@ -58,8 +59,10 @@ impl Unwind {
 
     /// [`link_frame`](crate::frame::link_frame)'s code starts at `offset`.
     pub fn linked(&mut self, offset: u32) {
-        self.at(offset + 1, &[DEFINE_CFA_OFFSET, 16, OFFSET | RBP, 2]);
-        self.at(offset + 4, &[DEFINE_CFA_REGISTER, RBP]);
+        // `push rbp` has one byte, and `mov rbp, rsp` three.
+        let (pushed, moved) = (offset + 1, offset + 1 + 3);
+        self.at(pushed, &[DEFINE_CFA_OFFSET, 16, OFFSET | RBP, 2]);
+        self.at(moved, &[DEFINE_CFA_REGISTER, RBP]);
         self.has_frame = true;
     }
 
@@ -81,8 +84,11 @@ impl Unwind {
 
     /// The prologue ends at `offset`.
     pub fn saved(&mut self, offset: u32, frame: &Frame) {
-        for (register, mut words) in frame.saved().zip(frame.local_bytes() / 8 + 3..) {
+        // The first is one word below the return address, `rbp` and the locals.
+        let first = 2 + frame.local_bytes() / 8 + 1;
+        for (register, mut words) in frame.saved().zip(first..) {
             self.at(offset, &[OFFSET | register.0]);
+            // In LEB128.
             while words >= 0x80 {
                 self.rules.push(words as u8 | 0x80);
                 words >>= 7;
@@ -98,7 +104,10 @@ impl Unwind {
         }
         let bytes = object.bytes(Section::Unwind);
         let entry = bytes.len();
-        let length = (17 + self.rules.len()).next_multiple_of(8);
+        // Four fields of four bytes, and then the length of the augmentation data, which is 0.
+        const HEADER_BYTES: usize = 4 * 4 + 1;
+        const CODE_START_FIELD: usize = 2 * 4;
+        let length = (HEADER_BYTES + self.rules.len()).next_multiple_of(8);
         // The length of the rest, the distance back to the common entry, and the code's extent.
         for field in [length - 4, entry + 4, 0, size] {
             bytes.extend((field as u32).to_le_bytes());
@@ -107,7 +116,13 @@ impl Unwind {
         bytes.append(&mut self.rules);
         bytes.resize(entry + length, 0);
         let code = Target::Section(Section::Text);
-        object.relocate(Section::Unwind, entry + 8, RelocationKind::Relative, code, start as i64);
+        object.relocate(
+            Section::Unwind,
+            entry + CODE_START_FIELD,
+            RelocationKind::Relative,
+            code,
+            start as i64,
+        );
         (self.offset, self.has_frame) = (0, false);
     }
 }

@@ -112,8 +112,8 @@ impl<'a> Insts<'a> {
         Some(Comparison { condition: Condition(mode), left: Value(a), right: Value(b) })
     }
 
-    /// If a select chooses between the two values that it compares: what it asks of `if_true`, with
-    /// `if_false` on the right.
+    /// If a select chooses between the two values that it compares, the condition for which it is
+    /// `if_true CONDITION if_false ? if_true : if_false`.
     pub fn winner(self, test: Comparison, if_true: Value, if_false: Value) -> Option<Condition> {
         let same = |first, second| {
             let constant = |value| Some((self.ty(value), self.constant(value)?));
@@ -143,9 +143,9 @@ impl<'a> Insts<'a> {
         self.get(value).symbol()
     }
 
-    /// Whether `value` can be computed by `user`, later in its block, for all that lies between:
-    /// nothing there seems to use it, nor, if it `reads_memory`, writes any. The first is a guess
-    /// from two fields, and a wrong one only has the value computed twice.
+    /// Whether `value` can move down its block to `user`. Nothing between may seem to use it: that is
+    /// a guess from two fields, and a wrong one only has it computed twice. If it `reads_memory`,
+    /// nothing between may write any, and only atomics and instructions without a value do.
     #[inline(always)]
     pub fn can_move(self, value: Value, user: Value, reads_memory: bool) -> bool {
         let lists =

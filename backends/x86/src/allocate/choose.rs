@@ -7,8 +7,8 @@ use flan_plugin_api::ir::Value;
 use super::Allocator;
 use crate::registers::{Register, Registers};
 
-/// Outside a loop, a value is worth saving a register for if its block runs on this share of the
-/// calls, and it is read this many more times than once.
+/// Outside a loop, a value is worth a preserved register that the prologue must save, if its block
+/// runs on this share of the calls and it has this many uses besides its last.
 const BUSY_FREQUENCY: f32 = 0.3;
 const BUSY_USES: u8 = 3;
 /// How far past a loop's end a use on its next turn is taken to be.
@@ -66,8 +66,8 @@ impl Allocator<'_> {
             .preferring(Registers::VOLATILE)
     }
 
-    /// A register that calls keep, if it is better than the stack for a value. The first use of
-    /// one costs a store and a load on every path, just what a spill costs on one.
+    /// A register that calls keep, if it is better than the stack for a value. Using a new one costs a
+    /// push and a pop on every path, where a spill costs as much only on the paths that need it.
     pub(super) fn preserved_for(&self, value: Value, free: Registers) -> Option<Register> {
         let in_loop = self.block_flow.innermost != 0 && self.block_flow.frequency > 1.0;
         let busy = self.block_flow.frequency > BUSY_FREQUENCY

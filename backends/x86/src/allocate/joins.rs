@@ -10,8 +10,9 @@ use super::file::RegisterFile;
 use crate::layout::Exit;
 use crate::registers::{REGISTER_COUNT, Register, Registers};
 
-/// A block starts from the edge with the most held values times runs. An edge counts as holding this
-/// many more, and more again if code on it would need a jump.
+/// A block takes over the registers of the edge with the best score: its frequency, times the number
+/// of values that it has in registers plus a bonus. Code on a conditional edge would need a jump of its
+/// own, so that has the larger bonus.
 const PLAIN_EDGE_BONUS: u32 = 8;
 const CONDITIONAL_EDGE_BONUS: u32 = 10;
 /// A value keeps its register at a join unless this share of the runs would have to load it. The

@@ -26,10 +26,10 @@ const REMATERIALIZED_SHARE: f32 = 0.5;
 const LEFT_FREE: u32 = 2;
 /// How many of a loop's first instructions are searched for its greatest need of registers.
 const PRESSURE_WINDOW: usize = 256;
+/// With no more candidates than this, registers are plenty, and that search is skipped.
+const FEW_CANDIDATES: usize = 6;
 /// Code that runs on fewer of a loop's entries than this makes its own spills, as a cold call does.
 const RARE_SHARE: f32 = 0.25;
-/// A header with no more candidates than this need not ask.
-const FEW_CANDIDATES: usize = 6;
 
 /// A loop around the current block.
 #[derive(Clone, Copy)]
@@ -49,7 +49,7 @@ struct Candidate {
     /// Where the base edge has it.
     given: Registers,
     dirty: bool,
-    /// The registers that it has won the right to one of.
+    /// It is to get one of these registers, or none if this is empty.
     allowed: Registers,
 }
 
@@ -130,7 +130,6 @@ impl Allocator<'_> {
             dirty,
             allowed: Registers::NONE,
         };
-        // A tiny weight marks those that are listed already.
         for (parameter, &argument) in block.parameters().zip(self.function.arguments(base.edge)) {
             if self.values[parameter.index()].end != 0 {
                 candidates.push(candidate(parameter, self.argument_register(argument, base), true));
@@ -140,6 +139,7 @@ impl Allocator<'_> {
             let dirty = self.file.dirty.has(register);
             candidates.push(candidate(self.file.value(register), Some(register), dirty));
         }
+        // A tiny weight marks those that are listed already.
         candidates.iter().for_each(|it| self.values[it.value.index()].weight = f32::MIN_POSITIVE);
 
         let parameters_end = block.start + block.parameter_count;
@@ -179,6 +179,8 @@ impl Allocator<'_> {
     /// Decides, heaviest first, who gets a register, and who one that the loop does not clobber.
     fn share_registers(&self, candidates: &mut [Candidate], extent: &Loop) {
         let classes = [Registers::GENERAL, Registers::FLOAT];
+        // For each class, how many registers are `left` to give, how many of those the loop does not
+        // clobber, and how many its own values can `spare` for values from before it.
         let mut left = classes.map(|class| class.size() - LEFT_FREE);
         let mut safe_left = classes.map(|class| (class & !extent.clobbers).size());
         let pressure =

@@ -37,14 +37,14 @@ use crate::assembler::{Assembler, Place};
 use crate::flow::{BlockFlow, Flow, Loop};
 use crate::frame::Frame;
 use crate::layout::Fragments;
+use crate::linkage::Linkage;
 use crate::liveness::{BlockEntry, Liveness, Use, ValueState};
-use crate::module::Linkage;
 use crate::registers::{RBP, Register, Registers, Width};
 use crate::view::Insts;
 
 /// Where a function's code goes. The allocator and the generator both write there.
 pub struct Output<'a> {
-    /// It and the frame are owned for the sweep, which saves a load on every access.
+    /// Owned for the sweep, as `frame` is, since a reference would cost a load on every access.
     pub code: Assembler,
     pub frame: Frame,
     pub fragments: &'a mut Fragments,

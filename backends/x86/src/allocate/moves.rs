@@ -76,6 +76,7 @@ impl Allocator<'_> {
     pub(super) fn add_move(&mut self, to: Location, value: Value, from: Option<Register>) {
         let from = match from {
             Some(register) => register.into(),
+            // A home above `rbp` is among the caller's stack arguments.
             None if self.insts.is_rematerialized(value) || self.values[value.index()].home > 0 => {
                 return self.tables.moves.last.push((to, value));
             }

@@ -22,15 +22,18 @@ impl Head for Vex {
     #[inline]
     fn write(self, window: &mut [u8; WINDOW], rex: u8) -> usize {
         const REX_X_AND_B: u8 = 0b11;
+        const TWO_BYTE_VEX: u8 = 0xC5;
+        const THREE_BYTE_VEX: u8 = 0xC4;
         let Self { op, width, third } = self;
         let last = (!third.0 & 15) << 3 | u8::from(width == Width::Ymm) << 2 | op.prefix as u8;
         let extensions = (!rex & 7) << 5;
+        // The short form has no room for the map, W, X or B, only for R in its top bit.
         if op.map == Map::X0F && !op.is_wide && rex & REX_X_AND_B == 0 {
-            window[..3].copy_from_slice(&[0xC5, extensions & 0x80 | last, op.opcode]);
+            window[..3].copy_from_slice(&[TWO_BYTE_VEX, extensions & 0x80 | last, op.opcode]);
             return 3;
         }
         let last = u8::from(op.is_wide) << 7 | last;
-        window[..4].copy_from_slice(&[0xC4, extensions | op.map as u8, last, op.opcode]);
+        window[..4].copy_from_slice(&[THREE_BYTE_VEX, extensions | op.map as u8, last, op.opcode]);
         4
     }
 }

@@ -5,7 +5,7 @@ mod moves;
 
 use flan_plugin_api::ir::{SymbolId, Type};
 
-use crate::encoding::{self as x86, Alu, Encoding, Extended, Flags, Shift};
+use crate::encoding::{self as x86, Alu, Encoding, Extended, Flags, REX, REX_B, REX_W, Shift};
 use crate::layout::Label;
 use crate::registers::{RBP, RSP, Register, Width};
 use crate::sse;
@@ -15,7 +15,7 @@ const WINDOW: usize = 16;
 
 /// Something that code reaches by a 32-bit distance.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Target {
+pub enum Referent {
     Fragment(Label),
     Symbol(SymbolId),
     /// A function, from a direct `call`.
@@ -33,7 +33,7 @@ pub enum Target {
 pub struct Fixup {
     pub offset: u32,
     pub addend: i32,
-    pub target: Target,
+    pub target: Referent,
 }
 
 /// A register or a memory operand.
@@ -48,7 +48,7 @@ pub enum Place {
         shift: u8,
         offset: i32,
     },
-    Relative(Target, i32),
+    Relative(Referent, i32),
 }
 
 impl Place {
@@ -91,7 +91,7 @@ pub trait Head: Copy {
     /// See [`Encoding::bytes`].
     fn is_on_bytes(self) -> bool;
 
-    /// Writes it, and returns its length. `rex` has the R, X and B bits, and `0x40` if a REX prefix
+    /// Writes it, and returns its length. `rex` has the R, X and B bits, and [`REX`] if the prefix
     /// is needed even without them.
     fn write(self, window: &mut [u8; WINDOW], rex: u8) -> usize;
 }
@@ -102,13 +102,13 @@ impl Head for Encoding {
         self.bytes
     }
 
-    /// A part that is absent is written and then overwritten, which needs no branch.
+    /// An absent prefix is written anyway and then overwritten, which needs no branch.
     #[inline(always)]
     fn write(self, window: &mut [u8; WINDOW], rex: u8) -> usize {
         let rex = rex | self.rex;
         window[0] = self.prefix;
         let mut at = usize::from(self.prefix != 0);
-        window[at] = rex | 0x40;
+        window[at] = rex | REX;
         at += usize::from(rex != 0);
         window[at..at + 4].copy_from_slice(&self.opcode.to_le_bytes());
         at + usize::from(self.length & 3)
@@ -172,7 +172,8 @@ impl Assembler {
     }
 
     #[inline]
-    fn distance(&mut self, target: Target, offset: i32) {
+    fn distance(&mut self, target: Referent, offset: i32) {
+        // The processor measures from the end of the field, and a fixup from its start.
         self.fixups.push(Fixup { offset: self.offset(), addend: offset - 4, target });
         self.put(0, 4);
     }
@@ -226,7 +227,7 @@ impl Assembler {
         self.instruction(encoding, rex, tail, length);
     }
 
-    fn on_target(&mut self, encoding: impl Head, register: u8, target: Target, offset: i32) {
+    fn on_target(&mut self, encoding: impl Head, register: u8, target: Referent, offset: i32) {
         let needs_rex = encoding.is_on_bytes() & (register & 4 != 0);
         let rex = (register & 8) >> 1 | u8::from(needs_rex) << 6;
         self.instruction(encoding, rex, u64::from((register & 7) << 3 | RBP.0), 1);
@@ -307,16 +308,25 @@ impl Assembler {
     /// Sets a general register, and leaves the flags alone.
     #[inline]
     pub fn constant(&mut self, to: Register, bits: u64) {
-        let opcode = u64::from(0xB8 | to.0 & 7);
+        let opcode = u64::from(x86::MOVE_IMMEDIATE | to.0 & 7);
         if bits <= u32::MAX.into() {
             let bits = opcode | bits << 8;
-            if to.0 < 8 { self.put(bits, 5) } else { self.put(0x41 | bits << 8, 6) }
+            if to.0 < 8 { self.put(bits, 5) } else { self.put(u64::from(REX_B) | bits << 8, 6) }
         } else if let Ok(immediate) = i32::try_from(bits as i64) {
             self.store_immediate(Type::I64, to.into(), immediate);
         } else {
-            self.put(u64::from(0x48 | to.0 >> 3) | opcode << 8, 2);
+            self.put(u64::from(REX_W | to.0 >> 3) | opcode << 8, 2);
             self.put(bits, 8);
         }
+    }
+
+    /// `mov to, fs:[0]`, the only instruction with a segment or an absolute address.
+    pub fn load_thread_pointer(&mut self, Register(to): Register) {
+        const FS_SEGMENT: u8 = 0x64;
+        const SIB_OF_NO_REGISTER: u8 = 0x25;
+        let (rex, modrm) = (REX_W | (to & 8) >> 1, (to & 7) << 3 | RSP.0);
+        self.plain(&[FS_SEGMENT, rex, x86::LOAD.opcode as u8, modrm, SIB_OF_NO_REGISTER]);
+        self.put(0, 4);
     }
 
     /// Clears a register. For a general one this changes the flags.
@@ -331,24 +341,28 @@ impl Assembler {
 
     #[inline]
     pub fn push(&mut self, register: Register) {
-        self.in_opcode(0x50, register);
+        self.in_opcode(x86::PUSH, register);
     }
 
     #[inline]
     pub fn pop(&mut self, register: Register) {
-        self.in_opcode(0x58, register);
+        self.in_opcode(x86::POP, register);
     }
 
     #[inline]
     fn in_opcode(&mut self, opcode: u8, register: Register) {
         let opcode = u64::from(opcode | register.0 & 7);
-        if register.0 < 8 { self.put(opcode, 1) } else { self.put(0x41 | opcode << 8, 2) }
+        if register.0 < 8 {
+            self.put(opcode, 1)
+        } else {
+            self.put(u64::from(REX_B) | opcode << 8, 2)
+        }
     }
 
     #[inline]
     pub fn call(&mut self, callee: SymbolId) {
         self.plain(&[x86::CALL]);
-        self.distance(Target::Callee(callee), 0);
+        self.distance(Referent::Callee(callee), 0);
     }
 
     /// The opcode of a long jump: conditional, or for `None` not.
@@ -364,7 +378,7 @@ impl Assembler {
     #[inline]
     pub fn jump(&mut self, flags: Option<Flags>, (label, offset): (Label, u32)) {
         self.jump_opcode(flags);
-        self.distance(Target::Fragment(label), offset as i32);
+        self.distance(Referent::Fragment(label), offset as i32);
     }
 
     /// Jumps back to `offset`, which is at most 126 bytes ago.

@@ -2,7 +2,7 @@
 
 use flan_plugin_api::ir::{Op, SymbolId, Type, Value};
 
-use crate::assembler::{Assembler, Place, Target};
+use crate::assembler::{Assembler, Place, Referent};
 use crate::encoding::{self as x86, Alu, Flags};
 use crate::frame::{FIRST_STACK_ARGUMENT, grow_stack};
 use crate::generator::Generator;
@@ -72,7 +72,7 @@ impl Generator<'_> {
                 self.code().unary(
                     x86::CALL_INDIRECT,
                     Type::I32,
-                    Place::Relative(Target::Symbol(cell), 0),
+                    Place::Relative(Referent::Symbol(cell), 0),
                 );
             }
             Callee::Cell(cell) => {

@@ -11,7 +11,7 @@ use crate::registers::{RAX, RDX, Register, Registers};
 use crate::select::node;
 
 #[derive(Clone, Copy)]
-struct Division {
+struct TypedDivision {
     signed: bool,
     remainder: bool,
     ty: Type,
@@ -20,13 +20,12 @@ struct Division {
 impl Generator<'_> {
     pub(super) fn divide(&mut self, kind: node::Division, ty: Type, left: Value, right: Value) {
         let node::Division { signed, remainder } = kind;
-        let division = Division { signed, remainder, ty };
+        let division = TypedDivision { signed, remainder, ty };
         // A constant 0 can stand after the check that rules it out.
         let Some(bits @ 1..) = self.insts.constant(right) else {
             return self.divide_by_value(division, left, right);
         };
-        let negative = signed && ty.sign_extend(bits) < 0;
-        let magnitude = if signed { ty.sign_extend(bits).unsigned_abs() } else { bits };
+        let (negative, magnitude) = kind.sign_and_magnitude(ty, bits);
         let result = if magnitude.is_power_of_two() {
             self.divide_by_power_of_two(division, left, magnitude.ilog2())
         } else {
@@ -37,8 +36,8 @@ impl Generator<'_> {
         }
     }
 
-    fn divide_by_value(&mut self, division: Division, left: Value, right: Value) {
-        let Division { signed, remainder, ty } = division;
+    fn divide_by_value(&mut self, division: TypedDivision, left: Value, right: Value) {
+        let TypedDivision { signed, remainder, ty } = division;
         self.allocator.claim_with(RAX, left, RDX.set());
         let narrow = ty.bits() < 32;
         let divisor =
@@ -65,8 +64,13 @@ impl Generator<'_> {
         self.allocator.define_in(if remainder { RDX } else { RAX });
     }
 
-    fn divide_by_power_of_two(&mut self, division: Division, left: Value, power: u32) -> Register {
-        let Division { signed, remainder, ty } = division;
+    fn divide_by_power_of_two(
+        &mut self,
+        division: TypedDivision,
+        left: Value,
+        power: u32,
+    ) -> Register {
+        let TypedDivision { signed, remainder, ty } = division;
         let low_bits = (1u64 << power) - 1;
         if !signed || power == 0 {
             let result = self.allocator.define_over(left);
@@ -106,8 +110,13 @@ impl Generator<'_> {
         }
     }
 
-    fn divide_by_reciprocal(&mut self, division: Division, left: Value, divisor: u64) -> Register {
-        let Division { signed, remainder, ty } = division;
+    fn divide_by_reciprocal(
+        &mut self,
+        division: TypedDivision,
+        left: Value,
+        divisor: u64,
+    ) -> Register {
+        let TypedDivision { signed, remainder, ty } = division;
         let (quotient, spare) = if ty == Type::I64 {
             self.allocator.claim(Registers::RAX_AND_RDX);
             let dividend = self.allocator.read(left);
@@ -167,7 +176,7 @@ impl Generator<'_> {
     /// Works in 64 bits, where the product fits. Returns the quotient's register and a spare one.
     fn narrow_quotient(
         &mut self,
-        Division { signed, ty, .. }: Division,
+        TypedDivision { signed, ty, .. }: TypedDivision,
         left: Value,
         divisor: u64,
     ) -> (Register, Register) {

@@ -2,7 +2,7 @@
 
 use flan_plugin_api::ir::{Atomic, Type, Value};
 
-use crate::assembler::{Place, Target};
+use crate::assembler::{Place, Referent};
 use crate::encoding::{self as x86, Alu, Shift};
 use crate::generator::Generator;
 use crate::registers::{FLOAT_SCRATCH, RAX, RCX, RDI, RSI, RSP, Register, Registers, Width};
@@ -29,13 +29,14 @@ impl Generator<'_> {
             (None, Some(Rematerialized::Symbol(symbol)))
                 if scale == 0 && NEAR.contains(&offset) && self.linkage().is_direct(symbol) =>
             {
-                Place::Relative(Target::Symbol(symbol), 0)
+                Place::Relative(Referent::Symbol(symbol), 0)
             }
             _ => Place::at(self.allocator.read(base), 0),
         };
         if scale != 0
             && let Place::Memory { index: scaled, shift, .. } = &mut place
         {
+            // An address mode scales by 1, 2, 4 or 8. Any other factor is multiplied in first.
             *shift = scale.trailing_zeros().min(3) as u8;
             *scaled = self.allocator.read(index);
             if scale >> *shift != 1 {
@@ -132,12 +133,14 @@ impl Generator<'_> {
             place = self.address(address);
             old = self.allocator.temporary(Registers::GENERAL);
             self.allocator.copy_to(old, value);
-            if operation == Atomic::ADD {
-                self.code().plain(x86::LOCK);
-                self.code().op(x86::XADD.exactly(ty), old, place);
-            } else {
+            match operation {
+                Atomic::ADD => {
+                    self.code().plain(x86::LOCK);
+                    self.code().op(x86::XADD.exactly(ty), old, place);
+                }
                 // With memory it needs no prefix to be locked.
-                self.code().op(x86::XCHG.exactly(ty), old, place);
+                Atomic::STORE | Atomic::SWAP => self.code().op(x86::XCHG.exactly(ty), old, place),
+                other => unreachable!("`atomic {other}` has no instruction"),
             }
         }
         if operation != Atomic::STORE {

@@ -88,10 +88,8 @@ impl Generator<'_> {
             Operation::Address(address) => self.take_address(ty, address),
             Operation::Load(address) => self.load(ty, address),
             Operation::ThreadPointer => {
-                let result = self.allocator.define().0;
-                // `mov result, fs:[0]`, the only instruction with a segment or an absolute address.
-                let (rex, operands) = (0x48 | (result & 8) >> 1, (result & 7) << 3 | 4);
-                self.code().plain(&[0x64, rex, 0x8B, operands, 0x25, 0, 0, 0, 0]);
+                let result = self.allocator.define();
+                self.code().load_thread_pointer(result);
             }
             Operation::Store(address, value) => self.store(ty, address, value),
             Operation::Update(alu, address, operand) => self.update(alu, ty, address, operand),

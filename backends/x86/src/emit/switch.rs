@@ -2,7 +2,7 @@
 
 use flan_plugin_api::ir::{Edge, EdgeId, Type};
 
-use crate::assembler::{Place, Target};
+use crate::assembler::{Place, Referent};
 use crate::encoding::{self as x86, Alu, Flags};
 use crate::generator::Generator;
 use crate::layout::Label;
@@ -15,7 +15,7 @@ const LINEAR_CASES: usize = 3;
 const TABLE_SPARSITY: u64 = 8;
 
 #[derive(Clone, Copy)]
-struct Search {
+struct CaseSearch {
     /// The value, zero-extended. A table may overwrite it.
     key: Register,
     scratch: Register,
@@ -32,11 +32,15 @@ impl Generator<'_> {
         self.code().op(x86::extend(ty, false), key, value);
         let default_label = self.fragments().edge(default);
         let cases = &self.function.edges[default.index() + 1..][..cases as usize];
-        self.search(Search { key, scratch, default: default_label }, cases, default_label.next());
+        self.search(
+            CaseSearch { key, scratch, default: default_label },
+            cases,
+            default_label.next(),
+        );
     }
 
     /// Jumps to one of `cases`, whose labels start at `first`, or to the default.
-    fn search(&mut self, search: Search, cases: &[Edge], first: Label) {
+    fn search(&mut self, search: CaseSearch, cases: &[Edge], first: Label) {
         if cases.len() <= LINEAR_CASES {
             for (edge, label) in cases.iter().zip(first.0..) {
                 self.with_case(Alu::Cmp, search, edge.case);
@@ -57,7 +61,7 @@ impl Generator<'_> {
     }
 
     /// `op key, case`.
-    fn with_case(&mut self, alu: Alu, Search { key, scratch, .. }: Search, case: u64) {
+    fn with_case(&mut self, alu: Alu, CaseSearch { key, scratch, .. }: CaseSearch, case: u64) {
         if let Ok(case) = i32::try_from(case as i64) {
             return self.code().alu_immediate(alu, Type::I64, key, case);
         }
@@ -66,8 +70,8 @@ impl Generator<'_> {
     }
 
     /// The table holds distances from its own start, so that it needs no work at load time.
-    fn jump_table(&mut self, search: Search, cases: &[Edge], first: Label) {
-        let Search { key, scratch, default } = search;
+    fn jump_table(&mut self, search: CaseSearch, cases: &[Edge], first: Label) {
+        let CaseSearch { key, scratch, default } = search;
         // A few more entries are cheaper than a subtraction.
         let least = if cases[0].case < TABLE_SPARSITY { 0 } else { cases[0].case };
         let last = cases[cases.len() - 1].case - least;
@@ -85,7 +89,7 @@ impl Generator<'_> {
         }
         self.with_case(Alu::Cmp, search, last);
         self.code().jump(Some(Flags::ABOVE), (default, 0));
-        self.code().op(x86::LEA.wide(), scratch, Place::Relative(Target::ReadOnly, table as i32));
+        self.code().op(x86::LEA.wide(), scratch, Place::Relative(Referent::ReadOnly, table as i32));
         self.code().op(x86::extend(Type::I32, true), key, Place::indexed(scratch, key, 2));
         self.code().alu(Alu::Add, Type::I64, key, scratch);
         self.code().unary(x86::JUMP_INDIRECT, Type::I32, key);

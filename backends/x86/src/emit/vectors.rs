@@ -104,6 +104,7 @@ impl Generator<'_> {
         let if_true = self.last_operand(instruction, VectorOperand::Value(if_true));
         let result = self.allocator.define();
         let Instruction { op, width, .. } = instruction;
+        // The mask's register goes in the immediate's upper four bits.
         self.code().vex(op, width, [result, if_false], if_true, Some(mask.0 << 4));
     }
 }

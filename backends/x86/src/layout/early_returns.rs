@@ -17,7 +17,7 @@ pub(super) fn find(function: &Function, flow: &Flow, fragments: &mut Fragments) 
         return;
     }
 
-    // A block can do without if it needs none itself, and nor does any way to it.
+    // A block can run without the frame if neither it nor any block on the way to it uses that.
     for (fragment, block) in fragments.all.iter_mut().zip(&flow.blocks) {
         fragment.frameless = !fragment.uses_frame && !block.is_header();
     }
@@ -27,7 +27,7 @@ pub(super) fn find(function: &Function, flow: &Flow, fragments: &mut Fragments) 
         }
     }
 
-    // That only pays on the way to a return. One with no code of its own is copied to its edges.
+    // That only pays on the way to a return. A block that only returns can be copied to each edge.
     let is_bare_return = |fragments: &Fragments, block: BlockId| {
         let block = &fragments.all[block.index()];
         matches!(block.exit, Exit::Return) && block.start == block.end && !block.uses_frame

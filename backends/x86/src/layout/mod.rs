@@ -15,17 +15,21 @@ use flan_plugin_api::ir::Function;
 
 pub use self::fragments::{Exit, Fragments, Label};
 use self::order::Order;
-use crate::assembler::{Assembler, Fixup, Target};
+use crate::assembler::{Assembler, Fixup, Referent};
 use crate::encoding::{self as x86, Flags};
 use crate::flow::{BlockFlow, Flow};
 use crate::frame::{Frame, link_frame};
-use crate::module::{Linkage, Scratch};
+use crate::linkage::Linkage;
+use crate::module::Scratch;
 use crate::unwind::Unwind;
 
 const FUNCTION_ALIGNMENT: usize = 16;
 const LOOP_ALIGNMENT: u32 = 16;
 /// The size of a long unconditional jump. A conditional one has a byte more.
 const LONG_JUMP: u32 = 5;
+const SHORT_JUMP: u32 = 2;
+/// How far back a short jump reaches from its end. Forward it reaches further than this from its start.
+const SHORT_REACH: u32 = 128;
 /// A loop's header that ends in a switch, and is no longer than this, is copied in place of each jump
 /// back to it. An interpreter then makes one jump for each instruction, which is predicted by itself.
 const COPIED_DISPATCH_BYTES: u32 = 80;
@@ -60,7 +64,7 @@ pub fn lay_out(
 
     let base = linkage.object.align(Section::Text, FUNCTION_ALIGNMENT);
     let (distances, copies) = (&mut layout.distances, &mut layout.copies);
-    let mut writer = Writer {
+    let mut writer = TextWriter {
         fragments,
         flow,
         order,
@@ -92,7 +96,7 @@ struct Jump {
     to: Label,
 }
 
-struct Writer<'a> {
+struct TextWriter<'a> {
     fragments: &'a mut Fragments,
     flow: &'a Flow,
     order: &'a [Label],
@@ -110,7 +114,7 @@ struct Writer<'a> {
     epilogue: Range<usize>,
 }
 
-impl Writer<'_> {
+impl TextWriter<'_> {
     #[inline]
     fn text(&mut self) -> &mut Vec<u8> {
         self.linkage.object.bytes(Section::Text)
@@ -144,13 +148,13 @@ impl Writer<'_> {
                     (jump(Some(flags), if_true), jump(None, if_false))
                 }
             }
-            _ => (None, None),
+            Exit::None | Exit::Switch | Exit::Return => (None, None),
         };
         first.into_iter().chain(second)
     }
 
-    /// The header to copy after a fragment, if that jumps back to one that dispatches. Neither is
-    /// without the frame, since no loop is.
+    /// The header to copy after a fragment, if that jumps back to a short one that ends in a switch.
+    /// The copy needs no unwind rules of its own, since all of a loop runs with the frame.
     #[inline]
     fn dispatch_after(&self, label: Label) -> Option<Label> {
         let Exit::Jump(to) = self.fragments.all[label.index()].exit else { return None };
@@ -250,8 +254,8 @@ impl Writer<'_> {
     fn write_jump(&mut self, Jump { flags, to }: Jump, estimated_start: u32) {
         let target = self.fragments.all[to.index()];
         let short = match target.written {
-            true => self.offset() + 2 - target.address <= 128,
-            false => target.address - estimated_start <= 128,
+            true => self.offset() + SHORT_JUMP - target.address <= SHORT_REACH,
+            false => target.address - estimated_start <= SHORT_REACH,
         };
         let text = self.text();
         match (flags, short) {
@@ -307,6 +311,7 @@ impl Writer<'_> {
         self.copies.clear();
         self.fix(&stubs.fixups, self.fragments.address(self.fragments.stubs()));
         for &(table, index, label) in &self.fragments.table_entries {
+            // The relocation measures from the entry, and the code from the start of the table.
             let (entry, text) = ((table + 4 * index) as usize, elf::Target::Section(Section::Text));
             let addend = self.base as i64 + i64::from(self.fragments.address(label) + 4 * index);
             self.linkage.object.relocate(
@@ -324,7 +329,7 @@ impl Writer<'_> {
     fn fix(&mut self, fixups: &[Fixup], shift: u32) {
         for &Fixup { offset, addend, target } in fixups {
             let field = self.base + offset.wrapping_add(shift) as usize;
-            if let Target::Fragment(label) = target {
+            if let Referent::Fragment(label) = target {
                 let target = self.base + self.fragments.address(label) as usize;
                 self.linkage.patch(field, target, addend);
             } else {

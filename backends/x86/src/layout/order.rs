@@ -94,7 +94,7 @@ impl Order {
         let target = |edge: Label| match fragments.all[edge.index()].exit {
             _ if fragments.all[edge.index()].is_empty() => Some(fragments.stand_in(edge)),
             Exit::Jump(target) => Some(target),
-            _ => None,
+            Exit::None | Exit::Switch | Exit::Branch(..) | Exit::Return => None,
         };
         let edges = || block.edges().map(|edge| fragments.edge(edge));
         let leads_on = |edge| next.is_some() && target(edge) == next;
@@ -103,6 +103,7 @@ impl Order {
             (fragments.all[label.index()].exit, &flow.loops[block.innermost as usize]);
         let closes_loop = matches!(exit, Exit::Branch(..)) && around.last_block == label.0;
 
+        // The edge that falls into the next block, and one other, which goes before it.
         let mut in_line = [None, None];
         for edge in edges().filter(|edge| !fragments.all[edge.index()].is_empty()) {
             let header = target(edge).filter(|target| target.0 <= label.0);

@@ -11,6 +11,8 @@ use crate::view::{Access, Element};
 
 /// How many nested `element`s one address absorbs. The bound keeps long chains linear.
 const FOLD_DEPTH: usize = 4;
+/// Well within a displacement's 32 bits, since a copy adds the offsets of its pieces to it.
+const MAX_FOLDED_OFFSET: i64 = 1 << 30;
 
 impl Selector<'_> {
     /// Where `value` is loaded from, if the current instruction can do that instead.
@@ -75,8 +77,7 @@ impl Selector<'_> {
     fn add_constant_index(&self, address: &mut Address, index: Value, scale: u32) -> bool {
         let Some(index) = self.immediate(index) else { return false };
         let offset = i64::from(index) * i64::from(scale) + i64::from(address.offset);
-        // Well within 32 bits, since a copy adds the offsets of its pieces.
-        let fits = offset.abs() < 1 << 30;
+        let fits = offset.abs() < MAX_FOLDED_OFFSET;
         if fits {
             address.offset = offset as i32;
         }
@@ -114,9 +115,12 @@ impl Selector<'_> {
         operands: &[Value],
     ) {
         let address = self.address(pointer, 0);
-        // Every atomic write is locked, so a plain load is sequentially consistent.
-        let (Some(&expected), Some(&value)) = (operands.first(), operands.last()) else {
-            return self.push(ty, Operation::Load(address));
+        let (expected, value) = match (operation, operands) {
+            // Every atomic write is locked, so a plain load is sequentially consistent.
+            (Atomic::LOAD, []) => return self.push(ty, Operation::Load(address)),
+            (Atomic::STORE | Atomic::ADD | Atomic::SWAP, &[value]) => (value, value),
+            (Atomic::COMPARE_SWAP, &[expected, value]) => (expected, value),
+            _ => unreachable!("`atomic {operation}` has no instruction"),
         };
         self.read(value);
         if expected != value {

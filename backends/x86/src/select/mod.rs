@@ -239,6 +239,8 @@ impl Selector<'_> {
                 continue;
             }
             self.read(argument);
+            // A value shares the preferred register of its leader: the last parameter that it flows
+            // into along forward edges, or the first along a back edge.
             let onward = self.liveness.values[parameter.index()].leader;
             let leader = if backward || onward == 0 { parameter.0 } else { onward };
             // A move on the way round a loop costs more than one on the way out.
@@ -259,8 +261,8 @@ impl Selector<'_> {
         self.liveness.values[value.index()].end != 0
     }
 
-    /// Whether `value` is computed just before the current instruction, and for it alone. This is
-    /// a matter of speed only: what is folded and used as well is computed twice.
+    /// Whether `value` is computed just before the current instruction, and for it alone. A wrong
+    /// yes costs only time: the value is then both folded in here and computed for its other user.
     #[inline(always)]
     fn is_private(&self, value: Value) -> bool {
         self.is_near_and_unused(value) && self.insts.can_move(value, self.current, false)

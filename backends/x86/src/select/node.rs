@@ -8,8 +8,8 @@ use crate::registers::Register;
 use crate::sse::{FloatAlu, Predicate, Rounding, Sse};
 use crate::vectors::{Instruction, LiteralId};
 
-/// The order keeps `value` from `first_use`: written as one word, they would be read as one too,
-/// and wait for the two stores that made them.
+/// `value` and `first_use` are kept apart. Side by side, the compiler would copy them with one wide
+/// load, which stalls on the two narrow stores that have just made them.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Node {
@@ -57,6 +57,14 @@ pub enum VectorOperand {
 pub struct Division {
     pub signed: bool,
     pub remainder: bool,
+}
+
+impl Division {
+    /// Whether a constant divisor is negative, and its magnitude.
+    pub fn sign_and_magnitude(self, ty: Type, bits: u64) -> (bool, u64) {
+        let number = ty.sign_extend(bits);
+        if self.signed { (number < 0, number.unsigned_abs()) } else { (false, bits) }
+    }
 }
 
 #[derive(Clone, Copy)]

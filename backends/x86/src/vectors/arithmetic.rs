@@ -4,12 +4,12 @@ use flan_plugin_api::ir::{BinaryOp, Condition, Function, Op, Opcode, Scalar, Typ
 
 use super::ranges::{self, Range};
 use super::shifts::Count;
-use super::writer::{Writer, sign_bit, with_lane};
+use super::writer::{VectorWriter, sign_bit, with_lane};
 use super::{Instruction, Machine};
 use crate::select::node::Division;
 use crate::sse::{self, FloatAlu, LaneShift, Rounding};
 
-/// If two old vectors are the low and the high halves of another's lanes: what that was made from,
+/// Recognises `x & low_half_mask` and `x >> half_width`, in either order, and gives `x` as it was
 /// before any `bitcast`.
 fn halves_of(function: &Function, first: Value, second: Value) -> Option<Value> {
     let half = u64::from(function.ty(first).lane().bits() / 2);
@@ -31,7 +31,7 @@ fn halves_of(function: &Function, first: Value, second: Value) -> Option<Value> 
     Some(whole)
 }
 
-impl Writer<'_, '_> {
+impl VectorWriter<'_, '_> {
     pub(super) fn binary(
         &mut self,
         op: BinaryOp,
@@ -64,7 +64,8 @@ impl Writer<'_, '_> {
         }
     }
 
-    /// For the sum of the two halves of each lane, or of all eight bytes of one.
+    /// One instruction for an `add` that sums the two halves of each lane, or that ends the three
+    /// such steps which sum a lane's eight bytes.
     fn sum_of_parts(&mut self, ty: Type, old_left: Value, old_right: Value) -> Option<Value> {
         let function = self.function;
         let whole = halves_of(function, old_left, old_right)?;

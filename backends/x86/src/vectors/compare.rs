@@ -2,11 +2,11 @@
 
 use flan_plugin_api::ir::{Condition, Relation, Scalar, Type, Value};
 
-use super::writer::{Writer, for_lanes, half_of, sign_bit};
+use super::writer::{VectorWriter, for_lanes, half_of, sign_bit};
 use super::{Instruction, Machine};
 use crate::sse::{self, Predicate};
 
-impl Writer<'_, '_> {
+impl VectorWriter<'_, '_> {
     /// Integers can only be asked whether they are equal, or greater as signed numbers.
     pub(super) fn compare(
         &mut self,

@@ -6,18 +6,19 @@ use flan_plugin_api::ir::{BinaryOp, Condition, Op, Opcode, Type, Value};
 use super::in_halves::ZERO;
 use super::ranges::{self, Bounds, Range};
 use super::shifts::Count;
-use super::writer::{Writer, holding, sign_bit};
+use super::writer::{VectorWriter, holding, sign_bit};
 use super::{Instruction, Machine};
 use crate::sse::{self, LaneShift, Rounding, Sse};
 
 const TWO_TO_31: f64 = (1u64 << 31) as f64;
 
-impl Writer<'_, '_> {
+impl VectorWriter<'_, '_> {
     /// A value that starts with `count` bytes of an old vector, from `start` on. It looks through
     /// the instructions that only brought them there, so that they can be read from memory.
     fn bytes_at(&mut self, old: Value, start: u32, count: u32) -> Value {
         let ty = self.function.ty(old);
         let size = ty.lane().bytes();
+        // The least that a load can put in a float register.
         let part = match count {
             ..=4 => Type::F32,
             5..=8 => Type::F64,
@@ -131,7 +132,7 @@ impl Writer<'_, '_> {
         let converted = if fits {
             convert(self, lanes)
         } else {
-            // Both words convert and scale exactly, so only their sum is rounded.
+            // Unsigned, as `high * 2^16 + low`. Each term is exact, so only the sum is rounded.
             let low = self.apply_constant(sse::PAND, integers, lanes, 0xFFFF);
             let high = self.shift(LaneShift::Right, integers, lanes, Count::Fixed(16));
             let (low, high) = (convert(self, low), convert(self, high));
@@ -161,7 +162,7 @@ impl Writer<'_, '_> {
             let converted = self.singles_to_integers(signed, floats, lanes, bounds);
             return Some(self.pad(integers, to, converted));
         }
-        // Otherwise the type's limits are floats themselves.
+        // In every other case the float type holds the integer's limits exactly, so a clamp is enough.
         let clamped = self.clamp(floats, lanes, bounds, (range.least as f64, range.most as f64));
         let truncate = |this: &mut Self, lanes| {
             let op = if floats.lane() == Type::F32 { sse::CVTTPS2DQ } else { sse::CVTTPD2DQ };
@@ -195,7 +196,7 @@ impl Writer<'_, '_> {
         bounds: Bounds,
         (least, most): (f64, f64),
     ) -> Value {
-        // A maximum with 0 does that to NaN by itself.
+        // If the least is 0, `fmax` with it takes NaN to 0 as well.
         if bounds.may_be_nan && least != 0.0 {
             let is_number = self.compare(Condition::EQ, ty, lanes, lanes);
             lanes = self.and(ty, is_number, lanes);
@@ -209,7 +210,8 @@ impl Writer<'_, '_> {
         lanes
     }
 
-    /// No single is the greatest integer of four bytes, so what is too large is mended afterwards.
+    /// An `f32` cannot hold the greatest 32-bit integer, so a clamp cannot saturate to it. Lanes that
+    /// are too large are mended after the conversion instead.
     fn singles_to_integers(
         &mut self,
         signed: bool,

@@ -5,12 +5,12 @@ use flan_plugin_api::ir::{BinaryOp, Type, Value};
 
 use super::ranges;
 use super::shifts::Count;
-use super::writer::{Writer, with_lane};
+use super::writer::{VectorWriter, with_lane};
 use crate::reciprocal::reciprocal;
 use crate::select::node::Division;
 use crate::sse::{self, LaneShift};
 
-impl Writer<'_, '_> {
+impl VectorWriter<'_, '_> {
     pub(super) fn divide(
         &mut self,
         division: Division,
@@ -20,9 +20,7 @@ impl Writer<'_, '_> {
     ) -> Option<Value> {
         let (dividend, range) =
             (self.operand(old), ranges::integers(self.function, old, ty.lane()));
-        let is_negative = division.signed && ty.sign_extend(divisor) < 0;
-        let magnitude =
-            if division.signed { ty.sign_extend(divisor).unsigned_abs() } else { divisor };
+        let (is_negative, magnitude) = division.sign_and_magnitude(ty, divisor);
         let signed = division.signed && range.least < 0;
         let quotient = if magnitude.is_power_of_two() {
             if division.remainder && !signed {
@@ -111,7 +109,8 @@ impl Writer<'_, '_> {
             let [even, odd] =
                 [value, odd].map(|lanes| self.apply_constant(multiply, ty, lanes, factor));
             let even = self.shift(LaneShift::Right, pairs, even, half);
-            return self.apply_with((sse::BLENDPS, 0b1010_1010), ty, even, odd);
+            const ODD_LANES: u8 = 0b1010_1010;
+            return self.apply_with((sse::BLENDPS, ODD_LANES), ty, even, odd);
         }
         let (pairs, down) = (
             with_lane(ty, Type::I16),

@@ -8,15 +8,15 @@ use flan_plugin_api::ir::{Type, Value};
 
 use super::ranges::Range;
 use super::shifts::Count;
-use super::writer::{Writer, with_lane};
+use super::writer::{VectorWriter, with_lane};
 use super::{Instruction, Machine};
 use crate::sse::{self, LaneShift};
 
 /// The code of a byte that is 0, as `pshufb` has it.
 pub(super) const ZERO: u8 = 0x80;
 
-/// The range of both sources' lanes, were they of this type.
-pub(super) type Known<'a> = &'a dyn Fn(Type) -> Range;
+/// Gives the range of both sources' lanes, when their bytes are read as lanes of the given type.
+pub(super) type KnownRange<'a> = &'a dyn Fn(Type) -> Range;
 
 /// The same pattern on lanes of `size` bytes, if it moves those whole.
 pub(super) fn as_lanes(codes: &[u8], size: u8) -> Option<Vec<u8>> {
@@ -41,7 +41,7 @@ fn is_pattern(codes: &[u8], code: impl Fn(u8) -> u8) -> bool {
     (0..).zip(codes).all(|(byte, &wanted)| code(byte) == wanted)
 }
 
-impl Writer<'_, '_> {
+impl VectorWriter<'_, '_> {
     /// A shuffle of one source.
     pub(super) fn shuffle_within_halves(&mut self, ty: Type, source: Value, codes: &[u8]) -> Value {
         if codes.iter().all(|&code| code == ZERO) {
@@ -68,13 +68,15 @@ impl Writer<'_, '_> {
         self.apply(sse::PSHUFB, ty, source, indices)
     }
 
+    /// A shuffle of two sources.
     pub(super) fn in_halves(
         &mut self,
         ty: Type,
         sources: [Value; 2],
         codes: &[u8],
-        known: Known<'_>,
+        known: KnownRange<'_>,
     ) -> Value {
+        // For each source, the codes of its own bytes, with zeros for the other's.
         let own = [0, 1].map(|source| {
             codes
                 .iter()
@@ -121,6 +123,7 @@ impl Writer<'_, '_> {
         Some(self.select(bytes, mask, second, first))
     }
 
+    /// Tries `punpck`, `palignr`, `shufps` and `insertps`, for a pattern that both halves share.
     fn in_one_instruction(
         &mut self,
         ty: Type,
@@ -146,20 +149,20 @@ impl Writer<'_, '_> {
         }
         let moved: Vec<_> = (0..).zip(lanes).filter(|(place, lane)| place != lane).collect();
         let [(place, lane @ 4..8)] = moved[..] else { return None };
-        // From memory it would read the first lane, whichever the immediate names.
+        // Only from a register: from memory it reads the first lane, whichever the immediate names.
         let insert =
-            Instruction::new(sse::INSERTPS, ty).with((lane % 4) << 6 | place << 4).reading(0);
+            Instruction::new(sse::INSERTPS, ty).with(sse::insertion(lane % 4, place)).reading(0);
         (ty.bytes() == 16).then(|| self.write(Machine::Binary(insert), ty, &[first, second]))
     }
 
-    /// For the even or the odd bytes or words of both sources. Packing saturates, so each pair is
-    /// first made to hold no more than what is wanted of it.
+    /// For the even or the odd bytes or words of both sources. Packing narrows each pair of them with
+    /// saturation, so the unwanted one is first shifted or masked away, unless the range is small.
     fn pack(
         &mut self,
         ty: Type,
         sources: [Value; 2],
         half: &[u8],
-        known: Known<'_>,
+        known: KnownRange<'_>,
     ) -> Option<Value> {
         let (lane, pair) =
             [(Type::I8, Type::I16), (Type::I16, Type::I32)].into_iter().find(|(lane, _)| {

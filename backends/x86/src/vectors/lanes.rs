@@ -1,8 +1,8 @@
 //! Between scalars and the lanes of a vector.
 
-use flan_plugin_api::ir::{BinaryOp, Op, Opcode, Type, Value};
+use flan_plugin_api::ir::{BinaryOp, Op, Opcode, Scalar, Type, Value};
 
-use super::writer::{Writer, half_of};
+use super::writer::{VectorWriter, half_of};
 use super::{Instruction, Machine};
 use crate::sse::{self, ByLane, Sse};
 
@@ -21,7 +21,7 @@ fn float_like(ty: Type) -> Option<Type> {
     [Type::F32, Type::F64].into_iter().find(|float| float.mask() == ty)
 }
 
-impl Writer<'_, '_> {
+impl VectorWriter<'_, '_> {
     /// A value in a float register whose low lane is a scalar.
     fn move_to_low_lane(&mut self, scalar: Value) -> Value {
         let ty = self.rewriter.builder.ty(scalar);
@@ -41,7 +41,8 @@ impl Writer<'_, '_> {
         loaded.unwrap_or_else(|| self.move_to_low_lane(self.operand(old)))
     }
 
-    /// A float with the bits of an old integer, if that is the start of a vector.
+    /// If an old integer is lane 0 of a vector: its bits as a float, which is stored with no move to
+    /// a general register.
     pub(super) fn stored_part(&mut self, old: Value) -> Option<Value> {
         let Op::Extract { vector, lane: 0 } = self.function.op(old) else { return None };
         Some(self.resized(float_like(self.function.ty(old))?, self.operand(vector)))
@@ -100,13 +101,16 @@ impl Writer<'_, '_> {
             halves[index as usize] = (self.insert(half, part, lane % half.lanes(), scalar), 0);
             return self.join_halves(halves);
         }
-        let instruction = match (ty, lane) {
-            (Type::F32X4, _) => {
-                Instruction::new(sse::INSERTPS, ty).with((lane as u8) << 4).reading(4)
+        let instruction = match ty.lane().scalar() {
+            Scalar::F32 => {
+                Instruction::new(sse::INSERTPS, ty).with(sse::insertion(0, lane as u8)).reading(4)
             }
-            (Type::F64X2, 0) => Instruction::new(sse::BLENDPS, ty).with(0b0011),
-            (Type::F64X2, _) => Instruction::new(sse::PUNPCKL.of(ty), ty),
-            _ => at_lane(sse::PINSR, ty, lane),
+            // The low double is the two low singles.
+            Scalar::F64 if lane == 0 => Instruction::new(sse::BLENDPS, ty).with(0b0011),
+            Scalar::F64 => Instruction::new(sse::PUNPCKL.of(ty), ty),
+            Scalar::I8 | Scalar::I16 | Scalar::I32 | Scalar::I64 | Scalar::Ptr => {
+                at_lane(sse::PINSR, ty, lane)
+            }
         };
         self.write(Machine::Binary(instruction), ty, &[vector, scalar])
     }

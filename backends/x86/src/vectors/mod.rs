@@ -27,7 +27,7 @@ mod writer;
 use flan_plugin_api::ir::{self, Function, Op, Opcode, Rewriter, Type, UnaryOp, Value};
 use flan_plugin_api::{Cpu, debug};
 
-use self::writer::{State, Writer};
+use self::writer::{Progress, VectorWriter};
 use crate::registers::Width;
 use crate::sse::{self, Rounding, Sse};
 
@@ -73,7 +73,7 @@ pub enum Machine {
     Move,
     Unary(Instruction),
     Binary(Instruction),
-    /// A shift by the immediate, with the number that completes its opcode.
+    /// A shift by the immediate, with the opcode extension for ModRM's register field.
     Shift(Instruction, u8),
     /// Its operand goes in ModRM's register field, and its result in the other.
     Extract(Instruction),
@@ -83,10 +83,10 @@ pub enum Machine {
 
 #[derive(Default)]
 pub struct Vectors {
-    /// By value.
+    /// For each value of the new function, the instruction that it stands for.
     machine: Vec<Option<Machine>>,
     literals: Vec<Vec<u8>>,
-    /// By position.
+    /// For each position, whether a call or return there needs a `vzeroupper`.
     must_clear: Vec<bool>,
 }
 
@@ -123,25 +123,26 @@ pub struct Lowered {
     pub vectors: Vectors,
 }
 
-/// Gives `None` for a function without vectors. Asking reads each of its instructions in order, which
-/// also spares the later passes, which hop about in them, a wait for one cache line at a time.
+/// Gives `None` for a function without vectors. The scan for them is in order, so it also brings the
+/// instructions into the cache for the later passes, which hop about.
 pub fn lower(function: &Function, source: Option<&debug::Function>, cpu: Cpu) -> Option<Lowered> {
     let widest = Some(function.widest_vector()).filter(|&bytes| bytes != 0)?;
     let has_avx = cpu.includes(Cpu::V3);
     assert!(widest == 16 || has_avx, "{cpu} has no vectors of {widest} bytes");
-    let mut state = State::new(function, has_avx);
-    let new =
-        Rewriter::run(function, |rewriter, old| Writer::new(rewriter, &mut state).instruction(old));
+    let mut progress = Progress::new(function, has_avx);
+    let new = Rewriter::run(function, |rewriter, old| {
+        VectorWriter::new(rewriter, &mut progress).instruction(old)
+    });
     let mut source = source.cloned();
     source.iter_mut().for_each(|source| source.move_rows(&new.starts));
-    let mut vectors = state.finish();
+    let mut vectors = progress.finish();
     if widest > 16 {
         vectors.must_clear = upper_halves::where_to_clear(&new.function);
     }
     Some(Lowered { function: new.function, source, vectors })
 }
 
-impl Writer<'_, '_> {
+impl VectorWriter<'_, '_> {
     fn instruction(&mut self, old: Value) {
         let function = self.function;
         let (op, ty) = (function.op(old), function.ty(old));
@@ -184,18 +185,46 @@ impl Writer<'_, '_> {
             {
                 let address = self.rewriter.value(address);
                 self.rewriter.builder.effect(Op::Store { address, offset, value, volatile: false });
-                return self.passed(old);
+                return self.progress.note_write(old);
             }
-            _ => {
-                self.rewriter.copy(old);
-                return self.passed(old);
+            Op::Store { .. }
+            | Op::Copy { .. }
+            | Op::Zero { .. }
+            | Op::Atomic { .. }
+            | Op::CallIf { .. } => {
+                self.progress.note_write(old);
+                return self.rewriter.copy(old);
             }
+            Op::Call(_)
+            | Op::Jump(_)
+            | Op::Branch { .. }
+            | Op::Switch { .. }
+            | Op::Return(_)
+            | Op::Unreachable => {
+                self.progress.note_write(old);
+                self.progress.stop_reusing();
+                return self.rewriter.copy(old);
+            }
+            // These write no memory, and at most move a whole vector.
+            Op::Parameter { .. }
+            | Op::Constant(_)
+            | Op::SymbolAddress(_)
+            | Op::SlotAddress(_)
+            | Op::Binary(..)
+            | Op::Unary(..)
+            | Op::Compare(..)
+            | Op::Select { .. }
+            | Op::Element { .. }
+            | Op::Load { .. }
+            | Op::Result(_)
+            | Op::ByValue { .. }
+            | Op::FailIf { .. } => return self.rewriter.copy(old),
         };
         let new = written.unwrap_or_else(|| self.lane_by_lane(old));
         self.define(old, new);
     }
 
-    /// Gives `None` for what is best done lane by lane, as do the methods that it calls.
+    /// Gives `None` for what is best done lane by lane. So do `binary` and `reduce`.
     fn unary(&mut self, opcode: Opcode, ty: Type, old: Value) -> Option<Value> {
         use UnaryOp::*;
         let operand = self.operand(old);
@@ -224,9 +253,9 @@ impl Writer<'_, '_> {
     }
 
     fn lane_by_lane(&mut self, old: Value) -> Value {
-        let state = &mut *self.state;
+        let progress = &mut *self.progress;
         let lanes = ir::lanes::compute(self.rewriter, old, |rewriter, vector, lane| {
-            Writer::new(rewriter, state).lane_of(vector, lane)
+            VectorWriter::new(rewriter, progress).lane_of(vector, lane)
         });
         let ty = self.function.ty(old);
         if ty.is_vector() { self.build(ty, &lanes) } else { lanes[0] }

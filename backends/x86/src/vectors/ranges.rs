@@ -88,7 +88,7 @@ fn derive(function: &Function, old: Value, lane: Type, depth: u32) -> Option<Ran
             let either = |lane| {
                 search(function, left, lane, depth).union(search(function, right, lane, depth))
             };
-            // Even lanes are the low halves of lanes of twice the size.
+            // Taking only even lanes truncates lanes of twice the size, whose range may be known.
             let wider = [Type::I16, Type::I32, Type::I64]
                 .into_iter()
                 .find(|it| it.bytes() == 2 * lane.bytes());

@@ -3,7 +3,7 @@
 
 use flan_plugin_api::ir::{BinaryOp, Op, Opcode, Type, Value};
 
-use super::writer::{Writer, half_of, sign_bit, with_lane};
+use super::writer::{VectorWriter, half_of, sign_bit, with_lane};
 use super::{Instruction, Machine};
 use crate::sse::{self, LaneShift};
 
@@ -16,7 +16,7 @@ pub(super) enum Count {
     ByLane(Value),
 }
 
-impl Writer<'_, '_> {
+impl VectorWriter<'_, '_> {
     /// An old vector of counts, or their negation.
     fn count(&mut self, ty: Type, old: Value, is_negated: bool) -> Count {
         let (mut counts, mask) = (self.operand(old), u64::from(ty.lane().bits() - 1));

@@ -7,9 +7,9 @@
 
 use flan_plugin_api::ir::{Type, Value};
 
-use super::in_halves::{Known, ZERO, as_lanes, packed_indices};
+use super::in_halves::{KnownRange, ZERO, as_lanes, packed_indices};
 use super::ranges;
-use super::writer::{Writer, half_of};
+use super::writer::{VectorWriter, half_of};
 use super::{Instruction, Machine};
 use crate::sse;
 
@@ -27,14 +27,14 @@ fn among(halves: &[u8], codes: &[u8]) -> Vec<u8> {
     codes.iter().map(recode).collect()
 }
 
-/// Codes for `in_halves`, if each byte of 32 stays in its own half of a vector.
+/// Codes for `in_halves`, if a low half takes only from low halves, and a high one from high ones.
 fn staying(codes: &[u8]) -> Option<Vec<u8>> {
     let (low, high) = codes.split_at(16);
     let stays = |codes: &[u8], own| halves_in(codes).iter().all(|half| half % 2 == own);
     (stays(low, 0) && stays(high, 1)).then(|| [among(&[0, 2], low), among(&[1, 3], high)].concat())
 }
 
-impl Writer<'_, '_> {
+impl VectorWriter<'_, '_> {
     pub(super) fn shuffle(&mut self, ty: Type, old: [Value; 2], pattern: &[u8]) -> Value {
         let (function, sources) = (self.function, old.map(|old| self.operand(old)));
         let (size, lanes) = (ty.lane().bytes() as u8, function.ty(old[0]).lanes() as u8);
@@ -56,7 +56,7 @@ impl Writer<'_, '_> {
         ty: Type,
         sources: [Value; 2],
         codes: &[u8],
-        known: Known<'_>,
+        known: KnownRange<'_>,
     ) -> Value {
         let halves = halves_in(codes);
         let only_source = halves
@@ -104,14 +104,14 @@ impl Writer<'_, '_> {
         };
         crosses.then_some(())?;
         if let Some(lanes) = as_lanes(&codes, 8) {
-            return Some(self.permute_eights(source, &lanes));
+            return Some(self.permute_quarters(source, &lanes));
         }
         let lanes = as_lanes(&codes, 4).filter(|_| codes.len() == 32)?;
         let indices = self.literal(Type::I32X8, lanes.into_iter().map(u64::from));
         Some(self.apply(sse::VPERMD, ty, indices, source))
     }
 
-    fn permute_eights(&mut self, source: Value, lanes: &[u8]) -> Value {
+    fn permute_quarters(&mut self, source: Value, lanes: &[u8]) -> Value {
         let instruction = Instruction::new(sse::VPERMQ, Type::I64X4).with(packed_indices(lanes));
         self.write(Machine::Unary(instruction), Type::I64X4, &[source])
     }
@@ -122,7 +122,7 @@ impl Writer<'_, '_> {
         ty: Type,
         sources: [Value; 2],
         codes: &[u8],
-        known: Known<'_>,
+        known: KnownRange<'_>,
     ) -> Value {
         let (low, high) = codes.split_at(16);
         let (low_halves, high_halves) = (halves_in(low), halves_in(high));
@@ -133,13 +133,13 @@ impl Writer<'_, '_> {
         if let Some(codes) = staying(codes) {
             return self.in_halves(ty, sources, &codes, known);
         }
-        // Packing two vectors works on each half, which leaves the middle two eights exchanged.
+        // A pack works within each half, so its result has its middle two quarters exchanged.
         const MIDDLE_EXCHANGED: [u8; 4] = [0, 2, 1, 3];
         let exchanged =
-            MIDDLE_EXCHANGED.map(|eight| &codes[8 * usize::from(eight)..][..8]).concat();
+            MIDDLE_EXCHANGED.map(|quarter| &codes[8 * usize::from(quarter)..][..8]).concat();
         if let Some(codes) = staying(&exchanged) {
             let packed = self.in_halves(ty, sources, &codes, known);
-            return self.permute_eights(packed, &MIDDLE_EXCHANGED);
+            return self.permute_quarters(packed, &MIDDLE_EXCHANGED);
         }
         // Interleaving takes the same half of both sources: it is done in place, and then joined.
         let is_same_half = |halves: &[u8]| matches!(halves, [0, 2] | [1, 3]);
@@ -170,8 +170,9 @@ impl Writer<'_, '_> {
         let with = |op, immediate| Instruction::new(op, Type::I8X32).with(immediate);
         let instruction = match (low_index, high_index) {
             (0, 1) if low == high => return low,
-            (0, 1) => with(sse::BLENDPS, 0xF0),
+            (0, 1) => with(sse::BLENDPS, 0b1111_0000),
             (0, _) => with(sse::VINSERTI128, 1).reading(16),
+            // Each four bits pick one of the four halves, of which 2 and 3 are `high`'s.
             _ => with(sse::VPERM2I128, low_index | (2 + high_index) << 4),
         };
         self.write(Machine::Binary(instruction), Type::I8X32, &[low, high])
@@ -195,7 +196,7 @@ impl Writer<'_, '_> {
     pub(super) fn move_down(&mut self, vector: Value, start: u32) -> Value {
         let half = if start < 16 { vector } else { self.upper_half(vector) };
         let skipped = start as u8 % 16;
-        // A rotation by whole lanes of four needs no copy of its operand.
+        // By a multiple of four, a rotation is `pshufd`, which unlike a shift keeps its operand.
         let code = |byte| if byte < 16 || skipped.is_multiple_of(4) { byte % 16 } else { ZERO };
         self.shuffle_within_halves(
             Type::I8X16,

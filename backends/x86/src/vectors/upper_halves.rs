@@ -11,7 +11,7 @@ pub(super) fn where_to_clear(function: &Function) -> Vec<bool> {
     let is_wide = |value: Value| function.ty(value).bytes() > 16;
     let mut must_clear = vec![false; function.insts.len()];
     let mut starts_written = vec![false; function.blocks.len()];
-    // A block is looked at again, once at most, when it turns out that it may start so.
+    // A block is visited once more if it turns out that it may start with the halves written.
     let mut pending: Vec<usize> = (0..function.blocks.len()).rev().collect();
     while let Some(index) = pending.pop() {
         let (block, mut is_written) = (function.blocks[index], starts_written[index]);
@@ -21,7 +21,7 @@ pub(super) fn where_to_clear(function: &Function) -> Vec<bool> {
             must_clear[value.index()] = is_written && !reads_wide;
             is_written = match op {
                 Op::Call(_) => false,
-                // It is made where it is used.
+                // A constant is made where it is used, not here.
                 Op::Constant(_) => is_written,
                 _ => is_written || reads_wide || is_wide(value),
             };

@@ -2,27 +2,29 @@
 //!
 //! Methods take and give values of the new function, unless a parameter is called `old`.
 
-use flan_plugin_api::ir::{Function, Op, Opcode, Rewriter, Type, Value};
+use flan_plugin_api::ir::{Function, Op, Rewriter, Type, Value};
 use rustc_hash::FxHashMap;
 
 use super::{Instruction, LiteralId, Machine, Vectors};
 use crate::sse::{self, Sse};
 
-pub(super) struct State {
+/// What lasts from one old instruction to the next.
+pub(super) struct Progress {
     vectors: Vectors,
     has_avx: bool,
-    /// For an old value, a new one of any size whose low bytes it is, and that needed no `Move`.
+    /// For each old vector, the new value that computes it, which may be wider. A machine instruction
+    /// can read that, and spare the `Move` that gives it the old one's size.
     unmoved: Vec<Option<Value>>,
     /// What has been written since the block began or the last call, and so is not written again.
     known: FxHashMap<(Machine, Type, [Value; 3]), Value>,
     constants: FxHashMap<(Type, u64), Value>,
     /// For each `not`, its operand.
     complements: FxHashMap<Value, Value>,
-    /// Old loads from here on would read the same if they were done now.
-    unwritten_from: Value,
+    /// The last old instruction that may have written memory. A later load can be done again.
+    last_write: Value,
 }
 
-impl State {
+impl Progress {
     pub(super) fn new(function: &Function, has_avx: bool) -> Self {
         Self {
             vectors: Vectors::default(),
@@ -31,8 +33,21 @@ impl State {
             known: FxHashMap::default(),
             constants: FxHashMap::default(),
             complements: FxHashMap::default(),
-            unwritten_from: Value(0),
+            last_write: Value(0),
         }
+    }
+
+    /// Notes that memory may change at an old instruction, so no earlier load can be done again.
+    pub(super) fn note_write(&mut self, old: Value) {
+        self.last_write = old;
+    }
+
+    /// Comes at a block's end, since its values may not dominate the next, and at a call, across which
+    /// they would be spilled.
+    pub(super) fn stop_reusing(&mut self) {
+        // Not `clear`, whose cost is that of the most that the table has ever held.
+        self.known = FxHashMap::default();
+        self.constants = FxHashMap::default();
     }
 
     pub(super) fn finish(self) -> Vectors {
@@ -40,11 +55,11 @@ impl State {
     }
 }
 
-pub(super) struct Writer<'w, 'a> {
+pub(super) struct VectorWriter<'w, 'a> {
     /// The old function.
     pub function: &'a Function,
     pub rewriter: &'w mut Rewriter<'a>,
-    pub state: &'w mut State,
+    pub progress: &'w mut Progress,
 }
 
 /// The vector of the same size with other lanes.
@@ -67,23 +82,23 @@ pub(super) fn sign_bit(ty: Type) -> u64 {
     1 << (ty.lane().bits() - 1)
 }
 
-impl<'w, 'a> Writer<'w, 'a> {
-    pub(super) fn new(rewriter: &'w mut Rewriter<'a>, state: &'w mut State) -> Self {
-        Self { function: rewriter.function, rewriter, state }
+impl<'w, 'a> VectorWriter<'w, 'a> {
+    pub(super) fn new(rewriter: &'w mut Rewriter<'a>, progress: &'w mut Progress) -> Self {
+        Self { function: rewriter.function, rewriter, progress }
     }
 
     pub(super) fn has_avx(&self) -> bool {
-        self.state.has_avx
+        self.progress.has_avx
     }
 
     /// What stands for an old value as the operand of a machine instruction.
     pub(super) fn operand(&self, old: Value) -> Value {
-        self.state.unmoved[old.index()].unwrap_or_else(|| self.rewriter.value(old))
+        self.progress.unmoved[old.index()].unwrap_or_else(|| self.rewriter.value(old))
     }
 
     pub(super) fn define(&mut self, old: Value, new: Value) {
         let ty = self.function.ty(old);
-        self.state.unmoved[old.index()] = ty.is_vector().then_some(new);
+        self.progress.unmoved[old.index()] = ty.is_vector().then_some(new);
         let sized = self.resized(ty, new);
         self.rewriter.define(old, [sized]);
     }
@@ -96,28 +111,13 @@ impl<'w, 'a> Writer<'w, 'a> {
         self.write(Machine::Move, ty, &[value])
     }
 
-    /// Notes an old instruction that was not vector arithmetic.
-    pub(super) fn passed(&mut self, old: Value) {
-        let inst = self.function.insts[old.index()];
-        if (inst.ty == Type::VOID && inst.opcode != Opcode::FAIL_IF)
-            || inst.opcode == Opcode::ATOMIC
-        {
-            self.state.unwritten_from = old;
-        }
-        let is_call = matches!(inst.opcode, Opcode::CALL | Opcode::CALL_INDIRECT);
-        // Replaced, since clearing a table takes as long as it has ever been large.
-        if is_call || inst.opcode.is_terminator() {
-            (self.state.known, self.state.constants) = Default::default();
-        }
-    }
-
-    /// Loads a `ty` from `skipped` bytes into an old load's value, if that is one that can be done again.
+    /// If `old` is a load that can be done again, loads a part of it: a `ty`, `skipped` bytes in.
     pub(super) fn reload(&mut self, old: Value, skipped: u32, ty: Type) -> Option<Value> {
         let Op::Load { address, offset, volatile: false } = self.function.op(old) else {
             return None;
         };
         let is_within = skipped + ty.bytes() <= self.function.ty(old).bytes();
-        (is_within && old >= self.state.unwritten_from).then_some(())?;
+        (is_within && old >= self.progress.last_write).then_some(())?;
         let (address, offset) =
             (self.rewriter.value(address), offset.checked_add_unsigned(skipped)?);
         Some(self.rewriter.push(ty, Op::Load { address, offset, volatile: false }))
@@ -126,10 +126,10 @@ impl<'w, 'a> Writer<'w, 'a> {
     pub(super) fn write(&mut self, machine: Machine, ty: Type, operands: &[Value]) -> Value {
         let key =
             (machine, ty, std::array::from_fn(|n| operands.get(n).copied().unwrap_or_default()));
-        *self.state.known.entry(key).or_insert_with(|| {
+        *self.progress.known.entry(key).or_insert_with(|| {
             let value = self.rewriter.push(ty, Op::Vector(operands));
-            self.state.vectors.machine.resize(value.index(), None);
-            self.state.vectors.machine.push(Some(machine));
+            self.progress.vectors.machine.resize(value.index(), None);
+            self.progress.vectors.machine.push(Some(machine));
             value
         })
     }
@@ -162,7 +162,7 @@ impl<'w, 'a> Writer<'w, 'a> {
 
     pub(super) fn constant(&mut self, ty: Type, bits: u64) -> Value {
         *self
-            .state
+            .progress
             .constants
             .entry((ty, bits))
             .or_insert_with(|| self.rewriter.builder.constant(ty, bits))
@@ -182,7 +182,7 @@ impl<'w, 'a> Writer<'w, 'a> {
         let bytes = lanes
             .iter()
             .flat_map(|bits| bits.to_le_bytes().into_iter().take(ty.lane().bytes() as usize));
-        let literals = &mut self.state.vectors.literals;
+        let literals = &mut self.progress.vectors.literals;
         let literal = LiteralId(literals.len() as u32);
         literals.push(bytes.collect());
         self.write(Machine::Literal(literal), ty, &[])
@@ -196,13 +196,13 @@ impl<'w, 'a> Writer<'w, 'a> {
     }
 
     pub(super) fn complement_of(&self, value: Value) -> Option<Value> {
-        self.state.complements.get(&value).copied()
+        self.progress.complements.get(&value).copied()
     }
 
     pub(super) fn not(&mut self, ty: Type, value: Value) -> Value {
         self.complement_of(value).unwrap_or_else(|| {
             let complement = self.apply_constant(sse::PXOR, ty.mask(), value, u64::MAX);
-            self.state.complements.insert(complement, value);
+            self.progress.complements.insert(complement, value);
             complement
         })
     }
