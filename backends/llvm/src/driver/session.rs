@@ -136,6 +136,7 @@ impl Context {
         let api = self.diagnostics.api;
         let length = text.len();
         text.push('\0');
+        const ENDS_IN_NUL: c_int = 1;
         let mut handle = null_mut();
         // SAFETY: the text ends in NUL and outlives the buffer, which the parser takes and frees.
         unsafe {
@@ -143,7 +144,7 @@ impl Context {
                 text.as_ptr().cast(),
                 length,
                 c"flan".as_ptr(),
-                1,
+                ENDS_IN_NUL,
             );
             checked(api, |message| {
                 (api.LLVMParseIRInContext)(self.handle, buffer, &mut handle, message)

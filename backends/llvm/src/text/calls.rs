@@ -4,6 +4,7 @@ use flan_plugin_api::ir::{
     Call, Callee, Convention, Op, Opcode, SymbolId, THREAD_POINTER, Type, Value,
 };
 
+use super::FIRST_IS_RARE;
 use super::function::{FunctionWriter, MEMCPY};
 use super::spelling::{Operand, result_type};
 use super::uses::Label;
@@ -62,8 +63,8 @@ impl FunctionWriter<'_, '_> {
         self.function.by_value_alignment(by_value) == WIDE
     }
 
-    /// LLVM takes the source of a `byval` to be aligned as its copy is, so a wide one is first copied
-    /// to one of these.
+    /// LLVM assumes that the source of a `byval` is as aligned as its copy. So each that is aligned
+    /// to 32 gets a slot here, which `align_source` copies it to first.
     pub(super) fn aligned_sources(&mut self) {
         for (value, inst) in (0..).map(Value).zip(&self.function.insts) {
             if inst.opcode == Opcode::BY_VALUE
@@ -131,7 +132,7 @@ impl FunctionWriter<'_, '_> {
         let (number, after) = (value.0, Label::After(value));
         put!(
             self.module.out,
-            "  br i1 {condition}, label %rare{number}, label %{after}, !prof !0\n{after}:\n"
+            "  br i1 {condition}, label %rare{number}, label %{after}{FIRST_IS_RARE}\n{after}:\n"
         );
         let (callee, arguments) =
             (self.module.global(callee), self.list(arguments.iter().copied(), false));

@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use super::function::FunctionWriter;
 use super::spelling::Escaped;
 
-/// Lower numbers are the module's own.
+/// The compilation unit. Lower numbers are kept for the module's `EPILOGUE`.
 const UNIT: Node = Node(16);
 
 #[derive(Clone, Copy)]
@@ -83,6 +83,7 @@ impl<'a> Metadata<'a> {
 
     /// The text that ends the module.
     pub fn finish(mut self) -> String {
+        // A flag starts with how LLVM merges two modules' values: 7 takes the greater, and 2 warns.
         let dwarf = self.add(format_args!("!{{i32 7, !\"Dwarf Version\", i32 4}}"));
         let format = self.add(format_args!("!{{i32 2, !\"Debug Info Version\", i32 3}}"));
         put!(self.out, "!llvm.module.flags = !{{{dwarf}, {format}}}\n!llvm.dbg.cu = !{{{UNIT}}}\n");
@@ -257,7 +258,8 @@ impl FunctionWriter<'_, '_> {
         {
             let steps = match offsets.as_slice() {
                 [0] => String::new(),
-                // When LLVM splits a slot into registers, it takes a variable to fill the slot.
+                // When LLVM splits a slot into registers, it assumes that the variable fills it, and
+                // would show wrong values.
                 _ if self.module.optimize => continue,
                 offsets => {
                     let steps = offsets.iter().map(|offset| format!("DW_OP_plus_uconst, {offset}"));

@@ -7,11 +7,11 @@ use flan_plugin_api::ir::{
     Atomic, Block, BlockId, EdgeId, Function, Inlining, Op, Opcode, Region, Type, Value,
 };
 
-use super::ModuleWriter;
 use super::calls::convention;
 use super::debug::Subprogram;
 use super::spelling::{Operand, Typed, result_type, truth_name, type_name};
 use super::uses::{self, Arrival, Label, Use};
+use super::{FIRST_IS_RARE, IN_CONTENT, IN_HEADER, ModuleWriter, SECOND_IS_RARE};
 
 /// Several of LLVM's passes are quadratic, and take minutes on a function much larger than this
 /// many instructions. Such a function keeps only what the host's optimiser did for it.
@@ -242,19 +242,20 @@ impl<'w, 'a> FunctionWriter<'w, 'a> {
         let operands: Vec<_> = operands.iter().map(|&operand| self.typed(operand)).collect();
         let (name, order) = (type_name(ty), format!("seq_cst, align {align}"));
         let text = match (operation, &operands[..]) {
-            (_, []) => format!("{result} = load atomic {name}, {address} {order}"),
+            (Atomic::LOAD, []) => format!("{result} = load atomic {name}, {address} {order}"),
             (Atomic::STORE, [new]) => format!("store atomic {new}, {address} {order}"),
             (Atomic::ADD, [amount]) => {
                 format!("{result} = atomicrmw add {address}, {amount} {order}")
             }
-            (_, [new]) => format!("{result} = atomicrmw xchg {address}, {new} {order}"),
-            (_, [expected, new, ..]) => {
+            (Atomic::SWAP, [new]) => format!("{result} = atomicrmw xchg {address}, {new} {order}"),
+            (Atomic::COMPARE_SWAP, [expected, new]) => {
                 let pair = Operand::Step('a', value);
                 format!(
                     "{pair} = cmpxchg {address}, {expected}, {new} seq_cst {order}\n  \
                      {result} = extractvalue {{{name}, i1}} {pair}, 0"
                 )
             }
+            _ => unreachable!("`atomic {operation}` has no instruction"),
         };
         self.module.out.extend(["  ", &text, "\n"]);
     }
@@ -274,8 +275,8 @@ impl<'w, 'a> FunctionWriter<'w, 'a> {
 
     fn region(&self, access: Value) -> &'static str {
         match self.function.region(access) {
-            Region::HEADER => ", !tbaa !6",
-            Region::CONTENT => ", !tbaa !7",
+            Region::HEADER => IN_HEADER,
+            Region::CONTENT => IN_CONTENT,
             _ => "",
         }
     }
@@ -320,8 +321,8 @@ impl<'w, 'a> FunctionWriter<'w, 'a> {
         let weights = match [if_true, if_false]
             .map(|edge| self.function.blocks[self.function.target(edge).index()].cold)
         {
-            [true, false] => ", !prof !0",
-            [false, true] => ", !prof !1",
+            [true, false] => FIRST_IS_RARE,
+            [false, true] => SECOND_IS_RARE,
             _ => "",
         };
         put!(self.module.out, "  br i1 {condition}, label %{first}, label %{second}{weights}\n");

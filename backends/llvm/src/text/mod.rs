@@ -37,8 +37,13 @@ const PROLOGUE: &str = "source_filename = \"flan\"\n";
 /// With the platform's, these are attribute group 0, which every definition has.
 const ATTRIBUTES: &str = r#"nobuiltin nounwind uwtable null_pointer_is_valid "tune-cpu"="generic" "no-builtin-strlen" "no-builtin-wcslen""#;
 
-/// Attribute group 1 is for every import. Metadata 0 and 1 weigh a branch whose first or second
-/// target is rare, and 6 and 7 are the two regions.
+// What ends a branch or an access, to give it metadata of the `EPILOGUE`.
+const FIRST_IS_RARE: &str = ", !prof !0";
+const SECOND_IS_RARE: &str = ", !prof !1";
+const IN_HEADER: &str = ", !tbaa !6";
+const IN_CONTENT: &str = ", !tbaa !7";
+
+/// Attribute group 1 is for every import.
 const EPILOGUE: &str = r#"attributes #1 = { nobuiltin nounwind nonlazybind }
 !0 = !{!"branch_weights", i32 1, i32 2000}
 !1 = !{!"branch_weights", i32 2000, i32 1}

@@ -88,7 +88,7 @@ pub enum Operand<'a> {
     Global(Global<'a>),
     Slot(SlotId),
     Value(Value),
-    /// A step on the way to a value, named by a letter.
+    /// An intermediate result of an instruction. The letter tells that instruction's steps apart.
     Step(char, Value),
     /// A lane that a reduction has taken from its operand.
     Lane(Value, u32),
