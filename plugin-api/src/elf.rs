@@ -112,7 +112,7 @@ struct Contents {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Entry {
+struct SymbolEntry {
     section: Option<Section>,
     referenced: bool,
     /// Its position in the file's symbol table.
@@ -128,7 +128,7 @@ pub struct Object {
     sections: [Contents; SECTIONS.len()],
     unloaded: Vec<(&'static str, Contents)>,
     zeroed_size: usize,
-    symbols: Vec<Entry>,
+    symbols: Vec<SymbolEntry>,
 }
 
 impl Object {
@@ -147,7 +147,7 @@ impl Object {
         self.unloaded.clear();
         self.zeroed_size = 0;
         self.symbols.clear();
-        self.symbols.resize(symbol_count, Entry::default());
+        self.symbols.resize(symbol_count, SymbolEntry::default());
     }
 
     /// A section's bytes so far.
@@ -389,6 +389,7 @@ impl File {
     fn with_capacity(capacity: usize) -> Self {
         let mut file = Self {
             bytes: Vec::with_capacity(capacity),
+            // Each section and its relocations, the null one, three tables and the stack's note.
             headers: Vec::with_capacity(2 * SECTIONS.len() + 5),
             names: Vec::with_capacity(256),
         };

@@ -24,6 +24,7 @@ pub enum Class {
 /// Classifies an aggregate of `size` bytes from the offset and type of each scalar or vector in it.
 /// They may overlap, as a union's do. They are not read if the size alone decides.
 pub fn classify(size: u32, scalars: impl IntoIterator<Item = (u32, Type)>) -> Class {
+    // Above 16 bytes, only one vector of 32 can be in a register.
     if size > 16 && size != 32 {
         return Class::Memory;
     }

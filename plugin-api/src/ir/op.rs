@@ -244,9 +244,11 @@ pub enum Callee {
 /// that follow it.
 ///
 /// In a C call the host has already applied the target's rules for aggregates and widened narrow
-/// integers. [`CConvention`](crate::CConvention) says what remains. For System V: integers and pointers take `rdi rsi rdx rcx r8 r9`, floats and
-/// vectors take `xmm0` to `xmm7` (or `ymm`), the rest go on the stack in order, and results are in
-/// `rax rdx xmm0 xmm1`. A vector always finds a register, and as a result it is the only one.
+/// integers. [`CConvention`](crate::CConvention) says what remains.
+///
+/// For System V, integers and pointers take `rdi rsi rdx rcx r8 r9`, floats and vectors take `xmm0`
+/// to `xmm7` (or `ymm`), and the rest go on the stack in order. Results are in `rax rdx xmm0 xmm1`.
+/// A vector argument always finds a register, and a vector result is the call's only one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Call<'a> {
     /// The function.

@@ -1,5 +1,7 @@
 //! Types, comparison conditions and typed indices.
 
+use super::Relation;
+
 /// Declares a set of named codes. An integer, unlike an enum, can gain members in a later minor
 /// version without changing its layout.
 macro_rules! codes {
@@ -256,33 +258,33 @@ impl Condition {
     /// The condition that gives the same answer with the operands exchanged.
     #[inline]
     pub const fn swapped(self) -> Self {
-        match self {
-            Self::LT => Self::GT,
-            Self::LE => Self::GE,
-            Self::GT => Self::LT,
-            Self::GE => Self::LE,
-            Self::ULT => Self::UGT,
-            Self::ULE => Self::UGE,
-            Self::UGT => Self::ULT,
-            Self::UGE => Self::ULE,
-            other => other,
+        match self.relation() {
+            Relation::Eq | Relation::Ne => self,
+            Relation::Lt => Self::GT,
+            Relation::Le => Self::GE,
+            Relation::Gt => Self::LT,
+            Relation::Ge => Self::LE,
+            Relation::Ult => Self::UGT,
+            Relation::Ule => Self::UGE,
+            Relation::Ugt => Self::ULT,
+            Relation::Uge => Self::ULE,
         }
     }
 
     /// The opposite condition. Because of NaN, it is opposite on floats only for `eq` and `ne`.
     #[inline]
     pub const fn negated(self) -> Self {
-        match self {
-            Self::EQ => Self::NE,
-            Self::NE => Self::EQ,
-            Self::LT => Self::GE,
-            Self::LE => Self::GT,
-            Self::GT => Self::LE,
-            Self::GE => Self::LT,
-            Self::ULT => Self::UGE,
-            Self::ULE => Self::UGT,
-            Self::UGT => Self::ULE,
-            _ => Self::ULT,
+        match self.relation() {
+            Relation::Eq => Self::NE,
+            Relation::Ne => Self::EQ,
+            Relation::Lt => Self::GE,
+            Relation::Le => Self::GT,
+            Relation::Gt => Self::LE,
+            Relation::Ge => Self::LT,
+            Relation::Ult => Self::UGE,
+            Relation::Ule => Self::UGT,
+            Relation::Ugt => Self::ULE,
+            Relation::Uge => Self::ULT,
         }
     }
 }

@@ -19,10 +19,12 @@ pub(super) fn as_calls(function: &Function, runtime: &mut Runtime<'_>) -> Rewrit
         let size = function.ty(*operands.first().unwrap_or(&old)).bytes();
         let [code, size, unused] = [operation.0.into(), size.into(), 0]
             .map(|word| rewriter.builder.constant(Type::I64, word));
-        let mut arguments = [code, size, rewriter.value(address), unused, unused];
-        for (argument, operand) in arguments[3..].iter_mut().zip(rewriter.all_parts(operands)) {
-            *argument = lanes::resize(&mut rewriter.builder, operand, Type::I64);
-        }
+        let [first, second] = [0, 1].map(|index| {
+            let Some(&operand) = operands.get(index) else { return unused };
+            let operand = rewriter.value(operand);
+            lanes::resize(&mut rewriter.builder, operand, Type::I64)
+        });
+        let arguments = [code, size, rewriter.value(address), first, second];
         runtime.call(&mut rewriter.builder, RUNTIME_FUNCTION, &arguments);
         if function.ty(old) != Type::VOID {
             let result = rewriter.push(function.ty(old), Op::Result(0));

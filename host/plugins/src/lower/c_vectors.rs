@@ -13,26 +13,29 @@ use flan_plugin_api::ir::{
 use flan_plugin_api::sysv::Registers;
 use flan_runtime::abi::{VectorCall, VectorRegisters};
 
-use super::{Runtime, Target};
+use super::{Runtime, STACK_ALIGNMENT, Support};
+
+/// The size of each of [`VectorRegisters::vectors`].
+const VECTOR_BYTES: usize = 32;
 
 pub(super) fn through_runtime(
     function: &Function,
-    target: Target,
+    support: Support,
     runtime: &mut Runtime<'_>,
 ) -> Rewritten {
     let parameters = function.parameters().map(|parameter| function.ty(parameter));
     let is_wrapped = function.convention == Convention::C
-        && parameters.chain(function.results.iter().copied()).any(|ty| is_too_wide(ty, target));
+        && parameters.chain(function.results.iter().copied()).any(|ty| is_too_wide(ty, support));
     let mut pass = Pass {
         function,
-        target,
+        support,
         runtime,
         registers: Registers::default(),
         received: Vec::new(),
         block: None,
     };
     let first = function.blocks[0].body().next().expect("a block has a terminator");
-    // The results of a call that has been rewritten come before this.
+    // A rewritten call defines its own results, so instructions before this one are skipped.
     let mut next = Value(0);
     let mut new = Rewriter::run(function, |rewriter, old| {
         if is_wrapped && old == first {
@@ -66,8 +69,8 @@ pub(super) fn through_runtime(
     new
 }
 
-fn is_too_wide(ty: Type, target: Target) -> bool {
-    ty.is_vector() && ty.bytes() > target.vector_bytes
+fn is_too_wide(ty: Type, support: Support) -> bool {
+    ty.is_vector() && ty.bytes() > support.vector_bytes
 }
 
 fn next_call(function: &Function, after: Value) -> Value {
@@ -78,9 +81,9 @@ fn next_call(function: &Function, after: Value) -> Value {
 /// Where the next register for a `ty` is in a [`VectorRegisters`], if one is left.
 fn take_register(registers: &mut Registers, ty: Type) -> Option<i32> {
     let offset = if ty.is_float() || ty.is_vector() {
-        offset_of!(VectorRegisters, vectors) + 32 * registers.floats()
+        offset_of!(VectorRegisters, vectors) + VECTOR_BYTES * registers.floats()
     } else {
-        offset_of!(VectorRegisters, integers) + 8 * registers.integers()
+        offset_of!(VectorRegisters, integers) + size_of::<u64>() * registers.integers()
     };
     registers.take(&[ty]).then_some(offset as i32)
 }
@@ -95,7 +98,7 @@ enum Received {
 
 struct Pass<'a, 'm> {
     function: &'a Function,
-    target: Target,
+    support: Support,
     runtime: &'a mut Runtime<'m>,
     /// Those that the function's own parameters have taken so far.
     registers: Registers,
@@ -114,12 +117,12 @@ impl Pass<'_, '_> {
         };
         let is_beyond_backend = |value: Value| match function.op(value) {
             Op::ByValue { .. } => {
-                !self.target.wide_alignment && function.by_value_alignment(value) > 16
+                !self.support.wide_alignment && function.by_value_alignment(value) > STACK_ALIGNMENT
             }
             // A backend cannot tell which of a variadic call's arguments are named, and a wide
             // vector is in a register only if it is.
             _ => {
-                is_too_wide(function.ty(value), self.target)
+                is_too_wide(function.ty(value), self.support)
                     || (variadic && function.ty(value).bytes() > 16)
             }
         };
@@ -128,7 +131,8 @@ impl Pass<'_, '_> {
 
     /// The address of the shared slot, which will have at least `size` bytes.
     fn block(&mut self, rewriter: &mut Rewriter<'_>, size: usize) -> Value {
-        let (slot, most) = self.block.get_or_insert_with(|| (rewriter.builder.slot(0, 16), 0));
+        let (slot, most) =
+            self.block.get_or_insert_with(|| (rewriter.builder.slot(0, STACK_ALIGNMENT), 0));
         *most = (*most).max(size.try_into().unwrap_or(u32::MAX));
         rewriter.push(Type::PTR, Op::SlotAddress(*slot))
     }
@@ -140,6 +144,7 @@ impl Pass<'_, '_> {
         }
         let received = match take_register(&mut self.registers, ty) {
             Some(offset) => Received::Register(offset),
+            // Only a float is ever on the stack. As a copy of 8 bytes it keeps its place there.
             None => Received::Stack(rewriter.push(Type::PTR, Op::Parameter { by_value: 8 })),
         };
         self.received.push((old, received));

@@ -2,7 +2,7 @@
 //! one runs every program.
 //!
 //! A function is rewritten by itself, and how its signature changes depends only on that signature
-//! and the [`Target`]. So modules that are lowered apart can still call each other.
+//! and the [`Support`]. So modules that are lowered apart can still call each other.
 
 mod atomics;
 mod c_vectors;
@@ -17,6 +17,9 @@ use flan_plugin_api::ir::{
 };
 use flan_plugin_api::{CConvention, Capabilities, Options};
 
+/// Every backend aligns its stack to this. More takes [`Capabilities::WIDE_ALIGNMENT`].
+const STACK_ALIGNMENT: u32 = 16;
+
 /// A copy of a module and its description, for a backend that cannot take the original.
 pub struct Lowered {
     /// It has the same symbols, and then those of the runtime that it calls.
@@ -27,20 +30,20 @@ pub struct Lowered {
 
 /// What a backend can take.
 #[derive(Clone, Copy)]
-struct Target {
+struct Support {
     atomics: bool,
     vector_bytes: u32,
     wide_alignment: bool,
     convention: CConvention,
 }
 
-impl Target {
+impl Support {
     /// This runs on every function that is compiled.
     fn takes(self, function: &Function) -> bool {
         let insts = function.insts.as_slice();
         let has_wide_copy = || {
             let copies = (0..).map(Value).zip(insts).filter(|it| it.1.opcode == Opcode::BY_VALUE);
-            copies.into_iter().any(|(copy, _)| function.by_value_alignment(copy) > 16)
+            copies.into_iter().any(|(copy, _)| function.by_value_alignment(copy) > STACK_ALIGNMENT)
         };
         function.widest_vector() <= self.vector_bytes
             && (self.atomics || !atomics::has_any(function))
@@ -55,21 +58,21 @@ pub fn lower(
     capabilities: Capabilities,
     options: &Options,
 ) -> Option<Lowered> {
-    let target = Target {
+    let support = Support {
         atomics: capabilities.contains(Capabilities::ATOMICS),
         vector_bytes: capabilities.vector_bytes(options.cpu),
         convention: options.target.convention(),
         wide_alignment: capabilities.contains(Capabilities::WIDE_ALIGNMENT),
     };
-    let first = module.functions.iter().position(|function| !target.takes(function))?;
+    let first = module.functions.iter().position(|function| !support.takes(function))?;
     let (mut module, mut debug) = (module.clone(), debug.cloned());
     let mut functions = std::mem::take(&mut module.functions);
     let mut runtime = Runtime { module: &mut module, imported: Vec::new() };
     for (index, function) in functions.iter_mut().enumerate().skip(first) {
-        if !target.takes(function) {
+        if !support.takes(function) {
             let source = debug.as_mut().and_then(|info| info.functions.get_mut(index));
             let source = source.and_then(|source| source.as_mut().into_option());
-            lower_function(function, source, target, &mut runtime);
+            lower_function(function, source, support, &mut runtime);
         }
     }
     module.functions = functions;
@@ -107,7 +110,7 @@ pub(crate) fn stranded_c_vector(
 fn lower_function(
     function: &mut Function,
     mut source: Option<&mut debug::Function>,
-    target: Target,
+    support: Support,
     runtime: &mut Runtime<'_>,
 ) {
     let replace =
@@ -122,21 +125,22 @@ fn lower_function(
             }
             *function = new.function;
         };
-    if !target.atomics && atomics::has_any(function) {
+    if !support.atomics && atomics::has_any(function) {
         let new = atomics::as_calls(function, runtime);
         replace(function, source.as_deref_mut(), new);
     }
-    if !target.wide_alignment && slots::has_wide(function) {
+    if !support.wide_alignment && slots::has_wide(function) {
         let new = slots::align(function, source.as_deref_mut());
         replace(function, source.as_deref_mut(), new);
     }
-    // After the last pass that writes at a function's start, and before vectors are cut up.
-    if target.convention == CConvention::SYSTEM_V {
-        let new = c_vectors::through_runtime(function, target, runtime);
+    // This comes after `slots`, since a C function must store its vector registers before anything else
+    // runs. It comes before `split`, which cannot cut up a C call's vectors.
+    if support.convention == CConvention::SYSTEM_V {
+        let new = c_vectors::through_runtime(function, support, runtime);
         replace(function, source.as_deref_mut(), new);
     }
-    if function.widest_vector() > target.vector_bytes {
-        let new = split::split(function, target.vector_bytes);
+    if function.widest_vector() > support.vector_bytes {
+        let new = split::split(function, support.vector_bytes);
         replace(function, source, new);
     }
 }

@@ -6,7 +6,7 @@ use flan_plugin_api::ir::{
     Builder, Function, Op, Opcode, Rewriter, Rewritten, Slot, SlotId, Type, Value,
 };
 
-const STACK_ALIGNMENT: u32 = 16;
+use super::STACK_ALIGNMENT;
 
 fn is_wide(slot: &Slot) -> bool {
     slot.align > STACK_ALIGNMENT

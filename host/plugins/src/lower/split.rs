@@ -9,7 +9,7 @@ use flan_plugin_api::ir::{
     Type, Value, lanes,
 };
 
-use super::halves;
+use super::{STACK_ALIGNMENT, halves};
 
 /// The room for each result that is returned in memory.
 const RESULT_BYTES: u32 = 32;
@@ -134,7 +134,8 @@ impl Pass<'_> {
         let in_memory =
             self.result_parts(function.results_of(old).map(|it| function.ty(it))).is_none();
         let address = in_memory.then(|| {
-            let new_slot = || rewriter.builder.slot(MAX_RESULTS as u32 * RESULT_BYTES, 16);
+            let new_slot =
+                || rewriter.builder.slot(MAX_RESULTS as u32 * RESULT_BYTES, STACK_ALIGNMENT);
             let slot = *self.results_slot.get_or_insert_with(new_slot);
             rewriter.push(Type::PTR, Op::SlotAddress(slot))
         });
