@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::emit::Lowerer;
 use crate::symbols::read_only;
-use crate::{Content, Key, Lowering, Target};
+use crate::{Content, Key, Lowering, Target, runtime};
 
 /// With more definitions than this, numbers would collide too often. The rest have whole sites.
 const MOST_ANCHORS: usize = ANCHOR_COUNT / 2;
@@ -69,6 +69,6 @@ impl Lowerer<'_, '_> {
         let data = read_only(table, words.flat_map(u64::to_le_bytes).collect());
         lowering.symbols.define(table, Content::Data(data));
         let table = self.symbol_address(table);
-        self.runtime("flan_register_anchors", &[table]);
+        self.call_runtime(runtime::flan_register_anchors, [table]);
     }
 }

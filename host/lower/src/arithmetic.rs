@@ -2,11 +2,12 @@
 
 use flan_check::Type;
 use flan_check::tree::{Binary, Comparison, Node, Unary};
-use flan_plugin_api::ir::{self, Condition, Op, Opcode, Value};
+use flan_plugin_api::ir::{Condition, Op, Opcode, Value};
 use flan_syntax::Position;
 use smallvec::SmallVec;
 
 use crate::emit::{Lowerer, Operand};
+use crate::runtime;
 use crate::scalars::scalar_type;
 use crate::ssa::Flow;
 
@@ -92,8 +93,8 @@ impl<'a> Lowerer<'_, 'a> {
             (Binary::Multiply, true) => Opcode::FMUL,
             (Binary::Divide, true) => Opcode::FDIV,
             (_, true) => {
-                let name = if ty == Type::F32 { "fmodf" } else { "fmod" };
-                return self.runtime_value(name, &[left, right], self.ty(left));
+                let remainder = if ty == Type::F32 { runtime::fmodf } else { runtime::fmod };
+                return self.call_runtime(remainder, [left, right]);
             }
             (Binary::Add, _) => Opcode::ADD,
             (Binary::Subtract, _) => Opcode::SUB,
@@ -125,7 +126,7 @@ impl<'a> Lowerer<'_, 'a> {
     pub fn check_divisor(&mut self, divisor: Value, position: Position) {
         if self.known(divisor).is_none_or(|bits| bits == 0) {
             let is_zero = self.compare_with(Condition::EQ, divisor, 0);
-            self.fail_if(is_zero, "flan_divide_by_zero", position, &[]);
+            self.fail_if(is_zero, runtime::flan_divide_by_zero, position, []);
         }
     }
 
@@ -159,11 +160,9 @@ impl<'a> Lowerer<'_, 'a> {
         if ty != Type::STRING {
             return self.compare(condition(comparison, ty), left.scalars()[0], right.scalars()[0]);
         }
-        let order = self.runtime_value(
-            "flan_compare_bytes",
-            &[left.scalars(), right.scalars()].concat(),
-            ir::Type::I32,
-        );
+        let ([left, left_len], [right, right_len]) = (left.as_pair(), right.as_pair());
+        let order =
+            self.call_runtime(runtime::flan_compare_bytes, [left, left_len, right, right_len]);
         self.compare_with(condition(comparison, Type::I32), order, 0)
     }
 

@@ -10,10 +10,10 @@ use flan_plugin_api::ir::{self, Callee, Condition, Convention, Op, SymbolKind, V
 use flan_syntax::Position;
 use smallvec::SmallVec;
 
-use crate::Key;
 use crate::emit::{Address, Lowerer, Operand};
 use crate::ssa::{Flow, Values};
 use crate::stops::{Stops, stops};
+use crate::{Key, runtime};
 
 pub(crate) type Operands = SmallVec<[Operand; 4]>;
 
@@ -105,7 +105,7 @@ impl<'a> Lowerer<'_, 'a> {
     ) -> Operand {
         let (parameters, result) = ty.callable().expect("it is a Fn");
         let is_nil = self.compare_with(Condition::EQ, pointer, 0);
-        self.fail_if(is_nil, "flan_nil_call", position, &[]);
+        self.fail_if(is_nil, runtime::flan_nil_call, position, []);
         self.mark(position);
         let operands = operands.iter().zip(parameters);
         let operands: Operands =

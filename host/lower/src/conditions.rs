@@ -11,6 +11,7 @@ use crate::control::Cleanup;
 use crate::describe::parameters_descriptor;
 use crate::emit::{Address, Lowerer, Operand};
 use crate::places::Place;
+use crate::runtime;
 use crate::ssa::{Diverged, Flow};
 
 /// Lays out a restart's arguments one after another. Returns them and their size.
@@ -30,22 +31,18 @@ impl<'a> Lowerer<'_, 'a> {
         self.word(type_id(&types.map(|ty| format!("{ty:#}")).collect::<Vec<_>>().join(" ")))
     }
 
-    /// Puts a record on the chain, until the enclosing [`Self::cleaned`] ends.
-    fn push_record(
-        &mut self,
-        function: &'static str,
-        arguments: &[Value],
-        action: Option<SymbolId>,
-    ) {
+    /// Room for a record, which the caller puts on the chain. The enclosing [`Self::cleaned`] takes it off.
+    fn chain_record(&mut self, action: Option<SymbolId>) -> Value {
         let record = self.stack(RECORD_SIZE, 8).base;
-        self.runtime(function, &[&[record], arguments].concat());
         self.current.cleanups.push(Cleanup { record, action });
+        record
     }
 
     pub fn defer(&mut self, action: Node<'a>) {
         let action = self.deferred_action(action);
-        let arguments = [self.symbol_address(action), self.environment()];
-        self.push_record("flan_defer_push", &arguments, Some(action));
+        let (code, environment) = (self.symbol_address(action), self.environment());
+        let record = self.chain_record(Some(action));
+        self.call_runtime(runtime::flan_defer_push, [record, code, environment]);
     }
 
     pub fn with_arena(
@@ -56,7 +53,8 @@ impl<'a> Lowerer<'_, 'a> {
     ) -> Flow<Operand> {
         let arena = self.scalar(arena)?;
         self.cleaned(|lowerer| {
-            lowerer.push_record("flan_arena_push", &[arena], None);
+            let record = lowerer.chain_record(None);
+            lowerer.call_runtime(runtime::flan_arena_push, [record, arena]);
             lowerer.value_for(body, body.ty, destination)
         })
     }
@@ -72,9 +70,11 @@ impl<'a> Lowerer<'_, 'a> {
             let (code, ty) = (self.handler(handler), self.locals[handler.parameters[0].index()].ty);
             words.extend([self.kind_of([ty].into_iter()), self.symbol_address(code)]);
         }
-        let arguments = [self.table(&words), self.word(handlers.len() as u64), self.environment()];
+        let (table, count) = (self.table(&words), self.word(handlers.len() as u64));
+        let environment = self.environment();
         self.cleaned(|lowerer| {
-            lowerer.push_record("flan_handler_push", &arguments, None);
+            let record = lowerer.chain_record(None);
+            lowerer.call_runtime(runtime::flan_handler_push, [record, table, count, environment]);
             lowerer.value_for(body, body.ty, destination)
         })
     }
@@ -123,11 +123,8 @@ impl<'a> Lowerer<'_, 'a> {
             received.base,
         ];
         let restarts = clauses.iter().any(|clause| clause.restart.is_some());
-        let outcome = self.runtime_value(
-            if restarts { "flan_restart_case" } else { "flan_handler_case" },
-            &arguments,
-            ir::Type::I64,
-        );
+        let run = if restarts { runtime::flan_restart_case } else { runtime::flan_handler_case };
+        let outcome = self.call_runtime(run, arguments);
 
         let join = self.start_join(ty, destination);
         self.numbered_cases(outcome, clauses.len(), |lowerer, case| match case {
@@ -180,7 +177,7 @@ impl<'a> Lowerer<'_, 'a> {
         self.mark(condition.position);
         let arguments =
             [self.kind_of([condition.ty].into_iter()), self.spill(&value, condition.ty)];
-        self.runtime("flan_signal", &arguments);
+        self.call_runtime(runtime::flan_signal, arguments);
         Ok(())
     }
 
@@ -195,7 +192,7 @@ impl<'a> Lowerer<'_, 'a> {
         let arguments = [self.kind_of([ty].into_iter()), address, self.descriptor(ty)];
         let failed = failed.unwrap_or_else(|| self.constant(ir::Type::I8, 1));
         // Unlike a call, this leaves the function fit for inlining, with its backtrace whole.
-        self.fail_if(failed, "flan_error", position, &arguments);
+        self.fail_if(failed, runtime::flan_error, position, arguments);
         Ok(())
     }
 
@@ -243,7 +240,7 @@ impl<'a> Lowerer<'_, 'a> {
             packed.base,
             self.word(size),
         ];
-        self.runtime("flan_invoke_restart", &arguments);
+        self.call_runtime(runtime::flan_invoke_restart, arguments);
         self.unreachable()
     }
 }

@@ -2,15 +2,15 @@
 //! function, since a type may contain itself through a Vec.
 
 use flan_check::{Field, Known, Shape, Type, TypeKind};
-use flan_plugin_api::ir::{self, Callee, Condition, Op, Opcode, SymbolKind, Value};
+use flan_plugin_api::ir::{self, Callee, Condition, Op, Opcode, Value};
 use flan_runtime::abi::{FINGERPRINT_SHIFT, HASH_MIX, Mix};
-use flan_syntax::{Name, Position};
+use flan_syntax::Position;
 
-use crate::Key;
 use crate::emit::{Lowerer, Operand};
 use crate::places::Place;
 use crate::scalars::{integer_of, scalar_type, tag_scalar};
 use crate::ssa::{Diverged, Flow, Label};
+use crate::{Key, runtime};
 
 impl Lowerer<'_, '_> {
     pub fn equal(&mut self, left: &Operand, right: &Operand, ty: Type) -> Value {
@@ -115,7 +115,7 @@ impl Lowerer<'_, '_> {
         size: Value,
         unequal: Label,
     ) -> Flow<()> {
-        let order = self.runtime_value("memcmp", &[left, right, size], ir::Type::I32);
+        let order = self.call_runtime(runtime::memcmp, [left, right, size]);
         let is_equal = self.compare_with(Condition::EQ, order, 0);
         self.unless_jump(is_equal, unequal)
     }
@@ -143,8 +143,7 @@ impl Lowerer<'_, '_> {
     }
 
     pub fn fingerprint(&mut self, key: Operand, ty: Type) -> Value {
-        let seed = self.symbol(Key::External(Name::new("flan_hash_seed"), SymbolKind::DATA));
-        let seed = self.symbol_address(seed);
+        let seed = self.runtime_address(runtime::flan_hash_seed);
         let seed = self.load(ir::Type::I64, seed.into());
         let hash = self.hash(seed, key, ty);
         self.binary_with(Opcode::USHR, hash, FINGERPRINT_SHIFT.into())
@@ -158,7 +157,7 @@ impl Lowerer<'_, '_> {
                 self.resize(bits, ir::Type::I64, false)
             }
             None if ty == Type::STRING => {
-                self.runtime_value("flan_hash_bytes", key.scalars(), ir::Type::I64)
+                self.call_runtime(runtime::flan_hash_bytes, key.as_pair())
             }
             None => {
                 let helper = Callee::Symbol(self.symbol(Key::Hash(ty)));

@@ -8,6 +8,7 @@ use crate::debug::Row;
 use crate::emit::{Address, Lowerer, Operand};
 use crate::live::{Outcome, Style};
 use crate::places::Place;
+use crate::runtime;
 use crate::ssa::{Diverged, Flow, Label};
 
 /// A record on the runtime's chain, which must be taken off on every way out.
@@ -113,7 +114,7 @@ impl<'a> Lowerer<'_, 'a> {
     fn clean_up_to(&mut self, depth: usize) {
         for index in (depth..self.current.cleanups.len()).rev() {
             let Cleanup { record, action } = self.current.cleanups[index];
-            self.runtime("flan_pop", &[record]);
+            self.call_runtime(runtime::flan_pop, [record]);
             if let Some(action) = action {
                 self.save_locals();
                 let environment = self.environment();

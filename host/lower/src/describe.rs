@@ -1,40 +1,36 @@
 //! Types as data for the runtime: descriptors to print with, and a live program's table of types.
+//!
+//! A type is described outside the compiler in three ways, which cannot be one:
+//!
+//! | description | read by | why it is apart |
+//! |---|---|---|
+//! | a [`Descriptor`], made here | printing, memory checks, migration | It says what bytes mean, so a Vec or a Map is one shape with no fields. Executables read its encoding in place, through views that allocate nothing. The agent decodes it, to compare types |
+//! | a hash, in `fingerprints` | keys of cells, ids of types | It must change with all that a descriptor leaves out, such as a Fn's parameters and link names, and be the same from whichever type a cycle is entered |
+//! | DWARF, in `debug::types` | debuggers | It says how C would declare the type, so it has a Vec's fields, and a struct for each variant |
 
 use flan_check::{Field, Known, Shape, Type, TypeKind};
 use flan_plugin_api::ir::Value;
 use flan_runtime::abi::{self, Descriptor, Node};
 use flan_runtime::storage::{TypeId, TypeTable};
-use rustc_hash::FxHashMap;
 
 use crate::Fingerprints;
 use crate::emit::Lowerer;
+use crate::numbering::Numbering;
+use crate::places::MapFields;
 
+#[derive(Default)]
 struct Describer {
     /// Whether it says what pointers point to. Printing does not need that.
     follows_pointers: bool,
     nodes: Vec<Node>,
-    /// Each type that has been given a node, in order. The first `nodes` may have none.
-    types: Vec<Type>,
-    indices: FxHashMap<Type, u32>,
+    types: Numbering<Type>,
+    /// How many nodes come before those of the types.
     first: u32,
 }
 
 impl Describer {
-    fn new(first: u32) -> Self {
-        Self {
-            follows_pointers: false,
-            nodes: Vec::new(),
-            types: Vec::new(),
-            indices: FxHashMap::default(),
-            first,
-        }
-    }
-
     fn index(&mut self, ty: Type) -> u32 {
-        *self.indices.entry(ty).or_insert_with(|| {
-            self.types.push(ty);
-            self.first + self.types.len() as u32 - 1
-        })
+        self.first + self.types.number(ty)
     }
 
     fn fields(&mut self, fields: &[Field]) -> Vec<abi::Field> {
@@ -50,7 +46,7 @@ impl Describer {
     /// Describes every type that has an index, and all that they reach. Those that are `left_blank`
     /// lead no further.
     fn finish(&mut self, left_blank: impl Fn(Type) -> bool) -> Vec<u8> {
-        while let Some(&ty) = self.types.get(self.nodes.len() - self.first as usize) {
+        while let Some(&ty) = self.types.items().get(self.nodes.len() - self.first as usize) {
             let (name, shape) = match left_blank(ty) {
                 true => (String::new(), abi::Shape::Unit),
                 false => (ty.to_string(), self.shape(ty)),
@@ -92,7 +88,7 @@ impl Describer {
         match (nominal.known, ty.shape()) {
             (Some(Known::Vec), _) => abi::Shape::Vec(self.index(element(ty))),
             (Some(Known::Map), _) => {
-                abi::Shape::Map { entry: self.index(element(ty.fields()[0].ty)) }
+                abi::Shape::Map { entry: self.index(element(MapFields::of(ty).entries.ty)) }
             }
             (Some(Known::Arena), _) => abi::Shape::Arena,
             (Some(Known::Coroutine), _) => abi::Shape::Coroutine,
@@ -123,7 +119,7 @@ impl Describer {
 }
 
 fn descriptor(ty: Type) -> Vec<u8> {
-    let mut describer = Describer::new(0);
+    let mut describer = Describer::default();
     describer.index(ty);
     describer.finish(|_| false)
 }
@@ -135,21 +131,22 @@ pub fn type_table(
     fingerprints: &Fingerprints,
     is_known: &dyn Fn(TypeId) -> bool,
 ) -> (TypeTable, Vec<(TypeId, Type)>) {
-    let mut describer = Describer { follows_pointers: true, ..Describer::new(0) };
+    let mut describer = Describer { follows_pointers: true, ..Describer::default() };
     let is_known = |ty| is_known(fingerprints.id(ty));
     for ty in named.into_iter().filter(|&ty| !is_known(ty)) {
         describer.index(ty);
     }
     let nodes = describer.finish(is_known);
-    let ids = Vec::from_iter(describer.types.iter().map(|&ty| fingerprints.id(ty)));
-    let described = ids.iter().copied().zip(describer.types).filter(|&(_, ty)| !is_known(ty));
+    let types = describer.types.items().iter().copied();
+    let ids = Vec::from_iter(types.clone().map(|ty| fingerprints.id(ty)));
+    let described = ids.iter().copied().zip(types).filter(|&(_, ty)| !is_known(ty));
     let described = described.collect();
     (TypeTable { ids, nodes }, described)
 }
 
 /// Describes a restart's parameters as a struct.
 pub(crate) fn parameters_descriptor(name: &str, fields: &[Field], size: u32) -> Vec<u8> {
-    let mut describer = Describer::new(1);
+    let mut describer = Describer { first: 1, ..Describer::default() };
     let shape = abi::Shape::Struct { label: name.into(), fields: describer.fields(fields) };
     describer.nodes.push(Node { name: name.into(), size, align: 8, shape });
     describer.finish(|_| false)

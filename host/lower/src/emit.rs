@@ -16,6 +16,7 @@ use crate::live::{self, Findings, InlinedCall, Inlinees, Premise, Style};
 use crate::operands::Watched;
 use crate::records::{Birthplace, LastPoint, OuterLoop};
 use crate::resumable::{HeapEntry, Resumables};
+use crate::runtime::ImportedSymbols;
 use crate::scalars::Scalars;
 use crate::ssa::{Diverged, Ssa, Values};
 use crate::stops::Stops;
@@ -33,7 +34,7 @@ pub struct Scratch {
     pub(crate) descriptors: FxHashMap<Type, Vec<u8>>,
     pub(crate) type_ids: FxHashMap<Type, flan_runtime::storage::TypeId>,
     symbols: FxHashMap<Key, SymbolId>,
-    runtime: FxHashMap<&'static str, SymbolId>,
+    pub(crate) imported: ImportedSymbols,
     spare: Vec<Ssa>,
     pub(crate) called_by_inlinees: Vec<Instance>,
 }
@@ -77,6 +78,11 @@ impl Operand {
 
     pub fn pair(first: Value, second: Value) -> Self {
         Self::Scalars(Values::from_slice(&[first, second]))
+    }
+
+    /// The two words of a string, a slice or a Closure.
+    pub fn as_pair(&self) -> [Value; 2] {
+        self.scalars().try_into().expect("it has two scalars")
     }
 
     #[inline]
@@ -252,11 +258,9 @@ impl<'l, 'a> Lowerer<'l, 'a> {
         symbol
     }
 
-    /// A function of the runtime or of libc, or an entry point.
-    pub fn external(&mut self, name: &'static str) -> SymbolId {
-        let symbols = &self.lowering.symbols;
-        let intern = || symbols.intern(Key::External(Name::new(name), SymbolKind::FUNCTION)).0;
-        *self.scratch.runtime.entry(name).or_insert_with(intern)
+    /// A function that the image defines under a name that is fixed from outside.
+    pub fn entry_point(&mut self, name: &str) -> SymbolId {
+        self.symbol(Key::External(Name::new(name), SymbolKind::FUNCTION))
     }
 
     #[inline(always)]
@@ -420,42 +424,12 @@ impl<'l, 'a> Lowerer<'l, 'a> {
         self.effect(Op::Call(Call { callee, convention, variadic: false, arguments }));
     }
 
-    pub fn runtime(&mut self, name: &'static str, arguments: &[Value]) {
-        let callee = Callee::Symbol(self.external(name));
-        self.call(callee, Convention::C, arguments);
-    }
-
-    pub fn runtime_value(
-        &mut self,
-        name: &'static str,
-        arguments: &[Value],
-        result: ir::Type,
-    ) -> Value {
-        self.runtime(name, arguments);
-        self.push(result, Op::Result(0))
-    }
-
     /// The position that the runtime reports for something at `position`.
     pub fn site(&mut self, position: Position) -> Value {
         match self.current.site {
             Some(site) => site,
             None => self.word(if self.in_prelude() { 0 } else { self.lasting_site(position) }),
         }
-    }
-
-    /// If `condition` holds, calls a runtime function that takes the site first and never returns.
-    pub fn fail_if(
-        &mut self,
-        condition: Value,
-        name: &'static str,
-        position: Position,
-        rest: &[Value],
-    ) {
-        let mut arguments =
-            smallvec::SmallVec::<[_; 6]>::from_slice(&[self.site(position), self.inlined_frames()]);
-        arguments.extend_from_slice(rest);
-        let callee = self.external(name);
-        self.check(condition, callee, &arguments, position);
     }
 
     pub fn unreachable(&mut self) -> Diverged {

@@ -11,7 +11,7 @@ use flan_syntax::{Name, Position};
 
 use crate::emit::{Address, Lowerer};
 use crate::regions::Pun;
-use crate::{Key, Lowering};
+use crate::{Key, Lowering, runtime};
 
 const WORD: u32 = 8;
 
@@ -25,11 +25,11 @@ impl Lowering<'_> {
     /// and initialises `globals` in order. Returns the roots of the image.
     pub fn library_entries(&self, globals: &[DefId], cpu: Cpu) -> Vec<SymbolId> {
         self.glue(|lowerer| {
-            let owner = lowerer.external("flan.library");
+            let owner = lowerer.entry_point("flan.library");
             let start = lowerer.symbol(Key::Nested(owner, 1));
             lowerer.function(start, Convention::C, |lowerer| {
                 if cpu.includes(Cpu::V3) {
-                    lowerer.runtime("flan_require_x86_64_v3", &[]);
+                    lowerer.call_runtime(runtime::flan_require_x86_64_v3, []);
                 }
                 lowerer.register_files(&self.program.files().collect::<Vec<_>>());
                 lowerer.register_anchors();
@@ -101,28 +101,22 @@ impl Lowerer<'_, '_> {
 
     /// The address of the running thread's state, in a library. It ends no block.
     pub fn thread_state_in_library(&mut self) -> Address {
-        let first =
-            self.symbol(Key::External(Name::new("flan_library_first_thread"), SymbolKind::DATA));
-        let first = Address::from(self.symbol_address(first));
+        let first = Address::from(self.runtime_address(runtime::flan_library_first_thread));
         let [pointer, state] = [0, WORD].map(|offset| self.load(ir::Type::I64, first.plus(offset)));
         let found = self.stack(WORD, WORD);
         self.store(found, state);
-        let own = self.runtime_value(ir::THREAD_POINTER, &[], ir::Type::I64);
-        let (condition, callee) =
-            (self.compare(Condition::NE, own, pointer), self.external("flan_thread_state"));
-        let arguments = &[self.pointer(found)];
-        self.effect(Op::CallIf { condition, callee, arguments });
+        let own = self.call_runtime(runtime::flan_thread_pointer, []);
+        let is_another = self.compare(Condition::NE, own, pointer);
+        self.call_runtime_if(is_another, runtime::flan_thread_state, [found.base]);
         self.load(ir::Type::PTR, found).into()
     }
 
     /// Has the runtime call `start`, unless it has done so.
     fn start_library(&mut self, start: SymbolId) {
-        let flag =
-            self.symbol(Key::External(Name::new("flan_library_has_started"), SymbolKind::DATA));
-        let flag = self.symbol_address(flag);
+        let flag = self.runtime_address(runtime::flan_library_has_started);
         let has_started = self.load_volatile(ir::Type::I32, flag);
         let condition = self.compare_with(Condition::EQ, has_started, 0);
-        let (callee, start) = (self.external("flan_library_start"), self.symbol_address(start));
-        self.effect(Op::CallIf { condition, callee, arguments: &[start] });
+        let start = self.symbol_address(start);
+        self.call_runtime_if(condition, runtime::flan_library_start, [start]);
     }
 }

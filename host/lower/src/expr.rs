@@ -14,7 +14,7 @@ use crate::regions::Pun;
 use crate::scalars::{scalar_type, tag_scalar};
 use crate::ssa::{Flow, Values};
 use crate::storage::CHECK_ALLOCATOR;
-use crate::{Key, Target};
+use crate::{Key, Target, runtime};
 
 /// An Array literal of more constants than this is copied from read-only data.
 const MAX_STORED_ELEMENTS: usize = 8;
@@ -269,7 +269,7 @@ impl<'a> Lowerer<'_, 'a> {
                 let (holds, index, len) =
                     (self.scalar(test)?, self.scalar(index)?, self.scalar(len)?);
                 let outside = self.not(holds);
-                self.fail_if(outside, "flan_bounds_error", position, &[index, len]);
+                self.fail_if(outside, runtime::flan_bounds_error, position, [index, len]);
                 Operand::unit()
             }
             ExprKind::Rarely { test, symbol, arguments } => {
@@ -291,7 +291,7 @@ impl<'a> Lowerer<'_, 'a> {
             ExprKind::FrameBoundary => {
                 if let Target::Live(_) = self.lowering.target {
                     self.mark(position);
-                    self.runtime("flan_dev_frame_boundary", &[]);
+                    self.call_runtime(runtime::flan_dev_frame_boundary, []);
                 }
                 Operand::unit()
             }
@@ -499,11 +499,11 @@ impl<'a> Lowerer<'_, 'a> {
         self.mark(node.position);
         let arguments = [self.site(node.position), self.element_word(value.ty)];
         let allocate = match (self.is_live(), self.checks_memory()) {
-            (true, _) => "flan_dev_allocate",
-            (false, true) => "flan_checked_allocate",
-            (false, false) => "flan_allocate",
+            (true, _) => runtime::flan_dev_allocate,
+            (false, true) => runtime::flan_checked_allocate,
+            (false, false) => runtime::flan_allocate,
         };
-        let pointer = self.runtime_value(allocate, &arguments, ir::Type::PTR);
+        let pointer = self.call_runtime(allocate, arguments);
         self.store_value(pointer.into(), value.ty, &contents);
         Ok(pointer)
     }
@@ -511,9 +511,12 @@ impl<'a> Lowerer<'_, 'a> {
     fn allocate_zeroed(&mut self, count: Value, element: Type, node: Node<'a>) -> Value {
         self.mark(node.position);
         let arguments = [self.site(node.position), count, self.element_word(element)];
-        let allocate =
-            if self.is_live() { "flan_dev_allocate_zeroed" } else { "flan_allocate_zeroed" };
-        self.runtime_value(allocate, &arguments, ir::Type::PTR)
+        let allocate = if self.is_live() {
+            runtime::flan_dev_allocate_zeroed
+        } else {
+            runtime::flan_allocate_zeroed
+        };
+        self.call_runtime(allocate, arguments)
     }
 
     fn free(&mut self, storage: Node<'a>, position: Position) -> Flow<()> {
@@ -528,9 +531,10 @@ impl<'a> Lowerer<'_, 'a> {
         self.mark(position);
         if self.checks_memory() {
             let site = self.site(position);
-            self.runtime("flan_checked_free", &[site, pointer]);
+            self.call_runtime(runtime::flan_checked_free, [site, pointer]);
         } else {
-            self.runtime(if self.is_live() { "flan_dev_free" } else { "flan_free" }, &[pointer]);
+            let free = if self.is_live() { runtime::flan_dev_free } else { runtime::flan_free };
+            self.call_runtime(free, [pointer]);
         }
         Ok(())
     }
@@ -548,7 +552,7 @@ impl<'a> Lowerer<'_, 'a> {
         }
         let form = self.temporary(ty);
         let arguments = [form.base, self.lasting_bytes(template), self.table(&words)];
-        self.runtime("flan_quote", &arguments);
+        self.call_runtime(runtime::flan_quote, arguments);
         let value = self.read(&Place::Memory(form), ty);
         Ok(self.owned(value, ty, destination))
     }

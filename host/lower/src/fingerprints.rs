@@ -1,5 +1,5 @@
 //! Hashes of types that cover every name and offset that can be reached from them. They are the
-//! same in every process.
+//! same in every process. `describe` says why they are not hashes of descriptors.
 //!
 //! Types that reach each other share one hash of all that they reach, so a world whose every part
 //! points back to it is hashed once. Tarjan's algorithm finds those groups.

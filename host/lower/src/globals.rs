@@ -5,7 +5,7 @@ use flan_check::{Constant, Declaration, DefId, DefKind, Definition, Referent, Ty
 use flan_plugin_api::ir::{Convention, Data, Op, Relocation, SymbolId, SymbolKind, Value};
 
 use crate::emit::{Address, Lowerer};
-use crate::{Content, Key, Lowering, Target};
+use crate::{Content, Key, Lowering, Target, runtime};
 
 impl Lowering<'_> {
     pub fn global_type(&self, id: DefId) -> Type {
@@ -114,7 +114,10 @@ impl<'a> Lowerer<'_, 'a> {
                     let key = lowerer.lowering.global_key(definition.id);
                     let (size, assumption) =
                         (lowerer.word(ty.size()), lowerer.word(Lowering::key_assumption(&key)));
-                    lowerer.runtime("flan_dev_set_constant", &[global, to.base, size, assumption]);
+                    lowerer.call_runtime(
+                        runtime::flan_dev_set_constant,
+                        [global, to.base, size, assumption],
+                    );
                 }
                 lowerer.leave_frame();
                 lowerer.effect(Op::Return(&[]));

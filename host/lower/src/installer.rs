@@ -8,7 +8,7 @@ use flan_syntax::{FileId, Name, Position};
 
 use crate::emit::Lowerer;
 use crate::symbols::read_only;
-use crate::{Content, Key, Lowering};
+use crate::{Content, Key, Lowering, runtime};
 
 /// What a module does to the program.
 #[derive(Default)]
@@ -36,7 +36,7 @@ impl Lowering<'_> {
     /// Defines a live module's entry points, and returns the roots of the image.
     pub fn installer(&self, installation: Installation<'_>) -> Vec<SymbolId> {
         self.glue(|lowerer| {
-            let mut roots = vec![lowerer.external("flan_reload_install")];
+            let mut roots = vec![lowerer.entry_point("flan_reload_install")];
             let main = installation.main.map(|main| {
                 let entry = lowerer.symbol(Key::Nested(roots[0], 1));
                 lowerer.function(entry, Convention::C, |lowerer| lowerer.call_main(main));
@@ -96,7 +96,7 @@ impl Lowerer<'_, '_> {
             if is_program {
                 let ([key, len], address) =
                     (self.text(&lowering.global_key(id)), self.symbol_address(global));
-                self.runtime("flan_dev_adopt", &[key, len, address]);
+                self.call_runtime(runtime::flan_dev_adopt, [key, len, address]);
             }
             self.slot_for(global);
         }
@@ -124,7 +124,7 @@ impl Lowerer<'_, '_> {
 
         let publish = |lowerer: &mut Self, cell: Value, code: SymbolId| {
             let code = lowerer.symbol_address(code);
-            lowerer.runtime("flan_dev_publish", &[cell, code]);
+            lowerer.call_runtime(runtime::flan_dev_publish, [cell, code]);
         };
         entries.into_iter().for_each(|(cell, entry)| publish(self, cell, entry));
         for &instance in published {
@@ -134,7 +134,7 @@ impl Lowerer<'_, '_> {
         self.place_anchors(installation.anchors);
         if is_program {
             // Changes can come and go while an initialiser is stopped, and must not undo all this.
-            self.runtime("flan_dev_commit", &[]);
+            self.call_runtime(runtime::flan_dev_commit, []);
         }
         self.initialise_globals(installation.globals);
         self.effect(Op::Return(&[]));
@@ -151,13 +151,13 @@ impl Lowerer<'_, '_> {
             let words = anchors.iter().flat_map(|(id, start)| [id.index() as u64, start.0]);
             let bytes: Vec<_> = words.flat_map(u64::to_ne_bytes).collect();
             let arguments = [self.bytes(&bytes), self.word(bytes.len() as u64)];
-            self.runtime("flan_dev_anchors", &arguments);
+            self.call_runtime(runtime::flan_dev_anchors, arguments);
         }
     }
 
     fn registered_cell(&mut self, key: &str) -> Value {
         let key = self.text(key);
-        self.runtime_value("flan_dev_cell", &key, ir::Type::PTR)
+        self.call_runtime(runtime::flan_dev_cell, key)
     }
 
     /// Asks the registry for a symbol's lasting address. A Fn entry's cell is added to `entries`.
@@ -170,29 +170,29 @@ impl Lowerer<'_, '_> {
         match &self.lowering.symbols.get(symbol).key {
             Key::Bytes(bytes) => {
                 let arguments = [self.symbol_address(symbol), self.word(bytes.len() as u64)];
-                self.runtime_value("flan_dev_bytes", &arguments, ir::Type::PTR)
+                self.call_runtime(runtime::flan_dev_bytes, arguments)
             }
             &Key::Global(id) => {
                 let (ty, [key, len]) = (self.lowering.global_type(id), self.text(key));
                 let arguments = [key, len, self.word(ty.size()), self.word(ty.align())];
-                self.runtime_value("flan_dev_global", &arguments, ir::Type::PTR)
+                self.call_runtime(runtime::flan_dev_global, arguments)
             }
             &Key::Element(ty) => {
                 let id = self.lowering.live().fingerprints.id(ty);
                 let arguments = [self.word(id.0), self.word(ty.size())];
-                self.runtime_value("flan_dev_element", &arguments, ir::Type::I64)
+                self.call_runtime(runtime::flan_dev_element, arguments)
             }
             Key::Entry(..) => {
                 let cell = self.registered_cell(key);
                 entries.push((cell, symbol));
-                self.runtime_value("flan_dev_entry", &[cell], ir::Type::PTR)
+                self.call_runtime(runtime::flan_dev_entry, [cell])
             }
             _ => self.registered_cell(key),
         }
     }
 
     fn expression_entry(&mut self, count: u32) -> SymbolId {
-        let entry = self.external("flan_reload_call");
+        let entry = self.entry_point("flan_reload_call");
         self.function(entry, Convention::C, |lowerer| {
             let index = lowerer.parameter(ir::Type::I64);
             lowerer.numbered_cases(index, count as usize - 1, |lowerer, case| {

@@ -33,7 +33,7 @@ pub(crate) use smooth::Style;
 
 use crate::emit::Lowerer;
 use crate::stops::Stops;
-use crate::{Content, Fingerprints, Key, Lowering, Target};
+use crate::{Content, Fingerprints, Key, Lowering, Target, runtime};
 
 #[derive(Clone, Copy)]
 pub struct LiveTarget<'l> {
@@ -356,7 +356,7 @@ impl<'a> Lowerer<'_, 'a> {
             if let Ok(value) = lowerer.borrowed(code.body) {
                 let arguments =
                     [lowerer.spill(&value, code.result), lowerer.descriptor(code.result)];
-                lowerer.runtime("flan_dev_result", &arguments);
+                lowerer.call_runtime(runtime::flan_dev_result, arguments);
                 lowerer.leave_frame();
                 lowerer.effect(Op::Return(&[]));
             }

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use crate::control::OpenLoop;
 use crate::emit::{Address, Lowerer};
 use crate::live::Style;
-use crate::places::Place;
+use crate::places::{MapFields, Place};
 use crate::ssa::{Diverged, Flow, Header, Label};
 
 /// A variable of the loop's own, with what each turn adds to it.
@@ -292,7 +292,7 @@ impl<'a> Lowerer<'_, 'a> {
         cursor: Option<LocalId>,
         position: Position,
     ) -> Flow<()> {
-        let [entries, _, identity] = map.ty.fields() else { unreachable!("it is a Map") };
+        let MapFields { entries, identity } = MapFields::of(map.ty);
         let path = self.path(map)?;
         let counter = cursor.is_none().then(|| self.counter());
         self.with_path_waiting((map, &path), [repeated.body], |lowerer| {

@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use crate::control::{Join, is_cold};
 use crate::emit::{Address, Lowerer, Operand};
 use crate::places::Place;
+use crate::runtime;
 use crate::scalars::{scalar_type, tag_scalar};
 use crate::ssa::{Diverged, Flow, Label};
 
@@ -108,7 +109,7 @@ impl<'a> Lowerer<'_, 'a> {
     /// C made is a fault.
     fn unmatched(&mut self, position: Position) -> Diverged {
         let always = self.constant(ir::Type::I8, 1);
-        self.fail_if(always, "abort", position, &[]);
+        self.fail_if(always, runtime::abort, position, []);
         self.unreachable()
     }
 

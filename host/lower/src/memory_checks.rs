@@ -6,12 +6,13 @@
 
 use flan_check::tree::Node;
 use flan_check::{Known, Shape, Type, TypeKind};
-use flan_plugin_api::ir::{self, Condition, Opcode, Region, SymbolKind, Value};
+use flan_plugin_api::ir::{self, Condition, Opcode, Region, Value};
+use flan_runtime::abi::collections::ITEMS;
 use flan_runtime::abi::notes;
 use flan_syntax::{Name, Position};
 
-use crate::Key;
 use crate::emit::{Address, Lowerer, Operand};
+use crate::runtime;
 
 /// The prelude's C functions that use their pointers only if a count is not zero, with its index.
 const COUNTED: [(&str, usize); 2] = [("memmove", 2), ("flan_vec_extend", 3)];
@@ -43,7 +44,7 @@ impl<'a> Lowerer<'_, 'a> {
     /// Comes before any of the program's code.
     pub fn start_memory_checks(&mut self) {
         if self.checks_memory() {
-            self.runtime(notes::START, &[]);
+            self.call_runtime(runtime::flan_check_memory, []);
         }
     }
 
@@ -53,7 +54,7 @@ impl<'a> Lowerer<'_, 'a> {
         if self.checks_memory() {
             let note = self.note_of(pointer);
             let is_dead = self.compare_with(Condition::LT, note, 0);
-            self.fail_if(is_dead, "flan_dead_memory", position, &[note]);
+            self.fail_if(is_dead, runtime::flan_dead_memory, position, [note]);
         }
     }
 
@@ -67,8 +68,7 @@ impl<'a> Lowerer<'_, 'a> {
 
     fn note_of(&mut self, pointer: Value) -> Value {
         let address = self.bitcast(pointer, ir::Type::I64);
-        let table = self.symbol(Key::External(Name::new(notes::TABLE), SymbolKind::DATA));
-        let table = self.symbol_address(table);
+        let table = self.runtime_address(runtime::flan_memory_notes);
         let mut entry = |base, ty: ir::Type, low_bits: u32, count: u64| {
             let index = self.binary_with(Opcode::USHR, address, low_bits.into());
             let index = self.binary_with(Opcode::AND, index, count - 1);
@@ -101,14 +101,14 @@ impl<'a> Lowerer<'_, 'a> {
         }
         self.mark(position);
         let arguments = [self.site(position), self.spill(value, ty), self.descriptor(ty)];
-        self.runtime("flan_check_value", &arguments);
+        self.call_runtime(runtime::flan_check_value, arguments);
     }
 
     /// Comes before text is added to the `(Vec u8)` at `buffer`.
     pub fn check_buffer(&mut self, buffer: Value, position: Position) {
         if self.checks_memory() {
             self.check_alive(buffer, position);
-            let items = self.load(ir::Type::PTR, buffer.into());
+            let items = self.load(ir::Type::PTR, Address::from(buffer).plus(ITEMS));
             self.check_alive(items, position);
         }
     }
@@ -138,8 +138,8 @@ impl<'a> Lowerer<'_, 'a> {
             }
         }
         if let ("flan_sort_strings", [first, count]) = (symbol, operands) {
-            let arguments = [self.site(position), first.scalars()[0], count.scalars()[0]];
-            self.runtime("flan_check_strings", &arguments);
+            let strings = Operand::pair(first.scalars()[0], count.scalars()[0]);
+            self.check_contents(&strings, Type::STRING.slice(), position);
         } else if ENDING.contains(&symbol) {
             self.note_site(position);
         }
@@ -148,6 +148,6 @@ impl<'a> Lowerer<'_, 'a> {
     /// Tells the runtime the position of the next call, for the blocks that this makes or ends.
     pub fn note_site(&mut self, position: Position) {
         let site = self.site(position);
-        self.runtime("flan_note_site", &[site]);
+        self.call_runtime(runtime::flan_note_site, [site]);
     }
 }

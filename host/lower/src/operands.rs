@@ -10,6 +10,7 @@
 use flan_check::tree::{Expr, ExprKind, Node};
 use flan_check::{Known, Type};
 use flan_plugin_api::ir::{self, Condition, Opcode, Value};
+use flan_runtime::abi::collections::{LEN, MAP_IDENTITY, VEC_CAPACITY};
 use smallvec::SmallVec;
 
 use crate::calls::Operands;
@@ -270,18 +271,17 @@ impl<'a> Lowerer<'_, 'a> {
         let place = self.follow(path);
         let late = self.read(&place, ty);
         let (early, mut late) = (early.scalars(), Values::from_slice(late.scalars()));
-        let follows = match (early, &mut late[..]) {
-            (&[_, len, capacity, _], [_, new_len, new_capacity, _]) => {
-                let has_fewer = self.compare(Condition::LT, *new_len, len);
-                *new_len = self.select(has_fewer, *new_len, len);
-                let has_grown = self.compare(Condition::GT, *new_capacity, capacity);
-                let had_storage = self.compare_with(Condition::NE, capacity, 0);
-                self.binary(Opcode::AND, has_grown, had_storage)
-            }
-            (&[.., identity], &mut [.., new_identity]) => {
-                self.compare(Condition::EQ, new_identity, identity)
-            }
-            _ => unreachable!("a Map ends with its identity"),
+        // Each field is one scalar, of one word.
+        let [len, capacity, identity] =
+            [LEN, VEC_CAPACITY, MAP_IDENTITY].map(|offset| offset as usize / size_of::<u64>());
+        let follows = if ty.known() == Some(Known::Vec) {
+            let has_fewer = self.compare(Condition::LT, late[len], early[len]);
+            late[len] = self.select(has_fewer, late[len], early[len]);
+            let has_grown = self.compare(Condition::GT, late[capacity], early[capacity]);
+            let had_storage = self.compare_with(Condition::NE, early[capacity], 0);
+            self.binary(Opcode::AND, has_grown, had_storage)
+        } else {
+            self.compare(Condition::EQ, late[identity], early[identity])
         };
         let followed =
             late.into_iter().zip(early).map(|(new, &old)| self.select(follows, new, old));

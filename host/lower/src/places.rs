@@ -7,19 +7,17 @@
 use flan_check::tree::{ExprKind, LocalId, Node};
 use flan_check::{Field, Known, Shape, Type, TypeKind};
 use flan_plugin_api::ir::{self, Condition, Op, SymbolKind, Value};
+use flan_runtime::abi::collections::{ITEMS, LEN, MAP_ENTRIES, MAP_IDENTITY, VEC_ALLOCATOR};
 use flan_syntax::Position;
 use smallvec::SmallVec;
 
-use crate::Key;
 use crate::bit_fields::BitField;
 use crate::emit::{Address, Lowerer, Operand};
 use crate::records::Depth;
 use crate::regions::{Pun, is_header};
 use crate::scalars::Scalars;
 use crate::ssa::{Flow, Values};
-
-/// Where a Vec keeps its allocator.
-const VEC_ALLOCATOR: u32 = 24;
+use crate::{Key, runtime};
 
 #[derive(Clone)]
 pub(crate) enum Place {
@@ -118,6 +116,19 @@ enum Step {
         index: Value,
         position: Position,
     },
+}
+
+/// The fields of a Map's type that compiled code reads.
+pub(crate) struct MapFields {
+    pub entries: &'static Field,
+    pub identity: &'static Field,
+}
+
+impl MapFields {
+    pub fn of(map: Type) -> Self {
+        let at = |offset| map.fields().iter().find(|it| it.offset == offset).expect("it is a Map");
+        Self { entries: at(MAP_ENTRIES), identity: at(MAP_IDENTITY) }
+    }
 }
 
 fn is_array(ty: Type) -> bool {
@@ -266,7 +277,7 @@ impl<'a> Lowerer<'_, 'a> {
     ) {
         if self.lowering.bounds_checks {
             let outside = self.compare(relation, index, limit);
-            self.fail_if(outside, "flan_bounds_error", position, &[index, len]);
+            self.fail_if(outside, runtime::flan_bounds_error, position, [index, len]);
         }
     }
 
@@ -281,12 +292,11 @@ impl<'a> Lowerer<'_, 'a> {
             return *address;
         }
         self.check_storage(place, sequence, position);
-        self.read_header(place, 0, ir::Type::PTR).into()
+        self.read_header(place, ITEMS, ir::Type::PTR).into()
     }
 
     /// In a live program, signals an error for a Vec, or a Map, whose arena has been reset.
     pub fn check_storage(&mut self, place: &Place, ty: Type, position: Position) {
-        // A Map starts with the Vec of its entries.
         if self.is_live() && matches!(ty.known(), Some(Known::Vec | Known::Map)) {
             let allocator = self.read_header(place, VEC_ALLOCATOR, ir::Type::I64);
             self.check_allocator(allocator, position);
@@ -296,7 +306,7 @@ impl<'a> Lowerer<'_, 'a> {
     pub fn len(&mut self, place: &Place, sequence: Type) -> Value {
         match sequence.kind() {
             TypeKind::Array(count, _) => self.word(count),
-            _ => self.read_header(place, 8, ir::Type::I64),
+            _ => self.read_header(place, LEN, ir::Type::I64),
         }
     }
 

@@ -8,6 +8,7 @@ use flan_syntax::Position;
 use crate::arithmetic::condition;
 use crate::emit::{Address, Lowerer, Operand};
 use crate::places::Place;
+use crate::runtime;
 use crate::scalars::scalar_type;
 use crate::ssa::{Flow, Values};
 
@@ -152,7 +153,7 @@ impl<'a> Lowerer<'_, 'a> {
             let are_zero = self.push(vector, Op::Compare(Condition::EQ, right, zero));
             let which = self.push(ir::Type::I32, Op::Unary(Opcode::SIGN_BITS, are_zero));
             let any = self.compare_with(Condition::NE, which, 0);
-            self.fail_if(any, "flan_divide_by_zero", position, &[]);
+            self.fail_if(any, runtime::flan_divide_by_zero, position, []);
         }
         match operator {
             // Where neither float is less, the scalars give the left one, and the IR its second.

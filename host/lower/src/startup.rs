@@ -9,7 +9,7 @@ use flan_syntax::{FileId, Position};
 use crate::calls::Operands;
 use crate::emit::{Address, Lowerer, Operand};
 use crate::places::Place;
-use crate::{Key, Lowering, Target};
+use crate::{Key, Lowering, Target, runtime};
 
 /// The function that a macro module exports.
 pub const MACRO_ENTRY: &str = "flan_macro_0";
@@ -30,7 +30,7 @@ impl Lowering<'_> {
     /// sure that the processor is a `cpu`. Returns the roots of the image.
     pub fn program_entry(&self, main: DefId, globals: &[DefId], cpu: Cpu) -> Vec<SymbolId> {
         self.glue(|lowerer| {
-            let entry = lowerer.external("main");
+            let entry = lowerer.entry_point("main");
             let start = lowerer.symbol(Key::Nested(entry, 1));
             lowerer.function(start, Convention::C, |lowerer| {
                 lowerer.register_files(&self.program.files().collect::<Vec<_>>());
@@ -45,9 +45,9 @@ impl Lowering<'_> {
                     lowerer.symbol_address(start),
                 ];
                 if cpu.includes(Cpu::V3) {
-                    lowerer.runtime("flan_require_x86_64_v3", &[]);
+                    lowerer.call_runtime(runtime::flan_require_x86_64_v3, []);
                 }
-                let status = lowerer.runtime_value("flan_run_main", &arguments, ir::Type::I32);
+                let status = lowerer.call_runtime(runtime::flan_run_main, arguments);
                 lowerer.effect(Op::Return(&[status]));
                 vec![ir::Type::I32]
             });
@@ -60,7 +60,7 @@ impl Lowering<'_> {
     pub fn macro_entry(&self, id: DefId, globals: &[DefId]) -> Vec<SymbolId> {
         let Signature { parameters, result: form, variadic, .. } = self.signature(id);
         self.glue(|lowerer| {
-            let entry = lowerer.external(MACRO_ENTRY);
+            let entry = lowerer.entry_point(MACRO_ENTRY);
             lowerer.function(entry, Convention::C, |lowerer| {
                 let forms = Address::from(lowerer.parameter(ir::Type::PTR));
                 let (count, result) =
@@ -97,7 +97,7 @@ impl Lowerer<'_, '_> {
     pub fn register_files(&mut self, files: &[FileId]) {
         for source in files.iter().filter_map(|&file| self.lowering.program.source(file)) {
             let (file, [path, len]) = (self.word(source.start.file().0), self.text(&source.path));
-            self.runtime("flan_register_file", &[file, path, len]);
+            self.call_runtime(runtime::flan_register_file, [file, path, len]);
         }
     }
 
@@ -107,7 +107,7 @@ impl Lowerer<'_, '_> {
         for initialiser in globals.iter().filter_map(|&id| symbols.find(&Key::Initialiser(id))) {
             self.call(Callee::Symbol(initialiser), Convention::PRIVATE, &[]);
             if matches!(self.lowering.target, Target::Live(live) if live.is_program()) {
-                self.runtime("flan_dev_initialised", &[]);
+                self.call_runtime(runtime::flan_dev_initialised, []);
             }
         }
     }

@@ -10,7 +10,7 @@ use flan_syntax::Position;
 
 use crate::emit::{Lowerer, Operand};
 use crate::live::Style;
-use crate::{Key, Lowering};
+use crate::{Key, Lowering, runtime};
 
 /// The runtime's test of whether a collection's arena has been reset. Code makes the test itself.
 pub(crate) const CHECK_ALLOCATOR: &str = "flan_check_allocator";
@@ -72,7 +72,7 @@ impl<'a> Lowerer<'_, 'a> {
             lowerer.compare(Condition::NE, name, allocator)
         };
         let fail_if = |lowerer: &mut Self, was_reset| {
-            lowerer.fail_if(was_reset, "flan_arena_was_reset", position, &[]);
+            lowerer.fail_if(was_reset, runtime::flan_arena_was_reset, position, []);
         };
         if self.current.outer_loop.is_none() || !matches!(self.current.style, Style::Smooth { .. })
         {
@@ -111,7 +111,7 @@ impl<'a> Lowerer<'_, 'a> {
     fn give(&mut self, value: &Operand, ty: Type) {
         if let Some(target) = target(ty) {
             let arguments = [value.scalars()[0], self.word(target.size())];
-            self.runtime("flan_dev_give", &arguments);
+            self.call_runtime(runtime::flan_dev_give, arguments);
         }
     }
 
@@ -138,7 +138,7 @@ impl<'a> Lowerer<'_, 'a> {
             let is_output = matches!(argument.kind, ExprKind::Address(_));
             if let Some(target) = target.filter(|_| is_output && self.tracks_addresses()) {
                 let wanted = self.wanted(target);
-                self.runtime("flan_dev_receive_at", &[operand.scalars()[0], wanted]);
+                self.call_runtime(runtime::flan_dev_receive_at, [operand.scalars()[0], wanted]);
             }
         }
     }
@@ -170,7 +170,7 @@ impl<'a> Lowerer<'_, 'a> {
         match ty.pointee().and(self.forwarded_target(ty)).filter(|_| has_host()) {
             Some(target) => {
                 let arguments = [value.scalars()[0], self.wanted(target)];
-                self.runtime_value("flan_dev_first_address", &arguments, ir::Type::PTR).into()
+                self.call_runtime(runtime::flan_dev_first_address, arguments).into()
             }
             None => value,
         }
@@ -212,7 +212,7 @@ impl<'a> Lowerer<'_, 'a> {
 
     fn receive(&mut self, address: Value, target: Type) -> Value {
         let wanted = self.wanted(target);
-        self.runtime_value("flan_dev_receive", &[address, wanted], ir::Type::PTR)
+        self.call_runtime(runtime::flan_dev_receive, [address, wanted])
     }
 
     /// The result of a cast. An address that loses its type counts as given to C, and one that
@@ -250,7 +250,7 @@ impl<'a> Lowerer<'_, 'a> {
         if let Some(target) = target(ty).filter(can_change) {
             let id = self.type_id(target);
             let arguments = [pointer.scalars()[0], self.word(id.0)];
-            self.runtime("flan_dev_note_cast", &arguments);
+            self.call_runtime(runtime::flan_dev_note_cast, arguments);
         }
     }
 }

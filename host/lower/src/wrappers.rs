@@ -7,7 +7,7 @@ use flan_syntax::Position;
 
 use crate::emit::{Lowerer, Operand};
 use crate::scalars::scalar_type;
-use crate::{Content, Key};
+use crate::{Content, Key, runtime};
 
 impl Lowerer<'_, '_> {
     /// Defines each helper that this lowerer was the first to name.
@@ -49,12 +49,11 @@ impl Lowerer<'_, '_> {
     fn entry(&mut self, target: SymbolId, ty: Type, may_visit: bool) -> Vec<ir::Type> {
         let (_, result) = ty.callable().expect("it is a Fn");
         self.c_function(ty, |lowerer, operands| {
-            let token = lowerer
-                .is_live()
-                .then(|| lowerer.runtime_value("flan_dev_enter", &[], ir::Type::I64));
+            let token =
+                lowerer.is_live().then(|| lowerer.call_runtime(runtime::flan_dev_enter, []));
             if let Some(token) = token.filter(|_| lowerer.is_returned_in_memory(result)) {
                 let size = lowerer.word(result.size());
-                lowerer.runtime("flan_dev_result_in_memory", &[token, size]);
+                lowerer.call_runtime(runtime::flan_dev_result_in_memory, [token, size]);
             }
             let entry = lowerer.current.symbol;
             let run = |lowerer: &mut Self| match lowerer.lowering.symbols.get(target).key {
@@ -76,7 +75,7 @@ impl Lowerer<'_, '_> {
             let value = if may_visit { lowerer.as_visit(entry, run) } else { run(lowerer) };
             let value = lowerer.as_host_knows(value, result);
             if let Some(token) = token {
-                lowerer.runtime("flan_dev_leave", &[token]);
+                lowerer.call_runtime(runtime::flan_dev_leave, [token]);
             }
             value
         })

@@ -3,15 +3,15 @@
 use flan_check::tree::{Piece, Sink, Write};
 use flan_check::{Type, TypeKind};
 use flan_plugin_api::ir::{self, Condition, Opcode, Value};
+use flan_runtime::abi::collections::VEC_SIZE;
 use flan_runtime::abi::{self, Spec, Style};
 use flan_syntax::Position;
 use smallvec::SmallVec;
 
 use crate::emit::{Lowerer, Operand};
 use crate::places::Place;
+use crate::runtime;
 use crate::ssa::Flow;
-
-const VEC_SIZE: u32 = 32;
 
 impl<'a> Lowerer<'_, 'a> {
     pub fn write_node(&mut self, write: &Write<'a>, position: Position) -> Flow<Operand> {
@@ -63,7 +63,7 @@ impl<'a> Lowerer<'_, 'a> {
                 Piece::Text(text) => {
                     let arguments =
                         [sink, self.bytes(text), self.word(text.len() as u64), self.word(0u64)];
-                    self.runtime("flan_write_string", &arguments);
+                    self.call_runtime(runtime::flan_write_string, arguments);
                 }
                 Piece::Value { argument, spec, width, precision } => {
                     let [width, precision] =
@@ -107,23 +107,21 @@ impl<'a> Lowerer<'_, 'a> {
             (TypeKind::Int(integer), &[number]) => {
                 let signed = integer.signed && matches!(style, Style::Display | Style::Debug);
                 let number = self.resize(number, ir::Type::I64, signed);
-                self.runtime(
-                    if signed { "flan_write_int" } else { "flan_write_uint" },
-                    &[sink, number, spec],
-                );
+                let write = if signed { runtime::flan_write_int } else { runtime::flan_write_uint };
+                self.call_runtime(write, [sink, number, spec]);
             }
             (TypeKind::Float(32), &[number]) => {
-                self.runtime("flan_write_f32", &[sink, number, spec])
+                self.call_runtime(runtime::flan_write_f32, [sink, number, spec])
             }
             (TypeKind::Float(_), &[number]) => {
-                self.runtime("flan_write_f64", &[sink, number, spec])
+                self.call_runtime(runtime::flan_write_f64, [sink, number, spec])
             }
             (TypeKind::String, &[pointer, len]) => {
-                self.runtime("flan_write_string", &[sink, pointer, len, spec])
+                self.call_runtime(runtime::flan_write_string, [sink, pointer, len, spec])
             }
             _ => {
                 let arguments = [sink, self.spill(value, ty), self.descriptor(ty), spec];
-                self.runtime("flan_write_value", &arguments);
+                self.call_runtime(runtime::flan_write_value, arguments);
             }
         }
     }

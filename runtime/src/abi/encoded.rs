@@ -10,13 +10,45 @@ use core::marker::PhantomData;
 
 use super::{BitRange, Descriptor, Field, Node, Shape, Tag, Variant};
 
-const HEADER_BYTES: usize = 8;
-/// Name (two words), size, alignment, kind, four words that depend on the kind, and for an enum the
-/// size and signedness of its tag.
-const NODE_BYTES: usize = 44;
-/// Name (two words), then offset, node, first bit and width for a field, or tag and fields (two each) for a variant.
-const ITEM_BYTES: usize = 24;
+const WORD: usize = size_of::<u32>();
+/// The total length, and the number of nodes.
+const HEADER_BYTES: usize = 2 * WORD;
+const NODE_BYTES: usize = (node::TAG_IS_SIGNED + 1) * WORD;
+/// A field and a variant take the same room.
+const ITEM_BYTES: usize = 6 * WORD;
 const ABSENT: u32 = u32::MAX;
+
+/// The index of the text that a node, a field and a variant all start with.
+const NAME: usize = 0;
+
+/// The indices of a node's words. Which of those after `KIND` it has depends on its kind.
+mod node {
+    pub const SIZE: usize = 2;
+    pub const ALIGN: usize = 3;
+    pub const KIND: usize = 4;
+    /// The node of its target or of its elements, and an Array's length in two words.
+    pub const INNER: usize = 5;
+    pub const COUNT: usize = 6;
+    /// In place of those, a text, and a list of fields or variants.
+    pub const LABEL: usize = 5;
+    pub const MEMBERS: usize = 7;
+    pub const TAG_SIZE: usize = 9;
+    pub const TAG_IS_SIGNED: usize = 10;
+}
+
+mod field {
+    pub const OFFSET: usize = 2;
+    pub const NODE: usize = 3;
+    pub const FIRST_BIT: usize = 4;
+    /// Zero unless it is a bit-field.
+    pub const WIDTH: usize = 5;
+}
+
+mod variant {
+    /// Two words.
+    pub const TAG: usize = 2;
+    pub const FIELDS: usize = 4;
+}
 
 mod kind {
     pub const UNIT: u32 = 0;
@@ -51,7 +83,7 @@ impl Encoder {
     }
 
     fn set(&mut self, at: usize, words: &[u32]) {
-        for (bytes, word) in self.0[at..].chunks_exact_mut(4).zip(words) {
+        for (bytes, word) in self.0[at..].chunks_exact_mut(WORD).zip(words) {
             bytes.copy_from_slice(&word.to_le_bytes());
         }
     }
@@ -131,9 +163,9 @@ impl Descriptor {
             let [name, name_len] = encoder.text(&node.name);
             encoder.set(at, &[name, name_len, node.size, node.align]);
             let shape = encoder.shape(&node.shape);
-            encoder.set(at + 16, &shape);
+            encoder.set(at + node::KIND * WORD, &shape);
             if let Shape::Enum { tag, .. } = node.shape {
-                encoder.set(at + 36, &[tag.size.into(), tag.signed.into()]);
+                encoder.set(at + node::TAG_SIZE * WORD, &[tag.size.into(), tag.signed.into()]);
             }
         }
         encoder.set(0, &[encoder.0.len() as u32, self.nodes.len() as u32]);
@@ -157,8 +189,12 @@ struct Cursor<'a> {
 
 impl<'a> Cursor<'a> {
     fn word(self, index: usize) -> u32 {
-        let bytes = &self.bytes[self.at + 4 * index..][..4];
+        let bytes = &self.bytes[self.at + WORD * index..][..WORD];
         u32::from_le_bytes([bytes[0], bytes[1], bytes[2], bytes[3]])
+    }
+
+    fn two_words(self, index: usize) -> u64 {
+        u64::from(self.word(index)) | u64::from(self.word(index + 1)) << u32::BITS
     }
 
     fn text(self, index: usize) -> &'a str {
@@ -229,20 +265,21 @@ impl<'a> TypeView<'a> {
 
     /// The name, as written.
     pub fn name(self) -> &'a str {
-        self.0.text(0)
+        self.0.text(NAME)
     }
 
     /// The size in bytes.
     pub fn size(self) -> usize {
-        self.0.word(2) as usize
+        self.0.word(node::SIZE) as usize
     }
 
     /// What its bytes mean.
     pub fn shape(self) -> ShapeView<'a> {
-        let node = self.0;
-        let present = node.word(5) != ABSENT;
-        let inner = node.node(node.word(5));
-        match node.word(4) {
+        let words = self.0;
+        // A label is marked absent in the same word as a target is.
+        let present = words.word(node::INNER) != ABSENT;
+        let inner = words.node(words.word(node::INNER));
+        match words.word(node::KIND) {
             kind::BOOL => ShapeView::Bool,
             kind::SIGNED => ShapeView::Signed,
             kind::UNSIGNED => ShapeView::Unsigned,
@@ -253,23 +290,29 @@ impl<'a> TypeView<'a> {
             kind::CLOSURE => ShapeView::Closure,
             kind::CALLBACK => ShapeView::Callback,
             kind::COROUTINE => ShapeView::Coroutine,
-            kind::ARRAY => {
-                let count = u64::from(node.word(6)) | u64::from(node.word(7)) << 32;
-                ShapeView::Array { element: inner, count }
-            }
+            kind::ARRAY => ShapeView::Array { element: inner, count: words.two_words(node::COUNT) },
             kind::SLICE => ShapeView::Slice(inner),
             kind::VEC => ShapeView::Vec(inner),
             kind::MAP => ShapeView::Map { entry: inner },
             kind::ARENA => ShapeView::Arena,
             kind::FORM => ShapeView::Form,
-            kind::STRUCT => ShapeView::Struct { label: node.text(5), fields: node.list(7) },
-            kind::UNION => ShapeView::Union { label: node.text(5), fields: node.list(7) },
+            kind::STRUCT => ShapeView::Struct {
+                label: words.text(node::LABEL),
+                fields: words.list(node::MEMBERS),
+            },
+            kind::UNION => ShapeView::Union {
+                label: words.text(node::LABEL),
+                fields: words.list(node::MEMBERS),
+            },
             kind::ENUM => {
-                let tag = Tag { size: node.word(9) as u8, signed: node.word(10) != 0 };
+                let tag = Tag {
+                    size: words.word(node::TAG_SIZE) as u8,
+                    signed: words.word(node::TAG_IS_SIGNED) != 0,
+                };
                 ShapeView::Enum {
-                    label: present.then(|| node.text(5)),
+                    label: present.then(|| words.text(node::LABEL)),
                     tag,
-                    variants: node.list(7),
+                    variants: words.list(node::MEMBERS),
                 }
             }
             _ => ShapeView::Unit,
@@ -323,7 +366,8 @@ impl<'a> TypeView<'a> {
                 Shape::Enum { label: label.map(str::to_string), tag, variants: variants.collect() }
             }
         };
-        Node { name: self.name().to_string(), size: self.0.word(2), align: self.0.word(3), shape }
+        let (size, align) = (self.0.word(node::SIZE), self.0.word(node::ALIGN));
+        Node { name: self.name().to_string(), size, align, shape }
     }
 }
 
@@ -334,23 +378,23 @@ pub struct FieldView<'a>(Cursor<'a>);
 impl<'a> FieldView<'a> {
     /// Its name.
     pub fn name(self) -> &'a str {
-        self.0.text(0)
+        self.0.text(NAME)
     }
 
     /// Its offset from the start of the struct, union or enum.
     pub fn offset(self) -> usize {
-        self.0.word(2) as usize
+        self.0.word(field::OFFSET) as usize
     }
 
     /// For a bit-field, its bits from that byte on.
     pub fn bits(self) -> Option<BitRange> {
-        let (start, width) = (self.0.word(4) as u8, self.0.word(5) as u8);
+        let (start, width) = (self.0.word(field::FIRST_BIT) as u8, self.0.word(field::WIDTH) as u8);
         (width > 0).then_some(BitRange { start, width })
     }
 
     /// Its type.
     pub fn ty(self) -> TypeView<'a> {
-        self.0.node(self.0.word(3))
+        self.0.node(self.0.word(field::NODE))
     }
 }
 
@@ -361,17 +405,17 @@ pub struct VariantView<'a>(Cursor<'a>);
 impl<'a> VariantView<'a> {
     /// Its name, without the enum's.
     pub fn name(self) -> &'a str {
-        self.0.text(0)
+        self.0.text(NAME)
     }
 
     /// The bits of the tag that selects it, zero-extended.
     pub fn tag(self) -> u64 {
-        u64::from(self.0.word(2)) | u64::from(self.0.word(3)) << 32
+        self.0.two_words(variant::TAG)
     }
 
     /// Its payload.
     pub fn fields(self) -> List<'a, FieldView<'a>> {
-        self.0.list(4)
+        self.0.list(variant::FIELDS)
     }
 }
 

@@ -1,13 +1,18 @@
-//! The hash of a Map's key, which compiled code and migration must both compute.
+//! The hash of a Map's key, and how a Map's table holds it.
 //!
 //! It starts as the process's seed, `flan_hash_seed`, and takes in each scalar of the key in turn:
 //! an enum's tag before its fields, and a string as its `flan_hash_bytes`. Its high half is the
-//! key's *fingerprint*.
+//! key's *fingerprint*. A *slot* of the table is 0 if it is free, and otherwise a key's hash with one more than
+//! its entry's index in place of the low half.
+//!
+//! Two pieces of code go through a key: lowering's `content.rs` by its type, to emit code, and
+//! `migrate/keys.rs` by its descriptor. Both take the arithmetic from here. The prelude has its own
+//! `fingerprint-shift`, which `host/lower/tests/lower/runtime.rs` checks.
 
 /// An odd number with no pattern in its bits: 2⁶⁴ over the golden ratio.
 pub const HASH_MULTIPLIER: u64 = 0x9E37_79B9_7F4A_7C15;
 
-/// How far a hash is shifted down to leave its fingerprint.
+/// How far a hash, or a slot, is shifted down to leave its fingerprint.
 pub const FINGERPRINT_SHIFT: u32 = 32;
 
 /// One operation on the hash.

@@ -1,6 +1,7 @@
 //! What compiled code and the runtime agree on. The compiler writes these; the runtime reads them.
 
 mod bits;
+pub mod collections;
 mod descriptor;
 pub mod edge;
 mod encoded;

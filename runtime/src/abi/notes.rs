@@ -3,16 +3,11 @@
 //! Each granule of addresses has an `i32` *note*, which is negative while it is dead:
 //!
 //! ```text
-//! leaf = TABLE[(address >> LEAF_BITS) % LEAVES]
+//! leaf = flan_memory_notes[(address >> LEAF_BITS) % LEAVES]
 //! note = leaf[(address % (1 << LEAF_BITS)) >> GRANULE_BITS]
 //! ```
 //!
-//! Once [`START`] has been called, both loads succeed for any address.
-
-/// The symbol of the table of leaves.
-pub const TABLE: &str = "flan_memory_notes";
-/// The function that turns the checks on. It may be called again.
-pub const START: &str = "flan_check_memory";
+//! Once `flan_check_memory` has been called, both loads succeed for any address.
 
 /// Every block starts at a granule, and no two share one.
 pub const GRANULE_BITS: u32 = 4;

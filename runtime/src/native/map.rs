@@ -1,8 +1,8 @@
 //! The parts of Map that do not depend on the key's type.
 //!
-//! Entries are dense, in a Vec. A table of twice their capacity finds them by linear probing: a
-//! slot is 0, or a key's 32-bit fingerprint above one more than its entry's index. A fingerprint's
-//! low bits are its home slot, so the table grows and closes gaps without looking at any key.
+//! Entries are dense, in a Vec. A table of twice their capacity finds them by linear probing, and
+//! `abi/hash.rs` says what its slots hold. A fingerprint's low bits are its home slot, so the table grows
+//! and closes gaps without looking at any key.
 
 use core::slice;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -15,7 +15,8 @@ use super::{cursors, ledger, sys};
 use crate::abi::{Element, FINGERPRINT_SHIFT, Site};
 
 const LEAST_CAPACITY: usize = 4;
-const MAX_ENTRIES: usize = 1 << 31;
+/// With more, a fingerprint would have too few bits to name every slot.
+const MAX_ENTRIES: usize = 1 << (u64::BITS - FINGERPRINT_SHIFT - 1);
 const LEAST_FOR_HUGE_PAGES: usize = 4 << 20;
 
 /// The prelude's `Map`.
@@ -50,31 +51,37 @@ pub fn seed() -> u64 {
     }
 }
 
-/// The part of a key's hash that its slot holds.
+/// The fingerprint in a key's hash, or in its slot.
 #[inline]
 pub fn fingerprint(hash: u64) -> u64 {
     hash >> FINGERPRINT_SHIFT
 }
 
+/// One more than the index of a slot's entry, or 0 if it is free.
+#[inline]
+fn entry_number(slot: u64) -> usize {
+    (slot & ((1 << FINGERPRINT_SHIFT) - 1)) as usize
+}
+
 /// The indices of the entries whose keys have this fingerprint.
 #[inline]
-pub fn candidates(slots: &[u64], fingerprint: u64) -> impl Iterator<Item = usize> {
-    let probes = (fingerprint as usize..).map(|position| slots[position & (slots.len() - 1)]);
+pub fn candidates(slots: &[u64], wanted: u64) -> impl Iterator<Item = usize> {
+    let probes = (wanted as usize..).map(|position| slots[position & (slots.len() - 1)]);
     let matches =
-        probes.take_while(|&slot| slot != 0).filter(move |slot| slot >> 32 == fingerprint);
-    matches.map(|slot| slot as u32 as usize - 1)
+        probes.take_while(|&slot| slot != 0).filter(move |&slot| fingerprint(slot) == wanted);
+    matches.map(|slot| entry_number(slot) - 1)
 }
 
 /// Files an entry, whose key is not there yet, in a table with a free slot.
 #[inline]
 pub fn file(slots: &mut [u64], fingerprint: u64, index: usize) {
-    place(slots, fingerprint << 32 | (index as u64 + 1));
+    place(slots, fingerprint << FINGERPRINT_SHIFT | (index as u64 + 1));
 }
 
 #[inline]
 fn place(slots: &mut [u64], slot: u64) {
     let mask = slots.len() - 1;
-    let mut position = (slot >> 32) as usize & mask;
+    let mut position = fingerprint(slot) as usize & mask;
     while slots[position] != 0 {
         position = (position + 1) & mask;
     }
@@ -160,14 +167,14 @@ pub unsafe extern "C" fn flan_map_remove(
     map: &mut RawMap,
     position: usize,
     offered: usize,
-    fingerprint: u64,
+    offered_fingerprint: u64,
     size: usize,
 ) -> i64 {
     // SAFETY: the prelude gives a valid Map.
     let slots = unsafe { map.table() };
     let (mask, last) = (slots.len() - 1, map.entries.len - 1);
     loop {
-        let hole = slots[position] as u32 as usize - 1;
+        let hole = entry_number(slots[position]) - 1;
         let nearest = cursors::nearest_beyond(map.identity, hole);
         let filler = nearest.map_or(last, |cursor| last.min(cursor.next.get() - 1));
         if filler != hole {
@@ -175,8 +182,9 @@ pub unsafe extern "C" fn flan_map_remove(
                 return filler as i64;
             }
             // The search goes past gaps, in case the bytes of a string key have been changed.
-            let mut probes = (0..slots.len()).map(|step| (fingerprint as usize + step) & mask);
-            if let Some(found) = probes.find(|&at| slots[at] as u32 as usize == filler + 1) {
+            let mut probes =
+                (0..slots.len()).map(|step| (offered_fingerprint as usize + step) & mask);
+            if let Some(found) = probes.find(|&at| entry_number(slots[at]) == filler + 1) {
                 slots[found] -= (filler - hole) as u64;
             }
             slots[position] += (filler - hole) as u64;
@@ -192,7 +200,7 @@ pub unsafe extern "C" fn flan_map_remove(
     // Move back each later slot that the gap would cut off from its home.
     let (mut gap, mut next) = (position, (position + 1) & mask);
     while slots[next] != 0 {
-        let from_home = next.wrapping_sub((slots[next] >> 32) as usize) & mask;
+        let from_home = next.wrapping_sub(fingerprint(slots[next]) as usize) & mask;
         if from_home >= next.wrapping_sub(gap) & mask {
             slots[gap] = slots[next];
             gap = next;

@@ -33,7 +33,7 @@ impl RawVec {
     /// Makes room for `more` bytes in a `(Vec u8)`.
     ///
     /// # Safety
-    /// It is a valid Vec with such elements. So for all that follow.
+    /// It is a valid Vec with such elements. The methods below ask the same.
     #[inline]
     pub unsafe fn reserve_bytes(&mut self, site: Site, more: usize) {
         // SAFETY: as the caller promises.
@@ -44,6 +44,7 @@ impl RawVec {
     #[inline]
     unsafe fn reserve(&mut self, site: Site, more: usize, element: Element) {
         if more > self.capacity - self.len {
+            // The first few pushes share one allocation, unless that would waste much room.
             let least = match element.size() {
                 1 => 16,
                 ..=256 => 4,

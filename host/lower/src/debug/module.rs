@@ -6,10 +6,10 @@ use flan_check::{DefId, Definition, Type};
 use flan_plugin_api::debug::{self, Info};
 use flan_plugin_api::ir::{Module, SymbolId};
 use flan_syntax::{FileId, Position};
-use rustc_hash::FxHashMap;
 
-use super::types::Types;
+use super::types::DebugTypes;
 use super::{Notes, Row, Variable};
+use crate::numbering::Numbering;
 use crate::{Content, Key, Lowering, Target};
 
 /// Shipped modules have no file to show, so a debugger steps over them.
@@ -17,11 +17,10 @@ pub(super) fn has_source(definition: &Definition) -> bool {
     !definition.source().path.starts_with("std:")
 }
 
-struct Describer<'l> {
+struct ModuleDescriber<'l> {
     lowering: &'l Lowering<'l>,
-    files: Vec<FileId>,
-    file_indices: FxHashMap<FileId, u32>,
-    types: Types,
+    files: Numbering<FileId>,
+    types: DebugTypes,
 }
 
 impl Lowering<'_> {
@@ -66,8 +65,11 @@ impl Lowering<'_> {
         if !self.debug {
             return None;
         }
-        let (files, file_indices, types) = Default::default();
-        let mut describer = Describer { lowering: self, files, file_indices, types };
+        let mut describer = ModuleDescriber {
+            lowering: self,
+            files: Numbering::default(),
+            types: DebugTypes::default(),
+        };
         let functions = module.functions.iter().map(|function| {
             let symbol = origins[function.symbol.index()];
             self.notes(symbol).map(|notes| describer.function(symbol, notes)).into()
@@ -77,9 +79,9 @@ impl Lowering<'_> {
         let globals =
             data.filter_map(|(symbol, origin)| describer.global(symbol, origin)).collect();
         let path = |&file| self.program.source(file).expect("a position has a file").path.as_str();
-        (!describer.files.is_empty()).then(|| Info {
+        (!describer.files.items().is_empty()).then(|| Info {
             directory: Self::first_directory().into(),
-            files: describer.files.iter().map(|file| path(file).into()).collect(),
+            files: describer.files.items().iter().map(|file| path(file).into()).collect(),
             types: describer.types.finish().into(),
             globals,
             functions,
@@ -102,12 +104,9 @@ impl Lowering<'_> {
     }
 }
 
-impl Describer<'_> {
+impl ModuleDescriber<'_> {
     fn position(&mut self, position: Position) -> debug::Position {
-        let file = *self.file_indices.entry(position.file()).or_insert_with(|| {
-            self.files.push(position.file());
-            self.files.len() as u32 - 1
-        });
+        let file = self.files.number(position.file());
         debug::Position { file, line: position.line(), column: position.column() }
     }
 

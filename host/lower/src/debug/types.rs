@@ -1,12 +1,13 @@
-//! Flan's types in a debugger's terms.
+//! Flan's types in a debugger's terms. `describe` says why these are not made from descriptors.
 
 use flan_check::{Field, Shape, Type, TypeKind};
 use flan_plugin_api::debug::{self, Kind, Member};
-use rustc_hash::FxHashMap;
+
+use crate::numbering::Numbering;
 
 /// What needs an entry. An enum with payloads needs several.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Entry {
+enum Described {
     Whole(Type),
     Tag(Type),
     /// The fields of the variant with this index.
@@ -14,31 +15,21 @@ enum Entry {
 }
 
 #[derive(Default)]
-pub(super) struct Types {
-    entries: Vec<Entry>,
-    indices: FxHashMap<Entry, u32>,
-}
+pub(super) struct DebugTypes(Numbering<Described>);
 
-impl Types {
+impl DebugTypes {
     pub fn index(&mut self, ty: Type) -> u32 {
-        self.entry(Entry::Whole(ty))
-    }
-
-    fn entry(&mut self, entry: Entry) -> u32 {
-        *self.indices.entry(entry).or_insert_with(|| {
-            self.entries.push(entry);
-            self.entries.len() as u32 - 1
-        })
+        self.0.number(Described::Whole(ty))
     }
 
     /// Describes every type that has an index, and those that they lead to.
     pub fn finish(mut self) -> Vec<debug::Type> {
         let mut types = Vec::new();
-        while let Some(&entry) = self.entries.get(types.len()) {
+        while let Some(&entry) = self.0.items().get(types.len()) {
             types.push(match entry {
-                Entry::Whole(ty) => self.whole(ty),
-                Entry::Tag(ty) => debug::Type { name: "".into(), ..enumeration(ty) },
-                Entry::Payload(ty, index) => {
+                Described::Whole(ty) => self.whole(ty),
+                Described::Tag(ty) => debug::Type { name: "".into(), ..enumeration(ty) },
+                Described::Payload(ty, index) => {
                     let fields = self.record(Kind::STRUCT, ty, &ty.variants()[index].fields);
                     debug::Type { name: "".into(), ..fields }
                 }
@@ -112,9 +103,9 @@ impl Types {
     /// those that are not in use, but gdb then gets the size of an enclosing struct wrong.
     fn variants(&mut self, ty: Type) -> debug::Type {
         let variants = ty.variants().iter().enumerate().filter(|(_, it)| !it.fields.is_empty());
-        let parts = variants.map(|(index, it)| (it.name.text(), Entry::Payload(ty, index)));
-        let members = [("tag", Entry::Tag(ty))].into_iter().chain(parts).map(|(name, part)| {
-            Member { name: name.into(), ty: self.entry(part), ..Member::default() }
+        let parts = variants.map(|(index, it)| (it.name.text(), Described::Payload(ty, index)));
+        let members = [("tag", Described::Tag(ty))].into_iter().chain(parts).map(|(name, part)| {
+            Member { name: name.into(), ty: self.0.number(part), ..Member::default() }
         });
         debug::Type { members: members.collect(), ..named(Kind::STRUCT, ty) }
     }

@@ -5,7 +5,7 @@
 mod needless;
 
 use flan_check::Type;
-use flan_plugin_api::ir::{self, Condition, Op, Opcode, SymbolId, SymbolKind, Value};
+use flan_plugin_api::ir::{self, Condition, Op, Opcode, SymbolId, Value};
 use flan_runtime::abi::edge::{
     ADOPTED, BEFORE_C, CALLEE, CHAIN, DEPARTURE, IS_CALM, LIGHT, LISTED, ROOT_CHAIN, RUNNING,
     VISIT_CODE, VISIT_OUTER, VISIT_SIZE, WHEREABOUTS,
@@ -14,7 +14,7 @@ use flan_syntax::Name;
 
 pub(crate) use self::needless::Crossings;
 use crate::emit::{Address, Lowerer};
-use crate::{Key, Lowering, Target};
+use crate::{Lowering, Target, runtime};
 
 impl Lowering<'_> {
     /// Whether a Fn can be C's, or be called by it. A live program may come to use C at any time.
@@ -76,9 +76,9 @@ impl Lowerer<'_, '_> {
             self.adopt_thread(thread);
             // The agent must know of every fiber, so no visit is light.
             let code = self.symbol_address(entry);
-            self.call_unless_equal(callee, own, "flan_visit", &[visit.base, code]);
+            self.call_unless_equal(callee, own, runtime::flan_visit, [visit.base, code]);
             let value = run(self);
-            self.call_unless_equal(callee, own, "flan_visit_end", &[visit.base]);
+            self.call_unless_equal(callee, own, runtime::flan_visit_end, [visit.base]);
             return value;
         }
         self.when(Condition::NE, callee, own, |lowerer| lowerer.begin_visit(thread, visit, entry));
@@ -89,20 +89,20 @@ impl Lowerer<'_, '_> {
 
     /// A thread of C's has no stack on which to report an overflow, until it first calls a Fn.
     fn adopt_thread(&mut self, thread: Address) {
-        self.call_if_zero(thread, ADOPTED, "flan_adopt_thread");
+        self.call_if_zero(thread, ADOPTED, runtime::flan_adopt_thread);
     }
 
-    fn call_if_zero(&mut self, thread: Address, offset: u32, name: &'static str) {
+    fn call_if_zero(&mut self, thread: Address, offset: u32, function: runtime::Function<0, ()>) {
         let word = self.state_word(thread, offset);
-        let (condition, callee) = (self.compare_with(Condition::EQ, word, 0), self.external(name));
-        self.effect(Op::CallIf { condition, callee, arguments: &[] });
+        let is_zero = self.compare_with(Condition::EQ, word, 0);
+        self.call_runtime_if(is_zero, function, []);
     }
 
     fn begin_visit(&mut self, thread: Address, visit: Address, entry: SymbolId) {
         let (listed, code) = (self.state_word(thread, LISTED), self.symbol_address(entry));
         let null = self.null();
         self.adopt_thread(thread);
-        self.call_unless_equal(listed, null, "flan_visit", &[visit.base, code]);
+        self.call_unless_equal(listed, null, runtime::flan_visit, [visit.base, code]);
         self.when(Condition::EQ, listed, null, |lowerer| {
             let outer = lowerer.state_word(thread, CHAIN);
             lowerer.store_volatile(visit.plus(VISIT_CODE), code);
@@ -117,7 +117,7 @@ impl Lowerer<'_, '_> {
 
     fn end_visit(&mut self, thread: Address, visit: Address) {
         let (chain, light) = (self.state_word(thread, CHAIN), self.pointer(visit.plus(LIGHT)));
-        self.call_unless_equal(chain, light, "flan_visit_end", &[visit.base]);
+        self.call_unless_equal(chain, light, runtime::flan_visit_end, [visit.base]);
         self.when(Condition::EQ, chain, light, |lowerer| {
             // In a fiber, the root's chain may have changed since the visit began.
             let outer = lowerer.state_word(visit, VISIT_OUTER);
@@ -147,7 +147,7 @@ impl Lowerer<'_, '_> {
     fn before_c(&mut self, callee: Option<Value>) -> (Address, Value) {
         let thread = self.thread_state();
         let (is_asked, null) = (self.state_word(thread, BEFORE_C), self.null());
-        self.call_unless_equal(is_asked, null, "flan_before_c", &[]);
+        self.call_unless_equal(is_asked, null, runtime::flan_before_c, []);
         if self.is_live() {
             let frame = if self.frames.is_empty() { self.stack(8, 8) } else { self.frame() };
             self.store_volatile(thread.plus(DEPARTURE), frame.base);
@@ -165,9 +165,9 @@ impl Lowerer<'_, '_> {
             self.store_volatile(thread.plus(WHEREABOUTS), running);
         }
         let after = self.state_word(thread, CHAIN);
-        self.call_unless_equal(after, before, "flan_after_c", &[before]);
+        self.call_unless_equal(after, before, runtime::flan_after_c, [before]);
         if self.is_live() {
-            self.call_if_zero(thread, IS_CALM, "flan_back_from_c");
+            self.call_if_zero(thread, IS_CALM, runtime::flan_back_from_c);
         }
     }
 
@@ -175,9 +175,8 @@ impl Lowerer<'_, '_> {
         if self.lowering.is_library {
             return self.thread_state_in_library();
         }
-        let pointer = self.runtime_value(ir::THREAD_POINTER, &[], ir::Type::I64);
-        let offset = self.symbol(Key::External(Name::new("flan_thread_offset"), SymbolKind::DATA));
-        let offset = self.symbol_address(offset);
+        let pointer = self.call_runtime(runtime::flan_thread_pointer, []);
+        let offset = self.runtime_address(runtime::flan_thread_offset);
         let offset = self.load(ir::Type::I64, offset.into());
         let state = self.binary(Opcode::ADD, pointer, offset);
         self.bitcast(state, ir::Type::PTR).into()
@@ -188,8 +187,14 @@ impl Lowerer<'_, '_> {
         self.push(ir::Type::PTR, load)
     }
 
-    fn call_unless_equal(&mut self, a: Value, b: Value, name: &'static str, arguments: &[Value]) {
-        let (condition, callee) = (self.compare(Condition::NE, a, b), self.external(name));
-        self.effect(Op::CallIf { condition, callee, arguments });
+    fn call_unless_equal<const N: usize>(
+        &mut self,
+        a: Value,
+        b: Value,
+        function: runtime::Function<N, ()>,
+        arguments: [Value; N],
+    ) {
+        let differ = self.compare(Condition::NE, a, b);
+        self.call_runtime_if(differ, function, arguments);
     }
 }

@@ -14,7 +14,7 @@ mod held;
 
 use flan_check::Type;
 use flan_check::tree::{LocalId, Loop};
-use flan_plugin_api::ir::{self, Condition, Op, Opcode, Region, SymbolKind, Value};
+use flan_plugin_api::ir::{self, Condition, Op, Opcode, Region, Value};
 use flan_runtime::agent::frame_abi::{self, Access, FRAME_MAGIC, FrameDescriptor, Point};
 use flan_syntax::{Name, Position};
 use smallvec::SmallVec;
@@ -26,7 +26,7 @@ pub use failing_paths::Plan;
 use crate::emit::{Address, Lowerer};
 use crate::live::InlinedCall;
 use crate::scalars::Scalars;
-use crate::{Key, Target};
+use crate::{Key, Target, runtime};
 
 const RECORD_DESCRIPTOR: u32 = 8;
 const RECORD_POINT: u32 = 16;
@@ -357,7 +357,7 @@ impl<'a> Lowerer<'_, 'a> {
             let address = self.bitcast(pointer, ir::Type::I64);
             let is_bad = self.compare_with(Condition::LT, address, FIRST_MAPPED_ADDRESS);
             let offset = self.word(offset);
-            self.fail_if(is_bad, "flan_bad_pointer", position, &[pointer, offset]);
+            self.fail_if(is_bad, runtime::flan_bad_pointer, position, [pointer, offset]);
         }
     }
 
@@ -496,18 +496,15 @@ impl<'a> Lowerer<'_, 'a> {
         }
         self.current.ssa.guard_holds = false;
         let is_asked = |lowerer: &mut Self| {
-            let flag = Key::External(Name::new("flan_poll_flag"), SymbolKind::DATA);
-            let flag = lowerer.symbol(flag);
-            let flag = lowerer.symbol_address(flag);
+            let flag = lowerer.runtime_address(runtime::flan_poll_flag);
             let flag = lowerer.load_volatile(ir::Type::I32, flag);
             lowerer.compare_with(Condition::NE, flag, 0)
         };
         // A `call_if` saves the registers itself. It asks again, lest it become a plain call.
         let stop = |lowerer: &mut Self| {
             lowerer.mark(position);
-            let (condition, callee) = (is_asked(lowerer), lowerer.external("flan_poll"));
-            let site = lowerer.site(position);
-            lowerer.effect(Op::CallIf { condition, callee, arguments: &[site] });
+            let (condition, site) = (is_asked(lowerer), lowerer.site(position));
+            lowerer.call_runtime_if(condition, runtime::flan_poll, [site]);
         };
         if self.has_record() && !self.lowering.debug {
             let condition = is_asked(self);

@@ -10,11 +10,11 @@ use flan_runtime::abi::resumable::{
 use flan_syntax::Position;
 
 use super::homes::Room;
-use crate::Key;
 use crate::calls::Operands;
 use crate::emit::{Address, Lowerer, Operand};
 use crate::places::Place;
 use crate::ssa::Flow;
+use crate::{Key, runtime};
 
 /// The function of a coroutine that has not started, and then its arguments.
 pub(super) fn starting_values(function: Type) -> Vec<Type> {
@@ -59,7 +59,7 @@ impl<'a> Lowerer<'_, 'a> {
             self.read(&place, ty)
         }));
         let frame = self.frame_with(code, &types, &values, node.position);
-        self.runtime_value("flan_callback", &[frame], ir::Type::I64).into()
+        self.call_runtime(runtime::flan_callback, [frame]).into()
     }
 
     fn callback_code(&mut self, callback: &'a Callback<'a>, node: Node<'a>) -> SymbolId {
@@ -104,13 +104,13 @@ impl<'a> Lowerer<'_, 'a> {
         destination: Option<Address>,
     ) -> Operand {
         let is_nil = self.compare_with(Condition::EQ, handle, 0);
-        self.fail_if(is_nil, "flan_nil_call", position, &[]);
+        self.fail_if(is_nil, runtime::flan_nil_call, position, []);
         let number = self.binary_with(Opcode::USHR, handle, GENERATION_BITS.into());
         let address = self.binary_with(Opcode::SHL, number, HOLDER_ALIGNMENT_BITS.into());
         let holder = Address::from(self.bitcast(address, ir::Type::PTR));
         let living = self.load(ir::Type::I64, holder.plus(HOLDER_HANDLE));
         let is_freed = self.compare(Condition::NE, living, handle);
-        self.fail_if(is_freed, "flan_freed_call", position, &[]);
+        self.fail_if(is_freed, runtime::flan_freed_call, position, []);
         // A change may give it another frame at any time, so the code comes from the one that was read.
         let frame = self.pointer(holder.plus(HOLDER_FRAME));
         let frame = Address::from(self.load_volatile(ir::Type::PTR, frame));
@@ -122,12 +122,15 @@ impl<'a> Lowerer<'_, 'a> {
 
     /// `free` of a Callback or a Coroutine.
     pub fn free_handle(&mut self, handle: Node<'a>, position: Position) -> Flow<()> {
-        let free =
-            if handle.ty.is_callback() { "flan_free_callback" } else { "flan_free_coroutine" };
+        let free = if handle.ty.is_callback() {
+            runtime::flan_free_callback
+        } else {
+            runtime::flan_free_coroutine
+        };
         let handle = self.value(handle)?.scalars()[0];
         self.mark(position);
         let site = self.site(position);
-        self.runtime(free, &[site, handle]);
+        self.call_runtime(free, [site, handle]);
         Ok(())
     }
 
@@ -141,7 +144,7 @@ impl<'a> Lowerer<'_, 'a> {
         values.extend(self.arguments(arguments, false)?);
         let code = self.symbol(Key::Starter(function.ty));
         let frame = self.frame_with(code, &starting_values(function.ty), &values, position);
-        Ok(self.runtime_value("flan_coroutine", &[frame], ir::Type::I64).into())
+        Ok(self.call_runtime(runtime::flan_coroutine, [frame]).into())
     }
 
     /// The code of a coroutine's first frame, which calls a function of this type with the arguments that

@@ -7,13 +7,14 @@
 use flan_check::Type;
 use flan_check::tree::{self, ExprKind, LocalId, Node, Resumption};
 use flan_check::walk::for_each_child;
-use flan_plugin_api::ir::{self, Condition, Op, Value};
+use flan_plugin_api::ir::{self, Condition, Value};
 use flan_runtime::abi::resumable::{FRAME_LOCALS, PASSED_FRAME};
 use flan_runtime::agent::resumable_abi::{Renewal, Wait, Word};
 use flan_runtime::agent::waiting_abi::{Kept, LocalRole};
 use rustc_hash::FxHashMap;
 
 use crate::emit::{Address, Lowerer};
+use crate::runtime;
 use crate::waiting::{Enterable, Wording};
 
 const WORD: u32 = 8;
@@ -165,8 +166,7 @@ impl<'a> Lowerer<'_, 'a> {
             let block = self.held_at(frame, offset);
             let condition = self.compare_with(Condition::EQ, block, 0);
             let arguments = [self.pointer(frame.plus(offset)), self.element_word(ty)];
-            let callee = self.external("flan_dev_keep");
-            self.effect(Op::CallIf { condition, callee, arguments: &arguments });
+            self.call_runtime_if(condition, runtime::flan_dev_keep, arguments);
         }
         self.held_at(frame, offset)
     }

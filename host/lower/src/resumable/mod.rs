@@ -31,7 +31,7 @@ use self::homes::ResumableFrame;
 pub(crate) use self::routines::Routines;
 use crate::emit::{Address, Lowerer};
 use crate::waiting::{Rewritten, Yielders};
-use crate::{Calls, Key, Lowering, Scratch, Target, Waiters};
+use crate::{Calls, Key, Lowering, Scratch, Target, Waiters, runtime};
 
 /// What lowering one definition keeps for the sake of its callbacks and resumable forms.
 #[derive(Default)]
@@ -296,7 +296,7 @@ impl<'a> Lowerer<'_, 'a> {
             self.lowering.symbols.routines.yielders.push(definition.id);
         }
         let always = self.constant(ir::Type::I8, 1);
-        self.fail_if(always, "flan_stray_yield", position, &[]);
+        self.fail_if(always, runtime::flan_stray_yield, position, []);
     }
 
     /// Notes, for a whole program, that the current definition calls code that it does not name.

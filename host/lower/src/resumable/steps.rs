@@ -10,11 +10,11 @@ use flan_runtime::abi::resumable::{
 use flan_syntax::Position;
 
 use super::homes::word_offset;
-use crate::Key;
 use crate::control::Exit;
 use crate::emit::{Address, Lowerer, Operand};
 use crate::places::Place;
 use crate::ssa::{Diverged, Flow};
+use crate::{Key, runtime};
 
 /// The `Passed` of a call, on the caller's stack.
 pub(super) struct Passing {
@@ -69,11 +69,11 @@ impl<'a> Lowerer<'_, 'a> {
                 let frame = self.heap_frame();
                 let flag = self.load(ir::Type::I32, frame.plus(FRAME_IS_CANCELLED));
                 let is_cancelled = self.compare_with(Condition::NE, flag, 0);
-                self.fail_if(is_cancelled, "flan_cancelled", node.position, &[]);
+                self.fail_if(is_cancelled, runtime::flan_cancelled, node.position, []);
             }
             Resumption::EndCallee => {
                 let frame = self.heap_frame();
-                self.runtime("flan_end_callee", &[frame.base]);
+                self.call_runtime(runtime::flan_end_callee, [frame.base]);
             }
             Resumption::Unreachable => return Err(self.unreachable()),
         }
@@ -90,15 +90,17 @@ impl<'a> Lowerer<'_, 'a> {
         if self.is_live() {
             let callee = self.load(ir::Type::PTR, frame.plus(FRAME_CALLEE));
             let condition = self.compare_with(Condition::NE, callee, 0);
-            let callee = self.external("flan_end_callee");
-            self.effect(Op::CallIf { condition, callee, arguments: &[frame.base] });
+            self.call_runtime_if(condition, runtime::flan_end_callee, [frame.base]);
         }
     }
 
     /// Leaves the function with its records off the chain, but with no `defer` run.
     pub fn suspend(&mut self) -> Diverged {
         let cleanups = std::mem::take(&mut self.current.cleanups);
-        cleanups.iter().rev().for_each(|cleanup| self.runtime("flan_pop", &[cleanup.record]));
+        cleanups
+            .iter()
+            .rev()
+            .for_each(|cleanup| self.call_runtime(runtime::flan_pop, [cleanup.record]));
         if self.current.escapes.is_some() {
             self.escape_to(Exit::Suspend);
         } else {
@@ -185,19 +187,19 @@ impl<'a> Lowerer<'_, 'a> {
     }
 
     fn frame_for_code(&mut self, code: Value, passing: &Passing, position: Position) -> Value {
-        let mut arguments = vec![self.site(position), code, passing.start.base];
+        let (site, passed) = (self.site(position), passing.start.base);
         if self.is_live() {
-            return self.runtime_value("flan_dev_heap_frame_for", &arguments, ir::Type::PTR);
+            return self.call_runtime(runtime::flan_dev_heap_frame_for, [site, code, passed]);
         }
         let leads = self.symbol(Key::Leads);
-        arguments.push(self.symbol_address(leads));
-        self.runtime_value("flan_heap_frame_for", &arguments, ir::Type::PTR)
+        let leads = self.symbol_address(leads);
+        self.call_runtime(runtime::flan_heap_frame_for, [site, code, passed, leads])
     }
 
     pub(super) fn new_heap_frame(&mut self, code: SymbolId, position: Position) -> Address {
         let routine = self.symbol(Key::Routine(code));
         let arguments = [self.site(position), self.symbol_address(routine)];
-        self.runtime_value("flan_heap_frame", &arguments, ir::Type::PTR).into()
+        self.call_runtime(runtime::flan_heap_frame, arguments).into()
     }
 
     /// Runs the callee of `frame`, whose code is `known` or else its routine's. Says whether it yielded.
@@ -272,7 +274,7 @@ impl<'a> Lowerer<'_, 'a> {
                 self.suspend();
             }
             self.reach(has_returned)?;
-            self.runtime("flan_end_callee", &[frame.base]);
+            self.call_runtime(runtime::flan_end_callee, [frame.base]);
             let value = self.read(&Place::Memory(result), call.ty);
             self.arm_value_at(&join, value, call.ty);
         }

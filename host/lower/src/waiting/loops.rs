@@ -4,13 +4,14 @@
 use flan_check::tree::{
     Binary, Clause, Comparison, Expr, ExprKind, LocalId, Loop, LoopKind, Node, Reentry, Resumption,
 };
-use flan_check::{Type, TypeKind};
+use flan_check::{Field, Type, TypeKind};
 use flan_runtime::agent::waiting_abi::{Kept, LocalRole, NEXT_FRAME};
 use flan_syntax::Name;
 
 use super::rewrite::Rewriter;
 use super::walk::hash_of;
 use crate::operands::is_pure;
+use crate::places::MapFields;
 
 /// Whether making the value again has no effect.
 fn is_written_out(node: Node<'_>) -> bool {
@@ -146,16 +147,17 @@ impl<'a> Rewriter<'_, 'a> {
         body: Node<'a>,
     ) -> Node<'a> {
         let index = self.new_local(Type::I64);
-        let field = |whole: Node<'a>, index: usize| {
-            let field = &whole.ty.fields()[index];
+        let part = |whole: Node<'a>, field: &'static Field| {
             let kind = ExprKind::Field(whole, field);
             &*self.arena.alloc(Expr { kind, ty: field.ty, position: map.position })
         };
+        let field = |whole: Node<'a>, index: usize| part(whole, &whole.ty.fields()[index]);
         let set = |place, value| self.node(ExprKind::Set(place, value), Type::UNIT);
         let ty = cursor.ty.pointee().expect("it is a pointer");
         let cursor = self.arena.alloc(Expr { kind: ExprKind::Deref(cursor), ty, ..*map });
         let (next, followed) = (field(cursor, 0), field(cursor, 1));
-        let (entries, identity) = (field(map, 0), field(map, 2));
+        let MapFields { entries, identity } = MapFields::of(map.ty);
+        let (entries, identity) = (part(map, entries), part(map, identity));
         let [at_end, entry] = self.element(entries, self.local(index));
         let step = ExprKind::Combine(Binary::Add, next, self.number(1u32));
         let turn = [

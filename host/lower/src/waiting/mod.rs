@@ -33,7 +33,7 @@ use yielding::Contents;
 use crate::emit::{Address, Lowerer, Operand};
 use crate::ssa::Flow;
 use crate::symbols::WaitingPart;
-use crate::{Content, Key, Lowering, Target};
+use crate::{Content, Key, Lowering, Target, runtime};
 
 /// A larger local is kept off the stack, so that a trial entry on top of the old frames has room.
 const MAX_COPIED_BYTES: u32 = 256;
@@ -270,7 +270,7 @@ impl<'a> Lowerer<'_, 'a> {
                 .into_iter()
                 .for_each(|it| lowerer.store(words.next().expect("it has one"), it));
             let version = lowerer.symbol_address(version);
-            lowerer.runtime("flan_dev_wait_in", &[version, table.base]);
+            lowerer.call_runtime(runtime::flan_dev_wait_in, [version, table.base]);
             let values = results.iter().zip(words).map(|(&ty, word)| lowerer.load(ty, word));
             let values = Vec::from_iter(values);
             lowerer.effect(Op::Return(&values));
@@ -381,7 +381,7 @@ impl<'a> Lowerer<'_, 'a> {
     fn lasting_storage(&mut self, key: u64, ty: Type) -> Value {
         let (activation, ty) = (self.activation().expect("the frame can wait"), self.type_id(ty));
         let arguments = [activation, self.word(key), self.word(ty.0)];
-        self.runtime_value("flan_dev_local", &arguments, ir::Type::PTR)
+        self.call_runtime(runtime::flan_dev_local, arguments)
     }
 
     pub fn reentry(
@@ -390,26 +390,44 @@ impl<'a> Lowerer<'_, 'a> {
         ty: Type,
         destination: Option<Address>,
     ) -> Flow<Operand> {
-        let (function, argument, result) = match step {
-            Reentry::Place(number, call) => return self.at_place(number, call, destination),
-            Reentry::Target => ("flan_dev_target", None, ir::Type::I64),
-            Reentry::Carried(id) => ("flan_dev_carried", Some(self.word(id.0)), ir::Type::PTR),
+        match step {
+            Reentry::Place(number, call) => self.at_place(number, call, destination),
+            Reentry::Target => Ok(self.ask_activation(ty, |lowerer, activation| {
+                lowerer.call_runtime(runtime::flan_dev_target, [activation])
+            })),
+            Reentry::Carried(id) => {
+                let local = self.word(id.0);
+                Ok(self.ask_activation(ty, |lowerer, activation| {
+                    lowerer.call_runtime(runtime::flan_dev_carried, [activation, local])
+                }))
+            }
             Reentry::IsNewParameter(index) => {
-                ("flan_dev_is_new_parameter", Some(self.word(index)), ir::Type::I8)
+                let index = self.word(index);
+                Ok(self.ask_activation(ty, |lowerer, activation| {
+                    lowerer.call_runtime(runtime::flan_dev_is_new_parameter, [activation, index])
+                }))
             }
             Reentry::Arrive => {
                 // A trial's new locals are read from its frame there.
                 self.save_locals();
-                ("flan_dev_arrive", Some(self.frame().base), ir::Type::I64)
+                let frame = self.frame().base;
+                Ok(self.ask_activation(ty, |lowerer, activation| {
+                    lowerer.call_runtime(runtime::flan_dev_arrive, [activation, frame])
+                }))
             }
             Reentry::Lost => {
-                self.runtime("flan_dev_lost", &[]);
-                return Err(self.unreachable());
+                self.call_runtime(runtime::flan_dev_lost, []);
+                Err(self.unreachable())
             }
-        };
-        let Some(activation) = self.activation() else { return Ok(self.zero(ty, destination)) };
-        let arguments = Vec::from_iter([activation].into_iter().chain(argument));
-        Ok(self.runtime_value(function, &arguments, result).into())
+        }
+    }
+
+    /// What `ask` learns of the current activation. Code that has none is never entered again, and gets zero.
+    fn ask_activation(&mut self, ty: Type, ask: impl FnOnce(&mut Self, Value) -> Value) -> Operand {
+        match self.activation() {
+            Some(activation) => ask(self, activation).into(),
+            None => self.zero(ty, None),
+        }
     }
 
     /// The frame record names the place for as long as its call lasts, and no longer.

@@ -1,46 +1,33 @@
 //! The order of what an installer does, read from its IR.
 
-use std::sync::Arc;
-
+use flan_check::DefKind;
 use flan_check::tree::Instance;
-use flan_check::{DefKind, Definition, Isolated, Macro, MacroCompiler, Mode, ModuleId, Program};
 use flan_lower::{Content, Fingerprints, Installation, LiveTarget, Lowering, Scratch, Target};
-use flan_syntax::{Bump, Diagnostic, outline};
+use flan_syntax::Bump;
 
-struct NoMacros;
-
-impl MacroCompiler for NoMacros {
-    fn compile(&self, _: &Program, _: &Definition) -> Result<Arc<dyn Macro>, Vec<Diagnostic>> {
-        unreachable!("there are no macros")
-    }
-}
+use crate::declared;
 
 /// What the installer of `text`'s definitions calls, in order, in a program that had none of them.
 fn installer_calls(text: &str) -> Vec<String> {
-    let mut program = Program::new(Mode::Live, Box::new(NoMacros), "main".into());
-    let file = program.add_file("main.flan".into(), ModuleId::MAIN).unwrap();
-    let source = program.set_text(file, text.into()).unwrap();
-    let extents = outline(&source, &mut Vec::new());
-    let batch = program.declare(&[(source, extents)], &[], &Isolated);
-
-    let (resident, fingerprints) = (Default::default(), Fingerprints::default());
-    let (forwarded, refreshed) = Default::default();
+    let (program, defined) = declared(text);
+    let (no_names, refreshed, fingerprints) =
+        (Default::default(), Default::default(), Fingerprints::default());
     let target = Target::Live(LiveTarget {
-        resident: Some(&resident),
+        resident: Some(&no_names),
         fingerprints: &fingerprints,
-        forwarded: &forwarded,
+        forwarded: &no_names,
         may_assume: true,
         refreshed: &refreshed,
     });
     let (lowering, arena) = (Lowering::new(&program, target, true), Bump::new());
-    for &id in &batch.outdated {
+    for &id in &defined {
         let body = program.check(program.definition(id), &[], &arena).body.expect("it checks");
         lowering
             .lower(id.into(), &body, &flan_lower::Inlinees::new(&arena), &mut Scratch::default())
             .unwrap();
     }
     let (functions, globals): (Vec<_>, Vec<_>) =
-        batch.outdated.iter().partition(|&&id| program.definition(id).kind == DefKind::Function);
+        defined.iter().partition(|&&id| program.definition(id).kind == DefKind::Function);
     let functions: Vec<_> = functions.into_iter().map(Instance::from).collect();
     let roots = lowering.installer(Installation {
         functions: &functions,
