@@ -25,10 +25,6 @@ pub(crate) fn condition(comparison: Comparison, ty: Type) -> Condition {
 }
 
 impl<'a> Lowerer<'_, 'a> {
-    pub fn not(&mut self, truth: Value) -> Value {
-        self.compare_with(Condition::EQ, truth, 0)
-    }
-
     pub fn unary(&mut self, operator: Unary, operand: Node<'a>) -> Flow<Value> {
         let (value, ty) = (self.scalar(operand)?, operand.ty.lane());
         let opcode = match operator {
@@ -45,14 +41,7 @@ impl<'a> Lowerer<'_, 'a> {
             Unary::Floor => Opcode::FLOOR,
             Unary::Ceil => Opcode::CEIL,
         };
-        Ok(self.push(self.ty(value), Op::Unary(opcode, value)))
-    }
-
-    /// The absolute value of a signed integer.
-    pub fn magnitude(&mut self, value: Value) -> Value {
-        let negated = self.push(self.ty(value), Op::Unary(Opcode::NEG, value));
-        let is_negative = self.compare_with(Condition::LT, value, 0);
-        self.select(is_negative, negated, value)
+        Ok(self.unary_op(opcode, value))
     }
 
     pub fn binary_chain(
@@ -112,7 +101,8 @@ impl<'a> Lowerer<'_, 'a> {
                 }
             }
             (Binary::ShiftLeft | Binary::ShiftRight, _) => {
-                right = self.resize(right, self.ty(left), false);
+                let width = self.ty(left);
+                right = self.resize(right, width, false);
                 match operator {
                     Binary::ShiftLeft => Opcode::SHL,
                     _ if ty.is_signed() => Opcode::SSHR,

@@ -130,7 +130,8 @@ impl Lowerer<'_, '_> {
                 .scalars()
                 .iter()
                 .map(|&scalar| {
-                    self.resize(scalar, widened(self.ty(scalar)), ty.as_number().is_signed())
+                    let register = widened(self.ty(scalar));
+                    self.resize(scalar, register, ty.as_number().is_signed())
                 })
                 .collect(),
         }

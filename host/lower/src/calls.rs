@@ -67,7 +67,7 @@ impl<'a> Lowerer<'_, 'a> {
         };
         self.hide_locals(outer);
         // An atomic access is no call in the IR, but another thread may tell of a change through one.
-        self.current.ssa.guard_holds = false;
+        self.current.ssa.facts.guard_holds = false;
         if node.ty == Type::NEVER { Err(self.unreachable()) } else { Ok(result) }
     }
 
@@ -229,7 +229,7 @@ impl<'a> Lowerer<'_, 'a> {
     pub fn body(&mut self, instance: Instance, code: tree::Function<'a>) {
         let (symbol, definition) =
             (self.symbol(Key::Body(instance)), self.definition.expect("it is a definition's"));
-        self.outermost = (symbol, 0);
+        self.outermost = symbol;
         self.private_function(symbol, code, false, |lowerer, code| {
             // A backtrace of a fault names only real frames, and should end at this one.
             if definition.is_main() {

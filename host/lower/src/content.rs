@@ -208,7 +208,8 @@ impl Lowerer<'_, '_> {
             _ => fold_fields(self, ty.fields()),
         };
         if folded.is_ok() {
-            self.effect(Op::Return(&[self.current.ssa.get(hash)]));
+            let hash = self.current.ssa.get(hash);
+            self.effect(Op::Return(&[hash]));
         }
         vec![ir::Type::I64]
     }

@@ -64,26 +64,6 @@ pub(crate) fn is_cold(node: Node<'_>) -> bool {
 }
 
 impl<'a> Lowerer<'_, 'a> {
-    pub fn label(&mut self) -> Label {
-        self.current.ssa.label()
-    }
-
-    pub fn jump(&mut self, label: Label) -> Diverged {
-        self.current.ssa.jump(label, &[])
-    }
-
-    /// Starts a label's block, if anything jumps to it.
-    pub fn reach(&mut self, label: Label) -> Flow<()> {
-        self.current.ssa.place(label, false).map(drop)
-    }
-
-    /// Goes on if `condition` holds, and otherwise jumps.
-    pub fn unless_jump(&mut self, condition: Value, otherwise: Label) -> Flow<()> {
-        let next = self.label();
-        self.current.ssa.branch(condition, next, otherwise);
-        self.reach(next)
-    }
-
     pub fn block(
         &mut self,
         statements: &[Node<'a>],
@@ -132,7 +112,7 @@ impl<'a> Lowerer<'_, 'a> {
     /// Evaluates one arm, and jumps to the join with its value.
     pub fn arm(&mut self, join: &Join, result: Node<'a>) -> Diverged {
         if let Ok(value) = self.value_for(result, join.ty, join.memory) {
-            self.current.ssa.jump(join.label, value.scalars());
+            self.jump_with(join.label, value.scalars());
         }
         self.restore_row(join.row);
         Diverged
@@ -141,7 +121,7 @@ impl<'a> Lowerer<'_, 'a> {
     /// Jumps to the join with a value that is already there.
     pub fn arm_value(&mut self, join: &Join, value: Operand) -> Diverged {
         let value = self.owned(value, join.ty, join.memory);
-        self.current.ssa.jump(join.label, value.scalars())
+        self.jump_with(join.label, value.scalars())
     }
 
     pub fn end_join(&mut self, join: Join) -> Flow<Operand> {
@@ -238,7 +218,7 @@ impl<'a> Lowerer<'_, 'a> {
         for (label, bits) in [(on_true, 1), (on_false, 0)] {
             if self.reach(label).is_ok() {
                 let truth = self.constant(ir::Type::I8, bits);
-                self.current.ssa.jump(join, &[truth]);
+                self.jump_with(join, &[truth]);
             }
         }
         Ok(self.current.ssa.place(join, false)?[0])

@@ -1,11 +1,15 @@
-//! The state of lowering one definition, and the small steps that every other file is made of.
+//! The state of lowering one definition.
+//!
+//! A [`Lowerer`] dereferences to the builder of the function that it is writing, so plain instructions
+//! such as `self.load(…)` are those of `ssa`. Its own methods are the ones that know Flan.
+
+use std::ops::{Deref, DerefMut};
 
 use flan_check::tree::{Instance, Local};
 use flan_check::{Definition, ModuleId, Type};
 use flan_optimize::Memo;
 use flan_plugin_api::ir::{
-    self, Call, Callee, Condition, Convention, Inlining, Op, Opcode, SlotId, SymbolId, SymbolKind,
-    Value,
+    self, Call, Callee, Convention, Inlining, Op, SymbolId, SymbolKind, Value,
 };
 use flan_syntax::{Diagnostic, Name, Position};
 use rustc_hash::FxHashMap;
@@ -18,14 +22,15 @@ use crate::records::{Birthplace, LastPoint, OuterLoop};
 use crate::resumable::{HeapEntry, Resumables};
 use crate::runtime::ImportedSymbols;
 use crate::scalars::Scalars;
-use crate::ssa::{Diverged, Ssa, Values};
+pub(crate) use crate::ssa::Address;
+use crate::ssa::{Facts, SsaBuilder, Values};
 use crate::stops::Stops;
 use crate::temporaries::Temporaries;
 use crate::waiting::Rewritten;
 use crate::{Content, Key, Lowering, Notes};
 
 /// The most stack that one function may use, in bytes.
-const MAX_FRAME: u64 = 1 << 30;
+pub(crate) const MAX_FRAME: u32 = 1 << 30;
 
 /// What one thread reuses from body to body, within one [`Lowering`].
 #[derive(Default)]
@@ -35,7 +40,7 @@ pub struct Scratch {
     pub(crate) type_ids: FxHashMap<Type, flan_runtime::storage::TypeId>,
     symbols: FxHashMap<Key, SymbolId>,
     pub(crate) imported: ImportedSymbols,
-    spare: Vec<Ssa>,
+    spare: Vec<SsaBuilder<PathFacts>>,
     pub(crate) called_by_inlinees: Vec<Instance>,
 }
 
@@ -43,24 +48,6 @@ impl Scratch {
     /// The functions that must be built besides those that the bodies mention, since this was last asked.
     pub fn more_uses(&mut self) -> impl Iterator<Item = (Instance, Position)> {
         self.called_by_inlinees.drain(..).map(|callee| (callee, Position::NONE))
-    }
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Address {
-    pub base: Value,
-    pub offset: u32,
-}
-
-impl Address {
-    pub fn plus(self, offset: u32) -> Self {
-        Self { offset: self.offset + offset, ..self }
-    }
-}
-
-impl From<Value> for Address {
-    fn from(base: Value) -> Self {
-        Self { base, offset: 0 }
     }
 }
 
@@ -98,10 +85,31 @@ impl From<Value> for Operand {
     }
 }
 
+/// What a live build knows of all the ways to the point that is being written.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct PathFacts {
+    /// A bit for each local whose copy in the frame record may be out of date.
+    pub unsaved: u64,
+    /// Whether each has found the definition's guard clear, and has since met nothing through which it
+    /// could learn of a change: no call, no poll and no loop that is rough.
+    pub guard_holds: bool,
+}
+
+impl Facts for PathFacts {
+    const UNREACHED: Self = Self { unsaved: 0, guard_holds: true };
+
+    fn join(self, other: Self) -> Self {
+        Self {
+            unsaved: self.unsaved | other.unsaved,
+            guard_holds: self.guard_holds && other.guard_holds,
+        }
+    }
+}
+
 /// The IR function that is being written.
 #[derive(Default)]
 pub(crate) struct Current {
-    pub ssa: Ssa,
+    pub ssa: SsaBuilder<PathFacts>,
     pub symbol: SymbolId,
     pub inlining: Inlining,
     pub stops: Stops,
@@ -144,7 +152,8 @@ pub(crate) struct Lowerer<'l, 'a> {
     /// The frame of each enclosing function or `fn`, outermost first.
     pub frames: Vec<Frame>,
     /// The definition's first function, and how many have been cut out of it.
-    pub outermost: (SymbolId, u32),
+    pub outermost: SymbolId,
+    pub nested_count: u32,
     /// Helpers that this lowerer was the first to name, and so must define.
     pub derived: Vec<SymbolId>,
     pub inlinees: Option<&'a Inlinees<'a>>,
@@ -154,6 +163,22 @@ pub(crate) struct Lowerer<'l, 'a> {
     pub guard: Option<SymbolId>,
     pub premises: Vec<Premise>,
     frame_too_large: bool,
+}
+
+impl Deref for Lowerer<'_, '_> {
+    type Target = SsaBuilder<PathFacts>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Self::Target {
+        &self.current.ssa
+    }
+}
+
+impl DerefMut for Lowerer<'_, '_> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.current.ssa
+    }
 }
 
 impl<'l, 'a> Lowerer<'l, 'a> {
@@ -173,7 +198,8 @@ impl<'l, 'a> Lowerer<'l, 'a> {
             homes: vec![Home::default(); locals.len()],
             current: Current::default(),
             frames: Vec::new(),
-            outermost: Default::default(),
+            outermost: SymbolId::default(),
+            nested_count: 0,
             derived: Vec::new(),
             inlinees: None,
             inlining: live::Inlining::default(),
@@ -224,13 +250,13 @@ impl<'l, 'a> Lowerer<'l, 'a> {
         }
         temporaries.set_sizes(&mut function);
         self.frame_too_large |=
-            function.slots.iter().map(|slot| u64::from(slot.size)).sum::<u64>() > MAX_FRAME;
+            function.slots.iter().map(|slot| u64::from(slot.size)).sum::<u64>() > MAX_FRAME.into();
         let is_library = self.definition.is_none() || self.in_prelude();
         let memo = Memo::new(&function);
         self.lowering
             .symbols
             .define(symbol, Content::Function { function, is_library, memo, notes });
-        ssa.clear();
+        ssa.reset();
         self.scratch.spare.push(ssa);
     }
 
@@ -263,164 +289,14 @@ impl<'l, 'a> Lowerer<'l, 'a> {
         self.symbol(Key::External(Name::new(name), SymbolKind::FUNCTION))
     }
 
-    #[inline(always)]
-    pub fn push(&mut self, ty: ir::Type, op: Op<'_>) -> Value {
-        self.current.ssa.builder.push(ty, op)
-    }
-
-    #[inline(always)]
-    pub fn effect(&mut self, op: Op<'_>) {
-        self.current.ssa.builder.effect(op);
-    }
-
-    #[inline]
-    pub fn ty(&self, value: Value) -> ir::Type {
-        self.current.ssa.builder.ty(value)
-    }
-
-    pub fn parameter(&mut self, ty: ir::Type) -> Value {
-        self.current.ssa.builder.parameter(ty)
-    }
-
-    #[inline]
-    pub fn constant(&mut self, ty: ir::Type, bits: u64) -> Value {
-        self.current.ssa.builder.constant(ty, bits)
-    }
-
-    /// The bits of a value that is a constant.
-    #[inline]
-    pub fn known(&self, value: Value) -> Option<u64> {
-        if let Op::Constant(bits) = self.current.ssa.builder.op(value) { Some(bits) } else { None }
-    }
-
-    #[inline]
-    pub fn word(&mut self, bits: impl Into<u64>) -> Value {
-        self.constant(ir::Type::I64, bits.into())
-    }
-
-    pub fn null(&mut self) -> Value {
-        self.constant(ir::Type::PTR, 0)
-    }
-
-    #[inline]
-    pub fn binary(&mut self, opcode: Opcode, left: Value, right: Value) -> Value {
-        self.push(self.ty(left), Op::Binary(opcode, left, right))
-    }
-
-    #[inline]
-    pub fn binary_with(&mut self, opcode: Opcode, left: Value, right: u64) -> Value {
-        let right = self.constant(self.ty(left), right);
-        self.binary(opcode, left, right)
-    }
-
-    #[inline]
-    pub fn compare(&mut self, condition: Condition, left: Value, right: Value) -> Value {
-        self.push(ir::Type::I8, Op::Compare(condition, left, right))
-    }
-
-    pub fn compare_with(&mut self, condition: Condition, left: Value, right: u64) -> Value {
-        let right = self.constant(self.ty(left), right);
-        self.compare(condition, left, right)
-    }
-
-    pub fn select(&mut self, condition: Value, if_true: Value, if_false: Value) -> Value {
-        self.push(self.ty(if_true), Op::Select { condition, if_true, if_false })
-    }
-
-    /// An integer at another width.
-    pub fn resize(&mut self, value: Value, to: ir::Type, signed: bool) -> Value {
-        let opcode = match self.ty(value).bytes().cmp(&to.bytes()) {
-            std::cmp::Ordering::Equal => return value,
-            std::cmp::Ordering::Greater => Opcode::TRUNC,
-            std::cmp::Ordering::Less if signed => Opcode::SEXT,
-            std::cmp::Ordering::Less => Opcode::ZEXT,
-        };
-        self.push(to, Op::Unary(opcode, value))
-    }
-
-    /// The same bits as another type of the same size.
-    #[inline]
-    pub fn bitcast(&mut self, mut value: Value, to: ir::Type) -> Value {
-        let from = self.ty(value);
-        if from == to {
-            return value;
-        }
-        if !from.is_integer() && !to.is_integer() && !to.is_vector() {
-            value = self.push(ir::Type::I64, Op::Unary(Opcode::BITCAST, value));
-        }
-        self.push(to, Op::Unary(Opcode::BITCAST, value))
-    }
-
-    pub fn slot_address(&mut self, slot: SlotId) -> Value {
-        self.push(ir::Type::PTR, Op::SlotAddress(slot))
-    }
-
-    /// Fresh stack memory.
-    pub fn stack(&mut self, size: u32, align: u32) -> Address {
-        let slot = self.current.ssa.builder.slot(size, align);
-        self.slot_address(slot).into()
-    }
-
-    pub fn symbol_address(&mut self, symbol: SymbolId) -> Value {
-        self.push(ir::Type::PTR, Op::SymbolAddress(symbol))
-    }
-
     /// Read-only bytes that last only as long as this module.
     pub fn bytes(&mut self, bytes: &[u8]) -> Value {
-        self.symbol_address(self.lowering.symbols.bytes(bytes))
-    }
-
-    pub fn element(&mut self, base: Value, index: Value, scale: u32) -> Value {
-        self.push(ir::Type::PTR, Op::Element { base, index, scale })
-    }
-
-    pub fn pointer(&mut self, address: Address) -> Value {
-        if address.offset == 0 {
-            return address.base;
-        }
-        let offset = self.word(address.offset);
-        self.element(address.base, offset, 1)
-    }
-
-    #[inline]
-    pub fn load(&mut self, ty: ir::Type, from: Address) -> Value {
-        self.push(ty, Op::Load { address: from.base, offset: from.offset as i32, volatile: false })
-    }
-
-    #[inline]
-    pub fn store(&mut self, to: Address, value: Value) {
-        self.effect(Op::Store {
-            address: to.base,
-            offset: to.offset as i32,
-            value,
-            volatile: false,
-        });
-    }
-
-    pub fn load_volatile(&mut self, ty: ir::Type, address: Value) -> Value {
-        self.push(ty, Op::Load { address, offset: 0, volatile: true })
-    }
-
-    pub fn store_volatile(&mut self, to: Address, value: Value) {
-        self.effect(Op::Store {
-            address: to.base,
-            offset: to.offset as i32,
-            value,
-            volatile: true,
-        });
-    }
-
-    /// A stack table of eight-byte words.
-    pub fn table(&mut self, words: &[Value]) -> Value {
-        let table = self.stack(8 * words.len() as u32, 8);
-        for (&word, index) in words.iter().zip(0..) {
-            self.store(table.plus(8 * index), word);
-        }
-        table.base
+        let symbol = self.lowering.symbols.bytes(bytes);
+        self.symbol_address(symbol)
     }
 
     pub fn call(&mut self, callee: Callee, convention: Convention, arguments: &[Value]) {
-        self.current.ssa.guard_holds = false;
+        self.current.ssa.facts.guard_holds = false;
         self.effect(Op::Call(Call { callee, convention, variadic: false, arguments }));
     }
 
@@ -428,12 +304,10 @@ impl<'l, 'a> Lowerer<'l, 'a> {
     pub fn site(&mut self, position: Position) -> Value {
         match self.current.site {
             Some(site) => site,
-            None => self.word(if self.in_prelude() { 0 } else { self.lasting_site(position) }),
+            None => {
+                let site = if self.in_prelude() { 0 } else { self.lasting_site(position) };
+                self.word(site)
+            }
         }
-    }
-
-    pub fn unreachable(&mut self) -> Diverged {
-        self.effect(Op::Unreachable);
-        Diverged
     }
 }

@@ -14,7 +14,7 @@ use crate::regions::Pun;
 use crate::scalars::{scalar_type, tag_scalar};
 use crate::ssa::{Flow, Values};
 use crate::storage::CHECK_ALLOCATOR;
-use crate::{Key, Target, runtime};
+use crate::{Key, runtime};
 
 /// An Array literal of more constants than this is copied from read-only data.
 const MAX_STORED_ELEMENTS: usize = 8;
@@ -289,7 +289,7 @@ impl<'a> Lowerer<'_, 'a> {
             ExprKind::Write(write) => self.write_node(write, position)?,
             ExprKind::Quote(template, holes) => self.quote(template, holes, ty, destination)?,
             ExprKind::FrameBoundary => {
-                if let Target::Live(_) = self.lowering.target {
+                if self.is_live() {
                     self.mark(position);
                     self.call_runtime(runtime::flan_dev_frame_boundary, []);
                 }
@@ -298,9 +298,10 @@ impl<'a> Lowerer<'_, 'a> {
             ExprKind::Reentry(step) => self.reentry(step, ty, destination)?,
             ExprKind::Site => self.site(position).into(),
             ExprKind::Element(element) => self.element_word(element).into(),
-            ExprKind::IsLive => self
-                .constant(ir::Type::I8, matches!(self.lowering.target, Target::Live(_)).into())
-                .into(),
+            ExprKind::IsLive => {
+                let is_live = self.is_live();
+                self.constant(ir::Type::I8, is_live.into()).into()
+            }
         })
     }
 

@@ -11,7 +11,7 @@ use flan_plugin_api::ir::{self, Function, SlotId, SymbolId, Value};
 use flan_runtime::agent::frame_abi::{self, LINK};
 use flan_syntax::Position;
 
-use crate::emit::{Address, Lowerer, Operand};
+use crate::emit::{Address, Lowerer, MAX_FRAME, Operand};
 use crate::places::Place;
 use crate::records::{Depth, Record, Storage};
 use crate::ssa::Flow;
@@ -148,8 +148,9 @@ impl<'a> Lowerer<'_, 'a> {
         let frame = self.innermost_frame();
         let offset = frame.size.next_multiple_of(align);
         frame.align = frame.align.max(align);
-        // A frame this large is refused when its function is finished.
-        frame.size = (offset + size).min(1 << 30 | 8);
+        // Any frame beyond the limit is refused when its function is finished, so the size need not
+        // grow on until it overflows.
+        frame.size = (offset + size).min(MAX_FRAME + 1);
         offset
     }
 

@@ -70,10 +70,7 @@ impl<'a> Lowerer<'_, 'a> {
             Referent::Text(ref text) => self.lowering.symbols.bytes(&[text, &b"\0"[..]].concat()),
             Referent::CFunction(name) => self.symbol(Key::External(name, SymbolKind::FUNCTION)),
             Referent::Global(id) => self.symbol(Key::Global(id)),
-            Referent::Function(instance) => {
-                let body = self.symbol(Key::Body(instance));
-                self.symbol(Key::Entry(body, self.lowering.function_type(instance)))
-            }
+            Referent::Function(instance) => self.entry_of(instance),
         }
     }
 
@@ -96,7 +93,7 @@ impl<'a> Lowerer<'_, 'a> {
     /// A `republished` constant is computed aside, so that its old value can be put back.
     fn initialiser(&mut self, definition: &Definition, body: &Body<'a>, republished: bool) {
         let (symbol, ty) = (self.symbol(Key::Initialiser(definition.id)), body.code.result);
-        self.outermost = (symbol, 0);
+        self.outermost = symbol;
         self.function(symbol, Convention::PRIVATE, |lowerer| {
             lowerer.start_frame(Type::UNIT, None, definition.position);
             let global = lowerer.global_address(definition.id);

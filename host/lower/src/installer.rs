@@ -3,10 +3,11 @@
 
 use flan_check::DefId;
 use flan_check::tree::Instance;
-use flan_plugin_api::ir::{self, Callee, Convention, Op, SymbolId, SymbolKind, Value};
-use flan_syntax::{FileId, Name, Position};
+use flan_plugin_api::ir::{self, Callee, Convention, Op, SymbolId, Value};
+use flan_syntax::{FileId, Position};
 
 use crate::emit::Lowerer;
+use crate::ssa::Diverged;
 use crate::symbols::read_only;
 use crate::{Content, Key, Lowering, runtime};
 
@@ -34,175 +35,207 @@ pub struct Installation<'i> {
 
 impl Lowering<'_> {
     /// Defines a live module's entry points, and returns the roots of the image.
-    pub fn installer(&self, installation: Installation<'_>) -> Vec<SymbolId> {
+    pub fn installer(&self, mut installation: Installation<'_>) -> Vec<SymbolId> {
+        let manifest = installation.manifest.take();
         self.glue(|lowerer| {
-            let mut roots = vec![lowerer.entry_point("flan_reload_install")];
+            let install = lowerer.entry_point("flan_reload_install");
             let main = installation.main.map(|main| {
-                let entry = lowerer.symbol(Key::Nested(roots[0], 1));
+                let entry = lowerer.symbol(Key::Nested(install, 1));
                 lowerer.function(entry, Convention::C, |lowerer| lowerer.call_main(main));
                 entry
             });
-            lowerer.function(roots[0], Convention::C, |lowerer| {
-                roots.extend(lowerer.install(&installation, main));
+            let mut roots = vec![install];
+            lowerer.function(install, Convention::C, |lowerer| {
+                let installer =
+                    Installer { lowerer, installation: &installation, entries: Vec::new() };
+                roots.extend(installer.write(main));
                 Vec::new()
             });
             if installation.expressions > 0 {
-                roots.push(lowerer.expression_entry(installation.expressions));
+                roots.push(expression_entry(lowerer, installation.expressions));
             }
             roots.extend(self.versions().into_iter().chain(self.guards()));
-            let is_program = self.live().is_program();
+            let is_program = self.is_live_program();
             let transient = (!is_program).then(|| ("flan_reload_transient", vec![1]));
-            for (name, bytes) in transient.into_iter().chain(installation.manifest) {
-                let symbol = lowerer.symbol(Key::External(Name::new(name), SymbolKind::DATA));
+            for (name, bytes) in transient.into_iter().chain(manifest) {
+                let symbol = self.exported_data(name);
                 self.symbols.define(symbol, Content::Data(read_only(symbol, bytes)));
                 roots.push(symbol);
             }
             if is_program {
-                roots.extend(
-                    installation
-                        .functions
-                        .iter()
-                        .map(|&instance| lowerer.symbol(Key::Cell(instance))),
-                );
+                let cells = installation.functions.iter().map(|&instance| Key::Cell(instance));
+                roots.extend(cells.map(|cell| lowerer.symbol(cell)));
             }
             roots
         })
     }
 }
 
-impl Lowerer<'_, '_> {
+/// Writes the code of `flan_reload_install`.
+struct Installer<'i, 'l, 'a> {
+    lowerer: &'i mut Lowerer<'l, 'a>,
+    installation: &'i Installation<'i>,
+    /// The cell of each Fn entry that has been looked up, and the code that it is to have.
+    entries: Vec<(Value, SymbolId)>,
+}
+
+impl<'i> Installer<'i, '_, '_> {
     /// Returns the tables of the module's routines, which it defines on the way.
-    fn install(
-        &mut self,
-        installation: &Installation<'_>,
-        main: Option<SymbolId>,
-    ) -> Vec<SymbolId> {
-        let (lowering, is_program) = (self.lowering, self.lowering.live().is_program());
-        let published = if is_program { &[] } else { installation.functions };
-        self.register_files(installation.files);
-        // Naming these, and defining the helpers, makes the last slots.
+    fn write(mut self, main: Option<SymbolId>) -> Vec<SymbolId> {
+        self.lowerer.register_files(self.installation.files);
+        let tables = self.name_last_slots();
+        self.fill_slots();
+        for (key, to) in self.installation.redirects {
+            let code = self.lowerer.entry_of(*to);
+            self.look_up_entry(key, code);
+        }
+        if let Some(code) = main {
+            self.look_up_entry("main", code);
+        }
+
+        self.publish_all();
+        self.place_anchors();
+        if self.lowerer.lowering.is_live_program() {
+            // Changes can come and go while an initialiser is stopped, and must not undo all this.
+            self.lowerer.call_runtime(runtime::flan_dev_commit, []);
+        }
+        self.lowerer.initialise_globals(self.installation.globals);
+        self.lowerer.effect(Op::Return(&[]));
+        tables
+    }
+
+    /// The functions whose cells it must set. The program's own cells start out with their bodies.
+    fn published(&self) -> &'i [Instance] {
+        if self.lowerer.lowering.is_live_program() { &[] } else { self.installation.functions }
+    }
+
+    /// Names all that the installer itself uses, and defines the last helpers and routines, so that no
+    /// slot is made after the slots are filled. Returns the tables of the routines.
+    fn name_last_slots(&mut self) -> Vec<SymbolId> {
+        let (published, installation) = (self.published(), self.installation);
+        let lowerer = &mut *self.lowerer;
         for &instance in published {
-            let cell = self.symbol(Key::Cell(instance));
-            self.slot_for(cell);
+            let cell = lowerer.symbol(Key::Cell(instance));
+            lowerer.slot_for(cell);
         }
         for &instance in installation.entries {
-            let entry = self.entry_of(instance);
-            self.slot_for(entry);
+            let entry = lowerer.entry_of(instance);
+            lowerer.slot_for(entry);
         }
-        let redirects = installation.redirects.iter();
-        let redirects = Vec::from_iter(redirects.map(|(key, to)| (key, self.entry_of(*to))));
+        for &(_, to) in installation.redirects {
+            lowerer.entry_of(to);
+        }
         for &id in installation.globals {
-            let global = self.symbol(Key::Global(id));
-            if is_program {
-                let ([key, len], address) =
-                    (self.text(&lowering.global_key(id)), self.symbol_address(global));
-                self.call_runtime(runtime::flan_dev_adopt, [key, len, address]);
+            let global = lowerer.symbol(Key::Global(id));
+            if lowerer.lowering.is_live_program() {
+                let [key, len] = lowerer.text(&lowerer.lowering.global_key(id));
+                let address = lowerer.symbol_address(global);
+                lowerer.call_runtime(runtime::flan_dev_adopt, [key, len, address]);
             }
-            self.slot_for(global);
+            lowerer.slot_for(global);
         }
-        self.define_derived();
-        let tables = self.live_routines();
-        self.define_derived();
+        lowerer.define_derived();
+        let tables = lowerer.live_routines();
+        lowerer.define_derived();
+        tables
+    }
 
+    fn fill_slots(&mut self) {
+        let lowering = self.lowerer.lowering;
         let slots = lowering.symbols.iter().filter_map(|(slot, symbol)| match symbol.key {
             Key::Slot(of) => Some((lowering.registry_key(of), slot, of)),
             _ => None,
         });
         let mut slots: Vec<_> = slots.collect();
+        // Literals have no key, and go in the order of their bytes.
         let bytes = |of: SymbolId| {
             if let Key::Bytes(bytes) = &lowering.symbols.get(of).key { Some(bytes) } else { None }
         };
         slots.sort_unstable_by(|a, b| (&a.0, bytes(a.2)).cmp(&(&b.0, bytes(b.2))));
-        let mut entries = Vec::new();
         for (key, slot, of) in slots {
-            let address = self.look_up(of, &key.unwrap_or_default(), &mut entries);
-            let slot = self.symbol_address(slot);
-            self.store(slot.into(), address);
+            let address = self.look_up(of, &key.unwrap_or_default());
+            let slot = self.lowerer.symbol_address(slot);
+            self.lowerer.store(slot.into(), address);
         }
-        entries.extend(redirects.into_iter().map(|(key, to)| (self.registered_cell(key), to)));
-        entries.extend(main.map(|entry| (self.registered_cell("main"), entry)));
-
-        let publish = |lowerer: &mut Self, cell: Value, code: SymbolId| {
-            let code = lowerer.symbol_address(code);
-            lowerer.call_runtime(runtime::flan_dev_publish, [cell, code]);
-        };
-        entries.into_iter().for_each(|(cell, entry)| publish(self, cell, entry));
-        for &instance in published {
-            let (cell, body) = (self.cell_address(instance), self.symbol(Key::Body(instance)));
-            publish(self, cell, body);
-        }
-        self.place_anchors(installation.anchors);
-        if is_program {
-            // Changes can come and go while an initialiser is stopped, and must not undo all this.
-            self.call_runtime(runtime::flan_dev_commit, []);
-        }
-        self.initialise_globals(installation.globals);
-        self.effect(Op::Return(&[]));
-        tables
     }
 
-    fn entry_of(&mut self, instance: Instance) -> SymbolId {
-        let body = self.symbol(Key::Body(instance));
-        self.symbol(Key::Entry(body, self.lowering.function_type(instance)))
+    /// Asks the registry for a symbol's lasting address.
+    fn look_up(&mut self, symbol: SymbolId, key: &str) -> Value {
+        let (lowering, lowerer) = (self.lowerer.lowering, &mut *self.lowerer);
+        match &lowering.symbols.get(symbol).key {
+            Key::Bytes(bytes) => {
+                let arguments = [lowerer.symbol_address(symbol), lowerer.word(bytes.len() as u64)];
+                lowerer.call_runtime(runtime::flan_dev_bytes, arguments)
+            }
+            &Key::Global(id) => {
+                let (ty, [key, len]) = (lowering.global_type(id), lowerer.text(key));
+                let arguments = [key, len, lowerer.word(ty.size()), lowerer.word(ty.align())];
+                lowerer.call_runtime(runtime::flan_dev_global, arguments)
+            }
+            &Key::Element(ty) => {
+                let id = lowering.live().fingerprints.id(ty);
+                let arguments = [lowerer.word(id.0), lowerer.word(ty.size())];
+                lowerer.call_runtime(runtime::flan_dev_element, arguments)
+            }
+            Key::Entry(..) => {
+                let cell = self.look_up_entry(key, symbol);
+                self.lowerer.call_runtime(runtime::flan_dev_entry, [cell])
+            }
+            _ => self.look_up_cell(key),
+        }
     }
 
-    fn place_anchors(&mut self, anchors: &[(DefId, Position)]) {
+    fn look_up_cell(&mut self, key: &str) -> Value {
+        let key = self.lowerer.text(key);
+        self.lowerer.call_runtime(runtime::flan_dev_cell, key)
+    }
+
+    /// Gives the cell of a Fn entry, and notes that `code` is to be published there.
+    fn look_up_entry(&mut self, key: &str, code: SymbolId) -> Value {
+        let cell = self.look_up_cell(key);
+        self.entries.push((cell, code));
+        cell
+    }
+
+    fn publish_all(&mut self) {
+        for (cell, code) in std::mem::take(&mut self.entries) {
+            self.publish(cell, code);
+        }
+        for &instance in self.published() {
+            let cell = self.lowerer.cell_address(instance);
+            let body = self.lowerer.symbol(Key::Body(instance));
+            self.publish(cell, body);
+        }
+    }
+
+    fn publish(&mut self, cell: Value, code: SymbolId) {
+        let code = self.lowerer.symbol_address(code);
+        self.lowerer.call_runtime(runtime::flan_dev_publish, [cell, code]);
+    }
+
+    fn place_anchors(&mut self) {
+        let anchors = self.installation.anchors;
         if !anchors.is_empty() {
             let words = anchors.iter().flat_map(|(id, start)| [id.index() as u64, start.0]);
             let bytes: Vec<_> = words.flat_map(u64::to_ne_bytes).collect();
-            let arguments = [self.bytes(&bytes), self.word(bytes.len() as u64)];
-            self.call_runtime(runtime::flan_dev_anchors, arguments);
+            let arguments = [self.lowerer.bytes(&bytes), self.lowerer.word(bytes.len() as u64)];
+            self.lowerer.call_runtime(runtime::flan_dev_anchors, arguments);
         }
     }
+}
 
-    fn registered_cell(&mut self, key: &str) -> Value {
-        let key = self.text(key);
-        self.call_runtime(runtime::flan_dev_cell, key)
-    }
-
-    /// Asks the registry for a symbol's lasting address. A Fn entry's cell is added to `entries`.
-    fn look_up(
-        &mut self,
-        symbol: SymbolId,
-        key: &str,
-        entries: &mut Vec<(Value, SymbolId)>,
-    ) -> Value {
-        match &self.lowering.symbols.get(symbol).key {
-            Key::Bytes(bytes) => {
-                let arguments = [self.symbol_address(symbol), self.word(bytes.len() as u64)];
-                self.call_runtime(runtime::flan_dev_bytes, arguments)
-            }
-            &Key::Global(id) => {
-                let (ty, [key, len]) = (self.lowering.global_type(id), self.text(key));
-                let arguments = [key, len, self.word(ty.size()), self.word(ty.align())];
-                self.call_runtime(runtime::flan_dev_global, arguments)
-            }
-            &Key::Element(ty) => {
-                let id = self.lowering.live().fingerprints.id(ty);
-                let arguments = [self.word(id.0), self.word(ty.size())];
-                self.call_runtime(runtime::flan_dev_element, arguments)
-            }
-            Key::Entry(..) => {
-                let cell = self.registered_cell(key);
-                entries.push((cell, symbol));
-                self.call_runtime(runtime::flan_dev_entry, [cell])
-            }
-            _ => self.registered_cell(key),
-        }
-    }
-
-    fn expression_entry(&mut self, count: u32) -> SymbolId {
-        let entry = self.entry_point("flan_reload_call");
-        self.function(entry, Convention::C, |lowerer| {
-            let index = lowerer.parameter(ir::Type::I64);
-            lowerer.numbered_cases(index, count as usize - 1, |lowerer, case| {
-                let thunk = lowerer.symbol(Key::Thunk(case.map_or(0, |index| index as u32 + 1)));
-                lowerer.call(Callee::Symbol(thunk), Convention::PRIVATE, &[]);
-                lowerer.effect(Op::Return(&[]));
-                crate::ssa::Diverged
-            });
-            Vec::new()
+/// Defines `flan_reload_call`, which runs one of `count` thunks by its index.
+fn expression_entry(lowerer: &mut Lowerer<'_, '_>, count: u32) -> SymbolId {
+    let entry = lowerer.entry_point("flan_reload_call");
+    lowerer.function(entry, Convention::C, |lowerer| {
+        let index = lowerer.parameter(ir::Type::I64);
+        lowerer.numbered_cases(index, count as usize - 1, |lowerer, case| {
+            let thunk = lowerer.symbol(Key::Thunk(case.map_or(0, |index| index as u32 + 1)));
+            lowerer.call(Callee::Symbol(thunk), Convention::PRIVATE, &[]);
+            lowerer.effect(Op::Return(&[]));
+            Diverged
         });
-        entry
-    }
+        Vec::new()
+    });
+    entry
 }

@@ -45,6 +45,7 @@ mod startup;
 mod stops;
 mod storage;
 mod symbols;
+mod tables;
 mod temporaries;
 mod waiting;
 mod wrappers;

@@ -104,6 +104,16 @@ impl Lowering<'_> {
             || fits(text.lines().count(), text.lines().map(str::len).max().unwrap_or(0))
     }
 
+    #[inline]
+    pub(crate) fn is_live(&self) -> bool {
+        matches!(self.target, Target::Live(_))
+    }
+
+    /// Whether this is a live program's first module, and not a change to one.
+    pub(crate) fn is_live_program(&self) -> bool {
+        matches!(self.target, Target::Live(live) if live.is_program())
+    }
+
     pub(crate) fn live(&self) -> LiveTarget<'_> {
         if let Target::Live(live) = self.target {
             live
@@ -232,7 +242,7 @@ impl Lowering<'_> {
 impl<'a> Lowerer<'_, 'a> {
     #[inline]
     pub fn is_live(&self) -> bool {
-        matches!(self.lowering.target, Target::Live(_))
+        self.lowering.is_live()
     }
 
     /// The slot through which this module reaches `symbol`, if it needs one.
@@ -264,7 +274,7 @@ impl<'a> Lowerer<'_, 'a> {
 
     /// In a live program's first module, a cell starts out holding its body.
     pub fn define_cell(&mut self, instance: Instance, body: SymbolId) {
-        if matches!(self.lowering.target, Target::Live(live) if live.is_program()) {
+        if self.lowering.is_live_program() {
             let symbol = self.symbol(Key::Cell(instance));
             let (bytes, relocations) =
                 (vec![0; 8].into(), vec![Relocation { offset: 0, symbol: body, addend: 0 }].into());
@@ -286,7 +296,7 @@ impl<'a> Lowerer<'_, 'a> {
     pub fn note_anonymous(&mut self, code: SymbolId, node: tree::Node<'a>) {
         if self.is_live() {
             let (outermost, position, signature) =
-                (self.outermost.0, node.position, signature_hash(node.ty));
+                (self.outermost, node.position, signature_hash(node.ty));
             self.lowering.symbols.anonymous.push(AnonymousFn {
                 outermost,
                 owner: self.owner_of_functions(),
@@ -302,7 +312,7 @@ impl<'a> Lowerer<'_, 'a> {
     fn owner_of_functions(&self) -> Owner {
         let (program, definition) =
             (self.lowering.program, self.definition.expect("a `fn` is in one"));
-        match self.lowering.symbols.get(self.outermost.0).key {
+        match self.lowering.symbols.get(self.outermost).key {
             Key::Body(instance) => Owner::Definition(instance),
             Key::Thunk(index) => match program.reinitialised_by(definition) {
                 Some(variable) => Owner::Definition(variable.id.into()),
@@ -335,7 +345,7 @@ impl<'a> Lowerer<'_, 'a> {
         if !self.is_live() || self.in_prelude() || self.current.stops == Stops::Never {
             return None;
         }
-        let (lowering, own) = (self.lowering, self.outermost.0);
+        let (lowering, own) = (self.lowering, self.outermost);
         let (name, Version { key, assumptions }) = match self.inlined_owner() {
             Some((instance, version)) => (lowering.shown_name(instance), version),
             None if let Some(test) = self.definition.filter(|it| it.role == Role::Test) => {
@@ -350,7 +360,7 @@ impl<'a> Lowerer<'_, 'a> {
 
     pub fn thunk(&mut self, index: u32, code: tree::Function<'a>) {
         let symbol = self.symbol(Key::Thunk(index));
-        self.outermost = (symbol, 0);
+        self.outermost = symbol;
         self.function(symbol, Convention::PRIVATE, |lowerer| {
             lowerer.start_frame(Type::UNIT, None, code.body.position);
             if let Ok(value) = lowerer.borrowed(code.body) {

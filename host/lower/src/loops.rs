@@ -12,8 +12,12 @@ use crate::live::Style;
 use crate::places::{MapFields, Place};
 use crate::ssa::{Diverged, Flow, Header, Label};
 
-/// A variable of the loop's own, with what each turn adds to it.
-pub(crate) type Counter = (u32, Value);
+/// An SSA variable of the loop's own, with what each turn adds to it.
+#[derive(Clone, Copy)]
+pub(crate) struct Counter {
+    pub variable: u32,
+    step: Value,
+}
 
 /// How a loop's first counter says when it is done.
 #[derive(Clone, Copy)]
@@ -68,7 +72,7 @@ impl<'a> Lowerer<'_, 'a> {
         start_turn: impl StartTurn<Self>,
     ) -> Flow<()> {
         let is_brief = matches!(self.current.style, Style::Smooth { .. });
-        self.current.ssa.guard_holds &= is_brief;
+        self.current.ssa.facts.guard_holds &= is_brief;
         let turn = self.pace_of_strips(repeated);
         let makes_calls = !is_brief && turn.is_none();
         self.recorded_loop(repeated, position, makes_calls, |lowerer| {
@@ -106,7 +110,7 @@ impl<'a> Lowerer<'_, 'a> {
     }
 
     pub fn start_loop(&mut self, repeated: &Loop<'a>, counters: &[Counter]) -> Header {
-        let mut variables: SmallVec<_> = counters.iter().map(|&(variable, _)| variable).collect();
+        let mut variables: SmallVec<_> = counters.iter().map(|counter| counter.variable).collect();
         for &local in repeated.assigned {
             if let Some(first) = self.variables_of(local) {
                 let scalars =
@@ -144,8 +148,9 @@ impl<'a> Lowerer<'_, 'a> {
     }
 
     pub fn step(&mut self, counters: &[Counter]) {
-        for &(variable, step) in counters {
-            let stepped = self.binary(Opcode::ADD, self.current.ssa.get(variable), step);
+        for &Counter { variable, step } in counters {
+            let value = self.current.ssa.get(variable);
+            let stepped = self.binary(Opcode::ADD, value, step);
             self.current.ssa.set(variable, stepped);
         }
     }
@@ -153,7 +158,7 @@ impl<'a> Lowerer<'_, 'a> {
     /// Counts from zero, by one.
     pub fn counter(&mut self) -> Counter {
         let zero = self.word(0u64);
-        (self.current.ssa.declare(&[zero]), self.word(1u64))
+        Counter { variable: self.current.ssa.declare(&[zero]), step: self.word(1u64) }
     }
 
     /// Runs `turn`, which assigns `variables`, with each index below `count`.
@@ -164,9 +169,11 @@ impl<'a> Lowerer<'_, 'a> {
         turn: impl FnOnce(&mut Self, Value) -> Flow<()>,
     ) -> Flow<()> {
         let counter = self.counter();
-        let header =
-            self.current.ssa.start_loop(variables.iter().copied().chain([counter.0]).collect());
-        let (end, index) = (self.label(), self.current.ssa.get(counter.0));
+        let header = self
+            .current
+            .ssa
+            .start_loop(variables.iter().copied().chain([counter.variable]).collect());
+        let (end, index) = (self.label(), self.current.ssa.get(counter.variable));
         let goes_on = self.compare(Condition::LT, index, count);
         if self.unless_jump(goes_on, end).and_then(|()| turn(self, index)).is_ok() {
             self.step(&[counter]);
@@ -193,10 +200,11 @@ impl<'a> Lowerer<'_, 'a> {
             .known(stride)
             .map(|bits| step_type.integer().expect("it is an integer").value(bits));
         let less = if ty.is_signed() { Condition::LT } else { Condition::ULT };
-        let value = (
-            self.current.ssa.declare(&[first]),
-            self.resize(stride, self.ty(first), step_type.is_signed()),
-        );
+        let width = self.ty(first);
+        let value = Counter {
+            variable: self.current.ssa.declare(&[first]),
+            step: self.resize(stride, width, step_type.is_signed()),
+        };
         // A step of one cannot pass the end. Any other could wrap around it, so its turns are
         // counted.
         let (counters, relation, limit) = match known_step {
@@ -209,7 +217,11 @@ impl<'a> Lowerer<'_, 'a> {
         };
         let count = match known_step {
             Some(-1) => Count::Unknown,
-            _ => Count::UpTo { below: relation, first: self.current.ssa.get(counters[0].0), limit },
+            _ => Count::UpTo {
+                below: relation,
+                first: self.current.ssa.get(counters[0].variable),
+                limit,
+            },
         };
         self.turns(
             repeated,
@@ -217,10 +229,10 @@ impl<'a> Lowerer<'_, 'a> {
             position,
             |lowerer: &mut Self, end, stop: Option<Value>| {
                 let limit = stop.unwrap_or(limit);
-                let goes_on =
-                    lowerer.compare(relation, lowerer.current.ssa.get(counters[0].0), limit);
+                let reached = lowerer.current.ssa.get(counters[0].variable);
+                let goes_on = lowerer.compare(relation, reached, limit);
                 lowerer.unless_jump(goes_on, end)?;
-                lowerer.bind(variable, lowerer.current.ssa.get(value.0).into());
+                lowerer.bind(variable, lowerer.current.ssa.get(value.variable).into());
                 Ok(())
             },
         )
@@ -269,7 +281,8 @@ impl<'a> Lowerer<'_, 'a> {
             (&[counter], Count::Elements),
             position,
             |lowerer: &mut Self, end, stop| {
-                let (place, index) = (lowerer.follow(&path), lowerer.current.ssa.get(counter.0));
+                let (place, index) =
+                    (lowerer.follow(&path), lowerer.current.ssa.get(counter.variable));
                 let element =
                     lowerer.element_or_jump(&place, sequence.ty, (index, stop), end, position)?;
                 if let Some(local) = index_local {
@@ -309,7 +322,7 @@ impl<'a> Lowerer<'_, 'a> {
                             lowerer.advance_cursor(cursor, identity)
                         }
                         (None, counter) => {
-                            lowerer.current.ssa.get(counter.expect("it has no cursor").0)
+                            lowerer.current.ssa.get(counter.expect("it has no cursor").variable)
                         }
                     };
                     let entry = lowerer.element_or_jump(

@@ -2,7 +2,7 @@
 
 use flan_check::Type;
 use flan_check::tree::{LocalId, Node, Pattern};
-use flan_plugin_api::ir::{self, Condition, Op, Value};
+use flan_plugin_api::ir::{self, Condition};
 use flan_syntax::Position;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -160,25 +160,6 @@ impl<'a> Lowerer<'_, 'a> {
         if self.current.ssa.place(labels[arms.len()], true).is_ok() {
             self.unmatched(arms[0].1.position);
         }
-    }
-
-    /// Every label must have been made with no assignment since.
-    pub fn switch(
-        &mut self,
-        value: Value,
-        mut cases: Vec<(u64, Label)>,
-        otherwise: Label,
-    ) -> Diverged {
-        cases.sort_unstable_by_key(|&(key, _)| key);
-        let ssa = &mut self.current.ssa;
-        let default = ssa.builder.edge();
-        ssa.arrive(default, otherwise, &[]);
-        for &(key, label) in &cases {
-            let edge = ssa.builder.case_edge(key);
-            ssa.arrive(edge, label, &[]);
-        }
-        self.effect(Op::Switch { value, default, cases: cases.len() as u32 });
-        Diverged
     }
 
     /// Binds a pattern's or a loop's variable to what a place holds.

@@ -15,9 +15,9 @@ use crate::places::Place;
 
 impl<'a> Lowerer<'_, 'a> {
     pub fn nested_symbol(&mut self) -> SymbolId {
-        self.outermost.1 += 1;
+        self.nested_count += 1;
         let owner = self.nesting_symbol();
-        self.symbol(Key::Nested(owner, self.outermost.1))
+        self.symbol(Key::Nested(owner, self.nested_count))
     }
 
     pub fn lambda(&mut self, code: &tree::Function<'a>, node: Node<'a>) -> Operand {

@@ -253,7 +253,8 @@ impl<'a> Lowerer<'_, 'a> {
             let reached = self.compare_with(Condition::NE, reached, 0);
             if self.unless_jump(reached, done).is_ok() {
                 for (operand, index) in path.operands().zip(1..) {
-                    *operand = self.load(self.ty(*operand), record.plus(8 * index));
+                    let ty = self.ty(*operand);
+                    *operand = self.load(ty, record.plus(8 * index));
                 }
                 let converted = self.converted(node, &path);
                 self.store_value(whole.plus(offset), node.ty, &converted);

@@ -6,7 +6,7 @@
 
 use flan_check::tree::{ExprKind, LocalId, Node};
 use flan_check::{Field, Known, Shape, Type, TypeKind};
-use flan_plugin_api::ir::{self, Condition, Op, SymbolKind, Value};
+use flan_plugin_api::ir::{self, Condition, SymbolKind, Value};
 use flan_runtime::abi::collections::{ITEMS, LEN, MAP_ENTRIES, MAP_IDENTITY, VEC_ALLOCATOR};
 use flan_syntax::Position;
 use smallvec::SmallVec;
@@ -365,16 +365,6 @@ impl<'a> Lowerer<'_, 'a> {
             }
             Operand::Memory(from) => self.copy(to, *from, ty.size()),
         }
-    }
-
-    pub fn copy(&mut self, to: Address, from: Address, size: u32) {
-        let (to, from) = (self.pointer(to), self.pointer(from));
-        self.effect(Op::Copy { to, from, size });
-    }
-
-    pub fn clear(&mut self, to: Address, size: u32) {
-        let to = self.pointer(to);
-        self.effect(Op::Zero { to, size });
     }
 
     /// Fresh stack memory for a value.

@@ -9,7 +9,7 @@ use flan_syntax::{FileId, Position};
 use crate::calls::Operands;
 use crate::emit::{Address, Lowerer, Operand};
 use crate::places::Place;
-use crate::{Key, Lowering, Target, runtime};
+use crate::{Key, Lowering, runtime};
 
 /// The function that a macro module exports.
 pub const MACRO_ENTRY: &str = "flan_macro_0";
@@ -106,7 +106,7 @@ impl Lowerer<'_, '_> {
         let symbols = &self.lowering.symbols;
         for initialiser in globals.iter().filter_map(|&id| symbols.find(&Key::Initialiser(id))) {
             self.call(Callee::Symbol(initialiser), Convention::PRIVATE, &[]);
-            if matches!(self.lowering.target, Target::Live(live) if live.is_program()) {
+            if self.lowering.is_live_program() {
                 self.call_runtime(runtime::flan_dev_initialised, []);
             }
         }

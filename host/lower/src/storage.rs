@@ -49,8 +49,7 @@ impl Lowering<'_> {
     /// Has the module's installer make a function's Fn value, although none of its code uses that.
     pub fn provide_entry(&self, instance: Instance) {
         self.more_glue(|lowerer| {
-            let body = lowerer.symbol(Key::Body(instance));
-            let entry = lowerer.symbol(Key::Entry(body, self.function_type(instance)));
+            let entry = lowerer.entry_of(instance);
             lowerer.slot_for(entry);
         });
     }

@@ -34,6 +34,12 @@ impl Lowerer<'_, '_> {
         }
     }
 
+    /// The code that a named function's Fn value leads to.
+    pub fn entry_of(&mut self, instance: Instance) -> SymbolId {
+        let body = self.symbol(Key::Body(instance));
+        self.symbol(Key::Entry(body, self.lowering.function_type(instance)))
+    }
+
     /// The Fn value for a body or a `fn`.
     pub fn entry_address(&mut self, target: SymbolId, ty: Type) -> Value {
         let entry = self.symbol(Key::Entry(target, ty));

@@ -22,7 +22,8 @@ impl Lowerer<'_, '_> {
         let integer = |ty: ir::Type| if ty.is_integer() { ty } else { ir::Type::I64 };
         let (address, mut values) = (operands[0].scalars()[0], Values::new());
         for value in operands[1..].iter().map(|operand| operand.scalars()[0]) {
-            values.push(self.bitcast(value, integer(self.ty(value))));
+            let ty = integer(self.ty(value));
+            values.push(self.bitcast(value, ty));
         }
         let Some(ty) = scalar_type(result).filter(|_| operation != Atomic::STORE) else {
             self.effect(Op::Atomic { operation, address, operands: &values });

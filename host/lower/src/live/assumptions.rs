@@ -8,7 +8,7 @@ use flan_check::{Declaration, DefId, DefKind, Mentions, Nominal, Type, TypeKind}
 use flan_plugin_api::ir::SymbolId;
 use flan_runtime::abi::{hash_step, type_id};
 
-use crate::{Key, Lowering, Target};
+use crate::{Key, Lowering};
 
 fn add_layouts(ty: Type, into: &mut Vec<u64>) {
     if let TypeKind::Nominal(nominal @ Nominal { known: None, .. }, _) = ty.kind() {
@@ -77,7 +77,7 @@ impl Lowering<'_> {
             _ => None,
         };
         let is_prelude = instance.is_some_and(|instance| self.in_prelude(instance.definition));
-        if is_prelude || !matches!(self.target, Target::Live(_)) {
+        if is_prelude || !self.is_live() {
             return;
         }
         // A global's own value is computed again, so it is no code that could be running.

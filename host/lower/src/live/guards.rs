@@ -3,9 +3,8 @@
 
 use flan_check::tree::{ExprKind, Node};
 use flan_check::{Constant, DefId, DefKind};
-use flan_plugin_api::ir::{self, Condition, Data, SymbolId, SymbolKind};
+use flan_plugin_api::ir::{self, Condition, Data, SymbolId};
 use flan_runtime::agent::guards;
-use flan_syntax::Name;
 
 use crate::emit::{Address, Lowerer, Operand};
 use crate::ssa::{Flow, Label};
@@ -55,14 +54,8 @@ impl Lowering<'_> {
 
     /// Defines the module's table of guards, if it has any.
     pub(crate) fn guards(&self) -> Option<SymbolId> {
-        let mut all = Vec::from_iter(self.symbols.guards.iter().map(|(_, &(guard, _))| guard));
-        all.sort_by_cached_key(|&guard| self.name(guard));
-        (!all.is_empty()).then(|| {
-            let key = Key::External(Name::new(guards::TABLE), SymbolKind::DATA);
-            let (table, _) = self.symbols.intern(key);
-            self.define_addresses(table, &(all.len() as u64).to_le_bytes(), &all);
-            table
-        })
+        let all = self.symbols.guards.iter().map(|(_, &(guard, _))| guard);
+        self.define_table(guards::TABLE, all.collect())
     }
 }
 
@@ -88,7 +81,7 @@ impl<'a> Lowerer<'_, 'a> {
     }
 
     fn guard_address(&mut self) -> ir::Value {
-        let guard = self.symbol(Key::Guard(self.outermost.0));
+        let guard = self.symbol(Key::Guard(self.outermost));
         self.guard = Some(guard);
         self.symbol_address(guard)
     }

@@ -203,7 +203,7 @@ impl<'a> Lowerer<'_, 'a> {
             }
             (&Way::Exit(exit), Code::Function(instance)) => {
                 let calls = self.label();
-                if self.current.ssa.guard_holds || self.unless_outdated_to(calls).is_ok() {
+                if self.current.ssa.facts.guard_holds || self.unless_outdated_to(calls).is_ok() {
                     self.in_style(Style::AsWritten, |lowerer| {
                         lowerer.inline_function(instance, Some((exit, calls)), call, outcome)
                     });
@@ -234,7 +234,7 @@ impl<'a> Lowerer<'_, 'a> {
         let result = self.call_instance(callee, call.operands, ty, position, destination);
         match to {
             _ if ty == Type::NEVER => self.unreachable(),
-            Outcome::Value(join) => self.current.ssa.jump(join.label, result.scalars()),
+            Outcome::Value(join) => self.jump_with(join.label, result.scalars()),
             Outcome::Branch(yes, no) => self.current.ssa.branch(result.scalars()[0], yes, no),
         }
     }
@@ -290,7 +290,7 @@ impl<'a> Lowerer<'_, 'a> {
             true => self.inlining.inlinee,
             false => self.inlining.sources[source.0].inlinee,
         };
-        let owner = inlinee.map_or(self.outermost.0, |it| self.symbol(Key::Body(it.instance)));
+        let owner = inlinee.map_or(self.outermost, |it| self.symbol(Key::Body(it.instance)));
         inlined.symbol = Some(self.symbol(Key::Nested(owner, 0)));
         inlined.shown.name = Some(format!("fn in {}", self.lowering.shown_owner(owner)));
         inlined.shown.enclosing = Some(self.way_to(born));

@@ -15,7 +15,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::movable::movable_nodes;
 use super::pace::{Findings, INLINED_NODES_IN_LOOP, Pace, Pacer};
-use crate::{Effort, Lowering, Target};
+use crate::{Effort, Lowering};
 
 /// The longest chain of inlined calls of smooth functions.
 const MAX_HEIGHT: u32 = 12;
@@ -62,9 +62,7 @@ struct TooHigh;
 impl Lowering<'_> {
     /// Whether trees are inlined. In any other build that is the optimiser's work.
     fn inlines(&self) -> bool {
-        matches!(self.target, Target::Live(_))
-            && !self.debug
-            && !matches!(self.effort, Effort::CallsOnly)
+        self.is_live() && !self.debug && !matches!(self.effort, Effort::CallsOnly)
     }
 }
 

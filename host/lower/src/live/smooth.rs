@@ -81,12 +81,12 @@ impl<'a> Lowerer<'_, 'a> {
         style: Style,
         lower: impl Fn(&mut Self) -> Diverged,
     ) -> Diverged {
-        if self.current.ssa.guard_holds {
+        if self.current.ssa.facts.guard_holds {
             return self.in_style(style, lower);
         }
         let (outdated, is_rough) = (self.label(), style == Style::Searching);
         if self.unless_outdated(outdated, is_rough).is_ok() {
-            self.current.ssa.guard_holds = true;
+            self.current.ssa.facts.guard_holds = true;
             self.in_style(style, &lower);
         }
         let was_cold = std::mem::replace(&mut self.current.ssa.is_cold, true);
@@ -113,7 +113,7 @@ impl<'a> Lowerer<'_, 'a> {
         }
         let join = self.start_join(ty, destination);
         self.guarded(pace, |lowerer| match lower(lowerer, join.memory) {
-            Ok(value) => lowerer.current.ssa.jump(join.label, value.scalars()),
+            Ok(value) => lowerer.jump_with(join.label, value.scalars()),
             Err(diverged) => diverged,
         });
         self.end_join(join)
@@ -183,7 +183,7 @@ impl<'a> Lowerer<'_, 'a> {
             let place = self.local_place(local);
             values.extend_from_slice(self.read(&place, self.locals[local.index()].ty).scalars());
         }
-        self.current.ssa.jump(to, &values)
+        self.jump_with(to, &values)
     }
 }
 

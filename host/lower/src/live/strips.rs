@@ -82,7 +82,8 @@ impl<'a> Lowerer<'_, 'a> {
     ) -> Diverged {
         let (turns, most) = (self.counter(), self.word(most));
         self.repeat(repeated, &[counters, &[turns]].concat(), end, |lowerer| {
-            let has_room = lowerer.compare(Condition::LT, lowerer.current.ssa.get(turns.0), most);
+            let done = lowerer.current.ssa.get(turns.variable);
+            let has_room = lowerer.compare(Condition::LT, done, most);
             lowerer.unless_jump(has_room, unfinished)?;
             start_turn(lowerer, end, None)
         })
@@ -104,7 +105,7 @@ impl<'a> Lowerer<'_, 'a> {
                 return self.repeat_at_most(repeated, counters, length, [end, again], start_turn);
             }
         };
-        let (counter, stopped) = (counters[0].0, self.label());
+        let (counter, stopped) = (counters[0].variable, self.label());
         let start = self.at_least(self.current.ssa.get(counter), first, below);
         self.current.ssa.set(counter, start);
         let mut stop = self.end_of_strip(start, first, length, below);
@@ -156,11 +157,6 @@ impl<'a> Lowerer<'_, 'a> {
             }
         };
         self.binary_with(Opcode::ADD, start, length)
-    }
-
-    pub fn lesser(&mut self, left: Value, right: Value, below: Condition) -> Value {
-        let is_left = self.compare(below, left, right);
-        self.select(is_left, left, right)
     }
 }
 

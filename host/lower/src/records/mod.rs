@@ -56,7 +56,7 @@ impl Record {
 pub(crate) struct Depth(u32);
 
 impl Depth {
-    /// Its bit in `Ssa::unsaved`. A deeper local has none, and is saved as soon as it changes.
+    /// Its bit in `PathFacts::unsaved`. A deeper local has none, and is saved as soon as it changes.
     fn bit(self) -> Option<u64> {
         1u64.checked_shl(self.0)
     }
@@ -201,7 +201,7 @@ impl<'a> Lowerer<'_, 'a> {
     /// Comes after a shown local has been given a value.
     pub fn note_change(&mut self, depth: Depth) {
         match depth.bit() {
-            Some(bit) => self.current.ssa.unsaved |= bit,
+            Some(bit) => self.current.ssa.facts.unsaved |= bit,
             None => {
                 self.describe_locals();
                 let mut copies = Copies::new();
@@ -247,7 +247,7 @@ impl<'a> Lowerer<'_, 'a> {
     /// What must be stored, and where in the frame, for it to hold every local in scope.
     fn unsaved_copies(&mut self) -> Copies {
         self.describe_locals();
-        let (mut copies, mut unsaved) = (Copies::new(), self.current.ssa.unsaved);
+        let (mut copies, mut unsaved) = (Copies::new(), self.current.ssa.facts.unsaved);
         while unsaved != 0 && (unsaved.trailing_zeros() as usize) < self.shown_locals() {
             self.add_copies(unsaved.trailing_zeros() as usize, &mut copies);
             unsaved &= unsaved - 1;
@@ -271,7 +271,7 @@ impl<'a> Lowerer<'_, 'a> {
         if self.has_record() {
             let copies = self.unsaved_copies();
             self.store_copies(&copies);
-            self.current.ssa.unsaved = 0;
+            self.current.ssa.facts.unsaved = 0;
         }
     }
 
@@ -434,7 +434,7 @@ impl<'a> Lowerer<'_, 'a> {
     pub fn note_assignments(&mut self, repeated: &Loop<'a>) {
         for &id in repeated.assigned {
             let depth = self.variables_of(id).and(self.depth_of(id));
-            self.current.ssa.unsaved |= depth.and_then(Depth::bit).unwrap_or(0);
+            self.current.ssa.facts.unsaved |= depth.and_then(Depth::bit).unwrap_or(0);
         }
     }
 
@@ -494,7 +494,7 @@ impl<'a> Lowerer<'_, 'a> {
         if matches!(self.lowering.target, Target::Program) || self.in_prelude() || in_threads() {
             return;
         }
-        self.current.ssa.guard_holds = false;
+        self.current.ssa.facts.guard_holds = false;
         let is_asked = |lowerer: &mut Self| {
             let flag = lowerer.runtime_address(runtime::flan_poll_flag);
             let flag = lowerer.load_volatile(ir::Type::I32, flag);

@@ -31,7 +31,7 @@ use self::homes::ResumableFrame;
 pub(crate) use self::routines::Routines;
 use crate::emit::{Address, Lowerer};
 use crate::waiting::{Rewritten, Yielders};
-use crate::{Calls, Key, Lowering, Scratch, Target, Waiters, runtime};
+use crate::{Calls, Key, Lowering, Scratch, Waiters, runtime};
 
 /// What lowering one definition keeps for the sake of its callbacks and resumable forms.
 #[derive(Default)]
@@ -165,7 +165,7 @@ impl Lowering<'_> {
             Lowerer::new(self, scratch, Some(definition), &rewritten.locals).with_root(body);
         lowerer.resumables.rewritten = Some(&rewritten);
         let outermost = lowerer.symbol(outermost);
-        lowerer.outermost = (outermost, 0);
+        lowerer.outermost = outermost;
         if is_function {
             lowerer.resumable_form(outermost, body.code, Part::Function, None, definition.position);
         }
@@ -193,8 +193,8 @@ impl<'a> Lowerer<'_, 'a> {
     /// The symbol that cut-out code is numbered under.
     pub fn nesting_symbol(&mut self) -> SymbolId {
         match self.resumables.rewritten {
-            Some(_) => self.symbol(Key::Resumable(self.outermost.0)),
-            None => self.outermost.0,
+            Some(_) => self.symbol(Key::Resumable(self.outermost)),
+            None => self.outermost,
         }
     }
 
@@ -205,7 +205,7 @@ impl<'a> Lowerer<'_, 'a> {
             let bodies = inner_functions((*root)?).into_iter().filter_map(code_of);
             numbers.extend(bodies.map(|code| std::ptr::from_ref(code.body)).zip(0..));
         }
-        Some((self.outermost.0, *numbers.get(&std::ptr::from_ref(code.body))?))
+        Some((self.outermost, *numbers.get(&std::ptr::from_ref(code.body))?))
     }
 
     fn lowered_code(&mut self, code: tree::Function<'a>) -> Option<SymbolId> {
@@ -302,7 +302,7 @@ impl<'a> Lowerer<'_, 'a> {
     /// Notes, for a whole program, that the current definition calls code that it does not name.
     pub fn note_value_call(&mut self) {
         if let Some(definition) = self.definition
-            && !matches!(self.lowering.target, Target::Live(_))
+            && !self.is_live()
             && !self.in_prelude()
         {
             self.lowering.symbols.routines.value_callers.push(definition.id);

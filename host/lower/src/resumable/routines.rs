@@ -6,13 +6,12 @@ use std::sync::{Mutex, MutexGuard};
 
 use flan_check::tree::{Callback, Instance};
 use flan_check::{DefId, Type};
-use flan_plugin_api::ir::{self, Data, Relocation, SymbolId};
+use flan_plugin_api::ir::{Data, Relocation, SymbolId};
 use flan_runtime::abi::hash_step;
 use flan_runtime::abi::resumable::{Lead, LeadKind, Leads, Routine};
 use flan_runtime::agent::frame_abi::encode;
 use flan_runtime::agent::resumable_abi::{self, Description, Part, Renewal, Word};
 use flan_runtime::agent::waiting_abi::{Kept, LocalRole};
-use flan_syntax::Name;
 use rustc_hash::FxHashMap;
 
 use super::handles::starting_values;
@@ -135,7 +134,7 @@ impl<'a> Lowerer<'_, 'a> {
 
     /// What is known of any routine of the current definition.
     fn description(&self, part: Part) -> Description {
-        let (lowering, outermost) = (self.lowering, self.outermost.0);
+        let (lowering, outermost) = (self.lowering, self.outermost);
         let instance = match lowering.symbols.get(outermost).key {
             Key::Body(instance) => Some(instance),
             Key::Initialiser(id) => Some(id.into()),
@@ -227,7 +226,7 @@ impl<'a> Lowerer<'_, 'a> {
         let lowering = self.lowering;
         let mut all = std::mem::take(&mut *lowering.symbols.routines.undefined());
         all.sort_by_cached_key(|routine| lowering.name(routine.code));
-        let (mut routines, mut tables) = (Vec::new(), Vec::new());
+        let mut routines = Vec::new();
         for Undefined { code, usual, size, mut description } in all {
             if let Part::Stored(key) | Part::Captures(key) = &mut description.part {
                 *key = lowering.key_of_anonymous(usual);
@@ -237,16 +236,11 @@ impl<'a> Lowerer<'_, 'a> {
             routines.push(self.symbol(Key::Routine(code)));
         }
         let rows = self.live_rows(!routines.is_empty());
-        let mut table = |name| {
-            let key = Key::External(Name::new(name), ir::SymbolKind::DATA);
-            *tables.push_mut(lowering.symbols.intern(key).0)
-        };
-        if !routines.is_empty() {
-            let count = (routines.len() as u64).to_le_bytes();
-            lowering.define_addresses(table(resumable_abi::ROUTINES), &count, &routines);
-        }
+        let mut tables = Vec::from_iter(lowering.define_table(resumable_abi::ROUTINES, routines));
         if !rows.is_empty() {
-            lowering.define_leads(table(resumable_abi::LEADS), rows);
+            let leads = lowering.exported_data(resumable_abi::LEADS);
+            lowering.define_leads(leads, rows);
+            tables.push(leads);
         }
         tables
     }

@@ -17,10 +17,10 @@ use std::sync::Arc;
 
 use flan_check::tree::{self, Expr, Local, LocalId, Node, Reentry};
 use flan_check::{DefId, Definition, Known, ModuleId, Type, TypeKind};
-use flan_plugin_api::ir::{self, Callee, Convention, Data, Op, Relocation, SymbolId, Value};
+use flan_plugin_api::ir::{self, Callee, Convention, Op, SymbolId, Value};
 use flan_runtime::agent::frame_abi::encode;
 use flan_runtime::agent::waiting_abi::{self, Kept, Place, VIEW, Waiting};
-use flan_syntax::{Bump, Name};
+use flan_syntax::Bump;
 use rustc_hash::FxHashMap;
 
 use calls::KeptLocal;
@@ -33,7 +33,7 @@ use yielding::Contents;
 use crate::emit::{Address, Lowerer, Operand};
 use crate::ssa::Flow;
 use crate::symbols::WaitingPart;
-use crate::{Content, Key, Lowering, Target, runtime};
+use crate::{Content, Key, Lowering, runtime};
 
 /// A larger local is kept off the stack, so that a trial entry on top of the old frames has room.
 const MAX_COPIED_BYTES: u32 = 256;
@@ -114,8 +114,7 @@ impl<'l> Lowering<'l> {
     }
 
     pub(crate) fn calls_of(&self, definition: &Definition, body: &tree::Body<'_>) -> Option<Calls> {
-        let is_live = matches!(self.target, Target::Live(_));
-        (is_live && definition.module != ModuleId::PRELUDE)
+        (self.is_live() && definition.module != ModuleId::PRELUDE)
             .then(|| Calls::of(definition.id, body, self))
     }
 
@@ -181,30 +180,7 @@ impl<'l> Lowering<'l> {
             matches!(symbol.key, Key::Waiting(_, WaitingPart::Version))
                 && symbol.content.get().is_some()
         });
-        let mut versions = Vec::from_iter(defined.map(|(id, _)| id));
-        versions.sort_by_cached_key(|&id| self.name(id));
-        (!versions.is_empty()).then(|| {
-            let key = Key::External(Name::new(waiting_abi::VERSIONS), ir::SymbolKind::DATA);
-            let (table, _) = self.symbols.intern(key);
-            self.define_addresses(table, &(versions.len() as u64).to_le_bytes(), &versions);
-            table
-        })
-    }
-
-    pub(crate) fn define_addresses(&self, symbol: SymbolId, header: &[u8], of: &[SymbolId]) {
-        let offsets = (header.len() as u32..).step_by(8);
-        let relocation = |(&symbol, offset)| Relocation { offset, symbol, addend: 0 };
-        let bytes = [header, &vec![0; 8 * of.len()]].concat();
-        let data = Data {
-            symbol,
-            size: bytes.len() as u32,
-            align: 8,
-            // Read-only addresses would cost each module another mapping.
-            writable: true,
-            bytes: bytes.into(),
-            relocations: of.iter().zip(offsets).map(relocation).collect(),
-        };
-        self.symbols.define(symbol, Content::Data(data));
+        self.define_table(waiting_abi::VERSIONS, defined.map(|(id, _)| id).collect())
     }
 }
 
@@ -310,7 +286,7 @@ impl<'a> Lowerer<'_, 'a> {
         let types = code.parameters.iter().map(|id| passed(self.locals[id.index()].ty));
         let types = types.chain([fingerprint(code.result)]);
         let kept = self.rewritten.iter().flat_map(|rewritten| &rewritten.kept);
-        let instance = match lowering.symbols.get(self.outermost.0).key {
+        let instance = match lowering.symbols.get(self.outermost).key {
             Key::Body(instance) => instance,
             _ => self.definition.expect("the code is a definition's").id.into(),
         };

@@ -31,9 +31,9 @@ use super::calls::{Callable, Yielders};
 use super::walk::{Wording, hash_of, leaves_loop, stem};
 use super::yielding::Contents;
 use super::{Enterable, Rewritten};
+use crate::Lowering;
 use crate::resumable::{code_of, inner_functions};
 use crate::scalars::scalar_type;
-use crate::{Lowering, Target};
 
 pub(super) type Places = Range<u32>;
 
@@ -141,7 +141,7 @@ impl<'a> Rewriter<'_, 'a> {
     }
 
     pub fn is_live(&self) -> bool {
-        matches!(self.lowering.target, Target::Live(_))
+        self.lowering.is_live()
     }
 
     pub fn waits(&mut self, node: Node<'a>) -> bool {

@@ -1,4 +1,5 @@
-//! Builds SSA straight from structured control flow, in one pass and with no search.
+//! Builds one IR function, straight from structured control flow, in one pass and with no search. It
+//! knows nothing of Flan.
 //!
 //! A *variable* is a scalar that can be assigned. A [`Label`] is made at a point that dominates
 //! every jump to it, and labels are placed in the reverse of the order in which they were made,
@@ -6,8 +7,12 @@
 //! changed since its label was made, and placing the label gives a parameter to each variable on
 //! which the jumps disagree. The cost follows the assignments, not the number of variables.
 
+mod instructions;
+
 use flan_plugin_api::ir::{BlockId, Builder, EdgeId, Op, Value};
 use smallvec::SmallVec;
+
+pub(crate) use instructions::Address;
 
 /// Control does not reach this point. No block is open, and nothing may be emitted.
 pub(crate) struct Diverged;
@@ -18,22 +23,30 @@ pub(crate) type Values = SmallVec<[Value; 4]>;
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Label(u32);
 
+/// What the builder's user knows of the ways that lead to a point. It goes along with each jump. The
+/// default is what holds at a function's start.
+pub(crate) trait Facts: Copy + Default {
+    /// What holds where no way leads, which a join leaves no trace of.
+    const UNREACHED: Self;
+
+    /// What holds where two ways meet.
+    fn join(self, other: Self) -> Self;
+}
+
+/// How long the trail was, and how many variables there were, when a label was made.
 #[derive(Clone, Copy, Default)]
 struct Mark {
     trail: u32,
     variables: u32,
 }
 
-struct Pending {
+struct PendingLabel<F> {
     mark: Mark,
     arrivals: SmallVec<[Arrival; 2]>,
-    /// What is unsaved at any of them.
-    unsaved: u64,
-    /// Whether the guard holds at all of them.
-    guard_holds: bool,
+    facts: F,
 }
 
-/// One jump to a label. Its changes, then the values that it carries, are in `Ssa::recorded`.
+/// One jump to a label. Its changes, then the values that it carries, are in `SsaBuilder::recorded`.
 #[derive(Clone, Copy)]
 struct Arrival {
     edge: EdgeId,
@@ -54,21 +67,18 @@ struct Variable {
 const NO_COLUMN: u32 = u32::MAX;
 
 #[derive(Default)]
-pub(crate) struct Ssa {
+pub(crate) struct SsaBuilder<F> {
     pub builder: Builder,
     /// How many blocks have been started, for telling whether two points share one.
     pub blocks: u32,
     /// Whether every block that is started rarely runs.
     pub is_cold: bool,
-    /// A bit for each local whose copy in the frame record may be out of date here.
-    pub unsaved: u64,
-    /// Whether every way here has found the definition's guard clear, and has since met nothing through
-    /// which it could learn of a change: no call, no poll and no loop that is rough.
-    pub guard_holds: bool,
+    /// Those of the point that is being written.
+    pub facts: F,
     variables: Vec<Variable>,
     /// Each variable's number, with what it was before.
     trail: Vec<(u32, Variable)>,
-    labels: Vec<Pending>,
+    labels: Vec<PendingLabel<F>>,
     /// The marks of the labels that are not yet placed.
     open: Vec<Mark>,
     recorded: Vec<(u32, Value)>,
@@ -81,9 +91,10 @@ pub(crate) struct Header {
     variables: SmallVec<[u32; 8]>,
 }
 
-impl Ssa {
-    pub fn clear(&mut self) {
-        (self.unsaved, self.guard_holds) = (0, false);
+impl<F: Facts> SsaBuilder<F> {
+    /// Readies it for another function, and keeps its storage.
+    pub fn reset(&mut self) {
+        self.facts = F::default();
         self.variables.clear();
         self.trail.clear();
         self.labels.clear();
@@ -127,20 +138,14 @@ impl Ssa {
     pub fn label(&mut self) -> Label {
         let mark = Mark { trail: self.trail.len() as u32, variables: self.variables.len() as u32 };
         self.open.push(mark);
-        self.labels.push(Pending {
-            mark,
-            arrivals: SmallVec::new(),
-            unsaved: 0,
-            guard_holds: true,
-        });
+        self.labels.push(PendingLabel { mark, arrivals: SmallVec::new(), facts: F::UNREACHED });
         Label(self.labels.len() as u32 - 1)
     }
 
     /// Records that `edge` leads to `label`.
-    pub fn arrive(&mut self, edge: EdgeId, label: Label, carried: &[Value]) {
-        let Pending { mark, arrivals, unsaved, guard_holds } = &mut self.labels[label.0 as usize];
-        *unsaved |= self.unsaved;
-        *guard_holds &= self.guard_holds;
+    fn arrive(&mut self, edge: EdgeId, label: Label, carried: &[Value]) {
+        let PendingLabel { mark, arrivals, facts } = &mut self.labels[label.0 as usize];
+        *facts = facts.join(self.facts);
         let start = self.recorded.len() as u32;
         let changed =
             self.trail[mark.trail as usize..].iter().filter(|(number, _)| *number < mark.variables);
@@ -156,7 +161,11 @@ impl Ssa {
         });
     }
 
-    pub fn jump(&mut self, label: Label, carried: &[Value]) -> Diverged {
+    pub fn jump(&mut self, label: Label) -> Diverged {
+        self.jump_with(label, &[])
+    }
+
+    pub fn jump_with(&mut self, label: Label, carried: &[Value]) -> Diverged {
         let edge = self.builder.edge();
         self.arrive(edge, label, carried);
         self.builder.effect(Op::Jump(edge));
@@ -171,10 +180,41 @@ impl Ssa {
         Diverged
     }
 
+    /// Goes on if `condition` holds, and otherwise jumps.
+    pub fn unless_jump(&mut self, condition: Value, otherwise: Label) -> Flow<()> {
+        let next = self.label();
+        self.branch(condition, next, otherwise);
+        self.reach(next)
+    }
+
+    /// Every label must have been made with no assignment since.
+    pub fn switch(
+        &mut self,
+        value: Value,
+        mut cases: Vec<(u64, Label)>,
+        otherwise: Label,
+    ) -> Diverged {
+        cases.sort_unstable_by_key(|&(key, _)| key);
+
+        let default = self.builder.edge();
+        self.arrive(default, otherwise, &[]);
+        for &(key, label) in &cases {
+            let edge = self.builder.case_edge(key);
+            self.arrive(edge, label, &[]);
+        }
+        self.effect(Op::Switch { value, default, cases: cases.len() as u32 });
+        Diverged
+    }
+
+    /// As [`Self::place`], for a label that is not cold and is carried no values.
+    pub fn reach(&mut self, label: Label) -> Flow<()> {
+        self.place(label, false).map(drop)
+    }
+
     /// Starts the label's block, if anything jumps to it, and returns the values carried there.
     pub fn place(&mut self, label: Label, cold: bool) -> Flow<Values> {
-        let Pending { mark, arrivals, unsaved, guard_holds } = &mut self.labels[label.0 as usize];
-        (self.unsaved, self.guard_holds) = (*unsaved, *guard_holds);
+        let PendingLabel { mark, arrivals, facts } = &mut self.labels[label.0 as usize];
+        self.facts = *facts;
         let arrivals = std::mem::take(arrivals);
         for (number, before) in self.trail.drain(mark.trail as usize..).rev() {
             self.variables[number as usize] = before;
