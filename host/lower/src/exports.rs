@@ -75,9 +75,9 @@ impl Lowerer<'_, '_> {
             self.lowering.signature(instance.definition).result,
         );
         let symbol = self.symbol(Key::External(name, SymbolKind::FUNCTION));
-        let body = self.symbol(Key::Body(instance));
+        let (body, convention) = (self.symbol(Key::Body(instance)), self.c_convention(result));
         if self.is_live() {
-            self.function(symbol, Convention::C, |lowerer| {
+            self.function(symbol, convention, |lowerer| {
                 lowerer.c_function(ty, |lowerer, operands| {
                     let (entry, (types, _)) =
                         (lowerer.entry_address(body, ty), ty.callable().expect("it is a Fn"));
@@ -87,7 +87,7 @@ impl Lowerer<'_, '_> {
             return symbol;
         }
         let is_visit = self.lowering.export_needs_visit(body);
-        self.function(symbol, Convention::C, |lowerer| {
+        self.function(symbol, convention, |lowerer| {
             lowerer.c_function(ty, |lowerer, operands| {
                 start.into_iter().for_each(|start| lowerer.start_library(start));
                 let run = |lowerer: &mut Self| {

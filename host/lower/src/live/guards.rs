@@ -100,12 +100,15 @@ impl<'a> Lowerer<'_, 'a> {
         self.lowering.symbols.guards.push((symbol, premises.into()));
     }
 
-    /// In guarded code, the value of a constant or of one of its fields.
+    /// In guarded code, the value of a constant or of one of its fields. A bit-field is left to be loaded.
     #[inline]
     pub fn folded(&mut self, place: Node<'a>) -> Option<Operand> {
         self.is_guarded().then_some(())?;
         let (mut whole, mut offset) = (place, 0);
         while let ExprKind::Field(outer, field) = whole.kind {
+            if field.bits.is_some() {
+                return None;
+            }
             (whole, offset) = (outer, offset + field.offset);
         }
         let ExprKind::Global(id) = whole.kind else { return None };

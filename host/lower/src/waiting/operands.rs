@@ -184,6 +184,7 @@ impl<'a> Rewriter<'_, 'a> {
             E::Array(_) => E::Array(new),
             E::Binary(operator, _) => E::Binary(operator, new),
             E::Compare(comparison, _) => E::Compare(comparison, new),
+            E::Lanewise(operation, _) => E::Lanewise(operation, new),
             E::InvokeRestart(name, _) => E::InvokeRestart(name, new),
             E::Quote(template, _) => E::Quote(template, new),
             E::Call(Callee::Value(_), _) => E::Call(Callee::Value(new[0]), &new[1..]),
@@ -198,7 +199,46 @@ impl<'a> Rewriter<'_, 'a> {
                 }
                 _ => Write { sink, arguments: new, pieces },
             })),
-            _ => return None,
+            // These have no operands.
+            E::Zero
+            | E::Bits(_)
+            | E::Str(_)
+            | E::Local(_)
+            | E::Global(_)
+            | E::CGlobal(_)
+            | E::Function(_)
+            | E::CFunction(_)
+            | E::Lambda(_)
+            | E::Callback(_)
+            | E::Captured { .. }
+            | E::Defer(_)
+            | E::Break(_)
+            | E::Continue(_)
+            | E::Site
+            | E::IsLive
+            | E::Element(_) => return None,
+            // `rewritten` takes these apart itself, or has made them.
+            E::FrameBoundary
+            | E::Yield
+            | E::Implicit(_)
+            | E::Block(_)
+            | E::Let(..)
+            | E::If(..)
+            | E::And(_)
+            | E::Or(_)
+            | E::Match(..)
+            | E::Loop(_)
+            | E::Catch(..)
+            | E::HandlerBind(..)
+            | E::WithArena(..)
+            | E::Reentry(_)
+            | E::Resumption(_) => return None,
+            // Where the places are yields, `simplified` has replaced these.
+            E::Update(_) | E::Require { .. } => return None,
+            // The call that takes the closure settles its Fn.
+            E::FnToClosure(_) => return None,
+            // Only the prelude and the checker write these, and with operands that cannot wait.
+            E::Alias(..) | E::RequireBounds { .. } | E::Rarely { .. } => return None,
         };
         Some(self.like(node, kind))
     }

@@ -1,5 +1,6 @@
 //! What can be told of lowering without a backend. Programs in `tests/programs` test the rest.
 
+mod exports;
 mod installer;
 mod runtime;
 
