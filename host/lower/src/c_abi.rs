@@ -1,4 +1,4 @@
-//! Calls to and from C. Each convention's module makes a [`Plan`] for a signature, and this one
+//! Calls to and from C. Each convention's module makes a [`CallPlan`] for a signature, and this one
 //! follows it. A backend sees only scalars, vectors and `by_value` copies.
 
 mod aapcs64;
@@ -67,7 +67,7 @@ impl From<Passing> for Argument {
     }
 }
 
-struct Plan {
+struct CallPlan {
     arguments: SmallVec<[Argument; 8]>,
     result: Passing,
 }
@@ -82,7 +82,7 @@ fn widened(ty: ir::Type) -> ir::Type {
 }
 
 impl Lowerer<'_, '_> {
-    fn plan(&mut self, parameters: &[Type], result: Type) -> Plan {
+    fn plan(&mut self, parameters: &[Type], result: Type) -> CallPlan {
         match self.lowering.c_convention {
             CConvention::SYSTEM_V => system_v::plan(self.scratch, parameters, result),
             CConvention::AAPCS64 => aapcs64::plan(self.scratch, parameters, result),

@@ -220,6 +220,7 @@ impl<'a> Lowerer<'_, 'a> {
         for (&local, value) in code.parameters.iter().zip(parameters) {
             self.bind_in_place(local, value);
         }
+        // A recursion must be open to an interrupt, as a loop is.
         if self.current.stops == Stops::Anywhere && !self.is_smooth(code.body) {
             self.poll(position, &[]);
         }

@@ -157,7 +157,7 @@ pub(crate) struct Lowerer<'l, 'a> {
     /// Helpers that this lowerer was the first to name, and so must define.
     pub derived: Vec<SymbolId>,
     pub inlinees: Option<&'a Inlinees<'a>>,
-    pub inlining: live::Inlining<'a>,
+    pub inlining: live::InliningState<'a>,
     pub findings: Findings,
     /// The definition's guard, once some code has asked it, and what that code counts on.
     pub guard: Option<SymbolId>,
@@ -202,7 +202,7 @@ impl<'l, 'a> Lowerer<'l, 'a> {
             nested_count: 0,
             derived: Vec::new(),
             inlinees: None,
-            inlining: live::Inlining::default(),
+            inlining: live::InliningState::default(),
             findings: Findings::default(),
             guard: None,
             premises: Vec::new(),
@@ -225,6 +225,10 @@ impl<'l, 'a> Lowerer<'l, 'a> {
 
     pub fn in_prelude(&self) -> bool {
         self.definition.is_some_and(|definition| definition.module == ModuleId::PRELUDE)
+    }
+
+    pub fn in_std_thread(&self) -> bool {
+        self.definition.is_some_and(|definition| definition.source().path == "std:thread")
     }
 
     /// Defines the function `symbol`. `write` emits its parameters and code, and gives its results'

@@ -24,6 +24,11 @@ impl Fingerprints {
         known[&ty]
     }
 
+    /// Equal for two lists of types if they have the same layouts.
+    pub(crate) fn of_all(&self, types: impl Iterator<Item = Type>) -> u64 {
+        types.fold(0, |hash, ty| hash_step(hash, self.of(ty)))
+    }
+
     /// What the running program calls a type.
     pub fn id(&self, ty: Type) -> TypeId {
         TypeId(self.of(ty))

@@ -13,7 +13,7 @@ use flan_syntax::Position;
 
 use crate::emit::{Address, Lowerer, MAX_FRAME, Operand};
 use crate::places::Place;
-use crate::records::{Depth, Record, Storage};
+use crate::records::{Depth, FrameRecord, Storage};
 use crate::ssa::Flow;
 use crate::symbols::read_only;
 use crate::waiting::WaitingFrame;
@@ -25,12 +25,12 @@ pub(crate) struct Frame {
     /// The function's result type, and where a cut-out body leaves the value of a `return`.
     pub result: Type,
     pub returned: Option<u32>,
-    pub record: Option<Record>,
+    pub record: Option<FrameRecord>,
     pub waiting: Option<WaitingFrame>,
 }
 
 impl Frame {
-    pub fn new(result: Type, record: Option<Record>) -> Self {
+    pub fn new(result: Type, record: Option<FrameRecord>) -> Self {
         Self { size: LINK + 8, align: 8, result, returned: None, record, waiting: None }
     }
 }
@@ -55,14 +55,22 @@ pub(crate) struct Home {
     /// The IR function in which `direct` is valid.
     function: SymbolId,
     direct: Option<Direct>,
-    /// The index of a frame that holds its value, and the offset there.
-    framed: Option<(u32, u32)>,
+    framed: Option<Framed>,
     /// Whether the frame holds its address instead, since it is off the stack.
     is_lasting: bool,
     /// Absent unless the frame's record shows it.
     depth: Option<Depth>,
 }
 
+/// Where a frame holds a local.
+#[derive(Clone, Copy)]
+struct Framed {
+    /// An index into [`Lowerer::frames`].
+    frame: u32,
+    offset: u32,
+}
+
+/// How the IR function that bound a local reaches it.
 #[derive(Clone, Copy)]
 enum Direct {
     Variables(u32),
@@ -75,7 +83,7 @@ impl<'a> Lowerer<'_, 'a> {
         self.current.frame_base = FrameBase::Own { slot: None, outer };
         self.start_notes(position);
         self.current.style = self.first_style();
-        let record = self.frame_identity().map(Record::new);
+        let record = self.frame_identity().map(FrameRecord::new);
         let has_record = record.is_some();
         self.frames.push(Frame::new(result, record));
         if let Some(activation) = self.current.activation {
@@ -178,7 +186,7 @@ impl<'a> Lowerer<'_, 'a> {
                 let direct = Some(Direct::Variables(self.current.ssa.declare(values)));
                 let framed = local.captured.then(|| self.frame_home(local.ty));
                 self.homes[id.index()] = self.home(direct, framed);
-                if let Some((_, offset)) = framed {
+                if let Some(Framed { offset, .. }) = framed {
                     let copy = self.frame().plus(offset);
                     self.store_value(copy, local.ty, &value);
                 }
@@ -216,12 +224,12 @@ impl<'a> Lowerer<'_, 'a> {
         }
     }
 
-    fn home(&self, direct: Option<Direct>, framed: Option<(u32, u32)>) -> Home {
+    fn home(&self, direct: Option<Direct>, framed: Option<Framed>) -> Home {
         Home { function: self.current.symbol, direct, framed, is_lasting: false, depth: None }
     }
 
-    fn frame_home(&mut self, ty: Type) -> (u32, u32) {
-        (self.frames.len() as u32 - 1, self.reserve(ty.size(), ty.align()))
+    fn frame_home(&mut self, ty: Type) -> Framed {
+        Framed { frame: self.frames.len() as u32 - 1, offset: self.reserve(ty.size(), ty.align()) }
     }
 
     /// Brings a local into scope as the value at `address`, which is not on the stack.
@@ -234,7 +242,7 @@ impl<'a> Lowerer<'_, 'a> {
         let local = &self.locals[id.index()];
         let framed = (local.captured || self.has_record()).then(|| {
             let (framed, frame) = (self.frame_home(local.ty.pointer()), self.frame());
-            self.store(frame.plus(framed.1), address);
+            self.store(frame.plus(framed.offset), address);
             framed
         });
         let home = self.home(Some(Direct::Memory(address.into())), framed);
@@ -249,7 +257,7 @@ impl<'a> Lowerer<'_, 'a> {
         }
         let framed = local.captured.then(|| self.frame_home(local.ty));
         let address = match framed {
-            Some((_, offset)) => self.frame().plus(offset),
+            Some(Framed { offset, .. }) => self.frame().plus(offset),
             None => self.stack(local.ty.size(), local.ty.align()),
         };
         let direct = framed.is_none().then_some(Direct::Memory(address));
@@ -263,7 +271,7 @@ impl<'a> Lowerer<'_, 'a> {
         if self.is_noted(id) {
             let address = match self.homes[id.index()] {
                 Home { direct: Some(Direct::Memory(address)), .. } => address,
-                Home { framed: Some((_, offset)), .. } => self.frame().plus(offset),
+                Home { framed: Some(Framed { offset, .. }), .. } => self.frame().plus(offset),
                 _ => unreachable!("a local that is noted is in memory"),
             };
             self.note_local(id, address);
@@ -276,7 +284,7 @@ impl<'a> Lowerer<'_, 'a> {
             return;
         }
         let storage = match self.homes[id.index()] {
-            Home { framed: Some((_, offset)), is_lasting, .. } => {
+            Home { framed: Some(Framed { offset, .. }), is_lasting, .. } => {
                 Storage::Frame { offset, indirect: is_lasting }
             }
             Home { direct: Some(Direct::Memory(address)), .. } => Storage::Memory(address),
@@ -328,7 +336,7 @@ impl<'a> Lowerer<'_, 'a> {
             }
             Some(Direct::Memory(address)) => Place::Memory(address),
             None => {
-                let (frame, offset) = framed.expect("a captured local is in a frame");
+                let Framed { frame, offset } = framed.expect("a captured local is in a frame");
                 self.note_capture(id, frame, offset, is_lasting);
                 let slot = self.frame_at(frame).plus(offset);
                 Place::Memory(if is_lasting { self.load(ir::Type::PTR, slot).into() } else { slot })

@@ -2,7 +2,8 @@
 //! conditions, checks, cells and the installer. A backend sees none of it.
 //!
 //! A [`Lowering`] collects what will be linked into one image. Each body is lowered by itself, on
-//! any thread, by [`Lowering::lower`]; start there, and go on to `expr`.
+//! any thread, by [`Lowering::lower`]; start there, and go on to `expr`. `ssa` builds the IR, and `runtime`
+//! declares all that the code can call in the runtime.
 
 #![forbid(unsafe_code)]
 
@@ -51,7 +52,7 @@ mod waiting;
 mod wrappers;
 mod write;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use flan_check::tree::{Body, Instance};
 use flan_check::{DefId, DefKind, Definition, Program};
@@ -99,19 +100,18 @@ pub struct Lowering<'l> {
     waiters: Arc<Waiters>,
     running_calls: Option<&'l FxHashMap<DefId, Calls>>,
     /// Whether the user's code has a `defextern` or a `defexport`.
-    declares_c: std::sync::OnceLock<bool>,
+    declares_c: OnceLock<bool>,
 }
 
 impl<'l> Lowering<'l> {
     pub fn new(program: &'l Program, target: Target<'l>, bounds_checks: bool) -> Self {
-        let (symbols, mentions, regions, declares_c) = Default::default();
         Self {
             program,
             target,
-            symbols,
-            mentions,
+            symbols: Symbols::default(),
+            mentions: Mentions::default(),
             c_convention: CConvention::SYSTEM_V,
-            regions,
+            regions: regions::Regions::default(),
             anchors: anchors::Anchors::default(),
             bounds_checks,
             checks_memory: false,
@@ -120,7 +120,7 @@ impl<'l> Lowering<'l> {
             effort: Effort::Full,
             waiters: Arc::default(),
             running_calls: None,
-            declares_c,
+            declares_c: OnceLock::new(),
         }
     }
 

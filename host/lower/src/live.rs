@@ -26,7 +26,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use effort::{Deferred, Effort};
 pub use guards::Premise;
-pub(crate) use inline::{InlinedCall, Inlining, Outcome};
+pub(crate) use inline::{InlinedCall, InliningState, Outcome};
 pub use inlinees::Inlinees;
 pub(crate) use pace::Findings;
 pub(crate) use smooth::Style;
@@ -126,9 +126,7 @@ impl Lowering<'_> {
     /// old callers keep a body that fits them.
     pub fn cell_key(&self, instance: Instance) -> String {
         let types = instance.arguments.iter().copied().chain([self.function_type(instance)]);
-        let fingerprint = types.fold(0, |hash, ty| {
-            flan_runtime::abi::hash_step(hash, self.live().fingerprints.of(ty))
-        });
+        let fingerprint = self.live().fingerprints.of_all(types);
         format!("{} {fingerprint:016x}", self.instance_name(instance))
     }
 

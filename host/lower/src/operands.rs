@@ -213,6 +213,7 @@ impl<'a> Lowerer<'_, 'a> {
         for &(node, _) in conversions {
             if self.watched(node).is_none() {
                 let indices = indexed(node.implicit_place().expect("it is a conversion")).count();
+                // Its words are the flag, the pointer that the path starts from, and the indices.
                 let (record, no) = (self.stack(8 * (2 + indices as u32), 8), self.word(0u64));
                 self.store(record, no);
                 let node = std::ptr::from_ref(node).addr();

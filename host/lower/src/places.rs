@@ -62,8 +62,8 @@ impl Place {
 /// A place whose operands have been evaluated.
 #[derive(Clone)]
 pub(crate) struct Path {
-    start: Start,
-    steps: SmallVec<[Step; 3]>,
+    start: PathStart,
+    steps: SmallVec<[PathStep; 3]>,
     position: Position,
 }
 
@@ -76,11 +76,11 @@ impl Path {
         };
         let start = self.steps.iter().fold(place, whole);
         match (&self.start, start.kind) {
-            (&Start::Pointer(value), ExprKind::Deref(pointer)) => Some((pointer, value.into())),
-            (Start::Fixed(Place::Values { values, .. }), _) => {
+            (&PathStart::Pointer(value), ExprKind::Deref(pointer)) => Some((pointer, value.into())),
+            (PathStart::Fixed(Place::Values { values, .. }), _) => {
                 Some((start, Operand::Scalars(values.clone())))
             }
-            (&Start::Fixed(Place::Memory(address)), _) if !start.is_place() => {
+            (&PathStart::Fixed(Place::Memory(address)), _) if !start.is_place() => {
                 Some((start, Operand::Memory(address)))
             }
             _ => None,
@@ -90,16 +90,16 @@ impl Path {
     /// The pointer that it starts from, and its indices.
     pub fn operands(&mut self) -> impl Iterator<Item = &mut Value> {
         let pointer =
-            if let Start::Pointer(pointer) = &mut self.start { Some(pointer) } else { None };
+            if let PathStart::Pointer(pointer) = &mut self.start { Some(pointer) } else { None };
         pointer.into_iter().chain(self.steps.iter_mut().filter_map(|step| match step {
-            Step::Index { index, .. } => Some(index),
-            Step::Field(_) | Step::Lanes => None,
+            PathStep::Index { index, .. } => Some(index),
+            PathStep::Field(_) | PathStep::Lanes => None,
         }))
     }
 }
 
 #[derive(Clone)]
-enum Start {
+enum PathStart {
     Local(LocalId),
     Fixed(Place),
     /// Memory that may not be there.
@@ -107,7 +107,7 @@ enum Start {
 }
 
 #[derive(Clone, Copy)]
-enum Step {
+enum PathStep {
     Field(Field),
     /// From a Simd to its Array.
     Lanes,
@@ -138,27 +138,31 @@ fn is_array(ty: Type) -> bool {
 impl<'a> Lowerer<'_, 'a> {
     pub fn path(&mut self, node: Node<'a>) -> Flow<Path> {
         let start = match node.kind {
-            ExprKind::Local(local) => Start::Local(local),
-            ExprKind::Global(id) => Start::Fixed(Place::Memory(self.global_address(id).into())),
+            ExprKind::Local(local) => PathStart::Local(local),
+            ExprKind::Global(id) => PathStart::Fixed(Place::Memory(self.global_address(id).into())),
             ExprKind::CGlobal(name) => {
                 self.note_shared(node.ty);
                 let symbol = self.symbol(Key::External(name, SymbolKind::DATA));
-                Start::Fixed(Place::Memory(self.symbol_address(symbol).into()))
+                PathStart::Fixed(Place::Memory(self.symbol_address(symbol).into()))
             }
-            ExprKind::Deref(pointer) => Start::Pointer(self.scalar(pointer)?),
+            ExprKind::Deref(pointer) => PathStart::Pointer(self.scalar(pointer)?),
             ExprKind::Field(whole, field) => {
                 if let Shape::Union(_) = whole.ty.shape() {
                     self.note_pun(Pun::Union(whole.ty));
                 }
                 let mut path = self.path(whole)?;
-                path.steps.push(if whole.ty.is_simd() { Step::Lanes } else { Step::Field(*field) });
+                path.steps.push(if whole.ty.is_simd() {
+                    PathStep::Lanes
+                } else {
+                    PathStep::Field(*field)
+                });
                 return Ok(path);
             }
             ExprKind::Index(sequence, index) => {
                 let mut path = self.sequence_path(sequence)?;
                 let index =
                     self.with_path_waiting((sequence, &path), [index], |it| it.scalar(index))?;
-                path.steps.push(Step::Index {
+                path.steps.push(PathStep::Index {
                     sequence: sequence.ty,
                     index,
                     position: node.position,
@@ -182,14 +186,14 @@ impl<'a> Lowerer<'_, 'a> {
         };
         let value = self.borrowed(sequence)?;
         self.store_value(address, sequence.ty, &value);
-        let start = Start::Fixed(Place::Memory(address));
+        let start = PathStart::Fixed(Place::Memory(address));
         Ok(Path { start, steps: SmallVec::new(), position: sequence.position })
     }
 
     fn temporary_path(&mut self, node: Node<'a>) -> Flow<Path> {
         let value = self.value(node)?;
         Ok(Path {
-            start: Start::Fixed(self.place_of(value, node.ty)),
+            start: PathStart::Fixed(self.place_of(value, node.ty)),
             steps: SmallVec::new(),
             position: node.position,
         })
@@ -214,16 +218,15 @@ impl<'a> Lowerer<'_, 'a> {
 
     /// Taking an address is no use of the pointers on the way, which may then be nil.
     fn follow_for(&mut self, path: &Path, is_used: bool) -> Place {
-        let reads_header =
-            |step: &Step| matches!(step, Step::Index { sequence, .. } if !is_array(*sequence));
+        let reads_header = |step: &PathStep| matches!(step, PathStep::Index { sequence, .. } if !is_array(*sequence));
         let mut place = match &path.start {
-            Start::Local(local) => self.local_place(*local),
-            Start::Fixed(place) => place.clone(),
-            Start::Pointer(pointer) => {
+            PathStart::Local(local) => self.local_place(*local),
+            PathStart::Fixed(place) => place.clone(),
+            PathStart::Pointer(pointer) => {
                 if is_used || path.steps.iter().any(reads_header) {
                     let fields = path.steps.iter().map_while(|step| match *step {
-                        Step::Field(offset) => Some(offset),
-                        Step::Lanes | Step::Index { .. } => None,
+                        PathStep::Field(offset) => Some(offset),
+                        PathStep::Lanes | PathStep::Index { .. } => None,
                     });
                     self.mark_dereference(
                         *pointer,
@@ -237,9 +240,9 @@ impl<'a> Lowerer<'_, 'a> {
         };
         for (done, &step) in (1..).zip(&path.steps) {
             place = match step {
-                Step::Field(field) => place.field(&field),
-                Step::Lanes => Place::Memory(self.lanes_in_memory(&place)),
-                Step::Index { sequence, index, position } => {
+                PathStep::Field(field) => place.field(&field),
+                PathStep::Lanes => Place::Memory(self.lanes_in_memory(&place)),
+                PathStep::Index { sequence, index, position } => {
                     let elements = self.elements(&place, sequence, position);
                     let len = self.len(&place, sequence);
                     self.check_bounds(Condition::UGE, [index, len], len, position);
@@ -426,7 +429,7 @@ impl<'a> Lowerer<'_, 'a> {
                 copy.plus(offset)
             }
         };
-        Some(Path { start: Start::Pointer(self.pointer(address)), ..path.clone() })
+        Some(Path { start: PathStart::Pointer(self.pointer(address)), ..path.clone() })
     }
 
     pub fn slice(

@@ -1,8 +1,8 @@
 //! Which values live in SSA, and as what.
 //!
-//! A value of up to [`MAX_RESULTS`] scalars is that many SSA values. An enum is its tag, then the
-//! scalars of all its variants merged by offset. Arrays, which are indexed, and unions stay in
-//! memory, and so do a struct with bit-fields and an enum whose variants do not line up. A Simd is one scalar.
+//! A value of up to [`MAX_RESULTS`] scalars is that many SSA values, and a Simd is one. An enum is its tag,
+//! then the scalars of all its variants merged by offset. Arrays, which are indexed, and unions stay in
+//! memory, and so do a struct with bit-fields and an enum whose variants do not line up.
 
 use flan_check::{Shape, Type, TypeKind};
 use flan_plugin_api::ir::{self, MAX_RESULTS};
@@ -105,7 +105,7 @@ pub(crate) fn each_scalar(
         TypeKind::Closure(..) => visit(offset, ir::Type::PTR).and(visit(offset + 8, ir::Type::PTR)),
         TypeKind::Array(count, element) => (0..count as u32)
             .try_for_each(|index| each_scalar(element, offset + index * element.size(), visit)),
-        _ => {
+        TypeKind::Nominal(..) => {
             if let Shape::Enum(_) = ty.shape() {
                 visit(offset, tag_scalar(ty))?;
             }
@@ -116,6 +116,18 @@ pub(crate) fn each_scalar(
                 None => each_scalar(field.ty, offset + field.offset, visit),
             })
         }
+        TypeKind::Bool
+        | TypeKind::Int(_)
+        | TypeKind::Float(_)
+        | TypeKind::Ptr(_)
+        | TypeKind::Fn(..)
+        | TypeKind::Callback(..) => unreachable!("it is one scalar"),
+        TypeKind::Unit
+        | TypeKind::Never
+        | TypeKind::Error
+        | TypeKind::Variable(_)
+        | TypeKind::Size(_)
+        | TypeKind::ArrayOf(..) => Some(()),
     }
 }
 

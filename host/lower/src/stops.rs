@@ -61,8 +61,45 @@ fn own_stops(node: Node<'_>) -> Stops {
         | E::Call(Callee::C { .. }, _)
         | E::Match(..)
         | E::Loop(_) => Stops::Inside,
-        // It is always safe to say so.
-        _ => Stops::Anywhere,
+        // These may run other Flan code, if only a handler.
+        E::Call(Callee::Function(_) | Callee::Value(_), _)
+        | E::New(_)
+        | E::Alloc(_)
+        | E::Free(_)
+        | E::Write(_)
+        | E::Quote(..)
+        | E::Signal(_)
+        | E::Error(_)
+        | E::Require { .. }
+        | E::RequireBounds { .. }
+        | E::Rarely { .. }
+        | E::InvokeRestart(..)
+        | E::Defer(_)
+        | E::HandlerBind(..)
+        | E::Catch(..)
+        | E::WithArena(..)
+        | E::Callback(_)
+        | E::Coroutine(..)
+        | E::Yield
+        | E::Resumption(_)
+        | E::FrameBoundary
+        | E::Reentry(_) => Stops::Anywhere,
+        // These could not recurse, but the cautious answer costs only a record and a poll.
+        E::CGlobal(_)
+        | E::PointerAdd(..)
+        | E::Slice { .. }
+        | E::View { .. }
+        | E::Hash(_)
+        | E::Function(_)
+        | E::CFunction(_)
+        | E::Lambda(_)
+        | E::FnToClosure(_)
+        | E::Captured { .. }
+        | E::Alias(..)
+        | E::Update(_)
+        | E::Site
+        | E::IsLive
+        | E::Element(_) => Stops::Anywhere,
     }
 }
 

@@ -66,7 +66,7 @@ impl<'a> Lowerer<'_, 'a> {
         };
         let is_renamed = |lowerer: &mut Self, region: Value| {
             let name = lowerer.load(ir::Type::I64, region.into());
-            // Like a header, it is no number of the program's.
+            // As with a sequence's header, no store of a number in the program can change it.
             lowerer.current.ssa.builder.set_region(Region::HEADER);
             lowerer.compare(Condition::NE, name, allocator)
         };
@@ -103,8 +103,7 @@ impl<'a> Lowerer<'_, 'a> {
 
     /// The prelude and `std:thread` call no C that keeps an address.
     fn tracks_addresses(&self) -> bool {
-        let in_threads = || self.definition.is_some_and(|it| it.source().path == "std:thread");
-        self.is_live() && !self.in_prelude() && !in_threads()
+        self.is_live() && !self.in_prelude() && !self.in_std_thread()
     }
 
     fn give(&mut self, value: &Operand, ty: Type) {
@@ -126,7 +125,7 @@ impl<'a> Lowerer<'_, 'a> {
         }
     }
 
-    /// Comes after it. C may give an address back through a pointer to a pointer, and may read what the
+    /// Comes after a call of a C function. C may give an address back through a pointer to a pointer, and may read what the
     /// program writes behind the `result`.
     pub fn take_back_from_c(&mut self, arguments: &[Node<'a>], operands: &[Operand], result: Type) {
         if self.tracks_addresses() && !result.is_number() {

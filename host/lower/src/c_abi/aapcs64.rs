@@ -8,7 +8,7 @@
 use flan_check::{Type, TypeKind};
 use flan_plugin_api::ir;
 
-use super::{Argument, Passing, Plan, Types};
+use super::{Argument, CallPlan, Passing, Types};
 use crate::Scratch;
 use crate::scalars::{each_scalar, scalar_type};
 
@@ -107,8 +107,8 @@ impl Used {
     }
 }
 
-pub(super) fn plan(scratch: &mut Scratch, parameters: &[Type], result: Type) -> Plan {
+pub(super) fn plan(scratch: &mut Scratch, parameters: &[Type], result: Type) -> CallPlan {
     let mut used = Used::default();
     let arguments = parameters.iter().map(|&ty| used.place(ty, classify(scratch, ty))).collect();
-    Plan { arguments, result: classify(scratch, result) }
+    CallPlan { arguments, result: classify(scratch, result) }
 }

@@ -4,7 +4,7 @@ use flan_check::Type;
 use flan_plugin_api::ir;
 use flan_plugin_api::sysv::{self, Class, Registers, Stack};
 
-use super::{Argument, Passing, Plan};
+use super::{Argument, CallPlan, Passing};
 use crate::Scratch;
 use crate::scalars::{each_scalar, scalar_type};
 
@@ -30,7 +30,7 @@ fn classify(scratch: &mut Scratch, ty: Type) -> Passing {
     }
 }
 
-pub(super) fn plan(scratch: &mut Scratch, parameters: &[Type], result: Type) -> Plan {
+pub(super) fn plan(scratch: &mut Scratch, parameters: &[Type], result: Type) -> CallPlan {
     let (result, mut registers) = (classify(scratch, result), Registers::default());
     if let Passing::Memory = result {
         registers.take(&[ir::Type::PTR]);
@@ -48,5 +48,5 @@ pub(super) fn plan(scratch: &mut Scratch, parameters: &[Type], result: Type) -> 
         };
         Argument { skipped, ..passing.into() }
     };
-    Plan { arguments: parameters.iter().map(argument).collect(), result }
+    CallPlan { arguments: parameters.iter().map(argument).collect(), result }
 }

@@ -3,7 +3,7 @@
 use flan_check::Type;
 use flan_plugin_api::ir;
 
-use super::{Passing, Plan, Types};
+use super::{CallPlan, Passing, Types};
 use crate::scalars::scalar_type;
 use crate::simd::vector_type;
 
@@ -26,7 +26,7 @@ fn classify_result(ty: Type) -> Passing {
     }
 }
 
-pub(super) fn plan(parameters: &[Type], result: Type) -> Plan {
+pub(super) fn plan(parameters: &[Type], result: Type) -> CallPlan {
     let arguments = parameters.iter().map(|&ty| classify(ty).into()).collect();
-    Plan { arguments, result: classify_result(result) }
+    CallPlan { arguments, result: classify_result(result) }
 }

@@ -88,7 +88,7 @@ impl Lowering<'_> {
         self.symbols.get(self.symbols.intern(code).0).assumptions.get_or_init(|| all.into());
     }
 
-    /// Those of the code of `own`, or of an expression, in order.
+    /// The sorted assumptions of the code of `own`, or of an expression if that is absent.
     pub(super) fn assumptions_of(&self, own: Option<Instance>, mentions: &Mentions) -> Vec<u64> {
         let mut all = own.map_or(Vec::new(), |own| self.layouts_of(own));
         for &used in &mentions.interfaces {

@@ -67,7 +67,7 @@ impl Lowering<'_> {
     }
 }
 
-/// Absent if some of the code is cut out into functions of its own.
+/// How many loops a tree has. Absent if some of the code is cut out into functions of its own.
 fn count_loops(node: Node<'_>) -> Option<usize> {
     let mut count = Some(usize::from(matches!(node.kind, ExprKind::Loop(_))));
     for_each_detached(node, |_| count = None);

@@ -22,7 +22,7 @@ impl Premise {
 
     /// That no pun leads the type with this hash to a sequence's header.
     pub(crate) fn of_stores(hash: u64) -> Self {
-        // That is above the number of any definition.
+        // The top bit keeps it apart from every definition's number.
         Self(hash | 1 << 63)
     }
 }

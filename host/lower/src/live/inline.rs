@@ -36,15 +36,15 @@ const MAX_NODES_OF_CALL: u32 = 1000;
 
 /// What a lowerer keeps track of in order to inline.
 #[derive(Default)]
-pub(crate) struct Inlining<'a> {
-    /// That of the definition, and then that of each function which is being inlined. The entry at
-    /// `current` is blank, since the lowerer's own fields hold it.
+pub(crate) struct InliningState<'a> {
+    /// The definition, and then each function that is being inlined. The entry at `current` is blank:
+    /// its parts are swapped into the lowerer's own fields, where all other code looks for them.
     sources: Vec<Source<'a>>,
     current: SourceId,
     /// The function that the current source is, unless it is the definition.
     inlinee: Option<&'a Inlinee<'a>>,
     /// The current source's locals that are known closures.
-    closures: Vec<(LocalId, Code<'a>)>,
+    closures: Vec<(LocalId, KnownCode<'a>)>,
     /// How many nodes it has added to the definition.
     nodes: u32,
 }
@@ -61,19 +61,19 @@ struct Source<'a> {
     rewritten: Option<&'a Rewritten<'a>>,
     homes: Vec<Home>,
     findings: Findings,
-    closures: Vec<(LocalId, Code<'a>)>,
+    closures: Vec<(LocalId, KnownCode<'a>)>,
 }
 
 /// What a call is known to run.
 #[derive(Clone, Copy)]
-enum Code<'a> {
+enum KnownCode<'a> {
     Function(Instance),
     Closure(&'a tree::Function<'a>, SourceId, Birthplace),
 }
 
 /// That a call is to be inlined, and how.
-pub(crate) struct Plan<'a> {
-    code: Code<'a>,
+pub(crate) struct InliningPlan<'a> {
+    code: KnownCode<'a>,
     way: Way<'a>,
 }
 
@@ -114,10 +114,10 @@ impl<'a> Lowerer<'_, 'a> {
         &mut self,
         callee: Callee<'a>,
         arguments: &[Node<'a>],
-    ) -> Option<Plan<'a>> {
+    ) -> Option<InliningPlan<'a>> {
         let (code, way) = match (self.current.style, callee) {
             (Style::AsWritten, _) | (_, Callee::C { .. }) => return None,
-            (Style::Smooth { .. }, Callee::Function(it)) => (Code::Function(it), Way::Within),
+            (Style::Smooth { .. }, Callee::Function(it)) => (KnownCode::Function(it), Way::Within),
             (Style::Smooth { .. }, Callee::Value(closure)) => {
                 (self.known_code(closure).expect("smooth code has no other call"), Way::Within)
             }
@@ -126,10 +126,13 @@ impl<'a> Lowerer<'_, 'a> {
                 let way = self.pacer().of_callee(instance, arguments).map(Way::Smooth);
                 let is_rough = way.is_none() && self.inlines_rough(instance, arguments);
                 let way = way.or(is_rough.then_some(Way::Rough));
-                (Code::Function(instance), way.or_else(|| self.own_exit(instance).map(Way::Exit))?)
+                (
+                    KnownCode::Function(instance),
+                    way.or_else(|| self.own_exit(instance).map(Way::Exit))?,
+                )
             }
         };
-        Some(Plan { code, way })
+        Some(InliningPlan { code, way })
     }
 
     pub(super) fn may_inline_more(&self) -> bool {
@@ -161,47 +164,62 @@ impl<'a> Lowerer<'_, 'a> {
 
     pub fn inlined_value(
         &mut self,
-        plan: &Plan<'a>,
+        plan: &InliningPlan<'a>,
         call: Node<'a>,
         arguments: &[Node<'a>],
         destination: Option<Address>,
     ) -> Flow<Operand> {
         let operands = self.arguments(arguments, true)?;
         let join = self.start_join(call.ty, destination);
-        self.follow_plan(plan, Call { node: call, arguments, operands: &operands }, join.into());
+        self.follow_plan(
+            plan,
+            EvaluatedCall { node: call, arguments, operands: &operands },
+            join.into(),
+        );
         self.end_join(join)
     }
 
     /// As [`Self::branch`], for a call. The callee's own tests then jump straight to the labels.
     pub fn inlined_branch(
         &mut self,
-        plan: &Plan<'a>,
+        plan: &InliningPlan<'a>,
         call: Node<'a>,
         arguments: &[Node<'a>],
         outcome: Outcome,
     ) -> Diverged {
         self.releasing(|lowerer| {
             let Ok(operands) = lowerer.arguments(arguments, true) else { return Diverged };
-            lowerer.follow_plan(plan, Call { node: call, arguments, operands: &operands }, outcome)
+            lowerer.follow_plan(
+                plan,
+                EvaluatedCall { node: call, arguments, operands: &operands },
+                outcome,
+            )
         })
     }
 
-    fn follow_plan(&mut self, plan: &Plan<'a>, call: Call<'_, 'a>, outcome: Outcome) -> Diverged {
+    fn follow_plan(
+        &mut self,
+        plan: &InliningPlan<'a>,
+        call: EvaluatedCall<'_, 'a>,
+        outcome: Outcome,
+    ) -> Diverged {
         let lower = |lowerer: &mut Self| match (plan.code, lowerer.current.style) {
-            (Code::Function(instance), Style::AsWritten) => {
+            (KnownCode::Function(instance), Style::AsWritten) => {
                 lowerer.call_as_written(instance, call, outcome)
             }
-            (Code::Function(instance), _) => lowerer.inline_function(instance, None, call, outcome),
-            (Code::Closure(code, source, born), _) => {
+            (KnownCode::Function(instance), _) => {
+                lowerer.inline_function(instance, None, call, outcome)
+            }
+            (KnownCode::Closure(code, source, born), _) => {
                 lowerer.inline_closure(code, (source, born), call, outcome)
             }
         };
         match (&plan.way, plan.code) {
             (Way::Smooth(pace), _) => self.guarded(*pace, lower),
-            (Way::Rough, Code::Function(it)) if !self.lowering.in_prelude(it.definition) => {
+            (Way::Rough, KnownCode::Function(it)) if !self.lowering.in_prelude(it.definition) => {
                 self.under_guard(Style::Searching, lower)
             }
-            (&Way::Exit(exit), Code::Function(instance)) => {
+            (&Way::Exit(exit), KnownCode::Function(instance)) => {
                 let calls = self.label();
                 if self.current.ssa.facts.guard_holds || self.unless_outdated_to(calls).is_ok() {
                     self.in_style(Style::AsWritten, |lowerer| {
@@ -227,7 +245,12 @@ impl<'a> Lowerer<'_, 'a> {
         self.reach(holds)
     }
 
-    fn call_as_written(&mut self, callee: Instance, call: Call<'_, 'a>, to: Outcome) -> Diverged {
+    fn call_as_written(
+        &mut self,
+        callee: Instance,
+        call: EvaluatedCall<'_, 'a>,
+        to: Outcome,
+    ) -> Diverged {
         let &tree::Expr { ty, position, .. } = call.node;
         let destination = if let Outcome::Value(join) = to { join.memory } else { None };
         self.mark(position);
@@ -244,7 +267,7 @@ impl<'a> Lowerer<'_, 'a> {
         &mut self,
         instance: Instance,
         exit: Option<(EarlyExit<'a>, Label)>,
-        call: Call<'_, 'a>,
+        call: EvaluatedCall<'_, 'a>,
         to: Outcome,
     ) -> Diverged {
         let callee = self.inlinees.and_then(|all| all.get(instance)).expect("it is an inlinee");
@@ -282,7 +305,7 @@ impl<'a> Lowerer<'_, 'a> {
         &mut self,
         code: &tree::Function<'a>,
         (source, born): (SourceId, Birthplace),
-        call: Call<'_, 'a>,
+        call: EvaluatedCall<'_, 'a>,
         to: Outcome,
     ) -> Diverged {
         let mut inlined = self.start_inlined(call.node, to);
@@ -291,6 +314,7 @@ impl<'a> Lowerer<'_, 'a> {
             false => self.inlining.sources[source.0].inlinee,
         };
         let owner = inlinee.map_or(self.outermost, |it| self.symbol(Key::Body(it.instance)));
+        // Code that is cut out is numbered from 1, so this symbol is only ever a name.
         inlined.symbol = Some(self.symbol(Key::Nested(owner, 0)));
         inlined.shown.name = Some(format!("fn in {}", self.lowering.shown_owner(owner)));
         inlined.shown.enclosing = Some(self.way_to(born));
@@ -362,7 +386,7 @@ impl<'a> Lowerer<'_, 'a> {
         let left = std::mem::replace(&mut self.inlining.current, id);
         for SourceId(index) in [left, id].into_iter().filter(|_| left.0 != id.0) {
             use std::mem::swap;
-            let Inlining { sources, inlinee, closures, .. } = &mut self.inlining;
+            let InliningState { sources, inlinee, closures, .. } = &mut self.inlining;
             let source = &mut sources[index];
             swap(&mut source.definition, &mut self.definition);
             swap(&mut source.inlinee, inlinee);
@@ -387,12 +411,12 @@ impl<'a> Lowerer<'_, 'a> {
         Some(self.conclude(outcome, value))
     }
 
-    fn known_code(&self, closure: Node<'a>) -> Option<Code<'a>> {
+    fn known_code(&self, closure: Node<'a>) -> Option<KnownCode<'a>> {
         if let ExprKind::Lambda(code) = closure.kind {
-            return Some(Code::Closure(code, self.inlining.current, self.birthplace()));
+            return Some(KnownCode::Closure(code, self.inlining.current, self.birthplace()));
         }
         if let ExprKind::Function(instance) = closure.kind {
-            return Some(Code::Function(instance));
+            return Some(KnownCode::Function(instance));
         }
         let ExprKind::Local(local) = closure.kind else { return None };
         self.inlining.closures.iter().find(|known| known.0 == local).map(|known| known.1)
@@ -447,7 +471,7 @@ impl<'a> Lowerer<'_, 'a> {
 
 /// A call whose arguments have been evaluated.
 #[derive(Clone, Copy)]
-struct Call<'c, 'a> {
+struct EvaluatedCall<'c, 'a> {
     node: Node<'a>,
     arguments: &'c [Node<'a>],
     operands: &'c [Operand],

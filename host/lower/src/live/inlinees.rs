@@ -69,8 +69,12 @@ impl Lowering<'_> {
 impl<'t> Inlinees<'t> {
     /// `arena` keeps their trees.
     pub fn new(arena: &'t Bump) -> Self {
-        let (checked, known) = Default::default();
-        Self { arena, checked, known, chosen: FxHashSet::default() }
+        Self {
+            arena,
+            checked: FxHashMap::default(),
+            known: FxHashMap::default(),
+            chosen: FxHashSet::default(),
+        }
     }
 
     /// Checks a function once and keeps its tree, if it is one that may be inlined.

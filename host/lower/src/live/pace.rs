@@ -213,7 +213,7 @@ impl Pacer<'_, '_> {
             | E::RequireBounds { .. } => fails,
             // It grows a Vec or a Map, which is quick on average.
             E::Rarely { .. } => fails,
-            // That runs its `defer`s.
+            // Freeing a coroutine runs its `defer`s.
             E::Free(coroutine) if coroutine.ty.known().is_some() => return None,
             E::New(_) | E::Free(_) => in_runtime,
             E::Call(Callee::C { symbol, .. }, _) => (BRIEF_FUNCTIONS.contains(&symbol.text())
@@ -263,7 +263,10 @@ impl Pacer<'_, '_> {
             return Pace { steps, ..plain };
         }
         // A known divisor saves far more than a guard costs.
-        let is_constant = |divisor: &Node<'_>| matches!(divisor.kind, ExprKind::Global(id) if self.lowering.foldable(id).is_some());
+        let is_constant = |divisor: &Node<'_>| match divisor.kind {
+            ExprKind::Global(id) => self.lowering.foldable(id).is_some(),
+            _ => false,
+        };
         let can_fail = right.iter().any(|divisor| !matches!(divisor.kind, ExprKind::Bits(1..)));
         Pace { can_fail, needs_guard: right.iter().any(is_constant), ..plain }
     }
@@ -326,7 +329,7 @@ impl Pacer<'_, '_> {
 
     /// That of one turn of a loop, with its test.
     pub fn of_turn(&mut self, repeated: &Loop<'_>) -> Option<Pace> {
-        // That also notes the interval of its variable.
+        // This is called for its note of the interval of the loop's variable.
         self.most_turns(repeated);
         let outer = std::mem::replace(&mut self.in_loop, true);
         let own = Pace { steps: 1, nodes: 1, can_fail: true, ..Pace::default() };
@@ -346,7 +349,7 @@ impl Pacer<'_, '_> {
         turn.map(|turn| Pace { needs_guard: turn.needs_guard || keeps_headers(turn), ..turn })
     }
 
-    /// Also says whether that depends on the value of a constant.
+    /// A bound on a loop's turns, and whether that depends on the value of a constant.
     fn most_turns(&mut self, repeated: &Loop<'_>) -> Option<(u32, bool)> {
         match repeated.kind {
             LoopKind::Range { variable, from, to, step } => {
@@ -400,7 +403,7 @@ impl Pacer<'_, '_> {
             .then_some(interval)
     }
 
-    /// Nothing is known of any other computation, which is true whatever it is.
+    /// The interval of a length, a conversion or some arithmetic. Any other node is safely unknown.
     fn computed_interval(&mut self, node: Node<'_>) -> Option<Interval> {
         if let ExprKind::Len(array) = node.kind {
             let TypeKind::Array(count, _) = array.ty.kind() else { return None };

@@ -37,7 +37,7 @@ const MAX_CARRIED_SCALARS: usize = 48;
 /// With more than this, they are saved before an inner loop, since each of its checks would carry them.
 const MAX_UNSAVED_AT_LOOP: usize = 24;
 
-pub(crate) struct Record {
+pub(crate) struct FrameRecord {
     pub descriptor: FrameDescriptor,
     /// The locals that are in scope, outermost first. Those of inlined calls follow their callers'.
     scope: Vec<ShownLocal>,
@@ -45,13 +45,13 @@ pub(crate) struct Record {
     described: usize,
 }
 
-impl Record {
+impl FrameRecord {
     pub fn new(descriptor: FrameDescriptor) -> Self {
         Self { descriptor, scope: Vec::new(), described: 0 }
     }
 }
 
-/// A local's place in [`Record::scope`].
+/// A local's place in [`FrameRecord::scope`].
 #[derive(Clone, Copy)]
 pub(crate) struct Depth(u32);
 
@@ -126,7 +126,7 @@ impl<'a> Lowerer<'_, 'a> {
         self.frames.last().is_some_and(|frame| frame.record.is_some())
     }
 
-    fn record(&mut self) -> &mut Record {
+    fn record(&mut self) -> &mut FrameRecord {
         self.innermost_frame().record.as_mut().expect("it has a record")
     }
 
@@ -222,7 +222,7 @@ impl<'a> Lowerer<'_, 'a> {
                 Storage::Frame { offset, indirect } => (offset, indirect),
             };
             let (name, ty) = (name.map_or("", Name::text).into(), self.type_id(ty));
-            let Record { descriptor, scope, described } = self.record();
+            let FrameRecord { descriptor, scope, described } = self.record();
             let outer = scope[..depth].last().filter(|_| !starts_call).map(|outer| outer.entry);
             (scope[depth].entry, scope[depth].offset) = (descriptor.locals.len() as u32, offset);
             let local =
@@ -290,7 +290,7 @@ impl<'a> Lowerer<'_, 'a> {
     /// The locals must be described.
     fn surroundings(&mut self) -> (Option<u32>, Option<u32>) {
         let record = self.frames.last_mut().and_then(|frame| frame.record.as_mut());
-        let Record { descriptor, scope, .. } = record.expect("it has a record");
+        let FrameRecord { descriptor, scope, .. } = record.expect("it has a record");
         let (mut first_local, mut inlined) = (0, None);
         for call in self.current.inlined.iter_mut().map(|call| &mut call.shown) {
             let Some(name) = &call.name else { continue };
@@ -419,7 +419,7 @@ impl<'a> Lowerer<'_, 'a> {
             let assigned = Vec::from_iter(assigned.map(|depth| depth.0 as usize));
             let entry = self.record().descriptor.loops.len() as u32;
             let point = self.add_point(position, Some(entry));
-            let Record { descriptor, scope, .. } = self.record();
+            let FrameRecord { descriptor, scope, .. } = self.record();
             let changing = assigned.into_iter().map(|depth| scope[depth].entry).collect();
             descriptor.loops.push(frame_abi::Loop { start: point, changing });
             self.store_point(point);
@@ -490,8 +490,11 @@ impl<'a> Lowerer<'_, 'a> {
     /// locals that the loop has `assigned` can then be assigned from the break loop too.
     pub fn poll(&mut self, position: Position, assigned: &[LocalId]) {
         // A thread that was unwound in the middle of `std:thread` could leave a lock held.
-        let in_threads = || self.definition.is_some_and(|it| it.source().path == "std:thread");
-        if matches!(self.lowering.target, Target::Program) || self.in_prelude() || in_threads() {
+
+        if matches!(self.lowering.target, Target::Program)
+            || self.in_prelude()
+            || self.in_std_thread()
+        {
             return;
         }
         self.current.ssa.facts.guard_holds = false;
@@ -500,7 +503,8 @@ impl<'a> Lowerer<'_, 'a> {
             let flag = lowerer.load_volatile(ir::Type::I32, flag);
             lowerer.compare_with(Condition::NE, flag, 0)
         };
-        // A `call_if` saves the registers itself. It asks again, lest it become a plain call.
+        // A `call_if` saves the registers itself, which a plain call would make the loop do. Even in the rare
+        // block it reads the flag again: given a condition known to hold, it would be made a plain call.
         let stop = |lowerer: &mut Self| {
             lowerer.mark(position);
             let (condition, site) = (is_asked(lowerer), lowerer.site(position));

@@ -37,12 +37,12 @@ impl Room {
         self.end.next_multiple_of(self.align)
     }
 
-    /// Gives the offset.
+    /// Makes room for a value, and gives its offset.
     pub fn add(&mut self, ty: Type) -> u32 {
         let (size, align) = if self.is_live { (WORD, WORD) } else { (ty.size(), ty.align()) };
         let offset = self.end.next_multiple_of(align);
         self.align = self.align.max(align);
-        // A frame this large cannot be allocated.
+        // The cap keeps later sums from overflowing. No frame that large can be allocated.
         self.end = offset.saturating_add(size).min(u32::MAX / 2);
         offset
     }

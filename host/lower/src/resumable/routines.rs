@@ -7,7 +7,6 @@ use std::sync::{Mutex, MutexGuard};
 use flan_check::tree::{Callback, Instance};
 use flan_check::{DefId, Type};
 use flan_plugin_api::ir::{Data, Relocation, SymbolId};
-use flan_runtime::abi::hash_step;
 use flan_runtime::abi::resumable::{Lead, LeadKind, Leads, Routine};
 use flan_runtime::agent::frame_abi::encode;
 use flan_runtime::agent::resumable_abi::{self, Description, Part, Renewal, Word};
@@ -29,10 +28,10 @@ pub(crate) struct Routines {
     /// The code of each Fn and Callback, by the function that it is written in and its number there.
     stored_code: Mutex<FxHashMap<(SymbolId, u32), SymbolId>>,
     /// A live module's routines, which wait for its `fn`s and callbacks to be given their keys.
-    undefined: Mutex<Vec<Undefined>>,
+    pending: Mutex<Vec<PendingRoutine>>,
 }
 
-struct Undefined {
+struct PendingRoutine {
     code: SymbolId,
     /// The usual form of the code.
     usual: SymbolId,
@@ -45,13 +44,13 @@ impl Routines {
         self.stored_code.lock().expect("inserting does not panic")
     }
 
-    fn undefined(&self) -> MutexGuard<'_, Vec<Undefined>> {
-        self.undefined.lock().expect("pushing does not panic")
+    fn pending(&self) -> MutexGuard<'_, Vec<PendingRoutine>> {
+        self.pending.lock().expect("pushing does not panic")
     }
 }
 
 /// A [`Lead`] before it has addresses.
-type Row = (SymbolId, Option<SymbolId>, LeadKind);
+type PendingLead = (SymbolId, Option<SymbolId>, LeadKind);
 
 /// Writable data that is zero but for some numbers and some addresses, each at its offset.
 fn data(
@@ -92,7 +91,7 @@ impl Lowering<'_> {
         self.symbols.get(form).content.get().map(|_| self.symbols.intern(Key::Routine(form)).0)
     }
 
-    fn define_leads(&self, symbol: SymbolId, mut rows: Vec<Row>) {
+    fn define_leads(&self, symbol: SymbolId, mut rows: Vec<PendingLead>) {
         rows.sort_by_cached_key(|&(code, ..)| self.name(code));
         let start = |index: usize| size_of::<Leads>() + index * size_of::<Lead>();
         let (mut numbers, mut addresses) =
@@ -110,7 +109,7 @@ impl Lowering<'_> {
         let Some(table) = self.symbols.find(&Key::Leads) else { return };
         let rows = self.symbols.iter().filter_map(|(symbol, entry)| {
             let code = match entry.key {
-                Key::FnClosure(ty) => return Some(wrapper_row(symbol, ty)),
+                Key::FnClosure(ty) => return Some(wrapper_lead(symbol, ty)),
                 Key::Entry(target, _) => target,
                 Key::Closure(instance, _) => self.symbols.find(&Key::Body(instance))?,
                 Key::Nested(..) => symbol,
@@ -122,16 +121,11 @@ impl Lowering<'_> {
     }
 }
 
-fn wrapper_row(symbol: SymbolId, ty: Type) -> Row {
+fn wrapper_lead(symbol: SymbolId, ty: Type) -> PendingLead {
     (symbol, None, if ty.is_callback() { LeadKind::Callback } else { LeadKind::Fn })
 }
 
 impl<'a> Lowerer<'_, 'a> {
-    /// Equal for two lists of types if they have the same layouts.
-    pub(super) fn signature_hash(&self, types: impl Iterator<Item = Type>) -> u64 {
-        types.fold(0, |hash, ty| hash_step(hash, self.lowering.live().fingerprints.of(ty)))
-    }
-
     /// What is known of any routine of the current definition.
     fn description(&self, part: Part) -> Description {
         let (lowering, outermost) = (self.lowering, self.outermost);
@@ -161,8 +155,8 @@ impl<'a> Lowerer<'_, 'a> {
     ) {
         match self.is_live() {
             true => {
-                let routine = Undefined { code, usual, size, description };
-                self.lowering.symbols.routines.undefined().push(routine);
+                let routine = PendingRoutine { code, usual, size, description };
+                self.lowering.symbols.routines.pending().push(routine);
             }
             false => self.lowering.define_routine(code, size, &description.name, None),
         }
@@ -178,7 +172,11 @@ impl<'a> Lowerer<'_, 'a> {
         let parameters = frame.code.parameters.iter().map(|id| self.locals[id.index()].ty);
         let types = parameters.chain([frame.code.result]);
         let description = Description {
-            signature: if self.is_live() { self.signature_hash(types) } else { 0 },
+            signature: if self.is_live() {
+                self.lowering.live().fingerprints.of_all(types)
+            } else {
+                0
+            },
             places: frame.enterable.places.clone(),
             words: frame.words,
             waits: frame.waits,
@@ -224,10 +222,10 @@ impl<'a> Lowerer<'_, 'a> {
     /// Defines a live module's routines and leads, and returns their tables. It may ask for more slots.
     pub fn live_routines(&mut self) -> Vec<SymbolId> {
         let lowering = self.lowering;
-        let mut all = std::mem::take(&mut *lowering.symbols.routines.undefined());
+        let mut all = std::mem::take(&mut *lowering.symbols.routines.pending());
         all.sort_by_cached_key(|routine| lowering.name(routine.code));
         let mut routines = Vec::new();
-        for Undefined { code, usual, size, mut description } in all {
+        for PendingRoutine { code, usual, size, mut description } in all {
             if let Part::Stored(key) | Part::Captures(key) = &mut description.part {
                 *key = lowering.key_of_anonymous(usual);
             }
@@ -235,7 +233,7 @@ impl<'a> Lowerer<'_, 'a> {
             lowering.define_routine(code, size, &description.name, Some(encoded));
             routines.push(self.symbol(Key::Routine(code)));
         }
-        let rows = self.live_rows(!routines.is_empty());
+        let rows = self.live_leads(!routines.is_empty());
         let mut tables = Vec::from_iter(lowering.define_table(resumable_abi::ROUTINES, routines));
         if !rows.is_empty() {
             let leads = lowering.exported_data(resumable_abi::LEADS);
@@ -247,14 +245,14 @@ impl<'a> Lowerer<'_, 'a> {
 
     /// A Fn always has a lead, since its function may come to yield while this module stays as it is. Only
     /// a module that `has_routines` makes closures that a coroutine calls.
-    fn live_rows(&mut self, has_routines: bool) -> Vec<Row> {
+    fn live_leads(&mut self, has_routines: bool) -> Vec<PendingLead> {
         let (lowering, mut rows) = (self.lowering, Vec::new());
         for symbol in (0..lowering.symbols.count() as u32).map(SymbolId) {
             let code = match lowering.symbols.get(symbol).key {
                 Key::Entry(target, _) => target,
                 _ if !has_routines => continue,
                 Key::FnClosure(ty) => {
-                    rows.push(wrapper_row(symbol, ty));
+                    rows.push(wrapper_lead(symbol, ty));
                     continue;
                 }
                 Key::Closure(instance, _) => self.symbol(Key::Body(instance)),

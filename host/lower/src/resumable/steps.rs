@@ -17,7 +17,7 @@ use crate::ssa::{Diverged, Flow};
 use crate::{Key, runtime};
 
 /// The `Passed` of a call, on the caller's stack.
-pub(super) struct Passing {
+pub(super) struct PassedOnStack {
     pub start: Address,
     /// Where each argument goes.
     offsets: Vec<u32>,
@@ -148,14 +148,20 @@ impl<'a> Lowerer<'_, 'a> {
         }
     }
 
-    pub(super) fn passing(&mut self, parameters: &[Type], result: Value) -> Passing {
+    pub(super) fn passing(&mut self, parameters: &[Type], result: Value) -> PassedOnStack {
         let (offsets, size) = self.passed_offsets(parameters.iter().copied());
         let start = self.stack(size, 8);
         self.store(start.plus(PASSED_RESULT), result);
-        Passing { start, offsets }
+        PassedOnStack { start, offsets }
     }
 
-    pub(super) fn pass(&mut self, passing: &Passing, index: usize, ty: Type, value: &Operand) {
+    pub(super) fn pass(
+        &mut self,
+        passing: &PassedOnStack,
+        index: usize,
+        ty: Type,
+        value: &Operand,
+    ) {
         let to = passing.start.plus(passing.offsets[index]);
         match *value {
             Operand::Scalars(_) => self.store_value(to, ty, value),
@@ -171,7 +177,7 @@ impl<'a> Lowerer<'_, 'a> {
         &mut self,
         function: &Operand,
         ty: Type,
-        passing: &Passing,
+        passing: &PassedOnStack,
         position: Position,
     ) -> Value {
         let (code, environment) = match *function.scalars() {
@@ -186,7 +192,12 @@ impl<'a> Lowerer<'_, 'a> {
         self.frame_for_code(code, passing, position)
     }
 
-    fn frame_for_code(&mut self, code: Value, passing: &Passing, position: Position) -> Value {
+    fn frame_for_code(
+        &mut self,
+        code: Value,
+        passing: &PassedOnStack,
+        position: Position,
+    ) -> Value {
         let (site, passed) = (self.site(position), passing.start.base);
         if self.is_live() {
             return self.call_runtime(runtime::flan_dev_heap_frame_for, [site, code, passed]);
@@ -206,7 +217,7 @@ impl<'a> Lowerer<'_, 'a> {
     pub(super) fn run_callee(
         &mut self,
         frame: Address,
-        passing: &Passing,
+        passing: &PassedOnStack,
         known: Option<SymbolId>,
     ) -> Value {
         let callee = Address::from(self.load(ir::Type::PTR, frame.plus(FRAME_CALLEE)));
@@ -233,7 +244,8 @@ impl<'a> Lowerer<'_, 'a> {
             tree::Callee::Value(function) => function.ty,
             tree::Callee::C { .. } => unreachable!("C has no places"),
         };
-        let signature = self.is_live().then(|| self.signature_hash(ty.kind().parts()));
+        let signature =
+            self.is_live().then(|| self.lowering.live().fingerprints.of_all(ty.kind().parts()));
         self.resumable_frame().expect("the code is a resumable form").reach(place, signature);
         // In a live program any function may come to yield, or cease to.
         let known = match callee {
@@ -296,7 +308,7 @@ impl<'a> Lowerer<'_, 'a> {
         &mut self,
         call: Node<'a>,
         known: Option<SymbolId>,
-        passing: &Passing,
+        passing: &PassedOnStack,
         running: crate::ssa::Label,
         result: Address,
     ) -> Flow<Operand> {
@@ -352,7 +364,7 @@ impl<'a> Lowerer<'_, 'a> {
         &mut self,
         callee: tree::Callee<'a>,
         arguments: &[Node<'a>],
-        passing: &Passing,
+        passing: &PassedOnStack,
     ) -> Flow<()> {
         if let tree::Callee::Value(closure) = callee
             && closure.ty.is_closure()

@@ -52,7 +52,7 @@ pub struct Waiters {
     at_yield: Reaching,
 }
 
-/// Those that can reach one of the two.
+/// All that can reach `(frame-boundary)`, or all that can reach `(yield)`.
 #[derive(Clone, Debug, Default, PartialEq)]
 struct Reaching(FxHashSet<Callable>);
 
@@ -206,7 +206,7 @@ impl Calls {
         self.edges.iter().any(|edge| edge.is_call && waiters.yields(edge.callee))
     }
 
-    /// Whether the definition is lowered differently under the two.
+    /// Whether the definition is lowered differently under the `old` waiters and the `new`.
     pub fn tell_apart(&self, old: &Waiters, new: &Waiters) -> bool {
         let differs = |it| (old.contains(it), old.yields(it)) != (new.contains(it), new.yields(it));
         self.edges.iter().any(|edge| edge.is_call && differs(edge.callee))
@@ -263,12 +263,12 @@ impl Waiters {
         self.at_yield.0.iter().any(|it| matches!(it, Callable::Signature(_)))
     }
 
-    /// Whether a value of this function type can.
+    /// Whether a value of this function type can yield.
     pub(crate) fn yields_through(&self, ty: Type) -> bool {
         self.yields(Callable::of_type(ty))
     }
 
-    /// Whether they stay the same when a definition's calls go from `old` to `new`.
+    /// Whether the waiters stay the same when a definition's calls go from `old` to `new`.
     pub fn outlast(&self, old: Option<&Calls>, new: &Calls) -> bool {
         [Self::contains, Self::yields].into_iter().all(|reaches| {
             let waits = |callable| reaches(self, callable);

@@ -223,8 +223,8 @@ impl<'a> Rewriter<'_, 'a> {
         self.either(self.any(&[self.is_fresh(variable), is_within]), [to, next], to.ty)
     }
 
-    /// Each turn of a loop round a boundary offers `next-frame`. That restart lands at a place, so that the next turn has
-    /// whatever was changed while the program was stopped.
+    /// Each turn of a loop round a boundary offers `next-frame`. That restart lands at a place, so that the
+    /// next turn has whatever was changed while the program was stopped.
     fn turns(
         &mut self,
         node: Node<'a>,
@@ -282,7 +282,7 @@ impl<'a> Rewriter<'_, 'a> {
     ) -> Node<'a> {
         let ty = if node.ty == Type::NEVER { Type::UNIT } else { node.ty };
         let (chosen, result) = (self.new_variable(Type::I64), self.new_local(ty));
-        self.scratch.extend([chosen, result]);
+        self.transient.extend([chosen, result]);
         let mut statements = vec![self.bind(chosen, self.number(0u32))];
         let (mut inner, mut arms) = (Vec::new(), Vec::new());
         for (clause, number) in clauses.iter().zip(1u32..) {

@@ -135,12 +135,7 @@ impl<'l> Lowering<'l> {
             local.address_taken |=
                 local.name.is_some() && running.is_some_and(|it| it.points_to(name));
             kept.is_pointed_to = local.address_taken;
-            named.extend((!kept.name.is_empty()).then(|| KeptLocal {
-                name,
-                ty: self.live().fingerprints.of(local.ty),
-                is_number: local.ty.is_number(),
-                is_pointed_to: kept.is_pointed_to,
-            }));
+            named.extend(self.named_local(kept, local.ty));
             // A trial must not grow a copy of a Vec, and so free what the old frame still has.
             local.address_taken |= local.writable && holds_collection(local.ty);
         }
@@ -161,17 +156,24 @@ impl<'l> Lowering<'l> {
         let mut named = Vec::new();
         for (id, (kept, _)) in rewritten.functions.values().flat_map(|it| &it.contents.kept) {
             let local = &mut rewritten.locals[id.index()];
-            // That keeps it in memory, where its home is then the heap frame's.
+            // A local whose address is taken lives in memory, which here means in the heap frame.
             local.address_taken = true;
-            named.extend((calls.is_some() && !kept.name.is_empty()).then(|| KeptLocal {
-                name: hash_of(&kept.name),
-                ty: self.live().fingerprints.of(local.ty),
-                is_number: local.ty.is_number(),
-                is_pointed_to: kept.is_pointed_to,
-            }));
+            if calls.is_some() {
+                named.extend(self.named_local(kept, local.ty));
+            }
         }
         calls.into_iter().for_each(|calls| calls.note_kept(named.drain(..)));
         rewritten
+    }
+
+    /// What the call graph notes of a kept local, if it has a name to be found by in another version.
+    fn named_local(&self, kept: &Kept, ty: Type) -> Option<KeptLocal> {
+        (!kept.name.is_empty()).then(|| KeptLocal {
+            name: hash_of(&kept.name),
+            ty: self.live().fingerprints.of(ty),
+            is_number: ty.is_number(),
+            is_pointed_to: kept.is_pointed_to,
+        })
     }
 
     /// Defines the module's table of versions, if it has any.

@@ -8,6 +8,7 @@ use flan_runtime::agent::waiting_abi::{Destination, Kept, LocalRole};
 
 use super::rewrite::Rewriter;
 use super::walk::{hash_of, leaves_loop};
+use super::yielding::call_of;
 use crate::operands::{has_conversions, is_fixed_collection, is_pure};
 
 /// The statements that have to run ahead of an operation.
@@ -187,8 +188,7 @@ impl<'a> Rewriter<'_, 'a> {
             E::Lanewise(operation, _) => E::Lanewise(operation, new),
             E::InvokeRestart(name, _) => E::InvokeRestart(name, new),
             E::Quote(template, _) => E::Quote(template, new),
-            E::Call(Callee::Value(_), _) => E::Call(Callee::Value(new[0]), &new[1..]),
-            E::Call(callee, _) => E::Call(callee, new),
+            E::Call(callee, _) => call_of(callee, new),
             E::Aggregate { tag, fields } => {
                 let fields = fields.iter().zip(new).map(|(field, &value)| (field.0, value));
                 E::Aggregate { tag, fields: self.arena.alloc_slice_fill_iter(fields) }

@@ -46,7 +46,7 @@ pub(super) struct Rewriter<'l, 'a> {
     /// How to tell the locals that are in scope at some place from others, in another version.
     pub kept: FxHashMap<LocalId, Kept>,
     /// Hidden locals whose values do not outlast a re-entry.
-    pub scratch: FxHashSet<LocalId>,
+    pub transient: FxHashSet<LocalId>,
     /// Whether each node that has been asked about has a call that can wait.
     waits: FxHashMap<*const tree::Expr<'a>, bool>,
 
@@ -80,7 +80,7 @@ pub(super) fn rewrite<'a>(
         renewals: FxHashMap::default(),
         locals: body.locals.clone(),
         kept: FxHashMap::default(),
-        scratch: FxHashSet::default(),
+        transient: FxHashSet::default(),
         waits: FxHashMap::default(),
         target: LocalId(0),
         is_entering: LocalId(0),
@@ -368,7 +368,7 @@ impl<'a> Rewriter<'_, 'a> {
     }
 
     fn is_made_anew(&self, id: LocalId) -> bool {
-        self.locals[id.index()].ty.is_closure() || self.scratch.contains(&id)
+        self.locals[id.index()].ty.is_closure() || self.transient.contains(&id)
     }
 
     /// What a local that is in scope at some place starts as.
@@ -379,7 +379,7 @@ impl<'a> Rewriter<'_, 'a> {
         if ty.is_closure() {
             return rewritten;
         }
-        if self.scratch.contains(&id) {
+        if self.transient.contains(&id) {
             return self.either(self.enters(&places), [rewritten, self.zero(ty)], ty);
         }
         let role = if name.is_some() { LocalRole::Variable } else { LocalRole::Hidden };

@@ -141,12 +141,12 @@ impl<'a> Rewriter<'_, 'a> {
         mut before: Vec<Node<'a>>,
     ) -> Node<'a> {
         let wordings = arguments.iter().map(|argument| self.wording().of(argument)).collect();
-        let (destination, function) = match callee {
-            Callee::Function(instance) => (self.destination_of(instance), None),
-            Callee::Value(value) => (Destination::Value, Some(value)),
+        let destination = match callee {
+            Callee::Function(instance) => self.destination_of(instance),
+            Callee::Value(_) => Destination::Value,
             Callee::C { .. } => unreachable!("C has no places"),
         };
-        let mut operands = Vec::from_iter(function.into_iter().chain(arguments.iter().copied()));
+        let mut operands = call_operands(callee, arguments);
         let is_wrapped = |operand: &Node<'a>| matches!(operand.kind, ExprKind::FnToClosure(_));
         let early = operands.iter().rposition(is_wrapped).map_or(0, |last| last + 1);
         for operand in &mut operands[..early] {
@@ -161,10 +161,7 @@ impl<'a> Rewriter<'_, 'a> {
                 statements.push(rewriter.bind(id, operand));
                 *operand = rewriter.local(id);
             }
-            let kind = match (function, rewriter.list(&operands)) {
-                (Some(_), all) => ExprKind::Call(Callee::Value(all[0]), &all[1..]),
-                (None, all) => ExprKind::Call(callee, all),
-            };
+            let kind = call_of(callee, rewriter.list(&operands));
             let (place, is_new) =
                 (rewriter.add_place(destination, wordings), rewriter.local(is_new));
             let step = Resumption::Call { place, is_new, call: rewriter.like(call, kind) };
@@ -219,21 +216,14 @@ impl<'a> Rewriter<'_, 'a> {
         choice: Node<'a>,
     ) -> Option<Node<'a>> {
         let ExprKind::Call(callee, arguments) = node.kind else { return None };
-        let function = if let Callee::Value(value) = callee { Some(value) } else { None };
-        let mut operands = Vec::from_iter(function.into_iter().chain(arguments.iter().copied()));
+        let mut operands = call_operands(callee, arguments);
         let mut statements = Vec::new();
         for operand in &mut operands[..index] {
             *operand = self.settled_operand(operand, &mut statements);
         }
         let call_with = |closure| {
             operands[index] = closure;
-            self.like(
-                node,
-                match (function, self.list(&operands)) {
-                    (Some(_), all) => ExprKind::Call(Callee::Value(all[0]), &all[1..]),
-                    (None, all) => ExprKind::Call(callee, all),
-                },
-            )
+            self.like(node, call_of(callee, self.list(&operands)))
         };
         statements.push(self.distributed(choice, node.ty, call_with)?);
         Some(self.block(&statements, node.ty))
@@ -333,6 +323,20 @@ impl<'a> Rewriter<'_, 'a> {
         self.landmarks.truncate(landmarks);
         let shown = bound.iter().map(|&id| self.step(Resumption::Keep(id, None), Type::UNIT));
         (self.block(&Vec::from_iter(shown.chain([rewritten])), result.ty), places)
+    }
+}
+
+/// The function, if that is a value, and then the arguments.
+fn call_operands<'a>(callee: Callee<'a>, arguments: &[Node<'a>]) -> Vec<Node<'a>> {
+    let function = if let Callee::Value(value) = callee { Some(value) } else { None };
+    function.into_iter().chain(arguments.iter().copied()).collect()
+}
+
+/// The inverse of [`call_operands`].
+pub(super) fn call_of<'a>(callee: Callee<'a>, operands: &'a [Node<'a>]) -> ExprKind<'a> {
+    match callee {
+        Callee::Value(_) => ExprKind::Call(Callee::Value(operands[0]), &operands[1..]),
+        Callee::Function(_) | Callee::C { .. } => ExprKind::Call(callee, operands),
     }
 }
 

@@ -4,20 +4,20 @@ use flan_check::DefKind;
 use flan_check::tree::Instance;
 use flan_lower::{Content, Fingerprints, Installation, LiveTarget, Lowering, Scratch, Target};
 use flan_syntax::Bump;
+use rustc_hash::FxHashSet;
 
 use crate::declared;
 
 /// What the installer of `text`'s definitions calls, in order, in a program that had none of them.
 fn installer_calls(text: &str) -> Vec<String> {
     let (program, defined) = declared(text);
-    let (no_names, refreshed, fingerprints) =
-        (Default::default(), Default::default(), Fingerprints::default());
+    let (no_names, fingerprints) = (FxHashSet::default(), Fingerprints::default());
     let target = Target::Live(LiveTarget {
         resident: Some(&no_names),
         fingerprints: &fingerprints,
         forwarded: &no_names,
         may_assume: true,
-        refreshed: &refreshed,
+        refreshed: &FxHashSet::default(),
     });
     let (lowering, arena) = (Lowering::new(&program, target, true), Bump::new());
     for &id in &defined {
