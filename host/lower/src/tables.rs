@@ -10,13 +10,18 @@ impl Lowering<'_> {
         self.symbols.intern(Key::External(Name::new(name), SymbolKind::DATA)).0
     }
 
-    /// Defines a count and then the addresses of the `rows`, unless there are none. They go in the order of
-    /// their names, which no race of threads can change.
-    pub(crate) fn define_table(&self, name: &str, mut rows: Vec<SymbolId>) -> Option<SymbolId> {
-        rows.sort_by_cached_key(|&row| self.name(row));
+    /// These symbols in the order of their names, which no race of threads can change.
+    pub(crate) fn by_name(&self, symbols: impl Iterator<Item = SymbolId>) -> Vec<SymbolId> {
+        let mut symbols = Vec::from_iter(symbols);
+        symbols.sort_by_cached_key(|&symbol| self.name(symbol));
+        symbols
+    }
+
+    /// Defines a count and then the addresses of the `rows`, unless there are none.
+    pub(crate) fn define_table(&self, name: &str, rows: &[SymbolId]) -> Option<SymbolId> {
         (!rows.is_empty()).then(|| {
             let table = self.exported_data(name);
-            self.define_addresses(table, &(rows.len() as u64).to_le_bytes(), &rows);
+            self.define_addresses(table, &(rows.len() as u64).to_le_bytes(), rows);
             table
         })
     }

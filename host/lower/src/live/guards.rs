@@ -55,7 +55,7 @@ impl Lowering<'_> {
     /// Defines the module's table of guards, if it has any.
     pub(crate) fn guards(&self) -> Option<SymbolId> {
         let all = self.symbols.guards.iter().map(|(_, &(guard, _))| guard);
-        self.define_table(guards::TABLE, all.collect())
+        self.define_table(guards::TABLE, &self.by_name(all))
     }
 }
 

@@ -234,7 +234,7 @@ impl<'a> Lowerer<'_, 'a> {
             routines.push(self.symbol(Key::Routine(code)));
         }
         let rows = self.live_leads(!routines.is_empty());
-        let mut tables = Vec::from_iter(lowering.define_table(resumable_abi::ROUTINES, routines));
+        let mut tables = Vec::from_iter(lowering.define_table(resumable_abi::ROUTINES, &routines));
         if !rows.is_empty() {
             let leads = lowering.exported_data(resumable_abi::LEADS);
             lowering.define_leads(leads, rows);

@@ -182,7 +182,7 @@ impl<'l> Lowering<'l> {
             matches!(symbol.key, Key::Waiting(_, WaitingPart::Version))
                 && symbol.content.get().is_some()
         });
-        self.define_table(waiting_abi::VERSIONS, defined.map(|(id, _)| id).collect())
+        self.define_table(waiting_abi::VERSIONS, &self.by_name(defined.map(|(id, _)| id)))
     }
 }
 
