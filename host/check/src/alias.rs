@@ -3,6 +3,7 @@
 use flan_syntax::{Form, Name, Span, Spelling};
 
 use crate::checker::{Checked, Checker};
+use crate::layout::MAX_WEIGHT;
 use crate::program::Dependency;
 use crate::{Declaration, DefKind, Definition, Type, TypeKind};
 
@@ -68,7 +69,12 @@ impl<'a> Checker<'a> {
         }
         let arguments = arguments.iter().map(|argument| self.stored_type(argument));
         let ty = ty.instantiate(parameters, &arguments.collect::<Checked<Vec<_>>>()?);
-        self.limit_weight(ty, form.span).map(|()| ty)
+        // Aliases of aliases can double a type's size at each step, before it is ever laid out.
+        if ty.weight() > MAX_WEIGHT {
+            let message = format!("this type has more than {MAX_WEIGHT} parts, written out");
+            return Err(self.error(form.span, message, "make some of it a struct"));
+        }
+        Ok(ty)
     }
 
     /// The definition of the struct, enum or union that an alias stands for. Any other is itself.

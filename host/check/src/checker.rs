@@ -6,9 +6,10 @@ use flan_syntax::{Bump, Diagnostic, Form, Hint, Name, Position, Span};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::body::BodyState;
+use crate::fault::Fault;
 use crate::index::Occurrences;
 use crate::program::{Dependency, Expansion, Key};
-use crate::{Declaration, DefId, Definition, Errors, Mode, ModuleId, Program, Type};
+use crate::{Declaration, DefId, Definition, Errors, Mode, ModuleId, Program, Type, layout};
 
 /// Proof that an error has been recorded. Checking goes on at the enclosing expression.
 #[derive(Clone, Copy)]
@@ -188,13 +189,32 @@ impl<'a> Checker<'a> {
         Reported(())
     }
 
+    #[cold]
+    pub fn report_fault(&mut self, fault: Fault) -> Reported {
+        match fault {
+            Fault::At { span, message, hint } => self.error(span, message, hint),
+            Fault::Inherited(errors) => self.inherit(&errors),
+        }
+    }
+
     #[inline]
     pub fn declaration(&mut self, id: DefId, span: Span) -> Checked<&'a Declaration> {
-        let Some(definition) = self.program.get(id) else {
-            let hint = "define it again, or change what still uses it";
-            return Err(self.error(span, "a type used here has been deleted", hint));
-        };
-        self.program.declaration(definition).map_err(|errors| self.inherit(&errors))
+        self.program.declaration_for(id, span).map_err(|fault| self.report_fault(fault))
+    }
+
+    /// Lays out a type and all that it can reach.
+    pub fn complete(&mut self, ty: Type, span: Span) -> Checked<()> {
+        layout::complete(self.program, ty, span).map_err(|fault| self.report_fault(fault))
+    }
+
+    /// Lays out a type and what it holds by value.
+    pub fn lay_out(&mut self, ty: Type, span: Span) -> Checked<()> {
+        layout::lay_out(self.program, ty, span).map_err(|fault| self.report_fault(fault))
+    }
+
+    /// Refuses to make, copy or step over a value of a struct whose fields only C knows.
+    pub fn refuse_opaque(&mut self, ty: Type, span: Span) -> Checked<()> {
+        layout::refuse_opaque(ty, span).map_err(|fault| self.report_fault(fault))
     }
 
     #[inline]

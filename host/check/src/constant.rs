@@ -3,13 +3,14 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use flan_syntax::{Form, Name};
+use flan_syntax::Name;
 
-use crate::body::Want;
-use crate::checker::{Checked, Checker, Reported};
-use crate::program::Dependency;
-use crate::tree::{Binary, Comparison, ExprKind, Instance, Node, Unary};
-use crate::{DefId, DefKind, Type, TypeKind};
+use crate::checker::{Checked, Reported};
+use crate::tree::{Binary, Comparison, Expr, ExprKind, Instance, Node, Unary};
+use crate::{DefId, Shape, Type, TypeKind};
+
+/// Where a string has its length, which is after its pointer.
+const LENGTH_OFFSET: u32 = 8;
 
 #[derive(Clone, Debug, Default)]
 pub struct Constant {
@@ -37,7 +38,7 @@ impl Constant {
     }
 
     fn write_address(&mut self, offset: u32, referent: Referent) {
-        self.write(offset, &[0; 8]);
+        self.write(offset, &0_u64.to_le_bytes());
         self.addresses.push((offset, referent));
     }
 
@@ -52,13 +53,17 @@ impl Constant {
     }
 }
 
-enum Stop {
+/// Why an expression gave no value.
+pub(crate) enum Unevaluated {
     /// The value is known only when the program runs.
     Dynamic,
+    /// It holds an invalid node, whose error was reported when it was checked.
+    Invalid,
+    /// A constant that it names has an error.
     Failed(Reported),
 }
 
-type Evaluated<T> = Result<T, Stop>;
+type Evaluated<T> = Result<T, Unevaluated>;
 
 impl Type {
     /// Whether a value of it is all in [`ExprKind::Bits`].
@@ -67,44 +72,18 @@ impl Type {
     }
 }
 
-impl<'a> Checker<'a> {
-    /// The value of a checked expression, if it is known without running anything.
-    pub(crate) fn evaluate(&mut self, node: Node<'a>) -> Checked<Option<Constant>> {
-        if !self.errors.is_empty() {
-            return Err(self.already_reported());
-        }
+/// Evaluates typed trees. All that it needs of the program is the values of other constants.
+pub(crate) struct Evaluator<'e, 'a> {
+    /// Gives `None` for a global whose value is not known without running anything.
+    pub value_of: &'e mut dyn FnMut(DefId) -> Checked<Option<&'a Constant>>,
+}
+
+impl<'a> Evaluator<'_, 'a> {
+    pub fn constant(&mut self, node: Node<'a>) -> Evaluated<Constant> {
         let mut constant = Constant::default();
-        match self.write(node, 0, &mut constant) {
-            Ok(()) => {
-                constant.addresses.sort_by_key(|&(offset, _)| offset);
-                Ok(Some(constant))
-            }
-            Err(Stop::Dynamic) => Ok(None),
-            Err(Stop::Failed(reported)) => Err(reported),
-        }
-    }
-
-    pub(crate) fn constant_integer(&mut self, form: &'a Form<'a>, what: &str) -> Checked<i128> {
-        let node = self.infer(form, Want::Any)?;
-        match node.ty.integer().map(|integer| self.bits(node).map(|bits| integer.value(bits))) {
-            Some(Ok(value)) => Ok(value),
-            Some(Err(Stop::Failed(reported))) => Err(reported),
-            _ => {
-                let hint =
-                    "use integer literals, `defconst` names, `size-of` and arithmetic on them";
-                Err(self.error(form.span, format!("{what} must be a constant integer"), hint))
-            }
-        }
-    }
-
-    /// The value of a `defconst`, if it is known without running anything.
-    pub(crate) fn value_of(&mut self, id: DefId) -> Checked<Option<&'a Constant>> {
-        let definition = self.program.definition(id);
-        if definition.kind != DefKind::Constant {
-            return Ok(None);
-        }
-        self.depend((definition.module, definition.name), Dependency::Value);
-        self.program.value(definition).map_err(|errors| self.inherit(&errors))
+        self.write(node, 0, &mut constant)?;
+        constant.addresses.sort_by_key(|&(offset, _)| offset);
+        Ok(constant)
     }
 
     fn write(&mut self, node: Node<'a>, offset: u32, into: &mut Constant) -> Evaluated<()> {
@@ -114,10 +93,12 @@ impl<'a> Checker<'a> {
             ExprKind::Str(text) => {
                 into.write_address(offset, Referent::Text(text.into()));
                 if node.ty == Type::STRING {
-                    into.write(offset + 8, &text.len().to_le_bytes());
+                    into.write(offset + LENGTH_OFFSET, &text.len().to_le_bytes());
                 }
             }
-            ExprKind::Aggregate { .. } if node.ty.has_bit_fields() => return Err(Stop::Dynamic),
+            ExprKind::Aggregate { .. } if node.ty.has_bit_fields() => {
+                return Err(Unevaluated::Dynamic);
+            }
             ExprKind::Aggregate { tag, fields } => {
                 if let Some(tag) = tag {
                     into.write(offset, &tag.to_le_bytes()[..node.ty.tag_type().size() as usize]);
@@ -135,7 +116,7 @@ impl<'a> Checker<'a> {
                 into.write_address(offset, Referent::Function(instance))
             }
             ExprKind::CFunction(symbol) => into.write_address(offset, Referent::CFunction(symbol)),
-            ExprKind::Address(&crate::tree::Expr { kind: ExprKind::Global(id), .. }) => {
+            ExprKind::Address(&Expr { kind: ExprKind::Global(id), .. }) => {
                 into.write_address(offset, Referent::Global(id));
             }
             ExprKind::Global(_) | ExprKind::Field(..) | ExprKind::Index(..) => {
@@ -157,11 +138,12 @@ impl<'a> Checker<'a> {
     fn place_of(&mut self, node: Node<'a>) -> Evaluated<(&'a Constant, u32)> {
         match node.kind {
             ExprKind::Global(id) => {
-                Ok((self.value_of(id).map_err(Stop::Failed)?.ok_or(Stop::Dynamic)?, 0))
+                let value = (self.value_of)(id).map_err(Unevaluated::Failed)?;
+                Ok((value.ok_or(Unevaluated::Dynamic)?, 0))
             }
             // Another field of a union may be an address.
             ExprKind::Field(whole, field)
-                if matches!(whole.ty.shape(), crate::Shape::Struct(_)) && field.bits.is_none() =>
+                if matches!(whole.ty.shape(), Shape::Struct(_)) && field.bits.is_none() =>
             {
                 self.place_of(whole).map(|(constant, offset)| (constant, offset + field.offset))
             }
@@ -170,18 +152,19 @@ impl<'a> Checker<'a> {
                     let (constant, offset) = self.place_of(array)?;
                     Ok((constant, offset + index as u32 * element.size()))
                 }
-                _ => Err(Stop::Dynamic),
+                _ => Err(Unevaluated::Dynamic),
             },
-            _ => Err(Stop::Dynamic),
+            _ => Err(Unevaluated::Dynamic),
         }
     }
 
-    fn bits(&mut self, node: Node<'a>) -> Evaluated<u64> {
+    /// The value of a number, a bool or an enum without payloads.
+    pub fn bits(&mut self, node: Node<'a>) -> Evaluated<u64> {
         if node.ty == Type::ERROR {
-            return Err(Stop::Failed(self.already_reported()));
+            return Err(Unevaluated::Invalid);
         }
         if !node.ty.is_bits() {
-            return Err(Stop::Dynamic);
+            return Err(Unevaluated::Dynamic);
         }
         Ok(match node.kind {
             ExprKind::Zero => 0,
@@ -190,10 +173,10 @@ impl<'a> Checker<'a> {
             ExprKind::Len(sequence) => match (sequence.kind, sequence.ty.kind()) {
                 (ExprKind::Global(_) | ExprKind::Local(_), TypeKind::Array(count, _)) => count,
                 (ExprKind::Str(text), _) => text.len() as u64,
-                (_, TypeKind::String) => {
-                    self.place_of(sequence).map(|(whole, at)| whole.bits(at + 8, Type::I64))?
-                }
-                _ => return Err(Stop::Dynamic),
+                (_, TypeKind::String) => self
+                    .place_of(sequence)
+                    .map(|(whole, at)| whole.bits(at + LENGTH_OFFSET, Type::I64))?,
+                _ => return Err(Unevaluated::Dynamic),
             },
             ExprKind::Unary(operator, operand) => {
                 self.number(operand)?.unary(operator, node.ty).to(node.ty)
@@ -203,7 +186,10 @@ impl<'a> Checker<'a> {
                 let mut bits = self.bits(operands[0])?;
                 for operand in &operands[1..] {
                     let (left, right) = (Number::new(bits, node.ty), self.number(operand)?);
-                    bits = left.binary(operator, right, node.ty).ok_or(Stop::Dynamic)?.to(node.ty);
+                    bits = left
+                        .binary(operator, right, node.ty)
+                        .ok_or(Unevaluated::Dynamic)?
+                        .to(node.ty);
                 }
                 bits
             }
@@ -287,14 +273,16 @@ impl Number {
                 Unary::Not => 1 - value,
                 Unary::Abs => value.abs(),
                 Unary::Popcount => self.to(ty).count_ones().into(),
-                _ => !value,
+                Unary::BitNot => !value,
+                Unary::Sqrt | Unary::Floor | Unary::Ceil => unreachable!("it takes a float"),
             }),
             Self::Float(value) => Self::Float(match operator {
                 Unary::Negate => -value,
                 Unary::Abs => value.abs(),
                 Unary::Sqrt => value.sqrt(),
                 Unary::Floor => value.floor(),
-                _ => value.ceil(),
+                Unary::Ceil => value.ceil(),
+                Unary::Not | Unary::BitNot | Unary::Popcount => unreachable!("it takes no float"),
             }),
         }
     }
@@ -302,22 +290,8 @@ impl Number {
     /// `None` for what must be left to run: a division by zero, or libm's remainder.
     fn binary(self, operator: Binary, right: Self, ty: Type) -> Option<Self> {
         let width = i128::from(ty.size() * 8);
-        Some(match (self, operator, right) {
-            (_, Binary::Min, _) => {
-                if right < self {
-                    right
-                } else {
-                    self
-                }
-            }
-            (_, Binary::Max, _) => {
-                if right > self {
-                    right
-                } else {
-                    self
-                }
-            }
-            (Self::Int(a), _, Self::Int(b)) => Self::Int(match operator {
+        Some(match (self, right) {
+            (Self::Int(a), Self::Int(b)) => Self::Int(match operator {
                 Binary::Add => a + b,
                 Binary::Subtract => a - b,
                 Binary::Multiply => a.wrapping_mul(b),
@@ -327,13 +301,28 @@ impl Number {
                 Binary::Or => a | b,
                 Binary::Xor => a ^ b,
                 Binary::ShiftLeft => a << b.rem_euclid(width),
-                _ => a >> b.rem_euclid(width),
+                Binary::ShiftRight => a >> b.rem_euclid(width),
+                Binary::Min => a.min(b),
+                Binary::Max => a.max(b),
             }),
-            (Self::Float(a), Binary::Add, Self::Float(b)) => Self::Float(a + b),
-            (Self::Float(a), Binary::Subtract, Self::Float(b)) => Self::Float(a - b),
-            (Self::Float(a), Binary::Multiply, Self::Float(b)) => Self::Float(a * b),
-            (Self::Float(a), Binary::Divide, Self::Float(b)) => Self::Float(a / b),
-            _ => return None,
+            (Self::Float(a), Self::Float(b)) => Self::Float(match operator {
+                Binary::Add => a + b,
+                Binary::Subtract => a - b,
+                Binary::Multiply => a * b,
+                Binary::Divide => a / b,
+                // As at run time, the first operand stays unless the second is beyond it, even if
+                // one is a NaN.
+                Binary::Min if b < a => b,
+                Binary::Max if b > a => b,
+                Binary::Min | Binary::Max => a,
+                Binary::Remainder
+                | Binary::And
+                | Binary::Or
+                | Binary::Xor
+                | Binary::ShiftLeft
+                | Binary::ShiftRight => return None,
+            }),
+            (Self::Int(_), Self::Float(_)) | (Self::Float(_), Self::Int(_)) => return None,
         })
     }
 }

@@ -3,9 +3,11 @@
 use flan_syntax::{Edit, Form, Hint, Kind, Name, Position, Spelling};
 use rustc_hash::FxHashSet;
 
-use crate::builtin::{BUILTINS, Builtin};
 use crate::checker::{Checked, Checker};
 use crate::{DefKind, Definition, Program, RecordOptions, Role, Type, TypeKind, exports};
+
+/// In a list of names and types this short, comparing the names is quicker than hashing them.
+const MAX_UNHASHED_ITEMS: usize = 16;
 
 pub enum Declaration {
     /// A function or a macro.
@@ -199,6 +201,7 @@ impl<'a> Checker<'a> {
             return Ok(Declaration::Function(signature.expect("it is a Fn")));
         }
         let kind = self.definition.kind;
+        // The counts go up to the body: the head and the name, then any symbol, parameters and type.
         let form = match kind {
             DefKind::Function if self.definition.export.is_some() => self.read_header(5)?,
             DefKind::Function | DefKind::Macro => self.read_header(4)?,
@@ -235,10 +238,7 @@ impl<'a> Checker<'a> {
                 }
                 _ => Err(self.malformed(form, r#"(defmissing name "why")"#)),
             },
-            (DefKind::Enum, parts) => match self.tag_type(parts)? {
-                (_, []) => Err(self.malformed(form, ENUM_USAGE)),
-                (tag, cases) => self.enumeration(tag, cases),
-            },
+            (DefKind::Enum, parts) => self.enumeration(form, parts),
             (DefKind::Alias, parts) => self.alias_declaration(form, parts),
             (DefKind::Extern, _) => self.external(form, &items[2..]),
             (DefKind::Import(_) | DefKind::Expression, _) => unreachable!("it declares nothing"),
@@ -287,7 +287,7 @@ impl<'a> Checker<'a> {
         self.stored_type(form)
     }
 
-    fn members(&mut self, form: &'a Form<'a>) -> Checked<Box<[Member]>> {
+    pub(crate) fn members(&mut self, form: &'a Form<'a>) -> Checked<Box<[Member]>> {
         self.typed_names(form, |checker, ty| Ok((checker.stored_type(ty)?, false)))
     }
 
@@ -336,9 +336,8 @@ impl<'a> Checker<'a> {
             let [_, ty, ..] = pair else {
                 return Err(self.error(pair[0].span, format!("`{name}` has no type"), HINT));
             };
-            // A few names are quicker to compare than to hash.
             let repeats = match items.len() {
-                ..=16 => split_fields(items)
+                ..=MAX_UNHASHED_ITEMS => split_fields(items)
                     .take_while(|other| !std::ptr::eq(*other, pair))
                     .any(|other| other[0].symbol() == Some(name)),
                 _ => !seen.insert(name),
@@ -410,77 +409,6 @@ impl<'a> Checker<'a> {
         })
     }
 
-    /// The integer type of an enum, which may be stated first, and its variants.
-    fn tag_type(&mut self, parts: &'a [Form<'a>]) -> Checked<(Type, &'a [Form<'a>])> {
-        let primitive = |form: &Form<'_>| match BUILTINS.get(&form.symbol()?)? {
-            &Builtin::Type(ty) => Some(ty),
-            _ => None,
-        };
-        let Some(ty) = parts.first().and_then(primitive) else { return Ok((Type::I32, parts)) };
-        if ty.integer().is_some() && !parts[1..].iter().any(|part| primitive(part).is_some()) {
-            return Ok((ty, &parts[1..]));
-        }
-        // Among variants that are named after types, the first could be either.
-        let message = match ty.integer() {
-            Some(_) => format!("`{ty}` could be the enum's integer type or its first variant"),
-            None => format!("an enum is stored as an integer, not as {ty}"),
-        };
-        let hint = format!("put a variant that is named after a type in brackets, as in ({ty})");
-        Err(self.error(parts[0].span, message, hint))
-    }
-
-    fn enumeration(&mut self, tag_type: Type, forms: &'a [Form<'a>]) -> Checked<Declaration> {
-        let integer = tag_type.integer().expect("a tag is an integer");
-        let (mut names, mut tags) = (FxHashSet::default(), FxHashSet::default());
-        let (mut cases, mut next, mut numbered) = (Vec::new(), 0, None);
-        for form in forms {
-            let (name, members) = match form.list() {
-                Some([name, fields]) if fields.vector().is_some() => (name, self.members(fields)?),
-                Some([name, number]) => {
-                    next = match number.kind {
-                        Kind::Int(literal) => literal.value(),
-                        _ => self.constant_integer(number, "a variant's number")?,
-                    };
-                    numbered = Some(number.span);
-                    (name, Box::default())
-                }
-                Some([name]) => (name, Box::default()),
-                Some(_) => {
-                    return Err(self.error(
-                        form.span,
-                        "expected a variant",
-                        format!("write {ENUM_USAGE}"),
-                    ));
-                }
-                None => (form, Box::default()),
-            };
-            let (span, name) = (name.span, self.binding_name(name)?);
-            self.observe_declared_member(name, span, None);
-            if !names.insert(name) {
-                return Err(self.error(form.span, format!("`{name}` appears twice"), "rename one"));
-            }
-            if !integer.holds(next) || !tags.insert(next) {
-                let message = format!("`{name}` cannot have the number {next}");
-                let (min, max) = (integer.min(), integer.max());
-                let hint = match integer.holds(next) {
-                    true => "an earlier variant has it".into(),
-                    false => format!(
-                        "the enum is stored as {tag_type}, which holds {min} to {max}; another \
-                         integer type can follow its name"
-                    ),
-                };
-                return Err(self.error(form.span, message, hint));
-            }
-            cases.push(Case { name, tag: integer.wrap(next), members });
-            next += 1;
-        }
-        if let Some(span) = numbered.filter(|_| cases.iter().any(|case| !case.members.is_empty())) {
-            let message = "an enum with payloads cannot number its variants";
-            return Err(self.error(span, message, "remove the numbers, or the payloads"));
-        }
-        Ok(Declaration::Enum { cases: cases.into(), tag: tag_type, numbered: numbered.is_some() })
-    }
-
     fn external(&mut self, form: &Form<'_>, parts: &'a [Form<'a>]) -> Checked<Declaration> {
         const USAGE: &str =
             r#"(defextern name "symbol" [x Type ...] Result), or (defextern name "symbol" Type)"#;
@@ -514,5 +442,3 @@ impl<'a> Checker<'a> {
         }
     }
 }
-
-const ENUM_USAGE: &str = "(defenum Name Plain (Numbered 3) (WithFields [x f64]))";

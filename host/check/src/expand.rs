@@ -197,13 +197,11 @@ impl<'a> Checker<'a> {
         let form =
             if quoted > 0 || is_never_a_macro_call(form) { form } else { self.expanded(form)? };
         let Some(items) = form.items() else { return Ok(*form) };
-        let quoted =
-            match form.list().and_then(<[_]>::first).and_then(Form::symbol).map(|head| head.text())
-            {
-                Some("quasiquote") => quoted + 1,
-                Some("unquote" | "unquote-splicing") => quoted.saturating_sub(1),
-                _ => quoted,
-            };
+        let quoted = match form.head().map(|head| head.text()) {
+            Some("quasiquote") => quoted + 1,
+            Some("unquote" | "unquote-splicing") => quoted.saturating_sub(1),
+            _ => quoted,
+        };
         let items = self.nested(form.span, |checker| {
             items
                 .iter()

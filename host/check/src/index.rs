@@ -156,7 +156,7 @@ impl Checker<'_> {
     /// counts the quasi-quotes around `form`.
     fn observe_rest(&mut self, form: &Form<'_>, quotes: u32, locals: &mut Locals) {
         let items = form.items().unwrap_or_default();
-        let head = form.list().and_then(|items| items.first()?.symbol());
+        let head = form.head();
         let inner_quotes = match head.map(Name::text) {
             Some("quasiquote") => quotes + 1,
             Some("unquote" | "unquote-splicing") => quotes.saturating_sub(1),

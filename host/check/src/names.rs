@@ -125,7 +125,10 @@ impl<'a> Checker<'a> {
     ) -> Checked<Option<Meaning<'a>>> {
         if let Spelling::Qualified { module: alias, name } = name.spelling() {
             self.depend((module, alias), Dependency::Interface);
-            let Some(target) = self.program.imported(module, alias) else { return Ok(None) };
+            let Some(target) = self.program.imported(module, alias) else {
+                let failure = self.program.failed_alias(module, alias);
+                return failure.map_or(Ok(None), |error| Err(self.inherit(error)));
+            };
             return Ok(self.public_meaning(target, alias, name, span)?.map(Meaning::Definition));
         }
         self.depend((module, name), Dependency::Interface);
@@ -172,7 +175,7 @@ impl<'a> Checker<'a> {
 
     /// Whether the definition that is being checked is in the prelude or a `std:` module.
     pub(crate) fn is_shipped(&self) -> bool {
-        self.definition.source().path.starts_with("std:")
+        self.definition.is_shipped()
     }
 
     /// What the compiler or the prelude defines as `name`, if `module` may see it.

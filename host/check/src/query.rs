@@ -6,11 +6,12 @@
 use std::cell::RefCell;
 use std::sync::{Arc, Mutex, OnceLock, RwLock};
 
-use flan_syntax::{Bump, Diagnostic};
+use flan_syntax::{Bump, Diagnostic, Span};
 
 use crate::checker::{Checked, Checker};
+use crate::fault::Fault;
 use crate::program::Dependency;
-use crate::{Constant, Declaration, DefId, Definition, Macro, Program, Type};
+use crate::{Constant, Declaration, DefId, Definition, Macro, Program, Type, layout};
 
 pub type Errors = Arc<[Diagnostic]>;
 
@@ -19,14 +20,14 @@ const MAX_CHAIN: usize = 2000;
 const UNPOISONED: &str = "nothing panics under a memo's lock";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Question {
+enum Fact {
     Declaration,
     Value,
     Macro,
 }
 
 thread_local! {
-    static IN_PROGRESS: RefCell<Vec<(DefId, Question)>> = const { RefCell::new(Vec::new()) };
+    static IN_PROGRESS: RefCell<Vec<(DefId, Fact)>> = const { RefCell::new(Vec::new()) };
 }
 
 /// A failure, with the program's generation when it happened.
@@ -74,13 +75,22 @@ impl Program {
         definition: &'p Definition,
     ) -> Result<&'p Declaration, Errors> {
         let read = |checker: &mut Checker<'_>| checker.read_declaration().map(Arc::new);
-        self.remember(definition, &definition.declaration, Question::Declaration, read)
-            .map(Arc::as_ref)
+        self.remember(definition, &definition.declaration, Fact::Declaration, read).map(Arc::as_ref)
+    }
+
+    /// The declaration of `id`, for its use at `span`.
+    #[inline]
+    pub(crate) fn declaration_for(&self, id: DefId, span: Span) -> Result<&Declaration, Fault> {
+        let Some(definition) = self.get(id) else {
+            let hint = "define it again, or change what still uses it";
+            return Err(Fault::at(span, "a type used here has been deleted", hint));
+        };
+        self.declaration(definition).map_err(Fault::Inherited)
     }
 
     /// A constant's value, if it is known without running anything.
     pub fn value<'p>(&'p self, definition: &'p Definition) -> Result<Option<&'p Constant>, Errors> {
-        let value = self.remember(definition, &definition.value, Question::Value, |checker| {
+        let value = self.remember(definition, &definition.value, Fact::Value, |checker| {
             let initialiser = checker.initialiser()?;
             checker.evaluate(initialiser)
         });
@@ -89,11 +99,7 @@ impl Program {
 
     /// Lays out a type that no code may have mentioned, and all that it reaches. Says whether it could.
     pub fn lay_out(&self, ty: Type) -> bool {
-        ty.is_complete() || {
-            let (arena, any) =
-                (Bump::new(), self.definitions().next().expect("there is a prelude"));
-            Checker::new(self, any, &arena).complete(ty, any.position.into()).is_ok()
-        }
+        layout::complete(self, ty, Span::default()).is_ok()
     }
 
     #[inline]
@@ -101,13 +107,13 @@ impl Program {
         &self,
         definition: &Definition,
         memo: &'p Memo<T>,
-        question: Question,
+        fact: Fact,
         compute: impl for<'a> FnOnce(&mut Checker<'a>) -> Checked<T>,
     ) -> Result<&'p T, Errors> {
         if let Some(value) = memo.value.get() {
             return Ok(value);
         }
-        let value = self.answer(definition, question, &memo.failure, || {
+        let value = self.answer(definition, fact, &memo.failure, || {
             let arena = Bump::new();
             let mut checker = Checker::new(self, definition, &arena);
             let value = compute(&mut checker);
@@ -124,7 +130,7 @@ impl Program {
             return Ok(compiled.clone());
         }
         let compile = || self.macro_compiler.compile(self, definition);
-        let compiled = self.answer(definition, Question::Macro, &memo.failure, compile)?;
+        let compiled = self.answer(definition, Fact::Macro, &memo.failure, compile)?;
         let reached = compiled.reaches().iter().map(|&id| self.definition(id));
         let others = reached.filter(|reached| reached.id != definition.id);
         self.record(definition.id, others.map(|to| ((to.module, to.name), Dependency::Code)));
@@ -136,7 +142,7 @@ impl Program {
     fn answer<T>(
         &self,
         definition: &Definition,
-        question: Question,
+        fact: Fact,
         failure: &Failure,
         compute: impl FnOnce() -> Result<T, Vec<Diagnostic>>,
     ) -> Result<T, Errors> {
@@ -145,12 +151,10 @@ impl Program {
         {
             return Err(errors.clone());
         }
-        if let Some(error) =
-            IN_PROGRESS.with_borrow(|chain| self.cycle(chain, definition, question))
-        {
+        if let Some(error) = IN_PROGRESS.with_borrow(|chain| self.cycle(chain, definition, fact)) {
             return Err([error].into());
         }
-        IN_PROGRESS.with_borrow_mut(|chain| chain.push((definition.id, question)));
+        IN_PROGRESS.with_borrow_mut(|chain| chain.push((definition.id, fact)));
         let result = compute();
         IN_PROGRESS.with_borrow_mut(Vec::pop);
         result.map_err(|errors| {
@@ -162,9 +166,9 @@ impl Program {
 
     fn cycle(
         &self,
-        chain: &[(DefId, Question)],
+        chain: &[(DefId, Fact)],
         definition: &Definition,
-        question: Question,
+        fact: Fact,
     ) -> Option<Diagnostic> {
         if chain.len() >= MAX_CHAIN {
             let message =
@@ -173,14 +177,14 @@ impl Program {
                 Diagnostic::new(definition.position, message).with_hint("shorten the chain"),
             );
         }
-        let start = chain.iter().position(|&asked| asked == (definition.id, question))?;
+        let start = chain.iter().position(|&asked| asked == (definition.id, fact))?;
         // The same cycle gives the same error, wherever it was entered.
         let mut members: Vec<_> = chain[start..].iter().map(|&(id, _)| id).collect();
         members.dedup();
         let first = (0..members.len()).min_by_key(|&index| members[index])?;
         members.rotate_left(first);
-        let hint = match question {
-            Question::Macro => {
+        let hint = match fact {
+            Fact::Macro => {
                 "a macro cannot be used by its own body or by what that calls; to recurse, put the \
                  call in the form that it returns"
             }

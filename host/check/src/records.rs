@@ -5,7 +5,8 @@ use flan_syntax::{Form, Kind, Name, Span};
 
 use crate::checker::{Checked, Checker};
 use crate::declaration::{Declaration, Member, split_fields};
-use crate::layout::{Extent, MAX_SIZE};
+use crate::fault::Fault;
+use crate::layout::{Footprint, MAX_SIZE};
 use crate::names::Meaning;
 use crate::{DefKind, Field, Type, TypeKind};
 
@@ -20,20 +21,20 @@ pub struct RecordOptions {
     pub(crate) c_name: Option<Name>,
     /// It has no list of fields.
     pub(crate) is_opaque: bool,
-    pub(crate) aliases: Box<[Alias]>,
+    pub(crate) aliases: Box<[FieldAlias]>,
     /// One for each member and each gap, in order. It is empty if they are all `Whole`.
     placings: Box<[Placing]>,
 }
 
 /// Another name for a field, or for one inside it.
 #[derive(Clone)]
-pub(crate) struct Alias {
+pub(crate) struct FieldAlias {
     name: Name,
     path: Box<[Name]>,
     span: Span,
 }
 
-impl Alias {
+impl FieldAlias {
     /// The fields that it goes through, starting among `fields`.
     fn route<'f>(&self, mut fields: &'f [Field]) -> Option<Vec<&'f Field>> {
         let step = |&name: &Name| {
@@ -42,6 +43,23 @@ impl Alias {
             Some(field)
         };
         self.path.iter().map(step).collect()
+    }
+
+    /// Refuses it unless it is a new name for one of `fields`, or for a field inside one.
+    pub(crate) fn check(&self, fields: &[Field]) -> Result<(), Fault> {
+        let Self { name, span, .. } = *self;
+        if fields.iter().any(|field| field.name == name) {
+            return Err(Fault::at(
+                span,
+                format!("`{name}` is a field already"),
+                "rename the alias",
+            ));
+        }
+        if self.route(fields).is_none() {
+            let hint = "name one of this type's fields, or one inside it, as in `a.b`";
+            return Err(Fault::at(span, format!("the alias `{name}` leads to no field"), hint));
+        }
+        Ok(())
     }
 }
 
@@ -63,7 +81,7 @@ enum Placing {
 
 impl RecordOptions {
     /// Gives each field its place, by the System V rules.
-    pub(crate) fn place(&self, fields: &mut [Field], is_union: bool) -> Extent {
+    pub(crate) fn place(&self, fields: &mut [Field], is_union: bool) -> Footprint {
         let (mut end_bit, mut align) = (0_u64, self.align.max(1));
         let placings = self.placings.iter().copied().chain(std::iter::repeat(Placing::Whole));
         let count = self.placings.len().max(fields.len());
@@ -100,7 +118,7 @@ impl RecordOptions {
                 align = align.max(own_align.into());
             }
         }
-        Extent { end: end_bit.div_ceil(8), align }
+        Footprint { end: end_bit.div_ceil(8), align }
     }
 }
 
@@ -155,35 +173,14 @@ impl<'a> Checker<'a> {
         Ok(Declaration::Struct { members, is_union, options })
     }
 
-    fn aliases(&mut self, form: &Form<'_>) -> Checked<Box<[Alias]>> {
+    fn aliases(&mut self, form: &Form<'_>) -> Checked<Box<[FieldAlias]>> {
         let alias = |pair: &[Form<'_>]| {
             let [name, path] = pair else { return None };
             let steps = path.symbol()?.text().split('.').map(Name::new);
-            Some(Alias { name: name.symbol()?, path: steps.collect(), span: path.span })
+            Some(FieldAlias { name: name.symbol()?, path: steps.collect(), span: path.span })
         };
         let aliases = form.vector().and_then(|pairs| pairs.chunks(2).map(alias).collect());
         aliases.ok_or_else(|| self.malformed(form, ":alias [name field.inner ...]"))
-    }
-
-    pub(crate) fn check_aliases(&mut self, aliases: &[Alias], fields: &[Field]) -> Checked<()> {
-        for alias @ &Alias { name, span, .. } in aliases {
-            if fields.iter().any(|field| field.name == name) {
-                return Err(self.error(
-                    span,
-                    format!("`{name}` is a field already"),
-                    "rename the alias",
-                ));
-            }
-            if alias.route(fields).is_none() {
-                let hint = "name one of this type's fields, or one inside it, as in `a.b`";
-                return Err(self.error(
-                    span,
-                    format!("the alias `{name}` leads to no field"),
-                    hint,
-                ));
-            }
-        }
-        Ok(())
     }
 
     fn alignment(&mut self, form: &'a Form<'a>) -> Checked<u64> {
@@ -284,14 +281,5 @@ impl<'a> Checker<'a> {
                 Err(self.error(form.span, message, format!("it can have from 1 to {most}")))
             }
         }
-    }
-
-    /// Refuses to make, copy or step over a value of a struct whose fields only C knows.
-    pub(crate) fn refuse_opaque(&mut self, ty: Type, span: Span) -> Checked<()> {
-        if !ty.is_opaque() {
-            return Ok(());
-        }
-        let hint = format!("only C knows its fields, so use it through a (Ptr {ty})");
-        Err(self.error(span, format!("{ty} has no known size"), hint))
     }
 }

@@ -1,11 +1,11 @@
 //! Reads types from forms.
 
-use flan_syntax::{Edit, Form, Hint, Kind, Name, Spelling};
+use flan_syntax::{Edit, Form, Hint, Kind, Name, Span, Spelling};
 
 use crate::builtin::Builtin;
 use crate::checker::{Checked, Checker, Reported};
 use crate::names::{Meaning, Sought};
-use crate::{Definition, Type, TypeKind};
+use crate::{Definition, Type, TypeKind, layout};
 
 impl<'a> Checker<'a> {
     /// A type that a value can be kept in: any but a Closure.
@@ -14,7 +14,7 @@ impl<'a> Checker<'a> {
         self.storable(ty, form.span)
     }
 
-    pub(crate) fn storable(&mut self, ty: Type, span: flan_syntax::Span) -> Checked<Type> {
+    pub(crate) fn storable(&mut self, ty: Type, span: Span) -> Checked<Type> {
         if ty.is_closure() {
             let hint = "it can only be called, named by `let`, or passed to a Closure parameter; a \
                         `callback` can be kept, and so can a `fn` that uses no locals";
@@ -139,25 +139,9 @@ impl<'a> Checker<'a> {
         if is_size { self.size(form) } else { self.stored_type(form) }
     }
 
-    /// Nothing declares which variables are sizes, so a mix-up shows only in the type that it makes.
     #[inline]
-    pub(crate) fn refuse_misplaced_size(
-        &mut self,
-        ty: Type,
-        span: flan_syntax::Span,
-    ) -> Checked<()> {
-        let message = match ty.kind() {
-            TypeKind::Size(count) => format!("expected a type, found the size {count}"),
-            TypeKind::ArrayOf(size, _) if !matches!(size.kind(), TypeKind::Variable(_)) => {
-                format!("expected an Array's length, found the type {size}")
-            }
-            _ => return Ok(()),
-        };
-        Err(self.error(
-            span,
-            message,
-            "a variable is a size or a type, as in (Array $n $t), not both",
-        ))
+    fn refuse_misplaced_size(&mut self, ty: Type, span: Span) -> Checked<()> {
+        layout::refuse_misplaced_size(ty, span).map_err(|fault| self.report_fault(fault))
     }
 
     fn nominal_type(
@@ -188,7 +172,7 @@ impl<'a> Checker<'a> {
         })
     }
 
-    pub(crate) fn type_variable(&mut self, name: Name, span: flan_syntax::Span) -> Checked<Type> {
+    pub(crate) fn type_variable(&mut self, name: Name, span: Span) -> Checked<Type> {
         if let Some(&(_, ty)) = self.variables.iter().find(|&&(known, _)| known == name) {
             return Ok(ty);
         }

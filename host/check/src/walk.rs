@@ -127,6 +127,13 @@ pub fn for_each_child<'a>(node: Node<'a>, mut visit: impl FnMut(Node<'a>)) {
     }
 }
 
+/// Visits a node and then all that is within it, the detached bodies too.
+pub fn for_each_descendant<'a>(node: Node<'a>, visit: &mut impl FnMut(Node<'a>)) {
+    visit(node);
+    for_each_child(node, |child| for_each_descendant(child, visit));
+    for_each_detached(node, |body| for_each_descendant(body, visit));
+}
+
 /// Visits the bodies that [`for_each_child`] leaves out.
 pub fn for_each_detached<'a>(node: Node<'a>, mut visit: impl FnMut(Node<'a>)) {
     match node.kind {

@@ -74,6 +74,12 @@ impl<'a> Form<'a> {
         if let Kind::List(items) = self.kind { Some(items) } else { None }
     }
 
+    /// The symbol that a list starts with.
+    #[inline]
+    pub fn head(&self) -> Option<Name> {
+        self.list()?.first()?.symbol()
+    }
+
     #[inline]
     pub fn vector(&self) -> Option<&'a [Form<'a>]> {
         if let Kind::Vector(items) = self.kind { Some(items) } else { None }

@@ -169,6 +169,7 @@ fn habits_from_clojure() {
         ("(doseq [x [1 2] :when (> x 1)] (print x))", "2"),
         ("(let [b (Ball 1 2)] (println (get b :x) (-> b :speed) (map :x [b])))", "1 2 [1]"),
         (r#"(testing "it" (is (= 1 1)) (assert-eq 2 2) (print 3))"#, "3"),
+        ("(let [b (Ball 1 2)] (println (. b x) (. (Ball 3 4) -speed)))", "1 4"),
         ("(let [b (Ball 1 2)] (println (:x b) (:speed (Ball 3 4))))", "1 4"),
         (
             "(println (->Ball 1 2) (.x (Ball. 3 4)) (.x (map->Ball {:x 5})))",
@@ -302,6 +303,51 @@ fn no_fix_loses_a_write_or_leaves_a_stale_pointer() {
         let first = check(&sandbox, "main.flan").remove(0);
         assert!(first.hint.contains(advice) && first.fixes.is_empty(), "{first:#?}");
     }
+}
+
+#[test]
+fn a_pointer_is_offered_only_if_its_element_stays_put() {
+    const GROWERS: &str = "(defvar balls (Vec Ball))
+        (defvar spare (Vec Ball))
+        (defvar jobs (Vec Job))
+        (defvar named (Map i64 Ball))
+        (defn spawn [] () (push balls (Ball 0 0)))
+        (defn spawn-later [] () (spawn))
+        (defn add [to (Ptr (Vec Ball))] () (push to (Ball 0 0)))
+        (defn set-aside [b Ball] () (push spare b))
+        (defn make [] i64 (let [own (zero (Vec Ball))] (push own (Ball 0 0)) (len own)))";
+    let sandbox = Sandbox::new();
+    for (code, stays) in [
+        ("(each [b balls] (spawn-later) (+= b.x 1))", false),
+        ("(each [b balls] (add balls) (step b))", false),
+        ("(each [b balls] (hook) (+= b.x 1))", false),
+        ("(each [b balls] (f hook) (+= b.x 1))", false),
+        ("(each [k b named] (put named (+ k 1) b) (+= b.x 1))", false),
+        ("(when-let [(Idle n) (at jobs 0)] (push jobs Job.Done) (+= n 1))", false),
+        ("(each [b balls] (let [b b] (spawn) (+= b.x 1)))", false),
+        ("(let [b (at balls 0)] (spawn) (+= b.x 1))", false),
+        ("(let [v (vec [(Ball 1 0)]) b (at v 0)] (push v (Ball 0 0)) (+= b.x 1))", false),
+        ("(each [b balls] (set-aside b) (make) (step b))", true),
+        ("(each [b balls] (push spare b) (+= b.x (len balls)))", true),
+        ("(each [k b named] (+= b.x (.x (unwrap (get named k)))))", true),
+        ("(spawn) (let [b (at balls 0)] (set-aside (Ball 0 0)) (+= b.x 1)) (spawn)", true),
+    ] {
+        sandbox
+            .write("main.flan", format!("{SHARED}{GROWERS}(defn f [hook (Fn [] ())] () {code})"));
+        let first = check(&sandbox, "main.flan").remove(0);
+        let offered = (!first.fixes.is_empty(), !first.hint.contains("grow"));
+        assert_eq!(offered, (stays, stays), "{code}\n{first:#?}");
+    }
+}
+
+#[test]
+fn a_variant_is_given_brackets_for_its_fields() {
+    assert_mended(&[(
+        "(defenum Move (Back f32) (By x i64 y i64) (Hit Ball))
+         (defenum (Maybe $t) (Just $t))
+         (defn main [] () (println (Move.Back 1) (Move.By 2 3) (Maybe.Just 4)))",
+        "(Move.Back 1.0) (Move.By 2 3) (Maybe.Just 4)",
+    )]);
 }
 
 #[test]

@@ -102,6 +102,7 @@ const IN_CODE: &[Habit] = &[
     ("assoc dissoc assoc-in update-in", "values are changed in place: a Map with `put` and `remove`, and a field with `set`", &[]),
     ("hash-map make-hash-table hash-set", "an empty Map is (zero (Map Key Value))", &[]),
     ("gethash", "write (get map key), which gives an Option", &[("$key $map", "(get $map $key)")]),
+    (". ..", "a field is read as x.field or (.field x), and a function is called as (f x)", &[]),
     ("get-in", "a field is read as a.b.c, and an element as (at grid i j)", &[]),
     ("vals", "write `values`", &[("$map", "(values $map)")]),
     ("mapcar mapv", "write `map`", &[("$f $xs", "(map $f $xs)")]),
@@ -297,6 +298,13 @@ pub(crate) fn for_keyword_call(form: &Form<'_>) -> Option<Hint> {
     Some(field_read(form, whole, *field))
 }
 
+/// For Clojure's `(. p x)` and `(. p -x)`.
+fn for_dot(form: &Form<'_>) -> Option<Hint> {
+    let [_, whole, field] = form.list()? else { return None };
+    let field = field.symbol().or(field.keyword())?.text();
+    Some(field_read(form, whole, Name::new(field.strip_prefix('-').unwrap_or(field))))
+}
+
 /// For a `form` that is meant to read a field of `whole`.
 pub(crate) fn field_read(form: &Form<'_>, whole: &Form<'_>, field: Name) -> Hint {
     let written = Piece::Forms(whole.span.position, whole.span.position);
@@ -318,6 +326,12 @@ pub(super) fn for_list(form: &Form<'_>) -> Option<Hint> {
     match find(IN_CODE, name) {
         Some(habit) if matches!(name, "case" | "ecase") => {
             Some(Hint::from(habit.1).with_fix("Write `match`", case_as_match(form.list()?)))
+        }
+        Some(_)
+            if name == "."
+                && let Some(hint) = for_dot(form) =>
+        {
+            Some(hint)
         }
         Some(habit) if name == "try" => {
             Some(Hint::from(habit.1).with_fix("Write it the Flan way", try_as_handlers(form)))

@@ -59,6 +59,9 @@ fn shipped_module_with(name: Name) -> Option<&'static str> {
 impl<'a> Checker<'a> {
     #[cold]
     pub(crate) fn unknown(&mut self, name: Name, span: Span, sought: Sought) -> Reported {
+        if let Some(error) = self.program.failed_opening(self.home(span), name) {
+            return self.inherit(error);
+        }
         let (what, otherwise) = match sought {
             Sought::Type => ("type", "define it with `defstruct` or `defenum`"),
             Sought::Value => {

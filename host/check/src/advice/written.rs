@@ -133,7 +133,7 @@ impl<'a> Path<'a> {
 
 /// The symbol that a list starts with, or else nothing.
 pub(crate) fn head(form: &Form<'_>) -> &'static str {
-    form.list().and_then(|items| items.first()?.symbol()).map_or("", Name::text)
+    form.head().map_or("", Name::text)
 }
 
 /// A form for a hint to quote, if it is short.

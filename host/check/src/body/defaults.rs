@@ -67,7 +67,7 @@ impl<'a> Checker<'a> {
                 let names_a_variable = ty.has_variables() && text.contains('$');
                 if !ty.record(variant)[field].ty.has_variables() && !names_a_variable {
                     let form = *form.insert(form.map_or_else(|| self.read(), Ok)?);
-                    let (node, span) = self.default_node(form, ty, variant, field);
+                    let (node, span) = self.default_node(form, ty, variant, members, field);
                     defaults.extend(
                         self.default_value(node, span).ok().map(|value| FieldDefault {
                             variant,
@@ -81,23 +81,26 @@ impl<'a> Checker<'a> {
         Ok(defaults)
     }
 
-    /// `form` is the definition of `ty`.
+    /// `form` is the definition of `ty`, and `members` are the fields of `variant`.
     fn default_node(
         &mut self,
         form: &'a Form<'a>,
         ty: Type,
         variant: usize,
+        members: &[Member],
         field: usize,
     ) -> (Node<'a>, Span) {
         let parts = after_name(form.list().expect("a definition is a list"));
         let fields = match ty.variants().len() {
-            0 => &parts[0],
+            // A struct's options come before its fields.
+            0 => &parts[parts.len() - 1],
             count => &parts[parts.len() - count + variant].list().expect("it has fields")[1],
         };
-        let written = split_fields(fields.vector().expect("it has been read")).nth(field);
-        let [_, stated, value] = written.expect("it has been read") else {
-            unreachable!("it has a default")
-        };
+        // A gap between bit-fields is written as a field but is none, so only defaults are counted.
+        let earlier = members[..field].iter().filter(|it| it.default.is_some()).count();
+        let written = split_fields(fields.vector().expect("it has been read"));
+        let mut with_defaults = written.filter_map(<[_]>::as_array);
+        let [_, stated, value] = with_defaults.nth(earlier).expect("it has a default");
         if let TypeKind::Nominal(nominal, arguments) = ty.kind() {
             self.variables =
                 nominal.parameters.iter().copied().zip(arguments.iter().copied()).collect();
@@ -156,7 +159,7 @@ impl<'a> Checker<'a> {
         inner.defaulting.clone_from(&self.defaulting);
         let nodes = inner.read().and_then(|form| {
             let nodes = Vec::from_iter(
-                omitted.iter().map(|&field| inner.default_node(form, ty, variant, field)),
+                omitted.iter().map(|&field| inner.default_node(form, ty, variant, members, field)),
             );
             // The code reads a constant as any other does, so it does not hold that constant's
             // value.

@@ -78,7 +78,7 @@ impl<'a> Checker<'a> {
 
     /// Whether a form that could be a global's type or its value is the value. What is in doubt is a
     /// type, as `(Pair 1 2)` is.
-    fn is_value(&mut self, form: &'a Form<'a>) -> Checked<bool> {
+    pub(crate) fn is_value(&mut self, form: &'a Form<'a>) -> Checked<bool> {
         let form = self.expanded(form)?;
         let (name, span, arguments) = match form.kind {
             Kind::List([]) => return Ok(false),

@@ -7,6 +7,7 @@ mod branches;
 mod calls;
 mod coerce;
 mod conditions;
+mod constants;
 mod construct;
 mod convert;
 mod defaults;
@@ -48,7 +49,7 @@ pub(crate) use methods::may_fit;
 pub use outer::{Limit, OuterLocal, OuterSource, Refusal, Surroundings};
 pub(crate) use scope::BodyState;
 use scope::Boundary;
-pub(crate) use simd::SimdForm;
+pub(crate) use simd::{SimdForm, require_simd_shape};
 
 use crate::checker::{Checked, Checker};
 use crate::declaration::after_name;
@@ -108,15 +109,21 @@ impl Program {
         arguments: &[Type],
         arena: &'a Bump,
     ) -> Analysis<'a> {
-        let mut checker = Checker::new(self, definition, arena);
-        let code = checker.code(arguments).ok().flatten();
-        code.iter().for_each(|code| checker.expose_paused_locals(code.body));
+        Checker::new(self, definition, arena).analyse(arguments)
+    }
+}
+
+impl<'a> Checker<'a> {
+    pub(crate) fn analyse(mut self, arguments: &[Type]) -> Analysis<'a> {
+        let (program, definition) = (self.program, self.definition);
+        let code = self.code(arguments).ok().flatten();
+        code.iter().for_each(|code| self.expose_paused_locals(code.body));
         let initialiser = code.filter(|_| definition.kind.is_global());
-        let constant = initialiser.and_then(|code| checker.evaluate(code.body).ok());
-        let used = checker.body.uses.iter().map(|&(used, _)| used);
-        let mentions = self.record_body(definition, checker.dependencies, used, constant.as_ref());
+        let constant = initialiser.and_then(|code| self.evaluate(code.body).ok());
+        let used = self.body.uses.iter().map(|&(used, _)| used);
+        let mentions = program.record_body(definition, self.dependencies, used, constant.as_ref());
         let constant = constant.flatten();
-        let (locals, uses, errors) = (checker.body.locals, checker.body.uses, checker.errors);
+        let (locals, uses, errors) = (self.body.locals, self.body.uses, self.errors);
         let body = code.filter(|_| errors.is_empty()).map(|code| Body {
             code,
             locals,
@@ -125,9 +132,7 @@ impl Program {
         });
         Analysis { body, uses, errors }
     }
-}
 
-impl<'a> Checker<'a> {
     fn code(&mut self, arguments: &[Type]) -> Checked<Option<Function<'a>>> {
         // Reading comes first: with a bracket out of place, any other error would mislead.
         let form = self.read()?;

@@ -7,7 +7,7 @@ use super::Want;
 use crate::Type;
 use crate::checker::{Checked, Checker, Reported};
 use crate::tree::{Expr, ExprKind, LocalId, Node};
-use crate::walk::{for_each_child, for_each_detached};
+use crate::walk::for_each_descendant;
 
 /// A larger value is left in its place, since the stack may have no room for a copy.
 const MAX_COPIED_BYTES: u32 = 1024;
@@ -50,16 +50,6 @@ pub struct Refusal {
     pub hint: String,
 }
 
-fn note_mentions(node: Node<'_>, is_mentioned: &mut [bool]) {
-    if let ExprKind::Local(local) = node.kind
-        && let Some(mention) = is_mentioned.get_mut(local.index())
-    {
-        *mention = true;
-    }
-    for_each_child(node, |child| note_mentions(child, is_mentioned));
-    for_each_detached(node, |body| note_mentions(body, is_mentioned));
-}
-
 impl<'a> Checker<'a> {
     /// Checks a whole expression. Its first locals are the outer ones.
     pub(super) fn surrounded(
@@ -77,7 +67,13 @@ impl<'a> Checker<'a> {
         }
         let value = self.infer(form, Want::Any)?;
         let mut is_mentioned = vec![false; outer.locals.len()];
-        note_mentions(value, &mut is_mentioned);
+        for_each_descendant(value, &mut |node| {
+            if let ExprKind::Local(local) = node.kind
+                && let Some(mention) = is_mentioned.get_mut(local.index())
+            {
+                *mention = true;
+            }
+        });
 
         let mut statements = Vec::new();
         for (local, id) in outer.locals.iter().zip(0..).filter(|&(_, id)| is_mentioned[id as usize])

@@ -34,8 +34,7 @@ fn has_parts(form: &Form<'_>) -> bool {
 
 /// Whether a pattern is a list that starts with a variant of `ty`.
 fn names_variant(form: &Form<'_>, ty: Type) -> bool {
-    let head = form.list().and_then(|items| items.first()?.symbol());
-    head.is_some_and(|head| match head.spelling() {
+    form.head().is_some_and(|head| match head.spelling() {
         Spelling::Member { member, .. } => ty.variant(member).is_some(),
         _ => ty.variant(head).is_some(),
     })

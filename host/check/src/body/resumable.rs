@@ -5,24 +5,24 @@ use flan_syntax::{Form, Name, Span};
 use super::Want;
 use crate::checker::{Checked, Checker};
 use crate::tree::{Callback, Callee, ExprKind, Function, Local, LocalId, Node};
-use crate::walk::{for_each_child, for_each_detached};
+use crate::walk::for_each_descendant;
 use crate::{Declaration, Type, TypeKind};
 
 /// A callback uses a larger copy where it is kept, rather than loading it at each call.
 const MAX_LOADED_BYTES: u32 = 256;
 
-/// Adds the locals below `first_own` that a node mentions, in order, with the place of each.
-fn gather_outer(node: Node<'_>, first_own: usize, found: &mut Vec<(LocalId, Span)>) {
-    let mut note = |id: LocalId| {
-        if id.index() < first_own && found.iter().all(|&(known, _)| known != id) {
+/// The locals below `first_own` that `body` mentions, in order, each with its first mention.
+fn outer_locals(body: Node<'_>, first_own: usize) -> Vec<(LocalId, Span)> {
+    let mut found = Vec::new();
+    for_each_descendant(body, &mut |node| {
+        if let ExprKind::Local(id) = node.kind
+            && id.index() < first_own
+            && found.iter().all(|&(known, _)| known != id)
+        {
             found.push((id, node.position.into()));
         }
-    };
-    if let ExprKind::Local(id) = node.kind {
-        note(id);
-    }
-    for_each_child(node, |child| gather_outer(child, first_own, found));
-    for_each_detached(node, |body| gather_outer(body, first_own, found));
+    });
+    found
 }
 
 impl<'a> Checker<'a> {
@@ -48,8 +48,7 @@ impl<'a> Checker<'a> {
         }
         let (code, _) = checked?;
 
-        let mut used = Vec::new();
-        gather_outer(code.body, outside.len(), &mut used);
+        let used = outer_locals(code.body, outside.len());
         let mut statements = Vec::new();
         for (&(local, span), index) in used.iter().zip(0..) {
             self.bind_copy(local, inside[local.index()], index, span, &mut statements)?;

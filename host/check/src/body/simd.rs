@@ -11,6 +11,7 @@ use super::leaning::Leaning;
 use super::operators::{OPERAND_DECIDES, Operands};
 use super::{Reason, Want};
 use crate::checker::{Checked, Checker};
+use crate::fault::Fault;
 use crate::tree::{Binary, Comparison, ExprKind, Instance, Lanewise, Node};
 use crate::{Definition, Known, Type, TypeKind};
 
@@ -62,29 +63,29 @@ fn fits(count: u64, lane: Type) -> bool {
     lane.is_number() && SIZES.contains(&count.saturating_mul(lane.size().into()))
 }
 
-impl<'a> Checker<'a> {
-    /// Refuses a Simd that no processor has.
-    pub(crate) fn require_simd_shape(&mut self, ty: Type, span: Span) -> Checked<()> {
-        let TypeKind::Nominal(_, &[size, lane]) = ty.kind() else { return Ok(()) };
-        let (message, hint) = match size.kind() {
-            _ if ty.has_variables() => return Ok(()),
-            TypeKind::Size(count) if fits(count, lane) => return Ok(()),
-            TypeKind::Size(count) if lane.is_number() => {
-                let [narrow, wide] = SIZES.map(|size| size / u64::from(lane.size()));
-                let bytes = count.saturating_mul(lane.size().into());
-                (
-                    format!("{ty} would have {bytes} bytes, but a Simd has 16 or 32"),
-                    format!("use {narrow} or {wide} lanes of {lane}"),
-                )
-            }
-            _ => (
-                format!("{ty} is not a count of numbers"),
-                "write it as (Simd 4 f32), with a type of integer or float".into(),
-            ),
-        };
-        Err(self.error(span, message, hint))
-    }
+/// Refuses a Simd that no processor has.
+pub(crate) fn require_simd_shape(ty: Type, span: Span) -> Result<(), Fault> {
+    let TypeKind::Nominal(_, &[size, lane]) = ty.kind() else { return Ok(()) };
+    let (message, hint) = match size.kind() {
+        _ if ty.has_variables() => return Ok(()),
+        TypeKind::Size(count) if fits(count, lane) => return Ok(()),
+        TypeKind::Size(count) if lane.is_number() => {
+            let [narrow, wide] = SIZES.map(|size| size / u64::from(lane.size()));
+            let bytes = count.saturating_mul(lane.size().into());
+            (
+                format!("{ty} would have {bytes} bytes, but a Simd has 16 or 32"),
+                format!("use {narrow} or {wide} lanes of {lane}"),
+            )
+        }
+        _ => (
+            format!("{ty} is not a count of numbers"),
+            "write it as (Simd 4 f32), with a type of integer or float".into(),
+        ),
+    };
+    Err(Fault::at(span, message, hint))
+}
 
+impl<'a> Checker<'a> {
     fn simd_type(&mut self, count: u64, lane: Type, span: Span) -> Checked<Type> {
         let ty = self.prelude_type("Simd", &[Type::new(TypeKind::Size(count)), lane]);
         self.complete(ty, span).map(|()| ty)
@@ -111,7 +112,6 @@ impl<'a> Checker<'a> {
 
     fn simd_operand(&mut self, form: &'a Form<'a>, want: Want) -> Checked<(Node<'a>, u32, Type)> {
         let node = self.infer(form, want)?;
-        let node = self.valid(node)?;
         let Some((count, lane)) = node.ty.lanes() else {
             let message = format!("expected a Simd, found {}", node.ty);
             return Err(self.error(form.span, message, "make one with (simd [1.0 2.0 3.0 4.0])"));
@@ -210,8 +210,7 @@ impl<'a> Checker<'a> {
 
     fn lane_value(&mut self, form: &'a Form<'a>, count: u64, want: Want) -> Checked<Node<'a>> {
         let want = self.wanted_lane(form, count, want).map_or(Want::Any, Want::Like);
-        let value = self.infer(form, want)?;
-        self.valid(value)
+        self.infer(form, want)
     }
 
     fn simd_of_array(&mut self, form: &'a Form<'a>, span: Span, want: Want) -> Checked<Node<'a>> {
@@ -219,7 +218,6 @@ impl<'a> Checker<'a> {
         let count = form.vector().map(|items| items.len() as u64);
         let lane = count.and_then(|count| self.wanted_lane(form, count, want));
         let array = self.infer(form, lane.map_or(Want::Any, |lane| Want::Like(lane.slice())))?;
-        let array = self.valid(array)?;
         let TypeKind::Array(count, lane) = array.ty.kind() else {
             let message = format!("`simd` takes an Array, not {}", array.ty);
             let hint = "read from a slice with (simd-load 4 numbers index), or spread one number \
@@ -235,7 +233,6 @@ impl<'a> Checker<'a> {
         let [count, numbers, index] = self.parts(form, "(simd-load count numbers index)")?;
         let count = self.lane_count(count)?;
         let sequence = self.infer(numbers, Want::Any)?;
-        let sequence = self.valid(sequence)?;
         let whole = self.through_pointer(sequence)?;
         let lane = self.element_type(whole, numbers.span)?;
         let ty = self.simd_type(count, lane, form.span)?;

@@ -120,6 +120,17 @@ impl Program {
         }
     }
 
+    /// Gives a file its text, and finds its module. If the text is not UTF-8, the batch gets the error.
+    pub(super) fn load_text(
+        &mut self,
+        file: FileId,
+        bytes: Vec<u8>,
+        batch: &mut Batch,
+    ) -> Option<(ModuleId, Arc<Source>)> {
+        let source = self.set_text(file, bytes).map_err(|error| batch.errors.push(*error)).ok()?;
+        Some((self.module_of(file).expect("the file has been added"), source))
+    }
+
     pub(super) fn enter_file(
         &mut self,
         file: FileId,
@@ -127,11 +138,7 @@ impl Program {
         batch: &mut Batch,
         importer: &dyn Importer,
     ) {
-        let module = self.module_of(file).expect("the file has been added");
-        let source = match self.set_text(file, bytes) {
-            Ok(source) => source,
-            Err(error) => return batch.errors.push(*error),
-        };
+        let Some((module, source)) = self.load_text(file, bytes, batch) else { return };
         let extents = outline(&source, &mut batch.errors);
         self.modules[module.0 as usize].names.reserve(extents.len());
         batch.sent.reserve(extents.len());
@@ -202,7 +209,11 @@ impl Program {
         match entered {
             Ok(definition) => self.insert(definition, &entry, batch),
             Err(error) => {
-                batch.errors.push(Diagnostic { source: Some(entry.origin.source), ..*error })
+                let error = Diagnostic { source: Some(entry.origin.source.clone()), ..*error };
+                if matches!(head.map(Name::text), Some("import" | "import-c")) {
+                    self.note_failed_import(&entry, error.clone(), arena);
+                }
+                batch.errors.push(error);
             }
         }
     }

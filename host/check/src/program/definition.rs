@@ -351,6 +351,11 @@ impl Definition {
             && self.name.text() == "main"
     }
 
+    /// Whether it is in the prelude or a `std:` module.
+    pub(crate) fn is_shipped(&self) -> bool {
+        self.source().path.starts_with("std:")
+    }
+
     pub fn is_generated(&self) -> bool {
         self.origin.generated.is_some()
     }

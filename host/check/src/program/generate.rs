@@ -198,7 +198,7 @@ impl Program {
 
         // A form that is left may call a macro that a sibling defines. It looks that up again itself.
         let left = forms.iter().filter(|form| !is_declaration(form));
-        let heads: FxHashSet<_> = left.filter_map(|form| form.list()?.first()?.symbol()).collect();
+        let heads: FxHashSet<_> = left.filter_map(|form| form.head()).collect();
         let looked_up = checker.dependencies.iter().filter(|((_, name), _)| !heads.contains(name));
         let generators = looked_up.map(|&(key, _)| ((key, Dependency::Generator), self.generation));
         let generators: Vec<_> = generators.chain(entry.generators.iter().copied()).collect();
@@ -241,7 +241,7 @@ impl Program {
         let arena = Bump::new();
         let mut checker = Checker::new(self, expression, &arena);
         if let Ok(form) = checker.read() {
-            let head = form.list().and_then(<[_]>::first).and_then(Form::symbol);
+            let head = form.head();
             let heads = [
                 "defn",
                 "defmacro",
@@ -264,13 +264,11 @@ impl Program {
 }
 
 pub(crate) fn is_never_a_macro_call(form: &Form<'_>) -> bool {
-    let head = form.list().and_then(<[_]>::first).and_then(Form::symbol);
-    is_declaration(form) && !head.is_some_and(DefKind::can_be_hidden)
+    is_declaration(form) && !form.head().is_some_and(DefKind::can_be_hidden)
 }
 
 fn is_declaration(form: &Form<'_>) -> bool {
-    let head = form.list().and_then(<[_]>::first).and_then(Form::symbol);
-    head.is_some_and(|head| {
+    form.head().is_some_and(|head| {
         DefKind::of_head(head).is_some() || matches!(head.text(), "import" | "import-c" | "link")
     })
 }

@@ -3,6 +3,7 @@
 use flan_syntax::{Diagnostic, Form, Kind, Name};
 
 use super::declare::Pending;
+use super::opening::Opening;
 use super::{Definition, Program};
 
 /// Starts the key and the path of a module that is made from a header.
@@ -38,7 +39,7 @@ impl HeaderOptions {
                 Some("include") => &mut options.include,
                 Some("define") => &mut options.define,
                 Some("package") => &mut options.packages,
-                Some("refer" | "export") => {
+                _ if Opening::has_option(&option[0]) => {
                     others.extend(option);
                     continue;
                 }

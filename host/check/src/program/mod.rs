@@ -4,6 +4,7 @@ mod declare;
 mod definition;
 mod dependencies;
 mod embedded;
+mod failed_imports;
 mod forms;
 mod generate;
 mod gensyms;
@@ -109,6 +110,8 @@ struct Journal {
     traced: Option<BTreeSet<DefId>>,
     libraries: usize,
     transcripts: Vec<transcripts::Outdated>,
+    /// These are only forgotten: an import that failed is declared again with the next change.
+    failed_imports: Vec<failed_imports::FailedImport>,
 }
 
 pub struct Program {

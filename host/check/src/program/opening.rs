@@ -36,6 +36,10 @@ pub(crate) enum Side {
 }
 
 impl Opening {
+    pub(super) fn has_option(keyword: &Form<'_>) -> bool {
+        matches!(keyword.keyword().map(Name::text), Some("refer" | "export"))
+    }
+
     pub(super) fn read(entry: &Pending, options: &[Form<'_>]) -> Result<Self, Box<Diagnostic>> {
         let mut opening = Self::default();
         for option in options.chunks(2) {
@@ -64,11 +68,11 @@ impl Opening {
         [&self.exported].into_iter().chain((side == Side::Inside).then_some(&self.referred))
     }
 
-    fn lists(&self, name: Name, side: Side) -> bool {
+    pub(super) fn lists(&self, name: Name, side: Side) -> bool {
         self.selections(side).any(|selection| selection.listed.contains(&name))
     }
 
-    fn takes_all(&self, side: Side) -> bool {
+    pub(super) fn takes_all(&self, side: Side) -> bool {
         self.selections(side).any(|selection| selection.is_all)
     }
 }
@@ -101,7 +105,9 @@ impl Program {
             // An import that lists a name goes before those that take all.
             let is_listed = self.openings(module).any(|(_, it, _)| it.lists(name, side));
             for (import, opening, target) in self.openings(module) {
-                if if is_listed { !opening.lists(name, side) } else { !opening.takes_all(side) } {
+                let offers_it =
+                    if is_listed { opening.lists(name, side) } else { opening.takes_all(side) };
+                if !offers_it {
                     continue;
                 }
                 look(import.key());

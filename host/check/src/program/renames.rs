@@ -160,10 +160,7 @@ fn members(definition: &Definition) -> Option<FxHashSet<Name>> {
         DefKind::Struct => {
             split_fields(rest.last()?.vector()?).filter_map(|it| it.first()?.symbol()).collect()
         }
-        _ => rest
-            .iter()
-            .filter_map(|it| it.symbol().or_else(|| it.list()?.first()?.symbol()))
-            .collect(),
+        _ => rest.iter().filter_map(|it| it.symbol().or_else(|| it.head())).collect(),
     })
 }
 

@@ -74,11 +74,7 @@ impl Program {
         batch: &mut Batch,
         importer: &dyn Importer,
     ) {
-        let module = self.module_of(file).expect("the file has been added");
-        let source = match self.set_text(file, bytes) {
-            Ok(source) => source,
-            Err(error) => return batch.errors.push(*error),
-        };
+        let Some((module, source)) = self.load_text(file, bytes, batch) else { return };
         // The names in it last as interned ones do.
         let text: &'static str = &Box::leak(Box::new(source.clone())).text;
         let (mut items, arena) = (Vec::new(), Bump::new());

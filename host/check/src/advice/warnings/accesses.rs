@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::Reviewer;
 use crate::tree::{Body, Callee, ExprKind, Instance, LocalId, LoopKind, Node, Pattern};
 use crate::walk::{for_each_child, for_each_detached};
-use crate::{Declaration, Known, ModuleId, Type, TypeKind};
+use crate::{Declaration, ModuleId, Type, TypeKind};
 
 type Time = u32;
 
@@ -87,9 +87,8 @@ pub(super) struct Variable<'a> {
     pub binding: Option<Node<'a>>,
     /// For a loop's or a pattern's variable, the value that it is a part of.
     pub whole: Option<Node<'a>>,
-    /// Whether a Vec or Map may have grown while it was in scope.
-    pub may_see_growth: bool,
-    bound_at: Time,
+    /// The code that can see it.
+    pub scope: &'a [Node<'a>],
     /// How many loops and detached bodies are around its binding.
     loops: usize,
     detached: u32,
@@ -214,22 +213,19 @@ pub(super) struct Accesses<'a> {
     /// When each open loop began, outermost first.
     loops: Vec<Time>,
     detached: u32,
-    last_growth: Time,
 }
 
 impl<'a> Accesses<'a> {
     pub fn of(body: &Body<'a>, lent: Option<LocalId>) -> Self {
         let variables = body.locals.iter().map(|_| Variable::default()).collect();
-        let (copies, temporaries, loops) = Default::default();
         let mut accesses = Self {
             variables,
-            copies,
-            temporaries,
+            copies: Vec::new(),
+            temporaries: Vec::new(),
             lent,
             now: 0,
-            loops,
+            loops: Vec::new(),
             detached: 0,
-            last_growth: 0,
         };
         accesses.visit(body.code.body);
         accesses
@@ -327,8 +323,8 @@ impl<'a> Accesses<'a> {
             E::Block(statements) => return self.block(statements, node.ty == Type::UNIT),
             E::Let(local, value) | E::Alias(local, value) => {
                 self.visit(value);
-                let (bound_at, variable) = (self.tick(), &mut self.variables[local.index()]);
-                (variable.binding, variable.bound_at) = (Some(node), bound_at);
+                let variable = &mut self.variables[local.index()];
+                variable.binding = Some(node);
                 (variable.loops, variable.detached) = (self.loops.len(), self.detached);
                 return;
             }
@@ -342,20 +338,21 @@ impl<'a> Accesses<'a> {
             E::Call(Callee::Function(callee), arguments) if node.ty == Type::UNIT => {
                 return self.call(node, callee, arguments);
             }
-            E::Address(place) => {
-                self.note_growth(node);
-                self.escape(place);
-            }
+            E::Address(place) => self.escape(place),
             E::Slice { of, .. } if matches!(of.ty.kind(), TypeKind::Array(..)) => self.escape(of),
             E::Match(subject, arms) => {
                 if arms.iter().any(|(pattern, _)| pattern.takes_address()) {
                     self.escape(subject);
                 }
-                arms.iter().for_each(|(pattern, _)| self.note_parts(pattern, subject));
+                for (pattern, result) in arms {
+                    self.note_parts(pattern, subject, std::slice::from_ref(result));
+                }
             }
             E::Loop(repeated) => {
                 if let LoopKind::Each { sequence, element, by_address, .. } = repeated.kind {
-                    self.variables[element.index()].whole = Some(sequence);
+                    let variable = &mut self.variables[element.index()];
+                    variable.whole = Some(sequence);
+                    variable.scope = std::slice::from_ref(&repeated.body);
                     if by_address {
                         self.escape(sequence);
                     }
@@ -377,7 +374,7 @@ impl<'a> Accesses<'a> {
         });
     }
 
-    fn block(&mut self, statements: &[Node<'a>], gives_nothing: bool) {
+    fn block(&mut self, statements: &'a [Node<'a>], gives_nothing: bool) {
         for (statement, count) in statements.iter().zip(1..) {
             match statement.kind {
                 ExprKind::Call(Callee::Function(callee), arguments)
@@ -385,13 +382,11 @@ impl<'a> Accesses<'a> {
                 {
                     self.call(statement, callee, arguments);
                 }
+                ExprKind::Let(local, _) => {
+                    self.visit(statement);
+                    self.variables[local.index()].scope = &statements[count..];
+                }
                 _ => self.visit(statement),
-            }
-        }
-        for statement in statements {
-            if let ExprKind::Let(local, _) = statement.kind {
-                let variable = &mut self.variables[local.index()];
-                variable.may_see_growth = self.last_growth >= variable.bound_at;
             }
         }
     }
@@ -426,7 +421,6 @@ impl<'a> Accesses<'a> {
     fn call(&mut self, call: Node<'a>, callee: Instance, arguments: &[Node<'a>]) {
         let mut lent = SmallVec::<[_; 2]>::new();
         for (parameter, argument) in arguments.iter().enumerate() {
-            self.note_growth(argument);
             match self.addressed(argument) {
                 Some((place, local, bytes)) => {
                     self.indices(place);
@@ -457,21 +451,14 @@ impl<'a> Accesses<'a> {
         }
     }
 
-    fn note_growth(&mut self, pointer: Node<'a>) {
-        let is_other =
-            self.addressed(pointer).is_none_or(|it| self.variables[it.1.index()].bound_at == 0);
-        if is_other
-            && matches!(pointer.ty.pointee().and_then(Type::known), Some(Known::Vec | Known::Map))
-        {
-            self.last_growth = self.tick();
-        }
-    }
-
-    fn note_parts(&mut self, pattern: &Pattern<'a>, subject: Node<'a>) {
+    fn note_parts(&mut self, pattern: &Pattern<'a>, subject: Node<'a>, scope: &'a [Node<'a>]) {
         match *pattern {
-            Pattern::Bind(local) => self.variables[local.index()].whole = Some(subject),
+            Pattern::Bind(local) => {
+                let variable = &mut self.variables[local.index()];
+                (variable.whole, variable.scope) = (Some(subject), scope);
+            }
             Pattern::Variant(_, parts) | Pattern::Parts(_, parts) => {
-                parts.iter().for_each(|part| self.note_parts(part, subject));
+                parts.iter().for_each(|part| self.note_parts(part, subject, scope));
             }
             _ => {}
         }

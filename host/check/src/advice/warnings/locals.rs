@@ -14,8 +14,10 @@ use super::{Reviewed, Reviewer, warning};
 use crate::advice::written::each_name;
 use crate::advice::{Binding, Path, head, shown, through_pointer};
 use crate::tree::{Callee, ExprKind, LocalId, Node};
-use crate::walk::{for_each_child, for_each_detached};
+use crate::walk::for_each_descendant;
 use crate::{DefKind, Type};
+
+const POINTERS_GO_STALE: &str = "a pointer into a Vec lasts only until the Vec grows";
 
 /// Where a variable's first value is from.
 #[derive(Clone, Copy)]
@@ -53,7 +55,7 @@ pub(super) fn find(reviewer: &mut Reviewer<'_>, code: &Reviewed<'_>, found: &mut
             Origin::Given | Origin::Made => None,
         };
         found.extend(match lost {
-            Some(write) => search.lost_write(&suspect, write, &variables, index),
+            Some(write) => search.lost_write(&suspect, write, &variables, index, reviewer),
             None if variable.is_used() || local.address_taken => None,
             None => search.unused(&suspect, variable, reviewer),
         });
@@ -121,16 +123,11 @@ impl<'a> Search<'_, 'a> {
     }
 
     fn unexplained_names(&self) -> FxHashMap<Name, Vec<Position>> {
-        fn each_local<'a>(node: Node<'a>, visit: &mut impl FnMut(LocalId, Position)) {
-            if let ExprKind::Local(local) | ExprKind::Let(local, _) = node.kind {
-                visit(local, node.position);
-            }
-            for_each_child(node, |child| each_local(child, visit));
-            for_each_detached(node, |body| each_local(body, visit));
-        }
         let (body, mut explained) = (self.code.body, FxHashSet::default());
-        each_local(body.code.body, &mut |local, position| {
-            explained.insert((body.locals[local.index()].name, position));
+        for_each_descendant(body.code.body, &mut |node| {
+            if let ExprKind::Local(local) | ExprKind::Let(local, _) = node.kind {
+                explained.insert((body.locals[local.index()].name, node.position));
+            }
         });
         let mut unexplained = FxHashMap::<_, Vec<_>>::default();
         each_name(self.code.root().expect("a suspect was found in it"), &mut |name, position| {
@@ -176,6 +173,7 @@ impl<'a> Search<'_, 'a> {
         write: Node<'a>,
         variables: &[Variable<'a>],
         index: usize,
+        reviewer: &mut Reviewer<'_>,
     ) -> Option<Diagnostic> {
         let (path, name) = (self.borne_out(suspect)?, suspect.name);
         self.code.written(write.position).filter(|it| !self.code.is_macro_call(it.form()))?;
@@ -185,8 +183,8 @@ impl<'a> Search<'_, 'a> {
             {
                 let address = format!("(addr {})", shown(value));
                 let hint = format!("to change the original, bind `{name}` to {address}");
-                if variables[index].may_see_growth && is_in_vec(place) {
-                    format!("{hint}; a pointer into a Vec lasts only until the Vec grows").into()
+                if reviewer.may_move(place, variables[index].scope) {
+                    format!("{hint}; {POINTERS_GO_STALE}").into()
                 } else {
                     let later = later.iter().skip(1).step_by(2).chain(scope).copied();
                     let is_bound_again = |it: &Form<'_>| it.symbol() == Some(name);
@@ -197,7 +195,7 @@ impl<'a> Search<'_, 'a> {
                     Hint::from(hint).with_fix(format!("Bind {address}"), edits.filter(|_| is_alone))
                 }
             }
-            (_, Origin::Place(place)) => self.copy_of_copy(suspect, place, variables),
+            (_, Origin::Place(place)) => self.copy_of_copy(suspect, place, variables, reviewer),
             (Binding::Let { value, .. }, Origin::Unwrapped)
                 if value.list().and_then(|it| it.get(1)).is_some_and(|it| head(it) == "get") =>
             {
@@ -228,6 +226,7 @@ impl<'a> Search<'_, 'a> {
         suspect: &Suspect<'a>,
         place: Node<'a>,
         variables: &[Variable<'a>],
+        reviewer: &mut Reviewer<'_>,
     ) -> Hint {
         let ExprKind::Local(local) = place.root().kind else {
             return "its original cannot be changed; use the copy afterwards, or leave it as it is"
@@ -243,11 +242,16 @@ impl<'a> Search<'_, 'a> {
                 "`{name}` is a copy too: bind (addr {name}) where it is named, and drop the `let`"
             ),
         });
+        let Variable { whole, scope, .. } = variables[local.index()];
+        if whole
+            .is_some_and(|it| reviewer.may_move_elements(it, scope) || reviewer.may_move(it, scope))
+        {
+            return format!("{}; {POINTERS_GO_STALE}", hint.text).into();
+        }
         let edits = || {
             // Only in `(let [x x] ...)` do both variables become pointers by the same edits.
             let is_same = name == suspect.name && matches!(place.kind, ExprKind::Local(_));
             let copy = self.code.written(place.position).filter(|_| is_same)?;
-            let whole = variables[local.index()].whole;
             let is_view = |it: Node<'_>| {
                 it.ty != Type::STRING
                     && !matches!(it.ty.kind(), crate::TypeKind::Array(..))
@@ -307,8 +311,4 @@ impl<'a> Search<'_, 'a> {
         );
         Some(warning(self.code.definition, write.position, message, hint.into()))
     }
-}
-
-fn is_in_vec(place: Node<'_>) -> bool {
-    matches!(place.root().kind, ExprKind::Index(sequence, _) if sequence.ty.is_aggregate())
 }

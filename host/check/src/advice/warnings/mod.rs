@@ -7,6 +7,7 @@
 
 mod accesses;
 mod discarded;
+mod growth;
 mod locals;
 mod private;
 mod purity;
@@ -18,6 +19,7 @@ use flan_syntax::{Bump, Diagnostic, Form, Hint, Position};
 use rustc_hash::FxHashMap;
 
 use super::Path;
+use crate::checker::Checker;
 use crate::tree::{Body, ExprKind, Instance, Node};
 use crate::{DefId, DefKind, Definition, ModuleId, Program};
 
@@ -54,8 +56,8 @@ struct Reviewed<'a> {
 impl Program {
     /// Whether a module is the user's to mend. A `std:` module is, when it is checked by itself.
     fn is_reviewed(&self, definition: &Definition) -> bool {
-        let is_shipped = definition.source().path.starts_with("std:");
-        definition.module == ModuleId::MAIN || (!is_shipped && self.is_always_checked(definition))
+        definition.module == ModuleId::MAIN
+            || (!definition.is_shipped() && self.is_always_checked(definition))
     }
 }
 
@@ -95,8 +97,10 @@ impl<'p> Reviewer<'p> {
         self.callees_left = self.callees_left.checked_sub(1)?;
         self.consulted.push(callee.definition);
         let (program, arena) = (self.program, Bump::new());
-        let analysis = program.check(program.get(callee.definition)?, callee.arguments, &arena);
-        Some(look(self, &analysis.body?))
+        // A hint may itself read other functions, and so come back to this one.
+        let checker =
+            Checker::new(program, program.get(callee.definition)?, &arena).without_hints();
+        Some(look(self, &checker.analyse(callee.arguments).body?))
     }
 }
 
@@ -110,8 +114,7 @@ impl<'a> Reviewed<'a> {
     }
 
     fn is_macro_call(&self, form: &Form<'_>) -> bool {
-        let name = form.list().and_then(|items| items.first()?.symbol());
-        let found = name.and_then(|name| self.program.resolve(self.definition.module, name));
+        let found = form.head().and_then(|name| self.program.resolve(self.definition.module, name));
         found.is_some_and(|found| found.kind == DefKind::Macro)
     }
 

@@ -74,28 +74,15 @@ impl<'a> Checker<'a> {
 
     /// Refuses a function's result if it plainly points into that function's own stack.
     pub(super) fn refuse_dangling(&mut self, result: Node<'a>) {
+        if matches!(result.ty.kind(), TypeKind::Ptr(_) | TypeKind::Slice(_) | TypeKind::String) {
+            result.each_source(false, 0, &mut |source, _| self.refuse_dangling_source(source));
+        }
+    }
+
+    fn refuse_dangling_source(&mut self, result: Node<'a>) {
         let place = match result.kind {
-            _ if !matches!(
-                result.ty.kind(),
-                TypeKind::Ptr(_) | TypeKind::Slice(_) | TypeKind::String
-            ) =>
-            {
-                return;
-            }
-            ExprKind::Block(&[.., last])
-            | ExprKind::Reinterpret(last)
-            | ExprKind::Implicit(last) => {
-                return self.refuse_dangling(last);
-            }
-            ExprKind::If(arms, otherwise) => {
-                return arms
-                    .iter()
-                    .map(|arm| arm.1)
-                    .chain([otherwise])
-                    .for_each(|arm| self.refuse_dangling(arm));
-            }
-            ExprKind::Match(_, arms) => {
-                return arms.iter().for_each(|arm| self.refuse_dangling(arm.1));
+            ExprKind::Reinterpret(inner) | ExprKind::Implicit(inner) => {
+                return self.refuse_dangling(inner);
             }
             ExprKind::Slice { of, .. } if matches!(of.ty.kind(), TypeKind::Array(1.., _)) => of,
             ExprKind::Address(of) => of,

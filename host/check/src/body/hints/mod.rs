@@ -26,6 +26,12 @@ pub(crate) struct Hinting<'a> {
 }
 
 impl<'a> Checker<'a> {
+    /// For a check whose errors will not be shown.
+    pub(crate) fn without_hints(mut self) -> Self {
+        self.body.hinting.is_probing = true;
+        self
+    }
+
     /// The form at `span`, if a fix could edit it.
     #[cold]
     pub(crate) fn written(&self, span: Span) -> Option<Path<'a>> {
@@ -95,10 +101,16 @@ impl<'a> Checker<'a> {
 
     /// Whether `check` passes, and with what. It leaves no error.
     fn probe<T>(&mut self, check: impl FnOnce(&mut Self) -> Checked<T>) -> Option<T> {
+        let errors = self.errors.len();
+        self.quietly(|checker| check(checker).ok().filter(|_| checker.errors.len() == errors))
+    }
+
+    /// Runs `check`, and drops its errors.
+    fn quietly<T>(&mut self, check: impl FnOnce(&mut Self) -> T) -> T {
         let (errors, expanded) = (self.errors.len(), std::mem::take(&mut self.expanded));
-        self.body.hinting.is_probing = true;
-        let result = check(self).ok().filter(|_| self.errors.len() == errors);
-        self.body.hinting.is_probing = false;
+        let was_probing = std::mem::replace(&mut self.body.hinting.is_probing, true);
+        let result = check(self);
+        self.body.hinting.is_probing = was_probing;
         self.errors.truncate(errors);
         self.expanded = expanded;
         result

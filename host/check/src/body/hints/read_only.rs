@@ -2,18 +2,11 @@
 
 use flan_syntax::{Edit, Form, Hint, Name, Span};
 
-use crate::advice::{Binding, entry_hint, head, shown, through_pointer};
+use crate::advice::{Binding, Reviewer, entry_hint, head, shown, through_pointer};
+use crate::body::Want;
 use crate::checker::{Checker, Reported};
-use crate::tree::{Expr, ExprKind, Local, LocalId};
+use crate::tree::{Expr, ExprKind, Local, LocalId, Node};
 use crate::{Known, Type};
-
-/// Whether `code` plainly adds to the Vec `whole`.
-fn grows(code: &Form<'_>, whole: &Form<'_>) -> bool {
-    let parts = code.list().or(code.vector()).unwrap_or_default();
-    let adds = matches!(head(code), "push" | "extend" | "insert" | "reserve" | "resize");
-    (adds && parts.get(1).is_some_and(|it| it.same_as(whole)))
-        || parts.iter().any(|part| grows(part, whole))
-}
 
 impl<'a> Checker<'a> {
     /// The error for a write to a place whose `root` cannot be written.
@@ -111,15 +104,24 @@ impl<'a> Checker<'a> {
                 return format!("change it through a pointer, or change a copy with {copy}").into();
             }
         };
-        if is_element && scope.iter().any(|form| grows(form, whole)) {
-            let whole = shown(whole);
-            return format!(
-                "to change the original, write (each [i {name} {whole}] ...) and change (at {whole} i): a \
-                 pointer would not last, since this loop grows the Vec"
-            )
-            .into();
-        }
-        if self.can_point_into(whole, is_element) {
+        if let Some(place) = self.writable_place(whole, is_element) {
+            if self.scope_may_move(place, local, scope) {
+                let whole = shown(whole);
+                let way = match place.kind {
+                    ExprKind::Index(map, _) if map.ty.known() == Some(Known::Map) => {
+                        format!("go through (entry {whole} key)")
+                    }
+                    _ if is_element => {
+                        format!("write (each [i {name} {whole}] ...) and change (at {whole} i)")
+                    }
+                    _ => format!("give {whole} a new value with `set`"),
+                };
+                return format!(
+                    "to change the original, {way}: a pointer might not last, since this code may \
+                     grow the Vec or Map that holds it"
+                )
+                .into();
+            }
             let edits = pointing(scope, Edit::call("addr", bound.position()));
             let through = match ty.is_aggregate() {
                 true => String::new(),
@@ -138,17 +140,26 @@ impl<'a> Checker<'a> {
         }
     }
 
-    /// Whether `(addr name)` could bind an element of `whole`, or else a part of it.
-    fn can_point_into(&mut self, whole: &'a Form<'a>, is_element: bool) -> bool {
-        let checked = self.probe(|checker| {
-            let node = checker.infer(whole, crate::body::Want::Any)?;
+    /// An element of `whole`, or else `whole` itself, if `(addr name)` could point into it.
+    fn writable_place(&mut self, whole: &'a Form<'a>, is_element: bool) -> Option<Node<'a>> {
+        self.probe(|checker| {
+            let node = checker.infer(whole, Want::Any)?;
             let mut place = checker.as_sequence(node)?;
             if is_element {
                 let first = checker.node(ExprKind::Zero, Type::I64, whole.span)?;
                 place = checker.node(ExprKind::Index(place, first), Type::I64, whole.span)?;
             }
-            checker.require_writable(place, whole.span)
-        });
-        checked.is_some()
+            checker.require_writable(place, whole.span).map(|()| place)
+        })
+    }
+
+    /// Whether the forms that can see `copy` might move `place`, which it was copied from. They have no
+    /// tree yet, so they are checked for one, as if the copy could be written.
+    fn scope_may_move(&mut self, place: Node<'a>, copy: LocalId, scope: &'a [Form<'a>]) -> bool {
+        self.body.locals[copy.index()].writable = true;
+        let code =
+            self.quietly(|checker| checker.body_of(scope, Want::Unused, place.position.into()));
+        self.body.locals[copy.index()].writable = false;
+        Reviewer::new(self.program).may_move(place, &[code])
     }
 }
