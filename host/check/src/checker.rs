@@ -33,7 +33,7 @@ pub(crate) struct Checker<'a> {
     pub variables: Vec<(Name, Type)>,
     /// A signature is being read, so an unknown `$t` introduces a variable.
     pub declares_variables: bool,
-    /// The expansions that generated the definition, and then its own.
+    /// The expansions that generated the definition. Its own `expansions` are numbered after them.
     inherited_expansions: &'a [Expansion],
     expansions: Vec<Expansion>,
     /// What each macro call gave, so that looking ahead does not run a macro twice.

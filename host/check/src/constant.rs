@@ -310,8 +310,7 @@ impl Number {
                 Binary::Subtract => a - b,
                 Binary::Multiply => a * b,
                 Binary::Divide => a / b,
-                // As at run time, the first operand stays unless the second is beyond it, even if
-                // one is a NaN.
+                // If either is a NaN, the result is the first operand.
                 Binary::Min if b < a => b,
                 Binary::Max if b > a => b,
                 Binary::Min | Binary::Max => a,

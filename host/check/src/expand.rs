@@ -6,7 +6,7 @@ use flan_syntax::{Bump, Diagnostic, Form, Kind, Position, Span};
 
 use crate::checker::{Checked, Checker};
 use crate::names::Meaning;
-use crate::program::{TOP_LEVEL_SEED, is_never_a_macro_call};
+use crate::program::{TOP_LEVEL_SEED, is_never_a_macro_call, quotes_within};
 use crate::{Declaration, DefId, DefKind, Definition, ModuleId, Program};
 
 /// Builds a macro, with all that it calls, into something that can be run.
@@ -193,15 +193,11 @@ impl<'a> Checker<'a> {
         self.expanded_size = MAX_SIZE + 1;
     }
 
-    fn expanded_throughout(&mut self, form: &'a Form<'a>, quoted: usize) -> Checked<Form<'a>> {
+    fn expanded_throughout(&mut self, form: &'a Form<'a>, quoted: u32) -> Checked<Form<'a>> {
         let form =
             if quoted > 0 || is_never_a_macro_call(form) { form } else { self.expanded(form)? };
         let Some(items) = form.items() else { return Ok(*form) };
-        let quoted = match form.head().map(|head| head.text()) {
-            Some("quasiquote") => quoted + 1,
-            Some("unquote" | "unquote-splicing") => quoted.saturating_sub(1),
-            _ => quoted,
-        };
+        let quoted = quotes_within(form, quoted);
         let items = self.nested(form.span, |checker| {
             items
                 .iter()

@@ -3,11 +3,12 @@
 use flan_syntax::{Bump, Form, Name, Position, Reader, Span, Spelling, read_escape};
 use rustc_hash::FxHashMap;
 
+use crate::advice::base_of;
 use crate::body::placeholder::names_in;
 use crate::builtin::Builtin;
 use crate::checker::Checker;
 use crate::names::{Meaning, builtin_names};
-use crate::program::Side;
+use crate::program::{Side, quotes_within};
 use crate::{Declaration, DefId, DefKind, Definition, ModuleId, Program, Role, Type, TypeKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,8 +56,7 @@ pub(crate) fn after(span: Span, before: &str) -> Span {
 }
 
 impl Checker<'_> {
-    /// Notes a name, if an editor is asking. A later word on one position replaces an earlier
-    /// guess.
+    /// Notes a name, if an editor is asking. It replaces whatever was noted at that position before.
     #[inline]
     pub(crate) fn observe(
         &mut self,
@@ -157,11 +157,7 @@ impl Checker<'_> {
     fn observe_rest(&mut self, form: &Form<'_>, quotes: u32, locals: &mut Locals) {
         let items = form.items().unwrap_or_default();
         let head = form.head();
-        let inner_quotes = match head.map(Name::text) {
-            Some("quasiquote") => quotes + 1,
-            Some("unquote" | "unquote-splicing") => quotes.saturating_sub(1),
-            _ => quotes,
-        };
+        let inner_quotes = quotes_within(form, quotes);
         items.iter().for_each(|item| self.observe_rest(item, inner_quotes, locals));
         if let Some(name) = form.symbol() {
             self.guess(name, form.span, quotes, locals);
@@ -183,10 +179,8 @@ impl Checker<'_> {
         }
     }
 
-    fn guess(&mut self, mut name: Name, span: Span, quotes: u32, locals: &mut Locals) {
-        while let Spelling::Member { base, .. } = name.spelling() {
-            name = base;
-        }
+    fn guess(&mut self, name: Name, span: Span, quotes: u32, locals: &mut Locals) {
+        let name = base_of(name);
         let seen = self.occurrences.as_ref().and_then(|seen| seen.get(&span.position));
         // A template does not see the locals of the code that fills it.
         match (seen, locals.get(&name).filter(|_| quotes == 0)) {

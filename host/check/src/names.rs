@@ -164,7 +164,8 @@ impl<'a> Checker<'a> {
         }
     }
 
-    /// A module that needs a built-in name for itself, as a header's does, offers `name*` under it.
+    /// A module that uses a built-in name itself, as a header's does, defines its own as `name*`. Its
+    /// importers still write `alias/name`.
     #[cold]
     fn starred(&mut self, module: ModuleId, name: Name) -> Option<&'a Definition> {
         self.shared_meaning(name, module)?;

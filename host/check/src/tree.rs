@@ -323,7 +323,6 @@ pub enum Reentry<'a> {
 #[derive(Clone, Copy)]
 pub enum Callee<'a> {
     Function(Instance),
-
     C {
         symbol: Name,
         variadic: bool,

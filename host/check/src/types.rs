@@ -193,7 +193,15 @@ impl TypeKind {
             | Self::Closure(parameters, result)
             | Self::Callback(parameters, result) => (parameters, Some(result)),
             Self::Nominal(_, arguments) => (arguments, None),
-            _ => (&[], None),
+            Self::Unit
+            | Self::Never
+            | Self::Error
+            | Self::Bool
+            | Self::Int(_)
+            | Self::Float(_)
+            | Self::String
+            | Self::Variable(_)
+            | Self::Size(_) => (&[], None),
         };
         list.iter().copied().chain(size).chain(last)
     }
@@ -213,7 +221,15 @@ impl TypeKind {
             Self::Closure(..) => Self::Closure(Type::list(others), last),
             Self::Callback(..) => Self::Callback(Type::list(others), last),
             Self::Nominal(nominal, _) => Self::Nominal(nominal, Type::list(parts)),
-            _ => self,
+            Self::Unit
+            | Self::Never
+            | Self::Error
+            | Self::Bool
+            | Self::Int(_)
+            | Self::Float(_)
+            | Self::String
+            | Self::Variable(_)
+            | Self::Size(_) => self,
         }
     }
 }

@@ -9,9 +9,9 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 /// The text of a symbol or keyword. Equal texts are one pointer, for the life of the process.
 #[derive(Clone, Copy)]
-pub struct Name(&'static Entry);
+pub struct Name(&'static Interned);
 
-struct Entry {
+struct Interned {
     text: &'static str,
     spelling: Spelling,
 }
@@ -68,7 +68,7 @@ impl Digest {
         Self::of_short(word, bytes.len())
     }
 
-    /// That of the lowest `length` bytes of a word.
+    /// The digest of the lowest `length` bytes of a word.
     #[inline]
     fn of_short(word: u64, length: usize) -> Self {
         // No UTF-8 has the byte 0xFF, so no longer text's digest looks like these.
@@ -77,6 +77,7 @@ impl Digest {
 
     #[inline]
     fn slot(self) -> usize {
+        /// 2^64 divided by the golden ratio, as in Fibonacci hashing.
         const SPREAD: u64 = 0x9E37_79B9_7F4A_7C15;
         ((self.0.wrapping_mul(SPREAD).rotate_left(32) ^ self.1).wrapping_mul(SPREAD)
             >> (64 - RECENT_BITS)) as usize
@@ -96,8 +97,8 @@ impl Name {
         }
     }
 
-    /// The name in the first `length` bytes of `window`, which are fewer than all, if this thread has
-    /// met it lately.
+    /// The name in the first `length` bytes of `window`, if this thread has met it lately. `length` is
+    /// at most 7.
     #[inline(always)]
     pub(crate) fn recent(window: &[u8; 8], length: usize) -> Option<Self> {
         let digest = Digest::of_short(u64::from_le_bytes(*window), length);
@@ -110,7 +111,7 @@ impl Name {
         let table = || TABLE.lock().expect("interning does not panic");
         let known = table().get(text).copied();
         let name = known.unwrap_or_else(|| {
-            let entry = Entry { text: String::from(text).leak(), spelling: Spelling::of(text) };
+            let entry = Interned { text: String::from(text).leak(), spelling: Spelling::of(text) };
             *table().entry(entry.text).or_insert_with(|| Name(Box::leak(Box::new(entry))))
         });
         RECENT.with(|recent| recent[digest.slot()].set(Some((digest, name))));

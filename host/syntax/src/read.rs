@@ -10,8 +10,12 @@ pub const MAX_NESTING: usize = 1000;
 
 type Read<T> = Result<T, Box<Diagnostic>>;
 
+const FORM_FEED: u8 = 0x0C;
+
+// What a byte means within a token.
 const PLAIN: u8 = 0;
 const ENDS_TOKEN: u8 = 1;
+/// It is not ASCII, or is likely to be a mistake, so its character is looked at closely.
 const UNUSUAL: u8 = 2;
 
 static CLASSES: [u8; 256] = {
@@ -19,7 +23,7 @@ static CLASSES: [u8; 256] = {
     let mut byte = 0;
     while byte < 0x7F {
         classes[byte as usize] = match byte {
-            b' ' | b'\t' | b'\n' | 0x0C | b',' | b';' | b'"' | b'`' | b'~' => ENDS_TOKEN,
+            b' ' | b'\t' | b'\n' | FORM_FEED | b',' | b';' | b'"' | b'`' | b'~' => ENDS_TOKEN,
             b'(' | b')' | b'[' | b']' | b'{' | b'}' => ENDS_TOKEN,
             0..0x20 | b'\\' => UNUSUAL,
             _ => PLAIN,
@@ -38,6 +42,7 @@ pub(crate) fn ends_token(byte: u8) -> bool {
 pub struct Reader<'a, 's> {
     text: &'s str,
     offset: usize,
+    /// The current file and line. Its column is not kept up to date.
     line: Position,
     /// What to take from an offset to get its column: it moves on past each multi-byte character.
     column_origin: isize,
@@ -46,7 +51,8 @@ pub struct Reader<'a, 's> {
     pending: bumpalo::collections::Vec<'a, Form<'a>>,
     depth: usize,
     is_unfinished: bool,
-    /// The first bracket that was still open when a line began at or left of it.
+    /// The first bracket that a form inside it is not indented past, and that form. If a bracket is
+    /// never closed, this is likely the one.
     outdented: Option<(Position, Position)>,
 }
 
@@ -135,8 +141,8 @@ impl<'a, 's> Reader<'a, 's> {
             self.column_origin = (self.offset + last) as isize;
             last_line = &bytes[last + 1..];
         }
-        self.column_origin +=
-            last_line.iter().filter(|&&byte| byte & 0xC0 == 0x80).count() as isize;
+        let continues_character = |&&byte: &&u8| byte & 0xC0 == 0x80;
+        self.column_origin += last_line.iter().filter(continues_character).count() as isize;
         self.offset = end;
     }
 
@@ -145,7 +151,7 @@ impl<'a, 's> Reader<'a, 's> {
     pub(crate) fn skip_blank(&mut self) -> Read<()> {
         loop {
             match self.peek() {
-                Some(b' ' | b'\t' | b',' | 0x0C) => self.offset += 1,
+                Some(b' ' | b'\t' | b',' | FORM_FEED) => self.offset += 1,
                 Some(b'\n') => {
                     self.offset += 1;
                     self.start_line();
@@ -251,7 +257,7 @@ impl<'a, 's> Reader<'a, 's> {
                     self.offset += 1;
                     self.start_line();
                 }
-                Some(b'\t' | b',' | 0x0C | b';') => self.skip_blank()?,
+                Some(b'\t' | b',' | FORM_FEED | b';') => self.skip_blank()?,
                 Some(b'#') if self.text[self.offset..].starts_with("#_") => self.skip_blank()?,
                 None | Some(b')' | b']' | b'}') if self.is_unfinished => break,
                 None | Some(b')' | b']' | b'}') => return Err(self.unclosed(open, opener, closer)),

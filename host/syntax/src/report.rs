@@ -118,8 +118,14 @@ impl std::error::Error for Report {}
 
 impl Message {
     fn plain(message: String) -> Self {
-        let (location, hint, fixes, notes) = Default::default();
-        Self { severity: Some(Severity::Error), location, message, hint, fixes, notes }
+        Self {
+            severity: Some(Severity::Error),
+            location: None,
+            message,
+            hint: None,
+            fixes: Vec::new(),
+            notes: Vec::new(),
+        }
     }
 
     pub fn render(&self, colour: bool) -> String {
@@ -173,8 +179,9 @@ impl Location {
 }
 
 impl Excerpt {
-    /// The most bytes kept after the mark, and the last column that is drawn at all.
+    /// The most bytes of a line that are kept, counted from the start of the mark.
     const MARGIN: usize = 200;
+    /// A place further right than this is shown without its line.
     const LAST_COLUMN: u32 = 10_000;
 
     fn around(line: &str, offset: usize, column: u32) -> Option<Self> {

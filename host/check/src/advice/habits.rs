@@ -368,9 +368,9 @@ fn follow(&(_, advice, rewrites): &Habit, form: &Form<'_>) -> Hint {
     advice.into()
 }
 
-type Bound<'a> = Vec<(Name, &'a [Form<'a>])>;
+type Captures<'a> = Vec<(Name, &'a [Form<'a>])>;
 
-fn fits<'a>(patterns: &[Form<'_>], forms: &'a [Form<'a>], bound: &mut Bound<'a>) -> bool {
+fn fits<'a>(patterns: &[Form<'_>], forms: &'a [Form<'a>], bound: &mut Captures<'a>) -> bool {
     let ([pattern, later_patterns @ ..], [form, later @ ..]) = (patterns, forms) else {
         return patterns.is_empty() && forms.is_empty();
     };

@@ -14,8 +14,8 @@ mod written;
 
 pub use habits::habit_advice;
 pub(crate) use habits::{field_read, for_keyword_call, for_misshapen, for_top_level};
-pub(crate) use pointing::{Binding, entry_hint, through_pointer};
+pub(crate) use pointing::{BindingForm, entry_hint, through_pointer};
 pub use spelling::closest;
 pub(crate) use spelling::{choose_from, did_you_mean};
 pub use warnings::{Review, Reviewer};
-pub(crate) use written::{Path, head, shown};
+pub(crate) use written::{Path, base_of, head, shown};

@@ -6,7 +6,7 @@ use super::written::{Path, base_of, each_name, head, placeholders};
 use crate::{Declaration, ModuleId, Program, Type};
 
 /// How the text binds a variable. A `scope` is all the forms that can see it.
-pub(crate) enum Binding<'a> {
+pub(crate) enum BindingForm<'a> {
     /// An element, or a part of one, in an `each`.
     Element {
         sequence: &'a Form<'a>,
@@ -34,7 +34,7 @@ pub(crate) enum Binding<'a> {
     Other,
 }
 
-impl<'a> Binding<'a> {
+impl<'a> BindingForm<'a> {
     /// `name` is where the variable is bound.
     pub fn of(name: &Path<'a>) -> Self {
         let around: Vec<_> = name.around().collect();

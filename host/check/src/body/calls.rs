@@ -31,8 +31,8 @@ impl<'v> Inference<'v> {
         expected
     }
 
-    /// Learns what `actual` says of the variables in `pattern`. The first word on each one stands;
-    /// a disagreement shows later, as a mismatch.
+    /// Learns what `actual` says of the variables in `pattern`. A variable keeps the first type
+    /// that it is given, and a disagreement shows later, as a mismatch.
     pub fn learn(&mut self, pattern: Type, actual: Type) {
         if !pattern.has_variables() || actual.is_absent() {
             return;
@@ -331,6 +331,7 @@ impl<'a> Checker<'a> {
                 let message = format!("{} cannot be a variadic argument", node.ty);
                 Err(self.error(form.span, message, "pass a pointer, as in (addr (at xs 0))"))
             }
+            // A wide Simd, which C passes in a way that depends on how it was compiled.
             _ if node.ty.align() > 16 => {
                 let message = format!("{} cannot be a variadic argument", node.ty);
                 Err(self.error(form.span, message, "pass a pointer, or 16 bytes at a time"))
@@ -384,7 +385,8 @@ fn receiver(callee: &Definition, parameter: &Parameter) -> Receiver {
 fn reason(callee: &Definition, parameter: &Parameter) -> Reason {
     let why = match parameter.ty.kind() {
         _ if callee.kind.is_type() => "the field is declared here",
-        // It is lent no temporary: a function that takes any type may well keep it, as `spawn` does.
+        // With another text than `Reason::PARAMETER`, it cannot be given a temporary's address: a
+        // function that takes any type may well keep its argument, as `spawn` does.
         TypeKind::Variable(_) => "the parameter is declared here, with a type variable",
         _ => Reason::PARAMETER,
     };

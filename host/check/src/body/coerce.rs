@@ -76,8 +76,10 @@ impl<'a> Checker<'a> {
         if want.ty() != Some(Type::F32) {
             return self.node(ExprKind::Bits(value.to_bits()), Type::F64, span);
         }
-        // Halfway between two f32s, only the decimal digits tell which is nearer.
-        let is_halfway = value.to_bits() << 35 == 1 << 63;
+        // The literal has been rounded to an f64 once. If that lies halfway between two f32s, rounding
+        // again may go the wrong way, and only the decimal digits tell which is nearer.
+        const DROPPED_BITS: u32 = f64::MANTISSA_DIGITS - f32::MANTISSA_DIGITS;
+        let is_halfway = value.to_bits().trailing_zeros() == DROPPED_BITS - 1;
         let narrow = if is_halfway {
             value.to_string().parse().expect("it is a float")
         } else {

@@ -42,6 +42,10 @@ impl<'a> Checker<'a> {
             Type::STRING,
             span,
         )?;
+        self.assert_failed(text, span)
+    }
+
+    fn assert_failed(&mut self, text: Node<'a>, span: Span) -> Checked<Node<'a>> {
         self.prelude_value(self.prelude_type("AssertFailed", &[]), None, &[text], span)
     }
 
@@ -55,15 +59,7 @@ impl<'a> Checker<'a> {
             [test, text] => {
                 let (test, text) =
                     (self.condition(test), self.expr(text, Want::exactly(Type::STRING)));
-                (
-                    test,
-                    self.prelude_value(
-                        self.prelude_type("AssertFailed", &[]),
-                        None,
-                        &[text],
-                        form.span,
-                    )?,
-                )
+                (test, self.assert_failed(text, form.span)?)
             }
             _ => return Err(self.malformed(form, "(assert condition) or (assert condition text)")),
         };

@@ -55,8 +55,9 @@ impl<'a> Checker<'a> {
             meaning = self.shared_meaning(name, global.module).or(meaning);
         }
         Ok(match meaning {
-            Some(Meaning::Builtin(Builtin::Some)) => Head::Variant(self.prelude("Option"), name),
-            Some(Meaning::Builtin(Builtin::None)) => Head::Variant(self.prelude("Option"), name),
+            Some(Meaning::Builtin(Builtin::Some | Builtin::None)) => {
+                Head::Variant(self.prelude("Option"), name)
+            }
             Some(Meaning::Builtin(builtin)) => Head::Builtin(builtin),
             Some(Meaning::Definition(global)) if global.kind.is_global() => Head::Value,
             Some(Meaning::Definition(definition)) => Head::Definition(definition),

@@ -21,22 +21,22 @@ pub(super) struct Coverage {
 }
 
 pub(super) fn coverage<'a>(patterns: &'a [Pattern<'a>], ty: Type) -> Coverage {
-    let mut search = Search { reached: vec![false; patterns.len() + 1], ..Search::default() };
+    let mut matrices = Matrices { reached: vec![false; patterns.len() + 1], ..Matrices::default() };
     let arms = patterns.iter().chain([&Pattern::Any]).enumerate();
     let rows =
-        arms.map(|(arm, pattern)| Row { arm, list: search.list(pattern, ty, END) }).collect();
-    search.examine(rows);
-    let missing = search.witness.map(|witness| match witness.as_str() {
+        arms.map(|(arm, pattern)| Row { arm, list: matrices.list(pattern, ty, END) }).collect();
+    matrices.examine(rows);
+    let missing = matrices.witness.map(|witness| match witness.as_str() {
         "_" => format!("every {ty}"),
         _ => format!("`{witness}`"),
     });
-    let unreachable = (0..patterns.len()).filter(|&arm| !search.reached[arm]).collect();
+    let unreachable = (0..patterns.len()).filter(|&arm| !matrices.reached[arm]).collect();
     Coverage { missing, unreachable }
 }
 
 /// What a pattern asks of its own column.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Key<'a> {
+enum Constructor<'a> {
     /// A number, a bool or a tag.
     Bits(u64),
     Text(&'a [u8]),
@@ -46,12 +46,13 @@ enum Key<'a> {
     Parts,
 }
 
-/// The index of a list's first [`Cell`].
+/// The index of a list's first [`Link`].
 type List = usize;
 const END: List = usize::MAX;
 
+/// One column of a row, in a linked list.
 #[derive(Clone, Copy)]
-struct Cell<'a> {
+struct Link<'a> {
     pattern: &'a Pattern<'a>,
     ty: Type,
     rest: List,
@@ -76,8 +77,8 @@ struct Choice {
 }
 
 #[derive(Default)]
-struct Search<'a> {
-    cells: Vec<Cell<'a>>,
+struct Matrices<'a> {
+    links: Vec<Link<'a>>,
     /// Lists by their first pattern's address, which is null for all that match anything.
     lists: FxHashMap<(*const Pattern<'a>, Type, List), List>,
     examined: FxHashSet<Vec<Row>>,
@@ -86,19 +87,19 @@ struct Search<'a> {
     witness: Option<String>,
 }
 
-impl<'a> Search<'a> {
+impl<'a> Matrices<'a> {
     fn list(&mut self, pattern: &'a Pattern<'a>, ty: Type, rest: List) -> List {
         let is_any = pattern.is_wild();
-        let cell = Cell { pattern, ty, rest, is_wild: is_any && self.is_wild(rest) };
+        let link = Link { pattern, ty, rest, is_wild: is_any && self.is_wild(rest) };
         let address = if is_any { std::ptr::null() } else { std::ptr::from_ref(pattern) };
         *self.lists.entry((address, ty, rest)).or_insert_with(|| {
-            self.cells.push(cell);
-            self.cells.len() - 1
+            self.links.push(link);
+            self.links.len() - 1
         })
     }
 
     fn is_wild(&self, list: List) -> bool {
-        list == END || self.cells[list].is_wild
+        list == END || self.links[list].is_wild
     }
 
     fn examine(&mut self, mut rows: Vec<Row>) {
@@ -125,17 +126,17 @@ impl<'a> Search<'a> {
     }
 
     fn split(&mut self, rows: &[Row]) {
-        let (ty, mut column) = (self.cells[rows[0].list].ty, Column::default());
+        let (ty, mut column) = (self.links[rows[0].list].ty, Column::default());
         for row in rows {
-            let Cell { pattern, rest, .. } = self.cells[row.list];
+            let Link { pattern, rest, .. } = self.links[row.list];
             self.sort(pattern, Row { list: rest, ..*row }, &mut column);
         }
-        let Column { wild, keyed, indices } = column;
-        let absent =
-            values(ty).map(|mut all| all.find(|&bits| !indices.contains_key(&Key::Bits(bits))));
-        let is_complete = absent == Some(None) || indices.contains_key(&Key::Parts);
+        let Column { wild, constructed, indices } = column;
+        let absent = values(ty)
+            .map(|mut all| all.find(|&bits| !indices.contains_key(&Constructor::Bits(bits))));
+        let is_complete = absent == Some(None) || indices.contains_key(&Constructor::Parts);
         if !is_complete {
-            let bits = absent.flatten().filter(|_| !keyed.is_empty());
+            let bits = absent.flatten().filter(|_| !constructed.is_empty());
             self.choose(Choice { ty, bits, has_fields: false }, wild.clone());
         } else if ty.is_numbered() || ty.pointee().is_some() {
             // Nil, or a number that is no variant's, reaches a catch-all, but does not need one.
@@ -144,11 +145,12 @@ impl<'a> Search<'a> {
             self.choose(Choice { ty, bits: None, has_fields: false }, rows);
         }
 
-        for (key, fields, mut rows) in keyed {
-            let bits = if let Key::Bits(bits) = key { Some(bits) } else { None };
+        for (constructor, fields, mut rows) in constructed {
+            let bits = if let Constructor::Bits(bits) = constructor { Some(bits) } else { None };
             // If a later wild row can be reached at all, it was by a value that no row names.
             let last = rows[rows.len() - 1].arm;
-            let takes_all = is_complete && matches!(key, Key::Bits(_) | Key::Parts);
+            let takes_all =
+                is_complete && matches!(constructor, Constructor::Bits(_) | Constructor::Parts);
             for row in wild.iter().take_while(|row| row.arm <= last || takes_all) {
                 let prepend = |rest, field: &Field| self.list(&Pattern::Any, field.ty, rest);
                 rows.push(Row { list: fields.iter().rev().fold(row.list, prepend), ..*row });
@@ -166,38 +168,38 @@ impl<'a> Search<'a> {
     /// Files the rest of a row under what its first pattern asks for.
     fn sort(&mut self, pattern: &'a Pattern<'a>, mut row: Row, column: &mut Column<'a>) {
         let (mut fields, mut patterns): (&[Field], &[Pattern<'a>]) = (&[], &[]);
-        let key = match *pattern {
+        let constructor = match *pattern {
             Pattern::Any | Pattern::Bind(_) | Pattern::Address(_) => return column.wild.push(row),
             Pattern::Or(alternatives) => {
                 return alternatives.iter().for_each(|one| self.sort(one, row, column));
             }
-            Pattern::Bits(bits) => Key::Bits(bits),
-            Pattern::Str(text) => Key::Text(text),
+            Pattern::Bits(bits) => Constructor::Bits(bits),
+            Pattern::Str(text) => Constructor::Text(text),
             Pattern::Equal(constant) => match constant.kind {
-                ExprKind::Global(id) => Key::Constant(id),
+                ExprKind::Global(id) => Constructor::Constant(id),
                 _ => unreachable!("only a constant is compared"),
             },
             Pattern::Variant(variant, inner) => {
                 (fields, patterns) = (&variant.fields, inner);
-                Key::Bits(variant.tag)
+                Constructor::Bits(variant.tag)
             }
             Pattern::Pointee(field, inner) => {
                 (fields, patterns) = (std::slice::from_ref(field), std::slice::from_ref(inner));
-                Key::Parts
+                Constructor::Parts
             }
             Pattern::Parts(parts, inner) => {
                 (fields, patterns) = (parts, inner);
-                Key::Parts
+                Constructor::Parts
             }
         };
         for (pattern, field) in patterns.iter().zip(fields).rev() {
             row.list = self.list(pattern, field.ty, row.list);
         }
-        let index = *column.indices.entry(key).or_insert_with(|| {
-            column.keyed.push((key, fields, Vec::new()));
-            column.keyed.len() - 1
+        let index = *column.indices.entry(constructor).or_insert_with(|| {
+            column.constructed.push((constructor, fields, Vec::new()));
+            column.constructed.len() - 1
         });
-        column.keyed[index].2.push(row);
+        column.constructed[index].2.push(row);
     }
 }
 
@@ -205,9 +207,9 @@ impl<'a> Search<'a> {
 #[derive(Default)]
 struct Column<'a> {
     wild: Vec<Row>,
-    /// Each key, with the fields of the variant that it is.
-    keyed: Vec<(Key<'a>, &'a [Field], Vec<Row>)>,
-    indices: FxHashMap<Key<'a>, usize>,
+    /// Each constructor, with the fields of the variant that it is.
+    constructed: Vec<(Constructor<'a>, &'a [Field], Vec<Row>)>,
+    indices: FxHashMap<Constructor<'a>, usize>,
 }
 
 /// The bits or tags of a type's values, if it has few enough to list.

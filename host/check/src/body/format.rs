@@ -4,7 +4,7 @@ use flan_runtime::abi::{Spec, Style};
 use flan_syntax::{Form, Name, Span};
 
 use super::Want;
-use super::placeholder::{Placeholder, Source, placeholder};
+use super::placeholder::{Argument, Placeholder, placeholder};
 use crate::Type;
 use crate::builtin::Builtin;
 use crate::checker::{Checked, Checker};
@@ -170,7 +170,7 @@ impl<'a> Checker<'a> {
             let hint = "placeholders look like {}, {:.3}, {:>8}, {:08x} and {name}";
             return Err(self.error(span, format!("`{{{inside}}}` is not a placeholder"), hint));
         };
-        let mut count = |source: Option<Source<'_>>| {
+        let mut count = |source: Option<Argument<'_>>| {
             let Some(source) = source else { return Ok(None) };
             let index = self.format_argument(source, arguments)?;
             let node = arguments.nodes[index];
@@ -183,7 +183,9 @@ impl<'a> Checker<'a> {
         let (fits, what) = match spec.style {
             Style::Display | Style::Debug => (true, ""),
             Style::LowerExp | Style::UpperExp => (node.ty.is_float(), "a float"),
-            _ => (node.ty.integer().is_some(), "an integer"),
+            Style::LowerHex | Style::UpperHex | Style::Binary | Style::Octal => {
+                (node.ty.integer().is_some(), "an integer")
+            }
         };
         if !fits && !node.ty.is_absent() {
             let message = format!("`{{{inside}}}` takes {what}, not {}", node.ty);
@@ -198,16 +200,16 @@ impl<'a> Checker<'a> {
 
     fn format_argument(
         &mut self,
-        source: Source<'_>,
+        source: Argument<'_>,
         arguments: &mut Arguments<'a>,
     ) -> Checked<usize> {
         let index = match source {
-            Source::Index(index) => index,
-            Source::Next => {
+            Argument::Index(index) => index,
+            Argument::Next => {
                 arguments.next += 1;
                 arguments.next - 1
             }
-            Source::Named(name) => {
+            Argument::Named(name) => {
                 let span = self.span_within(arguments.span, arguments.text, name);
                 arguments.nodes.push(self.symbol(Name::new(name), span, Want::Any)?);
                 return Ok(arguments.nodes.len() - 1);

@@ -1,5 +1,5 @@
-//! A `defvar` or `defconst` whose type is left out. It has its value's type, but for a constant that is
-//! made of number literals, which is typed as they are at each use.
+//! A `defvar` or `defconst` whose type is left out. It has its value's type, except that a constant made
+//! of number literals takes its type from each use, as a literal does.
 
 use std::sync::atomic::Ordering::Relaxed;
 

@@ -24,8 +24,8 @@ pub(super) enum Leaning {
     Wholly,
 }
 
-/// A name that means nothing yet is a variant of the enum that is expected, or a local that a pattern
-/// or a `let` is about to bind.
+/// A name that means nothing yet is taken for a variant of the expected enum if it is capitalised, and
+/// otherwise for a local that a pattern or a `let` is about to bind.
 fn unknown_leaning(name: Name, unbound: bool) -> Leaning {
     match (name.is_capitalised(), unbound) {
         (true, false) => Leaning::Wholly,

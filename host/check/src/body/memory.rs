@@ -115,12 +115,9 @@ impl<'a> Checker<'a> {
         form: &'a Form<'a>,
         arguments: &'a [Form<'a>],
     ) -> Checked<Node<'a>> {
-        let [of, indices @ ..] = arguments else {
+        let Some((of, indices @ [_, ..])) = arguments.split_first() else {
             return Err(self.malformed(form, "(at sequence index)"));
         };
-        if indices.is_empty() {
-            return Err(self.malformed(form, "(at sequence index)"));
-        }
         let mut node = self.infer(of, Want::Any)?;
         for index in indices {
             let sequence = self.as_sequence(node)?;

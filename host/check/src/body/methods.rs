@@ -80,8 +80,8 @@ pub(crate) fn may_fit(parameters: &[Type], arguments: &[Type]) -> Option<Fit> {
     Fit::of(known.map(|(&parameter, &ty)| (parameter, adapted(ty, parameter, Receiver::User))))
 }
 
-/// Whether passing `argument` takes no pointer that the generic's body should be preferred to. A
-/// method for pointers usually calls its generic on what they point to, and must not get that back.
+/// False if the method needs an implicit pointer to `argument`, and the generic's body should win. A
+/// method for pointers usually calls its generic on the pointee, and must not be chosen for that call.
 fn is_meant_for(parameter: Type, argument: Node<'_>) -> bool {
     let Some(pointee) = parameter.pointee().filter(|_| argument.ty.pointee().is_none()) else {
         return true;

@@ -23,11 +23,12 @@ pub(super) enum Operands {
 
 impl From<Binary> for Operands {
     fn from(operator: Binary) -> Self {
-        use Binary::{And, Or, ShiftLeft, ShiftRight, Xor};
-        if matches!(operator, And | Or | Xor | ShiftLeft | ShiftRight) {
-            Self::Integers
-        } else {
-            Self::Numbers
+        use Binary as B;
+        match operator {
+            B::And | B::Or | B::Xor | B::ShiftLeft | B::ShiftRight => Self::Integers,
+            B::Add | B::Subtract | B::Multiply | B::Divide | B::Remainder | B::Min | B::Max => {
+                Self::Numbers
+            }
         }
     }
 }

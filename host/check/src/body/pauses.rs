@@ -66,8 +66,8 @@ impl Checker<'_> {
         if self.body.paused.is_empty() || !self.errors.is_empty() {
             return;
         }
-        let (in_busy_loops, others) = Default::default();
-        let mut uses = Uses { program: self.program, in_busy_loops, others };
+        let mut uses =
+            Uses { program: self.program, in_busy_loops: FxHashSet::default(), others: Vec::new() };
         uses.visit(body);
         for id in self.body.paused.iter().filter(|id| !uses.in_busy_loops.contains(id)) {
             // It is as if a closure assigned it.

@@ -4,14 +4,14 @@ use flan_runtime::abi::{Align, Spec, Style};
 
 /// Where a placeholder finds a value.
 #[derive(Clone, Copy)]
-pub(super) enum Source<'t> {
+pub(super) enum Argument<'t> {
     Next,
     Index(usize),
     /// A name that is in scope.
     Named(&'t str),
 }
 
-impl<'t> Source<'t> {
+impl<'t> Argument<'t> {
     fn of(text: &'t str) -> Self {
         if text.is_empty() {
             Self::Next
@@ -22,10 +22,10 @@ impl<'t> Source<'t> {
 }
 
 pub(super) struct Placeholder<'t> {
-    pub value: Source<'t>,
+    pub value: Argument<'t>,
     pub spec: Spec,
-    pub width: Option<Source<'t>>,
-    pub precision: Option<Source<'t>>,
+    pub width: Option<Argument<'t>>,
+    pub precision: Option<Argument<'t>>,
 }
 
 /// Parses what is between the braces: `[value][:[[fill]align][+][#][0][width][.precision][style]]`.
@@ -57,7 +57,7 @@ pub(super) fn placeholder(text: &str) -> Option<Placeholder<'_>> {
     if take(&mut rest, '.') {
         let fixed;
         (fixed, precision) =
-            if take(&mut rest, '*') { (None, Some(Source::Next)) } else { count(&mut rest)? };
+            if take(&mut rest, '*') { (None, Some(Argument::Next)) } else { count(&mut rest)? };
         spec.precision = Some(fixed.or(precision.map(|_| 0))?);
     }
     spec.style = match rest {
@@ -71,7 +71,7 @@ pub(super) fn placeholder(text: &str) -> Option<Placeholder<'_>> {
         "E" => Style::UpperExp,
         _ => return None,
     };
-    Some(Placeholder { value: Source::of(value), spec, width, precision })
+    Some(Placeholder { value: Argument::of(value), spec, width, precision })
 }
 
 /// The names that the placeholders of a format string use, as slices of it.
@@ -85,8 +85,8 @@ pub(crate) fn names_in(mut rest: &str) -> Vec<&str> {
         let Some((inside, after)) = open.split_once('}') else { break };
         let sources = placeholder(inside).map(|it| [Some(it.value), it.width, it.precision]);
         names.extend(sources.into_iter().flatten().filter_map(|source| match source? {
-            Source::Named(name) => Some(name),
-            Source::Next | Source::Index(_) => None,
+            Argument::Named(name) => Some(name),
+            Argument::Next | Argument::Index(_) => None,
         }));
         rest = after;
     }
@@ -98,12 +98,12 @@ fn take(rest: &mut &str, flag: char) -> bool {
 }
 
 /// A width or precision: a number, `name$`, or nothing.
-fn count<'t>(rest: &mut &'t str) -> Option<(Option<u16>, Option<Source<'t>>)> {
+fn count<'t>(rest: &mut &'t str) -> Option<(Option<u16>, Option<Argument<'t>>)> {
     if let Some((name, after)) =
         rest.split_once('$').filter(|(name, _)| !name.is_empty() && !name.contains('.'))
     {
         *rest = after;
-        return Some((None, Some(Source::of(name))));
+        return Some((None, Some(Argument::of(name))));
     }
     let digits;
     (digits, *rest) = rest.split_at(rest.bytes().take_while(u8::is_ascii_digit).count());

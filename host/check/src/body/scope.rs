@@ -17,6 +17,7 @@ pub(crate) struct BodyState<'a> {
     pub uses: Vec<(Instance, Position)>,
     /// Every named local in scope, innermost last.
     bindings: Vec<Binding>,
+    /// The index in `bindings` of the local that each name means.
     innermost: FxHashMap<Name, u32>,
     pub(super) enclosing: Vec<Enclosing>,
     pub(super) loops: Vec<OpenLoop>,
@@ -33,7 +34,7 @@ pub(crate) struct BodyState<'a> {
     pub(super) undecided: Undecided<'a>,
     /// What cannot be done with the locals that are not the expression's own.
     pub(super) limits: FxHashMap<LocalId, &'a Limit>,
-    /// Those that were in scope at a [pause](super::pauses).
+    /// The locals that were in scope at a [pause](super::pauses).
     pub(super) paused: FxHashSet<LocalId>,
     /// The form that is being checked as a statement of a body, where `defer` may be.
     pub(super) statement: Option<&'a Form<'a>>,
@@ -120,14 +121,13 @@ impl BodyState<'_> {
 impl<'a> Checker<'a> {
     /// A local that has no name.
     pub(super) fn temporary(&mut self, ty: Type) -> LocalId {
-        let (writable, assigned, address_taken, captured) = Default::default();
         self.body.locals.push(Local {
             name: None,
             ty,
-            writable,
-            assigned,
-            address_taken,
-            captured,
+            writable: false,
+            assigned: false,
+            address_taken: false,
+            captured: false,
         });
         LocalId(self.body.locals.len() as u32 - 1)
     }

@@ -28,7 +28,7 @@ pub struct TopLevel {
 pub struct Batch {
     pub forms: Vec<TopLevel>,
     pub errors: Vec<Diagnostic>,
-    /// Those that checking it has found.
+    /// Checking the batch fills these in.
     pub warnings: Vec<Diagnostic>,
     /// Every definition that must be checked: the new ones, and those that they affect.
     pub outdated: BTreeSet<DefId>,

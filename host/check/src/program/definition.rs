@@ -14,7 +14,7 @@ use super::transcripts::Transcripts;
 use crate::query::{MacroMemo, Memo};
 use crate::{Constant, Declaration, ModuleId, Nominal, Surroundings, Type, TypeKind};
 
-/// A name of a module. It stays the same across redefinitions.
+/// The number of a top-level name in some module. It stays the same across redefinitions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct DefId(pub(super) u32);
 
@@ -149,11 +149,11 @@ pub(crate) struct Generated {
     pub expansions: Arc<[Expansion]>,
     /// The program's generation when the call was expanded, which tells one time from the next.
     pub pass: u64,
-    /// If the form may be a macro call itself, what tells it from every other.
+    /// If the form may be a macro call itself, a hash that tells it from every other call.
     pub seed: Option<u64>,
 }
 
-/// What is the same for all that comes from one top-level form.
+/// A top-level form, by its source and its offset there. All that a macro call generates shares one.
 pub(super) type FormId = (*const Source, u32);
 
 impl Origin {
@@ -203,7 +203,7 @@ impl Generated {
 }
 
 /// Where a position in a form goes, when the form moves from one start to another.
-pub(super) fn shifted(position: Position, from: Position, to: Position) -> Position {
+fn shifted(position: Position, from: Position, to: Position) -> Position {
     match position.line() - from.line() {
         0 => Position::new(to.file(), to.line(), position.column() - from.column() + to.column()),
         below => Position::new(to.file(), to.line() + below, position.column()),
@@ -311,18 +311,11 @@ impl Definition {
 
     pub(super) fn relocated(&self, source: Arc<Source>, extent: Extent) -> Self {
         let (from, to) = (self.start(), extent.position);
-        let shifted = |position| shifted(position, from, to);
         let mut generated = self.origin.generated.clone();
         if let Some(old) = generated.as_mut().filter(|_| from != to) {
-            // What came from the macro's own text stays where it is.
-            let end =
-                Position::new(from.file(), from.line() + self.text().lines().count() as u32, 0);
-            let within = |position| {
-                if (from..end).contains(&position) { shifted(position) } else { position }
-            };
-            *old = Arc::new(old.with_positions(within));
+            *old = Arc::new(old.with_positions(self.mover(from, to)));
         }
-        let position = if self.position < from { to } else { shifted(self.position) };
+        let position = if self.position < from { to } else { shifted(self.position, from, to) };
         let origin = Origin { source, extent, generated };
         let blank = Self::new(self.id, self.module, self.name, self.kind, origin);
         if let Some(value) = self.value.get() {
@@ -343,6 +336,14 @@ impl Definition {
             literal: self.is_literal().into(),
             ..blank
         }
+    }
+
+    /// Says where a position goes when this definition's text moves from one start to another. One that
+    /// is outside the text is a macro's, and stays.
+    pub(super) fn mover(&self, from: Position, to: Position) -> impl Fn(Position) -> Position {
+        let lines = if from == to { 0 } else { self.text().lines().count() as u32 };
+        let text = from..Position::new(from.file(), from.line() + lines, 0);
+        move |it| if text.contains(&it) { shifted(it, from, to) } else { it }
     }
 
     pub fn is_main(&self) -> bool {

@@ -75,7 +75,7 @@ impl Definition {
         (self.module, self.name)
     }
 
-    /// Whether an initialiser that mentions it may run what it mentions in turn.
+    /// Whether an initialiser that mentions this definition may also reach what this one mentions.
     pub(super) fn leads_on(&self) -> bool {
         matches!(self.kind, DefKind::Function | DefKind::Constant)
     }

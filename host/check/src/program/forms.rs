@@ -43,6 +43,15 @@ pub(super) fn respelled<'a>(
     })
 }
 
+/// How many quasi-quotes are around the items of `form`, if `quotes` are around the form itself.
+pub(crate) fn quotes_within(form: &Form<'_>, quotes: u32) -> u32 {
+    match form.head().map(Name::text) {
+        Some("quasiquote") => quotes + 1,
+        Some("unquote" | "unquote-splicing") => quotes.saturating_sub(1),
+        _ => quotes,
+    }
+}
+
 /// A form and all that it holds, in the order in which they are written.
 pub(super) fn parts<'a>(form: &'a Form<'a>) -> impl Iterator<Item = &'a Form<'a>> {
     let mut waiting = vec![form];

@@ -46,7 +46,7 @@ impl Calls {
         self.repeats.contains_key(&origin.identity()) && !self.sent.contains_key(&origin.identity())
     }
 
-    /// What tells a call from every other in its module, wherever it is written.
+    /// A hash that tells a call from every other in its module, and stays the same when the call moves.
     fn seed(&mut self, origin: &Origin) -> u64 {
         if let Some(seed) = origin.generated.as_ref().and_then(|generated| generated.seed) {
             return seed;
@@ -80,7 +80,8 @@ impl Program {
         let unexpanded = loop {
             self.invalidate(batch);
             let Some(unexpanded) = self.expand_pending(batch, importer) else { continue };
-            // The text that was sent has gone first, since it may replace an earlier call.
+            // Stale calls wait until now, since the text that was sent may replace one. Moves are sought
+            // in the same turn as modules are dropped, hence the `|`.
             let goes_on = self.queue_stale_calls(batch)
                 || self.drop_unimported(batch) | self.adopt_moves(batch, importer)
                 || self.verify_deleted(batch)
@@ -159,7 +160,7 @@ impl Program {
             let is_superseded = |&id: &DefId| {
                 self.get(id).is_some_and(|now| !Arc::ptr_eq(now.source(), &origin.source))
             };
-            self.module(*module).header.is_loaded && !retracted.iter().all(is_superseded)
+            self.module(*module).identity.is_loaded && !retracted.iter().all(is_superseded)
         });
         batch.pending.retain(|entry| !stale.contains_key(&entry.origin.identity()));
         let mut stale: Vec<_> = stale.into_values().collect();

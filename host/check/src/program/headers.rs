@@ -78,6 +78,6 @@ impl Program {
     /// thousands, and some name symbols that no library has. Nothing uses a test.
     pub fn is_on_demand(&self, definition: &Definition) -> bool {
         definition.role == super::Role::Test
-            || self.module(definition.module).header.key.starts_with(FROM_HEADER)
+            || self.module(definition.module).identity.key.starts_with(FROM_HEADER)
     }
 }

@@ -10,7 +10,8 @@ use rustc_hash::FxHashSet;
 use super::declare::Pending;
 use super::opening::Opening;
 use super::{
-    Batch, DefId, DefKind, Definition, FROM_HEADER, Header, HeaderOptions, Mode, ModuleId, Program,
+    Batch, DefId, DefKind, Definition, FROM_HEADER, HeaderOptions, Identity, Mode, ModuleId,
+    Program,
 };
 
 /// Finds imported files. It is the front end's only way to the outside.
@@ -147,37 +148,37 @@ impl Program {
 
     /// Gives an import its module and its file, which are the ones it had before if it was dropped.
     fn load_module(&mut self, Import { key, path }: Import) -> Option<(ModuleId, FileId)> {
-        let dropped = self.modules.iter().position(|module| module.header.key == key);
+        let dropped = self.modules.iter().position(|module| module.identity.key == key);
         let id = dropped.map(|index| ModuleId(index as u32)).unwrap_or_else(|| {
             let link_prefix =
                 self.unused_prefix(&path, self.modules.len(), |it| Some(&it.link_prefix));
-            let header = Header { key, prefix: String::new(), is_loaded: false, file: None };
-            self.add_module(link_prefix, header)
+            let identity = Identity { key, prefix: String::new(), is_loaded: false, file: None };
+            self.add_module(link_prefix, identity)
         });
         let has_path = |file: &FileId| self.source(*file).is_some_and(|source| source.path == path);
-        let known = self.module(id).header.file.filter(has_path);
+        let known = self.module(id).identity.file.filter(has_path);
         let file = known.or_else(|| self.add_file(path, id))?;
-        self.modules[id.0 as usize].header.file.get_or_insert(file);
-        let header = self.header_to_change(id);
-        (header.is_loaded, header.file) = (true, Some(file));
+        self.modules[id.0 as usize].identity.file.get_or_insert(file);
+        let identity = self.identity_to_change(id);
+        (identity.is_loaded, identity.file) = (true, Some(file));
         self.choose_prefix(id);
         Some((id, file))
     }
 
-    fn header_to_change(&mut self, id: ModuleId) -> &mut Header {
-        let header = &mut self.modules[id.0 as usize].header;
-        self.journal.headers.push((id, header.clone()));
-        header
+    fn identity_to_change(&mut self, id: ModuleId) -> &mut Identity {
+        let identity = &mut self.modules[id.0 as usize].identity;
+        self.journal.identities.push((id, identity.clone()));
+        identity
     }
 
     /// Whether a module has been read afresh since the last commit.
     pub(super) fn is_newly_loaded(&self, module: ModuleId) -> bool {
-        self.journal.headers.iter().any(|(id, before)| *id == module && !before.is_loaded)
+        self.journal.identities.iter().any(|(id, before)| *id == module && !before.is_loaded)
     }
 
     /// The key of the module that a file belongs to.
     pub fn key_of(&self, file: FileId) -> Option<&str> {
-        Some(&self.module(self.module_of(file)?).header.key)
+        Some(&self.module(self.module_of(file)?).identity.key)
     }
 
     /// Learns that the path of a module's file now leads to `key`, because a link on the way has been
@@ -189,7 +190,7 @@ impl Program {
         let (staying, astray): (Vec<_>, Vec<_>) =
             imports.partition(|import| import.leads_to(importer).as_deref() == self.key_of(file));
         if staying.is_empty() && self.modules().all(|(_, known)| known != key) {
-            self.header_to_change(module).key = key.into();
+            self.identity_to_change(module).key = key.into();
             return Vec::new();
         }
         astray.into_iter().map(|import| import.id).collect()
@@ -204,7 +205,7 @@ impl Program {
     pub fn overtaken_imports(&self, importer: &dyn Importer) -> Vec<DefId> {
         let is_overtaken = |import: &&Definition| {
             let DefKind::Import(target) = import.kind else { return false };
-            import.leads_to(importer).is_some_and(|key| key != self.module(target).header.key)
+            import.leads_to(importer).is_some_and(|key| key != self.module(target).identity.key)
         };
         let mut found = Vec::from_iter(self.imports().filter(is_overtaken).map(|it| it.id));
         found.sort_unstable();
@@ -251,14 +252,14 @@ impl Program {
             members.sort_unstable();
             members.into_iter().for_each(|member| self.delete(member, batch));
             self.shelves.retain(|shelf| shelf.module != id);
-            self.header_to_change(id).is_loaded = false;
+            self.identity_to_change(id).is_loaded = false;
         }
         if dropped.is_empty() {
             return false;
         }
         batch.pending.retain(|entry| reached.contains(&entry.module));
         // A file that has moved to another folder can have its plain prefix back.
-        let loaded = self.journal.headers.iter().filter(|(_, before)| !before.is_loaded);
+        let loaded = self.journal.identities.iter().filter(|(_, before)| !before.is_loaded);
         let loaded: Vec<_> = loaded.map(|&(id, _)| id).collect();
         loaded.into_iter().for_each(|id| self.choose_prefix(id));
         true
@@ -266,11 +267,11 @@ impl Program {
 
     fn choose_prefix(&mut self, id: ModuleId) {
         let index = id.0 as usize;
-        self.modules[index].header.prefix.clear();
-        let file = self.module(id).header.file.and_then(|file| self.source(file));
+        self.modules[index].identity.prefix.clear();
+        let file = self.module(id).identity.file.and_then(|file| self.source(file));
         let path = &file.expect("an import has a file").path;
-        self.modules[index].header.prefix =
-            self.unused_prefix(path, index, |it| it.header.is_loaded.then_some(&it.header.prefix));
+        self.modules[index].identity.prefix = self
+            .unused_prefix(path, index, |it| it.identity.is_loaded.then_some(&it.identity.prefix));
     }
 
     /// A prefix for the module with that `index`, which is none of those that `taken` gives.

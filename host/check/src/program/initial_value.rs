@@ -85,7 +85,7 @@ impl Program {
 
         let whole = variable.origin.read(&arena)?;
         let items = whole.list().expect("a definition is a list");
-        // Written in the prelude, where no definition of the user's hides it.
+        // The first file is the prelude's, so no definition of the user's hides a name written there.
         let span = Position::new(FileId(1), 1, 1).into();
         let built_in = |name| Form { span, kind: Kind::Symbol(Name::new(name)) };
         let value = match variable.global_parts(self, &arena) {
@@ -119,7 +119,8 @@ impl Program {
         };
         let by_prefix = || {
             let mut loaded = self.modules().map(|(id, _)| id);
-            loaded.find(|&id| self.module(id).header.prefix.strip_suffix('/') == Some(alias.text()))
+            loaded
+                .find(|&id| self.module(id).identity.prefix.strip_suffix('/') == Some(alias.text()))
         };
         self.lookup(self.imported(module, alias).or_else(by_prefix)?, name)
     }

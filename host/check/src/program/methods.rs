@@ -70,7 +70,7 @@ pub(super) struct Methods {
 struct Family {
     /// Every number that such a method has had.
     members: BTreeSet<DefId>,
-    /// Good for the generation that is with it.
+    /// The index, and the generation of the program for which it is valid.
     index: RwLock<Option<(u64, Arc<MethodIndex>)>>,
 }
 
@@ -79,7 +79,7 @@ struct Family {
 pub(crate) struct MethodIndex {
     pub all: Vec<DefId>,
     /// By each parameter's position, and what an argument there must have.
-    by_parameter: FxHashMap<(usize, Need), Vec<DefId>>,
+    by_parameter: FxHashMap<(usize, Requirement), Vec<DefId>>,
     /// What is wrong with the signature of a method that is left out.
     pub fault: Option<Errors>,
 }
@@ -94,7 +94,7 @@ pub(crate) struct Question {
 
 /// Something that a parameter asks of its argument, whatever conversion lies between them.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Need {
+enum Requirement {
     /// Its type is written with this one of the users' types.
     Mentions(DefId),
     /// It has this type, to which nothing converts.
@@ -102,20 +102,20 @@ enum Need {
     Nothing,
 }
 
-impl Need {
-    /// The most telling comes first.
+impl Requirement {
+    /// The requirements that an argument of type `ty` meets, the most selective first.
     fn met_by(ty: Type, program: &Program) -> Vec<Self> {
-        let (mut needs, mut waiting) = (Vec::new(), vec![ty]);
+        let (mut requirements, mut waiting) = (Vec::new(), vec![ty]);
         while let Some(part) = waiting.pop() {
             if let (TypeKind::Nominal(nominal, _), true) = (part.kind(), program.is_own_type(part))
             {
-                needs.push(Self::Mentions(nominal.definition));
+                requirements.push(Self::Mentions(nominal.definition));
             }
             waiting.extend(part.kind().parts());
         }
         let is_plain = ty.is_number() || ty == Type::BOOL || ty == Type::STRING;
-        needs.extend(is_plain.then_some(Self::Is(ty)).into_iter().chain([Self::Nothing]));
-        needs
+        requirements.extend(is_plain.then_some(Self::Is(ty)).into_iter().chain([Self::Nothing]));
+        requirements
     }
 }
 
@@ -124,8 +124,11 @@ impl MethodIndex {
     pub fn near(&self, arguments: &[Type], program: &Program) -> Vec<DefId> {
         let known = arguments.iter().enumerate().filter(|(_, ty)| !ty.is_absent());
         let lists = known.map(|(position, &ty)| {
-            let needs = Need::met_by(ty, program).into_iter();
-            Vec::from_iter(needs.filter_map(|need| self.by_parameter.get(&(position, need))))
+            let requirements = Requirement::met_by(ty, program).into_iter();
+            Vec::from_iter(
+                requirements
+                    .filter_map(|requirement| self.by_parameter.get(&(position, requirement))),
+            )
         });
         let fewest = lists.min_by_key(|lists| lists.iter().map(|list| list.len()).sum::<usize>());
         let mut near =
@@ -174,7 +177,7 @@ impl Program {
             match self.declaration(method) {
                 Ok(declaration) => {
                     for (position, ty) in parameters_of(declaration).into_iter().enumerate() {
-                        let key = (position, Need::met_by(ty, self)[0]);
+                        let key = (position, Requirement::met_by(ty, self)[0]);
                         index.by_parameter.entry(key).or_default().push(method.id);
                     }
                     index.all.push(method.id);

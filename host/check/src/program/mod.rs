@@ -35,7 +35,7 @@ pub use definition::{DefId, DefKind, Definition};
 pub(crate) use definition::{Expansion, Generated, Origin};
 pub(crate) use dependencies::{Dependency, Key};
 pub use embedded::Embedder;
-pub(crate) use forms::rewritten;
+pub(crate) use forms::{quotes_within, rewritten};
 pub(crate) use generate::is_never_a_macro_call;
 pub(crate) use gensyms::TOP_LEVEL_SEED;
 pub use headers::{FROM_HEADER, HeaderOptions};
@@ -69,7 +69,7 @@ impl ModuleId {
 }
 
 pub(crate) struct Module {
-    header: Header,
+    identity: Identity,
     /// What the link names of its definitions start with. No other module has ever had it.
     link_prefix: String,
     /// A name keeps its number for good, even while nothing is defined under it.
@@ -79,9 +79,9 @@ pub(crate) struct Module {
     opened: Vec<DefId>,
 }
 
-/// What changes when a module is imported or dropped.
+/// What a module is known by, which changes when it is imported or dropped.
 #[derive(Clone)]
-struct Header {
+struct Identity {
     /// What tells it from other imports: a canonical path, or `std:NAME`.
     key: String,
     /// What the qualified names of its definitions start with.
@@ -104,7 +104,7 @@ struct Journal {
     sources: Vec<Arc<Source>>,
     /// Macros that were compiled meanwhile, perhaps from definitions that will be gone.
     macros: Mutex<Vec<DefId>>,
-    headers: Vec<(ModuleId, Header)>,
+    identities: Vec<(ModuleId, Identity)>,
     /// Pairs of names that have exchanged their numbers.
     swaps: Vec<(Key, Key)>,
     traced: Option<BTreeSet<DefId>>,
@@ -170,17 +170,22 @@ impl Program {
             searched: AtomicUsize::new(0),
         };
         for (prefix, key) in [("std/", "std:prelude".into()), ("", main_key)] {
-            let header = Header { key, prefix: prefix.into(), is_loaded: true, file: None };
-            program.add_module(prefix.into(), header);
+            let identity = Identity { key, prefix: prefix.into(), is_loaded: true, file: None };
+            program.add_module(prefix.into(), identity);
         }
         program.declare_prelude();
         program.commit();
         Self { has_history: false, ..program }
     }
 
-    fn add_module(&mut self, link_prefix: String, header: Header) -> ModuleId {
-        let (names, aliases) = Default::default();
-        self.modules.push(Module { header, link_prefix, names, aliases, opened: Vec::new() });
+    fn add_module(&mut self, link_prefix: String, identity: Identity) -> ModuleId {
+        self.modules.push(Module {
+            identity,
+            link_prefix,
+            names: FxHashMap::default(),
+            aliases: FxHashMap::default(),
+            opened: Vec::new(),
+        });
         ModuleId(self.modules.len() as u32 - 1)
     }
 
@@ -190,8 +195,9 @@ impl Program {
 
     /// The main module and each import, with its key.
     pub fn modules(&self) -> impl Iterator<Item = (ModuleId, &str)> {
-        let headers = (0..).map(ModuleId).zip(self.modules.iter().map(|module| &module.header));
-        headers.skip(1).filter(|(_, it)| it.is_loaded).map(|(id, it)| (id, it.key.as_str()))
+        let identities =
+            (0..).map(ModuleId).zip(self.modules.iter().map(|module| &module.identity));
+        identities.skip(1).filter(|(_, it)| it.is_loaded).map(|(id, it)| (id, it.key.as_str()))
     }
 
     /// Numbers a file of `module`, which has no text yet. There is room for 65,535.
@@ -226,7 +232,7 @@ impl Program {
 
     /// Whether something still imports the module of a file.
     pub fn is_in_use(&self, file: FileId) -> bool {
-        self.module_of(file).is_some_and(|module| self.module(module).header.is_loaded)
+        self.module_of(file).is_some_and(|module| self.module(module).identity.is_loaded)
     }
 
     /// The files that have been given a text since the last commit, and are in use.
@@ -237,12 +243,12 @@ impl Program {
 
     /// The files whose modules have been dropped since the last commit. Some may be back.
     pub fn files_dropped(&self) -> impl Iterator<Item = FileId> {
-        let was_loaded = self.journal.headers.iter().filter(|(_, header)| header.is_loaded);
-        let is_dropped = |(id, header): &&(ModuleId, Header)| {
-            let now = &self.module(*id).header;
-            !now.is_loaded || now.file != header.file || self.is_newly_loaded(*id)
+        let was_loaded = self.journal.identities.iter().filter(|(_, identity)| identity.is_loaded);
+        let is_dropped = |(id, identity): &&(ModuleId, Identity)| {
+            let now = &self.module(*id).identity;
+            !now.is_loaded || now.file != identity.file || self.is_newly_loaded(*id)
         };
-        was_loaded.filter(is_dropped).filter_map(|(_, header)| header.file)
+        was_loaded.filter(is_dropped).filter_map(|(_, identity)| identity.file)
     }
 
     /// Whether a definition is part of a file's whole text, and not of code that was sent.
@@ -323,7 +329,7 @@ impl Program {
 
     /// A definition's name with its module, which is unique in the program.
     pub fn qualified_name(&self, definition: &Definition) -> String {
-        [&self.module(definition.module).header.prefix, definition.name.text()].concat()
+        [&self.module(definition.module).identity.prefix, definition.name.text()].concat()
     }
 
     /// The two parts of the name that symbols and keys know a definition by. It is the qualified
@@ -426,8 +432,8 @@ impl Program {
         for definition in macros.into_iter().filter(|_| changed).filter_map(|id| self.get(id)) {
             definition.compiled.forget();
         }
-        for (id, header) in journal.headers.into_iter().rev() {
-            self.modules[id.0 as usize].header = header;
+        for (id, identity) in journal.identities.into_iter().rev() {
+            self.modules[id.0 as usize].identity = identity;
         }
         journal.traced.into_iter().for_each(|traced| self.traced = traced);
         self.libraries.truncate(journal.libraries);

@@ -102,7 +102,8 @@ impl Program {
 
     /// What the file of a module that is no longer imported holds now, if it is still there.
     fn text_of_dropped(&self, module: ModuleId, importer: &dyn Importer) -> Option<String> {
-        let key = Some(&self.module(module).header).filter(|header| !header.is_loaded)?.key.clone();
+        let key =
+            Some(&self.module(module).identity).filter(|identity| !identity.is_loaded)?.key.clone();
         String::from_utf8(importer.read(&Import { path: key.clone(), key }).ok()?).ok()
     }
 

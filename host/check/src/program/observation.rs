@@ -41,7 +41,7 @@ impl Program {
 
     /// A test's name, with its module.
     pub fn test_name(&self, test: &Definition) -> String {
-        [&self.module(test.module).header.prefix, test.written_name()].concat()
+        [&self.module(test.module).identity.prefix, test.written_name()].concat()
     }
 
     /// Whether a function shows its calls: it is among those that are traced, or its generic is.

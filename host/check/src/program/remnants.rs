@@ -17,7 +17,7 @@ use crate::{Declaration, Signature, Type};
 #[derive(Clone)]
 pub struct Remnant {
     module: ModuleId,
-    /// That of the definition that it is, or is written in.
+    /// The name of the function itself or, for a `fn`, of the definition that it is written in.
     pub name: Name,
     origin: Origin,
     /// Where it is, if it is a `fn`.
@@ -127,7 +127,8 @@ impl Program {
         lost.map(|old| (old.key(), old.clone())).collect()
     }
 
-    /// Its text follows what has been renamed since. The deleted functions in it are `wanted` too.
+    /// Names that have been renamed since are replaced in its text, and the deleted functions that it
+    /// calls are added to `wanted`.
     fn define_remnant(
         &mut self,
         name: Name,
@@ -137,7 +138,7 @@ impl Program {
     ) -> Option<DefId> {
         let (arena, wanted, module) = (Bump::new(), RefCell::new(wanted), remnant.module);
         let (whole, code) =
-            remnant.read(&arena).filter(|_| self.module(module).header.is_loaded)?;
+            remnant.read(&arena).filter(|_| self.module(module).identity.is_loaded)?;
         let successor = |alias: Option<Name>, name: Name| {
             let module = alias.map_or(Some(module), |alias| self.imported(module, alias))?;
             let old =

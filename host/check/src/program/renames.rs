@@ -17,14 +17,14 @@ use crate::declaration::{after_name, split_fields};
 pub(super) type Versions<'d> = (&'d Definition, &'d Definition);
 
 /// A definition's text, apart from the names that have come or gone.
-struct Outline<'d> {
+struct Skeleton<'d> {
     definition: &'d Definition,
     text: String,
     /// Those names, as often as they are written and in that order.
     names: Vec<Name>,
 }
 
-impl<'d> Outline<'d> {
+impl<'d> Skeleton<'d> {
     fn of(definition: &'d Definition, in_question: &FxHashSet<Name>) -> Option<Self> {
         let (arena, names) = (Bump::new(), RefCell::new(Vec::new()));
         let form = respelled(&definition.origin.read(&arena).ok()?, &arena, &|_, name| {
@@ -45,7 +45,7 @@ impl<'d> Outline<'d> {
     }
 }
 
-type Match<'o, 'd> = (&'o Outline<'d>, &'o Outline<'d>);
+type Match<'o, 'd> = (&'o Skeleton<'d>, &'o Skeleton<'d>);
 
 /// Pairs some of `olds`, which are deleted, with some of `news`. `edited` are those that go on.
 pub(super) fn find_renames<'d>(
@@ -56,9 +56,9 @@ pub(super) fn find_renames<'d>(
         return Vec::new();
     }
     let in_question = olds.iter().chain(&news).map(|it| it.name).collect();
-    let outline = |definition| Outline::of(definition, &in_question);
-    let edited = Vec::from_iter(edited.filter_map(|(old, new)| outline(old).zip(outline(new))));
-    let [olds, news] = [olds, news].map(|all| Vec::from_iter(all.into_iter().filter_map(outline)));
+    let skeleton = |definition| Skeleton::of(definition, &in_question);
+    let edited = Vec::from_iter(edited.filter_map(|(old, new)| skeleton(old).zip(skeleton(new))));
+    let [olds, news] = [olds, news].map(|all| Vec::from_iter(all.into_iter().filter_map(skeleton)));
 
     let mut users = Vec::from_iter(edited.iter().map(|(old, new)| (old, new)));
     let (mut paired, mut renames) = (FxHashSet::<DefId>::default(), Vec::<Versions<'d>>::new());
@@ -106,14 +106,14 @@ fn unique<K: Eq + std::hash::Hash, V>(all: impl Iterator<Item = (K, V)>) -> FxHa
     found.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
 }
 
-fn by_text<'o, 'd>(olds: &[&'o Outline<'d>], news: &[&'o Outline<'d>]) -> Vec<Match<'o, 'd>> {
+fn by_text<'o, 'd>(olds: &[&'o Skeleton<'d>], news: &[&'o Skeleton<'d>]) -> Vec<Match<'o, 'd>> {
     let [olds, news] = [olds, news].map(|all| unique(all.iter().map(|&it| (&*it.text, it))));
     olds.iter().filter_map(|(text, &old)| Some((old, *news.get(text)?))).collect()
 }
 
 fn by_place<'o, 'd>(
-    olds: &[&'o Outline<'d>],
-    news: &[&'o Outline<'d>],
+    olds: &[&'o Skeleton<'d>],
+    news: &[&'o Skeleton<'d>],
     users: &[Match<'o, 'd>],
 ) -> Vec<Match<'o, 'd>> {
     let [olds, news] =
@@ -125,7 +125,7 @@ fn by_place<'o, 'd>(
         sources.get(&new)?;
         Some((*olds.get(&old)?, *news.get(&new)?))
     });
-    let is_function = |it: &Outline<'_>| it.definition.kind == DefKind::Function;
+    let is_function = |it: &Skeleton<'_>| it.definition.kind == DefKind::Function;
     matches
         .filter(|(old, new)| old.text == new.text || is_function(old) && is_function(new))
         .collect()
@@ -133,7 +133,7 @@ fn by_place<'o, 'd>(
 
 /// Pairs the structs and enums that share most of the members of the smaller, and half of the larger's.
 /// A value that only a `(Ptr ())` leads to has nothing else to say what its type has become.
-fn by_members<'o, 'd>(olds: &[&'o Outline<'d>], news: &[&'o Outline<'d>]) -> Vec<Match<'o, 'd>> {
+fn by_members<'o, 'd>(olds: &[&'o Skeleton<'d>], news: &[&'o Skeleton<'d>]) -> Vec<Match<'o, 'd>> {
     let [olds, news] = [olds, news].map(|all| {
         Vec::from_iter(all.iter().filter_map(|&it| Some((it, members(it.definition)?))))
     });
@@ -168,13 +168,13 @@ fn members(definition: &Definition) -> Option<FxHashSet<Name>> {
 fn users_agree(
     (old, new): Match<'_, '_>,
     users: &[Match<'_, '_>],
-    [olds, news]: [&[&Outline<'_>]; 2],
+    [olds, news]: [&[&Skeleton<'_>]; 2],
 ) -> bool {
     let (was, now) = (old.definition, new.definition);
     let counts =
         users.iter().map(|(before, after)| (before.count(was.name), after.count(now.name)));
     let counts = Vec::from_iter(counts.filter(|&counts| counts != (0, 0)));
-    let is_named = |it: &Definition, among: &[&Outline<'_>]| {
+    let is_named = |it: &Definition, among: &[&Skeleton<'_>]| {
         among.iter().any(|other| other.definition.id != it.id && other.count(it.name) > 0)
     };
     counts.iter().any(|(before, after)| before == after)

@@ -10,11 +10,10 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use flan_syntax::{Bump, Form, OwnedForm, Position, Span};
 use rustc_hash::FxHashMap;
 
-use super::definition::shifted;
 use super::forms::rewritten;
 use super::{DefId, Definition, Program};
 
-/// Those of a definition, which keeps them when it moves within its file.
+/// The transcripts of a definition, which keeps them when it moves within its file.
 #[derive(Default)]
 pub(super) struct Transcripts(Mutex<Runs>);
 
@@ -67,7 +66,8 @@ impl Definition {
         let (transcripts, text) = (self.transcripts.get_or_init(Arc::default), call.to_string());
         let replay = |runs: &Runs| {
             let is_of_call = |it: &&Transcript| {
-                it.call == text && self.mover(it.start)(it.call_position) == call.span.position
+                it.call == text
+                    && self.mover(it.start, self.start())(it.call_position) == call.span.position
             };
             Some(self.result_of(runs.get(&expansion)?.iter().find(is_of_call)?, arena))
         };
@@ -93,19 +93,10 @@ impl Definition {
         if transcript.start == self.start() {
             return result;
         }
-        let moved = self.mover(transcript.start);
+        let moved = self.mover(transcript.start, self.start());
         rewritten(&result, arena, &|form| Form {
             span: Span { position: moved(form.span.position), ..form.span },
             ..form
         })
-    }
-
-    /// Says where a position is now, given that this definition started at `start` then. One that is not
-    /// in its text is a macro's, and stays.
-    fn mover(&self, start: Position) -> impl Fn(Position) -> Position {
-        let now = self.start();
-        let lines = if start == now { 0 } else { self.text().lines().count() as u32 };
-        let text = start..Position::new(start.file(), start.line() + lines, 0);
-        move |it| if text.contains(&it) { shifted(it, start, now) } else { it }
     }
 }

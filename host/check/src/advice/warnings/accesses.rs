@@ -18,7 +18,7 @@ type Time = u32;
 pub(super) struct Bytes {
     start: u32,
     end: u32,
-    /// Otherwise it is some part of these, such as an element.
+    /// If false, the access is to some unknown part of the range, such as an element.
     is_exact: bool,
 }
 
@@ -43,7 +43,7 @@ impl Bytes {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Write<'a> {
+pub(super) struct Store<'a> {
     bytes: Bytes,
     /// The earliest time of a read that could see it.
     since: Time,
@@ -57,7 +57,7 @@ struct Lending<'a> {
     callee: Instance,
     parameter: usize,
     read_at: Time,
-    write: Write<'a>,
+    write: Store<'a>,
 }
 
 /// What a function does through a pointer or a slice, which it does not keep.
@@ -95,9 +95,9 @@ pub(super) struct Variable<'a> {
     /// The last read of each part.
     reads: SmallVec<[(Bytes, Time); 2]>,
     /// The first write of each part.
-    writes: Vec<Write<'a>>,
+    writes: Vec<Store<'a>>,
     /// The last `set` of a field.
-    last_set: Option<Write<'a>>,
+    last_set: Option<Store<'a>>,
     lendings: Vec<Lending<'a>>,
     escapes: bool,
 }
@@ -108,7 +108,7 @@ impl<'a> Variable<'a> {
         self.escapes || !self.reads.is_empty() || !self.lendings.is_empty()
     }
 
-    pub fn first_write(&self) -> Option<&Write<'a>> {
+    pub fn first_write(&self) -> Option<&Store<'a>> {
         self.writes.first()
     }
 
@@ -124,14 +124,14 @@ impl<'a> Variable<'a> {
         }
     }
 
-    fn write(&mut self, write: Write<'a>) {
+    fn write(&mut self, write: Store<'a>) {
         match self.writes.iter_mut().find(|known| known.bytes == write.bytes) {
             Some(first) => first.since = first.since.min(write.since),
             None => self.writes.push(write),
         }
     }
 
-    fn can_be_seen(&self, write: &Write<'_>) -> bool {
+    fn can_be_seen(&self, write: &Store<'_>) -> bool {
         self.reads.iter().any(|&(bytes, time)| time >= write.since && bytes.overlaps(write.bytes))
     }
 
@@ -145,14 +145,14 @@ impl<'a> Variable<'a> {
             loan.reads.iter().for_each(|&bytes| self.read(write.bytes.part(bytes), read_at));
             for (bytes, is_seen) in loan.writes {
                 let since = if is_seen { write.since.min(read_at) } else { write.since };
-                self.write(Write { bytes: write.bytes.part(bytes), since, ..write });
+                self.write(Store { bytes: write.bytes.part(bytes), since, ..write });
             }
         }
     }
 
-    /// The writes to parts of which no write can be seen. The last step of a cursor is not among them,
-    /// but a last `set` of a field is.
-    pub fn lost_writes(&self) -> Vec<Write<'a>> {
+    /// The writes that no read can see. One is let off if another write of the same bytes is seen, as
+    /// with the last step of a cursor, unless it is the last `set` of a field.
+    pub fn lost_writes(&self) -> Vec<Store<'a>> {
         let (seen, mut lost): (Vec<_>, Vec<_>) =
             self.writes.iter().copied().partition(|write| self.escapes || self.can_be_seen(write));
         lost.retain(|write| !seen.iter().any(|other| other.bytes.overlaps(write.bytes)));
@@ -183,7 +183,7 @@ impl Reviewer<'_> {
         if let Some(known) = self.loans.get(&(callee, index)) {
             return known.clone();
         }
-        // A cycle of calls finds this.
+        // A recursive call sees this answer, and so does not read the function again.
         self.loans.insert((callee, index), None);
         let found = self.read(callee, |reviewer, body| {
             let parameter = body.code.parameters[index];
@@ -293,14 +293,14 @@ impl<'a> Accesses<'a> {
         if self.detached > self.variables[local.index()].detached { Time::MAX } else { self.tick() }
     }
 
-    fn write_now(&mut self, local: LocalId, bytes: Bytes, by: Node<'a>) -> Write<'a> {
+    fn write_now(&mut self, local: LocalId, bytes: Bytes, by: Node<'a>) -> Store<'a> {
         let Variable { loops, detached, .. } = self.variables[local.index()];
         let since = match self.loops.get(loops) {
             _ if self.detached > detached => 0,
             Some(&start) => start,
             None => self.tick(),
         };
-        Write { bytes, since, by }
+        Store { bytes, since, by }
     }
 
     fn escape(&mut self, place: Node<'a>) {

@@ -11,10 +11,10 @@ use crate::walk::{for_each_child, for_each_detached};
 use crate::{DefKind, Role, Type};
 
 pub(super) fn find(reviewer: &mut Reviewer<'_>, code: &Reviewed<'_>, found: &mut Vec<Diagnostic>) {
-    Search { reviewer, code, found }.within(code.body.code.body, false);
+    DroppedValues { reviewer, code, found }.within(code.body.code.body, false);
 }
 
-struct Search<'s, 'p, 'a> {
+struct DroppedValues<'s, 'p, 'a> {
     reviewer: &'s mut Reviewer<'p>,
     code: &'s Reviewed<'a>,
     found: &'s mut Vec<Diagnostic>,
@@ -37,7 +37,7 @@ fn may_fail(node: Node<'_>) -> bool {
     fails
 }
 
-impl<'a> Search<'_, '_, 'a> {
+impl<'a> DroppedValues<'_, '_, 'a> {
     /// With `is_handled` there is a handler around it, so code may be run to see whether it fails.
     fn within(&mut self, node: Node<'a>, mut is_handled: bool) {
         let gives_nothing = node.ty == Type::UNIT;
@@ -150,6 +150,7 @@ impl<'a> Search<'_, '_, 'a> {
         }
         let is_top = path.around().count() == 1;
         let items = self.code.root().and_then(Form::list).unwrap_or_default();
+        // In `(defn name [...] Result "text" ...)`, the string is item 4.
         if is_top && form.string().is_some() && index <= 4 && items[2].string().is_none() {
             let parameters = items[2].span.position;
             let moved = [

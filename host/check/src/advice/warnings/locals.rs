@@ -12,7 +12,7 @@ use super::accesses::{Accesses, Variable};
 use super::temporaries::{self, is_unwrapping};
 use super::{Reviewed, Reviewer, warning};
 use crate::advice::written::each_name;
-use crate::advice::{Binding, Path, head, shown, through_pointer};
+use crate::advice::{BindingForm, Path, head, shown, through_pointer};
 use crate::tree::{Callee, ExprKind, LocalId, Node};
 use crate::walk::for_each_descendant;
 use crate::{DefKind, Type};
@@ -21,7 +21,7 @@ const POINTERS_GO_STALE: &str = "a pointer into a Vec lasts only until the Vec g
 
 /// Where a variable's first value is from.
 #[derive(Clone, Copy)]
-enum Origin<'a> {
+enum Provenance<'a> {
     Place(Node<'a>),
     /// What an Option held, as from `get`.
     Unwrapped,
@@ -32,32 +32,32 @@ enum Origin<'a> {
 
 pub(super) fn find(reviewer: &mut Reviewer<'_>, code: &Reviewed<'_>, found: &mut Vec<Diagnostic>) {
     let Accesses { mut variables, copies, temporaries, .. } = Accesses::of(code.body, None);
-    let search = Search { code, unexplained: OnceCell::new() };
+    let suspicions = Suspicions { code, unexplained: OnceCell::new() };
     for (index, local) in code.body.locals.iter().enumerate() {
         let variable = &mut variables[index];
         let (Some(name), Some(binding)) = (local.name, variable.binding) else { continue };
         let ExprKind::Let(_, value) = binding.kind else { continue };
-        let origin = search.origin(value);
-        let may_be_lost = variable.may_be_written() && !matches!(origin, Origin::Made);
+        let provenance = suspicions.provenance(value);
+        let may_be_lost = variable.may_be_written() && !matches!(provenance, Provenance::Made);
         if (variable.is_used() && !may_be_lost) || name.text().starts_with('_') {
             continue;
         }
         variable.follow_calls(reviewer);
-        let suspect = Suspect { name, ty: local.ty, binding, value, origin };
+        let suspect = Suspect { name, ty: local.ty, binding, value, provenance };
         let variable = &variables[index];
         let is_assignment = |by: &Node<'_>| !matches!(by.kind, ExprKind::Call(..));
         let mut lost = variable.lost_writes().into_iter().map(|write| write.by);
-        let lost = match origin {
-            Origin::Place(_) | Origin::Unwrapped => lost.next(),
-            Origin::Given if local.ty.is_aggregate() => {
+        let lost = match provenance {
+            Provenance::Place(_) | Provenance::Unwrapped => lost.next(),
+            Provenance::Given if local.ty.is_aggregate() => {
                 lost.find(|by| is_assignment(by) || reviewer.is_fetched(value))
             }
-            Origin::Given | Origin::Made => None,
+            Provenance::Given | Provenance::Made => None,
         };
         found.extend(match lost {
-            Some(write) => search.lost_write(&suspect, write, &variables, index, reviewer),
+            Some(write) => suspicions.lost_write(&suspect, write, &variables, index, reviewer),
             None if variable.is_used() || local.address_taken => None,
-            None => search.unused(&suspect, variable, reviewer),
+            None => suspicions.unused(&suspect, variable, reviewer),
         });
     }
     found.extend(
@@ -66,7 +66,7 @@ pub(super) fn find(reviewer: &mut Reviewer<'_>, code: &Reviewed<'_>, found: &mut
     for (local, mut copy) in copies {
         copy.follow_calls(reviewer);
         let lost = copy.lost_writes().first().map(|write| write.by);
-        found.extend(lost.and_then(|write| search.lost_in_callback(local, write)));
+        found.extend(lost.and_then(|write| suspicions.lost_in_callback(local, write)));
     }
 }
 
@@ -75,10 +75,11 @@ struct Suspect<'a> {
     ty: Type,
     binding: Node<'a>,
     value: Node<'a>,
-    origin: Origin<'a>,
+    provenance: Provenance<'a>,
 }
 
-struct Search<'s, 'a> {
+/// Holds suspects against the definition's text, and words the warnings for those that it bears out.
+struct Suspicions<'s, 'a> {
     code: &'s Reviewed<'a>,
     /// Where each name is written with no local of that name in the tree, in order.
     unexplained: OnceCell<FxHashMap<Name, Vec<Position>>>,
@@ -88,19 +89,21 @@ fn last_position(form: &Form<'_>) -> Position {
     form.items().and_then(<[_]>::last).map_or(form.span.position, last_position)
 }
 
-impl<'a> Search<'_, 'a> {
-    fn origin(&self, value: Node<'a>) -> Origin<'a> {
+impl<'a> Suspicions<'_, 'a> {
+    fn provenance(&self, value: Node<'a>) -> Provenance<'a> {
         let Reviewed { program, body, .. } = *self.code;
         match value.root().kind {
-            ExprKind::Block(&[only]) => self.origin(only),
-            ExprKind::Local(local) if body.locals[local.index()].name.is_none() => Origin::Given,
-            ExprKind::Global(id) if program.definition(id).kind == DefKind::Constant => {
-                Origin::Given
+            ExprKind::Block(&[only]) => self.provenance(only),
+            ExprKind::Local(local) if body.locals[local.index()].name.is_none() => {
+                Provenance::Given
             }
-            _ if value.root().is_place() => Origin::Place(value),
-            _ if is_unwrapping(program, value.root()) => Origin::Unwrapped,
-            ExprKind::Call(Callee::Function(_), _) => Origin::Given,
-            _ => Origin::Made,
+            ExprKind::Global(id) if program.definition(id).kind == DefKind::Constant => {
+                Provenance::Given
+            }
+            _ if value.root().is_place() => Provenance::Place(value),
+            _ if is_unwrapping(program, value.root()) => Provenance::Unwrapped,
+            ExprKind::Call(Callee::Function(_), _) => Provenance::Given,
+            _ => Provenance::Made,
         }
     }
 
@@ -154,8 +157,8 @@ impl<'a> Search<'_, 'a> {
             let warning = warning(definition, position, message, hint.into());
             return Some(warning.with_note(write.by.position, "it is assigned here"));
         }
-        let hint = match Binding::of(&path) {
-            Binding::Let { value, .. } if reviewer.is_pure(suspect.value) => {
+        let hint = match BindingForm::of(&path) {
+            BindingForm::Let { value, .. } if reviewer.is_pure(suspect.value) => {
                 Hint::from("remove it, or start its name with `_`").with_fix(
                     format!("Remove `{name}`"),
                     Some(vec![Edit::Remove(position, value.span.position)]),
@@ -177,8 +180,8 @@ impl<'a> Search<'_, 'a> {
     ) -> Option<Diagnostic> {
         let (path, name) = (self.borne_out(suspect)?, suspect.name);
         self.code.written(write.position).filter(|it| !self.code.is_macro_call(it.form()))?;
-        let hint = match (Binding::of(&path), suspect.origin) {
-            (Binding::Let { value, later, scope }, Origin::Place(place))
+        let hint = match (BindingForm::of(&path), suspect.provenance) {
+            (BindingForm::Let { value, later, scope }, Provenance::Place(place))
                 if self.code.is_writable(place) =>
             {
                 let address = format!("(addr {})", shown(value));
@@ -195,8 +198,8 @@ impl<'a> Search<'_, 'a> {
                     Hint::from(hint).with_fix(format!("Bind {address}"), edits.filter(|_| is_alone))
                 }
             }
-            (_, Origin::Place(place)) => self.copy_of_copy(suspect, place, variables, reviewer),
-            (Binding::Let { value, .. }, Origin::Unwrapped)
+            (_, Provenance::Place(place)) => self.copy_of_copy(suspect, place, variables, reviewer),
+            (BindingForm::Let { value, .. }, Provenance::Unwrapped)
                 if value.list().and_then(|it| it.get(1)).is_some_and(|it| head(it) == "get") =>
             {
                 "(entry map key) points to the Map's own value; or `put` the copy back".into()
@@ -260,11 +263,13 @@ impl<'a> Search<'_, 'a> {
             let can_point = whole.is_some_and(|it| self.code.is_writable(it) || is_view(it));
             let home = (self.code.program, self.code.definition.module);
             let (wrapper, at, scope) =
-                self.binders_of(name, &copy).find_map(|binder| match Binding::of(&binder) {
-                    Binding::Element { scope, .. } | Binding::Part { scope, .. } if can_point => {
+                self.binders_of(name, &copy).find_map(|binder| match BindingForm::of(&binder) {
+                    BindingForm::Element { scope, .. } | BindingForm::Part { scope, .. }
+                        if can_point =>
+                    {
                         Some(("addr", binder.position(), scope))
                     }
-                    Binding::Parameter { ty, scope, .. }
+                    BindingForm::Parameter { ty, scope, .. }
                         if is_parameter && suspect.ty.is_aggregate() =>
                     {
                         Some(("Ptr", ty.span.position, scope))
@@ -282,13 +287,13 @@ impl<'a> Search<'_, 'a> {
     fn binders_of(&self, name: Name, used: &Path<'a>) -> impl Iterator<Item = Path<'a>> {
         let written = self.unexplained.get().and_then(|names| names.get(&name));
         let before = written.into_iter().flatten().rev().filter(|&&it| it < used.position());
-        let is_seen = move |binder: &Path<'a>| match Binding::of(binder) {
-            Binding::Element { scope, .. }
-            | Binding::Part { scope, .. }
-            | Binding::Parameter { scope, .. } => {
+        let is_seen = move |binder: &Path<'a>| match BindingForm::of(binder) {
+            BindingForm::Element { scope, .. }
+            | BindingForm::Part { scope, .. }
+            | BindingForm::Parameter { scope, .. } => {
                 scope.last().is_some_and(|last| last_position(last) >= used.position())
             }
-            Binding::Counter | Binding::Let { .. } | Binding::Other => false,
+            BindingForm::Counter | BindingForm::Let { .. } | BindingForm::Other => false,
         };
         before.filter_map(|&position| self.code.written(position)).filter(is_seen).take(1)
     }

@@ -45,7 +45,7 @@ impl Program {
             && self.is_reviewed(found)
     }
 
-    /// Each comes with whether another of them names it.
+    /// The unused among `all` of one module, each with whether another unused one names it.
     fn unused_in<'p>(
         &'p self,
         all: &[&'p Definition],

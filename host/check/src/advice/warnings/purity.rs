@@ -13,8 +13,9 @@ const PURE_IN_PRELUDE: &str = "\
     parse-float parse-int pos? ptr-of reduce replace simd-all? simd-any? some? space? split \
     starts-with? sum symbol to-c to-lower to-upper trim unwrap-or utf8? values vec view words zero?";
 
+/// What is being judged.
 #[derive(Clone, Copy)]
-enum Extent {
+enum Judged {
     /// One expression, whose assignments and jumps matter to the code around it.
     Expression,
     /// The whole body of this function.
@@ -24,12 +25,12 @@ enum Extent {
 impl Reviewer<'_> {
     /// A failed check of an index or a divisor does not count as an effect.
     pub(super) fn is_pure(&mut self, node: Node<'_>) -> bool {
-        self.is_pure_within(node, Extent::Expression)
+        self.is_pure_within(node, Judged::Expression)
     }
 
-    fn is_pure_within(&mut self, node: Node<'_>, extent: Extent) -> bool {
+    fn is_pure_within(&mut self, node: Node<'_>, judged: Judged) -> bool {
         use ExprKind as E;
-        let is_function = matches!(extent, Extent::Function(_));
+        let is_function = matches!(judged, Judged::Function(_));
         let is_own = |place: Node<'_>| is_function && matches!(place.root().kind, E::Local(_));
         // Whatever is not listed here is taken to have an effect.
         let mut is_pure = match node.kind {
@@ -41,7 +42,7 @@ impl Reviewer<'_> {
             E::Call(Callee::Function(callee), arguments) => {
                 let mut functions = arguments.iter().filter(|it| it.ty.callable().is_some());
                 functions.all(|function| self.is_pure_to_call(function))
-                    && (matches!(extent, Extent::Function(own) if own == callee)
+                    && (matches!(judged, Judged::Function(own) if own == callee)
                         || self.is_pure_function(callee))
             }
             kind => matches!(
@@ -83,7 +84,7 @@ impl Reviewer<'_> {
                     | E::Quote(..)
             ),
         };
-        for_each_child(node, |child| is_pure = is_pure && self.is_pure_within(child, extent));
+        for_each_child(node, |child| is_pure = is_pure && self.is_pure_within(child, judged));
         is_pure
     }
 
@@ -109,10 +110,10 @@ impl Reviewer<'_> {
         if let Some(&known) = self.is_pure.get(&callee) {
             return known;
         }
-        // A cycle of calls finds this.
+        // A recursive call sees this answer, and so does not read the function again.
         self.is_pure.insert(callee, false);
         let found = self.read(callee, |reviewer, body| {
-            reviewer.is_pure_within(body.code.body, Extent::Function(callee))
+            reviewer.is_pure_within(body.code.body, Judged::Function(callee))
         });
         match found {
             Some(is_pure) => self.is_pure.insert(callee, is_pure),

@@ -1,7 +1,7 @@
 //! A local that starts as `nil` or `None` takes the type of the first value that is assigned to it.
 //!
 //! That assignment comes later, and would be an error. So it is noted, and the `let` is checked again
-//! with the local's type known. One that has no such error is checked once.
+//! with the local's type known. Any other `let` is checked once.
 
 use flan_syntax::Form;
 use rustc_hash::FxHashMap;

@@ -2,7 +2,7 @@
 
 use flan_syntax::{Edit, Form, Hint, Kind, Name, Span};
 
-use crate::advice::{Binding, Path, entry_hint, field_read, head, shown};
+use crate::advice::{BindingForm, Path, entry_hint, field_read, head, shown};
 use crate::body::Reason;
 use crate::body::branches::BRANCH_DECIDES;
 use crate::body::operators::OPERAND_DECIDES;
@@ -315,8 +315,8 @@ impl<'a> Checker<'a> {
 
     /// The form that a `let` gives to `local`.
     fn first_value(&self, local: LocalId) -> Option<Path<'a>> {
-        match Binding::of(&self.written(self.body.bound_at(local)?)?) {
-            Binding::Let { value, .. } => self.written(value.span),
+        match BindingForm::of(&self.written(self.body.bound_at(local)?)?) {
+            BindingForm::Let { value, .. } => self.written(value.span),
             _ => None,
         }
     }

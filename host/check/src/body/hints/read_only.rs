@@ -2,7 +2,7 @@
 
 use flan_syntax::{Edit, Form, Hint, Name, Span};
 
-use crate::advice::{Binding, Reviewer, entry_hint, head, shown, through_pointer};
+use crate::advice::{BindingForm, Reviewer, entry_hint, head, shown, through_pointer};
 use crate::body::Want;
 use crate::checker::{Checker, Reported};
 use crate::tree::{Expr, ExprKind, Local, LocalId, Node};
@@ -70,10 +70,10 @@ impl<'a> Checker<'a> {
             Some(vec![start, Edit::After(scope.last()?.span.position, ")".into())])
         };
         let copy_title = format!("Change a copy of `{name}`");
-        let (whole, scope, is_element) = match Binding::of(&bound) {
-            Binding::Element { sequence, scope } => (sequence, scope, true),
-            Binding::Part { subject, scope } => (subject, scope, false),
-            Binding::Parameter { ty: stated, result, scope } => {
+        let (whole, scope, is_element) = match BindingForm::of(&bound) {
+            BindingForm::Element { sequence, scope } => (sequence, scope, true),
+            BindingForm::Part { subject, scope } => (subject, scope, false),
+            BindingForm::Parameter { ty: stated, result, scope } => {
                 let pointer = format!("(Ptr {stated})");
                 let edits = pointing(scope, Edit::call("Ptr", stated.span.position));
                 let title = format!("Take a {pointer}");
@@ -96,11 +96,11 @@ impl<'a> Checker<'a> {
                         .with_fix(title, edits.filter(|_| ty.is_aggregate()))
                 };
             }
-            Binding::Counter => {
+            BindingForm::Counter => {
                 return "only the loop changes it: count with `let` and `while`, or give `for` a step"
                     .into();
             }
-            Binding::Let { .. } | Binding::Other => {
+            BindingForm::Let { .. } | BindingForm::Other => {
                 return format!("change it through a pointer, or change a copy with {copy}").into();
             }
         };
