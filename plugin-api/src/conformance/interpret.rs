@@ -1,39 +1,101 @@
-//! What IR means, written plainly: the source of the generated cases' expected results.
+//! What IR means, written plainly. It gives the generated cases their expected results, and the
+//! host's tests run code with it before and after optimising. So it must share no arithmetic with
+//! any backend, or with the optimiser's folding of constants.
 //!
-//! Memory is the module's data, without relocations, and the stack slots. A call of an import does
-//! nothing, as `flan.test.spy` does nothing that its caller can see.
+//! It is not part of the stable interface. It panics on what no valid program does: an access
+//! outside an object, a condition that is not 0 or 1, a mask that is not 0 or -1, or an endless loop.
 
 use std::cmp::Ordering;
+use std::ops::Range;
 
-use super::case::Argument;
 use crate::ir::{
-    BinaryOp, Callee, Condition, Function, Module, Op, Opcode, Relation, Type, UnaryOp, Value,
+    BinaryOp, Callee, Condition, Function, Module, Op, Opcode, Relation, SymbolId, Type, UnaryOp,
+    Value,
 };
 
-/// Calls a function. `None` means that it divided by zero, or reached `unreachable` or `fail_if`.
-pub(super) fn run(
+/// An address is an object's number, and then an offset of this many bits.
+const OFFSET_BITS: u32 = 32;
+/// A call that runs more blocks than this is taken never to end.
+const MAX_BLOCKS: u32 = 100_000;
+/// What a slot holds at first, so that a read of it is not right by chance.
+const JUNK: u8 = 0xAA;
+
+/// Separate objects: an empty one at the null address, one for each symbol, and then the rest.
+pub struct Memory(Vec<Vec<u8>>);
+
+impl Memory {
+    /// A module's data, without its relocations.
+    pub fn new(module: &Module) -> Self {
+        let mut memory = Self(vec![Vec::new(); 1 + module.symbols.len()]);
+        for data in &module.data {
+            let object = &mut memory.0[1 + data.symbol.index()];
+            object.extend_from_slice(&data.bytes);
+            object.resize(data.size as usize, 0);
+        }
+        memory
+    }
+
+    /// Adds an object, and gives its address.
+    pub(super) fn add(&mut self, bytes: Vec<u8>) -> u64 {
+        self.0.push(bytes);
+        (self.0.len() as u64 - 1) << OFFSET_BITS
+    }
+
+    /// The bytes at these addresses.
+    pub fn bytes(&mut self, addresses: Range<u64>) -> &mut [u8] {
+        let Range { start, end } = addresses;
+        let (object, offset) = (start >> OFFSET_BITS, start % (1 << OFFSET_BITS));
+        &mut self.0[object as usize][offset as usize..][..(end - start) as usize]
+    }
+}
+
+/// The address of a symbol.
+pub fn address_of(symbol: SymbolId) -> u64 {
+    u64::from(1 + symbol.0) << OFFSET_BITS
+}
+
+/// The symbol that an address points into.
+pub fn symbol_at(address: u64) -> SymbolId {
+    SymbolId((address >> OFFSET_BITS) as u32 - 1)
+}
+
+/// Something that a run does on its way.
+pub enum Event<'a> {
+    /// It calls an import with these arguments. That has no results, and may change memory.
+    Import(&'a [u64], &'a mut Memory),
+    /// A volatile access moves this value.
+    Volatile(u64),
+    /// A `store` writes these addresses.
+    Store(Range<u64>),
+    /// An instruction makes a vector.
+    Vector,
+}
+
+/// Why a call did not return.
+#[derive(Debug)]
+pub enum Halt {
+    /// A `fail_if` held.
+    Failed {
+        /// What it passed.
+        arguments: Vec<u64>,
+        /// The functions that were running, innermost first.
+        backtrace: Vec<SymbolId>,
+    },
+    /// It divided by zero, or reached `unreachable`.
+    Undefined,
+}
+
+/// Calls a function whose parameters and results are scalars.
+pub fn run(
     module: &Module,
     function: &Function,
-    arguments: &[Argument],
-) -> Option<Vec<u64>> {
-    let (mut memory, mut addresses) = (Vec::new(), Vec::from_iter(0..module.symbols.len() as u64));
-    for data in &module.data {
-        addresses[data.symbol.index()] = memory.len() as u64;
-        memory.extend(data.bytes.iter().chain(std::iter::repeat(&0)).take(data.size as usize));
-    }
-    let mut words = Vec::new();
-    for &argument in arguments {
-        words.push(Bits::from(match argument {
-            Argument::Scalar(literal) => literal.bits,
-            Argument::Words { first, count } => {
-                let address = memory.len() as u64;
-                memory.extend((0..count).flat_map(|n| first.wrapping_add(n).to_le_bytes()));
-                address
-            }
-        }));
-    }
-    let results = Interpreter { module, memory, addresses }.call(function, words)?;
-    Some(results.into_iter().map(Bits::scalar).collect())
+    arguments: &[u64],
+    memory: &mut Memory,
+    observe: &mut dyn FnMut(Event<'_>),
+) -> Result<Vec<u64>, Halt> {
+    let arguments = arguments.iter().copied().map(Bits::from).collect();
+    let mut interpreter = Interpreter { module, memory, observe, running: Vec::new() };
+    Ok(scalars(&interpreter.call(function, arguments)?))
 }
 
 /// A value of any type, zero-extended.
@@ -57,73 +119,85 @@ impl Bits {
     }
 
     /// A value whose lanes are the low bits of what `lane` gives.
-    fn from_lanes(ty: Type, mut lane: impl FnMut(u32) -> Option<u64>) -> Option<Self> {
+    fn from_lanes(ty: Type, mut lane: impl FnMut(u32) -> u64) -> Self {
         let mut bits = Self::default();
         for index in 0..ty.lanes() {
             let start = index * ty.lane().bits();
-            bits.0[start as usize / 64] |= ty.truncate(lane(index)?) << (start % 64);
+            bits.0[start as usize / 64] |= ty.truncate(lane(index)) << (start % 64);
         }
-        Some(bits)
+        bits
     }
+
+    /// Whether a truth value holds, or a lane of a mask.
+    fn holds(self, ty: Type, lane: u32) -> bool {
+        let (lane, truth) = if ty.is_vector() { (lane, -1) } else { (0, 1) };
+        let number = ty.sign_extend(self.lane(ty, lane));
+        assert!(number == 0 || number == truth, "{number} is no condition of type {ty}");
+        number == truth
+    }
+}
+
+fn scalars(values: &[Bits]) -> Vec<u64> {
+    values.iter().map(|bits| bits.scalar()).collect()
 }
 
 struct Interpreter<'a> {
     module: &'a Module,
-    /// An address is an index into it.
-    memory: Vec<u8>,
-    /// For each symbol. That of a function is its symbol's number.
-    addresses: Vec<u64>,
+    memory: &'a mut Memory,
+    observe: &'a mut dyn FnMut(Event<'_>),
+    /// The functions that have been called and have not returned.
+    running: Vec<SymbolId>,
 }
 
 impl Interpreter<'_> {
-    fn call(&mut self, function: &Function, mut incoming: Vec<Bits>) -> Option<Vec<Bits>> {
-        let frame = self.memory.len();
-        let mut slots = Vec::new();
-        for slot in &function.slots {
-            slots.push(self.memory.len() as u64);
-            self.memory.resize(self.memory.len() + slot.size as usize, 0);
-        }
+    fn call(&mut self, function: &Function, mut incoming: Vec<Bits>) -> Result<Vec<Bits>, Halt> {
+        self.running.push(function.symbol);
+        let outer_objects = self.memory.0.len();
+        let slots = function.slots.iter().map(|slot| vec![JUNK; slot.size as usize]);
+        let slots: Vec<_> = slots.map(|bytes| self.memory.add(bytes)).collect();
         let mut values = vec![Bits::default(); function.insts.len()];
         let mut block = function.blocks[0];
-        loop {
+        for _ in 0..MAX_BLOCKS {
             values[block.start as usize..][..incoming.len()].copy_from_slice(&incoming);
             let mut results = Vec::new();
             for value in block.body() {
                 values[value.index()] =
                     self.step(function, value, &values, &slots, &mut results)?;
+                if function.ty(value).is_vector() {
+                    (self.observe)(Event::Vector);
+                }
             }
-            let get = |value: Value| values[value.index()].scalar();
-            let read = |list: &[Value]| list.iter().map(|value| values[value.index()]).collect();
+            let get = |value: Value| values[value.index()];
+            let list = |list: &[Value]| list.iter().copied().map(get).collect();
             let edge = match function.op(block.terminator()) {
                 Op::Jump(edge) => edge,
-                Op::Branch { condition, if_true, .. } if get(condition) == 1 => if_true,
+                Op::Branch { condition, if_true, .. } if get(condition).holds(Type::I8, 0) => {
+                    if_true
+                }
                 Op::Branch { if_false, .. } => if_false,
                 op @ Op::Switch { value, default, .. } => (op.edges().skip(1))
-                    .find(|edge| function.edges[edge.index()].case == get(value))
+                    .find(|edge| function.edges[edge.index()].case == get(value).scalar())
                     .unwrap_or(default),
                 Op::Return(results) => {
-                    self.memory.truncate(frame);
-                    return Some(read(results));
+                    self.running.pop();
+                    self.memory.0.truncate(outer_objects);
+                    return Ok(list(results));
                 }
-                _ => return None,
+                Op::Unreachable => return Err(Halt::Undefined),
+                op => unreachable!("{op:?} is not a terminator"),
             };
-            incoming = read(function.arguments(edge));
+            incoming = list(function.arguments(edge));
             block = function.blocks[function.target(edge).index()];
         }
+        panic!("this never ends:\n{}", self.module.display_function(function))
     }
 
-    fn call_symbol(
-        &mut self,
-        symbol: u32,
-        arguments: &[Value],
-        values: &[Bits],
-    ) -> Option<Vec<Bits>> {
-        match self.module.functions.iter().find(|function| function.symbol.0 == symbol) {
-            Some(callee) => {
-                self.call(callee, arguments.iter().map(|it| values[it.index()]).collect())
-            }
-            None => Some(Vec::new()),
+    fn call_symbol(&mut self, symbol: SymbolId, arguments: Vec<Bits>) -> Result<Vec<Bits>, Halt> {
+        if let Some(callee) = self.module.functions.iter().find(|it| it.symbol == symbol) {
+            return self.call(callee, arguments);
         }
+        (self.observe)(Event::Import(&scalars(&arguments), self.memory));
+        Ok(Vec::new())
     }
 
     /// Gives an instruction's value. `results` are the last call's.
@@ -134,29 +208,36 @@ impl Interpreter<'_> {
         values: &[Bits],
         slots: &[u64],
         results: &mut Vec<Bits>,
-    ) -> Option<Bits> {
+    ) -> Result<Bits, Halt> {
+        const NO_VALUE: Bits = Bits([0; 4]);
         let get = |value: Value| values[value.index()].scalar();
+        let list = |list: &[Value]| list.iter().map(|it| values[it.index()]).collect::<Vec<_>>();
         let lane = |value: Value, lane| values[value.index()].lane(function.ty(value), lane);
+        let holds = |value: Value, lane| values[value.index()].holds(function.ty(value), lane);
         let range = |address, offset: i32, size: u32| {
-            let start = get(address).wrapping_add_signed(offset.into()) as usize;
-            start..start + size as usize
+            let start = get(address).wrapping_add_signed(offset.into());
+            start..start + u64::from(size)
         };
         let ty = function.ty(value);
-        let each_lane = |compute: &dyn Fn(u32) -> u64| Bits::from_lanes(ty, |n| Some(compute(n)));
-        let done = Some(Bits::default());
-        match function.op(value) {
+        let each_lane = |compute: &dyn Fn(u32) -> u64| Bits::from_lanes(ty, compute);
+        Ok(match function.op(value) {
             Op::Constant(bits) => each_lane(&|_| bits),
-            Op::SymbolAddress(symbol) => Some(self.addresses[symbol.index()].into()),
-            Op::SlotAddress(slot) => Some(slots[slot.index()].into()),
-            Op::Binary(opcode, left, right) => {
-                Bits::from_lanes(ty, |n| binary(opcode, ty.lane(), lane(left, n), lane(right, n)))
+            Op::SymbolAddress(symbol) => address_of(symbol).into(),
+            Op::SlotAddress(slot) => slots[slot.index()].into(),
+            Op::Binary(opcode, _, divisor)
+                if divides(opcode) && (0..ty.lanes()).any(|n| lane(divisor, n) == 0) =>
+            {
+                return Err(Halt::Undefined);
             }
-            Op::Unary(Opcode::BITCAST, from) => Some(values[from.index()]),
+            Op::Binary(opcode, left, right) => {
+                each_lane(&|n| binary(opcode, ty.lane(), lane(left, n), lane(right, n)))
+            }
+            Op::Unary(Opcode::BITCAST, from) => values[from.index()],
             Op::Unary(Opcode::SPLAT, scalar) => each_lane(&|_| get(scalar)),
             Op::Unary(Opcode::SIGN_BITS, vector) => {
                 let from = function.ty(vector);
                 let bit = |n| u64::from(from.sign_extend(lane(vector, n)) < 0) << n;
-                Some((0..from.lanes()).map(bit).sum::<u64>().into())
+                (0..from.lanes()).map(bit).sum::<u64>().into()
             }
             Op::Unary(opcode, operand) => {
                 let from = function.ty(operand);
@@ -169,11 +250,10 @@ impl Interpreter<'_> {
                 each_lane(&|n| if holds(n) { truth } else { 0 })
             }
             Op::Select { condition, if_true, if_false } => {
-                let holds = |n| lane(condition, n % function.ty(condition).lanes()) != 0;
-                each_lane(&|n| lane(if holds(n) { if_true } else { if_false }, n))
+                each_lane(&|n| lane(if holds(condition, n) { if_true } else { if_false }, n))
             }
             Op::Vector(scalars) => each_lane(&|n| get(scalars[n as usize])),
-            Op::Extract { vector, lane: n } => Some(lane(vector, n).into()),
+            Op::Extract { vector, lane: n } => lane(vector, n).into(),
             Op::Insert { vector, lane: replaced, value } => {
                 each_lane(&|n| if n == replaced { get(value) } else { lane(vector, n) })
             }
@@ -181,51 +261,63 @@ impl Interpreter<'_> {
                 let (index, count) = (u32::from(pattern[n as usize]), function.ty(left).lanes());
                 lane(if index < count { left } else { right }, index % count)
             }),
-            Op::Reduce(opcode, vector) => Bits::from_lanes(ty, |_| {
-                (1..function.ty(vector).lanes()).try_fold(lane(vector, 0), |so_far, n| {
-                    Some(ty.truncate(binary(opcode, ty, so_far, lane(vector, n))?))
-                })
-            }),
-            Op::Element { base, index, scale } => {
-                Some(get(base).wrapping_add(get(index).wrapping_mul(scale.into())).into())
+            Op::Reduce(opcode, vector) => {
+                let combine = |so_far, n| ty.truncate(binary(opcode, ty, so_far, lane(vector, n)));
+                (1..function.ty(vector).lanes()).fold(lane(vector, 0), combine).into()
             }
-            Op::Load { address, offset, .. } => {
+            Op::Element { base, index, scale } => {
+                get(base).wrapping_add(get(index).wrapping_mul(scale.into())).into()
+            }
+            Op::Load { address, offset, volatile } => {
                 let mut bits = Bits::default();
-                let bytes = &self.memory[range(address, offset, ty.bytes())];
+                let bytes = self.memory.bytes(range(address, offset, ty.bytes()));
                 for (word, bytes) in bits.0.iter_mut().zip(bytes.chunks(8)) {
                     *word = bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));
                 }
-                Some(bits)
+                if volatile {
+                    (self.observe)(Event::Volatile(bits.scalar()));
+                }
+                bits
             }
-            Op::Result(index) => Some(results[index as usize]),
-            Op::Store { address, offset, value, .. } => {
+            Op::Result(index) => results[index as usize],
+            Op::Store { address, offset, value, volatile } => {
                 let (size, words) = (function.ty(value).bytes(), values[value.index()].0);
-                self.memory[range(address, offset, size)]
+                (self.memory.bytes(range(address, offset, size)))
                     .copy_from_slice(&words.map(u64::to_le_bytes).as_flattened()[..size as usize]);
-                done
+                (self.observe)(Event::Store(range(address, offset, size)));
+                if volatile {
+                    (self.observe)(Event::Volatile(get(value)));
+                }
+                NO_VALUE
             }
             Op::Copy { to, from, size } => {
-                self.memory.copy_within(range(from, 0, size), get(to) as usize);
-                done
+                let bytes = self.memory.bytes(range(from, 0, size)).to_vec();
+                self.memory.bytes(range(to, 0, size)).copy_from_slice(&bytes);
+                NO_VALUE
             }
             Op::Zero { to, size } => {
-                self.memory[range(to, 0, size)].fill(0);
-                done
+                self.memory.bytes(range(to, 0, size)).fill(0);
+                NO_VALUE
             }
             Op::Call(call) => {
                 let symbol = match call.callee {
-                    Callee::Symbol(symbol) => symbol.0,
-                    Callee::Address(address) => get(address) as u32,
+                    Callee::Symbol(symbol) => symbol,
+                    Callee::Address(address) => symbol_at(get(address)),
                 };
-                *results = self.call_symbol(symbol, call.arguments, values)?;
-                done
+                *results = self.call_symbol(symbol, list(call.arguments))?;
+                NO_VALUE
             }
-            Op::CallIf { condition, callee, arguments } if get(condition) == 1 => {
-                self.call_symbol(callee.0, arguments, values).and(done)
+            Op::CallIf { condition, callee, arguments } if holds(condition, 0) => {
+                self.call_symbol(callee, list(arguments))?;
+                NO_VALUE
             }
-            Op::FailIf { condition, .. } if get(condition) == 1 => None,
-            // Cases with these two give their own results.
-            Op::Atomic { .. } | Op::ByValue { .. } => done,
+            Op::FailIf { condition, arguments, .. } if holds(condition, 0) => {
+                let backtrace = self.running.iter().rev().copied().collect();
+                return Err(Halt::Failed { arguments: scalars(&list(arguments)), backtrace });
+            }
+            op @ (Op::Atomic { .. } | Op::ByValue { .. }) => {
+                panic!("a case with {op:?} must give its own results")
+            }
             Op::Parameter { .. }
             | Op::CallIf { .. }
             | Op::FailIf { .. }
@@ -233,9 +325,14 @@ impl Interpreter<'_> {
             | Op::Branch { .. }
             | Op::Switch { .. }
             | Op::Return(_)
-            | Op::Unreachable => done,
-        }
+            | Op::Unreachable => NO_VALUE,
+        })
     }
+}
+
+/// Whether its right operand must not be 0.
+pub(super) fn divides(opcode: Opcode) -> bool {
+    matches!(opcode, Opcode::SDIV | Opcode::UDIV | Opcode::SREM | Opcode::UREM)
 }
 
 /// Widens a float, which is exact.
@@ -249,20 +346,23 @@ pub(super) fn float_bits(ty: Type, number: f64) -> u64 {
     if ty == Type::F32 { (number as f32).to_bits().into() } else { number.to_bits() }
 }
 
-fn binary(opcode: Opcode, ty: Type, left: u64, right: u64) -> Option<u64> {
+fn binary(opcode: Opcode, ty: Type, left: u64, right: u64) -> u64 {
     let signed = |bits| i128::from(ty.sign_extend(bits));
     let count = (right % u64::from(ty.bits())) as u32;
-    let floats =
-        |apply: fn(f64, f64) -> f64| float_bits(ty, apply(float(ty, left), float(ty, right)));
+    // Any NaN may come of it. Always giving the same one lets two runs be compared bit by bit.
+    let floats = |apply: fn(f64, f64) -> f64| {
+        let result = apply(float(ty, left), float(ty, right));
+        float_bits(ty, if result.is_nan() { f64::NAN } else { result })
+    };
     let left_if = |condition| if compare(condition, ty, left, right) { left } else { right };
-    Some(match opcode.binary() {
+    match opcode.binary() {
         BinaryOp::Add => left.wrapping_add(right),
         BinaryOp::Sub => left.wrapping_sub(right),
         BinaryOp::Mul => left.wrapping_mul(right),
-        BinaryOp::Sdiv => signed(left).checked_div(signed(right))? as u64,
-        BinaryOp::Srem => signed(left).checked_rem(signed(right))? as u64,
-        BinaryOp::Udiv => left.checked_div(right)?,
-        BinaryOp::Urem => left.checked_rem(right)?,
+        BinaryOp::Sdiv => (signed(left) / signed(right)) as u64,
+        BinaryOp::Srem => (signed(left) % signed(right)) as u64,
+        BinaryOp::Udiv => left / right,
+        BinaryOp::Urem => left % right,
         BinaryOp::And => left & right,
         BinaryOp::Or => left | right,
         BinaryOp::Xor => left ^ right,
@@ -278,7 +378,7 @@ fn binary(opcode: Opcode, ty: Type, left: u64, right: u64) -> Option<u64> {
         BinaryOp::Smax | BinaryOp::Fmax => left_if(Condition::GT),
         BinaryOp::Umin => left_if(Condition::ULT),
         BinaryOp::Umax => left_if(Condition::UGT),
-    })
+    }
 }
 
 fn unary(opcode: Opcode, from: Type, to: Type, bits: u64) -> u64 {

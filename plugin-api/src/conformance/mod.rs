@@ -20,7 +20,8 @@ mod foreign;
 mod generate;
 mod inspect;
 mod instructions;
-mod interpret;
+#[doc(hidden)]
+pub mod interpret;
 mod machine;
 mod report;
 mod support;

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use flan_plugin_api::ir;
 
-use crate::interpret;
+use crate::outcome;
 use crate::program::optimize;
 
 /// `template` once for each number below `count`, with `#` as the number and `^` as the next.
@@ -20,7 +20,7 @@ fn check(text: &str) {
     assert_eq!(ir::verify(&module), Ok(()));
     let optimized = optimize(&module);
     for argument in [0, 7, 4321] {
-        let run = |module: &ir::Module| interpret::run(module, &module.functions[0], &[argument]);
+        let run = |module: &ir::Module| outcome::run(module, &module.functions[0], &[argument]);
         assert_eq!(run(&optimized), run(&module));
     }
 }

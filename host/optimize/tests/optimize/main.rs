@@ -2,9 +2,9 @@
 
 mod cases;
 mod generate;
-mod interpret;
 mod kernels;
 mod large;
+mod outcome;
 mod program;
 mod random;
 mod structs;

@@ -1,25 +1,25 @@
 //! Random modules do the same before and after. Set `FLAN_OPTIMIZE_SEEDS` for a longer run.
 
 use flan_optimize::{Pass, Passes};
+use flan_plugin_api::conformance::interpret::address_of;
 use flan_plugin_api::ir::{self, Module};
 
 use crate::program::{Settings, optimize, optimize_in_order, optimize_with};
-use crate::{generate, interpret};
+use crate::{generate, outcome};
 
 pub fn seeds() -> std::ops::Range<u64> {
     0..std::env::var("FLAN_OPTIMIZE_SEEDS").map_or(2000, |count| count.parse().expect("a number"))
 }
 
-fn outcomes(module: &Module, seed: u64) -> Vec<interpret::Outcome> {
+fn outcomes(module: &Module, seed: u64) -> Vec<outcome::Outcome> {
     let mut random = fastrand::Rng::with_seed(seed);
     let mut run = |function| {
         let mut number =
             || if random.u8(..4) == 0 { random.u64(..) } else { random.i64(-2..6) as u64 };
         let mut arguments = generate::VARIABLES.map(|ty| ty.truncate(number())).to_vec();
-        arguments
-            .extend([module.data[1].symbol, module.functions[0].symbol].map(interpret::address_of));
+        arguments.extend([module.data[1].symbol, module.functions[0].symbol].map(address_of));
         arguments.push(2);
-        interpret::run(module, function, &arguments)
+        outcome::run(module, function, &arguments)
     };
     module
         .functions

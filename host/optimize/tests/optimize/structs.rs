@@ -1,9 +1,9 @@
 //! Random arithmetic on the fields of structs that may overlap does the same when it is packed.
 
 use fastrand::Rng;
+use flan_plugin_api::conformance::interpret::address_of;
 use flan_plugin_api::ir::{self, Type};
 
-use crate::interpret;
 use crate::kernels::{MEMORY_BYTES, Operand, Writer};
 use crate::program::{Settings, optimize_as};
 use crate::random::seeds;
@@ -156,8 +156,7 @@ fn packed_fields_behave_the_same() {
         assert_eq!(ir::verify(&module), Ok(()), "seed {seed}:\n{module}");
         let vector_bytes = if seed % 2 == 0 { 16 } else { 32 };
         let mut optimized = optimize_as(&module, Settings { vector_bytes, ..Settings::default() });
-        let (mut random, origin) =
-            (Rng::with_seed(!seed), interpret::address_of(module.data[0].symbol));
+        let (mut random, origin) = (Rng::with_seed(!seed), address_of(module.data[0].symbol));
         // The structs are the same one, overlap in part, or lie apart.
         let runs = [0, 4, 500].map(|spread| {
             let pointers = [(); POINTERS].map(|()| origin + 4 * random.u64(0..=spread));

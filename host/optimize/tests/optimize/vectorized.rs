@@ -5,10 +5,11 @@ use std::collections::HashSet;
 
 use fastrand::Rng;
 use flan_optimize::{Pass, Passes};
+use flan_plugin_api::conformance::interpret::address_of;
 use flan_plugin_api::ir::{self, Module, Type};
 
-use crate::interpret::{self, Observed};
 use crate::kernels::{self, Kernel, MEMORY_BYTES, MIRROR, REACH, TYPES};
+use crate::outcome::{self, Observed};
 use crate::program::{Settings, optimize_as};
 use crate::random::seeds;
 
@@ -74,16 +75,15 @@ fn inputs(kernel: &Kernel, origin: u64, random: &mut Rng) -> (Vec<u8>, Vec<u64>)
 pub fn compare(mut modules: [&mut Module; 2], memory: &[u8], arguments: &[u64], seed: u64) -> bool {
     let [(expected, before), (found, after)] = modules.each_mut().map(|module| {
         module.data[0].bytes = memory.into();
-        interpret::observe(module, &module.functions[0], arguments)
+        outcome::observe(module, &module.functions[0], arguments)
     });
     let about = || format!("seed {seed}, with {arguments:x?}:\n{}\n{}", modules[0], modules[1]);
     let differs =
         expected.data[0].iter().zip(&found.data[0]).position(|(left, right)| left != right);
     assert_eq!((&expected.end, None), (&found.end, differs), "{}", about());
     let bytes = |observed: &Observed| -> HashSet<u64> {
-        let in_memory =
-            |address: &u64| address.wrapping_sub(arguments[0] >> 32 << 32) < MEMORY_BYTES.into();
-        observed.stores.iter().cloned().flatten().filter(in_memory).collect()
+        let memory = outcome::addresses(&modules[0].data[0]);
+        observed.stores.iter().cloned().flatten().filter(|it| memory.contains(it)).collect()
     };
     assert!(bytes(&after).is_subset(&bytes(&before)), "a stray write: {}", about());
     after.made_vectors
@@ -98,8 +98,7 @@ fn check_kernels(settings: Settings, seeds: impl Iterator<Item = u64>) -> (usize
             ir::parse(&kernel.text).unwrap_or_else(|error| panic!("{error}\n{}", kernel.text));
         assert_eq!(ir::verify(&module), Ok(()), "seed {seed}:\n{module}");
         let mut optimized = optimize_as(&module, settings);
-        let (mut random, origin) =
-            (Rng::with_seed(!seed), interpret::address_of(module.data[0].symbol));
+        let (mut random, origin) = (Rng::with_seed(!seed), address_of(module.data[0].symbol));
         let runs = [(); RUNS].map(|()| {
             let (memory, arguments) = inputs(&kernel, origin, &mut random);
             compare([&mut module, &mut optimized], &memory, &arguments, seed)

@@ -2,6 +2,7 @@
 
 use super::edges::{conversion_edges, edges};
 use super::{Case, TYPES, Writer, case, constant, emit};
+use crate::conformance::interpret::divides;
 use crate::ir::{Condition, Opcode, Type};
 
 pub(super) fn add_cases(cases: &mut Vec<Case>) {
@@ -42,7 +43,7 @@ fn binary(out: &mut Writer, opcode: Opcode, ty: Type) {
         arguments.iter().for_each(|arguments| out.call(&name, arguments));
     };
     let (parameter, each): (_, Vec<_>) = (format!("%x: {ty}"), values.chunks(1).collect());
-    let divides = (Opcode::SDIV.0..=Opcode::UREM.0).contains(&opcode.0);
+    let divides = divides(opcode);
     for (index, &bits) in values.iter().enumerate() {
         let fixed = constant(ty, bits);
         // Zero is never a divisor; its place goes to the case of one operand used twice.

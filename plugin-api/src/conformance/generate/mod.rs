@@ -12,10 +12,10 @@ mod vectors;
 
 use std::fmt::{Display, Write};
 
-use super::case::{Case, arguments_for};
-use super::interpret;
+use super::case::{Argument, Case, arguments_for};
+use super::interpret::{self, Memory};
 use crate::Capabilities;
-use crate::ir::{self, Literal, Type};
+use crate::ir::{self, Function, Literal, Module, Type};
 
 const INTEGERS: [Type; 4] = [Type::I8, Type::I16, Type::I32, Type::I64];
 const TYPES: [Type; 7] =
@@ -152,10 +152,7 @@ impl Writer {
             let function =
                 module.functions.iter().find(|it| module.symbol(it.symbol).name == **name);
             let function = function.expect("a generator calls only what it wrote");
-            let Some(results) = interpret::run(&module, function, &arguments_for(function, bits))
-            else {
-                continue;
-            };
+            let Some(results) = results_of(&module, function, bits) else { continue };
             let types = function.parameters().map(|parameter| function.ty(parameter));
             let arguments = commas(types.zip(bits).map(|(ty, &bits)| Literal { ty, bits }));
             let results = commas(function.results.iter().zip(results).map(|(&ty, bits)| {
@@ -166,6 +163,20 @@ impl Writer {
         }
         self.text
     }
+}
+
+/// What a call gives, if it returns. An import does nothing, as `flan.test.spy` does nothing that
+/// its caller can see.
+fn results_of(module: &Module, function: &Function, arguments: &[u64]) -> Option<Vec<u64>> {
+    let mut memory = Memory::new(module);
+    let arguments = arguments_for(function, arguments).into_iter().map(|argument| match argument {
+        Argument::Scalar(literal) => literal.bits,
+        Argument::Words { first, count } => {
+            memory.add((0..count).flat_map(|n| first.wrapping_add(n).to_le_bytes()).collect())
+        }
+    });
+    let arguments: Vec<_> = arguments.collect();
+    interpret::run(module, function, &arguments, &mut memory, &mut |_| ()).ok()
 }
 
 /// A constant as an operand.

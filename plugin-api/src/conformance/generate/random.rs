@@ -5,6 +5,7 @@ use fastrand::Rng;
 
 use super::edges::edges;
 use super::{INTEGERS, Writer, commas, constant, emit, pick, shuffles, vector_types};
+use crate::conformance::interpret::{divides, float_bits};
 use crate::ir::{Condition, MAX_RESULTS, Opcode, Type};
 
 const NUMBERS: [Type; 8] =
@@ -62,9 +63,7 @@ impl Generator<'_> {
         let ty = ty.lane();
         match self.random.u8(..3) {
             0 => pick(&mut self.random, &edges(ty)),
-            _ if ty.is_float() => {
-                crate::conformance::interpret::float_bits(ty, self.random.f64() * 200.0 - 100.0)
-            }
+            _ if ty.is_float() => float_bits(ty, self.random.f64() * 200.0 - 100.0),
             _ => ty.truncate(self.random.u64(..) >> self.random.u32(..64)),
         }
     }
@@ -227,7 +226,7 @@ impl Generator<'_> {
                 let opcode = *pick(&mut self.random, &opcodes);
                 let (left, mut right) =
                     (self.expression(ty, depth - 1), self.expression(ty, depth / 2));
-                if (Opcode::SDIV.0..=Opcode::UREM.0).contains(&opcode.0) {
+                if divides(opcode) {
                     right = self.out.value(ty, format!("or {right}, {ty} 1"));
                 }
                 format!("{opcode} {left}, {right}")

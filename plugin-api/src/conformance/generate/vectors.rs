@@ -5,6 +5,7 @@ use fastrand::Rng;
 
 use super::edges::{conversion_edges, edges};
 use super::{Case, Writer, commas, constant, emit, shuffles, vector_case, vector_types};
+use crate::conformance::interpret::{divides, float_bits};
 use crate::ir::{Condition, MAX_RESULTS, Opcode, Type};
 
 pub(super) fn add_cases(cases: &mut Vec<Case>) {
@@ -97,7 +98,7 @@ impl Table {
 }
 
 fn binary(out: &mut Writer, opcode: Opcode, ty: Type) {
-    let divides = matches!(opcode, Opcode::SDIV | Opcode::UDIV | Opcode::SREM | Opcode::UREM);
+    let divides = divides(opcode);
     let shifts = matches!(opcode, Opcode::SHL | Opcode::USHR | Opcode::SSHR | Opcode::ROTL);
     let mut values = edges(ty.lane());
     values.retain(|&bits| bits != 0 || !divides);
@@ -164,7 +165,7 @@ fn reduce(out: &mut Writer, ty: Type) {
     let mut random = Rng::with_seed(ty.0.into());
     let mut values = edges(ty.lane());
     values.extend((0..2 * ty.lanes()).map(|_| match ty.lane().is_float() {
-        true => crate::conformance::interpret::float_bits(ty.lane(), random.f64() * 20.0 - 10.0),
+        true => float_bits(ty.lane(), random.f64() * 20.0 - 10.0),
         false => ty.truncate(random.u64(..) | 1),
     }));
     Table::new(out, ty, &values).check(out, false, |_| {
