@@ -17,6 +17,7 @@ use std::ops::RangeInclusive;
 
 use flan_plugin_api::ir::{BlockId, Builder, Function, Op, Opcode, Value};
 
+use super::{entry_edge, innermost_loops};
 use crate::Context;
 use crate::address::{Access, is_opaque};
 use crate::index::Id;
@@ -44,7 +45,7 @@ pub(crate) fn carry(
     context: &dyn Context,
     builder: &mut Builder,
 ) -> Option<Function> {
-    let carriers = whole_loops(function).filter_map(|it| Carrier::find(function, context, it));
+    let carriers = innermost_loops(function).filter_map(|it| Carrier::find(function, context, it));
     let mut carriers = carriers.collect::<Vec<_>>().into_iter().peekable();
     carriers.peek()?;
     let (mut splicer, mut block) = (Splicer::new(function, builder), BlockId(0));
@@ -59,28 +60,6 @@ pub(crate) fn carry(
         block = block.plus(1);
     }
     Some(splicer.finish())
-}
-
-/// The blocks of each innermost loop, up to its last back edge.
-fn whole_loops(function: &Function) -> impl Iterator<Item = RangeInclusive<BlockId>> {
-    let mut loops = Vec::<(RangeInclusive<BlockId>, bool)>::new();
-    for (block, latch) in function.blocks.iter().zip((0..).map(BlockId)) {
-        let targets = function.op(block.terminator()).edges().map(|edge| function.target(edge));
-        for header in targets.filter(|&target| target <= latch) {
-            match loops.last_mut() {
-                Some((last, _)) if *last.start() == header => *last = header..=latch,
-                last => {
-                    let is_innermost = last.is_none_or(|(last, _)| *last.end() < header);
-                    loops.push((header..=latch, is_innermost));
-                }
-            }
-        }
-    }
-    // One that looked innermost at an early back edge may have gone on round another loop.
-    let mut outer = Vec::from_iter(loops.iter().filter(|it| !it.1).map(|it| *it.0.start()));
-    outer.sort_unstable();
-    let loops = loops.into_iter().map(|(blocks, _)| blocks);
-    loops.filter(move |blocks| outer.binary_search(blocks.start()).is_err())
 }
 
 impl Carrier {
@@ -98,11 +77,9 @@ impl Carrier {
             function.insts[value.index()].opcode == Opcode::STORE
                 && matches!(function.op(value), Op::Store { address, .. } if is_fixed(address))
         };
-        // The emitter keeps a preheader, which is the only way in.
-        let Op::Jump(entry) = function.op(Value(start.0.checked_sub(1)?)) else { return None };
         let may_gain = !header.cold
             && end.0 - start.0 <= LONGEST
-            && function.target(entry) == *blocks.start()
+            && entry_edge(function, *blocks.start()).is_some()
             && start.until(end).any(is_fixed_store)
             && start.until(end).all(|value| lets_carry(function.op(value)));
         may_gain.then_some(())?;

@@ -11,6 +11,7 @@
 
 use flan_plugin_api::ir::{BlockId, Condition, EdgeId, Function, Op, Opcode, Type, Value};
 
+use super::entry_edge;
 use super::streams::Streams;
 use crate::Context;
 use crate::address::{Access, constant, is_opaque};
@@ -119,13 +120,11 @@ impl<'a> Counted<'a> {
         };
         let stays_if = function.target(if_true) == header;
         let (back, exit) = if stays_if { (if_true, if_false) } else { (if_false, if_true) };
-        // The emitter keeps a preheader, which is the only way in.
-        let Op::Jump(entry) = function.op(Value(top.start.checked_sub(1)?)) else { return None };
+        let entry = entry_edge(function, header)?;
         let Op::Compare(condition, subject, limit) = function.op(condition) else { return None };
         if top.cold
             || latch.0 - header.0 >= MAX_BLOCKS
             || bottom.end - top.start > LONGEST
-            || function.target(entry) != header
             || function.target(exit) <= latch
             || !function.ty(subject).is_integer()
         {

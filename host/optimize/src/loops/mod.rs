@@ -21,7 +21,9 @@ pub(crate) mod guard;
 pub(crate) mod streams;
 mod unchecked;
 
-use flan_plugin_api::ir::{BlockId, Builder, Function, Op, Value};
+use std::ops::RangeInclusive;
+
+use flan_plugin_api::ir::{BlockId, Builder, EdgeId, Function, Op, Value};
 
 pub(crate) use self::carry::carry;
 use self::counted::Counted;
@@ -53,8 +55,8 @@ pub(crate) fn add_versions(
             passes.has(Pass::Uncheck).then(|| Unchecked::plan(counted))?.map(Version::Unchecked)
         })
     };
-    let counted = innermost_loops(function).filter_map(|(header, latch)| {
-        let counted = Counted::new(function, context, header, latch)?;
+    let counted = innermost_loops(function).filter_map(|blocks| {
+        let counted = Counted::new(function, context, *blocks.start(), *blocks.end())?;
         Some((version(&counted)?, counted))
     });
     let mut versions = counted.collect::<Vec<_>>().into_iter().peekable();
@@ -79,14 +81,26 @@ pub(crate) fn add_versions(
     Some(splicer.finish())
 }
 
-/// The header and the latch of each loop that has one back edge, and no loop inside it.
-fn innermost_loops(function: &Function) -> impl Iterator<Item = (BlockId, BlockId)> {
-    let mut last_latch = None;
-    function.blocks.iter().zip((0..).map(BlockId)).filter_map(move |(block, latch)| {
+/// The blocks of each loop that has none inside it, from its header to its last back edge.
+fn innermost_loops(function: &Function) -> impl Iterator<Item = RangeInclusive<BlockId>> {
+    let mut back_edges = Vec::new();
+    for (block, latch) in function.blocks.iter().zip((0..).map(BlockId)) {
         let targets = function.op(block.terminator()).edges().map(|edge| function.target(edge));
-        let header = targets.filter(|&target| target <= latch).min()?;
-        (last_latch.replace(latch) < Some(header)).then_some((header, latch))
+        back_edges.extend(targets.filter(|&target| target <= latch).map(|header| (header, latch)));
+    }
+    // In this order a loop's later back edges, and then those of its inner loops, come next.
+    back_edges.sort_unstable();
+    (0..back_edges.len()).filter_map(move |index| {
+        let (header, latch) = back_edges[index];
+        back_edges.get(index + 1).is_none_or(|&(next, _)| next > latch).then_some(header..=latch)
     })
+}
+
+/// The jump from a loop's preheader. The emitter keeps that block, and it is the only way in.
+fn entry_edge(function: &Function, header: BlockId) -> Option<EdgeId> {
+    let preheader = function.blocks[header.index().checked_sub(1)?];
+    let Op::Jump(edge) = function.op(preheader.terminator()) else { return None };
+    (function.target(edge) == header).then_some(edge)
 }
 
 /// For each value, the last instruction that reads it or passes it along an edge.

@@ -193,6 +193,15 @@ impl Writer {
     }
 }
 
+/// Where a kernel's loop tests its counter.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Tested {
+    AtTop,
+    AtBottom,
+    /// At the bottom, from where a second back edge starts the count again, once.
+    InLaps,
+}
+
 struct Generator {
     out: Writer,
     arrays: Vec<Array>,
@@ -243,16 +252,21 @@ pub fn kernel(seed: u64) -> Kernel {
             16 * index + 8
         ));
     }
-    out.line(format!("jump top({start}, %i32{})", list(&|total| format!("%{}", total.ty))));
+    out.line(format!("jump top({start}, i8 1, %i32{})", list(&|total| format!("%{}", total.ty))));
     out.line(format!(
-        "top(%i: {counter}, %ramp: i32{}):",
+        "top(%i: {counter}, %is_first_lap: i8, %ramp: i32{}):",
         list(&|total| format!("{}: {}", total.name, total.ty))
     ));
+    // A loop that misses its limit ends at a bounds check.
     let condition = match step {
-        -1 => out.pick(&["gt", "ge"]),
-        _ => out.pick(&["lt", "lt", "le", "ult"]),
+        -1 => out.pick(&["gt", "ge", "ugt", "ne"]),
+        _ => out.pick(&["lt", "lt", "le", "ult", "ule", "ne"]),
     };
-    out.line(format!("%more = compare {condition} %i, {limit} branch %more, body, done\nbody:"));
+    let tested = out.pick(&[Tested::AtTop, Tested::AtTop, Tested::AtTop, Tested::AtBottom]);
+    let tested = if out.one_in(16) { Tested::InLaps } else { tested };
+    if tested == Tested::AtTop {
+        out.line(format!("%more = compare {condition} %i, {limit} branch %more, body, done body:"));
+    }
     out.line(if counter == Type::I64 { "%index = add %i, i64 0" } else { "%index: i64 = sext %i" });
     out.values.extend(
         [("%i", counter), ("%ramp", Type::I32)].map(|(name, ty)| Operand { name: name.into(), ty }),
@@ -269,8 +283,20 @@ pub fn kernel(seed: u64) -> Kernel {
     let Generator { mut out, arrays, totals: updated, .. } = generator;
     let next: String = updated.iter().map(|(total, _)| format!(", {}", total.name)).collect();
     let climb = out.pick(&["i32 3", "%i32"]);
-    out.line(format!("%next = add %i, {counter} {step} %higher = add %ramp, {climb} jump top(%next, %higher{next})"));
-    out.line(format!("done: return %i{} }}", list(&|total| total.name.clone())));
+    out.line(format!("%next = add %i, {counter} {step} %higher = add %ramp, {climb}"));
+    let back = format!("top(%next, %is_first_lap, %higher{next})");
+    let test = format!("%more = compare {condition} %next, {limit} branch %more, {back}");
+    out.line(match tested {
+        Tested::AtTop => format!("jump {back}"),
+        Tested::AtBottom => format!("{test}, done"),
+        Tested::InLaps => {
+            format!("{test}, lap lap: branch %is_first_lap, top({start}, i8 0, %ramp{next}), done")
+        }
+    });
+    // After a test at the bottom, the totals of the last turn's start and of its end are in reach.
+    let is_updated = tested != Tested::AtTop && !out.one_in(4);
+    let results = if is_updated { next } else { list(&|total| total.name.clone()) };
+    out.line(format!("done: return %i{results} }}"));
     let head = format!("import function @fail data @memory size {MEMORY_BYTES} align 8 writable\n");
     Kernel { text: head + &out.text, arrays, counter, step, fixed }
 }
