@@ -9,3 +9,4 @@ mod program;
 mod random;
 mod structs;
 mod vectorized;
+mod wrapping;
