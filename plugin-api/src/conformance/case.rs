@@ -10,6 +10,8 @@
 //! | `; next object` | what follows is another module, linked with this one |
 //! | `; next library` | what follows is loaded afterwards, and sees this one's exports |
 
+use super::Failure;
+use super::execute::Verdict;
 use crate::Capabilities;
 use crate::ir::{self, Convention, Function, Literal, Module, Op, Type};
 
@@ -65,11 +67,20 @@ pub(super) enum Expected {
     Overflows,
 }
 
+/// Whether a call gave the [`Expected::Results`].
+pub(super) fn results_match(expected: &[Option<u64>], actual: &[Literal]) -> bool {
+    let is_right = |(expected, actual): (&Option<u64>, &Literal)| {
+        expected.map_or(actual.is_nan(), |bits| bits == actual.bits)
+    };
+    expected.len() == actual.len() && expected.iter().zip(actual).all(is_right)
+}
+
 /// Reads a case as a list of libraries, each a list of modules.
-pub(super) fn parse(text: &str) -> Result<Vec<Vec<Unit<'_>>>, String> {
+pub(super) fn parse(text: &str) -> Verdict<Vec<Vec<Unit<'_>>>> {
     text.split("\n; next library\n")
         .map(|library| library.split("\n; next object\n").map(parse_unit).collect())
-        .collect()
+        .collect::<Result<_, String>>()
+        .map_err(|error| Failure::new("reading the case", "valid IR", error).showing(text))
 }
 
 fn parse_unit(text: &str) -> Result<Unit<'_>, String> {

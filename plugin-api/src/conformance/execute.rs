@@ -22,8 +22,7 @@ impl Executor<'_> {
     /// Gives the number of calls that were checked.
     pub(super) fn execute(&mut self, case: &Case, options: Options) -> Verdict<usize> {
         let text = (case.text)();
-        let libraries = case::parse(&text)
-            .map_err(|error| Failure::new("reading the case", "valid IR", error).showing(&text))?;
+        let libraries = case::parse(&text)?;
         let mut loaded = Vec::new();
         let mut checks = 0;
         for units in &libraries {
@@ -90,10 +89,7 @@ impl Executor<'_> {
         let outcome = self.machine.call(address, &run.arguments, &function.results);
         let as_expected = match (&run.expected, &outcome) {
             (Expected::Results(expected), Outcome::Returned(actual)) => {
-                expected.iter().zip(actual).all(|(expected, actual)| match *expected {
-                    Some(bits) => bits == actual.bits,
-                    None => actual.is_nan(),
-                })
+                case::results_match(expected, actual)
             }
             (Expected::Fails(expected), Outcome::Failed(actual)) => actual.starts_with(expected),
             (Expected::Faults, Outcome::Faulted { .. }) => true,

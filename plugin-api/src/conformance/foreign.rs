@@ -79,8 +79,7 @@ fn execute(
     runner: Runner<'_>,
 ) -> Verdict<usize> {
     let text = (case.text)();
-    let libraries = case::parse(&text)
-        .map_err(|error| Failure::new("reading the case", "valid IR", error).showing(&text))?;
+    let libraries = case::parse(&text)?;
     let [units] = &libraries[..] else { return Ok(0) };
     let runs = units.iter().flat_map(|unit| unit.runs.iter().map(|run| (run, &unit.module)));
     let checks = runs.filter_map(|(run, module)| match &run.expected {
@@ -107,10 +106,7 @@ fn execute(
         let function = &module.functions[run.function];
         let actual = function.results.iter().map(|&ty| Some(Literal { ty, bits: words.next()?? }));
         let actual: Vec<_> = actual.map_while(|literal| literal).collect();
-        let is_right = |(expected, actual): (&Option<u64>, &Literal)| {
-            expected.map_or(actual.is_nan(), |bits| bits == actual.bits)
-        };
-        if actual.len() < expected.len() || !expected.iter().zip(&actual).all(is_right) {
+        if !case::results_match(expected, &actual) {
             let actual: Vec<_> = actual.iter().map(Literal::to_string).collect();
             return Err(Failure::new(run.call, run.expected_text, actual.join(", "))
                 .showing(module.display_function(function)));

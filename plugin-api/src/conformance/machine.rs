@@ -42,7 +42,7 @@ pub(super) enum Outcome {
 }
 
 #[repr(C)]
-struct State {
+struct CallState {
     /// The argument registers; afterwards the first two of each kind are the results.
     integers: [u64; 6],
     floats: [u64; 8],
@@ -61,7 +61,7 @@ struct State {
 }
 
 // SAFETY: all zeros is valid for each field.
-static mut STATE: State = unsafe { std::mem::zeroed() };
+static mut STATE: CallState = unsafe { std::mem::zeroed() };
 
 thread_local! {
     /// What `flan.test.unwind` has found in the current call.
@@ -126,7 +126,7 @@ impl Machine {
         let state = unsafe {
             ptr::copy(stack.as_ptr(), stack_pointer as *mut u64, stack.len());
             let target = target.as_ptr() as usize;
-            STATE = State { integers, floats, kept, target, stack_top, ..std::mem::zeroed() };
+            STATE = CallState { integers, floats, kept, target, stack_top, ..std::mem::zeroed() };
             enter();
             (&raw const STATE).read()
         };
@@ -176,7 +176,7 @@ fn assign(arguments: &[Argument]) -> ([u64; 6], [u64; 8], Vec<u64>) {
     (integers, floats, stack)
 }
 
-fn read_results(state: &State, types: &[Type]) -> Vec<Literal> {
+fn read_results(state: &CallState, types: &[Type]) -> Vec<Literal> {
     let (mut integers, mut floats) = (state.integers.into_iter(), state.floats.into_iter());
     let result = |&ty: &Type| {
         let word = if ty.is_float() { floats.next() } else { integers.next() };
@@ -212,10 +212,10 @@ unsafe extern "C" fn enter() {
         "jmp {leave}",
         state = sym STATE,
         leave = sym leave,
-        floats = const offset_of!(State, floats),
-        kept = const offset_of!(State, kept),
-        target = const offset_of!(State, target),
-        host_stack = const offset_of!(State, host_stack),
+        floats = const offset_of!(CallState, floats),
+        kept = const offset_of!(CallState, kept),
+        target = const offset_of!(CallState, target),
+        host_stack = const offset_of!(CallState, host_stack),
     )
 }
 
@@ -230,7 +230,7 @@ unsafe extern "C" fn leave() -> ! {
         ".endr",
         "ret",
         state = sym STATE,
-        host_stack = const offset_of!(State, host_stack),
+        host_stack = const offset_of!(CallState, host_stack),
     )
 }
 
@@ -247,8 +247,8 @@ pub(super) unsafe extern "C" fn gate() {
         "2: jmp r11",
         state = sym STATE,
         leave = sym leave,
-        frame = const offset_of!(State, frame),
-        misaligned = const offset_of!(State, misaligned),
+        frame = const offset_of!(CallState, frame),
+        misaligned = const offset_of!(CallState, misaligned),
     )
 }
 

@@ -97,6 +97,7 @@ fn arguments(out: &mut Writer, random: &mut Rng, index: usize) {
                     body += &format!("%a{n}: {ty} = load volatile [$s{n}]\n");
                     operands.push(format!("%a{n}"));
                 }
+                // Each count includes this argument, and so is one more than its index.
                 let place = match (registers.take(&[ty]), ty.is_float()) {
                     (true, true) => SPIED_FLOATS + registers.floats(),
                     (true, false) => registers.integers(),
