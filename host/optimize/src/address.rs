@@ -6,6 +6,7 @@ use flan_plugin_api::ir::{Function, Op, Opcode, Region, SlotId, SymbolId, Type, 
 use smallvec::SmallVec;
 
 use crate::Context;
+use crate::shape::plain_op;
 
 /// How many instructions a form looks through. Beyond them a value is a term of its own, which at
 /// worst hides that two addresses are related.
@@ -98,30 +99,14 @@ pub(crate) fn is_opaque(op: Op<'_>) -> bool {
     match op {
         Op::Call(_) | Op::CallIf { .. } | Op::Atomic { .. } | Op::ByValue { .. } => true,
         Op::Load { volatile, .. } | Op::Store { volatile, .. } => volatile,
-        Op::Parameter { .. }
-        | Op::Constant(_)
-        | Op::SymbolAddress(_)
-        | Op::SlotAddress(_)
-        | Op::Element { .. }
-        | Op::Binary(..)
-        | Op::Unary(..)
-        | Op::Compare(..)
-        | Op::Select { .. }
-        | Op::Vector(_)
-        | Op::Extract { .. }
-        | Op::Insert { .. }
-        | Op::Shuffle { .. }
-        | Op::Reduce(..)
-        | Op::Copy { .. }
-        | Op::Zero { .. }
-        | Op::Result(_)
-        | Op::FailIf { .. }
-        | Op::Jump(_)
-        | Op::Branch { .. }
-        | Op::Switch { .. }
-        | Op::Return(_)
-        | Op::Unreachable => false,
+        Op::Copy { .. } | Op::Zero { .. } | Op::FailIf { .. } | plain_op!() => false,
     }
+}
+
+/// Whether an access of one region can never overlap an access of the other.
+#[inline]
+pub(crate) fn are_regions_apart(first: Region, second: Region) -> bool {
+    matches!((first, second), (Region::HEADER, Region::CONTENT) | (Region::CONTENT, Region::HEADER))
 }
 
 /// What one instruction reads or writes.
@@ -132,7 +117,7 @@ pub(crate) struct Access {
     /// Where it starts, with the instruction's own offset.
     pub start: Linear,
     pub size: i64,
-    /// That of a load or store.
+    /// The type that a load or store moves. A copy or a zero has none.
     pub ty: Option<Type>,
     pub writes: bool,
     pub region: Region,
@@ -141,7 +126,7 @@ pub(crate) struct Access {
 }
 
 impl Access {
-    /// Those of a load, a store, a copy or a zero.
+    /// One for a load, a store or a zero, and two for a copy: its source, then its target.
     pub fn of(function: &Function, instruction: Value) -> SmallVec<[Self; 2]> {
         let access = |address: Value, offset: i32, size: u32, ty: Option<Type>, writes| {
             let mut start = Linear::of(function, address);
@@ -168,7 +153,11 @@ impl Access {
                 [access(from, 0, size, None, false), access(to, 0, size, None, true)].into()
             }
             Op::Zero { to, size } => smallvec::smallvec![access(to, 0, size, None, true)],
-            _ => SmallVec::new(),
+            // These are opaque.
+            Op::Call(_) | Op::CallIf { .. } | Op::Atomic { .. } | Op::ByValue { .. } => {
+                SmallVec::new()
+            }
+            Op::FailIf { .. } | plain_op!() => SmallVec::new(),
         }
     }
 
@@ -186,10 +175,7 @@ impl Access {
             (left, right) => left != right,
         };
         objects_differ
-            || matches!(
-                (self.region, other.region),
-                (Region::HEADER, Region::CONTENT) | (Region::CONTENT, Region::HEADER)
-            )
+            || are_regions_apart(self.region, other.region)
             || !self.writes && is_read_only(self.root)
             || !other.writes && is_read_only(other.root)
     }

@@ -27,9 +27,10 @@ pub(crate) fn base_case(callee: Callee<'_>) -> Option<Inlinable> {
     {
         return None;
     }
-    // The blocks that can run, and then be abandoned, without a trace.
+    // The early blocks are those that can run, and then be abandoned, without a trace.
+    let mut early = vec![false; function.blocks.len()];
     let mut reached = vec![false; function.blocks.len()];
-    let (mut early, mut size, mut returns) = (reached.clone(), 0, false);
+    let (mut size, mut returns) = (0, false);
     reached[0] = true;
     for (index, block) in function.blocks.iter().enumerate() {
         let terminator = function.op(block.terminator());

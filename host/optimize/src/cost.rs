@@ -13,6 +13,10 @@ const INTEGER_DIVISION: u32 = 24;
 const DIVISION_BY_CONSTANT: u32 = 4;
 /// Taking a lane's operands out of their vectors, and putting its result in another.
 const MOVING_A_LANE: u32 = 5;
+/// A remainder multiplies the quotient again, and subtracts.
+const REMAINDER: u32 = 3;
+/// A call or an atomic access. No vector loop has one, so it need only be large.
+const OPAQUE: u32 = 24;
 /// With its share of mispredictions.
 const BRANCH: u32 = 3;
 
@@ -72,7 +76,7 @@ pub(crate) fn cost(code: &impl Operands, ty: Type, op: Op<'_>) -> u32 {
         | Op::Call(_)
         | Op::ByValue { .. }
         | Op::CallIf { .. }
-        | Op::Return(_) => INTEGER_DIVISION,
+        | Op::Return(_) => OPAQUE,
     }
 }
 
@@ -88,7 +92,7 @@ fn binary(opcode: BinaryOp, ty: Type, right: Op<'_>) -> u32 {
         Fdiv => FLOAT_DIVISION,
         Sdiv | Udiv | Srem | Urem => {
             let scalar = if is_constant { DIVISION_BY_CONSTANT } else { INTEGER_DIVISION };
-            let remainder = 3 * u32::from(matches!(opcode, Srem | Urem));
+            let remainder = REMAINDER * u32::from(matches!(opcode, Srem | Urem));
             match lane {
                 _ if !ty.is_vector() => scalar + remainder,
                 Scalar::I16 if is_constant => scalar + remainder,

@@ -132,7 +132,7 @@ impl Emitter {
 
     fn emit_list(&mut self, draft: &Draft, mut next: Link<NodeId>) {
         while let Some(id) = next.get() {
-            let inst = draft[id].to_inst(&mut Operands { emitter: self, draft });
+            let inst = draft[id].to_inst(&mut OperandEmitter { emitter: self, draft });
             self.nodes[id.index()].emitted = Link::to(self.push(inst));
             next = self.nodes[id.index()].next;
         }
@@ -161,8 +161,9 @@ impl Emitter {
                 next = self.nodes[parameter.index()].next;
             }
         }
-        let inst =
-            terminator.with_edges_from(first_edge).to_inst(&mut Operands { emitter: self, draft });
+        let inst = terminator
+            .with_edges_from(first_edge)
+            .to_inst(&mut OperandEmitter { emitter: self, draft });
         self.push(inst);
     }
 
@@ -195,12 +196,12 @@ impl Emitter {
 }
 
 /// Emits what a node needs just before it.
-struct Operands<'a> {
+struct OperandEmitter<'a> {
     emitter: &'a mut Emitter,
     draft: &'a Draft,
 }
 
-impl Renumbering for Operands<'_> {
+impl Renumbering for OperandEmitter<'_> {
     #[inline(always)]
     fn operand(&mut self, node: NodeId) -> u32 {
         self.emitter.operand(self.draft, node).0

@@ -6,7 +6,7 @@
 
 use flan_plugin_api::ir::{Opcode, Type};
 
-use crate::draft::{Draft, Loop, LoopId, Node, NodeId};
+use crate::draft::{Draft, ENTRY, Loop, LoopId, Node, NodeId};
 use crate::index::{Id, Link};
 use crate::live::Need;
 use crate::shape::{Shape, is_division};
@@ -19,11 +19,11 @@ const SMALL_LOOP: usize = 120;
 /// ones stay.
 const REGISTERS: [u32; 2] = [10, 12];
 
-/// A check's operands are its condition, its callee's arguments, and then any values that it only
-/// shows.
+/// A check's operands are its condition and its callee's arguments. In a live program the values of
+/// locals may follow, which it only *shows*: they are copied to the frame's record if it fails.
 const FIRST_SHOWN: usize = 1 + flan_plugin_api::sysv::INTEGER_REGISTERS;
 
-/// Where those of a node are among the draft's operands.
+/// Where the values that a node only shows are among the draft's operands.
 fn shown_operands(node: &Node) -> std::ops::Range<usize> {
     match node.opcode {
         Opcode::FAIL_IF => node.list().start + FIRST_SHOWN..node.list().end,
@@ -42,7 +42,7 @@ fn on_first_turn(draft: &Draft, value: NodeId, repeated: &Loop) -> NodeId {
 
 #[derive(Default)]
 pub(crate) struct Hoister {
-    loops: Vec<State>,
+    loops: Vec<LoopState>,
     /// For each node, the loop that counts it among its hoisted values.
     held_by: Vec<Link<LoopId>>,
     /// For each constant, the newest copy that was pinned to a preheader.
@@ -50,7 +50,7 @@ pub(crate) struct Hoister {
 }
 
 #[derive(Clone, Copy, Default)]
-struct State {
+struct LoopState {
     /// Integers and floats that are live all through the loop, as far as this pass knows.
     held: [u32; 2],
     /// Something with an effect has stayed in the loop, before the node at hand.
@@ -60,7 +60,7 @@ struct State {
 impl Hoister {
     pub fn run(&mut self, draft: &mut Draft, needs: &mut Vec<Need>) {
         self.loops.clear();
-        self.loops.resize(draft.loops.len(), State::default());
+        self.loops.resize(draft.loops.len(), LoopState::default());
         self.held_by.clear();
         self.held_by.resize(draft.nodes.len(), Link::NONE);
         self.pinned.clear();
@@ -78,6 +78,7 @@ impl Hoister {
         needs.resize(draft.nodes.len(), Need::Live);
     }
 
+    /// Moves a node out of as many loops as it may leave, and gains by leaving.
     fn place(&mut self, draft: &mut Draft, value: NodeId, need: Need) {
         let node = draft[value];
         let (id, class) = (draft[node.block].in_loop, register_class(node.ty));
@@ -89,14 +90,14 @@ impl Hoister {
         let (mut block, shown) = (node.block, shown_operands(&node));
         for _ in 0..MAX_LEVELS {
             let (id, repeated) = (draft[block].in_loop, draft.loop_of(block));
-            let (mut newest, mut position) = (Default::default(), 0);
+            let (mut newest, mut position) = (ENTRY, 0);
             draft.for_each_operand(&node, |operand| {
                 let is_shown = position >= FIRST_SHOWN && !shown.is_empty();
                 let operand =
                     if is_shown { on_first_turn(draft, operand, repeated) } else { operand };
                 (newest, position) = (draft[operand].block.max(newest), position + 1);
             });
-            let moved = Node::clone(&draft[value]);
+            let moved = draft[value];
             if id == LoopId::WHOLE
                 || newest >= repeated.header
                 || !self.may_leave(draft, &moved, id, repeated)

@@ -21,7 +21,8 @@ const MAX_CALLED_PARAMETERS: usize = 16;
 
 impl Leaf {
     pub fn of(body: &Function, context: &dyn Context) -> Option<Self> {
-        let (mut leaf, mut calls_c, mut names_code) = (Self::default(), false, false);
+        let mut leaf = Self::default();
+        let (mut calls_c, mut names_code) = (false, false);
         for block in &body.blocks {
             let never_returns =
                 body.insts[block.terminator().index()].opcode == Opcode::UNREACHABLE;

@@ -4,7 +4,7 @@
 //! `Op` would cost a mispredicted branch for each instruction in each pass. An opcode that the API
 //! has and [`Shape::describe`] lacks is a compile error.
 
-use flan_plugin_api::ir::{Inst, Opcode, Region, Value};
+use flan_plugin_api::ir::{BinaryOp, Inst, Opcode, Region, Value};
 
 /// A set of facts about an opcode.
 #[derive(Clone, Copy)]
@@ -125,7 +125,42 @@ pub(crate) fn is_content_store(inst: &Inst) -> bool {
     (inst.opcode, Region(inst.mode)) == (Opcode::STORE, Region::CONTENT)
 }
 
+/// Whether it is a division of integers, which is the only pure instruction that can trap.
 #[inline]
 pub(crate) fn is_division(opcode: Opcode) -> bool {
-    matches!(opcode, Opcode::SDIV | Opcode::UDIV | Opcode::SREM | Opcode::UREM)
+    use BinaryOp::*;
+    opcode.is_binary()
+        && match opcode.binary() {
+            Sdiv | Udiv | Srem | Urem => true,
+            Add | Sub | Mul | And | Or | Xor | Shl | Ushr | Sshr | Rotl => false,
+            Fadd | Fsub | Fmul | Fdiv | Smin | Smax | Umin | Umax | Fmin | Fmax => false,
+        }
 }
+
+/// A pattern for each `Op` that touches no memory, calls nothing, and has no hint to copy. It keeps
+/// a `match` on the others short, with no catch-all.
+macro_rules! plain_op {
+    () => {
+        Op::Parameter { .. }
+            | Op::Constant(_)
+            | Op::SymbolAddress(_)
+            | Op::SlotAddress(_)
+            | Op::Element { .. }
+            | Op::Binary(..)
+            | Op::Unary(..)
+            | Op::Compare(..)
+            | Op::Select { .. }
+            | Op::Vector(_)
+            | Op::Extract { .. }
+            | Op::Insert { .. }
+            | Op::Shuffle { .. }
+            | Op::Reduce(..)
+            | Op::Result(_)
+            | Op::Jump(_)
+            | Op::Branch { .. }
+            | Op::Switch { .. }
+            | Op::Return(_)
+            | Op::Unreachable
+    };
+}
+pub(crate) use plain_op;

@@ -7,6 +7,7 @@ use flan_plugin_api::ir::{BlockId, Builder, EdgeId, Function, Op, Value};
 use smallvec::SmallVec;
 
 use crate::index::Id;
+use crate::shape::plain_op;
 
 /// An edge of the new function that leads nowhere yet.
 pub(crate) struct Exit {
@@ -17,8 +18,8 @@ pub(crate) struct Exit {
 pub(crate) struct Splicer<'a> {
     pub source: &'a Function,
     pub builder: &'a mut Builder,
-    /// The blocks that are copied meanwhile are cold, whatever they were.
-    pub chills: bool,
+    /// While this is set, every block that is copied is marked cold.
+    pub copies_are_cold: bool,
     /// What stands for each value of the source.
     values: Vec<Value>,
     /// For each block of the source, its newest copy.
@@ -40,7 +41,7 @@ impl<'a> Splicer<'a> {
         Self {
             source,
             builder,
-            chills: false,
+            copies_are_cold: false,
             values: vec![Value::default(); source.insts.len()],
             started: vec![None; source.blocks.len()],
             waiting: source.blocks.iter().map(|_| Vec::new()).collect(),
@@ -83,7 +84,7 @@ impl<'a> Splicer<'a> {
     /// Starts a copy of a block, with its parameters, and connects the edges that wait for it.
     pub fn start_block(&mut self, block: BlockId) {
         let source = self.source.blocks[block.index()];
-        let new = self.builder.start_block(source.cold || self.chills);
+        let new = self.builder.start_block(source.cold || self.copies_are_cold);
         self.started[block.index()] = Some(new);
         for Exit { edge, arguments } in self.take_edges_to(block) {
             self.builder.connect(edge, new, &arguments);
@@ -98,10 +99,13 @@ impl<'a> Splicer<'a> {
 
     pub fn copy_up_to_terminator(&mut self, block: BlockId) {
         self.start_block(block);
-        let source = self.source.blocks[block.index()];
-        Value(source.start + source.parameter_count)
-            .until(source.terminator())
-            .for_each(|value| self.copy(value));
+        self.work(block).for_each(|value| self.copy(value));
+    }
+
+    /// A source block's instructions between its parameters and its terminator.
+    pub fn work(&self, block: BlockId) -> impl Iterator<Item = Value> + use<> {
+        let block = self.source.blocks[block.index()];
+        (block.start + block.parameter_count..block.terminator().0).map(Value)
     }
 
     /// Copies an instruction that is not a terminator.
@@ -116,7 +120,8 @@ impl<'a> Splicer<'a> {
             Op::ByValue { .. } => {
                 self.builder.set_by_value_alignment(self.source.by_value_alignment(value));
             }
-            _ => {}
+            Op::Copy { .. } | Op::Zero { .. } | Op::Atomic { .. } => {}
+            Op::Call(_) | Op::CallIf { .. } | Op::FailIf { .. } | plain_op!() => {}
         }
     }
 

@@ -2,6 +2,9 @@
 
 use flan_plugin_api::ir::{BlockId, Builder, Condition, EdgeId, Op, Opcode, Type, Value};
 
+/// The size of the smallest vector.
+pub(crate) const LEAST_VECTOR_BYTES: u32 = 16;
+
 pub(crate) trait Write {
     fn builder(&mut self) -> &mut Builder;
 
@@ -46,6 +49,11 @@ pub(crate) trait Write {
         self.compare(condition, left, right)
     }
 
+    fn select(&mut self, condition: Value, if_true: Value, if_false: Value) -> Value {
+        let ty = self.type_of(if_true);
+        self.write(ty, Op::Select { condition, if_true, if_false })
+    }
+
     fn element(&mut self, base: Value, index: Value, scale: u32) -> Value {
         self.write(Type::PTR, Op::Element { base, index, scale })
     }
@@ -54,6 +62,15 @@ pub(crate) trait Write {
     fn displace(&mut self, address: Value, bytes: i64) -> Value {
         let bytes = self.number(Type::I64, bytes);
         self.element(address, bytes, 1)
+    }
+
+    /// `value + amount`, where the value is an integer or an address.
+    fn plus(&mut self, value: Value, amount: Value) -> Value {
+        if self.type_of(value) == Type::PTR {
+            self.element(value, amount, 1)
+        } else {
+            self.binary(Opcode::ADD, value, amount)
+        }
     }
 
     /// `left - right`, which for addresses is an `i64`.

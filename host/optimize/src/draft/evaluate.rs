@@ -3,7 +3,7 @@
 //! What would trap is left for run time. So is a NaN, whose sign and payload are the machine's,
 //! and so is any opcode that is not listed here.
 
-use flan_plugin_api::ir::{Condition, Opcode, Type};
+use flan_plugin_api::ir::{Condition, Opcode, Relation, Type};
 
 use crate::shape::is_division;
 
@@ -67,21 +67,19 @@ pub(super) fn unary(opcode: Opcode, from: Type, to: Type, bits: u64) -> Option<u
 }
 
 pub(crate) fn compare(condition: Condition, ty: Type, left: u64, right: u64) -> bool {
-    let order = match condition {
+    use Relation::*;
+    let order = match condition.relation() {
         _ if ty.is_float() => float(ty, left).partial_cmp(&float(ty, right)),
-        Condition::LT | Condition::LE | Condition::GT | Condition::GE => {
-            Some(ty.sign_extend(left).cmp(&ty.sign_extend(right)))
-        }
-        _ => Some(left.cmp(&right)),
+        Lt | Le | Gt | Ge => Some(ty.sign_extend(left).cmp(&ty.sign_extend(right))),
+        Eq | Ne | Ult | Ule | Ugt | Uge => Some(left.cmp(&right)),
     };
-    order.map_or(condition == Condition::NE, |order| match condition {
-        Condition::EQ => order.is_eq(),
-        Condition::NE => order.is_ne(),
-        Condition::LT | Condition::ULT => order.is_lt(),
-        Condition::LE | Condition::ULE => order.is_le(),
-        Condition::GT | Condition::UGT => order.is_gt(),
-        Condition::GE | Condition::UGE => order.is_ge(),
-        _ => unreachable!("there is no condition {condition}"),
+    order.map_or(condition == Condition::NE, |order| match condition.relation() {
+        Eq => order.is_eq(),
+        Ne => order.is_ne(),
+        Lt | Ult => order.is_lt(),
+        Le | Ule => order.is_le(),
+        Gt | Ugt => order.is_gt(),
+        Ge | Uge => order.is_ge(),
     })
 }
 

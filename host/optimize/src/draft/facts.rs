@@ -7,7 +7,7 @@
 //! have none, because of NaN. Only the newest few about a value are read, so a question takes
 //! constant time, and an answer of "not known" is always allowed.
 
-use flan_plugin_api::ir::{BlockId, Condition, Opcode, Type};
+use flan_plugin_api::ir::{BlockId, Condition, Opcode, Relation, Type};
 
 use super::compare::LOGIC_DEPTH;
 use super::range::Bounds;
@@ -45,22 +45,21 @@ const ABOVE: u8 = 4;
 const NEGATIVE: u8 = 8;
 /// Only the second is negative.
 const POSITIVE: u8 = 16;
-const ANY: u8 = 31;
+const ANY: u8 = EQUAL | BELOW | ABOVE | NEGATIVE | POSITIVE;
 
 /// The ways in which a condition can hold.
 fn ways(condition: Condition) -> u8 {
-    match condition {
-        Condition::EQ => EQUAL,
-        Condition::NE => ANY - EQUAL,
-        Condition::LT => BELOW | NEGATIVE,
-        Condition::LE => BELOW | NEGATIVE | EQUAL,
-        Condition::GT => ABOVE | POSITIVE,
-        Condition::GE => ABOVE | POSITIVE | EQUAL,
-        Condition::ULT => BELOW | POSITIVE,
-        Condition::ULE => BELOW | POSITIVE | EQUAL,
-        Condition::UGT => ABOVE | NEGATIVE,
-        Condition::UGE => ABOVE | NEGATIVE | EQUAL,
-        _ => unreachable!("there is no condition {condition}"),
+    match condition.relation() {
+        Relation::Eq => EQUAL,
+        Relation::Ne => ANY - EQUAL,
+        Relation::Lt => BELOW | NEGATIVE,
+        Relation::Le => BELOW | NEGATIVE | EQUAL,
+        Relation::Gt => ABOVE | POSITIVE,
+        Relation::Ge => ABOVE | POSITIVE | EQUAL,
+        Relation::Ult => BELOW | POSITIVE,
+        Relation::Ule => BELOW | POSITIVE | EQUAL,
+        Relation::Ugt => ABOVE | NEGATIVE,
+        Relation::Uge => ABOVE | NEGATIVE | EQUAL,
     }
 }
 

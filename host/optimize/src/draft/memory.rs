@@ -20,8 +20,9 @@
 
 use flan_plugin_api::ir::{EdgeId, Opcode, Region, Type};
 
-use super::{Access, Draft, ENTRY, Loop, Node, NodeId, View};
+use super::{Draft, ENTRY, Loop, MemoryOperand, Node, NodeId, View};
 use crate::Pass;
+use crate::address::are_regions_apart;
 use crate::index::{Id, Link, id};
 use crate::shape::{NOTHING, Shape};
 
@@ -38,7 +39,7 @@ const READS_SEARCHED: usize = 16;
 const STEPS_FOLLOWED: usize = 4;
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Write {
+pub(super) struct LoggedWrite {
     kind: WriteKind,
     /// The node that writes, or else the next node to be made.
     time: NodeId,
@@ -71,15 +72,13 @@ pub(crate) struct Place {
 
 impl Place {
     #[inline]
-    fn access(self, volatile: bool) -> Access {
-        Access { address: self.address, offset: self.offset as i32, region: self.region, volatile }
-    }
-
-    fn is_outside(self, region: Region) -> bool {
-        matches!(
-            (self.region, region),
-            (Region::HEADER, Region::CONTENT) | (Region::CONTENT, Region::HEADER)
-        )
+    fn access(self, volatile: bool) -> MemoryOperand {
+        MemoryOperand {
+            address: self.address,
+            offset: self.offset as i32,
+            region: self.region,
+            volatile,
+        }
     }
 
     fn overlaps(self, other: Self) -> bool {
@@ -95,7 +94,7 @@ impl Draft {
     /// What a load reads, or what a store, copy or zero writes.
     #[inline]
     pub fn place(&self, node: &Node) -> Place {
-        let at = |access: Access, ty: Type| Place {
+        let at = |access: MemoryOperand, ty: Type| Place {
             address: access.address,
             offset: access.offset.into(),
             size: ty.bytes().into(),
@@ -162,7 +161,8 @@ impl Draft {
     /// The access that tells what `place` holds now.
     #[inline]
     fn last_access(&self, place: Place, ty: Type) -> Option<NodeId> {
-        let is_same = |access: Access, moved| (access.offset.into(), moved) == (place.offset, ty);
+        let is_same =
+            |access: MemoryOperand, moved| (access.offset.into(), moved) == (place.offset, ty);
         let (earlier, _) = self.users(place.address).find(|(_, node)| {
             let covers = match node.view() {
                 View::Load(access) => is_same(access, node.ty),
@@ -278,7 +278,7 @@ impl Draft {
     #[inline]
     pub(super) fn log(&mut self, kind: WriteKind) {
         let previous = self.last_write.replace(WriteId::after(&self.writes));
-        self.writes.push(Write { kind, time: self.next_node(), previous });
+        self.writes.push(LoggedWrite { kind, time: self.next_node(), previous });
     }
 
     /// Takes up the log where the blocks that `edges` leave have left it.
@@ -303,8 +303,8 @@ impl Draft {
             if write.time <= time {
                 return true;
             }
-            let is_hit_by_loop =
-                matches!(write.kind, WriteKind::Loop(region) if !place.is_outside(region));
+            let is_hit_by_loop = matches!(write.kind, WriteKind::Loop(region)
+                if !are_regions_apart(place.region, region));
             if is_hit_by_loop || self.may_change(write, place) {
                 return false;
             }
@@ -323,7 +323,7 @@ impl Draft {
                 && !writes.iter().any(|&write| self.may_change(write, place))
     }
 
-    fn may_change(&self, write: Write, place: Place) -> bool {
+    fn may_change(&self, write: LoggedWrite, place: Place) -> bool {
         match write.kind {
             WriteKind::Call => true,
             WriteKind::Merge | WriteKind::Loop(_) => false,
@@ -338,7 +338,7 @@ impl Draft {
         if first.address == second.address {
             return first.overlaps(second);
         }
-        if first.is_outside(second.region) {
+        if are_regions_apart(first.region, second.region) {
             return false;
         }
         let (left, right) =

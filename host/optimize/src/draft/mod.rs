@@ -32,8 +32,8 @@ pub(crate) use self::blocks::{Block, Edge, Loop, LoopId};
 pub(crate) use self::compare::HalfLine;
 use self::facts::Fact;
 pub(crate) use self::memory::Place;
-use self::memory::{Write, WriteId};
-pub(crate) use self::node::{Access, Listed, Node, NodeId, PatternId, Renumbering, View};
+use self::memory::{LoggedWrite, WriteId};
+pub(crate) use self::node::{Listed, MemoryOperand, Node, NodeId, PatternId, Renumbering, View};
 pub(crate) use self::range::Bounds;
 use crate::index::{Id, Link};
 use crate::shape::is_division;
@@ -67,7 +67,7 @@ pub(crate) struct Draft {
     searches: u32,
     patterns: Vec<Pattern>,
     facts: Vec<Fact>,
-    writes: Vec<Write>,
+    writes: Vec<LoggedWrite>,
     /// The newest write on the way to here.
     last_write: Link<WriteId>,
     /// The nodes that read memory, or that let the outside see it.

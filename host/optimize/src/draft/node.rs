@@ -71,8 +71,8 @@ pub(crate) enum View {
         index: NodeId,
         scale: u32,
     },
-    Load(Access),
-    Store(Access, NodeId),
+    Load(MemoryOperand),
+    Store(MemoryOperand, NodeId),
     Copy {
         to: NodeId,
         from: NodeId,
@@ -125,7 +125,7 @@ pub(crate) enum View {
 
 /// Where a load or a store goes.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Access {
+pub(crate) struct MemoryOperand {
     pub address: NodeId,
     pub offset: i32,
     pub region: Region,
@@ -166,7 +166,7 @@ impl Node {
             third,
             ..Self::default()
         };
-        let access = |opcode, access: Access, stored| Self {
+        let access = |opcode, access: MemoryOperand, stored| Self {
             mode: access.region.0,
             flag: access.volatile.into(),
             ..plain(opcode, access.address.0, stored, access.offset as u32)
@@ -318,12 +318,12 @@ impl Node {
     }
 
     #[inline(always)]
-    pub fn as_load(&self) -> Option<Access> {
+    pub fn as_load(&self) -> Option<MemoryOperand> {
         (self.opcode == Opcode::LOAD).then(|| self.access())
     }
 
     #[inline(always)]
-    pub fn as_store(&self) -> Option<(Access, NodeId)> {
+    pub fn as_store(&self) -> Option<(MemoryOperand, NodeId)> {
         (self.opcode == Opcode::STORE).then(|| (self.access(), NodeId(self.second)))
     }
 
@@ -345,8 +345,8 @@ impl Node {
     }
 
     #[inline(always)]
-    fn access(&self) -> Access {
-        Access {
+    fn access(&self) -> MemoryOperand {
+        MemoryOperand {
             address: NodeId(self.first),
             offset: self.third as i32,
             region: Region(self.mode),
@@ -408,7 +408,8 @@ impl Node {
             Opcode::JUMP => 1,
             Opcode::BRANCH => 2,
             Opcode::SWITCH => 1 + self.third,
-            _ => 0,
+            Opcode::RETURN | Opcode::UNREACHABLE => 0,
+            opcode => unreachable!("the edges of `{opcode}` are not known"),
         };
         (self.second..self.second + count).map(EdgeId)
     }

@@ -67,6 +67,20 @@ impl Bounds {
         Some(Self { low: a.min(b).min(c).min(d), high: a.max(b).max(c).max(d) })
     }
 
+    /// What `or` or `xor` can make of two members, of which none is negative.
+    pub fn with_any_bits(self) -> Self {
+        Self::up_to(i64::MAX >> (self.high.leading_zeros() - 1))
+    }
+
+    /// The range after a shift right, by a count from 1 to the width of `ty` less one.
+    pub fn shifted_right(self, count: i64, ty: Type, signed: bool) -> Self {
+        if signed || self.low >= 0 {
+            Self { low: self.low >> count, high: self.high >> count }
+        } else {
+            Self::up_to((ty.truncate(u64::MAX) >> count) as i64)
+        }
+    }
+
     /// Narrows it to the values that stand in `condition` to some value of `other`.
     fn restrict(&mut self, condition: Condition, other: Self) {
         let (below, above) = (other.high.saturating_sub(1), other.low.saturating_add(1));
@@ -175,23 +189,20 @@ impl Draft {
             Opcode::SUB => bounded(right)?.negated()?.plus(bounded(left)?, ty)?,
             Opcode::MUL => bounded(right)?.times(bounded(left)?)?,
             Opcode::SHL => {
-                let factor = 1 << positive_constant().filter(|&count| count < 63)?;
+                // The factor must be a positive `i64`.
+                let factor =
+                    1 << positive_constant().filter(|&count| count < i64::from(i64::BITS - 1))?;
                 bounded(left)?.times(Bounds::only(factor))?
             }
             Opcode::AND => {
                 Bounds::up_to(range(right).natural().or_else(|| range(left).natural())?.high)
             }
             Opcode::OR | Opcode::XOR => {
-                let bits = range(right).natural()?.high | range(left).natural()?.high;
-                Bounds::up_to(i64::MAX >> (bits.leading_zeros() - 1))
+                range(right).natural()?.union(range(left).natural()?).with_any_bits()
             }
             Opcode::USHR | Opcode::SSHR => {
-                let (count, operand) = (positive_constant()?, range(left));
-                if opcode == Opcode::USHR && operand.low < 0 {
-                    Bounds::up_to((ty.truncate(u64::MAX) >> count) as i64)
-                } else {
-                    Bounds { low: operand.low >> count, high: operand.high >> count }
-                }
+                let count = positive_constant()?;
+                range(left).shifted_right(count, ty, opcode == Opcode::SSHR)
             }
             Opcode::UDIV => {
                 let (divisor, operand) = (positive_constant()?, range(left).natural()?);

@@ -136,8 +136,7 @@ impl Carrier {
                 let ty = splicer.builder.type_of(*value);
                 *value = splicer.builder.parameter(ty);
             }
-            let source = function.blocks[block.index()];
-            for value in Value(source.start + source.parameter_count).until(source.terminator()) {
+            for value in splicer.work(block) {
                 match (accesses.next_if(|access| access.0 == value), function.op(value)) {
                     (Some(&(_, place)), Op::Store { value: stored, .. }) => {
                         held[place] = splicer.get(stored);
@@ -147,7 +146,8 @@ impl Carrier {
                     (None, _) => splicer.copy(value),
                 }
             }
-            let passed = function.op(source.terminator()).edges().map(|edge| {
+            let terminator = function.blocks[block.index()].terminator();
+            let passed = function.op(terminator).edges().map(|edge| {
                 if self.blocks.contains(&function.target(edge)) { held.clone() } else { Vec::new() }
             });
             splicer.copy_terminator_passing(block, &Vec::from_iter(passed));

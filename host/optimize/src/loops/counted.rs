@@ -68,7 +68,7 @@ impl Evolution {
 
 /// `subject condition limit`, where the subject is affine and the limit is invariant.
 #[derive(Clone, Copy)]
-pub(crate) struct Relation {
+pub(crate) struct AffineTest {
     pub subject: Value,
     pub condition: Condition,
     pub limit: Value,
@@ -80,7 +80,7 @@ pub(crate) struct Check {
     pub instruction: Value,
     pub fails: Value,
     /// What must hold for it to pass, unless it is invariant. The condition is `ult` or `ule`.
-    pub bound: Option<Relation>,
+    pub bound: Option<AffineTest>,
 }
 
 pub(crate) struct Counted<'a> {
@@ -95,7 +95,7 @@ pub(crate) struct Counted<'a> {
     pub back: EdgeId,
     pub exit: EdgeId,
     /// What holds at the end of each turn but the last.
-    pub goes_on: Relation,
+    pub goes_on: AffineTest,
     evolutions: Vec<Evolution>,
     /// In order.
     pub proven: Vec<Check>,
@@ -141,7 +141,7 @@ impl<'a> Counted<'a> {
             entry,
             back,
             exit,
-            goes_on: Relation { subject, condition, limit },
+            goes_on: AffineTest { subject, condition, limit },
             evolutions: Vec::new(),
             proven: Vec::new(),
             has_other_checks: false,
@@ -275,7 +275,9 @@ impl<'a> Counted<'a> {
         }
     }
 
+    /// Adds a check to the proven ones, if the guard can decide it.
     fn note_check(&mut self, instruction: Value, fails: Value) -> Evolution {
+        // `Some(None)` is for an invariant check. One of a constant always fails.
         let bound = if self.evolution(fails) == Evolution::Invariant {
             constant(self.function, fails).is_none().then_some(None)
         } else if let Op::Compare(condition, left, right) = self.function.op(fails)
@@ -292,13 +294,13 @@ impl<'a> Counted<'a> {
         Evolution::Varying
     }
 
-    fn relation(&self, condition: Condition, left: Value, right: Value) -> Option<Relation> {
+    fn relation(&self, condition: Condition, left: Value, right: Value) -> Option<AffineTest> {
         match (self.evolution(left), self.evolution(right)) {
             (Evolution::Affine(_), Evolution::Invariant) => {
-                Some(Relation { subject: left, condition, limit: right })
+                Some(AffineTest { subject: left, condition, limit: right })
             }
             (Evolution::Invariant, Evolution::Affine(_)) => {
-                Some(Relation { subject: right, condition: condition.swapped(), limit: left })
+                Some(AffineTest { subject: right, condition: condition.swapped(), limit: left })
             }
             _ => None,
         }
@@ -384,7 +386,7 @@ impl<'a> Counted<'a> {
         Evolution::by(step, ty)
     }
 
-    /// That of a load or a store.
+    /// The access that a load or a store makes.
     pub fn access(&self, instruction: Value) -> &Access {
         &self.accesses[self.access_index(instruction)]
     }
@@ -437,7 +439,7 @@ impl<'a> Counted<'a> {
     /// The number of turns, if the loop counts between constants in the usual way. It only guides
     /// choices: the guard works the number out again.
     pub fn likely_turns(&self) -> Option<u64> {
-        let Relation { subject, condition, limit } = self.goes_on;
+        let AffineTest { subject, condition, limit } = self.goes_on;
         let (counter, _) = self.carried().find(|&(_, next)| next == subject)?;
         let first = self.function.arguments(self.entry)[self.position(counter)];
         let distance =

@@ -11,7 +11,7 @@
 use flan_plugin_api::ir::{Builder, Condition, EdgeId, Op, Opcode, Type, Value};
 use smallvec::SmallVec;
 
-use super::counted::{Counted, Evolution, Relation, STEP_LIMIT, Step, TURN_LIMIT};
+use super::counted::{AffineTest, Counted, Evolution, STEP_LIMIT, Step, TURN_LIMIT};
 use super::streams::{Hazard, Hazards, StreamId};
 use crate::address::Linear;
 use crate::draft::Bounds;
@@ -51,8 +51,9 @@ impl<'g, 'a> Guard<'g, 'a> {
     /// there is none of the hazards.
     pub fn test(&mut self, least_turns: u32, hazards: &Hazards) {
         let counted = self.counted;
-        // A short loop should find out as soon as it can.
-        let Relation { subject, limit, .. } = counted.goes_on;
+        // The turns are counted first if that takes nothing risky, so that a short loop falls back
+        // before the other tests.
+        let AffineTest { subject, limit, .. } = counted.goes_on;
         if counted.risky.first().is_none_or(|&risky| {
             subject.max(limit) < risky || !counted.holds(limit) && self.is_simple(subject)
         }) {
@@ -62,6 +63,7 @@ impl<'g, 'a> Guard<'g, 'a> {
         if self.last_turn.is_none() {
             self.count_turns(least_turns);
         }
+        // An extended `i32` has not wrapped on the way if its last value still fits an `i32`.
         for value in counted
             .values()
             .filter(|&value| matches!(counted.evolution(value), Evolution::Affine(_)))
@@ -127,7 +129,7 @@ impl<'g, 'a> Guard<'g, 'a> {
     }
 
     fn count_turns(&mut self, least_turns: u32) {
-        let Relation { subject, condition, limit } = self.counted.goes_on;
+        let AffineTest { subject, condition, limit } = self.counted.goes_on;
         let step = self.counted.counting_step().expect("it is a counted loop");
         let (first, limit) = (self.first(subject), self.first(limit));
         let ty = self.type_of(first);
@@ -143,9 +145,11 @@ impl<'g, 'a> Guard<'g, 'a> {
         let distance =
             if step > 0 { self.difference(limit, first) } else { self.difference(first, limit) };
         let distance = self.convert(Opcode::ZEXT, Type::I64, distance);
-        // It is not 0 where the limit is left out, since the first turn's test passes.
+        // `passing` numbers the last turn whose test passes, from 0. The first turn's does, so the
+        // distance is not 0 where the limit is left out.
         let passing = self.binary_with(Opcode::SUB, distance, (!is_inclusive).into());
         let passing = self.binary_with(Opcode::UDIV, passing, step.abs());
+        // The loop has two more turns than that number: turn 0, and the one whose test ends it.
         let fewest = i64::from(least_turns.max(2)) - 2;
         if ty == Type::I64 {
             self.require_between(passing, fewest, TURN_LIMIT);
@@ -204,7 +208,9 @@ impl<'g, 'a> Guard<'g, 'a> {
     /// Of the checks that differ by a constant, as a stencil's do, the two outermost stand for all.
     fn prove_checks(&mut self) {
         let counted = self.counted;
-        let mut groups: Vec<(Relation, [Linear; 2], i64, i64)> = Vec::new();
+        // For each group: its first check, the forms of that subject and limit, and the least and
+        // greatest distance from that subject to a member's.
+        let mut groups: Vec<(AffineTest, [Linear; 2], i64, i64)> = Vec::new();
         for check in &counted.proven {
             let Some(bound) = check.bound else {
                 let fails = self.first(check.fails);
@@ -223,15 +229,15 @@ impl<'g, 'a> Guard<'g, 'a> {
                 None => groups.push((bound, forms, 0, 0)),
             }
         }
-        for (Relation { subject, condition, limit }, _, low, high) in groups {
+        for (AffineTest { subject, condition, limit }, _, low, high) in groups {
             let (least, greatest) = self.ends(subject, self.last_turn());
             let least = self.binary_with(Opcode::ADD, least, low);
             let limit = self.first(limit);
             if let (Some(_), Some(step)) =
                 (counted.likely_turns(), counted.evolution(subject).constant_step())
             {
-                // A short inner loop is entered often. This way all but one comparison can be
-                // hoisted.
+                // A short inner loop is entered often, so test `least < limit - span`. Its right
+                // side can be hoisted out of the outer loop, which leaves one comparison.
                 let span = self.binary_with(Opcode::MUL, self.last_turn(), step.abs());
                 let span = self.binary_with(
                     Opcode::ADD,
@@ -240,7 +246,7 @@ impl<'g, 'a> Guard<'g, 'a> {
                 );
                 let fits = self.compare(Condition::ULT, span, limit);
                 let (room, none) = (self.difference(limit, span), self.number(Type::I64, 0));
-                let room = self.write_select(Type::I64, fits, room, none);
+                let room = self.select(fits, room, none);
                 self.require_that(Condition::ULT, least, room);
             } else {
                 let greatest = self.binary_with(Opcode::ADD, greatest, high);
@@ -258,23 +264,11 @@ impl<'g, 'a> Guard<'g, 'a> {
             Some(0..) => (first, last),
             Some(_) => (last, first),
             None => {
-                let (step, ty) = (self.step(value), self.type_of(first));
-                let condition = self.compare_with(Condition::LT, step, 0);
-                let mut choose =
-                    |if_true, if_false| self.write_select(ty, condition, if_true, if_false);
-                (choose(last, first), choose(first, last))
+                let step = self.step(value);
+                let descends = self.compare_with(Condition::LT, step, 0);
+                (self.select(descends, last, first), self.select(descends, first, last))
             }
         }
-    }
-
-    fn write_select(
-        &mut self,
-        ty: Type,
-        condition: Value,
-        if_true: Value,
-        if_false: Value,
-    ) -> Value {
-        self.builder().push(ty, Op::Select { condition, if_true, if_false })
     }
 
     fn rule_out(&mut self, hazard: Hazard, last_turn: Value) {
@@ -337,7 +331,7 @@ impl<'g, 'a> Guard<'g, 'a> {
     /// What a value is in the first turn. It must not depend on a varying one, unless that is a
     /// parameter of the header.
     pub fn first(&mut self, value: Value) -> Value {
-        self.early(value, Turn::First)
+        self.early(value, EarlyTurn::First)
     }
 
     /// What each turn adds to a value. For an address it is an `i64`.
@@ -346,7 +340,7 @@ impl<'g, 'a> Guard<'g, 'a> {
             Some(step) => self.number(self.counted.function.ty(value).mask(), step),
             None => {
                 let [first, second] =
-                    [Turn::First, Turn::Second].map(|turn| self.early(value, turn));
+                    [EarlyTurn::First, EarlyTurn::Second].map(|turn| self.early(value, turn));
                 self.difference(second, first)
             }
         }
@@ -361,27 +355,23 @@ impl<'g, 'a> Guard<'g, 'a> {
         let (step, ty) = (self.step(value), self.type_of(first));
         let turn = self.convert(Opcode::TRUNC, ty.mask(), turn);
         let moved = self.binary(Opcode::MUL, turn, step);
-        if ty == Type::PTR {
-            self.element(first, moved, 1)
-        } else {
-            self.binary(Opcode::ADD, first, moved)
-        }
+        self.plus(first, moved)
     }
 
-    fn early(&mut self, value: Value, turn: Turn) -> Value {
+    fn early(&mut self, value: Value, turn: EarlyTurn) -> Value {
         let (counted, function) = (self.counted, self.counted.function);
         if !counted.holds(value) {
             return self.splicer.get(value);
         }
         let turn =
-            if counted.evolution(value) == Evolution::Invariant { Turn::First } else { turn };
+            if counted.evolution(value) == Evolution::Invariant { EarlyTurn::First } else { turn };
         let position = counted.position(value);
         if let Some(known) = self.early[position][turn as usize] {
             return known;
         }
         let new = match (function.op(value), turn) {
-            (Op::Parameter { .. }, Turn::First) => self.initial[position],
-            (Op::Parameter { .. }, Turn::Second) => {
+            (Op::Parameter { .. }, EarlyTurn::First) => self.initial[position],
+            (Op::Parameter { .. }, EarlyTurn::Second) => {
                 self.first(function.arguments(counted.back)[position])
             }
             (op, _) => {
@@ -400,7 +390,7 @@ impl<'g, 'a> Guard<'g, 'a> {
 }
 
 #[derive(Clone, Copy)]
-enum Turn {
+enum EarlyTurn {
     First,
     Second,
 }

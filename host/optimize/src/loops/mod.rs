@@ -132,13 +132,13 @@ fn write_versions(
     };
 
     // Where the fast loop is known to run every turn, the old one is there only to fail.
-    splicer.chills = counted.likely_turns().is_some_and(|turns| match version {
+    splicer.copies_are_cold = counted.likely_turns().is_some_and(|turns| match version {
         Version::Vectorized(plan) => fast_exit.is_some() && plan.leaves_none_of(turns),
         Version::Unchecked(_) => true,
     });
     counted.header.until(counted.latch).for_each(|block| splicer.copy_block(block));
     splicer.copy_up_to_terminator(counted.latch);
-    splicer.chills = false;
+    splicer.copies_are_cold = false;
     let header = splicer.newest_copy(counted.header);
     let slow_exit = end_turn(splicer, counted, header, &[], results);
 

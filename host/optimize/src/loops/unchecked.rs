@@ -10,7 +10,6 @@ use super::end_turn;
 use super::guard::Guard;
 use super::streams::{Hazards, Location};
 use crate::cost::cost;
-use crate::index::Id;
 use crate::splice::Exit;
 use crate::write::Write;
 
@@ -98,8 +97,7 @@ impl Unchecked {
             if block != counted.header {
                 guard.splicer.start_block(block);
             }
-            let source = function.blocks[block.index()];
-            for value in Value(source.start + source.parameter_count).until(source.terminator()) {
+            for value in guard.splicer.work(block) {
                 if !self.stepped.contains(&value) {
                     copy(guard, value, &cursors, &parameters);
                 }
@@ -108,12 +106,7 @@ impl Unchecked {
                 guard.splicer.copy_terminator(block);
             }
         }
-        let moved = parameters[carried..].iter().zip(steps).map(|(&at, step)| {
-            match guard.type_of(at) == Type::PTR {
-                true => guard.element(at, step, 1),
-                false => guard.binary(Opcode::ADD, at, step),
-            }
-        });
+        let moved = parameters[carried..].iter().zip(steps).map(|(&at, step)| guard.plus(at, step));
         let moved: Vec<_> = moved.collect();
         end_turn(guard.splicer, counted, header, &moved, results)
     }

@@ -62,7 +62,7 @@ pub(super) struct Pack {
 }
 
 impl Pack {
-    /// That of the lanes which add where the first subtracts, or the other way round.
+    /// In a pack that mixes additions and subtractions, the opcode that the first lane does not have.
     pub fn other_opcode(&self, function: &Function) -> Option<Opcode> {
         let mut opcodes = self.lanes.iter().map(|lane| function.insts[lane.index()].opcode);
         let first = opcodes.next()?;
@@ -119,7 +119,8 @@ impl<'a> Forest<'a> {
         let mut incoming = vec![SmallVec::new(); count];
         // How the depth of loops changes at each block. A loop with two latches counts twice.
         let mut changes = vec![0; count + 1];
-        let mut bypasses = changes.clone();
+        // How the number of forward edges that jump over a block changes at each.
+        let mut bypasses = vec![0; count + 1];
         for (index, block) in function.blocks.iter().enumerate() {
             for user in block.body() {
                 function

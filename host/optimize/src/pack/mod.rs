@@ -22,7 +22,7 @@ use self::forest::{Forest, Operand, PackId};
 use crate::Context;
 use crate::index::Id;
 use crate::splice::Splicer;
-use crate::write::Write;
+use crate::write::{LEAST_VECTOR_BYTES, Write};
 
 /// The function with its packs as vectors, if it has any that pay. Unused scalars are left in it.
 pub(crate) fn pack(
@@ -44,7 +44,7 @@ pub(crate) fn pack(
         }
     }
     let forest = forest.filter(|forest| !forest.packs.is_empty())?;
-    let mut writer = Writer {
+    let mut writer = PackWriter {
         splicer: Splicer::new(function, builder),
         forest: &forest,
         vectors: FxHashMap::default(),
@@ -63,22 +63,23 @@ pub(crate) fn pack(
 
 /// The vector for these lanes. Two `f32`s fill one by standing in it twice.
 fn vector_type(lane: Type, count: usize) -> Type {
-    Type::vector(lane, (lane.bytes() * count as u32).max(16)).expect("a seed fits a vector")
+    Type::vector(lane, (lane.bytes() * count as u32).max(LEAST_VECTOR_BYTES))
+        .expect("a seed fits a vector")
 }
 
-struct Writer<'a> {
+struct PackWriter<'a> {
     splicer: Splicer<'a>,
     forest: &'a Forest<'a>,
     vectors: FxHashMap<PackId, Value>,
 }
 
-impl Write for Writer<'_> {
+impl Write for PackWriter<'_> {
     fn builder(&mut self) -> &mut Builder {
         self.splicer.builder
     }
 }
 
-impl Writer<'_> {
+impl PackWriter<'_> {
     /// `parameters` lists the packs of each block's parameters, which each become one more.
     fn write_block(&mut self, block: BlockId, parameters: &FxHashMap<BlockId, Vec<PackId>>) {
         let (forest, function) = (self.forest, self.splicer.source);
@@ -90,8 +91,7 @@ impl Writer<'_> {
         }
         packs_of(block).for_each(|id| self.define_lanes(id));
 
-        let source = function.blocks[block.index()];
-        for value in source.body().filter(|&value| value != source.terminator()) {
+        for value in self.splicer.work(block) {
             let owner = forest.owner(value);
             // Other users of a load keep it, which is cheaper than taking a lane out.
             if owner.is_none() || matches!(function.op(value), Op::Load { .. }) {
@@ -102,7 +102,7 @@ impl Writer<'_> {
             }
         }
 
-        let edges = function.op(source.terminator()).edges();
+        let edges = function.op(function.blocks[block.index()].terminator()).edges();
         let extra = edges.map(|edge| {
             let target = function.target(edge);
             let position = || forest.edges_to(target).iter().position(|&(other, _)| other == edge);
@@ -138,10 +138,7 @@ impl Writer<'_> {
                     unreachable!("it was packed")
                 };
                 let condition = self.compare(condition, operands[2], operands[3]);
-                self.write(
-                    pack.ty,
-                    Op::Select { condition, if_true: operands[0], if_false: operands[1] },
-                )
+                self.select(condition, operands[0], operands[1])
             }
             Op::Load { address, offset, .. } => {
                 let mut loaded = self.load(

@@ -115,7 +115,7 @@ impl Slots {
         if !self.slots.iter().any(is_wanted) {
             return false;
         }
-        self.outlines.extend(self.slots.iter().map(|uses| is_wanted(uses).then(Cuts::default)));
+        self.cuts.extend(self.slots.iter().map(|uses| is_wanted(uses).then(Cuts::default)));
         let mut copies = Vec::new();
         for &(value, slot) in &self.accesses {
             let node = &draft[value];
@@ -123,9 +123,9 @@ impl Slots {
             let target = draft.place(node);
             for place in source.into_iter().chain([target]) {
                 if self.slot_of(place.address) == Some(slot) {
-                    let outline = &mut self.outlines[slot];
-                    outline.take_if(|_| !place.is_within(self.slots[slot].size));
-                    outline.iter_mut().for_each(|cuts| cuts.add(place, draft.accessed_type(node)));
+                    let cuts = &mut self.cuts[slot];
+                    cuts.take_if(|_| !place.is_within(self.slots[slot].size));
+                    cuts.iter_mut().for_each(|cuts| cuts.add(place, draft.accessed_type(node)));
                 }
             }
             copies.extend(source.map(|source| [source, target]));
@@ -133,13 +133,13 @@ impl Slots {
         for _ in 0..PASSES {
             copies.iter().chain(copies.iter().rev()).for_each(|&copy| self.share(copy));
         }
-        let mut outlines = self.outlines.iter().zip(&self.slots);
-        outlines.any(|(cuts, uses)| cuts.and_then(|cuts| cuts.layout(uses.size)).is_some())
+        let mut slots = self.cuts.iter().zip(&self.slots);
+        slots.any(|(cuts, uses)| cuts.and_then(|cuts| cuts.layout(uses.size)).is_some())
     }
 
     fn share(&mut self, [source, target]: [Place; 2]) {
         if let (Some(from), Some(to)) = (self.slot_of(source.address), self.slot_of(target.address))
-            && let Ok([Some(from), Some(to)]) = self.outlines.get_disjoint_mut([from, to])
+            && let Ok([Some(from), Some(to)]) = self.cuts.get_disjoint_mut([from, to])
         {
             to.learn(target, *from, source);
             from.learn(source, *to, target);
@@ -148,11 +148,11 @@ impl Slots {
 
     /// The layout of each of these slots, given by their nodes. It is empty if none has one.
     pub fn take_layouts(&mut self, slots: &[NodeId]) -> Vec<Option<Layout>> {
-        let outlines = std::mem::take(&mut self.outlines);
+        let cuts = std::mem::take(&mut self.cuts);
         let layout = |&node: &NodeId| {
             let slot = self.slot_of(node)?;
-            outlines[slot]?.layout(self.slots[slot].size)
+            cuts[slot]?.layout(self.slots[slot].size)
         };
-        if outlines.is_empty() { Vec::new() } else { slots.iter().map(layout).collect() }
+        if cuts.is_empty() { Vec::new() } else { slots.iter().map(layout).collect() }
     }
 }

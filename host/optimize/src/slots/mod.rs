@@ -31,7 +31,7 @@ pub(crate) struct Slots {
     accesses: Vec<(NodeId, usize)>,
     promotion: promote::Promotion,
     /// For each slot, if any needs one.
-    outlines: Vec<Option<layout::Cuts>>,
+    cuts: Vec<Option<layout::Cuts>>,
 }
 
 #[derive(Clone, Default)]
@@ -67,7 +67,7 @@ impl Slots {
         });
         // A copy is listed for both its ends, and may have gone with the other.
         self.accesses.retain(|&(value, _)| !matches!(draft[value].view(), View::Nothing));
-        self.outlines.clear();
+        self.cuts.clear();
         if self.accesses.is_empty() {
             return frees_a_slot;
         }

@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 use super::joins::{ArrivalList, Snapshot};
 use super::loops::OpenLoop;
 use super::outline::Outline;
+use crate::address::constant;
 use crate::draft::NodeId;
 use crate::index::Id;
 use crate::shape::Shape;
@@ -131,8 +132,7 @@ impl<'a> Frame<'a> {
 
     /// A value's bits, sign-extended, if it is a constant in the source.
     pub fn constant(&self, value: Value) -> Option<i64> {
-        let Op::Constant(bits) = self.op(value) else { return None };
-        Some(self.ty(value).sign_extend(bits))
+        constant(self.source, value)
     }
 
     #[inline(always)]

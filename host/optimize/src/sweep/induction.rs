@@ -9,7 +9,7 @@ use crate::draft::{Bounds, NodeId};
 
 /// What each turn does to a parameter.
 #[derive(Clone, Copy)]
-pub(super) enum Step {
+pub(super) enum ParameterStep {
     None,
     AddsConstant(i64),
     /// It adds this node, which is from before the loop.
@@ -25,23 +25,23 @@ fn next_value(frame: &Frame<'_>, header: Stretch, parameter: Value) -> Option<Va
     values.next().filter(|&first| values.all(|other| other == first))
 }
 
-pub(super) fn step(frame: &Frame<'_>, header: Stretch, parameter: Value) -> Step {
-    let Some(next) = next_value(frame, header, parameter) else { return Step::Other };
+pub(super) fn step(frame: &Frame<'_>, header: Stretch, parameter: Value) -> ParameterStep {
+    let Some(next) = next_value(frame, header, parameter) else { return ParameterStep::Other };
     match frame.op(next) {
-        _ if next == parameter => Step::None,
-        _ if frame.ty(parameter).is_vector() => Step::Other,
+        _ if next == parameter => ParameterStep::None,
+        _ if frame.ty(parameter).is_vector() => ParameterStep::Other,
         Op::Binary(Opcode::ADD, left, amount) if left == parameter => {
             match frame.constant(amount) {
-                Some(amount) => Step::AddsConstant(amount),
-                None if amount < header.start => Step::Adds(frame.node(amount)),
-                None => Step::Other,
+                Some(amount) => ParameterStep::AddsConstant(amount),
+                None if amount < header.start => ParameterStep::Adds(frame.node(amount)),
+                None => ParameterStep::Other,
             }
         }
         Op::Binary(Opcode::SUB, left, amount) if left == parameter => {
             let added = frame.constant(amount).and_then(i64::checked_neg);
-            added.map_or(Step::Other, Step::AddsConstant)
+            added.map_or(ParameterStep::Other, ParameterStep::AddsConstant)
         }
-        _ => Step::Other,
+        _ => ParameterStep::Other,
     }
 }
 
@@ -71,7 +71,7 @@ impl Sweep<'_> {
         let (condition, counter, bound) = self.relation(frame, header, test)?;
         let bound = self.draft.signed(bound).filter(|_| header.position_of(counter).is_some())?;
         let distance = bound.checked_sub(self.draft.signed(frame.node(counter))?)?;
-        let Step::AddsConstant(step) = step(frame, header, counter) else { return None };
+        let ParameterStep::AddsConstant(step) = step(frame, header, counter) else { return None };
         let distance = match (condition, step.signum()) {
             (Condition::LT | Condition::ULT, 1) => distance,
             (Condition::LE | Condition::ULE, 1) => distance.checked_add(1)?,
@@ -104,11 +104,16 @@ impl Sweep<'_> {
 
     /// At the top of a loop: a parameter that always moves one way, and is known to be too far
     /// from the end of its type to wrap, never passes back over its first value.
-    pub(super) fn assume_monotonic(&mut self, parameter: NodeId, step: Step, first: NodeId) {
+    pub(super) fn assume_monotonic(
+        &mut self,
+        parameter: NodeId,
+        step: ParameterStep,
+        first: NodeId,
+    ) {
         let step = match step {
-            Step::AddsConstant(amount) => Bounds { low: amount, high: amount },
-            Step::Adds(amount) => self.draft.range(amount),
-            Step::None | Step::Other => return,
+            ParameterStep::AddsConstant(amount) => Bounds { low: amount, high: amount },
+            ParameterStep::Adds(amount) => self.draft.range(amount),
+            ParameterStep::None | ParameterStep::Other => return,
         };
         if self.draft.range(parameter).plus(step, self.draft[parameter].ty).is_none() {
             return;

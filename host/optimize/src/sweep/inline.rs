@@ -16,8 +16,9 @@ use crate::leaf::closure_size;
 const FRAMES_OPERAND: usize = 2;
 /// A callee is already optimised, so it nests only where its site knows more than it did.
 const MAX_DEPTH: u32 = 3;
-/// The largest callee that is inlined in a cold block, outside loops, in a loop, and deeper.
+/// The largest callee that is inlined in a cold block.
 const COLD_SIZE: u32 = 4;
+/// The same outside loops, in one loop, and in several.
 const SIZES: [u32; 3] = [40, 160, crate::callees::LARGEST];
 /// A callee with a loop may be this much larger for each constant that it is given, since that
 /// often becomes a step or a number of turns.

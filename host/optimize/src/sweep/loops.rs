@@ -14,7 +14,7 @@ use flan_plugin_api::ir::{BlockId, EdgeId, Op, Opcode, Value};
 use smallvec::SmallVec;
 
 use super::frame::{Frame, Stretch};
-use super::induction::{Step, step};
+use super::induction::{ParameterStep, step};
 use super::joins::{Arrival, ArrivalList};
 use super::{Reached, Sweep};
 use crate::Pass;
@@ -36,13 +36,13 @@ const UNROLLED_LENGTH: u32 = 320;
 pub(super) struct OpenLoop {
     header: Stretch,
     last: BlockId,
-    form: Form,
+    form: LoopForm,
     /// The parameters that change from turn to turn, and so are parameters in the draft too.
     carried: SmallVec<[Value; 8]>,
 }
 
 #[derive(Clone, Copy)]
-enum Form {
+enum LoopForm {
     Plain,
     Rotated(Test),
     Unrolled { outer_end: Option<Value> },
@@ -85,19 +85,19 @@ impl Sweep<'_> {
         let bottom_test = Test::of(frame, last, header.block, last);
         let top_test = Test::of(frame, header.block, header.block, last)
             .filter(|_| bottom_test.is_none() && frame.can_repeat(header));
-        let mut open = OpenLoop { header, last, form: Form::Plain, carried: SmallVec::new() };
+        let mut open = OpenLoop { header, last, form: LoopForm::Plain, carried: SmallVec::new() };
 
         if top_test.is_some_and(|test| self.should_unroll(frame, &open, test)) {
-            open.form = Form::Unrolled { outer_end: frame.unrolled_end };
+            open.form = LoopForm::Unrolled { outer_end: frame.unrolled_end };
             frame.unrolled_end = Some(end);
             frame.tables.loops.push(open);
             return self.read(frame, header);
         }
-        let steps: SmallVec<[(Value, Step); 8]> = header
+        let steps: SmallVec<[(Value, ParameterStep); 8]> = header
             .parameters()
             .filter(|&value| frame.tables.outline.is_used(value))
             .map(|value| (value, step(frame, header, value)))
-            .filter(|(_, step)| !matches!(step, Step::None))
+            .filter(|(_, step)| !matches!(step, ParameterStep::None))
             .collect();
         open.carried.extend(steps.iter().map(|&(value, _)| value));
         let initial: SmallVec<[NodeId; 8]> =
@@ -107,7 +107,7 @@ impl Sweep<'_> {
         if let Some(test) = top_test {
             let Some(stay) = self.run_test(frame, &open, test) else { return };
             self.draft.follow(stay, self.in_loop, header.cold);
-            open.form = Form::Rotated(test);
+            open.form = LoopForm::Rotated(test);
         }
         let invariant = bottom_test.and_then(|test| self.invariant_test(frame, header, last, test));
 
@@ -196,13 +196,13 @@ impl Sweep<'_> {
         while let Some(open) = frame.tables.loops.pop_if(|open| open.last == block) {
             let waiting = &mut frame.tables.waiting[open.header.block.index()];
             match open.form {
-                Form::Unrolled { outer_end } => {
+                LoopForm::Unrolled { outer_end } => {
                     frame.unrolled_end = outer_end;
                     if !waiting.is_none() {
                         return open.header.block;
                     }
                 }
-                Form::Plain | Form::Rotated(_) => {
+                LoopForm::Plain | LoopForm::Rotated(_) => {
                     let arrivals = self.collect(std::mem::take(waiting));
                     self.connect_back_edges(frame, &open, &arrivals);
                     self.notice_idle_parameters();
@@ -220,7 +220,7 @@ impl Sweep<'_> {
             self.draft[self.draft[arrival.edge].from].in_loop == self.in_loop
                 && self.draft.leaves_by(arrival.edge) != Opcode::SWITCH
         };
-        let is_plain = matches!(open.form, Form::Plain);
+        let is_plain = matches!(open.form, LoopForm::Plain);
         if arrivals.is_empty()
             || is_plain && arrivals.iter().all(is_direct) && self.diamond(arrivals).is_none()
         {
@@ -237,8 +237,8 @@ impl Sweep<'_> {
         let at_top = SmallVec::<[NodeId; 16]>::from_slice(&frame.tables.nodes[parameters.clone()]);
         self.join(frame, arrivals, open.header);
         let edge = match open.form {
-            Form::Rotated(test) => self.run_test(frame, open, test),
-            Form::Plain | Form::Unrolled { .. } => Some(self.draft.end_with_jump()),
+            LoopForm::Rotated(test) => self.run_test(frame, open, test),
+            LoopForm::Plain | LoopForm::Unrolled { .. } => Some(self.draft.end_with_jump()),
         };
         if let Some(edge) = edge {
             self.draft.connect(edge, target, open.carried.iter().map(|&value| frame.node(value)));

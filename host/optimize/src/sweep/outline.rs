@@ -27,9 +27,11 @@ pub(super) struct Outline {
 struct BlockOutline {
     /// The last back edge to it.
     back_edge: Link<BackEdgeId>,
-    /// How many earlier blocks write to memory, write beyond its content region, and make calls.
+    /// How many earlier blocks write to memory.
     writers_before: u32,
+    /// How many of those may write outside the `content` region.
     free_writers_before: u32,
+    /// How many earlier blocks make calls.
     callers_before: u32,
 }
 

@@ -6,13 +6,14 @@
 
 use flan_plugin_api::ir::{BinaryOp, BlockId, Condition, EdgeId, Op, Opcode, Type, UnaryOp, Value};
 
-use super::graph::{Graph, Kind, LaneId};
+use super::graph::{Graph, LaneId, LaneKind};
 use super::memory::{Memory, Store};
 use super::reduction::Reduction;
 use crate::address::constant;
 use crate::draft::Bounds;
 use crate::index::Id;
 use crate::loops::counted::{Counted, Evolution};
+use crate::shape::Shape;
 
 /// Each case of a switch costs a comparison, and a select for each value that it changes.
 const MAX_CASES: u32 = 8;
@@ -103,7 +104,8 @@ impl Flattener<'_> {
                 continue;
             }
             let ty = function.ty(value);
-            // What has no lanes is left out. That matters only if something that is needed uses it.
+            // A value without lanes is left out, which matters only if something needed uses it. An
+            // effect never is, but for the checks, which the guard proves.
             self.lanes[counted.position(value)] = match function.op(value) {
                 Op::FailIf { .. } => None,
                 Op::Store { value: stored, .. } => {
@@ -111,10 +113,13 @@ impl Flattener<'_> {
                     self.memory.store(&mut self.graph, value, reach, stored)?;
                     None
                 }
+                _ if Shape::of(function.insts[value.index()].opcode).has(Shape::EFFECT) => {
+                    return None;
+                }
                 _ if !ty.is_integer() && !ty.is_float() => None,
                 Op::Load { .. } => self.memory.load(&mut self.graph, value, reach),
                 Op::Parameter { .. } if block == counted.header => {
-                    Some(self.graph.add(ty, Kind::Carried(value)))
+                    Some(self.graph.add(ty, LaneKind::Carried(value)))
                 }
                 Op::Parameter { .. } => self.merge(&incoming, (value.0 - source.start) as usize),
                 op => self.arithmetic(ty, op),
@@ -181,8 +186,8 @@ impl Flattener<'_> {
                 let narrow = self.lane(narrow)?;
                 Some(self.graph.resize(ty, narrow, extend == Opcode::SEXT))
             }
-            (Evolution::Invariant, _) => Some(self.graph.add(ty, Kind::Uniform(value))),
-            (Evolution::Affine(_), _) => Some(self.graph.add(ty, Kind::Ramp(value))),
+            (Evolution::Invariant, _) => Some(self.graph.add(ty, LaneKind::Uniform(value))),
+            (Evolution::Affine(_), _) => Some(self.graph.add(ty, LaneKind::Ramp(value))),
         }
     }
 
@@ -191,7 +196,9 @@ impl Flattener<'_> {
     fn small_lane(&mut self, value: Value, signed: bool) -> Option<LaneId> {
         let lane = self.lane(value)?;
         let kind = self.graph[lane].kind;
-        if self.graph[lane].ty != Type::I64 || !matches!(kind, Kind::Uniform(_) | Kind::Ramp(_)) {
+        if self.graph[lane].ty != Type::I64
+            || !matches!(kind, LaneKind::Uniform(_) | LaneKind::Ramp(_))
+        {
             return Some(lane);
         }
         let bounds = if signed { Bounds::full(Type::I32) } else { Bounds::up_to(i32::MAX.into()) };
@@ -201,7 +208,7 @@ impl Flattener<'_> {
         let narrow = self.graph.add(Type::I32, kind);
         Some(self.graph.add_within(
             Type::I64,
-            Kind::Resize { operand: narrow, signed },
+            LaneKind::Resize { operand: narrow, signed },
             Some(bounds),
         ))
     }
@@ -289,10 +296,10 @@ impl Flattener<'_> {
         let lane = self.lane(operand)?;
         Some(match opcode.unary() {
             Neg | Not | Popcount | Fneg | Fabs | Sqrt | Floor | Ceil => {
-                self.graph.add(ty, Kind::Unary(opcode, lane))
+                self.graph.add(ty, LaneKind::Unary(opcode, lane))
             }
             Sext | Zext | Trunc => self.graph.resize(ty, lane, opcode == Opcode::SEXT),
-            FloatResize | Bitcast => self.graph.add(ty, Kind::Convert(opcode, lane)),
+            FloatResize | Bitcast => self.graph.add(ty, LaneKind::Convert(opcode, lane)),
             SintToFloat | UintToFloat => {
                 // Signed lanes of 32 bits are the only ones that convert in one instruction.
                 let signed = opcode == Opcode::SINT_TO_FLOAT;
@@ -301,9 +308,12 @@ impl Flattener<'_> {
                 let fits =
                     from.bytes() < 4 || bounds.fits(Type::I32) && (signed || bounds.low >= 0);
                 let kind = if fits {
-                    Kind::Convert(Opcode::SINT_TO_FLOAT, self.graph.resize(Type::I32, lane, signed))
+                    LaneKind::Convert(
+                        Opcode::SINT_TO_FLOAT,
+                        self.graph.resize(Type::I32, lane, signed),
+                    )
                 } else {
-                    Kind::Convert(opcode, lane)
+                    LaneKind::Convert(opcode, lane)
                 };
                 self.graph.add(ty, kind)
             }
@@ -313,12 +323,13 @@ impl Flattener<'_> {
                     true => Bounds::full(ty),
                     false => Bounds::up_to(ty.truncate(u64::MAX) as i64),
                 };
-                let wide = self.graph.add(Type::I32, Kind::Convert(Opcode::FLOAT_TO_SINT, lane));
+                let wide =
+                    self.graph.add(Type::I32, LaneKind::Convert(Opcode::FLOAT_TO_SINT, lane));
                 let wide = self.graph.binary_with(Opcode::SMAX, wide, range.low as u64);
                 let wide = self.graph.binary_with(Opcode::SMIN, wide, range.high as u64);
                 self.graph.resize(ty, wide, true)
             }
-            FloatToSint | FloatToUint => self.graph.add(ty, Kind::Convert(opcode, lane)),
+            FloatToSint | FloatToUint => self.graph.add(ty, LaneKind::Convert(opcode, lane)),
             Abs | Splat | SignBits => return None,
         })
     }

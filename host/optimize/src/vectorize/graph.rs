@@ -18,7 +18,7 @@ id! {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Kind {
+pub(super) enum LaneKind {
     Constant(u64),
     /// An invariant value of the loop.
     Uniform(Value),
@@ -69,7 +69,7 @@ pub(super) enum Spacing {
     Scattered,
 }
 
-impl Kind {
+impl LaneKind {
     pub fn operands(self) -> impl Iterator<Item = LaneId> {
         let operands = match self {
             Self::Constant(_) | Self::Uniform(_) | Self::Ramp(_) | Self::Carried(_) => [None; 3],
@@ -88,18 +88,18 @@ impl Kind {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Lane {
-    pub kind: Kind,
+    pub kind: LaneKind,
     pub ty: Type,
     /// For an integer.
     pub bounds: Bounds,
-    /// Whether it depends on a [`Kind::Carried`].
+    /// Whether it depends on a [`LaneKind::Carried`].
     pub is_carried: bool,
 }
 
 impl Lane {
     /// Whether it is the same in every turn, and so can be had at any width for nothing.
     pub fn is_uniform(&self) -> bool {
-        matches!(self.kind, Kind::Constant(_) | Kind::Uniform(_))
+        matches!(self.kind, LaneKind::Constant(_) | LaneKind::Uniform(_))
     }
 }
 
@@ -110,7 +110,7 @@ const MASK_BOUNDS: Bounds = Bounds { low: -1, high: 0 };
 #[derive(Default)]
 pub(super) struct Graph {
     pub lanes: Vec<Lane>,
-    known: FxHashMap<(Kind, Type), LaneId>,
+    known: FxHashMap<(LaneKind, Type), LaneId>,
 }
 
 impl std::ops::Index<LaneId> for Graph {
@@ -122,31 +122,31 @@ impl std::ops::Index<LaneId> for Graph {
 }
 
 impl Graph {
-    pub fn add(&mut self, ty: Type, kind: Kind) -> LaneId {
+    pub fn add(&mut self, ty: Type, kind: LaneKind) -> LaneId {
         let bounds = ty.is_integer().then(|| self.bounds(ty, kind)).flatten();
         self.add_within(ty, kind, bounds)
     }
 
     /// Adds a node whose bounds are known for some reason that the graph does not show.
-    pub fn add_within(&mut self, ty: Type, kind: Kind, bounds: Option<Bounds>) -> LaneId {
+    pub fn add_within(&mut self, ty: Type, kind: LaneKind, bounds: Option<Bounds>) -> LaneId {
         let bounds = bounds.filter(|bounds| bounds.fits(ty)).unwrap_or(Bounds::full(ty));
         let next = LaneId::after(&self.lanes);
         let id = *self.known.entry((kind, ty)).or_insert(next);
         if id == next {
-            let is_carried =
-                matches!(kind, Kind::Carried(_)) || kind.operands().any(|it| self[it].is_carried);
+            let is_carried = matches!(kind, LaneKind::Carried(_))
+                || kind.operands().any(|it| self[it].is_carried);
             self.lanes.push(Lane { kind, ty, bounds, is_carried });
         }
         id
     }
 
     pub fn constant(&mut self, ty: Type, bits: u64) -> LaneId {
-        self.add(ty, Kind::Constant(ty.truncate(bits)))
+        self.add(ty, LaneKind::Constant(ty.truncate(bits)))
     }
 
     /// A constant's bits, sign-extended.
     pub fn number(&self, id: LaneId) -> Option<i64> {
-        let Kind::Constant(bits) = self[id].kind else { return None };
+        let LaneKind::Constant(bits) = self[id].kind else { return None };
         Some(self[id].ty.sign_extend(bits))
     }
 
@@ -165,29 +165,29 @@ impl Graph {
                 self.not(mask)
             }
             _ if is_shift && self.number(right) == Some(0) => return left,
-            (Some(_) | None, _) => return self.add(ty, Kind::Binary(opcode, left, right)),
+            (Some(_) | None, _) => return self.add(ty, LaneKind::Binary(opcode, left, right)),
         };
         self.truth(ty, mask)
     }
 
     pub fn not(&mut self, mask: LaneId) -> LaneId {
-        if let Kind::Unary(Opcode::NOT, opposite) = self[mask].kind {
+        if let LaneKind::Unary(Opcode::NOT, opposite) = self[mask].kind {
             return opposite;
         }
-        self.add(MASK, Kind::Unary(Opcode::NOT, mask))
+        self.add(MASK, LaneKind::Unary(Opcode::NOT, mask))
     }
 
     pub fn compare(&mut self, condition: Condition, left: LaneId, right: LaneId) -> LaneId {
-        self.add(MASK, Kind::Compare(condition, left, right))
+        self.add(MASK, LaneKind::Compare(condition, left, right))
     }
 
     /// 1 where a mask is set, and otherwise 0.
     pub fn truth(&mut self, ty: Type, mask: LaneId) -> LaneId {
-        self.add(ty, Kind::Unary(Opcode::NEG, mask))
+        self.add(ty, LaneKind::Unary(Opcode::NEG, mask))
     }
 
     fn mask_in(&self, truth: LaneId) -> Option<LaneId> {
-        let Kind::Unary(Opcode::NEG, mask) = self[truth].kind else { return None };
+        let LaneKind::Unary(Opcode::NEG, mask) = self[truth].kind else { return None };
         (self[mask].ty == MASK && self[mask].bounds == MASK_BOUNDS).then_some(mask)
     }
 
@@ -209,7 +209,7 @@ impl Graph {
             return self.truth(ty, mask);
         }
         // A field that was cut from a wider word need not be packed and spread again.
-        if let Kind::Resize { operand: word, .. } = self[operand].kind
+        if let LaneKind::Resize { operand: word, .. } = self[operand].kind
             && !signed
             && ty.bytes() > from.bytes()
             && self[word].ty.bytes() > from.bytes()
@@ -217,22 +217,22 @@ impl Graph {
             let field = self.binary_with(Opcode::AND, word, from.truncate(u64::MAX));
             return self.resize(ty, field, false);
         }
-        self.add(ty, Kind::Resize { operand, signed })
+        self.add(ty, LaneKind::Resize { operand, signed })
     }
 
     pub fn select(&mut self, mask: LaneId, if_true: LaneId, if_false: LaneId) -> LaneId {
         if if_true == if_false {
             return if_true;
         }
-        if let Kind::Unary(Opcode::NOT, opposite) = self[mask].kind {
+        if let LaneKind::Unary(Opcode::NOT, opposite) = self[mask].kind {
             return self.select(opposite, if_false, if_true);
         }
-        if let Kind::Compare(condition, left, right) = self[mask].kind
+        if let LaneKind::Compare(condition, left, right) = self[mask].kind
             && let Some(simpler) = self.extreme(condition, [left, right], [if_true, if_false])
         {
             return simpler;
         }
-        self.add(self[if_true].ty, Kind::Select { mask, if_true, if_false })
+        self.add(self[if_true].ty, LaneKind::Select { mask, if_true, if_false })
     }
 
     /// The minimum, maximum or magnitude that a select by a comparison comes to.
@@ -247,7 +247,7 @@ impl Graph {
         if condition == Condition::LT
             && !is_float
             && (self.number(right), if_false) == (Some(0), left)
-            && self[if_true].kind == Kind::Unary(Opcode::NEG, left)
+            && self[if_true].kind == LaneKind::Unary(Opcode::NEG, left)
         {
             return Some(self.magnitude(left));
         }
@@ -268,37 +268,37 @@ impl Graph {
     fn magnitude(&mut self, operand: LaneId) -> LaneId {
         let ty = self[operand].ty;
         // The distance between two bytes fits a byte, though their difference does not.
-        if let Kind::Binary(Opcode::SUB, left, right) = self[operand].kind
+        if let LaneKind::Binary(Opcode::SUB, left, right) = self[operand].kind
             && let Some(both) = self[left].bounds.union(self[right].bounds).natural()
         {
             let [larger, smaller] =
                 [Opcode::SMAX, Opcode::SMIN].map(|it| self.binary(it, left, right));
             return self.add_within(
                 ty,
-                Kind::Binary(Opcode::SUB, larger, smaller),
+                LaneKind::Binary(Opcode::SUB, larger, smaller),
                 Some(Bounds::up_to(both.high)),
             );
         }
-        self.add(ty, Kind::Unary(Opcode::ABS, operand))
+        self.add(ty, LaneKind::Unary(Opcode::ABS, operand))
     }
 
     /// What the operation says of an integer. `None` is always right.
-    fn bounds(&self, ty: Type, kind: Kind) -> Option<Bounds> {
+    fn bounds(&self, ty: Type, kind: LaneKind) -> Option<Bounds> {
         let of = |id: LaneId| self[id].bounds;
         Some(match kind {
-            Kind::Constant(bits) => Bounds::only(ty.sign_extend(bits)),
-            Kind::Compare(..) => MASK_BOUNDS,
-            Kind::Binary(opcode, left, right) => {
+            LaneKind::Constant(bits) => Bounds::only(ty.sign_extend(bits)),
+            LaneKind::Compare(..) => MASK_BOUNDS,
+            LaneKind::Binary(opcode, left, right) => {
                 binary_bounds(opcode.binary(), ty, of(left), of(right))?
             }
-            Kind::Unary(Opcode::NEG, operand) => of(operand).negated()?,
-            Kind::Unary(Opcode::NOT, operand) => {
+            LaneKind::Unary(Opcode::NEG, operand) => of(operand).negated()?,
+            LaneKind::Unary(Opcode::NOT, operand) => {
                 Bounds { low: !of(operand).high, high: !of(operand).low }
             }
-            Kind::Unary(Opcode::ABS, operand) => {
+            LaneKind::Unary(Opcode::ABS, operand) => {
                 Bounds::up_to(of(operand).union(of(operand).negated()?).high)
             }
-            Kind::Resize { operand, signed } => {
+            LaneKind::Resize { operand, signed } => {
                 let from = self[operand].ty;
                 let gains_zeros = !signed && from.bytes() < ty.bytes() && of(operand).low < 0;
                 if gains_zeros {
@@ -307,13 +307,13 @@ impl Graph {
                     of(operand)
                 }
             }
-            Kind::Select { if_true, if_false, .. } => of(if_true).union(of(if_false)),
-            Kind::Uniform(_)
-            | Kind::Ramp(_)
-            | Kind::Carried(_)
-            | Kind::Load(_)
-            | Kind::Unary(..)
-            | Kind::Convert(..) => {
+            LaneKind::Select { if_true, if_false, .. } => of(if_true).union(of(if_false)),
+            LaneKind::Uniform(_)
+            | LaneKind::Ramp(_)
+            | LaneKind::Carried(_)
+            | LaneKind::Load(_)
+            | LaneKind::Unary(..)
+            | LaneKind::Convert(..) => {
                 return None;
             }
         })
@@ -334,9 +334,8 @@ fn binary_bounds(opcode: BinaryOp, ty: Type, left: Bounds, right: Bounds) -> Opt
         And => Bounds::up_to(
             [left, right].into_iter().filter_map(Bounds::natural).map(|it| it.high).min()?,
         ),
-        Or | Xor => Bounds::up_to(i64::MAX >> (naturals?.high.leading_zeros() - 1)),
-        Ushr if left.low < 0 => Bounds::up_to((ty.truncate(u64::MAX) >> count?) as i64),
-        Ushr | Sshr => Bounds { low: left.low >> count?, high: left.high >> count? },
+        Or | Xor => naturals?.with_any_bits(),
+        Ushr | Sshr => left.shifted_right(count?, ty, opcode == Sshr),
         Udiv | Umin | Umax if naturals.is_none() => return None,
         Udiv | Sdiv => Bounds { low: left.low / positive?, high: left.high / positive? },
         Urem => Bounds::up_to(positive? - 1),

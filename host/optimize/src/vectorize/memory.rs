@@ -11,7 +11,7 @@
 use flan_plugin_api::ir::{BlockId, Opcode, Region, Type, Value};
 
 use super::flatten::Reach;
-use super::graph::{Graph, Kind, LaneId, Load, Spacing};
+use super::graph::{Graph, LaneId, LaneKind, Load, Spacing};
 use crate::loops::counted::Counted;
 use crate::loops::streams::{Hazard, Hazards, Location};
 
@@ -33,14 +33,14 @@ impl Store {
     }
 }
 
-/// What some accesses have in common.
+/// The bytes that an access touches in each turn, and the type that it moves.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Place {
+struct StreamPlace {
     location: Location,
     ty: Type,
 }
 
-impl Place {
+impl StreamPlace {
     fn of(counted: &Counted<'_>, access: usize) -> Option<Self> {
         Some(Self {
             location: counted.streams.locations[access]?,
@@ -59,7 +59,7 @@ impl Place {
 
 /// A store that has been read, and is not yet among the turn's.
 struct Waiting {
-    place: Place,
+    place: StreamPlace,
     block: BlockId,
     reach: Reach,
     value: LaneId,
@@ -68,7 +68,7 @@ struct Waiting {
 pub(super) struct Memory<'a> {
     counted: &'a Counted<'a>,
     /// For each access.
-    places: Vec<Place>,
+    places: Vec<StreamPlace>,
     waiting: Vec<Waiting>,
     pub stores: Vec<Store>,
     pub times: Vec<Value>,
@@ -78,7 +78,7 @@ pub(super) struct Memory<'a> {
 impl<'a> Memory<'a> {
     pub fn new(counted: &'a Counted<'a>) -> Option<Self> {
         let places = (0..counted.accesses.len()).map(|access| {
-            let place = Place::of(counted, access)?;
+            let place = StreamPlace::of(counted, access)?;
             let stride = counted.streams[place.location.stream].stride?;
             let is_fixed = counted.is_invariant_load(&counted.accesses[access]);
             (is_fixed || stride.abs() >= place.size()).then_some(place)
@@ -95,18 +95,22 @@ impl<'a> Memory<'a> {
         })
     }
 
-    fn stride(&self, place: Place) -> i64 {
+    fn stride(&self, place: StreamPlace) -> i64 {
         self.counted.streams[place.location.stream].stride.expect("it was checked at the start")
     }
 
     /// The indices of the accesses to a place: all, or only the stores.
-    fn accesses(&self, place: Place, only_stores: bool) -> impl Iterator<Item = usize> + Clone {
+    fn accesses(
+        &self,
+        place: StreamPlace,
+        only_stores: bool,
+    ) -> impl Iterator<Item = usize> + Clone {
         let all = (0..self.places.len()).filter(move |&index| self.places[index] == place);
         all.filter(move |&index| !only_stores || self.counted.accesses[index].writes)
     }
 
     /// Whether every turn makes one of those accesses.
-    fn is_always_accessed(&self, place: Place, only_stores: bool) -> bool {
+    fn is_always_accessed(&self, place: StreamPlace, only_stores: bool) -> bool {
         let counted = self.counted;
         let blocks = self
             .accesses(place, only_stores)
@@ -115,7 +119,7 @@ impl<'a> Memory<'a> {
     }
 
     /// The offsets between which every turn is sure to find memory in the stream of `place`.
-    fn valid_span(&self, place: Place) -> Option<(i64, i64)> {
+    fn valid_span(&self, place: StreamPlace) -> Option<(i64, i64)> {
         let sure = self.places.iter().filter(|other| {
             other.location.stream == place.location.stream
                 && self.is_always_accessed(**other, false)
@@ -146,8 +150,8 @@ impl<'a> Memory<'a> {
         value
     }
 
-    fn read(&mut self, graph: &mut Graph, place: Place, reach: Reach) -> Option<LaneId> {
-        let (Place { location, ty }, stride, span) =
+    fn read(&mut self, graph: &mut Graph, place: StreamPlace, reach: Reach) -> Option<LaneId> {
+        let (StreamPlace { location, ty }, stride, span) =
             (place, self.stride(place), self.valid_span(place));
         let load = Load {
             location,
@@ -159,9 +163,10 @@ impl<'a> Memory<'a> {
             span.is_some_and(|(low, high)| low <= location.offset && place.end() <= high);
         if stride == place.size() {
             return Some(
-                graph.add(ty, Kind::Load(Load { mask: reach.filter(|_| !is_valid), ..load })),
+                graph.add(ty, LaneKind::Load(Load { mask: reach.filter(|_| !is_valid), ..load })),
             );
         }
+        // Otherwise whole structs are read, if they lie in valid memory, and the field is taken out.
         let (low, high) = span.filter(|&(low, _)| low <= location.offset)?;
         // The struct that holds it is taken to start where the stream's first sure field does.
         let within = (location.offset - low) % stride.abs();
@@ -178,12 +183,12 @@ impl<'a> Memory<'a> {
             _ => {
                 let spacing =
                     if stride == -place.size() { Spacing::Reversed } else { Spacing::Scattered };
-                return is_valid.then(|| graph.add(ty, Kind::Load(Load { spacing, ..load })));
+                return is_valid.then(|| graph.add(ty, LaneKind::Load(Load { spacing, ..load })));
             }
         };
         self.reads_ahead |= whole.offset + stride > high;
-        let loaded =
-            graph.add(word.unwrap_or(ty), Kind::Load(Load { location: whole, spacing, ..load }));
+        let loaded = graph
+            .add(word.unwrap_or(ty), LaneKind::Load(Load { location: whole, spacing, ..load }));
         if word.is_none() {
             return Some(loaded);
         }
@@ -246,7 +251,7 @@ impl<'a> Memory<'a> {
 
     /// The fields of the struct that holds `place`, in order, if every turn stores all of them and
     /// they can be put together.
-    fn fields_around(&self, place: Place) -> Option<Vec<Place>> {
+    fn fields_around(&self, place: StreamPlace) -> Option<Vec<StreamPlace>> {
         let stride = self.stride(place);
         let stored = self.places.iter().zip(&self.counted.accesses).filter(|(other, access)| {
             access.writes && other.location.stream == place.location.stream
@@ -264,7 +269,7 @@ impl<'a> Memory<'a> {
     }
 
     /// Takes the stores that wait for a place. Returns what they leave there, and in which turns.
-    fn merge(&mut self, graph: &mut Graph, place: Place) -> (LaneId, Reach) {
+    fn merge(&mut self, graph: &mut Graph, place: StreamPlace) -> (LaneId, Reach) {
         let stores = self.waiting.extract_if(.., |store| store.place == place);
         let merged = stores.map(|store| (store.value, store.reach)).reduce(
             |(before, ever), (value, reach)| {
@@ -281,13 +286,13 @@ impl<'a> Memory<'a> {
 }
 
 /// The integer as which a whole struct is best moved. Shifts get at bytes faster than shuffles do.
-fn word_type(stride: i64, field: Place) -> Option<Type> {
+fn word_type(stride: i64, field: StreamPlace) -> Option<Type> {
     [Type::I16, Type::I32]
         .into_iter()
         .find(|word| i64::from(word.bytes()) == stride && field.size() < stride)
 }
 
-fn field_count(stride: i64, field: Place) -> Option<u32> {
+fn field_count(stride: i64, field: StreamPlace) -> Option<u32> {
     let count = stride / field.size();
     (stride % field.size() == 0 && (2..=MAX_FIELDS).contains(&count)).then_some(count as u32)
 }
@@ -297,7 +302,8 @@ fn field_count(stride: i64, field: Place) -> Option<u32> {
 pub(super) fn hazards(counted: &Counted<'_>, times: &[Value], together: u32) -> Option<Hazards> {
     let mut hazards = Hazards::of_invariant_loads(counted)?;
     for (earlier, later) in counted.rivals() {
-        let (first, second) = (Place::of(counted, earlier)?, Place::of(counted, later)?);
+        let (first, second) =
+            (StreamPlace::of(counted, earlier)?, StreamPlace::of(counted, later)?);
         if first == second
             || [earlier, later].iter().any(|&it| counted.is_invariant_load(&counted.accesses[it]))
         {

@@ -21,15 +21,15 @@ mod widths;
 use flan_plugin_api::ir::{Builder, Op, Opcode, Type, Value};
 
 use self::flatten::Turn;
-use self::graph::{Kind, LaneId};
+use self::graph::{LaneId, LaneKind};
 use self::reduction::Reduction;
-use self::widen::{Inputs, LEAST_BYTES, Span, Widener};
-use self::widths::Plan;
+use self::widen::{Inputs, Span, Widener};
+use self::widths::LanePlan;
 use crate::cost::cost;
 use crate::index::Id;
 use crate::loops::counted::{Counted, Evolution};
 use crate::loops::streams::Hazards;
-use crate::write::Write;
+use crate::write::{LEAST_VECTOR_BYTES, Write};
 
 /// Vectors must take at most this many hundredths of the scalar cost, as both are estimates.
 const WORTHWHILE_PERCENT: u32 = 75;
@@ -43,8 +43,10 @@ const MAX_REPEATS: u32 = 4;
 const LARGEST_COST: u32 = 400;
 /// What a turn costs at least if it waits for a float addition, which takes three cycles.
 const ADDITION_LATENCY: u32 = 12;
-/// A main loop that leaves up to this many turns or more is followed by a narrower one.
+/// A main loop whose round has this many turns or more is followed by a narrower one.
 const LEAST_WITH_TAIL: u32 = 16;
+/// The main loop's round has this many times the turns of the narrower one's.
+const TAIL_RATIO: u32 = 4;
 
 /// One vector loop.
 #[derive(Clone, Copy)]
@@ -62,7 +64,7 @@ impl Stage {
 
 pub(crate) struct Vectorized {
     turn: Turn,
-    plans: Vec<Plan>,
+    plans: Vec<LanePlan>,
     vector_bytes: u32,
     stages: Vec<Stage>,
     hazards: Hazards,
@@ -83,8 +85,9 @@ impl Vectorized {
             .filter(|&id| !plan.turn.graph[id].is_uniform())
             .map(|id| plan.plans[id.index()].lane);
         let narrowest = stored.chain(computed).map(Type::bytes).min()?;
-        // A total's vector must have no spare lanes.
-        let totals = plan.turn.reductions.iter().map(|it| LEAST_BYTES / plan.lane_of(it).bytes());
+        // The fewest turns to run at once: two, or enough that no total's vector has a spare lane.
+        let totals =
+            plan.turn.reductions.iter().map(|it| LEAST_VECTOR_BYTES / plan.lane_of(it).bytes());
         let fewest = totals.max().unwrap_or(2);
         let available =
             counted.likely_turns().map(|turns| turns.saturating_sub(plan.turn.reads_ahead.into()));
@@ -119,7 +122,8 @@ impl Vectorized {
         {
             main.repeats *= 2;
         }
-        let tail = Stage { together: (main.turns() / 4).min(together).max(fewest), repeats: 1 };
+        let tail =
+            Stage { together: (main.turns() / TAIL_RATIO).min(together).max(fewest), repeats: 1 };
         let has_tail = main.turns() >= LEAST_WITH_TAIL
             && tail.turns() < main.turns()
             && available.is_none_or(|turns| turns % u64::from(main.turns()) >= tail.turns().into())
@@ -129,6 +133,7 @@ impl Vectorized {
         Some(plan)
     }
 
+    /// Whether the vector loops run all of this many turns.
     pub fn leaves_none_of(&self, turns: u64) -> bool {
         self.stages.iter().any(|stage| turns.is_multiple_of(stage.turns().into()))
     }
@@ -161,7 +166,7 @@ impl Vectorized {
 
     fn ramps(&self) -> impl Iterator<Item = (LaneId, Value)> {
         self.needed().filter_map(|id| {
-            let Kind::Ramp(value) = self.turn.graph[id].kind else { return None };
+            let LaneKind::Ramp(value) = self.turn.graph[id].kind else { return None };
             Some((id, value))
         })
     }
@@ -177,7 +182,7 @@ impl Vectorized {
             Inputs { streams: streams.collect(), staging: Some(address), ..Inputs::default() };
         for id in self.needed() {
             let (node, lane) = (self.turn.graph[id], self.plans[id.index()].lane);
-            if let Kind::Uniform(_) | Kind::Ramp(_) = node.kind {
+            if let LaneKind::Uniform(_) | LaneKind::Ramp(_) = node.kind {
                 inputs.scalars.insert(id, builder.parameter(node.ty));
                 inputs.ramps.insert(id, builder.parameter(self.vector(lane, together)));
             }

@@ -7,7 +7,7 @@
 
 use flan_plugin_api::ir::{BinaryOp, Opcode, Type, Value};
 
-use super::graph::{Graph, Kind, LaneId};
+use super::graph::{Graph, LaneId, LaneKind};
 
 /// How many operations on a total are looked through, on all the ways through a turn.
 const FUEL: u32 = 64;
@@ -23,11 +23,12 @@ pub(super) struct Reduction {
 impl Reduction {
     /// `lane` is the node for `next`.
     pub fn of(graph: &mut Graph, parameter: Value, next: Value, lane: LaneId) -> Option<Self> {
-        let mut search = Search { graph, parameter, opcode: None, fuel: FUEL };
+        let mut search = ContributionSearch { graph, parameter, opcode: None, fuel: FUEL };
         let Contribution::Of(contribution) = search.contribution(lane)? else { return None };
         Some(Self { parameter, next, opcode: search.opcode?, contribution })
     }
 
+    /// Whether its contributions must be combined one at a time, in the order of the turns.
     pub fn is_ordered(&self) -> bool {
         self.opcode == Opcode::FADD
     }
@@ -38,7 +39,7 @@ pub(super) fn identity(opcode: Opcode, ty: Type) -> u64 {
     identity_of(opcode, ty).expect("it reduces")
 }
 
-/// The same for any operation, which has none unless its operands can be taken in any order.
+/// As [`identity`], or `None` for an operation that no total is vectorised with.
 fn identity_of(opcode: Opcode, ty: Type) -> Option<u64> {
     use BinaryOp::*;
     let sign = 1 << (ty.lane().bits() - 1);
@@ -60,23 +61,23 @@ enum Contribution {
     Of(LaneId),
 }
 
-struct Search<'a> {
+struct ContributionSearch<'a> {
     graph: &'a mut Graph,
     parameter: Value,
     opcode: Option<Opcode>,
     fuel: u32,
 }
 
-impl Search<'_> {
+impl ContributionSearch<'_> {
     /// What has been combined with the total to give `lane`.
     fn contribution(&mut self, lane: LaneId) -> Option<Contribution> {
         self.fuel = self.fuel.checked_sub(1)?;
         let (ty, is_carried) = (self.graph[lane].ty, |lane: LaneId| self.graph[lane].is_carried);
         let (opcode, total, added) = match self.graph[lane].kind {
-            Kind::Carried(parameter) => {
+            LaneKind::Carried(parameter) => {
                 return (parameter == self.parameter).then_some(Contribution::Nothing);
             }
-            Kind::Select { mask, if_true, if_false } if !is_carried(mask) => {
+            LaneKind::Select { mask, if_true, if_false } if !is_carried(mask) => {
                 let arms = [self.contribution(if_true)?, self.contribution(if_false)?];
                 let neutral = identity(self.opcode?, ty);
                 let [if_true, if_false] = arms.map(|arm| match arm {
@@ -85,13 +86,13 @@ impl Search<'_> {
                 });
                 return Some(Contribution::Of(self.graph.select(mask, if_true, if_false)));
             }
-            Kind::Binary(Opcode::SUB, total, taken) if !is_carried(taken) => {
-                (Opcode::ADD, total, self.graph.add(ty, Kind::Unary(Opcode::NEG, taken)))
+            LaneKind::Binary(Opcode::SUB, total, taken) if !is_carried(taken) => {
+                (Opcode::ADD, total, self.graph.add(ty, LaneKind::Unary(Opcode::NEG, taken)))
             }
-            Kind::Binary(Opcode::FSUB, total, taken) if !is_carried(taken) => {
-                (Opcode::FADD, total, self.graph.add(ty, Kind::Unary(Opcode::FNEG, taken)))
+            LaneKind::Binary(Opcode::FSUB, total, taken) if !is_carried(taken) => {
+                (Opcode::FADD, total, self.graph.add(ty, LaneKind::Unary(Opcode::FNEG, taken)))
             }
-            Kind::Binary(opcode, left, right)
+            LaneKind::Binary(opcode, left, right)
                 if identity_of(opcode, ty).is_some() && is_carried(left) != is_carried(right) =>
             {
                 if is_carried(left) {
@@ -100,16 +101,16 @@ impl Search<'_> {
                     (opcode, right, left)
                 }
             }
-            Kind::Constant(_)
-            | Kind::Uniform(_)
-            | Kind::Ramp(_)
-            | Kind::Load(_)
-            | Kind::Binary(..)
-            | Kind::Unary(..)
-            | Kind::Resize { .. }
-            | Kind::Convert(..)
-            | Kind::Compare(..)
-            | Kind::Select { .. } => return None,
+            LaneKind::Constant(_)
+            | LaneKind::Uniform(_)
+            | LaneKind::Ramp(_)
+            | LaneKind::Load(_)
+            | LaneKind::Binary(..)
+            | LaneKind::Unary(..)
+            | LaneKind::Resize { .. }
+            | LaneKind::Convert(..)
+            | LaneKind::Compare(..)
+            | LaneKind::Select { .. } => return None,
         };
         if *self.opcode.get_or_insert(opcode) != opcode {
             return None;

@@ -5,14 +5,14 @@
 
 use flan_plugin_api::ir::{Condition, Op, Opcode, Type, Value, lanes};
 
-use super::graph::{Kind, LaneId, Load};
+use super::graph::{LaneId, LaneKind, Load};
 use super::reduction::identity;
-use super::widen::{Inputs, LEAST_BYTES, splat};
+use super::widen::{Inputs, splat};
 use super::{Stage, Vectorized};
 use crate::loops::counted::Evolution;
 use crate::loops::guard::Guard;
 use crate::splice::Exit;
-use crate::write::Write;
+use crate::write::{LEAST_VECTOR_BYTES, Write};
 
 /// An address can scale its index by up to 8.
 const LARGEST_SCALE_BITS: u32 = 3;
@@ -44,7 +44,7 @@ impl Vectorized {
             totals: reductions.iter().map(|reduction| guard.first(reduction.parameter)).collect(),
         };
         let staging = self.needs_staging().then(|| {
-            let slot = guard.builder().slot(self.vector_bytes, LEAST_BYTES);
+            let slot = guard.builder().slot(self.vector_bytes, LEAST_VECTOR_BYTES);
             guard.builder().push(Type::PTR, Op::SlotAddress(slot))
         });
         for (index, &stage) in self.stages.iter().enumerate() {
@@ -77,8 +77,9 @@ impl Vectorized {
     }
 
     fn needs_staging(&self) -> bool {
-        let is_masked =
-            |id: LaneId| matches!(self.turn.graph[id].kind, Kind::Load(Load { mask: Some(_), .. }));
+        let is_masked = |id: LaneId| {
+            matches!(self.turn.graph[id].kind, LaneKind::Load(Load { mask: Some(_), .. }))
+        };
         self.needed().any(is_masked) || self.turn.stores.iter().any(|store| store.mask.is_some())
     }
 
@@ -109,21 +110,21 @@ impl Vectorized {
         let mut inputs = Inputs { staging, ..Inputs::default() };
         for id in self.needed() {
             match self.turn.graph[id].kind {
-                Kind::Uniform(value) => _ = inputs.scalars.insert(id, guard.first(value)),
-                Kind::Ramp(value) => {
+                LaneKind::Uniform(value) => _ = inputs.scalars.insert(id, guard.first(value)),
+                LaneKind::Ramp(value) => {
                     inputs.scalars.insert(id, guard.step(value));
                     let ty = self.vector(self.plans[id.index()].lane, stage.together);
                     initial.push(first_lanes(guard, value, before.done, ty));
                 }
-                Kind::Constant(_)
-                | Kind::Carried(_)
-                | Kind::Load(_)
-                | Kind::Binary(..)
-                | Kind::Unary(..)
-                | Kind::Resize { .. }
-                | Kind::Convert(..)
-                | Kind::Compare(..)
-                | Kind::Select { .. } => {}
+                LaneKind::Constant(_)
+                | LaneKind::Carried(_)
+                | LaneKind::Load(_)
+                | LaneKind::Binary(..)
+                | LaneKind::Unary(..)
+                | LaneKind::Resize { .. }
+                | LaneKind::Convert(..)
+                | LaneKind::Compare(..)
+                | LaneKind::Select { .. } => {}
             }
         }
         let (header, parameters) = guard.start_loop(false, &initial);

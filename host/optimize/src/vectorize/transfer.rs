@@ -2,12 +2,12 @@
 
 use flan_plugin_api::ir::{Condition, EdgeId, Op, Opcode, Type, Value};
 
-use super::graph::{Kind, LaneId, Load, Spacing};
+use super::graph::{LaneId, LaneKind, Load, Spacing};
 use super::memory::Store;
-use super::widen::{LEAST_BYTES, Span, Widener};
+use super::widen::{Span, Widener};
 use crate::index::Id;
 use crate::loops::streams::Location;
-use crate::write::Write;
+use crate::write::{LEAST_VECTOR_BYTES, Write};
 
 /// No machine has smaller pages. If one byte of a page can be read, so can the rest.
 const PAGE_BYTES: i64 = 4096;
@@ -21,7 +21,7 @@ impl Widener<'_> {
         for (index, store) in self.turn.stores.iter().enumerate() {
             for id in LaneId(0).until(LaneId::after(&graph.lanes)) {
                 let plan = self.plans[id.index()];
-                if let Kind::Load(load) = graph[id].kind
+                if let LaneKind::Load(load) = graph[id].kind
                     && load.stores_before == index
                     && plan.last_store > index
                 {
@@ -211,8 +211,7 @@ impl Widener<'_> {
         let (bits, address) =
             (self.mask_bits(mask, lane, span), self.displace(origin, offset.into()));
         let condition = self.compare_with(Condition::NE, bits, 0);
-        let from =
-            self.write(Type::PTR, Op::Select { condition, if_true: address, if_false: staging });
+        let from = self.select(condition, address, staging);
         let number = self.convert(Opcode::BITCAST, Type::I64, from);
         let in_page = self.binary_with(Opcode::AND, number, PAGE_BYTES - 1);
         let fits = self.compare_with(
@@ -265,7 +264,7 @@ impl Widener<'_> {
 /// The vector whose lanes have this size, if it is less than a vector's.
 fn vector_of_words(bytes: u32) -> Option<Type> {
     let words = [Type::I8, Type::I16, Type::I32, Type::I64].into_iter();
-    Type::vector({ words }.find(|word| word.bytes() == bytes)?, LEAST_BYTES)
+    Type::vector({ words }.find(|word| word.bytes() == bytes)?, LEAST_VECTOR_BYTES)
 }
 
 /// Writes a loop that copies the lanes whose `bits` are set, of which there is at least one.
@@ -281,7 +280,7 @@ fn copy_lanes(
     let (header, left) = code.start_loop(cold, &[bits]);
     let less = code.binary_with(Opcode::SUB, left[0], 1);
     let rest = code.binary(Opcode::AND, left[0], less);
-    // Subtracting one set just the bits below the lowest.
+    // `rest` lacks the lowest set bit, and `less` has all the bits below that one besides.
     let below = code.binary(Opcode::XOR, less, rest);
     let index = code.write(Type::I32, Op::Unary(Opcode::POPCOUNT, below));
     let index = code.convert(Opcode::ZEXT, Type::I64, index);

@@ -8,14 +8,11 @@ use flan_plugin_api::ir::{BinaryOp, Builder, Condition, Op, Opcode, Pattern, Sca
 use rustc_hash::FxHashMap;
 
 use super::flatten::Turn;
-use super::graph::{Kind, LaneId};
-use super::widths::{Plan, holds};
+use super::graph::{LaneId, LaneKind};
+use super::widths::{LanePlan, holds};
 use crate::cost::cost;
 use crate::draft::Bounds;
-use crate::write::Write;
-
-/// The size of the smallest vector.
-pub(super) const LEAST_BYTES: u32 = 16;
+use crate::write::{LEAST_VECTOR_BYTES, Write};
 
 /// Successive turns, counted from the first of a round of the vector loop.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -40,7 +37,7 @@ impl Span {
 
     /// The vector that has a lane for each of its turns.
     pub fn vector(self, lane: Type) -> Type {
-        Type::vector(lane, (self.count * lane.bytes()).max(LEAST_BYTES))
+        Type::vector(lane, (self.count * lane.bytes()).max(LEAST_VECTOR_BYTES))
             .expect("the lanes fit a vector")
     }
 }
@@ -61,7 +58,7 @@ pub(super) struct Inputs {
 pub(super) struct Widener<'a> {
     builder: &'a mut Builder,
     pub turn: &'a Turn,
-    pub plans: &'a [Plan],
+    pub plans: &'a [LanePlan],
     pub inputs: Inputs,
     vector_bytes: u32,
     /// How many turns run at once.
@@ -87,7 +84,7 @@ impl<'a> Widener<'a> {
     pub fn new(
         builder: &'a mut Builder,
         turn: &'a Turn,
-        plans: &'a [Plan],
+        plans: &'a [LanePlan],
         inputs: Inputs,
         vector_bytes: u32,
         together: u32,
@@ -121,9 +118,11 @@ impl<'a> Widener<'a> {
             return known;
         }
         let vector = match node.kind {
-            Kind::Constant(bits) => self.builder.constant(ty, bits),
-            Kind::Uniform(_) => splat(self.builder, ty, self.inputs.scalars[&id]),
-            Kind::Resize { operand, .. } if lane.bytes() <= self.turn.graph[operand].ty.bytes() => {
+            LaneKind::Constant(bits) => self.builder.constant(ty, bits),
+            LaneKind::Uniform(_) => splat(self.builder, ty, self.inputs.scalars[&id]),
+            LaneKind::Resize { operand, .. }
+                if lane.bytes() <= self.turn.graph[operand].ty.bytes() =>
+            {
                 self.lanes(operand, lane, span)
             }
             _ if lane.bytes() > native.bytes() => {
@@ -136,16 +135,16 @@ impl<'a> Widener<'a> {
             }
             _ if lane != native => self.narrowed(id, lane, span),
             _ if span.count == self.capacity(lane) => self.compute(id, span),
-            Kind::Load(load) if self.can_load_part(load) => self.load_lanes(load, lane, span),
-            Kind::Ramp(_)
-            | Kind::Carried(_)
-            | Kind::Load(_)
-            | Kind::Binary(..)
-            | Kind::Unary(..)
-            | Kind::Resize { .. }
-            | Kind::Convert(..)
-            | Kind::Compare(..)
-            | Kind::Select { .. } => {
+            LaneKind::Load(load) if self.can_load_part(load) => self.load_lanes(load, lane, span),
+            LaneKind::Ramp(_)
+            | LaneKind::Carried(_)
+            | LaneKind::Load(_)
+            | LaneKind::Binary(..)
+            | LaneKind::Unary(..)
+            | LaneKind::Resize { .. }
+            | LaneKind::Convert(..)
+            | LaneKind::Compare(..)
+            | LaneKind::Select { .. } => {
                 let count = self.capacity(lane);
                 let skipped = span.first % count;
                 let whole = self.lanes(id, lane, Span { first: span.first - skipped, count });
@@ -196,19 +195,19 @@ impl<'a> Widener<'a> {
         let (graph, lane) = (&self.turn.graph, self.plans[id.index()].lane);
         let ty = span.vector(lane);
         match graph[id].kind {
-            Kind::Ramp(_) if span.first == 0 => self.inputs.ramps[&id],
-            Kind::Ramp(_) => self.advance_ramp(id, span.first),
-            Kind::Load(load) => self.load_lanes(load, lane, span),
-            Kind::Unary(opcode, operand) => {
+            LaneKind::Ramp(_) if span.first == 0 => self.inputs.ramps[&id],
+            LaneKind::Ramp(_) => self.advance_ramp(id, span.first),
+            LaneKind::Load(load) => self.load_lanes(load, lane, span),
+            LaneKind::Unary(opcode, operand) => {
                 let operand = self.lanes(operand, lane, span);
                 self.write(ty, Op::Unary(opcode, operand))
             }
-            Kind::Binary(opcode, left, right) => {
+            LaneKind::Binary(opcode, left, right) => {
                 let opcode = opcode_in_lanes(opcode, graph[left].bounds, graph[right].bounds);
                 let [left, right] = [left, right].map(|operand| self.lanes(operand, lane, span));
                 self.binary(opcode, left, right)
             }
-            Kind::Compare(condition, left, right) => {
+            LaneKind::Compare(condition, left, right) => {
                 let (compared, both) =
                     (graph[left].ty, graph[left].bounds.union(graph[right].bounds));
                 let (lane, condition) = match compared.is_float() {
@@ -218,7 +217,7 @@ impl<'a> Widener<'a> {
                 let [left, right] = [left, right].map(|operand| self.lanes(operand, lane, span));
                 self.compare(condition, left, right)
             }
-            Kind::Select { mask, if_true, if_false } => {
+            LaneKind::Select { mask, if_true, if_false } => {
                 let condition = self.lanes(mask, lane.mask(), span);
                 // With zero on one side, it is one `and`.
                 if lane.is_integer() && graph.number(if_false) == Some(0) {
@@ -227,10 +226,13 @@ impl<'a> Widener<'a> {
                 }
                 let [if_true, if_false] =
                     [if_true, if_false].map(|arm| self.lanes(arm, lane, span));
-                self.write(ty, Op::Select { condition, if_true, if_false })
+                self.select(condition, if_true, if_false)
             }
-            Kind::Convert(opcode, operand) => self.converted(opcode, operand, lane, span),
-            Kind::Constant(_) | Kind::Uniform(_) | Kind::Resize { .. } | Kind::Carried(_) => {
+            LaneKind::Convert(opcode, operand) => self.converted(opcode, operand, lane, span),
+            LaneKind::Constant(_)
+            | LaneKind::Uniform(_)
+            | LaneKind::Resize { .. }
+            | LaneKind::Carried(_) => {
                 unreachable!("it has no instruction of its own")
             }
         }

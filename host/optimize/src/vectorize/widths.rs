@@ -13,14 +13,14 @@
 use flan_plugin_api::ir::{BinaryOp, Opcode, Type};
 
 use super::flatten::Turn;
-use super::graph::{Graph, Kind, Lane, LaneId};
+use super::graph::{Graph, Lane, LaneId, LaneKind};
 use crate::draft::Bounds;
 use crate::index::Id;
 
 const INTEGERS: [Type; 4] = [Type::I8, Type::I16, Type::I32, Type::I64];
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Plan {
+pub(super) struct LanePlan {
     /// How many of its low bits matter. It is 0 if the node is not needed.
     pub demand: u32,
     /// The last of the turn's stores that needs it. Reductions come after them all.
@@ -30,10 +30,10 @@ pub(super) struct Plan {
 }
 
 /// A plan for each node.
-pub(super) fn plan(turn: &Turn) -> Vec<Plan> {
+pub(super) fn plan(turn: &Turn) -> Vec<LanePlan> {
     let graph = &turn.graph;
-    let mut plans = vec![Plan::default(); graph.lanes.len()];
-    let need = |plans: &mut [Plan], id: LaneId, bits: u32, store: usize| {
+    let mut plans = vec![LanePlan::default(); graph.lanes.len()];
+    let need = |plans: &mut [LanePlan], id: LaneId, bits: u32, store: usize| {
         let plan = &mut plans[id.index()];
         plan.demand = plan.demand.max(bits.min(graph[id].ty.bits()));
         plan.last_store = plan.last_store.max(store);
@@ -46,14 +46,14 @@ pub(super) fn plan(turn: &Turn) -> Vec<Plan> {
     }
     let ids = LaneId(0).until(LaneId::after(&graph.lanes));
     for id in ids.clone().rev() {
-        let Plan { demand, last_store, .. } = plans[id.index()];
+        let LanePlan { demand, last_store, .. } = plans[id.index()];
         if demand > 0 {
             let bits = operand_demand(graph, &graph[id], demand);
             graph[id]
                 .kind
                 .operands()
                 .for_each(|operand| need(&mut plans, operand, bits, last_store));
-            if let Kind::Select { mask, .. } = graph[id].kind {
+            if let LaneKind::Select { mask, .. } = graph[id].kind {
                 need(&mut plans, mask, u64::BITS, last_store);
             }
         }
@@ -67,26 +67,26 @@ pub(super) fn plan(turn: &Turn) -> Vec<Plan> {
 /// How many low bits of its operands decide `demand` low bits of a node.
 fn operand_demand(graph: &Graph, lane: &Lane, demand: u32) -> u32 {
     match lane.kind {
-        Kind::Binary(Opcode::AND, _, right) if let Some(mask) = graph.number(right) => {
+        LaneKind::Binary(Opcode::AND, _, right) if let Some(mask) = graph.number(right) => {
             demand.min(u64::BITS - mask.leading_zeros()).max(1)
         }
-        Kind::Binary(Opcode::USHR | Opcode::SSHR, _, right)
+        LaneKind::Binary(Opcode::USHR | Opcode::SSHR, _, right)
             if let Some(count) = graph.number(right) =>
         {
             demand + count as u32
         }
         _ if keeps_low_bits(graph, lane) => demand,
-        Kind::Constant(_)
-        | Kind::Uniform(_)
-        | Kind::Ramp(_)
-        | Kind::Carried(_)
-        | Kind::Load(_)
-        | Kind::Binary(..)
-        | Kind::Unary(..)
-        | Kind::Resize { .. }
-        | Kind::Convert(..)
-        | Kind::Compare(..)
-        | Kind::Select { .. } => u64::BITS,
+        LaneKind::Constant(_)
+        | LaneKind::Uniform(_)
+        | LaneKind::Ramp(_)
+        | LaneKind::Carried(_)
+        | LaneKind::Load(_)
+        | LaneKind::Binary(..)
+        | LaneKind::Unary(..)
+        | LaneKind::Resize { .. }
+        | LaneKind::Convert(..)
+        | LaneKind::Compare(..)
+        | LaneKind::Select { .. } => u64::BITS,
     }
 }
 
@@ -94,19 +94,22 @@ fn operand_demand(graph: &Graph, lane: &Lane, demand: u32) -> u32 {
 fn keeps_low_bits(graph: &Graph, lane: &Lane) -> bool {
     use BinaryOp::*;
     match lane.kind {
-        Kind::Binary(opcode, _, right) => match opcode.binary() {
+        LaneKind::Binary(opcode, _, right) => match opcode.binary() {
             Add | Sub | Mul | And | Or | Xor => true,
             Shl => graph.number(right).is_some(),
             Sdiv | Udiv | Srem | Urem | Ushr | Sshr | Rotl | Smin | Smax | Umin | Umax => false,
             Fadd | Fsub | Fmul | Fdiv | Fmin | Fmax => false,
         },
-        Kind::Unary(opcode, _) => matches!(opcode, Opcode::NEG | Opcode::NOT),
-        Kind::Constant(_)
-        | Kind::Uniform(_)
-        | Kind::Ramp(_)
-        | Kind::Resize { .. }
-        | Kind::Select { .. } => true,
-        Kind::Carried(_) | Kind::Load(_) | Kind::Convert(..) | Kind::Compare(..) => false,
+        LaneKind::Unary(opcode, _) => matches!(opcode, Opcode::NEG | Opcode::NOT),
+        LaneKind::Constant(_)
+        | LaneKind::Uniform(_)
+        | LaneKind::Ramp(_)
+        | LaneKind::Resize { .. }
+        | LaneKind::Select { .. } => true,
+        LaneKind::Carried(_)
+        | LaneKind::Load(_)
+        | LaneKind::Convert(..)
+        | LaneKind::Compare(..) => false,
     }
 }
 
@@ -130,40 +133,41 @@ fn fastest_bytes(opcode: Opcode) -> u32 {
     }
 }
 
-fn lane_type(graph: &Graph, plans: &[Plan], id: LaneId) -> Type {
+fn lane_type(graph: &Graph, plans: &[LanePlan], id: LaneId) -> Type {
     let (lane, demand) = (&graph[id], plans[id.index()].demand);
     let bounds = |id: LaneId| graph[id].bounds;
+    // The type in which the scalar instruction works, which is always wide enough.
     let whole = match lane.kind {
-        Kind::Compare(_, left, _) if graph[left].ty.is_float() => return graph[left].ty.mask(),
-        Kind::Compare(_, operand, _) => graph[operand].ty,
-        Kind::Resize { operand, .. } if graph[operand].ty.bytes() < lane.ty.bytes() => {
+        LaneKind::Compare(_, left, _) if graph[left].ty.is_float() => return graph[left].ty.mask(),
+        LaneKind::Compare(_, operand, _) => graph[operand].ty,
+        LaneKind::Resize { operand, .. } if graph[operand].ty.bytes() < lane.ty.bytes() => {
             graph[operand].ty
         }
         _ if lane.ty.is_float() => return lane.ty,
-        Kind::Constant(_)
-        | Kind::Uniform(_)
-        | Kind::Ramp(_)
-        | Kind::Carried(_)
-        | Kind::Load(_)
-        | Kind::Binary(..)
-        | Kind::Unary(..)
-        | Kind::Resize { .. }
-        | Kind::Convert(..)
-        | Kind::Select { .. } => lane.ty,
+        LaneKind::Constant(_)
+        | LaneKind::Uniform(_)
+        | LaneKind::Ramp(_)
+        | LaneKind::Carried(_)
+        | LaneKind::Load(_)
+        | LaneKind::Binary(..)
+        | LaneKind::Unary(..)
+        | LaneKind::Resize { .. }
+        | LaneKind::Convert(..)
+        | LaneKind::Select { .. } => lane.ty,
     };
     let count = |right| graph.number(right).map(|count| count as u32);
     let is_enough = |ty: Type| match lane.kind {
         _ if ty == whole => true,
-        Kind::Binary(Opcode::SHL, _, right) if count(right) >= Some(ty.bits()) => false,
-        Kind::Binary(Opcode::MUL, ..) if ty == Type::I8 => false,
+        LaneKind::Binary(Opcode::SHL, _, right) if count(right) >= Some(ty.bits()) => false,
+        LaneKind::Binary(Opcode::MUL, ..) if ty == Type::I8 => false,
         _ if keeps_low_bits(graph, lane) => demand <= ty.bits() || holds(ty, lane.bounds),
-        Kind::Binary(opcode @ (Opcode::USHR | Opcode::SSHR), left, right) => count(right)
+        LaneKind::Binary(opcode @ (Opcode::USHR | Opcode::SSHR), left, right) => count(right)
             .is_some_and(|count| {
                 let is_exact =
                     holds(ty, bounds(left)) && (opcode == Opcode::SSHR || bounds(left).low >= 0);
                 demand + count <= ty.bits() || is_exact && count < ty.bits()
             }),
-        Kind::Binary(
+        LaneKind::Binary(
             opcode @ (Opcode::SDIV | Opcode::SREM | Opcode::UDIV | Opcode::UREM),
             left,
             right,
@@ -173,30 +177,30 @@ fn lane_type(graph: &Graph, plans: &[Plan], id: LaneId) -> Type {
                 && holds(ty, both)
                 && (both.low >= 0 || matches!(opcode, Opcode::SDIV | Opcode::SREM))
         }
-        // Extending the sign keeps both orders. An unsigned extreme that is negative would not say
-        // so.
-        Kind::Binary(Opcode::UMIN | Opcode::UMAX, left, right) => {
+        // Narrow lanes keep the unsigned order of negative numbers too, but the result then has no
+        // bounds to say how it is to be extended.
+        LaneKind::Binary(Opcode::UMIN | Opcode::UMAX, left, right) => {
             bounds(left).union(bounds(right)).natural().is_some_and(|both| holds(ty, both))
         }
-        Kind::Binary(Opcode::SMIN | Opcode::SMAX, left, right) | Kind::Compare(_, left, right) => {
-            holds(ty, bounds(left).union(bounds(right)))
-        }
-        Kind::Unary(Opcode::ABS, operand) => bounds(operand).fits(ty),
-        Kind::Constant(_)
-        | Kind::Uniform(_)
-        | Kind::Ramp(_)
-        | Kind::Carried(_)
-        | Kind::Load(_)
-        | Kind::Binary(..)
-        | Kind::Unary(..)
-        | Kind::Resize { .. }
-        | Kind::Convert(..)
-        | Kind::Select { .. } => false,
+        LaneKind::Binary(Opcode::SMIN | Opcode::SMAX, left, right)
+        | LaneKind::Compare(_, left, right) => holds(ty, bounds(left).union(bounds(right))),
+        LaneKind::Unary(Opcode::ABS, operand) => bounds(operand).fits(ty),
+        LaneKind::Constant(_)
+        | LaneKind::Uniform(_)
+        | LaneKind::Ramp(_)
+        | LaneKind::Carried(_)
+        | LaneKind::Load(_)
+        | LaneKind::Binary(..)
+        | LaneKind::Unary(..)
+        | LaneKind::Resize { .. }
+        | LaneKind::Convert(..)
+        | LaneKind::Select { .. } => false,
     };
+    // As wide as its operands, if that is fast, and in any case wide enough.
     let least = narrowest(is_enough);
     let operands = lane.kind.operands().filter(|&operand| !graph[operand].is_uniform());
     let given = operands.map(|operand| plans[operand.index()].lane.bytes()).max().unwrap_or(0);
-    let fast = if let Kind::Binary(opcode, ..) = lane.kind { fastest_bytes(opcode) } else { 8 };
+    let fast = if let LaneKind::Binary(opcode, ..) = lane.kind { fastest_bytes(opcode) } else { 8 };
     let bytes = given.min(fast).min(whole.bytes()).max(least.bytes());
     narrowest(|ty| ty.bytes() == bytes)
 }
