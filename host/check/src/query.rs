@@ -32,7 +32,21 @@ thread_local! {
 
 /// A failure, with the program's generation when it happened.
 #[derive(Default)]
-struct Failure(Mutex<Option<(u64, Errors)>>);
+struct Failure(Mutex<Option<Box<(u64, Errors)>>>);
+
+/// A memo that few definitions need, and that takes little room in the others.
+#[derive(Default)]
+pub(crate) struct Seldom<T>(OnceLock<Box<T>>);
+
+impl<T: Default> Seldom<T> {
+    pub fn existing(&self) -> Option<&T> {
+        self.0.get().map(Box::as_ref)
+    }
+
+    pub fn made(&self) -> &T {
+        self.0.get_or_init(Box::default)
+    }
+}
 
 pub(crate) struct Memo<T> {
     value: OnceLock<T>,
@@ -90,7 +104,7 @@ impl Program {
 
     /// A constant's value, if it is known without running anything.
     pub fn value<'p>(&'p self, definition: &'p Definition) -> Result<Option<&'p Constant>, Errors> {
-        let value = self.remember(definition, &definition.value, Fact::Value, |checker| {
+        let value = self.remember(definition, definition.value.made(), Fact::Value, |checker| {
             let initialiser = checker.initialiser()?;
             checker.evaluate(initialiser)
         });
@@ -125,7 +139,7 @@ impl Program {
     }
 
     pub(crate) fn compiled_macro(&self, definition: &Definition) -> Result<Arc<dyn Macro>, Errors> {
-        let memo = &definition.compiled;
+        let memo = definition.compiled.made();
         if let Some(compiled) = &*memo.value.read().expect(UNPOISONED) {
             return Ok(compiled.clone());
         }
@@ -146,7 +160,7 @@ impl Program {
         failure: &Failure,
         compute: impl FnOnce() -> Result<T, Vec<Diagnostic>>,
     ) -> Result<T, Errors> {
-        if let Some((generation, errors)) = &*failure.0.lock().expect(UNPOISONED)
+        if let Some((generation, errors)) = failure.0.lock().expect(UNPOISONED).as_deref()
             && *generation == self.generation
         {
             return Err(errors.clone());
@@ -159,7 +173,8 @@ impl Program {
         IN_PROGRESS.with_borrow_mut(Vec::pop);
         result.map_err(|errors| {
             let errors = Errors::from(errors);
-            *failure.0.lock().expect(UNPOISONED) = Some((self.generation, errors.clone()));
+            *failure.0.lock().expect(UNPOISONED) =
+                Some(Box::new((self.generation, errors.clone())));
             errors
         })
     }

@@ -7,7 +7,6 @@ use std::ops::{Deref, DerefMut};
 
 use flan_check::tree::{Instance, Local};
 use flan_check::{Definition, ModuleId, Type};
-use flan_optimize::Memo;
 use flan_plugin_api::ir::{
     self, Call, Callee, Convention, Inlining, Op, SymbolId, SymbolKind, Value,
 };
@@ -256,10 +255,8 @@ impl<'l, 'a> Lowerer<'l, 'a> {
         self.frame_too_large |=
             function.slots.iter().map(|slot| u64::from(slot.size)).sum::<u64>() > MAX_FRAME.into();
         let is_library = self.definition.is_none() || self.in_prelude();
-        let memo = Memo::new(&function);
-        self.lowering
-            .symbols
-            .define(symbol, Content::Function { function, is_library, memo, notes });
+        let body = flan_optimize::Body::new(&function, is_library);
+        self.lowering.symbols.define(symbol, Content::Function { body, notes });
         ssa.reset();
         self.scratch.spare.push(ssa);
     }

@@ -1,27 +1,23 @@
 //! What the optimiser may know of the rest of the image.
 
-use flan_optimize::{Callee, Context, Extent};
+use flan_optimize::{Body, Context, Extent};
 use flan_plugin_api::ir::SymbolId;
 
 use crate::{Content, Key, Lowering};
 
 impl Context for Lowering<'_> {
-    fn callee(&self, symbol: SymbolId) -> Option<Callee<'_>> {
-        let Content::Function { function, is_library, memo, notes: None } =
-            self.symbols.get(symbol).content.get()?
-        else {
-            return None;
-        };
-        Some(Callee { function, library: *is_library, memo })
+    fn callee(&self, symbol: SymbolId) -> Option<&Body> {
+        match self.symbols.get(symbol).content.get()? {
+            Content::Function { body, notes: None } => Some(body),
+            Content::Function { notes: Some(_), .. } | Content::Data(_) => None,
+        }
     }
 
     fn inlined_frames(&self, inner: Option<SymbolId>, function: SymbolId) -> SymbolId {
         self.symbols.constant(Key::Inlined(inner, function), || {
-            let mut names = match inner.and_then(|inner| self.symbols.get(inner).content.get()) {
-                Some(Content::Data(inner)) => {
-                    [&inner.bytes[..inner.bytes.len() - 1], b"\n"].concat()
-                }
-                _ => Vec::new(),
+            let mut names = match inner.and_then(|inner| self.symbols.data(inner)) {
+                Some(inner) => [&inner.bytes[..inner.bytes.len() - 1], b"\n"].concat(),
+                None => Vec::new(),
             };
             let name = self.name(function).expect("a function has a name");
             names.extend(name.trim_start_matches("flan.").bytes().chain([0]));

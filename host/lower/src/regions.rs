@@ -17,7 +17,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::emit::{Lowerer, Operand};
 use crate::live::Premise;
 use crate::places::Place;
-use crate::{Content, Lowering, Target};
+use crate::{Lowering, Target};
 
 /// What has been noted in the whole program.
 #[derive(Default)]
@@ -109,10 +109,8 @@ impl Lowering<'_> {
         let mut verdicts = FxHashMap::default();
         for NumberStore { function, store, within } in std::mem::take(&mut self.regions.stores) {
             let is_punned = *verdicts.entry(within).or_insert_with(|| puns.reach(within));
-            if let (false, Some(Content::Function { function, .. })) =
-                (is_punned, self.symbols.content_mut(function))
-            {
-                function.insts[store.index()].mode = Region::CONTENT.0;
+            if !is_punned && let Some(body) = self.symbols.body_mut(function) {
+                body.set_region(store, Region::CONTENT);
             }
         }
         verdicts

@@ -5,7 +5,7 @@
 //! that. Making the parameter a constant then renumbers no value.
 
 use flan_check::tree::Instance;
-use flan_optimize::Memo;
+use flan_optimize::Body;
 use flan_plugin_api::ir::{Callee, Function, Inst, Op, Opcode, SymbolId, Value};
 
 use crate::{Content, Key, Lowering};
@@ -22,16 +22,10 @@ impl Lowering<'_> {
         // A copy may ask for more, which come after it.
         for symbol in (0..).map(SymbolId).take_while(|id| id.index() < self.symbols.count()) {
             let Key::Specialised { body, code } = self.symbols.get(symbol).key else { continue };
-            let Some(Content::Function { function, .. }) = self.symbols.get(body).content.get()
-            else {
-                unreachable!("what is called has been lowered")
-            };
-            let function = Function { symbol, ..self.specialised(function.clone(), code) };
-            let memo = Memo::new(&function);
-            self.symbols.define(
-                symbol,
-                Content::Function { function, is_library: true, memo, notes: None },
-            );
+            let general = self.symbols.body(body).expect("what is called has been lowered");
+            let function = Function { symbol, ..self.specialised(general.lowered(), code) };
+            let body = Body::new(&function, true);
+            self.symbols.define(symbol, Content::Function { body, notes: None });
         }
     }
 

@@ -9,8 +9,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use flan_check::tree::Instance;
 use flan_check::{DefId, ModuleId, Type};
-use flan_optimize::Memo;
-use flan_plugin_api::ir::{Data, Function, SymbolId, SymbolKind};
+use flan_optimize::Body;
+use flan_plugin_api::ir::{Data, SymbolId, SymbolKind};
 use flan_syntax::Name;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -51,7 +51,7 @@ pub enum Key {
     /// The guard of a live program's body, initialiser or thunk, and of all that is cut out of it.
     Guard(SymbolId),
     /// What a check carries until its failing path is written out. It never reaches a backend.
-    FailingPath(Arc<crate::records::Plan>),
+    FailingPath(Arc<crate::records::FailingPath>),
     /// A C function that calls a body or a `fn` of the given type: what a Fn value points to.
     Entry(SymbolId, Type),
     /// A closure's code that calls a body of the given type.
@@ -82,11 +82,9 @@ pub enum WaitingPart {
 }
 
 pub enum Content {
-    /// Library code is the prelude's or the compiler's, and no part of a backtrace.
     Function {
-        function: Function,
-        is_library: bool,
-        memo: Memo,
+        body: Body,
+        /// For a debugger. Such a function is neither optimised nor inlined.
         notes: Option<Box<Notes>>,
     },
     Data(Data),
@@ -144,18 +142,32 @@ impl Symbols {
         &self.all[id.index()]
     }
 
-    /// Whether it is a function of this image.
+    /// The body of a function of this image.
     #[inline]
-    pub fn is_function(&self, id: SymbolId) -> bool {
-        matches!(self.get(id).content.get(), Some(Content::Function { .. }))
+    pub fn body(&self, id: SymbolId) -> Option<&Body> {
+        match self.get(id).content.get()? {
+            Content::Function { body, .. } => Some(body),
+            Content::Data(_) => None,
+        }
     }
 
-    pub(crate) fn content_mut(&mut self, id: SymbolId) -> Option<&mut Content> {
-        self.all.get_mut(id.index())?.content.get_mut()
+    pub fn body_mut(&mut self, id: SymbolId) -> Option<&mut Body> {
+        match self.all.get_mut(id.index())?.content.get_mut()? {
+            Content::Function { body, .. } => Some(body),
+            Content::Data(_) => None,
+        }
     }
 
-    /// Lets a symbol be defined again.
-    pub(crate) fn undefine(&mut self, id: SymbolId) {
+    /// The data that this image defines under a symbol.
+    pub fn data(&self, id: SymbolId) -> Option<&Data> {
+        match self.get(id).content.get()? {
+            Content::Data(data) => Some(data),
+            Content::Function { .. } => None,
+        }
+    }
+
+    /// Frees what a symbol was defined as, and lets it be defined again.
+    pub fn undefine(&mut self, id: SymbolId) {
         self.all.get_mut(id.index()).expect("it was interned").content.take();
     }
 
@@ -212,37 +224,6 @@ impl Key {
 }
 
 impl Lowering<'_> {
-    fn function_and_memo(&self, symbol: SymbolId) -> (&Function, &Memo) {
-        match self.symbols.get(symbol).content.get() {
-            Some(Content::Function { function, memo, .. }) => (function, memo),
-            Some(Content::Data(_)) | None => unreachable!("it is a function"),
-        }
-    }
-
-    /// A function as it was lowered, until [`Self::supersede`].
-    pub fn lowered(&self, symbol: SymbolId) -> &Function {
-        self.function_and_memo(symbol).0
-    }
-
-    /// Frees the lowered body of a function that has been optimised. `optimized` is the new one, unless
-    /// the function's memo has that, or it is to stay as it is.
-    pub fn supersede(&mut self, symbol: SymbolId, optimized: Option<Function>) {
-        let Some(Content::Function { function, memo, .. }) = self.symbols.content_mut(symbol)
-        else {
-            unreachable!("it is a function")
-        };
-        let blank = || memo.optimized().map(|_| Function { symbol, ..Function::default() });
-        if let Some(successor) = optimized.or_else(blank) {
-            *function = successor;
-        }
-    }
-
-    /// A function after [`Self::supersede`].
-    pub fn optimized(&self, symbol: SymbolId) -> &Function {
-        let (function, memo) = self.function_and_memo(symbol);
-        memo.optimized().unwrap_or(function)
-    }
-
     /// An instance's name in symbols and keys.
     pub fn instance_name(&self, instance: Instance) -> String {
         self.prefixed_name("", instance)

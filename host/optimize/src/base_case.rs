@@ -7,7 +7,7 @@ use flan_plugin_api::ir::{
     self, Block, Builder, Call, Convention, Function, Inlining, Op, Opcode, Value,
 };
 
-use crate::Callee;
+use crate::Body;
 use crate::callees::Inlinable;
 use crate::shape::Shape;
 use crate::splice::{Exit, Splicer};
@@ -18,12 +18,12 @@ const LARGEST: u32 = 12;
 const LONGEST_FUNCTION: usize = 1000;
 
 /// A body for inlining that takes the function's early exits, and otherwise calls it afresh.
-pub(crate) fn base_case(callee: Callee<'_>) -> Option<Inlinable> {
-    let Callee { function, library, .. } = callee;
+/// `function` is `body` as it was lowered.
+pub(crate) fn base_case(body: &Body, function: &Function) -> Option<Inlinable> {
     if function.inlining != Inlining::AUTO
         || function.convention != Convention::PRIVATE
         || function.insts.len() > LONGEST_FUNCTION
-        || !callee.survey().mentions.iter().any(|mention| mention.symbol == function.symbol)
+        || !body.mentioned().any(|symbol| symbol == function.symbol)
     {
         return None;
     }
@@ -45,6 +45,7 @@ pub(crate) fn base_case(callee: Callee<'_>) -> Option<Inlinable> {
     if !returns {
         return None;
     }
+    let library = body.is_library;
     Some(Inlinable { body: keep_blocks(function, &early), library, size, ..Inlinable::default() })
 }
 

@@ -34,7 +34,7 @@ impl Leaf {
                 match call.callee {
                     Callee::Address(address) => leaf.add_closure(body, address, context)?,
                     Callee::Symbol(symbol) if let Some(callee) = context.callee(symbol) => {
-                        let callee = callee.memo.inlinable()?;
+                        let callee = callee.inlinable()?;
                         let inner = callee.leaf.as_ref()?;
                         leaf.callees_size += callee.size + inner.callees_size;
                         for &position in &inner.called_parameters {
@@ -73,7 +73,7 @@ impl Leaf {
 
 /// The whole size of a function that is called through a pointer, if that call can be inlined.
 pub(crate) fn closure_size(symbol: SymbolId, context: &dyn Context) -> Option<u32> {
-    let closure = context.callee(symbol)?.memo.inlinable()?;
+    let closure = context.callee(symbol)?.inlinable()?;
     let leaf = closure.leaf.as_ref().filter(|leaf| leaf.called_parameters.is_empty())?;
     Some(closure.size + leaf.callees_size)
 }

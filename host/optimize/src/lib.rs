@@ -16,6 +16,7 @@
 
 mod address;
 mod base_case;
+mod body;
 mod callees;
 mod cost;
 mod draft;
@@ -25,21 +26,20 @@ mod index;
 mod leaf;
 mod live;
 mod loops;
+mod mentions;
 mod pack;
+mod packed;
 mod passes;
 mod shape;
 mod slots;
 mod splice;
-mod survey;
 mod sweep;
 mod vectorize;
 mod write;
 
-use std::borrow::Cow;
-
 use flan_plugin_api::ir::{Builder, Function, SymbolId, verify_function};
 
-pub use crate::callees::Memo;
+pub use crate::body::Body;
 pub use crate::passes::{Pass, Passes};
 
 /// Each round after the first frees one more level of slots that hold slots' addresses.
@@ -51,24 +51,13 @@ const BASE_GROWTH: usize = 3000;
 /// What the optimiser may know of the rest of the program.
 pub trait Context: Sync {
     /// The function that `symbol` names. `None` for data, imports and what must not be inlined.
-    fn callee(&self, symbol: SymbolId) -> Option<Callee<'_>>;
+    fn callee(&self, symbol: SymbolId) -> Option<&Body>;
 
     /// Read-only data that names the frames `inner`, if there are any yet, then `function`.
     fn inlined_frames(&self, inner: Option<SymbolId>, function: SymbolId) -> SymbolId;
 
     /// The memory that `symbol` names, if it is data of a known size.
     fn extent(&self, symbol: SymbolId) -> Option<Extent>;
-}
-
-/// A function that calls may be replaced by.
-#[derive(Clone, Copy)]
-pub struct Callee<'a> {
-    /// Its body, as lowered.
-    pub function: &'a Function,
-    /// Library code has no frame in backtraces.
-    pub library: bool,
-    /// The same memo each time, for as long as this body and those that it inlines stay the same.
-    pub memo: &'a Memo,
 }
 
 /// The memory of a data symbol.
@@ -94,35 +83,24 @@ pub struct Optimizer {
 }
 
 impl Optimizer {
-    /// One that runs only these passes. A [`Memo`] must not be shared between different sets.
+    /// One that runs only these passes. A [`Body`] must not be shared between different sets.
     pub fn new(passes: Passes) -> Self {
         Self { passes, ..Self::default() }
     }
 
-    /// Returns a faster function that does the same. One that already exists is not copied.
-    pub fn run<'f>(
-        &mut self,
-        function: &'f Function,
-        context: &'f dyn Context,
-    ) -> Cow<'f, Function> {
-        let mut optimize = |callee: Callee<'_>| self.optimize(callee, context);
-        let memo = Memo::default();
-        let known =
-            context.callee(function.symbol).filter(|it| std::ptr::eq(it.function, function));
-        let itself = known.unwrap_or(Callee { function, library: false, memo: &memo });
-        if let Some(known) = known {
-            callees::settle(known, context, &mut optimize);
-            if let Some(body) = known.memo.optimized() {
-                return Cow::Borrowed(body);
+    /// Gives a body its optimised function, unless it was given that for a caller's sake.
+    pub fn run(&mut self, body: &Body, context: &dyn Context) {
+        let mut optimize = |body: &Body| self.optimize(body, context);
+        callees::settle(body, context, &mut optimize);
+        if !body.is_optimized() {
+            for callee in body.mentioned().filter_map(|symbol| context.callee(symbol)) {
+                callees::settle(callee, context, &mut optimize);
             }
+            body.keep(&optimize(body));
         }
-        for callee in itself.survey().mentions.iter().filter_map(|it| context.callee(it.symbol)) {
-            callees::settle(callee, context, &mut optimize);
-        }
-        Cow::Owned(optimize(itself))
     }
 
-    /// The last passes, for what [`Self::run`] returned, once it is known to be needed. The
+    /// The last passes, for what [`Self::run`] made, once it is known to be needed. The
     /// backend's vectors have `vector_bytes`, which is 0, 16 or 32. The result names no new symbol,
     /// and is `None` if nothing would gain.
     pub fn finish(
@@ -153,8 +131,9 @@ impl Optimizer {
     }
 
     /// Optimises a function whose callees are settled.
-    fn optimize(&mut self, itself: Callee<'_>, context: &dyn Context) -> Function {
-        let (function, base_case) = (itself.function, base_case::base_case(itself));
+    fn optimize(&mut self, body: &Body, context: &dyn Context) -> Function {
+        let function = &body.lowered();
+        let base_case = base_case::base_case(body, function);
         let growth = BASE_GROWTH + function.insts.len();
         let mut job =
             sweep::Job { context, passes: self.passes, growth, base_case: base_case.as_ref() };

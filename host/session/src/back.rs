@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 
 use crate::cut::Cut;
 use crate::objects::Objects;
-use crate::optimize::{Named, PASSES, finished, optimize};
+use crate::optimize::{PASSES, finished, optimize};
 use crate::{Compiler, Progress, Timings, workers};
 
 const UNREACHED: u32 = u32::MAX;
@@ -52,7 +52,8 @@ impl<'l> Plan<'l> {
         cut: Cut,
         progress: &Progress,
     ) -> Self {
-        let named = optimize(lowering, progress);
+        let roots = [roots, &lowering.kept_globals()].concat();
+        optimize(lowering, &roots, progress);
         let count = lowering.symbols.count();
         let mut plan = Self {
             lowering,
@@ -64,38 +65,31 @@ impl<'l> Plan<'l> {
             shared: vec![false; count],
             vector_bytes: 0,
         };
-        plan.reach(roots, &named);
+        plan.reach(roots);
         plan.sizes = plan.reached.iter().map(|&symbol| plan.size(symbol)).collect();
         plan.modules = cut.modules(&plan.sizes, |at| plan.hash(plan.reached[at]));
         plan.set_anchors_apart();
-        plan.find_shared(&named);
+        plan.find_shared();
         plan
     }
 
     fn data(&self, symbol: SymbolId) -> Option<&'l Data> {
-        match self.lowering.symbols.get(symbol).content.get()? {
-            Content::Data(data) => Some(data),
-            Content::Function { .. } => None,
-        }
+        self.lowering.symbols.data(symbol)
     }
 
-    fn named_by<'n>(
-        &self,
-        symbol: SymbolId,
-        named: &'n Named,
-    ) -> impl DoubleEndedIterator<Item = SymbolId> + use<'n, 'l> {
+    fn named_by(&self, symbol: SymbolId) -> impl DoubleEndedIterator<Item = SymbolId> + use<'l> {
+        let in_code = self.lowering.symbols.body(symbol).map_or(&[][..], |body| body.named());
         let relocations = self.data(symbol).into_iter().flat_map(|data| &data.relocations);
-        named[symbol.index()].iter().copied().chain(relocations.map(|relocation| relocation.symbol))
+        in_code.iter().copied().chain(relocations.map(|relocation| relocation.symbol))
     }
 
-    fn reach(&mut self, roots: &[SymbolId], named: &Named) {
-        let kept = self.lowering.kept_globals();
-        let mut waiting = Vec::from_iter(roots.iter().chain(&kept).rev().copied());
+    fn reach(&mut self, roots: Vec<SymbolId>) {
+        let mut waiting = Vec::from_iter(roots.into_iter().rev());
         while let Some(symbol) = waiting.pop() {
             if self.ordinals[symbol.index()] == UNREACHED {
                 self.ordinals[symbol.index()] = self.reached.len() as u32;
                 self.reached.push(symbol);
-                waiting.extend(self.named_by(symbol, named).rev());
+                waiting.extend(self.named_by(symbol).rev());
             }
         }
     }
@@ -104,7 +98,7 @@ impl<'l> Plan<'l> {
     fn size(&self, symbol: SymbolId) -> usize {
         let entry = self.lowering.symbols.get(symbol);
         match entry.content.get() {
-            Some(Content::Function { .. }) => self.lowering.optimized(symbol).insts.len(),
+            Some(Content::Function { body, .. }) => body.size(),
             Some(Content::Data(data)) if self.cut == Cut::Stable && entry.key != Key::Anchors => {
                 data.bytes.len() / BYTES_AN_INSTRUCTION
             }
@@ -132,10 +126,10 @@ impl<'l> Plan<'l> {
         }
     }
 
-    fn find_shared(&mut self, named: &Named) {
+    fn find_shared(&mut self) {
         for module in &self.modules {
             for &user in &self.reached[module.clone()] {
-                for used in self.named_by(user, named).map(SymbolId::index) {
+                for used in self.named_by(user).map(SymbolId::index) {
                     self.shared[used] |= !module.contains(&(self.ordinals[used] as usize));
                 }
             }
@@ -165,10 +159,10 @@ impl<'l> Plan<'l> {
                 SymbolId(origins.len() as u32 - 1)
             })
         };
-        // Copying here, a module at a time, uses the same memory over and over.
-        let functions = members.iter().filter(|&&symbol| self.lowering.symbols.is_function(symbol));
-        let mut functions =
-            Vec::from_iter(functions.map(|&it| finished(self.lowering, it, self.vector_bytes)));
+        // Unpacking here, a module at a time, uses the same memory over and over.
+        let functions =
+            members.iter().filter_map(|&it| finished(self.lowering, it, self.vector_bytes));
+        let mut functions = Vec::from_iter(functions);
         if let Target::Live(_) = self.lowering.target {
             functions.iter_mut().for_each(|function| self.lowering.write_failing_paths(function));
         }

@@ -51,16 +51,16 @@ pub(crate) struct Item {
     /// Where it was first mentioned.
     pub position: Position,
     /// The item that mentioned it there.
-    pub parent: Option<usize>,
+    pub parent: Option<u32>,
     /// Whether it is only checked, so that nothing that it mentions needs building either.
     pub check_only: bool,
-    pub uses: Vec<(Instance, Position)>,
+    pub uses: Box<[Instance]>,
     /// It is a function with code, or a global with storage.
     pub has_body: bool,
     /// It is a global whose first value takes code to compute.
     pub is_computed: bool,
     /// What it calls, if it was lowered for a live program.
-    pub calls: Option<Calls>,
+    pub calls: Option<Box<Calls>>,
     pub errors: Vec<Diagnostic>,
     /// Whether to look for warnings in it, and in the instances that it is the first to mention.
     pub is_reviewed: bool,
@@ -69,20 +69,18 @@ pub(crate) struct Item {
 
 impl Item {
     pub fn new(instance: Instance, position: Position) -> Self {
-        let (parent, check_only, uses, has_body, is_computed, calls, errors) = Default::default();
-        let (is_reviewed, review) = Default::default();
         Self {
             instance,
             position,
-            parent,
-            check_only,
-            uses,
-            has_body,
-            is_computed,
-            calls,
-            errors,
-            is_reviewed,
-            review,
+            parent: None,
+            check_only: false,
+            uses: Box::default(),
+            has_body: false,
+            is_computed: false,
+            calls: None,
+            errors: Vec::new(),
+            is_reviewed: false,
+            review: None,
         }
     }
 
@@ -101,7 +99,7 @@ impl From<DefId> for Item {
 struct Mention {
     instance: Instance,
     position: Position,
-    parent: usize,
+    parent: u32,
 }
 
 pub(crate) struct Front<'p> {
@@ -185,7 +183,7 @@ impl<'p> Front<'p> {
 
     fn take_on(&mut self, mention: Mention, route: &impl Fn(Instance) -> Route) {
         let Mention { instance, position, parent } = mention;
-        let is_reviewed = self.items[parent].is_reviewed;
+        let is_reviewed = self.items[parent as usize].is_reviewed;
         let item = Item { parent: Some(parent), is_reviewed, ..Item::new(instance, position) };
         let is_one_too_many = !instance.arguments.is_empty() && {
             let count = self.counts.entry(instance.definition).or_default();
@@ -252,12 +250,14 @@ impl<'p> Front<'p> {
             format!("`{name}` is used with more than {MAX_INSTANCES} types"),
         )
         .with_hint("a generic that uses itself must not do so with ever larger types");
-        self.items[item.parent.expect("a root is not counted")].errors.push(error);
+        self.items[item.parent.expect("a root is not counted") as usize].errors.push(error);
     }
 
     /// An item, the one that first mentioned it, and so on up to a root.
     pub fn ancestry(&self, index: usize) -> impl Iterator<Item = &Item> {
-        std::iter::successors(Some(&self.items[index]), |item| Some(&self.items[item.parent?]))
+        std::iter::successors(Some(&self.items[index]), |item| {
+            Some(&self.items[item.parent? as usize])
+        })
     }
 
     pub fn failures(&self) -> impl Iterator<Item = usize> {
@@ -357,19 +357,19 @@ fn analyse(
     };
     // A function is likely to be inlined by its neighbours, which then need not check it again.
     let shares_trees = lowering.filter(|_| items.len() > 1);
-    for (item, index) in items.iter_mut().zip(first..) {
+    for (item, index) in items.iter_mut().zip(first as u32..) {
         arena.reset();
-        let (shared, own);
+        let (shared, own, mut uses);
         let definition = program.definition(item.instance.definition);
         let body = match shares_trees.and_then(|lowering| inlinees.check(lowering, item.instance)) {
             Some(checked) => {
                 let checked = checked.clone();
-                (item.uses, item.errors, shared) = (checked.uses, checked.errors, checked.body);
+                (uses, item.errors, shared) = (checked.uses, checked.errors, checked.body);
                 shared.as_deref()
             }
             None => {
                 let checked = program.check(definition, item.instance.arguments, &arena);
-                (item.uses, item.errors, own) = (checked.uses, checked.errors, checked.body);
+                (uses, item.errors, own) = (checked.uses, checked.errors, checked.body);
                 own.as_ref()
             }
         };
@@ -380,17 +380,17 @@ fn analyse(
         if let Some(body) = body {
             (item.has_body, item.is_computed) = (true, body.constant.is_none());
             if let Some(lowering) = lowering.filter(|_| !item.check_only) {
-                inlinees.prepare(lowering, definition, body, &item.uses);
+                inlinees.prepare(lowering, definition, body, &uses);
                 match lowering.lower(item.instance, body, &inlinees, &mut scratch) {
-                    Ok(calls) => item.calls = calls,
+                    Ok(calls) => item.calls = calls.map(Box::new),
                     Err(error) => item.errors.push(*error),
                 }
-                item.uses.extend(scratch.more_uses());
+                uses.extend(scratch.more_uses());
                 lap(1);
             }
         }
-        let wanted = item
-            .uses
+        item.uses = uses.iter().map(|&(used, _)| used).collect();
+        let wanted = uses
             .iter()
             .filter(|&&(used, _)| !item.check_only && is_wanted(used) && seen.insert(used));
         mentioned.extend(wanted.map(|&(instance, position)| Mention {

@@ -56,7 +56,7 @@ impl Front<'_> {
         }
         let mut next = 0;
         while let Some(&instance) = graph.node_weight(NodeIndex::new(next)) {
-            let built = items.get(&instance).map(|item| item.uses.iter().map(|(used, _)| used));
+            let built = items.get(&instance).map(|item| item.uses.iter());
             let earlier = running.get(&instance).filter(|_| built.is_none());
             let uses = built.into_iter().flatten().chain(earlier.into_iter().flatten());
             let is_function = |used: &Instance| {

@@ -1,21 +1,22 @@
-//! Runs the optimiser over all that has been lowered, and frees each body once it has a better one.
+//! Runs the optimiser over all that has been lowered, and frees each form of a function once nothing
+//! will read it.
+//!
+//! Callees go just before their callers, so a body is inlined while it is in the cache. The work is in
+//! *rounds*, between which one thread has all the bodies to itself, and frees.
 
-use std::borrow::Cow;
 use std::cell::RefCell;
 use std::sync::LazyLock;
 
-use flan_lower::Lowering;
+use flan_lower::{Lowering, Symbols};
 use flan_optimize::{Optimizer, Passes};
 use flan_plugin_api::ir::{Function, SymbolId};
 
 use crate::{Progress, workers};
 
 /// How many functions a thread optimises at a time.
-const PIECE: usize = 128;
-/// Bodies are freed between rounds, so both forms of only this share of them are held at once. Threads
-/// wait for each other at a round's end, so a round has at least so many functions.
-const ROUNDS: usize = 8;
-const LEAST_IN_ROUND: usize = 16 * PIECE;
+const PIECE: usize = 64;
+/// How many make a round. Threads wait for each other at its end, for up to a piece's time.
+const ROUND: usize = 32 * PIECE;
 
 /// The passes that `FLAN_PASSES` names, or else all of them.
 pub(crate) static PASSES: LazyLock<Result<Passes, String>> =
@@ -25,52 +26,105 @@ thread_local! {
     static OPTIMIZER: RefCell<Optimizer> = Optimizer::new(PASSES.clone().unwrap_or_default()).into();
 }
 
-/// For each function, by its symbol's number, the symbols that it still names.
-pub(crate) type Named = Vec<Box<[SymbolId]>>;
-
-/// Afterwards [`Lowering::optimized`] gives each function.
-pub(crate) fn optimize(lowering: &mut Lowering<'_>, progress: &Progress) -> Named {
-    let symbols = lowering.symbols.iter().map(|(symbol, _)| symbol);
-    let functions = Vec::from_iter(symbols.filter(|&symbol| lowering.symbols.is_function(symbol)));
-    progress.begin("optimising", functions.len());
-    let mut named = vec![Box::default(); lowering.symbols.count()];
-    for round in functions.chunks(functions.len().div_ceil(ROUNDS).max(LEAST_IN_ROUND)) {
-        let pieces = workers::map(round.chunks(PIECE).collect(), |symbols| {
-            let results = Vec::from_iter(symbols.iter().map(|&symbol| optimized(lowering, symbol)));
+/// Afterwards each function that `roots` lead to has an optimised body. Others may be undefined.
+pub(crate) fn optimize(lowering: &mut Lowering<'_>, roots: &[SymbolId], progress: &Progress) {
+    let order = callees_first(&lowering.symbols);
+    progress.begin("optimising", order.len());
+    let mut disposal =
+        (order.len() > ROUND).then(|| Disposal::new(&lowering.symbols, &order, roots));
+    for (number, round) in order.chunks(ROUND).enumerate() {
+        workers::map(round.chunks(PIECE).collect(), |symbols| {
+            symbols.iter().for_each(|&symbol| optimize_one(lowering, symbol));
             progress.advance(symbols.len());
-            results
         });
-        for (&symbol, (function, names)) in round.iter().zip(pieces.into_iter().flatten()) {
-            lowering.supersede(symbol, function);
-            named[symbol.index()] = names;
+        if let Some(disposal) = &mut disposal {
+            disposal.after_round(number, round, &mut lowering.symbols);
         }
     }
-    // Inlining has made data for backtraces.
-    named.resize_with(lowering.symbols.count(), Box::default);
-    named
 }
 
-/// A function's new body, unless the lowering has that already, and the symbols that it names.
-fn optimized(lowering: &Lowering<'_>, symbol: SymbolId) -> (Option<Function>, Box<[SymbolId]>) {
-    let lowered = lowering.lowered(symbol);
-    let function = match lowering.notes(symbol) {
-        Some(_) => Cow::Borrowed(lowered),
-        None => OPTIMIZER.with_borrow_mut(|optimizer| optimizer.run(lowered, lowering)),
-    };
-    let named = function.insts.iter().filter_map(|inst| inst.symbol()).collect();
-    match function {
-        Cow::Borrowed(_) => (None, named),
-        Cow::Owned(function) => (Some(function), named),
+fn optimize_one(lowering: &Lowering<'_>, symbol: SymbolId) {
+    let body = lowering.symbols.body(symbol).expect("it is a function");
+    match lowering.notes(symbol) {
+        Some(_) => body.leave_unoptimized(),
+        None => OPTIMIZER.with_borrow_mut(|optimizer| optimizer.run(body, lowering)),
+    }
+}
+
+/// Every function, after those that it mentions unless they lead back to it. No result depends on this
+/// order, which varies with the symbols' numbers.
+fn callees_first(symbols: &Symbols) -> Vec<SymbolId> {
+    let (mut order, mut is_met) = (Vec::new(), vec![false; symbols.count()]);
+    let mut path = Vec::new();
+    for (start, _) in symbols.iter() {
+        let mut next = Some(start);
+        loop {
+            if let Some(symbol) =
+                next.filter(|it| !std::mem::replace(&mut is_met[it.index()], true))
+            {
+                path.extend(symbols.body(symbol).map(|body| (symbol, body.mentioned())));
+            }
+            let Some((symbol, mentioned)) = path.last_mut() else { break };
+            next = mentioned.next();
+            if next.is_none() {
+                order.push(*symbol);
+                path.pop();
+            }
+        }
+    }
+    order
+}
+
+/// Tells when a function has been inlined wherever it is called, and so is of no more use.
+struct Disposal {
+    /// For each round, the functions that no later round optimises or mentions.
+    last_used: Vec<Vec<SymbolId>>,
+    /// Whether a symbol is a root, or is named by data or by a function that has been optimised.
+    is_named: Vec<bool>,
+}
+
+impl Disposal {
+    fn new(symbols: &Symbols, order: &[SymbolId], roots: &[SymbolId]) -> Self {
+        let mut last_round = vec![0; symbols.count()];
+        for (round, functions) in order.chunks(ROUND).enumerate() {
+            let bodies = functions.iter().filter_map(|&function| symbols.body(function));
+            let used = functions.iter().copied().chain(bodies.flat_map(|body| body.mentioned()));
+            used.for_each(|symbol| last_round[symbol.index()] = round as u32);
+        }
+        let mut last_used = vec![Vec::new(); order.len().div_ceil(ROUND)];
+        order.iter().for_each(|&it| last_used[last_round[it.index()] as usize].push(it));
+
+        let mut is_named = vec![false; symbols.count()];
+        let data = symbols.iter().filter_map(|(symbol, _)| symbols.data(symbol));
+        let in_data = data.flat_map(|data| &data.relocations).map(|relocation| relocation.symbol);
+        roots.iter().copied().chain(in_data).for_each(|symbol| is_named[symbol.index()] = true);
+        Self { last_used, is_named }
+    }
+
+    fn after_round(&mut self, number: usize, functions: &[SymbolId], symbols: &mut Symbols) {
+        // Inlining makes data for backtraces.
+        self.is_named.resize(symbols.count(), false);
+        for &function in functions {
+            let body = symbols.body_mut(function).expect("it is a function");
+            body.named().iter().for_each(|symbol| self.is_named[symbol.index()] = true);
+            body.free_lowered();
+        }
+        let unnamed = self.last_used[number].iter().filter(|it| !self.is_named[it.index()]);
+        unnamed.for_each(|&function| symbols.undefine(function));
     }
 }
 
 /// An optimised function, after the passes that are worth their time only on one that is emitted. The
-/// backend's vectors have `vector_bytes`.
-pub(crate) fn finished(lowering: &Lowering<'_>, symbol: SymbolId, vector_bytes: u32) -> Function {
-    let function = lowering.optimized(symbol);
+/// backend's vectors have `vector_bytes`. None if the symbol is no function of this image.
+pub(crate) fn finished(
+    lowering: &Lowering<'_>,
+    symbol: SymbolId,
+    vector_bytes: u32,
+) -> Option<Function> {
+    let function = lowering.symbols.body(symbol)?.optimized();
     let is_deferred = lowering.owner(symbol).is_some_and(|id| lowering.is_deferred(id));
     let finished = (lowering.notes(symbol).is_none() && !is_deferred).then(|| {
-        OPTIMIZER.with_borrow_mut(|optimizer| optimizer.finish(function, lowering, vector_bytes))
+        OPTIMIZER.with_borrow_mut(|optimizer| optimizer.finish(&function, lowering, vector_bytes))
     });
-    finished.flatten().unwrap_or_else(|| function.clone())
+    Some(finished.flatten().unwrap_or_else(|| function.into_owned()))
 }

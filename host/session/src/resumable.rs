@@ -58,7 +58,7 @@ impl Front<'_> {
     fn find_yielders(&self, lowering: &Lowering<'_>) -> (FxHashMap<DefId, Calls>, Waiters) {
         let mut users = FxHashMap::<DefId, Vec<DefId>>::default();
         for item in &self.items {
-            for (used, _) in &item.uses {
+            for used in &item.uses {
                 users.entry(used.definition).or_default().push(item.instance.definition);
             }
         }

@@ -11,7 +11,7 @@ use super::Role;
 use super::forms::rewritten;
 use super::opening::Opening;
 use super::transcripts::Transcripts;
-use crate::query::{MacroMemo, Memo};
+use crate::query::{MacroMemo, Memo, Seldom};
 use crate::{Constant, Declaration, ModuleId, Nominal, Surroundings, Type, TypeKind};
 
 /// The number of a top-level name in some module. It stays the same across redefinitions.
@@ -236,8 +236,8 @@ pub struct Definition {
     /// The declaration from before its text moved, in which only the positions are out of date.
     earlier_declaration: Option<Arc<Declaration>>,
     /// A constant's value, if it can be worked out without running anything.
-    pub(crate) value: Memo<Option<Constant>>,
-    pub(crate) compiled: MacroMemo,
+    pub(crate) value: Seldom<Memo<Option<Constant>>>,
+    pub(crate) compiled: Seldom<MacroMemo>,
     pub(super) transcripts: OnceLock<Arc<Transcripts>>,
     /// For lowering to fill: what code that mentions this version takes for granted.
     pub assumptions: OnceLock<Box<[u64]>>,
@@ -269,8 +269,8 @@ impl Definition {
             literal: AtomicBool::new(false),
             declaration: Memo::default(),
             earlier_declaration: None,
-            value: Memo::default(),
-            compiled: MacroMemo::default(),
+            value: Seldom::default(),
+            compiled: Seldom::default(),
             transcripts: OnceLock::new(),
             assumptions: OnceLock::new(),
         }
@@ -318,8 +318,8 @@ impl Definition {
         let position = if self.position < from { to } else { shifted(self.position, from, to) };
         let origin = Origin { source, extent, generated };
         let blank = Self::new(self.id, self.module, self.name, self.kind, origin);
-        if let Some(value) = self.value.get() {
-            blank.value.set(value.clone());
+        if let Some(value) = self.value.existing().and_then(Memo::get) {
+            blank.value.made().set(value.clone());
         }
         let earlier_declaration =
             self.declaration.get().or(self.earlier_declaration.as_ref()).cloned();
@@ -378,7 +378,7 @@ impl Definition {
 
     /// A constant's value, if something has needed it while compiling.
     pub fn checked_value(&self) -> Option<&Constant> {
-        self.value.get()?.as_ref()
+        self.value.existing()?.get()?.as_ref()
     }
 
     /// The text of the top-level form that it comes from.

@@ -41,7 +41,7 @@ impl Program {
         }
         if let Some(value) = constant.filter(|_| definition.kind == DefKind::Constant) {
             // Were it worked out later, that could be from a change that is then taken back.
-            definition.value.set(value.clone());
+            definition.value.made().set(value.clone());
             if value.is_none() {
                 self.record(
                     definition.id,

@@ -159,7 +159,10 @@ impl Program {
         // A live program knows which macros this outdates. A build only knows that one may have asked.
         if self.mode == Mode::Batch && std::mem::take(self.methods.were_asked.get_mut()) {
             let compiled = self.journal.macros.get_mut().expect(UNPOISONED).clone();
-            compiled.into_iter().filter_map(|id| self.get(id)).for_each(|it| it.compiled.forget());
+            compiled
+                .into_iter()
+                .filter_map(|id| self.get(id)?.compiled.existing())
+                .for_each(|memo| memo.forget());
         }
     }
 

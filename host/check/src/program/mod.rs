@@ -430,7 +430,7 @@ impl Program {
         }
         let macros = journal.macros.into_inner().expect("pushing does not panic");
         for definition in macros.into_iter().filter(|_| changed).filter_map(|id| self.get(id)) {
-            definition.compiled.forget();
+            definition.compiled.existing().inspect(|memo| memo.forget());
         }
         for (id, identity) in journal.identities.into_iter().rev() {
             self.modules[id.0 as usize].identity = identity;

@@ -7,12 +7,12 @@
 use std::ops::Range;
 
 use flan_check::{Type, TypeKind};
-use flan_optimize::Memo;
+use flan_optimize::Body;
 use flan_plugin_api::ir::{self, Callee, Function, Inst, Op, Opcode, SymbolId, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::emit::Lowerer;
-use crate::{Content, Key, Lowering, Scratch, Target};
+use crate::{Key, Lowering, Scratch, Target};
 
 /// A callback that calls more functions than this is taken to need its visit, which keeps the search
 /// short. The visit is then a small part of its time.
@@ -75,10 +75,10 @@ impl Lowering<'_> {
             needless.entry(call.function).or_default().extend(call.guards);
         }
         for (symbol, guards) in needless {
-            if let Some(Content::Function { function, memo, .. }) = self.symbols.content_mut(symbol)
-            {
-                guards.into_iter().flatten().for_each(|index| blank(function, Value(index)));
-                *memo = Memo::new(function);
+            if let Some(body) = self.symbols.body_mut(symbol) {
+                let mut function = body.lowered();
+                guards.into_iter().flatten().for_each(|index| blank(&mut function, Value(index)));
+                *body = Body::new(&function, body.is_library());
             }
         }
 
@@ -109,8 +109,7 @@ impl Lowering<'_> {
     fn ignores_chain(&self, function: SymbolId) -> bool {
         let (mut found, mut next) = (vec![function], 0);
         while let Some(&symbol) = found.get(next) {
-            let content = self.symbols.get(symbol).content.get();
-            let Some(Content::Function { function, .. }) = content else { return false };
+            let Some(function) = self.symbols.body(symbol).map(Body::lowered) else { return false };
             if function.slots.iter().map(|slot| u64::from(slot.size)).sum::<u64>() > SMALL_FRAME {
                 return false;
             }

@@ -22,7 +22,7 @@ use crate::{Key, Lowering};
 
 /// What a check does before it calls its function.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Plan {
+pub struct FailingPath {
     argument_count: usize,
     point: u32,
     /// Where each copy goes in the frame.
@@ -38,7 +38,7 @@ impl Lowerer<'_, '_> {
         copies: &[(u32, Value)],
     ) -> SmallVec<[Value; 24]> {
         let offsets = copies.iter().map(|&(offset, _)| offset).collect();
-        let plan = Plan { argument_count: arguments.len(), point, offsets };
+        let plan = FailingPath { argument_count: arguments.len(), point, offsets };
         let plan = self.symbol(Key::FailingPath(plan.into()));
         let mut all = SmallVec::from_slice(arguments);
         all.resize(INTEGER_REGISTERS, arguments[0]);
@@ -107,11 +107,11 @@ impl Lowering<'_> {
         Function { inlining: function.inlining, ..expanded }
     }
 
-    fn plan(&self, symbol: ir::SymbolId) -> Option<&Plan> {
+    fn plan(&self, symbol: ir::SymbolId) -> Option<&FailingPath> {
         if let Key::FailingPath(plan) = &self.symbols.get(symbol).key { Some(plan) } else { None }
     }
 
-    fn plan_of(&self, function: &Function, check: Value) -> &Plan {
+    fn plan_of(&self, function: &Function, check: Value) -> &FailingPath {
         if let Op::FailIf { arguments, .. } = function.op(check)
             && let Op::SymbolAddress(symbol) = function.op(arguments[INTEGER_REGISTERS])
             && let Some(plan) = self.plan(symbol)
@@ -122,7 +122,12 @@ impl Lowering<'_> {
     }
 }
 
-fn write_failure(builder: &mut Builder, callee: ir::SymbolId, arguments: &[Value], plan: &Plan) {
+fn write_failure(
+    builder: &mut Builder,
+    callee: ir::SymbolId,
+    arguments: &[Value],
+    plan: &FailingPath,
+) {
     let [_, frame, ref copies @ ..] = arguments[INTEGER_REGISTERS..] else {
         unreachable!("the plan and the frame come first")
     };

@@ -21,7 +21,7 @@ use smallvec::SmallVec;
 
 pub(crate) use assignable::Birthplace;
 pub(crate) use early_exit::EarlyExit;
-pub use failing_paths::Plan;
+pub use failing_paths::FailingPath;
 
 use crate::emit::{Address, Lowerer};
 use crate::live::InlinedCall;

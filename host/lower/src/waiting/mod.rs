@@ -33,7 +33,7 @@ use yielding::Contents;
 use crate::emit::{Address, Lowerer, Operand};
 use crate::ssa::Flow;
 use crate::symbols::WaitingPart;
-use crate::{Content, Key, Lowering, runtime};
+use crate::{Key, Lowering, runtime};
 
 /// A larger local is kept off the stack, so that a trial entry on top of the old frames has room.
 const MAX_COPIED_BYTES: u32 = 256;
@@ -228,11 +228,7 @@ impl<'a> Lowerer<'_, 'a> {
 
     /// The IR types of a waiting body's parameters, but for its activation, and of its results.
     fn passed_types(&self, body: SymbolId) -> [Vec<ir::Type>; 2] {
-        let Some(Content::Function { function, .. }) =
-            self.lowering.symbols.get(body).content.get()
-        else {
-            unreachable!("the body has been lowered")
-        };
+        let function = self.lowering.symbols.body(body).expect("it has been lowered").lowered();
         let parameters = function.parameters().skip(1).map(|value| function.ty(value));
         [parameters.collect(), function.results.to_vec()]
     }

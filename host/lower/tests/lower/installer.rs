@@ -2,7 +2,7 @@
 
 use flan_check::DefKind;
 use flan_check::tree::Instance;
-use flan_lower::{Content, Fingerprints, Installation, LiveTarget, Lowering, Scratch, Target};
+use flan_lower::{Fingerprints, Installation, LiveTarget, Lowering, Scratch, Target};
 use flan_syntax::Bump;
 use rustc_hash::FxHashSet;
 
@@ -35,11 +35,7 @@ fn installer_calls(text: &str) -> Vec<String> {
         ..Installation::default()
     });
 
-    let Some(Content::Function { function: installer, .. }) =
-        lowering.symbols.get(roots[0]).content.get()
-    else {
-        panic!("it is a function")
-    };
+    let installer = lowering.symbols.body(roots[0]).expect("it is a function").lowered();
     assert_eq!(
         installer.blocks.len(),
         1,

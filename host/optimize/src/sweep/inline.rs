@@ -61,7 +61,7 @@ impl<'a> Sweep<'a> {
         let symbol = self.callee_symbol(frame, call.callee).filter(|_| self.may(Pass::Inline))?;
         let callee = match &frame.call {
             None if symbol == frame.source.symbol => self.job.base_case?,
-            _ => self.job.context.callee(symbol)?.memo.inlinable()?,
+            _ => self.job.context.callee(symbol)?.inlinable()?,
         };
         if frame.call.as_ref().is_some_and(|outer| outer.must_inline) {
             return has_signature(frame, at, call, callee).then_some(callee);

@@ -2,27 +2,22 @@
 
 use std::sync::Mutex;
 
-use flan_optimize::{Callee, Context, Extent, Memo, Optimizer, Passes};
-use flan_plugin_api::ir::{self, Function, Module, SymbolId, SymbolKind, Visibility};
+use flan_optimize::{Body, Context, Extent, Optimizer, Passes};
+use flan_plugin_api::ir::{self, Module, SymbolId, SymbolKind, Visibility};
 
 /// Functions whose names start with this are library code.
 pub const LIBRARY: &str = "std/";
 
 struct Program<'a> {
     module: &'a Module,
-    callees: Vec<Option<(&'a Function, Memo)>>,
+    callees: Vec<Option<Body>>,
     /// The symbols that name inlined frames, innermost first, come after the module's own.
     frames: Mutex<Vec<String>>,
 }
 
 impl Context for Program<'_> {
-    fn callee(&self, symbol: SymbolId) -> Option<Callee<'_>> {
-        let (function, memo) = self.callees.get(symbol.index())?.as_ref()?;
-        Some(Callee {
-            function,
-            library: self.module.symbol(symbol).name.starts_with(LIBRARY),
-            memo,
-        })
+    fn callee(&self, symbol: SymbolId) -> Option<&Body> {
+        self.callees.get(symbol.index())?.as_ref()
     }
 
     fn inlined_frames(&self, inner: Option<SymbolId>, function: SymbolId) -> SymbolId {
@@ -74,12 +69,15 @@ pub fn optimize_in_order(
 ) -> Module {
     let mut callees: Vec<_> = module.symbols.iter().map(|_| None).collect();
     for function in &module.functions {
-        callees[function.symbol.index()] = Some((function, Memo::new(function)));
+        let is_library = module.symbol(function.symbol).name.starts_with(LIBRARY);
+        callees[function.symbol.index()] = Some(Body::new(function, is_library));
     }
     let program = Program { module, callees, frames: Mutex::default() };
     let (mut optimizer, mut result) = (Optimizer::new(passes), module.clone());
     for index in order {
-        let function = optimizer.run(&module.functions[index], &program);
+        let body = program.callee(module.functions[index].symbol).expect("it was just made");
+        optimizer.run(body, &program);
+        let function = body.optimized();
         let finished = optimizer.finish(&function, &program, vector_bytes);
         result.functions[index] = finished.unwrap_or_else(|| function.into_owned());
     }

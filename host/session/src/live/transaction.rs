@@ -335,9 +335,9 @@ impl Live {
         entries.extend(self.entries_for_host(&lowering, &transaction.batch, update)?);
         self.note_entries(&lowering, &[], update);
         let new_first = self.note_cells(&lowering, functions, &transaction.moved, change, update);
-        let bodies = front.built(|kind| kind == DefKind::Function).map(|item| {
-            (item.instance, item.uses.iter().map(|&(used, _)| used).collect::<Vec<_>>())
-        });
+        let bodies = front
+            .built(|kind| kind == DefKind::Function)
+            .map(|item| (item.instance, item.uses.to_vec()));
         update.uses.extend(bodies);
         let anchors = self.anchors(transaction, update.is_program);
         let mut redirects = Vec::new();

@@ -40,7 +40,9 @@ impl CallGraph {
         let mut calls = FxHashMap::from_iter([(DefId::EXPRESSION, by_expressions)]);
         let mut instances = FxHashMap::default();
         for item in &front.items {
-            let (id, Some(own)) = (item.instance.definition, &item.calls) else { continue };
+            let (id, Some(own)) = (item.instance.definition, item.calls.as_deref()) else {
+                continue;
+            };
             let is_generic = !item.instance.arguments.is_empty();
             if is_generic {
                 let names = item.instance.arguments.iter().map(|ty| format!("{ty:#} "));

@@ -2,11 +2,6 @@
 
 use flan_plugin_api::ir::{Call, Callee, Function, Op, SymbolId};
 
-#[derive(Debug)]
-pub(crate) struct Survey {
-    pub mentions: Box<[Mention]>,
-}
-
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Mention {
     pub symbol: SymbolId,
@@ -33,10 +28,8 @@ impl Mention {
         };
         Some(Self { symbol, kind })
     }
-}
 
-impl Survey {
-    pub fn of(function: &Function) -> Self {
+    pub fn all_in(function: &Function) -> Box<[Self]> {
         let mut mentions = smallvec::SmallVec::<[Mention; 32]>::new();
         for block in function.blocks.iter().rev() {
             // Few instructions name a symbol, and only those are decoded.
@@ -44,6 +37,6 @@ impl Survey {
                 block.body().filter(|value| function.insts[value.index()].symbol().is_some());
             mentions.extend(naming.filter_map(|value| Mention::of(function.op(value))));
         }
-        Self { mentions: mentions.as_slice().into() }
+        mentions.as_slice().into()
     }
 }
