@@ -135,7 +135,8 @@ pub fn stranded(casts: &[Cast], survey: &Survey, links: &mut Links<'_>) -> Stran
             && whole.bytes(memory.len()).iter().any(|&byte| byte != 0)
         {
             let (address, cause) = (element.at(offset - found.offset), Cause::Pool(types.old));
-            stranded.pools.push(Issue { address, types: links.succession.pair(found.ty), cause });
+            let types = links.succession.pair(found.ty);
+            stranded.pools.push(Issue { address, bits: None, types, cause });
         }
     }
     stranded

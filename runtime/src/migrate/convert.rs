@@ -11,14 +11,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::address::Address;
 use super::link::{Form, Link, Links, Reference, Target};
-use super::number::Numeric;
 use super::obstacle::{Cause, Issue};
 use super::plan::{Action, Case, Plan, Planner, Step};
 use super::scope::Scope;
 use super::survey::{Fate, Survey};
 use super::types::Pair;
 use super::{Request, forwards};
-use crate::abi::{Shape, Tag};
+use crate::abi::{BitRange, Shape, Tag};
 use crate::storage::Type;
 
 /// Where a pointer leads is looked up so many blocks early, so that the cache misses overlap.
@@ -280,8 +279,7 @@ impl<'a, 'l> Converter<'a, 'l> {
         match step.action {
             Action::Number(old, new) => {
                 if new.write(old.read(from), to).is_none() {
-                    let bits = |it| if let Numeric::Bits(bits, _) = it { Some(bits) } else { None };
-                    self.issue(from, types, Cause::Number([old, new].map(bits)));
+                    self.issue_in_bits(from, old.bits(), types, Cause::Number(new.bits()));
                 }
             }
             Action::Reference(ref reference) => self.reference(reference, types, from, to),
@@ -304,6 +302,11 @@ impl<'a, 'l> Converter<'a, 'l> {
             }
             Action::RequireZero(1, Cause::Unrelated) if let Some(heir) = self.heir(from, types) => {
                 to.write(heir)
+            }
+            Action::RequireZeroBits(range, cause) => {
+                if range.read(from.bytes(range.bytes()), false) != 0 {
+                    self.issue_in_bits(from, Some(range), types, cause);
+                }
             }
             Action::RequireZero(count, _)
                 if from.bytes(count * types.old.size()).iter().all(|&byte| byte == 0) => {}
@@ -332,7 +335,18 @@ impl<'a, 'l> Converter<'a, 'l> {
 
     #[cold]
     pub(super) fn issue(&mut self, address: Address, types: Pair, cause: Cause) {
-        self.outcome.issues.push(Issue { address, types, cause });
+        self.issue_in_bits(address, None, types, cause);
+    }
+
+    #[cold]
+    fn issue_in_bits(
+        &mut self,
+        address: Address,
+        bits: Option<BitRange>,
+        types: Pair,
+        cause: Cause,
+    ) {
+        self.outcome.issues.push(Issue { address, bits, types, cause });
     }
 }
 

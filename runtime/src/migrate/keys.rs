@@ -49,15 +49,14 @@ fn flatten(ty: Type, key: Address, scalars: &mut Vec<Scalar>) {
         Shape::Struct { .. } | Shape::Enum { .. } => {
             scalars.extend(ty.tag_at(key).map(Scalar::Bits));
             for field in ty.fields_at(key) {
-                let (ty, place) = (field.ty(), key.at(field.start()));
-                match field.bits {
-                    Some(range) => {
-                        let number =
-                            range.read(place.bytes(range.bytes()), *ty.shape() == Shape::Signed);
-                        scalars
-                            .push(Scalar::Bits(number as u64 & u64::MAX >> (64 - 8 * ty.size())));
+                let ty = field.ty();
+                match field.bits_at(key) {
+                    // Compiled code hashes it as a whole value of its type.
+                    Some(number) => {
+                        let mask = u64::MAX >> (64 - 8 * ty.size());
+                        scalars.push(Scalar::Bits(number as u64 & mask));
                     }
-                    None => flatten(ty, place, scalars),
+                    None => flatten(ty, key.at(field.start()), scalars),
                 }
             }
         }
@@ -100,6 +99,7 @@ pub fn rehash_all(survey: &Survey, scope: &Scope, outcome: &mut Outcome) -> Vec<
             outcome.issues.extend(repeats.into_iter().filter(|_| !key.keeps_bytes).map(|index| {
                 Issue {
                     address: old.at(index * tract.link.types.old.size()),
+                    bits: None,
                     types: key.types,
                     cause: Cause::RepeatedKey,
                 }

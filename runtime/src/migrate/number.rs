@@ -42,6 +42,10 @@ impl Numeric {
         }
     }
 
+    pub fn bits(self) -> Option<BitRange> {
+        if let Self::Bits(range, _) = self { Some(range) } else { None }
+    }
+
     #[inline]
     pub fn read(self, from: Address) -> Number {
         match self {

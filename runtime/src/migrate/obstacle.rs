@@ -45,6 +45,8 @@ impl fmt::Display for Obstacle {
 /// A value that cannot be carried over, if it is a value at all.
 pub struct Issue {
     pub address: Address,
+    /// Where it lies from there, if it is a bit-field.
+    pub bits: Option<BitRange>,
     /// Its type, and what it would have to become or be part of.
     pub types: Pair,
     pub cause: Cause,
@@ -52,8 +54,8 @@ pub struct Issue {
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Cause {
-    /// With the bits of the old field and of the new one, if they are bit-fields.
-    Number([Option<BitRange>; 2]),
+    /// A number does not fit its new type, or these bits of that.
+    Number(Option<BitRange>),
     Variant,
     /// An enum holds a number that is no variant's.
     Tag,
@@ -80,16 +82,16 @@ pub enum Cause {
 
 impl Issue {
     fn goal(&self) -> Goal {
-        let bits = if let Cause::Number([bits, _]) = self.cause { bits } else { None };
-        Goal { address: self.address, ty: self.types.old, bits }
+        Goal { address: self.address, ty: self.types.old, bits: self.bits }
     }
 
     fn reason(&self, request: &Request<'_>) -> String {
         let (Pair { old, new }, address) = (self.types, self.address);
         let (old_name, new_name) = (&old.name, &new.name);
         match self.cause {
-            Cause::Number([old_bits, new_bits]) => {
-                let field = old_bits.map(|bits| Numeric::Bits(bits, *old.shape() == Shape::Signed));
+            Cause::Number(new_bits) => {
+                let field =
+                    self.bits.map(|bits| Numeric::Bits(bits, *old.shape() == Shape::Signed));
                 let number = field.or(Numeric::of(old)).expect("it is a number").read(address);
                 let width =
                     new_bits.map_or(String::new(), |bits| format!("{} bits of ", bits.width));

@@ -15,7 +15,7 @@ use super::obstacle::Cause;
 use super::scope::Scope;
 use super::summary;
 use super::types::Pair;
-use crate::abi::Tag;
+use crate::abi::{BitRange, Field, Tag};
 use crate::storage::Type;
 
 #[derive(Default)]
@@ -56,6 +56,14 @@ pub enum Action {
     Payload(Tag, Vec<Case>),
     /// Refuses unless so many values of the old type are zero.
     RequireZero(usize, Cause),
+    /// The same for one bit-field.
+    RequireZeroBits(BitRange, Cause),
+}
+
+impl Action {
+    fn require_zero(field: &Field, cause: Cause) -> Self {
+        field.bits.map_or(Self::RequireZero(1, cause), |bits| Self::RequireZeroBits(bits, cause))
+    }
 }
 
 pub struct Case {
@@ -190,7 +198,7 @@ impl<'a> Planner<'a> {
             } else if copies {
                 // A bit-field shares its bytes, so it is never copied by them.
                 let numbers = Numeric::of_field(old.field).zip(Numeric::of_field(new.field));
-                let unrelated = Action::RequireZero(1, Cause::Unrelated);
+                let unrelated = Action::require_zero(old.field, Cause::Unrelated);
                 let action = numbers.map_or(unrelated, |(old, new)| Action::Number(old, new));
                 plan.steps.push(Step { from, to, types, action });
             }
@@ -198,8 +206,8 @@ impl<'a> Planner<'a> {
         for (old, _) in
             record.old.iter().zip(&record.fates).filter(|it| matches!(it.1, Fate::Homeless))
         {
-            let (types, action) =
-                (Pair { old: old.ty(), new: owner }, Action::RequireZero(1, Cause::NoPlace));
+            let types = Pair { old: old.ty(), new: owner };
+            let action = Action::require_zero(old.field, Cause::NoPlace);
             plan.steps.push(Step { from: from + old.start(), to, types, action });
         }
         for (new, default) in &record.fresh {

@@ -30,6 +30,12 @@ impl Field {
         self.offset as usize
     }
 
+    /// The number in it, if it is a bit-field of the value at `owner`.
+    pub(super) fn bits_at(&self, owner: Address) -> Option<i128> {
+        let (range, is_signed) = (self.bits?, *self.ty().shape() == Shape::Signed);
+        Some(range.read(owner.at(self.start()).bytes(range.bytes()), is_signed))
+    }
+
     /// Tells it from every other field of every type.
     pub(super) fn identity(&'static self) -> usize {
         std::ptr::from_ref(self) as usize
@@ -89,7 +95,10 @@ impl Type {
 
     /// Whether the value at `address` holds nothing that `zero` would not give again.
     pub(super) fn is_zero(self, address: Address) -> bool {
-        let field_is_zero = |field: &Field| field.ty().is_zero(address.at(field.start()));
+        let field_is_zero = |field: &Field| match field.bits_at(address) {
+            Some(number) => number == 0,
+            None => field.ty().is_zero(address.at(field.start())),
+        };
         match *self.shape() {
             Shape::String | Shape::Slice(_) | Shape::Vec(_) | Shape::Map { .. } => {
                 address.at(8).read::<usize>() == 0

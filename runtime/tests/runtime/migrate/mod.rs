@@ -3,6 +3,7 @@
 //!
 //! `FLAN_MIGRATION_SEEDS=1000..3000` runs other seeds.
 
+mod bit_fields;
 mod edits;
 mod memory;
 pub mod model;
