@@ -11,7 +11,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::chain::{self, Kind};
 use super::failure::CONDITION_LIMIT;
-use super::text::Text;
+use super::text::{Text, whole_characters};
 use super::threading::belongings;
 use crate::abi::{ANY_ERROR, type_id};
 
@@ -74,7 +74,7 @@ impl AnyError {
             });
             match text.len() {
                 ..=ROOM => (serial, [&text[..], &[][..]]),
-                _ => (serial, [&text[..ROOM - ELLIPSIS.len()], ELLIPSIS]),
+                _ => (serial, [whole_characters(&text, ROOM - ELLIPSIS.len()), ELLIPSIS]),
             }
         };
         let (mut content, used) = ([0; ROOM], parts[0].len() + parts[1].len());

@@ -6,7 +6,7 @@ use super::memory::borrow;
 use super::output::Sink;
 use super::print;
 use super::shortest::{Decimal, shortest};
-use super::text::Text;
+use super::text::{Text, starts_character};
 use crate::abi::{Align, Spec, Style, TypeView};
 
 /// The two digits of each number below 100.
@@ -183,10 +183,6 @@ fn notation(text: &mut Text, value: impl Debug + LowerExp + UpperExp, spec: Spec
         (_, None) => write!(text, "{value:?}"),
         (_, Some(digits)) => write!(text, "{value:.digits$?}"),
     }
-}
-
-fn starts_character(byte: &u8) -> bool {
-    byte & 0xC0 != 0x80
 }
 
 #[inline]

@@ -71,9 +71,15 @@ impl Text {
 
 /// The first `len` of the bytes, less the start of a character that goes on after them.
 #[cold]
-fn whole_characters(bytes: &[u8], len: usize) -> &[u8] {
-    let starts_character = |&index: &usize| bytes[index] & 0xC0 != 0x80;
-    &bytes[..(len.saturating_sub(3)..=len).rev().find(starts_character).unwrap_or(len)]
+pub fn whole_characters(bytes: &[u8], len: usize) -> &[u8] {
+    let mut ends = (len.saturating_sub(size_of::<char>() - 1)..=len).rev();
+    &bytes[..ends.find(|&end| starts_character(&bytes[end])).unwrap_or(len)]
+}
+
+/// Whether a byte is anything but a continuation byte of UTF-8.
+#[inline]
+pub fn starts_character(byte: &u8) -> bool {
+    byte & 0xC0 != 0x80
 }
 
 impl Deref for Text {

@@ -1,6 +1,8 @@
 //! What compiled code would declare, and safe ways to call some of it.
 
-use flan_runtime::abi::{Descriptor, Element, Field, Node, RECORD_SIZE, Shape, Site, type_id};
+use flan_runtime::abi::{
+    ANY_ERROR, Descriptor, Element, Field, Node, RECORD_SIZE, Shape, Site, type_id,
+};
 use flan_runtime::guard::{Failure, Guard};
 use flan_runtime::storage::TypeId;
 
@@ -19,6 +21,12 @@ type Callback = extern "C" fn(&Body);
 
 #[repr(C)]
 struct Handler(u64, Callback);
+
+/// The kind of a condition, and its size.
+#[repr(C)]
+struct Clause(u64, usize);
+
+pub type AnyError = [u64; 128];
 
 #[repr(C)]
 struct Restart(*const u8, usize, u64, *const u8);
@@ -46,6 +54,7 @@ unsafe extern "C" {
     pub fn flan_hash_bytes(bytes: *const u8, len: usize) -> u64;
     pub fn flan_register_file(file: u64, path: *const u8, len: usize);
     pub safe fn flan_bounds_error(site: Site, inlined: usize, index: i64, len: i64) -> !;
+    pub fn flan_error(site: Site, inlined: usize, kind: u64, value: *const u8, ty: *const u8) -> !;
     pub safe fn flan_exit(site: Site, status: i32) -> !;
     pub safe fn flan_sleep(site: Site, milliseconds: i64);
     pub safe fn flan_poll(site: Site);
@@ -54,6 +63,13 @@ unsafe extern "C" {
     fn flan_arena_push(record: *mut Record, arena: *mut u64);
     fn flan_defer_push(record: *mut Record, action: Callback, environment: &Body);
     fn flan_handler_push(record: *mut Record, handlers: &Handler, count: usize, environment: &Body);
+    fn flan_handler_case(
+        run: Callback,
+        body: &Body,
+        all: &Clause,
+        count: usize,
+        out: &mut AnyError,
+    ) -> i64;
     fn flan_restart_case(
         run: Callback,
         body: &Body,
@@ -107,6 +123,13 @@ pub fn on_bounds_error<T>(action: Body, body: impl FnOnce() -> T) -> T {
     let handler = Handler(type_id("std/BoundsError"), call);
     // SAFETY: the record and the handler outlast the body.
     linked(|record| unsafe { flan_handler_push(record, &handler, 1, &action) }, body)
+}
+
+/// A `handler-case` that takes any error.
+pub fn catch_any(body: Body) -> Option<AnyError> {
+    let (clause, mut caught) = (Clause(type_id(ANY_ERROR), size_of::<AnyError>()), [0; _]);
+    // SAFETY: all outlast the call, and `caught` has the size that the clause gives.
+    (unsafe { flan_handler_case(call, &body, &clause, 1, &mut caught) } == 1).then_some(caught)
 }
 
 /// A `restart-case` with one restart that takes an `i64`, which it gives if it is invoked.

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::hint::black_box;
 use std::thread;
 
-use flan_runtime::abi::{Descriptor, Node, Shape, Site, TypeView};
+use flan_runtime::abi::{ANY_ERROR, Descriptor, Node, Shape, Site, TypeView};
 use flan_runtime::guard::{self, Cause, Fault, Guard, Interrupter, Resolution, Stop};
 use flan_syntax::{FileId, Position};
 
@@ -19,7 +19,7 @@ fn out_of_bounds() {
 }
 
 fn bad_pointer() {
-    // SAFETY: not at all; the fault is what is tested.
+    // SAFETY: the first page is never mapped, so the store faults and changes nothing.
     unsafe { std::arch::asm!("mov byte ptr [{}], 0", in(reg) 24usize) }
 }
 
@@ -193,4 +193,28 @@ fn printing_a_value_survives_a_bad_pointer_and_stops_at_its_limit() {
     };
     assert_eq!(print(["abcdefgh".as_ptr() as usize, 8]), "\"abcd...");
     assert_eq!(print([8, 3]), "\"#<unreadable>");
+}
+
+#[test]
+fn a_long_error_is_cut_between_characters() {
+    let encode = |size, shape| {
+        Descriptor { nodes: vec![Node { name: String::new(), size, align: 8, shape }] }.encode()
+    };
+    let string = encode(16, Shape::String);
+    let any_error = Shape::Struct { label: ANY_ERROR.into(), fields: Vec::new() };
+    let any_error = encode(size_of::<AnyError>() as u32, any_error);
+    for lead in ["", "a", "ab"] {
+        let text = format!("{lead}{}", "€".repeat(400));
+        let condition = [text.as_ptr() as usize, text.len()];
+        // SAFETY: the condition is a string, as its descriptor says.
+        let fail =
+            || unsafe { flan_error(Site(0), 0, 1, condition.as_ptr().cast(), string.as_ptr()) };
+        // Only the thread that caught it remembers the whole text.
+        let caught = thread::scope(|scope| scope.spawn(|| catch_any(&|| fail())).join());
+        let caught = caught.unwrap().expect("it fails");
+        // SAFETY: reading has no side effect.
+        let shown =
+            unsafe { guard::print_value(caught.as_ptr().cast(), TypeView::new(&any_error), 2000) };
+        assert!(shown.ends_with("€..."), "{shown}");
+    }
 }
