@@ -1,6 +1,7 @@
 //! Compiles the `no_std` core by itself, to the objects that executables and libraries are linked with.
 //! It also lists the core's source, from which `flan` has it compiled for other targets.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, thread};
@@ -40,6 +41,10 @@ fn main() {
     });
 }
 
+fn variable(name: &str) -> OsString {
+    env::var_os(name).expect("cargo sets it for build scripts")
+}
+
 /// Writes the module `core_source`.
 fn describe_source() {
     fn add_files(path: &Path, files: &mut Vec<PathBuf>) {
@@ -60,13 +65,12 @@ fn describe_source() {
          pub const OPTIONS: &[&str] = &{OPTIONS:?};
          pub static FILES: &[(&str, &str)] = &[{files}];"
     );
-    let directory = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it for build scripts"));
+    let directory = PathBuf::from(variable("OUT_DIR"));
     fs::write(directory.join("core_source.rs"), text).expect("the build directory is writable");
 }
 
 /// Writes the object `name`.o.
 fn compile(name: &str, options: &[&str]) {
-    let variable = |name| env::var_os(name).expect("cargo sets it for build scripts");
     let directory = PathBuf::from(variable("OUT_DIR")).join(name);
     let status = Command::new(variable("RUSTC"))
         .arg(ROOT)

@@ -40,13 +40,8 @@ impl Mark {
         Self(blocks)
     }
 
-    /// The blocks that are alive now and were not then, with the most bytes first.
-    pub fn allocated_since(&self) -> Vec<Usage> {
-        Totals::of(|block, note| !self.has(block, note)).usages()
-    }
-
-    /// Those of them that nothing leads to, from `roots` or from the older blocks. Any word that could be
-    /// a pointer, a Callback or a Coroutine counts as one.
+    /// The blocks that have been allocated since, and that nothing leads to from `roots` or from the older
+    /// blocks. Any word that could be a pointer, a Callback or a Coroutine counts as one.
     pub fn leaked_since(&self, roots: impl IntoIterator<Item = Range<usize>>) -> Vec<Usage> {
         let (old, new): (Vec<_>, Vec<_>) =
             Self::now().0.into_iter().partition(|&(block, note)| self.has(block, note));
@@ -57,7 +52,7 @@ impl Mark {
         let handles = holders::of_live_program().filter(|holder| holder.state() != State::Vacant);
         let frames =
             FxHashMap::from_iter(handles.map(|it| (it.handle().0 as usize, it.frame() as usize)));
-        let mut reader = Reader::default();
+        let mut reader = PageReader::default();
         while let Some(memory) = waiting.pop().filter(|_| !unreached.is_empty()) {
             reader.each_word(memory, |word| {
                 let address = frames.get(&word).copied().unwrap_or(word);
@@ -78,14 +73,15 @@ impl Mark {
     }
 }
 
-/// Has the kernel read memory, a page at a time, since another thread may free and unmap it meanwhile.
+/// Has the kernel copy memory, a page at a time, since another thread may free and unmap it meanwhile.
+/// A page that is gone reads as zeros.
 #[derive(Default)]
-struct Reader {
+struct PageReader {
     page: usize,
     words: Vec<usize>,
 }
 
-impl Reader {
+impl PageReader {
     fn each_word(&mut self, memory: Range<usize>, mut visit: impl FnMut(usize)) {
         const WORD: usize = size_of::<usize>();
         for address in (memory.start.div_ceil(WORD)..memory.end / WORD).map(|index| index * WORD) {
@@ -103,7 +99,14 @@ impl Reader {
 
 /// How many blocks and bytes each origin had at some time. Its place is worked out only when it is read, so
 /// two of these agree even if a save has moved lines between them.
-pub struct Totals(Vec<(Id, u64, u64)>);
+pub struct Totals(Vec<Total>);
+
+#[derive(Clone, Copy)]
+struct Total {
+    origin: Id,
+    blocks: u64,
+    bytes: u64,
+}
 
 impl Totals {
     pub fn now() -> Self {
@@ -111,22 +114,24 @@ impl Totals {
     }
 
     fn of(mut is_wanted: impl FnMut(usize, Note) -> bool) -> Self {
-        let mut totals = Vec::from_iter((0..=u16::MAX).map(|id| (Id(id), 0, 0)));
+        let mut totals =
+            Vec::from_iter((0..=u16::MAX).map(|id| Total { origin: Id(id), blocks: 0, bytes: 0 }));
         notes::each_block(|block, note| {
             if is_wanted(block, note) {
-                let (_, blocks, bytes) = &mut totals[usize::from(note.id().0)];
-                (*blocks, *bytes) = (*blocks + 1, *bytes + notes::size(block, note) as u64);
+                let total = &mut totals[usize::from(note.id().0)];
+                total.blocks += 1;
+                total.bytes += notes::size(block, note) as u64;
             }
         });
-        Self(totals.iter().copied().filter(|&(_, blocks, _)| blocks > 0).collect())
+        Self(totals.iter().copied().filter(|total| total.blocks > 0).collect())
     }
 
     /// With the most bytes first.
     pub fn usages(&self) -> Vec<Usage> {
         // Origins that differ may read alike, as those of two versions of a function do.
         let mut usages = FxHashMap::default();
-        for &(id, blocks, bytes) in &self.0 {
-            let origin = Origin::with_id(id);
+        for &Total { origin, blocks, bytes } in &self.0 {
+            let origin = Origin::with_id(origin);
             let Some(type_name) = type_name(origin) else { continue };
             let (place, in_arena) = (place_of(origin.site), origin.contents.is_in_arena());
             let key = (
@@ -136,7 +141,8 @@ impl Totals {
             );
             let none = Usage { type_name, place, in_arena, blocks: 0, bytes: 0 };
             let usage = usages.entry(key).or_insert(none);
-            (usage.blocks, usage.bytes) = (usage.blocks + blocks, usage.bytes + bytes);
+            usage.blocks += blocks;
+            usage.bytes += bytes;
         }
         let mut usages = Vec::from_iter(usages);
         usages.sort_by(|(a_key, a), (b_key, b)| b.bytes.cmp(&a.bytes).then(a_key.cmp(b_key)));

@@ -11,7 +11,7 @@ use std::mem::offset_of;
 use std::ptr;
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::{Call, Failure, Resolution, Stop, Way, interrupt, stacks};
+use super::{Call, Failure, Resolution, Stop, WayOut, interrupt, stacks};
 use crate::native::chain::visits::{self, Visit};
 use crate::native::chain::{self, Exit};
 use crate::native::failure::{Incident, Protection, Reason, Supervisor};
@@ -51,7 +51,7 @@ thread_local! {
 impl Supervisor for Attendance {
     fn take(&self, incident: Incident<'_>, _: &Exit) {
         if !(self.may_exit && matches!(incident.reason, Reason::Exit(_))) {
-            self.call.handle(incident, Way::OutOfThread);
+            self.call.handle(incident, WayOut::OfThread);
         }
     }
 
@@ -75,7 +75,8 @@ pub fn attend_thread<A: Attendant + 'static>() {
         protection: Cell::new(None),
     };
     ATTENDANCE.set(Box::into_raw(Box::new(attendance)));
-    // SAFETY: it is freed only once the thread has forgotten its protection, which is set once.
+    // SAFETY: `leave_thread_unattended` has the thread forget the protection before it frees the box,
+    // and the cell is not set again while the thread borrows from it.
     unsafe {
         let attendance = &*ATTENDANCE.get();
         let inner = attendance.inner_doorsteps.as_deref().map_or(ptr::null(), ptr::from_ref);
@@ -85,7 +86,7 @@ pub fn attend_thread<A: Attendant + 'static>() {
             exit: Exit::new(ptr::null_mut()),
             inherits_restarts: false,
             arena: ptr::null_mut(),
-            scratch: None,
+            macro_memory: None,
         }));
         thread::current().protection.set((*attendance.protection.as_ptr()).as_ref());
     }
@@ -158,7 +159,11 @@ pub(super) unsafe fn unwind_thread(caller: Option<Caller>) -> ! {
     unsafe { if returns { return_to(doorstep, result) } else { end_thread() } }
 }
 
-/// Gives `result` in rax, and zero in each other register that can hold a part of one.
+/// Returns from the Fn that passed the door, with `result` in rax, and zero in each other register that
+/// can hold a part of one.
+///
+/// # Safety
+/// The doorstep is intact, and nothing depends on the frames inside that call.
 #[unsafe(naked)]
 unsafe extern "C" fn return_to(doorstep: &Doorstep, result: usize) -> ! {
     naked_asm!(
@@ -179,6 +184,9 @@ unsafe extern "C" fn return_to(doorstep: &Doorstep, result: usize) -> ! {
 }
 
 /// `pthread_exit` unwinds, so it is told that the stack ends here.
+///
+/// # Safety
+/// Nothing depends on this thread's frames.
 #[unsafe(naked)]
 unsafe extern "C" fn end_thread() -> ! {
     naked_asm!(

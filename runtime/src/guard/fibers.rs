@@ -11,15 +11,15 @@ use crate::native::chain::visits;
 use crate::native::threading::presence;
 use crate::native::{sys, thread};
 
-/// A range that is longer than this joins two stacks.
+/// A range that is longer than this is taken to run from one stack to another.
 const MAX_FIBER_BYTES: usize = 1 << 30;
 
 thread_local! {
-    /// By the address of each visit that the thread has turned away from, its lowest frame.
+    /// The visits that the thread has switched away from: the address of each, with its lowest frame.
     static SET_ASIDE: RefCell<BTreeMap<usize, usize>> = const { RefCell::new(BTreeMap::new()) };
 }
 
-/// The end of the thread's own stack or of a spare one, whichever holds `address`. None is a fiber.
+/// The end of the thread's own stack or of a spare one, whichever holds `address`, or none in a fiber.
 fn stack_of(address: usize) -> Option<usize> {
     let spares = spare_stacks().map(|(_, top)| top - STACK_BYTES..top);
     let mut known = iter::once(thread::own_stack()).chain(spares);

@@ -7,12 +7,13 @@ use crate::native::failure::flan_poll_flag;
 
 /// Stops the innermost protected call of one thread, at its next poll or blocking prelude call.
 #[derive(Clone, Debug)]
-pub struct Interrupter(Arc<Request>);
+pub struct Interrupter(Arc<Flags>);
 
 #[derive(Debug, Default)]
-struct Request {
+struct Flags {
+    /// Cleared by the poll that takes it.
     asked: Flag,
-    /// Apart, so that `cancel` leaves it.
+    /// Cleared only by `relent`, so neither a poll nor `cancel` loses it.
     insisted: Flag,
 }
 

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ptr;
 
 use crate::native::arena::Arena;
-use crate::native::chain::{self, Exit, Kind};
+use crate::native::chain::{self, Exit, RecordKind};
 use crate::native::machine::Caller;
 use crate::native::thread;
 
@@ -27,7 +27,7 @@ impl Landing {
     /// # Safety
     /// Both are C functions that take `environment`.
     pub unsafe fn call(&self, body: usize, cleanup: usize, environment: usize) -> bool {
-        let kind = Kind::Defer { action: cleanup, environment };
+        let kind = RecordKind::Defer { action: cleanup, environment };
         // SAFETY: as the caller promises.
         unsafe { self.exit.run(kind, Caller::default(), body, environment) == 0 }
     }

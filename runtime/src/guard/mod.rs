@@ -31,8 +31,8 @@ pub use self::restarts::{Restart, Transfer};
 pub use self::signals::BlockedSignals;
 pub use self::stacks::spare_stacks;
 use crate::abi::{Site, TypeView};
-use crate::native::arena::{Arena, Scratch};
-use crate::native::chain::{Exit, Kind, visits};
+use crate::native::arena::{Arena, MacroMemory};
+use crate::native::chain::{Exit, RecordKind, visits};
 use crate::native::failure::{Incident, Protection, Reason, Supervisor, protection};
 pub use crate::native::faults::Fault;
 use crate::native::machine::{self, Caller};
@@ -64,10 +64,16 @@ pub enum Resolution {
 
 type Hook<'a> = &'a mut dyn FnMut(&Stop) -> Resolution;
 
+#[derive(Clone, Copy)]
+struct MacroSettings {
+    memory_limit: usize,
+    gensym_seed: u64,
+}
+
 /// The settings of one protected call.
 #[derive(Default)]
 pub struct Guard<'a> {
-    scratch: Option<(usize, u64)>,
+    for_macro: Option<MacroSettings>,
     inherits_restarts: bool,
     hook: Option<Hook<'a>>,
 }
@@ -76,7 +82,7 @@ impl<'a> Guard<'a> {
     /// Allocates from an arena of at most `limit` bytes, which is released when the call returns,
     /// and numbers gensyms from `seed`.
     pub fn scratch(self, limit: usize, seed: u64) -> Self {
-        Self { scratch: Some((limit, seed)), ..self }
+        Self { for_macro: Some(MacroSettings { memory_limit: limit, gensym_seed: seed }), ..self }
     }
 
     /// Keeps the enclosing call's restarts visible. Invoking one gives [`Cause::Transfer`].
@@ -103,20 +109,24 @@ impl<'a> Guard<'a> {
         Ok(result.unwrap_or_else(|payload| panic::resume_unwind(payload)))
     }
 
+    /// The part of [`Self::run`] that is not generic.
+    ///
+    /// # Safety
+    /// As for that.
     unsafe fn protect(self, mut body: &mut dyn FnMut()) -> Result<(), Failure> {
         stacks::prepare_thread();
         let call = Call { hook: Cell::new(self.hook), failure: Cell::new(None) };
-        let scratch = self.scratch.map(|(limit, _)| Scratch::new(limit));
+        let macro_memory = self.for_macro.map(|it| MacroMemory::new(it.memory_limit));
         let mut arena = Arena::default();
-        let arena = if scratch.is_some() { &raw mut arena } else { ptr::null_mut() };
+        let arena = if macro_memory.is_some() { &raw mut arena } else { ptr::null_mut() };
         let protection = Protection {
             supervisor: &call,
             exit: Exit::new(ptr::null_mut()),
             inherits_restarts: self.inherits_restarts,
             arena,
-            scratch: scratch.as_ref(),
+            macro_memory: macro_memory.as_ref(),
         };
-        // SAFETY: the thread forgets it again before this function returns.
+        // SAFETY: only the lifetime changes, and the thread forgets it before this function returns.
         let protection: &'static Protection<'static> = unsafe { mem::transmute(&protection) };
 
         let thread = thread::current();
@@ -125,14 +135,14 @@ impl<'a> Guard<'a> {
             thread.owns_globals.set(true);
         }
         let outer_arena = thread.arena.replace(arena);
-        let outer_gensyms = self.scratch.map(|(_, seed)| thread.gensyms.replace((seed, 0)));
+        let outer_gensyms = self.for_macro.map(|it| thread.gensyms.replace((it.gensym_seed, 0)));
         let outer_entry = thread.entry.each_ref().map(Cell::take);
         let outer_protection = thread.protection.replace(Some(protection));
         // SAFETY: `call_closure` takes that pointer.
         let failed = visits::as_root(|| unsafe {
             let (function, closure) = (call_closure as *const () as usize, &raw mut body as usize);
-            protection.exit.run(Kind::Protected(protection), Caller::default(), function, closure)
-                != 0
+            let kind = RecordKind::Protected(protection);
+            protection.exit.run(kind, Caller::default(), function, closure) != 0
         });
         thread.protection.set(outer_protection);
         thread.entry.iter().zip(outer_entry).for_each(|(word, outer)| word.set(outer));
@@ -154,15 +164,9 @@ struct Call<'a> {
     failure: Cell<Option<Failure>>,
 }
 
-/// What is left to do once nothing on the spare stack needs dropping.
-enum Next {
-    Resume,
-    Unwind,
-    Transfer(Transfer),
-}
-
 impl Call<'_> {
-    fn decide(&self, incident: &Incident<'_>, stack_low: usize) -> Next {
+    /// Asks the hook. This is a function of its own so that its locals are dropped before the unwinding.
+    fn decide(&self, incident: &Incident<'_>, stack_low: usize) -> Resolution {
         if let (Reason::Fault(fault), Some(observer)) = (incident.reason, FAULT_OBSERVER.get()) {
             observer(fault, incident.caller.instruction, incident.caller.stack);
         }
@@ -175,25 +179,25 @@ impl Call<'_> {
             self.hook.set(Some(hook));
             match resolution {
                 Resolution::Resume if stop.failure.cause == Cause::Interrupted => {
-                    return Next::Resume;
+                    return resolution;
                 }
-                Resolution::Transfer(transfer) => return Next::Transfer(transfer),
+                Resolution::Transfer(_) => return resolution,
                 Resolution::Resume | Resolution::Unwind => failure = stop.failure,
             }
         }
         self.failure.set(Some(failure));
-        Next::Unwind
+        Resolution::Unwind
     }
 }
 
 /// Where code that has failed is unwound to.
 #[derive(Clone, Copy)]
-enum Way<'a> {
-    OutOfCall(&'a Exit),
-    OutOfThread,
+enum WayOut<'a> {
+    OfCall(&'a Exit),
+    OfThread,
 }
 
-impl Way<'_> {
+impl WayOut<'_> {
     /// The defers run only if there is a `caller` for them.
     ///
     /// # Safety
@@ -202,38 +206,38 @@ impl Way<'_> {
         // SAFETY: as the caller promises.
         unsafe {
             match (self, caller) {
-                (Self::OutOfCall(exit), Some(caller)) => exit.transfer(1, &[], caller),
-                (Self::OutOfCall(exit), None) => exit.jump(1),
-                (Self::OutOfThread, _) => attendance::unwind_thread(caller),
+                (Self::OfCall(exit), Some(caller)) => exit.transfer(1, &[], caller),
+                (Self::OfCall(exit), None) => exit.jump(1),
+                (Self::OfThread, _) => attendance::unwind_thread(caller),
             }
         }
     }
 }
 
 impl Call<'_> {
-    fn handle(&self, incident: Incident<'_>, way: Way<'_>) {
+    fn handle(&self, incident: Incident<'_>, way: WayOut<'_>) {
         let stack_low = match incident.reason {
             Reason::Fault(_) => stacks::lowest_readable(incident.caller.stack),
             _ => machine::stack_pointer(),
         };
         // The incident is moved, since a fault's is on the signal stack, which the next one reuses.
-        let resumed = stacks::on_spare_stack(stack_low, move || {
-            let next = self.decide(&incident, stack_low);
+        let has_resumed = stacks::on_spare_stack(stack_low, move || {
+            let resolution = self.decide(&incident, stack_low);
             // After a fault in C, another thread may be counting on this one to stay at rest.
             presence::check_in();
             // SAFETY: whoever made the call allows its frames to be abandoned.
             unsafe {
-                match next {
-                    Next::Resume => {}
-                    Next::Unwind => way.unwind(Some(incident.caller)),
-                    Next::Transfer(transfer) => transfer.resume(),
+                match resolution {
+                    Resolution::Resume => {}
+                    Resolution::Unwind => way.unwind(Some(incident.caller)),
+                    Resolution::Transfer(transfer) => transfer.resume(),
                 }
             }
         });
-        if !resumed {
+        if !has_resumed {
             // Failures in defers have used every spare stack, so the remaining defers are skipped.
             self.failure.set(self.failure.take().or_else(|| Some(Failure::of(&incident))));
-            // SAFETY: as above.
+            // SAFETY: whoever made the call allows its frames to be abandoned.
             unsafe { way.unwind(None) }
         }
     }
@@ -241,7 +245,7 @@ impl Call<'_> {
 
 impl Supervisor for Call<'_> {
     fn take(&self, incident: Incident<'_>, exit: &Exit) {
-        self.handle(incident, Way::OutOfCall(exit));
+        self.handle(incident, WayOut::OfCall(exit));
     }
 
     fn take_interrupt(&self) -> bool {
@@ -307,7 +311,8 @@ pub fn on_unwind(observer: fn(usize, usize)) {
 
 static FAULT_OBSERVER: OnceLock<fn(Fault, usize, usize)> = OnceLock::new();
 
-/// Has `observer` told of each fault in a protected call, with its instruction and stack pointers.
+/// Has `observer` told of each fault in a protected call, with its instruction and stack pointers. For
+/// a stray fault the stack pointer is `usize::MAX`.
 pub fn on_fault(observer: fn(Fault, usize, usize)) {
     FAULT_OBSERVER.get_or_init(|| observer);
 }

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ptr;
 
 use crate::abi::{Descriptor, TypeView};
-use crate::native::conditions::{self, Target};
+use crate::native::conditions::{self, ActiveRestart};
 use crate::native::machine::Caller;
 
 /// A restart of a call that has stopped.
@@ -26,7 +26,7 @@ struct Identity {
 }
 
 impl Identity {
-    fn of(target: Target) -> Self {
+    fn of(target: ActiveRestart) -> Self {
         let record = ptr::from_ref(target.record) as usize;
         Self { record, index: target.index, signature: target.restart.signature }
     }
@@ -40,7 +40,7 @@ pub struct Transfer {
 }
 
 pub(super) fn visible() -> Vec<Restart> {
-    let describe = |target: Target| Restart {
+    let describe = |target: ActiveRestart| Restart {
         name: String::from_utf8_lossy(&target.restart.name).into_owned(),
         // SAFETY: compiled code gave the descriptor, and its frame is alive.
         parameters: Descriptor::decode(
@@ -70,7 +70,7 @@ impl Restart {
 }
 
 impl Transfer {
-    pub(super) fn new(target: Target, arguments: &[u8]) -> Self {
+    pub(super) fn new(target: ActiveRestart, arguments: &[u8]) -> Self {
         Self { identity: Identity::of(target), arguments: arguments.to_vec() }
     }
 

@@ -26,7 +26,8 @@ impl BlockedSignals {
         }
     }
 
-    /// Whether this thread's mask is the one that these give, as that of each of Flan's own is.
+    /// Whether this thread was started under one of these, as each of Flan's own is. It goes by a sample:
+    /// two signals that programs seldom block, and one that blocking everything would not spare.
     pub fn are_in_force() -> bool {
         let mask = Self::new().0;
         // SAFETY: it only reads the set.

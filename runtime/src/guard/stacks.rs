@@ -45,7 +45,7 @@ pub fn spare_stacks() -> impl Iterator<Item = (usize, usize)> {
 
 /// The lowest address in use on a stack that faulted with this stack pointer.
 pub(super) fn lowest_readable(stack: usize) -> usize {
-    let start = stack.saturating_sub(RED_ZONE) & !7;
+    let start = stack.saturating_sub(RED_ZONE) & !(size_of::<usize>() - 1);
     let pages =
         (start.next_multiple_of(sys::PAGE)..).step_by(sys::PAGE).take(STACK_BYTES / sys::PAGE);
     iter::once(start).chain(pages).find(|&address| sys::is_readable(address)).unwrap_or(stack)
@@ -59,17 +59,22 @@ pub(super) fn on_spare_stack(departure: usize, body: impl FnOnce()) -> bool {
         spare.get_or_init(|| Stack::new(STACK_BYTES)).as_ref().map(Stack::top)
     });
     let Ok(Some(top)) = top else { return false };
-    let mut start = Some((body, departure, top));
-    // SAFETY: no frame is on the stack at this depth.
+    let mut start = Some(Start { body, departure, top });
+    // SAFETY: the thread is using only the spare stacks before this one, and the entry takes `start`.
     unsafe { call_on_stack((&raw mut start).cast(), entry_for(&start), top) };
     true
 }
 
-type Start<F> = Option<(F, usize, usize)>;
+struct Start<F> {
+    body: F,
+    departure: usize,
+    top: usize,
+}
 
-fn entry_for<F: FnOnce()>(_: &Start<F>) -> usize {
-    extern "C" fn enter<F: FnOnce()>(start: &mut Start<F>) {
-        let Some((body, departure, top)) = start.take() else { return };
+/// The C function that takes such a start. The argument only names the closure's type.
+fn entry_for<F: FnOnce()>(_: &Option<Start<F>>) -> usize {
+    extern "C" fn enter<F: FnOnce()>(start: &mut Option<Start<F>>) {
+        let Some(Start { body, departure, top }) = start.take() else { return };
         let current = &thread::current().segment;
         let segment = Segment { outer: current.get(), departure, top };
         current.set(&segment);

@@ -4,19 +4,19 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::address::Address;
 use super::convert::{Converter, Outcome};
 use super::forwards::Forwards;
 use super::link::{Link, Links, Parts};
-use super::obstacle::{self, Obstacle};
+use super::obstacle::{self, Issue, Obstacle};
 use super::reach::{Fallback, Reached, Walk};
 use super::scope::Scope;
 use super::snapshot::Snapshot;
 use super::succession::Relabelling;
 use super::survey::{Fate, Source, Special, Survey};
 use super::types::Pair;
-use super::{Migration, Request, Role, Writes, casts, keys, summary};
-use crate::storage::{self, Found, Kind, Run};
+use super::{Migration, Request, Role, Root, Writes, casts, keys, summary};
+use crate::native::address::Address;
+use crate::storage::{self, Found, Kind, Run, Type};
 
 pub enum Setback {
     Refused(Vec<Obstacle>),
@@ -36,6 +36,23 @@ pub struct Attempt<'a> {
     runs: Vec<(Run, Arc<Link>)>,
 }
 
+fn fate(root: &Root<'_>, link: &Link, has_ended: bool) -> Fate {
+    let is_unrelated = !link.is_succession && matches!(link.parts, Parts::Unrelated);
+    // A lent block of one kind cannot be given another type where it is.
+    let is_retyped_block =
+        !link.is_succession && matches!(storage::find(root.address), Found::Block(_));
+    match root.role {
+        Role::Fixed => Fate::Stays,
+        Role::Discarded => Fate::Ends,
+        Role::Constant { .. } if link.keeps_bytes => Fate::Stays,
+        Role::Constant { destination, .. } => Fate::MovesTo(destination),
+        Role::Local { .. } if is_unrelated || has_ended => Fate::Ends,
+        Role::Local { destination: Some(destination) } => Fate::MovesTo(destination),
+        Role::Global | Role::Local { .. } if link.keeps_bytes && !is_retyped_block => Fate::Stays,
+        Role::Global | Role::Local { .. } => Fate::Moves,
+    }
+}
+
 impl<'a> Attempt<'a> {
     /// `types` has a pair for each root, and `ended` the locals that are to be initialised afresh.
     pub fn new(
@@ -46,24 +63,10 @@ impl<'a> Attempt<'a> {
         kinds: &[Kind],
     ) -> Self {
         let roots = Vec::from_iter(types.iter().map(|&types| links.of(types)));
-        let fates = Vec::from_iter(request.roots.iter().zip(&roots).enumerate().map(
-            |(index, (root, link))| {
-                let is_unrelated = !link.is_succession && matches!(link.parts, Parts::Unrelated);
-                // A lent block of one kind cannot be given another type where it is.
-                let is_relabelled =
-                    !link.is_succession && matches!(storage::find(root.address), Found::Block(_));
-                match root.role {
-                    Role::Fixed => Fate::Stays,
-                    Role::Discarded => Fate::Ends,
-                    Role::Constant { .. } if link.keeps_bytes => Fate::Stays,
-                    Role::Constant { destination, .. } => Fate::MovesTo(destination),
-                    Role::Local { .. } if is_unrelated || ended.contains(&index) => Fate::Ends,
-                    Role::Local { destination: Some(destination) } => Fate::MovesTo(destination),
-                    _ if link.keeps_bytes && !is_relabelled => Fate::Stays,
-                    _ => Fate::Moves,
-                }
-            },
-        ));
+        let fates = request.roots.iter().zip(&roots).enumerate();
+        let fates = Vec::from_iter(
+            fates.map(|(index, (root, link))| fate(root, link, ended.contains(&index))),
+        );
         let kinds = Vec::from_iter(kinds.iter().map(|&kind| (kind, links.of_type(kind.ty()))));
         let blocks =
             roots.iter().chain(kinds.iter().map(|(_, link)| link)).map(|link| link.types).collect();
@@ -93,11 +96,12 @@ impl<'a> Attempt<'a> {
         let mut converter = Converter::new(self.request, &mut self.links, &self.scope, &survey);
         for (root, link) in self.request.roots.iter().zip(&self.roots) {
             if root.is_fixed() {
-                // SAFETY: as the caller promises.
+                // SAFETY: each root holds a value of its type, as the caller promises.
                 converter.fixed(unsafe { Address::new(root.address) }, link);
             }
         }
         let mut outcome = converter.finish();
+        // A key's hash may depend on an address that is patched.
         outcome.patches.iter().for_each(|patch| patch.address.write(patch.new));
         let tables = keys::rehash_all(&survey, &self.scope, &mut outcome);
         outcome.patches.iter().for_each(|patch| patch.address.write(patch.old));
@@ -105,28 +109,14 @@ impl<'a> Attempt<'a> {
         let stranded = casts::stranded(&self.scope.casts, &survey, &mut self.links);
         let has_pools = !stranded.pools.is_empty();
         outcome.issues.extend(stranded.pools);
-        if !outcome.issues.is_empty() {
-            let issues = std::mem::take(&mut outcome.issues);
-            match obstacle::judge(self.request, &self.reach(has_pools).areas, issues) {
-                (_, fallbacks) if !fallbacks.is_empty() => {
-                    return Err(Setback::Fallbacks(fallbacks));
-                }
-                (obstacles, _) if !obstacles.is_empty() => return Err(Setback::Refused(obstacles)),
-                _ => {}
-            }
-        }
+        self.judge(std::mem::take(&mut outcome.issues), has_pools)?;
         for (index, extent) in outcome.extents.iter().enumerate() {
             if survey.tracts[index].grows && survey.tracts[index].moves() && extent.wanted.is_none()
             {
                 survey.drop_copy(index);
             }
         }
-        let mut summary = self.summary(&outcome);
-        summary.extend(stranded.foreign.iter().map(|ty| {
-            format!("{}: casts have led to storage that C allocated; if any is still in use, it keeps the old layout", ty.name)
-        }));
-        summary.sort();
-        summary.dedup();
+        let summary = self.summary(&outcome, &stranded.foreign);
         let (forwards, kept) = Forwards::after(self.request, &survey, &mut self.links);
         let is_at_risk = |index: usize| {
             self.scope.has(self.roots[index].types)
@@ -134,14 +124,7 @@ impl<'a> Attempt<'a> {
         };
         let snapshot =
             self.request.runs_code.then(|| Snapshot::take(self.request, &survey, is_at_risk));
-        let mut addresses =
-            Vec::from_iter(self.request.roots.iter().map(|root| Some(root.address)));
-        for tract in &survey.tracts {
-            tract.root.inspect(|&root| {
-                addresses[root] =
-                    Some(survey.targets[tract.targets.start]).filter(|_| tract.fate != Fate::Ends)
-            });
-        }
+        let addresses = self.new_addresses(&survey);
         let changes =
             Vec::from_iter(self.links.succession.changes.iter().map(|&types| self.links.of(types)));
         let relabelling = Relabelling::new(&changes);
@@ -158,6 +141,32 @@ impl<'a> Attempt<'a> {
         })
     }
 
+    /// Fails if the program or C can reach any of the issues. A pool may lie outside the scope.
+    fn judge(&mut self, issues: Vec<Issue>, has_pools: bool) -> Result<(), Setback> {
+        if issues.is_empty() {
+            return Ok(());
+        }
+        match obstacle::judge(self.request, &self.reach(has_pools).areas, issues) {
+            (_, fallbacks) if !fallbacks.is_empty() => Err(Setback::Fallbacks(fallbacks)),
+            (obstacles, _) if !obstacles.is_empty() => Err(Setback::Refused(obstacles)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Where each root will be, unless it ends.
+    fn new_addresses(&self, survey: &Survey) -> Vec<Option<usize>> {
+        let mut addresses =
+            Vec::from_iter(self.request.roots.iter().map(|root| Some(root.address)));
+        for tract in &survey.tracts {
+            if let Some(root) = tract.root {
+                addresses[root] =
+                    (tract.fate != Fate::Ends).then(|| survey.targets[tract.targets.start]);
+            }
+        }
+        addresses
+    }
+
+    /// Fails with the size of a block that there is no memory for.
     fn survey(&mut self) -> Result<Survey, usize> {
         let mut specials = if self.scope.retypes { self.reach(false).retyped } else { Vec::new() };
         specials.sort_by_key(|special| special.start);
@@ -196,7 +205,7 @@ impl<'a> Attempt<'a> {
         walk.finish(self.runs.iter().map(|&(run, _)| run))
     }
 
-    fn summary(&mut self, outcome: &Outcome) -> Vec<String> {
+    fn summary(&mut self, outcome: &Outcome, in_c_storage: &FxHashSet<Type>) -> Vec<String> {
         let changes = self.links.succession.changes.iter().map(|&types| self.links.of(types));
         let edited = changes.filter(|link| !summary::edits(link).is_empty());
         let mut lines = Vec::from_iter(edited.map(|link| {
@@ -210,6 +219,15 @@ impl<'a> Attempt<'a> {
                 ));
             }
         }
+        lines.extend(in_c_storage.iter().map(|ty| {
+            format!(
+                "{}: casts have led to storage that C allocated; \
+                 if any is still in use, it keeps the old layout",
+                ty.name
+            )
+        }));
+        lines.sort();
+        lines.dedup();
         lines
     }
 }

@@ -8,22 +8,22 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::address::Address;
 use super::dangling;
 use super::link::Links;
 use super::number::Numeric;
-use super::obstacle::{Cause, Issue};
+use super::obstacle::{Hindrance, Issue};
 use super::succession::{self, Succession};
 use super::survey::Survey;
 use super::types::Pair;
 use crate::abi::hash_step;
+use crate::native::address::Address;
 use crate::native::machine;
 use crate::storage::pages::{self, Span};
 use crate::storage::{self, Found, Type, TypeId, given};
 
-/// One address stands for so many bytes of typed storage, since any address in a pool names the pool.
+/// In typed storage, one address is kept for each so many bytes, since any address in a pool names it.
 const TYPED_GRAIN: usize = 256;
-/// Past so many addresses one stands for more bytes everywhere, which bounds the memory that they take.
+/// Past so many addresses the grain is coarser everywhere, which bounds the memory that they take.
 const CROWD: usize = 1 << 18;
 const CROWDED_GRAIN: usize = 64 << 10;
 const RECENT_BITS: u32 = 14;
@@ -44,6 +44,7 @@ extern "C" fn flan_dev_note_cast(address: usize, ty: TypeId) {
         IS_CROWDED.store(casts.len() > CROWD, Relaxed);
     }
     let grain = match pages::unit(address).map(pages::Unit::span) {
+        // The survey finds such a value by its span.
         Some(Some(Span::Slots(slots))) if slots.kind.type_id() == ty => return,
         _ if IS_CROWDED.load(Relaxed) => CROWDED_GRAIN,
         Some(_) => TYPED_GRAIN,
@@ -134,9 +135,10 @@ pub fn stranded(casts: &[Cast], survey: &Survey, links: &mut Links<'_>) -> Stran
             && (pages::offset(start).is_none() || given::any_in(memory.clone()))
             && whole.bytes(memory.len()).iter().any(|&byte| byte != 0)
         {
-            let (address, cause) = (element.at(offset - found.offset), Cause::Pool(types.old));
+            let (address, hindrance) =
+                (element.at(offset - found.offset), Hindrance::Pool(types.old));
             let types = links.succession.pair(found.ty);
-            stranded.pools.push(Issue { address, bits: None, types, cause });
+            stranded.pools.push(Issue { address, bits: None, types, hindrance });
         }
     }
     stranded

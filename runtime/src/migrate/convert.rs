@@ -9,15 +9,15 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::address::Address;
-use super::link::{Form, Link, Links, Reference, Target};
-use super::obstacle::{Cause, Issue};
-use super::plan::{Action, Case, Plan, Planner, Step};
+use super::link::{Indirection, Link, Links, Reference, Referent};
+use super::obstacle::{Hindrance, Issue};
+use super::plan::{Action, Case, Conversion, ConversionStep, Planner};
 use super::scope::Scope;
-use super::survey::{Fate, Survey};
+use super::survey::{Fate, Survey, Tract};
 use super::types::Pair;
 use super::{Request, forwards};
 use crate::abi::{BitRange, Shape, Tag};
+use crate::native::address::Address;
 use crate::storage::Type;
 
 /// Where a pointer leads is looked up so many blocks early, so that the cache misses overlap.
@@ -33,7 +33,9 @@ pub struct Patch {
 /// What is done with an address that changes.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
+    /// It is written to the value's copy.
     Copy,
+    /// It is listed, to be written where the value is.
     Patch,
     /// The value must not change.
     Refuse,
@@ -58,7 +60,7 @@ pub struct Converter<'a, 'l> {
     pub(super) mode: Mode,
     /// Whether the values that are being converted are the program's, and so are counted.
     counts_values: bool,
-    /// The tracts whose extents have grown.
+    /// The tracts whose extents have grown since they were converted.
     growing: Vec<usize>,
     /// Values in storage that is not Flan's: those that wait, and all that have been met.
     pub(super) foreign: Vec<(Address, usize, Pair)>,
@@ -110,7 +112,7 @@ impl<'a, 'l> Converter<'a, 'l> {
         if !link.keeps_bytes
             || tract.is_some_and(|tract| tract.moves() && link.types.old.size() > 0)
         {
-            return self.issue(address, link.types, Cause::Fixed);
+            return self.issue(address, link.types, Hindrance::Fixed);
         }
         let plan = self.start(link, Mode::Refuse);
         self.counts_values = tract.is_none();
@@ -122,16 +124,13 @@ impl<'a, 'l> Converter<'a, 'l> {
         let survey = self.survey;
         self.counts_values = true;
         for tract in survey.tracts.iter().filter(|tract| !tract.grows && tract.fate != Fate::Ends) {
-            let plan =
-                self.start(&tract.link, if tract.moves() { Mode::Copy } else { Mode::Patch });
-            let is_pointer = |step: &&Step| matches!(step.action, Action::Reference(it) if it.form == Form::Pointer);
-            let pointers =
-                Vec::from_iter(plan.steps.iter().filter(is_pointer).map(|step| step.from));
+            let plan = self.start_tract(tract);
+            let pointers = Vec::from_iter(plan.pointer_offsets());
             for (from, to) in survey.blocks(tract) {
                 let ahead = from + LOOKAHEAD * tract.stride;
                 for offset in pointers.iter().filter(|_| ahead < tract.end) {
                     // SAFETY: it is in a block of the tract, which need not be alive.
-                    survey.expect(unsafe { Address::new(ahead + offset) }.read());
+                    survey.prefetch(unsafe { Address::new(ahead + offset) }.read());
                 }
                 self.elements(&plan, tract.link.types, [from, to], 0..tract.count);
             }
@@ -166,7 +165,12 @@ impl<'a, 'l> Converter<'a, 'l> {
         Outcome { counts: counts.collect(), ..self.outcome }
     }
 
-    fn start(&mut self, link: &Link, mode: Mode) -> Rc<Plan> {
+    fn start_tract(&mut self, tract: &Tract) -> Rc<Conversion> {
+        self.start(&tract.link, if tract.moves() { Mode::Copy } else { Mode::Patch })
+    }
+
+    /// Sets the mode, and gives the conversion for it.
+    fn start(&mut self, link: &Link, mode: Mode) -> Rc<Conversion> {
         self.mode = mode;
         let plan = self.planner.plan(link, mode == Mode::Copy);
         self.counts.resize(self.planner.counted.len(), 0);
@@ -178,6 +182,7 @@ impl<'a, 'l> Converter<'a, 'l> {
     pub(super) fn want(&mut self, tract: usize, count: usize) {
         let extent = &mut self.outcome.extents[tract];
         if extent.wanted < Some(count) {
+            // Otherwise it is in the queue already.
             if extent.wanted.unwrap_or(0) == extent.converted {
                 self.growing.push(tract);
             }
@@ -185,7 +190,7 @@ impl<'a, 'l> Converter<'a, 'l> {
         }
     }
 
-    /// Storage waits in queues, so data of any depth, or with cycles, is safe.
+    /// Converts all that is waiting. It waits in queues, so data of any depth, or with cycles, is safe.
     fn drain(&mut self) {
         loop {
             if let Some(index) = self.growing.pop() {
@@ -194,9 +199,9 @@ impl<'a, 'l> Converter<'a, 'l> {
                 let (first, end) = (extent.converted, extent.wanted.unwrap_or(0));
                 let len = extent.len.unwrap_or(end).clamp(first, end);
                 extent.converted = end;
-                let plan =
-                    self.start(&tract.link, if tract.moves() { Mode::Copy } else { Mode::Patch });
+                let plan = self.start_tract(tract);
                 let addresses = [tract.start, self.survey.targets[tract.targets.start]];
+                // What lies beyond the length is carried over for a pointer's sake, but is not counted.
                 for (indices, counts_values) in [(first..len, true), (len..end, false)] {
                     self.counts_values = counts_values;
                     self.elements(&plan, tract.link.types, addresses, indices);
@@ -215,7 +220,7 @@ impl<'a, 'l> Converter<'a, 'l> {
     #[inline(always)]
     fn elements(
         &mut self,
-        plan: &Plan,
+        plan: &Conversion,
         types: Pair,
         [from, to]: [usize; 2],
         indices: std::ops::Range<usize>,
@@ -232,32 +237,33 @@ impl<'a, 'l> Converter<'a, 'l> {
     }
 
     #[inline(always)]
-    fn run(&mut self, plan: &Plan, old: Address, new: Address) {
+    fn run(&mut self, plan: &Conversion, old: Address, new: Address) {
         self.count(plan, 1);
         self.convert(plan, old, new);
     }
 
     #[inline(always)]
-    fn count(&mut self, plan: &Plan, values: usize) {
+    fn count(&mut self, plan: &Conversion, values: usize) {
         let values = if self.counts_values { values } else { 0 };
         plan.counts.iter().for_each(|&index| self.counts[index] += values);
     }
 
     #[inline(always)]
-    fn convert(&mut self, plan: &Plan, old: Address, new: Address) {
+    fn convert(&mut self, plan: &Conversion, old: Address, new: Address) {
         plan.defaults.iter().for_each(|(to, bytes)| new.at(*to).write_bytes(bytes));
         plan.copies.iter().for_each(|it| old.at(it.from).copy_to(new.at(it.to), it.len));
         for step in &plan.steps {
             let (from, to) = (old.at(step.from), new.at(step.to));
             // The usual step is a pointer to a whole block, in a value that is being copied.
             if let Action::Reference(Reference {
-                form: Form::Pointer,
-                target: Target::Values(wanted),
+                indirection: Indirection::Pointer,
+                referent: Referent::Values(wanted),
                 ..
             }) = step.action
                 && self.mode == Mode::Copy
                 && let Some((&target, types)) = self.survey.single_at(from.read())
-                && (types, target != 0) == (wanted, true)
+                && types == wanted
+                && target != 0
             {
                 to.write(target);
             } else {
@@ -274,12 +280,12 @@ impl<'a, 'l> Converter<'a, 'l> {
     }
 
     #[inline(never)]
-    fn step(&mut self, step: &Step, from: Address, to: Address) {
+    fn step(&mut self, step: &ConversionStep, from: Address, to: Address) {
         let types = step.types;
         match step.action {
             Action::Number(old, new) => {
                 if new.write(old.read(from), to).is_none() {
-                    self.issue_in_bits(from, old.bits(), types, Cause::Number(new.bits()));
+                    self.issue_in_bits(from, old.bits(), types, Hindrance::Number(new.bits()));
                 }
             }
             Action::Reference(ref reference) => self.reference(reference, types, from, to),
@@ -300,20 +306,22 @@ impl<'a, 'l> Converter<'a, 'l> {
                     self.run(&case.plan, from, to);
                 }
             }
-            Action::RequireZero(1, Cause::Unrelated) if let Some(heir) = self.heir(from, types) => {
+            Action::RequireZero(1, Hindrance::Unrelated)
+                if let Some(heir) = self.heir(from, types) =>
+            {
                 to.write(heir)
             }
-            Action::RequireZeroBits(range, cause) => {
+            Action::RequireZeroBits(range, hindrance) => {
                 if range.read(from.bytes(range.bytes()), false) != 0 {
-                    self.issue_in_bits(from, Some(range), types, cause);
+                    self.issue_in_bits(from, Some(range), types, hindrance);
                 }
             }
             Action::RequireZero(count, _)
                 if from.bytes(count * types.old.size()).iter().all(|&byte| byte == 0) => {}
-            Action::RequireZero(count, cause) => {
+            Action::RequireZero(count, hindrance) => {
                 let places = (0..count).map(|index| from.at(index * types.old.size()));
                 for place in places.filter(|&place| !types.old.is_zero(place)) {
-                    self.issue(place, types, cause);
+                    self.issue(place, types, hindrance);
                 }
             }
         }
@@ -324,18 +332,18 @@ impl<'a, 'l> Converter<'a, 'l> {
     #[cold]
     fn unmatched_tag(&mut self, types: Pair, [old, new]: [Tag; 2], from: Address, to: Address) {
         if types.old.variant_at(from).is_some() {
-            return self.issue(from, types, Cause::Variant);
+            return self.issue(from, types, Hindrance::Variant);
         }
         let bits = new.bits(old.number(from.unsigned(old.size.into())));
         to.write_unsigned(bits.unwrap_or(0), new.size.into());
         if bits != Some(0) && (bits.is_none() || types.new.variant_at(to).is_some()) {
-            self.issue(from, types, Cause::Tag);
+            self.issue(from, types, Hindrance::Tag);
         }
     }
 
     #[cold]
-    pub(super) fn issue(&mut self, address: Address, types: Pair, cause: Cause) {
-        self.issue_in_bits(address, None, types, cause);
+    pub(super) fn issue(&mut self, address: Address, types: Pair, hindrance: Hindrance) {
+        self.issue_in_bits(address, None, types, hindrance);
     }
 
     #[cold]
@@ -344,9 +352,9 @@ impl<'a, 'l> Converter<'a, 'l> {
         address: Address,
         bits: Option<BitRange>,
         types: Pair,
-        cause: Cause,
+        hindrance: Hindrance,
     ) {
-        self.outcome.issues.push(Issue { address, bits, types, cause });
+        self.outcome.issues.push(Issue { address, bits, types, hindrance });
     }
 }
 

@@ -11,9 +11,9 @@ use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
 
 use super::Request;
-use super::address::Address;
 use super::link::{Link, Links};
 use super::survey::{Source, Survey};
+use crate::native::address::Address;
 use crate::native::machine;
 use crate::native::memory::Allocator;
 use crate::native::sys::PAGE;
@@ -38,16 +38,16 @@ pub struct Forwards {
 }
 
 static FORWARDS: RwLock<Forwards> = RwLock::new(Forwards { all: Vec::new(), targets: Vec::new() });
-/// For each of these many classes of pages, whether one of them has old storage. Every call through
-/// a Fn asks, so most addresses must be passed without a search.
 const PAGE_CLASSES: usize = 1 << 16;
+/// By a page's number modulo the length, whether some such page has old storage. Every call through a
+/// Fn asks, so most addresses must be passed without a search.
 static HAS_ANY: [AtomicBool; PAGE_CLASSES] = [const { AtomicBool::new(false) }; PAGE_CLASSES];
 
 fn has_any(page: usize) -> &'static AtomicBool {
     &HAS_ANY[page % PAGE_CLASSES]
 }
 
-/// Whether C may still come to the block at `start`, by its address or by an older one.
+/// Whether C may still come to a block, by its address or by an older one.
 pub fn is_reached_by_c(request: &Request<'_>, block: Range<usize>, ty: Type) -> bool {
     FORWARDS.read().oldest_address(block.start).is_some() || request.may_be_held(block, ty)
 }
@@ -60,6 +60,7 @@ impl Forwards {
         links: &mut Links<'_>,
     ) -> (Self, Vec<Range<usize>>) {
         let mut histories = FxHashMap::default();
+        // An earlier forward follows its block once more, unless that has ended.
         let mut followed = |forward: &Forward| {
             let ty = forward.history.last().expect("it has moved").types.new;
             let (link, to) = match survey.successor(forward.to) {
@@ -81,11 +82,12 @@ impl Forwards {
         };
         let earlier = FORWARDS.read();
         let lasting = earlier.all.iter().filter(|forward| !forward.allocator.is_stale());
-        let (mut all, mut kept) = (Vec::from_iter(lasting.filter_map(&mut followed)), Vec::new());
+        let mut all = Vec::from_iter(lasting.filter_map(&mut followed));
+        let mut kept = Vec::new();
 
         for tract in survey.tracts.iter().filter(|tract| tract.moves() && tract.end > tract.start) {
-            let (ty, is_global) =
-                (tract.link.types.old, tract.root.is_some_and(|it| request.roots[it].is_lasting()));
+            let ty = tract.link.types.old;
+            let is_global = tract.root.is_some_and(|it| request.roots[it].is_lasting());
             let is_held = |memory| match tract.source {
                 Source::Typed(_) => request.may_be_held(memory, ty),
                 Source::Outside => is_global,
@@ -94,7 +96,7 @@ impl Forwards {
             if is_held(tract.start..tract.end) {
                 let history = Arc::<[_]>::from([tract.link.clone()]);
                 let allocator =
-                    if let Owner::Arena(arena) = tract.owner() { arena } else { Allocator(0) };
+                    if let Owner::Arena(arena) = tract.owner() { arena } else { Allocator::HEAP };
                 for (from, to) in
                     survey.blocks(tract).filter(|&(from, _)| is_held(from..from + tract.stride))
                 {
@@ -134,22 +136,26 @@ impl Forwards {
         }
     }
 
+    /// The new address of an old one, as a pointer to `wanted`.
     fn find(&self, address: usize, wanted: TypeId) -> Option<usize> {
         let forward =
             self.all[..self.all.partition_point(|it| it.memory.start <= address)].last()?;
         (forward.memory.contains(&address) && !forward.allocator.is_stale()).then_some(())?;
         let (old, new) = (forward.history.first()?.types.old, forward.history.last()?.types.new);
         let index = (address - forward.memory.start).checked_div(old.size()).unwrap_or(0);
-        let (offset, start) =
-            (address - forward.memory.start - index * old.size(), forward.to + index * new.size());
+        let offset = address - forward.memory.start - index * old.size();
+        let start = forward.to + index * new.size();
+        // It is a whole element, or else the end of the block.
         if (offset == 0 && new.id() == wanted) || (index + 1) * old.size() > forward.memory.len() {
             return Some(start);
         }
-        // Several values may start there. Each has its old type, and what it has become.
+        // Several values may start there, such as a struct and its first field. Each is listed, outermost
+        // first, with its old type, and its new address and type unless it is gone.
         let (mut route, mut values) = (Vec::new(), Vec::new());
         for depth in 0.. {
-            // SAFETY: the old storage has been kept.
-            let (element, mut met) = (unsafe { Address::new(address - offset) }, 0..);
+            // SAFETY: it is an element of old storage, which is never freed while it has a forward.
+            let element = unsafe { Address::new(address - offset) };
+            let mut met = 0..;
             let found = old.locate(element, offset, &mut route, |_| met.next() == Some(depth));
             let mut carried = forward.history.iter().map(|link| link.carry(&mut route));
             let carried = carried.try_fold(None, |_, it| it.map(Some)).flatten();
@@ -209,7 +215,8 @@ unsafe extern "C" fn flan_dev_receive_at(place: *mut usize, wanted: TypeId) {
     }
     // SAFETY: the program has let C write a pointer there.
     unsafe {
-        let (old, new) = (place.read_unaligned(), flan_dev_receive(place.read_unaligned(), wanted));
+        let old = place.read_unaligned();
+        let new = flan_dev_receive(old, wanted);
         if new != old {
             place.write_unaligned(new);
         }

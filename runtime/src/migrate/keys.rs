@@ -1,26 +1,26 @@
 //! Rebuilds a Map's table after its keys have changed, and so their hashes.
 
-use super::address::Address;
 use super::convert::Outcome;
 use super::link::{Link, Parts};
-use super::obstacle::{Cause, Issue};
+use super::obstacle::{Hindrance, Issue};
 use super::scope::Scope;
 use super::survey::Survey;
 use crate::abi::{Shape, hash_step};
+use crate::native::address::Address;
 use crate::native::map::{self, RawMap};
 use crate::native::strings;
 use crate::storage::Type;
 
 /// A Map's table, and the slots that it is to have.
-pub struct Table {
+pub struct RehashedTable {
     start: Address,
     slots: Vec<u64>,
 }
 
-impl Table {
+impl RehashedTable {
     /// Exchanges the two. Doing it again undoes it.
     pub fn swap(&mut self) {
-        // SAFETY: it is the table of a live Map, which has that many slots.
+        // SAFETY: it is the table of a live Map, and `rehash_all` made as many slots as that has.
         unsafe {
             std::ptr::swap_nonoverlapping(
                 self.start.pointer(),
@@ -40,7 +40,7 @@ enum Scalar {
 
 fn flatten(ty: Type, key: Address, scalars: &mut Vec<Scalar>) {
     match *ty.shape() {
-        Shape::String => scalars.push(Scalar::Text(key.read::<Address>().bytes(key.at(8).read()))),
+        Shape::String => scalars.push(Scalar::Text(key.read::<Address>().bytes(key.view_len()))),
         Shape::Array { element, count } => {
             let element = Type::at(element);
             (0..count as usize)
@@ -60,8 +60,22 @@ fn flatten(ty: Type, key: Address, scalars: &mut Vec<Scalar>) {
                 }
             }
         }
-        _ if ty.size() == 0 => {}
-        _ => scalars.push(Scalar::Bits(key.unsigned(ty.size()))),
+        Shape::Unit => {}
+        Shape::Bool
+        | Shape::Signed
+        | Shape::Unsigned
+        | Shape::Float
+        | Shape::Pointer(_)
+        | Shape::Function
+        | Shape::Closure
+        | Shape::Callback
+        | Shape::Coroutine
+        | Shape::Slice(_)
+        | Shape::Vec(_)
+        | Shape::Map { .. }
+        | Shape::Arena
+        | Shape::Form
+        | Shape::Union { .. } => scalars.push(Scalar::Bits(key.unsigned(ty.size()))),
     }
 }
 
@@ -71,12 +85,15 @@ fn may_change(key: &Link, scope: &Scope) -> bool {
         _ if !key.keeps_bytes => true,
         Parts::Reference(_) => scope.has(key.types) && *key.types.old.shape() != Shape::String,
         Parts::Elements { link, .. } => may_change(link, scope),
-        _ => key.records().iter().flat_map(|it| it.kept()).any(|it| may_change(it.2, scope)),
+        Parts::Fields(_) | Parts::Variants(..) => key.kept_fields().any(|it| may_change(it, scope)),
+        Parts::Plain | Parts::Function | Parts::Union | Parts::Number(..) | Parts::Unrelated => {
+            false
+        }
     }
 }
 
 /// The new tables. The patches must be in place.
-pub fn rehash_all(survey: &Survey, scope: &Scope, outcome: &mut Outcome) -> Vec<Table> {
+pub fn rehash_all(survey: &Survey, scope: &Scope, outcome: &mut Outcome) -> Vec<RehashedTable> {
     let mut tables = Vec::new();
     for (tract, extent) in survey.tracts.iter().zip(&outcome.extents) {
         let Some((table, Parts::Fields(entry))) =
@@ -92,7 +109,9 @@ pub fn rehash_all(survey: &Survey, scope: &Scope, outcome: &mut Outcome) -> Vec<
             .map(|it| unsafe { Address::new(it) });
         // The table has the true length, which a copy of the Map may not.
         let mut slots = vec![0; RawMap::table_size(tract.count) / size_of::<u64>()];
-        let len = (0..slots.len()).filter(|index| start.at(8 * index).read::<u64>() != 0).count();
+        let len = (0..slots.len())
+            .filter(|index| start.at(size_of::<u64>() * index).read::<u64>() != 0)
+            .count();
         if extent.len >= Some(len) {
             let repeats = rehash(&mut slots, new, len, tract.link.types.new.size(), key);
             // A dangling pointer may equal another's new address, and is no obstacle.
@@ -101,10 +120,10 @@ pub fn rehash_all(survey: &Survey, scope: &Scope, outcome: &mut Outcome) -> Vec<
                     address: old.at(index * tract.link.types.old.size()),
                     bits: None,
                     types: key.types,
-                    cause: Cause::RepeatedKey,
+                    hindrance: Hindrance::RepeatedKey,
                 }
             }));
-            tables.push(Table { start, slots });
+            tables.push(RehashedTable { start, slots });
         }
     }
     tables
@@ -118,7 +137,7 @@ fn rehash(table: &mut [u64], entries: Address, len: usize, size: usize, key: &Li
         scalars.clear();
         flatten(key, entries.at(index * size), scalars);
     };
-    let (mut scalars, mut others, mut repeats) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut scalars, mut others) = (Vec::new(), Vec::new());
     // Hashing comes first, so that the table's cache misses can overlap.
     let fingerprints: Vec<u64> = (0..len)
         .map(|index| {
@@ -129,6 +148,7 @@ fn rehash(table: &mut [u64], entries: Address, len: usize, size: usize, key: &Li
             }))
         })
         .collect();
+    let mut repeats = Vec::new();
     for (index, fingerprint) in fingerprints.into_iter().enumerate() {
         let is_repeat = map::candidates(table, fingerprint).any(|earlier| {
             load(index, &mut scalars);

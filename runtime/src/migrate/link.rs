@@ -10,6 +10,7 @@ use super::number::Numeric;
 use super::succession::Succession;
 use super::types::Pair;
 use crate::abi::{Field, Shape, Tag, Variant};
+use crate::native::address::Address;
 use crate::storage::Type;
 
 pub struct Link {
@@ -38,21 +39,21 @@ pub enum Parts {
         kept: usize,
         link: Arc<Link>,
     },
-    Fields(Record),
+    Fields(FieldLinks),
     /// The old tag and the new, and a case for each old variant.
-    Variants([Tag; 2], Vec<Case>),
+    Variants([Tag; 2], Vec<VariantLink>),
 }
 
 #[derive(Clone, Copy)]
 pub struct Reference {
-    pub form: Form,
-    pub target: Target,
+    pub indirection: Indirection,
+    pub referent: Referent,
     /// Whether what it leads to must take another type.
     pub retypes: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Form {
+pub enum Indirection {
     Pointer,
     /// A slice or a string.
     View,
@@ -60,29 +61,30 @@ pub enum Form {
     Storage,
 }
 
+/// What a reference leads to.
 #[derive(Clone, Copy)]
-pub enum Target {
-    /// That of a `(Ptr ())`.
+pub enum Referent {
+    /// What a `(Ptr ())` leads to: the outermost value there that could have been given away.
     Unknown,
     /// The innermost value at an address, whatever it is.
     Innermost,
-    /// A string's.
+    /// A string's bytes.
     Bytes,
     Values(Pair),
 }
 
-/// The fields of a struct or a variant.
-pub struct Record {
+/// How the fields of a struct or a variant correspond.
+pub struct FieldLinks {
     /// Both have its own fields in order, and then those of nested structs that move in or out.
     pub old: Vec<Member>,
     pub new: Vec<Member>,
     /// One for each old field.
-    pub fates: Vec<Fate>,
+    pub fates: Vec<FieldFate>,
     /// The new fields that take no old value, each with its default.
     pub fresh: Vec<(Member, Option<Arc<[u8]>>)>,
 }
 
-pub enum Fate {
+pub enum FieldFate {
     /// It becomes the new field at `place`, which `can_reset` if it has another type and a default.
     Kept {
         place: usize,
@@ -92,15 +94,15 @@ pub enum Fate {
     /// The new field at this place takes its default instead.
     Reset(usize),
     Deleted,
-    /// The value becomes one of another struct, which has no such field. That is not taken as
-    /// meant.
+    /// The value becomes one of another struct, which has no such field. Nobody has asked to delete
+    /// it, so it must be zero.
     Homeless,
 }
 
-pub struct Case {
+pub struct VariantLink {
     pub old: &'static Variant,
     /// The index of the variant that it becomes, and its payload.
-    pub new: Option<(usize, Record)>,
+    pub new: Option<(usize, FieldLinks)>,
 }
 
 /// The bytes of fields' defaults, by [`Field::identity`].
@@ -133,8 +135,8 @@ impl<'a> Links<'a> {
         if let Some(known) = self.known.get(&types) {
             return known.clone();
         }
-        let (is_succession, parts) =
-            (self.succession.of(types.old) == types.new, self.parts(types));
+        let is_succession = self.succession.of(types.old) == types.new;
+        let parts = self.parts(types);
         let keeps_bytes = types.old.size() == types.new.size()
             && types.old.align == types.new.align
             && parts.keep_bytes(types);
@@ -144,6 +146,7 @@ impl<'a> Links<'a> {
     }
 
     fn parts(&mut self, types @ Pair { old, new }: Pair) -> Parts {
+        // An edit of one type may rename and delete members. Another type's are matched only by name.
         let is_one_type = self.succession.of(old) == new || old.label() == new.label();
         match (old.shape(), new.shape()) {
             (Shape::Struct { fields: old, .. }, Shape::Struct { fields: new, .. }) => {
@@ -159,7 +162,7 @@ impl<'a> Links<'a> {
                 Shape::Enum { tag, variants: new, .. },
             ) => {
                 let places = self.succession.match_variants(old, new, is_one_type);
-                let case = |(old, place): (&'static Variant, Option<usize>)| Case {
+                let case = |(old, place): (&'static Variant, Option<usize>)| VariantLink {
                     old,
                     new: place
                         .map(|at| (at, self.record(&old.fields, &new[at].fields, is_one_type))),
@@ -174,16 +177,16 @@ impl<'a> Links<'a> {
                 Parts::Elements { count: count as usize, kept: count.min(room) as usize, link }
             }
             (&Shape::Pointer(Some(old)), &Shape::Pointer(Some(new))) => {
-                self.reference(Form::Pointer, old, new)
+                self.reference(Indirection::Pointer, old, new)
             }
-            (&Shape::Slice(old), &Shape::Slice(new)) => self.reference(Form::View, old, new),
+            (&Shape::Slice(old), &Shape::Slice(new)) => self.reference(Indirection::View, old, new),
             (&Shape::Vec(old), &Shape::Vec(new))
             | (&Shape::Map { entry: old }, &Shape::Map { entry: new }) => {
-                self.reference(Form::Storage, old, new)
+                self.reference(Indirection::Storage, old, new)
             }
             (Shape::String, Shape::String) => Parts::Reference(Reference {
-                form: Form::View,
-                target: Target::Bytes,
+                indirection: Indirection::View,
+                referent: Referent::Bytes,
                 retypes: false,
             }),
             (Shape::Coroutine, Shape::Coroutine) => Parts::Function,
@@ -207,15 +210,16 @@ impl<'a> Links<'a> {
         }
     }
 
-    fn reference(&self, form: Form, old: u32, new: u32) -> Parts {
+    fn reference(&self, indirection: Indirection, old: u32, new: u32) -> Parts {
         let (old, new) = (Type::at(old), Type::at(new));
-        let is_untyped = |ty: Type| form == Form::Pointer && *ty.shape() == Shape::Unit;
+        let is_untyped =
+            |ty: Type| indirection == Indirection::Pointer && *ty.shape() == Shape::Unit;
         // A deleted global may still name a type's old version.
         let new = self.succession.of(if is_untyped(new) { old } else { new });
-        let target =
-            if is_untyped(old) { Target::Unknown } else { Target::Values(Pair { old, new }) };
+        let referent =
+            if is_untyped(old) { Referent::Unknown } else { Referent::Values(Pair { old, new }) };
         let retypes = !is_untyped(old) && self.succession.of(old) != new;
-        Parts::Reference(Reference { form, target, retypes })
+        Parts::Reference(Reference { indirection, referent, retypes })
     }
 
     fn record(
@@ -223,9 +227,10 @@ impl<'a> Links<'a> {
         old: &'static [Field],
         new: &'static [Field],
         is_one_type: bool,
-    ) -> Record {
+    ) -> FieldLinks {
         let mut places = self.succession.match_fields(old, new, is_one_type);
-        let (own, mut old, mut new) = (new.len(), Member::all(old), Member::all(new));
+        let own = new.len();
+        let (mut old, mut new) = (Member::all(old), Member::all(new));
         let moves = if is_one_type { self.moves(&old, &new, &places) } else { Vec::new() };
         for (from, to) in moves {
             let [from, to] = [(&mut old, from), (&mut new, to)].map(|(all, member)| {
@@ -236,7 +241,7 @@ impl<'a> Links<'a> {
                     member.route[0]
                 }
             });
-            // A name counts for more than a place.
+            // A field that has moved here by its name displaces one that was taken to be renamed.
             places.iter_mut().for_each(|place| *place = place.filter(|&place| place != to));
             places.resize(old.len(), None);
             places[from] = Some(to);
@@ -245,10 +250,10 @@ impl<'a> Links<'a> {
         let mut is_filled = vec![false; new.len()];
         let fate = |(field, place): (&Member, Option<usize>)| {
             let Some(place) = place else {
-                return if is_one_type { Fate::Deleted } else { Fate::Homeless };
+                return if is_one_type { FieldFate::Deleted } else { FieldFate::Homeless };
             };
-            let (link, key) =
-                (self.of(Pair { old: field.ty(), new: new[place].ty() }), new[place].identity());
+            let link = self.of(Pair { old: field.ty(), new: new[place].ty() });
+            let key = new[place].identity();
             let can_reset = !link.is_succession && self.defaults.contains_key(&key);
             // A Fn may have an heir of the new type.
             let are_functions =
@@ -256,10 +261,10 @@ impl<'a> Links<'a> {
             let is_other_kind = matches!(link.parts, Parts::Unrelated) && !are_functions
                 || link.types.old.label() != link.types.new.label();
             if can_reset && (is_other_kind || self.resets.contains(&key)) {
-                return Fate::Reset(place);
+                return FieldFate::Reset(place);
             }
             is_filled[place] = true;
-            Fate::Kept { place, link, can_reset }
+            FieldFate::Kept { place, link, can_reset }
         };
         let fates = old.iter().zip(places).map(fate).collect();
         let nested =
@@ -268,7 +273,7 @@ impl<'a> Links<'a> {
         for member in (0..own).filter(|&at| !is_filled[at]).map(|at| new[at].clone()) {
             self.add_fresh(member, None, &nested, &mut fresh);
         }
-        Record { old, new, fates, fresh }
+        FieldLinks { old, new, fates, fresh }
     }
 
     /// The fields that go into a nested struct or come out of one, given the `places` of the others.
@@ -321,12 +326,12 @@ impl<'a> Links<'a> {
     }
 }
 
-impl Record {
+impl FieldLinks {
     /// Each field that is carried over, as it was and as it will be.
     pub fn kept(&self) -> impl Iterator<Item = (&Member, &Member, &Arc<Link>)> {
         self.old.iter().zip(&self.fates).filter_map(|(old, fate)| match fate {
-            Fate::Kept { place, link, .. } => Some((old, &self.new[*place], link)),
-            Fate::Reset(_) | Fate::Deleted | Fate::Homeless => None,
+            FieldFate::Kept { place, link, .. } => Some((old, &self.new[*place], link)),
+            FieldFate::Reset(_) | FieldFate::Deleted | FieldFate::Homeless => None,
         })
     }
 
@@ -334,7 +339,9 @@ impl Record {
     pub fn added(&self) -> impl Iterator<Item = &Member> {
         let is_reset = |member: &Member| {
             let mut fates = self.fates.iter();
-            fates.any(|fate| matches!(fate, Fate::Reset(at) if self.new[*at].route == member.route))
+            fates.any(
+                |fate| matches!(fate, FieldFate::Reset(at) if self.new[*at].route == member.route),
+            )
         };
         self.fresh.iter().map(|(member, _)| member).filter(move |member| !is_reset(member))
     }
@@ -369,7 +376,7 @@ impl Parts {
             }
             Self::Fields(record) => record.keeps_bytes(),
             Self::Variants([old, new], cases) => {
-                let stays = |case: &Case| {
+                let stays = |case: &VariantLink| {
                     case.new.as_ref().is_some_and(|(place, record)| {
                         types.new.variants()[*place].tag == case.old.tag && record.keeps_bytes()
                     })
@@ -381,14 +388,25 @@ impl Parts {
 }
 
 impl Link {
-    /// The records of a struct, or of each variant that stays.
-    pub fn records(&self) -> Vec<&Record> {
+    /// The links of the fields that are carried over, in a struct or in any variant.
+    pub fn kept_fields(&self) -> impl Iterator<Item = &Arc<Link>> {
+        let (own, variants) = match &self.parts {
+            Parts::Fields(record) => (Some(record), &[][..]),
+            Parts::Variants(_, variants) => (None, &variants[..]),
+            _ => (None, &[][..]),
+        };
+        let payloads = variants.iter().flat_map(|variant| &variant.new).map(|(_, record)| record);
+        own.into_iter().chain(payloads).flat_map(FieldLinks::kept).map(|(_, _, link)| link)
+    }
+
+    /// The fields of the struct or variant at `address`, unless that variant is gone.
+    pub fn record_at(&self, address: Address) -> Option<&FieldLinks> {
         match &self.parts {
-            Parts::Fields(record) => vec![record],
+            Parts::Fields(record) => Some(record),
             Parts::Variants(_, cases) => {
-                cases.iter().flat_map(|case| &case.new).map(|it| &it.1).collect()
+                Some(&cases[self.types.old.variant_at(address)?].new.as_ref()?.1)
             }
-            _ => Vec::new(),
+            _ => None,
         }
     }
 
@@ -413,7 +431,9 @@ impl Link {
                 _ => return None,
             };
             let index = record.member_on(&route[done..])?;
-            let Fate::Kept { place, link: field, .. } = &record.fates[index] else { return None };
+            let FieldFate::Kept { place, link: field, .. } = &record.fates[index] else {
+                return None;
+            };
             let (old, new) = (&record.old[index], &record.new[*place]);
             route.splice(done..done + old.route.len(), new.route.iter().copied());
             (offset, link, done) = (offset + new.start(), field, done + new.route.len());

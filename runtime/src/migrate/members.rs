@@ -4,7 +4,7 @@ use std::cell::LazyCell;
 
 use rustc_hash::FxHashMap;
 
-use super::link::{Fate, Link, Parts};
+use super::link::{FieldFate, Link, Parts};
 use super::number::Numeric;
 use super::succession::Succession;
 use crate::abi::{Field, Shape};
@@ -106,11 +106,11 @@ impl Turnover {
         }
         for (member, fate) in record.old.iter().zip(&record.fates) {
             match fate {
-                Fate::Deleted => self.lose(old.inner(member)),
-                Fate::Kept { place, link, .. } => {
+                FieldFate::Deleted => self.lose(old.inner(member)),
+                FieldFate::Kept { place, link, .. } => {
                     self.look_into(&old.inner(member), &new.inner(&record.new[*place]), link)
                 }
-                Fate::Reset(_) | Fate::Homeless => {}
+                FieldFate::Reset(_) | FieldFate::Homeless => {}
             }
         }
         record.added().for_each(|member| self.gain(new.inner(member)));

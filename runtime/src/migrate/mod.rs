@@ -15,7 +15,6 @@
 //! they share with the new. `forwards` serves the old addresses that C still has, and `casts`
 //! knows of values that typed storage does not.
 
-mod address;
 mod attempt;
 mod casts;
 mod convert;
@@ -38,6 +37,7 @@ mod types;
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
@@ -56,6 +56,7 @@ pub use self::summary::grouped;
 use self::survey::{Fate, Survey};
 use self::types::Pair;
 use crate::abi::Shape;
+use crate::native::any_error::LAYOUT_CHANGES;
 use crate::storage::{self, Kind, Owner, Type, TypeId, given};
 
 /// A value that is in no block of the program's own.
@@ -182,13 +183,14 @@ pub unsafe fn migrate(request: &Request<'_>) -> Result<Migration, Vec<Obstacle>>
         request.roots.iter().map(|root| stated(root).unwrap_or_else(|| implied(root))),
     );
     let (defaults, kinds) = (request.defaults(), Kind::in_use());
+    // Each attempt that fails may add fields that take their defaults, and locals that start afresh.
     let (mut resets, mut ended) = (FxHashSet::default(), FxHashSet::default());
     loop {
         let links = Links::new(&succession, &defaults, &resets);
         // SAFETY: as the caller promises.
         match unsafe { Attempt::new(request, links, &types, &ended, &kinds).run() } {
             Ok(mut migration) => {
-                migration.apply(true);
+                migration.set_in_force(true);
                 return Ok(migration);
             }
             Err(Setback::Refused(obstacles)) => {
@@ -217,7 +219,7 @@ fn retire_new_kinds(before: &[Kind], types: impl Iterator<Item = Type>) {
 /// What a migration changes in place.
 struct Writes {
     patches: Vec<Patch>,
-    tables: Vec<keys::Table>,
+    tables: Vec<keys::RehashedTable>,
     forwards: Forwards,
     relabelling: Relabelling,
 }
@@ -254,18 +256,19 @@ impl Migration {
         &self.summary
     }
 
-    fn apply(&mut self, forwards: bool) {
+    /// Makes the writes, or takes them back.
+    fn set_in_force(&mut self, is_in_force: bool) {
         for patch in &self.writes.patches {
-            patch.address.write(if forwards { patch.new } else { patch.old });
+            patch.address.write(if is_in_force { patch.new } else { patch.old });
         }
-        self.writes.tables.iter_mut().for_each(keys::Table::swap);
+        self.writes.tables.iter_mut().for_each(keys::RehashedTable::swap);
         self.writes.forwards.swap();
         self.writes.relabelling.swap();
     }
 
     /// Frees the old storage, but for what C was given.
     pub fn commit(mut self) {
-        crate::native::any_error::LAYOUT_CHANGES.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+        LAYOUT_CHANGES.fetch_add(1, Relaxed);
         self.survey.hand_over();
         let survey = &self.survey;
         if self.moves_bytes() {
@@ -293,7 +296,7 @@ impl Migration {
 
     /// Puts all the data back as it was, and frees the new values.
     pub fn undo(mut self) {
-        self.apply(false);
+        self.set_in_force(false);
         self.snapshot.into_iter().for_each(Snapshot::restore);
         drop(self.survey);
         let before = Vec::from_iter(self.kinds.iter().map(|&(kind, _)| kind));

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::address::Address;
 use crate::abi::{BitRange, Field, Shape};
+use crate::native::address::Address;
 use crate::storage::Type;
 
 /// A numeric type, with its size in bytes.
@@ -49,10 +49,7 @@ impl Numeric {
     #[inline]
     pub fn read(self, from: Address) -> Number {
         match self {
-            Self::Signed(size) => {
-                let unused = 64 - 8 * size;
-                Number::Integer(((from.unsigned(size.into()) << unused) as i64 >> unused).into())
-            }
+            Self::Signed(size) => Number::Integer(from.signed(size.into()).into()),
             Self::Unsigned(size) => Number::Integer(from.unsigned(size.into()).into()),
             Self::Bits(range, is_signed) => {
                 Number::Integer(range.read(from.bytes(range.bytes()), is_signed))
@@ -81,12 +78,7 @@ impl Numeric {
             Self::Float(_) => return number.to_float().map(|wide| to.write(wide)),
         };
         let integer = number.to_integer().filter(|integer| range.contains(integer))?;
-        match size {
-            1 => to.write(integer as u8),
-            2 => to.write(integer as u16),
-            4 => to.write(integer as u32),
-            _ => to.write(integer as u64),
-        }
+        to.write_unsigned(integer as u64, size.into());
         Some(())
     }
 }
@@ -97,7 +89,9 @@ impl Number {
         match self {
             Self::Float(float) => Some(float),
             // The usual case, without 128-bit conversions.
-            Self::Integer(integer) if integer.abs() <= 1 << 53 => Some(integer as i64 as f64),
+            Self::Integer(integer) if integer.abs() <= 1 << f64::MANTISSA_DIGITS => {
+                Some(integer as i64 as f64)
+            }
             Self::Integer(integer) => {
                 Some(integer as f64).filter(|&float| float as i128 == integer)
             }

@@ -1,18 +1,18 @@
-//! What is in the way, and the path to it. Walks note only where they have been; text is made on
-//! refusal.
+//! What is in the way, and the path to it. A walk notes only where it has been, and the text is made
+//! from that if the migration is refused.
 
 use std::fmt::{self, Write};
 
 use rustc_hash::FxHashMap;
 
-use super::address::Address;
-use super::link::{Fate, Link, Parts};
+use super::link::{FieldFate, Link, Parts};
 use super::members::Member;
 use super::number::Numeric;
-use super::reach::{Area, Fallback, Origin, fallback_within};
+use super::reach::{Approach, Area, Fallback, fallback_within};
 use super::types::Pair;
 use super::{Request, summary};
 use crate::abi::{BitRange, Shape};
+use crate::native::address::Address;
 use crate::storage::Type;
 
 /// A longer path shows only this many steps at each end.
@@ -49,11 +49,12 @@ pub struct Issue {
     pub bits: Option<BitRange>,
     /// Its type, and what it would have to become or be part of.
     pub types: Pair,
-    pub cause: Cause,
+    pub hindrance: Hindrance,
 }
 
+/// Why a value cannot be carried over. [`Issue::reason`] has the words for each.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Cause {
+pub enum Hindrance {
     /// A number does not fit its new type, or these bits of that.
     Number(Option<BitRange>),
     Variant,
@@ -88,8 +89,8 @@ impl Issue {
     fn reason(&self, request: &Request<'_>) -> String {
         let (Pair { old, new }, address) = (self.types, self.address);
         let (old_name, new_name) = (&old.name, &new.name);
-        match self.cause {
-            Cause::Number(new_bits) => {
+        match self.hindrance {
+            Hindrance::Number(new_bits) => {
                 let field =
                     self.bits.map(|bits| Numeric::Bits(bits, *old.shape() == Shape::Signed));
                 let number = field.or(Numeric::of(old)).expect("it is a number").read(address);
@@ -97,16 +98,16 @@ impl Issue {
                     new_bits.map_or(String::new(), |bits| format!("{} bits of ", bits.width));
                 format!("is {number}, which would be lost as {width}{new_name}")
             }
-            Cause::Variant => {
+            Hindrance::Variant => {
                 let label = old.label().map_or(String::new(), |label| format!("{label}."));
                 let variant = &old.variants()[old.variant_at(address).expect("it holds one")];
                 format!("holds the variant {label}{}, which would be lost", variant.name)
             }
-            Cause::Tag => {
+            Hindrance::Tag => {
                 let tag = old.tag_at(address).expect("it is an enum");
                 format!("holds the tag {tag}, which is no variant's and would not keep its meaning")
             }
-            Cause::Unrelated
+            Hindrance::Unrelated
                 if matches!(
                     (old.shape(), new.shape()),
                     (Shape::Union { .. }, Shape::Union { .. })
@@ -114,53 +115,53 @@ impl Issue {
             {
                 format!("is the union {old_name}, which changes, and its member in use is unknown")
             }
-            Cause::Unrelated => {
+            Hindrance::Unrelated => {
                 format!("holds a value of type {old_name}, which would be lost as {new_name}")
             }
-            Cause::NoPlace => {
+            Hindrance::NoPlace => {
                 format!("holds a value that would be lost: {new_name} has no place for it")
             }
-            Cause::RepeatedKey => {
+            Hindrance::RepeatedKey => {
                 "would become equal to another key, so an entry would be lost".into()
             }
-            Cause::Deleted => "points to a field or element that would be deleted".into(),
-            Cause::Ended => {
+            Hindrance::Deleted => "points to a field or element that would be deleted".into(),
+            Hindrance::Ended => {
                 "points into a local that takes another type, and so starts afresh".into()
             }
-            Cause::Empty => {
+            Hindrance::Empty => {
                 "points to a field or element of no size, which cannot be told from its neighbours"
                     .into()
             }
-            Cause::OtherType => {
+            Hindrance::OtherType => {
                 format!("would be a {new_name}, but what it points to would have another type")
             }
-            Cause::Scattered => "views values that would no longer lie side by side".into(),
-            Cause::Shared => {
+            Hindrance::Scattered => "views values that would no longer lie side by side".into(),
+            Hindrance::Shared => {
                 "shares its storage with another Vec or Map that would not match it".into()
             }
-            Cause::Foreign => {
+            Hindrance::Foreign => {
                 format!("is a {old_name} into storage that C allocated, which cannot be moved")
             }
-            Cause::Cast => {
+            Hindrance::Cast => {
                 format!("is a {old_name} into storage that was allocated as another type")
             }
-            Cause::ForeignAs(ty) => {
+            Hindrance::ForeignAs(ty) => {
                 format!(
                     "is cast to a (Ptr {}) into storage that C allocated, which cannot be moved",
                     ty.name
                 )
             }
-            Cause::Pool(ty) => {
+            Hindrance::Pool(ty) => {
                 format!("is cast to {}, in a pool of another type that is not all zeros", ty.name)
             }
-            Cause::Union => {
+            Hindrance::Union => {
                 format!("is the union {old_name}, which may point into storage that would move")
             }
-            Cause::Function(entry) => {
+            Hindrance::Function(entry) => {
                 format!("holds {}", request.stale_functions[&entry])
             }
-            Cause::Fixed => "would have to move".into(),
-            Cause::FixedReference => "points into storage that would move".into(),
+            Hindrance::Fixed => "would have to move".into(),
+            Hindrance::FixedReference => "points into storage that would move".into(),
         }
     }
 }
@@ -182,7 +183,8 @@ struct Goal {
     bits: Option<BitRange>,
 }
 
-/// The text is made only if it `is_shown`.
+/// The index of the area's element that has the goal, and the way down from there. The text is made only
+/// if it `is_shown`.
 fn descend(
     area: &Area,
     Goal { address, ty: goal, bits }: Goal,
@@ -217,7 +219,7 @@ fn descend(
             }
             (descent.field, descent.fallback) =
                 (field.identity(), record.fallback(index, descent.fallback));
-            let Fate::Kept { link: inner, .. } = &record.fates[index] else { break };
+            let FieldFate::Kept { link: inner, .. } = &record.fates[index] else { break };
             (link, start) = (inner, start.at(field.start()));
         }
         descent.fallback = fallback_within(link, descent.fallback);
@@ -225,16 +227,21 @@ fn descend(
     (area.first + index, descent)
 }
 
+/// Names a value by following its area's approach back to a root, so the steps are found last first.
 fn path(request: &Request<'_>, areas: &[Area], mut area: usize, mut goal: Goal) -> String {
-    let (mut steps, mut within, mut place) = (Vec::new(), Vec::new(), None);
+    let mut steps = Vec::new();
+    // The types of the blocks that were reached through a pointer to a part of them.
+    let mut within = Vec::new();
+    // What follows the root's name, if that is in backticks.
+    let mut place = None;
     loop {
         let (index, Descent { text, .. }) = descend(&areas[area], goal, true);
-        let Area { origin, count, ref link, .. } = areas[area];
+        let Area { approach, count, ref link, .. } = areas[area];
         let index = |is_shown| {
             if is_shown || index > 0 || count > 1 { format!("[{index}]") } else { String::new() }
         };
-        match origin {
-            Origin::Root(root) => {
+        match approach {
+            Approach::Root(root) => {
                 let name = request.roots[root].name;
                 let quoted = name.strip_prefix('`').and_then(|rest| rest.split_once('`'));
                 place = quoted.map(|(_, place)| place);
@@ -246,14 +253,14 @@ fn path(request: &Request<'_>, areas: &[Area], mut area: usize, mut goal: Goal) 
                     None => format!("{name}{text}"),
                 });
             }
-            Origin::Given => {
+            Approach::Given => {
                 break steps.push(format!(
                     "(the {} that C holds){}{text}",
                     link.types.old.name,
                     index(false)
                 ));
             }
-            Origin::Held { area: outer, holder, types, is_within } => {
+            Approach::Held { area: outer, holder, types, is_within } => {
                 let is_sequence = !is_within && !matches!(types.old.shape(), Shape::Pointer(_));
                 steps.push(format!(
                     "{}{}{text}",
@@ -282,15 +289,19 @@ pub fn judge(
 ) -> (Vec<Obstacle>, Vec<Fallback>) {
     issues.sort_by_key(|issue| issue.address);
     let (mut obstacles, mut fallbacks) = (Vec::<Obstacle>::new(), Vec::new());
-    let (mut is_judged, mut groups) = (vec![false; issues.len()], FxHashMap::default());
+    // Areas may overlap, and the first has the shortest path.
+    let mut is_judged = vec![false; issues.len()];
+    // Issues that are alike make one obstacle. This has its index.
+    let mut groups = FxHashMap::default();
     for (index, area) in areas.iter().enumerate() {
+        // An area of values with no size still has their address.
         let end = area.start.at((area.count * area.link.types.old.size()).max(area.count.min(1)));
         let first = issues.partition_point(|issue| issue.address < area.start);
         for (issue, is_judged) in
             issues[first..].iter().zip(&mut is_judged[first..]).take_while(|it| it.0.address < end)
         {
-            let is_fixed = matches!(issue.cause, Cause::Fixed | Cause::FixedReference);
-            let root = if let Origin::Root(root) = area.origin { Some(root) } else { None };
+            let is_fixed = matches!(issue.hindrance, Hindrance::Fixed | Hindrance::FixedReference);
+            let root = if let Approach::Root(root) = area.approach { Some(root) } else { None };
             if (is_fixed && !root.is_some_and(|root| request.roots[root].is_fixed()))
                 || std::mem::replace(is_judged, true)
             {
@@ -301,11 +312,14 @@ pub fn judge(
                 fallbacks.extend(Some(fallback).filter(|it| !fallbacks.contains(it)));
                 continue;
             }
-            let variant =
-                issue.types.old.tag_at(issue.address).filter(|_| issue.cause == Cause::Variant);
+            let variant = issue
+                .types
+                .old
+                .tag_at(issue.address)
+                .filter(|_| issue.hindrance == Hindrance::Variant);
             let root_name = root.filter(|_| field == 0).map(|root| request.roots[root].name);
             let group = *groups
-                .entry((issue.cause, issue.types, field, variant, root_name))
+                .entry((issue.hindrance, issue.types, field, variant, root_name))
                 .or_insert(obstacles.len());
             match obstacles.get_mut(group) {
                 Some(first) => first.others += 1,

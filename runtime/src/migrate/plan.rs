@@ -9,22 +9,23 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::link::{Fate, Link, Parts, Record, Reference};
+use super::link::{FieldFate, FieldLinks, Indirection, Link, Parts, Reference, VariantLink};
 use super::number::Numeric;
-use super::obstacle::Cause;
+use super::obstacle::Hindrance;
 use super::scope::Scope;
 use super::summary;
 use super::types::Pair;
 use crate::abi::{BitRange, Field, Tag};
 use crate::storage::Type;
 
+/// The plan for one pair of types.
 #[derive(Default)]
-pub struct Plan {
+pub struct Conversion {
     /// Each with its offset. They go first, since a field that moves into a nested struct overwrites one.
     pub defaults: Vec<(usize, Arc<[u8]>)>,
     /// They go next, and a step may then overwrite an address that they copied.
     pub copies: Vec<Bytes>,
-    pub steps: Vec<Step>,
+    pub steps: Vec<ConversionStep>,
     /// The indices of the counts that each value adds one to.
     pub counts: Vec<usize>,
 }
@@ -35,7 +36,7 @@ pub struct Bytes {
     pub len: usize,
 }
 
-pub struct Step {
+pub struct ConversionStep {
     /// Offsets in the old value and in the new one.
     pub from: usize,
     pub to: usize,
@@ -49,43 +50,54 @@ pub enum Action {
     Function,
     Union,
     /// The first so many elements of an Array. The step's types are an element's.
-    Repeat(usize, Rc<Plan>),
+    Repeat(usize, Rc<Conversion>),
     /// The cases are in the order of their old tags. A variant that is gone has none.
     Enum([Tag; 2], Vec<Case>),
     /// The same for an enum that keeps its bytes. Only the variants that need steps have cases.
     Payload(Tag, Vec<Case>),
     /// Refuses unless so many values of the old type are zero.
-    RequireZero(usize, Cause),
+    RequireZero(usize, Hindrance),
     /// The same for one bit-field.
-    RequireZeroBits(BitRange, Cause),
+    RequireZeroBits(BitRange, Hindrance),
 }
 
 impl Action {
-    fn require_zero(field: &Field, cause: Cause) -> Self {
-        field.bits.map_or(Self::RequireZero(1, cause), |bits| Self::RequireZeroBits(bits, cause))
+    fn require_zero(field: &Field, hindrance: Hindrance) -> Self {
+        field
+            .bits
+            .map_or(Self::RequireZero(1, hindrance), |bits| Self::RequireZeroBits(bits, hindrance))
     }
 }
 
 pub struct Case {
+    /// The old and the new.
     pub tags: [u64; 2],
-    pub plan: Plan,
+    pub plan: Conversion,
 }
 
 pub struct Planner<'a> {
     scope: &'a Scope,
     /// By the types, and whether the plan copies.
-    plans: FxHashMap<(Pair, bool), Rc<Plan>>,
+    plans: FxHashMap<(Pair, bool), Rc<Conversion>>,
     /// The types whose values are counted, each with the index of its count.
     pub counted: FxHashMap<Pair, usize>,
 }
 
-impl Plan {
+impl Conversion {
     pub fn is_empty(&self) -> bool {
         self.only_counts() && self.counts.is_empty()
     }
 
     pub fn only_counts(&self) -> bool {
         self.defaults.is_empty() && self.copies.is_empty() && self.steps.is_empty()
+    }
+
+    /// Where the old value has a pointer, outside any Array or enum.
+    pub fn pointer_offsets(&self) -> impl Iterator<Item = usize> {
+        self.steps.iter().filter_map(|step| match step.action {
+            Action::Reference(it) if it.indirection == Indirection::Pointer => Some(step.from),
+            _ => None,
+        })
     }
 
     /// Adds a copy, or extends the one before.
@@ -105,16 +117,16 @@ impl<'a> Planner<'a> {
     }
 
     /// A plan that does not copy is for a value that keeps its bytes, and stays where it is.
-    pub fn plan(&mut self, link: &Link, copies: bool) -> Rc<Plan> {
+    pub fn plan(&mut self, link: &Link, copies: bool) -> Rc<Conversion> {
         if let Some(plan) = self.plans.get(&(link.types, copies)) {
             return plan.clone();
         }
-        let mut plan = Plan::default();
+        let mut plan = Conversion::default();
         self.value(&mut plan, [0, 0], link, copies);
         self.plans.entry((link.types, copies)).or_insert(plan.into()).clone()
     }
 
-    fn value(&mut self, plan: &mut Plan, [from, to]: [usize; 2], link: &Link, copies: bool) {
+    fn value(&mut self, plan: &mut Conversion, [from, to]: [usize; 2], link: &Link, copies: bool) {
         if copies && link.keeps_bytes {
             plan.copy(from, to, link.types.old.size());
         }
@@ -132,24 +144,24 @@ impl<'a> Planner<'a> {
             Parts::Union => Action::Union,
             Parts::Number(old, new) => Action::Number(old, new),
             Parts::Reference(reference) => Action::Reference(reference),
-            Parts::Unrelated => Action::RequireZero(1, Cause::Unrelated),
+            Parts::Unrelated => Action::RequireZero(1, Hindrance::Unrelated),
             Parts::Fields(ref record) => {
                 return self.fields(plan, [from, to], record, types.new, copies);
             }
             Parts::Elements { count, kept, link: ref element } => {
                 let size = element.types.old.size();
                 if count > kept {
-                    let (types, from) =
-                        (Pair { old: element.types.old, ..types }, from + kept * size);
-                    let action = Action::RequireZero(count - kept, Cause::NoPlace);
-                    plan.steps.push(Step { from, to, types, action });
+                    let types = Pair { old: element.types.old, ..types };
+                    let from = from + kept * size;
+                    let action = Action::RequireZero(count - kept, Hindrance::NoPlace);
+                    plan.steps.push(ConversionStep { from, to, types, action });
                 }
                 if copies && element.keeps_bytes {
                     plan.copy(from, to, kept * size);
                 }
                 let each = self.plan(element, !element.keeps_bytes);
                 if !each.is_empty() {
-                    plan.steps.push(Step {
+                    plan.steps.push(ConversionStep {
                         from,
                         to,
                         types: element.types,
@@ -158,36 +170,34 @@ impl<'a> Planner<'a> {
                 }
                 return;
             }
-            Parts::Variants(tags, ref variants) => {
-                let mut cases = Vec::new();
-                for case in variants {
-                    let Some((place, record)) = &case.new else { continue };
-                    let mut plan = Plan::default();
-                    self.fields(&mut plan, [0, 0], record, types.new, copies);
-                    cases.push(Case {
-                        tags: [case.old.tag, types.new.variants()[*place].tag],
-                        plan,
-                    });
-                }
-                if !copies {
-                    cases.retain(|case| !case.plan.is_empty());
-                }
-                cases.sort_by_key(|case| case.tags[0]);
-                match copies {
-                    true => Action::Enum(tags, cases),
-                    false if cases.is_empty() => return,
-                    false => Action::Payload(tags[0], cases),
-                }
-            }
+            Parts::Variants(tags, ref variants) => match self.cases(variants, types.new, copies) {
+                cases if copies => Action::Enum(tags, cases),
+                cases if cases.is_empty() => return,
+                cases => Action::Payload(tags[0], cases),
+            },
         };
-        plan.steps.push(Step { from, to, types, action });
+        plan.steps.push(ConversionStep { from, to, types, action });
+    }
+
+    fn cases(&mut self, variants: &[VariantLink], owner: Type, copies: bool) -> Vec<Case> {
+        let mut cases = Vec::new();
+        for variant in variants {
+            let Some((place, record)) = &variant.new else { continue };
+            let mut plan = Conversion::default();
+            self.fields(&mut plan, [0, 0], record, owner, copies);
+            if copies || !plan.is_empty() {
+                cases.push(Case { tags: [variant.old.tag, owner.variants()[*place].tag], plan });
+            }
+        }
+        cases.sort_by_key(|case| case.tags[0]);
+        cases
     }
 
     fn fields(
         &mut self,
-        plan: &mut Plan,
+        plan: &mut Conversion,
         [from, to]: [usize; 2],
-        record: &Record,
+        record: &FieldLinks,
         owner: Type,
         copies: bool,
     ) {
@@ -198,17 +208,17 @@ impl<'a> Planner<'a> {
             } else if copies {
                 // A bit-field shares its bytes, so it is never copied by them.
                 let numbers = Numeric::of_field(old.field).zip(Numeric::of_field(new.field));
-                let unrelated = Action::require_zero(old.field, Cause::Unrelated);
+                let unrelated = Action::require_zero(old.field, Hindrance::Unrelated);
                 let action = numbers.map_or(unrelated, |(old, new)| Action::Number(old, new));
-                plan.steps.push(Step { from, to, types, action });
+                plan.steps.push(ConversionStep { from, to, types, action });
             }
         }
         for (old, _) in
-            record.old.iter().zip(&record.fates).filter(|it| matches!(it.1, Fate::Homeless))
+            record.old.iter().zip(&record.fates).filter(|it| matches!(it.1, FieldFate::Homeless))
         {
             let types = Pair { old: old.ty(), new: owner };
-            let action = Action::require_zero(old.field, Cause::NoPlace);
-            plan.steps.push(Step { from: from + old.start(), to, types, action });
+            let action = Action::require_zero(old.field, Hindrance::NoPlace);
+            plan.steps.push(ConversionStep { from: from + old.start(), to, types, action });
         }
         for (new, default) in &record.fresh {
             plan.defaults.extend(default.clone().map(|bytes| (to + new.start(), bytes)));

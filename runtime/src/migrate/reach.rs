@@ -4,16 +4,17 @@
 //! reference gives another type, naming obstacles, and recording what an initialiser could change.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 use std::sync::Arc;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::address::Address;
-use super::link::{Fate, Form, Link, Links, Parts, Record, Reference, Target};
-use super::survey::{self, Source, Special};
+use super::link::{FieldFate, FieldLinks, Indirection, Link, Links, Parts, Reference, Referent};
+use super::survey::{Fate, Source, Special};
 use super::types::Pair;
 use super::{Request, dangling, forwards};
 use crate::abi::Shape;
+use crate::native::address::Address;
 use crate::native::memory::Allocator;
 use crate::native::vec::RawVec;
 use crate::storage::{self, Block, Found, Run};
@@ -25,14 +26,15 @@ pub struct Area {
     pub first: usize,
     pub count: usize,
     pub link: Arc<Link>,
-    pub origin: Origin,
+    pub approach: Approach,
     /// What could start afresh if one of the values would be lost.
     pub fallback: Option<Fallback>,
     pub is_foreign: bool,
 }
 
+/// How the walk came to an area.
 #[derive(Clone, Copy)]
-pub enum Origin {
+pub enum Approach {
     Root(usize),
     /// Nothing leads to it, but C may.
     Given,
@@ -41,6 +43,7 @@ pub enum Origin {
         area: usize,
         holder: Address,
         types: Pair,
+        /// Whether it led only to a part of the area.
         is_within: bool,
     },
 }
@@ -54,11 +57,11 @@ pub enum Fallback {
 }
 
 /// A reference to part of a block. It waits, since one to the whole gives a better path.
-struct Glimpse {
+struct PartReference {
     block: Block,
-    bytes: std::ops::Range<usize>,
+    bytes: Range<usize>,
     link: Arc<Link>,
-    origin: Origin,
+    approach: Approach,
     fallback: Option<Fallback>,
 }
 
@@ -68,12 +71,13 @@ pub struct Walk<'a, 'l> {
     follows: &'a dyn Fn(Pair) -> bool,
     /// The roots that can move, by their addresses.
     roots: BTreeMap<usize, (usize, Arc<Link>)>,
+    /// How many of the areas have been walked.
     walked: usize,
-    glimpses: VecDeque<Glimpse>,
+    parts: VecDeque<PartReference>,
     /// By the address of a root or block, how many of its elements have areas.
-    seen: rustc_hash::FxHashMap<usize, usize>,
+    seen: FxHashMap<usize, usize>,
     seen_parts: FxHashSet<(usize, usize, Pair)>,
-    pub found: Reached,
+    found: Reached,
 }
 
 #[derive(Default)]
@@ -87,32 +91,20 @@ pub struct Reached {
     pub arenas: Vec<Allocator>,
 }
 
-/// The fallback inside a value, given the one outside.
+/// The fallback inside a value, given the one outside. A loss in a value that keeps its type is due to
+/// that type's own edit, and is no reason to start what holds it afresh.
 pub fn fallback_within(link: &Link, outer: Option<Fallback>) -> Option<Fallback> {
     outer.filter(|_| !link.is_succession)
 }
 
-impl Record {
+impl FieldLinks {
     /// The fallback for the old field at `index`.
     pub fn fallback(&self, index: usize, outer: Option<Fallback>) -> Option<Fallback> {
         match self.fates[index] {
-            Fate::Kept { place, can_reset: true, .. } => {
+            FieldFate::Kept { place, can_reset: true, .. } => {
                 Some(Fallback::Field(self.new[place].identity()))
             }
             _ => outer,
-        }
-    }
-}
-
-impl Link {
-    /// The fields of the struct or variant at `address`, unless that variant is gone.
-    pub fn record_at(&self, address: Address) -> Option<&Record> {
-        match &self.parts {
-            Parts::Fields(record) => Some(record),
-            Parts::Variants(_, cases) => {
-                Some(&cases[self.types.old.variant_at(address)?].new.as_ref()?.1)
-            }
-            _ => None,
         }
     }
 }
@@ -134,8 +126,17 @@ impl<'a, 'l> Walk<'a, 'l> {
             .filter(|(_, (root, link))| !root.is_fixed() && link.types.old.size() > 0);
         let roots =
             movable.map(|(index, (root, link))| (root.address, (index, link.clone()))).collect();
-        let (glimpses, seen, seen_parts, found) = Default::default();
-        Self { request, links, follows, roots, walked: 0, glimpses, seen, seen_parts, found }
+        Self {
+            request,
+            links,
+            follows,
+            roots,
+            walked: 0,
+            parts: VecDeque::new(),
+            seen: FxHashMap::default(),
+            seen_parts: FxHashSet::default(),
+            found: Reached::default(),
+        }
     }
 
     pub fn add_root(&mut self, index: usize, link: Arc<Link>) {
@@ -147,7 +148,7 @@ impl<'a, 'l> Walk<'a, 'l> {
             return;
         }
         let fallback = root.is_local().then_some(Fallback::Root(index));
-        self.add(root.address, 0..1, link, Origin::Root(index), fallback);
+        self.add(root.address, 0..1, link, Approach::Root(index), fallback);
     }
 
     /// Has a root's values left out, although something leads to them.
@@ -167,7 +168,7 @@ impl<'a, 'l> Walk<'a, 'l> {
                     && forwards::is_reached_by_c(self.request, block.memory(), ty)
                 {
                     let link = self.links.of_type(ty);
-                    self.add_block(block, block.count, link, Origin::Given, None);
+                    self.add_block(block, block.count, link, Approach::Given, None);
                     self.drain();
                 }
             }
@@ -178,21 +179,20 @@ impl<'a, 'l> Walk<'a, 'l> {
     fn add(
         &mut self,
         block: usize,
-        indices: std::ops::Range<usize>,
+        indices: Range<usize>,
         link: Arc<Link>,
-        origin: Origin,
+        approach: Approach,
         fallback: Option<Fallback>,
     ) {
         // SAFETY: it is a root or a block, with room for those elements.
         let start = unsafe { Address::new(block + indices.start * link.types.old.size()) };
-        let (first, count, fallback) =
-            (indices.start, indices.len(), fallback_within(&link, fallback));
+        let fallback = fallback_within(&link, fallback);
         self.found.areas.push(Area {
             start,
-            first,
-            count,
+            first: indices.start,
+            count: indices.len(),
             link,
-            origin,
+            approach,
             fallback,
             is_foreign: false,
         });
@@ -203,7 +203,7 @@ impl<'a, 'l> Walk<'a, 'l> {
         block: Block,
         len: usize,
         link: Arc<Link>,
-        origin: Origin,
+        approach: Approach,
         fallback: Option<Fallback>,
     ) {
         let done = self.seen.get(&block.start).copied();
@@ -212,7 +212,7 @@ impl<'a, 'l> Walk<'a, 'l> {
         }
         if done < Some(len) {
             self.seen.insert(block.start, len);
-            self.add(block.start, done.unwrap_or(0)..len, link, origin, fallback);
+            self.add(block.start, done.unwrap_or(0)..len, link, approach, fallback);
         }
     }
 
@@ -224,13 +224,7 @@ impl<'a, 'l> Walk<'a, 'l> {
     }
 
     fn retype(&mut self, start: usize, source: Source, link: Arc<Link>) {
-        self.found.retyped.push(Special {
-            start,
-            link,
-            source,
-            root: None,
-            fate: survey::Fate::Moves,
-        });
+        self.found.retyped.push(Special { start, link, source, root: None, fate: Fate::Moves });
     }
 
     fn drain(&mut self) {
@@ -240,17 +234,20 @@ impl<'a, 'l> Walk<'a, 'l> {
                     (area.start, area.count, area.link.clone(), area.fallback);
                 self.elements(start, count, &link, fallback);
                 self.walked += 1;
-            } else if let Some(glimpse) = self.glimpses.pop_front() {
-                self.add_glimpse(glimpse);
+            } else if let Some(part) = self.parts.pop_front() {
+                self.add_part(part);
             } else {
                 return;
             }
         }
     }
 
-    fn add_glimpse(&mut self, Glimpse { block, bytes, link, origin, fallback }: Glimpse) {
+    fn add_part(
+        &mut self,
+        PartReference { block, bytes, link, approach, fallback }: PartReference,
+    ) {
         if !block.grows {
-            return self.add_block(block, block.count, link, origin, fallback);
+            return self.add_block(block, block.count, link, approach, fallback);
         }
         // What lies beyond the length of a Vec is no value. If no header is left, a view must tell.
         let size = link.types.old.size().max(1);
@@ -260,7 +257,7 @@ impl<'a, 'l> Walk<'a, 'l> {
             && self.seen_parts.insert((bytes.start, bytes.end, link.types))
         {
             self.note_block(block, &link);
-            self.add(block.start, indices, link, origin, fallback);
+            self.add(block.start, indices, link, approach, fallback);
         }
     }
 
@@ -277,11 +274,13 @@ impl<'a, 'l> Walk<'a, 'l> {
         match &link.parts {
             Parts::Reference(reference) => self.reference(address, link.types, reference, fallback),
             Parts::Elements { kept, link, .. } => self.elements(address, *kept, link, fallback),
+            // `elements` has passed over every other plain type.
             Parts::Plain => self.found.arenas.push(address.read()),
-            _ => {
+            Parts::Function | Parts::Union | Parts::Number(..) | Parts::Unrelated => {}
+            Parts::Fields(_) | Parts::Variants(..) => {
                 let Some(record) = link.record_at(address) else { return };
                 for (index, (field, fate)) in record.old.iter().zip(&record.fates).enumerate() {
-                    if let Fate::Kept { link, .. } = fate {
+                    if let FieldFate::Kept { link, .. } = fate {
                         self.elements(
                             address.at(field.start()),
                             1,
@@ -302,58 +301,57 @@ impl<'a, 'l> Walk<'a, 'l> {
         fallback: Option<Fallback>,
     ) {
         let address = holder.read::<usize>();
-        let len = if reference.form == Form::Pointer { 1 } else { holder.at(8).read::<usize>() };
-        if address == 0 || (len == 0 && reference.form == Form::View) {
+        let len = if reference.indirection == Indirection::Pointer { 1 } else { holder.view_len() };
+        if address == 0 || (len == 0 && reference.indirection == Indirection::View) {
             return;
         }
-        let origin = |is_within| Origin::Held { area: self.walked, holder, types, is_within };
-        let (whole, within) = (origin(false), origin(true));
+        let approach = |is_within| Approach::Held { area: self.walked, holder, types, is_within };
+        let (whole, within) = (approach(false), approach(true));
         let root = self.roots.range(..=address).next_back();
         if let Some((_, (index, link))) =
             root.filter(|(start, it)| address - **start < it.1.types.old.size())
         {
             return self.add_root(*index, link.clone());
         }
-        let size = len.saturating_mul(reference.target.sizes()[0]);
+        let size = len.saturating_mul(reference.referent.sizes()[0]);
         let block = match storage::find(address) {
             Found::Block(block) => block,
             Found::Nothing => return,
             Found::Elsewhere => return self.foreign(holder, len, reference, whole, fallback),
         };
         let ty = block.kind.ty();
-        let element = match reference.target {
-            Target::Values(pair) if pair.old == ty => Some(self.links.of(pair)),
+        let element = match reference.referent {
+            Referent::Values(pair) if pair.old == ty => Some(self.links.of(pair)),
             _ => None,
         };
-        if reference.form == Form::Storage {
+        let is_at_end =
+            !block.grows && !block.is_single && address == block.start + block.count * ty.size();
+        if reference.indirection == Indirection::Storage {
             if let Some(link) = element.filter(|_| dangling::is_storage_of(&block, holder.read())) {
                 self.add_block(block, len.min(block.count), link, whole, fallback);
             }
-        } else if let Some(link) = element.clone().filter(|_| {
-            !block.grows && !block.is_single && address == block.start + block.count * ty.size()
-        }) {
+        } else if let Some(link) = element.clone().filter(|_| is_at_end) {
             // From its end the program can step back.
-            self.glimpses.push_back(Glimpse {
+            self.parts.push_back(PartReference {
                 block,
                 bytes: address..address,
                 link,
-                origin: within,
+                approach: within,
                 fallback,
             });
-        } else if dangling::holds(&block, address, reference.target)
-            || matches!(reference.target, Target::Unknown)
+        } else if dangling::holds(&block, address, reference.referent)
+            || matches!(reference.referent, Referent::Unknown)
         {
             let is_whole = element.is_some() && address == block.start;
             let link = element.unwrap_or_else(|| self.links.of_type(ty));
             if is_whole && !block.grows {
                 return self.add_block(block, block.count, link, whole, fallback);
             }
-            let (bytes, origin) = (
-                address..address.saturating_add(size.max(1)),
-                if is_whole { whole } else { within },
-            );
-            self.glimpses.push_back(Glimpse { block, bytes, link, origin, fallback });
-        } else if matches!(reference.target, Target::Values(pair) if self.request.may_be_cast(&block, &pair.old.name))
+            let bytes = address..address.saturating_add(size.max(1));
+            let approach = if is_whole { whole } else { within };
+            self.parts.push_back(PartReference { block, bytes, link, approach, fallback });
+        } else if let Referent::Values(pair) = reference.referent
+            && self.request.may_be_cast(&block, &pair.old.name)
         {
             self.foreign(holder, len, reference, whole, fallback);
         }
@@ -365,15 +363,15 @@ impl<'a, 'l> Walk<'a, 'l> {
         holder: Address,
         len: usize,
         reference: &Reference,
-        origin: Origin,
+        approach: Approach,
         fallback: Option<Fallback>,
     ) {
         let address = holder.read::<usize>();
         self.found.untyped.push(address);
-        let Target::Values(pair) = reference.target else { return };
+        let Referent::Values(pair) = reference.referent else { return };
         let link = self.links.of(pair);
-        let is_walked = match reference.form {
-            Form::Storage => reference.retypes && pair.old.is_byte(),
+        let is_walked = match reference.indirection {
+            Indirection::Storage => reference.retypes && pair.old.is_byte(),
             _ => link.keeps_bytes && (self.follows)(pair),
         };
         if !is_walked
@@ -382,14 +380,14 @@ impl<'a, 'l> Walk<'a, 'l> {
         {
             return;
         }
-        if reference.form == Form::Storage {
+        if reference.indirection == Indirection::Storage {
             let RawVec { capacity, allocator, .. } = holder.read();
             if allocator.is_stale() {
                 return;
             }
             self.retype(address, Source::Untyped { capacity, allocator }, link.clone());
         }
-        self.add(address, 0..len, link, origin, fallback);
+        self.add(address, 0..len, link, approach, fallback);
         self.found.areas.last_mut().expect("it was just added").is_foreign = true;
     }
 }

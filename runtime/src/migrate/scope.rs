@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::casts::{self, Cast};
-use super::link::{Form, Link, Links, Parts, Reference, Target};
+use super::link::{Indirection, Link, Links, Parts, Reference, Referent};
 use super::types::Pair;
 use super::{Request, summary};
 use crate::abi::Shape;
@@ -43,23 +43,40 @@ impl Moving {
     fn may_hold(&self, reference: &Reference, request: &Request<'_>) -> bool {
         let is_anywhere =
             |name: &str| !self.whole.is_empty() && request.cast_targets.contains(name);
-        match reference.target {
-            Target::Unknown | Target::Innermost => !self.whole.is_empty(),
-            Target::Bytes => is_anywhere("u8") || self.parts.iter().any(|part| part.is_byte()),
-            Target::Values(pair) if reference.form == Form::Storage => {
+        match reference.referent {
+            Referent::Unknown | Referent::Innermost => !self.whole.is_empty(),
+            Referent::Bytes => is_anywhere("u8") || self.parts.iter().any(|part| part.is_byte()),
+            Referent::Values(pair) if reference.indirection == Indirection::Storage => {
                 self.whole.contains(&pair.old)
             }
-            Target::Values(pair) => self.parts.contains(&pair.old) || is_anywhere(&pair.old.name),
+            Referent::Values(pair) => self.parts.contains(&pair.old) || is_anywhere(&pair.old.name),
         }
     }
 }
 
+/// Whether a value may have the address of typed storage, or of code that can be stale.
 fn holds_addresses(ty: Type) -> bool {
-    use Shape::{Callback, Coroutine, Function, Map, Pointer, Slice, String, Vec};
-    matches!(
-        ty.shape(),
-        String | Pointer(_) | Function | Callback | Coroutine | Slice(_) | Vec(_) | Map { .. }
-    ) || ty.members().into_iter().any(holds_addresses)
+    match ty.shape() {
+        Shape::String
+        | Shape::Pointer(_)
+        | Shape::Function
+        | Shape::Callback
+        | Shape::Coroutine
+        | Shape::Slice(_)
+        | Shape::Vec(_)
+        | Shape::Map { .. } => true,
+        Shape::Array { .. } | Shape::Struct { .. } | Shape::Union { .. } | Shape::Enum { .. } => {
+            ty.members().into_iter().any(holds_addresses)
+        }
+        Shape::Unit
+        | Shape::Bool
+        | Shape::Signed
+        | Shape::Unsigned
+        | Shape::Float
+        | Shape::Closure
+        | Shape::Arena
+        | Shape::Form => false,
+    }
 }
 
 impl Scope {
@@ -71,8 +88,9 @@ impl Scope {
         displaced: &[Type],
         request: &Request<'_>,
     ) -> Self {
-        let (mut all, mut holders) =
-            (Vec::<Arc<Link>>::new(), FxHashMap::<_, Vec<Pair>>::default());
+        // First every pair that there could be a value of, with the pairs that hold it or lead to it.
+        let mut all = Vec::<Arc<Link>>::new();
+        let mut holders = FxHashMap::<Pair, Vec<Pair>>::default();
         let casts = casts::all(links.succession);
         let blocks = blocks.into_iter().chain(casts.iter().map(|cast| cast.types));
         let mut waiting = Vec::from_iter(blocks.map(|pair| (pair, None)));
@@ -91,20 +109,23 @@ impl Scope {
             let mut hold = |part| waiting.push((part, Some(pair)));
             match link.parts {
                 Parts::Reference(Reference {
-                    target: Target::Values(target), retypes: it, ..
+                    referent: Referent::Values(referent),
+                    retypes: it,
+                    ..
                 }) => {
-                    hold(target);
+                    hold(referent);
                     if it {
                         retypes = true;
-                        moving.add(target.old);
+                        moving.add(referent.old);
                     }
                 }
                 Parts::Elements { link: ref element, .. } => hold(element.types),
-                _ => link.records().iter().flat_map(|it| it.kept()).for_each(|it| hold(it.2.types)),
+                _ => link.kept_fields().for_each(|field| hold(field.types)),
             }
             all.push(link);
         }
 
+        // Then those that matter by themselves, and all their holders.
         let any_stale = !request.stale_functions.is_empty();
         let matters = |link: &&Arc<Link>| match &link.parts {
             _ if !link.keeps_bytes || !summary::edits(link).is_empty() => true,
@@ -113,7 +134,12 @@ impl Scope {
             Parts::Union => {
                 (any_stale || !moving.whole.is_empty()) && holds_addresses(link.types.old)
             }
-            _ => false,
+            Parts::Plain
+            | Parts::Number(..)
+            | Parts::Unrelated
+            | Parts::Elements { .. }
+            | Parts::Fields(_)
+            | Parts::Variants(..) => false,
         };
         let mut waiting = Vec::from_iter(all.iter().filter(matters).map(|link| link.types));
         let mut pairs = FxHashSet::default();

@@ -4,12 +4,14 @@
 //! struct that changed. Initialisers may change or free that storage, or store the addresses of new
 //! values in it, and then fail.
 
-use super::address::Address;
-use super::link::Links;
+use rustc_hash::FxHashSet;
+
+use super::link::{Defaults, Links};
 use super::reach::Walk;
 use super::succession::Succession;
 use super::survey::Survey;
 use super::{Request, succession};
+use crate::native::address::Address;
 use crate::native::heap::pins::Pins;
 use crate::native::map::RawMap;
 use crate::storage;
@@ -22,15 +24,16 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// Records the roots that are in the survey or in scope, the blocks there that C holds, and all
-    /// that those reach. Storage that is C's is left out.
+    /// Records each root that `is_at_risk`, the blocks of the survey that C holds, and all that those
+    /// reach. Storage that is C's is left out.
     pub fn take(
         request: &Request<'_>,
         survey: &Survey,
         is_at_risk: impl Fn(usize) -> bool,
     ) -> Self {
-        let (unchanged, defaults, resets) =
-            (Succession::default(), Default::default(), Default::default());
+        // The old values are walked as if no type changed.
+        let unchanged = Succession::default();
+        let (defaults, resets) = (Defaults::default(), FxHashSet::default());
         let mut links = Links::new(&unchanged, &defaults, &resets);
         let roots = Vec::from_iter(
             request.roots.iter().map(|root| links.of_type(succession::current(root.old))),
@@ -48,12 +51,10 @@ impl Snapshot {
         let mut pinned = reached.untyped;
         for block in reached.blocks {
             pinned.extend(block.table.into_iter().chain([block.start]));
-            // SAFETY: a Map's table lasts as long as its entries do.
-            parts.extend(
-                block
-                    .table
-                    .map(|table| (unsafe { Address::new(table) }, RawMap::table_size(block.count))),
-            );
+            if let Some(table) = block.table {
+                // SAFETY: a Map's table lasts as long as its entries do.
+                parts.push((unsafe { Address::new(table) }, RawMap::table_size(block.count)));
+            }
         }
         pinned.extend(survey.copies());
         let mut bytes = Vec::with_capacity(parts.iter().map(|(_, len)| len).sum());

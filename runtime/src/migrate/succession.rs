@@ -179,6 +179,8 @@ fn match_members<T>(
     let survives = is_taken.clone();
 
     let mut places = by_name.clone();
+    // A gap is a row of old members that are gone. Its candidates are the new members that come after
+    // the same survivor, and before the next.
     let mut first = 0;
     for gap in by_name.split(Option::is_some) {
         let after = if first == 0 { 0 } else { by_name[first - 1].map_or(0, |place| place + 1) };
@@ -188,7 +190,9 @@ fn match_members<T>(
             let mut tried =
                 if is_one_for_one { after + step..after + step + 1 } else { candidates.clone() };
             if let Some(place) = tried.find(|&place| is_alike(&old[index], &new[place])) {
-                (places[index], is_taken[place], candidates.start) = (Some(place), true, place + 1);
+                places[index] = Some(place);
+                is_taken[place] = true;
+                candidates.start = place + 1;
             }
         }
         first += gap.len() + 1;

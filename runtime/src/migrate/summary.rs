@@ -1,7 +1,7 @@
 //! Says what a migration has done to a type: `Entity: added hits, renamed gold to coins; 1,204
 //! values`.
 
-use super::link::{Fate, Link, Parts, Record};
+use super::link::{FieldFate, FieldLinks, Link, Parts, VariantLink};
 use super::types::Pair;
 
 /// What has changed in a struct or enum itself, apart from the types that it holds.
@@ -30,7 +30,7 @@ pub fn edits(link: &Link) -> Vec<String> {
                 }
                 field_edits(record, &format!("{name}."), &mut edits);
             }
-            let is_renumbered = |case: &super::link::Case| {
+            let is_renumbered = |case: &VariantLink| {
                 case.new.as_ref().is_some_and(|(place, _)| variants[*place].tag != case.old.tag)
             };
             if old_tag != new_tag {
@@ -47,18 +47,20 @@ pub fn edits(link: &Link) -> Vec<String> {
     edits
 }
 
-fn field_edits(record: &Record, owner: &str, edits: &mut Vec<String>) {
+fn field_edits(record: &FieldLinks, owner: &str, edits: &mut Vec<String>) {
     edits.extend(record.added().map(|field| format!("added {owner}{}", field.name)));
     let mut places = Vec::new();
     for (old, fate) in record.old.iter().zip(&record.fates) {
         let name = &old.name;
         match fate {
-            Fate::Deleted | Fate::Homeless => edits.push(format!("removed {owner}{name}")),
-            Fate::Reset(_) => edits.push(format!("reset {owner}{name} to its default")),
-            Fate::Kept { place, .. } if old.is_nested() || record.new[*place].is_nested() => {
+            FieldFate::Deleted | FieldFate::Homeless => {
+                edits.push(format!("removed {owner}{name}"))
+            }
+            FieldFate::Reset(_) => edits.push(format!("reset {owner}{name} to its default")),
+            FieldFate::Kept { place, .. } if old.is_nested() || record.new[*place].is_nested() => {
                 edits.push(format!("moved {owner}{name} to {}", record.new[*place].name))
             }
-            Fate::Kept { place, link, .. } => {
+            FieldFate::Kept { place, link, .. } => {
                 places.push(*place);
                 let new = &record.new[*place];
                 if new.name != *name {

@@ -4,16 +4,19 @@
 //! order of memory, and so that those that only C leads to are among them.
 
 use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
 
 use super::link::Link;
 use super::types::Pair;
 use crate::native::memory::Allocator;
+use crate::native::reciprocal::Reciprocal64;
 use crate::native::tracking;
 use crate::storage::pages::{self, UNIT};
-use crate::storage::{self, Kind, Owner, Request, Run};
+use crate::storage::{self, Kind, NewBlock, Owner, Run};
 
 /// Storage whose fate does not follow from its type: a root, or a block that takes another type.
 #[derive(Clone)]
@@ -21,6 +24,7 @@ pub struct Special {
     pub start: usize,
     pub link: Arc<Link>,
     pub source: Source,
+    /// Its index among the request's roots.
     pub root: Option<usize>,
     pub fate: Fate,
 }
@@ -40,7 +44,9 @@ pub enum Source {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fate {
     Stays,
+    /// To a block that the survey allocates.
     Moves,
+    /// To memory that the request has given for it.
     MovesTo(usize),
     /// A root that is to be initialised afresh.
     Ends,
@@ -77,6 +83,13 @@ impl Tract {
         }
     }
 
+    /// The index of the block that has an address of the tract's, and how far into that it is.
+    #[inline(always)]
+    pub fn block_at(&self, address: usize) -> (usize, usize) {
+        let offset = address - self.start;
+        (offset / self.stride, offset % self.stride)
+    }
+
     pub fn moves(&self) -> bool {
         matches!(self.fate, Fate::Moves | Fate::MovesTo(_))
     }
@@ -87,9 +100,8 @@ impl Tract {
 struct Row {
     start: usize,
     len: u32,
-    /// An offset times this has the index of its block in the high half, and less than this in the
-    /// low half if it is that block's start.
-    reciprocal: u64,
+    /// Of the stride.
+    reciprocal: Reciprocal64,
     first_target: usize,
     types: Pair,
 }
@@ -114,12 +126,12 @@ impl Survey {
     /// Fails with the size of a block that there is no memory for.
     pub fn new(runs: &[(Run, Arc<Link>)], specials: Vec<Special>) -> Result<Self, usize> {
         let typed = specials.iter().filter(|special| matches!(special.source, Source::Typed(_)));
-        let excluded = BTreeMap::from_iter(typed.map(|special| (special.start, ())));
+        let excluded = BTreeSet::from_iter(typed.map(|special| special.start));
         let mut all = specials;
         for (run, link) in runs {
             let fate = if link.keeps_bytes { Fate::Stays } else { Fate::Moves };
-            let gaps =
-                excluded.range(run.memory()).map(|(start, ())| (start - run.start) / run.stride);
+            let gaps = excluded.range(run.memory()).map(|start| (start - run.start) / run.stride);
+            // The specials cut the run into parts.
             let mut first = 0;
             for gap in gaps.chain([run.blocks]) {
                 let part = run.part(std::mem::replace(&mut first, gap + 1)..gap);
@@ -132,7 +144,7 @@ impl Survey {
         // An empty root comes before another at its address.
         all.sort_unstable_by_key(|special| (special.start, special.link.types.old.size()));
         let mut survey = Self::default();
-        let mut kinds = rustc_hash::FxHashMap::default();
+        let mut kinds = FxHashMap::default();
         for special in all {
             let new = special.link.types.new;
             let kind = (special.fate == Fate::Moves)
@@ -155,8 +167,8 @@ impl Survey {
             Source::Outside => (1, size.max(1), 1, false),
             Source::Untyped { capacity, .. } => (1, capacity * size, capacity, true),
         };
-        let (end, targets) =
-            (start + blocks * stride, self.targets.len()..self.targets.len() + blocks);
+        let end = start + blocks * stride;
+        let targets = self.targets.len()..self.targets.len() + blocks;
         self.targets.resize(targets.end, 0);
         self.tracts.push(Tract {
             start,
@@ -172,7 +184,7 @@ impl Survey {
         });
         let tract = self.tracts.last().expect("it was just added");
         let (run, is_lent) = (tract.run(), tract.owner() != Owner::Program);
-        let request = kind.map(|kind| Request {
+        let request = kind.map(|kind| NewBlock {
             kind,
             count,
             grows,
@@ -186,8 +198,8 @@ impl Survey {
                 (Some(request), _) => {
                     let block =
                         if is_single { request.zeroed_single() } else { request.zeroed_elements() };
-                    let (old, size) =
-                        (start + index * stride, count.saturating_mul(request.kind.size()));
+                    let old = start + index * stride;
+                    let size = count.saturating_mul(request.kind.size());
                     let block = block.ok_or(size)?;
                     tracking::begin_copy(old, block, size, request.kind.element());
                     block
@@ -209,11 +221,10 @@ impl Survey {
             if tract.targets.len() > 1
                 && let Ok(len) = u32::try_from(tract.end - tract.start)
             {
-                let (start, reciprocal) = (tract.start, u64::MAX / tract.stride as u64 + 1);
                 self.rows.push(Row {
-                    start,
+                    start: tract.start,
                     len,
-                    reciprocal,
+                    reciprocal: Reciprocal64::of(tract.stride),
                     first_target: tract.targets.start,
                     types: tract.link.types,
                 });
@@ -247,14 +258,13 @@ impl Survey {
         let row = *self.unit_rows.get((address / UNIT).wrapping_sub(self.first_unit))?;
         let row = self.rows.get((row as usize).wrapping_sub(1))?;
         let offset = Some(address.wrapping_sub(row.start)).filter(|&it| it < row.len as usize)?;
-        let product = offset as u128 * u128::from(row.reciprocal);
-        let target = self.targets.get(row.first_target + (product >> 64) as usize)?;
-        ((product as u64) < row.reciprocal).then_some((target, row.types))
+        let target = self.targets.get(row.first_target + row.reciprocal.quotient(offset))?;
+        row.reciprocal.divides(offset).then_some((target, row.types))
     }
 
     /// Starts to fetch where the block at `address` will be.
     #[inline(always)]
-    pub fn expect(&self, address: usize) {
+    pub fn prefetch(&self, address: usize) {
         if let Some((target, _)) = self.single_at(address) {
             // SAFETY: it is only a hint.
             unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(target).cast()) };
@@ -272,8 +282,7 @@ impl Survey {
     /// ends.
     pub fn successor(&self, address: usize) -> Option<(&Tract, Option<usize>)> {
         let tract = &self.tracts[self.tract_at(address)?];
-        let (index, offset) =
-            ((address - tract.start) / tract.stride, (address - tract.start) % tract.stride);
+        let (index, offset) = tract.block_at(address);
         let to = self.targets[tract.targets.start + index];
         Some((tract, Some(to).filter(|_| to != 0 && offset == 0 && tract.fate != Fate::Ends)))
     }

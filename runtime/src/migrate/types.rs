@@ -1,7 +1,7 @@
 //! Reading values by their types.
 
-use super::address::Address;
 use crate::abi::{Field, Shape, Variant};
+use crate::native::address::Address;
 use crate::storage::Type;
 
 /// A type before a change, and what a value of it must become.
@@ -80,6 +80,7 @@ impl Type {
     /// The index of the variant that the enum at `address` holds.
     pub(super) fn variant_at(self, address: Address) -> Option<usize> {
         let (tag, variants) = (self.tag_at(address)?, self.variants());
+        // Most enums number their variants from zero.
         let usual =
             Some(tag as usize).filter(|&at| variants.get(at).is_some_and(|it| it.tag == tag));
         usual.or_else(|| variants.iter().position(|variant| variant.tag == tag))
@@ -101,7 +102,7 @@ impl Type {
         };
         match *self.shape() {
             Shape::String | Shape::Slice(_) | Shape::Vec(_) | Shape::Map { .. } => {
-                address.at(8).read::<usize>() == 0
+                address.view_len() == 0
             }
             Shape::Array { element, count } => {
                 let element = Type::at(element);
@@ -111,7 +112,19 @@ impl Type {
                 self.tag_at(address).unwrap_or(0) == 0
                     && self.fields_at(address).iter().all(field_is_zero)
             }
-            _ => address.bytes(self.size()).iter().all(|&byte| byte == 0),
+            Shape::Unit
+            | Shape::Bool
+            | Shape::Signed
+            | Shape::Unsigned
+            | Shape::Float
+            | Shape::Pointer(_)
+            | Shape::Function
+            | Shape::Closure
+            | Shape::Callback
+            | Shape::Coroutine
+            | Shape::Arena
+            | Shape::Form
+            | Shape::Union { .. } => address.bytes(self.size()).iter().all(|&byte| byte == 0),
         }
     }
 

@@ -9,8 +9,9 @@ use core::fmt;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::chain::{self, Kind};
+use super::chain::{self, RecordKind};
 use super::failure::CONDITION_LIMIT;
+use super::memory::bytes_of;
 use super::text::{Text, whole_characters};
 use super::threading::belongings;
 use crate::abi::{ANY_ERROR, type_id};
@@ -118,7 +119,7 @@ impl AnyError {
             (_, Some((condition, _))) if is_current => {
                 belongings::with(|own| own.large_errors.in_use += 1);
                 let action = release as *const () as usize;
-                let pending = Kind::Defer { action, environment: 0 };
+                let pending = RecordKind::Defer { action, environment: 0 };
                 let result = chain::with(pending, || signal(self.kind, condition));
                 release(0);
                 result
@@ -129,7 +130,7 @@ impl AnyError {
     }
 
     pub fn bytes(&self) -> &[u8] {
-        // SAFETY: it has no padding.
-        unsafe { core::slice::from_raw_parts(core::ptr::from_ref(self).cast(), size_of::<Self>()) }
+        // SAFETY: `ROOM` is a multiple of 8, so its fields leave no padding.
+        unsafe { bytes_of(self) }
     }
 }

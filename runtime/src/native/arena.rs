@@ -21,7 +21,8 @@ pub const ALIGN: usize = 16;
 const FIRST_CHUNK: usize = 16 << 10;
 /// Chunks double up to this size, and a pooled region keeps one that is no larger.
 pub const LARGEST_CHUNK: usize = 32 << 20;
-/// Where dead memory is held back, the rest of a chunk is of little use, so only a small one is kept.
+/// While dead memory is held back, a chunk's used part is never used again, so only a small chunk is
+/// worth keeping.
 const LARGEST_KEPT_IF_HELD_BACK: usize = 256 << 10;
 
 /// The size of the largest chunk that a region keeps at its reset.
@@ -32,9 +33,11 @@ pub fn largest_kept() -> usize {
 /// Where a tracked region goes on after a reset, in the chunk that it keeps. The next blocks lie clear
 /// of those that it has `used`, so that a pointer to one of those is seen to dangle.
 pub fn restart_at(chunk: Range<usize>, used: Range<usize>) -> usize {
-    // With room for as much on neither side, it goes on into a larger chunk.
-    let may_go_back = used.start - chunk.start >= used.len() || chunk.len() > LARGEST_CHUNK / 2;
-    let goes_back = may_go_back && chunk.end - used.end < used.len() && !tracking::holds_back();
+    let (room_before, room_after) = (used.start - chunk.start, chunk.end - used.end);
+    // With room for as much again on neither side, it goes on, and so soon takes a larger chunk. If
+    // there can be none, it goes back over what it has just used.
+    let may_go_back = room_before >= used.len() || chunk.len() > LARGEST_CHUNK / 2;
+    let goes_back = may_go_back && room_after < used.len() && !tracking::holds_back();
     if goes_back { chunk.start } else { used.end }
 }
 
@@ -79,18 +82,18 @@ pub fn share_idle_region() {
 }
 
 /// What bounds a macro's memory: every region that it starts, and their total size.
-pub struct Scratch {
+pub struct MacroMemory {
     regions: RefCell<Vec<Allocator>>,
     bytes_left: Cell<usize>,
 }
 
-impl Scratch {
+impl MacroMemory {
     pub fn new(limit: usize) -> Self {
         Self { regions: RefCell::default(), bytes_left: Cell::new(limit) }
     }
 
     fn current() -> Option<&'static Self> {
-        failure::protection()?.scratch
+        failure::protection()?.macro_memory
     }
 
     /// Whether this thread is running a macro.
@@ -100,7 +103,7 @@ impl Scratch {
     }
 }
 
-impl Drop for Scratch {
+impl Drop for MacroMemory {
     fn drop(&mut self) {
         self.regions.get_mut().drain(..).filter_map(Region::of).for_each(Region::release);
     }
@@ -125,8 +128,7 @@ impl Arena {
 /// `reset`.
 #[unsafe(no_mangle)]
 pub extern "C" fn flan_arena_reset(arena: &mut Arena) {
-    let allocator = core::mem::take(&mut arena.0);
-    if let Some(region) = Some(allocator).filter(|it| !it.is_heap()).and_then(Region::of) {
+    if let Some(region) = core::mem::take(arena).region() {
         region.release();
     }
 }
@@ -140,7 +142,7 @@ impl Region {
 
     #[inline]
     pub fn in_any_generation(allocator: Allocator) -> &'static Self {
-        // SAFETY: the word was made by `start`, and regions are never freed.
+        // SAFETY: an arena's word has the address that `start` leaked, and regions are never freed.
         unsafe { &*(((allocator.0 & REGION_ADDRESS_MASK) << REGION_ALIGNMENT_BITS) as *const Self) }
     }
 
@@ -165,8 +167,8 @@ impl Region {
         let region = Self::in_any_generation(allocator);
         region.is_tracked.set(tracking::is_on());
         region.first.set(region.next.get());
-        if let Some(scratch) = Scratch::current() {
-            let mut regions = scratch.regions.borrow_mut();
+        if let Some(macro_memory) = MacroMemory::current() {
+            let mut regions = macro_memory.regions.borrow_mut();
             regions.pop_if(|last| last.is_stale());
             regions.push(allocator);
         }
@@ -175,6 +177,7 @@ impl Region {
 
     fn release(&'static self) {
         let pin = heap::pins::of_arena(self.name());
+        // The generation is in the bits between the address and `ARENA_BIT`, and wraps round.
         self.name.set(self.name.get().wrapping_add(REGION_ADDRESS_MASK + 1) | ARENA_BIT);
         match pin {
             Some(is_reset) => is_reset.set(true),
@@ -222,8 +225,8 @@ impl Region {
                     sys::free(chunk.cast());
                 }
                 chunk = older;
-                if let Some(scratch) = Scratch::current() {
-                    scratch.bytes_left.set(scratch.bytes_left.get().saturating_add(size));
+                if let Some(macro_memory) = MacroMemory::current() {
+                    macro_memory.bytes_left.set(macro_memory.bytes_left.get().saturating_add(size));
                 }
             }
         }
@@ -237,13 +240,13 @@ impl Region {
     #[inline(never)]
     fn end_blocks(&self) -> Range<usize> {
         let (mut chunk, mut newest) = (self.newest.get(), None);
-        // SAFETY: the chunks are alive, and their blocks are done with.
+        // SAFETY: a region's chunks last until `recycle` frees them, after this.
         while let Some(&Chunk { older, size }) = unsafe { chunk.as_ref() } {
             let all = chunk as usize + size_of::<Chunk>()..chunk as usize + size;
             let within = |at: usize| Some(at).filter(|at| (all.start..=all.end).contains(at));
             let start = within(self.first.get()).unwrap_or(all.start);
             let used = start..within(self.next.get()).unwrap_or(all.end);
-            // SAFETY: as above.
+            // SAFETY: that is the chunk's own memory, and the arena has been reset.
             unsafe { tracking::end_arena(used.clone()) };
             newest.get_or_insert(used);
             chunk = older;
@@ -268,8 +271,11 @@ impl Region {
     }
 
     /// Allocates from `chunk` from now on.
+    ///
+    /// # Safety
+    /// It is `size` bytes from `malloc`, more than its header, and is this region's alone.
     unsafe fn adopt(&self, chunk: *mut Chunk, size: usize) {
-        // SAFETY: the chunk has `size` bytes, more than its header.
+        // SAFETY: as the caller promises.
         unsafe { chunk.write(Chunk { older: self.newest.replace(chunk), size }) };
         self.next.set(chunk as usize + size_of::<Chunk>());
         self.end.set(chunk as usize + size);
@@ -306,9 +312,9 @@ impl Region {
         let doubled = unsafe { self.newest.get().as_ref() }.map_or(0, |newest| newest.size * 2);
         let needed = wanted.saturating_add(size_of::<Chunk>() + ALIGN) & !(ALIGN - 1);
         let size = doubled.clamp(FIRST_CHUNK, LARGEST_CHUNK).max(needed);
-        if let Some(scratch) = Scratch::current() {
-            let Some(left) = scratch.bytes_left.get().checked_sub(size) else { return false };
-            scratch.bytes_left.set(left);
+        if let Some(macro_memory) = MacroMemory::current() {
+            let Some(left) = macro_memory.bytes_left.get().checked_sub(size) else { return false };
+            macro_memory.bytes_left.set(left);
         }
         let chunk = sys::malloc(size);
         if !chunk.is_null() {

@@ -16,8 +16,11 @@ const OUTERMOST: usize = 20;
 /// Gives each line of an incident's backtrace, innermost first.
 pub fn walk(incident: &Incident<'_>, emit: &mut dyn FnMut(&dyn Display)) {
     let mut symbols = Symbols::default();
-    // The runtime finds those two itself, in a call from a frame that is whole.
-    let is_fault = matches!(incident.reason, Reason::Fault(fault) if !matches!(fault, Fault::Misuse(_) | Fault::BadFree(_)));
+    // The runtime finds a misuse or a bad free itself, in a call from a frame that is whole.
+    let is_fault = match incident.reason {
+        Reason::Fault(fault) => !matches!(fault, Fault::Misuse(_) | Fault::BadFree(_)),
+        _ => false,
+    };
     let trace = Trace::new(incident.caller, is_fault, &mut symbols);
     let mut count: usize = 0;
     trace.each_address(|_| count += 1);

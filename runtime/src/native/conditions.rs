@@ -5,11 +5,11 @@ use core::fmt::{self, Write};
 use core::ptr;
 
 use super::any_error::{self, AnyError, Describe};
-use super::chain::{self, Exit, Kind, Record};
+use super::chain::{self, Exit, Record, RecordKind};
 use super::failure::{Incident, Reason};
 use super::faults::Fault;
 use super::machine::Caller;
-use super::memory::{Slice, borrow};
+use super::memory::{Slice, borrow, bytes_of};
 use super::print;
 use super::text::Text;
 use super::threading::errors::Catcher;
@@ -32,29 +32,29 @@ pub struct Clause {
 
 /// A clause of a `restart-case`.
 #[repr(C)]
-pub struct Restart {
+pub struct RestartClause {
     pub name: Slice<u8>,
     pub signature: u64,
     /// Describes a struct of the parameters.
     pub descriptor: *const u8,
 }
 
-/// A restart on the chain.
+/// One clause of a `restart-case` that is on the chain.
 #[derive(Clone, Copy)]
-pub struct Target {
+pub struct ActiveRestart {
     pub record: &'static Record,
     pub index: usize,
-    pub restart: &'static Restart,
+    pub restart: &'static RestartClause,
     exit: &'static Exit,
     /// Whether the start of a protected call lies on the way there.
     beyond_protection: bool,
 }
 
 /// The restarts that can be invoked, innermost first.
-pub fn restarts() -> impl Iterator<Item = Target> {
+pub fn restarts() -> impl Iterator<Item = ActiveRestart> {
     let mut beyond_protection = false;
     let visible = chain::records().map_while(move |record| {
-        if let Kind::Protected(protection) = record.kind {
+        if let RecordKind::Protected(protection) = record.kind {
             beyond_protection = true;
             protection.inherits_restarts.then_some(())?;
         }
@@ -62,18 +62,23 @@ pub fn restarts() -> impl Iterator<Item = Target> {
     });
     visible.flat_map(|(record, beyond_protection)| {
         let case = match record.kind {
-            Kind::RestartCase { restarts, exit } => Some((restarts, exit)),
+            RecordKind::RestartCase { restarts, exit } => Some((restarts, exit)),
             _ => None,
         };
         case.into_iter().flat_map(move |(restarts, exit)| {
-            let target =
-                move |(index, restart)| Target { record, index, restart, exit, beyond_protection };
+            let target = move |(index, restart)| ActiveRestart {
+                record,
+                index,
+                restart,
+                exit,
+                beyond_protection,
+            };
             restarts.iter().enumerate().map(target)
         })
     })
 }
 
-impl Target {
+impl ActiveRestart {
     /// Unwinds to the restart, or as far as the innermost protected call.
     ///
     /// # Safety
@@ -104,6 +109,9 @@ impl Error<'_> {
 }
 
 /// Runs the handlers for a condition, until one transfers or all have declined.
+///
+/// # Safety
+/// `condition` points to a condition of this kind.
 unsafe fn signal(kind: u64, condition: *const u8, error: Option<Error<'_>>, caller: Caller) {
     let fits = |wanted: u64| wanted == kind || wanted == any_error::KIND && error.is_some();
     let give = |wanted: u64, take: &dyn Fn(*const u8)| match error.filter(|_| wanted != kind) {
@@ -114,15 +122,15 @@ unsafe fn signal(kind: u64, condition: *const u8, error: Option<Error<'_>>, call
     while let Some(record) = next {
         let mut last_seen = record;
         match record.kind {
-            Kind::Protected(_) => return,
-            Kind::HandlerCase { .. } if Catcher::of(record).is_some() => return,
+            RecordKind::Protected(_) => return,
+            RecordKind::HandlerCase { .. } if Catcher::of(record).is_some() => return,
             // SAFETY: that record is further out, so it is still linked.
-            Kind::Running { record } => last_seen = unsafe { &*record },
-            Kind::Handlers { handlers, environment } => {
+            RecordKind::Running { record } => last_seen = unsafe { &*record },
+            RecordKind::Handlers { handlers, environment } => {
                 for handler in handlers.iter().filter(|handler| fits(handler.kind)) {
                     give(handler.kind, &|condition| {
                         // SAFETY: the handler takes its environment and a condition of this kind.
-                        chain::with(Kind::Running { record }, || unsafe {
+                        chain::with(RecordKind::Running { record }, || unsafe {
                             caller.call(
                                 handler.run,
                                 [environment, condition as usize],
@@ -132,7 +140,7 @@ unsafe fn signal(kind: u64, condition: *const u8, error: Option<Error<'_>>, call
                     });
                 }
             }
-            Kind::HandlerCase { clauses, exit } => {
+            RecordKind::HandlerCase { clauses, exit } => {
                 if let Some(index) = clauses.iter().position(|clause| fits(clause.kind)) {
                     // SAFETY: the clause gives the size of a condition of this kind.
                     give(clauses[index].kind, &|condition| unsafe {
@@ -141,32 +149,32 @@ unsafe fn signal(kind: u64, condition: *const u8, error: Option<Error<'_>>, call
                     });
                 }
             }
-            Kind::Defer { .. } | Kind::Arena { .. } | Kind::RestartCase { .. } | Kind::Visit => {}
+            RecordKind::Defer { .. }
+            | RecordKind::Arena { .. }
+            | RecordKind::RestartCase { .. }
+            | RecordKind::Visit => {}
         }
         next = last_seen.outer();
     }
 }
 
+/// Signals an error, and fails if no handler takes it.
+///
+/// # Safety
+/// `condition` is the bytes of a condition of this kind.
 pub(super) unsafe fn error(
     site: Site,
     inlined: *const u8,
     kind: u64,
-    (condition, size): (*const u8, usize),
+    condition: &[u8],
     describe: &dyn Fn(&mut Text) -> fmt::Result,
 ) -> ! {
     let caller = Caller::of_entry();
-    // SAFETY: the condition is of this kind.
-    unsafe {
-        signal(
-            kind,
-            condition,
-            Some(Error { condition: borrow(condition, size), describe }),
-            caller,
-        )
-    };
+    // SAFETY: as the caller promises.
+    unsafe { signal(kind, condition.as_ptr(), Some(Error { condition, describe }), caller) };
     if let Some(catcher) = Catcher::innermost() {
-        // SAFETY: that is the condition's size, and the catcher's record is linked.
-        unsafe { catcher.catch(site, inlined, kind, borrow(condition, size), describe, caller) }
+        // SAFETY: it was just found on the chain.
+        unsafe { catcher.catch(site, inlined, kind, condition, describe, caller) }
     }
     Incident { reason: Reason::Error(describe), site, inlined, caller }.fail()
 }
@@ -187,16 +195,25 @@ pub(super) fn builtin_error<const N: usize>(
         text.write_str("})")
     };
     let condition = fields.map(|(_, value)| value);
-    // SAFETY: the prelude defines the struct with these fields.
-    unsafe {
-        error(
-            site,
-            inlined,
-            type_id(name),
-            (condition.as_ptr().cast(), size_of_val(&condition)),
-            &describe,
-        )
-    }
+    // SAFETY: the prelude defines the struct with these fields, and integers have no padding.
+    unsafe { error(site, inlined, type_id(name), bytes_of(&condition), &describe) }
+}
+
+/// Signals a condition of the prelude's whose one field is a string.
+#[cold]
+pub(super) fn builtin_string_error(
+    site: Site,
+    inlined: *const u8,
+    name: &str,
+    (field, string): (&str, Slice<u8>),
+) -> ! {
+    let describe = |text: &mut Text| {
+        write!(text, "({} {{:{field} ", name.trim_start_matches("std/"))?;
+        print::string_literal(text, &string)?;
+        text.write_str("})")
+    };
+    // SAFETY: the prelude defines the struct with this field, and a string has no padding.
+    unsafe { error(site, inlined, type_id(name), bytes_of(&string), &describe) }
 }
 
 pub fn out_of_memory(site: Site, bytes: i64) -> ! {
@@ -239,17 +256,16 @@ entry! {
             unsafe {
                 let any = &*condition.cast::<AnyError>();
                 any.with_original(|kind, condition| {
-                    let condition = (condition.as_ptr(), condition.len());
                     error(site, inlined, kind, condition, &|text| text.write(any.text()))
                 })
             }
         }
-        // SAFETY: the descriptor is the condition's.
-        let describe = |text: &mut Text| unsafe {
-            print::quoted(text, condition, TypeView::from_raw(descriptor))
-        };
-        // SAFETY: the condition is of this kind.
-        unsafe { error(site, inlined, kind, (condition, TypeView::from_raw(descriptor).size()), &describe) }
+        // SAFETY: the condition is of this kind, and the descriptor is its type's.
+        unsafe {
+            let ty = TypeView::from_raw(descriptor);
+            let describe = |text: &mut Text| print::quoted(text, condition, ty);
+            error(site, inlined, kind, borrow(condition, ty.size()), &describe)
+        }
     }
 }
 
@@ -302,7 +318,7 @@ entry! {
         // SAFETY: the clauses and the exit outlive the record.
         unsafe {
             let (clauses, exit) = (borrow(clauses, count), &*ptr::from_ref(&exit));
-            exit.run(Kind::HandlerCase { clauses, exit }, Caller::of_entry(), body, environment)
+            exit.run(RecordKind::HandlerCase { clauses, exit }, Caller::of_entry(), body, environment)
         }
     }
 }
@@ -312,7 +328,7 @@ entry! {
     unsafe fn flan_restart_case(
         body: usize,
         environment: usize,
-        restarts: *const Restart,
+        restarts: *const RestartClause,
         count: usize,
         out: *mut u8,
     ) -> i64 {
@@ -320,7 +336,7 @@ entry! {
         // SAFETY: the restarts and the exit outlive the record.
         unsafe {
             let (restarts, exit) = (borrow(restarts, count), &*ptr::from_ref(&exit));
-            exit.run(Kind::RestartCase { restarts, exit }, Caller::of_entry(), body, environment)
+            exit.run(RecordKind::RestartCase { restarts, exit }, Caller::of_entry(), body, environment)
         }
     }
 }
@@ -336,20 +352,13 @@ entry! {
         arguments: *const u8,
         size: usize,
     ) -> ! {
-        // SAFETY: it is a string.
+        // SAFETY: compiled code gives a string literal, which lasts.
         let name = Slice::new(unsafe { borrow(name, name_len) });
         let found = restarts().find(|target| *target.restart.name == *name);
         if let Some(target) = found.filter(|target| target.restart.signature == signature) {
             // SAFETY: equal signatures mean equal parameter types.
             unsafe { target.invoke(borrow(arguments, size), Caller::of_entry()) }
         }
-        let describe = |text: &mut Text| {
-            text.write_str("(BadRestart {:name ")?;
-            print::string_literal(text, &name)?;
-            text.write_str("})")
-        };
-        let condition = (ptr::from_ref(&name).cast(), size_of_val(&name));
-        // SAFETY: a BadRestart is one string.
-        unsafe { error(site, inlined, type_id("std/BadRestart"), condition, &describe) }
+        builtin_string_error(site, inlined, "std/BadRestart", ("name", name))
     }
 }

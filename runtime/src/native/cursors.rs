@@ -130,6 +130,8 @@ pub unsafe extern "C" fn flan_cursor_close(cursor: *mut Cursor) {
     }
 }
 
+/// # Safety
+/// It is not used again.
 #[cold]
 #[inline(never)]
 unsafe extern "C" fn close_any(cursor: *mut Cursor) {

@@ -5,7 +5,7 @@ use core::ptr;
 use core::sync::atomic::{AtomicI32, AtomicUsize, Ordering::SeqCst};
 
 use super::chain::{self, Exit};
-use super::conditions::Target;
+use super::conditions::ActiveRestart;
 use super::faults::Fault;
 use super::machine::Caller;
 use super::text::Text;
@@ -32,7 +32,7 @@ pub enum Reason<'a> {
     Interrupted,
     /// A restart outside the innermost protected call was invoked.
     Transfer {
-        target: Target,
+        target: ActiveRestart,
         arguments: &'a [u8],
     },
     /// Whoever made the innermost protected call asked to leave it.
@@ -64,8 +64,8 @@ pub struct Protection<'a> {
     pub inherits_restarts: bool,
     /// Where allocations go outside any `with-arena`, or null for the heap.
     pub arena: *mut super::arena::Arena,
-    /// Whether it runs a macro, whose arenas all end with it.
-    pub scratch: Option<&'a super::arena::Scratch>,
+    /// Present if it runs a macro, whose arenas all end with it.
+    pub macro_memory: Option<&'a super::arena::MacroMemory>,
 }
 
 /// The innermost protected call.
@@ -139,15 +139,16 @@ static REPORTING: AtomicUsize = AtomicUsize::new(0);
 /// The last thread that wrote a report, or 0.
 static LAST_FAILED: AtomicUsize = AtomicUsize::new(0);
 
-/// Waits until no other thread is reporting or ending the process, but for at most two seconds: that
-/// one may be waiting for this one.
+/// Waits until no other thread is reporting or ending the process, but not for long: that one may
+/// be waiting for this one.
 fn take_turn() {
+    const PATIENCE_MILLISECONDS: usize = 2000;
     let own = sys::thread_id();
-    for _ in 0..2000 {
+    for _ in 0..PATIENCE_MILLISECONDS {
         if !REPORTING.compare_exchange(0, own, SeqCst, SeqCst).is_err_and(|holder| holder != own) {
             return;
         }
-        sys::sleep(1_000_000);
+        sys::sleep(sys::MILLISECOND);
     }
 }
 
@@ -237,7 +238,7 @@ entry! {
 }
 
 entry! {
-    /// Called when C has returned to a thread that is not calm.
+    /// Called when C has returned to a thread that the agent wants: its `is_calm` is zero.
     unsafe fn flan_back_from_c() {
         // The call may have been cut short so that the thread can be unwound, and then the program
         // must not see its result. After any other, it may be about to `defer` something.

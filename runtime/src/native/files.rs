@@ -10,6 +10,16 @@ use super::sys::{self, Errno, files};
 use super::vec::RawVec;
 use crate::abi::Site;
 
+/// A read has room for at least so many bytes.
+const LEAST_READ: usize = 512;
+const BYTE_ORDER_MARK: &[u8] = "\u{FEFF}".as_bytes();
+
+/// Comes before a file is written, since it may be standard output by another name.
+fn flush_output() {
+    output::flan_before_c();
+    output::flush();
+}
+
 /// Opens a file, and stores its descriptor. Each of these functions gives 0 or an error number.
 ///
 /// The prelude closes it with a `defer`, since reading may signal or be interrupted.
@@ -17,9 +27,7 @@ use crate::abi::Site;
 pub extern "C" fn flan_file_open(path: Slice<u8>, appends: bool, descriptor: &mut i32) -> Errno {
     let Ok(path) = CString::new(&*path) else { return sys::EINVAL };
     if appends {
-        // The file may be standard output, by another name.
-        output::flan_before_c();
-        output::flush();
+        flush_output();
     }
     files::open(&path, appends).map(|opened| *descriptor = opened).err().unwrap_or(0)
 }
@@ -31,7 +39,7 @@ entry! {
         loop {
             // SAFETY: it is a Vec of bytes, and `read` is given only its spare room.
             let read = unsafe {
-                bytes.reserve_bytes(site, 512);
+                bytes.reserve_bytes(site, LEAST_READ);
                 files::wait_for_input(descriptor, site, caller);
                 let (end, room) = (bytes.items.add(bytes.len), bytes.capacity - bytes.len);
                 files::read(descriptor, end, room)
@@ -55,9 +63,7 @@ pub extern "C" fn flan_file_write(descriptor: i32, string: Slice<u8>) -> Errno {
 #[unsafe(no_mangle)]
 pub extern "C" fn flan_file_replace(path: Slice<u8>, content: Slice<u8>) -> Errno {
     let Ok(path) = CString::new(&*path) else { return sys::EINVAL };
-    // The file may be standard output, by another name.
-    output::flan_before_c();
-    output::flush();
+    flush_output();
     files::replace(&path, &content).err().unwrap_or(0)
 }
 
@@ -68,16 +74,17 @@ pub extern "C" fn flan_file_exists(path: Slice<u8>) -> bool {
 }
 
 entry! {
-    /// Appends the next line of C's `stdin`, with its line break, to a `(Vec u8)`.
+    /// Appends the next line of C's `stdin`, with its line break, to a `(Vec u8)`. The first loses
+    /// its byte order mark.
     unsafe fn flan_read_line(site: Site, line: &mut RawVec) {
         // SAFETY: it is a Vec of bytes.
         unsafe { files::read_line(line, site, Caller::of_entry()) };
         static STARTED: AtomicBool = AtomicBool::new(false);
         // SAFETY: the mark is within the line.
         unsafe {
-            if !STARTED.load(Relaxed) && line.bytes().starts_with("\u{FEFF}".as_bytes()) {
-                line.len -= 3;
-                line.items.copy_from(line.items.add(3), line.len);
+            if !STARTED.load(Relaxed) && line.bytes().starts_with(BYTE_ORDER_MARK) {
+                line.len -= BYTE_ORDER_MARK.len();
+                line.items.copy_from(line.items.add(BYTE_ORDER_MARK.len()), line.len);
             }
         }
         STARTED.store(true, Relaxed);

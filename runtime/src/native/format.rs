@@ -5,7 +5,7 @@ use core::fmt::{self, Debug, LowerExp, UpperExp, Write};
 use super::memory::borrow;
 use super::output::Sink;
 use super::print;
-use super::shortest::{Decimal, shortest};
+use super::shortest::{Decimal, FRACTION_BITS, UNIT_EXPONENT, shortest};
 use super::text::{Text, starts_character};
 use crate::abi::{Align, Spec, Style, TypeView};
 
@@ -22,14 +22,17 @@ static PAIRS: [[u8; 2]; 100] = {
 
 /// The digits of a number, written from the end.
 struct Digits {
-    bytes: [u8; 72],
+    bytes: [u8; Self::ROOM],
     start: usize,
 }
 
 impl Digits {
+    /// For 64 binary digits, with a sign and a radix.
+    const ROOM: usize = 72;
+
     #[inline(always)]
     fn new() -> Self {
-        Self { bytes: [0; 72], start: 72 }
+        Self { bytes: [0; Self::ROOM], start: Self::ROOM }
     }
 
     #[inline(always)]
@@ -69,7 +72,7 @@ impl Digits {
             Style::UpperHex => Some((b"0x", 4, b"0123456789ABCDEF")),
             Style::Binary => Some((b"0b", 1, LOWER)),
             Style::Octal => Some((b"0o", 3, LOWER)),
-            _ => None,
+            Style::Display | Style::Debug | Style::LowerExp | Style::UpperExp => None,
         };
         match radix {
             Some((_, bits, alphabet)) => self.binary(magnitude, bits, alphabet),
@@ -166,20 +169,21 @@ fn precision_of<T>() -> u32 {
 fn scale(magnitude: f64, places: u16) -> Option<u64> {
     let bits = magnitude.to_bits();
     // The magnitude is `mantissa / 2^shift`.
-    let shift @ 1..128 = 1075 - (bits >> 52) as i32 else { return None };
-    let mantissa = bits & ((1 << 52) - 1) | 1 << 52;
+    let shift @ 1..128 = UNIT_EXPONENT as i32 - (bits >> FRACTION_BITS) as i32 else { return None };
+    let mantissa = bits & ((1 << FRACTION_BITS) - 1) | 1 << FRACTION_BITS;
     let product = u128::from(mantissa) * u128::from(10u64.checked_pow(places.into())?);
     let (whole, rest, half) = (product >> shift, product & ((1 << shift) - 1), 1 << (shift - 1));
     u64::try_from(whole + u128::from(rest > half || (rest == half && whole & 1 == 1))).ok()
 }
 
 fn notation(text: &mut Text, value: impl Debug + LowerExp + UpperExp, spec: Spec) -> fmt::Result {
+    // Rust counts the digit before the point too, in 16 bits.
+    const MOST_DIGITS: usize = u16::MAX as usize - 1;
     match (spec.style, spec.precision.map(usize::from)) {
         (Style::LowerExp, None) => write!(text, "{value:e}"),
         (Style::UpperExp, None) => write!(text, "{value:E}"),
-        // Rust counts the digit before the point too, in 16 bits.
-        (Style::LowerExp, Some(digits)) => write!(text, "{value:.*e}", digits.min(65_534)),
-        (Style::UpperExp, Some(digits)) => write!(text, "{value:.*E}", digits.min(65_534)),
+        (Style::LowerExp, Some(digits)) => write!(text, "{value:.*e}", digits.min(MOST_DIGITS)),
+        (Style::UpperExp, Some(digits)) => write!(text, "{value:.*E}", digits.min(MOST_DIGITS)),
         (_, None) => write!(text, "{value:?}"),
         (_, Some(digits)) => write!(text, "{value:.digits$?}"),
     }
@@ -187,9 +191,10 @@ fn notation(text: &mut Text, value: impl Debug + LowerExp + UpperExp, spec: Spec
 
 #[inline]
 fn repeat(sink: Sink, fill: char, count: usize) {
+    const AT_ONCE: usize = 32;
     match (count, u8::try_from(fill)) {
         (0, _) => {}
-        (..=32, Ok(byte @ ..128)) => sink.write(&[byte; 32][..count]),
+        (..=AT_ONCE, Ok(byte)) if byte.is_ascii() => sink.write(&[byte; AT_ONCE][..count]),
         _ => (0..count).for_each(|_| sink.write(fill.encode_utf8(&mut [0; 4]).as_bytes())),
     }
 }

@@ -2,9 +2,9 @@
 
 use alloc::vec::Vec;
 use core::fmt::Write;
-use core::sync::atomic::{AtomicPtr, Ordering};
 
 use super::failure::{Incident, Reason};
+use super::late_bound::LateBound;
 use super::memory::{Slice, borrow, duplicate};
 use super::text::Text;
 use super::thread;
@@ -13,21 +13,18 @@ use crate::abi::{self, Form, Site, Step};
 /// Gives the answer to a macro's question, if there is one.
 type Answerer = fn(question: &Form) -> Option<Form>;
 
-/// An [`Answerer`], or null outside the compiler.
-static ANSWERER: AtomicPtr<()> = AtomicPtr::new(core::ptr::null_mut());
+/// There is none outside the compiler.
+static ANSWERER: LateBound<Answerer> = LateBound::new();
 
 /// Sends every question that a macro asks in this process to `answerer`.
 pub fn answer_macros_with(answerer: Answerer) {
-    ANSWERER.store(answerer as *mut (), Ordering::Relaxed);
+    ANSWERER.set(Some(answerer));
 }
 
 /// What `type-fields` and its like call.
 #[unsafe(no_mangle)]
 pub extern "C" fn flan_macro_ask(question: &Form, answer: &mut Form) -> bool {
-    let answerer = ANSWERER.load(Ordering::Relaxed);
-    // SAFETY: it is null, or what `answer_macros_with` stored.
-    let answerer = unsafe { core::mem::transmute::<*mut (), Option<Answerer>>(answerer) };
-    answerer.and_then(|answerer| answerer(question)).map(|found| *answer = found).is_some()
+    ANSWERER.get().and_then(|answerer| answerer(question)).map(|found| *answer = found).is_some()
 }
 
 fn fresh_name(stem: &[u8]) -> Slice<u8> {
@@ -88,7 +85,7 @@ entry! {
                     };
                     forms.truncate(index + 1);
                 }
-                // SAFETY: there is a slice for each hole.
+                // SAFETY: compiled code gives a slice for each hole of the template.
                 Step::Hole => unsafe {
                     forms.extend_from_slice(&*next_hole);
                     next_hole = next_hole.add(1);

@@ -2,16 +2,15 @@
 //! there is no ledger, and no element asks for one.
 
 use core::ops::Range;
-use core::ptr;
-use core::sync::atomic::AtomicPtr;
-use core::sync::atomic::Ordering::{Acquire, Release};
 
 use super::arena::Region;
+use super::late_bound::LateBound;
 use super::tracking::Origin;
 use super::vec::RawVec;
 use crate::abi::Element;
 
 pub trait Ledger: Sync {
+    /// Whether an address is in typed storage.
     fn owns(&self, block: *mut u8) -> bool;
 
     /// Moves or extends a Vec's storage, or gives null and leaves it as it was.
@@ -20,12 +19,14 @@ pub trait Ledger: Sync {
     /// It is a valid Vec of the origin's elements, whose allocator is settled.
     unsafe fn grow(&self, vec: &RawVec, origin: Origin, capacity: usize) -> *mut u8;
 
-    /// Says whether the block was its own.
+    /// The program's `free`. It does nothing, and gives false, for a block that is not the ledger's.
     ///
     /// # Safety
     /// The block is not used again.
     unsafe fn free(&self, block: *mut u8) -> bool;
 
+    /// Notes where a Map's table is, so that a migration can rebuild it.
+    ///
     /// # Safety
     /// They are the two blocks of one Map.
     unsafe fn note_table(&self, entries: *mut u8, table: *mut u64);
@@ -37,7 +38,7 @@ pub trait Ledger: Sync {
     /// The block is live, and is not used again.
     unsafe fn hold(&self, block: *mut u8) -> Option<Range<usize>>;
 
-    /// Says whether the block was its own.
+    /// Lets a block that has been held be used again, or gives false if it is not the ledger's.
     ///
     /// # Safety
     /// It has been held, and this is its one release.
@@ -46,23 +47,23 @@ pub trait Ledger: Sync {
     /// Frees a chunk that [`Self::reset`] has put in the quarantine.
     fn release_chunk(&self, memory: Range<usize>);
 
-    /// Forgets a block that an arena's Vec has grown out of, unless the arena must yet free it itself.
+    /// Forgets a block that an arena's Vec has grown out of. It gives false for a migration's copy,
+    /// which stays until the arena frees it.
     fn leave(&self, block: *mut u8) -> bool;
 
     /// Ends an arena's typed blocks.
     fn reset(&self, region: &'static Region);
 }
 
-static LEDGER: AtomicPtr<&'static dyn Ledger> = AtomicPtr::new(ptr::null_mut());
+static LEDGER: LateBound<&&dyn Ledger> = LateBound::new();
 
 pub fn install(ledger: &'static &'static dyn Ledger) {
-    LEDGER.store(ptr::from_ref(ledger).cast_mut(), Release);
+    LEDGER.set(Some(ledger));
 }
 
 #[inline]
 pub fn get() -> Option<&'static dyn Ledger> {
-    // SAFETY: it is null, or what `install` was given.
-    unsafe { LEDGER.load(Acquire).as_ref() }.copied()
+    LEDGER.get().copied()
 }
 
 /// The ledger, if these elements are typed.

@@ -17,6 +17,7 @@ impl<T> Lock<T> {
         Self { mutex: sys::Mutex::new(), value: UnsafeCell::new(value) }
     }
 
+    /// `body` must not signal, since the jump would leave the mutex locked.
     pub fn with<R>(&'static self, body: impl FnOnce(&mut T) -> R) -> R {
         machine::probe_stack();
         self.mutex.lock();

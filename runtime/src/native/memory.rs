@@ -38,7 +38,7 @@ impl<T> Deref for Slice<T> {
 
     #[inline]
     fn deref(&self) -> &[T] {
-        // SAFETY: its maker vouches for it.
+        // SAFETY: it is from `new`, from `duplicate` or from compiled code, which gives a valid one.
         unsafe { borrow(self.start, self.len) }
     }
 }
@@ -51,6 +51,13 @@ impl<T> Deref for Slice<T> {
 pub unsafe fn borrow<'a, T>(start: *const T, len: usize) -> &'a [T] {
     // SAFETY: as the caller promises.
     if len == 0 { &[] } else { unsafe { slice::from_raw_parts(start, len) } }
+}
+
+/// # Safety
+/// The value has no padding.
+pub unsafe fn bytes_of<T>(value: &T) -> &[u8] {
+    // SAFETY: every byte is initialised, as the caller promises.
+    unsafe { slice::from_raw_parts(ptr::from_ref(value).cast(), size_of::<T>()) }
 }
 
 /// The most that a type can be aligned to. Its size is a multiple of its alignment, so an allocator need
@@ -69,11 +76,13 @@ pub fn padding(address: usize, size: usize) -> usize {
 pub struct Allocator(pub u64);
 
 impl Allocator {
+    pub const HEAP: Self = Self(0);
+
     /// Where this thread's allocations go.
     #[inline]
     pub fn current() -> Self {
         // SAFETY: a `with-arena` keeps its arena alive.
-        unsafe { super::chain::arena().as_mut() }.map_or(Self(0), |arena| arena.allocator())
+        unsafe { super::chain::arena().as_mut() }.map_or(Self::HEAP, |arena| arena.allocator())
     }
 
     #[inline]
@@ -184,9 +193,11 @@ impl Allocator {
         }
     }
 
+    /// # Safety
+    /// As for [`Self::free`].
     #[inline(never)]
     unsafe fn free_tracked(self, block: *mut u8, ending: Ending) {
-        // SAFETY: as for `free`.
+        // SAFETY: as the caller promises.
         unsafe {
             if self.is_heap() {
                 if tracking::before_free(block as usize, ending) {

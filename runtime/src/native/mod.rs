@@ -16,6 +16,7 @@
 #[macro_use]
 pub mod machine;
 
+pub mod address;
 pub mod any_error;
 pub mod arena;
 pub mod backtrace;
@@ -29,6 +30,7 @@ mod files;
 mod format;
 pub mod forms;
 pub mod heap;
+mod late_bound;
 pub mod ledger;
 mod lock;
 pub mod map;
@@ -36,6 +38,7 @@ pub mod memory;
 pub mod output;
 pub mod print;
 pub mod process;
+pub mod reciprocal;
 pub mod resumable;
 mod shortest;
 pub mod sites;

@@ -11,6 +11,7 @@ use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use core::{mem, ptr, slice};
 
 use super::failure::FAILED;
+use super::late_bound::LateBound;
 use super::threading::belongings;
 use super::vec::{RawVec, copy_bytes};
 use super::{machine, process, sys, thread};
@@ -32,7 +33,7 @@ impl Sink {
             STDERR | STDERR_PART => {
                 write_whole(bytes, self.0 == STDERR, |text| Stderr::Stream.write(text))
             }
-            // SAFETY: any other sink is a Vec of bytes.
+            // SAFETY: compiled code gives the address of a `(Vec u8)` for any other sink.
             vec => unsafe { (*(vec as *mut RawVec)).append(Site(0), bytes) },
         }
     }
@@ -84,15 +85,10 @@ pub struct Diversion {
 /// As an `output_limit`, it leaves no room for text.
 pub const NOTICE_C: usize = 1;
 
-static DIVERSION: AtomicUsize = AtomicUsize::new(0);
+static DIVERSION: LateBound<&Diversion> = LateBound::new();
 
 pub fn divert(diversion: Option<&'static Diversion>) {
-    DIVERSION.store(diversion.map_or(0, |it| ptr::from_ref(it) as usize), Relaxed);
-}
-
-fn diversion() -> Option<&'static Diversion> {
-    // SAFETY: only `divert` stores to it, and `None` is 0.
-    unsafe { mem::transmute(DIVERSION.load(Relaxed)) }
+    DIVERSION.set(diversion);
 }
 
 #[inline]
@@ -143,10 +139,12 @@ pub fn drop_unfinished() {
 #[inline(always)]
 fn gather(bytes: &[u8]) -> bool {
     let len = GATHERED.len.load(Relaxed);
+    // The `max` keeps a length so wild that the sum wraps from seeming to fit.
     let fits =
         len.wrapping_add(bytes.len()).max(bytes.len()) < thread::current().output_limit.get();
     if fits {
-        // SAFETY: a limit is within the buffer.
+        // SAFETY: the text ends before `output_limit`, which is at most `CAPACITY`, and a thread has
+        // such a limit only while it alone can print.
         unsafe {
             copy_bytes(bytes.as_ptr(), GATHERED.bytes.get().cast::<u8>().add(len), bytes.len())
         };
@@ -157,7 +155,7 @@ fn gather(bytes: &[u8]) -> bool {
 
 #[inline(never)]
 fn write_past_limit(bytes: &[u8]) {
-    if diversion().is_some_and(|diversion| (diversion.write)(STDOUT, bytes)) {
+    if DIVERSION.get().is_some_and(|diversion| (diversion.write)(STDOUT, bytes)) {
         return;
     }
     let file = sys::standard_output();
@@ -186,6 +184,7 @@ fn has_one_writer() -> bool {
 extern "C" fn hand_over() {
     let limit = &thread::current().output_limit;
     let (sent, len) = (GATHERED.sent.load(Relaxed), GATHERED.len.load(Relaxed));
+    // If the stack is to overflow, it does so while the text is still there to be sent.
     if sent < len {
         machine::probe_stack();
     }
@@ -208,7 +207,7 @@ extern "C" fn hand_over() {
 /// Makes the standard streams what C expects to find.
 #[unsafe(no_mangle)]
 pub extern "C" fn flan_before_c() {
-    match diversion() {
+    match DIVERSION.get() {
         Some(diversion) if thread::current().output_limit.get() == NOTICE_C => {
             let errno = sys::errno();
             (diversion.before_c)();
@@ -218,6 +217,8 @@ pub extern "C" fn flan_before_c() {
     }
 }
 
+/// # Safety
+/// The stream is open.
 #[inline(never)]
 unsafe fn write_stream(file: *mut sys::File, bytes: &[u8]) {
     if bytes.is_empty() {
@@ -247,13 +248,13 @@ impl Stderr {
     /// Sends what standard output has buffered, unless another thread keeps it locked: that one may
     /// be waiting for a lock that the fault left held.
     pub fn after_fault() -> Self {
-        const TRIES: usize = 1000;
-        for _ in 0..TRIES {
+        const PATIENCE_MILLISECONDS: usize = 1000;
+        for _ in 0..PATIENCE_MILLISECONDS {
             if sys::seize_output() {
                 flush();
                 break;
             }
-            sys::sleep(1_000_000);
+            sys::sleep(sys::MILLISECOND);
         }
         Self::Descriptor
     }
@@ -262,7 +263,7 @@ impl Stderr {
     pub fn write(&mut self, bytes: &[u8]) {
         if let Self::Descriptor = self {
             sys::write_error(bytes);
-        } else if !diversion().is_some_and(|diversion| (diversion.write)(STDERR, bytes)) {
+        } else if !DIVERSION.get().is_some_and(|diversion| (diversion.write)(STDERR, bytes)) {
             // Both streams often lead to one place, where the order should hold.
             flush();
             // SAFETY: the stream is open.

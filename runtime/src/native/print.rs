@@ -2,6 +2,7 @@
 
 use core::fmt::{self, Write};
 
+use super::address::Address;
 use super::any_error::AnyError;
 use super::format;
 use super::memory::{Slice, borrow};
@@ -18,12 +19,14 @@ use crate::abi::{
 /// # Safety
 /// `value` points to a value of type `ty`.
 pub unsafe fn value(text: &mut Text, value: *const u8, ty: TypeView, spec: Spec) -> fmt::Result {
+    // SAFETY: as the caller promises, and the printer follows the descriptor.
+    let place = unsafe { Address::new(value as usize) };
     if let ShapeView::String = ty.shape()
         && spec.style != Style::Debug
     {
-        return text.write(&Place(value).read::<Slice<u8>>());
+        return text.write(&place.read::<Slice<u8>>());
     }
-    Printer { text, spec, in_union: false }.value(Place(value), ty)
+    Printer { text, spec, in_union: false }.value(place, ty)
 }
 
 /// Prints a value, quoting it if it is a string.
@@ -60,35 +63,9 @@ pub fn string_literal(text: &mut Text, string: &[u8]) -> fmt::Result {
     text.write(b"\"")
 }
 
-/// The address of a value whose type the holder knows.
-#[derive(Clone, Copy)]
-#[repr(transparent)]
-struct Place(*const u8);
-
-impl Place {
-    fn read<T>(self) -> T {
-        // SAFETY: `value` was promised the root, and every place follows from its descriptor.
-        unsafe { self.0.cast::<T>().read_unaligned() }
-    }
-
-    fn at(self, offset: usize) -> Self {
-        Self(self.0.wrapping_add(offset))
-    }
-
-    /// Whether `--check-memory` knows the storage of the string, slice, Vec or Map here to be dead.
-    fn is_dead_view(self) -> bool {
-        let [first, len] = self.read::<[usize; 2]>();
-        len > 0 && super::tracking::misuse::is_dead(first)
-    }
-
-    fn unsigned(self, size: usize) -> u64 {
-        match size {
-            1 => self.read::<u8>().into(),
-            2 => self.read::<u16>().into(),
-            4 => self.read::<u32>().into(),
-            _ => self.read(),
-        }
-    }
+/// Whether `--check-memory` knows the storage of a string, slice, Vec or Map to be dead.
+fn is_dead_view(view: Address) -> bool {
+    view.view_len() > 0 && super::tracking::misuse::is_dead(view.read())
 }
 
 struct Printer<'a> {
@@ -99,7 +76,7 @@ struct Printer<'a> {
 }
 
 impl Printer<'_> {
-    fn value(&mut self, place: Place, ty: TypeView) -> fmt::Result {
+    fn value(&mut self, place: Address, ty: TypeView) -> fmt::Result {
         use ShapeView as Shape;
         let (size, spec) = (ty.size(), self.spec);
         match ty.shape() {
@@ -115,15 +92,14 @@ impl Printer<'_> {
                 self.text.write(b"...")
             }
             Shape::String | Shape::Slice(_) | Shape::Vec(_) | Shape::Map { .. }
-                if place.is_dead_view() =>
+                if is_dead_view(place) =>
             {
                 self.text.write(b"#<freed>")
             }
             Shape::Unit => self.text.write(b"()"),
             Shape::Bool => write!(self.text, "{}", place.read::<u8>() != 0),
             Shape::Signed if !is_radix(spec.style) => {
-                let unused = 64 - 8 * size;
-                let value = (place.unsigned(size) << unused) as i64 >> unused;
+                let value = place.signed(size);
                 format::integer(self.text, value < 0, value.unsigned_abs(), spec).map(drop)
             }
             Shape::Signed | Shape::Unsigned => {
@@ -139,15 +115,13 @@ impl Printer<'_> {
                 address => write!(self.text, "{address:#x}"),
             },
             Shape::Array { element, count } => self.elements(place, count as usize, element),
-            Shape::Slice(element) => self.elements(place.read(), place.at(8).read(), element),
             Shape::Vec(_) | Shape::Map { .. } if place.read::<RawVec>().allocator.is_stale() => {
                 self.text.write(b"#<its arena was reset>")
             }
-            Shape::Vec(element) => {
-                let vec = place.read::<RawVec>();
-                self.elements(Place(vec.items), vec.len, element)
+            Shape::Slice(element) | Shape::Vec(element) => {
+                self.elements(place.read(), place.view_len(), element)
             }
-            Shape::Map { entry } => self.entries(place.read(), entry),
+            Shape::Map { entry } => self.entries(place, entry),
             Shape::Callback => resumable::print_callback(self.text, place.read()),
             Shape::Coroutine => resumable::print_coroutine(self.text, place.read()),
             Shape::Arena => self.text.write(b"#<Arena>"),
@@ -202,16 +176,16 @@ impl Printer<'_> {
         self.text.write_str(close)
     }
 
-    fn field(&mut self, whole: Place, field: FieldView) -> fmt::Result {
+    fn field(&mut self, whole: Address, field: FieldView) -> fmt::Result {
         let (place, ty) = (whole.at(field.offset()), field.ty());
         let Some(bits) = field.bits() else { return self.value(place, ty) };
-        // SAFETY: the descriptor says that the field has these bytes.
-        let bytes = unsafe { core::slice::from_raw_parts(place.0, bits.bytes()) };
-        let number = bits.read(bytes, matches!(ty.shape(), ShapeView::Signed)).to_le_bytes();
-        self.value(Place(number.as_ptr()), ty)
+        let is_signed = matches!(ty.shape(), ShapeView::Signed);
+        let number = bits.read(place.bytes(bits.bytes()), is_signed).to_le_bytes();
+        // SAFETY: a bit-field's type is an integer or `bool`, which the low bytes of the number are.
+        self.value(unsafe { Address::new(number.as_ptr() as usize) }, ty)
     }
 
-    fn fields(&mut self, place: Place, label: &str, fields: List<FieldView>) -> fmt::Result {
+    fn fields(&mut self, place: Address, label: &str, fields: List<FieldView>) -> fmt::Result {
         self.words(&["(", label])?;
         self.spaced([" {", "})"], fields, |this, field| {
             this.words(&[":", field.name(), " "])?;
@@ -219,14 +193,15 @@ impl Printer<'_> {
         })
     }
 
-    fn elements(&mut self, first: Place, count: usize, element: TypeView) -> fmt::Result {
+    fn elements(&mut self, first: Address, count: usize, element: TypeView) -> fmt::Result {
         let size = element.size();
         self.spaced(["[", "]"], 0..count, |this, index| this.value(first.at(index * size), element))
     }
 
-    fn entries(&mut self, entries: RawVec, entry: TypeView) -> fmt::Result {
+    fn entries(&mut self, map: Address, entry: TypeView) -> fmt::Result {
         let ShapeView::Struct { fields, .. } = entry.shape() else { return Ok(()) };
-        let places = (0..entries.len).map(|index| Place(entries.items).at(index * entry.size()));
+        let places =
+            (0..map.view_len()).map(|index| map.read::<Address>().at(index * entry.size()));
         let halves = places.flat_map(|place| fields.take(2).map(move |field| (place, field)));
         self.spaced(["{", "}"], halves, |this, (place, field)| this.field(place, field))
     }

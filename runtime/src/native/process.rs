@@ -70,8 +70,8 @@ entry! {
     unsafe fn flan_sleep(site: Site, milliseconds: i64) {
         let caller = Caller::of_entry();
         output::flush();
-        let longest = failure::protection().map_or(i64::MAX, |_| POLL_MILLISECONDS * 1_000_000);
-        let end = clock::system().saturating_add(milliseconds.max(0).saturating_mul(1_000_000));
+        let longest = failure::protection().map_or(i64::MAX, |_| POLL_MILLISECONDS * sys::MILLISECOND);
+        let end = clock::system().saturating_add(milliseconds.max(0).saturating_mul(sys::MILLISECOND));
         loop {
             failure::poll(site, caller);
             let step @ 1.. = (end - clock::system()).min(longest) else { break };

@@ -12,6 +12,10 @@ pub struct Decimal {
     pub places: usize,
 }
 
+pub const FRACTION_BITS: u32 = f64::MANTISSA_DIGITS - 1;
+/// The biased exponent at which the last bit of an `f64` is worth 1.
+pub const UNIT_EXPONENT: u32 = f64::MAX_EXP as u32 - 1 + FRACTION_BITS;
+
 /// More would overflow a product with a 55-bit number.
 const MOST_PLACES: usize = 21;
 
@@ -36,12 +40,11 @@ pub fn shortest(magnitude: f64, precision: u32) -> Option<Decimal> {
     if !(2e-4..(1u64 << (precision - 1)) as f64).contains(&magnitude) {
         return None;
     }
-    const FRACTION_BITS: u32 = f64::MANTISSA_DIGITS - 1;
     let (bits, unused) = (magnitude.to_bits(), f64::MANTISSA_DIGITS - precision);
     let fraction = bits & ((1 << FRACTION_BITS) - 1);
     // The magnitude is `mantissa / 2^shift`.
     let mantissa = (fraction | 1 << FRACTION_BITS) >> unused;
-    let shift = (f64::MAX_EXP as u32 - 1) + FRACTION_BITS - unused - (bits >> FRACTION_BITS) as u32;
+    let shift = UNIT_EXPONENT - unused - (bits >> FRACTION_BITS) as u32;
 
     // In quarters of a step. Below a power of two the steps are half as long.
     let (below, above) = (if fraction == 0 { 1 } else { 2 }, 2);

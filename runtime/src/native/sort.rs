@@ -4,8 +4,10 @@ use core::slice;
 
 use super::memory::Slice;
 
+/// # Safety
+/// They are a slice of this type. The prelude never sorts an empty one, which may be nil.
 unsafe fn items<'a, T>(start: *mut u8, len: usize) -> &'a mut [T] {
-    // SAFETY: the prelude gives a slice of this type, which is not empty.
+    // SAFETY: as the caller promises.
     unsafe { slice::from_raw_parts_mut(start.cast(), len) }
 }
 
@@ -30,7 +32,7 @@ fn sort_integers<T: Ord + Copy>(items: &mut [T], signed: bool, is_negative: fn(&
 /// Sorts integers of `size` bytes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flan_sort_integers(start: *mut u8, len: usize, size: usize, signed: bool) {
-    // SAFETY: the size gives the type.
+    // SAFETY: the prelude gives a slice whose elements have this size, and any bits are a number.
     unsafe {
         match size {
             1 => sort_integers::<u8>(items(start, len), signed, |&item| (item as i8) < 0),
@@ -74,7 +76,7 @@ macro_rules! sort_floats {
 /// Sorts floats of `size` bytes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flan_sort_floats(start: *mut u8, len: usize, size: usize) {
-    // SAFETY: the size gives the type.
+    // SAFETY: the prelude gives a slice whose elements have this size, and any bits are a number.
     unsafe {
         match size {
             4 => sort_floats!(items(start, len), f32, u32),

@@ -27,6 +27,7 @@ pub struct Thread {
     /// How far the thread may fill [`output`](super::output)'s buffer. While this is not 0, compiled
     /// code calls `flan_before_c` before it calls C.
     pub output_limit: Cell<usize>,
+    /// The Fn that Flan code is calling. An entry that finds itself here was not called by C.
     pub(super) callee: Cell<usize>,
     /// In a live program, the frame that called C last.
     pub departure: Cell<usize>,
@@ -83,6 +84,6 @@ pub fn own_stack() -> Range<usize> {
 /// This thread's state. It is not `Sync`, so the reference cannot outlive the thread.
 #[inline(always)]
 pub fn current() -> &'static Thread {
-    // SAFETY: all zeros is a valid `Thread`.
+    // SAFETY: it is thread-local storage of that size, which starts as zeros, and those are a `Thread`.
     unsafe { &*machine::thread_state() }
 }

@@ -4,22 +4,22 @@
 use std::ops::Range;
 use std::ptr;
 
-use super::arenas::{Form, Log};
+use super::arenas::{Holding, Log};
+use super::classes::{Class, Header, LARGEST_SLOTTED};
 use super::pages::{self, Span};
-use super::slots::{self, Class, Header, LARGEST_SLOTTED, Slots};
-use super::{Kind, Type};
+use super::{Kind, Type, bins, shelves, slots};
 use crate::abi::{Element, Site};
 use crate::native::arena::Region;
 use crate::native::heap::{self, bad_free, pins};
 use crate::native::ledger::{self, Ledger};
 use crate::native::memory::{Allocator, WIDEST_ALIGNMENT, array_size, obtained};
-use crate::native::tracking::{self, Ending, Origin};
+use crate::native::tracking::{self, Ending, Form, Origin};
 use crate::native::vec::{RawVec, copy_bytes};
 use crate::native::{chain, thread};
 
 /// A block to allocate.
 #[derive(Clone, Copy)]
-pub struct Request {
+pub struct NewBlock {
     pub kind: Kind,
     pub count: usize,
     pub grows: bool,
@@ -28,7 +28,7 @@ pub struct Request {
     pub is_lent: bool,
 }
 
-impl Request {
+impl NewBlock {
     #[inline]
     fn new(element: Element, count: usize) -> Self {
         Self { kind: Kind::in_element(element), count, grows: false, table: None, is_lent: false }
@@ -40,15 +40,15 @@ impl Request {
         if self.kind.size() > LARGEST_SLOTTED {
             return self.headed(false);
         }
-        slots::take(self.kind, if self.is_lent { Class::LENT } else { Class::SINGLE })
+        shelves::take(self.kind, if self.is_lent { Class::LENT } else { Class::SINGLE })
     }
 
     #[inline(always)]
     fn headed(self, zeroed: bool) -> Option<usize> {
         let size = self.count.checked_mul(self.kind.size())?;
         let (slot, is_zero) = match size {
-            ..=LARGEST_SLOTTED => (slots::take(self.kind, Class::headed(size))?, false),
-            _ => slots::take_large(self.kind, size)?,
+            ..=LARGEST_SLOTTED => (shelves::take(self.kind, Class::headed(size))?, false),
+            _ => bins::take_large(self.kind, size)?,
         };
         let block = self.with_header(slot);
         Some(if zeroed && !is_zero { cleared(block, size) } else { block })
@@ -58,7 +58,7 @@ impl Request {
     #[inline(always)]
     fn headed_from_cache(self, size: usize) -> Option<usize> {
         (1..=LARGEST_SLOTTED).contains(&size).then_some(())?;
-        slots::take_cached(self.kind, Class::headed(size)).map(|slot| self.with_header(slot))
+        shelves::take_cached(self.kind, Class::headed(size)).map(|slot| self.with_header(slot))
     }
 
     #[inline(always)]
@@ -87,8 +87,8 @@ impl Request {
     }
 
     #[inline(always)]
-    fn in_arena(self, arena: Allocator, form: Form) -> Option<usize> {
-        Log::of(Region::of(arena)?).allocate(self.kind, self.count, form)
+    fn in_arena(self, arena: Allocator, holding: Holding) -> Option<usize> {
+        Log::of(Region::of(arena)?).allocate(self.kind, self.count, holding)
     }
 }
 
@@ -112,7 +112,7 @@ pub fn lend(ty: Type) -> Option<usize> {
 
 /// As [`lend`], by the word that compiled code has for the type.
 pub fn lend_element(element: Element) -> Option<usize> {
-    let block = Request { is_lent: true, ..Request::new(element, 1) }.zeroed_single();
+    let block = NewBlock { is_lent: true, ..NewBlock::new(element, 1) }.zeroed_single();
     block.inspect(|&block| tracking::begin_variable(block, element.size()))
 }
 
@@ -125,7 +125,7 @@ pub unsafe fn take_back(block: usize) {
     unsafe { end_block(block, Ending::Left) }
 }
 
-/// Ends a block, whoever owns it. If it `is_kept`, its memory is never used again.
+/// Ends a block that has migrated, whoever owns it. If it `is_kept`, its memory is never used again.
 ///
 /// # Safety
 /// The block is live, and is not used again.
@@ -136,7 +136,7 @@ pub unsafe fn discard(block: usize, is_kept: bool) {
     // SAFETY: as the caller promises.
     unsafe {
         match span_of(block) {
-            Some(Span::Slots(slots)) if is_kept => slots.abandon(slots.slot_to_free(block)),
+            Some(Span::Slots(slots)) if is_kept => slots::abandon(slots.slot_to_free(block)),
             _ => end_block(block, Ending::Migrated),
         }
     }
@@ -151,7 +151,7 @@ pub(super) unsafe fn end_block(block: usize, ending: Ending) {
             Some(Span::Slots(slots)) => {
                 let slot = slots.slot_to_free(block);
                 if tracking::before_discard(block, ending) {
-                    slots.free(slot);
+                    shelves::free(slots, slot);
                 }
             }
             Some(Span::Chunk(chunk)) => {
@@ -169,6 +169,9 @@ fn span_of(address: usize) -> Option<&'static Span> {
 }
 
 /// The program's `free`, of an address in `unit`.
+///
+/// # Safety
+/// A block there is not used again.
 #[inline(never)]
 unsafe fn free(unit: &pages::Unit, block: usize) {
     match unit.span() {
@@ -176,9 +179,10 @@ unsafe fn free(unit: &pages::Unit, block: usize) {
             let slot = slots.slot_to_free(block);
             if !slots.is_lent(slot) {
                 // SAFETY: the program is done with it.
-                unsafe { slots.free(slot) }
+                unsafe { shelves::free(slots, slot) }
             }
         }
+        // A large block starts after its header, or else after that and a lead.
         Some(Span::Freed)
             if [size_of::<Header>(), WIDEST_ALIGNMENT].contains(&(block % pages::UNIT)) =>
         {
@@ -189,18 +193,21 @@ unsafe fn free(unit: &pages::Unit, block: usize) {
 }
 
 /// The program's `free`, of any address.
+///
+/// # Safety
+/// A block there is not used again.
 #[inline(always)]
 unsafe fn free_any(block: *mut u8, ending: Ending) {
     /// Apart, so that the usual case saves no register.
     #[inline(never)]
     unsafe fn otherwise(block: *mut u8) {
-        // SAFETY: as below.
+        // SAFETY: as for `free_any`.
         unsafe { heap::free(block) }
     }
-    // SAFETY: the program is done with it.
+    // SAFETY: as the caller promises.
     unsafe {
         if tracking::before_free(block as usize, ending)
-            && (pins::any() || slots::free_quickly(block as usize).is_none())
+            && (pins::any() || shelves::free_quickly(block as usize).is_none())
         {
             otherwise(block);
         }
@@ -208,13 +215,16 @@ unsafe fn free_any(block: *mut u8, ending: Ending) {
 }
 
 /// Makes a large Vec's storage longer where it is, if it can.
+///
+/// # Safety
+/// The block is a Vec's, on the heap.
 unsafe fn extend(block: *mut u8, capacity: usize) -> bool {
     let span = span_of(block as usize).filter(|_| !tracking::holds_back());
     let Some(Span::Slots(slots)) = span.filter(|_| pins::of(block).is_none()) else { return false };
     let header = slots.slot_to_free(block as usize) as *mut Header;
     // SAFETY: a Vec's block follows a header, and the span is not used once it has grown.
     unsafe {
-        let fits = slots.extend(capacity * slots.kind.size());
+        let fits = bins::extend_large(slots, capacity * slots.kind.size());
         if fits {
             (*header).count_and_flags = capacity | Header::GROWS;
         }
@@ -223,11 +233,14 @@ unsafe fn extend(block: *mut u8, capacity: usize) -> bool {
 }
 
 /// Gives a Vec room for `capacity` elements, wherever its storage is.
+///
+/// # Safety
+/// As for [`Ledger::grow`].
 #[inline(never)]
 unsafe fn grow_anyhow(vec: &RawVec, element: Element, capacity: usize) -> *mut u8 {
-    let (request, allocator) =
-        (Request { grows: true, ..Request::new(element, capacity) }, vec.allocator);
-    let (block, size) = (vec.items, vec.capacity * element.size());
+    let request = NewBlock { grows: true, ..NewBlock::new(element, capacity) };
+    let &RawVec { items: block, allocator, .. } = vec;
+    let size = vec.capacity * element.size();
     // SAFETY: as the caller promises.
     unsafe {
         if !allocator.is_heap() {
@@ -238,7 +251,7 @@ unsafe fn grow_anyhow(vec: &RawVec, element: Element, capacity: usize) -> *mut u
                 None => allocator.move_to(
                     block,
                     size,
-                    pointer(request.in_arena(allocator, Form::Growing)),
+                    pointer(request.in_arena(allocator, Holding::Growing)),
                 ),
             };
         }
@@ -269,7 +282,7 @@ impl Ledger for Storage {
 
     unsafe fn grow(&self, vec: &RawVec, origin: Origin, capacity: usize) -> *mut u8 {
         let element = origin.contents.element();
-        let request = Request { grows: true, ..Request::new(element, capacity) };
+        let request = NewBlock { grows: true, ..NewBlock::new(element, capacity) };
         let size = capacity * element.size();
         let cached = vec.allocator.is_heap().then(|| request.headed_from_cache(size)).flatten();
         // SAFETY: as the caller promises.
@@ -293,7 +306,7 @@ impl Ledger for Storage {
     unsafe fn free(&self, block: *mut u8) -> bool {
         // SAFETY: as the caller promises.
         let free = |unit| unsafe {
-            slots::free_quickly(block as usize).unwrap_or_else(|| free(unit, block as usize))
+            shelves::free_quickly(block as usize).unwrap_or_else(|| free(unit, block as usize))
         };
         pages::unit(block as usize).map(free).is_some()
     }
@@ -302,15 +315,15 @@ impl Ledger for Storage {
         let Some(Span::Slots(slots)) = span_of(block as usize) else { return None };
         let slot = block as usize - slots.class.header_size();
         // SAFETY: as the caller promises.
-        unsafe { slots.abandon(slot) };
-        Some(Slots::mark_of(slot))
+        unsafe { slots::abandon(slot) };
+        Some(slots::mark_of(slot))
     }
 
     unsafe fn release(&self, block: *mut u8) -> bool {
         // A migration may have retired its span meanwhile.
         if let Some(Span::Slots(slots)) = span_of(block as usize) {
             // SAFETY: as the caller promises.
-            unsafe { slots.free(block as usize - slots.class.header_size()) };
+            unsafe { shelves::free(slots, block as usize - slots.class.header_size()) };
         }
         self.owns(block)
     }
@@ -358,18 +371,19 @@ entry! {
         /// Apart, so that the usual case saves no register.
         #[inline(never)]
         fn otherwise(site: Site, element: Element) -> *mut u8 {
-            let (allocator, request) = (Allocator::current(), Request::new(element, 1));
+            let (allocator, request) = (Allocator::current(), NewBlock::new(element, 1));
             let block = match allocator.is_heap() {
                 true => request.single(),
-                false => request.in_arena(allocator, Form::Singles),
+                false => request.in_arena(allocator, Holding::Singles),
             };
-            let origin = Origin::new(site, tracking::Form::Single, element);
+            let origin = Origin::new(site, Form::Single, element);
             noted(block, element.size(), origin.of(allocator))
         }
-        let (kind, origin) = (Kind::in_element(element), Origin::new(site, tracking::Form::Single, element));
+        let kind = Kind::in_element(element);
+        let origin = Origin::new(site, Form::Single, element);
         // SAFETY: a `with-arena` keeps its arena alive.
         let block = chain::known_arena().and_then(|arena| match unsafe { arena.as_ref() } {
-            None => Some((slots::take_cached(kind, Class::SINGLE)?, origin)),
+            None => Some((shelves::take_cached(kind, Class::SINGLE)?, origin)),
             Some(arena) => {
                 let region = arena.region()?;
                 Some((Log::add_to_row(region, kind)?, origin.of(region.name())))
@@ -389,20 +403,20 @@ entry! {
         #[inline(never)]
         fn otherwise(site: Site, count: i64, element: Element) -> *mut u8 {
             let size = array_size(site, count, element.size());
-            let request = Request::new(element, count as usize);
+            let request = NewBlock::new(element, count as usize);
             let allocator = Allocator::current();
             let block = match allocator {
                 _ if count == 0 => return ptr::dangling_mut::<u64>().cast(),
                 heap if heap.is_heap() => request.zeroed_elements(),
-                arena => request.in_arena(arena, Form::Elements).map(|block| cleared(block, size)),
+                arena => request.in_arena(arena, Holding::Elements).map(|block| cleared(block, size)),
             };
-            noted(block, size, Origin::new(site, tracking::Form::Elements, element).of(allocator))
+            noted(block, size, Origin::new(site, Form::Elements, element).of(allocator))
         }
         if thread::current().arena.get().is_null()
             && let Some(size) = (count as usize).checked_mul(element.size())
-            && let Some(block) = Request::new(element, count as usize).headed_from_cache(size)
+            && let Some(block) = NewBlock::new(element, count as usize).headed_from_cache(size)
         {
-            let origin = Origin::new(site, tracking::Form::Elements, element);
+            let origin = Origin::new(site, Form::Elements, element);
             return noted(Some(cleared(block, size)), size, origin);
         }
         otherwise(site, count, element)

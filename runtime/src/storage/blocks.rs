@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::classes::Header;
 use super::pages::{self, Span};
-use super::slots::{self, Header, Slots};
+use super::slots::{self, Slots};
 use super::{Kind, arenas};
 use crate::native::memory::Allocator;
 
@@ -108,6 +109,7 @@ fn run_of(slots: &Slots, index: usize) -> Option<Run> {
     let Some(header) = slots.header(slot) else { return Some(singles) };
     slots::is_live(slot).then(|| Run {
         start: slot + size_of::<Header>(),
+        // The extra byte is its gap, so that a pointer to its end finds it.
         stride: header.count() * slots.kind.size() + 1,
         blocks: 1,
         is_single: false,

@@ -22,6 +22,7 @@ fn mark(address: usize) -> Option<&'static AtomicU8> {
     pages::offset(address).map(|offset| unsafe { &*MARKS.load(Relaxed).add(offset / WORD) })
 }
 
+/// Set in a mark once values of different sizes have been given there. The other bits are the largest.
 const SEVERAL: u8 = 0x80;
 
 fn mark_for(size: usize) -> u8 {
@@ -44,6 +45,7 @@ pub extern "C" fn give(address: usize, size: usize) {
 pub fn pass_on(old: usize, new: usize, size: usize) {
     give(new, size);
     if is_ambiguous(old) {
+        // Giving any other size sets `SEVERAL`.
         give(new, if size > 1 { 1 } else { 2 });
     }
 }

@@ -9,8 +9,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 
-use super::slots::{self, Bins};
-use super::{Type, TypeId, allocation, arenas, pages};
+use super::bins::Bins;
+use super::{Type, TypeId, allocation, arenas, pages, shelves};
 use crate::abi::Element;
 use crate::native::{machine, tracking};
 
@@ -20,14 +20,15 @@ pub(super) const MAX_KINDS: usize = 1 << 20;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Kind(Element);
 
-struct Record {
+struct KindState {
     kind: Kind,
+    /// The bits of its [`TypeId`], which a relabelling changes.
     ty: AtomicU64,
     bins: Mutex<Bins>,
 }
 
 /// A kind's number is one more than its index here.
-static RECORDS: boxcar::Vec<Record> = boxcar::Vec::new();
+static STATES: boxcar::Vec<KindState> = boxcar::Vec::new();
 static BY_TYPE: LazyLock<Mutex<FxHashMap<TypeId, Kind>>> = LazyLock::new(Mutex::default);
 
 impl Kind {
@@ -40,27 +41,27 @@ impl Kind {
         pages::reserve();
         allocation::serve_the_core();
         *BY_TYPE.lock().entry(ty).or_insert_with(|| {
-            let number = RECORDS.count() + 1;
+            let number = STATES.count() + 1;
             assert!(number < MAX_KINDS, "the program has had too many types");
             let kind = Self(Element::typed(size as u32, number as u32));
-            RECORDS.push(Record { kind, ty: ty.0.into(), bins: Mutex::default() });
+            STATES.push(KindState { kind, ty: ty.0.into(), bins: Mutex::default() });
             kind
         })
     }
 
     /// Every kind, even one that code has yet to allocate.
     pub fn all() -> impl Iterator<Item = Self> {
-        RECORDS.iter().map(|(_, record)| record.kind)
+        STATES.iter().map(|(_, state)| state.kind)
     }
 
     /// The kinds that may have blocks.
     pub fn in_use() -> Vec<Self> {
         let in_arenas = arenas::kinds_in_use();
-        let used = RECORDS
+        let used = STATES
             .iter()
-            .map(|(_, record)| record)
-            .filter(|record| record.bins.lock().has_spans() || in_arenas.contains(&record.kind));
-        used.map(|record| record.kind).collect()
+            .map(|(_, state)| state)
+            .filter(|state| state.bins.lock().has_spans() || in_arenas.contains(&state.kind));
+        used.map(|state| state.kind).collect()
     }
 
     /// The kind in the word that compiled code passes.
@@ -89,22 +90,22 @@ impl Kind {
 
     #[inline]
     pub fn type_id(self) -> TypeId {
-        TypeId(self.record().ty.load(Relaxed))
+        TypeId(self.state().ty.load(Relaxed))
     }
 
-    fn record(self) -> &'static Record {
-        &RECORDS[self.number() - 1]
+    fn state(self) -> &'static KindState {
+        &STATES[self.number() - 1]
     }
 
     pub(super) fn lock_bins(self) -> MutexGuard<'static, Bins> {
         machine::probe_stack();
-        self.record().bins.lock()
+        self.state().bins.lock()
     }
 
     /// Makes its blocks values of another type of the same size.
     pub(crate) fn relabel(self, ty: Type) {
         let mut by_type = BY_TYPE.lock();
-        let old = TypeId(self.record().ty.swap(ty.id().0, Relaxed));
+        let old = TypeId(self.state().ty.swap(ty.id().0, Relaxed));
         if by_type.get(&old) == Some(&self) {
             by_type.remove(&old);
         }
@@ -117,8 +118,13 @@ impl Kind {
     /// No thread is allocating or freeing them, and nothing uses the blocks again.
     pub unsafe fn retire(kinds: &[Self], kept: &[Range<usize>]) {
         kept.iter().cloned().for_each(tracking::forget_live);
-        // SAFETY: as the caller promises.
-        kinds.iter().for_each(|&kind| unsafe { slots::retire(kind, kept) });
+        for &kind in kinds {
+            // SAFETY: as the caller promises.
+            unsafe {
+                shelves::forget(kind);
+                kind.lock_bins().retire(kept);
+            }
+        }
         arenas::retire(kinds, kept);
     }
 }

@@ -8,18 +8,20 @@ use std::ops::Range;
 use std::ptr;
 use std::sync::Once;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicUsize};
 
 use parking_lot::Mutex;
 
 use super::arenas::Chunk;
 use super::given;
+use super::shelves::Shortcut;
 use super::slots::Slots;
 use crate::native::sys::PAGE;
 use crate::native::tracking::{self, Mode};
 
 pub const UNIT: usize = 16 << 10;
 const LARGEST_RESERVATION: usize = 256 << 30;
+const LEAST_RESERVATION: usize = 128 << 20;
 const HUGE_PAGE: usize = 2 << 20;
 /// So much freed memory is kept for reuse, which saves faulting it in again.
 const MAX_KEPT: usize = 64 << 20;
@@ -28,7 +30,7 @@ const MAX_QUARANTINED: usize = 1 << 20;
 /// Freed memory that goes back to the system reads as zeros, which look plausible. From this size it is
 /// made unreadable instead. That takes a mapping, of which a process has some 65,000.
 const LEAST_FORBIDDEN: usize = 256 << 10;
-/// So is smaller memory, while there are fewer ranges of it than this.
+/// Smaller memory is made unreadable too, while fewer ranges than this have gone back.
 const FEW_RANGES: usize = 2048;
 
 /// What a unit is part of.
@@ -42,14 +44,9 @@ pub enum Span {
 // SAFETY: a chunk is changed only by the thread that is using its arena.
 unsafe impl Sync for Span {}
 
-pub static FREED: Span = Span::Freed;
-
 pub struct Unit {
     span: AtomicPtr<Span>,
-    /// What the usual `free` needs, so that it need not read the span: the kind and class of its
-    /// slots, the low bits of its first block's address, and the `m` such that an offset is a
-    /// multiple of its stride if `offset * m < m`. Zeros pass no such test.
-    pub blocks: [AtomicU32; 3],
+    pub shortcut: Shortcut,
     /// Not zero once an address in it has been given to C.
     pub any_given: AtomicU8,
 }
@@ -68,7 +65,7 @@ fn table(size: usize, protection: i32) -> *mut u8 {
         .expect("there are addresses for a dev build's tables") as *mut u8
 }
 
-/// The kernel refuses what it could never supply.
+/// It fails if the kernel could never supply that much, which is how typed storage runs out of memory.
 fn make_writable(start: usize, size: usize) -> Option<()> {
     let (first, access) = (start / PAGE * PAGE, libc::PROT_READ | libc::PROT_WRITE);
     // SAFETY: the callers give part of the reservation or of its tables.
@@ -86,11 +83,12 @@ fn map(size: usize, protection: i32, flags: i32) -> Option<usize> {
 pub fn reserve() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
-        let mut sizes = (0..12).map(|halvings| LARGEST_RESERVATION >> halvings);
+        let halves = (0..).map(|halvings| LARGEST_RESERVATION >> halvings);
+        let mut sizes = halves.take_while(|&size| size >= LEAST_RESERVATION);
         let found = sizes.find_map(|size| Some((map(2 * size, libc::PROT_NONE, 0)?, size)));
         let (mapping, size) = found.expect("there are addresses for a dev build's storage");
         let start = mapping.next_multiple_of(HUGE_PAGE);
-        // SAFETY: both ranges are ours and unused.
+        // SAFETY: both ranges are in the new mapping, which nothing uses yet.
         unsafe {
             libc::munmap((start + size) as *mut _, mapping + size - start);
             // The start has small pages, so that a small program stays small.
@@ -129,13 +127,46 @@ impl Unit {
 }
 
 /// Says what some whole units are part of.
-pub fn assign(memory: Range<usize>, span: Option<&'static Span>) {
-    let blocks = if let Some(Span::Slots(slots)) = span { slots.for_units() } else { [0; 3] };
+fn assign(memory: Range<usize>, span: Option<&'static Span>) {
+    let shortcut =
+        if let Some(Span::Slots(slots)) = span { Shortcut::to(slots) } else { Shortcut::default() };
     let span = span.map_or(ptr::null_mut(), |span| ptr::from_ref(span).cast_mut());
     for unit in memory.step_by(UNIT).filter_map(unit) {
-        unit.blocks.iter().zip(blocks).for_each(|(word, value)| word.store(value, Relaxed));
+        unit.shortcut.copy_from(&shortcut);
         unit.span.store(span, Release);
     }
+}
+
+/// Makes some whole units a span, which lasts until [`remove_span`].
+pub fn add_span(units: Range<usize>, span: Span) -> &'static Span {
+    let span = Box::leak(Box::new(span));
+    assign(units, Some(span));
+    span
+}
+
+/// # Safety
+/// [`add_span`] made the span of these units, and no reference to it is used again.
+pub unsafe fn remove_span(units: Range<usize>, span: *const Span) {
+    assign(units, None);
+    // SAFETY: `add_span` boxed it, and its units have just forgotten it.
+    drop(unsafe { Box::from_raw(span.cast_mut()) });
+}
+
+/// Marks the unit where a large block started, so that a second `free` is caught until it is used again.
+pub fn note_freed(slot: usize) {
+    static FREED: Span = Span::Freed;
+    assign(slot..slot + 1, Some(&FREED));
+}
+
+/// The whole units of `memory` that have no part of the sorted ranges `kept`.
+pub fn units_between(memory: Range<usize>, kept: &[Range<usize>]) -> Vec<Range<usize>> {
+    let first = kept.partition_point(|kept| kept.end <= memory.start);
+    let within = kept[first..].iter().take_while(|kept| kept.start < memory.end).cloned();
+    let mut start = memory.start;
+    let gaps = within.chain(std::iter::once(memory.end..memory.end)).map(|kept| {
+        std::mem::replace(&mut start, kept.end).next_multiple_of(UNIT)..kept.start / UNIT * UNIT
+    });
+    gaps.filter(|gap| !gap.is_empty()).collect()
 }
 
 /// Free ranges, joined where they touch.
@@ -190,7 +221,9 @@ struct Pages {
     fresh: Range<usize>,
     writable_end: usize,
     quarantined: Option<Range<usize>>,
+    /// What is free and still has its memory.
     kept: Ranges,
+    /// What is free and has gone back to the system.
     returned: Ranges,
 }
 

@@ -32,13 +32,13 @@ pub struct TypeTable {
     pub nodes: Vec<u8>,
 }
 
-struct Entry {
+struct Registered {
     id: TypeId,
-    /// The indices in its shape are those of [`ENTRIES`].
+    /// The indices in its shape are those of [`REGISTERED`].
     node: Node,
 }
 
-static ENTRIES: boxcar::Vec<Entry> = boxcar::Vec::new();
+static REGISTERED: boxcar::Vec<Registered> = boxcar::Vec::new();
 static INDICES: LazyLock<RwLock<FxHashMap<TypeId, u32>>> = LazyLock::new(RwLock::default);
 
 impl TypeTable {
@@ -55,9 +55,10 @@ impl TypeTable {
         let indices = Vec::from_iter(self.ids.iter().map(&mut index_of));
         let nodes = Descriptor::decode(&self.nodes).nodes;
         for ((mut node, &id), &index) in nodes.into_iter().zip(&self.ids).zip(&indices) {
-            if index as usize == ENTRIES.count() {
+            // New types were numbered in this order, so any other index is of one that is known.
+            if index as usize == REGISTERED.count() {
                 renumber(&mut node.shape, |inner| indices[inner as usize]);
-                ENTRIES.push(Entry { id, node });
+                REGISTERED.push(Registered { id, node });
             }
         }
     }
@@ -65,7 +66,7 @@ impl TypeTable {
 
 /// A type that has been registered. Equality is identity.
 #[derive(Clone, Copy)]
-pub struct Type(&'static Entry);
+pub struct Type(&'static Registered);
 
 impl Type {
     pub fn find(id: TypeId) -> Option<Self> {
@@ -80,7 +81,7 @@ impl Type {
     /// The type that an index in a type's shape stands for.
     #[inline]
     pub fn at(index: u32) -> Self {
-        Self(&ENTRIES[index as usize])
+        Self(&REGISTERED[index as usize])
     }
 
     pub fn id(self) -> TypeId {

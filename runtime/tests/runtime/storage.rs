@@ -14,6 +14,7 @@ pub fn alone() -> MutexGuard<'static, ()> {
     LOCK.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Registers a struct of this size, and gives the word that compiled code allocates it by.
 fn element(size: u32) -> Element {
     let (name, shape) =
         (format!("Blob{size}"), Shape::Struct { label: "Blob".into(), fields: Vec::new() });

@@ -9,13 +9,13 @@ mod unwinder;
 pub mod visits;
 
 use core::cell::Cell;
-use core::sync::atomic::{AtomicUsize, Ordering};
-use core::{iter, mem, ptr};
+use core::{iter, ptr};
 
 use self::visits::Visit;
 use super::arena::Arena;
-use super::conditions::{Clause, Handler, Restart};
+use super::conditions::{Clause, Handler, RestartClause};
 use super::failure::Protection;
+use super::late_bound::LateBound;
 use super::machine::{self, Caller};
 use super::memory::borrow;
 use super::thread;
@@ -23,13 +23,13 @@ use crate::abi::RECORD_SIZE;
 
 pub struct Record {
     outer: Cell<*const Record>,
-    pub kind: Kind,
+    pub kind: RecordKind,
 }
 
 const _: () = assert!(size_of::<Record>() <= RECORD_SIZE as usize);
 
 /// References in a record last as long as it is linked, though they say `'static`.
-pub enum Kind {
+pub enum RecordKind {
     Defer {
         action: usize,
         environment: usize,
@@ -47,7 +47,7 @@ pub enum Kind {
         exit: &'static Exit,
     },
     RestartCase {
-        restarts: &'static [Restart],
+        restarts: &'static [RestartClause],
         exit: &'static Exit,
     },
     /// A handler of `record` is running, which hides every handler from here to there.
@@ -60,7 +60,8 @@ pub enum Kind {
     Visit,
 }
 
-/// As a thread's arena, says that the chain must be asked.
+/// As `Thread::arena`, it means that the arena must be looked up on the chain, since C may have left
+/// a `with-arena` unseen.
 const UNKNOWN_ARENA: *mut Arena = ptr::dangling_mut();
 
 /// A spare stack that the thread has moved to.
@@ -82,18 +83,17 @@ pub struct Exit {
     out: *mut u8,
 }
 
-/// A `fn(low, high)` to tell of each range of stack that a jump abandons, or 0.
-static OBSERVER: AtomicUsize = AtomicUsize::new(0);
+/// Is told of each range of stack that a jump abandons.
+static OBSERVER: LateBound<fn(low: usize, high: usize)> = LateBound::new();
 
 pub fn observe_jumps(observer: fn(usize, usize)) {
-    OBSERVER.store(observer as usize, Ordering::Relaxed);
+    OBSERVER.set(Some(observer));
 }
 
 impl Record {
     pub fn outer(&self) -> Option<&'static Record> {
-        if let Kind::Visit = self.kind {
-            // SAFETY: that is its kind.
-            unsafe { Visit::of(self) }.resolve();
+        if let Some(visit) = Visit::of(self) {
+            visit.resolve();
         }
         // SAFETY: an outer record outlives an inner one.
         unsafe { self.outer.get().as_ref() }
@@ -112,8 +112,8 @@ pub fn arena() -> *mut Arena {
     #[cold]
     fn find() -> *mut Arena {
         let found = records().find_map(|record| match record.kind {
-            Kind::Arena { arena, .. } => Some(arena),
-            Kind::Protected(protection) => Some(protection.arena),
+            RecordKind::Arena { arena, .. } => Some(arena),
+            RecordKind::Protected(protection) => Some(protection.arena),
             _ => None,
         });
         thread::current().arena.set(found.unwrap_or_default());
@@ -136,7 +136,7 @@ pub fn records() -> impl Iterator<Item = &'static Record> {
 
 /// Runs `body` with a record linked.
 #[inline]
-pub fn with<T>(kind: Kind, body: impl FnOnce() -> T) -> T {
+pub fn with<T>(kind: RecordKind, body: impl FnOnce() -> T) -> T {
     let chain = visits::settled_chain();
     let record = Record { outer: Cell::new(chain.get()), kind };
     chain.set(&record);
@@ -156,7 +156,13 @@ impl Exit {
     /// # Safety
     /// `body` is a C function that takes `environment`.
     #[inline]
-    pub unsafe fn run(&self, kind: Kind, caller: Caller, body: usize, environment: usize) -> i64 {
+    pub unsafe fn run(
+        &self,
+        kind: RecordKind,
+        caller: Caller,
+        body: usize,
+        environment: usize,
+    ) -> i64 {
         with(kind, || {
             self.record.set(thread::current().chain.get());
             // SAFETY: as the caller promises.
@@ -201,9 +207,7 @@ impl Exit {
 /// Comes just before a jump to `high`, on the spare stack `segment` or else on the thread's own.
 #[inline(always)]
 pub fn leave_frames(segment: *const Segment, high: usize) {
-    // SAFETY: only `observe_jumps` stores to it, and `None` is 0.
-    let observer: Option<fn(usize, usize)> =
-        unsafe { mem::transmute(OBSERVER.load(Ordering::Relaxed)) };
+    let observer = OBSERVER.get();
     let abandon = |low, high| observer.map_or((), |observer| observer(low, high));
     let current = &thread::current().segment;
     let mut low = machine::stack_pointer();
@@ -219,6 +223,9 @@ pub fn leave_frames(segment: *const Segment, high: usize) {
 
 /// Writes `payload` to `out` as it was before `unwind`, since a defer may change either. It is kept
 /// on the stack, a piece a frame, so that a defer that transfers elsewhere leaks nothing.
+///
+/// # Safety
+/// `out` has room for the payload.
 unsafe fn deliver(payload: &[u8], out: *mut u8, unwind: &mut dyn FnMut()) {
     if payload.is_empty() {
         return unwind();
@@ -226,7 +233,7 @@ unsafe fn deliver(payload: &[u8], out: *mut u8, unwind: &mut dyn FnMut()) {
     let mut kept = [0; 256];
     let (piece, rest) = payload.split_at(payload.len().min(kept.len()));
     kept[..piece.len()].copy_from_slice(piece);
-    // SAFETY: `out` has room for the whole payload.
+    // SAFETY: as the caller promises.
     unsafe {
         deliver(rest, out.add(piece.len()), unwind);
         ptr::copy_nonoverlapping(kept.as_ptr(), out, piece.len());
@@ -238,26 +245,27 @@ pub fn unwind_all(caller: Caller) {
     unwind_to(ptr::null(), Some(caller));
 }
 
-/// The defers run only if there is a `caller` for them.
+/// Unlinks the records inside `last`. Their defers run only if there is a `caller` for them.
 pub fn unwind_to(last: *const Record, caller: Option<Caller>) {
     while let Some(record) = innermost().filter(|&record| !ptr::eq(record, last)) {
-        if let Kind::Visit = record.kind {
-            // SAFETY: that is its kind.
-            unsafe { Visit::of(record) }.unwind();
+        if let Some(visit) = Visit::of(record) {
+            visit.unwind();
             continue;
         }
         flan_pop(record);
-        if let (&Kind::Defer { action, environment }, Some(caller)) = (&record.kind, caller) {
+        if let (&RecordKind::Defer { action, environment }, Some(caller)) = (&record.kind, caller) {
             // SAFETY: compiled code gave the pair, and its frame is intact.
             unsafe { caller.call(action, [environment, 0], &Cell::new(0)) };
         }
     }
 }
 
+/// # Safety
+/// The record can be written, and stays where it is until it is unlinked.
 #[inline(always)]
-unsafe fn push(record: *mut Record, kind: Kind) {
+unsafe fn push(record: *mut Record, kind: RecordKind) {
     let chain = visits::settled_chain();
-    // SAFETY: compiled code lends the space until it calls `flan_pop`.
+    // SAFETY: as the caller promises.
     unsafe { record.write(Record { outer: chain.clone(), kind }) };
     chain.set(record);
 }
@@ -267,7 +275,7 @@ unsafe fn push(record: *mut Record, kind: Kind) {
 pub extern "C" fn flan_pop(record: &Record) {
     let thread = thread::current();
     thread.chain.set(record.outer.get());
-    if let Kind::Arena { outer, .. } = &record.kind {
+    if let RecordKind::Arena { outer, .. } = &record.kind {
         thread.arena.set(outer.get());
     }
 }
@@ -279,14 +287,14 @@ pub unsafe extern "C" fn flan_defer_push(record: *mut Record, action: usize, env
     #[cold]
     #[inline(never)]
     unsafe extern "C" fn in_light_visit(record: *mut Record, action: usize, environment: usize) {
-        // SAFETY: as below.
-        unsafe { push(record, Kind::Defer { action, environment }) }
+        // SAFETY: compiled code lends the record.
+        unsafe { push(record, RecordKind::Defer { action, environment }) }
     }
     // SAFETY: compiled code lends the record.
     unsafe {
         match visits::is_light(thread::current().chain.get()) {
             true => in_light_visit(record, action, environment),
-            false => push(record, Kind::Defer { action, environment }),
+            false => push(record, RecordKind::Defer { action, environment }),
         }
     }
 }
@@ -300,7 +308,7 @@ pub unsafe extern "C" fn flan_handler_push(
     environment: usize,
 ) {
     // SAFETY: compiled code lends the record and the handlers.
-    unsafe { push(record, Kind::Handlers { handlers: borrow(handlers, count), environment }) }
+    unsafe { push(record, RecordKind::Handlers { handlers: borrow(handlers, count), environment }) }
 }
 
 /// Starts a `with-arena`.
@@ -310,5 +318,5 @@ pub unsafe extern "C" fn flan_arena_push(record: *mut Record, arena: *mut Arena)
     visits::settled_chain();
     let outer = Cell::new(thread::current().arena.replace(arena));
     // SAFETY: compiled code lends the record.
-    unsafe { push(record, Kind::Arena { arena, outer }) }
+    unsafe { push(record, RecordKind::Arena { arena, outer }) }
 }

@@ -20,43 +20,45 @@
 use core::cell::Cell;
 use core::ffi::c_void;
 use core::ops::Range;
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use core::{iter, mem, ptr, slice};
 
-use super::{Kind, Record, UNKNOWN_ARENA, unwinder};
+use super::{Record, RecordKind, UNKNOWN_ARENA, unwinder};
 use crate::abi::edge::{LIGHT, VISIT_CODE, VISIT_OUTER, VISIT_SIZE};
 use crate::native::arena::Arena;
+use crate::native::late_bound::LateBound;
 use crate::native::{failure, faults, output, sys, thread};
 
 /// More than an 8 MB stack can nest. Past it, a visit does not see the one that encloses it.
 const MAX_ENTRIES: usize = 1 << 16;
-const LIST_BYTES: usize = MAX_ENTRIES * size_of::<Entry>();
-/// Its top bits keep a seal from being an address or a small number.
+const LIST_BYTES: usize = MAX_ENTRIES * size_of::<Listing>();
+/// A visit that has not been left holds its address xor this. The top bits keep that from being
+/// an address or a small number.
 const SEAL: usize = 0xC5EA_1ED0_715E_7000;
 
 /// What a thread was doing when a visit began.
 #[derive(Clone, Copy)]
-struct State {
+struct Surroundings {
     chain: *const Record,
     arena: *mut Arena,
     departure: usize,
 }
 
-/// Where a visit is, which can be said after it has gone.
+/// Where a visit is or was. It can be compared with the stack even after C has ended the visit.
 #[derive(Clone, Copy, Default)]
-struct Place {
+pub(super) struct VisitFrame {
     /// Its address, or 0 for none.
-    visit: usize,
+    pub visit: usize,
     /// The function whose frame holds it.
-    code: usize,
+    pub code: usize,
 }
 
 /// A visit that has not been seen to end.
 #[derive(Clone, Copy)]
-struct Entry {
-    place: Place,
-    before: State,
-    /// Whether this and every earlier entry have the same arena in `before`.
+struct Listing {
+    place: VisitFrame,
+    before: Surroundings,
+    /// Whether this and every earlier entry have the same arena in `before`. That is then the visit's
+    /// own, whichever of them enclose it.
     has_root_arena: bool,
 }
 
@@ -67,12 +69,12 @@ pub struct Visit {
     record: Record,
     /// Its address xor [`SEAL`], until it is left.
     seal: Cell<usize>,
-    before: Cell<State>,
+    before: Cell<Surroundings>,
     code: usize,
     /// If it began light, the chain's word before it.
     outer: *const Record,
     /// The visit before it in the list, for a fiber that comes back after the list has moved on.
-    earlier: Cell<Place>,
+    earlier: Cell<VisitFrame>,
     index: Cell<u32>,
     is_resolved: Cell<bool>,
     /// Whether it is a signal handler that broke into code with output in hand.
@@ -89,7 +91,7 @@ const _: () = {
 #[repr(C)]
 pub struct List {
     pub len: Cell<usize>,
-    entries: Cell<*mut Entry>,
+    entries: Cell<*mut Listing>,
     /// How many belong to code outside the innermost protected call.
     base: Cell<usize>,
 }
@@ -98,21 +100,19 @@ pub struct List {
 /// They have been abandoned, or else they are in a fiber that waits.
 pub type Observer = fn(frames: Range<usize>, now: usize);
 
-static OBSERVER: AtomicUsize = AtomicUsize::new(0);
+static OBSERVER: LateBound<Observer> = LateBound::new();
 
 pub fn observe(observer: Observer) {
-    OBSERVER.store(observer as usize, Relaxed);
+    OBSERVER.set(Some(observer));
 }
 
 fn tell(frames: Range<usize>, now: usize) {
-    // SAFETY: only `observe` stores to it, and `None` is 0.
-    let observer: Option<Observer> = unsafe { mem::transmute(OBSERVER.load(Relaxed)) };
-    if let Some(observer) = observer {
+    if let Some(observer) = OBSERVER.get() {
         observer(frames, now);
     }
 }
 
-impl State {
+impl Surroundings {
     #[inline]
     fn current() -> Self {
         let thread = thread::current();
@@ -136,7 +136,7 @@ impl List {
     }
 
     #[inline]
-    fn all(&self) -> &[Entry] {
+    fn all(&self) -> &[Listing] {
         match self.len.get() {
             0 => &[],
             // SAFETY: that many have been written.
@@ -146,19 +146,20 @@ impl List {
 
     /// Those of the innermost protected call.
     #[inline]
-    fn own(&self) -> &[Entry] {
+    fn own(&self) -> &[Listing] {
         self.all().get(self.base.get()..).unwrap_or_default()
     }
 
     /// From the last frame of an entry's visit that called C, up to the visit.
     fn frames(&self, index: usize) -> Range<usize> {
-        let state = self.all().get(index + 1).map_or_else(State::current, |next| next.before);
+        let state =
+            self.all().get(index + 1).map_or_else(Surroundings::current, |next| next.before);
         state.departure..self.all()[index].place.visit
     }
 
     /// Goes back to the state before the entry at `len`, if there is one.
     fn truncate(&self, len: usize, now: usize) {
-        if let Some(&Entry { before, .. }) = self.all().get(len) {
+        if let Some(&Listing { before, .. }) = self.all().get(len) {
             (len..self.len.get()).for_each(|index| tell(self.frames(index), now));
             self.len.set(len);
             before.restore();
@@ -171,8 +172,8 @@ impl List {
     /// `visit` can be written, and there is room in the list.
     #[inline(always)]
     unsafe fn push(&self, visit: *mut Visit, code: usize) {
-        let (thread, before, own) = (thread::current(), State::current(), self.own());
-        let (place, index) = (Place { visit: visit as usize, code }, self.len.get());
+        let (thread, before, own) = (thread::current(), Surroundings::current(), self.own());
+        let (place, index) = (VisitFrame { visit: visit as usize, code }, self.len.get());
         let has_root_arena =
             own.last().is_none_or(|last| last.has_root_arena && last.before.arena == before.arena);
         let root = own.first().map_or(before.chain, |first| first.before.chain);
@@ -180,10 +181,11 @@ impl List {
         unsafe {
             (*visit).record.outer = Cell::new(root);
             (*visit).before = Cell::new(before);
-            (*visit).earlier = Cell::new(own.last().map_or(Place::default(), |last| last.place));
+            (*visit).earlier =
+                Cell::new(own.last().map_or(VisitFrame::default(), |last| last.place));
             (*visit).is_resolved = Cell::new(own.is_empty());
             (*visit).index = Cell::new(index as u32);
-            self.entries.get().add(index).write(Entry { place, before, has_root_arena });
+            self.entries.get().add(index).write(Listing { place, before, has_root_arena });
         }
         self.len.set(index + 1);
         thread.chain.set(visit.cast());
@@ -199,7 +201,7 @@ impl List {
         if self.entries.get().is_null() {
             return self.map();
         }
-        let below = |entry: &&Entry| entry.place.visit <= address;
+        let below = |entry: &&Listing| entry.place.visit <= address;
         let mut dropped = self.own().iter().rev().take_while(below).count();
         // A signal's own stack may lie anywhere, and the code that it broke into goes on afterwards.
         if dropped > 0 && faults::is_on_signal_stack() {
@@ -225,16 +227,16 @@ impl List {
 }
 
 impl Visit {
-    /// # Safety
-    /// The record is of [`Kind::Visit`].
-    pub(super) unsafe fn of(record: &Record) -> &Self {
-        // SAFETY: such a record starts a `Visit`.
-        unsafe { &*ptr::from_ref(record).cast() }
+    /// The visit that a record starts, if it is of that kind.
+    #[inline]
+    pub(super) fn of(record: &Record) -> Option<&Self> {
+        // SAFETY: only `begin` makes a record of this kind, as the first field of a `Visit`.
+        matches!(record.kind, RecordKind::Visit).then(|| unsafe { &*ptr::from_ref(record).cast() })
     }
 
     #[inline]
-    fn place(&self) -> Place {
-        Place { visit: ptr::from_ref(self) as usize, code: self.code }
+    fn place(&self) -> VisitFrame {
+        VisitFrame { visit: ptr::from_ref(self) as usize, code: self.code }
     }
 
     /// In a live program, the frame whose call of C has led to it.
@@ -271,9 +273,9 @@ impl Visit {
         let list = List::of_thread();
         let (base, mut inner) = (list.base.get(), self);
         let Some(earlier) = list.all().get(base..self.index.get() as usize) else { return };
-        let places = earlier.iter().rev().map(|entry| (entry.place.visit, entry.place.code));
+        let places = earlier.iter().rev().map(|entry| entry.place);
         let mut index = self.index.get() as usize;
-        unwinder::judge((self.place().visit, self.code), places, |address, is_running| {
+        unwinder::judge(self.place(), places, |address, is_running| {
             index -= 1;
             if !is_running {
                 // Where a later visit has taken their place, the frames are that one's.
@@ -292,10 +294,10 @@ impl Visit {
     /// Puts a fiber's visit back in the list. `chain` is the innermost record that it has made.
     fn resume(&self, chain: *const Record) {
         let (list, earlier) = (List::of_thread(), self.earlier.get());
-        let (before, mut is_enclosed) = (self.before.get(), false);
+        let before = self.before.get();
+        let mut is_enclosed = false;
         if earlier.visit != 0 {
-            let places = iter::once((earlier.visit, earlier.code));
-            unwinder::judge((self.place().visit, self.code), places, |_, is_running| {
+            unwinder::judge(self.place(), iter::once(earlier), |_, is_running| {
                 is_enclosed = is_running;
                 false
             });
@@ -317,10 +319,12 @@ impl Visit {
 
         // What these noted of their surroundings was true of the fiber's last turn.
         let thread = thread::current();
-        for record in unresolved(chain).take_while(|&record| !ptr::eq(record, &self.record)) {
+        // SAFETY: the fiber is running again, so the records that it has made are alive.
+        let records = unsafe { unresolved(chain) };
+        for record in records.take_while(|&record| !ptr::eq(record, &self.record)) {
             match record.kind {
-                Kind::Arena { ref outer, .. } => outer.set(UNKNOWN_ARENA),
-                Kind::HandlerCase { exit, .. } | Kind::RestartCase { exit, .. } => {
+                RecordKind::Arena { ref outer, .. } => outer.set(UNKNOWN_ARENA),
+                RecordKind::HandlerCase { exit, .. } | RecordKind::RestartCase { exit, .. } => {
                     exit.segment.set(thread.segment.get());
                 }
                 _ => {}
@@ -331,9 +335,12 @@ impl Visit {
     }
 }
 
-/// The records from `chain` on, which must be alive as far as they are read.
-fn unresolved(chain: *const Record) -> impl Iterator<Item = &'static Record> {
-    // SAFETY: as said above.
+/// The records from `chain` on, by their links as they are.
+///
+/// # Safety
+/// They are alive as far as they are read.
+unsafe fn unresolved(chain: *const Record) -> impl Iterator<Item = &'static Record> {
+    // SAFETY: as the caller promises.
     let borrow = |record: *const Record| unsafe { record.as_ref() };
     iter::successors(borrow(chain), move |record| borrow(record.outer.get()))
 }
@@ -353,8 +360,9 @@ pub fn listed() -> impl Iterator<Item = Range<usize>> {
 
 /// The addresses of the visits that are running in the innermost protected call, innermost first.
 pub fn running() -> impl Iterator<Item = usize> {
-    let own = super::records().take_while(|record| !matches!(record.kind, Kind::Protected(_)));
-    let visits = own.filter(|record| matches!(record.kind, Kind::Visit));
+    let own =
+        super::records().take_while(|record| !matches!(record.kind, RecordKind::Protected(_)));
+    let visits = own.filter(|record| matches!(record.kind, RecordKind::Visit));
     visits.map(|record| ptr::from_ref(record) as usize)
 }
 
@@ -368,13 +376,14 @@ pub fn innermost_enclosed() -> Option<(&'static Visit, usize)> {
 
 /// The frame of the root that called C last.
 pub fn root_departure() -> usize {
-    List::of_thread().own().first().map_or_else(State::current, |first| first.before).departure
+    let first = List::of_thread().own().first();
+    first.map_or_else(Surroundings::current, |first| first.before).departure
 }
 
 /// Runs a protected call, which is a root of its own.
 pub fn as_root<T>(call: impl FnOnce() -> T) -> T {
     let (list, departure) = (List::of_thread(), thread::current().departure.get());
-    // The call may follow the chain outward, to restarts.
+    // The call may follow the chain outward, to restarts, so the visits there are resolved first.
     if list.own().len() > 1 {
         running().for_each(drop);
     }
@@ -416,6 +425,8 @@ pub unsafe extern "C" fn flan_visit(space: *mut Visit, code: usize) {
     unsafe { begin(space, code, ptr::null()) }
 }
 
+/// # Safety
+/// `space` can be written, and lasts until the visit ends.
 #[inline(always)]
 unsafe fn begin(space: *mut Visit, code: usize, outer: *const Record) {
     let (thread, list, address) = (thread::current(), List::of_thread(), space as usize);
@@ -428,9 +439,10 @@ unsafe fn begin(space: *mut Visit, code: usize, outer: *const Record) {
     if thread.departure.get() < address && !list.own().is_empty() {
         tell(thread.departure.get()..address, address);
     }
-    // SAFETY: the caller gives the space, and `push` writes the other fields.
+    // SAFETY: the caller lends the space, `make_room` has left room in the list, and `push` writes the
+    // other fields.
     unsafe {
-        (&raw mut (*space).record.kind).write(Kind::Visit);
+        (&raw mut (*space).record.kind).write(RecordKind::Visit);
         (&raw mut (*space).seal).write(Cell::new(address ^ SEAL));
         ((*space).code, (*space).outer) = (code, outer);
         (*space).interrupts_output = thread.output_limit.get() != 0;
@@ -465,12 +477,11 @@ pub unsafe extern "C" fn flan_after_c(chain: *const Record) {
         thread.root_chain.set(thread.chain.replace(chain));
         return sys::set_errno(errno);
     }
-    let start =
-        unresolved(chain).find(|record| matches!(record.kind, Kind::Visit | Kind::Protected(_)));
-    let is_in_reach = match start.map(|record| (record, &record.kind)) {
-        Some((record, Kind::Visit)) => {
-            // SAFETY: that is its kind.
-            let visit = unsafe { Visit::of(record) };
+    // SAFETY: C has returned to the code that made these records, as far as its visit or root.
+    let start = unsafe { unresolved(chain) }
+        .find(|record| matches!(record.kind, RecordKind::Visit | RecordKind::Protected(_)));
+    let is_in_reach = match start.map(|record| (Visit::of(record), &record.kind)) {
+        Some((Some(visit), _)) => {
             let index = visit.index.get() as usize;
             match list.all().get(index).filter(|entry| entry.place.visit == visit.place().visit) {
                 Some(_) if index < list.base.get() => false,
@@ -484,7 +495,7 @@ pub unsafe extern "C" fn flan_after_c(chain: *const Record) {
                 }
             }
         }
-        Some((_, &Kind::Protected(protection))) => {
+        Some((_, &RecordKind::Protected(protection))) => {
             list.truncate(list.base.get(), now);
             failure::protection().is_none_or(|innermost| ptr::eq(innermost, protection))
         }

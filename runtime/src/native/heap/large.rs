@@ -19,6 +19,7 @@ const LONGEST_PREFIX: usize = WIDEST_ALIGNMENT;
 /// Added to a block's mark once it is freed.
 const FREED: u8 = 0x80;
 
+/// What [`Owners::large_start`] holds for a block at this address: which grain it starts at, from 1.
 fn mark(address: usize) -> u8 {
     (address % LARGEST_SMALL / GRAIN + 1) as u8
 }

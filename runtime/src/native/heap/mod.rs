@@ -12,6 +12,7 @@ pub mod pins;
 use alloc::vec::Vec;
 use core::cell::Cell;
 use core::ffi::c_void;
+use core::ops::Range;
 use core::ptr;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -20,6 +21,7 @@ use super::failure::{Incident, Reason};
 use super::faults::Fault;
 use super::lock::Lock;
 use super::memory::Allocator;
+use super::reciprocal::Reciprocal32;
 use super::{arena, machine, sys, thread, tracking};
 use crate::abi::Site;
 
@@ -62,7 +64,7 @@ pub struct Cache {
     /// A full batch, so that a list at its limit does not trade at every call.
     spares: [Cell<*mut FreeBlock>; CLASSES],
     registered: Cell<bool>,
-    pins: Cell<*const pins::Table>,
+    pins: Cell<*const pins::PinTable>,
     /// In a dev build, the ledger's free blocks for this thread, or null.
     pub typed: Cell<*mut ()>,
     /// The arena's region that it reset last, or the heap for none.
@@ -73,22 +75,23 @@ pub struct Cache {
 struct Pool {
     batches: [Vec<Batch>; CLASSES],
     /// What is left of each class's newest span, and of the newest chunk.
-    spans: [(usize, usize); CLASSES],
-    chunk: (usize, usize),
+    spans: [Range<usize>; CLASSES],
+    chunk: Range<usize>,
 }
 
 static POOL: Lock<Pool> = Lock::new(Pool {
     batches: [const { Vec::new() }; CLASSES],
-    spans: [(0, 0); CLASSES],
-    chunk: (0, 0),
+    spans: [const { 0..0 }; CLASSES],
+    chunk: 0..0,
 });
 
-/// For each class, the `m` such that an offset is a multiple of its size if `offset * m < m`.
-static RECIPROCALS: [u32; CLASSES] = {
-    let mut table = [0; CLASSES];
+/// Of each class's size.
+static RECIPROCALS: [Reciprocal32; CLASSES] = {
+    assert!(Reciprocal32::is_exact(LARGEST_SMALL, SPAN));
+    let mut table = [Reciprocal32(0); CLASSES];
     let mut class = 1;
     while class < CLASSES {
-        table[class] = u32::MAX / (class * GRAIN) as u32 + 1;
+        table[class] = Reciprocal32::of(class * GRAIN);
         class += 1;
     }
     table
@@ -110,17 +113,17 @@ fn batch_limit(class: usize) -> usize {
 
 impl Pool {
     fn new_span(&mut self, class: usize) -> Option<usize> {
-        if self.chunk.0 == self.chunk.1 {
+        if self.chunk.is_empty() {
             let start = sys::map_aligned_pages(CHUNK)? as usize;
-            if self.chunk.1 != 0 {
+            if self.chunk.end != 0 {
                 // Not for the first chunk, so that a small program stays small.
                 sys::prefer_huge_pages(start as *mut u8, CHUNK);
             }
-            self.chunk = (start, start + CHUNK);
+            self.chunk = start..start + CHUNK;
         }
-        let span = self.chunk.0;
+        let span = self.chunk.start;
         Owners::make_for(span)?.class(span).store(class as u8, Relaxed);
-        self.chunk.0 += SPAN;
+        self.chunk.start += SPAN;
         Some(span)
     }
 
@@ -129,13 +132,13 @@ impl Pool {
             return Some(batch);
         }
         let size = class * GRAIN;
-        if self.spans[class].1 - self.spans[class].0 < size {
+        if self.spans[class].len() < size {
             let span = self.new_span(class)?;
-            self.spans[class] = (span, span + SPAN);
+            self.spans[class] = span..span + SPAN;
         }
-        let (start, end) = self.spans[class];
+        let Range { start, end } = self.spans[class];
         let count = ((end - start) / size).min(batch_limit(class));
-        self.spans[class].0 += count * size;
+        self.spans[class].start += count * size;
         let mut first = ptr::null_mut();
         for index in (0..count).rev() {
             let block = (start + index * size) as *mut FreeBlock;
@@ -171,6 +174,9 @@ impl Cache {
     }
 
     /// Empties a shelf that has no room, and puts `block` on it.
+    ///
+    /// # Safety
+    /// As for [`Shelf::put`].
     #[cold]
     #[inline(never)]
     unsafe fn make_room(&self, class: usize, block: *mut FreeBlock) {
@@ -184,17 +190,19 @@ impl Cache {
         }
         self.spares[class].set(shelf.first.take());
         shelf.room.set(batch_limit(class));
-        // SAFETY: as for `free`.
+        // SAFETY: as the caller promises.
         unsafe { shelf.put(block) }
     }
 }
 
 impl Shelf {
+    /// # Safety
+    /// The block is of this shelf's class, is on no list, and is not used again.
     #[inline]
     unsafe fn put(&self, block: *mut FreeBlock) {
         self.room.set(self.room.get() - 1);
         let next = self.first.replace(block);
-        // SAFETY: the block is free, and of this shelf's class.
+        // SAFETY: as the caller promises, and the least block has room for these words.
         unsafe { block.write(FreeBlock { next, mark: block as usize ^ FREE_MARK }) }
     }
 }
@@ -254,10 +262,10 @@ pub unsafe fn free(block: *mut u8) {
         return unsafe { large::free(block) };
     }
     let block = block.cast::<FreeBlock>();
-    let starts_block =
-        ((address % SPAN) as u32).wrapping_mul(RECIPROCALS[class]) < RECIPROCALS[class];
+    let starts_block = RECIPROCALS[class].divides((address % SPAN) as u32);
     let cache = &thread::current().cache;
-    // SAFETY: it is the start of a block of this class, and was not free already.
+    // SAFETY: a span is never unmapped, and what is put on a shelf has just been found to start a
+    // block of this class that is not free.
     unsafe {
         if !starts_block || (*block).mark == address ^ FREE_MARK {
             bad_free(address)

@@ -7,13 +7,16 @@ use core::sync::atomic::{AtomicPtr, AtomicU8};
 use super::{LARGEST_SMALL, SPAN, sys};
 use crate::abi::ADDRESS_BITS;
 
-/// What is known of 4 GiB of addresses. Only the pages that are written take memory.
+/// A table covers 4 GiB of addresses.
+const TABLE_BITS: u32 = u32::BITS;
+
+/// What is known of one table's addresses. Only the pages that are written take memory.
 pub struct Owners {
-    classes: [AtomicU8; (1 << 32) / SPAN],
-    large_starts: [AtomicU8; (1 << 32) / LARGEST_SMALL],
+    classes: [AtomicU8; (1 << TABLE_BITS) / SPAN],
+    large_starts: [AtomicU8; (1 << TABLE_BITS) / LARGEST_SMALL],
 }
 
-const TABLE_COUNT: usize = 1 << (ADDRESS_BITS - 32);
+const TABLE_COUNT: usize = 1 << (ADDRESS_BITS - TABLE_BITS);
 
 static TABLES: [AtomicPtr<Owners>; TABLE_COUNT] = [const { AtomicPtr::new(ptr::null_mut()) }; _];
 
@@ -21,13 +24,13 @@ impl Owners {
     #[inline]
     pub fn of(address: usize) -> Option<&'static Self> {
         // SAFETY: a table is never unmapped once it is stored.
-        unsafe { TABLES.get(address >> 32)?.load(Acquire).as_ref() }
+        unsafe { TABLES.get(address >> TABLE_BITS)?.load(Acquire).as_ref() }
     }
 
     #[inline]
     pub fn make_for(address: usize) -> Option<&'static Self> {
         Self::of(address).or_else(|| {
-            let entry = TABLES.get(address >> 32)?;
+            let entry = TABLES.get(address >> TABLE_BITS)?;
             let table = sys::map_pages(size_of::<Self>())?;
             if entry.compare_exchange(ptr::null_mut(), table.cast(), AcqRel, Acquire).is_err() {
                 // SAFETY: another thread's table was stored, so nothing has seen this one.

@@ -12,13 +12,14 @@ use crate::native::thread;
 use crate::native::tracking::Ending;
 
 /// Addresses of blocks and names of arenas, in order, each with whether the program has ended it.
-pub(super) struct Table(Vec<(usize, Mark)>);
+pub(super) struct PinTable(Vec<(usize, EndMark)>);
 
-/// Threads that have a [`Loan`] share these.
+/// Whether the program has freed a pinned block, or reset a pinned arena. Threads that have a [`Loan`]
+/// share it.
 #[derive(Default)]
-pub struct Mark(AtomicBool);
+pub struct EndMark(AtomicBool);
 
-impl Mark {
+impl EndMark {
     pub fn get(&self) -> bool {
         self.0.load(Relaxed)
     }
@@ -29,15 +30,17 @@ impl Mark {
 }
 
 /// While it lasts, this thread neither frees nor moves what is pinned. There is one at a time.
-pub struct Pins(Box<Table>);
+pub struct Pins(Box<PinTable>);
 
 impl Pins {
     pub fn new(mut blocks: Vec<usize>, arenas: impl IntoIterator<Item = Allocator>) -> Self {
+        // A wild address may have `ARENA_BIT`, and would then be taken for an arena.
         blocks.retain(|&block| Allocator(block as u64).is_heap());
         blocks.extend(arenas.into_iter().map(|arena| arena.0 as usize));
         blocks.sort_unstable();
         blocks.dedup();
-        let table = Box::new(Table(blocks.into_iter().map(|it| (it, Mark::default())).collect()));
+        let table =
+            Box::new(PinTable(blocks.into_iter().map(|it| (it, EndMark::default())).collect()));
         thread::current().cache.pins.set(&raw const *table);
         Self(table)
     }
@@ -48,7 +51,7 @@ impl Pins {
             match Allocator(word as u64) {
                 arena if !arena.is_heap() => Region::in_any_generation(arena).recycle(),
                 // SAFETY: the program is done with it.
-                _ => unsafe { Allocator(0).free(word as *mut u8, Ending::Freed) },
+                _ => unsafe { Allocator::HEAP.free(word as *mut u8, Ending::Freed) },
             }
         }
     }
@@ -82,20 +85,20 @@ impl Loan {
     /// # Safety
     /// This thread takes another loan before the pins are dropped.
     pub unsafe fn take(self) {
-        thread::current().cache.pins.set(self.0 as *const Table);
+        thread::current().cache.pins.set(self.0 as *const PinTable);
     }
 }
 
-impl Table {
+impl PinTable {
     #[cold]
-    fn find(&self, word: usize) -> Option<&Mark> {
+    fn find(&self, word: usize) -> Option<&EndMark> {
         let index = self.0.binary_search_by_key(&word, |pin| pin.0).ok()?;
         Some(&self.0[index].1)
     }
 }
 
 #[inline(always)]
-fn table<'a>() -> Option<&'a Table> {
+fn table<'a>() -> Option<&'a PinTable> {
     // SAFETY: `Pins` keeps it alive for as long as it is current.
     unsafe { thread::current().cache.pins.get().as_ref() }
 }
@@ -107,11 +110,11 @@ pub fn any() -> bool {
 
 /// If the block is pinned, the mark that says that it was freed.
 #[inline(always)]
-pub fn of<'a>(block: *mut u8) -> Option<&'a Mark> {
+pub fn of<'a>(block: *mut u8) -> Option<&'a EndMark> {
     table()?.find(block as usize)
 }
 
 /// If the arena is pinned, the mark that says that it was reset.
-pub fn of_arena<'a>(arena: Allocator) -> Option<&'a Mark> {
+pub fn of_arena<'a>(arena: Allocator) -> Option<&'a EndMark> {
     table()?.find(arena.0 as usize)
 }

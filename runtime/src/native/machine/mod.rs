@@ -82,10 +82,10 @@ impl Caller {
 
 /// A struct of two words.
 #[repr(C, align(16))]
-pub struct Pair(pub [usize; 2]);
+pub struct WordPair(pub [usize; 2]);
 
-impl Pair {
-    /// The arguments that pass it to a C function.
+impl WordPair {
+    /// The arguments that pass it to a C function. Windows passes a struct of this size by address.
     #[inline]
     pub fn as_arguments(&mut self) -> [usize; 2] {
         if cfg!(windows) { [&raw mut *self as usize, 0] } else { self.0 }
@@ -95,7 +95,9 @@ impl Pair {
 /// Overflows the stack now, if what follows would do so while it holds a lock, ours or libc's.
 #[inline(never)]
 pub fn probe_stack() {
+    /// More than any code uses while it holds a lock.
+    const ROOM: usize = 12 << 10;
     // Rust touches each page of a large frame.
-    let room = MaybeUninit::<[u8; 12 << 10]>::uninit();
+    let room = MaybeUninit::<[u8; ROOM]>::uninit();
     core::hint::black_box(&room);
 }

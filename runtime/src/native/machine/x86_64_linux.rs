@@ -42,6 +42,8 @@ pub extern "C" fn flan_thread_pointer() -> usize {
     naked_asm!(".cfi_startproc", "mov rax, qword ptr fs:[0]", "ret", ".cfi_endproc")
 }
 
+/// Its frame starts with a frame record for the caller that it stands in for. The registers that a
+/// callee preserves come next, for [`jump`].
 #[unsafe(naked)]
 pub(super) unsafe extern "C" fn call(
     first: usize,

@@ -1,40 +1,33 @@
 //! Starting, resuming and freeing coroutines.
 
 use core::cell::Cell;
-use core::fmt::Write;
 use core::sync::atomic::Ordering::Relaxed;
 use core::{mem, ptr};
 
 use super::holders::{Handle, Holder, State};
 use super::{frames, watcher};
+use crate::abi::Site;
 use crate::abi::resumable::{HANDED_OVER, HeapFrame, NOWHERE, Passed};
-use crate::abi::{Site, type_id};
-use crate::native::chain::{self, Exit, Kind, Record};
-use crate::native::conditions::error;
+use crate::native::chain::{self, Exit, Record, RecordKind};
+use crate::native::conditions::builtin_string_error;
 use crate::native::machine::Caller;
 use crate::native::memory::Slice;
-use crate::native::print;
-use crate::native::text::Text;
 
 /// Signals a `CoroutineError`, in the `entry!` function that is running.
 #[cold]
 pub fn coroutine_error(site: Site, inlined: *const u8, reason: &'static str) -> ! {
     let reason = Slice::new(reason.as_bytes());
-    let describe = |text: &mut Text| {
-        text.write_str("(CoroutineError {:reason ")?;
-        print::string_literal(text, &reason)?;
-        text.write_str("})")
-    };
-    let condition = (ptr::from_ref(&reason).cast(), size_of_val(&reason));
-    // SAFETY: a CoroutineError is one string.
-    unsafe { error(site, inlined, type_id("std/CoroutineError"), condition, &describe) }
+    builtin_string_error(site, inlined, "std/CoroutineError", ("reason", reason))
 }
 
 /// Ends a coroutine that a condition or a restart has left. On the chain, it marks one that runs.
+///
+/// # Safety
+/// This thread has claimed it, and its frames have been unwound.
 // A function that can be inlined may have several addresses.
 #[inline(never)]
 unsafe extern "C" fn unwound(coroutine: &'static Holder) {
-    // SAFETY: its frames have been unwound.
+    // SAFETY: as the caller promises.
     unsafe { coroutine.vacate() }
 }
 
@@ -48,12 +41,17 @@ extern "C" fn cancelling(exit: &Exit) {
 /// The environment of a record that is a `defer` of `action`.
 fn marked_by(record: &Record, action: *const ()) -> Option<usize> {
     match record.kind {
-        Kind::Defer { action: own, environment } if own == action as usize => Some(environment),
+        RecordKind::Defer { action: own, environment } if own == action as usize => {
+            Some(environment)
+        }
         _ => None,
     }
 }
 
 /// Runs `enter` with the address of the outermost frame's code, and of what to pass to that.
+///
+/// # Safety
+/// This thread has claimed the coroutine.
 #[inline(always)]
 unsafe fn entering(coroutine: &'static Holder, enter: impl FnOnce(usize, usize)) {
     let frame = coroutine.frame();
@@ -61,10 +59,15 @@ unsafe fn entering(coroutine: &'static Holder, enter: impl FnOnce(usize, usize))
     let (action, environment) = (unwound as *const () as usize, ptr::from_ref(coroutine) as usize);
     // SAFETY: the caller has claimed the coroutine, so this is a frame.
     let code = unsafe { (*frame).routine.code };
-    chain::with(Kind::Defer { action, environment }, || enter(code, &raw const passed as usize));
+    chain::with(RecordKind::Defer { action, environment }, || {
+        enter(code, &raw const passed as usize)
+    });
 }
 
-/// Runs the `defer`s of a coroutine that this thread has claimed, and frees it.
+/// Runs a coroutine's `defer`s, and frees it.
+///
+/// # Safety
+/// This thread has claimed it, and does not use it again.
 unsafe fn cancel(coroutine: &'static Holder, caller: Caller) {
     // SAFETY: its frames are this thread's, and the exit outlives its record.
     unsafe {
@@ -74,7 +77,7 @@ unsafe fn cancel(coroutine: &'static Holder, caller: Caller) {
             let (action, environment) =
                 (cancelling as *const () as usize, &raw const exit as usize);
             entering(coroutine, |code, passed| {
-                exit.run(Kind::Defer { action, environment }, caller, code, passed);
+                exit.run(RecordKind::Defer { action, environment }, caller, code, passed);
             });
         }
         coroutine.vacate();
@@ -106,10 +109,13 @@ fn claim(coroutine: &Holder, handle: Handle, site: Site) -> Claim {
 }
 
 /// Deals with all but a plain yield, and says whether the coroutine is unfinished.
+///
+/// # Safety
+/// This thread has claimed it, and its code has returned.
 #[inline(never)]
 unsafe fn settle(coroutine: &'static Holder, caller: Caller) -> bool {
     let frame = coroutine.frame();
-    // SAFETY: this thread has claimed it, and its code has returned.
+    // SAFETY: as the caller promises.
     unsafe {
         if (*frame).place == NOWHERE {
             coroutine.vacate();
@@ -144,6 +150,7 @@ entry! {
     /// `resume`.
     unsafe fn flan_resume(site: Site, handle: Handle) -> bool {
         let (caller, Some(coroutine)) = (Caller::of_entry(), handle.holder()) else { return false };
+        // Outside a live program no change can want it, so a plain store claims it.
         if coroutine.state() == State::Suspended {
             coroutine.set_state(State::Running);
         } else {
@@ -197,10 +204,10 @@ entry! {
 entry! {
     /// `(yield)`, in code that is no resumable form.
     unsafe fn flan_stray_yield(site: Site, inlined: *const u8) -> ! {
-        let mut own = chain::records().take_while(|it| !matches!(it.kind, Kind::Protected(_)));
+        let mut own = chain::records().take_while(|it| !matches!(it.kind, RecordKind::Protected(_)));
         let mut has_passed_c = false;
         let is_in_coroutine = own.any(|record| {
-            has_passed_c |= matches!(record.kind, Kind::Visit);
+            has_passed_c |= matches!(record.kind, RecordKind::Visit);
             marked_by(record, unwound as *const ()).is_some()
         });
         let reason = match (is_in_coroutine, has_passed_c) {

@@ -1,7 +1,7 @@
 //! Making and freeing heap frames, and finding the resumable form of what a frame calls.
 
+use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicUsize, Ordering};
 use core::{iter, mem, ptr, slice};
 
 use super::holders::Handle;
@@ -12,8 +12,10 @@ use crate::native::lock::Lock;
 use crate::native::memory::{Allocator, obtained};
 use crate::native::tracking::{Ending, Form, Origin};
 
+/// Whether a frame is a live program's, and so has a description.
+///
 /// # Safety
-/// It is a frame.
+/// It has been allocated, and not freed.
 #[inline]
 pub unsafe fn is_live(frame: *const HeapFrame) -> bool {
     // SAFETY: as the caller promises.
@@ -24,7 +26,7 @@ pub unsafe fn is_live(frame: *const HeapFrame) -> bool {
 /// it outlasts the code that makes it.
 #[inline]
 pub fn allocate(site: Site, routine: &'static Routine) -> *mut HeapFrame {
-    let frame = Allocator(0)
+    let frame = Allocator::HEAP
         .try_allocate(routine.size, Origin::untyped(site, Form::Frame))
         .cast::<HeapFrame>();
     if frame.is_null() {
@@ -57,7 +59,7 @@ pub unsafe fn free_alone(frame: *mut HeapFrame) {
         if is_live(frame) {
             (*frame).routine.frames.fetch_sub(1, Release);
         }
-        Allocator(0).free(frame.cast(), Ending::Left);
+        Allocator::HEAP.free(frame.cast(), Ending::Left);
     }
 }
 
@@ -67,7 +69,7 @@ pub unsafe fn free_alone(frame: *mut HeapFrame) {
 /// They are not used again.
 #[inline]
 pub unsafe fn free_chain(outermost: *mut HeapFrame) {
-    // SAFETY: as the caller promises, and `chain` is done with a frame when it gives it.
+    // SAFETY: as the caller promises. `chain` reads a frame's callee before it gives the frame.
     unsafe {
         for frame in chain(outermost) {
             if is_live(frame) {
@@ -101,12 +103,11 @@ pub unsafe fn follow(
     mut lead_of: impl FnMut(usize) -> Option<Lead>,
 ) -> Option<&'static Routine> {
     // SAFETY: a lead's target is what its kind says, and a cell is always an aligned word.
-    let word =
-        |at: usize| unsafe { AtomicUsize::from_ptr(at as *mut usize) }.load(Ordering::Acquire);
+    let word = |at: usize| unsafe { AtomicUsize::from_ptr(at as *mut usize) }.load(Acquire);
     loop {
         let Lead { target, kind, .. } = lead_of(code)?;
         code = match kind {
-            // SAFETY: as above.
+            // SAFETY: the target of such a lead is a routine in a module's data.
             LeadKind::Routine => return Some(unsafe { &*(target as *const Routine) }),
             LeadKind::Cell => word(target),
             LeadKind::CellInSlot => word(word(target)),
@@ -130,9 +131,12 @@ impl Leads {
     }
 
     /// Addresses are known only once the program has been loaded, so the first use sorts them.
+    ///
+    /// # Safety
+    /// It is a module's, in writable data.
     unsafe fn sorted(this: *mut Self) -> &'static [Lead] {
         static SORTING: Lock<()> = Lock::new(());
-        // SAFETY: they are writable, and nobody reads them until they are sorted.
+        // SAFETY: one thread sorts them, under the lock, and none reads them until `is_sorted` is set.
         unsafe {
             let is_sorted = &(*this).is_sorted;
             if is_sorted.load(Acquire) == 0 {

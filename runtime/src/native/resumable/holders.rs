@@ -46,6 +46,7 @@ pub struct Holder {
     state: AtomicU8,
     /// It was freed while it ran, so it ends when it next yields.
     pub is_abandoned: AtomicBool,
+    /// Whether it is a live program's. It says nothing of its state.
     pub is_live: bool,
     /// For a live program: the count of changes that its frames are known to have taken.
     pub changes_taken: AtomicU32,

@@ -10,16 +10,14 @@ pub mod holders;
 
 use core::ffi::CStr;
 use core::fmt::{self, Write};
-use core::ptr;
-use core::sync::atomic::AtomicPtr;
-use core::sync::atomic::Ordering::{Acquire, Release};
 
 pub use self::coroutines::coroutine_error;
 use self::holders::{Handle, Holder, State};
 use super::conditions::builtin_error;
+use super::late_bound::LateBound;
 use super::text::Text;
 use crate::abi::Site;
-use crate::abi::resumable::HeapFrame;
+use crate::abi::resumable::{HeapFrame, NOWHERE};
 
 /// The part of a live program that moves frames into new code. No other build has one.
 pub trait Watcher: Sync {
@@ -36,15 +34,14 @@ pub trait Watcher: Sync {
     fn wait_for_change(&self, site: Site);
 }
 
-static WATCHER: AtomicPtr<&'static dyn Watcher> = AtomicPtr::new(ptr::null_mut());
+static WATCHER: LateBound<&&dyn Watcher> = LateBound::new();
 
 pub fn install(watcher: &'static &'static dyn Watcher) {
-    WATCHER.store(ptr::from_ref(watcher).cast_mut(), Release);
+    WATCHER.set(Some(watcher));
 }
 
 fn watcher() -> &'static dyn Watcher {
-    // SAFETY: it is null, or what `install` was given.
-    *unsafe { WATCHER.load(Acquire).as_ref() }.expect("a live module has been loaded")
+    *WATCHER.get().expect("a live module has been loaded")
 }
 
 /// Makes a Callback of a frame that has its values.
@@ -96,7 +93,7 @@ pub fn print_coroutine(text: &mut Text, coroutine: Handle) -> fmt::Result {
     text.write_str("#<Coroutine")?;
     for (depth, frame) in chain.enumerate() {
         match depth {
-            _ if frame.place == crate::abi::resumable::NOWHERE => {
+            _ if frame.place == NOWHERE => {
                 return text.write_str(if depth == 0 { ", not started>" } else { ">" });
             }
             MOST_NAMES => return text.write_str(" ...>"),

@@ -13,6 +13,9 @@ pub use self::system::*;
 /// The smallest page of any target.
 pub const PAGE: usize = 4096;
 
+/// In the nanoseconds that [`now`], [`sleep`] and [`wait_on`] count.
+pub const MILLISECOND: i64 = 1_000_000;
+
 /// An error number.
 pub type Errno = i32;
 
@@ -40,6 +43,13 @@ unsafe extern "C" {
     pub safe fn isatty(descriptor: i32) -> i32;
     pub safe fn exit(status: i32) -> !;
     pub safe fn _exit(status: i32) -> !;
+}
+
+/// The little-endian number of `N` bytes at `offset` in an executable's file.
+fn number<const N: usize>(bytes: &[u8], offset: usize) -> Option<usize> {
+    let mut word = [0; 8];
+    word[..N].copy_from_slice(bytes.get(offset..)?.get(..N)?);
+    Some(usize::from_le_bytes(word))
 }
 
 pub fn errno() -> Errno {

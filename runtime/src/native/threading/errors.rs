@@ -8,7 +8,7 @@ use core::{fmt, ptr};
 
 use super::{Task, belongings};
 use crate::abi::Site;
-use crate::native::chain::{self, Exit, Kind, Record};
+use crate::native::chain::{self, Exit, Record, RecordKind};
 use crate::native::conditions::{self, Clause};
 use crate::native::failure::CONDITION_LIMIT;
 use crate::native::machine::Caller;
@@ -36,14 +36,14 @@ static CLAUSES: [Clause; 1] = [Clause { kind: 0, size: 0 }];
 
 impl Catcher {
     pub fn of(record: &Record) -> Option<&Self> {
-        let Kind::HandlerCase { clauses, exit } = record.kind else { return None };
+        let RecordKind::HandlerCase { clauses, exit } = record.kind else { return None };
         // SAFETY: the exit of such a record starts a catcher.
         ptr::eq(clauses, &CLAUSES[..]).then(|| unsafe { &*ptr::from_ref(exit).cast() })
     }
 
     /// The one that an unhandled error on this thread goes to.
     pub fn innermost() -> Option<&'static Self> {
-        let is_own = |record: &&Record| !matches!(record.kind, Kind::Protected(_));
+        let is_own = |record: &&Record| !matches!(record.kind, RecordKind::Protected(_));
         chain::records().take_while(is_own).find_map(Self::of)
     }
 
@@ -98,7 +98,7 @@ entry! {
         // SAFETY: the catcher outlives its record, and `run` takes that pointer.
         unsafe {
             let exit: &Exit = &*ptr::from_ref(&catcher).cast();
-            let kind = Kind::HandlerCase { clauses: &CLAUSES, exit };
+            let kind = RecordKind::HandlerCase { clauses: &CLAUSES, exit };
             exit.run(kind, caller, run as *const () as usize, &raw const given as usize);
         }
     }
@@ -107,11 +107,10 @@ entry! {
 entry! {
     /// Signals a caught error again.
     unsafe fn flan_thread_signal_again(caught: *mut Caught) {
-        let free = Kind::Defer { action: retire as *const () as usize, environment: caught as usize };
+        let free = RecordKind::Defer { action: retire as *const () as usize, environment: caught as usize };
         // SAFETY: `flan_thread_catch` made it, and its condition is of its kind.
         chain::with(free, || unsafe {
             let Caught { site, inlined, kind, condition, description } = &*caught;
-            let condition = (condition.as_ptr(), condition.len());
             conditions::error(*site, *inlined, *kind, condition, &|text| text.write(description))
         })
     }

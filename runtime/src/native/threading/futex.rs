@@ -37,7 +37,7 @@ pub fn wait_for_boundary(word: &AtomicU32, expected: u32, site: Site, caller: Ca
 /// How many nanoseconds a thread may sleep for, if it has to notice interrupts or changes.
 fn poll_interval() -> Option<i64> {
     let is_watched = failure::protection().is_some() || presence::hooks().is_some();
-    is_watched.then_some(POLL_MILLISECONDS * 1_000_000)
+    is_watched.then_some(POLL_MILLISECONDS * sys::MILLISECOND)
 }
 
 /// Wakes up to `count` sleepers. The word may be gone by now, which at worst wakes someone early.

@@ -19,7 +19,7 @@ use core::sync::atomic::Ordering::SeqCst;
 
 use self::presence::{Kind, Rights};
 use super::lock::Lock;
-use super::machine::{Caller, Pair};
+use super::machine::{Caller, WordPair};
 use super::{faults, output, sys, thread};
 use crate::abi::Site;
 
@@ -42,8 +42,11 @@ impl Task {
     }
 
     /// As [`Self::run`], where the two words are one Closure.
+    ///
+    /// # Safety
+    /// Its environment is alive.
     unsafe fn run_closure(self, caller: Caller) {
-        let mut copy = Pair(self.arguments);
+        let mut copy = WordPair(self.arguments);
         // SAFETY: as the caller promises.
         unsafe { Self { arguments: copy.as_arguments(), ..self }.run(caller) }
     }
@@ -67,14 +70,21 @@ fn start(run: extern "C" fn(usize) -> usize, argument: usize) -> i32 {
     sys::start_thread(run, argument)
 }
 
-/// The number of the last thread to be spawned, and those of the ones that have not ended, in order.
-/// So `join` can be given any number, any number of times.
-static SPAWNED: Lock<(i64, Vec<i64>)> = Lock::new((0, Vec::new()));
+/// Threads are known by numbers, so that `join` can be given any one, any number of times.
+struct Spawned {
+    last: i64,
+    /// Those that have not ended, in order.
+    running: Vec<i64>,
+}
+
+static SPAWNED: Lock<Spawned> = Lock::new(Spawned { last: 0, running: Vec::new() });
 /// Counts the threads that have ended.
 static ENDINGS: AtomicU32 = AtomicU32::new(0);
 
 fn note_end(number: i64) {
-    SPAWNED.with(|(_, running)| running.binary_search(&number).map(|at| running.remove(at)).ok());
+    SPAWNED.with(|Spawned { running, .. }| {
+        running.binary_search(&number).map(|at| running.remove(at)).ok()
+    });
     ENDINGS.fetch_add(1, SeqCst);
     futex::flan_thread_wake(&ENDINGS, i32::MAX);
 }
@@ -95,7 +105,7 @@ pub unsafe extern "C" fn flan_thread_spawn(task: Task) -> i64 {
         note_end(number);
         0
     }
-    let number = SPAWNED.with(|(last, running)| {
+    let number = SPAWNED.with(|Spawned { last, running }| {
         *last += 1;
         running.push(*last);
         *last
@@ -129,7 +139,7 @@ entry! {
     /// Tells whether a thread has ended. If not it sleeps, and the caller passes a frame boundary next.
     unsafe fn flan_thread_join(site: Site, number: i64) -> bool {
         let (caller, endings) = (Caller::of_entry(), ENDINGS.load(SeqCst));
-        let has_ended = SPAWNED.with(|(_, running)| running.binary_search(&number).is_err());
+        let has_ended = SPAWNED.with(|Spawned { running, .. }| running.binary_search(&number).is_err());
         if !has_ended {
             futex::wait_for_boundary(&ENDINGS, endings, site, caller);
         }

@@ -11,7 +11,7 @@ use core::sync::atomic::{AtomicBool, AtomicI64, AtomicU32};
 use super::presence::{self, Rights};
 use super::{Task, flan_adopt_thread, futex, start};
 use crate::abi::Site;
-use crate::native::chain::{self, Kind};
+use crate::native::chain::{self, RecordKind};
 use crate::native::failure::flan_poll_flag;
 use crate::native::lock::Lock;
 use crate::native::machine::Caller;
@@ -33,8 +33,9 @@ const OWNER_SLEEPS: u32 = 1 << 31;
 
 /// The addresses of the jobs that may have turns left.
 static OPEN: Lock<Vec<usize>> = Lock::new(Vec::new());
-/// Counts the jobs that have been opened.
+/// Counts the jobs that have been opened. Idle helpers sleep on it.
 static OPENINGS: AtomicU32 = AtomicU32::new(0);
+/// How many do, so that opening a job need not always call the kernel.
 static SLEEPERS: AtomicU32 = AtomicU32::new(0);
 /// The helpers and one more, or 0 before they are started.
 static SIZE: AtomicI64 = AtomicI64::new(0);
@@ -89,7 +90,8 @@ extern "C" fn help(_: usize) -> usize {
             Some(job)
         });
         if let Some(job) = joined {
-            // SAFETY: as above. Once this helper is counted out, only the address is used.
+            // SAFETY: the owner waits, with the job, its rights and its closure, until this helper is
+            // counted out. After that only the word's address is used.
             unsafe {
                 (*job).rights.assume();
                 thread::current().job.set(job);
@@ -132,10 +134,15 @@ entry! {
             flan_poll_flag.fetch_sub(1, SeqCst);
         }
         let (caller, rights) = (Caller::of_entry(), Rights::of_this_thread());
-        let (helpers, is_left, is_cut_short) = Default::default();
-        let job = Job { task, rights, helpers, is_left, is_cut_short };
+        let job = Job {
+            task,
+            rights,
+            helpers: AtomicU32::new(0),
+            is_left: AtomicBool::new(false),
+            is_cut_short: AtomicBool::new(false),
+        };
         let action = unwinding as *const () as usize;
-        chain::with(Kind::Defer { action, environment: job.address() }, || {
+        chain::with(RecordKind::Defer { action, environment: job.address() }, || {
             OPEN.with(|open| open.push(job.address()));
             OPENINGS.fetch_add(1, SeqCst);
             if SLEEPERS.load(SeqCst) > 0 {

@@ -4,13 +4,13 @@
 //! agent writes that it is wanted, has the kernel fence every thread, and then reads where it is.
 //! So either the agent sees the thread in Flan code, or the thread sees that it must check in.
 
-use core::mem;
 use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize, compiler_fence};
 
 use crate::abi::edge::RUNNING;
 use crate::native::heap::pins::Loan;
+use crate::native::late_bound::LateBound;
 use crate::native::{machine, sys, thread};
 
 /// The whereabouts of a thread that has no frame of Flan code.
@@ -22,7 +22,7 @@ pub struct Presence {
     pub whereabouts: AtomicUsize,
     /// Zero if it must check in before it runs any more Flan code.
     pub is_calm: AtomicUsize,
-    /// How many Fns it has called that have not yet said so.
+    /// How many Fns it has called through the door whose own code has not yet noted that it is running.
     pub at_door: AtomicUsize,
     /// Code that it may still be running, though it has said that it has left.
     pub last_left: AtomicUsize,
@@ -104,6 +104,13 @@ impl Presence {
         // SAFETY: the thread frees them only as it ends, after it has stored null.
         unsafe { self.inner_doorsteps.load(Relaxed).as_ref() }?.get(index)
     }
+
+    /// Whether it is in the program's own C, rather than in Flan code or one of the runtime's waits.
+    pub fn is_in_c(&self) -> bool {
+        // A doze begins before the thread says that it is away, and ends after it is back.
+        let is_away = || self.whereabouts.load(SeqCst) != RUNNING;
+        is_away() && !self.is_dozing.load(SeqCst) && is_away()
+    }
 }
 
 /// Who started a thread.
@@ -140,35 +147,25 @@ pub struct Hooks {
     pub check_in: fn(usize),
     /// The thread has slept on a lock, a channel or a thread: to the end of its interval, or not.
     pub has_slept: fn(bool),
+    /// The thread is ending.
     pub depart: fn(),
 }
 
-static HOOKS: AtomicUsize = AtomicUsize::new(0);
+static HOOKS: LateBound<&Hooks> = LateBound::new();
 
 pub fn set_hooks(hooks: &'static Hooks) {
-    HOOKS.store(core::ptr::from_ref(hooks) as usize, SeqCst);
+    HOOKS.set(Some(hooks));
 }
 
 /// None, unless this thread is registered.
 #[inline]
 pub(super) fn hooks() -> Option<&'static Hooks> {
-    // SAFETY: only `set_hooks` stores to it, and `None` is 0.
-    let hooks = || unsafe { mem::transmute::<usize, Option<&Hooks>>(HOOKS.load(Relaxed)) };
-    own().is_registered.load(Relaxed).then(hooks).flatten()
+    if own().is_registered.load(Relaxed) { HOOKS.get() } else { None }
 }
 
 #[inline(always)]
 pub fn own() -> &'static Presence {
     &thread::current().presence
-}
-
-impl Presence {
-    /// Whether it is in the program's own C, rather than in Flan code or one of the runtime's waits.
-    pub fn is_in_c(&self) -> bool {
-        // A doze begins before the thread says that it is away, and ends after it is back.
-        let is_away = || self.whereabouts.load(SeqCst) != RUNNING;
-        is_away() && !self.is_dozing.load(SeqCst) && is_away()
-    }
 }
 
 impl Rights {

@@ -18,7 +18,7 @@ pub struct OwnCopy {
     pub address: usize,
 }
 
-/// One thread's, in the order of their globals.
+/// One thread's, in the order of their globals. It is in [`OWNERS`] just while the Vec has capacity.
 #[derive(Default)]
 pub(super) struct Copies(Vec<OwnCopy>);
 
@@ -46,7 +46,7 @@ impl Room {
 
 impl Drop for Room {
     fn drop(&mut self) {
-        // SAFETY: it is libc's.
+        // SAFETY: `new` had it from `allocate_aligned`, and a room has one owner.
         unsafe { sys::free_aligned(self.0 as *mut u8) };
     }
 }

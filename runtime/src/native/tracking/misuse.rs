@@ -2,15 +2,15 @@
 
 use core::fmt;
 
-use super::notes::{self, Note, State};
+use super::notes::{self, Liveness, Note};
 use super::origins::{Ending, Form, History};
 use super::{Mode, mode, noted_site};
-use crate::abi::{ShapeView, Site, TypeView};
+use crate::abi::{FieldView, ShapeView, Site, TypeView};
+use crate::native::address::Address;
 use crate::native::failure::{Incident, Reason};
 use crate::native::faults::Fault;
 use crate::native::memory::Slice;
 use crate::native::sites::Position;
-use crate::native::vec::RawVec;
 
 /// A use, or a second `free`, of memory that is dead.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,7 +59,7 @@ pub(super) fn freed_again(note: Note) -> ! {
 
 /// Whether memory is being checked, and this address is dead.
 pub fn is_dead(address: usize) -> bool {
-    matches!(notes::read(address).state(), State::Dead(_))
+    matches!(notes::read(address).liveness(), Liveness::Dead(_))
 }
 
 /// Stops the program if memory is being checked, and this address is dead.
@@ -67,7 +67,7 @@ pub fn is_dead(address: usize) -> bool {
 pub fn check<T>(site: Site, address: *const T) {
     #[inline(never)]
     fn look(site: Site, address: usize) {
-        if let State::Dead(note) = notes::read(address).state()
+        if let Liveness::Dead(note) = notes::read(address).liveness()
             && super::is_on()
         {
             incident(note, false, site).fail()
@@ -79,67 +79,52 @@ pub fn check<T>(site: Site, address: *const T) {
 }
 
 /// Checks the storage of each string, slice, Vec and Map that printing a value would read.
-///
-/// # Safety
-/// `value` points to a value of type `ty`.
-unsafe fn check_value(site: Site, value: *const u8, ty: TypeView) {
-    // SAFETY: every place follows from the descriptor, and storage is checked before it is read.
-    unsafe {
-        match ty.shape() {
-            ShapeView::String => check_view(site, value, None),
-            ShapeView::Slice(element) | ShapeView::Vec(element) => {
-                check_view(site, value, Some(element));
-            }
-            ShapeView::Map { entry } => check_view(site, value, Some(entry)),
-            ShapeView::Array { element, count } => {
-                check_elements(site, value, count as usize, element);
-            }
-            ShapeView::Struct { fields, .. } => {
-                fields.for_each(|field| check_value(site, value.add(field.offset()), field.ty()));
-            }
-            ShapeView::Enum { tag, mut variants, .. } => {
-                let mut bits = [0; size_of::<u64>()];
-                value.copy_to(bits.as_mut_ptr(), tag.size.into());
-                let variant = variants.find(|variant| variant.tag() == u64::from_le_bytes(bits));
-                for field in variant.into_iter().flat_map(|variant| variant.fields()) {
-                    check_value(site, value.add(field.offset()), field.ty());
-                }
-            }
-            ShapeView::Unit
-            | ShapeView::Bool
-            | ShapeView::Signed
-            | ShapeView::Unsigned
-            | ShapeView::Float
-            | ShapeView::Pointer(_)
-            | ShapeView::Function
-            | ShapeView::Closure
-            | ShapeView::Callback
-            | ShapeView::Coroutine
-            | ShapeView::Arena
-            | ShapeView::Form
-            | ShapeView::Union { .. } => {}
+fn check_value(site: Site, value: Address, ty: TypeView) {
+    let check_field = |field: FieldView| check_value(site, value.at(field.offset()), field.ty());
+    match ty.shape() {
+        ShapeView::String => check_view(site, value, None),
+        ShapeView::Slice(element) | ShapeView::Vec(element) | ShapeView::Map { entry: element } => {
+            check_view(site, value, Some(element));
         }
+        ShapeView::Array { element, count } => {
+            check_elements(site, value, count as usize, element);
+        }
+        ShapeView::Struct { fields, .. } => fields.for_each(check_field),
+        ShapeView::Enum { tag, mut variants, .. } => {
+            let bits = value.unsigned(tag.size.into());
+            let variant = variants.find(|variant| variant.tag() == bits);
+            variant.into_iter().flat_map(|variant| variant.fields()).for_each(check_field);
+        }
+        ShapeView::Unit
+        | ShapeView::Bool
+        | ShapeView::Signed
+        | ShapeView::Unsigned
+        | ShapeView::Float
+        | ShapeView::Pointer(_)
+        | ShapeView::Function
+        | ShapeView::Closure
+        | ShapeView::Callback
+        | ShapeView::Coroutine
+        | ShapeView::Arena
+        | ShapeView::Form
+        | ShapeView::Union { .. } => {}
     }
 }
 
-/// A Vec and a Map start as a slice does.
-unsafe fn check_view(site: Site, view: *const u8, element: Option<TypeView>) {
-    const _: () = assert!(core::mem::offset_of!(RawVec, len) == size_of::<usize>());
-    // SAFETY: as for `check_value`.
-    unsafe {
-        let [first, len] = view.cast::<[usize; 2]>().read_unaligned();
-        if len > 0 {
-            check(site, first as *const u8);
-            element.inspect(|&element| check_elements(site, first as *const u8, len, element));
-        }
+/// The storage is checked before its elements are read.
+fn check_view(site: Site, view: Address, element: Option<TypeView>) {
+    let (first, len) = (view.read::<Address>(), view.view_len());
+    if len > 0 {
+        check(site, first.pointer::<u8>());
+        element.inspect(|&element| check_elements(site, first, len, element));
     }
 }
 
-unsafe fn check_elements(site: Site, first: *const u8, count: usize, element: TypeView) {
+fn check_elements(site: Site, first: Address, count: usize, element: TypeView) {
     let size = element.size();
+    // Nothing smaller can hold a view.
     if size >= size_of::<Slice<u8>>() {
-        // SAFETY: as for `check_value`.
-        (0..count).for_each(|index| unsafe { check_value(site, first.add(index * size), element) });
+        (0..count).for_each(|index| check_value(site, first.at(index * size), element));
     }
 }
 
@@ -154,7 +139,7 @@ entry! {
     /// Comes before a compound value is printed, compared or hashed.
     unsafe fn flan_check_value(site: Site, value: *const u8, descriptor: *const u8) {
         // SAFETY: the descriptor is the value's.
-        unsafe { check_value(site, value, TypeView::from_raw(descriptor)) }
+        unsafe { check_value(site, Address::new(value as usize), TypeView::from_raw(descriptor)) }
     }
 }
 

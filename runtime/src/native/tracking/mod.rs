@@ -19,10 +19,10 @@ use core::sync::atomic::AtomicU8;
 use core::sync::atomic::Ordering::Relaxed;
 use core::{mem, ptr, slice};
 
-use self::notes::{Note, State};
+use self::notes::{Liveness, Note};
 pub use self::origins::{Contents, Ending, Form, Origin};
 pub use self::quarantine::{hand_over, hold_chunk};
-use super::arena::{Region, Scratch};
+use super::arena::{MacroMemory, Region};
 use super::heap::{self, pins};
 use super::memory::{Allocator, WIDEST_ALIGNMENT, obtained};
 use super::{ledger, sys, thread};
@@ -46,7 +46,8 @@ static MODE: AtomicU8 = AtomicU8::new(Mode::Off as u8);
 /// as a length it makes a loop go on to use the pointer beside it.
 pub const POISON: u64 = 0x7FF7_DEAD_7FF7_DEAD;
 
-/// Whether an address was worked out from [`POISON`], or from the link of a free slot, which has its top.
+/// Whether an address was worked out from [`POISON`], or from the link of a free typed slot, which has
+/// the same top bits.
 pub fn is_poisoned(address: usize) -> bool {
     (address as u64 ^ POISON) >> ADDRESS_BITS == 0
 }
@@ -70,7 +71,7 @@ pub fn mode() -> Mode {
 /// Whether the blocks that this thread allocates now are tracked.
 #[inline(always)]
 pub fn is_on() -> bool {
-    mode() != Mode::Off && !Scratch::is_in_use()
+    mode() != Mode::Off && !MacroMemory::is_in_use()
 }
 
 /// Whether dead memory must wait in the quarantine, and growing storage must always move.
@@ -164,20 +165,20 @@ pub fn begin(block: usize, size: usize, origin: Origin) {
 
 /// Notes a migration's copy of a block, as if the place that made that one had made it.
 pub fn begin_copy(old: usize, block: usize, size: usize, element: Element) {
-    match notes::read(old).state() {
-        State::Start(note) => {
+    match notes::read(old).liveness() {
+        Liveness::Start(note) => {
             let Origin { site, contents } = Origin::with_id(note.id());
             begin(block, size, Origin { site, contents: contents.with_element(element) });
         }
-        State::Dead(_) | State::Other => begin_variable(block, size),
+        Liveness::Dead(_) | Liveness::Other => begin_variable(block, size),
     }
 }
 
 /// Where a live block was allocated.
 pub fn site_of(block: usize) -> Site {
-    match notes::read(block).state() {
-        State::Start(note) => Origin::with_id(note.id()).site,
-        State::Dead(_) | State::Other => Site(0),
+    match notes::read(block).liveness() {
+        Liveness::Start(note) => Origin::with_id(note.id()).site,
+        Liveness::Dead(_) | Liveness::Other => Site(0),
     }
 }
 
@@ -203,16 +204,17 @@ pub(super) fn note_start(block: usize, size: usize, origin: Origin) {
 /// A block is not used again.
 #[inline(always)]
 pub unsafe fn before_free(block: usize, ending: Ending) -> bool {
-    match notes::read(block).state() {
-        State::Start(note) if note.is_freed_by(block) => {
+    match notes::read(block).liveness() {
+        Liveness::Start(note) if note.is_freed_by(block) => {
+            // The heap ends these itself: in `free_under_valgrind`, or once the pins are released.
             let is_mallocs = mode() == Mode::Valgrind && !is_typed(block);
-            // SAFETY: as the caller promises.
+            // SAFETY: the note is this block's, and the caller is done with it.
             is_mallocs
                 || pins::of(block as *mut u8).is_some()
                 || unsafe { end(block, note, ending) }
         }
-        State::Dead(note) if !note.is_kept() => misuse::freed_again(note),
-        State::Start(_) | State::Dead(_) | State::Other => true,
+        Liveness::Dead(note) if !note.is_kept() => misuse::freed_again(note),
+        Liveness::Start(_) | Liveness::Dead(_) | Liveness::Other => true,
     }
 }
 
@@ -222,10 +224,10 @@ pub unsafe fn before_free(block: usize, ending: Ending) -> bool {
 /// As for that function.
 #[inline]
 pub unsafe fn before_discard(block: usize, ending: Ending) -> bool {
-    match notes::read(block).state() {
+    match notes::read(block).liveness() {
         // SAFETY: as the caller promises.
-        State::Start(note) => unsafe { end(block, note, ending) },
-        State::Dead(_) | State::Other => true,
+        Liveness::Start(note) => unsafe { end(block, note, ending) },
+        Liveness::Dead(_) | Liveness::Other => true,
     }
 }
 
@@ -234,9 +236,12 @@ fn is_typed(block: usize) -> bool {
 }
 
 /// Ends a block of the heap's, and says whether it can be freed at once.
+///
+/// # Safety
+/// The block is live and has this note, and is not used again.
 #[inline(always)]
 unsafe fn end(block: usize, note: Note, ending: Ending) -> bool {
-    /// So that a dev build's usual `free` saves no register.
+    /// Apart, so that a dev build's usual `free` saves no register.
     #[inline(never)]
     unsafe fn hold_apart(block: usize, note: Note, size: usize, ending: Ending) {
         // SAFETY: as for `end`.
@@ -256,9 +261,12 @@ unsafe fn end(block: usize, note: Note, ending: Ending) -> bool {
 }
 
 /// Puts a block of the heap's in the quarantine.
+///
+/// # Safety
+/// As for [`end`].
 #[inline(always)]
 unsafe fn hold(block: usize, note: Note, size: usize, ending: Ending) {
-    // SAFETY: the caller gives a block that is done with.
+    // SAFETY: as the caller promises.
     let free_word = ledger::get().and_then(|ledger| unsafe { ledger.hold(block as *mut u8) });
     mark_dead(block, note, size, ending);
     // Typed storage reads that word to tell which of its slots are in use.
@@ -304,8 +312,8 @@ unsafe fn poison(block: usize, size: usize) {
 #[cold]
 pub unsafe fn free_under_valgrind(block: *mut u8) {
     let address = block as usize;
-    match notes::read(address).state() {
-        State::Start(note) if note.is_freed_by(address) => {
+    match notes::read(address).liveness() {
+        Liveness::Start(note) if note.is_freed_by(address) => {
             notes::erase_start(address);
             // SAFETY: as the caller promises.
             unsafe { sys::free(block) }
@@ -315,7 +323,7 @@ pub unsafe fn free_under_valgrind(block: *mut u8) {
             valgrind::report_access(address);
             heap::bad_free(address)
         }
-        State::Start(_) | State::Dead(_) | State::Other => {}
+        Liveness::Start(_) | Liveness::Dead(_) | Liveness::Other => {}
     }
 }
 
@@ -324,9 +332,9 @@ pub unsafe fn free_under_valgrind(block: *mut u8) {
 /// # Safety
 /// It is not used again.
 pub unsafe fn leave_in_arena(block: usize, ending: Ending) {
-    if let State::Start(note) = notes::read(block).state() {
+    if let Liveness::Start(note) = notes::read(block).liveness() {
         let size = notes::size(block, note);
-        // A later migration may read a value that this one has left in its row.
+        // A single value that has migrated stays in the arena's log, so a later migration may read it.
         if ending != Ending::Migrated && mode() != Mode::Valgrind {
             // SAFETY: as the caller promises.
             unsafe { poison(block, size) };
@@ -394,13 +402,15 @@ entry! {
         let address = block as usize;
         // SAFETY: the program is done with it.
         unsafe {
-            match notes::read(address).state() {
-                State::Start(note) if note.is_freed_by(address) && !pins::any() => {
+            match notes::read(address).liveness() {
+                Liveness::Start(note) if note.is_freed_by(address) && !pins::any() => {
                     let size = notes::size(address, note);
                     poison(address, size);
                     hold(address, note, size, Ending::Freed);
                 }
-                State::Start(_) | State::Dead(_) | State::Other => Allocator(0).free(block, Ending::Freed),
+                Liveness::Start(_) | Liveness::Dead(_) | Liveness::Other => {
+                    Allocator::HEAP.free(block, Ending::Freed);
+                }
             }
         }
     }

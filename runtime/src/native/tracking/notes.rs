@@ -36,9 +36,11 @@ const LONGEST_DEAD: usize = 1 << 30;
 #[repr(transparent)]
 pub struct Note(u32);
 
-pub enum State {
+pub enum Liveness {
+    /// The first granule of a live block.
     Start(Note),
     Dead(Note),
+    /// The rest of a live block, or memory that is not tracked.
     Other,
 }
 
@@ -55,11 +57,12 @@ impl Note {
     }
 
     #[inline(always)]
-    pub fn state(self) -> State {
+    pub fn liveness(self) -> Liveness {
         match self.0 {
-            Self::DEAD.. => State::Dead(self),
-            bits if bits as usize > Self::LARGE => State::Start(self),
-            _ => State::Other,
+            Self::DEAD.. => Liveness::Dead(self),
+            // An origin's number is never zero, and a part of a size has nothing above it.
+            bits if bits as usize > Self::LARGE => Liveness::Start(self),
+            _ => Liveness::Other,
         }
     }
 
@@ -285,7 +288,7 @@ pub fn revive(block: usize, size: usize, has_gap: bool) {
     if size > GRANULE {
         fill(block, size.min(super::quarantine::LARGEST_BATCHED), 0);
     }
-    if has_gap && matches!(read(block + size).state(), State::Dead(_)) {
+    if has_gap && matches!(read(block + size).liveness(), Liveness::Dead(_)) {
         write(block + size, 0);
     }
 }
@@ -325,7 +328,7 @@ pub fn erase_starts(memory: Range<usize>) {
 pub fn each_start(memory: Range<usize>, mut visit: impl FnMut(usize, Note)) {
     for (leaf, part) in stretches_with_starts(memory) {
         for address in part.step_by(GRANULE) {
-            if let State::Start(note) = Note(leaf.note(address).load(Relaxed)).state() {
+            if let Liveness::Start(note) = Note(leaf.note(address).load(Relaxed)).liveness() {
                 visit(address, note);
             }
         }

@@ -26,7 +26,7 @@ pub enum Form {
     Variable,
 }
 
-/// An [`Element`], with a [`Form`] and a flag above its kind.
+/// An [`Element`] in the low bits, then whether the block is an arena's, and a [`Form`] in the top byte.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Contents(u64);
 
@@ -47,7 +47,7 @@ impl Contents {
 
     #[inline(always)]
     pub fn form(self) -> Form {
-        // SAFETY: `new` put it there, and zero is a form too.
+        // SAFETY: the byte is a `Form` that `new` was given, or else zero, which is `Unknown`.
         unsafe { mem::transmute((self.0 >> Self::FORM_SHIFT) as u8) }
     }
 
@@ -64,7 +64,7 @@ impl Contents {
         self.0 & Self::IN_ARENA != 0
     }
 
-    /// Whether a pointer to its end is valid, so that the next block does not start there.
+    /// Whether a pointer to its end is valid, so that the next block must not start there.
     #[inline(always)]
     pub fn has_gap(self) -> bool {
         matches!(self.form(), Form::Elements | Form::Vec | Form::Map)
@@ -142,7 +142,7 @@ impl History {
         let [first, site] = HISTORIES.key(id);
         Self {
             origin: Origin::with_id(Id((first >> u8::BITS) as u16)),
-            // SAFETY: `history_id` put it there, and zero is an ending too.
+            // SAFETY: the byte is an `Ending` that `history_id` was given, or else zero, which is `Freed`.
             ending: unsafe { mem::transmute::<u8, Ending>(first as u8) },
             ended_at: Site(site),
         }

@@ -18,10 +18,12 @@ use crate::native::{ledger, sys, thread};
 
 /// With its gap, a block of this size is still one of the heap's small ones.
 pub const LARGEST_BATCHED: usize = heap::LARGEST_SMALL - WIDEST_ALIGNMENT;
+/// How much dead memory each queue holds.
 const SMALL_BYTES: usize = 32 << 20;
 const OTHER_BYTES: usize = 256 << 20;
 /// What any block counts for at least.
 const LEAST_BYTES: usize = 16;
+/// With its two counts, a batch takes 2 KiB.
 const BATCH: usize = 254;
 
 struct Batch {
@@ -79,7 +81,7 @@ pub fn hold_block(block: usize, size: usize) {
     if size > LARGEST_BATCHED || mode() == Mode::Valgrind {
         return hold(Held::Block(block..block + size), size.max(LARGEST_BATCHED));
     }
-    // SAFETY: only this thread has it.
+    // SAFETY: `next_batch` boxed it, and only this thread has it until `hand_over`.
     let batch = unsafe { unsent().get().as_mut() }.filter(|batch| batch.count < BATCH);
     let batch = batch.unwrap_or_else(next_batch);
     batch.blocks[batch.count] = block;
@@ -138,7 +140,7 @@ fn release(held: Held) {
     forget_dead(memory.clone());
     match held {
         Held::Block(memory) => release_block(memory.start),
-        // SAFETY: nothing else frees it.
+        // SAFETY: it has left the queue, which alone had it. What is not typed storage is `malloc`'s.
         Held::Chunk(memory) => unsafe {
             match ledger::get().filter(|ledger| ledger.owns(memory.start as *mut u8)) {
                 Some(ledger) => ledger.release_chunk(memory),
@@ -151,7 +153,7 @@ fn release(held: Held) {
 #[inline]
 fn release_block(block: usize) {
     let block = block as *mut u8;
-    // SAFETY: nothing else frees it.
+    // SAFETY: it was held, and has just left the queue, which alone had it.
     unsafe {
         if !ledger::get().is_some_and(|ledger| ledger.release(block)) {
             heap::free(block);

@@ -10,7 +10,7 @@ impl Schema {
         let mut new = self.clone();
         for owner in random.choose_multiple(0..=DEFINITIONS, random.clone().usize(1..4)) {
             match new.definitions.get_mut(owner) {
-                None => edit_type(&mut new.globals[random.usize(..6)].1, random, owner),
+                None => edit_type(&mut new.globals[random.usize(..GLOBALS.len())].1, random, owner),
                 Some(Definition::Struct(fields)) => edit_fields(fields, random, owner),
                 Some(Definition::Enum(variants)) => {
                     let index = random.usize(..variants.len());

@@ -43,6 +43,8 @@ pub struct Schema {
 
 pub const KEYS: usize = 2;
 pub const DEFINITIONS: usize = 6;
+/// What every schema starts with. Any later global only keeps an object alive, and starts with `k`.
+pub const GLOBALS: [&str; 6] = ["g0", "g1", "g2", "g3", "l4", "l5"];
 
 pub fn random_number(random: &mut Rng, floats: bool) -> Type {
     match random.u8(..if floats { 3 } else { 2 }) {
@@ -94,8 +96,7 @@ impl Schema {
             _ => Definition::Struct(random_fields(random, owner, 5)),
         };
         let definitions = (0..DEFINITIONS).map(definition).collect();
-        let globals = ["g0", "g1", "g2", "g3", "l4", "l5"]
-            .map(|name| (name.into(), random_type(random, DEFINITIONS)));
+        let globals = GLOBALS.map(|name| (name.into(), random_type(random, DEFINITIONS)));
         Self { definitions, globals: globals.into(), salt: random.u64(..) }
     }
 

@@ -46,6 +46,7 @@ pub enum Expected {
     Headless(usize),
 }
 
+/// What a migration to the `new` schema should give.
 pub fn expect(world: &World, new: &Schema) -> Expected {
     let mut fresh = BTreeSet::new();
     loop {

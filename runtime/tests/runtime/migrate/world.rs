@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 
-use super::model::{DEFINITIONS, Schema, Type};
+use super::model::{DEFINITIONS, GLOBALS, Schema, Type};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {
@@ -291,7 +291,10 @@ impl World {
 
     /// Whether edits have left a pointer to a value of no size, which has no address of its own.
     pub fn points_to_nothing(&self) -> bool {
-        let objects = self.objects.iter().filter(|it| !matches!(it.form, Form::Root(6..)));
+        let objects = self
+            .objects
+            .iter()
+            .filter(|it| !matches!(it.form, Form::Root(root) if root >= GLOBALS.len()));
         let mut waiting = Vec::from_iter(
             objects.flat_map(|it| it.items.iter().map(|item| (it.ty.clone(), item))),
         );

@@ -1,17 +1,20 @@
 //! Turns the signals of a crash into incidents.
 
-use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use core::sync::atomic::{AtomicBool, Ordering};
 use core::{mem, ptr};
 
 use crate::abi::Site;
 use crate::native::failure::{self, Incident, Reason};
 use crate::native::faults::Fault;
+use crate::native::late_bound::LateBound;
 use crate::native::lock::Lock;
 use crate::native::machine::Caller;
 use crate::native::sys::{self, SignalAction, SignalContext, SignalInfo, SignalStack};
 use crate::native::tracking;
 
 const SIGNALS: [i32; 5] = [sys::SIGSEGV, sys::SIGBUS, sys::SIGFPE, sys::SIGILL, sys::SIGABRT];
+
+const HANDLER_STACK_BYTES: usize = 256 << 10;
 
 /// The actions that ours replaced, once it is installed.
 static REPLACED: Lock<Option<[SignalAction; SIGNALS.len()]>> = Lock::new(None);
@@ -22,10 +25,10 @@ static WHOLE_PROCESS: AtomicBool = AtomicBool::new(false);
 /// Is told of a fault, and its instruction, on a thread that has no protection. It may give it some.
 type Adopter = fn(Fault, usize);
 
-static ADOPTER: AtomicUsize = AtomicUsize::new(0);
+static ADOPTER: LateBound<Adopter> = LateBound::new();
 
 pub fn on_stray(adopt: Adopter) {
-    ADOPTER.store(adopt as usize, Ordering::Relaxed);
+    ADOPTER.set(Some(adopt));
 }
 
 /// Reports every later fault in this process.
@@ -39,19 +42,20 @@ pub fn report_all() {
     WHOLE_PROCESS.store(true, Ordering::Relaxed);
 }
 
-pub fn is_on_signal_stack() -> bool {
+fn signal_stack_flags() -> i32 {
     let mut stack = SignalStack::default();
-    // SAFETY: it changes nothing.
+    // SAFETY: with no new stack it only reads the current one.
     unsafe { sys::sigaltstack(None, Some(&mut stack)) };
-    stack.flags & sys::SS_ONSTACK != 0
+    stack.flags
+}
+
+pub fn is_on_signal_stack() -> bool {
+    signal_stack_flags() & sys::SS_ONSTACK != 0
 }
 
 /// Whether this thread's stack overflow should be reported, but has no stack to be reported on.
 pub fn needs_watch() -> bool {
-    let mut stack = SignalStack::default();
-    // SAFETY: it changes nothing.
-    unsafe { sys::sigaltstack(None, Some(&mut stack)) };
-    WHOLE_PROCESS.load(Ordering::Relaxed) && stack.flags & sys::SS_DISABLE != 0
+    WHOLE_PROCESS.load(Ordering::Relaxed) && signal_stack_flags() & sys::SS_DISABLE != 0
 }
 
 /// A thread's readiness for faults: a stack for the handler, since its own may be full.
@@ -64,7 +68,7 @@ impl Watch {
         REPLACED.with(|replaced| {
             replaced.get_or_insert_with(|| SIGNALS.map(install));
         });
-        let stack = Stack::new(256 << 10);
+        let stack = Stack::new(HANDLER_STACK_BYTES);
         if let Some(stack) = &stack {
             let new = SignalStack { start: stack.start as usize, flags: 0, size: stack.size };
             // SAFETY: the stack is mapped until `drop` has disabled it.
@@ -96,7 +100,7 @@ impl Stack {
     pub fn new(size: usize) -> Option<Self> {
         let start = sys::map_pages(size)?;
         // SAFETY: the pages are ours, and unused.
-        unsafe { sys::mprotect(start, Self::GUARD, 0) };
+        unsafe { sys::mprotect(start, Self::GUARD, sys::PROT_NONE) };
         Some(Self { start, size })
     }
 
@@ -140,9 +144,7 @@ pub extern "C" fn handle(signal: i32, info: &SignalInfo, context: &SignalContext
     };
     let is_stray = || failure::protection().is_none() && !WHOLE_PROCESS.load(Ordering::Relaxed);
     if is_stray() {
-        // SAFETY: only `on_stray` stores to it, and `None` is 0.
-        let adopt: Option<Adopter> = unsafe { mem::transmute(ADOPTER.load(Ordering::Relaxed)) };
-        adopt.inspect(|adopt| adopt(fault, instruction));
+        ADOPTER.get().inspect(|adopt| adopt(fault, instruction));
         if is_stray() {
             return pass_on(signal, info);
         }

@@ -76,6 +76,9 @@ pub fn wait_for_input(descriptor: i32, site: Site, caller: Caller) {
 }
 
 /// Fills an empty input buffer, or gives false at the end of input.
+///
+/// # Safety
+/// The stream is open.
 unsafe fn refill(file: *mut sys::File, site: Site, caller: Caller) -> bool {
     // Whoever is at the other end may be waiting for a prompt.
     output::flush();

@@ -12,6 +12,7 @@ mod symbols;
 mod threads;
 
 use core::ffi::{CStr, c_char, c_void};
+use core::ops::Range;
 use core::sync::atomic::{AtomicPtr, AtomicU8, Ordering::Relaxed};
 
 use self::processor::SYS_RT_SIGPROCMASK;
@@ -43,6 +44,7 @@ pub const S_IFMT: u32 = 0o170_000;
 pub const S_IFREG: u32 = 0o100_000;
 pub const FALLOC_FL_KEEP_SIZE: i32 = 1;
 
+pub const PROT_NONE: i32 = 0;
 pub const PROT_READ: i32 = 1;
 pub const PROT_WRITE: i32 = 2;
 pub const MAP_PRIVATE: i32 = 2;
@@ -209,7 +211,8 @@ pub unsafe fn make_writable(start: *mut u8, size: usize) -> bool {
 /// Whether the page that holds `address` can be read.
 pub fn is_readable(address: usize) -> bool {
     let page = address & !(PAGE - 1);
-    // SAFETY: the kernel reads the new mask, then rejects the operation: nothing changes.
+    // SAFETY: the kernel reads a new mask of 8 bytes from the page, and only then finds that -1 is no
+    // operation, so nothing changes.
     page != 0
         && unsafe {
             syscall(SYS_RT_SIGPROCMASK, -1, page, 0usize, 8usize) == 0 || errno() != EFAULT
@@ -249,16 +252,18 @@ pub unsafe fn free_aligned(block: *mut u8) {
     unsafe { free(block) }
 }
 
-/// Whether the word before `address` could be the size that glibc keeps before each of its blocks,
-/// above three flags. Before a freed block of the heap's it is a count of grains, or a link in a list
-/// of free memory.
+/// Whether the word before `address` could be the one that glibc keeps before each of its blocks: a
+/// size, with flags in its low three bits. Before a large block of ours that has been freed, that word
+/// is 1 or 2, or else a link in one of malloc's lists, and neither passes for a size.
 #[cold]
 pub fn could_be_mallocs(address: usize) -> bool {
     const ALIGNMENT: usize = 16;
+    const FLAGS: usize = 7;
+    const LIKELY_SIZES: Range<usize> = 2 * ALIGNMENT..1 << 40;
     let word = address - size_of::<usize>();
     // SAFETY: it is aligned, and can be read.
-    let size = is_readable(word).then(|| unsafe { (word as *const usize).read() } & !7);
-    size.is_some_and(|it| it.is_multiple_of(ALIGNMENT) && (2 * ALIGNMENT..1 << 40).contains(&it))
+    let size = is_readable(word).then(|| unsafe { (word as *const usize).read() } & !FLAGS);
+    size.is_some_and(|it| it.is_multiple_of(ALIGNMENT) && LIKELY_SIZES.contains(&it))
 }
 
 /// Where `part` first is in `bytes`, or null.
@@ -297,7 +302,7 @@ pub fn sleep(nanoseconds: i64) {
     nanosleep(&Time::from_nanoseconds(nanoseconds), None);
 }
 
-/// SIGPIPE has done so, unless the program handles that.
+/// Follows a write that has failed. SIGPIPE has ended the program already, unless it handles that.
 pub fn end_if_pipe_is_closed() {}
 
 /// Readies a process that is a Flan program.

@@ -5,12 +5,25 @@
 use core::ffi::CStr;
 use core::{ptr, slice};
 
-use crate::native::sys::{self, LinkMap};
+use crate::native::sys::{self, LinkMap, number};
 
 const SHT_SYMTAB: usize = 2;
 const STT_FUNC: u8 = 2;
 const SECTION_HEADER_BYTES: usize = 64;
 const SYMBOL_BYTES: usize = 24;
+
+// The offsets of fields in `Elf64_Ehdr`, `Elf64_Shdr` and `Elf64_Sym`.
+const E_SHOFF: usize = 40;
+const E_SHNUM: usize = 60;
+const SH_TYPE: usize = 4;
+const SH_OFFSET: usize = 24;
+const SH_SIZE: usize = 32;
+const SH_LINK: usize = 40;
+const ST_NAME: usize = 0;
+/// Its low four bits are the symbol's type.
+const ST_INFO: usize = 4;
+const ST_VALUE: usize = 8;
+const ST_SIZE: usize = 16;
 
 pub struct Function<'a> {
     /// Without its `flan.` prefix.
@@ -76,21 +89,24 @@ impl MappedFile {
 
     fn function(&self, address: usize) -> Option<Function<'_>> {
         let file = self.bytes;
-        let (headers, count) = (number::<8>(file, 40)?, number::<2>(file, 60)?);
+        let (headers, count) = (number::<8>(file, E_SHOFF)?, number::<2>(file, E_SHNUM)?);
         let header = |index: usize| file.get(headers + index * SECTION_HEADER_BYTES..);
-        let contents =
-            |header| file.get(number::<8>(header, 24)?..)?.get(..number::<8>(header, 32)?);
-        let table =
-            (0..count).filter_map(header).find(|it| number::<4>(it, 4) == Some(SHT_SYMTAB))?;
-        let names = contents(header(number::<4>(table, 40)?)?)?;
+        let contents = |header| {
+            file.get(number::<8>(header, SH_OFFSET)?..)?.get(..number::<8>(header, SH_SIZE)?)
+        };
+        let table = (0..count)
+            .filter_map(header)
+            .find(|it| number::<4>(it, SH_TYPE) == Some(SHT_SYMTAB))?;
+        let names = contents(header(number::<4>(table, SH_LINK)?)?)?;
         contents(table)?.chunks_exact(SYMBOL_BYTES).find_map(|symbol| {
-            let start = self.module.bias.wrapping_add(number::<8>(symbol, 8)?);
-            if symbol[4] & 0xF != STT_FUNC
-                || address.wrapping_sub(start) >= number::<8>(symbol, 16)?
+            let start = self.module.bias.wrapping_add(number::<8>(symbol, ST_VALUE)?);
+            if symbol[ST_INFO] & 0xF != STT_FUNC
+                || address.wrapping_sub(start) >= number::<8>(symbol, ST_SIZE)?
             {
                 return None;
             }
-            let name = CStr::from_bytes_until_nul(names.get(number::<4>(symbol, 0)?..)?).ok()?;
+            let name =
+                CStr::from_bytes_until_nul(names.get(number::<4>(symbol, ST_NAME)?..)?).ok()?;
             Some(Function { name: name.to_bytes().strip_prefix(b"flan.")?, start })
         })
     }
@@ -101,11 +117,4 @@ impl Drop for MappedFile {
         // SAFETY: the mapping is ours.
         unsafe { sys::munmap(self.bytes.as_ptr().cast_mut(), self.bytes.len()) };
     }
-}
-
-/// The little-endian number of `N` bytes at `offset`.
-fn number<const N: usize>(bytes: &[u8], offset: usize) -> Option<usize> {
-    let mut word = [0; 8];
-    word[..N].copy_from_slice(bytes.get(offset..)?.get(..N)?);
-    Some(usize::from_le_bytes(word))
 }

@@ -89,8 +89,13 @@ pub fn frameless_caller(fault: Caller, symbols: &mut Symbols) -> Option<usize> {
     if start.is_some_and(has_frame) {
         return None;
     }
+    // A leaf has pushed at most the six registers that it must preserve, and a word of padding.
+    const MOST_SLOTS: usize = 8;
     let mut reader = Reader::default();
-    let slots = (fault.stack..).step_by(8).take(8).take_while(|&slot| slot != fault.frame);
+    let slots = (fault.stack..)
+        .step_by(size_of::<usize>())
+        .take(MOST_SLOTS)
+        .take_while(|&slot| slot != fault.frame);
     slots.map_while(|slot| reader.word(slot)).find(|&word| {
         symbols.open(word);
         symbols.function(word.wrapping_sub(1)).is_some()

@@ -5,13 +5,29 @@
 use core::slice;
 
 use super::{CloseHandle, Handle, INVALID_HANDLE};
+use crate::native::sys::number;
 
+const SIGNATURE_BYTES: usize = 4;
+const FILE_HEADER_BYTES: usize = 20;
 const SECTION_HEADER_BYTES: usize = 40;
 const SYMBOL_BYTES: usize = 18;
 /// The type of a function's symbol.
 const FUNCTION: usize = 0x20;
 /// The longest path, in units of UTF-16.
 const MAX_PATH: usize = 4096;
+
+/// Where the DOS header has the offset of the signature.
+const E_LFANEW: usize = 0x3C;
+// The offsets of fields in `IMAGE_FILE_HEADER`, `IMAGE_SECTION_HEADER` and `IMAGE_SYMBOL`.
+const NUMBER_OF_SECTIONS: usize = 2;
+const POINTER_TO_SYMBOL_TABLE: usize = 8;
+const NUMBER_OF_SYMBOLS: usize = 12;
+const SIZE_OF_OPTIONAL_HEADER: usize = 16;
+const VIRTUAL_SIZE: usize = 8;
+const VIRTUAL_ADDRESS: usize = 12;
+const SYMBOL_VALUE: usize = 8;
+const SYMBOL_SECTION: usize = 12;
+const SYMBOL_TYPE: usize = 14;
 
 unsafe extern "C" {
     static __ImageBase: u8;
@@ -60,19 +76,24 @@ impl Symbols {
         let offset = address.checked_sub(&raw const __ImageBase as usize)?;
         let file = self.file?;
         // After the signature comes COFF's header, then the optional one, then those of the sections.
-        let header = file.get(number::<4>(file, 0x3C)? + 4..)?;
-        let sections = header.get(20 + number::<2>(header, 16)?..)?;
-        let sections = sections.chunks_exact(SECTION_HEADER_BYTES).take(number::<2>(header, 2)?);
+        let header = file.get(number::<4>(file, E_LFANEW)? + SIGNATURE_BYTES..)?;
+        let sections =
+            header.get(FILE_HEADER_BYTES + number::<2>(header, SIZE_OF_OPTIONAL_HEADER)?..)?;
+        let sections = sections
+            .chunks_exact(SECTION_HEADER_BYTES)
+            .take(number::<2>(header, NUMBER_OF_SECTIONS)?);
         let (section, offset) = sections.zip(1..).find_map(|(section, index)| {
-            let inside = offset.checked_sub(number::<4>(section, 12)?)?;
-            (inside < number::<4>(section, 8)?).then_some((index, inside))
+            let inside = offset.checked_sub(number::<4>(section, VIRTUAL_ADDRESS)?)?;
+            (inside < number::<4>(section, VIRTUAL_SIZE)?).then_some((index, inside))
         })?;
-        let table = file.get(number::<4>(header, 8)?..)?;
-        let (table, names) = table.split_at_checked(number::<4>(header, 12)? * SYMBOL_BYTES)?;
+        let table = file.get(number::<4>(header, POINTER_TO_SYMBOL_TABLE)?..)?;
+        let (table, names) =
+            table.split_at_checked(number::<4>(header, NUMBER_OF_SYMBOLS)? * SYMBOL_BYTES)?;
         let (mut records, mut nearest) = (table.chunks_exact(SYMBOL_BYTES), None);
         while let Some(symbol) = records.next() {
-            let start = number::<4>(symbol, 8)?;
-            if (number::<2>(symbol, 12)?, number::<2>(symbol, 14)?) == (section, FUNCTION)
+            let start = number::<4>(symbol, SYMBOL_VALUE)?;
+            if (number::<2>(symbol, SYMBOL_SECTION)?, number::<2>(symbol, SYMBOL_TYPE)?)
+                == (section, FUNCTION)
                 && start <= offset
                 && nearest.is_none_or(|(best, _)| best < start)
             {
@@ -81,7 +102,7 @@ impl Symbols {
             // Its last byte counts the records after it that are not symbols.
             records.by_ref().take(symbol[SYMBOL_BYTES - 1].into()).for_each(drop);
         }
-        // A name of up to eight bytes is in the symbol itself.
+        // A name of up to eight bytes is in the symbol itself. Otherwise four zeros come before its offset.
         let (_, symbol) = nearest?;
         let name = match number::<4>(symbol, 0)? {
             0 => names.get(number::<4>(symbol, 4)?..)?,
@@ -121,11 +142,4 @@ impl Drop for Symbols {
             unsafe { UnmapViewOfFile(file.as_ptr()) };
         }
     }
-}
-
-/// The little-endian number of `N` bytes at `offset`.
-fn number<const N: usize>(bytes: &[u8], offset: usize) -> Option<usize> {
-    let mut word = [0; 8];
-    word[..N].copy_from_slice(bytes.get(offset..)?.get(..N)?);
-    Some(usize::from_le_bytes(word))
 }
