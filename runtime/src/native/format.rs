@@ -72,7 +72,7 @@ impl Digits {
             Style::UpperHex => Some((b"0x", 4, b"0123456789ABCDEF")),
             Style::Binary => Some((b"0b", 1, LOWER)),
             Style::Octal => Some((b"0o", 3, LOWER)),
-            Style::Display | Style::Debug | Style::LowerExp | Style::UpperExp => None,
+            _ => None,
         };
         match radix {
             Some((_, bits, alphabet)) => self.binary(magnitude, bits, alphabet),
@@ -194,7 +194,7 @@ fn repeat(sink: Sink, fill: char, count: usize) {
     const AT_ONCE: usize = 32;
     match (count, u8::try_from(fill)) {
         (0, _) => {}
-        (..=AT_ONCE, Ok(byte)) if byte.is_ascii() => sink.write(&[byte; AT_ONCE][..count]),
+        (..=AT_ONCE, Ok(ascii @ ..0x80)) => sink.write(&[ascii; AT_ONCE][..count]),
         _ => (0..count).for_each(|_| sink.write(fill.encode_utf8(&mut [0; 4]).as_bytes())),
     }
 }

@@ -40,6 +40,7 @@ impl Slots {
     }
 
     /// How many slots have never been used.
+    #[inline]
     pub fn uncarved(&self) -> usize {
         self.memory.len() / self.stride - self.carved.load(Relaxed)
     }
@@ -108,14 +109,17 @@ pub unsafe fn abandon(slot: usize) {
 pub struct FreeList(Cell<usize>);
 
 impl FreeList {
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.0.get() == 0
     }
 
+    #[inline]
     pub fn replace(&self, other: Self) -> Self {
         Self(Cell::new(self.0.replace(other.0.get())))
     }
 
+    #[inline]
     pub fn take(&self) -> Self {
         self.replace(Self::default())
     }
