@@ -10,6 +10,7 @@
 mod bounds;
 mod dynamic;
 mod error;
+mod files;
 mod input;
 mod layout;
 mod libraries;
@@ -24,12 +25,10 @@ mod symbol_table;
 mod symbols;
 mod unwind;
 
-use std::fs::{self, Permissions};
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 pub use error::{LinkError, LoadError};
+pub use files::{replace_file, write_output};
 pub use libraries::Libraries;
 pub use library::{Filler, forwarding_object, imports_of, link_archive, link_library};
 pub use load::{Library, Placed, Scope, profilers, restart_if_short_of_thread_room};
@@ -83,11 +82,6 @@ fn directory_of(output: &Path) -> Result<PathBuf, LinkError> {
         .map_err(|cause| LinkError::Write { path: output.into(), cause })
 }
 
-/// Replaces the file at `path` all at once, with these permissions less the umask.
-pub fn write_output(path: &Path, bytes: &[u8], mode: u32) -> Result<(), LinkError> {
-    replace_file(path, bytes, mode).map_err(|cause| LinkError::Write { path: path.into(), cause })
-}
-
 fn link<'a>(
     mut inputs: Inputs<'a>,
     libraries: &'a Libraries,
@@ -110,17 +104,4 @@ fn link<'a>(
     dynamic.write(&inputs, &mut image);
     symbol_table.write(&inputs, &mut image);
     Ok(image)
-}
-
-fn replace_file(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
-    // A device such as /dev/null is written to, never replaced.
-    if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
-        return fs::write(path, bytes);
-    }
-    let directory = path.parent().unwrap_or(path);
-    let mut file = tempfile::Builder::new()
-        .permissions(Permissions::from_mode(mode))
-        .tempfile_in(directory)?;
-    file.write_all(bytes)?;
-    file.into_temp_path().persist(path).map_err(|failure| failure.error)
 }

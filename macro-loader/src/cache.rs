@@ -92,16 +92,10 @@ impl Cache {
         if entry.len() as u64 > self.limit / 4 {
             return Ok(());
         }
-        let create = || tempfile::NamedTempFile::new_in(&self.directory);
-        let mut file = create().or_else(|_| {
-            // Entries are code that will run, so they are for their owner alone.
-            DirBuilder::new().recursive(true).mode(0o700).create(&self.directory)?;
-            create()
-        })?;
+        // Entries are code that will run, so they are for their owner alone.
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.directory)?;
         self.account_for(entry.len() as u64)?;
-        file.write_all(&entry)?;
-        file.persist(self.path(key))?;
-        Ok(())
+        flan_linker::replace_file(&self.path(key), 0o600, |file| file.write_all(&entry))
     }
 
     /// Counts an entry that is about to be stored, and makes room for it.

@@ -10,7 +10,6 @@ use std::sync::Arc;
 
 use flan_session::read_source;
 use flan_syntax::{Report, Source};
-use tempfile::NamedTempFile;
 
 use crate::arguments::Fmt;
 use crate::terminal;
@@ -80,14 +79,15 @@ fn replace(path: &Path, text: &str) -> io::Result<()> {
     if old.permissions().readonly() {
         return Err(io::Error::other("it is read-only"));
     }
-    let mut new = NamedTempFile::new_in(path.parent().expect("a file is in a directory"))?;
-    new.write_all(text.as_bytes())?;
-    // Only root may give a file away; for anyone else it becomes theirs, as in any editor.
-    fchown(&new, Some(old.uid()), Some(old.gid()))
-        .or_else(|_| fchown(&new, None, Some(old.gid())))
-        .ok();
-    new.as_file().set_permissions(old.permissions())?;
-    new.as_file().sync_data()?;
-    new.persist(path)?;
-    Ok(())
+    // Nobody else can read it until it has the old one's group and permissions.
+    flan_linker::replace_file(&path, 0o600, |new| {
+        new.write_all(text.as_bytes())?;
+        // Only root may give a file away; for anyone else it becomes theirs, as in any editor.
+        fchown(&new, Some(old.uid()), Some(old.gid()))
+            .or_else(|_| fchown(&new, None, Some(old.gid())))
+            .ok();
+        new.set_permissions(old.permissions())?;
+        // Unlike an output, source cannot be made again after a crash.
+        new.sync_data()
+    })
 }

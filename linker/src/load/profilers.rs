@@ -13,6 +13,7 @@ use std::{process, ptr};
 
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSegment, ObjectSymbol, SymbolKind};
+use tempfile::TempPath;
 
 use super::Library;
 use super::arena::PAGE;
@@ -92,6 +93,7 @@ fn map_path(pid: u32) -> String {
     format!("/tmp/perf-{pid}.map")
 }
 
+/// It is not random, so that the daemon can remove what a killed program was writing.
 fn unfinished_path(pid: u32) -> String {
     map_path(pid) + ".new"
 }
@@ -101,7 +103,6 @@ pub fn remove_perf_map(pid: u32) {
     if !is_under_perf() {
         let mut is_removed = IS_REMOVED.lock().unwrap_or_else(PoisonError::into_inner);
         *is_removed |= pid == process::id();
-        // Another process may have been killed as it wrote.
         fs::remove_file(unfinished_path(pid)).ok();
         fs::remove_file(map_path(pid)).ok();
     }
@@ -109,26 +110,24 @@ pub fn remove_perf_map(pid: u32) {
 
 /// Replaces this process's map.
 pub fn write_perf_map<'a>(
-    mut functions: impl Iterator<Item = (Range<usize>, &'a str)>,
+    functions: impl Iterator<Item = (Range<usize>, &'a str)>,
 ) -> io::Result<()> {
-    let (path, is_removed) = (map_path(process::id()), IS_REMOVED.lock());
-    if is_removed.as_deref().is_ok_and(|&it| it) {
+    let is_removed = IS_REMOVED.lock().unwrap_or_else(PoisonError::into_inner);
+    if *is_removed {
         return Ok(());
     }
     let unfinished = unfinished_path(process::id());
     // Anyone can write there, so a file that exists is never opened.
     fs::remove_file(&unfinished).ok();
     let file = File::options().write(true).create_new(true).mode(0o600).open(&unfinished)?;
+    let unfinished = TempPath::try_from_path(unfinished)?;
     let mut output = BufWriter::new(file);
-    let mut write = || {
-        output.write_all(FIRST_LINE.as_bytes())?;
-        for (code, name) in &mut functions {
-            writeln!(output, "{:x} {:x} {}", code.start, code.len(), name.replace('\n', " "))?;
-        }
-        output.flush()?;
-        fs::rename(&unfinished, &path)
-    };
-    write().inspect_err(|_| _ = fs::remove_file(&unfinished))
+    output.write_all(FIRST_LINE.as_bytes())?;
+    for (code, name) in functions {
+        writeln!(output, "{:x} {:x} {}", code.start, code.len(), name.replace('\n', " "))?;
+    }
+    output.flush()?;
+    Ok(unfinished.persist(map_path(process::id()))?)
 }
 
 /// Removes the old maps of this user's programs that have ended.

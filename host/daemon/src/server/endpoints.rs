@@ -15,7 +15,7 @@ use crate::socket::project::{self, Claim};
 use crate::socket::unix;
 use crate::terminal;
 
-/// How the private directory of a socket whose place the daemon chose begins.
+/// Starts the name of the private directory that holds the socket, unless `--socket` places it.
 const DIRECTORY_PREFIX: &str = "flan-dev-";
 
 /// What this process has made, oldest first, with each file's inode.
@@ -79,17 +79,15 @@ impl Endpoints {
         // It is held until the process ends.
         mem::forget(claim);
         if let Some(port) = self.port() {
-            let mut file = tempfile::NamedTempFile::new_in(directory)?;
-            write!(file, "{port}")?;
             let path = directory.join(".nrepl-port");
-            file.persist(&path)?;
+            flan_linker::replace_file(&path, 0o600, |file| write!(file, "{port}"))?;
             remove_at_exit(&path);
         }
         Ok(())
     }
 }
 
-/// `None` where the daemon can run, but clients must be told its socket.
+/// Claims the project's record. With `None` the daemon runs without it, and clients need `--socket`.
 fn claim(directory: &Path, has_own_socket: bool) -> Result<Option<Claim>, String> {
     let record = directory.join(project::RECORD);
     let obstacle = match Claim::take(directory) {
@@ -126,7 +124,10 @@ fn remove_abandoned_socket(project: &Path) -> Option<()> {
     let socket = project::recorded(project)?;
     let directory = socket.parent()?;
     let is_private = directory.file_name()?.to_str()?.starts_with(DIRECTORY_PREFIX);
-    (is_private && unix::is_stale(&socket)).then(|| fs::remove_file(&socket).ok())??;
+    if !is_private || !unix::is_stale(&socket) {
+        return None;
+    }
+    fs::remove_file(&socket).ok()?;
     fs::remove_dir(directory).ok()
 }
 

@@ -13,6 +13,9 @@ use std::process;
 use rustix::fs::{Mode, OFlags};
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
+/// How many clients can wait to be accepted, as they do while the program is first compiled.
+const BACKLOG: i32 = 1024;
+
 /// Listens at an absolute path. A socket that nobody serves is replaced; nothing else ever is.
 pub fn listen(path: &Path) -> io::Result<UnixListener> {
     let directory = File::open(path.parent().ok_or(ErrorKind::IsADirectory)?)?;
@@ -31,9 +34,11 @@ pub fn listen(path: &Path) -> io::Result<UnixListener> {
         net::socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
     // The file takes the socket's mode, so there is no moment when others can open it.
     rustix::fs::fchmod(&socket, Mode::RUSR | Mode::WUSR)?;
+    // `path` may be too long to bind. Renaming also means that it never names a socket that is not
+    // yet listening, which would pass for a stale one.
     let temporary = format!("/proc/self/fd/{}/.flan-{}", directory.as_raw_fd(), process::id());
     net::bind(&socket, &SocketAddrUnix::new(temporary.as_str())?)?;
-    net::listen(&socket, 1024)?;
+    net::listen(&socket, BACKLOG)?;
     fs::rename(&temporary, path).inspect_err(|_| drop(fs::remove_file(&temporary)))?;
     Ok(socket.into())
 }
