@@ -1,6 +1,6 @@
 //! The symbols that C code expects of its linker: the bounds of parts of the output.
 
-use crate::Target;
+use crate::Purpose;
 use crate::error::LinkError;
 use crate::input::Inputs;
 use crate::libraries::Libraries;
@@ -41,7 +41,7 @@ pub fn define(inputs: &mut Inputs<'_>, libraries: &Libraries) -> Result<(), Link
         let name = name.as_bytes();
         // A name like `end` is not reserved, so a library may mean something else by it.
         if inputs.symbols.global(name).is_some()
-            && (name.starts_with(b"_") || libraries.find(name, Target::Shared)?.is_none())
+            && (name.starts_with(b"_") || libraries.find(name, Purpose::Module)?.is_none())
         {
             inputs.provide(name, *location);
         }

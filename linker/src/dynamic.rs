@@ -6,7 +6,7 @@ use object::elf::{
 };
 use object::{I64, LittleEndian as LE, U16, U32, U64, pod};
 
-use crate::Target;
+use crate::Purpose;
 use crate::input::Inputs;
 use crate::libraries::{Libraries, split_version};
 use crate::load::linked::{UNUSED, USED};
@@ -14,6 +14,7 @@ use crate::relocations::{Referent, Relocations};
 use crate::sections::{self, ABSOLUTE, Location, SectionId, Sections};
 use crate::symbols::SymbolId;
 
+/// A symbol sets two bits of the Bloom filter: by its hash's lowest six bits, and by its highest.
 const BLOOM_SHIFT: u32 = 26;
 
 struct DynamicSymbol {
@@ -41,7 +42,8 @@ pub struct DynamicTables<'r, 'l> {
     entries: Vec<(DynamicTag, Location)>,
 }
 
-/// The sizes of a hash table: about two symbols a bucket, and sixteen bits of Bloom filter each.
+/// How many words of Bloom filter and how many buckets a hash table has: about sixteen bits for each
+/// symbol, and two symbols in each bucket.
 fn hash_shape(exports: usize) -> (usize, usize) {
     ((exports / 4).next_power_of_two(), exports / 2 + 1)
 }
@@ -51,7 +53,7 @@ impl<'r, 'l> DynamicTables<'r, 'l> {
         inputs: &mut Inputs<'l>,
         relocations: &'r Relocations<'l>,
         libraries: &'l Libraries,
-        target: Target<'_>,
+        purpose: Purpose<'_>,
         stays_loaded: bool,
     ) -> Self {
         let mut tables = Self {
@@ -64,14 +66,16 @@ impl<'r, 'l> DynamicTables<'r, 'l> {
             entries: Vec::with_capacity(24),
         };
         tables.strings.push(0);
-        tables.add_libraries(inputs, libraries, target);
-        tables.add_imports(inputs, target);
-        tables.add_exports(inputs, target);
+        tables.add_libraries(inputs, libraries, purpose);
+        tables.add_imports(inputs, purpose);
+        tables.add_exports(inputs, purpose);
         tables.add_needs(&mut inputs.sections);
         tables.add_sections(&mut inputs.sections);
         tables.entries.extend(&inputs.hooks);
-        tables.add_flags(target, stays_loaded);
-        inputs.sections[sections::DYNAMIC].size = 16 * (tables.entries.len() as u64 + 1);
+        tables.add_flags(purpose, stays_loaded);
+        // A null entry ends the table.
+        inputs.sections[sections::DYNAMIC].size =
+            sections::DYNAMIC.table_size(tables.entries.len() + 1);
         tables
     }
 
@@ -92,21 +96,21 @@ impl<'r, 'l> DynamicTables<'r, 'l> {
         &mut self,
         inputs: &mut Inputs<'l>,
         libraries: &'l Libraries,
-        target: Target<'_>,
+        purpose: Purpose<'_>,
     ) {
         let mut providers = self.relocations.imports.iter().filter_map(|(_, provider)| *provider);
-        let is_user = target == Target::Libraries || providers.any(|provider| provider.is_named);
-        if target == Target::Shared && !libraries.list().is_empty() {
+        let is_user = purpose == Purpose::StandIn || providers.any(|provider| provider.is_named);
+        if purpose == Purpose::Module && !libraries.list().is_empty() {
             inputs.add_piece(sections::LIBRARY_LIST, if is_user { USED } else { UNUSED }, 1);
             inputs.add_piece(sections::LIBRARY_LIST, libraries.list(), 1);
         }
-        if target == Target::Shared || !is_user {
+        if purpose == Purpose::Module || !is_user {
             return;
         }
-        for name in libraries.needed(target) {
+        for name in libraries.needed(purpose) {
             self.need(name);
         }
-        let directories = libraries.run_path(target);
+        let directories = libraries.run_path(purpose);
         if !directories.is_empty() {
             let offset = self.string(&directories);
             self.number(elf::DT_RUNPATH, offset.into());
@@ -133,15 +137,16 @@ impl<'r, 'l> DynamicTables<'r, 'l> {
         next
     }
 
-    fn add_imports(&mut self, inputs: &Inputs<'l>, target: Target<'_>) {
+    fn add_imports(&mut self, inputs: &Inputs<'l>, purpose: Purpose<'_>) {
         for &(id, provider) in &self.relocations.imports {
             let (name, asked) = split_version(inputs.symbols[id].name);
             let mut version = elf::VER_NDX_GLOBAL.0;
             // The loader binds what a module imports from its listed libraries.
-            if let Some(provider) = provider.filter(|it| !(it.is_named && target == Target::Shared))
+            if let Some(provider) =
+                provider.filter(|it| !(it.is_named && purpose == Purpose::Module))
                 && let Some(library) = provider.library
             {
-                let library = library.needed_as(target);
+                let library = library.needed_as(purpose);
                 self.need(library);
                 if let Some(name) = asked.or(provider.version) {
                     version = self.version(library, name);
@@ -152,8 +157,9 @@ impl<'r, 'l> DynamicTables<'r, 'l> {
         }
     }
 
-    fn add_exports(&mut self, inputs: &Inputs<'_>, target: Target<'_>) {
-        for (id, symbol) in inputs.symbols.iter().filter(|(_, symbol)| symbol.is_exported(target)) {
+    fn add_exports(&mut self, inputs: &Inputs<'_>, purpose: Purpose<'_>) {
+        for (id, symbol) in inputs.symbols.iter().filter(|(_, symbol)| symbol.is_exported(purpose))
+        {
             let (name, hash) = (self.string(symbol.name), elf::gnu_hash(symbol.name));
             self.symbols.push(DynamicSymbol { id, name, version: elf::VER_NDX_GLOBAL.0, hash });
         }
@@ -163,7 +169,8 @@ impl<'r, 'l> DynamicTables<'r, 'l> {
     }
 
     fn add_needs(&mut self, sections: &mut Sections<'_>) {
-        const RECORD: u32 = 16;
+        // A `Vernaux` has the same size.
+        const RECORD: u32 = size_of::<Verneed<LE>>() as u32;
         let needs = std::mem::take(&mut self.needs);
         let mut remaining = needs.iter().filter(|need| !need.versions.is_empty()).count();
         sections[sections::VERSION_NEEDS].info = remaining as u32;
@@ -201,15 +208,21 @@ impl<'r, 'l> DynamicTables<'r, 'l> {
         let (bloom_words, buckets) = hash_shape(exports);
         let versions = if self.version_count == 0 { 0 } else { count };
         for (id, size) in [
+            // See `write_hash_table`.
             (sections::HASH, 16 + 8 * bloom_words + 4 * (buckets + exports)),
-            (sections::DYNAMIC_SYMBOLS, 24 * count),
             (sections::DYNAMIC_STRINGS, self.strings.len()),
-            (sections::VERSIONS, 2 * versions),
             (sections::VERSION_NEEDS, self.version_needs.len()),
-            (sections::RELOCATIONS, 24 * self.relocations.dynamic.len()),
         ] {
             sections[id].size = size as u64;
         }
+        for (id, entries) in [
+            (sections::DYNAMIC_SYMBOLS, count),
+            (sections::VERSIONS, versions),
+            (sections::RELOCATIONS, self.relocations.dynamic.len()),
+        ] {
+            sections[id].size = id.table_size(entries);
+        }
+        // The index of the first symbol that is not local.
         sections[sections::DYNAMIC_SYMBOLS].info = 1;
 
         let mut describe = |id: SectionId, address, numbers: &[(DynamicTag, u64)]| {
@@ -219,12 +232,16 @@ impl<'r, 'l> DynamicTables<'r, 'l> {
             }
         };
         let size = |id: SectionId| sections[id].size;
+        let symbol_size = sections[sections::DYNAMIC_SYMBOLS].entry_size;
         let libraries = sections[sections::VERSION_NEEDS].info.into();
         describe(sections::HASH, elf::DT_GNU_HASH, &[]);
-        describe(sections::DYNAMIC_SYMBOLS, elf::DT_SYMTAB, &[(elf::DT_SYMENT, 24)]);
+        describe(sections::DYNAMIC_SYMBOLS, elf::DT_SYMTAB, &[(elf::DT_SYMENT, symbol_size)]);
         describe(sections::VERSIONS, elf::DT_VERSYM, &[]);
         describe(sections::VERSION_NEEDS, elf::DT_VERNEED, &[(elf::DT_VERNEEDNUM, libraries)]);
-        let relocations = [(elf::DT_RELASZ, size(sections::RELOCATIONS)), (elf::DT_RELAENT, 24)];
+        let relocations = [
+            (elf::DT_RELASZ, size(sections::RELOCATIONS)),
+            (elf::DT_RELAENT, sections[sections::RELOCATIONS].entry_size),
+        ];
         describe(sections::RELOCATIONS, elf::DT_RELA, &relocations);
         for (id, address, length) in [
             (sections::DYNAMIC_STRINGS, elf::DT_STRTAB, elf::DT_STRSZ),
@@ -235,12 +252,12 @@ impl<'r, 'l> DynamicTables<'r, 'l> {
         }
     }
 
-    fn add_flags(&mut self, target: Target<'_>, stays_loaded: bool) {
+    fn add_flags(&mut self, purpose: Purpose<'_>, stays_loaded: bool) {
         if self.relocations.writes_to_text {
             self.number(elf::DT_TEXTREL, 0);
         }
         let mut flags = elf::DF_1_NOW;
-        if let Target::Executable(_) = target {
+        if let Purpose::Executable(_) = purpose {
             // Where the dynamic linker leaves its list of libraries for a debugger.
             self.number(elf::DT_DEBUG, 0);
             flags |= elf::DF_1_PIE;

@@ -9,7 +9,7 @@ use object::elf::{
 };
 use object::{LittleEndian as LE, U16, U32, U64, pod};
 
-use crate::Target;
+use crate::Purpose;
 use crate::error::LinkError;
 use crate::input::Inputs;
 use crate::sections::{self, Access, Location, Section, SectionId, Sections};
@@ -67,12 +67,12 @@ pub struct Layout {
     segments: Vec<Segment>,
     section_headers: usize,
     section_count: u16,
-    /// Indirect functions are an extension, which the file's header must own to.
+    /// Indirect functions are an extension, which the file's header must declare.
     has_indirect_functions: bool,
 }
 
 impl Layout {
-    pub fn plan(inputs: &mut Inputs<'_>, target: Target<'_>) -> Result<Self, LinkError> {
+    pub fn plan(inputs: &mut Inputs<'_>, purpose: Purpose<'_>) -> Result<Self, LinkError> {
         let Inputs { sections, has_indirect_functions, needs_executable_stack, .. } = inputs;
         // ELF checkers reject a writable segment that has nothing in the file.
         if sections[sections::ZEROS].size != 0 && sections[sections::DATA].size == 0 {
@@ -90,7 +90,7 @@ impl Layout {
             }
         }
 
-        let loaded = place_mapped(sections, target);
+        let loaded = place_mapped(sections, purpose);
         let last = loaded.last().expect("the headers are loaded").1;
         let mut end = last.file_offset + last.file_size;
         for id in sections.ids() {
@@ -177,14 +177,14 @@ impl Layout {
 }
 
 /// Places the sections that are mapped, and gives the segments that hold them.
-fn place_mapped(sections: &mut Sections<'_>, target: Target<'_>) -> Vec<(Access, Segment)> {
+fn place_mapped(sections: &mut Sections<'_>, purpose: Purpose<'_>) -> Vec<(Access, Segment)> {
     // A segment costs a system call and a page fault at load, and a process may have only 65,530
     // mappings. So a shared object keeps its constants with its code, and its GOT with its
     // variables unless it has relocated constants, which must be protected anyway.
     let protects = sections[sections::RELOCATED_DATA].size != 0;
-    let segment_for = |access| match (target, access) {
-        (Target::Shared, Access::Constant) => Access::Code,
-        (Target::Shared, Access::Relocated) if !protects => Access::Writable,
+    let segment_for = |access| match (purpose, access) {
+        (Purpose::Module, Access::Constant) => Access::Code,
+        (Purpose::Module, Access::Relocated) if !protects => Access::Writable,
         _ => access,
     };
     let mut access = segment_for(Access::Constant);

@@ -40,16 +40,17 @@ use relocations::Relocations;
 use symbol_table::SymbolTable;
 use unwind::UnwindIndex;
 
+/// What an image is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Target<'p> {
+enum Purpose<'p> {
     /// Code to load into a process. It holds nothing of the named libraries, and only lists them.
-    Shared,
+    Module,
     /// A program that is to be written into this directory.
     Executable(&'p Path),
     /// A shared library for other programs, that is to be written into this directory.
     Library(&'p Path),
-    /// What the loader makes of such a list: see [`load::linked`].
-    Libraries,
+    /// What the loader links from a module's list, to hold its libraries: see [`load::linked`].
+    StandIn,
 }
 
 /// Links `objects` into the image of a shared object, for [`Library`] or [`Placed`] to load.
@@ -57,7 +58,7 @@ enum Target<'p> {
 /// Its imports must come from `libraries` or, if they are named `flan_*`, from this process.
 /// Those named `flan.*` are left for a live program to provide.
 pub fn link_shared(objects: &[&[u8]], libraries: &Libraries) -> Result<Vec<u8>, LinkError> {
-    link(Inputs::of(objects)?, libraries, Target::Shared)
+    link(Inputs::of(objects)?, libraries, Purpose::Module)
 }
 
 /// Links `objects`, one of which defines `main`, into a position-independent executable. A
@@ -72,7 +73,7 @@ pub fn link_executable(
     startup::add_entry(&mut inputs)?;
     libraries.add_members(&mut inputs)?;
     libraries.offer_to_shared(&mut inputs);
-    let image = link(inputs, libraries, Target::Executable(&directory))?;
+    let image = link(inputs, libraries, Purpose::Executable(&directory))?;
     write_output(output, &image, 0o777)
 }
 
@@ -85,17 +86,17 @@ fn directory_of(output: &Path) -> Result<PathBuf, LinkError> {
 fn link<'a>(
     mut inputs: Inputs<'a>,
     libraries: &'a Libraries,
-    target: Target<'_>,
+    purpose: Purpose<'_>,
 ) -> Result<Vec<u8>, LinkError> {
     let stays_loaded = startup::add_registration_functions(&mut inputs)?;
     inputs.gather_parts();
     bounds::define(&mut inputs, libraries)?;
 
-    let relocations = Relocations::plan(&mut inputs, libraries, target)?;
+    let relocations = Relocations::plan(&mut inputs, libraries, purpose)?;
     let unwind_index = UnwindIndex::plan(&mut inputs);
-    let dynamic = DynamicTables::plan(&mut inputs, &relocations, libraries, target, stays_loaded);
+    let dynamic = DynamicTables::plan(&mut inputs, &relocations, libraries, purpose, stays_loaded);
     let symbol_table = SymbolTable::plan(&mut inputs);
-    let layout = Layout::plan(&mut inputs, target)?;
+    let layout = Layout::plan(&mut inputs, purpose)?;
 
     let mut image = layout.write(&inputs.sections, inputs.entry);
     inputs.write(&mut image);

@@ -75,7 +75,8 @@ macro_rules! standard_sections {
 }
 
 // ABSOLUTE stays empty and at address 0, so that a plain number is a `Location` too. So does
-// IMAGE, but it moves with the image when that is loaded.
+// IMAGE, but it moves with the image when that is loaded. The numbers are each section's alignment
+// and the size of its entries.
 standard_sections! {
     ABSOLUTE        b""               SHT_NULL        Unmapped  1  0,
     IMAGE           b""               SHT_NULL        Unmapped  1  0,
@@ -188,6 +189,11 @@ impl Location {
 impl SectionId {
     pub fn standard_name(self) -> &'static [u8] {
         STANDARD[usize::from(self.0)].name
+    }
+
+    /// The size of a standard section that is a table with so many entries.
+    pub fn table_size(self, entries: usize) -> u64 {
+        STANDARD[usize::from(self.0)].entry_size * entries as u64
     }
 
     pub fn at(self, offset: u64) -> Location {

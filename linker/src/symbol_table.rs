@@ -38,7 +38,7 @@ impl SymbolTable {
             count += 1;
             first_global += usize::from(!symbol.is_visible());
         }
-        inputs.sections[SYMBOLS].size = 24 * count;
+        inputs.sections[SYMBOLS].size = SYMBOLS.table_size(count);
         inputs.sections[SYMBOLS].info = first_global as u32;
         Self { first_global, hides_main }
     }

@@ -9,7 +9,7 @@ use object::elf::{
 use object::{LittleEndian as LE, U16, U32, U64};
 use rustc_hash::FxHashMap;
 
-use crate::Target;
+use crate::Purpose;
 use crate::error::{LinkError, text};
 use crate::sections::{self, Location, Sections};
 
@@ -53,13 +53,13 @@ impl<'a> Symbol<'a> {
 
     /// Whether it is for others to bind to. An executable offers shared libraries what it has
     /// from static ones, and a library for other programs keeps that to itself.
-    pub fn is_exported(&self, target: Target<'_>) -> bool {
+    pub fn is_exported(&self, purpose: Purpose<'_>) -> bool {
         self.is_visible()
             && self.definition.is_some()
-            && match target {
-                Target::Executable(_) => self.is_from_library,
-                Target::Library(_) => !self.is_from_library,
-                Target::Shared | Target::Libraries => true,
+            && match purpose {
+                Purpose::Executable(_) => self.is_from_library,
+                Purpose::Library(_) => !self.is_from_library,
+                Purpose::Module | Purpose::StandIn => true,
             }
     }
 
@@ -79,10 +79,10 @@ impl<'a> Symbol<'a> {
     }
 
     /// Whether it is the dynamic linker that decides where it is.
-    pub fn is_interposable(&self, target: Target<'_>) -> bool {
+    pub fn is_interposable(&self, purpose: Purpose<'_>) -> bool {
         self.binding != elf::STB_LOCAL
             && self.visibility == elf::STV_DEFAULT
-            && (target == Target::Shared || self.definition.is_none())
+            && (purpose == Purpose::Module || self.definition.is_none())
     }
 
     /// Its entry in a symbol table whose strings have its name at `name_offset`.

@@ -56,6 +56,7 @@ impl UnwindIndex {
         }
         entries.sort_by_key(|(function, _)| (function.section, function.offset));
         if !entries.is_empty() {
+            // A length of zero ends the records. The index has three words, and two for each entry.
             inputs.add_piece(UNWIND, &[0; 4], 1);
             inputs.sections[UNWIND_INDEX].size = 12 + 8 * entries.len() as u64;
         }

@@ -13,7 +13,7 @@ use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, GnuHashTable, HashTable, Sym, SymbolTable, VersionTable};
 
 use super::{Provider, search, thread_data_size};
-use crate::Target;
+use crate::Purpose;
 use crate::error::LinkError;
 use crate::input::file_header;
 
@@ -125,14 +125,14 @@ impl SharedLibrary {
     }
 
     /// What an output that needs it calls it.
-    pub fn needed_as(&self, target: Target<'_>) -> &[u8] {
-        match (self.name(), target) {
-            (Name::Standard, _) | (Name::Soname, Target::Executable(_) | Target::Library(_)) => {
+    pub fn needed_as(&self, purpose: Purpose<'_>) -> &[u8] {
+        match (self.name(), purpose) {
+            (Name::Standard, _) | (Name::Soname, Purpose::Executable(_) | Purpose::Library(_)) => {
                 self.soname()
             }
-            (Name::File, Target::Executable(_) | Target::Library(_)) => self.file_name(),
+            (Name::File, Purpose::Executable(_) | Purpose::Library(_)) => self.file_name(),
             // The process may already have another library of its name.
-            (_, Target::Shared | Target::Libraries) => self.path.as_os_str().as_bytes(),
+            (_, Purpose::Module | Purpose::StandIn) => self.path.as_os_str().as_bytes(),
         }
     }
 

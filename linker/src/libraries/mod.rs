@@ -17,10 +17,10 @@ use object::elf::{self, SectionHeader64, SymbolType};
 use crate::error::{LinkError, text};
 use crate::input::Inputs;
 use crate::symbols::{Strength, Symbol};
-use crate::{Target, bounds, load, startup};
+use crate::{Purpose, bounds, load, startup};
 pub(crate) use archive::Archive;
 pub(crate) use exports::SharedLibrary;
-use search::Search;
+use search::SearchPath;
 
 /// What every link may use. The dynamic linker itself has `__tls_get_addr`.
 const SYSTEM_LIBRARIES: [&str; 3] = ["libc.so.6", "libm.so.6", "ld-linux-x86-64.so.2"];
@@ -31,10 +31,10 @@ const SUPPORT_LIBRARIES: [&str; 3] = ["libgcc.a", "libgcc_s.so.1", "libmvec.so.1
 /// The libraries that a program names, in order, followed by the C and maths libraries.
 #[derive(Clone, Default)]
 pub struct Libraries {
-    named: Vec<File>,
+    named: Vec<LibraryFile>,
     /// The paths of `named`, each ended by a zero.
     list: Vec<u8>,
-    support: Vec<File>,
+    support: Vec<LibraryFile>,
     /// What the shared ones need in turn, where the dynamic linker would not find it by itself.
     indirect: Vec<Arc<SharedLibrary>>,
     /// For the loader: the names of what the process has that comes before any library.
@@ -45,7 +45,7 @@ pub struct Libraries {
 }
 
 #[derive(Clone)]
-enum File {
+enum LibraryFile {
     Shared(Arc<SharedLibrary>),
     Static(Arc<Archive>),
 }
@@ -61,7 +61,7 @@ pub(crate) struct Provider<'l> {
     pub is_named: bool,
 }
 
-impl File {
+impl LibraryFile {
     fn path(&self) -> &Path {
         match self {
             Self::Shared(library) => library.path(),
@@ -81,10 +81,10 @@ impl File {
     }
 
     /// Only a module for the loader imports from a static library. Others have its members.
-    fn find(&self, symbol: &[u8], target: Target<'_>) -> Option<Provider<'_>> {
+    fn find(&self, symbol: &[u8], purpose: Purpose<'_>) -> Option<Provider<'_>> {
         match self {
             Self::Shared(library) => library.find(symbol),
-            Self::Static(archive) if target == Target::Shared => {
+            Self::Static(archive) if purpose == Purpose::Module => {
                 let kind = archive.kind_of(symbol)?;
                 Some(Provider { library: None, version: None, kind, is_named: true })
             }
@@ -97,21 +97,25 @@ impl Libraries {
     /// Adds a library, by the name that follows `-l` for a C compiler, by its file's name or by
     /// its path. It is sought in `LD_LIBRARY_PATH`, `LIBRARY_PATH` and the system's directories.
     pub fn add(&mut self, name: &str) -> Result<(), LinkError> {
-        if matches!(name, "c" | "m") { Ok(()) } else { self.add_by(name.as_ref(), &Search::new()) }
+        if matches!(name, "c" | "m") {
+            Ok(())
+        } else {
+            self.add_by(name.as_ref(), &SearchPath::new())
+        }
     }
 
-    fn add_by(&mut self, name: &OsStr, search: &Search) -> Result<(), LinkError> {
+    fn add_by(&mut self, name: &OsStr, search: &SearchPath) -> Result<(), LinkError> {
         for file in search.find(name)? {
             if self.named.iter().any(|known| known.path() == file.path()) {
                 continue;
             }
             match &file {
-                File::Shared(library) => self.add_needs_of(library, search),
-                File::Static(_) if self.support.is_empty() => {
+                LibraryFile::Shared(library) => self.add_needs_of(library, search),
+                LibraryFile::Static(_) if self.support.is_empty() => {
                     let found = SUPPORT_LIBRARIES.map(|name| search.find(name.as_ref()));
                     self.support = found.into_iter().flatten().flatten().collect();
                 }
-                File::Static(_) => {}
+                LibraryFile::Static(_) => {}
             }
             self.list.extend(file.path().as_os_str().as_bytes().iter().chain(&[0]));
             self.named.push(file);
@@ -130,8 +134,10 @@ impl Libraries {
 
     /// Has an executable export those of its own symbols that its shared libraries need.
     pub(crate) fn offer_to_shared(&self, inputs: &mut Inputs<'_>) {
-        let is_unmet = |name: &&[u8]| matches!(self.find(name, Target::Shared), Ok(None));
-        for name in self.named.iter().filter_map(File::shared).flat_map(SharedLibrary::imports) {
+        let is_unmet = |name: &&[u8]| matches!(self.find(name, Purpose::Module), Ok(None));
+        for name in
+            self.named.iter().filter_map(LibraryFile::shared).flat_map(SharedLibrary::imports)
+        {
             let own = inputs.symbols.global_mut(name).filter(|it| it.definition.is_some());
             if let Some(symbol) = own.filter(|_| is_unmet(&name)) {
                 symbol.is_from_library = true;
@@ -145,7 +151,7 @@ impl Libraries {
         if load::is_left_to_process(name) || startup::defines(name) || bounds::defines(name) {
             return Ok(());
         }
-        match self.find(name, Target::Shared)? {
+        match self.find(name, Purpose::Module)? {
             None => Err(LinkError::Undefined { symbol: symbol.into() }),
             Some(Provider { kind: elf::STT_TLS, .. }) => {
                 Err(LinkError::ThreadLocalMismatch { symbol: symbol.into() })
@@ -160,14 +166,14 @@ impl Libraries {
     }
 
     pub(crate) fn listed(list: &[u8], preloaded: Vec<Vec<u8>>) -> Result<Self, LinkError> {
-        let (mut libraries, search) = (Self { preloaded, ..Self::default() }, Search::new());
+        let (mut libraries, search) = (Self { preloaded, ..Self::default() }, SearchPath::new());
         for path in list.split(|&byte| byte == 0).filter(|path| !path.is_empty()) {
             libraries.add_by(OsStr::from_bytes(path), &search)?;
         }
         Ok(libraries)
     }
 
-    fn files(&self) -> impl Iterator<Item = &File> {
+    fn files(&self) -> impl Iterator<Item = &LibraryFile> {
         self.named.iter().chain(&self.support)
     }
 
@@ -182,8 +188,8 @@ impl Libraries {
     /// The most that they could need at a fixed distance from the thread pointer.
     pub(crate) fn thread_data_size(&self) -> u64 {
         let named = self.named.iter().map(|file| match file {
-            File::Shared(library) => library.fixed_thread_data_size(),
-            File::Static(archive) => archive.thread_data_size(),
+            LibraryFile::Shared(library) => library.fixed_thread_data_size(),
+            LibraryFile::Static(archive) => archive.thread_data_size(),
         });
         let indirect = self.indirect.iter().map(|library| library.fixed_thread_data_size());
         named.chain(indirect).fold(0, u64::saturating_add)
@@ -195,7 +201,7 @@ impl Libraries {
 
     /// Whether a module that imports `symbol` needs a member that is not yet resident.
     pub(crate) fn needs_member_for(&self, symbol: &[u8]) -> bool {
-        matches!(self.files().find(|file| file.defines(symbol)), Some(File::Static(_)))
+        matches!(self.files().find(|file| file.defines(symbol)), Some(LibraryFile::Static(_)))
             && !self.is_resident(symbol)
     }
 
@@ -212,7 +218,9 @@ impl Libraries {
         if files.iter().all(|file| file.shared().is_some()) {
             return Ok(Vec::new());
         }
-        for name in self.named.iter().filter_map(File::shared).flat_map(SharedLibrary::imports) {
+        for name in
+            self.named.iter().filter_map(LibraryFile::shared).flat_map(SharedLibrary::imports)
+        {
             if self.needs_member_for(name) {
                 inputs.symbols.add(Symbol::wanted(name))?;
             }
@@ -223,7 +231,7 @@ impl Libraries {
         for round in 0.. {
             let before = inputs.pieces.len();
             for (position, file) in files.iter().enumerate() {
-                let File::Static(archive) = file else { continue };
+                let LibraryFile::Static(archive) = file else { continue };
                 let rivals = if round == 0 { &files[..position] } else { &files };
                 while let Some(&symbol) = inputs.symbols.once_wanted(asked[position]) {
                     asked[position] += 1;
@@ -259,12 +267,12 @@ impl Libraries {
     pub(crate) fn find(
         &self,
         symbol: &[u8],
-        target: Target<'_>,
+        purpose: Purpose<'_>,
     ) -> Result<Option<Provider<'_>>, LinkError> {
         let (symbol, _) = split_version(symbol);
         let named = |provider| Provider { is_named: true, ..provider };
         let resident = self.residents.iter().find_map(|resident| resident.find(symbol));
-        let found = resident.or_else(|| self.named.iter().find_map(|it| it.find(symbol, target)));
+        let found = resident.or_else(|| self.named.iter().find_map(|it| it.find(symbol, purpose)));
         if found.is_some() {
             return Ok(found.map(named));
         }
@@ -273,7 +281,7 @@ impl Libraries {
                 return Ok(Some(provider));
             }
         }
-        Ok(self.support.iter().find_map(|file| file.find(symbol, target)))
+        Ok(self.support.iter().find_map(|file| file.find(symbol, purpose)))
     }
 }
 

@@ -5,14 +5,14 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::search::Search;
-use super::{File, Libraries, SYSTEM_LIBRARIES, SharedLibrary};
-use crate::Target;
+use super::search::SearchPath;
+use super::{Libraries, LibraryFile, SYSTEM_LIBRARIES, SharedLibrary};
+use crate::Purpose;
 
 impl Libraries {
     /// Finds what `library` needs beside it or on the search path. An output's run path serves
     /// only the output's own needs, so it must need those too.
-    pub(super) fn add_needs_of(&mut self, library: &SharedLibrary, search: &Search) {
+    pub(super) fn add_needs_of(&mut self, library: &SharedLibrary, search: &SearchPath) {
         if library.is_standard() {
             return;
         }
@@ -30,12 +30,12 @@ impl Libraries {
     }
 
     /// The names of the libraries that an output needs, in the order in which they are searched.
-    pub(crate) fn needed(&self, target: Target<'_>) -> impl Iterator<Item = &[u8]> {
+    pub(crate) fn needed(&self, purpose: Purpose<'_>) -> impl Iterator<Item = &[u8]> {
         let residents = self.residents.iter().map(|resident| &**resident);
-        let named = residents.chain(self.named.iter().filter_map(File::shared));
+        let named = residents.chain(self.named.iter().filter_map(LibraryFile::shared));
         let indirect = self.indirect.iter().filter_map(|library| library.path().file_name());
         (self.preloaded.iter().map(Vec::as_slice))
-            .chain(named.map(move |library| library.needed_as(target)))
+            .chain(named.map(move |library| library.needed_as(purpose)))
             .chain([SYSTEM_LIBRARIES[0].as_bytes()])
             .chain(indirect.map(OsStr::as_bytes))
     }
@@ -44,15 +44,15 @@ impl Libraries {
     ///
     /// An executable first looks where they are from its own directory, so that it can be moved
     /// with them; then beside itself; and last where they are now, so that it can be moved alone.
-    pub(crate) fn run_path(&self, target: Target<'_>) -> Vec<u8> {
+    pub(crate) fn run_path(&self, purpose: Purpose<'_>) -> Vec<u8> {
         let indirect = self.indirect.iter().map(|library| &**library);
-        let libraries = self.named.iter().filter_map(File::shared).chain(indirect);
+        let libraries = self.named.iter().filter_map(LibraryFile::shared).chain(indirect);
         let now: Vec<_> = libraries
             .filter(|library| !library.is_standard())
             .filter_map(|library| library.path().parent())
             .collect();
         let mut directories = Vec::new();
-        if let Target::Executable(origin) | Target::Library(origin) = target
+        if let Purpose::Executable(origin) | Purpose::Library(origin) = purpose
             && !now.is_empty()
         {
             directories.extend(now.iter().filter_map(|directory| from_origin(origin, directory)));

@@ -9,7 +9,7 @@ use std::{env, fs};
 
 use object::{archive, elf};
 
-use super::{Archive, File, SharedLibrary};
+use super::{Archive, LibraryFile, SharedLibrary};
 use crate::error::LinkError;
 
 const LOCAL_DIRECTORIES: [&str; 3] =
@@ -68,11 +68,11 @@ static SYSTEM_DIRECTORIES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
     directories
 });
 
-pub struct Search {
+pub struct SearchPath {
     directories: Vec<PathBuf>,
 }
 
-impl Search {
+impl SearchPath {
     pub fn new() -> Self {
         let mut directories = Vec::new();
         for variable in ["LD_LIBRARY_PATH", "LIBRARY_PATH"] {
@@ -85,7 +85,7 @@ impl Search {
     }
 
     /// The file for a name, or the files that a linker script of that name lists.
-    pub(super) fn find(&self, name: &OsStr) -> Result<Vec<File>, LinkError> {
+    pub(super) fn find(&self, name: &OsStr) -> Result<Vec<LibraryFile>, LinkError> {
         let mut found = Vec::new();
         self.collect(name, None, MAX_DEPTH, &mut found)?;
         Ok(found)
@@ -106,7 +106,7 @@ impl Search {
         name: &OsStr,
         script: Option<&Path>,
         depth: u32,
-        found: &mut Vec<File>,
+        found: &mut Vec<LibraryFile>,
     ) -> Result<(), LinkError> {
         let text = name.to_string_lossy();
         let beside = script.filter(|_| is_file_name(&text)).and_then(Path::parent);
@@ -123,12 +123,12 @@ impl Search {
             match start.strip_prefix(&elf::ELFMAG) {
                 // A search path may serve 32-bit programs too.
                 Some([class, ..]) if *class == elf::ELFCLASS32.0 => continue,
-                Some(_) => found.push(File::Shared(SharedLibrary::open(&path)?.into())),
+                Some(_) => found.push(LibraryFile::Shared(SharedLibrary::open(&path)?.into())),
                 None if [archive::MAGIC, archive::THIN_MAGIC]
                     .iter()
                     .any(|it| start.starts_with(it)) =>
                 {
-                    found.push(File::Static(Archive::open(&path)?.into()))
+                    found.push(LibraryFile::Static(Archive::open(&path)?.into()))
                 }
                 None => {
                     let script = String::from_utf8_lossy(&start);

@@ -17,7 +17,7 @@ type Failure = Box<dyn std::error::Error>;
 
 /// Where an input's section lies in the output.
 #[derive(Clone, Copy)]
-struct Place {
+struct Placement {
     section: SectionId,
     offset: u64,
 }
@@ -34,7 +34,7 @@ struct Merger<'a> {
 /// the offset at which that input's part begins.
 #[derive(Default)]
 struct Renumbering {
-    places: FxHashMap<usize, Place>,
+    placements: FxHashMap<usize, Placement>,
     symbols: FxHashMap<usize, (SymbolId, u64)>,
 }
 
@@ -46,8 +46,8 @@ pub fn imports_of(object: &[u8]) -> Vec<&str> {
 
 pub fn merge(objects: &[&[u8]], exports: &[&str]) -> Result<Vec<u8>, LinkError> {
     let output = write::Object::new(BinaryFormat::Elf, Architecture::X86_64, Endianness::Little);
-    let (sections, globals) = Default::default();
-    let mut merger = Merger { output, exports, sections, globals };
+    let mut merger =
+        Merger { output, exports, sections: FxHashMap::default(), globals: FxHashMap::default() };
     for (object, bytes) in objects.iter().enumerate() {
         merger.add(bytes).map_err(|failure| match failure.downcast() {
             Ok(error) => *error,
@@ -65,7 +65,7 @@ impl<'a> Merger<'a> {
         self.add_sections(&file, &mut renumbering)?;
         self.add_symbols(&file, &mut renumbering)?;
         for section in file.sections() {
-            let Some(place) = renumbering.places.get(&section.index().0) else { continue };
+            let Some(placement) = renumbering.placements.get(&section.index().0) else { continue };
             for (offset, relocation) in section.relocations() {
                 let RelocationTarget::Symbol(index) = relocation.target() else { continue };
                 let found = renumbering.symbols.get(&index.0);
@@ -73,8 +73,8 @@ impl<'a> Merger<'a> {
                     found.ok_or("a relocation leads out of the loaded sections")?;
                 let (addend, flags) = (relocation.addend() + start as i64, relocation.flags());
                 let relocation =
-                    Relocation { offset: place.offset + offset, symbol, addend, flags };
-                self.output.add_relocation(place.section, relocation)?;
+                    Relocation { offset: placement.offset + offset, symbol, addend, flags };
+                self.output.add_relocation(placement.section, relocation)?;
             }
         }
         Ok(())
@@ -107,23 +107,26 @@ impl<'a> Merger<'a> {
                 true => self.output.append_section_bss(section, input.size(), align),
                 false => self.output.append_section_data(section, data, align),
             };
-            into.places.insert(input.index().0, Place { section, offset });
+            into.placements.insert(input.index().0, Placement { section, offset });
         }
         Ok(())
     }
 
     fn add_symbols(&mut self, file: &File<'a>, into: &mut Renumbering) -> Result<(), Failure> {
         for input in file.symbols() {
-            let place = input.section_index().map(|index| into.places.get(&index.0).copied());
-            let (section, start) = match (place, input.section()) {
-                (Some(Some(Place { section, offset })), _)
+            let placement =
+                input.section_index().map(|index| into.placements.get(&index.0).copied());
+            let (section, start) = match (placement, input.section()) {
+                (Some(Some(Placement { section, offset })), _)
                     if input.kind() == SymbolKind::Section =>
                 {
                     into.symbols
                         .insert(input.index().0, (self.output.section_symbol(section), offset));
                     continue;
                 }
-                (Some(Some(place)), _) => (SymbolSection::Section(place.section), place.offset),
+                (Some(Some(placement)), _) => {
+                    (SymbolSection::Section(placement.section), placement.offset)
+                }
                 (None, object::SymbolSection::Undefined) => (SymbolSection::Undefined, 0),
                 (None, object::SymbolSection::Absolute) => (SymbolSection::Absolute, 0),
                 (None, object::SymbolSection::Common) => {
@@ -134,17 +137,19 @@ impl<'a> Merger<'a> {
             let (name, is_import) = (input.name_bytes()?, input.is_undefined());
             let is_export =
                 !input.is_local() && self.exports.iter().any(|it| it.as_bytes() == name);
-            let (binding, scope) = match () {
-                () if is_import && input.is_weak() => (elf::STB_WEAK, SymbolScope::Dynamic),
-                () if is_import || is_export => (elf::STB_GLOBAL, SymbolScope::Dynamic),
-                () => (elf::STB_LOCAL, SymbolScope::Compilation),
+            let (binding, scope) = if is_import && input.is_weak() {
+                (elf::STB_WEAK, SymbolScope::Dynamic)
+            } else if is_import || is_export {
+                (elf::STB_GLOBAL, SymbolScope::Dynamic)
+            } else {
+                (elf::STB_LOCAL, SymbolScope::Compilation)
             };
             let st_info = SymbolInfo::new(binding, input.elf_symbol().st_type());
             let symbol = write::Symbol {
                 name: name.into(),
                 value: start + input.address(),
                 size: input.size(),
-                // The flags say it all.
+                // `flags` gives the real type.
                 kind: SymbolKind::Label,
                 scope,
                 weak: binding == elf::STB_WEAK,
@@ -173,6 +178,7 @@ impl<'a> Merger<'a> {
             return Ok(id);
         };
         let known = self.output.symbol_mut(*id);
+        // Each is whether it is defined, and whether it is strong.
         let (old, new) = ((!known.is_undefined(), !*was_weak), (!symbol.is_undefined(), !is_weak));
         if [old, new] == [(true, true); 2] {
             return Err(LinkError::Duplicate { symbol: text(name) });

@@ -13,7 +13,7 @@ pub use merge::imports_of;
 
 use crate::error::LinkError;
 use crate::input::Inputs;
-use crate::{Libraries, Target, directory_of, link};
+use crate::{Libraries, Purpose, directory_of, link};
 
 /// Links `objects` into the image of a shared library that defines `exports` alone, and that is to be
 /// written at `output`.
@@ -26,7 +26,7 @@ pub fn link_library(
     let (merged, directory) = (merge::merge(objects, exports)?, directory_of(output)?);
     let mut inputs = Inputs::of(&[&merged])?;
     libraries.add_members(&mut inputs)?;
-    link(inputs, libraries, Target::Library(&directory))
+    link(inputs, libraries, Purpose::Library(&directory))
 }
 
 /// Makes a static library of `objects` that defines `exports` alone.

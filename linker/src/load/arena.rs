@@ -20,7 +20,7 @@ use object::{LittleEndian as LE, pod};
 use super::{Library, profilers};
 use crate::input::Inputs;
 use crate::sections::{UNWIND_INDEX, ZEROS};
-use crate::{Libraries, Target, layout, link, unwind};
+use crate::{Libraries, Purpose, layout, link, unwind};
 
 pub const PAGE: usize = layout::PAGE as usize;
 /// 64 MiB. Pages are only paid for once they are written.
@@ -42,6 +42,7 @@ const RECORD_BYTES: [u8; 24] = [
     1, 0, 1, 0x78, 16, 0, 0, 0, // its version, no augmentation, units, and the return register
     20, 0, 0, 0, 20, 0, 0, 0, // a function's length and distance from that; the rest is zeros
 ];
+/// The pages for modules follow, after room for those records with their zeros.
 const FIRST_PAGE: usize = (RECORDS + 64).next_multiple_of(PAGE);
 const ARENA_SIZE: usize = FIRST_PAGE + ARENA_PAGES * PAGE;
 
@@ -148,7 +149,7 @@ fn load_arena() -> Option<usize> {
     inputs.sections.reserve(ZEROS, ARENA_SIZE as u64, PAGE as u64);
     // This gets it the program header for an index, which is then pointed at the real one.
     inputs.sections.reserve(UNWIND_INDEX, 4, 4);
-    let mut image = link(inputs, &libraries, Target::Shared).ok()?;
+    let mut image = link(inputs, &libraries, Purpose::Module).ok()?;
     let (header, rest) = pod::from_bytes_mut::<FileHeader64<LE>>(&mut image).ok()?;
     let count = header.e_phnum.get(LE).into();
     let (segments, _) = pod::slice_from_bytes_mut::<ProgramHeader64<LE>>(rest, count).ok()?;

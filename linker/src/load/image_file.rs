@@ -56,7 +56,7 @@ impl Drop for ImageFile {
     fn drop(&mut self) {
         match &self.holder {
             Holder::Process { .. } => _ = OWN_FILES.fetch_sub(1, Ordering::Relaxed),
-            Holder::Keeper(keeper, descriptor) => keeper.send(Request::Close(*descriptor)),
+            Holder::Keeper(keeper, descriptor) => keeper.send(FileRequest::Close(*descriptor)),
         }
     }
 }
@@ -73,7 +73,7 @@ fn create(image: &[u8]) -> io::Result<File> {
     Ok(file)
 }
 
-enum Request {
+enum FileRequest {
     Keep(Vec<u8>, mpsc::SyncSender<io::Result<RawFd>>),
     Close(RawFd),
 }
@@ -81,7 +81,7 @@ enum Request {
 struct Keeper {
     /// Its thread's, under `/proc`.
     directory: String,
-    requests: mpsc::Sender<Request>,
+    requests: mpsc::Sender<FileRequest>,
 }
 
 impl Keeper {
@@ -117,25 +117,25 @@ impl Keeper {
 
     fn keep(&self, image: &[u8]) -> io::Result<RawFd> {
         let (reply, outcome) = mpsc::sync_channel(1);
-        self.send(Request::Keep(image.to_vec(), reply));
+        self.send(FileRequest::Keep(image.to_vec(), reply));
         outcome.recv().map_err(io::Error::other)?
     }
 
-    fn send(&self, request: Request) {
+    fn send(&self, request: FileRequest) {
         self.requests.send(request).expect("a keeper never ends");
     }
 }
 
-fn serve(inbox: &mpsc::Receiver<Request>) {
+fn serve(inbox: &mpsc::Receiver<FileRequest>) {
     let mut files = HashMap::new();
     for request in inbox {
         match request {
-            Request::Keep(image, reply) => {
+            FileRequest::Keep(image, reply) => {
                 let kept = create(&image)
                     .map(|file| files.entry(file.as_raw_fd()).or_insert(file).as_raw_fd());
                 _ = reply.send(kept);
             }
-            Request::Close(descriptor) => _ = files.remove(&descriptor),
+            FileRequest::Close(descriptor) => _ = files.remove(&descriptor),
         }
     }
 }

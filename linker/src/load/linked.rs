@@ -24,7 +24,7 @@ use crate::input::Inputs;
 use crate::libraries::{Archive, Libraries, SharedLibrary};
 use crate::sections::{ABSOLUTE, LIBRARY_LIST};
 use crate::symbols::{Strength, Symbol};
-use crate::{Target, link};
+use crate::{Purpose, link};
 
 /// The C library has handed out blocks already, and goes on calling its own allocator. So a library
 /// that replaces these is made to use the process's, lest a block be freed by the wrong one.
@@ -42,7 +42,8 @@ const ALLOCATOR: [&str; 11] = [
     "malloc_usable_size",
 ];
 
-/// A list starts with whether its module imports anything from it. Later changes may, even if not.
+/// A list starts with one of these, by whether its module imports anything from those libraries. An
+/// unused list is kept since later modules may, and the process must have thread-local room for them.
 pub const USED: &[u8] = b"+";
 pub const UNUSED: &[u8] = b"-";
 
@@ -177,7 +178,7 @@ fn link_stand_in(
 ) -> Result<(Vec<u8>, Vec<Arc<Archive>>), LinkError> {
     let mut inputs = Inputs::default();
     let mut allocator = Vec::new();
-    if ALLOCATOR[..2].iter().all(|name| libraries.is_named_source_of(name.as_bytes())) {
+    if ["malloc", "free"].iter().all(|name| libraries.is_named_source_of(name.as_bytes())) {
         allocator.extend(ALLOCATOR.map(str::as_bytes).map(|name| Symbol {
             binding: elf::STB_WEAK,
             kind: elf::STT_FUNC,
@@ -207,7 +208,7 @@ fn link_stand_in(
             (symbol.definition, symbol.size) = (None, 0);
         }
     }
-    Ok((link(inputs, libraries, Target::Libraries)?, archives))
+    Ok((link(inputs, libraries, Purpose::StandIn)?, archives))
 }
 
 /// What comes before its libraries for an executable too: `LD_PRELOAD`. This process's own

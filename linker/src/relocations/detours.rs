@@ -8,7 +8,7 @@
 use iced_x86::{Code, ConstantOffsets, Decoder, DecoderOptions, Instruction, OpKind, Register};
 use object::elf;
 
-use super::{Form, Planner};
+use super::{Encoding, Planner};
 use crate::input::Piece;
 use crate::sections::{DETOURS, Location};
 use crate::symbols::SymbolId;
@@ -54,7 +54,7 @@ impl Planner<'_, '_, '_> {
         let place = piece.location.plus(offset as i64);
         if instruction.op0_kind() == OpKind::NearBranch64 {
             let entry = self.plt_entry(id, own);
-            self.fixup(place, Form::Relative32, entry.plus(addend));
+            self.fixup(place, Encoding::Relative32, entry.plus(addend));
             return Some(());
         }
         let (start, end) = (instruction.ip(), instruction.next_ip());
@@ -65,19 +65,21 @@ impl Planner<'_, '_, '_> {
         let within = i32::try_from(addend.checked_add((end - offset) as i64)?).ok()?;
         let address = self.got_entry(id, own).plus(-4);
         if instruction.code() == Code::Lea_r64_m && within == 0 {
+            // The address itself is wanted, and a load from the GOT gives that.
             self.plan.patches.push((place.plus(-2), vec![LOAD]));
-            self.fixup(place, Form::Relative32, address);
+            self.fixup(place, Encoding::Relative32, address);
             return Some(());
         }
 
         let bytes = &piece.bytes[start as usize..end as usize];
         let Detour { before, after, entered_by } = detour(&instruction, bytes, field, within)?;
         let resume = piece.location.plus(end as i64);
-        // The way in comes last, so that a call returns to where it did.
+        // Five bytes of `jmp` or `call` replace the instruction. The padding goes before them, so that
+        // a call keeps its return address.
         let entry = DETOURS.at(self.plan.detours.len() as u64);
         let way_in = [&vec![NOP; bytes.len() - 5][..], &[entered_by]].concat();
         self.plan.patches.push((piece.location.plus(start as i64), way_in));
-        self.fixup(resume.plus(-4), Form::Relative32, entry.plus(-4));
+        self.fixup(resume.plus(-4), Encoding::Relative32, entry.plus(-4));
         self.add_to_detour(&before, address);
         self.add_to_detour(&[&after[..], &[JUMP]].concat(), resume.plus(-4));
         Some(())
@@ -86,7 +88,7 @@ impl Planner<'_, '_, '_> {
     /// Adds code that is followed by the distance to `target`.
     fn add_to_detour(&mut self, code: &[u8], target: Location) {
         self.plan.detours.extend(code);
-        self.fixup(DETOURS.at(self.plan.detours.len() as u64), Form::Relative32, target);
+        self.fixup(DETOURS.at(self.plan.detours.len() as u64), Encoding::Relative32, target);
         self.plan.detours.extend([0; 4]);
     }
 

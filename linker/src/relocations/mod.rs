@@ -10,7 +10,7 @@ use object::LittleEndian as LE;
 use object::elf::{self, Rela64, RelocationType};
 use rustc_hash::FxHashMap;
 
-use crate::Target;
+use crate::Purpose;
 use crate::error::{LinkError, text};
 use crate::input::{Inputs, Piece};
 use crate::libraries::{Libraries, Provider};
@@ -23,7 +23,7 @@ use crate::symbols::{Symbol, SymbolId};
 const PLT_ENTRY: [u8; 8] = [0xff, 0x25, 0, 0, 0, 0, 0x66, 0x90];
 
 #[derive(Clone, Copy)]
-enum Form {
+enum Encoding {
     Relative32,
     Relative64,
     Unsigned32,
@@ -42,7 +42,7 @@ enum Form {
 struct Fixup {
     section: SectionId,
     offset: u32,
-    form: Form,
+    encoding: Encoding,
     target_section: SectionId,
     target_offset: u64,
 }
@@ -91,7 +91,7 @@ struct Use {
 struct Planner<'p, 'a, 'l> {
     inputs: &'p Inputs<'a>,
     libraries: &'l Libraries,
-    target: Target<'p>,
+    purpose: Purpose<'p>,
     uses: Vec<Use>,
     thread_entries: FxHashMap<(SymbolId, RelocationType), Location>,
     /// Places in code for a variable's distance from the thread pointer.
@@ -103,13 +103,13 @@ impl<'l> Relocations<'l> {
     pub fn plan(
         inputs: &mut Inputs<'_>,
         libraries: &'l Libraries,
-        target: Target<'_>,
+        purpose: Purpose<'_>,
     ) -> Result<Self, LinkError> {
         let count = inputs.pieces.iter().map(|piece| piece.relocations.len()).sum::<usize>();
         let mut planner = Planner {
             inputs,
             libraries,
-            target,
+            purpose,
             uses: vec![Use::default(); inputs.symbols.iter().len()],
             thread_entries: FxHashMap::default(),
             thread_offsets: Vec::new(),
@@ -149,24 +149,25 @@ impl<'l> Relocations<'l> {
             let target = sections.address(fixup.target_section.at(fixup.target_offset));
             let distance = target.wrapping_sub(section.address + u64::from(fixup.offset));
             let signed = |value: u64| i32::try_from(value as i64).map(i32::to_le_bytes).ok();
-            let narrow = match fixup.form {
-                Form::Relative32 => signed(distance),
-                Form::Signed32 => signed(target),
-                Form::FromGot32 => signed(target.wrapping_sub(sections[GOT].address)),
-                Form::Unsigned32 => u32::try_from(target).map(u32::to_le_bytes).ok(),
-                Form::DirectLoad => {
+            let narrow = match fixup.encoding {
+                Encoding::Relative32 => signed(distance),
+                Encoding::Signed32 => signed(target),
+                Encoding::FromGot32 => signed(target.wrapping_sub(sections[GOT].address)),
+                Encoding::Unsigned32 => u32::try_from(target).map(u32::to_le_bytes).ok(),
+                Encoding::DirectLoad => {
+                    // The opcode of `lea`.
                     image[at - 2] = 0x8d;
                     signed(distance)
                 }
-                Form::DirectCall => {
+                Encoding::DirectCall => {
                     // An idle prefix keeps the instruction's length.
                     image[at - 2..at].copy_from_slice(&[0x67, 0xe8]);
                     signed(distance)
                 }
-                Form::Relative64 | Form::Absolute64 | Form::FromGot64 => {
-                    let value = match fixup.form {
-                        Form::Relative64 => distance,
-                        Form::FromGot64 => target.wrapping_sub(sections[GOT].address),
+                Encoding::Relative64 | Encoding::Absolute64 | Encoding::FromGot64 => {
+                    let value = match fixup.encoding {
+                        Encoding::Relative64 => distance,
+                        Encoding::FromGot64 => target.wrapping_sub(sections[GOT].address),
                         _ => target,
                     };
                     image[at..at + 8].copy_from_slice(&value.to_le_bytes());
@@ -236,12 +237,13 @@ impl Planner<'_, '_, '_> {
         // called.
         let describes = access == Access::Unmapped || place.section == UNWIND;
         let is_member = self.inputs.is_member(piece.object);
+        // Where the symbol is, unless that is left to the dynamic linker.
         let own = match symbol.definition {
             Some(location) if describes => Some(location),
             Some(at) if (at.section == THREAD_DATA) != is_thread_local(kind) => {
                 return Err(LinkError::ThreadLocalMismatch { symbol: text(symbol.name) });
             }
-            Some(_) if symbol.is_interposable(self.target) => None,
+            Some(_) if symbol.is_interposable(self.purpose) => None,
             Some(resolver) if symbol.kind == elf::STT_GNU_IFUNC => {
                 Some(self.indirect_entry(id, resolver))
             }
@@ -253,7 +255,8 @@ impl Planner<'_, '_, '_> {
         };
         let near = own.filter(|location| location.section != ABSOLUTE);
         let libraries = self.libraries;
-        let fixed = || match text(symbol.name) {
+        // The error for a reference that needs its symbol near, or at a known address.
+        let out_of_reach = || match text(symbol.name) {
             name if libraries.is_resident(symbol.name)
                 && !matches!(kind, elf::R_X86_64_32 | elf::R_X86_64_32S) =>
             {
@@ -264,67 +267,78 @@ impl Planner<'_, '_, '_> {
         let is_number =
             |location: &Location| location.section == ABSOLUTE || access == Access::Unmapped;
 
-        let (form, target) = match kind {
+        let (encoding, target) = match kind {
             elf::R_X86_64_PLT32 => {
-                (Form::Relative32, near.unwrap_or_else(|| self.plt_entry(id, own)))
+                (Encoding::Relative32, near.unwrap_or_else(|| self.plt_entry(id, own)))
             }
             elf::R_X86_64_PC32 if is_member && near.is_none() && access == Access::Code => {
-                return self.reach_far(piece, offset, id, own, addend).ok_or_else(fixed);
+                return self.reach_far(piece, offset, id, own, addend).ok_or_else(out_of_reach);
             }
             elf::R_X86_64_PC32 if is_member && own.is_none() && self.imports_function(id) => {
-                (Form::Relative32, self.plt_entry(id, own))
+                (Encoding::Relative32, self.plt_entry(id, own))
             }
-            elf::R_X86_64_PC32 => (Form::Relative32, own.ok_or_else(fixed)?),
-            elf::R_X86_64_PC64 => (Form::Relative64, own.ok_or_else(fixed)?),
-            elf::R_X86_64_32 => (Form::Unsigned32, own.filter(is_number).ok_or_else(fixed)?),
-            elf::R_X86_64_32S => (Form::Signed32, own.filter(is_number).ok_or_else(fixed)?),
+            elf::R_X86_64_PC32 => (Encoding::Relative32, own.ok_or_else(out_of_reach)?),
+            elf::R_X86_64_PC64 => (Encoding::Relative64, own.ok_or_else(out_of_reach)?),
+            elf::R_X86_64_32 => {
+                (Encoding::Unsigned32, own.filter(is_number).ok_or_else(out_of_reach)?)
+            }
+            elf::R_X86_64_32S => {
+                (Encoding::Signed32, own.filter(is_number).ok_or_else(out_of_reach)?)
+            }
             elf::R_X86_64_64 => match own.filter(is_number) {
-                Some(number) => (Form::Absolute64, number),
+                Some(number) => (Encoding::Absolute64, number),
                 None if is_member || matches!(access, Access::Relocated | Access::Writable) => {
                     self.plan.writes_to_text |= matches!(access, Access::Code | Access::Constant);
                     self.store_address(place, kind, id, own, addend);
                     return Ok(());
                 }
-                None => return Err(fixed()),
+                None => return Err(out_of_reach()),
             },
             elf::R_X86_64_GOTPCREL | elf::R_X86_64_GOTPCRELX | elf::R_X86_64_REX_GOTPCRELX => {
                 let may_rewrite = kind != elf::R_X86_64_GOTPCREL && addend == -4;
                 let direct = near.filter(|_| may_rewrite);
                 match (direct, &piece.bytes[..offset as usize]) {
-                    (Some(target), [.., 0x8b, _]) => (Form::DirectLoad, target),
-                    (Some(target), [.., 0xff, 0x15]) => (Form::DirectCall, target),
-                    _ => (Form::Relative32, self.got_entry(id, own)),
+                    // `mov` with any ModRM byte, and `call [rip + distance]`.
+                    (Some(target), [.., 0x8b, _]) => (Encoding::DirectLoad, target),
+                    (Some(target), [.., 0xff, 0x15]) => (Encoding::DirectCall, target),
+                    _ => (Encoding::Relative32, self.got_entry(id, own)),
                 }
             }
             // The medium and large code models measure from the GOT.
-            elf::R_X86_64_GOTPC32 => (Form::Relative32, GOT.at(0)),
-            elf::R_X86_64_GOTPC64 => (Form::Relative64, GOT.at(0)),
-            elf::R_X86_64_GOTPCREL64 => (Form::Relative64, self.got_entry(id, own)),
-            elf::R_X86_64_GOT32 => (Form::FromGot32, self.got_entry(id, own)),
+            elf::R_X86_64_GOTPC32 => (Encoding::Relative32, GOT.at(0)),
+            elf::R_X86_64_GOTPC64 => (Encoding::Relative64, GOT.at(0)),
+            elf::R_X86_64_GOTPCREL64 => (Encoding::Relative64, self.got_entry(id, own)),
+            elf::R_X86_64_GOT32 => (Encoding::FromGot32, self.got_entry(id, own)),
             elf::R_X86_64_GOT64 | elf::R_X86_64_GOTPLT64 => {
-                (Form::FromGot64, self.got_entry(id, own))
+                (Encoding::FromGot64, self.got_entry(id, own))
             }
-            elf::R_X86_64_GOTOFF64 => (Form::FromGot64, near.ok_or_else(fixed)?),
+            elf::R_X86_64_GOTOFF64 => (Encoding::FromGot64, near.ok_or_else(out_of_reach)?),
             elf::R_X86_64_PLTOFF64 => {
-                (Form::FromGot64, near.unwrap_or_else(|| self.plt_entry(id, own)))
+                (Encoding::FromGot64, near.unwrap_or_else(|| self.plt_entry(id, own)))
             }
-            elf::R_X86_64_SIZE32 if own.is_some() => (Form::Unsigned32, ABSOLUTE.at(symbol.size)),
-            elf::R_X86_64_SIZE64 if own.is_some() => (Form::Absolute64, ABSOLUTE.at(symbol.size)),
+            elf::R_X86_64_SIZE32 if own.is_some() => {
+                (Encoding::Unsigned32, ABSOLUTE.at(symbol.size))
+            }
+            elf::R_X86_64_SIZE64 if own.is_some() => {
+                (Encoding::Absolute64, ABSOLUTE.at(symbol.size))
+            }
             elf::R_X86_64_GOTTPOFF
             | elf::R_X86_64_TLSGD
             | elf::R_X86_64_TLSLD
-            | elf::R_X86_64_GOTPC32_TLSDESC => (Form::Relative32, self.thread_entry(id, own, kind)),
-            elf::R_X86_64_DTPOFF32 | elf::R_X86_64_DTPOFF64 => {
-                let form = if is_wide { Form::Absolute64 } else { Form::Signed32 };
-                (form, ABSOLUTE.at(symbol.definition.or(own).ok_or_else(fixed)?.offset))
+            | elf::R_X86_64_GOTPC32_TLSDESC => {
+                (Encoding::Relative32, self.thread_entry(id, own, kind))
             }
-            elf::R_X86_64_TPOFF32 | elf::R_X86_64_TPOFF64 => match (own, self.target) {
+            elf::R_X86_64_DTPOFF32 | elf::R_X86_64_DTPOFF64 => {
+                let encoding = if is_wide { Encoding::Absolute64 } else { Encoding::Signed32 };
+                (encoding, ABSOLUTE.at(symbol.definition.or(own).ok_or_else(out_of_reach)?.offset))
+            }
+            elf::R_X86_64_TPOFF32 | elf::R_X86_64_TPOFF64 => match (own, self.purpose) {
                 // An executable's thread-local block ends at the thread pointer.
-                (Some(location), Target::Executable(_)) => {
+                (Some(location), Purpose::Executable(_)) => {
                     let block = &self.inputs.sections[THREAD_DATA];
                     let size = block.size.next_multiple_of(block.align);
-                    let form = if is_wide { Form::Absolute64 } else { Form::Signed32 };
-                    (form, ABSOLUTE.at(location.offset.wrapping_sub(size)))
+                    let encoding = if is_wide { Encoding::Absolute64 } else { Encoding::Signed32 };
+                    (encoding, ABSOLUTE.at(location.offset.wrapping_sub(size)))
                 }
                 _ if is_member && place.section == TEXT => {
                     let referent = match own {
@@ -339,14 +353,14 @@ impl Planner<'_, '_, '_> {
                     }
                     return Ok(());
                 }
-                _ => return Err(fixed()),
+                _ => return Err(out_of_reach()),
             },
             _ => {
                 let feature = format!("relocations of type {}", kind.0);
                 return Err(LinkError::Unsupported { object: piece.object, feature });
             }
         };
-        self.fixup(place, form, target.plus(addend));
+        self.fixup(place, encoding, target.plus(addend));
         Ok(())
     }
 
@@ -360,16 +374,16 @@ impl Planner<'_, '_, '_> {
         let symbol @ Symbol { name, binding, .. } = &self.inputs.symbols[id];
         let is_optional = *binding == elf::STB_WEAK;
         let undefined = || LinkError::Undefined { symbol: text(name) };
-        if !symbol.is_interposable(self.target) {
+        if !symbol.is_interposable(self.purpose) {
             return if is_optional { Ok(Some(ABSOLUTE.at(0))) } else { Err(undefined()) };
         }
         let provider = match self.uses[id.index()].import {
             Some(index) => self.plan.imports[index as usize].1,
             None => {
-                let from_process = matches!(self.target, Target::Shared | Target::Libraries)
+                let from_process = matches!(self.purpose, Purpose::Module | Purpose::StandIn)
                     && crate::load::is_left_to_process(name);
                 let provider =
-                    if from_process { None } else { self.libraries.find(name, self.target)? };
+                    if from_process { None } else { self.libraries.find(name, self.purpose)? };
                 let may_be_absent = from_process || is_optional || self.libraries.has_host();
                 if provider.is_none() && !may_be_absent {
                     return Err(undefined());
@@ -410,11 +424,11 @@ impl Planner<'_, '_, '_> {
         if self.thread_offsets.is_empty() { 0 } else { 4 }
     }
 
-    fn fixup(&mut self, place: Location, form: Form, target: Location) {
+    fn fixup(&mut self, place: Location, encoding: Encoding, target: Location) {
         self.plan.fixups.push(Fixup {
             section: place.section,
             offset: place.offset as u32,
-            form,
+            encoding,
             target_section: target.section,
             target_offset: target.offset,
         });
@@ -431,7 +445,7 @@ impl Planner<'_, '_, '_> {
     ) {
         let (kind, referent) = match own.map(|location| location.plus(addend)) {
             Some(number) if number.section == ABSOLUTE => {
-                return self.fixup(place, Form::Absolute64, number);
+                return self.fixup(place, Encoding::Absolute64, number);
             }
             Some(location) => (elf::R_X86_64_RELATIVE, Referent::Own(location)),
             None => (kind, Referent::Symbol { symbol, addend }),
@@ -482,7 +496,7 @@ impl Planner<'_, '_, '_> {
         self.plan.plt_size += PLT_ENTRY.len() as u64;
         self.uses[id.index()].plt_entry = Some(entry.offset as u32);
         let address = address(self);
-        self.fixup(entry.plus(2), Form::Relative32, address.plus(-4));
+        self.fixup(entry.plus(2), Encoding::Relative32, address.plus(-4));
         entry
     }
 
