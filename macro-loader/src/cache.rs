@@ -54,7 +54,7 @@ pub fn clean_cache(directory: &Path) -> io::Result<Cleaned> {
     }
 }
 
-/// One backend's macros, or its objects for `--release`, or the C headers as Flan.
+/// One folder of the cache: a backend's macros and its objects for `--release`, or C headers as Flan.
 pub struct Cache {
     root: PathBuf,
     directory: PathBuf,

@@ -12,10 +12,11 @@ use flan_linker::Library;
 use flan_runtime::abi;
 use flan_runtime::guard::{Cause, Failure, Guard};
 use flan_syntax::{Bump, Form, Position, Span};
-use rustc_hash::FxHashMap;
 
+use crate::LoadError;
 use crate::confinement::{FORBIDDEN, noting_refusal};
-use crate::forms::{self, Expansion, Reader};
+use crate::forms::{self, Expansion, ResultReader};
+use crate::isolation::ENTRY;
 use crate::questions::{Dialogue, MAX_QUESTIONS};
 use crate::watchdog::{self, lock};
 
@@ -25,12 +26,12 @@ pub const MAX_MEMORY: usize = 1 << 30;
 /// that a macro with an endless loop and many uses is still refused quickly.
 const PROBATION: Duration = Duration::from_millis(100);
 
-type Entry =
+type EntryPoint =
     unsafe extern "C" fn(arguments: *const abi::Form, count: usize, result: &mut abi::Form);
 
 /// A loaded macro module. Dropping it unloads it.
 pub struct MacroModule {
-    entries: FxHashMap<Box<str>, Entry>,
+    entry_point: EntryPoint,
     time_limit: Duration,
     /// When a call last ran out of time. Locked for each call, since calls share the globals.
     last_overrun: Mutex<Option<Instant>>,
@@ -71,18 +72,11 @@ thread_local! {
 }
 
 impl MacroModule {
-    pub(crate) fn new(library: Library, entries: &[&str], time_limit: Duration) -> Self {
-        let entries = entries.iter().filter_map(|&name| {
-            let address = library.symbol(name)?.as_ptr();
-            // SAFETY: the compiler gives every entry this type.
-            Some((name.into(), unsafe { mem::transmute::<*mut c_void, Entry>(address) }))
-        });
-        Self {
-            entries: entries.collect(),
-            time_limit,
-            last_overrun: Mutex::new(None),
-            _library: library,
-        }
+    pub(crate) fn new(library: Library, time_limit: Duration) -> Result<Self, LoadError> {
+        let address = library.symbol(ENTRY).ok_or(LoadError::NoEntry)?.as_ptr();
+        // SAFETY: the compiler gives the entry this type.
+        let entry_point = unsafe { mem::transmute::<*mut c_void, EntryPoint>(address) };
+        Ok(Self { entry_point, time_limit, last_overrun: Mutex::new(None), _library: library })
     }
 
     /// Expands a use. All that the macro allocated is freed before this returns. `answer` is given
@@ -112,21 +106,19 @@ impl MacroModule {
         answers: &[Form<'_>],
         arena: &'a Bump,
     ) -> Result<Outcome<'a>, MacroFailure> {
-        let entry = *self
-            .entries
-            .get(entry)
-            .ok_or_else(|| MacroFailure::at_call(format!("the macro's module has no `{entry}`")))?;
+        debug_assert_eq!(entry, ENTRY);
         let expansion = Expansion { call, number: expansion };
         SCRATCH.with_borrow_mut(|scratch| {
             scratch.reset();
             let arguments = forms::copy_in(arguments, scratch);
             let dialogue = Dialogue::new(answers, arena, scratch, expansion);
             let body = || {
+                // No form has this tag, so a macro that stores no result is noticed.
                 let mut result = abi::Form { tag: -1, ..abi::Form::default() };
                 // SAFETY: the module is loaded, and the guard catches faults.
                 unsafe {
-                    entry(arguments.as_ptr(), arguments.len(), &mut result);
-                    Reader::new(arena, scratch, expansion).copy_out(result, 0)
+                    (self.entry_point)(arguments.as_ptr(), arguments.len(), &mut result);
+                    ResultReader::new(arena, scratch, expansion).copy_out(result, 0)
                 }
             };
             // SAFETY: the body's frames own nothing.
@@ -145,7 +137,7 @@ impl MacroModule {
         })
     }
 
-    /// Runs `call` alone in this module and against the clock.
+    /// Runs `call` alone in this module, and tells whether it ran out of time.
     fn in_turn<T>(&self, call: impl FnOnce() -> T) -> (T, bool) {
         let mut last_overrun = lock(&self.last_overrun);
         let is_suspect = last_overrun.is_some_and(|time| time.elapsed() < PROBATION);

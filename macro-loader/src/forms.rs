@@ -36,7 +36,7 @@ fn payload<T>(items: &[T]) -> [u64; 2] {
     [items.as_ptr().expose_provenance() as u64, items.len() as u64]
 }
 
-/// Which expansion forms are being read for.
+/// The use of a macro that forms are being read for, which decides their spans.
 #[derive(Clone, Copy)]
 pub struct Expansion {
     pub call: Span,
@@ -60,7 +60,7 @@ impl Expansion {
 ///
 /// A bad pointer faults, and the fault abandons these frames. So they own nothing, and each text
 /// is copied before it goes to code that takes a lock.
-pub struct Reader<'a, 's> {
+pub struct ResultReader<'a, 's> {
     arena: &'a Bump,
     scratch: &'s Bump,
     expansion: Expansion,
@@ -68,7 +68,7 @@ pub struct Reader<'a, 's> {
     text_left: usize,
 }
 
-impl<'a, 's> Reader<'a, 's> {
+impl<'a, 's> ResultReader<'a, 's> {
     pub fn new(arena: &'a Bump, scratch: &'s Bump, expansion: Expansion) -> Self {
         Self { arena, scratch, expansion, forms_left: MAX_FORMS, text_left: MAX_TEXT }
     }

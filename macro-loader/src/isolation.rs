@@ -10,30 +10,27 @@ use object::read::elf::{FileHeader, Sym};
 
 use crate::LoadError;
 
-const ENTRY_PREFIX: &str = "flan_macro_";
+/// The symbol of the function that expands a use of the macro.
+pub const ENTRY: &str = "flan_macro_0";
 
-/// Gives the module's entry points, which are all that it may export besides its marker.
-pub fn check<'a>(image: &'a [u8], backend: &str) -> Result<Vec<&'a str>, LoadError> {
+/// A module may export only its entry and its marker.
+pub fn check(image: &[u8], backend: &str) -> Result<(), LoadError> {
     let symbols = FileHeader64::<LE>::parse(image)?.sections(LE, image)?.symbols(
         LE,
         image,
         elf::SHT_DYNSYM,
     )?;
     let marker = marker::symbol_name(backend);
-    let mut entries = Vec::new();
     for symbol in symbols.iter().filter(|symbol| !symbol.is_local()) {
         let name = symbols.symbol_name(LE, symbol)?;
         let symbol_name = || String::from_utf8_lossy(name).into_owned();
-        match str::from_utf8(name) {
-            _ if symbol.is_undefined(LE) => {
-                if name.starts_with(b"flan.") {
-                    return Err(LoadError::Imports { symbol: symbol_name() });
-                }
+        if symbol.is_undefined(LE) {
+            if name.starts_with(b"flan.") {
+                return Err(LoadError::Imports { symbol: symbol_name() });
             }
-            Ok(entry) if entry.starts_with(ENTRY_PREFIX) => entries.push(entry),
-            Ok(other) if other == marker => {}
-            _ => return Err(LoadError::Exports { symbol: symbol_name() }),
+        } else if name != ENTRY.as_bytes() && name != marker.as_bytes() {
+            return Err(LoadError::Exports { symbol: symbol_name() });
         }
     }
-    Ok(entries)
+    Ok(())
 }

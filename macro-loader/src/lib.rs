@@ -1,8 +1,8 @@
 //! Builds, verifies, caches, loads and calls macro modules. It knows neither the checker nor the
 //! daemon: it is given IR, and calls it with forms.
 //!
-//! A macro module holds its own hidden copy of every Flan function and global that its macros
-//! reach. It exports only its marker and its entries, `flan_macro_<n>(arguments, count, result)`,
+//! A macro module holds its own hidden copy of every Flan function and global that its macro
+//! reaches. It exports only its marker and its entry, `flan_macro_0(arguments, count, result)`,
 //! and its calls to the runtime bind to the one that this process has.
 //!
 //! Start with [`MacroLoader::load`], then [`MacroModule::call`].

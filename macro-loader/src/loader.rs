@@ -33,6 +33,8 @@ pub enum LoadError {
     Exports { symbol: String },
     #[error("the macro's module imports `{symbol}`, which only a running program has")]
     Imports { symbol: String },
+    #[error("the macro's module does not define `{}`", isolation::ENTRY)]
+    NoEntry,
     #[error(transparent)]
     Load(#[from] flan_linker::LoadError),
     #[error("the language server runs no macros here, since it cannot confine them: {0}")]
@@ -117,7 +119,7 @@ impl MacroLoader {
 
     fn open(&self, image: &[u8], libraries: &Libraries) -> Result<MacroModule, LoadError> {
         self.plugin.check_marker(image)?;
-        let entries = isolation::check(image, self.plugin.name())?;
+        isolation::check(image, self.plugin.name())?;
         // Local, so that its marker satisfies no redefinition module.
         let (library, was_refused) = noting_refusal(|| Library::load(image, Scope::Local));
         let library = library?;
@@ -127,6 +129,6 @@ impl MacroLoader {
         if lock(&REFUSED).iter().any(|refused| *refused == Key::of(libraries)) {
             return Err(LoadError::LibraryRefused);
         }
-        Ok(MacroModule::new(library, &entries, self.time_limit))
+        MacroModule::new(library, self.time_limit)
     }
 }

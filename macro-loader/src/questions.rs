@@ -11,7 +11,7 @@ use std::cell::Cell;
 use flan_runtime::abi;
 use flan_syntax::{Bump, Form};
 
-use crate::forms::{Expansion, Reader, copy_in};
+use crate::forms::{Expansion, ResultReader, copy_in};
 
 /// The most that one use of a macro may ask. Each costs a run.
 pub const MAX_QUESTIONS: usize = 1000;
@@ -65,7 +65,7 @@ fn answer(question: &abi::Form) -> Option<abi::Form> {
     }
     // A `defer` may ask again on the way out.
     let first = dialogue.unanswered.take();
-    let mut reader = Reader::new(dialogue.arena, dialogue.scratch, dialogue.expansion);
+    let mut reader = ResultReader::new(dialogue.arena, dialogue.scratch, dialogue.expansion);
     // SAFETY: the macro's call catches faults.
     dialogue.unanswered.set(first.or_else(|| Some(unsafe { reader.copy_out(*question, 0) })));
     None

@@ -41,7 +41,7 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Runs a protected call, and interrupts it once `limit` has passed. Also tells whether it had.
+/// Runs a protected call, and interrupts it once `limit` has passed. Also tells whether it was late.
 pub fn within<T>(limit: Duration, call: impl FnOnce() -> T) -> (T, bool) {
     POST.with(|post| {
         *lock(&post.time_left) = Some(limit + TICK);
@@ -60,7 +60,7 @@ pub fn within<T>(limit: Duration, call: impl FnOnce() -> T) -> (T, bool) {
 fn patrol() {
     loop {
         thread::sleep(TICK);
-        // Said before looking, so that a call that starts unseen sees it.
+        // This is set before the walk, so a call that starts too late to be seen will wake this thread.
         IS_ASLEEP.store(true, SeqCst);
         let mut any_running = false;
         lock(&POSTS)

@@ -48,6 +48,12 @@ fn a_module_must_define_its_marker() {
 }
 
 #[test]
+fn a_module_must_define_its_entry() {
+    let empty = ir::parse("marker define").unwrap();
+    assert!(matches!(uncached("x86").load(&empty, &Libraries::default()), Err(LoadError::NoEntry)));
+}
+
+#[test]
 fn a_dropped_module_is_unloaded() {
     let definitions = r#"local data @probe size 20 align 1 bytes "unloading's own text""#;
     let module =
