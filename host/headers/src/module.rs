@@ -12,7 +12,7 @@ use crate::names::{self, definition_name, quoted};
 use crate::parser::{is_appended, is_own};
 use crate::probes::{COPY, Meaning, PROBE, Probed};
 use crate::translate::{self, Translated};
-use crate::types::{Type, Types, tag};
+use crate::types::{Type, Types, is_tagged, tag};
 use crate::{Why, records};
 
 /// Functions whose second return would find a Flan frame that has moved on.
@@ -37,8 +37,9 @@ impl Definition {
     }
 }
 
+/// A name of the module, with its definition or the reason that it has none.
 #[derive(Clone, Default)]
-struct Entry {
+struct Item {
     name: String,
     comment: String,
     /// The file, the line and the column.
@@ -52,7 +53,7 @@ struct Module<'u> {
     probed: &'u Probed,
     /// The copies, by their own names. One that does not compile has its first error.
     copies: FxHashMap<String, Result<Cursor<'u>, String>>,
-    entries: Vec<Entry>,
+    items: Vec<Item>,
     by_name: FxHashMap<String, usize>,
     /// The constants whose addresses C takes, which Flan allows only of variables.
     addressed: FxHashSet<String>,
@@ -82,13 +83,13 @@ pub fn write(
         types: Types::new(taken.map(|name| definition_name(&name)).collect()),
         probed,
         copies,
-        entries: Vec::new(),
+        items: Vec::new(),
         by_name: FxHashMap::default(),
         addressed: FxHashSet::default(),
     };
     module.name_records_by_typedefs(&declarations);
     declarations.into_iter().for_each(|declaration| module.declare(declaration));
-    let declared = module.entries.len();
+    let declared = module.items.len();
     for (it, meaning) in meant.clone() {
         let other = match meaning {
             Meaning::Variable(name) => Some(name.as_str()),
@@ -99,10 +100,6 @@ pub fn write(
     module.write_records(&records::Aliases::new(meant.map(|(it, _)| it)));
     module.spread_failures();
     module.finish(libraries, inputs)
-}
-
-fn is_tagged(cursor: Cursor<'_>) -> bool {
-    matches!(cursor.kind(), CXCursor_StructDecl | CXCursor_UnionDecl | CXCursor_EnumDecl)
 }
 
 /// Lists declarations, with the tags and constants inside them, which C puts in the file's scope.
@@ -142,18 +139,18 @@ impl<'u> Module<'u> {
         }
     }
 
-    /// A later entry of a name replaces an earlier one, as a redeclaration can change the symbol.
-    fn add(&mut self, mut entry: Entry) {
-        match self.by_name.get(&entry.name) {
+    /// A later item of a name replaces an earlier one, as a redeclaration can change the symbol.
+    fn add(&mut self, mut item: Item) {
+        match self.by_name.get(&item.name) {
             Some(&earlier) => {
-                if entry.comment.is_empty() {
-                    entry.comment = std::mem::take(&mut self.entries[earlier].comment);
+                if item.comment.is_empty() {
+                    item.comment = std::mem::take(&mut self.items[earlier].comment);
                 }
-                self.entries[earlier] = entry;
+                self.items[earlier] = item;
             }
             None => {
-                self.by_name.insert(entry.name.clone(), self.entries.len());
-                self.entries.push(entry);
+                self.by_name.insert(item.name.clone(), self.items.len());
+                self.items.push(item);
             }
         }
     }
@@ -188,7 +185,7 @@ impl<'u> Module<'u> {
         let names_record =
             definition.as_ref().is_ok_and(|it| it.head == "deftype" && it.rest == name);
         let definition = (!names_record).then_some(definition);
-        self.add(Entry { name, comment: cursor.comment(), place: place(cursor), definition });
+        self.add(Item { name, comment: cursor.comment(), place: place(cursor), definition });
     }
 
     fn alias(&mut self, cursor: Cursor<'u>) -> Result<Definition, Why> {
@@ -200,7 +197,8 @@ impl<'u> Module<'u> {
         if RETURN_TWICE.contains(&name.as_str()) {
             return Err("it returns twice; call it from C".into());
         }
-        // What is defined in the header may be in no library. What cannot be translated may be.
+        // A body in the header is translated, since no library need have that function. If it cannot
+        // be, and the function is external, a library is the only hope.
         match cursor.definition().map(|_| self.translate(COPY, &name)) {
             Some(translated) if translated.is_ok() || !cursor.is_external() => return translated,
             None if !cursor.is_external() => return Err("it is static, and has no body".into()),
@@ -255,6 +253,9 @@ impl<'u> Module<'u> {
         let copy = copy
             .ok_or("clang cannot print its definition")?
             .map_err(|error| format!("its definition does not compile by itself ({error})"))?;
+        if self.probed.has_lost_a_type(copy) {
+            return Err("clang cannot print a type that is defined inside it".into());
+        }
         let Translated { definition, helpers, addressed } = translate::definition(
             &mut self.types,
             &self.probed.copies,
@@ -264,12 +265,12 @@ impl<'u> Module<'u> {
         )?;
         self.addressed.extend(addressed);
         for (name, helper) in helpers {
-            self.add(Entry { name, definition: Some(Ok(helper)), ..Entry::default() });
+            self.add(Item { name, definition: Some(Ok(helper)), ..Item::default() });
         }
         Ok(definition)
     }
 
-    /// `other` is the name that the macro comes down to, if it does. The first entries, as many as
+    /// `other` is the name that the macro comes down to, if it does. The first items, as many as
     /// `declared`, are the header's declarations.
     fn define_macro(
         &mut self,
@@ -281,19 +282,21 @@ impl<'u> Module<'u> {
         let name = definition_name(&it.name);
         let find = |name: &str| self.by_name.get(name).filter(|&&index| index < declared).copied();
         let (own, other) = (find(&name), other.and_then(|other| find(&definition_name(other))));
-        if is_own(&it.file) && !matches!(meaning, Meaning::Number(_)) && name != "NULL"
-            || names::is_reserved(&it.name)
-            || own.is_some() && (own == other || it.parameters.is_some())
-        {
+        // The compiler's own headers give only their numbers, and `NULL`.
+        let is_compilers =
+            is_own(&it.file) && !matches!(meaning, Meaning::Number(_)) && name != "NULL";
+        // As in `#define stdout stdout`, or a macro that is a faster form of a declared function.
+        let repeats_declaration = own.is_some() && (own == other || it.parameters.is_some());
+        if is_compilers || names::is_reserved(&it.name) || repeats_declaration {
             return;
         }
         self.types.owner.clone_from(&name);
-        let definition = match (meaning, other.map(|index| &self.entries[index])) {
-            (_, Some(Entry { name: record, definition: None, .. })) => {
+        let definition = match (meaning, other.map(|index| &self.items[index])) {
+            (_, Some(Item { name: record, definition: None, .. })) => {
                 Ok(Definition::new("deftype", record.clone()))
             }
             // A second `defvar` would be a second variable.
-            (_, Some(Entry { definition: Some(same), .. }))
+            (_, Some(Item { definition: Some(same), .. }))
                 if !same.as_ref().is_ok_and(|it| matches!(it.head, "defvar" | "defthreadvar")) =>
             {
                 same.clone()
@@ -307,10 +310,9 @@ impl<'u> Module<'u> {
             (Meaning::Unusable(why), _) => Err(why.clone()),
         };
         if definition.is_ok() || own.is_none() {
-            let comment =
-                other.map(|index| self.entries[index].comment.clone()).unwrap_or_default();
+            let comment = other.map(|index| self.items[index].comment.clone()).unwrap_or_default();
             let place = Some((it.file.clone(), it.line, it.column));
-            self.add(Entry { name, comment, place, definition: Some(definition) });
+            self.add(Item { name, comment, place, definition: Some(definition) });
         }
     }
 
@@ -324,7 +326,7 @@ impl<'u> Module<'u> {
                     if record.kind() == CXCursor_UnionDecl { "defunion" } else { "defstruct" };
                 let (shown, definition) =
                     (record.definition().unwrap_or(record), Definition::new(head, rest));
-                self.add(Entry {
+                self.add(Item {
                     name,
                     comment: shown.comment(),
                     place: place(shown),
@@ -337,15 +339,15 @@ impl<'u> Module<'u> {
     /// Code that needs what cannot be imported cannot be imported either.
     fn spread_failures(&mut self) {
         let mut users: FxHashMap<String, Vec<usize>> = FxHashMap::default();
-        for (index, entry) in self.entries.iter().enumerate() {
-            for used in entry.definition.iter().flatten().flat_map(|it| &it.uses) {
+        for (index, item) in self.items.iter().enumerate() {
+            for used in item.definition.iter().flatten().flat_map(|it| &it.uses) {
                 users.entry(used.clone()).or_default().push(index);
             }
         }
         let mut names: Vec<_> = users.keys().cloned().collect();
         names.sort_unstable();
         let cause = |name: String| {
-            let why = match self.by_name.get(&name).map(|&index| &self.entries[index].definition) {
+            let why = match self.by_name.get(&name).map(|&index| &self.items[index].definition) {
                 None => format!("it uses `{name}`, which Flan cannot call"),
                 Some(Some(Err(why))) => {
                     format!("it uses `{name}`, which cannot be imported: {why}")
@@ -358,8 +360,8 @@ impl<'u> Module<'u> {
         let mut waiting: Vec<_> = names.into_iter().filter_map(cause).collect();
         while let Some((name, why)) = waiting.pop() {
             for user in users.remove(&name).unwrap_or_default() {
-                self.entries[user].definition = Some(Err(why.clone()));
-                waiting.push((self.entries[user].name.clone(), why.clone()));
+                self.items[user].definition = Some(Err(why.clone()));
+                waiting.push((self.items[user].name.clone(), why.clone()));
             }
         }
     }
@@ -370,7 +372,7 @@ impl<'u> Module<'u> {
         for library in libraries {
             _ = writeln!(text, "(link {})", quoted(library));
         }
-        for Entry { name, comment, place, definition } in self.entries {
+        for Item { name, comment, place, definition } in self.items {
             match definition {
                 None => continue,
                 Some(Err(why)) => _ = writeln!(text, "(defmissing {name} {})", quoted(&why)),

@@ -24,8 +24,17 @@ pub fn definition_name(name: &str) -> String {
     if is_reserved(&name) { name + "*" } else { name }
 }
 
+/// A field hides no definition, so it keeps any name that Flan can read as one.
 pub fn field_name(name: &str) -> String {
+    if name.starts_with('$') {
+        return definition_name(name);
+    }
     if matches!(name, "_" | "true" | "false" | "nil") { format!("{name}*") } else { name.into() }
+}
+
+/// `wanted`, and then `wanted-2`, `wanted-3` and so on.
+pub fn numbered(wanted: &str) -> impl Iterator<Item = String> {
+    std::iter::once(wanted.into()).chain((2..).map(move |number| format!("{wanted}-{number}")))
 }
 
 pub fn number(number: Number) -> String {

@@ -25,6 +25,9 @@ const SYSTEM_FOLDERS: [&str; 8] = [
     "/usr/share/pkgconfig",
 ];
 
+/// Each line of a file can double a variable's length.
+const LONGEST_VALUE: usize = 64 << 10;
+
 #[derive(Default)]
 pub struct Packages {
     /// For the C compiler.
@@ -96,6 +99,9 @@ impl Packages {
                 |value: String, (variable, with): &(String, String)| value.replace(variable, with);
             let (key, value) =
                 (line[..end].trim(), variables.iter().rfold(line[end + 1..].trim().into(), fill));
+            if value.len() > LONGEST_VALUE {
+                return Err(format!("{name}.pc has too long a value for `{key}`"));
+            }
             if line[end..].starts_with('=') {
                 variables.push((format!("${{{key}}}"), value));
             } else {
@@ -106,13 +112,15 @@ impl Packages {
     }
 }
 
-/// The names in a list such as `sdl2 >= 2.0.9, zlib`.
+/// The names in a list such as `sdl2 >= 2.0.9, zlib >1`.
 fn required(list: &str) -> impl Iterator<Item = &str> {
+    const OPERATOR: [char; 4] = ['=', '!', '<', '>'];
     let mut words = list.split([',', ' ', '\t']).filter(|word| !word.is_empty());
     std::iter::from_fn(move || {
         loop {
             match words.next()? {
-                "=" | "!=" | "<" | "<=" | ">" | ">=" => _ = words.next(),
+                operator if operator.trim_start_matches(OPERATOR).is_empty() => _ = words.next(),
+                bound if bound.starts_with(OPERATOR) => {}
                 name => return Some(name),
             }
         }

@@ -13,7 +13,7 @@ use crate::guesses::{Declared, Guess};
 use crate::macros::{Macro, Macros};
 use crate::names::string_literal;
 use crate::parser::{Parser, is_appended};
-use crate::types::keyword;
+use crate::types::{is_tagged, keyword};
 
 /// Starts the name of the copy of a function or a variable.
 pub const COPY: &str = "__flan_copy_";
@@ -46,11 +46,14 @@ pub struct Probed {
     pub copies: String,
     /// The name of each of those, with its bytes in that text.
     extents: Vec<(String, Range<usize>)>,
+    /// For each copy of a function whose body defines types, how many the original defines.
+    local_type_counts: FxHashMap<String, usize>,
     /// The first error in each function of the header that has one.
     pub broken: FxHashMap<String, String>,
 }
 
-/// Probes are numbered: first the usual one of each macro, and then those of the guesses.
+/// Probes are numbered: first the usual one of each macro, and then those of the guesses. An error's
+/// line tells which probe it is in.
 pub fn probe(parser: &Parser, macros: &Macros, declared: &Declared) -> Result<Probed, String> {
     let obstacles: Vec<_> = macros.all.iter().map(|it| macros.obstacle(it)).collect();
     let (mut text, mut guesses) = (String::new(), Vec::new());
@@ -82,11 +85,9 @@ pub fn probe(parser: &Parser, macros: &Macros, declared: &Declared) -> Result<Pr
         _ = writeln!(probed.copies, "#undef {}", it.name);
     }
     // clang prints the type by this name if it was a macro.
-    probed.copies.push_str(if macros.all.iter().any(|it| it.name == "bool") {
-        "#define bool _Bool\n"
-    } else {
-        ""
-    });
+    if macros.all.iter().any(|it| it.name == "bool") {
+        probed.copies.push_str("#define bool _Bool\n");
+    }
     let mut probes = FxHashMap::default();
     for cursor in unit.top_level() {
         if matches!(cursor.kind(), CXCursor_FunctionDecl | CXCursor_VarDecl)
@@ -146,10 +147,21 @@ fn is_pointer(cursor: Cursor<'_>) -> bool {
 }
 
 impl Probed {
-    fn add_copy(&mut self, name: String, text: &str) {
+    fn add_copy(&mut self, name: String, original: Cursor<'_>, text: &str) {
+        if let count @ 1.. = local_type_count(original) {
+            self.local_type_counts.insert(name.clone(), count);
+        }
         let start = self.copies.len();
         _ = writeln!(self.copies, "{text};");
         self.extents.push((name, start..self.copies.len()));
+    }
+
+    /// clang prints some definitions of types, such as `sizeof(struct S { … })`, as a mere `struct S`.
+    /// The copy would then quietly use any outer type of that name.
+    pub fn has_lost_a_type(&self, copy: Cursor<'_>) -> bool {
+        self.local_type_counts
+            .get(&copy.name())
+            .is_some_and(|&count| local_type_count(copy) < count)
     }
 
     /// The name of the copy that holds a byte of [`Self::copies`].
@@ -181,7 +193,7 @@ impl Probed {
         });
         if let Some(start) = declared {
             text.insert_str(start, COPY);
-            self.add_copy(format!("{COPY}{name}"), &text);
+            self.add_copy(format!("{COPY}{name}"), definition, &text);
         }
     }
 
@@ -197,7 +209,7 @@ impl Probed {
         if let Some(number) = value.number().filter(|_| !is_wide_integer) {
             return Meaning::Number(number);
         }
-        self.add_copy(probe.name(), &probe.printed());
+        self.add_copy(probe.name(), probe, &probe.printed());
         Meaning::Copied
     }
 
@@ -243,26 +255,43 @@ impl Probed {
         let body = &printed[printed.find('{').expect("the probe has a body")..];
         let parameters = if parameters.is_empty() { "void".into() } else { parameters.join(", ") };
         let text = format!("static void {name}({parameters}) {body}");
-        self.add_copy(name, &text);
+        self.add_copy(name, probe, &text);
         Meaning::Copied
     }
 }
 
-/// Some versions of clang print a local's struct that has no tag by its place, and not its fields.
-fn spell_nameless_types(cursor: Cursor<'_>, text: &mut String) {
-    for child in cursor.children() {
-        let Location { file, line, column, .. } = child.location();
-        match file.filter(|_| matches!(child.kind(), CXCursor_StructDecl | CXCursor_UnionDecl)) {
-            Some(file) => {
-                let place = format!(
-                    "{} (unnamed at {}:{line}:{column})",
-                    keyword(child),
-                    file.path().display()
-                );
-                *text = text.replacen(&place, &child.printed(), 1);
+/// The structs, unions and enums that are defined inside a cursor, each before those inside it.
+fn types_defined_in(cursor: Cursor<'_>) -> Vec<Cursor<'_>> {
+    fn add<'u>(cursor: Cursor<'u>, types: &mut Vec<Cursor<'u>>) {
+        for child in cursor.children() {
+            if is_tagged(child) && child.is_definition() {
+                // A definition is met again under each declarator that shares it.
+                if types.contains(&child) {
+                    continue;
+                }
+                types.push(child);
             }
-            None => spell_nameless_types(child, text),
+            add(child, types);
         }
+    }
+    let mut types = Vec::new();
+    add(cursor, &mut types);
+    types
+}
+
+/// How many types a function's body defines. A variable's are in the file's scope, and do not count.
+fn local_type_count(definition: Cursor<'_>) -> usize {
+    let body = definition.children().pop().filter(|it| it.kind() == CXCursor_CompoundStmt);
+    body.map_or(0, |body| types_defined_in(body).len())
+}
+
+/// Some versions of clang print a type that has no tag by its place, and not its members.
+fn spell_nameless_types(definition: Cursor<'_>, text: &mut String) {
+    for ty in types_defined_in(definition) {
+        let Location { file: Some(file), line, column, .. } = ty.location() else { continue };
+        let place =
+            format!("{} (unnamed at {}:{line}:{column})", keyword(ty), file.path().display());
+        *text = text.replacen(&place, &ty.printed(), 1);
     }
 }
 

@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Why;
 use crate::clang::{CType, Cursor};
-use crate::names::definition_name;
+use crate::names::{definition_name, numbered};
 use crate::records::name_of_field;
 
 #[derive(Clone, PartialEq)]
@@ -86,6 +86,10 @@ pub fn tag(declaration: Cursor<'_>) -> Option<String> {
     Some(tag.into())
 }
 
+pub fn is_tagged(cursor: Cursor<'_>) -> bool {
+    matches!(cursor.kind(), CXCursor_StructDecl | CXCursor_UnionDecl | CXCursor_EnumDecl)
+}
+
 pub fn keyword(declaration: Cursor<'_>) -> &'static str {
     match declaration.kind() {
         CXCursor_UnionDecl => "union",
@@ -138,9 +142,9 @@ impl<'u> Types<'u> {
 
     /// Takes `wanted`, or else that with a number.
     pub fn take(&mut self, wanted: &str) -> String {
-        let numbered = (2..).map(|number| format!("{wanted}-{number}"));
-        let mut names = std::iter::once(wanted.to_owned()).chain(numbered);
-        names.find(|name| self.taken.insert(name.clone())).expect("there is always another number")
+        numbered(wanted)
+            .find(|name| self.taken.insert(name.clone()))
+            .expect("there is always another number")
     }
 
     pub fn record_name(&mut self, record: Cursor<'u>) -> String {

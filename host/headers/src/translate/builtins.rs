@@ -44,6 +44,7 @@ impl<'u> Translator<'_, 'u> {
             ("unreachable" | "trap", []) => return self.library("abort", &[], result),
             ("popcount", [_]) => format!("(popcount {x})"),
             ("ctz", [_]) => format!("(popcount (bit-and (bit-not {x}) (- {x} 1)))"),
+            // Every bit below the highest is set, and the zeros that remain are counted.
             ("clz", [_]) => {
                 let smear = (0..bits.ilog2())
                     .map(|step| format!("(set {x} (bit-or {x} (>> {x} {})))", 1 << step));

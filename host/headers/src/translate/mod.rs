@@ -20,11 +20,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::Why;
 use crate::clang::Cursor;
 use crate::module::Definition;
-use crate::names::definition_name;
+use crate::names::{definition_name, numbered};
 use crate::probes::ARGUMENT;
 use crate::types::{Type, Types};
 
 pub use initialisers::is_zero;
+
+/// The most characters of C that a refusal shows.
+const LONGEST_QUOTATION: usize = 60;
 
 pub struct Translated {
     pub definition: Definition,
@@ -168,9 +171,7 @@ impl<'u> Translator<'_, 'u> {
     /// A name that hides nothing which the function might use.
     fn fresh(&mut self, wanted: &str) -> String {
         let wanted = definition_name(if wanted.is_empty() { "unnamed" } else { wanted });
-        let numbered = (2..).map(|number| format!("{wanted}-{number}"));
-        let mut names = std::iter::once(wanted.clone()).chain(numbered);
-        names
+        numbered(&wanted)
             .find(|name| !self.types.taken.contains(name) && self.names.insert(name.clone()))
             .expect("there is always another number")
     }
@@ -194,8 +195,14 @@ impl<'u> Translator<'_, 'u> {
     }
 
     fn unsupported(&self, cursor: Cursor<'_>) -> Why {
-        let start: String =
-            self.text(cursor).lines().next().unwrap_or_default().chars().take(60).collect();
+        let start: String = self
+            .text(cursor)
+            .lines()
+            .next()
+            .unwrap_or_default()
+            .chars()
+            .take(LONGEST_QUOTATION)
+            .collect();
         format!("its definition has C that Flan does not translate: `{start}`")
     }
 }

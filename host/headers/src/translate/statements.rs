@@ -159,6 +159,7 @@ impl<'u> Translator<'_, 'u> {
         }
         let ty = self.types.of(variable.c_type())?;
         if variable.is_static() {
+            // It is named first, since its own initialiser may take its address.
             let name =
                 self.types.take(&format!("{}-{}", definition_name(self.name), variable.name()));
             self.variables.insert(variable, Code { text: name.clone(), ty });
