@@ -81,7 +81,7 @@ enum Processor {
     /// Any with AVX2
     #[value(name = "x86-64-v3")]
     V3,
-    /// The later of those that this one is
+    /// The later of those two that this machine can run
     Native,
 }
 

@@ -61,7 +61,7 @@ pub fn build(options: &Options, Build { file, output, emit }: &Build) -> Result<
         Emit::Shared => Some(format!("lib{}.so", stem.display()).into()),
         Emit::Static => Some(format!("lib{}.a", stem.display()).into()),
         Emit::Obj => Some(stem.with_added_extension("o")),
-        _ => None,
+        Emit::Ir | Emit::MacroIr | Emit::Asm | Emit::BackendIr | Emit::LlvmIr => None,
     });
     let artifact = match (emit, &output) {
         (Emit::Exe, Some(path)) => Artifact::Executable(path),

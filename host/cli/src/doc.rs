@@ -4,6 +4,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use flan_check::{ModuleId, Program, closest, habit_advice};
+use flan_manual::shipped::PRELUDE;
 use flan_manual::{builtin, builtins, entries_named, module_manual};
 use flan_runtime::library;
 use flan_session::{Analysis, Compiler, Unsaved};
@@ -13,8 +14,6 @@ use crate::arguments::{Doc, Options};
 use crate::compile::timed;
 use crate::terminal;
 
-const PRELUDE: &str = "std:prelude";
-
 pub fn doc(options: &Options, Doc { subject, name }: &Doc) -> Result<ExitCode, Report> {
     terminal::print(timed(options, |_| {
         let compiler = options.checker()?;
@@ -23,7 +22,7 @@ pub fn doc(options: &Options, Doc { subject, name }: &Doc) -> Result<ExitCode, R
             (None, _) => index(&compiler),
             (Some(file), Some(name)) => in_module(&compiler, file, name),
             (Some(file), None) if is_module(file) => manual(&compiler, file),
-            // A program that was built here may be called `map`.
+            // Flan's names come before files, since an executable that was built here may be called `map`.
             (Some(word), None) => match shipped_entries(&compiler, word)? {
                 Some(entries) => Ok(entries),
                 None if Path::new(word).is_file() => manual(&compiler, word),

@@ -26,8 +26,11 @@ fn rows() -> Vec<Row> {
     let mut rows: Vec<_> = Target::KNOWN.iter().copied().map(row).collect();
     for backend in flan_plugins::Search::from_environment().usable() {
         for &target in backend.targets() {
-            let index = rows.iter().position(|row| row.target == target).unwrap_or(rows.len());
-            rows.extend((index == rows.len()).then(|| row(target)));
+            let index = rows.iter().position(|row| row.target == target);
+            let index = index.unwrap_or_else(|| {
+                rows.push(row(target));
+                rows.len() - 1
+            });
             let (row, missing) = (&mut rows[index], flan_session::missing_for(&backend, target));
             row.backends.push(backend.name());
             row.is_ready |= missing.is_empty();

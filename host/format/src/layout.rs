@@ -3,7 +3,7 @@
 use unicode_width::UnicodeWidthChar;
 
 use crate::indent::{BodyMacros, Bracket};
-use crate::tokens::{Kind, Token, tokens};
+use crate::tokens::{Token, TokenKind, tokens};
 
 const MAX_BLANK_LINES: usize = 2;
 const TAB_WIDTH: usize = 8;
@@ -18,15 +18,17 @@ pub fn lay_out(text: &str, macros: &BodyMacros) -> String {
         if let Some(previous) = &previous {
             page.separate(previous, &token, brackets.last_mut());
         }
-        if !matches!(token.kind, Kind::Comment | Kind::Close) {
+        if !matches!(token.kind, TokenKind::Comment | TokenKind::Close) {
             if let Some(bracket) = brackets.last_mut().filter(|_| !is_prefixed) {
                 bracket.add_item(token.text, page.column, macros);
             }
-            is_prefixed = token.kind == Kind::Prefix;
+            is_prefixed = token.kind == TokenKind::Prefix;
         }
         match token.kind {
-            Kind::Open => brackets.push(Bracket::open(token.text, page.column, brackets.last())),
-            Kind::Close => drop(brackets.pop()),
+            TokenKind::Open => {
+                brackets.push(Bracket::open(token.text, page.column, brackets.last()))
+            }
+            TokenKind::Close => drop(brackets.pop()),
             _ => {}
         }
         page.write(token.text);
@@ -58,8 +60,8 @@ impl Page {
 
     /// Writes what belongs between two tokens, which `bracket` is the innermost around.
     fn separate(&mut self, previous: &Token, next: &Token, bracket: Option<&mut Bracket>) {
-        let follows_form = matches!(previous.kind, Kind::Atom | Kind::Close);
-        if follows_form && next.kind != Kind::Close && next.gap.contains(',') {
+        let follows_form = matches!(previous.kind, TokenKind::Atom | TokenKind::Close);
+        if follows_form && next.kind != TokenKind::Close && next.gap.contains(',') {
             self.write(",");
         }
         let breaks = next.gap.bytes().filter(|&byte| byte == b'\n').count();
@@ -70,10 +72,10 @@ impl Page {
         }
         self.pad(match (previous.kind, next.kind) {
             // Comments at the ends of lines are often lined up by hand.
-            (_, Kind::Comment) => next.gap.bytes().filter(|&byte| byte != b',').count().max(1),
+            (_, TokenKind::Comment) => next.gap.bytes().filter(|&byte| byte != b',').count().max(1),
             // Without the space, `~ @name` would be a splice.
             _ if previous.text == "~" && next.text.starts_with('@') => 1,
-            (Kind::Open | Kind::Prefix, _) | (_, Kind::Close) => 0,
+            (TokenKind::Open | TokenKind::Prefix, _) | (_, TokenKind::Close) => 0,
             _ => 1,
         });
     }

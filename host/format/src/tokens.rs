@@ -1,7 +1,7 @@
 //! Cuts text that the reader has accepted into tokens, keeping the comments that it drops.
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
+pub enum TokenKind {
     Open,
     Close,
     /// `` ` ``, `~`, `~@` or `#_`.
@@ -15,7 +15,7 @@ pub enum Kind {
 pub struct Token<'t> {
     /// The white space before it, commas included.
     pub gap: &'t str,
-    pub kind: Kind,
+    pub kind: TokenKind,
     pub text: &'t str,
 }
 
@@ -24,14 +24,14 @@ pub fn tokens(text: &str) -> impl Iterator<Item = Token<'_>> {
     std::iter::from_fn(move || {
         let (gap, after) = rest.split_at(rest.bytes().position(|byte| !is_blank(byte))?);
         let (kind, length) = match after.as_bytes() {
-            [b'(' | b'[' | b'{', ..] => (Kind::Open, 1),
-            [b')' | b']' | b'}', ..] => (Kind::Close, 1),
-            [b'~', b'@', ..] | [b'#', b'_', ..] => (Kind::Prefix, 2),
-            [b'~' | b'`', ..] => (Kind::Prefix, 1),
-            [b';', ..] | [b'#', b'!', ..] => (Kind::Comment, comment_length(after)),
-            [b'"', ..] => (Kind::Atom, string_length(after.as_bytes())),
-            [b'\\', ..] => (Kind::Atom, 1 + character_length(&after[1..])),
-            _ => (Kind::Atom, word_length(after)),
+            [b'(' | b'[' | b'{', ..] => (TokenKind::Open, 1),
+            [b')' | b']' | b'}', ..] => (TokenKind::Close, 1),
+            [b'~', b'@', ..] | [b'#', b'_', ..] => (TokenKind::Prefix, 2),
+            [b'~' | b'`', ..] => (TokenKind::Prefix, 1),
+            [b';', ..] | [b'#', b'!', ..] => (TokenKind::Comment, comment_length(after)),
+            [b'"', ..] => (TokenKind::Atom, string_length(after.as_bytes())),
+            [b'\\', ..] => (TokenKind::Atom, 1 + character_length(&after[1..])),
+            _ => (TokenKind::Atom, word_length(after)),
         };
         let text;
         (text, rest) = after.split_at(length);

@@ -185,7 +185,7 @@ fn description(program: &Program, found: Occurrence) -> Option<String> {
         target if let Some(method) = found.method.map(|id| program.definition(id)) => {
             let generic = || match target {
                 Target::Definition(id) => program.definition(id).documentation(),
-                _ => None,
+                Target::Local(_) | Target::Member(..) | Target::Builtin => None,
             };
             let prose = method.documentation().or_else(generic).unwrap_or_default();
             block(header(program, method), &prose)
@@ -251,6 +251,10 @@ fn symbol_kind(definition: &Definition) -> SymbolKind {
         DefKind::Struct | DefKind::Union | DefKind::Alias => SymbolKind::STRUCT,
         DefKind::Enum => SymbolKind::ENUM,
         DefKind::Import(_) => SymbolKind::MODULE,
-        _ => SymbolKind::FUNCTION,
+        DefKind::Function
+        | DefKind::Macro
+        | DefKind::Extern
+        | DefKind::Missing
+        | DefKind::Expression => SymbolKind::FUNCTION,
     }
 }

@@ -115,6 +115,35 @@ fn uses(program: &Program, name: Name, target: Target) -> Vec<Occurrence> {
     names.filter(|found| found.target == target).collect()
 }
 
+/// Whether `target` would hide something, or be hidden, if it were named `new`.
+fn is_taken(cursor: &Cursor<'_>, target: Target, new: Name) -> bool {
+    let program = cursor.program;
+    let is_new = |other: &Occurrence| other.name == new;
+    match target {
+        Target::Member(id, _) => program
+            .occurrences(program.definition(id))
+            .iter()
+            .any(|other| other.target == Target::Member(id, new)),
+        Target::Definition(id) => {
+            let users = program.definitions().filter(|user| {
+                user.module == program.definition(id).module && user.text().contains(new.text())
+            });
+            // A local of that name matters only in a definition that also uses this one.
+            users.map(|user| program.occurrences(user)).any(|names| {
+                let is_used_here = names.iter().any(|other| other.target == target);
+                names.iter().filter(|other| is_new(other)).any(|other| match other.target {
+                    Target::Local(_) => is_used_here,
+                    other => !matches!(other, Target::Member(..)),
+                })
+            })
+        }
+        Target::Local(_) | Target::Builtin => cursor
+            .names
+            .iter()
+            .any(|other| is_new(other) && !matches!(other.target, Target::Member(..))),
+    }
+}
+
 impl Workspace {
     pub fn cursor(&self, at: &TextDocumentPositionParams) -> Answer<Cursor<'_>> {
         let (program, source) = self.source(&at.text_document.uri)?;
@@ -172,6 +201,8 @@ impl Workspace {
                 .map(location)
                 .map(GotoDefinitionResponse::Scalar));
         }
+        // Where to go, and the text that must be there. A method or a generated definition has no
+        // name of its own in the source, so its opening bracket stands for it.
         let (position, name) = match found.target {
             _ if let Some(method) = method => (Some(method.start()), Name::new("(")),
             Target::Local(position) => (Some(position), found.name),
@@ -313,7 +344,7 @@ impl Workspace {
 
     pub fn rename(&self, params: RenameParams) -> Answer<Option<WorkspaceEdit>> {
         let cursor = self.cursor(&params.text_document_position)?;
-        let (found, program) = (self.renamable(&cursor)?, cursor.program);
+        let found = self.renamable(&cursor)?;
         let new = match read_atom(&params.new_name) {
             Ok(Kind::Symbol(new)) if new.spelling() == Spelling::Plain => new,
             _ => return Err(format!("`{}` is not a plain name", params.new_name)),
@@ -321,31 +352,7 @@ impl Workspace {
         if new.text().contains([':', '$', '\\']) {
             return Err(format!("`{new}` could not be named in a format string"));
         }
-        let is_new = |other: &Occurrence| other.name == new;
-        let is_taken = match found.target {
-            Target::Member(id, _) => program
-                .occurrences(program.definition(id))
-                .iter()
-                .any(|other| other.target == Target::Member(id, new)),
-            Target::Definition(id) => {
-                let users = program.definitions().filter(|user| {
-                    user.module == program.definition(id).module && user.text().contains(new.text())
-                });
-                // Either would then hide the other.
-                users.map(|user| program.occurrences(user)).any(|names| {
-                    let is_used_here = names.iter().any(|other| other.target == found.target);
-                    names.iter().filter(|other| is_new(other)).any(|other| match other.target {
-                        Target::Local(_) => is_used_here,
-                        other => !matches!(other, Target::Member(..)),
-                    })
-                })
-            }
-            _ => cursor
-                .names
-                .iter()
-                .any(|other| is_new(other) && !matches!(other.target, Target::Member(..))),
-        };
-        if is_taken && new != found.name {
+        if new != found.name && is_taken(&cursor, found.target, new) {
             return Err(format!("`{new}` is already in use here"));
         }
         let mut changes = HashMap::<_, Vec<_>>::new();

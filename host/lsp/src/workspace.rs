@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use flan_check::{ModuleId, Program};
-use flan_manual::shipped;
+use flan_manual::shipped::{self, PRELUDE};
 use flan_session::{Analysis, Compiler, Stamp, Unsaved, identity};
 use flan_syntax::{Fix, Location, Message, Severity, Source, TextEdit};
 use lsp_types::{
@@ -15,9 +15,6 @@ use lsp_types::{
 
 use crate::Answer;
 use crate::text::Lines;
-
-/// As a main file it is empty, so that its program is the prelude alone.
-const PRELUDE: &str = "std:prelude";
 
 /// The diagnostics of each file, with their fixes.
 type Findings = BTreeMap<Url, Vec<(Diagnostic, Vec<Fix<TextEdit>>)>>;
@@ -31,13 +28,14 @@ pub(crate) struct Workspace {
     documents: BTreeMap<PathBuf, Document>,
     /// Each open document's key in `documents`, which must not change when a link does.
     paths: BTreeMap<Url, PathBuf>,
-    /// The versions and texts of documents whose file is also open by another path, and was used
-    /// by that one last.
+    /// A file can be open under several paths, and programs see the document that was used last.
+    /// These are the others, with their versions and texts.
     eclipsed: BTreeMap<Url, (i32, String)>,
     /// The files whose new texts the programs have not seen.
     changed: BTreeSet<PathBuf>,
     /// The files that the editor was last shown errors in.
     marked: BTreeSet<Url>,
+    /// Whether the editor has been sent the diagnostics as they now are.
     is_published: bool,
 }
 

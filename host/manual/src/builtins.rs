@@ -137,7 +137,7 @@ fn prose(headings: &[&str], cells: &[&str]) -> String {
     let further = headings.iter().zip(cells).skip(2).filter(|(_, cell)| !cell.is_empty());
     let further = further.map(|(heading, cell)| format!("{heading}: {cell}"));
     let sentence = |text: String| match text.split_at_checked(1) {
-        // `e` is a name.
+        // A word of one letter is a name, such as `e`, unless it is the article.
         Some((first, rest)) if !rest.starts_with(' ') || first == "a" => {
             format!("{}{rest}.", first.to_uppercase())
         }

@@ -44,6 +44,7 @@ pub fn header(program: &Program, definition: &Definition) -> String {
     if is_opaque { format!("({head} {ty})") } else { format!("({head} {ty} {summary})") }
 }
 
+/// One item of a definition's form. `index` chooses it, given how many there are.
 fn item_as_written(definition: &Definition, index: fn(usize) -> usize) -> Option<String> {
     let arena = Bump::new();
     let form = Reader::new(definition.source(), definition.extent(), &arena).whole().ok()?;
@@ -121,8 +122,10 @@ pub fn module_manual(program: &Program, module: ModuleId, title: &str) -> String
     let mut indices = std::collections::HashMap::new();
     for found in offered(program, module) {
         let name = heading(found);
-        let index = *indices.entry(name).or_insert(groups.len());
-        groups.resize_with(groups.len().max(index + 1), || (name, Vec::new()));
+        let index = *indices.entry(name).or_insert_with(|| {
+            groups.push((name, Vec::new()));
+            groups.len() - 1
+        });
         groups[index].1.push(found);
     }
     let mut parts = vec![format!("# {title}")];

@@ -10,6 +10,9 @@ use std::sync::LazyLock;
 use flan_runtime::abi::{hash_step, type_id};
 use flan_runtime::library;
 
+/// The path that programs know the prelude by. As a main file it is empty, so its program is the
+/// prelude alone.
+pub const PRELUDE: &str = "std:prelude";
 const READ_ONLY: u32 = 0o444;
 
 static FOLDER: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
@@ -19,8 +22,7 @@ static FOLDER: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
 
 /// The path that a program knows each by, and its text.
 fn sources() -> impl Iterator<Item = (String, &'static str)> {
-    let prelude =
-        library::PRELUDE.iter().map(|&(file, text)| (format!("std:prelude/{file}"), text));
+    let prelude = library::PRELUDE.iter().map(|&(file, text)| (format!("{PRELUDE}/{file}"), text));
     prelude.chain(library::modules().map(|(name, text)| (format!("std:{name}"), text)))
 }
 
