@@ -263,6 +263,9 @@ impl<'l, 'a> Lowerer<'l, 'a> {
 
     #[inline]
     pub fn symbol(&mut self, key: Key) -> SymbolId {
+        if self.lowering.symbols.is_direct(&key) {
+            return self.lowering.symbols.intern(key).0;
+        }
         if let Some(&known) = self.scratch.symbols.get(&key) {
             return known;
         }

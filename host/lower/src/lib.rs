@@ -105,10 +105,15 @@ pub struct Lowering<'l> {
 
 impl<'l> Lowering<'l> {
     pub fn new(program: &'l Program, target: Target<'l>, bounds_checks: bool) -> Self {
+        let is_whole = match target {
+            Target::Program => true,
+            Target::MacroModule => false,
+            Target::Live(live) => live.is_program(),
+        };
         Self {
             program,
             target,
-            symbols: Symbols::default(),
+            symbols: Symbols::for_definitions(if is_whole { program.id_count() } else { 0 }),
             mentions: Mentions::default(),
             c_convention: CConvention::SYSTEM_V,
             regions: regions::Regions::default(),

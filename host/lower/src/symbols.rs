@@ -103,6 +103,10 @@ const SHARDS: usize = 16;
 #[derive(Default)]
 pub struct Symbols {
     all: boxcar::Vec<Symbol>,
+    /// For a whole program, the symbol of each global, and of each function that is not generic, at
+    /// its [`Key::own_index`]. These are most of its symbols, and here they need no hash or lock.
+    own: Box<[OnceLock<SymbolId>]>,
+    /// All the others.
     by_key: [Mutex<FxHashMap<Key, SymbolId>>; SHARDS],
     /// The constants whose values are part of a live program's functions.
     pub(crate) folded: boxcar::Vec<DefId>,
@@ -117,6 +121,22 @@ pub struct Symbols {
 }
 
 impl Symbols {
+    /// For an image that holds most of a program, whose definitions have numbers below `count`.
+    pub(crate) fn for_definitions(count: usize) -> Self {
+        Self { own: (0..2 * count).map(|_| OnceLock::new()).collect(), ..Self::default() }
+    }
+
+    #[inline]
+    fn own(&self, key: &Key) -> Option<&OnceLock<SymbolId>> {
+        self.own.get(key.own_index()?)
+    }
+
+    /// Whether interning this key is as fast as any cache of symbols.
+    #[inline]
+    pub(crate) fn is_direct(&self, key: &Key) -> bool {
+        self.own(key).is_some()
+    }
+
     fn shard(&self, key: &Key) -> std::sync::MutexGuard<'_, FxHashMap<Key, SymbolId>> {
         let index = (FxBuildHasher.hash_one(key) >> 32) as usize % SHARDS;
         self.by_key[index].lock().expect("interning does not panic")
@@ -125,16 +145,24 @@ impl Symbols {
     /// The symbol for `key`, and whether this call made it.
     pub(crate) fn intern(&self, key: Key) -> (SymbolId, bool) {
         let mut is_new = false;
-        let id = *self.shard(&key).entry(key).or_insert_with_key(|key| {
+        let mut add = |key: &Key| {
             is_new = true;
-            let (content, assumptions) = Default::default();
-            SymbolId(self.all.push(Symbol { key: key.clone(), content, assumptions }) as u32)
-        });
+            let symbol =
+                Symbol { key: key.clone(), content: OnceLock::new(), assumptions: OnceLock::new() };
+            SymbolId(self.all.push(symbol) as u32)
+        };
+        let id = match self.own(&key) {
+            Some(own) => *own.get_or_init(|| add(&key)),
+            None => *self.shard(&key).entry(key).or_insert_with_key(add),
+        };
         (id, is_new)
     }
 
     pub fn find(&self, key: &Key) -> Option<SymbolId> {
-        self.shard(key).get(key).copied()
+        match self.own(key) {
+            Some(own) => own.get().copied(),
+            None => self.shard(key).get(key).copied(),
+        }
     }
 
     #[inline]
@@ -202,6 +230,16 @@ pub(crate) fn read_only(symbol: SymbolId, bytes: Vec<u8>) -> Data {
 }
 
 impl Key {
+    /// Each definition has two places in [`Symbols::own`].
+    #[inline]
+    fn own_index(&self) -> Option<usize> {
+        match *self {
+            Self::Body(Instance { definition, arguments: [] }) => Some(2 * definition.index()),
+            Self::Global(id) => Some(2 * id.index() + 1),
+            _ => None,
+        }
+    }
+
     pub fn kind(&self) -> SymbolKind {
         match self {
             Self::External(_, kind) => *kind,

@@ -1,6 +1,6 @@
 //! What a function names, noted once so that no search of the call graph reads instructions.
 
-use flan_plugin_api::ir::{Call, Callee, Function, Op, SymbolId};
+use flan_plugin_api::ir::{Call, Callee, Function, Op, Opcode, SymbolId};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Mention {
@@ -33,9 +33,14 @@ impl Mention {
         let mut mentions = smallvec::SmallVec::<[Mention; 32]>::new();
         for block in function.blocks.iter().rev() {
             // Few instructions name a symbol, and only those are decoded.
-            let naming =
-                block.body().filter(|value| function.insts[value.index()].symbol().is_some());
-            mentions.extend(naming.filter_map(|value| Mention::of(function.op(value))));
+            for value in block.body() {
+                if matches!(
+                    function.insts[value.index()].opcode,
+                    Opcode::CALL | Opcode::SYMBOL_ADDRESS
+                ) {
+                    mentions.extend(Mention::of(function.op(value)));
+                }
+            }
         }
         mentions.as_slice().into()
     }

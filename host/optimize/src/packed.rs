@@ -17,10 +17,18 @@ const MODE: usize = 2;
 
 type Group = [u32; 4];
 const LONGEST_GROUP: usize = 1 + size_of::<Group>();
-/// The bytes of a number, for each length code.
-const LENGTHS: [usize; 4] = [0, 1, 2, 4];
-/// Numbers are read and written whole, whatever their length, so this much follows the last.
-const PADDING: usize = size_of::<u32>();
+/// Where each number's length code is, in a group's first byte.
+const SHIFTS: [u8; 4] = [0, 2, 4, 6];
+/// The bits that a number can have, for each length code.
+const MASKS: [u32; 4] = [0, 0xFF, 0xFFFF, u32::MAX];
+/// Each group is read as if it were the longest, with one bounds check, so this much follows the last.
+const PADDING: usize = LONGEST_GROUP - 1;
+
+/// The bytes of a number with this length code: 0, 1, 2 or 4.
+#[inline(always)]
+fn length(code: u8) -> usize {
+    (1 << code) >> 1
+}
 
 #[derive(Debug)]
 pub(crate) struct Packed {
@@ -130,11 +138,11 @@ impl Writer {
         let room: &mut [u8; LONGEST_GROUP] =
             self.bytes[self.at..].first_chunk_mut().expect("there is room for the longest");
         let (mut codes, mut end) = (0, 1);
-        for (number, shift) in group.into_iter().zip([0, 2, 4, 6]) {
+        for (number, shift) in group.into_iter().zip(SHIFTS) {
             let code = u8::from(number > 0) + u8::from(number > 0xFF) + u8::from(number > 0xFFFF);
             room[end..end + 4].copy_from_slice(&number.to_le_bytes());
             codes |= code << shift;
-            end += LENGTHS[usize::from(code)];
+            end += length(code);
         }
         room[0] = codes;
         self.at += end;
@@ -148,13 +156,15 @@ struct Reader<'b> {
 impl Reader<'_> {
     #[inline(always)]
     fn take(&mut self) -> Group {
-        let (codes, mut at) = (self.bytes[0], 1);
-        let group = [0, 2, 4, 6].map(|shift| {
-            let length = LENGTHS[usize::from(codes >> shift & 3)];
-            let word = self.bytes[at..].first_chunk().expect("padding follows the last number");
-            at += length;
-            u32::from_le_bytes(*word) & ((1u64 << (8 * length)) - 1) as u32
-        });
+        let room: &[u8; LONGEST_GROUP] =
+            self.bytes.first_chunk().expect("padding follows the last");
+        let (mut group, mut at) = (Group::default(), 1);
+        for (number, shift) in group.iter_mut().zip(SHIFTS) {
+            let code = room[0] >> shift & 3;
+            let word = room[at..].first_chunk().expect("no number is longer");
+            *number = u32::from_le_bytes(*word) & MASKS[usize::from(code)];
+            at += length(code);
+        }
         self.bytes = &self.bytes[at..];
         group
     }

@@ -44,17 +44,24 @@ pub struct Product {
 
 type Failed<T> = Result<T, Vec<Diagnostic>>;
 
+/// All that a build needs of the [`Batch`] that declared its program.
+struct Declared {
+    definitions: Vec<DefId>,
+    errors: Vec<Diagnostic>,
+}
+
 /// The process ends soon after a batch, so its tables are not worth freeing.
 fn read(
     compiler: &Compiler,
     path: &Path,
     timings: &mut Timings,
-) -> Result<(ManuallyDrop<Program>, Batch, Files), Report> {
+) -> Result<(ManuallyDrop<Program>, Declared, Files), Report> {
     timings.time("read", || {
         let files = Files::new(compiler, Some(path));
         let mut program = files.empty_program(compiler, Mode::Batch);
-        let batch = files.declare_main(&mut program)?;
-        Ok((ManuallyDrop::new(program), batch, files))
+        let Batch { outdated, errors, .. } = files.declare_main(&mut program)?;
+        let declared = Declared { definitions: Vec::from_iter(outdated), errors };
+        Ok((ManuallyDrop::new(program), declared, files))
     })
 }
 
@@ -67,12 +74,12 @@ fn is_entry(definition: &Definition) -> bool {
 /// With no `lowering`, it also finds the `warnings`.
 fn check(
     program: &Program,
-    batch: Batch,
+    declared: Declared,
     lowering: Option<&Lowering<'_>>,
     warnings: &mut Vec<Diagnostic>,
     timings: &mut Timings,
 ) -> Failed<Vec<DefId>> {
-    let own = batch.outdated.iter().map(|&id| program.definition(id));
+    let own = declared.definitions.iter().map(|&id| program.definition(id));
     let own = own.filter(|definition| match lowering {
         Some(_) => !program.is_on_demand(definition),
         None => program.is_always_checked(definition),
@@ -90,7 +97,7 @@ fn check(
             (front, Vec::new())
         }
     };
-    let (order, mut errors) = (front.initialisation_order(), batch.errors);
+    let (order, mut errors) = (front.initialisation_order(), declared.errors);
     errors.extend(front.errors().into_iter().chain(unreached_errors));
     errors.extend(check_symbols(program));
     match order {
@@ -114,9 +121,9 @@ pub(crate) fn main_of(program: &Program) -> Option<DefId> {
 impl Compiler {
     /// A program's errors and warnings.
     pub fn check(&self, path: &Path, timings: &mut Timings) -> Result<Report, Report> {
-        let (program, batch, _) = read(self, path, timings)?;
+        let (program, declared, _) = read(self, path, timings)?;
         let mut found = Vec::new();
-        let checked = check(&program, batch, None, &mut found, timings).and_then(|_| {
+        let checked = check(&program, declared, None, &mut found, timings).and_then(|_| {
             timings.time("link", || if self.is_cross() { Ok(()) } else { check_externs(&program) })
         });
         // Beside an error, a definition may seem unused because its use is misspelt.
@@ -127,8 +134,8 @@ impl Compiler {
 
     /// The file's text after macro expansion.
     pub fn expand(&self, path: &Path, timings: &mut Timings) -> Result<String, Report> {
-        let (program, batch, _) = read(self, path, timings)?;
-        let mut errors = batch.errors;
+        let (program, declared, _) = read(self, path, timings)?;
+        let mut errors = declared.errors;
         let own = || program.definitions().filter(|definition| definition.module == ModuleId::MAIN);
         let expansions = own().filter_map(|definition| {
             let text = program.expansion(definition).map_err(|found| errors.extend(found)).ok()?;
@@ -160,9 +167,9 @@ impl Compiler {
             self.backend.require(Capabilities::BACKEND_IR).map_err(Report::plain)?;
         }
         self.check_artifact(artifact)?;
-        let (program, batch, files) = read(self, path, timings)?;
+        let (program, declared, files) = read(self, path, timings)?;
         let bytes = self
-            .pipeline(&program, batch, &files, artifact, timings)
+            .pipeline(&program, declared, &files, artifact, timings)
             .map_err(|errors| program.report(errors))?;
         let sources = files.inputs(&program);
         let uses_c = program.crosses_to_c() || !program.libraries().is_empty();
@@ -172,7 +179,7 @@ impl Compiler {
     fn pipeline(
         &self,
         program: &Program,
-        batch: Batch,
+        declared: Declared,
         files: &Files,
         artifact: Artifact<'_>,
         timings: &mut Timings,
@@ -190,15 +197,13 @@ impl Compiler {
             Artifact::Image | Artifact::Executable(_) => false,
             _ => main_of(program).is_none() && !program.exports().is_empty(),
         };
-        let mut lowering = ManuallyDrop::new(
-            Lowering::new(program, Target::Program, self.options.bounds_checks)
-                .with_c_convention(self.target().convention())
-                .checking_memory(self.options.check_memory)
-                .for_debugger(self.options.debug)
-                .for_library(is_library)
-                .anchored(cut == Cut::Stable && !self.options.debug),
-        );
-        let globals = check(program, batch, Some(&lowering), &mut Vec::new(), timings)?;
+        let mut lowering = Lowering::new(program, Target::Program, self.options.bounds_checks)
+            .with_c_convention(self.target().convention())
+            .checking_memory(self.options.check_memory)
+            .for_debugger(self.options.debug)
+            .for_library(is_library)
+            .anchored(cut == Cut::Stable && !self.options.debug);
+        let globals = check(program, declared, Some(&lowering), &mut Vec::new(), timings)?;
         // Only now is it known what the program embeds.
         if let Artifact::Executable(output) = artifact {
             Product::refusal(&files.inputs(program), output)
@@ -234,6 +239,8 @@ impl Compiler {
         let output =
             if artifact == Artifact::BackendIr { Output::BACKEND_IR } else { Output::OBJECT };
         let mut objects = self.compile(plan, output, Position::NONE, timings)?;
+        // The linker can then use the same memory.
+        drop(lowering);
         let mut libraries = LibraryCache::default();
         match artifact {
             Artifact::Image => {

@@ -127,7 +127,8 @@ impl<'p> Front<'p> {
     ) -> Self {
         timings.progress.begin("checking", roots.len());
         let mut front = Self::new(program, roots.len());
-        front.add_roots(roots, &route);
+        front.items.reserve(roots.len());
+        front.add_roots(roots.into_iter(), &route);
         front.run_waves(usize::MAX, lowering, &route, timings);
         front
     }
@@ -144,10 +145,12 @@ impl<'p> Front<'p> {
         timings.progress.begin("checking", front.expected);
         let (item, build) = (|it: &&Definition| Item::from(it.id), |_| Route::Build);
         front.seen.reserve(front.expected);
-        front.add_roots(entries.iter().map(item).collect(), &build);
+        // With room for instances of generics. Growing would copy the list, and unused room costs nothing.
+        front.items.reserve(2 * front.expected);
+        front.add_roots(entries.iter().map(item), &build);
         front.run_waves(MAX_SEARCHING_WAVES, Some(lowering), &build, timings);
         if front.done < front.items.len() {
-            front.add_roots(others.iter().map(item).collect(), &build);
+            front.add_roots(others.iter().map(item), &build);
             front.run_waves(usize::MAX, Some(lowering), &build, timings);
         }
 
@@ -172,13 +175,10 @@ impl<'p> Front<'p> {
         }
     }
 
-    fn add_roots(&mut self, mut roots: Vec<Item>, route: &impl Fn(Instance) -> Route) {
-        roots.retain(|item| route(item.instance) == Route::Have || self.seen.insert(item.instance));
-        if self.items.is_empty() {
-            self.items = roots;
-        } else {
-            self.items.append(&mut roots);
-        }
+    fn add_roots(&mut self, roots: impl Iterator<Item = Item>, route: &impl Fn(Instance) -> Route) {
+        let is_new =
+            |item: &Item| route(item.instance) == Route::Have || self.seen.insert(item.instance);
+        self.items.extend(roots.filter(is_new));
     }
 
     fn take_on(&mut self, mention: Mention, route: &impl Fn(Instance) -> Route) {

@@ -1,11 +1,12 @@
 //! Interned names.
 
+use std::borrow::Borrow;
 use std::cell::Cell;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::{LazyLock, Mutex};
 
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
 /// The text of a symbol or keyword. Equal texts are one pointer, for the life of the process.
 #[derive(Clone, Copy)]
@@ -39,7 +40,23 @@ pub enum Spelling {
 /// Past this many dots a symbol is left whole, since splitting costs their square.
 const MAX_MEMBERS: usize = 64;
 
-type Table = FxHashMap<&'static str, Name>;
+/// A name as the table's key, which is its text.
+#[derive(PartialEq, Eq)]
+struct Listed(Name);
+
+impl Borrow<str> for Listed {
+    fn borrow(&self) -> &str {
+        self.0.text()
+    }
+}
+
+impl Hash for Listed {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.text().hash(state);
+    }
+}
+
+type Table = FxHashSet<Listed>;
 
 static TABLE: LazyLock<Mutex<Table>> =
     LazyLock::new(|| Mutex::new(Table::with_capacity_and_hasher(1024, FxBuildHasher)));
@@ -109,10 +126,16 @@ impl Name {
     #[cold]
     fn intern(text: &str, digest: Digest) -> Self {
         let table = || TABLE.lock().expect("interning does not panic");
-        let known = table().get(text).copied();
+        let known = table().get(text).map(|listed| listed.0);
         let name = known.unwrap_or_else(|| {
-            let entry = Interned { text: String::from(text).leak(), spelling: Spelling::of(text) };
-            *table().entry(entry.text).or_insert_with(|| Name(Box::leak(Box::new(entry))))
+            // This interns the parts, so the table cannot stay locked.
+            let (spelling, mut table) = (Spelling::of(text), table());
+            table.get(text).map(|listed| listed.0).unwrap_or_else(|| {
+                let entry = Interned { text: String::from(text).leak(), spelling };
+                let name = Name(Box::leak(Box::new(entry)));
+                table.insert(Listed(name));
+                name
+            })
         });
         RECENT.with(|recent| recent[digest.slot()].set(Some((digest, name))));
         name

@@ -311,6 +311,11 @@ impl Program {
         }
     }
 
+    /// How many numbers have been given to definitions.
+    pub fn id_count(&self) -> usize {
+        self.definitions.len()
+    }
+
     /// Every definition and import, in the order in which their names first appeared. With a large
     /// header that is slow, and [`Self::definitions_at_hand`] is not.
     pub fn definitions(&self) -> impl Iterator<Item = &Definition> {
