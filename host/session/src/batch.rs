@@ -197,12 +197,14 @@ impl Compiler {
             Artifact::Image | Artifact::Executable(_) => false,
             _ => main_of(program).is_none() && !program.exports().is_empty(),
         };
-        let mut lowering = Lowering::new(program, Target::Program, self.options.bounds_checks)
-            .with_c_convention(self.target().convention())
-            .checking_memory(self.options.check_memory)
-            .for_debugger(self.options.debug)
-            .for_library(is_library)
-            .anchored(cut == Cut::Stable && !self.options.debug);
+        let mut lowering = ManuallyDrop::new(
+            Lowering::new(program, Target::Program, self.options.bounds_checks)
+                .with_c_convention(self.target().convention())
+                .checking_memory(self.options.check_memory)
+                .for_debugger(self.options.debug)
+                .for_library(is_library)
+                .anchored(cut == Cut::Stable && !self.options.debug),
+        );
         let globals = check(program, declared, Some(&lowering), &mut Vec::new(), timings)?;
         // Only now is it known what the program embeds.
         if let Artifact::Executable(output) = artifact {
@@ -239,8 +241,6 @@ impl Compiler {
         let output =
             if artifact == Artifact::BackendIr { Output::BACKEND_IR } else { Output::OBJECT };
         let mut objects = self.compile(plan, output, Position::NONE, timings)?;
-        // The linker can then use the same memory.
-        drop(lowering);
         let mut libraries = LibraryCache::default();
         match artifact {
             Artifact::Image => {
