@@ -16,7 +16,6 @@ use flan_syntax::{Bump, Form, Position, Span};
 use crate::LoadError;
 use crate::confinement::{FORBIDDEN, noting_refusal};
 use crate::forms::{self, Expansion, ResultReader};
-use crate::isolation::ENTRY;
 use crate::questions::{Dialogue, MAX_QUESTIONS};
 use crate::watchdog::{self, lock};
 
@@ -41,7 +40,6 @@ pub struct MacroModule {
 /// One use of a macro.
 #[derive(Clone, Copy)]
 pub struct Call<'c> {
-    pub entry: &'c str,
     pub arguments: &'c [Form<'c>],
     /// Where it is. Forms with no position get this one.
     pub span: Span,
@@ -73,7 +71,7 @@ thread_local! {
 
 impl MacroModule {
     pub(crate) fn new(library: Library, time_limit: Duration) -> Result<Self, LoadError> {
-        let address = library.symbol(ENTRY).ok_or(LoadError::NoEntry)?.as_ptr();
+        let address = library.symbol(abi::MACRO_ENTRY).ok_or(LoadError::NoEntry)?.as_ptr();
         // SAFETY: the compiler gives the entry this type.
         let entry_point = unsafe { mem::transmute::<*mut c_void, EntryPoint>(address) };
         Ok(Self { entry_point, time_limit, last_overrun: Mutex::new(None), _library: library })
@@ -102,11 +100,10 @@ impl MacroModule {
     /// Runs the macro to its end, or to the first question that `answers` does not cover.
     fn run<'a>(
         &self,
-        Call { entry, arguments, span: call, expansion, gensym_seed }: Call<'_>,
+        Call { arguments, span: call, expansion, gensym_seed }: Call<'_>,
         answers: &[Form<'_>],
         arena: &'a Bump,
     ) -> Result<Outcome<'a>, MacroFailure> {
-        debug_assert_eq!(entry, ENTRY);
         let expansion = Expansion { call, number: expansion };
         SCRATCH.with_borrow_mut(|scratch| {
             scratch.reset();

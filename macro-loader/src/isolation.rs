@@ -4,14 +4,12 @@
 //! such a name, the dynamic linker would bind it to the program's, with the program's state.
 
 use flan_plugin_api::marker;
+use flan_runtime::abi::MACRO_ENTRY;
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, Sym};
 
 use crate::LoadError;
-
-/// The symbol of the function that expands a use of the macro.
-pub const ENTRY: &str = "flan_macro_0";
 
 /// A module may export only its entry and its marker.
 pub fn check(image: &[u8], backend: &str) -> Result<(), LoadError> {
@@ -28,7 +26,7 @@ pub fn check(image: &[u8], backend: &str) -> Result<(), LoadError> {
             if name.starts_with(b"flan.") {
                 return Err(LoadError::Imports { symbol: symbol_name() });
             }
-        } else if name != ENTRY.as_bytes() && name != marker.as_bytes() {
+        } else if name != MACRO_ENTRY.as_bytes() && name != marker.as_bytes() {
             return Err(LoadError::Exports { symbol: symbol_name() });
         }
     }

@@ -33,7 +33,7 @@ pub enum LoadError {
     Exports { symbol: String },
     #[error("the macro's module imports `{symbol}`, which only a running program has")]
     Imports { symbol: String },
-    #[error("the macro's module does not define `{}`", isolation::ENTRY)]
+    #[error("the macro's module does not define `{}`", flan_runtime::abi::MACRO_ENTRY)]
     NoEntry,
     #[error(transparent)]
     Load(#[from] flan_linker::LoadError),

@@ -69,7 +69,6 @@ pub use installer::Installation;
 pub use live::{Deferred, Effort, Inlinees, LiveTarget, Premise};
 pub use regions::{Holder, Puns};
 pub use runtime::{IMPORTS, Import, ImportKind};
-pub use startup::MACRO_ENTRY;
 pub use storage::Mentions;
 pub use symbols::{Content, Key, Symbol, Symbols};
 pub use waiting::{Calls, Waiters};

@@ -10,9 +10,7 @@ use crate::calls::Operands;
 use crate::emit::{Address, Lowerer, Operand};
 use crate::places::Place;
 use crate::{Key, Lowering, runtime};
-
-/// The function that a macro module exports.
-pub const MACRO_ENTRY: &str = "flan_macro_0";
+use flan_runtime::abi::MACRO_ENTRY;
 
 impl Lowering<'_> {
     pub(crate) fn signature(&self, id: DefId) -> &Signature {

@@ -15,7 +15,7 @@ macro_rules! pages {
 }
 
 /// The pages that have such tables.
-const PAGES: &[(&str, &str)] = pages!("language.md" "prelude.md" "generics.md" "coroutines.md" "simd.md" "headers.md" "tests.md");
+const PAGES: &[(&str, &str)] = pages!("language.md" "prelude.md" "generics.md" "coroutines.md" "simd.md" "headers.md" "tests.md" "values.md");
 
 pub struct Builtin {
     pub name: &'static str,

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 use flan_check::{
     Answerer, DefId, Definition, Macro, MacroCall, MacroCompiler, MacroFailure, Program,
 };
-use flan_lower::{Lowering, MACRO_ENTRY, Target};
+use flan_lower::{Lowering, Target};
 use flan_macro_loader::{Call, LoadError, MacroLoader, MacroModule, cache_directory};
 use flan_syntax::{Bump, Diagnostic, Form};
 
@@ -98,7 +98,7 @@ impl Macro for Loaded {
         arena: &'a Bump,
         answer: Answerer<'_, 'a>,
     ) -> Result<Form<'a>, MacroFailure> {
-        let call = Call { entry: MACRO_ENTRY, arguments, span, expansion, gensym_seed };
+        let call = Call { arguments, span, expansion, gensym_seed };
         let result = self.module.call(call, arena, answer);
         result.map_err(|failure| MacroFailure {
             message: failure.message,

@@ -59,7 +59,6 @@ fn expand<'a>(
     arena: &'a Bump,
 ) -> Result<Form<'a>, MacroFailure> {
     let call = flan_macro_loader::Call {
-        entry: "flan_macro_0",
         arguments: read(arguments, arena),
         span: CALL,
         expansion: EXPANSION,

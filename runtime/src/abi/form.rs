@@ -2,6 +2,9 @@
 
 use alloc::vec::Vec;
 
+/// The function of a macro's module that expands a use of it.
+pub const MACRO_ENTRY: &str = "flan_macro_0";
+
 /// The tags of a [`Form`], in the order of the prelude's `Syntax`.
 pub mod tag {
     /// The payload is the name's address and length.

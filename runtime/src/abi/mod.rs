@@ -15,7 +15,7 @@ mod vector_call;
 pub use bits::BitRange;
 pub use descriptor::{Descriptor, Field, Node, Shape, Tag, Variant};
 pub use encoded::{FieldView, List, ShapeView, TypeView, VariantView};
-pub use form::{Form, ORIGIN_TEMPLATE, ORIGIN_UNSIGNED, Step, Template, steps, tag};
+pub use form::{Form, MACRO_ENTRY, ORIGIN_TEMPLATE, ORIGIN_UNSIGNED, Step, Template, steps, tag};
 pub use hash::{FINGERPRINT_SHIFT, HASH_MIX, HASH_MULTIPLIER, Mix, hash_step};
 pub use spec::{Align, Spec, Style};
 pub use vector_call::{VectorCall, VectorRegisters};

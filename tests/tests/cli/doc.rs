@@ -10,6 +10,8 @@ fn doc(sandbox: &Sandbox, words: &[&str]) -> String {
 fn the_manual_has_an_entry_for_each_built_in_and_for_nothing_else() {
     let mut known = Vec::from_iter(flan_check::built_in_names());
     known.retain(|name| !name.starts_with('%') || matches!(*name, "%" | "%="));
+    // Only a live program's requests have these.
+    known.extend(["*1", "*2", "*3", "reinitialise"]);
     let index = doc(&Sandbox::new(), &[]);
     let listed = index.strip_prefix("## Built in\n\n").unwrap().lines().next().unwrap();
     let listed = Vec::from_iter(listed.split(' ').map(|name| name.trim_matches('`')));

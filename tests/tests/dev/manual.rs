@@ -2,13 +2,13 @@
 
 use flan_tests::Run;
 use flan_tests::binaries;
-use flan_tests::live::{Daemon, json};
+use flan_tests::live::{Daemon, eventually, json};
 use flan_tests::manual::{blocks, page};
 
 use crate::project::Project;
 
 crate::scenarios! {
-    BOTH_SHAPES: [the_dev_loops_session_runs],
+    BOTH_SHAPES: [the_dev_loops_session_runs, the_readmes_ball_changes_its_layout],
     ONCE: [the_protocols_exchange_runs, every_op_is_documented],
 }
 
@@ -17,6 +17,26 @@ fn the_dev_loops_session_runs(project: &Project) {
     project.write("counter.flan", blocks(&page, "lisp")[0]);
     let _daemon = Daemon::start(project.dev().arg("counter.flan"));
     follow_console(project, &page);
+}
+
+fn the_readmes_ball_changes_its_layout(project: &Project) {
+    let readme = page("../README.md");
+    let source = blocks(&readme, "lisp")[0];
+    project.write("ball.flan", source);
+    let daemon = Daemon::start(project.dev().arg("ball.flan"));
+    daemon.wait_for_terminal("(Ball {:x ");
+
+    let changed = readme.split('`').find(|code| code.starts_with("(defstruct Ball")).unwrap();
+    let old = source.lines().find(|line| line.starts_with("(defstruct Ball")).unwrap();
+    project.write("ball.flan", source.replace(old, changed));
+    daemon.wait_for_terminal("Ball: added color, changed x from i64 to f64; 1 value");
+    // The thread still counts in the local of `main`.
+    eventually("the ball has rolled on", || {
+        let terminal = daemon.terminal();
+        let places = terminal.lines().filter_map(|it| it.strip_prefix("(Ball {:color \"red\" :x "));
+        let places = Vec::from_iter(places);
+        places.first() != places.last()
+    });
 }
 
 /// Runs each command in a page's `console` blocks, and compares what it prints.

@@ -359,3 +359,15 @@ fn a_test_that_forgets_to_assert_is_told_so() {
     assert!(output.stderr.contains("gives to `assert`"), "{}", output.stderr);
     assert!(mended(&sandbox, forgetful).contains("(assert (= a 9))"));
 }
+
+#[test]
+fn a_globals_value_that_is_read_as_its_type_is_explained() {
+    let sandbox = Sandbox::new();
+    let errors = |global: &str| {
+        sandbox.write("main.flan", format!("(defstruct (Pair $a $b) [a $a b $b]) {global}"));
+        sandbox.flan().args(["check", "main.flan"]).run().failure(1)
+    };
+    assert!(errors("(defvar p (Pair 1 2))").contains("put its type before it"));
+    assert!(!errors("(defvar p (Pair 1 2) (Pair 1 2))").contains("put its type before it"));
+    assert!(!errors("(defvar p (Array 2 Nothing))").contains("put its type before it"));
+}

@@ -52,7 +52,8 @@ impl<'a> Checker<'a> {
         if let [ty, ..] = after_name(header.list().expect("a definition is a list"))
             && !self.is_value(ty)?
         {
-            return self.stored_type(ty).map(Declaration::Global);
+            let declared = self.stored_type(ty).map(Declaration::Global);
+            return declared.inspect_err(|_| self.explain_lone_value(ty));
         }
         let form = self.read()?;
         let value = match self.global_parts(form)? {
@@ -74,6 +75,27 @@ impl<'a> Checker<'a> {
             && matches!(self.leaning(value), Leaning::IntegerLiteral | Leaning::FloatLiteral);
         self.definition.literal.store(is_literal, Relaxed);
         self.storable(ty, value.span).map(Declaration::Global)
+    }
+
+    /// `(defvar p (Pair 1 2))` was taken for a type, which has just failed. Says how to give a value.
+    #[cold]
+    fn explain_lone_value(&mut self, taken: &Form<'_>) {
+        let Some([generic, arguments @ ..]) = taken.list() else { return };
+        let is_value =
+            |it: &Form<'_>| matches!(it.kind, Kind::Int(_) | Kind::Float(_) | Kind::Str(_));
+        let whole = self.definition.origin.read(self.arena).ok().and_then(|form| form.list());
+        let is_alone = whole.is_some_and(|items| after_name(items).len() == 1);
+        if is_alone
+            && !generic.is_symbol("Array")
+            && !generic.is_symbol("Simd")
+            && arguments.iter().any(is_value)
+            && let Some(error) = self.errors.pop()
+        {
+            let hint = format!(
+                "this is read as a type; if it is the value, put its type before it, as in ({generic} i64 …)"
+            );
+            self.errors.push(error.with_hint(hint));
+        }
     }
 
     /// Whether a form that could be a global's type or its value is the value. What is in doubt is a

@@ -18,5 +18,8 @@ fn aarch64_passes_the_address_for_a_large_result_in_its_own_register() {
         .lower(defined[0].into(), &body, &Inlinees::new(&arena), &mut Scratch::default())
         .unwrap();
     let exports = lowering.program_exports();
-    assert_eq!(lowering.lowered(exports[0]).convention, Convention::C_INDIRECT);
+    assert_eq!(
+        lowering.symbols.body(exports[0]).unwrap().lowered().convention,
+        Convention::C_INDIRECT
+    );
 }
