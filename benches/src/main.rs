@@ -10,6 +10,7 @@ mod data_twin;
 mod generate;
 mod measure;
 mod peers;
+mod programs;
 mod report;
 mod sections;
 mod threads_twin;

@@ -36,6 +36,13 @@ pub fn side_by_side<const N: usize>(rounds: usize, mut commands: [Command; N]) -
     })
 }
 
+/// As [`side_by_side`], of five rounds, once the commands have been seen to print the same.
+pub fn twins<const N: usize>(workload: &str, mut commands: [Command; N]) -> [f64; N] {
+    let outputs = commands.each_mut().map(|command| command.run().success());
+    assert!(outputs.iter().all(|output| *output == outputs[0]), "{workload}: the twins disagree");
+    side_by_side(5, commands)
+}
+
 /// The peak resident memory of a command, in megabytes.
 ///
 /// GNU time starts it, because a child of this process would inherit this process's own peak.

@@ -18,9 +18,6 @@ pub enum Backend {
 impl Backend {
     pub const ALL: [Self; 4] = [Self::X86, Self::Llvm, Self::LlvmRelease, Self::Cranelift];
 
-    /// Each plugin once.
-    pub const PLUGINS: [Self; 3] = [Self::X86, Self::Llvm, Self::Cranelift];
-
     /// All of them, or those that `FLAN_TEST_BACKENDS` lists, as in `x86,llvm-release`.
     pub fn selected() -> Vec<Self> {
         let Ok(names) = std::env::var("FLAN_TEST_BACKENDS") else { return Self::ALL.to_vec() };
@@ -29,6 +26,11 @@ impl Backend {
             .split(',')
             .map(|name| find(name).unwrap_or_else(|| panic!("no backend is named `{name}`")))
             .collect()
+    }
+
+    /// Each selected plugin once, for what `--release` has no part in.
+    pub fn selected_plugins() -> impl Iterator<Item = Self> {
+        Self::selected().into_iter().filter(|&backend| backend != Self::LlvmRelease)
     }
 
     /// The options that select it on `flan`'s command line.

@@ -16,6 +16,7 @@ mod process;
 pub mod random;
 mod sandbox;
 pub mod signatures;
+pub mod terminal;
 
 pub use backend::Backend;
 pub use process::{Output, Run, TIMEOUT};

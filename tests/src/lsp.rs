@@ -7,6 +7,18 @@ use serde_json::{Value, json};
 
 use crate::Sandbox;
 
+/// The protocol's position for the end of `before`, which is the start of a document.
+pub fn position_after(before: &str) -> Value {
+    let (line, start) = before.split('\n').enumerate().last().expect("a split has a last part");
+    json!({ "line": line, "character": start.encode_utf16().count() })
+}
+
+/// The position in `text` that the `|` in `marked`, a part of that text, shows.
+pub fn marked_position(text: &str, marked: &str) -> Value {
+    let start = text.find(&marked.replace('|', "")).expect(marked);
+    position_after(&text[..start + marked.find('|').expect(marked)])
+}
+
 pub struct LanguageServer {
     child: Child,
     replies: BufReader<ChildStdout>,

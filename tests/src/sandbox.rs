@@ -6,7 +6,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::{Backend, binaries};
+use crate::{Backend, Run, binaries};
 
 /// Where a test keeps its files. Everything in it goes when it is dropped.
 pub struct Sandbox {
@@ -48,6 +48,13 @@ impl Sandbox {
         path
     }
 
+    /// Makes what `write` does one change to a daemon, whose watcher waits while git holds its lock.
+    pub fn save_together(&self, write: impl FnOnce()) {
+        let lock = self.write(".git/index.lock", "");
+        write();
+        fs::remove_file(lock).expect("it was just written");
+    }
+
     /// `flan`, run in this directory and away from the user's cache, plugins and history.
     pub fn flan(&self) -> Command {
         self.command(binaries::flan())
@@ -63,6 +70,12 @@ impl Sandbox {
             .env("XDG_STATE_HOME", self.path().join(".state"))
             .env_remove("FLAN_BACKEND_PATH");
         command
+    }
+
+    /// Runs gcc with these words, and panics if it fails.
+    #[track_caller]
+    pub fn gcc(&self, words: &str) {
+        self.tool("gcc", "gcc").args(words.split_whitespace()).run().success();
     }
 
     /// An outside program, run as [`Self::flan`] is. See [`binaries::tool`].

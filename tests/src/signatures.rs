@@ -188,7 +188,8 @@ impl Generator {
         Type::Vector(lane, count)
     }
 
-    fn is_homogeneous(&mut self, one_in: u32) -> bool {
+    /// Whether to take this chance, of one in `one_in`, of making a vector or such a record.
+    fn tries_homogeneous(&mut self, one_in: u32) -> bool {
         self.has_homogeneous && self.random.u32(0..one_in) == 0
     }
 
@@ -200,7 +201,7 @@ impl Generator {
     /// Defines a struct or a union. Most are small enough to travel in registers.
     fn record(&mut self, depth: u32) -> Type {
         let count = [1, 2, 2, 2, 3, 3, 4, 6][self.random.usize(..8)];
-        let member = self.is_homogeneous(3).then(|| match self.random.usize(..=FLOATS.len()) {
+        let member = self.tries_homogeneous(3).then(|| match self.random.usize(..=FLOATS.len()) {
             index if index < FLOATS.len() => Type::Scalar(FLOATS[index]),
             _ => self.vector(),
         });
@@ -208,7 +209,7 @@ impl Generator {
             .map(|_| match self.random.u32(0..10) {
                 0 if let Some(member) = &member => Type::Array(Rc::new(member.clone()), 2),
                 _ if let Some(member) = &member => member.clone(),
-                2 if self.is_homogeneous(2) => self.vector(),
+                2 if self.tries_homogeneous(2) => self.vector(),
                 0 if depth > 0 => self.record(depth - 1),
                 1 => Type::Array(Rc::new(Type::Scalar(self.scalar())), self.random.usize(1..5)),
                 _ => Type::Scalar(self.scalar()),
@@ -226,7 +227,7 @@ impl Generator {
     }
 
     fn any_type(&mut self) -> Type {
-        if self.is_homogeneous(10) {
+        if self.tries_homogeneous(10) {
             return self.vector();
         }
         if self.random.bool() { self.record(1) } else { Type::Scalar(self.scalar()) }
@@ -317,8 +318,11 @@ impl Generator {
         } else {
             count
         };
-        let (flan_rest, c_rest, fetch) =
-            if fixed < count { (" &", ", ...", fetch(&types, fixed)) } else { Default::default() };
+        let (flan_rest, c_rest, fetch) = if fixed < count {
+            (" &", ", ...", fetch(&types, fixed))
+        } else {
+            ("", "", String::new())
+        };
         let flan_types = joined(&types, " ", |_, of| of.flan());
 
         self.c += &format!(

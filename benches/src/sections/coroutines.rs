@@ -1,13 +1,10 @@
 //! What coroutines and callbacks cost, on the workloads of `programs/coroutines.flan`.
 
-use std::path::Path;
-use std::process::Command;
-
-use flan_tests::binaries::repository;
-use flan_tests::{Backend, Run, Sandbox};
+use flan_tests::Sandbox;
 
 use crate::daemon;
 use crate::measure::{median_of, peak_megabytes, seconds, side_by_side};
+use crate::programs::{command, release_and_x86};
 use crate::report::Bound::AtMost;
 use crate::report::{row, target, time};
 
@@ -15,23 +12,14 @@ const WORKLOADS: [&str; 4] = ["resume", "resume-nested", "start-and-finish", "ca
 const REPEATS: u32 = 20_000_000;
 const CROWD: u32 = 100_000;
 
-fn command(program: &Path, workload: &str, count: u32) -> Command {
-    let mut command = Command::new(program);
-    command.args([workload, &count.to_string()]);
-    command
-}
-
 pub fn run() {
-    let (sandbox, source) = (Sandbox::new(), repository().join("benches/programs/coroutines.flan"));
-    let builds = [(Backend::LlvmRelease, "release"), (Backend::X86, "x86")];
-    let programs = builds.map(|(backend, name)| {
-        sandbox.flan_on(backend).arg("build").arg(&source).args(["-o", name]).run().success();
-        sandbox.path().join(name)
-    });
+    let sandbox = Sandbox::new();
+    let programs = release_and_x86(&sandbox, "coroutines");
 
     row("", ["--release", "x86"]);
     let [[release, x86], ..] = WORKLOADS.map(|workload| {
-        let commands = programs.each_ref().map(|program| command(program, workload, REPEATS));
+        let commands =
+            programs.each_ref().map(|program| command(program, &[workload, &REPEATS.to_string()]));
         let nanoseconds = side_by_side(5, commands).map(|all| all * 1e9 / f64::from(REPEATS));
         row(workload, nanoseconds.map(|each| format!("{each:.1} ns")));
         nanoseconds
@@ -41,7 +29,7 @@ pub fn run() {
     println!();
     target("a resume, with --release", release, "ns", AtMost(10.0));
     target("a resume, on x86", x86, "ns", AtMost(10.0));
-    let memory = peak_megabytes(&command(&programs[1], "crowd", CROWD));
+    let memory = peak_megabytes(&command(&programs[1], &["crowd", &CROWD.to_string()]));
     target("a process with 100,000 suspended coroutines", memory, "MB", AtMost(30.0));
 }
 

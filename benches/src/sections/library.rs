@@ -1,11 +1,10 @@
 //! The prelude beside Rust's standard library, on the workloads of `programs/library.flan`.
 
-use std::process::Command;
-
 use flan_tests::binaries::{repository, tool};
-use flan_tests::{Backend, Run, Sandbox};
+use flan_tests::{Run, Sandbox};
 
-use crate::measure::side_by_side;
+use crate::measure::twins;
+use crate::programs::{command, release_and_x86};
 use crate::report::Bound::AtMost;
 use crate::report::{ratio, row, target, time};
 
@@ -30,28 +29,18 @@ const ALLOCATOR_WORKLOAD: (&str, &str) = ("vec-small", "3000000");
 
 pub fn run() {
     let sandbox = Sandbox::new();
-    let source = repository().join("benches/programs/library");
-    let programs = ["rust", "release", "x86"].map(|name| sandbox.path().join(name));
+    let (source, rust) =
+        (repository().join("benches/programs/library.rs"), sandbox.path().join("rust"));
     let mut rustc = tool("rustc", "rustc");
-    rustc
-        .args(["--edition=2024", "-Copt-level=3", "-Ctarget-cpu=x86-64-v2"])
-        .arg(source.with_extension("rs"));
-    let flan = |backend| {
-        let mut command = sandbox.flan_on(backend);
-        command.arg("build").arg(source.with_extension("flan"));
-        command
-    };
-    let compilers = [rustc, flan(Backend::LlvmRelease), flan(Backend::X86)];
-    for (mut compiler, program) in compilers.into_iter().zip(&programs) {
-        compiler.arg("-o").arg(program).run().success();
-    }
+    rustc.args(["--edition=2024", "-Copt-level=3", "-Ctarget-cpu=x86-64-v2"]);
+    rustc.arg(source).arg("-o").arg(&rust).run().success();
+    let [release, x86] = release_and_x86(&sandbox, "library");
+    let programs = [rust, release, x86];
 
     row("", ["Rust", "--release", "x86"]);
     let compare = |(name, size): (&str, &str)| {
-        let mut commands = programs.each_ref().map(Command::new);
-        let outputs = commands.each_mut().map(|command| command.args([name, size]).run().success());
-        assert!(outputs.iter().all(|output| *output == outputs[0]), "{name}: the twins disagree");
-        let [rust, release, x86] = side_by_side(5, commands);
+        let commands = programs.each_ref().map(|program| command(program, &[name, size]));
+        let [rust, release, x86] = twins(name, commands);
         row(name, [time(rust), ratio(release / rust), ratio(x86 / rust)]);
         release / rust
     };

@@ -1,7 +1,7 @@
 //! A daemon over a long day: thousands of changes, of bodies, signatures and layouts, and faults.
 
 use flan_tests::Sandbox;
-use flan_tests::live::{Client, Daemon, json};
+use flan_tests::live::{Client, Resources, json};
 
 use crate::daemon::start;
 use crate::measure::{median, median_of, percentile, seconds};
@@ -34,9 +34,9 @@ fn soak() {
         for turn in 0..5 {
             expressions.push(timed(&mut client, &format!("(+= total (+ {round} (step {turn})))")));
         }
-        before.get_or_insert_with(|| Daemon::resources(daemon.pid()));
+        before.get_or_insert_with(|| Resources::of(daemon.pid()));
     }
-    let (before, after) = (before.expect("there were rounds"), Daemon::resources(daemon.pid()));
+    let (before, after) = (before.expect("there were rounds"), Resources::of(daemon.pid()));
 
     row("soak", ["first 1,000", "last 1,000", "p99"]);
     for (name, times) in [("redefinition", redefinitions), ("expression", expressions)] {
@@ -45,9 +45,19 @@ fn soak() {
         target(&format!("{name} after the soak"), last / first, "x", Bound::AtMost(1.5));
     }
     // One module may be loaded at either reading.
-    target("growth in mappings", after.0 as f64 - before.0 as f64, "", Bound::AtMost(4.0));
-    target("growth in descriptors", after.1 as f64 - before.1 as f64, "", Bound::AtMost(1.0));
-    target("growth in memory", after.2 - before.2, "MB", Bound::AtMost(20.0));
+    target(
+        "growth in mappings",
+        after.mappings as f64 - before.mappings as f64,
+        "",
+        Bound::AtMost(4.0),
+    );
+    target(
+        "growth in descriptors",
+        after.descriptors as f64 - before.descriptors as f64,
+        "",
+        Bound::AtMost(1.0),
+    );
+    target("growth in memory", after.megabytes - before.megabytes, "MB", Bound::AtMost(20.0));
 }
 
 /// 20,000 names, added one by one.
@@ -100,7 +110,7 @@ fn stored_function() {
     client.value("(install)");
     let mut megabytes_after = |edits: std::ops::RangeInclusive<i64>| {
         edits.for_each(|n| drop(client.value(&version(n))));
-        Daemon::resources(daemon.pid()).2
+        Resources::of(daemon.pid()).megabytes
     };
     let (early, late) = (megabytes_after(1..=1000), megabytes_after(1001..=100_000));
     assert_eq!(client.value("(hook)"), "100000");

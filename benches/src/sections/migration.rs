@@ -1,7 +1,7 @@
 //! Layout changes over much data, and what a dev build pays for knowing its types.
 
 use flan_tests::Sandbox;
-use flan_tests::live::{Client, Daemon};
+use flan_tests::live::{Client, Resources};
 
 use crate::daemon::start;
 use crate::measure::{median_of, seconds, side_by_side};
@@ -33,9 +33,10 @@ fn in_a_vec() {
         format!("(defstruct Entity [added (Array 1 i32) {FIELDS}]) (defvar entities (Vec Entity))");
     let (daemon, mut client) = start(&sandbox, &source);
     client.value("(reserve entities 1)");
-    let megabytes = || Daemon::resources(daemon.pid()).2;
+    let megabytes = || Resources::of(daemon.pid()).megabytes;
     let empty = megabytes();
     client.value("(dotimes [i 1000000] (push entities (Entity {:health (i32 i)})))");
+    // A million entities of so many bytes take as many megabytes.
     let one_copy: f64 = client.value("(size-of Entity)").parse().expect("it is a number");
     let time = changes(&mut client, FIELDS, 100);
     assert_eq!(client.value("(.health (at entities 999999))"), "999999");
@@ -102,7 +103,7 @@ fn wide_world() {
             let (_, client) = running.insert(start(&sandbox, &source));
             assert_eq!(client.value("(f4999 world)"), "4999");
         });
-        megabytes = running.map_or(0.0, |(daemon, _)| Daemon::resources(daemon.pid()).2);
+        megabytes = running.map_or(0.0, |(daemon, _)| Resources::of(daemon.pid()).megabytes);
         took
     });
     target("dev start with a world of 400 types", time, "s", Bound::AtMost(0.3));

@@ -11,6 +11,7 @@ use flan_tests::binaries::tool;
 use flan_tests::live::{Daemon, Setup};
 use flan_tests::{Backend, Run, Sandbox};
 
+use crate::daemon::start;
 use crate::generate::large;
 use crate::measure::{median, percentile, seconds};
 use crate::report::Bound::{AtLeast, AtMost};
@@ -126,9 +127,7 @@ fn inlined_widely() -> f64 {
     });
     let sandbox = Sandbox::new();
     let program = format!("(defn main [] ())\n{}\n{}", inlinee(0), String::from_iter(callers));
-    let path = sandbox.write("main.flan", program);
-    let daemon = Daemon::start(Setup::DEFAULT.command(&sandbox).arg(path));
-    let mut client = daemon.connect();
+    let (_daemon, mut client) = start(&sandbox, &program);
     let samples = Vec::from_iter((1..=10).map(|version| {
         // The daemon rebuilds the callers meanwhile, so that they inline the last version.
         std::thread::sleep(std::time::Duration::from_millis(500));

@@ -1,15 +1,12 @@
 //! `std:thread` beside Rust's standard library and rayon, on the workloads of `programs/threads.flan`,
 //! and how long live changes hold other threads up.
 
-use std::path::Path;
-use std::process::Command;
-
-use flan_tests::binaries::repository;
+use flan_tests::Sandbox;
 use flan_tests::live::{Client, add_ticker};
-use flan_tests::{Backend, Run, Sandbox};
 
 use crate::daemon::start;
-use crate::measure::{median, percentile, side_by_side};
+use crate::measure::{median, percentile, side_by_side, twins};
+use crate::programs::{command, own_twin, release_and_x86};
 use crate::report::Bound::{AtLeast, AtMost};
 use crate::report::{ratio, row, target, time};
 
@@ -21,12 +18,6 @@ const WORKLOADS: [(&str, &str, f64); 4] = [
     ("mutex-contended", "5000000", 1.2),
 ];
 
-fn command(program: &Path, arguments: &[&str]) -> Command {
-    let mut command = Command::new(program);
-    command.args(arguments);
-    command
-}
-
 pub fn run() {
     redefinition_pause();
     migration_pause();
@@ -34,25 +25,17 @@ pub fn run() {
 }
 
 fn libraries() {
-    let (sandbox, source) = (Sandbox::new(), repository().join("benches/programs/threads.flan"));
-    let builds = [(Backend::LlvmRelease, "release"), (Backend::X86, "x86")];
-    let [release, x86] = builds.map(|(backend, name)| {
-        sandbox.flan_on(backend).arg("build").arg(&source).args(["-o", name]).run().success();
-        sandbox.path().join(name)
-    });
-    // Building `flan` may have replaced this program's file.
-    let twin = Path::new("/proc/self/exe");
+    let sandbox = Sandbox::new();
+    let [release, x86] = release_and_x86(&sandbox, "threads");
 
     row("", ["Rust", "--release", "x86"]);
     let ratios = WORKLOADS.map(|(name, size, _)| {
-        let mut commands = [
-            command(twin, &["--threads-twin", name, size]),
+        let commands = [
+            own_twin("--threads-twin", name, size),
             command(&release, &[name, size]),
             command(&x86, &[name, size]),
         ];
-        let outputs = commands.each_mut().map(|command| command.run().success());
-        assert!(outputs.iter().all(|output| *output == outputs[0]), "{name}: the twins disagree");
-        let [rust, release, x86] = side_by_side(5, commands);
+        let [rust, release, x86] = twins(name, commands);
         row(name, [time(rust), ratio(release / rust), ratio(x86 / rust)]);
         release / rust
     });
@@ -74,7 +57,8 @@ fn libraries() {
 
 const CHANGES: usize = 200;
 
-/// After each of many changes, the milliseconds that `longest` gives in nanoseconds.
+/// The longest pause, in milliseconds, during each of many changes. The expression `longest` gives the
+/// longest since it was last evaluated, in nanoseconds.
 fn pauses(client: &mut Client, change: impl Fn(usize) -> String, longest: &str) -> Vec<f64> {
     let pause = |round| {
         client.value(longest);

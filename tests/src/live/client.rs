@@ -8,7 +8,7 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Message, Reply, eventually};
+use super::{Entry, Message, Reply, eventually};
 use crate::TIMEOUT;
 
 pub struct Client {
@@ -94,6 +94,12 @@ impl Client {
         self.request(json!({"op": "eval", "code": code}))
     }
 
+    /// Ends `main`, evaluates `code`, and starts `main` again.
+    #[track_caller]
+    pub fn eval_restarting_main(&mut self, code: &str) -> Reply {
+        self.request(json!({"op": "eval", "code": code, "restart-main": 1}))
+    }
+
     /// The value of the last form. Panics if any fails.
     #[track_caller]
     pub fn value(&mut self, code: &str) -> String {
@@ -127,6 +133,23 @@ impl Client {
     #[track_caller]
     pub fn restart(&mut self, name: &str) {
         self.request(json!({"op": "invoke-restart", "name": name})).success();
+    }
+
+    #[track_caller]
+    pub fn locals(&mut self, frame: usize) -> Vec<Entry> {
+        self.request(json!({"op": "locals", "frame": frame})).success().first().locals
+    }
+
+    /// Each local of a frame, as `name value`.
+    #[track_caller]
+    pub fn shown_locals(&mut self, frame: usize) -> Vec<String> {
+        self.locals(frame).iter().map(|local| format!("{} {}", local.name, local.value)).collect()
+    }
+
+    /// The process that the program runs in.
+    #[track_caller]
+    pub fn program_pid(&mut self) -> u32 {
+        self.request(json!({"op": "describe"})).first().aux.pid.expect("the program has a process")
     }
 
     /// Whether the daemon has hung up, once all that it sent is read.

@@ -3,13 +3,13 @@
 use std::io::{self, BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
-use std::{fmt, fs, thread};
+use std::{fmt, thread};
 
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::Client;
+use crate::terminal::Transcript;
 use crate::{Backend, Sandbox, TIMEOUT};
 
 /// A way to run the daemon. All must behave alike.
@@ -23,12 +23,28 @@ impl Setup {
     /// What `flan dev` does unasked.
     pub const DEFAULT: Self = Self { backend: Backend::X86, two_process: false };
 
+    /// The backends that come with Flan, each in both shapes.
+    pub const SHIPPED: [Self; 4] = [
+        Self::DEFAULT,
+        Self { backend: Backend::X86, two_process: true },
+        Self { backend: Backend::Llvm, two_process: false },
+        Self { backend: Backend::Llvm, two_process: true },
+    ];
+
     /// `flan dev`, with the options that choose this setup.
     pub fn command(self, sandbox: &Sandbox) -> Command {
         let mut command = sandbox.flan_on(self.backend);
         command.env("XDG_RUNTIME_DIR", sandbox.path()).arg("dev");
         command.args(self.two_process.then_some("--two-process"));
         command
+    }
+
+    /// Runs the sandbox's `main.flan` live, and connects to it.
+    #[track_caller]
+    pub fn start(self, sandbox: &Sandbox) -> (Daemon, Client) {
+        let daemon = Daemon::start(self.command(sandbox).arg("main.flan"));
+        let client = daemon.connect();
+        (daemon, client)
     }
 
     pub fn shape(self) -> &'static str {
@@ -47,7 +63,7 @@ pub struct Daemon {
     process: Child,
     pub socket: PathBuf,
     /// Its standard output and error, together.
-    terminal: Arc<Mutex<String>>,
+    terminal: Transcript,
 }
 
 impl Daemon {
@@ -58,11 +74,9 @@ impl Daemon {
         let process = command.stdin(Stdio::piped()).spawn().expect("flan can be run");
         // The command must let go of the pipe, or it would never end.
         command.stdout(Stdio::null()).stderr(Stdio::null());
-        let mut daemon = Self { process, socket: PathBuf::new(), terminal: Arc::default() };
+        let mut daemon = Self { process, socket: PathBuf::new(), terminal: Transcript::default() };
         let terminal = daemon.terminal.clone();
-        let show = move |line: String| {
-            *terminal.lock().expect("nothing panics while it is held") += &(line + "\n");
-        };
+        let show = move |line: String| terminal.push(&(line + "\n"));
         let mut lines = BufReader::new(reader).lines().map_while(Result::ok);
         daemon.socket = loop {
             let line = lines.next().expect("the daemon starts");
@@ -83,17 +97,20 @@ impl Daemon {
         self.process.id()
     }
 
+    /// What the terminal has shown since the last text that was waited for.
     pub fn terminal(&self) -> String {
-        self.terminal.lock().expect("nothing panics while it is held").clone()
+        self.terminal.unread()
     }
 
-    /// Waits until the terminal has shown `text`, and forgets all up to its end.
+    /// All that the terminal has shown. This is the one in which to look for a text's absence.
+    pub fn whole_terminal(&self) -> String {
+        self.terminal.whole()
+    }
+
+    /// Waits until [`Self::terminal`] has `text`, and reads up to its end.
     #[track_caller]
     pub fn wait_for_terminal(&self, text: &str) {
-        eventually(&format!("the terminal shows {text:?}"), || {
-            let mut terminal = self.terminal.lock().expect("nothing panics while it is held");
-            terminal.find(text).map(|start| terminal.drain(..start + text.len())).is_some()
-        });
+        self.terminal.wait_for(text);
     }
 
     pub fn end_with(&mut self, signal: Signal) -> ExitStatus {
@@ -103,21 +120,13 @@ impl Daemon {
         }
         self.process.wait().expect("a child can be waited for")
     }
-
-    /// How many mappings and descriptors the process `pid` has, and its resident megabytes.
-    pub fn resources(pid: u32) -> (usize, usize, f64) {
-        let read = |name| fs::read_to_string(format!("/proc/{pid}/{name}")).expect("it is running");
-        let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).expect("it is running").count();
-        let pages = read("statm").split(' ').nth(1).and_then(|pages| pages.parse::<f64>().ok());
-        (read("maps").lines().count(), descriptors, pages.expect("statm has it") * 4096.0 / 1e6)
-    }
 }
 
 impl Drop for Daemon {
     fn drop(&mut self) {
         let status = self.end_with(Signal::TERM);
         if thread::panicking() {
-            eprintln!("--- the daemon's terminal ({status})\n{}", self.terminal());
+            eprintln!("--- the daemon's terminal ({status})\n{}", self.whole_terminal());
         }
     }
 }

@@ -75,6 +75,11 @@ impl Message {
     pub fn has(&self, status: &str) -> bool {
         self.status.iter().any(|own| own == status)
     }
+
+    /// The functions of the backtrace, innermost first.
+    pub fn functions(&self) -> Vec<&str> {
+        self.backtrace.iter().map(|frame| frame.function.as_str()).collect()
+    }
 }
 
 /// All the messages that answered one request, up to `done`.

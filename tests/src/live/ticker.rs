@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use crate::{Run, Sandbox};
+use crate::Sandbox;
 
 const DECLARATIONS: &str = r#"
 (link "./libticker.so")
@@ -16,8 +16,7 @@ pub fn add_ticker(sandbox: &Sandbox) -> &'static str {
     static LIBRARY: LazyLock<Vec<u8>> = LazyLock::new(|| {
         let sandbox = Sandbox::new();
         sandbox.write("ticker.c", include_str!("ticker.c"));
-        let options = ["-O2", "-shared", "-fPIC", "ticker.c", "-o", "libticker.so"];
-        sandbox.tool("gcc", "gcc").args(options).run().success();
+        sandbox.gcc("-O2 -shared -fPIC ticker.c -o libticker.so");
         std::fs::read(sandbox.path().join("libticker.so")).expect("it was built")
     });
     sandbox.write("libticker.so", &*LIBRARY);

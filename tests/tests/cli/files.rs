@@ -57,9 +57,7 @@ fn a_library_path_is_relative_to_its_file() {
         r#"(link "./libanswer.so") (defextern answer "answer" [] i32)
            (defn main [] () (println (answer)))"#,
     );
-    let mut gcc = flan_tests::binaries::tool("gcc", "gcc");
-    gcc.current_dir(sandbox.path().join("game"));
-    gcc.args(["-shared", "-fPIC", "answer.c", "-o", "libanswer.so"]).run().success();
+    sandbox.gcc("-shared -fPIC game/answer.c -o game/libanswer.so");
     assert_eq!(sandbox.flan().arg("game/main.flan").run().success(), "42\n");
 }
 

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use flan_tests::binaries::repository;
+use flan_tests::manual::{blocks, page};
 use flan_tests::{Backend, Run, Sandbox};
 
 const MISUSES: &str = include_str!("misuses.flan");
@@ -148,13 +148,11 @@ fn a_dev_build_leaves_nothing_plausible_in_dead_memory() {
 
 #[test]
 fn the_manual_s_example_gives_its_error() {
-    let page = std::fs::read_to_string(repository().join("docs/memory.md")).unwrap();
-    let block = |start| page.split("```").find_map(|it| it.strip_prefix(start)).unwrap();
+    let page = page("memory.md");
     let sandbox = Sandbox::new();
-    sandbox.write("stale.flan", block("lisp\n"));
+    sandbox.write("stale.flan", blocks(&page, "lisp")[0]);
     let report = sandbox.flan().args(["run", "--check-memory", "stale.flan"]).run().failure(1);
-    assert_eq!(
-        report,
-        format!("{}backtrace:\n  main\n", block("text\n$ flan run --check-memory stale.flan\n"))
-    );
+    let command = "$ flan run --check-memory stale.flan\n";
+    let shown = blocks(&page, "text").into_iter().find_map(|block| block.strip_prefix(command));
+    assert_eq!(report, format!("{}backtrace:\n  main\n", shown.unwrap()));
 }

@@ -1,12 +1,10 @@
 //! What a long build shows on a terminal.
 
-use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::Read;
-use std::os::unix::ffi::OsStrExt;
 
+use flan_tests::terminal::pseudo_terminal;
 use flan_tests::{Run, Sandbox};
-use rustix::pty::{OpenptFlags, openpt, ptsname, unlockpt};
 
 use crate::HELLO;
 
@@ -15,11 +13,8 @@ fn a_long_build_shows_its_progress_and_erases_it() {
     let sandbox = Sandbox::new();
     // The build lasts until its source comes.
     sandbox.tool("mkfifo", "coreutils").arg("main.flan").run().success();
-    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-    let mut screen = File::from(openpt(flags).unwrap());
-    unlockpt(&screen).unwrap();
-    let name = ptsname(&screen, Vec::new()).unwrap();
-    let device = File::options().write(true).open(OsStr::from_bytes(name.as_bytes())).unwrap();
+    let (mut screen, path) = pseudo_terminal();
+    let device = File::options().write(true).open(path).unwrap();
     let mut build = sandbox
         .flan()
         .args(["build", "main.flan"])

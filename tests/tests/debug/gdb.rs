@@ -17,10 +17,9 @@ pub fn follow(
     transcript: &str,
 ) {
     // With its errors among its output, each shows under the command that caused it.
-    let mut gdb = tool("sh", "dash");
+    let mut gdb = sandbox.tool("sh", "dash");
     gdb.args(["-c", "exec \"$0\" \"$@\" 2>&1"]).arg(tool("gdb", "gdb").get_program());
-    gdb.current_dir(sandbox.path()).env_remove("DEBUGINFOD_URLS");
-    gdb.envs(sandbox.flan().get_envs().filter_map(|(name, value)| Some((name, value?))));
+    gdb.env_remove("DEBUGINFOD_URLS");
     gdb.env("XDG_RUNTIME_DIR", sandbox.path()).env("LC_ALL", "C.UTF-8");
     gdb.args(["-batch", "-nx", "-iex", "set print thread-events off"]);
     gdb.args(["-iex", "set breakpoint pending on", "-iex", "set disable-randomization off"]);

@@ -1,6 +1,6 @@
 //! Breakpoints that follow redefinitions.
 
-use flan_tests::live::{Daemon, Setup, json};
+use flan_tests::live::{Daemon, Setup};
 use flan_tests::{Run, Sandbox, binaries};
 
 use crate::{DEBUGGABLE, gdb, verify};
@@ -77,7 +77,7 @@ fn attach(two_process: bool) {
         let daemon = Daemon::start(command.args(["--debug", "game.flan"]));
         let mut client = daemon.connect();
         client.until("latest", "6");
-        let pid = client.request(json!({"op": "describe"})).first().aux.pid.unwrap();
+        let pid = client.program_pid();
         gdb::follow(&sandbox, ["-p", &pid.to_string()], &transcript("continue"));
         assert_eq!(client.value("latest"), "168");
     }

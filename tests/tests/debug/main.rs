@@ -8,9 +8,8 @@ mod stepping;
 mod unwinding;
 mod values;
 
-use std::fs;
-
 use flan_tests::binaries::{repository, tool};
+use flan_tests::manual::{blocks, page};
 use flan_tests::{Backend, Run, Sandbox};
 
 const DEBUGGABLE: [Backend; 2] = [Backend::X86, Backend::Llvm];
@@ -43,9 +42,8 @@ fn check(program: &str, transcript: &str) {
 
 #[test]
 fn the_manual_s_session_runs() {
-    let page = fs::read_to_string(repository().join("docs/debugging.md")).unwrap();
-    let block = |language| page.split("```").find_map(|it| it.strip_prefix(language)).unwrap();
-    check(block("lisp\n"), block("gdb\n"));
+    let page = page("debugging.md");
+    check(blocks(&page, "lisp")[0], blocks(&page, "gdb")[0]);
 }
 
 #[test]

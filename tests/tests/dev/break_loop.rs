@@ -40,13 +40,12 @@ const LOADER: &str = "\
     (set loaded (load name 2))))
 ";
 
-fn locals(client: &mut Client, frame: usize) -> Vec<String> {
-    let locals = client.request(json!({"op": "locals", "frame": frame})).success().first().locals;
-    locals.iter().map(|local| format!("{} {} {}", local.name, local.r#type, local.value)).collect()
-}
-
-fn functions(client: &mut Client, level: usize) -> Vec<String> {
-    client.stopped(level).backtrace.into_iter().map(|frame| frame.function).collect()
+fn typed_locals(client: &mut Client, frame: usize) -> Vec<String> {
+    client
+        .locals(frame)
+        .iter()
+        .map(|local| format!("{} {} {}", local.name, local.r#type, local.value))
+        .collect()
 }
 
 fn an_error_stops_with_its_backtrace_and_locals(project: &Project) {
@@ -59,8 +58,8 @@ fn an_error_stops_with_its_backtrace_and_locals(project: &Project) {
     assert!(state.backtrace[0].file.ends_with("main.flan"));
     let expected =
         [r#"path string "a.png""#, "attempt i32 2", "size i64 5", "parts (Array 2 f64) [1.5 2.5]"];
-    assert_eq!(locals(&mut client, 0), expected);
-    assert_eq!(locals(&mut client, 1), [r#"name string "a.png""#]);
+    assert_eq!(typed_locals(&mut client, 0), expected);
+    assert_eq!(typed_locals(&mut client, 1), [r#"name string "a.png""#]);
     for shown in ["Missing", "main.flan:5:19", "use-value [value i32 times u8]", "flan repl"] {
         daemon.wait_for_terminal(shown);
     }
@@ -121,9 +120,9 @@ fn an_endless_loop_can_be_interrupted_and_continued(project: &Project) {
     );
     daemon.wait_for_terminal("spinning");
     assert!(client.request(json!({"op": "interrupt"})).has("interrupted"));
-    assert_eq!(functions(&mut client, 1), ["spin", "main"]);
+    assert_eq!(client.stopped(1).functions(), ["spin", "main"]);
     assert_eq!(client.break_state().restarts, ["continue", "restart-main", "abort"]);
-    assert_eq!(locals(&mut client, 0), ["turns i64 7"]);
+    assert_eq!(typed_locals(&mut client, 0), ["turns i64 7"]);
     client.value("(set leave true)");
     client.restart("continue");
     daemon.wait_for_terminal("left 7");
@@ -149,9 +148,9 @@ fn breaks_nest(project: &Project) {
     let mut other = daemon.connect();
     let mut nest = |code: &str| other.send(json!({"op": "eval", "code": code, "break": 1}));
     let second = nest(r#"(load "bb" 3)"#);
-    assert_eq!(functions(&mut client, 2), ["load", "expression", "load", "main"]);
-    assert_eq!(locals(&mut client, 0)[1], "attempt i32 3");
-    assert_eq!(locals(&mut client, 2)[1], "attempt i32 2");
+    assert_eq!(client.stopped(2).functions(), ["load", "expression", "load", "main"]);
+    assert_eq!(typed_locals(&mut client, 0)[1], "attempt i32 3");
+    assert_eq!(typed_locals(&mut client, 2)[1], "attempt i32 2");
     let third = nest("(deref (the (Ptr i64) nil))");
     client.stopped(3);
 
@@ -193,7 +192,7 @@ fn frames_that_were_unwound_are_not_shown(project: &Project) {
            (let [space (zero (Array 1000 i64))] (at space (len (args)))))
          (defn main [] () (handler-case (dive 30) (Oops [_] 0)) (roomy true))",
     );
-    assert_eq!(functions(&mut client, 1), ["roomy", "main"]);
+    assert_eq!(client.stopped(1).functions(), ["roomy", "main"]);
 }
 
 fn the_backtrace_crosses_c_frames(project: &Project) {
@@ -202,9 +201,9 @@ fn the_backtrace_crosses_c_frames(project: &Project) {
            (defn order [a (Ptr i64) b (Ptr i64)] i32 (i32 (/ (deref a) (deref b))))
            (defn main [] () (let [items [0 0 0]] (qsort (addr (at items 0)) 3 8 order)))"#,
     );
-    assert_eq!(functions(&mut client, 1), ["order", "main"]);
-    assert!(locals(&mut client, 0)[0].ends_with(" -> 0"));
-    assert_eq!(locals(&mut client, 1), ["items (Array 3 i64) [0 0 0]"]);
+    assert_eq!(client.stopped(1).functions(), ["order", "main"]);
+    assert!(typed_locals(&mut client, 0)[0].ends_with(" -> 0"));
+    assert_eq!(typed_locals(&mut client, 1), ["items (Array 3 i64) [0 0 0]"]);
 }
 
 fn a_change_waits_for_a_frame_and_an_interrupt_lets_it_in(project: &Project) {
@@ -263,6 +262,6 @@ fn wrong_requests_are_refused(project: &Project) {
 fn restart_main_needs_no_frame_boundary(project: &Project) {
     let (daemon, mut client) = project.start("(defn main [] () (while true (sleep-ms 1)))");
     let code = r#"(defn main [] () (println "mended"))"#;
-    client.request(json!({"op": "eval", "code": code, "restart-main": 1})).success();
+    client.eval_restarting_main(code).success();
     daemon.wait_for_terminal("mended");
 }

@@ -1,6 +1,6 @@
 //! Stored callbacks take changes, with what they have copied.
 
-use flan_tests::live::{Client, Daemon, json};
+use flan_tests::live::{Client, Daemon};
 
 use crate::project::Project;
 
@@ -67,9 +67,7 @@ fn an_error_stops_with_the_copies_as_locals(project: &Project) {
                   (defn main [] () ((make 12) 0))";
     let (_daemon, mut client) = project.start(source);
     assert_eq!(client.stopped(1).backtrace[0].function, "callback in make");
-    let reply = client.request(json!({"op": "locals", "frame": 0})).success().first();
-    let mut locals =
-        Vec::from_iter(reply.locals.iter().map(|it| format!("{} {}", it.name, it.value)));
+    let mut locals = client.shown_locals(0);
     locals.sort();
     assert_eq!(locals, ["by 0", "whole 12"]);
 }

@@ -1,7 +1,6 @@
 //! Migration where the types alone do not tell: casts, and addresses that C keeps in memory.
 
-use crate::project::Project;
-use crate::reshaping::{built_by_main, values};
+use crate::project::{Project, values};
 
 crate::scenarios! {
     EVERYWHERE: [an_old_address_in_memory_of_c_is_forwarded],
@@ -12,8 +11,7 @@ crate::scenarios! {
 const GROWN: &str = "(defstruct E [level i64 hp i64])";
 
 fn an_old_address_in_memory_of_c_is_forwarded(project: &Project) {
-    let (_daemon, mut client) = built_by_main(
-        project,
+    let (_daemon, mut client) = project.built_by_main(
         r#"(defstruct E [hp i64]) (defstruct Body [next (Ptr Body) user (Ptr E)])
            (defextern make-body "calloc" [count i64 size i64] (Ptr Body))
            (defextern body-at "memmove" [to u64 from u64 size i64] (Ptr Body))
@@ -33,9 +31,7 @@ fn an_old_address_in_memory_of_c_is_forwarded(project: &Project) {
 }
 
 fn values_that_only_a_cast_leads_to_are_obstacles(project: &Project) {
-    let (_daemon, mut client) = built_by_main(
-        project,
-        r#"(defstruct E [hp i64])
+    let (_daemon, mut client) = project.built_by_main(r#"(defstruct E [hp i64])
            (defextern calloc "calloc" [count i64 size i64] (Ptr ()))
            (defvar user (Ptr ())) (defvar window (Ptr ())) (defvar pool [u8]) (defvar page (Array 64 u8))
            (defvar own (Ptr ()))
@@ -62,9 +58,7 @@ fn values_that_only_a_cast_leads_to_are_obstacles(project: &Project) {
 }
 
 fn pointers_behind_user_data_follow(project: &Project) {
-    let (_daemon, mut client) = built_by_main(
-        project,
-        r#"(defstruct E [hp i64]) (defstruct Context [e (Ptr E)])
+    let (_daemon, mut client) = project.built_by_main(r#"(defstruct E [hp i64]) (defstruct Context [e (Ptr E)])
            (defextern calloc "calloc" [count i64 size i64] (Ptr ()))
            (defvar user (Ptr ()))
            (defn main [] () (set user (calloc 1 8)) (set (.e (cast (Ptr Context) user)) (new (E 5))))"#,

@@ -2,16 +2,12 @@
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::process::{Child, Stdio};
-use std::sync::{Arc, Mutex};
 use std::thread;
 
-use flan_tests::Run;
-use flan_tests::binaries::tool;
-use flan_tests::live::eventually;
+use flan_tests::terminal::{Transcript, pseudo_terminal};
+use flan_tests::{Run, binaries};
 use rustix::process::{Pid, Signal, kill_process};
-use rustix::pty::{OpenptFlags, openpt, ptsname, unlockpt};
 use rustix::termios::{Winsize, tcsetwinsize};
 
 use crate::project::{LOOPING, Project, next_frame};
@@ -121,28 +117,23 @@ fn the_repl_edits_lines_on_a_terminal(project: &Project) {
 struct Terminal {
     repl: Child,
     keyboard: File,
-    screen: Arc<Mutex<String>>,
+    screen: Transcript,
 }
 
 impl Terminal {
     fn with_repl(project: &Project) -> Self {
-        let keyboard = File::from(
-            openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap(),
-        );
-        unlockpt(&keyboard).unwrap();
+        let (keyboard, path) = pseudo_terminal();
         tcsetwinsize(&keyboard, Winsize { ws_row: 40, ws_col: 100, ws_xpixel: 0, ws_ypixel: 0 })
             .unwrap();
-        let name = ptsname(&keyboard, Vec::new()).unwrap();
-        let path = std::ffi::OsStr::from_bytes(name.as_bytes());
-        let device = || File::options().read(true).write(true).open(path).unwrap();
+
+        let device = || File::options().read(true).write(true).open(&path).unwrap();
 
         // In a session of its own, it takes this terminal for its own rather than the tester's.
-        let flan = project.flan();
-        let mut command = tool("setsid", "util-linux");
-        command.arg("--ctty").arg(flan.get_program()).arg("repl").current_dir(project.path());
-        command.envs(flan.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        let mut command = project.tool("setsid", "util-linux");
+        command.arg("--ctty").arg(binaries::flan()).arg("repl");
         command.env_remove("NO_COLOR").stdin(device()).stdout(device()).stderr(device());
-        let terminal = Self { repl: command.spawn().unwrap(), keyboard, screen: Arc::default() };
+        let terminal =
+            Self { repl: command.spawn().unwrap(), keyboard, screen: Transcript::default() };
 
         let (mut device, screen) =
             (terminal.keyboard.try_clone().unwrap(), terminal.screen.clone());
@@ -154,7 +145,7 @@ impl Terminal {
                 for _ in text.matches("\x1b[6n") {
                     device.write_all(b"\x1b[1;1R").ok();
                 }
-                screen.lock().unwrap().push_str(&text);
+                screen.push(&text);
             }
         });
         terminal
@@ -164,13 +155,9 @@ impl Terminal {
         self.keyboard.write_all(keys.as_bytes()).unwrap();
     }
 
-    /// Waits for `text`, and forgets all up to its end.
     #[track_caller]
     fn expect(&self, text: &str) {
-        eventually(&format!("the REPL shows {text:?}"), || {
-            let mut screen = self.screen.lock().unwrap();
-            screen.find(text).map(|start| screen.drain(..start + text.len())).is_some()
-        });
+        self.screen.wait_for(text);
     }
 }
 
@@ -178,7 +165,7 @@ impl Drop for Terminal {
     fn drop(&mut self) {
         self.repl.kill().and_then(|()| self.repl.wait()).ok();
         if thread::panicking() {
-            eprintln!("--- the REPL's terminal\n{:?}", self.screen);
+            eprintln!("--- the REPL's terminal\n{:?}", self.screen.whole());
         }
     }
 }

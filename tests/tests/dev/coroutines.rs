@@ -1,7 +1,7 @@
 //! Suspended coroutines take changes, as the frames that wait at a boundary do.
 
 use flan_tests::Run;
-use flan_tests::live::{Client, Daemon, json};
+use flan_tests::live::{Client, Daemon};
 
 use crate::project::Project;
 
@@ -133,15 +133,9 @@ fn an_error_stops_with_the_frames_and_their_locals(project: &Project) {
           (set task (coroutine script \"intro\"))
           (while true (resume task) (frame-boundary)))";
     let (_daemon, mut client) = project.start(source);
-    let stop = client.stopped(1);
-    let functions = Vec::from_iter(stop.backtrace.iter().map(|frame| frame.function.as_str()));
-    assert_eq!(functions, ["divide", "script", "main"]);
-    let mut locals = |frame: usize| {
-        let reply = client.request(json!({"op": "locals", "frame": frame})).success().first();
-        Vec::from_iter(reply.locals.iter().map(|it| format!("{} {}", it.name, it.value)))
-    };
-    assert_eq!(locals(0), ["by 0", "whole 12"]);
-    assert_eq!(locals(1), [r#"name "intro""#]);
+    assert_eq!(client.stopped(1).functions(), ["divide", "script", "main"]);
+    assert_eq!(client.shown_locals(0), ["by 0", "whole 12"]);
+    assert_eq!(client.shown_locals(1), [r#"name "intro""#]);
     assert_eq!(client.value("task"), "#<Coroutine, running>");
 }
 

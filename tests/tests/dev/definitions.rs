@@ -1,8 +1,8 @@
 //! Sending definitions: what changes, what stays, and that a failure changes nothing.
 
-use flan_tests::live::{Client, Daemon, json};
+use flan_tests::live::{Client, Daemon, Resources, json};
 
-use crate::project::{LOOPING, Project, next_frame, program_pid};
+use crate::project::{LOOPING, Project, next_frame};
 
 crate::scenarios! {
     EVERYWHERE: [
@@ -207,7 +207,7 @@ fn restarting_main_runs_the_changed_program(project: &Project) {
         project.start(r#"(defvar runs i64) (defn main [] () (+= runs 1) (println "first" runs))"#);
     daemon.wait_for_terminal("first 1");
     let code = r#"(defn main [] () (+= runs 1) (println "second" runs))"#;
-    client.request(json!({"op": "eval", "code": code, "restart-main": 1})).success();
+    client.eval_restarting_main(code).success();
     daemon.wait_for_terminal("second 2");
 }
 
@@ -217,16 +217,19 @@ fn superseded_modules_are_unloaded(project: &Project) {
 }
 
 fn churn_leaves_nothing(client: &mut Client) {
-    let pid = program_pid(client);
+    let pid = client.program_pid();
     let mut churn = |rounds| {
         for round in 0..rounds {
             client.value(&format!("(defn label [] string \"{round}\") (label)"));
         }
         client.value("(label)");
-        Daemon::resources(pid)
+        Resources::of(pid)
     };
     let (before, after) = (churn(5), churn(40));
-    assert!(after.0 < before.0 + 20 && after.1 < before.1 + 5, "{before:?}, then {after:?}");
+    assert!(
+        after.mappings < before.mappings + 20 && after.descriptors < before.descriptors + 5,
+        "{before:?}, then {after:?}"
+    );
 }
 
 fn a_module_stays_while_a_frame_is_in_it(project: &Project) {
@@ -274,15 +277,18 @@ fn modules_for_a_debugger_come_and_go_too(project: &Project) {
 
 fn added_names_take_few_mappings_and_no_descriptors(project: &Project) {
     let (_daemon, mut client) = project.start("(defvar base i64 7) (defn g0 [] i64 base)");
-    let pid = program_pid(&mut client);
+    let pid = client.program_pid();
     let mut add = |names: std::ops::Range<i32>| {
         for name in names {
             client.value(&format!("(defn g{name} [] i64 (+ 1 (g{})))", name - 1));
         }
-        Daemon::resources(pid)
+        Resources::of(pid)
     };
     let (before, after) = (add(1..5), add(5..45));
-    assert!(after.0 < before.0 + 2 * 40 + 20 && after.1 <= before.1, "{before:?}, then {after:?}");
+    assert!(
+        after.mappings < before.mappings + 2 * 40 + 20 && after.descriptors <= before.descriptors,
+        "{before:?}, then {after:?}"
+    );
     let mappings = std::fs::read_to_string(format!("/proc/{pid}/maps")).unwrap();
     assert!(!mappings.contains(" rwx"), "{mappings}");
 

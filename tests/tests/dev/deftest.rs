@@ -1,10 +1,9 @@
 //! `deftest`, under `flan test` and in a live program.
 
 use flan_tests::live::{Client, json};
-use flan_tests::manual::{blocks, page};
+use flan_tests::manual::{blocks, follow_console, page};
 use flan_tests::{Output, Run};
 
-use crate::manual::follow_console;
 use crate::project::{LOOPING, Project, next_frame};
 
 crate::scenarios! {

@@ -2,9 +2,9 @@
 
 use std::fs;
 
-use flan_tests::live::{Client, Daemon, json};
+use flan_tests::live::{Client, Resources, json};
 
-use crate::project::{LOOPING, Project, next_frame, program_pid};
+use crate::project::{LOOPING, Project, next_frame};
 
 crate::scenarios! {
     EVERYWHERE: [
@@ -37,15 +37,9 @@ crate::scenarios! {
     ],
 }
 
-/// Writes files as one change, however slowly: the watcher waits while git holds its lock.
+/// Writes files as one change.
 fn save(project: &Project, files: &[(&str, &str)]) {
-    let lock = project.write(".git/index.lock", "");
-    files.iter().for_each(|(path, text)| drop(project.write(path, text)));
-    fs::remove_file(lock).unwrap();
-}
-
-fn restart_with(client: &mut Client, code: &str) -> flan_tests::live::Reply {
-    client.request(json!({"op": "eval", "code": code, "restart-main": 1}))
+    project.save_together(|| files.iter().for_each(|(path, text)| drop(project.write(path, text))));
 }
 
 fn constants_follow_what_they_are_computed_from(project: &Project) {
@@ -77,7 +71,7 @@ fn layout_changes_do_not_block_each_other(project: &Project) {
     let (_daemon, mut client) =
         project.start(&(calls.replace("latest (step)", "latest b.n") + more));
     let main = &calls[calls.find("(defn main").unwrap()..];
-    restart_with(&mut client, main).success();
+    client.eval_restarting_main(main).success();
     for fields in ["w i64", "x u8 w i64", "y f32"] {
         for name in ["B", "A"] {
             client.value(&format!("(defstruct {name} [{fields} n i64])"));
@@ -152,17 +146,13 @@ fn a_file_outlasts_the_way_that_it_was_found_by(project: &Project) {
 }
 
 fn a_repointed_link_takes_only_its_own_imports_along(project: &Project) {
-    let point_at = |target: &str| {
-        std::os::unix::fs::symlink(target, project.path().join("new")).unwrap();
-        fs::rename(project.path().join("new"), project.path().join("link.flan")).unwrap();
-    };
     save(project, &[("a.flan", "(defvar n i64 1)"), ("b.flan", "(defvar n i64 2)")]);
-    point_at("a.flan");
+    project.point_link("link.flan", "a.flan");
     let (_daemon, mut client) = project.start(r#"(import link "link.flan") (import a "a.flan")"#);
     client.value("(set a/n 7)");
-    point_at("b.flan");
+    project.point_link("link.flan", "b.flan");
     client.until("[link/n a/n]", "[2 7]");
-    point_at("a.flan");
+    project.point_link("link.flan", "a.flan");
     client.until("[link/n a/n]", "[7 7]");
 }
 
@@ -257,11 +247,11 @@ fn a_pending_save_outlasts_failures_and_newer_saves(project: &Project) {
         .wait_for_terminal("differs from the saved main.flan; `flan eval --restart-main` applies");
     project.write("main.flan", blocking("x i64 y i64 n i64", 3));
     daemon.wait_for_terminal("`flan eval --restart-main` applies");
-    restart_with(&mut client, "(absent)").failure("absent");
-    restart_with(&mut client, "(defvar wide i32)").failure("wide");
+    client.eval_restarting_main("(absent)").failure("absent");
+    client.eval_restarting_main("(defvar wide i32)").failure("wide");
     daemon.wait_for_terminal("differs from the saved main.flan");
     assert_eq!(client.value("[(version) entries]"), "[1 1]");
-    let reply = restart_with(&mut client, "(set g.y 9) (version)").success();
+    let reply = client.eval_restarting_main("(set g.y 9) (version)").success();
     assert_eq!(reply.values(), ["()", "3"]);
     daemon.wait_for_terminal("applied G, version");
     client.until("[g.y entries]", "[9 2]");
@@ -279,7 +269,7 @@ fn a_restart_goes_on_without_a_save_that_is_refused(project: &Project) {
     for (ty, why, entries) in [("Absent", "does not compile", "2"), ("(Array 0 u8)", "wide", "3")] {
         project.write("main.flan", program(ty));
         daemon.wait_for_terminal("differs from the saved main.flan");
-        let note = restart_with(&mut client, "").success().err();
+        let note = client.eval_restarting_main("").success().err();
         assert!(note.contains("main.flan is not applied") && note.contains(why), "{note}");
         daemon.wait_for_terminal("differs from the saved main.flan");
         client.until("entries", entries);
@@ -382,14 +372,14 @@ fn anonymous_functions_are_told_apart(project: &Project) {
 fn an_edited_anonymous_function_leaves_nothing_loaded(project: &Project) {
     let (_daemon, mut client) =
         project.start("(defvar hook (Fn [] i64)) (defvar other (Fn [] i64))");
-    let pid = program_pid(&mut client);
+    let pid = client.program_pid();
     let mut edit = |rounds: std::ops::Range<i32>, then: &str| {
         for round in rounds {
             client.value(&format!("(defn wire [] () (set hook (fn [] i64 {round}))) {then}"));
             assert_eq!(client.value("(hook)"), round.to_string());
             client.value("(set other (fn [] i64 1))");
         }
-        Daemon::resources(pid).0
+        Resources::of(pid).mappings
     };
     let (before, after) = (edit(0..5, "(wire)"), edit(5..60, ""));
     assert!(after < before + 20, "{before} mappings, then {after}");
@@ -405,7 +395,7 @@ fn code_for_old_layouts_is_unloaded(project: &Project) {
          (defn heal [u (Ptr Unit)] i64 (set (deref u) (same (deref u))) (health u))
          (defn main [] () (while true (heal unit) (sleep-ms 1) (frame-boundary)))",
     );
-    let pid = program_pid(&mut client);
+    let pid = client.program_pid();
     let mut reshape = |sizes: std::ops::Range<i32>| {
         for size in sizes {
             client.value(&format!("(defstruct Unit [spare-{size} (Array {size} i64) hp i64])"));
@@ -413,7 +403,7 @@ fn code_for_old_layouts_is_unloaded(project: &Project) {
             client.value(&format!("(defn heal [u (Ptr Unit)] i64 (+ {size} (health u)))"));
             assert_eq!(client.value("(+ (hook (addr unit)) (heal unit))"), (14 + size).to_string());
         }
-        Daemon::resources(pid).0
+        Resources::of(pid).mappings
     };
     let (before, after) = (reshape(1..5), reshape(5..30));
     assert!(after < before + 20, "{before} mappings, then {after}");

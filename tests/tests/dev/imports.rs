@@ -3,7 +3,7 @@
 
 use flan_tests::live::Daemon;
 
-use crate::project::{LOOPING, Project};
+use crate::project::{LOOPING, Project, with_step};
 
 crate::scenarios! {
     BOTH_SHAPES: [saving_an_embedded_file_is_a_change],
@@ -15,13 +15,13 @@ crate::scenarios! {
     ],
 }
 
-fn with_step(before: &str, body: &str) -> String {
-    format!("{before}\n{}", LOOPING.replace("[] i64 1)", &format!("[] i64 {body})")))
+fn program(before: &str, body: &str) -> String {
+    format!("{before}\n{}", with_step(body))
 }
 
 fn saving_an_embedded_file_is_a_change(project: &Project) {
     project.write("data/level.txt", "abc");
-    let (daemon, mut client) = project.start(&with_step(
+    let (daemon, mut client) = project.start(&program(
         r#"(defconst level string (embed "data/level.txt"))
            (defvar cells (Array (len level) u8))
            (defvar first-level string (embed "data/level.txt"))
@@ -39,7 +39,7 @@ fn saving_an_embedded_file_is_a_change(project: &Project) {
     daemon.wait_for_terminal("(reinitialise first-level)");
 
     // A save that waits for its file is applied once that is there.
-    project.write("main.flan", with_step("", r#"(len (embed "later.txt"))"#));
+    project.write("main.flan", program("", r#"(len (embed "later.txt"))"#));
     daemon.wait_for_terminal("cannot read later.txt");
     project.write("later.txt", "1234567");
     client.until("latest", "7");
@@ -57,14 +57,14 @@ fn files_that_import_each_other_change_together(project: &Project) {
     };
     project.write("unit.flan", unit("hp i64", "game/base"));
     let main = r#"(import unit "unit.flan") (defconst base i64 10) (defvar hero unit/Unit (unit/Unit {:hp 1}))"#;
-    let (_daemon, mut client) = project.start(&with_step(main, "(unit/power hero)"));
+    let (_daemon, mut client) = project.start(&program(main, "(unit/power hero)"));
     client.until("latest", "11");
     client.value("(set hero.hp 2) (defconst base i64 20)");
     client.until("latest", "22");
     project.write("unit.flan", unit("owner (Ptr game/Later) hp i64", "(* 2 game/base)"));
     project.write(
         "main.flan",
-        with_step(&format!("{main} (defstruct Later [u unit/Unit])"), "(unit/power hero)"),
+        program(&format!("{main} (defstruct Later [u unit/Unit])"), "(unit/power hero)"),
     );
     client.until("latest", "42");
     client.eval("(defconst base i64 unit/bonus)").failure("unit/bonus -> base -> unit/bonus");
@@ -79,8 +79,7 @@ fn names_that_are_passed_on_follow_their_files(project: &Project) {
     let library =
         "(defstruct Tally [n i64]) (defvar tally Tally) (defn score [] i64 (+ tally.n 1))";
     project.write("lib.flan", library);
-    let (daemon, mut client) =
-        project.start(&with_step(r#"(import lib "lib.flan")"#, "(lib/score)"));
+    let (daemon, mut client) = project.start(&program(r#"(import lib "lib.flan")"#, "(lib/score)"));
     client.value("(set lib/tally.n 40)");
     client.until("latest", "41");
 
@@ -102,7 +101,7 @@ fn names_that_are_passed_on_follow_their_files(project: &Project) {
 fn a_new_option_changes_what_a_name_means(project: &Project) {
     project.write("lib.flan", "(defn max [a i64 b i64] i64 100)");
     let (_daemon, mut client) =
-        project.start(&with_step(r#"(import lib "lib.flan")"#, "(+ (max 1 2) (min 1 2))"));
+        project.start(&program(r#"(import lib "lib.flan")"#, "(+ (max 1 2) (min 1 2))"));
     client.until("latest", "3");
     client.eval(r#"(import lib "lib.flan" :refer [max absent])"#).failure("has no `absent`");
     client.value(r#"(import lib "lib.flan" :refer :all)"#);
@@ -118,7 +117,7 @@ fn a_new_option_changes_what_a_name_means(project: &Project) {
 fn libraries_are_found_on_the_search_path(project: &Project) {
     project.write("far/lib.flan", "(defn score [] i64 1)");
     project.write("near/other.flan", "(defn score [] i64 50)");
-    project.write("main.flan", with_step(r#"(import lib "lib.flan")"#, "(lib/score)"));
+    project.write("main.flan", program(r#"(import lib "lib.flan")"#, "(lib/score)"));
     let daemon =
         Daemon::start(project.dev().args(["-I", "near", "main.flan"]).env("FLAN_PATH", "far"));
     let mut client = daemon.connect();

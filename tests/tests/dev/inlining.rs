@@ -36,11 +36,6 @@ crate::scenarios! {
     ],
 }
 
-fn locals(client: &mut Client, frame: usize) -> Vec<String> {
-    let locals = client.request(json!({"op": "locals", "frame": frame})).success().first().locals;
-    locals.iter().map(|local| format!("{} {}", local.name, local.value)).collect()
-}
-
 fn backtrace(client: &mut Client) -> Vec<String> {
     let frames = client.stopped(1).backtrace.into_iter();
     frames.map(|frame| format!("{}:{}", frame.function, frame.line)).collect()
@@ -79,10 +74,10 @@ fn a_failure_names_inlined_functions_and_shows_their_locals(project: &Project) {
     );
     assert_eq!(backtrace(&mut client), ["pick:5", "weigh:8", "main:12"]);
     let items = "items [0 0 0 0 0]";
-    assert_eq!(locals(&mut client, 0), [items, "index 6", "unused 600", "pair [6 0]"]);
+    assert_eq!(client.shown_locals(0), [items, "index 6", "unused 600", "pair [6 0]"]);
     let vectors = ["way (V2 {:x 1.0 :y 3.0})", "far (V2 {:x 2.0 :y 6.0})"];
-    assert_eq!(locals(&mut client, 1), [items, "turn 3", vectors[0], vectors[1]]);
-    assert_eq!(locals(&mut client, 2), [items, "total 6", "best 4.0", "turn 3"]);
+    assert_eq!(client.shown_locals(1), [items, "turn 3", vectors[0], vectors[1]]);
+    assert_eq!(client.shown_locals(2), [items, "total 6", "best 4.0", "turn 3"]);
 }
 
 fn a_method_under_the_prelude_has_a_frame_of_its_own(project: &Project) {
@@ -94,8 +89,8 @@ fn a_method_under_the_prelude_has_a_frame_of_its_own(project: &Project) {
          (defn main [] () (dotimes [turn 5] (limit turn)))",
     );
     assert_eq!(backtrace(&mut client), ["<[Card Card]:2", "limit:4", "main:5"]);
-    assert_eq!(locals(&mut client, 0), ["a (Card {:n 2})", "b (Card {:n 0})"]);
-    assert_eq!(locals(&mut client, 1), ["n 2"]);
+    assert_eq!(client.shown_locals(0), ["a (Card {:n 2})", "b (Card {:n 0})"]);
+    assert_eq!(client.shown_locals(1), ["n 2"]);
 }
 
 fn an_interrupted_loop_goes_on_with_the_new_body(project: &Project) {
@@ -154,7 +149,7 @@ fn bad_pointers_in_a_loop_show_nothing_stale(project: &Project) {
     );
     let mut stop = |code: &str, frame| {
         let id = client.send(json!({"op": "eval", "code": code, "break": 1}));
-        let shown = (backtrace(&mut client), locals(&mut client, frame));
+        let shown = (backtrace(&mut client), client.shown_locals(frame));
         client.restart("abandon");
         client.finish(&id).failure("bad pointer");
         shown
@@ -443,8 +438,8 @@ fn an_inlined_loop_that_is_interrupted_is_a_frame_of_its_old_body(project: &Proj
     let (daemon, mut client) = project.start(SPINNING);
     daemon.wait_for_terminal("spinning 0");
     assert_eq!(interrupt_at(&mut client, "spin:7"), ["spin:7", "main:11"]);
-    assert_eq!(locals(&mut client, 0), ["turn 0", "spins 0"]);
-    assert_eq!(locals(&mut client, 1), ["turn 0"]);
+    assert_eq!(client.shown_locals(0), ["turn 0", "spins 0"]);
+    assert_eq!(client.shown_locals(1), ["turn 0"]);
     let notes = client.eval("(defn spin [turn i64] i64 (+ 200 (amount)))").success().err();
     assert!(notes.contains("a running frame of `spin` finishes its old body"), "{notes}");
     client.value("(defn amount [] i64 2)");
@@ -499,7 +494,7 @@ fn a_failure_in_an_inlined_closure_names_every_frame(project: &Project) {
     let mut stop = |code: &str| {
         let id = client.send(json!({"op": "eval", "code": code, "break": 1}));
         let frames = backtrace(&mut client);
-        let shown = Vec::from_iter((0..4).map(|frame| locals(&mut client, frame).join(", ")));
+        let shown = Vec::from_iter((0..4).map(|frame| client.shown_locals(frame).join(", ")));
         client.restart("abandon");
         client.finish(&id).failure("DivideByZero");
         (frames[..4].join(", "), shown)
@@ -580,7 +575,7 @@ fn an_early_exit_is_taken_once(project: &Project) {
     assert_eq!(client.value("(do (split 4) (down 0))"), "16");
     client.send(json!({"op": "eval", "code": "(down 2)", "break": 1}));
     assert_eq!(backtrace(&mut client)[..2], ["down:3", "down:3"]);
-    assert_eq!([locals(&mut client, 0), locals(&mut client, 1)], [["n 1"], ["n 2"]]);
+    assert_eq!([client.shown_locals(0), client.shown_locals(1)], [["n 1"], ["n 2"]]);
 }
 
 fn a_macro_runs_once_for_each_version_of_a_function(project: &Project) {

@@ -39,7 +39,7 @@ fn simds_migrate_and_are_shown(project: &Project) {
     assert_eq!(client.value("(% (cast u64 (ptr-of bodies)) 32)"), "0");
     client.send(json!({"op": "eval", "code": "(total [1 2 3 4 5])", "break": 1}));
     client.stopped(1);
-    let locals = client.request(json!({"op": "locals", "frame": 0})).success().first().locals;
+    let locals = client.locals(0);
     assert_eq!((&*locals[1].name, &*locals[1].value), ("sums", "(simd [1.5 2.5 3.5 4.5])"));
 }
 
@@ -103,7 +103,7 @@ fn a_running_frame_is_an_obstacle_until_main_restarts(project: &Project) {
     let failure = client.eval(code).failure("`main`");
     assert!(failure.err.contains("restart-main"), "{}", failure.err);
     assert_eq!(client.value("favourite"), "(Ball {:x 7 :speed 8})");
-    client.request(json!({"op": "eval", "code": code, "restart-main": 1})).success();
+    client.eval_restarting_main(code).success();
     let reply = client.eval("favourite latest entries").success();
     assert_eq!(reply.values(), ["(Ball {:speed 8 :x 7})", "8", "2"]);
 }
@@ -116,7 +116,7 @@ fn pointers_to_deleted_fields_and_lost_values_are_obstacles(project: &Project) {
     let placed = json!({"op": "eval", "code": code, "file": "edit.flan", "line": 7});
     assert_eq!(client.request(placed).failure("inside").diagnostics[0].line, 7);
     // Unwinding `main` would not help, so it is not unwound.
-    client.request(json!({"op": "eval", "code": code, "restart-main": 1})).failure("inside");
+    client.eval_restarting_main(code).failure("inside");
     client.eval("(defvar big i32)").failure("big");
     assert_eq!(client.eval("(deref inside) big entries").values(), ["2", "5000000000", "1"]);
     client.value("(set inside nil)");

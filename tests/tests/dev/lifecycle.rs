@@ -6,10 +6,10 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 
 use flan_tests::Run;
-use flan_tests::live::{Daemon, eventually, json};
+use flan_tests::live::{Daemon, eventually, is_running, json};
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::project::{LOOPING, Project, program_pid};
+use crate::project::{LOOPING, Project};
 
 crate::scenarios! {
     BOTH_SHAPES: [signals_leave_nothing_behind, a_killed_daemon_is_replaced],
@@ -23,10 +23,6 @@ crate::scenarios! {
     ],
 }
 
-fn is_running(pid: u32) -> bool {
-    fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
-}
-
 /// What is in the project, besides its source and its cache.
 fn leftovers(project: &Project) -> Vec<String> {
     let entries = fs::read_dir(project.path()).unwrap();
@@ -37,7 +33,7 @@ fn leftovers(project: &Project) -> Vec<String> {
 fn signals_leave_nothing_behind(project: &Project) {
     for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
         let (mut daemon, mut client) = project.start("(defn main [] () (while true (sleep-ms 1)))");
-        let pid = program_pid(&mut client);
+        let pid = client.program_pid();
         assert_eq!(daemon.end_with(signal).signal(), Some(signal.as_raw()));
         assert!(!is_running(pid) && client.is_closed());
         assert_eq!(leftovers(project), [""; 0]);
@@ -47,7 +43,7 @@ fn signals_leave_nothing_behind(project: &Project) {
 fn a_killed_daemon_is_replaced(project: &Project) {
     for options in [&[][..], &["--socket", "own.sock"]] {
         let mut first = Daemon::start(project.dev().args(options));
-        let pid = program_pid(&mut first.connect());
+        let pid = first.connect().program_pid();
         first.end_with(Signal::KILL);
         eventually("the program has ended", || !is_running(pid));
         assert!(project.flan().args(["eval", "1"]).run().failure(1).contains("no daemon"));
@@ -61,7 +57,7 @@ fn a_killed_daemon_is_replaced(project: &Project) {
 fn a_dead_child_is_explained_and_started_again(project: &Project) {
     let (daemon, mut client) = project.start(LOOPING);
     client.value("(defvar added i64 42) (defn step [] i64 added)");
-    let first = program_pid(&mut client);
+    let first = client.program_pid();
     let id =
         client.send(json!({"op": "eval", "code": r#"(do (println "begun") (sleep-ms 1000000))"#}));
     client.wait_for(&id, |message| message.out.contains("begun"));
@@ -75,11 +71,11 @@ fn a_dead_child_is_explained_and_started_again(project: &Project) {
     client.restart("restart-main");
     assert_eq!(client.break_state().stopped, 0);
     assert_eq!(client.eval("latest entries").success().values(), ["43", "1"]);
-    assert_ne!(program_pid(&mut client), first);
+    assert_ne!(client.program_pid(), first);
 
     client.eval(r#"(defextern quit "_exit" [status i32] ()) (quit 9)"#).failure("status 9");
     let code = "(defn step [] i64 (+ added 2))";
-    client.request(json!({"op": "eval", "code": code, "restart-main": 1})).success();
+    client.eval_restarting_main(code).success();
     assert_eq!(client.value("latest"), "44");
 }
 

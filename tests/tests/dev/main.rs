@@ -53,12 +53,7 @@ const EVERYWHERE: &[Setup] = &[
     setup(Backend::Cranelift, false),
 ];
 /// The Cranelift backend writes no debug information.
-const WITH_DEBUG: &[Setup] = &[
-    setup(Backend::X86, false),
-    setup(Backend::X86, true),
-    setup(Backend::Llvm, false),
-    setup(Backend::Llvm, true),
-];
+const WITH_DEBUG: &[Setup] = &Setup::SHIPPED;
 /// For what no backend has a part in.
 const BOTH_SHAPES: &[Setup] = &[setup(Backend::X86, false), setup(Backend::X86, true)];
 const TWO_PROCESS: &[Setup] = &[setup(Backend::X86, true), setup(Backend::Llvm, true)];

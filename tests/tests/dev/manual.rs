@@ -1,9 +1,7 @@
 //! The examples in the manual, run as they are written.
 
-use flan_tests::Run;
-use flan_tests::binaries;
 use flan_tests::live::{Daemon, eventually, json};
-use flan_tests::manual::{blocks, page};
+use flan_tests::manual::{blocks, follow_console, page};
 
 use crate::project::Project;
 
@@ -37,19 +35,6 @@ fn the_readmes_ball_changes_its_layout(project: &Project) {
         let places = Vec::from_iter(places);
         places.first() != places.last()
     });
-}
-
-/// Runs each command in a page's `console` blocks, and compares what it prints.
-pub fn follow_console(project: &Project, page: &str) {
-    let sessions = blocks(page, "console").concat();
-    let steps: Vec<_> = sessions.split("$ flan ").skip(1).collect();
-    assert!(!steps.is_empty());
-    for step in steps {
-        let (arguments, expected) = step.split_once('\n').unwrap();
-        let mut shell = project.tool("sh", "dash");
-        shell.arg("-c").arg(format!("\"$0\" {arguments} 2>&1")).arg(binaries::flan());
-        assert_eq!(shell.run().stdout, expected, "flan {arguments}");
-    }
 }
 
 fn the_protocols_exchange_runs(project: &Project) {

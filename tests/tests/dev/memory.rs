@@ -1,7 +1,7 @@
 //! `--check-memory` in a live program, and `flan heap`.
 
 use flan_tests::Run;
-use flan_tests::live::{Client, Daemon, json};
+use flan_tests::live::{Client, Daemon};
 
 use crate::Project;
 
@@ -33,7 +33,7 @@ fn a_misuse_opens_the_break_loop(project: &Project) {
     let condition = "use of freed memory: allocated at main.flan:4:25, freed at main.flan:5:16";
     assert_eq!(stop.condition, condition);
     assert_eq!((&*stop.backtrace[0].function, stop.backtrace[0].line), ("initial", 2));
-    let locals = client.request(json!({"op": "locals", "frame": 0})).first().locals;
+    let locals = client.locals(0);
     assert_eq!(locals[0].value, "#<freed>");
     client.eval("(let [p (new 1)] (free p) (deref p))").failure("use of freed memory");
     assert_eq!(client.value("(let [text (format \"{}\" 1)] (free text) text)"), "#<freed>");

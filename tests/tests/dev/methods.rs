@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use flan_tests::live::{Client, Daemon, json};
+use flan_tests::live::Client;
 
 use crate::project::{Project, next_frame};
 
@@ -78,8 +78,7 @@ fn a_change_rebuilds_only_the_calls_that_it_concerns(project: &Project) {
            (defn count [x $t] i64 (let [n 0] (each-field [_ x] (+= n 1)) n))
            (defn fields [] i64 (built "fields") (count (zero B)))"#
     );
-    let daemon = Daemon::start(project.dev().arg(project.write("main.flan", &source)));
-    let mut client = daemon.connect();
+    let (_daemon, mut client) = project.start(&source);
     built(project);
     let change = |client: &mut Client, code: &str| {
         client.eval(code).success();
@@ -231,7 +230,5 @@ fn a_method_and_its_field_show_in_the_break_loop(project: &Project) {
          (defn main [] () (share (P 1 0)))",
     );
     assert_eq!(client.stopped(1).backtrace[0].function, "share[P]");
-    let locals = client.request(json!({"op": "locals", "frame": 0})).success().first().locals;
-    let locals = Vec::from_iter(locals.iter().map(|it| format!("{} {}", it.name, it.value)));
-    assert_eq!(locals, ["p (P {:x 1 :y 0})", "name \"y\""]);
+    assert_eq!(client.shown_locals(0), ["p (P {:x 1 :y 0})", "name \"y\""]);
 }

@@ -1,9 +1,8 @@
 //! The inspector, traces and watches.
 
 use flan_tests::live::{Client, Daemon, Message, json};
-use flan_tests::manual::{blocks, page};
+use flan_tests::manual::{blocks, follow_console, page};
 
-use crate::manual::follow_console;
 use crate::project::{LOOPING, Project, next_frame};
 
 crate::scenarios! {

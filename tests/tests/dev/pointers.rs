@@ -1,8 +1,8 @@
 //! Migration through pointers: on the heap, in arenas, and to and from C.
 
-use flan_tests::live::{Client, Daemon};
+use flan_tests::live::Resources;
 
-use crate::project::{Project, program_pid};
+use crate::project::{Project, values};
 
 crate::scenarios! {
     EVERYWHERE: [
@@ -28,21 +28,8 @@ crate::scenarios! {
 const ENTITY: &str = "(defstruct Entity [hp i64 gold i64 next (Ptr Entity)])";
 const GROWN: &str = "(defstruct Entity [hits i32 hp i64 coins i64 next (Ptr Entity)])";
 
-/// Runs `main`, and then empties it, so that it need not fit later layouts.
-#[track_caller]
-fn built_by_main(project: &Project, source: &str) -> (Daemon, Client) {
-    let (daemon, mut client) = project.start(source);
-    client.value("(defn main [] ())");
-    (daemon, client)
-}
-
-#[track_caller]
-fn values(client: &mut Client, code: &str) -> String {
-    client.eval(code).success().values().join(" ")
-}
-
 fn every_pointer_follows_what_it_points_to(project: &Project) {
-    let (_daemon, mut client) = built_by_main(project, &format!(
+    let (_daemon, mut client) = project.built_by_main(&format!(
         "{ENTITY}
          (defstruct World [arena Arena ring (Ptr Entity) row [Entity] all (Vec Entity) end (Ptr Entity)])
          (defvar world (Ptr World) (new (zero World)))
@@ -80,9 +67,7 @@ fn every_pointer_follows_what_it_points_to(project: &Project) {
 }
 
 fn addresses_that_come_back_from_c_are_forwarded(project: &Project) {
-    let (_daemon, mut client) = built_by_main(
-        project,
-        &format!(
+    let (_daemon, mut client) = project.built_by_main(&format!(
             r#"{ENTITY}
         (defextern make-key "pthread_key_create" [key (Ptr u32) destructor (Ptr ())] i32)
         (defextern keep "pthread_setspecific" [key u32 value (Ptr Entity)] i32)
@@ -135,10 +120,8 @@ fn a_change_that_moves_no_byte_is_never_refused(project: &Project) {
 }
 
 fn dangling_pointers_and_leaks_are_no_obstacles(project: &Project) {
-    let (_daemon, mut client) = built_by_main(
-        project,
-        &format!(
-            "{ENTITY}
+    let (_daemon, mut client) = project.built_by_main(&format!(
+        "{ENTITY}
          (defvar freed (Ptr i64)) (defvar outgrown (Ptr Entity)) (defvar was-reset (Ptr Entity))
          (defvar returned (Ptr Entity)) (defvar all (Vec Entity)) (defvar others (Vec Entity))
          (defvar arena Arena) (defvar live (Ptr Entity))
@@ -155,17 +138,14 @@ fn dangling_pointers_and_leaks_are_no_obstacles(project: &Project) {
            (reset arena)
            (with-arena arena (alloc f64 9))
            (visit))"
-        ),
-    );
+    ));
     client.value("(defstruct Entity [hp u8 next (Ptr Entity)])");
     assert_eq!(values(&mut client, "live.hp (len all) (.hp (at all 8999))"), "5 9000 7");
 }
 
 fn all_obstacles_are_named_at_once(project: &Project) {
-    let (_daemon, mut client) = built_by_main(
-        project,
-        &format!(
-            "{ENTITY} (defenum Mood Calm Cross Glad) (defunion Either [e (Ptr Entity) n u64])
+    let (_daemon, mut client) = project.built_by_main(&format!(
+        "{ENTITY} (defenum Mood Calm Cross Glad) (defunion Either [e (Ptr Entity) n u64])
          (defstruct World [all (Vec (Ptr Entity)) moods (Map i64 Mood) purse (Ptr i64)])
          (defvar world World) (defvar either Either)
          (defn main [] ()
@@ -173,8 +153,7 @@ fn all_obstacles_are_named_at_once(project: &Project) {
            (put world.moods 1 Mood.Cross)
            (set world.purse (addr (.gold (at world.all 0))))
            (set either (Either {{:e (at world.all 1)}})))"
-        ),
-    );
+    ));
     let change = "(defstruct Entity [hp u8 next (Ptr Entity)]) (defenum Mood Calm Glad)";
     let refusal = client.eval(change).failure("the layout cannot change").err;
     for obstacle in [
@@ -192,15 +171,12 @@ fn all_obstacles_are_named_at_once(project: &Project) {
 }
 
 fn storage_that_flan_did_not_allocate_is_an_obstacle(project: &Project) {
-    let (_daemon, mut client) = built_by_main(
-        project,
-        &format!(
-            r#"{ENTITY} (defextern calloc "calloc" [count i64 size i64] (Ptr ()))
+    let (_daemon, mut client) = project.built_by_main(&format!(
+        r#"{ENTITY} (defextern calloc "calloc" [count i64 size i64] (Ptr ()))
            (defvar from-c (Ptr Entity) (cast (Ptr Entity) (calloc 1 24)))
            (defvar pool [u8] (alloc u8 100))
            (defvar pooled (Ptr Entity) (cast (Ptr Entity) (addr (at pool 16))))"#
-        ),
-    );
+    ));
     let refusal =
         client.eval(GROWN).failure("`from-c` is a (Ptr Entity) into storage that C allocated");
     assert!(
@@ -213,7 +189,7 @@ fn storage_that_flan_did_not_allocate_is_an_obstacle(project: &Project) {
 }
 
 fn a_failed_initialiser_restores_what_pointers_lead_to(project: &Project) {
-    let (_daemon, mut client) = built_by_main(project, &format!(
+    let (_daemon, mut client) = project.built_by_main(&format!(
         "{ENTITY} (defstruct Level [arena Arena all (Vec (Ptr Entity)) name string count (Ptr i64)])
          (defvar level (Ptr Level) (new (zero Level)))
          (defn main [] ()
@@ -258,9 +234,7 @@ fn a_renamed_type_keeps_its_values(project: &Project) {
 }
 
 fn slices_and_vecs_take_another_element_type(project: &Project) {
-    let (_daemon, mut client) = built_by_main(
-        project,
-        r#"(defstruct Grid [cells [u8] rows (Vec (Vec i32)) text (Vec u8)])
+    let (_daemon, mut client) = project.built_by_main(r#"(defstruct Grid [cells [u8] rows (Vec (Vec i32)) text (Vec u8)])
            (defvar grid (Ptr Grid) (new (Grid {:cells (alloc u8 3)}))) (defvar other [u8] (alloc u8 2))
            (defvar view [u8])
            (defn main [] ()
@@ -277,16 +251,13 @@ fn slices_and_vecs_take_another_element_type(project: &Project) {
 }
 
 fn pointers_in_storage_that_c_allocated_follow(project: &Project) {
-    let (_daemon, mut client) = built_by_main(
-        project,
-        &format!(
-            r#"{ENTITY} (defstruct Node [e (Ptr Entity) next (Ptr Node)])
+    let (_daemon, mut client) = project.built_by_main(&format!(
+        r#"{ENTITY} (defstruct Node [e (Ptr Entity) next (Ptr Node)])
            (defextern calloc "calloc" [count i64 size i64] (Ptr Node))
            (defvar list (Ptr Node) (calloc 1 16))
            (defn main [] () (set list.next (calloc 1 16))
              (set (deref list.next) (Node (new (Entity 1 10 nil)) list)))"#
-        ),
-    );
+    ));
     assert_eq!(values(&mut client, &format!("{GROWN} list.next.e.coins")), "Entity 10");
 }
 
@@ -311,18 +282,18 @@ fn an_untyped_pointer_tells_a_struct_from_its_first_field(project: &Project) {
 
 fn old_storage_is_freed(project: &Project) {
     let fields = "a f64 b f64 c f64 d f64 e f64 f f64 next (Ptr E)";
-    let (_daemon, mut client) = built_by_main(project, &format!(
+    let (_daemon, mut client) = project.built_by_main(&format!(
         "(defstruct E [{fields}]) (defvar all (Vec E)) (defvar arena Arena) (defvar table (Array 50000 E))
          (defn main [] ()
            (dotimes [i 50000]
              (push all (E {{:a 1.0 :next (new (E {{:next (with-arena arena (new (E {{:a 2.0}})))}}))}}))))"
     ));
-    let pid = program_pid(&mut client);
+    let pid = client.program_pid();
     let mut megabytes_after = |changes: std::ops::Range<usize>| {
         changes.for_each(|k| {
             _ = client.value(&format!("(defstruct E [{fields} z (Array {} u8)])", k % 7 + 1))
         });
-        Daemon::resources(pid).2
+        Resources::of(pid).megabytes
     };
     let (early, late) = (megabytes_after(0..3), megabytes_after(3..15));
     // Each copy is 13 MB.

@@ -9,7 +9,6 @@ use flan_tests::live::{eventually, json};
 use rustix::process::Signal;
 
 use crate::Project;
-use crate::project::program_pid;
 
 crate::scenarios! {
     EVERYWHERE: [time_is_found_on_each_thread],
@@ -103,7 +102,7 @@ fn a_small_signal_stack_is_enough(project: &Project) {
 fn perf_is_told_of_redefinitions(project: &Project) {
     let (mut daemon, mut client) = project.start("(defn old [] i64 1) (defn main [] ())");
     client.value("(defn fresh [] i64 2)");
-    let pid = program_pid(&mut client);
+    let pid = client.program_pid();
     let path = format!("/tmp/perf-{pid}.map");
     let map = || fs::read_to_string(&path).unwrap_or_default();
     eventually("the map has the new function", || map().contains(" flan.fresh\n"));

@@ -1,6 +1,8 @@
 //! Where a scenario runs, and the programs that several of them share.
 
+use std::fs;
 use std::ops::Deref;
+use std::os::unix::fs::symlink;
 use std::process::Command;
 
 use flan_tests::Sandbox;
@@ -20,6 +22,11 @@ pub const LOOPING: &str = "\
     (sleep-ms 1)
     (frame-boundary)))
 ";
+
+/// [`LOOPING`], with this as the body of `step`.
+pub fn with_step(body: &str) -> String {
+    LOOPING.replace("[] i64 1)", &format!("[] i64 {body})"))
+}
 
 /// A boundary under a frame of the prelude's, so that the frames outside keep their code.
 pub const BURIED_BOUNDARY: &str = "(any? [0] (fn [_ i64] bool (frame-boundary) true))";
@@ -43,9 +50,22 @@ impl Project {
     #[track_caller]
     pub fn start(&self, source: &str) -> (Daemon, Client) {
         self.write("main.flan", source);
-        let daemon = Daemon::start(self.dev().arg("main.flan"));
-        let client = daemon.connect();
+        self.setup.start(self)
+    }
+
+    /// Runs `main`, and then empties it, so that it need not fit later layouts.
+    #[track_caller]
+    pub fn built_by_main(&self, source: &str) -> (Daemon, Client) {
+        let (daemon, mut client) = self.start(source);
+        client.value("(defn main [] ())");
         (daemon, client)
+    }
+
+    /// Makes `link` a symbolic link to `target`, in one step even if it exists.
+    pub fn point_link(&self, link: &str, target: &str) {
+        let new = self.path().join("new-link");
+        symlink(target, &new).unwrap();
+        fs::rename(new, self.path().join(link)).unwrap();
     }
 }
 
@@ -64,8 +84,8 @@ pub fn next_frame(client: &mut Client) {
     client.until(&format!("(> frames (+ {frames} 1))"), "true");
 }
 
-/// The process that the program runs in.
-pub fn program_pid(client: &mut Client) -> u32 {
-    let described = client.request(flan_tests::live::json!({"op": "describe"})).first();
-    described.aux.pid.expect("the program has a process")
+/// The values of the forms in `code`, with spaces between them.
+#[track_caller]
+pub fn values(client: &mut Client, code: &str) -> String {
+    client.eval(code).success().values().join(" ")
 }

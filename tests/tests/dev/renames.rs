@@ -69,15 +69,15 @@ fn an_unrelated_global_starts_afresh(project: &Project) {
 
 fn the_terminal_says_what_has_moved(project: &Project) {
     let save = |items: &str, in_items: &str, in_main: &str| {
-        let lock = project.write(".git/index.lock", "");
         let import = format!(r#"(import it "{items}")"#);
-        project.write(items, format!("(defvar stock i64) {in_items}"));
-        project.write("shop.flan", &import);
-        project.write(
-            "main.flan",
-            format!(r#"{import} (import shop "shop.flan") {in_main} (defn main [] ())"#),
-        );
-        std::fs::remove_file(lock).unwrap();
+        project.save_together(|| {
+            project.write(items, format!("(defvar stock i64) {in_items}"));
+            project.write("shop.flan", &import);
+            project.write(
+                "main.flan",
+                format!(r#"{import} (import shop "shop.flan") {in_main} (defn main [] ())"#),
+            );
+        });
     };
     let (count, late) = ("(defvar count i64)", "(defvar late u8)");
     save("items.flan", "", "");

@@ -1,8 +1,6 @@
 //! Migration of rarer shapes: nested fields, constants, empty structs, and storage that has ended.
 
-use flan_tests::live::{Client, Daemon, json};
-
-use crate::project::Project;
+use crate::project::{Project, values};
 
 crate::scenarios! {
     EVERYWHERE: [an_empty_struct_gains_a_field],
@@ -16,22 +14,8 @@ crate::scenarios! {
     ],
 }
 
-/// Runs `main`, and then empties it, so that it need not fit later layouts.
-#[track_caller]
-pub fn built_by_main(project: &Project, source: &str) -> (Daemon, Client) {
-    let (daemon, mut client) = project.start(source);
-    client.value("(defn main [] ())");
-    (daemon, client)
-}
-
-#[track_caller]
-pub fn values(client: &mut Client, code: &str) -> String {
-    client.eval(code).success().values().join(" ")
-}
-
 fn fields_move_into_and_out_of_nested_structs(project: &Project) {
-    let (_daemon, mut client) = built_by_main(
-        project,
+    let (_daemon, mut client) = project.built_by_main(
         "(defstruct E [id i64 kills i64 bag (Vec i64)])
          (defvar all (Vec E)) (defvar kills (Ptr i64)) (defvar from-c u64)
          (defn main [] ()
@@ -63,8 +47,7 @@ fn fields_move_into_and_out_of_nested_structs(project: &Project) {
 }
 
 fn a_moved_field_is_not_guessed_or_lost(project: &Project) {
-    let (_daemon, mut client) = built_by_main(
-        project,
+    let (_daemon, mut client) = project.built_by_main(
         "(defstruct V [x i64]) (defstruct Size [x i64]) (defstruct Small [hp u8])
          (defstruct E [hp i64 at V]) (defvar e E) (defvar whole (Ptr V))
          (defn main [] () (set e (E 300 (V 4))) (set whole (addr e.at)))",
@@ -96,8 +79,7 @@ fn what_old_code_allocates_after_a_rename_is_migrated(project: &Project) {
 }
 
 fn constants_keep_their_state_and_their_viewers(project: &Project) {
-    let (_daemon, mut client) = built_by_main(
-        project,
+    let (_daemon, mut client) = project.built_by_main(
         "(defstruct G [score i64])
          (defn start [] (Ptr G) (new (G {:score 1})))
          (defconst game (Ptr G) (start))
@@ -122,8 +104,7 @@ fn constants_keep_their_state_and_their_viewers(project: &Project) {
 }
 
 fn references_into_a_reset_arena_are_no_obstacles(project: &Project) {
-    let (_daemon, mut client) = built_by_main(
-        project,
+    let (_daemon, mut client) = project.built_by_main(
         "(defstruct E [hp i64 x f64])
          (defvar scratch Arena) (defvar row [E]) (defvar x (Ptr f64)) (defvar live (Ptr E))
          (defn main [] ()
@@ -136,8 +117,7 @@ fn references_into_a_reset_arena_are_no_obstacles(project: &Project) {
 }
 
 fn an_empty_struct_gains_a_field(project: &Project) {
-    let (_daemon, mut client) = built_by_main(
-        project,
+    let (_daemon, mut client) = project.built_by_main(
         "(defstruct G []) (defvar a G) (defvar b G) (defvar p (Ptr G)) (defvar q (Ptr G))
          (defvar all (Vec G)) (defvar second (Ptr G))
          (defn main [] ()
@@ -166,6 +146,6 @@ fn locals_that_a_restart_ends_are_no_obstacles(project: &Project) {
     client.value("(set gold (addr hero.gold))");
     let code = format!("(defstruct E [hp u8]) {}", main("3"));
     client.eval(&code).failure("is 300");
-    client.request(json!({"op": "eval", "code": code, "restart-main": 1})).success();
+    client.eval_restarting_main(&code).success();
     assert_eq!(client.value("hero.hp"), "3");
 }

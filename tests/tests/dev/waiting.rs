@@ -1,7 +1,7 @@
 //! Frames that wait at `(frame-boundary)`, and their callers, take changes with their locals kept.
 
 use flan_tests::Run;
-use flan_tests::live::{Client, Daemon, eventually, json};
+use flan_tests::live::{Client, Daemon, Resources, eventually, json};
 
 use crate::project::{Project, next_frame};
 
@@ -249,8 +249,7 @@ fn a_change_made_while_stopped_reaches_main(project: &Project) {
     let failing = main_with("n 0", "(+= n 1) (set seen (/ n (- 5 n)))");
     let (_daemon, mut client) = start(project, &failing);
     client.stopped(1);
-    let locals = client.request(json!({"op": "locals"})).first().locals;
-    assert_eq!(Vec::from_iter(locals.iter().map(|it| (&*it.name, &*it.value))), [("n", "5")]);
+    assert_eq!(client.shown_locals(0), ["n 5"]);
     // The old body would fail again before it came to its boundary.
     client.value(&main_with("n 0", "(set seen (* n 100))"));
     client.restart("next-frame");
@@ -276,16 +275,19 @@ fn editing_main_again_and_again_costs_nothing(project: &Project) {
         .replace("(pause)", "(+= frames 1)")
     };
     let (_daemon, mut client) = start(project, &version(0));
-    let pid = crate::project::program_pid(&mut client);
+    let pid = client.program_pid();
     let mut edit = |range: std::ops::Range<i64>| {
         range.clone().for_each(|n| drop(client.value(&version(n))));
         client.until("seen", &(range.end + 2).to_string());
-        Daemon::resources(pid)
+        Resources::of(pid)
     };
     let readings = [1..200, 200..1100, 1100..2000].map(&mut edit);
-    assert!(readings[2].0 <= readings[0].0 + 8, "{readings:?}");
+    assert!(readings[2].mappings <= readings[0].mappings + 8, "{readings:?}");
     // An allocator may take a large step once, but a leak grows in both halves.
-    assert!(readings.windows(2).any(|pair| pair[1].2 < pair[0].2 + 4.0), "{readings:?}");
+    assert!(
+        readings.windows(2).any(|pair| pair[1].megabytes < pair[0].megabytes + 4.0),
+        "{readings:?}"
+    );
 }
 
 const GAME: &str = "

@@ -7,7 +7,7 @@ use std::{fs, thread};
 
 use flan_tests::live::Daemon;
 
-use crate::project::{BURIED_BOUNDARY, LOOPING, Project};
+use crate::project::{BURIED_BOUNDARY, LOOPING, Project, with_step};
 
 crate::scenarios! {
     EVERYWHERE: [a_save_is_applied_however_it_is_made],
@@ -25,10 +25,6 @@ crate::scenarios! {
         files_saved_together_are_one_change,
         no_watch_leaves_saves_alone,
     ],
-}
-
-fn with_step(body: &str) -> String {
-    LOOPING.replace("[] i64 1)", &format!("[] i64 {body})"))
 }
 
 fn a_save_is_applied_however_it_is_made(project: &Project) {
@@ -152,19 +148,15 @@ fn folders_are_followed_at_any_depth(project: &Project) {
 }
 
 fn repointed_links_are_followed(project: &Project) {
-    let point = |link: &str, target: &str| {
-        symlink(target, project.path().join("new-link")).unwrap();
-        fs::rename(project.path().join("new-link"), project.path().join(link)).unwrap();
-    };
     project.write("one/lib.flan", giving("1"));
     project.write("two/lib.flan", giving("2"));
     project.write("three.flan", giving("3"));
-    point("chosen", "one");
-    point("current", "chosen");
+    project.point_link("chosen", "one");
+    project.point_link("current", "chosen");
     let (_daemon, mut client) = project.start(&importing("current/lib.flan"));
-    point("chosen", "two");
+    project.point_link("chosen", "two");
     client.until("latest", "2");
-    point("two/lib.flan", "../three.flan");
+    project.point_link("two/lib.flan", "../three.flan");
     client.until("latest", "3");
     project.write("three.flan", giving("4"));
     client.until("latest", "4");

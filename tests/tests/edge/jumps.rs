@@ -1,6 +1,6 @@
 //! `longjmp`, exceptions and fibers, through each kind of record.
 
-use flan_tests::live::{Daemon, json};
+use flan_tests::live::{Resources, json};
 
 use crate::{live, prints_everywhere};
 
@@ -147,9 +147,7 @@ fn a_backtrace_has_no_frame_that_c_jumped_over() {
         for function in ["afterwards", "meanwhile"] {
             let id =
                 client.send(json!({"op": "eval", "code": format!("({function})"), "break": 1}));
-            let stop = client.stopped(1);
-            let names = Vec::from_iter(stop.backtrace.iter().map(|frame| &frame.function[..]));
-            assert_eq!(names[..2], ["fail", function]);
+            assert_eq!(client.stopped(1).functions()[..2], ["fail", function]);
             client.restart("abandon");
             client.finish(&id);
         }
@@ -162,7 +160,7 @@ fn a_module_stays_while_a_fiber_waits_in_it_and_no_longer() {
         let job = |step| format!("(defn job [] () (defer (+= n 1)) (fiber-yield) (+= n {step}))");
         client.value(&job(1000));
         client.value("(fiber-start 0 job)");
-        let pid = client.request(json!({"op": "describe"})).first().aux.pid.expect("it runs");
+        let pid = client.program_pid();
         let mut turns = |count| {
             for step in 0..count {
                 client.value(&job(step));
@@ -170,7 +168,7 @@ fn a_module_stays_while_a_fiber_waits_in_it_and_no_longer() {
                 client.value("(defn job [] ())");
                 assert_eq!(client.value("(fiber-resume 1) n"), (step + 1).to_string());
             }
-            Daemon::resources(pid).0
+            Resources::of(pid).mappings
         };
         let (early, late) = (turns(5), turns(30));
         assert!(late < early + 20, "{early} mappings grew to {late}");
@@ -185,9 +183,7 @@ fn a_fiber_can_stop_in_the_break_loop_and_take_changes() {
 (defn main [] () (fiber-start 0 game) (while true (fiber-resume 0)))";
     live(source, |_, _, client| {
         client.value("(defn step [] i64 (deref nowhere))");
-        let stop = client.stopped(1);
-        let names = Vec::from_iter(stop.backtrace.iter().map(|frame| &frame.function[..]));
-        assert_eq!(names, ["step", "game", "main"]);
+        assert_eq!(client.stopped(1).functions(), ["step", "game", "main"]);
         client.value("(defn step [] i64 2)");
         client.restart("next-frame");
         client.until("n", "2");

@@ -26,21 +26,13 @@ fn project(source: &str) -> Sandbox {
     sandbox
 }
 
-fn start(sandbox: &Sandbox, setup: Setup) -> (Daemon, Client) {
-    let daemon = Daemon::start(setup.command(sandbox).arg("main.flan"));
-    let client = daemon.connect();
-    (daemon, client)
-}
-
 /// Runs a scenario in a new daemon of each shape, on x86 and on LLVM.
 fn live(source: &str, scenario: impl Fn(&Sandbox, &Daemon, &mut Client)) {
-    for backend in [Backend::X86, Backend::Llvm] {
-        for two_process in [false, true] {
-            let (sandbox, setup) = (project(source), Setup { backend, two_process });
-            eprintln!("under flan dev, {setup}");
-            let (daemon, mut client) = start(&sandbox, setup);
-            scenario(&sandbox, &daemon, &mut client);
-        }
+    for setup in Setup::SHIPPED {
+        let sandbox = project(source);
+        eprintln!("under flan dev, {setup}");
+        let (daemon, mut client) = setup.start(&sandbox);
+        scenario(&sandbox, &daemon, &mut client);
     }
 }
 

@@ -3,7 +3,7 @@
 use flan_tests::Run;
 use flan_tests::live::{Setup, json};
 
-use crate::{live, prints_everywhere, project, start};
+use crate::{live, prints_everywhere, project};
 
 #[test]
 fn a_blocked_signal_waits_for_the_program() {
@@ -85,7 +85,7 @@ fn an_abort_that_holds_a_lock_of_libc_ends_the_program() {
     let sandbox = project(r#"(defextern c-malloc "malloc" [n u64] (Ptr ())) (defn main [] ())"#);
     for two_process in [false, true] {
         let setup = Setup { two_process, ..Setup::DEFAULT };
-        let (daemon, mut client) = start(&sandbox, setup);
+        let (daemon, mut client) = setup.start(&sandbox);
         client.eval("(free-twice)").failure("SIGABRT");
         client.send(json!({"op": "eval", "code": "(c-malloc 9000)"}));
         daemon.wait_for_terminal("waits for a lock that libc held at a fault (aborted");

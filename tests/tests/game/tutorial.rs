@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use flan_tests::live::{Client, Daemon, Setup, eventually, json};
+use flan_tests::live::{Client, Daemon, Setup, eventually};
 use flan_tests::{Backend, Run, Sandbox, binaries, manual};
 
 /// Prints what must survive, naming no field that the tutorial adds.
@@ -98,7 +98,7 @@ fn follow(setup: Setup) {
     game.daemon.wait_for_terminal(stop_notice);
     assert_eq!(stop.backtrace[0].function, "rock-color");
     assert_eq!(stop.restarts[0], "next-frame");
-    let locals = game.client.request(json!({"op": "locals"})).first().locals;
+    let locals = game.client.locals(0);
     assert!(locals[0].value.contains(":hits 3"), "{}", locals[0].value);
 
     // Paused, it goes on drawing the rock that stopped it.

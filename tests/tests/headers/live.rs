@@ -1,6 +1,6 @@
 //! Headers in a live program, and in the language server.
 
-use flan_tests::live::{Daemon, Setup};
+use flan_tests::live::Setup;
 use flan_tests::lsp::LanguageServer;
 use flan_tests::{Backend, Sandbox};
 use serde_json::json;
@@ -26,9 +26,7 @@ fn a_header_can_be_added_and_edited_live() {
         let sandbox = Sandbox::new();
         sandbox.write("game.h", header("unsigned level : 3; int depth : 4;", 1));
         sandbox.write("main.flan", MAIN);
-        let daemon =
-            Daemon::start(Setup { backend, two_process }.command(&sandbox).arg("main.flan"));
-        let client = &mut daemon.connect();
+        let (daemon, mut client) = Setup { backend, two_process }.start(&sandbox);
         client.until("latest", "101");
 
         client.value(r#"(import-c z "zlib.h" :package "zlib")"#);
@@ -71,9 +69,7 @@ fn a_new_file_that_hides_an_included_one_is_a_change() {
         r#"(import-c c "game.h" :include ["early" "late"]) (defvar latest i64) (defvar cell c/Cell)
            (defn main [] () (while true (set latest c/STEP) (sleep-ms 1) (frame-boundary)))"#,
     );
-    let setup = Setup { backend: Backend::X86, two_process: false };
-    let daemon = Daemon::start(setup.command(&sandbox).arg("main.flan"));
-    let client = &mut daemon.connect();
+    let (_daemon, mut client) = Setup::DEFAULT.start(&sandbox);
     client.until("latest", "1");
     sandbox.write("early/step.h", "#define STEP 2\n");
     client.until("latest", "2");

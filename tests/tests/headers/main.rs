@@ -10,10 +10,9 @@ mod translation;
 
 use flan_tests::{Backend, Run, Sandbox};
 
-/// Runs gcc on files of the sandbox.
+/// Runs gcc quietly, and with the arithmetic that Flan has.
 fn gcc(sandbox: &Sandbox, words: &str) {
-    let options = ["-w", "-Wno-psabi", "-Wno-packed-bitfield-compat", "-fwrapv"];
-    sandbox.tool("gcc", "gcc").args(options).args(words.split_whitespace()).run().success();
+    sandbox.gcc(&format!("-w -Wno-psabi -Wno-packed-bitfield-compat -fwrapv {words}"));
 }
 
 /// What a C program prints.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 use std::{env, fs, thread};
 
 use fastrand::Rng;
@@ -50,16 +51,17 @@ impl Folder {
     }
 
     fn write(&mut self, model: &Model) {
-        // The watcher waits for git, so these are one change however slowly they are written.
-        let (lock, files) = (self.sandbox.write(".git/index.lock", ""), model.files());
-        for path in self.files.keys().filter(|path| !files.contains_key(*path)) {
-            fs::remove_file(self.sandbox.path().join(path)).unwrap();
-        }
-        for (path, text) in files.iter().filter(|(path, text)| self.files.get(*path) != Some(text))
-        {
-            self.sandbox.write(path, text);
-        }
-        fs::remove_file(lock).unwrap();
+        let files = model.files();
+        self.sandbox.save_together(|| {
+            for path in self.files.keys().filter(|path| !files.contains_key(*path)) {
+                fs::remove_file(self.sandbox.path().join(path)).unwrap();
+            }
+            for (path, text) in
+                files.iter().filter(|(path, text)| self.files.get(*path) != Some(text))
+            {
+                self.sandbox.write(path, text);
+            }
+        });
         self.files = files;
     }
 
@@ -99,9 +101,7 @@ impl History {
         let (live, mut fresh) = (Folder::new(&applied), Folder::new(&applied));
         let report = fresh.build(&applied).unwrap_or_else(|errors| panic!("{errors}"));
         let setup = Setup { two_process: seed % 2 == 1, ..Setup::DEFAULT };
-        let daemon = Daemon::start(setup.command(&live.sandbox).arg("main.flan"));
-        let (client, line) = (daemon.connect(), applied.line_of("stops here"));
-        let (broken, saves, is_stopped, story) = Default::default();
+        let (daemon, client) = setup.start(&live.sandbox);
         Self {
             seed,
             random,
@@ -109,13 +109,13 @@ impl History {
             daemon,
             live,
             fresh,
+            line: applied.line_of("stops here"),
             applied,
             report,
-            broken,
-            saves,
-            line,
-            is_stopped,
-            story,
+            broken: None,
+            saves: 0,
+            is_stopped: false,
+            story: String::new(),
         }
     }
 
@@ -167,12 +167,11 @@ impl History {
 
         let mut is_applied = false;
         eventually("the save is applied or refused", || {
+            // Each look compiles an expression, so look about as often as the watcher can act.
+            thread::sleep(Duration::from_millis(15));
             let is_refused = self.daemon.terminal().matches(REFUSED).count() > refusals;
             is_applied = self.client.value("(stamp/number)") == model.stamp.to_string();
-            is_applied || is_refused || {
-                thread::sleep(std::time::Duration::from_millis(15));
-                false
-            }
+            is_applied || is_refused
         });
         assert_eq!(is_applied, fresh.is_ok());
         match fresh {

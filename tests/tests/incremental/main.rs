@@ -57,8 +57,7 @@ fn restarting_main_finishes_a_start_that_was_cut_short() {
              (defconst after i64 (+ bad 1)) (defvar seen i64)
              (defn main [] () (set seen after))",
         );
-        let daemon = Daemon::start(Setup::DEFAULT.command(&sandbox).arg("main.flan"));
-        let mut client = daemon.connect();
+        let (_daemon, mut client) = Setup::DEFAULT.start(&sandbox);
         client.stopped(1);
         client.eval(mend).success();
         for _ in 0..2 {

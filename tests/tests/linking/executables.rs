@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use flan_tests::{Run, Sandbox, binaries};
+use flan_tests::{Run, Sandbox, binaries, manual};
 
 use crate::{check_output, gcc};
 
@@ -54,7 +54,7 @@ fn an_executable_needs_the_glibc_that_the_manual_says() {
     let imports = sandbox.tool("nm", "binutils").args(["-D", "built"]).run().success();
     let minors =
         imports.lines().filter_map(|line| line.split_once("@GLIBC_2.")?.1.parse::<u32>().ok());
-    let manual = fs::read_to_string(binaries::repository().join("docs/linking.md")).unwrap();
+    let manual = manual::page("linking.md");
     assert!(manual.contains(&format!("needs glibc 2.{}", minors.max().unwrap())), "{imports}");
 }
 

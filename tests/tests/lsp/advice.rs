@@ -1,15 +1,13 @@
 //! Warnings, quick fixes, signature help, and what is known of built-ins and shipped code.
 
 use flan_tests::Sandbox;
-use flan_tests::lsp::LanguageServer;
+use flan_tests::lsp::{LanguageServer, position_after};
 use serde_json::{Value, json};
 
 /// Opens `marked` without its `|`, and asks about that place.
 fn ask(server: &mut LanguageServer, method: &str, marked: &str) -> Value {
     server.open("main.flan", &marked.replace('|', ""));
-    let before = marked.split('|').next().unwrap();
-    let (line, before) = before.split('\n').enumerate().last().unwrap();
-    let position = json!({ "line": line, "character": before.encode_utf16().count() });
+    let position = position_after(marked.split('|').next().unwrap());
     let params = json!({
         "textDocument": { "uri": server.uri("main.flan") },
         "position": position,

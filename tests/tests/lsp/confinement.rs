@@ -5,7 +5,7 @@ use std::fs;
 use std::io::ErrorKind;
 use std::net::TcpListener;
 
-use flan_tests::binaries::{flan, tool};
+use flan_tests::binaries::flan;
 use flan_tests::lsp::LanguageServer;
 use flan_tests::{Run, Sandbox};
 use serde_json::{Value, json};
@@ -30,11 +30,6 @@ fn acting(action: &str) -> String {
 fn assert_one_error(errors: &[Value], expected: &str) {
     let says = |error: &Value| error["message"].as_str().unwrap().contains(expected);
     assert!(errors.len() == 1 && says(&errors[0]), "{errors:#?}");
-}
-
-fn compile_c(sandbox: &Sandbox, text: &str, arguments: &[&str]) {
-    let source = sandbox.write("helper.c", text);
-    tool("gcc", "gcc").current_dir(sandbox.path()).arg(source).args(arguments).run().success();
 }
 
 #[test]
@@ -91,7 +86,8 @@ fn the_constructors_of_a_linked_library_are_confined() {
     let library = r#"#include <stdio.h>
         __attribute__((constructor)) static void start(void) { fopen("made", "w"); }
         int answer(void) { return 1; }"#;
-    compile_c(&sandbox, library, &["-shared", "-fPIC", "-o", "libeager.so"]);
+    sandbox.write("eager.c", library);
+    sandbox.gcc("-shared -fPIC eager.c -o libeager.so");
     let text = |padding: &str| {
         let head = r#"(link "./libeager.so") (defextern answer "answer" [] i32)"#;
         format!("{head}{}", acting(&format!("{padding} (answer)")))
@@ -149,7 +145,8 @@ fn no_macro_runs_where_the_kernel_cannot_confine_it() {
           prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
           return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) || execv(arguments[1], arguments + 1);
         }"#;
-    compile_c(&sandbox, without_seccomp, &["-o", "without-seccomp"]);
+    sandbox.write("without-seccomp.c", without_seccomp);
+    sandbox.gcc("without-seccomp.c -o without-seccomp");
     let mut command = sandbox.command(sandbox.path().join("without-seccomp"));
     command.arg(flan()).arg("lsp");
     let mut server = LanguageServer::spawn(&sandbox, &mut command).initialized();

@@ -1,7 +1,7 @@
 //! Generics and their methods, as an editor sees them.
 
 use flan_tests::Sandbox;
-use flan_tests::lsp::LanguageServer;
+use flan_tests::lsp::{LanguageServer, marked_position};
 use serde_json::{Value, json};
 
 use crate::span;
@@ -18,11 +18,9 @@ const MAIN: &str = r#"(defstruct V [x f32])
 
 /// Asks about the place that the `|` in `marked` shows.
 fn ask(server: &mut LanguageServer, method: &str, marked: &str) -> Value {
-    let offset = MAIN.find(&marked.replace('|', "")).expect(marked) + marked.find('|').unwrap();
-    let (line, before) = MAIN[..offset].split('\n').enumerate().last().unwrap();
     let params = json!({
         "textDocument": { "uri": server.uri("main.flan") },
-        "position": { "line": line, "character": before.len() },
+        "position": marked_position(MAIN, marked),
         "context": { "includeDeclaration": true, "triggerKind": 1 },
     });
     server.request(&format!("textDocument/{method}"), params)["result"].take()

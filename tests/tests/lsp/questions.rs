@@ -1,6 +1,6 @@
 //! Hover, navigation, renaming and completion.
 
-use flan_tests::lsp::LanguageServer;
+use flan_tests::lsp::{LanguageServer, marked_position};
 use flan_tests::{Run, Sandbox};
 use serde_json::{Value, json};
 
@@ -37,11 +37,9 @@ impl Project {
 
     /// Asks about the place in `text` that the `|` in `marked` shows.
     fn ask(&mut self, method: &str, text: &str, marked: &str, mut params: Value) -> Value {
-        let offset = text.find(&marked.replace('|', "")).expect(marked) + marked.find('|').unwrap();
-        let (line, before) = text[..offset].split('\n').enumerate().last().unwrap();
         let file = if text == SHAPES { "shapes.flan" } else { "main.flan" };
         params["textDocument"] = json!({ "uri": self.server.uri(file) });
-        params["position"] = json!({ "line": line, "character": before.encode_utf16().count() });
+        params["position"] = marked_position(text, marked);
         self.server.request(&format!("textDocument/{method}"), params)
     }
 

@@ -1,6 +1,6 @@
 //! Renames whose places are not plain symbols: in format strings and in templates.
 
-use flan_tests::lsp::LanguageServer;
+use flan_tests::lsp::{LanguageServer, position_after};
 use flan_tests::{Run, Sandbox};
 use serde_json::json;
 
@@ -20,10 +20,9 @@ fn check(marked: &str) {
     assert!(server.open("main.flan", &before).is_empty());
     let uri = server.uri("main.flan");
     let places = Vec::from_iter(marked.match_indices('§').map(|(offset, _)| {
-        let (line, start) = marked[..offset].split('\n').enumerate().last().unwrap();
-        let at = |column| json!({ "line": line, "character": column });
-        let column = start.encode_utf16().count();
-        json!({ "range": { "start": at(column), "end": at(column + 1) }, "newText": "col" })
+        let before = marked[..offset].replace('§', "x");
+        let (start, end) = (position_after(&before), position_after(&(before + "x")));
+        json!({ "range": { "start": start, "end": end }, "newText": "col" })
     }));
     for place in &places {
         let position = &place["range"]["start"];

@@ -5,7 +5,7 @@ use std::{fs, thread};
 
 use flan_tests::{Backend, Run, Sandbox};
 
-use crate::{cached_modules, dynamic_symbols, plugins, run};
+use crate::{cached_modules, dynamic_symbols, run};
 
 fn project(factor: i64) -> Sandbox {
     let sandbox = Sandbox::new();
@@ -34,7 +34,7 @@ fn inodes(sandbox: &Sandbox) -> Vec<u64> {
 #[test]
 fn each_backend_builds_a_macro_once_and_exports_only_its_entry_and_marker() {
     let sandbox = project(2);
-    for (earlier, backend) in plugins().enumerate() {
+    for (earlier, backend) in Backend::selected_plugins().enumerate() {
         assert_eq!(run(&sandbox, backend), "14\n");
         let built = inodes(&sandbox);
         assert_eq!(built.len(), earlier + 1);

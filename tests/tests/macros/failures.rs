@@ -3,8 +3,6 @@
 use flan_tests::{Backend, Run, Sandbox};
 use serde_json::Value;
 
-use crate::plugins;
-
 const HELPERS: &str = r#"
     (defstruct Oops [code i64])
     (defextern c-abort "abort" [] ())
@@ -49,7 +47,7 @@ fn faults_errors_exits_and_huge_results_are_diagnostics() {
         ("(doubled x 50)", "more than 2000000 forms"),
         ("(let [f x] (dotimes [_ 5000] (set f `(do ~f))) f)", "nested more than"),
     ];
-    plugins().for_each(|backend| check(backend, &cases));
+    Backend::selected_plugins().for_each(|backend| check(backend, &cases));
 }
 
 #[test]

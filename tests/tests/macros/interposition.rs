@@ -5,7 +5,7 @@ use flan_backend_x86::X86;
 use flan_plugin_api::ir::{self, Visibility};
 use flan_plugin_api::{Backend, Options};
 use flan_tests::live::{Client, Daemon, Setup};
-use flan_tests::{Run, Sandbox, binaries};
+use flan_tests::{Run, Sandbox};
 
 /// `bump` is recursive so that it stays a function of its own.
 const PROGRAM: &str = r#"
@@ -30,8 +30,7 @@ const CALL_ENTRY: &str = r#"
 
 fn start(sandbox: &Sandbox) -> (Daemon, Client) {
     sandbox.write("main.flan", PROGRAM);
-    let daemon = Daemon::start(Setup::DEFAULT.command(sandbox).arg("main.flan"));
-    let mut client = daemon.connect();
+    let (daemon, mut client) = Setup::DEFAULT.start(sandbox);
     client.until("bumps", "150");
     (daemon, client)
 }
@@ -60,15 +59,9 @@ fn the_same_module_with_default_visibility_is_interposed() {
             module.symbols.iter_mut().find(|symbol| symbol.name == name).unwrap().visibility =
                 visibility;
         }
-        let object = sandbox.write("macro.o", X86.compile(&module, &Options::default()).unwrap());
+        sandbox.write("macro.o", X86.compile(&module, &Options::default()).unwrap());
+        sandbox.gcc(&format!("-shared macro.o -o {visibility}.so"));
         let library = sandbox.path().join(format!("{visibility}.so"));
-        binaries::tool("gcc", "gcc")
-            .arg("-shared")
-            .arg(object)
-            .arg("-o")
-            .arg(&library)
-            .run()
-            .success();
         assert_eq!(client.value(&format!("(call-entry {library:?})")), "103");
         assert_eq!(client.value("bumps"), bumps, "with {visibility} visibility");
     }

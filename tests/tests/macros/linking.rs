@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use flan_tests::{Backend, Run, Sandbox, binaries};
+use flan_tests::{Backend, Run, Sandbox};
 
 use crate::dynamic_symbols;
 
@@ -44,13 +44,8 @@ fn imports_get_their_default_versions() {
 #[test]
 fn a_linked_library_comes_before_the_c_library_for_programs_and_macros() {
     let sandbox = Sandbox::new();
-    let source = sandbox.write("lib/game.c", "long step(long n) { return n + 1; }");
-    let mut gcc = binaries::tool("gcc", "gcc");
-    gcc.args(["-shared", "-fPIC", "-o"])
-        .arg(source.with_file_name("libgame.so"))
-        .arg(source)
-        .run()
-        .success();
+    sandbox.write("lib/game.c", "long step(long n) { return n + 1; }");
+    sandbox.gcc("-shared -fPIC lib/game.c -o lib/libgame.so");
     sandbox.write(
         "main.flan",
         r#"(link "game")

@@ -9,11 +9,6 @@ use std::path::{Path, PathBuf};
 
 use flan_tests::{Backend, Run, Sandbox, binaries};
 
-/// Each selected plugin once: a macro module is the same with `--release`.
-fn plugins() -> impl Iterator<Item = Backend> {
-    Backend::selected().into_iter().filter(|backend| Backend::PLUGINS.contains(backend))
-}
-
 fn run(sandbox: &Sandbox, backend: Backend) -> String {
     sandbox.flan_on(backend).args(["run", "main.flan"]).run().success()
 }

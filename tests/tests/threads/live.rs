@@ -29,8 +29,7 @@ pub fn start(source: &str, setup: Setup) -> (Sandbox, Daemon, Client) {
     eprintln!("under flan dev, {setup}");
     let header = r#"(import thread "std:thread")"#;
     sandbox.write("main.flan", [header, add_ticker(&sandbox), source].concat());
-    let daemon = Daemon::start(setup.command(&sandbox).arg("main.flan"));
-    let client = daemon.connect();
+    let (daemon, client) = setup.start(&sandbox);
     (sandbox, daemon, client)
 }
 
@@ -274,8 +273,7 @@ fn a_pointer_that_no_local_has_is_in_the_way_too() {
         for job in jobs {
             let source = &source;
             scope.spawn(move || {
-                let setup = Setup { backend: Backend::X86, two_process: false };
-                let (_sandbox, _daemon, mut client) = start(source, setup);
+                let (_sandbox, _daemon, mut client) = start(source, Setup::DEFAULT);
                 client.value(&format!(
                     "(defn work [_ ()] () {job}) (set worker (thread/spawn work ()))"
                 ));

@@ -1,7 +1,7 @@
 //! A change that meets something else: a restart, a thread's failure, or a value in `errno`.
 
-use flan_tests::live::{Daemon, Setup, json};
-use flan_tests::{Backend, Sandbox};
+use flan_tests::Sandbox;
+use flan_tests::live::{Setup, json};
 
 use crate::session::{Session, each_setup};
 
@@ -47,8 +47,10 @@ fn a_restart_ends_workers_that_are_initialising_new_locals() {
     with_pool(|session| {
         session.client.value(&worker("late (await-gate)"));
         session.client.until("(thread/load asleep)", "2");
-        let restart = json!({"op": "eval", "code": "(thread/load alive)", "restart-main": 1});
-        assert_eq!(session.client.request(restart).success().values(), ["0"]);
+        assert_eq!(
+            session.client.eval_restarting_main("(thread/load alive)").success().values(),
+            ["0"]
+        );
         session.client.value("(thread/store gate true)");
         assert_eq!(session.client.value(ASK), "(Some 4)");
     });
@@ -81,8 +83,7 @@ fn a_paused_main_takes_its_restart_before_its_new_body() {
         )
     };
     with_pool(|session| {
-        let restart = json!({"op": "eval", "code": main(""), "restart-main": 1});
-        session.client.request(restart).success();
+        session.client.eval_restarting_main(&main("")).success();
         assert_eq!(session.client.value(ASK), "(Some 4)");
         session.client.value("(thread/send jobs 0)");
         session.stopped();
@@ -172,9 +173,7 @@ fn a_thread_that_outlasts_main_is_named_with_a_way_past_it() {
         (defn tick [_ ()] () (while true (+= count.turns 1) (sleep-ms 1)))
         (defvar ticker thread/Thread (thread/spawn tick ()))"#;
     sandbox.write("main.flan", program);
-    let setup = Setup { backend: Backend::X86, two_process: false };
-    let daemon = Daemon::start(setup.command(&sandbox).arg("main.flan"));
-    let mut client = daemon.connect();
+    let (_daemon, mut client) = Setup::DEFAULT.start(&sandbox);
     client.until("(> count.turns 0)", "true");
     let change = "(defstruct Count [added i64 turns i64])";
     let reply = client.eval(change);

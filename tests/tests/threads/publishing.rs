@@ -1,6 +1,6 @@
 //! What other threads see of a change that is under way, and when old code goes.
 
-use flan_tests::live::{Daemon, Setup};
+use flan_tests::live::{Resources, Setup};
 
 use crate::live::{live, start};
 
@@ -108,7 +108,7 @@ fn old_code_goes_while_threads_are_busy_and_not_from_under_them() {
                 "(defn look [] i64 (at [0 {n}] 0)) (defn tick [] () (+ {n} (look)))"
             ));
         }
-        Daemon::resources(daemon.pid()).0
+        Resources::of(daemon.pid()).mappings
     };
     let (before, after) = (mappings_after(50), mappings_after(350));
     assert!(after < before + 400, "each module that stays has two: {before}, then {after}");

@@ -73,8 +73,7 @@ fn a_failed_worker_restarts_a_main_that_is_in_c_with_a_new_layout() {
     each_setup(&program, |session| {
         assert!(session.stopped().condition.contains("AssertFailed"));
         let change = "(defstruct Job [(weight i32 3) id i64]) (thread/load alive)";
-        let reply =
-            session.client.request(json!({"op": "eval", "code": change, "restart-main": 1}));
+        let reply = session.client.eval_restarting_main(change);
         assert_eq!(reply.success().values(), ["Job", "0"]);
         expect_one_pool(session, 2, 0);
         assert!(session.is_running());
@@ -97,8 +96,7 @@ fn a_thread_that_no_signal_wakes_ends_when_c_returns() {
     each_setup(program, |session| {
         session.daemon.wait_for_terminal("sticking");
         session.client.value("(sleep-ms 50)");
-        let restart = json!({"op": "eval", "code": "(defn main [] ())", "restart-main": 1});
-        session.client.request(restart).success();
+        session.client.eval_restarting_main("(defn main [] ())").success();
         session.daemon.wait_for_terminal("is inside C, and ends when that call returns");
         session.client.value("(unlock-in-c (addr mutex))");
         session.daemon.wait_for_terminal("unstuck");

@@ -1,7 +1,7 @@
 //! A live program, in each shape of daemon and on each backend.
 
+use flan_tests::Sandbox;
 use flan_tests::live::{Client, Daemon, Entry, Message, Setup, json};
-use flan_tests::{Backend, Sandbox};
 
 pub struct Session {
     pub client: Client,
@@ -24,14 +24,12 @@ pub fn each_setup(program: &str, scenario: impl Fn(&mut Session)) {
 
 /// `prepare` writes `main.flan`.
 pub fn each_setup_with(prepare: impl Fn(&Sandbox), scenario: impl Fn(&mut Session)) {
-    for backend in [Backend::X86, Backend::Llvm] {
-        for two_process in [false, true] {
-            let (sandbox, setup) = (Sandbox::new(), Setup { backend, two_process });
-            eprintln!("under flan dev, {setup}");
-            prepare(&sandbox);
-            let daemon = Daemon::start(setup.command(&sandbox).arg("main.flan"));
-            scenario(&mut Session { client: daemon.connect(), daemon, sandbox });
-        }
+    for setup in Setup::SHIPPED {
+        let sandbox = Sandbox::new();
+        eprintln!("under flan dev, {setup}");
+        prepare(&sandbox);
+        let (daemon, client) = setup.start(&sandbox);
+        scenario(&mut Session { client, daemon, sandbox });
     }
 }
 
@@ -65,8 +63,12 @@ impl Session {
         let backtrace = self.client.break_state().backtrace;
         let frame = backtrace.iter().position(|frame| frame.function == function);
         let frame = frame.unwrap_or_else(|| panic!("no `{function}` in {backtrace:?}"));
-        let locals = self.client.request(json!({"op": "locals", "frame": frame})).success().first();
-        locals.locals.into_iter().find(|local| local.name == name).expect("it is in scope").value
+        self.client
+            .locals(frame)
+            .into_iter()
+            .find(|local| local.name == name)
+            .expect("it is in scope")
+            .value
     }
 
     pub fn is_running(&mut self) -> bool {

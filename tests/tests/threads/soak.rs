@@ -3,7 +3,7 @@
 
 use fastrand::Rng;
 use flan_tests::Backend;
-use flan_tests::live::{Client, Daemon, Setup};
+use flan_tests::live::{Client, Resources, Setup};
 
 use crate::live::start;
 
@@ -145,7 +145,7 @@ fn soak(setup: Setup, seed: u64, changes: usize) {
     for done in 0..changes {
         editor.act(&mut client);
         if done % 500 == 499 {
-            let (mappings, _, megabytes) = Daemon::resources(daemon.pid());
+            let Resources { mappings, megabytes, .. } = Resources::of(daemon.pid());
             let jobs = client.value("received");
             eprintln!(
                 "{setup}: {} changes, {jobs} jobs, {mappings} mappings, {megabytes:.0} MB",
@@ -162,10 +162,7 @@ fn soak(setup: Setup, seed: u64, changes: usize) {
 fn every_job_is_counted_once() {
     let number = |name, default| std::env::var(name).map_or(default, |it| it.parse().expect(name));
     let (changes, first_seed) = (number("FLAN_SOAK_CHANGES", 60), number("FLAN_SOAK_SEED", 1));
-    let backends =
-        Backend::selected().into_iter().filter(|it| [Backend::X86, Backend::Llvm].contains(it));
-    let setups = backends
-        .flat_map(|backend| [false, true].map(|two_process| Setup { backend, two_process }));
+    let setups = Setup::SHIPPED.into_iter().filter(|it| Backend::selected().contains(&it.backend));
     for (setup, seed) in setups.zip(first_seed..) {
         soak(setup, seed as u64, changes);
     }

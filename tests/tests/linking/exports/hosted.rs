@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
 
 use flan_tests::binaries::repository;
-use flan_tests::live::{Client, Daemon, Setup, eventually, json};
+use flan_tests::live::{Client, Daemon, Setup, eventually, is_running, json};
 use flan_tests::{Backend, Run, Sandbox, TIMEOUT};
 use rustix::process::Signal;
 
@@ -138,7 +138,7 @@ impl Session {
 
 #[test]
 fn an_idle_host_takes_changes_and_its_handles_follow_them() {
-    for backend in Backend::selected().into_iter().filter(|&it| it != Backend::LlvmRelease) {
+    for backend in Backend::selected_plugins() {
         let mut session = Session::on(backend);
         assert_eq!(session.client.value("started-on-main"), "1");
         assert_eq!(session.ask("add 1"), 101);
@@ -342,7 +342,7 @@ fn a_restart_returns_to_the_innermost_of_the_hosts_frames() {
           (defer (+= right 1))
           (Wide 10 (if (> depth 0) (call-locked descend (- depth 1)) 0) (/ 100 (- depth left))))
         (defexport nest "nest" [game (Ptr Game) depth i64] i64 (+ (call-locked descend depth) game.total))"#;
-    for backend in Backend::selected().into_iter().filter(|&it| it != Backend::LlvmRelease) {
+    for backend in Backend::selected_plugins() {
         let mut session = Session::of(&game, backend, &["./host"]);
         session.create();
         // Each call takes the locks that the last had when it failed.
@@ -427,10 +427,9 @@ fn a_host_that_ends_is_started_again_with_every_change() {
         assert_eq!(session.ask("add 0"), 100 + bonus);
         assert_eq!(session.client.value("started-on-main"), "1");
     }
-    let pid = session.client.request(json!({"op": "describe"})).first().aux.pid.unwrap();
+    let pid = session.client.program_pid();
     drop(session.daemon);
-    let state = || std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
-    eventually("the host has gone", || state().is_empty() || state().contains(") Z"));
+    eventually("the host has gone", || !is_running(pid));
 }
 
 #[test]

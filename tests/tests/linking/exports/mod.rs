@@ -4,8 +4,8 @@ mod header;
 mod hosted;
 mod libraries;
 
-use flan_tests::manual::{blocks, page};
-use flan_tests::{Backend, Output, Run, Sandbox, binaries};
+use flan_tests::manual::{blocks, follow_console, page};
+use flan_tests::{Backend, Output, Run, Sandbox};
 
 /// Writes `NAME.flan`, and builds it to `library`, whose extension says how.
 #[track_caller]
@@ -40,13 +40,7 @@ fn the_manuals_examples_run() {
     for block in blocks(&page, "clojure").into_iter().chain(blocks(&page, "c")) {
         sandbox.write(block.split_whitespace().nth(1).unwrap(), block);
     }
-    let sessions = blocks(&page, "console").concat();
-    let steps = Vec::from_iter(sessions.split("$ ").skip(1));
-    assert!(!steps.is_empty());
-    for step in steps {
-        let (line, expected) = step.split_once('\n').unwrap();
-        let script = format!("flan() {{ \"$0\" \"$@\"; }}; {line}");
-        let output = sandbox.tool("sh", "dash").args(["-c", &script]).arg(binaries::flan()).run();
-        assert_eq!(output.success(), expected, "{line}");
+    for output in follow_console(&sandbox, &page) {
+        output.success();
     }
 }
