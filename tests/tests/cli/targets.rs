@@ -4,6 +4,7 @@ use std::fs;
 use std::io::Read;
 use std::process::{Command, Stdio};
 
+use flan_plugin_api::{CConvention, ir};
 use flan_tests::cross::Cross;
 use flan_tests::live::eventually;
 use flan_tests::{Run, Sandbox, binaries};
@@ -331,7 +332,10 @@ fn a_plugin_brings_a_target_takes_options_and_links() {
     let linked = fs::read_to_string(sandbox.path().join("main")).unwrap();
     let heading = "; links [\"ink\", \"lib/pen.a\"], runtime false\n; for pencil-paper in a=b\n";
     assert_has(&linked, &[heading, "424242", "call c_indirect @triple("]);
-    flan_plugin_api::ir::verify(&flan_plugin_api::ir::parse(&linked).unwrap()).unwrap_err();
+    // The IR is for the target's convention, and not this machine's.
+    let module = ir::parse(&linked).unwrap();
+    ir::verify_for(&module, CConvention::AAPCS64).unwrap();
+    ir::verify(&module).unwrap_err();
 
     assert_has(
         &build(&["-Bink=dry"]).failure(1),

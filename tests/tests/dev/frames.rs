@@ -1,7 +1,7 @@
 //! Evaluating and assigning in stopped frames, and the values of earlier expressions.
 
 use flan_tests::Run;
-use flan_tests::live::{Client, Daemon, Reply, json};
+use flan_tests::live::{Client, Daemon, Reply, eventually, json};
 
 use crate::project::Project;
 
@@ -38,14 +38,15 @@ fn frame_of(client: &mut Client, function: &str) -> usize {
 
 /// Interrupts the program until that stops it where `is_there` wants.
 fn stop_where(client: &mut Client, is_there: impl Fn(&mut Client) -> bool) {
-    loop {
+    eventually("an interrupt stops it there", || {
         client.request(json!({"op": "interrupt"}));
         client.stopped(1);
-        if is_there(client) {
-            return;
+        let has_arrived = is_there(client);
+        if !has_arrived {
+            client.restart("continue");
         }
-        client.restart("continue");
-    }
+        has_arrived
+    });
 }
 
 const RESTARTING: &str = r#"

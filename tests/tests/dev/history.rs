@@ -225,7 +225,7 @@ fn running_frames_report_their_new_lines(project: &Project) {
     project.write("main.flan", &program);
     daemon.wait_for_terminal("removed added");
     assert_eq!(lines(&mut client), [(5, 2), (9, 17)]);
-    assert!(!daemon.terminal().contains("old body"));
+    assert!(!daemon.whole_terminal().contains("old body"));
 }
 
 /// `wait` is in the way of a change to `G`: a frame that C calls cannot be entered again.

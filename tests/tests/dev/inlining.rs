@@ -194,7 +194,7 @@ fn a_waiting_frame_takes_a_changed_inlinee_quietly(project: &Project) {
         next_frame(&mut client);
         assert_eq!(client.value("latest"), amount.to_string());
     }
-    assert!(!daemon.terminal().contains("new body"), "{}", daemon.terminal());
+    assert!(!daemon.whole_terminal().contains("new body"));
 }
 
 fn every_kind_of_loop_can_be_interrupted(project: &Project) {
@@ -372,6 +372,7 @@ fn outdated_code_is_made_fast_again(project: &Project) {
     assert!(has_inlined(&mut client, "(caller-299 2)", "poke"));
     client.value(&poke(2));
     eventually("the last caller is rebuilt", || {
+        // The daemon rebuilds only while no request comes.
         std::thread::sleep(Duration::from_millis(100));
         has_inlined(&mut client, "(caller-299 2)", "poke")
     });
@@ -424,14 +425,16 @@ const SPINNING: &str = r#"(defstruct Gear [teeth i64])
 
 /// Stops the program at `place`, a function and a line, and gives the backtrace.
 fn interrupt_at(client: &mut Client, place: &str) -> Vec<String> {
-    loop {
+    let mut frames = Vec::new();
+    eventually(&format!("an interrupt stops it at {place}"), || {
         interrupt(client);
-        let frames = backtrace(client);
-        if frames[0] == place {
-            return frames;
+        frames = backtrace(client);
+        if frames[0] != place {
+            client.restart("continue");
         }
-        client.restart("continue");
-    }
+        frames[0] == place
+    });
+    frames
 }
 
 fn an_inlined_loop_that_is_interrupted_is_a_frame_of_its_old_body(project: &Project) {

@@ -68,7 +68,7 @@ fn large_locals_are_summarised(project: &Project) {
                (assert false)))"#,
     );
     client.stopped(1);
-    let locals = client.request(json!({"op": "locals"})).first().locals;
+    let locals = client.request(json!({"op": "locals"})).success().first().locals;
     let [level, tree, ages] = [0, 1, 2].map(|index| locals[index].value.as_str());
     assert!(level.contains("0 0 ... 300000 elements] :title \"x  "), "{level}");
     assert!(level.ends_with("...\" (2000 bytes) :lives 3})"), "{level}");
@@ -134,7 +134,7 @@ fn a_trace_reaches_inlined_calls_and_threads(project: &Project) {
     drop(tracer);
     daemon.wait_for_terminal("step => 2");
     trace(&mut client, "untrace", "");
-    assert_eq!(client.eval("(step)").out(), "");
+    assert_eq!(client.eval("(step)").success().out(), "");
 }
 
 fn waiting_and_yielding_functions_can_be_traced(project: &Project) {

@@ -94,8 +94,10 @@ fn a_small_signal_stack_is_enough(project: &Project) {
              (while true (now-ns) (frame-boundary)))"#,
     );
     client.value("1");
-    let report = project.flan().args(["profile", "--seconds", "0.3"]).run().success();
-    assert!(report.contains("  main"), "{report}");
+    eventually("a profile has a sample", || {
+        let report = project.flan().args(["profile", "--seconds", "0.3"]).run().success();
+        report.contains("  main")
+    });
 }
 
 /// perf reads the map only for addresses that are in anonymous memory.

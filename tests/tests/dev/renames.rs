@@ -85,7 +85,7 @@ fn the_terminal_says_what_has_moved(project: &Project) {
     let (daemon, _client) = project.start(&main);
     save("loot.flan", "", count);
     daemon.wait_for_terminal("items.flan is now loot.flan; globals keep their values");
-    assert!(!daemon.terminal().contains("it, it"));
+    assert!(!daemon.whole_terminal().contains("it, it"));
     save("loot.flan", &format!("{count} {late}"), late);
     daemon.wait_for_terminal("moved count to loot.flan; globals keep their values");
     save("loot.flan", &format!("{count} {late}"), "");

@@ -274,7 +274,12 @@ fn editing_main_again_and_again_costs_nothing(project: &Project) {
         )
         .replace("(pause)", "(+= frames 1)")
     };
-    let (_daemon, mut client) = start(project, &version(0));
+    project.write("main.flan", format!("{GLOBALS}\n{}", version(0)));
+    // mimalloc asks for huge pages, each of which makes 2 MB resident however little of it is used, and
+    // it keeps freed pages for some seconds. Without either, what is resident is what is allocated.
+    let exact = [("MIMALLOC_ALLOW_THP", "0"), ("MIMALLOC_PURGE_DELAY", "0")];
+    let daemon = Daemon::start(project.dev().envs(exact).arg("main.flan"));
+    let mut client = daemon.connect();
     let pid = client.program_pid();
     let mut edit = |range: std::ops::Range<i64>| {
         range.clone().for_each(|n| drop(client.value(&version(n))));

@@ -2,10 +2,10 @@
 
 use std::io::Write;
 use std::os::unix::fs::symlink;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use flan_tests::live::Daemon;
+use flan_tests::live::{Daemon, eventually};
 
 use crate::project::{BURIED_BOUNDARY, LOOPING, Project, with_step};
 
@@ -26,6 +26,9 @@ crate::scenarios! {
         no_watch_leaves_saves_alone,
     ],
 }
+
+/// How long the watcher waits for a source that is open for writing, or has been removed.
+const WATCHERS_PATIENCE: Duration = Duration::from_millis(500);
 
 fn a_save_is_applied_however_it_is_made(project: &Project) {
     let (daemon, mut client) = project.start(LOOPING);
@@ -56,7 +59,7 @@ fn a_broken_or_half_written_file_changes_nothing(project: &Project) {
     let (first, second) = whole.split_at(whole.find("(defn main").unwrap());
     let mut file = fs::File::create(path).unwrap();
     file.write_all(first.as_bytes()).unwrap();
-    client.value("(sleep-ms 60)");
+    thread::sleep(2 * WATCHERS_PATIENCE);
     assert_eq!(client.value("(step)"), "1");
     file.write_all(second.as_bytes()).unwrap();
     drop(file);
@@ -183,28 +186,42 @@ fn files_saved_together_are_one_change(project: &Project) {
     };
     let library = project.write("lib/lib.flan", giving("1"));
     let (_daemon, mut client) = project.start(&main("1"));
+    // Longer than the watcher waits between two whole files.
     let dawdle = || thread::sleep(Duration::from_millis(150));
 
-    let mut slow = fs::File::create(&library).unwrap();
-    project.write("main.flan", main("2"));
-    dawdle();
-    slow.write_all(giving("2").as_bytes()).unwrap();
-    drop(slow);
-    client.until("latest", "2");
-
-    fs::remove_dir_all(library.parent().unwrap()).unwrap();
-    project.write("main.flan", main("3"));
-    dawdle();
-    project.write(&library, giving("3"));
-    client.until("latest", "3");
-
-    let lock = project.write(".git/index.lock", "");
-    project.write("main.flan", main("4"));
-    dawdle();
-    project.write(&library, giving("4"));
-    fs::remove_file(lock).unwrap();
-    client.until("latest", "4");
-    assert_eq!(client.value("mismatches"), "0");
+    let left_open = |value: &str| {
+        let mut file = fs::File::create(&library).unwrap();
+        project.write("main.flan", main(value));
+        dawdle();
+        file.write_all(giving(value).as_bytes()).unwrap();
+    };
+    let removed = |value: &str| {
+        fs::remove_dir_all(library.parent().unwrap()).unwrap();
+        project.write("main.flan", main(value));
+        dawdle();
+        project.write(&library, giving(value));
+    };
+    let checked_out = |value: &str| {
+        project.save_together(|| {
+            project.write("main.flan", main(value));
+            dawdle();
+            project.write(&library, giving(value));
+        });
+    };
+    let mut value = 1;
+    for save in [&left_open as &dyn Fn(&str), &removed, &checked_out] {
+        // A busy machine can make the saves too far apart to count as one change. They are then made again.
+        eventually("both files are saved in time", || {
+            value += 1;
+            let began = Instant::now();
+            save(&value.to_string());
+            let was_in_time = began.elapsed() < WATCHERS_PATIENCE;
+            client.until("[latest (lib/value)]", &format!("[{value} {value}]"));
+            let mismatches = client.value("(let [count mismatches] (set mismatches 0) count)");
+            assert!(mismatches == "0" || !was_in_time, "the saves of {value} came apart");
+            was_in_time
+        });
+    }
 }
 
 fn no_watch_leaves_saves_alone(project: &Project) {

@@ -33,13 +33,7 @@ fn a_header_can_be_added_and_edited_live() {
         assert_eq!(client.value(r#"(z/crc32 0 "flan" 4)"#), "2821215038");
         assert_eq!(client.value("z/Z_BEST_COMPRESSION"), "9");
         // libclang has not taken the handlers for faults.
-        assert!(
-            client
-                .eval("(deref (the (Ptr i64) nil))")
-                .0
-                .iter()
-                .any(|it| it.has("eval-error") || it.has("error"))
-        );
+        client.eval("(deref (the (Ptr i64) nil))").failure("bad pointer");
 
         client.value("(set c/calls 1000000)");
         sandbox.write("game.h", header("unsigned added : 7, level : 9; int depth : 3;", 2));

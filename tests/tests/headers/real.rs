@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::fs;
 
 use flan_syntax::{Bump, FileId, Form, Kind, Position, Reader, Source, outline};
-use flan_tests::{Run, Sandbox};
+use flan_tests::{Run, Sandbox, fixes};
 
 use crate::{assert_same_lines, gcc, output_of_c, run};
 
@@ -133,10 +133,9 @@ fn check(library: &Library) {
     );
     // Here every definition is checked, and not only those that are used.
     sandbox.write("bindings.flan", format!("{link}\n{}", bindgen.stdout));
-    let checked = sandbox.flan().args(["check", "bindings.flan"]).run();
-    let errors = checked.stderr.lines().filter(|line| line.starts_with("error"));
-    let errors: Vec<_> = errors.filter(|line| !line.contains("no linked library")).collect();
-    assert!(errors.is_empty(), "{}", checked.stderr);
+    let mut errors = fixes::check(&sandbox, "bindings.flan");
+    errors.retain(|it| it.severity == "error" && !it.message.contains("no linked library"));
+    assert!(errors.is_empty(), "{errors:#?}");
 
     let source = Source::new(String::new(), bindgen.stdout, Position::new(FileId(1), 1, 1));
     let (arena, mut facts, mut imported) = (Bump::new(), Facts::default(), HashSet::new());

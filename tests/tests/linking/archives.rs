@@ -62,7 +62,7 @@ fn members_that_are_linked_later_share_the_state_of_earlier_ones() {
     );
     live(&sandbox, |daemon, client| {
         daemon.wait_for_terminal("1103");
-        client.eval(r#"(defextern three "third" [] i64)"#);
+        client.value(r#"(defextern three "third" [] i64)"#);
         assert_eq!(client.value("(three)"), (2 + 111 + 1011).to_string());
         assert_eq!(client.value("(one)"), (3 + 112 + 1012).to_string());
     });
@@ -85,8 +85,8 @@ fn a_member_that_cannot_be_linked_leaves_the_live_program_whole() {
         daemon.wait_for_terminal("counted 1");
         let refusal = client.eval("(defn again [] i32 (more))").err();
         assert!(refusal.contains("libcount.a(more.o): it uses `absent`"), "{refusal}");
-        client.eval(&format!("(link {:?})", sandbox.path().join("libabsent.so")));
-        client.eval("(defn again [] i32 (more))");
+        client.value(&format!("(link {:?})", sandbox.path().join("libabsent.so")));
+        client.value("(defn again [] i32 (more))");
         assert_eq!(client.value("(again)"), "42");
     });
 }

@@ -35,7 +35,7 @@ fn a_library_and_its_users_prefer_its_names_to_the_c_librarys() {
         live(&sandbox, |daemon, client| {
             daemon.wait_for_terminal("[3 6 3 12] 6");
             assert_eq!(client.value("(c-rand)"), "3", "{library}");
-            client.eval("(defn rolls [] (Array 4 i32) [daylight (first-roll) (twice) (c-rand)])");
+            client.value("(defn rolls [] (Array 4 i32) [daylight (first-roll) (twice) (c-rand)])");
             assert_eq!(client.value("(rolls)"), "[12 3 6 3]", "{library}");
         });
     }
@@ -54,9 +54,9 @@ fn a_library_that_is_linked_while_running_binds_the_same() {
     sandbox.write("main.flan", "(defn main [] ())");
     live(&sandbox, |_, client| {
         let [dice, later] = ["libdice.so", "liblater.a"].map(|name| sandbox.path().join(name));
-        client.eval(&format!("(link {dice:?}) {DECLARATIONS}"));
+        client.value(&format!("(link {dice:?}) {DECLARATIONS}"));
         assert_eq!(client.value("(rolls)"), "[3 6 3 12]");
-        client.eval(&format!("(link {later:?})"));
+        client.value(&format!("(link {later:?})"));
         assert_eq!(client.value("(c-rand)"), "3");
     });
 }

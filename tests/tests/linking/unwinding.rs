@@ -45,7 +45,7 @@ fn exceptions_cancellation_and_backtraces_pass_through_redefined_functions() {
             for version in 1..=4 {
                 let filler =
                     (0..version * 13).map(|n| format!("(defn filler-{n} [] i64 {version})"));
-                client.eval(&format!(
+                client.value(&format!(
                     "{} (defn throws [] () (throw-number {version}) (+= reached 1))
                      (defn deep [n i32] i32 (if (= n 0) (frames) (max {version} (deep (- n 1)))))",
                     filler.collect::<String>()
@@ -54,7 +54,7 @@ fn exceptions_cancellation_and_backtraces_pass_through_redefined_functions() {
                 assert_eq!(client.value("(- (deep 7) (deep 0))"), "7");
             }
             if options.is_empty() {
-                client.eval("(defn cancelled [] () (cancel) (+= reached 1))");
+                client.value("(defn cancelled [] () (cancel) (+= reached 1))");
                 assert_eq!(client.value("(destroyed-by cancelled)"), "1");
             }
             assert_eq!(client.value("reached"), "0");

@@ -48,8 +48,7 @@ pub fn programs() -> Vec<Program> {
     for path in DIRECTORIES.into_iter().flat_map(|directory| files(directory, "flan")) {
         programs.push(Program { name: name(&path), text: read(&path), origin: Origin::File(path) });
     }
-    let readme = Some(repository().join("README.md")).filter(|path| path.exists());
-    for page in files("docs", "md").into_iter().chain(readme) {
+    for page in files("docs", "md").into_iter().chain([repository().join("README.md")]) {
         programs.extend(blocks(&page));
     }
     programs

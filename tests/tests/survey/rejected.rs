@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use flan_tests::{Run, Sandbox};
+use flan_tests::{Sandbox, fixes};
 use libtest_mimic::{Failed, Trial};
 
 use crate::collect;
@@ -16,22 +16,19 @@ pub fn trials() -> Vec<Trial> {
 
 fn check(path: &Path) -> Result<(), Failed> {
     let text = collect::read(path);
-    let marked: BTreeSet<u64> = text
+    let marked: BTreeSet<usize> = text
         .lines()
         .zip(1..)
         .filter(|(line, _)| line.ends_with(";error"))
         .map(|(_, number)| number)
         .collect();
-    let output = Sandbox::new().flan().args(["check", "--message-format=json"]).arg(path).run();
-    let mut reported = BTreeSet::new();
-    for line in output.stdout.lines() {
-        let diagnostic: serde_json::Value = serde_json::from_str(line)?;
-        reported.insert(diagnostic["line"].as_u64().ok_or("a diagnostic has no line")?);
-    }
-    if output.code() == Some(1) && reported == marked {
+    let mut errors = fixes::check(&Sandbox::new(), path);
+    errors.retain(|diagnostic| diagnostic.severity == "error");
+    let reported = BTreeSet::from_iter(errors.iter().map(|error| error.line));
+    if !marked.is_empty() && reported == marked {
         return Ok(());
     }
     let (missed, extra) = (&marked - &reported, &reported - &marked);
-    Err(format!("no error on lines {missed:?}; unexpected errors on lines {extra:?}\n{output}")
-        .into())
+    errors.retain(|error| extra.contains(&error.line));
+    Err(format!("no error on lines {missed:?}; unexpected errors: {errors:#?}").into())
 }

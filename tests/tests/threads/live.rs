@@ -114,11 +114,18 @@ fn a_worker_finishes_its_job_first() {
 #[test]
 fn a_failing_initialiser_on_one_worker_undoes_it_for_all() {
     live(SERVER, |_, client| {
-        client.value("(defvar tries i64) (dotimes [_ 3] (thread/spawn serve ())) (sleep-ms 50)");
+        client.value(
+            "(defvar tries i64) (defvar begun (thread/Atomic i64))
+             (defn serve [_ ()] ()
+               (thread/add begun 1)
+               (while-let [job (thread/receive jobs)] (thread/send results (handle job))))
+             (dotimes [_ 3] (thread/spawn serve ()))",
+        );
+        client.until("(thread/load begun)", "3");
+        // The second worker to initialise `extra` fails.
         let change = "(defn serve [_ ()] ()
                         (let [extra (do (+= tries 1) (at [5 6] tries))]
                           (while-let [job (thread/receive jobs)] (thread/send results extra))))";
-        client.until("(do (sleep-ms 20) (ask 4))", "4");
         client.eval(&format!("{GROWN} {change}")).failure("BoundsError");
         assert_eq!(client.value("(Job 1)"), "(Job {:id 1})");
         assert_eq!(client.value("(+ (ask 1) (ask 2) (ask 3) (ask 4))"), "10");
@@ -160,7 +167,9 @@ fn blocked_threads_hold_up_only_what_affects_them() {
     let source = format!(
         "{SERVER}{PIPES}
          (defvar lock thread/Mutex)
-         (defn reader [_ ()] () (thread/with-lock lock (thread/send results (i64 (read-byte)))))
+         (defvar is-locked (thread/Atomic bool))
+         (defn reader [_ ()] ()
+           (thread/with-lock lock (thread/store is-locked true) (thread/send results (i64 (read-byte)))))
          (defn locker [_ ()] () (thread/with-lock lock (thread/send results 1)))
          (defn sleeper [_ ()] () (sleep-ms 600000))
          (defn spinner [_ ()] () (while true (rand-int 5)))
@@ -171,7 +180,9 @@ fn blocked_threads_hold_up_only_what_affects_them() {
              (thread/send results (handle job))))"
     );
     live(&source, |_, client| {
-        client.value("(open-pipe) (thread/spawn reader ()) (sleep-ms 50) (thread/spawn locker ())");
+        client.value("(open-pipe) (thread/spawn reader ())");
+        client.until("(thread/load is-locked)", "true");
+        client.value("(thread/spawn locker ())");
         client.value("(thread/spawn sleeper ()) (thread/send jobs (Job 1))");
         client.value(GROWN);
         client.value("(write-byte 41)");
@@ -212,10 +223,9 @@ fn a_pointer_into_what_moves_is_in_the_way_wherever_it_is() {
          (defstruct Board [cells (Array 40 i64)])
          (defvar board Board)
          (defn cells [] [i64] board.cells)
+         (defvar filled (thread/Atomic i64))
          (defn fill-in [_ ()] ()
-           (thread/store is-ready false)
-           (each [_ (cells)] (sleep-ms 10))
-           (thread/store is-ready true))"
+           (each [_ (cells)] (sleep-ms 10) (thread/add filled 1)))"
     );
     live(&source, |_, client| {
         client.value("(open-pipe) (set worker (thread/spawn add-byte ()))");
@@ -229,9 +239,9 @@ fn a_pointer_into_what_moves_is_in_the_way_wherever_it_is() {
 
         // No local has the slice that this loop is over, and still the change waits for it.
         client.value("(set worker (thread/spawn fill-in ()))");
-        client.until("(thread/load is-ready)", "false");
+        client.until("(> (thread/load filled) 0)", "true");
         client.value("(defstruct Board [pad i64 cells (Array 40 i64)])");
-        assert_eq!(client.value("(thread/load is-ready)"), "true");
+        assert_eq!(client.value("(thread/load filled)"), "40");
     });
 }
 

@@ -33,7 +33,7 @@ fn one_print_is_one_piece() {
     sandbox.flan().args(["build", "main.flan"]).run().success();
     let built = sandbox.command(sandbox.path().join("main")).run();
     for output in [built, sandbox.flan().arg("main.flan").run()] {
-        assert!(output.stdout.starts_with("first\n"));
+        assert!(output.status.success() && output.stdout.starts_with("first\n"));
         for id in 1..=3 {
             let count = |text: &str, line: String| text.lines().filter(|it| *it == line).count();
             assert_eq!(count(&output.stdout, format!("out {id} [{id} {id}] end")), 3000);
@@ -48,11 +48,7 @@ fn an_atomic_of_another_type_is_refused() {
     let source = r#"(import thread "std:thread") (defvar a (thread/Atomic f64))
                     (defn main [] () (thread/load a))"#;
     sandbox.write("main.flan", source);
-    let output = sandbox.flan().args(["check", "main.flan"]).run();
-    assert!(
-        output.stderr.contains("an integer, a bool or a pointer, not f64"),
-        "{}",
-        output.stderr
-    );
-    assert!(output.stderr.contains("main.flan:2"), "{}", output.stderr);
+    let error = sandbox.flan().args(["check", "main.flan"]).run().failure(1);
+    assert!(error.contains("an integer, a bool or a pointer, not f64"), "{error}");
+    assert!(error.contains("main.flan:2"), "{error}");
 }

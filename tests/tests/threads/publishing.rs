@@ -93,14 +93,19 @@ fn old_code_goes_while_threads_are_busy_and_not_from_under_them() {
     let source = format!(
         "(defn look [] i64 0){WATCHER}
          (defvar gate (thread/Channel i64))
-         (defvar lock thread/Mutex)
+         (defvar is-lingering (thread/Atomic bool))
          (defn tick [] () (look))"
     );
     let (_sandbox, daemon, mut client) = start(&source, Setup::DEFAULT);
-    client.value("(defn linger [_ ()] () (while (= (thread/load worst) 0) (sleep-ms 1)) (thread/send gate 42))");
+    client.value(
+        "(defn linger [_ ()] ()
+           (thread/store is-lingering true)
+           (while (= (thread/load worst) 0) (sleep-ms 1))
+           (thread/send gate 42))",
+    );
     client.value("(thread/spawn linger ()) (ticker-start tick 0)");
     let note = "a running frame of `linger` on another thread finishes its old body";
-    client.value("(sleep-ms 20)");
+    client.until("(thread/load is-lingering)", "true");
     assert!(client.eval("(defn linger [_ ()] ())").success().err().contains(note));
     let mut mappings_after = |count| {
         for n in 0..count {

@@ -58,7 +58,7 @@ fn a_restart_ends_mains_threads_wherever_they_are_and_no_others() {
         session.stopped();
         session.client.restart("abort");
         session.client.until("(thread/load alive)", "2");
-        assert!(!session.daemon.terminal().contains("defers"), "{}", session.daemon.terminal());
+        assert!(!session.daemon.whole_terminal().contains("defers"));
     });
 }
 
@@ -88,14 +88,13 @@ fn a_thread_that_no_signal_wakes_ends_when_c_returns() {
         (defvar mutex (Array 5 u64))
         (defvar locked i32 (lock-in-c (addr mutex)))
         (defn stick [_ ()] ()
-          (println "sticking")
           (lock-in-c (addr mutex))
           (defer (unlock-in-c (addr mutex)) (println "unstuck"))
           (while true (do)))
         (defn main [] () (thread/spawn stick ()))"#;
     each_setup(program, |session| {
-        session.daemon.wait_for_terminal("sticking");
-        session.client.value("(sleep-ms 50)");
+        // glibc sets the first 32 bits of a mutex to 2 once a thread waits for it.
+        session.client.until("(u32 (at mutex 0))", "2");
         session.client.eval_restarting_main("(defn main [] ())").success();
         session.daemon.wait_for_terminal("is inside C, and ends when that call returns");
         session.client.value("(unlock-in-c (addr mutex))");
