@@ -23,7 +23,7 @@ pub struct LanguageServer {
     child: Child,
     replies: BufReader<ChildStdout>,
     root: String,
-    /// Numbers both requests and versions of documents.
+    /// The last number given to a request, or to a version of a document.
     count: i64,
 }
 

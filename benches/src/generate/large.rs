@@ -7,7 +7,7 @@
 
 use fastrand::Rng;
 
-use super::twin::{Twin, Writer, twin};
+use super::twin::{Twin, TwinWriter, twin};
 
 const INTEGER_OPERATORS: [(&str, &str); 7] = [
     ("+", "+"),
@@ -27,7 +27,7 @@ const FRAMES: usize = 10;
 /// A program of at least `lines` lines.
 pub fn program(lines: usize) -> Twin {
     let mut generator = Generator {
-        out: Writer::default(),
+        out: TwinWriter::default(),
         random: Rng::with_seed(1),
         unit: 0,
         scope: Scope::default(),
@@ -55,7 +55,7 @@ struct Scope {
 }
 
 struct Generator {
-    out: Writer,
+    out: TwinWriter,
     random: Rng,
     unit: usize,
     scope: Scope,

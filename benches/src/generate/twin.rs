@@ -41,14 +41,14 @@ impl Twin {
 
 /// A pair of source files being written.
 #[derive(Default)]
-pub struct Writer {
+pub struct TwinWriter {
     pub text: Twin,
     /// How many lines of Flan there are.
     pub lines: usize,
     depth: usize,
 }
 
-impl Writer {
+impl TwinWriter {
     /// Adds a line. A side that is empty gets none.
     pub fn line(&mut self, line: Twin) {
         self.lines += usize::from(!line.flan.is_empty());

@@ -110,8 +110,8 @@ fn wide_world() {
     target("memory with a world of 400 types", megabytes, "MB", Bound::AtMost(150.0));
 }
 
-/// No dev build is without types. So the program is also run with the runtime's two allocators
-/// called as C functions, and the difference between those is set against its own time.
+/// What typed allocation costs a dev build. It cannot be turned off, so the program is also run with each
+/// of the runtime's allocators, typed and untyped, called as a C function. Their difference is the cost.
 fn typed_allocation() {
     let sandbox = Sandbox::new();
     let program = |name: &str, allocator: &str| {

@@ -46,7 +46,7 @@ enum Exit {
 #[derive(Clone)]
 enum Handler<'a> {
     Try,
-    /// With the cells of the call that made it.
+    /// A `handler-bind`. Its body runs on the variables of the call that bound it.
     Bound {
         errors: bool,
         body: &'a Expression,

@@ -20,11 +20,10 @@ fn program(edited: Option<usize>) -> String {
         let steps = (0..40).map(|step| format!("\n  (set k (% (+ (* k {}) {n}) 1009))", step + 2));
         format!(
             "(defn step-{n} [start i64] () (let [k start]{extra}{}\n  (when (< k 0) (print \"shared\"))\n  \
-             (+= total k (at table (+ (len (args)) {})))))\n",
+             (+= total k) (+= total (at table (+ (len (args)) {})))))\n",
             String::from_iter(steps),
             usize::from(n == FUNCTIONS - 1),
         )
-        .replace("(+= total k (", "(+= total k) (+= total (")
     };
     let calls =
         String::from_iter((0..FUNCTIONS).map(|n| format!(" (step-{n} (+ {n} (at table 0)))")));

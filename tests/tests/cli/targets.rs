@@ -233,6 +233,7 @@ fn a_closed_pipe_ends_a_windows_program_quietly() {
     let mut child = runner.stdout(Stdio::piped()).spawn().unwrap();
     child.stdout.take().unwrap().read_exact(&mut [0; 2]).unwrap();
     eventually("it has ended", || child.try_wait().unwrap().is_some());
+    // A shell gives this status for SIGPIPE.
     assert_eq!(child.wait().unwrap().code(), Some(141));
 }
 

@@ -61,10 +61,12 @@ fn a_broken_pipe_stops_a_live_program() {
 
 #[test]
 fn float_modes_outlast_a_fault() {
+    // MXCSR with every exception masked, and denormal operands and results taken as zero.
+    let modes = 0x9FC0.to_string();
     live("(defn main [] () (flush-denormals))", |_, _, client| {
-        client.until("(float-modes)", "40896");
+        client.until("(float-modes)", &modes);
         client.eval("(deref nowhere)").failure("bad pointer");
-        assert_eq!(client.value("(float-modes)"), "40896");
+        assert_eq!(client.value("(float-modes)"), modes);
     });
 }
 

@@ -21,6 +21,7 @@ const NUMBERS: [(&str, &str, u32); 10] = [
     ("float", "f32", 32),
     ("double", "f64", 64),
 ];
+/// How many of [`NUMBERS`], from the first, are integers.
 const INTEGERS: usize = 8;
 
 /// A field's name, its Flan type, and a value that it can hold.
@@ -80,7 +81,7 @@ fn random_records_agree_with_gcc() {
 fn check_seed(seed: u64) {
     let (sandbox, random) = (Sandbox::new(), &mut Rng::with_seed(seed));
     let (mut header, mut library, mut flan, mut twin) =
-        <(String, String, String, String)>::default();
+        (String::new(), String::new(), String::new(), String::new());
     for number in 0..80 {
         let (name, mut inside, mut fields) = (format!("R{number}"), String::new(), Vec::new());
         let is_union = random.u32(0..8) == 0;
@@ -89,7 +90,7 @@ fn check_seed(seed: u64) {
             0 | 1 => (String::new(), "packed".to_owned()),
             2 => (String::new(), format!("aligned({})", 1 << random.u32(0..6))),
             3 => ((1 << random.u32(0..3)).to_string(), String::new()),
-            _ => Default::default(),
+            _ => (String::new(), String::new()),
         };
         let keyword = if is_union { "union" } else { "struct" };
         writeln!(header, "#pragma pack({pragma})\ntypedef {keyword} __attribute__(({attribute})) {{ {inside}}} {name};").unwrap();

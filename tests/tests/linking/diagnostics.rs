@@ -32,8 +32,8 @@ fn a_thread_local_variable_is_refused_at_its_declaration() {
     gcc(&sandbox, "__thread int own;", "own.c -c -fPIC");
     gcc(&sandbox, "__thread int own;", "own.c -shared -fPIC -o libown.so");
     ar(&sandbox, "rcs libown.a own.o");
-    for (library, symbol) in [("./libown.so", "own"), ("./libown.a", "own")] {
-        let source = format!("(link {library:?})\n(defextern it {symbol:?} i32)");
+    for library in ["./libown.so", "./libown.a"] {
+        let source = format!("(link {library:?})\n(defextern it \"own\" i32)");
         sandbox.write("main.flan", source + "(defn main [] () (println it))");
         for command in ["check", "run", "build"] {
             let error = sandbox.flan().args([command, "main.flan"]).run().failure(1);

@@ -12,6 +12,11 @@ use crate::span;
 const LIBRARY: &str = "(defn one [] i64 1)";
 const USER: &str = "(import lib \"lib.flan\") (defn two [] i64 (lib/one))";
 
+// The protocol's error codes.
+const PARSE_ERROR: i32 = -32700;
+const INVALID_REQUEST: i32 = -32600;
+const NOT_INITIALIZED: i32 = -32002;
+
 /// Each edit of a rename, as its file and span.
 fn rename(server: &mut LanguageServer, file: &str, line: u32, character: u32) -> Vec<String> {
     let (uri, position) = (server.uri(file), json!({ "line": line, "character": character }));
@@ -34,14 +39,14 @@ fn requests_out_of_turn_are_refused() {
         server.request(method, json!({ "query": "" }))["error"]["code"].clone()
     };
     let mut server = LanguageServer::spawn(&sandbox, sandbox.flan().arg("lsp"));
-    assert_eq!(code(&mut server, "workspace/symbol"), -32002);
-    assert_eq!(code(&mut server, "shutdown"), -32002);
+    assert_eq!(code(&mut server, "workspace/symbol"), NOT_INITIALIZED);
+    assert_eq!(code(&mut server, "shutdown"), NOT_INITIALIZED);
     assert_eq!(server.exit(), Some(1));
 
     let mut server = LanguageServer::start(&sandbox);
-    assert_eq!(code(&mut server, "initialize"), -32600);
+    assert_eq!(code(&mut server, "initialize"), INVALID_REQUEST);
     assert_eq!(code(&mut server, "shutdown"), Value::Null);
-    assert_eq!(code(&mut server, "workspace/symbol"), -32600);
+    assert_eq!(code(&mut server, "workspace/symbol"), INVALID_REQUEST);
     assert_eq!(server.exit(), Some(0));
 }
 
@@ -49,7 +54,9 @@ fn requests_out_of_turn_are_refused() {
 fn a_bad_message_is_answered_and_the_server_goes_on() {
     let sandbox = Sandbox::new();
     let mut server = LanguageServer::start(&sandbox);
-    for (body, code) in [(&b"{\"id\": 1"[..], -32700), (b"\xFF", -32700), (b"[1]", -32600)] {
+    for (body, code) in
+        [(&b"{\"id\": 1"[..], PARSE_ERROR), (b"\xFF", PARSE_ERROR), (b"[1]", INVALID_REQUEST)]
+    {
         server.send_body(body);
         assert_eq!(server.receive(|_| true)["error"]["code"], code);
     }

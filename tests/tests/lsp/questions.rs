@@ -20,12 +20,15 @@ const MAIN: &str = r#"(import shapes "shapes.flan")
     (match kind (Big by) (println by) Small ())))
 "#;
 
-struct Project {
+const METHOD_NOT_FOUND: i32 = -32601;
+const INVALID_PARAMS: i32 = -32602;
+
+struct Editor {
     sandbox: Sandbox,
     server: LanguageServer,
 }
 
-impl Project {
+impl Editor {
     fn with_open(file: &str) -> Self {
         let sandbox = Sandbox::new();
         sandbox.write("shapes.flan", SHAPES);
@@ -54,7 +57,7 @@ impl Project {
 
 #[test]
 fn hover_shows_types_and_docs() {
-    let mut project = Project::with_open("main.flan");
+    let mut editor = Editor::with_open("main.flan");
     for (marked, expected) in [
         ("shapes/a|rea", "(defn area [ball (Ptr Ball)] f64)\n```\nHow much it covers."),
         ("shapes/Ba|ll", "(defstruct Ball [(größe f64 1.0) x f64])"),
@@ -63,7 +66,7 @@ fn hover_shows_types_and_docs() {
         ("b|all.größe", "ball Ball\n"),
         ("println b|y", "by f64\n"),
     ] {
-        let hover = project.ask("hover", MAIN, marked, json!({}));
+        let hover = editor.ask("hover", MAIN, marked, json!({}));
         assert!(
             hover["result"]["contents"]["value"].as_str().unwrap().contains(expected),
             "{marked}: {hover}"
@@ -73,7 +76,7 @@ fn hover_shows_types_and_docs() {
 
 #[test]
 fn definitions_are_found_across_files() {
-    let mut project = Project::with_open("main.flan");
+    let mut editor = Editor::with_open("main.flan");
     for (marked, expected) in [
         ("shapes/|area", "shapes.flan 2:6-10"),
         ("sha|pes/area", "shapes.flan 0:0-0"),
@@ -81,22 +84,22 @@ fn definitions_are_found_across_files() {
         ("(B|ig by", "shapes.flan 1:15-18"),
         ("(match |kind", "main.flan 2:47-51"),
     ] {
-        let found = project.ask("definition", MAIN, marked, json!({}));
-        assert_eq!(project.place(&found["result"]), expected, "{marked}");
+        let found = editor.ask("definition", MAIN, marked, json!({}));
+        assert_eq!(editor.place(&found["result"]), expected, "{marked}");
     }
 }
 
 #[test]
 fn references_reach_templates_generics_and_unopened_files() {
-    let mut project = Project::with_open("shapes.flan");
-    let found = project.ask(
+    let mut editor = Editor::with_open("shapes.flan");
+    let found = editor.ask(
         "references",
         SHAPES,
         "defn |area",
         json!({ "context": { "includeDeclaration": false } }),
     );
     let places: Vec<_> =
-        found["result"].as_array().unwrap().iter().map(|place| project.place(place)).collect();
+        found["result"].as_array().unwrap().iter().map(|place| editor.place(place)).collect();
     assert_eq!(places, ["main.flan 3:23-27", "shapes.flan 3:34-38", "shapes.flan 4:54-58"]);
 }
 
@@ -110,13 +113,13 @@ fn a_renamed_program_does_the_same() {
         ("import |shapes", 5),
         ("shapes/|Ball", 4),
     ] {
-        let mut project = Project::with_open("main.flan");
-        let renamed = project.ask("rename", MAIN, marked, json!({ "newName": "Renamed" }));
+        let mut editor = Editor::with_open("main.flan");
+        let renamed = editor.ask("rename", MAIN, marked, json!({ "newName": "Renamed" }));
         let mut edit_count = 0;
         for (file, text) in [("main.flan", MAIN), ("shapes.flan", SHAPES)] {
             let mut lines: Vec<Vec<u16>> =
                 text.lines().map(|line| line.encode_utf16().collect()).collect();
-            for edit in renamed["result"]["changes"][project.server.uri(file)]
+            for edit in renamed["result"]["changes"][editor.server.uri(file)]
                 .as_array()
                 .into_iter()
                 .flatten()
@@ -130,7 +133,7 @@ fn a_renamed_program_does_the_same() {
                 );
                 edit_count += 1;
             }
-            project.sandbox.write(
+            editor.sandbox.write(
                 file,
                 lines
                     .iter()
@@ -140,7 +143,7 @@ fn a_renamed_program_does_the_same() {
         }
         assert_eq!(edit_count, count, "{marked}: {renamed}");
         assert_eq!(
-            project.sandbox.flan().arg("main.flan").run().success(),
+            editor.sandbox.flan().arg("main.flan").run().success(),
             "😀 4.0 8.0 2.0 0.0\n1.0\n"
         );
     }
@@ -148,21 +151,21 @@ fn a_renamed_program_does_the_same() {
 
 #[test]
 fn a_rename_that_would_break_the_program_is_refused() {
-    let mut project = Project::with_open("main.flan");
+    let mut editor = Editor::with_open("main.flan");
     for (marked, name, why) in [
         ("let [|ball", "kind", "in use"),
         ("ball.|x", "größe", "in use"),
         ("|println", "say", "part of Flan"),
         ("let [|ball", "a b", "not a plain name"),
     ] {
-        let refusal = project.ask("rename", MAIN, marked, json!({ "newName": name }));
+        let refusal = editor.ask("rename", MAIN, marked, json!({ "newName": name }));
         assert!(refusal["error"]["message"].as_str().unwrap().contains(why), "{refusal}");
     }
 }
 
 #[test]
 fn completes_in_a_form_that_is_not_closed() {
-    let mut project = Project::with_open("main.flan");
+    let mut editor = Editor::with_open("main.flan");
     for (typed, expected) in [
         ("ball.", &["ball.größe", "ball.x"][..]),
         ("(shapes/a", &["shapes/area"]),
@@ -171,8 +174,8 @@ fn completes_in_a_form_that_is_not_closed() {
         ("(unwra", &["unwrap", "unwrap-or"]),
     ] {
         let text = format!("{}(print {typed}", &MAIN[..MAIN.find("(println x").unwrap()]);
-        project.server.replace("main.flan", &text);
-        let found = project.ask("completion", &text, &format!("(print {typed}|"), json!({}));
+        editor.server.replace("main.flan", &text);
+        let found = editor.ask("completion", &text, &format!("(print {typed}|"), json!({}));
         let labels: Vec<_> = found["result"]["items"]
             .as_array()
             .unwrap()
@@ -185,8 +188,8 @@ fn completes_in_a_form_that_is_not_closed() {
 
 #[test]
 fn lists_symbols_and_refuses_what_it_does_not_know() {
-    let mut project = Project::with_open("shapes.flan");
-    let document = json!({ "textDocument": { "uri": project.server.uri("shapes.flan") } });
+    let mut editor = Editor::with_open("shapes.flan");
+    let document = json!({ "textDocument": { "uri": editor.server.uri("shapes.flan") } });
     let names = |found: Value| {
         found["result"]
             .as_array()
@@ -196,18 +199,21 @@ fn lists_symbols_and_refuses_what_it_does_not_know() {
             .collect::<String>()
     };
     assert_eq!(
-        names(project.server.request("textDocument/documentSymbol", document.clone())),
+        names(editor.server.request("textDocument/documentSymbol", document.clone())),
         r#""Ball""Kind""area""doubled""unused""#
     );
     assert_eq!(
-        names(project.server.request("workspace/symbol", json!({ "query": "DOUB" }))),
+        names(editor.server.request("workspace/symbol", json!({ "query": "DOUB" }))),
         r#""doubled""#
     );
     assert_eq!(
-        project.server.request("textDocument/moniker", document.clone())["error"]["code"],
-        -32601
+        editor.server.request("textDocument/moniker", document.clone())["error"]["code"],
+        METHOD_NOT_FOUND
     );
-    assert_eq!(project.server.request("textDocument/hover", document)["error"]["code"], -32602);
+    assert_eq!(
+        editor.server.request("textDocument/hover", document)["error"]["code"],
+        INVALID_PARAMS
+    );
 }
 
 #[test]
@@ -222,14 +228,14 @@ fn names_that_a_library_passes_on_are_found_where_they_are_defined() {
 (deftype Size f64)
 (defn f [] Size (kit/area (Ball 1 2)))"#;
     assert_eq!(server.open("main.flan", text), [] as [Value; 0]);
-    let mut project = Project { sandbox, server };
+    let mut editor = Editor { sandbox, server };
     for (marked, place) in [("kit/a|rea", "2:6"), ("(B|all 1", "0:11"), ("[B|all]", "0:11")] {
-        let found = project.ask("definition", text, marked, json!({}));
-        let found = project.place(&found["result"]);
+        let found = editor.ask("definition", text, marked, json!({}));
+        let found = editor.place(&found["result"]);
         assert!(found.starts_with(&format!("libraries/shapes.flan {place}")), "{marked}: {found}");
     }
-    let hover = project.ask("hover", text, "] Si|ze", json!({})).to_string();
+    let hover = editor.ask("hover", text, "] Si|ze", json!({})).to_string();
     assert!(hover.contains("(deftype Size f64)"), "{hover}");
-    let completions = project.ask("completion", text, "kit/|area", json!({})).to_string();
+    let completions = editor.ask("completion", text, "kit/|area", json!({})).to_string();
     assert!(completions.contains("kit/area") && !completions.contains("doubled"), "{completions}");
 }

@@ -14,6 +14,7 @@ impl Generator<'_> {
     /// now and then there are more of them than any machine has registers.
     pub(super) fn block(&mut self, of: &Type, depth: u32) -> Expression {
         self.scoped(|this| {
+            // Only a function's outermost block has a depth of 4.
             let count = match depth {
                 4 if this.chance(25) => 14..34,
                 4 => 1..6,

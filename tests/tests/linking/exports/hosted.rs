@@ -39,7 +39,8 @@ const GAME: &str = r#"
 (defexport area "area" [size (Ptr Size) _ Mode] i32 (* size.w size.h))
 "#;
 
-struct Session {
+/// A daemon, and the host in whose process it has the program.
+struct Hosted {
     client: Client,
     daemon: Daemon,
     listener: UnixListener,
@@ -70,7 +71,7 @@ fn accept(listener: &UnixListener) -> BufReader<UnixStream> {
     BufReader::new(stream)
 }
 
-impl Session {
+impl Hosted {
     /// The host has not opened the library.
     fn unopened(backend: Backend, host: &[&str]) -> Self {
         Self::of(GAME, backend, host)
@@ -139,7 +140,7 @@ impl Session {
 #[test]
 fn an_idle_host_takes_changes_and_its_handles_follow_them() {
     for backend in Backend::selected_plugins() {
-        let mut session = Session::on(backend);
+        let mut session = Hosted::on(backend);
         assert_eq!(session.client.value("started-on-main"), "1");
         assert_eq!(session.ask("add 1"), 101);
         session.client.eval("(defn bonus [] i64 10)").success();
@@ -170,7 +171,7 @@ fn a_handle_stays_itself_by_every_way_in_and_out() {
             (+= (.total (unwrap (deref option))) 1)
             (when (contains? all game) (+= game.total 1))
             (+ game.total (* 1000 (api.is-game game)))))"#;
-    let mut session = Session::of(&format!("{GAME}{handles}"), Backend::X86, &["./host"]);
+    let mut session = Hosted::of(&format!("{GAME}{handles}"), Backend::X86, &["./host"]);
     session.create();
     assert_eq!((session.ask("handles"), session.ask("same")), (1105, 1));
     for (fields, total) in [("name string total i64", 1110), ("more (Array 9 f64) total i64", 1115)]
@@ -184,7 +185,7 @@ fn a_handle_stays_itself_by_every_way_in_and_out() {
 fn a_thread_that_has_jumped_out_of_a_call_is_between_calls() {
     let jump = r#"(defextern host-jump "host_jump" [] ())
                   (defexport jump "jump" [_ (Ptr Game) _ i64] i64 (host-jump) 0)"#;
-    let mut session = Session::of(&format!("{GAME}{jump}"), Backend::X86, &["./host"]);
+    let mut session = Hosted::of(&format!("{GAME}{jump}"), Backend::X86, &["./host"]);
     session.ask("recover");
     session.create();
     for depth in [0, 40] {
@@ -205,7 +206,7 @@ fn a_thread_that_has_jumped_out_of_a_call_is_between_calls() {
 
 #[test]
 fn a_value_that_only_the_host_holds_is_not_lost() {
-    let mut session = Session::new();
+    let mut session = Hosted::new();
     assert_eq!(session.ask("add 200"), 300);
     let narrower = r#"(defstruct Game [total u8])
         (defexport add "add" [_ (Ptr Game) _ i64] i64 0)
@@ -218,7 +219,7 @@ fn a_value_that_only_the_host_holds_is_not_lost() {
 #[test]
 fn an_initialiser_that_fails_stops_the_first_call() {
     let game = format!("{GAME} (defvar ratio i64 (/ 10 left))");
-    let mut session = Session::of(&game, Backend::X86, &["./host"]);
+    let mut session = Hosted::of(&game, Backend::X86, &["./host"]);
     assert_eq!(session.ask("open"), 1);
     assert_eq!(session.fail("create", "DivideByZero"), ["restart-main", "abort"]);
     session.client.eval("(set left 2)").success();
@@ -229,7 +230,7 @@ fn an_initialiser_that_fails_stops_the_first_call() {
 
 #[test]
 fn what_the_header_shows_cannot_change() {
-    let mut session = Session::new();
+    let mut session = Hosted::new();
     let signature = "the signature of the export `add` cannot change";
     for (code, refusal) in [
         (r#"(defexport add "add" [game (Ptr Game) n i32] i64 0)"#, signature),
@@ -258,7 +259,7 @@ fn what_the_header_shows_cannot_change() {
 
 #[test]
 fn a_change_waits_for_a_call_and_no_longer_than_it_must() {
-    let mut session = Session::new();
+    let mut session = Hosted::new();
     assert_eq!(session.ask("across"), -1);
     let cancelled = session.send("(defn bonus [] i64 1)");
     session.client.wait_for(&cancelled, |message| message.has("waiting-for-frame"));
@@ -277,7 +278,7 @@ fn a_change_waits_for_a_call_and_no_longer_than_it_must() {
 
 #[test]
 fn no_call_on_any_thread_sees_half_of_a_change() {
-    let mut session = Session::new();
+    let mut session = Hosted::new();
     session.ask("spin 1");
     for turn in 0..12 {
         session.client.eval(&format!("(defn bonus [] i64 {turn})")).success();
@@ -292,7 +293,7 @@ fn no_call_on_any_thread_sees_half_of_a_change() {
 
 #[test]
 fn a_loop_inside_a_call_takes_changes_at_its_boundary() {
-    let mut session = Session::new();
+    let mut session = Hosted::new();
     session.tell("play");
     session.client.until("left", "1");
     session.client.eval("(defstruct Game [before f64 total i64])").success();
@@ -302,7 +303,7 @@ fn a_loop_inside_a_call_takes_changes_at_its_boundary() {
 
 #[test]
 fn an_evaluation_that_needs_the_hosts_lock_lets_it_go_on() {
-    let mut session = Session::new();
+    let mut session = Hosted::new();
     let id = session.send("(take-lock)");
     assert_eq!(session.answer(), -2);
     assert_eq!(session.ask("locked 1"), 101);
@@ -311,7 +312,7 @@ fn an_evaluation_that_needs_the_hosts_lock_lets_it_go_on() {
 
 #[test]
 fn a_failure_stops_and_a_restart_returns_to_the_host() {
-    let mut session = Session::new();
+    let mut session = Hosted::new();
     let restarts = session.fail("share 0", "DivideByZero");
     assert_eq!(restarts, ["return-to-c", "restart-main", "abort"]);
     assert_eq!(session.client.value("(is-main-thread)"), "1");
@@ -343,7 +344,7 @@ fn a_restart_returns_to_the_innermost_of_the_hosts_frames() {
           (Wide 10 (if (> depth 0) (call-locked descend (- depth 1)) 0) (/ 100 (- depth left))))
         (defexport nest "nest" [game (Ptr Game) depth i64] i64 (+ (call-locked descend depth) game.total))"#;
     for backend in Backend::selected_plugins() {
-        let mut session = Session::of(&game, backend, &["./host"]);
+        let mut session = Hosted::of(&game, backend, &["./host"]);
         session.create();
         // Each call takes the locks that the last had when it failed.
         for (failing, expected) in [(0, 273), (1, 212), (2, 101)] {
@@ -367,7 +368,7 @@ fn frames_traces_and_memory_checks_work_in_a_host() {
         (defexport retry "retry" [game (Ptr Game) n i64] i64
           (let [parts n]
             (restart-case (/ game.total parts) (again [] (/ game.total parts)))))"#;
-    let mut session = Session::with_options(&game, Backend::X86, &["--check-memory"], &["./host"]);
+    let mut session = Hosted::with_options(&game, Backend::X86, &["--check-memory"], &["./host"]);
     session.create();
     session.fail("retry 0", "DivideByZero");
     let reply = session
@@ -390,7 +391,7 @@ fn frames_traces_and_memory_checks_work_in_a_host() {
 
 #[test]
 fn a_host_keeps_its_own_habits() {
-    let mut session = Session::unopened(Backend::X86, &["./host"]);
+    let mut session = Hosted::unopened(Backend::X86, &["./host"]);
     assert_eq!((session.ask("slack 1"), session.ask("saves")), (0, 1));
     session.create();
 
@@ -410,7 +411,7 @@ fn a_host_keeps_its_own_habits() {
 
 #[test]
 fn a_host_that_ends_is_started_again_with_every_change() {
-    let mut session = Session::unopened(Backend::X86, &["sh", "-c", "./host; exit $?"]);
+    let mut session = Hosted::unopened(Backend::X86, &["sh", "-c", "./host; exit $?"]);
     session.create();
     for (bonus, (ending, death)) in (1..).zip([
         ("quit 3", "the host exited with status 3"),
@@ -434,14 +435,14 @@ fn a_host_that_ends_is_started_again_with_every_change() {
 
 #[test]
 fn a_host_that_becomes_another_program_is_ended() {
-    let mut session = Session::new();
+    let mut session = Hosted::new();
     session.tell("exec");
     session.daemon.wait_for_terminal("the process that had the library has ended or called `exec`");
 }
 
 #[test]
 fn requests_wait_for_the_library_and_the_host_keeps_its_own_faults() {
-    let mut session = Session::unopened(Backend::X86, &["./host"]);
+    let mut session = Hosted::unopened(Backend::X86, &["./host"]);
     let id = session.send("(set left 5) started-on-main");
     session.client.wait_for(&id, |message| message.err.contains("waits for the host to load"));
     assert_eq!((session.ask("recover"), session.ask("open")), (1, 1));
