@@ -276,7 +276,7 @@ fn editing_main_again_and_again_costs_nothing(project: &Project) {
     };
     project.write("main.flan", format!("{GLOBALS}\n{}", version(0)));
     // mimalloc asks for huge pages, each of which makes 2 MB resident however little of it is used, and
-    // it keeps freed pages for some seconds. Without either, what is resident is what is allocated.
+    // it keeps freed pages for some seconds. Without either, what is resident follows what is allocated.
     let exact = [("MIMALLOC_ALLOW_THP", "0"), ("MIMALLOC_PURGE_DELAY", "0")];
     let daemon = Daemon::start(project.dev().envs(exact).arg("main.flan"));
     let mut client = daemon.connect();
@@ -286,13 +286,14 @@ fn editing_main_again_and_again_costs_nothing(project: &Project) {
         client.until("seen", &(range.end + 2).to_string());
         Resources::of(pid)
     };
-    let readings = [1..200, 200..1100, 1100..2000].map(&mut edit);
-    assert!(readings[2].mappings <= readings[0].mappings + 8, "{readings:?}");
-    // An allocator may take a large step once, but a leak grows in both halves.
-    assert!(
-        readings.windows(2).any(|pair| pair[1].megabytes < pair[0].megabytes + 4.0),
-        "{readings:?}"
-    );
+    let (early, late) = (edit(1..200), edit(200..2000));
+    assert!(late.mappings <= early.mappings + 8, "{early:?}, then {late:?}");
+    // A busy machine adds a megabyte or so for a while, but only a leak stays. The bound comes to
+    // under 600 bytes for each edit.
+    let mut batches = (2000..).step_by(100).map(|first| edit(first..first + 100));
+    eventually(&format!("memory is within 1 MB of {early:?}, after {late:?}"), || {
+        batches.next().unwrap().anonymous_megabytes < early.anonymous_megabytes + 1.0
+    });
 }
 
 const GAME: &str = "
