@@ -9,6 +9,8 @@ use std::io::{self, BufRead, Read, Write};
 /// The most memory that one decoded message may take.
 pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
 const MAX_DEPTH: usize = 32;
+/// Enough for any 64-bit number.
+const MAX_DIGITS: usize = 20;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {
@@ -113,6 +115,14 @@ impl Value {
         }
     }
 
+    /// Text as it is, and an integer in digits. Anything else is empty.
+    pub fn spelled(&self) -> String {
+        match self {
+            Self::Integer(integer) => integer.to_string(),
+            _ => self.text().unwrap_or_default().to_owned(),
+        }
+    }
+
     pub fn dictionary(&self) -> Option<&Message> {
         match self {
             Self::Dictionary(message) => Some(message),
@@ -189,6 +199,7 @@ impl<T: Into<Value>> FromIterator<T> for Value {
 
 struct Decoder<'a, R> {
     input: &'a mut R,
+    /// How much more memory the message may take.
     room: usize,
 }
 
@@ -256,7 +267,7 @@ impl<R: BufRead> Decoder<'_, R> {
     fn number(&mut self, first: u8, end: u8) -> Result<i128, ReadError> {
         let (sign, mut byte) = if first == b'-' { (-1, self.byte()?) } else { (1, first) };
         let mut magnitude = 0;
-        for _ in 0..20 {
+        for _ in 0..MAX_DIGITS {
             let digit = char::from(byte).to_digit(10).ok_or(ReadError::Malformed)?;
             magnitude = magnitude * 10 + i128::from(digit);
             byte = self.byte()?;

@@ -78,6 +78,6 @@ pub fn parameters(restart: &Restart) -> String {
     Vec::from_iter(listed).join(" ")
 }
 
-fn place(Place { file, line, column }: &Place) -> String {
+pub fn place(Place { file, line, column }: &Place) -> String {
     format!("{file}:{line}:{column}")
 }

@@ -48,8 +48,10 @@ pub fn with_progress<T>(build: impl FnOnce(Progress) -> T) -> T {
     let Some(line) = StatusLine::on_terminal() else { return build(Progress::default()) };
     let progress = Progress::watched();
     thread::scope(|scope| {
-        let ((_building, ended), shown) = (mpsc::channel(), progress.clone());
-        // The build can do without it.
+        // Nothing is sent: the thread ends when `_building` is dropped.
+        let (_building, ended) = mpsc::channel();
+        let shown = progress.clone();
+        // The build can do without the thread, if there is none to be had.
         BlockedSignals::during(|| {
             thread::Builder::new().spawn_scoped(scope, move || show(&line, &shown, &ended))
         })

@@ -44,8 +44,7 @@ impl Tally {
 
 /// `leaked 2 blocks of Node, 32 bytes, allocated at main.flan:7:3`.
 pub fn leak(Usage { type_name, place, blocks, bytes, .. }: &Usage) -> String {
-    let at =
-        place.as_ref().map(|at| format!(", allocated at {}:{}:{}", at.file, at.line, at.column));
+    let at = place.as_ref().map(|at| format!(", allocated at {}", describe::place(at)));
     let blocks = format!("{blocks} block{}", if *blocks == 1 { "" } else { "s" });
     let bytes = format!("{bytes} byte{}", if *bytes == 1 { "" } else { "s" });
     format!("leaked {blocks} of {type_name}, {bytes}{}", at.unwrap_or_default())

@@ -18,8 +18,9 @@ pub struct Analysis {
     revisions: Revisions,
     /// The errors in top-level forms themselves. While there are any, each update reads every file.
     declaration_errors: Vec<Diagnostic>,
-    /// The definitions with errors, in them or in their instances, or with warnings. They are checked at each update.
-    failing: BTreeSet<DefId>,
+    /// The definitions that have warnings, or errors in them or in their instances. Each update checks
+    /// them again, since it starts the two lists below afresh.
+    diagnosed: BTreeSet<DefId>,
     errors: Vec<Diagnostic>,
     warnings: Vec<Diagnostic>,
     /// The functions whose bodies have been read to find their callers' warnings.
@@ -33,17 +34,15 @@ impl Analysis {
         let files = Files { unsaved, ..Files::new(compiler, Some(path)) };
         let mut program = files.empty_program(compiler, Mode::Live);
         let batch = files.declare_main(&mut program)?;
-        let (revisions, declaration_errors, failing, errors, warnings, consulted) =
-            Default::default();
         let mut analysis = Self {
             files,
             program,
-            revisions,
-            declaration_errors,
-            failing,
-            errors,
-            warnings,
-            consulted,
+            revisions: Revisions::default(),
+            declaration_errors: Vec::new(),
+            diagnosed: BTreeSet::new(),
+            errors: Vec::new(),
+            warnings: Vec::new(),
+            consulted: FxHashSet::default(),
         };
         analysis.check(batch);
         Ok(analysis)
@@ -75,7 +74,7 @@ impl Analysis {
     fn check(&mut self, batch: Batch) {
         let program = &self.program;
         let mut roots = batch.outdated;
-        roots.extend(self.failing.iter().filter(|&&id| program.get(id).is_some()));
+        roots.extend(self.diagnosed.iter().filter(|&&id| program.get(id).is_some()));
         roots.retain(|&id| program.is_always_checked(program.definition(id)));
         // A generic is checked through its users, and so through theirs if they are generic too. The
         // warnings of a consulted function's users may change with it.
@@ -98,10 +97,10 @@ impl Analysis {
             &mut Timings::default(),
         );
         let origins = front.failures().filter_map(|index| front.ancestry(index).last());
-        self.failing = origins.map(|root| root.instance.definition).collect();
+        self.diagnosed = origins.map(|root| root.instance.definition).collect();
         self.errors = front.errors();
         let (warned, warnings): (Vec<_>, _) = front.warnings().into_iter().unzip();
-        self.failing.extend(warned);
+        self.diagnosed.extend(warned);
         self.warnings = warnings;
         if self.errors.is_empty() && batch.errors.is_empty() {
             self.warnings.extend(program.unused_definitions(program.definitions()));

@@ -19,6 +19,7 @@ use crate::{Compiler, Stamp};
 
 /// The largest source file, in bytes.
 const MAX_SOURCE: u64 = 1 << 28;
+/// How the path of a module that comes with the compiler begins.
 const SHIPPED: &str = "std:";
 
 /// The texts that an editor holds, by canonical path. They are read in place of the files.
@@ -68,7 +69,7 @@ impl Files {
         self.embedded.lock().expect("noting a path does not panic")
     }
 
-    /// What the program knows each embedded file by, of those that have these identities.
+    /// The embedded files that have these identities, by the paths that the program has for them.
     pub fn embedded_among(&self, identities: &FxHashSet<PathBuf>) -> Vec<String> {
         let embedded = self.embedded();
         let found = embedded.iter().filter(|path| identities.contains(&identity(path)));
@@ -119,7 +120,7 @@ impl Files {
         self.sought.lock().expect("noting a path does not panic").insert(path, stamp);
     }
 
-    /// What is the same for every path to one file.
+    /// The canonical path, by which the program knows a module however it was imported.
     pub fn key(&self, path: &Path) -> io::Result<String> {
         Ok(self.absolute(path).canonicalize()?.to_string_lossy().into())
     }
@@ -204,6 +205,7 @@ pub fn read_source(file: File) -> io::Result<Vec<u8>> {
     let size = file.metadata()?.len();
     let mut bytes = Vec::new();
     if size <= MAX_SOURCE {
+        // The extra byte lets the read that finds the end go without growing the buffer.
         bytes.reserve_exact(size as usize + 1);
         file.take(MAX_SOURCE + 1).read_to_end(&mut bytes)?;
     }
@@ -219,9 +221,14 @@ pub(crate) fn refuse_expressions(program: &Program, batch: &mut Batch) {
     batch.errors.extend(expressions.map(|expression| program.not_a_definition(&expression)));
 }
 
+/// Whether a source's path is that of the prelude or of a `std:` module.
+pub fn is_shipped(path: &str) -> bool {
+    path.starts_with(SHIPPED)
+}
+
 /// Whether a path names a file, not a shipped module, a header's, or code that was sent without one.
 pub(crate) fn is_on_disk(path: &str) -> bool {
-    !path.starts_with(SHIPPED) && !path.starts_with(FROM_HEADER) && path != NO_FILE
+    !is_shipped(path) && !path.starts_with(FROM_HEADER) && path != NO_FILE
 }
 
 /// The text of `std:NAME`.
@@ -252,8 +259,9 @@ impl Importer for Files {
             return shipped(name).map(|_| Import { key: path.into(), path: path.into() });
         }
         // A path that starts with `/`, `.` or `..` says where the file is.
-        let is_open = matches!(Path::new(path).components().next(), Some(Component::Normal(_)));
-        let folders = if is_open { &self.import_path[..] } else { &[] };
+        let is_searched_for =
+            matches!(Path::new(path).components().next(), Some(Component::Normal(_)));
+        let folders = if is_searched_for { &self.import_path[..] } else { &[] };
         let beside = self.beside(from, path);
         let missing = match self.import_at(&beside) {
             Err(error) if error.kind() == io::ErrorKind::NotFound && !folders.is_empty() => error,

@@ -16,7 +16,10 @@ use crate::cross::Toolchain;
 
 /// libclang's parser recurses as deeply as the header nests, and so does the translation.
 const STACK_BYTES: usize = 256 << 20;
+/// How much of a request's hash is in its module's path, to tell one header's sets of options apart.
+const HASH_DIGITS: usize = 12;
 
+/// The headers that a program has imported, by the paths of their modules.
 #[derive(Default)]
 pub(crate) struct Headers(Mutex<FxHashMap<String, Header>>);
 
@@ -34,7 +37,7 @@ impl Headers {
     /// The path of the module for a request. It ends in the header's name, and symbols start with that.
     pub fn path_for(&self, request: Request) -> String {
         let name = Path::new(&request.header).file_name().unwrap_or_default().to_string_lossy();
-        let path = format!("{FROM_HEADER}{}/{name}", &Key::of(&request).to_string()[..12]);
+        let path = format!("{FROM_HEADER}{}/{name}", &Key::of(&request).to_string()[..HASH_DIGITS]);
         self.known().entry(path.clone()).or_insert(Header { request, bindings: None });
         path
     }

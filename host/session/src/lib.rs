@@ -39,7 +39,7 @@ pub use analysis::Analysis;
 pub use batch::{Artifact, Product};
 pub use cross::{link_plain, missing_for, write_runtimes};
 pub use exports::{Library, Linkage};
-pub use files::{Unsaved, identity, read_source};
+pub use files::{Unsaved, identity, is_shipped, read_source};
 pub use flan_check::HeaderOptions;
 pub use headers::bindgen;
 pub use live::{

@@ -141,6 +141,10 @@ pub fn is_failure(message: &Message) -> bool {
         .any(|status| message.has_status(status))
 }
 
+pub fn exit_code_of(answer: &Message) -> ExitCode {
+    if is_failure(answer) { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+}
+
 /// Values and printed output go to standard output, and the rest to standard error.
 pub fn print(message: &Message) {
     terminal::write_output(&output_of(message));
@@ -185,7 +189,11 @@ pub fn locals_of(message: &Message) -> String {
 /// A line for each thread in an answer to `break-state`, with a star for the break loop's.
 pub fn threads_of(state: &Message) -> String {
     let number = |message: &Message, key| message.get(key).and_then(Value::integer);
-    if number(state, "stopped") == Some(0) && state.get("id").is_some() {
+    // News of the break loop has no id, and may come while the answer is awaited.
+    if state.get("id").is_none() {
+        return String::new();
+    }
+    if number(state, "stopped") == Some(0) {
         return "the program is running: an interrupt stops it, with all its threads\n".into();
     }
     let line = |thread: &Message| {
@@ -193,6 +201,5 @@ pub fn threads_of(state: &Message) -> String {
         let mark = if own == number(state, "thread") { '*' } else { ' ' };
         format!("{mark} {}: {}\n", own.unwrap_or_default(), description.unwrap_or_default())
     };
-    let threads = state.list("threads").iter().filter(|_| state.get("id").is_some());
-    threads.filter_map(Value::dictionary).map(line).collect()
+    state.list("threads").iter().filter_map(Value::dictionary).map(line).collect()
 }

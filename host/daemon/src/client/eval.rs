@@ -64,11 +64,7 @@ fn converse(args: &EvalArgs) -> Result<ExitCode, Report> {
         let answer = connection.ask(Message::of("op", "locals").with("frame", frame))?;
         connection::print(&answer);
         terminal::write_output(&connection::locals_of(&answer));
-        return Ok(if connection::is_failure(&answer) {
-            ExitCode::FAILURE
-        } else {
-            ExitCode::SUCCESS
-        });
+        return Ok(connection::exit_code_of(&answer));
     }
     let state = connection.ask(Message::of("op", "break-state"))?;
     terminal::write_output(&match state.text("description").filter(|_| !args.threads) {

@@ -1,4 +1,4 @@
-//! The commands that talk to a daemon: `flan eval`, `flan repl` and `flan reload`.
+//! The commands that talk to a daemon, such as `flan eval`, `flan repl` and `flan reload`.
 
 mod connection;
 mod editor;

@@ -70,7 +70,7 @@ fn sample(args: &ProfileArgs) -> Result<ExitCode, Report> {
 fn show(answer: &Message) -> ExitCode {
     connection::print(answer);
     terminal::write_output(&description_of(answer));
-    if connection::is_failure(answer) { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+    connection::exit_code_of(answer)
 }
 
 /// The text of an answer to `heap` or `profile`. News of the break loop, which has no `id`, has one too.

@@ -163,7 +163,8 @@ impl Repl {
     fn obey(&mut self, input: &str) -> Result<(), Report> {
         self.catch_up()?;
         let (word, rest) = input.split_once(char::is_whitespace).unwrap_or((input, ""));
-        let (op, rest) = (|name: &str| Message::of("op", name), rest.trim());
+        let rest = rest.trim();
+        let op = |name: &str| Message::of("op", name);
         let restart = word.strip_prefix(':').unwrap_or(word).parse::<u32>().ok();
         let (request, show): (_, fn(&Message) -> String) = match word {
             "" => return Ok(()),
@@ -192,8 +193,8 @@ impl Repl {
             ":locals" => (op("locals").with("frame", rest), connection::locals_of),
             _ if word.starts_with(':') => match self.viewing.command(word, rest) {
                 Some(Ok(request)) => (request, connection::locals_of),
-                words => {
-                    terminal::write_output(&words.and_then(Result::err).unwrap_or(HELP.into()));
+                other => {
+                    terminal::write_output(&other.and_then(Result::err).unwrap_or(HELP.into()));
                     return Ok(());
                 }
             },

@@ -33,19 +33,21 @@ impl Viewing {
             let listed = message.list("parts").len() as u32;
             self.shown = self.asked.take().map(|it| Inspected { start: it.start + listed, ..it });
         }
+        // A message with an id only repeats the state, and must not undo the user's choice of frame.
         let is_news = message.get("id").is_none() || self.frame.is_none();
         if message.get("stopped").is_some() && is_news {
             let frames = message.list("backtrace");
             let is_programs = |frame: &Value| {
                 let file = frame.dictionary().and_then(|frame| frame.text("file"));
-                !file.unwrap_or_default().starts_with("std:")
+                !file.is_some_and(flan_session::is_shipped)
             };
             self.frame = frames.iter().position(is_programs).map(|index| index as i64);
             self.frame_count = frames.len() as i64;
         }
     }
 
-    /// A request about `code`, which is in the frame unless it starts with a definition.
+    /// A request about `code`, in the chosen frame. A definition is sent with no frame, since it may
+    /// have to wait until that frame has gone.
     pub fn about(&self, op: &str, code: &str) -> Message {
         let defines = ["(def", "(import", "(link "].iter().any(|start| code.starts_with(start))
             && !code.starts_with("(default");
@@ -54,8 +56,8 @@ impl Viewing {
 
     /// The request for one of its commands, or else what to say instead. None for any other `word`.
     pub fn command(&mut self, word: &str, rest: &str) -> Option<Result<Message, String>> {
-        let (op, given) = (Message::of("op", word.trim_start_matches(':')), Some(rest));
-        let given = given.filter(|rest| !rest.is_empty());
+        let op = Message::of("op", word.trim_start_matches(':'));
+        let given = Some(rest).filter(|rest| !rest.is_empty());
         Some(match word {
             ":type" => Ok(self.about("type-of", rest)),
             ":frame" => Ok(self.choose_frame(given)),

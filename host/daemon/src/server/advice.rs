@@ -4,15 +4,13 @@ use flan_manual::shipped;
 use flan_session::Information;
 use flan_syntax::{Fix, Report, TextEdit};
 
+use super::events::place;
 use crate::bencode::{Message, Value};
 
 /// An error or a warning of the compiler's, as the protocol gives it.
 pub fn diagnostic(found: &flan_syntax::Message) -> Message {
     let at = found.location.as_ref().map(|at| (at.file.as_str(), at.line, at.column));
-    let (file, line, column) = at.unwrap_or_default();
-    Message::of("file", file)
-        .with("line", line)
-        .with("column", column)
+    place(at)
         .with("message", found.message.as_str())
         .with_some("hint", found.hint.as_deref())
         .with("fixes", Value::from_iter(found.fixes.iter().map(fix)))

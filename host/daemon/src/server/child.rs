@@ -33,8 +33,7 @@ pub(super) struct Child {
 
 impl Child {
     pub fn start(daemon: &'static Daemon) -> Result<Self, Report> {
-        let child = Self::spawn(&daemon.settings.agent)
-            .map_err(|error| Report::plain(format!("cannot start the program: {error}")))?;
+        let child = Self::spawn(&daemon.settings.agent)?;
         let socket = child.socket.clone();
         spawn("flan-child", move || {
             relay(daemon, &socket);
@@ -51,7 +50,13 @@ impl Child {
         self.socket.send(&remote::encode(command));
     }
 
-    pub fn spawn(settings: &agent::Settings) -> io::Result<Self> {
+    /// Starts a process whose events the caller must read.
+    pub fn spawn(settings: &agent::Settings) -> Result<Self, Report> {
+        Self::try_spawn(settings)
+            .map_err(|error| Report::plain(format!("cannot start the program: {error}")))
+    }
+
+    fn try_spawn(settings: &agent::Settings) -> io::Result<Self> {
         let (own, theirs) = UnixStream::pair()?;
         fcntl_setfd(&theirs, FdFlags::empty())?;
         // This names the daemon's own executable, even after an upgrade has replaced its file.

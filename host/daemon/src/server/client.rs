@@ -1,13 +1,13 @@
 //! One connection: reading its requests, and writing replies without depending on it to read them.
 
 use std::io::BufReader;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use super::control::Input;
+use super::input::Input;
 use super::{Daemon, spawn_compiler};
 use crate::bencode::{MAX_MESSAGE_BYTES, Message, ReadError, Value};
 use crate::socket::Outbox;
@@ -125,12 +125,31 @@ impl Drop for Client {
     }
 }
 
+/// The clients that have asked for some kind of news. Being among them keeps no connection open.
+#[derive(Default)]
+pub struct Audience(Vec<Weak<Client>>);
+
+impl Audience {
+    pub fn join(&mut self, client: &Arc<Client>) {
+        let client = Arc::downgrade(client);
+        self.0.retain(|other| other.strong_count() > 0 && !other.ptr_eq(&client));
+        self.0.push(client);
+    }
+
+    /// Calls `tell` for each that is still there. Whether any is.
+    pub fn tell(&mut self, tell: impl Fn(&Client)) -> bool {
+        self.0.retain(|client| client.upgrade().inspect(|client| tell(client)).is_some());
+        !self.0.is_empty()
+    }
+}
+
 /// The messages that answer one request. They are written together, when it is flushed or done.
 pub struct Reply {
     pub client: Arc<Client>,
     pub id: Option<Value>,
     session: Option<Value>,
     pub namespace: Option<&'static str>,
+    /// The memory that the request holds, which counts towards [`MAX_UNANSWERED`].
     size: usize,
     /// What goes with `done`.
     pub last: Message,

@@ -1,4 +1,4 @@
-//! Reaching into work that is under way: interrupts, standard input and restarts.
+//! Reaching into work that is under way: interrupts and restarts.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -11,34 +11,8 @@ use flan_syntax::{Position, Source, outline};
 use super::client::{Reply, status_of};
 use super::jobs::{Job, Options, Phase, unplaced};
 use super::{Daemon, Program, State};
-use crate::bencode::{MAX_MESSAGE_BYTES, Value};
+use crate::bencode::Value;
 use crate::describe;
-
-/// Standard input that a client has sent and no evaluation has read. It is handed over a line at
-/// a time, so that what one evaluation leaves is there for the next.
-#[derive(Default)]
-pub struct Input {
-    /// An empty one is the end of the input.
-    lines: VecDeque<Vec<u8>>,
-    size: usize,
-}
-
-impl Input {
-    /// False if there is no room.
-    fn add(&mut self, bytes: &[u8]) -> bool {
-        if self.size + bytes.len() > MAX_MESSAGE_BYTES {
-            return false;
-        }
-        self.size += bytes.len();
-        self.lines.extend(bytes.split_inclusive(|&byte| byte == b'\n').map(Vec::from));
-        self.lines.extend(bytes.is_empty().then(Vec::new));
-        true
-    }
-
-    fn next(&mut self) -> Option<Vec<u8>> {
-        self.lines.pop_front().inspect(|line| self.size -= line.len())
-    }
-}
 
 impl Reply {
     /// Whether `asker` speaks for this request's sender: by session, or without one by connection.
@@ -55,11 +29,14 @@ impl Job {
         self.reply.as_ref().is_some_and(|own| !own.is_muted && own.belongs_to(asker))
     }
 
+    /// Whether it has expressions left, or may turn out to, and is not known to wait for the program.
     fn may_evaluate(&self) -> bool {
         match self.phase {
             Phase::Compiling => true,
             Phase::Cancelled | Phase::Waiting => false,
-            _ => self.forms.iter().any(|form| matches!(form, Sent::Expression(_))),
+            Phase::Sent(_) | Phase::Running | Phase::NeedsInput => {
+                self.forms.iter().any(|form| matches!(form, Sent::Expression(_)))
+            }
         }
     }
 }
@@ -106,7 +83,8 @@ impl State {
         self.command(daemon, Command::Interrupt(id));
     }
 
-    /// Ends the jobs that are picked, wherever they have got to. Whether there were any.
+    /// Ends the jobs that are picked, wherever they have got to. Whether there were any. If they
+    /// `may_stop`, one that was sent with `break` stops in the break loop instead.
     fn cancel_all(
         &mut self,
         daemon: &Daemon,
@@ -145,38 +123,6 @@ impl State {
             self.forget_values_of(session);
             self.cancel_all(daemon, |job| job.belongs_to(asker), false);
         }
-    }
-
-    /// nREPL's `stdin`. False if too much is unread already.
-    pub(super) fn add_input(&mut self, daemon: &Daemon, sender: &Reply, bytes: &[u8]) -> bool {
-        let added = match sender.session().and_then(|session| self.sessions.get_mut(session)) {
-            Some(input) => input.add(bytes),
-            None => sender.client.input.lock().add(bytes),
-        };
-        self.supply_input(daemon);
-        added
-    }
-
-    pub(super) fn need_input(&mut self, daemon: &Daemon, id: RequestId) {
-        let Some(job) = self.active.get_mut(&id) else { return };
-        job.phase = Phase::NeedsInput;
-        self.supply_input(daemon);
-        let unfed = self.active.get_mut(&id).filter(|job| job.phase == Phase::NeedsInput);
-        if let Some(reply) = unfed.and_then(|job| job.reply.as_mut()) {
-            reply.push_status("need-input");
-        }
-    }
-
-    /// Feeds an evaluation that waits for input, if there is some or never will be.
-    pub(super) fn supply_input(&mut self, daemon: &Daemon) -> Option<()> {
-        let job = self.active.values_mut().rfind(|job| job.phase == Phase::NeedsInput)?;
-        let reply = job.reply.as_ref()?;
-        let line = reply.session().and_then(|session| self.sessions.get_mut(session)?.next());
-        let line = line.or_else(|| reply.client.input.lock().next());
-        let line = line.or_else(|| (!reply.client.is_sending.load(Relaxed)).then(Vec::new))?;
-        job.phase = Phase::Running;
-        self.command(daemon, Command::Input(line));
-        Some(())
     }
 }
 

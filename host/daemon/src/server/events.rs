@@ -29,8 +29,7 @@ impl Daemon {
         let mut events = vec![Event::Stopped(stop)];
         for (&id, job) in &state.active {
             if !matches!(job.phase, Phase::Compiling | Phase::Cancelled) {
-                let ending = Ending::Failed(problem.clone());
-                events.push(Event::Finished(id, ending, Timings::default()));
+                events.push(jobs::finished(id, Ending::Failed(problem.clone())));
             }
         }
         state.observers.mourn(&death);
@@ -79,23 +78,7 @@ impl State {
                         reply.last = Message::of("locals", locals);
                     }
                 }),
-                Event::Finished(id, ending, timings) => {
-                    self.settle(daemon, id, Verdict::Rollback);
-                    let job = self.active.remove(&id);
-                    let is_dropped = |job: &Job| job.is_cancelled && job.would_go_on(&ending);
-                    let ending = if job.as_ref().is_some_and(is_dropped) {
-                        Ending::Interrupted
-                    } else {
-                        ending
-                    };
-                    let job = job.and_then(|job| self.requeue_if_scoped(daemon, job, &ending));
-                    if let Some(job) = job.and_then(|job| self.park_if_blocked(job, &ending)) {
-                        self.settle_watch(daemon, &job, Ok(&ending));
-                        self.end_job(daemon, job, Some(&ending), |job| {
-                            job.finish(ending.clone(), timings)
-                        });
-                    }
-                }
+                Event::Finished(id, ending, timings) => self.finished(daemon, id, ending, timings),
                 Event::Stopped(stop) => self.change_stop(daemon, Some(stop)),
                 Event::Moved(stop) => self.stop = Some(stop),
                 Event::AlsoFailed(thread) => self.add_failure(daemon, thread),
@@ -159,6 +142,20 @@ impl State {
         job.push_definitions();
     }
 
+    /// The agent is done with a job, which ends unless it has to be compiled again.
+    fn finished(&mut self, daemon: &Daemon, id: RequestId, mut ending: Ending, timings: Timings) {
+        // If its change was installed, the transaction is settled already.
+        self.settle(daemon, id, Verdict::Rollback);
+        let Some(job) = self.active.remove(&id) else { return };
+        if job.is_cancelled && job.would_go_on(&ending) {
+            ending = Ending::Interrupted;
+        }
+        let Some(job) = self.requeue_if_scoped(daemon, job, &ending) else { return };
+        let Some(job) = self.park_if_blocked(job, &ending) else { return };
+        self.settle_watch(daemon, &job, Ok(&ending));
+        self.end_job(daemon, job, Some(&ending), |job| job.finish(ending.clone(), timings));
+    }
+
     fn change_stop(&mut self, daemon: &Daemon, stop: Option<Stop>) {
         match &stop {
             _ if !daemon.settings.describe_stops => {}
@@ -193,7 +190,7 @@ impl State {
 
     fn tell_listeners(&mut self, status: &str) {
         let news = self.break_state().with("status", Value::from_iter([status]));
-        self.listeners.retain(|client| client.upgrade().map(|client| client.tell(&news)).is_some());
+        self.listeners.tell(|client| client.tell(&news));
     }
 }
 
@@ -309,7 +306,7 @@ pub fn compile_error(report: &Report) -> Message {
 
 fn run_error(problem: &Problem) -> Message {
     let at = problem.place.as_ref().map(|at| (at.file.as_str(), at.line, at.column));
-    let diagnostics = Value::from_iter([diagnostic(at, &problem.message)]);
+    let diagnostics = Value::from_iter([place(at).with("message", problem.message.as_str())]);
     failure(&problem.kind, format!("error: {}", describe::problem(problem)), diagnostics)
 }
 
@@ -320,10 +317,6 @@ fn failure(kind: &str, text: String, diagnostics: Value) -> Message {
         .with("root-ex", kind)
         .with("err", text + "\n")
         .with("diagnostics", diagnostics)
-}
-
-fn diagnostic(at: Option<(&str, u32, u32)>, message: &str) -> Message {
-    place(at).with("message", message)
 }
 
 fn frame(frame: &Frame) -> Message {
@@ -350,7 +343,7 @@ fn thread(thread: &ThreadSummary) -> Message {
 }
 
 /// An unknown place has no file, and is at line 0.
-fn place(at: Option<(&str, u32, u32)>) -> Message {
+pub fn place(at: Option<(&str, u32, u32)>) -> Message {
     let (file, line, column) = at.unwrap_or_default();
     Message::of("file", file).with("line", line).with("column", column)
 }

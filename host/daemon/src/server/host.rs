@@ -15,11 +15,12 @@ use std::time::{Duration, Instant};
 use std::{env, process, thread};
 
 use flan_runtime::agent::hosted::Greeting;
-use flan_runtime::agent::{Command, Ending, Event, Findings, Timings, remote};
+use flan_runtime::agent::{Command, Ending, Event, Findings, remote};
 use flan_syntax::Report;
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::child::{self, Child};
+use super::jobs::finished;
 use super::{Daemon, Program, State, spawn};
 use crate::socket::{Outbox, unix};
 use crate::terminal;
@@ -157,20 +158,19 @@ impl State {
 }
 
 /// Keeps a command for an agent that is yet to come, or gives the answer that is due now. The first
-/// that is `kept` applies the program.
+/// that is `kept` installs the program itself, so it is never cancelled or said to be held up.
 pub(super) fn keep_or_answer(kept: &mut Vec<Command>, command: Command) -> Vec<Event> {
     let position =
         |id| kept.iter().position(|it| matches!(it, Command::Task(task, _) if *task == id));
-    let finished = |id, ending| vec![Event::Finished(id, ending, Timings::default())];
     match command {
         Command::Inquire(id) if position(id).is_some_and(|index| index > 0) => {
             vec![Event::HeldUp(id, "this waits for the host to load the library".into())]
         }
         Command::Cancel { id, .. } if let Some(index @ 1..) = position(id) => {
             kept.remove(index);
-            finished(id, Ending::Interrupted)
+            vec![finished(id, Ending::Interrupted)]
         }
-        Command::Interrupt(id) => finished(id, Ending::Done),
+        Command::Interrupt(id) => vec![finished(id, Ending::Done)],
         Command::Inquire(_) | Command::Cancel { .. } => Vec::new(),
         Command::Observe(id, _) => {
             let reason = "the host has not loaded the library yet".into();

@@ -32,12 +32,13 @@ pub struct Job {
     pub place: Option<Place>,
     pub options: Options,
     pub look: Look,
-    /// The files whose saving this applies, and what that does.
+    /// The saved files that it applies.
     pub saved: Vec<PathBuf>,
+    /// What those do to the program's definitions.
     pub summary: Saved,
     /// What to compile instead, if this is a restart and those saves are refused.
     pub without_saves: Option<Request>,
-    /// Whether it is that second try.
+    /// Whether it leaves the pending saves alone, as that second try and a refresh do.
     pub leaves_saves: bool,
     /// The forms whose values have yet to be sent.
     pub forms: VecDeque<Sent>,
@@ -48,7 +49,8 @@ pub struct Job {
     pub phase: Phase,
     /// Whether it has had to wait for the program to leave the break loop.
     pub was_parked: bool,
-    /// Whether it was interrupted once it had gone to the program, which may have set it aside meanwhile.
+    /// Whether it was interrupted while the agent had it. The agent may have ended it just before in
+    /// a way that would have it parked or queued again, which must then not happen.
     pub is_cancelled: bool,
 }
 
@@ -69,7 +71,7 @@ pub enum Phase {
     Compiling,
     /// It was interrupted while the compiler had it.
     Cancelled,
-    /// The agent has had it since then, and may not have begun.
+    /// It went to the agent at this time, and may not have begun.
     Sent(Instant),
     /// Its sender knows that it waits for a frame boundary.
     Waiting,
@@ -133,8 +135,8 @@ impl Daemon {
         }
     }
 
-    /// Asks after tasks that have waited too long. It sleeps no longer than a new task's patience,
-    /// so sending one need not wake it.
+    /// Asks the agent about each task that was sent [`PATIENCE`] ago. This never sleeps for longer than
+    /// that, so sending a task need not wake it.
     pub(super) fn remind(&self) {
         loop {
             let mut state = self.state.lock();
@@ -144,6 +146,7 @@ impl Daemon {
                 match PATIENCE.checked_sub(since.elapsed()) {
                     Some(left) => pause = pause.min(left),
                     None => {
+                        // The agent answers only if the task has not begun.
                         job.phase = Phase::Running;
                         overdue.push(id);
                     }
@@ -263,9 +266,9 @@ impl State {
     }
 
     pub(super) fn add(&mut self, job: Job) -> RequestId {
-        self.last_request += 1;
-        self.active.insert(self.last_request, job);
-        self.last_request
+        let id = self.new_request_id();
+        self.active.insert(id, job);
+        id
     }
 
     /// Sends a staged change to the agent, or ends its job if it goes no further.
@@ -298,26 +301,26 @@ impl State {
         let is_to_be_applied = job.note_staged(&mut change);
         let expression_count =
             change.forms.iter().filter(|form| matches!(form, Sent::Expression(_))).count();
-        (job.forms, job.compile_times, job.summary) =
-            (change.forms.into(), change.timings, change.saved);
+        job.forms = change.forms.into();
+        job.compile_times = change.timings;
+        job.summary = change.saved;
         job.notes.extend(change.notes);
         job.warnings = change.warnings;
         let runs_code = expression_count > 0 || options.restart_main;
-        let finished = |ending| Event::Finished(id, ending, Timings::default());
         let events = match &self.program {
-            _ if job.phase == Phase::Cancelled => vec![finished(Ending::Interrupted)],
-            _ if !is_to_be_applied => vec![finished(Ending::Done)],
-            Program::Dead(death) if runs_code => vec![finished(Ending::Failed(dead(death)))],
+            _ if job.phase == Phase::Cancelled => vec![finished(id, Ending::Interrupted)],
+            _ if !is_to_be_applied => vec![finished(id, Ending::Done)],
+            Program::Dead(death) if runs_code => vec![finished(id, Ending::Failed(dead(death)))],
             Program::Dead(_) => {
                 let note = "the program is not running: `restart-main` starts it with this change";
                 vec![
                     Event::Note(id, note.into()),
                     Event::Installed { id, has_emptied_cells: false },
-                    finished(Ending::Done),
+                    finished(id, Ending::Done),
                 ]
             }
             _ if !runs_code && change.definitions.is_none() && change.migration.is_none() => {
-                vec![Event::Installed { id, has_emptied_cells: false }, finished(Ending::Done)]
+                vec![Event::Installed { id, has_emptied_cells: false }, finished(id, Ending::Done)]
             }
             _ => {
                 job.phase = Phase::Sent(Instant::now());
@@ -340,6 +343,11 @@ impl State {
         };
         self.handle(daemon, events);
     }
+}
+
+/// What the agent would have reported, for a job that the daemon ends by itself.
+pub fn finished(id: RequestId, ending: Ending) -> Event {
+    Event::Finished(id, ending, Timings::default())
 }
 
 /// Why a program that has died cannot run code.

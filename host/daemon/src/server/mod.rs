@@ -17,6 +17,7 @@ mod control;
 mod endpoints;
 mod events;
 mod host;
+mod input;
 mod jobs;
 mod observers;
 mod ops;
@@ -25,12 +26,12 @@ mod refresh;
 mod saves;
 pub mod test_run;
 mod values;
-mod watch;
+mod watcher;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{io, thread};
 
@@ -42,12 +43,12 @@ use parking_lot::{Condvar, Mutex};
 
 pub use endpoints::{Endpoints, remove_files};
 pub use host::Host;
-pub use watch::Watcher;
+pub use watcher::Watcher;
 
 use crate::socket::{Outbox, loopback, unix};
 use child::Child;
-use client::Client;
-use control::Input;
+use client::{Audience, Client};
+use input::Input;
 use jobs::{Job, Verdict};
 use parked::Parked;
 use saves::Saves;
@@ -86,7 +87,7 @@ struct State {
     transaction: Option<RequestId>,
     /// What became of the last change, until the compiler has been told.
     verdict: Option<Verdict>,
-    /// What the compiler has yet to be told of the program's start.
+    /// The argument for [`Live::start_stopped`], until the compiler has been given it.
     start_stopped: Option<Option<usize>>,
     saves: Saves,
     parked: Parked,
@@ -100,7 +101,7 @@ struct State {
     program: Program,
     stop: Option<Stop>,
     /// The clients that have asked for `break-state`.
-    listeners: Vec<Weak<Client>>,
+    listeners: Audience,
     sessions: BTreeMap<String, Input>,
 }
 
@@ -118,8 +119,13 @@ enum Program {
 impl Daemon {
     /// The daemon lasts as long as its process.
     pub fn new(settings: Settings, live: Live) -> &'static Self {
-        let (live, state, turn) = (Mutex::new(live), Mutex::default(), Condvar::new());
-        Box::leak(Box::new(Self { settings, live, state, turn, slowed: Condvar::new() }))
+        Box::leak(Box::new(Self {
+            settings,
+            live: Mutex::new(live),
+            state: Mutex::default(),
+            turn: Condvar::new(),
+            slowed: Condvar::new(),
+        }))
     }
 
     /// Starts `program` and serves clients for ever.
@@ -146,7 +152,7 @@ impl Daemon {
             })?;
         }
         if let Some(watcher) = watcher {
-            spawn_compiler("flan-watch", || self.watch(watcher))?;
+            spawn_compiler("flan-watch", || self.apply_saves(watcher))?;
         }
         spawn_compiler("flan-compile", || self.work())?;
         spawn_compiler("flan-refresh", || self.refresh())?;
@@ -179,6 +185,11 @@ impl Daemon {
 }
 
 impl State {
+    fn new_request_id(&mut self) -> RequestId {
+        self.last_request += 1;
+        self.last_request
+    }
+
     /// Gives the agent a command. What a merged one answers at once is handled here.
     fn command(&mut self, daemon: &Daemon, command: Command) {
         match &mut self.program {

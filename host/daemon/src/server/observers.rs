@@ -54,9 +54,9 @@ impl State {
         if let Program::Dead(death) = &self.program {
             return observer.reply.refuse("not-running", death);
         }
-        self.last_request += 1;
-        self.observers.waiting.insert(self.last_request, observer);
-        self.command(daemon, Command::Observe(self.last_request, observation));
+        let id = self.new_request_id();
+        self.observers.waiting.insert(id, observer);
+        self.command(daemon, Command::Observe(id, observation));
     }
 
     /// Ends early the profile that an `interrupt` names, if it names one.

@@ -3,18 +3,17 @@
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::Arc;
 
-use flan_runtime::agent::Task;
+use flan_runtime::agent::{Stop, Task, Viewpoint};
 use flan_session::Request;
 use flan_syntax::Report;
 
 use super::client::{Reply, status_of};
-use super::control::Input;
 use super::events::compile_error;
+use super::input::Input;
 use super::jobs::{Job, Options, compile};
 use super::values::{self, Aim, Look};
-use super::{Daemon, Program, advice, observers};
+use super::{Daemon, Program, State, advice, observers};
 use crate::bencode::{MAX_MESSAGE_BYTES, Message, Value};
 
 /// Flan has one namespace, and clients expect it to have a name.
@@ -99,6 +98,35 @@ impl Daemon {
     }
 }
 
+/// A status, and the reason for it.
+type Refusal = (&'static str, String);
+
+impl State {
+    fn current_stop(&self) -> Result<&Stop, Refusal> {
+        self.stop.as_ref().ok_or_else(|| ("not-stopped", "the program is not stopped".into()))
+    }
+
+    /// The number of the current stop, and the index in its backtrace that a request gives as `frame`.
+    fn stopped_frame(&self, frame: &Value) -> Result<(u64, usize), Refusal> {
+        let stop = self.current_stop()?;
+        let frames = stop.problem.backtrace.len();
+        match frame.integer().and_then(|frame| usize::try_from(frame).ok()) {
+            Some(frame) if frame < frames => Ok((stop.number, frame)),
+            _ => Err(("bad-frame", format!("the backtrace has {frames} frames, from 0"))),
+        }
+    }
+}
+
+/// The frame that a request names, if it names one.
+fn viewpoint(daemon: &Daemon, request: &Message) -> Result<Option<Viewpoint>, Refusal> {
+    let Some(frame) = request.get("frame") else { return Ok(None) };
+    let (stop, frame) = daemon.state.lock().stopped_frame(frame)?;
+    if options(request).restart_main {
+        return Err(("bad-frame", "`restart-main` would unwind the frame first".into()));
+    }
+    Ok(Some(Viewpoint::Frame { stop, frame }))
+}
+
 /// Takes text that the op cannot do without, or refuses the request and returns.
 macro_rules! required {
     ($request:ident, $reply:ident, $key:literal) => {
@@ -149,7 +177,7 @@ pub(super) fn evaluate(
     let from_one = |key| integer(&request, key).unwrap_or(1).clamp(1, i32::MAX.into()) as u32;
     let file = request.text("file").filter(|file| !file.is_empty()).map(str::to_owned);
     let code = Request::Code { text, file, line: from_one("line"), column: from_one("column") };
-    match values::ops::viewpoint(daemon, &request) {
+    match viewpoint(daemon, &request) {
         Ok(frame) => daemon
             .submit(Job { look: Look::new(aim, frame), ..Job::new(Some(reply), code, options) }),
         Err((status, reason)) => reply.refuse(status, reason),
@@ -225,32 +253,24 @@ fn lookup(daemon: &'static Daemon, mut request: Message, reply: Reply) {
 
 fn break_state(daemon: &'static Daemon, _: Message, reply: Reply) {
     let mut state = daemon.state.lock();
-    let client = Arc::downgrade(&reply.client);
-    state.listeners.retain(|other| other.strong_count() > 0 && !other.ptr_eq(&client));
-    state.listeners.push(client);
+    state.listeners.join(&reply.client);
     // The lock is still held, so that no news overtakes the state that it follows.
     reply.answer(state.break_state());
 }
 
 fn locals(daemon: &'static Daemon, request: Message, reply: Reply) {
     let mut state = daemon.state.lock();
-    let Some(stop) = &state.stop else {
-        return reply.refuse("not-stopped", "the program is not stopped");
-    };
-    let frames = stop.problem.backtrace.len();
-    match usize::try_from(request.get("frame").map_or(Some(0), Value::integer).unwrap_or(-1)) {
-        Ok(frame) if frame < frames => {
-            let task = Task::Locals { stop: stop.number, frame };
-            state.start_task(daemon, Some(reply), task);
-        }
-        _ => reply.refuse("bad-frame", format!("the backtrace has {frames} frames, from 0")),
+    match state.stopped_frame(request.get("frame").unwrap_or(&Value::Integer(0))) {
+        Ok((stop, frame)) => state.start_task(daemon, Some(reply), Task::Locals { stop, frame }),
+        Err((status, reason)) => reply.refuse(status, reason),
     }
 }
 
 fn switch_thread(daemon: &'static Daemon, request: Message, reply: Reply) {
     let mut state = daemon.state.lock();
-    let Some(stop) = &state.stop else {
-        return reply.refuse("not-stopped", "the program is not stopped");
+    let stop = match state.current_stop() {
+        Ok(stop) => stop,
+        Err((status, reason)) => return reply.refuse(status, reason),
     };
     let numbers = || stop.threads.iter().map(|thread| thread.number);
     match numbers().find(|&number| integer(&request, "thread") == Some(number as i64)) {
@@ -267,13 +287,11 @@ fn switch_thread(daemon: &'static Daemon, request: Message, reply: Reply) {
 
 fn invoke_restart(daemon: &'static Daemon, request: Message, reply: Reply) {
     let name = request.text("name").map(|name| name.strip_prefix(':').unwrap_or(name));
-    let source = |argument: &Value| match argument {
-        Value::Integer(integer) => integer.to_string(),
-        _ => argument.text().unwrap_or_default().to_owned(),
-    };
     let arguments = match request.get("args") {
-        Some(Value::List(arguments)) => Vec::from_iter(arguments.iter().map(source)).join("\n"),
-        arguments => arguments.map(source).unwrap_or_default(),
+        Some(Value::List(arguments)) => {
+            Vec::from_iter(arguments.iter().map(Value::spelled)).join("\n")
+        }
+        arguments => arguments.map(Value::spelled).unwrap_or_default(),
     };
     daemon.invoke_restart(reply, name, integer(&request, "index"), arguments);
 }

@@ -48,7 +48,7 @@ impl State {
         self.parked.jobs.push_back(job);
     }
 
-    /// The next job to compile.
+    /// The next job to compile. Those that must not pass a parked one are parked on the way.
     pub(super) fn next_job(&mut self) -> Option<Job> {
         loop {
             let mut job = self.queue.pop_front()?;
@@ -74,6 +74,7 @@ impl State {
         }
     }
 
+    /// Puts the parked jobs back, at the head of the queue.
     pub(super) fn requeue_parked(&mut self) {
         self.parked.jobs.append(&mut self.queue);
         std::mem::swap(&mut self.parked.jobs, &mut self.queue);

@@ -31,7 +31,7 @@ pub struct Saves {
 
 impl Daemon {
     /// Applies saved files, with any that were saved earlier and refused.
-    pub(super) fn watch(&'static self, mut watcher: Watcher) {
+    pub(super) fn apply_saves(&'static self, mut watcher: Watcher) {
         self.state.lock().saves.is_watching = true;
         loop {
             // The last save may have imported a file, which must not miss the next.

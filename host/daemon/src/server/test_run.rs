@@ -110,9 +110,9 @@ impl Drop for Run {
 
 impl Run {
     fn start(settings: &agent::Settings, patience: Duration) -> Result<Self, Report> {
-        let child = Child::spawn(settings)
-            .map_err(|error| Report::plain(format!("cannot start the program: {error}")))?;
-        let ((sender, events), socket) = (mpsc::channel(), child.socket.clone());
+        let child = Child::spawn(settings)?;
+        let socket = child.socket.clone();
+        let (sender, events) = mpsc::channel();
         spawn("flan-child", move || {
             let mut input = BufReader::new(&*socket);
             while let Some(events) = remote::receive::<Vec<Event>>(&mut input) {
@@ -124,7 +124,7 @@ impl Run {
 
     /// It is an error if the program's own initialisers fail, since every test would.
     fn test(&self, program: &Change, tests: &Change, index: usize) -> Result<TestResult, Report> {
-        // What they print is the same for every test.
+        // What the initialisers print is the same for every test, so it is shown only if they fail.
         let mut printed = String::new();
         if let Err(problem) = self.apply(START, program, Manner::Print, |_, text| printed += text) {
             terminal::write_output(&printed);

@@ -106,10 +106,10 @@ fn rows(heap: &Heap, group: fn(&Usage) -> Group) -> Vec<(Group, Figures)> {
 
 impl Figures {
     fn add(&mut self, other: Self) {
-        (self.blocks, self.more_blocks) =
-            (self.blocks + other.blocks, self.more_blocks + other.more_blocks);
-        (self.bytes, self.more_bytes) =
-            (self.bytes + other.bytes, self.more_bytes + other.more_bytes);
+        self.blocks += other.blocks;
+        self.bytes += other.bytes;
+        self.more_blocks += other.more_blocks;
+        self.more_bytes += other.more_bytes;
     }
 
     fn message(self, has_growth: bool) -> Message {

@@ -15,7 +15,7 @@ fn key(toolchain: &Toolchain) -> Key {
     Key::of(&(toolchain.rust_target, FILES, OPTIONS))
 }
 
-/// It tells one version of the runtime from another.
+/// The name has the start of a hash of the source, so that another version's object is never used.
 pub(super) fn file_name(toolchain: &Toolchain) -> String {
     format!("runtime-{}-{}.o", toolchain.target, &key(toolchain).to_string()[..16])
 }

@@ -31,10 +31,11 @@ const CLOSING: &str = "#ifdef __cplusplus\n}\n#endif\n";
 const MARK: &str = "Flan writes this file, so do not edit it.";
 const INDENT: &str = "    ";
 
-struct Writer<'w> {
+struct HeaderWriter<'w> {
     program: &'w Program,
     headers: &'w Headers,
     interface: Interface,
+    /// The names that are taken in the outermost scope.
     globals: Names,
     /// Those of them that name types, which no member or parameter may hide.
     type_names: Names,
@@ -56,7 +57,7 @@ pub(super) fn write(
     notes: &[String],
 ) -> String {
     let interface = Interface::new(program, exports);
-    let mut writer = Writer {
+    let mut writer = HeaderWriter {
         program,
         headers,
         interface,
@@ -70,7 +71,7 @@ pub(super) fn write(
         definitions: String::new(),
     };
     exports.iter().for_each(|export| _ = writer.globals.take_global(export.symbol.text()));
-    // Parameters must not hide the names of types, so those are chosen first.
+    // Parameters must not hide the names of types, so a first pass over the prototypes chooses those.
     exports.iter().for_each(|export| _ = writer.prototype(export));
     while let Some(ty) = writer.pending.pop_front() {
         writer.define(ty);
@@ -79,7 +80,7 @@ pub(super) fn write(
 
     let about = format!("The exports of {library}. {MARK}");
     let about = comment(&[&[about], notes].concat().join("\n"));
-    let Writer { includes, declarations, definitions, .. } = writer;
+    let HeaderWriter { includes, declarations, definitions, .. } = writer;
     let parts = [
         OPENING,
         &declarations,
@@ -121,7 +122,7 @@ fn joined(base: &str, declarator: &str) -> String {
     format!("{base} {declarator}").trim_end().into()
 }
 
-impl Writer<'_> {
+impl HeaderWriter<'_> {
     fn prototype(&mut self, export: &Export<'_>) -> String {
         let mut names = Names::default();
         let parameters = export.signature.parameters.iter().map(|parameter| {
@@ -346,9 +347,9 @@ impl Writer<'_> {
                 let aligned = (!is_natural).then(|| format!("aligned({})", ty.align()));
                 let attributes =
                     packed.into_iter().chain(aligned).map(|it| format!("__attribute__(({it})) "));
-                let record =
-                    Record { start: 0, is_packed, is_union: keyword_of(ty) == "union", depth: 1 };
-                return (attributes.collect(), self.fields(fields, record, offsets));
+                let run =
+                    FieldRun { start: 0, is_packed, is_union: keyword_of(ty) == "union", depth: 1 };
+                return (attributes.collect(), self.fields(fields, run, offsets));
             }
             (_, Shape::Enum(_)) => self.payloads(ty, offsets),
         };
@@ -360,14 +361,14 @@ impl Writer<'_> {
         let (mut names, mut variants) = (Names::default(), String::new());
         for variant in ty.variants().iter().filter(|it| it.fields.iter().any(|it| it.ty.size() > 0))
         {
-            let record = Record {
+            let run = FieldRun {
                 start: variant.fields[0].offset,
                 is_packed: false,
                 is_union: false,
                 depth: 3,
             };
             let mut inner = Vec::new();
-            let fields = self.fields(&variant.fields, record, &mut inner);
+            let fields = self.fields(&variant.fields, run, &mut inner);
             let name = names.take(variant.name.text(), &Names::default());
             let name = if self.hides_a_type(&name, ty) { name + "_" } else { name };
             offsets.extend(inner.into_iter().map(|(field, at)| (format!("as.{name}.{field}"), at)));
@@ -395,21 +396,22 @@ impl Writer<'_> {
     fn fields(
         &mut self,
         fields: &[Field],
-        record: Record,
+        run: FieldRun,
         offsets: &mut Vec<(String, u32)>,
     ) -> String {
         let fields = || fields.iter().filter(|field| field.ty.size() > 0);
         // A field must not hide the name of a type, so those are chosen first.
         fields().for_each(|field| _ = self.declare(field.ty, ""));
-        let (mut names, mut lines, mut end) =
-            (Names::default(), Vec::new(), 8 * u64::from(record.start));
+        let (mut names, mut lines) = (Names::default(), Vec::new());
+        // Positions are in bits. This is where the last member ended.
+        let mut end = 8 * u64::from(run.start);
         for field in fields() {
             let name = names.take(field.name.text(), &self.type_names);
             let start =
                 8 * u64::from(field.offset) + field.bits.map_or(0, |bits| bits.start.into());
-            let unit = if record.is_packed { 8 } else { 8 * u64::from(field.ty.align()) };
+            let unit = if run.is_packed { 8 } else { 8 * u64::from(field.ty.align()) };
             let is_in_place = field.bits.is_none() && end.next_multiple_of(unit) == start;
-            while end < start && !is_in_place && !record.is_union {
+            while end < start && !is_in_place && !run.is_union {
                 let width = (start - end).min(8 - end % 8);
                 lines.push(format!("__extension__ uint8_t : {width};"));
                 end += width;
@@ -425,14 +427,14 @@ impl Writer<'_> {
                 }
             });
         }
-        let indent = INDENT.repeat(record.depth);
+        let indent = INDENT.repeat(run.depth);
         lines.iter().map(|line| format!("{indent}{line}\n")).collect()
     }
 }
 
 /// How a run of fields is laid out and written.
 #[derive(Clone, Copy)]
-struct Record {
+struct FieldRun {
     /// The offset at which it starts.
     start: u32,
     is_packed: bool,

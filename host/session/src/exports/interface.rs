@@ -112,6 +112,7 @@ impl Interface {
                         .extend(was.parts().zip(now.parts()).map(|(old, new)| (old, new, within)));
                     match (was, now) {
                         (TypeKind::Array(before, _), TypeKind::Array(after, _)) => before == after,
+                        // Unequal types that have no parts, such as two integers, differ for C too.
                         _ => {
                             std::mem::discriminant(&was) == std::mem::discriminant(&now)
                                 && was.parts().count() == now.parts().count()

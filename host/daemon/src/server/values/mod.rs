@@ -7,17 +7,16 @@ pub(super) mod ops;
 mod watches;
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Weak;
 use std::time::Instant;
 
 use flan_runtime::agent::{
-    Command, Ending, Event, FrameScope, Manner, Part, Parts, RequestId, Route, Sighting, Task,
-    TestResult, Timings, Viewpoint, WatchId,
+    Command, Ending, FrameScope, Manner, Part, Parts, RequestId, Route, Sighting, Task, TestResult,
+    Viewpoint, WatchId,
 };
 use flan_session::{Change, RECENT_NAMES, RecentValue, Request, Scope, Test, ValueType};
 
-use super::client::{Client, status_of};
-use super::jobs::{Job, Phase, dead};
+use super::client::{Audience, status_of};
+use super::jobs::{Job, Phase, dead, finished};
 use super::{Daemon, Program, State};
 use crate::bencode::{Message, Value};
 use crate::tally::{Tally, leak};
@@ -29,7 +28,7 @@ use watches::Watches;
 pub enum Aim {
     #[default]
     Print,
-    /// They are not run.
+    /// Only the type is wanted, so nothing is run.
     Type,
     Inspect {
         steps: Vec<String>,
@@ -37,7 +36,7 @@ pub enum Aim {
     },
     Watch(WatchId),
     Test,
-    /// It has none.
+    /// The job has no expressions, and changes which functions are traced.
     Trace,
 }
 
@@ -45,13 +44,13 @@ pub enum Aim {
 pub struct Look {
     aim: Aim,
     viewpoint: Option<Viewpoint>,
-    /// Whether the agent has it only to say what is in scope there.
+    /// Whether the job is with the agent only to ask what is in scope at the viewpoint.
     pub(super) is_asking: bool,
-    /// The answer.
+    /// What is in scope there, once the agent has said.
     frame: Option<FrameScope>,
-    /// Those of the values that are still to come.
+    /// The types of the values that are still to come.
     types: VecDeque<ValueType>,
-    /// Those of the next value.
+    /// The bytes of the next value, to be kept for `*1`.
     bytes: Option<Vec<u8>>,
     tests: Vec<Test>,
     tally: Tally,
@@ -65,7 +64,7 @@ pub struct Values {
     recent: BTreeMap<Option<String>, VecDeque<RecentValue>>,
     watches: Watches,
     /// The clients that have traced something.
-    tracers: Vec<Weak<Client>>,
+    tracers: Audience,
 }
 
 impl Look {
@@ -98,7 +97,8 @@ impl Job {
         self.reply.as_ref()?.session().map(str::to_owned)
     }
 
-    /// Takes what it needs of its staged change. False if that is all that it was staged for.
+    /// Takes what it needs of its staged change. False if that answers it, so that the change is not
+    /// to be installed.
     pub(super) fn note_staged(&mut self, change: &mut Change) -> bool {
         let has_code = change.definitions.is_some() && !self.is_refresh();
         self.look.outdates_watches = !matches!(self.look.aim, Aim::Watch(_))
@@ -160,12 +160,13 @@ impl State {
     pub(super) fn scope_for(&mut self, daemon: &Daemon, id: RequestId) -> Option<Scope> {
         let job = self.active.get_mut(&id).expect("only its compiler ends a job that is compiling");
         if let (Some(viewpoint), None) = (job.look.viewpoint, &job.look.frame) {
-            let finished = |ending| [Event::Finished(id, ending, Timings::default())];
             match &self.program {
                 _ if job.phase == Phase::Cancelled => {
-                    self.handle(daemon, finished(Ending::Interrupted))
+                    self.handle(daemon, [finished(id, Ending::Interrupted)])
                 }
-                Program::Dead(death) => self.handle(daemon, finished(Ending::Failed(dead(death)))),
+                Program::Dead(death) => {
+                    self.handle(daemon, [finished(id, Ending::Failed(dead(death)))])
+                }
                 Program::Merged | Program::Child(_) | Program::Awaited(_) => {
                     (job.phase, job.look.is_asking) = (Phase::Sent(Instant::now()), true);
                     self.command(daemon, Command::Task(id, Task::Scope(viewpoint)));
@@ -237,9 +238,7 @@ impl State {
     /// A call that no evaluation made goes to those who trace, or else to the terminal.
     pub(super) fn show_traced(&mut self, line: String) {
         let message = status_of(["traced"]).with("out", line.as_str());
-        let tell = |client: &Weak<Client>| client.upgrade().map(|it| it.tell_output(&message));
-        self.values.tracers.retain(|client| tell(client).is_some());
-        if self.values.tracers.is_empty() {
+        if !self.values.tracers.tell(|client| client.tell_output(&message)) {
             terminal::say(line.trim_end());
         }
     }

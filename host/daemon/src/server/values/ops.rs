@@ -1,8 +1,6 @@
 //! The ops that look at values.
 
-use std::sync::Arc;
-
-use flan_runtime::agent::{Viewpoint, WatchId};
+use flan_runtime::agent::WatchId;
 use flan_session::{Request, TestChoice, Tracing};
 
 use super::{Aim, Look};
@@ -12,33 +10,16 @@ use crate::server::client::Reply;
 use crate::server::jobs::{Job, Options};
 use crate::server::ops::{evaluate, options};
 
-/// A status, and the reason for it.
-pub type Refusal = (&'static str, String);
-
-/// The frame that a request names, if it names one.
-pub fn viewpoint(daemon: &Daemon, request: &Message) -> Result<Option<Viewpoint>, Refusal> {
-    let Some(frame) = request.get("frame") else { return Ok(None) };
-    let state = daemon.state.lock();
-    let stop = state.stop.as_ref().ok_or(("not-stopped", "the program is not stopped".into()))?;
-    let frames = stop.problem.backtrace.len();
-    match frame.integer().and_then(|frame| usize::try_from(frame).ok()) {
-        _ if options(request).restart_main => {
-            Err(("bad-frame", "`restart-main` would unwind the frame first".into()))
-        }
-        Some(frame) if frame < frames => Ok(Some(Viewpoint::Frame { stop: stop.number, frame })),
-        _ => Err(("bad-frame", format!("the backtrace has {frames} frames, from 0"))),
-    }
-}
-
 /// The texts under a key: a list of them, or one with spaces between them.
 fn words(request: &Message, key: &str) -> Vec<String> {
-    let word = |word: &Value| match word {
-        Value::Integer(integer) => integer.to_string(),
-        _ => word.text().unwrap_or_default().to_owned(),
-    };
     match request.get(key) {
-        Some(Value::List(words)) => words.iter().map(word).collect(),
-        words => words.map(word).unwrap_or_default().split_whitespace().map(Into::into).collect(),
+        Some(Value::List(words)) => words.iter().map(Value::spelled).collect(),
+        words => words
+            .map(Value::spelled)
+            .unwrap_or_default()
+            .split_whitespace()
+            .map(Into::into)
+            .collect(),
     }
 }
 
@@ -61,10 +42,7 @@ pub fn inspect(daemon: &'static Daemon, request: Message, reply: Reply) {
 
 pub fn trace(daemon: &'static Daemon, request: Message, reply: Reply) {
     if !words(&request, "names").is_empty() {
-        let (tracers, client) =
-            (&mut daemon.state.lock().values.tracers, Arc::downgrade(&reply.client));
-        tracers.retain(|other| other.strong_count() > 0 && !other.ptr_eq(&client));
-        tracers.push(client);
+        daemon.state.lock().values.tracers.join(&reply.client);
     }
     change_tracing(daemon, &request, reply, true);
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
-use flan_runtime::agent::{Command, Ending, Task, Viewpoint, WatchId};
+use flan_runtime::agent::{Command, Ending, RequestId, Task, Viewpoint, WatchId};
 use flan_session::Request;
 use flan_syntax::Report;
 
@@ -71,8 +71,8 @@ impl State {
 
     /// No job waits for this, so its answer is dropped.
     fn stop_running(&mut self, daemon: &Daemon, number: WatchId) {
-        self.last_request += 1;
-        self.command(daemon, Command::Task(self.last_request, Task::Unwatch(number)));
+        let id = self.new_request_id();
+        self.command(daemon, Command::Task(id, Task::Unwatch(number)));
     }
 
     pub(in crate::server) fn show_watched(
@@ -95,7 +95,7 @@ impl State {
         watch.client.upgrade().inspect(|client| client.tell_output(&message));
     }
 
-    pub(in crate::server) fn outdate_watches_after(&mut self, id: u64) {
+    pub(in crate::server) fn outdate_watches_after(&mut self, id: RequestId) {
         if self.active.get(&id).is_some_and(|job| job.look.outdates_watches) {
             self.values.watches.all.values_mut().for_each(|watch| watch.is_outdated = true);
         }
@@ -124,7 +124,8 @@ impl State {
         daemon.turn.notify_one();
     }
 
-    /// Comes as any job ends, with the errors that it did not compile for, or else how it ended.
+    /// Call it as any job ends, with its ending or its compile errors. A watch whose first job fails is
+    /// forgotten. One whose renewal fails stops running and says why, until the next change.
     pub(in crate::server) fn settle_watch(
         &mut self,
         daemon: &Daemon,

@@ -33,25 +33,25 @@ const QUIET_WHILE_INCOMPLETE: Duration = Duration::from_millis(500);
 /// The longest that a change is held back, by git or by files that never come to rest.
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
-/// A watched directory, and a name in it.
-type Entry = (i32, OsString);
+/// A directory's watch descriptor, and a name in that directory.
+type DirectoryEntry = (i32, OsString);
 
-struct Source {
+struct WatchedFile {
     stamp: Stamp,
     /// Where the file really is, past any links. None if its directory cannot be watched.
-    entry: Option<Entry>,
+    entry: Option<DirectoryEntry>,
 }
 
 pub struct Watcher {
     inotify: OwnedFd,
-    sources: BTreeMap<PathBuf, Source>,
+    sources: BTreeMap<PathBuf, WatchedFile>,
     /// Every entry that a source has had.
-    entries: HashSet<Entry>,
+    entries: HashSet<DirectoryEntry>,
     /// Those that a writer has changed and not closed.
-    unfinished: HashSet<Entry>,
+    unfinished: HashSet<DirectoryEntry>,
     /// Those closed since the stamps were looked at. Two writes within one tick of the clock can
     /// leave the same stamp.
-    closed: HashSet<Entry>,
+    closed: HashSet<DirectoryEntry>,
     /// The change that is being gathered.
     changed: BTreeSet<PathBuf>,
 }
@@ -74,7 +74,7 @@ impl Watcher {
             if !self.sources.contains_key(path) {
                 let entry = watch(&self.inotify, path);
                 self.entries.extend(entry.clone());
-                self.sources.insert(path.clone(), Source { stamp: *stamp, entry });
+                self.sources.insert(path.clone(), WatchedFile { stamp: *stamp, entry });
             }
         }
     }
@@ -123,7 +123,7 @@ impl Watcher {
         }
     }
 
-    fn is_unfinished(&self, source: &Source) -> bool {
+    fn is_unfinished(&self, source: &WatchedFile) -> bool {
         source.entry.as_ref().is_some_and(|entry| self.unfinished.contains(entry))
     }
 
@@ -144,7 +144,7 @@ impl Watcher {
             let stamp = Stamp::of(path);
             if stamp != source.stamp || source.entry.as_ref().is_some_and(|it| closed.contains(it))
             {
-                *source = Source { stamp, entry: watch(&self.inotify, path) };
+                *source = WatchedFile { stamp, entry: watch(&self.inotify, path) };
                 self.entries.extend(source.entry.clone());
                 self.changed.insert(path.clone());
                 found = true;
@@ -179,6 +179,7 @@ impl Watcher {
             let Some(name) = event.file_name() else { continue };
             let entry = (event.wd(), OsStr::from_bytes(name.to_bytes()).to_owned());
             if !self.entries.contains(&entry) {
+                // An editor's copy, such as `main.flan~`, shows that a save is still under way.
                 found |= name.to_string_lossy().contains(".flan");
                 continue;
             }
@@ -197,7 +198,7 @@ impl Watcher {
 
 /// Watches the directory rather than the file, since many editors save by renaming a new file over
 /// the old.
-fn watch(inotify: &OwnedFd, source: &Path) -> Option<Entry> {
+fn watch(inotify: &OwnedFd, source: &Path) -> Option<DirectoryEntry> {
     let path = fs::canonicalize(source).unwrap_or_else(|_| source.into());
     let writes = WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE;
     let names = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE;
