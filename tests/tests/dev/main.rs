@@ -26,6 +26,7 @@ mod pointers;
 mod profiles;
 mod project;
 mod protocol;
+mod queue;
 mod renames;
 mod reshaping;
 mod short_forms;
@@ -94,6 +95,7 @@ fn main() {
         pointers::SCENARIOS,
         profiles::SCENARIOS,
         protocol::SCENARIOS,
+        queue::SCENARIOS,
         renames::SCENARIOS,
         reshaping::SCENARIOS,
         short_forms::SCENARIOS,

@@ -101,7 +101,10 @@ impl State {
         let active = self.active.iter().filter(|(_, job)| picked(job));
         let active = Vec::from_iter(active.map(|(&id, _)| id));
         let found = !queued.is_empty() || !active.is_empty();
-        queued.into_iter().for_each(|job| job.finish(Ending::Interrupted, Timings::default()));
+        for job in queued {
+            self.settle_watch(daemon, &job, Ok(&Ending::Interrupted));
+            job.finish(Ending::Interrupted, Timings::default());
+        }
         active.into_iter().for_each(|id| self.cancel(daemon, id, may_stop));
         self.update_hold(daemon);
         found

@@ -49,8 +49,7 @@ impl State {
                         job.say_waiting();
                     });
                     self.queue.iter_mut().for_each(Job::say_waiting);
-                    self.let_restart_pass(daemon);
-                    self.let_requests_pass(daemon);
+                    self.clear_the_way(daemon);
                 }
                 Event::Installed { id, has_emptied_cells } => {
                     self.settle(daemon, id, Verdict::Commit { has_emptied_cells });

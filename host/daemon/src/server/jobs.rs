@@ -52,6 +52,8 @@ pub struct Job {
     /// Whether it was interrupted while the agent had it. The agent may have ended it just before in
     /// a way that would have it parked or queued again, which must then not happen.
     pub is_cancelled: bool,
+    /// Whether the program has been interrupted to let it in, for a restart that is behind it.
+    pub was_hurried: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -111,8 +113,7 @@ impl Daemon {
             job.say_waiting();
         }
         state.queue.push_back(job);
-        state.let_restart_pass(self);
-        state.let_requests_pass(self);
+        state.clear_the_way(self);
         if state.queue.len() == 1 && state.transaction.is_none() {
             self.compile_next(state);
         }
@@ -269,6 +270,37 @@ impl State {
         let id = self.new_request_id();
         self.active.insert(id, job);
         id
+    }
+
+    /// The index in the queue of the first job that restarts `main`.
+    pub(super) fn queued_restart(&self) -> Option<usize> {
+        self.queue.iter().position(|job| job.options.restart_main)
+    }
+
+    /// The transaction may wait for ever for a frame boundary. This keeps it from holding up the jobs
+    /// that need not wait with it.
+    pub(super) fn clear_the_way(&mut self, daemon: &Daemon) {
+        let (Some(id), restart) = (self.transaction, self.queued_restart()) else { return };
+        let waiting = self.active.get_mut(&id).filter(|job| job.phase == Phase::Waiting);
+        let Some(job) = waiting.filter(|_| !self.queue.is_empty()) else { return };
+        let give_way = Command::Cancel { id, may_stop: false };
+        if job.is_refresh() || job.renews_watch() {
+            // Nobody has asked for these, and they are made again later.
+            self.command(daemon, give_way);
+            self.note_slow_code(daemon);
+        } else if let (Some(restart), None) = (restart, &job.reply) {
+            // The restart brings along this save, and those that are queued before it.
+            let mut before_it = 0..restart;
+            self.queue.retain(|job| before_it.next().is_none() || job.reply.is_some());
+            self.command(daemon, give_way);
+        } else if restart.is_some() && !job.options.restart_main && daemon.settings.host.is_none() {
+            // A client's request keeps its turn, and the break loop serves it. The agent does not
+            // need this for a restart that it has, nor in a host, where it waits only so long.
+            if !std::mem::replace(&mut job.was_hurried, true) {
+                let unanswered = self.new_request_id();
+                self.command(daemon, Command::Interrupt(unanswered));
+            }
+        }
     }
 
     /// Sends a staged change to the agent, or ends its job if it goes no further.

@@ -4,11 +4,10 @@
 use std::thread;
 use std::time::Duration;
 
-use flan_runtime::agent::Command;
 use flan_session::Request;
 use parking_lot::MutexGuard;
 
-use super::jobs::{Job, Options, Phase};
+use super::jobs::{Job, Options};
 use super::{Daemon, Program, State};
 
 /// How long the program must have gone unchanged. Changes that come in a burst are then refreshed once.
@@ -47,17 +46,6 @@ impl State {
     pub(super) fn note_slow_code(&mut self, daemon: &Daemon) {
         if !std::mem::replace(&mut self.has_slow_code, true) {
             daemon.slowed.notify_one();
-        }
-    }
-
-    /// A refresh may wait for ever for a frame boundary, so it gives way to any request. So does a watch's renewal.
-    pub(super) fn let_requests_pass(&mut self, daemon: &Daemon) {
-        let is_waiting =
-            |job: &Job| (job.is_refresh() || job.renews_watch()) && job.phase == Phase::Waiting;
-        let ahead = self.transaction.filter(|id| self.active.get(id).is_some_and(is_waiting));
-        if let Some(id) = ahead.filter(|_| !self.queue.is_empty()) {
-            self.command(daemon, Command::Cancel { id, may_stop: false });
-            self.note_slow_code(daemon);
         }
     }
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::mem;
 use std::path::PathBuf;
 
-use flan_runtime::agent::{Command, Ending, Problem};
+use flan_runtime::agent::{Ending, Problem, Timings};
 use flan_session::{Request, Saved, Stamp};
 
 use super::jobs::{Job, Options, Phase};
@@ -129,7 +129,8 @@ impl State {
         self.saves.pending.extend(mem::take(&mut job.saved));
         let (is_save, problem) = match ending {
             Some(Ending::Failed(problem)) => (job.reply.is_none(), Some(problem)),
-            Some(_) if job.reply.is_none() && self.has_restart_queued() => return,
+            // It has given way to a restart, which will take the saves.
+            Some(_) if job.reply.is_none() && self.queued_restart().is_some() => return,
             _ => (job.reply.is_none(), None),
         };
         if is_save {
@@ -144,11 +145,17 @@ impl State {
             _ => None,
         };
         match job.without_saves.take().zip(obstacle) {
+            Some(_) if job.is_cancelled || job.phase == Phase::Cancelled => {
+                job.finish(Ending::Interrupted, Timings::default());
+            }
             Some((request, obstacle)) => {
-                let mut again = Job::new(job.reply, request, job.options);
-                again.leaves_saves = true;
-                again.notes.push(format!("the save of {files} is not applied: {obstacle}"));
-                self.queue.push_front(again);
+                self.queue.push_front(Job {
+                    leaves_saves: true,
+                    notes: vec![format!("the save of {files} is not applied: {obstacle}")],
+                    look: job.look,
+                    was_parked: job.was_parked,
+                    ..Job::new(job.reply, request, job.options)
+                });
                 daemon.turn.notify_one();
             }
             None => finish(job),
@@ -159,23 +166,6 @@ impl State {
             false => "the next save or `restart-main` tries again",
         };
         terminal::say(format_args!("the program differs from the saved {files}; {way}"));
-    }
-
-    /// A save that waits for a frame boundary may wait for ever. It gives way to a restart, which
-    /// brings it along.
-    pub(super) fn let_restart_pass(&mut self, daemon: &Daemon) {
-        let is_waiting_save = |job: &Job| job.reply.is_none() && job.phase == Phase::Waiting;
-        let ahead = self.transaction.filter(|id| self.active.get(id).is_some_and(is_waiting_save));
-        if let Some(id) = ahead.filter(|_| self.has_restart_queued()) {
-            let restart = self.queue.iter().position(|job| job.options.restart_main);
-            let mut ahead_of_it = 0..restart.expect("one is queued");
-            self.queue.retain(|job| ahead_of_it.next().is_none() || job.reply.is_some());
-            self.command(daemon, Command::Cancel { id, may_stop: false });
-        }
-    }
-
-    fn has_restart_queued(&self) -> bool {
-        self.queue.iter().any(|job| job.options.restart_main)
     }
 }
 
