@@ -94,6 +94,8 @@ pub struct Symbol {
     pub key: Key,
     /// Absent for an import.
     pub content: OnceLock<Content>,
+    /// It has no content any more, but is no import.
+    pub is_discarded: bool,
     /// What a live program's body, global or thunk takes for granted.
     pub(crate) assumptions: OnceLock<Box<[u64]>>,
 }
@@ -147,8 +149,12 @@ impl Symbols {
         let mut is_new = false;
         let mut add = |key: &Key| {
             is_new = true;
-            let symbol =
-                Symbol { key: key.clone(), content: OnceLock::new(), assumptions: OnceLock::new() };
+            let symbol = Symbol {
+                key: key.clone(),
+                content: OnceLock::new(),
+                is_discarded: false,
+                assumptions: OnceLock::new(),
+            };
             SymbolId(self.all.push(symbol) as u32)
         };
         let id = match self.own(&key) {
@@ -194,8 +200,14 @@ impl Symbols {
         }
     }
 
-    /// Frees what a symbol was defined as, and lets it be defined again.
-    pub fn undefine(&mut self, id: SymbolId) {
+    /// Frees a function that nothing will name.
+    pub fn discard(&mut self, id: SymbolId) {
+        self.undefine(id);
+        self.all.get_mut(id.index()).expect("it was interned").is_discarded = true;
+    }
+
+    /// Lets a symbol be defined again.
+    pub(crate) fn undefine(&mut self, id: SymbolId) {
         self.all.get_mut(id.index()).expect("it was interned").content.take();
     }
 

@@ -54,8 +54,9 @@ impl Body {
         self.lowered.set_region(access, region);
     }
 
-    /// The symbols that the lowered function calls or takes the address of. Optimising it reads the
-    /// bodies of no other functions than these, and those that they still name once optimised.
+    /// The symbols that the lowered function calls or takes the address of, until
+    /// [`Self::free_lowered`]. Optimising it reads the bodies of no other functions than these, and
+    /// those that they still name once optimised.
     pub fn mentioned(&self) -> impl DoubleEndedIterator<Item = SymbolId> {
         self.mentions.iter().map(|mention| mention.symbol)
     }
@@ -87,7 +88,8 @@ impl Body {
         &self.outcome().named
     }
 
-    /// Frees what only optimising this function needed. That must have been done.
+    /// Frees what only optimising this function needed. That must have been done, and has given any
+    /// callee its verdict, so no search for verdicts reads the mentions again.
     pub fn free_lowered(&mut self) {
         debug_assert!(self.is_optimized());
         self.lowered.free();

@@ -16,6 +16,8 @@ type Head = [u8; 3];
 const MODE: usize = 2;
 
 type Group = [u32; 4];
+/// The first groups have the convention, the inlining and the length of each list.
+const HEADER_GROUPS: usize = 2;
 const LONGEST_GROUP: usize = 1 + size_of::<Group>();
 /// Where each number's length code is, in a group's first byte.
 const SHIFTS: [u8; 4] = [0, 2, 4, 6];
@@ -51,7 +53,7 @@ impl Packed {
             slots,
         } = function;
         let counts = [results.len(), blocks.len(), edges.len(), operands.len(), slots.len()];
-        let most_groups = 2 + insts.len() + counts.iter().sum::<usize>();
+        let most_groups = HEADER_GROUPS + insts.len() + counts.iter().sum::<usize>();
         let at = insts.len() * size_of::<Head>();
         let mut writer = Writer { bytes: vec![0; at + most_groups * LONGEST_GROUP + PADDING], at };
         for (head, inst) in writer.bytes.as_chunks_mut().0.iter_mut().zip(insts) {

@@ -194,6 +194,7 @@ impl<'l> Plan<'l> {
     /// How a module declares a symbol, which has that `number` there.
     fn declaration(&self, id: SymbolId, number: usize) -> Symbol {
         let symbol = self.lowering.symbols.get(id);
+        assert!(!symbol.is_discarded, "{:?} is still needed", symbol.key);
         let visibility = match (&symbol.key, self.lowering.target) {
             _ if symbol.content.get().is_none() => Visibility::DEFAULT,
             (Key::External(..), _) => Visibility::DEFAULT,

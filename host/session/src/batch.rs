@@ -220,12 +220,13 @@ impl Compiler {
         lowering.mark_content_stores();
         lowering.remove_needless_guards();
         // An image runs in this process, whose processor is known to be good enough.
-        let checked = if artifact == Artifact::Image { Cpu::V2 } else { self.options.cpu };
+        let required_cpu = if artifact == Artifact::Image { Cpu::V2 } else { self.options.cpu };
         let roots = if is_library {
-            lowering.library_entries(&globals, checked)
+            lowering.library_entries(&globals, required_cpu)
         } else {
             let main = main_of(program).ok_or_else(|| no_main(program))?;
-            [lowering.program_exports(), lowering.program_entry(main, &globals, checked)].concat()
+            [lowering.program_exports(), lowering.program_entry(main, &globals, required_cpu)]
+                .concat()
         };
 
         let progress = timings.progress.clone();
@@ -262,7 +263,8 @@ impl Compiler {
                     )]
                 })
             }
-            _ => Ok(objects.remove(0)),
+            Artifact::Object | Artifact::BackendIr => Ok(objects.remove(0)),
+            Artifact::Ir | Artifact::MacroIr => unreachable!("it needs no backend"),
         }
     }
 }

@@ -102,6 +102,13 @@ struct Mention {
     parent: u32,
 }
 
+/// How long threads have spent on each of the two phases, which alternate.
+#[derive(Default)]
+struct Spent {
+    checking: Duration,
+    lowering: Duration,
+}
+
 pub(crate) struct Front<'p> {
     pub program: &'p Program,
     pub items: Vec<Item>,
@@ -110,7 +117,8 @@ pub(crate) struct Front<'p> {
     /// How many items have been checked, and how many there are likely to be.
     done: usize,
     expected: usize,
-    /// The instances that have been taken on, but for roots that are routed as to hand.
+    /// The instances that are among `items` or `elsewhere`. Roots whose route is [`Route::Have`] are left
+    /// out, since nothing asks about those.
     seen: FxHashSet<Instance>,
     /// How many of those each generic has.
     counts: FxHashMap<DefId, usize>,
@@ -204,7 +212,7 @@ impl<'p> Front<'p> {
         route: &(impl Fn(Instance) -> Route + Sync),
         timings: &mut Timings,
     ) {
-        let (start, mut shares) = (Instant::now(), [Duration::ZERO; 2]);
+        let (start, mut spent) = (Instant::now(), Spent::default());
         for _ in 0..most {
             let wave = self.done..self.items.len();
             if wave.is_empty() {
@@ -223,8 +231,9 @@ impl<'p> Front<'p> {
                 result
             });
             self.done = wave.end;
-            for (mentioned, [checking, lowering]) in results {
-                shares = [shares[0] + checking, shares[1] + lowering];
+            for (mentioned, piece) in results {
+                spent.checking += piece.checking;
+                spent.lowering += piece.lowering;
                 for mention in mentioned {
                     if self.seen.insert(mention.instance) {
                         self.take_on(mention, route);
@@ -234,9 +243,8 @@ impl<'p> Front<'p> {
         }
         // The two alternate on every thread, so the wall-clock time is divided as the work was.
         let total = start.elapsed();
-        let lower = total.mul_f64(
-            shares[1].div_duration_f64((shares[0] + shares[1]).max(Duration::from_nanos(1))),
-        );
+        let work = (spent.checking + spent.lowering).max(Duration::from_nanos(1));
+        let lower = total.mul_f64(spent.lowering.div_duration_f64(work));
         timings.add("check", total.saturating_sub(lower));
         if lowering.is_some() {
             timings.add("lower", lower);
@@ -280,7 +288,7 @@ impl<'p> Front<'p> {
         let is_shipped = |position: Position| {
             self.program
                 .source(position.file())
-                .is_some_and(|source| source.path.starts_with("std:"))
+                .is_some_and(|source| crate::is_shipped(&source.path))
         };
         let instances = self.ancestry(index).take_while(|item| !item.instance.arguments.is_empty());
         let calls: Vec<_> = instances
@@ -337,23 +345,22 @@ fn abridged(text: String) -> String {
 }
 
 /// Checks and lowers a run of items, of which the first has the index `first`. Returns what they
-/// mention that is not to hand, and the time spent checking and lowering.
+/// mention that is still wanted.
 fn analyse(
     program: &Program,
     lowering: Option<&Lowering<'_>>,
     items: &mut [Item],
     first: usize,
     is_wanted: &impl Fn(Instance) -> bool,
-) -> (Vec<Mention>, [Duration; 2]) {
+) -> (Vec<Mention>, Spent) {
     let (mut arena, mut scratch) = (Bump::with_capacity(1 << 14), Scratch::default());
     let trees = Bump::new();
     let (mut inlinees, mut reviewer) = (Inlinees::new(&trees), Reviewer::new(program));
-    let (mut mentioned, mut seen, mut spent) =
-        (Vec::new(), FxHashSet::default(), [Duration::ZERO; 2]);
+    let (mut mentioned, mut seen, mut spent) = (Vec::new(), FxHashSet::default(), Spent::default());
     let mut clock = Instant::now();
-    let mut lap = |phase: usize| {
+    let mut lap = |phase: &mut Duration| {
         let now = Instant::now();
-        spent[phase] += now - std::mem::replace(&mut clock, now);
+        *phase += now - std::mem::replace(&mut clock, now);
     };
     // A function is likely to be inlined by its neighbours, which then need not check it again.
     let shares_trees = lowering.filter(|_| items.len() > 1);
@@ -376,7 +383,7 @@ fn analyse(
         if let Some(body) = body.filter(|_| item.is_reviewed) {
             item.review = reviewer.review(definition, body).map(Box::new);
         }
-        lap(0);
+        lap(&mut spent.checking);
         if let Some(body) = body {
             (item.has_body, item.is_computed) = (true, body.constant.is_none());
             if let Some(lowering) = lowering.filter(|_| !item.check_only) {
@@ -386,7 +393,7 @@ fn analyse(
                     Err(error) => item.errors.push(*error),
                 }
                 uses.extend(scratch.more_uses());
-                lap(1);
+                lap(&mut spent.lowering);
             }
         }
         item.uses = uses.iter().map(|&(used, _)| used).collect();

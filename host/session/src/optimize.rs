@@ -26,7 +26,7 @@ thread_local! {
     static OPTIMIZER: RefCell<Optimizer> = Optimizer::new(PASSES.clone().unwrap_or_default()).into();
 }
 
-/// Afterwards each function that `roots` lead to has an optimised body. Others may be undefined.
+/// Afterwards each function that `roots` lead to has an optimised body. Others may be discarded.
 pub(crate) fn optimize(lowering: &mut Lowering<'_>, roots: &[SymbolId], progress: &Progress) {
     let order = callees_first(&lowering.symbols);
     progress.begin("optimising", order.len());
@@ -75,7 +75,7 @@ fn callees_first(symbols: &Symbols) -> Vec<SymbolId> {
     order
 }
 
-/// Tells when a function has been inlined wherever it is called, and so is of no more use.
+/// Frees each function that no optimised one names, once no other is left to inline it.
 struct Disposal {
     /// For each round, the functions that no later round optimises or mentions.
     last_used: Vec<Vec<SymbolId>>,
@@ -110,7 +110,7 @@ impl Disposal {
             body.free_lowered();
         }
         let unnamed = self.last_used[number].iter().filter(|it| !self.is_named[it.index()]);
-        unnamed.for_each(|&function| symbols.undefine(function));
+        unnamed.for_each(|&function| symbols.discard(function));
     }
 }
 

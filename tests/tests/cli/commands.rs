@@ -166,6 +166,37 @@ fn output_does_not_depend_on_the_number_of_threads() {
     assert!(built[0] == built[1] && built[1] == built[2]);
 }
 
+/// The optimiser frees functions between its rounds, and this many make several.
+#[test]
+fn a_function_that_was_inlined_early_is_still_there_for_a_late_use() {
+    const COUNT: usize = 3000;
+    // A third are also named by data, and a third by a function that is itself inlined.
+    let functions = (0..COUNT).map(|n| {
+        let far = (n + COUNT / 2) % COUNT;
+        let other = match n % 3 {
+            0 => format!("(defvar other{n} (Fn [i64] i64) small{far})"),
+            1 => format!("(defn other{n} [x i64] i64 (apply small{far} x))"),
+            _ => format!(
+                "(defn other{n} [x i64] i64 (if (> x 0) (other{n} (- x 1)) (small{far} 1)))"
+            ),
+        };
+        format!(
+            "(defn small{n} [x i64] i64 (+ x {n})) {other}
+             (defn large{n} [] () (println (small{n} 1) (other{n} 1)))\n"
+        )
+    });
+    let calls = String::from_iter((0..COUNT).map(|n| format!("(large{n})")));
+    let sandbox = with_main(format!(
+        "(defn apply [f (Closure [i64] i64) x i64] i64 (f x)) {} (defn main [] () {calls})",
+        String::from_iter(functions)
+    ));
+    let line = |n: usize| format!("{} {}\n", n + 1, (n + COUNT / 2) % COUNT + 1);
+    let expected = String::from_iter((0..COUNT).map(line));
+    for arguments in [&["run"][..], &["run", "--dev-build"]] {
+        assert_eq!(sandbox.flan().args(arguments).arg("main.flan").run().success(), expected);
+    }
+}
+
 #[test]
 fn prints_completions() {
     assert!(

@@ -53,7 +53,7 @@ impl<'a> Checker<'a> {
             && !self.is_value(ty)?
         {
             let declared = self.stored_type(ty).map(Declaration::Global);
-            return declared.inspect_err(|_| self.explain_lone_value(ty));
+            return declared.inspect_err(|_| self.explain_lone_value());
         }
         let form = self.read()?;
         let value = match self.global_parts(form)? {
@@ -77,23 +77,20 @@ impl<'a> Checker<'a> {
         self.storable(ty, value.span).map(Declaration::Global)
     }
 
-    /// `(defvar p (Pair 1 2))` was taken for a type, which has just failed. Says how to give a value.
+    /// The global's type has just failed. If that could be a value, as in `(defvar p (Pair 1 2))`, says so.
     #[cold]
-    fn explain_lone_value(&mut self, taken: &Form<'_>) {
+    pub(super) fn explain_lone_value(&mut self) {
+        let items = self.definition.origin.read(self.arena).ok().and_then(|form| form.list());
+        let Some([taken]) = items.map(after_name) else { return };
         let Some([generic, arguments @ ..]) = taken.list() else { return };
         let is_value =
             |it: &Form<'_>| matches!(it.kind, Kind::Int(_) | Kind::Float(_) | Kind::Str(_));
-        let whole = self.definition.origin.read(self.arena).ok().and_then(|form| form.list());
-        let is_alone = whole.is_some_and(|items| after_name(items).len() == 1);
-        if is_alone
-            && !generic.is_symbol("Array")
-            && !generic.is_symbol("Simd")
+        let takes_sizes = generic.is_symbol("Array") || generic.is_symbol("Simd");
+        if !takes_sizes
             && arguments.iter().any(is_value)
             && let Some(error) = self.errors.pop()
         {
-            let hint = format!(
-                "this is read as a type; if it is the value, put its type before it, as in ({generic} i64 …)"
-            );
+            let hint = "this is read as a type; if it is the first value, put its type before it";
             self.errors.push(error.with_hint(hint));
         }
     }

@@ -252,7 +252,7 @@ impl<'a> Checker<'a> {
         };
         let GlobalParts { ty: stated, value } = self.global_parts(form)?;
         let span = stated.or(value).expect("it has one of the two").span;
-        self.complete(ty, span)?;
+        self.complete(ty, span).inspect_err(|_| self.explain_lone_value())?;
         match value {
             Some(value) if self.definition.per_thread => Err(self.error(
                 value.span,
