@@ -104,7 +104,7 @@ impl Agent {
         argument: i64,
     ) -> Result<i32, Abandoned> {
         let mut problem = None;
-        let mut hook = |stop: &guard::Stop| self.decide(stop, &mut problem);
+        let mut hook = |stop: &guard::StoppedCall| self.decide(stop, &mut problem);
         let mut guard = Guard::default().on_failure(&mut hook);
         // Someone at a break loop can use the restarts of all that lies beneath it.
         let is_stopped = !self.levels.borrow().is_empty();
@@ -162,7 +162,11 @@ impl Agent {
     }
 
     /// The innermost activity has failed or been interrupted, and its stack is intact.
-    pub(super) fn decide(&self, stop: &guard::Stop, problem: &mut Option<Problem>) -> Resolution {
+    pub(super) fn decide(
+        &self,
+        stop: &guard::StoppedCall,
+        problem: &mut Option<Problem>,
+    ) -> Resolution {
         let Some(&Activity { purpose, origin, .. }) = self.activities.borrow().last() else {
             return Resolution::Unwind;
         };
@@ -272,7 +276,7 @@ extern "C" fn flan_dev_frame_boundary() {
             return presence::own().is_calm.store(1, Relaxed);
         }
         let errno = sys::errno();
-        if threads::own_kind() != threads::Kind::Main {
+        if threads::own_kind() != threads::ThreadKind::Main {
             stand_in::start_if_due();
         }
         let agent = Agent::for_this_thread();

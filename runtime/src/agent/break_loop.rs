@@ -8,7 +8,7 @@ use super::activity::Purpose;
 use super::modules::Modules;
 use super::registry::registry;
 use super::stack::{RunningFrame, Stacks};
-use super::threads::{self, Kind, ThreadId};
+use super::threads::{self, ThreadId, ThreadKind};
 use super::waiting_abi::NEXT_FRAME;
 use super::{
     Agent, Ending, Event, Frame, Leaving, Next, Place, Problem, RequestId, Restart, Stop,
@@ -61,7 +61,7 @@ enum BuiltIn {
 impl BuiltIn {
     fn offered(purpose: Purpose, cause: &Cause) -> Vec<Self> {
         // A host's thread runs the program's start for the agent, on its way to its first call.
-        let can_leave = !matches!(threads::own_kind(), Kind::Main | Kind::StandIn)
+        let can_leave = !matches!(threads::own_kind(), ThreadKind::Main | ThreadKind::StandIn)
             && !matches!(purpose, Purpose::Start(_));
         let offers = [
             (Self::Continue, *cause == Cause::Interrupted),
@@ -78,9 +78,12 @@ impl BuiltIn {
             Self::Continue => "continue",
             Self::Abandon => "abandon",
             Self::LeaveThread => match threads::own_kind() {
-                Kind::Pool => "abandon-turn",
-                Kind::Foreign if guard::has_caller() => "return-to-c",
-                Kind::Foreign | Kind::Spawned | Kind::Main | Kind::StandIn => "end-thread",
+                ThreadKind::Pool => "abandon-turn",
+                ThreadKind::Foreign if guard::has_caller() => "return-to-c",
+                ThreadKind::Foreign
+                | ThreadKind::Spawned
+                | ThreadKind::Main
+                | ThreadKind::StandIn => "end-thread",
             },
             Self::RestartMain => "restart-main",
             Self::Abort => "abort",
@@ -93,7 +96,7 @@ impl Agent {
     pub(super) fn break_loop(
         &self,
         purpose: Purpose,
-        stopped: &guard::Stop,
+        stopped: &guard::StoppedCall,
         problem: Problem,
         frames: Vec<RunningFrame>,
     ) -> Resolution {

@@ -29,7 +29,7 @@ const WAITS_FOR_HELD_THREAD: &str = "an initialiser waits for another thread, an
     while a layout or a constant changes; send that global in a change of its own";
 
 /// A change that is being applied.
-pub struct Progress {
+pub struct ChangeInProgress {
     id: RequestId,
     change: Rc<Change>,
     /// Its modules: that of the definitions, then that of the expressions, of those that it has.
@@ -57,7 +57,7 @@ pub enum Setback {
     Abandoned(Abandoned),
 }
 
-impl Progress {
+impl ChangeInProgress {
     fn definitions(&self) -> Option<ModuleId> {
         self.modules.first().copied().filter(|_| self.change.definitions.is_some())
     }
@@ -82,7 +82,7 @@ impl Agent {
             return self.postpone(id, change, sent);
         }
         let timings = Timings { wait: sent.elapsed(), ..Timings::default() };
-        let mut progress = Progress {
+        let mut progress = ChangeInProgress {
             id,
             change: change.into(),
             modules: Vec::new(),
@@ -125,7 +125,7 @@ impl Agent {
         self.conclude(progress, installed)
     }
 
-    pub(super) fn finish_after_reentry(&self, progress: Progress) -> Next {
+    pub(super) fn finish_after_reentry(&self, progress: ChangeInProgress) -> Next {
         waiting::attend(true);
         // That also brings back an interrupt that came on the way here.
         let _seat = mailbox::seize();
@@ -135,7 +135,7 @@ impl Agent {
     }
 
     /// Evaluates the change's expressions, if it was installed, and ends its request.
-    fn conclude(&self, mut progress: Progress, installed: Result<(), Setback>) -> Next {
+    fn conclude(&self, mut progress: ChangeInProgress, installed: Result<(), Setback>) -> Next {
         let (id, result) = (progress.id, installed.and_then(|()| self.evaluate(&mut progress)));
         self.release_modules(&mut progress);
 
@@ -162,7 +162,7 @@ impl Agent {
         next
     }
 
-    fn release_modules(&self, progress: &mut Progress) {
+    fn release_modules(&self, progress: &mut ChangeInProgress) {
         progress.modules.drain(..).for_each(|module| self.modules.write().release(module));
     }
 
@@ -176,7 +176,7 @@ impl Agent {
         self.end_program(Some(Letter { sent, ..Letter::new(id, Task::Apply(change)) }), true)
     }
 
-    fn install(&self, progress: &mut Progress) -> Result<(), Setback> {
+    fn install(&self, progress: &mut ChangeInProgress) -> Result<(), Setback> {
         let (id, change) = (progress.id, &*progress.change.clone());
         let is_program = self.modules.read_recursive().is_empty();
         timed(&mut progress.timings.load, || self.load(change, &mut progress.modules))?;
@@ -265,7 +265,7 @@ impl Agent {
     /// Moves the data, runs the installers, and tries the new frames. All of it can be undone.
     fn publish(
         &self,
-        progress: &mut Progress,
+        progress: &mut ChangeInProgress,
         incoming: &Functions,
         is_program: bool,
     ) -> Result<(), Setback> {
@@ -337,8 +337,12 @@ impl Agent {
     }
 
     /// Tries every thread's new frames, each on its own thread.
-    fn try_all_frames(&self, progress: &mut Progress, moves_bytes: bool) -> Result<(), Setback> {
-        let Progress { id, change, reentry, world, timings, .. } = progress;
+    fn try_all_frames(
+        &self,
+        progress: &mut ChangeInProgress,
+        moves_bytes: bool,
+    ) -> Result<(), Setback> {
+        let ChangeInProgress { id, change, reentry, world, timings, .. } = progress;
         let world = world.as_mut().expect("it was gathered");
         let others = world.threads.iter().filter_map(|thread| thread.reentry.as_ref());
         let runs_code = reentry.iter().chain(others).any(Reentry::may_run_code);
@@ -366,14 +370,18 @@ impl Agent {
         Ok(())
     }
 
-    fn try_frames(&self, progress: &mut Progress) -> Result<(), TrialFailure> {
-        let Progress { id, change, reentry: Some(reentry), timings, .. } = progress else {
+    fn try_frames(&self, progress: &mut ChangeInProgress) -> Result<(), TrialFailure> {
+        let ChangeInProgress { id, change, reentry: Some(reentry), timings, .. } = progress else {
             return Ok(());
         };
         timed(&mut timings.install, || self.try_reentry(reentry, Some(*id), change.capture))
     }
 
-    fn run_within_limits(&self, progress: &mut Progress, is_program: bool) -> Result<(), Setback> {
+    fn run_within_limits(
+        &self,
+        progress: &mut ChangeInProgress,
+        is_program: bool,
+    ) -> Result<(), Setback> {
         let installed = self.run_installers(progress, is_program);
         progress.written = registry().written_words();
         if let Some(problem) = registry().setback() {
@@ -384,7 +392,11 @@ impl Agent {
         allowed.map_err(|reason| Problem::new("TooManyChanges", reason).into())
     }
 
-    fn run_installers(&self, progress: &mut Progress, is_program: bool) -> Result<(), Setback> {
+    fn run_installers(
+        &self,
+        progress: &mut ChangeInProgress,
+        is_program: bool,
+    ) -> Result<(), Setback> {
         let (id, change) = (progress.id, &*progress.change.clone());
         let purpose = if is_program { Purpose::Start(id) } else { Purpose::Install(id) };
         for &module in &progress.modules {
@@ -401,7 +413,7 @@ impl Agent {
         Ok(())
     }
 
-    fn evaluate(&self, progress: &mut Progress) -> Result<(), Setback> {
+    fn evaluate(&self, progress: &mut ChangeInProgress) -> Result<(), Setback> {
         let (id, change) = (progress.id, &progress.change.clone());
         let module = progress.modules.last().filter(|_| change.expressions.is_some());
         let Some(&module) = module else { return Ok(()) };

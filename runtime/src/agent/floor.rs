@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::mailbox::{self, Seat};
-use super::threads::{self, Kind, Order, State, ThreadId, ThreadView};
+use super::threads::{self, Order, RunState, ThreadId, ThreadKind, ThreadView};
 use super::verdicts::{self, Verdict};
 use super::{Agent, Event, RequestId, ThreadSummary};
 use crate::guard::Resolution;
@@ -58,8 +58,8 @@ impl Floor {
 }
 
 /// What the thread that has the floor holds.
-pub struct Hold {
-    pub stop: threads::Stop,
+pub struct FloorHold {
+    pub stop: threads::WorldStop,
     _seat: Seat,
 }
 
@@ -84,7 +84,7 @@ pub fn forget_failures() {
 
 /// Stops the world for some other purpose, unless another thread has the break loop: that may last
 /// until this thread's request has ended.
-pub fn stop_unless_stopped() -> Option<threads::Stop> {
+pub fn stop_unless_stopped() -> Option<threads::WorldStop> {
     loop {
         let stop = threads::try_stop();
         if stop.is_some() || is_stopped() {
@@ -170,7 +170,7 @@ impl Agent {
             threads::await_stopper();
         };
         clock::set_stopped(true);
-        let hold = Hold { stop, _seat: mailbox::seize_for_stop() };
+        let hold = FloorHold { stop, _seat: mailbox::seize_for_stop() };
         let events = match passed {
             Some((last_holder, events)) => {
                 await_rest(&hold.stop, |thread| thread.id == last_holder);
@@ -214,9 +214,9 @@ impl Agent {
     pub(super) fn pass_floor(&self, to: ThreadId, visit: Option<fn()>) -> bool {
         let mut floor = FLOOR.lock();
         let has_failed = floor.failures.contains_key(&to);
-        let Some(Hold { stop, _seat }) = self.hold.take() else { return false };
+        let Some(FloorHold { stop, _seat }) = self.hold.take() else { return false };
         if !has_failed && (visit.is_none() || !stop.is_parked(to)) {
-            self.hold.replace(Some(Hold { stop, _seat }));
+            self.hold.replace(Some(FloorHold { stop, _seat }));
             return false;
         }
         // It comes to rest again once it has left Flan code, or ended the request.
@@ -243,7 +243,7 @@ impl Agent {
     /// Lets threads unwind their cancelled requests, although the program is stopped. A change or
     /// a new stop halts them again, so the thread that has the floor does this before each wait.
     pub(super) fn free_unwinding_threads(&self) {
-        if let Some(Hold { stop, .. }) = &*self.hold.borrow() {
+        if let Some(FloorHold { stop, .. }) = &*self.hold.borrow() {
             let floor = FLOOR.lock();
             floor.unwinding_threads().for_each(|thread| stop.order(thread, Order::Run));
         }
@@ -251,9 +251,9 @@ impl Agent {
 
     /// Lets an evaluation in the break loop start threads, and use the pool's.
     pub(super) fn free_new_threads(&self) {
-        if let Some(Hold { stop, .. }) = &*self.hold.borrow() {
+        if let Some(FloorHold { stop, .. }) = &*self.hold.borrow() {
             stop.order_each(Order::Run, |thread| match (thread.kind, thread.state) {
-                (Kind::Pool, State::Outside) => Order::Run,
+                (ThreadKind::Pool, RunState::Outside) => Order::Run,
                 _ => thread.order,
             });
         }
@@ -261,7 +261,7 @@ impl Agent {
 }
 
 /// Gives a note for each request that the stop has caught unfinished.
-fn halt_others(stop: &threads::Stop) -> Vec<Event> {
+fn halt_others(stop: &threads::WorldStop) -> Vec<Event> {
     {
         // A request that ends after this halts its own thread.
         let (floor, mut busy) = (FLOOR.lock(), mailbox::seated_threads());
@@ -280,10 +280,10 @@ fn halt_others(stop: &threads::Stop) -> Vec<Event> {
 }
 
 /// Waits a while until the threads that are `awaited` can be read, or have ended.
-fn await_rest(stop: &threads::Stop, awaited: impl Fn(&ThreadView) -> bool) {
+fn await_rest(stop: &threads::WorldStop, awaited: impl Fn(&ThreadView) -> bool) {
     let end = Instant::now() + PATIENCE;
     let is_late =
-        |it: &ThreadView| awaited(it) && it.stacks.is_none() && it.state != State::Outside;
+        |it: &ThreadView| awaited(it) && it.stacks.is_none() && it.state != RunState::Outside;
     loop {
         stop.wait(Duration::ZERO);
         if !stop.threads().iter().any(is_late) || Instant::now() > end {

@@ -50,7 +50,7 @@ pub struct Point {
     pub site: u64,
     /// The last local to have come into scope. The rest follow through [`Local::outer`].
     pub innermost_local: Option<u32>,
-    /// The number of the [`Place`](super::waiting_abi::Place) whose call this is.
+    /// The number of the [`WaitingPlace`](super::waiting_abi::WaitingPlace) whose call this is.
     pub place: Option<u32>,
     /// The innermost [`InlinedCall`] that it is in. Its site and its locals are then the callee's.
     pub inlined: Option<u32>,

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::stack::{RunningFrame, Stacks};
-use super::threads::{Judge, Kind, Order, State, Stop, ThreadView};
+use super::threads::{Judge, Order, RunState, ThreadKind, ThreadView, WorldStop};
 use super::waiting::{Reentry, TrialFailure};
 use super::{Agent, break_loop, floor};
 use crate::native::threading::presence::{self, Rights};
@@ -59,26 +59,26 @@ impl Attempt {
     }
 }
 
-/// A [`Stop`] during which this thread may run Flan code, and start threads or use the pool.
-pub struct Hold {
-    pub stop: Stop,
+/// A [`WorldStop`] during which this thread may run Flan code, and start threads or use the pool.
+pub struct ExcusedStop {
+    pub stop: WorldStop,
     was_excused: bool,
 }
 
-impl Hold {
-    fn of(stop: Stop) -> Self {
+impl ExcusedStop {
+    fn of(stop: WorldStop) -> Self {
         Self { stop, was_excused: presence::own().is_excused.swap(true, SeqCst) }
     }
 }
 
-impl Drop for Hold {
+impl Drop for ExcusedStop {
     fn drop(&mut self) {
         presence::own().is_excused.store(self.was_excused, SeqCst);
     }
 }
 
 /// Another thread, while the world is stopped.
-pub struct Stopped {
+pub struct HaltedThread {
     pub view: ThreadView,
     /// Innermost first.
     pub frames: Vec<RunningFrame>,
@@ -88,8 +88,8 @@ pub struct Stopped {
 /// The stopped world.
 pub struct Gathering {
     /// They come first, since they share blocks with their threads, and must go before those run.
-    pub threads: Vec<Stopped>,
-    pub hold: Hold,
+    pub threads: Vec<HaltedThread>,
+    pub hold: ExcusedStop,
 }
 
 /// Plans the new frames of the thread that calls it.
@@ -110,8 +110,8 @@ impl Wish<'_> {
     fn is_hindered_by(&self, thread: &ThreadView) -> bool {
         match (thread.state, &thread.stacks) {
             (_, None) => true,
-            (State::AtBoundary, _) => false,
-            (State::Blocked, _) if self.spares_blocked => false,
+            (RunState::AtBoundary, _) => false,
+            (RunState::Blocked, _) if self.spares_blocked => false,
             (_, Some(stacks)) => (self.is_affected)(stacks),
         }
     }
@@ -119,14 +119,15 @@ impl Wish<'_> {
 
 /// Whether it may be a callback that has a deadline.
 fn is_urgent(thread: &ThreadView) -> bool {
-    thread.kind == Kind::Foreign && !matches!(thread.state, State::AtBoundary | State::Waiting)
+    thread.kind == ThreadKind::Foreign
+        && !matches!(thread.state, RunState::AtBoundary | RunState::Waiting)
 }
 
 impl Gathering {
     /// None if another thread has the break loop.
     pub fn unless_stopped() -> Option<Self> {
         let stop = floor::stop_unless_stopped()?;
-        Some(Self { threads: Vec::new(), hold: Hold::of(stop) })
+        Some(Self { threads: Vec::new(), hold: ExcusedStop::of(stop) })
     }
 
     /// Tells whether the wish has come true, with every thread halted. If not, some are running.
@@ -210,7 +211,7 @@ impl Gathering {
             view.order == Order::Halt && self.threads.iter().all(|it| it.view.id != view.id)
         });
         let errand = |view: &ThreadView| {
-            let plan = wish.plan.filter(|_| view.state == State::AtBoundary)?;
+            let plan = wish.plan.filter(|_| view.state == RunState::AtBoundary)?;
             Some((view.id, move || plan(Agent::for_this_thread())))
         };
         let errands = Vec::from_iter(views.iter().filter_map(errand));
@@ -222,7 +223,7 @@ impl Gathering {
             let frames = |stacks: &Stacks| stacks.frames(&modules.read_recursive()).collect();
             let frames = view.stacks.as_ref().map(frames).unwrap_or_default();
             let reentry = plans.remove(&view.id).flatten().flatten();
-            self.threads.push(Stopped { view, frames, reentry });
+            self.threads.push(HaltedThread { view, frames, reentry });
         }
     }
 
@@ -262,7 +263,7 @@ impl Gathering {
         };
         let mut tried = tried.into_iter().map(|result| result.expect("the thread is parked"));
         let result =
-            |it: &Stopped| it.reentry.as_ref().and_then(|_| tried.next()).unwrap_or(Ok(()));
+            |it: &HaltedThread| it.reentry.as_ref().and_then(|_| tried.next()).unwrap_or(Ok(()));
         (own, self.threads.iter().map(result).collect())
     }
 
@@ -276,7 +277,7 @@ impl Gathering {
 
     /// Lets each thread that has a plan enter its new frames.
     pub fn dismiss(&mut self) {
-        for Stopped { view, reentry, .. } in self.threads.drain(..) {
+        for HaltedThread { view, reentry, .. } in self.threads.drain(..) {
             let Some(reentry) = reentry else { continue };
             let leave = reentry.on_leaving_boundary();
             // SAFETY: all that the plan shares is that thread's.
@@ -293,7 +294,7 @@ pub fn judge_by(
     Arc::new(move |stacks| is_affected(&mut stacks.frames(&modules.read_recursive())))
 }
 
-impl Stopped {
+impl HaltedThread {
     /// The frames that stay as they are.
     pub fn staying(&self) -> impl Iterator<Item = &RunningFrame> {
         self.frames.iter().filter(|it| self.reentry.as_ref().is_none_or(|by| !by.replaces(it)))
@@ -303,7 +304,9 @@ impl Stopped {
     pub fn why_unread(&self) -> Option<String> {
         let name = self.view.name();
         self.view.stacks.is_none().then(|| match self.view.state {
-            State::Running => format!("{name} is in code that cannot be stopped, and stays there"),
+            RunState::Running => {
+                format!("{name} is in code that cannot be stopped, and stays there")
+            }
             _ => {
                 format!("{name} has Flan frames in C's fibers, and does not come back to Flan code")
             }
@@ -313,10 +316,10 @@ impl Stopped {
     /// Its name and its frames, as lines that each follow a line break.
     pub fn backtrace(&self) -> String {
         let doing = match self.view.state {
-            State::Blocked if self.view.wants_lock => "waits for a lock",
-            State::Blocked => "is blocked",
-            State::AtBoundary | State::Waiting => "is at a frame boundary",
-            State::Held | State::Running | State::Outside => "is running",
+            RunState::Blocked if self.view.wants_lock => "waits for a lock",
+            RunState::Blocked => "is blocked",
+            RunState::AtBoundary | RunState::Waiting => "is at a frame boundary",
+            RunState::Held | RunState::Running | RunState::Outside => "is running",
         };
         let mut text = format!("\n{} {doing}:", self.view.name());
         for (number, frame) in self.frames.iter().take(FRAMES_SHOWN).enumerate() {
@@ -333,6 +336,6 @@ impl Stopped {
 
     /// Whether `restart-main` gets it out of the way.
     pub fn ends_with_main(&self) -> bool {
-        self.view.is_mains || !matches!(self.view.kind, Kind::Spawned | Kind::Foreign)
+        self.view.is_mains || !matches!(self.view.kind, ThreadKind::Spawned | ThreadKind::Foreign)
     }
 }

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::gathering::Attempt;
-use super::threads::{self, Kind, State, ThreadId};
+use super::threads::{self, RunState, ThreadId, ThreadKind};
 use super::{Command, Ending, Event, RequestId, Task, Timings, observing, stand_in, verdicts};
 use crate::abi::edge::RUNNING;
 use crate::guard::Interrupter;
@@ -131,7 +131,8 @@ pub fn send(command: Command) -> Option<Event> {
         },
         Command::Interrupt(id) => {
             let is_at_work = |thread: &threads::ThreadView| {
-                !matches!(thread.kind, Kind::Main | Kind::StandIn) && thread.state != State::Outside
+                !matches!(thread.kind, ThreadKind::Main | ThreadKind::StandIn)
+                    && thread.state != RunState::Outside
             };
             let workers = threads::all().into_iter().filter(is_at_work).map(|it| it.interrupter);
             if !mailbox.is_stopped {

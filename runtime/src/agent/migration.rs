@@ -4,13 +4,13 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::change::Setback;
-use super::gathering::{Attempt, Gathering, POLL_PATIENCE, Stopped, Wish, judge_by};
+use super::gathering::{Attempt, Gathering, HaltedThread, POLL_PATIENCE, Wish, judge_by};
 use super::modules::ModuleId;
 use super::registry::{lasting_memory, registry};
 use super::resumable::HeapFrames;
 use super::stack::{RunningFrame, Stacks};
 use super::thread_variables::Copies;
-use super::threads::{Kind, State};
+use super::threads::{RunState, ThreadKind};
 use super::waiting::{Carried, Functions, LastingLocals, Reentry, name_of_local, owner};
 use super::{
     Agent, Change, ConstantLayout, DefaultValue, GlobalLayout, Heir, Lasting, Migration, Problem,
@@ -62,7 +62,7 @@ impl Agent {
         let Some(mut world) = Gathering::unless_stopped() else { return Ok(()) };
         let (is_affected, window) = (judge_by(|_| false), POLL_PATIENCE);
         world.halt_anyway(&Wish { is_affected, spares_blocked: true, window, plan: None }, window);
-        if let Some(reason) = world.threads.iter().find_map(Stopped::why_unread) {
+        if let Some(reason) = world.threads.iter().find_map(HaltedThread::why_unread) {
             return Err(refusal(reason));
         }
         // The locals that are off the stack would end with their frames.
@@ -122,7 +122,7 @@ impl Agent {
             true => Setback::Crowded { problem, by_local },
             false => Problem { kind: Problem::RESTART_NEEDED.into(), ..problem }.into(),
         };
-        if let Some(reason) = world.threads.iter().find_map(Stopped::why_unread) {
+        if let Some(reason) = world.threads.iter().find_map(HaltedThread::why_unread) {
             return Err(crowded(refusal(reason), false));
         }
         let mut frames =
@@ -221,7 +221,7 @@ also, {also}",
         &self,
         migration: &Migration,
         frames: &[RunningFrame],
-        others: &[Stopped],
+        others: &[HaltedThread],
     ) -> Option<String> {
         let stale =
             frames.iter().rev().filter(|frame| migration.stale.includes(frame.assumptions()));
@@ -280,12 +280,12 @@ impl Affected {
 }
 
 /// Names the other threads whose code would not fit the new layouts, with their backtraces.
-fn stragglers(affected: &Affected, threads: &[Stopped]) -> Option<Problem> {
+fn stragglers(affected: &Affected, threads: &[HaltedThread]) -> Option<Problem> {
     let (mut reasons, mut backtraces) = (Vec::new(), String::new());
     // The kind of one that `restart-main` would leave.
     let mut lasting = None;
     for thread in threads {
-        let is_at_boundary = thread.view.state == State::AtBoundary;
+        let is_at_boundary = thread.view.state == RunState::AtBoundary;
         let stale = thread.staying().filter(|frame| match is_at_boundary {
             true => affected.stale.includes(frame.assumptions()),
             false => affected.includes(frame),
@@ -310,7 +310,7 @@ fn stragglers(affected: &Affected, threads: &[Stopped]) -> Option<Problem> {
     let reasons = (!reasons.is_empty()).then(|| reasons.join(", and "))?;
     let problem = match lasting {
         None => needs_restart(&reasons),
-        Some(Kind::Foreign) => {
+        Some(ThreadKind::Foreign) => {
             refusal(format!("{reasons}; let it return to C, or call (frame-boundary)"))
         }
         Some(_) => refusal(format!(

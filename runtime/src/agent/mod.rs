@@ -80,14 +80,14 @@ use crate::guard::{self, Transfer};
 use crate::native::thread;
 use activity::Activity;
 use break_loop::Level;
-use change::Progress;
+use change::ChangeInProgress;
 use gathering::Gathering;
 use mailbox::{Letter, Seat};
 use modules::Modules;
 use stack::Stacks;
 use streams::Streams;
-use threads::Kind;
-use waiting::{Reentry, Waiting};
+use threads::ThreadKind;
+use waiting::{Reentry, WaitingState};
 
 pub struct Settings {
     /// The program's name, then its arguments.
@@ -118,7 +118,7 @@ struct Agent {
     activities: RefCell<Vec<Activity>>,
     levels: RefCell<Vec<Level>>,
     /// While this thread has the floor.
-    hold: RefCell<Option<floor::Hold>>,
+    hold: RefCell<Option<floor::FloorHold>>,
     /// The value of the expression that is ending.
     result: Cell<Option<values::Shown>>,
     recipient: RefCell<Option<values::Recipient>>,
@@ -126,8 +126,8 @@ struct Agent {
     /// A change that waits for `main` to be unwound.
     postponed: Cell<Option<Letter>>,
     /// An installed change whose expressions wait for its frames to be entered.
-    unfinished: Cell<Option<Box<Progress>>>,
-    waiting: Waiting,
+    unfinished: Cell<Option<Box<ChangeInProgress>>>,
+    waiting: WaitingState,
     /// The stops that the change being installed has made, to give constants new values.
     held_for_constants: RefCell<Vec<Gathering>>,
     enters_main: Cell<bool>,
@@ -167,7 +167,7 @@ pub fn run(settings: &Settings, deliver: impl Fn(Vec<Event>) + Sync + 'static) -
     });
     streams::prepare();
     thread::current().owns_globals.set(true);
-    threads::adopt(Kind::Main);
+    threads::adopt(ThreadKind::Main);
     let agent = Agent::for_this_thread();
     mailbox::open();
     process::prepare();
@@ -208,7 +208,7 @@ impl Agent {
         }
         let Shared { deliver, modules } = SHARED.wait();
         // On any other thread, it is not the agent that calls Flan code.
-        let is_agents_own = matches!(threads::own_kind(), Kind::Main | Kind::StandIn);
+        let is_agents_own = matches!(threads::own_kind(), ThreadKind::Main | ThreadKind::StandIn);
         let agent = Box::leak(Box::new(Self {
             deliver: *deliver,
             events: RefCell::default(),
@@ -223,7 +223,7 @@ impl Agent {
             leaving: Cell::new(None),
             postponed: Cell::new(None),
             unfinished: Cell::new(None),
-            waiting: Waiting::default(),
+            waiting: WaitingState::default(),
             held_for_constants: RefCell::default(),
             enters_main: Cell::new(false),
             has_made_way: Cell::new(false),

@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::waiting_abi::{Kept, Place};
+use super::waiting_abi::{Kept, WaitingPlace};
 use crate::storage::TypeId;
 
 /// A module's routines: a word with their count, then the address of each.
@@ -29,7 +29,7 @@ pub struct Description {
     /// The parameters come first, but for those that are closures.
     pub words: Vec<Word>,
     /// Place `n` is at index `n - 1` of both. A wait is absent if nothing leads there.
-    pub places: Vec<Place>,
+    pub places: Vec<WaitingPlace>,
     pub waits: Vec<Option<Wait>>,
 }
 
@@ -42,7 +42,7 @@ pub enum Part {
     /// That of a `fn` value or a `callback`, with the key that it keeps through edits.
     Stored(String),
     /// That of a closure, which knows the layout of its maker's frame. It is the one at `index`.
-    Closure { index: usize, siblings: Vec<Place> },
+    Closure { index: usize, siblings: Vec<WaitingPlace> },
     /// What the `callback` with this key has copied.
     Captures(String),
     /// The function and the arguments of a coroutine that has not started.

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::break_loop::{describe_frames, problem_of};
 use super::floor::{self, PATIENCE};
 use super::stack::{self, Stacks};
-use super::threads::{self, Kind, Order, State, ThreadId, ThreadView};
+use super::threads::{self, Order, RunState, ThreadId, ThreadKind, ThreadView};
 use super::verdicts::{self, Verdict};
 use super::{Agent, Ending, Frame, Leaving, Next, Problem, RequestId, ThreadState, ThreadSummary};
 use crate::guard::{self, Resolution};
@@ -39,13 +39,13 @@ impl Agent {
             let stacks = thread.stacks.as_ref();
             let backtrace = stacks.map(|it| self.read_frames(it).0.backtrace).unwrap_or_default();
             let state = match thread.state {
-                State::Outside => return None,
-                _ if thread.kind == Kind::StandIn && backtrace.is_empty() => return None,
-                State::Blocked if thread.is_in_c => ThreadState::InC,
-                State::Held if backtrace.is_empty() && thread.kind == Kind::Main => {
+                RunState::Outside => return None,
+                _ if thread.kind == ThreadKind::StandIn && backtrace.is_empty() => return None,
+                RunState::Blocked if thread.is_in_c => ThreadState::InC,
+                RunState::Held if backtrace.is_empty() && thread.kind == ThreadKind::Main => {
                     ThreadState::Idle
                 }
-                State::Held | State::AtBoundary if thread.order != Order::Run => {
+                RunState::Held | RunState::AtBoundary if thread.order != Order::Run => {
                     ThreadState::Paused
                 }
                 _ if stacks.is_some() => ThreadState::Paused,
@@ -114,9 +114,9 @@ impl Agent {
             stop.wait(Duration::ZERO);
             let thread = stop.threads().into_iter().find(|thread| thread.id == id)?;
             let will_park = match thread.state {
-                State::Running | State::Waiting => true,
-                State::Blocked => !thread.is_in_c,
-                State::Outside | State::AtBoundary | State::Held => false,
+                RunState::Running | RunState::Waiting => true,
+                RunState::Blocked => !thread.is_in_c,
+                RunState::Outside | RunState::AtBoundary | RunState::Held => false,
             };
             if !will_park || Instant::now() > end {
                 return Some(thread);

@@ -3,7 +3,7 @@
 //! A thread is started for that. An expression that ran on the worker itself could wait for ever for
 //! that worker, and would see its thread variables in place of `main`'s.
 
-use super::threads::{self, Kind};
+use super::threads::{self, ThreadKind};
 use super::{Agent, mailbox};
 use crate::native::thread;
 
@@ -22,7 +22,7 @@ pub fn start_if_due() {
 
 fn take_tasks() {
     thread::current().owns_globals.set(true);
-    threads::adopt(Kind::StandIn);
+    threads::adopt(ThreadKind::StandIn);
     let agent = Agent::for_this_thread();
     while let Some((letter, _seat)) = threads::resting(mailbox::take_as_stand_in) {
         agent.perform(letter);

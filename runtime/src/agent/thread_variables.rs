@@ -6,7 +6,7 @@ use crate::native::threading::variables::{self, OwnCopy};
 use crate::storage::{Type, TypeId};
 
 /// One thread's copy of one variable.
-struct Copy {
+struct ThreadCopy {
     name: String,
     old: OwnCopy,
     types: (TypeId, Option<TypeId>),
@@ -17,7 +17,7 @@ struct Copy {
 }
 
 pub struct Copies {
-    all: Vec<Copy>,
+    all: Vec<ThreadCopy>,
     /// Each copy as it was and as it is, while the threads have the new ones.
     switched: Vec<(OwnCopy, OwnCopy)>,
     /// The addresses that variables have moved to.
@@ -33,7 +33,7 @@ impl Copies {
             let first = copies.partition_point(|copy| copy.global < address);
             for &old in copies[first..].iter().take_while(|copy| copy.global == address) {
                 let room = layout.new.map(|ty| variables::Room::new(Type::of(ty).size()));
-                all.push(Copy {
+                all.push(ThreadCopy {
                     name: format!("`{}` on another thread", layout.name),
                     old,
                     types: (layout.old, layout.new),
@@ -47,7 +47,7 @@ impl Copies {
 
     /// A copy moves as a constant does. Its old memory is kept, in case C has the address.
     pub fn roots(&self) -> impl Iterator<Item = Root<'_>> {
-        self.all.iter().map(|Copy { name, old, types, room, .. }| {
+        self.all.iter().map(|ThreadCopy { name, old, types, room, .. }| {
             let destination = room.as_ref().map_or(old.address, variables::Room::address);
             let role = Role::Constant { destination, is_replaced: false };
             Root { name, address: old.address, old: types.0, new: types.1, role }

@@ -41,19 +41,19 @@ pub struct Waiting {
     /// It was built again only to be faster, so the user need not hear that a frame goes on in it.
     pub is_refreshed: bool,
     /// All those `fn`s, each as a place with its words for landmarks.
-    pub siblings: Vec<Place>,
+    pub siblings: Vec<WaitingPlace>,
     /// Equal for two versions if one's shell can serve the other. A closure has none, since it
     /// knows the layout of its maker's frame.
     pub signature: Option<u64>,
     /// Place `n` is at index `n - 1`.
-    pub places: Vec<Place>,
+    pub places: Vec<WaitingPlace>,
     /// By a local's number.
     pub kept: BTreeMap<u32, Kept>,
 }
 
 /// A call that can wait.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Place {
+pub struct WaitingPlace {
     pub destination: Destination,
     /// Sorted hashes of the code around it. They say which of several like calls it is.
     pub landmarks: Vec<u64>,

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::mailbox::Letter;
-use super::threads::{self, Kind, Order, State, ThreadId, ThreadView};
+use super::threads::{self, Order, RunState, ThreadId, ThreadKind, ThreadView};
 use super::verdicts::{self, Verdict};
 use super::{Agent, Event, Leaving, Next, floor, hosted, process};
 use crate::guard::{self, Attendant, BlockedSignals, Cause, Failure, Resolution};
@@ -71,7 +71,7 @@ fn set_timer_slack(nanoseconds: libc::c_ulong) {
 pub struct Worker;
 
 impl Attendant for Worker {
-    fn decide(stop: &guard::Stop) -> Resolution {
+    fn decide(stop: &guard::StoppedCall) -> Resolution {
         Agent::for_this_thread().decide(stop, &mut None)
     }
 
@@ -86,7 +86,7 @@ impl Attendant for Worker {
         agent.leaving.set(None);
         pool::cut_short();
         // A spawned thread stays doomed until it has gone.
-        if threads::own_kind() != Kind::Spawned {
+        if threads::own_kind() != ThreadKind::Spawned {
             DOOMED.lock().remove(&threads::own_id());
         }
         floor::pause_if_stopped();
@@ -103,7 +103,7 @@ impl Attendant for Worker {
 
 /// Whether this thread is helping with a loop that has been left, or that is about to be.
 pub fn is_orphaned() -> bool {
-    pool::owner_has_left() || (threads::own_kind() == Kind::Pool && IS_ENDING.load(SeqCst))
+    pool::owner_has_left() || (threads::own_kind() == ThreadKind::Pool && IS_ENDING.load(SeqCst))
 }
 
 pub fn forget_this_thread() {
@@ -115,7 +115,7 @@ pub fn forget_this_thread() {
 /// Takes on a thread that has faulted without ever calling Flan code, unless it is the daemon's.
 pub fn adopt_at_fault() {
     if !process::is_forked_child() && !BlockedSignals::are_in_force() {
-        threads::adopt(Kind::Foreign);
+        threads::adopt(ThreadKind::Foreign);
     }
 }
 
@@ -133,7 +133,7 @@ impl Agent {
         floor::forget_failures();
         self.keep_levels(0);
         self.end_threads(&stop, &entangled, PATIENCE_BEFORE_MAIN);
-        let is_main = threads::own_kind() == Kind::Main;
+        let is_main = threads::own_kind() == ThreadKind::Main;
         if is_main {
             self.postponed.set(change.or(self.postponed.take()));
             self.enters_main.set(enters_main);
@@ -175,12 +175,12 @@ impl Agent {
     /// Ends `main`'s threads and `others`, and gives those that are still there after `patience`.
     fn end_threads(
         &self,
-        stop: &threads::Stop,
+        stop: &threads::WorldStop,
         others: &[ThreadId],
         patience: Duration,
     ) -> Vec<ThreadView> {
         let is_callback = |thread: &ThreadView| {
-            thread.kind == Kind::Foreign && !others.contains(&thread.id) && thread.is_mains
+            thread.kind == ThreadKind::Foreign && !others.contains(&thread.id) && thread.is_mains
         };
         // A wait at the door shows each return of a callback, however soon the next call comes.
         stop.order_each(Order::Halt, |thread| match is_callback(thread) {
@@ -192,7 +192,7 @@ impl Agent {
         loop {
             let threads = stop.threads();
             let has_returned =
-                |it: &&ThreadView| it.kind == Kind::Foreign && it.state == State::Outside;
+                |it: &&ThreadView| it.kind == ThreadKind::Foreign && it.state == RunState::Outside;
             threads.iter().filter(has_returned).for_each(|thread| _ = inside.remove(&thread.id));
             let may_return =
                 |it: &ThreadView| it.order == Order::ToBoundary && inside.contains(&it.id);
@@ -202,22 +202,23 @@ impl Agent {
             std::thread::sleep(GLANCE_INTERVAL);
         }
 
-        for thread in stop.threads().iter().filter(|thread| thread.kind != Kind::Main) {
+        for thread in stop.threads().iter().filter(|thread| thread.kind != ThreadKind::Main) {
             if others.contains(&thread.id) || (thread.is_mains && inside.contains(&thread.id)) {
                 doom(thread.id);
             }
         }
-        let order = |it: &ThreadView| if it.kind == Kind::Main { Order::Halt } else { Order::Run };
+        let order =
+            |it: &ThreadView| if it.kind == ThreadKind::Main { Order::Halt } else { Order::Run };
         stop.order_each(Order::Run, order);
         let is_left = |thread: &ThreadView| {
             // It may have been started just now.
-            if thread.kind == Kind::Spawned && thread.is_mains {
+            if thread.kind == ThreadKind::Spawned && thread.is_mains {
                 doom(thread.id);
             }
             let mut doomed = DOOMED.lock();
             // It has returned to C before it came to a poll, and its next call is a new matter.
-            if thread.kind == Kind::Foreign
-                && thread.state == State::Outside
+            if thread.kind == ThreadKind::Foreign
+                && thread.state == RunState::Outside
                 && doomed.remove(&thread.id)
             {
                 verdicts::withdraw(thread.id);
@@ -229,7 +230,7 @@ impl Agent {
 }
 
 /// Stops the world. A break loop that has just begun on another thread is ended first.
-fn stop_for_ending() -> threads::Stop {
+fn stop_for_ending() -> threads::WorldStop {
     loop {
         if let Some(stop) = floor::stop_unless_stopped() {
             return stop;
@@ -263,7 +264,8 @@ fn wait_for(is_left: impl Fn(&ThreadView) -> bool, patience: Duration) -> Vec<Th
         if left.iter().all(is_deaf) || start.elapsed() > patience {
             return left;
         }
-        let asleep = left.iter().filter(|it| matches!(it.state, State::Blocked | State::Waiting));
+        let asleep =
+            left.iter().filter(|it| matches!(it.state, RunState::Blocked | RunState::Waiting));
         asleep.for_each(|thread| verdicts::hurry(thread.id));
         std::thread::sleep(GLANCE_INTERVAL);
     }

@@ -11,19 +11,19 @@ use std::mem::offset_of;
 use std::ptr;
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::{Call, Failure, Resolution, Stop, WayOut, interrupt, stacks};
+use super::{Call, Failure, Resolution, StoppedCall, WayOut, interrupt, stacks};
 use crate::native::chain::visits::{self, Visit};
 use crate::native::chain::{self, Exit};
 use crate::native::failure::{Incident, Protection, Reason, Supervisor};
 use crate::native::machine::Caller;
 use crate::native::thread;
 use crate::native::threading::pool;
-use crate::native::threading::presence::{self, Doorstep, Kind, MOST_DOORSTEPS};
+use crate::native::threading::presence::{self, Doorstep, MOST_DOORSTEPS, ThreadKind};
 
 /// Who decides for a thread.
 pub trait Attendant {
     /// As the hook of a [`Guard`](super::Guard).
-    fn decide(stop: &Stop) -> Resolution;
+    fn decide(stop: &StoppedCall) -> Resolution;
 
     /// The thread's defers have run, and it is about to leave Flan code.
     fn has_unwound(failure: Failure);
@@ -107,7 +107,7 @@ pub fn leave_thread_unattended() {
 /// in C alone, or C has moved its stack.
 pub fn has_caller() -> bool {
     let thread = thread::current();
-    let is_inside = thread.kind.get() != Kind::Foreign || thread.visits.len.get() > 0;
+    let is_inside = thread.kind.get() != ThreadKind::Foreign || thread.visits.len.get() > 0;
     is_inside && is_intact(&thread.presence.doorstep)
 }
 

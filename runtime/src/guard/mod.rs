@@ -42,7 +42,7 @@ use crate::native::{chain, output, print, process, sites, thread};
 
 /// What a hook is shown of a call that has stopped.
 #[derive(Debug)]
-pub struct Stop {
+pub struct StoppedCall {
     /// An unhandled error, a fault or an interrupt.
     pub failure: Failure,
     /// The lowest address in use on the stack that failed. From there up it can be read.
@@ -62,7 +62,7 @@ pub enum Resolution {
     Transfer(Transfer),
 }
 
-type Hook<'a> = &'a mut dyn FnMut(&Stop) -> Resolution;
+type Hook<'a> = &'a mut dyn FnMut(&StoppedCall) -> Resolution;
 
 #[derive(Clone, Copy)]
 struct MacroSettings {
@@ -174,7 +174,7 @@ impl Call<'_> {
         if let Reason::Error(_) | Reason::Fault(_) | Reason::Interrupted = incident.reason
             && let Some(hook) = self.hook.take()
         {
-            let stop = Stop { failure, stack_low, restarts: restarts::visible() };
+            let stop = StoppedCall { failure, stack_low, restarts: restarts::visible() };
             let resolution = hook(&stop);
             self.hook.set(Some(hook));
             match resolution {
@@ -254,11 +254,11 @@ impl Supervisor for Call<'_> {
 }
 
 /// Shows `look` this thread as a hook would be shown it at an interrupt, on a spare stack.
-pub fn pause(look: impl Fn(&Stop)) {
+pub fn pause(look: impl Fn(&StoppedCall)) {
     let stack_low = machine::stack_pointer();
     let show = || {
         let failure = Failure { cause: Cause::Interrupted, site: Site(0), backtrace: Vec::new() };
-        look(&Stop { failure, stack_low, restarts: restarts::visible() });
+        look(&StoppedCall { failure, stack_low, restarts: restarts::visible() });
     };
     if !stacks::on_spare_stack(stack_low, show) {
         show();

@@ -13,7 +13,7 @@ use super::failure::Protection;
 use super::heap::Cache;
 use super::threading::belongings::Belongings;
 use super::threading::pool::Job;
-use super::threading::presence::{Kind, Presence};
+use super::threading::presence::{Presence, ThreadKind};
 use super::{machine, sys};
 use crate::abi::edge;
 
@@ -37,7 +37,7 @@ pub struct Thread {
     /// Whether `flan_adopt_thread` has nothing left to do. It is 0 or 1.
     pub is_adopted: Cell<usize>,
     pub presence: Presence,
-    pub kind: Cell<Kind>,
+    pub kind: Cell<ThreadKind>,
     /// The job that it is helping with, if it is one of the pool's, or null.
     pub(super) job: Cell<*const Job>,
     /// Whether its thread variables are the globals themselves: it runs `main`, or macros.

@@ -5,7 +5,7 @@ use std::hint::black_box;
 use std::thread;
 
 use flan_runtime::abi::{ANY_ERROR, Descriptor, Node, Shape, Site, TypeView};
-use flan_runtime::guard::{self, Cause, Fault, Guard, Interrupter, Resolution, Stop};
+use flan_runtime::guard::{self, Cause, Fault, Guard, Interrupter, Resolution, StoppedCall};
 use flan_syntax::{FileId, Position};
 
 use crate::compiled::*;
@@ -106,7 +106,7 @@ fn a_protected_call_sees_no_outer_handler_restart_or_arena() {
 fn a_hook_can_invoke_a_restart_after_a_fault() {
     for fail in [bad_pointer, overflow, out_of_bounds] {
         let unwound = Cell::new(false);
-        let mut hook = |stop: &Stop| {
+        let mut hook = |stop: &StoppedCall| {
             assert!(!unwound.get());
             assert_eq!(
                 stop.restarts.iter().map(|it| &it.name).collect::<Vec<_>>(),
@@ -127,7 +127,7 @@ fn a_hook_can_invoke_a_restart_after_a_fault() {
 
 #[test]
 fn a_transfer_to_an_inherited_restart_stops_at_each_protected_call() {
-    let mut hook = |_: &Stop| {
+    let mut hook = |_: &StoppedCall| {
         let evaluation =
             protected(Guard::default().inherit_restarts(), || invoke_restart("use", 7));
         match evaluation.unwrap_err().cause {
@@ -155,7 +155,7 @@ fn an_interrupt_ends_a_sleep_of_its_own_thread_alone() {
 fn an_interrupt_can_be_resumed_or_cancelled() {
     let interrupter = Interrupter::for_this_thread();
     let mut stops = 0;
-    let mut hook = |_: &Stop| {
+    let mut hook = |_: &StoppedCall| {
         stops += 1;
         Resolution::Resume
     };

@@ -19,7 +19,7 @@ use flan_check::tree::{self, Expr, Local, LocalId, Node, Reentry};
 use flan_check::{DefId, Definition, Known, ModuleId, Type, TypeKind};
 use flan_plugin_api::ir::{self, Callee, Convention, Op, SymbolId, Value};
 use flan_runtime::agent::frame_abi::encode;
-use flan_runtime::agent::waiting_abi::{self, Kept, Place, VIEW, Waiting};
+use flan_runtime::agent::waiting_abi::{self, Kept, VIEW, Waiting, WaitingPlace};
 use flan_syntax::Bump;
 use rustc_hash::FxHashMap;
 
@@ -43,7 +43,7 @@ pub(crate) struct Rewritten<'a> {
     /// By the original function's body.
     functions: FxHashMap<*const Expr<'a>, Enterable<'a>>,
     /// See [`Waiting::siblings`].
-    pub siblings: Vec<Place>,
+    pub siblings: Vec<WaitingPlace>,
     pub locals: Vec<Local>,
     kept: FxHashMap<LocalId, Kept>,
 }
@@ -52,7 +52,7 @@ pub(crate) struct Enterable<'a> {
     pub code: tree::Function<'a>,
     /// See [`Waiting::number`].
     pub number: u32,
-    pub places: Vec<Place>,
+    pub places: Vec<WaitingPlace>,
     /// Empty unless it can yield.
     pub contents: Contents,
 }

@@ -23,7 +23,7 @@ use flan_check::tree::{self, ExprKind, Local, LocalId, Node, Pattern, Reentry, R
 use flan_check::walk::for_each_child;
 use flan_check::{DefId, Type};
 use flan_runtime::agent::resumable_abi::Renewal;
-use flan_runtime::agent::waiting_abi::{Destination, Kept, LocalRole, Place};
+use flan_runtime::agent::waiting_abi::{Destination, Kept, LocalRole, WaitingPlace};
 use flan_syntax::Bump;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -56,7 +56,7 @@ pub(super) struct Rewriter<'l, 'a> {
     pub is_entering: LocalId,
     pub loop_depth: usize,
     pub scope: Vec<LocalId>,
-    places: Vec<Place>,
+    places: Vec<WaitingPlace>,
     /// If it can yield: the locals that are in scope at each place, and how new ones get their values.
     pub scopes: Vec<Vec<LocalId>>,
     pub renewals: FxHashMap<LocalId, Renewal>,
@@ -113,10 +113,10 @@ pub(super) fn rewrite<'a>(
     Rewritten { functions, siblings, locals: rewriter.locals, kept: rewriter.kept }
 }
 
-fn place_among(mut landmarks: Vec<u64>, destination: Destination) -> Place {
+fn place_among(mut landmarks: Vec<u64>, destination: Destination) -> WaitingPlace {
     landmarks.sort_unstable();
     landmarks.dedup();
-    Place { destination, landmarks, is_in_loop: false, arguments: Vec::new() }
+    WaitingPlace { destination, landmarks, is_in_loop: false, arguments: Vec::new() }
 }
 
 impl<'a> Rewriter<'_, 'a> {
@@ -256,7 +256,7 @@ impl<'a> Rewriter<'_, 'a> {
         let names = self.scope.iter().filter_map(|id| self.locals[id.index()].name);
         landmarks.extend(names.map(|name| hash_of(("in scope", stem(name)))));
         let (number, is_in_loop) = (self.next_place(), self.loop_depth > 0);
-        self.places.push(Place { is_in_loop, arguments, ..place_among(landmarks, to) });
+        self.places.push(WaitingPlace { is_in_loop, arguments, ..place_among(landmarks, to) });
         self.scopes.extend(self.is_yielding().then(|| self.scope.clone()));
         number
     }

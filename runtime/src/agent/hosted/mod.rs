@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 
 use super::mailbox::{self, Letter};
 use super::registry::registry;
-use super::threads::{self, Gate, Kind};
+use super::threads::{self, Gate, ThreadKind};
 use super::{
     Agent, Command, Ending, Event, Lasting, Next, RequestId, Settings, Task, floor, remote, workers,
 };
@@ -68,14 +68,13 @@ enum Start {
     Done,
 }
 
-struct Progress {
+struct Startup {
     has_agent: bool,
     start: Start,
 }
 
-static PROGRESS: Mutex<Progress> =
-    Mutex::new(Progress { has_agent: false, start: Start::UnderWay });
-static PROGRESSED: Condvar = Condvar::new();
+static STARTUP: Mutex<Startup> = Mutex::new(Startup { has_agent: false, start: Start::UnderWay });
+static STARTUP_CHANGED: Condvar = Condvar::new();
 
 /// How long a change has been tried for, while calls kept it out.
 #[derive(Clone, Copy)]
@@ -119,7 +118,7 @@ fn connect(name: &[u8]) -> io::Result<()> {
     else {
         return Err(io::ErrorKind::ConnectionReset.into());
     };
-    PROGRESS.lock().start = Start::Pending(Box::new(Letter::new(id, program)));
+    STARTUP.lock().start = Start::Pending(Box::new(Letter::new(id, program)));
     let entries = exports.into_iter().map(|key| registry().address_of(&Lasting::Entry(key)));
     let entries = entries.collect::<Option<_>>().ok_or(io::ErrorKind::OutOfMemory)?;
     CONNECTION.get_or_init(|| Connection { process: process::id(), entries });
@@ -131,8 +130,8 @@ fn connect(name: &[u8]) -> io::Result<()> {
 
 /// Says that the agent's thread is ready for others to be registered.
 pub(super) fn agent_is_ready() {
-    PROGRESS.lock().has_agent = true;
-    PROGRESSED.notify_all();
+    STARTUP.lock().has_agent = true;
+    STARTUP_CHANGED.notify_all();
 }
 
 /// Keeps the host between its calls while a change is sure to come: the old code would only fail again.
@@ -144,33 +143,34 @@ pub(super) fn hold(is_held: bool) {
 
 /// Whether this thread is one that the host has started, rather than Flan code.
 pub(super) fn is_hosts_thread() -> bool {
-    is_hosted() && threads::own_kind() == Kind::Foreign && workers::is_of_main()
+    is_hosted() && threads::own_kind() == ThreadKind::Foreign && workers::is_of_main()
 }
 
 /// Comes before the first call on one of the host's threads, and returns once the program has started.
 /// It calls `register` if this is the thread to start it.
 pub(super) fn await_start(register: fn()) {
-    let mut progress = PROGRESS.lock();
-    if !matches!(progress.start, Start::Done) && CONNECTION.wait().process != process::id() {
+    let mut startup = STARTUP.lock();
+    if !matches!(startup.start, Start::Done) && CONNECTION.wait().process != process::id() {
         failure::end_now(
             "a process that was forked before the first call of a live library cannot call it",
         );
     }
-    if PROGRESSED.wait_while_for(&mut progress, |it| !it.has_agent, START_PATIENCE).timed_out() {
+    if STARTUP_CHANGED.wait_while_for(&mut startup, |it| !it.has_agent, START_PATIENCE).timed_out()
+    {
         failure::end_now(
             "a live library cannot be called from a constructor that `dlopen` is running",
         );
     }
-    PROGRESSED.wait_while(&mut progress, |it| matches!(it.start, Start::UnderWay));
-    if let Some(program) = progress.take_program() {
-        drop(progress);
+    STARTUP_CHANGED.wait_while(&mut startup, |it| matches!(it.start, Start::UnderWay));
+    if let Some(program) = startup.take_program() {
+        drop(startup);
         faults::share_with_host();
         register();
         Agent::for_this_thread().start_program(program);
     }
 }
 
-impl Progress {
+impl Startup {
     fn take_program(&mut self) -> Option<Letter> {
         match mem::replace(&mut self.start, Start::UnderWay) {
             Start::Pending(program) => Some(*program),
@@ -192,8 +192,8 @@ impl Agent {
         if self.modules.read_recursive().is_empty() {
             failure::end_now("the live library could not be loaded");
         }
-        PROGRESS.lock().start = Start::Done;
-        PROGRESSED.notify_all();
+        STARTUP.lock().start = Start::Done;
+        STARTUP_CHANGED.notify_all();
     }
 
     /// Performs a task. In a host, a change that no Flan code waits beneath comes between the host's
@@ -212,10 +212,10 @@ impl Agent {
 
     /// Gives the task back once it can be performed, with what keeps the host away meanwhile.
     fn between_calls(&self, letter: Letter, waits: bool) -> Option<(Letter, Option<Gate>)> {
-        let mut progress = PROGRESS.lock();
-        if !matches!(progress.start, Start::Done) {
-            let program = progress.take_program();
-            drop(progress);
+        let mut startup = STARTUP.lock();
+        if !matches!(startup.start, Start::Done) {
+            let program = startup.take_program();
+            drop(startup);
             self.try_later(letter);
             match program {
                 Some(program) => {
@@ -226,7 +226,7 @@ impl Agent {
             }
             return None;
         }
-        drop(progress);
+        drop(startup);
         if waits { self.close_gate_for(letter) } else { Some((letter, None)) }
     }
 

@@ -64,13 +64,13 @@ pub struct HeapFrames {
     is_committed: bool,
 }
 
-struct Judge<'a> {
+struct StalenessJudge<'a> {
     migration: &'a Migration,
     incoming: &'a Incoming,
     changed: FxHashSet<TypeId>,
 }
 
-impl Judge<'_> {
+impl StalenessJudge<'_> {
     fn is_stale(&self, version: &Version) -> bool {
         let (description, broken) = (&version.description, &self.migration.stale.assumptions);
         let has_changed = |ty: TypeId| self.changed.contains(&migrate::current(ty).id());
@@ -146,8 +146,10 @@ impl HeapFrames {
         let incoming = Incoming::new(module, replaced);
         let (mut all, catalogue) = (Self::default(), catalogue());
         let changed = migration.types.iter().map(|&(old, _)| old).collect();
-        let (judge, future) =
-            (Judge { migration, incoming: &incoming, changed }, catalogue.future(&incoming));
+        let (judge, future) = (
+            StalenessJudge { migration, incoming: &incoming, changed },
+            catalogue.future(&incoming),
+        );
         let (mut planner, mut tally, mut judged) =
             (Planner::for_migration(), Tally::default(), FxHashMap::default());
         for holder in catalogue.has_frames().then(holders::of_live_program).into_iter().flatten() {
@@ -183,7 +185,7 @@ impl HeapFrames {
         holder: &'static Holder,
         plan: &Arc<Plan>,
         judged: &Judged,
-        judge: &Judge<'_>,
+        judge: &StalenessJudge<'_>,
         tally: &mut Tally,
     ) {
         // SAFETY: the caller has claimed it, and the plan is its own.

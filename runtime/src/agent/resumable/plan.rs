@@ -12,7 +12,7 @@ use crate::abi::Shape;
 use crate::abi::resumable::{HeapFrame, NOWHERE};
 use crate::agent::resumable_abi::{Description, Part, Renewal, Word};
 use crate::agent::waiting::matching;
-use crate::agent::waiting_abi::{LocalRole, Place};
+use crate::agent::waiting_abi::{LocalRole, WaitingPlace};
 use crate::migrate;
 use crate::native::resumable::frames;
 use crate::storage::Type;
@@ -257,7 +257,7 @@ fn successor<'l>(old: &Description, latest: &'l [Arc<Version>]) -> Option<&'l Ar
         Part::Stored(key) => find(&|new| matches!(new, Part::Stored(its) if its == key)),
         Part::Captures(key) => find(&|new| matches!(new, Part::Captures(its) if its == key)),
         Part::Closure { index, siblings } => {
-            let new: &[Place] = latest.iter().find_map(|it| match &it.description.part {
+            let new: &[WaitingPlace] = latest.iter().find_map(|it| match &it.description.part {
                 Part::Closure { siblings, .. } => Some(siblings),
                 _ => None,
             })?;

@@ -160,7 +160,7 @@ unsafe extern "C" fn door() {
         outside = const OUTSIDE,
         running = const RUNNING,
         kind = const offset_of!(Thread, kind),
-        foreign = const presence::Kind::Foreign as u8,
+        foreign = const presence::ThreadKind::Foreign as u8,
         own_stack = const offset_of!(Thread, stack),
         doorstep = const offset_of!(Thread, presence.doorstep),
         doorstep_stack = const offset_of!(Thread, presence.doorstep.stack),

@@ -1,13 +1,13 @@
 //! Holding a host's threads between their calls of Flan code.
 //!
 //! A thread that is *barred* finishes the call that it is in, and waits at the door of its next one, or
-//! at a frame boundary. That is apart from any [`Stop`](super::Stop): a change can stop the world, and
+//! at a frame boundary. That is apart from any [`WorldStop`](super::WorldStop): a change can stop the world, and
 //! an evaluation can fail, while the gate is closed.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-use super::{Kind, Member, State, ThreadId, WORLD, World, fence_all_threads};
+use super::{Member, RunState, ThreadId, ThreadKind, WORLD, World, fence_all_threads};
 
 const GLANCE_INTERVAL: Duration = Duration::from_micros(100);
 /// How often a barred thread looks whether the gate should give way.
@@ -39,14 +39,14 @@ impl Reasons {
 
 impl Member {
     pub(super) fn is_hosts(&self) -> bool {
-        self.kind == Kind::Foreign && self.is_mains
+        self.kind == ThreadKind::Foreign && self.is_mains
     }
 
     /// Whether it is in the middle of a call that a change should wait for.
     fn is_in_call(&self) -> bool {
         let state = self.rest.as_ref().map_or_else(|| self.glance().0, |rest| rest.state);
         self.is_hosts()
-            && matches!(state, State::Running | State::Blocked | State::Held)
+            && matches!(state, RunState::Running | RunState::Blocked | RunState::Held)
             && self.presence.doorstep.is_overdue.load(SeqCst) == 0
     }
 }

@@ -25,15 +25,15 @@ pub use self::door::entry_code;
 pub use self::gate::{Gate, close_gate, hold_gate};
 use self::stopping::{Errand, Stopper};
 pub use self::stopping::{
-    Judge, Order, Stop, await_stopper, halt_self, is_stopper, rest_at_boundary, resting, try_stop,
-    without_deadlock,
+    Judge, Order, WorldStop, await_stopper, halt_self, is_stopper, rest_at_boundary, resting,
+    try_stop, without_deadlock,
 };
 use super::stack::{self, Stacks};
 use super::waiting::{self, LastingLocals};
 use super::{Agent, process, profile, workers};
 use crate::abi::edge::RUNNING;
 use crate::guard::{self, Interrupter};
-pub use crate::native::threading::presence::Kind;
+pub use crate::native::threading::presence::ThreadKind;
 use crate::native::threading::presence::{self, Hooks, OUTSIDE, Presence};
 use crate::native::threading::{belongings, futex, variables};
 use crate::native::{sys, thread};
@@ -43,7 +43,7 @@ use crate::native::{sys, thread};
 pub struct ThreadId(pub u32);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum State {
+pub enum RunState {
     /// It has no frame of Flan code.
     Outside,
     Running,
@@ -61,9 +61,9 @@ pub enum State {
 #[derive(Clone)]
 pub struct ThreadView {
     pub id: ThreadId,
-    pub kind: Kind,
+    pub kind: ThreadKind,
     pub interrupter: Interrupter,
-    pub state: State,
+    pub state: RunState,
     /// Whether it is `Blocked` in the program's own C.
     pub is_in_c: bool,
     pub order: Order,
@@ -77,7 +77,7 @@ pub struct ThreadView {
 
 struct Member {
     id: ThreadId,
-    kind: Kind,
+    kind: ThreadKind,
     pthread: usize,
     interrupter: Interrupter,
     /// It lasts as long as the thread does, which is longer than this.
@@ -102,7 +102,7 @@ struct Member {
 
 #[derive(Clone)]
 struct Rest {
-    state: State,
+    state: RunState,
     stacks: Stacks,
     takes_errands: bool,
     /// Whether it is where [`Order::ToBoundary`] sends a thread.
@@ -138,10 +138,10 @@ impl ThreadView {
     pub fn name(&self) -> String {
         let ThreadId(number) = self.id;
         match self.kind {
-            Kind::Main => "the main thread".into(),
-            Kind::Spawned | Kind::StandIn => format!("thread {number}"),
-            Kind::Pool => format!("pool thread {number}"),
-            Kind::Foreign => format!("C's thread {number}"),
+            ThreadKind::Main => "the main thread".into(),
+            ThreadKind::Spawned | ThreadKind::StandIn => format!("thread {number}"),
+            ThreadKind::Pool => format!("pool thread {number}"),
+            ThreadKind::Foreign => format!("C's thread {number}"),
         }
     }
 }
@@ -182,21 +182,21 @@ impl Member {
     }
 
     /// Where it is, as far as it shows. It has stacks if it is out of Flan code and they can be found.
-    fn glance(&self) -> (State, Option<Stacks>) {
+    fn glance(&self) -> (RunState, Option<Stacks>) {
         let Presence { at_door, awaited, whereabouts, has_fibers, .. } = self.presence;
         let was_excused = self.is_excused();
         // Each is set before the next is cleared, so the order matters.
         let (is_entering, was_waiting) = (at_door.load(SeqCst) > 0, awaited.load(SeqCst) != 0);
         let (state, frames) = match whereabouts.load(SeqCst) {
-            _ if is_entering => return (State::Running, None),
-            RUNNING => return (State::Running, None),
+            _ if is_entering => return (RunState::Running, None),
+            RUNNING => return (RunState::Running, None),
             low if self.presence.is_outside(low, self.kind, &self.stack, None) => {
-                (State::Outside, self.stack.end..self.stack.end)
+                (RunState::Outside, self.stack.end..self.stack.end)
             }
             low if was_waiting || awaited.load(SeqCst) != 0 => {
-                (State::Waiting, low..self.stack.end)
+                (RunState::Waiting, low..self.stack.end)
             }
-            low => (State::Blocked, low..self.stack.end),
+            low => (RunState::Blocked, low..self.stack.end),
         };
         let is_on_own_stack = (self.stack.start..=self.stack.end).contains(&frames.start);
         let is_whole =
@@ -213,7 +213,7 @@ impl Member {
             kind: self.kind,
             interrupter: self.interrupter.clone(),
             state,
-            is_in_c: state == State::Blocked && self.presence.is_in_c(),
+            is_in_c: state == RunState::Blocked && self.presence.is_in_c(),
             order: self.order,
             is_mains: self.is_mains,
             wants_lock: self.presence.wants_lock.load(SeqCst),
@@ -257,7 +257,7 @@ pub fn own_id() -> ThreadId {
     OWN_ID.get()
 }
 
-pub fn own_kind() -> Kind {
+pub fn own_kind() -> ThreadKind {
     thread::current().kind.get()
 }
 
@@ -269,7 +269,7 @@ pub fn all() -> Vec<ThreadView> {
 /// Shows `read` up to `bytes` of the outer end of the Flan frames of each other thread that is running
 /// or blocked. They stay mapped meanwhile, but may change.
 pub fn read_outer_frames(bytes: usize, mut read: impl FnMut(Range<usize>)) {
-    let is_busy = |it: &&mut Member| matches!(it.glance().0, State::Running | State::Blocked);
+    let is_busy = |it: &&mut Member| matches!(it.glance().0, RunState::Running | RunState::Blocked);
     for Member { presence, stack, .. } in WORLD.lock().others().filter(is_busy) {
         let entered_at = presence.doorstep.stack.load(Relaxed);
         let end = if stack.contains(&entered_at) { entered_at } else { stack.end };
@@ -312,7 +312,7 @@ pub fn announce_new_code() {
 }
 
 /// Registers a thread of the agent's own, which counts as running Flan code unless it is [`resting`].
-pub fn adopt(kind: Kind) {
+pub fn adopt(kind: ThreadKind) {
     presence::set_hooks(&Hooks {
         check_in: stopping::check_in,
         has_slept: stopping::has_slept,
@@ -333,7 +333,8 @@ fn register() {
     // They are what calls `depart`.
     belongings::with(|_| ());
     let (presence, stack) = (presence::own(), thread::own_stack());
-    let is_mains = matches!(own_kind(), Kind::Spawned | Kind::Foreign) && workers::is_of_main();
+    let is_mains =
+        matches!(own_kind(), ThreadKind::Spawned | ThreadKind::Foreign) && workers::is_of_main();
     let mut world = WORLD.lock();
     if world.last_id == ThreadId::MAIN.0 {
         membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
@@ -366,7 +367,7 @@ fn register() {
     world.members.push(member);
     drop(world);
     profile::thread_starts();
-    if !matches!(own_kind(), Kind::Main | Kind::StandIn) {
+    if !matches!(own_kind(), ThreadKind::Main | ThreadKind::StandIn) {
         guard::attend_thread::<workers::Worker>();
     }
 }

@@ -1,6 +1,6 @@
 //! Bringing other threads to rest, and letting them go.
 //!
-//! One thread at a time holds a [`Stop`], and gives each of the others an [`Order`]. A thread reads
+//! One thread at a time holds a [`WorldStop`], and gives each of the others an [`Order`]. A thread reads
 //! its order when it *checks in*: at a poll, a frame boundary, a return from C, or the door.
 
 use std::cell::Cell;
@@ -12,7 +12,8 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, MutexGuard};
 
 use super::{
-    Kind, Member, Rest, State, ThreadId, ThreadView, WORLD, World, fence_all_threads, gate, own_id,
+    Member, Rest, RunState, ThreadId, ThreadKind, ThreadView, WORLD, World, fence_all_threads,
+    gate, own_id,
 };
 use crate::agent::stack::{self, Stacks};
 use crate::guard::{self, BlockedSignals};
@@ -44,7 +45,7 @@ pub type Judge = Arc<dyn Fn(&Stacks) -> bool + Send + Sync>;
 
 pub(super) struct Stopper {
     id: ThreadId,
-    /// How many [`Stop`]s it holds.
+    /// How many [`WorldStop`]s it holds.
     depth: usize,
     /// The order for threads that are not yet registered.
     pub newcomers: Order,
@@ -59,7 +60,7 @@ pub(super) struct Errand {
 
 /// The right to give orders. When a thread's outermost one is dropped, all the others go on.
 #[must_use]
-pub struct Stop {
+pub struct WorldStop {
     is_outermost: bool,
 }
 
@@ -69,7 +70,7 @@ thread_local! {
 }
 
 /// None while another thread is stopping the world.
-pub fn try_stop() -> Option<Stop> {
+pub fn try_stop() -> Option<WorldStop> {
     let mut world = WORLD.lock();
     let stopper = world.stopper.get_or_insert_with(|| {
         flan_poll_flag.fetch_add(1, SeqCst);
@@ -77,7 +78,7 @@ pub fn try_stop() -> Option<Stop> {
     });
     (stopper.id == own_id()).then(|| {
         stopper.depth += 1;
-        Stop { is_outermost: stopper.depth == 1 }
+        WorldStop { is_outermost: stopper.depth == 1 }
     })
 }
 
@@ -86,7 +87,7 @@ pub fn await_stopper() {
     resting(|| _ = PROGRESS.wait_for(&mut WORLD.lock(), 10 * GLANCE_INTERVAL));
 }
 
-/// Whether this thread holds a [`Stop`], or has been passed one.
+/// Whether this thread holds a [`WorldStop`], or has been passed one.
 pub fn is_stopper() -> bool {
     WORLD.lock().stopper.as_ref().is_some_and(|stopper| stopper.id == own_id())
 }
@@ -99,7 +100,7 @@ pub fn halt_self() {
     }
 }
 
-impl Stop {
+impl WorldStop {
     /// If not, the threads are held for another purpose too, and none should be let go.
     pub fn is_outermost(&self) -> bool {
         self.is_outermost
@@ -158,7 +159,7 @@ impl Stop {
     /// Whether a thread is halted in Flan code, where it can be given work.
     pub fn is_parked(&self, id: ThreadId) -> bool {
         WORLD.lock().member(id).is_some_and(|member| {
-            let is_ready = |rest: &Rest| rest.takes_errands && rest.state != State::Outside;
+            let is_ready = |rest: &Rest| rest.takes_errands && rest.state != RunState::Outside;
             member.rest.as_ref().is_some_and(is_ready) && member.order == Order::Halt
         })
     }
@@ -228,7 +229,7 @@ impl Stop {
     }
 }
 
-impl Drop for Stop {
+impl Drop for WorldStop {
     fn drop(&mut self) {
         let mut world = WORLD.lock();
         let stopper = world.stopper.as_mut().expect("this is one of its stops");
@@ -238,7 +239,7 @@ impl Drop for Stop {
             flan_poll_flag.fetch_sub(1, SeqCst);
             // C's threads are the ones with deadlines.
             let (foreign, own): (Vec<_>, _) =
-                world.others().partition(|member| member.kind == Kind::Foreign);
+                world.others().partition(|member| member.kind == ThreadKind::Foreign);
             foreign.into_iter().chain(own).for_each(|member| member.give(Order::Run));
             PROGRESS.notify_all();
         }
@@ -269,7 +270,7 @@ impl Member {
             (Order::Run, _) | (Order::Halt, Some(_)) => true,
             (Order::ToBoundary, Some(rest)) => rest.is_clear,
             (order, None) => match self.glance() {
-                (State::Waiting, _) => {
+                (RunState::Waiting, _) => {
                     self.nudge();
                     false
                 }
@@ -277,7 +278,7 @@ impl Member {
                     self.seen = Some(Rest { state, stacks, takes_errands: false, is_clear: false });
                     true
                 }
-                (state, _) => order == Order::ToBoundary && state == State::Outside,
+                (state, _) => order == Order::ToBoundary && state == RunState::Outside,
             },
         }
     }
@@ -285,7 +286,7 @@ impl Member {
 
 /// Does this thread's part, in the given state, and comes back once it may run. Its frames end at
 /// `low`, if it has any.
-fn obey(state: State, low: Option<usize>) -> MutexGuard<'static, World> {
+fn obey(state: RunState, low: Option<usize>) -> MutexGuard<'static, World> {
     let (presence, mut world) = (presence::own(), WORLD.lock());
     let member = world.own();
     if member.is_excused() || member.is_calm() {
@@ -294,7 +295,7 @@ fn obey(state: State, low: Option<usize>) -> MutexGuard<'static, World> {
     // SAFETY: they are read only while this thread is here.
     let stacks = low.map(|low| unsafe { Stacks::of_this_thread(low) }).unwrap_or_default();
     world.answer_census(own_id(), &stacks);
-    let is_between_calls = matches!(state, State::AtBoundary | State::Outside);
+    let is_between_calls = matches!(state, RunState::AtBoundary | RunState::Outside);
     let mut is_clear = is_between_calls;
     if !is_clear
         && world.own().order == Order::ToBoundary
@@ -303,7 +304,7 @@ fn obey(state: State, low: Option<usize>) -> MutexGuard<'static, World> {
         is_clear = !MutexGuard::unlocked(&mut world, || judge(&stacks));
     }
     let member = world.own();
-    let is_urgent = member.kind == Kind::Foreign && state != State::AtBoundary;
+    let is_urgent = member.kind == ThreadKind::Foreign && state != RunState::AtBoundary;
     let door_closes = is_urgent.then(|| Instant::now() + DOOR_PATIENCE);
     let is_at_gate = |member: &Member| member.is_barred && is_between_calls;
     let stays = |member: &Member| match member.order {
@@ -355,19 +356,19 @@ fn obey(state: State, low: Option<usize>) -> MutexGuard<'static, World> {
 
 pub(super) fn check_in(low: usize) {
     if !presence::own().is_excused.load(Relaxed) {
-        drop(obey(State::Held, Some(low)));
+        drop(obey(RunState::Held, Some(low)));
     }
 }
 
 /// For a thread that has no frames. No order comes between this and the end of the lock.
 pub(super) fn check_in_outside() -> MutexGuard<'static, World> {
-    obey(State::Outside, None)
+    obey(RunState::Outside, None)
 }
 
 /// Checks in at a frame boundary, below which the thread's frames end at `low`.
 pub fn rest_at_boundary(low: usize) {
     if presence::own().is_calm.load(SeqCst) == 0 {
-        drop(obey(State::AtBoundary, Some(low)));
+        drop(obey(RunState::AtBoundary, Some(low)));
     }
 }
 
@@ -375,7 +376,7 @@ pub fn rest_at_boundary(low: usize) {
 pub fn resting<T>(wait: impl FnOnce() -> T) -> T {
     // SAFETY: they are read only until the thread has checked in.
     let stacks = unsafe { Stacks::of_this_thread(stack::pointer()) };
-    let rest = Rest { state: State::Held, stacks, takes_errands: false, is_clear: false };
+    let rest = Rest { state: RunState::Held, stacks, takes_errands: false, is_clear: false };
     let outer = WORLD.lock().own().rest.replace(rest);
     PROGRESS.notify_all();
     let result = wait();

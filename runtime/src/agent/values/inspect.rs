@@ -16,24 +16,24 @@ const DEREFERENCE: &str = "*";
 /// The summary and the parts of what `route` leads to from the value at `address`.
 pub fn inspect(address: usize, route: &Route) -> Result<Parts, Problem> {
     let descriptor = Type::of(route.ty).encode();
-    let mut place = Place::Whole(Value { address, ty: TypeView::new(&descriptor) });
+    let mut focus = Focus::Whole(Value { address, ty: TypeView::new(&descriptor) });
     for step in &route.steps {
-        place = place.step(step).ok_or_else(|| {
-            let (ty, value) = (place.ty().name(), place.show(PART_BYTES));
+        focus = focus.step(step).ok_or_else(|| {
+            let (ty, value) = (focus.ty().name(), focus.show(PART_BYTES));
             Problem::new("NoSuchPart", format!("there is no part `{step}` in this {ty}: {value}"))
         })?;
     }
-    let (count, start) = (place.count(), route.start);
-    let parts = (start..count).take(PAGE).filter_map(|index| place.part(index));
+    let (count, start) = (focus.count(), route.start);
+    let parts = (start..count).take(PAGE).filter_map(|index| focus.part(index));
     let listed = parts.map(|(step, part)| Part {
         step,
         type_name: part.ty().name().to_owned(),
         value: part.show(PART_BYTES),
     });
-    let type_name = place.ty().name().to_owned();
+    let type_name = focus.ty().name().to_owned();
     Ok(Parts {
         type_name,
-        summary: place.show(WHOLE_BYTES),
+        summary: focus.show(WHOLE_BYTES),
         count,
         start,
         listed: listed.collect(),
@@ -41,7 +41,7 @@ pub fn inspect(address: usize, route: &Route) -> Result<Parts, Problem> {
 }
 
 #[derive(Clone, Copy)]
-enum Place<'t> {
+enum Focus<'t> {
     Whole(Value<'t>),
     /// A bit-field of that struct.
     Bits(Value<'t>, FieldView<'t>),
@@ -49,7 +49,7 @@ enum Place<'t> {
     Entry(Value<'t>),
 }
 
-impl<'t> Place<'t> {
+impl<'t> Focus<'t> {
     fn ty(self) -> TypeView<'t> {
         match self {
             Self::Whole(value) => value.ty,

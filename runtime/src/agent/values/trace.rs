@@ -12,7 +12,7 @@ use std::ffi::{CStr, c_char};
 
 use super::summary_of_element;
 use crate::abi::Element;
-use crate::agent::threads::{self, Kind};
+use crate::agent::threads::{self, ThreadKind};
 use crate::agent::{Agent, Event, SHARED, stack};
 use crate::native::sys;
 
@@ -61,8 +61,10 @@ fn show(depth: usize, line: &str) {
     let bars = "| ".repeat(depth.min(MAX_BARS));
     let number = if depth > MAX_BARS { format!("{depth}: ") } else { String::new() };
     let thread = match threads::own_kind() {
-        Kind::Main | Kind::StandIn => String::new(),
-        Kind::Spawned | Kind::Pool | Kind::Foreign => format!("[thread {}] ", threads::own_id().0),
+        ThreadKind::Main | ThreadKind::StandIn => String::new(),
+        ThreadKind::Spawned | ThreadKind::Pool | ThreadKind::Foreign => {
+            format!("[thread {}] ", threads::own_id().0)
+        }
     };
     let line = format!("{thread}{bars}{number}{line}\n");
     if !Agent::of_this_thread().is_some_and(|agent| agent.print_to_requester(&line)) {

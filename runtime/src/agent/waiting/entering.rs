@@ -1,7 +1,7 @@
 //! Answers the questions of frames that are on their way to their places.
 //!
 //! The way is gone twice. A *trial* runs on top of the old frames: it evaluates the initialisers of
-//! new locals, and is then abandoned, leaving the value of every local in its [`Entry`]. So whatever
+//! new locals, and is then abandoned, leaving the value of every local in its [`FrameEntry`]. So whatever
 //! fails in it, the old frames are whole. The real entry takes their place, and only loads values.
 
 use std::cell::RefCell;
@@ -26,7 +26,7 @@ use crate::storage::Type;
 const PATIENCE: Duration = Duration::from_secs(1);
 
 /// Where one frame is to go on, and with what.
-pub struct Entry {
+pub struct FrameEntry {
     pub function: Arc<Function>,
     pub place: u32,
     /// By a local's number.
@@ -41,7 +41,7 @@ pub enum Pass {
 
 pub struct Entering {
     /// Outermost first.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<FrameEntry>,
     pass: Pass,
     began: Instant,
     /// How many of the frames have begun.
@@ -56,7 +56,7 @@ thread_local! {
 }
 
 /// The next function that can wait to be called, on this thread, is the first of these.
-pub fn start(entries: Vec<Entry>, pass: Pass) {
+pub fn start(entries: Vec<FrameEntry>, pass: Pass) {
     let (began, current) = (Instant::now(), ptr::null());
     ENTERING.set(Some(Entering { entries, pass, began, begun: 0, current, has_arrived: false }));
 }
@@ -105,7 +105,7 @@ pub fn has_stalled() -> bool {
 }
 
 /// Asks something of the entry of this frame, and of those after it, if it is on its way.
-fn ask<T>(activation: &Activation, question: impl FnOnce(&[Entry]) -> Option<T>) -> Option<T> {
+fn ask<T>(activation: &Activation, question: impl FnOnce(&[FrameEntry]) -> Option<T>) -> Option<T> {
     ENTERING.with_borrow(|entering| {
         let entering = entering.as_ref().filter(|it| ptr::eq(it.current, activation))?;
         question(&entering.entries[entering.begun - 1..])
@@ -129,8 +129,8 @@ extern "C" fn flan_dev_carried(activation: &Activation, number: u32) -> usize {
 /// Whether the function that this frame is about to call lacks a value for that parameter.
 #[unsafe(no_mangle)]
 extern "C" fn flan_dev_is_new_parameter(activation: &Activation, index: u32) -> bool {
-    let is_new = |entries: &[Entry]| {
-        let Entry { function, place, carried, .. } = entries.get(1)?;
+    let is_new = |entries: &[FrameEntry]| {
+        let FrameEntry { function, place, carried, .. } = entries.get(1)?;
         let mut kept = function.kept_at(*place)?.into_iter();
         let (local, _) = kept.find(|(_, kept)| kept.role == LocalRole::Parameter(index))?;
         Some(!carried.contains_key(&local.number))

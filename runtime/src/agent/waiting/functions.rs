@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::matching;
 use crate::agent::frame_abi::{FrameDescriptor, Local, decode};
 use crate::agent::modules::{ModuleId, Modules};
-use crate::agent::waiting_abi::{Kept, Place, VERSIONS, Version, Waiting};
+use crate::agent::waiting_abi::{Kept, VERSIONS, Version, Waiting, WaitingPlace};
 use crate::storage::TypeId;
 
 /// A [`Version`], decoded.
@@ -28,7 +28,7 @@ impl Function {
         Self { version, frame, waiting }
     }
 
-    pub fn place(&self, number: u32) -> &Place {
+    pub fn place(&self, number: u32) -> &WaitingPlace {
         &self.waiting.places[number as usize - 1]
     }
 

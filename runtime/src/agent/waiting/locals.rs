@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Reentry;
 use super::block::Block;
-use super::entering::Entry;
+use super::entering::FrameEntry;
 use crate::agent::waiting_abi::LocalRole;
 use crate::migrate::{self, Root};
 use crate::storage::{Type, TypeId};
@@ -96,7 +96,7 @@ impl Reentry {
     }
 }
 
-impl Entry {
+impl FrameEntry {
     /// Converts the numbers that are still of another type, and lets each other such local run its
     /// initialiser. Gives the names of all that will.
     pub(super) fn fit_types(&mut self) -> Vec<String> {

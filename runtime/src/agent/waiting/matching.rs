@@ -1,6 +1,6 @@
 //! Finds a frame's place and its locals in another version of its function.
 
-use crate::agent::waiting_abi::{Destination, Kept, LocalRole, Place};
+use crate::agent::waiting_abi::{Destination, Kept, LocalRole, WaitingPlace};
 
 /// How alike the surroundings of a call must be for it to stand in for a call of something else.
 const LEAST_LIKENESS: f64 = 0.4;
@@ -11,12 +11,12 @@ const LEAST_LIKENESS: f64 = 0.4;
 /// are settled first. A pair that is nobody's first choice must also keep its order with the others,
 /// so that a frame in a loop that was deleted does not go on in one that was added elsewhere.
 pub fn place(
-    old: &[Place],
-    new: &[Place],
+    old: &[WaitingPlace],
+    new: &[WaitingPlace],
     index: usize,
     may_stand_in: impl Fn(&Destination) -> bool,
 ) -> Option<usize> {
-    let like = |places: &[Place]| {
+    let like = |places: &[WaitingPlace]| {
         let is_like =
             |to: &Destination| is_same_call(to, &old[index].destination) || may_stand_in(to);
         Vec::from_iter((0..places.len()).filter(|&at| is_like(&places[at].destination)))
@@ -106,8 +106,8 @@ fn is_hidden(local: &Kept) -> bool {
 mod tests {
     use super::*;
 
-    fn boundaries(landmarks: &[&[u64]]) -> Vec<Place> {
-        let place = |it: &&[u64]| Place {
+    fn boundaries(landmarks: &[&[u64]]) -> Vec<WaitingPlace> {
+        let place = |it: &&[u64]| WaitingPlace {
             destination: Destination::Boundary,
             landmarks: it.to_vec(),
             is_in_loop: true,
@@ -116,7 +116,7 @@ mod tests {
         landmarks.iter().map(place).collect()
     }
 
-    fn place(old: &[Place], new: &[Place], index: usize) -> Option<usize> {
+    fn place(old: &[WaitingPlace], new: &[WaitingPlace], index: usize) -> Option<usize> {
         super::place(old, new, index, |_| false)
     }
 

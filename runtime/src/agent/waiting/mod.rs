@@ -27,12 +27,12 @@ use rustc_hash::FxHashSet;
 use self::activation::Activation;
 pub use self::activation::{LastingLocals, release_all, release_within};
 use self::block::Block;
-use self::entering::{Entry, Pass};
+use self::entering::{FrameEntry, Pass};
 pub use self::entering::{has_stalled, is_under_way};
 use self::functions::Function;
 pub use self::functions::Functions;
 pub use self::locals::{Carried, name_of_local};
-use self::plan::{Failure, Future, LocalsReport, WaitingFrame};
+use self::plan::{DeadEnd, Future, LocalsReport, WaitingFrame};
 use self::succession::{Generation, Ticket};
 use super::activity::{Abandoned, Purpose};
 use super::stack::{self, RunningFrame};
@@ -50,11 +50,11 @@ static LATEST: LazyLock<RwLock<Functions>> = LazyLock::new(RwLock::default);
 
 /// One thread's.
 #[derive(Default)]
-pub struct Waiting {
+pub struct WaitingState {
     /// When to look again, if some frame is behind.
     retry_at: Cell<Option<Instant>>,
     /// Since the last change that frames could take, so that nothing is tried for ever.
-    failures: RefCell<Vec<Failure>>,
+    failures: RefCell<Vec<DeadEnd>>,
     /// The [`Generation::of_waiters`] that those two are about.
     seen: Cell<u64>,
     /// What a migration on another thread has left this one to enter.
@@ -66,7 +66,7 @@ pub struct Waiting {
 /// Frames, outermost first, and what is to take their place.
 pub struct Reentry {
     frames: Vec<WaitingFrame>,
-    entries: Vec<Entry>,
+    entries: Vec<FrameEntry>,
     /// One for each of the first frames, which go on in the first entries. Any others are replaced.
     reports: Vec<LocalsReport>,
     /// Each local's memory before and after a migration that is not yet committed.
@@ -138,7 +138,7 @@ impl Agent {
             .unzip();
         let orphans = frames[paired..].iter().flat_map(WaitingFrame::pointed_to);
         entries[paired - 1].storage.inherited.extend(orphans.map(|(_, block)| block));
-        entries.extend(route[paired..].iter().cloned().map(|(function, place)| Entry {
+        entries.extend(route[paired..].iter().cloned().map(|(function, place)| FrameEntry {
             function,
             place,
             carried: Default::default(),
@@ -164,7 +164,7 @@ impl Agent {
             // SAFETY: the version that is entered has this one's signature.
             unsafe { activation::flan_dev_wait_in(old.version.get(), old.arguments) }
         }
-        let fresh = Vec::from_iter(reentry.entries.iter_mut().map(Entry::fit_types));
+        let fresh = Vec::from_iter(reentry.entries.iter_mut().map(FrameEntry::fit_types));
         reentry
             .reports
             .iter_mut()
@@ -288,7 +288,7 @@ impl Agent {
         let behind = Vec::from_iter(stacks.frames(&modules).filter(|it| self.has_successor(it)));
         self.waiting.retry_at.set((!behind.is_empty()).then(|| Instant::now() + RETRY_INTERVAL));
         // No reply has said this, as it does for the thread that takes a change.
-        if threads::own_kind() != threads::Kind::Main {
+        if threads::own_kind() != threads::ThreadKind::Main {
             let fates = behind.iter().map(|it| format!("on another thread, {}", self.fate_of(it)));
             self.tell_once(generation, fates.collect());
         }

@@ -7,11 +7,11 @@ use rustc_hash::FxHashMap;
 
 use super::activation::Activation;
 use super::block::Block;
-use super::entering::Entry;
+use super::entering::FrameEntry;
 use super::functions::Function;
 use super::matching;
 use crate::agent::stack::RunningFrame;
-use crate::agent::waiting_abi::{Destination, Kept, LocalRole, Place};
+use crate::agent::waiting_abi::{Destination, Kept, LocalRole, WaitingPlace};
 use crate::migrate;
 use crate::storage::Type;
 
@@ -26,11 +26,11 @@ pub struct Future<'a> {
     /// The functions of the definition with this name.
     pub latest: &'a dyn Fn(&str) -> &'a [Arc<Function>],
     /// What trials have found not to work.
-    pub failures: &'a [Failure],
+    pub failures: &'a [DeadEnd],
 }
 
 /// A frame, by the address of its record, and a spot that it has not been able to get to.
-pub type Failure = (usize, Spot);
+pub type DeadEnd = (usize, Spot);
 
 /// A frame that is at one of its places.
 pub struct WaitingFrame {
@@ -191,8 +191,8 @@ impl WaitingFrame {
     pub fn entry(
         &self,
         (function, place): Spot,
-        calls: Option<[&Place; 2]>,
-    ) -> (Entry, LocalsReport) {
+        calls: Option<[&WaitingPlace; 2]>,
+    ) -> (FrameEntry, LocalsReport) {
         let old = self.function.kept_at(self.place).expect("the frame is there");
         let new = function.kept_at(place).expect("the route leads there");
         let types = [&old, &new].map(|all| Vec::from_iter(all.iter().map(|it| Type::of(it.0.ty))));
@@ -240,6 +240,6 @@ impl WaitingFrame {
         storage
             .inherited
             .extend(self.pointed_to().filter(|it| is_left_behind(it.0)).map(|it| it.1));
-        (Entry { function: function.clone(), place, carried, storage }, report)
+        (FrameEntry { function: function.clone(), place, carried, storage }, report)
     }
 }

@@ -18,46 +18,46 @@ pub struct Generation {
     pub of_waiters: u64,
 }
 
-struct State {
+struct Commits {
     generation: Generation,
     tickets: usize,
 }
 
-static STATE: Mutex<State> =
-    Mutex::new(State { generation: Generation { of_cells: 0, of_waiters: 0 }, tickets: 0 });
+static COMMITS: Mutex<Commits> =
+    Mutex::new(Commits { generation: Generation { of_cells: 0, of_waiters: 0 }, tickets: 0 });
 static RETURNED: Condvar = Condvar::new();
 
 pub struct Ticket(());
 
 pub fn generation() -> Generation {
-    STATE.lock().generation
+    COMMITS.lock().generation
 }
 
 /// None if a change has been committed since `planned`.
 pub fn ticket(planned: Generation) -> Option<Ticket> {
-    let mut state = STATE.lock();
-    (state.generation == planned).then(|| {
-        state.tickets += 1;
+    let mut commits = COMMITS.lock();
+    (commits.generation == planned).then(|| {
+        commits.tickets += 1;
         Ticket(())
     })
 }
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        let mut state = STATE.lock();
-        state.tickets = state.tickets.saturating_sub(1);
+        let mut commits = COMMITS.lock();
+        commits.tickets = commits.tickets.saturating_sub(1);
         RETURNED.notify_all();
     }
 }
 
 /// Runs `commit` while no thread is entering frames.
 pub fn between_entries(brings_waiters: bool, commit: impl FnOnce()) -> Generation {
-    let mut state = STATE.lock();
-    RETURNED.wait_while_for(&mut state, |state| state.tickets > 0, PATIENCE);
+    let mut commits = COMMITS.lock();
+    RETURNED.wait_while_for(&mut commits, |commits| commits.tickets > 0, PATIENCE);
     commit();
-    let Generation { of_cells, of_waiters } = state.generation;
+    let Generation { of_cells, of_waiters } = commits.generation;
     let generation =
         Generation { of_cells: of_cells + 1, of_waiters: of_waiters + u64::from(brings_waiters) };
-    *state = State { generation, tickets: 0 };
+    *commits = Commits { generation, tickets: 0 };
     generation
 }

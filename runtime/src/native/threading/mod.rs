@@ -17,7 +17,7 @@ use core::cell::Cell;
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::SeqCst;
 
-use self::presence::{Kind, Rights};
+use self::presence::{Rights, ThreadKind};
 use super::lock::Lock;
 use super::machine::{Caller, WordPair};
 use super::{faults, output, sys, thread};
@@ -95,7 +95,7 @@ pub unsafe extern "C" fn flan_thread_spawn(task: Task) -> i64 {
     extern "C" fn run(given: usize) -> usize {
         // SAFETY: it is the box made below, which is now this thread's.
         let (task, number, rights) = *unsafe { Box::from_raw(given as *mut (Task, i64, Rights)) };
-        thread::current().kind.set(Kind::Spawned);
+        thread::current().kind.set(ThreadKind::Spawned);
         // SAFETY: `spawn` waits for `flan_thread_started`.
         unsafe { rights.assume() };
         flan_adopt_thread();

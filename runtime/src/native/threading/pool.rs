@@ -79,7 +79,7 @@ pub fn cut_short() {
 }
 
 extern "C" fn help(_: usize) -> usize {
-    thread::current().kind.set(presence::Kind::Pool);
+    thread::current().kind.set(presence::ThreadKind::Pool);
     flan_adopt_thread();
     loop {
         let openings = OPENINGS.load(SeqCst);

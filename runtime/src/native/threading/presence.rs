@@ -85,7 +85,7 @@ impl Presence {
     pub fn is_outside(
         &self,
         whereabouts: usize,
-        kind: Kind,
+        kind: ThreadKind,
         stack: &Range<usize>,
         now: Option<usize>,
     ) -> bool {
@@ -94,7 +94,7 @@ impl Presence {
         match whereabouts {
             OUTSIDE => true,
             RUNNING => false,
-            _ if kind != Kind::Foreign => false,
+            _ if kind != ThreadKind::Foreign => false,
             _ => self.doorstep.is_intact(stack).is_some_and(|is_intact| is_above || !is_intact),
         }
     }
@@ -116,7 +116,7 @@ impl Presence {
 /// Who started a thread.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[repr(u8)]
-pub enum Kind {
+pub enum ThreadKind {
     /// A thread's state starts as zeros.
     Foreign = 0,
     Main,

@@ -50,7 +50,7 @@ unsafe extern "C" {
     ) -> usize;
 }
 
-struct Frame {
+struct UnwoundFrame {
     /// Where it will go on.
     instruction: usize,
     addresses: Range<usize>,
@@ -61,7 +61,7 @@ struct Frame {
 /// Gives each frame from this one outward, while `visit` is true. The system's frames that deliver an
 /// exception lead on to the one that faulted, whose stack pointer is `nil_call` if it is at address 0.
 #[inline(never)]
-fn walk(nil_call: usize, visit: &mut dyn FnMut(Frame) -> bool) {
+fn walk(nil_call: usize, visit: &mut dyn FnMut(UnwoundFrame) -> bool) {
     let bounds = sys::stack_bounds().unwrap_or_default();
     // SAFETY: any bytes are a context. Each frame is unwound only while it lies within the stack.
     unsafe {
@@ -88,7 +88,7 @@ fn walk(nil_call: usize, visit: &mut dyn FnMut(Frame) -> bool) {
                     0
                 }
             };
-            let frame = Frame { instruction, addresses: bottom..context.stack, function };
+            let frame = UnwoundFrame { instruction, addresses: bottom..context.stack, function };
             // A thread's first frame returns to 0. So may the system's, if a call of nil has faulted.
             let is_outermost = context.instruction == 0 && context.stack != nil_call;
             let is_last = context.stack <= bottom || is_outermost;
@@ -112,7 +112,7 @@ impl Trace {
 
     /// Gives the address just after each frame's instruction, innermost first.
     pub fn each_address(&self, mut visit: impl FnMut(usize)) {
-        walk(self.fault.stack, &mut |Frame { instruction, addresses, .. }| {
+        walk(self.fault.stack, &mut |UnwoundFrame { instruction, addresses, .. }| {
             match addresses.start.cmp(&self.fault.stack) {
                 Ordering::Less => {}
                 Ordering::Equal => visit(self.fault.instruction),
