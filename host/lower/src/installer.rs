@@ -4,6 +4,7 @@
 use flan_check::DefId;
 use flan_check::tree::Instance;
 use flan_plugin_api::ir::{self, Callee, Convention, Op, SymbolId, Value};
+use flan_runtime::agent::{EXPRESSIONS_SYMBOL, INSTALLER_SYMBOL, RegistryKey, TRANSIENT_SYMBOL};
 use flan_syntax::{FileId, Position};
 
 use crate::emit::Lowerer;
@@ -21,7 +22,7 @@ pub struct Installation<'i> {
     /// Those of them whose Fn values it must bring up to date, even if it makes none.
     pub entries: &'i [Instance],
     /// The keys of earlier Fn values, each with the function that it is to call from now on.
-    pub redirects: &'i [(String, Instance)],
+    pub redirects: &'i [(RegistryKey, Instance)],
     /// The globals that it creates or sets, in the order of their initialisers.
     pub globals: &'i [DefId],
     /// Where the definitions start that are new to their files, or have moved there.
@@ -38,7 +39,7 @@ impl Lowering<'_> {
     pub fn installer(&self, mut installation: Installation<'_>) -> Vec<SymbolId> {
         let manifest = installation.manifest.take();
         self.glue(|lowerer| {
-            let install = lowerer.entry_point("flan_reload_install");
+            let install = lowerer.entry_point(INSTALLER_SYMBOL);
             let main = installation.main.map(|main| {
                 let entry = lowerer.symbol(Key::Nested(install, 1));
                 lowerer.function(entry, Convention::C, |lowerer| lowerer.call_main(main));
@@ -56,7 +57,7 @@ impl Lowering<'_> {
             }
             roots.extend(self.versions().into_iter().chain(self.guards()));
             let is_program = self.is_live_program();
-            let transient = (!is_program).then(|| ("flan_reload_transient", vec![1]));
+            let transient = (!is_program).then(|| (TRANSIENT_SYMBOL, vec![1]));
             for (name, bytes) in transient.into_iter().chain(manifest) {
                 let symbol = self.exported_data(name);
                 self.symbols.define(symbol, Content::Data(read_only(symbol, bytes)));
@@ -87,10 +88,10 @@ impl<'i> Installer<'i, '_, '_> {
         self.fill_slots();
         for (key, to) in self.installation.redirects {
             let code = self.lowerer.entry_of(*to);
-            self.look_up_entry(key, code);
+            self.look_up_entry(&key.to_string(), code);
         }
         if let Some(code) = main {
-            self.look_up_entry("main", code);
+            self.look_up_entry(&RegistryKey::MAIN.to_string(), code);
         }
 
         self.publish_all();
@@ -128,7 +129,7 @@ impl<'i> Installer<'i, '_, '_> {
         for &id in installation.globals {
             let global = lowerer.symbol(Key::Global(id));
             if lowerer.lowering.is_live_program() {
-                let [key, len] = lowerer.text(&lowerer.lowering.global_key(id));
+                let [key, len] = lowerer.text(&lowerer.lowering.global_key(id).to_string());
                 let address = lowerer.symbol_address(global);
                 lowerer.call_runtime(runtime::flan_dev_adopt, [key, len, address]);
             }
@@ -143,7 +144,7 @@ impl<'i> Installer<'i, '_, '_> {
     fn fill_slots(&mut self) {
         let lowering = self.lowerer.lowering;
         let slots = lowering.symbols.iter().filter_map(|(slot, symbol)| match symbol.key {
-            Key::Slot(of) => Some((lowering.registry_key(of), slot, of)),
+            Key::Slot(of) => Some((lowering.key_text(of), slot, of)),
             _ => None,
         });
         let mut slots: Vec<_> = slots.collect();
@@ -226,7 +227,7 @@ impl<'i> Installer<'i, '_, '_> {
 
 /// Defines `flan_reload_call`, which runs one of `count` thunks by its index.
 fn expression_entry(lowerer: &mut Lowerer<'_, '_>, count: u32) -> SymbolId {
-    let entry = lowerer.entry_point("flan_reload_call");
+    let entry = lowerer.entry_point(EXPRESSIONS_SYMBOL);
     lowerer.function(entry, Convention::C, |lowerer| {
         let index = lowerer.parameter(ir::Type::I64);
         lowerer.numbered_cases(index, count as usize - 1, |lowerer, case| {

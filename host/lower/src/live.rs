@@ -19,8 +19,9 @@ mod strips;
 use flan_check::tree::{self, Instance};
 use flan_check::{DefId, DefKind, Definition, Role, Type};
 use flan_plugin_api::ir::{self, Convention, Data, Op, Relocation, SymbolId, Value};
-use flan_runtime::abi::type_id;
+use flan_runtime::abi::{hash_step, type_id};
 use flan_runtime::agent::frame_abi::{FrameDescriptor, Version, anchored_site};
+use flan_runtime::agent::{KeyKind, RegistryKey};
 use flan_syntax::Position;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -39,7 +40,7 @@ use crate::{Content, Fingerprints, Key, Lowering, Target, runtime};
 pub struct LiveTarget<'l> {
     /// The keys of the cells and globals that the program defines. Absent when it is the program
     /// that is being built.
-    pub resident: Option<&'l FxHashSet<String>>,
+    pub resident: Option<&'l FxHashSet<RegistryKey>>,
     pub fingerprints: &'l Fingerprints,
     /// The names of the types whose old addresses C may write in memory that the program reads.
     pub forwarded: &'l FxHashSet<String>,
@@ -91,7 +92,7 @@ impl LiveTarget<'_> {
 }
 
 impl Lowering<'_> {
-    /// The key in the frame records of expressions.
+    /// What backtraces and debuggers call an expression.
     pub const EXPRESSION_KEY: &'static str = "expression";
 
     /// Whether every position in a definition fits a site that is counted from its start. If not, its
@@ -122,25 +123,23 @@ impl Lowering<'_> {
         }
     }
 
-    /// The registry's name for a cell. Another signature or layout gives another cell, so that
-    /// old callers keep a body that fits them.
-    pub fn cell_key(&self, instance: Instance) -> String {
-        let types = instance.arguments.iter().copied().chain([self.function_type(instance)]);
-        let fingerprint = self.live().fingerprints.of_all(types);
-        format!("{} {fingerprint:016x}", self.instance_name(instance))
+    fn key_of(&self, owner: Instance, kind: KeyKind) -> RegistryKey {
+        RegistryKey { owner: self.instance_name(owner), kind }
     }
 
-    /// The registry's name for a global. A variable's outlasts its type, since it is migrated, but
-    /// not its deletion. A constant of another type is simply another constant.
-    pub fn global_key(&self, id: DefId) -> String {
-        let name = self.instance_name(id.into());
-        match self.program.definition(id).kind {
-            DefKind::Variable => format!("{name} global {}", self.program.deletions(id)),
-            _ => format!(
-                "{name} constant {:016x}",
-                self.live().fingerprints.of(self.global_type(id))
-            ),
-        }
+    pub fn cell_key(&self, instance: Instance) -> RegistryKey {
+        let types = instance.arguments.iter().copied().chain([self.function_type(instance)]);
+        self.key_of(instance, KeyKind::Cell { fingerprint: self.live().fingerprints.of_all(types) })
+    }
+
+    pub fn global_key(&self, id: DefId) -> RegistryKey {
+        let kind = match self.program.definition(id).kind {
+            DefKind::Variable => KeyKind::Variable { deletions: self.program.deletions(id) },
+            _ => {
+                KeyKind::Constant { fingerprint: self.live().fingerprints.of(self.global_type(id)) }
+            }
+        };
+        self.key_of(id.into(), kind)
     }
 
     /// What a backtrace calls a body, an initialiser or an expression.
@@ -148,7 +147,7 @@ impl Lowering<'_> {
         match self.symbols.get(code).key {
             Key::Body(instance) => self.shown_name(instance),
             Key::Initialiser(id) => self.shown_name(id.into()),
-            _ => "expression".into(),
+            _ => Self::EXPRESSION_KEY.into(),
         }
     }
 
@@ -156,20 +155,15 @@ impl Lowering<'_> {
         let key = match self.symbols.get(code).key {
             Key::Body(instance) => self.cell_key(instance),
             Key::Initialiser(id) => self.global_key(id),
-            _ => Self::EXPRESSION_KEY.into(),
+            _ => RegistryKey::unowned(KeyKind::Expression),
         };
         Version { key, assumptions: self.assumptions(code).to_vec() }
     }
 
-    /// The registry's name for the cell behind a Fn entry.
-    fn entry_key(key: &str) -> String {
-        format!("{key} Fn")
-    }
-
-    /// The key of a function's Fn entry. It outlasts layouts, so stored values follow the function.
-    pub fn fn_key(&self, instance: Instance) -> String {
+    /// The key of a function's Fn entry.
+    pub fn fn_key(&self, instance: Instance) -> RegistryKey {
         let signature = signature_hash(self.function_type(instance));
-        Self::entry_key(&format!("{} {signature:016x}", self.instance_name(instance)))
+        self.key_of(instance, KeyKind::Entry { signature })
     }
 
     /// The `fn`s that need keys. Those of one body are together, in the order in which they are
@@ -183,26 +177,24 @@ impl Lowering<'_> {
     }
 
     /// Tells a `fn` from the others of its owner by `number`, and returns the key of its entry.
-    pub fn number_anonymous(&self, function: &AnonymousFn, number: u64) -> String {
+    pub fn number_anonymous(&self, function: &AnonymousFn, number: u32) -> RegistryKey {
         let key = self.anonymous_key(function, number);
-        self.anonymous_keys().insert(function.code, key.clone());
+        self.anonymous_keys().insert(function.code, key.to_string());
         key
     }
 
     /// The key of the `fn` with that `number`, among those of the owner of `function`.
-    pub fn anonymous_key(&self, function: &AnonymousFn, number: u64) -> String {
-        Self::entry_key(&match function.owner {
-            Owner::Definition(instance) => format!("{}#fn {number}", self.instance_name(instance)),
+    pub fn anonymous_key(&self, function: &AnonymousFn, number: u32) -> RegistryKey {
+        match function.owner {
+            Owner::Definition(instance) => self.key_of(instance, KeyKind::Anonymous { number }),
             Owner::Expression(text) => {
-                format!(
-                    "{}#fn {text:016x} {:016x} {number}",
-                    Self::EXPRESSION_KEY,
-                    function.signature
-                )
+                let hash = hash_step(text, function.signature);
+                RegistryKey::unowned(KeyKind::Evaluated { hash, number })
             }
-        })
+        }
     }
 
+    /// The text of the key that [`Self::number_anonymous`] has given it.
     pub(crate) fn key_of_anonymous(&self, code: SymbolId) -> String {
         self.anonymous_keys().get(&code).expect("each `fn` is numbered").clone()
     }
@@ -211,14 +203,14 @@ impl Lowering<'_> {
         self.symbols.anonymous_keys.lock().expect("inserting does not panic")
     }
 
-    /// The registry's name for a cell, a global or a Fn entry.
-    pub fn registry_key(&self, symbol: SymbolId) -> Option<String> {
+    /// The text by which an installer asks the registry for a symbol.
+    pub(crate) fn key_text(&self, symbol: SymbolId) -> Option<String> {
         match self.symbols.get(symbol).key {
-            Key::Cell(instance) => Some(self.cell_key(instance)),
-            Key::Global(id) => Some(self.global_key(id)),
+            Key::Cell(instance) => Some(self.cell_key(instance).to_string()),
+            Key::Global(id) => Some(self.global_key(id).to_string()),
             Key::Element(_) => self.name(symbol),
             Key::Entry(target, _) => Some(match self.symbols.get(target).key {
-                Key::Body(instance) => self.fn_key(instance),
+                Key::Body(instance) => self.fn_key(instance).to_string(),
                 _ => self.key_of_anonymous(target),
             }),
             _ => None,
@@ -228,11 +220,10 @@ impl Lowering<'_> {
     fn needs_slot(&self, symbol: SymbolId) -> bool {
         let Target::Live(LiveTarget { resident, .. }) = self.target else { return false };
         match (&self.symbols.get(symbol).key, resident) {
-            (Key::Entry(..), _) | (Key::Bytes(_), Some(_)) => true,
-            (_, Some(resident)) => {
-                self.registry_key(symbol).is_some_and(|key| !resident.contains(&key))
-            }
-            (_, None) => false,
+            (Key::Entry(..), _) | (Key::Bytes(_) | Key::Element(_), Some(_)) => true,
+            (&Key::Cell(instance), Some(resident)) => !resident.contains(&self.cell_key(instance)),
+            (&Key::Global(id), Some(resident)) => !resident.contains(&self.global_key(id)),
+            _ => false,
         }
     }
 }

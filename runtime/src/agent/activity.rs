@@ -9,8 +9,8 @@ use super::registry::registry;
 use super::stack::{self, Origin};
 use super::workers::OutsideMain;
 use super::{
-    Agent, Event, Leaving, Next, Problem, RequestId, break_loop, stand_in, streams, threads,
-    values, verdicts, waiting,
+    Agent, Event, Leaving, Next, Problem, RegistryKey, RequestId, break_loop, stand_in, streams,
+    threads, values, verdicts, waiting,
 };
 use crate::guard::{self, Cause, Guard, Resolution};
 use crate::native::sys;
@@ -75,7 +75,7 @@ impl Purpose {
 
 impl Agent {
     pub(super) fn run_main(&self) {
-        let Some(main) = registry().body("main") else { return };
+        let Some(main) = registry().body(&RegistryKey::MAIN) else { return };
         self.tidy();
         // SAFETY: that cell holds a function that gives a status, and ignores an argument.
         let ending = match unsafe { self.call(Purpose::Main, false, main, 0) } {

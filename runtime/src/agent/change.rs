@@ -13,15 +13,17 @@ use super::gathering::{Attempt, Gathering, POLL_PATIENCE};
 use super::glimpse::functions_elsewhere;
 use super::guards;
 use super::hosted;
+use super::key::owners;
 use super::mailbox::{self, Letter};
 use super::migration::{Affected, needs_restart};
-use super::modules::ModuleId;
+use super::modules::{EXPRESSIONS_SYMBOL, INSTALLER_SYMBOL, ModuleId};
 use super::registry::registry;
 use super::resumable;
 use super::values::Thunks;
-use super::waiting::{self, Functions, LastingLocals, Reentry, TrialFailure, owner};
+use super::waiting::{self, Functions, LastingLocals, Reentry, TrialFailure};
 use super::{
-    Agent, Change, Ending, Event, Leaving, Next, Problem, RequestId, Task, Timings, floor, threads,
+    Agent, Change, Ending, Event, Leaving, Next, Problem, RegistryKey, RequestId, Task, Timings,
+    floor, threads,
 };
 use crate::guard::Cause;
 
@@ -199,7 +201,7 @@ impl Agent {
             let commit = || threads::with_staged_shown(|| registry().commit());
             self.adopt_functions(incoming, &change.published, commit);
             words.into_iter().for_each(|(cell, to)| self.modules.write().published(cell, to));
-            let replaced = Vec::from_iter(change.published.iter().map(|key| owner(key)));
+            let replaced = Vec::from_iter(owners(&change.published));
             let notes = resumable::adopt(definitions, &replaced, change.migration.is_some());
             notes.into_iter().for_each(|note| self.report(Event::Note(id, note)));
         } else {
@@ -247,7 +249,8 @@ impl Agent {
         notes.filter(|it| seen.insert(it.clone())).for_each(|it| note(&it));
         if change.restart_main {
             self.enters_main.set(true);
-            if !is_program && registry().body("main").is_none() && !hosted::is_hosted() {
+            if !is_program && registry().body(&RegistryKey::MAIN).is_none() && !hosted::is_hosted()
+            {
                 note("there is no `main` to enter");
             }
         }
@@ -400,7 +403,7 @@ impl Agent {
         let (id, change) = (progress.id, &*progress.change.clone());
         let purpose = if is_program { Purpose::Start(id) } else { Purpose::Install(id) };
         for &module in &progress.modules {
-            let installer = self.entry_point(module, "flan_reload_install")?;
+            let installer = self.entry_point(module, INSTALLER_SYMBOL)?;
             // SAFETY: an installer takes nothing.
             let install = || unsafe { self.call(purpose, change.capture, installer, 0) };
             match timed(&mut progress.timings.install, || threads::without_deadlock(install)) {
@@ -417,7 +420,7 @@ impl Agent {
         let (id, change) = (progress.id, &progress.change.clone());
         let module = progress.modules.last().filter(|_| change.expressions.is_some());
         let Some(&module) = module else { return Ok(()) };
-        let entry = self.entry_point(module, "flan_reload_call")?;
+        let entry = self.entry_point(module, EXPRESSIONS_SYMBOL)?;
         timed(&mut progress.timings.run, || {
             self.run_expressions(Thunks { id, change, module, entry })
         })
@@ -430,27 +433,35 @@ impl Agent {
 
     /// A sentence about each of those functions that another thread is in, and will finish as it is.
     /// A thread whose frames can wait says itself what becomes of them.
-    fn old_bodies_elsewhere(&self, published: &[String], new: Option<ModuleId>) -> Vec<String> {
+    fn old_bodies_elsewhere(
+        &self,
+        published: &[RegistryKey],
+        new: Option<ModuleId>,
+    ) -> Vec<String> {
         if published.is_empty() || threads::is_alone() {
             return Vec::new();
         }
-        let owners = FxHashSet::from_iter(published.iter().map(|key| owner(key)));
+        let owners = FxHashSet::from_iter(owners(published));
         let mut running = functions_elsewhere(self.modules, new);
-        running.retain(|it| it.activation.is_none() && owners.contains(owner(&it.key)));
+        running.retain(|it| it.activation.is_none() && owners.contains(&*it.key.owner));
         let fate =
             |name| format!("a running frame of `{name}` on another thread finishes its old body");
         running.into_iter().map(|function| fate(function.name)).collect()
     }
 
     /// A sentence about each of those functions that has a frame which does not take the change.
-    fn running_old_bodies(&self, published: &[String], reentry: Option<&Reentry>) -> Vec<String> {
+    fn running_old_bodies(
+        &self,
+        published: &[RegistryKey],
+        reentry: Option<&Reentry>,
+    ) -> Vec<String> {
         if published.is_empty() || self.activities.borrow().is_empty() {
             return Vec::new();
         }
-        let mut owners = FxHashSet::from_iter(published.iter().map(|key| owner(key)));
+        let mut owners = FxHashSet::from_iter(owners(published));
         let (stacks, modules) = (self.stacks.borrow(), self.modules.read_recursive());
         let left = stacks.frames(&modules).filter(|it| reentry.is_none_or(|by| !by.replaces(it)));
-        let old = left.filter(|frame| owners.remove(owner(frame.key())));
+        let old = left.filter(|frame| owners.remove(&*frame.key().owner));
         old.map(|frame| self.fate_of(&frame)).collect()
     }
 }

@@ -16,6 +16,7 @@ use std::{iter, slice};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::RegistryKey;
 pub use crate::native::sites::{ANCHOR_COUNT, anchored_site};
 use crate::storage::TypeId;
 
@@ -29,8 +30,8 @@ pub const LINK: u32 = 24;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct FrameDescriptor {
     pub name: String,
-    /// The key of the function's cell.
-    pub key: String,
+    /// The key of the function's cell, or of the global that it initialises.
+    pub key: RegistryKey,
     /// Hashes of the layouts, variables and cells that its code counts on.
     pub assumptions: Vec<u64>,
     pub points: Vec<Point>,
@@ -85,7 +86,7 @@ pub struct Enclosing {
 /// What an inlined function's own [`FrameDescriptor`] would say.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Version {
-    pub key: String,
+    pub key: RegistryKey,
     pub assumptions: Vec<u64>,
 }
 

@@ -5,16 +5,17 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::change::Setback;
 use super::gathering::{Attempt, Gathering, HaltedThread, POLL_PATIENCE, Wish, judge_by};
+use super::key::owners;
 use super::modules::ModuleId;
 use super::registry::{lasting_memory, registry};
 use super::resumable::HeapFrames;
 use super::stack::{RunningFrame, Stacks};
 use super::thread_variables::Copies;
 use super::threads::{RunState, ThreadKind};
-use super::waiting::{Carried, Functions, LastingLocals, Reentry, name_of_local, owner};
+use super::waiting::{Carried, Functions, LastingLocals, Reentry, name_of_local};
 use super::{
     Agent, Change, ConstantLayout, DefaultValue, GlobalLayout, Heir, Lasting, Migration, Problem,
-    Stale, floor,
+    RegistryKey, Stale, floor,
 };
 use crate::guard::{self, Guard};
 use crate::migrate::{self, FieldDefault, Obstacle, Request, Role, Root};
@@ -137,7 +138,7 @@ impl Agent {
         }
         frames.retain(|frame| reentry.as_ref().is_none_or(|by| !by.replaces(frame)));
         let stragglers = stragglers(affected, &world.threads);
-        let replaced = Vec::from_iter(change.published.iter().map(|key| owner(key)));
+        let replaced = Vec::from_iter(owners(&change.published));
         // SAFETY: the other threads are stopped until the migration is committed or undone.
         let mut heap_frames = unsafe { HeapFrames::prepare(migration, module, &replaced) };
         // Only some of the frames of a coroutine that is running may be on a stack.
@@ -210,7 +211,7 @@ also, {also}",
         let mut registry = registry();
         for (index, (key, old)) in globals.into_iter().enumerate() {
             if let Some(new) = data.address(index).filter(|&new| new != old) {
-                registry.bind(key.as_bytes(), new);
+                registry.bind(key.to_string().as_bytes(), new);
             }
         }
         Ok(migrated)
@@ -274,7 +275,7 @@ impl Affected {
             })
         };
         let new =
-            self.new_locals.get(owner(&function.key)).filter(|_| function.activation.is_some());
+            self.new_locals.get(&function.key.owner).filter(|_| function.activation.is_some());
         self.stale.includes(frame.assumptions()) || new.is_some_and(is_retyped)
     }
 }
@@ -326,7 +327,7 @@ fn is_in_library(frame: &RunningFrame) -> bool {
 }
 
 /// The key of each global and constant, and the address that it has led to. They are the first roots.
-type Globals<'a> = Vec<(&'a str, usize)>;
+type Globals<'a> = Vec<(&'a RegistryKey, usize)>;
 
 /// The locals that are `carried` come after the globals. Those of `frames` must stay as they are.
 fn migrate_data<'a>(
@@ -344,7 +345,7 @@ fn migrate_data<'a>(
     let (mut roots, mut globals) = (Vec::new(), Vec::new());
     for &(GlobalLayout { key, name, old, new }, address) in &variables {
         roots.push(Root { name, address, old: *old, new: *new, role: Role::Global });
-        globals.push((&**key, address));
+        globals.push((key, address));
     }
     for ConstantLayout { global, new_key, is_replaced } in &migration.constants {
         let &GlobalLayout { ref key, ref name, old, new } = global;
@@ -354,7 +355,7 @@ fn migrate_data<'a>(
         let destination = destination.ok_or_else(|| refusal("there is no memory for it".into()))?;
         let role = Role::Constant { destination, is_replaced: *is_replaced };
         roots.push(Root { name, address, old, new, role });
-        globals.push((&**new_key, registry().address(new_key).unwrap_or(0)));
+        globals.push((new_key, registry().address(new_key).unwrap_or(0)));
     }
     roots.extend(carried);
     let first_copy = roots.len();

@@ -31,6 +31,7 @@ mod gathering;
 mod glimpse;
 pub mod guards;
 pub mod hosted;
+mod key;
 mod libc_locks;
 mod mailbox;
 mod migration;
@@ -65,7 +66,9 @@ use std::sync::OnceLock;
 
 use parking_lot::RwLock;
 
+pub use key::{KeyKind, RegistryKey};
 pub use mailbox::{expect_task, send};
+pub use modules::{EXPRESSIONS_SYMBOL, INSTALLER_SYMBOL, TRANSIENT_SYMBOL};
 pub use observing::{Findings, Heap, Observation};
 pub use process::{is_forked_child, keep_from_children};
 pub use profile::{Call, FrameTimes, Profile, Stack};

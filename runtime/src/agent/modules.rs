@@ -1,6 +1,6 @@
 //! The loaded modules, and when each can go.
 //!
-//! Nothing may point into an unloaded module. One that exports `flan_reload_transient` claims that
+//! Nothing may point into an unloaded module. One that exports [`TRANSIENT_SYMBOL`] claims that
 //! only cells and running frames can. It is *retired* when no cell does, and unloaded once no word
 //! of any thread's stacks does either, C's fibers included. Every other module stays.
 
@@ -18,6 +18,13 @@ use super::stack::Stacks;
 use super::threads;
 use crate::guard;
 use crate::native::tracking;
+
+/// Every module's installer, a C function of nothing.
+pub const INSTALLER_SYMBOL: &str = "flan_reload_install";
+/// The C function that runs one of a module's expressions, given its index.
+pub const EXPRESSIONS_SYMBOL: &str = "flan_reload_call";
+/// A module that has it can be unloaded.
+pub const TRANSIENT_SYMBOL: &str = "flan_reload_transient";
 
 /// Linux allows a process 65,530 mappings by default. A [`Placed`] module takes two, and one that
 /// the dynamic linker opens takes up to four.
@@ -103,7 +110,7 @@ impl Modules {
                 (library.address_range(), Code::Opened(library))
             }
         };
-        let (id, stays) = (addresses.start, code.symbol("flan_reload_transient").is_none());
+        let (id, stays) = (addresses.start, code.symbol(TRANSIENT_SYMBOL).is_none());
         resumable::loaded(addresses.clone(), |name| code.symbol(name));
         code_names::loaded(addresses.clone(), image);
         let holders = 1 + usize::from(stays);

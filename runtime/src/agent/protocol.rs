@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::RegistryKey;
 use super::observing::{Findings, Observation};
 use super::values::{Manner, Sighting, Viewpoint, WatchId};
 use crate::migrate::FieldDefault;
@@ -61,7 +62,7 @@ pub struct Change {
     #[serde(with = "serde_bytes")]
     pub definitions: Option<Vec<u8>>,
     /// The keys of the cells that `definitions` writes.
-    pub published: Vec<String>,
+    pub published: Vec<RegistryKey>,
     /// Those of running code's [guards](super::guards) that it makes untrue.
     pub broken_premises: Vec<u64>,
     /// The types that it names, and that no earlier change has described.
@@ -95,7 +96,7 @@ pub struct Migration {
     pub defaults: Vec<DefaultValue>,
     pub stale: Stale,
     /// The key of each stale entry, with words that follow "holds a Fn that".
-    pub stale_fns: Vec<(String, String)>,
+    pub stale_fns: Vec<(RegistryKey, String)>,
     pub heirs: Vec<Heir>,
     /// Whether initialisers run after it, which may change the data and then undo it by failing.
     pub has_initialisers: bool,
@@ -109,18 +110,18 @@ pub struct Stale {
     /// The assumptions that no longer hold, in order.
     pub assumptions: Vec<u64>,
     /// The keys of the Fn entries that go on leading to such code.
-    pub entries: Vec<String>,
+    pub entries: Vec<RegistryKey>,
     /// The keys of the cells that hold such code, but for those that `entries` can reach. Once values
     /// have moved, no frame can call them either, so they are emptied.
-    pub spent_cells: Vec<String>,
+    pub spent_cells: Vec<RegistryKey>,
 }
 
 /// A function that has taken another's place, with another signature.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Heir {
     /// The keys of their Fn entries.
-    pub old: String,
-    pub new: String,
+    pub old: RegistryKey,
+    pub new: RegistryKey,
     /// The type of the new one.
     pub ty: TypeId,
 }
@@ -144,21 +145,21 @@ pub struct DefaultValue {
 pub enum Lasting {
     Bytes(Vec<u8>),
     /// The Fn value with this key.
-    Entry(String),
+    Entry(RegistryKey),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ConstantLayout {
     pub global: GlobalLayout,
     /// A constant's key changes with its layout.
-    pub new_key: String,
+    pub new_key: RegistryKey,
     /// Whether the change's installer gives it a value.
     pub is_replaced: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct GlobalLayout {
-    pub key: String,
+    pub key: RegistryKey,
     pub name: String,
     pub old: TypeId,
     /// Absent if its layout stays.

@@ -15,7 +15,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::pool::Pool;
 use super::staging::Fork;
-use super::{Lasting, Problem, threads};
+use super::{Lasting, Problem, RegistryKey, threads};
 use crate::abi::Site;
 use crate::native::sites;
 
@@ -40,7 +40,7 @@ pub fn registry() -> MutexGuard<'static, Registry> {
 }
 
 pub struct Registry {
-    /// Of cells and of globals, by key.
+    /// Of cells and of globals, by the text of a [`RegistryKey`].
     addresses: FxHashMap<Box<[u8]>, usize>,
     /// By the address of the cell that each jumps through.
     entries: FxHashMap<usize, usize>,
@@ -65,25 +65,29 @@ enum Undo {
 }
 
 impl Registry {
-    pub fn address(&self, key: &str) -> Option<usize> {
+    pub fn address(&self, key: &RegistryKey) -> Option<usize> {
+        self.address_by_text(&key.to_string())
+    }
+
+    pub fn address_by_text(&self, key: &str) -> Option<usize> {
         self.addresses.get(key.as_bytes()).copied()
     }
 
     /// The code that a cell leads to, if it is filled.
-    pub fn body(&self, key: &str) -> Option<usize> {
+    pub fn body(&self, key: &RegistryKey) -> Option<usize> {
         // SAFETY: a cell is an aligned word that is never freed, and only this lock's holder writes
         // it.
         Some(unsafe { *(self.address(key)? as *const usize) }).filter(|&body| body != 0)
     }
 
     /// Empties a cell that nothing can call any more, and gives its address.
-    pub fn empty_cell(&mut self, key: &str) -> Option<usize> {
+    pub fn empty_cell(&mut self, key: &RegistryKey) -> Option<usize> {
         // SAFETY: a cell is an aligned word that is never freed.
         self.address(key).inspect(|&cell| unsafe { store(cell, &[0; WORD]) })
     }
 
     /// The Fn value of the function with that key, if one was ever made.
-    pub fn entry(&self, key: &str) -> Option<usize> {
+    pub fn entry(&self, key: &RegistryKey) -> Option<usize> {
         self.entries.get(&self.address(key)?).copied()
     }
 
@@ -105,11 +109,14 @@ impl Registry {
     pub fn address_of(&mut self, lasting: &Lasting) -> Option<usize> {
         match lasting {
             Lasting::Bytes(bytes) => self.intern(bytes),
-            Lasting::Entry(key) => {
-                let cell = self.find_or_allocate(key.as_bytes(), WORD, WORD);
-                self.entry_through(cell)
-            }
+            Lasting::Entry(key) => self.make_entry(&key.to_string()),
         }
+    }
+
+    /// The Fn value whose key has this text, which is made if need be.
+    pub fn make_entry(&mut self, key: &str) -> Option<usize> {
+        let cell = self.find_or_allocate(key.as_bytes(), WORD, WORD);
+        self.entry_through(cell)
     }
 
     pub fn setback(&self) -> Option<Problem> {

@@ -39,7 +39,7 @@ pub enum Part {
     /// The resumable form of the function itself.
     #[default]
     Function,
-    /// That of a `fn` value or a `callback`, with the key that it keeps through edits.
+    /// That of a `fn` value or a `callback`, with the text of the key that it keeps through edits.
     Stored(String),
     /// That of a closure, which knows the layout of its maker's frame. It is the one at `index`.
     Closure { index: usize, siblings: Vec<WaitingPlace> },

@@ -11,6 +11,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
+use super::RegistryKey;
 use super::frame_abi::{
     Enclosing, FRAME_MAGIC, FrameDescriptor, InlinedCall, LINK, Local, Point, Version, decode,
 };
@@ -166,7 +167,7 @@ impl RunningFrame {
     }
 
     /// The key of its function's cell.
-    pub fn key(&self) -> &str {
+    pub fn key(&self) -> &RegistryKey {
         self.inlined_version().map_or(&self.function.key, |version| &version.key)
     }
 

@@ -6,7 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::modules::Modules;
+use super::RegistryKey;
+use super::modules::{INSTALLER_SYMBOL, Modules};
 use super::registry::registry;
 use crate::native::process::flan_run_main;
 use crate::native::threading::presence;
@@ -19,8 +20,7 @@ pub fn run_unattended(image: &[u8], arguments: &[OsString]) -> Result<i32, Strin
     // C may call into it until the process ends.
     let modules: &mut Modules = Box::leak(Box::new(Modules::new(false)));
     let program = modules.load(image)?;
-    let installer =
-        modules.symbol(program, "flan_reload_install").ok_or("it is not a dev build")?;
+    let installer = modules.symbol(program, INSTALLER_SYMBOL).ok_or("it is not a dev build")?;
     // SAFETY: an installer takes and gives nothing.
     INSTALLER.get_or_init(|| unsafe { mem::transmute::<usize, extern "C" fn()>(installer) });
 
@@ -36,7 +36,7 @@ extern "C" fn start() -> i32 {
     // Nobody will ever ask this thread anything, so it need not check in after each call of C.
     presence::own().is_calm.store(1, Relaxed);
     INSTALLER.wait()();
-    let main = registry().body("main");
+    let main = registry().body(&RegistryKey::MAIN);
     // SAFETY: that cell holds a function that gives the status.
     main.map_or(0, |main| unsafe { mem::transmute::<usize, extern "C" fn() -> i32>(main) }())
 }

@@ -7,6 +7,7 @@ use flan_check::tree::Instance;
 use flan_check::{Declaration, DefId, DefKind, Mentions, Nominal, Type, TypeKind};
 use flan_plugin_api::ir::SymbolId;
 use flan_runtime::abi::{hash_step, type_id};
+use flan_runtime::agent::RegistryKey;
 
 use crate::{Key, Lowering};
 
@@ -24,8 +25,8 @@ impl Lowering<'_> {
     }
 
     /// That the cell or variable with this key is fit to use.
-    pub fn key_assumption(key: &str) -> u64 {
-        type_id(key)
+    pub fn key_assumption(key: &RegistryKey) -> u64 {
+        key.stable_hash()
     }
 
     /// That a constant has the value that it had when the code was compiled.

@@ -4,6 +4,7 @@
 use flan_check::tree::Instance;
 use flan_check::{DefId, DefKind, Definition, ModuleId, Type};
 use flan_lower::{Key, Lowering};
+use flan_runtime::agent::RegistryKey;
 use flan_syntax::Position;
 
 use super::Live;
@@ -43,13 +44,13 @@ impl Live {
             };
             let keeper = self.keeper(owner);
             for (old, new) in heirs {
-                let [old, new] = [old, new].map(|it| lowering.anonymous_key(&family[0], it as u64));
+                let [old, new] = [old, new].map(|it| lowering.anonymous_key(&family[0], it as u32));
                 if let Some(stored) = self.installed.stored_fns.get(&old) {
                     update.stored_fns.insert(old, StoredFn { heir: Some(new), ..stored.clone() });
                 }
             }
             for (function, number) in family.iter().zip(numbers) {
-                let key = lowering.number_anonymous(function, number as u64);
+                let key = lowering.number_anonymous(function, number as u32);
                 // The agent itself judges each stored callback, by the code that it has.
                 if function.ty.is_callback() {
                     let code = Code { role: Role::Callback, assumptions: Box::default() };
@@ -123,7 +124,7 @@ impl Live {
         lowering: &Lowering<'_>,
         instance: Instance,
         update: &mut Update,
-    ) -> String {
+    ) -> RegistryKey {
         let (id, key) = (instance.definition, lowering.fn_key(instance));
         let source = match instance.arguments {
             [] => FnSource::Function(id),

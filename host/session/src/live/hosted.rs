@@ -32,8 +32,8 @@ struct Promise {
 
 impl Live {
     /// Writes at `output` the library that a host loads in the program's place, and holds later changes
-    /// to its header. That library finds the agent through the environment's `variable`. Gives the key of
-    /// each export's Fn value, in the order of its table.
+    /// to its header. That library finds the agent through the environment's `variable`. Gives the text of
+    /// the key of each export's Fn value, in the order of its table.
     pub fn write_library(&mut self, output: &Path, variable: &str) -> Result<Vec<String>, Report> {
         let library = Library { path: output, linkage: Linkage::Shared };
         self.promise(library, variable).map_err(|errors| self.program.report(errors))
@@ -53,7 +53,8 @@ impl Live {
         library.write(program, &self.files, &[forwarder], &Default::default())?;
 
         let lowering = self.lowering();
-        let keys = exports.iter().map(|it| lowering.fn_key(it.definition.id.into())).collect();
+        let keys =
+            exports.iter().map(|it| lowering.fn_key(it.definition.id.into()).to_string()).collect();
         drop(lowering);
         let promises = exports.iter().map(|export| Promise {
             symbol: export.symbol,

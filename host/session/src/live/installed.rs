@@ -2,6 +2,7 @@
 
 use flan_check::tree::Instance;
 use flan_check::{DefId, DefKind, Program, Type, TypeList};
+use flan_runtime::agent::RegistryKey;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::waiting::CallGraph;
@@ -14,7 +15,7 @@ use super::types::{KnownTypes, TypeUpdate};
 #[derive(Default)]
 pub(super) struct Installed {
     /// The keys of the cells and globals that the program itself defines. Absent until it is built.
-    pub resident: Option<FxHashSet<String>>,
+    pub resident: Option<FxHashSet<RegistryKey>>,
     /// The instances of each of the user's generics that have cells.
     pub instances: FxHashMap<DefId, FxHashSet<TypeList>>,
     pub variables: FxHashMap<DefId, Variable>,
@@ -32,9 +33,9 @@ pub(super) struct Installed {
     /// The prelude's constants that have storage.
     pub prelude_constants: FxHashSet<DefId>,
     /// Every cell, Fn entry and constant that a definition has had, by key, but for emptied cells.
-    pub keys: FxHashMap<DefId, FxHashMap<String, Code>>,
+    pub keys: FxHashMap<DefId, FxHashMap<RegistryKey, Code>>,
     /// Every Fn value that has been made, by key.
-    pub stored_fns: FxHashMap<String, StoredFn>,
+    pub stored_fns: FxHashMap<RegistryKey, StoredFn>,
     /// The definitions that have keys which their last build did not publish.
     pub superseded: FxHashSet<DefId>,
     /// The functions and globals that each function mentions.
@@ -53,7 +54,7 @@ pub(super) struct Installed {
 }
 
 pub(super) struct Variable {
-    pub key: String,
+    pub key: RegistryKey,
     pub name: String,
     pub ty: Type,
 }
@@ -96,12 +97,12 @@ pub(super) struct Update {
     pub variables: Vec<(DefId, Variable)>,
     pub constants: Vec<(DefId, Variable)>,
     pub prelude_constants: Vec<DefId>,
-    pub keys: Vec<(DefId, String, Code)>,
+    pub keys: Vec<(DefId, RegistryKey, Code)>,
     /// The cells that are emptied if it moves values.
-    pub spent_cells: Vec<(DefId, String)>,
-    pub stored_fns: FxHashMap<String, StoredFn>,
+    pub spent_cells: Vec<(DefId, RegistryKey)>,
+    pub stored_fns: FxHashMap<RegistryKey, StoredFn>,
     /// Why the Fn with each of these keys cannot be rebuilt.
-    pub unrevived: FxHashMap<String, String>,
+    pub unrevived: FxHashMap<RegistryKey, String>,
     /// The functions that it defines only so that stored Fns have code for the new layouts.
     pub temporary: Vec<DefId>,
     /// The definitions that it rebuilds or deletes.
@@ -120,7 +121,7 @@ pub(super) struct Update {
 }
 
 impl Update {
-    pub fn note_fn(&mut self, key: String, code: Code, stored: StoredFn) {
+    pub fn note_fn(&mut self, key: RegistryKey, code: Code, stored: StoredFn) {
         // Whether a change to them moves any byte decides whether old code may still be given them.
         self.types.named.extend(stored.ty.kind().parts());
         self.keys.push((stored.keeper, key.clone(), code));

@@ -2,7 +2,7 @@
 
 use flan_check::{Declaration, DefId};
 use flan_lower::Lowering;
-use flan_runtime::agent::{GlobalLayout, Migration};
+use flan_runtime::agent::{GlobalLayout, Migration, RegistryKey};
 use flan_syntax::Diagnostic;
 
 use super::Live;
@@ -52,7 +52,7 @@ impl Live {
         let (known, types) = (&self.installed.types, self.changed_types(&mut update.types));
         let defaults = self.defaults(lowering, update)?;
         let heirs = self.heirs(&stale, update);
-        let described = |key: &String| (key.clone(), self.describe_stale_fn(key, update));
+        let described = |key: &RegistryKey| (key.clone(), self.describe_stale_fn(key, update));
         let stale_fns = stale.entries.iter().map(described).collect();
         Ok(Some(Migration {
             globals,

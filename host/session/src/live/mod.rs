@@ -28,7 +28,7 @@ use std::sync::Arc;
 use flan_check::{Batch, DefId, Mode, ModuleId, Program};
 use flan_lower::Fingerprints;
 use flan_plugin_api::Capabilities;
-use flan_runtime::agent::Migration;
+use flan_runtime::agent::{Migration, RegistryKey};
 use flan_runtime::storage::TypeTable;
 use flan_syntax::{Diagnostic, Extent, FileId, Position, Report, Source, outline};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -99,13 +99,13 @@ pub struct Change {
     pub value_types: Vec<ValueType>,
     /// The tests that its expressions are, if they are.
     pub tests: Vec<Test>,
-    /// With tests, the key and the size of each global. What those lead to has not leaked.
+    /// With tests, the key's text and the size of each global. What those lead to has not leaked.
     pub globals: Vec<(String, usize)>,
     /// If it changes which functions are traced, those that then are.
     pub traced: Vec<String>,
     pub saved: Saved,
     /// The keys of the cells that get a new meaning.
-    pub published: Vec<String>,
+    pub published: Vec<RegistryKey>,
     /// The premises of running code that it makes untrue.
     pub broken_premises: Vec<u64>,
     /// Whether a [`Request::Refresh`] would have something to do after it.

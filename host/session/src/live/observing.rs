@@ -83,7 +83,7 @@ impl Live {
 
     pub(super) fn global_sizes(&self) -> Vec<(String, usize)> {
         let globals = self.installed.variables.values().chain(self.installed.constants.values());
-        globals.map(|global| (global.key.clone(), global.ty.size() as usize)).collect()
+        globals.map(|global| (global.key.to_string(), global.ty.size() as usize)).collect()
     }
 
     /// Adds the errors of the tests that a request defines. A test is no part of the running program, so

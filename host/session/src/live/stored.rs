@@ -9,8 +9,8 @@
 use flan_check::tree::Instance;
 use flan_check::{Declaration, DefId, DefKind, Definition, Remnant, Type};
 use flan_lower::Lowering;
-use flan_runtime::abi::type_id;
-use flan_runtime::agent::{Heir, Stale};
+
+use flan_runtime::agent::{Heir, RegistryKey, Stale};
 use flan_syntax::{Diagnostic, Name};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -26,7 +26,7 @@ pub(super) struct StoredFn {
     pub ty: Type,
     pub source: FnSource,
     /// The key of the function that has taken its place with another signature.
-    pub heir: Option<String>,
+    pub heir: Option<RegistryKey>,
 }
 
 #[derive(Clone)]
@@ -42,9 +42,9 @@ pub(super) enum FnSource {
 #[derive(Default)]
 pub(super) struct Revival {
     /// The function that each key is to lead to.
-    redirects: Vec<(String, DefId)>,
+    redirects: Vec<(RegistryKey, DefId)>,
     /// Why each of the others cannot be rebuilt.
-    failures: FxHashMap<String, String>,
+    failures: FxHashMap<RegistryKey, String>,
     /// The functions that are defined only until the commit.
     temporary: Vec<DefId>,
 }
@@ -86,14 +86,14 @@ impl Live {
         })
     }
 
-    fn revive(&mut self, keys: impl Iterator<Item = String>, update: &Update) -> Revival {
+    fn revive(&mut self, keys: impl Iterator<Item = RegistryKey>, update: &Update) -> Revival {
         let (mut revival, mut wanted, mut remnants) = (Revival::default(), Vec::new(), Vec::new());
         for key in keys {
             let Some(stored) = self.stored_fn(&key, update) else { continue };
             match &stored.source {
                 &FnSource::Function(id) => revival.redirects.push((key, id)),
                 FnSource::Text(remnant) => {
-                    let name = format!("{}#old-{:016x}", remnant.name, type_id(&key));
+                    let name = format!("{}#old-{:016x}", remnant.name, key.stable_hash());
                     remnants.push((Name::new(&name), remnant.clone()));
                     wanted.push((key, stored.ty));
                 }
@@ -121,7 +121,11 @@ impl Live {
         }
     }
 
-    pub(super) fn stored_fn<'s>(&'s self, key: &str, update: &'s Update) -> Option<&'s StoredFn> {
+    pub(super) fn stored_fn<'s>(
+        &'s self,
+        key: &RegistryKey,
+        update: &'s Update,
+    ) -> Option<&'s StoredFn> {
         update.stored_fns.get(key).or_else(|| self.installed.stored_fns.get(key))
     }
 
@@ -133,7 +137,7 @@ impl Live {
         revival: Option<&Revival>,
         entries: &mut Vec<Instance>,
         update: &mut Update,
-    ) -> Vec<(String, Instance)> {
+    ) -> Vec<(RegistryKey, Instance)> {
         if update.is_program || self.installed.stored_fns.is_empty() && revival.is_none() {
             return Vec::new();
         }
@@ -154,7 +158,7 @@ impl Live {
             }
         }
         redirects.extend(self.extracted_fns(&replaced, update));
-        let redirect = |(key, id): (String, DefId)| {
+        let redirect = |(key, id): (RegistryKey, DefId)| {
             let keeper = self.stored_fn(&key, update).expect("it has been made").keeper;
             let assumptions = lowering.interface_assumptions(id.into()).into();
             update.keys.push((keeper, key.clone(), Code { role: Role::Redirected, assumptions }));
@@ -205,7 +209,7 @@ impl Live {
         &self,
         replaced: &FxHashMap<DefId, Option<&Definition>>,
         update: &mut Update,
-    ) -> Vec<(String, DefId)> {
+    ) -> Vec<(RegistryKey, DefId)> {
         let keys = update.touched.iter().filter_map(|id| self.installed.keys.get(id)).flatten();
         let gone = keys.filter(|(key, code)| {
             code.role == Role::Anonymous && !update.stored_fns.contains_key(*key)
@@ -240,8 +244,8 @@ impl Live {
         let known =
             self.installed.stored_fns.keys().filter(|it| !update.stored_fns.contains_key(*it));
         let most = self.installed.stored_fns.len();
-        let last_heir = |old: &String| {
-            let heir_of = |key: &&String| self.stored_fn(key, update)?.heir.as_ref();
+        let last_heir = |old: &RegistryKey| {
+            let heir_of = |key: &&RegistryKey| self.stored_fn(key, update)?.heir.as_ref();
             let line = std::iter::successors(heir_of(&old), heir_of);
             let new = line.take(most).last().filter(|new| !stale.contains(new))?;
             let ty = self.program.current_type(self.stored_fn(new, update)?.ty)?;
@@ -256,7 +260,7 @@ impl Live {
     }
 
     /// What a Fn that is left on old code is, in words that follow "holds a Fn that".
-    pub(super) fn describe_stale_fn(&self, key: &str, update: &Update) -> String {
+    pub(super) fn describe_stale_fn(&self, key: &RegistryKey, update: &Update) -> String {
         let what = match self.stored_fn(key, update).map(|it| (&it.source, it.keeper)) {
             Some((FnSource::Text(it), keeper)) => match it.part {
                 None => {

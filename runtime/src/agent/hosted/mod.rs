@@ -25,7 +25,7 @@ use super::mailbox::{self, Letter};
 use super::registry::registry;
 use super::threads::{self, Gate, ThreadKind};
 use super::{
-    Agent, Command, Ending, Event, Lasting, Next, RequestId, Settings, Task, floor, remote, workers,
+    Agent, Command, Ending, Event, Next, RequestId, Settings, Task, floor, remote, workers,
 };
 use crate::guard::BlockedSignals;
 use crate::native::failure;
@@ -48,7 +48,7 @@ const PAUSE: Duration = Duration::from_millis(5);
 /// The daemon's first message. Its second is the command that applies the program.
 #[derive(Serialize, Deserialize)]
 pub struct Greeting {
-    /// The key of each export's Fn value, in the order of the library's table.
+    /// The text of the key of each export's Fn value, in the order of the library's table.
     pub exports: Vec<String>,
     pub debug: bool,
 }
@@ -119,7 +119,7 @@ fn connect(name: &[u8]) -> io::Result<()> {
         return Err(io::ErrorKind::ConnectionReset.into());
     };
     STARTUP.lock().start = Start::Pending(Box::new(Letter::new(id, program)));
-    let entries = exports.into_iter().map(|key| registry().address_of(&Lasting::Entry(key)));
+    let entries = exports.into_iter().map(|key| registry().make_entry(&key));
     let entries = entries.collect::<Option<_>>().ok_or(io::ErrorKind::OutOfMemory)?;
     CONNECTION.get_or_init(|| Connection { process: process::id(), entries });
 

@@ -23,7 +23,7 @@ pub enum Manner {
     /// The one expression is run at each frame boundary. It asks for these locals by their indices.
     Watch { number: WatchId, locals: Vec<ScopedLocal> },
     /// Those with the `chosen` numbers are run as tests. What the `globals` lead to has not leaked: each
-    /// is a key and a size.
+    /// is a key's text and a size.
     Test { chosen: Vec<usize>, globals: Vec<(String, usize)> },
 }
 

@@ -51,7 +51,7 @@ impl Agent {
             Err(Abandoned { problem, .. }) => Some(*problem),
         };
         let storage =
-            |(key, size): &(String, usize)| registry().address(key).map(|at| at..at + size);
+            |(key, size): &(String, usize)| registry().address_by_text(key).map(|at| at..at + size);
         // One that has failed had no chance to free what it held.
         let roots = failure.is_none().then(|| Vec::from_iter(globals.iter().filter_map(storage)));
         let leaks = roots.map(|roots| mark.leaked_since(roots)).unwrap_or_default();

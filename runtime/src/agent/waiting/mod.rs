@@ -35,8 +35,9 @@ pub use self::locals::{Carried, name_of_local};
 use self::plan::{DeadEnd, Future, LocalsReport, WaitingFrame};
 use self::succession::{Generation, Ticket};
 use super::activity::{Abandoned, Purpose};
+use super::key::owners;
 use super::stack::{self, RunningFrame};
-use super::{Agent, Event, Next, RequestId, threads, verdicts};
+use super::{Agent, Event, Next, RegistryKey, RequestId, threads, verdicts};
 use crate::guard::Cause;
 use crate::native::chain::visits;
 use crate::native::threading::presence;
@@ -81,18 +82,9 @@ pub enum TrialFailure {
     Abandoned(Abandoned),
 }
 
-/// The name of the definition that a cell belongs to.
-pub fn owner(key: &str) -> &str {
-    key.rsplit_once(' ').map_or(key, |(owner, _)| owner)
-}
-
 /// Says whether this thread's frame boundaries have work, even if there is no task.
 pub fn attend(attends: bool) {
     presence::own().attends.store(attends, SeqCst);
-}
-
-fn owners(published: &[String]) -> impl Iterator<Item = &str> {
-    published.iter().map(|key| owner(key))
 }
 
 impl Agent {
@@ -101,7 +93,7 @@ impl Agent {
     pub(super) fn plan_reentry(
         &self,
         incoming: &Functions,
-        published: &[String],
+        published: &[RegistryKey],
         moves_data: bool,
     ) -> Option<Reentry> {
         let boundary = self.activities.borrow().last()?.boundary?;
@@ -199,7 +191,7 @@ impl Agent {
     pub(super) fn adopt_functions(
         &self,
         incoming: Functions,
-        published: &[String],
+        published: &[RegistryKey],
         commit: impl FnOnce(),
     ) {
         if incoming.is_empty() && published.is_empty() {
