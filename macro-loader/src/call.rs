@@ -159,7 +159,7 @@ impl MacroModule {
             Cause::Interrupted if overran => {
                 format!("the macro did not finish (the time limit is {:?})", self.time_limit)
             }
-            Cause::Error(condition) => format!("the macro did not handle the error {condition}"),
+            Cause::Error { text, .. } => format!("the macro did not handle the error {text}"),
             Cause::Fault(fault) => format!("the macro crashed: {fault}"),
             Cause::Exit(status) => format!("the macro exited with status {status}"),
             other => format!("the macro was {other}"),

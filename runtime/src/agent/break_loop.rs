@@ -393,18 +393,19 @@ fn describe_frame(frame: &RunningFrame) -> Frame {
 
 /// A failure, without its backtrace.
 pub fn problem_of(failure: &Failure) -> Problem {
-    let (kind, message) = match &failure.cause {
-        Cause::Error(condition) => {
-            let name = condition.split(['(', ')', ' ']).find(|word| !word.is_empty());
-            (name.unwrap_or("Error"), condition.clone() + &values::compared_values(failure.site))
-        }
-        Cause::Fault(Fault::StackOverflow) => ("StackOverflow", failure.cause.to_string()),
-        Cause::Fault(Fault::BadPointer(_)) => ("BadPointer", failure.cause.to_string()),
-        Cause::Fault(Fault::Misuse(_)) => ("BadMemory", failure.cause.to_string()),
-        Cause::Fault(_) => ("Fault", failure.cause.to_string()),
-        Cause::Exit(_) => ("Exit", failure.cause.to_string()),
-        Cause::Macro { .. } => ("MacroError", failure.cause.to_string()),
-        _ => ("Interrupted", failure.cause.to_string()),
+    let kind = match &failure.cause {
+        Cause::Error { name, .. } => name,
+        Cause::Fault(Fault::StackOverflow) => "StackOverflow",
+        Cause::Fault(Fault::BadPointer(_)) => "BadPointer",
+        Cause::Fault(Fault::Misuse(_)) => "BadMemory",
+        Cause::Fault(_) => "Fault",
+        Cause::Exit(_) => "Exit",
+        Cause::Macro { .. } => "MacroError",
+        Cause::Interrupted | Cause::Transfer(_) | Cause::Unwound => "Interrupted",
+    };
+    let message = match &failure.cause {
+        Cause::Error { text, .. } => text.clone() + &values::compared_values(failure.site),
+        cause => cause.to_string(),
     };
     Problem { place: place(failure.site), ..Problem::new(kind, message) }
 }

@@ -5,16 +5,20 @@ use std::fmt;
 use super::Transfer;
 use crate::abi::Site;
 use crate::native::backtrace;
-use crate::native::failure::{self, CONDITION_LIMIT, FAILED, Incident, Reason, UNHANDLED};
+use crate::native::failure::{self, FAILED, Incident, Reason, UNHANDLED};
 use crate::native::faults::Fault;
 use crate::native::sites::Position;
-use crate::native::text::Text;
 
 /// What ended a protected call. It displays as one line.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Cause {
-    /// No handler took an error. This is its condition, printed.
-    Error(String),
+    /// No handler took an error.
+    Error {
+        /// The name of its type.
+        name: String,
+        /// Its condition, printed.
+        text: String,
+    },
     /// A crash.
     Fault(Fault),
     /// `exit`, with its status.
@@ -51,10 +55,8 @@ impl Failure {
     pub(super) fn of(incident: &Incident<'_>) -> Self {
         let string = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         let cause = match incident.reason {
-            Reason::Error(describe) => {
-                let mut text = Text::with_limit(CONDITION_LIMIT);
-                text.write_or_elide(describe);
-                Cause::Error(string(&text))
+            Reason::Error(error) => {
+                Cause::Error { name: string(error.name), text: string(&error.text()) }
             }
             Reason::Fault(fault) => Cause::Fault(fault),
             Reason::Exit(status) => Cause::Exit(status),
@@ -93,7 +95,7 @@ impl Failure {
 impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Error(condition) => write!(f, "{UNHANDLED}{condition}"),
+            Self::Error { text, .. } => write!(f, "{UNHANDLED}{text}"),
             Self::Fault(fault) => fault.fmt(f),
             Self::Exit(status) => write!(f, "exited with status {status}"),
             Self::Macro { message, .. } => f.write_str(message),

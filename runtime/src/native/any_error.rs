@@ -5,12 +5,11 @@
 //! keeps only the start of its text, and its thread remembers the rest for a while.
 
 use alloc::vec::Vec;
-use core::fmt;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::chain::{self, RecordKind};
-use super::failure::CONDITION_LIMIT;
+use super::conditions::Error;
 use super::memory::bytes_of;
 use super::text::{Text, whole_characters};
 use super::threading::belongings;
@@ -28,8 +27,6 @@ const ELLIPSIS: &[u8] = b"...";
 pub static LAYOUT_CHANGES: AtomicU64 = AtomicU64::new(0);
 static LAST_SERIAL: AtomicU64 = AtomicU64::new(0);
 
-pub type Describe<'a> = &'a dyn Fn(&mut Text) -> fmt::Result;
-
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct AnyError {
@@ -39,8 +36,10 @@ pub struct AnyError {
     layout_changes: u64,
     /// Which [`Overflow`] has its content, or 0.
     serial: u64,
-    condition_size: u32,
-    text_size: u32,
+    condition_size: u16,
+    text_size: u16,
+    /// A struct prints as `(Name {...})`, so the name is kept as that part of the text. 0 if it is not there.
+    name_size: u32,
 }
 
 /// What a thread remembers of the errors that did not fit, latest first.
@@ -58,9 +57,9 @@ struct Overflow {
 }
 
 impl AnyError {
-    pub fn new(kind: u64, condition: &[u8], describe: Describe<'_>) -> Self {
-        let mut text = Text::with_limit(CONDITION_LIMIT);
-        text.write_or_elide(describe);
+    pub fn new(error: &Error<'_>) -> Self {
+        let &Error { kind, condition, name, .. } = error;
+        let text = error.text();
         let (serial, parts) = if condition.len() + text.len() <= ROOM {
             (0, [condition, &text[..]])
         } else {
@@ -86,8 +85,9 @@ impl AnyError {
             kind,
             layout_changes: LAYOUT_CHANGES.load(Relaxed),
             serial,
-            condition_size: condition_size as u32,
-            text_size: (used - condition_size) as u32,
+            condition_size: condition_size as u16,
+            text_size: (used - condition_size) as u16,
+            name_size: if text.get(1..=name.len()) == Some(name) { name.len() as u32 } else { 0 },
         }
     }
 
@@ -108,12 +108,21 @@ impl AnyError {
         self.overflow().map_or(own, |(_, text)| text)
     }
 
-    /// Calls `signal` with the kind and the bytes of the condition. If only its text is left, those are
-    /// this value's own.
-    pub fn with_original<R>(&self, signal: impl FnOnce(u64, &[u8]) -> R) -> R {
+    fn name(&self) -> &[u8] {
+        let name = self.text().get(1..=self.name_size as usize);
+        name.filter(|name| !name.is_empty()).unwrap_or(b"AnyError")
+    }
+
+    /// Calls `signal` with the error that it holds. If only the text of that is left, the condition is
+    /// this value itself.
+    pub fn with_original<R>(&self, signal: impl FnOnce(&Error<'_>) -> R) -> R {
         extern "C" fn release(_: usize) {
             belongings::with(|own| own.large_errors.in_use -= 1);
         }
+        let describe = &|text: &mut Text| text.write(self.text());
+        let signal = |kind, condition: &[u8]| {
+            signal(&Error { kind, condition, name: self.name(), describe })
+        };
         let is_current = self.layout_changes == LAYOUT_CHANGES.load(Relaxed);
         match (self.content.get(..self.condition_size as usize), self.overflow()) {
             (_, Some((condition, _))) if is_current => {

@@ -4,9 +4,9 @@ use core::cell::Cell;
 use core::fmt::{self, Write};
 use core::ptr;
 
-use super::any_error::{self, AnyError, Describe};
+use super::any_error::{self, AnyError};
 use super::chain::{self, Exit, Record, RecordKind};
-use super::failure::{Incident, Reason};
+use super::failure::{CONDITION_LIMIT, Incident, Reason};
 use super::faults::Fault;
 use super::machine::Caller;
 use super::memory::{Slice, borrow, bytes_of};
@@ -93,18 +93,29 @@ impl ActiveRestart {
     }
 }
 
-/// What a catch-all handler needs to know of an error.
+/// A condition that is signalled as an error, and so may be caught as an `AnyError`, or reported.
 #[derive(Clone, Copy)]
-struct Error<'a> {
-    condition: &'a [u8],
-    describe: Describe<'a>,
+pub struct Error<'a> {
+    pub kind: u64,
+    pub condition: &'a [u8],
+    /// The name of its type, without a module or type arguments.
+    pub name: &'a [u8],
+    /// Prints it.
+    pub describe: &'a dyn Fn(&mut Text) -> fmt::Result,
 }
 
 impl Error<'_> {
+    /// The condition as a report shows it.
+    pub fn text(&self) -> Text {
+        let mut text = Text::with_limit(CONDITION_LIMIT);
+        text.write_or_elide(self.describe);
+        text
+    }
+
     /// Calls `take` with the address of the error as an `AnyError`, which is too large for every frame.
     #[inline(never)]
-    fn as_any(self, kind: u64, take: &dyn Fn(*const u8)) {
-        take(AnyError::new(kind, self.condition, self.describe).bytes().as_ptr());
+    fn as_any(&self, take: &dyn Fn(*const u8)) {
+        take(AnyError::new(self).bytes().as_ptr());
     }
 }
 
@@ -112,10 +123,10 @@ impl Error<'_> {
 ///
 /// # Safety
 /// `condition` points to a condition of this kind.
-unsafe fn signal(kind: u64, condition: *const u8, error: Option<Error<'_>>, caller: Caller) {
+unsafe fn signal(kind: u64, condition: *const u8, error: Option<&Error<'_>>, caller: Caller) {
     let fits = |wanted: u64| wanted == kind || wanted == any_error::KIND && error.is_some();
     let give = |wanted: u64, take: &dyn Fn(*const u8)| match error.filter(|_| wanted != kind) {
-        Some(error) => error.as_any(kind, take),
+        Some(error) => error.as_any(take),
         None => take(condition),
     };
     let mut next = chain::innermost();
@@ -161,22 +172,37 @@ unsafe fn signal(kind: u64, condition: *const u8, error: Option<Error<'_>>, call
 /// Signals an error, and fails if no handler takes it.
 ///
 /// # Safety
-/// `condition` is the bytes of a condition of this kind.
-pub(super) unsafe fn error(
-    site: Site,
-    inlined: *const u8,
-    kind: u64,
-    condition: &[u8],
-    describe: &dyn Fn(&mut Text) -> fmt::Result,
-) -> ! {
+/// Its condition is of its kind.
+pub(super) unsafe fn error(site: Site, inlined: *const u8, error: &Error<'_>) -> ! {
     let caller = Caller::of_entry();
     // SAFETY: as the caller promises.
-    unsafe { signal(kind, condition.as_ptr(), Some(Error { condition, describe }), caller) };
+    unsafe { signal(error.kind, error.condition.as_ptr(), Some(error), caller) };
     if let Some(catcher) = Catcher::innermost() {
         // SAFETY: it was just found on the chain.
-        unsafe { catcher.catch(site, inlined, kind, condition, describe, caller) }
+        unsafe { catcher.catch(site, inlined, error, caller) }
     }
-    Incident { reason: Reason::Error(describe), site, inlined, caller }.fail()
+    Incident { reason: Reason::Error(error), site, inlined, caller }.fail()
+}
+
+/// Signals a condition of the prelude's. `write_fields` prints what goes between its braces.
+///
+/// # Safety
+/// `condition` is the bytes of the struct with that qualified name.
+unsafe fn prelude_error(
+    site: Site,
+    inlined: *const u8,
+    qualified: &str,
+    condition: &[u8],
+    write_fields: &dyn Fn(&mut Text) -> fmt::Result,
+) -> ! {
+    let (kind, name) = (type_id(qualified), qualified.trim_start_matches("std/"));
+    let describe = &|text: &mut Text| {
+        write!(text, "({name} {{")?;
+        write_fields(text)?;
+        text.write_str("})")
+    };
+    // SAFETY: as the caller promises.
+    unsafe { error(site, inlined, &Error { kind, condition, name: name.as_bytes(), describe }) }
 }
 
 /// Signals a condition of the prelude's whose fields are all `i64`.
@@ -187,16 +213,15 @@ pub(super) fn builtin_error<const N: usize>(
     name: &str,
     fields: [(&str, i64); N],
 ) -> ! {
-    let describe = |text: &mut Text| {
-        write!(text, "({} {{", name.trim_start_matches("std/"))?;
+    let write_fields = |text: &mut Text| {
         for (index, (field, value)) in fields.iter().enumerate() {
             write!(text, "{}:{field} {value}", if index == 0 { "" } else { " " })?;
         }
-        text.write_str("})")
+        Ok(())
     };
     let condition = fields.map(|(_, value)| value);
     // SAFETY: the prelude defines the struct with these fields, and integers have no padding.
-    unsafe { error(site, inlined, type_id(name), bytes_of(&condition), &describe) }
+    unsafe { prelude_error(site, inlined, name, bytes_of(&condition), &write_fields) }
 }
 
 /// Signals a condition of the prelude's whose one field is a string.
@@ -207,13 +232,12 @@ pub(super) fn builtin_string_error(
     name: &str,
     (field, string): (&str, Slice<u8>),
 ) -> ! {
-    let describe = |text: &mut Text| {
-        write!(text, "({} {{:{field} ", name.trim_start_matches("std/"))?;
-        print::string_literal(text, &string)?;
-        text.write_str("})")
+    let write_fields = |text: &mut Text| {
+        write!(text, ":{field} ")?;
+        print::string_literal(text, &string)
     };
     // SAFETY: the prelude defines the struct with this field, and a string has no padding.
-    unsafe { error(site, inlined, type_id(name), bytes_of(&string), &describe) }
+    unsafe { prelude_error(site, inlined, name, bytes_of(&string), &write_fields) }
 }
 
 pub fn out_of_memory(site: Site, bytes: i64) -> ! {
@@ -234,10 +258,7 @@ entry! {
                 return signal(kind, condition, None, caller);
             }
             let any = &*condition.cast::<AnyError>();
-            any.with_original(|kind, condition| {
-                let error = Error { condition, describe: &|text| text.write(any.text()) };
-                signal(kind, condition.as_ptr(), Some(error), caller);
-            });
+            any.with_original(|it| signal(it.kind, it.condition.as_ptr(), Some(it), caller));
         }
     }
 }
@@ -255,16 +276,16 @@ entry! {
             // SAFETY: the condition is of this kind, and what it holds is of the kind that it gives.
             unsafe {
                 let any = &*condition.cast::<AnyError>();
-                any.with_original(|kind, condition| {
-                    error(site, inlined, kind, condition, &|text| text.write(any.text()))
-                })
+                any.with_original(|original| error(site, inlined, original))
             }
         }
         // SAFETY: the condition is of this kind, and the descriptor is its type's.
         unsafe {
             let ty = TypeView::from_raw(descriptor);
-            let describe = |text: &mut Text| print::quoted(text, condition, ty);
-            error(site, inlined, kind, borrow(condition, ty.size()), &describe)
+            let name = print::type_label(ty);
+            let describe = &|text: &mut Text| print::quoted(text, condition, ty);
+            let condition = borrow(condition, ty.size());
+            error(site, inlined, &Error { kind, condition, name: name.as_bytes(), describe })
         }
     }
 }

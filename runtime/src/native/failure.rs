@@ -5,7 +5,7 @@ use core::ptr;
 use core::sync::atomic::{AtomicI32, AtomicUsize, Ordering::SeqCst};
 
 use super::chain::{self, Exit};
-use super::conditions::ActiveRestart;
+use super::conditions::{ActiveRestart, Error};
 use super::faults::Fault;
 use super::machine::Caller;
 use super::text::Text;
@@ -21,8 +21,8 @@ pub const CONDITION_LIMIT: usize = 16 << 10;
 
 #[derive(Clone, Copy)]
 pub enum Reason<'a> {
-    /// No handler took an error. This prints its condition.
-    Error(&'a dyn Fn(&mut Text) -> fmt::Result),
+    /// No handler took it.
+    Error(&'a Error<'a>),
     Fault(Fault),
     Exit(i32),
     Macro {
@@ -182,9 +182,9 @@ impl Reason<'_> {
     /// One line that says what happened.
     pub fn describe(&self, text: &mut Text) -> fmt::Result {
         match *self {
-            Self::Error(condition) => {
+            Self::Error(error) => {
                 text.write_str(UNHANDLED)?;
-                condition(text)
+                (error.describe)(text)
             }
             Self::Fault(fault) => write!(text, "{fault}"),
             Self::Macro { message, .. } => text.write(message),

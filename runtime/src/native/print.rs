@@ -38,6 +38,16 @@ pub unsafe fn quoted(text: &mut Text, start: *const u8, ty: TypeView) -> fmt::Re
     unsafe { value(text, start, ty, Spec { style: Style::Debug, ..Spec::default() }) }
 }
 
+/// The word that a struct is printed with. For any other type, its name.
+pub fn type_label(ty: TypeView<'_>) -> &str {
+    match ty.shape() {
+        ShapeView::Struct { label: TUPLE, .. } => "tuple",
+        ShapeView::Struct { label: SIMD, .. } => "simd",
+        ShapeView::Struct { label, .. } => label,
+        _ => ty.name(),
+    }
+}
+
 pub fn string_literal(text: &mut Text, string: &[u8]) -> fmt::Result {
     text.write(b"\"")?;
     for chunk in string.utf8_chunks() {

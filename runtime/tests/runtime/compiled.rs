@@ -3,7 +3,7 @@
 use flan_runtime::abi::{
     ANY_ERROR, Descriptor, Element, Field, Node, RECORD_SIZE, Shape, Site, type_id,
 };
-use flan_runtime::guard::{Failure, Guard};
+use flan_runtime::guard::{Cause, Failure, Guard};
 use flan_runtime::storage::TypeId;
 
 #[repr(C)]
@@ -27,6 +27,10 @@ struct Handler(u64, Callback);
 struct Clause(u64, usize);
 
 pub type AnyError = [u64; 128];
+
+pub fn unhandled(name: &str, text: &str) -> Cause {
+    Cause::Error { name: name.into(), text: text.into() }
+}
 
 #[repr(C)]
 struct Restart(*const u8, usize, u64, *const u8);

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::hint::black_box;
 use std::thread;
 
-use flan_runtime::abi::{ANY_ERROR, Descriptor, Node, Shape, Site, TypeView};
+use flan_runtime::abi::{ANY_ERROR, Descriptor, Node, Shape, Site, TypeView, type_id};
 use flan_runtime::guard::{self, Cause, Fault, Guard, Interrupter, Resolution, StoppedCall};
 use flan_syntax::{FileId, Position};
 
@@ -90,10 +90,10 @@ fn a_protected_call_sees_no_outer_handler_restart_or_arena() {
     let mut arena = 0;
     let restarted = restart_case("outer", &|| {
         on_bounds_error(&|| invoke_restart("outer", 1), || {
-            assert!(matches!(cause(out_of_bounds), Cause::Error(_)));
+            assert!(matches!(cause(out_of_bounds), Cause::Error { .. }));
             assert_eq!(
                 cause(|| invoke_restart("outer", 2)),
-                Cause::Error(r#"(BadRestart {:name "outer"})"#.into())
+                unhandled("BadRestart", r#"(BadRestart {:name "outer"})"#)
             );
         });
     });
@@ -173,13 +173,13 @@ fn an_interrupt_can_be_resumed_or_cancelled() {
 fn scratch_memory_is_limited_and_released() {
     let scratch = || Guard::default().scratch(1 << 20, 0);
     let greedy = protected(scratch(), || (0..2000).for_each(|_| _ = flan_allocate(Site(0), 1000)));
-    assert_eq!(greedy.unwrap_err().cause, Cause::Error("(OutOfMemory {:bytes 1000})".into()));
+    assert_eq!(greedy.unwrap_err().cause, unhandled("OutOfMemory", "(OutOfMemory {:bytes 1000})"));
 
     let mut own_arena = 0;
     protected(scratch(), || with_arena(&mut own_arena, || flan_allocate(Site(0), 8))).unwrap();
     assert_eq!(
         cause(|| flan_check_allocator(Site(0), own_arena)),
-        Cause::Error("(ArenaReset {})".into())
+        unhandled("ArenaReset", "(ArenaReset {})")
     );
 }
 
@@ -217,4 +217,14 @@ fn a_long_error_is_cut_between_characters() {
             unsafe { guard::print_value(caught.as_ptr().cast(), TypeView::new(&any_error), 2000) };
         assert!(shown.ends_with("€..."), "{shown}");
     }
+}
+
+#[test]
+fn an_error_keeps_its_name_when_it_is_caught_and_signalled_again() {
+    let caught = catch_any(&out_of_bounds).expect("it fails");
+    // SAFETY: an AnyError needs no descriptor.
+    let again = || unsafe {
+        flan_error(Site(0), 0, type_id(ANY_ERROR), caught.as_ptr().cast(), std::ptr::null())
+    };
+    assert_eq!(cause(|| again()), unhandled("BoundsError", "(BoundsError {:index 5 :len 3})"));
 }

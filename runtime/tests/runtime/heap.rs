@@ -162,7 +162,7 @@ fn a_vec_is_stale_after_a_reset_even_if_the_arena_is_used_again() {
     assert_eq!(check(), Ok(()));
     flan_arena_reset(&mut arena);
     with_arena(&mut arena, || flan_allocate(Site(0), 8));
-    assert_eq!(check().unwrap_err().cause, Cause::Error("(ArenaReset {})".into()));
+    assert_eq!(check().unwrap_err().cause, unhandled("ArenaReset", "(ArenaReset {})"));
 }
 
 #[test]

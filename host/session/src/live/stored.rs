@@ -9,7 +9,6 @@
 use flan_check::tree::Instance;
 use flan_check::{Declaration, DefId, DefKind, Definition, Remnant, Type};
 use flan_lower::Lowering;
-
 use flan_runtime::agent::{Heir, RegistryKey, Stale};
 use flan_syntax::{Diagnostic, Name};
 use rustc_hash::{FxHashMap, FxHashSet};

@@ -2,15 +2,14 @@
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
+use core::ptr;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::SeqCst;
-use core::{fmt, ptr};
 
 use super::{Task, belongings};
 use crate::abi::Site;
 use crate::native::chain::{self, Exit, Record, RecordKind};
-use crate::native::conditions::{self, Clause};
-use crate::native::failure::CONDITION_LIMIT;
+use crate::native::conditions::{self, Clause, Error};
 use crate::native::machine::Caller;
 use crate::native::text::Text;
 
@@ -20,6 +19,7 @@ pub struct Caught {
     inlined: *const u8,
     kind: u64,
     condition: Vec<u8>,
+    name: Vec<u8>,
     /// How it printed while all that it points to was still there.
     description: Vec<u8>,
 }
@@ -55,17 +55,17 @@ impl Catcher {
         &self,
         site: Site,
         inlined: *const u8,
-        kind: u64,
-        condition: &[u8],
-        describe: &dyn Fn(&mut Text) -> fmt::Result,
+        error: &Error<'_>,
         caller: Caller,
     ) -> ! {
-        let description = {
-            let mut text = Text::with_limit(CONDITION_LIMIT);
-            text.write_or_elide(describe);
-            text.to_vec()
+        let caught = Caught {
+            site,
+            inlined,
+            kind: error.kind,
+            condition: error.condition.to_vec(),
+            name: error.name.to_vec(),
+            description: error.text().to_vec(),
         };
-        let caught = Caught { site, inlined, kind, condition: condition.to_vec(), description };
         let caught = Box::into_raw(Box::new(caught));
         // SAFETY: the record is linked, so the loop's caller still waits with `first` in its frame.
         unsafe {
@@ -110,8 +110,9 @@ entry! {
         let free = RecordKind::Defer { action: retire as *const () as usize, environment: caught as usize };
         // SAFETY: `flan_thread_catch` made it, and its condition is of its kind.
         chain::with(free, || unsafe {
-            let Caught { site, inlined, kind, condition, description } = &*caught;
-            conditions::error(*site, *inlined, *kind, condition, &|text| text.write(description))
+            let Caught { site, inlined, kind, condition, name, description } = &*caught;
+            let describe = &|text: &mut Text| text.write(description);
+            conditions::error(*site, *inlined, &Error { kind: *kind, condition, name, describe })
         })
     }
 }
