@@ -5,8 +5,8 @@
 //! and the daemon sends them again after any change.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -44,19 +44,31 @@ impl Run {
         self.0.lock().clone().filter(|(start, _)| start.elapsed() > TIME_LIMIT).map(|it| it.1)
     }
 
-    /// Starts a thread that interrupts it whenever it is overdue.
+    /// One that is interrupted whenever it is overdue.
     fn timed() -> Arc<Self> {
-        let run = Arc::<Self>::default();
-        let own = Arc::downgrade(&run);
-        let keep_time = move || {
-            while let Some(run) = own.upgrade() {
-                run.overdue_thread().inspect(Interrupter::interrupt);
-                thread::sleep(TIME_LIMIT / 4);
-            }
-        };
-        let builder = thread::Builder::new().name("flan-watch".into());
-        BlockedSignals::during(|| builder.spawn(keep_time)).ok();
+        let (run, mut timed) = (Arc::<Self>::default(), TIMED.lock());
+        let start_timer = || thread::Builder::new().name("flan-watch".into()).spawn(keep_time);
+        if !timed.is_empty() || BlockedSignals::during(start_timer).is_ok() {
+            timed.push(Arc::downgrade(&run));
+        }
         run
+    }
+}
+
+/// One thread times all of these, and lasts until it has emptied the list. It is apart from [`WATCHES`],
+/// since a watch that has been ended may still be running.
+static TIMED: Mutex<Vec<Weak<Run>>> = Mutex::new(Vec::new());
+
+fn keep_time() {
+    loop {
+        thread::sleep(TIME_LIMIT / 4);
+        let mut timed = TIMED.lock();
+        timed.retain(|run| run.strong_count() > 0);
+        if timed.is_empty() {
+            return;
+        }
+        let overdue = timed.iter().filter_map(|run| run.upgrade()?.overdue_thread());
+        overdue.for_each(|thread| thread.interrupt());
     }
 }
 
