@@ -31,7 +31,15 @@ pub(crate) struct Frame {
 
 impl Frame {
     pub fn new(result: Type, record: Option<FrameRecord>) -> Self {
-        Self { size: LINK + 8, align: 8, result, returned: None, record, waiting: None }
+        // Every frame starts with room for a record and its link.
+        Self {
+            size: LINK + size_of::<u64>() as u32,
+            align: 8,
+            result,
+            returned: None,
+            record,
+            waiting: None,
+        }
     }
 }
 

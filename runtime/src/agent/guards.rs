@@ -12,6 +12,7 @@ use std::slice;
 
 use parking_lot::Mutex;
 
+use super::modules;
 use super::registry::registry;
 
 /// The symbol of a module's table: a count, then the address of each guard.
@@ -64,10 +65,10 @@ unsafe fn premises<'m>(guard: usize) -> &'m [u64] {
 /// # Safety
 /// `table` is its [`TABLE`], and [`forget`] is called before it is unloaded.
 pub(super) unsafe fn adopt(table: usize) {
-    let (table, mut guards) = (table as *const usize, GUARDS.lock());
+    let mut guards = GUARDS.lock();
     // SAFETY: as the caller promises.
     unsafe {
-        for &guard in slice::from_raw_parts(table.add(1), *table) {
+        for &guard in modules::table(table) {
             guards.all.insert(guard);
             guards.by_premise.extend(premises(guard).iter().map(|&premise| (premise, guard)));
         }

@@ -3,6 +3,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::break_loop::place_of;
 use super::change::Setback;
 use super::gathering::{Attempt, Gathering, HaltedThread, POLL_PATIENCE, Wish, judge_by};
 use super::key::owners;
@@ -292,7 +293,7 @@ fn stragglers(affected: &Affected, threads: &[HaltedThread]) -> Option<Problem> 
             false => affected.includes(frame),
         });
         // The user's own function says more than the library's that it has called.
-        let is_users = |frame: &&RunningFrame| !is_in_library(frame);
+        let is_users = |frame: &&RunningFrame| place_of(frame).is_none_or(|at| !at.is_in_library());
         let stale = Vec::from_iter(stale);
         let Some(frame) = stale.iter().copied().find(is_users).or(stale.first().copied()) else {
             continue;
@@ -322,10 +323,6 @@ fn stragglers(affected: &Affected, threads: &[HaltedThread]) -> Option<Problem> 
     Some(Problem { message: problem.message + &backtraces, ..problem })
 }
 
-fn is_in_library(frame: &RunningFrame) -> bool {
-    super::break_loop::place_of(frame).is_some_and(|place| place.file.starts_with("std:"))
-}
-
 /// The key of each global and constant, and the address that it has led to. They are the first roots.
 type Globals<'a> = Vec<(&'a RegistryKey, usize)>;
 
@@ -340,8 +337,7 @@ fn migrate_data<'a>(
 ) -> Result<(Migrated, Globals<'a>), Problem> {
     let found = |layout: &'a GlobalLayout| Some((layout, registry().address(&layout.key)?));
     let variables = Vec::from_iter(migration.globals.iter().filter_map(found));
-    let mut copies =
-        Copies::of(&variables).ok_or_else(|| refusal("there is no memory for it".into()))?;
+    let mut copies = Copies::of(&variables).ok_or_else(out_of_memory)?;
     let (mut roots, mut globals) = (Vec::new(), Vec::new());
     for &(GlobalLayout { key, name, old, new }, address) in &variables {
         roots.push(Root { name, address, old: *old, new: *new, role: Role::Global });
@@ -352,7 +348,7 @@ fn migrate_data<'a>(
         let Some(address) = registry().address(key) else { continue };
         let room = |ty: Type| lasting_memory(ty.size(), ty.align as usize);
         let destination = new.map_or(Some(address), |ty| room(Type::of(ty)));
-        let destination = destination.ok_or_else(|| refusal("there is no memory for it".into()))?;
+        let destination = destination.ok_or_else(out_of_memory)?;
         let role = Role::Constant { destination, is_replaced: *is_replaced };
         roots.push(Root { name, address, old, new, role });
         globals.push((new_key, registry().address(new_key).unwrap_or(0)));
@@ -383,7 +379,7 @@ fn migrate_data<'a>(
     let request = Request {
         roots,
         changes: &migration.types,
-        defaults: defaults(migration).ok_or_else(|| refusal("there is no memory for it".into()))?,
+        defaults: defaults(migration).ok_or_else(out_of_memory)?,
         stale_functions,
         heirs: heirs(migration),
         cast_targets: migration.cast_targets.iter().cloned().collect(),
@@ -475,6 +471,10 @@ fn entries_left_behind(migration: &Migration, change: &Change) -> FxHashMap<usiz
 pub(super) fn needs_restart(obstacle: &str) -> Problem {
     let obstacle = format!("{obstacle}; send the change again with `restart-main` to unwind it");
     Problem { kind: Problem::RESTART_NEEDED.into(), ..refusal(obstacle) }
+}
+
+fn out_of_memory() -> Problem {
+    refusal("there is no memory for it".into())
 }
 
 fn refusal(obstacle: String) -> Problem {

@@ -92,6 +92,9 @@ use streams::Streams;
 use threads::ThreadKind;
 use waiting::{Reentry, WaitingState};
 
+/// For a thread of the agent's that takes the place of `main`'s. It is what a main thread usually has.
+const STACK_BYTES: usize = 8 << 20;
+
 pub struct Settings {
     /// The program's name, then its arguments.
     pub arguments: Vec<OsString>,

@@ -38,6 +38,17 @@ const BACKLOG: usize = 32;
 /// A module's first address.
 pub type ModuleId = usize;
 
+/// The entries of a table that a module exports: a word with their count, then a word for each.
+///
+/// # Safety
+/// Such a table is at `address`, and its module stays loaded while the result is used.
+pub unsafe fn table<'m, T>(address: usize) -> &'m [T] {
+    const { assert!(size_of::<T>() == size_of::<usize>()) };
+    let count = address as *const usize;
+    // SAFETY: as the caller promises.
+    unsafe { std::slice::from_raw_parts(count.add(1).cast(), *count) }
+}
+
 pub struct Modules {
     /// How many are given to the dynamic linker before the rest are placed. The program always is.
     max_opened: usize,
@@ -85,8 +96,12 @@ impl Modules {
     pub fn new(debug: bool) -> Self {
         tracking::start(tracking::Mode::Noting);
         let max_opened = if debug { MAX_OPENED_FOR_DEBUGGER } else { 1 };
-        let (loaded, cells, retired) = Default::default();
-        Self { max_opened, loaded, cells, retired }
+        Self {
+            max_opened,
+            loaded: BTreeMap::new(),
+            cells: FxHashMap::default(),
+            retired: BTreeSet::new(),
+        }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -61,15 +61,15 @@ pub(super) fn prepare() {
     unsafe {
         sys::sigaction(SIGPIPE, &sys::SignalAction { handler, flags, ..Default::default() }, None);
     }
-    HANDLERS.get_or_init(|| SIGNALS.map(handler_of));
+    HANDLERS.get_or_init(|| SIGNALS.map(|signal| action_of(signal).sa_sigaction));
 }
 
-fn handler_of(signal: i32) -> usize {
+pub(super) fn action_of(signal: i32) -> libc::sigaction {
     // SAFETY: it only fills in plain data.
     unsafe {
-        let mut action: libc::sigaction = mem::zeroed();
+        let mut action = mem::zeroed();
         libc::sigaction(signal, ptr::null(), &mut action);
-        action.sa_sigaction
+        action
     }
 }
 
@@ -95,7 +95,7 @@ extern "C" fn in_child() {
         private.iter().flat_map(|all| all.iter()).for_each(|&it| _ = unsafe { sys::close(it) });
     }
     for (signal, &daemons) in SIGNALS.into_iter().zip(HANDLERS.wait()) {
-        if handler_of(signal) == daemons && daemons != libc::SIG_IGN {
+        if action_of(signal).sa_sigaction == daemons && daemons != libc::SIG_IGN {
             // SAFETY: it is the default action.
             unsafe { libc::signal(signal, libc::SIG_DFL) };
         }

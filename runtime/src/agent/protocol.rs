@@ -261,6 +261,13 @@ pub struct Place {
     pub column: u32,
 }
 
+impl Place {
+    /// Whether it is in one of the modules that come with Flan.
+    pub fn is_in_library(&self) -> bool {
+        self.file.starts_with("std:")
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Frame {
     pub function: String,

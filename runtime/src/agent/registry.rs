@@ -42,7 +42,7 @@ pub fn registry() -> MutexGuard<'static, Registry> {
 pub struct Registry {
     /// Of cells and of globals, by the text of a [`RegistryKey`].
     addresses: FxHashMap<Box<[u8]>, usize>,
-    /// By the address of the cell that each jumps through.
+    /// The Fn values, by the address of the cell that each jumps through.
     entries: FxHashMap<usize, usize>,
     /// By the address of each cell that has ever been staged.
     forks: FxHashMap<usize, Fork>,
@@ -50,7 +50,7 @@ pub struct Registry {
     interned: FxHashSet<&'static [u8]>,
     constants: Pool,
     journal: Vec<Undo>,
-    /// The addresses that it has allocated.
+    /// The addresses that the current change has allocated.
     allocated: FxHashSet<usize>,
     anchor_moves: u64,
     /// Why the current installer could not be given what it asked for.
@@ -150,7 +150,7 @@ impl Registry {
             Entry::Vacant(room) => *room.insert(Fork::new(&mut self.code).ok()?),
         };
         if old == fork.address {
-            fork.set(fork.targets()[0], body);
+            fork.set(fork.current(), body);
         } else {
             fork.set(old, body);
             self.journal.push(Undo::Stage { cell, fork });
@@ -188,7 +188,7 @@ impl Registry {
                 // SAFETY: it was written, so it is never freed.
                 Some((address, unsafe { (address as *const usize).read_unaligned() }))
             }
-            Undo::Stage { cell, fork } => Some((cell, fork.targets()[1])),
+            Undo::Stage { cell, fork } => Some((cell, fork.staged())),
             Undo::Write { .. } | Undo::Bind { .. } | Undo::Anchor { .. } => None,
         };
         self.journal.iter().filter_map(word).collect()
@@ -199,15 +199,16 @@ impl Registry {
         for undo in mem::take(&mut self.journal) {
             if let Undo::Stage { cell, fork } = undo {
                 // SAFETY: it was staged.
-                unsafe { settle(cell, fork, fork.targets()[1]) };
+                unsafe { settle(cell, fork, fork.staged()) };
             }
         }
     }
 
-    /// With `keep_new`, cells that the journal made lose their keys but stay filled. It gives
-    /// those.
+    /// Undoes the journal. With `keep_new`, the cells that the change has made lose their keys but stay
+    /// filled, since a stored Fn may lead to them. Gives their addresses.
     pub fn roll_back(&mut self, keep_new: bool) -> FxHashSet<usize> {
-        (self.setback, self.allocated) = Default::default();
+        self.setback = None;
+        self.allocated = FxHashSet::default();
         let kept = FxHashSet::from_iter(self.journal.iter().filter_map(|undo| match undo {
             Undo::Bind { key, old: None } if keep_new => self.addresses.get(key).copied(),
             _ => None,
@@ -218,7 +219,7 @@ impl Registry {
                 // SAFETY: the same bytes were written before.
                 Undo::Write { address, old } => unsafe { store(address, &old) },
                 // SAFETY: it was staged.
-                Undo::Stage { cell, fork } => unsafe { settle(cell, fork, fork.targets()[0]) },
+                Undo::Stage { cell, fork } => unsafe { settle(cell, fork, fork.current()) },
                 Undo::Bind { key, old: Some(old) } => drop(self.addresses.insert(key, old)),
                 Undo::Bind { key, old: None } => drop(self.addresses.remove(&key)),
                 Undo::Anchor { anchor, old } => _ = sites::set_anchor(anchor, old),
@@ -257,9 +258,13 @@ impl Registry {
 
     fn or_null(&mut self, address: Option<usize>) -> usize {
         if address.is_none() {
-            self.give_up("OutOfMemory", "there is no memory for a new global");
+            self.give_up_for_memory();
         }
         address.unwrap_or(0)
+    }
+
+    fn give_up_for_memory(&mut self) {
+        self.give_up("OutOfMemory", "there is no memory for a new global");
     }
 }
 
@@ -364,6 +369,6 @@ unsafe extern "C" fn flan_dev_publish(cell: usize, body: usize) {
     let mut registry = registry();
     // SAFETY: an installer passes a cell.
     if registry.setback.is_none() && unsafe { registry.stage(cell, body) }.is_none() {
-        registry.or_null(None);
+        registry.give_up_for_memory();
     }
 }

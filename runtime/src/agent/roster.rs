@@ -15,8 +15,7 @@ use crate::guard::{self, Resolution};
 
 /// `backtrace` is innermost first.
 pub fn summary(id: ThreadId, state: ThreadState, backtrace: &[Frame]) -> ThreadSummary {
-    let is_programs =
-        |frame: &&Frame| frame.place.as_ref().is_none_or(|at| !at.file.starts_with("std:"));
+    let is_programs = |frame: &&Frame| frame.place.as_ref().is_none_or(|at| !at.is_in_library());
     let name = match backtrace.iter().rfind(is_programs) {
         _ if id == ThreadId::MAIN => "main",
         Some(outermost) => &outermost.function,

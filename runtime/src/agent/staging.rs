@@ -57,8 +57,13 @@ impl Fork {
         (if sees_staged { &self.code.staged } else { &self.code.current }).as_ptr() as usize
     }
 
-    /// What other threads are led to, and what the installing one is.
-    pub fn targets(self) -> [usize; 2] {
-        [&self.code.current, &self.code.staged].map(|word| word.load(SeqCst))
+    /// The body that other threads are led to.
+    pub fn current(self) -> usize {
+        self.code.current.load(SeqCst)
+    }
+
+    /// The body that the installing thread is led to.
+    pub fn staged(self) -> usize {
+        self.code.staged.load(SeqCst)
     }
 }

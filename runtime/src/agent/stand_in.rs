@@ -4,11 +4,8 @@
 //! that worker, and would see its thread variables in place of `main`'s.
 
 use super::threads::{self, ThreadKind};
-use super::{Agent, mailbox};
+use super::{Agent, STACK_BYTES, mailbox};
 use crate::native::thread;
-
-/// As large as the main thread's usually is.
-const STACK_BYTES: usize = 8 << 20;
 
 /// Called at the frame boundaries of other threads than `main`'s, and when a restart is overdue.
 pub fn start_if_due() {

@@ -2,15 +2,15 @@
 //! verdict at its next poll, or wherever it waits in the agent.
 
 use std::collections::BTreeMap;
+use std::ptr;
 use std::sync::Once;
 use std::sync::atomic::Ordering::Relaxed;
-use std::{mem, ptr};
 
 use parking_lot::Mutex;
 
 use super::mailbox::{self, Letter};
 use super::threads::{self, ThreadId};
-use super::{Agent, Leaving, RequestId, workers};
+use super::{Agent, Leaving, RequestId, process, workers};
 use crate::abi::Site;
 use crate::guard::{Interrupter, Resolution};
 use crate::native::failure;
@@ -90,8 +90,7 @@ pub fn hurry(id: ThreadId) {
     static INSTALL: Once = Once::new();
     // SAFETY: an action is plain data, and that is a handler.
     INSTALL.call_once(|| unsafe {
-        let mut action: libc::sigaction = mem::zeroed();
-        libc::sigaction(WAKING_SIGNAL, ptr::null(), &mut action);
+        let mut action = process::action_of(WAKING_SIGNAL);
         if [libc::SIG_DFL, libc::SIG_IGN].contains(&action.sa_sigaction) {
             (action.sa_sigaction, action.sa_flags) = (on_signal as *const () as usize, 0);
             libc::sigaction(WAKING_SIGNAL, &action, ptr::null_mut());

@@ -40,6 +40,7 @@ impl Family {
         pairing.pair(&current, |it| it, |_, _| true, |_, _| true);
         pairing.pair(&current, role, |olds, news| olds == news, |_, _| true);
         pairing.pair(&current, |it| (it.signature, it.likeness.text), |_, _| true, |_, _| true);
+        // What is left, but has an old one's role, has taken its place with another type.
         let mut retyped = Pairing { numbers: pairing.numbers.clone(), ..pairing };
         retyped.pair(&current, |it| it.likeness.role, |olds, news| olds == news, |_, _| true);
         let forebears = retyped.numbers;

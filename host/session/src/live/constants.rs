@@ -7,7 +7,7 @@ use flan_runtime::agent::{ConstantLayout, GlobalLayout};
 use rustc_hash::FxHashSet;
 
 use super::Live;
-use super::installed::{Update, Variable};
+use super::installed::{Global, Update};
 use super::stale::{holds_pointer, reached};
 use crate::front::Item;
 
@@ -17,12 +17,12 @@ impl Live {
         let ty = lowering.global_type(id);
         if holds_pointer(ty) || !reached([ty]).is_empty() {
             let name = self.program.qualified_name(self.program.definition(id));
-            update.constants.push((id, Variable { key: lowering.global_key(id), name, ty }));
+            update.constants.push((id, Global { key: lowering.global_key(id), name, ty }));
         }
     }
 
     /// The type that a constant has now, if that is just what its old one has become.
-    fn succeeding_type(&self, id: DefId, old: &Variable) -> Option<Type> {
+    fn succeeding_type(&self, id: DefId, old: &Global) -> Option<Type> {
         let now = self.program.get(id).filter(|now| now.kind == DefKind::Constant)?;
         let Ok(&Declaration::Global(ty)) = self.program.declaration(now) else { return None };
         (self.program.current_type(old.ty) == Some(ty)).then_some(ty)
@@ -59,7 +59,7 @@ impl Live {
         let replaced = FxHashSet::from_iter(update.constants.iter().map(|&(id, _)| id));
         let mut constants = Vec::from_iter(&self.installed.constants);
         constants.sort_unstable_by_key(|&(&id, _)| id);
-        let layout = |(&id, old): (&DefId, &Variable)| {
+        let layout = |(&id, old): (&DefId, &Global)| {
             let [was, now] =
                 [old.ty, self.succeeding_type(id, old)?].map(|ty| self.fingerprints.id(ty));
             let is_replaced = replaced.contains(&id);

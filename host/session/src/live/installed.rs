@@ -18,13 +18,13 @@ pub(super) struct Installed {
     pub resident: Option<FxHashSet<RegistryKey>>,
     /// The instances of each of the user's generics that have cells.
     pub instances: FxHashMap<DefId, FxHashSet<TypeList>>,
-    pub variables: FxHashMap<DefId, Variable>,
+    pub variables: FxHashMap<DefId, Global>,
     /// The constants that a layout change could concern.
-    pub constants: FxHashMap<DefId, Variable>,
+    pub constants: FxHashMap<DefId, Global>,
     /// The variables that the staged change deletes. They come back if it fails.
-    pub leaving: Vec<(DefId, Variable)>,
+    pub leaving: Vec<(DefId, Global)>,
     /// Those that earlier changes deleted. Running code may still use their storage.
-    pub deleted_variables: Vec<Variable>,
+    pub deleted_variables: Vec<Global>,
     /// The globals that the program's own initialisers set, in order.
     pub start: Vec<DefId>,
     /// Those of them that are still zero, because the start was cut short.
@@ -53,7 +53,8 @@ pub(super) struct Installed {
     pub known_files: usize,
 }
 
-pub(super) struct Variable {
+/// The storage of a variable or a constant.
+pub(super) struct Global {
     pub key: RegistryKey,
     pub name: String,
     pub ty: Type,
@@ -94,8 +95,8 @@ pub(super) struct Update {
     /// Generics whose earlier instances are all replaced by `instances`.
     pub rebuilt_generics: Vec<DefId>,
     pub instances: Vec<Instance>,
-    pub variables: Vec<(DefId, Variable)>,
-    pub constants: Vec<(DefId, Variable)>,
+    pub variables: Vec<(DefId, Global)>,
+    pub constants: Vec<(DefId, Global)>,
     pub prelude_constants: Vec<DefId>,
     pub keys: Vec<(DefId, RegistryKey, Code)>,
     /// The cells that are emptied if it moves values.

@@ -6,7 +6,7 @@ use flan_runtime::agent::{GlobalLayout, Migration, RegistryKey};
 use flan_syntax::Diagnostic;
 
 use super::Live;
-use super::installed::{Update, Variable};
+use super::installed::{Global, Update};
 use super::stale::Reshaped;
 
 impl Live {
@@ -38,15 +38,15 @@ impl Live {
 
         let mut variables: Vec<_> = self.installed.variables.iter().collect();
         variables.sort_unstable_by_key(|&(&id, _)| id);
-        let layout = |(id, Variable { key, name, ty }): (&DefId, &Variable)| {
+        let layout = |(id, Global { key, name, ty }): (&DefId, &Global)| {
             let (old, new) =
                 (self.fingerprints.id(*ty), moved.get(id).map(|&ty| self.fingerprints.id(ty)));
             GlobalLayout { key: key.clone(), name: name.clone(), old, new }
         };
         let globals = variables.into_iter().map(layout).collect();
         for (id, ty) in moved {
-            let Variable { key, name, .. } = &self.installed.variables[&id];
-            update.variables.push((id, Variable { key: key.clone(), name: name.clone(), ty }));
+            let Global { key, name, .. } = &self.installed.variables[&id];
+            update.variables.push((id, Global { key: key.clone(), name: name.clone(), ty }));
         }
         let constants = self.constant_layouts(lowering, update);
         let (known, types) = (&self.installed.types, self.changed_types(&mut update.types));

@@ -95,7 +95,7 @@ pub struct Change {
     /// A linked module of thunks.
     pub expressions: Option<Vec<u8>>,
     pub forms: Vec<Sent>,
-    /// That of each expression's value.
+    /// The type of each expression's value.
     pub value_types: Vec<ValueType>,
     /// The tests that its expressions are, if they are.
     pub tests: Vec<Test>,
@@ -114,7 +114,7 @@ pub struct Change {
     pub migration: Option<Migration>,
     /// What the user should know, as sentences.
     pub notes: Vec<String>,
-    /// Those of the definitions that were sent or saved.
+    /// Only about the definitions that were sent or saved.
     pub warnings: Report,
     pub timings: Phases,
 }
@@ -145,8 +145,9 @@ pub struct Live {
     /// Counts the changes that may have moved values, and the processes that the program has had.
     upheavals: u64,
     staged: Option<Update>,
-    /// Whether it is a library in another program, and what that has been promised.
+    /// Whether it is a library in another program.
     has_host: bool,
+    /// What that program has been promised, once the library is written.
     hosted: Option<hosted::Hosted>,
 }
 
@@ -174,16 +175,16 @@ impl Live {
             program.add_file(NO_FILE.into(), ModuleId::MAIN).expect("it is among the first files");
         let batch =
             if file.is_some() { files.declare_main(&mut program)? } else { Batch::default() };
-        let (libraries, fingerprints, installed, saved, sent_files) = Default::default();
+
         let live = Self {
             compiler,
             files,
             program,
-            libraries,
-            fingerprints,
-            installed,
-            saved,
-            sent_files,
+            libraries: LibraryCache::default(),
+            fingerprints: Fingerprints::default(),
+            installed: Installed::default(),
+            saved: Revisions::default(),
+            sent_files: FxHashMap::default(),
             reload_file,
             restarts_main: false,
             is_idle: false,
@@ -245,7 +246,7 @@ impl Live {
         let unused = self.program.unused_definitions(saved_definitions.filter(is_unnamed));
         transaction.batch.warnings.extend(unused);
         transaction.is_refresh = matches!(request, Request::Refresh);
-        let (mut tests, mut globals, mut traced) = Default::default();
+        let (mut tests, mut globals, mut traced) = (Vec::new(), Vec::new(), Vec::new());
         let Transaction { batch, timings, moved, .. } = &mut transaction;
         let frames_module = self.module_of_frame().filter(|_| !request.may_define());
         match request {
@@ -309,7 +310,7 @@ impl Live {
         self.files.sought()
     }
 
-    /// Its names are those of `module`, if one is given, and then those of its file's.
+    /// Declares code that was sent. Its names are sought in `module`, if one is given, and then in its file's.
     fn declare_code(
         &mut self,
         text: String,

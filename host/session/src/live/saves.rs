@@ -70,10 +70,8 @@ impl Live {
         let (variables, rebuilt): (Vec<_>, Vec<_>) =
             embedding.partition(|id| self.installed.variables.contains_key(id));
         let mut moves = self.moves();
-        moves.extend(variables.into_iter().filter_map(|&id| self.program.get(id)).map(|kept| {
-            let (name, code) = (kept.name, self.program.reinitialising_code(kept));
-            format!("`{name}` keeps its old value; evaluate `{code}` to take the new one")
-        }));
+        let variables = variables.into_iter().filter_map(|&id| self.program.get(id));
+        moves.extend(variables.map(|kept| self.kept_value_note(kept)));
         let saved = Saved {
             defined: self.names(defined.chain(rebuilt)),
             deleted: self.deleted_names(),

@@ -76,7 +76,7 @@ impl Live {
         ValueType { ty, id: self.fingerprints.id(ty), upheavals: self.upheavals }
     }
 
-    /// That of the frame's code.
+    /// The module that the code of the scope's frame is from.
     pub(super) fn module_of_frame(&self) -> Option<ModuleId> {
         let file = FileId(self.scope.frame.as_ref()?.file);
         self.program.module_of(file).filter(|_| self.program.is_in_use(file))
@@ -105,7 +105,7 @@ impl Live {
 
     /// The type that had this id, if its layout is still that.
     fn unchanged(&self, ty: Type, id: TypeId) -> Option<Type> {
-        let now = self.program.current_type(ty).filter(|&now| self.program.lay_out(now))?;
+        let now = self.current_layout(ty)?;
         (self.fingerprints.id(now) == id).then_some(now)
     }
 

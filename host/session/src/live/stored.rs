@@ -49,7 +49,7 @@ pub(super) struct Revival {
 }
 
 /// Whether two types are written alike, whatever the layouts are.
-fn is_same_signature(first: Type, second: Type) -> bool {
+pub(super) fn is_same_signature(first: Type, second: Type) -> bool {
     first == second || format!("{first:#}") == format!("{second:#}")
 }
 
@@ -247,8 +247,8 @@ impl Live {
             let heir_of = |key: &&RegistryKey| self.stored_fn(key, update)?.heir.as_ref();
             let line = std::iter::successors(heir_of(&old), heir_of);
             let new = line.take(most).last().filter(|new| !stale.contains(new))?;
-            let ty = self.program.current_type(self.stored_fn(new, update)?.ty)?;
-            self.program.lay_out(ty).then(|| (old.clone(), new.clone(), ty))
+            let ty = self.current_layout(self.stored_fn(new, update)?.ty)?;
+            Some((old.clone(), new.clone(), ty))
         };
         let found = Vec::from_iter(known.chain(update.stored_fns.keys()).filter_map(last_heir));
         update.types.named.extend(found.iter().map(|&(.., ty)| ty));

@@ -11,10 +11,10 @@ use flan_plugin_api::ir::SymbolId;
 use flan_syntax::{Bump, Diagnostic, FileId, Position, Report};
 use rustc_hash::FxHashSet;
 
-use super::installed::{Code, Role, Update, Variable};
+use super::installed::{Code, Global, Role, Update};
 use super::reload::{MANIFEST, Manifest};
 use super::stale::holds_pointer;
-use super::stored::Revival;
+use super::stored::{Revival, is_same_signature};
 use super::waiting::may_wait;
 use super::{Change, Live, Sent};
 use crate::Timings;
@@ -31,13 +31,13 @@ pub(super) struct Transaction {
     pub moved: FxHashSet<DefId>,
     /// Those that are rebuilt only to be fast again. They count as moved too.
     pub refreshed: FxHashSet<DefId>,
-    /// Whether that is all that it is for.
+    /// Whether the change is only for the sake of those.
     pub is_refresh: bool,
     /// The new places of definitions that the change does not send.
     pub anchors: Vec<(DefId, Position)>,
     /// For a `flan reload` module, what to put in it.
     pub manifest: Option<Manifest>,
-    /// It is known what the module would do, and there is no need for its code.
+    /// Whether only its effect on [`Installed`](super::installed::Installed) is wanted, and no code.
     pub plan_only: bool,
     /// Absent until the change is found to leave stored Fns behind.
     pub revival: Option<Revival>,
@@ -47,23 +47,22 @@ pub(super) struct Transaction {
 
 impl Transaction {
     pub fn new(batch: Batch, timings: Timings) -> Self {
-        let (moved, refreshed, anchors, evaluated) = Default::default();
         Self {
             batch,
             timings,
-            moved,
-            refreshed,
+            moved: FxHashSet::default(),
+            refreshed: FxHashSet::default(),
             is_refresh: false,
-            anchors,
+            anchors: Vec::new(),
             manifest: None,
             plan_only: false,
             revival: None,
-            evaluated,
+            evaluated: Calls::default(),
         }
     }
 }
 
-type Failed<T> = Result<T, Vec<Diagnostic>>;
+type Compiled<T> = Result<T, Vec<Diagnostic>>;
 
 /// What is lowered but not yet compiled.
 struct Unit<'l> {
@@ -130,8 +129,8 @@ impl Live {
     pub(super) fn build(
         &self,
         transaction: &mut Transaction,
-        libraries: Failed<flan_linker::Libraries>,
-    ) -> Failed<(Change, Update)> {
+        libraries: Compiled<flan_linker::Libraries>,
+    ) -> Compiled<(Change, Update)> {
         let program = &self.program;
         let files: Vec<FileId> = program.files().skip(self.installed.known_files).collect();
         let mut update =
@@ -199,8 +198,8 @@ impl Live {
         forms
     }
 
-    /// Where an instance's code or storage has to come from. What the program will keep is
-    /// `lasting`.
+    /// Where an instance's code or storage has to come from. `lasting` is the answer for one that the
+    /// program lacks and must keep, which an expression's own module cannot hold.
     fn route(&self, instance: Instance, rebuilt: &FxHashSet<DefId>, lasting: Route) -> Route {
         let (definition, installed) =
             (self.program.definition(instance.definition), &self.installed);
@@ -285,7 +284,7 @@ impl Live {
         mut errors: Vec<Diagnostic>,
         change: &mut Change,
         update: &mut Update,
-    ) -> Failed<Option<Unit<'_>>> {
+    ) -> Compiled<Option<Unit<'_>>> {
         let other_keys = update.keys.len();
         let (lowering, mut front) = self.lower_outdated(transaction, needed, update);
         for item in &mut front.items {
@@ -401,20 +400,21 @@ impl Live {
         all
     }
 
-    /// Tells of first values that are not taken, and of state that a constant leaves behind.
+    /// For a variable whose new initialiser does not run.
+    pub(super) fn kept_value_note(&self, variable: &Definition) -> String {
+        let code = self.program.reinitialising_code(variable);
+        format!("`{}` keeps its old value; evaluate `{code}` to take the new one", variable.name)
+    }
+
+    /// Tells of the variables whose edited initialisers do not run, and of the constants that are computed
+    /// again unasked, and so no longer lead to the same memory.
     fn notes_on_globals(&self, batch: &Batch, kept: &FxHashSet<DefId>) -> Vec<String> {
         let (program, replaced) = (&self.program, self.program.replaced());
         let note = |id: &DefId| {
             let (before, now) = ((*replaced.get(id)?)?, program.definition(*id));
             let ty = now.checked_declaration()?.global_type()?;
             if self.keeps_value(*id) {
-                now.starts_otherwise_than(before, program).then(|| {
-                    let code = program.reinitialising_code(now);
-                    format!(
-                        "`{}` keeps its old value; evaluate `{code}` to take the new one",
-                        now.name
-                    )
-                })
+                now.starts_otherwise_than(before, program).then(|| self.kept_value_note(now))
             } else {
                 let is_computed = now.kind == DefKind::Constant && now.checked_value().is_none();
                 (is_computed && holds_pointer(ty) && !batch.sent.contains(id)).then(|| {
@@ -428,6 +428,8 @@ impl Live {
         batch.outdated.iter().filter(|id| !kept.contains(id)).filter_map(note).collect()
     }
 
+    /// Checks and lowers what is outdated, again each time that proves to outdate more.
+    ///
     /// A generic's instances are rebuilt with it. If one no longer checks, that matters only if
     /// something still uses it, so it is dropped and the generic's users are asked again.
     fn lower_outdated(
@@ -541,7 +543,7 @@ impl Live {
             let (definition, key) = (self.program.definition(id), lowering.global_key(id));
             if definition.kind == DefKind::Variable {
                 let name = self.program.qualified_name(definition);
-                update.variables.push((id, Variable { key, name, ty: lowering.global_type(id) }));
+                update.variables.push((id, Global { key, name, ty: lowering.global_type(id) }));
                 continue;
             }
             update.keys.push((id, key, Code { role: Role::Cell, assumptions: Box::default() }));
@@ -591,7 +593,7 @@ impl Live {
 fn signature_note(before: &Definition, now: Type) -> Option<String> {
     let Declaration::Function(signature) = before.checked_declaration()? else { return None };
     let was = signature.function_type(&[]);
-    (was != now && format!("{was:#}") != format!("{now:#}")).then(|| {
+    (!is_same_signature(was, now)).then(|| {
         format!(
             "the signature of `{}` changed from {was} to {now}: its callers are rebuilt, and \
              a stored Fn keeps the old version unless its own type changes to match",

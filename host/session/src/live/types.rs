@@ -77,7 +77,7 @@ fn shown_through(passed: FxHashSet<Type>) -> FxHashSet<String> {
         if seen.insert(ty) {
             shown.extend(target(ty).map(|target| target.to_string()));
             match ty.kind() {
-                // This one may be C's.
+                // A Fn in memory may be C's own, so C may see its arguments themselves.
                 TypeKind::Fn(parameters, result) => {
                     waiting.extend(parameters.iter().chain([&result]))
                 }
@@ -90,26 +90,33 @@ fn shown_through(passed: FxHashSet<Type>) -> FxHashSet<String> {
 }
 
 impl Live {
+    /// What a type has become, unless it is gone or cannot be laid out.
+    pub(super) fn current_layout(&self, ty: Type) -> Option<Type> {
+        self.program.current_type(ty).filter(|&now| self.program.lay_out(now))
+    }
+
     /// Notes the types that the staged change alters, and whose addresses C may have in its memory. The
     /// code of this very change must forward those. That is harmless if it is rolled back.
     pub(super) fn note_forwarded_types(&mut self) {
-        let KnownTypes { described, shown_to_c, forwarded, .. } = &mut self.installed.types;
+        let KnownTypes { described, shown_to_c, .. } = &self.installed.types;
         let is_type = |id| self.program.get(id).is_some_and(|now| now.kind.is_type());
         if shown_to_c.is_empty() || !self.program.replaced().into_keys().any(is_type) {
             return;
         }
+        let mut forwarded = Vec::new();
         for (&old, &ty) in described.iter().filter(|(_, ty)| shown_to_c.contains(&ty.to_string())) {
-            let now = self.program.current_type(ty).filter(|&now| self.program.lay_out(now));
+            let now = self.current_layout(ty);
             let changed = now.filter(|&now| self.fingerprints.id(now) != old);
             forwarded.extend(changed.map(|now| now.to_string()));
         }
+        self.installed.types.forwarded.extend(forwarded);
     }
 
     /// Each known type that the staged change alters, with what it becomes unless it is gone.
     pub(super) fn changed_types(&self, update: &mut TypeUpdate) -> Vec<(TypeId, Option<TypeId>)> {
         let mut changes = Vec::new();
         for (&old, &ty) in &self.installed.types.described {
-            let now = self.program.current_type(ty).filter(|&now| self.program.lay_out(now));
+            let now = self.current_layout(ty);
             let new = now.map(|now| self.fingerprints.id(now));
             if new != Some(old) {
                 changes.push((old, new));

@@ -6,6 +6,7 @@ use std::{mem, ptr};
 
 use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, sigaction, siginfo_t};
 
+use crate::agent::process::action_of;
 use crate::native::faults::Watch;
 use crate::native::threading::presence;
 
@@ -17,15 +18,6 @@ struct Actions {
 }
 
 static ACTIONS: OnceLock<[Actions; SIGNALS.len()]> = OnceLock::new();
-
-fn action_of(signal: i32) -> sigaction {
-    // SAFETY: it only fills in plain data.
-    unsafe {
-        let mut action = mem::zeroed();
-        sigaction(signal, ptr::null(), &mut action);
-        action
-    }
-}
 
 /// Comes once, before any thread has run Flan code.
 pub fn share_with_host() {

@@ -33,8 +33,6 @@ use crate::native::failure;
 /// The runtime's function that such a library's constructor calls, with its table and the daemon's name.
 pub const GO_LIVE: &str = "flan_library_go_live";
 
-/// As large as a main thread's usually is.
-const STACK_BYTES: usize = 8 << 20;
 /// How long the host's first call waits for the agent's thread to start.
 const START_PATIENCE: Duration = Duration::from_secs(20);
 /// How long a change waits before its sender is told, and before it is made under a call after all.
@@ -124,7 +122,7 @@ fn connect(name: &[u8]) -> io::Result<()> {
     CONNECTION.get_or_init(|| Connection { process: process::id(), entries });
 
     let (tell, settings) = (remote::attend(socket)?, Settings { arguments: Vec::new(), debug });
-    let builder = thread::Builder::new().name("flan-main".into()).stack_size(STACK_BYTES);
+    let builder = thread::Builder::new().name("flan-main".into()).stack_size(super::STACK_BYTES);
     BlockedSignals::during(|| builder.spawn(move || super::run(&settings, tell)).map(drop))
 }
 

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::slice;
 use std::sync::atomic::Ordering::Acquire;
 use std::sync::{Arc, LazyLock, OnceLock};
 
@@ -12,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::LATE_PLANS;
 use crate::abi::resumable::{HeapFrame, Lead, LeadKind, Leads, Passed, Routine};
 use crate::agent::frame_abi::decode;
-use crate::agent::modules::ModuleId;
+use crate::agent::modules::{self, ModuleId};
 use crate::agent::registry::registry;
 use crate::agent::resumable_abi::{Description, LEADS, Part, ROUTINES};
 use crate::agent::staging::Fork;
@@ -104,10 +103,7 @@ pub fn loaded(addresses: Range<usize>, symbol: impl Fn(&str) -> Option<usize>) {
     resumable::install(&super::WATCHER);
     // SAFETY: the compiler wrote the tables, and they are forgotten before the module is unloaded.
     let (versions, leads) = unsafe {
-        let routines = routines.map_or(&[][..], |table| {
-            let table = table as *const usize;
-            slice::from_raw_parts(table.add(1).cast::<&'static Routine>(), *table)
-        });
+        let routines = routines.map_or(&[][..], |it| modules::table::<&'static Routine>(it));
         let versions = routines.iter().map(|&routine| {
             let description = decode(routine.description).expect("this compiler wrote the module");
             Arc::new(Version { routine, description, age: catalogue.age, names: OnceLock::new() })

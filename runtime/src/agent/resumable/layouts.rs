@@ -72,10 +72,10 @@ struct StalenessJudge<'a> {
 
 impl StalenessJudge<'_> {
     fn is_stale(&self, version: &Version) -> bool {
-        let (description, broken) = (&version.description, &self.migration.stale.assumptions);
+        let description = &version.description;
         let has_changed = |ty: TypeId| self.changed.contains(&migrate::current(ty).id());
         !self.incoming.has(version)
-            && (description.assumptions.iter().any(|it| broken.binary_search(it).is_ok())
+            && (self.migration.stale.includes(&description.assumptions)
                 || description.words.iter().any(|word| has_changed(word.ty)))
     }
 
@@ -150,8 +150,8 @@ impl HeapFrames {
             StalenessJudge { migration, incoming: &incoming, changed },
             catalogue.future(&incoming),
         );
-        let (mut planner, mut tally, mut judged) =
-            (Planner::for_migration(), Tally::default(), FxHashMap::default());
+        let (mut planner, mut tally) = (Planner::for_migration(), Tally::default());
+        let mut judged = FxHashMap::default();
         for holder in catalogue.has_frames().then(holders::of_live_program).into_iter().flatten() {
             // SAFETY: the holder is claimed, or else whoever runs it is stopped.
             unsafe {

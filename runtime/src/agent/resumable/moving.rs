@@ -52,7 +52,9 @@ pub unsafe fn release_leftovers(frame: *mut HeapFrame) {
         // SAFETY: only the callback led to them.
         unsafe {
             spares.into_iter().for_each(|(_, block)| storage::take_back(block));
-            frames.into_iter().for_each(|frame| Allocator(0).free(frame as *mut u8, Ending::Left));
+            frames
+                .into_iter()
+                .for_each(|frame| Allocator::HEAP.free(frame as *mut u8, Ending::Left));
         }
     }
 }

@@ -9,6 +9,7 @@ use super::catalogue::Incoming;
 use super::moving::Outcome;
 use super::plan::{Fate, FramePlan, Move, Plan};
 use crate::agent::resumable_abi::{Part, Renewal, Word};
+use crate::agent::waiting::LocalsReport;
 use crate::agent::waiting_abi::LocalRole;
 
 /// How many holders have had each plan and outcome.
@@ -121,11 +122,8 @@ fn about_locals(old: &[Word], moved: &Move) -> Vec<Remark> {
     let dropped = moved.dropped.iter().map(|&word| &old[word]).filter(|word| is_named(word));
     let dropped = dropped.map(|word| word.kept.name.clone()).filter(|it| !initialised.contains(it));
     let dropped = Vec::from_iter(dropped);
-    let lists = [("initialised", initialised), ("renamed", renamed), ("dropped", dropped)];
-    let lists = lists.iter().filter(|(_, names)| !names.is_empty());
-    let done = Vec::from_iter(lists.map(|(verb, names)| format!("{verb} {}", names.join(", "))));
-    let locals = if done.is_empty() { String::new() } else { format!(": {}", done.join("; ")) };
-    if !(moved.to.description.is_refreshed && done.is_empty()) {
+    let locals = LocalsReport { initialised, renamed, dropped, edited: Vec::new() }.summary();
+    if !(moved.to.description.is_refreshed && locals.is_empty()) {
         remarks.push(Remark::GoesOn { function: function.clone(), locals });
     }
     remarks

@@ -66,7 +66,7 @@ pub enum Fit {
 #[derive(Default)]
 pub struct Planner {
     /// Whether the change has a migration, which can convert any value.
-    pub is_migrating: bool,
+    is_migrating: bool,
     /// By the address of a routine, a place there, and whether the frame has a caller.
     fates: FxHashMap<(usize, u32, bool), Fate>,
     /// By the routine and the place of each frame.

@@ -1,13 +1,12 @@
 //! The latest version of each function that can wait.
 
-use std::slice;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use super::matching;
 use crate::agent::frame_abi::{FrameDescriptor, Local, decode};
-use crate::agent::modules::{ModuleId, Modules};
+use crate::agent::modules::{self, ModuleId, Modules};
 use crate::agent::waiting_abi::{Kept, VERSIONS, Version, Waiting, WaitingPlace};
 use crate::storage::TypeId;
 
@@ -62,8 +61,7 @@ impl Functions {
         // SAFETY: the table is a count and that many addresses. Whoever keeps one of the functions
         // holds the module.
         unsafe {
-            let table = table as *const usize;
-            for &version in slice::from_raw_parts(table.add(1).cast(), *table) {
+            for &version in modules::table(table) {
                 let function = Function::of(version);
                 let owner = functions.0.entry(function.waiting.owner.clone());
                 owner.or_insert((module, Vec::new())).1.push(Arc::new(function));

@@ -32,7 +32,8 @@ pub use self::entering::{has_stalled, is_under_way};
 use self::functions::Function;
 pub use self::functions::Functions;
 pub use self::locals::{Carried, name_of_local};
-use self::plan::{DeadEnd, Future, LocalsReport, WaitingFrame};
+pub use self::plan::LocalsReport;
+use self::plan::{DeadEnd, Future, WaitingFrame};
 use self::succession::{Generation, Ticket};
 use super::activity::{Abandoned, Purpose};
 use super::key::owners;
@@ -356,19 +357,15 @@ impl Reentry {
     pub fn notes(&self) -> Vec<String> {
         let mut notes = Vec::new();
         for ((frame, entry), report) in self.frames.iter().zip(&self.entries).zip(&self.reports) {
-            let LocalsReport { initialised, renamed, dropped, edited } = report;
-            let lists = [("initialised", initialised), ("renamed", renamed), ("dropped", dropped)];
-            let lists = lists.iter().filter(|(_, names)| !names.is_empty());
-            let done =
-                Vec::from_iter(lists.map(|(verb, names)| format!("{verb} {}", names.join(", "))));
+            let LocalsReport { initialised, edited, .. } = report;
+            let locals = report.summary();
             let name = &entry.function.frame.name;
             if entry.function.waiting.is_library {
                 continue;
             }
-            let is_news = !(entry.function.waiting.is_refreshed && done.is_empty());
+            let is_news = !(entry.function.waiting.is_refreshed && locals.is_empty());
             if !frame.is_version(&entry.function) && is_news {
-                let colon = if done.is_empty() { "" } else { ": " };
-                notes.push(format!("`{name}` goes on in its new body{colon}{}", done.join("; ")));
+                notes.push(format!("`{name}` goes on in its new body{locals}"));
             }
             notes.extend(edited.iter().filter(|local| !initialised.contains(local)).map(|local| {
                 format!(

@@ -171,6 +171,18 @@ pub struct LocalsReport {
     pub edited: Vec<String>,
 }
 
+impl LocalsReport {
+    /// As in `: initialised a, b; dropped c`. Empty if every local is as it was.
+    pub fn summary(&self) -> String {
+        let Self { initialised, renamed, dropped, .. } = self;
+        let lists = [("initialised", initialised), ("renamed", renamed), ("dropped", dropped)];
+        let lists = lists.iter().filter(|(_, names)| !names.is_empty());
+        let done =
+            Vec::from_iter(lists.map(|(verb, names)| format!("{verb} {}", names.join(", "))));
+        if done.is_empty() { String::new() } else { format!(": {}", done.join("; ")) }
+    }
+}
+
 impl WaitingFrame {
     fn destination(&self) -> &Destination {
         &self.function.place(self.place).destination

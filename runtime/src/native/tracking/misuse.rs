@@ -142,10 +142,3 @@ entry! {
         unsafe { check_value(site, Address::new(value as usize), TypeView::from_raw(descriptor)) }
     }
 }
-
-entry! {
-    /// Comes before strings are sorted.
-    unsafe fn flan_check_strings(site: Site, strings: Slice<Slice<u8>>) {
-        strings.iter().filter(|it| !it.is_empty()).for_each(|it| check(site, it.as_ptr()));
-    }
-}
