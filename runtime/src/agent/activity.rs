@@ -142,7 +142,7 @@ impl Agent {
         let activities = self.activities.borrow();
         let mut requests = activities.iter().filter_map(|it| it.purpose.request());
         let id = requests.find(is_asked)?;
-        // Those that are left lie inside it, so their unwinding is now only a part of its own.
+        // `requests` now has only those inside `id`. Unwinding to one of them becomes part of this.
         let goes_further = match self.leaving.get() {
             None => true,
             Some(Leaving::Through(earlier)) => requests.any(|inner| inner == earlier),
@@ -171,7 +171,7 @@ impl Agent {
             return Resolution::Unwind;
         };
         if stop.failure.cause == Cause::Interrupted {
-            // Half a stack is no place to stop. The boundary that it is on its way to asks again.
+            // The old frames are gone and the new are not all there. The boundary ahead raises it again.
             if waiting::is_under_way() {
                 return Resolution::Resume;
             }
@@ -179,7 +179,7 @@ impl Agent {
                 return resolution;
             }
             let interrupts = mailbox::take_interrupts();
-            // It is all to be unwound, so any poll will do for a boundary.
+            // A restart unwinds every frame, so it can be taken at any poll and needs no boundary.
             if let Some(letter) = interrupts.restart.then(mailbox::take_restart).flatten() {
                 if let Next::Unwind = self.perform(letter) {
                     return Resolution::Unwind;

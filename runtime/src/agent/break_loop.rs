@@ -29,7 +29,7 @@ const UNKNOWN_VALUE: &str = "<unknown>";
 /// One break loop that has not been left.
 pub struct Level {
     stop: Stop,
-    /// Those of `stop`'s backtrace.
+    /// The frame for each entry of `stop`'s backtrace.
     frames: Vec<RunningFrame>,
     /// The restarts that the program set up. They come first among `stop`'s, before `built_in`.
     own: Vec<guard::Restart>,
@@ -208,8 +208,8 @@ impl Agent {
         self.tell_stop(|stop, _| Some(Event::Stopped(stop)));
     }
 
-    /// Gives the innermost stop its new places, if definitions have moved in their files since there
-    /// had been so many `moves`. It failed at `site`. Tells whether they have.
+    /// Brings the innermost stop's places up to date after a save has moved lines, and tells whether one
+    /// has. `moves` is the registry's count of such saves when last seen, and `site` is the failure's.
     fn follow_lines(&self, site: Site, moves: &mut u64) -> bool {
         let now = registry().anchor_moves();
         let mut levels = self.levels.borrow_mut();

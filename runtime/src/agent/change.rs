@@ -34,7 +34,7 @@ const WAITS_FOR_HELD_THREAD: &str = "an initialiser waits for another thread, an
 pub struct ChangeInProgress {
     id: RequestId,
     change: Rc<Change>,
-    /// Its modules: that of the definitions, then that of the expressions, of those that it has.
+    /// The definitions' module, then the expressions'. Either may be missing.
     modules: Vec<ModuleId>,
     /// The words that its installers wrote, each with its new value.
     written: Vec<(usize, usize)>,
@@ -48,7 +48,7 @@ pub struct ChangeInProgress {
     timings: Timings,
 }
 
-/// How a change ended short.
+/// Why a change did not complete.
 pub enum Setback {
     Refused(Problem),
     /// Another thread is in the way for now: by one of its locals, or else by its code.
@@ -129,7 +129,7 @@ impl Agent {
 
     pub(super) fn finish_after_reentry(&self, progress: ChangeInProgress) -> Next {
         waiting::attend(true);
-        // That also brings back an interrupt that came on the way here.
+        // Taking the seat also raises again an interrupt that was put off during the entry.
         let _seat = mailbox::seize();
         let next = self.conclude(progress, Ok(()));
         self.tidy();
@@ -319,7 +319,7 @@ impl Agent {
         // An initialiser may have started a thread, which runs until it has its argument.
         world.hold.stop.wait(POLL_PATIENCE);
         if result.is_err() {
-            // The trials' blocks go first, since undoing ends all that are of the new types.
+            // The trials' blocks are freed first, since undoing frees every block of a new type.
             let others = world.threads.drain(..).filter_map(|thread| thread.reentry);
             let plans = progress.reentry.take().into_iter().chain(others);
             let originals = Vec::from_iter(plans.map(Reentry::into_originals));

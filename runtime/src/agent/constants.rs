@@ -22,12 +22,14 @@ impl Agent {
         let names_it = move |frame: RunningFrame| frame.assumptions().contains(&assumption);
         let mut world = Gathering::unless_stopped()
             .ok_or("another thread has stopped the program meanwhile; send the change again")?;
-        let [unused, unshared] = [0, 1].map(|innermost| Wish {
-            is_affected: judge_by(move |frames| frames.skip(innermost).any(names_it)),
+        // Best is that no frame names it. Failing that, only the innermost does, so no callee has its address.
+        let [unused, unshared] = [0, 1].map(|skipped| Wish {
+            is_affected: judge_by(move |frames| frames.skip(skipped).any(names_it)),
             spares_blocked: true,
             window: WINDOW,
             plan: None,
         });
+        // A word is read whole, so its readers can be held anywhere.
         let is_one_load = size <= size_of::<u64>();
         let anywhere = Wish { is_affected: judge_by(|_| false), ..unused };
         let first = if is_one_load { &anywhere } else { &unused };

@@ -19,8 +19,9 @@ use super::{Agent, Event, RequestId, ThreadSummary};
 use crate::guard::Resolution;
 use crate::native::clock;
 
-/// How long the news of a stop waits for a request to end, and for a thread to come to a poll.
+/// How long the news of a stop waits for a request on another thread to end.
 const SETTLING: Duration = Duration::from_millis(100);
+/// How long a halted thread has to come to rest.
 pub(super) const PATIENCE: Duration = Duration::from_secs(1);
 
 static FLOOR: Mutex<Floor> = Mutex::new(Floor {
@@ -67,7 +68,7 @@ pub fn failures() -> BTreeMap<ThreadId, ThreadSummary> {
     FLOOR.lock().failures.clone()
 }
 
-/// The threads that cannot go on as they are once `main` is unwound.
+/// The threads that have failed or are running a request. They are unwound along with `main`.
 pub fn entangled_threads() -> Vec<ThreadId> {
     let floor = FLOOR.lock();
     floor.failures.keys().chain(floor.requests.values()).copied().collect()

@@ -23,7 +23,7 @@ use crate::native::threading::presence::{self, Rights};
 pub const POLL_PATIENCE: Duration = Duration::from_secs(2);
 /// How long threads that are in the way run for, before all are judged again.
 const SLICE: Duration = Duration::from_millis(10);
-/// How often C's threads are halted before the others are let go again.
+/// How many times C's threads are halted before the others are let go again.
 const TRIES_FOR_C: usize = 3;
 /// How many frames of a thread a refusal shows.
 const FRAMES_SHOWN: usize = 12;
@@ -44,7 +44,7 @@ impl Attempt {
         Self::FIRST_WINDOW * (1 << self.number)
     }
 
-    /// How long the whole program runs for before it.
+    /// How long the whole program runs for before this attempt.
     pub fn pause(self) -> Duration {
         self.window() / 16
     }
@@ -95,7 +95,7 @@ pub struct Gathering {
 /// Plans the new frames of the thread that calls it.
 type Planner<'a> = dyn Fn(&Agent) -> Option<Reentry> + 'a;
 
-/// What one gathering is after.
+/// Where one gathering wants the other threads to be.
 pub(super) struct Wish<'a> {
     /// Tells the stacks that are in the way, unless their thread is at a boundary.
     pub is_affected: Judge,

@@ -28,15 +28,15 @@ struct Header {
     is_outdated: u8,
     is_unfolded: u8,
     unused: u16,
-    /// How many more of its rough calls are to be real ones, for a profile. Such a call tests the first
-    /// eight bytes, and counts this down.
+    /// How many more of its inlined calls of *rough* functions, those that can be stopped midway, are to be
+    /// real calls, for a profile. Such a call tests the first eight bytes, and counts this down.
     real_calls: u32,
     premise_count: u64,
 }
 
 pub const REAL_CALLS_OFFSET: u32 = offset_of!(Header, real_calls) as u32;
 
-/// A guard that is not set.
+/// The bytes of a guard that is not set.
 pub fn encode(premises: impl ExactSizeIterator<Item = u64>) -> Vec<u8> {
     let header = [0, premises.len() as u64].map(u64::to_le_bytes);
     header.into_iter().flatten().chain(premises.flat_map(u64::to_le_bytes)).collect()

@@ -18,7 +18,7 @@ use crate::guard::{self, BlockedSignals, Fault};
 use crate::native::sys;
 
 const PERIOD: Duration = Duration::from_millis(250);
-/// A thread that is found at the same wait this many times running is stuck.
+/// A thread that is found at the same wait this many times in a row is stuck.
 const PATIENCE: usize = 8;
 
 /// The system call of libc's function that waits for its own locks is within this of its start.

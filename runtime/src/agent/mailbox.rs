@@ -47,7 +47,9 @@ struct Mailbox {
     input: VecDeque<Vec<u8>>,
     /// Whether the program's thread is idle or in the break loop, with nothing to interrupt.
     is_resting: bool,
+    /// Whether a task is being compiled, so that a resting thread should stay awake for it.
     expects_task: bool,
+    /// As [`Command::Hold`] last said.
     is_held: bool,
     /// The last is the thread that takes tasks and interrupts. With none, that is `main`'s.
     seats: Vec<(ThreadId, Interrupter)>,
@@ -64,6 +66,7 @@ struct Mailbox {
 #[must_use]
 pub struct Seat(());
 
+/// A task that waits to be taken.
 pub struct Letter {
     pub id: RequestId,
     pub task: Task,
@@ -377,8 +380,9 @@ pub fn take_restart() -> Option<Letter> {
 /// A thread that is not served gets only an interrupt of the whole program, and only if the one that
 /// is served leaves it: because that is idle, or in C.
 pub fn take_interrupts() -> Interrupts {
+    /// How long the interrupt is left to `main` while that is in C.
     const DEFERENCE_TO_C: Duration = Duration::from_millis(100);
-    /// `main` is about to poll, unless it is in a loop of the prelude's.
+    /// Otherwise `main` is about to poll, unless it is in a loop of the prelude's.
     const DEFERENCE_TO_FLAN: Duration = Duration::from_secs(1);
     let mut mailbox = MAILBOX.lock();
     if mailbox.serves_this_thread() {

@@ -100,7 +100,8 @@ impl Agent {
         if (attempt.needs_boundaries && world.gather(&everyone)) || world.gather(&wish) {
             return Ok(());
         }
-        // At first the change may prove to move nothing, and at last the threads must be named.
+        // Only the first and last attempts go on regardless: the first since the change may move no
+        // bytes, and the last so that its refusal can name the threads that are in the way.
         if !attempt.is_first() && attempt.next().is_some() {
             return Err(Setback::Crowded { problem: Problem::default(), by_local: false });
         }
@@ -176,8 +177,8 @@ impl Agent {
                 },
             )?
         } else {
-            // What a restart would not get past is said now. And old code still fits types that
-            // are only named otherwise, or have gained a variant.
+            // Code is in the way, but the data is tried anyway. That reports what a restart would not get
+            // past. And if no byte moves, as for a rename or a new variant, the old code still fits.
             let (migrated, globals) =
                 migrate_data(migration, change, roots, heap_frames, &[], runs_code).map_err(
                     |it| match &in_the_way {
@@ -238,7 +239,7 @@ also, {also}",
                 false => format!("a running frame of `{name}` can reach code for the old layout"),
             }
         }));
-        // Its later expressions are compiled already, and have no frames to be judged by.
+        // A request's later expressions are compiled already, and have no frames to be judged by.
         if self.activities.borrow().iter().any(|activity| activity.purpose.request().is_some())
             || others.iter().any(|thread| floor::runs_request(thread.view.id))
         {
@@ -284,7 +285,7 @@ impl Affected {
 /// Names the other threads whose code would not fit the new layouts, with their backtraces.
 fn stragglers(affected: &Affected, threads: &[HaltedThread]) -> Option<Problem> {
     let (mut reasons, mut backtraces) = (Vec::new(), String::new());
-    // The kind of one that `restart-main` would leave.
+    // The kind of the first such thread that `restart-main` would not end.
     let mut lasting = None;
     for thread in threads {
         let is_at_boundary = thread.view.state == RunState::AtBoundary;

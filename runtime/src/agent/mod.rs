@@ -17,8 +17,8 @@
 //! `threads` knows of every thread, and `gathering` stops them for a change. The break loop can be on
 //! any: `floor` says which, `roster` lists and switches them, `verdicts` unwinds one, and `workers`
 //! ends those of `main`. `values` evaluates in frames, inspects, traces, watches and runs tests.
-//! `observing` counts the heap and takes a `profile`. [`remote`] reaches a daemon in another process, and [`hosted`] lives in
-//! another program.
+//! `observing` counts the heap and takes a `profile`. [`remote`] reaches a daemon in another process,
+//! and [`hosted`] lives in another program.
 
 mod activity;
 mod break_loop;
@@ -112,7 +112,7 @@ struct Shared {
 
 static SHARED: OnceLock<Shared> = OnceLock::new();
 
-/// One thread's. Its parts are borrowed briefly, and never while Flan code runs.
+/// One thread's part of the agent. Its fields are borrowed briefly, and never while Flan code runs.
 struct Agent {
     deliver: Deliver,
     /// Events that are kept back, so that they go together.
@@ -136,6 +136,7 @@ struct Agent {
     waiting: WaitingState,
     /// The stops that the change being installed has made, to give constants new values.
     held_for_constants: RefCell<Vec<Gathering>>,
+    /// Whether `main` is to be entered when the thread is next idle.
     enters_main: Cell<bool>,
     /// Whether the task in hand is the change that was postponed.
     has_made_way: Cell<bool>,

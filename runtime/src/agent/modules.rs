@@ -208,7 +208,7 @@ impl Modules {
 
     /// Unloads the retired modules that nothing can be running. `stacks` are this thread's.
     pub fn collect(modules: &RwLock<Self>, stacks: &Stacks) {
-        // An answer that has been waited for says nothing of the modules that have retired since.
+        // A census that is under way is about the modules of an earlier call, so a second one follows it.
         let rounds = 1 + usize::from(threads::is_counting());
         for _ in 0..rounds {
             let (mut unused, published) = modules.read().retired_ranges();
@@ -230,7 +230,7 @@ impl Modules {
         }
     }
 
-    /// Of those that were never published, and of the others. Both are sorted.
+    /// The addresses of the retired modules that were never published, and of the others. Both are sorted.
     fn retired_ranges(&self) -> (Vec<Range<usize>>, Vec<Range<usize>>) {
         let ranges = self.retired.iter().map(|id| self.loaded[id].addresses.clone());
         ranges.partition(|range| !self.loaded[&range.start].was_published)

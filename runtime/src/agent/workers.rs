@@ -29,7 +29,8 @@ static DOOMED: Mutex<BTreeSet<ThreadId>> = Mutex::new(BTreeSet::new());
 /// Whether `main` and its threads are being unwound.
 static IS_ENDING: AtomicBool = AtomicBool::new(false);
 
-/// No round number ends in it, nor does 1, which a program that wants exact sleeps sets for itself.
+/// The low byte of the timer slack under [`OutsideMain`]. Programs set round numbers, or 1, and none of
+/// those ends in it.
 const SLACK_MARK: u8 = 0x5B;
 
 /// While it lasts, the threads that this one starts are not `main`'s.

@@ -35,8 +35,9 @@ pub const GO_LIVE: &str = "flan_library_go_live";
 
 /// How long the host's first call waits for the agent's thread to start.
 const START_PATIENCE: Duration = Duration::from_secs(20);
-/// How long a change waits before its sender is told, and before it is made under a call after all.
+/// How long a change waits for the host's calls before its sender is told.
 const SILENCE: Duration = Duration::from_secs(1);
+/// How long before it is made although a call is running.
 const CALL_PATIENCE: Duration = Duration::from_secs(3);
 /// The least and the most time for which some threads are held while others finish their calls. Then
 /// all go on for a moment, since those may be waiting for these.

@@ -17,7 +17,9 @@ use super::unwinding;
 use crate::guard::stacks::call_on_stack;
 use crate::native::{clock, sys};
 
+/// How many frames of a stack are kept.
 const DEEPEST: usize = 200;
+/// How many threads can be in the handler at once.
 const BUSY_THREADS: usize = 64;
 /// Enough for that many and a reader that is 64 ms late, at 250 ticks a second.
 const SLOTS: usize = 1024;

@@ -91,7 +91,7 @@ struct Rule {
     frame_pointer: Option<i64>,
 }
 
-/// Room for the general registers' rules, with no allocation.
+/// Room for the rules of the 16 general registers and the return address, with no allocation.
 struct Storage;
 
 impl UnwindContextStorage<usize> for Storage {

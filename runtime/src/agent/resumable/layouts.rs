@@ -79,7 +79,7 @@ impl StalenessJudge<'_> {
                 || description.words.iter().any(|word| has_changed(word.ty)))
     }
 
-    /// `why` a frame keeps its old code, if the plan does not say.
+    /// What to call a frame, if `version` is stale. `why` it keeps that code is used if the plan does not say.
     fn staleness(
         &self,
         frame: &FramePlan,
@@ -190,7 +190,8 @@ impl HeapFrames {
     ) {
         // SAFETY: the caller has claimed it, and the plan is its own.
         unsafe {
-            // A block that is no root could move, unknown to its word. These have no values to lose.
+            // Locals that are out of scope are no roots, so their blocks could move and leave the words
+            // dangling. They hold nothing of use, and are freed.
             for (frame, roots) in frames::chain(holder.frame()).zip(&judged.frames) {
                 let blocks = roots.idle.iter().map(|&word| moving::words(frame)[word].take());
                 blocks.filter(|&block| block != 0).for_each(|block| storage::take_back(block));

@@ -175,6 +175,7 @@ unsafe extern "C" fn door() {
     )
 }
 
+/// The door's slow path, for a thread that is not registered or is wanted.
 extern "C" fn knock() {
     let (presence, errno) = (presence::own(), sys::errno());
     if !presence.is_registered.load(Relaxed) && hosted::is_hosts_thread() {

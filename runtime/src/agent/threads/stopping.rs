@@ -25,7 +25,8 @@ use crate::native::threading::presence;
 const GLANCE_INTERVAL: Duration = Duration::from_micros(100);
 /// How long a call from C waits at the door for a halt that may follow.
 const DOOR_PATIENCE: Duration = Duration::from_micros(300);
-/// How many sleeps in a row may run out, in the stopper's Flan code, while the others are held: a second.
+/// How many waits of the stopper's Flan code may time out in a row while the others are held. It comes to
+/// a second, after which that code is taken to be waiting for one of them.
 const MAX_VAIN_SLEEPS: i64 = 1000 / POLL_MILLISECONDS;
 
 /// Told when a thread parks or ends an errand, and when a stop ends.

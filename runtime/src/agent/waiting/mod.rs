@@ -50,12 +50,12 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(50);
 /// Whoever needs the modules too locks those first.
 static LATEST: LazyLock<RwLock<Functions>> = LazyLock::new(RwLock::default);
 
-/// One thread's.
+/// What one thread knows of its own frames that are behind.
 #[derive(Default)]
 pub struct WaitingState {
     /// When to look again, if some frame is behind.
     retry_at: Cell<Option<Instant>>,
-    /// Since the last change that frames could take, so that nothing is tried for ever.
+    /// The trials that have failed since the last change, so that none is repeated for ever.
     failures: RefCell<Vec<DeadEnd>>,
     /// The [`Generation::of_waiters`] that those two are about.
     seen: Cell<u64>,
@@ -76,7 +76,7 @@ pub struct Reentry {
     ticket: Option<Ticket>,
 }
 
-/// Why a trial ended short.
+/// Why a trial did not reach the boundary.
 pub enum TrialFailure {
     /// The new body of the function of this name does not lead to the place.
     Lost(String),
@@ -384,7 +384,7 @@ impl Reentry {
     #[expect(clippy::boxed_local, reason = "the box must be freed too")]
     fn start_entering(self: Box<Self>) {
         self.frames.iter().for_each(|frame| frame.activation.release());
-        // Half a stack is no place to be held.
+        // No other thread may hold this one, and read its stack, until the new frames are all there.
         presence::own().is_excused.store(true, SeqCst);
         attend(true);
         entering::start(self.entries, Pass::Real { _ticket: self.ticket });

@@ -84,8 +84,8 @@ impl Future<'_> {
     /// Where the longest run of `chain`'s inner frames that can go on does so. Gives the index of the
     /// first of them, how many go on in their own functions, and the spots from there to the boundary.
     ///
-    /// Past the innermost loop the frames only end the program's frame, and other functions may now do
-    /// that: the boundary may have been moved into a helper, or out of one.
+    /// The frames inside the innermost loop only lead to the boundary, so other functions may stand in
+    /// for them: the boundary may have been moved into a helper, or out of one.
     pub fn route(&self, chain: &[WaitingFrame]) -> (usize, usize, Vec<Spot>) {
         let is_in_loop = |frame: &WaitingFrame| frame.function.place(frame.place).is_in_loop;
         let ends_at_boundary =
