@@ -12,8 +12,9 @@ use crate::declared;
 fn installer_calls(text: &str) -> Vec<String> {
     let (program, defined) = declared(text);
     let (no_names, fingerprints) = (FxHashSet::default(), Fingerprints::default());
+    let no_keys = FxHashSet::default();
     let target = Target::Live(LiveTarget {
-        resident: Some(&no_names),
+        resident: Some(&no_keys),
         fingerprints: &fingerprints,
         forwarded: &no_names,
         may_assume: true,
