@@ -1,6 +1,7 @@
 //! The benchmarks, one file each.
 
 mod build_time;
+mod commands;
 mod coroutines;
 mod exports;
 mod generic;
@@ -47,6 +48,11 @@ pub const ALL: &[Section] = &[
     Section { name: "start-up", about: "small and macro-heavy programs", run: start_up::run },
     Section { name: "shapes", about: "programs that break naive compilers", run: shapes::run },
     Section { name: "tools", about: "check, expand, fmt and the language server", run: tools::run },
+    Section {
+        name: "commands",
+        about: "doc, test, bindgen, inspect, heap and trace",
+        run: commands::run,
+    },
     Section { name: "plugins", about: "x86 beside Cranelift, on the same IR", run: plugins::run },
     Section { name: "live", about: "a daemon over a long day", run: live::run },
     Section {

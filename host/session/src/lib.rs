@@ -44,7 +44,7 @@ pub use flan_check::HeaderOptions;
 pub use headers::bindgen;
 pub use live::{
     Change, Information, Live, RECENT_NAMES, RecentValue, Request, Saved, Scope, Sent, Test,
-    TestChoice, Tracing, ValueType, build_reload,
+    TestChoice, Tracing, ValueType, build_reload, may_define,
 };
 pub use progress::Progress;
 pub use stamp::Stamp;

@@ -60,7 +60,8 @@ impl Agent {
     }
 
     pub(super) fn switch_thread(&self, id: RequestId, stop: u64, thread: u64) -> Next {
-        let to = ThreadId(thread as u32);
+        // No thread has the greatest number.
+        let to = ThreadId(thread.try_into().unwrap_or(u32::MAX));
         // Inside an evaluation's frame boundary, this thread cannot wait for the floor again.
         let depth = self.activities.borrow().len();
         if self.with_level(id, stop, |level| (level.depth == depth).then_some(())).is_none() {

@@ -226,5 +226,5 @@ fn an_error_keeps_its_name_when_it_is_caught_and_signalled_again() {
     let again = || unsafe {
         flan_error(Site(0), 0, type_id(ANY_ERROR), caught.as_ptr().cast(), std::ptr::null())
     };
-    assert_eq!(cause(|| again()), unhandled("BoundsError", "(BoundsError {:index 5 :len 3})"));
+    assert_eq!(cause(again), unhandled("BoundsError", "(BoundsError {:index 5 :len 3})"));
 }

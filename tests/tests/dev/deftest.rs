@@ -13,6 +13,7 @@ crate::scenarios! {
         a_comparison_shows_its_values,
         leaks_are_reported,
         tests_are_checked_but_not_built,
+        what_no_test_reaches_is_only_checked,
         a_broken_test_holds_up_no_change,
         the_manuals_example_runs,
     ],
@@ -202,4 +203,27 @@ fn the_manuals_example_runs(project: &Project) {
     let page = page("tests.md");
     project.write("shapes.flan", blocks(&page, "lisp")[0]);
     follow_console(project, &page);
+}
+
+fn what_no_test_reaches_is_only_checked(project: &Project) {
+    let source = r#"
+        (defstruct Box [n i64])
+        (defgeneric size [x $t] i64)
+        (defmethod size [x Box] i64 (by-method x.n))
+        (defn by-method [n i64] i64 (* n 2))
+        (defn by-generic [] i64 30)
+        (defn total [x $t] i64 (+ (size x) (by-generic)))
+        (defn by-table [] i64 400)
+        (defvar table (Fn [] i64) by-table)
+        (defn by-initialiser [] i64 5000)
+        (defvar first i64 (by-initialiser))
+        (defn step [] () (yield))
+        (defn script [] () (step))
+        (deftest sum (assert (= (+ (total (Box 1)) (table) first) 5432)))
+        (deftest resumes (let [c (coroutine script)] (assert (resume c)) (assert (not (resume c))) (free c)))
+        (defn main [] () (while true (frame-boundary)))"#;
+    assert!(flan_test(project, source, &[]).success().ends_with("2 passed, 0 failed\n"));
+    assert!(flan_test(project, source, &["sum"]).success().ends_with("1 passed, 0 failed\n"));
+    let errors = flan_test(project, &format!("{source} (defn unreached [] i64 nowhere)"), &[]);
+    assert!(errors.failure(1).contains("nowhere"));
 }

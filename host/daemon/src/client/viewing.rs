@@ -49,8 +49,7 @@ impl Viewing {
     /// A request about `code`, in the chosen frame. A definition is sent with no frame, since it may
     /// have to wait until that frame has gone.
     pub fn about(&self, op: &str, code: &str) -> Message {
-        let defines = ["(def", "(import", "(link "].iter().any(|start| code.starts_with(start))
-            && !code.starts_with("(default");
+        let defines = code.starts_with('(') && flan_session::may_define(code);
         Message::of("op", op).with("code", code).with_some("frame", self.frame.filter(|_| !defines))
     }
 

@@ -75,8 +75,8 @@ fn run_all(
 ) -> Result<ExitCode, Report> {
     let settings = agent::Settings { arguments: vec![file.into()], debug: compiler.debug() };
     let (program, tests) = with_compiler_stack(|| {
-        let (mut live, program) = Live::start_for_tests(compiler.checking_memory(), file)?;
         let choice = TestChoice { filter, ..TestChoice::default() };
+        let (mut live, program) = Live::start_for_tests(compiler.checking_memory(), file, &choice)?;
         Ok((program, live.stage(&[], Request::Tests(choice), false)?))
     })?;
     if !tests.warnings.messages.is_empty() {

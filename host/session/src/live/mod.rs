@@ -71,14 +71,19 @@ impl Request {
     /// False if it is seen to be expressions alone, without expanding it.
     pub fn may_define(&self) -> bool {
         let Self::Code { text, .. } = self else { return !matches!(self, Self::Tests(_)) };
-        let source = Source::new(String::new(), text.clone(), Position::default());
-        let is_definition = |extent: Extent| {
-            let head = source.text[extent.range()].trim_start_matches('(').trim_start();
-            ["def", "import ", "link "].iter().any(|start| head.starts_with(start))
-                && !["default", "defer"].iter().any(|start| head.starts_with(start))
-        };
-        outline(&source, &mut Vec::new()).into_iter().any(is_definition)
+        may_define(text)
     }
+}
+
+/// Whether some form of the text looks like a definition. A user's macro counts if its name does.
+pub fn may_define(text: &str) -> bool {
+    let source = Source::new(String::new(), text.into(), Position::default());
+    let is_definition = |extent: Extent| {
+        let head = source.text[extent.range()].trim_start_matches('(').trim_start();
+        ["def", "import ", "import-c ", "link "].iter().any(|start| head.starts_with(start))
+            && !["default", "defer"].iter().any(|start| head.starts_with(start))
+    };
+    outline(&source, &mut Vec::new()).into_iter().any(is_definition)
 }
 
 /// What one top-level form of a request was.
@@ -145,6 +150,8 @@ pub struct Live {
     /// Counts the changes that may have moved values, and the processes that the program has had.
     upheavals: u64,
     staged: Option<Update>,
+    /// Under `flan test`, the functions that no chosen test reaches, which are left out.
+    untested: FxHashSet<DefId>,
     /// Whether it is a library in another program.
     has_host: bool,
     /// What that program has been promised, once the library is written.
@@ -194,6 +201,7 @@ impl Live {
             scope: Scope::default(),
             upheavals: 0,
             staged: None,
+            untested: FxHashSet::default(),
             has_host: false,
             hosted: None,
         };

@@ -3,10 +3,13 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use flan_check::tree::Instance;
 use flan_check::{Batch, DefId, DefKind, Definition, ModuleId, Reviewer, Role, TopLevel};
 use flan_syntax::{Bump, Diagnostic, Name, Report};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Change, Live};
+use crate::front::{Front, Item, Route};
 use crate::{Compiler, Timings};
 
 /// Which tests to run.
@@ -39,20 +42,49 @@ pub struct Tracing {
 }
 
 impl Live {
-    /// As [`Self::start`], for a program that is only to run its tests.
-    pub fn start_for_tests(compiler: Compiler, file: &Path) -> Result<(Self, Change), Report> {
+    /// As [`Self::start`], for a program that is only to run those tests. Each test's process loads it
+    /// afresh, so it has only the functions that they and the globals reach.
+    pub fn start_for_tests(
+        compiler: Compiler,
+        file: &Path,
+        choice: &TestChoice,
+    ) -> Result<(Self, Change), Report> {
         let (mut live, batch) = Self::read(compiler, Some(file))?;
         live.program.is_for_tests = true;
+        // The start reports errors, and so must be given all that has any.
+        if batch.errors.is_empty() {
+            live.untested = live.functions_beyond(&batch, choice).unwrap_or_default();
+        }
         let change = live.start_program(batch, Timings::default())?;
         Ok((live, change))
     }
 
-    /// Makes an expression of each test that is chosen.
-    pub(super) fn add_tests(
-        &self,
-        choice: &TestChoice,
-        batch: &mut Batch,
-    ) -> Result<Vec<Test>, Report> {
+    /// The functions that neither the chosen tests nor any other kind of definition can reach. None if
+    /// anything has an error.
+    fn functions_beyond(&self, batch: &Batch, choice: &TestChoice) -> Option<FxHashSet<DefId>> {
+        let program = &self.program;
+        let own = batch.outdated.iter().map(|&id| program.definition(id));
+        let own = Vec::from_iter(own.filter(|it| !program.is_on_demand(it)));
+        let tests = self.chosen_tests(choice).ok()?;
+        let roots = own.iter().chain(&tests).map(|it| Item::from(it.id)).collect();
+        let route = |instance| Route::in_batch(program, instance);
+        let front = Front::run(program, None, roots, route, &mut Timings::default());
+        front.succeeded().ok()?;
+
+        let mut uses = FxHashMap::from_iter(front.items.iter().map(|it| (it.instance, &it.uses)));
+        let (functions, others): (Vec<&Definition>, Vec<_>) =
+            own.iter().partition(|it| it.kind == DefKind::Function && it.export.is_none());
+        let mut beyond = FxHashSet::from_iter(functions.iter().map(|it| it.id));
+        let mut waiting =
+            Vec::from_iter(others.iter().chain(&tests).map(|it| Instance::from(it.id)));
+        while let Some(instance) = waiting.pop() {
+            beyond.remove(&instance.definition);
+            waiting.extend(uses.remove(&instance).into_iter().flatten());
+        }
+        Some(beyond)
+    }
+
+    fn chosen_tests(&self, choice: &TestChoice) -> Result<Vec<&Definition>, Report> {
         let module = choice.file.as_deref().map(|file| self.module_for(Some(file)));
         let mut chosen = self.program.tests();
         chosen.retain(|test| {
@@ -65,6 +97,16 @@ impl Live {
         if chosen.is_empty() && !sought.is_empty() {
             return Err(Report::plain(format!("no test's name matches `{sought}`")));
         }
+        Ok(chosen)
+    }
+
+    /// Makes an expression of each test that is chosen.
+    pub(super) fn add_tests(
+        &self,
+        choice: &TestChoice,
+        batch: &mut Batch,
+    ) -> Result<Vec<Test>, Report> {
+        let chosen = self.chosen_tests(choice)?;
         let form = |test: &&Definition| TopLevel {
             definitions: Vec::new(),
             expressions: vec![test.as_test_expression()],

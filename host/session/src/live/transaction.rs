@@ -99,9 +99,9 @@ impl Live {
         Ok(Change { timings: transaction.timings.phases, warnings, ..change })
     }
 
-    /// Whether a definition is a test, or is a header's and nothing has used it yet.
+    /// Whether a definition is a test, or is a header's or an untested one that nothing has used yet.
     fn awaits_demand(&self, id: DefId) -> bool {
-        self.program.is_on_demand(self.program.definition(id))
+        (self.program.is_on_demand(self.program.definition(id)) || self.untested.contains(&id))
             && !self.installed.keys.contains_key(&id)
             && !self.installed.variables.contains_key(&id)
     }
