@@ -1,6 +1,6 @@
 //! Compiles a module: takes each function through the passes.
 
-use flan_plugin_api::debug::Info;
+use flan_plugin_api::debug::{Function as Source, Info};
 use flan_plugin_api::ir::Function;
 use flan_plugin_api::marker::Stamped;
 use flan_plugin_api::{CompileError, Cpu, dwarf};
@@ -51,15 +51,17 @@ impl Compiler {
         let mut placements = Vec::new();
         for (index, function) in functions.iter().enumerate() {
             let source = info.and_then(|info| info.functions[index].as_ref().into_option());
-            let lowered = vectors::lower(function, source, cpu);
-            let (function, source, vectors) = match &lowered {
-                Some(lowered) => (&lowered.function, lowered.source.as_ref(), &lowered.vectors),
-                None => (function, source, Vectors::NONE),
+            let mut place = |function: &Function, source: Option<&Source>, vectors: &Vectors| {
+                let mut marks = source.map(Marks::new);
+                self.compile_function(function, vectors, cpu, marks.as_mut())?;
+                let object = &mut self.linkage.object;
+                Ok(marks.map(|marks| marks.place(index, function, &self.scratch, object)))
             };
-            let mut marks = source.map(Marks::new);
-            self.compile_function(function, vectors, cpu, marks.as_mut())?;
-            let object = &mut self.linkage.object;
-            placements.extend(marks.map(|it| it.place(index, function, &self.scratch, object)));
+            let placed: Result<_, CompileError> = match vectors::lower(function, source, cpu) {
+                Some(new) => place(&new.function, new.source.as_ref(), &new.vectors),
+                None => place(function, source, Vectors::NONE),
+            };
+            placements.extend(placed?);
         }
         if let Some(info) = info {
             dwarf::add(&mut self.linkage.object, info, &placements)?;

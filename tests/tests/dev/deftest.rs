@@ -220,7 +220,7 @@ fn what_no_test_reaches_is_only_checked(project: &Project) {
         (defn step [] () (yield))
         (defn script [] () (step))
         (deftest sum (assert (= (+ (total (Box 1)) (table) first) 5432)))
-        (deftest resumes (let [c (coroutine script)] (assert (resume c)) (assert (not (resume c))) (free c)))
+        (deftest yields (let [c (coroutine script)] (assert (resume c)) (assert (not (resume c))) (free c)))
         (defn main [] () (while true (frame-boundary)))"#;
     assert!(flan_test(project, source, &[]).success().ends_with("2 passed, 0 failed\n"));
     assert!(flan_test(project, source, &["sum"]).success().ends_with("1 passed, 0 failed\n"));

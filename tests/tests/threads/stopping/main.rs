@@ -31,7 +31,7 @@ pub use stand_ins::*;
 use abi::edge::RUNNING;
 use native::machine::{self, Caller};
 use native::threading::{futex, presence};
-use registry::{Kind, Order, Stop};
+use registry::{ThreadKind, Order, WorldStop};
 
 const WORKERS: usize = 4;
 const STOPS: usize = 150;
@@ -115,7 +115,7 @@ fn touch_all() {
     (0..WORKERS).for_each(touch);
 }
 
-fn halt(stop: &Stop) {
+fn halt(stop: &WorldStop) {
     let is_hasty = IS_HASTY.load(Relaxed);
     assert!(stop.halt_all(if is_hasty { Duration::ZERO } else { LONG }) || is_hasty);
 }
@@ -143,7 +143,7 @@ extern "C" fn keep_stopping(_: usize) {
         halt(&stop);
         touch_all();
         let is_parked =
-            |it: &&registry::ThreadView| it.kind == Kind::Foreign && stop.is_parked(it.id);
+            |it: &&registry::ThreadView| it.kind == ThreadKind::Foreign && stop.is_parked(it.id);
         if let Some(thread) = stop.threads().iter().find(is_parked).cloned() {
             // SAFETY: the work is tied to no thread.
             unsafe { stop.run_on(thread.id, touch_all) }.expect("it is parked");
@@ -162,11 +162,11 @@ extern "C" fn keep_stopping(_: usize) {
 
 fn main() {
     extern "C" fn rival(_: usize) {
-        registry::adopt(Kind::StandIn);
+        registry::adopt(ThreadKind::StandIn);
         keep_stopping(0);
     }
     IS_HASTY.store(std::env::args().any(|argument| argument == "hasty"), Relaxed);
-    registry::adopt(Kind::Main);
+    registry::adopt(ThreadKind::Main);
 
     const PROT_ALL: i32 = 7;
     let cell = Box::leak(Box::new(job as *const () as usize));
