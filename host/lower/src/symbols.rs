@@ -185,7 +185,7 @@ impl Symbols {
         }
     }
 
-    pub fn body_mut(&mut self, id: SymbolId) -> Option<&mut Body> {
+    pub(crate) fn body_mut(&mut self, id: SymbolId) -> Option<&mut Body> {
         match self.all.get_mut(id.index())?.content.get_mut()? {
             Content::Function { body, .. } => Some(body),
             Content::Data(_) => None,
@@ -200,10 +200,11 @@ impl Symbols {
         }
     }
 
-    /// Frees a function that nothing will name.
-    pub fn discard(&mut self, id: SymbolId) {
-        self.undefine(id);
-        self.all.get_mut(id.index()).expect("it was interned").is_discarded = true;
+    /// Takes out a function that nothing will name.
+    pub fn discard(&mut self, id: SymbolId) -> Option<Content> {
+        let symbol = self.all.get_mut(id.index())?;
+        symbol.is_discarded = true;
+        symbol.content.take()
     }
 
     /// Lets a symbol be defined again.

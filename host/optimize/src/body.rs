@@ -26,6 +26,7 @@ struct Outcome {
     /// Absent if the verdict has it, to be inlined.
     code: Option<Packed>,
     named: Box<[SymbolId]>,
+    size: u32,
 }
 
 impl Body {
@@ -44,7 +45,7 @@ impl Body {
         self.is_library
     }
 
-    /// The function as it was lowered, until [`Self::free_lowered`].
+    /// The function as it was lowered.
     pub fn lowered(&self) -> Function {
         self.lowered.unpack()
     }
@@ -54,9 +55,8 @@ impl Body {
         self.lowered.set_region(access, region);
     }
 
-    /// The symbols that the lowered function calls or takes the address of, until
-    /// [`Self::free_lowered`]. Optimising it reads the bodies of no other functions than these, and
-    /// those that they still name once optimised.
+    /// The symbols that the lowered function calls or takes the address of. Optimising it reads the
+    /// bodies of no other functions than these, and those that they still name once optimised.
     pub fn mentioned(&self) -> impl DoubleEndedIterator<Item = SymbolId> {
         self.mentions.iter().map(|mention| mention.symbol)
     }
@@ -77,23 +77,12 @@ impl Body {
 
     /// The instructions of the optimised function.
     pub fn size(&self) -> usize {
-        match &self.outcome().code {
-            Some(code) => code.inst_count as usize,
-            None => self.optimized().insts.len(),
-        }
+        self.outcome().size as usize
     }
 
     /// The symbols that the optimised function names.
     pub fn named(&self) -> &[SymbolId] {
         &self.outcome().named
-    }
-
-    /// Frees what only optimising this function needed. That must have been done, and has given any
-    /// callee its verdict, so no search for verdicts reads the mentions again.
-    pub fn free_lowered(&mut self) {
-        debug_assert!(self.is_optimized());
-        self.lowered.free();
-        self.mentions = Box::default();
     }
 
     fn outcome(&self) -> &Outcome {
@@ -124,6 +113,7 @@ impl Body {
 
 impl Outcome {
     fn of(function: &Function, code: Option<Packed>) -> Self {
-        Self { code, named: function.insts.iter().filter_map(|inst| inst.symbol()).collect() }
+        let named = function.insts.iter().filter_map(|inst| inst.symbol()).collect();
+        Self { code, named, size: function.insts.len() as u32 }
     }
 }

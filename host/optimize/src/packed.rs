@@ -118,11 +118,6 @@ impl Packed {
         }
     }
 
-    /// Afterwards it cannot be unpacked.
-    pub fn free(&mut self) {
-        self.bytes = Box::default();
-    }
-
     /// Changes the region of a load or a store.
     pub fn set_region(&mut self, access: Value, region: Region) {
         self.bytes[access.index() * size_of::<Head>() + MODE] = region.0;

@@ -15,8 +15,9 @@ use crate::guard::BlockedSignals;
 use crate::native::{failure, sys};
 
 const LENGTH_BYTES: usize = size_of::<u64>();
-/// What is set aside for a message before it has come, since its length may be nonsense.
-const MOST_RESERVED: u64 = 1 << 20;
+/// The most that is set aside for a message before it has come, since its length may be nonsense. A
+/// longer one is copied as its buffer grows.
+const MOST_RESERVED: u64 = 1 << 26;
 pub const BUFFER_BYTES: usize = 1 << 16;
 
 /// Starts a thread that takes the daemon's commands, and ends the process when the daemon has gone.

@@ -169,7 +169,7 @@ fn output_does_not_depend_on_the_number_of_threads() {
 /// The optimiser frees functions between its rounds, and this many make several.
 #[test]
 fn a_function_that_was_inlined_early_is_still_there_for_a_late_use() {
-    const COUNT: usize = 3000;
+    const COUNT: usize = 4500;
     // A third are also named by data, and a third by a function that is itself inlined.
     let functions = (0..COUNT).map(|n| {
         let far = (n + COUNT / 2) % COUNT;

@@ -82,10 +82,11 @@ fn run_all(
     if !tests.warnings.messages.is_empty() {
         terminal::write_error(&(tests.warnings.render(terminal::has_colour()) + "\n"));
     }
-    let mut tally = Tally::default();
+    // It is the same for each test, and may be many megabytes.
+    let (start, mut tally) = (encoded(START, &program, Manner::Print), Tally::default());
     for (index, test) in tests.tests.iter().enumerate() {
         let patience = Duration::from_secs(args.timeout.into());
-        let mut result = Run::start(&settings, patience)?.test(&program, &tests, index)?;
+        let mut result = Run::start(&settings, patience)?.test(&start, &tests, index)?;
         if args.deny_leaks && !result.leaks.is_empty() {
             result.failure.get_or_insert_with(|| Problem::new("Leak", "it leaks memory"));
         }
@@ -93,6 +94,20 @@ fn run_all(
     }
     terminal::write_output(&tally.summary());
     Ok(if tally.failed > 0 { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+/// The command to apply a change, as a child reads it.
+fn encoded(id: RequestId, change: &Change, manner: Manner) -> Vec<u8> {
+    let change = agent::Change {
+        definitions: change.definitions.clone(),
+        expressions: change.expressions.clone(),
+        types: change.types.clone(),
+        broken_premises: change.broken_premises.clone(),
+        capture: true,
+        manner,
+        ..agent::Change::default()
+    };
+    remote::encode(&Command::Task(id, Task::Apply(Box::new(change))))
 }
 
 /// One child, which ends when this is dropped.
@@ -123,10 +138,10 @@ impl Run {
     }
 
     /// It is an error if the program's own initialisers fail, since every test would.
-    fn test(&self, program: &Change, tests: &Change, index: usize) -> Result<TestResult, Report> {
+    fn test(&self, start: &[u8], tests: &Change, index: usize) -> Result<TestResult, Report> {
         // What the initialisers print is the same for every test, so it is shown only if they fail.
         let mut printed = String::new();
-        if let Err(problem) = self.apply(START, program, Manner::Print, |_, text| printed += text) {
+        if let Err(problem) = self.apply(start, |_, text| printed += text) {
             terminal::write_output(&printed);
             let why = describe::problem(&problem);
             return Err(Report::plain(format!(
@@ -135,7 +150,7 @@ impl Run {
         }
         let manner = Manner::Test { chosen: vec![index], globals: tests.globals.clone() };
         let mut is_mid_line = false;
-        let result = self.apply(TEST, tests, manner, |stream, text| match stream {
+        let result = self.apply(&encoded(TEST, tests, manner), |stream, text| match stream {
             Stream::Out => {
                 is_mid_line = !text.ends_with('\n');
                 terminal::write_output(text);
@@ -147,24 +162,13 @@ impl Run {
         Ok(result.map_or_else(failed, |result| result.expect("a test that has run is reported")))
     }
 
-    /// Has the child apply a change, and waits until it has.
+    /// Has the child apply an [`encoded`] change, and waits until it has.
     fn apply(
         &self,
-        id: RequestId,
-        change: &Change,
-        manner: Manner,
+        command: &[u8],
         mut print: impl FnMut(Stream, &str),
     ) -> Result<Option<TestResult>, Problem> {
-        let change = agent::Change {
-            definitions: change.definitions.clone(),
-            expressions: change.expressions.clone(),
-            types: change.types.clone(),
-            broken_premises: change.broken_premises.clone(),
-            capture: true,
-            manner,
-            ..agent::Change::default()
-        };
-        self.child.send(&Command::Task(id, Task::Apply(Box::new(change))));
+        self.child.socket.send(command);
         let (deadline, mut result) = (Instant::now() + self.patience, None);
         loop {
             match self.next_event(deadline)? {

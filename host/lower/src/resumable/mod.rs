@@ -106,10 +106,10 @@ impl Lowering<'_> {
 
     /// Whether a prelude function is given closures that can yield.
     pub fn passes_on_yields(&self, instance: Instance, waiters: &Waiters) -> bool {
-        let is_function = self.program.definition(instance.definition).kind == DefKind::Function;
+        let is_function = || self.program.definition(instance.definition).kind == DefKind::Function;
         let parameters = || self.function_type(instance).kind().parts();
         waiters.any_value_yields()
-            && is_function
+            && is_function()
             && self.in_prelude(instance.definition)
             && self.repeated_closure(instance).is_some()
             && parameters().any(|ty| ty.is_closure() && waiters.yields_through(ty))
