@@ -1,5 +1,6 @@
 //! Clocks and statistics. Every time is in seconds.
 
+use std::io::{self, Seek};
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
@@ -13,13 +14,23 @@ pub fn seconds(work: impl FnOnce()) -> f64 {
     start.elapsed().as_secs_f64()
 }
 
-/// The wall-clock time of one run of a command, which must succeed. Its output is dropped.
+/// The wall-clock time of one run of a command, which must succeed. Its output is dropped, and
+/// its errors are shown only if it fails.
 pub fn command(command: &mut Command) -> f64 {
-    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::inherit());
+    // A pipe would stay open for as long as Wine's server runs.
+    let mut errors = tempfile::tempfile().expect("there is a temporary folder");
+    command
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(errors.try_clone().expect("a file can be shared"));
     seconds(|| {
         let status =
             command.status().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
-        assert!(status.success(), "{command:?} ended with {status}");
+        if !status.success() {
+            errors.rewind().expect("it is a file");
+            let said = io::read_to_string(errors).unwrap_or_default();
+            panic!("{command:?} ended with {status}\n{said}");
+        }
     })
 }
 

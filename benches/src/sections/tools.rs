@@ -2,11 +2,14 @@
 
 use flan_tests::Sandbox;
 use flan_tests::lsp::LanguageServer;
+use serde_json::Value;
 
 use crate::generate::large;
 use crate::measure::{self, median_of, seconds};
 use crate::report::Bound::AtMost;
 use crate::report::{row, target, time};
+
+const LSP_ERROR: u8 = 1;
 
 pub fn run() {
     row("", ["check", "expand", "fmt", "lsp: open", "lsp: edit"]);
@@ -27,7 +30,9 @@ fn measure_size(lines: usize) -> f64 {
     });
 
     let mut server = LanguageServer::start(&sandbox);
-    let open = seconds(|| assert!(server.open("main.flan", &text).is_empty()));
+    // The program has warnings, as generated code will.
+    let errors = |found: Vec<Value>| found.iter().filter(|it| it["severity"] == LSP_ERROR).count();
+    let open = seconds(|| assert_eq!(errors(server.open("main.flan", &text)), 0));
     // A wrong line goes into a body near the top and out again, so everything below it moves.
     let line =
         text.lines().position(|line| line.starts_with("    (+= total")).expect("bodies add up");
@@ -37,7 +42,7 @@ fn measure_size(lines: usize) -> f64 {
         let (end, new) = if is_broken { (line, "    (+= total nope)\n") } else { (line + 1, "") };
         seconds(|| {
             assert_eq!(
-                server.edit("main.flan", (line, 0), (end, 0), new).len(),
+                errors(server.edit("main.flan", (line, 0), (end, 0), new)),
                 usize::from(is_broken)
             )
         })

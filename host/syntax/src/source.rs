@@ -1,5 +1,7 @@
 //! Source text, and where it belongs.
 
+use std::sync::OnceLock;
+
 use crate::{Diagnostic, FileId, Position};
 
 /// A file's text, or a piece that an editor sent from the middle of one.
@@ -11,6 +13,8 @@ pub struct Source {
     pub text: String,
     /// The position of its first character.
     pub start: Position,
+    /// The offset of each line. Only a text that has diagnostics needs them, and it may have thousands.
+    line_starts: OnceLock<Box<[usize]>>,
 }
 
 impl Source {
@@ -21,7 +25,7 @@ impl Source {
         if memchr::memchr(b'\r', text.as_bytes()).is_some() {
             text = text.replace("\r\n", "\n").replace('\r', "\n");
         }
-        Self { path, text, start }
+        Self { path, text, start, line_starts: OnceLock::new() }
     }
 
     /// A whole file. If it is not UTF-8 the source is the part that is, with the error.
@@ -44,15 +48,28 @@ impl Source {
         (source, Some(error))
     }
 
-    /// The position of a byte offset. It takes time in proportion to the offset.
+    fn line_starts(&self) -> &[usize] {
+        self.line_starts.get_or_init(|| {
+            let breaks = memchr::memchr_iter(b'\n', self.text.as_bytes());
+            [0].into_iter().chain(breaks.map(|at| at + 1)).collect()
+        })
+    }
+
+    /// The column of the first character of the line with that index.
+    fn first_column(&self, line: usize) -> u32 {
+        if line == 0 { self.start.column() } else { 1 }
+    }
+
+    /// The position of a byte offset.
     pub(crate) fn position_of(&self, offset: usize) -> Position {
-        let before = &self.text[..offset];
-        let line = self.start.line() + before.matches('\n').count() as u32;
-        let column = match before.rsplit_once('\n') {
-            Some((_, last)) => 1 + last.chars().count() as u32,
-            None => self.start.column() + before.chars().count() as u32,
-        };
-        Position::new(self.start.file(), line, column)
+        let starts = self.line_starts();
+        let index = starts.partition_point(|&start| start <= offset) - 1;
+        let before = self.text[starts[index]..offset].chars().count() as u32;
+        Position::new(
+            self.start.file(),
+            self.start.line() + index as u32,
+            self.first_column(index) + before,
+        )
     }
 
     /// The byte offset of a position, if this text covers it.
@@ -66,17 +83,9 @@ impl Source {
         if position.file() != self.start.file() || position < self.start || self.text.is_empty() {
             return None;
         }
-        let index = position.line() - self.start.line();
-        let rest = match index.checked_sub(1) {
-            Some(earlier) => {
-                &self.text
-                    [memchr::memchr_iter(b'\n', self.text.as_bytes()).nth(earlier as usize)? + 1..]
-            }
-            None => &self.text,
-        };
-        let line = rest.split('\n').next()?;
-        let first_column = if index == 0 { self.start.column() } else { 1 };
-        let column = position.column().saturating_sub(first_column) as usize;
+        let index = (position.line() - self.start.line()) as usize;
+        let line = self.text[*self.line_starts().get(index)?..].split('\n').next()?;
+        let column = position.column().saturating_sub(self.first_column(index)) as usize;
         Some((line, line.char_indices().nth(column).map_or(line.len(), |(offset, _)| offset)))
     }
 }
