@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use flan_check::tree::Instance;
 use flan_check::{Definition, Isolated, Macro, MacroCompiler, Mode, ModuleId, Program};
-use flan_lower::{Content, Inlinees, Lowering, Scratch, Target};
+use flan_lower::{Inlinees, Lowering, Scratch, Target};
 use flan_syntax::{Bump, Diagnostic, outline};
 
 /// Runs no code of the fuzzer's.
@@ -54,9 +54,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if !errors.is_empty() {
         return drop(program.report(errors).to_string());
     }
-    for (_, symbol) in lowering.symbols.iter() {
-        if let Some(Content::Function { function, .. }) = symbol.content.get() {
-            flan_plugin_api::ir::verify_function(function).unwrap();
-        }
+    for body in lowering.symbols.iter().filter_map(|(symbol, _)| lowering.symbols.body(symbol)) {
+        flan_plugin_api::ir::verify_function(&body.lowered()).unwrap();
     }
 });
