@@ -30,6 +30,7 @@ static MAILBOX: Mutex<Mailbox> = Mutex::new(Mailbox {
     expects_task: false,
     is_held: false,
     seats: Vec::new(),
+    seats_given: 0,
     has_stand_in: false,
     is_main_absent: false,
     is_stopped: false,
@@ -52,7 +53,8 @@ struct Mailbox {
     /// As [`Command::Hold`] last said.
     is_held: bool,
     /// The last is the thread that takes tasks and interrupts. With none, that is `main`'s.
-    seats: Vec<(ThreadId, Interrupter)>,
+    seats: Vec<Occupant>,
+    seats_given: u64,
     has_stand_in: bool,
     /// Whether `main` has passed no frame boundary since a stand-in last took a task.
     is_main_absent: bool,
@@ -64,7 +66,14 @@ struct Mailbox {
 
 /// While it lasts, and no later one does, tasks and interrupts go to the thread that has it.
 #[must_use]
-pub struct Seat(());
+pub struct Seat(u64);
+
+struct Occupant {
+    /// A thread's seats may end in any order, with other threads' between them, so each has a number.
+    seat: u64,
+    thread: ThreadId,
+    interrupter: Interrupter,
+}
 
 /// A task that waits to be taken.
 pub struct Letter {
@@ -195,25 +204,32 @@ impl Mailbox {
     }
 
     fn interrupter(&self) -> Option<&Interrupter> {
-        let seated = self.seats.last().map(|(_, interrupter)| interrupter);
+        let seated = self.seats.last().map(|it| &it.interrupter);
         seated.or_else(|| Some(&PROGRAM_THREAD.get()?.0))
     }
 
     fn serves_this_thread(&self) -> bool {
-        let seated = self.seats.last().map(|&(id, _)| id);
+        let seated = self.seats.last().map(|it| it.thread);
         seated.or((!self.is_stopped).then_some(ThreadId::MAIN)) == Some(threads::own_id())
     }
 
     /// Changes the seats, and passes any interrupt on to whoever is then served.
-    fn reseat(&mut self, change: impl FnOnce(&mut Vec<(ThreadId, Interrupter)>)) {
+    fn reseat(&mut self, change: impl FnOnce(&mut Vec<Occupant>)) {
         self.interrupter().inspect(|thread| thread.cancel());
         change(&mut self.seats);
         self.update_flags();
     }
 
     fn seize(&mut self) -> Seat {
-        self.reseat(|seats| seats.push((threads::own_id(), Interrupter::for_this_thread())));
-        Seat(())
+        self.seat_at(self.seats.len())
+    }
+
+    fn seat_at(&mut self, index: usize) -> Seat {
+        self.seats_given += 1;
+        let (seat, thread) = (self.seats_given, threads::own_id());
+        let occupant = Occupant { seat, thread, interrupter: Interrupter::for_this_thread() };
+        self.reseat(|seats| seats.insert(index, occupant));
+        Seat(seat)
     }
 
     fn take_task(&mut self) -> Option<(Letter, Seat)> {
@@ -257,10 +273,7 @@ impl Mailbox {
 
 impl Drop for Seat {
     fn drop(&mut self) {
-        MAILBOX.lock().reseat(|seats| {
-            let own = seats.iter().rposition(|&(id, _)| id == threads::own_id());
-            seats.remove(own.expect("a seat stays on its thread"));
-        });
+        MAILBOX.lock().reseat(|seats| seats.retain(|it| it.seat != self.0));
         CHANGED.notify_all();
     }
 }
@@ -269,9 +282,7 @@ impl Drop for Seat {
 pub fn seize() -> Seat {
     let mut mailbox = MAILBOX.lock();
     if mailbox.is_stopped && !mailbox.serves_this_thread() {
-        mailbox
-            .reseat(|seats| seats.insert(0, (threads::own_id(), Interrupter::for_this_thread())));
-        return Seat(());
+        return mailbox.seat_at(0);
     }
     mailbox.seize()
 }
@@ -289,7 +300,7 @@ pub fn end_stop() {
 }
 
 pub fn seated_threads() -> Vec<ThreadId> {
-    MAILBOX.lock().seats.iter().map(|&(id, _)| id).collect()
+    MAILBOX.lock().seats.iter().map(|it| it.thread).collect()
 }
 
 /// Has each thread that waits here look for a verdict.

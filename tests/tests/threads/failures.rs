@@ -169,6 +169,25 @@ fn requests_that_stopped_on_one_thread_are_ended_from_another() {
     });
 }
 
+#[test]
+fn the_break_loop_is_still_served_once_its_threads_older_request_has_ended() {
+    each_setup(POOL, |session| {
+        session.client.value("(thread/send jobs -1)");
+        let worker = session.stopped().thread;
+        let fail = json!({"op": "eval", "code": "(deref nowhere)", "break": 1});
+        let on_worker = session.client.send(fail.clone());
+        session.client.stopped(2);
+        session.switch(1);
+        session.client.send(fail);
+        session.client.stopped(2);
+
+        session.switch(worker);
+        session.client.restart("abandon");
+        session.client.finish(&on_worker).failure("bad pointer");
+        assert_eq!(session.client.value("last-job"), "-1");
+    });
+}
+
 const LINGERING: &str = r#"
 (defstruct Spot [x i64])
 (defvar spot Spot)
